@@ -1,0 +1,1 @@
+"""The gap between measured and simulated states."""

@@ -1,0 +1,117 @@
+"""What a gap measurement returns. A figure that does not exist is None.
+
+Times are in seconds. `time` and `diverged_at` count from a run's first stamp, and T from the
+start of a replay or window.
+"""
+
+from dataclasses import dataclass, field
+
+from gapmeter.arrays import Floats
+from gapmeter.tasks.success import Success
+
+
+@dataclass(frozen=True)
+class Worst:
+    """Where Δ falls. `stale` marks a row that only repeats the one before while the robot moves."""
+
+    run: str
+    time: float
+    joint: str
+    stale: bool
+
+
+@dataclass(frozen=True)
+class Figures:
+    """The gap over some joints of one unit.
+
+    Attributes:
+        delta: The largest norm of the error over all scored rows.
+        p99: The 99th percentile of that norm, which a few bad rows cannot move.
+        rmse: Pooled over all samples and joints. Likewise `mae`.
+        time_to_tolerance: The least T at which Δ(T) passes the tolerance.
+    """
+
+    unit: str
+    delta: float | None
+    p99: float | None
+    rmse: float | None
+    mae: float | None
+    worst: Worst | None
+    time_to_tolerance: float | None
+    diverged_at: float | None
+
+
+@dataclass(frozen=True)
+class JointGap:
+    unit: str
+    rmse: float | None
+    max: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class RunTraces:
+    """The scored rows of one run: positions are (rows, joints)."""
+
+    joints: tuple[str, ...]
+    time: Floats
+    measured: Floats
+    simulated: Floats
+
+
+@dataclass(frozen=True)
+class RunGap(Figures):
+    """`curve` is this run's Δ(T) at the horizons of the whole result's curve."""
+
+    name: str
+    duration: float
+    synthetic: bool
+    curve: tuple[float | None, ...] = field(repr=False, metadata={"json": False})
+    traces: RunTraces = field(repr=False, compare=False, metadata={"json": False})
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Δ(T) at each horizon T: the largest over all runs and windows, and their median."""
+
+    horizon: tuple[float, ...]
+    delta: tuple[float | None, ...]
+    median: tuple[float | None, ...]
+
+
+@dataclass(frozen=True)
+class Windows:
+    """The distribution of Δ over windows, in which a diverged window counts as infinite."""
+
+    length: float
+    count: int
+    diverged: int
+    median: float | None
+    p90: float | None
+    max: float | None
+
+
+@dataclass(frozen=True)
+class Gap(Figures):
+    """The gap between some runs and their replays.
+
+    Attributes:
+        channels: The channels that the norm spans.
+        sliders: The figures in metres, when hinges and sliders are both scored.
+        synthetic: True if any run came from a simulator instead of hardware.
+        notes: Every assumption made and every oddity found on the way.
+    """
+
+    simulator: str
+    timestep: float
+    horizon: float
+    norm: str
+    channels: tuple[str, ...] = field(repr=False)
+    tolerance: float | None
+    joints: dict[str, JointGap] = field(repr=False)
+    runs: tuple[RunGap, ...] = field(repr=False)
+    curve: Curve = field(repr=False)
+    windows: Windows | None
+    sliders: Figures | None
+    success: Success | None
+    synthetic: bool
+    notes: tuple[str, ...]

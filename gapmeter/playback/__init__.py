@@ -1,0 +1,1 @@
+"""Open-loop replay: recorded commands in, simulated states at the recorded stamps out."""

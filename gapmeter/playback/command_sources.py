@@ -1,0 +1,96 @@
+"""Decides where each joint's commands and gains come from, and says so."""
+
+from collections import defaultdict
+
+from gapmeter.errors import InputError
+from gapmeter.names import listing
+from gapmeter.playback.joint_channels import JointChannels, is_commanded
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.start_state import rest_position
+from gapmeter.recordings.recording import COMMANDED, Channel
+from gapmeter.simulators.mechanism import Joint
+from gapmeter.simulators.robot import Robot
+
+Sources = dict[str, Channel | float]
+
+
+class CommandSources:
+    """`by_joint` holds, for each joint, a channel or a constant for every command field."""
+
+    def __init__(
+        self, channels: JointChannels, robot: Robot, options: ReplayOptions, run: str
+    ) -> None:
+        self._robot, self._options, self._run = robot, options, run
+        self._remarks: dict[str, list[str]] = defaultdict(list)
+        pairs = zip(robot.mechanism.joints, channels, strict=True)
+        self.by_joint = [self._sources(joint, logged) for joint, logged in pairs]
+        if any(map(is_commanded, channels)):
+            self.notes = [f"{text}: {listing(joints)}" for text, joints in self._remarks.items()]
+        else:
+            self.notes = [
+                "the log holds no commands (<joint>.target, .target_velocity or .feedforward), "
+                "so it is replayed as a free swing with the motors off"
+            ]
+
+    def _sources(self, joint: Joint, logged: dict[str, Channel]) -> Sources:
+        sources: Sources = dict.fromkeys(COMMANDED, 0.0)
+        if "kp" in logged and logged["kp"].values.any() and "target" not in logged:
+            raise InputError(
+                self._run,
+                f"{joint.name} has a kp but no target",
+                f"Add the column {joint.name}.target, or check its spelling",
+            )
+        if not is_commanded(logged):
+            if "position" in logged or joint.drive.kp is None:
+                self._remarks["no command, so swinging freely"].append(joint.name)
+                return sources
+            self._remarks["not in the log, so held by the model's own servo"].append(joint.name)
+            hold = {"target": rest_position(joint), "kp": joint.drive.kp, "kd": joint.drive.kd or 0}
+            return sources | hold | {"enabled": 1.0}
+        sources["enabled"] = 1.0
+        sources |= {field: logged[field] for field in COMMANDED if field in logged}
+        self._check_ranges(joint, logged)
+        if "target" in logged:
+            sources["kp"] = self._gain("kp", joint, logged, required=True)
+        if "target" in logged or "target_velocity" in logged:
+            sources["kd"] = self._gain("kd", joint, logged, required="target" not in logged)
+        return sources
+
+    def _gain(
+        self, gain: str, joint: Joint, logged: dict[str, Channel], required: bool
+    ) -> Channel | float:
+        """The log's, else the option's, else robot.toml's, else the model's own servo's."""
+        option: float | None = getattr(self._options, gain)
+        stated: float | None = getattr(self._robot, gain).get(joint.name)
+        own: float | None = getattr(joint.drive, gain)
+        if gain in logged:
+            if option is not None:
+                self._remarks[f"--{gain} is not used where the log has {gain}"].append(joint.name)
+            return logged[gain]
+        for value in (option, stated):
+            if value is not None:
+                return value
+        if own is not None:
+            self._remarks[f"no {gain} in the log, so the model's own is used"].append(joint.name)
+            return own
+        if required:
+            raise InputError(
+                self._run,
+                f"{joint.name} has a target but no {gain}",
+                f"Pass --kp and --kd, add the column {joint.name}.{gain}, or give [gains] in "
+                "robot.toml",
+            )
+        self._remarks[f"no {gain} was given, so it is 0"].append(joint.name)
+        return 0.0
+
+    def _check_ranges(self, joint: Joint, logged: dict[str, Channel]) -> None:
+        for field, highest in (("kp", 1e9), ("kd", 1e9), ("enabled", 1)):
+            if field in logged:
+                values = logged[field].values
+                outside = values[(values < 0) | (values > highest)]
+                if len(outside):
+                    raise InputError(
+                        self._run,
+                        f"{joint.name}.{field} holds {outside[0]:g}",
+                        f"Keep it between 0 and {highest:g}",
+                    )

@@ -1,0 +1,55 @@
+"""Commands that hold from one time stamp to the next."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.recordings.recording import Channel
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    """One command field for all joints, (stamps, joints). The first row also stood before."""
+
+    time: Floats
+    values: Floats
+
+    def at(self, time: Floats) -> Floats:
+        return self.values[np.maximum(np.searchsorted(self.time, time, side="right") - 1, 0)]
+
+    def averages(self, edges: Floats) -> Floats:
+        """The exact mean between each pair of edges.
+
+        Each mean uses only its own interval, so it is the same however the steps are chunked.
+        """
+        means = self.at(edges[:-1])
+        first = max(int(np.searchsorted(self.time, edges[0], side="right")), 1)
+        changes = np.arange(first, np.searchsorted(self.time, edges[-1]))
+        step = np.searchsorted(edges, self.time[changes]) - 1
+        share = (edges[step + 1] - self.time[changes]) / (edges[step + 1] - edges[step])
+        jumps = self.values[changes] - self.values[changes - 1]
+        np.add.at(means, step, share[:, None] * jumps)
+        return means
+
+
+def hold_together(sources: Sequence[Channel | float], origin: float) -> Held:
+    """One source a joint, on the union of their clocks counted from `origin`."""
+    varying = [item for item in sources if isinstance(item, Channel) and np.ptp(item.values) > 0]
+    time = merged_clock(varying) if varying else np.array([origin])
+    values = np.empty((len(time), len(sources)))
+    for joint, source in enumerate(sources):
+        if isinstance(source, Channel):
+            values[:, joint] = Held(source.time, source.values).at(time)
+        else:
+            values[:, joint] = source
+    return Held(time - origin, values)
+
+
+def merged_clock(channels: Sequence[Channel]) -> Floats:
+    time = channels[0].time
+    for channel in channels[1:]:
+        if not np.array_equal(time, channel.time):
+            time = np.union1d(time, channel.time)
+    return time

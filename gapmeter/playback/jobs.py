@@ -1,0 +1,121 @@
+"""The picklable replay jobs that an executor runs, and the context that they share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.playback.aligned_run import Track
+from gapmeter.playback.batch import Sampled, play, step_count
+from gapmeter.playback.segments import Segment
+from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.parameters import ParameterLayout
+from gapmeter.simulators.simulator import Simulator
+
+# Lanes step together, so a batch takes no lane shorter than this share of its longest.
+_SIMILAR_LENGTH = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Bench:
+    """The model and the logs. Each process opens its own simulator on them."""
+
+    engine: type[Simulator]
+    mechanism: Mechanism
+    tracks: tuple[Track, ...]
+    weights: Floats
+
+    @cached_property
+    def simulator(self) -> Simulator:
+        return self.engine(self.mechanism)
+
+    @cached_property
+    def layout(self) -> ParameterLayout:
+        return ParameterLayout(self.mechanism)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Bench, (self.engine, self.mechanism, self.tracks, self.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Lane i replays `segments[i]` with `vectors[candidates[i]]`. Longer segments come first.
+
+    `stride` and `full` shape a trace: every so many rows, and with velocity and effort or not.
+    """
+
+    vectors: Floats
+    candidates: list[int]
+    segments: list[Segment]
+    timestep: float
+    stride: int = 1
+    full: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """One lane at its segment's rows, (rows, joints), and NaN once it has diverged."""
+
+    position: Floats
+    velocity: Floats | None
+    effort: Floats | None
+    diverged_after: float | None
+
+
+def squared_errors(bench: Bench, job: Job) -> list[float]:
+    """Each lane's sum of squared, weighted position errors; infinite if it diverged."""
+    sums = np.zeros(len(job.segments))
+    for lanes in _batches(bench, job):
+        for chunk in _play(bench, job, lanes):
+            measured = bench.tracks[chunk.segment.run].position[chunk.rows]
+            errors = np.nan_to_num((chunk.motion.position - measured[:, None]) * bench.weights)
+            by_lane = np.ascontiguousarray(errors.swapaxes(0, 1)).reshape(errors.shape[1], -1)
+            sums[lanes][chunk.lanes] += (by_lane**2).sum(axis=1)
+        sums[lanes][[after is not None for after in _divergences(bench, job, lanes)]] = np.inf
+    return list(sums)
+
+
+def traces(bench: Bench, job: Job) -> list[Trace]:
+    results = []
+    for lanes in _batches(bench, job):
+        shape = (3 if job.full else 1, len(bench.mechanism.joints))
+        kept = [
+            np.full((shape[0], len(segment.rows[:: job.stride]), shape[1]), np.nan)
+            for segment in job.segments[lanes]
+        ]
+        for chunk in _play(bench, job, lanes):
+            filled, skipped = divmod(chunk.segment.rows.start - chunk.rows.start, job.stride)
+            for lane, states in enumerate(kept[chunk.lanes]):
+                for state, source in zip(states, chunk.motion, strict=False):
+                    rows = source[skipped :: job.stride, lane]
+                    state[-filled : -filled + len(rows)] = rows
+        for states, after in zip(kept, _divergences(bench, job, lanes), strict=True):
+            velocity, effort = states[1:] if job.full else (None, None)
+            results.append(Trace(states[0], velocity, effort, after))
+    return results
+
+
+def _batches(bench: Bench, job: Job) -> Iterator[slice]:
+    start = 0
+    for lane, segment in enumerate(job.segments):
+        is_short = segment.duration < _SIMILAR_LENGTH * job.segments[start].duration
+        if is_short or lane - start == bench.engine.max_lanes:
+            yield slice(start, lane)
+            start = lane
+    yield slice(start, len(job.segments))
+
+
+def _play(bench: Bench, job: Job, lanes: slice) -> Iterator[Sampled]:
+    values = bench.layout.unpack(job.vectors[job.candidates[lanes]])
+    return play(bench.simulator, bench.tracks, job.segments[lanes], values, job.timestep)
+
+
+def _divergences(bench: Bench, job: Job, lanes: slice) -> list[float | None]:
+    """A lane runs on past its segment's end while others finish; what happens there is moot."""
+    return [
+        float(after) if after < (step_count(segment, job.timestep) + 0.5) * job.timestep else None
+        for after, segment in zip(bench.simulator.diverged_at, job.segments[lanes], strict=True)
+    ]

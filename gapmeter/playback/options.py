@@ -1,0 +1,41 @@
+"""What the user can choose about a replay."""
+
+import math
+from dataclasses import dataclass
+
+from gapmeter.errors import InputError
+
+MAX_WORKERS = 256
+
+
+@dataclass(frozen=True)
+class ReplayOptions:
+    """Times are in seconds; `start` and `end` count from each run's first stamp."""
+
+    sim: str = "mujoco"
+    window: float | None = None
+    horizon: float | None = None
+    start: float | None = None
+    end: float | None = None
+    joints: tuple[str, ...] = ()
+    kp: float | None = None
+    kd: float | None = None
+    timestep: float | None = None
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("window", "horizon", "end", "timestep", "workers"):
+            check_positive(f"--{name}", getattr(self, name))
+        for name in ("start", "kp", "kd"):
+            check_positive(f"--{name}", getattr(self, name), or_zero=True)
+        if self.start is not None and self.end is not None and self.end <= self.start:
+            raise InputError("--end", f"{self.end} is not after --start", "Give a later time")
+        if (self.workers or 0) > MAX_WORKERS:
+            raise InputError("--workers", f"over the limit of {MAX_WORKERS}", "Use one a core")
+
+
+def check_positive(option: str, value: float | None, or_zero: bool = False) -> None:
+    if value is None or (math.isfinite(value) and (value > 0 or (or_zero and value == 0))):
+        return
+    wanted = "zero or more" if or_zero else "above zero"
+    raise InputError(option, f"{value} cannot be used", f"Give a finite number {wanted}")

@@ -1,0 +1,131 @@
+"""Replays runs under many candidate parameter vectors, on as many cores as pay."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Self, TypeVar
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
+from gapmeter.executor import Executor, available_cores
+from gapmeter.names import listing
+from gapmeter.playback import jobs
+from gapmeter.playback.aligned_run import align
+from gapmeter.playback.batch import step_count
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.segments import Segment, cut
+from gapmeter.recordings.recording import Recording
+from gapmeter.simulators.registry import find_engine
+from gapmeter.simulators.robot import Robot
+
+Result = TypeVar("Result")
+
+MAX_STEPS = 100_000_000
+# Starting workers takes about a second, so they wait until this much work has come.
+WORKERS_PAY_AFTER_SECONDS = 2.0
+
+
+class Replayer:
+    """One robot, some runs and one engine. Results do not depend on the number of workers."""
+
+    def __init__(
+        self, robot: Robot, recordings: Sequence[Recording], options: ReplayOptions
+    ) -> None:
+        robot.require_fixed_base()
+        self.robot, self.options, self.mechanism = robot, options, robot.mechanism
+        self.engine = find_engine(options.sim)
+        self.runs = [align(recording, robot, options) for recording in recordings]
+        self.segments = cut(self.runs, self.mechanism, options.window, options.horizon)
+        self.scored = np.any([run.scored for run in self.runs], axis=0)
+        self.weights = np.array([robot.weights.get(name, 1.0) for name in self.mechanism.joint_names])
+        tracks = tuple(run.track for run in self.runs)
+        self._bench = jobs.Bench(self.engine, self.mechanism, tracks, self.weights)
+        self._simulator = self._bench.simulator  # Refuses now what the engine cannot simulate.
+        self.layout = self._bench.layout
+        self._executor = Executor(self._bench, options.workers or available_cores())
+        self._seconds_of_work = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._executor.close()
+        self._simulator.close()
+
+    def squared_errors(
+        self, vectors: Floats, segments: Sequence[Segment], timestep: float
+    ) -> Floats:
+        """For each candidate, its squared errors summed over segments, joints and rows."""
+        sums = self._spread(jobs.squared_errors, jobs.Job(vectors, [], [], timestep), segments)
+        return np.array([sum(by_segment) for by_segment in sums])
+
+    def traces(
+        self,
+        vectors: Floats,
+        segments: Sequence[Segment],
+        timestep: float,
+        stride: int = 1,
+        full: bool = False,
+    ) -> list[list[jobs.Trace]]:
+        """By candidate, then by segment."""
+        job = jobs.Job(vectors, [], [], timestep, stride, full)
+        return self._spread(jobs.traces, job, segments)
+
+    def highest(self, field: str) -> Floats:
+        """Each joint's largest value of one command field, over all the runs."""
+        by_run = [run.track.command(field).values.max(axis=0) for run in self.runs]
+        highest: Floats = np.max(by_run, axis=0)
+        return highest
+
+    def notes(self) -> list[str]:
+        """The model's notes and the runs', with one that several runs share said once."""
+        names_by_note = defaultdict(list)
+        for run in self.runs:
+            for note in run.notes:
+                names_by_note[note].append(run.recording.name)
+        return [*self.mechanism.notes] + [
+            note if len(names) == len(self.runs) > 1 else f"{listing(names, 3)}: {note}"
+            for note, names in names_by_note.items()
+        ]
+
+    def _spread(
+        self,
+        function: Callable[[jobs.Bench, jobs.Job], list[Result]],
+        template: jobs.Job,
+        segments: Sequence[Segment],
+    ) -> list[list[Result]]:
+        candidates = range(len(template.vectors))
+        steps = [step_count(segment, template.timestep) for segment in segments]
+        self._check_length(segments[int(np.argmax(steps))], max(steps), template.timestep)
+        longest_first = sorted(range(len(segments)), key=lambda index: -steps[index])
+        lanes = [(candidate, index) for index in longest_first for candidate in candidates]
+
+        joint_steps = sum(steps) * len(candidates) * len(self.mechanism.joints)
+        self._seconds_of_work += joint_steps * self.engine.seconds_per_joint_step
+        pays = self._seconds_of_work >= WORKERS_PAY_AFTER_SECONDS
+        workers = min(self._executor.workers if pays else 1, len(lanes))
+        work = np.array([steps[index] for _, index in lanes], dtype=float)
+        owners = ((np.cumsum(work) - work / 2) * workers // work.sum()).astype(int)
+        shares = [[lanes[i] for i in np.flatnonzero(owners == owner)] for owner in np.unique(owners)]
+        job_list = [
+            replace(
+                template,
+                candidates=[candidate for candidate, _ in share],
+                segments=[segments[index] for _, index in share],
+            )
+            for share in shares
+        ]
+        results = [lane for share in self._executor.map(function, job_list) for lane in share]
+        by_lane = dict(zip(lanes, results, strict=True))
+        return [[by_lane[c, index] for index in range(len(segments))] for c in candidates]
+
+    def _check_length(self, segment: Segment, steps: int, timestep: float) -> None:
+        if steps > MAX_STEPS:
+            raise InputError(
+                f"run {self.runs[segment.run].recording.name}",
+                f"{segment.duration:g} s at a step of {timestep:.2g} s is over the limit of "
+                f"{MAX_STEPS:,} steps",
+                "Check the time stamps and the gains, or choose a part with --start and --end",
+            )

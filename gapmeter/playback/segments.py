@@ -1,0 +1,82 @@
+"""Cuts runs into the stretches that are each replayed from one measured state."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
+from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
+from gapmeter.playback.joint_channels import where
+from gapmeter.playback.start_state import start_state
+from gapmeter.simulators.mechanism import Mechanism
+
+MAX_WINDOWS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """Starts at time `start` in a measured state, and is scored on `rows` of run `run`."""
+
+    run: int
+    start: float
+    duration: float
+    rows: range
+    position: Floats
+    velocity: Floats
+
+
+def cut(
+    runs: Sequence[AlignedRun],
+    mechanism: Mechanism,
+    window: float | None = None,
+    horizon: float | None = None,
+) -> list[Segment]:
+    """Whole runs, or back-to-back windows whose first rows are not scored."""
+    segments = []
+    for index, run in enumerate(runs):
+        time = run.track.time
+        spans = _window_spans(time, window) if window else [(0, len(time) - 1)]
+        if horizon is not None:
+            spans = [(first, min(last, _last_within(time, first, horizon))) for first, last in spans]
+        spans = [(first, last) for first, last in spans if last > first]
+        if not spans:
+            raise InputError(
+                where(run.recording),
+                f"its rows are {np.diff(time).min():g} s or more apart, so none falls within a "
+                "window or the horizon",
+                "Make --window and --horizon longer",
+            )
+        stamps = run.stamps[[first for first, _ in spans]]
+        pairs = zip(mechanism.joints, run.channels, strict=True)
+        states = np.array([start_state(joint, logged, stamps) for joint, logged in pairs])
+        segments += [
+            Segment(
+                run=index,
+                start=float(time[first]),
+                duration=float(time[last] - time[first]),
+                rows=range(first + 1 if window else first, last + 1),
+                position=states[:, 0, number],
+                velocity=states[:, 1, number],
+            )
+            for number, (first, last) in enumerate(spans)
+        ]
+    return segments
+
+
+def _window_spans(time: Floats, window: float) -> list[tuple[int, int]]:
+    if min(len(time), (time[-1] - time[0]) / window) > MAX_WINDOWS:
+        raise InputError(
+            "--window", f"gives a run over {MAX_WINDOWS:,} windows", "Make the window longer"
+        )
+    spans, first = [], 0
+    while first < len(time) - 1:
+        last = _last_within(time, first, window)
+        spans.append((first, last))
+        first = max(last, first + 1)  # A hole longer than the window is stepped over.
+    return spans
+
+
+def _last_within(time: Floats, first: int, seconds: float) -> int:
+    return int(np.searchsorted(time, time[first] + seconds + TIME_SLACK, side="right")) - 1

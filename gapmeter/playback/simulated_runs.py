@@ -1,0 +1,60 @@
+"""A replay as Recordings, so that whatever reads a real run reads a simulated one."""
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.playback.aligned_run import AlignedRun
+from gapmeter.playback.jobs import Trace
+from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.segments import cut
+from gapmeter.recordings.recording import COMMANDED, MEASURED, Channel, Recording
+
+
+def simulate_runs(
+    replayer: Replayer, vector: Floats, timestep: float
+) -> list[tuple[Recording, float | None]]:
+    """Each run replayed whole, with the time at which it diverged and its recording ends."""
+    segments = cut(replayer.runs, replayer.mechanism)
+    traces = replayer.traces(vector[None], segments, timestep, full=True)[0]
+    return [
+        (_as_recording(replayer, run, trace, timestep), trace.diverged_after)
+        for run, trace in zip(replayer.runs, traces, strict=True)
+    ]
+
+
+def named_channels(replayer: Replayer, run: AlignedRun) -> dict[str, Channel]:
+    """A run's joint channels under the model's spelling of their names."""
+    return {
+        f"{joint}.{quantity}": channel
+        for joint, logged in zip(replayer.mechanism.joint_names, run.channels, strict=True)
+        for quantity, channel in logged.items()
+    }
+
+
+def _as_recording(replayer: Replayer, run: AlignedRun, trace: Trace, timestep: float) -> Recording:
+    sound = ~np.isnan(trace.position).any(axis=1)
+    sound[0] = True
+    stamps = run.stamps[sound]
+    channels = {}
+    for index, joint in enumerate(replayer.mechanism.joint_names):
+        start = float(run.track.time[0])
+        for quantity in MEASURED:
+            states = getattr(trace, quantity)[sound, index]
+            channels[f"{joint}.{quantity}"] = Channel(stamps, np.nan_to_num(states))
+        logged = run.channels[index]
+        channels |= {f"{joint}.{field}": logged[field] for field in COMMANDED if field in logged}
+        for gain in ("kp", "kd"):
+            used = run.track.command(gain).at(np.array([start]))[:, index]
+            if "target" in logged and gain not in logged:
+                channels[f"{joint}.{gain}"] = Channel(stamps[:1], used)
+    notes = []
+    if trace.diverged_after is not None:
+        notes.append(f"the simulation diverged after {trace.diverged_after:.4g} s, and ends there")
+    return Recording(
+        run.recording.name,
+        channels,
+        run.recording.conditions,
+        simulated=True,
+        source=f"{run.recording.name} replayed in {replayer.engine.name} at {timestep:g} s a step",
+        notes=tuple(notes),
+    )

@@ -1,0 +1,75 @@
+"""Chooses the time step of a replay from its gains and inertias."""
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
+from gapmeter.playback.options import check_positive
+from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.start_state import start_state
+from gapmeter.simulators.stability import STABLE, StabilityLimit
+
+MIN_TIMESTEP = 1e-5
+MAX_TIMESTEP = 0.1
+_POSES_A_RUN = 16
+
+
+def sample_poses(replayer: Replayer, run_index: int) -> Floats:
+    run = replayer.runs[run_index]
+    stamps = run.stamps[np.linspace(0, len(run.stamps) - 1, _POSES_A_RUN).astype(int)]
+    pairs = zip(replayer.mechanism.joints, run.channels, strict=True)
+    return np.array([start_state(joint, logged, stamps)[0] for joint, logged in pairs]).T
+
+
+def choose_timestep(
+    replayer: Replayer, vector: Floats, fitted_at: float | None = None
+) -> tuple[float, list[str]]:
+    """The user's step; else the one that the parameters were fitted at, if stable; else smooth."""
+    limit = _limit(replayer, vector)
+    forced = replayer.options.timestep
+    for where, step in (("--timestep", forced), ("timestep of the parameters", fitted_at)):
+        check_positive(where, step)
+        if step is not None and not MIN_TIMESTEP <= step <= MAX_TIMESTEP:
+            raise InputError(where, f"{step:g} s", f"Keep it from {MIN_TIMESTEP} to {MAX_TIMESTEP}")
+    if forced is not None:
+        if limit.strain(forced) <= STABLE:
+            return forced, []
+        return forced, [
+            f"a step of {_ms(forced)} may be unstable for these gains and inertias; "
+            "leave out --timestep to have one chosen"
+        ]
+    if fitted_at is not None and limit.strain(fitted_at) <= STABLE:
+        return fitted_at, []
+    step = _smooth_step(replayer, limit)
+    if fitted_at is None and step > replayer.mechanism.timestep / 10:
+        return step, []
+    if fitted_at is None:
+        return step, [
+            f"these gains need a step of {_ms(step)} on such light joints, which is slow; "
+            "real motors add armature, which --params can set and a fit finds"
+        ]
+    return step, [
+        f"the parameters were fitted at a step of {_ms(fitted_at)}, which is unstable for these "
+        f"gains, so {_ms(step)} is used"
+    ]
+
+
+def _smooth_step(replayer: Replayer, limit: StabilityLimit) -> float:
+    if limit.strain(MIN_TIMESTEP) > 1:
+        raise InputError(
+            replayer.robot.source,
+            f"the gains are too stiff for its inertias at any step down to {MIN_TIMESTEP} s",
+            "Check that kp and kd are in SI units, or give the joints some armature with --params",
+        )
+    return max(limit.smooth_step(min(replayer.mechanism.timestep, MAX_TIMESTEP)), MIN_TIMESTEP)
+
+
+def _limit(replayer: Replayer, vector: Floats) -> StabilityLimit:
+    values = replayer.layout.unpack(vector[None])
+    poses = np.concatenate([sample_poses(replayer, index) for index in range(len(replayer.runs))])
+    kp, kd = replayer.highest("kp"), replayer.highest("kd")
+    return StabilityLimit(replayer.mechanism, poses, values.armature[0], values.mass[0], kp, kd)
+
+
+def _ms(seconds: float) -> str:
+    return f"{1e3 * seconds:.3g} ms"

@@ -1,0 +1,1 @@
+"""Results as sentences, JSON, plots and HTML pages."""

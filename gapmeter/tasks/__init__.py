@@ -1,0 +1,1 @@
+"""Success rules, applied alike to real and simulated runs."""

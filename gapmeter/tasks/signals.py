@@ -1,0 +1,67 @@
+"""The channels that a task can name: a run's own, and the coordinates of points on its links."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from gapmeter.errors import InputError, suggest
+from gapmeter.names import select
+from gapmeter.playback.held import merged_clock
+from gapmeter.recordings.recording import Channel, split_channel
+from gapmeter.simulators.kinematics import point_path
+from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.tasks.task import Point, Rule, Task
+
+_AXES = ("x", "y", "z")
+
+
+class Signals:
+    """One run's channels. Every link and site is a point too, unless the task redefines it."""
+
+    def __init__(
+        self, task: Task, mechanism: Mechanism, channels: Mapping[str, Channel], run: str
+    ) -> None:
+        for name, point in task.points.items():
+            if point.link not in mechanism.frames:
+                raise InputError(
+                    f"{task.source}, points.{name}",
+                    f"the model has no link or site {point.link!r}",
+                    suggest(point.link, mechanism.frames),
+                )
+        self._mechanism, self._channels, self._run = mechanism, channels, run
+        self._points = {name: Point(name, (0, 0, 0)) for name in mechanism.frames}
+        self._points |= task.points
+
+    def matching(self, pattern: str, rule: Rule) -> list[str]:
+        known = [*self._channels, *(f"{name}.{axis}" for name in self._points for axis in _AXES)]
+        names = select(pattern, known)
+        if not names:
+            raise InputError(
+                rule.where, f"run {self._run} has no channel {pattern!r}", suggest(pattern, known)
+            )
+        return names
+
+    def read(self, name: str, rule: Rule) -> Channel:
+        if name in self._channels:
+            return self._channels[name]
+        point_name, axis = split_channel(name)
+        point, mechanism = self._points[point_name], self._mechanism
+        frame = mechanism.frames[point.link]
+        chain = {}
+        joint = mechanism.carriers[frame.link]
+        while joint >= 0:
+            needed = f"{mechanism.joint_names[joint]}.position"
+            if needed not in self._channels:
+                raise InputError(
+                    rule.where,
+                    f"{name} depends on {needed}, which run {self._run} does not hold",
+                    "Record that joint, or choose a point nearer the base",
+                )
+            chain[joint] = self._channels[needed]
+            joint = mechanism.joints[joint].parent
+        time = merged_clock(list((chain or self._channels).values()))
+        positions = np.zeros((len(time), len(mechanism.joints)))
+        for joint, channel in chain.items():
+            positions[:, joint] = np.interp(time, channel.time, channel.values)
+        path = point_path(mechanism, frame, np.array(point.offset), positions)
+        return Channel(time, path[:, _AXES.index(axis)])

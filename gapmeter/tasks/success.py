@@ -1,0 +1,87 @@
+"""Success rates of real runs and of their replays."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+from gapmeter.arrays import Floats
+from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.simulated_runs import named_channels, simulate_runs
+from gapmeter.tasks.judge import first_failure
+from gapmeter.tasks.signals import Signals
+from gapmeter.tasks.task import Task
+
+_Z_95 = NormalDist().inv_cdf(0.975)
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A share of runs, with its 95% Wilson interval."""
+
+    count: int
+    runs: int
+    rate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class RunOutcome:
+    name: str
+    real: bool
+    simulated: bool
+    real_failure: str | None
+    simulated_failure: str | None
+
+
+@dataclass(frozen=True)
+class Success:
+    """`agreement` counts the runs whose replay has the real run's outcome."""
+
+    task: str
+    real: Rate
+    simulated: Rate
+    agreement: Rate
+    runs: tuple[RunOutcome, ...]
+
+
+def wilson_rate(outcomes: Sequence[bool]) -> Rate:
+    count, runs = sum(outcomes), len(outcomes)
+    rate, spread = count / runs, _Z_95**2 / runs
+    center = (rate + spread / 2) / (1 + spread)
+    half = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
+    low = center - half if count > 0 else 0.0
+    high = center + half if count < runs else 1.0
+    return Rate(count, runs, rate, low, high)
+
+
+def judge_runs(task: Task, replayer: Replayer, vector: Floats, timestep: float) -> Success:
+    """Replays are judged whole: a restart from a measured state would do the task for them."""
+    mechanism, runs = replayer.mechanism, replayer.runs
+    recorded = [
+        Signals(task, mechanism, named_channels(replayer, run), run.recording.name) for run in runs
+    ]
+    # The real runs go first, so that a mistake in the task shows before any simulation.
+    real_failures = [
+        first_failure(task, real, real, run.stamps)
+        for real, run in zip(recorded, runs, strict=True)
+    ]
+    outcomes = []
+    for index, (replay, diverged_after) in enumerate(simulate_runs(replayer, vector, timestep)):
+        if diverged_after is None:
+            signals = Signals(task, mechanism, replay.channels, replay.name)
+            failure = first_failure(task, signals, recorded[index], runs[index].stamps)
+        else:
+            failure = f"diverged at {diverged_after:.4g} s"
+        real_failure = real_failures[index]
+        outcomes.append(
+            RunOutcome(replay.name, real_failure is None, failure is None, real_failure, failure)
+        )
+    return Success(
+        task=task.name,
+        real=wilson_rate([outcome.real for outcome in outcomes]),
+        simulated=wilson_rate([outcome.simulated for outcome in outcomes]),
+        agreement=wilson_rate([outcome.real == outcome.simulated for outcome in outcomes]),
+        runs=tuple(outcomes),
+    )

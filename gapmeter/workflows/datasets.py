@@ -1,0 +1,139 @@
+"""Fetches a public data set from its pinned source and lays it out ready to use."""
+
+import hashlib
+import os
+import tempfile
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from importlib import resources
+from pathlib import Path
+from urllib.parse import quote
+
+from gapmeter.errors import InputError, suggest
+from gapmeter.files import make_folder, replacing, write_text
+from gapmeter.recordings.sources import read_run
+from gapmeter.recordings.store import write_recording
+from gapmeter.simulators.robot import read_robot
+
+SOURCE_URL = "https://raw.githubusercontent.com"
+_SPLITS = ("train", "holdout")
+
+
+@dataclass(frozen=True)
+class PinnedFile:
+    """`mirror_path` is its place under GAPMETER_DATA, and `saved_as` under the output folder."""
+
+    role: str
+    saved_as: str
+    mirror_path: str
+    repository: str
+    commit: str
+    source_path: str
+    sha256: str
+
+    @property
+    def url(self) -> str:
+        return f"{SOURCE_URL}/{self.repository}/{self.commit}/{quote(self.source_path)}"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    summary: str
+    credit: str
+    licence: str
+    robot: str
+    files: tuple[PinnedFile, ...]
+
+    def run_count(self, split: str) -> int:
+        return sum(file.role == split for file in self.files)
+
+
+def catalog() -> dict[str, Dataset]:
+    datasets = {}
+    entries = resources.files("gapmeter.workflows.catalog").iterdir()
+    for entry in sorted(entries, key=lambda entry: entry.name):
+        if entry.name.endswith(".toml"):
+            fields = tomllib.loads(entry.read_text(encoding="utf-8"))
+            files = tuple(PinnedFile(**file) for file in fields.pop("file"))
+            name = entry.name.removesuffix(".toml")
+            datasets[name] = Dataset(name=name, files=files, **fields)
+    return datasets
+
+
+def find_dataset(name: str) -> Dataset:
+    datasets = catalog()
+    if name not in datasets:
+        raise InputError(name, "no such data set", suggest(name, datasets))
+    return datasets[name]
+
+
+def fetch_dataset(
+    dataset: Dataset, out: Path, on_file: Callable[[PinnedFile], None] = lambda _: None
+) -> None:
+    """Nothing reaches `out` until every file has arrived and passed its checksum."""
+    robot_file = out / "robot.toml"
+    if robot_file.is_file() and robot_file.read_text("utf-8", "replace") != dataset.robot:
+        raise InputError(
+            robot_file, "exists and differs from the data set's", "Move it, or choose another --out"
+        )
+    sources = []
+    for file in dataset.files:
+        on_file(file)
+        sources.append(_obtain(file))
+    make_folder(out)
+    with tempfile.TemporaryDirectory(prefix="gapmeter-") as folder:
+        staged = Path(folder)
+        for file, source in zip(dataset.files, sources, strict=True):
+            _copy(source, staged / file.saved_as)
+        write_text(staged / "robot.toml", dataset.robot)
+        _convert_runs(dataset, staged)
+        write_text(staged / "CREDIT.txt", f"{dataset.credit}\n{dataset.licence}\n")
+        for path in sorted(path for path in staged.rglob("*") if path.is_file()):
+            _copy(path, out / path.relative_to(staged))
+
+
+def _convert_runs(dataset: Dataset, folder: Path) -> None:
+    mapping = read_robot(folder / "robot.toml").mapping
+    for file in dataset.files:
+        if file.role in _SPLITS:
+            recording = replace(read_run(folder / file.saved_as, mapping), source=file.url)
+            write_recording(recording, folder / file.role / f"{recording.name}.h5")
+
+
+def _copy(source: Path, target: Path) -> None:
+    with replacing(target) as scratch:
+        scratch.write_bytes(source.read_bytes())
+
+
+def _obtain(file: PinnedFile) -> Path:
+    mirror = os.environ.get("GAPMETER_DATA")
+    if not mirror:
+        return _download(file)
+    path = Path(mirror) / file.mirror_path
+    cure = "Put the original there, or unset GAPMETER_DATA to download it"
+    if not path.is_file():
+        raise InputError(path, "no such file under GAPMETER_DATA", cure)
+    if hashlib.sha256(path.read_bytes()).hexdigest() != file.sha256:
+        raise InputError(path, "its SHA-256 is not that of the published file", cure)
+    return path
+
+
+def _download(file: PinnedFile) -> Path:
+    import pooch
+
+    pooch.get_logger().setLevel("WARNING")
+    cache = os.environ.get("GAPMETER_CACHE") or pooch.os_cache("gapmeter")
+    try:
+        return Path(pooch.retrieve(file.url, f"sha256:{file.sha256}", file.sha256, cache))
+    except ValueError:
+        raise InputError(
+            file.url, "the download's SHA-256 is not that of the published file", "Try again"
+        ) from None
+    except OSError as error:
+        raise InputError(
+            file.url,
+            f"could not be downloaded ({type(error).__name__})",
+            "Check the connection, or point GAPMETER_DATA at a folder that holds the files",
+        ) from None

@@ -1,0 +1,1 @@
+"""The Recording, its store, and the readers and mappings that make one from a log."""

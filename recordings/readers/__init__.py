@@ -1,0 +1,1 @@
+"""Readers turn a file into named columns and know nothing of robots."""

@@ -1,0 +1,132 @@
+"""Recordings on disk: versioned HDF5 that plain h5py reads. See docs/logs.md."""
+
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+import h5py
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
+from gapmeter.files import check_readable, replacing
+from gapmeter.recordings.recording import MAX_VALUES, Channel, Condition, Recording
+
+FORMAT = "gapmeter-recording"
+FORMAT_VERSION = 1
+SUFFIXES = (".h5", ".hdf5")
+_COPY_AGAIN = "Copy it again, or import it again from the original log"
+
+
+def write_recording(recording: Recording, path: Path) -> None:
+    with replacing(path) as scratch, h5py.File(scratch, "w", track_order=True) as file:
+        file.attrs["format"] = FORMAT
+        file.attrs["format_version"] = FORMAT_VERSION
+        file.attrs["simulated"] = recording.simulated
+        file.attrs["source"] = _storable(recording.source)
+        if recording.name != path.stem:  # Otherwise the run's name follows its file's.
+            file.attrs["name"] = _storable(recording.name)
+        if recording.outcome is not None:
+            file.attrs["outcome"] = recording.outcome
+        notes = [_storable(note) for note in recording.notes]
+        file.attrs.create("notes", notes, dtype=h5py.string_dtype())
+        file.create_group("conditions").attrs.update(recording.conditions)
+        _write_channels(file, recording)
+
+
+def read_recording(path: Path) -> Recording:
+    check_readable(path, max_bytes=16 * MAX_VALUES)
+    try:
+        with h5py.File(path, "r") as file:
+            _check_format(file, path)
+            attributes = file.attrs
+            conditions = _member(file, "conditions").attrs if "conditions" in file else {}
+            return Recording(
+                name=_text(attributes.get("name", path.stem)),
+                channels=_read_channels(file, path),
+                conditions={key: _condition(value) for key, value in conditions.items()},
+                outcome=bool(attributes["outcome"]) if "outcome" in attributes else None,
+                simulated=bool(attributes.get("simulated", False)),
+                source=_text(attributes.get("source", "")),
+                notes=tuple(_text(note) for note in attributes.get("notes", ())),
+            )
+    except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError) as error:
+        raise InputError(
+            path, f"the HDF5 file is damaged or cut short ({error})", _COPY_AGAIN
+        ) from None
+
+
+def _write_channels(file: h5py.File, recording: Recording) -> None:
+    clock_group = file.create_group("clocks")
+    channel_group = file.create_group("channels", track_order=True)
+    clocks: list[Floats] = []
+    for name, channel in recording.channels.items():
+        shared = (n for n, clock in enumerate(clocks) if np.array_equal(clock, channel.time))
+        number = next(shared, len(clocks))
+        if number == len(clocks):
+            clocks.append(channel.time)
+            clock_group.create_dataset(str(number), data=channel.time, fletcher32=True)
+        dataset = channel_group.create_dataset(
+            quote(name, safe=" "), data=channel.values, fletcher32=True
+        )
+        dataset.attrs["clock"] = str(number)
+
+
+def _check_format(file: h5py.File, path: Path) -> None:
+    if _text(file.attrs.get("format", "")) != FORMAT:
+        raise InputError(
+            path, "an HDF5 file, but not a gapmeter recording", "Export its columns as a plain CSV"
+        )
+    version = file.attrs["format_version"]
+    if version != FORMAT_VERSION:
+        raise InputError(
+            path,
+            f"format_version is {version}, and this gapmeter reads {FORMAT_VERSION}",
+            "Upgrade gapmeter",
+        )
+
+
+def _read_channels(file: h5py.File, path: Path) -> dict[str, Channel]:
+    clock_sets = _datasets(_member(file, "clocks"))
+    channel_sets = _datasets(_member(file, "channels"))
+    claimed = sum(dataset.size for dataset in (*clock_sets.values(), *channel_sets.values()))
+    if claimed > MAX_VALUES:
+        raise InputError(
+            path, f"holds {claimed:,} numbers, over the limit of {MAX_VALUES:,}", "Split the run"
+        )
+    clocks = {name: np.asarray(dataset, np.float64) for name, dataset in clock_sets.items()}
+    channels = {}
+    for key, dataset in channel_sets.items():
+        try:
+            channels[unquote(key)] = Channel(clocks[_text(dataset.attrs["clock"])], dataset[()])
+        except InputError as error:
+            raise InputError(f"{path}, {unquote(key)}", error.problem, error.cure) from None
+    return channels
+
+
+def _member(group: h5py.Group, name: str) -> Any:
+    """A group's own member. Links are not followed: they could open any other file."""
+    if not isinstance(group.get(name, getlink=True), h5py.HardLink):
+        raise ValueError(f"{name!r} is missing or is a link")
+    return group[name]
+
+
+def _datasets(group: h5py.Group) -> dict[str, h5py.Dataset]:
+    datasets = {name: _member(group, name) for name in group}
+    for name, dataset in datasets.items():
+        if dataset.external or dataset.is_virtual or dataset.dtype.kind not in "fiub":
+            raise ValueError(f"{name!r} is not a plain array of numbers")
+    return datasets
+
+
+def _storable(text: str) -> str:
+    """File names that are not UTF-8 hold surrogates, which HDF5 refuses."""
+    return text.encode(errors="replace").decode().replace("\0", "?")
+
+
+def _text(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _condition(value: Any) -> Condition:
+    return _text(value) if isinstance(value, str | bytes) else value.item()

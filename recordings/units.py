@@ -1,0 +1,52 @@
+"""Units that a log may state, and their factors to SI."""
+
+import math
+import re
+
+from gapmeter.errors import InputError
+
+_DEGREE = math.pi / 180
+_TIME = {"s": 1, "sec": 1, "seconds": 1, "ms": 1e-3, "us": 1e-6, "μs": 1e-6, "ns": 1e-9}
+_POSITION = {
+    **dict.fromkeys(("rad", "radians", "m"), 1),
+    **dict.fromkeys(("deg", "degrees", "°"), _DEGREE),
+    "mm": 1e-3,
+}
+_VELOCITY = {f"{unit}/s": factor for unit, factor in _POSITION.items()} | {"rpm": math.tau / 60}
+_EFFORT = {"nm": 1, "n": 1}
+_FACTORS: dict[str, dict[str, float] | dict[str, int]] = {
+    "time": _TIME,
+    "position": _POSITION,
+    "target": _POSITION,
+    "velocity": _VELOCITY,
+    "target_velocity": _VELOCITY,
+    "effort": _EFFORT,
+    "feedforward": _EFFORT,
+    "kp": {"nm/rad": 1, "n/m": 1},
+    "kd": {"nms/rad": 1, "nm/rad/s": 1, "ns/m": 1},
+    **dict.fromkeys(("x", "y", "z"), _POSITION),
+    **dict.fromkeys(("vx", "vy", "vz", "wx", "wy", "wz"), _VELOCITY),
+}
+
+
+def is_time_unit(unit: str) -> bool:
+    return _normal(unit) in _TIME
+
+
+def factor_to_si(quantity: str, unit: str, where: str) -> float:
+    """What to multiply by. No unit means SI; an unknown one is refused, never taken for SI."""
+    normal = _normal(unit)
+    if normal in ("", "1", "bool"):
+        return 1.0
+    known = _FACTORS.get(quantity, {})
+    if normal not in known:
+        raise InputError(
+            where,
+            f"{unit!r} is not a known unit for {quantity}",
+            "Convert the column to SI, or give it a `scale` under [log.columns] in robot.toml",
+        )
+    return float(known[normal])
+
+
+def _normal(unit: str) -> str:
+    return re.sub(r"[\s*·.()\[\]-]", "", unit.casefold())

@@ -1,0 +1,1 @@
+"""The robot's model, its parameters, the actuator law and the engines."""

@@ -1,0 +1,128 @@
+"""MuJoCo, through `mujoco.batch`."""
+
+import pickle
+from contextlib import AbstractContextManager
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch, SimulationError
+
+from gapmeter.arrays import Flags, Floats
+from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.parameters import LaneValues
+from gapmeter.simulators.quiet import mujoco_warnings
+from gapmeter.simulators.rotations import principal_axes
+from gapmeter.simulators.simulator import Simulator
+
+_Off = mujoco.mjtDisableBit
+_Warning = mujoco.mjtWarning
+_BLOW_UPS = [
+    _Warning.mjWARN_BADQPOS.value,
+    _Warning.mjWARN_BADQVEL.value,
+    _Warning.mjWARN_BADQACC.value,
+]
+_DEFAULT_SOLREF = (0.02, 1.0)
+_DEFAULT_IMPEDANCE = (0.9, 0.95)
+_STICKING_IMPEDANCE = 0.9999
+
+
+class MujocoSimulator(Simulator):
+    name = "mujoco"
+    max_lanes = 256
+    seconds_per_joint_step = 1e-6
+
+    def __init__(self, mechanism: Mechanism) -> None:
+        super().__init__(mechanism)
+        model = self._model = pickle.loads(mechanism.mujoco_model)
+        _set_flags(model)
+        model.opt.gravity[:] = mechanism.gravity
+        model.dof_frictionloss[:] = 1  # Any value: each lane's own is written at every step.
+        model.body_sameframe[1:] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE.value
+        # MuJoCo's default dry friction creeps under load. A file's own setting is kept.
+        default_impedance = (model.dof_solimp[:, :2] == _DEFAULT_IMPEDANCE).all(axis=1)
+        self._creeping = default_impedance & (model.dof_solref == _DEFAULT_SOLREF).all(axis=1)
+        model.dof_solimp[self._creeping, :2] = _STICKING_IMPEDANCE
+        self._links_of_body = _links_of_bodies(mechanism, model)
+        self._nominal_masses = np.array([link.inertial.mass for link in mechanism.links])
+
+    def supports(self, feature: str) -> bool:
+        return True
+
+    def _start(
+        self, values: LaneValues, position: Floats, velocity: Floats, timestep: float
+    ) -> None:
+        self._model.opt.timestep = timestep
+        self._model.dof_solref[self._creeping, 0] = 2 * timestep
+        # A new batch has no warm start or warning left from an earlier run.
+        batch = self._batch = Batch(self._model, len(position), nthread=1)
+        batch.expand("dof_armature")[:] = values.armature
+        batch.expand("dof_damping")[:] = values.damping
+        self._friction = batch.expand("dof_frictionloss")
+        for lane in np.flatnonzero((values.mass != self._nominal_masses).any(axis=1)):
+            self._set_masses(int(lane), values.mass[lane])
+        batch.set_const()
+        self._qpos, self._qvel = batch.bind("qpos"), batch.bind("qvel")
+        self._qpos[:], self._qvel[:] = position, velocity
+        self._applied = batch.bind("qfrc_applied")
+        self._raised = np.zeros(len(position), bool)
+
+    def _step(self, torque: Floats, friction: Floats) -> tuple[Floats, Floats]:
+        self._applied[:] = torque
+        self._friction[:] = friction
+        try:
+            self._batch.step()
+        except SimulationError as error:  # The other lanes have stepped.
+            self._raised[error.ids] = True
+        return self._qpos, self._qvel
+
+    def _failed_lanes(self) -> Flags:
+        # After a blow-up MuJoCo resets the state and carries on with plausible numbers.
+        failed: Flags = self._raised | self._batch.warning[:, _BLOW_UPS, 1].any(axis=1)
+        return failed
+
+    def _quiet(self) -> AbstractContextManager[object]:
+        return mujoco_warnings()
+
+    def _set_masses(self, lane: int, masses: Floats) -> None:
+        for body, links in self._links_of_body.items():
+            if (masses[links] == self._nominal_masses[links]).all():
+                continue
+            frame = self.mechanism.links[links[0]]
+            welded = self.mechanism.welded(links, masses)
+            moments, axes = principal_axes(welded.inertia)
+            center = frame.rotation.T @ (welded.center - frame.position)
+            self._batch.expand("body_mass")[lane, body] = welded.mass
+            self._batch.expand("body_inertia")[lane, body] = moments
+            self._batch.expand("body_ipos")[lane, body] = center
+            orientation = np.empty(4)
+            mujoco.mju_mat2Quat(orientation, (frame.rotation.T @ axes).ravel())
+            self._batch.expand("body_iquat")[lane, body] = orientation
+
+
+def _set_flags(model: mujoco.MjModel) -> None:
+    off = int(model.opt.disableflags)
+    if off & _Off.mjDSBL_CONSTRAINT.value:
+        off |= _Off.mjDSBL_LIMIT.value | _Off.mjDSBL_EQUALITY.value
+    # What the file switched off is zero in the Mechanism, so that a parameter can still set it.
+    for flag in (
+        _Off.mjDSBL_CONSTRAINT,
+        _Off.mjDSBL_FRICTIONLOSS,
+        _Off.mjDSBL_DAMPER,
+        _Off.mjDSBL_GRAVITY,
+    ):
+        off &= ~flag.value
+    # A held base would collide with its own first links. Islands only cost time at this size.
+    model.opt.disableflags = off | _Off.mjDSBL_CONTACT.value | _Off.mjDSBL_ISLAND.value
+    model.opt.enableflags &= ~mujoco.mjtEnableBit.mjENBL_SLEEP.value
+
+
+def _links_of_bodies(mechanism: Mechanism, model: mujoco.MjModel) -> dict[int, list[int]]:
+    """The links that each body was fused from, its own first."""
+    bodies: list[int] = []
+    links: dict[int, list[int]] = {}
+    for index, link in enumerate(mechanism.links):
+        body = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_BODY, link.name)
+        bodies.append(body if body >= 0 or link.parent < 0 else bodies[link.parent])
+        if bodies[-1] > 0:
+            links.setdefault(bodies[-1], []).append(index)
+    return links

@@ -1,0 +1,1 @@
+"""From a URDF or MJCF file to a Mechanism."""

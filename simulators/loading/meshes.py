@@ -1,0 +1,38 @@
+"""Finds the mesh files that a model names."""
+
+import os
+from pathlib import Path
+
+_PACKAGE_SCHEMES = ("package://", "model://")
+_FOLDERS_UP = 4
+
+
+def find_mesh(reference: str, folder: Path) -> Path | None:
+    """`folder` is where the model's relative paths start."""
+    for place in places_to_search(reference, folder):
+        if os.path.isfile(place):  # noqa: PTH113 (Path.is_file raises on a name too long)
+            return place
+    return None
+
+
+def places_to_search(reference: str, folder: Path) -> list[Path]:
+    scheme = next((scheme for scheme in _PACKAGE_SCHEMES if reference.startswith(scheme)), None)
+    if scheme is None:
+        return [folder / reference.removeprefix("file://")]
+    package, _, inner = reference.removeprefix(scheme).partition("/")
+    folder = folder.resolve()
+    nearby = [folder, *list(folder.parents)[:_FOLDERS_UP]]
+    roots = [ancestor for ancestor in (folder, *folder.parents) if ancestor.name == package]
+    roots += [root / package for root in _listed("ROS_PACKAGE_PATH")]
+    roots += [prefix / "share" / package for prefix in _listed("AMENT_PREFIX_PATH")]
+    roots += [ancestor / package for ancestor in nearby]
+    roots += nearby[:2]  # A package copied under another name.
+    return list(dict.fromkeys(root / inner for root in roots))
+
+
+def describe_search(reference: str, folder: Path) -> str:
+    return "searched " + ", ".join(map(str, places_to_search(reference, folder)))
+
+
+def _listed(variable: str) -> list[Path]:
+    return [Path(entry) for entry in os.environ.get(variable, "").split(os.pathsep) if entry]

@@ -1,0 +1,82 @@
+"""Prepares an MJCF so that it loads without the files that only affect its looks."""
+
+from pathlib import Path
+
+import mujoco
+
+from gapmeter.errors import InputError
+from gapmeter.simulators.loading.meshes import describe_search, find_mesh
+
+
+def mjcf_spec(path: Path, text: str) -> tuple[mujoco.MjSpec, list[str]]:
+    # Only from_file resolves includes, but it picks its parser by the file's suffix.
+    plain = path.suffix == ".xml" and b"\0" not in path.read_bytes()[:4]
+    spec = mujoco.MjSpec.from_file(str(path)) if plain else mujoco.MjSpec.from_string(text)
+    for element in (*spec.sensors, *spec.keys, *spec.pairs, *spec.skins):
+        spec.delete(element)
+    _drop_textures(spec)
+    notes = []
+    if any(geom.contype or geom.conaffinity for geom in spec.worldbody.geoms):
+        notes.append("contacts are off, so the scene's floor and obstacles play no part")
+    _keep_only_weighed_meshes(spec, path)
+    return spec, notes
+
+
+def _drop_textures(spec: mujoco.MjSpec) -> None:
+    for material in spec.materials:
+        material.textures = [""] * len(material.textures)
+    for light in spec.lights:
+        spec.delete(light)
+    for texture in spec.textures:
+        spec.delete(texture)
+
+
+def _keep_only_weighed_meshes(spec: mujoco.MjSpec, path: Path) -> None:
+    """With contacts off, a mesh matters only where a body takes its mass from it."""
+    weighed = {}
+    for body in spec.bodies:
+        for geom in body.geoms:
+            if geom.meshname and _gives_mass(spec, body, geom):
+                weighed[geom.meshname] = body.name
+            elif geom.meshname or geom.hfieldname:
+                spec.delete(geom)
+    for hfield in spec.hfields:
+        spec.delete(hfield)
+    for mesh in spec.meshes:
+        if mesh.name not in weighed:
+            spec.delete(mesh)
+        elif mesh.file:
+            mesh.file = str(_needed_mesh(mesh, weighed[mesh.name], path))
+
+
+def _gives_mass(spec: mujoco.MjSpec, body: mujoco.MjsBody, geom: mujoco.MjsGeom) -> bool:
+    mode = spec.compiler.inertiafromgeom
+    from_geoms = mode == mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE or (
+        mode == mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_AUTO and not body.explicitinertial
+    )
+    first_group, last_group = spec.compiler.inertiagrouprange
+    has_mass = geom.mass > 0 or (geom.mass != 0 and geom.density > 0)  # An unset mass is NaN.
+    in_group = first_group <= geom.group <= last_group
+    return bool(from_geoms and has_mass and in_group and _moves(body))
+
+
+def _moves(body: mujoco.MjsBody) -> bool:
+    while body.name != "world":
+        if any(joint.type != mujoco.mjtJoint.mjJNT_FREE for joint in body.joints):
+            return True
+        body = body.parent
+    return False
+
+
+def _needed_mesh(mesh: mujoco.MjsMesh, link: str, path: Path) -> Path:
+    is_uri = "://" in mesh.file
+    folder = path.parent if is_uri else path.parent / mesh.compiler.meshdir
+    found = find_mesh(mesh.file, folder)
+    if found is None:
+        raise InputError(
+            f"{path}, link {link}",
+            f"takes its mass from mesh {mesh.file}, which was not found "
+            f"({describe_search(mesh.file, folder)})",
+            "Put the mesh there, or give the body an <inertial>",
+        )
+    return found.resolve()

@@ -1,0 +1,50 @@
+"""Prepares a URDF for MuJoCo's parser, so that it loads what the file says and no more."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+import mujoco
+
+from gapmeter.errors import InputError
+from gapmeter.simulators.loading.meshes import describe_search, find_mesh
+
+# A URDF names no time step. This one keeps the integrator's error below typical model error.
+TIMESTEP = 0.001
+
+
+def urdf_spec(robot: ElementTree.Element, path: Path) -> tuple[mujoco.MjSpec, list[str]]:
+    if any("xacro}" in element.tag for element in robot.iter()):
+        raise InputError(path, "still holds xacro macros", "Expand it with `xacro` first")
+    notes = _missing_collision_meshes(robot, path.parent)
+    links = robot.findall("link")
+    for link in links:
+        _keep_children(link, "inertial")
+    _keep_children(robot, "link", "joint", "mujoco")
+    parents = {parent.get("link") for parent in robot.iterfind("joint/parent")}
+    if "world" in parents - {link.get("name") for link in links}:
+        robot.insert(0, ElementTree.Element("link", name="world"))
+    spec = mujoco.MjSpec.from_string(ElementTree.tostring(robot, encoding="unicode"))
+    if robot.find("mujoco/option[@timestep]") is None:
+        spec.option.timestep = TIMESTEP
+    return spec, notes
+
+
+def _keep_children(element: ElementTree.Element, *tags: str) -> None:
+    element[:] = [child for child in element if child.tag in tags]
+
+
+def _missing_collision_meshes(robot: ElementTree.Element, folder: Path) -> list[str]:
+    missing = [
+        (link.get("name"), mesh.get("filename", ""))
+        for link in robot.iterfind("link")
+        for mesh in link.iterfind("collision/geometry/mesh")
+        if find_mesh(mesh.get("filename", ""), folder) is None
+    ]
+    if not missing:
+        return []
+    link, reference = missing[0]
+    others = f", nor {len(missing) - 1} more" if len(missing) > 1 else ""
+    return [
+        f"collision mesh {reference} of link {link} was not found "
+        f"({describe_search(reference, folder)}){others}; a replay without contacts needs none"
+    ]

@@ -1,0 +1,140 @@
+"""The model as plain, frozen, picklable data, on which every engine builds."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Inertial:
+    """A mass, its centre, and its inertia about that centre."""
+
+    mass: float
+    center: Floats
+    inertia: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """Placed in the world with every joint at its reference. `parent` is -1 for the world."""
+
+    name: str
+    parent: int
+    position: Floats
+    rotation: Floats
+    inertial: Inertial
+
+
+@dataclass(frozen=True)
+class Drive:
+    """What the model file says of a joint's motor. `kp` and `kd` are its own servo's, if any."""
+
+    lowest_torque: float
+    highest_torque: float
+    kp: float | None = None
+    kd: float | None = None
+    delay: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """A hinge or a slider. Anchor and axis are in the world, with every joint at its reference.
+
+    `parent` is the nearest joint towards the world, or -1.
+    """
+
+    name: str
+    link: int
+    parent: int
+    slides: bool
+    anchor: Floats
+    axis: Floats
+    reference: float
+    limits: tuple[float, float] | None
+    armature: float
+    damping: float
+    friction: float
+    stiffness: float
+    spring_reference: float
+    drive: Drive
+
+    @property
+    def unit(self) -> str:
+        return "m" if self.slides else "rad"
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A named point that moves with a link: the link's origin or one of the model's sites."""
+
+    link: int
+    position: Floats
+    rotation: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Mechanism:
+    """A tree held at its base. Links and joints are listed after their parents.
+
+    Everything is given in world axes at the reference pose, so welding links together is a sum,
+    and forward kinematics is a product of rotations about the joints' axes.
+
+    Attributes:
+        free_links: Links that the file lets float, and that are held here.
+        features: What the file has beyond these arrays, such as tendons, each with an example.
+        mujoco_model: The pickled MjModel, which keeps those features for MuJoCo.
+        notes: What was left out on loading.
+    """
+
+    source: str
+    links: tuple[Link, ...]
+    joints: tuple[Joint, ...]
+    frames: dict[str, Frame]
+    gravity: tuple[float, ...]
+    timestep: float
+    free_links: tuple[str, ...]
+    features: dict[str, str]
+    mujoco_model: bytes
+    notes: tuple[str, ...]
+
+    @cached_property
+    def joint_names(self) -> tuple[str, ...]:
+        return tuple(joint.name for joint in self.joints)
+
+    @cached_property
+    def carriers(self) -> tuple[int, ...]:
+        """For each link, the last joint between it and the world, or -1 if it never moves."""
+        own = {joint.link: index for index, joint in enumerate(self.joints)}
+        carriers: list[int] = []
+        for index, link in enumerate(self.links):
+            carriers.append(own.get(index, carriers[link.parent] if link.parent >= 0 else -1))
+        return tuple(carriers)
+
+    @cached_property
+    def limbs(self) -> tuple[int, ...]:
+        """For each joint, a label that it shares with all the joints that it can move."""
+        limbs: list[int] = []
+        for index, joint in enumerate(self.joints):
+            limbs.append(limbs[joint.parent] if joint.parent >= 0 else index)
+        return (0,) * len(limbs) if self.features else tuple(limbs)
+
+    def welded(self, links: Iterable[int], masses: Floats) -> Inertial:
+        """The one rigid body that these links make, with the given mass for each model link."""
+        parts = [(float(masses[index]), self.links[index].inertial) for index in links]
+        mass = sum(part_mass for part_mass, _ in parts)
+        center, inertia = np.zeros(3), np.zeros((3, 3))
+        for part_mass, part in parts:
+            center += part.center * (part_mass / mass if mass else 1 / len(parts))
+        for part_mass, part in parts:
+            arm = part.center - center
+            inertia += part.inertia + part_mass * (arm @ arm * np.eye(3) - np.outer(arm, arm))
+        return Inertial(mass, center, inertia)
+
+    def carried_by(self, joint: int, masses: Floats) -> Inertial:
+        """The rigid body between a joint and the joints beyond it."""
+        links = (link for link, carrier in enumerate(self.carriers) if carrier == joint)
+        return self.welded(links, masses)

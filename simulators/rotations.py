@@ -1,0 +1,30 @@
+"""Rotation matrices. SciPy has these, but importing it would double a worker's start-up time."""
+
+import math
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+
+
+def about_axis(axis: Floats, angles: Floats) -> Floats:
+    """(n, 3, 3) rotations about one unit axis, by Rodrigues' formula."""
+    cross = np.cross(np.eye(3), axis)
+    sine, cosine = np.sin(angles)[:, None, None], np.cos(angles)[:, None, None]
+    rotations: Floats = np.eye(3) + sine * cross + (1 - cosine) * (cross @ cross)
+    return rotations
+
+
+def principal_axes(inertia: Floats) -> tuple[Floats, Floats]:
+    """An inertia's principal moments, and the rotation whose columns are their axes."""
+    moments, axes = np.linalg.eigh(inertia)
+    if np.linalg.det(axes) < 0:
+        axes[:, 0] *= -1
+    return np.maximum(moments, 0), axes
+
+
+def roll_pitch_yaw(rotation: Floats) -> tuple[float, float, float]:
+    """URDF's angles. Undoing the yaw first keeps them exact at a pitch of 90 degrees."""
+    yaw = math.atan2(rotation[1, 0], rotation[0, 0])
+    rest = about_axis(np.array([0.0, 0.0, 1.0]), np.array([-yaw]))[0] @ rotation
+    return math.atan2(-rest[1, 2], rest[1, 1]), math.atan2(-rest[2, 0], rest[0, 0]), yaw

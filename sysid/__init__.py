@@ -1,0 +1,1 @@
+"""Search spaces, the objective and the optimisers that fit a simulator to logs."""

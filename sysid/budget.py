@@ -1,0 +1,50 @@
+"""How much a fit may spend, and how it reports its progress."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Progress:
+    """`done` runs from 0 to 1 within a stage. `rmse` is the best on that stage's own data."""
+
+    stage: str
+    done: float
+    rmse: float | None = None
+
+
+OnProgress = Callable[[Progress], None]
+
+
+class Budget:
+    """An evaluation is one candidate replayed. Time is checked between batches of them."""
+
+    def __init__(self, max_evaluations: int | None, max_seconds: float | None) -> None:
+        self.evaluations = 0
+        self.ran_out = False
+        self._last_evaluation = max_evaluations or math.inf
+        self._deadline = time.monotonic() + (max_seconds or math.inf)
+
+    @property
+    def is_limited(self) -> bool:
+        return math.isfinite(min(self._last_evaluation, self._deadline))
+
+    def allows(self, evaluations: int) -> bool:
+        enough = self.evaluations + evaluations <= self._last_evaluation
+        allowed = enough and time.monotonic() < self._deadline
+        self.ran_out |= not allowed
+        return allowed
+
+    @contextmanager
+    def share(self, fraction: float) -> Iterator[None]:
+        """Within this block, only that share of what is left can be spent."""
+        whole, now = (self._last_evaluation, self._deadline), time.monotonic()
+        self._last_evaluation = self.evaluations + fraction * (whole[0] - self.evaluations)
+        self._deadline = now + fraction * (whole[1] - now)
+        try:
+            yield
+        finally:
+            self._last_evaluation, self._deadline = whole

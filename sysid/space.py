@@ -1,0 +1,71 @@
+"""The parameters that a fit may move, and the scale on which it moves them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+
+# Near zero a range is linear over this share of its width, and logarithmic beyond.
+_LINEAR_SHARE = 0.01
+_LINEAR_SHARE_OF_DELAY = 0.2
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """One number to find. It sets several parameters at once if they are tied."""
+
+    name: str
+    kind: str
+    indices: tuple[int, ...]
+    low: float
+    high: float
+    start: float
+
+    @property
+    def knee(self) -> float:
+        share = _LINEAR_SHARE_OF_DELAY if self.kind == "delay" else _LINEAR_SHARE
+        return self.low if self.low > 0 else share * max(-self.low, self.high)
+
+
+class Space:
+    """Points are physical values, one a dimension.
+
+    Their unit coordinates run from 0 to 1 along asinh(value / knee), so that an armature of 1e-5
+    and a mass of 10 are searched alike, and a range may still include zero.
+    """
+
+    def __init__(self, dimensions: Sequence[Dimension], base: Floats) -> None:
+        self.dimensions = tuple(dimensions)
+        self.base = base
+        self.low = np.array([dimension.low for dimension in dimensions])
+        self.high = np.array([dimension.high for dimension in dimensions])
+        self.start = np.array([dimension.start for dimension in dimensions])
+        self._knee = np.array([dimension.knee for dimension in dimensions])
+        self._floor = np.arcsinh(self.low / self._knee)
+        self._span = np.arcsinh(self.high / self._knee) - self._floor
+
+    def __len__(self) -> int:
+        return len(self.dimensions)
+
+    def to_unit(self, points: Floats) -> Floats:
+        unit: Floats = (np.arcsinh(points / self._knee) - self._floor) / self._span
+        return unit
+
+    def from_unit(self, unit: Floats) -> Floats:
+        return self.clip(self._knee * np.sinh(self._floor + unit * self._span))
+
+    def clip(self, points: Floats) -> Floats:
+        return np.clip(points, self.low, self.high)
+
+    def vectors(self, points: Floats) -> Floats:
+        """(candidates, dimensions) as whole parameter vectors."""
+        vectors = np.tile(self.base, (len(points), 1))
+        for dimension, values in zip(self.dimensions, points.T, strict=True):
+            vectors[:, dimension.indices] = values[:, None]
+        return vectors
+
+    def vector(self, point: Floats) -> Floats:
+        vector: Floats = self.vectors(point[None])[0]
+        return vector
