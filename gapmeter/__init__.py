@@ -1,1 +1,63 @@
-"""x"""
+"""Measure the gap between a robot and its simulator, and fit the simulator to close it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gapmeter.api import (
+        fit,
+        gap,
+        get_dataset,
+        import_runs,
+        load_robot,
+        load_runs,
+        replay,
+        save_run,
+        write_report,
+    )
+    from gapmeter.errors import InputError
+    from gapmeter.metrics.results import Gap
+    from gapmeter.recordings.recording import Channel, Recording
+    from gapmeter.simulators.parameters import Parameters
+    from gapmeter.simulators.robot import Robot
+    from gapmeter.sysid.results import Fit
+
+__all__ = [
+    "Channel",
+    "Fit",
+    "Gap",
+    "InputError",
+    "Parameters",
+    "Recording",
+    "Robot",
+    "fit",
+    "gap",
+    "get_dataset",
+    "import_runs",
+    "load_robot",
+    "load_runs",
+    "replay",
+    "save_run",
+    "write_report",
+]
+
+_CLASS_HOMES = {
+    "Channel": "recordings.recording",
+    "Fit": "sysid.results",
+    "Gap": "metrics.results",
+    "InputError": "errors",
+    "Parameters": "simulators.parameters",
+    "Recording": "recordings.recording",
+    "Robot": "simulators.robot",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Names load on first use, so that `gapmeter --help` does not wait for NumPy and MuJoCo."""
+    if name not in __all__:
+        raise AttributeError(f"module 'gapmeter' has no attribute {name!r}")
+    return getattr(import_module(f"gapmeter.{_CLASS_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -34,9 +34,7 @@ class Executor(Generic[Context]):
         self.workers = workers
         self._pool: Any = None
 
-    def map(
-        self, function: Callable[[Context, Job], Result], jobs: Sequence[Job]
-    ) -> list[Result]:
+    def map(self, function: Callable[[Context, Job], Result], jobs: Sequence[Job]) -> list[Result]:
         if self.workers == 1 or len(jobs) <= 1:
             return [function(self.context, job) for job in jobs]
         if self._pool is None:

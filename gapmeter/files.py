@@ -35,6 +35,13 @@ def check_readable(path: Path, max_bytes: int) -> None:
         )
 
 
+def check_suffix(path: Path, suffixes: tuple[str, ...]) -> Path:
+    """For outputs, so that a slip on the command line cannot overwrite a log or a model."""
+    if path.suffix.lower() not in suffixes:
+        raise InputError(path, f"does not end in {suffixes[0]}", f"Name a {suffixes[0]} file")
+    return path
+
+
 def text_encoding(path: Path) -> str:
     """The encoding that a file's first bytes show: UTF-8, UTF-16, UTF-32 or Windows-1252."""
     with path.open("rb") as file:
@@ -57,11 +64,11 @@ def read_text(path: Path, max_bytes: int) -> str:
     return path.read_text(encoding=text_encoding(path), errors="replace")
 
 
-def make_folder(folder: Path) -> None:
-    """Create a folder and prove that it takes files, before any long work is spent."""
+def check_writable(folder: Path) -> None:
+    """Prove that a folder could take files, before any long work is spent. Nothing is created."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise _unwritable(folder, error) from None
 
@@ -69,9 +76,9 @@ def make_folder(folder: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only once it is complete."""
-    make_folder(path.parent)
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
         with scratch.open("r+b") as file:
             os.fsync(file.fileno())

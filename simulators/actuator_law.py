@@ -26,6 +26,8 @@ class Actuators(NamedTuple):
     """The law's constants, (lanes, joints) each."""
 
     encoder_offset: Floats
+    kp_scale: Floats
+    kd_scale: Floats
     lowest_torque: Floats
     highest_torque: Floats
     torque_bias: Floats
@@ -44,10 +46,16 @@ def sensed(position: Floats, encoder_offset: Floats) -> Floats:
     return position + encoder_offset
 
 
-def controller(command: Commands, position: Floats, velocity: Floats) -> Floats:
+def controller(
+    command: Commands,
+    position: Floats,
+    velocity: Floats,
+    kp_scale: Floats | float = 1.0,
+    kd_scale: Floats | float = 1.0,
+) -> Floats:
     return (
-        command.kp * (command.target - position)
-        + command.kd * (command.target_velocity - velocity)
+        kp_scale * command.kp * (command.target - position)
+        + kd_scale * command.kd * (command.target_velocity - velocity)
         + command.feedforward
     )
 
@@ -65,5 +73,6 @@ def actuate(
 
     The engine's solver spends that budget, so that friction can stop a joint but not reverse it.
     """
-    demand = controller(command, sensed(position, actuators.encoder_offset), velocity)
+    reading = sensed(position, actuators.encoder_offset)
+    demand = controller(command, reading, velocity, actuators.kp_scale, actuators.kd_scale)
     return motor(demand, command.enabled, actuators), actuators.friction

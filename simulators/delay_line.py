@@ -15,7 +15,7 @@ class DelayLine:
     """Delays every field of the commands alike, by (lanes, joints) seconds."""
 
     def __init__(self, delay: Floats, timestep: float, earlier: Commands) -> None:
-        whole, self._fraction = np.modf(delay / timestep)
+        self._fraction, whole = np.modf(delay / timestep)
         self._whole = whole.astype(np.intp)
         self._depth = history_steps(delay, timestep)
         # Before the earliest command that is known, that command stood.

@@ -40,6 +40,8 @@ class LaneValues(NamedTuple):
     torque_bias: Floats
     torque_limit: Floats
     encoder_offset: Floats
+    kp_scale: Floats
+    kd_scale: Floats
     mass: Floats
 
 
@@ -77,6 +79,8 @@ _JOINT_KINDS = {
     "torque_bias": _JointKind("actuator", "N·m", "N", lambda _: 0.0, -math.inf),
     "torque_limit": _JointKind("actuator", "N·m", "N", torque_limit),
     "encoder_offset": _JointKind("actuator", "rad", "m", lambda _: 0.0, -math.inf),
+    "kp_scale": _JointKind("actuator", "", "", lambda _: 1.0),
+    "kd_scale": _JointKind("actuator", "", "", lambda _: 1.0),
 }
 
 

@@ -93,7 +93,7 @@ def _by_joint(parent: Section, key: str, mechanism: Mechanism) -> dict[str, floa
         by_glob = {pattern: table.number(pattern) for pattern in table.entries}
     else:
         by_glob = {"*": parent.number(key)}
-    values = {}
+    values: dict[str, float] = {}
     for pattern, value in by_glob.items():
         names = select(pattern, mechanism.joint_names)
         if not names:

@@ -115,12 +115,14 @@ class Simulator(ABC):
         return nullcontext()
 
     def _mark_divergence(self, motion: Motion) -> None:
-        lost = ~(np.abs(motion.velocity) < DIVERGED_SPEED).all(axis=2)
+        lost: Flags = ~(np.abs(motion.velocity).max(axis=2) < DIVERGED_SPEED)  # NaN too.
         lost[0] |= ~np.isnan(self.diverged_at) | (self._failed_lanes() & ~lost.any(axis=0))
         if lost.any():
             lost = np.logical_or.accumulate(lost)
             newly = lost[-1] & np.isnan(self.diverged_at)
-            self.diverged_at[newly] = (self._steps + lost.argmax(axis=0)[newly] + 1) * self._timestep
+            self.diverged_at[newly] = (
+                self._steps + lost.argmax(axis=0)[newly] + 1
+            ) * self._timestep
             for states in motion:
                 states[lost] = np.nan
 
@@ -137,6 +139,8 @@ class Simulator(ABC):
         limits = np.minimum(values.torque_limit, np.finfo(float).max)
         return Actuators(
             encoder_offset=values.encoder_offset,
+            kp_scale=values.kp_scale,
+            kd_scale=values.kd_scale,
             lowest_torque=shares[:, 0] * limits,
             highest_torque=shares[:, 1] * limits,
             torque_bias=values.torque_bias,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.arrays import Flags, Floats
 from gapmeter.errors import InputError
 from gapmeter.playback.replayer import Replayer
 from gapmeter.settings import read_settings
@@ -14,7 +14,8 @@ from gapmeter.simulators.parameters import ParameterLayout
 from gapmeter.sysid.scales import Scales
 from gapmeter.sysid.space import Dimension, Space
 
-MAX_DIMENSIONS = 600
+MAX_DIMENSIONS = 700
+_KD_SPREAD = 1.5
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ def _default_selections(replayer: Replayer) -> list[tuple[Choice, list[int]]]:
         "joint.*.damping": replayer.scored,
         "joint.*.friction": replayer.scored,
         "actuator.*.torque_bias": replayer.scored & driven,
+        "actuator.*.kd_scale": replayer.scored & _kd_varies(replayer),
         "actuator.*.delay": driven,
     }
     layout = replayer.layout
@@ -91,6 +93,16 @@ def _default_selections(replayer: Replayer) -> list[tuple[Choice, list[int]]]:
         )
         for pattern, joints in joints_by_pattern.items()
     ]
+
+
+def _kd_varies(replayer: Replayer) -> Flags:
+    """At one kd, a wrong kd and the joint's damping are the same thing. At several they are not."""
+    least = np.full(len(replayer.scored), np.inf)
+    for run in replayer.runs:
+        kd = run.track.command("kd").values
+        least = np.minimum(least, np.where(kd > 0, kd, np.inf).min(axis=0))
+    varies: Flags = replayer.highest("kd") >= _KD_SPREAD * least
+    return varies
 
 
 def _dimension(

@@ -32,11 +32,11 @@ def fit_parameters(
 
     report(Progress("check", 0.0))
     vector = space.vector(outcome.point)
-    moved = {}
+    moved: dict[str, float] = {}
     for place, dimension in enumerate(space.dimensions):
         if place not in outcome.idle:
             moved |= {layout.parameters[i].name: float(vector[i]) for i in dimension.indices}
-    fitted = Parameters({**start.values, **moved}, outcome.timestep)
+    fitted = Parameters({**start.values, **moved}, outcome.timestep, "fitted parameters")
     after = measure_gap(train, fitted, norm)
     improved = bool(moved) and _pooled_error(after) < _pooled_error(before)
     if not improved:

@@ -58,7 +58,9 @@ class Objective:
         self.budget.evaluations += len(points)
         values = len(points) * len(self.replayer.weights) * sum(len(s.rows) for s in self.segments)
         stride = math.ceil(values / MAX_RESPONSE_VALUES)
-        traces = self.replayer.traces(self.space.vectors(points), self.segments, self.timestep, stride)
+        traces = self.replayer.traces(
+            self.space.vectors(points), self.segments, self.timestep, stride
+        )
         measured = np.concatenate([self._measured(segment)[::stride] for segment in self.segments])
 
         def errors(candidate: int) -> Floats:
@@ -66,7 +68,8 @@ class Objective:
             traces[candidate].clear()
             return np.where(np.isnan(measured), 0, (simulated - measured) * self.replayer.weights)
 
-        base, changes = errors(0), {}
+        base = errors(0)
+        changes: dict[int, Floats] = {}
         for candidate, group in enumerate(groups, 1):
             changes |= dict.fromkeys(group, errors(candidate) - base)
         return Response(base, changes, {index: self._reach[index] for index in dimensions})

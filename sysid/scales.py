@@ -16,6 +16,7 @@ from gapmeter.simulators.kinematics import mass_and_gravity
 _SAMPLES_A_RUN = 2000
 _HEADROOM = 3.0
 _MASS_FACTOR = 5.0
+_GAIN_FACTOR = 4.0
 _DELAY_RANGE = (0.05, 0.5)
 
 
@@ -67,6 +68,8 @@ class Scales:
                 peak = float(self._peak_torque[joint])
                 stated = start if 0 < start < math.inf else peak
                 return 0.05 * min(peak, stated), 1.5 * max(peak, stated)
+            case "kp_scale" | "kd_scale":
+                return min(start, 1.0) / _GAIN_FACTOR, max(start, 1.0) * _GAIN_FACTOR
             case "mass" if start == 0:  # A payload on a bare frame.
                 return 0.0, float(self._masses.sum())
             case "mass":

@@ -6,6 +6,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
+from gapmeter.playback.options import check_positive
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment, cut
 from gapmeter.playback.timestep import choose_timestep
@@ -25,11 +27,17 @@ _SEARCH_SHARE = 0.3
 
 @dataclass(frozen=True)
 class Plan:
-    seed: int
-    search: bool
-    polish: bool
-    max_evaluations: int | None
-    max_seconds: float | None
+    seed: int = 0
+    search: bool = True
+    polish: bool = True
+    max_evaluations: int | None = None
+    max_seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        check_positive("--max-evaluations", self.max_evaluations)
+        check_positive("--max-seconds", self.max_seconds)
+        if not (self.search or self.polish):
+            raise InputError("--no-search --no-polish", "leaves nothing to do", "Drop one")
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +108,9 @@ def _probe_windows(replayer: Replayer, count: int, stretch: int = 1) -> list[Seg
     options = replayer.options
     length = min([length, *(limit for limit in (options.window, options.horizon) if limit)])
     # Nothing past the horizon is fitted on.
-    windows = replayer.segments if options.horizon else cut(replayer.runs, replayer.mechanism, length)
+    windows = (
+        replayer.segments if options.horizon else cut(replayer.runs, replayer.mechanism, length)
+    )
     if len(windows) <= count:
         return windows
     # Only windows that move say anything of inertia and damping, so travel weights the choice.

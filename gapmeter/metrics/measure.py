@@ -52,11 +52,13 @@ def measure_gap(
     names = replayer.mechanism.joint_names
     return Gap(
         **vars(pooled(scores, yardstick.unit, tolerance)),
+        model=replayer.robot.source,
         simulator=replayer.engine.name,
         timestep=timestep,
         horizon=horizon,
         norm=norm,
         channels=tuple(f"{names[index]}.position" for index in np.flatnonzero(yardstick.joints)),
+        options=_chosen(replayer, parameters),
         tolerance=tolerance,
         joints=_joint_gaps(replayer, runs),
         runs=runs,
@@ -67,6 +69,12 @@ def measure_gap(
         synthetic=any(run.synthetic for run in runs),
         notes=(*replayer.notes(), *step_notes),
     )
+
+
+def _chosen(replayer: Replayer, parameters: Parameters) -> dict[str, object]:
+    options = vars(replayer.options) | {"base": replayer.robot.base, "workers": None}
+    options["params"] = parameters.source if parameters.values else None
+    return {name: value for name, value in options.items() if value not in (None, ())}
 
 
 def _yardsticks(replayer: Replayer, norm: str) -> tuple[Yardstick, Yardstick | None]:

@@ -96,16 +96,19 @@ class Gap(Figures):
 
     Attributes:
         channels: The channels that the norm spans.
+        options: The choices that the user made for the replay, by name.
         sliders: The figures in metres, when hinges and sliders are both scored.
         synthetic: True if any run came from a simulator instead of hardware.
         notes: Every assumption made and every oddity found on the way.
     """
 
+    model: str
     simulator: str
     timestep: float
     horizon: float
     norm: str
     channels: tuple[str, ...] = field(repr=False)
+    options: dict[str, object] = field(repr=False)
     tolerance: float | None
     joints: dict[str, JointGap] = field(repr=False)
     runs: tuple[RunGap, ...] = field(repr=False)

@@ -40,7 +40,10 @@ def play(
     timestep: float,
 ) -> Iterator[Sampled]:
     """`segments` has one entry a lane. Neighbouring lanes of one segment share its commands."""
-    groups = [_Group(tracks[segment.run], segment, lanes, timestep) for segment, lanes in _runs_of(segments)]
+    groups = [
+        _Group(tracks[segment.run], segment, lanes, timestep)
+        for segment, lanes in _runs_of(segments)
+    ]
     position = np.array([segment.position for segment in segments])
     velocity = np.array([segment.velocity for segment in segments])
 

@@ -39,7 +39,9 @@ class Replayer:
         self.runs = [align(recording, robot, options) for recording in recordings]
         self.segments = cut(self.runs, self.mechanism, options.window, options.horizon)
         self.scored = np.any([run.scored for run in self.runs], axis=0)
-        self.weights = np.array([robot.weights.get(name, 1.0) for name in self.mechanism.joint_names])
+        self.weights = np.array(
+            [robot.weights.get(name, 1.0) for name in self.mechanism.joint_names]
+        )
         tracks = tuple(run.track for run in self.runs)
         self._bench = jobs.Bench(self.engine, self.mechanism, tracks, self.weights)
         self._simulator = self._bench.simulator  # Refuses now what the engine cannot simulate.
@@ -108,7 +110,9 @@ class Replayer:
         workers = min(self._executor.workers if pays else 1, len(lanes))
         work = np.array([steps[index] for _, index in lanes], dtype=float)
         owners = ((np.cumsum(work) - work / 2) * workers // work.sum()).astype(int)
-        shares = [[lanes[i] for i in np.flatnonzero(owners == owner)] for owner in np.unique(owners)]
+        shares = [
+            [lanes[i] for i in np.flatnonzero(owners == owner)] for owner in np.unique(owners)
+        ]
         job_list = [
             replace(
                 template,

@@ -39,7 +39,9 @@ def cut(
         time = run.track.time
         spans = _window_spans(time, window) if window else [(0, len(time) - 1)]
         if horizon is not None:
-            spans = [(first, min(last, _last_within(time, first, horizon))) for first, last in spans]
+            spans = [
+                (first, min(last, _last_within(time, first, horizon))) for first, last in spans
+            ]
         spans = [(first, last) for first, last in spans if last > first]
         if not spans:
             raise InputError(

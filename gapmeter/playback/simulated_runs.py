@@ -32,19 +32,18 @@ def named_channels(replayer: Replayer, run: AlignedRun) -> dict[str, Channel]:
 
 
 def _as_recording(replayer: Replayer, run: AlignedRun, trace: Trace, timestep: float) -> Recording:
-    sound = ~np.isnan(trace.position).any(axis=1)
+    sound = ~np.isnan(trace.position[:, 0])
     sound[0] = True
     stamps = run.stamps[sound]
     channels = {}
     for index, joint in enumerate(replayer.mechanism.joint_names):
-        start = float(run.track.time[0])
         for quantity in MEASURED:
             states = getattr(trace, quantity)[sound, index]
             channels[f"{joint}.{quantity}"] = Channel(stamps, np.nan_to_num(states))
         logged = run.channels[index]
         channels |= {f"{joint}.{field}": logged[field] for field in COMMANDED if field in logged}
         for gain in ("kp", "kd"):
-            used = run.track.command(gain).at(np.array([start]))[:, index]
+            used = run.track.command(gain).at(run.track.time[:1])[:, index]
             if "target" in logged and gain not in logged:
                 channels[f"{joint}.{gain}"] = Channel(stamps[:1], used)
     notes = []

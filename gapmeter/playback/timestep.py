@@ -67,7 +67,8 @@ def _smooth_step(replayer: Replayer, limit: StabilityLimit) -> float:
 def _limit(replayer: Replayer, vector: Floats) -> StabilityLimit:
     values = replayer.layout.unpack(vector[None])
     poses = np.concatenate([sample_poses(replayer, index) for index in range(len(replayer.runs))])
-    kp, kd = replayer.highest("kp"), replayer.highest("kd")
+    kp = replayer.highest("kp") * values.kp_scale[0]
+    kd = replayer.highest("kd") * values.kd_scale[0]
     return StabilityLimit(replayer.mechanism, poses, values.armature[0], values.mass[0], kp, kd)
 
 

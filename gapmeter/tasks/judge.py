@@ -58,7 +58,7 @@ def _breach(rule: Rule, names: list[str], kept: Flags, elapsed: Floats) -> str |
     """`kept` is (channels, rows): where each channel is within the rule's bounds."""
     if not len(elapsed):
         return f"ends before {rule.after:g} s, when the rule on {rule.channel} begins"
-    all_kept = kept.all(axis=0)
+    all_kept: Flags = np.logical_and.reduce(kept)
     if rule.kind == "held":
         if all_kept.any() and _longest_stay(all_kept, elapsed) >= rule.seconds - TIME_SLACK:
             return None

@@ -84,7 +84,9 @@ def _parse_rule(section: Section) -> Rule:
     if kind == "tracking":
         within = _not_negative(section, "within", None)
         is_channel = isinstance(section.entries.get("reference"), str)
-        reference = section.text("reference") if is_channel else section.optional_number("reference")
+        reference = (
+            section.text("reference") if is_channel else section.optional_number("reference")
+        )
         return Rule(where, kind, channel, -within, within, after=after, reference=reference)
     above, below = section.number("above", -math.inf), section.number("below", math.inf)
     if math.isinf(above) and math.isinf(below):

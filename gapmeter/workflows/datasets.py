@@ -4,14 +4,13 @@ import hashlib
 import os
 import tempfile
 import tomllib
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
 from urllib.parse import quote
 
 from gapmeter.errors import InputError, suggest
-from gapmeter.files import make_folder, replacing, write_text
+from gapmeter.files import check_writable, replacing, write_text
 from gapmeter.recordings.sources import read_run
 from gapmeter.recordings.store import write_recording
 from gapmeter.simulators.robot import read_robot
@@ -69,20 +68,15 @@ def find_dataset(name: str) -> Dataset:
     return datasets[name]
 
 
-def fetch_dataset(
-    dataset: Dataset, out: Path, on_file: Callable[[PinnedFile], None] = lambda _: None
-) -> None:
+def fetch_dataset(dataset: Dataset, out: Path) -> None:
     """Nothing reaches `out` until every file has arrived and passed its checksum."""
     robot_file = out / "robot.toml"
     if robot_file.is_file() and robot_file.read_text("utf-8", "replace") != dataset.robot:
         raise InputError(
             robot_file, "exists and differs from the data set's", "Move it, or choose another --out"
         )
-    sources = []
-    for file in dataset.files:
-        on_file(file)
-        sources.append(_obtain(file))
-    make_folder(out)
+    check_writable(out)
+    sources = [_obtain(file) for file in dataset.files]
     with tempfile.TemporaryDirectory(prefix="gapmeter-") as folder:
         staged = Path(folder)
         for file, source in zip(dataset.files, sources, strict=True):

@@ -1,0 +1,90 @@
+"""`gapmeter import` and `gapmeter datasets`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gapmeter.cli import options, terminal
+
+datasets = typer.Typer(help="Public logs of real robots, ready to use.", no_args_is_help=True)
+
+
+def import_runs(
+    runs: options.RunFiles,
+    out: options.Out,
+    robot: Annotated[
+        Path | None,
+        options.option("--robot", "ROBOT", "A robot.toml whose mapping reads the logs."),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Save logs as recordings, which load faster and need no mapping.
+
+    Example: gapmeter import run.csv --out runs
+    """
+    from gapmeter import api
+    from gapmeter.names import count
+
+    recordings = api.load_runs(runs, robot=robot)
+    saved = list(zip(recordings, api.import_runs(recordings, out), strict=True))
+    if as_json:
+        entries = [
+            {"name": run.name, "file": path, "channels": list(run.channels), "notes": run.notes}
+            for run, path in saved
+        ]
+        terminal.show_json({"runs": entries})
+        return
+    for run, path in saved:
+        terminal.say(f"Wrote {path}: {count(len(run.channels), 'channel')}")
+        terminal.show_notes(run.notes)
+
+
+@datasets.command("list")
+def list_datasets(as_json: options.Json = False) -> None:
+    """Show the data sets, with their credit and licence."""
+    from gapmeter.workflows.datasets import catalog
+
+    if as_json:
+        terminal.show_json({"datasets": [_facts(name) for name in catalog()]})
+        return
+    for name in catalog():
+        _describe(name)
+        terminal.say()
+
+
+@datasets.command("get")
+def get_dataset(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="As `datasets list` shows it.")],
+    out: options.Out,
+    as_json: options.Json = False,
+) -> None:
+    """Download a data set and write robot.toml, train/ and holdout/.
+
+    Example: gapmeter datasets get go2-chirps --out go2
+    """
+    from gapmeter import api
+
+    with terminal.progress_bar("download"):
+        robot = api.get_dataset(name, out)
+    if as_json:
+        terminal.show_json(_facts(name) | {"robot": robot})
+        return
+    _describe(name)
+    terminal.say(f"\nWrote {out}. Next:")
+    terminal.say("  " + shlex.join(["gapmeter", "gap", str(robot), str(out / "holdout")]))
+
+
+def _facts(name: str) -> dict[str, object]:
+    from gapmeter.workflows.datasets import find_dataset
+
+    dataset = find_dataset(name)
+    facts = {key: getattr(dataset, key) for key in ("name", "summary", "credit", "licence")}
+    return facts | {split: dataset.run_count(split) for split in ("train", "holdout")}
+
+
+def _describe(name: str) -> None:
+    facts = _facts(name)
+    terminal.say(f"{name}: {facts['train']} train and {facts['holdout']} holdout runs", "bold")
+    terminal.say(f"{facts['summary']}.\nCredit: {facts['credit']}.\nLicence: {facts['licence']}.")

@@ -1,0 +1,34 @@
+"""`gapmeter demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from gapmeter.cli import options, terminal
+
+
+def demo(
+    out: Annotated[
+        Path, options.option("--out", "DIR", "The folder to write to; by default gapmeter-demo.")
+    ] = Path("gapmeter-demo"),
+    as_json: options.Json = False,
+) -> None:
+    """Measure and fit a synthetic robot, offline, in under a minute."""
+    from gapmeter import api
+    from gapmeter.reports import sentences, tables
+    from gapmeter.workflows.demonstration import demonstrate
+
+    if not as_json:
+        terminal.say(
+            "Synthetic data: a Laikago in PyBullet, with hidden parameters, delay and noise, "
+            "stands in for hardware. The fit runs in MuJoCo and sees only the logs.\n"
+        )
+    with terminal.progress_bar("synthesise") as progress:
+        result = demonstrate(out, progress)
+        api.save_fit(result.fit, out, terminal.command_line())
+    if as_json:
+        terminal.show_json(result)
+        return
+    terminal.say(sentences.fit_verdict(result.fit), "bold")
+    grids = tables.parameter_grids(result.fit, result.hidden)
+    terminal.show_tables([tables.engine_table(result.engines), *grids])
+    terminal.say(f"Wrote {out / 'report.html'}, beside the runs and the fitted params.toml")

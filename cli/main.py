@@ -1,0 +1,44 @@
+"""The `gapmeter` command. Exit codes: 0 done, 2 bad input."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from gapmeter.cli import data_commands, demo_command, fit_command, gap_command, terminal
+from gapmeter.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command("demo")(demo_command.demo)
+app.command("gap")(gap_command.gap)
+app.command("fit")(fit_command.fit)
+app.command("import")(data_commands.import_runs)
+app.add_typer(data_commands.datasets, name="datasets")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"gapmeter {version('gapmeter')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    """Measure the gap between a robot and its simulator, and fit the simulator to close it."""
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Not every terminal has a Δ.
+    try:
+        app(prog_name="gapmeter")
+    except InputError as error:
+        terminal.complain(str(error))
+        sys.exit(2)

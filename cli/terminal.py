@@ -1,0 +1,112 @@
+"""Printing. Users' text is never read as markup, and never carries control characters."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from gapmeter.reports.tables import TextTable
+    from gapmeter.sysid.budget import OnProgress, Progress
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_STAGES = {
+    "download": "Fetching",
+    "replay": "Replaying",
+    "synthesise": "Making synthetic runs",
+    "measure": "Measuring the start",
+    "nudge": "Nudging each parameter",
+    "search": "Searching with Nevergrad",
+    "refine": "Refining with Nevergrad",
+    "polish": "Polishing by least squares",
+    "check": "Measuring the result",
+}
+
+
+def say(text: str = "", style: str = "") -> None:
+    console = Console()
+    console.print(_plain(text, style), soft_wrap=not console.is_terminal)
+
+
+def complain(text: str) -> None:
+    Console(stderr=True).print(Text.assemble(("error: ", "bold red"), _plain(text)), soft_wrap=True)
+
+
+def show_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        Console().print(Text.assemble(("note: ", "yellow"), _plain(note)), soft_wrap=True)
+
+
+def show_json(result: object) -> None:
+    from gapmeter.reports.as_json import to_json
+
+    print(to_json(result))
+
+
+def show_tables(tables: Iterable[TextTable]) -> None:
+    from rich import box
+    from rich.table import Table
+
+    console = Console()
+    if not console.is_terminal:
+        console.width = max(console.width, 200)
+    for source in tables:
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
+        for index, name in enumerate(source.header):
+            numeric = index in source.numeric
+            table.add_column(
+                _plain(name),
+                justify="right" if numeric else "left",
+                no_wrap=numeric,
+                overflow="fold",
+            )
+        for row in source.rows:
+            table.add_row(*map(_plain, row))
+        console.print()
+        if source.title:
+            console.print(_plain(source.title, "bold"))
+        console.print(table)
+    console.print()
+
+
+@contextmanager
+def progress_bar(first_stage: str) -> Iterator[OnProgress]:
+    """On standard error: a live bar on a terminal, and otherwise nothing."""
+    from rich import progress
+
+    console = Console(stderr=True)
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.TextColumn("{task.fields[best]}"),
+        progress.TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+        redirect_stdout=False,
+    )
+    # The bar pulses until a stage knows how far it is.
+    task = bar.add_task(_STAGES[first_stage], total=None, best="")
+
+    def update(state: Progress) -> None:
+        best = "" if state.rmse is None else f"RMSE {state.rmse:.3g}"
+        done = min(state.done, 0.99)  # A finished task would stop the clock.
+        bar.update(task, description=_STAGES[state.stage], total=1, completed=done, best=best)
+
+    with bar:
+        yield update
+
+
+def command_line() -> str:
+    return shlex.join(["gapmeter", *sys.argv[1:]])
+
+
+def _plain(text: str, style: str = "") -> Text:
+    return Text(_CONTROL.sub("?", text), style)

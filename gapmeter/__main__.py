@@ -1,0 +1,5 @@
+"""`python -m gapmeter`."""
+
+from gapmeter.cli.main import main
+
+main()

@@ -1,0 +1,223 @@
+"""The public verbs. Each raises InputError for bad input. See docs/python.md."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from gapmeter.errors import InputError
+from gapmeter.files import PathLike, check_suffix, check_writable
+from gapmeter.metrics.measure import check_norm, measure_gap
+from gapmeter.metrics.results import Gap
+from gapmeter.names import count
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.simulated_runs import simulate_runs
+from gapmeter.playback.timestep import choose_timestep
+from gapmeter.recordings import store
+from gapmeter.recordings.mapping import LogMapping
+from gapmeter.recordings.recording import Recording
+from gapmeter.recordings.sources import Runs, read_runs
+from gapmeter.simulators.parameter_file import read_parameters, write_parameters
+from gapmeter.simulators.parameters import Parameters
+from gapmeter.simulators.robot import Robot, read_robot
+from gapmeter.sysid.budget import OnProgress
+from gapmeter.sysid.choices import Choice, read_choices
+from gapmeter.sysid.fitting import fit_parameters
+from gapmeter.sysid.results import Fit
+from gapmeter.sysid.splits import keep_apart
+from gapmeter.sysid.stages import Plan
+from gapmeter.tasks.task import read_task
+from gapmeter.workflows.datasets import fetch_dataset, find_dataset
+from gapmeter.workflows.importing import save_recordings
+
+Globs = str | Iterable[str]
+
+
+def load_robot(robot: PathLike | Robot, *, base: str | None = None) -> Robot:
+    """Read a robot.toml, URDF or MJCF file. `base` overrides what the file says."""
+    return (robot if isinstance(robot, Robot) else read_robot(Path(robot))).with_base(base)
+
+
+def load_runs(runs: Runs, *, robot: PathLike | Robot | None = None) -> list[Recording]:
+    """Read recordings, logs or folders of them. Logs go through the robot's mapping, if given."""
+    return read_runs(runs, LogMapping() if robot is None else load_robot(robot).mapping)
+
+
+def save_run(recording: Recording, path: PathLike) -> None:
+    """Write a recording as HDF5, whole or not at all."""
+    store.write_recording(recording, check_suffix(Path(path), store.SUFFIXES))
+
+
+def import_runs(runs: Runs, out: PathLike, *, robot: PathLike | Robot | None = None) -> list[Path]:
+    """Save each run as a recording in the folder `out`, and return the files."""
+    return save_recordings(load_runs(runs, robot=robot), Path(out))
+
+
+def get_dataset(name: str, out: PathLike) -> Path:
+    """Fetch a public data set into `out`, beside `train/` and `holdout/`; return its robot.toml."""
+    fetch_dataset(find_dataset(name), Path(out))
+    return Path(out) / "robot.toml"
+
+
+def gap(
+    robot: PathLike | Robot,
+    runs: Runs,
+    *,
+    params: PathLike | Parameters | None = None,
+    horizon: float | None = None,
+    norm: str = "l2",
+    tolerance: float | None = None,
+    task: PathLike | None = None,
+    sim: str = "mujoco",
+    base: str | None = None,
+    window: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    joints: Globs = (),
+    kp: float | None = None,
+    kd: float | None = None,
+    timestep: float | None = None,
+    workers: int | None = None,
+) -> Gap:
+    """Replay the runs' commands open loop and measure how far the simulator strays.
+
+    Args:
+        params: Values that replace the model's own.
+        horizon: T in seconds, within each window if there are windows. None is the whole run.
+        norm: "l2", "linf", "l1" or "rms", over the joints' position errors.
+        tolerance: Also report the time until Δ(T) passes this.
+        task: A task file, by which each run and its replay are judged.
+        window: Restart from the measured state every so many seconds.
+        start: Seconds after each run's first stamp at which to begin. Likewise `end`.
+        joints: Globs that choose the joints to score. All are simulated.
+        kp: Stiffness for logs that hold none. Likewise `kd`.
+        timestep: Seconds a step. None chooses a stable one.
+        workers: Processes to use. None is one a core; the result is the same for any number.
+    """
+    check_norm(norm)
+    options = ReplayOptions(
+        sim, window, horizon, start, end, _globs(joints), kp, kd, timestep, workers
+    )
+    loaded, parameters = load_robot(robot, base=base), _parameters(params)
+    rules = None if task is None else read_task(Path(task))
+    with Replayer(loaded, load_runs(runs, robot=loaded), options) as replayer:
+        return measure_gap(replayer, parameters, norm, tolerance, rules)
+
+
+def replay(
+    robot: PathLike | Robot,
+    runs: Runs,
+    *,
+    params: PathLike | Parameters | None = None,
+    sim: str = "mujoco",
+    base: str | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    kp: float | None = None,
+    kd: float | None = None,
+    timestep: float | None = None,
+    workers: int | None = None,
+) -> list[Recording]:
+    """Each run replayed whole, as a recording marked simulated. Arguments are as for `gap`.
+
+    One that diverges ends there, and says so in its notes.
+    """
+    options = ReplayOptions(sim, None, None, start, end, (), kp, kd, timestep, workers)
+    loaded, parameters = load_robot(robot, base=base), _parameters(params)
+    with Replayer(loaded, load_runs(runs, robot=loaded), options) as replayer:
+        vector = replayer.layout.resolve(parameters)
+        step = choose_timestep(replayer, vector, parameters.timestep)[0]
+        return [recording for recording, _ in simulate_runs(replayer, vector, step)]
+
+
+def fit(
+    robot: PathLike | Robot,
+    runs: Runs,
+    *,
+    holdout: Runs | None = None,
+    out: PathLike | None = None,
+    free: Globs = (),
+    space: PathLike | None = None,
+    params: PathLike | Parameters | None = None,
+    seed: int = 0,
+    search: bool = True,
+    polish: bool = True,
+    max_evaluations: int | None = None,
+    max_seconds: float | None = None,
+    progress: OnProgress | None = None,
+    horizon: float | None = None,
+    norm: str = "l2",
+    sim: str = "mujoco",
+    base: str | None = None,
+    window: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    joints: Globs = (),
+    kp: float | None = None,
+    kd: float | None = None,
+    timestep: float | None = None,
+    workers: int | None = None,
+) -> Fit:
+    """Find the parameters that minimise the RMSE of joint positions on the runs.
+
+    Args:
+        holdout: Runs that are scored before and after, and never fitted on.
+        out: A folder for params.toml and report.html. None writes nothing.
+        free: Globs of the parameters to fit, in place of the default ones.
+        space: A file of parameters to fit, with bounds and ties, in place of the default ones.
+        params: Values to start from. Those not freed stay as given.
+        search: Whether Nevergrad searches. `polish` is whether least squares follows.
+        max_evaluations: The most candidates to replay. Likewise `max_seconds` of searching.
+        progress: Called with the stage, its share done and the best RMSE so far.
+
+    The other arguments are as for `gap`.
+    """
+    check_norm(norm)
+    if out is not None:
+        check_writable(Path(out))
+    plan = Plan(seed, search, polish, max_evaluations, max_seconds)
+    options = ReplayOptions(
+        sim, window, horizon, start, end, _globs(joints), kp, kd, timestep, workers
+    )
+    choices = [Choice(pattern) for pattern in _globs(free)]
+    choices += [] if space is None else read_choices(Path(space))
+    loaded, initial = load_robot(robot, base=base), _parameters(params)
+    held_out = load_runs(holdout, robot=loaded) if holdout else []
+    train_runs, split_notes = keep_apart(load_runs(runs, robot=loaded), held_out)
+    with ExitStack() as stack:
+        train = stack.enter_context(Replayer(loaded, train_runs, options))
+        unseen = stack.enter_context(Replayer(loaded, held_out, options)) if held_out else None
+        report = progress or (lambda _: None)
+        result = fit_parameters(train, unseen, initial, choices, plan, norm, report)
+    result = replace(result, notes=(*split_notes, *result.notes))
+    if out is not None:
+        save_fit(result, Path(out))
+    return result
+
+
+def write_report(result: Gap | Fit, path: PathLike, *, command: str | None = None) -> None:
+    """Write one self-contained HTML page. `command` is shown as the way to reproduce it."""
+    from gapmeter.reports.pages import write_page  # Matplotlib is slow to import.
+
+    if not isinstance(result, Gap | Fit):
+        raise InputError("write_report", f"got a {type(result).__name__}", "Pass a Gap or a Fit")
+    write_page(result, check_suffix(Path(path), (".html", ".htm")), command)
+
+
+def save_fit(result: Fit, out: Path, command: str | None = None) -> None:
+    after = result.train.after
+    runs = count(len(after.runs), "synthetic run" if after.synthetic else "run")
+    comment = f"Fitted by gapmeter in {after.simulator} on {runs}. Values are in SI units."
+    write_parameters(result.params, out / "params.toml", comment)
+    write_report(result, out / "report.html", command=command)
+
+
+def _globs(globs: Globs) -> tuple[str, ...]:
+    return (globs,) if isinstance(globs, str) else tuple(globs)
+
+
+def _parameters(params: PathLike | Parameters | None) -> Parameters:
+    if params is None:
+        return Parameters()
+    return params if isinstance(params, Parameters) else read_parameters(Path(params))

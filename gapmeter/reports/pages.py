@@ -1,0 +1,130 @@
+"""One self-contained HTML page for a gap or a fit."""
+
+import base64
+import math
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+import jinja2
+
+from gapmeter.files import write_text
+from gapmeter.metrics.results import Gap
+from gapmeter.reports import plots, sentences, tables
+from gapmeter.reports.tables import TextTable
+from gapmeter.sysid.results import Fit
+
+_MAX_TRACED_RUNS = 3
+
+
+@dataclass(frozen=True)
+class _Picture:
+    """A folded picture opens on a click."""
+
+    caption: str
+    png: bytes
+    folded: bool = False
+
+    @property
+    def uri(self) -> str:
+        return "data:image/png;base64," + base64.b64encode(self.png).decode()
+
+
+@dataclass(frozen=True)
+class _Part:
+    heading: str
+    text: str = ""
+    pictures: list[_Picture] = field(default_factory=list)
+    tables: list[TextTable] = field(default_factory=list)
+
+
+def write_page(result: Gap | Fit, path: Path, command: str | None) -> None:
+    if isinstance(result, Gap):
+        gap, title, verdict = result, "Gap report", sentences.gap_verdict(result)
+        summary = tables.success_tables(gap.success)[:1] if gap.success else []
+        parts = _gap_parts({"simulated": gap}, "")
+        if gap.success:
+            parts.append(_Part("Task", tables=tables.success_tables(gap.success)[1:]))
+    else:
+        split = result.holdout or result.train
+        gap, title, verdict = split.after, "Fit report", sentences.fit_verdict(result)
+        summary = [tables.fit_table(result)]
+        runs = "holdout" if result.holdout else "train"
+        parts = _gap_parts({"before": split.before, "after": gap}, f" ({runs} runs)")
+        parts.append(_Part("Parameters", _PARAMETER_TEXT, tables=[tables.parameter_table(result)]))
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("gapmeter.reports", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    page = environment.get_template("page.html").render(
+        title=title,
+        verdict=verdict,
+        synthetic=gap.synthetic or (isinstance(result, Fit) and result.train.after.synthetic),
+        facts=sentences.gap_facts(gap),
+        summary=summary,
+        parts=parts,
+        notes=result.notes,
+        command=command,
+        settings=_settings(result, gap),
+    )
+    write_text(path, page)
+
+
+_DELTA_TEXT = (
+    "The recorded commands drive the simulator open loop from a measured state. Δ(T) is the "
+    "largest distance between the measured and simulated joint positions up to time T."
+)
+_PARAMETER_TEXT = (
+    "These values replay the runs well, which does not make each of them the true one: "
+    "several can stand in for one another. One on a bound was not placed by the data."
+)
+
+
+def _gap_parts(series: plots.Series, which: str) -> list[_Part]:
+    gap = list(series.values())[-1]
+    curve = _Picture("Δ(T) against the horizon T", plots.delta_plot(series))
+    joints = _Picture("RMSE by joint", plots.joint_plot(series))
+    joint_tables = [tables.joint_table(gap)] if len(series) == 1 else []
+    return [
+        _Part(f"Δ(T){which}", _DELTA_TEXT, [curve], [tables.run_table(gap)]),
+        _Part(f"Real against simulated{which}", pictures=_traces(series)),
+        _Part(f"Error by joint{which}", pictures=[joints], tables=joint_tables),
+    ]
+
+
+def _traces(series: plots.Series) -> list[_Picture]:
+    """The worst run close up, then the worst few whole."""
+    gap = list(series.values())[-1]
+    units = {name: joint.unit for name, joint in gap.joints.items()}
+    deltas = [math.inf if run.delta is None else run.delta for run in gap.runs]
+    pictures: list[_Picture] = []
+    for index in sorted(range(len(deltas)), key=lambda i: -deltas[i])[:_MAX_TRACED_RUNS]:
+        runs = {label: item.runs[index] for label, item in series.items()}
+        name = gap.runs[index].name
+        if not pictures and plots.has_close_up(gap.runs[index]):
+            close_up = plots.trace_plot(runs, units, close_up=True)
+            pictures.append(_Picture(f"{name}, around the worst error", close_up))
+        whole = plots.trace_plot(runs, units, close_up=False)
+        pictures.append(_Picture(f"{name}, all that was scored", whole, folded=bool(pictures)))
+    return pictures
+
+
+def _settings(result: Gap | Fit, gap: Gap) -> TextTable:
+    packages = ["gapmeter", "numpy", *({"mujoco", "pybullet"} & {gap.simulator})]
+    rows: list[tuple[str, ...]] = [
+        ("model", gap.model),
+        ("simulator", f"{gap.simulator}, {1e3 * gap.timestep:.3g} ms a step"),
+        ("norm and horizon", f"{gap.norm}, {sentences.seconds(gap.horizon)}"),
+    ]
+    options = (result.train.before if isinstance(result, Fit) else gap).options
+    rows.append(("options", ", ".join(f"{name}={value!r}" for name, value in options.items())))
+    rows.append(("scored on", ", ".join(run.name for run in gap.runs)))
+    if isinstance(result, Fit):
+        packages.append("nevergrad")
+        rows.append(("fitted on", ", ".join(run.name for run in result.train.after.runs)))
+        effort = f"{result.evaluations} evaluations in {result.seconds:.0f} s"
+        rows.append(("search", f"seed {result.seed}, {effort}"))
+    rows.append(("versions", ", ".join(f"{name} {version(name)}" for name in packages)))
+    return TextTable("", ("setting", "value"), rows)

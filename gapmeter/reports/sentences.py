@@ -1,0 +1,108 @@
+"""The verdict and the facts behind it, in words that the terminal and the page share."""
+
+import math
+
+from gapmeter.metrics.results import Figures, Gap
+from gapmeter.names import count
+from gapmeter.sysid.results import Fit
+from gapmeter.tasks.success import Rate
+
+NORM_NAMES = {"l2": "L2", "linf": "L∞", "l1": "L1", "rms": "RMS"}
+_ENGINE_NAMES = {"mujoco": "MuJoCo", "pybullet": "PyBullet"}
+
+
+def engine_name(name: str) -> str:
+    return _ENGINE_NAMES.get(name, name)
+
+
+def number(value: float | None, unit: str = "") -> str:
+    """Three significant digits, or a dash for a figure that does not exist."""
+    if value is None:
+        return "–"
+    if math.isinf(value):
+        return "none"
+    text = f"{value:.0f}" if 100 <= abs(value) < 1e6 else f"{value:#.3g}" if value else "0"
+    return f"{text} {unit}".rstrip()
+
+
+def seconds(value: float) -> str:
+    return f"{round(value, 3) or value:.6g} s"
+
+
+def rate(share: Rate) -> str:
+    return f"{share.count} of {share.runs}, {share.rate:.0%} ({share.low:.0%} to {share.high:.0%})"
+
+
+def gap_verdict(gap: Gap) -> str:
+    engine, runs = engine_name(gap.simulator), _runs(gap, "run")
+    if gap.diverged_at is not None:
+        failed = next(run.name for run in gap.runs if run.diverged_at == gap.diverged_at)
+        return f"{engine} diverged at {seconds(gap.diverged_at)} in {failed}, so Δ does not exist."
+    within = f"windows of {gap.horizon:.3g} s" if gap.windows else f"{gap.horizon:.4g} s"
+    return (
+        f"Over {within}, {engine} strays from {runs} by up to Δ = {number(gap.delta, gap.unit)} "
+        f"({_norm(gap)}), with an RMSE of {number(gap.rmse, gap.unit)}."
+    )
+
+
+def gap_facts(gap: Gap) -> list[str]:
+    facts = []
+    if gap.worst:
+        worst = gap.worst
+        stale = " That row repeats the one before, so the log may be stale there." * worst.stale
+        facts.append(
+            f"The worst error is in {worst.joint}, at {seconds(worst.time)} of {worst.run}.{stale} "
+            f"99% of rows are within {number(gap.p99, gap.unit)}."
+        )
+    if gap.tolerance is not None:
+        when = gap.time_to_tolerance
+        passed = "never passes" if when is None else "passes"
+        after = "" if when is None else f" after {seconds(when)}"
+        facts.append(f"Δ(T) {passed} the tolerance of {gap.tolerance:g} {gap.unit}{after}.")
+    if windows := gap.windows:
+        diverged = f" {windows.diverged} diverged." if windows.diverged else ""
+        facts.append(
+            f"Over {count(windows.count, 'window')}, Δ has a median of "
+            f"{number(windows.median, gap.unit)} and a 90th percentile of "
+            f"{number(windows.p90, gap.unit)}.{diverged}"
+        )
+    if gap.sliders:
+        facts.append(f"The sliding joints, kept apart: {_delta_and_rmse(gap.sliders)}.")
+    facts.append(f"The time step is {1e3 * gap.timestep:.3g} ms.")
+    return facts
+
+
+def fit_verdict(fit: Fit) -> str:
+    split = fit.holdout or fit.train
+    before, after = split.before, split.after
+    engine = engine_name(after.simulator)
+    if not fit.improved:
+        return f"The fit found nothing better than its start in {engine}: {_delta_and_rmse(after)}."
+    runs = _runs(after, "run")
+    seen = f"{runs} that it never saw" if fit.holdout else f"the {runs} that it was fitted on"
+    if after.rmse is None:
+        return f"The fitted model diverges in {engine} on {seen}."
+    if before.rmse is None:
+        return f"On {seen}, the fit stops {engine} diverging and leaves {_delta_and_rmse(after)}."
+    moves = "cuts" if after.rmse < before.rmse else "raises"
+    return (
+        f"On {seen}, the fit {moves} {engine}'s RMSE from {number(before.rmse)} to "
+        f"{number(after.rmse, after.unit)}, and Δ({after.horizon:.4g} s, {NORM_NAMES[after.norm]}) "
+        f"goes from {number(before.delta)} to {number(after.delta, after.unit)}."
+    )
+
+
+def _runs(gap: Gap, noun: str) -> str:
+    synthetic = sum(run.synthetic for run in gap.runs)
+    if synthetic == len(gap.runs):
+        return count(synthetic, f"synthetic {noun}")
+    return count(len(gap.runs), noun) + (f" ({synthetic} synthetic)" if synthetic else "")
+
+
+def _norm(gap: Gap) -> str:
+    return f"{NORM_NAMES[gap.norm]} over {count(len(gap.channels), 'joint position')}"
+
+
+def _delta_and_rmse(figures: Figures) -> str:
+    unit = figures.unit
+    return f"Δ = {number(figures.delta, unit)}, RMSE {number(figures.rmse, unit)}"
