@@ -25,7 +25,7 @@ lint: $(READY)
 	cp -r gapmeter build/tree/
 	cp -r cli recordings simulators sysid build/tree/gapmeter/
 	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy gapmeter
-	cd build/tree && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/tree && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache --no-logo
 
 format: $(READY)
 	$(BIN)/ruff format .

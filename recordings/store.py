@@ -30,7 +30,13 @@ def write_recording(recording: Recording, path: Path) -> None:
             file.attrs["outcome"] = recording.outcome
         notes = [_storable(note) for note in recording.notes]
         file.attrs.create("notes", notes, dtype=h5py.string_dtype())
-        file.create_group("conditions").attrs.update(recording.conditions)
+        conditions = file.create_group("conditions").attrs
+        for name, value in recording.conditions.items():
+            if not (name and isinstance(value, Condition | np.number | np.bool)):
+                raise InputError(
+                    path, f"condition {name!r} cannot be stored", "Use a number, a flag or text"
+                )
+            conditions[name] = _storable(value) if isinstance(value, str) else value
         _write_channels(file, recording)
 
 

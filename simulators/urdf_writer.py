@@ -5,7 +5,7 @@ joint i are called `i`, and a joint's zero is the mechanism's reference.
 """
 
 from collections.abc import Iterable
-from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def mechanism_urdf(mechanism: Mechanism, masses: Floats) -> str:
         if kind != "continuous":  # A lower limit above the upper one stands for none.
             limits = {"lower": _text([low]), "upper": _text([high])}
             SubElement(element, "limit", limits, effort="0", velocity="0")
-    return tostring(robot, encoding="unicode")
+    return _as_text(robot)
 
 
 def rotors_urdf(inertias: Iterable[float]) -> str:
@@ -40,7 +40,7 @@ def rotors_urdf(inertias: Iterable[float]) -> str:
     for index, inertia in enumerate(inertias):
         _add_link(robot, str(index), Inertial(1.0, _ORIGIN, inertia * np.eye(3)), _ORIGIN)
         _add_joint(robot, index, -1, "continuous", _ORIGIN, np.array([0.0, 0.0, 1.0]))
-    return tostring(robot, encoding="unicode")
+    return _as_text(robot)
 
 
 def _new_robot() -> Element:
@@ -67,6 +67,11 @@ def _add_joint(
     SubElement(joint, "origin", xyz=_text(origin), rpy="0 0 0")
     SubElement(joint, "axis", xyz=_text(axis))
     return joint
+
+
+def _as_text(robot: Element) -> str:
+    indent(robot)  # PyBullet breaks a long line in two, even in the middle of a number.
+    return tostring(robot, encoding="unicode")
 
 
 def _text(numbers: Iterable[float]) -> str:

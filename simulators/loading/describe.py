@@ -16,13 +16,16 @@ def describe_links(model: mujoco.MjModel, data: mujoco.MjData) -> tuple[Link, ..
     for body in range(1, model.nbody):
         axes = data.ximat[body].reshape(3, 3)
         inertia = axes @ np.diag(model.body_inertia[body]) @ axes.T
+        mass = float(model.body_mass[body])
+        # MuJoCo leaves a massless body's centre anywhere. A payload belongs at its origin.
+        center = data.xipos[body] if mass else data.xpos[body]
         links.append(
             Link(
                 name=model.body(body).name,
                 parent=int(model.body_parentid[body]) - 1,
                 position=data.xpos[body].copy(),
                 rotation=data.xmat[body].reshape(3, 3).copy(),
-                inertial=Inertial(float(model.body_mass[body]), data.xipos[body].copy(), inertia),
+                inertial=Inertial(mass, center.copy(), inertia),
             )
         )
     return tuple(links)

@@ -1,5 +1,6 @@
 """Prepares an MJCF so that it loads without the files that only affect its looks."""
 
+import re
 from pathlib import Path
 
 import mujoco
@@ -69,14 +70,15 @@ def _moves(body: mujoco.MjsBody) -> bool:
 
 
 def _needed_mesh(mesh: mujoco.MjsMesh, link: str, path: Path) -> Path:
-    is_uri = "://" in mesh.file
-    folder = path.parent if is_uri else path.parent / mesh.compiler.meshdir
-    found = find_mesh(mesh.file, folder)
+    # MuJoCo's parser folds the two slashes of a URI into one.
+    reference = re.sub(r"^(package|model):/+", r"\1://", mesh.file)
+    folder = path.parent if "://" in reference else path.parent / mesh.compiler.meshdir
+    found = find_mesh(reference, folder)
     if found is None:
         raise InputError(
             f"{path}, link {link}",
-            f"takes its mass from mesh {mesh.file}, which was not found "
-            f"({describe_search(mesh.file, folder)})",
+            f"takes its mass from mesh {reference}, which was not found "
+            f"({describe_search(reference, folder)})",
             "Put the mesh there, or give the body an <inertial>",
         )
     return found.resolve()

@@ -1,0 +1,63 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from gapmeter.simulators.registry import engine_names
+
+import rigs
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=engine_names())
+def sim(request):
+    """Every installed engine, so that a plug-in is held to the same tests."""
+    return request.param
+
+
+@pytest.fixture
+def pendulum(tmp_path):
+    return rigs.write(tmp_path, "p.urdf", rigs.pendulum())
+
+
+@pytest.fixture
+def two_links(tmp_path):
+    return rigs.write(tmp_path, "two.urdf", rigs.two_links())
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real logs. Once it is named, a missing file fails instead of skipping."""
+    folder = os.environ.get("GAPMETER_DATA")
+    if not folder:
+        pytest.skip("needs the real Go2 logs: set GAPMETER_DATA")
+    return Path(folder)
+
+
+@pytest.fixture
+def command(tmp_path):
+    def run(*arguments, **environment):
+        return subprocess.run(
+            [sys.executable, "-m", "gapmeter", *map(str, arguments)],
+            cwd=tmp_path,
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+
+    return run
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("GAPMETER_DATA"):
+        report.outcome = "failed"
+        report.longrepr = "no test may be skipped while GAPMETER_DATA is set"
+    return report

@@ -1,0 +1,143 @@
+import json
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import pytest
+
+import gapmeter
+
+import rigs
+
+
+@pytest.fixture
+def run(tmp_path):
+    return rigs.write_csv(tmp_path, "run.csv", rigs.plain_log(rigs.pendulum(), damping=0.2))
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = [], [], ""
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_gap_json_is_the_only_output_and_has_the_fixed_keys(command, pendulum, run, sim):
+    done = command("gap", pendulum, run, "--sim", sim, "--horizon", 1, "--norm", "linf", "--json")
+    gap = json.loads(done.stdout)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert (gap["simulator"], gap["horizon"], gap["norm"]) == (sim, 1, "linf")
+    assert gap["delta"] > gap["rmse"] > gap["mae"] > 0
+    assert gap["joints"]["j1"]["rmse"] == pytest.approx(gap["rmse"])
+    assert [(item["name"], item["delta"]) for item in gap["runs"]] == [("run", gap["delta"])]
+
+
+def test_divergence_gives_nulls_a_report_and_no_stray_files(command, tmp_path, pendulum):
+    rigs.write_csv(tmp_path, "run.csv", rigs.constant_log(6, position=0.3, target=0, kp=50, kd=20))
+    arguments = ("gap", pendulum, "run.csv", "--timestep", 0.01)
+    gap = json.loads(command(*arguments, "--json", "--report", "r.html").stdout)
+    assert gap["delta"] is None
+    assert f"diverged at {gap['diverged_at']:g} s" in command(*arguments).stdout
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["p.urdf", "r.html", "run.csv"]
+
+
+def test_fit_writes_parameters_and_a_report(command, tmp_path, pendulum, run):
+    rigs.write_csv(tmp_path, "other.csv", rigs.plain_log(rigs.pendulum(), damping=0.2, top=2))
+    arguments = (
+        "--holdout",
+        "other.csv",
+        "--free",
+        "joint.*.damping",
+        "--no-search",
+        "--out",
+        "out",
+    )
+    fit = json.loads(command("fit", pendulum, run, *arguments, "--json").stdout)
+    assert fit["parameters"]["joint.j1.damping"]["value"] == pytest.approx(0.2, rel=1e-3)
+    for split in ("train", "holdout"):
+        assert fit[split]["after"]["rmse"] < 1e-3 * fit[split]["before"]["rmse"]
+    page = Page(tmp_path / "out/report.html")
+    for said in ("never saw", "joint.j1.damping", "--free 'joint.*.damping'"):
+        assert said in page.text
+    assert page.tags.count("img") >= 3
+    assert all(link.startswith(("data:", "#")) for link in page.links)
+    assert "Δ =" in command("gap", pendulum, run, "--params", "out/params.toml").stdout
+
+
+def test_names_stay_text_on_the_page_and_in_the_terminal(command, tmp_path):
+    joint, name = "$\\frac$[red]", "<b>x</b>[/bold]"
+    robot = rigs.write(tmp_path, "p.urdf", rigs.pendulum().replace("j1", joint))
+    columns = {
+        key.replace("j1", joint): value for key, value in rigs.plain_log(rigs.pendulum()).items()
+    }
+    gapmeter.save_run(rigs.recording(columns, name), tmp_path / "run.h5")
+    task = rigs.write(tmp_path, "task.toml", 'name = "<script>"\nmin_duration = 1')
+    printed = command("gap", robot, "run.h5", "--task", task, "--report", "r.html").stdout
+    page = Page(tmp_path / "r.html")
+    assert not {"b", "script"} & set(page.tags)
+    for text in (page.text, printed):
+        assert name in text and joint in text and "1 of 1, 100%" in text and "synthetic" in text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("gap p.urdf gone.csv", "gone.csv: no such file"),
+        ("gap gone.urdf run.csv", "gone.urdf: no such file"),
+        ("gap run.csv p.urdf", "run.csv: not valid XML"),
+        ("gap p.urdf run.csv --report run.csv", "does not end in .html"),
+        ("fit p.urdf run.csv --out run.csv/out", "cannot be written"),
+        ("fit p.urdf run.csv --out out --free nothing", "matches no parameter"),
+        ("datasets get go2-chirp --out out", "Did you mean 'go2-chirps'"),
+    ],
+)
+def test_bad_input_is_one_line_and_exit_code_2(
+    command, tmp_path, pendulum, run, arguments, message
+):
+    done = command(*arguments.split(), "--json")
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert message in done.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_import_and_datasets_list(command, tmp_path, pendulum, run):
+    assert command("import", run, "--out", "runs").returncode == 0
+    assert gapmeter.gap(pendulum, tmp_path / "runs").delta == gapmeter.gap(pendulum, run).delta
+    assert "BSD-3-Clause" in command("datasets", "list").stdout
+
+
+def test_demo_finds_the_hidden_values(command, tmp_path):
+    demo = json.loads(command("demo", "--out", "demo", "--json").stdout)
+    for name, hidden in demo["hidden"].items():
+        found = demo["fit"]["parameters"][name]["value"]
+        assert found == pytest.approx(hidden, rel=0.08, abs=0.01 * name.endswith("bias"))
+    for engine in ("mujoco", "pybullet"):
+        gaps = demo["engines"][engine]
+        assert gaps["after"]["rmse"] < 0.0015 < 0.05 < gaps["before"]["rmse"]
+    assert "synthetic data" in Page(tmp_path / "demo/report.html").text
+
+
+def test_the_command_starts_without_heavy_imports():
+    script = "import sys, gapmeter.cli.main; print({'numpy', 'mujoco', 'h5py'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_a_script_needs_no_main_guard_for_workers(tmp_path, pendulum, run):
+    script = f"""
+import gapmeter, gapmeter.playback.replayer as replayer
+replayer.WORKERS_PAY_AFTER_SECONDS = 0
+print(gapmeter.gap({str(pendulum)!r}, {str(run)!r}, window=0.5, workers=2).windows.count)
+"""
+    path = rigs.write(tmp_path, "script.py", script)
+    assert subprocess.check_output([sys.executable, path], text=True) == "4\n"
+
+
+def test_every_public_name_loads():
+    assert all(callable(getattr(gapmeter, name)) for name in gapmeter.__all__)

@@ -1,0 +1,172 @@
+"""Known parameters, hidden in logs that plain MuJoCo made, must be found again."""
+
+import numpy as np
+import pytest
+
+import gapmeter
+from gapmeter import InputError, Parameters
+from gapmeter.playback import replayer
+from gapmeter.sysid import objective
+
+import rigs
+
+
+def log(name="train", model=None, seconds=1.5, **truth):
+    return rigs.recording(rigs.plain_log(model or rigs.pendulum(), seconds=seconds, **truth), name)
+
+
+def values(fit):
+    return {name: parameter.value for name, parameter in fit.parameters.items()}
+
+
+def space(folder, *entries):
+    return rigs.write(folder, "space.toml", f"free = [{', '.join(entries)}]")
+
+
+def test_default_space_recovers_everything_and_holds_on_an_unseen_run(tmp_path, two_links):
+    truth = {
+        "model": rigs.two_links(),
+        "armature": [0.03, 0.008],
+        "damping": [0.2, 0.05],
+        "frictionloss": [0.15, 0.08],
+        "bias": np.array([0.1, -0.05]),
+        "delay": 0.014,
+    }
+    unseen = log("unseen", top=2.5, kp=15, **truth)
+    fit = gapmeter.fit(two_links, log(seconds=3, **truth), holdout=unseen, out=tmp_path / "out")
+    expected = [0.03, 0.008, 0.2, 0.05, 0.15, 0.08, 0.1, -0.05, 0.014, 0.014]
+    assert list(values(fit).values()) == pytest.approx(expected, rel=0.01)
+    assert fit.holdout.before.rmse > 0.02 > 1e-4 > fit.holdout.after.rmse
+    again = gapmeter.gap(two_links, unseen, params=tmp_path / "out/params.toml")
+    assert again.rmse == fit.holdout.after.rmse
+
+
+def test_a_delay_between_steps_is_found_within_a_step(pendulum, sim):
+    run = log(delay=0.023, all_commands=True)
+    fit = gapmeter.fit(pendulum, run, free="actuator.*.delay", sim=sim, timestep=0.002)
+    assert values(fit)["actuator.j1.delay"] == pytest.approx(0.023, abs=0.002)
+    assert values(fit)["actuator.j1.delay"] / 0.002 % 1 > 1e-3
+
+
+def test_a_wrong_kd_is_told_from_damping_only_when_kd_differs_between_runs(pendulum):
+    runs = []
+    for stated in (0.3, 1.0):
+        columns = rigs.plain_log(rigs.pendulum(), seconds=1, kd=stated / 2, damping=0.1)
+        columns["j1.kd"][:] = stated
+        runs.append(rigs.recording(columns, f"kd {stated}"))
+    found = values(gapmeter.fit(pendulum, runs, search=False))
+    assert found["actuator.j1.kd_scale"] == pytest.approx(0.5, rel=0.01)
+    assert found["joint.j1.damping"] == pytest.approx(0.1, rel=0.01)
+    assert "actuator.j1.kd_scale" not in values(gapmeter.fit(pendulum, runs[0], max_evaluations=1))
+
+
+def test_truth_beyond_a_bound_is_flagged(tmp_path, pendulum):
+    bounded = space(tmp_path, "{name='joint.j1.damping', low=0, high=0.1}")
+    fit = gapmeter.fit(pendulum, log(damping=0.5), space=bounded)
+    damping = fit.parameters["joint.j1.damping"]
+    assert (damping.value, damping.on_bound) == (pytest.approx(0.1), "high")
+    assert any("on a bound" in note and "joint.j1.damping" in note for note in fit.notes)
+
+
+@pytest.mark.parametrize("stage", ["search", "polish"])
+def test_a_start_on_a_bound_does_not_stick(tmp_path, pendulum, stage):
+    tiny = space(tmp_path, "{name='joint.j1.damping', low=0, high=2, start=1e-8}")
+    fit = gapmeter.fit(pendulum, log(damping=0.5, seconds=0.5), space=tiny, **{stage: False})
+    assert values(fit)["joint.j1.damping"] == pytest.approx(0.5, rel=0.01)
+    assert fit.parameters["joint.j1.damping"].on_bound is None
+
+
+def test_parameters_with_no_effect_are_named_and_left_alone(pendulum):
+    free = ["contact.friction", "link.base.mass", "joint.j1.damping"]
+    fit = gapmeter.fit(pendulum, log(damping=0.2), free=free, search=False)
+    assert [parameter.no_effect for parameter in fit.parameters.values()] == [True, True, False]
+    assert list(fit.params.values) == ["joint.j1.damping"]
+    assert any("no effect" in note and "contact.friction" in note for note in fit.notes)
+    assert not gapmeter.fit(pendulum, log(damping=0.2), free="contact.friction").improved
+
+
+def test_nevergrad_alone_copes_with_unlike_scales_on_noise_free_data(tmp_path, pendulum):
+    run = log(model=rigs.pendulum(rigs.inertial(4.24)), armature=0.003, seconds=0.8)
+    wide = space(
+        tmp_path,
+        "{name='joint.j1.armature', low=1e-5, high=1e-2}",
+        "{name='link.arm.mass', low=1, high=10}",
+    )
+    fit = gapmeter.fit(pendulum, run, space=wide, polish=False, max_evaluations=800)
+    assert list(values(fit).values()) == pytest.approx([0.003, 4.24], rel=0.02)
+    assert fit.evaluations <= 800
+
+
+def test_never_returns_worse_than_the_start(tmp_path, pendulum):
+    elsewhere = space(tmp_path, "{name='joint.j1.damping', low=1, high=2}")
+    start = Parameters({"joint.j1.damping": 0.1})
+    fit = gapmeter.fit(pendulum, log(damping=0.11), space=elsewhere, params=start, search=False)
+    assert not fit.improved
+    assert fit.params.values == start.values == values(fit)
+    assert fit.train.after.rmse == fit.train.before.rmse
+
+
+def test_seeded_whatever_the_workers_and_blind_to_the_holdout(two_links, monkeypatch):
+    monkeypatch.setattr(replayer, "WORKERS_PAY_AFTER_SECONDS", 0)
+    run = log(model=rigs.two_links(), damping=0.2, seconds=0.6)
+
+    def found(**options):
+        return values(gapmeter.fit(two_links, run, max_evaluations=100, **options))
+
+    first = found(seed=1, workers=1)
+    assert first == found(seed=1, workers=2, holdout=log("other", rigs.two_links(), damping=2))
+    assert first != found(seed=2, workers=1)
+
+
+def test_a_holdout_run_is_never_fitted_on_under_any_name(pendulum):
+    runs = [log("a", damping=0.1), log("b", damping=0.3)]
+    fit = gapmeter.fit(
+        pendulum, runs, holdout=log("copy", damping=0.3), free="*.damping", search=False
+    )
+    assert [run.name for run in fit.train.after.runs] == ["a"]
+    assert values(fit)["joint.j1.damping"] == pytest.approx(0.1, rel=1e-3)
+    with pytest.raises(InputError, match="--holdout"):
+        gapmeter.fit(pendulum, runs[0], holdout=runs[0])
+
+
+def test_limbs_share_replays_and_thinned_rows_still_converge(tmp_path, monkeypatch):
+    monkeypatch.setattr(objective, "MAX_RESPONSE_VALUES", 500)
+    other = f'<link name="other">{rigs.inertial()}</link>' + rigs.joint("j2", "base", "other")
+    model = rigs.pendulum(more=other)
+    run = log(model=model, damping=[0.1, 0.4], armature=[0.02, 0.005])
+    robot = rigs.write(tmp_path, "pair.urdf", model)
+    fit = gapmeter.fit(robot, run, free=["*.damping", "*.armature"], search=False)
+    assert list(values(fit).values()) == pytest.approx([0.1, 0.4, 0.02, 0.005], rel=1e-3)
+
+
+def test_a_start_that_diverges_is_fitted_out_of(pendulum):
+    run = log(kp=50, kd=20, armature=0.3, step=0.01)
+    fit = gapmeter.fit(pendulum, run, free="joint.j1.armature", timestep=0.01)
+    assert fit.train.before.diverged_at is not None
+    assert values(fit)["joint.j1.armature"] == pytest.approx(0.3, rel=1e-3)
+
+
+def test_a_time_budget_ends_the_search_and_progress_is_reported(pendulum):
+    seen = []
+    fit = gapmeter.fit(pendulum, log(damping=0.2), max_seconds=1e-6, progress=seen.append)
+    assert fit.evaluations == 0
+    assert "the budget ran out" in " ".join(fit.notes)
+    assert [seen[0].stage, seen[-1].stage] == ["measure", "check"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"free": "joint.*.dampin"}, r"Did you mean 'joint\.\*\.damping'"),
+        ({"search": False, "polish": False}, "nothing to do"),
+        ({"max_evaluations": 0}, "--max-evaluations"),
+        ({"space": "{name='*.damping', low=2, high=1}"}, "free 1: .*`low` below"),
+        ({"space": "{name='*.damping', low=-1}"}, "outside"),
+        ({"space": "{name='*.damping', hihg=1}"}, "Did you mean 'high'"),
+    ],
+)
+def test_bad_requests_are_refused(tmp_path, pendulum, options, message):
+    if "space" in options:
+        options = {"space": space(tmp_path, options["space"])}
+    with pytest.raises(InputError, match=message):
+        gapmeter.fit(pendulum, log(), **options)
