@@ -163,7 +163,8 @@ def random_tree(seed):
         )
         children = "".join(body(depth + 1) for _ in range(random.integers(1, 3) * (depth < 2)))
         return (
-            f'<body name="b{next(count)}" pos="{numbers(3, -0.15, 0.15)}" quat="{numbers(4, -1, 1)}">'
+            f'<body name="b{next(count)}" pos="{numbers(3, -0.15, 0.15)}" '
+            f'quat="{numbers(4, -1, 1)}">'
             f'<inertial pos="{numbers(3, -0.05, 0.05)}" quat="{numbers(4, -1, 1)}" '
             f'mass="{numbers(1, 0.05, 0.2)}" diaginertia="{numbers(3, 0.002, 0.004)}"/>'
             f"{joints}{children}</body>"
