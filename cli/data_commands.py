@@ -81,7 +81,7 @@ def _facts(name: str) -> dict[str, object]:
 
     dataset = find_dataset(name)
     facts = {key: getattr(dataset, key) for key in ("name", "summary", "credit", "licence")}
-    return facts | {split: dataset.run_count(split) for split in ("train", "holdout")}
+    return facts | {split: len(dataset.runs(split)) for split in ("train", "holdout")}
 
 
 def _describe(name: str) -> None:

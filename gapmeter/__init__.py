@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gapmeter.errors import InputError
     from gapmeter.metrics.results import Gap
     from gapmeter.recordings.recording import Channel, Recording
+    from gapmeter.simulators.actuators.motors import MotorModel, MotorParameter
     from gapmeter.simulators.parameters import Parameters
     from gapmeter.simulators.robot import Robot
     from gapmeter.sysid.results import Fit
@@ -27,6 +28,8 @@ __all__ = [
     "Fit",
     "Gap",
     "InputError",
+    "MotorModel",
+    "MotorParameter",
     "Parameters",
     "Recording",
     "Robot",
@@ -46,6 +49,8 @@ _CLASS_HOMES = {
     "Fit": "sysid.results",
     "Gap": "metrics.results",
     "InputError": "errors",
+    "MotorModel": "simulators.actuators.motors",
+    "MotorParameter": "simulators.actuators.motors",
     "Parameters": "simulators.parameters",
     "Recording": "recordings.recording",
     "Robot": "simulators.robot",

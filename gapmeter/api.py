@@ -1,6 +1,6 @@
 """The public verbs. Each raises InputError for bad input. See docs/python.md."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +18,7 @@ from gapmeter.recordings import store
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import Runs, read_runs
+from gapmeter.simulators.actuators.motors import MotorModel
 from gapmeter.simulators.parameter_file import read_parameters, write_parameters
 from gapmeter.simulators.parameters import Parameters
 from gapmeter.simulators.robot import Robot, read_robot
@@ -32,11 +33,18 @@ from gapmeter.workflows.datasets import fetch_dataset, find_dataset
 from gapmeter.workflows.importing import save_recordings
 
 Globs = str | Iterable[str]
+Values = PathLike | Parameters | Fit | Mapping[str, float]
 
 
-def load_robot(robot: PathLike | Robot, *, base: str | None = None) -> Robot:
-    """Read a robot.toml, URDF or MJCF file. `base` overrides what the file says."""
-    return (robot if isinstance(robot, Robot) else read_robot(Path(robot))).with_base(base)
+def load_robot(
+    robot: PathLike | Robot, *, base: str | None = None, motor: MotorModel | None = None
+) -> Robot:
+    """Read a robot.toml, URDF or MJCF file. `base` and `motor` override what the file says."""
+    if not isinstance(robot, Robot):
+        return read_robot(Path(robot), motor).with_base(base)
+    if motor is not None:
+        return read_robot(Path(robot.source), motor).with_base(base or robot.base)
+    return robot.with_base(base)
 
 
 def load_runs(runs: Runs, *, robot: PathLike | Robot | None = None) -> list[Recording]:
@@ -64,7 +72,7 @@ def gap(
     robot: PathLike | Robot,
     runs: Runs,
     *,
-    params: PathLike | Parameters | None = None,
+    params: Values | None = None,
     horizon: float | None = None,
     norm: str = "l2",
     tolerance: float | None = None,
@@ -109,7 +117,7 @@ def replay(
     robot: PathLike | Robot,
     runs: Runs,
     *,
-    params: PathLike | Parameters | None = None,
+    params: Values | None = None,
     sim: str = "mujoco",
     base: str | None = None,
     start: float | None = None,
@@ -139,7 +147,7 @@ def fit(
     out: PathLike | None = None,
     free: Globs = (),
     space: PathLike | None = None,
-    params: PathLike | Parameters | None = None,
+    params: Values | None = None,
     seed: int = 0,
     search: bool = True,
     polish: bool = True,
@@ -217,7 +225,11 @@ def _globs(globs: Globs) -> tuple[str, ...]:
     return (globs,) if isinstance(globs, str) else tuple(globs)
 
 
-def _parameters(params: PathLike | Parameters | None) -> Parameters:
+def _parameters(params: Values | None) -> Parameters:
     if params is None:
         return Parameters()
+    if isinstance(params, Fit):
+        return params.params
+    if isinstance(params, Mapping):
+        return Parameters(dict(params))
     return params if isinstance(params, Parameters) else read_parameters(Path(params))

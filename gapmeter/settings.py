@@ -15,6 +15,7 @@ from gapmeter.files import MEGABYTE, read_text
 MAX_BYTES = 4 * MEGABYTE
 MAX_DEPTH = 8
 FORMAT_VERSION = 1
+_TOML_CURE = "Put text in quotes, write paths with /, and numbers as 0.5"
 
 
 def read_settings(path: Path) -> Section:
@@ -22,9 +23,9 @@ def read_settings(path: Path) -> Section:
     try:
         entries = tomllib.loads(read_text(path, MAX_BYTES))
     except (ValueError, RecursionError) as error:
-        raise InputError(path, f"not valid TOML: {error}", "Correct that line") from None
+        raise InputError(path, f"not valid TOML: {error}", _TOML_CURE) from None
     version = entries.pop("format_version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
+    if version not in (FORMAT_VERSION, str(FORMAT_VERSION)):
         raise InputError(
             path,
             f"format_version is {version!r}, and this gapmeter reads {FORMAT_VERSION}",
@@ -138,7 +139,7 @@ class Section:
             return float(value)
         if isinstance(value, float) and (math.isfinite(value) or (value > 0 and not finite)):
             return value
-        raise self.error(key, f"{value!r} is not a number", "Write a plain number such as 0.25")
+        raise self.error(key, f"{value!r} is not a number", "Write it as 0.25, without quotes")
 
     def _get(self, key: str, default: object) -> object:
         value = self.entries.get(key, default)

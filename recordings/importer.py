@@ -1,6 +1,7 @@
 """Applies a mapping to a reader's table, giving a Recording."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +11,17 @@ from gapmeter.errors import InputError
 from gapmeter.names import count, listing
 from gapmeter.recordings.clock import order_rows
 from gapmeter.recordings.mapping import LogMapping, Source
+from gapmeter.recordings.misspellings import refuse_misspellings
 from gapmeter.recordings.readers.table import Table
 from gapmeter.recordings.recording import (
     BASE_QUANTITIES,
     JOINT_QUANTITIES,
     Channel,
+    Condition,
     Recording,
     split_channel,
 )
-from gapmeter.recordings.units import factor_to_si
+from gapmeter.recordings.units import factor_to_si, si_unit
 
 _GAINS = ("kp", "kd")
 
@@ -29,16 +32,39 @@ class _Series(NamedTuple):
     channel: str
     column: str
     values: Floats
+    unit: str
 
 
-def import_table(table: Table, mapping: LogMapping) -> Recording:
+def import_tables(path: Path, tables: list[Table], mapping: LogMapping) -> Recording:
+    channels: dict[str, Channel] = {}
+    conditions: dict[str, Condition] = dict(mapping.numbers_in_name(path))
+    notes = []
+    for table in tables:
+        table_channels, table_notes = _import_table(table, mapping)
+        channels |= table_channels
+        conditions |= table.conditions
+        notes += [f"{table.path.name}: {note}" if len(tables) > 1 else note for note in table_notes]
+    for gain in _GAINS:
+        if isinstance(conditions.get(gain), float):
+            value = np.array([conditions.pop(gain)])
+            for name, channel in list(channels.items()):
+                owner, quantity = split_channel(name)
+                if quantity == "target":
+                    channels.setdefault(f"{owner}.{gain}", Channel(channel.time[:1], value))
+    if "{kp}" in mapping.file_name and not any(name.endswith(".kp") for name in channels):
+        notes.append(f"its name does not fit {mapping.file_name!r}, so it gives no gains")
+    name = path.resolve().name if path.is_dir() else path.stem
+    return Recording(name, channels, conditions, source=str(path), notes=tuple(notes))
+
+
+def _import_table(table: Table, mapping: LogMapping) -> tuple[dict[str, Channel], list[str]]:
     time_column, time = _read_time(table, mapping.time)
     rows, clock_notes = order_rows(time, str(table.path), table.place)
     series = list(_mapped_series(table, mapping, len(time)))
-    series += _plain_series(table, len(time), taken=series)
+    series += _plain_series(table, mapping, len(time), taken=series)
     used = {time_column, *(item.column for item in series)}
     unused = [name for name in table.columns if name not in used]
-    _refuse_bare_torque(table, unused)
+    refuse_misspellings(table, mapping, unused, {item.channel for item in series})
 
     channels, gap_notes = _channels(table, series, time, rows)
     if not channels:
@@ -48,21 +74,8 @@ def import_table(table: Table, mapping: LogMapping) -> Recording:
             "Call columns <joint>.position and <joint>.target, or map them under [log] in a "
             "robot.toml and pass that as the robot",
         )
-    conditions = mapping.numbers_in_name(table.path)
-    for gain in _GAINS:
-        if gain in conditions:
-            constant = Channel(time[rows[:1]], np.array([conditions.pop(gain)]))
-            for owner, quantity in map(split_channel, list(channels)):
-                if quantity == "target":
-                    channels.setdefault(f"{owner}.{gain}", constant)
     unused_notes = [f"unused columns: {listing(unused, 8)}"] if unused else []
-    return Recording(
-        table.path.stem,
-        channels,
-        conditions,
-        source=str(table.path),
-        notes=(*table.notes, *clock_notes, *gap_notes, *unused_notes),
-    )
+    return channels, [*table.notes, *clock_notes, *gap_notes, *unused_notes]
 
 
 def _read_time(table: Table, source: Source) -> tuple[str, Floats]:
@@ -76,32 +89,43 @@ def _read_time(table: Table, source: Source) -> tuple[str, Floats]:
     time = table.read(column)
     if time.size != max(time.shape, default=0):
         raise InputError(table.path, f"{column!r} has shape {time.shape}", "Give one stamp a row")
-    return column, _to_si(table, column, time.ravel(), "time", source, 0)
+    return column, _to_si(table, column, time.ravel(), "time", source, 0)[0]
 
 
 def _to_si(
     table: Table, column: str, values: Floats, quantity: str, source: Source, index: int
-) -> Floats:
-    if source.scale is None:
-        unit = source.unit or table.units.get(column, "")
-        scale = factor_to_si(quantity, unit, f"{table.path}, column {column!r}")
-    else:
-        scale = source.scale[index % len(source.scale)]
-    offset = source.offset[index % len(source.offset)]
-    return values if (scale, offset) == (1, 0) else values * scale + offset
+) -> tuple[Floats, str]:
+    """The values in SI, and their unit if it is sure to be an angle's or a length's."""
+    where, in_file = f"{table.path}, column {column!r}", table.units.get(column, "")
+    unit = source.unit or in_file
+    factor, file_factor = factor_to_si(quantity, unit), factor_to_si(quantity, in_file)
+    if factor is None and (source.scale is None or source.unit):
+        raise InputError(
+            where,
+            f"{unit!r} is not a known unit for {quantity}",
+            "Convert the column to SI, or give it a `scale` under [log.columns] in robot.toml",
+        )
+    if in_file and file_factor not in (None, factor):
+        raise InputError(
+            where, f"is in {in_file}, but robot.toml says {unit}", "Correct one of them"
+        )
+    own = source.scale[index % len(source.scale)] if source.scale else 1.0
+    scale, offset = own * (factor or 1), source.offset[index % len(source.offset)]
+    in_si = values if (scale, offset) == (1, 0) else values * scale + offset
+    return in_si, si_unit(unit) if abs(own) == 1 else ""
 
 
 def _mapped_series(table: Table, mapping: LogMapping, row_count: int) -> Iterator[_Series]:
     """A mapped column that a log lacks is absent, since logs of one robot differ."""
     for quantity, source in mapping.columns.items():
         for index, joint in enumerate(mapping.joints):
-            column = table.find(source.column_for(joint, index))
+            column = table.find(source.column_for(mapping.log_name(index), index))
             if column is None:
                 continue
             joint_count = 1 if source.is_template else len(mapping.joints)
             values = _joint_values(table, column, quantity, index, joint_count, row_count)
             in_si = _to_si(table, column, values, quantity, source, index)
-            yield _Series(f"{joint}.{quantity}", column, in_si)
+            yield _Series(f"{joint}.{quantity}", column, *in_si)
 
 
 def _joint_values(
@@ -125,7 +149,9 @@ def _joint_values(
     )
 
 
-def _plain_series(table: Table, row_count: int, taken: list[_Series]) -> list[_Series]:
+def _plain_series(
+    table: Table, mapping: LogMapping, row_count: int, taken: list[_Series]
+) -> list[_Series]:
     mapped_columns = {item.column for item in taken}
     found = {item.channel: item for item in taken}
     for column in table.columns:
@@ -135,7 +161,7 @@ def _plain_series(table: Table, row_count: int, taken: list[_Series]) -> list[_S
             owner = "base"
         elif not owner or quantity not in JOINT_QUANTITIES:
             continue
-        channel = f"{owner}.{quantity}"
+        channel = f"{mapping.model_name(owner)}.{quantity}"
         if column in mapped_columns:
             continue
         if channel in found:
@@ -146,22 +172,8 @@ def _plain_series(table: Table, row_count: int, taken: list[_Series]) -> list[_S
             )
         values = _joint_values(table, column, quantity, 0, 1, row_count)
         in_si = _to_si(table, column, values, quantity, Source(column), 0)
-        found[channel] = _Series(channel, column, in_si)
+        found[channel] = _Series(channel, column, *in_si)
     return list(found.values())[len(taken) :]
-
-
-def _refuse_bare_torque(table: Table, unused: list[str]) -> None:
-    for column in unused:
-        owner, quantity = split_channel(column)
-        has_values = column in table.faults or np.isfinite(table.columns[column]).any()
-        if quantity.lower() == "torque" and has_values:
-            joint = owner or "<joint>"
-            raise InputError(
-                f"{table.path}, column {column!r}",
-                "a torque could be measured or commanded",
-                f"Call it {joint}.effort if it was measured, or {joint}.feedforward if it was "
-                "commanded",
-            )
 
 
 def _channels(
@@ -172,22 +184,22 @@ def _channels(
     kept = slice(None) if all_rows else rows  # A slice spares a copy of every column.
     clock = time[kept]
     channels, gaps, empty = {}, [], []
-    for name, _, all_values in series:
+    for name, _, all_values, unit in series:
         values = all_values[kept] if len(all_values) > 1 else all_values
         present = np.isfinite(values)
         if not present.any():
             empty.append(name)
         elif present.all():
-            channels[name] = Channel(clock if len(values) > 1 else clock[:1], values)
+            channels[name] = Channel(clock if len(values) > 1 else clock[:1], values, unit)
         else:
-            channels[name] = Channel(clock[present], values[present])
+            channels[name] = Channel(clock[present], values[present], unit)
             first = table.place(rows[present.argmin()])
             gaps.append(f"{name} ({int((~present).sum())}, from {first})")
     notes = []
     if gaps:
         notes.append(
-            f"empty or NaN cells in {listing(gaps)}: a missing measurement is not scored, "
-            "and a missing command holds the one before"
+            f"empty or NaN cells in {listing(gaps)}: a missing measurement is neither scored "
+            "nor started from, and a missing command holds the one before"
         )
     if empty:
         notes.append(f"columns with no values count as absent: {listing(empty)}")

@@ -14,13 +14,13 @@ MAX_FILE_NAME_FIELDS = 8
 
 @dataclass(frozen=True)
 class Source:
-    """Where a quantity is in the log: value in SI = logged × scale + offset.
+    """Where a quantity is. Its value is the one logged, converted from its unit, × scale + offset.
 
     Attributes:
-        column: A column or array. `{joint}` stands for a joint's name, `{index}` for its place
-            in the mapping's joints counted from 0, and `{number}` for that place counted from 1.
-        scale: One factor, or one for each joint. None follows the unit.
-        unit: Overrides the unit that the file states.
+        column: A column or array. `{joint}` stands for a joint's name in the log, `{index}` for
+            its place in the mapping's joints from 0, and `{number}` for that place from 1.
+        scale: One factor, or one for each joint.
+        unit: For a column whose file states none.
     """
 
     column: str
@@ -43,19 +43,30 @@ class LogMapping:
 
     Attributes:
         joints: The model's joint names, in the log's order.
+        names: What the log calls each of them, if not the same.
         file_name: A pattern such as `run_p{kp}d{kd}*` that reads numbers from a file's name.
     """
 
     time: Source = Source("time")
     joints: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
     columns: Mapping[str, Source] = field(default_factory=dict)
     file_name: str = ""
+
+    def log_name(self, index: int) -> str:
+        return (self.names or self.joints)[index]
+
+    def model_name(self, log_name: str) -> str:
+        folded = [name.casefold() for name in self.names]
+        is_renamed = log_name.casefold() in folded
+        return self.joints[folded.index(log_name.casefold())] if is_renamed else log_name
 
     def numbers_in_name(self, path: Path) -> dict[str, float]:
         """Empty if the name does not fit the pattern."""
         parts = _FIELD_OR_STAR.split(self.file_name)
         pattern = "".join(map(_as_regex, parts))
-        match = re.fullmatch(pattern, path.stem) or re.fullmatch(pattern, path.name)
+        regex = re.compile(pattern, re.IGNORECASE)
+        match = regex.fullmatch(path.stem) or regex.fullmatch(path.name)
         if match is None:
             return {}
         names = [part[1:-1] for part in parts[1::2] if part != "*"]
@@ -63,10 +74,13 @@ class LogMapping:
 
 
 def parse_mapping(section: Section) -> LogMapping:
-    section = section.allowing("time", "joints", "columns", "file_name")
+    section = section.allowing("time", "joints", "names", "columns", "file_name")
     joints = section.texts("joints")
     if len(set(joints)) < len(joints):
         raise section.error("joints", "names a joint twice", "List each once, in the log's order")
+    names = section.texts("names")
+    if names and len(set(names)) != len(joints):
+        raise section.error("names", f"is not {len(joints)} names", "Give one for each of `joints`")
     columns = section.section("columns").allowing(*JOINT_QUANTITIES)
     if columns.entries and not joints:
         raise section.error("", "'joints' is missing", "List the joints in the log's order")
@@ -78,6 +92,7 @@ def parse_mapping(section: Section) -> LogMapping:
     return LogMapping(
         time=_parse_source(section, "time", 1) if "time" in section else Source("time"),
         joints=joints,
+        names=names,
         columns={key: _parse_source(columns, key, len(joints)) for key in columns.entries},
         file_name=file_name,
     )
@@ -87,8 +102,6 @@ def _parse_source(parent: Section, key: str, joint_count: int) -> Source:
     if not isinstance(parent.entries[key], dict):
         return Source(parent.text(key))
     entry = parent.section(key).allowing("column", "scale", "offset", "unit")
-    if "scale" in entry and "unit" in entry:
-        raise entry.error("", "has both a unit and a scale", "Fold the unit into the scale")
 
     def per_joint(name: str) -> tuple[float, ...]:
         if isinstance(entry.entries.get(name), list):

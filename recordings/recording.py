@@ -25,10 +25,12 @@ class Channel:
     """One quantity in SI units, on its own rising time stamps in seconds.
 
     A command holds from each stamp to the next. A single sample holds for the whole run.
+    `unit` is "rad", "m", "rad/s" or "m/s" if the log said which, and is checked against the joint.
     """
 
     time: Floats
     values: Floats
+    unit: str = ""
 
     def __post_init__(self) -> None:
         time = np.asarray(self.time, dtype=np.float64)
@@ -57,6 +59,7 @@ class Recording:
         simulated: True for anything that no hardware produced.
         source: Where the run came from.
         notes: What was done to the log on reading it.
+        file: The path that it was just read from, for messages. It is not stored.
     """
 
     name: str
@@ -66,6 +69,13 @@ class Recording:
     simulated: bool = False
     source: str = ""
     notes: tuple[str, ...] = ()
+    file: str = ""
+
+    def __post_init__(self) -> None:
+        for name, channel in self.channels.items():
+            if not isinstance(channel, Channel):
+                where = f"run {self.name}, {name}"
+                raise InputError(where, "is not a Channel", "Wrap it in Channel(time, values)")
 
 
 def split_channel(name: str) -> tuple[str, str]:

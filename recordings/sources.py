@@ -10,19 +10,22 @@ from pathlib import Path
 from gapmeter.errors import InputError
 from gapmeter.files import PathLike
 from gapmeter.recordings import store
-from gapmeter.recordings.importer import import_table
+from gapmeter.recordings.importer import import_tables
 from gapmeter.recordings.mapping import LogMapping
+from gapmeter.recordings.readers.bam_reader import read_bam
 from gapmeter.recordings.readers.csv_reader import read_csv
+from gapmeter.recordings.readers.sage_reader import is_sage_run, read_sage
 from gapmeter.recordings.readers.table import Table
 from gapmeter.recordings.readers.torch_reader import read_torch
 from gapmeter.recordings.recording import Recording
 
 Runs = PathLike | Recording | Iterable[PathLike | Recording]
 
-READERS: dict[str, Callable[[Path, str], Table]] = {
+READERS: dict[str, Callable[[Path, str], list[Table]]] = {
     ".csv": read_csv,
     ".tsv": read_csv,
     ".txt": read_csv,
+    ".json": read_bam,
     ".pt": read_torch,
     ".pth": read_torch,
 }
@@ -44,11 +47,14 @@ def read_runs(runs: Runs, mapping: LogMapping) -> list[Recording]:
         for path in _files(Path(item)):
             if path.resolve() not in files_read:
                 files_read.add(path.resolve())
-                labelled.append((read_run(path, mapping), f"{path.parent.name}/{path.name}"))
+                recording = replace(read_run(path, mapping), file=str(path))
+                labelled.append((recording, f"{path.parent.name}/{path.name}"))
     return _named_apart(labelled)
 
 
 def read_run(path: Path, mapping: LogMapping) -> Recording:
+    if is_sage_run(path):
+        return import_tables(path, read_sage(path, mapping.time.column), mapping)
     suffix = path.suffix.lower()
     if suffix in store.SUFFIXES:
         return store.read_recording(path)
@@ -58,19 +64,20 @@ def read_run(path: Path, mapping: LogMapping) -> Recording:
             "not a format that gapmeter reads",
             f"Use one of {', '.join([*store.SUFFIXES, *READERS])}",
         )
-    return import_table(READERS[suffix](path, mapping.time.column), mapping)
+    return import_tables(path, READERS[suffix](path, mapping.time.column), mapping)
 
 
 def _files(path: Path) -> list[Path]:
     try:
         if not path.exists():
             raise InputError(path, "no such file or folder", "Check the path")
-        if not path.is_dir():
+        if not path.is_dir() or is_sage_run(path):
             return [path]
         entries = [entry for entry in path.iterdir() if not entry.name.startswith((".", "~$"))]
     except OSError as error:
         raise InputError(path, f"cannot be read ({error.strerror})", "Check the path") from None
     files = [entry for entry in entries if entry.suffix.lower() in _FOLDER_SUFFIXES]
+    files += [entry for entry in entries if entry not in files and is_sage_run(entry)]
     if not files:
         raise InputError(
             path,

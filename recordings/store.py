@@ -76,6 +76,8 @@ def _write_channels(file: h5py.File, recording: Recording) -> None:
             quote(name, safe=" "), data=channel.values, fletcher32=True
         )
         dataset.attrs["clock"] = str(number)
+        if channel.unit:
+            dataset.attrs["unit"] = channel.unit
 
 
 def _check_format(file: h5py.File, path: Path) -> None:
@@ -104,7 +106,8 @@ def _read_channels(file: h5py.File, path: Path) -> dict[str, Channel]:
     channels = {}
     for key, dataset in channel_sets.items():
         try:
-            channels[unquote(key)] = Channel(clocks[_text(dataset.attrs["clock"])], dataset[()])
+            clock, unit = (_text(dataset.attrs.get(name, "")) for name in ("clock", "unit"))
+            channels[unquote(key)] = Channel(clocks[clock], dataset[()], unit)
         except InputError as error:
             raise InputError(f"{path}, {unquote(key)}", error.problem, error.cure) from None
     return channels

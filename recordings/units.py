@@ -3,8 +3,6 @@
 import math
 import re
 
-from gapmeter.errors import InputError
-
 _DEGREE = math.pi / 180
 _TIME = {"s": 1, "sec": 1, "seconds": 1, "ms": 1e-3, "us": 1e-6, "μs": 1e-6, "ns": 1e-9}
 _POSITION = {
@@ -33,19 +31,19 @@ def is_time_unit(unit: str) -> bool:
     return _normal(unit) in _TIME
 
 
-def factor_to_si(quantity: str, unit: str, where: str) -> float:
-    """What to multiply by. No unit means SI; an unknown one is refused, never taken for SI."""
+def factor_to_si(quantity: str, unit: str) -> float | None:
+    """What to multiply by; None for an unknown unit. No unit means SI."""
     normal = _normal(unit)
-    if normal in ("", "1", "bool"):
-        return 1.0
-    known = _FACTORS.get(quantity, {})
-    if normal not in known:
-        raise InputError(
-            where,
-            f"{unit!r} is not a known unit for {quantity}",
-            "Convert the column to SI, or give it a `scale` under [log.columns] in robot.toml",
-        )
-    return float(known[normal])
+    return 1.0 if normal in ("", "1", "bool") else _FACTORS.get(quantity, {}).get(normal)
+
+
+def si_unit(unit: str) -> str:
+    """Whether a position's or velocity's unit is an angle or a length; empty for any other."""
+    normal = _normal(unit)
+    if normal not in _POSITION and normal not in _VELOCITY:
+        return ""
+    base = "m" if normal.removesuffix("/s") in ("m", "mm") else "rad"
+    return f"{base}/s" if normal in _VELOCITY else base
 
 
 def _normal(unit: str) -> str:

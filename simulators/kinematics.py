@@ -1,9 +1,11 @@
 """Forward kinematics, and the mass matrix and gravity load that follow from it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gapmeter.arrays import Floats
-from gapmeter.simulators.mechanism import Frame, Mechanism
+from gapmeter.simulators.mechanism import Frame, Inertial, Mechanism
 from gapmeter.simulators.rotations import about_axis
 
 _ROWS_AT_ONCE = 20_000
@@ -24,7 +26,7 @@ def point_path(mechanism: Mechanism, frame: Frame, offset: Floats, positions: Fl
 
 
 def mass_and_gravity(
-    mechanism: Mechanism, positions: Floats, masses: Floats
+    mechanism: Mechanism, positions: Floats, inertials: Sequence[Inertial]
 ) -> tuple[Floats, Floats]:
     """Mass matrices without armature, (n, joints, joints), and gravity's torques, (n, joints)."""
     joints, poses = mechanism.joints, len(positions)
@@ -32,7 +34,7 @@ def mass_and_gravity(
     matrix = np.zeros((poses, len(joints), len(joints)))
     gravity = np.zeros((poses, len(joints)))
     for carrier in range(len(joints)):
-        body = mechanism.carried_by(carrier, masses)
+        body = mechanism.carried_by(carrier, inertials)
         rotation, shift = motions[carrier]
         center = rotation @ body.center + shift
         linear, angular = np.zeros((2, poses, len(joints), 3))

@@ -1,6 +1,6 @@
 """The model as plain, frozen, picklable data, on which every engine builds."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -38,6 +38,11 @@ class Drive:
     kp: float | None = None
     kd: float | None = None
     delay: float = 0.0
+    bias: float = 0.0
+
+    @property
+    def torque_limit(self) -> float:
+        return max(-self.lowest_torque, self.highest_torque)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +90,7 @@ class Mechanism:
 
     Attributes:
         free_links: Links that the file lets float, and that are held here.
+        couplings: For a joint that mimics another: that one, an offset and a factor.
         features: What the file has beyond these arrays, such as tendons, each with an example.
         mujoco_model: The pickled MjModel, which keeps those features for MuJoCo.
         notes: What was left out on loading.
@@ -97,6 +103,7 @@ class Mechanism:
     gravity: tuple[float, ...]
     timestep: float
     free_links: tuple[str, ...]
+    couplings: dict[int, tuple[int, float, float]]
     features: dict[str, str]
     mujoco_model: bytes
     notes: tuple[str, ...]
@@ -122,19 +129,18 @@ class Mechanism:
             limbs.append(limbs[joint.parent] if joint.parent >= 0 else index)
         return (0,) * len(limbs) if self.features else tuple(limbs)
 
-    def welded(self, links: Iterable[int], masses: Floats) -> Inertial:
-        """The one rigid body that these links make, with the given mass for each model link."""
-        parts = [(float(masses[index]), self.links[index].inertial) for index in links]
-        mass = sum(part_mass for part_mass, _ in parts)
-        center, inertia = np.zeros(3), np.zeros((3, 3))
-        for part_mass, part in parts:
-            center += part.center * (part_mass / mass if mass else 1 / len(parts))
-        for part_mass, part in parts:
-            arm = part.center - center
-            inertia += part.inertia + part_mass * (arm @ arm * np.eye(3) - np.outer(arm, arm))
-        return Inertial(mass, center, inertia)
+    def carried_by(self, joint: int, inertials: Sequence[Inertial]) -> Inertial:
+        """The rigid body between a joint and the joints beyond it, given each link's inertial."""
+        pairs = zip(inertials, self.carriers, strict=True)
+        return welded([inertial for inertial, carrier in pairs if carrier == joint])
 
-    def carried_by(self, joint: int, masses: Floats) -> Inertial:
-        """The rigid body between a joint and the joints beyond it."""
-        links = (link for link, carrier in enumerate(self.carriers) if carrier == joint)
-        return self.welded(links, masses)
+
+def welded(parts: Sequence[Inertial]) -> Inertial:
+    mass = sum(part.mass for part in parts)
+    center, inertia = np.zeros(3), np.zeros((3, 3))
+    for part in parts:
+        center += part.center * (part.mass / mass if mass else 1 / len(parts))
+    for part in parts:
+        arm = part.center - center
+        inertia += part.inertia + part.mass * (arm @ arm * np.eye(3) - np.outer(arm, arm))
+    return Inertial(mass, center, inertia)

@@ -8,8 +8,12 @@ from gapmeter.errors import InputError, suggest
 from gapmeter.names import select
 from gapmeter.recordings.mapping import LogMapping, parse_mapping
 from gapmeter.settings import Section, read_settings
+from gapmeter.simulators.actuators.motors import MOTORS, PD, MotorModel
+from gapmeter.simulators.conditions import ConditionRule, parse_conditions
 from gapmeter.simulators.loading.load import load_mechanism
+from gapmeter.simulators.loading.mends import Mends, parse_mends
 from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.parameters import ParameterLayout, Parameters
 
 BASES = ("fixed", "free")
 
@@ -19,18 +23,25 @@ class Robot:
     """What `load_robot` returns.
 
     Attributes:
+        layout: The mechanism, the motor model and all their parameters.
         base: "fixed", "free", or None to follow the model file.
         kp: Stiffness by joint name, for logs that hold none. Likewise `kd`.
         weights: Each joint's factor in the norm. Empty keeps radians and metres apart.
     """
 
     source: str
-    mechanism: Mechanism
+    layout: ParameterLayout
     base: str | None = None
     mapping: LogMapping = field(default_factory=LogMapping)
     kp: Mapping[str, float] = field(default_factory=dict)
     kd: Mapping[str, float] = field(default_factory=dict)
     weights: Mapping[str, float] = field(default_factory=dict)
+    conditions: tuple[ConditionRule, ...] = ()
+    mends: Mends = field(default_factory=Mends)
+
+    @property
+    def mechanism(self) -> Mechanism:
+        return self.layout.mechanism
 
     def require_fixed_base(self) -> None:
         if self.base == "free":
@@ -54,15 +65,27 @@ class Robot:
         return self if base is None else replace(self, base=base)
 
 
-def read_robot(path: Path) -> Robot:
-    """From a robot.toml, or from a bare model file with defaults."""
+def read_robot(path: Path, motor: MotorModel | None = None) -> Robot:
+    """From a robot.toml, or from a bare model file with defaults. `motor` overrides the file's."""
     if path.suffix.lower() != ".toml":
-        return Robot(str(path), load_mechanism(path))
-    file = read_settings(path).allowing("model", "base", "gravity", "gains", "weights", "log")
+        return Robot(str(path), ParameterLayout(load_mechanism(path), motor or PD))
+    file = read_settings(path).allowing(
+        "model",
+        "base",
+        "gravity",
+        "gains",
+        "weights",
+        "log",
+        "motor",
+        "parameters",
+        "conditions",
+        "mend",
+    )
     model = path.parent / Path(file.text("model").replace("\\", "/")).expanduser()
     if not model.is_file():
         raise file.error("model", f"there is no file {model}", "Give its path from this file")
-    mechanism = load_mechanism(model)
+    mends = parse_mends(file.section("mend"))
+    mechanism = load_mechanism(model, mends)
     mechanism = replace(mechanism, gravity=file.numbers("gravity", 3, mechanism.gravity))
     mapping = parse_mapping(file.section("log"))
     for joint in mapping.joints:
@@ -73,9 +96,19 @@ def read_robot(path: Path) -> Robot:
                 suggest(joint, mechanism.joint_names),
             )
     gains = file.section("gains").allowing("kp", "kd")
+    stated = file.section("parameters").flattened()
+    layout = ParameterLayout(
+        mechanism,
+        motor or (MOTORS[file.choice("motor", MOTORS)] if "motor" in file else PD),
+        Parameters(
+            {key: stated.number(key, finite=False) for key in stated.entries}, None, str(path)
+        ),
+    )
     return Robot(
         source=str(path),
-        mechanism=mechanism,
+        layout=layout,
+        conditions=parse_conditions(file.section("conditions"), layout),
+        mends=mends,
         base=file.choice("base", BASES) if "base" in file else None,
         mapping=mapping,
         kp=_by_joint(gains, "kp", mechanism),

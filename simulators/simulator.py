@@ -1,6 +1,5 @@
 """The seam that every engine sits behind: a batch of independent lanes."""
 
-import math
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from typing import ClassVar, NamedTuple
@@ -9,10 +8,10 @@ import numpy as np
 
 from gapmeter.arrays import Flags, Floats
 from gapmeter.errors import InputError
-from gapmeter.simulators.actuator_law import Actuators, Commands, actuate, sensed
-from gapmeter.simulators.delay_line import DelayLine
+from gapmeter.simulators.actuators.chain import ActuatorChain
+from gapmeter.simulators.actuators.law import Commands, LaneValues
+from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.mechanism import Mechanism
-from gapmeter.simulators.parameters import LaneValues, torque_limit
 
 # In rad/s or m/s. No joint of a robot comes near it, and an unstable one passes it quickly.
 DIVERGED_SPEED = 1e4
@@ -32,7 +31,7 @@ class Motion(NamedTuple):
 class Simulator(ABC):
     """Open it on a mechanism, reset its lanes, then advance them; state carries over.
 
-    This class runs the actuator law. An engine supplies `_start` and `_step`.
+    This class runs the actuator law. An engine supplies `_start`, `_step` and `_external_torque`.
     """
 
     name: ClassVar[str]
@@ -40,7 +39,7 @@ class Simulator(ABC):
     # Rough cost of one step of one joint, to decide whether worker processes pay.
     seconds_per_joint_step: ClassVar[float]
 
-    def __init__(self, mechanism: Mechanism) -> None:
+    def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
         for feature, example in mechanism.features.items():
             if not self.supports(feature):
                 raise InputError(
@@ -48,7 +47,7 @@ class Simulator(ABC):
                     f"has {feature} ({example}), which {self.name} cannot simulate here",
                     "Use --sim mujoco, or take them out of the model",
                 )
-        self.mechanism = mechanism
+        self.mechanism, self.motor = mechanism, motor
 
     def supports(self, feature: str) -> bool:
         """Whether the engine honours one of `Mechanism.features`."""
@@ -68,29 +67,34 @@ class Simulator(ABC):
         """
         self._timestep = timestep
         self._steps = 0
-        self._actuators = self._law_constants(values)
-        self._delay_line = DelayLine(values.delay, timestep, earlier)
-        self._position = position - values.encoder_offset
-        self._velocity = velocity
+        chain = self._chain = ActuatorChain(
+            self.mechanism, self.motor, values, position, velocity, earlier, timestep
+        )
+        self._state = chain.start_position, velocity
         # Seconds from the reset to each lane's divergence; NaN while it is sound.
         self.diverged_at: Floats = np.full(len(position), np.nan)
         with self._quiet():
-            self._start(values, self._position, velocity, timestep)
+            self._start(chain.engine_values, *self._state, timestep)
+            self._external = np.zeros_like(position)
+            if chain.needs_external:
+                self._external = self._external_torque(is_start=True)
 
     def advance(self, commands: Commands) -> Motion:
         motion = Motion(*(np.empty(commands.target.shape) for _ in Motion._fields))
-        position, velocity, actuators = self._position, self._velocity, self._actuators
-        late = self._delay_line.pass_through(commands)
+        chain, sensor = self._chain, self._chain.sensor
         with self._quiet(), np.errstate(all="ignore"):
-            for step, fields in enumerate(zip(*late, strict=True)):
-                torque, friction = actuate(Commands(*fields), position, velocity, actuators)
-                position, velocity = self._step(torque, friction)
-                motion.position[step] = position
-                motion.velocity[step] = velocity
-                motion.effort[step] = torque
-            motion.position[:] = sensed(motion.position, actuators.encoder_offset)
+            for step, fields in enumerate(zip(*chain.receive(commands), strict=True)):
+                effort, torque, friction = chain.act(
+                    Commands(*fields), *self._state, self._external
+                )
+                self._state = self._step(torque, friction)
+                if chain.needs_external:
+                    self._external = self._external_torque(is_start=False)
+                chain.sense(*self._state)
+                motion.position[step] = sensor.position
+                motion.velocity[step] = sensor.velocity
+                motion.effort[step] = effort
             self._mark_divergence(motion)
-        self._position, self._velocity = position, velocity
         self._steps += len(commands.target)
         return motion
 
@@ -101,11 +105,15 @@ class Simulator(ABC):
     def _start(
         self, values: LaneValues, position: Floats, velocity: Floats, timestep: float
     ) -> None:
-        """Load each lane's armature, damping and masses and set its state, forgetting all else."""
+        """Set each lane's armature, damping, inertials and state, and forget all else."""
 
     @abstractmethod
     def _step(self, torque: Floats, friction: Floats) -> tuple[Floats, Floats]:
         """One step of every lane. The returned position and velocity may be live views."""
+
+    @abstractmethod
+    def _external_torque(self, is_start: bool) -> Floats:
+        """Of gravity and the motion itself, in the state before the last step, or at the start."""
 
     def _failed_lanes(self) -> Flags | bool:
         """Lanes that the engine itself gave up on, however plausible their numbers look."""
@@ -125,24 +133,3 @@ class Simulator(ABC):
             ) * self._timestep
             for states in motion:
                 states[lost] = np.nan
-
-    def _law_constants(self, values: LaneValues) -> Actuators:
-        # A model's range may be lopsided. The limit parameter scales it as a whole.
-        shares = np.array(
-            [
-                (joint.drive.lowest_torque / limit, joint.drive.highest_torque / limit)
-                if 0 < (limit := torque_limit(joint)) < math.inf
-                else (-1.0, 1.0)
-                for joint in self.mechanism.joints
-            ]
-        )
-        limits = np.minimum(values.torque_limit, np.finfo(float).max)
-        return Actuators(
-            encoder_offset=values.encoder_offset,
-            kp_scale=values.kp_scale,
-            kd_scale=values.kd_scale,
-            lowest_torque=shares[:, 0] * limits,
-            highest_torque=shares[:, 1] * limits,
-            torque_bias=values.torque_bias,
-            friction=values.friction,
-        )

@@ -4,7 +4,7 @@ There is one link a joint, with its frame at the joint and its axes along the wo
 joint i are called `i`, and a joint's zero is the mechanism's reference.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
@@ -18,10 +18,10 @@ _LEAST_INERTIA = 1e-12
 _ORIGIN = np.zeros(3)
 
 
-def mechanism_urdf(mechanism: Mechanism, masses: Floats) -> str:
+def mechanism_urdf(mechanism: Mechanism, inertials: Sequence[Inertial]) -> str:
     robot = _new_robot()
     for index, joint in enumerate(mechanism.joints):
-        _add_link(robot, str(index), mechanism.carried_by(index, masses), joint.anchor)
+        _add_link(robot, str(index), mechanism.carried_by(index, inertials), joint.anchor)
         parent_anchor = mechanism.joints[joint.parent].anchor if joint.parent >= 0 else _ORIGIN
         low, high = np.subtract(joint.limits, joint.reference) if joint.limits else (1.0, -1.0)
         kind = "prismatic" if joint.slides else "revolute" if joint.limits else "continuous"

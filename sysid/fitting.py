@@ -67,6 +67,12 @@ def fit_parameters(
     )
 
 
+def refit(train: Replayer, start: Parameters, choices: Sequence[Choice]) -> Parameters:
+    """Polish the chosen parameters from `start`, with no search, model choice or intervals."""
+    plan = Plan(search=False)
+    return fit_parameters(train, None, start, choices, plan, "l2", lambda _: None).params
+
+
 def _pooled_error(gap: Gap) -> float:
     """What the search minimises. It is the gap's RMSE unless radians and metres are mixed."""
     if gap.rmse is None:

@@ -10,8 +10,9 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.start_state import estimate_velocity
 from gapmeter.playback.timestep import sample_poses
 from gapmeter.recordings.recording import Channel
-from gapmeter.simulators.actuator_law import Commands, controller
+from gapmeter.simulators.actuators.law import Commands, pd
 from gapmeter.simulators.kinematics import mass_and_gravity
+from gapmeter.simulators.link_inertia import lane_inertials
 
 _SAMPLES_A_RUN = 2000
 _HEADROOM = 3.0
@@ -30,10 +31,13 @@ class Scales:
     def __init__(self, replayer: Replayer, base: Floats) -> None:
         self._layout, self._base = replayer.layout, base
         self._mechanism = replayer.mechanism
-        self._masses = replayer.layout.unpack(base[None]).mass[0]
+        values = replayer.layout.unpack(base[None])
+        self._masses = values["mass"][0]
         runs = range(len(replayer.runs))
         poses = np.concatenate([sample_poses(replayer, run) for run in runs])
-        matrices, gravity = mass_and_gravity(self._mechanism, poses, self._masses)
+        matrices, gravity = mass_and_gravity(
+            self._mechanism, poses, lane_inertials(self._mechanism, values)
+        )
         self._inertia = matrices.diagonal(axis1=1, axis2=2).mean(axis=0)
         samples = np.concatenate([_samples(run.track) for run in replayer.runs], axis=1)
         travel, speed, torque, lag = np.sqrt(np.square(samples).mean(axis=1))
@@ -74,6 +78,9 @@ class Scales:
                 return 0.0, float(self._masses.sum())
             case "mass":
                 return start / _MASS_FACTOR, start * _MASS_FACTOR
+        own = self._layout.motor.parameters.get(parameter.kind)
+        if own and own.bounds:
+            return own.bounds
         return 0.0, max(2.0, 2 * start)
 
 
@@ -93,6 +100,6 @@ def _samples(track: Track) -> Floats:
             channel = Channel(track.time[present], measured[present])
             position[:, joint] = np.interp(time, channel.time, channel.values)
             velocity[:, joint] = estimate_velocity(channel, time)
-    torque = commands.enabled * controller(commands, position, velocity)
+    torque = commands.enabled * (pd(commands, position, velocity) + commands.feedforward)
     lag = (commands.target - position) * (commands.kp * commands.enabled > 0)
     return np.array([position - position.mean(axis=0), velocity, torque, lag])

@@ -8,7 +8,7 @@ import gapmeter
 from gapmeter import Parameters
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
-from gapmeter.simulators.actuator_law import Commands
+from gapmeter.simulators.actuators.law import Commands
 from gapmeter.simulators.parameters import ParameterLayout
 from gapmeter.simulators.registry import find_engine
 

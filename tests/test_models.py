@@ -88,7 +88,9 @@ def test_kinematics_mass_matrix_and_gravity_match_mujoco(tmp_path, seed):
     data.qpos[:] = np.random.default_rng(seed).uniform(-1, 1, model.nq)
     mujoco.mj_forward(model, data)
     mujoco.mj_fullM(model, data, expected)
-    matrix, gravity = mass_and_gravity(mechanism, data.qpos[None], model.body_mass[1:])
+    matrix, gravity = mass_and_gravity(
+        mechanism, data.qpos[None], [link.inertial for link in mechanism.links]
+    )
     assert matrix[0] + np.diag(model.dof_armature) == pytest.approx(expected, abs=1e-10)
     assert gravity[0] == pytest.approx(-data.qfrc_bias, abs=1e-10)
     for name, frame in mechanism.frames.items():
@@ -140,7 +142,10 @@ def test_what_pybullet_cannot_hold_is_refused_by_name(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (rigs.pendulum(rigs.inertial(moments=(0.01, 0.01, 0.1))), "arm.*No rigid body"),
+        (
+            rigs.pendulum(rigs.inertial(moments=(0.01, 0.01, 0.1))),
+            "link arm: no rigid body has the moments of inertia 0.01, 0.01, 0.1",
+        ),
         (rigs.pendulum(" "), "arm.*Give that link"),
         (rigs.pendulum()[:-20], "not valid XML.*line 1"),
         ("<sdf/>", "starts with <sdf>"),
@@ -204,7 +209,7 @@ def test_parameter_files_round_trip_and_may_be_written_loosely(tmp_path):
 def test_exact_names_win_over_globs(two_links):
     layout = ParameterLayout(gapmeter.load_robot(two_links).mechanism)
     vector = layout.resolve(Parameters({"joint.j1.damping": 1, "joint.*.damping": 2}))
-    assert layout.unpack(vector[None]).damping.tolist() == [[1, 2]]
+    assert layout.unpack(vector[None])["damping"].tolist() == [[1, 2]]
 
 
 @pytest.mark.parametrize(
@@ -212,7 +217,7 @@ def test_exact_names_win_over_globs(two_links):
     [
         ({"joint.j1.dampng": 1}, "Did you mean 'joint.j1.damping'"),
         ({"joint.j1.damping": -1}, "outside"),
-        ({"actuator.j1.delay": 23}, "outside 0 to 2.0 s"),
+        ({"actuator.j1.delay": 23}, "outside 0 to 2 s"),
         ({"joint.j1.armature": float("nan")}, "outside"),
         ({"link.arm.mass": 0}, "no mass to move"),
     ],

@@ -23,8 +23,10 @@ def sets(real_data, tmp_path_factory):
 
 
 def test_catalog_agrees_with_the_manifest(real_data):
-    with (real_data / "legged.tsv").open() as file:
-        manifest = {row["path"]: row for row in csv.DictReader(file, delimiter="\t")}
+    manifest = {}
+    for name in ("legged.tsv", "benches.tsv"):
+        with (real_data / name).open() as file:
+            manifest |= {row["path"]: row for row in csv.DictReader(file, delimiter="\t")}
     for dataset in catalog().values():
         for file in dataset.files:
             row = manifest[file.mirror_path]
@@ -55,6 +57,34 @@ def test_raw_files_are_runs_with_the_sets_robot_file(real_data, sets):
     rmse = gapmeter.gap(robot, raw).rmse
     assert rmse == gapmeter.gap(robot, sets / "go2-repeats/holdout").rmse
     assert rmse == pytest.approx(0.047, rel=0.03)
+
+
+def test_stock_so101_matches_the_measured_figure_from_raw_folders(real_data, sets):
+    raw = [
+        real_data / "so101" / name
+        for name in ("fast_transitions", "diagonal_sweep", "square_pattern")
+    ]
+    gap = gapmeter.gap(sets / "so101/robot.toml", raw, joints=["sh*", "el*", "wr*"])
+    assert all(0.030 <= run.rmse <= 0.041 for run in gap.runs)
+
+
+def test_the_authors_sts3032_model_scores_as_measured_elsewhere(real_data, sets):
+    """0.045 rad at the held-out gain, with commands held and semi-implicit Euler at 5 ms."""
+    m1 = json.loads((real_data / "sts3032/params/feetech_sts3032_6_0V/m1.json").read_text())
+    values = {
+        "torque_constant": m1["kt"],
+        "resistance": m1["R"],
+        "kp_scale": m1["error_gain_ratio"],
+        "armature": m1["armature"],
+        "encoder_offset": -m1["q_offset"],
+        "target_rate_limit": m1["max_velocity"],
+        "friction": m1["friction_base"],
+        "damping": m1["friction_viscous"],
+    }
+    params = {f"*.servo.{kind}": value for kind, value in values.items()}
+    folder = sets / "sts3032"
+    gap = gapmeter.gap(folder / "robot.toml", folder / "holdout", params=params, timestep=0.005)
+    assert gap.mae == pytest.approx(0.045, rel=0.05)
 
 
 def test_stock_urdf_does_not_blow_up(real_data, sets, sim):

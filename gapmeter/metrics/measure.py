@@ -7,6 +7,7 @@ from gapmeter.errors import InputError, suggest
 from gapmeter.metrics.norms import NORMS
 from gapmeter.metrics.results import Curve, Gap, JointGap, RunGap, RunTraces, Windows
 from gapmeter.metrics.scoring import SegmentScore, Yardstick, finite, pooled
+from gapmeter.names import listing
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.options import check_positive
 from gapmeter.playback.replayer import Replayer
@@ -67,8 +68,22 @@ def measure_gap(
         sliders=sliders,
         success=success,
         synthetic=any(run.synthetic for run in runs),
-        notes=(*replayer.notes(), *step_notes),
+        notes=(*replayer.notes(), *step_notes, *_limit_notes(replayer, traces)),
     )
+
+
+def _limit_notes(replayer: Replayer, traces: list[Trace]) -> list[str]:
+    reached = [
+        joint.name
+        for index, joint in enumerate(replayer.mechanism.joints)
+        if joint.limits
+        and any(
+            ((position <= joint.limits[0]) | (position >= joint.limits[1])).any()
+            for position in (trace.position[:, index] for trace in traces)
+        )
+    ]
+    text = "the replay reaches a joint limit, which each engine models its own way"
+    return [f"{text}: {listing(reached)}"] if reached else []
 
 
 def _chosen(replayer: Replayer, parameters: Parameters) -> dict[str, object]:

@@ -11,8 +11,9 @@ from gapmeter.playback.command_sources import CommandSources
 from gapmeter.playback.held import Held, hold_together, merged_clock
 from gapmeter.playback.joint_channels import JointChannels, match_joints, where
 from gapmeter.playback.options import ReplayOptions
-from gapmeter.playback.start_state import has_usable_velocity
+from gapmeter.playback.plausibility import check_units, measurement_notes, unwrap_angles
 from gapmeter.recordings.recording import COMMANDED, Recording
+from gapmeter.simulators.conditions import conditioned_values
 from gapmeter.simulators.mechanism import Mechanism
 from gapmeter.simulators.robot import Robot
 
@@ -20,8 +21,6 @@ from gapmeter.simulators.robot import Robot
 TIME_SLACK = 1e-6
 # A slower log is far more likely a fast one stamped in milliseconds or in frames.
 MAX_PERIOD = 0.9
-# In radians or metres past a joint's limits, where no flex or calibration error reaches.
-_FAR_OUTSIDE = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +30,18 @@ class Track:
     Attributes:
         position: (rows, joints) as measured; NaN where missing or not scored.
         commands: One for each of `COMMANDED`.
+        conditioned: The parameters that this run's conditions set, by index.
     """
 
     time: Floats
     position: Floats
     commands: tuple[Held, ...]
+    conditioned: dict[int, float]
+
+    def under_conditions(self, vector: Floats) -> Floats:
+        vector = vector.copy()
+        vector[list(self.conditioned)] = list(self.conditioned.values())
+        return vector
 
     def command(self, field: str) -> Held:
         return self.commands[COMMANDED.index(field)]
@@ -43,19 +49,27 @@ class Track:
 
 @dataclass(frozen=True, eq=False)
 class AlignedRun:
-    """`stamps` are the track's rows on the recording's own clock."""
+    """A run matched to a model.
+
+    Attributes:
+        stamps: The track's rows on the recording's own clock.
+        guessed_gains: The joints that run on the model's own servo, as no gain was recorded.
+    """
 
     recording: Recording
     channels: JointChannels
     stamps: Floats
     track: Track
     scored: Flags
+    guessed_gains: Flags
     notes: tuple[str, ...]
 
 
 def align(recording: Recording, robot: Robot, options: ReplayOptions) -> AlignedRun:
     mechanism = robot.mechanism
     channels, notes = match_joints(recording, mechanism)
+    check_units(channels, mechanism, where(recording))
+    notes += unwrap_angles(channels, mechanism)
     scored = _scored_joints(recording, channels, mechanism, options)
     sources = CommandSources(channels, robot, options, where(recording))
     origin = min(float(channel.time[0]) for joint in channels for channel in joint.values())
@@ -69,13 +83,17 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     commands = tuple(
         hold_together([joint[field] for joint in sources.by_joint], origin) for field in COMMANDED
     )
-    notes += sources.notes + row_notes + _measurement_notes(channels, mechanism)
+    conditioned = conditioned_values(
+        robot.conditions, recording.conditions, robot.layout, where(recording)
+    )
+    notes += sources.notes + row_notes + measurement_notes(channels, mechanism)
     return AlignedRun(
         recording,
         channels,
         stamps,
-        Track(stamps - origin, position, commands),
+        Track(stamps - origin, position, commands, conditioned),
         ~np.isnan(position).all(axis=0),
+        np.isin(mechanism.joint_names, list(sources.own_servos)),
         (*recording.notes, *notes),
     )
 
@@ -96,7 +114,9 @@ def _scored_joints(
         raise InputError(
             where(recording),
             f"holds no measured position for {listing(name for name in names if name in chosen)}",
-            "A gap needs a column <joint>.position; add one, or map it in robot.toml",
+            "A gap needs a column <joint>.position; add one, or check `position` under "
+            "[log.columns] in robot.toml"
+            + "".join(f" ({note})" for note in recording.notes if note.startswith("unused")),
         )
     return scored
 
@@ -115,7 +135,7 @@ def _rows(
         raise InputError(
             where(recording),
             f"its rows are {period:g} s apart, and the limit is {MAX_PERIOD} s",
-            "If time is not in seconds, say so in its header, as in `time [ms]`",
+            "If time is not in seconds, give its unit: `time [ms]` in the header, or in robot.toml",
         )
     begun = max(
         (
@@ -135,31 +155,8 @@ def _rows(
             where(recording),
             f"has under two rows to replay; it lasts {length:g} s, and all its channels have "
             f"begun by {begun - origin:g} s",
-            "Check --start and --end, which count from the first stamp",
+            "Check that its channels share a clock, and that --start and --end are within it",
         )
     if len(kept) == wanted.sum():
         return kept, []
     return kept, [f"the replay starts at {kept[0] - origin:g} s, once every channel has a value"]
-
-
-def _measurement_notes(channels: JointChannels, mechanism: Mechanism) -> list[str]:
-    unmeasured, estimated, outside = [], [], []
-    for joint, logged in zip(mechanism.joints, channels, strict=True):
-        if "position" not in logged:
-            unmeasured.append(joint.name)
-            continue
-        if not has_usable_velocity(logged):
-            estimated.append(joint.name)
-        values = logged["position"].values
-        if joint.limits and np.abs(values - np.clip(values, *joint.limits)).max() > _FAR_OUTSIDE:
-            outside.append(joint.name)
-    notes = {
-        "not measured, so not scored, and started at its target or the model's pose": unmeasured,
-        "no usable velocity, so the start velocity is estimated from positions": estimated,
-        "positions lie far outside the model's limits (degrees, or another zero?)": outside,
-    }
-    return [
-        f"{text}: {'all joints' if len(joints) == len(channels) > 1 else listing(joints)}"
-        for text, joints in notes.items()
-        if joints
-    ]

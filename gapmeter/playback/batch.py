@@ -10,9 +10,8 @@ import numpy as np
 from gapmeter.arrays import Floats
 from gapmeter.playback.aligned_run import Track
 from gapmeter.playback.segments import Segment
-from gapmeter.simulators.actuator_law import Commands
-from gapmeter.simulators.delay_line import history_steps
-from gapmeter.simulators.parameters import LaneValues
+from gapmeter.simulators.actuators.chain import earlier_steps
+from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.simulator import Motion, Simulator
 
 # Fixed, so that sums round alike however the lanes are shared out.
@@ -55,7 +54,7 @@ def play(
                 field[:, group.lanes] = held.averages(edges)[:, None]
         return Commands(*fields)
 
-    earlier = commands(-history_steps(values.delay, timestep), 0)
+    earlier = commands(-earlier_steps(values, timestep), 0)
     simulator.reset(values, position, velocity, earlier, timestep)
     total = max(group.steps for group in groups)
     before: list[Floats] = []

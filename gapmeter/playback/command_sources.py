@@ -8,6 +8,7 @@ from gapmeter.playback.joint_channels import JointChannels, is_commanded
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.start_state import rest_position
 from gapmeter.recordings.recording import COMMANDED, Channel
+from gapmeter.simulators.actuators.motors import PD
 from gapmeter.simulators.mechanism import Joint
 from gapmeter.simulators.robot import Robot
 
@@ -22,6 +23,7 @@ class CommandSources:
     ) -> None:
         self._robot, self._options, self._run = robot, options, run
         self._remarks: dict[str, list[str]] = defaultdict(list)
+        self.own_servos: set[str] = set()
         pairs = zip(robot.mechanism.joints, channels, strict=True)
         self.by_joint = [self._sources(joint, logged) for joint, logged in pairs]
         if any(map(is_commanded, channels)):
@@ -41,6 +43,8 @@ class CommandSources:
                 f"Add the column {joint.name}.target, or check its spelling",
             )
         if not is_commanded(logged):
+            if self._robot.mechanism.joints.index(joint) in self._robot.mechanism.couplings:
+                return sources
             if "position" in logged or joint.drive.kp is None:
                 self._remarks["no command, so swinging freely"].append(joint.name)
                 return sources
@@ -70,7 +74,9 @@ class CommandSources:
         for value in (option, stated):
             if value is not None:
                 return value
-        if own is not None:
+        is_pd = self._robot.layout.motor == PD  # Other motors' gains are not in SI.
+        if own is not None and is_pd:
+            self.own_servos.add(joint.name)
             self._remarks[f"no {gain} in the log, so the model's own is used"].append(joint.name)
             return own
         if required:
@@ -80,7 +86,8 @@ class CommandSources:
                 f"Pass --kp and --kd, add the column {joint.name}.{gain}, or give [gains] in "
                 "robot.toml",
             )
-        self._remarks[f"no {gain} was given, so it is 0"].append(joint.name)
+        if is_pd:
+            self._remarks[f"no {gain} was given, so it is 0"].append(joint.name)
         return 0.0
 
     def _check_ranges(self, joint: Joint, logged: dict[str, Channel]) -> None:

@@ -11,7 +11,6 @@ from gapmeter.arrays import Floats
 from gapmeter.playback.aligned_run import Track
 from gapmeter.playback.batch import Sampled, play, step_count
 from gapmeter.playback.segments import Segment
-from gapmeter.simulators.mechanism import Mechanism
 from gapmeter.simulators.parameters import ParameterLayout
 from gapmeter.simulators.simulator import Simulator
 
@@ -24,20 +23,16 @@ class Bench:
     """The model and the logs. Each process opens its own simulator on them."""
 
     engine: type[Simulator]
-    mechanism: Mechanism
+    layout: ParameterLayout
     tracks: tuple[Track, ...]
     weights: Floats
 
     @cached_property
     def simulator(self) -> Simulator:
-        return self.engine(self.mechanism)
-
-    @cached_property
-    def layout(self) -> ParameterLayout:
-        return ParameterLayout(self.mechanism)
+        return self.engine(self.layout.mechanism, self.layout.motor)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Bench, (self.engine, self.mechanism, self.tracks, self.weights)
+        return Bench, (self.engine, self.layout, self.tracks, self.weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +76,7 @@ def squared_errors(bench: Bench, job: Job) -> list[float]:
 def traces(bench: Bench, job: Job) -> list[Trace]:
     results = []
     for lanes in _batches(bench, job):
-        shape = (3 if job.full else 1, len(bench.mechanism.joints))
+        shape = (3 if job.full else 1, len(bench.weights))
         kept = [
             np.full((shape[0], len(segment.rows[:: job.stride]), shape[1]), np.nan)
             for segment in job.segments[lanes]
@@ -109,7 +104,9 @@ def _batches(bench: Bench, job: Job) -> Iterator[slice]:
 
 
 def _play(bench: Bench, job: Job, lanes: slice) -> Iterator[Sampled]:
-    values = bench.layout.unpack(job.vectors[job.candidates[lanes]])
+    pairs = zip(job.candidates[lanes], job.segments[lanes], strict=True)
+    vectors = [bench.tracks[part.run].under_conditions(job.vectors[index]) for index, part in pairs]
+    values = bench.layout.unpack(np.array(vectors))
     return play(bench.simulator, bench.tracks, job.segments[lanes], values, job.timestep)
 
 

@@ -19,7 +19,7 @@ JointChannels = list[dict[str, Channel]]
 
 def where(recording: Recording) -> str:
     """How a message names a run."""
-    return f"run {recording.name}"
+    return recording.file or f"run {recording.name}"
 
 
 def match_joints(recording: Recording, mechanism: Mechanism) -> tuple[JointChannels, list[str]]:

@@ -1,6 +1,7 @@
 """What the user can choose about a replay."""
 
 import math
+import numbers
 from dataclasses import dataclass
 
 from gapmeter.errors import InputError
@@ -35,7 +36,8 @@ class ReplayOptions:
 
 
 def check_positive(option: str, value: float | None, or_zero: bool = False) -> None:
-    if value is None or (math.isfinite(value) and (value > 0 or (or_zero and value == 0))):
+    is_number = isinstance(value, numbers.Real) and math.isfinite(value)
+    if value is None or (is_number and (value > 0 or (or_zero and value == 0))):
         return
     wanted = "zero or more" if or_zero else "above zero"
     raise InputError(option, f"{value} cannot be used", f"Give a finite number {wanted}")

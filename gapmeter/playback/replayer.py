@@ -1,5 +1,6 @@
 """Replays runs under many candidate parameter vectors, on as many cores as pay."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,10 +11,11 @@ import numpy as np
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.executor import Executor, available_cores
-from gapmeter.names import listing
+from gapmeter.names import count, listing
 from gapmeter.playback import jobs
 from gapmeter.playback.aligned_run import align
 from gapmeter.playback.batch import step_count
+from gapmeter.playback.joint_channels import where
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.segments import Segment, cut
 from gapmeter.recordings.recording import Recording
@@ -25,6 +27,7 @@ Result = TypeVar("Result")
 MAX_STEPS = 100_000_000
 # Starting workers takes about a second, so they wait until this much work has come.
 WORKERS_PAY_AFTER_SECONDS = 2.0
+_NOTES_OF_A_KIND = 3
 
 
 class Replayer:
@@ -43,7 +46,7 @@ class Replayer:
             [robot.weights.get(name, 1.0) for name in self.mechanism.joint_names]
         )
         tracks = tuple(run.track for run in self.runs)
-        self._bench = jobs.Bench(self.engine, self.mechanism, tracks, self.weights)
+        self._bench = jobs.Bench(self.engine, robot.layout, tracks, self.weights)
         self._simulator = self._bench.simulator  # Refuses now what the engine cannot simulate.
         self.layout = self._bench.layout
         self._executor = Executor(self._bench, options.workers or available_cores())
@@ -82,15 +85,21 @@ class Replayer:
         return highest
 
     def notes(self) -> list[str]:
-        """The model's notes and the runs', with one that several runs share said once."""
-        names_by_note = defaultdict(list)
+        """The model's notes and the runs'. Many that differ only in numbers are said once."""
+        alike: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for run in self.runs:
             for note in run.notes:
-                names_by_note[note].append(run.recording.name)
-        return [*self.mechanism.notes] + [
-            note if len(names) == len(self.runs) > 1 else f"{listing(names, 3)}: {note}"
-            for note, names in names_by_note.items()
-        ]
+                alike[re.sub(r"[\d.]+", "", note)][note].append(run.recording.name)
+        notes = list(self.mechanism.notes)
+        for variants in alike.values():
+            shown = list(variants.items())[: 1 if len(variants) > _NOTES_OF_A_KIND else None]
+            others = sum(map(len, variants.values())) - sum(len(names) for _, names in shown)
+            for note, names in shown:
+                prefix = "" if len(names) == len(self.runs) > 1 else f"{listing(names, 3)}: "
+                notes.append(
+                    prefix + note + f"; likewise in {count(others, 'more run')}" * bool(others)
+                )
+        return notes
 
     def _spread(
         self,
@@ -128,8 +137,8 @@ class Replayer:
     def _check_length(self, segment: Segment, steps: int, timestep: float) -> None:
         if steps > MAX_STEPS:
             raise InputError(
-                f"run {self.runs[segment.run].recording.name}",
+                where(self.runs[segment.run].recording),
                 f"{segment.duration:g} s at a step of {timestep:.2g} s is over the limit of "
                 f"{MAX_STEPS:,} steps",
-                "Check the time stamps and the gains, or choose a part with --start and --end",
+                "Look for a stray time stamp, or choose a part with --start and --end",
             )

@@ -9,7 +9,7 @@ from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
 from gapmeter.playback.joint_channels import where
-from gapmeter.playback.start_state import start_state
+from gapmeter.playback.start_state import has_sample_near, start_states
 from gapmeter.simulators.mechanism import Mechanism
 
 MAX_WINDOWS = 100_000
@@ -50,21 +50,37 @@ def cut(
                 "window or the horizon",
                 "Make --window and --horizon longer",
             )
+        spans = _with_known_start(run, spans)
         stamps = run.stamps[[first for first, _ in spans]]
-        pairs = zip(mechanism.joints, run.channels, strict=True)
-        states = np.array([start_state(joint, logged, stamps) for joint, logged in pairs])
+        positions, velocities = start_states(mechanism, run.channels, stamps)
         segments += [
             Segment(
                 run=index,
                 start=float(time[first]),
                 duration=float(time[last] - time[first]),
                 rows=range(first + 1 if window else first, last + 1),
-                position=states[:, 0, number],
-                velocity=states[:, 1, number],
+                position=positions[number],
+                velocity=velocities[number],
             )
             for number, (first, last) in enumerate(spans)
         ]
     return segments
+
+
+def _with_known_start(run: AlignedRun, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """A window is left out if it would start where some joint's position is missing."""
+    stamps = run.stamps[[first for first, _ in spans]]
+    known = np.ones(len(spans), bool)
+    for logged in run.channels:
+        if "position" in logged and len(logged["position"].time) > 1:
+            known &= has_sample_near(logged["position"], stamps)
+    if not known.any():
+        raise InputError(
+            where(run.recording),
+            "some joint's position is missing where the replay would start",
+            "Move --start, or remove that joint's columns",
+        )
+    return [span for span, is_known in zip(spans, known, strict=True) if is_known]
 
 
 def _window_spans(time: Floats, window: float) -> list[tuple[int, int]]:

@@ -7,7 +7,10 @@ from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import cut
+from gapmeter.playback.start_state import estimate_velocity, has_usable_velocity
 from gapmeter.recordings.recording import COMMANDED, MEASURED, Channel, Recording
+
+_ROWS_AT_ONCE = 100_000
 
 
 def simulate_runs(
@@ -23,12 +26,16 @@ def simulate_runs(
 
 
 def named_channels(replayer: Replayer, run: AlignedRun) -> dict[str, Channel]:
-    """A run's joint channels under the model's spelling of their names."""
-    return {
-        f"{joint}.{quantity}": channel
-        for joint, logged in zip(replayer.mechanism.joint_names, run.channels, strict=True)
-        for quantity, channel in logged.items()
-    }
+    """A run's joint channels under the model's names, with velocities estimated if need be."""
+    channels: dict[str, Channel] = {}
+    for joint, logged in zip(replayer.mechanism.joint_names, run.channels, strict=True):
+        channels |= {f"{joint}.{quantity}": channel for quantity, channel in logged.items()}
+        if "position" in logged and not has_usable_velocity(logged):
+            time = logged["position"].time
+            parts = np.array_split(time, len(time) // _ROWS_AT_ONCE + 1)
+            speeds = [estimate_velocity(logged["position"], part) for part in parts]
+            channels[f"{joint}.velocity"] = Channel(time, np.concatenate(speeds))
+    return channels
 
 
 def _as_recording(replayer: Replayer, run: AlignedRun, trace: Trace, timestep: float) -> Recording:

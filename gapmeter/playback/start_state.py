@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.arrays import Flags, Floats
 from gapmeter.recordings.recording import Channel
-from gapmeter.simulators.mechanism import Joint
+from gapmeter.simulators.mechanism import Joint, Mechanism
 
 # A cubic over this many seconds either side follows motion up to about 10 Hz.
 _HALF_SPAN = 0.02
@@ -21,16 +21,43 @@ def has_usable_velocity(channels: dict[str, Channel]) -> bool:
     return bool(channels["velocity"].values.any() or np.ptp(channels["position"].values) == 0)
 
 
-def start_state(joint: Joint, channels: dict[str, Channel], times: Floats) -> tuple[Floats, Floats]:
-    """A joint's position and velocity at each of some times on the recording's own clock."""
+def start_states(
+    mechanism: Mechanism, channels: list[dict[str, Channel]], times: Floats
+) -> tuple[Floats, Floats]:
+    """Positions and velocities, (times, joints), at some times on the recording's own clock."""
+    pairs = zip(mechanism.joints, channels, strict=True)
+    states = np.array([_start_state(joint, logged, times) for joint, logged in pairs])
+    for follower, (leader, offset, factor) in mechanism.couplings.items():
+        if "position" not in channels[follower]:
+            states[follower] = factor * states[leader] + [[offset], [0]]
+    return states[:, 0].T, states[:, 1].T
+
+
+def _start_state(
+    joint: Joint, channels: dict[str, Channel], times: Floats
+) -> tuple[Floats, Floats]:
     if "position" not in channels:
         if "target" in channels:
             return _sample(channels["target"], times), np.zeros(len(times))
         return np.full(len(times), rest_position(joint)), np.zeros(len(times))
     position = channels["position"]
+    velocity, unknown = np.zeros(len(times)), np.ones(len(times), bool)
     if has_usable_velocity(channels):
-        return _sample(position, times), _sample(channels["velocity"], times)
-    return _sample(position, times), estimate_velocity(position, times)
+        logged = channels["velocity"]
+        velocity, unknown = _sample(logged, times), ~has_sample_near(logged, times)
+    if unknown.any():
+        velocity[unknown] = estimate_velocity(position, times[unknown])
+    return _sample(position, times), velocity
+
+
+def has_sample_near(channel: Channel, times: Floats) -> Flags:
+    """Whether each time is within a usual step or two of a sample, and so not in a hole."""
+    stamps = channel.time
+    reach = 2 * float(np.median(np.diff(stamps))) if len(stamps) > 1 else 0.0
+    after = np.minimum(np.searchsorted(stamps, times), len(stamps) - 1)
+    distance = np.minimum(np.abs(stamps[after] - times), np.abs(stamps[after - 1] - times))
+    near: Flags = distance <= reach
+    return near
 
 
 def estimate_velocity(position: Channel, times: Floats) -> Floats:

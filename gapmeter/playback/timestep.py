@@ -6,7 +6,9 @@ from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.playback.options import check_positive
 from gapmeter.playback.replayer import Replayer
-from gapmeter.playback.start_state import start_state
+from gapmeter.playback.start_state import start_states
+from gapmeter.simulators.actuators.law import LaneValues
+from gapmeter.simulators.actuators.motors import effective_gains
 from gapmeter.simulators.stability import STABLE, StabilityLimit
 
 MIN_TIMESTEP = 1e-5
@@ -17,8 +19,7 @@ _POSES_A_RUN = 16
 def sample_poses(replayer: Replayer, run_index: int) -> Floats:
     run = replayer.runs[run_index]
     stamps = run.stamps[np.linspace(0, len(run.stamps) - 1, _POSES_A_RUN).astype(int)]
-    pairs = zip(replayer.mechanism.joints, run.channels, strict=True)
-    return np.array([start_state(joint, logged, stamps)[0] for joint, logged in pairs]).T
+    return start_states(replayer.mechanism, run.channels, stamps)[0]
 
 
 def choose_timestep(
@@ -64,12 +65,21 @@ def _smooth_step(replayer: Replayer, limit: StabilityLimit) -> float:
     return max(limit.smooth_step(min(replayer.mechanism.timestep, MAX_TIMESTEP)), MIN_TIMESTEP)
 
 
+def motor_gains(replayer: Replayer, run_index: int, values: LaneValues) -> tuple[Floats, Floats]:
+    """Each joint's highest stiffness and damping gain in one run, in SI."""
+    track = replayer.runs[run_index].track
+    kp, kd = (track.command(gain).values.max(axis=0) for gain in ("kp", "kd"))
+    stiffness, damping = effective_gains(replayer.layout.motor, kp, kd, values)
+    return stiffness[0], damping[0]
+
+
 def _limit(replayer: Replayer, vector: Floats) -> StabilityLimit:
-    values = replayer.layout.unpack(vector[None])
-    poses = np.concatenate([sample_poses(replayer, index) for index in range(len(replayer.runs))])
-    kp = replayer.highest("kp") * values.kp_scale[0]
-    kd = replayer.highest("kd") * values.kd_scale[0]
-    return StabilityLimit(replayer.mechanism, poses, values.armature[0], values.mass[0], kp, kd)
+    limit = StabilityLimit()
+    for index, run in enumerate(replayer.runs):
+        values = replayer.layout.unpack(run.track.under_conditions(vector)[None])
+        gains = motor_gains(replayer, index, values)
+        limit.add(replayer.mechanism, sample_poses(replayer, index), values, *gains)
+    return limit
 
 
 def _ms(seconds: float) -> str:

@@ -21,7 +21,10 @@ _SPLITS = ("train", "holdout")
 
 @dataclass(frozen=True)
 class PinnedFile:
-    """`mirror_path` is its place under GAPMETER_DATA, and `saved_as` under the output folder."""
+    """`mirror_path` is its place under GAPMETER_DATA, and `saved_as` under the output folder.
+
+    `run` is the folder that it is in, if several files make one run.
+    """
 
     role: str
     saved_as: str
@@ -30,6 +33,7 @@ class PinnedFile:
     commit: str
     source_path: str
     sha256: str
+    run: str = ""
 
     @property
     def url(self) -> str:
@@ -44,9 +48,12 @@ class Dataset:
     licence: str
     robot: str
     files: tuple[PinnedFile, ...]
+    # A model written here from the source's description, if the source ships none.
+    urdf: str = ""
 
-    def run_count(self, split: str) -> int:
-        return sum(file.role == split for file in self.files)
+    def runs(self, split: str) -> dict[str, PinnedFile]:
+        """Each run's path, with one of its files."""
+        return {file.run or file.saved_as: file for file in self.files if file.role == split}
 
 
 def catalog() -> dict[str, Dataset]:
@@ -82,6 +89,8 @@ def fetch_dataset(dataset: Dataset, out: Path) -> None:
         for file, source in zip(dataset.files, sources, strict=True):
             _copy(source, staged / file.saved_as)
         write_text(staged / "robot.toml", dataset.robot)
+        if dataset.urdf:
+            write_text(staged / "model" / "model.urdf", dataset.urdf)
         _convert_runs(dataset, staged)
         write_text(staged / "CREDIT.txt", f"{dataset.credit}\n{dataset.licence}\n")
         for path in sorted(path for path in staged.rglob("*") if path.is_file()):
@@ -90,10 +99,11 @@ def fetch_dataset(dataset: Dataset, out: Path) -> None:
 
 def _convert_runs(dataset: Dataset, folder: Path) -> None:
     mapping = read_robot(folder / "robot.toml").mapping
-    for file in dataset.files:
-        if file.role in _SPLITS:
-            recording = replace(read_run(folder / file.saved_as, mapping), source=file.url)
-            write_recording(recording, folder / file.role / f"{recording.name}.h5")
+    for split in _SPLITS:
+        for path, file in dataset.runs(split).items():
+            source = file.url.rpartition("/")[0] if file.run else file.url
+            recording = replace(read_run(folder / path, mapping), source=source)
+            write_recording(recording, folder / split / f"{recording.name}.h5")
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -77,7 +77,9 @@ def _layout(head: Sequence[str], number: int, separator: str, time_column: str) 
         if is_time_unit(cells[time_index]):
             units = [cell.strip() for cell in cells] + [""] * (len(names) - len(cells))
             body_start = below + 1
-        elif parse_number(cells[time_index]) is None:
+        elif not any(cell.strip() for cell in cells):
+            continue
+        elif all(parse_number(cell) is None for cell in cells if cell.strip()):
             return None
         elif cells[time_index].strip():
             return Layout(separator, names, units, body_start)

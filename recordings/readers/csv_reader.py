@@ -29,14 +29,14 @@ _BLOCK_CELLS = 200_000
 _Row = tuple[int, list[str]]
 
 
-def read_csv(path: Path, time_column: str) -> Table:
+def read_csv(path: Path, time_column: str) -> list[Table]:
     check_readable(path, MAX_BYTES)
     with path.open(encoding=text_encoding(path), errors="replace") as file:
         lines = _lines(path, file)
         head = list(islice(lines, MAX_LINES_ABOVE_HEADER + 50))
         try:
             layout = find_layout(path, head, time_column)
-            return _read_body(path, layout, chain(head[layout.body_start :], lines))
+            return [_read_body(path, layout, chain(head[layout.body_start :], lines))]
         except csv.Error as error:
             raise InputError(path, f"not valid CSV ({error})", "Check its quotes") from None
 
@@ -159,7 +159,7 @@ def _faults(path: Path, columns: list[_Column]) -> dict[str, InputError]:
             faults[column.name] = InputError(
                 f"{path}, line {line}, column {column.name!r}",
                 f"{cell.strip()[:40]!r} is not a number",
-                "Correct the cell, empty it, or remove the row",
+                "Write a plain number there (time in seconds), empty the cell, or remove the row",
             )
         elif odd_mark in column.first_with_mark:
             line, cell = column.first_with_mark[odd_mark]

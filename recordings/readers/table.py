@@ -1,4 +1,4 @@
-"""What every reader returns."""
+"""What every reader returns: one table for each clock of a log."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gapmeter.arrays import Floats, Ints
 from gapmeter.errors import InputError
+from gapmeter.recordings.recording import Condition
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,7 @@ class Table:
     faults: Mapping[str, InputError] = field(default_factory=dict)
     lines: Ints | None = None
     notes: tuple[str, ...] = ()
+    conditions: Mapping[str, Condition] = field(default_factory=dict)
 
     def place(self, row: int) -> str:
         """How the user finds a row in the file."""

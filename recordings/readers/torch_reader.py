@@ -50,7 +50,7 @@ _DAMAGE = (
 )
 
 
-def read_torch(path: Path, time_column: str) -> Table:
+def read_torch(path: Path, time_column: str) -> list[Table]:
     check_readable(path, 8 * MAX_VALUES)
     try:
         with zipfile.ZipFile(path) as file:
@@ -63,7 +63,7 @@ def read_torch(path: Path, time_column: str) -> Table:
         raise InputError(
             path, f"not a whole torch.save archive ({error})", "Copy or save it again"
         ) from None
-    return Table(path, {str(key): array for key, array in arrays.items() if array is not None})
+    return [Table(path, {str(key): array for key, array in arrays.items() if array is not None})]
 
 
 class _Described:

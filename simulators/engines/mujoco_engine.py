@@ -8,8 +8,10 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from gapmeter.arrays import Flags, Floats
-from gapmeter.simulators.mechanism import Mechanism
-from gapmeter.simulators.parameters import LaneValues
+from gapmeter.simulators.actuators.law import LaneValues
+from gapmeter.simulators.actuators.motors import PD, MotorModel
+from gapmeter.simulators.link_inertia import lane_inertials
+from gapmeter.simulators.mechanism import Inertial, Mechanism, welded
 from gapmeter.simulators.quiet import mujoco_warnings
 from gapmeter.simulators.rotations import principal_axes
 from gapmeter.simulators.simulator import Simulator
@@ -31,8 +33,8 @@ class MujocoSimulator(Simulator):
     max_lanes = 256
     seconds_per_joint_step = 1e-6
 
-    def __init__(self, mechanism: Mechanism) -> None:
-        super().__init__(mechanism)
+    def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
+        super().__init__(mechanism, motor)
         model = self._model = pickle.loads(mechanism.mujoco_model)
         _set_flags(model)
         model.opt.gravity[:] = mechanism.gravity
@@ -43,7 +45,6 @@ class MujocoSimulator(Simulator):
         self._creeping = default_impedance & (model.dof_solref == _DEFAULT_SOLREF).all(axis=1)
         model.dof_solimp[self._creeping, :2] = _STICKING_IMPEDANCE
         self._links_of_body = _links_of_bodies(mechanism, model)
-        self._nominal_masses = np.array([link.inertial.mass for link in mechanism.links])
 
     def supports(self, feature: str) -> bool:
         return True
@@ -55,11 +56,11 @@ class MujocoSimulator(Simulator):
         self._model.dof_solref[self._creeping, 0] = 2 * timestep
         # A new batch has no warm start or warning left from an earlier run.
         batch = self._batch = Batch(self._model, len(position), nthread=1)
-        batch.expand("dof_armature")[:] = values.armature
-        batch.expand("dof_damping")[:] = values.damping
+        batch.expand("dof_armature")[:] = values["armature"]
+        batch.expand("dof_damping")[:] = values["damping"]
         self._friction = batch.expand("dof_frictionloss")
-        for lane in np.flatnonzero((values.mass != self._nominal_masses).any(axis=1)):
-            self._set_masses(int(lane), values.mass[lane])
+        for lane in range(len(position)):
+            self._set_inertials(lane, lane_inertials(self.mechanism, values, lane))
         batch.set_const()
         self._qpos, self._qvel = batch.bind("qpos"), batch.bind("qvel")
         self._qpos[:], self._qvel[:] = position, velocity
@@ -75,6 +76,12 @@ class MujocoSimulator(Simulator):
             self._raised[error.ids] = True
         return self._qpos, self._qvel
 
+    def _external_torque(self, is_start: bool) -> Floats:
+        bias: Floats = self._batch.bind("qfrc_bias")
+        if is_start:
+            self._batch.forward(stage=mujoco.mjtStage.mjSTAGE_VEL.value)
+        return -bias
+
     def _failed_lanes(self) -> Flags:
         # After a blow-up MuJoCo resets the state and carries on with plausible numbers.
         failed: Flags = self._raised | self._batch.warning[:, _BLOW_UPS, 1].any(axis=1)
@@ -83,15 +90,15 @@ class MujocoSimulator(Simulator):
     def _quiet(self) -> AbstractContextManager[object]:
         return mujoco_warnings()
 
-    def _set_masses(self, lane: int, masses: Floats) -> None:
+    def _set_inertials(self, lane: int, inertials: list[Inertial]) -> None:
         for body, links in self._links_of_body.items():
-            if (masses[links] == self._nominal_masses[links]).all():
+            if all(inertials[link] is self.mechanism.links[link].inertial for link in links):
                 continue
             frame = self.mechanism.links[links[0]]
-            welded = self.mechanism.welded(links, masses)
-            moments, axes = principal_axes(welded.inertia)
-            center = frame.rotation.T @ (welded.center - frame.position)
-            self._batch.expand("body_mass")[lane, body] = welded.mass
+            whole = welded([inertials[link] for link in links])
+            moments, axes = principal_axes(whole.inertia)
+            center = frame.rotation.T @ (whole.center - frame.position)
+            self._batch.expand("body_mass")[lane, body] = whole.mass
             self._batch.expand("body_inertia")[lane, body] = moments
             self._batch.expand("body_ipos")[lane, body] = center
             orientation = np.empty(4)

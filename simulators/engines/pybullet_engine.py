@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from gapmeter.arrays import Floats
+from gapmeter.simulators.actuators.law import LaneValues
+from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.kinematics import mass_and_gravity
-from gapmeter.simulators.mechanism import Mechanism
-from gapmeter.simulators.parameters import LaneValues
+from gapmeter.simulators.link_inertia import lane_inertials
+from gapmeter.simulators.mechanism import Inertial, Mechanism
 from gapmeter.simulators.quiet import silenced
 from gapmeter.simulators.simulator import DIVERGED_SPEED, Simulator
 from gapmeter.simulators.urdf_writer import mechanism_urdf, rotors_urdf
@@ -17,14 +19,16 @@ from gapmeter.simulators.urdf_writer import mechanism_urdf, rotors_urdf
 with silenced():
     import pybullet
 
+_LIMIT_RETURN_SECONDS = 0.05
+
 
 class PybulletSimulator(Simulator):
     name = "pybullet"
     max_lanes = 8  # A client takes about 30 MB.
     seconds_per_joint_step = 7e-6
 
-    def __init__(self, mechanism: Mechanism) -> None:
-        super().__init__(mechanism)
+    def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
+        super().__init__(mechanism, motor)
         self._clients: list[int] = []
         self._reference = np.array([joint.reference for joint in mechanism.joints])
         self._stiffness = np.array([joint.stiffness for joint in mechanism.joints])
@@ -40,27 +44,33 @@ class PybulletSimulator(Simulator):
         while len(self._clients) < len(position):
             self._clients.append(pybullet.connect(pybullet.DIRECT))
         # Explicit damping plus an inertia of step × damping is implicit damping, as in MuJoCo.
-        rotor_inertia = values.armature + timestep * values.damping
+        rotor_inertia = values["armature"] + timestep * values["damping"]
         self._worlds = []
         for lane, client in enumerate(self._clients[: len(position)]):
-            world = _World(client, self.mechanism, values.mass[lane], rotor_inertia[lane], timestep)
+            inertials = lane_inertials(self.mechanism, values, lane)
+            world = _World(client, self.mechanism, inertials, rotor_inertia[lane], timestep)
             world.place(position[lane] - self._reference, velocity[lane])
             self._worlds.append(world)
-        self._damping = values.damping
+        self._damping = values["damping"]
         self._friction = np.zeros_like(position)
-        self._state = position, velocity
+        self._state = self._previous_state = position, velocity
 
     def _step(self, torque: Floats, friction: Floats) -> tuple[Floats, Floats]:
         if (friction != self._friction).any():
             self._friction = friction.copy()
             for world, budget in zip(self._worlds, friction, strict=True):
                 world.set_friction(budget)
-        position, velocity = self._state
+        position, velocity = self._previous_state = self._state
         total = torque - self._damping * velocity - self._stiffness * (position - self._slack)
         steps = zip(self._worlds, total.tolist(), strict=True)
         states = np.array([world.step(torques) for world, torques in steps])
         self._state = states[:, 0] + self._reference, states[:, 1]
         return self._state
+
+    def _external_torque(self, is_start: bool) -> Floats:
+        position, velocity = self._previous_state
+        states = zip(self._worlds, position - self._reference, velocity, strict=True)
+        return -np.array([world.bias(*state) for world, *state in states])
 
     def _quiet(self) -> AbstractContextManager[object]:
         return silenced()
@@ -73,7 +83,7 @@ class _World:
         self,
         client: int,
         mechanism: Mechanism,
-        masses: Floats,
+        inertials: list[Inertial],
         rotor_inertia: Floats,
         timestep: float,
     ) -> None:
@@ -83,11 +93,14 @@ class _World:
         pybullet.setPhysicsEngineParameter(
             fixedTimeStep=timestep,
             enableFileCaching=0,
-            numSolverIterations=200,
+            # By default a joint that starts past its limit is thrown back, or stays stuck there.
+            useSplitImpulse=0,
+            erp=min(0.2, timestep / _LIMIT_RETURN_SECONDS),
+            numSolverIterations=2000,  # Heavy rotors on light links need that many.
             solverResidualThreshold=1e-8,
             physicsClientId=client,
         )
-        self.robot, self.joints = self._load(mechanism_urdf(mechanism, masses))
+        self.robot, self.joints = self._load(mechanism_urdf(mechanism, inertials))
         # Where each joint and its rotor are, as (body, joint index) pairs.
         self.shafts = [[(self.robot, joint)] for joint in self.joints]
         self.brakes = [(self.robot, joint) for joint in self.joints]
@@ -95,7 +108,7 @@ class _World:
         if len(geared):
             rotors, wheels = self._load(rotors_urdf(rotor_inertia[geared]))
             pose = np.array([[joint.reference for joint in mechanism.joints]])
-            link_inertia = mass_and_gravity(mechanism, pose, masses)[0][0].diagonal()
+            link_inertia = mass_and_gravity(mechanism, pose, inertials)[0][0].diagonal()
             for index, wheel in zip(geared, wheels, strict=True):
                 self._gear(self.joints[index], rotors, wheel)
                 self.shafts[index].append((rotors, wheel))
@@ -119,6 +132,16 @@ class _World:
         )
         pybullet.stepSimulation(client)
         return tuple(zip(*pybullet.getJointStates(robot, joints, client), strict=True))[:2]
+
+    def bias(self, position: Floats, velocity: Floats) -> Floats:
+        """The torque that gravity and the motion itself take."""
+        state = np.zeros((3, len(self.joints)))
+        state[:2, self.joints] = position, velocity
+        torques = pybullet.calculateInverseDynamics(
+            self.robot, *state.tolist(), physicsClientId=self.client
+        )
+        bias: Floats = np.array(torques)[self.joints]
+        return bias
 
     def _load(self, urdf: str) -> tuple[int, list[int]]:
         """The body, and PyBullet's index for each of its joints, with every default drag off."""

@@ -85,6 +85,18 @@ def describe_gravity(model: mujoco.MjModel) -> tuple[float, ...]:
     return tuple(float(g) * _is_on(model, _Off.mjDSBL_GRAVITY) for g in model.opt.gravity)
 
 
+def describe_couplings(model: mujoco.MjModel) -> dict[int, tuple[int, float, float]]:
+    """The linear part of each joint equality, which is all of a URDF's <mimic>."""
+    couplings = {}
+    is_joint = model.eq_type == mujoco.mjtEq.mjEQ_JOINT.value
+    for index in np.flatnonzero(is_joint & (model.eq_obj2id >= 0) & (model.eq_active0 != 0)):
+        follower, leader = int(model.eq_obj1id[index]), int(model.eq_obj2id[index])
+        offset, factor = model.eq_data[index, :2]
+        offset += model.qpos0[follower] - factor * model.qpos0[leader]
+        couplings[follower] = leader, float(offset), float(factor)
+    return couplings
+
+
 def describe_features(model: mujoco.MjModel) -> dict[str, str]:
     """What moves the model besides its tree, each with a place where the user can find it."""
     features = {}
@@ -132,12 +144,14 @@ def _drive(model: mujoco.MjModel, joint: int, actuators: list[int]) -> Drive:
     affine = mujoco.mjtBias.mjBIAS_AFFINE.value
     servos = [actuator for actuator in actuators if model.actuator_biastype[actuator] == affine]
     kp, kd = -(model.actuator_gear[servos, 0] ** 2) @ model.actuator_biasprm[servos, 1:3]
+    bias = model.actuator_gear[servos, 0] @ model.actuator_biasprm[servos, 0]
     return Drive(
         lowest_torque=float(torque[0]),
         highest_torque=float(torque[1]),
         kp=float(kp) if kp > 0 else None,
         kd=float(kd) if kd > 0 else None,
         delay=float(max(model.actuator_delay[actuators], default=0)),
+        bias=float(bias),
     )
 
 

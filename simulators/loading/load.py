@@ -10,6 +10,7 @@ import mujoco
 from gapmeter.errors import InputError
 from gapmeter.files import MEGABYTE, read_text
 from gapmeter.simulators.loading import describe
+from gapmeter.simulators.loading.mends import Mends, apply_mends
 from gapmeter.simulators.loading.mjcf import mjcf_spec
 from gapmeter.simulators.loading.urdf import urdf_spec
 from gapmeter.simulators.mechanism import Mechanism
@@ -24,7 +25,7 @@ _CURES = {
 }
 
 
-def load_mechanism(path: Path) -> Mechanism:
+def load_mechanism(path: Path, mends: Mends | None = None) -> Mechanism:
     text = read_text(path, MAX_BYTES).lstrip()
     root = _parse_xml(path, text)
     try:
@@ -34,6 +35,8 @@ def load_mechanism(path: Path) -> Mechanism:
             _name_the_unnamed(spec)
             free_links = _hold_free_links(spec)
             _refuse_unsupported(spec, path)
+            notes += apply_mends(spec, mends or Mends(), str(path))
+            notes += _use_stable_integrator(spec)
             spec.compiler.fusestatic = False
             model = spec.compile()
             engine_model = _engine_model(spec, fuse=is_urdf)
@@ -52,6 +55,7 @@ def load_mechanism(path: Path) -> Mechanism:
         gravity=describe.describe_gravity(model),
         timestep=float(model.opt.timestep),
         free_links=free_links,
+        couplings=describe.describe_couplings(model),
         features=describe.describe_features(model),
         mujoco_model=pickle.dumps(engine_model),
         notes=(*notes, *dict.fromkeys(warnings)),
@@ -67,7 +71,7 @@ def _parse_xml(path: Path, text: str) -> ElementTree.Element:
         root = ElementTree.fromstring(bare.lstrip() if bare.lstrip()[:2] == "<?" else bare)
     except ElementTree.ParseError as error:
         raise InputError(
-            path, f"not valid XML ({error})", "The robot must be a URDF, an MJCF or a robot.toml"
+            path, f"not valid XML ({error})", "Correct it there, if it is a URDF or an MJCF"
         ) from None
     if root.tag not in ("robot", "mujoco"):
         raise InputError(
@@ -104,6 +108,17 @@ def _refuse_unsupported(spec: mujoco.MjSpec, path: Path) -> None:
             f"has over {MAX_JOINTS} joints or {MAX_LINKS} links",
             "Keep only the part of the model that was recorded",
         )
+
+
+def _use_stable_integrator(spec: mujoco.MjSpec) -> list[str]:
+    """The law holds its torque over a step, which under RK4 acts as negative damping."""
+    explicit_damping = mujoco.mjtDisableBit.mjDSBL_EULERDAMP.value
+    is_rk4 = spec.option.integrator == mujoco.mjtIntegrator.mjINT_RK4
+    if not (is_rk4 or spec.option.disableflags & explicit_damping):
+        return []
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_EULER
+    spec.option.disableflags &= ~explicit_damping
+    return ["the model's integrator is replaced by semi-implicit Euler with implicit damping"]
 
 
 def _engine_model(spec: mujoco.MjSpec, fuse: bool) -> mujoco.MjModel:

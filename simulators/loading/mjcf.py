@@ -58,7 +58,8 @@ def _gives_mass(spec: mujoco.MjSpec, body: mujoco.MjsBody, geom: mujoco.MjsGeom)
     first_group, last_group = spec.compiler.inertiagrouprange
     has_mass = geom.mass > 0 or (geom.mass != 0 and geom.density > 0)  # An unset mass is NaN.
     in_group = first_group <= geom.group <= last_group
-    return bool(from_geoms and has_mass and in_group and _moves(body))
+    counts = _moves(body) or (spec.compiler.settotalmass > 0 and body.name != "world")
+    return bool(from_geoms and has_mass and in_group and counts)
 
 
 def _moves(body: mujoco.MjsBody) -> bool:

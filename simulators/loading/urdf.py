@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import mujoco
 
-from gapmeter.errors import InputError
+from gapmeter.errors import InputError, suggest
 from gapmeter.simulators.loading.meshes import describe_search, find_mesh
 
 # A URDF names no time step. This one keeps the integrator's error below typical model error.
@@ -13,7 +13,7 @@ TIMESTEP = 0.001
 
 
 def urdf_spec(robot: ElementTree.Element, path: Path) -> tuple[mujoco.MjSpec, list[str]]:
-    if any("xacro}" in element.tag for element in robot.iter()):
+    if any("xacro}" in element.tag for element in robot.iter()) or _has_placeholders(robot):
         raise InputError(path, "still holds xacro macros", "Expand it with `xacro` first")
     notes = _missing_collision_meshes(robot, path.parent)
     links = robot.findall("link")
@@ -23,10 +23,28 @@ def urdf_spec(robot: ElementTree.Element, path: Path) -> tuple[mujoco.MjSpec, li
     parents = {parent.get("link") for parent in robot.iterfind("joint/parent")}
     if "world" in parents - {link.get("name") for link in links}:
         robot.insert(0, ElementTree.Element("link", name="world"))
+    _check_links_exist(robot, path)
+    for limit in robot.iterfind("joint/limit"):
+        if limit.get("effort", "").strip().startswith("-"):  # Some exporters' "no limit".
+            limit.set("effort", "0")
     spec = mujoco.MjSpec.from_string(ElementTree.tostring(robot, encoding="unicode"))
     if robot.find("mujoco/option[@timestep]") is None:
         spec.option.timestep = TIMESTEP
     return spec, notes
+
+
+def _has_placeholders(robot: ElementTree.Element) -> bool:
+    physical = (*robot.iterfind("link/inertial/*"), *robot.iterfind("joint/*"))
+    return any("${" in value for element in physical for value in element.attrib.values())
+
+
+def _check_links_exist(robot: ElementTree.Element, path: Path) -> None:
+    names = [link.get("name", "") for link in robot.iterfind("link")]
+    for joint in robot.iterfind("joint"):
+        for end in (*joint.iterfind("parent"), *joint.iterfind("child")):
+            if (link := end.get("link", "")) not in names:
+                where = f"{path}, joint {joint.get('name')}"
+                raise InputError(where, f"there is no link {link!r}", suggest(link, names))
 
 
 def _keep_children(element: ElementTree.Element, *tags: str) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gapmeter.arrays import Floats
-from gapmeter.simulators.actuator_law import Commands, delayed
+from gapmeter.simulators.actuators.law import Commands, delayed
 
 
 def history_steps(delay: Floats, timestep: float) -> int:

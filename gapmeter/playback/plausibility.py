@@ -1,0 +1,78 @@
+"""Checks a run's joint channels against the model, and mends the one fault that has one cure."""
+
+import math
+
+import numpy as np
+
+from gapmeter.errors import InputError
+from gapmeter.names import listing
+from gapmeter.playback.joint_channels import JointChannels
+from gapmeter.playback.start_state import has_usable_velocity
+from gapmeter.recordings.recording import Channel
+from gapmeter.simulators.mechanism import Mechanism
+
+# In radians or metres past a joint's limits, where no flex or calibration error reaches.
+_FAR_OUTSIDE = 1.0
+# A jump between two rows this close to a whole turn is a wrap.
+_WRAP_SLACK = 1.0
+
+
+def check_units(channels: JointChannels, mechanism: Mechanism, run: str) -> None:
+    for joint, logged in zip(mechanism.joints, channels, strict=True):
+        for quantity, channel in logged.items():
+            if channel.unit and channel.unit.removesuffix("/s") != joint.unit:
+                raise InputError(
+                    run,
+                    f"{joint.name}.{quantity} is in {channel.unit}, but the joint "
+                    f"{'slides' if joint.slides else 'turns'}",
+                    "Correct the unit, or convert with a `scale` under [log.columns] in robot.toml",
+                )
+
+
+def unwrap_angles(channels: JointChannels, mechanism: Mechanism) -> list[str]:
+    """On hinges with no limits, in place. The position keeps to the same turn as its target."""
+    wrapped = []
+    for joint, logged in zip(mechanism.joints, channels, strict=True):
+        if joint.slides or joint.limits or "position" not in logged:
+            continue
+        if not _wraps(logged["position"]):
+            continue
+        wrapped.append(joint.name)
+        position = np.unwrap(logged["position"].values)
+        if "target" in logged:
+            target = logged["target"]
+            if _wraps(target):
+                logged["target"] = Channel(target.time, np.unwrap(target.values))
+            position += math.tau * round((target.values[0] - position[0]) / math.tau)
+        logged["position"] = Channel(logged["position"].time, position)
+    return [f"angles jump by whole turns, and are unwrapped: {listing(wrapped)}"] if wrapped else []
+
+
+def measurement_notes(channels: JointChannels, mechanism: Mechanism) -> list[str]:
+    unmeasured, estimated, outside = [], [], []
+    for index, (joint, logged) in enumerate(zip(mechanism.joints, channels, strict=True)):
+        if "position" not in logged:
+            if index not in mechanism.couplings:
+                unmeasured.append(joint.name)
+            continue
+        if not has_usable_velocity(logged):
+            estimated.append(joint.name)
+        values = np.concatenate([logged[q].values for q in ("position", "target") if q in logged])
+        if joint.limits and np.abs(values - np.clip(values, *joint.limits)).max() > _FAR_OUTSIDE:
+            outside.append(joint.name)
+    notes = {
+        "not measured, so not scored, and started at its target or the model's pose": unmeasured,
+        "no usable velocity, so the start velocity is estimated from positions": estimated,
+        "positions or targets lie far outside the model's limits (degrees, or another zero?)": (
+            outside
+        ),
+    }
+    return [
+        f"{text}: {'all joints' if len(joints) == len(channels) > 1 else listing(joints)}"
+        for text, joints in notes.items()
+        if joints
+    ]
+
+
+def _wraps(channel: Channel) -> bool:
+    return bool((np.abs(np.abs(np.diff(channel.values)) - math.tau) < _WRAP_SLACK).any())

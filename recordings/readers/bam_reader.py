@@ -1,0 +1,72 @@
+"""Reads the JSON logs of Rhoban's BAM: one servo, called `servo` here, on a test bench."""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+
+from gapmeter.errors import InputError
+from gapmeter.files import MEGABYTE, read_text
+from gapmeter.recordings.readers.table import Table
+from gapmeter.recordings.recording import Condition
+
+MAX_BYTES = 256 * MEGABYTE
+_COLUMNS = {
+    "position": "servo.position",
+    "speed": "servo.velocity",
+    "goal_position": "servo.target",
+    "torque_enable": "servo.enabled",
+}
+
+
+def read_bam(path: Path, time_column: str) -> list[Table]:
+    """The values beside `entries`, such as the mass and the gain, are the run's conditions."""
+    try:
+        document = json.loads(
+            read_text(path, MAX_BYTES), object_pairs_hook=_folded, parse_int=float
+        )
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            path, f"not valid JSON ({error})", "Correct it, or save it again"
+        ) from None
+    entries = document.get("entries") if isinstance(document, dict) else None
+    if not (isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)):
+        raise InputError(path, "not a BAM log, which has a list of `entries`", "Export a plain CSV")
+    names = _COLUMNS | {"timestamp": time_column}
+    columns = {
+        column: np.array(
+            [_number(entry.get(key), path, row, key) for row, entry in enumerate(entries)]
+        )
+        for key, column in names.items()
+        if any(key in entry for entry in entries)
+    }
+    conditions: dict[str, Condition] = {
+        key: _as_number(value) for key, value in document.items() if isinstance(value, Condition)
+    }
+    return [Table(path, columns, conditions=conditions)]
+
+
+def _folded(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    return {key.strip().lower(): value for key, value in pairs}
+
+
+def _as_number(value: Condition) -> Condition:
+    """Numbers and flags that were saved in quotes."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return float(value)
+    except ValueError:
+        return {"true": True, "false": False}.get(value.lower(), value)
+
+
+def _number(value: object, path: Path, row: int, key: str) -> float:
+    if value is None:
+        return math.nan
+    number = _as_number(value) if isinstance(value, Condition) else None
+    if number is None or isinstance(number, str):
+        raise InputError(
+            f"{path}, entry {row}, {key}", f"{value!r:.40} is not a number", "Correct it"
+        )
+    return float(number)

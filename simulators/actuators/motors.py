@@ -1,0 +1,87 @@
+"""Motor models: how a command and a reading become a torque. See docs/actuators.md."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.simulators.actuators.law import Commands, LaneValues, clipped, pd
+
+_PROBE = 1e-7
+
+
+@dataclass(frozen=True)
+class MotorParameter:
+    """Becomes `actuator.<joint>.<name>`.
+
+    Attributes:
+        default: None if robot.toml or a parameter file must state it.
+        bounds: The range that a fit searches. None is a factor of 4 either way.
+        fitted: Whether a fit frees it by default.
+    """
+
+    default: float | None
+    bounds: tuple[float, float] | None = None
+    unit: str = ""
+    fitted: bool = True
+
+
+@dataclass(frozen=True)
+class MotorModel:
+    """`torque(command, position, velocity, parameters)` takes and returns (lanes, joints) arrays.
+
+    It must be a pure function, element by element. Delay, gain scales, limits, bias and friction
+    are applied around it.
+    """
+
+    name: str
+    torque: Callable[[Commands, Floats, Floats, LaneValues], Floats]
+    parameters: Mapping[str, MotorParameter] = field(default_factory=dict)
+
+
+def _pd_torque(command: Commands, position: Floats, velocity: Floats, _: LaneValues) -> Floats:
+    return pd(command, position, velocity) + command.feedforward
+
+
+def _servo_torque(command: Commands, position: Floats, velocity: Floats, p: LaneValues) -> Floats:
+    """A DC motor behind a PWM bridge, whose gains are the firmware's register values."""
+    back_emf = p["torque_constant"] * velocity
+    voltage = p["supply_voltage"] * p["duty_gain"] * pd(command, position, velocity)
+    drop = p["resistance"] * p["max_current"]
+    voltage = clipped(voltage, back_emf - drop, back_emf + drop)
+    most = p["supply_voltage"] * p["max_duty"]
+    current = (clipped(voltage, -most, most) - back_emf) / p["resistance"]
+    return p["torque_constant"] * current + command.feedforward
+
+
+PD = MotorModel("pd", _pd_torque)
+VOLTAGE_SERVO = MotorModel(
+    "voltage",
+    _servo_torque,
+    {
+        "torque_constant": MotorParameter(None, unit="N·m/A"),
+        "resistance": MotorParameter(None, unit="Ω"),
+        "duty_gain": MotorParameter(None, unit="1/rad"),
+        "supply_voltage": MotorParameter(None, unit="V", fitted=False),
+        "max_duty": MotorParameter(1.0, (0.1, 1.0), fitted=False),
+        "max_current": MotorParameter(math.inf, (0.01, 100.0), "A", fitted=False),
+    },
+)
+MOTORS = {motor.name: motor for motor in (PD, VOLTAGE_SERVO)}
+
+
+def effective_gains(
+    motor: MotorModel, kp: Floats, kd: Floats, values: LaneValues
+) -> tuple[Floats, Floats]:
+    """The stiffness and damping in SI that logged gains amount to, for a joint at its target."""
+    zero = np.zeros_like(values["strength"])
+    command = Commands(zero, zero, kp * values["kp_scale"], kd * values["kd_scale"], zero, zero + 1)
+
+    def slope(position: float, velocity: float) -> Floats:
+        moved = motor.torque(command, zero + position, zero + velocity, values)
+        change = moved - motor.torque(command, zero, zero, values)
+        return np.maximum(-change / _PROBE, 0) * values["strength"]
+
+    return slope(_PROBE, 0), slope(0, _PROBE)
