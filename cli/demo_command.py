@@ -14,7 +14,7 @@ def demo(
 ) -> None:
     """Measure and fit a synthetic robot, offline, in under a minute."""
     from gapmeter import api
-    from gapmeter.reports import sentences, tables
+    from gapmeter.reports import fit_tables, sentences
     from gapmeter.workflows.demonstration import demonstrate
 
     if not as_json:
@@ -29,6 +29,6 @@ def demo(
         terminal.show_json(result)
         return
     terminal.say(sentences.fit_verdict(result.fit), "bold")
-    grids = tables.parameter_grids(result.fit, result.hidden)
-    terminal.show_tables([tables.engine_table(result.engines), *grids])
+    grids = fit_tables.parameter_grids(result.fit, result.hidden)
+    terminal.show_tables([fit_tables.engine_table(result.engines), *grids])
     terminal.say(f"Wrote {out / 'report.html'}, beside the runs and the fitted params.toml")

@@ -1,15 +1,19 @@
 """`gapmeter fit`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from gapmeter.cli import options, terminal
 from gapmeter.cli.options import option
-from gapmeter.files import check_writable
+from gapmeter.names import listing
 
 _SEARCH = "Search"
+
+
+def _flag(name: str, text: str) -> Any:
+    return typer.Option(name, help=text, rich_help_panel=_SEARCH)
 
 
 def fit(
@@ -30,16 +34,24 @@ def fit(
         list[str] | None,
         option("--free", "GLOB", "Fit only these, such as 'joint.*.damping'. Repeatable.", _SEARCH),
     ] = None,
+    fix: Annotated[
+        list[str] | None, option("--fix", "GLOB", "Keep these as they are. Repeatable.", _SEARCH)
+    ] = None,
+    loss: Annotated[
+        str, option("--loss", "rmse|robust|delta", "What to minimise; by default rmse.", _SEARCH)
+    ] = "rmse",
+    resume: Annotated[
+        bool, _flag("--resume", "Go on from where an interrupted fit stopped.")
+    ] = False,
+    no_model_choice: Annotated[
+        bool, _flag("--no-model-choice", "Try no richer structures.")
+    ] = False,
     space: Annotated[
         Path | None, option("--space", "FILE", "Parameters to fit, with bounds and ties.", _SEARCH)
     ] = None,
     seed: Annotated[int, option("--seed", "N", "The search's seed; by default 0.", _SEARCH)] = 0,
-    no_search: Annotated[
-        bool, typer.Option("--no-search", help="Least squares alone.", rich_help_panel=_SEARCH)
-    ] = False,
-    no_polish: Annotated[
-        bool, typer.Option("--no-polish", help="Nevergrad alone.", rich_help_panel=_SEARCH)
-    ] = False,
+    no_search: Annotated[bool, _flag("--no-search", "Least squares alone.")] = False,
+    no_polish: Annotated[bool, _flag("--no-polish", "Nevergrad alone.")] = False,
     max_evaluations: Annotated[
         int | None, option("--max-evaluations", "N", "The most candidates to replay.", _SEARCH)
     ] = None,
@@ -62,15 +74,21 @@ def fit(
     Example: gapmeter fit go2/robot.toml go2/train --holdout go2/holdout --out fitted
     """
     from gapmeter import api
-    from gapmeter.reports import sentences, tables
+    from gapmeter.reports import fit_tables, sentences
 
-    check_writable(out)
-    with terminal.progress_bar("measure") as progress:
+    on_interrupt = "Stopped. Run the same command with --resume to go on from here."
+    with terminal.interruptible(on_interrupt), terminal.progress_bar("measure") as progress:
         result = api.fit(
             robot,
             runs,
             holdout=holdout,
             free=free or (),
+            out=out,
+            fix=fix or (),
+            model_choice=not no_model_choice,
+            loss=loss.lower(),
+            resume=resume,
+            command=terminal.command_line(),
             space=space,
             params=params,
             seed=seed,
@@ -92,13 +110,18 @@ def fit(
             timestep=timestep,
             workers=workers,
         )
-        api.save_fit(result, out, terminal.command_line())
     if as_json:
         terminal.show_json(result)
         return
     terminal.say(sentences.fit_verdict(result), "bold")
-    terminal.show_tables([tables.fit_table(result), *tables.parameter_grids(result)])
-    if any(item.on_bound or item.no_effect for item in result.parameters.values()):
-        terminal.say("* on a bound, or with no effect")
+    terminal.say(f"Fitted on {listing(run.name for run in result.train.after.runs)}.")
+    terminal.show_tables(
+        [
+            fit_tables.fit_table(result),
+            *fit_tables.term_tables(result),
+            *fit_tables.parameter_grids(result),
+        ]
+    )
+    terminal.say(fit_tables.GRID_KEY)
     terminal.show_notes(result.notes)
     terminal.say(f"Wrote {out / 'params.toml'} and {out / 'report.html'}")

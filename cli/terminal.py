@@ -17,16 +17,21 @@ if TYPE_CHECKING:
     from gapmeter.sysid.budget import OnProgress, Progress
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+# Each stage's label, and the part of the whole bar that it fills.
 _STAGES = {
-    "download": "Fetching",
-    "replay": "Replaying",
-    "synthesise": "Making synthetic runs",
-    "measure": "Measuring the start",
-    "nudge": "Nudging each parameter",
-    "search": "Searching with Nevergrad",
-    "refine": "Refining with Nevergrad",
-    "polish": "Polishing by least squares",
-    "check": "Measuring the result",
+    "download": ("Fetching", 0, 1),
+    "replay": ("Replaying", 0, 1),
+    "synthesise": ("Making synthetic runs", 0, 0.02),
+    "measure": ("Measuring the start", 0.02, 0.04),
+    "nudge": ("Nudging each parameter", 0.04, 0.06),
+    "search": ("Searching with Nevergrad", 0.06, 0.25),
+    "refine": ("Refining with Nevergrad", 0.25, 0.95),
+    "settle": ("Fitting the plain model", 0.25, 0.3),
+    "choose": ("Trying richer models", 0.3, 0.7),
+    "polish": ("Polishing by least squares", 0.7, 0.88),
+    "refit": ("Refitting on everything", 0.88, 0.93),
+    "intervals": ("Taking intervals", 0.93, 0.95),
+    "check": ("Measuring the result", 0.95, 0.99),
 }
 
 
@@ -93,15 +98,25 @@ def progress_bar(first_stage: str) -> Iterator[OnProgress]:
         redirect_stdout=False,
     )
     # The bar pulses until a stage knows how far it is.
-    task = bar.add_task(_STAGES[first_stage], total=None, best="")
+    task = bar.add_task(_STAGES[first_stage][0], total=None, best="")
 
     def update(state: Progress) -> None:
-        best = "" if state.rmse is None else f"RMSE {state.rmse:.3g}"
-        done = min(state.done, 0.99)  # A finished task would stop the clock.
-        bar.update(task, description=_STAGES[state.stage], total=1, completed=done, best=best)
+        best = "" if state.rmse is None else f"loss {state.rmse:.3g}"
+        label, first, last = _STAGES[state.stage]
+        done = max(first + state.done * (last - first), bar.tasks[0].completed)
+        bar.update(task, description=label, total=1, completed=done, best=best)
 
     with bar:
         yield update
+
+
+@contextmanager
+def interruptible(message: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        Console(stderr=True).print(_plain(message), soft_wrap=True)
+        sys.exit(130)
 
 
 def command_line() -> str:

@@ -25,12 +25,15 @@ from gapmeter.simulators.robot import Robot, read_robot
 from gapmeter.sysid.budget import OnProgress
 from gapmeter.sysid.choices import Choice, read_choices
 from gapmeter.sysid.fitting import fit_parameters
+from gapmeter.sysid.journal import FILE_NAME as CHECKPOINT
+from gapmeter.sysid.plan import Plan
 from gapmeter.sysid.results import Fit
 from gapmeter.sysid.splits import keep_apart
-from gapmeter.sysid.stages import Plan
 from gapmeter.tasks.task import read_task
 from gapmeter.workflows.datasets import fetch_dataset, find_dataset
 from gapmeter.workflows.importing import save_recordings
+
+_FITTED_MARK = "Fitted by gapmeter"
 
 Globs = str | Iterable[str]
 Values = PathLike | Parameters | Fit | Mapping[str, float]
@@ -146,14 +149,19 @@ def fit(
     holdout: Runs | None = None,
     out: PathLike | None = None,
     free: Globs = (),
+    fix: Globs = (),
     space: PathLike | None = None,
     params: Values | None = None,
     seed: int = 0,
     search: bool = True,
     polish: bool = True,
+    model_choice: bool = True,
+    loss: str = "rmse",
+    resume: bool = False,
     max_evaluations: int | None = None,
     max_seconds: float | None = None,
     progress: OnProgress | None = None,
+    command: str | None = None,
     horizon: float | None = None,
     norm: str = "l2",
     sim: str = "mujoco",
@@ -167,15 +175,21 @@ def fit(
     timestep: float | None = None,
     workers: int | None = None,
 ) -> Fit:
-    """Find the parameters that minimise the RMSE of joint positions on the runs.
+    """Find the parameters under which replays best match the runs' joint positions.
 
     Args:
-        holdout: Runs that are scored before and after, and never fitted on.
+        holdout: Runs that are scored before and after, and never fitted on. With none, some data
+            is set aside for that, and the parameters are then refitted on everything.
         out: A folder for params.toml and report.html. None writes nothing.
         free: Globs of the parameters to fit, in place of the default ones.
+        fix: Globs of parameters that no stage may change.
         space: A file of parameters to fit, with bounds and ties, in place of the default ones.
         params: Values to start from. Those not freed stay as given.
         search: Whether Nevergrad searches. `polish` is whether least squares follows.
+        model_choice: Whether to try richer structures, if neither `free` nor `space` frees any.
+        loss: "rmse", "robust" against outliers, or "delta" for Δ(T) itself.
+        resume: Go on from the checkpoint that an interrupted fit left in `out`.
+        command: Shown in the report as the way to reproduce it.
         max_evaluations: The most candidates to replay. Likewise `max_seconds` of searching.
         progress: Called with the stage, its share done and the best RMSE so far.
 
@@ -183,13 +197,27 @@ def fit(
     """
     check_norm(norm)
     if out is not None:
-        check_writable(Path(out))
-    plan = Plan(seed, search, polish, max_evaluations, max_seconds)
+        _check_fit_folder(Path(out))
     options = ReplayOptions(
         sim, window, horizon, start, end, _globs(joints), kp, kd, timestep, workers
     )
     choices = [Choice(pattern) for pattern in _globs(free)]
     choices += [] if space is None else read_choices(Path(space))
+    choices += [Choice(pattern, "--fix", fixed=True) for pattern in _globs(fix)]
+    checkpoint = None if out is None else Path(out) / CHECKPOINT
+    plan = Plan(
+        tuple(choices),
+        seed,
+        search,
+        polish,
+        model_choice,
+        loss,
+        norm,
+        max_evaluations,
+        max_seconds,
+        checkpoint,
+        resume,
+    )
     loaded, initial = load_robot(robot, base=base), _parameters(params)
     held_out = load_runs(holdout, robot=loaded) if holdout else []
     train_runs, split_notes = keep_apart(load_runs(runs, robot=loaded), held_out)
@@ -197,10 +225,10 @@ def fit(
         train = stack.enter_context(Replayer(loaded, train_runs, options))
         unseen = stack.enter_context(Replayer(loaded, held_out, options)) if held_out else None
         report = progress or (lambda _: None)
-        result = fit_parameters(train, unseen, initial, choices, plan, norm, report)
+        result = fit_parameters(train, unseen, initial, plan, report)
     result = replace(result, notes=(*split_notes, *result.notes))
     if out is not None:
-        save_fit(result, Path(out))
+        save_fit(result, Path(out), command)
     return result
 
 
@@ -216,9 +244,17 @@ def write_report(result: Gap | Fit, path: PathLike, *, command: str | None = Non
 def save_fit(result: Fit, out: Path, command: str | None = None) -> None:
     after = result.train.after
     runs = count(len(after.runs), "synthetic run" if after.synthetic else "run")
-    comment = f"Fitted by gapmeter in {after.simulator} on {runs}. Values are in SI units."
+    comment = f"{_FITTED_MARK} in {after.simulator} on {runs}. Values are in SI units."
     write_parameters(result.params, out / "params.toml", comment)
     write_report(result, out / "report.html", command=command)
+    (out / CHECKPOINT).unlink(missing_ok=True)
+
+
+def _check_fit_folder(out: Path) -> None:
+    check_writable(out)
+    earlier = out / "params.toml"
+    if earlier.is_file() and _FITTED_MARK not in earlier.read_text("utf-8", "replace"):
+        raise InputError(earlier, "exists and is not a fit's", "Move it, or choose another --out")
 
 
 def _globs(globs: Globs) -> tuple[str, ...]:

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from gapmeter.errors import InputError
 from gapmeter.simulators.actuators.motors import MotorModel
 from gapmeter.simulators.link_inertia import CENTER, SHEAR, STRETCH, local_center
-from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.mechanism import Link, Mechanism
 
 MAX_DELAY = 2.0
 INF = math.inf
@@ -38,6 +39,10 @@ class _Kind(NamedTuple):
     nominal: float | Callable[[Any], float]
     lowest: float = 0.0
     highest: float = INF
+
+
+def _center(axis: int, link: Link) -> float:
+    return float(local_center(link)[axis])
 
 
 _JOINT_KINDS = {
@@ -78,10 +83,7 @@ _ACTUATOR_KINDS = {
 }
 _LINK_KINDS = {
     "mass": _Kind("kg", lambda link: link.inertial.mass),
-    **{
-        name: _Kind("m", lambda link, axis=axis: local_center(link)[axis], -INF)  # type: ignore[misc]
-        for axis, name in enumerate(CENTER)
-    },
+    **{name: _Kind("m", partial(_center, axis), -INF) for axis, name in enumerate(CENTER)},
     "inertia_scale": _Kind("", 1, _ABOVE_ZERO),
     **dict.fromkeys(STRETCH, _Kind("", 1, _ABOVE_ZERO)),
     **dict.fromkeys(SHEAR, _Kind("", 0, -INF)),

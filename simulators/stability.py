@@ -38,7 +38,7 @@ class StabilityLimit:
         springs = np.array([max(joint.stiffness, 0) for joint in mechanism.joints])
         self._cases.append(
             (
-                np.linalg.pinv(links, hermitian=True),
+                np.asarray(np.linalg.pinv(links, hermitian=True), float),
                 springs + np.where(flexible, stiffness, kp),
                 np.where(flexible, damping, kd),
             )

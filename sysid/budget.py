@@ -48,3 +48,4 @@ class Budget:
             yield
         finally:
             self._last_evaluation, self._deadline = whole
+            self.ran_out = False  # The later stages say whether the fit as a whole settled.

@@ -1,6 +1,7 @@
 """Which parameters to free: by default, by globs, or by a file. See docs/fitting.md."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +10,7 @@ import numpy as np
 from gapmeter.arrays import Flags, Floats
 from gapmeter.errors import InputError
 from gapmeter.playback.replayer import Replayer
-from gapmeter.settings import read_settings
-from gapmeter.simulators.parameters import ParameterLayout
+from gapmeter.settings import Section, read_settings
 from gapmeter.sysid.scales import Scales
 from gapmeter.sysid.space import Dimension, Space
 
@@ -20,7 +20,11 @@ _KD_SPREAD = 1.5
 
 @dataclass(frozen=True)
 class Choice:
-    """Frees what a glob matches. What is None takes its default; only delays are tied by it."""
+    """Frees what a glob matches, or with `fixed` keeps it from being freed.
+
+    What is None takes its default, by which only delays are tied. `prior` is a mean and a standard
+    deviation; a mean of None is the start value.
+    """
 
     pattern: str
     where: str = "--free"
@@ -28,105 +32,143 @@ class Choice:
     high: float | None = None
     start: float | None = None
     tied: bool | None = None
+    prior: tuple[float | None, float] | None = None
+    fixed: bool = False
+
+
+# A choice, with the places in the parameter vector that it applies to.
+Selection = tuple[Choice, list[int]]
 
 
 def read_choices(path: Path) -> list[Choice]:
-    file = read_settings(path).allowing("free")
-    choices = []
-    for section in file.sections("free"):
-        entry = section.allowing("name", "low", "high", "start", "tied")
-        choices.append(
-            Choice(
-                entry.text("name"),
-                f"{path}, {entry.name}",
-                entry.optional_number("low"),
-                entry.optional_number("high"),
-                entry.optional_number("start"),
-                entry.flag("tied", False) if "tied" in entry else None,
-            )
-        )
+    file = read_settings(path).allowing("free", "fixed")
+    choices = [_parse_choice(section) for section in file.sections("free")]
+    choices += [Choice(pattern, f"{path}, fixed", fixed=True) for pattern in file.texts("fixed")]
     if not choices:
         raise file.error("", "frees nothing", 'Add [[free]] with name = "joint.*.damping"')
     return choices
 
 
-def build_space(replayer: Replayer, base: Floats, choices: Sequence[Choice]) -> Space:
-    """With no choices, the default space. Where choices overlap, the later one wins."""
-    layout, scales = replayer.layout, Scales(replayer, base)
-    selections = [(choice, layout.matching(choice.pattern, choice.where)) for choice in choices]
-    selections = selections or _default_selections(replayer)
-    owner = {index: choice for choice, indices in selections for index in indices}
-    dimensions = []
-    for choice in dict.fromkeys(choice for choice, _ in selections):
-        by_kind: dict[str, list[int]] = {}
-        for index in (index for index in sorted(owner) if owner[index] == choice):
-            by_kind.setdefault(layout.parameters[index].kind, []).append(index)
-        for kind, indices in by_kind.items():
-            tied = kind == "delay" if choice.tied is None else choice.tied
-            groups = [indices] if tied else [[index] for index in indices]
-            dimensions += [_dimension(choice, group, layout, scales, base) for group in groups]
-    if len(dimensions) > MAX_DIMENSIONS:
-        raise InputError(
-            "--free",
-            f"{len(dimensions)} free parameters are over the limit of {MAX_DIMENSIONS}",
-            "Free fewer, or tie them in a --space file",
-        )
-    return Space(dimensions, base)
+def _parse_choice(section: Section) -> Choice:
+    entry = section.allowing("name", "low", "high", "start", "tied", "prior_mean", "prior_std")
+    prior = None
+    if "prior_mean" in entry or "prior_std" in entry:
+        prior = entry.optional_number("prior_mean"), entry.number("prior_std")
+        if prior[1] <= 0:
+            raise entry.error(
+                "prior_std", "is not above zero", "To hold a value, list it in `fixed`"
+            )
+    return Choice(
+        entry.text("name"),
+        f"{entry.source}, {entry.name}",
+        entry.optional_number("low"),
+        entry.optional_number("high"),
+        entry.optional_number("start"),
+        entry.flag("tied", False) if "tied" in entry else None,
+        prior,
+    )
 
 
-def _default_selections(replayer: Replayer) -> list[tuple[Choice, list[int]]]:
-    """Of each scored joint its armature, damping and friction; if driven, its bias; one delay."""
-    driven = replayer.highest("enabled") > 0
-    joints_by_pattern = {
-        "joint.*.armature": replayer.scored,
-        "joint.*.damping": replayer.scored,
-        "joint.*.friction": replayer.scored,
-        "actuator.*.torque_bias": replayer.scored & driven,
-        "actuator.*.kd_scale": replayer.scored & _kd_varies(replayer),
-        "actuator.*.delay": driven,
-    }
+def joint_selection(replayer: Replayer, choice: Choice, joints: Flags) -> Selection:
     layout = replayer.layout
-    return [
-        (
-            Choice(pattern),
-            [i for i in layout.matching(pattern, "") if joints[layout.parameters[i].joint]],
-        )
-        for pattern, joints in joints_by_pattern.items()
-    ]
+    matches = layout.matching(choice.pattern, choice.where)
+    return choice, [index for index in matches if joints[layout.parameters[index].joint]]
 
 
-def _kd_varies(replayer: Replayer) -> Flags:
-    """At one kd, a wrong kd and the joint's damping are the same thing. At several they are not."""
-    least = np.full(len(replayer.scored), np.inf)
-    for run in replayer.runs:
-        kd = run.track.command("kd").values
-        least = np.minimum(least, np.where(kd > 0, kd, np.inf).min(axis=0))
-    varies: Flags = replayer.highest("kd") >= _KD_SPREAD * least
-    return varies
+class Chooser:
+    """Turns choices into the dimensions of a search space around the `base` vector."""
 
+    def __init__(self, replayer: Replayer, base: Floats, choices: Sequence[Choice]) -> None:
+        self._replayer, self._layout, self._base = replayer, replayer.layout, base
+        self._scales = Scales(replayer, base)
+        matched = [
+            (choice, self._layout.matching(choice.pattern, choice.where)) for choice in choices
+        ]
+        self._freed = [selection for selection in matched if not selection[0].fixed]
+        self._fixed = {index for choice, indices in matched if choice.fixed for index in indices}
 
-def _dimension(
-    choice: Choice, indices: list[int], layout: ParameterLayout, scales: Scales, base: Floats
-) -> Dimension:
-    first = layout.parameters[indices[0]]
-    for value in (choice.low, choice.high, choice.start):
-        if value is not None:
-            layout.check(indices[0], value, choice.where)
-    lows, highs = zip(*(scales.bounds(index) for index in indices), strict=True)
-    low = min(lows) if choice.low is None else choice.low
-    high = max(highs) if choice.high is None else choice.high
-    if first.kind == "mass" and first.nominal > 0:  # Zero could leave a joint nothing to move.
-        low = max(low, 1e-6 * high)
-    if not low < high:
-        raise InputError(
-            choice.where,
-            f"{first.name} would range from {low:.4g} to {high:.4g}",
-            "Give a `low` below its `high`; to hold it at one value, use --params instead",
-        )
-    if choice.start is not None and not low <= choice.start <= high:
-        raise InputError(
-            choice.where, f"start is outside {low:.4g} to {high:.4g}", "Move it or the bounds"
-        )
-    start = float(np.median(base[indices])) if choice.start is None else choice.start
-    name = first.name if len(indices) == 1 else choice.pattern
-    return Dimension(name, first.kind, tuple(indices), low, high, float(np.clip(start, low, high)))
+    def space(self) -> Space:
+        """With nothing freed, the default space."""
+        dimensions = self.dimensions(self._freed or self._default_selections())
+        if not 0 < len(dimensions) <= MAX_DIMENSIONS:
+            raise InputError(
+                "--free and --fix",
+                f"leave {len(dimensions)} parameters free, where 1 to {MAX_DIMENSIONS} can be",
+                "Change the globs, or tie parameters in a --space file",
+            )
+        return Space(dimensions, self._base)
+
+    def dimensions(
+        self, selections: Sequence[Selection], taken: Collection[int] = (), as_trial: bool = False
+    ) -> list[Dimension]:
+        """Where selections overlap, the later one wins. A trial starts with its effect felt."""
+        barred = {*self._fixed, *taken}
+        if not self._freed:  # What a run's conditions set is not the fit's to find.
+            barred |= self._replayer.runs[0].track.conditioned.keys()
+        owner = {i: choice for choice, indices in selections for i in indices if i not in barred}
+        dimensions = []
+        for choice in dict.fromkeys(choice for choice, _ in selections):
+            by_kind: dict[str, list[int]] = {}
+            for index in (index for index in sorted(owner) if owner[index] == choice):
+                by_kind.setdefault(self._layout.parameters[index].kind, []).append(index)
+            for kind, indices in by_kind.items():
+                tied = kind == "delay" if choice.tied is None else choice.tied
+                groups = [indices] if tied else [[index] for index in indices]
+                dimensions += [self._dimension(choice, group, as_trial) for group in groups]
+        return dimensions
+
+    def _default_selections(self) -> list[Selection]:
+        replayer = self._replayer
+        scored, driven = replayer.scored, replayer.highest("enabled") > 0
+        guessed = scored & np.any([run.guessed_gains for run in replayer.runs], axis=0)
+        joints_by_choice = {
+            Choice("joint.*.armature"): scored,
+            Choice("joint.*.damping"): scored,
+            Choice("joint.*.friction"): scored,
+            Choice("actuator.*.torque_bias"): scored & driven,
+            Choice("actuator.*.kp_scale"): guessed,
+            Choice("actuator.*.kd_scale"): scored & self._kd_varies(),
+            Choice("actuator.*.kd_scale", tied=True): guessed & (replayer.highest("kd") > 0),
+            Choice("actuator.*.delay"): driven,
+        }
+        for name, parameter in self._layout.motor.parameters.items():
+            joints_by_choice[Choice(f"actuator.*.{name}")] = scored & driven & parameter.fitted
+        return [joint_selection(replayer, *item) for item in joints_by_choice.items()]
+
+    def _kd_varies(self) -> Flags:
+        """At one kd, a wrong kd and the joint's damping are the same. At several they are not."""
+        least = np.full(len(self._replayer.scored), np.inf)
+        for run in self._replayer.runs:
+            kd = run.track.command("kd").values
+            least = np.minimum(least, np.where(kd > 0, kd, np.inf).min(axis=0))
+        varies: Flags = self._replayer.highest("kd") >= _KD_SPREAD * least
+        return varies
+
+    def _dimension(self, choice: Choice, indices: list[int], as_trial: bool) -> Dimension:
+        first = self._layout.parameters[indices[0]]
+        for value in (choice.low, choice.high, choice.start):
+            if value is not None:
+                self._layout.check(indices[0], value, choice.where)
+        lows, highs = zip(*map(self._scales.bounds, indices), strict=True)
+        low = float(min(lows) if choice.low is None else choice.low)
+        high = float(max(highs) if choice.high is None else choice.high)
+        if first.kind == "mass" and first.nominal > 0:  # Zero could leave a joint nothing to move.
+            low = max(low, 1e-6 * high)
+        if not low < high < math.inf:
+            raise InputError(
+                choice.where,
+                f"{first.name} would range from {low:.4g} to {high:.4g}",
+                "Give a `low` below its `high`; to hold it at one value, use --params instead",
+            )
+        if choice.start is not None and not low <= choice.start <= high:
+            raise InputError(
+                choice.where, f"start is outside {low:.4g} to {high:.4g}", "Move it or the bounds"
+            )
+        start = choice.start
+        if start is None:
+            start = float(np.median([self._scales.start(index, as_trial) for index in indices]))
+        start = float(np.clip(start, low, high))
+        mean, deviation = choice.prior or (None, math.inf)
+        name = first.name if len(indices) == 1 else choice.pattern
+        prior = (start if mean is None else mean), deviation
+        return Dimension(name, first.kind, tuple(indices), low, high, start, *prior)

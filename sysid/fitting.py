@@ -3,65 +3,90 @@
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
+
+from threadpoolctl import threadpool_limits
 
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.metrics.results import Gap
+from gapmeter.playback.losses import Loss
 from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.timestep import choose_timestep
 from gapmeter.simulators.parameters import Parameters
-from gapmeter.sysid.budget import OnProgress, Progress
-from gapmeter.sysid.choices import Choice, build_space
-from gapmeter.sysid.findings import describe_parameters, parameter_notes
-from gapmeter.sysid.results import BeforeAfter, Fit
-from gapmeter.sysid.stages import Plan, minimise
+from gapmeter.sysid import findings
+from gapmeter.sysid.budget import Budget, OnProgress, Progress
+from gapmeter.sysid.choices import Choice, Chooser
+from gapmeter.sysid.journal import Journal
+from gapmeter.sysid.objective import Objective
+from gapmeter.sysid.plan import Plan
+from gapmeter.sysid.residuals import analyse_residuals, structure_warning
+from gapmeter.sysid.results import BeforeAfter, Fit, Residuals
+from gapmeter.sysid.space import Space
+from gapmeter.sysid.splits import set_aside
+from gapmeter.sysid.stages import Outcome, Stages
+from gapmeter.sysid.workbench import Workbench
+
+# Of a budget, what the fit before the refit on everything may spend.
+_FIRST_FIT_SHARE = 0.7
+# A holdout error this many times the train error, and this share of the motion, is warned of.
+_MUCH_WORSE, _OF_MOTION = 2.0, 0.01
 
 
 def fit_parameters(
-    train: Replayer,
-    holdout: Replayer | None,
-    start: Parameters,
-    choices: Sequence[Choice],
-    plan: Plan,
-    norm: str,
-    report: OnProgress,
+    train: Replayer, holdout: Replayer | None, start: Parameters, plan: Plan, report: OnProgress
 ) -> Fit:
+    """The checkpoint is left for the caller to remove, once the result is safely stored."""
     began, layout = time.monotonic(), train.layout
-    space = build_space(train, layout.resolve(start), choices)
+    chooser = Chooser(train, layout.resolve(start), plan.choices)
+    chooser.space()  # Refuses a bad request before any replay.
     report(Progress("measure", 0.0))
-    before = measure_gap(train, start, norm)
-    outcome = minimise(train, space, plan, report)
+    before = measure_gap(train, start, plan.norm)
+    budget, journal = (
+        Budget(plan.max_evaluations, plan.max_seconds),
+        Journal(plan.checkpoint, plan.resume),
+    )
+    bench = Workbench(train, budget, journal, report)
+    stages = Stages(bench, plan, start.timestep)
+
+    # Threaded linear algebra rounds differently on different machines, and gains nothing here.
+    with threadpool_limits(1):
+        outcome, unseen, aside = None, None, None
+        if holdout is None:
+            outcome, unseen, aside = _fit_with_some_set_aside(bench, start, plan)
+        stage = "refit" if outcome else "polish"
+        outcome = stages.settle(outcome or stages.explore(chooser), stage, with_intervals=True)
 
     report(Progress("check", 0.0))
-    vector = space.vector(outcome.point)
-    moved: dict[str, float] = {}
-    for place, dimension in enumerate(space.dimensions):
-        if place not in outcome.idle:
-            moved |= {layout.parameters[i].name: float(vector[i]) for i in dimension.indices}
-    fitted = Parameters({**start.values, **moved}, outcome.timestep, "fitted parameters")
-    after = measure_gap(train, fitted, norm)
-    improved = bool(moved) and _pooled_error(after) < _pooled_error(before)
+    evaluations, fitted = budget.evaluations, _as_parameters(train, start, outcome)
+    after = measure_gap(train, fitted, plan.norm)
+    was_tried = evaluations > 0 and fitted.values != start.values
+    improved = was_tried and _beats(bench, plan, (start, before), (fitted, after))
     if not improved:
         fitted, after = Parameters(start.values, before.timestep), before
-    parameters = describe_parameters(layout, space, layout.resolve(fitted), outcome.idle)
-
-    unseen = None
     if holdout is not None:
-        report(Progress("check", 0.3))
-        unseen = BeforeAfter(measure_gap(holdout, start, norm), measure_gap(holdout, fitted, norm))
-    notes = [*after.notes, *(unseen.after.notes if unseen else ()), *parameter_notes(parameters)]
-    if outcome.ran_out:
-        notes.append("the budget ran out before the fit had settled")
-    if not improved:
-        notes.append("nothing tried was better than the start, so the start is returned")
-    if unseen is None:
-        notes.append("no --holdout was given, so nothing shows that the fit holds on other runs")
+        unseen = _before_after(holdout, start, fitted, plan)
+
+    parameters = findings.describe_parameters(layout, outcome, layout.resolve(fitted), improved)
+    groups = findings.inseparable_groups(outcome) if improved else ()
+    residuals = analyse_residuals(after)
+    notes = [*after.notes, *(unseen.after.notes if holdout and unseen else ())]
+    notes += findings.parameter_notes(parameters, groups)
+    notes += _fit_notes(bench, plan, improved, after, residuals)
+    notes += _holdout_notes(bench, after, unseen, aside)
     return Fit(
         train=BeforeAfter(before, after),
         holdout=unseen,
+        set_aside=aside,
         parameters=parameters,
         params=fitted,
+        terms=outcome.terms,
+        correlations=findings.strong_correlations(outcome) if improved else (),
+        inseparable=groups,
+        residuals=residuals,
         improved=improved,
+        loss=plan.loss,
         seed=plan.seed,
-        evaluations=outcome.evaluations,
+        evaluations=evaluations,
         seconds=time.monotonic() - began,
         notes=tuple(dict.fromkeys(notes)),
     )
@@ -69,16 +94,98 @@ def fit_parameters(
 
 def refit(train: Replayer, start: Parameters, choices: Sequence[Choice]) -> Parameters:
     """Polish the chosen parameters from `start`, with no search, model choice or intervals."""
-    plan = Plan(search=False)
-    return fit_parameters(train, None, start, choices, plan, "l2", lambda _: None).params
+    bench = Workbench(train, Budget(None, None), Journal(), lambda _: None)
+    stages = Stages(bench, Plan(search=False, choose_model=False), start.timestep)
+    with threadpool_limits(1):
+        outcome = stages.explore(Chooser(train, train.layout.resolve(start), choices))
+        return _as_parameters(train, start, stages.settle(outcome, "polish", with_intervals=False))
 
 
-def _pooled_error(gap: Gap) -> float:
-    """What the search minimises. It is the gap's RMSE unless radians and metres are mixed."""
-    if gap.rmse is None:
-        return math.inf
-    if gap.sliders is None or gap.sliders.rmse is None:
-        return gap.rmse
-    sliders = len(gap.joints) - len(gap.channels)
-    squares = len(gap.channels) * gap.rmse**2 + sliders * gap.sliders.rmse**2
-    return math.sqrt(squares / len(gap.joints))
+def _fit_with_some_set_aside(
+    bench: Workbench, start: Parameters, plan: Plan
+) -> tuple[Outcome | None, BeforeAfter | None, str | None]:
+    train = bench.replayer
+    split = set_aside(train)
+    if split is None:
+        return None, None, None
+    options = replace(train.options, start=None, end=None)  # The parts are already cut to them.
+    with Replayer(train.robot, split.kept, options) as kept:
+        stages = Stages(replace(bench, replayer=kept), plan, start.timestep)
+        with bench.budget.share(_FIRST_FIT_SHARE):
+            outcome = stages.explore(Chooser(kept, kept.layout.resolve(start), plan.choices))
+            outcome = stages.settle(outcome, "polish", with_intervals=False)
+    with Replayer(train.robot, split.aside, options) as aside:
+        unseen = _before_after(aside, start, _as_parameters(train, start, outcome), plan)
+    return Stages(bench, plan, start.timestep).widen(outcome), unseen, split.description
+
+
+def _as_parameters(train: Replayer, start: Parameters, outcome: Outcome) -> Parameters:
+    structure, names = outcome.structure, list(train.layout.index)
+    moved = {
+        names[index]: float(structure.point[place])
+        for place in structure.active
+        for index in structure.space.dimensions[place].indices
+    }
+    return Parameters({**start.values, **moved}, outcome.timestep, "fitted parameters")
+
+
+def _before_after(runs: Replayer, start: Parameters, fitted: Parameters, plan: Plan) -> BeforeAfter:
+    return BeforeAfter(measure_gap(runs, start, plan.norm), measure_gap(runs, fitted, plan.norm))
+
+
+def _beats(
+    bench: Workbench, plan: Plan, start: tuple[Parameters, Gap], fitted: tuple[Parameters, Gap]
+) -> bool:
+    """Under the loss that was asked for, each at the step at which it would be used."""
+    if fitted[1].rmse is None or start[1].rmse is None:
+        return fitted[1].rmse is not None
+    if plan.loss == "rmse" and fitted[1].sliders is None:
+        return fitted[1].rmse < start[1].rmse
+    train, objectives = bench.replayer, []
+    for parameters, _ in (fitted, start):
+        vector = train.layout.resolve(parameters)
+        timestep = choose_timestep(train, vector, parameters.timestep)[0]
+        objectives.append(Objective(bench, Space([], vector), train.segments, timestep))
+    nowhere = objectives[0].space.start
+    scale = max(objectives[0].typical_error(nowhere), 1e-9) if plan.loss == "robust" else math.inf
+    loss = Loss(plan.loss, scale, plan.norm)
+    new, old = (replace(objective, loss=loss).value(nowhere) for objective in objectives)
+    return new < old
+
+
+def _fit_notes(
+    bench: Workbench, plan: Plan, improved: bool, after: Gap, residuals: Residuals | None
+) -> list[str]:
+    notes = []
+    if plan.resume and not bench.journal.recalled:
+        notes.append("no checkpoint matched these runs and options, so the fit began afresh")
+    if after.sliders is not None:
+        notes.append("the loss counts a metre as a radian; [weights] in robot.toml changes that")
+    if not improved:
+        notes.append("nothing tried was better than the start, so the start is returned")
+    if bench.budget.ran_out:
+        notes.append("the budget ran out before the fit had settled")
+    elif residuals and residuals.structured and plan.polish:
+        notes.append(structure_warning(residuals, after.unit))
+    return notes
+
+
+def _holdout_notes(
+    bench: Workbench, train: Gap, unseen: BeforeAfter | None, aside: str | None
+) -> list[str]:
+    if unseen is None:
+        return ["the runs are too short to set any aside, so nothing shows that the fit holds"]
+    notes = []
+    if aside:
+        notes.append(
+            f"with no --holdout, {aside} was set aside for the holdout figures; the parameters "
+            "were then refitted on everything"
+        )
+    error = unseen.after.rmse
+    if error and train.rmse and error > max(_MUCH_WORSE * train.rmse, _OF_MOTION * bench.motion):
+        notes.append(
+            f"the holdout RMSE is {error / train.rmse:.1f} times the train RMSE, so the fit does "
+            "not carry over. If the gains differ, the firmware's may not be in SI: train on runs "
+            "at two gains, or free actuator.*.kd_scale"
+        )
+    return notes

@@ -1,107 +1,93 @@
-"""The error that a fit minimises, and how it responds to each parameter."""
+"""The error that a fit minimises."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats
-from gapmeter.playback.replayer import Replayer
+from gapmeter.arrays import Floats
+from gapmeter.playback.losses import Loss
 from gapmeter.playback.segments import Segment
-from gapmeter.sysid.budget import Budget
+from gapmeter.sysid.journal import digest
 from gapmeter.sysid.space import Space
+from gapmeter.sysid.workbench import Workbench
 
-# Responses are kept at evenly thinned rows once they would pass this many numbers.
-MAX_RESPONSE_VALUES = 20_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class Response:
-    """Errors at a point, (rows, joints), and each dimension's change in them when it is moved.
-
-    A change counts only at the joints in that dimension's `reach`, and is NaN if it diverged.
-    """
-
-    errors: Floats
-    changes: dict[int, Floats]
-    reach: dict[int, Flags]
+# Work is checkpointed in pieces of about this many seconds of one core.
+_PIECE_SECONDS = 6.0
+# For weighing priors: a joint's error is taken to be new evidence this often.
+_INDEPENDENT_SECONDS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """The RMSE of joint positions over some segments, at one time step."""
+    """A loss over some segments at one time step, raised by any priors that a point strains."""
 
-    replayer: Replayer
+    bench: Workbench
     space: Space
     segments: Sequence[Segment]
     timestep: float
-    budget: Budget
+    loss: Loss = field(default_factory=Loss)
 
-    def rmse(self, points: Floats) -> Floats:
+    def values(self, points: Floats) -> Floats:
         """Infinite for a candidate that diverges."""
-        self.budget.evaluations += len(points)
-        vectors = self.space.vectors(points)
-        sums = self.replayer.squared_errors(vectors, self.segments, self.timestep)
-        return np.sqrt(sums / self._samples)
+        self.bench.budget.evaluations += len(points)
+        vectors, replayer = self.space.vectors(points), self.bench.replayer
 
-    def response_cost(self, dimensions: Sequence[int]) -> int:
-        return 1 + len(self._groups(dimensions))
+        def totals(piece: Sequence[Segment]) -> Floats:
+            return replayer.losses(vectors, piece, self.timestep, self.loss)
 
-    def response(self, point: Floats, moved: Floats, dimensions: Sequence[int]) -> Response:
-        """What moving each of these dimensions alone, from `point` to `moved`, does."""
-        groups = self._groups(dimensions)
-        points = np.tile(point, (1 + len(groups), 1))
-        for candidate, group in zip(points[1:], groups, strict=True):
-            candidate[group] = moved[group]
-        self.budget.evaluations += len(points)
-        values = len(points) * len(self.replayer.weights) * sum(len(s.rows) for s in self.segments)
-        stride = math.ceil(values / MAX_RESPONSE_VALUES)
-        traces = self.replayer.traces(
-            self.space.vectors(points), self.segments, self.timestep, stride
-        )
-        measured = np.concatenate([self._measured(segment)[::stride] for segment in self.segments])
+        by_piece = np.array(self.piecewise("loss", vectors, totals))
+        total = np.array([self.loss.combine(list(column)) for column in by_piece.T])
+        strain = (((points - self.space.prior_mean) / self.space.prior_std) ** 2).sum(axis=1)
+        penalty = np.exp(np.minimum(strain / (2 * self.evidence), 100))
+        values: Floats = self.loss.value(total, self._samples) * penalty
+        return values
 
-        def errors(candidate: int) -> Floats:
-            simulated = np.concatenate([trace.position for trace in traces[candidate]])
-            traces[candidate].clear()
-            return np.where(np.isnan(measured), 0, (simulated - measured) * self.replayer.weights)
+    def value(self, point: Floats) -> float:
+        return float(self.values(point[None])[0])
 
-        base = errors(0)
-        changes: dict[int, Floats] = {}
-        for candidate, group in enumerate(groups, 1):
-            changes |= dict.fromkeys(group, errors(candidate) - base)
-        return Response(base, changes, {index: self._reach[index] for index in dimensions})
+    def piecewise(
+        self, question: object, vectors: Floats, compute: Callable[[Sequence[Segment]], Floats]
+    ) -> list[Floats]:
+        """Answer a question piece by piece, through the journal."""
+        pieces: list[list[Segment]] = [[]]
+        seconds = 0.0
+        for segment in self.segments:
+            if seconds > _PIECE_SECONDS:
+                pieces.append([])
+                seconds = 0.0
+            pieces[-1].append(segment)
+            seconds += len(vectors) * self.bench.replayer.cost(segment.duration / self.timestep)
+        asked = digest(self.bench.identity, question, vectors, self.timestep, self.loss)
+        results = []
+        for piece in pieces:
+            starts = np.array([(part.position, part.velocity) for part in piece])
+            key = digest(asked, [(part.run, part.start, part.rows) for part in piece], starts)
+            results.append(self.bench.journal.result(key, lambda piece=piece: compute(piece)))  # type: ignore[misc]
+        return results
 
-    def _measured(self, segment: Segment) -> Floats:
-        position = self.replayer.runs[segment.run].track.position
-        return position[segment.rows.start : segment.rows.stop]
+    @cached_property
+    def evidence(self) -> float:
+        """Roughly how many independent errors the segments hold."""
+        runs = self.bench.replayer.runs
+        seconds = sum(part.duration * runs[part.run].scored.sum() for part in self.segments)
+        return max(float(seconds) / _INDEPENDENT_SECONDS, 1.0)
 
     @cached_property
     def _samples(self) -> int:
-        return max(1, sum(int((~np.isnan(self._measured(part))).sum()) for part in self.segments))
+        return max(1, sum(int((~np.isnan(self.bench.measured(s))).sum()) for s in self.segments))
 
-    @cached_property
-    def _reach(self) -> list[Flags]:
-        """For each dimension, the joints that it can move."""
-        limbs, parameters = np.array(self.replayer.mechanism.limbs), self.replayer.layout.parameters
-        reach = []
-        for dimension in self.space.dimensions:
-            joints = [parameters[index].joint for index in dimension.indices]
-            reach.append(np.isin(limbs, limbs[joints] if min(joints) >= 0 else limbs))
-        return reach
+    def typical_error(self, point: Floats) -> float:
+        """The median absolute error, which gross outliers cannot move."""
+        vector, bench = self.space.vector(point)[None], self.bench
 
-    def _groups(self, dimensions: Sequence[int]) -> list[list[int]]:
-        """Limbs on a held base cannot feel each other, so one replay serves one change in each."""
-        groups: list[tuple[list[int], Flags]] = []
-        for index in dimensions:
-            reach = self._reach[index]
-            for members, taken in groups:
-                if not (taken & reach).any():
-                    members.append(index)
-                    taken |= reach
-                    break
-            else:
-                groups.append(([index], reach.copy()))
-        return [members for members, _ in groups]
+        def median(piece: Sequence[Segment]) -> Floats:
+            traces = bench.replayer.traces(vector, piece, self.timestep)[0]
+            pairs = zip(traces, piece, strict=True)
+            errors = np.concatenate([trace.position - bench.measured(s) for trace, s in pairs])
+            present = np.abs((errors * bench.replayer.weights)[~np.isnan(errors)])
+            return np.array([np.median(present) if len(present) else math.inf])
+
+        return float(np.median(self.piecewise("median", vector, median)))

@@ -1,80 +1,83 @@
 """The local stage: bounded Levenberg-Marquardt, trying several dampings at once as lanes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from gapmeter.arrays import Floats
-from gapmeter.sysid.budget import OnProgress, Progress
+from gapmeter.sysid.budget import Progress
 from gapmeter.sysid.objective import Objective
+from gapmeter.sysid.response import Probe, Slopes
 
-_MAX_STEPS = 30
-# In unit coordinates: about 1% of a value, which steps over the small kinks of dry friction.
-_DIFFERENCE = 2e-3
-_DAMPINGS = ((1e-6, 1e-3, 3e-2, 1.0), (1e1, 1e2, 1e3, 1e4))
+MAX_STEPS = 30
+_DAMPINGS = ((1e-6, 1e-3, 3e-2, 1.0), (0.2, 1e1, 1e2, 1e3))
 # A step that gains less than this share is the last.
-_GAIN = 2e-3
+_GAIN = 3e-3
 _EXACT = 1e-9
 
 
+@dataclass(frozen=True, eq=False)
+class Descent:
+    """Where a descent stands. `slopes` were taken one step before."""
+
+    point: Floats
+    value: float
+    slopes: Slopes | None = None
+
+
 def polish(
-    objective: Objective, point: Floats, active: Sequence[int], report: OnProgress
-) -> Floats:
-    """Only steps that lower the error are taken."""
-    budget = objective.budget
-    step_cost = objective.response_cost(active) + len(_DAMPINGS[0])
-    if not budget.allows(1 + step_cost):
-        return point
-    error = float(objective.rmse(point[None])[0])
-    for number in range(_MAX_STEPS):
-        if not _EXACT < error < math.inf or not budget.allows(step_cost):
-            break
-        report(Progress("polish", number / (number + 3), error))
-        point, new_error = _step(objective, point, active, error)
-        gain, error = 1 - new_error / error, new_error
-        if gain < _GAIN:
-            break
-    return point
+    objective: Objective, point: Floats, active: Sequence[int], stage: str, steps: int = MAX_STEPS
+) -> Descent:
+    last = Descent(point, math.inf)
+    for number, last in zip(range(steps + 1), descend(objective, point, active), strict=False):
+        if math.isfinite(last.value):
+            objective.bench.report(Progress(stage, number / (number + 3), last.value))
+    return last
 
 
-def _step(
-    objective: Objective, point: Floats, active: Sequence[int], error: float
-) -> tuple[Floats, float]:
-    space, free = objective.space, list(active)
-    width = (space.high - space.low)[free]
-    curvature, gradient = _normal_equations(objective, point, free, width)
+def descend(objective: Objective, point: Floats, active: Sequence[int]) -> Iterator[Descent]:
+    """The start, then each step. Only steps that lower the loss are taken."""
+    budget, probe = objective.bench.budget, Probe(objective, active)
+    step_cost = probe.cost + len(_DAMPINGS[0])
+    if not active or not budget.allows(1 + step_cost):
+        return
+    state = Descent(point, objective.value(point))
+    yield state
+    while _EXACT < state.value < math.inf and budget.allows(step_cost):
+        before = state.value
+        state = _step(objective, state, list(active), probe.slopes(state.point))
+        yield state
+        if state.value > (1 - _GAIN) * before:
+            return
+
+
+def prior_precision(objective: Objective, slopes: Slopes, free: list[int]) -> Floats:
+    """The priors' curvature, on the scale of the slopes' own."""
+    space = objective.space
+    precision: Floats = (space.width / space.prior_std)[free] ** 2
+    return precision * float(slopes.squares.sum()) / objective.evidence
+
+
+def _step(objective: Objective, state: Descent, free: list[int], slopes: Slopes) -> Descent:
+    space, point = objective.space, state.point
+    width, precision = space.width[free], prior_precision(objective, slopes, free)
+    curvature = slopes.curvature.sum(axis=0) + np.diag(precision)
+    gradient = slopes.gradient.sum(axis=0) + precision * (point - space.prior_mean)[free] / width
     room = (space.low - point)[free] / width, (space.high - point)[free] / width
+    best = Descent(point, state.value, slopes)
     for number, dampings in enumerate(_DAMPINGS):
-        if number and not objective.budget.allows(len(dampings)):
+        if number and not objective.bench.budget.allows(len(dampings)):
             break
         points = np.tile(point, (len(dampings), 1))
         for candidate, damping in zip(points, dampings, strict=True):
             candidate[free] += width * _bounded_step(curvature, gradient, damping, room)
         points = space.clip(points)
-        errors = objective.rmse(points)
-        if errors.min() < error:
-            return points[errors.argmin()], float(errors.min())
-    return point, error
-
-
-def _normal_equations(
-    objective: Objective, point: Floats, free: list[int], width: Floats
-) -> tuple[Floats, Floats]:
-    """JᵀJ and Jᵀr, by forward differences, in shares of each range. Built joint by joint."""
-    unit = objective.space.to_unit(point)
-    moved = objective.space.from_unit(unit + np.where(unit < 0.9, _DIFFERENCE, -_DIFFERENCE))
-    response = objective.response(point, moved, free)
-    differences = (moved - point)[free] / width
-    curvature, gradient = np.zeros((len(free), len(free))), np.zeros(len(free))
-    for joint, errors in enumerate(response.errors.T):
-        felt = [place for place, index in enumerate(free) if response.reach[index][joint]]
-        if felt:
-            changes = np.array([response.changes[free[place]][:, joint] for place in felt])
-            slopes = np.nan_to_num(changes) / differences[felt, None]
-            curvature[np.ix_(felt, felt)] += slopes @ slopes.T
-            gradient[felt] += slopes @ errors
-    return curvature, gradient
+        values = objective.values(points)
+        if values.min() < state.value:
+            return Descent(points[values.argmin()], float(values.min()), slopes)
+    return best
 
 
 def _bounded_step(
@@ -88,6 +91,7 @@ def _bounded_step(
     damped = curvature / np.outer(scale, scale) + damping * np.eye(len(scale))
     factor = np.linalg.cholesky(damped)
     target = -solve_triangular(factor, gradient / scale, lower=True)
-    bounds = room[0] * scale, room[1] * scale
-    step: Floats = lsq_linear(factor.T, target, bounds, method="bvls").x / scale
+    size = float(np.linalg.norm(target)) or 1.0  # The solver's tolerance is absolute.
+    bounds = room[0] * scale / size, room[1] * scale / size
+    step: Floats = lsq_linear(factor.T, target / size, bounds, method="bvls").x * size / scale
     return step

@@ -11,20 +11,84 @@ class FittedParameter:
     """One parameter's value, and what the search found out about it.
 
     Attributes:
+        low: With `high`, its 95% interval. The range searched if it is not identifiable, and None
+            if there was too little data or budget to tell.
+        identifiable: Whether the runs determine it.
         start: Its value before the fit.
         bounds: The range searched.
         on_bound: "low" or "high" if it ended there, so that the data did not place it.
-        no_effect: It changes nothing in these runs, and keeps its start value.
+        no_effect: It changes nothing in these runs, and keeps its start value. None if untested.
         tied_as: The glob under which it shares one value with others.
     """
 
     value: float
+    low: float | None
+    high: float | None
+    identifiable: bool | None
     start: float
     unit: str
     bounds: tuple[float, float]
     on_bound: str | None
-    no_effect: bool
+    no_effect: bool | None
     tied_as: str | None
+
+
+@dataclass(frozen=True)
+class TermTrial:
+    """The validation loss without and with a term; `after` is None if it did not help even in
+    fitting."""
+
+    term: str
+    parameters: tuple[str, ...]
+    before: float
+    after: float | None
+    kept: bool
+
+
+@dataclass(frozen=True)
+class Correlation:
+    first: str
+    second: str
+    value: float
+
+
+@dataclass(frozen=True)
+class Inseparable:
+    """Parameters of which the runs determine only a combination."""
+
+    parameters: tuple[str, ...]
+    advice: str
+
+
+@dataclass(frozen=True)
+class Band:
+    """The RMS error between two frequencies in Hz, or between two joint speeds."""
+
+    low: float
+    high: float
+    rms: float
+
+
+@dataclass(frozen=True)
+class JointResidual:
+    """`noise` is the part of the error that changes from row to row; `motion` the RMS travel."""
+
+    rmse: float
+    noise: float
+    motion: float
+    by_frequency: tuple[Band, ...]
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """The error left on the train runs. `structured` if far above noise and not negligible."""
+
+    joints: dict[str, JointResidual]
+    by_frequency: tuple[Band, ...]
+    by_speed: tuple[Band, ...]
+    noise: float
+    motion: float
+    structured: bool
 
 
 @dataclass(frozen=True)
@@ -38,16 +102,26 @@ class Fit:
     """Fitted parameters, and the gap before and after on the train and holdout runs.
 
     Attributes:
+        set_aside: What the fit held out by itself, if no holdout was given. The holdout figures are
+            then those of the fit on the rest, before the refit on everything.
         params: What `params.toml` holds, ready to pass to `gap`.
+        terms: What model choice tried, in order.
+        correlations: The strongest between fitted parameters.
         improved: False if nothing beat the start, which is then what is returned.
         evaluations: Candidates replayed during the search.
     """
 
     train: BeforeAfter = field(repr=False)
     holdout: BeforeAfter | None = field(repr=False)
+    set_aside: str | None
     parameters: dict[str, FittedParameter] = field(repr=False)
     params: Parameters = field(metadata={"json": False})
+    terms: tuple[TermTrial, ...] = field(repr=False)
+    correlations: tuple[Correlation, ...] = field(repr=False)
+    inseparable: tuple[Inseparable, ...]
+    residuals: Residuals | None = field(repr=False)
     improved: bool
+    loss: str
     seed: int
     evaluations: int
     seconds: float

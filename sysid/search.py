@@ -2,13 +2,13 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gapmeter.arrays import Floats
-from gapmeter.sysid.budget import OnProgress, Progress
+from gapmeter.sysid.budget import Progress
 from gapmeter.sysid.objective import Objective
 
 # Up to this many dimensions there is no need to tie them.
@@ -22,9 +22,7 @@ _PATIENCE, _GAIN = 30, 1e-3
 _DIVERGED_LOSS = 1e3
 
 
-def search_tied(
-    objective: Objective, point: Floats, active: Sequence[int], seed: int, report: OnProgress
-) -> Floats:
+def search_tied(objective: Objective, point: Floats, active: Sequence[int], seed: int) -> Floats:
     """Find the basin, moving all the parameters of one kind together along their ranges."""
     groups = [[index] for index in active]
     if len(active) > _FEW:
@@ -37,20 +35,14 @@ def search_tied(
     if not groups:
         return point
     search = _Search(objective, point, groups, _START_MARGIN)
-    return search.run(_WIDE_STEP, _TIED_GENERATIONS, seed, _reporter("search", report))
+    return search.run(_WIDE_STEP, _TIED_GENERATIONS, seed, "search")
 
 
-def search_all(
-    objective: Objective, point: Floats, active: Sequence[int], seed: int, report: OnProgress
-) -> Floats:
+def search_all(objective: Objective, point: Floats, active: Sequence[int], seed: int) -> Floats:
     """Refine every parameter by itself, for fits with no least-squares stage."""
     search = _Search(objective, point, [[index] for index in active], margin=0.01)
-    generations = 10**9 if objective.budget.is_limited else _FULL_GENERATIONS
-    return search.run(_NARROW_STEP, generations, seed + 1, _reporter("refine", report))
-
-
-def _reporter(stage: str, report: OnProgress) -> Callable[[float, float], None]:
-    return lambda done, rmse: report(Progress(stage, done, rmse if math.isfinite(rmse) else None))
+    generations = 10**9 if objective.bench.budget.is_limited else _FULL_GENERATIONS
+    return search.run(_NARROW_STEP, generations, seed + 1, "refine")
 
 
 class _Search:
@@ -65,21 +57,19 @@ class _Search:
         self._initial = np.clip(self._center, margin, 1 - margin)
         self._population = 4 * math.ceil((6 + 3 * math.log(len(groups))) / 4)
 
-    def run(
-        self, step: float, generations: int, seed: int, report: Callable[[float, float], None]
-    ) -> Floats:
+    def run(self, step: float, generations: int, seed: int, stage: str) -> Floats:
         """The best point evaluated, which may be the start; never Nevergrad's recommendation."""
         objective, best = self._objective, self._point
-        if not objective.budget.allows(1 + self._population):
+        if not objective.bench.budget.allows(1 + self._population):
             return best
-        report(0.0, math.inf)
+        objective.bench.report(Progress(stage, 0.0))
         optimizer = self._optimizer(step, seed)
-        history = [float(objective.rmse(best[None])[0])]
-        while len(history) <= generations and objective.budget.allows(self._population):
+        history = [objective.value(best)]
+        while len(history) <= generations and objective.bench.budget.allows(self._population):
             with warnings.catch_warnings(action="ignore"):
                 asked = [optimizer.ask() for _ in range(self._population)]
             points = np.array([self._as_point(candidate.value) for candidate in asked])
-            errors = objective.rmse(points)
+            errors = objective.values(points)
             # In logarithms, so that no tolerance inside the optimiser depends on the units.
             losses = np.minimum(np.log(np.maximum(errors, 1e-300)), _DIVERGED_LOSS)
             with warnings.catch_warnings(action="ignore"):
@@ -89,7 +79,8 @@ class _Search:
                 best = points[errors.argmin()]
             history.append(min(history[-1], float(errors.min())))
             expected = min(generations, _FULL_GENERATIONS)
-            report(min((len(history) - 1) / expected, 1.0), history[-1])
+            shown = history[-1] if math.isfinite(history[-1]) else None
+            objective.bench.report(Progress(stage, min(len(history) / expected, 1.0), shown))
             if self._has_settled(history, errors):
                 break
         return best
@@ -97,7 +88,9 @@ class _Search:
     def _has_settled(self, history: list[float], errors: Floats) -> bool:
         patience = _PATIENCE + len(self._groups)
         stalled = len(history) > patience and history[-1] >= (1 - _GAIN) * history[-patience]
-        return stalled or bool(errors.max() < (1 + _GAIN) * history[-1])
+        # A flat generation before any gain is a plateau to cross, not a minimum.
+        has_gained = history[-1] < (1 - _GAIN) * history[0]
+        return stalled or (has_gained and bool(errors.max() < (1 + _GAIN) * history[-1]))
 
     def _optimizer(self, step: float, seed: int) -> Any:
         import nevergrad  # Takes seconds, so only a fit that searches pays for it.

@@ -1,5 +1,6 @@
 """The parameters that a fit may move, and the scale on which it moves them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -22,6 +23,8 @@ class Dimension:
     low: float
     high: float
     start: float
+    prior_mean: float = 0.0
+    prior_std: float = math.inf
 
     @property
     def knee(self) -> float:
@@ -42,6 +45,9 @@ class Space:
         self.low = np.array([dimension.low for dimension in dimensions])
         self.high = np.array([dimension.high for dimension in dimensions])
         self.start = np.array([dimension.start for dimension in dimensions])
+        self.width = self.high - self.low
+        self.prior_mean = np.array([dimension.prior_mean for dimension in dimensions])
+        self.prior_std = np.array([dimension.prior_std for dimension in dimensions])
         self._knee = np.array([dimension.knee for dimension in dimensions])
         self._floor = np.arcsinh(self.low / self._knee)
         self._span = np.arcsinh(self.high / self._knee) - self._floor

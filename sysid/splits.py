@@ -1,8 +1,17 @@
-"""Keeps holdout runs out of the training data."""
+"""Keeps holdout runs out of the training data, and makes a holdout where none was given."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from gapmeter.errors import InputError
-from gapmeter.names import listing
-from gapmeter.recordings.recording import Recording, fingerprint
+from gapmeter.names import count, listing
+from gapmeter.playback.aligned_run import AlignedRun
+from gapmeter.playback.replayer import Replayer
+from gapmeter.recordings.recording import MEASURED, Channel, Recording, fingerprint, split_channel
+
+_PARTS = 4
+_FEWEST_ROWS = 20
 
 
 def keep_apart(
@@ -18,3 +27,45 @@ def keep_apart(
     names = listing(recording.name for recording in shared)
     notes = [f"also given as holdout, so not fitted on: {names}"] if shared else []
     return [recording for recording in train if recording not in shared], notes
+
+
+@dataclass(frozen=True)
+class Split:
+    kept: list[Recording]
+    aside: list[Recording]
+    description: str
+
+
+def set_aside(train: Replayer) -> Split | None:
+    """A quarter of the runs if there are enough, else of each run. None if they are too short."""
+    runs = train.runs
+    if len(runs) >= _PARTS:
+        # Drawn, since runs are often recorded in a cycle of conditions that a stride would follow.
+        drawn = np.random.default_rng(0).permutation(len(runs))[: len(runs) // _PARTS]
+        whole = [_part(run, slice(None)) for run in runs]
+        aside = [run for index, run in enumerate(whole) if index in drawn]
+        names = f"{count(len(aside), 'run')} ({listing(run.name for run in aside)})"
+        return Split([run for run in whole if run not in aside], aside, f"a draw of {names}")
+    long_enough = [run for run in runs if len(run.stamps) >= _PARTS * _FEWEST_ROWS]
+    if not long_enough:
+        return None
+    cuts = {run: len(run.stamps) * (_PARTS - 1) // _PARTS for run in long_enough}
+    return Split(
+        [_part(run, slice(cuts.get(run))) for run in runs],
+        [_part(run, slice(cut, None), " (last quarter)") for run, cut in cuts.items()],
+        "the last quarter of each run",
+    )
+
+
+def _part(run: AlignedRun, rows: slice, label: str = "") -> Recording:
+    """The measurements within some rows. All commands stay, since a delay reaches back."""
+    first, last = run.stamps[rows][[0, -1]]
+    channels = dict(run.recording.channels)
+    for name, channel in run.recording.channels.items():
+        if split_channel(name)[1] in MEASURED:
+            within = (first <= channel.time) & (channel.time <= last)
+            if within.any():
+                channels[name] = Channel(channel.time[within], channel.values[within], channel.unit)
+            else:
+                del channels[name]
+    return replace(run.recording, name=run.recording.name + label, channels=channels)

@@ -1,132 +1,198 @@
-"""The order of a fit: nudge, search on short windows, then polish on the runs themselves."""
+"""The order of a fit: nudge, search on short windows, choose a model, polish, take intervals."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-from threadpoolctl import threadpool_limits
-
 from gapmeter.arrays import Floats
-from gapmeter.errors import InputError
-from gapmeter.playback.options import check_positive
-from gapmeter.playback.replayer import Replayer
-from gapmeter.playback.segments import Segment, cut
-from gapmeter.playback.timestep import choose_timestep
-from gapmeter.sysid.budget import Budget, OnProgress, Progress
+from gapmeter.playback.losses import Loss
+from gapmeter.playback.segments import Segment
+from gapmeter.playback.timestep import choose_timestep, motor_gains
+from gapmeter.sysid.budget import Progress
+from gapmeter.sysid.choices import Chooser
+from gapmeter.sysid.model_choice import Structure, choose_model
 from gapmeter.sysid.nudge import without_effect
 from gapmeter.sysid.objective import Objective
-from gapmeter.sysid.polish import polish
+from gapmeter.sysid.plan import Plan
+from gapmeter.sysid.polish import MAX_STEPS, Descent, polish
+from gapmeter.sysid.response import Probe
+from gapmeter.sysid.results import TermTrial
+from gapmeter.sysid.samples import probe_windows, split_blocks
 from gapmeter.sysid.search import search_all, search_tied
 from gapmeter.sysid.space import Space
+from gapmeter.sysid.uncertainty import Uncertainty, estimate_uncertainty
+from gapmeter.sysid.workbench import Workbench
 
-_WINDOW_SECONDS = 0.5
-_WINDOW_ROWS = 10
-_SEARCH_WINDOWS = 12
-_REFINE_WINDOWS = 24
-_SEARCH_SHARE = 0.3
-
-
-@dataclass(frozen=True)
-class Plan:
-    seed: int = 0
-    search: bool = True
-    polish: bool = True
-    max_evaluations: int | None = None
-    max_seconds: float | None = None
-
-    def __post_init__(self) -> None:
-        check_positive("--max-evaluations", self.max_evaluations)
-        check_positive("--max-seconds", self.max_seconds)
-        if not (self.search or self.polish):
-            raise InputError("--no-search --no-polish", "leaves nothing to do", "Drop one")
+_SEARCH_WINDOWS, _REFINE_WINDOWS = 12, 24
+# Shares of what is left of a budget.
+_SEARCH_SHARE, _CHOICE_SHARE = 0.3, 0.5
+# In seconds of one core for one set of slopes: what model choice spends, what counts as cheap
+# enough for central differences, and what the last polish may spend over all its steps.
+_CHOICE_SECONDS, _CHEAP_SECONDS, _POLISH_SECONDS = 3.0, 5.0, 300.0
+_FEWEST_POLISH_STEPS = 3
+# A robust loss turns linear at this many median errors.
+_ROBUST_SCALE = 2.0
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """`idle` lists the dimensions that have no effect."""
-
-    point: Floats
+    structure: Structure
     timestep: float
-    idle: list[int]
-    evaluations: int
-    ran_out: bool
+    terms: tuple[TermTrial, ...]
+    was_nudged: bool
+    uncertainty: Uncertainty | None = None
 
 
-def minimise(replayer: Replayer, space: Space, plan: Plan, report: OnProgress) -> Outcome:
-    budget = Budget(plan.max_evaluations, plan.max_seconds)
+class Stages:
+    """`fitted_at` is the time step that came with the start values, if any."""
 
-    def objective(segments: list[Segment], point: Floats) -> Objective:
-        timestep = choose_timestep(replayer, space.vector(point))[0]
-        return Objective(replayer, space, segments, timestep, budget)
+    def __init__(self, bench: Workbench, plan: Plan, fitted_at: float | None) -> None:
+        self._bench, self._plan, self._fitted_at = bench, plan, fitted_at
+        self._replayer, self._budget = bench.replayer, bench.budget
 
-    def others(idle: list[int]) -> list[int]:
-        return [index for index in range(len(space)) if index not in idle]
-
-    # Threaded linear algebra rounds differently on different machines, and gains nothing here.
-    with threadpool_limits(1):
-        point = _with_working_armature(replayer, space)
-        report(Progress("nudge", 0.0))
-        probe = objective(_probe_windows(replayer, _SEARCH_WINDOWS), point)
-        with budget.share(_SEARCH_SHARE):
-            idle = without_effect(probe, point, range(len(space)))
-            if plan.search:
-                point = search_tied(probe, point, others(idle), plan.seed, report)
-        budget.ran_out = False
-        whole = objective(replayer.segments, point)
+    def explore(self, chooser: Chooser) -> Outcome:
+        """From the start to a structure and a point near its best."""
+        space = chooser.space()
+        structure = Structure(space, self._with_working_armature(space))
+        self._bench.report(Progress("nudge", 0.0))
+        probe = self._objective(structure, probe_windows(self._replayer, _SEARCH_WINDOWS))
+        with self._budget.share(0.5):
+            idle = without_effect(probe, structure.point, range(len(space)))
+        structure = replace(structure, idle=tuple(idle or ()))
+        if self._plan.search:
+            with self._budget.share(_SEARCH_SHARE):
+                point = search_tied(probe, structure.point, structure.active, self._plan.seed)
+            structure = replace(structure, point=point)
         # What did nothing at the start, or within the windows, may matter now.
-        idle = without_effect(whole, point, idle)
-        if others(idle) and plan.polish:
-            point = polish(whole, point, others(idle), report)
-            # A lighter model than the search found needs a shorter step.
-            while (shorter := objective(replayer.segments, point)).timestep < whole.timestep:
-                if not budget.allows(whole.response_cost(others(idle))):
-                    break
-                whole = shorter
-                point = polish(whole, point, others(idle), report)
-        elif others(idle):
-            sample = replace(whole, segments=_refine_segments(replayer))
-            point = search_all(sample, point, others(idle), plan.seed, report)
-    return Outcome(point, whole.timestep, idle, budget.evaluations, budget.ran_out)
+        whole = self._objective(structure, self._replayer.segments)
+        if idle:
+            idle = without_effect(whole, structure.point, idle)
+            structure = replace(structure, idle=tuple(idle or ()))
+        terms: list[TermTrial] = []
+        if self._plan.chooses_model:
+            with self._budget.share(_CHOICE_SHARE):
+                structure, terms = self._choose_model(whole, structure, chooser)
+        return Outcome(structure, whole.timestep, tuple(terms), was_nudged=idle is not None)
 
+    def widen(self, outcome: Outcome) -> Outcome:
+        """Carry an outcome over from fewer runs, in which a parameter may have had no effect."""
+        structure = outcome.structure
+        whole = self._objective(structure, self._replayer.segments)
+        idle = without_effect(whole, structure.point, structure.idle)
+        return (
+            outcome
+            if idle is None
+            else replace(outcome, structure=replace(structure, idle=tuple(idle)))
+        )
 
-def _with_working_armature(replayer: Replayer, space: Space) -> Floats:
-    """The start, with enough armature for the model's own step. A URDF has none."""
-    point, step = space.start.copy(), replayer.mechanism.timestep
-    if choose_timestep(replayer, space.vector(point))[0] >= step:
-        return point
-    kp, kd = replayer.highest("kp"), replayer.highest("kd")
-    for place, dimension in enumerate(space.dimensions):
-        if dimension.kind == "armature":
-            joints = [replayer.layout.parameters[index].joint for index in dimension.indices]
-            point[place] = max(point[place], (step * kd + 2 * step**2 * kp)[joints].max())
-    return space.clip(point)
+    def settle(self, outcome: Outcome, stage: str, with_intervals: bool) -> Outcome:
+        """To the best point on all of this bench's runs."""
+        structure = outcome.structure
+        if not structure.active:
+            return outcome
+        objective = self._objective(structure, self._replayer.segments)
+        if self._plan.polish:
+            objective, descent = self._polish(objective, structure, stage)
+        else:
+            objective = self._under_loss(objective, structure.point)
+            sample = replace(objective, segments=self._refine_segments())
+            point = search_all(sample, structure.point, structure.active, self._plan.seed)
+            descent = Descent(point, math.nan)
+        structure = replace(structure, point=descent.point)
+        uncertainty = self._uncertainty(objective, structure, descent) if with_intervals else None
+        return replace(
+            outcome, structure=structure, timestep=objective.timestep, uncertainty=uncertainty
+        )
 
+    def _polish(
+        self, objective: Objective, structure: Structure, stage: str
+    ) -> tuple[Objective, Descent]:
+        active = structure.active
+        affordable = int(_POLISH_SECONDS / self._slope_seconds(objective, structure))
+        steps = min(max(affordable, _FEWEST_POLISH_STEPS), MAX_STEPS)
+        descent = polish(objective, structure.point, active, stage, steps)
+        # A lighter model than the search found needs a shorter step.
+        while not self._budget.ran_out:
+            timestep = self._timestep(structure.space.vector(descent.point))
+            if timestep >= objective.timestep:
+                break
+            objective = replace(objective, timestep=timestep)
+            descent = polish(objective, descent.point, active, stage, steps)
+        # The robust scale is taken twice, as outliers inflate it at first.
+        for _ in range({"rmse": 0, "delta": 1, "robust": 2}[self._plan.loss]):
+            objective = self._under_loss(objective, descent.point)
+            descent = polish(objective, descent.point, active, stage, steps)
+        return objective, descent
 
-def _probe_windows(replayer: Replayer, count: int, stretch: int = 1) -> list[Segment]:
-    """Short windows from all over the runs, on which even a poor model stays near the robot."""
-    period = max(float(np.median(np.diff(run.track.time))) for run in replayer.runs)
-    length = stretch * max(_WINDOW_SECONDS, _WINDOW_ROWS * period)
-    options = replayer.options
-    length = min([length, *(limit for limit in (options.window, options.horizon) if limit)])
-    # Nothing past the horizon is fitted on.
-    windows = (
-        replayer.segments if options.horizon else cut(replayer.runs, replayer.mechanism, length)
-    )
-    if len(windows) <= count:
-        return windows
-    # Only windows that move say anything of inertia and damping, so travel weights the choice.
-    travel = np.array([_travel(replayer, window) for window in windows])
-    weight = np.cumsum(np.minimum(travel, travel.mean()) + 0.1 * travel.mean() + 1e-12)
-    chosen = np.searchsorted(weight, (np.arange(count) + 0.5) / count * weight[-1])
-    return [windows[index] for index in np.unique(chosen)]
+    def _choose_model(
+        self, whole: Objective, structure: Structure, chooser: Chooser
+    ) -> tuple[Structure, list[TermTrial]]:
+        seconds = sum(segment.duration for segment in whole.segments)
+        affordable = seconds * _CHOICE_SECONDS / self._slope_seconds(whole, structure)
+        fitting, validation = split_blocks(self._replayer, affordable)
+        if not validation:
+            return structure, []
+        objective = replace(whole, segments=fitting)
+        if self._plan.loss == "robust":
+            objective = self._under_loss(objective, structure.point)
 
+        def is_stable(vector: Floats, timestep: float) -> bool:
+            return choose_timestep(self._replayer, vector, timestep)[0] == timestep
 
-def _travel(replayer: Replayer, window: Segment) -> float:
-    position = replayer.runs[window.run].track.position[window.rows.start : window.rows.stop]
-    return float(np.nansum(np.abs(position - window.position))) / len(position)
+        return choose_model(objective, validation, structure, chooser, is_stable)
 
+    def _uncertainty(
+        self, objective: Objective, structure: Structure, descent: Descent
+    ) -> Uncertainty | None:
+        slopes = descent.slopes
+        if (
+            objective.loss.kind == "delta"
+        ):  # One row decides Δ, which gives no spread to learn from.
+            objective, slopes = replace(objective, loss=Loss()), None
+        probe = Probe(objective, structure.active)
+        central = self._slope_seconds(objective, structure) < _CHEAP_SECONDS
+        ran_out = self._budget.ran_out
+        if (central or slopes is None) and self._budget.allows((1 + central) * probe.cost):
+            self._bench.report(Progress("intervals", 0.0))
+            slopes = probe.slopes(structure.point, central)
+        self._budget.ran_out = ran_out
+        return slopes and estimate_uncertainty(objective, slopes, structure.active)
 
-def _refine_segments(replayer: Replayer) -> list[Segment]:
-    """The runs themselves, unless a sample of windows is much cheaper."""
-    windows = _probe_windows(replayer, _REFINE_WINDOWS, stretch=2)
-    whole, sample = (sum(part.duration for part in parts) for parts in (replayer.segments, windows))
-    return replayer.segments if whole <= 1.5 * sample else windows
+    def _objective(self, structure: Structure, segments: Sequence[Segment]) -> Objective:
+        timestep = self._timestep(structure.space.vector(structure.point))
+        return Objective(self._bench, structure.space, segments, timestep)
+
+    def _timestep(self, vector: Floats) -> float:
+        return choose_timestep(self._replayer, vector, self._fitted_at)[0]
+
+    def _under_loss(self, objective: Objective, point: Floats) -> Objective:
+        loss = Loss(self._plan.loss, norm=self._plan.norm)
+        if loss.kind == "robust":
+            loss = replace(loss, scale=max(_ROBUST_SCALE * objective.typical_error(point), 1e-9))
+        return replace(objective, loss=loss)
+
+    def _slope_seconds(self, objective: Objective, structure: Structure) -> float:
+        steps = sum(segment.duration for segment in objective.segments) / objective.timestep
+        return Probe(objective, structure.active).cost * self._replayer.cost(steps)
+
+    def _refine_segments(self) -> list[Segment]:
+        """The runs themselves, unless a sample of windows is much cheaper."""
+        runs, windows = self._replayer.segments, probe_windows(self._replayer, _REFINE_WINDOWS, 2)
+        whole, sample = (sum(part.duration for part in parts) for parts in (runs, windows))
+        return runs if whole <= 1.5 * sample else windows
+
+    def _with_working_armature(self, space: Space) -> Floats:
+        """The start, with enough armature for the model's own step. A URDF has none."""
+        replayer, point = self._replayer, space.start.copy()
+        step = self._fitted_at or replayer.mechanism.timestep
+        if self._timestep(space.vector(point)) >= step:
+            return point
+        values = replayer.layout.unpack(space.vector(point)[None])
+        for run in range(len(replayer.runs)):
+            kp, kd = motor_gains(replayer, run, values)
+            needed = step * kd + 2 * step**2 * kp
+            for place, dimension in enumerate(space.dimensions):
+                if dimension.kind == "armature":
+                    joints = [replayer.layout.parameters[i].joint for i in dimension.indices]
+                    point[place] = max(point[place], needed[joints].max())
+        return space.clip(point)

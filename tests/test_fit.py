@@ -6,7 +6,7 @@ import pytest
 import gapmeter
 from gapmeter import InputError, Parameters
 from gapmeter.playback import replayer
-from gapmeter.sysid import objective
+from gapmeter.sysid import response
 
 import rigs
 
@@ -130,7 +130,7 @@ def test_a_holdout_run_is_never_fitted_on_under_any_name(pendulum):
 
 
 def test_limbs_share_replays_and_thinned_rows_still_converge(tmp_path, monkeypatch):
-    monkeypatch.setattr(objective, "MAX_RESPONSE_VALUES", 500)
+    monkeypatch.setattr(response, "MAX_VALUES", 500)
     other = f'<link name="other">{rigs.inertial()}</link>' + rigs.joint("j2", "base", "other")
     model = rigs.pendulum(more=other)
     run = log(model=model, damping=[0.1, 0.4], armature=[0.02, 0.005])

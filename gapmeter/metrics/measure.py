@@ -4,11 +4,11 @@ import numpy as np
 
 from gapmeter.arrays import Flags, Floats
 from gapmeter.errors import InputError, suggest
-from gapmeter.metrics.norms import NORMS
 from gapmeter.metrics.results import Curve, Gap, JointGap, RunGap, RunTraces, Windows
 from gapmeter.metrics.scoring import SegmentScore, Yardstick, finite, pooled
 from gapmeter.names import listing
 from gapmeter.playback.jobs import Trace
+from gapmeter.playback.norms import NORMS
 from gapmeter.playback.options import check_positive
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.timestep import choose_timestep

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gapmeter.arrays import Flags, Floats
-from gapmeter.metrics.norms import NORMS, fill_missing
 from gapmeter.metrics.results import Figures, Worst
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
 from gapmeter.playback.jobs import Trace
+from gapmeter.playback.norms import NORMS, fill_missing
 from gapmeter.playback.segments import Segment
 
 

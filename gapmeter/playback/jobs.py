@@ -1,7 +1,7 @@
 """The picklable replay jobs that an executor runs, and the context that they share."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from gapmeter.arrays import Floats
 from gapmeter.playback.aligned_run import Track
 from gapmeter.playback.batch import Sampled, play, step_count
+from gapmeter.playback.losses import Loss
 from gapmeter.playback.segments import Segment
 from gapmeter.simulators.parameters import ParameterLayout
 from gapmeter.simulators.simulator import Simulator
@@ -48,6 +49,7 @@ class Job:
     timestep: float
     stride: int = 1
     full: bool = False
+    loss: Loss = field(default_factory=Loss)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,15 +62,14 @@ class Trace:
     diverged_after: float | None
 
 
-def squared_errors(bench: Bench, job: Job) -> list[float]:
-    """Each lane's sum of squared, weighted position errors; infinite if it diverged."""
+def losses(bench: Bench, job: Job) -> list[float]:
+    """Each lane's total under the job's loss; infinite if it diverged."""
     sums = np.zeros(len(job.segments))
     for lanes in _batches(bench, job):
         for chunk in _play(bench, job, lanes):
             measured = bench.tracks[chunk.segment.run].position[chunk.rows]
             errors = np.nan_to_num((chunk.motion.position - measured[:, None]) * bench.weights)
-            by_lane = np.ascontiguousarray(errors.swapaxes(0, 1)).reshape(errors.shape[1], -1)
-            sums[lanes][chunk.lanes] += (by_lane**2).sum(axis=1)
+            sums[lanes][chunk.lanes] = job.loss.accumulate(sums[lanes][chunk.lanes], errors)
         sums[lanes][[after is not None for after in _divergences(bench, job, lanes)]] = np.inf
     return list(sums)
 

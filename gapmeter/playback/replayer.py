@@ -16,6 +16,7 @@ from gapmeter.playback import jobs
 from gapmeter.playback.aligned_run import align
 from gapmeter.playback.batch import step_count
 from gapmeter.playback.joint_channels import where
+from gapmeter.playback.losses import Loss
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.segments import Segment, cut
 from gapmeter.recordings.recording import Recording
@@ -28,6 +29,8 @@ MAX_STEPS = 100_000_000
 # Starting workers takes about a second, so they wait until this much work has come.
 WORKERS_PAY_AFTER_SECONDS = 2.0
 _NOTES_OF_A_KIND = 3
+# What a step costs with no joints at all, in joints.
+_STEP_OVERHEAD = 4
 
 
 class Replayer:
@@ -59,12 +62,24 @@ class Replayer:
         self._executor.close()
         self._simulator.close()
 
-    def squared_errors(
-        self, vectors: Floats, segments: Sequence[Segment], timestep: float
+    def losses(
+        self,
+        vectors: Floats,
+        segments: Sequence[Segment],
+        timestep: float,
+        loss: Loss | None = None,
     ) -> Floats:
-        """For each candidate, its squared errors summed over segments, joints and rows."""
-        sums = self._spread(jobs.squared_errors, jobs.Job(vectors, [], [], timestep), segments)
-        return np.array([sum(by_segment) for by_segment in sums])
+        """Each candidate's total over the segments; by default its sum of squared errors."""
+        job = jobs.Job(vectors, [], [], timestep, loss=loss or Loss())
+        return np.array([job.loss.combine(row) for row in self._spread(jobs.losses, job, segments)])
+
+    def cost(self, steps: float) -> float:
+        """Roughly the seconds that one core needs for that many steps of one lane."""
+        return (
+            steps
+            * (len(self.mechanism.joints) + _STEP_OVERHEAD)
+            * self.engine.seconds_per_joint_step
+        )
 
     def traces(
         self,
@@ -113,8 +128,7 @@ class Replayer:
         longest_first = sorted(range(len(segments)), key=lambda index: -steps[index])
         lanes = [(candidate, index) for index in longest_first for candidate in candidates]
 
-        joint_steps = sum(steps) * len(candidates) * len(self.mechanism.joints)
-        self._seconds_of_work += joint_steps * self.engine.seconds_per_joint_step
+        self._seconds_of_work += self.cost(sum(steps) * len(candidates))
         pays = self._seconds_of_work >= WORKERS_PAY_AFTER_SECONDS
         workers = min(self._executor.workers if pays else 1, len(lanes))
         work = np.array([steps[index] for _, index in lanes], dtype=float)

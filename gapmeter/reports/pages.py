@@ -10,7 +10,8 @@ import jinja2
 
 from gapmeter.files import write_text
 from gapmeter.metrics.results import Gap
-from gapmeter.reports import plots, sentences, tables
+from gapmeter.names import listing
+from gapmeter.reports import fit_tables, plots, sentences, tables
 from gapmeter.reports.tables import TextTable
 from gapmeter.sysid.results import Fit
 
@@ -48,10 +49,10 @@ def write_page(result: Gap | Fit, path: Path, command: str | None) -> None:
     else:
         split = result.holdout or result.train
         gap, title, verdict = split.after, "Fit report", sentences.fit_verdict(result)
-        summary = [tables.fit_table(result)]
+        summary = [fit_tables.fit_table(result)]
         runs = "holdout" if result.holdout else "train"
         parts = _gap_parts({"before": split.before, "after": gap}, f" ({runs} runs)")
-        parts.append(_Part("Parameters", _PARAMETER_TEXT, tables=[tables.parameter_table(result)]))
+        parts += _fit_parts(result)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("gapmeter.reports", "."),
         autoescape=True,
@@ -76,9 +77,13 @@ _DELTA_TEXT = (
     "The recorded commands drive the simulator open loop from a measured state. Δ(T) is the "
     "largest distance between the measured and simulated joint positions up to time T."
 )
+_CHOICE_TEXT = (
+    "Each term was fitted on some blocks of the train runs and scored on others, on top of the "
+    "terms kept before it. A dash means that it did not help even where it was fitted."
+)
 _PARAMETER_TEXT = (
-    "These values replay the runs well, which does not make each of them the true one: "
-    "several can stand in for one another. One on a bound was not placed by the data."
+    "An interval shows how much a value would change with other runs like these. It cannot show "
+    "what the model lacks: a value may stand in for an effect that is not modelled."
 )
 
 
@@ -92,6 +97,26 @@ def _gap_parts(series: plots.Series, which: str) -> list[_Part]:
         _Part(f"Real against simulated{which}", pictures=_traces(series)),
         _Part(f"Error by joint{which}", pictures=[joints], tables=joint_tables),
     ]
+
+
+def _fit_parts(fit: Fit) -> list[_Part]:
+    advice = [
+        f"The runs cannot separate {listing(g.parameters, 12)}. {g.advice}."
+        for g in fit.inseparable
+    ]
+    values = [fit_tables.parameter_table(fit), *fit_tables.correlation_tables(fit)]
+    parts = [_Part("Parameters", " ".join([_PARAMETER_TEXT, *advice]), tables=values)]
+    if fit.terms:
+        parts.append(_Part("Model choice", _CHOICE_TEXT, tables=fit_tables.term_tables(fit)))
+    if fit.residuals:
+        plot = plots.residual_plot(fit.residuals, fit.train.after.unit)
+        parts.append(
+            _Part(
+                "What is left (train runs)",
+                pictures=[_Picture("Error by frequency and by joint speed", plot)],
+            )
+        )
+    return parts
 
 
 def _traces(series: plots.Series) -> list[_Picture]:

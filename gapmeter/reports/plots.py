@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from gapmeter.arrays import Floats
 from gapmeter.metrics.results import Gap, RunGap
 from gapmeter.reports.sentences import NORM_NAMES
+from gapmeter.sysid.results import Band, Residuals
 
 _WIDTH_INCHES, _DPI = 9.6, 130
 _MAX_POINTS = 3000
@@ -123,6 +124,30 @@ def trace_plot(runs: Mapping[str, RunGap], units: Mapping[str, str], close_up: b
         figure.supxlabel("time, s", fontsize=9)
         _legend(figure, grid[0, 0])
         return _png(figure)
+
+
+def residual_plot(residuals: Residuals, unit: str) -> bytes:
+    with _figure(max(2.8, 1.2 + 0.2 * len(residuals.joints))) as figure:
+        by_frequency, by_speed = figure.subplots(1, 2, width_ratios=(3, 2))
+        grid = [[band.rms for band in joint.by_frequency] for joint in residuals.joints.values()]
+        image = by_frequency.imshow(grid, cmap="Blues", vmin=0, aspect="auto")
+        by_frequency.set_yticks(range(len(grid)), [_short(name) for name in residuals.joints])
+        by_frequency.set_xticks(range(len(grid[0])), _band_labels(residuals.by_frequency))
+        by_frequency.set_xlabel("frequency of the error, Hz")
+        by_frequency.grid(visible=False)
+        figure.colorbar(image, ax=by_frequency, label=f"RMS error, {unit}")
+        places, errors = range(len(residuals.by_speed)), [band.rms for band in residuals.by_speed]
+        by_speed.bar(places, errors, color=_COLOURS["after"])
+        by_speed.axhline(residuals.noise, color=_REAL, ls=":", label="noise")
+        by_speed.set_xticks(places, [f"{band.high:.2g}" for band in residuals.by_speed])
+        by_speed.set(xlabel=f"fifths of joint speed, up to ({unit}/s)", ylabel=f"RMS error, {unit}")
+        by_speed.grid(axis="x", visible=False)
+        _legend(figure, by_speed)
+        return _png(figure)
+
+
+def _band_labels(bands: tuple[Band, ...]) -> list[str]:
+    return [f"{b.low:g}–{b.high:g}" if math.isfinite(b.high) else f"{b.low:g}+" for b in bands]
 
 
 def has_close_up(run: RunGap) -> bool:

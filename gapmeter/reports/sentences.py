@@ -80,6 +80,8 @@ def fit_verdict(fit: Fit) -> str:
         return f"The fit found nothing better than its start in {engine}: {_delta_and_rmse(after)}."
     runs = _runs(after, "run")
     seen = f"{runs} that it never saw" if fit.holdout else f"the {runs} that it was fitted on"
+    if fit.set_aside:
+        seen = f"{'synthetic ' * after.synthetic}data set aside from the fit"
     if after.rmse is None:
         return f"The fitted model diverges in {engine} on {seen}."
     if before.rmse is None:

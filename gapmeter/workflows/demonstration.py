@@ -10,8 +10,8 @@ from gapmeter.recordings.sources import read_runs
 from gapmeter.simulators.parameters import Parameters
 from gapmeter.sysid.budget import OnProgress, Progress
 from gapmeter.sysid.fitting import fit_parameters
+from gapmeter.sysid.plan import Plan
 from gapmeter.sysid.results import BeforeAfter, Fit
-from gapmeter.sysid.stages import Plan
 from gapmeter.workflows.stand_in import make_stand_in
 
 _MAX_EVALUATIONS = 400
@@ -37,8 +37,8 @@ def demonstrate(out: Path, report: OnProgress) -> Demonstration:
         Replayer(robot, train_runs, ReplayOptions()) as train,
         Replayer(robot, holdout_runs, ReplayOptions()) as holdout,
     ):
-        plan = Plan(max_evaluations=_MAX_EVALUATIONS)
-        fit = fit_parameters(train, holdout, stock, [], plan, "l2", report)
+        plan = Plan(choose_model=False, max_evaluations=_MAX_EVALUATIONS)
+        fit = fit_parameters(train, holdout, stock, plan, report)
     with Replayer(robot, holdout_runs, ReplayOptions(sim="pybullet")) as other:
         in_pybullet = BeforeAfter(measure_gap(other, stock), measure_gap(other, fit.params))
     assert fit.holdout is not None

@@ -20,7 +20,8 @@ def rotor_inertia(values: LaneValues) -> Floats:
     however light the link is.
     """
     share = np.where(np.isfinite(values["series_stiffness"]), 1.0, 0.5) * is_flexible(values)
-    return share * values["armature"]
+    inertia: Floats = share * values["armature"]
+    return inertia
 
 
 class Transmission:

@@ -1,0 +1,40 @@
+"""What the user can choose about a fit."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from gapmeter.errors import InputError, suggest
+from gapmeter.playback.losses import LOSSES
+from gapmeter.playback.options import check_positive
+from gapmeter.sysid.choices import Choice
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Choices that free anything replace the default space, and switch model choice off."""
+
+    choices: tuple[Choice, ...] = ()
+    seed: int = 0
+    search: bool = True
+    polish: bool = True
+    choose_model: bool = True
+    loss: str = "rmse"
+    norm: str = "l2"
+    max_evaluations: int | None = None
+    max_seconds: float | None = None
+    checkpoint: Path | None = None
+    resume: bool = False
+
+    def __post_init__(self) -> None:
+        check_positive("--max-evaluations", self.max_evaluations)
+        check_positive("--max-seconds", self.max_seconds)
+        if not (self.search or self.polish):
+            raise InputError("--no-search --no-polish", "leaves nothing to do", "Drop one")
+        if self.loss not in LOSSES:
+            raise InputError("--loss", f"{self.loss!r} is not known", suggest(self.loss, LOSSES))
+        if self.resume and self.checkpoint is None:
+            raise InputError("resume", "has no checkpoint to read", "Give the same `out` as before")
+
+    @property
+    def chooses_model(self) -> bool:
+        return self.choose_model and self.polish and all(choice.fixed for choice in self.choices)

@@ -1,0 +1,122 @@
+"""How the errors respond when each dimension is moved by itself."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gapmeter.arrays import Flags, Floats, Ints
+from gapmeter.playback.segments import Segment
+from gapmeter.sysid.objective import Objective
+
+# Responses are kept at evenly thinned rows once a piece would pass this many numbers.
+MAX_VALUES = 20_000_000
+# In unit coordinates: about 1% of a value, which steps over the small kinks of dry friction.
+_DIFFERENCE = 2e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Slopes:
+    """By block: JᵀWJ, JᵀWr and rᵀWr, for errors r, loss weights W, and slopes J per range."""
+
+    curvature: Floats
+    gradient: Floats
+    squares: Floats
+    is_central: bool
+
+
+class Probe:
+    """Limbs on a held base cannot feel each other, so one replay serves one change in each."""
+
+    def __init__(self, objective: Objective, dimensions: Sequence[int]) -> None:
+        self._objective, self._dimensions = objective, list(dimensions)
+        replayer = objective.bench.replayer
+        limbs, parameters = np.array(replayer.mechanism.limbs), replayer.layout.parameters
+        reach, group_of, taken = [], [], list[Flags]()
+        for index in dimensions:
+            joints = [parameters[i].joint for i in objective.space.dimensions[index].indices]
+            reach.append(np.isin(limbs, limbs[joints] if min(joints) >= 0 else limbs))
+            vacant = (n for n, used in enumerate(taken) if not (used & reach[-1]).any())
+            group_of.append(next(vacant, len(taken)))
+            if group_of[-1] == len(taken):
+                taken.append(np.zeros(len(limbs), bool))
+            taken[group_of[-1]] |= reach[-1]
+        self._reach, self._group_of = np.array(reach), np.array(group_of, int)
+        self._groups = len(taken)
+        self.cost = 1 + self._groups
+
+    def largest_changes(self, point: Floats, moved: Floats) -> Floats:
+        """The most that moving each dimension to `moved` changes any scored position."""
+        vectors = self._vectors(point, [moved])
+
+        def changes(piece: Sequence[Segment]) -> Floats:
+            errors, _ = self._errors(vectors, piece)
+            by_joint = np.nan_to_num(np.abs(errors[1:] - errors[0]).max(axis=1), nan=math.inf)
+            largest: Floats = np.where(self._reach, by_joint[self._group_of], 0).max(axis=1)
+            return largest
+
+        largest: Floats = np.max(self._objective.piecewise("change", vectors, changes), axis=0)
+        return largest
+
+    def slopes(self, point: Floats, central: bool = False) -> Slopes:
+        space, size = self._objective.space, len(self._dimensions)
+        unit = space.to_unit(point)
+        step = np.where(unit < 0.9, _DIFFERENCE, -_DIFFERENCE)
+        ends = [space.from_unit(unit + step), *([space.from_unit(unit - step)] if central else [])]
+        run = ((ends[0] - (ends[1] if central else point)) / space.width)[self._dimensions]
+        vectors = self._vectors(point, ends)
+        question = ("slopes", run.tolist())
+        pieces = self._objective.piecewise(
+            question, vectors, lambda piece: self._products(vectors, piece, run)
+        )
+        products = np.zeros((self._objective.bench.blocks.count, size + 1, size + 1))
+        for row in np.concatenate(pieces):
+            products[int(row[0])] += row[1:].reshape(size + 1, size + 1)
+        return Slopes(products[:, :-1, :-1], products[:, :-1, -1], products[:, -1, -1], central)
+
+    def _vectors(self, point: Floats, ends: list[Floats]) -> Floats:
+        points = np.tile(point, (1 + len(ends) * self._groups, 1))
+        for number, end in enumerate(ends):
+            points[1 + number * self._groups + self._group_of, self._dimensions] = end[
+                self._dimensions
+            ]
+        self._objective.bench.budget.evaluations += len(points)
+        return self._objective.space.vectors(points)
+
+    def _errors(self, vectors: Floats, piece: Sequence[Segment]) -> tuple[Floats, Ints]:
+        """(candidates, rows, joints), 0 if unmeasured and NaN if diverged; each row's block."""
+        bench = self._objective.bench
+        weights = bench.replayer.weights
+        stride = math.ceil(
+            len(vectors) * len(weights) * sum(len(s.rows) for s in piece) / MAX_VALUES
+        )
+        traces = bench.replayer.traces(vectors, piece, self._objective.timestep, stride)
+        measured = np.concatenate([bench.measured(part)[::stride] for part in piece])
+        errors = np.empty((len(vectors), *measured.shape))
+        for candidate, parts in zip(errors, traces, strict=True):
+            candidate[:] = (np.concatenate([part.position for part in parts]) - measured) * weights
+            parts.clear()
+        errors[:, np.isnan(measured)] = 0
+        blocks = [bench.blocks.of_rows(part.run, part.rows[::stride]) for part in piece]
+        return errors, np.concatenate(blocks)
+
+    def _products(self, vectors: Floats, piece: Sequence[Segment], run: Floats) -> Floats:
+        """A row for each block in the piece: its number, then [J r]ᵀW[J r] flattened."""
+        errors, blocks = self._errors(vectors, piece)
+        base, size = np.nan_to_num(errors[0]), len(run)
+        roots = np.sqrt(self._objective.loss.weights(base))
+        upper = 1 + self._group_of
+        lower = upper + self._groups if len(errors) > self.cost else 0 * upper
+        present = np.unique(blocks)
+        products = np.zeros((len(present), size + 1, size + 1))
+        for joint in range(errors.shape[2]):
+            felt = np.flatnonzero(self._reach[:, joint])
+            changes = errors[upper[felt], :, joint] - errors[lower[felt], :, joint]
+            columns = np.vstack([np.nan_to_num(changes) / run[felt, None], base[:, joint]])
+            columns *= roots[:, joint]
+            places = np.ix_([*felt, size], [*felt, size])
+            for product, block in zip(products, present, strict=True):
+                within = columns[:, blocks == block]
+                product[places] += within @ within.T
+        return np.column_stack([present, products.reshape(len(present), -1)])

@@ -1,0 +1,59 @@
+"""Parts of the runs that stand in for the whole, where the whole would cost too much."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.segments import Segment, cut
+
+_WINDOW_ROWS = 10
+_PROBE_SECONDS = 0.5
+_BLOCK_SECONDS = 2.5
+_FEWEST_BLOCKS = 6
+# Runs up to this long are not cut, if there are enough of them.
+_SHORT_RUN_SECONDS = 8.0
+
+
+def probe_windows(replayer: Replayer, count: int, stretch: int = 1) -> list[Segment]:
+    """Short windows from all over the runs, on which even a poor model stays near the robot."""
+    windows = _windows(replayer, stretch * _PROBE_SECONDS)
+    return spread(replayer, windows, count)
+
+
+def split_blocks(replayer: Replayer, seconds: float) -> tuple[list[Segment], list[Segment]]:
+    """About that many seconds to fit on, and separate blocks to validate on."""
+    blocks = replayer.segments
+    longest = max(block.duration for block in blocks)
+    if len(blocks) < _FEWEST_BLOCKS or longest > _SHORT_RUN_SECONDS:
+        total = sum(block.duration for block in blocks)
+        blocks = _windows(replayer, min(_BLOCK_SECONDS, total / _FEWEST_BLOCKS))
+    count = max(round(seconds / np.mean([block.duration for block in blocks])), _FEWEST_BLOCKS)
+    # Shuffled, since runs are often recorded in a cycle of conditions that a stride would follow.
+    order = np.random.default_rng(0).permutation(len(blocks))
+    halves = [[blocks[index] for index in np.sort(order[half::2])] for half in (0, 1)]
+    return spread(replayer, halves[0], count), spread(replayer, halves[1], 4 * count)
+
+
+def spread(replayer: Replayer, windows: Sequence[Segment], count: int) -> list[Segment]:
+    """Only windows that move say anything of inertia and damping, so travel weights the choice."""
+    if len(windows) <= count:
+        return list(windows)
+    travel = np.array([_travel(replayer, window) for window in windows])
+    weight = np.cumsum(np.minimum(travel, travel.mean()) + 0.1 * travel.mean() + 1e-12)
+    chosen = np.searchsorted(weight, (np.arange(count) + 0.5) / count * weight[-1])
+    return [windows[index] for index in np.unique(chosen)]
+
+
+def _windows(replayer: Replayer, seconds: float) -> list[Segment]:
+    options = replayer.options
+    if options.horizon:  # Nothing past the horizon is fitted on.
+        return replayer.segments
+    period = max(float(np.median(np.diff(run.track.time))) for run in replayer.runs)
+    length = min(max(seconds, _WINDOW_ROWS * period), options.window or np.inf)
+    return cut(replayer.runs, replayer.mechanism, length)
+
+
+def _travel(replayer: Replayer, window: Segment) -> float:
+    position = replayer.runs[window.run].track.position[window.rows.start : window.rows.stop]
+    return float(np.nansum(np.abs(position - window.position))) / len(position)

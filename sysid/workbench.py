@@ -1,0 +1,54 @@
+"""What all the stages of one fit on one set of runs share."""
+
+import pickle
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.segments import Segment
+from gapmeter.sysid.blocks import Blocks
+from gapmeter.sysid.budget import Budget, OnProgress
+from gapmeter.sysid.journal import Journal, digest
+
+
+@dataclass(frozen=True, eq=False)
+class Workbench:
+    replayer: Replayer
+    budget: Budget
+    journal: Journal
+    report: OnProgress
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        return Blocks(self.replayer)
+
+    @cached_property
+    def motion(self) -> float:
+        """The RMS distance of the scored joints from their means."""
+        spreads = [
+            np.nanvar(run.track.position[:, run.scored], axis=0).mean()
+            for run in self.replayer.runs
+        ]
+        return float(np.sqrt(np.mean(spreads)))
+
+    @cached_property
+    def identity(self) -> str:
+        """Changes with anything but the parameters that could change a replay."""
+        replayer, motor = self.replayer, self.replayer.layout.motor
+        mechanism = replayer.mechanism
+        code = getattr(motor.torque, "__code__", None)
+        parts: list[object] = [version("gapmeter"), replayer.engine.name, replayer.weights]
+        parts += [mechanism.mujoco_model, mechanism.gravity, pickle.dumps(mechanism.joints)]
+        parts += [motor.name, code and (code.co_code, code.co_consts)]
+        for track in (run.track for run in replayer.runs):
+            parts += [track.time, track.position, track.conditioned]
+            parts += [array for held in track.commands for array in (held.time, held.values)]
+        return digest(*parts)
+
+    def measured(self, segment: Segment) -> Floats:
+        position = self.replayer.runs[segment.run].track.position
+        return position[segment.rows.start : segment.rows.stop]
