@@ -156,7 +156,7 @@ class Stages:
             self._bench.report(Progress("intervals", 0.0))
             slopes = probe.slopes(structure.point, central)
         self._budget.ran_out = ran_out
-        return slopes and estimate_uncertainty(objective, slopes, structure.active)
+        return estimate_uncertainty(objective, slopes, structure.active) if slopes else None
 
     def _objective(self, structure: Structure, segments: Sequence[Segment]) -> Objective:
         timestep = self._timestep(structure.space.vector(structure.point))

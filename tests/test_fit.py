@@ -54,7 +54,7 @@ def test_a_wrong_kd_is_told_from_damping_only_when_kd_differs_between_runs(pendu
         columns = rigs.plain_log(rigs.pendulum(), seconds=1, kd=stated / 2, damping=0.1)
         columns["j1.kd"][:] = stated
         runs.append(rigs.recording(columns, f"kd {stated}"))
-    found = values(gapmeter.fit(pendulum, runs, search=False))
+    found = values(gapmeter.fit(pendulum, runs, search=False, model_choice=False))
     assert found["actuator.j1.kd_scale"] == pytest.approx(0.5, rel=0.01)
     assert found["joint.j1.damping"] == pytest.approx(0.1, rel=0.01)
     assert "actuator.j1.kd_scale" not in values(gapmeter.fit(pendulum, runs[0], max_evaluations=1))

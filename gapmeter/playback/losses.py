@@ -27,7 +27,8 @@ class Loss:
         rows, lanes, joints = errors.shape
         if self.kind == "delta":
             norms = NORMS[self.norm](errors.reshape(-1, joints)).reshape(rows, lanes)
-            return np.maximum(totals, norms.max(axis=0, initial=0))
+            largest: Floats = np.maximum(totals, norms.max(axis=0, initial=0))
+            return largest
         squares = np.ascontiguousarray(errors.swapaxes(0, 1)).reshape(lanes, -1) ** 2
         if self.kind == "robust":
             squares = 2 * squares / (1 + np.sqrt(1 + squares / self.scale**2))
