@@ -6,13 +6,21 @@ from typing import Annotated
 
 import typer
 
-from gapmeter.cli import data_commands, demo_command, fit_command, gap_command, terminal
+from gapmeter.cli import (
+    data_commands,
+    demo_command,
+    export_command,
+    fit_command,
+    gap_command,
+    terminal,
+)
 from gapmeter.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("demo")(demo_command.demo)
 app.command("gap")(gap_command.gap)
 app.command("fit")(fit_command.fit)
+app.command("export")(export_command.export)
 app.command("import")(data_commands.import_runs)
 app.add_typer(data_commands.datasets, name="datasets")
 

@@ -1,0 +1,51 @@
+"""An export as sentences and a table."""
+
+from gapmeter.names import listing
+from gapmeter.reports.sentences import engine_name, number
+from gapmeter.reports.tables import TextTable
+from gapmeter.simulators.writers.targets import TARGETS
+from gapmeter.workflows.exporting import Export
+
+
+def export_verdict(export: Export) -> str:
+    title = TARGETS[export.target].title
+    if not export.run_in_target:
+        return f"Wrote {export.out} for {title}. NOT RUN: gapmeter cannot run {title}."
+    engine = "MuJoCo" if export.target == "mjcf" else "PyBullet"
+    return f"Wrote {export.out}, which loads in plain {engine}."
+
+
+def export_facts(export: Export) -> list[str]:
+    title = TARGETS[export.target].title
+    facts = [f"{title} cannot carry:" if export.dropped else f"{title} carries the whole model."]
+    facts += [
+        f"  {item.what}" + f" ({listing(item.on)})" * bool(item.on) for item in export.dropped
+    ]
+    if export.refitted:
+        facts.append("What it can carry was refitted on the runs.")
+    if not (export.train or export.holdout):
+        facts.append("No runs were given, so the exported model's gap was not measured.")
+    return facts
+
+
+def export_tables(export: Export) -> list[TextTable]:
+    gaps = [
+        (split, model, gap)
+        for split, cost in (("train", export.train), ("holdout", export.holdout))
+        if cost
+        for model, gap in (("full", cost.full), ("exported", cost.exported))
+    ]
+    if not gaps:
+        return []
+    rows: list[tuple[str, ...]] = [
+        (
+            split + " (synthetic)" * gap.synthetic,
+            model,
+            number(gap.delta),
+            "diverged" if gap.rmse is None else number(gap.rmse),
+        )
+        for split, model, gap in gaps
+    ]
+    first = gaps[0][2]
+    title = f"Gap as gapmeter replays it in {engine_name(first.simulator)}, {first.unit}"
+    return [TextTable(title, ("runs", "model", "Δ", "RMSE"), rows, range(2, 4))]

@@ -1,0 +1,144 @@
+"""Reduces a robot and its parameters to what an export target can carry, and names the rest."""
+
+import math
+import pickle
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.names import listing, select
+from gapmeter.simulators.actuators.motors import PD, VOLTAGE_SERVO, effective_gains
+from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.parameters import ParameterLayout, Parameters
+from gapmeter.simulators.robot import Robot
+from gapmeter.simulators.writers.blueprint import Gains
+from gapmeter.simulators.writers.targets import GAIN_KINDS, Target
+
+# A model file may state these, but without a field for them they are zero.
+_ZERO_UNLESS_CARRIED = ("armature", "delay", "torque_bias")
+_MIMICS = "mimic joints or equality constraints"
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """Something that the target cannot carry, and the joints or links that it was on."""
+
+    what: str
+    on: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """A robot under the PD motor model, and parameters for it that the target holds in full."""
+
+    robot: Robot
+    parameters: Parameters
+    kinds: frozenset[str]
+    dropped: list[Dropped]
+    notes: list[str]
+
+
+def reduce_to_target(
+    robot: Robot, vector: Floats, gains: Mapping[str, Gains], target: Target, timestep: float
+) -> Reduction:
+    mechanism, dropped, notes = robot.mechanism, [], []
+    if target.name == "urdf":
+        mechanism, dropped, notes = _without_mjcf_extras(mechanism)
+    layout, kinds = ParameterLayout(mechanism), target.kinds
+    values = {kind: row.copy() for kind, row in robot.layout.unpack(vector[None]).items()}
+    if robot.layout.motor == VOLTAGE_SERVO:
+        dropped += _fold_voltage_servo(values, mechanism, timestep)
+        notes.append("the voltage servo is folded into gains, a torque limit and joint damping")
+    elif robot.layout.motor != PD:
+        _linearise_motor(values, robot, gains)
+        dropped.append(Dropped(f"the {robot.layout.motor.name} motor model, beyond its slopes"))
+    if robot.layout.motor != PD and not target.has_actuators:
+        kinds |= GAIN_KINDS  # Logged gains mean nothing in SI without these.
+        factors = listing(f"{f:.4g}" for f in (values["kp_scale"] * values["strength"])[0])
+        notes.append(f"your controller's kp must be the logged one times about {factors}")
+
+    reduced = {}
+    for kind, indices in layout.of_kind.items():
+        neutral = layout.stock[indices] * (kind not in _ZERO_UNLESS_CARRIED or kind in kinds)
+        kept, what = values[kind][0] if kind in kinds else neutral, kind
+        if kind == "delay" and target.whole_steps:
+            kept, what = np.round(kept / timestep) * timestep, "delay beyond whole steps"
+        names = [layout.parameters[index].name for index in indices]
+        lost = ~np.isclose(kept, values[kind][0], rtol=1e-12, atol=0)
+        if lost.any():
+            dropped.append(Dropped(what, tuple(_owner(names[i]) for i in np.flatnonzero(lost))))
+        differs = np.flatnonzero(kept != layout.stock[indices])
+        reduced |= {names[place]: float(kept[place]) for place in differs}
+    rules = tuple(
+        rule
+        for rule in robot.conditions
+        if (names := select(rule.parameter, layout.index))
+        and all(layout.parameters[layout.index[name]].kind in kinds for name in names)
+    )
+    carrier = replace(robot, layout=layout, conditions=rules)
+    return Reduction(carrier, Parameters(reduced, timestep), kinds, dropped, notes)
+
+
+def _fold_voltage_servo(
+    values: dict[str, Floats], mechanism: Mechanism, timestep: float
+) -> list[Dropped]:
+    """The duty cycle is a clipped PD law, and back-EMF is damping that the clip does not touch."""
+    torque_a_volt = values["torque_constant"] / values["resistance"]
+    full_torque = torque_a_volt * values["supply_voltage"]
+    stall = full_torque * values["max_duty"]
+    # These two clip the sum of both parts, which reaches twice the stall torque.
+    current_limit = values["max_current"] * values["torque_constant"]
+    binding = {"max_current": current_limit, "torque_limit": values["torque_limit"]}
+    dropped = [
+        Dropped(f"{kind} at speed", tuple(np.array(mechanism.joint_names)[binds].tolist()))
+        for kind, limit in binding.items()
+        if (binds := (limit < 2 * stall)[0]).any()
+    ]
+    values["torque_limit"] = np.minimum(stall, np.minimum(values["torque_limit"], current_limit))
+    values["kp_scale"] *= full_torque * values["duty_gain"]
+    values["kd_scale"] *= full_torque * values["duty_gain"]
+    back_emf = values["strength"] * torque_a_volt * values["torque_constant"]
+    values["damping"] += back_emf
+    # Joint damping is implicit and back-EMF explicit. They differ by this much inertia.
+    values["armature"] = np.maximum(values["armature"] - timestep * back_emf, 0)
+    return dropped
+
+
+def _linearise_motor(values: dict[str, Floats], robot: Robot, gains: Mapping[str, Gains]) -> None:
+    unit = Gains("target", 1.0, 1.0)
+    chosen = [gains.get(name, unit) for name in robot.mechanism.joint_names]
+    kp, kd = np.array([[(item.kp, item.kd) for item in chosen]]).transpose(2, 0, 1)
+    stiffness, damping = effective_gains(robot.layout.motor, kp, kd, values)
+    passive = effective_gains(robot.layout.motor, kp, 0 * kd, values)[1]
+    for kind, slope, gain in (("kp_scale", stiffness, kp), ("kd_scale", damping - passive, kd)):
+        told = gain * values["strength"]
+        np.divide(np.maximum(slope, 0), told, out=values[kind], where=told > 0)
+    values["damping"] += passive
+
+
+def _without_mjcf_extras(mechanism: Mechanism) -> tuple[Mechanism, list[Dropped], list[str]]:
+    """Springs and lopsided torque ranges are taken out, so that the gap shows their cost."""
+    model, joints = pickle.loads(mechanism.mujoco_model), []
+    model.jnt_stiffness[:] = 0
+    for joint in mechanism.joints:
+        limit = joint.drive.torque_limit
+        drive = replace(joint.drive, lowest_torque=-limit, highest_torque=limit)
+        joints.append(replace(joint, stiffness=0.0, drive=drive))
+    sprung = tuple(joint.name for joint in mechanism.joints if joint.stiffness)
+    lopsided = tuple(
+        joint.name
+        for joint in mechanism.joints
+        if not math.isclose(-joint.drive.lowest_torque, joint.drive.highest_torque)
+    )
+    dropped = [Dropped("joint spring", sprung), Dropped("lopsided torque range", lopsided)]
+    all_mimics = model.neq == len(mechanism.couplings)
+    features = [name for name in mechanism.features if not (name == _MIMICS and all_mimics)]
+    note = f"URDF has no {listing(features)}; they are left out of the file, but not of its gap"
+    plain = replace(mechanism, joints=tuple(joints), mujoco_model=pickle.dumps(model))
+    return plain, [item for item in dropped if item.on], [note] * bool(features)
+
+
+def _owner(parameter: str) -> str:
+    return parameter.partition(".")[2].rpartition(".")[0] or parameter

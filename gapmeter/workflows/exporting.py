@@ -1,0 +1,248 @@
+"""A whole export: reduce to the target, refit, measure both models, write. See docs/export.md."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
+from gapmeter.files import PathLike, check_suffix, check_writable, write_text
+from gapmeter.metrics.measure import measure_gap
+from gapmeter.metrics.results import Gap
+from gapmeter.playback.options import ReplayOptions, check_positive
+from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.timestep import choose_timestep
+from gapmeter.recordings.recording import Recording
+from gapmeter.simulators.actuators.motors import effective_gains
+from gapmeter.simulators.parameters import Parameters
+from gapmeter.simulators.robot import Robot
+from gapmeter.simulators.stability import STABLE, StabilityLimit
+from gapmeter.simulators.writers.blueprint import Blueprint, Gains, Servo
+from gapmeter.simulators.writers.mjcf_actuators import actuators_by_joint
+from gapmeter.simulators.writers.model_files import ModelFiles
+from gapmeter.simulators.writers.plain_loading import check_loads
+from gapmeter.simulators.writers.targets import Target, find_target
+from gapmeter.sysid.choices import Choice
+from gapmeter.sysid.fitting import refit
+from gapmeter.sysid.splits import keep_apart
+from gapmeter.workflows.export_gains import gains_of_runs, stated_gains
+from gapmeter.workflows.export_reduction import Dropped, Reduction, reduce_to_target
+
+_EXTRA_COMMANDS = ("target_velocity", "feedforward")
+
+
+@dataclass(frozen=True)
+class ExportCost:
+    """The gap of the full model, and of the model that the file holds, on the same runs."""
+
+    full: Gap
+    exported: Gap
+
+
+@dataclass(frozen=True)
+class Export:
+    """What was written, and what that cost.
+
+    Attributes:
+        run_in_target: Whether the file was loaded in its plain engine. False means not run.
+        actuators: By joint, as the file holds them. A URDF holds none.
+        params: The values in the file that differ from the model's, after any refit.
+        train: None if no runs were given. Likewise `holdout`.
+    """
+
+    target: str
+    out: Path
+    run_in_target: bool
+    timestep: float
+    actuators: dict[str, Servo] = field(repr=False)
+    dropped: tuple[Dropped, ...]
+    refitted: bool
+    params: Parameters = field(repr=False)
+    train: ExportCost | None = field(repr=False)
+    holdout: ExportCost | None = field(repr=False)
+    notes: tuple[str, ...]
+
+
+def export_robot(
+    robot: Robot,
+    parameters: Parameters,
+    to: str,
+    out: PathLike,
+    runs: Sequence[Recording] = (),
+    holdout: Sequence[Recording] = (),
+    options: ReplayOptions | None = None,
+) -> Export:
+    target, options, out = find_target(to), options or ReplayOptions(), Path(out)
+    source = ModelFiles(Path(robot.mechanism.source))
+    _check_output(out, target, [*source.paths, Path(robot.source), Path(parameters.source)])
+    check_positive("timestep of the parameters", parameters.timestep)
+    vector = robot.layout.resolve(parameters)
+    runs, notes = keep_apart(list(runs), list(holdout)) if runs else ([], [])
+    splits = {name: part for name, part in (("train", runs), ("holdout", holdout)) if part}
+
+    with ExitStack() as stack:
+        full = {n: stack.enter_context(Replayer(robot, r, options)) for n, r in splits.items()}
+        leading = next(iter(full.values()), None)
+        gains: dict[str, Gains] = {}
+        if target.has_actuators and leading:
+            gains, gain_notes = gains_of_runs(leading)
+            notes += gain_notes
+        elif target.has_actuators:
+            gains = stated_gains(robot, options, actuators_by_joint(source.root))
+        step, step_notes = _timestep(robot, vector, parameters, gains, leading, options)
+        vector, dropped = _under_conditions(robot, vector, leading)
+        conditions = robot.conditions if dropped else ()
+        reduction = reduce_to_target(
+            replace(robot, conditions=conditions), vector, gains, target, step
+        )
+        dropped += reduction.dropped
+        if target.one_command:
+            splits, commands = _with_one_command(full, gains)
+            dropped += commands
+        notes += step_notes + reduction.notes + _switch_notes(full.values(), target)
+        full_gaps = {name: measure_gap(replayer, parameters) for name, replayer in full.items()}
+
+    if target.whole_steps:
+        options = replace(options, timestep=step)
+    carried, refitted = reduction.parameters, bool(dropped and runs)
+    if refitted:  # Each run keeps its conditions here, or friction would stand in for its load.
+        with Replayer(reduction.robot, splits["train"], options) as replayer:
+            carried = refit(replayer, carried, _choices(replayer, reduction, target))
+    elif dropped:
+        notes.append("no runs were given to refit on, so nothing makes up for what was dropped")
+    costs = {}
+    for name, part in splits.items():
+        with Replayer(replace(reduction.robot, conditions=()), part, options) as replayer:
+            costs[name] = ExportCost(full_gaps[name], measure_gap(replayer, carried))
+        notes += costs[name].exported.notes
+    step = next((cost.exported.timestep for cost in costs.values()), step)
+
+    layout = reduction.robot.layout
+    values = layout.unpack(layout.resolve(carried)[None])
+    blueprint = Blueprint(layout.mechanism, robot.mends, values, gains, step)
+    text, written_notes = target.write(blueprint, source, out.parent)
+    if target.problem:
+        check_loads(text, out, target.problem)
+    write_text(out, text)
+    return Export(
+        target=target.name,
+        out=out,
+        run_in_target=target.problem is not None,
+        timestep=step,
+        actuators=blueprint.servos,
+        dropped=tuple(dropped),
+        refitted=refitted,
+        params=replace(carried, timestep=step),
+        train=costs.get("train"),
+        holdout=costs.get("holdout"),
+        notes=tuple(dict.fromkeys(written_notes + notes)),
+    )
+
+
+def _check_output(out: Path, target: Target, inputs: Iterable[Path]) -> None:
+    check_writable(check_suffix(out, target.suffixes).parent)
+    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(out, "is an input of this export", "Give --out another name")
+
+
+def _timestep(
+    robot: Robot,
+    vector: Floats,
+    parameters: Parameters,
+    gains: dict[str, Gains],
+    replayer: Replayer | None,
+    options: ReplayOptions,
+) -> tuple[float, list[str]]:
+    """The step of the fit, unless the exported gains are unstable at it."""
+    mechanism = robot.mechanism
+    step = options.timestep or parameters.timestep or mechanism.timestep
+    if replayer:
+        step = choose_timestep(replayer, vector, parameters.timestep)[0]
+    told = [gains.get(name, Gains("feedforward", 0, 0)) for name in mechanism.joint_names]
+    kp, kd = np.array([(item.kp, item.kd) for item in told], float).T
+    values, limit = robot.layout.unpack(vector[None]), StabilityLimit()
+    stiffness, damping = effective_gains(robot.layout.motor, kp, kd, values)
+    pose = np.array([[joint.reference for joint in mechanism.joints]])
+    limit.add(mechanism, pose, values, stiffness[0], damping[0])
+    if options.timestep or limit.strain(step) <= STABLE:
+        return step, []
+    shorter = limit.smooth_step(step)
+    return shorter, [
+        f"these gains are unstable at {1e3 * step:.3g} ms, so the step is {1e3 * shorter:.3g} ms"
+    ]
+
+
+def _under_conditions(
+    robot: Robot, vector: Floats, replayer: Replayer | None
+) -> tuple[Floats, list[Dropped]]:
+    """A condition on which all the runs agree is written into the file. The others are dropped."""
+    vector, dropped = vector.copy(), []
+    for rule in robot.conditions:
+        for index in robot.layout.matching(rule.parameter, robot.source):
+            stated = {run.track.conditioned[index] for run in replayer.runs} if replayer else set()
+            if len(stated) == 1:
+                vector[index] = stated.pop()
+            else:
+                name = robot.layout.parameters[index].name
+                dropped.append(Dropped(f"condition {rule.condition}", (name,)))
+    return vector, dropped
+
+
+def _with_one_command(
+    replayers: dict[str, Replayer], gains: dict[str, Gains]
+) -> tuple[dict[str, Sequence[Recording]], list[Dropped]]:
+    """The runs as a joint's single `ctrl` can replay them."""
+    splits: dict[str, Sequence[Recording]] = {}
+    lost: dict[str, dict[str, None]] = {}
+    for split, replayer in replayers.items():
+        recordings = []
+        for run in replayer.runs:
+            channels = {}
+            for joint, logged in zip(replayer.mechanism.joint_names, run.channels, strict=True):
+                for quantity, channel in logged.items():
+                    is_extra = quantity in _EXTRA_COMMANDS and joint in gains
+                    if is_extra and quantity != gains[joint].command and channel.values.any():
+                        lost.setdefault(quantity, {})[joint] = None
+                        channel = replace(channel, values=np.zeros_like(channel.values))
+                    channels[f"{joint}.{quantity}"] = channel
+            recordings.append(replace(run.recording, channels=channels))
+        splits[split] = recordings
+    return splits, [Dropped(f"the {name} command", tuple(joints)) for name, joints in lost.items()]
+
+
+def _switch_notes(replayers: Iterable[Replayer], target: Target) -> list[str]:
+    switches = any(
+        (logged["enabled"].values < 1).any()
+        for replayer in replayers
+        for run in replayer.runs
+        for logged in run.channels
+        if "enabled" in logged
+    )
+    note = "some runs turn motors off; the file has no switch, so its gap takes it that you do that"
+    return [note] * (switches and target.has_actuators)
+
+
+def _choices(replayer: Replayer, reduction: Reduction, target: Target) -> list[Choice]:
+    """What a default fit frees and the target carries, and gain scales that are already in use."""
+    layout, driven = replayer.layout, replayer.highest("enabled") > 0
+    values = layout.unpack(layout.resolve(reduction.parameters)[None])
+    free = dict.fromkeys(("armature", "damping", "friction"), replayer.scored)
+    free["torque_bias"] = replayer.scored & driven
+    for gain in ("kp", "kd"):
+        in_use = (values[f"{gain}_scale"][0] != 1) & (replayer.highest(gain) > 0)
+        free[f"{gain}_scale"] = replayer.scored & in_use
+    choices = []
+    if "delay" in reduction.kinds and not target.whole_steps and driven.any():
+        if np.ptp(values["delay"][0, driven]) == 0:
+            choices.append(Choice("actuator.*.delay"))  # One delay for all, as before.
+        else:
+            free["delay"] = replayer.scored & driven
+    return choices + [
+        Choice(layout.parameters[layout.of_kind[kind][joint]].name)
+        for kind, joints in free.items()
+        if kind in target.kinds
+        for joint in np.flatnonzero(joints)
+    ]

@@ -1,0 +1,1 @@
+"""Parameters put into a simulation that the user owns and steps."""

@@ -1,0 +1,31 @@
+"""Chooses the drive for what the user hands over."""
+
+import numbers
+
+import mujoco
+
+from gapmeter.errors import InputError
+from gapmeter.simulators.applying.drive import JointDrive
+from gapmeter.simulators.applying.mujoco_drive import MujocoDrive
+from gapmeter.simulators.parameters import Parameters
+from gapmeter.simulators.robot import Robot
+
+
+def attach_drive(
+    model: object, robot: Robot, parameters: Parameters, data: object = None, client: int = 0
+) -> JointDrive:
+    """`model` is an MjModel, with its MjData as `data`, or a body's id in PyBullet's `client`."""
+    if parameters.timestep is not None and not 0 < parameters.timestep < 1:
+        raise InputError(parameters.source, f"a timestep of {parameters.timestep} s", "Correct it")
+    if isinstance(model, mujoco.MjModel):
+        if not isinstance(data, mujoco.MjData):
+            raise InputError(
+                "apply_parameters", "got an MjModel alone", "Pass its MjData as `data`"
+            )
+        return MujocoDrive(model, data, robot, parameters)
+    if isinstance(model, numbers.Integral):
+        from gapmeter.simulators.applying.pybullet_drive import PybulletDrive  # Slow to import.
+
+        return PybulletDrive(int(model), client, robot, parameters)
+    cure = "Pass an MjModel or a PyBullet body's id"
+    raise InputError("apply_parameters", f"got a {type(model).__name__}", cure)

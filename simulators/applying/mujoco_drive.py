@@ -1,0 +1,133 @@
+"""Parameters in the user's own MjModel."""
+
+import mujoco
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
+from gapmeter.names import select
+from gapmeter.simulators.applying.drive import JointDrive
+from gapmeter.simulators.mechanism import welded
+from gapmeter.simulators.parameters import Parameters
+from gapmeter.simulators.robot import Robot
+from gapmeter.simulators.sticking import STICKING_IMPEDANCE, creeping_joints
+from gapmeter.simulators.writers.blueprint import in_frame, possible_moments
+from gapmeter.simulators.writers.mjcf_edits import quaternion
+
+_ON_JOINTS = (mujoco.mjtTrn.mjTRN_JOINT.value, mujoco.mjtTrn.mjTRN_JOINTINPARENT.value)
+
+
+class MujocoDrive(JointDrive):
+    """A compiled model cannot grow a delay buffer, so the law runs here, through `qfrc_applied`."""
+
+    def __init__(
+        self, model: mujoco.MjModel, data: mujoco.MjData, robot: Robot, parameters: Parameters
+    ) -> None:
+        super().__init__(robot, parameters, parameters.timestep or float(model.opt.timestep))
+        self._model, self._data = model, data
+        self._scratch = mujoco.MjData(model)
+        self._require_joints(
+            [model.joint(index).name for index in range(model.njnt)], "the MjModel"
+        )
+        joints = [model.joint(name).id for name in self.joint_names]
+        self._positions, self._dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
+        self._set_inertials()
+        self._set_joints()
+        self._silence_actuators(joints)
+        model.opt.timestep = self.timestep
+        model.opt.gravity[:] = self._mechanism.gravity
+        if model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4.value:
+            model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER.value
+            self.notes.append("the integrator is now Euler, as in the fit")
+        mujoco.mj_setConst(model, self._scratch)  # It would overwrite the user's state.
+
+    def _state(self) -> tuple[Floats, Floats]:
+        return self._data.qpos[self._positions], self._data.qvel[self._dofs]
+
+    def _external_torque(self) -> Floats:
+        scratch = self._scratch
+        scratch.qpos[:], scratch.qvel[:] = self._data.qpos, self._data.qvel
+        mujoco.mj_fwdPosition(self._model, scratch)
+        mujoco.mj_fwdVelocity(self._model, scratch)
+        torque: Floats = -scratch.qfrc_bias[self._dofs]
+        return torque
+
+    def _apply(self, torque: Floats, friction: Floats) -> None:
+        self._data.qfrc_applied[self._dofs] = torque
+        self._model.dof_frictionloss[self._dofs] = friction
+
+    def _set_joints(self) -> None:
+        model, dofs = self._model, self._dofs
+        model.dof_armature[dofs], model.dof_damping[dofs] = self._armature, self._damping
+        model.dof_frictionloss[dofs] = self._values["friction"][0]
+        creeping = dofs[creeping_joints(model)[dofs]]
+        model.dof_solimp[creeping, :2] = STICKING_IMPEDANCE
+        model.dof_solref[creeping, 0] = 2 * self.timestep
+        for pattern in self._robot.mends.unlimited_joints:
+            for name in select(pattern, self.joint_names):
+                model.joint(name).limited[:] = 0
+
+    def _silence_actuators(self, joints: list[int]) -> None:
+        model = self._model
+        own = np.isin(model.actuator_trntype, _ON_JOINTS) & np.isin(
+            model.actuator_trnid[:, 0], joints
+        )
+        for field in ("gainprm", "biasprm", "armature", "damping", "forcelimited"):
+            getattr(model, f"actuator_{field}")[own] = 0
+
+    def _set_inertials(self) -> None:
+        """Only of bodies that a parameter or a mend changes, so that the user's own edits stay."""
+        model, links = self._model, self._mechanism.links
+        bodies: list[int] = []
+        fused: dict[int, list[int]] = {}
+        for index, link in enumerate(
+            links
+        ):  # MuJoCo fuses a URDF's fixed links into their parents.
+            body = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_BODY, link.name)
+            bodies.append(body if body >= 0 or link.parent < 0 else bodies[link.parent])
+            if bodies[-1] > 0:
+                fused.setdefault(bodies[-1], []).append(index)
+        mends = self._robot.mends
+        changes = {}
+        for body, parts in fused.items():
+            if mends.repair_inertias or any(
+                self._inertials[i] is not links[i].inertial or links[i].name in mends.inertias
+                for i in parts
+            ):
+                whole, frame = welded([self._inertials[i] for i in parts]), links[parts[0]]
+                local = changes[body] = in_frame(whole, frame.position, frame.rotation)
+                is_aligned = np.allclose(
+                    local.inertia, np.diag(local.inertia.diagonal()), atol=1e-14
+                )
+                if (
+                    model.body_simple[body]
+                    and model.body_dofnum[body]
+                    and (np.abs(local.center).max() > 1e-12 or not is_aligned)
+                ):
+                    raise InputError(
+                        f"the MjModel, body {frame.name}",
+                        "was compiled as simple, so its centre of mass and axes cannot move",
+                        'Compile it with simple="false"',
+                    )
+        for body, local in changes.items():
+            moments, axes = local.inertia.diagonal(), np.eye(3)
+            if not (model.body_simple[body] and model.body_dofnum[body]):
+                moments, axes = possible_moments(local.inertia)
+                model.body_simple[body] = 0
+                model.body_sameframe[body] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE.value
+                # Shapes that shared the old inertial frame must now be placed by their own.
+                model.geom_sameframe[model.geom_bodyid == body] = 0
+                model.site_sameframe[model.site_bodyid == body] = 0
+                _keep_bounding_boxes(model, body, local.center, axes)
+            model.body_mass[body], model.body_inertia[body] = local.mass, moments
+            model.body_ipos[body], model.body_iquat[body] = local.center, quaternion(axes)
+
+
+def _keep_bounding_boxes(model: mujoco.MjModel, body: int, center: Floats, axes: Floats) -> None:
+    """Collision boxes are stored in the inertial frame, so they move when that frame does."""
+    old_axes = np.empty((3, 3))
+    mujoco.mju_quat2Mat(old_axes.ravel(), model.body_iquat[body])
+    first, turn = model.body_bvhadr[body], axes.T @ old_axes
+    for box in model.bvh_aabb[first : first + model.body_bvhnum[body]] if first >= 0 else ():
+        box[:3] = turn @ box[:3] + axes.T @ (model.body_ipos[body] - center)
+        box[3:] = np.abs(turn) @ box[3:]

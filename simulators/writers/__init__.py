@@ -1,0 +1,1 @@
+"""A robot and its parameters, written out for other tools."""

@@ -1,0 +1,87 @@
+"""A URDF robot as an MJCF with its own names, its stock values and its primitive shapes."""
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.rotations import about_axis
+from gapmeter.simulators.writers.mjcf_edits import quaternion, write_inertial
+from gapmeter.simulators.writers.xml_text import Node, parse_document
+
+_VISUAL = {"contype": "0", "conaffinity": "0", "group": "2"}
+
+
+def mjcf_from_urdf(robot: Node, mechanism: Mechanism) -> tuple[Node, list[str]]:
+    document = parse_document("<mujoco/>\n")
+    root = document.children()[0]
+    root.set(model=robot.get("name", "robot"))
+    root.add("compiler", {"angle": "radian", "inertiafromgeom": "false"})
+    root.add("option")
+    bodies = {-1: root.add("worldbody")}
+    sources = {link.get("name"): link for link in robot.children("link")}
+    for index, link in enumerate(mechanism.links):
+        parent = mechanism.links[link.parent] if link.parent >= 0 else None
+        origin, axes = (parent.position, parent.rotation) if parent else (np.zeros(3), np.eye(3))
+        body = bodies[index] = bodies[link.parent].add("body", {"name": link.name})
+        body.set(pos=axes.T @ (link.position - origin), quat=quaternion(axes.T @ link.rotation))
+        if link.inertial.mass or link.inertial.inertia.any():
+            write_inertial(body, link, link.inertial)
+        if link.name in mechanism.free_links:
+            body.add("freejoint")
+        for joint in (joint for joint in mechanism.joints if joint.link == index):
+            node = body.add(
+                "joint", {"name": joint.name, "type": "slide" if joint.slides else "hinge"}
+            )
+            node.set(axis=link.rotation.T @ joint.axis)
+            node.set(armature=joint.armature, damping=joint.damping, frictionloss=joint.friction)
+            if joint.limits:
+                node.set(range=joint.limits)
+        if link.name in sources:
+            _add_shapes(body, sources[link.name])
+    _exclude_base_contacts(root, mechanism)
+    names = mechanism.joint_names
+    for follower, (leader, offset, factor) in mechanism.couplings.items():
+        equality = root.ensure("equality").add("joint")
+        equality.set(
+            joint1=names[follower], joint2=names[leader], polycoef=(offset, factor, 0, 0, 0)
+        )
+    has_meshes = any(True for _ in robot.descendants("mesh"))
+    return document, ["only primitive shapes pass from URDF to MJCF, not meshes"] * has_meshes
+
+
+def _add_shapes(body: Node, link: Node) -> None:
+    for part in link.children("visual", "collision"):
+        origin = (part.children("origin") or [Node("origin")])[0]
+        for shape in (
+            node for geometry in part.children("geometry") for node in geometry.children()
+        ):
+            if shape.tag == "box":
+                size = [side / 2 for side in shape.numbers("size")]
+            else:
+                size = shape.numbers("radius") + [length / 2 for length in shape.numbers("length")]
+            if shape.tag in ("box", "sphere", "cylinder", "capsule") and min(size, default=0) > 0:
+                geom = body.add("geom", {"type": shape.tag, "size": size})
+                rotation = _from_roll_pitch_yaw(origin.numbers("rpy", "0 0 0"))
+                geom.set(pos=origin.numbers("xyz", "0 0 0"), quat=quaternion(rotation))
+                geom.set(**_VISUAL if part.tag == "visual" else {})
+
+
+def _exclude_base_contacts(root: Node, mechanism: Mechanism) -> None:
+    """MuJoCo lets a link collide with its parent if that parent is fixed to the world."""
+    links = list(zip(mechanism.links, mechanism.carriers, strict=True))
+    shaped = {body.get("name") for body in root.descendants("body") if body.children("geom")}
+    held = [link.name for link, joint in links if joint < 0]
+    first = [
+        link.name for link, joint in links if joint >= 0 and mechanism.joints[joint].parent < 0
+    ]
+    for base in filter(shaped.__contains__, held):
+        for limb in filter(shaped.__contains__, first):
+            root.ensure("contact").add("exclude", {"body1": base, "body2": limb})
+
+
+def _from_roll_pitch_yaw(angles: list[float]) -> Floats:
+    x, y, z = (
+        about_axis(a, np.array([angle]))[0] for a, angle in zip(np.eye(3), angles, strict=True)
+    )
+    rotation: Floats = z @ y @ x
+    return rotation

@@ -1,0 +1,107 @@
+"""Writes a blueprint's values into a URDF, touching only what differs."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.names import count, listing, select
+from gapmeter.simulators.loading.meshes import find_mesh
+from gapmeter.simulators.mechanism import Inertial
+from gapmeter.simulators.writers.blueprint import Blueprint, changes_mass_only, in_frame
+from gapmeter.simulators.writers.model_files import path_from
+from gapmeter.simulators.writers.xml_text import Node
+
+# URDF cannot leave out a speed limit or a slider's stops.
+NO_LIMIT = 1e6
+_ENTRIES = {
+    "ixx": (0, 0),
+    "ixy": (0, 1),
+    "ixz": (0, 2),
+    "iyy": (1, 1),
+    "iyz": (1, 2),
+    "izz": (2, 2),
+}
+
+
+def edit_urdf(robot: Node, blueprint: Blueprint) -> list[str]:
+    mechanism = blueprint.mechanism
+    joints = {node.get("name"): node for node in robot.children("joint")}
+    for index, joint in enumerate(mechanism.joints):
+        if joint.name in joints:  # A planar joint's three parts have no element of their own.
+            _edit_joint(joints[joint.name], index, blueprint)
+    links = {node.get("name"): node for node in robot.children("link")}
+    for link, inertial in zip(mechanism.links, blueprint.inertials, strict=True):
+        node = links[link.name]
+        stated = _stated_inertia(node)
+        mended = blueprint.is_mended(link, stated)
+        if inertial is link.inertial and not mended:
+            continue
+        if stated is not None and not mended and changes_mass_only(link, inertial):
+            node.ensure("inertial").ensure("mass").set(value=inertial.mass)
+        else:
+            write_inertial(node, in_frame(inertial, link.position, link.rotation))
+    bare = [
+        link.name
+        for link, carrier in zip(mechanism.links, mechanism.carriers, strict=True)
+        if carrier >= 0 and not links[link.name].children("inertial")
+    ]
+    return [f"massless here, but PyBullet gives 1 kg to each of: {listing(bare)}"] * bool(bare)
+
+
+def move_meshes(robot: Node, source: Path, folder: Path) -> list[str]:
+    """Point every file name at its file from `folder`, and drop what cannot be found."""
+    missing = []
+    for node in list(robot.descendants("mesh", "texture")):
+        reference = node.get("filename")
+        if not reference:
+            continue
+        found = find_mesh(reference, source)
+        if found is None:
+            missing.append(reference)
+            shape = node.parent.parent if node.tag == "mesh" and node.parent else None
+            (shape or node).remove()
+        elif found.resolve() != (folder / reference).resolve():
+            node.set(filename=path_from(folder, found))
+    files = list(dict.fromkeys(missing))
+    note = f"left out {count(len(files), 'file')} not found, and their shapes: {listing(files)}"
+    return [note] * bool(files)
+
+
+def write_inertial(link: Node, local: Inertial) -> None:
+    node = link.ensure("inertial", first=True)
+    node.ensure("origin", first=True).set(xyz=local.center, rpy="0 0 0")
+    node.ensure("mass").set(value=local.mass)
+    node.ensure("inertia").set(**{name: local.inertia[at] for name, at in _ENTRIES.items()})
+
+
+def write_effort(joint: Node, effort: float) -> None:
+    limit = joint.ensure("limit")
+    limit.set(effort=effort if math.isfinite(effort) else NO_LIMIT)
+    limit.set(velocity=limit.get("velocity") or NO_LIMIT)
+
+
+def _edit_joint(node: Node, index: int, blueprint: Blueprint) -> None:
+    joint = blueprint.mechanism.joints[index]
+    values = {kind: blueprint.value(kind, index) for kind in ("damping", "friction")}
+    if values != {"damping": joint.damping, "friction": joint.friction}:
+        node.ensure("dynamics").set(**values)
+    if (effort := blueprint.value("torque_limit", index)) != joint.drive.torque_limit:
+        write_effort(node, effort)
+    if any(select(pattern, [joint.name]) for pattern in blueprint.mends.unlimited_joints):
+        if joint.slides:
+            node.ensure("limit").set(lower=-NO_LIMIT, upper=NO_LIMIT)
+        else:
+            node.set(type="continuous")
+            for limit in node.children("limit"):
+                limit.unset("lower", "upper")
+
+
+def _stated_inertia(link: Node) -> Floats | None:
+    for node in link.at("inertial", "inertia"):
+        inertia = np.zeros((3, 3))
+        for name, (row, column) in _ENTRIES.items():
+            inertia[row, column] = inertia[column, row] = float(node.get(name, "0"))
+        return inertia
+    return None

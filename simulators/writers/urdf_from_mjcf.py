@@ -1,0 +1,131 @@
+"""An MJCF robot as a URDF with its own names, a blueprint's values and its primitive shapes."""
+
+import pickle
+from pathlib import Path
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.simulators.mechanism import Inertial, Link
+from gapmeter.simulators.rotations import about_axis, roll_pitch_yaw
+from gapmeter.simulators.writers.blueprint import Blueprint, in_frame
+from gapmeter.simulators.writers.urdf_edits import NO_LIMIT, write_effort, write_inertial
+from gapmeter.simulators.writers.xml_text import Node, Value, parse_document
+
+# PyBullet gives 1 kg to a link with no <inertial>, and reads a mass of zero as "never moves".
+_NEARLY_NOTHING = Inertial(1e-9, np.zeros(3), 1e-12 * np.eye(3))
+_Geom = mujoco.mjtGeom
+
+
+class _Frame(NamedTuple):
+    """A URDF link's frame in the world, with every joint at its reference."""
+
+    name: str
+    position: Floats
+    rotation: Floats
+
+
+def urdf_from_mjcf(blueprint: Blueprint) -> Node:
+    mechanism = blueprint.mechanism
+    document = parse_document('<?xml version="1.0"?>\n<robot/>\n')
+    robot = document.children()[0]
+    robot.set(name=Path(mechanism.source).stem)
+    model = pickle.loads(mechanism.mujoco_model)
+    taken = {*mechanism.joint_names, *(link.name for link in mechanism.links)}
+    base = mechanism.links[0]
+    is_only_root = [link.parent for link in mechanism.links].count(-1) == 1
+    is_root = is_only_root and mechanism.carriers[0] < 0 and np.allclose(base.rotation, np.eye(3))
+    frames = {-1: _Frame("world", np.zeros(3), np.eye(3))}
+    if not is_root:
+        robot.add("link", {"name": "world"})
+    for index, (link, inertial) in enumerate(
+        zip(mechanism.links, blueprint.inertials, strict=True)
+    ):
+        joints = [place for place, joint in enumerate(mechanism.joints) if joint.link == index]
+        parent, frame = frames[link.parent], _Frame(link.name, link.position, link.rotation)
+        if not joints and not (is_root and index == 0):
+            _add_joint(robot, _unused(f"{link.name}_mount", taken), "fixed", parent, frame)
+        for place in joints:  # A URDF link has one joint, which sits at its origin.
+            joint, is_last = mechanism.joints[place], place == joints[-1]
+            name = link.name if is_last else _unused(f"{joint.name}_link", taken)
+            frame = _Frame(name, joint.anchor, link.rotation)
+            _add_moving_joint(robot, blueprint, place, parent, frame)
+            if not is_last:
+                write_inertial(robot.add("link", {"name": name}), _NEARLY_NOTHING)
+            parent = frame
+        frames[index] = frame
+        node = robot.add("link", {"name": link.name})
+        local = in_frame(inertial, frame.position, frame.rotation)
+        write_inertial(node, local if local.mass else _NEARLY_NOTHING)
+        _add_shapes(node, model, link, frame)
+    return document
+
+
+def _add_joint(robot: Node, name: str, kind: str, parent: _Frame, child: _Frame) -> Node:
+    node = robot.add("joint", {"name": name, "type": kind})
+    node.add("parent", {"link": parent.name})
+    node.add("child", {"link": child.name})
+    position = parent.rotation.T @ (child.position - parent.position)
+    node.add("origin", {"xyz": position, "rpy": roll_pitch_yaw(parent.rotation.T @ child.rotation)})
+    return node
+
+
+def _add_moving_joint(
+    robot: Node, blueprint: Blueprint, index: int, parent: _Frame, child: _Frame
+) -> None:
+    mechanism = blueprint.mechanism
+    joint = mechanism.joints[index]
+    # A URDF places a link at a joint position of zero, and an MJCF at its `ref`.
+    if joint.slides:
+        at_zero = child._replace(position=child.position - joint.reference * joint.axis)
+    else:
+        turn = about_axis(joint.axis, np.array([-joint.reference]))[0]
+        at_zero = child._replace(rotation=turn @ child.rotation)
+    kind = "prismatic" if joint.slides else "revolute" if joint.limits else "continuous"
+    node = _add_joint(robot, joint.name, kind, parent, at_zero)
+    node.add("axis", {"xyz": child.rotation.T @ joint.axis})
+    if kind != "continuous":
+        low, high = joint.limits or (-NO_LIMIT, NO_LIMIT)
+        node.add("limit", {"lower": low, "upper": high})
+    write_effort(node, blueprint.value("torque_limit", index))
+    node.add("dynamics", {name: blueprint.value(name, index) for name in ("damping", "friction")})
+    if index in mechanism.couplings:
+        leader, offset, factor = mechanism.couplings[index]
+        node.add("mimic").set(joint=mechanism.joint_names[leader], multiplier=factor, offset=offset)
+
+
+def _add_shapes(node: Node, model: mujoco.MjModel, link: Link, frame: _Frame) -> None:
+    for geom in np.flatnonzero(model.geom_bodyid == model.body(link.name).id):
+        rotation = np.empty((3, 3))
+        mujoco.mju_quat2Mat(rotation.ravel(), model.geom_quat[geom])
+        center = model.geom_pos[geom] + link.rotation.T @ (link.position - frame.position)
+        collides = model.geom_contype[geom] or model.geom_conaffinity[geom]
+        for tag, size, height in _primitives(model.geom_type[geom], model.geom_size[geom]):
+            for role in ("visual", "collision") if collides else ("visual",):
+                part = node.add(role)
+                part.add("origin").set(
+                    xyz=center + height * rotation[:, 2], rpy=roll_pitch_yaw(rotation)
+                )
+                part.add("geometry").add(tag, size)
+
+
+def _primitives(kind: int, size: Floats) -> list[tuple[str, dict[str, Value], float]]:
+    """URDF shapes, each with its shift along z. A capsule is a cylinder and two spheres."""
+    ball: dict[str, Value] = {"radius": size[0]}
+    shaft = ("cylinder", ball | {"length": 2 * size[1]}, 0.0)
+    shapes: dict[int, list[tuple[str, dict[str, Value], float]]] = {
+        _Geom.mjGEOM_BOX.value: [("box", {"size": 2 * size}, 0.0)],
+        _Geom.mjGEOM_SPHERE.value: [("sphere", ball, 0.0)],
+        _Geom.mjGEOM_CYLINDER.value: [shaft],
+        _Geom.mjGEOM_CAPSULE.value: [shaft, ("sphere", ball, size[1]), ("sphere", ball, -size[1])],
+    }
+    return shapes.get(int(kind), [])
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name

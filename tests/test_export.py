@@ -1,0 +1,372 @@
+"""Exports are replayed in plain MuJoCo or PyBullet, and compared with what gapmeter simulates."""
+
+import ast
+import json
+import re
+import shutil
+from xml.etree import ElementTree
+
+import mujoco
+import numpy as np
+import pybullet
+import pytest
+
+import gapmeter
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.simulators.applying.attach import attach_drive
+from gapmeter.workflows.exporting import export_robot
+
+import rigs
+
+FITTED = {
+    "joint.*.armature": 0.02,
+    "joint.*.damping": 0.05,
+    "joint.*.friction": 0.1,
+    "actuator.*.delay": 0.0124,
+    "actuator.*.torque_bias": 0.15,
+}
+TETRAHEDRON = "v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
+ARM = """<!-- Before the root -- with dashes. -->
+<mujoco model='arm'>
+  <option timestep="0.001" integrator="implicitfast"/>
+  <default><general ctrlrange="-0.1 0.1" gear="3"/></default>
+  <worldbody>
+    <body name="arm">  <!-- the only link -->
+      <inertial pos="0 0 -0.2" mass="1"
+                diaginertia="0.01 0.01 0.01"/>
+      <joint name="j1" axis="0 1 0" range="-170 170" actuatorfrcrange="-2 2"/>
+    </body>
+  </worldbody>
+  <actuator>
+    <position name="servo" joint="j1" kp="3"/>
+    <velocity name="brake" joint="j1" kv="0.1"/>
+  </actuator>
+  <sensor><actuatorfrc actuator="brake"/></sensor>
+  <keyframe><key name="home" qpos="0.2" ctrl="0.2 0"/></keyframe>
+</mujoco>
+"""
+
+
+def export(robot, values, to, out, runs=(), holdout=(), motor=None, **options):
+    loaded = gapmeter.load_robot(robot, motor=motor)
+    parameters = gapmeter.Parameters(values, rigs.STEP)
+    return export_robot(loaded, parameters, to, out, runs, holdout, ReplayOptions(**options))
+
+
+def table(run, names, quantity):
+    return np.array([run.channels[f"{name}.{quantity}"].values for name in names]).T
+
+
+def native_replay(path, run, quantity="target"):
+    """Joint positions at the run's stamps, through the file's own actuators with the base held."""
+    spec = mujoco.MjSpec.from_file(str(path))
+    for element in (*spec.keys, *(j for j in spec.joints if j.type == mujoco.mjtJoint.mjJNT_FREE)):
+        spec.delete(element)
+    model = spec.compile()
+    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT.value
+    data = mujoco.MjData(model)
+    names = [model.joint(index).name for index in range(model.njnt)]
+    commands = table(run, [names[joint] for joint in model.actuator_trnid[:, 0]], quantity)
+    time, step = run.channels[f"{names[0]}.position"].time, model.opt.timestep
+    data.qpos[:], data.qvel[:] = (table(run, names, name)[0] for name in ("position", "velocity"))
+    for actuator, samples in enumerate(model.actuator_history[:, 0]):
+        if samples:
+            first = np.full((samples, 1), commands[0, actuator])
+            mujoco.mj_initCtrlHistory(model, data, actuator, None, first)
+    clock, states = time[0] + step * np.arange(round((time[-1] - time[0]) / step) + 1), []
+    for row in np.searchsorted(time, clock + step / 2) - 1:
+        states.append(data.qpos.copy())
+        data.ctrl[:] = commands[row]
+        mujoco.mj_step(model, data)
+    return names, np.array([np.interp(time, clock, joint) for joint in np.array(states).T]).T
+
+
+def own_replay(robot, values, run, names, **options):
+    parameters = gapmeter.Parameters(values, rigs.STEP)
+    return table(gapmeter.replay(robot, [run], params=parameters, **options)[0], names, "position")
+
+
+def chirp(text=None, name="synthetic", **options):
+    return rigs.recording(rigs.plain_log(text or rigs.two_links(), seconds=1.0, **options), name)
+
+
+@pytest.fixture
+def client():
+    number = pybullet.connect(pybullet.DIRECT)
+    yield number
+    pybullet.disconnect(number)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {},
+        {"actuator.*.kp_scale": 1.2, "actuator.*.kd_scale": 0.7, "actuator.*.kp_step": 3.0},
+        {"actuator.*.torque_limit": 1.5, "actuator.*.strength": 0.8},
+        {"actuator.j1.encoder_offset": 0.05},
+        {"link.arm.mass": 1.4, "link.forearm.com_x": 0.03, "link.forearm.stretch_z": 1.3},
+    ],
+)
+def test_mjcf_of_a_urdf_moves_as_gapmeter_does(two_links, tmp_path, more):
+    run = chirp()
+    result = export(two_links, FITTED | more, "mjcf", tmp_path / "a.xml", [run])
+    names, native = native_replay(result.out, run)
+    assert native == pytest.approx(own_replay(two_links, FITTED | more, run, names), abs=1e-7)
+    assert (result.dropped, result.refitted) == ((), False)
+    assert result.train.exported.rmse == pytest.approx(result.train.full.rmse)
+
+
+def test_mjcf_keeps_its_text_and_its_actuator_gives_way(tmp_path):
+    source, run = rigs.write(tmp_path, "arm.xml", ARM), chirp(rigs.pendulum())
+    values = FITTED | {"link.arm.mass": 1.2, "actuator.j1.torque_limit": 2.5}
+    values["actuator.j1.encoder_offset"] = 0.02
+    out = export(source, values, "mjcf", tmp_path / "new/arm.xml", [run]).out
+    gone = [line for line in ARM.splitlines() if line not in out.read_text().splitlines()]
+    assert [re.search(r"<(\w+)", line)[1] for line in gone] == [
+        *("option", "inertial", "joint", "position", "velocity", "sensor", "keyframe")
+    ]
+    model = mujoco.MjModel.from_xml_path(str(out))
+    assert (model.nu, model.actuator(0).name, model.key("home").ctrl) == (1, "servo", [0.2])
+    names, native = native_replay(out, run)
+    assert native == pytest.approx(own_replay(source, values, run, names), abs=1e-7)
+
+
+def test_torque_commands_get_a_motor_and_mends_and_gravity_are_carried(tmp_path):
+    limit = '<limit lower="-0.01" upper="0.01" effort="9" velocity="9"/>'
+    rigs.write(tmp_path, "p.urdf", rigs.pendulum(kind="revolute", extra=limit))
+    robot = rigs.write(
+        tmp_path,
+        "robot.toml",
+        'format_version = 1\nmodel = "p.urdf"\ngravity = [1, 0, -5]\n'
+        '[parameters]\n"joint.j1.damping" = 0.2\n'
+        '[mend]\nunlimited_joints = ["j1"]\n[mend.inertia]\narm = [0.03, 0.03, 0.03]\n',
+    )
+    run = rigs.recording(rigs.constant_log(1, position=0, velocity=0, feedforward=0.4))
+    expected = own_replay(robot, {}, run, ["j1"])
+    out = export(robot, {}, "mjcf", tmp_path / "a.xml", [run]).out
+    assert native_replay(out, run, "feedforward")[1] == pytest.approx(expected, abs=1e-8)
+    model = mujoco.MjModel.from_xml_path(str(export(robot, {}, "urdf", tmp_path / "a.urdf").out))
+    assert (model.jnt_limited[0], model.dof_damping[0], model.body_inertia[1, 0]) == (0, 0.2, 0.03)
+
+
+def test_voltage_servo_is_carried(pendulum, tmp_path):
+    robot = rigs.write(
+        tmp_path, "r.toml", 'format_version = 1\nmodel = "p.urdf"\nmotor = "voltage"'
+    )
+    servo = {"torque_constant": 1.0, "resistance": 2.0, "duty_gain": 0.5, "supply_voltage": 6.0}
+    values = {f"actuator.j1.{name}": value for name, value in servo.items()}
+    values["joint.j1.armature"] = 0.02
+    run = chirp(rigs.pendulum())
+    result = export(robot, values, "mjcf", tmp_path / "a.xml", [run])
+    assert (result.dropped, result.actuators["j1"].highest) == ((), 3.0)
+    expected = own_replay(robot, values, run, ["j1"])
+    assert native_replay(result.out, run)[1] == pytest.approx(expected, abs=1e-7)
+
+
+def test_a_users_motor_model_is_named_and_replaced_by_its_slopes(pendulum, tmp_path):
+    def torque(command, position, velocity, _):
+        return np.tanh(2 * command.kp * (command.target - position)) - 0.3 * velocity
+
+    motor = gapmeter.MotorModel("soft", torque)
+    result = export(pendulum, {}, "mjcf", tmp_path / "a.xml", motor=motor, kp=5)
+    model = mujoco.MjModel.from_xml_path(str(result.out))
+    assert (model.actuator_gainprm[0, 0], model.dof_damping[0]) == pytest.approx((10, 0.3))
+    assert "soft motor model" in result.dropped[0].what
+
+
+def test_what_is_dropped_is_named_refitted_and_priced(pendulum, tmp_path):
+    values = {"joint.j1.armature": 0.02, "joint.j1.load_friction": 0.2}
+    commands = [chirp(rigs.pendulum(), all_commands=True, top=top) for top in (3, 4)]
+    train, holdout = ([run] for run in gapmeter.replay(pendulum, commands, params=values))
+    result = export(pendulum, values, "mjcf", tmp_path / "a.xml", train, holdout)
+    assert [item.what for item in result.dropped] == [
+        *("load_friction", "the target_velocity command", "the feedforward command")
+    ]
+    bare = export(pendulum, values, "mjcf", tmp_path / "b.xml", holdout=holdout)
+    assert (result.refitted, bare.refitted) == (True, False)
+    assert result.holdout.full.rmse < result.holdout.exported.rmse < bare.holdout.exported.rmse
+    error = native_replay(result.out, holdout[0])[1] - table(holdout[0], ["j1"], "position")
+    assert np.sqrt(np.mean(error**2)) == pytest.approx(result.holdout.exported.rmse, rel=0.01)
+
+
+def test_gains_that_differ_must_be_named(two_links, tmp_path):
+    runs = [chirp(kp=10), chirp(name="stiff", kp=20)]
+    with pytest.raises(gapmeter.InputError, match=r"several values of kp for j1 \(10, 20\)"):
+        export(two_links, {}, "mjcf", tmp_path / "a.xml", runs)
+    with pytest.raises(gapmeter.InputError, match="nothing gives the gains"):
+        export(two_links, {}, "mjcf", tmp_path / "a.xml")
+    assert not (tmp_path / "a.xml").exists()
+    out = export(two_links, {}, "mjcf", tmp_path / "a.xml", runs, kp=15).out
+    biases = mujoco.MjModel.from_xml_path(str(out)).actuator_biasprm
+    assert biases[:, :3].tolist() == [[0, -15, -0.3]] * 2
+
+
+def test_mjcf_finds_its_files_from_the_new_place(tmp_path):
+    rigs.write(tmp_path, "robot/assets/here.obj", TETRAHEDRON)
+    rigs.write(
+        tmp_path, "robot/floor.xml", '<mujoco><worldbody><light name="sun"/></worldbody></mujoco>'
+    )
+    rigs.write(
+        tmp_path,
+        "robot/arm.xml",
+        '<mujoco><compiler meshdir="assets"/><!-- mine -->'
+        '<default><default class="lost"><geom type="mesh" mesh="gone"/></default></default>'
+        '<asset><mesh file="here.obj"/><mesh file="gone.obj"/>'
+        '<texture name="t" type="2d" file="gone.png"/><material name="m" texture="t"/></asset>'
+        '<worldbody><body><inertial pos="0 0 -1" mass="1" diaginertia="1 1 1"/><joint/>'
+        '<geom type="mesh" mesh="here" material="m"/><geom class="lost"/>'
+        "</body></worldbody></mujoco>",
+    )
+    scene = '<mujoco><include file="arm.xml"/><include file="floor.xml"/></mujoco>'
+    source = rigs.write(tmp_path, "robot/scene.xml", scene)
+    result = export(source, FITTED, "mjcf", tmp_path / "far/away/a.xml", kp=5)
+    model, text = mujoco.MjModel.from_xml_path(str(result.out)), result.out.read_text()
+    assert (model.nmesh, model.ngeom, model.nlight, model.dof_armature[0]) == (1, 1, 1, 0.02)
+    assert "<!-- mine -->" in text and '<include file="../../robot/floor.xml"/>' in text
+    assert "gone.obj, gone.png" in result.notes[0]
+    with pytest.raises(gapmeter.InputError, match="is an input"):
+        export(source, FITTED, "mjcf", tmp_path / "robot/arm.xml", kp=5)
+
+
+def test_urdf_keeps_its_text_and_finds_its_meshes(tmp_path, client):
+    shape = '<visual><geometry><mesh filename="package://kit/meshes/{}.obj"/></geometry></visual>'
+    arm = rigs.inertial() + "<!-- mine -->" + shape.format("here") + shape.format("gone")
+    source = rigs.write(tmp_path, "kit/urdf/p.urdf", rigs.pendulum(arm, '<gazebo a="1"/>'))
+    rigs.write(tmp_path, "kit/meshes/here.obj", TETRAHEDRON)
+    result = export(source, FITTED | {"link.arm.mass": 1.5}, "urdf", tmp_path / "far/p.urdf")
+    assert [item.what for item in result.dropped] == ["armature", "delay", "torque_bias"]
+    expected = (
+        source.read_text()
+        .replace(shape.format("gone"), "")
+        .replace("package://", "../")
+        .replace('mass value="1.0"', 'mass value="1.5"')
+    )
+    assert re.sub(r"\s*<dynamics .*?/>\s*", "", result.out.read_text()) == expected
+    body = pybullet.loadURDF(str(result.out), physicsClientId=client)
+    assert pybullet.getJointInfo(body, 0, client)[6:8] == (0.05, 0.1)
+    assert pybullet.getVisualShapeData(body, physicsClientId=client)[-1][4].endswith(b"here.obj")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_urdf_of_an_mjcf_has_its_mass_matrix_in_pybullet(tmp_path, client, seed):
+    source = rigs.write(tmp_path, "tree.xml", rigs.random_tree(seed))
+    result = export(source, {}, "urdf", tmp_path / "tree.urdf")
+    assert {item.what for item in result.dropped} == {"joint spring", "armature"}
+    flags = pybullet.URDF_USE_INERTIA_FROM_FILE
+    body = pybullet.loadURDF(
+        str(result.out), useFixedBase=True, flags=flags, physicsClientId=client
+    )
+    infos = [
+        pybullet.getJointInfo(body, i, client) for i in range(pybullet.getNumJoints(body, client))
+    ]
+    model = mujoco.MjModel.from_xml_path(str(source))
+    order = [model.joint(info[1].decode()).id for info in infos if info[2] != pybullet.JOINT_FIXED]
+    model.dof_armature[:], data = 0, mujoco.MjData(model)
+    data.qpos[:] = np.linspace(-0.4, 0.4, model.nq)
+    mujoco.mj_forward(model, data)
+    expected = np.eye(model.nv)
+    for row in expected:
+        mujoco.mj_mulM(model, data, row, row.copy())
+    matrix = pybullet.calculateMassMatrix(body, data.qpos[order].tolist(), physicsClientId=client)
+    assert np.array(matrix) == pytest.approx(expected[np.ix_(order, order)], abs=1e-6)
+
+
+@pytest.mark.parametrize(("to", "lag"), [("isaaclab", "max_delay"), ("mjlab", "delay_max_lag")])
+def test_settings_are_labelled_and_names_stay_text(tmp_path, to, lag):
+    name = "a\"'<&.*)\\"
+    robot = ElementTree.fromstring(rigs.pendulum())
+    robot.find("joint").set("name", name)
+    source = rigs.write(tmp_path, "p.urdf", ElementTree.tostring(robot, encoding="unicode"))
+    result = export(
+        source, FITTED | {"actuator.*.kp_scale": 2}, to, tmp_path / "a.py", kp=5, kd=0.1
+    )
+    tree = ast.parse(result.out.read_text())
+    assert "NOT RUN" in ast.get_docstring(tree) and not result.run_in_target
+    (call,) = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    fields = {item.arg: ast.literal_eval(item.value) for item in call.keywords}
+    assert re.fullmatch(next(iter(fields.values()))[0], name)
+    assert (fields["stiffness"], fields["armature"], fields[lag]) == (10, 0.02, 12)
+    assert [item.what for item in result.dropped] == ["delay beyond whole steps", "torque_bias"]
+    out = export(source, FITTED, "mjcf", tmp_path / "a.xml", kp=5).out
+    assert mujoco.MjModel.from_xml_path(str(out)).actuator(0).name == name
+
+
+def test_command_prints_one_json_object_and_spares_its_inputs(two_links, tmp_path, command):
+    rigs.write_csv(tmp_path, "run.csv", rigs.plain_log(rigs.two_links(), seconds=0.5))
+    rigs.write(tmp_path, "p.toml", 'format_version = 1\n[parameters]\n"joint.*.damping" = 0.1')
+    common = ("export", two_links, "run.csv", "--params", "p.toml", "--to", "urdf", "--out")
+    printed = json.loads(command(*common, "new.urdf", "--json").stdout)
+    assert printed["train"]["exported"]["rmse"] == pytest.approx(printed["train"]["full"]["rmse"])
+    refused = command(*common, two_links)
+    assert (refused.returncode, two_links.read_text()) == (2, rigs.two_links())
+
+
+def driven(drive, run, position, step):
+    states = []
+    for target in table(run, drive.joint_names, "target"):
+        states.append(position())
+        for _ in range(10):
+            drive.command(target, kp=10, kd=0.3)
+            step()
+    return np.array(states)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {},
+        {
+            "joint.*.load_friction": 0.1,
+            "actuator.j2.backlash": 0.01,
+            "actuator.j2.output_encoder": 1,
+        },
+    ],
+)
+def test_parameters_apply_to_a_users_mjmodel(two_links, more):
+    values, run = FITTED | more | {"link.arm.mass": 1.3, "link.arm.com_x": 0.02}, chirp()
+    model = mujoco.MjModel.from_xml_path(str(two_links))
+    data, robot = mujoco.MjData(model), gapmeter.load_robot(two_links)
+    drive = attach_drive(model, robot, gapmeter.Parameters(values, rigs.STEP), data)
+    expected = own_replay(two_links, values, run, drive.joint_names)
+    for _ in range(2):
+        mujoco.mj_resetData(model, data)
+        data.qpos[:] = 0.1
+        drive.reset()
+        states = driven(drive, run, data.qpos.copy, lambda: mujoco.mj_step(model, data))
+        assert states == pytest.approx(expected, abs=2e-3 if more else 1e-7)
+
+
+def test_parameters_apply_to_a_users_pybullet_body(two_links, client):
+    values, run = FITTED | {"link.arm.mass": 1.3}, chirp()
+    body = pybullet.loadURDF(str(two_links), useFixedBase=True, physicsClientId=client)
+    parameters = gapmeter.Parameters(values, rigs.STEP)
+    drive = attach_drive(body, gapmeter.load_robot(two_links), parameters, client=client)
+    for joint in range(2):
+        pybullet.resetJointState(body, joint, 0.1, physicsClientId=client)
+    states = driven(
+        drive,
+        run,
+        lambda: [state[0] for state in pybullet.getJointStates(body, [0, 1], client)],
+        lambda: pybullet.stepSimulation(client),
+    )
+    assert states == pytest.approx(own_replay(two_links, values, run, drive.joint_names), abs=1e-3)
+    assert drive.notes == []
+
+
+def test_go2_repeats_holds_in_the_plain_engines(real_data, tmp_path, client):
+    robot = gapmeter.load_robot(gapmeter.get_dataset("go2-repeats", tmp_path / "set"))
+    train, holdout = (gapmeter.load_runs(tmp_path / "set" / part) for part in ("train", "holdout"))
+    rough = {"joint.*.armature": 0.015, "joint.*.damping": 0.05, "joint.*.friction": 0.2}
+    rough["actuator.*.delay"] = 0.008
+    params = gapmeter.fit(robot, train[:1], params=rough, search=False, max_evaluations=600).params
+    result = export_robot(robot, params, "mjcf", tmp_path / "go2.xml", train[:1], holdout)
+    urdf = export_robot(robot, params, "urdf", tmp_path / "go2.urdf").out
+    shutil.rmtree(tmp_path / "set")
+    errors = []
+    for run in holdout:
+        names, native = native_replay(result.out, run)
+        errors.append(native - table(run, names, "position"))
+    rmse = np.sqrt(np.mean(np.concatenate(errors) ** 2))
+    assert rmse <= 0.0035
+    assert rmse == pytest.approx(result.holdout.exported.rmse, rel=0.05)
+    assert pybullet.getNumJoints(pybullet.loadURDF(str(urdf), physicsClientId=client), client) >= 12
