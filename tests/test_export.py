@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import shutil
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import mujoco
@@ -245,6 +246,37 @@ def test_urdf_keeps_its_text_and_finds_its_meshes(tmp_path, client):
     body = pybullet.loadURDF(str(result.out), physicsClientId=client)
     assert pybullet.getJointInfo(body, 0, client)[6:8] == (0.05, 0.1)
     assert pybullet.getVisualShapeData(body, physicsClientId=client)[-1][4].endswith(b"here.obj")
+
+
+def test_urdf_on_an_undeclared_world_link_loads_in_pybullet(tmp_path, client):
+    text = rigs.pendulum(more=rigs.joint("weld", "world", "base", "fixed"))
+    out = export(rigs.write(tmp_path, "p.urdf", text), {}, "urdf", tmp_path / "new.urdf").out
+    assert pybullet.getNumJoints(pybullet.loadURDF(str(out), physicsClientId=client), client) == 2
+
+
+def test_meshes_pass_between_the_formats_and_stay_in_place(tmp_path):
+    rigs.write(tmp_path, "robot/m.obj", TETRAHEDRON)
+    geom = '<geom type="mesh" mesh="m" pos="0.1 0.2 0.3" euler="10 20 30"/>'
+    text = ARM.replace("</body>", geom + "</body>")
+    text = text.replace(
+        "<worldbody>", '<asset><mesh file="m.obj" scale="1 2 3"/></asset><worldbody>'
+    )
+    source = rigs.write(tmp_path, "robot/arm.xml", text)
+    urdf = export(source, {}, "urdf", tmp_path / "a/arm.urdf").out
+    back = export(urdf, {}, "mjcf", tmp_path / "b/c/arm.xml", kp=1).out
+    before, after = (mujoco.MjModel.from_xml_path(str(path)) for path in (source, back))
+    assert after.geom_pos[-1] == pytest.approx(before.geom_pos[0])
+    assert abs(after.geom_quat[-1] @ before.geom_quat[0]) == pytest.approx(1)
+
+
+def test_a_condition_is_written_where_the_runs_agree_and_else_named(pendulum, tmp_path):
+    toml = 'format_version = 1\nmodel = "p.urdf"\n[conditions]\nload = "link.arm.mass"'
+    robot, run = rigs.write(tmp_path, "r.toml", toml), chirp(rigs.pendulum())
+    light, heavy = (replace(run, name=f"m{mass}", conditions={"load": mass}) for mass in (0.9, 2))
+    result = export(robot, {}, "mjcf", tmp_path / "a.xml", [heavy])
+    assert (result.dropped, mujoco.MjModel.from_xml_path(str(result.out)).body_mass[-1]) == ((), 2)
+    result = export(robot, {}, "mjcf", tmp_path / "a.xml", holdout=[light, heavy])
+    assert [item.what for item in result.dropped] == ["condition load"]
 
 
 @pytest.mark.parametrize("seed", range(3))

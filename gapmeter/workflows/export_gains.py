@@ -15,7 +15,7 @@ from gapmeter.simulators.writers.blueprint import Gains
 
 def gains_of_runs(replayer: Replayer) -> tuple[dict[str, Gains], list[str]]:
     """The runs' gains while their motors were on. Where they differ, the options name them."""
-    gains, named = {}, []
+    gains, named = {}, {}
     for index, joint in enumerate(replayer.mechanism.joint_names):
         chosen = {}
         for gain in ("kp", "kd"):
@@ -32,14 +32,20 @@ def gains_of_runs(replayer: Replayer) -> tuple[dict[str, Gains], list[str]]:
                         f"Name it with --{gain}, or give only runs that agree",
                     )
                 chosen[gain] = option
-                named.append(f"{gain} = {option:g}")
+                named[gain] = f"{gain} = {option:g}"
         if chosen:
             gains[joint] = _with_command(chosen["kp"], chosen["kd"])
     note = (
-        f"the runs' gains differ: the file holds {', '.join(dict.fromkeys(named))}, and its gap "
+        f"the runs' gains differ: the file holds {', '.join(named.values())}, and its gap "
         "is measured with each run's own gains in their place"
     )
-    return gains, [note] * bool(named)
+    unused = [
+        f"--{gain} is not used where the runs agree on their own"
+        for gain in ("kp", "kd")
+        if (option := getattr(replayer.options, gain)) is not None
+        and any(getattr(item, gain) != option for item in gains.values())
+    ]
+    return gains, [note] * bool(named) + unused
 
 
 def stated_gains(

@@ -43,7 +43,9 @@ class Reduction:
 def reduce_to_target(
     robot: Robot, vector: Floats, gains: Mapping[str, Gains], target: Target, timestep: float
 ) -> Reduction:
-    mechanism, dropped, notes = robot.mechanism, [], []
+    mechanism = robot.mechanism
+    dropped: list[Dropped] = []
+    notes: list[str] = []
     if target.name == "urdf":
         mechanism, dropped, notes = _without_mjcf_extras(mechanism)
     layout, kinds = ParameterLayout(mechanism), target.kinds
@@ -59,7 +61,7 @@ def reduce_to_target(
         factors = listing(f"{f:.4g}" for f in (values["kp_scale"] * values["strength"])[0])
         notes.append(f"your controller's kp must be the logged one times about {factors}")
 
-    reduced = {}
+    reduced: dict[str, float] = {}
     for kind, indices in layout.of_kind.items():
         neutral = layout.stock[indices] * (kind not in _ZERO_UNLESS_CARRIED or kind in kinds)
         kept, what = values[kind][0] if kind in kinds else neutral, kind

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.arrays import Flags, Floats
 from gapmeter.errors import InputError
 from gapmeter.files import PathLike, check_suffix, check_writable, write_text
 from gapmeter.metrics.measure import measure_gap
@@ -17,6 +17,7 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.timestep import choose_timestep
 from gapmeter.recordings.recording import Recording
 from gapmeter.simulators.actuators.motors import effective_gains
+from gapmeter.simulators.conditions import ConditionRule
 from gapmeter.simulators.parameters import Parameters
 from gapmeter.simulators.robot import Robot
 from gapmeter.simulators.stability import STABLE, StabilityLimit
@@ -93,11 +94,11 @@ def export_robot(
         elif target.has_actuators:
             gains = stated_gains(robot, options, actuators_by_joint(source.root))
         step, step_notes = _timestep(robot, vector, parameters, gains, leading, options)
-        vector, dropped = _under_conditions(robot, vector, leading)
-        conditions = robot.conditions if dropped else ()
+        vector, varying = _under_conditions(robot, vector, leading)
         reduction = reduce_to_target(
-            replace(robot, conditions=conditions), vector, gains, target, step
+            replace(robot, conditions=varying), vector, gains, target, step
         )
+        dropped = [Dropped(f"condition {rule.condition}", (rule.parameter,)) for rule in varying]
         dropped += reduction.dropped
         if target.one_command:
             splits, commands = _with_one_command(full, gains)
@@ -117,7 +118,13 @@ def export_robot(
     for name, part in splits.items():
         with Replayer(replace(reduction.robot, conditions=()), part, options) as replayer:
             costs[name] = ExportCost(full_gaps[name], measure_gap(replayer, carried))
-        notes += costs[name].exported.notes
+        # Here the options also name the file's gains, so they are not "not used".
+        notes += [note for note in costs[name].exported.notes if " is not used where " not in note]
+    if varying and costs:
+        notes.append(
+            "the runs' conditions differ and the file holds one value of each, which is part of "
+            "its gap; give the runs of one condition to export that one"
+        )
     step = next((cost.exported.timestep for cost in costs.values()), step)
 
     layout = reduction.robot.layout
@@ -177,18 +184,17 @@ def _timestep(
 
 def _under_conditions(
     robot: Robot, vector: Floats, replayer: Replayer | None
-) -> tuple[Floats, list[Dropped]]:
-    """A condition on which all the runs agree is written into the file. The others are dropped."""
-    vector, dropped = vector.copy(), []
+) -> tuple[Floats, tuple[ConditionRule, ...]]:
+    """The vector with the conditions on which all the runs agree, and the rules of the others."""
+    vector, varying = vector.copy(), {}
     for rule in robot.conditions:
         for index in robot.layout.matching(rule.parameter, robot.source):
             stated = {run.track.conditioned[index] for run in replayer.runs} if replayer else set()
             if len(stated) == 1:
                 vector[index] = stated.pop()
             else:
-                name = robot.layout.parameters[index].name
-                dropped.append(Dropped(f"condition {rule.condition}", (name,)))
-    return vector, dropped
+                varying[rule] = True
+    return vector, tuple(varying)
 
 
 def _with_one_command(
@@ -229,7 +235,7 @@ def _choices(replayer: Replayer, reduction: Reduction, target: Target) -> list[C
     """What a default fit frees and the target carries, and gain scales that are already in use."""
     layout, driven = replayer.layout, replayer.highest("enabled") > 0
     values = layout.unpack(layout.resolve(reduction.parameters)[None])
-    free = dict.fromkeys(("armature", "damping", "friction"), replayer.scored)
+    free: dict[str, Flags] = dict.fromkeys(("armature", "damping", "friction"), replayer.scored)
     free["torque_bias"] = replayer.scored & driven
     for gain in ("kp", "kd"):
         in_use = (values[f"{gain}_scale"][0] != 1) & (replayer.highest(gain) > 0)

@@ -115,7 +115,7 @@ class JointDrive(ABC):
         if array.shape not in ((), (joints,)) or not np.isfinite(array).all():
             cure = f"Give one finite number, or {joints} in the order of joint_names"
             raise InputError(name, f"has shape {array.shape}, or holds NaN or infinity", cure)
-        return array + np.zeros(joints)
+        return np.full(joints, array)
 
     def _require_joints(self, present: Sequence[str], where: str) -> None:
         for name in self.joint_names:

@@ -148,7 +148,7 @@ def _edit_inertials(root: Node, bodies: list[Node], blueprint: Blueprint) -> Non
 def _stated_inertia(body: Node) -> Floats | None:
     for node in body.children("inertial"):
         if full := node.numbers("fullinertia"):
-            return np.array(full)[np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])]
+            return np.array([[full[i] for i in row] for row in ((0, 3, 4), (3, 1, 5), (4, 5, 2))])
         return np.diag(node.numbers("diaginertia", "0 0 0"))
     return None
 

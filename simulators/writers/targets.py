@@ -10,6 +10,7 @@ from gapmeter.simulators.writers.actuator_settings import isaaclab_settings, mjl
 from gapmeter.simulators.writers.blueprint import Blueprint
 from gapmeter.simulators.writers.mjcf_edits import edit_mjcf
 from gapmeter.simulators.writers.mjcf_from_urdf import mjcf_from_urdf
+from gapmeter.simulators.writers.mjcf_shapes import mjcf_shapes
 from gapmeter.simulators.writers.model_files import ModelFiles
 from gapmeter.simulators.writers.plain_loading import mujoco_problem, pybullet_problem
 from gapmeter.simulators.writers.urdf_edits import edit_urdf, move_meshes
@@ -52,7 +53,7 @@ class Target:
 
 def _mjcf(blueprint: Blueprint, source: ModelFiles, folder: Path) -> Written:
     if source.root.tag == "robot":
-        document, notes = mjcf_from_urdf(source.root, blueprint.mechanism)
+        document, notes = mjcf_from_urdf(source.root, blueprint.mechanism, folder)
     else:
         document, notes = source.document, source.move_to(folder)
     notes += edit_mjcf(document.children()[0], blueprint)
@@ -65,8 +66,8 @@ def _urdf(blueprint: Blueprint, source: ModelFiles, folder: Path) -> Written:
         notes += edit_urdf(source.root, blueprint)
         document = source.document
     else:
-        document = urdf_from_mjcf(blueprint)
-        notes = ["only boxes, spheres, cylinders and capsules pass from MJCF to URDF"]
+        shapes, notes = mjcf_shapes(source, folder)
+        document = urdf_from_mjcf(blueprint, shapes)
     notes.append(
         "a URDF holds no controller and no time step: the gap is under the runs' own commands "
         f"and gains, at a step of {1e3 * blueprint.timestep:.3g} ms"

@@ -32,6 +32,9 @@ def edit_urdf(robot: Node, blueprint: Blueprint) -> list[str]:
         if joint.name in joints:  # A planar joint's three parts have no element of their own.
             _edit_joint(joints[joint.name], index, blueprint)
     links = {node.get("name"): node for node in robot.children("link")}
+    parents = {parent.get("link") for parent in robot.at("joint", "parent")}
+    if "world" in parents - set(links):  # MuJoCo takes it as given, and PyBullet does not.
+        robot.add("link", {"name": "world"}, first=True)
     for link, inertial in zip(mechanism.links, blueprint.inertials, strict=True):
         node = links[link.name]
         stated = _stated_inertia(node)

@@ -1,22 +1,20 @@
-"""An MJCF robot as a URDF with its own names, a blueprint's values and its primitive shapes."""
+"""An MJCF robot as a URDF with its own names, a blueprint's values and its shapes."""
 
-import pickle
 from pathlib import Path
 from typing import NamedTuple
 
-import mujoco
 import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.simulators.mechanism import Inertial, Link
 from gapmeter.simulators.rotations import about_axis, roll_pitch_yaw
 from gapmeter.simulators.writers.blueprint import Blueprint, in_frame
+from gapmeter.simulators.writers.mjcf_shapes import Shape
 from gapmeter.simulators.writers.urdf_edits import NO_LIMIT, write_effort, write_inertial
-from gapmeter.simulators.writers.xml_text import Node, Value, parse_document
+from gapmeter.simulators.writers.xml_text import Node, parse_document
 
 # PyBullet gives 1 kg to a link with no <inertial>, and reads a mass of zero as "never moves".
 _NEARLY_NOTHING = Inertial(1e-9, np.zeros(3), 1e-12 * np.eye(3))
-_Geom = mujoco.mjtGeom
 
 
 class _Frame(NamedTuple):
@@ -27,12 +25,11 @@ class _Frame(NamedTuple):
     rotation: Floats
 
 
-def urdf_from_mjcf(blueprint: Blueprint) -> Node:
+def urdf_from_mjcf(blueprint: Blueprint, shapes: dict[int, list[Shape]]) -> Node:
     mechanism = blueprint.mechanism
     document = parse_document('<?xml version="1.0"?>\n<robot/>\n')
     robot = document.children()[0]
     robot.set(name=Path(mechanism.source).stem)
-    model = pickle.loads(mechanism.mujoco_model)
     taken = {*mechanism.joint_names, *(link.name for link in mechanism.links)}
     base = mechanism.links[0]
     is_only_root = [link.parent for link in mechanism.links].count(-1) == 1
@@ -59,7 +56,7 @@ def urdf_from_mjcf(blueprint: Blueprint) -> Node:
         node = robot.add("link", {"name": link.name})
         local = in_frame(inertial, frame.position, frame.rotation)
         write_inertial(node, local if local.mass else _NEARLY_NOTHING)
-        _add_shapes(node, model, link, frame)
+        _add_shapes(node, shapes.get(index, []), link, frame)
     return document
 
 
@@ -96,32 +93,13 @@ def _add_moving_joint(
         node.add("mimic").set(joint=mechanism.joint_names[leader], multiplier=factor, offset=offset)
 
 
-def _add_shapes(node: Node, model: mujoco.MjModel, link: Link, frame: _Frame) -> None:
-    for geom in np.flatnonzero(model.geom_bodyid == model.body(link.name).id):
-        rotation = np.empty((3, 3))
-        mujoco.mju_quat2Mat(rotation.ravel(), model.geom_quat[geom])
-        center = model.geom_pos[geom] + link.rotation.T @ (link.position - frame.position)
-        collides = model.geom_contype[geom] or model.geom_conaffinity[geom]
-        for tag, size, height in _primitives(model.geom_type[geom], model.geom_size[geom]):
-            for role in ("visual", "collision") if collides else ("visual",):
-                part = node.add(role)
-                part.add("origin").set(
-                    xyz=center + height * rotation[:, 2], rpy=roll_pitch_yaw(rotation)
-                )
-                part.add("geometry").add(tag, size)
-
-
-def _primitives(kind: int, size: Floats) -> list[tuple[str, dict[str, Value], float]]:
-    """URDF shapes, each with its shift along z. A capsule is a cylinder and two spheres."""
-    ball: dict[str, Value] = {"radius": size[0]}
-    shaft = ("cylinder", ball | {"length": 2 * size[1]}, 0.0)
-    shapes: dict[int, list[tuple[str, dict[str, Value], float]]] = {
-        _Geom.mjGEOM_BOX.value: [("box", {"size": 2 * size}, 0.0)],
-        _Geom.mjGEOM_SPHERE.value: [("sphere", ball, 0.0)],
-        _Geom.mjGEOM_CYLINDER.value: [shaft],
-        _Geom.mjGEOM_CAPSULE.value: [shaft, ("sphere", ball, size[1]), ("sphere", ball, -size[1])],
-    }
-    return shapes.get(int(kind), [])
+def _add_shapes(node: Node, shapes: list[Shape], link: Link, frame: _Frame) -> None:
+    shift = link.rotation.T @ (link.position - frame.position)
+    for shape in shapes:
+        for role in ("visual", "collision") if shape.collides else ("visual",):
+            part = node.add(role)
+            part.add("origin").set(xyz=shape.position + shift, rpy=roll_pitch_yaw(shape.rotation))
+            part.add("geometry").add(shape.tag, shape.attributes)
 
 
 def _unused(name: str, taken: set[str]) -> str:
