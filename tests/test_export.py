@@ -197,8 +197,9 @@ def test_gains_that_differ_must_be_named(two_links, tmp_path):
     with pytest.raises(gapmeter.InputError, match="nothing gives the gains"):
         export(two_links, {}, "mjcf", tmp_path / "a.xml")
     assert not (tmp_path / "a.xml").exists()
-    out = export(two_links, {}, "mjcf", tmp_path / "a.xml", runs, kp=15).out
-    biases = mujoco.MjModel.from_xml_path(str(out)).actuator_biasprm
+    result = export(two_links, {}, "mjcf", tmp_path / "a.xml", runs, kp=15)
+    assert any("other gains" in note for note in result.notes)
+    biases = mujoco.MjModel.from_xml_path(str(result.out)).actuator_biasprm
     assert biases[:, :3].tolist() == [[0, -15, -0.3]] * 2
 
 

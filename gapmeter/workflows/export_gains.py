@@ -1,6 +1,6 @@
 """Decides which joints an export drives, by which command and with which gains."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from gapmeter.simulators.writers.blueprint import Gains
 
 def gains_of_runs(replayer: Replayer) -> tuple[dict[str, Gains], list[str]]:
     """The runs' gains while their motors were on. Where they differ, the options name them."""
-    gains, named = {}, {}
+    gains = {}
     for index, joint in enumerate(replayer.mechanism.joint_names):
         chosen = {}
         for gain in ("kp", "kd"):
@@ -32,20 +32,28 @@ def gains_of_runs(replayer: Replayer) -> tuple[dict[str, Gains], list[str]]:
                         f"Name it with --{gain}, or give only runs that agree",
                     )
                 chosen[gain] = option
-                named[gain] = f"{gain} = {option:g}"
         if chosen:
             gains[joint] = _with_command(chosen["kp"], chosen["kd"])
-    note = (
-        f"the runs' gains differ: the file holds {', '.join(named.values())}, and its gap "
-        "is measured with each run's own gains in their place"
-    )
     unused = [
         f"--{gain} is not used where the runs agree on their own"
         for gain in ("kp", "kd")
         if (option := getattr(replayer.options, gain)) is not None
         and any(getattr(item, gain) != option for item in gains.values())
     ]
-    return gains, [note] * bool(named) + unused
+    return gains, unused
+
+
+def other_gains_notes(gains: dict[str, Gains], replayers: Iterable[Replayer]) -> list[str]:
+    """A run can only be compared with a replay under the gains that it was recorded with."""
+    differ = any(
+        not np.allclose(_used_gains(replayer, gain, index), getattr(gains[joint], gain), 1e-6, 0)
+        for replayer in replayers
+        for index, joint in enumerate(replayer.mechanism.joint_names)
+        for gain in ("kp", "kd")
+        if joint in gains
+    )
+    note = "some runs have other gains than the file's, so its gap is with theirs in their place"
+    return [note] * differ
 
 
 def stated_gains(

@@ -29,7 +29,7 @@ from gapmeter.simulators.writers.targets import Target, find_target
 from gapmeter.sysid.choices import Choice
 from gapmeter.sysid.fitting import refit
 from gapmeter.sysid.splits import keep_apart
-from gapmeter.workflows.export_gains import gains_of_runs, stated_gains
+from gapmeter.workflows.export_gains import gains_of_runs, other_gains_notes, stated_gains
 from gapmeter.workflows.export_reduction import Dropped, Reduction, reduce_to_target
 
 _EXTRA_COMMANDS = ("target_velocity", "feedforward")
@@ -90,7 +90,7 @@ def export_robot(
         gains: dict[str, Gains] = {}
         if target.has_actuators and leading:
             gains, gain_notes = gains_of_runs(leading)
-            notes += gain_notes
+            notes += gain_notes + other_gains_notes(gains, full.values())
         elif target.has_actuators:
             gains = stated_gains(robot, options, actuators_by_joint(source.root))
         step, step_notes = _timestep(robot, vector, parameters, gains, leading, options)
@@ -235,17 +235,18 @@ def _choices(replayer: Replayer, reduction: Reduction, target: Target) -> list[C
     """What a default fit frees and the target carries, and gain scales that are already in use."""
     layout, driven = replayer.layout, replayer.highest("enabled") > 0
     values = layout.unpack(layout.resolve(reduction.parameters)[None])
-    free: dict[str, Flags] = dict.fromkeys(("armature", "damping", "friction"), replayer.scored)
-    free["torque_bias"] = replayer.scored & driven
+    scored = np.asarray(replayer.scored)
+    free: dict[str, Flags] = {"armature": scored, "damping": scored, "friction": scored}
+    free["torque_bias"] = scored & driven
     for gain in ("kp", "kd"):
         in_use = (values[f"{gain}_scale"][0] != 1) & (replayer.highest(gain) > 0)
-        free[f"{gain}_scale"] = replayer.scored & in_use
+        free[f"{gain}_scale"] = scored & in_use
     choices = []
     if "delay" in reduction.kinds and not target.whole_steps and driven.any():
         if np.ptp(values["delay"][0, driven]) == 0:
             choices.append(Choice("actuator.*.delay"))  # One delay for all, as before.
         else:
-            free["delay"] = replayer.scored & driven
+            free["delay"] = scored & driven
     return choices + [
         Choice(layout.parameters[layout.of_kind[kind][joint]].name)
         for kind, joints in free.items()
