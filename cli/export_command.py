@@ -42,20 +42,26 @@ def export(
     Example: gapmeter export robot.toml train --params fit/params.toml --to mjcf --out fitted.xml
     """
     from gapmeter import api
-    from gapmeter.playback.options import ReplayOptions
     from gapmeter.reports import export_summary
-    from gapmeter.simulators.parameter_file import read_parameters
-    from gapmeter.workflows.exporting import export_robot
 
-    replay = ReplayOptions(
-        sim, window, None, start, end, tuple(joints or ()), kp, kd, None, workers
-    )
     with terminal.progress_bar("replay"):
-        loaded = api.load_robot(robot, base=base)
-        train, unseen = (
-            api.load_runs(part, robot=loaded) if part else [] for part in (runs, holdout)
+        result = api.export(
+            robot,
+            runs,
+            params=params,
+            to=to,
+            out=out,
+            holdout=holdout,
+            sim=sim,
+            base=base,
+            window=window,
+            start=start,
+            end=end,
+            joints=joints or (),
+            kp=kp,
+            kd=kd,
+            workers=workers,
         )
-        result = export_robot(loaded, read_parameters(params), to, out, train, unseen, replay)
     if as_json:
         terminal.show_json(result)
         return

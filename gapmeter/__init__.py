@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gapmeter.api import (
+        apply_parameters,
+        export,
         fit,
         gap,
         get_dataset,
@@ -22,9 +24,11 @@ if TYPE_CHECKING:
     from gapmeter.simulators.parameters import Parameters
     from gapmeter.simulators.robot import Robot
     from gapmeter.sysid.results import Fit
+    from gapmeter.workflows.exporting import Export
 
 __all__ = [
     "Channel",
+    "Export",
     "Fit",
     "Gap",
     "InputError",
@@ -33,6 +37,8 @@ __all__ = [
     "Parameters",
     "Recording",
     "Robot",
+    "apply_parameters",
+    "export",
     "fit",
     "gap",
     "get_dataset",
@@ -46,6 +52,7 @@ __all__ = [
 
 _CLASS_HOMES = {
     "Channel": "recordings.recording",
+    "Export": "workflows.exporting",
     "Fit": "sysid.results",
     "Gap": "metrics.results",
     "InputError": "errors",

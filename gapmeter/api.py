@@ -19,6 +19,8 @@ from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import Runs, read_runs
 from gapmeter.simulators.actuators.motors import MotorModel
+from gapmeter.simulators.applying.attach import attach_drive
+from gapmeter.simulators.applying.drive import JointDrive
 from gapmeter.simulators.parameter_file import read_parameters, write_parameters
 from gapmeter.simulators.parameters import Parameters
 from gapmeter.simulators.robot import Robot, read_robot
@@ -31,6 +33,7 @@ from gapmeter.sysid.results import Fit
 from gapmeter.sysid.splits import keep_apart
 from gapmeter.tasks.task import read_task
 from gapmeter.workflows.datasets import fetch_dataset, find_dataset
+from gapmeter.workflows.exporting import Export, export_robot
 from gapmeter.workflows.importing import save_recordings
 
 _FITTED_MARK = "Fitted by gapmeter"
@@ -230,6 +233,47 @@ def fit(
     if out is not None:
         save_fit(result, Path(out), command)
     return result
+
+
+def export(
+    robot: PathLike | Robot,
+    runs: Runs | None = None,
+    *,
+    params: Values,
+    to: str,
+    out: PathLike,
+    holdout: Runs | None = None,
+    sim: str = "mujoco",
+    base: str | None = None,
+    window: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    joints: Globs = (),
+    kp: float | None = None,
+    kd: float | None = None,
+    workers: int | None = None,
+) -> Export:
+    """Write the fitted robot as "mjcf" or "urdf", or its actuators for "isaaclab" or "mjlab".
+
+    Args:
+        runs: They give the gains, and what the target can carry is refitted on them.
+        holdout: Runs that are scored, and never refitted on.
+        kp: The stiffness to write, where the runs differ or hold none. Likewise `kd`.
+    """
+    options = ReplayOptions(sim, window, None, start, end, _globs(joints), kp, kd, None, workers)
+    loaded = load_robot(robot, base=base)
+    train, unseen = (load_runs(part, robot=loaded) if part else [] for part in (runs, holdout))
+    return export_robot(loaded, _parameters(params), to, out, train, unseen, options)
+
+
+def apply_parameters(
+    model: object, robot: PathLike | Robot, params: Values, *, data: object = None, client: int = 0
+) -> JointDrive:
+    """Put parameters into your own MjModel (with its `data`) or PyBullet body (in its `client`).
+
+    The drive that is returned holds the delay buffers: call its `command` before every step.
+    """
+    return attach_drive(model, load_robot(robot), _parameters(params), data, client)
 
 
 def write_report(result: Gap | Fit, path: PathLike, *, command: str | None = None) -> None:

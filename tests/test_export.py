@@ -14,7 +14,6 @@ import pytest
 
 import gapmeter
 from gapmeter.playback.options import ReplayOptions
-from gapmeter.simulators.applying.attach import attach_drive
 from gapmeter.workflows.exporting import export_robot
 
 import rigs
@@ -359,7 +358,9 @@ def test_parameters_apply_to_a_users_mjmodel(two_links, more):
     values, run = FITTED | more | {"link.arm.mass": 1.3, "link.arm.com_x": 0.02}, chirp()
     model = mujoco.MjModel.from_xml_path(str(two_links))
     data, robot = mujoco.MjData(model), gapmeter.load_robot(two_links)
-    drive = attach_drive(model, robot, gapmeter.Parameters(values, rigs.STEP), data)
+    drive = gapmeter.apply_parameters(
+        model, robot, gapmeter.Parameters(values, rigs.STEP), data=data
+    )
     expected = own_replay(two_links, values, run, drive.joint_names)
     for _ in range(2):
         mujoco.mj_resetData(model, data)
@@ -373,7 +374,7 @@ def test_parameters_apply_to_a_users_pybullet_body(two_links, client):
     values, run = FITTED | {"link.arm.mass": 1.3}, chirp()
     body = pybullet.loadURDF(str(two_links), useFixedBase=True, physicsClientId=client)
     parameters = gapmeter.Parameters(values, rigs.STEP)
-    drive = attach_drive(body, gapmeter.load_robot(two_links), parameters, client=client)
+    drive = gapmeter.apply_parameters(body, two_links, parameters, client=client)
     for joint in range(2):
         pybullet.resetJointState(body, joint, 0.1, physicsClientId=client)
     states = driven(
@@ -391,9 +392,13 @@ def test_go2_repeats_holds_in_the_plain_engines(real_data, tmp_path, client):
     train, holdout = (gapmeter.load_runs(tmp_path / "set" / part) for part in ("train", "holdout"))
     rough = {"joint.*.armature": 0.015, "joint.*.damping": 0.05, "joint.*.friction": 0.2}
     rough["actuator.*.delay"] = 0.008
-    params = gapmeter.fit(robot, train[:1], params=rough, search=False, max_evaluations=600).params
-    result = export_robot(robot, params, "mjcf", tmp_path / "go2.xml", train[:1], holdout)
-    urdf = export_robot(robot, params, "urdf", tmp_path / "go2.urdf").out
+    fit = gapmeter.fit(
+        robot, train[0], holdout=holdout, params=rough, search=False, model_choice=False
+    )
+    result = gapmeter.export(
+        robot, train[0], params=fit, to="mjcf", out=tmp_path / "go2.xml", holdout=holdout
+    )
+    urdf = gapmeter.export(robot, params=fit, to="urdf", out=tmp_path / "go2.urdf").out
     shutil.rmtree(tmp_path / "set")
     errors = []
     for run in holdout:

@@ -1,7 +1,5 @@
 """Parameters in the user's own PyBullet body."""
 
-import tempfile
-from pathlib import Path
 
 import numpy as np
 
@@ -9,24 +7,23 @@ from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.names import listing
 from gapmeter.simulators.applying.drive import JointDrive
-from gapmeter.simulators.kinematics import mass_and_gravity
+from gapmeter.simulators.engines.pybullet_joints import (
+    SOLVER_ITERATIONS,
+    SOLVER_THRESHOLD,
+    GearedJoints,
+)
 from gapmeter.simulators.parameters import Parameters
 from gapmeter.simulators.quiet import silenced
 from gapmeter.simulators.robot import Robot
-from gapmeter.simulators.urdf_writer import rotors_urdf
 
 with silenced():
     import pybullet
 
 # PyBullet reads a mass of zero as "never moves".
 _LEAST_MASS = 1e-9
-_SOLVER_ITERATIONS = 2000  # Heavy rotors on light links need that many.
-_FAST = 1e4  # By default a joint's speed is clamped at 100 rad/s.
 
 
 class PybulletDrive(JointDrive):
-    """PyBullet has no armature, so joints are geared to flywheels on a second, shapeless body."""
-
     def __init__(self, body: int, client: int, robot: Robot, parameters: Parameters) -> None:
         self._body, self._in = body, {"physicsClientId": client}
         if not pybullet.isConnected(client) or body not in self._bodies():
@@ -51,21 +48,21 @@ class PybulletDrive(JointDrive):
         pybullet.setGravity(*self._mechanism.gravity, **self._in)
         pybullet.setPhysicsEngineParameter(
             fixedTimeStep=self.timestep,
-            numSolverIterations=max(engine["numSolverIterations"], _SOLVER_ITERATIONS),
-            solverResidualThreshold=1e-8,
+            numSolverIterations=max(engine["numSolverIterations"], SOLVER_ITERATIONS),
+            solverResidualThreshold=SOLVER_THRESHOLD,
             **self._in,
         )
         links = {info[12].decode(): info[0] for info in infos}
         if not self._is_held:
             links[pybullet.getBodyInfo(body, **self._in)[0].decode()] = -1
         self._set_inertials(links)
-        self._remove_drag(body, self._joints)
-        self._brakes = [(body, joint) for joint in self._joints]
-        self._wheels: list[tuple[int, int, int]] = []
         # Explicit damping plus an inertia of step × damping is implicit damping, as in the fit.
-        self._add_flywheels(self._armature + self.timestep * self._damping)
-        self._friction = np.zeros(len(self._joints))
-        self._set_friction(self._values["friction"][0])
+        rotor_inertia = self._armature + self.timestep * self._damping
+        with silenced():
+            self._geared = GearedJoints(
+                client, body, self._joints, self._mechanism, self._inertials, rotor_inertia
+            )
+        self._geared.set_friction(self._values["friction"][0])
         self._stiffness = np.array([joint.stiffness for joint in self._mechanism.joints])
         self._slack = np.array([joint.spring_reference for joint in self._mechanism.joints])
         if self._mechanism.features:
@@ -76,11 +73,8 @@ class PybulletDrive(JointDrive):
     def _state(self) -> tuple[Floats, Floats]:
         states = pybullet.getJointStates(self._body, self._joints, **self._in)
         position, velocity = np.array([state[:2] for state in states]).T
-        if self._chain is None:  # After a reset, each flywheel must turn with its joint.
-            for index, rotors, wheel in self._wheels:
-                pybullet.resetJointState(
-                    rotors, wheel, position[index], velocity[index], **self._in
-                )
+        if self._chain is None:
+            self._geared.spin_wheels(velocity)
         return position, velocity
 
     def _external_torque(self) -> Floats:
@@ -92,7 +86,7 @@ class PybulletDrive(JointDrive):
     def _apply(self, torque: Floats, friction: Floats) -> None:
         position, velocity = self._state()
         total = torque - self._damping * velocity - self._stiffness * (position - self._slack)
-        self._set_friction(friction)
+        self._geared.set_friction(friction)
         pybullet.setJointMotorControlArray(
             self._body, self._joints, pybullet.TORQUE_CONTROL, forces=total.tolist(), **self._in
         )
@@ -133,44 +127,3 @@ class PybulletDrive(JointDrive):
                 f"PyBullet cannot move the centre of mass or axes of {listing(inexact)} once "
                 "loaded: load an exported URDF with URDF_USE_INERTIA_FROM_FILE"
             )
-
-    def _remove_drag(self, body: int, joints: list[int]) -> None:
-        pybullet.changeDynamics(
-            body, -1, linearDamping=0, angularDamping=0, maxJointVelocity=_FAST, **self._in
-        )
-        for joint in joints:
-            pybullet.changeDynamics(body, joint, jointDamping=0, **self._in)
-            self._brake(body, joint, 0.0)
-
-    def _add_flywheels(self, inertia: Floats) -> None:
-        geared = np.flatnonzero(inertia > 0)
-        if not len(geared):
-            return
-        # A new folder each time, as PyBullet caches files by name.
-        with tempfile.TemporaryDirectory(prefix="gapmeter-") as folder, silenced():
-            path = Path(folder) / "rotors.urdf"
-            path.write_text(rotors_urdf(inertia[geared]))
-            flags = pybullet.URDF_USE_INERTIA_FROM_FILE
-            rotors = pybullet.loadURDF(str(path), useFixedBase=True, flags=flags, **self._in)
-        wheels = list(range(len(geared)))
-        wheels.sort(key=lambda wheel: int(pybullet.getJointInfo(rotors, wheel, **self._in)[1]))
-        self._remove_drag(rotors, wheels)
-        pose = np.array([[joint.reference for joint in self._mechanism.joints]])
-        link_inertia = mass_and_gravity(self._mechanism, pose, self._inertials)[0][0].diagonal()
-        for index, wheel in zip(geared.tolist(), wheels, strict=True):
-            ends = self._body, self._joints[index], rotors, wheel
-            frames = (0, 0, 1), (0, 0, 0), (0, 0, 0)
-            gear = pybullet.createConstraint(*ends, pybullet.JOINT_GEAR, *frames, **self._in)
-            pybullet.changeConstraint(gear, gearRatio=-1, maxForce=1e9, **self._in)
-            self._wheels.append((index, rotors, wheel))
-            if inertia[index] > link_inertia[index]:  # Friction converges on the heavier side.
-                self._brakes[index] = rotors, wheel
-
-    def _set_friction(self, budget: Floats) -> None:
-        for index in np.flatnonzero(budget != self._friction).tolist():
-            self._brake(*self._brakes[index], budget[index])
-        self._friction = budget.copy()
-
-    def _brake(self, body: int, joint: int, force: float) -> None:
-        mode = pybullet.VELOCITY_CONTROL
-        pybullet.setJointMotorControl2(body, joint, mode, targetVelocity=0, force=force, **self._in)

@@ -15,6 +15,7 @@ from gapmeter.simulators.mechanism import Inertial, Mechanism, welded
 from gapmeter.simulators.quiet import mujoco_warnings
 from gapmeter.simulators.rotations import principal_axes
 from gapmeter.simulators.simulator import Simulator
+from gapmeter.simulators.sticking import STICKING_IMPEDANCE, creeping_joints
 
 _Off = mujoco.mjtDisableBit
 _Warning = mujoco.mjtWarning
@@ -23,9 +24,6 @@ _BLOW_UPS = [
     _Warning.mjWARN_BADQVEL.value,
     _Warning.mjWARN_BADQACC.value,
 ]
-_DEFAULT_SOLREF = (0.02, 1.0)
-_DEFAULT_IMPEDANCE = (0.9, 0.95)
-_STICKING_IMPEDANCE = 0.9999
 
 
 class MujocoSimulator(Simulator):
@@ -41,9 +39,8 @@ class MujocoSimulator(Simulator):
         model.dof_frictionloss[:] = 1  # Any value: each lane's own is written at every step.
         model.body_sameframe[1:] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE.value
         # MuJoCo's default dry friction creeps under load. A file's own setting is kept.
-        default_impedance = (model.dof_solimp[:, :2] == _DEFAULT_IMPEDANCE).all(axis=1)
-        self._creeping = default_impedance & (model.dof_solref == _DEFAULT_SOLREF).all(axis=1)
-        model.dof_solimp[self._creeping, :2] = _STICKING_IMPEDANCE
+        self._creeping = creeping_joints(model)
+        model.dof_solimp[self._creeping, :2] = STICKING_IMPEDANCE
         self._links_of_body = _links_of_bodies(mechanism, model)
 
     def supports(self, feature: str) -> bool:

@@ -1,0 +1,102 @@
+"""Gives a PyBullet body's joints armature and dry friction, and takes its default drag away."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.simulators.kinematics import mass_and_gravity
+from gapmeter.simulators.mechanism import Inertial, Mechanism
+from gapmeter.simulators.quiet import silenced
+from gapmeter.simulators.simulator import DIVERGED_SPEED
+from gapmeter.simulators.urdf_writer import rotors_urdf
+
+with silenced():
+    import pybullet
+
+SOLVER_ITERATIONS = 2000  # Heavy rotors on light links need that many.
+SOLVER_THRESHOLD = 1e-8
+
+
+def load_numbered(client: int, urdf: str) -> tuple[int, list[int]]:
+    """A held body whose joints are named by number, and PyBullet's index for each of them."""
+    # A new folder each time, as PyBullet caches files by name.
+    with tempfile.TemporaryDirectory(prefix="gapmeter-") as folder:
+        path = Path(folder) / "model.urdf"
+        path.write_text(urdf)
+        flags = pybullet.URDF_USE_INERTIA_FROM_FILE
+        body = pybullet.loadURDF(str(path), useFixedBase=True, flags=flags, physicsClientId=client)
+    joints = range(pybullet.getNumJoints(body, client))
+    return body, sorted(
+        joints, key=lambda joint: int(pybullet.getJointInfo(body, joint, client)[1])
+    )
+
+
+class GearedJoints:
+    """PyBullet has no armature, so each joint is geared to a flywheel on a second, shapeless body.
+
+    `joints` are PyBullet's indices, in the mechanism's order.
+    """
+
+    def __init__(
+        self,
+        client: int,
+        body: int,
+        joints: list[int],
+        mechanism: Mechanism,
+        inertials: list[Inertial],
+        rotor_inertia: Floats,
+    ) -> None:
+        self._client = client
+        self._remove_drag(body, joints)
+        self._brakes = [(body, joint) for joint in joints]
+        self._friction = np.zeros(len(joints))
+        self._wheels: dict[int, tuple[int, int]] = {}
+        geared = np.flatnonzero(rotor_inertia > 0).tolist()
+        if not geared:
+            return
+        rotors, wheels = load_numbered(client, rotors_urdf(rotor_inertia[geared]))
+        self._remove_drag(rotors, wheels)
+        pose = np.array([[joint.reference for joint in mechanism.joints]])
+        link_inertia = mass_and_gravity(mechanism, pose, inertials)[0][0].diagonal()
+        for index, wheel in zip(geared, wheels, strict=True):
+            ends, frames = (body, joints[index], rotors, wheel), ((0, 0, 1), (0, 0, 0), (0, 0, 0))
+            gear = pybullet.createConstraint(
+                *ends, pybullet.JOINT_GEAR, *frames, physicsClientId=client
+            )
+            pybullet.changeConstraint(gear, gearRatio=-1, maxForce=1e9, physicsClientId=client)
+            self._wheels[index] = rotors, wheel
+            # The solver converges in far fewer sweeps with friction on the heavier side.
+            if rotor_inertia[index] > link_inertia[index]:
+                self._brakes[index] = rotors, wheel
+
+    def spin_wheels(self, velocity: Floats) -> None:
+        """After a reset, each flywheel must turn with its joint."""
+        for index, wheel in self._wheels.items():
+            pybullet.resetJointState(*wheel, 0, velocity[index], physicsClientId=self._client)
+
+    def set_friction(self, budget: Floats) -> None:
+        for index in np.flatnonzero(budget != self._friction).tolist():
+            self._brake(*self._brakes[index], budget[index])
+        self._friction = budget.copy()
+
+    def _remove_drag(self, body: int, joints: list[int]) -> None:
+        pybullet.changeDynamics(
+            body,
+            -1,
+            linearDamping=0,
+            angularDamping=0,
+            maxJointVelocity=100 * DIVERGED_SPEED,  # The default of 100 would hide a blow-up.
+            physicsClientId=self._client,
+        )
+        for joint in joints:
+            pybullet.changeDynamics(body, joint, jointDamping=0, physicsClientId=self._client)
+            self._brake(body, joint, 0.0)
+
+    def _brake(self, body: int, joint: int, force: float) -> None:
+        """Dry friction is a motor that aims at standstill with a limited force."""
+        mode = pybullet.VELOCITY_CONTROL
+        pybullet.setJointMotorControl2(
+            body, joint, mode, targetVelocity=0, force=force, physicsClientId=self._client
+        )
