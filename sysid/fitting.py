@@ -30,6 +30,8 @@ from gapmeter.sysid.workbench import Workbench
 _FIRST_FIT_SHARE = 0.7
 # A holdout error this many times the train error, and this share of the motion, is warned of.
 _MUCH_WORSE, _OF_MOTION = 2.0, 0.01
+# A part set aside may start in mid-motion, and the noise in that start is not the fit's fault.
+_OF_MOTION_IF_SET_ASIDE = 0.05
 
 
 def fit_parameters(
@@ -181,8 +183,8 @@ def _holdout_notes(
             f"with no --holdout, {aside} was set aside for the holdout figures; the parameters "
             "were then refitted on everything"
         )
-    error = unseen.after.rmse
-    if error and train.rmse and error > max(_MUCH_WORSE * train.rmse, _OF_MOTION * bench.motion):
+    error, share = unseen.after.rmse, _OF_MOTION_IF_SET_ASIDE if aside else _OF_MOTION
+    if error and train.rmse and error > max(_MUCH_WORSE * train.rmse, share * bench.motion):
         notes.append(
             f"the holdout RMSE is {error / train.rmse:.1f} times the train RMSE, so the fit does "
             "not carry over. If the gains differ, the firmware's may not be in SI: train on runs "

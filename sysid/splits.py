@@ -8,6 +8,7 @@ from gapmeter.errors import InputError
 from gapmeter.names import count, listing
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.simulated_runs import named_channels
 from gapmeter.recordings.recording import MEASURED, Channel, Recording, fingerprint, split_channel
 
 _PARTS = 4
@@ -42,7 +43,7 @@ def set_aside(train: Replayer) -> Split | None:
     if len(runs) >= _PARTS:
         # Drawn, since runs are often recorded in a cycle of conditions that a stride would follow.
         drawn = np.random.default_rng(0).permutation(len(runs))[: len(runs) // _PARTS]
-        whole = [_part(run, slice(None)) for run in runs]
+        whole = [_part(train, run, slice(None)) for run in runs]
         aside = [run for index, run in enumerate(whole) if index in drawn]
         names = f"{count(len(aside), 'run')} ({listing(run.name for run in aside)})"
         return Split([run for run in whole if run not in aside], aside, f"a draw of {names}")
@@ -51,17 +52,19 @@ def set_aside(train: Replayer) -> Split | None:
         return None
     cuts = {run: len(run.stamps) * (_PARTS - 1) // _PARTS for run in long_enough}
     return Split(
-        [_part(run, slice(cuts.get(run))) for run in runs],
-        [_part(run, slice(cut, None), " (last quarter)") for run, cut in cuts.items()],
+        [_part(train, run, slice(cuts.get(run))) for run in runs],
+        [_part(train, run, slice(cut, None), " (last quarter)") for run, cut in cuts.items()],
         "the last quarter of each run",
     )
 
 
-def _part(run: AlignedRun, rows: slice, label: str = "") -> Recording:
+def _part(train: Replayer, run: AlignedRun, rows: slice, label: str = "") -> Recording:
     """The measurements within some rows. All commands stay, since a delay reaches back."""
     first, last = run.stamps[rows][[0, -1]]
-    channels = dict(run.recording.channels)
-    for name, channel in run.recording.channels.items():
+    # A part that starts in mid-motion needs its velocity estimated before the cut, from both sides.
+    whole = named_channels(train, run) if rows.start else run.recording.channels
+    channels = dict(whole)
+    for name, channel in whole.items():
         if split_channel(name)[1] in MEASURED:
             within = (first <= channel.time) & (channel.time <= last)
             if within.any():

@@ -73,6 +73,13 @@ def test_with_no_holdout_data_is_set_aside_and_then_used(pendulum, count):
     assert len(fit.train.after.runs) == count
 
 
+def test_a_noisy_restart_of_the_part_set_aside_is_not_blamed_on_the_fit(pendulum):
+    log = rigs.without(noisy(columns(8, top=3, damping=0.1), 0, memory=0), "velocity")
+    fit = gapmeter.fit(pendulum, rigs.recording(log), free="*.damping", **QUICK)
+    assert fit.holdout.after.rmse < 3 * 0.002
+    assert not any("carry over" in note for note in fit.notes)
+
+
 def test_intervals_cover_the_truth_under_correlated_noise(pendulum):
     clean, other = columns(8, damping=0.1, armature=0.01), rigs.recording(columns(0.2))
     truth, found, covered, widths = {"joint.j1.damping": 0.1, "joint.j1.armature": 0.01}, [], [], []

@@ -1,10 +1,13 @@
 """Results as tables of plain text, which the terminal and the page each draw their own way."""
 
+import math
 from dataclasses import dataclass
 
 from gapmeter.metrics.results import Figures, Gap
 from gapmeter.reports.sentences import number, rate, seconds
 from gapmeter.tasks.success import Success
+
+_MOST_RUNS = 12
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,10 @@ class TextTable:
 
 
 def run_table(gap: Gap) -> TextTable:
+    runs, title = list(gap.runs), "By run"
+    if len(runs) > _MOST_RUNS:
+        runs.sort(key=lambda run: -math.inf if run.delta is None else -run.delta)
+        runs, title = runs[:_MOST_RUNS], f"The worst {_MOST_RUNS} of {len(runs)} runs"
     rows: list[tuple[str, ...]] = [
         (
             run.name + " (synthetic)" * (run.synthetic and "synthetic" not in run.name),
@@ -26,10 +33,10 @@ def run_table(gap: Gap) -> TextTable:
             number(run.rmse),
             seconds(run.worst.time if run.worst else run.diverged_at or 0),
         )
-        for run in gap.runs
+        for run in runs
     ]
     return TextTable(
-        f"By run, {gap.unit}", ("run", "Δ", "99%", "RMSE", "worst at"), rows, range(1, 5)
+        f"{title}, {gap.unit}", ("run", "Δ", "99%", "RMSE", "worst at"), rows, range(1, 5)
     )
 
 

@@ -1,6 +1,5 @@
 """Parameters in the user's own PyBullet body."""
 
-
 import numpy as np
 
 from gapmeter.arrays import Floats
