@@ -1,7 +1,4 @@
-"""Fits the real Go2 logs in several ways and prints the table of docs/results.md.
-
-Usage: python benchmarks/fit_go2.py [--urdf go2_description.urdf]
-"""
+"""Fits go2-chirps in other ways than the default, and sets each beside the first one given."""
 
 import argparse
 import tempfile
@@ -11,7 +8,12 @@ import gapmeter
 
 from harness import print_header, print_row, run_gapmeter
 
-SETS = ("go2-chirps", "go2-repeats")
+WAYS = {
+    "plain": ["--no-model-choice"],
+    "pybullet": ["--sim", "pybullet"],
+    "nevergrad": ["--no-polish"],
+    "least-squares": ["--no-search", "--no-model-choice"],
+}
 
 
 def engine_distance(robot: Path, runs: Path, params: Path) -> float:
@@ -20,39 +22,29 @@ def engine_distance(robot: Path, runs: Path, params: Path) -> float:
     return gapmeter.gap(robot, in_mujoco, params=params, base="fixed", sim="pybullet").rmse
 
 
-def fit_and_print(label: str, robot: Path, data: Path, options: list[str], peer: float) -> float:
-    """Returns the seconds taken. `peer` is those of the default fit on go2-chirps."""
-    out = data / "fitted"
-    splits = [data / "train", "--holdout", data / "holdout"]
-    measured = run_gapmeter("fit", robot, *splits, "--base", "fixed", "--out", out, *options)
-    before, after = (measured.output["holdout"][when] for when in ("before", "after"))
-    print_row(
-        data.name,
-        label,
-        f"{before['rmse']:.4f} → {after['rmse']:.4f}",
-        f"{before['delta']:.3f} → {after['delta']:.3f}",
-        f"{engine_distance(robot, data / 'holdout', out / 'params.toml'):.0e}",
-        f"{measured.seconds:.0f} s ({measured.seconds / (peer or measured.seconds):.1f}×)",
-        f"{measured.peak_megabytes:.0f} MB",
-    )
-    return measured.seconds
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--urdf", type=Path, help="go2_description.urdf from unitree_ros")
-    urdf = parser.parse_args().urdf
-    print_header("set", "fit", "RMSE", "Δ", "MuJoCo to PyBullet", "time", "memory")
-    with tempfile.TemporaryDirectory() as folder:
-        robots = [gapmeter.get_dataset(name, Path(folder) / name) for name in SETS]
-        cases = [("default", robot, robot.parent, []) for robot in robots]
-        cases += [("default, URDF", urdf, robot.parent, []) for robot in robots if urdf]
-        for options in (["--sim", "pybullet"], ["--no-polish"], ["--no-search"]):
-            cases.append((f"`{' '.join(options)}`", robots[0], robots[0].parent, options))
-        peer = 0.0
-        for case in cases:
-            seconds = fit_and_print(*case, peer)
-            peer = peer or seconds
+    parser.add_argument("ways", nargs="*", default=WAYS, help=", ".join(WAYS))
+    parser.add_argument("--model", type=Path, help="another model, such as go2_description.urdf")
+    arguments = parser.parse_args()
+    print_header("options", "RMSE", "Δ", "MuJoCo to PyBullet", "time", "memory")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, first = Path(scratch), 0.0
+        robot = gapmeter.get_dataset("go2-chirps", folder)
+        robot = arguments.model or robot
+        common = [folder / "train", "--holdout", folder / "holdout", "--base", "fixed"]
+        for way in arguments.ways:
+            measured = run_gapmeter("fit", robot, *common, "--out", folder / way, *WAYS[way])
+            before, after = (measured.output["holdout"][when] for when in ("before", "after"))
+            first = first or measured.seconds
+            print_row(
+                f"`{' '.join(WAYS[way])}`",
+                f"{before['rmse']:.4f} → {after['rmse']:.4f}",
+                f"{before['delta']:.2f} → {after['delta']:.3f}",
+                f"{engine_distance(robot, folder / 'holdout', folder / way / 'params.toml'):.0e}",
+                f"{measured.seconds:.0f} s ({measured.seconds / first:.1f}×)",
+                f"{measured.peak_megabytes:.0f} MB",
+            )
 
 
 if __name__ == "__main__":

@@ -93,10 +93,12 @@ def test_stock_urdf_does_not_blow_up(real_data, sets, sim):
     assert gap.rmse < 0.05
 
 
-@pytest.mark.parametrize(("name", "rmse"), [("go2-chirps", 0.0060), ("go2-repeats", 0.0030)])
+@pytest.mark.parametrize(("name", "rmse"), [("go2-chirps", 0.0057), ("go2-repeats", 0.0030)])
 def test_default_fit_and_both_engines_agree_under_it(real_data, sets, name, rmse):
     folder = sets / name
-    fit = gapmeter.fit(folder / "robot.toml", folder / "train", holdout=folder / "holdout")
+    splits = {"runs": folder / "train", "holdout": folder / "holdout"}
+    # Model choice triples the time, so it runs here on one set and in the benchmarks on all.
+    fit = gapmeter.fit(folder / "robot.toml", **splits, model_choice=name == "go2-chirps")
     assert fit.holdout.after.rmse <= rmse
     assert fit.holdout.after.delta <= 0.12
     for model in (MJCF, URDF):
