@@ -1,12 +1,41 @@
-"""What every reader returns: one table for each clock of a log."""
+"""What every reader is asked, and what it returns."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gapmeter.arrays import Floats, Ints
 from gapmeter.errors import InputError
 from gapmeter.recordings.recording import Condition
+
+_INDEXED = re.compile(r"(.+)\[(\d{1,6})\]")
+
+
+def without_index(name: str) -> str:
+    """`q[3]`, one column of an array, as `q`."""
+    match = _INDEXED.fullmatch(name)
+    return match[1] if match else name
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the mapping will look for. A reader may return more.
+
+    Attributes:
+        clocks: The names of the time columns. Empty if they are not known or there is none.
+        named: Every column that the mapping names, in folded case and without an index.
+        everything: Whether all columns are wanted, as for drafting a mapping.
+        progress: Takes the share of the file that has been read.
+    """
+
+    clocks: tuple[str, ...] = ("time",)
+    named: frozenset[str] = frozenset()
+    everything: bool = False
+    progress: Callable[[float], None] = lambda share: None
+
+    def wants(self, column: str) -> bool:
+        return self.everything or column.casefold() in self.named
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +46,10 @@ class Table:
         units: The unit that the file states for a column, if any.
         faults: Why a column cannot be used. Raised only if a mapping asks for that column.
         lines: For text files, each row's line number.
+        clock: The column of stamps, in a format that has its own.
+        channels: The format's default mapping, from a column to `<joint>.<quantity>`.
+        skipped: What the file also holds, but was not read.
+        episode: The run's name, in a source that holds several.
     """
 
     path: Path
@@ -26,6 +59,10 @@ class Table:
     lines: Ints | None = None
     notes: tuple[str, ...] = ()
     conditions: Mapping[str, Condition] = field(default_factory=dict)
+    clock: str = ""
+    channels: Mapping[str, str] = field(default_factory=dict)
+    skipped: tuple[str, ...] = ()
+    episode: str = ""
 
     def place(self, row: int) -> str:
         """How the user finds a row in the file."""
@@ -36,9 +73,23 @@ class Table:
         if name in self.columns:
             return name
         alike = [column for column in self.columns if column.casefold() == name.casefold()]
-        return alike[0] if len(alike) == 1 else None
+        if len(alike) == 1:
+            return alike[0]
+        match = _INDEXED.fullmatch(name)
+        array = self.find(match[1]) if match else None
+        return f"{array}[{match[2]}]" if match and array else None
 
     def read(self, name: str) -> Floats:
         if name in self.faults:
             raise self.faults[name]
-        return self.columns[name]
+        match = _INDEXED.fullmatch(name)
+        if name in self.columns or match is None:
+            return self.columns[name]
+        array = self.read(match[1])
+        if array.ndim != 2 or int(match[2]) >= array.shape[1]:
+            raise InputError(
+                f"{self.path}, column {match[1]!r}",
+                f"has shape {array.shape}, so there is no {name!r}",
+                "Correct it in robot.toml; an array's columns count from 0",
+            )
+        return array[:, int(match[2])]
