@@ -1,0 +1,174 @@
+"""The default mapping from ROS columns to channels, with a note on each assumption."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from gapmeter.arrays import Floats
+from gapmeter.names import listing
+from gapmeter.recordings.readers.ros_fields import ColumnKey
+from gapmeter.recordings.readers.ros_topic import Topic
+from gapmeter.recordings.readers.ros_types import CONTROLLER_STATE, NUMBER_CODES, MessageType
+from gapmeter.recordings.readers.table import without_index
+from gapmeter.recordings.recording import MEASURED
+
+_COMMAND_WORD = re.compile(
+    r"command|cmd|target|desired|goal|setpoint|reference|(?<![a-z])(des|ref)(?![a-z])"
+)
+_MAP_IT = "map its columns under [log] in robot.toml"
+
+
+class Role(NamedTuple):
+    """What a topic is taken for. Of two fields for one quantity, the first with data is used."""
+
+    quantities: Mapping[str, str]
+    assumption: str = ""
+
+
+def _point(field: str, quantities: tuple[str, ...]) -> dict[str, str]:
+    parts = (f"{field}.{part}" for part in ("positions", "velocities", "effort"))
+    return dict(zip(parts, quantities, strict=True))
+
+
+_SENT = ("target", "target_velocity", "feedforward")
+_STATES = Role(dict(zip(MEASURED, MEASURED, strict=True)))
+_COMMANDS = Role(dict(zip(MEASURED, _SENT, strict=True)), "its name says that it holds commands")
+_CONTROLLER = Role(
+    _point("reference", _SENT)
+    | _point("desired", _SENT)
+    | _point("feedback", MEASURED)
+    | _point("actual", MEASURED)
+)
+_WAYPOINTS = Role(_point("points", _SENT), "each holds from its stamp, whatever time_from_start is")
+_NAMED_COMMAND = Role({"cmd": "target"}, "right only if the motors were in position mode")
+
+
+class _Claim(NamedTuple):
+    topic: str
+    role: Role
+    field: str
+    column: str
+    joint: str
+    quantity: str
+
+
+class Defaults(NamedTuple):
+    """Each topic's `Table.channels`, and the notes that explain them."""
+
+    channels: dict[str, dict[str, str]]
+    notes: list[str]
+
+
+def role_of(topic: str, message: MessageType) -> Role | None:
+    if message.name == "sensor_msgs/JointState":
+        return _COMMANDS if _COMMAND_WORD.search(topic.lower()) else _STATES
+    if message.name == CONTROLLER_STATE:
+        return _CONTROLLER
+    if message.name == "trajectory_msgs/JointTrajectory":
+        return _WAYPOINTS
+    types = {field.name: field.type_name for field in message.structs[message.name]}
+    if types.get("name") == "string" and types.get("cmd") in NUMBER_CODES:
+        return _NAMED_COMMAND
+    return None
+
+
+def default_channels(topics: list[Topic], named: frozenset[str]) -> Defaults:
+    """Nothing is assumed about the `named` columns, which the mapping explains."""
+    claims: list[_Claim] = []
+    doubts = []
+    for topic in topics:
+        role = role_of(topic.name, topic.message)
+        if role is _WAYPOINTS and "points" in topic.left_out:
+            doubts.append(
+                f"{topic.name} holds trajectories of several points, which give no targets: "
+                "record the controller's state topic"
+            )
+        elif role:
+            claims += _claims(topic.name, role, topic.columns())
+            if unnamed := [k.field for k in topic.unused | topic.columns() if _unnamed(k, role)]:
+                doubts.append(
+                    f"some or all messages on {topic.name} lack one distinct name for each value "
+                    f"of {listing(unnamed)}, so those values have no default: {_MAP_IT}"
+                )
+    claims, preferences = _drop_second_hand(claims)
+    claims, ties = _drop_ties(claims)
+    channels: dict[str, dict[str, str]] = defaultdict(dict)
+    for claim in claims:
+        channels[claim.topic][claim.column] = f"{claim.joint}.{claim.quantity}"
+    assumed = [claim for claim in claims if without_index(claim.column).casefold() not in named]
+    return Defaults(dict(channels), [*_assumptions(assumed), *preferences, *ties, *doubts])
+
+
+def _unnamed(key: ColumnKey, role: Role) -> bool:
+    return key.field in role.quantities and not key.owner
+
+
+def _claims(topic: str, role: Role, columns: dict[ColumnKey, Floats]) -> Iterator[_Claim]:
+    taken = set()
+    for field, quantity in role.quantities.items():
+        for key, values in columns.items():
+            if key.field != field or not key.owner or (key.owner, quantity) in taken:
+                continue
+            taken.add((key.owner, quantity))
+            column = key.column(topic)
+            if values.ndim == 1:
+                yield _Claim(topic, role, field, column, key.owner, quantity)
+                continue
+            for index in range(values.shape[1]):
+                joint = f"{key.owner}_{index + 1}"
+                yield _Claim(topic, role, field, f"{column}[{index}]", joint, quantity)
+
+
+def _drop_second_hand(claims: list[_Claim]) -> tuple[list[_Claim], list[str]]:
+    """A controller only repeats the driver's state, and it is what turns waypoints into targets."""
+    first_hand = {
+        (claim.joint, claim.quantity in MEASURED): claim.topic
+        for claim in claims
+        if (claim.role is _STATES and claim.quantity == "position")
+        or (claim.role is _CONTROLLER and claim.quantity == "target")
+    }
+    kept, notes = [], []
+    for claim in claims:
+        measured = claim.quantity in MEASURED
+        winner = first_hand.get((claim.joint, measured))
+        if winner and claim.role is (_CONTROLLER if measured else _WAYPOINTS):
+            what = "measured state" if measured else "targets"
+            notes.append(f"preferred {winner} to {claim.topic} for the {what}")
+        else:
+            kept.append(claim)
+    return kept, list(dict.fromkeys(notes))
+
+
+def _drop_ties(claims: list[_Claim]) -> tuple[list[_Claim], list[str]]:
+    by_channel: dict[str, list[_Claim]] = defaultdict(list)
+    for claim in claims:
+        by_channel[f"{claim.joint}.{claim.quantity}".casefold()].append(claim)
+    ties: dict[str, list[str]] = defaultdict(list)
+    for first, *others in by_channel.values():
+        if others:
+            topics = dict.fromkeys(claim.topic for claim in (first, *others))
+            rivals = " and ".join(topics) if len(topics) > 1 else f"columns of {first.topic}"
+            ties[rivals].append(f"{first.joint}.{first.quantity}")
+    notes = [
+        f"{rivals} compete for {listing(channels)}, so none of them is the default: choose one "
+        "under [log] in robot.toml"
+        for rivals, channels in ties.items()
+    ]
+    return [first for first, *others in by_channel.values() if not others], notes
+
+
+def _assumptions(claims: list[_Claim]) -> Iterator[str]:
+    by_topic: dict[str, list[_Claim]] = defaultdict(list)
+    for claim in claims:
+        by_topic[claim.topic].append(claim)
+    for topic, own in by_topic.items():
+        role = own[0].role
+        if role is _STATES:
+            taken = "the measured state"
+        elif role is _NAMED_COMMAND:
+            taken = f"position targets for {listing(claim.joint for claim in own)}"
+        else:
+            pairs = dict.fromkeys(f"{claim.quantity} ({claim.field})" for claim in own)
+            taken = listing(pairs, 6)
+        yield f"took {topic} as {taken}" + (f": {role.assumption}" if role.assumption else "")
