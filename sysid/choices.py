@@ -16,6 +16,8 @@ from gapmeter.sysid.space import Dimension, Space
 
 MAX_DIMENSIONS = 700
 _KD_SPREAD = 1.5
+# A search begins within this many deviations of a prior, as far out its penalty levels off.
+_PRIOR_REACH = 3.0
 
 
 @dataclass(frozen=True)
@@ -101,21 +103,35 @@ class Chooser:
     def dimensions(
         self, selections: Sequence[Selection], taken: Collection[int] = (), as_trial: bool = False
     ) -> list[Dimension]:
-        """Where selections overlap, the later one wins. A trial starts with its effect felt."""
+        """A trial starts with its effect felt."""
+        groups = self._groups(selections, taken)
+        return [self._dimension(choice, indices, as_trial) for choice, indices in groups]
+
+    def permitted_start(self) -> dict[str, float]:
+        """The start values that must move to obey the bounds and ties that the user stated."""
+        vector = self._base.copy()
+        for choice, indices in self._groups(self._freed, ()):
+            values = np.median(vector[indices]) if choice.tied else vector[indices]
+            low = -math.inf if choice.low is None else choice.low
+            vector[indices] = np.clip(values, low, choice.high)
+        moved = np.flatnonzero(vector != self._base)
+        return {self._layout.parameters[index].name: float(vector[index]) for index in moved}
+
+    def _groups(self, selections: Sequence[Selection], taken: Collection[int]) -> list[Selection]:
+        """The parameters of each dimension. Where selections overlap, the later one wins."""
         barred = {*self._fixed, *taken}
         if not self._freed:  # What a run's conditions set is not the fit's to find.
             barred |= self._replayer.runs[0].track.conditioned.keys()
         owner = {i: choice for choice, indices in selections for i in indices if i not in barred}
-        dimensions = []
+        groups: list[Selection] = []
         for choice in dict.fromkeys(choice for choice, _ in selections):
             by_kind: dict[str, list[int]] = {}
             for index in (index for index in sorted(owner) if owner[index] == choice):
                 by_kind.setdefault(self._layout.parameters[index].kind, []).append(index)
             for kind, indices in by_kind.items():
                 tied = kind == "delay" if choice.tied is None else choice.tied
-                groups = [indices] if tied else [[index] for index in indices]
-                dimensions += [self._dimension(choice, group, as_trial) for group in groups]
-        return dimensions
+                groups += [(choice, indices)] if tied else [(choice, [i]) for i in indices]
+        return groups
 
     def _default_selections(self) -> list[Selection]:
         replayer = self._replayer
@@ -171,4 +187,6 @@ class Chooser:
         mean, deviation = choice.prior or (None, math.inf)
         name = first.name if len(indices) == 1 else choice.pattern
         prior = (start if mean is None else mean), deviation
+        reach = _PRIOR_REACH * deviation
+        start = float(np.clip(np.clip(start, prior[0] - reach, prior[0] + reach), low, high))
         return Dimension(name, first.kind, tuple(indices), low, high, start, *prior)

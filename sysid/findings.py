@@ -19,11 +19,11 @@ _INERTIAS = {"armature", "mass", "inertia_scale", "com_x", "com_y", "com_z"}
 
 
 def describe_parameters(
-    layout: ParameterLayout, outcome: Outcome, vector: Floats, improved: bool
+    layout: ParameterLayout, outcome: Outcome, vector: Floats, was_tried: bool
 ) -> dict[str, FittedParameter]:
     space, described = outcome.structure.space, {}
     point = vector[[dimension.indices[0] for dimension in space.dimensions]]
-    intervals = _intervals(layout, outcome, point) if improved else {}
+    intervals = _intervals(layout, outcome, point)
     for place, (dimension, unit) in enumerate(
         zip(space.dimensions, space.to_unit(point), strict=True)
     ):
@@ -39,7 +39,7 @@ def describe_parameters(
                 start=float(space.base[index]),
                 unit=layout.parameters[index].unit,
                 bounds=bounds,
-                on_bound=on_bound if improved and not is_idle else None,
+                on_bound=on_bound if was_tried and not is_idle else None,
                 no_effect=is_idle if outcome.was_nudged else None,
                 tied_as=dimension.name if len(dimension.indices) > 1 else None,
             )
@@ -54,12 +54,15 @@ def _intervals(
         return {}
     reach = np.zeros(len(point))
     reach[uncertainty.free] = uncertainty.half_width
+    unknown, reach = np.flatnonzero(np.isnan(reach)), np.nan_to_num(reach)
     widths = space.to_unit(space.clip(point + reach)) - space.to_unit(space.clip(point - reach))
     caught = {place for group in uncertainty.inseparable for place in group}
     intervals = {}
     for place in uncertainty.free:
         dimension = space.dimensions[place]
         physical = layout.parameters[dimension.indices[0]]
+        if place in unknown and place not in caught:
+            continue
         low = max(float(point[place] - reach[place]), physical.lowest)
         high = min(float(point[place] + reach[place]), physical.highest)
         if place in caught:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from gapmeter.metrics.measure import measure_gap
@@ -47,7 +48,7 @@ def fit_parameters(
         Budget(plan.max_evaluations, plan.max_seconds),
         Journal(plan.checkpoint, plan.resume),
     )
-    bench = Workbench(train, budget, journal, report)
+    bench = Workbench(train, budget, journal, report, before.rmse)
     stages = Stages(bench, plan, start.timestep)
 
     # Threaded linear algebra rounds differently on different machines, and gains nothing here.
@@ -61,18 +62,26 @@ def fit_parameters(
     report(Progress("check", 0.0))
     evaluations, fitted = budget.evaluations, _as_parameters(train, start, outcome)
     after = measure_gap(train, fitted, plan.norm)
-    was_tried = evaluations > 0 and fitted.values != start.values
-    improved = was_tried and _beats(bench, plan, (start, before), (fitted, after))
-    if not improved:
-        fitted, after = Parameters(start.values, before.timestep), before
+    moved, fallback, fallback_gap = chooser.permitted_start(), start, before
+    if moved:
+        fallback = replace(start, values={**start.values, **moved})
+        fallback_gap = measure_gap(train, fallback, plan.norm)
+    space, was_tried = outcome.structure.space, evaluations > 0
+    wins = was_tried and _beats(bench, plan, space, (fallback, fallback_gap), (fitted, after))
+    if not wins:
+        fitted, after = Parameters(fallback.values, fallback_gap.timestep), fallback_gap
+        with threadpool_limits(1):
+            outcome = stages.at(outcome, space.nearest_point(layout.resolve(fitted)))
+    improved = wins or bool(moved)
     if holdout is not None:
         unseen = _before_after(holdout, start, fitted, plan)
 
-    parameters = findings.describe_parameters(layout, outcome, layout.resolve(fitted), improved)
-    groups = findings.inseparable_groups(outcome) if improved else ()
+    parameters = findings.describe_parameters(layout, outcome, layout.resolve(fitted), was_tried)
+    groups = findings.inseparable_groups(outcome)
     residuals = analyse_residuals(after)
     notes = [*after.notes, *(unseen.after.notes if holdout and unseen else ())]
     notes += findings.parameter_notes(parameters, groups)
+    notes += _restraint_notes(space, bool(moved), BeforeAfter(before, after))
     notes += _fit_notes(bench, plan, improved, after, residuals)
     notes += _holdout_notes(bench, after, unseen, aside)
     return Fit(
@@ -82,7 +91,7 @@ def fit_parameters(
         parameters=parameters,
         params=fitted,
         terms=outcome.terms,
-        correlations=findings.strong_correlations(outcome) if improved else (),
+        correlations=findings.strong_correlations(outcome),
         inseparable=groups,
         residuals=residuals,
         improved=improved,
@@ -136,23 +145,39 @@ def _before_after(runs: Replayer, start: Parameters, fitted: Parameters, plan: P
 
 
 def _beats(
-    bench: Workbench, plan: Plan, start: tuple[Parameters, Gap], fitted: tuple[Parameters, Gap]
+    bench: Workbench,
+    plan: Plan,
+    space: Space,
+    start: tuple[Parameters, Gap],
+    fitted: tuple[Parameters, Gap],
 ) -> bool:
-    """Under the loss that was asked for, each at the step at which it would be used."""
+    """Under the loss and priors asked for, each at the step at which it would be used."""
     if fitted[1].rmse is None or start[1].rmse is None:
         return fitted[1].rmse is not None
-    if plan.loss == "rmse" and fitted[1].sliders is None:
-        return fitted[1].rmse < start[1].rmse
     train, objectives = bench.replayer, []
-    for parameters, _ in (fitted, start):
-        vector = train.layout.resolve(parameters)
+    vectors = [train.layout.resolve(parameters) for parameters, _ in (fitted, start)]
+    if np.array_equal(vectors[0], vectors[1]):
+        return False
+    points = np.array([space.nearest_point(vector) for vector in vectors])
+    penalties = Objective(bench, space, train.segments, fitted[1].timestep).prior_penalty(points)
+    if plan.loss == "rmse" and fitted[1].sliders is None:
+        return bool(fitted[1].rmse * penalties[0] < start[1].rmse * penalties[1])
+    for (parameters, _), vector in zip((fitted, start), vectors, strict=True):
         timestep = choose_timestep(train, vector, parameters.timestep)[0]
         objectives.append(Objective(bench, Space([], vector), train.segments, timestep))
     nowhere = objectives[0].space.start
     scale = max(objectives[0].typical_error(nowhere), 1e-9) if plan.loss == "robust" else math.inf
     loss = Loss(plan.loss, scale, plan.norm)
     new, old = (replace(objective, loss=loss).value(nowhere) for objective in objectives)
-    return new < old
+    return bool(new * penalties[0] < old * penalties[1])
+
+
+def _restraint_notes(space: Space, start_is_barred: bool, train: BeforeAfter) -> list[str]:
+    before, after = train.before.rmse, train.after.rmse
+    is_restrained = start_is_barred or np.isfinite(space.prior_std).any()
+    if not is_restrained or before is None or after is None or after <= before:
+        return []
+    return ["the start has a lower train RMSE, but the bounds, ties or priors of --space oppose it"]
 
 
 def _fit_notes(

@@ -67,8 +67,11 @@ def choose_model(
             new_score = replace(trial, segments=validation).value(best.point)
         needed = max(_GAIN * score, _GAIN_OF_MOTION * bench.motion)
         kept = new_score is not None and new_score < score - needed
+        unstable = best is not None and (new_score is None or math.isinf(new_score))
         added = tuple(item.name for item in richer.space.dimensions[len(structure.space) :])
-        trials.append(TermTrial(term.name, added, score, new_score, kept))
+        trials.append(
+            TermTrial(term.name, added, score, None if unstable else new_score, kept, unstable)
+        )
         if kept and best is not None and new_score is not None:
             richer = _pruned(trial, replace(richer, point=best.point), len(structure.space))
             structure, fitted, score = richer, best, new_score

@@ -40,10 +40,16 @@ class Objective:
 
         by_piece = np.array(self.piecewise("loss", vectors, totals))
         total = np.array([self.loss.combine(list(column)) for column in by_piece.T])
-        strain = (((points - self.space.prior_mean) / self.space.prior_std) ** 2).sum(axis=1)
-        penalty = np.exp(np.minimum(strain / (2 * self.evidence), 100))
-        values: Floats = self.loss.value(total, self._samples) * penalty
+        values: Floats = self.loss.value(total, self._samples) * self.prior_penalty(points)
         return values
+
+    def prior_penalty(self, points: Floats) -> Floats:
+        """The factor by which the priors raise each point's loss."""
+        mean, deviation = self.space.prior_mean, self.space.prior_std
+        unavoidable = ((self.space.clip(mean) - mean) / deviation) ** 2
+        strain = (((points - mean) / deviation) ** 2 - unavoidable).sum(axis=1)
+        penalty: Floats = np.exp(np.minimum(strain / (2 * self.evidence), 100))
+        return penalty
 
     def value(self, point: Floats) -> float:
         return float(self.values(point[None])[0])

@@ -14,6 +14,8 @@ from gapmeter.sysid.objective import Objective
 MAX_VALUES = 20_000_000
 # In unit coordinates: about 1% of a value, which steps over the small kinks of dry friction.
 _DIFFERENCE = 2e-3
+# A weak combination responds little, so a step along it is this many times as long.
+_LONG_STEP = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,14 +61,19 @@ class Probe:
         largest: Floats = np.max(self._objective.piecewise("change", vectors, changes), axis=0)
         return largest
 
-    def slopes(self, point: Floats, central: bool = False) -> Slopes:
-        space, size = self._objective.space, len(self._dimensions)
+    def slopes(self, point: Floats, central: bool = False, along: Floats | None = None) -> Slopes:
+        """Each row of `along`, a move in shares of the ranges, adds its slope after the others."""
+        space = self._objective.space
         unit = space.to_unit(point)
         step = np.where(unit < 0.9, _DIFFERENCE, -_DIFFERENCE)
         ends = [space.from_unit(unit + step), *([space.from_unit(unit - step)] if central else [])]
         run = ((ends[0] - (ends[1] if central else point)) / space.width)[self._dimensions]
         vectors = self._vectors(point, ends)
-        question = ("slopes", run.tolist())
+        if along is not None:
+            pairs, lengths = self._steps_along(point, along, np.abs(run) / len(ends))
+            self._objective.bench.budget.evaluations += len(pairs)
+            vectors, run = np.vstack([vectors, space.vectors(pairs)]), np.append(run, lengths)
+        size, question = len(run), ("slopes", run.tolist())
         pieces = self._objective.piecewise(
             question, vectors, lambda piece: self._products(vectors, piece, run)
         )
@@ -74,6 +81,16 @@ class Probe:
         for row in np.concatenate(pieces):
             products[int(row[0])] += row[1:].reshape(size + 1, size + 1)
         return Slopes(products[:, :-1, :-1], products[:, :-1, -1], products[:, -1, -1], central)
+
+    def _steps_along(self, point: Floats, along: Floats, usual: Floats) -> tuple[Floats, Floats]:
+        """The upper ends and then the lower ends of a step along each row, and its length."""
+        space = self._objective.space
+        half = _LONG_STEP / (np.abs(along) / usual).max(axis=1)
+        moves = np.zeros((len(along), len(point)))
+        moves[:, self._dimensions] = half[:, None] * along * space.width[self._dimensions]
+        # Clipping an end would turn the step, so near a bound the whole step moves inwards.
+        middle = np.clip(point, space.low + np.abs(moves), space.high - np.abs(moves))
+        return space.clip(np.vstack([middle + moves, middle - moves])), 2 * half
 
     def _vectors(self, point: Floats, ends: list[Floats]) -> Floats:
         points = np.tile(point, (1 + len(ends) * self._groups, 1))
@@ -106,12 +123,16 @@ class Probe:
         errors, blocks = self._errors(vectors, piece)
         base, size = np.nan_to_num(errors[0]), len(run)
         roots = np.sqrt(self._objective.loss.weights(base))
+        combinations = size - len(self._dimensions)
+        singles = len(errors) - 2 * combinations
         upper = 1 + self._group_of
-        lower = upper + self._groups if len(errors) > self.cost else 0 * upper
+        lower = upper + self._groups if singles > self.cost else 0 * upper
+        upper = np.append(upper, singles + np.arange(combinations))
+        lower = np.append(lower, singles + combinations + np.arange(combinations))
         present = np.unique(blocks)
         products = np.zeros((len(present), size + 1, size + 1))
         for joint in range(errors.shape[2]):
-            felt = np.flatnonzero(self._reach[:, joint])
+            felt = np.flatnonzero(np.append(self._reach[:, joint], np.ones(combinations)))
             changes = errors[upper[felt], :, joint] - errors[lower[felt], :, joint]
             columns = np.vstack([np.nan_to_num(changes) / run[felt, None], base[:, joint]])
             columns *= roots[:, joint]

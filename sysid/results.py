@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from gapmeter.metrics.results import Gap
+from gapmeter.recordings.findings import Finding
 from gapmeter.simulators.parameters import Parameters
 
 
@@ -35,14 +36,18 @@ class FittedParameter:
 
 @dataclass(frozen=True)
 class TermTrial:
-    """The validation loss without and with a term; `after` is None if it did not help even in
-    fitting."""
+    """The validation loss without and with a term.
+
+    `after` is None if the term did not help even in fitting, or if it was `unstable`: it helped,
+    but with values that the time step cannot carry.
+    """
 
     term: str
     parameters: tuple[str, ...]
     before: float
     after: float | None
     kept: bool
+    unstable: bool = False
 
 
 @dataclass(frozen=True)
@@ -107,7 +112,8 @@ class Fit:
         params: What `params.toml` holds, ready to pass to `gap`.
         terms: What model choice tried, in order.
         correlations: The strongest between fitted parameters.
-        improved: False if nothing beat the start, which is then what is returned.
+        improved: False if nothing beat the start, which is then what is returned. A start outside
+            the user's bounds or ties is never returned.
         evaluations: Candidates replayed during the search.
     """
 
@@ -126,3 +132,4 @@ class Fit:
     evaluations: int
     seconds: float
     notes: tuple[str, ...]
+    findings: tuple[Finding, ...] = ()

@@ -72,6 +72,9 @@ class Space:
             vectors[:, dimension.indices] = values[:, None]
         return vectors
 
+    def nearest_point(self, vector: Floats) -> Floats:
+        return self.clip(np.array([np.median(vector[list(d.indices)]) for d in self.dimensions]))
+
     def vector(self, point: Floats) -> Floats:
         vector: Floats = self.vectors(point[None])[0]
         return vector

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from gapmeter.arrays import Floats
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.segments import Segment
@@ -21,6 +23,7 @@ from gapmeter.sysid.samples import probe_windows, split_blocks
 from gapmeter.sysid.search import search_all, search_tied
 from gapmeter.sysid.space import Space
 from gapmeter.sysid.uncertainty import Uncertainty, estimate_uncertainty
+from gapmeter.sysid.weak_directions import check_weak_directions
 from gapmeter.sysid.workbench import Workbench
 
 _SEARCH_WINDOWS, _REFINE_WINDOWS = 12, 24
@@ -29,6 +32,8 @@ _SEARCH_SHARE, _CHOICE_SHARE = 0.3, 0.5
 # In seconds of one core for one set of slopes: what model choice spends, what counts as cheap
 # enough for central differences, and what the last polish may spend over all its steps.
 _CHOICE_SECONDS, _CHEAP_SECONDS, _POLISH_SECONDS = 3.0, 5.0, 300.0
+# Likewise, what a sample may cost that shows how rough the slopes are.
+_SAMPLE_SECONDS = 1.0
 _FEWEST_POLISH_STEPS = 3
 # A robust loss turns linear at this many median errors.
 _ROBUST_SCALE = 2.0
@@ -104,6 +109,15 @@ class Stages:
             outcome, structure=structure, timestep=objective.timestep, uncertainty=uncertainty
         )
 
+    def at(self, outcome: Outcome, point: Floats) -> Outcome:
+        """The same structure at another point, with the intervals that hold there."""
+        structure = replace(outcome.structure, point=point)
+        if not structure.active or np.array_equal(point, outcome.structure.point):
+            return outcome
+        objective = self._under_loss(self._objective(structure, self._replayer.segments), point)
+        uncertainty = self._uncertainty(objective, structure, Descent(point, math.nan))
+        return replace(outcome, structure=structure, uncertainty=uncertainty)
+
     def _polish(
         self, objective: Objective, structure: Structure, stage: str
     ) -> tuple[Objective, Descent]:
@@ -127,9 +141,7 @@ class Stages:
     def _choose_model(
         self, whole: Objective, structure: Structure, chooser: Chooser
     ) -> tuple[Structure, list[TermTrial]]:
-        seconds = sum(segment.duration for segment in whole.segments)
-        affordable = seconds * _CHOICE_SECONDS / self._slope_seconds(whole, structure)
-        fitting, validation = split_blocks(self._replayer, affordable)
+        fitting, validation = self._affordable_blocks(whole, structure, _CHOICE_SECONDS)
         if not validation:
             return structure, []
         objective = replace(whole, segments=fitting)
@@ -155,8 +167,19 @@ class Stages:
         if (central or slopes is None) and self._budget.allows((1 + central) * probe.cost):
             self._bench.report(Progress("intervals", 0.0))
             slopes = probe.slopes(structure.point, central)
+        uncertainty = None
+        if slopes is not None:
+            sample = (
+                None
+                if central
+                else self._affordable_blocks(objective, structure, _SAMPLE_SECONDS)[0]
+            )
+            slopes, unchecked = check_weak_directions(
+                objective, structure.point, structure.active, slopes, sample
+            )
+            uncertainty = estimate_uncertainty(objective, slopes, structure.active, unchecked)
         self._budget.ran_out = ran_out
-        return estimate_uncertainty(objective, slopes, structure.active) if slopes else None
+        return uncertainty
 
     def _objective(self, structure: Structure, segments: Sequence[Segment]) -> Objective:
         timestep = self._timestep(structure.space.vector(structure.point))
@@ -174,6 +197,13 @@ class Stages:
     def _slope_seconds(self, objective: Objective, structure: Structure) -> float:
         steps = sum(segment.duration for segment in objective.segments) / objective.timestep
         return Probe(objective, structure.active).cost * self._replayer.cost(steps)
+
+    def _affordable_blocks(
+        self, whole: Objective, structure: Structure, slope_seconds: float
+    ) -> tuple[list[Segment], list[Segment]]:
+        seconds = sum(segment.duration for segment in whole.segments)
+        affordable = seconds * slope_seconds / self._slope_seconds(whole, structure)
+        return split_blocks(self._replayer, affordable)
 
     def _refine_segments(self) -> list[Segment]:
         """The runs themselves, unless a sample of windows is much cheaper."""

@@ -25,7 +25,7 @@ class Uncertainty:
     """For the dimensions in `free`, in that order.
 
     Attributes:
-        half_width: Of the 95% interval, in each dimension's own unit.
+        half_width: Of the 95% interval, in each dimension's own unit. NaN if unknown.
         inseparable: Groups of dimensions that trade off with no change in the replay.
     """
 
@@ -36,9 +36,12 @@ class Uncertainty:
 
 
 def estimate_uncertainty(
-    objective: Objective, slopes: Slopes, free: list[int]
+    objective: Objective, slopes: Slopes, free: list[int], unchecked: Floats
 ) -> Uncertainty | None:
-    """None if there are too few blocks to learn a spread from."""
+    """None if there are too few blocks to learn a spread from.
+
+    `unchecked` holds the weak directions that were not measured again, and so may be flat.
+    """
     from scipy.special import stdtrit
 
     used = slopes.curvature.any(axis=(1, 2))
@@ -48,7 +51,7 @@ def estimate_uncertainty(
     total = slopes.curvature.sum(axis=0) + prior
     scale = np.sqrt(np.maximum(total.diagonal(), 1e-300))
     outer = np.outer(scale, scale)
-    flat = _FLAT_CENTRAL if slopes.is_central else _FLAT_FORWARD
+    flat = flat_curvature(slopes)
     jackknife = _Jackknife(
         total / outer, slopes.curvature[used] / outer, slopes.gradient[used] / scale, flat
     )
@@ -57,8 +60,12 @@ def estimate_uncertainty(
         jackknife.variance(np.arange(used.sum())),
         jackknife.variance(objective.bench.blocks.runs[used]),
     )
-    spread = stdtrit(used.sum() - 1, 0.975) * np.sqrt(variance) / scale
     covariance = _inverse(total / outer, flat)
+    # What a prior settles is only as sure as that prior, though no block would move it.
+    noise = float(slopes.squares.sum()) / objective.evidence
+    variance += noise * (covariance @ (prior / outer) @ covariance).diagonal()
+    spread = stdtrit(used.sum() - 1, 0.975) * np.sqrt(variance) / scale
+    spread[(unchecked**2).sum(axis=0) > _SHARE] = np.nan
     deviation = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
     groups = _flat_groups(total / outer, flat)
     return Uncertainty(
@@ -67,6 +74,10 @@ def estimate_uncertainty(
         covariance / np.outer(deviation, deviation),
         [[free[place] for place in group] for group in groups],
     )
+
+
+def flat_curvature(slopes: Slopes) -> float:
+    return _FLAT_CENTRAL if slopes.is_central else _FLAT_FORWARD
 
 
 class _Jackknife:

@@ -13,14 +13,18 @@ from gapmeter.playback.segments import Segment
 from gapmeter.sysid.blocks import Blocks
 from gapmeter.sysid.budget import Budget, OnProgress
 from gapmeter.sysid.journal import Journal, digest
+from gapmeter.sysid.motor_fingerprint import motor_fingerprint
 
 
 @dataclass(frozen=True, eq=False)
 class Workbench:
+    """`start_error`, of a replay of the start, shows a change in any code that the replay runs."""
+
     replayer: Replayer
     budget: Budget
     journal: Journal
     report: OnProgress
+    start_error: float | None = None
 
     @cached_property
     def blocks(self) -> Blocks:
@@ -38,12 +42,10 @@ class Workbench:
     @cached_property
     def identity(self) -> str:
         """Changes with anything but the parameters that could change a replay."""
-        replayer, motor = self.replayer, self.replayer.layout.motor
-        mechanism = replayer.mechanism
-        code = getattr(motor.torque, "__code__", None)
+        replayer, mechanism = self.replayer, self.replayer.mechanism
         parts: list[object] = [version("gapmeter"), replayer.engine.name, replayer.weights]
         parts += [mechanism.mujoco_model, mechanism.gravity, pickle.dumps(mechanism.joints)]
-        parts += [motor.name, code and (code.co_code, code.co_consts)]
+        parts += [self.start_error, motor_fingerprint(replayer)]
         for track in (run.track for run in replayer.runs):
             parts += [track.time, track.position, track.conditioned]
             parts += [array for held in track.commands for array in (held.time, held.values)]

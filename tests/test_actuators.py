@@ -232,3 +232,19 @@ def test_each_runs_conditions_set_its_own_parameters(tmp_path, pendulum):
     assert gapmeter.gap(robot, runs, params={"link.arm.mass": 9}).delta < 1e-7
     with pytest.raises(InputError, match="no number for its condition 'load'"):
         gapmeter.gap(robot, gapmeter.Recording("bare", runs[0].channels))
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: MotorModel("m", np.tanh, {"knee": 20.0}), "'knee' is a float.*MotorParameter"),
+        (lambda: MotorModel("m", np.tanh, [MotorParameter(1.0)]), "Give a dict"),
+        (lambda: MotorModel("m", {"knee": MotorParameter(1.0)}), "Pass a function"),
+        (lambda: MotorParameter((2, 60)), "default"),
+        (lambda: MotorParameter(20.0, 60), "bounds"),
+        (lambda: MotorParameter(20.0, (60, 2)), "bounds"),
+    ],
+)
+def test_a_malformed_motor_model_is_refused(build, message):
+    with pytest.raises(InputError, match=message):
+        build()

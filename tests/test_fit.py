@@ -97,13 +97,44 @@ def test_nevergrad_alone_copes_with_unlike_scales_on_noise_free_data(tmp_path, p
     assert fit.evaluations <= 800
 
 
-def test_never_returns_worse_than_the_start(tmp_path, pendulum):
-    elsewhere = space(tmp_path, "{name='joint.j1.damping', low=1, high=2}")
+def test_never_returns_worse_than_the_start_and_still_gives_intervals(tmp_path, pendulum):
+    elsewhere = space(tmp_path, "{name='joint.j1.damping', start=1, high=2}")
     start = Parameters({"joint.j1.damping": 0.1})
-    fit = gapmeter.fit(pendulum, log(damping=0.11), space=elsewhere, params=start, search=False)
+    options = {"holdout": log("other", top=2), "params": start, "search": False}
+    fit = gapmeter.fit(pendulum, log(damping=0.1), space=elsewhere, **options)
     assert not fit.improved
     assert fit.params.values == start.values == values(fit)
     assert fit.train.after.rmse == fit.train.before.rmse
+    damping = fit.parameters["joint.j1.damping"]
+    assert (damping.low, damping.high) == pytest.approx((0.1, 0.1))
+
+
+@pytest.mark.parametrize("loss", ["rmse", "robust"])
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "low=0.2, high=0.5",
+        "prior_mean=0.2, prior_std=1e-4",
+        "prior_mean=0.3, prior_std=1e-4, high=0.2",
+    ],
+)
+def test_bounds_and_priors_hold_against_a_start_that_fits_better(tmp_path, pendulum, entry, loss):
+    stated = space(tmp_path, f"{{name='joint.j1.damping', {entry}}}")
+    options = {"holdout": log("other", top=2), "params": {"*.damping": 0.1}, "search": False}
+    fit = gapmeter.fit(pendulum, log(damping=0.1), space=stated, loss=loss, **options)
+    assert fit.params.values["joint.j1.damping"] == pytest.approx(0.2, abs=1e-3)
+    assert fit.parameters["joint.j1.damping"].low is not None
+    assert any("oppose it" in note for note in fit.notes)
+
+
+def test_a_tie_holds_against_a_start_that_fits_better(tmp_path, two_links):
+    start = {"joint.j1.damping": 0.1, "joint.j2.damping": 0.3}
+    run = log(model=rigs.two_links(), damping=[0.1, 0.3], seconds=0.5)
+    tied = space(tmp_path, "{name='*.damping', tied=true}")
+    first, second = values(
+        gapmeter.fit(two_links, run, space=tied, params=start, search=False)
+    ).values()
+    assert 0.1 < first == second < 0.3
 
 
 def test_seeded_whatever_the_workers_and_blind_to_the_holdout(two_links, monkeypatch):

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from scipy.signal import lfilter
 
 import gapmeter
 from gapmeter import Channel, InputError, Recording
+from gapmeter.reports.fit_tables import term_tables
+from gapmeter.sysid import stages
 
 import rigs
 
@@ -51,6 +54,10 @@ def test_model_choice_adds_nothing_for_noise(pendulum):
     fit = gapmeter.fit(pendulum, run, holdout=other, **QUICK)
     assert len(fit.terms) > 5
     assert not any(trial.kept for trial in fit.terms)
+    unstable = replace(fit.terms[0], after=None, unstable=True)
+    (table,) = term_tables(replace(fit, terms=(*fit.terms, unstable)))
+    assert {"no gain"} <= {row[-1] for row in table.rows[1:-1]} <= {"no gain", "too little gain"}
+    assert table.rows[-1][-1] == "unstable"
     assert not fit.residuals.structured
     assert fit.residuals.noise == pytest.approx(0.002, rel=0.15)
 
@@ -111,6 +118,35 @@ def test_mass_inertia_and_gains_together_are_named_as_inseparable(pendulum):
     assert fixed.parameters["link.arm.mass"].value == pytest.approx(1.5, rel=1e-3)
 
 
+def sticky_fit(robot, friction, free, **options):
+    truth = {"joint.j1.armature": 0.02, "joint.j1.damping": 0.08, "joint.j1.friction": friction}
+    log = columns(3, armature=0.02, damping=0.08, frictionloss=friction)
+    run, other = rigs.recording(noisy(log, 0, 5e-4, memory=0)), rigs.recording(columns(0.2))
+    start = truth | {"link.arm.mass": 1.2}
+    return gapmeter.fit(robot, run, holdout=other, free=free, params=start, **QUICK, **options)
+
+
+@pytest.mark.parametrize("friction", [0.1, 0.6, 1.5])
+@pytest.mark.parametrize("central", [True, False])
+def test_dry_friction_does_not_hide_what_is_inseparable(pendulum, monkeypatch, friction, central):
+    """A pendulum shows only its inertia about the hinge and its weight's torque."""
+    monkeypatch.setattr(stages, "_CHEAP_SECONDS", np.inf if central else 0)
+    inertias = {"link.arm.inertia_scale", "joint.j1.armature"}
+    fit = sticky_fit(pendulum, friction, [*sorted(inertias), "link.arm.mass", "*.damping"])
+    assert [set(group.parameters) for group in fit.inseparable] == [inertias]
+    mass = fit.parameters["link.arm.mass"]
+    assert 0.97 < mass.low < 1 < mass.high < 1.03
+    fit = sticky_fit(pendulum, friction, ["link.arm.mass", "link.arm.com_z", "*.armature"])
+    assert [item.identifiable for item in fit.parameters.values()] == [False] * 3
+
+
+def test_a_weak_combination_that_the_budget_leaves_unchecked_gets_no_interval(pendulum):
+    free = ["link.arm.mass", "link.arm.com_z", "*.armature"]
+    enough = sticky_fit(pendulum, 0.1, free).evaluations
+    fit = sticky_fit(pendulum, 0.1, free, max_evaluations=enough - 12)
+    assert not any(item.identifiable for item in fit.parameters.values())
+
+
 def test_a_missing_spring_is_blamed_on_the_structure_with_its_frequency(pendulum):
     """Rotor and link ring at √(20·(1/0.05 + 1/0.02)) / 2π = 6 Hz."""
     spring = {
@@ -166,6 +202,8 @@ def test_a_prior_settles_what_the_data_cannot(tmp_path, pendulum):
     fit = gapmeter.fit(pendulum, run, space=rigs.write(tmp_path, "s.toml", text), **QUICK)
     assert fit.parameters["actuator.j1.kd_scale"].value == pytest.approx(1.2, abs=0.01)
     assert fit.parameters["joint.j1.damping"].value == pytest.approx(0.2 - 0.2 * 0.3, abs=0.01)
+    scale = fit.parameters["actuator.j1.kd_scale"]
+    assert scale.high - scale.value == pytest.approx(2 * 0.01, rel=0.3)
 
 
 def test_a_limit_far_above_the_demand_is_still_found(tmp_path):
@@ -207,6 +245,32 @@ def test_an_interrupted_fit_resumes_to_the_same_result(tmp_path, pendulum):
     moved = {name: Channel(item.time, 1.01 * item.values) for name, item in run.channels.items()}
     other = gapmeter.fit(pendulum, Recording("other", moved), out=out, resume=True, **options)
     assert any("afresh" in note for note in other.notes)
+
+
+@pytest.mark.parametrize("changed", [None, "limit", "exponent"])
+def test_a_checkpoint_is_used_only_if_the_motor_model_acts_the_same(tmp_path, pendulum, changed):
+    """The exponent changes nothing at the start, where the gain is 1."""
+
+    def robot(limit=50, exponent=1):
+        def torque(command, position, velocity, parameters):
+            demand = command.kp * (command.target - position) - command.kd * velocity
+            return np.clip(parameters["gain"] ** exponent * demand, -limit, limit)
+
+        motor = gapmeter.MotorModel("mine", torque, {"gain": gapmeter.MotorParameter(1.0)})
+        return gapmeter.load_robot(pendulum, motor=motor)
+
+    def interrupt(progress):
+        if progress.stage == "check":
+            raise KeyboardInterrupt
+
+    log = columns(1, kp=12, kd=0.36)
+    log["j1.kp"][:], log["j1.kd"][:] = 10, 0.3
+    run, options = rigs.recording(log), {"free": "*.gain", "out": tmp_path / "out", **QUICK}
+    with pytest.raises(KeyboardInterrupt):
+        gapmeter.fit(robot(**{changed: 2} if changed else {}), run, progress=interrupt, **options)
+    fit = gapmeter.fit(robot(), run, resume=True, **options)
+    assert fit.parameters["actuator.j1.gain"].value == pytest.approx(1.2, rel=1e-3)
+    assert any("afresh" in note for note in fit.notes) == bool(changed)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from gapmeter.reports.sentences import engine_name, number
 from gapmeter.reports.tables import TextTable, figure_text
-from gapmeter.sysid.results import BeforeAfter, Fit, FittedParameter
+from gapmeter.sysid.results import BeforeAfter, Fit, FittedParameter, TermTrial
 
 GRID_KEY = "± is the 95% interval; * ended on a bound; ? not determined by these runs"
 
@@ -113,9 +113,9 @@ def term_tables(fit: Fit) -> list[TextTable]:
     rows: list[tuple[str, ...]] = [
         (
             trial.term,
-            number(trial.after),
-            "–" if trial.after is None else f"{trial.after / trial.before - 1:+.0%}",
-            "kept" if trial.kept else "",
+            "" if trial.after is None else number(trial.after),
+            "" if trial.after is None else f"{trial.after / trial.before - 1:+.0%}",
+            _term_verdict(trial),
         )
         for trial in fit.terms
     ]
@@ -124,6 +124,16 @@ def term_tables(fit: Fit) -> list[TextTable]:
     rows.insert(0, ("the plain model", number(fit.terms[0].before), "", ""))
     header = ("term added", "validation loss", "change", "")
     return [TextTable("Model choice", header, rows, range(1, 3))]
+
+
+def _term_verdict(trial: TermTrial) -> str:
+    if trial.kept:
+        return "kept"
+    if trial.unstable:
+        return "unstable"
+    return (
+        "too little gain" if trial.after is not None and trial.after < trial.before else "no gain"
+    )
 
 
 def correlation_tables(fit: Fit) -> list[TextTable]:

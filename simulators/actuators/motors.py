@@ -1,12 +1,14 @@
 """Motor models: how a command and a reading become a torque. See docs/actuators.md."""
 
 import math
+import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
 from gapmeter.simulators.actuators.law import Commands, LaneValues, clipped, pd
 
 _PROBE = 1e-7
@@ -27,6 +29,18 @@ class MotorParameter:
     unit: str = ""
     fitted: bool = True
 
+    def __post_init__(self) -> None:
+        if not (self.default is None or _is_number(self.default)):
+            raise InputError(
+                "MotorParameter", f"has a default of {self.default!r}", "Give a number or None"
+            )
+        if self.bounds is not None and not _is_range(self.bounds):
+            raise InputError(
+                "MotorParameter",
+                f"has bounds of {self.bounds!r}",
+                "Give two finite numbers as (low, high), or None",
+            )
+
 
 @dataclass(frozen=True)
 class MotorModel:
@@ -39,6 +53,29 @@ class MotorModel:
     name: str
     torque: Callable[[Commands, Floats, Floats, LaneValues], Floats]
     parameters: Mapping[str, MotorParameter] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        where, example = f"MotorModel {self.name!r}", "gapmeter.MotorParameter(1.0, bounds=(0, 5))"
+        if not callable(self.torque):
+            cure = "Pass a function torque(command, position, velocity, parameters) after the name"
+            raise InputError(where, f"its torque is a {type(self.torque).__name__}", cure)
+        if not isinstance(self.parameters, Mapping):
+            problem = f"its parameters are a {type(self.parameters).__name__}"
+            raise InputError(where, problem, f'Give a dict, such as {{"gain": {example}}}')
+        for name, parameter in self.parameters.items():
+            if not isinstance(parameter, MotorParameter):
+                problem = f"its parameter {name!r} is a {type(parameter).__name__}"
+                raise InputError(where, problem, f"Wrap it, as in {example}")
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and not math.isnan(value)
+
+
+def _is_range(bounds: object) -> bool:
+    if not isinstance(bounds, tuple | list | np.ndarray) or len(bounds) != 2:
+        return False
+    return all(map(_is_number, bounds)) and bool(-math.inf < bounds[0] < bounds[1] < math.inf)
 
 
 def _pd_torque(command: Commands, position: Floats, velocity: Floats, _: LaneValues) -> Floats:
