@@ -11,20 +11,12 @@ import mujoco
 import numpy as np
 import pybullet
 import pytest
+from export_rigs import FITTED, chirp, export, native_replay, own_replay, table
 
 import gapmeter
-from gapmeter.playback.options import ReplayOptions
-from gapmeter.workflows.exporting import export_robot
 
 import rigs
 
-FITTED = {
-    "joint.*.armature": 0.02,
-    "joint.*.damping": 0.05,
-    "joint.*.friction": 0.1,
-    "actuator.*.delay": 0.0124,
-    "actuator.*.torque_bias": 0.15,
-}
 TETRAHEDRON = "v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
 ARM = """<!-- Before the root -- with dashes. -->
 <mujoco model='arm'>
@@ -45,49 +37,6 @@ ARM = """<!-- Before the root -- with dashes. -->
   <keyframe><key name="home" qpos="0.2" ctrl="0.2 0"/></keyframe>
 </mujoco>
 """
-
-
-def export(robot, values, to, out, runs=(), holdout=(), motor=None, **options):
-    loaded = gapmeter.load_robot(robot, motor=motor)
-    parameters = gapmeter.Parameters(values, rigs.STEP)
-    return export_robot(loaded, parameters, to, out, runs, holdout, ReplayOptions(**options))
-
-
-def table(run, names, quantity):
-    return np.array([run.channels[f"{name}.{quantity}"].values for name in names]).T
-
-
-def native_replay(path, run, quantity="target"):
-    """Joint positions at the run's stamps, through the file's own actuators with the base held."""
-    spec = mujoco.MjSpec.from_file(str(path))
-    for element in (*spec.keys, *(j for j in spec.joints if j.type == mujoco.mjtJoint.mjJNT_FREE)):
-        spec.delete(element)
-    model = spec.compile()
-    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT.value
-    data = mujoco.MjData(model)
-    names = [model.joint(index).name for index in range(model.njnt)]
-    commands = table(run, [names[joint] for joint in model.actuator_trnid[:, 0]], quantity)
-    time, step = run.channels[f"{names[0]}.position"].time, model.opt.timestep
-    data.qpos[:], data.qvel[:] = (table(run, names, name)[0] for name in ("position", "velocity"))
-    for actuator, samples in enumerate(model.actuator_history[:, 0]):
-        if samples:
-            first = np.full((samples, 1), commands[0, actuator])
-            mujoco.mj_initCtrlHistory(model, data, actuator, None, first)
-    clock, states = time[0] + step * np.arange(round((time[-1] - time[0]) / step) + 1), []
-    for row in np.searchsorted(time, clock + step / 2) - 1:
-        states.append(data.qpos.copy())
-        data.ctrl[:] = commands[row]
-        mujoco.mj_step(model, data)
-    return names, np.array([np.interp(time, clock, joint) for joint in np.array(states).T]).T
-
-
-def own_replay(robot, values, run, names, **options):
-    parameters = gapmeter.Parameters(values, rigs.STEP)
-    return table(gapmeter.replay(robot, [run], params=parameters, **options)[0], names, "position")
-
-
-def chirp(text=None, name="synthetic", **options):
-    return rigs.recording(rigs.plain_log(text or rigs.two_links(), seconds=1.0, **options), name)
 
 
 @pytest.fixture
@@ -333,60 +282,6 @@ def test_command_prints_one_json_object_and_spares_its_inputs(two_links, tmp_pat
     assert (refused.returncode, two_links.read_text()) == (2, rigs.two_links())
 
 
-def driven(drive, run, position, step):
-    states = []
-    for target in table(run, drive.joint_names, "target"):
-        states.append(position())
-        for _ in range(10):
-            drive.command(target, kp=10, kd=0.3)
-            step()
-    return np.array(states)
-
-
-@pytest.mark.parametrize(
-    "more",
-    [
-        {},
-        {
-            "joint.*.load_friction": 0.1,
-            "actuator.j2.backlash": 0.01,
-            "actuator.j2.output_encoder": 1,
-        },
-    ],
-)
-def test_parameters_apply_to_a_users_mjmodel(two_links, more):
-    values, run = FITTED | more | {"link.arm.mass": 1.3, "link.arm.com_x": 0.02}, chirp()
-    model = mujoco.MjModel.from_xml_path(str(two_links))
-    data, robot = mujoco.MjData(model), gapmeter.load_robot(two_links)
-    drive = gapmeter.apply_parameters(
-        model, robot, gapmeter.Parameters(values, rigs.STEP), data=data
-    )
-    expected = own_replay(two_links, values, run, drive.joint_names)
-    for _ in range(2):
-        mujoco.mj_resetData(model, data)
-        data.qpos[:] = 0.1
-        drive.reset()
-        states = driven(drive, run, data.qpos.copy, lambda: mujoco.mj_step(model, data))
-        assert states == pytest.approx(expected, abs=2e-3 if more else 1e-7)
-
-
-def test_parameters_apply_to_a_users_pybullet_body(two_links, client):
-    values, run = FITTED | {"link.arm.mass": 1.3}, chirp()
-    body = pybullet.loadURDF(str(two_links), useFixedBase=True, physicsClientId=client)
-    parameters = gapmeter.Parameters(values, rigs.STEP)
-    drive = gapmeter.apply_parameters(body, two_links, parameters, client=client)
-    for joint in range(2):
-        pybullet.resetJointState(body, joint, 0.1, physicsClientId=client)
-    states = driven(
-        drive,
-        run,
-        lambda: [state[0] for state in pybullet.getJointStates(body, [0, 1], client)],
-        lambda: pybullet.stepSimulation(client),
-    )
-    assert states == pytest.approx(own_replay(two_links, values, run, drive.joint_names), abs=1e-3)
-    assert drive.notes == []
-
-
 def test_go2_repeats_holds_in_the_plain_engines(real_data, tmp_path, client):
     robot = gapmeter.load_robot(gapmeter.get_dataset("go2-repeats", tmp_path / "set"))
     train, holdout = (gapmeter.load_runs(tmp_path / "set" / part) for part in ("train", "holdout"))
@@ -408,3 +303,4 @@ def test_go2_repeats_holds_in_the_plain_engines(real_data, tmp_path, client):
     assert rmse <= 0.0035
     assert rmse == pytest.approx(result.holdout.exported.rmse, rel=0.05)
     assert pybullet.getNumJoints(pybullet.loadURDF(str(urdf), physicsClientId=client), client) >= 12
+    assert result.plain_difference < 1e-6

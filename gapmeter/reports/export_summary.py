@@ -3,6 +3,7 @@
 from gapmeter.names import listing
 from gapmeter.reports.sentences import engine_name, number
 from gapmeter.reports.tables import TextTable
+from gapmeter.simulators.writers.plain_replay import SAME_MOTION
 from gapmeter.simulators.writers.targets import TARGETS
 from gapmeter.workflows.exporting import Export
 
@@ -12,7 +13,12 @@ def export_verdict(export: Export) -> str:
     if not export.run_in_target:
         return f"Wrote {export.out} for {title}. NOT RUN: gapmeter cannot run {title}."
     engine = "MuJoCo" if export.target == "mjcf" else "PyBullet"
-    return f"Wrote {export.out}, which loads in plain {engine}."
+    loads = f"Wrote {export.out}, which loads in plain {engine}"
+    if export.plain_difference is None:
+        return f"{loads}."
+    if export.plain_difference > SAME_MOTION:
+        return f"{loads} but DOES NOT MOVE there as it does in gapmeter: see the notes."
+    return f"{loads} and, in a brief replay, moves there as it does in gapmeter."
 
 
 def export_facts(export: Export) -> list[str]:

@@ -83,6 +83,20 @@ def reduce_to_target(
     return Reduction(carrier, Parameters(reduced, timestep), kinds, dropped, notes)
 
 
+def without_short_delays(
+    layout: ParameterLayout, parameters: Parameters, timestep: float
+) -> tuple[Parameters, list[Dropped]]:
+    """Each delay under one step becomes none or one step, whichever is nearer."""
+    vector = layout.resolve(parameters)
+    rounded = {
+        layout.parameters[index].name: round(vector[index] / timestep) * timestep
+        for index in layout.of_kind["delay"]
+        if 0 < vector[index] < timestep
+    }
+    dropped = [Dropped("delay under one step", tuple(map(_owner, rounded)))] * bool(rounded)
+    return replace(parameters, values={**parameters.values, **rounded}), dropped
+
+
 def _fold_voltage_servo(
     values: dict[str, Floats], mechanism: Mechanism, timestep: float
 ) -> list[Dropped]:

@@ -1,5 +1,6 @@
 """A whole export: reduce to the target, refit, measure both models, write. See docs/export.md."""
 
+import math
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from gapmeter.errors import InputError
 from gapmeter.files import PathLike, check_suffix, check_writable, write_text
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.metrics.results import Gap
+from gapmeter.names import listing
 from gapmeter.playback.options import ReplayOptions, check_positive
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.timestep import choose_timestep
@@ -25,12 +27,18 @@ from gapmeter.simulators.writers.blueprint import Blueprint, Gains, Servo
 from gapmeter.simulators.writers.mjcf_actuators import actuators_by_joint
 from gapmeter.simulators.writers.model_files import ModelFiles
 from gapmeter.simulators.writers.plain_loading import check_loads
+from gapmeter.simulators.writers.plain_replay import SAME_MOTION
 from gapmeter.simulators.writers.targets import Target, find_target
 from gapmeter.sysid.choices import Choice
 from gapmeter.sysid.fitting import refit
 from gapmeter.sysid.splits import keep_apart
 from gapmeter.workflows.export_gains import gains_of_runs, other_gains_notes, stated_gains
-from gapmeter.workflows.export_reduction import Dropped, Reduction, reduce_to_target
+from gapmeter.workflows.export_reduction import (
+    Dropped,
+    Reduction,
+    reduce_to_target,
+    without_short_delays,
+)
 
 _EXTRA_COMMANDS = ("target_velocity", "feedforward")
 
@@ -49,6 +57,8 @@ class Export:
 
     Attributes:
         run_in_target: Whether the file was loaded in its plain engine. False means not run.
+        plain_difference: The most that a joint strays from gapmeter's replay when plain MuJoCo
+            runs the file briefly. Infinite if that replay failed, and None for other targets.
         actuators: By joint, as the file holds them. A URDF holds none.
         params: The values in the file that differ from the model's, after any refit.
         train: None if no runs were given. Likewise `holdout`.
@@ -57,6 +67,7 @@ class Export:
     target: str
     out: Path
     run_in_target: bool
+    plain_difference: float | None
     timestep: float
     actuators: dict[str, Servo] = field(repr=False)
     dropped: tuple[Dropped, ...]
@@ -104,6 +115,8 @@ def export_robot(
             splits, commands = _with_one_command(full, gains)
             dropped += commands
         notes += step_notes + reduction.notes + _switch_notes(full.values(), target)
+        names = np.array(robot.mechanism.joint_names)
+        measured = frozenset(n for item in full.values() for n in names[item.scored].tolist())
         full_gaps = {name: measure_gap(replayer, parameters) for name, replayer in full.items()}
 
     if target.whole_steps:
@@ -114,6 +127,11 @@ def export_robot(
             carried = refit(replayer, carried, _choices(replayer, reduction, target))
     elif dropped:
         notes.append("no runs were given to refit on, so nothing makes up for what was dropped")
+    if target.one_step_or_more:
+        carried, short = without_short_delays(
+            reduction.robot.layout, carried, carried.timestep or step
+        )
+        dropped += short
     costs = {}
     for name, part in splits.items():
         with Replayer(replace(reduction.robot, conditions=()), part, options) as replayer:
@@ -129,15 +147,17 @@ def export_robot(
 
     layout = reduction.robot.layout
     values = layout.unpack(layout.resolve(carried)[None])
-    blueprint = Blueprint(layout.mechanism, robot.mends, values, gains, step)
+    blueprint = Blueprint(layout.mechanism, robot.mends, values, gains, step, measured)
     text, written_notes = target.write(blueprint, source, out.parent)
     if target.problem:
         check_loads(text, out, target.problem)
     write_text(out, text)
+    differences = target.differences(out, blueprint) if target.differences else {}
     return Export(
         target=target.name,
         out=out,
         run_in_target=target.problem is not None,
+        plain_difference=max(differences.values(), default=None),
         timestep=step,
         actuators=blueprint.servos,
         dropped=tuple(dropped),
@@ -145,7 +165,7 @@ def export_robot(
         params=replace(carried, timestep=step),
         train=costs.get("train"),
         holdout=costs.get("holdout"),
-        notes=tuple(dict.fromkeys(written_notes + notes)),
+        notes=tuple(dict.fromkeys(_difference_notes(differences) + written_notes + notes)),
     )
 
 
@@ -153,6 +173,19 @@ def _check_output(out: Path, target: Target, inputs: Iterable[Path]) -> None:
     check_writable(check_suffix(out, target.suffixes).parent)
     if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
         raise InputError(out, "is an input of this export", "Give --out another name")
+
+
+def _difference_notes(differences: dict[str, float]) -> list[str]:
+    strays = [joint for joint, difference in differences.items() if difference > SAME_MOTION]
+    if not strays:
+        return []
+    if math.isinf(largest := max(differences.values())):
+        return ["a brief test replay of the file failed, so nothing shows that it moves as fitted"]
+    return [
+        f"in plain MuJoCo the file moves {listing(strays)} up to {largest:.2g} rad or m away from "
+        "gapmeter's replay, so the reported gap may not hold for it. Look for an actuator, option "
+        "or default in the file that acts beside the fitted values"
+    ]
 
 
 def _timestep(

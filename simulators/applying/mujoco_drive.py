@@ -5,7 +5,7 @@ import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
-from gapmeter.names import select
+from gapmeter.names import listing, select
 from gapmeter.simulators.applying.drive import JointDrive
 from gapmeter.simulators.mechanism import welded
 from gapmeter.simulators.parameters import Parameters
@@ -31,6 +31,11 @@ class MujocoDrive(JointDrive):
         )
         joints = [model.joint(name).id for name in self.joint_names]
         self._positions, self._dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
+        # An exported MJCF holds its encoder offsets in `ref`, and the law adds them itself.
+        # A URDF has no `ref`, and already counts from the mechanism's zero.
+        stated = model.qpos0[self._positions]
+        references = np.array([joint.reference for joint in self._mechanism.joints])
+        self._shift = np.where(stated == 0, 0, stated - references)
         self._set_inertials()
         self._set_joints()
         self._silence_actuators(joints)
@@ -42,7 +47,7 @@ class MujocoDrive(JointDrive):
         mujoco.mj_setConst(model, self._scratch)  # It would overwrite the user's state.
 
     def _state(self) -> tuple[Floats, Floats]:
-        return self._data.qpos[self._positions], self._data.qvel[self._dofs]
+        return self._data.qpos[self._positions] - self._shift, self._data.qvel[self._dofs]
 
     def _external_torque(self) -> Floats:
         scratch = self._scratch
@@ -72,8 +77,25 @@ class MujocoDrive(JointDrive):
         own = np.isin(model.actuator_trntype, _ON_JOINTS) & np.isin(
             model.actuator_trnid[:, 0], joints
         )
+        if servos := [index for index in self._indirect_servos() if not own[index]]:
+            own[servos] = True
+            names = listing(model.actuator(index).name or f"number {index}" for index in servos)
+            self.notes.append(f"these servos would fight the drive, so they are silenced: {names}")
         for field in ("gainprm", "biasprm", "armature", "damping", "forcelimited"):
             getattr(model, f"actuator_{field}")[own] = 0
+
+    def _indirect_servos(self) -> list[int]:
+        """The actuators that push the robot's joints with no command, as through a tendon."""
+        model, scratch = self._model, self._scratch
+        mujoco.mj_fwdPosition(model, scratch)
+        servos = []
+        for index in np.flatnonzero(model.actuator_biastype).tolist():
+            row = model.actuator_outadr[index]
+            first = scratch.moment_rowadr[row]
+            moved = scratch.moment_colind[first : first + scratch.moment_rownnz[row]]
+            if model.actuator_biasprm[index].any() and np.isin(moved, self._dofs).any():
+                servos.append(index)
+        return servos
 
     def _set_inertials(self) -> None:
         """Only of bodies that a parameter or a mend changes, so that the user's own edits stay."""

@@ -20,6 +20,8 @@ with silenced():
 
 # PyBullet reads a mass of zero as "never moves".
 _LEAST_MASS = 1e-9
+# Of the base and the robot in `rotors_urdf`.
+_FLYWHEEL_NAMES = (b"-1", b"gapmeter")
 
 
 class PybulletDrive(JointDrive):
@@ -57,6 +59,7 @@ class PybulletDrive(JointDrive):
         self._set_inertials(links)
         # Explicit damping plus an inertia of step × damping is implicit damping, as in the fit.
         rotor_inertia = self._armature + self.timestep * self._damping
+        self._remove_flywheels()
         with silenced():
             self._geared = GearedJoints(
                 client, body, self._joints, self._mechanism, self._inertials, rotor_inertia
@@ -93,6 +96,18 @@ class PybulletDrive(JointDrive):
     def _bodies(self) -> list[int]:
         count = pybullet.getNumBodies(**self._in)
         return [pybullet.getBodyUniqueId(index, **self._in) for index in range(count)]
+
+    def _remove_flywheels(self) -> None:
+        """Those that an earlier call geared to this body. The user's own gears stay."""
+        count, flywheels = pybullet.getNumConstraints(**self._in), set()
+        for gear in [pybullet.getConstraintUniqueId(index, **self._in) for index in range(count)]:
+            parent, _, child, _, kind = pybullet.getConstraintInfo(gear, **self._in)[:5]
+            is_own_gear = parent == self._body != child and kind == pybullet.JOINT_GEAR
+            if is_own_gear and pybullet.getBodyInfo(child, **self._in) == _FLYWHEEL_NAMES:
+                pybullet.removeConstraint(gear, **self._in)
+                flywheels.add(child)
+        for body in flywheels:
+            pybullet.removeBody(body, **self._in)
 
     def _set_inertials(self, links: dict[str, int]) -> None:
         """Of every link, since by default PyBullet makes inertias up from the collision shapes."""

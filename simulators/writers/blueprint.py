@@ -39,13 +39,22 @@ class Servo:
 
 @dataclass(frozen=True, eq=False)
 class Blueprint:
-    """`values` are of one lane under the PD motor model, and `gains` are by joint name."""
+    """`values` are of one lane under the PD motor model, and `gains` are by joint name.
+
+    `measured` names the joints on which the reported gap is scored.
+    """
 
     mechanism: Mechanism
     mends: Mends
     values: LaneValues
     gains: dict[str, Gains]
     timestep: float
+    measured: frozenset[str] = frozenset()
+
+    @property
+    def replayed_joints(self) -> frozenset[str]:
+        """Those that must move in the file as they do in gapmeter."""
+        return self.measured.union(self.gains)
 
     def value(self, kind: str, joint: int) -> float:
         return float(self.values[kind][0, joint])

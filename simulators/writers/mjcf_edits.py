@@ -8,7 +8,7 @@ import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
-from gapmeter.names import listing, select
+from gapmeter.names import select
 from gapmeter.simulators.mechanism import Inertial, Link
 from gapmeter.simulators.sticking import STICKING_IMPEDANCE, creeping_joints
 from gapmeter.simulators.writers.blueprint import (
@@ -17,7 +17,8 @@ from gapmeter.simulators.writers.blueprint import (
     in_frame,
     possible_moments,
 )
-from gapmeter.simulators.writers.mjcf_actuators import actuators_by_joint, replace_actuators
+from gapmeter.simulators.writers.mjcf_actuators import replace_actuators
+from gapmeter.simulators.writers.mjcf_bystanders import switch_off_bystanders
 from gapmeter.simulators.writers.model_files import setting
 from gapmeter.simulators.writers.xml_text import Node, as_text
 
@@ -27,14 +28,13 @@ _NEEDED_FLAGS = ("constraint", "frictionloss", "damper", "gravity", "eulerdamp",
 def edit_mjcf(root: Node, blueprint: Blueprint) -> list[str]:
     model = pickle.loads(blueprint.mechanism.mujoco_model)
     bodies, joints = _bodies_and_joints(root, blueprint)
-    own = actuators_by_joint(root)
     for index, node in enumerate(joints):
         _edit_joint(root, node, index, blueprint, model)
+    _undo_spring_dampers(root, joints, blueprint)
+    _shift_tendons(root, blueprint, model)
     _edit_inertials(root, bodies, blueprint)
     replace_actuators(root, blueprint)
-    notes = _edit_options(root, blueprint)
-    if undriven := [joint for joint in own if joint not in blueprint.servos]:
-        notes.append(f"not driven, so the file's own actuator stays: {listing(undriven)}")
+    notes = _edit_options(root, blueprint) + switch_off_bystanders(root, blueprint, model)
     if any(servo.delay for servo in blueprint.servos.values()):
         notes.append(
             "MuJoCo's delay buffers start at zero: after a reset, fill each with the first "
@@ -100,8 +100,8 @@ def _edit_joint(
         value, stated = blueprint.value(kind, index), getattr(model, f"dof_{name}")[index]
         if servo is None:  # An actuator that stays still adds its own share.
             value = max(value - max(getattr(joint, kind) - stated, 0), 0)
-        if not math.isclose(value, stated, rel_tol=1e-14):  # Later numbers are nonlinear terms.
-            node.set(**{name: " ".join([as_text(value), *node.get(name).split()[1:]])})
+        if not math.isclose(value, stated, rel_tol=1e-14):
+            _set_linear_term(node, name, value)
     if blueprint.value("friction", index) and creeping_joints(model)[index]:
         node.set(
             solimpfriction=[STICKING_IMPEDANCE] * 2, solreffriction=(2 * blueprint.timestep, 1)
@@ -111,15 +111,49 @@ def _edit_joint(
     if offset := blueprint.value("encoder_offset", index):  # So that qpos is the encoder's reading.
         unit = 1 if joint.slides or setting(root, "angle") == "radian" else math.degrees(1)
         node.set(ref=unit * (joint.reference + offset))
-        if joint.stiffness:
+        # A tendon's slack length is by default taken at the springs' pose.
+        if joint.stiffness or model.jnt_stiffnesspoly[index].any() or model.ntendon:
             node.set(springref=unit * (joint.spring_reference + offset))
         if joint.limits:
             node.set(range=unit * np.add(joint.limits, offset))
     if servo is not None:
         node.set(name=joint.name)
         low, high = model.jnt_actfrcrange[index]
-        if model.jnt_actfrclimited[index] and not low <= servo.lowest <= servo.highest <= high:
+        # The range would also clip the sum of the servo's torque and gravity compensation.
+        clips = model.jnt_actgravcomp[index] or not low <= servo.lowest <= servo.highest <= high
+        if model.jnt_actfrclimited[index] and clips:
             node.set(actuatorfrclimited="false")
+
+
+def _undo_spring_dampers(root: Node, joints: list[Node], blueprint: Blueprint) -> None:
+    """`springdamper` would work out stiffness and damping anew, over the written values."""
+    derived = [node for node in root.descendants("joint") if any(node.numbers("springdamper"))]
+    for node in derived:
+        node.unset("springdamper")
+    for index, node in enumerate(joints if derived else ()):
+        stiffness = blueprint.mechanism.joints[index].stiffness
+        if stiffness:
+            _set_linear_term(node, "stiffness", stiffness)
+            _set_linear_term(node, "damping", blueprint.value("damping", index))
+
+
+def _set_linear_term(node: Node, name: str, value: float) -> None:
+    """Later numbers are nonlinear terms."""
+    node.set(**{name: " ".join([as_text(value), *node.get(name).split()[1:]])})
+
+
+def _shift_tendons(root: Node, blueprint: Blueprint, model: mujoco.MjModel) -> None:
+    """A fixed tendon's length is a sum over `qpos`, which now includes the encoder offsets."""
+    names = blueprint.mechanism.joint_names
+    offsets = dict(zip(names, blueprint.values["encoder_offset"][0].tolist(), strict=True))
+    tendons = [node for section in root.children("tendon") for node in section.children()]
+    for index, node in enumerate(tendons):
+        terms = node.children("joint")
+        if shift := sum(float(term.get("coef")) * offsets[term.get("joint")] for term in terms):
+            if model.tendon_stiffness[index] or model.tendon_stiffnesspoly[index].any():
+                node.set(springlength=model.tendon_lengthspring[index] + shift)
+            if model.tendon_limited[index]:
+                node.set(range=model.tendon_range[index] + shift)
 
 
 def _edit_inertials(root: Node, bodies: list[Node], blueprint: Blueprint) -> None:
@@ -129,20 +163,28 @@ def _edit_inertials(root: Node, bodies: list[Node], blueprint: Blueprint) -> Non
         for body, link, inertial in parts
         if inertial is not link.inertial or blueprint.is_mended(link, _stated_inertia(body))
     ]
-    # These two would overrule a written <inertial>, so every body states its own instead.
-    overruled = (
-        setting(root, "inertiafromgeom") == "true" or float(setting(root, "settotalmass") or 0) > 0
-    )
-    if changed and overruled:
+    overruled = any(_is_overruled(root, inertial) for _, _, inertial in changed)
+    if overruled:  # Every body then states its own instead.
         for compiler in root.children("compiler"):
-            compiler.unset("inertiafromgeom", "settotalmass")
-    for body, link, inertial in parts if changed and overruled else changed:
+            compiler.unset("inertiafromgeom", "settotalmass", "boundmass", "boundinertia")
+    for body, link, inertial in parts if overruled else changed:
         stated = _stated_inertia(body)
         keeps_shape = not (overruled or stated is None or blueprint.is_mended(link, stated))
         if keeps_shape and changes_mass_only(link, inertial):
             body.ensure("inertial").set(mass=inertial.mass)
         else:
             write_inertial(body, link, inertial)
+
+
+def _is_overruled(root: Node, inertial: Inertial) -> bool:
+    """Whether the compiler's settings would change a written <inertial>."""
+    total, least_mass, least_moment = (
+        float(setting(root, name) or 0) for name in ("settotalmass", "boundmass", "boundinertia")
+    )
+    is_too_light = inertial.mass < least_mass or (
+        least_moment > 0 and np.linalg.eigvalsh(inertial.inertia)[0] < least_moment
+    )
+    return bool(setting(root, "inertiafromgeom") == "true" or total > 0 or is_too_light)
 
 
 def _stated_inertia(body: Node) -> Floats | None:

@@ -13,6 +13,7 @@ from gapmeter.simulators.writers.mjcf_from_urdf import mjcf_from_urdf
 from gapmeter.simulators.writers.mjcf_shapes import mjcf_shapes
 from gapmeter.simulators.writers.model_files import ModelFiles
 from gapmeter.simulators.writers.plain_loading import mujoco_problem, pybullet_problem
+from gapmeter.simulators.writers.plain_replay import plain_differences
 from gapmeter.simulators.writers.urdf_edits import edit_urdf, move_meshes
 from gapmeter.simulators.writers.urdf_from_mjcf import urdf_from_mjcf
 
@@ -33,8 +34,10 @@ class Target:
         kinds: The kinds of parameter that it carries.
         write: From a blueprint, the model's files and the output's folder to text and notes.
         problem: Why the plain engine refuses a file, if it does. None if there is no engine here.
+        differences: By joint, how far a written file moves from gapmeter's replay of its values.
         one_command: Whether a joint takes a single command, not a target, speed and torque.
         whole_steps: Whether a delay is a whole number of steps.
+        one_step_or_more: Whether a delay under one step acts as a whole step.
     """
 
     name: str
@@ -43,8 +46,10 @@ class Target:
     kinds: frozenset[str]
     write: Callable[[Blueprint, ModelFiles, Path], Written]
     problem: Callable[[Path], str | None] | None = None
+    differences: Callable[[Path, Blueprint], dict[str, float]] | None = None
     one_command: bool = False
     whole_steps: bool = False
+    one_step_or_more: bool = False
 
     @property
     def has_actuators(self) -> bool:
@@ -100,7 +105,17 @@ _MJCF_KINDS = _ACTUATOR_KINDS | _LINK_KINDS | {"torque_bias", "encoder_offset"}
 TARGETS = {
     target.name: target
     for target in (
-        Target("mjcf", "MJCF", (".xml",), _MJCF_KINDS, _mjcf, mujoco_problem, one_command=True),
+        Target(
+            "mjcf",
+            "MJCF",
+            (".xml",),
+            _MJCF_KINDS,
+            _mjcf,
+            mujoco_problem,
+            plain_differences,
+            one_command=True,
+            one_step_or_more=True,
+        ),
         Target("urdf", "URDF", (".urdf",), _JOINT_KINDS | _LINK_KINDS, _urdf, pybullet_problem),
         Target(
             "isaaclab",
