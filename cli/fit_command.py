@@ -67,6 +67,7 @@ def fit(
     kp: options.Kp = None,
     kd: options.Kd = None,
     timestep: options.Timestep = None,
+    allow: options.Allow = None,
     workers: options.Workers = None,
 ) -> None:
     """Fit the simulator's parameters to the logs.
@@ -108,6 +109,7 @@ def fit(
             kp=kp,
             kd=kd,
             timestep=timestep,
+            allow=allow or (),
             workers=workers,
         )
     if as_json:

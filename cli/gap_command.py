@@ -33,6 +33,7 @@ def gap(
     kp: options.Kp = None,
     kd: options.Kd = None,
     timestep: options.Timestep = None,
+    allow: options.Allow = None,
     workers: options.Workers = None,
 ) -> None:
     """Measure how far the simulator strays from the robot's logs.
@@ -62,6 +63,7 @@ def gap(
             kp=kp,
             kd=kd,
             timestep=timestep,
+            allow=allow or (),
             workers=workers,
         )
         if report is not None:

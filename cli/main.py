@@ -7,22 +7,25 @@ from typing import Annotated
 import typer
 
 from gapmeter.cli import (
-    data_commands,
+    dataset_commands,
     demo_command,
     export_command,
     fit_command,
     gap_command,
+    log_commands,
     terminal,
 )
 from gapmeter.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("demo")(demo_command.demo)
+app.command("init")(log_commands.init)
+app.command("import")(log_commands.import_runs)
+app.command("inspect")(log_commands.inspect)
 app.command("gap")(gap_command.gap)
 app.command("fit")(fit_command.fit)
 app.command("export")(export_command.export)
-app.command("import")(data_commands.import_runs)
-app.add_typer(data_commands.datasets, name="datasets")
+app.add_typer(dataset_commands.datasets, name="datasets")
 
 
 def _show_version(wanted: bool) -> None:

@@ -40,4 +40,8 @@ Kd = Annotated[float | None, _replay("--kd", "N·m·s/rad", "Damping gain, for l
 Timestep = Annotated[
     float | None, _replay("--timestep", "SECONDS", "The step; by default a stable one is chosen.")
 ]
+Allow = Annotated[
+    list[str] | None,
+    _replay("--allow", "KIND|all", "Only warn of this kind of finding in a log. May be repeated."),
+]
 Workers = Annotated[int | None, _replay("--workers", "N", "Processes; by default one a core.")]

@@ -20,6 +20,7 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 # Each stage's label, and the part of the whole bar that it fills.
 _STAGES = {
     "download": ("Fetching", 0, 1),
+    "read": ("Reading", 0, 1),
     "replay": ("Replaying", 0, 1),
     "synthesise": ("Making synthetic runs", 0, 0.02),
     "measure": ("Measuring the start", 0.02, 0.04),

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
         gap,
         get_dataset,
         import_runs,
+        init,
+        inspect,
         load_robot,
         load_runs,
         replay,
@@ -19,19 +21,23 @@ if TYPE_CHECKING:
     )
     from gapmeter.errors import InputError
     from gapmeter.metrics.results import Gap
+    from gapmeter.recordings.findings import Finding
     from gapmeter.recordings.recording import Channel, Recording
     from gapmeter.simulators.actuators.motors import MotorModel, MotorParameter
     from gapmeter.simulators.parameters import Parameters
     from gapmeter.simulators.robot import Robot
     from gapmeter.sysid.results import Fit
     from gapmeter.workflows.exporting import Export
+    from gapmeter.workflows.inspecting import Inspection
 
 __all__ = [
     "Channel",
     "Export",
+    "Finding",
     "Fit",
     "Gap",
     "InputError",
+    "Inspection",
     "MotorModel",
     "MotorParameter",
     "Parameters",
@@ -43,6 +49,8 @@ __all__ = [
     "gap",
     "get_dataset",
     "import_runs",
+    "init",
+    "inspect",
     "load_robot",
     "load_runs",
     "replay",
@@ -53,9 +61,11 @@ __all__ = [
 _CLASS_HOMES = {
     "Channel": "recordings.recording",
     "Export": "workflows.exporting",
+    "Finding": "recordings.findings",
     "Fit": "sysid.results",
     "Gap": "metrics.results",
     "InputError": "errors",
+    "Inspection": "workflows.inspecting",
     "MotorModel": "simulators.actuators.motors",
     "MotorParameter": "simulators.actuators.motors",
     "Parameters": "simulators.parameters",

@@ -1,10 +1,12 @@
 """The public verbs. Each raises InputError for bad input. See docs/python.md."""
 
+import os
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from gapmeter.checks.gate import as_notes, vet_runs
 from gapmeter.errors import InputError
 from gapmeter.files import PathLike, check_suffix, check_writable
 from gapmeter.metrics.measure import check_norm, measure_gap
@@ -17,14 +19,14 @@ from gapmeter.playback.timestep import choose_timestep
 from gapmeter.recordings import store
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.recording import Recording
-from gapmeter.recordings.sources import Runs, read_runs
+from gapmeter.recordings.sources import OnShare, Runs, each_run, read_runs
 from gapmeter.simulators.actuators.motors import MotorModel
 from gapmeter.simulators.applying.attach import attach_drive
 from gapmeter.simulators.applying.drive import JointDrive
 from gapmeter.simulators.parameter_file import read_parameters, write_parameters
 from gapmeter.simulators.parameters import Parameters
-from gapmeter.simulators.robot import Robot, read_robot
-from gapmeter.sysid.budget import OnProgress
+from gapmeter.simulators.robot import Robot, read_bare_mapping, read_robot
+from gapmeter.sysid.budget import OnProgress, Progress
 from gapmeter.sysid.choices import Choice, read_choices
 from gapmeter.sysid.fitting import fit_parameters
 from gapmeter.sysid.journal import FILE_NAME as CHECKPOINT
@@ -33,8 +35,10 @@ from gapmeter.sysid.results import Fit
 from gapmeter.sysid.splits import keep_apart
 from gapmeter.tasks.task import read_task
 from gapmeter.workflows.datasets import fetch_dataset, find_dataset
+from gapmeter.workflows.drafting.draft import Draft, draft_robot
 from gapmeter.workflows.exporting import Export, export_robot
-from gapmeter.workflows.importing import save_recordings
+from gapmeter.workflows.importing import WRITERS, Imported, save_runs
+from gapmeter.workflows.inspecting import Inspection, inspect_runs
 
 _FITTED_MARK = "Fitted by gapmeter"
 
@@ -55,17 +59,66 @@ def load_robot(
 
 def load_runs(runs: Runs, *, robot: PathLike | Robot | None = None) -> list[Recording]:
     """Read recordings, logs or folders of them. Logs go through the robot's mapping, if given."""
-    return read_runs(runs, LogMapping() if robot is None else load_robot(robot).mapping)
+    return read_runs(runs, _mapping(robot)[0])
 
 
 def save_run(recording: Recording, path: PathLike) -> None:
-    """Write a recording as HDF5, whole or not at all."""
-    store.write_recording(recording, check_suffix(Path(path), store.SUFFIXES))
+    """Write a recording as HDF5 (.h5) or as plain CSV (.csv), whole or not at all."""
+    file = check_suffix(Path(path), (*store.SUFFIXES, ".csv"))
+    WRITERS["csv" if file.suffix.lower() == ".csv" else "h5"](recording, file)
 
 
-def import_runs(runs: Runs, out: PathLike, *, robot: PathLike | Robot | None = None) -> list[Path]:
-    """Save each run as a recording in the folder `out`, and return the files."""
-    return save_recordings(load_runs(runs, robot=robot), Path(out))
+def import_runs(
+    runs: Runs, out: PathLike, *, robot: PathLike | Robot | None = None, to: str = "h5"
+) -> list[Path]:
+    """Save each run in the folder `out`, as "h5" or "csv", and return the files."""
+    return [run.file for run in import_with_details(runs, out, robot, to, None)]
+
+
+def import_with_details(
+    runs: Runs, out: PathLike, robot: PathLike | Robot | None, to: str, progress: OnProgress | None
+) -> list[Imported]:
+    return save_runs(each_run(runs, _mapping(robot)[0], _reading(progress)), Path(out), to)
+
+
+def init(
+    model: PathLike | None,
+    runs: PathLike | Iterable[PathLike],
+    *,
+    out: PathLike = "robot.toml",
+    rate: float | None = None,
+    base: str | None = None,
+    kp: float | None = None,
+    kd: float | None = None,
+) -> Draft:
+    """Draft a robot.toml that maps the logs onto a URDF or MJCF model, or onto none.
+
+    Args:
+        rate: Rows a second, for logs whose stamps are missing or made up.
+    """
+    if model is not None and Path(model).suffix.lower() == ".toml":
+        raise InputError(model, "is not a model", "Name a URDF or MJCF file")
+    paths = [Path(runs)] if isinstance(runs, str | os.PathLike) else list(map(Path, runs))
+    if not paths:
+        raise InputError("runs", "none was given", "Name a log or a folder of them")
+    robot = None if model is None else load_robot(model, base=base)
+    return draft_robot(robot, paths, Path(out), rate, ReplayOptions(kp=kp, kd=kd))
+
+
+def inspect(
+    runs: Runs,
+    *,
+    robot: PathLike | Robot | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    kp: float | None = None,
+    kd: float | None = None,
+    progress: OnProgress | None = None,
+) -> Inspection:
+    """Summarise runs and look for wiring mistakes in them. Arguments are as for `gap`."""
+    options = ReplayOptions(start=start, end=end, kp=kp, kd=kd)
+    mapping, loaded = _mapping(robot)
+    return inspect_runs(read_runs(runs, mapping, _reading(progress)), loaded, options)
 
 
 def get_dataset(name: str, out: PathLike) -> Path:
@@ -92,6 +145,7 @@ def gap(
     kp: float | None = None,
     kd: float | None = None,
     timestep: float | None = None,
+    allow: Globs = (),
     workers: int | None = None,
 ) -> Gap:
     """Replay the runs' commands open loop and measure how far the simulator strays.
@@ -107,6 +161,7 @@ def gap(
         joints: Globs that choose the joints to score. All are simulated.
         kp: Stiffness for logs that hold none. Likewise `kd`.
         timestep: Seconds a step. None chooses a stable one.
+        allow: Kinds of findings that only warn instead of stopping the replay, or "all".
         workers: Processes to use. None is one a core; the result is the same for any number.
     """
     check_norm(norm)
@@ -115,8 +170,12 @@ def gap(
     )
     loaded, parameters = load_robot(robot, base=base), _parameters(params)
     rules = None if task is None else read_task(Path(task))
-    with Replayer(loaded, load_runs(runs, robot=loaded), options) as replayer:
-        return measure_gap(replayer, parameters, norm, tolerance, rules)
+    recordings = load_runs(runs, robot=loaded)
+    findings = vet_runs(recordings, loaded, options, _globs(allow))
+    with Replayer(loaded, recordings, options) as replayer:
+        result = measure_gap(replayer, parameters, norm, tolerance, rules)
+    notes = (*result.notes, *as_notes(findings, len(recordings)))
+    return replace(result, notes=notes, findings=findings)
 
 
 def replay(
@@ -176,6 +235,7 @@ def fit(
     kp: float | None = None,
     kd: float | None = None,
     timestep: float | None = None,
+    allow: Globs = (),
     workers: int | None = None,
 ) -> Fit:
     """Find the parameters under which replays best match the runs' joint positions.
@@ -224,12 +284,15 @@ def fit(
     loaded, initial = load_robot(robot, base=base), _parameters(params)
     held_out = load_runs(holdout, robot=loaded) if holdout else []
     train_runs, split_notes = keep_apart(load_runs(runs, robot=loaded), held_out)
+    every_run = [*train_runs, *held_out]
+    findings = vet_runs(every_run, loaded, options, _globs(allow))
     with ExitStack() as stack:
         train = stack.enter_context(Replayer(loaded, train_runs, options))
         unseen = stack.enter_context(Replayer(loaded, held_out, options)) if held_out else None
         report = progress or (lambda _: None)
         result = fit_parameters(train, unseen, initial, plan, report)
-    result = replace(result, notes=(*split_notes, *result.notes))
+    notes = (*split_notes, *result.notes, *as_notes(findings, len(every_run)))
+    result = replace(result, notes=notes, findings=findings)
     if out is not None:
         save_fit(result, Path(out), command)
     return result
@@ -276,12 +339,16 @@ def apply_parameters(
     return attach_drive(model, load_robot(robot), _parameters(params), data, client)
 
 
-def write_report(result: Gap | Fit, path: PathLike, *, command: str | None = None) -> None:
+def write_report(
+    result: Gap | Fit | Inspection, path: PathLike, *, command: str | None = None
+) -> None:
     """Write one self-contained HTML page. `command` is shown as the way to reproduce it."""
     from gapmeter.reports.pages import write_page  # Matplotlib is slow to import.
 
-    if not isinstance(result, Gap | Fit):
-        raise InputError("write_report", f"got a {type(result).__name__}", "Pass a Gap or a Fit")
+    if not isinstance(result, Gap | Fit | Inspection):
+        raise InputError(
+            "write_report", f"got a {type(result).__name__}", "Pass a Gap, a Fit or an Inspection"
+        )
     write_page(result, check_suffix(Path(path), (".html", ".htm")), command)
 
 
@@ -299,6 +366,20 @@ def _check_fit_folder(out: Path) -> None:
     earlier = out / "params.toml"
     if earlier.is_file() and _FITTED_MARK not in earlier.read_text("utf-8", "replace"):
         raise InputError(earlier, "exists and is not a fit's", "Move it, or choose another --out")
+
+
+def _mapping(robot: PathLike | Robot | None) -> tuple[LogMapping, Robot | None]:
+    """With the robot, unless there is none or its file names no model."""
+    if robot is None:
+        return LogMapping(), None
+    if not isinstance(robot, Robot) and (bare := read_bare_mapping(Path(robot))):
+        return bare, None
+    loaded = load_robot(robot)
+    return loaded.mapping, loaded
+
+
+def _reading(progress: OnProgress | None) -> OnShare | None:
+    return progress and (lambda share: progress(Progress("read", share)))
 
 
 def _globs(globs: Globs) -> tuple[str, ...]:

@@ -19,22 +19,22 @@ _ALIKE = 0.8
 def refuse_misspellings(
     table: Table, mapping: LogMapping, unused: list[str], channels: Collection[str]
 ) -> None:
+    if table.clock:  # A program named these columns, by its format's rules.
+        return
     filled = [c for c in unused if c in table.faults or np.isfinite(table.columns[c]).any()]
     for column in filled:
         _check_plain_name(table, mapping, column, channels)
     by_folded = {column.casefold(): column for column in filled}
-    for quantity, source in mapping.columns.items():
-        for index, joint in enumerate(mapping.joints):
-            wanted = source.column_for(mapping.log_name(index), index)
-            if f"{joint}.{quantity}" in channels or table.find(wanted):
-                continue
-            if close := difflib.get_close_matches(wanted.casefold(), by_folded, 1, _ALIKE):
-                raise InputError(
-                    table.path,
-                    f"has no column {wanted!r} for {joint}.{quantity}, but an unused "
-                    f"{by_folded[close[0]]!r}",
-                    f"Correct or remove `{quantity}` under [log.columns] in robot.toml",
-                )
+    for channel, source in mapping.channels.items():
+        if channel in channels or not source.column:
+            continue
+        if close := difflib.get_close_matches(source.column.casefold(), by_folded, 1, _ALIKE):
+            raise InputError(
+                table.path,
+                f"has no column {source.column!r} for {channel}, but an unused "
+                f"{by_folded[close[0]]!r}",
+                "Correct it under [log] in robot.toml, or list the unused one in `ignore` there",
+            )
 
 
 def _check_plain_name(
@@ -46,12 +46,15 @@ def _check_plain_name(
         raise InputError(
             where,
             "a torque could be measured or commanded",
-            f"Call it {joint}.effort if it was measured, or {joint}.feedforward if commanded",
+            f"Call it {joint}.effort if it was measured, or {joint}.feedforward if commanded; "
+            "or map it, or list it in `ignore`, under [log] in robot.toml",
         )
     close = difflib.get_close_matches(quantity.lower(), JOINT_QUANTITIES, 1, _ALIKE)
-    if owner and close and f"{mapping.model_name(owner)}.{close[0]}" not in channels:
+    name = mapping.model_name(owner)
+    if owner and name and close and f"{name}.{close[0]}" not in channels:
         raise InputError(
             where,
             f"is not a channel, and the log has no {owner}.{close[0]}",
-            "Rename it if that is what it holds (a unit goes in brackets), or else remove it",
+            "Rename it if that is what it holds (a unit goes in brackets), or map it in a "
+            "robot.toml; `gapmeter init` drafts one",
         )

@@ -1,18 +1,31 @@
 """One run of a robot, real or simulated."""
 
+from __future__ import annotations
+
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
+from gapmeter.recordings.findings import Finding
+
+if TYPE_CHECKING:
+    import pandas
 
 MEASURED = ("position", "velocity", "effort")
 COMMANDED = ("target", "target_velocity", "kp", "kd", "feedforward", "enabled")
 JOINT_QUANTITIES = MEASURED + COMMANDED
 BASE_QUANTITIES = ("x", "y", "z", "qw", "qx", "qy", "qz", "vx", "vy", "vz", "wx", "wy", "wz")
+GAINS = ("kp", "kd")
+# Those that move with a joint's zero, and those that flip with its axis.
+ANGLES = ("position", "target")
+SIGNED = (*ANGLES, "velocity", "target_velocity", "effort", "feedforward")
+# Columns of the plain layout that hold one value for the whole run.
+CONDITION_PREFIX, SIMULATED_COLUMN = "condition.", "simulated"
 
 # All the numbers of one run together: four hours of 12 joints at 500 Hz, in five quantities.
 MAX_VALUES = 500_000_000
@@ -59,6 +72,7 @@ class Recording:
         simulated: True for anything that no hardware produced.
         source: Where the run came from.
         notes: What was done to the log on reading it.
+        findings: Faults of the log's stamps that reading has mended, and that no longer show.
         file: The path that it was just read from, for messages. It is not stored.
     """
 
@@ -69,6 +83,7 @@ class Recording:
     simulated: bool = False
     source: str = ""
     notes: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
     file: str = ""
 
     def __post_init__(self) -> None:
@@ -77,6 +92,12 @@ class Recording:
                 where = f"run {self.name}, {name}"
                 raise InputError(where, "is not a Channel", "Wrap it in Channel(time, values)")
 
+    def to_pandas(self) -> pandas.DataFrame:
+        """A column a channel, indexed by time, with NaN where a channel has no sample."""
+        from gapmeter.recordings.tabular import to_pandas
+
+        return to_pandas(self)
+
 
 def split_channel(name: str) -> tuple[str, str]:
     """`FL_hip.position` as its owner and its quantity. The owner may itself hold dots."""
@@ -84,10 +105,19 @@ def split_channel(name: str) -> tuple[str, str]:
     return owner, quantity
 
 
+def as_channel(name: str) -> str | None:
+    """A name in the plain layout, tidied; None for any other."""
+    owner, written = split_channel(name)
+    owner, quantity = owner.strip(), written.strip().lower().replace(" ", "_")
+    if owner.lower() == "base" and quantity in BASE_QUANTITIES:
+        return f"base.{quantity}"
+    return f"{owner}.{quantity}" if owner and quantity in JOINT_QUANTITIES else None
+
+
 def fingerprint(recording: Recording) -> str:
     """Equal for recordings of the same measured positions, whatever their names or formats."""
     digest = hashlib.sha256()
-    for name in sorted(recording.channels, key=str.casefold):
-        if split_channel(name)[1] == "position":
-            digest.update(recording.channels[name].values.astype(np.float32).tobytes())
+    measured = [name for name in recording.channels if split_channel(name)[1] == "position"]
+    for name in sorted(measured or recording.channels, key=str.casefold):
+        digest.update(recording.channels[name].values.astype(np.float32).tobytes())
     return digest.hexdigest()

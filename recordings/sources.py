@@ -3,97 +3,106 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from gapmeter.errors import InputError
 from gapmeter.files import PathLike
 from gapmeter.recordings import store
+from gapmeter.recordings.file_groups import FileGroup, group_of
+from gapmeter.recordings.formats import FOLDER_SUFFIXES, is_log_folder, read_tables
 from gapmeter.recordings.importer import import_tables
 from gapmeter.recordings.mapping import LogMapping
-from gapmeter.recordings.readers.bam_reader import read_bam
-from gapmeter.recordings.readers.csv_reader import read_csv
-from gapmeter.recordings.readers.sage_reader import is_sage_run, read_sage
-from gapmeter.recordings.readers.table import Table
-from gapmeter.recordings.readers.torch_reader import read_torch
+from gapmeter.recordings.readers.table import Request, Table, without_index
 from gapmeter.recordings.recording import Recording
 
 Runs = PathLike | Recording | Iterable[PathLike | Recording]
-
-READERS: dict[str, Callable[[Path, str], list[Table]]] = {
-    ".csv": read_csv,
-    ".tsv": read_csv,
-    ".txt": read_csv,
-    ".json": read_bam,
-    ".pt": read_torch,
-    ".pth": read_torch,
-}
-# In a folder, a text file is more often a note than a log.
-_FOLDER_SUFFIXES = {*store.SUFFIXES, *READERS} - {".txt"}
+OnShare = Callable[[float], None]
 
 
-def read_runs(runs: Runs, mapping: LogMapping) -> list[Recording]:
+def read_runs(runs: Runs, mapping: LogMapping, progress: OnShare | None = None) -> list[Recording]:
     """The runs in the order given, a folder's in natural order, each under a name of its own."""
+    recordings = list(each_run(runs, mapping, progress))
+    names = names_apart([(recording.name, recording.file) for recording in recordings])
+    return [replace(run, name=name) for run, name in zip(recordings, names, strict=True)]
+
+
+def each_run(runs: Runs, mapping: LogMapping, progress: OnShare | None) -> Iterator[Recording]:
+    """One log at a time, so that a caller need not hold them all."""
     items = [runs] if isinstance(runs, str | os.PathLike | Recording) else list(runs)
     if not items:
         raise InputError("runs", "none was given", "Name a log, a recording or a folder of them")
-    labelled: list[tuple[Recording, str]] = []
-    files_read = set()
+    sources: dict[object, Recording | FileGroup] = {}
     for item in items:
         if isinstance(item, Recording):
-            labelled.append((item, item.name))
+            sources[len(sources)] = item
             continue
-        for path in _files(Path(item)):
-            if path.resolve() not in files_read:
-                files_read.add(path.resolve())
-                recording = replace(read_run(path, mapping), file=str(path))
-                labelled.append((recording, f"{path.parent.name}/{path.name}"))
-    return _named_apart(labelled)
+        for path in log_files(Path(item)):
+            is_stored = store.is_recording(path)
+            group = group_of(path, () if is_stored else mapping.files, Path(item) != path)
+            if group is not None:
+                sources.setdefault(group.files[0].resolve(), group)
+    if not sources:
+        problem = f"holds no file named like {' or '.join(mapping.files)}"
+        raise InputError(items[0], problem, "Check `file` under [log] in robot.toml")
+    report = progress or (lambda _: None)
+    for number, source in enumerate(sources.values()):
 
+        def report_share(share: float, before: int = number) -> None:
+            report((before + share) / len(sources))
 
-def read_run(path: Path, mapping: LogMapping) -> Recording:
-    if is_sage_run(path):
-        return import_tables(path, read_sage(path, mapping.time.column), mapping)
-    suffix = path.suffix.lower()
-    if suffix in store.SUFFIXES:
-        return store.read_recording(path)
-    if suffix not in READERS:
-        raise InputError(
-            path,
-            "not a format that gapmeter reads",
-            f"Use one of {', '.join([*store.SUFFIXES, *READERS])}",
+        yield from (
+            [source] if isinstance(source, Recording) else _read(source, mapping, report_share)
         )
-    return import_tables(path, READERS[suffix](path, mapping.time.column), mapping)
+        report_share(1)
 
 
-def _files(path: Path) -> list[Path]:
+def _read(group: FileGroup, mapping: LogMapping, progress: OnShare) -> Iterator[Recording]:
+    path = group.files[0]
+    if store.is_recording(path):
+        yield replace(store.read_recording(path), file=str(path))
+        return
+    columns = [*mapping.clocks, *(source.column for source in mapping.channels.values())]
+    named = {name.casefold() for column in columns for name in (column, without_index(column))}
+    request = Request(mapping.clocks, frozenset(named), progress=progress)
+    episodes: dict[str, list[Table]] = {}
+    for file in group.files:
+        for table in read_tables(file, request):
+            episodes.setdefault(table.episode, []).append(table)
+    for episode, tables in (episodes or {"": []}).items():
+        recording = import_tables(path, episode or group.name, tables, mapping)
+        yield replace(recording, file=f"{path}, {episode}" if episode else str(path))
+
+
+def log_files(path: Path) -> list[Path]:
+    """The path itself if it is one log, or else the logs in it."""
     try:
         if not path.exists():
             raise InputError(path, "no such file or folder", "Check the path")
-        if not path.is_dir() or is_sage_run(path):
+        if not path.is_dir() or is_log_folder(path):
             return [path]
         entries = [entry for entry in path.iterdir() if not entry.name.startswith((".", "~$"))]
+        files = [e for e in entries if e.suffix.lower() in FOLDER_SUFFIXES or is_log_folder(e)]
     except OSError as error:
         raise InputError(path, f"cannot be read ({error.strerror})", "Check the path") from None
-    files = [entry for entry in entries if entry.suffix.lower() in _FOLDER_SUFFIXES]
-    files += [entry for entry in entries if entry not in files and is_sage_run(entry)]
     if not files:
         raise InputError(
             path,
-            f"holds no runs ({', '.join(sorted(_FOLDER_SUFFIXES))})",
+            f"holds no runs ({', '.join(sorted(FOLDER_SUFFIXES))})",
             "Name the folder that the files are in; folders within it are not searched",
         )
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), file.name))
 
 
-def _named_apart(labelled: list[tuple[Recording, str]]) -> list[Recording]:
-    name_counts = Counter(recording.name for recording, _ in labelled)
+def names_apart(runs: list[tuple[str, str]]) -> list[str]:
+    """For each name and file. A name that several runs have gives way to folder and file."""
+    name_counts = Counter(name for name, _ in runs)
     seen: Counter[str] = Counter()
-    recordings = []
-    for recording, label in labelled:
-        name = recording.name if name_counts[recording.name] == 1 else label.lstrip("/")
+    names = []
+    for name, file in runs:
+        if name_counts[name] > 1 and file:
+            name = f"{Path(file).parent.name}/{Path(file).name}".lstrip("/")
         seen[name] += 1
-        name = name if seen[name] == 1 else f"{name} ({seen[name]})"
-        recordings.append(replace(recording, name=name))
-    return recordings
+        names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return names

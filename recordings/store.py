@@ -1,5 +1,7 @@
 """Recordings on disk: versioned HDF5 that plain h5py reads. See docs/logs.md."""
 
+import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -10,6 +12,7 @@ import numpy as np
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.files import check_readable, replacing
+from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.recording import MAX_VALUES, Channel, Condition, Recording
 
 FORMAT = "gapmeter-recording"
@@ -30,6 +33,8 @@ def write_recording(recording: Recording, path: Path) -> None:
             file.attrs["outcome"] = recording.outcome
         notes = [_storable(note) for note in recording.notes]
         file.attrs.create("notes", notes, dtype=h5py.string_dtype())
+        findings = [json.dumps(asdict(finding)) for finding in recording.findings]
+        file.attrs.create("findings", findings, dtype=h5py.string_dtype())
         conditions = file.create_group("conditions").attrs
         for name, value in recording.conditions.items():
             if not (name and isinstance(value, Condition | np.number | np.bool)):
@@ -38,6 +43,17 @@ def write_recording(recording: Recording, path: Path) -> None:
                 )
             conditions[name] = _storable(value) if isinstance(value, str) else value
         _write_channels(file, recording)
+
+
+def is_recording(path: Path) -> bool:
+    """False for other files, also other HDF5. A damaged one counts, so that its error says so."""
+    if path.suffix.lower() not in SUFFIXES or not path.is_file():
+        return False
+    try:
+        with h5py.File(path, "r") as file:
+            return _text(file.attrs.get("format", "")) == FORMAT
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError):
+        return True
 
 
 def read_recording(path: Path) -> Recording:
@@ -55,6 +71,7 @@ def read_recording(path: Path) -> Recording:
                 simulated=bool(attributes.get("simulated", False)),
                 source=_text(attributes.get("source", "")),
                 notes=tuple(_text(note) for note in attributes.get("notes", ())),
+                findings=tuple(map(_finding, attributes.get("findings", ()))),
             )
     except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError) as error:
         raise InputError(
@@ -82,9 +99,7 @@ def _write_channels(file: h5py.File, recording: Recording) -> None:
 
 def _check_format(file: h5py.File, path: Path) -> None:
     if _text(file.attrs.get("format", "")) != FORMAT:
-        raise InputError(
-            path, "an HDF5 file, but not a gapmeter recording", "Export its columns as a plain CSV"
-        )
+        raise InputError(path, "an HDF5 file, but not a gapmeter recording", "Import it first")
     version = file.attrs["format_version"]
     if version != FORMAT_VERSION:
         raise InputError(
@@ -135,6 +150,12 @@ def _storable(text: str) -> str:
 
 def _text(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _finding(stored: object) -> Finding:
+    fields = json.loads(_text(stored))
+    kind, message, cure = (str(fields[key]) for key in ("kind", "message", "cure"))
+    return Finding(kind, tuple(map(str, fields["channels"])), message, cure, bool(fields["stops"]))
 
 
 def _condition(value: Any) -> Condition:

@@ -5,13 +5,17 @@ import re
 
 _DEGREE = math.pi / 180
 _TIME = {"s": 1, "sec": 1, "seconds": 1, "ms": 1e-3, "us": 1e-6, "μs": 1e-6, "ns": 1e-9}
+_TIME |= {"msec": 1e-3, "usec": 1e-6, "nsec": 1e-9}
 _POSITION = {
     **dict.fromkeys(("rad", "radians", "m"), 1),
     **dict.fromkeys(("deg", "degrees", "°"), _DEGREE),
     "mm": 1e-3,
+    "cm": 1e-2,
+    "mrad": 1e-3,
+    "rev": math.tau,
 }
 _VELOCITY = {f"{unit}/s": factor for unit, factor in _POSITION.items()} | {"rpm": math.tau / 60}
-_EFFORT = {"nm": 1, "n": 1}
+_EFFORT = {"nm": 1, "n": 1, "mnm": 1e-3, "nmm": 1e-3}
 _FACTORS: dict[str, dict[str, float] | dict[str, int]] = {
     "time": _TIME,
     "position": _POSITION,
@@ -42,7 +46,7 @@ def si_unit(unit: str) -> str:
     normal = _normal(unit)
     if normal not in _POSITION and normal not in _VELOCITY:
         return ""
-    base = "m" if normal.removesuffix("/s") in ("m", "mm") else "rad"
+    base = "m" if normal.removesuffix("/s") in ("m", "mm", "cm") else "rad"
     return f"{base}/s" if normal in _VELOCITY else base
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from gapmeter.errors import InputError, suggest
 from gapmeter.names import select
-from gapmeter.recordings.mapping import LogMapping, parse_mapping
+from gapmeter.recordings.mapping import LogMapping
+from gapmeter.recordings.mapping_file import parse_mapping
 from gapmeter.settings import Section, read_settings
 from gapmeter.simulators.actuators.motors import MOTORS, PD, MotorModel
 from gapmeter.simulators.conditions import ConditionRule, parse_conditions
@@ -16,6 +17,10 @@ from gapmeter.simulators.mechanism import Mechanism
 from gapmeter.simulators.parameters import ParameterLayout, Parameters
 
 BASES = ("fixed", "free")
+_KEYS = (
+    *("model", "base", "gravity", "gains", "weights"),
+    *("log", "motor", "parameters", "conditions", "mend"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,32 +74,14 @@ def read_robot(path: Path, motor: MotorModel | None = None) -> Robot:
     """From a robot.toml, or from a bare model file with defaults. `motor` overrides the file's."""
     if path.suffix.lower() != ".toml":
         return Robot(str(path), ParameterLayout(load_mechanism(path), motor or PD))
-    file = read_settings(path).allowing(
-        "model",
-        "base",
-        "gravity",
-        "gains",
-        "weights",
-        "log",
-        "motor",
-        "parameters",
-        "conditions",
-        "mend",
-    )
+    file = read_settings(path).allowing(*_KEYS)
     model = path.parent / Path(file.text("model").replace("\\", "/")).expanduser()
     if not model.is_file():
         raise file.error("model", f"there is no file {model}", "Give its path from this file")
     mends = parse_mends(file.section("mend"))
     mechanism = load_mechanism(model, mends)
     mechanism = replace(mechanism, gravity=file.numbers("gravity", 3, mechanism.gravity))
-    mapping = parse_mapping(file.section("log"))
-    for joint in mapping.joints:
-        if joint and joint not in mechanism.joint_names:
-            raise file.error(
-                "log.joints",
-                f"the model has no joint {joint!r}",
-                suggest(joint, mechanism.joint_names),
-            )
+    mapping = parse_mapping(file.section("log"), mechanism.joint_names)
     gains = file.section("gains").allowing("kp", "kd")
     stated = file.section("parameters").flattened()
     layout = ParameterLayout(
@@ -115,6 +102,14 @@ def read_robot(path: Path, motor: MotorModel | None = None) -> Robot:
         kd=_by_joint(gains, "kd", mechanism),
         weights=_by_joint(file, "weights", mechanism),
     )
+
+
+def read_bare_mapping(path: Path) -> LogMapping | None:
+    """The mapping of a robot.toml that names no model, which is enough to read logs."""
+    if path.suffix.lower() != ".toml":
+        return None
+    file = read_settings(path).allowing(*_KEYS)
+    return None if "model" in file else parse_mapping(file.section("log"))
 
 
 def _by_joint(parent: Section, key: str, mechanism: Mechanism) -> dict[str, float]:

@@ -7,6 +7,7 @@ start of a replay or window.
 from dataclasses import dataclass, field
 
 from gapmeter.arrays import Floats
+from gapmeter.recordings.findings import Finding
 from gapmeter.tasks.success import Success
 
 
@@ -100,6 +101,7 @@ class Gap(Figures):
         sliders: The figures in metres, when hinges and sliders are both scored.
         synthetic: True if any run came from a simulator instead of hardware.
         notes: Every assumption made and every oddity found on the way.
+        findings: What the checks of `inspect` found in the runs.
     """
 
     model: str
@@ -118,3 +120,4 @@ class Gap(Figures):
     success: Success | None
     synthetic: bool
     notes: tuple[str, ...]
+    findings: tuple[Finding, ...] = ()

@@ -67,6 +67,7 @@ class AlignedRun:
 
 def align(recording: Recording, robot: Robot, options: ReplayOptions) -> AlignedRun:
     mechanism = robot.mechanism
+    _require_measurements(recording)
     channels, notes = match_joints(recording, mechanism)
     check_units(channels, mechanism, where(recording))
     notes += unwrap_angles(channels, mechanism)
@@ -96,6 +97,17 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
         np.isin(mechanism.joint_names, list(sources.own_servos)),
         (*recording.notes, *notes),
     )
+
+
+def _require_measurements(recording: Recording) -> None:
+    if not any(name.endswith(".position") for name in recording.channels):
+        unused = "".join(f" ({note})" for note in recording.notes if note.startswith("unused"))
+        raise InputError(
+            where(recording),
+            f"holds no measured state, only {listing(recording.channels) or 'its stamps'}",
+            "A gap needs a measured position for a joint; record one, or map it under [log] in "
+            f"robot.toml{unused}",
+        )
 
 
 def _scored_joints(

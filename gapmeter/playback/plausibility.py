@@ -11,8 +11,6 @@ from gapmeter.playback.start_state import has_usable_velocity
 from gapmeter.recordings.recording import Channel
 from gapmeter.simulators.mechanism import Mechanism
 
-# In radians or metres past a joint's limits, where no flex or calibration error reaches.
-_FAR_OUTSIDE = 1.0
 # A jump between two rows this close to a whole turn is a wrap.
 _WRAP_SLACK = 1.0
 
@@ -30,26 +28,30 @@ def check_units(channels: JointChannels, mechanism: Mechanism, run: str) -> None
 
 
 def unwrap_angles(channels: JointChannels, mechanism: Mechanism) -> list[str]:
-    """On hinges with no limits, in place. The position keeps to the same turn as its target."""
+    """On hinges with no limits, in place."""
     wrapped = []
     for joint, logged in zip(mechanism.joints, channels, strict=True):
-        if joint.slides or joint.limits or "position" not in logged:
-            continue
-        if not _wraps(logged["position"]):
-            continue
-        wrapped.append(joint.name)
-        position = np.unwrap(logged["position"].values)
-        if "target" in logged:
-            target = logged["target"]
-            if _wraps(target):
-                logged["target"] = Channel(target.time, np.unwrap(target.values))
-            position += math.tau * round((target.values[0] - position[0]) / math.tau)
-        logged["position"] = Channel(logged["position"].time, position)
+        if not (joint.slides or joint.limits) and (mended := unwrapped(logged)):
+            logged |= mended
+            wrapped.append(joint.name)
     return [f"angles jump by whole turns, and are unwrapped: {listing(wrapped)}"] if wrapped else []
 
 
+def unwrapped(logged: dict[str, Channel]) -> dict[str, Channel] | None:
+    """None if the position does not wrap. It keeps to the same turn as its target."""
+    if "position" not in logged or not _wraps(logged["position"]):
+        return None
+    mended, position = dict(logged), np.unwrap(logged["position"].values)
+    if "target" in logged:
+        target = logged["target"]
+        if _wraps(target):
+            mended["target"] = Channel(target.time, np.unwrap(target.values))
+        position += math.tau * round((target.values[0] - position[0]) / math.tau)
+    return mended | {"position": Channel(logged["position"].time, position)}
+
+
 def measurement_notes(channels: JointChannels, mechanism: Mechanism) -> list[str]:
-    unmeasured, estimated, outside = [], [], []
+    unmeasured, estimated = [], []
     for index, (joint, logged) in enumerate(zip(mechanism.joints, channels, strict=True)):
         if "position" not in logged:
             if index not in mechanism.couplings:
@@ -57,15 +59,9 @@ def measurement_notes(channels: JointChannels, mechanism: Mechanism) -> list[str
             continue
         if not has_usable_velocity(logged):
             estimated.append(joint.name)
-        values = np.concatenate([logged[q].values for q in ("position", "target") if q in logged])
-        if joint.limits and np.abs(values - np.clip(values, *joint.limits)).max() > _FAR_OUTSIDE:
-            outside.append(joint.name)
     notes = {
         "not measured, so not scored, and started at its target or the model's pose": unmeasured,
         "no usable velocity, so the start velocity is estimated from positions": estimated,
-        "positions or targets lie far outside the model's limits (degrees, or another zero?)": (
-            outside
-        ),
     }
     return [
         f"{text}: {'all joints' if len(joints) == len(channels) > 1 else listing(joints)}"
@@ -75,4 +71,6 @@ def measurement_notes(channels: JointChannels, mechanism: Mechanism) -> list[str
 
 
 def _wraps(channel: Channel) -> bool:
-    return bool((np.abs(np.abs(np.diff(channel.values)) - math.tau) < _WRAP_SLACK).any())
+    """Values that span well over a turn are not wrapped, however they jump."""
+    jumps = np.abs(np.abs(np.diff(channel.values)) - math.tau) < _WRAP_SLACK
+    return bool(jumps.any() and np.ptp(channel.values) < math.tau + _WRAP_SLACK)

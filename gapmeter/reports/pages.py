@@ -1,4 +1,4 @@
-"""One self-contained HTML page for a gap or a fit."""
+"""One self-contained HTML page for a gap, a fit or an inspection."""
 
 import base64
 import math
@@ -11,11 +11,13 @@ import jinja2
 from gapmeter.files import write_text
 from gapmeter.metrics.results import Gap
 from gapmeter.names import listing
-from gapmeter.reports import fit_tables, plots, sentences, tables
+from gapmeter.reports import fit_tables, inspection_summary, plots, sentences, tables
+from gapmeter.reports.log_plot import log_plot
 from gapmeter.reports.tables import TextTable
 from gapmeter.sysid.results import Fit
+from gapmeter.workflows.inspecting import Inspection
 
-_MAX_TRACED_RUNS = 3
+_MAX_TRACED_RUNS, _MAX_PLOTTED_LOGS = 3, 6
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,46 @@ class _Part:
     tables: list[TextTable] = field(default_factory=list)
 
 
-def write_page(result: Gap | Fit, path: Path, command: str | None) -> None:
+def write_page(result: Gap | Fit | Inspection, path: Path, command: str | None) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("gapmeter.reports", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    content = _log_content(result) if isinstance(result, Inspection) else _replay_content(result)
+    write_text(path, environment.get_template("page.html").render(content, command=command))
+
+
+def _log_content(inspection: Inspection) -> dict[str, object]:
+    run_count = len(inspection.runs)
+    rows: list[tuple[str, ...]] = [
+        (inspection_summary.heading(item, run_count), f"{item.message}.", f"{item.cure}.")
+        for item in inspection.findings
+    ]
+    named = [name for item in inspection.findings for name in item.runs]
+    runs = sorted(inspection.runs, key=lambda run: [*named, run.name].index(run.name))
+    pictures = [
+        _Picture(run.name, log_plot(run.recording, inspection.findings), folded=number > 0)
+        for number, run in enumerate(runs[:_MAX_PLOTTED_LOGS])
+    ]
+    content = [inspection_summary.run_table(inspection), inspection_summary.joint_table(inspection)]
+    return {
+        "title": "Log report",
+        "verdict": inspection_summary.verdict(inspection),
+        "synthetic": any(run.synthetic for run in inspection.runs),
+        "facts": inspection_summary.facts(inspection),
+        "summary": [TextTable("", ("kind", "finding", "cure"), rows)] if rows else [],
+        "parts": [
+            _Part("Positions and commands", pictures=pictures),
+            _Part("Content", tables=content),
+        ],
+        "notes": inspection_summary.notes(inspection),
+        "settings": TextTable("", ("setting", "value"), [("version", version("gapmeter"))]),
+    }
+
+
+def _replay_content(result: Gap | Fit) -> dict[str, object]:
     if isinstance(result, Gap):
         gap, title, verdict = result, "Gap report", sentences.gap_verdict(result)
         summary = tables.success_tables(gap.success)[:1] if gap.success else []
@@ -53,24 +94,16 @@ def write_page(result: Gap | Fit, path: Path, command: str | None) -> None:
         runs = "holdout" if result.holdout else "train"
         parts = _gap_parts({"before": split.before, "after": gap}, f" ({runs} runs)")
         parts += _fit_parts(result)
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("gapmeter.reports", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    page = environment.get_template("page.html").render(
-        title=title,
-        verdict=verdict,
-        synthetic=gap.synthetic or (isinstance(result, Fit) and result.train.after.synthetic),
-        facts=sentences.gap_facts(gap),
-        summary=summary,
-        parts=parts,
-        notes=result.notes,
-        command=command,
-        settings=_settings(result, gap),
-    )
-    write_text(path, page)
+    return {
+        "title": title,
+        "verdict": verdict,
+        "synthetic": gap.synthetic or (isinstance(result, Fit) and result.train.after.synthetic),
+        "facts": sentences.gap_facts(gap),
+        "summary": summary,
+        "parts": parts,
+        "notes": result.notes,
+        "settings": _settings(result, gap),
+    }
 
 
 _DELTA_TEXT = (

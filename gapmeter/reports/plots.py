@@ -1,41 +1,29 @@
-"""The report's plots, as PNG bytes. No display and no global Matplotlib state are used."""
+"""The plots of a gap or a fit, as PNG bytes."""
 
-import io
 import math
-import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Mapping
 
-import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from gapmeter.arrays import Floats
 from gapmeter.metrics.results import Gap, RunGap
+from gapmeter.reports.canvas import (
+    BLUE,
+    ORANGE,
+    REAL,
+    add_legend,
+    as_png,
+    new_figure,
+    short_name,
+    thinned,
+)
 from gapmeter.reports.sentences import NORM_NAMES
 from gapmeter.sysid.results import Band, Residuals
 
-_WIDTH_INCHES, _DPI = 9.6, 130
-_MAX_POINTS = 3000
 _MAX_JOINT_PANELS = 12
 _MAX_RUN_LINES = 50
 _CLOSE_UP_SECONDS = 2.0
-_REAL = "#1d2430"
-_COLOURS = {"simulated": "#1f6fd0", "after": "#1f6fd0", "before": "#e08a1e"}
-_STYLE: dict[Any, Any] = {
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "axes.titlesize": 9,
-    "grid.color": "#e6e8ec",
-    "legend.frameon": False,
-    "text.parse_math": False,  # A name with dollar signs stays text.
-    "text.usetex": False,
-}
+_COLOURS = {"simulated": BLUE, "after": BLUE, "before": ORANGE}
 
 # Keys are "simulated", or "before" and "after".
 Series = Mapping[str, Gap]
@@ -43,7 +31,7 @@ Series = Mapping[str, Gap]
 
 def delta_plot(series: Series) -> bytes:
     last = list(series.values())[-1]
-    with _figure(3.2) as figure:
+    with new_figure(3.2) as figure:
         axes = figure.subplots()
         for label, gap in series.items():
             horizon, colour = gap.curve.horizon, _COLOURS[label]
@@ -62,33 +50,33 @@ def delta_plot(series: Series) -> bytes:
                     )
                     axes.plot(horizon, reached, color=colour, lw=0.8, alpha=0.55, label=name)
         if last.tolerance is not None:
-            axes.axhline(last.tolerance, color=_REAL, ls=":", label="tolerance")
+            axes.axhline(last.tolerance, color=REAL, ls=":", label="tolerance")
         axes.set(xlabel="horizon T, s", ylabel=f"Δ(T), {NORM_NAMES[last.norm]}, {last.unit}")
         axes.set_xlim(0, last.horizon)
         axes.set_ylim(bottom=0)
-        _legend(figure, axes)
-        return _png(figure)
+        add_legend(figure, axes)
+        return as_png(figure)
 
 
 def joint_plot(series: Series) -> bytes:
     joints = list(series.values())[-1].joints
     places, thickness = np.arange(len(joints)), 0.8 / len(series)
     units = sorted({joint.unit for joint in joints.values()})
-    with _figure(1.0 + len(joints) * (0.12 + 0.09 * len(series))) as figure:
+    with new_figure(1.0 + len(joints) * (0.12 + 0.09 * len(series))) as figure:
         axes = figure.subplots()
         for index, (label, gap) in enumerate(series.items()):
             errors = _numbers(tuple(gap.joints[name].rmse for name in joints))
             offset = (index + 0.5) * thickness - 0.4
             bars = axes.barh(places + offset, errors, thickness, color=_COLOURS[label], label=label)
             axes.bar_label(bars, fmt="%.2g", padding=3, fontsize=7.5)
-        axes.set_yticks(places, [_short(name) for name in joints])
+        axes.set_yticks(places, [short_name(name) for name in joints])
         axes.invert_yaxis()
         axes.grid(axis="y", visible=False)
         axes.margins(x=0.08, y=0.02)
         axes.set_xlabel(f"RMSE, {' or '.join(units)}")
         if len(series) > 1:
-            _legend(figure, axes)
-        return _png(figure)
+            add_legend(figure, axes)
+        return as_png(figure)
 
 
 def trace_plot(runs: Mapping[str, RunGap], units: Mapping[str, str], close_up: bool) -> bytes:
@@ -103,47 +91,47 @@ def trace_plot(runs: Mapping[str, RunGap], units: Mapping[str, str], close_up: b
     shown = np.sort(np.argsort(-errors)[:_MAX_JOINT_PANELS])
     columns = min(len(shown), 3 if len(shown) != 4 else 2)
     lines = math.ceil(len(shown) / columns)
-    with _figure(0.9 + lines * (1.45 if lines > 1 else 2.2)) as figure:
+    with new_figure(0.9 + lines * (1.45 if lines > 1 else 2.2)) as figure:
         grid = figure.subplots(lines, columns, sharex=True, squeeze=False)
         for axes, joint in zip(grid.flat, shown, strict=False):
             name, measured = last.traces.joints[joint], last.traces.measured[rows, joint]
             present = ~np.isnan(measured)
-            real = _thinned(time[rows][present], measured[present])
+            real = thinned(time[rows][present], measured[present])
             axes.plot(
-                *real, color=_REAL, lw=1.7, label="synthetic log" if last.synthetic else "real"
+                *real, color=REAL, lw=1.7, label="synthetic log" if last.synthetic else "real"
             )
             for label, run in runs.items():
-                simulated = _thinned(time[rows], run.traces.simulated[rows, joint])
+                simulated = thinned(time[rows], run.traces.simulated[rows, joint])
                 axes.plot(*simulated, color=_COLOURS[label], lw=0.9, label=label)
             if any(run.diverged_at is not None for run in runs.values()) and present.any():
                 margin = np.ptp(measured[present]) + 0.1
                 axes.set_ylim(measured[present].min() - margin, measured[present].max() + margin)
-            axes.set_title(f"{_short(name)}, {units.get(name, '')}", loc="left")
+            axes.set_title(f"{short_name(name)}, {units.get(name, '')}", loc="left")
         for axes in grid.flat[len(shown) :]:
             axes.set_visible(False)
         figure.supxlabel("time, s", fontsize=9)
-        _legend(figure, grid[0, 0])
-        return _png(figure)
+        add_legend(figure, grid[0, 0])
+        return as_png(figure)
 
 
 def residual_plot(residuals: Residuals, unit: str) -> bytes:
-    with _figure(max(2.8, 1.2 + 0.2 * len(residuals.joints))) as figure:
+    with new_figure(max(2.8, 1.2 + 0.2 * len(residuals.joints))) as figure:
         by_frequency, by_speed = figure.subplots(1, 2, width_ratios=(3, 2))
         grid = [[band.rms for band in joint.by_frequency] for joint in residuals.joints.values()]
         image = by_frequency.imshow(grid, cmap="Blues", vmin=0, aspect="auto")
-        by_frequency.set_yticks(range(len(grid)), [_short(name) for name in residuals.joints])
+        by_frequency.set_yticks(range(len(grid)), [short_name(name) for name in residuals.joints])
         by_frequency.set_xticks(range(len(grid[0])), _band_labels(residuals.by_frequency))
         by_frequency.set_xlabel("frequency of the error, Hz")
         by_frequency.grid(visible=False)
         figure.colorbar(image, ax=by_frequency, label=f"RMS error, {unit}")
         places, errors = range(len(residuals.by_speed)), [band.rms for band in residuals.by_speed]
         by_speed.bar(places, errors, color=_COLOURS["after"])
-        by_speed.axhline(residuals.noise, color=_REAL, ls=":", label="noise")
+        by_speed.axhline(residuals.noise, color=REAL, ls=":", label="noise")
         by_speed.set_xticks(places, [f"{band.high:.2g}" for band in residuals.by_speed])
         by_speed.set(xlabel=f"fifths of joint speed, up to ({unit}/s)", ylabel=f"RMS error, {unit}")
         by_speed.grid(axis="x", visible=False)
-        _legend(figure, by_speed)
-        return _png(figure)
+        add_legend(figure, by_speed)
+        return as_png(figure)
 
 
 def _band_labels(bands: tuple[Band, ...]) -> list[str]:
@@ -154,36 +142,5 @@ def has_close_up(run: RunGap) -> bool:
     return bool(np.ptp(run.traces.time) > 2 * _CLOSE_UP_SECONDS)
 
 
-@contextmanager
-def _figure(height: float) -> Iterator[Figure]:
-    # Warnings are about glyphs that the font lacks; the page's tables still show those names.
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
-        yield Figure(figsize=(_WIDTH_INCHES, height), dpi=_DPI, layout="constrained")
-
-
-def _legend(figure: Figure, axes: Axes) -> None:
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=5)
-
-
-def _png(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", metadata={"Software": None})
-    return buffer.getvalue()
-
-
 def _numbers(values: tuple[float | None, ...]) -> Floats:
     return np.array(values, dtype=float)
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= 40 else f"{name[:19]}…{name[-20:]}"
-
-
-def _thinned(time: Floats, values: Floats) -> tuple[Floats, Floats]:
-    """Each bucket's least and greatest value, so that no spike is thinned away."""
-    size = 2 * len(time) // _MAX_POINTS
-    if size <= 2:
-        return time, values
-    starts = np.arange(0, len(time), size)
-    extremes = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
-    return np.repeat(time[starts], 2), np.column_stack(extremes).ravel()

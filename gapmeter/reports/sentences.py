@@ -68,6 +68,8 @@ def gap_facts(gap: Gap) -> list[str]:
         )
     if gap.sliders:
         facts.append(f"The sliding joints, kept apart: {_delta_and_rmse(gap.sliders)}.")
+    if kinds := dict.fromkeys(finding.kind for finding in gap.findings if finding.stops):
+        facts.append(f"These figures may mean nothing, as the log has faults: {', '.join(kinds)}.")
     facts.append(f"The time step is {1e3 * gap.timestep:.3g} ms.")
     return facts
 

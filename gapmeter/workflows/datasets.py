@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from gapmeter.errors import InputError, suggest
 from gapmeter.files import check_writable, replacing, write_text
-from gapmeter.recordings.sources import read_run
+from gapmeter.recordings.sources import read_runs
 from gapmeter.recordings.store import write_recording
 from gapmeter.simulators.robot import read_robot
 
@@ -102,7 +102,7 @@ def _convert_runs(dataset: Dataset, folder: Path) -> None:
     for split in _SPLITS:
         for path, file in dataset.runs(split).items():
             source = file.url.rpartition("/")[0] if file.run else file.url
-            recording = replace(read_run(folder / path, mapping), source=source)
+            recording = replace(read_runs(folder / path, mapping)[0], source=source)
             write_recording(recording, folder / split / f"{recording.name}.h5")
 
 

@@ -1,32 +1,76 @@
-"""Saves runs as recordings in a folder."""
+"""Saves runs in a folder, as recordings or as plain CSV."""
 
 import re
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gapmeter.errors import InputError
+from gapmeter.errors import InputError, suggest
+from gapmeter.files import check_writable, replacing
+from gapmeter.recordings.findings import Finding
+from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.recording import Recording, fingerprint
-from gapmeter.recordings.store import read_recording, write_recording
+from gapmeter.recordings.sources import names_apart, read_runs
+from gapmeter.recordings.store import write_recording
+from gapmeter.recordings.tabular import write_csv
 
+WRITERS = {"h5": write_recording, "csv": write_csv}
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.')
 
 
-def save_recordings(recordings: list[Recording], out: Path) -> list[Path]:
-    """A file is replaced only by the same run, so that no other is lost."""
-    paths = [out / f"{_UNSAFE.sub('_', recording.name)[:200]}.h5" for recording in recordings]
-    for number, (recording, path) in enumerate(zip(recordings, paths, strict=True)):
-        if path in paths[:number]:
+@dataclass(frozen=True)
+class Imported:
+    name: str
+    file: Path
+    channels: tuple[str, ...]
+    notes: tuple[str, ...]
+    findings: tuple[Finding, ...]
+
+
+def save_runs(recordings: Iterable[Recording], out: Path, to: str) -> list[Imported]:
+    """All or none, with one in memory at a time. A file is replaced only by the same run."""
+    if to not in WRITERS:
+        raise InputError("--to", f"{to!r} is not known", suggest(to, WRITERS))
+    check_writable(out)
+    nearest = next(place for place in (out, *out.absolute().parents) if place.exists())
+    with tempfile.TemporaryDirectory(prefix=".gapmeter-", dir=nearest) as folder:
+        staged, origins, prints = list[Imported](), [], []
+        for run in recordings:
+            scratch = Path(folder) / f"{len(staged)}.{to}"
+            WRITERS[to](replace(run, name=scratch.stem), scratch)
+            staged.append(Imported(run.name, scratch, tuple(run.channels), run.notes, run.findings))
+            origins.append((run.name, run.file))
+            prints.append(fingerprint(run))
+            del run
+        names = names_apart(origins)
+        paths = [out / f"{_UNSAFE.sub('_', name)[:200]}.{to}" for name in names]
+        _check_free(paths, prints, {Path(file).resolve() for _, file in origins if file})
+        for item, path in zip(staged, paths, strict=True):
+            with replacing(path) as scratch:
+                item.file.replace(scratch)
+    return [replace(i, name=n, file=p) for i, n, p in zip(staged, names, paths, strict=True)]
+
+
+def _check_free(paths: list[Path], prints: list[str], sources: set[Path]) -> None:
+    seen = set()
+    for path, expected in zip(paths, prints, strict=True):
+        if path in seen:
             raise InputError(path, "two runs would both be saved there", "Rename one")
-        if path.exists() and not _holds(path, recording):
+        seen.add(path)
+        if path.resolve() in sources:
+            raise InputError(path, "is one of the logs being read", "Choose another --out")
+        if path.exists() and not _holds(path, expected):
             raise InputError(
                 path, "exists and holds another run", "Remove it, or choose another --out"
             )
-    for recording, path in zip(recordings, paths, strict=True):
-        write_recording(recording, path)
-    return paths
 
 
-def _holds(path: Path, recording: Recording) -> bool:
+def _holds(path: Path, expected: str) -> bool:
+    """A CSV with more in it than its channels may be somebody's original."""
     try:
-        return fingerprint(read_recording(path)) == fingerprint(recording)
+        earlier = read_runs(path, LogMapping())[0]
     except InputError:
         return False
+    has_more = path.suffix == ".csv" and any(n.startswith("unused") for n in earlier.notes)
+    return fingerprint(earlier) == expected and not has_more

@@ -8,7 +8,7 @@ import numpy as np
 
 from gapmeter.errors import InputError
 from gapmeter.files import MEGABYTE, read_text
-from gapmeter.recordings.readers.table import Table
+from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.recording import Condition
 
 MAX_BYTES = 256 * MEGABYTE
@@ -20,7 +20,7 @@ _COLUMNS = {
 }
 
 
-def read_bam(path: Path, time_column: str) -> list[Table]:
+def read_bam(path: Path, request: Request) -> list[Table]:
     """The values beside `entries`, such as the mass and the gain, are the run's conditions."""
     try:
         document = json.loads(
@@ -33,7 +33,7 @@ def read_bam(path: Path, time_column: str) -> list[Table]:
     entries = document.get("entries") if isinstance(document, dict) else None
     if not (isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)):
         raise InputError(path, "not a BAM log, which has a list of `entries`", "Export a plain CSV")
-    names = _COLUMNS | {"timestamp": time_column}
+    names = _COLUMNS | {"timestamp": "timestamp"}
     columns = {
         column: np.array(
             [_number(entry.get(key), path, row, key) for row, entry in enumerate(entries)]
@@ -44,7 +44,10 @@ def read_bam(path: Path, time_column: str) -> list[Table]:
     conditions: dict[str, Condition] = {
         key: _as_number(value) for key, value in document.items() if isinstance(value, Condition)
     }
-    return [Table(path, columns, conditions=conditions)]
+    if "timestamp" not in columns:
+        raise InputError(path, "its entries have no `timestamp`", "Check that it is a BAM log")
+    channels = {name: name for name in columns if name != "timestamp"}
+    return [Table(path, columns, conditions=conditions, clock="timestamp", channels=channels)]
 
 
 def _folded(pairs: list[tuple[str, object]]) -> dict[str, object]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gapmeter.errors import InputError
-from gapmeter.recordings.readers.csv_numbers import parse_number
+from gapmeter.recordings.readers.csv_numbers import parse_list, parse_number
 from gapmeter.recordings.units import is_time_unit
 
 MAX_LINES_ABOVE_HEADER = 200
@@ -16,6 +16,7 @@ COMMENT_MARKS = ("#", "//", "%")
 BLANKS = " "
 _SEPARATORS = (",", ";", "\t", "|", BLANKS)
 _NAME_WITH_UNIT = re.compile(r"(.*?)[(\[]([^\d(\[].{0,15})[)\]]")
+_NUMBERED = re.compile(r"column_\d+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -36,24 +37,26 @@ def split_line(line: str, separator: str) -> list[str]:
     return line.split() if separator == BLANKS else line.rstrip("\r\n").split(separator)
 
 
-def find_layout(path: Path, head: Sequence[str], time_column: str) -> Layout:
-    """The header is the first line that names the time column and has numbers beneath it."""
-    headers = [
-        (number, separator)
+def name_and_unit(cell: str) -> tuple[str, str]:
+    name = cell.strip().strip("'\u200b")
+    match = _NAME_WITH_UNIT.fullmatch(name)
+    return (match[1].strip(), match[2]) if match and match[1].strip() else (name, "")
+
+
+def find_layout(path: Path, head: Sequence[str], clocks: Sequence[str]) -> Layout:
+    """The header is the widest line of names, with any of the clocks, above rows of numbers."""
+    wanted = {name_and_unit(clock)[0].casefold() for clock in clocks}
+    found = [
+        layout
         for number, line in enumerate(head[:MAX_LINES_ABOVE_HEADER])
+        if not wanted or any(name in line.casefold() for name in wanted)
         for separator in _SEPARATORS
-        if time_column.casefold() in line.casefold()
+        if (layout := _under_header(head, number, separator, wanted))
     ]
-    layouts = [_layout(head, *header, time_column) for header in headers]
-    found = [layout for layout in layouts if layout is not None]
+    if not found and all(map(_NUMBERED.fullmatch, wanted)):
+        found = [layout for mark in _SEPARATORS if (layout := _without_header(head, mark))]
     if not found:
-        first = next((line.strip() for line in head if line.strip()), "")
-        raise InputError(
-            path,
-            f"found no header with a column {time_column!r} that has numbers beneath it "
-            f"(the file starts with {first[:80]!r})",
-            f"Call the column of seconds {time_column!r}, or name it under [log] in robot.toml",
-        )
+        raise _no_header(path, head, clocks)
     # A title can name the time too, but the real header is the wider line.
     layout = max(found, key=lambda item: (item.separator != BLANKS, sum(map(bool, item.names))))
     if len(layout.names) > MAX_COLUMNS:
@@ -61,34 +64,61 @@ def find_layout(path: Path, head: Sequence[str], time_column: str) -> Layout:
     return layout
 
 
-def _layout(head: Sequence[str], number: int, separator: str, time_column: str) -> Layout | None:
+def _no_header(path: Path, head: Sequence[str], clocks: Sequence[str]) -> InputError:
+    start = f"the file starts with {next((x.strip() for x in head if x.strip()), '')[:80]!r}"
+    if not clocks:
+        return InputError(path, f"found no table of numbers ({start})", "Check that it is a log")
+    return InputError(
+        path,
+        f"found no header with a column {clocks[0]!r} that has numbers beneath it ({start})",
+        f"Call the column of seconds {clocks[0]!r}, or name it under [log] in robot.toml; "
+        "`gapmeter init` drafts one",
+    )
+
+
+def _under_header(head: Sequence[str], number: int, mark: str, clocks: set[str]) -> Layout | None:
     header = head[number].lstrip("#%/\ufeff")  # NumPy writes the header as a comment.
-    named = [_name_and_unit(cell, time_column) for cell in split_line(header, separator)]
+    named = [name_and_unit(cell) for cell in split_line(header, mark)]
     names, units = [name for name, _ in named], [unit for _, unit in named]
-    folded = [name.casefold() for name in names]
-    if len(names) < 2 or time_column.casefold() not in folded:
+    keys = [index for index, name in enumerate(names) if name.casefold() in clocks]
+    if not clocks:
+        keys = [index for index, name in enumerate(names) if name]
+        if 2 * sum(_is_data(names[index]) for index in keys) >= len(keys):
+            return None
+    if len(names) < 2 or not keys:
         return None
-    time_index = folded.index(time_column.casefold())
     body_start = number + 1
     for below, line in enumerate(head[body_start:], body_start):
-        cells = split_line(line, separator)
-        if line.lstrip().startswith(COMMENT_MARKS) or len(cells) <= time_index:
+        cells = split_line(line, mark)
+        filled = [cell for cell in cells if cell.strip()]
+        stamps = [cells[key] for key in keys if key < len(cells) and cells[key].strip()]
+        if line.lstrip().startswith(COMMENT_MARKS) or not filled or len(cells) <= keys[0]:
             continue
-        if is_time_unit(cells[time_index]):
+        if any(map(is_time_unit, stamps)):
             units = [cell.strip() for cell in cells] + [""] * (len(names) - len(cells))
             body_start = below + 1
-        elif not any(cell.strip() for cell in cells):
-            continue
-        elif all(parse_number(cell) is None for cell in cells if cell.strip()):
+        elif not any(map(_is_data, filled)) or (not clocks and not _fits(names, cells)):
             return None
-        elif cells[time_index].strip():
-            return Layout(separator, names, units, body_start)
+        elif stamps:
+            return Layout(mark, names, units, body_start)
     return None
 
 
-def _name_and_unit(cell: str, time_column: str) -> tuple[str, str]:
-    name = cell.strip().strip("'\u200b")
-    match = _NAME_WITH_UNIT.fullmatch(name)
-    if match is None or name.casefold() == time_column.casefold():
-        return name, ""
-    return match[1].strip(), match[2]
+def _without_header(head: Sequence[str], mark: str) -> Layout | None:
+    """Its columns are called column_1, column_2 and so on."""
+    for number, line in enumerate(head[:MAX_LINES_ABOVE_HEADER]):
+        cells = split_line(line, mark)
+        if len(cells) > 1 and any(cells) and all(parse_number(cell) is not None for cell in cells):
+            names = [f"column_{place}" for place in range(1, len(cells) + 1)]
+            return Layout(mark, names, [""] * len(names), number)
+    return None
+
+
+def _fits(names: list[str], cells: list[str]) -> bool:
+    """With no clock to go by, only the width tells a header from a title."""
+    last = max(index for index, name in enumerate(names) if name)
+    return last < len(cells) and not any(cell.strip() for cell in cells[len(names) :])
+
+
+def _is_data(cell: str) -> bool:
+    return parse_number(cell) is not None or parse_list(cell) is not None

@@ -1,7 +1,10 @@
 """Reads delimited text, block by block, so that memory follows the numbers and not the text."""
 
 import csv
-from collections.abc import Iterable, Iterator, Sequence
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
@@ -11,34 +14,38 @@ import numpy as np
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.files import MEGABYTE, check_readable, text_encoding
+from gapmeter.recordings.readers.csv_columns import Column, column_faults
 from gapmeter.recordings.readers.csv_layout import (
+    BLANKS,
     COMMENT_MARKS,
     MAX_LINES_ABOVE_HEADER,
     Layout,
     find_layout,
     split_line,
 )
-from gapmeter.recordings.readers.csv_numbers import decimal_mark, parse_number
-from gapmeter.recordings.readers.table import Table
+from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.recording import MAX_VALUES
 
 MAX_BYTES = 8192 * MEGABYTE
 MAX_LINE_LENGTH = MEGABYTE
-_BLOCK_CELLS = 200_000
-
-_Row = tuple[int, list[str]]
+_BLOCK_CHARACTERS = 2 * MEGABYTE
 
 
-def read_csv(path: Path, time_column: str) -> list[Table]:
+def read_csv(path: Path, request: Request) -> list[Table]:
     check_readable(path, MAX_BYTES)
+    size = path.stat().st_size
     with path.open(encoding=text_encoding(path), errors="replace") as file:
         lines = _lines(path, file)
         head = list(islice(lines, MAX_LINES_ABOVE_HEADER + 50))
         try:
-            layout = find_layout(path, head, time_column)
-            return [_read_body(path, layout, chain(head[layout.body_start :], lines))]
+            layout = find_layout(path, head, request.clocks)
+            body = _Body(path, layout)
+            for block in _blocks(chain(head[layout.body_start :], lines), len(layout.names)):
+                body.add(block)
+                request.progress(os.lseek(file.fileno(), 0, os.SEEK_CUR) / size)
         except csv.Error as error:
             raise InputError(path, f"not valid CSV ({error})", "Check its quotes") from None
+    return [body.table()]
 
 
 def _lines(path: Path, file: TextIO) -> Iterator[str]:
@@ -48,125 +55,111 @@ def _lines(path: Path, file: TextIO) -> Iterator[str]:
         yield line
 
 
-def _read_body(path: Path, layout: Layout, lines: Iterable[str]) -> Table:
-    notes: list[str] = []
-    rows = _rows(path, layout, lines, notes)
-    columns = {index: _Column(name) for index, name in enumerate(layout.names) if name}
-    line_numbers = [np.empty(0, np.intp)]
-    cell_count = 0
-    while block := list(islice(rows, max(1, _BLOCK_CELLS // len(layout.names)))):
-        cell_count += len(block) * len(columns)
-        if cell_count > MAX_VALUES:
-            raise InputError(path, f"more than {MAX_VALUES:,} cells", "Split the run")
-        numbers = [number for number, _ in block]
-        line_numbers.append(np.array(numbers))
-        by_column = list(zip(*(cells for _, cells in block), strict=False))
-        for index, column in columns.items():
-            column.add(by_column[index], numbers)
-    faults = _faults(path, list(columns.values()))
-    return Table(
-        path,
-        columns={column.name: column.take() for column in columns.values()},
-        units={column.name: layout.units[index] for index, column in columns.items()},
-        faults=faults,
-        lines=np.concatenate(line_numbers),
-        notes=tuple(notes),
-    )
+def _blocks(lines: Iterator[str], width: int) -> Iterator[list[str]]:
+    block, size = [], 0
+    for line in lines:
+        block.append(line)
+        size += len(line) + width
+        if size > _BLOCK_CHARACTERS:
+            yield block
+            block, size = [], 0
+    yield block
 
 
-def _rows(path: Path, layout: Layout, lines: Iterable[str], notes: list[str]) -> Iterator[_Row]:
+class _Body:
     """The rows of data. One of the wrong width would shift values into other columns."""
-    width = max(index for index, name in enumerate(layout.names) if name) + 1
-    filler = f'{layout.separator}" \t\r\n\x1a\0'
-    short: _Row | None = None
-    for number, line in enumerate(lines, layout.body_start + 1):
-        if not line.strip(filler) or _is_comment(line):
-            continue
-        if short is not None:
-            raise _wrong_width(path, *short, width)
-        cells = split_line(line, layout.separator)
-        if len(cells) < width:
-            short = number, cells
-        elif any(cell.strip() for cell in cells[len(layout.names) :]):
-            raise _wrong_width(path, number, cells, width)
-        elif [cell.strip() for cell in cells[:2]] != layout.names[:2]:  # A repeated header.
-            yield number, cells
-    if short is not None:
-        notes.append(f"the last row (line {short[0]}) is incomplete and is left out")
+
+    def __init__(self, path: Path, layout: Layout) -> None:
+        self._path, self._layout = path, layout
+        self._columns = {i: Column(name) for i, name in enumerate(_distinct(layout)) if name}
+        self._full_width = max(self._columns) + 1
+        # Columns past one with no name are a table of their own, which may end at any row.
+        beside = (i for i in range(min(self._columns), self._full_width) if i not in self._columns)
+        self._least_width = next(beside, self._full_width)
+        self._next_line = layout.body_start + 1
+        self._line_numbers = [np.empty(0, np.intp)]
+        self._short: tuple[int, list[str]] | None = None
+
+    def add(self, lines: list[str]) -> None:
+        first, self._next_line = self._next_line, self._next_line + len(lines)
+        # The first block goes cell by cell, to learn how each column is written.
+        is_plain = len(self._line_numbers) > 1 and self._short is None
+        if is_plain and (numbers := self._plain_numbers(lines)) is not None:
+            self._line_numbers.append(np.arange(first, self._next_line))
+            for index, column in self._columns.items():
+                column.add_numbers(numbers[:, index])
+        elif rows := list(self._rows(lines, first)):
+            line_numbers = [number for number, _ in rows]
+            self._line_numbers.append(np.array(line_numbers))
+            by_column = list(zip(*(cells for _, cells in rows), strict=False))
+            for index, column in self._columns.items():
+                column.add_cells(by_column[index], line_numbers)
+        if sum(map(len, self._columns.values())) > MAX_VALUES:
+            raise InputError(self._path, f"more than {MAX_VALUES:,} cells", "Split the run")
+
+    def table(self) -> Table:
+        columns, units = self._columns, self._layout.units
+        cut = self._short and f"the last row (line {self._short[0]}) is incomplete and is left out"
+        return Table(
+            self._path,
+            columns={column.name: column.values() for column in columns.values()},
+            units={column.name: units[index] for index, column in columns.items()},
+            faults=column_faults(self._path, list(columns.values())),
+            lines=np.concatenate(self._line_numbers),
+            notes=(cut,) if cut else (),
+        )
+
+    def _plain_numbers(self, lines: list[str]) -> Floats | None:
+        """Several times faster, for a block in which every cell is a number with no comma."""
+        columns, mark = self._columns.values(), self._layout.separator
+        if any("," in item.first_with_mark or item.holds_lists for item in columns):
+            return None
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                delimiter = None if mark == BLANKS else mark
+                numbers = np.loadtxt(lines, delimiter=delimiter, comments=None, ndmin=2)
+        except ValueError:
+            return None
+        return numbers if numbers.shape == (len(lines), len(self._layout.names)) else None
+
+    def _rows(self, lines: list[str], first: int) -> Iterator[tuple[int, list[str]]]:
+        names, mark = self._layout.names, self._layout.separator
+        filler = f'{mark}" \t\r\n\x1a\0'
+        for number, line in enumerate(lines, first):
+            if not line.strip(filler) or _is_comment(line):
+                continue
+            if self._short is not None:
+                raise self._wrong_width(*self._short)
+            cells = split_line(line, mark)
+            if len(cells) < self._least_width:
+                self._short = number, cells
+            elif self._overflows(cells):
+                raise self._wrong_width(number, cells)
+            elif [cell.strip() for cell in cells[:2]] != names[:2]:  # A repeated header.
+                yield number, cells + [""] * (self._full_width - len(cells))
+
+    def _overflows(self, cells: list[str]) -> bool:
+        ends_at_gap = self._least_width < len(cells) < self._full_width
+        extra = cells[self._least_width :] if ends_at_gap else cells[len(self._layout.names) :]
+        return any(cell.strip() for cell in extra[: 1 if ends_at_gap else None])
+
+    def _wrong_width(self, number: int, cells: list[str]) -> InputError:
+        return InputError(
+            f"{self._path}, line {number}",
+            f"{len(cells)} cells under a header of {self._full_width}",
+            "Give every row one cell a column (decimal commas need quotes or another separator)",
+        )
+
+
+def _distinct(layout: Layout) -> list[str]:
+    """Columns that differ only in their unit keep it in their names."""
+    spellings = Counter(name for name, _ in set(zip(layout.names, layout.units, strict=False)))
+    return [
+        f"{name} [{unit}]" if name and unit and spellings[name] > 1 else name
+        for name, unit in zip(layout.names, layout.units, strict=False)
+    ]
 
 
 def _is_comment(line: str) -> bool:
     start = line.lstrip()
     return start.startswith(COMMENT_MARKS) and not start.startswith("#N/A")
-
-
-def _wrong_width(path: Path, number: int, cells: list[str], width: int) -> InputError:
-    return InputError(
-        f"{path}, line {number}",
-        f"{len(cells)} cells under a header of {width}",
-        "Give every row one cell a column (decimal commas need quotes or another separator)",
-    )
-
-
-class _Column:
-    """Gathers one column's numbers, and remembers where its text was odd."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.blocks: list[Floats] = [np.empty(0)]
-        self.first_text: tuple[int, str] | None = None
-        self.first_with_mark: dict[str, tuple[int, str]] = {}
-
-    def add(self, cells: Sequence[str], line_numbers: Sequence[int]) -> None:
-        try:
-            values = np.array([float(cell) for cell in cells])
-        except ValueError:
-            values = np.array(list(map(self._parse, cells, line_numbers)))
-        else:
-            if "." not in self.first_with_mark:
-                marked = (row for row in zip(line_numbers, cells, strict=True) if "." in row[1])
-                if first := next(marked, None):
-                    self.first_with_mark["."] = first
-        self.blocks.append(values)
-
-    def take(self) -> Floats:
-        values, self.blocks = np.concatenate(self.blocks), []
-        return values
-
-    def _parse(self, cell: str, line_number: int) -> float:
-        value = parse_number(cell)
-        if value is None:
-            self.first_text = self.first_text or (line_number, cell)
-            return np.nan
-        if mark := decimal_mark(cell):
-            self.first_with_mark.setdefault(mark, (line_number, cell))
-        return value
-
-
-def _faults(path: Path, columns: list[_Column]) -> dict[str, InputError]:
-    users = {mark: sum(mark in column.first_with_mark for column in columns) for mark in ".,"}
-    # Among decimal points `1,234` may be a thousand, and so may `1.234` among decimal commas.
-    odd_mark = "," if users["."] >= users[","] else "."
-    faults = {}
-    seen = set()
-    for column in columns:
-        if column.name in seen:
-            faults[column.name] = InputError(
-                path, f"two columns are called {column.name!r}", "Rename or remove one"
-            )
-        elif column.first_text:
-            line, cell = column.first_text
-            faults[column.name] = InputError(
-                f"{path}, line {line}, column {column.name!r}",
-                f"{cell.strip()[:40]!r} is not a number",
-                "Write a plain number there (time in seconds), empty the cell, or remove the row",
-            )
-        elif odd_mark in column.first_with_mark:
-            line, cell = column.first_with_mark[odd_mark]
-            faults[column.name] = InputError(
-                f"{path}, line {line}, column {column.name!r}",
-                f"{cell.strip()!r} is ambiguous, as the file has both decimal points and commas",
-                "Save it with one decimal mark and no thousands separators",
-            )
-        seen.add(column.name)
-    return faults

@@ -7,7 +7,7 @@ import numpy as np
 
 from gapmeter.errors import InputError
 from gapmeter.files import MEGABYTE, read_text
-from gapmeter.recordings.readers.table import Table
+from gapmeter.recordings.readers.table import Request, Table
 
 MAX_BYTES = 1024 * MEGABYTE
 STATES, COMMANDS, JOINTS = "state_motor.csv", "control.csv", "joint_list.txt"
@@ -16,6 +16,7 @@ _QUANTITIES = {
     STATES: {"positions": "position", "velocities": "velocity"},
     COMMANDS: {"positions": "target"},
 }
+_CLOCK = "timestamp"
 # Hardware runs are stamped in microseconds. A step this long cannot be in seconds.
 _LEAST_MICROSECOND_STEP = 10
 
@@ -24,12 +25,12 @@ def is_sage_run(folder: Path) -> bool:
     return (folder / STATES).is_file()
 
 
-def read_sage(folder: Path, time_column: str) -> list[Table]:
+def read_sage(folder: Path, request: Request) -> list[Table]:
     joints = read_text(folder / JOINTS, MEGABYTE).split()
-    return [_read(folder / name, joints, time_column) for name in (STATES, COMMANDS)]
+    return [_read(folder / name, joints) for name in (STATES, COMMANDS)]
 
 
-def _read(path: Path, joints: list[str], time_column: str) -> Table:
+def _read(path: Path, joints: list[str]) -> Table:
     reader = csv.DictReader(read_text(path, MAX_BYTES).splitlines(), skipinitialspace=True)
     stamps, lines = [], []
     vectors: dict[str, list[list[float]]] = {key: [] for key in _QUANTITIES[path.name]}
@@ -37,7 +38,7 @@ def _read(path: Path, joints: list[str], time_column: str) -> Table:
         for row in reader:
             if not any(row.values()):
                 continue
-            stamps.append(float(row["timestamp"]))
+            stamps.append(float(row[_CLOCK]))
             lines.append(reader.line_num)
             for key, rows in vectors.items():
                 rows.append([float(cell) for cell in row[key].strip("[] ").split(",")])
@@ -49,11 +50,12 @@ def _read(path: Path, joints: list[str], time_column: str) -> Table:
             f"not a row of a SAGE log ({error})",
             f"Give it a timestamp and bracketed lists of {' and '.join(vectors)}",
         ) from None
-    columns = {time_column: np.array(stamps)}
+    columns = {_CLOCK: np.array(stamps)}
     for key, rows in vectors.items():
         array = np.array(rows).reshape(-1, len(joints))
         quantity = _QUANTITIES[path.name][key]
         columns |= {f"{joint}.{quantity}": array[:, index] for index, joint in enumerate(joints)}
     in_microseconds = len(stamps) > 1 and np.median(np.diff(stamps)) >= _LEAST_MICROSECOND_STEP
-    units = {time_column: "us" if in_microseconds else "s"}
-    return Table(path, columns, units, lines=np.array(lines))
+    units = {_CLOCK: "us" if in_microseconds else "s"}
+    channels = {name: name for name in columns if name != _CLOCK}
+    return Table(path, columns, units, lines=np.array(lines), clock=_CLOCK, channels=channels)

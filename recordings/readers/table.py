@@ -18,6 +18,12 @@ def without_index(name: str) -> str:
     return match[1] if match else name
 
 
+def _is_with_unit(name: str, column: str, unit: str) -> bool:
+    """Whether `name` is the column as its header spells it."""
+    spellings = (f"{column}{gap}{form}" for gap in ("", " ") for form in (f"[{unit}]", f"({unit})"))
+    return bool(unit) and name.casefold() in map(str.casefold, spellings)
+
+
 @dataclass(frozen=True)
 class Request:
     """What the mapping will look for. A reader may return more.
@@ -73,11 +79,15 @@ class Table:
         if name in self.columns:
             return name
         alike = [column for column in self.columns if column.casefold() == name.casefold()]
+        alike = alike or [c for c, unit in self.units.items() if _is_with_unit(name, c, unit)]
         if len(alike) == 1:
             return alike[0]
         match = _INDEXED.fullmatch(name)
         array = self.find(match[1]) if match else None
         return f"{array}[{match[2]}]" if match and array else None
+
+    def unit_of(self, name: str) -> str:
+        return self.units.get(name if name in self.columns else without_index(name), "")
 
     def read(self, name: str) -> Floats:
         if name in self.faults:

@@ -19,7 +19,7 @@ import numpy as np
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.files import MEGABYTE, check_readable
-from gapmeter.recordings.readers.table import Table
+from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.recording import MAX_VALUES
 
 MAX_PICKLE_BYTES = 512 * MEGABYTE
@@ -50,7 +50,7 @@ _DAMAGE = (
 )
 
 
-def read_torch(path: Path, time_column: str) -> list[Table]:
+def read_torch(path: Path, request: Request) -> list[Table]:
     check_readable(path, 8 * MAX_VALUES)
     try:
         with zipfile.ZipFile(path) as file:

@@ -1,7 +1,6 @@
-"""`gapmeter import` and `gapmeter datasets`."""
+"""`gapmeter datasets`."""
 
 import shlex
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,36 +8,6 @@ import typer
 from gapmeter.cli import options, terminal
 
 datasets = typer.Typer(help="Public logs of real robots, ready to use.", no_args_is_help=True)
-
-
-def import_runs(
-    runs: options.RunFiles,
-    out: options.Out,
-    robot: Annotated[
-        Path | None,
-        options.option("--robot", "ROBOT", "A robot.toml whose mapping reads the logs."),
-    ] = None,
-    as_json: options.Json = False,
-) -> None:
-    """Save logs as recordings, which load faster and need no mapping.
-
-    Example: gapmeter import run.csv --out runs
-    """
-    from gapmeter import api
-    from gapmeter.names import count
-
-    recordings = api.load_runs(runs, robot=robot)
-    saved = list(zip(recordings, api.import_runs(recordings, out), strict=True))
-    if as_json:
-        entries = [
-            {"name": run.name, "file": path, "channels": list(run.channels), "notes": run.notes}
-            for run, path in saved
-        ]
-        terminal.show_json({"runs": entries})
-        return
-    for run, path in saved:
-        terminal.say(f"Wrote {path}: {count(len(run.channels), 'channel')}")
-        terminal.show_notes(run.notes)
 
 
 @datasets.command("list")

@@ -1,0 +1,1 @@
+"""Looks for wiring mistakes in logs, before they are measured or fitted."""

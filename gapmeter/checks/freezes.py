@@ -1,0 +1,148 @@
+"""Positions that stay exactly the same when they should not: stuck joints and stale rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gapmeter.arrays import Flags, Floats
+from gapmeter.checks.saturation import AT_A_STOP
+from gapmeter.checks.series import stretches, usual_step
+from gapmeter.checks.speeds import speed_ratio
+from gapmeter.checks.views import JointView
+from gapmeter.recordings.findings import Finding
+
+_FEWEST_ROWS, _STUCK_SECONDS = 5, 0.5
+# In radians: travel that the velocity or a jump proves, and target travel past any dead band.
+_PROVEN, _ASKED, _ASKED_OF_ALL = 0.04, 0.2, 0.12
+# A position may trail its target, or even its velocity, by this much without being frozen.
+_ANSWER_SECONDS = 0.35
+_STALE_SHARE = 0.01
+_COARSEST_DIGIT = 0.0016
+
+
+@dataclass(frozen=True)
+class _Freeze:
+    start: float
+    seconds: float
+    is_proven: bool
+    is_at_a_stop: bool
+
+
+def stale_rows(joints: list[JointView], origin: float) -> tuple[Finding | None, Flags | None]:
+    """Rows at which every position repeats in mid-motion, and for each step whether it is one."""
+    if not joints:
+        return None, None
+    time = joints[0].logged["position"].time
+    joints = [j for j in joints if np.array_equal(j.logged["position"].time, time)]
+    steps = np.zeros(len(time) - 1)
+    for joint in joints:
+        np.maximum(steps, np.abs(np.diff(joint.logged["position"].values)) / joint.size, out=steps)
+    if not steps.any():
+        return None, None
+    starts, stops = stretches(steps == 0)
+    padded = np.concatenate([[0], steps, [0, np.inf]])
+    before, after = padded[starts], padded[stops + 1]
+    # An encoder's last digit also repeats, so the motion either side must span several.
+    least = min(np.quantile(steps[steps > 0], 0.2), _COARSEST_DIGIT)
+    is_stale = (np.minimum(before, after) > 3.5 * least) & (after > 1.3 * before)
+    is_stale |= (after > np.maximum(4 * padded[stops + 2], _PROVEN)) & (starts > 0)
+    if len(joints) == 1:  # A long one is then a stuck joint.
+        is_stale &= time[stops] - time[starts] < _STUCK_SECONDS
+    starts, stops = starts[is_stale], stops[is_stale]
+    lengths = stops - starts
+    if not len(starts) or (
+        lengths.sum() < _STALE_SHARE * len(time) and lengths.max() < _FEWEST_ROWS
+    ):
+        return None, None
+    marks = np.zeros(len(time), np.int8)
+    marks[starts], marks[stops] = 1, -1
+    longest = lengths.argmax()
+    start, stop = time[starts[longest]], time[stops[longest]]
+    finding = Finding(
+        "dropout",
+        tuple(joint.channel("position") for joint in joints),
+        f"in {lengths.sum() / len(time):.1%} of rows or more, every position repeats in "
+        f"mid-motion, for up to {stop - start:.2g} s (at {start - origin:.4g} s)",
+        "No new state had arrived. Such rows add to Δ, so see the 99th percentile too, or log a "
+        "row only when a state arrives",
+    )
+    return finding, np.cumsum(marks)[:-1] > 0
+
+
+def freeze_finding(joint: JointView, origin: float, stale: Flags | None) -> Finding | None:
+    channels, cure = joint.channels("position"), "Check its encoder, cable and brake"
+    if joint.is_servoed:
+        asked, moved = (np.ptp(x[joint.tracked]) for x in (joint.target, joint.position))
+        is_still = moved < min(0.02 * asked, 0.01 * joint.size)
+        if is_still and asked > (_ASKED if moved else _ASKED_OF_ALL) * joint.size:
+            message = f"{joint.name} never moves, while its target travels {asked:.2g} {joint.unit}"
+            return Finding(
+                "stuck", channels, message, f"{cure}, or leave it out with --joints", True
+            )
+    freezes = _freezes(joint, stale)
+    if not freezes:
+        return None
+    worst = max(freezes, key=lambda freeze: freeze.seconds)
+    message = (
+        f"{joint.channel('position')} is frozen for {worst.seconds:.3g} s from "
+        f"{worst.start - origin:.4g} s, while "
+        + ("the joint moves" if worst.is_proven else "its target moves")
+        + (f", and {len(freezes) - 1} more times" if len(freezes) > 1 else "")
+    )
+    if worst.is_at_a_stop:
+        return Finding(
+            "saturated", channels, f"{message}, always at one end of its range", AT_A_STOP
+        )
+    is_stuck = worst.seconds >= _STUCK_SECONDS
+    cure += ", or leave that part out with --start and --end"
+    share = sum(freeze.seconds for freeze in freezes) / np.ptp(joint.grid)
+    stops = is_stuck and share > (0.1 if worst.is_proven else 0.5)
+    return Finding("stuck" if is_stuck else "dropout", channels, message, cure, bool(stops))
+
+
+def _freezes(joint: JointView, stale: Flags | None) -> list[_Freeze]:
+    time, values = joint.logged["position"].time, joint.logged["position"].values
+    steps = np.abs(np.diff(values))
+    starts, stops = stretches(steps == 0)
+    is_long = stops - starts >= max(_FEWEST_ROWS, 0.05 / usual_step(time))
+    largest = np.quantile(steps[steps > 0], 0.98) if steps.any() else 0.0
+    covered, ends = _covered(joint), (values.min(), values.max())
+    margin = max(round(_ANSWER_SECONDS / joint.step), 1)
+    freezes = []
+    for first, last in zip(starts[is_long], stops[is_long], strict=True):
+        if stale is not None and len(stale) == len(steps) and stale[first:last].mean() > 0.5:
+            continue
+        rows = slice(*np.searchsorted(joint.grid, time[[first, last]]))
+        if rows.stop - rows.start < 2:
+            continue
+        seconds = float(time[last] - time[first])
+        jump = steps[last] if last < len(steps) else 0.0
+        following = steps[last + 1] if last + 1 < len(steps) else np.inf
+        is_proven = jump > max(_PROVEN * joint.size, 3 * largest, 4 * following)
+        if covered is not None and len(path := covered[rows][margin:-margin]):
+            is_proven |= np.ptp(path) > _PROVEN * joint.size * max(1, seconds / 4)
+        if is_proven or (seconds >= _STUCK_SECONDS and _was_asked(joint, rows)):
+            # A sensor that died does not come back at the very value at which it stopped.
+            is_at_a_stop = values[first] in ends and last < len(steps) and jump <= 2 * largest
+            freezes.append(_Freeze(float(time[first]), seconds, bool(is_proven), is_at_a_stop))
+    return freezes
+
+
+def _covered(joint: JointView) -> Floats | None:
+    """The path by the velocities, unless they are wrong themselves."""
+    if "velocity" not in joint.logged or abs(speed_ratio(joint) or 1) > 2:
+        return None
+    velocity = joint.logged["velocity"]
+    return np.cumsum(np.interp(joint.grid, velocity.time, velocity.values)) * joint.step
+
+
+def _was_asked(joint: JointView, rows: slice) -> bool:
+    answering = min(round(_ANSWER_SECONDS / joint.step), (rows.stop - rows.start) // 2)
+    rows = slice(rows.start, rows.stop - answering)
+    target = joint.target[rows][joint.tracked[rows]]
+    if not len(target) or np.ptp(target) < _ASKED * joint.size:
+        return False
+    # Friction and load can hold a weak servo for as far as it trails at other times.
+    errors = np.delete(np.abs(joint.position - joint.target), rows)[np.delete(joint.tracked, rows)]
+    usual = np.quantile(errors, 0.75) if len(errors) else 0.0
+    return bool(np.ptp(target) > min(3 * usual, 0.6 * np.ptp(joint.target)))

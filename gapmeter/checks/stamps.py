@@ -1,0 +1,99 @@
+"""What the time stamps alone show: a wrong unit, made-up or jittering steps, and holes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.checks.series import usual_step
+from gapmeter.checks.views import FEWEST_ROWS, RunView
+from gapmeter.names import count, listing
+from gapmeter.playback.aligned_run import MAX_PERIOD
+from gapmeter.recordings.clock import TRUE_RATE
+from gapmeter.recordings.findings import Finding
+from gapmeter.recordings.recording import MEASURED, split_channel
+
+# In usual steps between rows.
+HOLE_STEPS, _JITTER_STEPS = 5, 0.1
+_LEAST_PERIOD = 2e-5
+
+
+def wrong_time_unit(run: RunView) -> Finding | None:
+    if not run.joints:
+        return None
+    period = usual_step(run.joints[0].logged["position"].time)
+    if _LEAST_PERIOD <= period <= MAX_PERIOD:
+        return None
+    return Finding(
+        "clock",
+        tuple(joint.channel("position") for joint in run.joints),
+        f"its rows are {period:.3g} s apart, so time is probably not in seconds",
+        'Give the unit, as `time [ms]` in the header or `time = { unit = "ms" }` under [log] in '
+        f"robot.toml; if it counts frames, {TRUE_RATE}",
+        stops=True,
+    )
+
+
+def stamp_findings(run: RunView) -> Iterator[Finding]:
+    end = max((float(channel.time[-1]) for channel in run.channels.values()), default=0.0)
+    for time, names in _by_clock(run):
+        if len(time) < FEWEST_ROWS:
+            continue
+        is_measured = any(split_channel(name)[1] in MEASURED for name in names)
+        period, steps = usual_step(time), np.diff(time)
+        yield from _holes(time - run.origin, end - run.origin, names, is_measured)
+        if not is_measured:  # Commands may well be sent only when they change.
+            continue
+        jitter = np.where(steps > HOLE_STEPS * period, 0, np.abs(steps - period))
+        if np.quantile(jitter, 0.75) > _JITTER_STEPS * period:
+            yield Finding(
+                "clock",
+                names,
+                f"the step of {1e3 * period:.3g} ms jitters by up to {1e3 * jitter.max():.2g} ms "
+                f"(row {jitter.argmax() + 1})",
+                "The real stamps are used; if they are times of receipt, log the sender's instead",
+            )
+        elif not run.recording.simulated and _is_even(time):
+            yield Finding(
+                "clock",
+                names,
+                f"the stamps are perfectly even at {1 / period:.4g} Hz, so they may be counted "
+                "and not measured",
+                f"If the loop ran at another speed, {TRUE_RATE}",
+            )
+
+
+def _by_clock(run: RunView) -> list[tuple[Floats, tuple[str, ...]]]:
+    clocks: list[tuple[Floats, list[str]]] = []
+    for name, channel in run.channels.items():
+        time = channel.time
+        same = (on for other, on in clocks if other is time or np.array_equal(other, time))
+        if (names := next(same, None)) is None:
+            clocks.append((time, names := []))
+        names.append(name)
+    return [(time, tuple(names)) for time, names in clocks]
+
+
+def _holes(
+    time: Floats, end: float, names: tuple[str, ...], is_measured: bool
+) -> Iterator[Finding]:
+    period, steps = usual_step(time), np.diff(time)
+    rows = np.flatnonzero(steps > HOLE_STEPS * period)
+    holes = [f"{steps[row]:.3g} s before row {row + 1}, at {time[row + 1]:.4g} s" for row in rows]
+    if is_measured and end - time[-1] > max(HOLE_STEPS * period, 0.02 * end):
+        holes.append(f"the last {end - time[-1]:.3g} s")
+    if holes:
+        treatment = "nothing is scored inside" if is_measured else "the last command holds"
+        yield Finding(
+            "dropout",
+            names,
+            f"{count(len(holes), 'hole')} in time ({listing(holes, 3).replace('s, ', 's; ')}): "
+            + treatment,
+            "If commands were lost too, use --window, or --start and --end",
+        )
+
+
+def _is_even(time: Floats) -> bool:
+    """To within the rounding of 32-bit floats or of microseconds."""
+    line = np.linspace(time[0], time[-1], len(time))
+    return bool(np.abs(time - line).max() <= max(1.1e-6, 2e-7 * (time[-1] - time[0])))

@@ -1,0 +1,97 @@
+"""Joints whose measured positions belong to each other."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.checks.series import smoothed
+from gapmeter.checks.speeds import travels
+from gapmeter.checks.views import FEWEST_ROWS, LEAST_TRAVEL, JointView
+from gapmeter.recordings.findings import Finding
+
+# Slow motion is compared, as every sound joint follows that, whatever its lag.
+_SMOOTHING_SECONDS, _LAG_SECONDS = 0.3, (0.0, 0.06, 0.15, 0.3)
+# A swap must cut the misfit to this share, and by this many radians a joint.
+_BETTER, _MARGIN = 0.55, 0.015
+_OPPOSED = 0.5
+_MOST_ROWS = 20_000
+_CURE = "Correct the order of `joints` under [log] in robot.toml, or the columns' names"
+
+
+def swapped_commands(joints: list[JointView]) -> Iterator[Finding]:
+    """Correlation cannot tell joints on one sweep apart, so centre and amplitude count too."""
+    from scipy.optimize import linear_sum_assignment
+
+    joints = [joint for joint in joints if joint.is_servoed]
+    if len(joints) < 2 or (misfit := _misfits(joints)) is None:
+        return
+    own = misfit.diagonal()
+    margins = _MARGIN * np.array([joint.size for joint in joints])
+    costs = np.where(misfit < own[:, None], misfit, np.inf)
+    np.fill_diagonal(costs, own * _BETTER - margins)
+    follows = linear_sum_assignment(costs)[1]
+    moved = [index for index, other in enumerate(follows) if other != index]
+    pairs = [(joints[index], joints[follows[index]]) for index in moved]
+    for index, other in zip(*np.nonzero(misfit < (own * _BETTER - margins)[:, None]), strict=True):
+        if index not in moved and np.array_equal(joints[index].position, joints[other].position):
+            moved.append(index)
+            pairs.append((joints[index], joints[other]))
+    if pairs:
+        yield Finding(
+            "swapped",
+            tuple(joint.channel("position") for joint, _ in pairs),
+            "; ".join(f"{joint.name} follows {other.name}'s command" for joint, other in pairs),
+            _CURE,
+            stops=True,
+        )
+
+
+def swapped_velocities(joints: list[JointView]) -> Iterator[Finding]:
+    """Also finds joints that share one command, if their velocities stayed in place."""
+    moving = [
+        (joint, pair)
+        for joint in joints
+        if np.ptp(joint.position) > LEAST_TRAVEL * joint.size and (pair := travels(joint))
+    ]
+    if len(moving) < 2:
+        return
+    # Two joints' positions differ as their velocities do, unless the positions have changed places.
+    size = len(moving)
+    alike = np.corrcoef(*np.array([pair for _, pair in moving]).swapaxes(0, 1))
+    positions, mixed, velocities = alike[:size, :size], alike[:size, size:], alike[size:, size:]
+    own = np.abs(mixed.diagonal())
+    shared = own[:, None] + own - np.abs(mixed) - np.abs(mixed.T)
+    agreement = shared / (2 * np.sqrt((1 - np.abs(positions)) * (1 - np.abs(velocities))) + 1e-7)
+    agreement[np.minimum(np.abs(mixed), np.abs(mixed.T)) < 0.9] = 1
+    pairs = []
+    while agreement.min() < -_OPPOSED:
+        both = list(np.unravel_index(agreement.argmin(), agreement.shape))
+        agreement[both] = agreement[:, both] = 1
+        first, second = (moving[index][0] for index in both)
+        pairs += [(first, second), (second, first)]
+    if pairs:
+        yield Finding(
+            "swapped",
+            tuple(name for joint, _ in pairs for name in joint.channels("position", "velocity")),
+            "; ".join(f"{a.name}'s position moves at {b.name}'s velocity" for a, b in pairs),
+            _CURE,
+        )
+
+
+def _misfits(joints: list[JointView]) -> Floats | None:
+    """The RMS distance of each position (a row) from each target, at the lag that suits it."""
+    step, rows = joints[0].step, np.flatnonzero(np.all([j.tracked for j in joints], axis=0))
+    if len(rows) < FEWEST_ROWS:
+        return None
+    rows = rows[:: len(rows) // _MOST_ROWS + 1]
+    width = round(_SMOOTHING_SECONDS / step)
+    positions = np.array([smoothed(joint.position, width)[rows] for joint in joints])
+    targets = np.array([smoothed(joint.target, width) for joint in joints])
+    squares = []
+    for lag in _LAG_SECONDS:
+        earlier = targets[:, np.maximum(rows - round(lag / step), 0)]
+        sizes = (positions**2).sum(axis=1)[:, None] + (earlier**2).sum(axis=1)
+        squares.append(sizes - 2 * positions @ earlier.T)
+    misfits: Floats = np.sqrt(np.maximum(np.min(squares, axis=0), 0) / len(rows))
+    return misfits

@@ -1,0 +1,136 @@
+"""A position that follows its own target, but reversed, rescaled or shifted."""
+
+import math
+
+import numpy as np
+
+from gapmeter.checks.ranges import is_too_large
+from gapmeter.checks.response import Match
+from gapmeter.checks.unit_guess import named_factor
+from gapmeter.checks.views import JointView
+from gapmeter.recordings.findings import Finding
+
+_WELL_EXPLAINED = 0.35
+# No load or resonance gives a steady gain beyond the first two. The last is only suspicious.
+_HIGH_GAIN, _LOW_GAIN, _ODD_GAIN = 4.0, 0.04, 1.6
+# In radians: more than a load's sag, and more than a fit's encoder offset could take up.
+_OFFSET, _GROSS_OFFSET = 0.12, 0.5
+_WHERE = "under [log.channels] in robot.toml"
+
+
+def gain_finding(joint: JointView) -> Finding | None:
+    match = _match(joint)
+    if match is None:
+        return None
+    gain = abs(match.gain)
+    is_gross = gain > _HIGH_GAIN or (gain < _LOW_GAIN and _moves_freely(joint, match))
+    if not (is_gross or (gain > _ODD_GAIN and match.unexplained < 0.03)):
+        return None
+    quantity = "position" if gain > 1 or not _is_target_large(joint) else "target"
+    unit = named_factor(gain, "position") if (quantity == "position") == (gain > 1) else None
+    scale = 1 / gain if quantity == "position" else gain
+    setting = f'unit = "{unit}"' if unit else f"scale = {scale:.3g}"
+    return Finding(
+        "units",
+        joint.channels(quantity),
+        f"{joint.name}'s position moves {gain:.3g} times as far as its target"
+        + (f", as if the {quantity} were in degrees" if unit else ""),
+        f'Put "{joint.channel(quantity)}" = {{ {setting} }} {_WHERE}',
+        stops=is_gross,
+    )
+
+
+def still_gain_finding(joint: JointView) -> Finding | None:
+    """A joint that is held still shows a unit only by where it stands."""
+    if not joint.is_servoed or _match(joint) is not None:
+        return None
+    position, target = _centres(joint)
+    if min(abs(position), abs(target)) < 0.02 or position * target < 0:
+        return None
+    if not named_factor(position / target, "position"):
+        return None
+    quantity = "position" if abs(position) > abs(target) else "target"
+    return Finding(
+        "units",
+        joint.channels(quantity),
+        f"{joint.name} stands at {position:.3g} with its target at {target:.3g}, as if the "
+        f"{quantity} were in degrees",
+        f'Put "{joint.channel(quantity)}" = {{ unit = "deg" }} {_WHERE}',
+        stops=True,
+    )
+
+
+def sign_finding(joint: JointView) -> Finding | None:
+    if not joint.is_servoed:
+        return None
+    match, (position, target) = _match(joint), _centres(joint)
+    is_mirrored = abs(target) > 0.2 * joint.size and abs(position + target) < 0.3 * abs(target)
+    if match is not None and match.gain < 0:
+        message = f"{joint.name} moves against its target"
+    elif is_mirrored and _fits_reversed_too(joint):
+        message = f"{joint.name} stays near {position:.3g} with its target near {target:.3g}"
+    else:
+        return None
+    limits = joint.model.limits if joint.model else None
+    is_target = (
+        limits and limits[0] <= position <= limits[1] and not limits[0] <= target <= limits[1]
+    )
+    channel = joint.channel("target" if is_target else "position")
+    cure = f'Put "{channel}" = {{ scale = -1 }} {_WHERE}, or the same for the other of the two'
+    return Finding("sign", (channel,), message, cure, stops=True)
+
+
+def offset_finding(joint: JointView) -> Finding | None:
+    if not joint.is_servoed:
+        return None
+    errors = (joint.position - joint.target)[joint.tracked]
+    response = joint.response
+    if response and response.direct.unexplained < _WELL_EXPLAINED:
+        errors = response.errors
+    low, offset, high = np.quantile(errors, [0.15, 0.5, 0.85])
+    if abs(offset) < _OFFSET * joint.size or high - low > abs(offset):
+        return None
+    is_followed = response is not None and response.direct.unexplained < _WELL_EXPLAINED
+    return Finding(
+        "offset",
+        joint.channels("position"),
+        f"{joint.name} stays {offset:+.2f} {joint.unit} from its target",
+        f'Unless a load or a stop holds it there, put "{joint.channel("position")}" = '
+        f"{{ offset = {-offset:.2f} }} {_WHERE}",
+        stops=is_followed and abs(offset) > _GROSS_OFFSET * joint.size,
+    )
+
+
+def _match(joint: JointView) -> Match | None:
+    """The way that the joint clearly follows, if any. A reversal must be clearly the better."""
+    if (response := joint.response) is None:
+        return None
+    is_reversed = response.reversed.cost < 0.5 * response.direct.cost
+    is_reversed &= response.reversed.dead_time < 0.2 and response.reversed.gain < -0.3 / 60
+    match = response.reversed if is_reversed else response.direct
+    travel = np.ptp(joint.target[joint.tracked]) * max(abs(match.gain), 1)
+    if is_reversed and np.ptp(joint.position) < 0.03 * joint.size:
+        return None
+    return match if match.unexplained < _WELL_EXPLAINED and math.isfinite(travel) else None
+
+
+def _fits_reversed_too(joint: JointView) -> bool:
+    response = joint.response
+    return (
+        response is None or response.reversed.unexplained < 2 * response.direct.unexplained + 0.02
+    )
+
+
+def _centres(joint: JointView) -> tuple[float, float]:
+    return float(joint.position[joint.tracked].mean()), float(joint.target[joint.tracked].mean())
+
+
+def _is_target_large(joint: JointView) -> bool:
+    return is_too_large(joint, "target") or np.abs(joint.target).max() > math.pi * joint.size
+
+
+def _moves_freely(joint: JointView, match: Match) -> bool:
+    """A blocked joint also moves little, but the centres then stay in no proportion."""
+    position, target = _centres(joint)
+    in_proportion = abs(position - match.gain * target) < np.ptp(joint.position)
+    return _is_target_large(joint) or (match.unexplained < 0.05 and bool(in_proportion))

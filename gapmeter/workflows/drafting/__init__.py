@@ -1,0 +1,1 @@
+"""Drafts a robot.toml from a model and a log, saying what is a guess."""

@@ -1,0 +1,101 @@
+"""A whole draft: guess, read the log with the guesses, check it, and write the file."""
+
+import os
+import tomllib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gapmeter.checks.run_checks import check_runs
+from gapmeter.errors import InputError
+from gapmeter.files import check_suffix, write_text
+from gapmeter.playback.options import ReplayOptions, check_positive
+from gapmeter.recordings.findings import Finding
+from gapmeter.recordings.mapping_file import parse_mapping
+from gapmeter.recordings.recording import Recording
+from gapmeter.recordings.sources import read_runs
+from gapmeter.settings import FORMAT_VERSION, Section
+from gapmeter.simulators.robot import Robot
+from gapmeter.workflows.drafting.log_guess import LogGuess
+from gapmeter.workflows.drafting.log_table import gains_in_name, write_log_table
+from gapmeter.workflows.drafting.samples import read_sample
+from gapmeter.workflows.drafting.toml_text import Document
+
+
+@dataclass(frozen=True)
+class Draft:
+    """`findings` are those of `inspect`, on the first few runs as the draft reads them."""
+
+    file: Path
+    text: str
+    guesses: tuple[str, ...]
+    notes: tuple[str, ...]
+    findings: tuple[Finding, ...]
+
+
+def draft_robot(
+    robot: Robot | None, runs: list[Path], out: Path, rate: float | None, options: ReplayOptions
+) -> Draft:
+    check_positive("--rate", rate)
+    check_suffix(out, (".toml",))
+    guess = LogGuess(read_sample(runs), robot.mechanism if robot else None)
+
+    def read_with_draft() -> tuple[Document, list[Recording]]:
+        document = _document(robot, guess, out, rate, options)
+        mapping = parse_mapping(Section("the draft", "log", tomllib.loads(str(document))["log"]))
+        return document, read_runs(guess.sample.paths, mapping)
+
+    if "velocity" in guess.families:
+        guess.learn_speeds(read_with_draft()[1])
+    document, recordings = read_with_draft()
+    findings = check_runs(recordings, robot and replace(robot, base="fixed"), options)
+    if out.exists() and (not out.is_file() or out.read_bytes() != str(document).encode()):
+        raise InputError(
+            out, "exists, and may hold your own work", "Move it, or give another --out"
+        )
+    write_text(out, str(document))
+    return Draft(out, str(document), tuple(document.guesses), recordings[0].notes, findings)
+
+
+def _document(
+    robot: Robot | None, guess: LogGuess, out: Path, rate: float | None, options: ReplayOptions
+) -> Document:
+    document = Document()
+    document.comment(
+        f"Drafted by gapmeter init from {guess.sample.paths[0].name}. Check each guess."
+    )
+    document.entry("format_version", FORMAT_VERSION)
+    if robot is None:
+        document.comment("With no model this file serves import and inspect. Name one to replay.")
+        document.entry("model", "robot.urdf", is_off=True)
+    else:
+        document.entry("model", _relative(Path(robot.source), out.parent))
+        if robot.mechanism.free_links and robot.base is None:
+            document.guess("the base was held (hung, clamped or bolted), though the model floats")
+        document.entry("base", robot.base or "fixed")
+    _write_gains(document, robot, guess, options)
+    write_log_table(document, guess, rate)
+    return document
+
+
+def _write_gains(
+    document: Document, robot: Robot | None, guess: LogGuess, options: ReplayOptions
+) -> None:
+    given = {gain: value for gain in ("kp", "kd") if (value := getattr(options, gain)) is not None}
+    is_logged = "kp" in guess.families or bool(gains_in_name(guess))
+    is_logged = is_logged or any("kp" in table.conditions for table in guess.sample.first)
+    if not given and (is_logged or "target" not in guess.families):
+        return
+    document.table("gains")
+    if not given and robot and all(joint.drive.kp for joint in robot.mechanism.joints):
+        document.guess("the log holds no gains, so the model's own servos stand in")
+    elif not given:
+        document.comment("The log holds no gains. A replay needs them, here or as --kp and --kd.")
+    for gain, example in (("kp", 20.0), ("kd", 0.5)):
+        document.entry(gain, given.get(gain, example), is_off=gain not in given)
+
+
+def _relative(path: Path, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+    except ValueError:  # On another drive.
+        return path.resolve().as_posix()

@@ -1,0 +1,87 @@
+"""Decides which column of which table gives each channel."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+from gapmeter.errors import InputError
+from gapmeter.recordings.mapping import LogMapping, Source
+from gapmeter.recordings.readers.table import Table
+from gapmeter.recordings.recording import as_channel, split_channel
+
+
+@dataclass(frozen=True, eq=False)
+class Pick:
+    table: Table
+    column: str
+    source: Source
+
+
+def pick_columns(tables: list[Table], mapping: LogMapping) -> dict[str, Pick]:
+    """The mapping's channels, then the default ones. One that a log lacks is absent."""
+    picks = {}
+    defaults = [pair for table in tables for pair in default_channels(table, mapping)]
+    for channel, source in mapping.channels.items():
+        found = _named(tables, defaults, source) if source.column else []
+        if not source.column:
+            found = [p for name, p in defaults if _same(_renamed(name, mapping), channel)]
+        found = [pick for pick in found if in_file(pick.table, source.file)]
+        if len(found) > 1:
+            raise _twice(channel, *found[:2])
+        if found:
+            picks[channel] = replace(found[0], source=source)
+    mapped = {name.casefold() for name in picks}
+    taken = {(id(pick.table), pick.column) for pick in picks.values()}
+    for name, pick in defaults:
+        channel = _renamed(name, mapping)
+        is_free = (id(pick.table), pick.column) not in taken and channel.casefold() not in mapped
+        if is_free and split_channel(channel)[0] and picks.setdefault(channel, pick) is not pick:
+            raise _twice(channel, picks[channel], pick)
+    return picks
+
+
+def default_channels(table: Table, mapping: LogMapping) -> Iterator[tuple[str, Pick]]:
+    """Under the log's own joint names: the format's defaults, or else the plain layout."""
+    named = table.channels if table.clock else {name: as_channel(name) for name in table.columns}
+    for column, channel in named.items():
+        if channel and not is_ignored(column, mapping):
+            yield channel, Pick(table, column, Source())
+
+
+def is_ignored(column: str, mapping: LogMapping) -> bool:
+    name = column.casefold()
+    return any(
+        name == glob or fnmatchcase(name, glob) for glob in map(str.casefold, mapping.ignore)
+    )
+
+
+def in_file(table: Table, pattern: str) -> bool:
+    head, star, tail = pattern.casefold().partition("*")
+    name = table.path.name.casefold()
+    return not pattern or (name.startswith(head) and name.endswith(tail) if star else name == head)
+
+
+def _named(tables: list[Table], defaults: list[tuple[str, Pick]], source: Source) -> list[Pick]:
+    """A column goes by its own name, or by the channel that its format takes it for."""
+    found = [Pick(table, name, source) for table in tables if (name := table.find(source.column))]
+    return found or [pick for name, pick in defaults if _same(name, source.column)]
+
+
+def _renamed(channel: str, mapping: LogMapping) -> str:
+    owner, quantity = split_channel(channel)
+    return f"{mapping.model_name(owner)}.{quantity}"
+
+
+def _same(first: str, second: str) -> bool:
+    return first.casefold() == second.casefold()
+
+
+def _twice(channel: str, first: Pick, second: Pick) -> InputError:
+    if first.table.path == second.table.path:
+        problem = f"{first.column!r} and {second.column!r} both give {channel}"
+        return InputError(first.table.path, problem, "Rename or remove one")
+    return InputError(
+        first.table.path,
+        f"its column {first.column!r} gives {channel}, and so does {second.table.path.name}",
+        "Say which with `file` under [log] in robot.toml",
+    )

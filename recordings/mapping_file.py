@@ -1,0 +1,152 @@
+"""Reads the [log] table of robot.toml. See docs/mapping.md."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from gapmeter.errors import suggest
+from gapmeter.names import select
+from gapmeter.recordings.mapping import LogMapping, Source, count_fields
+from gapmeter.recordings.recording import JOINT_QUANTITIES, as_channel, split_channel
+from gapmeter.settings import Section
+
+MAX_FILE_NAME_FIELDS = 8
+_FIELDS = ("{joint}", "{index}", "{number}")
+_CLOCK_KEYS = ("column", "scale", "offset", "unit")
+_SOURCE_KEYS = (*_CLOCK_KEYS, "time", "file")
+
+
+def parse_mapping(section: Section, model_joints: Collection[str] | None = None) -> LogMapping:
+    """Joint names are checked against the model's, if there is a model."""
+    section = section.allowing(
+        *("time", "rate", "joints", "names", "columns", "channels"),
+        *("signs", "offsets", "ignore", "file_name"),
+    )
+    joints, names = _joints_and_names(section)
+    channels = dict(_by_quantity(section, joints, names)) | dict(_by_channel(section))
+    mapping = LogMapping(
+        time=_source(section, "time", _CLOCK_KEYS) if "time" in section else Source(),
+        rate=section.optional_number("rate"),
+        channels=channels,
+        joints={name.casefold(): joint for name, joint in zip(names, joints, strict=True)},
+        signs=_by_glob(section, "signs", model_joints),
+        offsets=_by_glob(section, "offsets", model_joints),
+        ignore=section.texts("ignore"),
+        file_name=section.text("file_name", ""),
+    )
+    _check(section, mapping)
+    if model_joints is not None:
+        owners = [owner for owner, kind in map(split_channel, channels) if kind in JOINT_QUANTITIES]
+        for joint in (*joints, *owners):
+            if joint and joint not in model_joints:
+                key = "joints" if joint in joints else "channels"
+                cure = suggest(joint, model_joints)
+                raise section.error(key, f"the model has no joint {joint!r}", cure)
+    return mapping
+
+
+def _check(section: Section, mapping: LogMapping) -> None:
+    if mapping.rate is not None and not 1e-3 <= mapping.rate <= 1e7:
+        raise section.error("rate", f"{mapping.rate:g} cannot be used", "Give rows a second")
+    if count_fields(mapping.file_name) > MAX_FILE_NAME_FIELDS:
+        raise section.error(
+            "file_name", f"more than {MAX_FILE_NAME_FIELDS} fields and stars", "Use fewer"
+        )
+    if any(abs(sign) != 1 for sign in mapping.signs.values()):
+        raise section.error("signs", "a sign is 1 or -1", "Give other factors as a `scale`")
+    if len({pattern.count("*") for pattern in mapping.files}) > 1 or any(
+        pattern.count("*") > 1 or "/" in pattern or "\\" in pattern for pattern in mapping.files
+    ):
+        raise section.error(
+            "",
+            f"the files {', '.join(mapping.files)} cannot be paired",
+            "Give names without a folder, each with one * for the part that they share, or none",
+        )
+
+
+def _joints_and_names(section: Section) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    joints, names = section.texts("joints"), section.texts("names")
+    named = [joint for joint in joints if joint]
+    if len(set(named)) < len(named):
+        raise section.error("joints", "names a joint twice", "List each once, in the log's order")
+    if names and (len(names) != len(joints) or len(set(names)) < len(names)):
+        raise section.error("names", f"is not {len(joints)} names", "Give one for each of `joints`")
+    return joints, names or joints
+
+
+def _by_quantity(
+    section: Section, joints: tuple[str, ...], names: tuple[str, ...]
+) -> Iterator[tuple[str, Source]]:
+    columns = section.section("columns").allowing(*JOINT_QUANTITIES)
+    if columns.entries and not joints:
+        raise section.error("", "'joints' is missing", "List the joints in the log's order")
+    for quantity in columns.entries:
+        entry = _entry(columns, quantity, _SOURCE_KEYS)
+        is_listed = isinstance(entry.entries.get("column"), list)
+        for index, joint in enumerate(joints):
+            source = _parsed(_for_joint(entry, index, len(joints)))
+            column = source.column
+            for field, value in zip(_FIELDS[::-1], (index + 1, index, names[index]), strict=True):
+                column = column.replace(field, str(value))
+            is_shared = column and column == source.column and not is_listed
+            place = (index, len(joints)) if is_shared else (0, 1)
+            if joint:
+                yield f"{joint}.{quantity}", replace(source, column=column, place=place)
+
+
+def _for_joint(entry: Section, index: int, joint_count: int) -> Section:
+    """Any value may be a list with one item a joint."""
+    own = dict(entry.entries)
+    for key, value in entry.entries.items():
+        if isinstance(value, list):
+            if len(value) != joint_count:
+                cure = f"Give one value, or {joint_count}"
+                raise entry.error(key, f"{value!r} is not a list of {joint_count}", cure)
+            own[key] = value[index]
+    return replace(entry, entries=own)
+
+
+def _by_channel(section: Section) -> Iterator[tuple[str, Source]]:
+    table = section.section("channels")
+    entries: dict[str, object] = {}
+    for key, value in table.entries.items():  # TOML nests `knee.position` unless it is quoted.
+        is_nested = as_channel(key) is None and isinstance(value, dict)
+        entries |= {f"{key}.{q}": item for q, item in value.items()} if is_nested else {key: value}
+    table = replace(table, entries=entries)
+    for key in entries:
+        channel = as_channel(key)
+        if channel is None:
+            cure = f"Write <joint>.<quantity>. {suggest(split_channel(key)[1], JOINT_QUANTITIES)}"
+            raise table.error(key, "is not a channel", cure)
+        yield channel, _source(table, key, _SOURCE_KEYS)
+
+
+def _entry(parent: Section, key: str, keys: tuple[str, ...]) -> Section:
+    """A bare name stands for a table with only a column."""
+    value = parent.entries[key]
+    table = value if isinstance(value, dict) else {"column": value}
+    return replace(parent, entries={key: table}).section(key).allowing(*keys)
+
+
+def _source(parent: Section, key: str, keys: tuple[str, ...]) -> Source:
+    return _parsed(_entry(parent, key, keys))
+
+
+def _parsed(entry: Section) -> Source:
+    if entry.optional_number("scale") == 0:
+        raise entry.error("scale", "0 would erase the column", "Give another factor")
+    return Source(
+        column=entry.text("column", ""),
+        scale=entry.optional_number("scale"),
+        offset=entry.number("offset", 0.0),
+        unit=entry.text("unit", ""),
+        clock=_source(entry, "time", _CLOCK_KEYS) if "time" in entry else None,
+        file=entry.text("file", ""),
+    )
+
+
+def _by_glob(section: Section, key: str, joints: Collection[str] | None) -> dict[str, float]:
+    table = section.section(key).flattened()
+    for pattern in table.entries:
+        if joints is not None and not select(pattern, joints):
+            raise table.error(pattern, "matches no joint", suggest(pattern, joints))
+    return {pattern: table.number(pattern) for pattern in table.entries}

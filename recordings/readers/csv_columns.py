@@ -1,0 +1,105 @@
+"""Gathers the numbers of a CSV file's columns, and remembers where their text was odd."""
+
+from array import array
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
+from gapmeter.recordings.readers.csv_numbers import decimal_mark, parse_list, parse_number
+
+
+class Column:
+    """Cells that hold lists, such as `[0.1, 0.2]`, make it an array of rows × items."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.first_text: tuple[int, str] | None = None
+        self.first_with_mark: dict[str, tuple[int, str]] = {}
+        # It grows in place; joining blocks at the end would need the memory twice.
+        self._numbers = array("d")
+        self._list_length = 0
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    @property
+    def holds_lists(self) -> bool:
+        return self._list_length > 0
+
+    def add_numbers(self, values: Floats) -> None:
+        self._numbers.frombytes(values.tobytes())
+
+    def add_cells(self, cells: Sequence[str], line_numbers: Sequence[int]) -> None:
+        if not self._numbers and (first := next(filter(str.strip, cells), None)):
+            self._list_length = len(parse_list(first) or ())
+        if self._list_length:
+            for cell, line_number in zip(cells, line_numbers, strict=True):
+                self._numbers.extend(self._parse_list(cell, line_number))
+            return
+        try:
+            values = [float(cell) for cell in cells]
+        except ValueError:
+            values = list(map(self._parse, cells, line_numbers))
+        else:
+            if "." not in self.first_with_mark:
+                marked = (row for row in zip(line_numbers, cells, strict=True) if "." in row[1])
+                if first_marked := next(marked, None):
+                    self.first_with_mark["."] = first_marked
+        self._numbers.extend(values)
+
+    def values(self) -> Floats:
+        flat = np.frombuffer(self._numbers)
+        return flat.reshape(-1, self._list_length) if self._list_length else flat
+
+    def _parse(self, cell: str, line_number: int) -> float:
+        value = parse_number(cell)
+        if value is None:
+            self.first_text = self.first_text or (line_number, cell)
+            return np.nan
+        if mark := decimal_mark(cell):
+            self.first_with_mark.setdefault(mark, (line_number, cell))
+        return value
+
+    def _parse_list(self, cell: str, line_number: int) -> list[float]:
+        items = parse_list(cell)
+        if items is not None and len(items) == self._list_length:
+            return items
+        if cell.strip():
+            self.first_text = self.first_text or (line_number, cell)
+        return [np.nan] * self._list_length
+
+    def expected(self) -> str:
+        return f"a list of {self._list_length} numbers" if self._list_length else "a number"
+
+
+def column_faults(path: Path, columns: list[Column]) -> dict[str, InputError]:
+    users = {mark: sum(mark in column.first_with_mark for column in columns) for mark in ".,"}
+    # Among decimal points `1,234` may be a thousand, and so may `1.234` among decimal commas.
+    odd_mark = "," if users["."] >= users[","] else "."
+    faults = {}
+    seen = set()
+    for column in columns:
+        if column.name in seen:
+            faults[column.name] = InputError(
+                path, f"two columns are called {column.name!r}", "Rename or remove one"
+            )
+        elif column.first_text:
+            line, cell = column.first_text
+            faults[column.name] = InputError(
+                f"{path}, line {line}, column {column.name!r}",
+                f"{cell.strip()[:40]!r} is not {column.expected()}",
+                "Write a plain number there (time in seconds or as an ISO date), empty the cell, "
+                "or remove the row",
+            )
+        elif odd_mark in column.first_with_mark:
+            line, cell = column.first_with_mark[odd_mark]
+            faults[column.name] = InputError(
+                f"{path}, line {line}, column {column.name!r}",
+                f"{cell.strip()!r} is ambiguous, as the file has both decimal points and commas",
+                "Save it with one decimal mark and no thousands separators",
+            )
+        seen.add(column.name)
+    return faults
