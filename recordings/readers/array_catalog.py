@@ -1,0 +1,356 @@
+"""Lists what a file of named arrays holds, then loads the ones worth loading.
+
+A reader describes every array from the file's headers first, so that the limits are checked before
+anything is allocated.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
+from gapmeter.files import MEGABYTE, check_readable
+from gapmeter.names import listing
+from gapmeter.recordings.readers.table import Request, Table
+from gapmeter.recordings.recording import (
+    CONDITION_PREFIX,
+    MAX_VALUES,
+    SIMULATED_COLUMN,
+    as_channel,
+)
+
+MAX_MEMBERS = 20_000
+MAX_DEPTH = 16
+MAX_JOINT_NAMES = 200
+MAX_NAME_BYTES = 1024
+BLOCK_BYTES = 8 * MEGABYTE
+# What no mapping names is loaded within these, so that a misspelled name can be pointed out.
+SPARE_VALUES = 10_000_000
+MAX_SPARE_WIDTH = 1_000
+# Images may fill a file, and are never read.
+_MAX_FILE_BYTES = 2**40
+_NAME_WITH_UNIT = re.compile(r"(.{1,500}?)[(\[]([^\d(\[].{0,15})[)\]]")
+_JOINT_LIST = re.compile(r"(?:.*[./])?(?:(?:joint|dof|motor)s?[_ ]?)?(?:names?|joints)", re.I)
+
+Shape = tuple[int, ...]
+FieldPath = tuple[str, ...]
+# Given the fields that are needed, yields an array's elements in their stored order.
+Blocks = Callable[[list[str]], Iterable[NDArray[Any]]]
+
+
+class Flaw(NamedTuple):
+    """Why an array cannot be used, and what to do about it."""
+
+    problem: str
+    cure: str
+
+
+TEXT = Flaw("holds text", "Save it as numbers")
+COMPLEX = Flaw("holds complex numbers", "Save its real part")
+NOT_NUMBERS = Flaw("is not an array of numbers", "Save it as one, with a row for each time stamp")
+
+
+@dataclass(frozen=True, eq=False)
+class _Entry:
+    """`load` takes all the chosen entries that share it, such as the fields of one array."""
+
+    name: str
+    shape: Shape
+    load: Callable[[list["_Entry"]], Sequence[Floats | Flaw]]
+    unit: str = ""
+    fields: FieldPath = ()
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turn whatever a library raises on a damaged file into one InputError."""
+    check_readable(path, _MAX_FILE_BYTES)
+    with path.open("rb") as file:
+        if file.read(23) == b"version https://git-lfs":
+            raise InputError(path, "is a Git LFS pointer, not the data", "Run: git lfs pull")
+    try:
+        yield
+    except InputError:
+        raise
+    except MemoryError:
+        raise InputError(
+            path, "needs more memory than there is", "Split the run, or copy it again if damaged"
+        ) from None
+    except Exception as error:  # The libraries document no closed set of errors.
+        reason = " ".join(str(error).split())[:200] or type(error).__name__
+        raise InputError(
+            path, f"not a whole {kind} file ({reason})", "Copy or save it again"
+        ) from None
+
+
+def check_size(where: object, values: int, cure: str = "Split the run") -> None:
+    if values > MAX_VALUES:
+        raise InputError(where, f"holds {values:,} numbers, over the limit of {MAX_VALUES:,}", cure)
+
+
+def lists_joints(name: str, shape: Shape) -> bool:
+    """Whether a text array's name and shape suggest the joints' names."""
+    return bool(_JOINT_LIST.fullmatch(name)) and 0 < math.prod(shape) <= MAX_JOINT_NAMES
+
+
+def as_text(value: object) -> str:
+    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+
+
+def as_floats(array: NDArray[Any]) -> Floats:
+    """Dates and durations become seconds."""
+    if array.dtype.kind == "M":
+        array = array - np.datetime64(0, "s")
+    if array.dtype.kind == "m":
+        array = array / np.timedelta64(1, "s")
+    with np.errstate(invalid="ignore", over="ignore"):
+        return array.astype(np.float64, copy=False)
+
+
+class Catalog:
+    """`separator` joins a group's name to its members'."""
+
+    def __init__(self, path: Path, request: Request, separator: str = ".") -> None:
+        self.path = path
+        self.request = request
+        self.separator = separator
+        self.notes: list[str] = []
+        self._named = request.named | {clock.casefold() for clock in request.clocks}
+        self._entries: list[_Entry] = []
+        self._flaws: dict[str, Flaw] = {}
+        self._closed_groups: dict[str, Flaw] = {}
+        self._skipped: list[str] = []
+        self._members = 0
+        self._to_load = 0
+        self._loaded = 0
+
+    def count_member(self, depth: int) -> None:
+        self._members += 1
+        if self._members > MAX_MEMBERS or depth > MAX_DEPTH:
+            raise InputError(
+                self.path,
+                f"is over the limit of {MAX_MEMBERS:,} members or {MAX_DEPTH} levels of nesting",
+                "Save the joints' arrays and their clocks in a file of their own",
+            )
+
+    def join(self, group: str, member: str) -> str:
+        return f"{group}{self.separator}{member}" if group else member
+
+    def is_named(self, name: str) -> bool:
+        return name.casefold() in self._named
+
+    def add(self, name: str, shape: Shape, load: Callable[[], Floats | Flaw], unit: str) -> None:
+        """An array that the reader loads itself. Its shape may be an estimate."""
+        self._add(_Entry(name, shape, lambda _: [load()], unit))
+
+    def add_blocks(
+        self,
+        name: str,
+        dtype: np.dtype[Any],
+        shape: Shape,
+        blocks: Blocks,
+        unit: str = "",
+        column_major: bool = False,
+    ) -> None:
+        """An array of any NumPy type. A structured one gives a column for each field."""
+
+        def load(entries: list[_Entry]) -> list[Floats]:
+            needed = dict.fromkeys(entry.fields[0] for entry in entries if entry.fields)
+            flat = self._gather(entries, blocks(list(needed)))
+            return [
+                values.reshape(entry.shape, order="F" if column_major else "C")
+                for entry, values in zip(entries, flat, strict=True)
+            ]
+
+        self._add_fields(_Entry(name, shape, load, unit), dtype)
+
+    def add_flawed(self, name: str, flaw: Flaw) -> None:
+        """What a mapping might well name, but cannot use."""
+        self._flaws[name] = flaw
+
+    def add_closed_group(self, name: str, flaw: Flaw) -> None:
+        """What may hold the log's arrays, but cannot be opened."""
+        self._closed_groups[name] = flaw
+        self.skip(name, flaw)
+
+    def skip(self, name: str, flaw: Flaw) -> None:
+        """What is hardly part of the log. The flaw is told only to a mapping that needs it."""
+        if self._is_needed(name):
+            self.add_flawed(name, flaw)
+        else:
+            self._skipped.append(name)
+
+    def note_joint_names(self, name: str, joints: Iterable[object]) -> None:
+        words = [as_text(joint)[:80] for joint in joints]
+        self.notes.append(f"{name!r} lists the names {listing(words, MAX_JOINT_NAMES)}")
+        self.skip(name, TEXT)
+
+    def advance(self, values: int) -> None:
+        self._loaded += values
+        self.request.progress(min(1.0, self._loaded / max(self._to_load, 1)))
+
+    def reserve(self, values: int) -> None:
+        """Make room for an array that turns out larger than its estimate."""
+        self._to_load += values
+        check_size(self.path, self._to_load)
+
+    def table(self) -> Table:
+        self._refuse_if_unreachable()
+        entries, flaws = self._with_final_names()
+        by_loader: dict[object, list[_Entry]] = {}
+        for entry in self._choose([entry for entry in entries if entry.name not in flaws]):
+            by_loader.setdefault(entry.load, []).append(entry)
+        columns, units = {}, {}
+        for group in by_loader.values():
+            for entry, values in zip(group, group[0].load(group), strict=True):
+                if isinstance(values, Flaw):
+                    flaws[entry.name] = values
+                    continue
+                columns[entry.name] = values
+                if entry.unit:
+                    units[entry.name] = entry.unit
+        self.request.progress(1.0)
+        return Table(
+            self.path,
+            # A mapping finds a fault through its column.
+            columns | {name: np.empty(0) for name in flaws},
+            units,
+            faults={name: self._error(name, flaw) for name, flaw in flaws.items()},
+            notes=tuple(self.notes),
+            skipped=tuple(self._skipped),
+        )
+
+    def _add(self, entry: _Entry) -> None:
+        if any(length < 0 for length in entry.shape):
+            raise ValueError(f"{entry.name!r} has shape {entry.shape}")
+        if len(entry.shape) > 2:
+            cure = "Save it as rows × columns, with a row for each time stamp"
+            self.skip(entry.name, Flaw(f"has shape {entry.shape}", cure))
+        elif entry.size == 0:
+            self._skipped.append(entry.name)
+        else:
+            self._entries.append(entry)
+
+    def _add_fields(self, entry: _Entry, dtype: np.dtype[Any]) -> None:
+        entry, dtype = replace(entry, shape=entry.shape + dtype.shape), dtype.base
+        if dtype.names:
+            for field in dtype.names:
+                self.count_member(len(entry.fields))
+                name, fields = self.join(entry.name, field), (*entry.fields, field)
+                self._add_fields(replace(entry, name=name, fields=fields), dtype[field])
+        elif dtype.kind in "fiubmM":
+            self._add(replace(entry, unit="s") if dtype.kind in "mM" else entry)
+        elif dtype.kind in "cSU" and len(entry.shape) in (1, 2):
+            self.add_flawed(entry.name, COMPLEX if dtype.kind == "c" else TEXT)
+        else:
+            self.skip(entry.name, NOT_NUMBERS)
+
+    def _gather(self, entries: list[_Entry], blocks: Iterable[NDArray[Any]]) -> list[Floats]:
+        arrays = [np.empty(entry.size) for entry in entries]
+        filled = [0] * len(entries)
+        for block in blocks:
+            for number, entry in enumerate(entries):
+                values = block
+                for field in entry.fields:
+                    values = values[field]
+                start = filled[number]
+                filled[number] += values.size
+                arrays[number][start : filled[number]] = as_floats(values).ravel()
+                self.advance(values.size)
+        if filled != [entry.size for entry in entries]:
+            raise ValueError(f"{entries[0].name!r} ends early")
+        return arrays
+
+    def _is_needed(self, name: str) -> bool:
+        bare = _split_unit(name)[0]
+        is_fact = bare.casefold() == SIMULATED_COLUMN or bare.casefold().startswith(
+            CONDITION_PREFIX
+        )
+        return is_fact or bool(as_channel(bare)) or self.is_named(name) or self.is_named(bare)
+
+    def _refuse_if_unreachable(self) -> None:
+        """A mapping takes a missing column for absent, which would hide the real reason."""
+        has_series = any(entry.size > 1 for entry in self._entries)
+        for name, flaw in self._closed_groups.items():
+            prefix = self.join(name, "").casefold()
+            if not has_series or any(column.startswith(prefix) for column in self._named):
+                raise self._error(name, flaw)
+        if not self._entries and not self._flaws:
+            raise InputError(
+                self.path,
+                f"holds no array of numbers with one or two dimensions "
+                f"(found {listing(self._skipped, 8) or 'nothing'})",
+                "Save each quantity with a row for each time stamp",
+            )
+
+    def _with_final_names(self) -> tuple[list[_Entry], dict[str, Flaw]]:
+        stored = [entry.name for entry in self._entries] + list(self._flaws)
+        wrapper = self._wrapper()
+        inner = {name: name.removeprefix(wrapper) for name in stored}
+        bare_counts = Counter(_split_unit(name)[0] for name in inner.values())
+        final = {}
+        for name, inner_name in inner.items():
+            bare = _split_unit(inner_name)[0]
+            keeps_unit = self.is_named(inner_name) or bare_counts[bare] > 1
+            final[name] = inner_name if keeps_unit else bare
+        flaws = {final[name]: flaw for name, flaw in self._flaws.items()}
+        for name, times in Counter(final[name] for name in stored).items():
+            if times > 1:
+                flaws[name] = Flaw(f"is the name of {times} arrays", "Rename or remove one")
+        entries = [
+            replace(entry, name=final[entry.name], unit=entry.unit or _split_unit(entry.name)[1])
+            for entry in self._entries
+        ]
+        return entries, flaws
+
+    def _wrapper(self) -> str:
+        """`log.` if the whole log is in the struct `log`, and its clock is asked for as `time`."""
+        series = [entry.name for entry in self._entries if entry.size > 1]
+        prefix = self.join(series[0].partition(self.separator)[0], "") if series else ""
+        if not all(name.startswith(prefix) for name in series):
+            return ""
+        if any(column.startswith(prefix.casefold()) for column in self._named):
+            return ""
+        inner = {_split_unit(name.removeprefix(prefix))[0].casefold() for name in series}
+        return prefix if any(clock.casefold() in inner for clock in self.request.clocks) else ""
+
+    def _choose(self, entries: list[_Entry]) -> list[_Entry]:
+        chosen = {entry for entry in entries if self._is_needed(entry.name)}
+        self.reserve(sum(entry.size for entry in chosen))
+        room = MAX_VALUES - self._to_load
+        room = room if self.request.everything else min(room, SPARE_VALUES)
+        left_out = []
+        for entry in sorted(entries, key=lambda entry: entry.size):
+            if entry in chosen:
+                continue
+            if entry.size <= room and math.prod(entry.shape[1:]) <= MAX_SPARE_WIDTH:
+                chosen.add(entry)
+                room -= entry.size
+                self._to_load += entry.size
+            else:
+                self._skipped.append(entry.name)
+                left_out.append(f"{entry.name} {entry.shape}")
+        if left_out and self.request.everything:
+            self.notes.append(f"too large or wide to read unless mapped: {listing(left_out)}")
+        return [entry for entry in entries if entry in chosen]
+
+    def _error(self, name: str, flaw: Flaw) -> InputError:
+        return InputError(f"{self.path}, {name!r}", *flaw)
+
+
+def _split_unit(name: str) -> tuple[str, str]:
+    match = _NAME_WITH_UNIT.fullmatch(name.strip())
+    return (match[1].strip(), match[2]) if match else (name.strip(), "")
