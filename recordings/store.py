@@ -13,6 +13,7 @@ from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.files import check_readable, replacing
 from gapmeter.recordings.findings import Finding
+from gapmeter.recordings.readers.hdf5_reader import open_hdf5
 from gapmeter.recordings.recording import MAX_VALUES, Channel, Condition, Recording
 
 FORMAT = "gapmeter-recording"
@@ -50,7 +51,7 @@ def is_recording(path: Path) -> bool:
     if path.suffix.lower() not in SUFFIXES or not path.is_file():
         return False
     try:
-        with h5py.File(path, "r") as file:
+        with open_hdf5(path) as file:
             return _text(file.attrs.get("format", "")) == FORMAT
     except (OSError, KeyError, ValueError, TypeError, RuntimeError):
         return True
@@ -59,7 +60,7 @@ def is_recording(path: Path) -> bool:
 def read_recording(path: Path) -> Recording:
     check_readable(path, max_bytes=16 * MAX_VALUES)
     try:
-        with h5py.File(path, "r") as file:
+        with open_hdf5(path) as file:
             _check_format(file, path)
             attributes = file.attrs
             conditions = _member(file, "conditions").attrs if "conditions" in file else {}

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import gapmeter
 from gapmeter.simulators.registry import engine_names
+from gapmeter.workflows.datasets import catalog
 
 import rigs
 
@@ -35,8 +37,16 @@ def real_data():
     """The folder of real logs. Once it is named, a missing file fails instead of skipping."""
     folder = os.environ.get("GAPMETER_DATA")
     if not folder:
-        pytest.skip("needs the real Go2 logs: set GAPMETER_DATA")
+        pytest.skip("needs the real logs: set GAPMETER_DATA")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def sets(real_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sets")
+    for name in catalog():
+        gapmeter.get_dataset(name, folder / name)
+    return folder
 
 
 @pytest.fixture

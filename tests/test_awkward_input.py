@@ -31,7 +31,7 @@ def test_a_joint_that_starts_past_its_limit_eases_back(tmp_path, sim, start):
     angle = gap.runs[0].traces.simulated[:, 0]
     assert angle.min() > 0.17
     assert angle[-1] == pytest.approx(0.2, abs=0.003)
-    assert "reaches a joint limit" in gap.notes[-1]
+    assert "reaches a joint limit" in " ".join(gap.notes)
 
 
 def test_heavy_rotors_on_a_chain_of_light_links(tmp_path, sim):
@@ -125,7 +125,7 @@ def test_a_file_name_that_gives_no_gains_is_noted(tmp_path, pendulum):
         (
             'position = "q{number}"',
             "time,q0,j1.feedforward",
-            "no measured position.*unused columns: q0",
+            "no measured state.*unused columns: q0",
         ),
     ],
 )
@@ -136,7 +136,7 @@ def test_slips_that_would_change_the_experiment_are_refused(
         gapmeter.gap(*mapped(tmp_path, columns, header))
 
 
-def test_a_date_for_a_time_stamp_is_named(tmp_path):
-    log = rigs.write(tmp_path, "run.csv", "time,j1.position\n2024-05-01 12:00:00,1\n")
+def test_a_date_that_could_be_read_two_ways_is_named(tmp_path):
+    log = rigs.write(tmp_path, "run.csv", "time,j1.position\n01/05/2024 12:00:00,1\n")
     with pytest.raises(InputError, match=r"line 2, column 'time'.*time in seconds"):
         gapmeter.load_runs(log)

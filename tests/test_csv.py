@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import gapmeter
 from gapmeter import InputError
+from gapmeter.recordings.readers import csv_reader
 
 import rigs
 
@@ -52,6 +53,7 @@ VARIANTS = {
     ),
     "units row": lines(HEADER, "ms,mm,rad", "0,500,1", "10,-250,1.5", "20,1,2"),
     "typographic minus": CLEAN.replace("-0.25", "\u22120.25"),
+    "a table beside it": lines(HEADER + ",,largest", ROWS[0] + ",,0.5", *ROWS[1:]),
     "cut last row": CLEAN + "0.03,0.",
 }
 
@@ -88,7 +90,6 @@ def test_encodings(tmp_path, encoding):
         (CLEAN.replace("position", "position [ticks]"), "'ticks' is not a known unit"),
         (CLEAN.replace("j1.", "j1_"), "no column holds a known channel"),
         (CLEAN + "mean,0.1,1.5\n", "line 5, column 'time'"),
-        (CLEAN + "-5,0,0\n", "line 5: time jumps back by 5.02 s"),
     ],
 )
 def test_what_is_wrong_or_ambiguous_is_named(tmp_path, text, message):
@@ -103,7 +104,7 @@ def test_missing_cells_are_left_out_and_said(tmp_path):
     assert run.channels["j1.position"].time.tolist() == [0, 0.02]
     assert run.channels["j1.target"].time.tolist() == [0, 0.01]
     assert "j1.kd" not in run.channels
-    notes = " ".join(run.notes)
+    notes = " ".join([*run.notes, *map(str, run.findings)])
     for said in (
         "j1.position (1, from line 3)",
         "absent: j1.kd",
@@ -118,8 +119,25 @@ def test_backward_and_repeated_stamps_are_mended_and_reported_by_row(tmp_path):
     run = read(tmp_path, lines("time,j1.position", *(f"{t},{n}" for n, t in enumerate(stamps))))
     assert run.channels["j1.position"].time.tolist() == [0, 0.01, 0.02, 0.03, 0.04]
     assert run.channels["j1.position"].values.tolist() == [0, 1, 4, 2, 5]
-    assert "backwards in 1 row (line 5)" in run.notes[0]
-    assert "repeats in 1 row (line 6)" in run.notes[1]
+    assert "backwards in 1 row (line 5)" in run.findings[0].message
+    assert "repeats in 1 row (line 6)" in run.findings[1].message
+
+
+def test_dates_are_unix_time(tmp_path):
+    text = lines("time,j.position", "2001-09-09T01:46:40.25Z,1", "2001-09-09 03:46:40.5+02:00,2")
+    assert read(tmp_path, text).channels["j.position"].time.tolist() == [1e9 + 0.25, 1e9 + 0.5]
+
+
+@pytest.mark.parametrize("odd", ["", "\n", "# pause\n", "{time},,1\n"])
+def test_a_long_file_reads_alike_in_every_block(tmp_path, monkeypatch, odd):
+    monkeypatch.setattr(csv_reader, "_BLOCK_CHARACTERS", 300)
+    rows = [f"{n / 100},{n / 7!r},{-n}\n" for n in range(400)]
+    rows.insert(300, odd.format(time=2.995))
+    run = read(tmp_path, HEADER + "\n" + "".join(rows))
+    assert run.channels["j1.position"].values.tolist() == [n / 7 for n in range(400)]
+    rows[350] = "3.49,x,0\n"
+    with pytest.raises(InputError, match=f"line {351 + bool(odd)}, column 'j1.position'"):
+        read(tmp_path, HEADER + "\n" + "".join(rows))
 
 
 def test_mapping_names_scales_and_offsets_columns(tmp_path, two_links):

@@ -120,8 +120,8 @@ def test_replay_follows_jittered_stamps_and_holds_through_a_hole(tmp_path, pendu
     columns = rigs.plain_log(rigs.pendulum(), time=np.append(0, np.cumsum(steps)) / 1000)
     gap = gapmeter.gap(pendulum, rigs.write_csv(tmp_path, "run.csv", columns))
     assert gap.delta < 1e-7
-    assert "1 hole in time (0.5 s before line 103)" in gap.notes[0]
-    assert "jitters by up to 3 ms" in gap.notes[1]
+    assert "1 hole in time (0.5 s before row 101, at" in gap.notes[1]
+    assert "jitters by up to 3 ms" in gap.notes[0]
 
 
 def test_stray_nan_cells_change_nothing_else(tmp_path, two_links):
@@ -204,7 +204,7 @@ def test_logs_that_cannot_be_meant_are_refused_quickly(pendulum):
     for changed, message in (
         (columns | {"time": columns["time"] * 1000}, "10 s apart"),
         (columns | {"time": np.append(columns["time"][:-1], 1e9)}, "over the limit"),
-        (rigs.without(columns, "position"), "no measured position"),
+        (rigs.without(columns, "position"), "no measured state"),
         (rigs.without(columns, "target"), "a kp but no target"),
     ):
         with pytest.raises(InputError, match=message):

@@ -14,14 +14,6 @@ MJCF = "models/unitree_go2/go2.xml"
 URDF = "models/go2_description/go2_description.urdf"
 
 
-@pytest.fixture(scope="module")
-def sets(real_data, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sets")
-    for name in catalog():
-        gapmeter.get_dataset(name, folder / name)
-    return folder
-
-
 def test_catalog_agrees_with_the_manifest(real_data):
     manifest = {}
     for name in ("legged.tsv", "benches.tsv"):

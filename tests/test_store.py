@@ -80,7 +80,10 @@ def test_a_changed_sample_fails_its_checksum(saved):
     ("change", "message"),
     [
         (lambda file: file.attrs.update(format_version=2), "Upgrade gapmeter"),
-        (lambda file: file.attrs.pop("format"), "not a gapmeter recording"),
+        (
+            lambda file: file.attrs.pop("format"),
+            "no column holds a known channel|has no column 'time'",
+        ),
         (lambda file: file.create_dataset("channels/big", (10**11,), "f8", chunks=True), "limit"),
         (lambda file: file.update({"channels/x": h5py.ExternalLink("other.h5", "/")}), "link"),
         (lambda file: file["channels/j1.target"].write_direct(np.full(301, np.nan)), "target.*NaN"),

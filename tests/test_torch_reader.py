@@ -117,7 +117,7 @@ def test_code_in_the_file_is_never_run(save, tmp_path):
         ({"time": Tensor([0], (3,), (1,))}, "not a whole torch.save archive"),
         ({"time": Tensor([0], (10**6, 10**6), (0, 0))}, "over the limit"),
         ({"time": TIME, "q": np.zeros((3, 5))}, r"shape \(3, 5\).*3 rows of 2 joints"),
-        ({"t": TIME}, "has no column 'time'"),
+        ({"t": TIME, "q": np.zeros((3, 2))}, "has no column 'time'"),
         ([1, 2], "no dict"),
     ],
 )

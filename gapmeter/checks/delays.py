@@ -32,8 +32,8 @@ def delay_findings(joints: list[JointView]) -> Iterator[Finding]:
     apart = max(_DIFFERENCE, _DIFFERENCE_ROWS * period)
     ranked = sorted((sure if len(sure) > 1 else delays).values())
     common = max(ranked[(len(ranked) - 1) // 2], 0)
-    early = {j: d for j, d in sure.items() if d < -apart and timings[j].dead_time < -period}
-    late = {j: d for j, d in delays.items() if d > max(common + apart, ordinary)}
+    early = {j: d for j, d in sure.items() if max(d, timings[j].dead_time) < -1.5 * apart}
+    late = {j: d for j, d in delays.items() if d > max(common + apart, ordinary) and _is_dead(j)}
     usual = {j: d for j, d in delays.items() if j not in early and j not in late}
     if early:
         yield _finding(early, "moves about {} before its command", _CLOCKS)
@@ -42,6 +42,12 @@ def delay_findings(joints: list[JointView]) -> Iterator[Finding]:
     # A slow servo trails too, so this needs a real dead time.
     if common > ordinary and np.median([timings[j].dead_time for j in usual]) > ordinary / 2:
         yield _finding(usual, "answers its command about {} late", _CURE)
+
+
+def _is_dead(joint: JointView) -> bool:
+    """A load also makes a joint trail, but loosely and with no dead time."""
+    match = joint.response.timing if joint.response else None
+    return match is not None and (match.dead_time > 0.02 or match.unexplained < _SURE / 2)
 
 
 def _delay(joint: JointView, match: Match) -> float:

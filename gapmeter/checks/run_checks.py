@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from gapmeter.checks import delays, freezes, ranges, saturation, speeds, stamps, swaps, tracking
-from gapmeter.checks.gravity_sag import sag_findings
+from gapmeter.checks.loads import load_findings
 from gapmeter.checks.views import JointView, RunView, view_run
 from gapmeter.names import listing
 from gapmeter.playback.options import ReplayOptions
@@ -68,6 +68,8 @@ def _check_run(run: RunView) -> list[Finding]:
         return timing
     left = _Suspects(run.joints)
     left.explain(swaps.swapped_commands(left.joints))
+    left.explain(swaps.swapped_responses(left.joints))
+    left.explain(swaps.swapped_velocities(left.joints))
     left.each(tracking.gain_finding, tracking.still_gain_finding, ranges.unit_finding)
     in_other_units = sum(finding.kind == "units" for finding in left.findings)
     if 3 * in_other_units > len(run.joints):
@@ -76,11 +78,10 @@ def _check_run(run: RunView) -> list[Finding]:
     left.each(tracking.sign_finding, saturation.clipped_position)
     left.each(lambda joint: freezes.freeze_finding(joint, run.origin, stale_steps))
     left.each(tracking.offset_finding, ranges.limit_finding)
-    left.explain(swaps.swapped_velocities(left.joints))
-    sound = left.joints
-    left.findings += [*speeds.speed_findings(sound), *delays.delay_findings(sound)]
-    if not any(finding.stops for finding in left.findings) and len(sound) == len(run.joints):
-        left.findings += sag_findings(run, sound)
+    left.findings += speeds.speed_findings(left.joints)
+    if not left.findings:  # Any other fault would upset the balance of torques.
+        left.explain(load_findings(run))
+    left.findings += delays.delay_findings(left.joints)
     left.each(saturation.clipped_effort, saturation.demand_over_limit)
     return [*timing, *filter(None, [stale]), *left.findings]
 

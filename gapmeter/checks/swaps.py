@@ -1,10 +1,12 @@
 """Joints whose measured positions belong to each other."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
 from gapmeter.arrays import Floats
+from gapmeter.checks.response import fit_response
 from gapmeter.checks.series import smoothed
 from gapmeter.checks.speeds import travels
 from gapmeter.checks.views import FEWEST_ROWS, LEAST_TRAVEL, JointView
@@ -14,6 +16,8 @@ from gapmeter.recordings.findings import Finding
 _SMOOTHING_SECONDS, _LAG_SECONDS = 0.3, (0.0, 0.06, 0.15, 0.3)
 # A swap must cut the misfit to this share, and by this many radians a joint.
 _BETTER, _MARGIN = 0.55, 0.015
+# With this share of its motion unexplained, a joint is tried against the others' commands.
+_LOST, _MOST_LOST = 0.4, 6
 _OPPOSED = 0.5
 _MOST_ROWS = 20_000
 _CURE = "Correct the order of `joints` under [log] in robot.toml, or the columns' names"
@@ -28,8 +32,8 @@ def swapped_commands(joints: list[JointView]) -> Iterator[Finding]:
         return
     own = misfit.diagonal()
     margins = _MARGIN * np.array([joint.size for joint in joints])
-    costs = np.where(misfit < own[:, None], misfit, np.inf)
-    np.fill_diagonal(costs, own * _BETTER - margins)
+    costs = np.nan_to_num(misfit, nan=1e300, posinf=1e300)
+    np.fill_diagonal(costs, costs.diagonal() * _BETTER - margins)
     follows = linear_sum_assignment(costs)[1]
     moved = [index for index, other in enumerate(follows) if other != index]
     pairs = [(joints[index], joints[follows[index]]) for index in moved]
@@ -38,13 +42,37 @@ def swapped_commands(joints: list[JointView]) -> Iterator[Finding]:
             moved.append(index)
             pairs.append((joints[index], joints[other]))
     if pairs:
-        yield Finding(
-            "swapped",
-            tuple(joint.channel("position") for joint, _ in pairs),
-            "; ".join(f"{joint.name} follows {other.name}'s command" for joint, other in pairs),
-            _CURE,
-            stops=True,
-        )
+        yield swap_finding(pairs)
+
+
+def swapped_responses(joints: list[JointView]) -> Iterator[Finding]:
+    """A soft joint is far from every target, but it still answers to only one of them."""
+    from scipy.optimize import linear_sum_assignment
+
+    lost = [
+        (joint, joint.response.direct.unexplained)
+        for joint in joints
+        if joint.response and joint.response.reversed.unexplained > _LOST
+        if joint.response.direct.unexplained > _LOST
+    ][:_MOST_LOST]
+    costs = np.diag([_BETTER * own for _, own in lost])
+    for row, column in itertools.permutations(range(len(lost)), 2):
+        joint, other = lost[row][0], lost[column][0]
+        match = fit_response(joint.position, other.target, joint.tracked, joint.step).direct
+        costs[row, column] = match.unexplained if 0.3 < match.gain < 3 else 1
+    follows = linear_sum_assignment(costs)[1]
+    if pairs := [(lost[i][0], lost[other][0]) for i, other in enumerate(follows) if other != i]:
+        yield swap_finding(pairs)
+
+
+def swap_finding(pairs: list[tuple[JointView, JointView]]) -> Finding:
+    return Finding(
+        "swapped",
+        tuple(joint.channel("position") for joint, _ in pairs),
+        "; ".join(f"{joint.name} follows {other.name}'s command" for joint, other in pairs),
+        _CURE,
+        stops=True,
+    )
 
 
 def swapped_velocities(joints: list[JointView]) -> Iterator[Finding]:
@@ -74,9 +102,16 @@ def swapped_velocities(joints: list[JointView]) -> Iterator[Finding]:
         yield Finding(
             "swapped",
             tuple(name for joint, _ in pairs for name in joint.channels("position", "velocity")),
-            "; ".join(f"{a.name}'s position moves at {b.name}'s velocity" for a, b in pairs),
+            "; ".join(_velocity_swap(a, b) for a, b in pairs),
             _CURE,
+            stops=any(np.std(a.position - b.position) > LEAST_TRAVEL * a.size for a, b in pairs),
         )
+
+
+def _velocity_swap(joint: JointView, other: JointView) -> str:
+    if "target" in other.logged:
+        return f"{joint.name} follows {other.name}'s command, as its velocity shows"
+    return f"{joint.name} moves at {other.name}'s velocity"
 
 
 def _misfits(joints: list[JointView]) -> Floats | None:

@@ -12,7 +12,7 @@ from gapmeter.recordings.recording import Recording, split_channel
 from gapmeter.reports.canvas import ORANGE, REAL, RED, as_png, new_figure, short_name, thinned
 
 _MAX_PANELS = 24
-_STYLES = {"target": (ORANGE, 1.5, "steps-post"), "position": (REAL, 0.8, "default")}
+_STYLES = {"target": (f"{ORANGE}b0", 1.0, "steps-post"), "position": (REAL, 0.8, "default")}
 
 
 def log_plot(run: Recording, findings: Sequence[Finding]) -> bytes:
@@ -21,7 +21,7 @@ def log_plot(run: Recording, findings: Sequence[Finding]) -> bytes:
     marks: dict[str, list[Finding]] = defaultdict(list)
     for finding in findings:
         owners = dict.fromkeys(split_channel(name)[0].casefold() for name in finding.channels)
-        is_common = finding.kind in ("clock", "dropout") and len(owners) >= len(joints)
+        is_common = finding.kind in ("clock", "dropout") and 2 * len(owners) > len(joints)
         for owner in ([""] if is_common else owners) if run.name in finding.runs else ():
             marks[owner].append(finding)
     shown = set(sorted(joints, key=lambda joint: not marks[joint.casefold()])[: _MAX_PANELS - 1])

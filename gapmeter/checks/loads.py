@@ -1,0 +1,75 @@
+"""Mistakes that only the model's loads can show: a wrong zero, and a swap between soft joints."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gapmeter.checks.balance import Balance
+from gapmeter.checks.swaps import swap_finding
+from gapmeter.checks.views import JointView, RunView
+from gapmeter.recordings.findings import Finding
+from gapmeter.simulators.mechanism import Mechanism
+
+_TURNS = np.radians(np.arange(-180, 180, 3))
+# Another zero must be this far, and leave at most this share of the misfit. Likewise a swap.
+_LEAST_TURN, _BETTER, _BETTER_SWAPPED = 0.5, 0.25, 0.15
+# In radians. Stiffer joints than this show a swap plainly, with no model.
+_SOFT = 0.08
+_MOST_IN_A_LIMB = 8
+
+
+def load_findings(run: RunView) -> Iterator[Finding]:
+    if run.robot is None or run.robot.conditions:  # Conditions change the loads from run to run.
+        return
+    mechanism = run.robot.mechanism
+    if (balance := Balance.of(mechanism, run.joints)) is None:
+        return
+    limbs = defaultdict(list)
+    for joint in run.joints:
+        if joint.model and joint.is_servoed:
+            limbs[mechanism.limbs[mechanism.joint_names.index(joint.name)]].append(joint)
+    for limb in limbs.values():
+        if finding := _swap(mechanism, run, balance, limb) or _wrong_zero(balance, limb):
+            yield finding
+
+
+def _swap(
+    mechanism: Mechanism, run: RunView, balance: Balance, limb: list[JointView]
+) -> Finding | None:
+    soft = [j for j in limb if j.has_si_gains and j.response and j.response.errors.std() > _SOFT]
+    if not soft or len(limb) > _MOST_IN_A_LIMB:
+        return None
+    for first, second in itertools.combinations(limb, 2):
+        traded = {first: _with_position(first, second), second: _with_position(second, first)}
+        other = Balance.of(mechanism, [traded.get(joint, joint) for joint in run.joints])
+        if other and other.misfit(limb) < _BETTER_SWAPPED * balance.misfit(limb):
+            return swap_finding([(first, second), (second, first)])
+    return None
+
+
+def _with_position(joint: JointView, other: JointView) -> JointView:
+    return replace(joint, logged=joint.logged | {"position": other.logged["position"]})
+
+
+def _wrong_zero(balance: Balance, limb: list[JointView]) -> Finding | None:
+    hinges = [joint for joint in limb if not joint.is_slider]
+    if not hinges:
+        return None
+    misfits = np.array([balance.misfits_if_turned(joint, _TURNS, limb) for joint in hinges])
+    which, best = np.unravel_index(misfits.argmin(), misfits.shape)
+    near = misfits[:, np.abs(_TURNS) < _LEAST_TURN / 2.5].min()
+    if abs(_TURNS[best]) < _LEAST_TURN or not misfits.min() < _BETTER * near:
+        return None
+    joint = hinges[which]
+    return Finding(
+        "offset",
+        joint.channels("position", "target"),
+        f"{joint.name}'s sag under gravity fits a zero about {_TURNS[best]:+.1f} rad from "
+        "the model's",
+        f'If it was calibrated anew, put "{joint.name}" and the exact angle under [log.offsets] in '
+        "robot.toml. Mirrored limbs in the wrong order of `joints` look the same, and so does a "
+        "tilted mounting, for which there is `gravity`",
+    )

@@ -1,0 +1,187 @@
+"""Drafted mappings, on synthetic logs and on real ones whose contents are published."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+
+import gapmeter
+from gapmeter import InputError
+
+import lerobot_sets
+import rigs
+
+SO101 = "so101/model/so101_new_calib.xml"
+ARM = ["shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll"]
+
+
+@pytest.fixture(scope="module")
+def columns():
+    return rigs.plain_log(rigs.two_links(), top=2)
+
+
+def drafted(folder, model, runs, **options):
+    draft = gapmeter.init(model, runs, out=folder / "robot.toml", **options)
+    return draft, gapmeter.load_runs(runs, robot=draft.file)
+
+
+@pytest.mark.parametrize(
+    ("clock", "tick", "names", "factor"),
+    [
+        ("t", 1, ("q{n}", "dq{n}", "q_des{n}"), 1),
+        ("Timestamp", 1e3, ("j{n}_pos", "j{n}_vel", "j{n}_goal"), 180 / math.pi),
+        ("stamp_us", 1e6, ("PresentPosition {n}", "PresentSpeed {n}", "GoalPosition {n}"), 1),
+        ("time", 1e9, ("j{n}/angle_deg", "j{n}/speed_deg", "j{n}/cmd_deg"), 180 / math.pi),
+    ],
+)
+def test_names_units_and_clocks_are_guessed_aloud(
+    tmp_path, two_links, columns, clock, tick, names, factor
+):
+    renamed = {clock: columns["time"] * tick, "temperature": columns["time"] + 40}
+    for quantity, name in zip(("position", "velocity", "target"), names, strict=True):
+        renamed |= {name.format(n=n): columns[f"j{n}.{quantity}"] * factor for n in (2, 1)}
+    log = rigs.write_csv(tmp_path, "run.csv", renamed)
+    draft, _ = drafted(tmp_path, two_links, log, kp=10, kd=0.3)
+    assert gapmeter.gap(draft.file, log).delta < 1e-7
+    assert draft.text.count("# Guess:") == len(draft.guesses) >= 4
+    assert ("deg" in " ".join(draft.guesses)) == (factor != 1)
+
+
+def test_arrays_and_listed_cells_with_no_stamps_need_a_rate(tmp_path, two_links, columns):
+    arrays = {
+        name: np.c_[columns[f"j1.{quantity}"], columns[f"j2.{quantity}"]]
+        for name, quantity in (("qpos", "position"), ("qvel", "velocity"), ("action", "target"))
+    }
+    np.savez(tmp_path / "run.npz", **arrays)
+    cells = {name: [str(row) for row in array.tolist()] for name, array in arrays.items()}
+    for log in (tmp_path / "run.npz", rigs.write_csv(tmp_path, "run.csv", cells)):
+        with pytest.raises(InputError, match="--rate"):
+            gapmeter.init(two_links, log, out=tmp_path / "robot.toml")
+        draft = gapmeter.init(two_links, log, out=log.with_suffix(f"{log.suffix}.toml"), rate=100)
+        assert gapmeter.gap(draft.file, log, kp=10, kd=0.3).delta < 1e-9
+
+
+def test_a_bare_torque_is_left_for_the_user(tmp_path, pendulum):
+    log = rigs.write(tmp_path, "run.csv", "time,position,torque\n0,0,1\n0.01,0.1,2\n")
+    draft, (run,) = drafted(tmp_path, pendulum, log)
+    assert list(run.channels) == ["j1.position"]
+    draft.file.write_text(draft.text.replace("# feedforward", "feedforward"))
+    assert gapmeter.load_runs(log, robot=draft.file)[0].channels["j1.feedforward"].values[1] == 2
+
+
+def test_names_from_the_log_stay_text_and_no_file_is_overwritten(command, tmp_path):
+    name = 'pos \\ "a"\n= #\u2028b'
+    rigs.write_csv(tmp_path, "a\n.csv", {"time": [0, 0.01], name.replace("\n", " "): [0, 1]})
+    done = command("init", "a\n.csv", "--json")
+    assert json.loads(done.stdout)["file"] == "robot.toml"
+    (run,) = gapmeter.load_runs(tmp_path / "a\n.csv", robot=tmp_path / "robot.toml")
+    assert [channel.values.tolist() for channel in run.channels.values()] == [[0, 1]]
+    (tmp_path / "robot.toml").write_text("mine")
+    assert command("init", "a\n.csv").returncode == 2
+    assert (tmp_path / "robot.toml").read_text() == "mine"
+
+
+def test_the_circle_logs_degrees_are_found(tmp_path, real_data):
+    log = real_data / "untidy-csv/so101_hackathon/circle.csv"
+    draft, (run,) = drafted(tmp_path, real_data / SO101, log)
+    position, target = (run.channels[f"shoulder_lift.{q}"] for q in ("position", "target"))
+    assert (len(position.time), round(1 / np.diff(position.time).mean())) == (1500, 59)
+    assert position.values[0] == pytest.approx(math.radians(-99.73626))
+    assert target.values[0] == pytest.approx(0.72878449)
+    assert np.abs(position.values[108:] - target.values[100:-8]).mean() < 0.1
+    assert [(item.kind, item.channels) for item in draft.findings] == [
+        ("unexcited", ("gripper.position",))
+    ]
+
+
+def test_the_three_clock_csv_agrees_with_its_bag(tmp_path, real_data):
+    folder = real_data / "interbotix-bags"
+    draft, (thinned,) = drafted(tmp_path, None, folder / "data/waist_diagnostics.csv")
+    assert "Effort is left out, as its unit, mA, needs a `scale` to SI" in draft.guesses
+    draft.file.write_text(draft.text + 'effort = { column = "Effort [mA]", scale = 1 }\n')
+    (thinned,) = gapmeter.load_runs(folder / "data/waist_diagnostics.csv", robot=draft.file)
+    (bag,) = gapmeter.load_runs(folder / "bag/waist_diagnostics.bag")
+    for quantity, rows in (
+        ("position", 1178),
+        ("velocity", 1178),
+        ("effort", 1178),
+        ("target", 112),
+    ):
+        part, whole = thinned.channels[f"joint.{quantity}"], bag.channels[f"waist.{quantity}"]
+        assert len(part.time) == rows
+        assert part.values == pytest.approx(whole.values[::9], abs=1e-6)
+        assert part.time == pytest.approx(whole.time[::9] - whole.time[0], abs=0.06)
+    # Each of its clocks starts at zero, though the commands began 1.2 s after the states.
+    assert (draft.findings[0].kind, draft.findings[0].stops) == ("delay", True)
+
+
+def test_a_bag_of_commands_imports_and_has_no_gap(command, tmp_path, real_data, pendulum):
+    bag = real_data / "interbotix-bags/bag/duck_dunk.bag"
+    assert command("import", bag, "--out", "runs").returncode == 0
+    for run in (bag, "runs"):
+        done = command("gap", pendulum, run)
+        assert (done.returncode, "holds no measured state" in done.stderr) == (2, True)
+
+
+def test_a_plan_and_its_measurement_are_one_run(tmp_path, real_data):
+    folder = real_data / "untidy-csv/simple_pendulum"
+    draft, (run,) = drafted(tmp_path, None, folder)
+    channels = {name.split(".")[1]: channel for name, channel in run.channels.items()}
+    assert {len(channel.time) for channel in channels.values()} == {1170}
+    assert channels["position"].time[-1] == pytest.approx(3.9, abs=0.01)
+    assert channels["position"].time[1] != channels["target"].time[1]
+    assert np.abs(channels["feedforward"].values).max() <= 1.001
+    assert np.abs(channels["effort"].values).max() == pytest.approx(17.6, abs=0.05)
+    assert len(gapmeter.load_runs(sorted(folder.glob("*.csv")), robot=draft.file)) == 1
+
+
+@pytest.mark.parametrize("version", ["v2.1", "v3.0"])
+def test_so101_as_lerobot_gives_the_originals_figures(tmp_path, real_data, sets, version):
+    """In degrees and percent, in 32 bits, on stamps counted at the nominal 50 Hz."""
+    robot, folders = sets / "so101/robot.toml", {}
+    originals = {"train": ["fast_transitions", "wave_motion"], "holdout": ["square_pattern"]}
+    for split, names in originals.items():
+        originals[split] = [real_data / "so101" / name for name in names]
+        episodes = [
+            [
+                np.column_stack(
+                    [np.degrees(run.channels[f"{name}.{quantity}"].values) for name in ARM]
+                    + [(run.channels[f"gripper.{quantity}"].values + 0.1745) / 1.9198 * 100]
+                )
+                for quantity in ("position", "target")
+            ]
+            for run in gapmeter.load_runs(originals[split], robot=robot)
+        ]
+        names = [f"{name}.pos" for name in (*ARM, "gripper")]
+        folders[split] = lerobot_sets.write_lerobot(tmp_path / split, version, episodes, names, 50)
+    draft, _ = drafted(tmp_path, real_data / SO101, folders["train"])
+    assert "perfectly even at 50 Hz" in " ".join(map(str, draft.findings))
+
+    gaps = [gapmeter.gap(*pair["holdout"]) for pair in _both(robot, originals, draft, folders)]
+    assert gaps[1].rmse == pytest.approx(gaps[0].rmse, rel=0.005)
+    if version == "v2.1":  # The two layouts differ only in reading.
+        return
+    options = {"model_choice": False, "end": 8, "joints": ["sh*", "el*"], "workers": 1}
+    fits = [
+        gapmeter.fit(*pair["train"], holdout=pair["holdout"][1], **options).holdout
+        for pair in _both(robot, originals, draft, folders)
+    ]
+    assert fits[1].after.rmse == pytest.approx(fits[0].after.rmse, rel=0.05)
+    assert fits[1].after.rmse < 0.8 * fits[1].before.rmse
+
+
+def _both(robot, originals, draft, folders):
+    for file, runs in ((robot, originals), (draft.file, folders)):
+        yield {split: (file, runs[split]) for split in runs}
+
+
+def test_lerobot_ranges_of_minus_100_to_100_are_told_from_degrees(tmp_path, real_data):
+    """Each joint's encoder ticks are spread over its own calibrated range."""
+    limits = np.array([1.91986, 1.74533, 1.69, 1.65806])
+    angles = 0.8 * np.sin(np.arange(600)[:, None] / 60 + np.arange(4))
+    logged = (angles / (math.tau / 4096)).round() * (math.tau / 4096) / limits * 100
+    names = [f"{name}.pos" for name in ARM[:4]]
+    folder = lerobot_sets.write_lerobot(tmp_path / "set", "v3.0", [(logged, logged)], names)
+    _, (run,) = drafted(tmp_path, real_data / SO101, folder)
+    assert run.channels["elbow_flex.target"].values == pytest.approx(angles[:, 2], abs=1e-3)

@@ -1,0 +1,90 @@
+"""Wiring mistakes planted in the real Go2 and SO-101 logs."""
+
+import re
+
+import pytest
+
+import gapmeter
+
+import planting
+
+GRAVE = {"swapped", "sign", "units", "stuck"}
+# A set, one of its runs, and the joint to plant in.
+CASES = {
+    "go2": ("go2-chirps", "train/chirp_9.0hz_p25d1.5_h0.30t0.35c0.60.h5", "FL_thigh_joint"),
+    "so101": ("so101", "train/random_waypoints.h5", "shoulder_pan"),
+}
+
+
+def named(run, robot):
+    findings = gapmeter.inspect(run, robot=robot).findings
+    return {(finding.kind, name) for finding in findings for name in finding.channels}
+
+
+@pytest.fixture(scope="module", params=CASES)
+def case(request, sets):
+    name, file, joint = CASES[request.param]
+    robot = gapmeter.load_robot(sets / name / "robot.toml")
+    run = gapmeter.load_runs(sets / name / file)[0]
+    return run, robot, joint, named(run, robot)
+
+
+@pytest.mark.parametrize(
+    "name", ["go2-chirps", "go2-repeats", "so101", "sts3032", "double-pendulum"]
+)
+def test_the_clean_logs_raise_nothing_grave(sets, name):
+    runs = [sets / name / "train", sets / name / "holdout"]
+    findings = gapmeter.inspect(runs, robot=sets / name / "robot.toml").findings
+    assert not [item for item in findings if item.stops or item.kind in {*GRAVE, "offset"}]
+
+
+def test_each_fault_is_named_and_nothing_else(case):
+    run, robot, joint, clean = case
+    for fault, (kind, change, quantities) in planting.ONE_JOINT.items():
+        if f"{joint}.{quantities[0]}" in run.channels:
+            new = named(planting.changed(run, joint, change, *quantities), robot) - clean
+            assert (kind, f"{joint}.{quantities[0]}") in new, fault
+            assert {(k, name.split(".")[0]) for k, name in new} == {(kind, joint)}, fault
+
+
+def test_clock_faults_and_holes(case):
+    run, robot, _, _ = case
+    for factor in (22 / 30, 1000):
+        worst = gapmeter.inspect(planting.restamped(run, factor), robot=robot).findings[0]
+        assert (worst.kind, worst.stops) == ("clock", True)
+    holed = gapmeter.inspect(planting.without_rows(run, 5, 5.5), robot=robot).findings
+    assert any(item.kind == "dropout" and "1 hole in time" in item.message for item in holed)
+    for name in planting.joints(run):
+        run = planting.changed(run, name, planting.frozen(4, 4.4), *planting.MEASURED)
+    stale = gapmeter.inspect(run, robot=robot).findings
+    assert any(
+        item.kind == "dropout" and re.search("for up to 0.[34]", item.message) for item in stale
+    )
+    assert not GRAVE & {item.kind for item in stale}
+
+
+@pytest.mark.parametrize(
+    ("which", "first", "second"),
+    [
+        ("go2", "FL_hip_joint", "FL_thigh_joint"),
+        ("go2", "FL_hip_joint", "FR_hip_joint"),  # mirrored commands
+        ("go2", "FL_thigh_joint", "RL_thigh_joint"),  # one centre, opposite phases
+        ("go2", "FL_calf_joint", "FR_calf_joint"),  # the very same command
+        ("so101", "shoulder_lift", "elbow_flex"),
+        ("so101", "wrist_flex", "wrist_roll"),
+    ],
+)
+def test_swaps_are_found_also_on_one_sweep(sets, which, first, second):
+    run = gapmeter.load_runs(sets / CASES[which][0] / CASES[which][1])[0]
+    found = named(planting.swapped(run, first, second), None)
+    grave = {(kind, name) for kind, name in found if kind in GRAVE and name.endswith("position")}
+    assert grave == {("swapped", f"{first}.position"), ("swapped", f"{second}.position")}
+
+
+def test_left_and_right_legs_in_each_others_place_show_in_the_sag(sets):
+    run = gapmeter.load_runs(sets / "go2-chirps" / CASES["go2"][1])[0]
+    for part in ("hip", "thigh", "calf"):
+        run = planting.swapped(
+            run, f"FL_{part}_joint", f"FR_{part}_joint", *planting.MEASURED, "target"
+        )
+    assert ("offset", "FL_hip_joint.position") in named(run, sets / "go2-chirps/robot.toml")
