@@ -162,7 +162,8 @@ def test_so101_as_lerobot_gives_the_originals_figures(tmp_path, real_data, sets,
     assert gaps[1].rmse == pytest.approx(gaps[0].rmse, rel=0.005)
     if version == "v2.1":  # The two layouts differ only in reading.
         return
-    options = {"model_choice": False, "end": 8, "joints": ["sh*", "el*"], "workers": 1}
+    options = {"search": False, "end": 8, "params": {"*.kp_scale": 0.03}}
+    options["free"] = ["actuator.*.kp_scale", "joint.*.friction"]
     fits = [
         gapmeter.fit(*pair["train"], holdout=pair["holdout"][1], **options).holdout
         for pair in _both(robot, originals, draft, folders)

@@ -110,7 +110,12 @@ def _freezes(joint: JointView, stale: Flags | None) -> list[_Freeze]:
     margin = max(round(_ANSWER_SECONDS / joint.step), 1)
     freezes = []
     for first, last in zip(starts[is_long], stops[is_long], strict=True):
-        if stale is not None and len(stale) == len(steps) and stale[first:last].mean() > 0.5:
+        # One that ends with a stretch of stale rows is that stretch's doing.
+        if (
+            stale is not None
+            and len(stale) == len(steps)
+            and stale[last - _FEWEST_ROWS : last].all()
+        ):
             continue
         rows = slice(*np.searchsorted(joint.grid, time[[first, last]]))
         if rows.stop - rows.start < 2:
