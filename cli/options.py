@@ -25,8 +25,8 @@ Out = Annotated[Path, option("--out", "DIR", "The folder to write to.")]
 Horizon = Annotated[float | None, option("--horizon", "SECONDS", "T; by default the whole run.")]
 Norm = Annotated[str, option("--norm", "l2|linf|l1|rms", "The norm over joints; by default l2.")]
 
-Sim = Annotated[str, _replay("--sim", "mujoco|pybullet", "The engine; by default mujoco.")]
-Base = Annotated[str | None, _replay("--base", "fixed", "Hold the base, even if the model floats.")]
+Sim = Annotated[str, _replay("--sim", "mujoco|pybullet|dart", "The engine; by default mujoco.")]
+Base = Annotated[str | None, _replay("--base", "fixed|free", "Hold the base, or let it float.")]
 Window = Annotated[
     float | None, _replay("--window", "SECONDS", "Restart from the measured state this often.")
 ]

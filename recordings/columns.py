@@ -42,7 +42,8 @@ def pick_columns(tables: list[Table], mapping: LogMapping) -> dict[str, Pick]:
 
 def default_channels(table: Table, mapping: LogMapping) -> Iterator[tuple[str, Pick]]:
     """Under the log's own joint names: the format's defaults, or else the plain layout."""
-    named = table.channels if table.clock else {name: as_channel(name) for name in table.columns}
+    bodies = [owner for owner, last in map(split_channel, table.columns) if last.lower() == "qw"]
+    named = table.channels if table.clock else {c: as_channel(c, bodies) for c in table.columns}
     for column, channel in named.items():
         if channel and not is_ignored(column, mapping):
             yield channel, Pick(table, column, Source())

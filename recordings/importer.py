@@ -13,6 +13,7 @@ from gapmeter.recordings.clock import Order, find_clock, order_rows, read_stamps
 from gapmeter.recordings.columns import Pick, is_ignored, pick_columns
 from gapmeter.recordings.conversion import channel_series
 from gapmeter.recordings.findings import Finding
+from gapmeter.recordings.frames import to_own_frames
 from gapmeter.recordings.mapping import LogMapping, Source
 from gapmeter.recordings.misspellings import refuse_misspellings
 from gapmeter.recordings.readers.table import Table, without_index
@@ -51,6 +52,8 @@ def import_tables(path: Path, name: str, tables: list[Table], mapping: LogMappin
             "robot.toml; `gapmeter init` drafts one",
         )
     _spread_gains(channels, conditions)
+    for body, frames in mapping.frames.items():
+        to_own_frames(channels, body, frames, path)
     notes = [*dict.fromkeys(note for table in tables for note in table.notes), *gathered.notes()]
     lacking = [item.column for key, item in mapping.channels.items() if key not in picks]
     if any(lacking):
@@ -85,7 +88,8 @@ class _Gathered:
 
     def add(self, table: Table, clock: Source | None, picks: dict[str, Pick]) -> None:
         stamps = self._stamps(table, clock, picks)
-        stamped = np.isfinite(stamps)
+        is_kept = np.arange(len(stamps)) >= self._mapping.skip_rows
+        stamped = np.isfinite(stamps) & is_kept
         orders: dict[bytes, Order] = {}
         for name, pick in picks.items():
             self._used[table].add(pick.column)
@@ -94,7 +98,8 @@ class _Gathered:
             if len(present) < len(stamps) and present.any():  # One gain for the whole run.
                 self.channels[name] = Channel(stamps[stamped][:1], series.values)
                 continue
-            if not (present.any() and (present & stamped).any()):
+            present = present & is_kept
+            if not (present & stamped).any():
                 self._empty.append(name)
                 continue
             key = np.packbits(present).tobytes()

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gapmeter.recordings.frames import Frames
+
 _FIELD_OR_STAR = re.compile(r"(\{\w+\}|\*)")
 DEFAULT_CLOCK = "time"
 
@@ -42,6 +44,7 @@ class LogMapping:
         signs: By joint glob. With `offsets`, model angle = sign × logged angle + offset.
         ignore: Globs of columns that are left out.
         file_name: A pattern such as `run_p{kp}d{kd}*` that reads numbers from a file's name.
+        frames: Those of each floating body's velocities.
     """
 
     time: Source = Source()
@@ -52,6 +55,8 @@ class LogMapping:
     offsets: Mapping[str, float] = field(default_factory=dict)
     ignore: tuple[str, ...] = ()
     file_name: str = ""
+    frames: Mapping[str, Frames] = field(default_factory=dict)
+    skip_rows: int = 0
 
     @property
     def files(self) -> tuple[str, ...]:

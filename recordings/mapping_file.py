@@ -1,28 +1,56 @@
 """Reads the [log] table of robot.toml. See docs/mapping.md."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from gapmeter.errors import suggest
 from gapmeter.names import select
+from gapmeter.recordings.frames import Frames
 from gapmeter.recordings.mapping import LogMapping, Source, count_fields
-from gapmeter.recordings.recording import JOINT_QUANTITIES, as_channel, split_channel
+from gapmeter.recordings.recording import (
+    ANGULAR,
+    DOWN,
+    EULER,
+    JOINT_QUANTITIES,
+    LINEAR,
+    POSITION,
+    QUATERNION,
+    as_channel,
+    split_channel,
+)
 from gapmeter.settings import Section
 
 MAX_FILE_NAME_FIELDS = 8
 _FIELDS = ("{joint}", "{index}", "{number}")
 _CLOCK_KEYS = ("column", "scale", "offset", "unit")
 _SOURCE_KEYS = (*_CLOCK_KEYS, "time", "file")
+_SLICE = re.compile(r"(.+)\[(\d{1,4}):(\d{1,4})\]")
+# Each key of a floating body, with its channels and what it must declare.
+_BODY_KEYS: dict[str, tuple[tuple[str, ...], str]] = {
+    "position": (POSITION, ""),
+    "quaternion": (QUATERNION, "order"),
+    "euler": (EULER, ""),
+    "gravity": (DOWN, ""),
+    "linear_velocity": (LINEAR, "frame"),
+    "angular_velocity": (ANGULAR, "frame"),
+}
 
 
 def parse_mapping(section: Section, model_joints: Collection[str] | None = None) -> LogMapping:
     """Joint names are checked against the model's, if there is a model."""
     section = section.allowing(
         *("time", "rate", "joints", "names", "columns", "channels"),
-        *("signs", "offsets", "ignore", "file_name"),
+        *("signs", "offsets", "ignore", "file_name", "skip_rows", "base", "bodies"),
     )
     joints, names = _joints_and_names(section)
     channels = dict(_by_quantity(section, joints, names)) | dict(_by_channel(section))
+    bodies = section.section("bodies")
+    tables = {name: bodies.section(name) for name in bodies.entries}
+    frames = {}
+    for name, table in (tables | {"base": section.section("base")}).items():
+        body_channels, frames[name] = _body(name, table)
+        channels |= body_channels
     mapping = LogMapping(
         time=_source(section, "time", _CLOCK_KEYS) if "time" in section else Source(),
         rate=section.optional_number("rate"),
@@ -32,6 +60,8 @@ def parse_mapping(section: Section, model_joints: Collection[str] | None = None)
         offsets=_by_glob(section, "offsets", model_joints),
         ignore=section.texts("ignore"),
         file_name=section.text("file_name", ""),
+        frames=frames,
+        skip_rows=max(int(section.number("skip_rows", 0)), 0),
     )
     _check(section, mapping)
     if model_joints is not None:
@@ -124,7 +154,30 @@ def _entry(parent: Section, key: str, keys: tuple[str, ...]) -> Section:
     """A bare name stands for a table with only a column."""
     value = parent.entries[key]
     table = value if isinstance(value, dict) else {"column": value}
-    return replace(parent, entries={key: table}).section(key).allowing(*keys)
+    entry = replace(parent, entries={key: table}).section(key).allowing(*keys)
+    if match := _SLICE.fullmatch(str(entry.entries.get("column"))):
+        columns = [f"{match[1]}[{index}]" for index in range(int(match[2]), int(match[3]))]
+        return replace(entry, entries={**entry.entries, "column": columns})
+    return entry
+
+
+def _body(name: str, table: Section) -> tuple[dict[str, Source], Frames]:
+    """Nothing is assumed of a quaternion's order or a velocity's frame: logs differ in both."""
+    table = table.allowing(*_BODY_KEYS)
+    channels, stated = {}, {}
+    for key in table.entries:
+        quantities, extra = _BODY_KEYS[key]
+        entry = _entry(table, key, (*_SOURCE_KEYS, *filter(None, [extra])))
+        if extra == "frame":
+            stated[key.removesuffix("_velocity")] = entry.choice("frame", ("world", "body"))
+        elif extra == "order":
+            quantities = tuple(f"q{axis}" for axis in entry.choice("order", ("wxyz", "xyzw")))
+        for index, quantity in enumerate(quantities):
+            source = _parsed(_for_joint(entry, index, len(quantities)))
+            is_array = not isinstance(entry.entries.get("column"), list)
+            place = (index, len(quantities)) if is_array else (0, 1)
+            channels[f"{name}.{quantity}"] = replace(source, place=place)
+    return channels, Frames(**stated)
 
 
 def _source(parent: Section, key: str, keys: tuple[str, ...]) -> Source:

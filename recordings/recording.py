@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 MEASURED = ("position", "velocity", "effort")
 COMMANDED = ("target", "target_velocity", "kp", "kd", "feedforward", "enabled")
 JOINT_QUANTITIES = MEASURED + COMMANDED
-BASE_QUANTITIES = ("x", "y", "z", "qw", "qx", "qy", "qz", "vx", "vy", "vz", "wx", "wy", "wz")
+# Of a floating body. DOWN is gravity's direction in the body frame, for a log with no heading.
+POSITION, QUATERNION, DOWN = ("x", "y", "z"), ("qw", "qx", "qy", "qz"), ("gx", "gy", "gz")
+LINEAR, ANGULAR, EULER = ("vx", "vy", "vz"), ("wx", "wy", "wz"), ("roll", "pitch", "yaw")
+BASE_QUANTITIES = (*POSITION, *QUATERNION, *DOWN, *LINEAR, *ANGULAR)
 GAINS = ("kp", "kd")
 # Those that move with a joint's zero, and those that flip with its axis.
 ANGLES = ("position", "target")
@@ -105,12 +108,14 @@ def split_channel(name: str) -> tuple[str, str]:
     return owner, quantity
 
 
-def as_channel(name: str) -> str | None:
-    """A name in the plain layout, tidied; None for any other."""
+def as_channel(name: str, bodies: Collection[str] = ()) -> str | None:
+    """A name in the plain layout, tidied; None for any other. `bodies` float beside the base."""
     owner, written = split_channel(name)
     owner, quantity = owner.strip(), written.strip().lower().replace(" ", "_")
     if owner.lower() == "base" and quantity in BASE_QUANTITIES:
         return f"base.{quantity}"
+    if owner in bodies and quantity in BASE_QUANTITIES:
+        return f"{owner}.{quantity}"
     return f"{owner}.{quantity}" if owner and quantity in JOINT_QUANTITIES else None
 
 

@@ -26,7 +26,7 @@ _FACTORS: dict[str, dict[str, float] | dict[str, int]] = {
     "feedforward": _EFFORT,
     "kp": {"nm/rad": 1, "n/m": 1},
     "kd": {"nms/rad": 1, "nm/rad/s": 1, "ns/m": 1},
-    **dict.fromkeys(("x", "y", "z"), _POSITION),
+    **dict.fromkeys(("x", "y", "z", "roll", "pitch", "yaw"), _POSITION),
     **dict.fromkeys(("vx", "vy", "vz", "wx", "wy", "wz"), _VELOCITY),
 }
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.arrays import Floats, Ints
 from gapmeter.simulators.mechanism import Frame, Inertial, Mechanism
 from gapmeter.simulators.rotations import about_axis
 
@@ -23,6 +23,24 @@ def point_path(mechanism: Mechanism, frame: Frame, offset: Floats, positions: Fl
         rotation, shift = _motions(mechanism, positions[rows])[mechanism.carriers[frame.link]]
         path[rows] = rotation @ point + shift
     return path
+
+
+def link_points(mechanism: Mechanism, links: Ints, points: Floats, positions: Floats) -> Floats:
+    """(n, points, 3): where points on some links, given at the reference pose, are carried."""
+    motions = _motions(mechanism, positions)
+    moved = np.empty((len(positions), *points.shape))
+    carriers = np.array(mechanism.carriers)[links]
+    for carrier in np.unique(carriers):
+        (rotation, shift), own = motions[carrier], carriers == carrier
+        moved[:, own] = points[own] @ rotation.mT + shift[:, None]
+    return moved
+
+
+def in_body_frame(mechanism: Mechanism, body: int, points: Floats) -> Floats:
+    """Points of a floating tree, from the world of the reference pose into its root's frame."""
+    root = mechanism.links[list(mechanism.bodies.values())[body]]
+    local: Floats = (points - root.position) @ root.rotation
+    return local
 
 
 def mass_and_gravity(

@@ -1,12 +1,16 @@
 """The model as plain, frozen, picklable data, on which every engine builds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from gapmeter.arrays import Floats
+from gapmeter.simulators.shapes import Shape
+
+# Among `Mechanism.features`.
+FREE_BODIES, CONTACTS = "free bodies", "contacts"
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,13 +87,17 @@ class Frame:
 
 @dataclass(frozen=True, eq=False)
 class Mechanism:
-    """A tree held at its base. Links and joints are listed after their parents.
+    """Trees that are held or that float. Links and joints are listed after their parents.
 
     Everything is given in world axes at the reference pose, so welding links together is a sum,
     and forward kinematics is a product of rotations about the joints' axes.
 
     Attributes:
-        free_links: Links that the file lets float, and that are held here.
+        free_links: Links that the file lets float, whether they do here or not.
+        bodies: The root link of each tree that floats, by its channels' name; "base" is first.
+        shapes: What can collide; empty if contacts are off.
+        contact_friction: The file's effective value between the robot and its scene.
+        settings: The solver settings that the file states.
         couplings: For a joint that mimics another: that one, an offset and a factor.
         features: What the file has beyond these arrays, such as tendons, each with an example.
         mujoco_model: The pickled MjModel, which keeps those features for MuJoCo.
@@ -107,6 +115,31 @@ class Mechanism:
     features: dict[str, str]
     mujoco_model: bytes
     notes: tuple[str, ...]
+    bodies: dict[str, int] = field(default_factory=dict)
+    shapes: tuple[Shape, ...] = ()
+    contact_friction: float = 1.0
+    settings: dict[str, float] = field(default_factory=dict)
+
+    @cached_property
+    def roots(self) -> tuple[int, ...]:
+        """For each link, the first link of its tree."""
+        roots: list[int] = []
+        for index, link in enumerate(self.links):
+            roots.append(roots[link.parent] if link.parent >= 0 else index)
+        return tuple(roots)
+
+    @cached_property
+    def floaters(self) -> tuple[int, ...]:
+        """For each link, the place in `bodies` of the tree that it is in, or -1 if that is held."""
+        places = {link: place for place, link in enumerate(self.bodies.values())}
+        return tuple(places.get(root, -1) for root in self.roots)
+
+    def floating_inertial(self, body: int, inertials: Sequence[Inertial]) -> Inertial:
+        """The rigid body at the root of a floating tree, given each link's inertial."""
+        parts = zip(inertials, self.carriers, self.floaters, strict=True)
+        return welded(
+            [part for part, carrier, floater in parts if (carrier, floater) == (-1, body)]
+        )
 
     @cached_property
     def joint_names(self) -> tuple[str, ...]:
@@ -114,7 +147,7 @@ class Mechanism:
 
     @cached_property
     def carriers(self) -> tuple[int, ...]:
-        """For each link, the last joint between it and the world, or -1 if it never moves."""
+        """For each link, the last joint between it and the world, or -1 if there is none."""
         own = {joint.link: index for index, joint in enumerate(self.joints)}
         carriers: list[int] = []
         for index, link in enumerate(self.links):

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from gapmeter.errors import InputError
 from gapmeter.simulators.actuators.motors import MotorModel
+from gapmeter.simulators.engine_settings import SETTINGS
 from gapmeter.simulators.link_inertia import CENTER, SHEAR, STRETCH, local_center
 from gapmeter.simulators.mechanism import Link, Mechanism
 
@@ -88,6 +89,16 @@ _LINK_KINDS = {
     **dict.fromkeys(STRETCH, _Kind("", 1, _ABOVE_ZERO)),
     **dict.fromkeys(SHEAR, _Kind("", 0, -INF)),
 }
+_CONTACT_KINDS = {
+    "friction": _Kind("", lambda mechanism: mechanism.contact_friction),
+    "stiffness": _Kind("N/m", INF, _ABOVE_ZERO),
+    "damping": _Kind("N·s/m", 0),
+    "restitution": _Kind("", 0, 0, 1),
+}
+
+
+def joint_kinds(motor: MotorModel) -> list[str]:
+    return [*_JOINT_KINDS, *_ACTUATOR_KINDS, *motor.parameters]
 
 
 def list_parameters(mechanism: Mechanism, motor: MotorModel) -> Iterator[Parameter]:
@@ -104,8 +115,13 @@ def list_parameters(mechanism: Mechanism, motor: MotorModel) -> Iterator[Paramet
     for name, kind in _LINK_KINDS.items():
         for link, carrier in zip(mechanism.links, mechanism.carriers, strict=True):
             yield _parameter(f"link.{link.name}", name, kind, link, carrier)
-    # A held robot touches nothing, so every engine honours any value, and a fit says so.
-    yield Parameter("contact.friction", "contact_friction", "", 1.0, -1)
+    # Where nothing touches, every engine honours any value, and a fit says that it has no effect.
+    for name, kind in _CONTACT_KINDS.items():
+        yield replace(_parameter("contact", name, kind, mechanism, -1), kind=f"contact_{name}")
+    for name, (default, lowest, highest, unit) in SETTINGS.items():
+        yield Parameter(
+            f"engine.{name}", name, unit, mechanism.settings.get(name, default), -1, lowest, highest
+        )
 
 
 def _parameter(owner: str, name: str, kind: _Kind, part: object, joint: int) -> Parameter:

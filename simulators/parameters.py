@@ -13,7 +13,7 @@ from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.actuators.transmission import is_flexible
 from gapmeter.simulators.mechanism import Mechanism
-from gapmeter.simulators.parameter_kinds import list_parameters
+from gapmeter.simulators.parameter_kinds import joint_kinds, list_parameters
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class ParameterLayout:
         self.mechanism, self.motor = mechanism, motor
         self.parameters = list(list_parameters(mechanism, motor))
         self.index = {parameter.name: index for index, parameter in enumerate(self.parameters)}
-        self.of_kind: dict[str, list[int]] = {}
+        self.of_kind: dict[str, list[int]] = {kind: [] for kind in joint_kinds(motor)}
         for index, parameter in enumerate(self.parameters):
             self.of_kind.setdefault(parameter.kind, []).append(index)
         nominal = np.array([parameter.nominal for parameter in self.parameters])
@@ -71,7 +71,9 @@ class ParameterLayout:
                 f"the {self.motor.name} motor model needs {self.parameters[index].name}",
                 "State it under [parameters] in robot.toml",
             )
-        self._check_inertias(self.unpack(vector[None]), parameters.source)
+        values = self.unpack(vector[None])
+        self._check_inertias(values, parameters.source)
+        _check_contact(values, parameters.source)
         return vector
 
     def check(self, index: int, value: float, where: str) -> None:
@@ -85,10 +87,7 @@ class ParameterLayout:
 
     def unpack(self, vectors: Floats) -> LaneValues:
         """(lanes, parameters) as one array a kind."""
-        return {
-            kind: np.ascontiguousarray(vectors[:, indices[0] : indices[-1] + 1])
-            for kind, indices in self.of_kind.items()
-        }
+        return {kind: vectors.take(indices, axis=1) for kind, indices in self.of_kind.items()}
 
     def _overlaid(self, base: Floats, parameters: Parameters) -> Floats:
         vector = base.copy()
@@ -102,6 +101,11 @@ class ParameterLayout:
     def _check_inertias(self, values: LaneValues, where: str) -> None:
         nominal = np.array([link.inertial.mass for link in self.mechanism.links])
         carriers = np.array(self.mechanism.carriers)
+        for place, name in enumerate(self.mechanism.bodies):
+            if not values["mass"][
+                0, (carriers < 0) & np.equal(self.mechanism.floaters, place)
+            ].any():
+                raise InputError(where, f"leaves {name} no mass", "Give its link a mass")
         for index, joint in enumerate(self.mechanism.joints):
             if nominal[carriers == index].any() and not values["mass"][0, carriers == index].any():
                 raise InputError(
@@ -115,6 +119,18 @@ class ParameterLayout:
                 )
 
 
+def _check_contact(values: LaneValues, where: str) -> None:
+    is_rigid = np.isinf(values["contact_stiffness"]).all()
+    if is_rigid and values["contact_damping"].any():
+        raise InputError(where, "contact.damping needs a spring", "Give contact.stiffness too")
+    if not is_rigid and values["contact_restitution"].any():
+        raise InputError(
+            where,
+            "a contact with a stiffness bounces as its damping lets it, so it has no restitution",
+            "Give either contact.restitution, or contact.stiffness and contact.damping",
+        )
+
+
 def _as_glob(name: str) -> str:
     group, *middle, kind = name.split(".")
-    return f"{group}.*.{kind}" if middle else name
+    return f"{group}.*.{kind}" if middle and group != "engine" else name

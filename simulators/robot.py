@@ -1,6 +1,6 @@
 """A Robot: a mechanism, how it is held, and how its logs are read. See docs/robots.md."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -8,17 +8,20 @@ from gapmeter.errors import InputError, suggest
 from gapmeter.names import select
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.mapping_file import parse_mapping
+from gapmeter.recordings.recording import Recording
 from gapmeter.settings import Section, read_settings
 from gapmeter.simulators.actuators.motors import MOTORS, PD, MotorModel
 from gapmeter.simulators.conditions import ConditionRule, parse_conditions
 from gapmeter.simulators.loading.load import load_mechanism
 from gapmeter.simulators.loading.mends import Mends, parse_mends
+from gapmeter.simulators.loading.setting_up import FLOOR, MODEL, NOTHING, Setup
 from gapmeter.simulators.mechanism import Mechanism
 from gapmeter.simulators.parameters import ParameterLayout, Parameters
 
 BASES = ("fixed", "free")
+BODY_PARTS = ("position", "rotation")
 _KEYS = (
-    *("model", "base", "gravity", "gains", "weights"),
+    *("model", "base", "scene", "start", "gravity", "gains", "weights"),
     *("log", "motor", "parameters", "conditions", "mend"),
 )
 
@@ -32,6 +35,8 @@ class Robot:
         base: "fixed", "free", or None to follow the model file.
         kp: Stiffness by joint name, for logs that hold none. Likewise `kd`.
         weights: Each joint's factor in the norm. Empty keeps radians and metres apart.
+            Those of `<body>.position` and `.rotation` weigh a floating body in a fit.
+        starts_at_impact: Whether a thrown body is replayed from just before it can first touch.
     """
 
     source: str
@@ -43,45 +48,53 @@ class Robot:
     weights: Mapping[str, float] = field(default_factory=dict)
     conditions: tuple[ConditionRule, ...] = ()
     mends: Mends = field(default_factory=Mends)
+    starts_at_impact: bool = False
 
     @property
     def mechanism(self) -> Mechanism:
         return self.layout.mechanism
 
-    def require_fixed_base(self) -> None:
-        if self.base == "free":
-            raise InputError(
-                self.source,
-                "replay with a free base is not supported",
-                "If the base was held (hung, clamped or bolted), use --base fixed",
-            )
-        if self.base is None and self.mechanism.free_links:
-            raise InputError(
-                self.source,
-                f"link {self.mechanism.free_links[0]} has a free joint, and only a held base "
-                "can be replayed",
-                'If it was held (hung, clamped or bolted), pass --base fixed or put base = "fixed" '
-                "in robot.toml",
-            )
-
     def with_base(self, base: str | None) -> "Robot":
         if base is not None and base not in BASES:
             raise InputError("--base", f"{base!r} is not known", suggest(base, BASES))
-        return self if base is None else replace(self, base=base)
+        if base is None or (base == "free") == ("base" in self.mechanism.bodies):
+            return replace(self, base=base or self.base)
+        return read_robot(Path(self.source), self.layout.motor, base)
+
+    def for_runs(self, recordings: Sequence[Recording]) -> "Robot":
+        """With no base stated, a free joint floats if the runs record it."""
+        free_links = self.mechanism.free_links
+        is_free = self.base is None and bool(free_links or not self.mechanism.joints)
+        if is_free and all(any(n.startswith("base.") for n in run.channels) for run in recordings):
+            return self.with_base("free")
+        if is_free and free_links and len(free_links) > len(self.mechanism.bodies):
+            raise InputError(
+                self.source,
+                f"link {free_links[0]} has a free joint, and the log does not record it",
+                'If it was held (hung, clamped or bolted), pass --base fixed or put base = "fixed" '
+                "in robot.toml; if it stood on the ground, pass --base free",
+            )
+        if not (self.mechanism.joints or self.mechanism.bodies):
+            raise InputError(self.source, "has no hinge or slider", "Add one, or pass --base free")
+        return self
 
 
-def read_robot(path: Path, motor: MotorModel | None = None) -> Robot:
-    """From a robot.toml, or from a bare model file with defaults. `motor` overrides the file's."""
+def read_robot(path: Path, motor: MotorModel | None = None, base: str | None = None) -> Robot:
+    """From a robot.toml, or from a bare model file with defaults. The arguments override it."""
+    if base is not None and base not in BASES:
+        raise InputError("--base", f"{base!r} is not known", suggest(base, BASES))
     if path.suffix.lower() != ".toml":
-        return Robot(str(path), ParameterLayout(load_mechanism(path), motor or PD))
+        mechanism = load_mechanism(path, None, Setup(base == "free"))
+        return Robot(str(path), ParameterLayout(mechanism, motor or PD), base)
     file = read_settings(path).allowing(*_KEYS)
-    model = path.parent / Path(file.text("model").replace("\\", "/")).expanduser()
-    if not model.is_file():
-        raise file.error("model", f"there is no file {model}", "Give its path from this file")
-    mends = parse_mends(file.section("mend"))
-    mechanism = load_mechanism(model, mends)
+    stated_base = file.choice("base", BASES) if "base" in file else None
+    mends, base = parse_mends(file.section("mend")), base or stated_base
+    # A scene that was written for a free base would catch the feet of a robot hung over it.
+    scene = (
+        _scene(file, path) if "scene" in file and (base, stated_base) != ("fixed", "free") else None
+    )
+    mechanism = load_mechanism(_file(file, "model", path), mends, Setup(base == "free", scene))
     mechanism = replace(mechanism, gravity=file.numbers("gravity", 3, mechanism.gravity))
-    mapping = parse_mapping(file.section("log"), mechanism.joint_names)
     gains = file.section("gains").allowing("kp", "kd")
     stated = file.section("parameters").flattened()
     layout = ParameterLayout(
@@ -91,17 +104,33 @@ def read_robot(path: Path, motor: MotorModel | None = None) -> Robot:
             {key: stated.number(key, finite=False) for key in stated.entries}, None, str(path)
         ),
     )
+    parts = [f"{body}.{part}" for body in {"base", *mechanism.bodies} for part in BODY_PARTS]
     return Robot(
         source=str(path),
         layout=layout,
         conditions=parse_conditions(file.section("conditions"), layout),
         mends=mends,
-        base=file.choice("base", BASES) if "base" in file else None,
-        mapping=mapping,
-        kp=_by_joint(gains, "kp", mechanism),
-        kd=_by_joint(gains, "kd", mechanism),
-        weights=_by_joint(file, "weights", mechanism),
+        base=base,
+        mapping=parse_mapping(file.section("log"), mechanism.joint_names),
+        kp=_by_name(gains, "kp", mechanism.joint_names),
+        kd=_by_name(gains, "kd", mechanism.joint_names),
+        weights=_by_name(file, "weights", [*mechanism.joint_names, *parts]),
+        starts_at_impact="start" in file
+        and file.choice("start", ("first row", "impact")) == "impact",
     )
+
+
+def _file(file: Section, key: str, path: Path) -> Path:
+    named = path.parent / Path(file.text(key).replace("\\", "/")).expanduser()
+    if not named.is_file():
+        raise file.error(key, f"there is no file {named}", "Give its path from this file")
+    return named
+
+
+def _scene(file: Section, path: Path) -> str | Path:
+    if Path(file.text("scene")).suffix:
+        return _file(file, "scene", path)
+    return file.choice("scene", (FLOOR, MODEL, NOTHING))
 
 
 def read_bare_mapping(path: Path) -> LogMapping | None:
@@ -112,7 +141,7 @@ def read_bare_mapping(path: Path) -> LogMapping | None:
     return None if "model" in file else parse_mapping(file.section("log"))
 
 
-def _by_joint(parent: Section, key: str, mechanism: Mechanism) -> dict[str, float]:
+def _by_name(parent: Section, key: str, known: Sequence[str]) -> dict[str, float]:
     """One number for all joints, or a table of globs in which later ones win."""
     if key not in parent:
         return {}
@@ -123,9 +152,9 @@ def _by_joint(parent: Section, key: str, mechanism: Mechanism) -> dict[str, floa
         by_glob = {"*": parent.number(key)}
     values: dict[str, float] = {}
     for pattern, value in by_glob.items():
-        names = select(pattern, mechanism.joint_names)
+        names = select(pattern, known)
         if not names:
-            cure = suggest(pattern, mechanism.joint_names)
+            cure = suggest(pattern, known)
             raise parent.error(key, f"{pattern!r} matches no joint", cure)
         if value < 0:
             raise parent.error(key, f"{value} is negative", "Give zero or more")

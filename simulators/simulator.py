@@ -20,24 +20,63 @@ DIVERGED_SPEED = 1e4
 class Motion(NamedTuple):
     """Sensed states after each step and the torque during it, (steps, lanes, joints) each.
 
-    NaN from the step at which a lane diverges.
+    `pose` and `twist` are the floating bodies', as in `Bodies`. All are NaN from the step at which
+    a lane diverges.
     """
 
     position: Floats
     velocity: Floats
     effort: Floats
+    pose: Floats
+    twist: Floats
+
+
+class Bodies(NamedTuple):
+    """The floating bodies' own link frames.
+
+    Attributes:
+        pose: (lanes, bodies, 7): the position, then the quaternion w, x, y, z.
+        twist: (lanes, bodies, 6): the origin's velocity in the world, then the angular velocity in
+            the body frame.
+    """
+
+    pose: Floats
+    twist: Floats
+
+
+class Loaded(NamedTuple):
+    """What an engine holds for its first lane, read back from the engine itself.
+
+    Attributes:
+        mass: Of the rigid body on each joint, and then of each floating root.
+        moments: Their principal moments, rising, (…, 3).
+        limits: (joints, 2), infinite where there is none.
+        armature: By joint, and NaN if it is applied outside the engine. Likewise the next two.
+        contact_friction: Effective, between the robot and its scene; NaN with contacts off.
+    """
+
+    mass: Floats
+    moments: Floats
+    limits: Floats
+    armature: Floats
+    damping: Floats
+    friction: Floats
+    contact_friction: float
 
 
 class Simulator(ABC):
     """Open it on a mechanism, reset its lanes, then advance them; state carries over.
 
-    This class runs the actuator law. An engine supplies `_start`, `_step` and `_external_torque`.
+    This class runs the actuator law. An engine supplies `_start`, `_step` and `_external_torque`;
+    to support free bodies, also `_place_bodies` and `_bodies`.
     """
 
     name: ClassVar[str]
     max_lanes: ClassVar[int]
     # Rough cost of one step of one joint, to decide whether worker processes pay.
     seconds_per_joint_step: ClassVar[float]
+    # The contact parameters that it honours exactly, which a default fit frees.
+    contact_parameters: ClassVar[tuple[str, ...]] = ("friction",)
 
     def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
         for feature, example in mechanism.features.items():
@@ -53,6 +92,10 @@ class Simulator(ABC):
         """Whether the engine honours one of `Mechanism.features`."""
         return False
 
+    def approximations(self, values: LaneValues) -> list[str]:
+        """What it will only approximate of one lane's values, in words for the user."""
+        return []
+
     def reset(
         self,
         values: LaneValues,
@@ -60,6 +103,7 @@ class Simulator(ABC):
         velocity: Floats,
         earlier: Commands,
         timestep: float,
+        bodies: Bodies | None = None,
     ) -> None:
         """Start up to `max_lanes` lanes afresh from a sensed state, (lanes, joints).
 
@@ -70,17 +114,29 @@ class Simulator(ABC):
         chain = self._chain = ActuatorChain(
             self.mechanism, self.motor, values, position, velocity, earlier, timestep
         )
+        if chain.needs_external and self.mechanism.shapes:
+            raise InputError(
+                self.mechanism.source,
+                "load-dependent friction does not feel the forces of contacts",
+                "Set those parameters to 0 for runs with contact",
+            )
         self._state = chain.start_position, velocity
         # Seconds from the reset to each lane's divergence; NaN while it is sound.
         self.diverged_at: Floats = np.full(len(position), np.nan)
         with self._quiet():
             self._start(chain.engine_values, *self._state, timestep)
+            if bodies is not None and self.mechanism.bodies:
+                self._place_bodies(bodies)
             self._external = np.zeros_like(position)
             if chain.needs_external:
                 self._external = self._external_torque(is_start=True)
 
     def advance(self, commands: Commands) -> Motion:
-        motion = Motion(*(np.empty(commands.target.shape) for _ in Motion._fields))
+        shape, body_count = commands.target.shape, len(self.mechanism.bodies)
+        of_bodies = (np.empty((*shape[:2], body_count, size)) for size in (7, 6))
+        motion = Motion(np.empty(shape), np.empty(shape), np.empty(shape), *of_bodies)
+        if not self.mechanism.joints:
+            return self._advance_passively(motion)
         chain, sensor = self._chain, self._chain.sensor
         with self._quiet(), np.errstate(all="ignore"):
             for step, fields in enumerate(zip(*chain.receive(commands), strict=True)):
@@ -94,9 +150,23 @@ class Simulator(ABC):
                 motion.position[step] = sensor.position
                 motion.velocity[step] = sensor.velocity
                 motion.effort[step] = effort
+                if body_count:
+                    motion.pose[step], motion.twist[step] = self._bodies()
             self._mark_divergence(motion)
-        self._steps += len(commands.target)
         return motion
+
+    def _advance_passively(self, motion: Motion) -> Motion:
+        nothing = np.empty(motion.effort.shape[1:])
+        with self._quiet(), np.errstate(all="ignore"):
+            for step in range(len(motion.pose)):
+                self._step(nothing, nothing)
+                motion.pose[step], motion.twist[step] = self._bodies()
+            self._mark_divergence(motion)
+        return motion
+
+    def loaded(self) -> Loaded | None:
+        """After a reset and a step. None if the engine cannot say."""
+        return None
 
     def close(self) -> None:  # noqa: B027 (optional for engines that hold nothing)
         """Free what the engine holds."""
@@ -115,6 +185,14 @@ class Simulator(ABC):
     def _external_torque(self, is_start: bool) -> Floats:
         """Of gravity and the motion itself, in the state before the last step, or at the start."""
 
+    def _place_bodies(self, bodies: Bodies) -> None:
+        """Right after `_start`."""
+        raise NotImplementedError
+
+    def _bodies(self) -> Bodies:
+        """After the last step. They may be live views."""
+        raise NotImplementedError
+
     def _failed_lanes(self) -> Flags | bool:
         """Lanes that the engine itself gave up on, however plausible their numbers look."""
         return False
@@ -123,7 +201,9 @@ class Simulator(ABC):
         return nullcontext()
 
     def _mark_divergence(self, motion: Motion) -> None:
-        lost: Flags = ~(np.abs(motion.velocity).max(axis=2) < DIVERGED_SPEED)  # NaN too.
+        speeds = np.abs(motion.velocity).max(axis=2, initial=0)
+        speeds = np.maximum(speeds, np.abs(motion.twist).max(axis=(2, 3), initial=0))
+        lost: Flags = ~(speeds < DIVERGED_SPEED)  # NaN too.
         lost[0] |= ~np.isnan(self.diverged_at) | (self._failed_lanes() & ~lost.any(axis=0))
         if lost.any():
             lost = np.logical_or.accumulate(lost)
@@ -133,3 +213,4 @@ class Simulator(ABC):
             ) * self._timestep
             for states in motion:
                 states[lost] = np.nan
+        self._steps += len(lost)

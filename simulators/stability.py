@@ -28,6 +28,8 @@ class StabilityLimit:
         self, mechanism: Mechanism, poses: Floats, values: LaneValues, kp: Floats, kd: Floats
     ) -> None:
         """`values` are of one lane, and `kp` and `kd` its motors' gains in SI."""
+        if not mechanism.joints:
+            return
         rotor, flexible = rotor_inertia(values)[0], is_flexible(values)[0]
         links = mass_and_gravity(mechanism, poses, lane_inertials(mechanism, values))[0]
         links += np.diag(values["armature"][0] - rotor)

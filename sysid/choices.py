@@ -11,6 +11,7 @@ from gapmeter.arrays import Flags, Floats
 from gapmeter.errors import InputError
 from gapmeter.playback.replayer import Replayer
 from gapmeter.settings import Section, read_settings
+from gapmeter.simulators.link_inertia import CENTER
 from gapmeter.sysid.scales import Scales
 from gapmeter.sysid.space import Dimension, Space
 
@@ -149,7 +150,24 @@ class Chooser:
         }
         for name, parameter in self._layout.motor.parameters.items():
             joints_by_choice[Choice(f"actuator.*.{name}")] = scored & driven & parameter.fitted
-        return [joint_selection(replayer, *item) for item in joints_by_choice.items()]
+        of_joints = joints_by_choice.items() if replayer.mechanism.joints else ()
+        return [*(joint_selection(replayer, *item) for item in of_joints), *self._of_bodies()]
+
+    def _of_bodies(self) -> list[Selection]:
+        """The contact, and the base's weight where the joints' torques give it a scale."""
+        mechanism, index = self._replayer.mechanism, self._layout.index
+        kinds = self._replayer.engine.contact_parameters if mechanism.shapes else ()
+        # A spring and a restitution exclude each other, so one that the start has is kept.
+        has_spring = np.isfinite(self._base[index["contact.stiffness"]])
+        barred = {"restitution"} if has_spring else set()
+        barred |= {"stiffness", "damping"} if self._base[index["contact.restitution"]] else set()
+        names = [f"contact.{kind}" for kind in kinds if kind not in barred]
+        if "base" in mechanism.bodies and self._replayer.scored.any():
+            masses = self._base[self._layout.of_kind["mass"]]
+            in_base = np.equal(mechanism.floaters, 0) & np.less(mechanism.carriers, 0)
+            link = mechanism.links[int((masses * in_base).argmax())].name
+            names += [f"link.{link}.{kind}" for kind in ("mass", *CENTER)]
+        return [(Choice(name), [index[name]]) for name in names]
 
     def _kd_varies(self) -> Flags:
         """At one kd, a wrong kd and the joint's damping are the same. At several they are not."""

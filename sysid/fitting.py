@@ -48,7 +48,7 @@ def fit_parameters(
         Budget(plan.max_evaluations, plan.max_seconds),
         Journal(plan.checkpoint, plan.resume),
     )
-    bench = Workbench(train, budget, journal, report, before.rmse)
+    bench = Workbench(train, budget, journal, report, before.leading.rmse)
     stages = Stages(bench, plan, start.timestep)
 
     # Threaded linear algebra rounds differently on different machines, and gains nothing here.
@@ -83,7 +83,7 @@ def fit_parameters(
     notes += findings.parameter_notes(parameters, groups)
     notes += _restraint_notes(space, bool(moved), BeforeAfter(before, after))
     notes += _fit_notes(bench, plan, improved, after, residuals)
-    notes += _holdout_notes(bench, after, unseen, aside)
+    notes += _holdout_notes(bench, after.leading, unseen, aside)
     return Fit(
         train=BeforeAfter(before, after),
         holdout=unseen,
@@ -152,16 +152,17 @@ def _beats(
     fitted: tuple[Parameters, Gap],
 ) -> bool:
     """Under the loss and priors asked for, each at the step at which it would be used."""
-    if fitted[1].rmse is None or start[1].rmse is None:
-        return fitted[1].rmse is not None
+    new_error, old_error = fitted[1].leading.rmse, start[1].leading.rmse
+    if new_error is None or old_error is None:
+        return new_error is not None
     train, objectives = bench.replayer, []
     vectors = [train.layout.resolve(parameters) for parameters, _ in (fitted, start)]
     if np.array_equal(vectors[0], vectors[1]):
         return False
     points = np.array([space.nearest_point(vector) for vector in vectors])
     penalties = Objective(bench, space, train.segments, fitted[1].timestep).prior_penalty(points)
-    if plan.loss == "rmse" and fitted[1].sliders is None:
-        return bool(fitted[1].rmse * penalties[0] < start[1].rmse * penalties[1])
+    if plan.loss == "rmse" and fitted[1].sliders is None and not fitted[1].parts:
+        return bool(new_error * penalties[0] < old_error * penalties[1])
     for (parameters, _), vector in zip((fitted, start), vectors, strict=True):
         timestep = choose_timestep(train, vector, parameters.timestep)[0]
         objectives.append(Objective(bench, Space([], vector), train.segments, timestep))
@@ -173,7 +174,7 @@ def _beats(
 
 
 def _restraint_notes(space: Space, start_is_barred: bool, train: BeforeAfter) -> list[str]:
-    before, after = train.before.rmse, train.after.rmse
+    before, after = train.before.leading.rmse, train.after.leading.rmse
     is_restrained = start_is_barred or np.isfinite(space.prior_std).any()
     if not is_restrained or before is None or after is None or after <= before:
         return []
@@ -208,7 +209,7 @@ def _holdout_notes(
             f"with no --holdout, {aside} was set aside for the holdout figures; the parameters "
             "were then refitted on everything"
         )
-    error, share = unseen.after.rmse, _OF_MOTION_IF_SET_ASIDE if aside else _OF_MOTION
+    error, share = unseen.after.leading.rmse, _OF_MOTION_IF_SET_ASIDE if aside else _OF_MOTION
     if error and train.rmse and error > max(_MUCH_WORSE * train.rmse, share * bench.motion):
         notes.append(
             f"the holdout RMSE is {error / train.rmse:.1f} times the train RMSE, so the fit does "

@@ -69,7 +69,9 @@ class Objective:
         asked = digest(self.bench.identity, question, vectors, self.timestep, self.loss)
         results = []
         for piece in pieces:
-            starts = np.array([(part.position, part.velocity) for part in piece])
+            starts = np.array(
+                [np.r_[part.position, part.velocity, part.twist.ravel()] for part in piece]
+            )
             key = digest(asked, [(part.run, part.start, part.rows) for part in piece], starts)
             results.append(self.bench.journal.result(key, lambda piece=piece: compute(piece)))  # type: ignore[misc]
         return results
@@ -83,7 +85,7 @@ class Objective:
 
     @cached_property
     def _samples(self) -> int:
-        return max(1, sum(int((~np.isnan(self.bench.measured(s))).sum()) for s in self.segments))
+        return max(1, sum(int(self.bench.is_measured(s).sum()) for s in self.segments))
 
     def typical_error(self, point: Floats) -> float:
         """The median absolute error, which gross outliers cannot move."""
@@ -92,8 +94,8 @@ class Objective:
         def median(piece: Sequence[Segment]) -> Floats:
             traces = bench.replayer.traces(vector, piece, self.timestep)[0]
             pairs = zip(traces, piece, strict=True)
-            errors = np.concatenate([trace.position - bench.measured(s) for trace, s in pairs])
-            present = np.abs((errors * bench.replayer.weights)[~np.isnan(errors)])
+            errors = np.concatenate([bench.errors(s, trace) for trace, s in pairs])
+            present = np.abs(errors[~np.isnan(errors)])
             return np.array([np.median(present) if len(present) else math.inf])
 
         return float(np.median(self.piecewise("median", vector, median)))

@@ -35,6 +35,7 @@ class Probe:
         self._objective, self._dimensions = objective, list(dimensions)
         replayer = objective.bench.replayer
         limbs, parameters = np.array(replayer.mechanism.limbs), replayer.layout.parameters
+        limbs = np.append(limbs, [0] * (len(replayer.weights) - len(limbs)))  # A body feels all.
         reach, group_of, taken = [], [], list[Flags]()
         for index in dimensions:
             joints = [parameters[i].joint for i in objective.space.dimensions[index].indices]
@@ -109,12 +110,13 @@ class Probe:
             len(vectors) * len(weights) * sum(len(s.rows) for s in piece) / MAX_VALUES
         )
         traces = bench.replayer.traces(vectors, piece, self._objective.timestep, stride)
-        measured = np.concatenate([bench.measured(part)[::stride] for part in piece])
+        measured = np.concatenate([bench.is_measured(part, stride) for part in piece])
         errors = np.empty((len(vectors), *measured.shape))
         for candidate, parts in zip(errors, traces, strict=True):
-            candidate[:] = (np.concatenate([part.position for part in parts]) - measured) * weights
+            pairs = zip(piece, parts, strict=True)
+            candidate[:] = np.concatenate([bench.errors(*pair, stride) for pair in pairs])
             parts.clear()
-        errors[:, np.isnan(measured)] = 0
+        errors[:, ~measured] = 0
         blocks = [bench.blocks.of_rows(part.run, part.rows[::stride]) for part in piece]
         return errors, np.concatenate(blocks)
 

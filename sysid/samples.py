@@ -9,6 +9,8 @@ from gapmeter.playback.segments import Segment, cut
 
 _WINDOW_ROWS = 10
 _PROBE_SECONDS = 0.5
+# One impact says little, as a small change sends it another way.
+_MORE_UNDER_CONTACT = 4
 _BLOCK_SECONDS = 2.5
 _FEWEST_BLOCKS = 6
 # Runs up to this long are not cut, if there are enough of them.
@@ -18,7 +20,9 @@ _SHORT_RUN_SECONDS = 8.0
 def probe_windows(replayer: Replayer, count: int, stretch: int = 1) -> list[Segment]:
     """Short windows from all over the runs, on which even a poor model stays near the robot."""
     windows = _windows(replayer, stretch * _PROBE_SECONDS)
-    return spread(replayer, windows, count)
+    return spread(
+        replayer, windows, count * (_MORE_UNDER_CONTACT if replayer.mechanism.shapes else 1)
+    )
 
 
 def split_blocks(replayer: Replayer, seconds: float) -> tuple[list[Segment], list[Segment]]:
@@ -47,7 +51,8 @@ def spread(replayer: Replayer, windows: Sequence[Segment], count: int) -> list[S
 
 def _windows(replayer: Replayer, seconds: float) -> list[Segment]:
     options = replayer.options
-    if options.horizon:  # Nothing past the horizon is fitted on.
+    # Nothing past the horizon is fitted on, and a thrown body's velocity is good only in flight.
+    if options.horizon or replayer.robot.starts_at_impact:
         return replayer.segments
     period = max(float(np.median(np.diff(run.track.time))) for run in replayer.runs)
     length = min(max(seconds, _WINDOW_ROWS * period), options.window or np.inf)
@@ -55,5 +60,6 @@ def _windows(replayer: Replayer, seconds: float) -> list[Segment]:
 
 
 def _travel(replayer: Replayer, window: Segment) -> float:
-    position = replayer.runs[window.run].track.position[window.rows.start : window.rows.stop]
-    return float(np.nansum(np.abs(position - window.position))) / len(position)
+    track, rows = replayer.runs[window.run].track, slice(window.rows.start, window.rows.stop)
+    travel = np.nansum(np.abs(track.position[rows] - window.position))
+    return float(travel + np.nansum(np.abs(track.pose[rows] - window.pose))) / len(window.rows)

@@ -30,8 +30,11 @@ _FIXED_RANGES = {
     **dict.fromkeys(SHEAR, (-1.0, 1.0)),
     "stribeck_exponent": (0.5, 10.0),
     "output_encoder": (0.0, 1.0),
-    "contact_friction": (0.0, 2.0),
+    "contact_friction": (0.02, 2.0),
+    "contact_restitution": (0.0, 0.95),
 }
+# Per kilogram that stands on it: from sinking by centimetres to as good as rigid.
+_CONTACT_RANGES = {"contact_stiffness": (200.0, 2e5), "contact_damping": (2.0, 2000.0)}
 
 
 class Scales:
@@ -62,7 +65,7 @@ class Scales:
         self._torque = np.maximum(np.maximum(torque, needed), 1e-9)
         self._peak_torque = np.maximum(np.abs(samples[2]).max(axis=0), self._torque)
         self._peak_speed = np.maximum(np.quantile(np.abs(samples[1]), 0.999, axis=0), self._speed)
-        self._lag = float(np.median((lag / self._speed)[replayer.scored]))
+        self._lag = float(np.median((lag / self._speed)[replayer.scored].tolist() or [0]))
         self._guessed = np.any([run.guessed_gains for run in replayer.runs], axis=0)
 
     def bounds(self, index: int) -> tuple[float, float]:
@@ -71,13 +74,18 @@ class Scales:
         low, high = self._range(index)
         if parameter.unlimited:
             return min(low, start / 2) or low, high
-        low = min(low, 2 * start if start < 0 else start)
+        if parameter.kind != "contact_damping" or start > 0:
+            low = min(low, 2 * start if start < 0 else start)
         return max(low, parameter.lowest), min(max(high, 2 * start), parameter.highest)
 
     def start(self, index: int, as_trial: bool) -> float:
         """A limit that is never reached has no slope, so a trial of one starts where it bites."""
         parameter, value = self._layout.parameters[index], float(self._base[index])
         joint = parameter.joint
+        if parameter.kind in _CONTACT_RANGES and value in (0, math.inf):
+            return math.sqrt(math.prod(self._range(index)))
+        if joint < 0:
+            return value
         biting = {
             "torque_limit": 0.8 * self._peak_torque[joint],
             "stall_torque": 1.5 * self._peak_torque[joint],
@@ -95,9 +103,6 @@ class Scales:
     def _range(self, index: int) -> tuple[float, float]:
         parameter, start = self._layout.parameters[index], float(self._base[index])
         kind, joint = parameter.kind, parameter.joint
-        torque, speed = float(self._torque[joint]), float(self._speed[joint])
-        peak_torque, peak_speed = float(self._peak_torque[joint]), float(self._peak_speed[joint])
-        angle = 0.1 if self._mechanism.joints[joint].slides else 1.0
         own = self._layout.motor.parameters.get(kind)
         if own and own.bounds:
             return own.bounds
@@ -106,6 +111,20 @@ class Scales:
         if kind in CENTER:
             reach = self._link_size(self._layout.of_kind[kind].index(index))
             return start - reach, start + reach
+        total_mass = sum(link.inertial.mass for link in self._mechanism.links)
+        if kind in _CONTACT_RANGES:
+            return _CONTACT_RANGES[kind][0] * total_mass, _CONTACT_RANGES[kind][1] * total_mass
+        if kind == "mass" and start == 0:  # A payload on a bare frame.
+            return 0, total_mass
+        if joint >= 0 and (bounds := self._joint_range(kind, joint, start)):
+            return bounds
+        factor = _FACTORS.get(kind, _OTHER_FACTOR)
+        return (start / factor, start * factor) if start > 0 else (-1, 1)
+
+    def _joint_range(self, kind: str, joint: int, start: float) -> tuple[float, float] | None:
+        torque, speed = float(self._torque[joint]), float(self._speed[joint])
+        peak_torque, peak_speed = float(self._peak_torque[joint]), float(self._peak_speed[joint])
+        angle = 0.1 if self._mechanism.joints[joint].slides else 1.0
         match kind:
             case "armature":
                 return 0, _HEADROOM * max(torque / self._acceleration[joint], self._inertia[joint])
@@ -138,10 +157,7 @@ class Scales:
                 return 0, max(float(self._replayer.highest(kind[:2])[joint]) / 2, 1e-6)
             case "kp_scale" | "kd_scale" if self._guessed[joint]:
                 return _LEAST_GUESSED_GAIN, _OTHER_FACTOR
-            case "mass" if start == 0:  # A payload on a bare frame.
-                return 0, sum(link.inertial.mass for link in self._mechanism.links)
-        factor = _FACTORS.get(kind, _OTHER_FACTOR)
-        return (start / factor, start * factor) if start > 0 else (-1, 1)
+        return None
 
     def _link_size(self, index: int) -> float:
         link = self._mechanism.links[index]

@@ -9,7 +9,14 @@ from gapmeter.names import count, listing
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.simulated_runs import named_channels
-from gapmeter.recordings.recording import MEASURED, Channel, Recording, fingerprint, split_channel
+from gapmeter.recordings.recording import (
+    BASE_QUANTITIES,
+    MEASURED,
+    Channel,
+    Recording,
+    fingerprint,
+    split_channel,
+)
 
 _PARTS = 4
 _FEWEST_ROWS = 20
@@ -48,7 +55,7 @@ def set_aside(train: Replayer) -> Split | None:
         names = f"{count(len(aside), 'run')} ({listing(run.name for run in aside)})"
         return Split([run for run in whole if run not in aside], aside, f"a draw of {names}")
     long_enough = [run for run in runs if len(run.stamps) >= _PARTS * _FEWEST_ROWS]
-    if not long_enough:
+    if not long_enough or train.robot.starts_at_impact:
         return None
     cuts = {run: len(run.stamps) * (_PARTS - 1) // _PARTS for run in long_enough}
     return Split(
@@ -61,11 +68,13 @@ def set_aside(train: Replayer) -> Split | None:
 def _part(train: Replayer, run: AlignedRun, rows: slice, label: str = "") -> Recording:
     """The measurements within some rows. All commands stay, since a delay reaches back."""
     first, last = run.stamps[rows][[0, -1]]
+    if train.robot.starts_at_impact and not rows.start:
+        first = -np.inf  # The flight before the start gives its velocity.
     # A part that starts in mid-motion needs its velocity estimated before the cut, from both sides.
     whole = named_channels(train, run) if rows.start else run.recording.channels
     channels = dict(whole)
     for name, channel in whole.items():
-        if split_channel(name)[1] in MEASURED:
+        if split_channel(name)[1] in (*MEASURED, *BASE_QUANTITIES):
             within = (first <= channel.time) & (channel.time <= last)
             if within.any():
                 channels[name] = Channel(channel.time[within], channel.values[within], channel.unit)

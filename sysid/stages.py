@@ -74,7 +74,8 @@ class Stages:
             idle = without_effect(whole, structure.point, idle)
             structure = replace(structure, idle=tuple(idle or ()))
         terms: list[TermTrial] = []
-        if self._plan.chooses_model:
+        # Under contact, chance would decide which terms seem to help.
+        if self._plan.chooses_model and not self._replayer.mechanism.shapes:
             with self._budget.share(_CHOICE_SHARE):
                 structure, terms = self._choose_model(whole, structure, chooser)
         return Outcome(structure, whole.timestep, tuple(terms), was_nudged=idle is not None)

@@ -7,7 +7,9 @@ from importlib.metadata import version
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.arrays import Flags, Floats
+from gapmeter.playback.deviation import deviations, is_measured
+from gapmeter.playback.jobs import Trace
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.sysid.blocks import Blocks
@@ -32,12 +34,13 @@ class Workbench:
 
     @cached_property
     def motion(self) -> float:
-        """The RMS distance of the scored joints from their means."""
+        """The RMS distance of the scored joints from their means; a radian if there are none."""
         spreads = [
             np.nanvar(run.track.position[:, run.scored], axis=0).mean()
             for run in self.replayer.runs
+            if run.scored.any()
         ]
-        return float(np.sqrt(np.mean(spreads)))
+        return float(np.sqrt(np.mean(spreads or [1])))
 
     @cached_property
     def identity(self) -> str:
@@ -47,10 +50,16 @@ class Workbench:
         parts += [mechanism.mujoco_model, mechanism.gravity, pickle.dumps(mechanism.joints)]
         parts += [self.start_error, motor_fingerprint(replayer)]
         for track in (run.track for run in replayer.runs):
-            parts += [track.time, track.position, track.conditioned]
+            parts += [track.time, track.position, track.pose, track.conditioned]
             parts += [array for held in track.commands for array in (held.time, held.values)]
         return digest(*parts)
 
-    def measured(self, segment: Segment) -> Floats:
-        position = self.replayer.runs[segment.run].track.position
-        return position[segment.rows.start : segment.rows.stop]
+    def is_measured(self, segment: Segment, stride: int = 1) -> Flags:
+        rows = slice(segment.rows.start, segment.rows.stop, stride)
+        return is_measured(self.replayer.runs[segment.run].track, rows)
+
+    def errors(self, segment: Segment, trace: Trace, stride: int = 1) -> Floats:
+        """Weighted, and NaN where unmeasured or diverged."""
+        track = self.replayer.runs[segment.run].track
+        rows = slice(segment.rows.start, segment.rows.stop, stride)
+        return deviations(track, rows, trace.position, trace.pose) * self.replayer.weights

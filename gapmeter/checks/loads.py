@@ -25,6 +25,9 @@ def load_findings(run: RunView) -> Iterator[Finding]:
     if run.robot is None or run.robot.conditions:  # Conditions change the loads from run to run.
         return
     mechanism = run.robot.mechanism
+    is_free = any(name.startswith("base.") for name in run.recording.channels)
+    if mechanism.bodies or mechanism.shapes or (is_free and run.robot.base is None):
+        return  # The ground's forces are not known.
     if (balance := Balance.of(mechanism, run.joints)) is None:
         return
     limbs = defaultdict(list)

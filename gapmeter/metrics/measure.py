@@ -1,17 +1,24 @@
 """Replays runs under one set of parameters and measures the gap."""
 
+from collections import defaultdict
+from dataclasses import replace
+
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats
+from gapmeter.arrays import Floats
 from gapmeter.errors import InputError, suggest
-from gapmeter.metrics.results import Curve, Gap, JointGap, RunGap, RunTraces, Windows
-from gapmeter.metrics.scoring import SegmentScore, Yardstick, finite, pooled
+from gapmeter.metrics.results import BodyGap, Curve, Gap, JointGap, RunGap, RunTraces, Windows
+from gapmeter.metrics.scoring import SegmentScore, finite, pooled
+from gapmeter.metrics.yardsticks import Yardstick, body_yardsticks, joint_yardsticks
 from gapmeter.names import listing
+from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.norms import NORMS
 from gapmeter.playback.options import check_positive
 from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.segments import Segment
 from gapmeter.playback.timestep import choose_timestep
+from gapmeter.recordings.recording import split_channel
 from gapmeter.simulators.parameters import Parameters
 from gapmeter.tasks.success import judge_runs
 from gapmeter.tasks.task import Task
@@ -37,38 +44,96 @@ def measure_gap(
     timestep, step_notes = choose_timestep(replayer, vector, parameters.timestep)
     success = judge_runs(task, replayer, vector, timestep) if task else None
     traces = replayer.traces(vector[None], replayer.segments, timestep)[0]
+    notes = (*replayer.notes(), *step_notes, *replayer.approximations(vector))
+    gap = score_traces(replayer, traces, parameters, timestep, norm, tolerance)
+    return replace(gap, success=success, notes=(*notes, *_limit_notes(replayer, traces)))
 
-    yardstick, slider_yardstick = _yardsticks(replayer, norm)
-    scores = _scores(replayer, traces, yardstick)
-    sliders = None
-    if slider_yardstick is not None:
-        sliders = pooled(_scores(replayer, traces, slider_yardstick), "m", None)
-    horizon = _horizon(replayer)
+
+def score_traces(
+    replayer: Replayer,
+    traces: list[Trace],
+    parameters: Parameters,
+    timestep: float,
+    norm: str = "l2",
+    tolerance: float | None = None,
+) -> Gap:
+    """`traces` has one for each of the replayer's segments."""
+    options = _chosen(replayer, parameters)
+
+    def under(yardstick: Yardstick, tolerance: float | None) -> Gap:
+        return _gap(replayer, traces, yardstick, tolerance, timestep, options)
+
+    joints, sliders = joint_yardsticks(replayer, norm)
+    gap = under(joints, tolerance)
+    gap = replace(gap, joints=_joint_gaps(replayer, gap.runs))
+    if sliders is not None:
+        gap = replace(gap, sliders=pooled(_scores(replayer, traces, sliders), "m", None))
+    parts = {
+        item.channels[0]: under(item, None if gap.channels or number else tolerance)
+        for number, item in enumerate(body_yardsticks(replayer))
+    }
+    return _with_bodies(gap, parts) if parts else gap
+
+
+def _gap(
+    replayer: Replayer,
+    traces: list[Trace],
+    yardstick: Yardstick,
+    tolerance: float | None,
+    timestep: float,
+    options: dict[str, object],
+) -> Gap:
+    scores, horizon = _scores(replayer, traces, yardstick), _horizon(replayer)
     horizons = np.linspace(0, horizon, CURVE_POINTS)
+    own_traces, own_scores = defaultdict(list), defaultdict(list)
+    for segment, trace in zip(replayer.segments, traces, strict=True):
+        own_traces[segment.run].append((segment, trace))
+    for score in scores:
+        own_scores[score.segment.run].append(score)
     runs = tuple(
-        _run_gap(replayer, index, traces, scores, yardstick.unit, tolerance, horizons)
-        for index in range(len(replayer.runs))
+        _run_gap(run, own_traces[index], own_scores[index], yardstick, tolerance, horizons)
+        for index, run in enumerate(replayer.runs)
     )
     window = replayer.options.window
-    names = replayer.mechanism.joint_names
     return Gap(
         **vars(pooled(scores, yardstick.unit, tolerance)),
         model=replayer.robot.source,
         simulator=replayer.engine.name,
         timestep=timestep,
         horizon=horizon,
-        norm=norm,
-        channels=tuple(f"{names[index]}.position" for index in np.flatnonzero(yardstick.joints)),
-        options=_chosen(replayer, parameters),
+        norm=yardstick.norm,
+        channels=yardstick.channels,
+        options=options,
         tolerance=tolerance,
-        joints=_joint_gaps(replayer, runs),
+        joints={},
         runs=runs,
         curve=_curve(scores, horizons),
-        windows=_windows(scores, window) if window else None,
-        sliders=sliders,
-        success=success,
+        windows=_windows(scores, window) if window and scores else None,
+        sliders=None,
+        success=None,
         synthetic=any(run.synthetic for run in runs),
-        notes=(*replayer.notes(), *step_notes, *_limit_notes(replayer, traces)),
+        notes=(),
+    )
+
+
+def _with_bodies(gap: Gap, parts: dict[str, Gap]) -> Gap:
+    def figures(name: str, run: int | None = None) -> BodyGap:
+        values: list[float | None] = []
+        for part in (parts.get(f"{name}.position"), parts.get(f"{name}.rotation")):
+            own = part.runs[run] if part and run is not None else part
+            values += [own.delta, own.rmse, own.mae] if own else [None] * 3
+        return BodyGap(*values)
+
+    bodies = {name: figures(name) for name in (split_channel(key)[0] for key in parts)}
+    base, first = bodies.pop("base", None), next(iter(parts.values()))
+    runs = tuple(
+        replace(
+            run, base=base and figures("base", index), diverged_at=first.runs[index].diverged_at
+        )
+        for index, run in enumerate(gap.runs)
+    )
+    return replace(
+        gap, runs=runs, base=base, bodies=bodies, parts=parts, diverged_at=first.diverged_at
     )
 
 
@@ -92,26 +157,11 @@ def _chosen(replayer: Replayer, parameters: Parameters) -> dict[str, object]:
     return {name: value for name, value in options.items() if value not in (None, ())}
 
 
-def _yardsticks(replayer: Replayer, norm: str) -> tuple[Yardstick, Yardstick | None]:
-    """Radians and metres stay apart unless the user gave weights."""
-
-    def over(joints: Flags, unit: str) -> Yardstick:
-        return Yardstick(replayer.mechanism.joint_names, joints, replayer.weights, unit, norm)
-
-    if replayer.robot.weights:
-        return over(replayer.scored, "weighted"), None
-    slides = np.array([joint.slides for joint in replayer.mechanism.joints])
-    hinges, sliders = replayer.scored & ~slides, replayer.scored & slides
-    if not hinges.any():
-        return over(sliders, "m"), None
-    return over(hinges, "rad"), over(sliders, "m") if sliders.any() else None
-
-
 def _scores(replayer: Replayer, traces: list[Trace], yardstick: Yardstick) -> list[SegmentScore]:
     return [
         SegmentScore(replayer.runs[segment.run], segment, trace, yardstick)
         for segment, trace in zip(replayer.segments, traces, strict=True)
-        if (replayer.runs[segment.run].scored & yardstick.joints).any()
+        if yardstick.applies_to(replayer.runs[segment.run])
     ]
 
 
@@ -123,31 +173,23 @@ def _horizon(replayer: Replayer) -> float:
 
 
 def _run_gap(
-    replayer: Replayer,
-    index: int,
-    traces: list[Trace],
+    run: AlignedRun,
+    own: list[tuple[Segment, Trace]],
     scores: list[SegmentScore],
-    unit: str,
+    yardstick: Yardstick,
     tolerance: float | None,
     horizons: Floats,
 ) -> RunGap:
-    run = replayer.runs[index]
-    own_scores = [score for score in scores if score.run is run]
-    own = [pair for pair in zip(replayer.segments, traces, strict=True) if pair[0].run == index]
-    rows = np.concatenate([np.arange(seg.rows.start, seg.rows.stop) for seg, _ in own])
-    joints = np.flatnonzero(run.scored)
+    rows = np.concatenate([np.arange(part.rows.start, part.rows.stop) for part, _ in own])
+    names, measured = yardstick.shown(run, run.track.position[rows], run.track.pose[rows])
+    simulated = [yardstick.shown(run, trace.position, trace.pose)[1] for _, trace in own]
     return RunGap(
-        **vars(pooled(own_scores, unit, tolerance)),
+        **vars(pooled(scores, yardstick.unit, tolerance)),
         name=run.recording.name,
         duration=float(run.track.time[-1] - run.track.time[0]),
         synthetic=run.recording.simulated,
-        curve=_curve(own_scores, horizons).delta if own_scores else (None,) * len(horizons),
-        traces=RunTraces(
-            joints=tuple(replayer.mechanism.joint_names[joint] for joint in joints),
-            time=run.track.time[rows],
-            measured=run.track.position[np.ix_(rows, joints)],
-            simulated=np.concatenate([trace.position[:, joints] for _, trace in own]),
-        ),
+        curve=_curve(scores, horizons).delta,
+        traces=RunTraces(tuple(names), run.track.time[rows], measured, np.concatenate(simulated)),
     )
 
 
@@ -168,7 +210,7 @@ def _joint_gaps(replayer: Replayer, runs: tuple[RunGap, ...]) -> dict[str, Joint
 
 
 def _curve(scores: list[SegmentScore], horizons: Floats) -> Curve:
-    deltas = np.array([score.delta_at(horizons) for score in scores])
+    deltas = np.array([score.delta_at(horizons) for score in scores] or [horizons * np.nan])
     return Curve(
         horizon=tuple(horizons.tolist()),
         delta=tuple(map(finite, deltas.max(axis=0))),

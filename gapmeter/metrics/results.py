@@ -49,6 +49,18 @@ class JointGap:
     max: float | None
 
 
+@dataclass(frozen=True)
+class BodyGap:
+    """A floating body's distance (m) and geodesic angle (rad) from its measured pose."""
+
+    position_delta: float | None
+    position_rmse: float | None
+    position_mae: float | None
+    rotation_delta: float | None
+    rotation_rmse: float | None
+    rotation_mae: float | None
+
+
 @dataclass(frozen=True, eq=False)
 class RunTraces:
     """The scored rows of one run: positions are (rows, joints)."""
@@ -68,6 +80,7 @@ class RunGap(Figures):
     synthetic: bool
     curve: tuple[float | None, ...] = field(repr=False, metadata={"json": False})
     traces: RunTraces = field(repr=False, compare=False, metadata={"json": False})
+    base: BodyGap | None = None
 
 
 @dataclass(frozen=True)
@@ -102,6 +115,8 @@ class Gap(Figures):
         synthetic: True if any run came from a simulator instead of hardware.
         notes: Every assumption made and every oddity found on the way.
         findings: What the checks of `inspect` found in the runs.
+        base: The free base's figures, if it was recorded. `bodies` has those of passive bodies.
+        parts: The whole gap again for each of `base.position`, `base.rotation` and so on.
     """
 
     model: str
@@ -121,3 +136,11 @@ class Gap(Figures):
     synthetic: bool
     notes: tuple[str, ...]
     findings: tuple[Finding, ...] = ()
+    base: BodyGap | None = None
+    bodies: dict[str, BodyGap] = field(default_factory=dict, repr=False)
+    parts: dict[str, "Gap"] = field(default_factory=dict, repr=False, metadata={"json": False})
+
+    @property
+    def leading(self) -> "Gap":
+        """The gap that stands for the whole: the joints', or with none scored the first part's."""
+        return self if self.channels or not self.parts else next(iter(self.parts.values()))

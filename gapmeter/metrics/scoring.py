@@ -2,27 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats
+from gapmeter.arrays import Floats
 from gapmeter.metrics.results import Figures, Worst
+from gapmeter.metrics.yardsticks import Yardstick
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.norms import NORMS, fill_missing
 from gapmeter.playback.segments import Segment
-
-
-@dataclass(frozen=True, eq=False)
-class Yardstick:
-    """Which joints count, with what weight, under which norm."""
-
-    names: tuple[str, ...]
-    joints: Flags
-    weights: Floats
-    unit: str
-    norm: str
 
 
 class SegmentScore:
@@ -33,9 +22,7 @@ class SegmentScore:
     ) -> None:
         self.run, self.segment, self.diverged_after = run, segment, trace.diverged_after
         rows = slice(segment.rows.start, segment.rows.stop)
-        joints = np.flatnonzero(yardstick.joints & run.scored)
-        errors = run.track.position[rows, joints] - trace.position[:, joints]
-        errors *= yardstick.weights[joints]
+        names, errors = yardstick.errors(run, rows, trace)
         self.elapsed = run.track.time[rows] - segment.start
         self.samples = int((~np.isnan(errors)).sum())
         self.squared_sum = float(np.nansum(np.square(errors)))
@@ -43,8 +30,8 @@ class SegmentScore:
         errors = fill_missing(errors)
         self.norms = NORMS[yardstick.norm](errors)
         self._worst_row = int(self.norms.argmax())
-        self._worst_joint = yardstick.names[joints[np.abs(errors[self._worst_row]).argmax()]]
-        self.norms[np.isnan(trace.position[:, 0])] = math.inf
+        self._worst_joint = names[np.abs(errors[self._worst_row]).argmax()]
+        self.norms[trace.has_diverged] = math.inf
         self.delta = float(self.norms.max())
 
     def delta_at(self, horizons: Floats) -> Floats:
@@ -93,7 +80,7 @@ def finite(value: float) -> float | None:
 
 def _is_stale(position: Floats, row: int) -> bool:
     """A frozen reading is followed by a leap; a robot at rest moves off gently."""
-    if row == 0 or not np.array_equal(position[row], position[row - 1]):
+    if row == 0 or not position.size or not np.array_equal(position[row], position[row - 1]):
         return False
     moves = np.abs(np.diff(position[max(row - 50, 0) : row + 50], axis=0)).max(axis=1)
     ahead = moves[min(row, 50) :]

@@ -1,18 +1,21 @@
 """A recording laid out in a model's joint order, ready to replay."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gapmeter.arrays import Flags, Floats
 from gapmeter.errors import InputError, suggest
 from gapmeter.names import listing, select
+from gapmeter.playback.body_log import BodyLog, match_bodies
+from gapmeter.playback.body_start import start_notes
 from gapmeter.playback.command_sources import CommandSources
+from gapmeter.playback.free_flight import before_impact
 from gapmeter.playback.held import Held, hold_together, merged_clock
 from gapmeter.playback.joint_channels import JointChannels, match_joints, where
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.plausibility import check_units, measurement_notes, unwrap_angles
-from gapmeter.recordings.recording import COMMANDED, Recording
+from gapmeter.recordings.recording import COMMANDED, Channel, Recording
 from gapmeter.simulators.conditions import conditioned_values
 from gapmeter.simulators.mechanism import Mechanism
 from gapmeter.simulators.robot import Robot
@@ -29,6 +32,7 @@ class Track:
 
     Attributes:
         position: (rows, joints) as measured; NaN where missing or not scored.
+        pose: (rows, bodies, 7) likewise; `tilt_only` marks bodies whose heading is unknown.
         commands: One for each of `COMMANDED`.
         conditioned: The parameters that this run's conditions set, by index.
     """
@@ -37,6 +41,8 @@ class Track:
     position: Floats
     commands: tuple[Held, ...]
     conditioned: dict[int, float]
+    pose: Floats
+    tilt_only: Flags
 
     def under_conditions(self, vector: Floats) -> Floats:
         vector = vector.copy()
@@ -63,18 +69,33 @@ class AlignedRun:
     scored: Flags
     guessed_gains: Flags
     notes: tuple[str, ...]
+    bodies: list[BodyLog]
 
 
 def align(recording: Recording, robot: Robot, options: ReplayOptions) -> AlignedRun:
     mechanism = robot.mechanism
-    _require_measurements(recording)
+    bodies, body_notes = match_bodies(recording, mechanism)
+    poses = [channel for body in bodies for channel in body.pose_channels]
+    if not poses:
+        _require_measurements(recording)
     channels, notes = match_joints(recording, mechanism)
     check_units(channels, mechanism, where(recording))
     notes += unwrap_angles(channels, mechanism)
-    scored = _scored_joints(recording, channels, mechanism, options)
+    scored = _scored_joints(channels, mechanism, options)
+    if not (scored.any() or poses):
+        raise _nothing_to_score(recording, mechanism, options)
     sources = CommandSources(channels, robot, options, where(recording))
-    origin = min(float(channel.time[0]) for joint in channels for channel in joint.values())
-    stamps, row_notes = _rows(recording, channels, scored, origin, options)
+    every = [*poses, *(channel for joint in channels for channel in joint.values())]
+    origin = min(float(channel.time[0]) for channel in every)
+    if robot.starts_at_impact:
+        landing, bodies[0] = before_impact(mechanism, bodies, where(recording))
+        options = replace(options, start=max(options.start or 0, landing - origin))
+        notes.append(
+            "the replay starts just before the first impact, at the velocity of the flight"
+        )
+    stamps, row_notes = _rows(recording, channels, scored, poses, origin, options)
+    pose = np.array([body.measured(stamps) for body in bodies]).reshape(-1, len(stamps), 7)
+    tilt_only = np.array([body.is_tilt_only for body in bodies], bool)
 
     position = np.full((len(stamps), len(channels)), np.nan)
     for joint in np.flatnonzero(scored):
@@ -88,14 +109,16 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
         robot.conditions, recording.conditions, robot.layout, where(recording)
     )
     notes += sources.notes + row_notes + measurement_notes(channels, mechanism)
+    notes += body_notes + start_notes(mechanism, bodies)
     return AlignedRun(
         recording,
         channels,
         stamps,
-        Track(stamps - origin, position, commands, conditioned),
+        Track(stamps - origin, position, commands, conditioned, pose.swapaxes(0, 1), tilt_only),
         ~np.isnan(position).all(axis=0),
         np.isin(mechanism.joint_names, list(sources.own_servos)),
         (*recording.notes, *notes),
+        bodies,
     )
 
 
@@ -110,38 +133,43 @@ def _require_measurements(recording: Recording) -> None:
         )
 
 
-def _scored_joints(
-    recording: Recording, channels: JointChannels, mechanism: Mechanism, options: ReplayOptions
-) -> Flags:
+def _scored_joints(channels: JointChannels, mechanism: Mechanism, options: ReplayOptions) -> Flags:
+    chosen = _chosen_joints(mechanism, options)
+    pairs = zip(mechanism.joint_names, channels, strict=True)
+    return np.array([name in chosen and "position" in logged for name, logged in pairs], bool)
+
+
+def _chosen_joints(mechanism: Mechanism, options: ReplayOptions) -> list[str]:
     names = mechanism.joint_names
-    chosen: set[str] = set()
-    for pattern in options.joints or ("*",):
-        matches = select(pattern, names)
-        if not matches:
+    for pattern in options.joints:
+        if not select(pattern, names):
             raise InputError("--joints", f"{pattern!r} matches no joint", suggest(pattern, names))
-        chosen.update(matches)
-    pairs = zip(names, channels, strict=True)
-    scored = np.array([name in chosen and "position" in logged for name, logged in pairs])
-    if not scored.any():
-        raise InputError(
-            where(recording),
-            f"holds no measured position for {listing(name for name in names if name in chosen)}",
-            "A gap needs a column <joint>.position; add one, or check `position` under "
-            "[log.columns] in robot.toml"
-            + "".join(f" ({note})" for note in recording.notes if note.startswith("unused")),
-        )
-    return scored
+    return [name for pattern in options.joints or ("*",) for name in select(pattern, names)]
+
+
+def _nothing_to_score(
+    recording: Recording, mechanism: Mechanism, options: ReplayOptions
+) -> InputError:
+    return InputError(
+        where(recording),
+        "holds no measured position for "
+        + (listing(_chosen_joints(mechanism, options)) or "the base"),
+        "A gap needs a column <joint>.position; add one, or check `position` under "
+        "[log.columns] in robot.toml"
+        + "".join(f" ({note})" for note in recording.notes if note.startswith("unused")),
+    )
 
 
 def _rows(
     recording: Recording,
     channels: JointChannels,
     scored: Flags,
+    poses: list[Channel],
     origin: float,
     options: ReplayOptions,
 ) -> tuple[Floats, list[str]]:
     """The stamps to replay: the measured ones, from when every needed channel has begun."""
-    stamps = merged_clock([channels[joint]["position"] for joint in np.flatnonzero(scored)])
+    stamps = merged_clock([*(channels[j]["position"] for j in np.flatnonzero(scored)), *poses])
     length = stamps[-1] - origin
     if len(stamps) > 1 and (period := float(np.median(np.diff(stamps)))) > MAX_PERIOD:
         raise InputError(
@@ -149,15 +177,13 @@ def _rows(
             f"its rows are {period:g} s apart, and the limit is {MAX_PERIOD} s",
             "If time is not in seconds, give its unit: `time [ms]` in the header, or in robot.toml",
         )
-    begun = max(
-        (
-            float(channel.time[0])
-            for logged in channels
-            for quantity, channel in logged.items()
-            if quantity in ("position", *COMMANDED) and len(channel.time) > 1
-        ),
-        default=origin,
-    )
+    needed = [
+        channel
+        for logged in channels
+        for quantity, channel in logged.items()
+        if quantity in ("position", *COMMANDED)
+    ]
+    begun = max((float(c.time[0]) for c in (*needed, *poses) if len(c.time) > 1), default=origin)
     wanted = stamps >= origin + (options.start or 0) - TIME_SLACK
     if options.end is not None:
         wanted &= stamps <= origin + options.end + TIME_SLACK

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gapmeter import quaternions
 from gapmeter.arrays import Floats
 from gapmeter.playback.aligned_run import Track
 from gapmeter.playback.segments import Segment
 from gapmeter.simulators.actuators.chain import earlier_steps
 from gapmeter.simulators.actuators.law import Commands, LaneValues
-from gapmeter.simulators.simulator import Motion, Simulator
+from gapmeter.simulators.simulator import Bodies, Motion, Simulator
 
 # Fixed, so that sums round alike however the lanes are shared out.
 CHUNK_STEPS = 200
@@ -45,24 +46,27 @@ def play(
     ]
     position = np.array([segment.position for segment in segments])
     velocity = np.array([segment.velocity for segment in segments])
+    bodies = Bodies(np.array([s.pose for s in segments]), np.array([s.twist for s in segments]))
 
     def commands(first: int, last: int) -> Commands:
         fields = np.empty((len(Commands._fields), last - first, *position.shape))
-        for group in groups:
+        for group in groups if position.size else ():
             edges = group.segment.start + np.arange(first, last + 1) * timestep
             for field, held in zip(fields, group.track.commands, strict=True):
                 field[:, group.lanes] = held.averages(edges)[:, None]
         return Commands(*fields)
 
     earlier = commands(-earlier_steps(values, timestep), 0)
-    simulator.reset(values, position, velocity, earlier, timestep)
+    simulator.reset(values, position, velocity, earlier, timestep, bodies)
     total = max(group.steps for group in groups)
     before: list[Floats] = []
     for first in range(0, total, CHUNK_STEPS):
         last = min(first + CHUNK_STEPS, total)
         motion = simulator.advance(commands(first, last))
-        before = before or [position, velocity, motion.effort[0]]
+        before = before or [position, velocity, motion.effort[0], *bodies]
         states = [np.concatenate([old[None], new]) for old, new in zip(before, motion, strict=True)]
+        if bodies.pose.size:
+            states[3][..., 3:] = quaternions.continuous(states[3][..., 3:])
         before = [state[-1] for state in states]
         for group in groups:
             if first < group.steps:
@@ -95,12 +99,13 @@ class _Group:
         self._rows_done = end
         steps = self._row_steps[begin:end] - first
         below = np.maximum(np.ceil(steps).astype(np.intp) - 1, 0)
-        share = (steps - below)[:, None, None]
         lanes, offset = self.lanes, self.segment.rows.start
-        motion = Motion(
-            *(
-                state[below, lanes] + share * (state[below + 1, lanes] - state[below, lanes])
-                for state in states
-            )
-        )
+
+        def at_rows(state: Floats) -> Floats:
+            share = (steps - below).reshape(-1, *[1] * (state.ndim - 1))
+            earlier = state[below, lanes]
+            between: Floats = earlier + share * (state[below + 1, lanes] - earlier)
+            return between
+
+        motion = Motion(*map(at_rows, states))
         return Sampled(lanes, self.segment, slice(offset + begin, offset + end), motion)

@@ -26,7 +26,7 @@ class CommandSources:
         self.own_servos: set[str] = set()
         pairs = zip(robot.mechanism.joints, channels, strict=True)
         self.by_joint = [self._sources(joint, logged) for joint, logged in pairs]
-        if any(map(is_commanded, channels)):
+        if any(map(is_commanded, channels)) or not channels:
             self.notes = [f"{text}: {listing(joints)}" for text, joints in self._remarks.items()]
         else:
             self.notes = [

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.arrays import Flags, Floats
 from gapmeter.playback.aligned_run import Track
 from gapmeter.playback.batch import Sampled, play, step_count
+from gapmeter.playback.deviation import deviations
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.segments import Segment
 from gapmeter.simulators.parameters import ParameterLayout
@@ -21,7 +22,10 @@ _SIMILAR_LENGTH = 0.6
 
 @dataclass(frozen=True, eq=False)
 class Bench:
-    """The model and the logs. Each process opens its own simulator on them."""
+    """The model and the logs. Each process opens its own simulator on them.
+
+    `weights` has one for each column of `deviations`.
+    """
 
     engine: type[Simulator]
     layout: ParameterLayout
@@ -54,12 +58,21 @@ class Job:
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """One lane at its segment's rows, (rows, joints), and NaN once it has diverged."""
+    """One lane's Motion at its segment's rows, and NaN once it has diverged."""
 
     position: Floats
     velocity: Floats | None
     effort: Floats | None
+    pose: Floats
+    twist: Floats | None
     diverged_after: float | None
+
+    @property
+    def has_diverged(self) -> Flags:
+        """By row."""
+        return np.asarray(
+            np.isnan(self.position).any(axis=1) | np.isnan(self.pose).any(axis=(1, 2))
+        )
 
 
 def losses(bench: Bench, job: Job) -> list[float]:
@@ -67,8 +80,9 @@ def losses(bench: Bench, job: Job) -> list[float]:
     sums = np.zeros(len(job.segments))
     for lanes in _batches(bench, job):
         for chunk in _play(bench, job, lanes):
-            measured = bench.tracks[chunk.segment.run].position[chunk.rows]
-            errors = np.nan_to_num((chunk.motion.position - measured[:, None]) * bench.weights)
+            track, motion = bench.tracks[chunk.segment.run], chunk.motion
+            errors = deviations(track, chunk.rows, motion.position, motion.pose)
+            errors = np.nan_to_num(errors * bench.weights)
             sums[lanes][chunk.lanes] = job.loss.accumulate(sums[lanes][chunk.lanes], errors)
         sums[lanes][[after is not None for after in _divergences(bench, job, lanes)]] = np.inf
     return list(sums)
@@ -77,21 +91,27 @@ def losses(bench: Bench, job: Job) -> list[float]:
 def traces(bench: Bench, job: Job) -> list[Trace]:
     results = []
     for lanes in _batches(bench, job):
-        shape = (3 if job.full else 1, len(bench.weights))
-        kept = [
-            np.full((shape[0], len(segment.rows[:: job.stride]), shape[1]), np.nan)
-            for segment in job.segments[lanes]
-        ]
+        kept = [_unfilled(segment, job) for segment in job.segments[lanes]]
         for chunk in _play(bench, job, lanes):
             filled, skipped = divmod(chunk.segment.rows.start - chunk.rows.start, job.stride)
             for lane, states in enumerate(kept[chunk.lanes]):
-                for state, source in zip(states, chunk.motion, strict=False):
-                    rows = source[skipped :: job.stride, lane]
+                for name, state in states.items():
+                    rows = getattr(chunk.motion, name)[skipped :: job.stride, lane]
                     state[-filled : -filled + len(rows)] = rows
         for states, after in zip(kept, _divergences(bench, job, lanes), strict=True):
-            velocity, effort = states[1:] if job.full else (None, None)
-            results.append(Trace(states[0], velocity, effort, after))
+            rates = states.get("velocity"), states.get("effort")
+            results.append(
+                Trace(states["position"], *rates, states["pose"], states.get("twist"), after)
+            )
     return results
+
+
+def _unfilled(segment: Segment, job: Job) -> dict[str, Floats]:
+    like = {"position": segment.position, "pose": segment.pose}
+    if job.full:
+        like |= {"velocity": segment.velocity, "effort": segment.velocity, "twist": segment.twist}
+    rows = len(segment.rows[:: job.stride])
+    return {name: np.full((rows, *start.shape), np.nan) for name, start in like.items()}
 
 
 def _batches(bench: Bench, job: Job) -> Iterator[slice]:

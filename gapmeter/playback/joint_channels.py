@@ -5,7 +5,6 @@ from collections import defaultdict
 from gapmeter.errors import InputError, suggest
 from gapmeter.names import listing
 from gapmeter.recordings.recording import (
-    BASE_QUANTITIES,
     JOINT_QUANTITIES,
     Channel,
     Recording,
@@ -32,8 +31,6 @@ def match_joints(recording: Recording, mechanism: Mechanism) -> tuple[JointChann
     notes = []
     for name, channel in recording.channels.items():
         owner, quantity = split_channel(name)
-        if owner == "base" and quantity in BASE_QUANTITIES:
-            notes = ["the recorded base motion is not used, as the base is held fixed"]
         if quantity not in JOINT_QUANTITIES:
             continue
         joints = [owner] if owner in matched else by_folded[owner.casefold()]

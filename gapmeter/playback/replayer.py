@@ -15,6 +15,7 @@ from gapmeter.names import count, listing
 from gapmeter.playback import jobs
 from gapmeter.playback.aligned_run import align
 from gapmeter.playback.batch import step_count
+from gapmeter.playback.deviation import fit_weights
 from gapmeter.playback.joint_channels import where
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.options import ReplayOptions
@@ -29,7 +30,7 @@ MAX_STEPS = 100_000_000
 # Starting workers takes about a second, so they wait until this much work has come.
 WORKERS_PAY_AFTER_SECONDS = 2.0
 _NOTES_OF_A_KIND = 3
-# What a step costs with no joints at all, in joints.
+# What a step costs with no joints at all, and what a floating body adds, in joints.
 _STEP_OVERHEAD = 4
 
 
@@ -39,15 +40,13 @@ class Replayer:
     def __init__(
         self, robot: Robot, recordings: Sequence[Recording], options: ReplayOptions
     ) -> None:
-        robot.require_fixed_base()
+        robot = robot.for_runs(recordings)
         self.robot, self.options, self.mechanism = robot, options, robot.mechanism
         self.engine = find_engine(options.sim)
         self.runs = [align(recording, robot, options) for recording in recordings]
         self.segments = cut(self.runs, self.mechanism, options.window, options.horizon)
         self.scored = np.any([run.scored for run in self.runs], axis=0)
-        self.weights = np.array(
-            [robot.weights.get(name, 1.0) for name in self.mechanism.joint_names]
-        )
+        self.weights = fit_weights(robot)
         tracks = tuple(run.track for run in self.runs)
         self._bench = jobs.Bench(self.engine, robot.layout, tracks, self.weights)
         self._simulator = self._bench.simulator  # Refuses now what the engine cannot simulate.
@@ -75,11 +74,11 @@ class Replayer:
 
     def cost(self, steps: float) -> float:
         """Roughly the seconds that one core needs for that many steps of one lane."""
-        return (
-            steps
-            * (len(self.mechanism.joints) + _STEP_OVERHEAD)
-            * self.engine.seconds_per_joint_step
-        )
+        size = len(self.mechanism.joints) + _STEP_OVERHEAD * (1 + len(self.mechanism.bodies))
+        return steps * size * self.engine.seconds_per_joint_step
+
+    def approximations(self, vector: Floats) -> list[str]:
+        return self._simulator.approximations(self.layout.unpack(vector[None]))
 
     def traces(
         self,

@@ -8,6 +8,7 @@ import numpy as np
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
+from gapmeter.playback.body_start import body_states
 from gapmeter.playback.joint_channels import where
 from gapmeter.playback.start_state import has_sample_near, start_states
 from gapmeter.simulators.mechanism import Mechanism
@@ -25,6 +26,8 @@ class Segment:
     rows: range
     position: Floats
     velocity: Floats
+    pose: Floats
+    twist: Floats
 
 
 def cut(
@@ -53,6 +56,7 @@ def cut(
         spans = _with_known_start(run, spans)
         stamps = run.stamps[[first for first, _ in spans]]
         positions, velocities = start_states(mechanism, run.channels, stamps)
+        poses, twists = body_states(mechanism, run.channels, run.bodies, stamps)
         segments += [
             Segment(
                 run=index,
@@ -61,6 +65,8 @@ def cut(
                 rows=range(first + 1 if window else first, last + 1),
                 position=positions[number],
                 velocity=velocities[number],
+                pose=poses[number],
+                twist=twists[number],
             )
             for number, (first, last) in enumerate(spans)
         ]
@@ -74,6 +80,8 @@ def _with_known_start(run: AlignedRun, spans: list[tuple[int, int]]) -> list[tup
     for logged in run.channels:
         if "position" in logged and len(logged["position"].time) > 1:
             known &= has_sample_near(logged["position"], stamps)
+    for channel in (channel for body in run.bodies for channel in body.pose_channels):
+        known &= has_sample_near(channel, stamps) | (len(channel.time) == 1)
     if not known.any():
         raise InputError(
             where(run.recording),

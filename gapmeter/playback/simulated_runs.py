@@ -2,13 +2,23 @@
 
 import numpy as np
 
+from gapmeter import quaternions
 from gapmeter.arrays import Floats
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import cut
 from gapmeter.playback.start_state import estimate_velocity, has_usable_velocity
-from gapmeter.recordings.recording import COMMANDED, MEASURED, Channel, Recording
+from gapmeter.recordings.recording import (
+    ANGULAR,
+    COMMANDED,
+    LINEAR,
+    MEASURED,
+    POSITION,
+    QUATERNION,
+    Channel,
+    Recording,
+)
 
 _ROWS_AT_ONCE = 100_000
 
@@ -26,7 +36,7 @@ def simulate_runs(
 
 
 def named_channels(replayer: Replayer, run: AlignedRun) -> dict[str, Channel]:
-    """A run's joint channels under the model's names, with velocities estimated if need be."""
+    """A run's channels under the model's names, with velocities estimated if need be."""
     channels: dict[str, Channel] = {}
     for joint, logged in zip(replayer.mechanism.joint_names, run.channels, strict=True):
         channels |= {f"{joint}.{quantity}": channel for quantity, channel in logged.items()}
@@ -35,24 +45,36 @@ def named_channels(replayer: Replayer, run: AlignedRun) -> dict[str, Channel]:
             parts = np.array_split(time, len(time) // _ROWS_AT_ONCE + 1)
             speeds = [estimate_velocity(logged["position"], part) for part in parts]
             channels[f"{joint}.velocity"] = Channel(time, np.concatenate(speeds))
+    for body in run.bodies:
+        channels |= {f"{body.name}.{quantity}": item for quantity, item in body.channels.items()}
     return channels
 
 
 def _as_recording(replayer: Replayer, run: AlignedRun, trace: Trace, timestep: float) -> Recording:
-    sound = ~np.isnan(trace.position[:, 0])
+    sound = ~trace.has_diverged
     sound[0] = True
     stamps = run.stamps[sound]
     channels = {}
     for index, joint in enumerate(replayer.mechanism.joint_names):
         for quantity in MEASURED:
-            states = getattr(trace, quantity)[sound, index]
-            channels[f"{joint}.{quantity}"] = Channel(stamps, np.nan_to_num(states))
+            values = getattr(trace, quantity)[sound, index]
+            channels[f"{joint}.{quantity}"] = Channel(stamps, np.nan_to_num(values))
         logged = run.channels[index]
         channels |= {f"{joint}.{field}": logged[field] for field in COMMANDED if field in logged}
         for gain in ("kp", "kd"):
             used = run.track.command(gain).at(run.track.time[:1])[:, index]
             if "target" in logged and gain not in logged:
                 channels[f"{joint}.{gain}"] = Channel(stamps[:1], used)
+    assert trace.twist is not None
+    states = np.concatenate([trace.pose, trace.twist], axis=-1)[sound]
+    states[..., 3:7] = quaternions.normalised(states[..., 3:7])
+    for name, state in zip(
+        replayer.mechanism.bodies, np.nan_to_num(states).transpose(1, 2, 0), strict=True
+    ):
+        quantities = zip((*POSITION, *QUATERNION, *LINEAR, *ANGULAR), state, strict=True)
+        channels |= {
+            f"{name}.{quantity}": Channel(stamps, values) for quantity, values in quantities
+        }
     notes = []
     if trace.diverged_after is not None:
         notes.append(f"the simulation diverged after {trace.diverged_after:.4g} s, and ends there")

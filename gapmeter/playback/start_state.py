@@ -27,6 +27,7 @@ def start_states(
     """Positions and velocities, (times, joints), at some times on the recording's own clock."""
     pairs = zip(mechanism.joints, channels, strict=True)
     states = np.array([_start_state(joint, logged, times) for joint, logged in pairs])
+    states = states.reshape(len(channels), 2, len(times))
     for follower, (leader, offset, factor) in mechanism.couplings.items():
         if "position" not in channels[follower]:
             states[follower] = factor * states[leader] + [[offset], [0]]

@@ -22,6 +22,14 @@ def engine_table(engines: Mapping[str, BeforeAfter]) -> TextTable:
 
 
 def before_after_table(title: str, pairs: Mapping[str, BeforeAfter]) -> TextTable:
+    whole = next(iter(pairs.values())).after
+    if whole.parts:
+        joints = {f"{label}: joints, {whole.unit}": x for label, x in pairs.items() if whole.joints}
+        pairs = joints | {
+            f"{label}: {name}, {part.unit}": BeforeAfter(pair.before.parts[name], part)
+            for label, pair in pairs.items()
+            for name, part in pair.after.parts.items()
+        }
     rows: list[tuple[str, ...]] = [
         (
             label,
@@ -32,8 +40,8 @@ def before_after_table(title: str, pairs: Mapping[str, BeforeAfter]) -> TextTabl
         )
         for label, pair in pairs.items()
     ]
-    unit = next(iter(pairs.values())).after.unit
-    return TextTable(f"{title}, {unit}", ("", "RMSE", "Δ", "99% of rows"), rows, range(1, 4))
+    title = title if whole.parts else f"{title}, {whole.unit}"
+    return TextTable(title, ("", "RMSE", "Δ", "99% of rows"), rows, range(1, 4))
 
 
 def parameter_table(fit: Fit) -> TextTable:

@@ -1,55 +1,25 @@
 """One self-contained HTML page for a gap, a fit or an inspection."""
 
-import base64
 import math
-from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
-import jinja2
-
-from gapmeter.files import write_text
 from gapmeter.metrics.results import Gap
 from gapmeter.names import listing
 from gapmeter.reports import fit_tables, inspection_summary, plots, sentences, tables
+from gapmeter.reports.layout import Part, Picture, render_page
 from gapmeter.reports.log_plot import log_plot
 from gapmeter.reports.tables import TextTable
 from gapmeter.sysid.results import Fit
 from gapmeter.workflows.inspecting import Inspection
 
+_PACKAGES = {"mujoco": ["mujoco"], "pybullet": ["pybullet"], "dart": ["dartpy"]}
 _MAX_TRACED_RUNS, _MAX_PLOTTED_LOGS = 3, 6
 
 
-@dataclass(frozen=True)
-class _Picture:
-    """A folded picture opens on a click."""
-
-    caption: str
-    png: bytes
-    folded: bool = False
-
-    @property
-    def uri(self) -> str:
-        return "data:image/png;base64," + base64.b64encode(self.png).decode()
-
-
-@dataclass(frozen=True)
-class _Part:
-    heading: str
-    text: str = ""
-    pictures: list[_Picture] = field(default_factory=list)
-    tables: list[TextTable] = field(default_factory=list)
-
-
 def write_page(result: Gap | Fit | Inspection, path: Path, command: str | None) -> None:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("gapmeter.reports", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
     content = _log_content(result) if isinstance(result, Inspection) else _replay_content(result)
-    write_text(path, environment.get_template("page.html").render(content, command=command))
+    render_page(content, path, command)
 
 
 def _log_content(inspection: Inspection) -> dict[str, object]:
@@ -61,7 +31,7 @@ def _log_content(inspection: Inspection) -> dict[str, object]:
     named = [name for item in inspection.findings for name in item.runs]
     runs = sorted(inspection.runs, key=lambda run: [*named, run.name].index(run.name))
     pictures = [
-        _Picture(run.name, log_plot(run.recording, inspection.findings), folded=number > 0)
+        Picture(run.name, log_plot(run.recording, inspection.findings), folded=number > 0)
         for number, run in enumerate(runs[:_MAX_PLOTTED_LOGS])
     ]
     content = [inspection_summary.run_table(inspection), inspection_summary.joint_table(inspection)]
@@ -72,8 +42,8 @@ def _log_content(inspection: Inspection) -> dict[str, object]:
         "facts": inspection_summary.facts(inspection),
         "summary": [TextTable("", ("kind", "finding", "cure"), rows)] if rows else [],
         "parts": [
-            _Part("Positions and commands", pictures=pictures),
-            _Part("Content", tables=content),
+            Part("Positions and commands", pictures=pictures),
+            Part("Content", tables=content),
         ],
         "notes": inspection_summary.notes(inspection),
         "settings": TextTable("", ("setting", "value"), [("version", version("gapmeter"))]),
@@ -86,7 +56,7 @@ def _replay_content(result: Gap | Fit) -> dict[str, object]:
         summary = tables.success_tables(gap.success)[:1] if gap.success else []
         parts = _gap_parts({"simulated": gap}, "")
         if gap.success:
-            parts.append(_Part("Task", tables=tables.success_tables(gap.success)[1:]))
+            parts.append(Part("Task", tables=tables.success_tables(gap.success)[1:]))
     else:
         split = result.holdout or result.train
         gap, title, verdict = split.after, "Fit report", sentences.fit_verdict(result)
@@ -108,7 +78,7 @@ def _replay_content(result: Gap | Fit) -> dict[str, object]:
 
 _DELTA_TEXT = (
     "The recorded commands drive the simulator open loop from a measured state. Δ(T) is the "
-    "largest distance between the measured and simulated joint positions up to time T."
+    "largest distance between the measured and simulated positions up to time T."
 )
 _CHOICE_TEXT = (
     "Each term was fitted on some blocks of the train runs and scored on others, on top of the "
@@ -120,57 +90,72 @@ _PARAMETER_TEXT = (
 )
 
 
-def _gap_parts(series: plots.Series, which: str) -> list[_Part]:
+def _gap_parts(series: plots.Series, which: str) -> list[Part]:
     gap = list(series.values())[-1]
-    curve = _Picture("Δ(T) against the horizon T", plots.delta_plot(series))
-    joints = _Picture("RMSE by joint", plots.joint_plot(series))
-    joint_tables = [tables.joint_table(gap)] if len(series) == 1 else []
-    return [
-        _Part(f"Δ(T){which}", _DELTA_TEXT, [curve], [tables.run_table(gap)]),
-        _Part(f"Real against simulated{which}", pictures=_traces(series)),
-        _Part(f"Error by joint{which}", pictures=[joints], tables=joint_tables),
+    views = {"the joints": series} if gap.joints else {}
+    for name in gap.parts:
+        views[sentences.part_name(name)] = {key: item.parts[name] for key, item in series.items()}
+    curves = [
+        Picture(f"Δ(T) of {name} against the horizon T", plots.delta_plot(view))
+        for name, view in views.items()
     ]
+    traces = [
+        picture
+        for number, view in enumerate(views.values())
+        for picture in _traces(view)[: 1 if number else None]
+    ]
+    joints = [Picture("RMSE by joint", plots.joint_plot(series))] if gap.joints else []
+    joint_tables = [tables.joint_table(gap)] if len(series) == 1 else []
+    parts = [
+        Part(f"Δ(T){which}", _DELTA_TEXT, curves, [tables.run_table(gap)]),
+        Part(f"Real against simulated{which}", pictures=traces),
+        Part(f"Error by {'part' if gap.parts else 'joint'}{which}", "", joints, joint_tables),
+    ]
+    return [part for part in parts if part.pictures or part.tables]
 
 
-def _fit_parts(fit: Fit) -> list[_Part]:
+def _fit_parts(fit: Fit) -> list[Part]:
     advice = [
         f"The runs cannot separate {listing(g.parameters, 12)}. {g.advice}."
         for g in fit.inseparable
     ]
     values = [fit_tables.parameter_table(fit), *fit_tables.correlation_tables(fit)]
-    parts = [_Part("Parameters", " ".join([_PARAMETER_TEXT, *advice]), tables=values)]
+    parts = [Part("Parameters", " ".join([_PARAMETER_TEXT, *advice]), tables=values)]
     if fit.terms:
-        parts.append(_Part("Model choice", _CHOICE_TEXT, tables=fit_tables.term_tables(fit)))
+        parts.append(Part("Model choice", _CHOICE_TEXT, tables=fit_tables.term_tables(fit)))
     if fit.residuals:
         plot = plots.residual_plot(fit.residuals, fit.train.after.unit)
         parts.append(
-            _Part(
+            Part(
                 "What is left (train runs)",
-                pictures=[_Picture("Error by frequency and by joint speed", plot)],
+                pictures=[Picture("Error by frequency and by joint speed", plot)],
             )
         )
     return parts
 
 
-def _traces(series: plots.Series) -> list[_Picture]:
+def _traces(series: plots.Series) -> list[Picture]:
     """The worst run close up, then the worst few whole."""
     gap = list(series.values())[-1]
     units = {name: joint.unit for name, joint in gap.joints.items()}
+    units = units or dict.fromkeys(
+        gap.runs[0].traces.joints, "m" if gap.unit == "m" else "unit vector"
+    )
     deltas = [math.inf if run.delta is None else run.delta for run in gap.runs]
-    pictures: list[_Picture] = []
+    pictures: list[Picture] = []
     for index in sorted(range(len(deltas)), key=lambda i: -deltas[i])[:_MAX_TRACED_RUNS]:
         runs = {label: item.runs[index] for label, item in series.items()}
         name = gap.runs[index].name
         if not pictures and plots.has_close_up(gap.runs[index]):
             close_up = plots.trace_plot(runs, units, close_up=True)
-            pictures.append(_Picture(f"{name}, around the worst error", close_up))
+            pictures.append(Picture(f"{name}, around the worst error", close_up))
         whole = plots.trace_plot(runs, units, close_up=False)
-        pictures.append(_Picture(f"{name}, all that was scored", whole, folded=bool(pictures)))
+        pictures.append(Picture(f"{name}, all that was scored", whole, folded=bool(pictures)))
     return pictures
 
 
 def _settings(result: Gap | Fit, gap: Gap) -> TextTable:
-    packages = ["gapmeter", "numpy", *({"mujoco", "pybullet"} & {gap.simulator})]
+    packages = ["gapmeter", "numpy", *_PACKAGES.get(gap.simulator, ())]
     rows: list[tuple[str, ...]] = [
         ("model", gap.model),
         ("simulator", f"{gap.simulator}, {1e3 * gap.timestep:.3g} ms a step"),

@@ -4,11 +4,12 @@ import math
 
 from gapmeter.metrics.results import Figures, Gap
 from gapmeter.names import count
+from gapmeter.recordings.recording import split_channel
 from gapmeter.sysid.results import Fit
 from gapmeter.tasks.success import Rate
 
 NORM_NAMES = {"l2": "L2", "linf": "L∞", "l1": "L1", "rms": "RMS"}
-_ENGINE_NAMES = {"mujoco": "MuJoCo", "pybullet": "PyBullet"}
+_ENGINE_NAMES = {"mujoco": "MuJoCo", "pybullet": "PyBullet", "dart": "DART"}
 
 
 def engine_name(name: str) -> str:
@@ -34,6 +35,7 @@ def rate(share: Rate) -> str:
 
 
 def gap_verdict(gap: Gap) -> str:
+    gap = gap.leading
     engine, runs = engine_name(gap.simulator), _runs(gap, "run")
     if gap.diverged_at is not None:
         failed = next(run.name for run in gap.runs if run.diverged_at == gap.diverged_at)
@@ -46,6 +48,7 @@ def gap_verdict(gap: Gap) -> str:
 
 
 def gap_facts(gap: Gap) -> list[str]:
+    whole, gap = gap, gap.leading
     facts = []
     if gap.worst:
         worst = gap.worst
@@ -68,7 +71,10 @@ def gap_facts(gap: Gap) -> list[str]:
         )
     if gap.sliders:
         facts.append(f"The sliding joints, kept apart: {_delta_and_rmse(gap.sliders)}.")
-    if kinds := dict.fromkeys(finding.kind for finding in gap.findings if finding.stops):
+    for name, part in whole.parts.items():
+        if part is not gap:
+            facts.append(f"{part_name(name).capitalize()}, kept apart: {_delta_and_rmse(part)}.")
+    if kinds := dict.fromkeys(finding.kind for finding in whole.findings if finding.stops):
         facts.append(f"These figures may mean nothing, as the log has faults: {', '.join(kinds)}.")
     facts.append(f"The time step is {1e3 * gap.timestep:.3g} ms.")
     return facts
@@ -76,7 +82,7 @@ def gap_facts(gap: Gap) -> list[str]:
 
 def fit_verdict(fit: Fit) -> str:
     split = fit.holdout or fit.train
-    before, after = split.before, split.after
+    before, after = split.before.leading, split.after.leading
     engine = engine_name(after.simulator)
     if not fit.improved:
         return f"The fit found nothing better than its start in {engine}: {_delta_and_rmse(after)}."
@@ -103,7 +109,15 @@ def _runs(gap: Gap, noun: str) -> str:
     return count(len(gap.runs), noun) + (f" ({synthetic} synthetic)" if synthetic else "")
 
 
+def part_name(channel: str) -> str:
+    """`base.rotation` as "the base's rotation"."""
+    body, part = split_channel(channel)
+    return f"the {body}'s {part}"
+
+
 def _norm(gap: Gap) -> str:
+    if not gap.joints:
+        return part_name(gap.channels[0])
     return f"{NORM_NAMES[gap.norm]} over {count(len(gap.channels), 'joint position')}"
 
 

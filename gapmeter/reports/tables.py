@@ -21,6 +21,7 @@ class TextTable:
 
 
 def run_table(gap: Gap) -> TextTable:
+    gap = gap.leading
     runs, title = list(gap.runs), "By run"
     if len(runs) > _MOST_RUNS:
         runs.sort(key=lambda run: -math.inf if run.delta is None else -run.delta)
@@ -45,7 +46,9 @@ def joint_table(gap: Gap) -> TextTable:
         (name, number(joint.rmse), number(joint.max), joint.unit)
         for name, joint in gap.joints.items()
     ]
-    return TextTable("By joint", ("joint", "RMSE", "largest", "unit"), rows, range(1, 3))
+    rows += [(name, number(x.rmse), number(x.delta), x.unit) for name, x in gap.parts.items()]
+    kind = "part" if gap.parts else "joint"
+    return TextTable(f"By {kind}", (kind, "RMSE", "largest", "unit"), rows, range(1, 3))
 
 
 def success_tables(success: Success) -> list[TextTable]:

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from gapmeter import quaternions
 from gapmeter.errors import InputError, suggest
 from gapmeter.names import select
 from gapmeter.playback.held import merged_clock
-from gapmeter.recordings.recording import Channel, split_channel
-from gapmeter.simulators.kinematics import point_path
+from gapmeter.recordings.recording import QUATERNION, Channel, split_channel
+from gapmeter.simulators.kinematics import in_body_frame, point_path
 from gapmeter.simulators.mechanism import Mechanism
 from gapmeter.tasks.task import Point, Rule, Task
 
@@ -59,9 +60,28 @@ class Signals:
                 )
             chain[joint] = self._channels[needed]
             joint = mechanism.joints[joint].parent
-        time = merged_clock(list((chain or self._channels).values()))
+        body = mechanism.floaters[frame.link]
+        pose = self._pose(body, name, rule) if body >= 0 else []
+        time = merged_clock([*chain.values(), *pose] or list(self._channels.values()))
         positions = np.zeros((len(time), len(mechanism.joints)))
         for joint, channel in chain.items():
             positions[:, joint] = np.interp(time, channel.time, channel.values)
         path = point_path(mechanism, frame, np.array(point.offset), positions)
+        if pose:
+            state = np.column_stack([np.interp(time, part.time, part.values) for part in pose])
+            turn = quaternions.normalised(state[:, 3:])
+            path = state[:, :3] + quaternions.rotate(turn, in_body_frame(mechanism, body, path))
         return Channel(time, path[:, _AXES.index(axis)])
+
+    def _pose(self, body: int, name: str, rule: Rule) -> list[Channel]:
+        needed = [f"{list(self._mechanism.bodies)[body]}.{part}" for part in (*_AXES, *QUATERNION)]
+        for channel in (channel for channel in needed if channel not in self._channels):
+            raise InputError(
+                rule.where,
+                f"{name} depends on {channel}, which run {self._run} does not hold",
+                "Record the body's pose, or judge a channel that was recorded",
+            )
+        parts = [self._channels[channel] for channel in needed]
+        time = parts[3].time
+        turns = np.column_stack([np.interp(time, part.time, part.values) for part in parts[3:]])
+        return parts[:3] + [Channel(time, part) for part in quaternions.continuous(turns).T]

@@ -1,4 +1,4 @@
-"""Reads a dict of tensors from a `torch.save` archive, without torch and without running code.
+"""Reads tensors from a `torch.save` archive, without torch and without running code.
 
 Every name that the pickle may ask for is answered by a stand-in from this file, which only
 describes an array. Nothing that the file names is ever imported or called.
@@ -56,6 +56,8 @@ def read_torch(path: Path, request: Request) -> list[Table]:
         with zipfile.ZipFile(path) as file:
             archive = _Archive(path, file)
             entries = _Unpickler(path, archive.pickle_bytes()).load()
+            if isinstance(entries, _Tensor | _NumpyArray):
+                entries = {"array": entries}
             if not isinstance(entries, dict):
                 raise InputError(path, "holds no dict of named tensors", _SAVE_AGAIN)
             arrays = {key: archive.array(value) for key, value in entries.items()}
@@ -63,7 +65,16 @@ def read_torch(path: Path, request: Request) -> list[Table]:
         raise InputError(
             path, f"not a whole torch.save archive ({error})", "Copy or save it again"
         ) from None
-    return [Table(path, {str(key): array for key, array in arrays.items() if array is not None})]
+    return [
+        Table(
+            path, {str(key): _unbatched(item) for key, item in arrays.items() if item is not None}
+        )
+    ]
+
+
+def _unbatched(array: Floats) -> Floats:
+    """A batch of one run, as training code saves it."""
+    return array[0] if array.ndim == 3 and len(array) == 1 else array
 
 
 class _Described:

@@ -146,7 +146,7 @@ def _torque_range(mechanism: Mechanism, limit: Floats) -> tuple[Floats, Floats]:
             else (-1.0, 1.0)
             for drive in (joint.drive for joint in mechanism.joints)
         ]
-    )
+    ).reshape(-1, 2)
     limit = np.minimum(limit, _HUGE)
     return shares[:, 0] * limit, shares[:, 1] * limit
 

@@ -8,7 +8,7 @@ from gapmeter.simulators.actuators.law import Commands, delayed
 
 def history_steps(delay: Floats, timestep: float) -> int:
     """How many steps of earlier commands these delays reach back to."""
-    return int(delay.max() / timestep) + 1
+    return int(delay.max(initial=0) / timestep) + 1
 
 
 class DelayLine:

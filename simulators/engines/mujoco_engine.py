@@ -7,14 +7,16 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
-from gapmeter.arrays import Flags, Floats
+from gapmeter.arrays import Flags, Floats, Ints
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
+from gapmeter.simulators.engines.mujoco_contacts import Contacts
 from gapmeter.simulators.link_inertia import lane_inertials
+from gapmeter.simulators.loading.contacts import pair_friction
 from gapmeter.simulators.mechanism import Inertial, Mechanism, welded
 from gapmeter.simulators.quiet import mujoco_warnings
 from gapmeter.simulators.rotations import principal_axes
-from gapmeter.simulators.simulator import Simulator
+from gapmeter.simulators.simulator import Bodies, Loaded, Simulator
 from gapmeter.simulators.sticking import STICKING_IMPEDANCE, creeping_joints
 
 _Off = mujoco.mjtDisableBit
@@ -30,13 +32,26 @@ class MujocoSimulator(Simulator):
     name = "mujoco"
     max_lanes = 256
     seconds_per_joint_step = 1e-6
+    contact_parameters = ("friction", "stiffness", "damping")
 
     def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
         super().__init__(mechanism, motor)
         model = self._model = pickle.loads(mechanism.mujoco_model)
-        _set_flags(model)
+        _set_flags(model, has_contact=bool(mechanism.shapes))
+        self._contacts = Contacts(mechanism, model) if mechanism.shapes else None
+        joints = [model.joint(name).id for name in mechanism.joint_names]
+        self._angles, self._dofs = (
+            _as_index(a[joints]) for a in (model.jnt_qposadr, model.jnt_dofadr)
+        )
+        free = [
+            model.body(mechanism.links[link].name).jntadr[0] for link in mechanism.bodies.values()
+        ]
+        self._poses = model.jnt_qposadr[free, None] + np.arange(7)
+        self._twists = model.jnt_dofadr[free, None] + np.arange(6)
         model.opt.gravity[:] = mechanism.gravity
-        model.dof_frictionloss[:] = 1  # Any value: each lane's own is written at every step.
+        model.dof_frictionloss[self._dofs] = (
+            1  # Any value: each lane's own is written at every step.
+        )
         model.body_sameframe[1:] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE.value
         # MuJoCo's default dry friction creeps under load. A file's own setting is kept.
         self._creeping = creeping_joints(model)
@@ -46,38 +61,79 @@ class MujocoSimulator(Simulator):
     def supports(self, feature: str) -> bool:
         return True
 
+    def approximations(self, values: LaneValues) -> list[str]:
+        if self._contacts and values["contact_restitution"].any():
+            return ["MuJoCo has no restitution, so a damped spring of 20 steps stands in for it"]
+        return []
+
+    def loaded(self) -> Loaded:
+        model, data = self._batch.get_model(0), mujoco.MjData(self._model)
+        mujoco.mj_kinematics(model, data)
+        joints = [model.joint(name).id for name in self.mechanism.joint_names]
+        roots = [
+            model.body(self.mechanism.links[i].name).id for i in self.mechanism.bodies.values()
+        ]
+        owners = [*model.jnt_bodyid[joints], *roots]
+        # Of several joints on one body, the last one carries it.
+        bodies = [
+            _rigid_body(model, data, owner if owner not in owners[place + 1 :] else -1)
+            for place, owner in enumerate(owners)
+        ]
+        is_limited = model.jnt_limited[joints, None] != 0
+        return Loaded(
+            np.array([body.mass for body in bodies]),
+            np.array([principal_axes(body.inertia)[0] for body in bodies]),
+            np.where(is_limited, model.jnt_range[joints], [-np.inf, np.inf]),
+            model.dof_armature[self._dofs],
+            model.dof_damping[self._dofs],
+            model.dof_frictionloss[self._dofs],
+            pair_friction(model, data) if self._contacts else np.nan,
+        )
+
     def _start(
         self, values: LaneValues, position: Floats, velocity: Floats, timestep: float
     ) -> None:
         self._model.opt.timestep = timestep
         self._model.dof_solref[self._creeping, 0] = 2 * timestep
+        if self._contacts:
+            self._contacts.harden(timestep)
         # A new batch has no warm start or warning left from an earlier run.
         batch = self._batch = Batch(self._model, len(position), nthread=1)
-        batch.expand("dof_armature")[:] = values["armature"]
-        batch.expand("dof_damping")[:] = values["damping"]
+        batch.expand("dof_armature")[:, self._dofs] = values["armature"]
+        batch.expand("dof_damping")[:, self._dofs] = values["damping"]
         self._friction = batch.expand("dof_frictionloss")
         for lane in range(len(position)):
             self._set_inertials(lane, lane_inertials(self.mechanism, values, lane))
+        if self._contacts:
+            batch.expand("body_invweight0")
         batch.set_const()
+        if self._contacts:
+            self._contacts.apply(batch, values, timestep)
         self._qpos, self._qvel = batch.bind("qpos"), batch.bind("qvel")
-        self._qpos[:], self._qvel[:] = position, velocity
+        self._qpos[:, self._angles], self._qvel[:, self._dofs] = position, velocity
         self._applied = batch.bind("qfrc_applied")
         self._raised = np.zeros(len(position), bool)
 
     def _step(self, torque: Floats, friction: Floats) -> tuple[Floats, Floats]:
-        self._applied[:] = torque
-        self._friction[:] = friction
+        self._applied[:, self._dofs] = torque
+        self._friction[:, self._dofs] = friction
         try:
             self._batch.step()
         except SimulationError as error:  # The other lanes have stepped.
             self._raised[error.ids] = True
-        return self._qpos, self._qvel
+        return self._qpos[:, self._angles], self._qvel[:, self._dofs]
+
+    def _place_bodies(self, bodies: Bodies) -> None:
+        self._qpos[:, self._poses], self._qvel[:, self._twists] = bodies
+
+    def _bodies(self) -> Bodies:
+        return Bodies(self._qpos[:, self._poses], self._qvel[:, self._twists])
 
     def _external_torque(self, is_start: bool) -> Floats:
         bias: Floats = self._batch.bind("qfrc_bias")
         if is_start:
             self._batch.forward(stage=mujoco.mjtStage.mjSTAGE_VEL.value)
-        return -bias
+        return -bias[:, self._dofs]
 
     def _failed_lanes(self) -> Flags:
         # After a blow-up MuJoCo resets the state and carries on with plausible numbers.
@@ -103,7 +159,22 @@ class MujocoSimulator(Simulator):
             self._batch.expand("body_iquat")[lane, body] = orientation
 
 
-def _set_flags(model: mujoco.MjModel) -> None:
+def _rigid_body(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> Inertial:
+    parts = []
+    for part in np.flatnonzero(model.body_weldid == body):
+        axes = data.ximat[part].reshape(3, 3)
+        inertia = axes * model.body_inertia[part] @ axes.T
+        parts.append(Inertial(float(model.body_mass[part]), data.xipos[part], inertia))
+    return welded(parts)
+
+
+def _as_index(places: Ints) -> slice | Ints:
+    """A slice where it can be, as that is faster."""
+    is_run = len(places) and (np.diff(places) == 1).all()
+    return slice(int(places[0]), int(places[-1]) + 1) if is_run else places
+
+
+def _set_flags(model: mujoco.MjModel, has_contact: bool) -> None:
     off = int(model.opt.disableflags)
     if off & _Off.mjDSBL_CONSTRAINT.value:
         off |= _Off.mjDSBL_LIMIT.value | _Off.mjDSBL_EQUALITY.value
@@ -113,10 +184,11 @@ def _set_flags(model: mujoco.MjModel) -> None:
         _Off.mjDSBL_FRICTIONLOSS,
         _Off.mjDSBL_DAMPER,
         _Off.mjDSBL_GRAVITY,
+        _Off.mjDSBL_CONTACT,
     ):
         off &= ~flag.value
-    # A held base would collide with its own first links. Islands only cost time at this size.
-    model.opt.disableflags = off | _Off.mjDSBL_CONTACT.value | _Off.mjDSBL_ISLAND.value
+    off |= _Off.mjDSBL_ISLAND.value  # They only cost time at this size.
+    model.opt.disableflags = off if has_contact else off | _Off.mjDSBL_CONTACT.value
     model.opt.enableflags &= ~mujoco.mjtEnableBit.mjENBL_SLEEP.value
 
 

@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,11 +10,20 @@ import mujoco
 
 from gapmeter.errors import InputError
 from gapmeter.files import MEGABYTE, read_text
-from gapmeter.simulators.loading import describe
+from gapmeter.simulators.loading import contacts, describe
 from gapmeter.simulators.loading.mends import Mends, apply_mends
 from gapmeter.simulators.loading.mjcf import mjcf_spec
+from gapmeter.simulators.loading.setting_up import (
+    FLOOR,
+    MODEL,
+    Setup,
+    floating_links,
+    has_scene,
+    replace_scene,
+    separate_trees,
+)
 from gapmeter.simulators.loading.urdf import urdf_spec
-from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.mechanism import CONTACTS, FREE_BODIES, Mechanism
 from gapmeter.simulators.quiet import mujoco_warnings
 
 MAX_BYTES = 32 * MEGABYTE
@@ -25,21 +35,29 @@ _CURES = {
 }
 
 
-def load_mechanism(path: Path, mends: Mends | None = None) -> Mechanism:
+def load_mechanism(path: Path, mends: Mends | None = None, setup: Setup | None = None) -> Mechanism:
+    setup = setup or Setup()
     text = read_text(path, MAX_BYTES).lstrip()
     root = _parse_xml(path, text)
     try:
         with mujoco_warnings() as warnings:
             is_urdf = root.tag == "robot"
-            spec, notes = urdf_spec(root, path) if is_urdf else mjcf_spec(path, text)
+            contact = setup.has_contact
+            spec, notes = (
+                urdf_spec(root, path, contact) if is_urdf else mjcf_spec(path, text, contact)
+            )
             _name_the_unnamed(spec)
+            if len(spec.bodies) == 1 and setup.scene != MODEL:
+                raise InputError(path, "has no hinge or slider", "Use a model with moving links")
+            floating = floating_links(spec, setup, path)
+            _set_scene(spec, setup)
             free_links = _hold_free_links(spec)
             _refuse_unsupported(spec, path)
             notes += apply_mends(spec, mends or Mends(), str(path))
             notes += _use_stable_integrator(spec)
             spec.compiler.fusestatic = False
             model = spec.compile()
-            engine_model = _engine_model(spec, fuse=is_urdf)
+            engine_model = _engine_model(spec, is_urdf, floating.values())
     except (ValueError, mujoco.FatalError) as error:
         problem = " ".join(str(error).removeprefix("Error: ").split())
         cure = next((cure for sign, cure in _CURES.items() if sign in problem), "Correct the model")
@@ -47,6 +65,11 @@ def load_mechanism(path: Path, mends: Mends | None = None) -> Mechanism:
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
     links = describe.describe_links(model, data)
+    shapes = contacts.describe_shapes(model, data, str(path)) if contact else ()
+    features = describe.describe_features(model)
+    features |= {FREE_BODIES: next(iter(floating.values()))} if floating else {}
+    features |= {CONTACTS: "its scene"} if contact else {}
+    names = [link.name for link in links]
     return Mechanism(
         source=str(path),
         links=links,
@@ -56,9 +79,13 @@ def load_mechanism(path: Path, mends: Mends | None = None) -> Mechanism:
         timestep=float(model.opt.timestep),
         free_links=free_links,
         couplings=describe.describe_couplings(model),
-        features=describe.describe_features(model),
+        features=features,
         mujoco_model=pickle.dumps(engine_model),
         notes=(*notes, *dict.fromkeys(warnings)),
+        bodies={name: names.index(link) for name, link in floating.items()},
+        shapes=shapes,
+        contact_friction=contacts.pair_friction(model, data),
+        settings=contacts.own_settings(model),
     )
 
 
@@ -86,6 +113,18 @@ def _name_the_unnamed(spec: mujoco.MjSpec) -> None:
             element.name = element.name or f"unnamed_{kind}_{index}"
 
 
+def _set_scene(spec: mujoco.MjSpec, setup: Setup) -> None:
+    if isinstance(setup.scene, Path):
+        scene = load_mechanism(setup.scene, None, Setup(scene=MODEL))
+        if scene.joints or scene.bodies or not scene.shapes:
+            problem = "has moving parts" if scene.shapes else "has no collision shapes"
+            cure = "A scene file holds fixed shapes; put what moves in the robot's own MJCF"
+            raise InputError(setup.scene, problem, cure)
+        replace_scene(spec, list(scene.shapes))
+    elif setup.scene == FLOOR or (setup.is_free and setup.scene is None and not has_scene(spec)):
+        replace_scene(spec, None)
+
+
 def _hold_free_links(spec: mujoco.MjSpec) -> tuple[str, ...]:
     free = [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]
     links = tuple(joint.parent.name for joint in free)
@@ -100,8 +139,6 @@ def _refuse_unsupported(spec: mujoco.MjSpec, path: Path) -> None:
             raise InputError(
                 f"{path}, joint {joint.name}", "ball joints are not supported", "Use three hinges"
             )
-    if not spec.joints:
-        raise InputError(path, "has no hinge or slider", "Use a model with joints")
     if len(spec.joints) > MAX_JOINTS or len(spec.bodies) > MAX_LINKS + 1:
         raise InputError(
             path,
@@ -121,11 +158,15 @@ def _use_stable_integrator(spec: mujoco.MjSpec) -> list[str]:
     return ["the model's integrator is replaced by semi-implicit Euler with implicit damping"]
 
 
-def _engine_model(spec: mujoco.MjSpec, fuse: bool) -> mujoco.MjModel:
+def _engine_model(spec: mujoco.MjSpec, fuse: bool, floating: Iterable[str]) -> mujoco.MjModel:
     """The model without its actuators, which the actuator law replaces."""
     for actuator in spec.actuators:
         spec.delete(actuator)
     for body in spec.bodies[1:]:
         body.simple = False  # Lets a body's centre of mass move after compiling.
     spec.compiler.fusestatic = fuse  # A URDF's many fixed links would each cost time in a step.
-    return spec.compile()
+    for link in floating:
+        spec.body(link).add_freejoint().align = 0  # The body keeps its own frame.
+    model = spec.compile()
+    separate_trees(model)
+    return model

@@ -7,19 +7,22 @@ import mujoco
 
 from gapmeter.errors import InputError
 from gapmeter.simulators.loading.meshes import describe_search, find_mesh
+from gapmeter.simulators.loading.setting_up import has_scene
 
 
-def mjcf_spec(path: Path, text: str) -> tuple[mujoco.MjSpec, list[str]]:
+def mjcf_spec(path: Path, text: str, contact: bool = False) -> tuple[mujoco.MjSpec, list[str]]:
     # Only from_file resolves includes, but it picks its parser by the file's suffix.
     plain = path.suffix == ".xml" and b"\0" not in path.read_bytes()[:4]
     spec = mujoco.MjSpec.from_file(str(path)) if plain else mujoco.MjSpec.from_string(text)
+    notes = []
+    if contact and spec.pairs:
+        notes.append("the model's <pair> elements are left out; contact.* applies to all pairs")
     for element in (*spec.sensors, *spec.keys, *spec.pairs, *spec.skins):
         spec.delete(element)
     _drop_textures(spec)
-    notes = []
-    if any(geom.contype or geom.conaffinity for geom in spec.worldbody.geoms):
+    if has_scene(spec) and not contact:
         notes.append("contacts are off, so the scene's floor and obstacles play no part")
-    _keep_only_weighed_meshes(spec, path)
+    _keep_only_needed_meshes(spec, path, contact)
     return spec, notes
 
 
@@ -32,25 +35,31 @@ def _drop_textures(spec: mujoco.MjSpec) -> None:
         spec.delete(texture)
 
 
-def _keep_only_weighed_meshes(spec: mujoco.MjSpec, path: Path) -> None:
-    """With contacts off, a mesh matters only where a body takes its mass from it."""
-    weighed = {}
+def _keep_only_needed_meshes(spec: mujoco.MjSpec, path: Path, contact: bool) -> None:
+    """A mesh matters only where it collides, or where a body takes its mass from it."""
+    needed = {}
     for body in spec.bodies:
         for geom in body.geoms:
-            if geom.meshname and _gives_mass(spec, body, geom):
-                weighed[geom.meshname] = body.name
+            collides = contact and bool(geom.contype or geom.conaffinity)
+            if geom.hfieldname and collides:
+                where = f"{path}, link {body.name}"
+                raise InputError(where, "has a height field", "Use planes, boxes or meshes")
+            if geom.meshname and (collides or _gives_mass(spec, body, geom, contact)):
+                needed[geom.meshname] = body.name, collides
             elif geom.meshname or geom.hfieldname:
                 spec.delete(geom)
     for hfield in spec.hfields:
         spec.delete(hfield)
     for mesh in spec.meshes:
-        if mesh.name not in weighed:
+        if mesh.name not in needed:
             spec.delete(mesh)
         elif mesh.file:
-            mesh.file = str(_needed_mesh(mesh, weighed[mesh.name], path))
+            mesh.file = str(_needed_mesh(mesh, *needed[mesh.name], path))
 
 
-def _gives_mass(spec: mujoco.MjSpec, body: mujoco.MjsBody, geom: mujoco.MjsGeom) -> bool:
+def _gives_mass(
+    spec: mujoco.MjSpec, body: mujoco.MjsBody, geom: mujoco.MjsGeom, floats: bool
+) -> bool:
     mode = spec.compiler.inertiafromgeom
     from_geoms = mode == mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE or (
         mode == mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_AUTO and not body.explicitinertial
@@ -58,7 +67,7 @@ def _gives_mass(spec: mujoco.MjSpec, body: mujoco.MjsBody, geom: mujoco.MjsGeom)
     first_group, last_group = spec.compiler.inertiagrouprange
     has_mass = geom.mass > 0 or (geom.mass != 0 and geom.density > 0)  # An unset mass is NaN.
     in_group = first_group <= geom.group <= last_group
-    counts = _moves(body) or (spec.compiler.settotalmass > 0 and body.name != "world")
+    counts = _moves(body) or ((floats or spec.compiler.settotalmass > 0) and body.name != "world")
     return bool(from_geoms and has_mass and in_group and counts)
 
 
@@ -70,7 +79,7 @@ def _moves(body: mujoco.MjsBody) -> bool:
     return False
 
 
-def _needed_mesh(mesh: mujoco.MjsMesh, link: str, path: Path) -> Path:
+def _needed_mesh(mesh: mujoco.MjsMesh, link: str, collides: bool, path: Path) -> Path:
     # MuJoCo's parser folds the two slashes of a URI into one.
     reference = re.sub(r"^(package|model):/+", r"\1://", mesh.file)
     folder = path.parent if "://" in reference else path.parent / mesh.compiler.meshdir
@@ -78,8 +87,9 @@ def _needed_mesh(mesh: mujoco.MjsMesh, link: str, path: Path) -> Path:
     if found is None:
         raise InputError(
             f"{path}, link {link}",
-            f"takes its mass from mesh {reference}, which was not found "
+            f"{'collides by' if collides else 'takes its mass from'} mesh {reference}, which was "
+            "not found "
             f"({describe_search(reference, folder)})",
-            "Put the mesh there, or give the body an <inertial>",
+            f"Put the mesh there, or give the body {'a shape' if collides else 'an <inertial>'}",
         )
     return found.resolve()

@@ -12,13 +12,20 @@ from gapmeter.simulators.loading.meshes import describe_search, find_mesh
 TIMESTEP = 0.001
 
 
-def urdf_spec(robot: ElementTree.Element, path: Path) -> tuple[mujoco.MjSpec, list[str]]:
+def urdf_spec(
+    robot: ElementTree.Element, path: Path, contact: bool
+) -> tuple[mujoco.MjSpec, list[str]]:
     if any("xacro}" in element.tag for element in robot.iter()) or _has_placeholders(robot):
         raise InputError(path, "still holds xacro macros", "Expand it with `xacro` first")
     notes = _missing_collision_meshes(robot, path.parent)
+    if contact:
+        _resolve_collision_meshes(robot, path)
     links = robot.findall("link")
     for link in links:
-        _keep_children(link, "inertial")
+        _keep_children(link, "inertial", *["collision"] * contact)
+        for collision in link.iterfind("collision"):
+            _keep_children(collision, "origin", "geometry")
+            collision.attrib.clear()  # MuJoCo refuses names that repeat.
     _keep_children(robot, "link", "joint", "mujoco")
     parents = {parent.get("link") for parent in robot.iterfind("joint/parent")}
     if "world" in parents - {link.get("name") for link in links}:
@@ -28,6 +35,8 @@ def urdf_spec(robot: ElementTree.Element, path: Path) -> tuple[mujoco.MjSpec, li
         if limit.get("effort", "").strip().startswith("-"):  # Some exporters' "no limit".
             limit.set("effort", "0")
     spec = mujoco.MjSpec.from_string(ElementTree.tostring(robot, encoding="unicode"))
+    spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
+    spec.strippath = False
     if robot.find("mujoco/option[@timestep]") is None:
         spec.option.timestep = TIMESTEP
     return spec, notes
@@ -49,6 +58,19 @@ def _check_links_exist(robot: ElementTree.Element, path: Path) -> None:
 
 def _keep_children(element: ElementTree.Element, *tags: str) -> None:
     element[:] = [child for child in element if child.tag in tags]
+
+
+def _resolve_collision_meshes(robot: ElementTree.Element, path: Path) -> None:
+    for link in robot.iterfind("link"):
+        for mesh in link.iterfind("collision/geometry/mesh"):
+            reference, where = mesh.get("filename", ""), f"{path}, link {link.get('name')}"
+            found = find_mesh(reference, path.parent)
+            if found is None or found.suffix.lower() not in (".stl", ".obj"):
+                why = "is not STL or OBJ" if found else "was not found"
+                places = "" if found else f" ({describe_search(reference, path.parent)})"
+                cure = "Put an STL or OBJ file there, or give the link a plain shape"
+                raise InputError(where, f"collision mesh {reference} {why}{places}", cure)
+            mesh.set("filename", str(found.resolve()))
 
 
 def _missing_collision_meshes(robot: ElementTree.Element, folder: Path) -> list[str]:

@@ -1,0 +1,182 @@
+"""The verbs that fit parameters and take them home."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from gapmeter.api.inputs import Globs, Values, as_globs, as_parameters, load_robot, load_runs
+from gapmeter.api.pages import write_report
+from gapmeter.checks.gate import as_notes, vet_runs
+from gapmeter.errors import InputError
+from gapmeter.files import PathLike, check_writable
+from gapmeter.metrics.measure import check_norm
+from gapmeter.names import count
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.replayer import Replayer
+from gapmeter.recordings.sources import Runs
+from gapmeter.simulators.applying.attach import attach_drive
+from gapmeter.simulators.applying.drive import JointDrive
+from gapmeter.simulators.parameter_file import write_parameters
+from gapmeter.simulators.robot import Robot
+from gapmeter.sysid.budget import OnProgress
+from gapmeter.sysid.choices import Choice, read_choices
+from gapmeter.sysid.fitting import fit_parameters
+from gapmeter.sysid.journal import FILE_NAME as CHECKPOINT
+from gapmeter.sysid.plan import Plan
+from gapmeter.sysid.results import Fit
+from gapmeter.sysid.splits import keep_apart
+from gapmeter.workflows.exporting import Export, export_robot
+
+_FITTED_MARK = "Fitted by gapmeter"
+
+
+def fit(
+    robot: PathLike | Robot,
+    runs: Runs,
+    *,
+    holdout: Runs | None = None,
+    out: PathLike | None = None,
+    free: Globs = (),
+    fix: Globs = (),
+    space: PathLike | None = None,
+    params: Values | None = None,
+    seed: int = 0,
+    search: bool = True,
+    polish: bool = True,
+    model_choice: bool = True,
+    loss: str = "rmse",
+    resume: bool = False,
+    max_evaluations: int | None = None,
+    max_seconds: float | None = None,
+    progress: OnProgress | None = None,
+    command: str | None = None,
+    horizon: float | None = None,
+    norm: str = "l2",
+    sim: str = "mujoco",
+    base: str | None = None,
+    window: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    joints: Globs = (),
+    kp: float | None = None,
+    kd: float | None = None,
+    timestep: float | None = None,
+    allow: Globs = (),
+    workers: int | None = None,
+) -> Fit:
+    """Find the parameters under which replays best match the runs' joint positions.
+
+    Args:
+        holdout: Runs that are scored before and after, and never fitted on. With none, some data
+            is set aside for that, and the parameters are then refitted on everything.
+        out: A folder for params.toml and report.html. None writes nothing.
+        free: Globs of the parameters to fit, in place of the default ones.
+        fix: Globs of parameters that no stage may change.
+        space: A file of parameters to fit, with bounds and ties, in place of the default ones.
+        params: Values to start from. Those not freed stay as given.
+        search: Whether Nevergrad searches. `polish` is whether least squares follows.
+        model_choice: Whether to try richer structures, if neither `free` nor `space` frees any.
+        loss: "rmse", "robust" against outliers, or "delta" for Δ(T) itself.
+        resume: Go on from the checkpoint that an interrupted fit left in `out`.
+        command: Shown in the report as the way to reproduce it.
+        max_evaluations: The most candidates to replay. Likewise `max_seconds` of searching.
+        progress: Called with the stage, its share done and the best RMSE so far.
+
+    The other arguments are as for `gap`.
+    """
+    check_norm(norm)
+    if out is not None:
+        _check_fit_folder(Path(out))
+    options = ReplayOptions(
+        sim, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers
+    )
+    choices = [Choice(pattern) for pattern in as_globs(free)]
+    choices += [] if space is None else read_choices(Path(space))
+    choices += [Choice(pattern, "--fix", fixed=True) for pattern in as_globs(fix)]
+    checkpoint = None if out is None else Path(out) / CHECKPOINT
+    plan = Plan(
+        tuple(choices),
+        seed,
+        search,
+        polish,
+        model_choice,
+        loss,
+        norm,
+        max_evaluations,
+        max_seconds,
+        checkpoint,
+        resume,
+    )
+    loaded, initial = load_robot(robot, base=base), as_parameters(params)
+    held_out = load_runs(holdout, robot=loaded) if holdout else []
+    train_runs, split_notes = keep_apart(load_runs(runs, robot=loaded), held_out)
+    every_run = [*train_runs, *held_out]
+    loaded = loaded.for_runs(every_run)
+    findings = vet_runs(every_run, loaded, options, as_globs(allow))
+    with ExitStack() as stack:
+        train = stack.enter_context(Replayer(loaded, train_runs, options))
+        unseen = stack.enter_context(Replayer(loaded, held_out, options)) if held_out else None
+        report = progress or (lambda _: None)
+        result = fit_parameters(train, unseen, initial, plan, report)
+    notes = (*split_notes, *result.notes, *as_notes(findings, len(every_run)))
+    result = replace(result, notes=notes, findings=findings)
+    if out is not None:
+        save_fit(result, Path(out), command)
+    return result
+
+
+def export(
+    robot: PathLike | Robot,
+    runs: Runs | None = None,
+    *,
+    params: Values,
+    to: str,
+    out: PathLike,
+    holdout: Runs | None = None,
+    sim: str = "mujoco",
+    base: str | None = None,
+    window: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    joints: Globs = (),
+    kp: float | None = None,
+    kd: float | None = None,
+    workers: int | None = None,
+) -> Export:
+    """Write the fitted robot as "mjcf" or "urdf", or its actuators for "isaaclab" or "mjlab".
+
+    Args:
+        runs: They give the gains, and what the target can carry is refitted on them.
+        holdout: Runs that are scored, and never refitted on.
+        kp: The stiffness to write, where the runs differ or hold none. Likewise `kd`.
+    """
+    options = ReplayOptions(sim, window, None, start, end, as_globs(joints), kp, kd, None, workers)
+    loaded = load_robot(robot, base=base)
+    train, unseen = (load_runs(part, robot=loaded) if part else [] for part in (runs, holdout))
+    return export_robot(loaded, as_parameters(params), to, out, train, unseen, options)
+
+
+def apply_parameters(
+    model: object, robot: PathLike | Robot, params: Values, *, data: object = None, client: int = 0
+) -> JointDrive:
+    """Put parameters into your own MjModel (with its `data`) or PyBullet body (in its `client`).
+
+    The drive that is returned holds the delay buffers: call its `command` before every step.
+    """
+    return attach_drive(model, load_robot(robot), as_parameters(params), data, client)
+
+
+def save_fit(result: Fit, out: Path, command: str | None = None) -> None:
+    after = result.train.after
+    runs = count(len(after.runs), "synthetic run" if after.synthetic else "run")
+    comment = f"{_FITTED_MARK} in {after.simulator} on {runs}. Values are in SI units."
+    write_parameters(result.params, out / "params.toml", comment)
+    write_report(result, out / "report.html", command=command)
+    (out / CHECKPOINT).unlink(missing_ok=True)
+
+
+def _check_fit_folder(out: Path) -> None:
+    check_writable(out)
+    earlier = out / "params.toml"
+    if earlier.is_file() and _FITTED_MARK not in earlier.read_text("utf-8", "replace"):
+        raise InputError(earlier, "exists and is not a fit's", "Move it, or choose another --out")

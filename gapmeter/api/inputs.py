@@ -1,0 +1,57 @@
+"""What the verbs take: robots, runs and parameters."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from gapmeter.files import PathLike
+from gapmeter.recordings.mapping import LogMapping
+from gapmeter.recordings.recording import Recording
+from gapmeter.recordings.sources import Runs, read_runs
+from gapmeter.simulators.actuators.motors import MotorModel
+from gapmeter.simulators.parameter_file import read_parameters
+from gapmeter.simulators.parameters import Parameters
+from gapmeter.simulators.robot import Robot, read_bare_mapping, read_robot
+from gapmeter.sysid.results import Fit
+
+Globs = str | Iterable[str]
+Values = PathLike | Parameters | Fit | Mapping[str, float]
+
+
+def load_robot(
+    robot: PathLike | Robot, *, base: str | None = None, motor: MotorModel | None = None
+) -> Robot:
+    """Read a robot.toml, URDF or MJCF file. `base` and `motor` override what the file says."""
+    if not isinstance(robot, Robot):
+        return read_robot(Path(robot), motor, base)
+    if motor is not None:
+        return read_robot(Path(robot.source), motor, base or robot.base)
+    return robot.with_base(base)
+
+
+def load_runs(runs: Runs, *, robot: PathLike | Robot | None = None) -> list[Recording]:
+    """Read recordings, logs or folders of them. Logs go through the robot's mapping, if given."""
+    return read_runs(runs, mapping_of(robot)[0])
+
+
+def mapping_of(robot: PathLike | Robot | None) -> tuple[LogMapping, Robot | None]:
+    """With the robot, unless there is none or its file names no model."""
+    if robot is None:
+        return LogMapping(), None
+    if not isinstance(robot, Robot) and (bare := read_bare_mapping(Path(robot))):
+        return bare, None
+    loaded = load_robot(robot)
+    return loaded.mapping, loaded
+
+
+def as_globs(globs: Globs) -> tuple[str, ...]:
+    return (globs,) if isinstance(globs, str) else tuple(globs)
+
+
+def as_parameters(params: Values | None) -> Parameters:
+    if params is None:
+        return Parameters()
+    if isinstance(params, Fit):
+        return params.params
+    if isinstance(params, Mapping):
+        return Parameters(dict(params))
+    return params if isinstance(params, Parameters) else read_parameters(Path(params))

@@ -1,0 +1,96 @@
+"""The verbs that replay runs."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from gapmeter.api.inputs import Globs, Values, as_globs, as_parameters, load_robot, load_runs
+from gapmeter.checks.gate import as_notes, vet_runs
+from gapmeter.files import PathLike
+from gapmeter.metrics.measure import check_norm, measure_gap
+from gapmeter.metrics.results import Gap
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.simulated_runs import simulate_runs
+from gapmeter.playback.timestep import choose_timestep
+from gapmeter.recordings.recording import Recording
+from gapmeter.recordings.sources import Runs
+from gapmeter.simulators.robot import Robot
+from gapmeter.tasks.task import read_task
+
+
+def gap(
+    robot: PathLike | Robot,
+    runs: Runs,
+    *,
+    params: Values | None = None,
+    horizon: float | None = None,
+    norm: str = "l2",
+    tolerance: float | None = None,
+    task: PathLike | None = None,
+    sim: str = "mujoco",
+    base: str | None = None,
+    window: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    joints: Globs = (),
+    kp: float | None = None,
+    kd: float | None = None,
+    timestep: float | None = None,
+    allow: Globs = (),
+    workers: int | None = None,
+) -> Gap:
+    """Replay the runs' commands open loop and measure how far the simulator strays.
+
+    Args:
+        params: Values that replace the model's own.
+        horizon: T in seconds, within each window if there are windows. None is the whole run.
+        norm: "l2", "linf", "l1" or "rms", over the joints' position errors.
+        tolerance: Also report the time until Δ(T) passes this.
+        task: A task file, by which each run and its replay are judged.
+        window: Restart from the measured state every so many seconds.
+        start: Seconds after each run's first stamp at which to begin. Likewise `end`.
+        joints: Globs that choose the joints to score. All are simulated.
+        kp: Stiffness for logs that hold none. Likewise `kd`.
+        timestep: Seconds a step. None chooses a stable one.
+        allow: Kinds of findings that only warn instead of stopping the replay, or "all".
+        workers: Processes to use. None is one a core; the result is the same for any number.
+    """
+    check_norm(norm)
+    options = ReplayOptions(
+        sim, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers
+    )
+    loaded, parameters = load_robot(robot, base=base), as_parameters(params)
+    rules = None if task is None else read_task(Path(task))
+    recordings = load_runs(runs, robot=loaded)
+    loaded = loaded.for_runs(recordings)
+    findings = vet_runs(recordings, loaded, options, as_globs(allow))
+    with Replayer(loaded, recordings, options) as replayer:
+        result = measure_gap(replayer, parameters, norm, tolerance, rules)
+    notes = (*result.notes, *as_notes(findings, len(recordings)))
+    return replace(result, notes=notes, findings=findings)
+
+
+def replay(
+    robot: PathLike | Robot,
+    runs: Runs,
+    *,
+    params: Values | None = None,
+    sim: str = "mujoco",
+    base: str | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    kp: float | None = None,
+    kd: float | None = None,
+    timestep: float | None = None,
+    workers: int | None = None,
+) -> list[Recording]:
+    """Each run replayed whole, as a recording marked simulated. Arguments are as for `gap`.
+
+    One that diverges ends there, and says so in its notes.
+    """
+    options = ReplayOptions(sim, None, None, start, end, (), kp, kd, timestep, workers)
+    loaded, parameters = load_robot(robot, base=base), as_parameters(params)
+    with Replayer(loaded, load_runs(runs, robot=loaded), options) as replayer:
+        vector = replayer.layout.resolve(parameters)
+        step = choose_timestep(replayer, vector, parameters.timestep)[0]
+        return [recording for recording, _ in simulate_runs(replayer, vector, step)]

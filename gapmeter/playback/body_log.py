@@ -1,0 +1,104 @@
+"""What a run recorded of each floating body."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gapmeter import quaternions
+from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
+from gapmeter.playback.joint_channels import where
+from gapmeter.recordings.recording import (
+    ANGULAR,
+    BASE_QUANTITIES,
+    DOWN,
+    LINEAR,
+    POSITION,
+    QUATERNION,
+    Channel,
+    Recording,
+    split_channel,
+)
+from gapmeter.simulators.mechanism import Mechanism
+
+_UNIT_SLACK = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class BodyLog:
+    """One body's channels by quantity, and its orientation.
+
+    Attributes:
+        time: The stamps of `orientation`, and empty if none was recorded.
+        is_tilt_only: Only gravity's direction was recorded, so the heading is taken as zero.
+    """
+
+    name: str
+    channels: dict[str, Channel]
+    time: Floats
+    orientation: Floats
+    is_tilt_only: bool
+
+    @property
+    def pose_channels(self) -> list[Channel]:
+        quantities = (*POSITION, *QUATERNION, *DOWN)
+        return [channel for name, channel in self.channels.items() if name in quantities]
+
+    def measured(self, stamps: Floats) -> Floats:
+        """(stamps, 7), and NaN where there is no sample."""
+        pose = np.full((len(stamps), 7), np.nan)
+        parts = [(slice(3, 7), self.time, self.orientation)]
+        parts += [
+            (slice(axis, axis + 1), self.channels[name].time, self.channels[name].values[:, None])
+            for axis, name in enumerate(POSITION)
+            if name in self.channels
+        ]
+        for columns, time, values in parts:
+            within = (stamps[0] <= time) & (time <= stamps[-1])
+            pose[np.searchsorted(stamps, time[within]), columns] = values[within]
+        return pose
+
+    def orientation_at(self, times: Floats) -> Floats:
+        parts = [np.interp(times, self.time, part) for part in self.orientation.T]
+        return quaternions.normalised(np.column_stack(parts))
+
+
+def match_bodies(recording: Recording, mechanism: Mechanism) -> tuple[list[BodyLog], list[str]]:
+    """A body goes by its own name or by its link's."""
+    by_owner: dict[str, dict[str, Channel]] = {}
+    for name, channel in recording.channels.items():
+        owner, quantity = split_channel(name)
+        if quantity in BASE_QUANTITIES:
+            by_owner.setdefault(owner.casefold(), {})[quantity] = channel
+    logs = []
+    for name, link in mechanism.bodies.items():
+        channels = by_owner.pop(mechanism.links[link].name.casefold(), {})
+        logs.append(_body_log(name, channels | by_owner.pop(name.casefold(), {}), recording))
+    return logs, [f"the recorded motion of {name} is not used, as it is held" for name in by_owner]
+
+
+def _body_log(name: str, channels: dict[str, Channel], recording: Recording) -> BodyLog:
+    for group in (QUATERNION, DOWN, LINEAR, ANGULAR):
+        if 0 < len(channels.keys() & group) < len(group):
+            lacking = next(quantity for quantity in group if quantity not in channels)
+            cure = f"Give all of {', '.join(group)}, or none"
+            raise InputError(where(recording), f"has no {name}.{lacking}", cure)
+    is_whole = QUATERNION[0] in channels
+    if not is_whole:  # Without a heading, a path over the ground cannot be compared.
+        channels = {key: item for key, item in channels.items() if key not in ("x", "y", *LINEAR)}
+    if not (is_whole or DOWN[0] in channels):
+        return BodyLog(name, channels, np.empty(0), np.empty((0, 4)), False)
+    group = QUATERNION if is_whole else DOWN
+    time = channels[group[0]].time
+    parts = [np.interp(time, channels[key].time, channels[key].values) for key in group]
+    values = np.column_stack(parts)
+    sizes = np.linalg.norm(values, axis=1)
+    if (odd := np.abs(sizes - 1) > _UNIT_SLACK if is_whole else sizes == 0).any():
+        raise InputError(
+            where(recording),
+            f"{name}.{', '.join(group)} has a length of {sizes[odd][0]:.3g} at "
+            f"{time[odd][0] - time[0]:.4g} s",
+            "Check that those columns hold " + ("a unit quaternion" if is_whole else "a direction"),
+        )
+    orientation = quaternions.normalised(values) if is_whole else quaternions.from_down(values)
+    return BodyLog(name, channels, time, quaternions.continuous(orientation), not is_whole)

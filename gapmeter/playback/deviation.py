@@ -1,0 +1,49 @@
+"""How far a replay is from its log: a column a joint, then six for each floating body."""
+
+import numpy as np
+
+from gapmeter import quaternions
+from gapmeter.arrays import Flags, Floats
+from gapmeter.playback.aligned_run import Track
+from gapmeter.playback.leg_odometry import reach
+from gapmeter.simulators.robot import Robot
+
+# In metres, for a body with no shape to take a size from.
+_PLAIN_SIZE = 0.5
+
+
+def deviations(track: Track, rows: slice, position: Floats, pose: Floats) -> Floats:
+    """Simulated less measured, for states with rows first. NaN if unmeasured or diverged."""
+    between = (1,) * (position.ndim - 2)
+    joints = position - track.position[rows].reshape(len(position), *between, position.shape[-1])
+    if not track.pose.size:
+        return joints
+    measured = track.pose[rows].reshape(len(pose), *between, *pose.shape[-2:])
+    bodies = body_errors(measured, pose, track.tilt_only)
+    return np.concatenate([joints, bodies.reshape(*joints.shape[:-1], 6 * pose.shape[-2])], axis=-1)
+
+
+def body_errors(measured: Floats, simulated: Floats, tilt_only: Flags) -> Floats:
+    """(…, bodies, 6): the shift, and the rotation vector whose length is the geodesic angle."""
+    ends = measured[..., 3:], simulated[..., 3:]
+    turn = quaternions.turn_between(*ends)
+    if tilt_only.any():
+        turn = np.where(tilt_only[:, None], quaternions.tilt_between(*ends), turn)
+    return np.concatenate([simulated[..., :3] - measured[..., :3], turn], axis=-1)
+
+
+def is_measured(track: Track, rows: slice) -> Flags:
+    bodies = track.pose[rows][..., :6]
+    measured: Flags = ~np.isnan(np.hstack([track.position[rows], bodies.reshape(len(bodies), -1)]))
+    return measured
+
+
+def fit_weights(robot: Robot) -> Floats:
+    """By default, a body's shift by its own diameter counts as a radian."""
+    mechanism, stated = robot.mechanism, robot.weights
+    weights = [stated.get(name, 1.0) for name in mechanism.joint_names]
+    for place, name in enumerate(mechanism.bodies):
+        size = 2 * reach(mechanism, place) or _PLAIN_SIZE
+        weights += [stated.get(f"{name}.position", 1 / size)] * 3
+        weights += [stated.get(f"{name}.rotation", 1.0)] * 3
+    return np.array(weights)

@@ -1,0 +1,57 @@
+"""Starts a thrown body just before it lands, at the velocity that its whole flight shows.
+
+A tracker's velocity at one row is noisy, and an impact amplifies that. The flight itself teaches
+nothing of contact.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gapmeter import quaternions
+from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
+from gapmeter.playback.body_log import BodyLog
+from gapmeter.playback.leg_odometry import ground_height, reach
+from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, Channel
+from gapmeter.simulators.mechanism import Mechanism
+
+_ROWS_BEFORE, _FEWEST_ROWS = 3, 4
+
+
+def before_impact(mechanism: Mechanism, bodies: list[BodyLog], run: str) -> tuple[float, BodyLog]:
+    """The stamp to start at, and the first body's log with its velocities there replaced."""
+    if not bodies or not bodies[0].channels.keys() >= {*POSITION, "qw"}:
+        cure = 'Record its position and quaternion, or take start = "impact" out of robot.toml'
+        raise InputError(run, "holds no pose of a thrown body", cure)
+    log = bodies[0]
+    time = log.time
+    path = np.column_stack(
+        [np.interp(time, log.channels[n].time, log.channels[n].values) for n in POSITION]
+    )
+    row = max(
+        int(np.argmax(path[:, 2] <= ground_height(mechanism) + reach(mechanism, 0))) - _ROWS_BEFORE,
+        0,
+    )
+    if row < _FEWEST_ROWS:
+        return float(time[row]), log
+    elapsed, gravity = time[:row] - time[0], np.array(mechanism.gravity)
+    level = path[:row] - np.outer(elapsed**2 / 2, gravity)
+    linear = np.polyfit(elapsed, level, 1)[0] + gravity * (time[row] - time[0])
+    turns = quaternions.turn_between(log.orientation[:row], log.orientation[1 : row + 1])
+    angular = turns.sum(axis=0) / (time[row] - time[0])
+    channels = dict(log.channels)
+    for name, value in zip((*LINEAR, *ANGULAR), (*linear, *angular), strict=True):
+        if name in channels:
+            values = np.interp(time, channels[name].time, channels[name].values)
+        else:
+            values = _rates(log, path)[:, (*LINEAR, *ANGULAR).index(name)]
+        values[row] = value
+        channels[name] = Channel(time, values)
+    return float(time[row]), replace(log, channels=channels)
+
+
+def _rates(log: BodyLog, path: Floats) -> Floats:
+    turning = np.gradient(log.orientation, log.time, axis=0)
+    angular = 2 * quaternions.multiply(quaternions.inverse(log.orientation), turning)[:, 1:]
+    return np.hstack([np.gradient(path, log.time, axis=0), angular])

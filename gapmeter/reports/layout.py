@@ -1,0 +1,41 @@
+"""The pieces that every page is made of, and the template that draws them."""
+
+import base64
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import jinja2
+
+from gapmeter.files import write_text
+from gapmeter.reports.tables import TextTable
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A folded picture opens on a click."""
+
+    caption: str
+    png: bytes
+    folded: bool = False
+
+    @property
+    def uri(self) -> str:
+        return "data:image/png;base64," + base64.b64encode(self.png).decode()
+
+
+@dataclass(frozen=True)
+class Part:
+    heading: str
+    text: str = ""
+    pictures: list[Picture] = field(default_factory=list)
+    tables: list[TextTable] = field(default_factory=list)
+
+
+def render_page(content: dict[str, object], path: Path, command: str | None) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("gapmeter.reports", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    write_text(path, environment.get_template("page.html").render(content, command=command))

@@ -1,0 +1,24 @@
+"""Solver settings, which are parameters called `engine.<name>.<setting>`.
+
+Each engine reads its own and passes over the others'. See docs/contact.md.
+"""
+
+import math
+from typing import NamedTuple
+
+
+class Setting(NamedTuple):
+    """`default` yields to the model file's own value, where it states one."""
+
+    default: float
+    lowest: float = 0.0
+    highest: float = math.inf
+    unit: str = ""
+
+
+SETTINGS = {
+    # MuJoCo's own pyramidal cone and impratio of 1 let a loaded foot creep.
+    "mujoco.elliptic_cone": Setting(1, 0, 1),
+    "mujoco.impratio": Setting(100, 1e-3),
+    "mujoco.noslip_iterations": Setting(0, 0, 1000),
+}

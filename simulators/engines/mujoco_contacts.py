@@ -1,0 +1,95 @@
+"""Gives MuJoCo's contacts the physical values of `contact.*`. See docs/contact.md.
+
+MuJoCo's contact force is (aref − a) / R, for R = (1 − d) / d × the body's inverse weight. An
+implicit spring and damper give K·r + (B + hK)·v + (hB + h²K)·a, so d and aref are set to match.
+"""
+
+import math
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+
+from gapmeter.arrays import Floats
+from gapmeter.simulators.actuators.law import LaneValues
+from gapmeter.simulators.mechanism import Mechanism
+
+_DEFAULT_SOLREF, _DEFAULT_IMPEDANCE = (0.02, 1.0), (0.9, 0.95)
+_IMPEDANCE_RANGE = (1e-4, 0.9999)
+# A bounce is a spring that takes this many steps to push back.
+_BOUNCE_STEPS = 20
+
+
+class Contacts:
+    def __init__(self, mechanism: Mechanism, model: mujoco.MjModel) -> None:
+        self._model, self._own_friction = model, mechanism.contact_friction
+        self._moving = model.body_weldid[model.geom_bodyid] > 0
+        is_default = (model.geom_solref == _DEFAULT_SOLREF).all(axis=1)
+        self._is_default = is_default & (model.geom_solimp[:, :2] == _DEFAULT_IMPEDANCE).all(axis=1)
+
+    def harden(self, timestep: float) -> None:
+        """MuJoCo's default contact is soft. A file's own setting is kept."""
+        self._model.geom_solref[self._is_default, 0] = 2 * timestep
+
+    def apply(self, batch: Batch, values: LaneValues, timestep: float) -> None:
+        """After the masses are set, as stiffness is relative to them."""
+        for field, setting in (
+            ("cone", "elliptic_cone"),
+            ("impratio", "impratio"),
+            ("noslip_iterations", "noslip_iterations"),
+        ):
+            option = batch.expand(f"opt.{field}")
+            stated = values[f"mujoco.{setting}"][:, 0]
+            option[:] = stated.round() if option.dtype.kind == "i" else stated
+        friction = values["contact_friction"][:, 0]
+        if (changed := friction != self._own_friction).any():
+            batch.expand("geom_friction")[changed, :, 0] = np.maximum(friction[changed, None], 1e-5)
+            batch.expand("geom_condim")[changed] = np.maximum(self._model.geom_condim, 3)
+        springs = np.c_[values["contact_stiffness"], values["contact_damping"]]
+        restitution = values["contact_restitution"][:, 0]
+        for lane in np.flatnonzero(np.isfinite(springs[:, 0]) | (restitution > 0)):
+            weights = batch.expand("body_invweight0")[
+                lane, self._model.geom_bodyid[self._moving], 0
+            ]
+            if restitution[lane] > 0:
+                solref, impedance = _bounce(restitution[lane], timestep)
+            else:
+                solref, impedance = _spring(springs[lane, 0], springs[lane, 1], weights, timestep)
+            batch.expand("geom_solref")[lane, self._moving] = solref
+            batch.expand("geom_solimp")[lane, self._moving, :2] = impedance
+            batch.expand("geom_priority")[lane] = self._moving
+            batch.expand("geom_margin")[lane] = 0
+            batch.expand("geom_friction")[lane, :, 0] = max(friction[lane], 1e-5)
+            batch.expand("geom_condim")[lane] = np.maximum(self._model.geom_condim, 3)
+
+
+def _spring(
+    stiffness: float, damping: float, inverse_weights: Floats, step: float
+) -> tuple[Floats, Floats]:
+    added_mass = step * damping + step**2 * stiffness
+    ratio = added_mass * inverse_weights
+    impedance = np.clip(ratio / (1 + ratio), *_IMPEDANCE_RANGE)
+    softness = (1 - impedance) / impedance * inverse_weights
+    # Negative values are taken directly: aref = −(k / d)·r − (b / d)·v.
+    solref = -np.c_[stiffness * softness, (damping + step * stiffness) * softness]
+    return solref * impedance[:, None], impedance[:, None]
+
+
+def _bounce(restitution: float, step: float) -> tuple[Floats, Floats]:
+    """MuJoCo has no restitution, so a spring is damped to give it."""
+    ratio = _damping_ratio(restitution)
+    frequency = math.pi / (_BOUNCE_STEPS * step)
+    return -np.array([frequency**2, 2 * ratio * frequency]), np.array(_IMPEDANCE_RANGE[1])
+
+
+def _damping_ratio(restitution: float) -> float:
+    """Of a spring and damper that let go when their force reaches zero, and never pull."""
+    ratios = np.linspace(0, 0.999, 200), np.geomspace(1.001, 100, 200)
+    low, high = ratios
+    exponents = np.concatenate(
+        [
+            2 * low * np.arccos(low) / np.sqrt(1 - low**2),
+            2 * high * np.arccosh(high) / np.sqrt(high**2 - 1),
+        ]
+    )
+    return float(np.interp(-math.log(restitution), exponents, np.concatenate(ratios)))

@@ -1,0 +1,72 @@
+"""Reads a compiled model's collision shapes and contact settings."""
+
+import mujoco
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
+from gapmeter.simulators.loading.setting_up import GEOM_TYPES
+from gapmeter.simulators.shapes import Shape
+
+_KINDS = {kind.value: name for name, kind in GEOM_TYPES.items()}
+_ELLIPSOID_POINTS = 200
+
+
+def describe_shapes(model: mujoco.MjModel, data: mujoco.MjData, source: str) -> tuple[Shape, ...]:
+    shapes = []
+    for geom in _colliding(model):
+        kind, vertices = _KINDS.get(model.geom_type[geom]), None
+        if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_ELLIPSOID.value:
+            kind, vertices = "hull", _on_sphere() * model.geom_size[geom]
+        elif kind == "hull":
+            vertices = _hull_vertices(model, model.geom_dataid[geom])
+        elif kind is None:
+            where = f"{source}, link {model.body(model.geom_bodyid[geom]).name}"
+            raise InputError(where, "has a height field or SDF", "Use planes, boxes or meshes")
+        position, rotation = data.geom_xpos[geom].copy(), data.geom_xmat[geom].reshape(3, 3).copy()
+        link, size = int(model.geom_bodyid[geom]) - 1, model.geom_size[geom].copy()
+        shapes.append(Shape(link, kind, size, position, rotation, vertices))
+    return tuple(shapes)
+
+
+def pair_friction(model: mujoco.MjModel, data: mujoco.MjData) -> float:
+    """By MuJoCo's rule, between the scene and the shape most likely to stand on it."""
+    geoms = _colliding(model)
+    scene = [geom for geom in geoms if model.geom_bodyid[geom] == 0]
+    moving = [geom for geom in geoms if geom not in scene]
+    if not moving:
+        return 1.0
+    foot = max(moving, key=lambda geom: (model.geom_priority[geom], -data.geom_xpos[geom, 2]))
+    pair = [foot, *scene[:1]]
+    leading = [g for g in pair if model.geom_priority[g] == model.geom_priority[pair].max()]
+    return float(model.geom_friction[leading, 0].max() * (model.geom_condim[leading].max() > 1))
+
+
+def own_settings(model: mujoco.MjModel) -> dict[str, float]:
+    """The solver settings that the file states; those left at MuJoCo's defaults are not."""
+    option = model.opt
+    settings = {"mujoco.noslip_iterations": float(option.noslip_iterations)}
+    if option.impratio != 1:
+        is_elliptic = option.cone == mujoco.mjtCone.mjCONE_ELLIPTIC.value
+        settings |= {"mujoco.impratio": option.impratio, "mujoco.elliptic_cone": float(is_elliptic)}
+    return settings
+
+
+def _colliding(model: mujoco.MjModel) -> list[int]:
+    return np.flatnonzero(model.geom_contype | model.geom_conaffinity).tolist()
+
+
+def _hull_vertices(model: mujoco.MjModel, mesh: int) -> Floats:
+    first, count = model.mesh_vertadr[mesh], model.mesh_vertnum[mesh]
+    vertices: Floats = model.mesh_vert[first : first + count].astype(float)
+    if (graph := model.mesh_graphadr[mesh]) < 0:
+        return vertices
+    on_hull = model.mesh_graph[graph]  # The graph lists edge addresses, then the vertices' ids.
+    return np.asarray(vertices[model.mesh_graph[graph + 2 + on_hull : graph + 2 + 2 * on_hull]])
+
+
+def _on_sphere() -> Floats:
+    height = np.linspace(-1, 1, _ELLIPSOID_POINTS)
+    angle, radius = np.arange(_ELLIPSOID_POINTS) * np.pi * (3 - np.sqrt(5)), np.sqrt(1 - height**2)
+    points: Floats = np.c_[radius * np.cos(angle), radius * np.sin(angle), height]
+    return points
