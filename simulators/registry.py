@@ -6,14 +6,38 @@ from gapmeter.errors import InputError, suggest
 from gapmeter.simulators.simulator import Simulator
 
 GROUP = "gapmeter.simulators"
+_BUILT_IN = ("mujoco", "pybullet", "dart")
 
 
 def engine_names() -> list[str]:
-    return sorted(entry_points(group=GROUP).names)
+    """Every registered engine: the built-in ones, then plug-ins by name."""
+    names = entry_points(group=GROUP).names
+    return [name for name in _BUILT_IN if name in names] + sorted(names.difference(_BUILT_IN))
+
+
+def available_engines() -> list[str]:
+    """Those of `engine_names` whose packages are installed."""
+    return [name for name in engine_names() if _loads(name)]
 
 
 def find_engine(name: str) -> type[Simulator]:
-    for entry in entry_points(group=GROUP, name=name.lower()):
-        engine: type[Simulator] = entry.load()
-        return engine
+    for entry in entry_points(group=GROUP):
+        if entry.name.lower() == name.lower():
+            try:
+                engine: type[Simulator] = entry.load()
+            except ImportError as error:
+                raise InputError(
+                    f"--sim {name}",
+                    f"cannot be loaded: {error}",
+                    "Install the packages that this engine needs",
+                ) from None
+            return engine
     raise InputError("--sim", f"no engine called {name!r}", suggest(name, engine_names()))
+
+
+def _loads(name: str) -> bool:
+    try:
+        find_engine(name)
+    except InputError:
+        return False
+    return True
