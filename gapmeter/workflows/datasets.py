@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+import shutil
 import tempfile
 import tomllib
 from dataclasses import dataclass, replace
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from urllib.parse import quote
@@ -56,6 +58,7 @@ class Dataset:
         return {file.run or file.saved_as: file for file in self.files if file.role == split}
 
 
+@cache
 def catalog() -> dict[str, Dataset]:
     datasets = {}
     entries = resources.files("gapmeter.workflows.catalog").iterdir()
@@ -87,7 +90,8 @@ def fetch_dataset(dataset: Dataset, out: Path) -> None:
     with tempfile.TemporaryDirectory(prefix="gapmeter-") as folder:
         staged = Path(folder)
         for file, source in zip(dataset.files, sources, strict=True):
-            _copy(source, staged / file.saved_as)
+            (staged / file.saved_as).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, staged / file.saved_as)
         write_text(staged / "robot.toml", dataset.robot)
         if dataset.urdf:
             write_text(staged / "model" / "model.urdf", dataset.urdf)
