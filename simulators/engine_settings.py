@@ -21,4 +21,9 @@ SETTINGS = {
     "mujoco.elliptic_cone": Setting(1, 0, 1),
     "mujoco.impratio": Setting(100, 1e-3),
     "mujoco.noslip_iterations": Setting(0, 0, 1000),
+    # PyBullet's own are 0.04, 1, 50 and 1e-7.
+    "pybullet.link_damping": Setting(0, unit="1/s"),
+    "pybullet.inertia_from_shapes": Setting(0, 0, 1),
+    "pybullet.solver_iterations": Setting(2000, 1, 100_000),
+    "pybullet.solver_tolerance": Setting(1e-8, unit="m²/s²"),
 }

@@ -1,10 +1,10 @@
 """Writes a mechanism as the plainest URDF, so that no engine's defaults have room to act.
 
 There is one link a joint, with its frame at the joint and its axes along the world's. Link and
-joint i are called `i`, and a joint's zero is the mechanism's reference.
+joint i are called `i`, the base is `-1`, and a joint's zero is the mechanism's reference.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
@@ -12,50 +12,93 @@ import numpy as np
 from gapmeter.arrays import Floats
 from gapmeter.simulators.mechanism import Inertial, Mechanism
 from gapmeter.simulators.rotations import principal_axes, roll_pitch_yaw
+from gapmeter.simulators.shapes import Shape
 
 # Engines read a mass of zero as "never moves".
 _LEAST_INERTIA = 1e-12
 _ORIGIN = np.zeros(3)
+_HELD_BASE = Inertial(1.0, _ORIGIN, np.eye(3))
 
 
 def mechanism_urdf(mechanism: Mechanism, inertials: Sequence[Inertial]) -> str:
-    robot = _new_robot()
-    for index, joint in enumerate(mechanism.joints):
-        _add_link(robot, str(index), mechanism.carried_by(index, inertials), joint.anchor)
-        parent_anchor = mechanism.joints[joint.parent].anchor if joint.parent >= 0 else _ORIGIN
+    """Every joint on one held base, with no shapes."""
+    return tree_urdf(mechanism, inertials, range(len(mechanism.joints)))
+
+
+def tree_urdf(
+    mechanism: Mechanism,
+    inertials: Sequence[Inertial],
+    joints: Iterable[int],
+    base: Inertial | None = None,
+    shapes: Iterable[Shape] = (),
+    mesh_files: Mapping[Shape, str] | None = None,
+) -> str:
+    """Some joints with all their parents, on a base whose frame is at its centre of mass.
+
+    With no `base`, that frame is the world's. `mesh_files` names a file for each hull.
+    """
+    base = base or _HELD_BASE
+    robot = Element("robot", name="gapmeter")
+    origins = {-1: base.center}
+    links = {-1: _add_link(robot, "-1", base, base.center)}
+    for index in joints:
+        joint = mechanism.joints[index]
+        origins[index] = joint.anchor
+        body = mechanism.carried_by(index, inertials)
+        links[index] = _add_link(robot, str(index), body, joint.anchor)
         low, high = np.subtract(joint.limits, joint.reference) if joint.limits else (1.0, -1.0)
         kind = "prismatic" if joint.slides else "revolute" if joint.limits else "continuous"
         element = _add_joint(
-            robot, index, joint.parent, kind, joint.anchor - parent_anchor, joint.axis
+            robot, index, joint.parent, kind, joint.anchor - origins[joint.parent], joint.axis
         )
         if kind != "continuous":  # A lower limit above the upper one stands for none.
             limits = {"lower": _text([low]), "upper": _text([high])}
             SubElement(element, "limit", limits, effort="0", velocity="0")
+    for shape in shapes:
+        carrier = mechanism.carriers[shape.link] if shape.link >= 0 else -1
+        _add_shape(links[carrier], shape, origins[carrier], mesh_files or {})
     return _as_text(robot)
 
 
 def rotors_urdf(inertias: Iterable[float]) -> str:
     """Balanced flywheels on one fixed base."""
-    robot = _new_robot()
+    robot = Element("robot", name="gapmeter")
+    _add_link(robot, "-1", _HELD_BASE, _ORIGIN)
     for index, inertia in enumerate(inertias):
         _add_link(robot, str(index), Inertial(1.0, _ORIGIN, inertia * np.eye(3)), _ORIGIN)
         _add_joint(robot, index, -1, "continuous", _ORIGIN, np.array([0.0, 0.0, 1.0]))
     return _as_text(robot)
 
 
-def _new_robot() -> Element:
-    robot = Element("robot", name="gapmeter")
-    _add_link(robot, "-1", Inertial(1.0, _ORIGIN, np.eye(3)), _ORIGIN)
-    return robot
-
-
-def _add_link(robot: Element, name: str, body: Inertial, origin: Floats) -> None:
+def _add_link(robot: Element, name: str, body: Inertial, origin: Floats) -> Element:
     moments, axes = principal_axes(body.inertia)
-    inertial = SubElement(SubElement(robot, "link", name=name), "inertial")
+    link = SubElement(robot, "link", name=name)
+    inertial = SubElement(link, "inertial")
     SubElement(inertial, "origin", xyz=_text(body.center - origin), rpy=_text(roll_pitch_yaw(axes)))
     SubElement(inertial, "mass", value=_text([max(body.mass, _LEAST_INERTIA)]))
     ixx, iyy, izz = (_text([max(moment, _LEAST_INERTIA)]) for moment in moments)
     SubElement(inertial, "inertia", ixx=ixx, iyy=iyy, izz=izz, ixy="0", ixz="0", iyz="0")
+    return link
+
+
+def _add_shape(
+    link: Element, shape: Shape, origin: Floats, mesh_files: Mapping[Shape, str]
+) -> None:
+    """Planes and capsules are PyBullet's additions to URDF."""
+    collision = SubElement(link, "collision")
+    angles = roll_pitch_yaw(shape.rotation)
+    SubElement(collision, "origin", xyz=_text(shape.position - origin), rpy=_text(angles))
+    geometry, radius = SubElement(collision, "geometry"), _text(shape.size[:1])
+    if shape.kind == "hull":
+        SubElement(geometry, "mesh", filename=mesh_files[shape])
+    elif shape.kind == "plane":
+        SubElement(geometry, "plane", normal="0 0 1")
+    elif shape.kind == "box":
+        SubElement(geometry, "box", size=_text(2 * shape.size))
+    elif shape.kind == "sphere":
+        SubElement(geometry, "sphere", radius=radius)
+    else:
+        SubElement(geometry, shape.kind, radius=radius, length=_text(2 * shape.size[1:2]))
 
 
 def _add_joint(

@@ -10,6 +10,7 @@ from gapmeter.simulators.engines.pybullet_joints import (
     SOLVER_ITERATIONS,
     SOLVER_THRESHOLD,
     GearedJoints,
+    link_inertias,
 )
 from gapmeter.simulators.parameters import Parameters
 from gapmeter.simulators.quiet import silenced
@@ -60,10 +61,9 @@ class PybulletDrive(JointDrive):
         # Explicit damping plus an inertia of step × damping is implicit damping, as in the fit.
         rotor_inertia = self._armature + self.timestep * self._damping
         self._remove_flywheels()
+        link_inertia = link_inertias(self._mechanism, self._inertials)
         with silenced():
-            self._geared = GearedJoints(
-                client, body, self._joints, self._mechanism, self._inertials, rotor_inertia
-            )
+            self._geared = GearedJoints(client, body, self._joints, link_inertia, rotor_inertia)
         self._geared.set_friction(self._values["friction"][0])
         self._stiffness = np.array([joint.stiffness for joint in self._mechanism.joints])
         self._slack = np.array([joint.spring_reference for joint in self._mechanism.joints])

@@ -5,37 +5,56 @@ from contextlib import AbstractContextManager
 import numpy as np
 
 from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
-from gapmeter.simulators.engines.pybullet_joints import (
-    SOLVER_ITERATIONS,
-    SOLVER_THRESHOLD,
-    GearedJoints,
-    load_numbered,
-)
-from gapmeter.simulators.link_inertia import lane_inertials
-from gapmeter.simulators.mechanism import Inertial, Mechanism
+from gapmeter.simulators.engines.pybullet_contacts import HIGHEST_FRICTION
+from gapmeter.simulators.engines.pybullet_frames import InertialFrames
+from gapmeter.simulators.engines.pybullet_trees import Blueprint, draw_blueprint, split_trees
+from gapmeter.simulators.engines.pybullet_world import World
+from gapmeter.simulators.link_inertia import CENTER, SHEAR, STRETCH, lane_inertials
+from gapmeter.simulators.mechanism import CONTACTS, FREE_BODIES, Mechanism
 from gapmeter.simulators.quiet import silenced
-from gapmeter.simulators.simulator import Simulator
-from gapmeter.simulators.urdf_writer import mechanism_urdf
+from gapmeter.simulators.simulator import Bodies, Loaded, Simulator
 
 with silenced():
     import pybullet
 
-_LIMIT_RETURN_SECONDS = 0.05
+_INERTIAL_KINDS = ("mass", "inertia_scale", *CENTER, *STRETCH, *SHEAR)
+_BLUEPRINTS_KEPT = 128
 
 
 class PybulletSimulator(Simulator):
     name = "pybullet"
     max_lanes = 8  # A client takes about 30 MB.
     seconds_per_joint_step = 7e-6
+    contact_parameters = ("friction", "stiffness", "damping")
 
     def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
         super().__init__(mechanism, motor)
         self._clients: list[int] = []
+        self._trees = split_trees(mechanism)
+        self._blueprints: dict[bytes, Blueprint] = {}
+        self._by_tree = np.array([joint for tree in self._trees for joint in tree.joints], int)
+        self._by_joint = np.argsort(self._by_tree)
         self._reference = np.array([joint.reference for joint in mechanism.joints])
         self._stiffness = np.array([joint.stiffness for joint in mechanism.joints])
         self._slack = np.array([joint.spring_reference for joint in mechanism.joints])
+
+    def supports(self, feature: str) -> bool:
+        return feature in (FREE_BODIES, CONTACTS)
+
+    def approximations(self, values: LaneValues) -> list[str]:
+        notes = []
+        if any(shape.kind == "hull" for shape in self.mechanism.shapes):
+            notes.append("PyBullet rounds the edges of meshes to a radius of 1 mm")
+        if self.mechanism.shapes and (values["contact_friction"] > HIGHEST_FRICTION).any():
+            notes.append(f"PyBullet caps contact friction at {HIGHEST_FRICTION:g}")
+        return notes
+
+    def loaded(self) -> Loaded:
+        loaded = self._worlds[0].loaded()
+        return loaded._replace(armature=loaded.armature - self._timestep * self._damping[0])
 
     def close(self) -> None:
         while self._clients:
@@ -47,30 +66,56 @@ class PybulletSimulator(Simulator):
         while len(self._clients) < len(position):
             self._clients.append(pybullet.connect(pybullet.DIRECT))
         # Explicit damping plus an inertia of step × damping is implicit damping, as in MuJoCo.
-        rotor_inertia = values["armature"] + timestep * values["damping"]
-        self._worlds = []
+        rotors = values["armature"] + timestep * values["damping"]
+        kinds = [kind for kind in values if kind.startswith(("contact_", "pybullet."))]
+        self._worlds, centers = [], []
         for lane, client in enumerate(self._clients[: len(position)]):
-            inertials = lane_inertials(self.mechanism, values, lane)
-            world = _World(client, self.mechanism, inertials, rotor_inertia[lane], timestep)
-            world.place(position[lane] - self._reference, velocity[lane])
+            blueprint = self._blueprint(values, lane)
+            own = {kind: float(values[kind][lane, 0]) for kind in kinds}
+            world = World(
+                client, self.mechanism, self._trees, blueprint, own, rotors[lane], timestep
+            )
+            world.place_joints(position[lane] - self._reference, velocity[lane])
             self._worlds.append(world)
+            centers.append([root.center for root in blueprint.roots])
+        if self.mechanism.bodies:
+            at_reference = self._body_states()
+            at_reference[..., :3] = centers
+            self._frames = InertialFrames(self.mechanism, at_reference)
+            self._set_body_states(at_reference)
         self._damping = values["damping"]
         self._friction = np.zeros_like(position)
         self._state = self._previous_state = position, velocity
 
     def _step(self, torque: Floats, friction: Floats) -> tuple[Floats, Floats]:
+        if not self.mechanism.joints:
+            for client in self._clients[: len(self._worlds)]:
+                pybullet.stepSimulation(client)
+            return self._state
         if (friction != self._friction).any():
             self._friction = friction.copy()
             for world, budget in zip(self._worlds, friction, strict=True):
-                world.geared.set_friction(budget)
+                world.set_friction(budget)
         position, velocity = self._previous_state = self._state
         total = torque - self._damping * velocity - self._stiffness * (position - self._slack)
-        steps = zip(self._worlds, total.tolist(), strict=True)
-        states = np.array([world.step(torques) for world, torques in steps])
+        steps = zip(self._worlds, total.take(self._by_tree, 1).tolist(), strict=True)
+        states = np.array([world.step(torques) for world, torques in steps]).take(self._by_joint, 2)
         self._state = states[:, 0] + self._reference, states[:, 1]
         return self._state
 
+    def _place_bodies(self, bodies: Bodies) -> None:
+        self._set_body_states(self._frames.states(bodies))
+
+    def _bodies(self) -> Bodies:
+        return self._frames.bodies(self._body_states())
+
     def _external_torque(self, is_start: bool) -> Floats:
+        if any(tree.floater >= 0 and tree.joints for tree in self._trees):
+            raise InputError(
+                self.mechanism.source,
+                "PyBullet cannot give load-dependent friction its load on a free base",
+                "Use --sim mujoco, or set those parameters to 0",
+            )
         position, velocity = self._previous_state
         states = zip(self._worlds, position - self._reference, velocity, strict=True)
         return -np.array([world.bias(*state) for world, *state in states])
@@ -78,55 +123,19 @@ class PybulletSimulator(Simulator):
     def _quiet(self) -> AbstractContextManager[object]:
         return silenced()
 
+    def _blueprint(self, values: LaneValues, lane: int) -> Blueprint:
+        key = b"".join(values[kind][lane].tobytes() for kind in _INERTIAL_KINDS)
+        if key not in self._blueprints:
+            if len(self._blueprints) >= _BLUEPRINTS_KEPT:
+                self._blueprints.clear()
+            inertials = lane_inertials(self.mechanism, values, lane)
+            self._blueprints[key] = draw_blueprint(self.mechanism, self._trees, inertials)
+        return self._blueprints[key]
 
-class _World:
-    """One lane."""
+    def _body_states(self) -> Floats:
+        states = np.array([world.body_states() for world in self._worlds])
+        return states.reshape(len(states), -1, 13)
 
-    def __init__(
-        self,
-        client: int,
-        mechanism: Mechanism,
-        inertials: list[Inertial],
-        rotor_inertia: Floats,
-        timestep: float,
-    ) -> None:
-        self.client = client
-        pybullet.resetSimulation(physicsClientId=client)
-        pybullet.setGravity(*mechanism.gravity, physicsClientId=client)
-        pybullet.setPhysicsEngineParameter(
-            fixedTimeStep=timestep,
-            enableFileCaching=0,
-            # By default a joint that starts past its limit is thrown back, or stays stuck there.
-            useSplitImpulse=0,
-            erp=min(0.2, timestep / _LIMIT_RETURN_SECONDS),
-            numSolverIterations=SOLVER_ITERATIONS,
-            solverResidualThreshold=SOLVER_THRESHOLD,
-            physicsClientId=client,
-        )
-        self.robot, self.joints = load_numbered(client, mechanism_urdf(mechanism, inertials))
-        self.geared = GearedJoints(
-            client, self.robot, self.joints, mechanism, inertials, rotor_inertia
-        )
-
-    def place(self, position: Floats, velocity: Floats) -> None:
-        for joint, angle, speed in zip(self.joints, position, velocity, strict=True):
-            pybullet.resetJointState(self.robot, joint, angle, speed, physicsClientId=self.client)
-        self.geared.spin_wheels(velocity)
-
-    def step(self, torques: list[float]) -> tuple[tuple[float, ...], ...]:
-        robot, joints, client = self.robot, self.joints, self.client
-        pybullet.setJointMotorControlArray(
-            robot, joints, pybullet.TORQUE_CONTROL, forces=torques, physicsClientId=client
-        )
-        pybullet.stepSimulation(client)
-        return tuple(zip(*pybullet.getJointStates(robot, joints, client), strict=True))[:2]
-
-    def bias(self, position: Floats, velocity: Floats) -> Floats:
-        """The torque that gravity and the motion itself take."""
-        state = np.zeros((3, len(self.joints)))
-        state[:2, self.joints] = position, velocity
-        torques = pybullet.calculateInverseDynamics(
-            self.robot, *state.tolist(), physicsClientId=self.client
-        )
-        bias: Floats = np.array(torques)[self.joints]
-        return bias
+    def _set_body_states(self, states: Floats) -> None:
+        for world, own in zip(self._worlds, states, strict=True):
+            world.place_bodies(own)

@@ -1,6 +1,7 @@
 """Gives a PyBullet body's joints armature and dry friction, and takes its default drag away."""
 
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -19,18 +20,33 @@ SOLVER_ITERATIONS = 2000  # Heavy rotors on light links need that many.
 SOLVER_THRESHOLD = 1e-8
 
 
-def load_numbered(client: int, urdf: str) -> tuple[int, list[int]]:
-    """A held body whose joints are named by number, and PyBullet's index for each of them."""
+def load_numbered(
+    client: int,
+    urdf: str,
+    floats: bool = False,
+    meshes: Mapping[str, str] | None = None,
+    inertia_from_shapes: bool = False,
+) -> tuple[int, list[int]]:
+    """A body whose joints are named by number, and PyBullet's index for each of them."""
+    flags = pybullet.URDF_IGNORE_VISUAL_SHAPES | pybullet.URDF_USE_IMPLICIT_CYLINDER
+    if not inertia_from_shapes:
+        flags |= pybullet.URDF_USE_INERTIA_FROM_FILE
     # A new folder each time, as PyBullet caches files by name.
     with tempfile.TemporaryDirectory(prefix="gapmeter-") as folder:
-        path = Path(folder) / "model.urdf"
-        path.write_text(urdf)
-        flags = pybullet.URDF_USE_INERTIA_FROM_FILE
-        body = pybullet.loadURDF(str(path), useFixedBase=True, flags=flags, physicsClientId=client)
+        for name, text in {"model.urdf": urdf, **(meshes or {})}.items():
+            Path(folder, name).write_text(text)
+        path = str(Path(folder, "model.urdf"))
+        body = pybullet.loadURDF(path, useFixedBase=not floats, flags=flags, physicsClientId=client)
     joints = range(pybullet.getNumJoints(body, client))
     return body, sorted(
         joints, key=lambda joint: int(pybullet.getJointInfo(body, joint, client)[1])
     )
+
+
+def link_inertias(mechanism: Mechanism, inertials: list[Inertial]) -> Floats:
+    """What each joint moves at the reference pose, without its rotor."""
+    pose = np.array([[joint.reference for joint in mechanism.joints]])
+    return mass_and_gravity(mechanism, pose, inertials)[0][0].diagonal()
 
 
 class GearedJoints:
@@ -44,22 +60,19 @@ class GearedJoints:
         client: int,
         body: int,
         joints: list[int],
-        mechanism: Mechanism,
-        inertials: list[Inertial],
+        link_inertia: Floats,
         rotor_inertia: Floats,
     ) -> None:
         self._client = client
         self._remove_drag(body, joints)
         self._brakes = [(body, joint) for joint in joints]
-        self._friction = np.zeros(len(joints))
+        self.friction = np.zeros(len(joints))
         self._wheels: dict[int, tuple[int, int]] = {}
         geared = np.flatnonzero(rotor_inertia > 0).tolist()
         if not geared:
             return
         rotors, wheels = load_numbered(client, rotors_urdf(rotor_inertia[geared]))
         self._remove_drag(rotors, wheels)
-        pose = np.array([[joint.reference for joint in mechanism.joints]])
-        link_inertia = mass_and_gravity(mechanism, pose, inertials)[0][0].diagonal()
         for index, wheel in zip(geared, wheels, strict=True):
             ends, frames = (body, joints[index], rotors, wheel), ((0, 0, 1), (0, 0, 0), (0, 0, 0))
             gear = pybullet.createConstraint(
@@ -76,10 +89,17 @@ class GearedJoints:
         for index, wheel in self._wheels.items():
             pybullet.resetJointState(*wheel, 0, velocity[index], physicsClientId=self._client)
 
+    def rotor_inertia(self) -> Floats:
+        """As PyBullet holds it."""
+        inertia = np.zeros(len(self.friction))
+        for index, wheel in self._wheels.items():
+            inertia[index] = pybullet.getDynamicsInfo(*wheel, self._client)[2][2]
+        return inertia
+
     def set_friction(self, budget: Floats) -> None:
-        for index in np.flatnonzero(budget != self._friction).tolist():
+        for index in np.flatnonzero(budget != self.friction).tolist():
             self._brake(*self._brakes[index], budget[index])
-        self._friction = budget.copy()
+        self.friction = budget.copy()
 
     def _remove_drag(self, body: int, joints: list[int]) -> None:
         pybullet.changeDynamics(
