@@ -207,6 +207,22 @@ def test_a_fit_finds_the_floors_friction_and_names_it_where_nothing_touches(bric
     assert all(parameter.no_effect for parameter in fit.parameters.values())
 
 
+@pytest.mark.parametrize("source", ["brick.xml", "brick.urdf"])
+def test_an_exported_contact_acts_in_plain_mujoco_as_in_gapmeter(tmp_path, brick, source):
+    shape = '<collision><geometry><box size=".12 .1 .04"/></geometry></collision>'
+    link = rigs.inertial(0.4, 0, (0.0004, 0.0005, 0.0008)) + shape
+    rigs.write(tmp_path, "brick.urdf", f'<robot name="b"><link name="brick">{link}</link></robot>')
+    params = {"contact.friction": 0.2, "contact.stiffness": 3000, "contact.damping": 10}
+    run, out = rigs.recording(toss(height=0.1, spin=(2, 1, 0))), tmp_path / "out.xml"
+    assert not gapmeter.export(tmp_path / source, run, params=params, to="mjcf", out=out).dropped
+    text = out.read_text()
+    if "plane" not in text:
+        text = text.replace("<worldbody>", '<worldbody><geom type="plane" size="0 0 1"/>')
+    plain = rigs.recording(plain_motion(text, 0.6, [0, 0, 0.1, 1, 0, 0, 0], [1.5, 0.3, 0, 2, 1, 0]))
+    assert gapmeter.gap(tmp_path / source, plain, params=params).base.position_delta < 1e-6
+    assert gapmeter.gap(tmp_path / source, plain).base.position_delta > 0.05
+
+
 def test_a_spring_and_a_restitution_exclude_each_other(brick):
     with pytest.raises(InputError, match=r"either contact\.restitution, or"):
         params = {"contact.stiffness": 1e4, "contact.restitution": 0.5}

@@ -10,7 +10,8 @@ import numpy as np
 from gapmeter.arrays import Floats
 from gapmeter.names import listing, select
 from gapmeter.simulators.actuators.motors import PD, VOLTAGE_SERVO, effective_gains
-from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.engine_settings import SETTINGS
+from gapmeter.simulators.mechanism import CONTACTS, FREE_BODIES, Mechanism
 from gapmeter.simulators.parameters import ParameterLayout, Parameters
 from gapmeter.simulators.robot import Robot
 from gapmeter.simulators.writers.blueprint import Gains
@@ -18,6 +19,7 @@ from gapmeter.simulators.writers.targets import GAIN_KINDS, Target
 
 # A model file may state these, but without a field for them they are zero.
 _ZERO_UNLESS_CARRIED = ("armature", "delay", "torque_bias")
+_OF_CONTACT = ("contact_", *SETTINGS)
 _MIMICS = "mimic joints or equality constraints"
 
 
@@ -79,6 +81,8 @@ def reduce_to_target(
         if (names := select(rule.parameter, layout.index))
         and all(layout.parameters[layout.index[name]].kind in kinds for name in names)
     )
+    if not mechanism.shapes:  # Nothing touches, so nothing of the contact is lost.
+        dropped = [item for item in dropped if not item.what.startswith(_OF_CONTACT)]
     carrier = replace(robot, layout=layout, conditions=rules)
     return Reduction(carrier, Parameters(reduced, timestep), kinds, dropped, notes)
 
@@ -150,7 +154,8 @@ def _without_mjcf_extras(mechanism: Mechanism) -> tuple[Mechanism, list[Dropped]
     )
     dropped = [Dropped("joint spring", sprung), Dropped("lopsided torque range", lopsided)]
     all_mimics = model.neq == len(mechanism.couplings)
-    features = [name for name in mechanism.features if not (name == _MIMICS and all_mimics)]
+    carried = (FREE_BODIES, CONTACTS, *[_MIMICS] * all_mimics)
+    features = [name for name in mechanism.features if name not in carried]
     note = f"URDF has no {listing(features)}; they are left out of the file, but not of its gap"
     plain = replace(mechanism, joints=tuple(joints), mujoco_model=pickle.dumps(model))
     return plain, [item for item in dropped if item.on], [note] * bool(features)

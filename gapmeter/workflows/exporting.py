@@ -17,7 +17,7 @@ from gapmeter.names import listing
 from gapmeter.playback.options import ReplayOptions, check_positive
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.timestep import choose_timestep
-from gapmeter.recordings.recording import Recording
+from gapmeter.recordings.recording import BASE_QUANTITIES, Recording, split_channel
 from gapmeter.simulators.actuators.motors import effective_gains
 from gapmeter.simulators.conditions import ConditionRule
 from gapmeter.simulators.parameters import Parameters
@@ -88,6 +88,7 @@ def export_robot(
     options: ReplayOptions | None = None,
 ) -> Export:
     target, options, out = find_target(to), options or ReplayOptions(), Path(out)
+    robot = robot.for_runs([*runs, *holdout]) if runs or holdout else robot
     source = ModelFiles(Path(robot.mechanism.source))
     _check_output(out, target, [*source.paths, Path(robot.source), Path(parameters.source)])
     check_positive("timestep of the parameters", parameters.timestep)
@@ -121,11 +122,11 @@ def export_robot(
 
     if target.whole_steps:
         options = replace(options, timestep=step)
-    carried, refitted = reduction.parameters, bool(dropped and runs)
+    carried, refitted = reduction.parameters, bool(dropped and runs and measured)
     if refitted:  # Each run keeps its conditions here, or friction would stand in for its load.
         with Replayer(reduction.robot, splits["train"], options) as replayer:
             carried = refit(replayer, carried, _choices(replayer, reduction, target))
-    elif dropped:
+    elif dropped and not runs:
         notes.append("no runs were given to refit on, so nothing makes up for what was dropped")
     if target.one_step_or_more:
         carried, short = without_short_delays(
@@ -202,7 +203,7 @@ def _timestep(
     if replayer:
         step = choose_timestep(replayer, vector, parameters.timestep)[0]
     told = [gains.get(name, Gains("feedforward", 0, 0)) for name in mechanism.joint_names]
-    kp, kd = np.array([(item.kp, item.kd) for item in told], float).T
+    kp, kd = np.array([(item.kp, item.kd) for item in told], float).reshape(-1, 2).T
     values, limit = robot.layout.unpack(vector[None]), StabilityLimit()
     stiffness, damping = effective_gains(robot.layout.motor, kp, kd, values)
     pose = np.array([[joint.reference for joint in mechanism.joints]])
@@ -239,7 +240,11 @@ def _with_one_command(
     for split, replayer in replayers.items():
         recordings = []
         for run in replayer.runs:
-            channels = {}
+            channels = {
+                name: channel
+                for name, channel in run.recording.channels.items()
+                if split_channel(name)[1] in BASE_QUANTITIES
+            }
             for joint, logged in zip(replayer.mechanism.joint_names, run.channels, strict=True):
                 for quantity, channel in logged.items():
                     is_extra = quantity in _EXTRA_COMMANDS and joint in gains

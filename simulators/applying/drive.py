@@ -32,6 +32,8 @@ class JointDrive(ABC):
         self.timestep = timestep
         self.notes: list[str] = []
         values = self._values = robot.layout.unpack(robot.layout.resolve(parameters)[None])
+        if any(name.startswith(("contact.", "engine.")) for name in parameters.values):
+            self.notes.append("contact and solver values are not applied; an MJCF export has them")
         # What is on a rotor of its own is the law's to simulate, not the engine's.
         self._armature = (values["armature"] - rotor_inertia(values))[0]
         self._damping = (values["damping"] * ~is_flexible(values))[0]

@@ -66,6 +66,12 @@ class MujocoSimulator(Simulator):
             return ["MuJoCo has no restitution, so a damped spring of 20 steps stands in for it"]
         return []
 
+    def configured_model(self, values: LaneValues, timestep: float) -> mujoco.MjModel:
+        """As one lane would run it."""
+        rest = np.zeros((1, len(self.mechanism.joints)))
+        self._start(values, rest, rest, timestep)
+        return self._batch.get_model(0)
+
     def loaded(self) -> Loaded:
         model, data = self._batch.get_model(0), mujoco.MjData(self._model)
         mujoco.mj_kinematics(model, data)

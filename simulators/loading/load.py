@@ -57,7 +57,7 @@ def load_mechanism(path: Path, mends: Mends | None = None, setup: Setup | None =
             notes += _use_stable_integrator(spec)
             spec.compiler.fusestatic = False
             model = spec.compile()
-            engine_model = _engine_model(spec, is_urdf, floating.values())
+            engine_model = _engine_model(spec, is_urdf and not contact, floating.values())
     except (ValueError, mujoco.FatalError) as error:
         problem = " ".join(str(error).removeprefix("Error: ").split())
         cure = next((cure for sign, cure in _CURES.items() if sign in problem), "Correct the model")
@@ -164,7 +164,8 @@ def _engine_model(spec: mujoco.MjSpec, fuse: bool, floating: Iterable[str]) -> m
         spec.delete(actuator)
     for body in spec.bodies[1:]:
         body.simple = False  # Lets a body's centre of mass move after compiling.
-    spec.compiler.fusestatic = fuse  # A URDF's many fixed links would each cost time in a step.
+    # A URDF's many fixed links each cost time. Under contact they stay, as they do in an export.
+    spec.compiler.fusestatic = fuse
     for link in floating:
         spec.body(link).add_freejoint().align = 0  # The body keeps its own frame.
     model = spec.compile()

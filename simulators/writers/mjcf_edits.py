@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.names import select
+from gapmeter.simulators.loading.load import load_mechanism
 from gapmeter.simulators.mechanism import Inertial, Link
 from gapmeter.simulators.sticking import STICKING_IMPEDANCE, creeping_joints
 from gapmeter.simulators.writers.blueprint import (
@@ -19,6 +21,7 @@ from gapmeter.simulators.writers.blueprint import (
 )
 from gapmeter.simulators.writers.mjcf_actuators import replace_actuators
 from gapmeter.simulators.writers.mjcf_bystanders import switch_off_bystanders
+from gapmeter.simulators.writers.mjcf_contacts import write_contacts
 from gapmeter.simulators.writers.model_files import setting
 from gapmeter.simulators.writers.xml_text import Node, as_text
 
@@ -26,7 +29,7 @@ _NEEDED_FLAGS = ("constraint", "frictionloss", "damper", "gravity", "eulerdamp",
 
 
 def edit_mjcf(root: Node, blueprint: Blueprint) -> list[str]:
-    model = pickle.loads(blueprint.mechanism.mujoco_model)
+    model = _by_joint(blueprint)
     bodies, joints = _bodies_and_joints(root, blueprint)
     for index, node in enumerate(joints):
         _edit_joint(root, node, index, blueprint, model)
@@ -35,16 +38,28 @@ def edit_mjcf(root: Node, blueprint: Blueprint) -> list[str]:
     _edit_inertials(root, bodies, blueprint)
     replace_actuators(root, blueprint)
     notes = _edit_options(root, blueprint) + switch_off_bystanders(root, blueprint, model)
+    notes += write_contacts(root, bodies, blueprint)
+    for link in blueprint.mechanism.bodies.values():
+        if blueprint.mechanism.links[link].name not in blueprint.mechanism.free_links:
+            bodies[link].ensure("freejoint", first=True)
     if any(servo.delay for servo in blueprint.servos.values()):
         notes.append(
             "MuJoCo's delay buffers start at zero: after a reset, fill each with the first "
             "command by mj_initCtrlHistory"
         )
-    if blueprint.mechanism.free_links:
+    if blueprint.mechanism.free_links and not blueprint.mechanism.bodies:
         notes.append(
             "the free joint is kept; to replay a held robot, remove it and turn contacts off"
         )
     return notes
+
+
+def _by_joint(blueprint: Blueprint) -> mujoco.MjModel:
+    """The engine's model with no free joints, so that a joint's index is also its dof's."""
+    mechanism = blueprint.mechanism
+    if mechanism.bodies:
+        mechanism = load_mechanism(Path(mechanism.source), blueprint.mends)
+    return pickle.loads(mechanism.mujoco_model)
 
 
 def quaternion(rotation: Floats) -> Floats:

@@ -25,6 +25,8 @@ _HINGE_TRAVEL, _SLIDER_TRAVEL = 0.3, 0.03
 def plain_differences(path: Path, blueprint: Blueprint) -> dict[str, float]:
     """Each driven or measured joint's largest difference in a brief swing; infinite if either
     replay fails. The swing is made up, as a run may be missing or may begin at rest."""
+    if blueprint.mechanism.shapes or blueprint.mechanism.bodies:
+        return {}  # The file has no scene to stand on.
     start, travel = _swing(blueprint)
     commands = _commands(blueprint, start, travel)
     reading = start + blueprint.values["encoder_offset"][0]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gapmeter.errors import InputError, suggest
+from gapmeter.simulators.engine_settings import SETTINGS
 from gapmeter.simulators.link_inertia import CENTER, SHEAR, STRETCH
 from gapmeter.simulators.writers.actuator_settings import isaaclab_settings, mjlab_settings
 from gapmeter.simulators.writers.blueprint import Blueprint
@@ -101,7 +102,9 @@ def _gravity_notes(blueprint: Blueprint) -> list[str]:
     return [f"the file holds no gravity: set it to {gravity}"] * (gravity != _EARTH)
 
 
-_MJCF_KINDS = _ACTUATOR_KINDS | _LINK_KINDS | {"torque_bias", "encoder_offset"}
+_CONTACT_KINDS = {f"contact_{kind}" for kind in ("friction", "stiffness", "damping", "restitution")}
+_CONTACT_KINDS |= {name for name in SETTINGS if name.startswith("mujoco.")}
+_MJCF_KINDS = _ACTUATOR_KINDS | _LINK_KINDS | _CONTACT_KINDS | {"torque_bias", "encoder_offset"}
 TARGETS = {
     target.name: target
     for target in (
