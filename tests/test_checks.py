@@ -194,3 +194,48 @@ def test_the_command_exits_0_with_findings_and_writes_a_page(command, tmp_path, 
     page = (tmp_path / "log.html").read_text()
     assert finding["message"] in page and "<img" in page
     assert "sign (stops)" in command("inspect", log).stdout
+
+
+def stopping(run, robot):
+    return [item for item in gapmeter.inspect(run, robot=robot).findings if item.stops]
+
+
+def test_a_soft_joint_that_sags_far_only_warns(pendulum):
+    def lean(model):
+        model.qpos0[:] = 1.4
+        model.body_ipos[-1] = [-0.2, 0, 0]
+
+    log = rigs.plain_log(rigs.pendulum(), seconds=10, top=0.6, kp=1.5, start=-0.7, edit=lean)
+    log["j1.position"] -= 1.4 - np.pi / 2
+    log["j1.target"] -= 1.4 - np.pi / 2
+    assert stopping(rigs.recording(log), None)
+    assert not stopping(rigs.recording(log), pendulum)
+
+
+def test_a_joint_that_is_still_on_its_way_only_warns(two_links):
+    for seconds in (0.25, 0.5, 1):
+        log = rigs.plain_log(rigs.two_links(), seconds=seconds, top=0.6, kp=4, kd=3, start=-1.5)
+        assert not stopping(rigs.recording(log), two_links)
+
+
+def test_targets_far_beyond_the_limits_are_not_another_unit(tmp_path):
+    model = rigs.write(tmp_path, "limited.urdf", rigs.pendulum(extra=LIMITS, kind="revolute"))
+    log = rigs.plain_log(rigs.pendulum(), seconds=5)
+    log["j1.target"] += 9 * np.random.default_rng(0).uniform(-1, 1, len(log["time"]))
+    log["j1.position"] *= 2
+    log["j1.velocity"] *= 2
+    assert not stopping(rigs.recording(log), model)
+
+
+@pytest.mark.parametrize(("unit", "factor"), [("rev", 1 / (2 * np.pi)), ("mrad", 1000)])
+def test_a_position_in_another_unit_gets_that_unit_as_its_cure(one, unit, factor):
+    run = planting.changed(one, "j1", lambda v, t: v + 1, *planting.ANGLES)
+    worst = stopping(planting.changed(run, "j1", lambda v, t: v * factor), None)[0]
+    assert (worst.kind, f'unit = "{unit}"' in worst.cure) == ("units", True)
+
+
+def test_flipped_joints_are_not_taken_for_swapped_ones(two):
+    for joint, centre in (("j1", 1.0), ("j2", -1.6)):
+        two = planting.changed(two, joint, lambda v, t, c=centre: v + c, *planting.ANGLES)
+        two = planting.changed(two, joint, lambda v, t: -v, *planting.MEASURED)
+    assert {item.kind for item in stopping(two, None)} == {"sign"}

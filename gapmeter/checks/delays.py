@@ -62,9 +62,17 @@ def _finding(delays: dict[JointView, float], text: str, cure: str) -> Finding:
     subject = next(iter(delays)).name if len(delays) == 1 else f"each of {len(delays)} joints"
     size = abs(float(np.median(list(delays.values()))))
     channels = tuple(joint.channel("position") for joint in delays)
-    is_gross = size > _GROSS
+    is_gross = size > _GROSS and not all(map(_is_one_tone, delays))
     message = f"{subject} {text.format(_ms(size))}"
     return Finding("delay", channels, message, _CLOCKS if is_gross else cure, is_gross)
+
+
+def _is_one_tone(joint: JointView) -> bool:
+    """On a plain sine, friction and resonance shift the phase just as a dead time does."""
+    target = joint.target[joint.tracked]
+    power = np.abs(np.fft.rfft((target - target.mean()) * np.hanning(len(target)))) ** 2
+    peak = int(power.argmax())
+    return bool(power[max(peak - 2, 0) : peak + 3].sum() > 0.995 * power.sum())
 
 
 def _ms(seconds: float) -> str:

@@ -18,6 +18,7 @@ _PROVEN, _ASKED, _ASKED_OF_ALL = 0.04, 0.2, 0.12
 _ANSWER_SECONDS = 0.35
 _STALE_SHARE = 0.01
 _COARSEST_DIGIT = 0.0016
+_CURE = "Check its encoder, cable and brake"
 
 
 @dataclass(frozen=True)
@@ -69,16 +70,20 @@ def stale_rows(joints: list[JointView], origin: float) -> tuple[Finding | None, 
     return finding, np.cumsum(marks)[:-1] > 0
 
 
+def never_moves(joint: JointView) -> Finding | None:
+    if not joint.is_servoed:
+        return None
+    asked, moved = (np.ptp(x[joint.tracked]) for x in (joint.target, joint.position))
+    is_still = moved < min(0.02 * asked, 0.01 * joint.size)
+    if not is_still or asked <= (_ASKED if moved else _ASKED_OF_ALL) * joint.size:
+        return None
+    message = f"{joint.name} never moves, while its target travels {asked:.2g} {joint.unit}"
+    cure = f"{_CURE}, or leave it out with --joints"
+    return Finding("stuck", joint.channels("position"), message, cure, stops=True)
+
+
 def freeze_finding(joint: JointView, origin: float, stale: Flags | None) -> Finding | None:
-    channels, cure = joint.channels("position"), "Check its encoder, cable and brake"
-    if joint.is_servoed:
-        asked, moved = (np.ptp(x[joint.tracked]) for x in (joint.target, joint.position))
-        is_still = moved < min(0.02 * asked, 0.01 * joint.size)
-        if is_still and asked > (_ASKED if moved else _ASKED_OF_ALL) * joint.size:
-            message = f"{joint.name} never moves, while its target travels {asked:.2g} {joint.unit}"
-            return Finding(
-                "stuck", channels, message, f"{cure}, or leave it out with --joints", True
-            )
+    channels = joint.channels("position")
     freezes = _freezes(joint, stale)
     if not freezes:
         return None
@@ -94,7 +99,7 @@ def freeze_finding(joint: JointView, origin: float, stale: Flags | None) -> Find
             "saturated", channels, f"{message}, always at one end of its range", AT_A_STOP
         )
     is_stuck = worst.seconds >= _STUCK_SECONDS
-    cure += ", or leave that part out with --start and --end"
+    cure = f"{_CURE}, or leave that part out with --start and --end"
     share = sum(freeze.seconds for freeze in freezes) / np.ptp(joint.grid)
     stops = is_stuck and share > (0.1 if worst.is_proven else 0.5)
     return Finding("stuck" if is_stuck else "dropout", channels, message, cure, bool(stops))

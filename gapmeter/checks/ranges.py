@@ -13,11 +13,13 @@ from gapmeter.simulators.mechanism import Joint
 # In radians past a limit: more than any flex, and more than any error of calibration.
 _OUTSIDE, _FAR_OUTSIDE = 0.12, 1.0
 _FASTEST_HINGE = 150.0
+# Times the position: beyond this a target is in another unit.
+_FARTHEST_TARGET = 20
 
 
 def unit_finding(joint: JointView) -> Finding | None:
     large = [name for name in ("position", "target") if is_too_large(joint, name)]
-    if not large:
+    if not large or (len(large) == 1 and _shares_its_unit(joint, large[0])):
         return None
     limits = joint.model.limits if joint.model else None
     low, high = extent(joint.logged[large[0]].values)
@@ -92,6 +94,19 @@ def limit_finding(joint: JointView) -> Finding | None:
         "limits are not real, list it in `unlimited_joints` under [mend]"
     )
     return Finding("offset", channels, message, cure, beyond > _FAR_OUTSIDE)
+
+
+def _shares_its_unit(joint: JointView, large: str) -> bool:
+    """With the other of position and target, which is of a plausible size."""
+    if large == "position":  # It is then at another zero, such as a whole turn away.
+        match = joint.response.direct if joint.response else None
+        is_followed = match is not None and match.unexplained < 0.35 and 0.6 < match.gain < 1.6
+        return is_followed and not _are_alike(joint)
+    # Policies and grippers ask for torque by a target that the joint cannot reach.
+    position, target = (np.abs(extent(values)).max() for values in (joint.position, joint.target))
+    limits = joint.model.limits if joint.model else None
+    is_inside = limits and _overshoot(extent(joint.position), limits) < _FAR_OUTSIDE * joint.size
+    return bool(is_inside and target < _FARTHEST_TARGET * position)
 
 
 def _are_alike(joint: JointView) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from gapmeter.checks import delays, freezes, ranges, saturation, speeds, stamps, swaps, tracking
+from gapmeter.checks.excuses import unless_excused
 from gapmeter.checks.loads import load_findings
 from gapmeter.checks.views import JointView, RunView, view_run
 from gapmeter.names import listing
@@ -17,6 +18,7 @@ from gapmeter.simulators.robot import Robot
 
 # In radians: a few steps of a hobby servo's encoder.
 _UNEXCITED = 0.03
+_Check = Callable[[JointView], Finding | None]
 
 
 def check_runs(
@@ -55,7 +57,7 @@ class _Suspects:
         self.findings += found
         self.joints = [joint for joint in self.joints if joint.name not in named]
 
-    def each(self, *checks: Callable[[JointView], Finding | None]) -> None:
+    def each(self, *checks: _Check) -> None:
         for check in checks:
             self.explain(map(check, self.joints))
 
@@ -66,18 +68,23 @@ def _check_run(run: RunView) -> list[Finding]:
     timing = list(stamps.stamp_findings(run))
     if not run.joints:
         return timing
+
+    def fairly(check: _Check) -> _Check:
+        return lambda joint: unless_excused(check(joint), joint, run)
+
     left = _Suspects(run.joints)
     left.explain(swaps.swapped_commands(left.joints))
     left.explain(swaps.swapped_responses(left.joints))
     left.explain(swaps.swapped_velocities(left.joints))
-    left.each(tracking.gain_finding, tracking.still_gain_finding, ranges.unit_finding)
-    in_other_units = sum(finding.kind == "units" for finding in left.findings)
+    left.each(fairly(tracking.gain_finding), tracking.still_gain_finding, ranges.unit_finding)
+    in_other_units = sum(finding.kind == "units" and finding.stops for finding in left.findings)
     if 3 * in_other_units > len(run.joints):
         return timing + left.findings  # The other joints probably are too, and would mislead.
     stale, stale_steps = freezes.stale_rows(left.joints, run.origin)
-    left.each(tracking.sign_finding, saturation.clipped_position)
+    left.each(fairly(tracking.sign_finding), saturation.clipped_position)
+    left.each(fairly(freezes.never_moves))
     left.each(lambda joint: freezes.freeze_finding(joint, run.origin, stale_steps))
-    left.each(tracking.offset_finding, ranges.limit_finding)
+    left.each(fairly(tracking.offset_finding), ranges.limit_finding)
     left.findings += speeds.speed_findings(left.joints)
     if not left.findings:  # Any other fault would upset the balance of torques.
         left.explain(load_findings(run))

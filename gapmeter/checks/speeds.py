@@ -43,10 +43,19 @@ def speed_ratio(joint: JointView) -> float | None:
     """Logged velocity over the position's own; None unless the two have one shape."""
     if np.ptp(joint.position) < LEAST_TRAVEL * joint.size / 50 or (pair := travels(joint)) is None:
         return None
+    if _is_undersampled(joint):
+        return None
     first, second = pair
     sizes = math.sqrt(first @ first), math.sqrt(second @ second)
     likeness = float(first @ second) / (sizes[0] * sizes[1])
     return math.copysign(sizes[1] / sizes[0], likeness) if abs(likeness) > _ALIKE else None
+
+
+def _is_undersampled(joint: JointView) -> bool:
+    """Speeds sampled once or twice a move do not add up to the distance."""
+    speeds = joint.logged["velocity"].values
+    is_slow = usual_step(joint.logged["velocity"].time) > _SPAN_SECONDS
+    return bool(is_slow and speeds[1:] @ speeds[:-1] < 0.6 * (speeds @ speeds))
 
 
 def speed_findings(joints: list[JointView]) -> Iterator[Finding]:

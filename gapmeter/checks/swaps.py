@@ -28,8 +28,14 @@ def swapped_commands(joints: list[JointView]) -> Iterator[Finding]:
     from scipy.optimize import linear_sum_assignment
 
     joints = [joint for joint in joints if joint.is_servoed]
-    if len(joints) < 2 or (misfit := _misfits(joints)) is None:
+    if len(joints) < 2 or np.all([j.tracked for j in joints], axis=0).sum() < FEWEST_ROWS:
         return
+    misfit = _misfits(joints)
+    # A flipped joint is far from its own target, so any other would seem the better.
+    flipped = _misfits(joints, sign=-1).diagonal() / misfit.min(axis=1)
+    # Among mirrored commands a flip and a swap look alike, so most joints' fault decides.
+    is_kept = ~(flipped < (1 / _BETTER if np.mean(flipped < _BETTER) > 0.5 else _BETTER))
+    joints, misfit = list(itertools.compress(joints, is_kept)), misfit[np.ix_(is_kept, is_kept)]
     own = misfit.diagonal()
     margins = _MARGIN * np.array([joint.size for joint in joints])
     costs = np.nan_to_num(misfit, nan=1e300, posinf=1e300)
@@ -114,11 +120,9 @@ def _velocity_swap(joint: JointView, other: JointView) -> str:
     return f"{joint.name} moves at {other.name}'s velocity"
 
 
-def _misfits(joints: list[JointView]) -> Floats | None:
+def _misfits(joints: list[JointView], sign: int = 1) -> Floats:
     """The RMS distance of each position (a row) from each target, at the lag that suits it."""
     step, rows = joints[0].step, np.flatnonzero(np.all([j.tracked for j in joints], axis=0))
-    if len(rows) < FEWEST_ROWS:
-        return None
     rows = rows[:: len(rows) // _MOST_ROWS + 1]
     width = round(_SMOOTHING_SECONDS / step)
     positions = np.array([smoothed(joint.position, width)[rows] for joint in joints])
@@ -127,6 +131,6 @@ def _misfits(joints: list[JointView]) -> Floats | None:
     for lag in _LAG_SECONDS:
         earlier = targets[:, np.maximum(rows - round(lag / step), 0)]
         sizes = (positions**2).sum(axis=1)[:, None] + (earlier**2).sum(axis=1)
-        squares.append(sizes - 2 * positions @ earlier.T)
+        squares.append(sizes - 2 * sign * positions @ earlier.T)
     misfits: Floats = np.sqrt(np.maximum(np.min(squares, axis=0), 0) / len(rows))
     return misfits

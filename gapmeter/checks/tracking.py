@@ -6,7 +6,7 @@ import numpy as np
 
 from gapmeter.checks.ranges import is_too_large
 from gapmeter.checks.response import Match
-from gapmeter.checks.unit_guess import named_factor
+from gapmeter.checks.unit_guess import named_factor, position_unit
 from gapmeter.checks.views import JointView
 from gapmeter.recordings.findings import Finding
 
@@ -26,17 +26,22 @@ def gain_finding(joint: JointView) -> Finding | None:
     is_gross = gain > _HIGH_GAIN or (gain < _LOW_GAIN and _moves_freely(joint, match))
     if not (is_gross or (gain > _ODD_GAIN and match.unexplained < 0.03)):
         return None
+    return _scale_finding(joint, gain, is_gross)
+
+
+def _scale_finding(joint: JointView, gain: float, stops: bool) -> Finding:
     quantity = "position" if gain > 1 or not _is_target_large(joint) else "target"
-    unit = named_factor(gain, "position") if (quantity == "position") == (gain > 1) else None
-    scale = 1 / gain if quantity == "position" else gain
-    setting = f'unit = "{unit}"' if unit else f"scale = {scale:.3g}"
+    factor = gain if quantity == "position" else 1 / gain
+    unit = position_unit(factor, joint.is_slider)
+    setting = f'unit = "{unit}"' if unit else f"scale = {1 / factor:.3g}"
     return Finding(
         "units",
         joint.channels(quantity),
         f"{joint.name}'s position moves {gain:.3g} times as far as its target"
-        + (f", as if the {quantity} were in degrees" if unit else ""),
-        f'Put "{joint.channel(quantity)}" = {{ {setting} }} {_WHERE}',
-        stops=is_gross,
+        + (f", as if the {quantity} were in {unit}" if unit else ""),
+        f'Put "{joint.channel(quantity)}" = {{ {setting} }} {_WHERE}'
+        + ("" if unit else ", with the exact factor in place of this estimate"),
+        stops,
     )
 
 
@@ -88,7 +93,12 @@ def offset_finding(joint: JointView) -> Finding | None:
     if response and response.direct.unexplained < _WELL_EXPLAINED:
         errors = response.errors
     low, offset, high = np.quantile(errors, [0.15, 0.5, 0.85])
-    if abs(offset) < _OFFSET * joint.size or high - low > abs(offset):
+    if abs(offset) < _OFFSET * joint.size:
+        return None
+    is_gross = abs(offset) > _GROSS_OFFSET * joint.size
+    if gain := _common_factor(joint):
+        return _scale_finding(joint, gain, is_gross)
+    if high - low > abs(offset):
         return None
     is_followed = response is not None and response.direct.unexplained < _WELL_EXPLAINED
     return Finding(
@@ -97,8 +107,19 @@ def offset_finding(joint: JointView) -> Finding | None:
         f"{joint.name} stays {offset:+.2f} {joint.unit} from its target",
         f'Unless a load or a stop holds it there, put "{joint.channel("position")}" = '
         f"{{ offset = {-offset:.2f} }} {_WHERE}",
-        stops=is_followed and abs(offset) > _GROSS_OFFSET * joint.size,
+        stops=is_followed and is_gross,
     )
+
+
+def _common_factor(joint: JointView) -> float | None:
+    """A wrong scale shifts the centre as much as it stretches the motion; a wrong zero does not."""
+    match, (position, target) = _match(joint), _centres(joint)
+    if match is None or match.gain <= 0:
+        return None
+    # A load shrinks a soft joint's motion in the same way, so only a unit's own factor counts.
+    if match.gain < _ODD_GAIN and not position_unit(match.gain, joint.is_slider):
+        return None
+    return match.gain if abs(position - match.gain * target) < 0.4 * abs(position) else None
 
 
 def _match(joint: JointView) -> Match | None:

@@ -15,3 +15,10 @@ def named_factor(factor: float, quantity: str) -> str | None:
         if abs(abs(math.log(abs(factor))) - math.log(expected)) < tolerance:
             return unit
     return None
+
+
+def position_unit(factor: float, is_slider: bool) -> str | None:
+    """The unit in which a position is about that many times its size in SI."""
+    units = {"cm": 100, "mm": 1000} if is_slider else {"deg": DEGREES, "mrad": 1000}
+    units |= {} if is_slider else {"rev": 1 / math.tau}
+    return next((unit for unit, size in units.items() if abs(math.log(factor / size)) < 0.3), None)
