@@ -172,3 +172,16 @@ def test_damaged_text_reads_or_is_refused_but_never_crashes(tmp_path_factory, pl
     with contextlib.suppress(InputError):
         run = read(tmp_path_factory.mktemp("csv"), CLEAN[:place] + junk + CLEAN[place:])
         assert all(len(channel.time) <= 4 for channel in run.channels.values())
+
+
+def test_a_quoted_cell_may_span_lines(tmp_path):
+    text = lines("time,j1.position,note", '0,1,"two', 'lines"', '0.1,2,5" arm', '0.2,3,6" arm')
+    assert read(tmp_path, text).channels["j1.position"].values.tolist() == [1, 2, 3]
+    with pytest.raises(InputError, match="line 6"):
+        read(tmp_path, text + "0.3,oops,\n")
+
+
+def test_empty_cells_among_long_lists_are_counted_before_they_are_filled(tmp_path):
+    first = '0,"[' + "1," * 60_000 + '1]"'
+    with pytest.raises(InputError, match="more than 500,000,000 cells"):
+        read(tmp_path, lines("time,j1.position", first, *(f"{i}," for i in range(1, 10_000))))

@@ -186,3 +186,43 @@ def test_lerobot_ranges_of_minus_100_to_100_are_told_from_degrees(tmp_path, real
     folder = lerobot_sets.write_lerobot(tmp_path / "set", "v3.0", [(logged, logged)], names)
     _, (run,) = drafted(tmp_path, real_data / SO101, folder)
     assert run.channels["elbow_flex.target"].values == pytest.approx(angles[:, 2], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("decoy", "position", "target"),
+    [
+        ("ddq[{n}]", "q[{n}]", "q_d[{n}]"),
+        ("jointacc{n}", "jointpos{n}", "qdes{n}"),
+        ("action_{n}", "dof_pos_{n}", "dof_pos_target_{n}"),
+        ("load{n}", "follower_j{n}.pos", "leader_j{n}.pos"),
+        ("j{n}_load", "j{n}", "j{n}_tgt"),
+    ],
+)
+def test_common_spellings_and_split_stamps(tmp_path, two_links, columns, decoy, position, target):
+    seconds, nanoseconds = np.divmod(np.round(columns["time"] * 1e9), 1e9)
+    log = {"stamp.sec": seconds + 100, "stamp.nanosec": nanoseconds}
+    for name, quantity in ((decoy, "velocity"), (position, "position"), (target, "target")):
+        log |= {name.format(n=n): columns[f"j{n}.{quantity}"] for n in (1, 2)}
+    _, (run,) = drafted(tmp_path, two_links, rigs.write_csv(tmp_path, "run.csv", log))
+    for name in ("j1.position", "j2.target"):
+        assert run.channels[name].values == pytest.approx(columns[name])
+        assert np.diff(run.channels[name].time) == pytest.approx(0.01)
+
+
+def test_columns_of_names_give_the_order_and_a_dash_is_no_unit(tmp_path, two_links):
+    text = "time,name0,name1,position0,position1\ns,-,-,-,-\n0,j2,j1,90,0\n0.1,j2,j1,45,1\n"
+    _, (run,) = drafted(tmp_path, two_links, rigs.write(tmp_path, "run.csv", text))
+    assert run.channels["j2.position"].values == pytest.approx([math.pi / 2, math.pi / 4])
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("time,joint,pos\n0,j1,1\n0,j2,2\n0.1,j1,1\n0.1,j2,2\n", "a row for each joint"),
+        ("time,q1,q2\n0,1,1\n0.1,1,0.5-\n0.2,1,1\n", "line 3, column 'q2'"),
+        ("stamp,q1,q2\n0,1,1\nsoon,1,1\n0.2,1,1\n", "line 3, column 'stamp'"),
+    ],
+)
+def test_a_log_that_would_be_misread_is_refused(tmp_path, two_links, text, problem):
+    with pytest.raises(InputError, match=problem):
+        drafted(tmp_path, two_links, rigs.write(tmp_path, "run.csv", text))

@@ -32,9 +32,14 @@ class Column:
     def add_numbers(self, values: Floats) -> None:
         self._numbers.frombytes(values.tobytes())
 
-    def add_cells(self, cells: Sequence[str], line_numbers: Sequence[int]) -> None:
+    def width(self, cells: Sequence[str]) -> int:
+        """How many numbers each cell gives, which the column's first cell decides."""
         if not self._numbers and (first := next(filter(str.strip, cells), None)):
             self._list_length = len(parse_list(first) or ())
+        return self._list_length or 1
+
+    def add_cells(self, cells: Sequence[str], line_numbers: Sequence[int]) -> None:
+        """After `width` has seen them."""
         if self._list_length:
             for cell, line_number in zip(cells, line_numbers, strict=True):
                 self._numbers.extend(self._parse_list(cell, line_number))

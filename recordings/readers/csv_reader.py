@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -23,19 +24,23 @@ from gapmeter.recordings.readers.csv_layout import (
     find_layout,
     split_line,
 )
+from gapmeter.recordings.readers.split_stamps import with_joined_stamps
 from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.recording import MAX_VALUES
 
 MAX_BYTES = 8192 * MEGABYTE
 MAX_LINE_LENGTH = MEGABYTE
 _BLOCK_CHARACTERS = 2 * MEGABYTE
+_MOST_LINES_IN_A_CELL = 20
+_OPENS_A_CELL = re.compile(r'(?:^|[,;\t|])"(?:[^"]|"")*$')
+_CLOSES_A_CELL = re.compile(r'(?:[^"]|"")*(?<![,;\t|])"(?:[,;\t|]|$)')
 
 
 def read_csv(path: Path, request: Request) -> list[Table]:
     check_readable(path, MAX_BYTES)
     size = path.stat().st_size
     with path.open(encoding=text_encoding(path), errors="replace") as file:
-        lines = _lines(path, file)
+        lines = _with_cells_unbroken(_lines(path, file))
         head = list(islice(lines, MAX_LINES_ABOVE_HEADER + 50))
         try:
             layout = find_layout(path, head, request.clocks)
@@ -45,7 +50,7 @@ def read_csv(path: Path, request: Request) -> list[Table]:
                 request.progress(os.lseek(file.fileno(), 0, os.SEEK_CUR) / size)
         except csv.Error as error:
             raise InputError(path, f"not valid CSV ({error})", "Check its quotes") from None
-    return [body.table()]
+    return [with_joined_stamps(body.table())]
 
 
 def _lines(path: Path, file: TextIO) -> Iterator[str]:
@@ -53,6 +58,26 @@ def _lines(path: Path, file: TextIO) -> Iterator[str]:
         if len(line) == MAX_LINE_LENGTH:
             raise InputError(f"{path}, line {number}", "longer than 1 MB", "Check that it is a CSV")
         yield line
+
+
+def _with_cells_unbroken(lines: Iterator[str]) -> Iterator[str]:
+    """Joins the lines of a quoted cell. Empty lines take their place, to keep the numbering."""
+    held: list[str] = []
+    for line in lines:
+        is_odd = line.count('"') % 2
+        if held and is_odd and _CLOSES_A_CELL.match(line):
+            yield "".join([*held, line]).replace("\n", " ").rstrip(" ") + "\n"
+            yield from ["\n"] * len(held)
+            held = []
+            continue
+        if held and (is_odd or len(held) == _MOST_LINES_IN_A_CELL):
+            yield from held
+            held = []
+        if held or (is_odd and _OPENS_A_CELL.search(line)):
+            held.append(line)
+        else:
+            yield line
+    yield from held
 
 
 def _blocks(lines: Iterator[str], width: int) -> Iterator[list[str]]:
@@ -92,9 +117,15 @@ class _Body:
             line_numbers = [number for number, _ in rows]
             self._line_numbers.append(np.array(line_numbers))
             by_column = list(zip(*(cells for _, cells in rows), strict=False))
+            # An empty cell among lists stands for a whole list, so few bytes can ask for many.
+            width = sum(column.width(by_column[index]) for index, column in self._columns.items())
+            self._check_size(coming=width * len(rows))
             for index, column in self._columns.items():
                 column.add_cells(by_column[index], line_numbers)
-        if sum(map(len, self._columns.values())) > MAX_VALUES:
+        self._check_size(coming=0)
+
+    def _check_size(self, coming: int) -> None:
+        if sum(map(len, self._columns.values())) + coming > MAX_VALUES:
             raise InputError(self._path, f"more than {MAX_VALUES:,} cells", "Split the run")
 
     def table(self) -> Table:
@@ -107,6 +138,7 @@ class _Body:
             faults=column_faults(self._path, list(columns.values())),
             lines=np.concatenate(self._line_numbers),
             notes=(cut,) if cut else (),
+            texts={c.name: c.first_text[1].strip() for c in columns.values() if c.first_text},
         )
 
     def _plain_numbers(self, lines: list[str]) -> Floats | None:

@@ -56,6 +56,7 @@ class Table:
         channels: The format's default mapping, from a column to `<joint>.<quantity>`.
         skipped: What the file also holds, but was not read.
         episode: The run's name, in a source that holds several.
+        texts: The first text in each column that holds any, such as a joint's name.
     """
 
     path: Path
@@ -69,6 +70,7 @@ class Table:
     channels: Mapping[str, str] = field(default_factory=dict)
     skipped: tuple[str, ...] = ()
     episode: str = ""
+    texts: Mapping[str, str] = field(default_factory=dict)
 
     def place(self, row: int) -> str:
         """How the user finds a row in the file."""
@@ -87,7 +89,8 @@ class Table:
         return f"{array}[{match[2]}]" if match and array else None
 
     def unit_of(self, name: str) -> str:
-        return self.units.get(name if name in self.columns else without_index(name), "")
+        unit = self.units.get(name if name in self.columns else without_index(name), "")
+        return "" if unit == "-" else unit
 
     def read(self, name: str) -> Floats:
         if name in self.faults:

@@ -7,11 +7,19 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
 from gapmeter.recordings.columns import default_channels
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.table import Table
 from gapmeter.recordings.recording import JOINT_QUANTITIES, split_channel
-from gapmeter.workflows.drafting.words import Reading, name_words, names_time, read_words, words_of
+from gapmeter.workflows.drafting.words import (
+    Reading,
+    name_words,
+    names_time,
+    read_words,
+    spelled_out,
+    words_of,
+)
 
 _MOST_JOINTS = 120
 
@@ -63,7 +71,7 @@ class Family:
 
 def find_families(table: Table, side: str, joints: Sequence[str]) -> list[Family]:
     families: dict[object, Family] = {}
-    stated = set()
+    stated, named = set(), _names_by_number(table, joints)
     for channel, pick in default_channels(table, LogMapping()):
         label, quantity = split_channel(channel)
         if quantity in JOINT_QUANTITIES and pick.column not in table.faults:
@@ -71,13 +79,38 @@ def find_families(table: Table, side: str, joints: Sequence[str]) -> list[Family
             family.columns[label] = pick.column
         stated |= {pick.column, pick.column.rpartition("[")[0]}
     for column, array in table.columns.items():
-        if column in stated or column in table.faults or names_time(column.rpartition("/")[2]):
+        if column in stated or names_time(column.rpartition("/")[2]):
             continue
         if not array.size or not np.isfinite(array).any():
             continue
         for key, label, name, family in _guesses(table, column, side, joints):
-            families.setdefault(key, family).columns.setdefault(label, name)
+            families.setdefault(key, family).columns.setdefault(named.get(label, label), name)
     return list(families.values())
+
+
+def _names_by_number(table: Table, joints: Sequence[str]) -> dict[str, str]:
+    """From columns of text such as `name0`, which say whose `position0` is."""
+    named = {}
+    for column, text in table.texts.items():
+        *words, last = words_of(column) or [""]
+        if last.isdigit() and words[-1:] in (["name"], ["names"]):
+            named[last] = text
+    mentions = [column for column, text in table.texts.items() if text in joints]
+    if len(mentions) == 1 and len(joints) > 1 and _repeats_rows(table):
+        raise InputError(
+            f"{table.path}, column {mentions[0]!r}",
+            "names a joint, so the log seems to have a row for each joint",
+            "Give it a row for each stamp and columns for each joint, as pandas' `pivot` does",
+        )
+    return named
+
+
+def _repeats_rows(table: Table) -> bool:
+    clocks = (array for name, array in table.columns.items() if names_time(name))
+    return any(
+        2 * len(np.unique(time[np.isfinite(time)])) <= np.isfinite(time).sum() > 0
+        for time in clocks
+    )
 
 
 def best_families(families: list[Family]) -> tuple[dict[str, Family], list[Family]]:
@@ -111,15 +144,19 @@ def _guesses(
     table: Table, column: str, side: str, joints: Sequence[str]
 ) -> Iterator[tuple[object, str, str, Family]]:
     joint, words = _without_joint(column, joints)
+    is_bare = bool(joint) and not words  # A joint's name alone is likeliest its position.
+    words = ["angle"] if is_bare else spelled_out(words)
     reading = read_words(words, side)
     if reading is None:
         return
+    # A policy's action is often a target before its scale and offset.
+    doubt = int(is_bare or bool({"action", "actions"}.intersection(words)))
     array = table.columns[column]
     is_gain_list = (
         reading.quantity in ("kp", "kd") and array.ndim == 1 and len(array) == len(joints)
     )
     if (array.ndim == 2 and 1 < min(array.shape) <= _MOST_JOINTS) or is_gain_list:
-        family = Family(table, reading, array=column, doubt=len(reading.rest))
+        family = Family(table, reading, array=column, doubt=doubt + len(reading.rest))
         for index in range(min(array.shape)):
             yield column, str(index), f"{column}[{index}]", family
         return
@@ -129,7 +166,12 @@ def _guesses(
     is_named = bool(joint) or len(numbers) == 1
     label = joint or (numbers[0] if is_named else "_".join(reading.rest))
     pattern = tuple(word for word in words if word not in (numbers if is_named else reading.rest))
-    yield pattern, label, column, Family(table, reading, doubt=len(others) * is_named)
+    yield (
+        (is_bare, pattern),
+        label,
+        column,
+        Family(table, reading, doubt=doubt + len(others) * is_named),
+    )
 
 
 def _without_joint(column: str, joints: Sequence[str]) -> tuple[str, list[str]]:

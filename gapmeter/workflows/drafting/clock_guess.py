@@ -33,6 +33,8 @@ def guess_clock(table: Table, column: str) -> ClockGuess | None:
     named = [name for name in clocks if names_time(name)]
     unnamed = [name for name in clocks if name == names[0] != array and _is_fractional(table, name)]
     if not (named or unnamed):
+        for name in filter(names_time, table.faults):
+            raise table.faults[name]
         return None
 
     def distance(name: str) -> tuple[int, bool, int]:

@@ -16,11 +16,13 @@ _FEEDFORWARD = {"ff", "feedforward"}
 COMMANDED = {
     *("target", "targets", "goal", "cmd", "command", "commands", "commanded", "des", "desired"),
     *("ref", "reference", "setpoint", "action", "actions", "con", "ctrl", "control", "plan"),
+    *("tgt", "leader"),
     *_FEEDFORWARD,
 }
 MEASURED = {
     *("meas", "measured", "actual", "est", "present", "state", "states", "obs", "observation"),
     *("real", "feedback", "effort", "efforts"),
+    *("msr", "follower"),
 }
 _DERIVED = {
     *("filt", "filtered", "error", "err", "noise", "min", "max", "avg", "mean", "fric"),
@@ -30,6 +32,8 @@ _FILLERS = {"joint", "joints", "j", "dof", "motor", "motors", "robot", "field", 
 _TIME = {"time", "t", "stamp", "stamps", "timestamp", "timestamps", "times", "seconds", "clock"}
 UNIT_WORDS = {"deg": "deg", "rad": "rad", "rpm": "rpm", "mm": "mm"}
 UNIT_WORDS |= {unit: unit for unit in ("s", "ms", "us", "ns")}
+_KNOWN = _KIND_OF.keys() | COMMANDED | MEASURED | _FILLERS | UNIT_WORDS.keys()
+_PARTS = _KNOWN - UNIT_WORDS.keys()
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,18 @@ def names_time(name: str) -> bool:
     return bool(_TIME.intersection(words_of(name)))
 
 
+def spelled_out(words: list[str]) -> list[str]:
+    """`jointpos` and `qdes` as two words each, and `q_d` as the desired `q`."""
+    spelled: list[str] = []
+    for word in words:
+        if word == "d" and spelled and spelled[-1] in _KIND_OF:
+            word = "desired"
+        cuts = range(len(word)) if word not in _KNOWN else ()
+        halves = ([word[:cut], word[cut:]] for cut in cuts)
+        spelled += next((pair for pair in halves if _PARTS.issuperset(pair)), [word])
+    return spelled
+
+
 def read_words(words: list[str], side: str = "") -> Reading | None:
     """`side` is "commanded" or "measured" if the file's name says so."""
     found = set(words)
@@ -82,7 +98,6 @@ def read_words(words: list[str], side: str = "") -> Reading | None:
         "speed": "target_velocity" if is_commanded else "velocity",
         "torque": "feedforward" if is_commanded else "effort" if is_measured else "torque",
     }.get(kind, kind)
-    known = _KIND_OF.keys() | COMMANDED | MEASURED | _FILLERS | UNIT_WORDS.keys()
     unit = next((UNIT_WORDS[word] for word in words if word in UNIT_WORDS), "")
     is_plain = quantity == "feedforward" and not found & _FEEDFORWARD and not side
-    return Reading(quantity, tuple(word for word in words if word not in known), unit, is_plain)
+    return Reading(quantity, tuple(word for word in words if word not in _KNOWN), unit, is_plain)
