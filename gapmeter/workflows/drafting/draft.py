@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from gapmeter.checks.run_checks import check_runs
@@ -11,7 +11,7 @@ from gapmeter.files import check_suffix, write_text
 from gapmeter.playback.options import ReplayOptions, check_positive
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.mapping_file import parse_mapping
-from gapmeter.recordings.recording import Recording
+from gapmeter.recordings.recording import Recording, as_channel
 from gapmeter.recordings.sources import read_runs
 from gapmeter.settings import FORMAT_VERSION, Section
 from gapmeter.simulators.robot import Robot
@@ -47,7 +47,7 @@ def draft_robot(
     if "velocity" in guess.families:
         guess.learn_speeds(read_with_draft()[1])
     document, recordings = read_with_draft()
-    findings = check_runs(recordings, robot and replace(robot, base="fixed"), options)
+    findings = check_runs(recordings, robot, options)
     if out.exists() and (not out.is_file() or out.read_bytes() != str(document).encode()):
         raise InputError(
             out, "exists, and may hold your own work", "Move it, or give another --out"
@@ -69,9 +69,13 @@ def _document(
         document.entry("model", "robot.urdf", is_off=True)
     else:
         document.entry("model", _relative(Path(robot.source), out.parent))
-        if robot.mechanism.free_links and robot.base is None:
+        columns = (as_channel(name) for table in guess.sample.first for name in table.columns)
+        is_free = any(name and name.startswith("base.") for name in columns)
+        if is_free and robot.base is None:
+            document.guess("the base was free, as the log records its motion")
+        elif robot.mechanism.free_links and robot.base is None:
             document.guess("the base was held (hung, clamped or bolted), though the model floats")
-        document.entry("base", robot.base or "fixed")
+        document.entry("base", robot.base or ("free" if is_free else "fixed"))
     _write_gains(document, robot, guess, options)
     write_log_table(document, guess, rate)
     return document
