@@ -8,6 +8,13 @@ import math
 from collections.abc import Mapping
 
 HIGHEST_FRICTION = 10.0
+# The share of a rigid contact's depth that is undone in a step. It adds to every rebound, so
+# PyBullet's own value is lowered where a restitution is stated.
+_PUSH_BACK, _BOUNCY_PUSH_BACK = 0.08, 0.01
+
+
+def push_back(lane: Mapping[str, float]) -> float:
+    return _BOUNCY_PUSH_BACK if lane["contact_restitution"] > 0 else _PUSH_BACK
 
 
 def surface(lane: Mapping[str, float]) -> dict[str, float]:

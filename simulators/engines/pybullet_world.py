@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gapmeter.arrays import Floats
-from gapmeter.simulators.engines.pybullet_contacts import HIGHEST_FRICTION, surface
+from gapmeter.simulators.engines.pybullet_contacts import HIGHEST_FRICTION, push_back, surface
 from gapmeter.simulators.engines.pybullet_joints import GearedJoints, load_numbered
 from gapmeter.simulators.engines.pybullet_trees import Blueprint, Tree
 from gapmeter.simulators.mechanism import Mechanism
@@ -156,6 +156,7 @@ def _begin(client: int, mechanism: Mechanism, lane: Mapping[str, float], timeste
         # By default a joint that starts past its limit is thrown back, or stays stuck there.
         useSplitImpulse=0,
         erp=min(0.2, timestep / _LIMIT_RETURN_SECONDS),
+        contactERP=push_back(lane),
         numSolverIterations=round(lane["pybullet.solver_iterations"]),
         solverResidualThreshold=lane["pybullet.solver_tolerance"],
         physicsClientId=client,
