@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from gapmeter.cli import (
+    compare_command,
     dataset_commands,
     demo_command,
     export_command,
@@ -24,6 +25,7 @@ app.command("import")(log_commands.import_runs)
 app.command("inspect")(log_commands.inspect)
 app.command("gap")(gap_command.gap)
 app.command("fit")(fit_command.fit)
+app.command("compare")(compare_command.compare)
 app.command("export")(export_command.export)
 app.add_typer(dataset_commands.datasets, name="datasets")
 

@@ -22,6 +22,7 @@ _STAGES = {
     "download": ("Fetching", 0, 1),
     "read": ("Reading", 0, 1),
     "replay": ("Replaying", 0, 1),
+    "transfer": ("Trying its fit in the other engines", 0, 1),
     "synthesise": ("Making synthetic runs", 0, 0.02),
     "measure": ("Measuring the start", 0.02, 0.04),
     "nudge": ("Nudging each parameter", 0.04, 0.06),
@@ -102,9 +103,16 @@ def progress_bar(first_stage: str) -> Iterator[OnProgress]:
     task = bar.add_task(_STAGES[first_stage][0], total=None, best="")
 
     def update(state: Progress) -> None:
+        from gapmeter.reports.sentences import engine_name
+        from gapmeter.workflows.comparing.progress import EngineProgress
+
         best = "" if state.rmse is None else f"loss {state.rmse:.3g}"
         label, first, last = _STAGES[state.stage]
-        done = max(first + state.done * (last - first), bar.tasks[0].completed)
+        done = first + state.done * (last - first)
+        if isinstance(state, EngineProgress):
+            label = f"{engine_name(state.simulator)}: {label}"
+            done = state.span[0] + done * (state.span[1] - state.span[0])
+        done = max(done, bar.tasks[0].completed)
         bar.update(task, description=label, total=1, completed=done, best=best)
 
     with bar:

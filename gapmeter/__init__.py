@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from gapmeter.api import (
         apply_parameters,
+        compare,
         export,
         fit,
         gap,
@@ -27,11 +28,13 @@ if TYPE_CHECKING:
     from gapmeter.simulators.parameters import Parameters
     from gapmeter.simulators.robot import Robot
     from gapmeter.sysid.results import Fit
+    from gapmeter.workflows.comparing.results import Comparison
     from gapmeter.workflows.exporting import Export
     from gapmeter.workflows.inspecting import Inspection
 
 __all__ = [
     "Channel",
+    "Comparison",
     "Export",
     "Finding",
     "Fit",
@@ -44,6 +47,7 @@ __all__ = [
     "Recording",
     "Robot",
     "apply_parameters",
+    "compare",
     "export",
     "fit",
     "gap",
@@ -60,6 +64,7 @@ __all__ = [
 
 _CLASS_HOMES = {
     "Channel": "recordings.recording",
+    "Comparison": "workflows.comparing.results",
     "Export": "workflows.exporting",
     "Finding": "recordings.findings",
     "Fit": "sysid.results",

@@ -1,5 +1,6 @@
 """The public verbs. Each raises InputError for bad input. See docs/python.md."""
 
+from gapmeter.api.comparisons import compare
 from gapmeter.api.fits import apply_parameters, export, fit, save_fit
 from gapmeter.api.inputs import load_robot, load_runs
 from gapmeter.api.logs import get_dataset, import_runs, import_with_details, init, inspect, save_run
@@ -8,6 +9,7 @@ from gapmeter.api.replays import gap, replay
 
 __all__ = [
     "apply_parameters",
+    "compare",
     "export",
     "fit",
     "gap",

@@ -6,17 +6,26 @@ from gapmeter.errors import InputError
 from gapmeter.files import PathLike, check_suffix
 from gapmeter.metrics.results import Gap
 from gapmeter.sysid.results import Fit
+from gapmeter.workflows.comparing.results import Comparison
 from gapmeter.workflows.inspecting import Inspection
 
 
 def write_report(
-    result: Gap | Fit | Inspection, path: PathLike, *, command: str | None = None
+    result: Gap | Fit | Comparison | Inspection, path: PathLike, *, command: str | None = None
 ) -> None:
     """Write one self-contained HTML page. `command` is shown as the way to reproduce it."""
-    from gapmeter.reports.pages import write_page  # Matplotlib is slow to import.
+    # Matplotlib is slow to import.
+    from gapmeter.reports.compare_page import write_comparison_page
+    from gapmeter.reports.pages import write_page
 
-    if not isinstance(result, Gap | Fit | Inspection):
+    if not isinstance(result, Gap | Fit | Comparison | Inspection):
         raise InputError(
-            "write_report", f"got a {type(result).__name__}", "Pass a Gap, a Fit or an Inspection"
+            "write_report",
+            f"got a {type(result).__name__}",
+            "Pass a Gap, a Fit, a Comparison or an Inspection",
         )
-    write_page(result, check_suffix(Path(path), (".html", ".htm")), command)
+    file = check_suffix(Path(path), (".html", ".htm"))
+    if isinstance(result, Comparison):
+        write_comparison_page(result, file, command)
+    else:
+        write_page(result, file, command)

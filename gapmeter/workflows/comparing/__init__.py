@@ -1,0 +1,1 @@
+"""Replays the same runs in several engines, and says how they differ."""

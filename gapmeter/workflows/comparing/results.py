@@ -1,0 +1,163 @@
+"""What a comparison returns. A figure that does not exist is None.
+
+A part is what one gap is measured over: "joints", "sliders", "base.position" and so on.
+"""
+
+from dataclasses import dataclass, field
+
+from gapmeter.metrics.results import Gap
+from gapmeter.recordings.findings import Finding
+from gapmeter.sysid.results import Fit
+from gapmeter.tasks.success import Rate
+
+JOINTS, SLIDERS = "joints", "sliders"
+CLEAR, NEGLIGIBLE, UNCLEAR, DIVERGED = "clear", "negligible", "unclear", "diverged"
+
+
+@dataclass(frozen=True)
+class Errors:
+    unit: str
+    delta: float | None
+    rmse: float | None
+    mae: float | None
+
+
+@dataclass(frozen=True)
+class Standing:
+    """`rank` is one more than the number of engines that beat this one, so ranks can be shared."""
+
+    simulator: str
+    rank: int
+    rmse: float | None
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The RMSE of `behind` less that of `ahead`, with an interval that holds for all pairs at once.
+
+    Attributes:
+        outcome: "clear"; "negligible" if too small to matter; "unclear" if it may be chance; or
+            "diverged" if `behind` diverged and `ahead` did not.
+    """
+
+    ahead: str
+    behind: str
+    difference: float | None
+    low: float | None
+    high: float | None
+    outcome: str
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The engines by their RMSE on one part. `winner` beats every other one.
+
+    Attributes:
+        evidence: "run" or "block": the units that the intervals rest on, `count` of them.
+    """
+
+    unit: str
+    winner: str | None
+    order: tuple[Standing, ...]
+    pairs: tuple[Difference, ...]
+    evidence: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Distance:
+    """How far two engines' replays are from each other, by part."""
+
+    first: str
+    second: str
+    parts: dict[str, Errors]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Of one quantity's values: `outside` counts those that gapmeter applies for the engine."""
+
+    agree: int
+    differ: int
+    outside: int
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    quantity: str
+    name: str
+    unit: str
+    model: float
+    loaded: float
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What an engine holds, read back from it, against what it was asked to hold."""
+
+    quantities: dict[str, Tally]
+    mismatches: tuple[Mismatch, ...]
+
+
+@dataclass(frozen=True)
+class EngineResult:
+    """`cost` is CPU seconds for a simulated second. `audit` is None if the engine cannot say."""
+
+    gap: Gap = field(repr=False)
+    parts: dict[str, Errors]
+    cost: float
+    approximations: tuple[str, ...]
+    audit: Audit | None = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Round:
+    """All the engines on the same runs. The first of the `rankings` leads.
+
+    Attributes:
+        winner: The leading ranking's winner, unless another engine beats it on another part.
+    """
+
+    winner: str | None
+    engines: dict[str, EngineResult]
+    rankings: dict[str, Ranking]
+    distances: tuple[Distance, ...]
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """One engine's fitted parameters in an engine. `parts` is empty if that one `refused` them."""
+
+    fitted_in: str
+    run_in: str
+    parts: dict[str, Errors]
+    success: Rate | None = None
+    approximations: tuple[str, ...] = ()
+    refused: str | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Several engines against the same runs. With fits, those are runs that no fit saw.
+
+    Attributes:
+        winner: That of `fitted` if there is one, else that of `stock`. None is no clear winner.
+        skipped: Each engine that could not take part, with its reason.
+        set_aside: What was held out of every fit, if no holdout was given.
+        notes: Those that concern only one engine start with its name.
+    """
+
+    winner: str | None
+    simulators: tuple[str, ...]
+    skipped: dict[str, str]
+    stock: Round = field(repr=False)
+    fitted: Round | None = field(repr=False)
+    transfer: tuple[Transfer, ...] = field(repr=False)
+    fits: dict[str, Fit] = field(repr=False)
+    set_aside: str | None
+    notes: tuple[str, ...] = field(repr=False)
+    findings: tuple[Finding, ...] = field(default=(), repr=False)
+
+    @property
+    def rounds(self) -> dict[str, Round]:
+        return {"stock": self.stock} | ({"fitted": self.fitted} if self.fitted else {})
