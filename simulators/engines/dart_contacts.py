@@ -26,13 +26,14 @@ class Contacts:
 
     def __init__(self, mechanism: Mechanism) -> None:
         self._mechanism = mechanism
-        self._geometries = [_geometry(shape) for shape in mechanism.shapes]
+        self._shapes = [*mechanism.shapes, *_capsule_ends(mechanism)]
+        self._geometries = [_geometry(shape) for shape in self._shapes]
 
     def add_to(
         self, world: Any, skeletons: Sequence[Skeleton], friction: float, restitution: float
     ) -> None:
         mechanism, solver = self._mechanism, world.getConstraintSolver()
-        # The default detector, FCL, has no capsules or planes of its own.
+        # With the default detector, FCL, a cylinder sinks into a box and a ball through a mesh.
         solver.setCollisionDetector(dartpy.collision.OdeCollisionDetector())
         # The default solver's friction is a pyramid, up to 41% too strong along its diagonals.
         options = dartpy.constraint.NsgsFrictionSolver.Options()
@@ -42,7 +43,7 @@ class Contacts:
         scene.setMobile(False)
         ground = scene.createWeldJointAndBodyNodePair()[1]
         by_root = {skeleton.tree.root: skeleton for skeleton in skeletons}
-        for shape, geometry in zip(mechanism.shapes, self._geometries, strict=True):
+        for shape, geometry in zip(self._shapes, self._geometries, strict=True):
             body, frame = ground, np.eye(4)
             if shape.link >= 0 and (skeleton := by_root.get(mechanism.roots[shape.link])):
                 carrier = mechanism.carriers[shape.link]
@@ -88,6 +89,19 @@ def spring_restitution(damping_ratio: float) -> float:
         return math.exp(-2)
     angle = math.acos(damping_ratio) if damping_ratio < 1 else math.acosh(damping_ratio)
     return math.exp(-2 * damping_ratio * angle / math.sqrt(abs(1 - damping_ratio**2)))
+
+
+def _capsule_ends(mechanism: Mechanism) -> list[Shape]:
+    """Spheres, as a capsule on a box or a cylinder gets one contact point, and rocks its way in."""
+    trees = [mechanism.roots[shape.link] if shape.link >= 0 else -1 for shape in mechanism.shapes]
+    shapes = list(zip(mechanism.shapes, trees, strict=True))
+    flat = {tree for shape, tree in shapes if shape.kind in ("box", "cylinder")}
+    return [
+        Shape(shape.link, "sphere", shape.size, end, shape.rotation)
+        for shape, tree in shapes
+        if shape.kind == "capsule" and flat - {tree}
+        for end in shape.corners()
+    ]
 
 
 def _geometry(shape: Shape) -> Any:
