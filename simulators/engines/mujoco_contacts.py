@@ -76,7 +76,10 @@ def _spring(
 
 
 def _bounce(restitution: float, step: float) -> tuple[Floats, Floats]:
-    """MuJoCo has no restitution, so a spring is damped to give it."""
+    """MuJoCo has no restitution, so a spring is damped to give it.
+
+    Friction shares that damping, so the bouncier a contact is, the more slowly it grips.
+    """
     ratio = _damping_ratio(restitution)
     frequency = math.pi / (_BOUNCE_STEPS * step)
     return -np.array([frequency**2, 2 * ratio * frequency]), np.array(_IMPEDANCE_RANGE[1])

@@ -45,9 +45,15 @@ class PybulletSimulator(Simulator):
         return feature in (FREE_BODIES, CONTACTS)
 
     def approximations(self, values: LaneValues) -> list[str]:
-        notes = []
-        if any(shape.kind == "hull" for shape in self.mechanism.shapes):
+        notes, kinds = [], {shape.kind for shape in self.mechanism.shapes}
+        if "hull" in kinds:
             notes.append("PyBullet rounds the edges of meshes to a radius of 1 mm")
+        is_sprung = np.isfinite(values["contact_stiffness"]).any()
+        if is_sprung and (kinds & {"hull", "cylinder"} or kinds >= {"box", "plane"}):
+            notes.append(
+                "PyBullet finds a flat face's contact points one at a time, "
+                "so the face may rest on fewer springs than it has corners"
+            )
         if self.mechanism.shapes and (values["contact_friction"] > HIGHEST_FRICTION).any():
             notes.append(f"PyBullet caps contact friction at {HIGHEST_FRICTION:g}")
         return notes

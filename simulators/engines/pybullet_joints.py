@@ -46,7 +46,8 @@ def load_numbered(
 def link_inertias(mechanism: Mechanism, inertials: list[Inertial]) -> Floats:
     """What each joint moves at the reference pose, without its rotor."""
     pose = np.array([[joint.reference for joint in mechanism.joints]])
-    return mass_and_gravity(mechanism, pose, inertials)[0][0].diagonal()
+    inertias: Floats = mass_and_gravity(mechanism, pose, inertials)[0][0].diagonal()
+    return inertias
 
 
 class GearedJoints:
