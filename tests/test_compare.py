@@ -13,7 +13,8 @@ from gapmeter import InputError
 from gapmeter.reports.compare_sentences import facts, verdict
 from gapmeter.simulators import registry
 from gapmeter.simulators.engines.mujoco_engine import MujocoSimulator
-from gapmeter.workflows.comparing.ranking import overall_winner, rank
+from gapmeter.workflows.comparing.ranking import outfitted, overall_winner, rank
+from gapmeter.workflows.comparing.results import Errors, Transfer
 
 import rigs
 
@@ -128,6 +129,12 @@ def test_the_winner_must_beat_every_other_engine_and_lose_on_no_part():
     assert overall_winner({"position": position, "rotation": rotation}) is None
 
 
+def test_a_fit_that_another_engines_fit_beats_at_home_is_flagged():
+    rmse = {"aa": 0.02, "ba": 0.019, "ca": 0.1, "ab": 0.03, "bb": 0.08, "cb": None, "cc": None}
+    cells = [Transfer(*key, {"joints": Errors("rad", x, x, x)}) for key, x in rmse.items()]
+    assert outfitted([*cells, Transfer("a", "c", {}, refused="no")], "joints") == {"b": "a"}
+
+
 def test_two_runs_give_no_interval_and_no_winner():
     ranking = ranked(a=[0.01, 0.01], b=[0.5, 0.5])
     assert (ranking.winner, ranking.pairs[0].low) == (None, None)
@@ -224,6 +231,7 @@ def test_fits_absorb_an_engines_fault_and_the_transfer_shows_it(plug_ins, pendul
         assert [run.name for run in fit.train.after.runs] == ["run0", "run1"]
         assert (out / name / "report.html").is_file()
     cells = {(cell.fitted_in, cell.run_in): cell.parts["joints"].rmse for cell in result.transfer}
+    assert result.outfitted == {}
     assert cells["mujoco", "mujoco"] < 1e-3 < 0.01 < cells["mujoco", "syrupy"]
     crossed = gapmeter.gap(pendulum, unseen, params=out / "syrupy/params.toml")
     assert cells["syrupy", "mujoco"] == pytest.approx(crossed.rmse)

@@ -34,12 +34,18 @@ def verdict(result: Comparison) -> str:
     if result.fitted:
         unseen = f"{'synthetic ' * gap.synthetic}data set aside" if result.set_aside else runs
         setting = f"After each engine's own fit, on {unseen} that no fit saw"
-    return f"{setting}, {_round_outcome(last)}."
+    caveat = " This ranks the fits as much as the engines." * bool(result.outfitted)
+    return f"{setting}, {_round_outcome(last)}.{caveat}"
 
 
 def facts(result: Comparison) -> list[str]:
     gap, last = any_gap(result), result.fitted or result.stock
     lines = [f"{engine_name(name)} was left out. {why}" for name, why in result.skipped.items()]
+    lines += [
+        f"{engine_name(name)} does far better with {engine_name(source)}'s fit than with its own, "
+        "which may need more budget or more runs."
+        for name, source in result.outfitted.items()
+    ]
     if len(result.simulators) > 1:
         for part, ranking in list(last.rankings.items())[1:]:
             lines.append(f"On {subject(part)}, {_outcome(ranking, '')}.")
@@ -47,7 +53,8 @@ def facts(result: Comparison) -> list[str]:
         lines.append(f"Before the fits, {_round_outcome(result.stock)}.")
         fitted_on = next(iter(result.fits.values())).train.after.runs
         aside = f", with {result.set_aside} set aside for all engines" if result.set_aside else ""
-        lines.append(f"The fits used {listing(run.name for run in fitted_on)}{aside}.")
+        names = listing(run.name for run in fitted_on)
+        lines.append(f"The fits used {count(len(fitted_on), 'run')} ({names}){aside}.")
     if source := gap.options.get("params"):
         lines.append(f"Stock here means the model with the values of {source}.")
     if kinds := dict.fromkeys(finding.kind for finding in result.findings if finding.stops):

@@ -19,6 +19,7 @@ from gapmeter.sysid.splits import Split, set_aside
 from gapmeter.tasks.task import Task
 from gapmeter.workflows.comparing.parts import part_errors
 from gapmeter.workflows.comparing.progress import in_turn
+from gapmeter.workflows.comparing.ranking import outfitted
 from gapmeter.workflows.comparing.results import Comparison, Round, Transfer
 from gapmeter.workflows.comparing.roster import Roster
 from gapmeter.workflows.comparing.rounds import Entry, RememberingReplayer, enter, judge
@@ -70,9 +71,17 @@ class Contest:
             )
         stock = judge({name: before[name] for name in after}, self.norm)
         fitted = judge(after, self.norm)
-        notes = _notes([stock, fitted], fits)
         return Comparison(
-            fitted.winner, tuple(after), roster.skipped, stock, fitted, transfer, fits, None, notes
+            winner=fitted.winner,
+            simulators=tuple(after),
+            skipped=roster.skipped,
+            stock=stock,
+            fitted=fitted,
+            transfer=transfer,
+            fits=fits,
+            set_aside=None,
+            notes=_notes([stock, fitted], fits),
+            outfitted=outfitted(transfer, next(iter(fitted.rankings))),
         )
 
     def _with_some_set_aside(

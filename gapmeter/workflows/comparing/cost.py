@@ -14,6 +14,8 @@ from gapmeter.simulators.actuators.law import Commands
 from gapmeter.simulators.simulator import Motion, Simulator
 
 _MOST_LANES, _MOST_STEPS = 8, 1000
+# A short timing is noisy, so it is repeated and the least is kept.
+_MOST_TIMINGS, _ENOUGH_SECONDS = 3, 0.5
 
 
 class _Stopwatch:
@@ -45,8 +47,10 @@ def measure_cost(
     segments = [replace(part, duration=duration, rows=part.rows[:1]) for part in chosen]
     tracks = [run.track for run in replayer.runs]
     vectors = np.array([tracks[part.run].under_conditions(vector) for part in segments])
-    watch, values = _Stopwatch(simulator), replayer.layout.unpack(vectors)
+    values, watches = replayer.layout.unpack(vectors), list[_Stopwatch]()
     with threadpool_limits(1):
-        for _ in play(cast(Simulator, watch), tracks, segments, values, timestep):
-            pass
-    return watch.seconds / (watch.lane_steps * timestep)
+        while len(watches) < _MOST_TIMINGS and sum(w.seconds for w in watches) < _ENOUGH_SECONDS:
+            watches.append(_Stopwatch(simulator))
+            for _ in play(cast(Simulator, watches[-1]), tracks, segments, values, timestep):
+                pass
+    return min(watch.seconds / (watch.lane_steps * timestep) for watch in watches)

@@ -1,7 +1,7 @@
 """Ranks engines by RMSE, with paired intervals over independent units of evidence."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -17,12 +17,15 @@ from gapmeter.workflows.comparing.results import (
     Difference,
     Ranking,
     Standing,
+    Transfer,
 )
 
 FEWEST_UNITS = 3
 _RISK = 0.05
 # Below this share of the lower RMSE, or below what sensors resolve (rad or m), nobody would care.
 _NEGLIGIBLE_SHARE, _NEGLIGIBLE_SIZE = 0.02, 1e-4
+# Another engine's fit is far better if it leaves less than this share of the RMSE.
+_FAR_BETTER = 0.9
 
 
 def rank(squares: Mapping[str, Floats], samples: Floats, unit: str, evidence: str) -> Ranking:
@@ -55,6 +58,20 @@ def overall_winner(rankings: Mapping[str, Ranking]) -> str | None:
     standings = (standing for ranking in rankings.values() for standing in ranking.order)
     is_beaten = any(item.simulator == winner and item.rank > 1 for item in standings)
     return None if is_beaten else winner
+
+
+def outfitted(transfer: Sequence[Transfer], part: str) -> dict[str, str]:
+    """Each engine whose own fit is far from the best one in it, with the source of the best."""
+    rmse: dict[str, dict[str, float]] = {}
+    for cell in (cell for cell in transfer if not cell.refused):
+        error = cell.parts[part].rmse
+        rmse.setdefault(cell.run_in, {})[cell.fitted_in] = math.inf if error is None else error
+    best = {name: min(by_fit, key=by_fit.__getitem__) for name, by_fit in rmse.items()}
+    return {
+        name: source
+        for name, source in best.items()
+        if rmse[name][source] + _NEGLIGIBLE_SIZE < _FAR_BETTER * rmse[name][name]
+    }
 
 
 def _half_width(first: Floats, second: Floats, samples: Floats, risk: float) -> float:

@@ -143,6 +143,8 @@ class Comparison:
     Attributes:
         winner: That of `fitted` if there is one, else that of `stock`. None is no clear winner.
         skipped: Each engine that could not take part, with its reason.
+        outfitted: Each engine that does far better with another's fit than with its own, with
+            that other one. The fitted ranking then judges the searches as much as the engines.
         set_aside: What was held out of every fit, if no holdout was given.
         notes: Those that concern only one engine start with its name.
     """
@@ -157,6 +159,7 @@ class Comparison:
     set_aside: str | None
     notes: tuple[str, ...] = field(repr=False)
     findings: tuple[Finding, ...] = field(default=(), repr=False)
+    outfitted: dict[str, str] = field(default_factory=dict)
 
     @property
     def rounds(self) -> dict[str, Round]:
