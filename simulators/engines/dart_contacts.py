@@ -15,7 +15,6 @@ from gapmeter.simulators.engines.dart_skeletons import Skeleton, dartpy, placeme
 from gapmeter.simulators.mechanism import Inertial, Mechanism
 from gapmeter.simulators.shapes import Shape
 
-_SOLVER_SWEEPS, _SOLVER_TOLERANCE = 200, 1e-7
 # On how many points a shape lands. A box's corner meets a quarter of its mass, too.
 _POINTS = {"sphere": 1, "capsule": 2}
 _FLAT_POINTS = 4
@@ -36,9 +35,7 @@ class Contacts:
         # With the default detector, FCL, a cylinder sinks into a box and a ball through a mesh.
         solver.setCollisionDetector(dartpy.collision.OdeCollisionDetector())
         # The default solver's friction is a pyramid, up to 41% too strong along its diagonals.
-        options = dartpy.constraint.NsgsFrictionSolver.Options()
-        options.maxSweeps, options.tolerance = _SOLVER_SWEEPS, _SOLVER_TOLERANCE
-        solver.setBoxedLcpSolver(dartpy.constraint.NsgsFrictionSolver(options))
+        solver.setBoxedLcpSolver(dartpy.constraint.NsgsFrictionSolver())
         scene = dartpy.dynamics.Skeleton("scene")
         scene.setMobile(False)
         ground = scene.createWeldJointAndBodyNodePair()[1]

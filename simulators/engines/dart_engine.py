@@ -23,15 +23,17 @@ from gapmeter.simulators.quiet import silenced
 from gapmeter.simulators.simulator import DIVERGED_SPEED, Bodies, Loaded, Simulator
 
 _LIMIT_RETURN_SECONDS = 0.05
-# A step with contact is solved again while the rotors' reaction changes by this, in rad/s or m/s.
-_REACTION_TOLERANCE = 0.02
-_MOST_SOLVES = 4
+# A step with contact is solved again while the solver's kick changes by this, in rad/s or m/s.
+_KICK_TOLERANCE = 0.05
+_MOST_SOLVES = 8
+_CROSS_COMPONENTS = np.array([[0, 2, 1], [2, 0, 0], [1, 0, 0]])
+_CROSS_SIGNS = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]])
 
 
 class DartSimulator(Simulator):
     name = "dart"
     max_lanes = 64
-    seconds_per_joint_step = 7e-6
+    seconds_per_joint_step = 8e-6  # Several times that with contacts on.
     contact_parameters = ("friction", "restitution")
 
     def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
@@ -106,9 +108,9 @@ class DartSimulator(Simulator):
         self, values: LaneValues, position: Floats, velocity: Floats, timestep: float
     ) -> None:
         self.close()
-        self._position, self._velocity, self._rotors, self._friction, self._reaction = np.zeros(
-            (5, len(position), self._limits.shape[1])
-        )
+        shape = len(position), self._limits.shape[1]
+        self._position, self._velocity, self._rotors, self._friction = np.zeros((4, *shape))
+        self._kick, self._owed = np.zeros((2, *shape))
         self._position[self._joints] = position - self._reference
         self._velocity[self._joints] = velocity
         self._armature = values["armature"]
@@ -163,13 +165,14 @@ class DartSimulator(Simulator):
             for state in (self._position, self._velocity)
         )
         orientation = quaternions.from_rotation_vector(position[..., :3])
-        spin = quaternions.rotate(quaternions.inverse(orientation), velocity[..., :3])
-        arm, swing = quaternions.rotate(
-            orientation, np.stack([self._centers, np.cross(spin, self._centers)])
-        )
+        # By matrices, as this runs at every step and NumPy's cross product is slow.
+        skew = _cross_matrix(orientation[..., 1:])
+        axes = np.eye(3) + 2 * (orientation[..., :1, None] * skew + skew @ skew)
+        arm = axes @ self._centers[..., None]
+        spin, swing = axes.mT @ velocity[..., :3, None], _cross_matrix(velocity[..., :3]) @ arm
         return Bodies(
-            np.concatenate([position[..., 3:] - arm, orientation], axis=2),
-            np.concatenate([velocity[..., 3:] - swing, spin], axis=2),
+            np.concatenate([position[..., 3:] - arm[..., 0], orientation], axis=2),
+            np.concatenate([velocity[..., 3:] - swing[..., 0], spin[..., 0]], axis=2),
         )
 
     def _step(self, torque: Floats, friction: Floats) -> tuple[Floats, Floats]:
@@ -220,30 +223,34 @@ class DartSimulator(Simulator):
                 native.setVelocities(row)
 
     def _solve_with_contact(self, lane: int, forces: Floats) -> None:
-        """The solver changes the joints' speeds as if they had no rotors.
+        """The solver kicks the joints to new speeds as if they had no rotors.
 
-        The torque that the rotors take for that change is applied in the next solve, in this step
-        or the next, so that contacts always hold and no momentum is lost.
+        So the step is solved again with the torque that the rotors take for that kick. What is
+        still owed goes into the next step, so that contacts always hold and no momentum is lost.
         """
         skeletons, velocity = self._skeletons[lane], self._velocity[lane]
-        rotors, reaction = self._rotors[lane] / self._timestep, self._reaction[lane]
+        rotors, kick, owed = self._rotors[lane] / self._timestep, self._kick[lane], self._owed[lane]
         solver, free = self._worlds[lane].getConstraintSolver(), np.empty_like(velocity)
-        has_rotor = rotors > 0
         for attempt in range(_MOST_SOLVES):
             if attempt:
                 for skeleton in skeletons:
                     skeleton.native.setVelocities(self._earlier[1][lane][skeleton.tree.dofs])
-            self._accelerate(lane, forces - rotors * reaction, free)
+            expected = kick.copy()
+            self._accelerate(lane, forces - rotors * (owed + expected), free)
             solver.solve()
             for skeleton in skeletons:
                 if skeleton.native.isImpulseApplied():
                     skeleton.native.computeImpulseForwardDynamics()
                     skeleton.native.setImpulseApplied(False)
                 velocity[skeleton.tree.dofs] = skeleton.native.getVelocities()
-            change = (velocity - free) * has_rotor - reaction
-            reaction += change
-            if not np.abs(change).max() > _REACTION_TOLERANCE:
+            if not rotors.any():
                 return
+            kick[:] = (velocity - free) * (rotors > 0)
+            if not np.abs(kick - expected).max() > _KICK_TOLERANCE:
+                owed[:] = kick - expected
+                return
+        owed[:] = kick - expected
+        kick /= 2  # An impact is dying away, and expecting all of it again would make a bounce.
 
     def _accelerate(self, lane: int, forces: Floats, velocity: Floats) -> None:
         """Advance the velocities as if nothing touched or stuck, and write them to `velocity`."""
@@ -291,3 +298,8 @@ class DartSimulator(Simulator):
     def _sound_lanes(self) -> list[int]:
         lanes: list[int] = np.flatnonzero(self._is_sound).tolist()
         return lanes
+
+
+def _cross_matrix(vector: Floats) -> Floats:
+    matrix: Floats = vector[..., _CROSS_COMPONENTS] * _CROSS_SIGNS
+    return matrix
