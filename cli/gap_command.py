@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 from gapmeter.cli import options, terminal
 from gapmeter.cli.options import option
 from gapmeter.files import check_suffix, check_writable
@@ -23,6 +25,17 @@ def gap(
         Path | None, option("--task", "FILE", "Judge each run and its replay by this task.")
     ] = None,
     report: Annotated[Path | None, option("--report", "FILE.html", "Write a report.")] = None,
+    sources: Annotated[
+        bool | None,
+        typer.Option(
+            "--sources/--no-sources",
+            help="Find where the gap comes from, by more replays; by default with --report.",
+            show_default=False,
+        ),
+    ] = None,
+    coverage: Annotated[
+        float, option("--coverage", "SHARE", "Of the bound on the next run; by default 0.9.")
+    ] = 0.9,
     as_json: options.Json = False,
     sim: options.Sim = "mujoco",
     base: options.Base = None,
@@ -41,7 +54,7 @@ def gap(
     Example: gapmeter gap go2.xml run.csv --base fixed --report gap.html
     """
     from gapmeter import api
-    from gapmeter.reports import sentences, tables
+    from gapmeter.reports import sentences, source_summary, tables
 
     if report is not None:
         check_writable(check_suffix(report, (".html", ".htm")).parent)
@@ -54,6 +67,8 @@ def gap(
             norm=norm.lower(),
             tolerance=tolerance,
             task=task,
+            sources=report is not None if sources is None else sources,
+            coverage=coverage,
             sim=sim,
             base=base,
             window=window,
@@ -73,8 +88,13 @@ def gap(
         return
     terminal.say(sentences.gap_verdict(result), "bold")
     terminal.say(" ".join(sentences.gap_facts(result)))
+    terminal.say(" ".join(sentences.bound_facts(result)))
+    if result.sources:
+        terminal.say(" ".join(source_summary.source_verdict(result)), "bold")
+        terminal.say(" ".join(source_summary.source_facts(result)))
     task_tables = tables.success_tables(result.success) if result.success else []
-    terminal.show_tables([tables.run_table(result), tables.joint_table(result), *task_tables])
+    breakdown = [tables.run_table(result), tables.joint_table(result)]
+    terminal.show_tables([*breakdown, *source_summary.source_tables(result), *task_tables])
     terminal.show_notes(result.notes)
     if report is not None:
         terminal.say(f"Wrote {report}")

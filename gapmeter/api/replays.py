@@ -6,6 +6,7 @@ from pathlib import Path
 from gapmeter.api.inputs import Globs, Values, as_globs, as_parameters, load_robot, load_runs
 from gapmeter.checks.gate import as_notes, vet_runs
 from gapmeter.files import PathLike
+from gapmeter.metrics.bound import COVERAGE, check_coverage
 from gapmeter.metrics.measure import check_norm, measure_gap
 from gapmeter.metrics.results import Gap
 from gapmeter.playback.options import ReplayOptions
@@ -27,6 +28,8 @@ def gap(
     norm: str = "l2",
     tolerance: float | None = None,
     task: PathLike | None = None,
+    sources: bool = False,
+    coverage: float = COVERAGE,
     sim: str = "mujoco",
     base: str | None = None,
     window: float | None = None,
@@ -47,6 +50,8 @@ def gap(
         norm: "l2", "linf", "l1" or "rms", over the joints' position errors.
         tolerance: Also report the time until Δ(T) passes this.
         task: A task file, by which each run and its replay are judged.
+        sources: Also find where the gap comes from, which takes about ten more replays.
+        coverage: The probability with which the bound is to hold for the next run.
         window: Restart from the measured state every so many seconds.
         start: Seconds after each run's first stamp at which to begin. Likewise `end`.
         joints: Globs that choose the joints to score. All are simulated.
@@ -56,6 +61,7 @@ def gap(
         workers: Processes to use. None is one a core; the result is the same for any number.
     """
     check_norm(norm)
+    check_coverage(coverage)
     options = ReplayOptions(
         sim, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers
     )
@@ -65,7 +71,9 @@ def gap(
     loaded = loaded.for_runs(recordings)
     findings = vet_runs(recordings, loaded, options, as_globs(allow))
     with Replayer(loaded, recordings, options) as replayer:
-        result = measure_gap(replayer, parameters, norm, tolerance, rules)
+        result = measure_gap(
+            replayer, parameters, norm, tolerance, rules, sources=sources, coverage=coverage
+        )
     notes = (*result.notes, *as_notes(findings, len(recordings)))
     return replace(result, notes=notes, findings=findings)
 

@@ -7,8 +7,11 @@ import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError, suggest
+from gapmeter.metrics.bound import COVERAGE, check_coverage, with_bound
+from gapmeter.metrics.clip import worst_clip
 from gapmeter.metrics.results import BodyGap, Curve, Gap, JointGap, RunGap, RunTraces, Windows
 from gapmeter.metrics.scoring import SegmentScore, finite, pooled
+from gapmeter.metrics.sources import with_sources
 from gapmeter.metrics.yardsticks import Yardstick, body_yardsticks, joint_yardsticks
 from gapmeter.names import listing
 from gapmeter.playback.aligned_run import AlignedRun
@@ -37,16 +40,23 @@ def measure_gap(
     norm: str = "l2",
     tolerance: float | None = None,
     task: Task | None = None,
+    *,
+    sources: bool = False,
+    coverage: float = COVERAGE,
 ) -> Gap:
     check_norm(norm)
+    check_coverage(coverage)
     check_positive("--tolerance", tolerance)
     vector = replayer.layout.resolve(parameters)
     timestep, step_notes = choose_timestep(replayer, vector, parameters.timestep)
     success = judge_runs(task, replayer, vector, timestep) if task else None
     traces = replayer.traces(vector[None], replayer.segments, timestep)[0]
     notes = (*replayer.notes(), *step_notes, *replayer.approximations(vector))
-    gap = score_traces(replayer, traces, parameters, timestep, norm, tolerance)
-    return replace(gap, success=success, notes=(*notes, *_limit_notes(replayer, traces)))
+    gap = score_traces(replayer, traces, parameters, timestep, norm, tolerance, coverage)
+    if sources:
+        gap = with_sources(gap, replayer, vector, traces)
+    notes = (*notes, *_limit_notes(replayer, traces))
+    return replace(gap, success=success, notes=notes, clip=worst_clip(gap, replayer, traces))
 
 
 def score_traces(
@@ -56,6 +66,7 @@ def score_traces(
     timestep: float,
     norm: str = "l2",
     tolerance: float | None = None,
+    coverage: float = COVERAGE,
 ) -> Gap:
     """`traces` has one for each of the replayer's segments."""
     options = _chosen(replayer, parameters)
@@ -72,7 +83,7 @@ def score_traces(
         item.channels[0]: under(item, None if gap.channels or number else tolerance)
         for number, item in enumerate(body_yardsticks(replayer))
     }
-    return _with_bodies(gap, parts) if parts else gap
+    return with_bound(_with_bodies(gap, parts) if parts else gap, coverage)
 
 
 def _gap(

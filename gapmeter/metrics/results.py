@@ -105,6 +105,107 @@ class Windows:
 
 
 @dataclass(frozen=True)
+class Bound:
+    """The next run's Δ is at most `delta`, with probability `coverage` or more.
+
+    Attributes:
+        delta: The `rank`-th smallest Δ of `runs` runs. None if they are too few, or if that run is
+            among the `diverged`.
+        whole_runs: Each run was scored to its own end, of which `horizon` is the latest.
+        parts: The same for each of `base.position`, `base.rotation` and so on.
+    """
+
+    coverage: float
+    delta: float | None
+    unit: str
+    horizon: float
+    whole_runs: bool
+    runs: int
+    rank: int
+    diverged: int
+    more_runs_needed: int
+    assumptions: tuple[str, ...] = field(repr=False)
+    parts: dict[str, "Bound"] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
+class Source:
+    """The gap that one cause would give alone. `curve` is at the horizons of the gap's curve."""
+
+    rmse: float | None
+    delta: float | None
+    curve: tuple[float | None, ...] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class RepeatPair:
+    """RMS differences of two runs: of their measurements, their targets and their replay errors."""
+
+    original: str
+    repeat: str
+    raw: float
+    targets: float
+    net: float
+
+
+@dataclass(frozen=True)
+class OddStart:
+    """A start state that the rows after it contradict."""
+
+    run: str
+    time: float
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Where a gap comes from. The sources need not add up to `total`.
+
+    Attributes:
+        main: "noise", "repeats", "start", "timestep" or "model".
+        total: The gap on the `share` of the replayed time that the sources cover.
+        repeats: One run's scatter, from `pairs`. None if no run repeats another.
+        short_step_rmse: The gap at `short_step`, with `odd_starts` mended.
+        parts: The same for each of `base.position`, `base.rotation` and so on.
+    """
+
+    main: str
+    unit: str
+    total: Source
+    noise: Source
+    repeats: Source | None
+    start: Source
+    timestep: Source
+    model: Source
+    short_step: float
+    short_step_rmse: float | None
+    share: float
+    pairs: tuple[RepeatPair, ...] = field(repr=False)
+    odd_starts: tuple[OddStart, ...] = field(repr=False)
+    parts: dict[str, "Sources"] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    """Two skeletons around the `worst` moment, as (frames, points, 3) in the world.
+
+    Attributes:
+        lines: Chains of points to join. `anchors` are the points that are joints.
+        ground: Its height, if there is one.
+        borrowed: What the log lacks, and the real skeleton takes from the simulated one.
+    """
+
+    run: str
+    time: Floats
+    worst: float
+    real: Floats
+    simulated: Floats
+    lines: tuple[tuple[int, ...], ...]
+    anchors: tuple[int, ...]
+    ground: float | None
+    borrowed: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Gap(Figures):
     """The gap between some runs and their replays.
 
@@ -117,6 +218,8 @@ class Gap(Figures):
         findings: What the checks of `inspect` found in the runs.
         base: The free base's figures, if it was recorded. `bodies` has those of passive bodies.
         parts: The whole gap again for each of `base.position`, `base.rotation` and so on.
+        bound: Of the `leading` gap. None on runs that a fit was trained on.
+        sources: Of the `leading` gap, if asked for.
     """
 
     model: str
@@ -139,6 +242,9 @@ class Gap(Figures):
     base: BodyGap | None = None
     bodies: dict[str, BodyGap] = field(default_factory=dict, repr=False)
     parts: dict[str, "Gap"] = field(default_factory=dict, repr=False, metadata={"json": False})
+    bound: Bound | None = field(default=None, repr=False)
+    sources: Sources | None = field(default=None, repr=False)
+    clip: Clip | None = field(default=None, repr=False, compare=False, metadata={"json": False})
 
     @property
     def leading(self) -> "Gap":

@@ -38,7 +38,7 @@ def new_figure(height: float) -> Iterator[Figure]:
 
 
 def add_legend(figure: Figure, axes: Axes) -> None:
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=5)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=8)
 
 
 def as_png(figure: Figure) -> bytes:

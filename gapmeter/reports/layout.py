@@ -12,15 +12,16 @@ from gapmeter.reports.tables import TextTable
 
 @dataclass(frozen=True)
 class Picture:
-    """A folded picture opens on a click."""
+    """A folded picture opens on a click. `png` holds an image of type `media`."""
 
     caption: str
     png: bytes
     folded: bool = False
+    media: str = "image/png"
 
     @property
     def uri(self) -> str:
-        return "data:image/png;base64," + base64.b64encode(self.png).decode()
+        return f"data:{self.media};base64," + base64.b64encode(self.png).decode()
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Part:
     text: str = ""
     pictures: list[Picture] = field(default_factory=list)
     tables: list[TextTable] = field(default_factory=list)
+    points: list[str] = field(default_factory=list)
 
 
 def render_page(content: dict[str, object], path: Path, command: str | None) -> None:

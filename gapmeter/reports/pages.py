@@ -6,7 +6,15 @@ from pathlib import Path
 
 from gapmeter.metrics.results import Gap
 from gapmeter.names import listing
-from gapmeter.reports import fit_tables, inspection_summary, plots, sentences, tables
+from gapmeter.reports import (
+    fit_tables,
+    inspection_summary,
+    plots,
+    sentences,
+    source_summary,
+    tables,
+)
+from gapmeter.reports.animation import animation_svg, slowdown
 from gapmeter.reports.layout import Part, Picture, render_page
 from gapmeter.reports.log_plot import log_plot
 from gapmeter.reports.tables import TextTable
@@ -68,7 +76,11 @@ def _replay_content(result: Gap | Fit) -> dict[str, object]:
         "title": title,
         "verdict": verdict,
         "synthetic": gap.synthetic or (isinstance(result, Fit) and result.train.after.synthetic),
-        "facts": sentences.gap_facts(gap),
+        "facts": [
+            *source_summary.source_verdict(gap),
+            *sentences.gap_facts(gap),
+            *sentences.bound_facts(gap, isinstance(result, Fit)),
+        ],
         "summary": summary,
         "parts": parts,
         "notes": result.notes,
@@ -79,6 +91,11 @@ def _replay_content(result: Gap | Fit) -> dict[str, object]:
 _DELTA_TEXT = (
     "The recorded commands drive the simulator open loop from a measured state. Δ(T) is the "
     "largest distance between the measured and simulated positions up to time T."
+)
+_SOURCE_TEXT = (
+    "Each source is the gap that it would give alone, and is drawn on the Δ(T) plot. Noise is "
+    "estimated from the log. The start is varied within what the log leaves open, and the step is "
+    "shortened. The model's part is what the best of those replays still misses beyond the rest."
 )
 _CHOICE_TEXT = (
     "Each term was fitted on some blocks of the train runs and scored on others, on top of the "
@@ -101,17 +118,46 @@ def _gap_parts(series: plots.Series, which: str) -> list[Part]:
     ]
     traces = [
         picture
-        for number, view in enumerate(views.values())
-        for picture in _traces(view)[: 1 if number else None]
+        for number, (name, view) in enumerate(views.items())
+        for picture in _traces(view, f": {name}" if gap.parts else "")[: 1 if number else None]
     ]
     joints = [Picture("RMSE by joint", plots.joint_plot(series))] if gap.joints else []
     joint_tables = [tables.joint_table(gap)] if len(series) == 1 else []
     parts = [
         Part(f"Δ(T){which}", _DELTA_TEXT, curves, [tables.run_table(gap)]),
-        Part(f"Real against simulated{which}", pictures=traces),
+        Part(
+            "Where the gap comes from",
+            _SOURCE_TEXT,
+            tables=[*source_summary.source_tables(gap), *source_summary.repeat_tables(gap)],
+            points=source_summary.source_facts(gap),
+        ),
+        *_bound_parts(gap, is_holdout=len(series) > 1),
+        Part(f"Real against simulated{which}", pictures=[*_animation(series), *traces]),
         Part(f"Error by {'part' if gap.parts else 'joint'}{which}", "", joints, joint_tables),
     ]
-    return [part for part in parts if part.pictures or part.tables]
+    return [part for part in parts if part.pictures or part.tables or part.points]
+
+
+def _bound_parts(gap: Gap, is_holdout: bool) -> list[Part]:
+    if gap.bound is None or gap.bound.delta is None:
+        return []
+    text = (
+        f"{sentences.bound_facts(gap, is_holdout)[0]} That is number {gap.bound.rank} of their Δ, "
+        "counted from the smallest (split conformal prediction). It assumes that:"
+    )
+    return [Part("A bound for the next run", text, points=list(gap.bound.assumptions))]
+
+
+def _animation(series: plots.Series) -> list[Picture]:
+    label, gap = list(series.items())[-1]
+    if (clip := gap.clip) is None:
+        return []
+    caption = f"The skeletons of run {clip.run} around the worst error"
+    caption += f", {slowdown(clip)} times slower." if slowdown(clip) > 1 else "."
+    if clip.borrowed:
+        caption += f" Not in the log, and so drawn as simulated: {listing(clip.borrowed)}."
+    svg = animation_svg(clip, "synthetic log" if gap.synthetic else "real", label)
+    return [Picture(caption, svg, media="image/svg+xml")]
 
 
 def _fit_parts(fit: Fit) -> list[Part]:
@@ -134,7 +180,7 @@ def _fit_parts(fit: Fit) -> list[Part]:
     return parts
 
 
-def _traces(series: plots.Series) -> list[Picture]:
+def _traces(series: plots.Series, of: str) -> list[Picture]:
     """The worst run close up, then the worst few whole."""
     gap = list(series.values())[-1]
     units = {name: joint.unit for name, joint in gap.joints.items()}
@@ -148,9 +194,9 @@ def _traces(series: plots.Series) -> list[Picture]:
         name = gap.runs[index].name
         if not pictures and plots.has_close_up(gap.runs[index]):
             close_up = plots.trace_plot(runs, units, close_up=True)
-            pictures.append(Picture(f"{name}, around the worst error", close_up))
+            pictures.append(Picture(f"{name}, around the worst error{of}", close_up))
         whole = plots.trace_plot(runs, units, close_up=False)
-        pictures.append(Picture(f"{name}, all that was scored", whole, folded=bool(pictures)))
+        pictures.append(Picture(f"{name}, all that was scored{of}", whole, folded=bool(pictures)))
     return pictures
 
 

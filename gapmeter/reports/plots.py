@@ -11,6 +11,7 @@ from gapmeter.reports.canvas import (
     BLUE,
     ORANGE,
     REAL,
+    RED,
     add_legend,
     as_png,
     new_figure,
@@ -18,12 +19,20 @@ from gapmeter.reports.canvas import (
     thinned,
 )
 from gapmeter.reports.sentences import NORM_NAMES
+from gapmeter.reports.source_summary import SOURCE_NAMES, named_sources
 from gapmeter.sysid.results import Band, Residuals
 
 _MAX_JOINT_PANELS = 12
-_MAX_RUN_LINES = 50
+_FEW_RUNS, _MAX_RUN_LINES = 10, 50
 _CLOSE_UP_SECONDS = 2.0
 _COLOURS = {"simulated": BLUE, "after": BLUE, "before": ORANGE}
+_SOURCE_STYLES = {
+    "noise": ("#5b6575", ":"),
+    "repeats": ("#1b8a5a", "-."),
+    "start": ("#b5379b", "--"),
+    "timestep": (ORANGE, "-."),
+    "model": (RED, "--"),
+}
 
 # Keys are "simulated", or "before" and "after".
 Series = Mapping[str, Gap]
@@ -43,15 +52,22 @@ def delta_plot(series: Series) -> bytes:
                 median = _numbers(gap.curve.median)
                 axes.plot(horizon, median, color=colour, ls="--", label=f"{prefix}median window")
             elif several:
+                faint = 0.55 if len(gap.runs) <= _FEW_RUNS else 0.25
+                each = "each run" if len(gap.runs) <= _MAX_RUN_LINES else f"{_MAX_RUN_LINES} runs"
                 for index, run in enumerate(gap.runs[:_MAX_RUN_LINES]):
-                    name = f"{prefix}each run" if index == 0 else "_"
+                    name = f"{prefix}{each}" if index == 0 else "_"
                     reached = np.where(
                         np.array(horizon) <= run.duration, _numbers(run.curve), np.nan
                     )
-                    axes.plot(horizon, reached, color=colour, lw=0.8, alpha=0.55, label=name)
+                    axes.plot(horizon, reached, color=colour, lw=0.8, alpha=faint, label=name)
+        for key, source in named_sources(last.sources).items() if last.sources else ():
+            (colour, dashes), name = _SOURCE_STYLES[key], SOURCE_NAMES[key].removeprefix("the ")
+            curve = _numbers(source.curve)
+            axes.plot(last.curve.horizon, curve, color=colour, ls=dashes, lw=1.5, label=name)
         if last.tolerance is not None:
             axes.axhline(last.tolerance, color=REAL, ls=":", label="tolerance")
-        axes.set(xlabel="horizon T, s", ylabel=f"Δ(T), {NORM_NAMES[last.norm]}, {last.unit}")
+        norm = f"{NORM_NAMES[last.norm]}, " if last.joints else ""
+        axes.set(xlabel="horizon T, s", ylabel=f"Δ(T), {norm}{last.unit}")
         axes.set_xlim(0, last.horizon)
         axes.set_ylim(bottom=0)
         add_legend(figure, axes)

@@ -80,6 +80,31 @@ def gap_facts(gap: Gap) -> list[str]:
     return facts
 
 
+def bound_facts(gap: Gap, is_holdout: bool = False) -> list[str]:
+    """`is_holdout` if it is known that the parameters were not fitted on these runs."""
+    if (bound := gap.bound) is None:
+        return []
+    share, runs = f"{100 * bound.coverage:.10g}%", count(bound.runs, "run")
+    if more := bound.more_runs_needed:
+        needed = count(more, "more holdout run" if is_holdout else "more run")
+        reaching = " that reach the horizon" * (bound.runs < len(gap.runs) and not bound.whole_runs)
+        return [f"A {share} bound on the next run's Δ needs {needed}{reaching}."]
+    if bound.delta is None:
+        return [
+            f"No {share} bound on the next run's Δ exists: {bound.diverged} of {runs} diverged."
+        ]
+    within = f"windows of {bound.horizon:.3g} s" if gap.windows else f"{bound.horizon:.4g} s"
+    limits = [number(bound.delta, bound.unit)] if gap.channels else []
+    limits += [f"{number(x.delta, x.unit)} for {part_name(n)}" for n, x in bound.parts.items()]
+    unfitted = "params" in gap.options and not is_holdout
+    return [
+        f"With {share} probability{' each' * (len(limits) > 1)}, the next run's Δ over "
+        f"{'its whole length' if bound.whole_runs else within} is at most {' and '.join(limits)}, "
+        f"if it is drawn like these {runs}"
+        f"{' and the parameters were fitted on none of them' * unfitted}."
+    ]
+
+
 def fit_verdict(fit: Fit) -> str:
     split = fit.holdout or fit.train
     before, after = split.before.leading, split.after.leading

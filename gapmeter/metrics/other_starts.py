@@ -1,0 +1,201 @@
+"""The other start states that a log allows: within its noise, or mended where it is plainly off.
+
+Both change the log's channels and take the start from them as every replay does.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gapmeter import quaternions
+from gapmeter.arrays import Floats, Ints
+from gapmeter.metrics.noise import noise_level, spread_over
+from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
+from gapmeter.playback.body_log import BodyLog
+from gapmeter.playback.body_start import body_states
+from gapmeter.playback.free_flight import before_impact
+from gapmeter.playback.segments import Segment
+from gapmeter.playback.start_state import has_usable_velocity, start_states
+from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, Channel
+from gapmeter.simulators.robot import Robot
+
+_FOLLOWING_ROWS = 6
+_MOST_PROBES = 400
+# A start is plainly off if it misses the rows after it by this many times what 95% of rows do.
+_PLAINLY = 4.0
+_ROUNDING = 1e-9
+# A velocity from the legs stands for about this long either side.
+_ODOMETRY_SECONDS = 0.08
+_RATES = {"velocity": "position", **dict(zip(LINEAR, POSITION, strict=True))}
+_STATE = ("position", "velocity", *POSITION, *LINEAR, *ANGULAR)
+
+_Channels = dict[str, Channel]
+
+
+def mended_starts(robot: Robot, run: AlignedRun, segments: Sequence[Segment]) -> list[Segment]:
+    """Each segment itself, or a copy that starts where the rows after its start point back to."""
+    stamps = _start_stamps(run, segments)
+
+    def mend(channels: _Channels) -> _Channels:
+        mended = {name: _mended(channel, stamps) for name, channel in channels.items()}
+        for rate in _RATES.keys() & mended.keys():
+            if _RATES[rate] in mended:
+                mended[rate] = _agreeing_with(mended[_RATES[rate]], mended[rate], stamps)
+        return mended
+
+    starts = _restarted(robot, _edited(run, mend), segments)
+    return [old if _is_same(old, new) else new for old, new in zip(segments, starts, strict=True)]
+
+
+def drawn_starts(
+    robot: Robot,
+    run: AlignedRun,
+    segments: Sequence[Segment],
+    draws: int,
+    random: np.random.Generator,
+) -> list[list[Segment]]:
+    """By draw: each start, moved by as much as another helping of the log's noise moves it."""
+    levels: list[float] = []
+
+    def measure(channels: _Channels) -> _Channels:
+        levels.extend(noise_level(item.time, item.values) for item in channels.values())
+        return channels
+
+    plain = _restarted(robot, _edited(run, measure), segments)
+
+    def draw() -> list[Segment]:
+        level = iter(levels)
+
+        def shake(channels: _Channels) -> _Channels:
+            return {
+                name: replace(item, values=random.normal(item.values, next(level)))
+                for name, item in channels.items()
+            }
+
+        noisy = _edited(run, shake)
+        if robot.starts_at_impact:
+            name = run.recording.name
+            flight = before_impact(robot.mechanism, noisy.bodies, robot.start_lag, name)[1]
+            noisy = replace(noisy, bodies=[flight, *noisy.bodies[1:]])
+        shaken = _with_odometry_doubt(robot, run, _restarted(robot, noisy, segments), random)
+        return [_moved(*three) for three in zip(segments, plain, shaken, strict=True)]
+
+    return [draw() for _ in range(draws)]
+
+
+def guessed_velocities(run: AlignedRun) -> list[bool]:
+    """For each floating body, whether the log holds nothing of its way over the ground."""
+    return [not log.channels.keys() & {POSITION[0], LINEAR[0]} for log in run.bodies]
+
+
+def _edited(run: AlignedRun, edit: Callable[[_Channels], _Channels]) -> AlignedRun:
+    def state(channels: _Channels) -> _Channels:
+        own = {name: item for name, item in channels.items() if name in _STATE}
+        if "position" in own and not has_usable_velocity(own):
+            own.pop("velocity", None)
+        return channels | edit(own)
+
+    def body(log: BodyLog) -> BodyLog:
+        orientation = log.orientation
+        if len(log.time):
+            parts = edit({str(n): Channel(log.time, part) for n, part in enumerate(orientation.T)})
+            orientation = quaternions.normalised(np.array([p.values for p in parts.values()]).T)
+        return replace(log, channels=state(log.channels), orientation=orientation)
+
+    return replace(run, channels=[*map(state, run.channels)], bodies=[*map(body, run.bodies)])
+
+
+def _start_stamps(run: AlignedRun, segments: Sequence[Segment]) -> Floats:
+    return run.stamps[np.searchsorted(run.track.time, [segment.start for segment in segments])]
+
+
+def _restarted(robot: Robot, run: AlignedRun, segments: Sequence[Segment]) -> list[Segment]:
+    stamps = _start_stamps(run, segments)
+    position, velocity = start_states(robot.mechanism, run.channels, stamps)
+    pose, twist = body_states(robot.mechanism, run.channels, run.bodies, stamps)
+    return [
+        replace(segment, position=position[n], velocity=velocity[n], pose=pose[n], twist=twist[n])
+        for n, segment in enumerate(segments)
+    ]
+
+
+def _with_odometry_doubt(
+    robot: Robot, run: AlignedRun, starts: list[Segment], random: np.random.Generator
+) -> list[Segment]:
+    """Feet slip and roll, so the legs' velocity a moment earlier or later is as good a guess."""
+    guessed = guessed_velocities(run)
+    if not any(guessed):
+        return starts
+    stamps = _start_stamps(run, starts) + random.uniform(-1, 1, len(starts)) * _ODOMETRY_SECONDS
+    stamps = np.clip(stamps, run.stamps[0], run.stamps[-1])
+    nearby = body_states(robot.mechanism, run.channels, run.bodies, stamps)[1]
+    doubted = np.outer(guessed, np.arange(6) < 2)
+    return [
+        replace(start, twist=np.where(doubted, twist, start.twist))
+        for start, twist in zip(starts, nearby, strict=True)
+    ]
+
+
+def _moved(segment: Segment, plain: Segment, shaken: Segment) -> Segment:
+    position, velocity, pose, twist = (
+        own + new - old
+        for own, old, new in zip(*map(_state, (segment, plain, shaken)), strict=True)
+    )
+    pose[:, 3:] = quaternions.normalised(pose[:, 3:])
+    return replace(segment, position=position, velocity=velocity, pose=pose, twist=twist)
+
+
+def _state(segment: Segment) -> tuple[Floats, ...]:
+    return segment.position, segment.velocity, segment.pose, segment.twist
+
+
+def _is_same(first: Segment, second: Segment) -> bool:
+    pairs = zip(_state(first), _state(second), strict=True)
+    return all(np.allclose(one, other, rtol=0, atol=_ROUNDING) for one, other in pairs)
+
+
+def _mended(channel: Channel, stamps: Floats) -> Channel:
+    rows, probes = _rows_at(channel, stamps), _probes(channel)
+    if not len(rows):
+        return channel
+    usual = _look_back(channel, probes)[0] - channel.values[probes]
+    return _overruled(channel, rows, _look_back(channel, rows)[0], usual)
+
+
+def _agreeing_with(position: Channel, rate: Channel, stamps: Floats) -> Channel:
+    """The slope's own scatter is the measure, so a rate that is wrong throughout is caught too."""
+    rows, probes = _rows_at(position, stamps), _probes(position)
+    if not len(rows) or not np.array_equal(position.time, rate.time):
+        return rate
+    probes = probes[probes > 0]
+    central = np.gradient(position.values, position.time)[probes]
+    usual = _look_back(position, probes)[1] - central
+    return _overruled(rate, rows, _look_back(position, rows)[1], usual)
+
+
+def _overruled(channel: Channel, rows: Ints, expected: Floats, usual: Floats) -> Channel:
+    limit = _PLAINLY * np.quantile(np.abs(usual), 0.95) + _ROUNDING
+    off, values = np.abs(expected - channel.values[rows]) > limit, channel.values.copy()
+    values[rows[off]] = expected[off]
+    return replace(channel, values=values)
+
+
+def _rows_at(channel: Channel, stamps: Floats) -> Ints:
+    """None in a log too short to show what is usual."""
+    rows = np.maximum(np.searchsorted(channel.time, stamps + TIME_SLACK) - 1, 0)
+    usable = len(channel.time) - _FOLLOWING_ROWS
+    return rows[(rows < usable) & (usable > 3 * _FOLLOWING_ROWS)]
+
+
+def _probes(channel: Channel) -> Ints:
+    return spread_over(max(len(channel.time) - _FOLLOWING_ROWS, 0), _MOST_PROBES)
+
+
+def _look_back(channel: Channel, rows: Ints) -> tuple[Floats, Floats]:
+    """The value and slope at each row, of a cubic through the rows that follow it."""
+    following = rows[:, None] + 1 + np.arange(_FOLLOWING_ROWS)
+    offsets = channel.time[following] - channel.time[rows, None]
+    powers = (offsets / offsets[:, -1:])[:, :, None] ** np.arange(4)
+    cubic = np.einsum("ncr,nr->cn", np.linalg.pinv(powers), channel.values[following])
+    return cubic[0], cubic[1] / offsets[:, -1]
