@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from cube_metric import CUBE_WIDTH, authors_metric
 from scipy.spatial.transform import Rotation
 
 import gapmeter
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, QUATERNION
 
+from cube_metric import CUBE_WIDTH, authors_metric
 from harness import print_header, print_row
 
 PUBLISHED, SLACK = (14.9, 16.5), 0.3

@@ -58,8 +58,8 @@ def compare(
         Path | None, option("--space", "FILE", "Parameters to fit, with bounds and ties.", _FIT)
     ] = None,
     loss: Annotated[
-        str, option("--loss", "rmse|robust|delta", "What to minimise; by default rmse.", _FIT)
-    ] = "rmse",
+        str | None, option("--loss", "rmse|robust|delta", "What to minimise; usually rmse.", _FIT)
+    ] = None,
     seed: Annotated[int, option("--seed", "N", "The searches' seed; by default 0.", _FIT)] = 0,
     no_model_choice: Annotated[
         bool, _flag("--no-model-choice", "Try no richer structures.")
@@ -110,7 +110,7 @@ def compare(
             space=space,
             seed=seed,
             model_choice=not no_model_choice,
-            loss=loss.lower(),
+            loss=loss and loss.lower(),
             resume=resume,
             max_evaluations=max_evaluations,
             max_seconds=max_seconds,

@@ -38,8 +38,9 @@ def fit(
         list[str] | None, option("--fix", "GLOB", "Keep these as they are. Repeatable.", _SEARCH)
     ] = None,
     loss: Annotated[
-        str, option("--loss", "rmse|robust|delta", "What to minimise; by default rmse.", _SEARCH)
-    ] = "rmse",
+        str | None,
+        option("--loss", "rmse|robust|delta", "What to minimise; usually rmse.", _SEARCH),
+    ] = None,
     resume: Annotated[
         bool, _flag("--resume", "Go on from where an interrupted fit stopped.")
     ] = False,
@@ -87,7 +88,7 @@ def fit(
             out=out,
             fix=fix or (),
             model_choice=not no_model_choice,
-            loss=loss.lower(),
+            loss=loss and loss.lower(),
             resume=resume,
             command=terminal.command_line(),
             space=space,

@@ -25,14 +25,17 @@ if TYPE_CHECKING:
     from gapmeter.recordings.findings import Finding
     from gapmeter.recordings.recording import Channel, Recording
     from gapmeter.simulators.actuators.motors import MotorModel, MotorParameter
+    from gapmeter.simulators.mechanism import Mechanism
     from gapmeter.simulators.parameters import Parameters
     from gapmeter.simulators.robot import Robot
+    from gapmeter.simulators.simulator import Bodies, Loaded, Simulator
     from gapmeter.sysid.results import Fit
     from gapmeter.workflows.comparing.results import Comparison
     from gapmeter.workflows.exporting import Export
     from gapmeter.workflows.inspecting import Inspection
 
 __all__ = [
+    "Bodies",
     "Channel",
     "Comparison",
     "Export",
@@ -41,11 +44,14 @@ __all__ = [
     "Gap",
     "InputError",
     "Inspection",
+    "Loaded",
+    "Mechanism",
     "MotorModel",
     "MotorParameter",
     "Parameters",
     "Recording",
     "Robot",
+    "Simulator",
     "apply_parameters",
     "compare",
     "export",
@@ -63,6 +69,7 @@ __all__ = [
 ]
 
 _CLASS_HOMES = {
+    "Bodies": "simulators.simulator",
     "Channel": "recordings.recording",
     "Comparison": "workflows.comparing.results",
     "Export": "workflows.exporting",
@@ -71,11 +78,14 @@ _CLASS_HOMES = {
     "Gap": "metrics.results",
     "InputError": "errors",
     "Inspection": "workflows.inspecting",
+    "Loaded": "simulators.simulator",
+    "Mechanism": "simulators.mechanism",
     "MotorModel": "simulators.actuators.motors",
     "MotorParameter": "simulators.actuators.motors",
     "Parameters": "simulators.parameters",
     "Recording": "recordings.recording",
     "Robot": "simulators.robot",
+    "Simulator": "simulators.simulator",
 }
 
 

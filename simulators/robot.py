@@ -21,7 +21,7 @@ from gapmeter.simulators.parameters import ParameterLayout, Parameters
 BASES = ("fixed", "free")
 BODY_PARTS = ("position", "rotation")
 _KEYS = (
-    *("model", "base", "scene", "start", "gravity", "gains", "weights"),
+    *("model", "base", "scene", "start", "start_lag", "gravity", "gains", "weights"),
     *("log", "motor", "parameters", "conditions", "mend"),
 )
 
@@ -37,6 +37,7 @@ class Robot:
         weights: Each joint's factor in the norm. Empty keeps radians and metres apart.
             Those of `<body>.position` and `.rotation` weigh a floating body in a fit.
         starts_at_impact: Whether a thrown body is replayed from just before it can first touch.
+            Its velocity is then that of `start_lag` rows earlier.
     """
 
     source: str
@@ -49,6 +50,7 @@ class Robot:
     conditions: tuple[ConditionRule, ...] = ()
     mends: Mends = field(default_factory=Mends)
     starts_at_impact: bool = False
+    start_lag: float = 0.0
 
     @property
     def mechanism(self) -> Mechanism:
@@ -111,6 +113,7 @@ def read_robot(path: Path, motor: MotorModel | None = None, base: str | None = N
         conditions=parse_conditions(file.section("conditions"), layout),
         mends=mends,
         base=base,
+        start_lag=file.number("start_lag", 0.0),
         mapping=parse_mapping(file.section("log"), mechanism.joint_names),
         kp=_by_name(gains, "kp", mechanism.joint_names),
         kd=_by_name(gains, "kd", mechanism.joint_names),

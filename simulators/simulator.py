@@ -75,6 +75,8 @@ class Simulator(ABC):
     max_lanes: ClassVar[int]
     # Rough cost of one step of one joint, to decide whether worker processes pay.
     seconds_per_joint_step: ClassVar[float]
+    # How many times that a step with contact takes.
+    contact_slowdown: ClassVar[float] = 1.0
     # The contact parameters that it honours exactly, which a default fit frees.
     contact_parameters: ClassVar[tuple[str, ...]] = ("friction",)
 

@@ -154,7 +154,7 @@ class Chooser:
         return [*(joint_selection(replayer, *item) for item in of_joints), *self._of_bodies()]
 
     def _of_bodies(self) -> list[Selection]:
-        """The contact, and the base's weight where the joints' torques give it a scale."""
+        """The contact, and each floating body's inertia, or its mass if joint torques show that."""
         mechanism, index = self._replayer.mechanism, self._layout.index
         kinds = self._replayer.engine.contact_parameters if mechanism.shapes else ()
         # A spring and a restitution exclude each other, so one that the start has is kept.
@@ -162,11 +162,12 @@ class Chooser:
         barred = {"restitution"} if has_spring else set()
         barred |= {"stiffness", "damping"} if self._base[index["contact.restitution"]] else set()
         names = [f"contact.{kind}" for kind in kinds if kind not in barred]
-        if "base" in mechanism.bodies and self._replayer.scored.any():
-            masses = self._base[self._layout.of_kind["mass"]]
-            in_base = np.equal(mechanism.floaters, 0) & np.less(mechanism.carriers, 0)
-            link = mechanism.links[int((masses * in_base).argmax())].name
-            names += [f"link.{link}.{kind}" for kind in ("mass", *CENTER)]
+        masses = self._base[self._layout.of_kind["mass"]] * np.less(mechanism.carriers, 0)
+        for place, root in enumerate(mechanism.bodies.values()):
+            link = mechanism.links[int((masses * np.equal(mechanism.floaters, place)).argmax())]
+            has_joints = any(mechanism.roots[joint.link] == root for joint in mechanism.joints)
+            own = ("mass", *CENTER) if has_joints else ("inertia_scale",)
+            names += [f"link.{link.name}.{kind}" for kind in own]
         return [(Choice(name), [index[name]]) for name in names]
 
     def _kd_varies(self) -> Flags:

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from gapmeter.metrics.bound import without_bound
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.metrics.results import Gap
 from gapmeter.playback.losses import Loss
@@ -24,7 +25,8 @@ from gapmeter.sysid.residuals import analyse_residuals, structure_warning
 from gapmeter.sysid.results import BeforeAfter, Fit, Residuals
 from gapmeter.sysid.space import Space
 from gapmeter.sysid.splits import set_aside
-from gapmeter.sysid.stages import Outcome, Stages
+from gapmeter.sysid.stages import Outcome, Stages, loss_for
+from gapmeter.sysid.surface import MOST_DIMENSIONS
 from gapmeter.sysid.workbench import Workbench
 
 # Of a budget, what the fit before the refit on everything may spend.
@@ -82,11 +84,12 @@ def fit_parameters(
     notes = [*after.notes, *(unseen.after.notes if holdout and unseen else ())]
     notes += findings.parameter_notes(parameters, groups)
     notes += _restraint_notes(space, bool(moved), BeforeAfter(before, after))
-    notes += _fit_notes(bench, plan, improved, after, residuals)
+    notes += _fit_notes(bench, plan, improved, after, residuals, outcome.uncertainty is not None)
     notes += _holdout_notes(bench, after.leading, unseen, aside)
     return Fit(
-        train=BeforeAfter(before, after),
-        holdout=unseen,
+        train=_unbounded(BeforeAfter(before, after)),
+        # What was set aside is fitted on in the end.
+        holdout=_unbounded(unseen) if unseen and aside else unseen,
         set_aside=aside,
         parameters=parameters,
         params=fitted,
@@ -95,7 +98,7 @@ def fit_parameters(
         inseparable=groups,
         residuals=residuals,
         improved=improved,
-        loss=plan.loss,
+        loss=loss_for(train, plan),
         seed=plan.seed,
         evaluations=evaluations,
         seconds=time.monotonic() - began,
@@ -144,6 +147,10 @@ def _before_after(runs: Replayer, start: Parameters, fitted: Parameters, plan: P
     return BeforeAfter(measure_gap(runs, start, plan.norm), measure_gap(runs, fitted, plan.norm))
 
 
+def _unbounded(gaps: BeforeAfter) -> BeforeAfter:
+    return BeforeAfter(without_bound(gaps.before), without_bound(gaps.after))
+
+
 def _beats(
     bench: Workbench,
     plan: Plan,
@@ -161,14 +168,15 @@ def _beats(
         return False
     points = np.array([space.nearest_point(vector) for vector in vectors])
     penalties = Objective(bench, space, train.segments, fitted[1].timestep).prior_penalty(points)
-    if plan.loss == "rmse" and fitted[1].sliders is None and not fitted[1].parts:
+    kind = loss_for(train, plan)
+    if kind == "rmse" and fitted[1].sliders is None and not fitted[1].parts:
         return bool(new_error * penalties[0] < old_error * penalties[1])
     for (parameters, _), vector in zip((fitted, start), vectors, strict=True):
         timestep = choose_timestep(train, vector, parameters.timestep)[0]
         objectives.append(Objective(bench, Space([], vector), train.segments, timestep))
     nowhere = objectives[0].space.start
-    scale = max(objectives[0].typical_error(nowhere), 1e-9) if plan.loss == "robust" else math.inf
-    loss = Loss(plan.loss, scale, plan.norm)
+    scale = max(objectives[0].typical_error(nowhere), 1e-9) if kind == "robust" else math.inf
+    loss = Loss(kind, scale, plan.norm)
     new, old = (replace(objective, loss=loss).value(nowhere) for objective in objectives)
     return bool(new * penalties[0] < old * penalties[1])
 
@@ -182,13 +190,23 @@ def _restraint_notes(space: Space, start_is_barred: bool, train: BeforeAfter) ->
 
 
 def _fit_notes(
-    bench: Workbench, plan: Plan, improved: bool, after: Gap, residuals: Residuals | None
+    bench: Workbench,
+    plan: Plan,
+    improved: bool,
+    after: Gap,
+    residuals: Residuals | None,
+    has_intervals: bool,
 ) -> list[str]:
     notes = []
     if plan.resume and not bench.journal.recalled:
         notes.append("no checkpoint matched these runs and options, so the fit began afresh")
     if after.sliders is not None:
         notes.append("the loss counts a metre as a radian; [weights] in robot.toml changes that")
+    if bench.replayer.mechanism.shapes and not has_intervals:
+        notes.append(
+            f"under contact, intervals need at most {MOST_DIMENSIONS} free parameters and several "
+            "runs or windows"
+        )
     if not improved:
         notes.append("nothing tried was better than the start, so the start is returned")
     if bench.budget.ran_out:

@@ -18,7 +18,7 @@ class Plan:
     search: bool = True
     polish: bool = True
     choose_model: bool = True
-    loss: str = "rmse"
+    loss: str | None = None
     norm: str = "l2"
     max_evaluations: int | None = None
     max_seconds: float | None = None
@@ -30,7 +30,7 @@ class Plan:
         check_positive("--max-seconds", self.max_seconds)
         if not (self.search or self.polish):
             raise InputError("--no-search --no-polish", "leaves nothing to do", "Drop one")
-        if self.loss not in LOSSES:
+        if self.loss is not None and self.loss not in LOSSES:
             raise InputError("--loss", f"{self.loss!r} is not known", suggest(self.loss, LOSSES))
         if self.resume and self.checkpoint is None:
             raise InputError("resume", "has no checkpoint to read", "Give the same `out` as before")

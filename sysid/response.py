@@ -14,6 +14,8 @@ from gapmeter.sysid.objective import Objective
 MAX_VALUES = 20_000_000
 # In unit coordinates: about 1% of a value, which steps over the small kinks of dry friction.
 _DIFFERENCE = 2e-3
+# The moment at which a foot lands is a larger kink.
+_DIFFERENCE_UNDER_CONTACT = 0.02
 # A weak combination responds little, so a step along it is this many times as long.
 _LONG_STEP = 5
 
@@ -47,6 +49,7 @@ class Probe:
             taken[group_of[-1]] |= reach[-1]
         self._reach, self._group_of = np.array(reach), np.array(group_of, int)
         self._groups = len(taken)
+        self._difference = _DIFFERENCE_UNDER_CONTACT if replayer.mechanism.shapes else _DIFFERENCE
         self.cost = 1 + self._groups
 
     def largest_changes(self, point: Floats, moved: Floats) -> Floats:
@@ -66,7 +69,7 @@ class Probe:
         """Each row of `along`, a move in shares of the ranges, adds its slope after the others."""
         space = self._objective.space
         unit = space.to_unit(point)
-        step = np.where(unit < 0.9, _DIFFERENCE, -_DIFFERENCE)
+        step = np.where(unit < 0.9, self._difference, -self._difference)
         ends = [space.from_unit(unit + step), *([space.from_unit(unit - step)] if central else [])]
         run = ((ends[0] - (ends[1] if central else point)) / space.width)[self._dimensions]
         vectors = self._vectors(point, ends)

@@ -9,8 +9,8 @@ from gapmeter.playback.segments import Segment, cut
 
 _WINDOW_ROWS = 10
 _PROBE_SECONDS = 0.5
-# One impact says little, as a small change sends it another way.
-_MORE_UNDER_CONTACT = 4
+# One impact says little, so more are taken, while they cost one core under this many seconds.
+_MORE_UNDER_CONTACT, _CONTACT_SECONDS = 4, 0.6
 _BLOCK_SECONDS = 2.5
 _FEWEST_BLOCKS = 6
 # Runs up to this long are not cut, if there are enough of them.
@@ -20,9 +20,11 @@ _SHORT_RUN_SECONDS = 8.0
 def probe_windows(replayer: Replayer, count: int, stretch: int = 1) -> list[Segment]:
     """Short windows from all over the runs, on which even a poor model stays near the robot."""
     windows = _windows(replayer, stretch * _PROBE_SECONDS)
-    return spread(
-        replayer, windows, count * (_MORE_UNDER_CONTACT if replayer.mechanism.shapes else 1)
-    )
+    if replayer.mechanism.shapes:
+        steps = np.mean([window.duration for window in windows]) / replayer.mechanism.timestep
+        affordable = _CONTACT_SECONDS / replayer.cost(float(steps))
+        count = int(np.clip(affordable, count, count * _MORE_UNDER_CONTACT))
+    return spread(replayer, windows, count)
 
 
 def split_blocks(replayer: Replayer, seconds: float) -> tuple[list[Segment], list[Segment]]:

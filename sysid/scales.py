@@ -20,7 +20,7 @@ _HEADROOM = 3.0
 _DELAY_RANGE = (0.05, 0.5)
 # How far either way a parameter may go from its start.
 _FACTORS = {"mass": 5.0, "inertia_scale": 10.0, **dict.fromkeys(STRETCH, 3.0)}
-_OTHER_FACTOR = 4.0
+_OTHER_FACTOR, _BODY_FACTOR = 4.0, 2.0
 # A model's own servo gain may be a placeholder, many times too stiff.
 _LEAST_GUESSED_GAIN = 1e-3
 _FIXED_RANGES = {
@@ -114,6 +114,8 @@ class Scales:
         total_mass = sum(link.inertial.mass for link in self._mechanism.links)
         if kind in _CONTACT_RANGES:
             return _CONTACT_RANGES[kind][0] * total_mass, _CONTACT_RANGES[kind][1] * total_mass
+        if kind in ("mass", "inertia_scale") and joint < 0 < start and self._mechanism.bodies:
+            return start / _BODY_FACTOR, start * _BODY_FACTOR
         if kind == "mass" and start == 0:  # A payload on a bare frame.
             return 0, total_mass
         if joint >= 0 and (bounds := self._joint_range(kind, joint, start)):

@@ -8,8 +8,10 @@ import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.playback.losses import Loss
+from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.playback.timestep import choose_timestep, motor_gains
+from gapmeter.sysid import surface
 from gapmeter.sysid.budget import Progress
 from gapmeter.sysid.choices import Chooser
 from gapmeter.sysid.model_choice import Structure, choose_model
@@ -19,7 +21,7 @@ from gapmeter.sysid.plan import Plan
 from gapmeter.sysid.polish import MAX_STEPS, Descent, polish
 from gapmeter.sysid.response import Probe
 from gapmeter.sysid.results import TermTrial
-from gapmeter.sysid.samples import probe_windows, split_blocks
+from gapmeter.sysid.samples import probe_windows, split_blocks, spread
 from gapmeter.sysid.search import search_all, search_tied
 from gapmeter.sysid.space import Space
 from gapmeter.sysid.uncertainty import Uncertainty, estimate_uncertainty
@@ -34,9 +36,16 @@ _SEARCH_SHARE, _CHOICE_SHARE = 0.3, 0.5
 _CHOICE_SECONDS, _CHEAP_SECONDS, _POLISH_SECONDS = 3.0, 5.0, 300.0
 # Likewise, what a sample may cost that shows how rough the slopes are.
 _SAMPLE_SECONDS = 1.0
-_FEWEST_POLISH_STEPS = 3
+# What checking the slopes may spend, past its first pass.
+_CHECK_SECONDS = 60.0
+# What the replays for one surface may spend.
+_CLOUD_SECONDS = 200.0
+_FEWEST_POLISH_STEPS, _ENOUGH_STEPS = 3, 7
+_WARM_UP_SECONDS, _WARM_UP_STEPS = 12.0, 10
 # A robust loss turns linear at this many median errors.
 _ROBUST_SCALE = 2.0
+# Before the search, errors are taken to be going to shrink to this share.
+_FAR_FROM_BEST = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +57,18 @@ class Outcome:
     uncertainty: Uncertainty | None = None
 
 
+def loss_for(replayer: Replayer, plan: Plan) -> str:
+    """A body that tips onto another face is an outlier, on which the RMSE would spend all."""
+    return plan.loss or ("rmse" if replayer.scored.any() else "robust")
+
+
 class Stages:
     """`fitted_at` is the time step that came with the start values, if any."""
 
     def __init__(self, bench: Workbench, plan: Plan, fitted_at: float | None) -> None:
         self._bench, self._plan, self._fitted_at = bench, plan, fitted_at
         self._replayer, self._budget = bench.replayer, bench.budget
+        self._loss = loss_for(bench.replayer, plan)
 
     def explore(self, chooser: Chooser) -> Outcome:
         """From the start to a structure and a point near its best."""
@@ -66,6 +81,8 @@ class Stages:
         structure = replace(structure, idle=tuple(idle or ()))
         if self._plan.search:
             with self._budget.share(_SEARCH_SHARE):
+                if self._replayer.mechanism.shapes and self._loss == "robust":
+                    probe = self._under_loss(probe, structure.point, _FAR_FROM_BEST)
                 point = search_tied(probe, structure.point, structure.active, self._plan.seed)
             structure = replace(structure, point=point)
         # What did nothing at the start, or within the windows, may matter now.
@@ -97,6 +114,8 @@ class Stages:
         if not structure.active:
             return outcome
         objective = self._objective(structure, self._replayer.segments)
+        if self._plan.polish and self._needs_surface(structure):
+            return self._settle_on_surface(outcome, objective)
         if self._plan.polish:
             objective, descent = self._polish(objective, structure, stage)
         else:
@@ -115,9 +134,32 @@ class Stages:
         structure = replace(outcome.structure, point=point)
         if not structure.active or np.array_equal(point, outcome.structure.point):
             return outcome
+        if self._needs_surface(structure):
+            return replace(outcome, structure=structure, uncertainty=None)
         objective = self._under_loss(self._objective(structure, self._replayer.segments), point)
         uncertainty = self._uncertainty(objective, structure, Descent(point, math.nan))
         return replace(outcome, structure=structure, uncertainty=uncertainty)
+
+    def _needs_surface(self, structure: Structure) -> bool:
+        is_small = len(structure.active) <= surface.MOST_DIMENSIONS
+        return bool(self._replayer.mechanism.shapes) and is_small and self._loss != "delta"
+
+    def _settle_on_surface(self, outcome: Outcome, whole: Objective) -> Outcome:
+        structure, replayer = outcome.structure, self._replayer
+        steps = sum(segment.duration for segment in whole.segments) / whole.timestep
+        share = _CLOUD_SECONDS / (surface.cloud_size(len(structure.active)) * replayer.cost(steps))
+        sample = probe_windows(replayer, _SEARCH_WINDOWS)
+        segments = spread(
+            replayer, whole.segments, max(int(share * len(whole.segments)), len(sample))
+        )
+        objective = self._under_loss(replace(whole, segments=segments), structure.point)
+        point, uncertainty = surface.settle_on_surface(
+            objective, sample, structure.point, structure.active, self._plan.seed
+        )
+        structure = replace(structure, point=point)
+        return replace(
+            outcome, structure=structure, timestep=whole.timestep, uncertainty=uncertainty
+        )
 
     def _polish(
         self, objective: Objective, structure: Structure, stage: str
@@ -125,7 +167,14 @@ class Stages:
         active = structure.active
         affordable = int(_POLISH_SECONDS / self._slope_seconds(objective, structure))
         steps = min(max(affordable, _FEWEST_POLISH_STEPS), MAX_STEPS)
-        descent = polish(objective, structure.point, active, stage, steps)
+        point = structure.point
+        if affordable < _ENOUGH_STEPS:  # Most of the way is then gone on a sample.
+            sample = self._affordable_blocks(objective, structure, _WARM_UP_SECONDS)[0]
+            warm = polish(replace(objective, segments=sample), point, active, stage, _WARM_UP_STEPS)
+            if self._budget.allows(2):
+                points = np.array([point, warm.point])
+                point, steps = points[objective.values(points).argmin()], _FEWEST_POLISH_STEPS
+        descent = polish(objective, point, active, stage, steps)
         # A lighter model than the search found needs a shorter step.
         while not self._budget.ran_out:
             timestep = self._timestep(structure.space.vector(descent.point))
@@ -134,7 +183,7 @@ class Stages:
             objective = replace(objective, timestep=timestep)
             descent = polish(objective, descent.point, active, stage, steps)
         # The robust scale is taken twice, as outliers inflate it at first.
-        for _ in range({"rmse": 0, "delta": 1, "robust": 2}[self._plan.loss]):
+        for _ in range({"rmse": 0, "delta": 1, "robust": 2}[self._loss]):
             objective = self._under_loss(objective, descent.point)
             descent = polish(objective, descent.point, active, stage, steps)
         return objective, descent
@@ -146,7 +195,7 @@ class Stages:
         if not validation:
             return structure, []
         objective = replace(whole, segments=fitting)
-        if self._plan.loss == "robust":
+        if self._loss == "robust":
             objective = self._under_loss(objective, structure.point)
 
         def is_stable(vector: Floats, timestep: float) -> bool:
@@ -157,6 +206,8 @@ class Stages:
     def _uncertainty(
         self, objective: Objective, structure: Structure, descent: Descent
     ) -> Uncertainty | None:
+        if self._replayer.mechanism.shapes:  # Slopes through impacts would give false confidence.
+            return None
         slopes = descent.slopes
         if (
             objective.loss.kind == "delta"
@@ -175,8 +226,9 @@ class Stages:
                 if central
                 else self._affordable_blocks(objective, structure, _SAMPLE_SECONDS)[0]
             )
+            passes = max(int(_CHECK_SECONDS / self._slope_seconds(objective, structure)), 1)
             slopes, unchecked = check_weak_directions(
-                objective, structure.point, structure.active, slopes, sample
+                objective, structure.point, structure.active, slopes, sample, passes
             )
             uncertainty = estimate_uncertainty(objective, slopes, structure.active, unchecked)
         self._budget.ran_out = ran_out
@@ -189,10 +241,12 @@ class Stages:
     def _timestep(self, vector: Floats) -> float:
         return choose_timestep(self._replayer, vector, self._fitted_at)[0]
 
-    def _under_loss(self, objective: Objective, point: Floats) -> Objective:
-        loss = Loss(self._plan.loss, norm=self._plan.norm)
+    def _under_loss(self, objective: Objective, point: Floats, share: float = 1.0) -> Objective:
+        loss = Loss(self._loss, norm=self._plan.norm)
         if loss.kind == "robust":
-            loss = replace(loss, scale=max(_ROBUST_SCALE * objective.typical_error(point), 1e-9))
+            loss = replace(
+                loss, scale=max(share * _ROBUST_SCALE * objective.typical_error(point), 1e-9)
+            )
         return replace(objective, loss=loss)
 
     def _slope_seconds(self, objective: Objective, structure: Structure) -> float:

@@ -34,6 +34,7 @@ def check_weak_directions(
     free: list[int],
     slopes: Slopes,
     sample: Sequence[Segment] | None,
+    passes: int,
 ) -> tuple[Slopes, Floats]:
     """Better slopes, and the weak directions that the budget left unchecked.
 
@@ -47,7 +48,7 @@ def check_weak_directions(
         small = Probe(replace(objective, segments=sample), free)
         if not (can_test and _is_rough(small, point, slopes, doubtful)):
             limit = _WEAK
-    for number in range(1, _MOST_PASSES + 1):
+    for number in range(1, min(passes, _MOST_PASSES) + 1):
         weak = _directions(slopes, -np.inf, limit)
         if not (len(weak) and bench.budget.allows(cost + 2 * len(weak))):
             return slopes, _directions(slopes, -np.inf, _WEAK)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from gapmeter.api.fits import _check_fit_folder, save_fit
+from gapmeter.api.fits import check_fit_folder, save_fit
 from gapmeter.api.inputs import Globs, Values, as_globs, as_parameters, load_robot, load_runs
 from gapmeter.api.pages import write_report
 from gapmeter.checks.gate import as_notes, vet_runs
@@ -42,7 +42,7 @@ def compare(
     space: PathLike | None = None,
     seed: int = 0,
     model_choice: bool = True,
-    loss: str = "rmse",
+    loss: str | None = None,
     resume: bool = False,
     max_evaluations: int | None = None,
     max_seconds: float | None = None,
@@ -83,7 +83,7 @@ def compare(
             space=space is not None,
             seed=seed != 0,
             no_model_choice=not model_choice,
-            loss=loss != "rmse",
+            loss=loss is not None,
             resume=resume,
             max_evaluations=max_evaluations is not None,
             max_seconds=max_seconds is not None,
@@ -125,7 +125,7 @@ def _refuse_fit_options(**given: bool) -> None:
 def _engine_plan(plan: Plan, name: str, folder: Path | None, resume: bool) -> Plan:
     if folder is None:
         return replace(plan, resume=resume)
-    _check_fit_folder(folder / name)
+    check_fit_folder(folder / name)
     return replace(plan, checkpoint=folder / name / CHECKPOINT, resume=resume)
 
 

@@ -44,7 +44,7 @@ def fit(
     search: bool = True,
     polish: bool = True,
     model_choice: bool = True,
-    loss: str = "rmse",
+    loss: str | None = None,
     resume: bool = False,
     max_evaluations: int | None = None,
     max_seconds: float | None = None,
@@ -76,7 +76,8 @@ def fit(
         params: Values to start from. Those not freed stay as given.
         search: Whether Nevergrad searches. `polish` is whether least squares follows.
         model_choice: Whether to try richer structures, if neither `free` nor `space` frees any.
-        loss: "rmse", "robust" against outliers, or "delta" for Δ(T) itself.
+        loss: "rmse", "robust" against outliers, or "delta" for Δ(T) itself. None is "rmse",
+            or "robust" where only floating bodies are scored.
         resume: Go on from the checkpoint that an interrupted fit left in `out`.
         command: Shown in the report as the way to reproduce it.
         max_evaluations: The most candidates to replay. Likewise `max_seconds` of searching.
@@ -86,7 +87,7 @@ def fit(
     """
     check_norm(norm)
     if out is not None:
-        _check_fit_folder(Path(out))
+        check_fit_folder(Path(out))
     options = ReplayOptions(
         sim, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers
     )
@@ -175,7 +176,7 @@ def save_fit(result: Fit, out: Path, command: str | None = None) -> None:
     (out / CHECKPOINT).unlink(missing_ok=True)
 
 
-def _check_fit_folder(out: Path) -> None:
+def check_fit_folder(out: Path) -> None:
     check_writable(out)
     earlier = out / "params.toml"
     if earlier.is_file() and _FITTED_MARK not in earlier.read_text("utf-8", "replace"):

@@ -88,7 +88,7 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     every = [*poses, *(channel for joint in channels for channel in joint.values())]
     origin = min(float(channel.time[0]) for channel in every)
     if robot.starts_at_impact:
-        landing, bodies[0] = before_impact(mechanism, bodies, where(recording))
+        landing, bodies[0] = before_impact(mechanism, bodies, robot.start_lag, where(recording))
         options = replace(options, start=max(options.start or 0, landing - origin))
         notes.append(
             "the replay starts just before the first impact, at the velocity of the flight"

@@ -1,15 +1,14 @@
 """How far a replay is from its log: a column a joint, then six for each floating body."""
 
+import math
+
 import numpy as np
 
 from gapmeter import quaternions
 from gapmeter.arrays import Flags, Floats
 from gapmeter.playback.aligned_run import Track
-from gapmeter.playback.leg_odometry import reach
+from gapmeter.simulators.mechanism import welded
 from gapmeter.simulators.robot import Robot
-
-# In metres, for a body with no shape to take a size from.
-_PLAIN_SIZE = 0.5
 
 
 def deviations(track: Track, rows: slice, position: Floats, pose: Floats) -> Floats:
@@ -39,11 +38,13 @@ def is_measured(track: Track, rows: slice) -> Flags:
 
 
 def fit_weights(robot: Robot) -> Floats:
-    """By default, a body's shift by its own diameter counts as a radian."""
+    """By default, a body's shift and its turn count by how far each moves its mass."""
     mechanism, stated = robot.mechanism, robot.weights
     weights = [stated.get(name, 1.0) for name in mechanism.joint_names]
     for place, name in enumerate(mechanism.bodies):
-        size = 2 * reach(mechanism, place) or _PLAIN_SIZE
+        links = zip(mechanism.links, mechanism.floaters, strict=True)
+        whole = welded([link.inertial for link, floater in links if floater == place])
+        size = math.sqrt(np.trace(whole.inertia) / 3 / whole.mass)
         weights += [stated.get(f"{name}.position", 1 / size)] * 3
         weights += [stated.get(f"{name}.rotation", 1.0)] * 3
     return np.array(weights)

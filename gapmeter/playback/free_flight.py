@@ -19,7 +19,9 @@ from gapmeter.simulators.mechanism import Mechanism
 _ROWS_BEFORE, _FEWEST_ROWS = 3, 4
 
 
-def before_impact(mechanism: Mechanism, bodies: list[BodyLog], run: str) -> tuple[float, BodyLog]:
+def before_impact(
+    mechanism: Mechanism, bodies: list[BodyLog], lag: float, run: str
+) -> tuple[float, BodyLog]:
     """The stamp to start at, and the first body's log with its velocities there replaced."""
     if not bodies or not bodies[0].channels.keys() >= {*POSITION, "qw"}:
         cure = 'Record its position and quaternion, or take start = "impact" out of robot.toml'
@@ -37,7 +39,7 @@ def before_impact(mechanism: Mechanism, bodies: list[BodyLog], run: str) -> tupl
         return float(time[row]), log
     elapsed, gravity = time[:row] - time[0], np.array(mechanism.gravity)
     level = path[:row] - np.outer(elapsed**2 / 2, gravity)
-    linear = np.polyfit(elapsed, level, 1)[0] + gravity * (time[row] - time[0])
+    linear = np.polyfit(elapsed, level, 1)[0] + gravity * (time[row] - time[0]) * (1 - lag / row)
     turns = quaternions.turn_between(log.orientation[:row], log.orientation[1 : row + 1])
     angular = turns.sum(axis=0) / (time[row] - time[0])
     channels = dict(log.channels)

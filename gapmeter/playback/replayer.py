@@ -69,13 +69,22 @@ class Replayer:
         loss: Loss | None = None,
     ) -> Floats:
         """Each candidate's total over the segments; by default its sum of squared errors."""
-        job = jobs.Job(vectors, [], [], timestep, loss=loss or Loss())
-        return np.array([job.loss.combine(row) for row in self._spread(jobs.losses, job, segments)])
+        loss = loss or Loss()
+        by_lane = self.lane_losses(vectors, segments, timestep, loss)
+        return np.array([loss.combine(row) for row in by_lane.tolist()])
+
+    def lane_losses(
+        self, vectors: Floats, segments: Sequence[Segment], timestep: float, loss: Loss
+    ) -> Floats:
+        """(candidates, segments)."""
+        job = jobs.Job(vectors, [], [], timestep, loss=loss)
+        return np.array(self._spread(jobs.losses, job, segments))
 
     def cost(self, steps: float) -> float:
         """Roughly the seconds that one core needs for that many steps of one lane."""
         size = len(self.mechanism.joints) + _STEP_OVERHEAD * (1 + len(self.mechanism.bodies))
-        return steps * size * self.engine.seconds_per_joint_step
+        slowdown = self.engine.contact_slowdown if self.mechanism.shapes else 1
+        return steps * size * slowdown * self.engine.seconds_per_joint_step
 
     def approximations(self, vector: Floats) -> list[str]:
         return self._simulator.approximations(self.layout.unpack(vector[None]))

@@ -33,7 +33,8 @@ _CROSS_SIGNS = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]])
 class DartSimulator(Simulator):
     name = "dart"
     max_lanes = 64
-    seconds_per_joint_step = 8e-6  # Several times that with contacts on.
+    seconds_per_joint_step = 8e-6
+    contact_slowdown = 3.0
     contact_parameters = ("friction", "restitution")
 
     def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:

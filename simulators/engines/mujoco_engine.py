@@ -63,7 +63,10 @@ class MujocoSimulator(Simulator):
 
     def approximations(self, values: LaneValues) -> list[str]:
         if self._contacts and values["contact_restitution"].any():
-            return ["MuJoCo has no restitution, so a damped spring of 20 steps stands in for it"]
+            return [
+                "MuJoCo has no restitution, so a damped spring of 20 steps stands in for it, which "
+                "also weakens the contact's friction"
+            ]
         return []
 
     def configured_model(self, values: LaneValues, timestep: float) -> mujoco.MjModel:

@@ -24,7 +24,7 @@ def write_contacts(root: Node, bodies: list[Node], blueprint: Blueprint) -> list
     friction = blueprint.values["contact_friction"][0, 0]
     for node, link in zip(bodies, mechanism.links, strict=True):
         body = model.body(link.name)
-        geoms = np.flatnonzero(collides & (model.geom_bodyid == body.id)) if body.weldid else []
+        geoms = np.flatnonzero(collides & (model.geom_bodyid == body.id) & (body.weldid > 0))
         for shape, geom in zip(_colliding(root, node), geoms, strict=False):
             shape.set(
                 priority=str(max(model.geom_priority[geom], 1)),
