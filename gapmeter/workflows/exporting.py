@@ -11,6 +11,7 @@ import numpy as np
 from gapmeter.arrays import Flags, Floats
 from gapmeter.errors import InputError
 from gapmeter.files import PathLike, check_suffix, check_writable, write_text
+from gapmeter.metrics.bound import without_bound
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.metrics.results import Gap
 from gapmeter.names import listing
@@ -136,7 +137,8 @@ def export_robot(
     costs = {}
     for name, part in splits.items():
         with Replayer(replace(reduction.robot, conditions=()), part, options) as replayer:
-            costs[name] = ExportCost(full_gaps[name], measure_gap(replayer, carried))
+            gaps = full_gaps[name], measure_gap(replayer, carried)
+            costs[name] = ExportCost(*(map(without_bound, gaps) if name == "train" else gaps))
         # Here the options also name the file's gains, so they are not "not used".
         notes += [note for note in costs[name].exported.notes if " is not used where " not in note]
     if varying and costs:
