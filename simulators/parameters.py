@@ -73,7 +73,8 @@ class ParameterLayout:
             )
         values = self.unpack(vector[None])
         self._check_inertias(values, parameters.source)
-        _check_contact(values, parameters.source)
+        if self.mechanism.shapes:
+            _check_contact(values, parameters.source)
         return vector
 
     def check(self, index: int, value: float, where: str) -> None:

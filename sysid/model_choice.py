@@ -23,6 +23,8 @@ _GAIN, _GAIN_OF_MOTION = 0.03, 3e-4
 # A trial is dropped once a step leaves it short of this gain on its own blocks.
 _PROMISE = 0.01
 _TRIAL_STEPS = 5
+# The validation loss over the fitted one.
+_OVERFITTED = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,7 @@ def choose_model(
     fitted = polish(objective, structure.point, structure.active, "settle")
     if not math.isfinite(fitted.value):
         return structure, []
-    structure = replace(structure, point=fitted.point)
+    searched, structure = structure, replace(structure, point=fitted.point)
     score = replace(objective, segments=validation).value(fitted.point)
     terms, trials = richer_terms(bench.replayer), list[TermTrial]()
     for number, term in enumerate(terms):
@@ -75,7 +77,9 @@ def choose_model(
         if kept and best is not None and new_score is not None:
             richer = _pruned(trial, replace(richer, point=best.point), len(structure.space))
             structure, fitted, score = richer, best, new_score
-    return structure, trials
+    # A joint that hardly moves in the sample may have ended on a plateau that it cannot leave.
+    is_overfitted = score > _OVERFITTED * fitted.value and not any(trial.kept for trial in trials)
+    return searched if is_overfitted else structure, trials
 
 
 def _with_term(

@@ -51,6 +51,16 @@ class Objective:
         penalty: Floats = np.exp(np.minimum(strain / (2 * self.evidence), 100))
         return penalty
 
+    def segment_totals(self, points: Floats) -> Floats:
+        """(points, segments) of the loss, before any prior."""
+        self.bench.budget.evaluations += len(points)
+        vectors, replayer = self.space.vectors(points), self.bench.replayer
+
+        def totals(piece: Sequence[Segment]) -> Floats:
+            return replayer.lane_losses(vectors, piece, self.timestep, self.loss)
+
+        return np.hstack(self.piecewise("totals", vectors, totals))
+
     def value(self, point: Floats) -> float:
         return float(self.values(point[None])[0])
 

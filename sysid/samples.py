@@ -27,13 +27,18 @@ def probe_windows(replayer: Replayer, count: int, stretch: int = 1) -> list[Segm
     return spread(replayer, windows, count)
 
 
-def split_blocks(replayer: Replayer, seconds: float) -> tuple[list[Segment], list[Segment]]:
-    """About that many seconds to fit on, and separate blocks to validate on."""
+def all_blocks(replayer: Replayer) -> list[Segment]:
     blocks = replayer.segments
     longest = max(block.duration for block in blocks)
     if len(blocks) < _FEWEST_BLOCKS or longest > _SHORT_RUN_SECONDS:
         total = sum(block.duration for block in blocks)
         blocks = _windows(replayer, min(_BLOCK_SECONDS, total / _FEWEST_BLOCKS))
+    return blocks
+
+
+def split_blocks(replayer: Replayer, seconds: float) -> tuple[list[Segment], list[Segment]]:
+    """About that many seconds to fit on, and separate blocks to validate on."""
+    blocks = all_blocks(replayer)
     count = max(round(seconds / np.mean([block.duration for block in blocks])), _FEWEST_BLOCKS)
     # Shuffled, since runs are often recorded in a cycle of conditions that a stride would follow.
     order = np.random.default_rng(0).permutation(len(blocks))

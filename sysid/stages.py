@@ -21,7 +21,7 @@ from gapmeter.sysid.plan import Plan
 from gapmeter.sysid.polish import MAX_STEPS, Descent, polish
 from gapmeter.sysid.response import Probe
 from gapmeter.sysid.results import TermTrial
-from gapmeter.sysid.samples import probe_windows, split_blocks, spread
+from gapmeter.sysid.samples import all_blocks, probe_windows, split_blocks, spread
 from gapmeter.sysid.search import search_all, search_tied
 from gapmeter.sysid.space import Space
 from gapmeter.sysid.uncertainty import Uncertainty, estimate_uncertainty
@@ -41,7 +41,7 @@ _CHECK_SECONDS = 60.0
 # What the replays for one surface may spend.
 _CLOUD_SECONDS = 200.0
 _FEWEST_POLISH_STEPS, _ENOUGH_STEPS = 3, 7
-_WARM_UP_SECONDS, _WARM_UP_STEPS = 12.0, 10
+_WARM_UP_SECONDS, _WARM_UP_STEPS = 10.0, 10
 # A robust loss turns linear at this many median errors.
 _ROBUST_SCALE = 2.0
 # Before the search, errors are taken to be going to shrink to this share.
@@ -168,12 +168,8 @@ class Stages:
         affordable = int(_POLISH_SECONDS / self._slope_seconds(objective, structure))
         steps = min(max(affordable, _FEWEST_POLISH_STEPS), MAX_STEPS)
         point = structure.point
-        if affordable < _ENOUGH_STEPS:  # Most of the way is then gone on a sample.
-            sample = self._affordable_blocks(objective, structure, _WARM_UP_SECONDS)[0]
-            warm = polish(replace(objective, segments=sample), point, active, stage, _WARM_UP_STEPS)
-            if self._budget.allows(2):
-                points = np.array([point, warm.point])
-                point, steps = points[objective.values(points).argmin()], _FEWEST_POLISH_STEPS
+        if affordable < _ENOUGH_STEPS:
+            point, steps = self._warmed_up(objective, structure, stage), _FEWEST_POLISH_STEPS
         descent = polish(objective, point, active, stage, steps)
         # A lighter model than the search found needs a shorter step.
         while not self._budget.ran_out:
@@ -187,6 +183,22 @@ class Stages:
             objective = self._under_loss(objective, descent.point)
             descent = polish(objective, descent.point, active, stage, steps)
         return objective, descent
+
+    def _warmed_up(self, whole: Objective, structure: Structure, stage: str) -> Floats:
+        """Goes most of the way on a sample that includes the blocks with the worst errors."""
+        point = structure.point
+        if not self._budget.allows(3):
+            return point
+        usual = self._affordable_blocks(whole, structure, _WARM_UP_SECONDS)[0]
+        blocks = all_blocks(self._replayer)
+        errors = replace(whole, segments=blocks).segment_totals(point[None])[0]
+        worst = [blocks[index] for index in np.argsort(-errors)[: len(usual) // 3]]
+        sample = {(block.run, block.start): block for block in (*usual, *worst)}
+        objective = replace(whole, segments=list(sample.values()))
+        warm = polish(objective, point, structure.active, stage, _WARM_UP_STEPS).point
+        points = np.array([point, warm])
+        better: Floats = points[whole.values(points).argmin()]
+        return better
 
     def _choose_model(
         self, whole: Objective, structure: Structure, chooser: Chooser

@@ -93,14 +93,8 @@ def _moved(objective: Objective, point: Floats, free: list[int], units: Floats) 
 
 def _by_block(objective: Objective, points: Floats) -> Floats:
     """(points, blocks) totals of the loss, for the blocks that the segments start in."""
-    bench, vectors = objective.bench, objective.space.vectors(points)
-    bench.budget.evaluations += len(points)
-
-    def totals(piece: Sequence[Segment]) -> Floats:
-        return bench.replayer.lane_losses(vectors, piece, objective.timestep, objective.loss)
-
-    by_segment = np.hstack(objective.piecewise("cloud", vectors, totals))
-    by_segment *= objective.prior_penalty(points)[:, None] ** 2
+    bench = objective.bench
+    by_segment = objective.segment_totals(points) * objective.prior_penalty(points)[:, None] ** 2
     labels = np.array(
         [bench.blocks.of_rows(part.run, part.rows[:1])[0] for part in objective.segments]
     )

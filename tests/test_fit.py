@@ -120,7 +120,7 @@ def test_never_returns_worse_than_the_start_and_still_gives_intervals(tmp_path, 
 )
 def test_bounds_and_priors_hold_against_a_start_that_fits_better(tmp_path, pendulum, entry, loss):
     stated = space(tmp_path, f"{{name='joint.j1.damping', {entry}}}")
-    options = {"holdout": log("other", top=2), "params": {"*.damping": 0.1}, "search": False}
+    options = {"holdout": log("other", top=2), "params": {"joint.*.damping": 0.1}, "search": False}
     fit = gapmeter.fit(pendulum, log(damping=0.1), space=stated, loss=loss, **options)
     assert fit.params.values["joint.j1.damping"] == pytest.approx(0.2, abs=1e-3)
     assert fit.parameters["joint.j1.damping"].low is not None
@@ -130,7 +130,7 @@ def test_bounds_and_priors_hold_against_a_start_that_fits_better(tmp_path, pendu
 def test_a_tie_holds_against_a_start_that_fits_better(tmp_path, two_links):
     start = {"joint.j1.damping": 0.1, "joint.j2.damping": 0.3}
     run = log(model=rigs.two_links(), damping=[0.1, 0.3], seconds=0.5)
-    tied = space(tmp_path, "{name='*.damping', tied=true}")
+    tied = space(tmp_path, "{name='joint.*.damping', tied=true}")
     first, second = values(
         gapmeter.fit(two_links, run, space=tied, params=start, search=False)
     ).values()
@@ -152,7 +152,7 @@ def test_seeded_whatever_the_workers_and_blind_to_the_holdout(two_links, monkeyp
 def test_a_holdout_run_is_never_fitted_on_under_any_name(pendulum):
     runs = [log("a", damping=0.1), log("b", damping=0.3)]
     fit = gapmeter.fit(
-        pendulum, runs, holdout=log("copy", damping=0.3), free="*.damping", search=False
+        pendulum, runs, holdout=log("copy", damping=0.3), free="joint.*.damping", search=False
     )
     assert [run.name for run in fit.train.after.runs] == ["a"]
     assert values(fit)["joint.j1.damping"] == pytest.approx(0.1, rel=1e-3)
@@ -166,7 +166,7 @@ def test_limbs_share_replays_and_thinned_rows_still_converge(tmp_path, monkeypat
     model = rigs.pendulum(more=other)
     run = log(model=model, damping=[0.1, 0.4], armature=[0.02, 0.005])
     robot = rigs.write(tmp_path, "pair.urdf", model)
-    fit = gapmeter.fit(robot, run, free=["*.damping", "*.armature"], search=False)
+    fit = gapmeter.fit(robot, run, free=["joint.*.damping", "*.armature"], search=False)
     assert list(values(fit).values()) == pytest.approx([0.1, 0.4, 0.02, 0.005], rel=1e-3)
 
 

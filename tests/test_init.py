@@ -168,7 +168,7 @@ def test_so101_as_lerobot_gives_the_originals_figures(tmp_path, real_data, sets,
         gapmeter.fit(*pair["train"], holdout=pair["holdout"][1], **options).holdout
         for pair in _both(robot, originals, draft, folders)
     ]
-    assert fits[1].after.rmse == pytest.approx(fits[0].after.rmse, rel=0.05)
+    assert fits[1].after.rmse == pytest.approx(fits[0].after.rmse, abs=0.001)  # Under a tick.
     assert fits[1].after.rmse < 0.8 * fits[1].before.rmse
 
 

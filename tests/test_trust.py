@@ -44,7 +44,7 @@ def test_model_choice_keeps_the_term_that_is_there_and_no_other(pendulum):
     (kept,) = (trial for trial in fit.terms if trial.kept)
     assert (kept.term, kept.after < 0.1 * kept.before) == ("load-dependent friction", True)
     assert fit.parameters["joint.j1.load_friction"].value == pytest.approx(0.15, rel=0.02)
-    assert gapmeter.fit(pendulum, run, holdout=other, free="*.damping", **QUICK).terms == ()
+    assert gapmeter.fit(pendulum, run, holdout=other, free="joint.*.damping", **QUICK).terms == ()
 
 
 def test_model_choice_adds_nothing_for_noise(pendulum):
@@ -69,12 +69,14 @@ def test_with_no_holdout_data_is_set_aside_and_then_used(pendulum, count):
     runs = [rigs.recording(columns(damping=d, top=2 + n), f"r{n}") for n, d in enumerate(dampings)]
     if count == 1:
         runs[0].channels["j1.position"].values[160:] += 0.05
-    fit = gapmeter.fit(pendulum, runs, free="*.damping", **QUICK)
+    fit = gapmeter.fit(pendulum, runs, free="joint.*.damping", **QUICK)
     assert ("r2" if count == 4 else "last quarter") in fit.set_aside
     assert any(fit.set_aside in note for note in fit.notes)
     unseen = runs[2] if count == 4 else runs[0]
     start = None if count == 4 else 1.5
-    blind = gapmeter.gap(pendulum, unseen, params={"*.damping": 0.1}, start=start, timestep=0.005)
+    blind = gapmeter.gap(
+        pendulum, unseen, params={"joint.*.damping": 0.1}, start=start, timestep=0.005
+    )
     assert fit.holdout.after.rmse == pytest.approx(blind.rmse, rel=1e-3)
     assert abs(fit.parameters["joint.j1.damping"].value - 0.1) > 1e-4
     assert len(fit.train.after.runs) == count
@@ -82,7 +84,7 @@ def test_with_no_holdout_data_is_set_aside_and_then_used(pendulum, count):
 
 def test_a_noisy_restart_of_the_part_set_aside_is_not_blamed_on_the_fit(pendulum):
     log = rigs.without(noisy(columns(8, top=3, damping=0.1), 0, memory=0), "velocity")
-    fit = gapmeter.fit(pendulum, rigs.recording(log), free="*.damping", **QUICK)
+    fit = gapmeter.fit(pendulum, rigs.recording(log), free="joint.*.damping", **QUICK)
     assert fit.holdout.after.rmse < 3 * 0.002
     assert not any("carry over" in note for note in fit.notes)
 
@@ -132,7 +134,7 @@ def test_dry_friction_does_not_hide_what_is_inseparable(pendulum, monkeypatch, f
     """A pendulum shows only its inertia about the hinge and its weight's torque."""
     monkeypatch.setattr(stages, "_CHEAP_SECONDS", np.inf if central else 0)
     inertias = {"link.arm.inertia_scale", "joint.j1.armature"}
-    fit = sticky_fit(pendulum, friction, [*sorted(inertias), "link.arm.mass", "*.damping"])
+    fit = sticky_fit(pendulum, friction, [*sorted(inertias), "link.arm.mass", "joint.*.damping"])
     assert [set(group.parameters) for group in fit.inseparable] == [inertias]
     mass = fit.parameters["link.arm.mass"]
     assert 0.97 < mass.low < 1 < mass.high < 1.03
@@ -170,7 +172,7 @@ def test_a_fit_that_fails_at_other_gains_is_warned_of(pendulum):
         log = columns(kd=stated / 2, damping=0.2)
         log["j1.kd"][:] = stated
         runs.append(rigs.recording(log, f"kd {stated}"))
-    fit = gapmeter.fit(pendulum, runs[0], holdout=runs[1], free="*.damping", **QUICK)
+    fit = gapmeter.fit(pendulum, runs[0], holdout=runs[1], free="joint.*.damping", **QUICK)
     assert fit.parameters["joint.j1.damping"].value == pytest.approx(0.05, abs=0.005)
     assert any("does not carry over" in note and "kd_scale" in note for note in fit.notes)
 
@@ -180,7 +182,7 @@ def test_each_loss_wins_on_its_own_terms(pendulum):
     log["j1.position"][100:108] += 0.3 * np.sign(log["j1.position"][100:108])
     run, other = rigs.recording(log), rigs.recording(columns(0.2))
     plain, robust, delta = (
-        gapmeter.fit(pendulum, run, holdout=other, free="*.damping", loss=loss, **QUICK)
+        gapmeter.fit(pendulum, run, holdout=other, free="joint.*.damping", loss=loss, **QUICK)
         for loss in ("rmse", "robust", "delta")
     )
     errors = [abs(fit.parameters["joint.j1.damping"].value - 0.1) for fit in (plain, robust)]
@@ -218,14 +220,18 @@ def test_a_limit_far_above_the_demand_is_still_found(tmp_path):
 def test_the_step_that_came_with_the_start_values_is_kept(pendulum):
     start = gapmeter.Parameters({"joint.j1.damping": 0.09}, timestep=0.005)
     fit = gapmeter.fit(
-        pendulum, rigs.recording(columns(damping=0.1)), params=start, free="*.damping", search=False
+        pendulum,
+        rigs.recording(columns(damping=0.1)),
+        params=start,
+        free="joint.*.damping",
+        search=False,
     )
     assert (fit.params.timestep, fit.train.after.rmse < 1e-7) == (0.005, True)
 
 
 def test_an_interrupted_fit_resumes_to_the_same_result(tmp_path, pendulum):
     run, out = rigs.recording(noisy(columns(damping=0.2), 0)), tmp_path / "out"
-    options = {"free": ["*.damping", "*.armature"], "timestep": 0.005}
+    options = {"free": ["joint.*.damping", "*.armature"], "timestep": 0.005}
 
     def interrupt(progress):
         if progress.stage == "search" and progress.done > 0.3:
@@ -276,7 +282,16 @@ def test_a_checkpoint_is_used_only_if_the_motor_model_acts_the_same(tmp_path, pe
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_command_leaves_a_checkpoint_that_resumes(tmp_path, pendulum, command, stop):
     rigs.write_csv(tmp_path, "run.csv", rigs.plain_log(rigs.pendulum(), seconds=3, damping=0.2))
-    arguments = ["fit", "p.urdf", "run.csv", "--out", "out", "--free", "*.damping", "--no-search"]
+    arguments = [
+        "fit",
+        "p.urdf",
+        "run.csv",
+        "--out",
+        "out",
+        "--free",
+        "joint.*.damping",
+        "--no-search",
+    ]
     with subprocess.Popen(
         [sys.executable, "-m", "gapmeter", *arguments],
         cwd=tmp_path,
