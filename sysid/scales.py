@@ -67,6 +67,12 @@ class Scales:
         self._peak_speed = np.maximum(np.quantile(np.abs(samples[1]), 0.999, axis=0), self._speed)
         self._lag = float(np.median((lag / self._speed)[replayer.scored].tolist() or [0]))
         self._guessed = np.any([run.guessed_gains for run in replayer.runs], axis=0)
+        # Too stiff a servo tracks perfectly at any gain, and a fit finds no slope on that plateau.
+        guessed = self._guessed & replayer.scored & (lag > 0)
+        softness = needed[guessed] / lag[guessed] / replayer.highest("kp")[guessed].clip(1e-9)
+        self._guessed_scale = float(
+            np.clip(softness.max(), _LEAST_GUESSED_GAIN, 1) if len(softness) else 1
+        )
 
     def bounds(self, index: int) -> tuple[float, float]:
         """They hold the start value, unless that is a limit which the runs come nowhere near."""
@@ -86,6 +92,12 @@ class Scales:
             return math.sqrt(math.prod(self._range(index)))
         if joint < 0:
             return value
+        if parameter.kind in ("kp_scale", "kd_scale") and self._guessed[joint] and value == 1:
+            return (
+                self._guessed_scale
+                if parameter.kind == "kp_scale"
+                else math.sqrt(self._guessed_scale)
+            )
         biting = {
             "torque_limit": 0.8 * self._peak_torque[joint],
             "stall_torque": 1.5 * self._peak_torque[joint],
