@@ -25,10 +25,11 @@ if TYPE_CHECKING:
     from gapmeter.recordings.findings import Finding
     from gapmeter.recordings.recording import Channel, Recording
     from gapmeter.simulators.actuators.motors import MotorModel, MotorParameter
+    from gapmeter.simulators.engine import Bodies, Loaded
     from gapmeter.simulators.mechanism import Mechanism
     from gapmeter.simulators.parameters import Parameters
     from gapmeter.simulators.robot import Robot
-    from gapmeter.simulators.simulator import Bodies, Loaded, Simulator
+    from gapmeter.simulators.simulator import Simulator
     from gapmeter.sysid.results import Fit
     from gapmeter.workflows.comparing.results import Comparison
     from gapmeter.workflows.exporting import Export
@@ -69,7 +70,7 @@ __all__ = [
 ]
 
 _CLASS_HOMES = {
-    "Bodies": "simulators.simulator",
+    "Bodies": "simulators.engine",
     "Channel": "recordings.recording",
     "Comparison": "workflows.comparing.results",
     "Export": "workflows.exporting",
@@ -78,7 +79,7 @@ _CLASS_HOMES = {
     "Gap": "metrics.results",
     "InputError": "errors",
     "Inspection": "workflows.inspecting",
-    "Loaded": "simulators.simulator",
+    "Loaded": "simulators.engine",
     "Mechanism": "simulators.mechanism",
     "MotorModel": "simulators.actuators.motors",
     "MotorParameter": "simulators.actuators.motors",

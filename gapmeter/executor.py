@@ -1,18 +1,44 @@
-"""Runs picklable jobs against one shared context, here or in spawned worker processes."""
+"""Runs picklable jobs against one shared context: here, in threads, or in other processes."""
 
 import os
 import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Generic, Protocol, TypeVar
 
 Context = TypeVar("Context")
+Shared = TypeVar("Shared", covariant=True)
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 _worker_context: Any = None
+
+
+class Executor(Protocol[Shared]):
+    """The context reaches each worker once. `in_threads` says that jobs may share a process."""
+
+    def workers(self, in_threads: bool) -> int:
+        """How many jobs can run at a time."""
+
+    def map(
+        self, function: Callable[[Shared, Job], Result], jobs: Sequence[Job], in_threads: bool
+    ) -> list[Result]:
+        """In the order of the jobs."""
+
+    def close(self) -> None: ...
+
+
+def open_executor(
+    context: Context, workers: int | None, scheduler: str | None
+) -> Executor[Context]:
+    if scheduler is None:
+        return LocalExecutor(context, workers or available_cores())
+    from gapmeter.cluster import ClusterExecutor
+
+    return ClusterExecutor(context, scheduler, workers)
 
 
 def available_cores() -> int:
@@ -22,28 +48,36 @@ def available_cores() -> int:
     return int(loky.cpu_count())
 
 
-class Executor(Generic[Context]):
-    """Maps a function over jobs, in order. The context reaches each worker once.
+class LocalExecutor(Generic[Context]):
+    """Workers start at the first call with more than one job.
 
-    Workers start at the first call with more than one job. They come from loky, which does not
-    import the caller's script again, so that scripts need no `__main__` guard.
+    Processes come from loky, which does not import the caller's script again, so that scripts need
+    no `__main__` guard.
     """
 
     def __init__(self, context: Context, workers: int) -> None:
-        self.context = context
-        self.workers = workers
+        self._context, self._workers = context, workers
         self._pool: Any = None
+        self._threads = ThreadPoolExecutor(workers)
 
-    def map(self, function: Callable[[Context, Job], Result], jobs: Sequence[Job]) -> list[Result]:
-        if self.workers == 1 or len(jobs) <= 1:
-            return [function(self.context, job) for job in jobs]
+    def workers(self, in_threads: bool) -> int:
+        return self._workers
+
+    def map(
+        self, function: Callable[[Context, Job], Result], jobs: Sequence[Job], in_threads: bool
+    ) -> list[Result]:
+        if self._workers == 1 or len(jobs) <= 1:
+            return [function(self._context, job) for job in jobs]
+        if in_threads:
+            others = self._threads.map(function, [self._context] * len(jobs), jobs[1:])
+            return [function(self._context, jobs[0]), *others]
         if self._pool is None:
             import loky
 
             self._pool = loky.ProcessPoolExecutor(
-                self.workers,
+                self._workers,
                 initializer=_start_worker,
-                initargs=(self.context, os.getpid()),
+                initargs=(self._context, os.getpid()),
                 env=_ONE_THREAD,
             )
         futures = [self._pool.submit(_run_job, function, job) for job in jobs]
@@ -55,6 +89,7 @@ class Executor(Generic[Context]):
             raise
 
     def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
         if self._pool is not None:
             self._pool.shutdown()
             self._pool = None

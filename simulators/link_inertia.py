@@ -14,6 +14,7 @@ from gapmeter.simulators.mechanism import Inertial, Link, Mechanism
 CENTER = ("com_x", "com_y", "com_z")
 STRETCH = ("stretch_x", "stretch_y", "stretch_z")
 SHEAR = ("shear_xy", "shear_xz", "shear_yz")
+KINDS = ("mass", "inertia_scale", *CENTER, *STRETCH, *SHEAR)
 
 
 def local_center(link: Link) -> Floats:
@@ -21,21 +22,40 @@ def local_center(link: Link) -> Floats:
     return link.rotation.T @ (link.inertial.center - link.position)
 
 
+def link_inertials(mechanism: Mechanism, values: LaneValues) -> tuple[Floats, Floats, Floats]:
+    """Masses, centres and inertias about them, in world axes: (lanes, links, …) each."""
+    links = mechanism.links
+    rotation = np.array([link.rotation for link in links])
+    inertia = np.array([link.inertial.inertia for link in links])
+    shape = np.zeros((*values["mass"].shape, 3, 3))
+    shape[..., *np.diag_indices(3)] = np.stack([values[kind] for kind in STRETCH], axis=-1)
+    shape[..., *np.triu_indices(3, 1)] = np.stack([values[kind] for kind in SHEAR], axis=-1)
+    shape = rotation @ shape @ rotation.mT
+    scale = values["inertia_scale"][..., None, None]
+    spread = scale * shape @ (_trace(inertia) / 2 - inertia) @ shape.mT
+    offset = rotation @ np.stack([values[kind] for kind in CENTER], axis=-1)[..., None]
+    center = np.array([link.position for link in links]) + offset[..., 0]
+    return values["mass"], center, _trace(spread) - spread
+
+
 def lane_inertials(mechanism: Mechanism, values: LaneValues, lane: int = 0) -> list[Inertial]:
     """One a link. A link whose parameters are the model's gets the model's own object."""
-    kinds = ("mass", "inertia_scale", *CENTER, *STRETCH, *SHEAR)
-    rows = np.array([values[kind][lane] for kind in kinds]).T.tolist()
-    return [_inertial(link, row) for link, row in zip(mechanism.links, rows, strict=True)]
+    own = {kind: values[kind][lane : lane + 1] for kind in KINDS}
+    rows = np.concatenate(list(own.values())).T.tolist()
+    inertials = [link.inertial for link in mechanism.links]
+    changed = [
+        index
+        for index, link in enumerate(mechanism.links)
+        if rows[index] != [link.inertial.mass, 1, *local_center(link), 1, 1, 1, 0, 0, 0]
+    ]
+    if changed:
+        mass, center, inertia = (part[0] for part in link_inertials(mechanism, own))
+        for index in changed:
+            inertials[index] = Inertial(float(mass[index]), center[index], inertia[index])
+    return inertials
 
 
-def _inertial(link: Link, row: list[float]) -> Inertial:
-    if row == [link.inertial.mass, 1, *local_center(link), 1, 1, 1, 0, 0, 0]:
-        return link.inertial
-    mass, scale = row[:2]
-    shape = np.diag(row[5:8])
-    shape[np.triu_indices(3, 1)] = row[8:]
-    shape = link.rotation @ shape @ link.rotation.T
-    inertia = link.inertial.inertia
-    spread = scale * shape @ (np.trace(inertia) / 2 * np.eye(3) - inertia) @ shape.T
-    center = link.position + link.rotation @ row[2:5]
-    return Inertial(mass, center, np.trace(spread) * np.eye(3) - spread)
+def _trace(matrices: Floats) -> Floats:
+    """On the diagonal of a matrix."""
+    scaled: Floats = np.trace(matrices, axis1=-2, axis2=-1)[..., None, None] * np.eye(3)
+    return scaled

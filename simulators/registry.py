@@ -3,7 +3,7 @@
 from importlib.metadata import entry_points
 
 from gapmeter.errors import InputError, suggest
-from gapmeter.simulators.simulator import Simulator
+from gapmeter.simulators.engine import Engine
 
 GROUP = "gapmeter.simulators"
 _BUILT_IN = ("mujoco", "pybullet", "dart")
@@ -20,11 +20,11 @@ def available_engines() -> list[str]:
     return [name for name in engine_names() if _loads(name)]
 
 
-def find_engine(name: str) -> type[Simulator]:
+def find_engine(name: str) -> type[Engine]:
     for entry in entry_points(group=GROUP):
         if entry.name.lower() == name.lower():
             try:
-                engine: type[Simulator] = entry.load()
+                engine: type[Engine] = entry.load()
             except ImportError as error:
                 raise InputError(
                     f"--sim {name}",

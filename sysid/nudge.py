@@ -8,9 +8,6 @@ from gapmeter.arrays import Floats
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.response import Probe
 
-# In radians or metres: far below any encoder's step, and above the solvers' own noise.
-_NO_CHANGE = 1e-6
-
 
 def without_effect(
     objective: Objective, point: Floats, dimensions: Sequence[int]
@@ -19,7 +16,7 @@ def without_effect(
 
     None if the budget cannot pay for finding out.
     """
-    idle = list(dimensions)
+    idle, noise = list(dimensions), objective.bench.replayer.engine.resolution
     for unit in (0.8, 0.1):
         if not idle:
             break
@@ -27,5 +24,5 @@ def without_effect(
         if not objective.bench.budget.allows(probe.cost):
             return None
         changes = probe.largest_changes(point, objective.space.from_unit(np.full(len(point), unit)))
-        idle = [index for index, change in zip(idle, changes, strict=True) if change < _NO_CHANGE]
+        idle = [index for index, change in zip(idle, changes, strict=True) if change < noise]
     return idle

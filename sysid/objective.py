@@ -102,10 +102,9 @@ class Objective:
         vector, bench = self.space.vector(point)[None], self.bench
 
         def median(piece: Sequence[Segment]) -> Floats:
-            traces = bench.replayer.traces(vector, piece, self.timestep)[0]
-            pairs = zip(traces, piece, strict=True)
-            errors = np.concatenate([bench.errors(s, trace) for trace, s in pairs])
+            errors = bench.replayer.errors(vector, piece, self.timestep)[0].T
+            errors = errors[np.concatenate([bench.is_measured(part) for part in piece])]
             present = np.abs(errors[~np.isnan(errors)])
-            return np.array([np.median(present) if len(present) else math.inf])
+            return np.array([np.median(present) if len(present) else math.inf], float)
 
         return float(np.median(self.piecewise("median", vector, median)))

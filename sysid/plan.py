@@ -24,6 +24,7 @@ class Plan:
     max_seconds: float | None = None
     checkpoint: Path | None = None
     resume: bool = False
+    compiled: bool = True
 
     def __post_init__(self) -> None:
         check_positive("--max-evaluations", self.max_evaluations)

@@ -58,7 +58,7 @@ class Probe:
 
         def changes(piece: Sequence[Segment]) -> Floats:
             errors, _ = self._errors(vectors, piece)
-            by_joint = np.nan_to_num(np.abs(errors[1:] - errors[0]).max(axis=1), nan=math.inf)
+            by_joint = np.nan_to_num(np.abs(errors[1:] - errors[0]).max(axis=2), nan=math.inf)
             largest: Floats = np.where(self._reach, by_joint[self._group_of], 0).max(axis=1)
             return largest
 
@@ -106,43 +106,46 @@ class Probe:
         return self._objective.space.vectors(points)
 
     def _errors(self, vectors: Floats, piece: Sequence[Segment]) -> tuple[Floats, Ints]:
-        """(candidates, rows, joints), 0 if unmeasured and NaN if diverged; each row's block."""
+        """(candidates, joints, rows), 0 if unmeasured and NaN if diverged; each row's block."""
         bench = self._objective.bench
-        weights = bench.replayer.weights
-        stride = math.ceil(
-            len(vectors) * len(weights) * sum(len(s.rows) for s in piece) / MAX_VALUES
-        )
-        traces = bench.replayer.traces(vectors, piece, self._objective.timestep, stride)
-        measured = np.concatenate([bench.is_measured(part, stride) for part in piece])
-        errors = np.empty((len(vectors), *measured.shape))
-        for candidate, parts in zip(errors, traces, strict=True):
-            pairs = zip(piece, parts, strict=True)
-            candidate[:] = np.concatenate([bench.errors(*pair, stride) for pair in pairs])
-            parts.clear()
-        errors[:, ~measured] = 0
+        size = len(vectors) * len(bench.replayer.weights) * sum(len(s.rows) for s in piece)
+        stride = math.ceil(size / MAX_VALUES)
+        errors = bench.replayer.errors(vectors, piece, self._objective.timestep, stride)
         blocks = [bench.blocks.of_rows(part.run, part.rows[::stride]) for part in piece]
         return errors, np.concatenate(blocks)
 
     def _products(self, vectors: Floats, piece: Sequence[Segment], run: Floats) -> Floats:
         """A row for each block in the piece: its number, then [J r]ᵀW[J r] flattened."""
         errors, blocks = self._errors(vectors, piece)
-        base, size = np.nan_to_num(errors[0]), len(run)
-        roots = np.sqrt(self._objective.loss.weights(base))
+        base, size, loss = np.nan_to_num(errors[0]), len(run), self._objective.loss
+        roots = None if loss.kind == "rmse" else np.sqrt(loss.weights(base.astype(float)))
         combinations = size - len(self._dimensions)
         singles = len(errors) - 2 * combinations
         upper = 1 + self._group_of
         lower = upper + self._groups if singles > self.cost else 0 * upper
         upper = np.append(upper, singles + np.arange(combinations))
         lower = np.append(lower, singles + combinations + np.arange(combinations))
-        present = np.unique(blocks)
+        present, slots = np.unique(blocks, return_inverse=True)
         products = np.zeros((len(present), size + 1, size + 1))
-        for joint in range(errors.shape[2]):
-            felt = np.flatnonzero(np.append(self._reach[:, joint], np.ones(combinations)))
-            changes = errors[upper[felt], :, joint] - errors[lower[felt], :, joint]
-            columns = np.vstack([np.nan_to_num(changes) / run[felt, None], base[:, joint]])
-            columns *= roots[:, joint]
-            places = np.ix_([*felt, size], [*felt, size])
-            for product, block in zip(products, present, strict=True):
-                within = columns[:, blocks == block]
-                product[places] += within @ within.T
+        edges = [0, *(np.flatnonzero(np.diff(blocks)) + 1), len(blocks)]
+        reaches, limbs = np.unique(self._reach, axis=1, return_inverse=True)
+        for limb, reach in enumerate(reaches.T):
+            felt, joints = np.flatnonzero(np.append(reach, np.ones(combinations))), limbs == limb
+            places, own = np.ix_([*felt, size], [*felt, size]), errors[:, joints]
+            lengths = np.append(run[felt], 1)
+            for rows in map(slice, edges, edges[1:]):
+                columns = np.empty((len(felt) + 1, *own[0, :, rows].shape))
+                np.subtract(own[upper[felt], :, rows], own[lower[felt], :, rows], out=columns[:-1])
+                columns[-1] = base[joints, rows]
+                if roots is not None:
+                    columns *= roots[joints, rows]
+                products[slots[rows.start]][places] += _gram(columns) / np.outer(lengths, lengths)
         return np.column_stack([present, products.reshape(len(present), -1)])
+
+
+def _gram(columns: Floats) -> Floats:
+    """A diverged replay's part counts as zero."""
+    flat = columns.reshape(len(columns), -1)
+    if np.isnan(flat.sum()):
+        flat = np.nan_to_num(flat)
+    return flat @ flat.T

@@ -25,6 +25,7 @@ from gapmeter.sysid.samples import all_blocks, probe_windows, split_blocks, spre
 from gapmeter.sysid.search import search_all, search_tied
 from gapmeter.sysid.space import Space
 from gapmeter.sysid.uncertainty import Uncertainty, estimate_uncertainty
+from gapmeter.sysid.understudy import agrees, faster_replayer
 from gapmeter.sysid.weak_directions import check_weak_directions
 from gapmeter.sysid.workbench import Workbench
 
@@ -55,6 +56,8 @@ class Outcome:
     terms: tuple[TermTrial, ...]
     was_nudged: bool
     uncertainty: Uncertainty | None = None
+    # The engine that took the last steps and the slopes.
+    settled_in: str = ""
 
 
 def loss_for(replayer: Replayer, plan: Plan) -> str:
@@ -66,8 +69,10 @@ class Stages:
     """`fitted_at` is the time step that came with the start values, if any."""
 
     def __init__(self, bench: Workbench, plan: Plan, fitted_at: float | None) -> None:
-        self._bench, self._plan, self._fitted_at = bench, plan, fitted_at
-        self._replayer, self._budget = bench.replayer, bench.budget
+        self._named, self._plan, self._fitted_at = bench, plan, fitted_at
+        self._replayer = faster_replayer(bench.replayer) if plan.compiled else bench.replayer
+        self._bench, self._budget = replace(bench, replayer=self._replayer), bench.budget
+        self.engine = self._replayer.engine.name
         self._loss = loss_for(bench.replayer, plan)
 
     def explore(self, chooser: Chooser) -> Outcome:
@@ -124,10 +129,13 @@ class Stages:
             point = search_all(sample, structure.point, structure.active, self._plan.seed)
             descent = Descent(point, math.nan)
         structure = replace(structure, point=descent.point)
+        outcome = replace(outcome, structure=structure, timestep=objective.timestep)
+        stood_in = self._replayer is not self._named.replayer
+        if stood_in and not agrees(objective, self._named, descent.point):
+            named = Stages(self._named, replace(self._plan, compiled=False), self._fitted_at)
+            return named.settle(outcome, stage, with_intervals)
         uncertainty = self._uncertainty(objective, structure, descent) if with_intervals else None
-        return replace(
-            outcome, structure=structure, timestep=objective.timestep, uncertainty=uncertainty
-        )
+        return replace(outcome, uncertainty=uncertainty, settled_in=self.engine)
 
     def at(self, outcome: Outcome, point: Floats) -> Outcome:
         """The same structure at another point, with the intervals that hold there."""

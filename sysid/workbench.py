@@ -7,9 +7,8 @@ from importlib.metadata import version
 
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats
-from gapmeter.playback.deviation import deviations, is_measured
-from gapmeter.playback.jobs import Trace
+from gapmeter.arrays import Flags
+from gapmeter.playback.deviation import is_measured
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.sysid.blocks import Blocks
@@ -46,7 +45,7 @@ class Workbench:
     def identity(self) -> str:
         """Changes with anything but the parameters that could change a replay."""
         replayer, mechanism = self.replayer, self.replayer.mechanism
-        parts: list[object] = [version("gapmeter"), replayer.engine.name, replayer.weights]
+        parts: list[object] = [version("gapmeter"), replayer.engine.__name__, replayer.weights]
         parts += [mechanism.mujoco_model, mechanism.gravity, pickle.dumps(mechanism.joints)]
         parts += [self.start_error, motor_fingerprint(replayer)]
         for track in (run.track for run in replayer.runs):
@@ -54,12 +53,6 @@ class Workbench:
             parts += [array for held in track.commands for array in (held.time, held.values)]
         return digest(*parts)
 
-    def is_measured(self, segment: Segment, stride: int = 1) -> Flags:
-        rows = slice(segment.rows.start, segment.rows.stop, stride)
+    def is_measured(self, segment: Segment) -> Flags:
+        rows = slice(segment.rows.start, segment.rows.stop)
         return is_measured(self.replayer.runs[segment.run].track, rows)
-
-    def errors(self, segment: Segment, trace: Trace, stride: int = 1) -> Floats:
-        """Weighted, and NaN where unmeasured or diverged."""
-        track = self.replayer.runs[segment.run].track
-        rows = slice(segment.rows.start, segment.rows.stop, stride)
-        return deviations(track, rows, trace.position, trace.pose) * self.replayer.weights

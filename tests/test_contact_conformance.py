@@ -12,8 +12,8 @@ from gapmeter import Parameters
 from gapmeter.playback import replayer as replaying
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.simulators.actuators.law import Commands
+from gapmeter.simulators.engine import Bodies
 from gapmeter.simulators.registry import find_engine
-from gapmeter.simulators.simulator import Bodies
 
 import rigs
 

@@ -8,24 +8,36 @@ from typing import NamedTuple
 import numpy as np
 
 from gapmeter import quaternions
-from gapmeter.arrays import Floats
+from gapmeter.arrays import Floats, Ints
 from gapmeter.playback.aligned_run import Track
+from gapmeter.playback.deviation import deviations, is_measured
 from gapmeter.playback.segments import Segment
-from gapmeter.simulators.actuators.chain import earlier_steps
+from gapmeter.simulators.actuators.delay_line import earlier_steps
 from gapmeter.simulators.actuators.law import Commands, LaneValues
-from gapmeter.simulators.simulator import Bodies, Motion, Simulator
+from gapmeter.simulators.engine import Bodies, Engine, Motion
 
-# Fixed, so that sums round alike however the lanes are shared out.
+# Fixed where chunks are summed, so that sums round alike however the lanes are shared out.
 CHUNK_STEPS = 200
+# Elsewhere, few lanes take longer chunks, of about this many numbers a state.
+_CHUNK_NUMBERS = 24_000
 
 
 class Sampled(NamedTuple):
-    """Some rows of one segment, in the lanes that replay it: (rows, lanes, joints) each."""
+    """Some rows of one segment in its lanes: parts of a `Motion` by name, with rows for steps."""
 
     lanes: slice
     segment: Segment
     rows: slice
-    motion: Motion
+    states: dict[str, Floats]
+
+
+class Errors(NamedTuple):
+    """Likewise, the weighted `deviations`: (lanes, columns, rows), and 0 where unmeasured."""
+
+    lanes: slice
+    segment: Segment
+    rows: slice
+    values: Floats
 
 
 def step_count(segment: Segment, timestep: float) -> int:
@@ -33,17 +45,16 @@ def step_count(segment: Segment, timestep: float) -> int:
 
 
 def play(
-    simulator: Simulator,
+    simulator: Engine,
     tracks: Sequence[Track],
     segments: Sequence[Segment],
     values: LaneValues,
     timestep: float,
+    names: Sequence[str] = ("position", "pose"),
+    is_summed: bool = True,
 ) -> Iterator[Sampled]:
     """`segments` has one entry a lane. Neighbouring lanes of one segment share its commands."""
-    groups = [
-        _Group(tracks[segment.run], segment, lanes, timestep)
-        for segment, lanes in _runs_of(segments)
-    ]
+    groups = lane_groups(tracks, segments, timestep)
     position = np.array([segment.position for segment in segments])
     velocity = np.array([segment.velocity for segment in segments])
     bodies = Bodies(np.array([s.pose for s in segments]), np.array([s.twist for s in segments]))
@@ -53,21 +64,25 @@ def play(
         for group in groups if position.size else ():
             edges = group.segment.start + np.arange(first, last + 1) * timestep
             for field, held in zip(fields, group.track.commands, strict=True):
-                field[:, group.lanes] = held.averages(edges)[:, None]
+                averages = held.values if held.is_constant else held.averages(edges)
+                field[:, group.lanes] = averages[:, None]
         return Commands(*fields)
 
     earlier = commands(-earlier_steps(values, timestep), 0)
     simulator.reset(values, position, velocity, earlier, timestep, bodies)
-    total = max(group.steps for group in groups)
-    before: list[Floats] = []
-    for first in range(0, total, CHUNK_STEPS):
-        last = min(first + CHUNK_STEPS, total)
+    total, before = max(group.steps for group in groups), dict[str, Floats]()
+    width = position.size + bodies.pose.size
+    chunk = CHUNK_STEPS if is_summed else max(CHUNK_STEPS, _CHUNK_NUMBERS // width)
+    for first in range(0, total, chunk):
+        last = min(first + chunk, total)
         motion = simulator.advance(commands(first, last))
-        before = before or [position, velocity, motion.effort[0], *bodies]
-        states = [np.concatenate([old[None], new]) for old, new in zip(before, motion, strict=True)]
+        before = before or Motion(position, velocity, motion.effort[0], *bodies)._asdict()
+        states = {
+            name: np.concatenate([before[name][None], getattr(motion, name)]) for name in names
+        }
         if bodies.pose.size:
-            states[3][..., 3:] = quaternions.continuous(states[3][..., 3:])
-        before = [state[-1] for state in states]
+            states["pose"][..., 3:] = quaternions.continuous(states["pose"][..., 3:])
+        before = {name: state[-1] for name, state in states.items()}
         for group in groups:
             if first < group.steps:
                 yield group.sample(states, first, last)
@@ -75,15 +90,22 @@ def play(
             return
 
 
-def _runs_of(segments: Sequence[Segment]) -> Iterator[tuple[Segment, slice]]:
-    start = 0
-    for segment, alike in groupby(segments):
-        stop = start + len(list(alike))
-        yield segment, slice(start, stop)
-        start = stop
+def play_errors(
+    simulator: Engine,
+    tracks: Sequence[Track],
+    segments: Sequence[Segment],
+    values: LaneValues,
+    timestep: float,
+    weights: Floats,
+) -> Iterator[Errors]:
+    for lanes, segment, rows, states in play(simulator, tracks, segments, values, timestep):
+        track = tracks[segment.run]
+        errors = deviations(track, rows, states["position"], states["pose"]) * weights
+        errors = np.where(is_measured(track, rows)[:, None], errors, 0)
+        yield Errors(lanes, segment, rows, errors.transpose(1, 2, 0))
 
 
-class _Group:
+class LaneGroup:
     """The lanes of one segment."""
 
     def __init__(self, track: Track, segment: Segment, lanes: slice, timestep: float) -> None:
@@ -93,19 +115,31 @@ class _Group:
         self._row_steps = np.minimum(elapsed / timestep, self.steps)
         self._rows_done = 0
 
-    def sample(self, states: list[Floats], first: int, last: int) -> Sampled:
-        """Interpolate the states at steps `first` to `last` onto the rows that they reach."""
-        begin, end = self._rows_done, int(np.searchsorted(self._row_steps, last, side="right"))
-        self._rows_done = end
+    def next_rows(self, first: int, last: int) -> tuple[slice, Ints, Floats]:
+        """The rows that steps `first` to `last` reach; for each, the step below and the share."""
+        begin, end = self._rows_done, int(self._row_steps.searchsorted(last, side="right"))
+        self._rows_done, offset = end, self.segment.rows.start
         steps = self._row_steps[begin:end] - first
         below = np.maximum(np.ceil(steps).astype(np.intp) - 1, 0)
-        lanes, offset = self.lanes, self.segment.rows.start
+        return slice(offset + begin, offset + end), below, steps - below
+
+    def sample(self, states: dict[str, Floats], first: int, last: int) -> Sampled:
+        rows, below, share = self.next_rows(first, last)
 
         def at_rows(state: Floats) -> Floats:
-            share = (steps - below).reshape(-1, *[1] * (state.ndim - 1))
-            earlier = state[below, lanes]
-            between: Floats = earlier + share * (state[below + 1, lanes] - earlier)
-            return between
+            earlier, later = state[below, self.lanes], state[below + 1, self.lanes]
+            return earlier + share.reshape(-1, *[1] * (state.ndim - 1)) * (later - earlier)
 
-        motion = Motion(*map(at_rows, states))
-        return Sampled(lanes, self.segment, slice(offset + begin, offset + end), motion)
+        sampled = {name: at_rows(state) for name, state in states.items()}
+        return Sampled(self.lanes, self.segment, rows, sampled)
+
+
+def lane_groups(
+    tracks: Sequence[Track], segments: Sequence[Segment], timestep: float
+) -> list[LaneGroup]:
+    groups, start = [], 0
+    for segment, alike in groupby(segments):
+        stop = start + len(list(alike))
+        groups.append(LaneGroup(tracks[segment.run], segment, slice(start, stop), timestep))
+        start = stop
+    return groups

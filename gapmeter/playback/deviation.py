@@ -32,8 +32,9 @@ def body_errors(measured: Floats, simulated: Floats, tilt_only: Flags) -> Floats
 
 
 def is_measured(track: Track, rows: slice) -> Flags:
-    bodies = track.pose[rows][..., :6]
-    measured: Flags = ~np.isnan(np.hstack([track.position[rows], bodies.reshape(len(bodies), -1)]))
+    joints, bodies = track.position[rows], track.pose[rows][..., :6]
+    bodies = bodies.reshape(len(joints), 6 * bodies.shape[1])
+    measured: Flags = ~np.isnan(np.hstack([joints, bodies]))
     return measured
 
 

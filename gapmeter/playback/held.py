@@ -16,6 +16,10 @@ class Held:
     time: Floats
     values: Floats
 
+    @property
+    def is_constant(self) -> bool:
+        return len(self.time) == 1
+
     def at(self, time: Floats) -> Floats:
         return self.values[np.maximum(np.searchsorted(self.time, time, side="right") - 1, 0)]
 
@@ -29,8 +33,9 @@ class Held:
         changes = np.arange(first, np.searchsorted(self.time, edges[-1]))
         step = np.searchsorted(edges, self.time[changes]) - 1
         share = (edges[step + 1] - self.time[changes]) / (edges[step + 1] - edges[step])
-        jumps = self.values[changes] - self.values[changes - 1]
-        np.add.at(means, step, share[:, None] * jumps)
+        jumps = share[:, None] * np.diff(self.values[first - 1 : first + len(changes)], axis=0)
+        firsts = np.flatnonzero(np.diff(step, prepend=-1))
+        means[step[firsts]] += jumps if len(firsts) == len(step) else np.add.reduceat(jumps, firsts)
         return means
 
 

@@ -1,52 +1,61 @@
 """The picklable replay jobs that an executor runs, and the context that they share."""
 
+import threading
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gapmeter.arrays import Flags, Floats
 from gapmeter.playback.aligned_run import Track
-from gapmeter.playback.batch import Sampled, play, step_count
-from gapmeter.playback.deviation import deviations
+from gapmeter.playback.batch import Errors, play, play_errors, step_count
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.segments import Segment
+from gapmeter.simulators.actuators.law import LaneValues
+from gapmeter.simulators.engine import Engine
 from gapmeter.simulators.parameters import ParameterLayout
-from gapmeter.simulators.simulator import Simulator
 
 # Lanes step together, so a batch takes no lane shorter than this share of its longest.
 _SIMILAR_LENGTH = 0.6
 
 
-@dataclass(frozen=True, eq=False)
 class Bench:
-    """The model and the logs. Each process opens its own simulator on them.
+    """The model and the logs. Each thread of each process opens its own simulators on them.
 
     `weights` has one for each column of `deviations`.
     """
 
-    engine: type[Simulator]
-    layout: ParameterLayout
-    tracks: tuple[Track, ...]
-    weights: Floats
+    def __init__(self, layout: ParameterLayout, tracks: tuple[Track, ...], weights: Floats) -> None:
+        self.layout, self.tracks, self.weights = layout, tracks, weights
+        self._simulators: dict[tuple[int, type[Engine]], Engine] = {}
+        # A cluster's worker outlives the job, and only drops its copy.
+        self.close = weakref.finalize(self, _close_all, self._simulators)
 
-    @cached_property
-    def simulator(self) -> Simulator:
-        return self.engine(self.layout.mechanism, self.layout.motor)
+    def simulator(self, engine: type[Engine]) -> Engine:
+        key = threading.get_ident(), engine
+        if key not in self._simulators:
+            self._simulators[key] = engine(self.layout.mechanism, self.layout.motor)
+        return self._simulators[key]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Bench, (self.engine, self.layout, self.tracks, self.weights)
+        return Bench, (self.layout, self.tracks, self.weights)
+
+
+def _close_all(simulators: dict[Any, Engine]) -> None:
+    while simulators:
+        simulators.popitem()[1].close()
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
     """Lane i replays `segments[i]` with `vectors[candidates[i]]`. Longer segments come first.
 
-    `stride` and `full` shape a trace: every so many rows, and with velocity and effort or not.
+    Errors are kept at every `stride`-th row, and a `full` trace has velocity and effort too.
     """
 
+    engine: type[Engine]
     vectors: Floats
     candidates: list[int]
     segments: list[Segment]
@@ -70,6 +79,8 @@ class Trace:
     @property
     def has_diverged(self) -> Flags:
         """By row."""
+        if self.diverged_after is None:
+            return np.zeros(len(self.position), bool)
         return np.asarray(
             np.isnan(self.position).any(axis=1) | np.isnan(self.pose).any(axis=(1, 2))
         )
@@ -77,63 +88,101 @@ class Trace:
 
 def losses(bench: Bench, job: Job) -> list[float]:
     """Each lane's total under the job's loss; infinite if it diverged."""
-    sums = np.zeros(len(job.segments))
-    for lanes in _batches(bench, job):
-        for chunk in _play(bench, job, lanes):
-            track, motion = bench.tracks[chunk.segment.run], chunk.motion
-            errors = deviations(track, chunk.rows, motion.position, motion.pose)
-            errors = np.nan_to_num(errors * bench.weights)
-            sums[lanes][chunk.lanes] = job.loss.accumulate(sums[lanes][chunk.lanes], errors)
-        sums[lanes][[after is not None for after in _divergences(bench, job, lanes)]] = np.inf
-    return list(sums)
+    totals = np.zeros(len(job.segments))
+    for batch in _batches(bench, job):
+        sums = np.zeros(len(batch.lanes))
+        for chunk in batch.errors():
+            sums[chunk.lanes] = job.loss.accumulate(sums[chunk.lanes], chunk.values)
+        sums[[after is not None for after in batch.divergences()]] = np.inf
+        totals[batch.lanes] = np.where(np.isnan(sums), np.inf, sums)
+    return list(totals)
+
+
+def errors(bench: Bench, job: Job) -> list[Floats]:
+    """Each lane's weighted `deviations`, (columns, rows): 0 if unmeasured, NaN once diverged."""
+    results: dict[int, Floats] = {}
+    for batch in _batches(bench, job):
+        kept: dict[int, Floats] = {}
+        for chunk in batch.errors():
+            rows = chunk.segment.rows
+            if chunk.lanes.start not in kept:
+                shape = *chunk.values.shape[:2], len(rows[:: job.stride])
+                kept[chunk.lanes.start] = np.full(shape, np.nan, chunk.values.dtype)
+                results.update(zip(batch.lanes[chunk.lanes], kept[chunk.lanes.start], strict=True))
+            filled, skipped = divmod(rows.start - chunk.rows.start, job.stride)
+            values = chunk.values[..., skipped :: job.stride]
+            kept[chunk.lanes.start][..., -filled : -filled + values.shape[-1]] = values
+    return [results[lane] for lane in range(len(job.segments))]
 
 
 def traces(bench: Bench, job: Job) -> list[Trace]:
-    results = []
-    for lanes in _batches(bench, job):
-        kept = [_unfilled(segment, job) for segment in job.segments[lanes]]
-        for chunk in _play(bench, job, lanes):
-            filled, skipped = divmod(chunk.segment.rows.start - chunk.rows.start, job.stride)
-            for lane, states in enumerate(kept[chunk.lanes]):
+    results: dict[int, Trace] = {}
+    for batch in _batches(bench, job):
+        kept = [_unfilled(segment, job) for segment in batch.segments]
+        for chunk in play(batch.simulator, *batch.inputs, names=tuple(kept[0]), is_summed=False):
+            offset = chunk.segment.rows.start
+            rows = slice(chunk.rows.start - offset, chunk.rows.stop - offset)
+            for place, states in enumerate(kept[chunk.lanes]):
                 for name, state in states.items():
-                    rows = getattr(chunk.motion, name)[skipped :: job.stride, lane]
-                    state[-filled : -filled + len(rows)] = rows
-        for states, after in zip(kept, _divergences(bench, job, lanes), strict=True):
+                    state[rows] = chunk.states[name][:, place]
+        for lane, states, after in zip(batch.lanes, kept, batch.divergences(), strict=True):
             rates = states.get("velocity"), states.get("effort")
-            results.append(
-                Trace(states["position"], *rates, states["pose"], states.get("twist"), after)
+            results[lane] = Trace(
+                states["position"], *rates, states["pose"], states.get("twist"), after
             )
-    return results
+    return [results[lane] for lane in range(len(job.segments))]
 
 
 def _unfilled(segment: Segment, job: Job) -> dict[str, Floats]:
     like = {"position": segment.position, "pose": segment.pose}
     if job.full:
         like |= {"velocity": segment.velocity, "effort": segment.velocity, "twist": segment.twist}
-    rows = len(segment.rows[:: job.stride])
-    return {name: np.full((rows, *start.shape), np.nan) for name, start in like.items()}
+    return {name: np.full((len(segment.rows), *at.shape), np.nan) for name, at in like.items()}
 
 
-def _batches(bench: Bench, job: Job) -> Iterator[slice]:
+class _Batch:
+    """Some of a job's lanes, to be stepped together."""
+
+    def __init__(self, bench: Bench, job: Job, lanes: list[int], values: LaneValues) -> None:
+        self.simulator, self.lanes = bench.simulator(job.engine), lanes
+        self.segments = [job.segments[lane] for lane in lanes]
+        self.inputs = bench.tracks, self.segments, values, job.timestep
+        self._weights, self._timestep = bench.weights, job.timestep
+
+    def errors(self) -> Iterator[Errors]:
+        if self.simulator.is_packed:
+            from gapmeter.playback.packed import play_packed  # Imports numba.
+
+            return play_packed(self.simulator, *self.inputs, self._weights)
+        return play_errors(self.simulator, *self.inputs, self._weights)
+
+    def divergences(self) -> list[float | None]:
+        """A lane runs on past its segment's end while others finish; what happens there is moot."""
+        step = self._timestep
+        return [
+            float(after) if after < (step_count(segment, step) + 0.5) * step else None
+            for after, segment in zip(self.simulator.diverged_at, self.segments, strict=True)
+        ]
+
+
+def _batches(bench: Bench, job: Job) -> Iterator[_Batch]:
+    for span in _spans(job):
+        pairs = ((job.segments[lane].run, job.vectors[job.candidates[lane]]) for lane in span)
+        vectors = np.array([bench.tracks[run].under_conditions(vector) for run, vector in pairs])
+        values = bench.layout.unpack(vectors)
+        methods = bench.simulator(job.engine).methods(values)
+        for method in np.unique(methods):
+            alike = np.flatnonzero(methods == method)
+            own = values if len(alike) == len(span) else bench.layout.unpack(vectors[alike])
+            yield _Batch(bench, job, [span[place] for place in alike], own)
+
+
+def _spans(job: Job) -> Iterator[range]:
     start = 0
     for lane, segment in enumerate(job.segments):
         is_short = segment.duration < _SIMILAR_LENGTH * job.segments[start].duration
-        if is_short or lane - start == bench.engine.max_lanes:
-            yield slice(start, lane)
+        is_between_packs = (lane - start) % job.engine.lanes_at_once == 0
+        if (is_short and is_between_packs) or lane - start == job.engine.max_lanes:
+            yield range(start, lane)
             start = lane
-    yield slice(start, len(job.segments))
-
-
-def _play(bench: Bench, job: Job, lanes: slice) -> Iterator[Sampled]:
-    pairs = zip(job.candidates[lanes], job.segments[lanes], strict=True)
-    vectors = [bench.tracks[part.run].under_conditions(job.vectors[index]) for index, part in pairs]
-    values = bench.layout.unpack(np.array(vectors))
-    return play(bench.simulator, bench.tracks, job.segments[lanes], values, job.timestep)
-
-
-def _divergences(bench: Bench, job: Job, lanes: slice) -> list[float | None]:
-    """A lane runs on past its segment's end while others finish; what happens there is moot."""
-    return [
-        float(after) if after < (step_count(segment, job.timestep) + 0.5) * job.timestep else None
-        for after, segment in zip(bench.simulator.diverged_at, job.segments[lanes], strict=True)
-    ]
+    yield range(start, len(job.segments))

@@ -23,16 +23,17 @@ class Loss:
     norm: str = "l2"
 
     def accumulate(self, totals: Floats, errors: Floats) -> Floats:
-        """Each lane's total after some more (rows, lanes, joints) errors."""
-        rows, lanes, joints = errors.shape
+        """Each lane's total after some more (lanes, joints, rows) errors."""
+        lanes, joints, rows = errors.shape
         if self.kind == "delta":
-            norms = NORMS[self.norm](errors.reshape(-1, joints)).reshape(rows, lanes)
-            largest: Floats = np.maximum(totals, norms.max(axis=0, initial=0))
+            norms = NORMS[self.norm](errors.mT.reshape(-1, joints)).reshape(lanes, rows)
+            largest: Floats = np.maximum(totals, norms.max(axis=1, initial=0))
             return largest
-        squares = np.ascontiguousarray(errors.swapaxes(0, 1)).reshape(lanes, -1) ** 2
+        flat = np.ascontiguousarray(errors).reshape(lanes, -1)
+        tamed = flat
         if self.kind == "robust":
-            squares = 2 * squares / (1 + np.sqrt(1 + squares / self.scale**2))
-        sums: Floats = totals + squares.sum(axis=1)
+            tamed = 2 * flat / (1 + np.sqrt(1 + (flat / self.scale) ** 2))
+        sums: Floats = totals + np.vecdot(flat, tamed)
         return sums
 
     def combine(self, totals: Sequence[float]) -> float:
@@ -44,8 +45,8 @@ class Loss:
         return total if self.kind == "delta" else np.sqrt(total / samples)
 
     def weights(self, errors: Floats) -> Floats:
-        """What each of some (rows, joints) errors counts for in a least-squares step."""
+        """What each of some (joints, rows) errors counts for in a least-squares step."""
         if self.kind == "delta":
-            return np.broadcast_to(NORMS[self.norm](errors)[:, None] ** _DELTA_POWER, errors.shape)
+            return np.broadcast_to(NORMS[self.norm](errors.T) ** _DELTA_POWER, errors.shape)
         weights: Floats = 1 / np.sqrt(1 + (errors / self.scale) ** 2)
         return weights

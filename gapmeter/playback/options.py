@@ -23,6 +23,7 @@ class ReplayOptions:
     kd: float | None = None
     timestep: float | None = None
     workers: int | None = None
+    scheduler: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("window", "horizon", "end", "timestep", "workers"):

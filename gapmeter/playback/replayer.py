@@ -1,5 +1,6 @@
 """Replays runs under many candidate parameter vectors, on as many cores as pay."""
 
+import copy
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
-from gapmeter.executor import Executor, available_cores
+from gapmeter.executor import open_executor
 from gapmeter.names import count, listing
 from gapmeter.playback import jobs
 from gapmeter.playback.aligned_run import align
@@ -21,6 +22,7 @@ from gapmeter.playback.losses import Loss
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.segments import Segment, cut
 from gapmeter.recordings.recording import Recording
+from gapmeter.simulators.engine import Engine
 from gapmeter.simulators.registry import find_engine
 from gapmeter.simulators.robot import Robot
 
@@ -29,6 +31,8 @@ Result = TypeVar("Result")
 MAX_STEPS = 100_000_000
 # Starting workers takes about a second, so they wait until this much work has come.
 WORKERS_PAY_AFTER_SECONDS = 2.0
+# Threads start at once, but each share costs a few milliseconds to set up.
+_LEAST_SHARE_SECONDS = 0.01
 _NOTES_OF_A_KIND = 3
 # What a step costs with no joints at all, and what a floating body adds, in joints.
 _STEP_OVERHEAD = 4
@@ -48,10 +52,10 @@ class Replayer:
         self.scored = np.any([run.scored for run in self.runs], axis=0)
         self.weights = fit_weights(robot)
         tracks = tuple(run.track for run in self.runs)
-        self._bench = jobs.Bench(self.engine, robot.layout, tracks, self.weights)
-        self._simulator = self._bench.simulator  # Refuses now what the engine cannot simulate.
+        self._bench = jobs.Bench(robot.layout, tracks, self.weights)
+        self._bench.simulator(self.engine)  # Refuses now what the engine cannot simulate.
         self.layout = self._bench.layout
-        self._executor = Executor(self._bench, options.workers or available_cores())
+        self._executor = open_executor(self._bench, options.workers, options.scheduler)
         self._seconds_of_work = 0.0
 
     def __enter__(self) -> Self:
@@ -59,7 +63,14 @@ class Replayer:
 
     def __exit__(self, *_: object) -> None:
         self._executor.close()
-        self._simulator.close()
+        self._bench.close()
+
+    def in_engine(self, engine: type[Engine]) -> Self:
+        """The same runs and workers under another engine. It closes with this one."""
+        self._bench.simulator(engine)
+        other = copy.copy(self)
+        other.engine = engine
+        return other
 
     def losses(
         self,
@@ -77,8 +88,21 @@ class Replayer:
         self, vectors: Floats, segments: Sequence[Segment], timestep: float, loss: Loss
     ) -> Floats:
         """(candidates, segments)."""
-        job = jobs.Job(vectors, [], [], timestep, loss=loss)
+        job = jobs.Job(self.engine, vectors, [], [], timestep, loss=loss)
         return np.array(self._spread(jobs.losses, job, segments))
+
+    def errors(
+        self, vectors: Floats, segments: Sequence[Segment], timestep: float, stride: int = 1
+    ) -> Floats:
+        """(candidates, columns, rows) of `jobs.errors`, the segments' rows one after another."""
+        job = jobs.Job(self.engine, vectors, [], [], timestep, stride)
+        by_candidate = self._spread(jobs.errors, job, segments)
+        shape = len(vectors), len(self.weights), sum(len(s.rows[::stride]) for s in segments)
+        errors = np.empty(shape, by_candidate[0][0].dtype)
+        for joined, parts in zip(errors, by_candidate, strict=True):
+            np.concatenate(parts, axis=1, out=joined)
+            parts.clear()
+        return errors
 
     def cost(self, steps: float) -> float:
         """Roughly the seconds that one core needs for that many steps of one lane."""
@@ -87,18 +111,13 @@ class Replayer:
         return steps * size * slowdown * self.engine.seconds_per_joint_step
 
     def approximations(self, vector: Floats) -> list[str]:
-        return self._simulator.approximations(self.layout.unpack(vector[None]))
+        return self._bench.simulator(self.engine).approximations(self.layout.unpack(vector[None]))
 
     def traces(
-        self,
-        vectors: Floats,
-        segments: Sequence[Segment],
-        timestep: float,
-        stride: int = 1,
-        full: bool = False,
+        self, vectors: Floats, segments: Sequence[Segment], timestep: float, full: bool = False
     ) -> list[list[jobs.Trace]]:
         """By candidate, then by segment."""
-        job = jobs.Job(vectors, [], [], timestep, stride, full)
+        job = jobs.Job(self.engine, vectors, [], [], timestep, full=full)
         return self._spread(jobs.traces, job, segments)
 
     def highest(self, field: str) -> Floats:
@@ -136,11 +155,12 @@ class Replayer:
         longest_first = sorted(range(len(segments)), key=lambda index: -steps[index])
         lanes = [(candidate, index) for index in longest_first for candidate in candidates]
 
-        self._seconds_of_work += self.cost(sum(steps) * len(candidates))
-        pays = self._seconds_of_work >= WORKERS_PAY_AFTER_SECONDS
-        workers = min(self._executor.workers if pays else 1, len(lanes))
-        work = np.array([steps[index] for _, index in lanes], dtype=float)
-        owners = ((np.cumsum(work) - work / 2) * workers // work.sum()).astype(int)
+        # Lanes that the engine steps at once stay together, and cost what the longest does.
+        at_once = self.engine.lanes_at_once
+        work = np.array([steps[index] for _, index in lanes[::at_once]], dtype=float)
+        workers = self._useful_workers(self.cost(work.sum() * at_once))
+        owners = ((np.cumsum(work) - work / 2) * workers // work.sum()).repeat(at_once)
+        owners = owners[: len(lanes)]
         shares = [
             [lanes[i] for i in np.flatnonzero(owners == owner)] for owner in np.unique(owners)
         ]
@@ -152,9 +172,18 @@ class Replayer:
             )
             for share in shares
         ]
-        results = [lane for share in self._executor.map(function, job_list) for lane in share]
-        by_lane = dict(zip(lanes, results, strict=True))
+        done = self._executor.map(function, job_list, self.engine.is_packed)
+        by_lane = dict(zip(lanes, (lane for share in done for lane in share), strict=True))
         return [[by_lane[c, index] for index in range(len(segments))] for c in candidates]
+
+    def _useful_workers(self, seconds: float) -> int:
+        in_threads = self.engine.is_packed
+        self._seconds_of_work += seconds
+        is_ready = in_threads or self.options.scheduler is not None
+        if not is_ready and self._seconds_of_work < WORKERS_PAY_AFTER_SECONDS:
+            return 1
+        most = self._executor.workers(in_threads)
+        return int(np.clip(seconds / _LEAST_SHARE_SECONDS, 1, most)) if is_ready else most
 
     def _check_length(self, segment: Segment, steps: int, timestep: float) -> None:
         if steps > MAX_STEPS:

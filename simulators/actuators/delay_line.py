@@ -1,14 +1,46 @@
-"""The history of commands from which the law's delay stage reads."""
+"""The histories from which the law's two delays read: of commands, and of the encoder."""
+
+import math
 
 import numpy as np
 
 from gapmeter.arrays import Floats
-from gapmeter.simulators.actuators.law import Commands, delayed
+from gapmeter.simulators.actuators.law import Commands, LaneValues, delayed
+
+# A rate-limited target is run through this much of the earlier commands, to start mid-ramp.
+_SLEW_SECONDS = 0.5
+
+
+def slew_steps(values: LaneValues, timestep: float) -> int:
+    slews = np.isfinite(values["target_rate_limit"]).any()
+    return math.ceil(_SLEW_SECONDS / timestep) if slews else 0
 
 
 def history_steps(delay: Floats, timestep: float) -> int:
-    """How many steps of earlier commands these delays reach back to."""
+    """How many earlier steps these delays reach back to."""
     return int(delay.max(initial=0) / timestep) + 1
+
+
+def earlier_steps(values: LaneValues, timestep: float) -> int:
+    """How many steps of the commands before a start the law can use."""
+    return history_steps(values["delay"], timestep) + slew_steps(values, timestep)
+
+
+def latest(commands: Commands, steps: int) -> Commands:
+    """Before the earliest command that is known, that command stood."""
+    return Commands(
+        *(field[np.maximum(np.arange(-steps, 0) + len(field), 0)] for field in commands)
+    )
+
+
+def past_states(position: Floats, velocity: Floats, delay: Floats, timestep: float) -> Floats:
+    """A ring, (steps, lanes, joints, 2), filled by running the start velocity backwards.
+
+    The present is at place 0, and the past before it wraps around.
+    """
+    depth = history_steps(delay, timestep) + 1
+    past = position - (-np.arange(depth) % depth)[:, None, None] * timestep * velocity
+    return np.stack([past, np.broadcast_to(velocity, past.shape)], axis=-1)
 
 
 class DelayLine:
@@ -18,11 +50,12 @@ class DelayLine:
         self._fraction, whole = np.modf(delay / timestep)
         self._whole = whole.astype(np.intp)
         self._depth = history_steps(delay, timestep)
-        # Before the earliest command that is known, that command stood.
-        rows = np.maximum(np.arange(-self._depth, 0) + len(earlier.target), 0)
-        self._history = [field[rows] for field in earlier]
+        self._history = list(latest(earlier, self._depth))
+        self._is_off = not delay.any()
 
     def pass_through(self, commands: Commands) -> Commands:
+        if self._is_off:
+            return commands
         steps, cells = len(commands.target), self._whole.size
         source_step = self._depth + np.arange(steps)[:, None, None] - self._whole
         newer = source_step * cells + np.arange(cells).reshape(self._whole.shape)
@@ -35,3 +68,23 @@ class DelayLine:
             else:
                 late.append(delayed(buffer.take(newer), buffer.take(newer - cells), self._fraction))
         return Commands(*late)
+
+
+class SensorLine:
+    """Delays the encoder's position and velocity by (lanes, joints) seconds."""
+
+    def __init__(self, position: Floats, velocity: Floats, delay: Floats, timestep: float) -> None:
+        self._fraction, whole = np.modf(delay / timestep)
+        self._whole = whole.astype(np.intp)
+        self._ring, self._newest = past_states(position, velocity, delay, timestep), 0
+        self._cells = np.indices(position.shape)
+
+    def pass_through(self, position: Floats, velocity: Floats) -> tuple[Floats, Floats]:
+        ring, (lanes, joints) = self._ring, self._cells
+        self._newest = (self._newest + 1) % len(ring)
+        ring[self._newest, ..., 0], ring[self._newest, ..., 1] = position, velocity
+        newer = self._newest - self._whole  # Negative places wrap around the ring.
+        state = delayed(
+            ring[newer, lanes, joints], ring[newer - 1, lanes, joints], self._fraction[..., None]
+        )
+        return state[..., 0], state[..., 1]

@@ -1,4 +1,4 @@
-"""The stages of the actuator law, each a pure function of arrays. `chain` wires them together.
+"""The stages of the actuator law, each a pure function of arrays. `wiring` puts them in order.
 
 At its parameter's default, each stage returns its input unchanged to the last bit, so that a lane's
 result does not depend on which stages the other lanes of its batch need.

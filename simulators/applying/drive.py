@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
-from gapmeter.simulators.actuators.chain import LOAD_FRICTIONS, ActuatorChain, earlier_steps
+from gapmeter.simulators.actuators.chain import ActuatorChain
+from gapmeter.simulators.actuators.drive_state import needs_of
 from gapmeter.simulators.actuators.law import Commands
 from gapmeter.simulators.actuators.motors import PD
-from gapmeter.simulators.actuators.transmission import is_flexible, rotor_inertia
+from gapmeter.simulators.actuators.transmission import link_side
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.parameters import Parameters
 from gapmeter.simulators.robot import Robot
@@ -34,11 +35,9 @@ class JointDrive(ABC):
         values = self._values = robot.layout.unpack(robot.layout.resolve(parameters)[None])
         if any(name.startswith(("contact.", "engine.")) for name in parameters.values):
             self.notes.append("contact and solver values are not applied; an MJCF export has them")
-        # What is on a rotor of its own is the law's to simulate, not the engine's.
-        self._armature = (values["armature"] - rotor_inertia(values))[0]
-        self._damping = (values["damping"] * ~is_flexible(values))[0]
+        self._armature, self._damping = (link_side(values)[k][0] for k in ("armature", "damping"))
         self._inertials = lane_inertials(robot.mechanism, values)
-        self._needs_external = any(values[kind].any() for kind in LOAD_FRICTIONS)
+        self._needs_external = needs_of(values).external_torque
         self._chain: ActuatorChain | None = None
 
     def reset(self) -> None:
@@ -92,12 +91,11 @@ class JointDrive(ABC):
         """Hand the engine each joint's torque and friction budget for one step."""
 
     def _start(self, first: Commands, position: Floats, velocity: Floats) -> ActuatorChain:
-        values, steps = self._values, earlier_steps(self._values, self.timestep)
-        earlier = Commands(*(field.repeat(steps, axis=0) for field in first))
+        values = self._values
         reading = position + values["encoder_offset"] - velocity * values["sensor_delay"]
         motor = self._robot.layout.motor
         return ActuatorChain(
-            self._mechanism, motor, values, reading, velocity, earlier, self.timestep
+            self._mechanism, motor, values, reading, velocity, first, self.timestep
         )
 
     def _stated_gains(self, gain: str) -> list[float]:

@@ -13,6 +13,7 @@ from gapmeter import quaternions
 from gapmeter.arrays import Flags, Floats
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
+from gapmeter.simulators.engine import DIVERGED_SPEED, Bodies, Loaded
 from gapmeter.simulators.engines.dart_contacts import Contacts
 from gapmeter.simulators.engines.dart_skeletons import FREE_DOFS, Skeleton, dartpy, moving_trees
 from gapmeter.simulators.engines.dart_sticking import held_back
@@ -20,7 +21,7 @@ from gapmeter.simulators.kinematics import in_body_frame
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.mechanism import CONTACTS, FREE_BODIES, Mechanism
 from gapmeter.simulators.quiet import silenced
-from gapmeter.simulators.simulator import DIVERGED_SPEED, Bodies, Loaded, Simulator
+from gapmeter.simulators.simulator import Simulator
 
 _LIMIT_RETURN_SECONDS = 0.05
 # A step with contact is solved again while the solver's kick changes by this, in rad/s or m/s.

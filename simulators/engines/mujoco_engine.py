@@ -8,15 +8,18 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from gapmeter.arrays import Flags, Floats, Ints
-from gapmeter.simulators.actuators.law import LaneValues
+from gapmeter.simulators.actuators.chain import is_linear
+from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
+from gapmeter.simulators.engine import Bodies, Loaded, Motion
 from gapmeter.simulators.engines.mujoco_contacts import Contacts
+from gapmeter.simulators.engines.mujoco_servos import roll_out
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.loading.contacts import pair_friction
-from gapmeter.simulators.mechanism import Inertial, Mechanism, welded
+from gapmeter.simulators.mechanism import CONTACTS, Inertial, Mechanism, welded
 from gapmeter.simulators.quiet import mujoco_warnings
 from gapmeter.simulators.rotations import principal_axes
-from gapmeter.simulators.simulator import Bodies, Loaded, Simulator
+from gapmeter.simulators.simulator import Simulator
 from gapmeter.simulators.sticking import STICKING_IMPEDANCE, creeping_joints
 
 _Off = mujoco.mjtDisableBit
@@ -57,9 +60,14 @@ class MujocoSimulator(Simulator):
         self._creeping = creeping_joints(model)
         model.dof_solimp[self._creeping, :2] = STICKING_IMPEDANCE
         self._links_of_body = _links_of_bodies(mechanism, model)
+        self._can_roll_out = _use_euler_if_alike(mechanism, model)
 
     def supports(self, feature: str) -> bool:
         return True
+
+    def methods(self, values: LaneValues) -> Ints:
+        """1 for a lane whose law MuJoCo's own actuators can run."""
+        return (is_linear(self.motor, values) & self._can_roll_out).astype(np.intp)
 
     def approximations(self, values: LaneValues) -> list[str]:
         if self._contacts and values["contact_restitution"].any():
@@ -103,6 +111,11 @@ class MujocoSimulator(Simulator):
         self, values: LaneValues, position: Floats, velocity: Floats, timestep: float
     ) -> None:
         self._model.opt.timestep = timestep
+        self._rolls_out = bool(self.methods(values).all())
+        # A rollout stops at a blow-up, which with no reset then shows in its last speeds.
+        off, on = _Off.mjDSBL_AUTORESET.value, _Off.mjDSBL_ACTUATION.value
+        off, on = (off, on) if self._rolls_out else (on, off)
+        self._model.opt.disableflags = self._model.opt.disableflags & ~on | off
         self._model.dof_solref[self._creeping, 0] = 2 * timestep
         if self._contacts:
             self._contacts.harden(timestep)
@@ -111,6 +124,7 @@ class MujocoSimulator(Simulator):
         batch.expand("dof_armature")[:, self._dofs] = values["armature"]
         batch.expand("dof_damping")[:, self._dofs] = values["damping"]
         self._friction = batch.expand("dof_frictionloss")
+        self._friction[:, self._dofs] = values["friction"]
         for lane in range(len(position)):
             self._set_inertials(lane, lane_inertials(self.mechanism, values, lane))
         if self._contacts:
@@ -122,6 +136,15 @@ class MujocoSimulator(Simulator):
         self._qpos[:, self._angles], self._qvel[:, self._dofs] = position, velocity
         self._applied = batch.bind("qfrc_applied")
         self._raised = np.zeros(len(position), bool)
+
+    def _run(self, commands: Commands) -> Motion:
+        if not self._rolls_out:
+            return super()._run(commands)
+        records = roll_out(self._batch, self._chain.as_linear(commands), self._raised)
+        qpos, qvel, effort = (record.swapaxes(0, 1) for record in records)
+        position = self._chain.as_read(qpos[..., self._angles])
+        bodies = qpos[..., self._poses], qvel[..., self._twists]
+        return Motion(position, qvel[..., self._dofs], effort, *bodies)
 
     def _step(self, torque: Floats, friction: Floats) -> tuple[Floats, Floats]:
         self._applied[:, self._dofs] = torque
@@ -199,6 +222,19 @@ def _set_flags(model: mujoco.MjModel, has_contact: bool) -> None:
     off |= _Off.mjDSBL_ISLAND.value  # They only cost time at this size.
     model.opt.disableflags = off if has_contact else off | _Off.mjDSBL_CONTACT.value
     model.opt.enableflags &= ~mujoco.mjtEnableBit.mjENBL_SLEEP.value
+
+
+def _use_euler_if_alike(mechanism: Mechanism, model: mujoco.MjModel) -> bool:
+    """Only under Euler is an actuator's damping explicit, as the law's is.
+
+    With no force but the joints' damping to treat implicitly, `implicitfast` is the same method.
+    """
+    kinds = mujoco.mjtIntegrator
+    is_plain = mechanism.features.keys() <= {CONTACTS}
+    if is_plain and model.opt.integrator == kinds.mjINT_IMPLICITFAST.value:
+        model.opt.integrator = kinds.mjINT_EULER.value
+    model.opt.disableactuator = 0
+    return bool(model.opt.integrator == kinds.mjINT_EULER.value)
 
 
 def _links_of_bodies(mechanism: Mechanism, model: mujoco.MjModel) -> dict[int, list[int]]:

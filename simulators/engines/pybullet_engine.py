@@ -8,6 +8,7 @@ from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
+from gapmeter.simulators.engine import Bodies, Loaded
 from gapmeter.simulators.engines.pybullet_contacts import HIGHEST_FRICTION
 from gapmeter.simulators.engines.pybullet_frames import InertialFrames
 from gapmeter.simulators.engines.pybullet_trees import Blueprint, draw_blueprint, split_trees
@@ -15,7 +16,7 @@ from gapmeter.simulators.engines.pybullet_world import World
 from gapmeter.simulators.link_inertia import CENTER, SHEAR, STRETCH, lane_inertials
 from gapmeter.simulators.mechanism import CONTACTS, FREE_BODIES, Mechanism
 from gapmeter.simulators.quiet import silenced
-from gapmeter.simulators.simulator import Bodies, Loaded, Simulator
+from gapmeter.simulators.simulator import Simulator
 
 with silenced():
     import pybullet

@@ -4,8 +4,8 @@ import numpy as np
 
 from gapmeter import quaternions
 from gapmeter.arrays import Floats
+from gapmeter.simulators.engine import Bodies
 from gapmeter.simulators.mechanism import Mechanism
-from gapmeter.simulators.simulator import Bodies
 
 _UNITS = np.eye(4)
 _INVERSES = quaternions.inverse(_UNITS)[None]

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from gapmeter.arrays import Floats
+from gapmeter.simulators.engine import DIVERGED_SPEED
 from gapmeter.simulators.kinematics import mass_and_gravity
 from gapmeter.simulators.mechanism import Inertial, Mechanism
 from gapmeter.simulators.quiet import silenced
-from gapmeter.simulators.simulator import DIVERGED_SPEED
 from gapmeter.simulators.urdf_writer import rotors_urdf
 
 with silenced():

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gapmeter.arrays import Floats
+from gapmeter.simulators.engine import Loaded
 from gapmeter.simulators.engines.pybullet_contacts import HIGHEST_FRICTION, push_back, surface
 from gapmeter.simulators.engines.pybullet_joints import GearedJoints, load_numbered
 from gapmeter.simulators.engines.pybullet_trees import Blueprint, Tree
 from gapmeter.simulators.mechanism import Mechanism
 from gapmeter.simulators.quiet import silenced
-from gapmeter.simulators.simulator import Loaded
 
 with silenced():
     import pybullet

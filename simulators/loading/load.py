@@ -11,6 +11,7 @@ import mujoco
 from gapmeter.errors import InputError
 from gapmeter.files import MEGABYTE, read_text
 from gapmeter.simulators.loading import contacts, describe
+from gapmeter.simulators.loading.blank_servos import use_blank_servos
 from gapmeter.simulators.loading.mends import Mends, apply_mends
 from gapmeter.simulators.loading.mjcf import mjcf_spec
 from gapmeter.simulators.loading.setting_up import (
@@ -159,9 +160,8 @@ def _use_stable_integrator(spec: mujoco.MjSpec) -> list[str]:
 
 
 def _engine_model(spec: mujoco.MjSpec, fuse: bool, floating: Iterable[str]) -> mujoco.MjModel:
-    """The model without its actuators, which the actuator law replaces."""
-    for actuator in spec.actuators:
-        spec.delete(actuator)
+    """The model without its own actuators, which the actuator law replaces."""
+    use_blank_servos(spec)
     for body in spec.bodies[1:]:
         body.simple = False  # Lets a body's centre of mass move after compiling.
     # A URDF's many fixed links each cost time. Under contact they stay, as they do in an export.

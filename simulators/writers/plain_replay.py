@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from gapmeter.arrays import Floats
-from gapmeter.simulators.actuators.chain import earlier_steps
+from gapmeter.simulators.actuators.delay_line import earlier_steps
 from gapmeter.simulators.actuators.law import Commands
 from gapmeter.simulators.engines.mujoco_engine import MujocoSimulator
 from gapmeter.simulators.kinematics import mass_and_gravity

@@ -7,13 +7,13 @@ import numpy as np
 from gapmeter.arrays import Flags, Floats
 from gapmeter.playback.batch import play
 from gapmeter.playback.replayer import Replayer
-from gapmeter.simulators.actuators.chain import LOAD_FRICTIONS
+from gapmeter.simulators.actuators.drive_state import LOAD_FRICTIONS
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.transmission import is_flexible
+from gapmeter.simulators.engine import Engine, Loaded
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.mechanism import Mechanism
 from gapmeter.simulators.rotations import principal_axes
-from gapmeter.simulators.simulator import Loaded, Simulator
 from gapmeter.workflows.comparing.results import Audit, Mismatch, Tally
 
 # Single precision passes, and so does the speck of mass that an engine gives a massless link.
@@ -27,7 +27,7 @@ _UNITS = {
 
 
 def audit_engine(
-    replayer: Replayer, simulator: Simulator, vector: Floats, timestep: float
+    replayer: Replayer, simulator: Engine, vector: Floats, timestep: float
 ) -> Audit | None:
     """After one step of the first run, under that run's conditions."""
     first, tracks = replayer.segments[0], [run.track for run in replayer.runs]

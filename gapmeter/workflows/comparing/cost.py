@@ -11,7 +11,7 @@ from gapmeter.arrays import Floats
 from gapmeter.playback.batch import play
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.actuators.law import Commands
-from gapmeter.simulators.simulator import Motion, Simulator
+from gapmeter.simulators.engine import Engine, Motion
 
 _MOST_LANES, _MOST_STEPS = 8, 1000
 # A short timing is noisy, so it is repeated and the least is kept.
@@ -21,7 +21,7 @@ _MOST_TIMINGS, _ENOUGH_SECONDS = 3, 0.5
 class _Stopwatch:
     """Stands in for a simulator, and times nothing but its stepping."""
 
-    def __init__(self, simulator: Simulator) -> None:
+    def __init__(self, simulator: Engine) -> None:
         self._simulator = simulator
         self.seconds, self.lane_steps = 0.0, 0
 
@@ -36,9 +36,7 @@ class _Stopwatch:
         return motion
 
 
-def measure_cost(
-    replayer: Replayer, simulator: Simulator, vector: Floats, timestep: float
-) -> float:
+def measure_cost(replayer: Replayer, simulator: Engine, vector: Floats, timestep: float) -> float:
     """On the starts of a few segments from all over the runs, stepped together as in a replay."""
     lanes = min(len(replayer.segments), _MOST_LANES, simulator.max_lanes)
     places = np.linspace(0, len(replayer.segments) - 1, lanes).astype(int)
@@ -51,6 +49,6 @@ def measure_cost(
     with threadpool_limits(1):
         while len(watches) < _MOST_TIMINGS and sum(w.seconds for w in watches) < _ENOUGH_SECONDS:
             watches.append(_Stopwatch(simulator))
-            for _ in play(cast(Simulator, watches[-1]), tracks, segments, values, timestep):
+            for _ in play(cast(Engine, watches[-1]), tracks, segments, values, timestep):
                 pass
     return min(watch.seconds / (watch.lane_steps * timestep) for watch in watches)

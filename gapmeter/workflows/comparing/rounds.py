@@ -29,15 +29,10 @@ class RememberingReplayer(Replayer):
         return {}
 
     def traces(
-        self,
-        vectors: Floats,
-        segments: Sequence[Segment],
-        timestep: float,
-        stride: int = 1,
-        full: bool = False,
+        self, vectors: Floats, segments: Sequence[Segment], timestep: float, full: bool = False
     ) -> list[list[Trace]]:
-        if segments is not self.segments or len(vectors) > 1 or stride > 1 or full:
-            return super().traces(vectors, segments, timestep, stride, full)
+        if segments is not self.segments or len(vectors) > 1 or full:
+            return super().traces(vectors, segments, timestep, full)
         key = vectors.tobytes(), timestep
         if key not in self._replays:
             self._replays[key] = super().traces(vectors, segments, timestep)

@@ -1,0 +1,107 @@
+"""What the law holds of each joint at a start, and which of its stages a batch needs."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.simulators.actuators.law import LaneValues
+from gapmeter.simulators.actuators.transmission import is_flexible, rotor_side
+from gapmeter.simulators.mechanism import Mechanism
+
+# The parameters by kind, and under names that begin with "_" the law's own constants and state.
+DriveState = dict[str, Floats]
+
+LOAD_FRICTIONS = (
+    "load_friction",
+    "load_stribeck",
+    "motor_load_friction",
+    "external_load_friction",
+    "motor_load_stribeck",
+    "external_load_stribeck",
+    "motor_quadratic",
+    "external_quadratic",
+)
+# Stands for "no limit" where infinity would give NaN. Single precision can hold it.
+_HUGE = 1e30
+
+
+class Needs(NamedTuple):
+    """The stages that some lane needs. The others are skipped."""
+
+    rate_limit: bool
+    gain_steps: bool
+    speed_limit: bool
+    varying_friction: bool
+    external_torque: bool
+    transmission: bool
+    sensor_delay: bool
+    velocity_filter: bool
+
+
+def needs_by_lane(values: LaneValues) -> np.ndarray:
+    """(lanes, stages), in the order of `Needs`."""
+    loaded = np.any([values[kind] for kind in LOAD_FRICTIONS], axis=0)
+    by_joint = {
+        "rate_limit": np.isfinite(values["target_rate_limit"]),
+        "gain_steps": values["kp_step"] + values["kd_step"],
+        "speed_limit": np.isfinite(values["no_load_speed"]) | np.isfinite(values["stall_torque"]),
+        "varying_friction": loaded + values["stribeck_friction"],
+        "external_torque": loaded,
+        "transmission": is_flexible(values),
+        "sensor_delay": values["sensor_delay"],
+        "velocity_filter": values["velocity_filter"],
+    }
+    return np.any([by_joint[stage] for stage in Needs._fields], axis=2).T
+
+
+def needs_of(values: LaneValues) -> Needs:
+    return Needs(*needs_by_lane(values).any(axis=0).tolist())
+
+
+def true_position(reading: Floats, velocity: Floats, values: LaneValues) -> Floats:
+    """Where the joint must be now for the sensor to show this."""
+    return reading - values["encoder_offset"] + velocity * values["sensor_delay"]
+
+
+def starting_drive(
+    mechanism: Mechanism, values: LaneValues, reading: Floats, velocity: Floats, timestep: float
+) -> DriveState:
+    """From a sensed state, (lanes, joints). A rotor starts in the middle of its play."""
+    lowest, highest = _torque_range(mechanism, values["torque_limit"])
+    lag = values["velocity_filter"]
+    return {
+        **values,
+        **rotor_side(values, timestep),
+        "_lowest_torque": lowest,
+        "_highest_torque": highest,
+        "_stall_torque": _stall_torque(values),
+        "_most_slew": values["target_rate_limit"] * timestep,
+        "_filter_memory": lag / (lag + timestep),
+        "_target": reading,
+        "_reading": reading,
+        "_read_velocity": velocity,
+        "_rotor_position": true_position(reading, velocity, values),
+        "_rotor_velocity": velocity,
+    }
+
+
+def _torque_range(mechanism: Mechanism, limit: Floats) -> tuple[Floats, Floats]:
+    """A model's range may be lopsided. The limit parameter scales it as a whole."""
+    shares = np.array(
+        [
+            (drive.lowest_torque / drive.torque_limit, drive.highest_torque / drive.torque_limit)
+            if 0 < drive.torque_limit < math.inf
+            else (-1.0, 1.0)
+            for drive in (joint.drive for joint in mechanism.joints)
+        ]
+    ).reshape(-1, 2)
+    limit = np.minimum(limit, _HUGE)
+    return shares[:, 0] * limit, shares[:, 1] * limit
+
+
+def _stall_torque(values: LaneValues) -> Floats:
+    """With a no-load speed but no stall torque stated, the torque limit stands in."""
+    stall, slopes = values["stall_torque"], np.isfinite(values["no_load_speed"])
+    return np.minimum(np.where(np.isinf(stall) & slopes, values["torque_limit"], stall), _HUGE)

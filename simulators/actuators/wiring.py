@@ -1,0 +1,94 @@
+"""One step of the law: its stages in order, on a `DriveState` that they update.
+
+NumPy runs these on (lanes, joints) arrays, and the compiled engine on one joint's lanes. So they
+use only arithmetic, comparisons and the NumPy functions that `compiled.functions` lists.
+"""
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.simulators.actuators import law
+from gapmeter.simulators.actuators.drive_state import DriveState, Needs
+from gapmeter.simulators.actuators.law import Commands
+
+
+def slew(target: Floats, drive: DriveState) -> Floats:
+    drive["_target"] = law.slewed(drive["_target"], target, drive["_most_slew"])
+    return drive["_target"]
+
+
+def with_real_gains(command: Commands, drive: DriveState, needs: Needs) -> Commands:
+    target, target_velocity, kp, kd, feedforward, enabled = command
+    if needs.gain_steps:
+        kp, kd = law.stepped(kp, drive["kp_step"]), law.stepped(kd, drive["kd_step"])
+    kp, kd = kp * drive["kp_scale"], kd * drive["kd_scale"]
+    return Commands(target, target_velocity, kp, kd, feedforward, enabled)
+
+
+def act(
+    demand: Floats,
+    enabled: Floats,
+    position: Floats,
+    velocity: Floats,
+    external: Floats,
+    drive: DriveState,
+    needs: Needs,
+    timestep: float,
+) -> tuple[Floats, Floats, Floats]:
+    """From the motor model's demand: the motor's torque, the link's, and its friction budget.
+
+    The engine's solver spends that budget, so that friction stops a joint but never reverses it.
+    `external` is the torque of gravity and of the mechanism's own motion.
+    """
+    coupling = external
+    if needs.transmission:
+        coupling = _teeth_torque(position, velocity, drive)
+        velocity = np.where(drive["_flexible"] > 0, drive["_rotor_velocity"], velocity)
+        external = np.where(drive["_flexible"] > 0, -coupling, external)
+    lowest, highest = drive["_lowest_torque"], drive["_highest_torque"]
+    if needs.speed_limit:
+        stall, no_load_speed = drive["_stall_torque"], drive["no_load_speed"]
+        lowest, highest = law.speed_limited(lowest, highest, velocity, stall, no_load_speed)
+    effort = enabled * (
+        drive["strength"] * law.clipped(demand, lowest, highest) + drive["torque_bias"]
+    )
+    torque, friction = effort, drive["friction"]
+    if needs.varying_friction:
+        friction = law.friction_budget(velocity, effort, external, drive)
+    if needs.transmission:
+        _turn_rotor(effort - coupling, friction, drive, timestep)
+        torque = np.where(drive["_flexible"] > 0, coupling, effort)
+        friction = np.where(drive["_flexible"] > 0, 0, friction)
+    return effort, torque, friction
+
+
+def at_encoder(
+    position: Floats, velocity: Floats, drive: DriveState, needs: Needs
+) -> tuple[Floats, Floats]:
+    if needs.transmission:
+        position = np.where(drive["_senses_rotor"] > 0, drive["_rotor_position"], position)
+        velocity = np.where(drive["_senses_rotor"] > 0, drive["_rotor_velocity"], velocity)
+    return position, velocity
+
+
+def read(position: Floats, velocity: Floats, drive: DriveState, needs: Needs) -> None:
+    """Take in the encoder's state, once it has passed the sensor's delay."""
+    if needs.velocity_filter:
+        velocity = law.smoothed(drive["_read_velocity"], velocity, drive["_filter_memory"])
+    drive["_reading"] = position + drive["encoder_offset"]
+    drive["_read_velocity"] = velocity
+
+
+def _teeth_torque(position: Floats, velocity: Floats, drive: DriveState) -> Floats:
+    twist, rate = drive["_rotor_position"] - position, drive["_rotor_velocity"] - velocity
+    stiffness, damping = drive["_teeth_stiffness"], drive["_teeth_damping"]
+    return law.coupling_torque(twist, rate, drive["backlash"], stiffness, damping)
+
+
+def _turn_rotor(torque: Floats, friction: Floats, drive: DriveState, timestep: float) -> None:
+    inertia, damping = drive["_rotor_inertia"], drive["damping"]
+    speed = law.rotor_velocity(
+        drive["_rotor_velocity"], torque, inertia, damping, friction, timestep
+    )
+    drive["_rotor_velocity"] = np.where(drive["_flexible"] > 0, speed, 0)
+    drive["_rotor_position"] = drive["_rotor_position"] + timestep * drive["_rotor_velocity"]

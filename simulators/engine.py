@@ -1,0 +1,135 @@
+"""The seam that every engine sits behind: a batch of independent lanes."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from gapmeter.arrays import Floats, Ints
+from gapmeter.errors import InputError
+from gapmeter.simulators.actuators.law import Commands, LaneValues
+from gapmeter.simulators.actuators.motors import PD, MotorModel
+from gapmeter.simulators.mechanism import Mechanism
+
+# In rad/s or m/s. No joint of a robot comes near it, and an unstable one passes it quickly.
+DIVERGED_SPEED = 1e4
+
+
+class Motion(NamedTuple):
+    """Sensed states after each step and the torque during it, (steps, lanes, joints) each.
+
+    `pose` and `twist` are the floating bodies', as in `Bodies`. All are NaN from the step at which
+    a lane diverges.
+    """
+
+    position: Floats
+    velocity: Floats
+    effort: Floats
+    pose: Floats
+    twist: Floats
+
+
+class Bodies(NamedTuple):
+    """The floating bodies' own link frames.
+
+    Attributes:
+        pose: (lanes, bodies, 7): the position, then the quaternion w, x, y, z.
+        twist: (lanes, bodies, 6): the origin's velocity in the world, then the angular velocity in
+            the body frame.
+    """
+
+    pose: Floats
+    twist: Floats
+
+
+class Loaded(NamedTuple):
+    """What an engine holds for its first lane, read back from the engine itself.
+
+    Attributes:
+        mass: Of the rigid body on each joint, and then of each floating root.
+        moments: Their principal moments, rising, (…, 3).
+        limits: (joints, 2), infinite where there is none.
+        armature: By joint, and NaN if it is applied outside the engine. Likewise the next two.
+        contact_friction: Effective, between the robot and its scene; NaN with contacts off.
+    """
+
+    mass: Floats
+    moments: Floats
+    limits: Floats
+    armature: Floats
+    damping: Floats
+    friction: Floats
+    contact_friction: float
+
+
+class Engine(ABC):
+    """Open it on a mechanism, reset its lanes, then advance them; state carries over.
+
+    Attributes:
+        diverged_at: Seconds from the reset to each lane's divergence; NaN while it is sound.
+    """
+
+    name: ClassVar[str]
+    max_lanes: ClassVar[int]
+    # How many lanes cost as much as one.
+    lanes_at_once: ClassVar[int] = 1
+    # Whether it is the compiled engine, which takes shared commands and runs in threads.
+    is_packed: ClassVar[bool] = False
+    # A change of position under this, in radians or metres, may be its solver's noise.
+    resolution: ClassVar[float] = 1e-6
+    # Rough cost of one step of one joint, to decide whether more workers pay.
+    seconds_per_joint_step: ClassVar[float]
+    # How many times that a step with contact takes.
+    contact_slowdown: ClassVar[float] = 1.0
+    # The contact parameters that it honours exactly, which a default fit frees.
+    contact_parameters: ClassVar[tuple[str, ...]] = ("friction",)
+
+    diverged_at: Floats
+
+    def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
+        for feature, example in mechanism.features.items():
+            if not self.supports(feature):
+                raise InputError(
+                    mechanism.source,
+                    f"has {feature} ({example}), which {self.name} cannot simulate here",
+                    "Use --sim mujoco, or take them out of the model",
+                )
+        self.mechanism, self.motor = mechanism, motor
+
+    def supports(self, feature: str) -> bool:
+        """Whether the engine honours one of `Mechanism.features`."""
+        return False
+
+    def approximations(self, values: LaneValues) -> list[str]:
+        """What it will only approximate of one lane's values, in words for the user."""
+        return []
+
+    def methods(self, values: LaneValues) -> Ints:
+        """A label for each lane. Lanes that it steps in different ways get batches of their own."""
+        return np.zeros(len(values["mass"]), np.intp)
+
+    @abstractmethod
+    def reset(
+        self,
+        values: LaneValues,
+        position: Floats,
+        velocity: Floats,
+        earlier: Commands,
+        timestep: float,
+        bodies: Bodies | None = None,
+    ) -> None:
+        """Start up to `max_lanes` lanes afresh from a sensed state, (lanes, joints).
+
+        `earlier` holds one or more steps of the commands sent just before, for the delay.
+        """
+
+    @abstractmethod
+    def advance(self, commands: Commands) -> Motion:
+        """By as many steps as there are commands."""
+
+    def loaded(self) -> Loaded | None:
+        """After a reset and a step. None if the engine cannot say."""
+        return None
+
+    def close(self) -> None:  # noqa: B027 (optional for engines that hold nothing)
+        """Free what the engine holds."""

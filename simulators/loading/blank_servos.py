@@ -1,0 +1,26 @@
+"""Replaces a model's actuators with one a joint, which gives no force until it is set up."""
+
+import mujoco
+
+# A new actuator takes these from the file's defaults, which must have no say.
+_INHERITED = (
+    *("gainprm", "gaintype", "biasprm", "dyntype", "gear", "damping", "armature", "group"),
+    *("actdim", "actlimited", "actrange", "ctrlrange", "ctrlspec", "inheritrange"),
+    *("delay", "nsample"),
+)
+
+
+def use_blank_servos(spec: mujoco.MjSpec) -> None:
+    """Each gives control + biasprm[1] × position + biasprm[2] × velocity, within its range."""
+    for actuator in spec.actuators:
+        spec.delete(actuator)
+    empty = mujoco.MjSpec()
+    plain = empty.add_actuator()
+    for joint in spec.joints:
+        joint.actfrclimited, joint.actgravcomp = mujoco.mjtLimited.mjLIMITED_FALSE, False
+        servo = spec.add_actuator(target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+        for name in _INHERITED:
+            setattr(servo, name, getattr(plain, name))
+        servo.biastype = mujoco.mjtBias.mjBIAS_AFFINE
+        servo.ctrllimited = mujoco.mjtLimited.mjLIMITED_FALSE
+        servo.forcelimited, servo.forcerange = mujoco.mjtLimited.mjLIMITED_TRUE, (-1, 1)
