@@ -1,17 +1,15 @@
 """Forward kinematics, and the mass matrix and gravity load that follow from it."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from gapmeter.arrays import Floats, Ints
 from gapmeter.simulators.mechanism import Frame, Inertial, Mechanism
-from gapmeter.simulators.rotations import about_axis
+from gapmeter.simulators.rotations import cross_matrix
 
-_ROWS_AT_ONCE = 20_000
-
-# x → rotation @ x + shift, for each of n poses.
-_Motion = tuple[Floats, Floats]
+_ROWS_AT_ONCE = 5000
 
 
 def point_path(mechanism: Mechanism, frame: Frame, offset: Floats, positions: Floats) -> Floats:
@@ -20,19 +18,15 @@ def point_path(mechanism: Mechanism, frame: Frame, offset: Floats, positions: Fl
     path = np.empty((len(positions), 3))
     for start in range(0, len(positions), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        rotation, shift = _motions(mechanism, positions[rows])[mechanism.carriers[frame.link]]
-        path[rows] = rotation @ point + shift
+        motion = _motions(mechanism, positions[rows])[mechanism.carriers[frame.link]]
+        path[rows] = motion[:, :3, :3] @ point + motion[:, :3, 3]
     return path
 
 
 def link_points(mechanism: Mechanism, links: Ints, points: Floats, positions: Floats) -> Floats:
     """(n, points, 3): where points on some links, given at the reference pose, are carried."""
-    motions = _motions(mechanism, positions)
-    moved = np.empty((len(positions), *points.shape))
-    carriers = np.array(mechanism.carriers)[links]
-    for carrier in np.unique(carriers):
-        (rotation, shift), own = motions[carrier], carriers == carrier
-        moved[:, own] = points[own] @ rotation.mT + shift[:, None]
+    motions = _motions(mechanism, positions)[np.array(mechanism.carriers)[links], :, :3]
+    moved: Floats = np.einsum("pnij,pj->npi", motions, np.c_[points, np.ones(len(points))])
     return moved
 
 
@@ -47,41 +41,95 @@ def mass_and_gravity(
     mechanism: Mechanism, positions: Floats, inertials: Sequence[Inertial]
 ) -> tuple[Floats, Floats]:
     """Mass matrices without armature, (n, joints, joints), and gravity's torques, (n, joints)."""
-    joints, poses = mechanism.joints, len(positions)
-    motions = _motions(mechanism, positions)
-    matrix = np.zeros((poses, len(joints), len(joints)))
-    gravity = np.zeros((poses, len(joints)))
-    for carrier in range(len(joints)):
-        body = mechanism.carried_by(carrier, inertials)
-        rotation, shift = motions[carrier]
-        center = rotation @ body.center + shift
-        linear, angular = np.zeros((2, poses, len(joints), 3))
-        index = carrier
-        while index >= 0:
-            joint, (joint_rotation, joint_shift) = joints[index], motions[index]
-            axis = joint_rotation @ joint.axis
-            if joint.slides:
-                linear[:, index] = axis
-            else:
-                anchor = joint_rotation @ joint.anchor + joint_shift
-                linear[:, index], angular[:, index] = np.cross(axis, center - anchor), axis
-            index = joint.parent
-        spin = angular @ rotation
-        matrix += body.mass * linear @ linear.mT + spin @ body.inertia @ spin.mT
-        gravity += body.mass * linear @ np.array(mechanism.gravity)
-    return matrix, gravity
+    loads = Loads(mechanism, positions, inertials)
+    return loads.mass_matrices(), loads.gravity
 
 
-def _motions(mechanism: Mechanism, positions: Floats) -> dict[int, _Motion]:
-    """How the body on each joint has moved from the reference pose; -1 is the world."""
-    poses = len(positions)
-    motions: dict[int, _Motion] = {-1: (np.tile(np.eye(3), (poses, 1, 1)), np.zeros((poses, 3)))}
-    for index, joint in enumerate(mechanism.joints):
-        rotation, shift = motions[joint.parent]
-        travel = positions[:, index] - joint.reference
-        if joint.slides:
-            motions[index] = rotation, shift + travel[:, None] * (rotation @ joint.axis)
-        else:
-            turned = rotation @ about_axis(joint.axis, travel)
-            motions[index] = turned, shift + (rotation - turned) @ joint.anchor
+class Loads:
+    """All that each joint carries, as one rigid body, at n poses. Inner arrays are (joints, n)."""
+
+    def __init__(
+        self, mechanism: Mechanism, positions: Floats, inertials: Sequence[Inertial]
+    ) -> None:
+        joints = mechanism.joints
+        self._down = np.array(mechanism.gravity)
+        self._carries = np.eye(len(joints), dtype=bool)
+        for index, joint in enumerate(joints):
+            if joint.parent >= 0:
+                self._carries[:, index] |= self._carries[:, joint.parent]
+        motions = _motions(mechanism, positions)[:-1]
+        own = np.zeros((len(joints) + 1, 4, 4))
+        np.add.at(own, list(mechanism.carriers), _mass_moments(inertials))
+        moved = motions.reshape(len(joints), 4 * len(positions), 4) @ own[:-1]
+        self._moments = np.tensordot(self._carries, moved.reshape(motions.shape) @ motions.mT, 1)
+        lines = np.array([[[*j.axis, 0], [*j.anchor, 1]] for j in joints]).reshape(-1, 2, 4)
+        placed = motions.reshape(moved.shape) @ lines.mT
+        axes, anchors = np.moveaxis(placed.reshape(*motions.shape[:3], 2)[:, :, :3], -1, 0)
+        slides = np.array([joint.slides for joint in joints], bool)[:, None, None]
+        # What a unit speed of each joint gives: a spin, a velocity at the origin, and a momentum.
+        self._spin = np.where(slides, 0.0, axes)
+        self._drift = np.where(slides, axes, np.cross(anchors, axes))
+        mass, first = self._moments[..., 3, 3:], self._moments[..., 3, :3]
+        self._momentum = mass * self._drift + np.cross(self._spin, first)
+
+    @cached_property
+    def gravity(self) -> Floats:
+        """(n, joints) torques."""
+        torques: Floats = (self._momentum @ self._down).T
+        return torques
+
+    def mass_matrices(self) -> Floats:
+        second, first = self._moments[..., :3, :3], self._moments[..., 3, :3]
+        angular = np.einsum("jnxx->jn", second)[..., None] * self._spin
+        angular += np.cross(first, self._drift) - np.einsum("jnxy,jny->jnx", second, self._spin)
+        speeds = np.concatenate([self._spin, self._drift], axis=-1).swapaxes(0, 1)
+        momenta = np.concatenate([angular, self._momentum], axis=-1).swapaxes(0, 1)
+        products: Floats = speeds @ momenta.mT
+        return np.where(self._carries, products, np.where(self._carries.T, products.mT, 0.0))
+
+    def gravity_if_turned(self, hinge: int, joints: Sequence[int]) -> Floats:
+        """(3, joints, n): as a hinge turns on by δ, each torque goes as a + b cos δ + c sin δ."""
+        axis, sideways = self._spin[hinge], self._momentum[hinge]
+        down_cross = cross_matrix(self._down).T
+        level = self._down - (axis @ self._down)[:, None] * axis
+        pulls = np.array([level, axis @ down_cross])
+        arms = np.array([np.einsum("nxy,ny->nx", cross_matrix(sideways), axis), sideways])
+        parts = np.zeros((3, len(joints), len(axis)))
+        for place, joint in enumerate(joints):
+            if self._carries[hinge, joint]:  # To it, gravity turns the other way.
+                parts[1:, place] = np.einsum("pnx,nx->pn", pulls, self._momentum[joint])
+            elif self._carries[joint, hinge]:  # Part of its load swings round.
+                parts[1:, place] = np.einsum("pnx,nx->pn", arms, self._spin[joint] @ down_cross)
+        parts[0] = self.gravity.T[list(joints)] - parts[1]
+        return parts
+
+
+def _mass_moments(inertials: Sequence[Inertial]) -> Floats:
+    """(links, 4, 4): ∫ x xᵀ dm for x = (x, y, z, 1), which adds up and moves by products."""
+    centers = np.array([[*part.center, 1] for part in inertials]).reshape(-1, 4, 1)
+    inertias = np.array([part.inertia for part in inertials]).reshape(-1, 3, 3)
+    moments: Floats = (
+        np.array([part.mass for part in inertials])[:, None, None] * centers * centers.mT
+    )
+    moments[:, :3, :3] += np.einsum("lxx->l", inertias)[:, None, None] / 2 * np.eye(3) - inertias
+    return moments
+
+
+def _motions(mechanism: Mechanism, positions: Floats) -> Floats:
+    """(joints + 1, n, 4, 4): how each joint's body has moved. The last, or -1, is the world."""
+    joints = mechanism.joints
+    slides = np.array([joint.slides for joint in joints], bool)[:, None]
+    axes, anchors = np.array([[j.axis, j.anchor] for j in joints]).reshape(-1, 2, 3).swapaxes(0, 1)
+    twists = np.zeros((len(joints), 4, 4))
+    twists[:, :3, :3] = cross_matrix(axes * ~slides)
+    twists[:, :3, 3] = axes * slides - np.einsum("jxy,jy->jx", twists[:, :3, :3], anchors)
+    travel = (positions - [joint.reference for joint in joints]).T
+    # Rodrigues' formula, which holds for a slider too as its twist squares to zero.
+    shares = np.stack([np.where(slides, travel, np.sin(travel)), 1 - np.cos(travel)], axis=-1)
+    powers = np.stack([twists, twists @ twists], axis=1).reshape(-1, 2, 16)
+    motions = np.tile(np.eye(4), (len(joints) + 1, len(positions), 1, 1))
+    motions[:-1] += (shares @ powers).reshape(motions[:-1].shape)
+    for index, joint in enumerate(joints):
+        if joint.parent >= 0:
+            motions[index] = motions[joint.parent] @ motions[index]
     return motions

@@ -6,10 +6,17 @@ import numpy as np
 
 from gapmeter.arrays import Floats
 
+_CROSS = np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9)
+
+
+def cross_matrix(vectors: Floats) -> Floats:
+    """(…, 3, 3), such that `cross_matrix(a) @ b` is a × b."""
+    return (vectors @ _CROSS).reshape(*vectors.shape, 3)
+
 
 def about_axis(axis: Floats, angles: Floats) -> Floats:
     """(n, 3, 3) rotations about one unit axis, by Rodrigues' formula."""
-    cross = np.cross(np.eye(3), axis)
+    cross = cross_matrix(axis)
     sine, cosine = np.sin(angles)[:, None, None], np.cos(angles)[:, None, None]
     rotations: Floats = np.eye(3) + sine * cross + (1 - cosine) * (cross @ cross)
     return rotations
