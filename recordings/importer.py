@@ -24,6 +24,7 @@ from gapmeter.recordings.recording import (
     Channel,
     Condition,
     Recording,
+    compacted,
     split_channel,
 )
 
@@ -108,7 +109,7 @@ class _Gathered:
             order = orders[key]
             is_whole = len(order.rows) == len(stamps) and not order.findings
             values = series.values if is_whole else series.values[order.rows]
-            self.channels[name] = Channel(order.time, values, series.unit)
+            self.channels[name] = Channel(order.time, compacted(values), series.unit)
             for finding in order.findings:
                 self.findings[self._located(finding, table)].append(name)
             if (missing := stamped & ~present).any():

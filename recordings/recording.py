@@ -33,6 +33,9 @@ CONDITION_PREFIX, SIMULATED_COLUMN = "condition.", "simulated"
 # All the numbers of one run together: four hours of 12 joints at 500 Hz, in five quantities.
 MAX_VALUES = 500_000_000
 
+# A constant of this many samples or more takes the memory of one.
+_LONG = 100_000
+
 Condition = float | int | bool | str
 
 
@@ -63,6 +66,14 @@ class Channel:
             raise InputError("Channel", "its time stamps do not rise", "Sort them and drop repeats")
         object.__setattr__(self, "time", time)
         object.__setattr__(self, "values", values)
+
+    def between(self, start: float, end: float) -> Channel:
+        """With the sample before `start`, which may be a command that still holds."""
+        if start <= self.time[0] and self.time[-1] <= end:
+            return self
+        first = max(int(np.searchsorted(self.time, start, side="right")) - 1, 0)
+        last = max(int(np.searchsorted(self.time, end, side="right")), first + 1)
+        return Channel(self.time[first:last], self.values[first:last], self.unit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +111,13 @@ class Recording:
         from gapmeter.recordings.tabular import to_pandas
 
         return to_pandas(self)
+
+
+def compacted(values: Floats) -> Floats:
+    """The same values; read-only, if they are a long constant such as a gain."""
+    if values.ndim == 1 and len(values) >= _LONG and (values == values[0]).all():
+        return np.broadcast_to(np.float64(values[0]), values.shape)
+    return values
 
 
 def split_channel(name: str) -> tuple[str, str]:

@@ -14,7 +14,7 @@ from gapmeter.errors import InputError
 from gapmeter.files import check_readable, replacing
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.readers.hdf5_reader import open_hdf5
-from gapmeter.recordings.recording import MAX_VALUES, Channel, Condition, Recording
+from gapmeter.recordings.recording import MAX_VALUES, Channel, Condition, Recording, compacted
 
 FORMAT = "gapmeter-recording"
 FORMAT_VERSION = 1
@@ -123,7 +123,7 @@ def _read_channels(file: h5py.File, path: Path) -> dict[str, Channel]:
     for key, dataset in channel_sets.items():
         try:
             clock, unit = (_text(dataset.attrs.get(name, "")) for name in ("clock", "unit"))
-            channels[unquote(key)] = Channel(clocks[clock], dataset[()], unit)
+            channels[unquote(key)] = Channel(clocks[clock], compacted(np.asarray(dataset)), unit)
         except InputError as error:
             raise InputError(f"{path}, {unquote(key)}", error.problem, error.cure) from None
     return channels

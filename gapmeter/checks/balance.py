@@ -5,15 +5,18 @@ from __future__ import annotations
 import numpy as np
 
 from gapmeter.arrays import Floats, Ints
-from gapmeter.checks.series import smoothed
+from gapmeter.checks.series import rate, smoothed
 from gapmeter.checks.views import FEWEST_ROWS, JointView
 from gapmeter.playback.start_state import rest_position
-from gapmeter.simulators.kinematics import mass_and_gravity
+from gapmeter.recordings.recording import COMMANDED
+from gapmeter.simulators.kinematics import Loads
 from gapmeter.simulators.mechanism import Mechanism
 
 _POSES, _SMOOTHING_SECONDS = 200, 0.2
 # How far a model's weights may be off.
 _MASS_SCALES = (0.6, 1.6)
+_USED = ("position", *COMMANDED)
+_NO_RANK = 1e-13
 
 
 class Balance:
@@ -24,34 +27,32 @@ class Balance:
     ) -> None:
         self._mechanism = mechanism
         self._is_si = all(joint.has_si_gains for joint in joints if joint.is_servoed)
-        self._poses = np.tile([rest_position(joint) for joint in mechanism.joints], (len(rows), 1))
-        accelerations, spent, self._others = np.zeros_like(self._poses), {}, {}
-
-        def slow(values: Floats) -> Floats:
-            return smoothed(smoothed(values, width), width)[rows]
-
+        poses = np.tile([rest_position(joint) for joint in mechanism.joints], (len(rows), 1))
+        accelerations, self._spent = np.zeros_like(poses), np.zeros_like(poses.T)
+        others = np.zeros((*self._spent.shape, 3))
         for joint in joints:
-            place, speed = self._place(joint), np.gradient(joint.position, joint.step)
-            self._poses[:, place] = slow(joint.position)
-            accelerations[:, place] = slow(np.gradient(speed, joint.step))
-            if joint.is_servoed:
-                error = joint.target - joint.position
-                spent[place] = slow(joint.demand(speed) if self._is_si else error)
-            direction = _last_direction(smoothed(speed, 3))
-            self._others[place] = np.c_[accelerations[:, place], slow(speed), slow(direction)]
-        matrices, self._gravity = self._loads(self._poses)
-        inertial = np.einsum("nij,nj->ni", matrices, accelerations) * self._is_si
-        self._spent = {place: torque - inertial[:, place] for place, torque in spent.items()}
+            place, speed = self._place(joint), joint.speed
+            push = joint.demand(speed) if self._is_si else joint.target - joint.position
+            signals = np.array([joint.position, push, _last_direction(smoothed(speed, 3))])
+            position, push, direction = smoothed(smoothed(signals, width), width)
+            # The rows are far enough from the ends for smoothing and differencing to commute.
+            speed = rate(position, joint.step)
+            poses[:, place], self._spent[place] = position[rows], push[rows]
+            accelerations[:, place] = (speed[rows + 1] - speed[rows - 1]) / (2 * joint.step)
+            others[place].T[:] = accelerations[:, place], speed[rows], direction[rows]
+        self._loads = Loads(mechanism, poses, [link.inertial for link in mechanism.links])
+        if self._is_si:
+            self._spent -= np.einsum("nij,nj->in", self._loads.mass_matrices(), accelerations)
+        bases, sizes, _ = np.linalg.svd(others, full_matrices=False)
+        self._explicable = bases * (sizes > _NO_RANK * sizes[:, :1])[:, None]
 
     @classmethod
     def of(cls, mechanism: Mechanism, joints: list[JointView]) -> Balance | None:
         """None if too little of the run is under servo control, or its numbers are absurd."""
         joints = [joint for joint in joints if joint.model]
         tracked = [joint.tracked for joint in joints if joint.is_servoed]
-        if (
-            not tracked
-            or max(np.abs(c.values).max() for j in joints for c in j.logged.values()) > 1e9
-        ):
+        used = (c.values for j in joints for name, c in j.logged.items() if name in _USED)
+        if not tracked or any(max(values.max(), -values.min()) > 1e9 for values in used):
             return None
         width = max(round(_SMOOTHING_SECONDS / joints[0].step), 1)
         rows = np.flatnonzero(np.all(tracked, axis=0))[2 * width : -2 * width]
@@ -61,26 +62,26 @@ class Balance:
 
     def misfit(self, members: list[JointView]) -> float:
         """The squared torque left unexplained in some joints."""
-        return float(self._left(members, self._gravity[:, :, None], np.ones((1, 1)))[0])
+        places = [*map(self._place, members)]
+        return float(self._left(places, self._loads.gravity.T[None, places], np.ones((1, 1)))[0])
 
     def misfits_if_turned(
         self, joint: JointView, turns: Floats, members: list[JointView]
     ) -> Floats:
-        """As a zero turns by δ, every gravity torque goes as a + b cos δ + c sin δ."""
-        shift = np.eye(self._poses.shape[1])[self._place(joint)]
-        quarter, half = (self._loads(self._poses + shift * a)[1] for a in (np.pi / 2, np.pi))
-        constant = (self._gravity + half) / 2
-        parts = np.stack([constant, self._gravity - constant, quarter - constant], axis=-1)
+        """The same, for each of some turns of one joint's zero."""
+        places = [*map(self._place, members)]
+        parts = self._loads.gravity_if_turned(self._place(joint), places)
         return self._left(
-            members, parts, np.array([np.ones(len(turns)), np.cos(turns), np.sin(turns)])
+            places, parts, np.array([np.ones(len(turns)), np.cos(turns), np.sin(turns)])
         )
 
-    def _left(self, members: list[JointView], parts: Floats, mixes: Floats) -> Floats:
-        rest = []
-        for place in map(self._place, members):
-            both, others = np.c_[self._spent[place], parts[:, place]], self._others[place]
-            rest.append(both - others @ np.linalg.lstsq(others, both, rcond=None)[0])
-        spent, loads = np.vstack(rest)[:, :1], np.vstack(rest)[:, 1:] @ mixes
+    def _left(self, places: list[int], parts: Floats, mixes: Floats) -> Floats:
+        """Gravity's torques are mixes of the `parts`, which are (parts, places, rows)."""
+        both, bases = np.dstack([self._spent[places], *parts]), self._explicable[places]
+        rest = both - bases @ (bases.mT @ both)
+        # A few rows with the same sums of squares and of products.
+        few = np.asarray(np.linalg.qr(rest.reshape(-1, rest.shape[-1]), mode="r"))
+        spent, loads = few[:, :1], few[:, 1:] @ mixes
         scale = -(spent * loads).sum(axis=0) / ((loads**2).sum(axis=0) + 1e-30)
         # With unknown gains the servos are taken to be alike, and of any stiffness.
         scale = np.clip(scale, *(_MASS_SCALES if self._is_si else (0, np.inf)))
@@ -90,12 +91,8 @@ class Balance:
     def _place(self, joint: JointView) -> int:
         return self._mechanism.joint_names.index(joint.name)
 
-    def _loads(self, poses: Floats) -> tuple[Floats, Floats]:
-        inertials = [link.inertial for link in self._mechanism.links]
-        return mass_and_gravity(self._mechanism, poses, inertials)
-
 
 def _last_direction(speed: Floats) -> Floats:
     """At rest, friction keeps the side that it had."""
-    rows = np.maximum.accumulate(np.where(np.abs(speed) > 0.02, np.arange(len(speed)), 0))
+    rows = np.maximum.accumulate((np.abs(speed) > 0.02) * np.arange(len(speed)))
     return np.sign(speed[rows])

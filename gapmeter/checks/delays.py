@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from gapmeter.checks.response import Match
-from gapmeter.checks.series import usual_step
 from gapmeter.checks.views import JointView
 from gapmeter.recordings.findings import Finding
 
@@ -27,7 +26,7 @@ def delay_findings(joints: list[JointView]) -> Iterator[Finding]:
     sure = {j: delay for j, delay in delays.items() if timings[j].unexplained < _SURE}
     if not delays:
         return
-    period = usual_step(joints[0].logged["position"].time)
+    period = joints[0].clock("position").step
     ordinary = max(_ORDINARY, _ORDINARY_ROWS * period)
     apart = max(_DIFFERENCE, _DIFFERENCE_ROWS * period)
     ranked = sorted((sure if len(sure) > 1 else delays).values())
@@ -52,9 +51,9 @@ def _is_dead(joint: JointView) -> bool:
 
 def _delay(joint: JointView, match: Match) -> float:
     """The whole lag, less what a PD law has by nature: kd/kp, and more as the joint rubs."""
-    if not joint.has_si_gains or joint.command("target_velocity", joint.grid).any():
+    if not joint.has_si_gains or joint.command("target_velocity").any():
         return match.dead_time + match.lag
-    kp, kd = (joint.command(gain, joint.grid[joint.tracked]).mean() for gain in ("kp", "kd"))
+    kp, kd = (joint.command(gain)[joint.tracked].mean() for gain in ("kp", "kd"))
     return match.dead_time + match.lag - min(1.25 * float(kd / kp), match.lag * 1.3)
 
 

@@ -8,7 +8,7 @@ from gapmeter.arrays import Ints
 from gapmeter.checks.views import JointView, RunView
 from gapmeter.playback.start_state import rest_position
 from gapmeter.recordings.findings import Finding
-from gapmeter.simulators.kinematics import mass_and_gravity
+from gapmeter.simulators.kinematics import Loads
 
 # A joint that starts away from its target may take this long to follow it.
 _SETTLE_SECONDS = 2.0
@@ -41,7 +41,7 @@ def _is_overpowered(joint: JointView, run: RunView) -> bool:
     if not joint.has_si_gains:
         return False
     rows = np.flatnonzero(joint.tracked)
-    kp, push = (joint.command(name, joint.grid[rows]) for name in ("kp", "feedforward"))
+    kp, push = (joint.command(name)[rows] for name in ("kp", "feedforward"))
     pull = np.abs(kp * (joint.target - joint.position)[rows]).mean()
     # Unevenly spaced, so that no periodic motion is met in one phase only.
     poses = np.random.default_rng(0).choice(rows, _POSES)
@@ -57,7 +57,7 @@ def _load(joint: JointView, run: RunView, rows: Ints) -> float:
     for other in run.joints:
         if other.model:
             poses[:, mechanism.joint_names.index(other.name)] = other.position[rows]
-    gravity = mass_and_gravity(mechanism, poses, [link.inertial for link in mechanism.links])[1]
+    gravity = Loads(mechanism, poses, [link.inertial for link in mechanism.links]).gravity
     spring = joint.model.stiffness * (joint.position[rows] - joint.model.spring_reference)
     weight = gravity[:, mechanism.joint_names.index(joint.name)]
     return float((np.abs(weight) + np.abs(spring)).mean())

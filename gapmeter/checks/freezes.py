@@ -6,7 +6,7 @@ import numpy as np
 
 from gapmeter.arrays import Flags, Floats
 from gapmeter.checks.saturation import AT_A_STOP
-from gapmeter.checks.series import stretches, usual_step
+from gapmeter.checks.series import quantiles, stretches
 from gapmeter.checks.speeds import speed_ratio
 from gapmeter.checks.views import JointView
 from gapmeter.recordings.findings import Finding
@@ -34,17 +34,20 @@ def stale_rows(joints: list[JointView], origin: float) -> tuple[Finding | None, 
     if not joints:
         return None, None
     time = joints[0].logged["position"].time
-    joints = [j for j in joints if np.array_equal(j.logged["position"].time, time)]
+    joints = [j for j in joints if j.clock("position") is joints[0].clock("position")]
+    repeats = np.ones(len(time) - 1, bool)
+    for values in (joint.logged["position"].values for joint in joints):
+        repeats &= values[1:] == values[:-1]
+    if repeats.all() or not repeats.any():
+        return None, None
     steps = np.zeros(len(time) - 1)
     for joint in joints:
         np.maximum(steps, np.abs(np.diff(joint.logged["position"].values)) / joint.size, out=steps)
-    if not steps.any():
-        return None, None
-    starts, stops = stretches(steps == 0)
+    starts, stops = stretches(repeats)
     padded = np.concatenate([[0], steps, [0, np.inf]])
     before, after = padded[starts], padded[stops + 1]
     # An encoder's last digit also repeats, so the motion either side must span several.
-    least = min(np.quantile(steps[steps > 0], 0.2), _COARSEST_DIGIT)
+    least = min(quantiles(steps[steps > 0], 0.2)[0], _COARSEST_DIGIT)
     is_stale = (np.minimum(before, after) > 3.5 * least) & (after > 1.3 * before)
     is_stale |= (after > np.maximum(4 * padded[stops + 2], _PROVEN)) & (starts > 0)
     if len(joints) == 1:  # A long one is then a stuck joint.
@@ -73,7 +76,7 @@ def stale_rows(joints: list[JointView], origin: float) -> tuple[Finding | None, 
 def never_moves(joint: JointView) -> Finding | None:
     if not joint.is_servoed:
         return None
-    asked, moved = (np.ptp(x[joint.tracked]) for x in (joint.target, joint.position))
+    moved, asked = joint.tracked_travels
     is_still = moved < min(0.02 * asked, 0.01 * joint.size)
     if not is_still or asked <= (_ASKED if moved else _ASKED_OF_ALL) * joint.size:
         return None
@@ -107,14 +110,20 @@ def freeze_finding(joint: JointView, origin: float, stale: Flags | None) -> Find
 
 def _freezes(joint: JointView, stale: Flags | None) -> list[_Freeze]:
     time, values = joint.logged["position"].time, joint.logged["position"].values
+    starts, stops = stretches(values[1:] == values[:-1])
+    is_long = stops - starts >= max(_FEWEST_ROWS, 0.05 / joint.clock("position").step)
+    starts, stops = starts[is_long], stops[is_long]
+    # Only a leap proves a brief one. Most are an encoder at rest.
+    leaps = np.abs(values[np.minimum(stops + 1, len(values) - 1)] - values[stops])
+    could_count = (time[stops] - time[starts] >= _STUCK_SECONDS) | (leaps > _PROVEN * joint.size)
+    if not could_count.any():
+        return []
     steps = np.abs(np.diff(values))
-    starts, stops = stretches(steps == 0)
-    is_long = stops - starts >= max(_FEWEST_ROWS, 0.05 / usual_step(time))
-    largest = np.quantile(steps[steps > 0], 0.98) if steps.any() else 0.0
+    largest = quantiles(steps[steps > 0], 0.98)[0] if steps.any() else 0.0
     covered, ends = _covered(joint), (values.min(), values.max())
     margin = max(round(_ANSWER_SECONDS / joint.step), 1)
     freezes = []
-    for first, last in zip(starts[is_long], stops[is_long], strict=True):
+    for first, last in zip(starts[could_count], stops[could_count], strict=True):
         # One that ends with a stretch of stale rows is that stretch's doing.
         if (
             stale is not None
@@ -142,8 +151,9 @@ def _covered(joint: JointView) -> Floats | None:
     """The path by the velocities, unless they are wrong themselves."""
     if "velocity" not in joint.logged or abs(speed_ratio(joint) or 1) > 2:
         return None
-    velocity = joint.logged["velocity"]
-    return np.cumsum(np.interp(joint.grid, velocity.time, velocity.values)) * joint.step
+    return (
+        np.cumsum(joint.clock("velocity").resampled(joint.logged["velocity"].values)) * joint.step
+    )
 
 
 def _was_asked(joint: JointView, rows: slice) -> bool:

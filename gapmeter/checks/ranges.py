@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from gapmeter.arrays import Floats
 from gapmeter.checks.series import extent
 from gapmeter.checks.unit_guess import DEGREES
 from gapmeter.checks.views import JointView
@@ -55,6 +56,12 @@ def is_too_large(joint: JointView, quantity: str) -> bool:
     if quantity not in joint.logged:
         return False
     values = joint.logged[quantity].values
+    if (
+        joint.model
+        and joint.model.limits
+        and not _overshoot(_span(values), joint.model.limits) > joint.size
+    ):
+        return False
     low, high = extent(values)
     largest = max(-low, high)
     if joint.model and joint.model.limits:
@@ -78,8 +85,11 @@ def largest_plausible(joint: Joint | None) -> float:
 def limit_finding(joint: JointView) -> Finding | None:
     """For a joint whose position and target agree with each other, but not with the model."""
     limits = joint.model.limits if joint.model else None
-    low, high = extent(joint.logged["position"].values)
-    if limits is None or (beyond := _overshoot((low, high), limits) / joint.size) < _OUTSIDE:
+    values = joint.logged["position"].values
+    if limits is None or _overshoot(_span(values), limits) < _OUTSIDE * joint.size:
+        return None
+    low, high = extent(values)
+    if (beyond := _overshoot((low, high), limits) / joint.size) < _OUTSIDE:
         return None
     channels = joint.channels("position", "target")
     message = (
@@ -112,6 +122,11 @@ def _shares_its_unit(joint: JointView, large: str) -> bool:
 def _are_alike(joint: JointView) -> bool:
     first, second = (np.abs(values).mean() for values in (joint.position, joint.target))
     return bool(max(first, second) < 3 * min(first, second))
+
+
+def _span(values: Floats) -> tuple[float, float]:
+    """It holds the extent, and is quicker to find."""
+    return float(values.min()), float(values.max())
 
 
 def _overshoot(span: tuple[float, float], limits: tuple[float, float]) -> float:

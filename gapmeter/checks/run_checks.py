@@ -35,7 +35,7 @@ def check_runs(
             replace(item, stops=bool(item.stops), runs=(recording.name,)) for item in found
         ]
         for joint in run.joints:
-            stays = np.ptp(joint.position) < _UNEXCITED * joint.size and not any(
+            stays = joint.travel < _UNEXCITED * joint.size and not any(
                 joint.channel("position") in item.channels for item in found if item.stops
             )
             is_still[joint.name] = is_still.get(joint.name, True) and bool(stays)

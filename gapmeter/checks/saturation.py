@@ -16,16 +16,18 @@ AT_A_STOP = (
 
 
 def clipped_position(joint: JointView) -> Finding | None:
-    if not joint.is_servoed or (travel := np.ptp(joint.position)) < _BEYOND * joint.size:
+    if not joint.is_servoed or (travel := joint.travel) < _BEYOND * joint.size:
         return None
     for sign in (1, -1):
         position, target = sign * joint.position, sign * joint.target
         stop, errors = position.max(), target - position
-        at_stop = position > stop - 0.002 * travel
+        at_stop, fewest = position > stop - 0.002 * travel, max(3 * _SHARE * len(position), 10)
+        if np.count_nonzero(at_stop) < fewest:
+            continue
         pressed, free = joint.tracked & at_stop & (errors > 0), joint.tracked & ~at_stop
         # Reached in the last stretch alone, it could as well be a sensor that died.
         was_left = bool(free[at_stop.argmax() :].any())
-        if pressed.sum() < max(3 * _SHARE * len(pressed), 10) or not was_left:
+        if pressed.sum() < fewest or not was_left:
             continue
         # A load also keeps a joint short of its target, but then it does so on the way as well.
         usual = 0.0 if _is_struck(position, pressed) else np.quantile(errors[free], 0.75)
@@ -48,29 +50,32 @@ def _is_struck(position: Floats, pressed: Flags) -> bool:
 
 def clipped_effort(joint: JointView) -> Finding | None:
     effort = joint.logged.get("effort")
-    if effort is not None and len(np.unique(effort.values[:100_000])) > FEWEST_ROWS:
-        position = joint.logged["position"]
-        is_moving = np.gradient(np.interp(effort.time, position.time, position.values)) != 0
-        ceiling = np.abs(effort.values).max()
-        flat = _at_ceiling(np.abs(effort.values), ceiling) & is_moving
-        if flat.sum() > max(_SHARE * len(flat), 10) and len(stretches(flat)[0]) > 1:
-            return Finding(
-                "saturated",
-                joint.channels("effort"),
-                f"{joint.channel('effort')} is flat at {ceiling:.3g} in {flat.mean():.0%} of rows",
-                "If that is the motor's limit, set actuator.*.torque_limit to it, or record "
-                "gentler motions",
-            )
-    return None
+    if effort is None:
+        return None
+    sizes, fewest = np.abs(effort.values), max(_SHARE * len(effort.values), 10)
+    flat = _at_ceiling(sizes, ceiling := sizes.max())
+    if np.count_nonzero(flat) <= fewest or len(np.unique(effort.values[:100_000])) <= FEWEST_ROWS:
+        return None
+    position = joint.logged["position"]
+    flat &= np.gradient(np.interp(effort.time, position.time, position.values)) != 0
+    if flat.sum() <= fewest or len(stretches(flat)[0]) <= 1:
+        return None
+    return Finding(
+        "saturated",
+        joint.channels("effort"),
+        f"{joint.channel('effort')} is flat at {ceiling:.3g} in {flat.mean():.0%} of rows",
+        "If that is the motor's limit, set actuator.*.torque_limit to it, or record gentler "
+        "motions",
+    )
 
 
 def demand_over_limit(joint: JointView) -> Finding | None:
     is_known = joint.has_si_gains or (joint.gains is not None and "target" not in joint.logged)
     if joint.model is None or not is_known:
         return None
-    demand, drive = joint.demand(np.gradient(joint.position, joint.step)), joint.model.drive
+    demand, drive = joint.demand(joint.speed), joint.model.drive
     over = (demand > drive.highest_torque) | (demand < drive.lowest_torque)
-    share = (over & (joint.command("enabled", joint.grid, 1) > 0)).mean()
+    share = np.count_nonzero(over & (joint.command("enabled", 1) > 0)) / len(over)
     if share < 3 * _SHARE:
         return None
     return Finding(
@@ -85,5 +90,6 @@ def demand_over_limit(joint: JointView) -> Finding | None:
 
 def _at_ceiling(sizes: Floats, ceiling: float) -> Flags:
     """A smooth peak is near its top too, but it is as often a little below."""
-    top, below = sizes > 0.995 * ceiling, (sizes > 0.98 * ceiling) & (sizes <= 0.995 * ceiling)
-    return top if top.sum() > 3 * below.sum() else np.zeros(len(sizes), bool)
+    top = sizes > 0.995 * ceiling
+    below = np.count_nonzero(sizes > 0.98 * ceiling) - np.count_nonzero(top)
+    return top if np.count_nonzero(top) > 3 * below else np.zeros(len(sizes), bool)

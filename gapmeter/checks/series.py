@@ -15,15 +15,31 @@ def smoothed(values: Floats, rows: int) -> Floats:
 
 def stretches(flags: Flags) -> tuple[Ints, Ints]:
     """Where each run of true values starts, and where it stops."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    closed = np.concatenate([[False], flags, [False]])
+    edges = np.flatnonzero(closed[1:] != closed[:-1])
     return edges[::2], edges[1::2]
 
 
 def extent(values: Floats) -> tuple[float, float]:
     """The least and the greatest, past a few glitches."""
-    low, high = np.quantile(values[:: len(values) // 100_000 + 1], [0.003, 0.997])
-    return float(low), float(high)
+    low, high = quantiles(values[:: len(values) // 100_000 + 1], 0.003, 0.997)
+    return low, high
 
 
-def usual_step(time: Floats) -> float:
-    return float(np.median(np.diff(time))) if len(time) > 1 else 0.0
+def quantiles(values: Floats, *shares: float) -> list[float]:
+    """As NumPy's, which are several times slower than its sort."""
+    ranked, last = np.sort(values), len(values) - 1
+    found = []
+    for share in shares:
+        below = int(share * last)
+        low, high = float(ranked[below]), float(ranked[min(below + 1, last)])
+        found.append(low + (share * last - below) * (high - low))
+    return found
+
+
+def rate(values: Floats, step: float) -> Floats:
+    """Central differences, one-sided at the ends."""
+    rates = np.empty(len(values))
+    rates[1:-1] = (values[2:] - values[:-2]) / (2 * step)
+    rates[0], rates[-1] = (values[1] - values[0]) / step, (values[-1] - values[-2]) / step
+    return rates

@@ -5,15 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.checks.series import usual_step
 from gapmeter.checks.unit_guess import named_factor
-from gapmeter.checks.views import FEWEST_ROWS, LEAST_TRAVEL, JointView
-from gapmeter.playback.start_state import has_sample_near
+from gapmeter.checks.views import LEAST_TRAVEL, SPAN_SECONDS, JointView
 from gapmeter.recordings.clock import TRUE_RATE
 from gapmeter.recordings.findings import Finding
 
-_SPAN_SECONDS = 0.06
 _ALIKE = 0.9
 # Ratios past which a clock is wrong, with several joints to agree and with one; and a unit.
 _CLOCK_RATIO, _LONE_CLOCK_RATIO, _UNIT_RATIO = 1.13, 1.25, 1.5
@@ -22,26 +18,9 @@ _AGREEMENT = 1.25
 _GROSS_RATIO = 5
 
 
-def travels(joint: JointView) -> tuple[Floats, Floats] | None:
-    """Distances covered in short spans, by the positions and by the velocities."""
-    velocity = joint.logged.get("velocity")
-    span = max(round(_SPAN_SECONDS / joint.step), 2)
-    if velocity is None or len(velocity.time) < FEWEST_ROWS or len(joint.grid) < span + FEWEST_ROWS:
-        return None
-    means = (velocity.values[1:] + velocity.values[:-1]) / 2
-    covered = np.interp(
-        joint.grid, velocity.time, np.append(0, np.cumsum(means * np.diff(velocity.time)))
-    )
-    seen = has_sample_near(velocity, joint.grid)
-    seen &= has_sample_near(joint.logged["position"], joint.grid)
-    whole = np.convolve(~seen, np.ones(span + 1), "valid") == 0
-    first, second = ((x[span:] - x[:-span]) * whole for x in (joint.position, covered))
-    return (first, second) if np.ptp(first) > 0 and np.ptp(second) > 0 else None
-
-
 def speed_ratio(joint: JointView) -> float | None:
     """Logged velocity over the position's own; None unless the two have one shape."""
-    if np.ptp(joint.position) < LEAST_TRAVEL * joint.size / 50 or (pair := travels(joint)) is None:
+    if joint.travel < LEAST_TRAVEL * joint.size / 50 or (pair := joint.distances) is None:
         return None
     if _is_undersampled(joint):
         return None
@@ -54,7 +33,7 @@ def speed_ratio(joint: JointView) -> float | None:
 def _is_undersampled(joint: JointView) -> bool:
     """Speeds sampled once or twice a move do not add up to the distance."""
     speeds = joint.logged["velocity"].values
-    is_slow = usual_step(joint.logged["velocity"].time) > _SPAN_SECONDS
+    is_slow = joint.clock("velocity").step > SPAN_SECONDS
     return bool(is_slow and speeds[1:] @ speeds[:-1] < 0.6 * (speeds @ speeds))
 
 
@@ -83,7 +62,7 @@ def speed_findings(joints: list[JointView]) -> Iterator[Finding]:
 
 
 def _clock_finding(joints: list[JointView], ratio: float) -> Finding:
-    rate = ratio / usual_step(joints[0].logged["position"].time)
+    rate = ratio / joints[0].clock("position").step
     return Finding(
         "clock",
         tuple(joint.channel("position") for joint in joints),

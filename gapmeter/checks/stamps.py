@@ -1,11 +1,13 @@
 """What the time stamps alone show: a wrong unit, made-up or jittering steps, and holes."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
 from gapmeter.arrays import Floats
-from gapmeter.checks.series import usual_step
+from gapmeter.checks.grid import Clock
+from gapmeter.checks.series import quantiles
 from gapmeter.checks.views import FEWEST_ROWS, RunView
 from gapmeter.names import count, listing
 from gapmeter.playback.aligned_run import MAX_PERIOD
@@ -21,7 +23,7 @@ _LEAST_PERIOD = 2e-5
 def wrong_time_unit(run: RunView) -> Finding | None:
     if not run.joints:
         return None
-    period = usual_step(run.joints[0].logged["position"].time)
+    period = run.joints[0].clock("position").step
     if _LEAST_PERIOD <= period <= MAX_PERIOD:
         return None
     return Finding(
@@ -36,16 +38,16 @@ def wrong_time_unit(run: RunView) -> Finding | None:
 
 def stamp_findings(run: RunView) -> Iterator[Finding]:
     end = max((float(channel.time[-1]) for channel in run.channels.values()), default=0.0)
-    for time, names in _by_clock(run):
-        if len(time) < FEWEST_ROWS:
+    for clock, names in _by_clock(run):
+        if len(time := clock.time) < FEWEST_ROWS:
             continue
         is_measured = any(split_channel(name)[1] in MEASURED for name in names)
-        period, steps = usual_step(time), np.diff(time)
-        yield from _holes(time - run.origin, end - run.origin, names, is_measured)
+        period, steps = clock.step, np.diff(time)
+        yield from _holes(time - run.origin, period, end - run.origin, names, is_measured)
         if not is_measured:  # Commands may well be sent only when they change.
             continue
         jitter = np.where(steps > HOLE_STEPS * period, 0, np.abs(steps - period))
-        if np.quantile(jitter, 0.75) > _JITTER_STEPS * period:
+        if quantiles(jitter, 0.75)[0] > _JITTER_STEPS * period:
             yield Finding(
                 "clock",
                 names,
@@ -63,21 +65,17 @@ def stamp_findings(run: RunView) -> Iterator[Finding]:
             )
 
 
-def _by_clock(run: RunView) -> list[tuple[Floats, tuple[str, ...]]]:
-    clocks: list[tuple[Floats, list[str]]] = []
+def _by_clock(run: RunView) -> list[tuple[Clock, tuple[str, ...]]]:
+    names = defaultdict(list)
     for name, channel in run.channels.items():
-        time = channel.time
-        same = (on for other, on in clocks if other is time or np.array_equal(other, time))
-        if (names := next(same, None)) is None:
-            clocks.append((time, names := []))
-        names.append(name)
-    return [(time, tuple(names)) for time, names in clocks]
+        names[run.clocks.of(channel.time)].append(name)
+    return [(clock, tuple(on_it)) for clock, on_it in names.items()]
 
 
 def _holes(
-    time: Floats, end: float, names: tuple[str, ...], is_measured: bool
+    time: Floats, period: float, end: float, names: tuple[str, ...], is_measured: bool
 ) -> Iterator[Finding]:
-    period, steps = usual_step(time), np.diff(time)
+    steps = np.diff(time)
     rows = np.flatnonzero(steps > HOLE_STEPS * period)
     holes = [f"{steps[row]:.3g} s before row {row + 1}, at {time[row + 1]:.4g} s" for row in rows]
     if is_measured and end - time[-1] > max(HOLE_STEPS * period, 0.02 * end):

@@ -5,10 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.checks.response import fit_response
+from gapmeter.arrays import Floats, Ints
 from gapmeter.checks.series import smoothed
-from gapmeter.checks.speeds import travels
 from gapmeter.checks.views import FEWEST_ROWS, LEAST_TRAVEL, JointView
 from gapmeter.recordings.findings import Finding
 
@@ -25,14 +23,12 @@ _CURE = "Correct the order of `joints` under [log] in robot.toml, or the columns
 
 def swapped_commands(joints: list[JointView]) -> Iterator[Finding]:
     """Correlation cannot tell joints on one sweep apart, so centre and amplitude count too."""
-    from scipy.optimize import linear_sum_assignment
-
     joints = [joint for joint in joints if joint.is_servoed]
     if len(joints) < 2 or np.all([j.tracked for j in joints], axis=0).sum() < FEWEST_ROWS:
         return
-    misfit = _misfits(joints)
+    misfit, negated = _misfits(joints)
     # A flipped joint is far from its own target, so any other would seem the better.
-    flipped = _misfits(joints, sign=-1).diagonal() / misfit.min(axis=1)
+    flipped = negated.diagonal() / misfit.min(axis=1)
     # Among mirrored commands a flip and a swap look alike, so most joints' fault decides.
     is_kept = ~(flipped < (1 / _BETTER if np.mean(flipped < _BETTER) > 0.5 else _BETTER))
     joints, misfit = list(itertools.compress(joints, is_kept)), misfit[np.ix_(is_kept, is_kept)]
@@ -40,7 +36,7 @@ def swapped_commands(joints: list[JointView]) -> Iterator[Finding]:
     margins = _MARGIN * np.array([joint.size for joint in joints])
     costs = np.nan_to_num(misfit, nan=1e300, posinf=1e300)
     np.fill_diagonal(costs, costs.diagonal() * _BETTER - margins)
-    follows = linear_sum_assignment(costs)[1]
+    follows = _assignment(costs)
     moved = [index for index, other in enumerate(follows) if other != index]
     pairs = [(joints[index], joints[follows[index]]) for index in moved]
     for index, other in zip(*np.nonzero(misfit < (own * _BETTER - margins)[:, None]), strict=True):
@@ -53,8 +49,6 @@ def swapped_commands(joints: list[JointView]) -> Iterator[Finding]:
 
 def swapped_responses(joints: list[JointView]) -> Iterator[Finding]:
     """A soft joint is far from every target, but it still answers to only one of them."""
-    from scipy.optimize import linear_sum_assignment
-
     lost = [
         (joint, joint.response.direct.unexplained)
         for joint in joints
@@ -64,9 +58,9 @@ def swapped_responses(joints: list[JointView]) -> Iterator[Finding]:
     costs = np.diag([_BETTER * own for _, own in lost])
     for row, column in itertools.permutations(range(len(lost)), 2):
         joint, other = lost[row][0], lost[column][0]
-        match = fit_response(joint.position, other.target, joint.tracked, joint.step).direct
+        match = joint.responses.fit(joint.position, other.target, joint.tracked, joint.step).direct
         costs[row, column] = match.unexplained if 0.3 < match.gain < 3 else 1
-    follows = linear_sum_assignment(costs)[1]
+    follows = _assignment(costs)
     if pairs := [(lost[i][0], lost[other][0]) for i, other in enumerate(follows) if other != i]:
         yield swap_finding(pairs)
 
@@ -86,13 +80,13 @@ def swapped_velocities(joints: list[JointView]) -> Iterator[Finding]:
     moving = [
         (joint, pair)
         for joint in joints
-        if np.ptp(joint.position) > LEAST_TRAVEL * joint.size and (pair := travels(joint))
+        if joint.travel > LEAST_TRAVEL * joint.size and (pair := joint.distances)
     ]
     if len(moving) < 2:
         return
     # Two joints' positions differ as their velocities do, unless the positions have changed places.
     size = len(moving)
-    alike = np.corrcoef(*np.array([pair for _, pair in moving]).swapaxes(0, 1))
+    alike = _correlations(np.array([pair[side] for side in (0, 1) for _, pair in moving]))
     positions, mixed, velocities = alike[:size, :size], alike[:size, size:], alike[size:, size:]
     own = np.abs(mixed.diagonal())
     shared = own[:, None] + own - np.abs(mixed) - np.abs(mixed.T)
@@ -100,7 +94,7 @@ def swapped_velocities(joints: list[JointView]) -> Iterator[Finding]:
     agreement[np.minimum(np.abs(mixed), np.abs(mixed.T)) < 0.9] = 1
     pairs = []
     while agreement.min() < -_OPPOSED:
-        both = list(np.unravel_index(agreement.argmin(), agreement.shape))
+        both = sorted(np.unravel_index(agreement.argmin(), agreement.shape))
         agreement[both] = agreement[:, both] = 1
         first, second = (moving[index][0] for index in both)
         pairs += [(first, second), (second, first)]
@@ -120,17 +114,38 @@ def _velocity_swap(joint: JointView, other: JointView) -> str:
     return f"{joint.name} moves at {other.name}'s velocity"
 
 
-def _misfits(joints: list[JointView], sign: int = 1) -> Floats:
-    """The RMS distance of each position (a row) from each target, at the lag that suits it."""
+def _correlations(signals: Floats) -> Floats:
+    """Of the rows, which it centres in place."""
+    signals -= signals.mean(axis=1, keepdims=True)
+    products = signals @ signals.T
+    sizes = np.sqrt(products.diagonal())
+    return np.clip(products / sizes / sizes[:, None], -1, 1)
+
+
+def _assignment(costs: Floats) -> Ints:
+    """Each row's column, at the least total cost."""
+    if (costs.diagonal()[:, None] <= costs).all():
+        return np.arange(len(costs))
+    from scipy.optimize import linear_sum_assignment  # Slow to import.
+
+    columns: Ints = linear_sum_assignment(costs)[1]
+    return columns
+
+
+def _misfits(joints: list[JointView]) -> Floats:
+    """The RMS distance of each position (a row) from each target, at the lag that suits it.
+
+    The second of the two tables is for the positions negated.
+    """
     step, rows = joints[0].step, np.flatnonzero(np.all([j.tracked for j in joints], axis=0))
-    rows = rows[:: len(rows) // _MOST_ROWS + 1]
     width = round(_SMOOTHING_SECONDS / step)
+    # Once smoothed, neighbouring rows say the same.
+    rows = rows[:: max(min(width // 8, len(rows) // 200), len(rows) // _MOST_ROWS + 1)]
+    lagged = np.maximum(rows - np.round(np.array(_LAG_SECONDS) / step).astype(int)[:, None], 0)
     positions = np.array([smoothed(joint.position, width)[rows] for joint in joints])
-    targets = np.array([smoothed(joint.target, width) for joint in joints])
-    squares = []
-    for lag in _LAG_SECONDS:
-        earlier = targets[:, np.maximum(rows - round(lag / step), 0)]
-        sizes = (positions**2).sum(axis=1)[:, None] + (earlier**2).sum(axis=1)
-        squares.append(sizes - 2 * sign * positions @ earlier.T)
-    misfits: Floats = np.sqrt(np.maximum(np.min(squares, axis=0), 0) / len(rows))
+    targets = np.stack([smoothed(joint.target, width)[lagged] for joint in joints], axis=1)
+    sizes = (positions**2).sum(axis=1)[:, None] + (targets**2).sum(axis=2)[:, None]
+    products = 2 * positions @ targets.mT
+    squares = np.min([sizes - products, sizes + products], axis=1)
+    misfits: Floats = np.sqrt(np.maximum(squares, 0) / len(rows))
     return misfits

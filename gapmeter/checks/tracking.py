@@ -6,6 +6,7 @@ import numpy as np
 
 from gapmeter.checks.ranges import is_too_large
 from gapmeter.checks.response import Match
+from gapmeter.checks.series import quantiles
 from gapmeter.checks.unit_guess import named_factor, position_unit
 from gapmeter.checks.views import JointView
 from gapmeter.recordings.findings import Finding
@@ -49,7 +50,7 @@ def still_gain_finding(joint: JointView) -> Finding | None:
     """A joint that is held still shows a unit only by where it stands."""
     if not joint.is_servoed or _match(joint) is not None:
         return None
-    position, target = _centres(joint)
+    position, target = joint.centres
     if min(abs(position), abs(target)) < 0.02 or position * target < 0:
         return None
     if not named_factor(position / target, "position"):
@@ -68,7 +69,7 @@ def still_gain_finding(joint: JointView) -> Finding | None:
 def sign_finding(joint: JointView) -> Finding | None:
     if not joint.is_servoed:
         return None
-    match, (position, target) = _match(joint), _centres(joint)
+    match, (position, target) = _match(joint), joint.centres
     is_mirrored = abs(target) > 0.2 * joint.size and abs(position + target) < 0.3 * abs(target)
     if match is not None and match.gain < 0:
         message = f"{joint.name} moves against its target"
@@ -88,11 +89,14 @@ def sign_finding(joint: JointView) -> Finding | None:
 def offset_finding(joint: JointView) -> Finding | None:
     if not joint.is_servoed:
         return None
-    errors = (joint.position - joint.target)[joint.tracked]
     response = joint.response
-    if response and response.direct.unexplained < _WELL_EXPLAINED:
-        errors = response.errors
-    low, offset, high = np.quantile(errors, [0.15, 0.5, 0.85])
+    is_followed = response is not None and response.direct.unexplained < _WELL_EXPLAINED
+    errors = (
+        response.errors
+        if response and is_followed
+        else (joint.position - joint.target)[joint.tracked]
+    )
+    low, offset, high = quantiles(errors, 0.15, 0.5, 0.85)
     if abs(offset) < _OFFSET * joint.size:
         return None
     is_gross = abs(offset) > _GROSS_OFFSET * joint.size
@@ -100,7 +104,6 @@ def offset_finding(joint: JointView) -> Finding | None:
         return _scale_finding(joint, gain, is_gross)
     if high - low > abs(offset):
         return None
-    is_followed = response is not None and response.direct.unexplained < _WELL_EXPLAINED
     return Finding(
         "offset",
         joint.channels("position"),
@@ -113,7 +116,7 @@ def offset_finding(joint: JointView) -> Finding | None:
 
 def _common_factor(joint: JointView) -> float | None:
     """A wrong scale shifts the centre as much as it stretches the motion; a wrong zero does not."""
-    match, (position, target) = _match(joint), _centres(joint)
+    match, (position, target) = _match(joint), joint.centres
     if match is None or match.gain <= 0:
         return None
     # A load shrinks a soft joint's motion in the same way, so only a unit's own factor counts.
@@ -129,10 +132,9 @@ def _match(joint: JointView) -> Match | None:
     is_reversed = response.reversed.cost < 0.5 * response.direct.cost
     is_reversed &= response.reversed.dead_time < 0.2 and response.reversed.gain < -0.3 / 60
     match = response.reversed if is_reversed else response.direct
-    travel = np.ptp(joint.target[joint.tracked]) * max(abs(match.gain), 1)
-    if is_reversed and np.ptp(joint.position) < 0.03 * joint.size:
+    if is_reversed and joint.travel < 0.03 * joint.size:
         return None
-    return match if match.unexplained < _WELL_EXPLAINED and math.isfinite(travel) else None
+    return match if match.unexplained < _WELL_EXPLAINED else None
 
 
 def _fits_reversed_too(joint: JointView) -> bool:
@@ -142,16 +144,12 @@ def _fits_reversed_too(joint: JointView) -> bool:
     )
 
 
-def _centres(joint: JointView) -> tuple[float, float]:
-    return float(joint.position[joint.tracked].mean()), float(joint.target[joint.tracked].mean())
-
-
 def _is_target_large(joint: JointView) -> bool:
     return is_too_large(joint, "target") or np.abs(joint.target).max() > math.pi * joint.size
 
 
 def _moves_freely(joint: JointView, match: Match) -> bool:
     """A blocked joint also moves little, but the centres then stay in no proportion."""
-    position, target = _centres(joint)
-    in_proportion = abs(position - match.gain * target) < np.ptp(joint.position)
+    position, target = joint.centres
+    in_proportion = abs(position - match.gain * target) < joint.travel
     return _is_target_large(joint) or (match.unexplained < 0.05 and bool(in_proportion))

@@ -7,20 +7,20 @@ from functools import cached_property
 import numpy as np
 
 from gapmeter.arrays import Flags, Floats
-from gapmeter.checks.response import Response, fit_response
-from gapmeter.playback.held import Held
+from gapmeter.checks.grid import Clock, Clocks, even_grid
+from gapmeter.checks.response import Response, Responses
+from gapmeter.checks.series import rate
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.plausibility import unwrapped
-from gapmeter.playback.start_state import has_sample_near
 from gapmeter.recordings.recording import JOINT_QUANTITIES, Channel, Recording, split_channel
 from gapmeter.simulators.actuators.motors import PD
 from gapmeter.simulators.mechanism import Joint
 from gapmeter.simulators.robot import Robot
 
-_FINEST_STEP, _MOST_ROWS = 0.01, 400_000
 FEWEST_ROWS = 20
 # In radians: a joint that travels less shows nothing of how it follows.
 LEAST_TRAVEL = 0.05
+SPAN_SECONDS = 0.06
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,15 @@ class JointView:
     logged: dict[str, Channel]
     model: Joint | None
     gains: dict[str, float] | None
-    grid: Floats
+    clocks: Clocks
+    responses: Responses
+
+    @property
+    def grid(self) -> Floats:
+        return self.clocks.grid
+
+    def clock(self, quantity: str) -> Clock:
+        return self.clocks.of(self.logged[quantity].time)
 
     def channel(self, quantity: str) -> str:
         return f"{self.name}.{quantity}"
@@ -54,49 +62,83 @@ class JointView:
         limits = self.model and self.model.limits
         return 1.0 if not self.is_slider else (limits[1] - limits[0]) / 2 if limits else 0.2
 
-    @property
+    @cached_property
     def step(self) -> float:
         return float(self.grid[1] - self.grid[0])
 
     @cached_property
     def position(self) -> Floats:
-        return np.interp(self.grid, self.logged["position"].time, self.logged["position"].values)
+        return self.clock("position").resampled(self.logged["position"].values)
+
+    @property
+    def speed(self) -> Floats:
+        """The position's own rate of change."""
+        return rate(self.position, self.step)
+
+    @cached_property
+    def travel(self) -> float:
+        return float(self.position.max() - self.position.min())
 
     @cached_property
     def target(self) -> Floats:
-        return self.command("target", self.grid)
+        return self.command("target")
 
-    def command(self, quantity: str, time: Floats, default: float = 0.0) -> Floats:
+    def command(self, quantity: str, default: float = 0.0) -> Floats:
+        """On the grid."""
+        values = self._command(quantity, default)
+        return np.full(len(self.grid), values) if isinstance(values, float) else values
+
+    def _command(self, quantity: str, default: float = 0.0) -> Floats | float:
         if quantity not in self.logged:
-            return np.full(len(time), (self.gains or {}).get(quantity, default))
-        return Held(self.logged[quantity].time, self.logged[quantity].values).at(time)
-
-    def is_driven(self, time: Floats) -> Flags:
-        """Whether the motor is on and pulls towards a target."""
-        if "target" not in self.logged:
-            return np.zeros(len(time), bool)
-        is_on = (self.command("enabled", time, 1) > 0) & (self.command("kp", time, 1) > 0)
-        is_driven: Flags = is_on & (time >= self.logged["target"].time[0])
-        return is_driven
+            return float((self.gains or {}).get(quantity, default))
+        values = self.logged[quantity].values
+        return float(values[0]) if len(values) == 1 else values[self.clock(quantity).held_rows]
 
     @cached_property
     def tracked(self) -> Flags:
         """The grid's rows at which the position is measured and ought to follow the target."""
-        return self.is_driven(self.grid) & has_sample_near(self.logged["position"], self.grid)
+        if "target" not in self.logged:
+            return np.zeros(len(self.grid), bool)
+        is_on = (self._command("enabled", 1) > 0) & (self._command("kp", 1) > 0)
+        has_begun: Flags = self.grid >= self.logged["target"].time[0]
+        return has_begun & is_on & self.clock("position").seen
 
-    @property
+    @cached_property
     def is_servoed(self) -> bool:
-        return bool(self.tracked.sum() >= FEWEST_ROWS)
+        return bool(np.count_nonzero(self.tracked) >= FEWEST_ROWS)
+
+    @cached_property
+    def tracked_travels(self) -> tuple[float, float]:
+        """Of the position and of the target, where the joint is servoed."""
+        return float(np.ptp(self.position[self.tracked])), float(np.ptp(self.target[self.tracked]))
+
+    @cached_property
+    def centres(self) -> tuple[float, float]:
+        """Likewise their means."""
+        return float(self.position[self.tracked].mean()), float(self.target[self.tracked].mean())
 
     @cached_property
     def response(self) -> Response | None:
         """None unless the target and the position both move."""
         if not self.is_servoed:
             return None
-        travels = np.ptp(self.position[self.tracked]), np.ptp(self.target[self.tracked])
-        if min(travels) == 0 or max(travels) < LEAST_TRAVEL * self.size:
+        if min(self.tracked_travels) == 0 or max(self.tracked_travels) < LEAST_TRAVEL * self.size:
             return None
-        return fit_response(self.position, self.target, self.tracked, self.step)
+        return self.responses.fit(self.position, self.target, self.tracked, self.step)
+
+    @cached_property
+    def distances(self) -> tuple[Floats, Floats] | None:
+        """Covered in short spans, by the positions and by the velocities."""
+        velocity, span = self.logged.get("velocity"), max(round(SPAN_SECONDS / self.step), 2)
+        if velocity is None or min(len(velocity.time), len(self.grid) - span) < FEWEST_ROWS:
+            return None
+        clock, path = self.clock("velocity"), np.zeros(len(velocity.time))
+        np.cumsum((velocity.values[1:] + velocity.values[:-1]) * clock.half_steps, out=path[1:])
+        first, second = (x[span:] - x[:-span] for x in (self.position, clock.resampled(path)))
+        if not (seen := clock.seen & self.clock("position").seen).all():
+            whole = np.convolve(~seen, np.ones(span + 1), "valid") == 0
+            first, second = first * whole, second * whole
+        return (first, second) if all(x.max() > x.min() for x in (first, second)) else None
 
     @property
     def has_si_gains(self) -> bool:
@@ -105,7 +147,7 @@ class JointView:
     def demand(self, velocity: Floats) -> Floats:
         """The torque that the PD law asks for, on the grid."""
         kp, kd, speed, push = (
-            self.command(name, self.grid) for name in ("kp", "kd", "target_velocity", "feedforward")
+            self._command(name) for name in ("kp", "kd", "target_velocity", "feedforward")
         )
         return kp * (self.target - self.position) + kd * (speed - velocity) + push
 
@@ -119,6 +161,7 @@ class RunView:
     joints: list[JointView]
     origin: float
     robot: Robot | None
+    clocks: Clocks
 
 
 def view_run(recording: Recording, robot: Robot | None, options: ReplayOptions) -> RunView:
@@ -126,45 +169,27 @@ def view_run(recording: Recording, robot: Robot | None, options: ReplayOptions) 
     origin = min((float(item.time[0]) for item in recording.channels.values()), default=0.0)
     by_joint: dict[str, dict[str, Channel]] = defaultdict(dict)
     channels = {}
+    span = origin + (options.start or 0), origin + (options.end or np.inf)
     for name, whole in recording.channels.items():
         owner, quantity = split_channel(name)
         if quantity in JOINT_QUANTITIES:
             owner = models[owner.casefold()].name if owner.casefold() in models else owner
-            by_joint[owner][quantity] = channels[f"{owner}.{quantity}"] = _cut(
-                whole, origin + (options.start or 0), origin + (options.end or np.inf)
-            )
+            by_joint[owner][quantity] = channels[f"{owner}.{quantity}"] = whole.between(*span)
     measured = {
         name: logged
         for name, logged in by_joint.items()
         if "position" in logged and len(logged["position"].time) > 2
     }
-    grid = _grid([logged["position"].time for logged in measured.values()])
-    joints = []
+    clocks = Clocks(even_grid([logged["position"].time for logged in measured.values()]))
+    joints, responses = [], Responses()
     for name, logged in measured.items():
         model = models.get(name.casefold())
         if model and not (model.slides or model.limits):
             logged = unwrapped(logged) or logged
-        joints.append(JointView(name, logged, model, _gains(name, robot, options), grid))
-    return RunView(recording, channels, joints, origin, robot)
-
-
-def _cut(channel: Channel, start: float, end: float) -> Channel:
-    """With the sample before `start`, which may be a command that still holds."""
-    first = max(int(np.searchsorted(channel.time, start, side="right")) - 1, 0)
-    last = max(int(np.searchsorted(channel.time, end, side="right")), first + 1)
-    if last - first == len(channel.time):
-        return channel
-    return Channel(channel.time[first:last], channel.values[first:last], channel.unit)
-
-
-def _grid(clocks: list[Floats]) -> Floats:
-    if not clocks:
-        return np.empty(0)
-    start, end = min(time[0] for time in clocks), max(time[-1] for time in clocks)
-    period, length = float(np.median(np.diff(clocks[0]))), end - start
-    finest = min(_FINEST_STEP, length / 1000)
-    step = period * max(int(finest / period), 1)
-    return np.linspace(start, end, int(np.clip(round(length / step) + 1, 3, _MOST_ROWS)))
+        joints.append(
+            JointView(name, logged, model, _gains(name, robot, options), clocks, responses)
+        )
+    return RunView(recording, channels, joints, origin, robot, clocks)
 
 
 def _gains(name: str, robot: Robot | None, options: ReplayOptions) -> dict[str, float] | None:

@@ -28,7 +28,9 @@ def worst_clip(gap: Gap, replayer: Replayer, traces: list[Trace]) -> Clip | None
     segment, trace = next(
         (pair for pair in own if moment <= pair[0].start + pair[0].duration + TIME_SLACK), own[-1]
     )
-    rows = np.array(segment.rows)[~trace.has_diverged]
+    rows = np.arange(segment.rows.start, segment.rows.stop)
+    if trace.diverged_after is not None:
+        rows = rows[~trace.has_diverged]
     if len(rows) < 2:
         return None
     time = run.track.time[rows]

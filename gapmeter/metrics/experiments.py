@@ -14,7 +14,8 @@ from gapmeter.arrays import Floats
 from gapmeter.metrics.noise import sensor_errors
 from gapmeter.metrics.other_starts import drawn_starts, guessed_velocities, mended_starts
 from gapmeter.metrics.repeats import Pair, find_repeats, onto_rows, raw_difference
-from gapmeter.playback.aligned_run import Track
+from gapmeter.metrics.scoring import row_blocks
+from gapmeter.playback.aligned_run import AlignedRun, Track
 from gapmeter.playback.batch import step_count
 from gapmeter.playback.deviation import body_errors, deviations
 from gapmeter.playback.jobs import Trace
@@ -25,6 +26,10 @@ DRAWS, STEP_DIVISOR = 5, 4
 # In one core's seconds by `Replayer.cost`, which is a formula, so the result is reproducible.
 BUDGET_SECONDS = 15.0
 _MOST_RUNS, _MOST_PAIRS = 200, 50
+# Of one run, in measured values. About twenty arrays of this size are held at once.
+_MOST_VALUES = 600_000
+# A start state is estimated from the rows either side of it.
+_MARGIN_ROWS = 100
 # A mended start stands only if it leaves at most this share of the squared error.
 _MEND_LEAVES = 0.8
 
@@ -78,10 +83,11 @@ def run_experiments(
 
     by_run = _by_run(_sample(replayer, every, timestep, random))
     plain = [item for own in by_run.values() for item in own]
+    excerpts = {run: _excerpt(replayer.runs[run], own) for run, own in by_run.items()}
     proposed = [
         start
         for run, own in by_run.items()
-        for start in mended_starts(robot, replayer.runs[run], [segment for segment, _ in own])
+        for start in mended_starts(robot, excerpts[run][0], [segment for segment, _ in own])
     ]
     tried = dict(replay([new for new, (old, _) in zip(proposed, plain, strict=True) if new != old]))
     mended = [
@@ -91,10 +97,14 @@ def run_experiments(
     draws: list[list[Segment]] = [[] for _ in range(DRAWS)]
     noise: Replays = []
     for run, own in _by_run(mended).items():
-        starts, track = [segment for segment, _ in own], replayer.runs[run].track
-        drawn = drawn_starts(robot, replayer.runs[run], starts, DRAWS, random)
+        starts, (excerpt, rows) = [segment for segment, _ in own], excerpts[run]
+        drawn = drawn_starts(robot, excerpt, starts, DRAWS, random)
         draws = [earlier + more for earlier, more in zip(draws, drawn, strict=True)]
-        noise += _laid_out(track, starts, sensor_errors(track, random))
+        track = excerpt.track
+        part = replace(
+            track, time=track.time[rows], position=track.position[rows], pose=track.pose[rows]
+        )
+        noise += _laid_out(track, starts, sensor_errors(part, random), rows.start)
     lanes = replay([segment for draw in draws for segment in draw])
     shaken = [lanes[first : first + len(plain)] for first in range(0, len(lanes), len(plain))]
     fine = replay([segment for segment, _ in mended], timestep / STEP_DIVISOR)
@@ -119,28 +129,50 @@ def _sample(
     """The worst segment and a draw of the others. One too long for the budget is cut short."""
     steps_left = BUDGET_SECONDS / replayer.cost(DRAWS + STEP_DIVISOR + 1)
     worst = int(np.argmax([_squared_error(replayer, item) / len(item[0].rows) for item in every]))
-    if step_count(every[worst][0], timestep) > steps_left:
-        return [_shortened(replayer, *every[worst], steps_left * timestep)]
+    most_rows = _most_rows(replayer.runs[0])
+    if step_count(every[worst][0], timestep) > steps_left or len(every[worst][0].rows) > most_rows:
+        return [_shortened(replayer, *every[worst], steps_left * timestep, most_rows)]
     chosen: list[int] = []
-    runs: set[int] = set()
+    spans: dict[int, tuple[int, int]] = {}
     for index in dict.fromkeys([worst, *random.permutation(len(every)).tolist()]):
         segment = every[index][0]
         steps = step_count(segment, timestep)
-        if steps <= steps_left and (segment.run in runs or len(runs) < _MOST_RUNS):
+        first, last = spans.get(segment.run, (segment.rows.start, segment.rows.stop))
+        first, last = min(first, segment.rows.start), max(last, segment.rows.stop)
+        has_room = segment.run in spans or len(spans) < _MOST_RUNS
+        if steps <= steps_left and has_room and last - first <= most_rows:
             steps_left -= steps
             chosen.append(index)
-            runs.add(segment.run)
+            spans[segment.run] = first, last
     return [every[index] for index in sorted(chosen)]
 
 
+def _most_rows(run: AlignedRun) -> int:
+    return _MOST_VALUES // (len(run.channels) + 7 * len(run.bodies))
+
+
+def _excerpt(run: AlignedRun, sample: Replays) -> tuple[AlignedRun, slice]:
+    """The run with its joints' channels cut to a stretch that holds the sample, and those rows."""
+    length = _most_rows(run)
+    if len(run.stamps) <= length:
+        return run, slice(0, len(run.stamps))
+    first = max(min(sample[0][0].rows.start, len(run.stamps) - length) - _MARGIN_ROWS, 0)
+    rows = slice(first, first + length + 2 * _MARGIN_ROWS)
+    start, end = run.stamps[rows][[0, -1]]
+    channels = [
+        {name: item.between(start, end) for name, item in own.items()} for own in run.channels
+    ]
+    return replace(run, channels=channels), rows
+
+
 def _shortened(
-    replayer: Replayer, segment: Segment, trace: Trace, seconds: float
+    replayer: Replayer, segment: Segment, trace: Trace, seconds: float, most_rows: int
 ) -> tuple[Segment, Trace]:
     elapsed = replayer.runs[segment.run].track.time[_rows(segment)] - segment.start
-    kept = min(max(int(np.searchsorted(elapsed, seconds)), 2), len(elapsed))
+    kept = min(max(int(np.searchsorted(elapsed, seconds)), 2), len(elapsed), most_rows)
     short = replace(segment, rows=segment.rows[:kept], duration=float(elapsed[kept - 1]))
-    after = trace.diverged_after if trace.has_diverged[:kept].any() else None
-    return short, Trace(trace.position[:kept], None, None, trace.pose[:kept], None, after)
+    begun = Trace(trace.position[:kept], None, None, trace.pose[:kept], None, trace.diverged_after)
+    return short, begun if begun.has_diverged.any() else replace(begun, diverged_after=None)
 
 
 def _repeats(replayer: Replayer, by_run: dict[int, Replays]) -> list[Repeat]:
@@ -179,10 +211,11 @@ def _squared_error(replayer: Replayer, replay: tuple[Segment, Trace]) -> float:
     segment, trace = replay
     if trace.diverged_after is not None:
         return math.inf
-    errors = deviations(
-        replayer.runs[segment.run].track, _rows(segment), trace.position, trace.pose
-    )
-    return float(np.nansum(np.square(errors * replayer.weights)))
+    track, total = replayer.runs[segment.run].track, 0.0
+    for own, rows in row_blocks(segment.rows):
+        errors = deviations(track, rows, trace.position[own], trace.pose[own])
+        total += float(np.nansum(np.square(errors * replayer.weights)))
+    return total
 
 
 def _helps(replayer: Replayer, new: tuple[Segment, Trace], old: tuple[Segment, Trace]) -> bool:
@@ -202,10 +235,18 @@ def _apart(replayer: Replayer, firsts: Replays, seconds: Replays) -> Replays:
     return differences
 
 
-def _laid_out(track: Track, segments: list[Segment], difference: Floats) -> Replays:
-    """`difference` has all the track's rows. Where it is unknown, it counts as none."""
+def _laid_out(
+    track: Track, segments: list[Segment], difference: Floats, first_row: int = 0
+) -> Replays:
+    """`difference` has the track's rows from that one on. Where unknown, it counts as none."""
     known = np.nan_to_num(difference)
-    return [(segment, _as_trace(track, segment, known[_rows(segment)])) for segment in segments]
+    return [
+        (
+            segment,
+            _as_trace(track, segment, known[segment.rows.start - first_row :][: len(segment.rows)]),
+        )
+        for segment in segments
+    ]
 
 
 def _as_trace(track: Track, segment: Segment, difference: Floats) -> Trace:

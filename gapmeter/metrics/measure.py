@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import compress, pairwise
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.arrays import Floats, Ints
 from gapmeter.errors import InputError, suggest
 from gapmeter.metrics.bound import COVERAGE, check_coverage, with_bound
 from gapmeter.metrics.clip import worst_clip
 from gapmeter.metrics.results import BodyGap, Curve, Gap, JointGap, RunGap, RunTraces, Windows
-from gapmeter.metrics.scoring import SegmentScore, finite, pooled
+from gapmeter.metrics.scoring import SegmentScore, finite, pooled, row_blocks
 from gapmeter.metrics.sources import with_sources
 from gapmeter.metrics.yardsticks import Yardstick, body_yardsticks, joint_yardsticks
 from gapmeter.names import listing
@@ -149,15 +150,13 @@ def _with_bodies(gap: Gap, parts: dict[str, Gap]) -> Gap:
 
 
 def _limit_notes(replayer: Replayer, traces: list[Trace]) -> list[str]:
-    reached = [
-        joint.name
-        for index, joint in enumerate(replayer.mechanism.joints)
-        if joint.limits
-        and any(
-            ((position <= joint.limits[0]) | (position >= joint.limits[1])).any()
-            for position in (trace.position[:, index] for trace in traces)
-        )
-    ]
+    joints = replayer.mechanism.joints
+    low, high = np.array([joint.limits or (-np.inf, np.inf) for joint in joints]).reshape(-1, 2).T
+    is_reached = np.zeros(len(joints), bool)
+    for position in (trace.position for trace in traces):
+        if (outside := (position <= low) | (position >= high)).any():
+            is_reached |= outside.any(axis=0)
+    reached = list(compress(replayer.mechanism.joint_names, is_reached))
     text = "the replay reaches a joint limit, which each engine models its own way"
     return [f"{text}: {listing(reached)}"] if reached else []
 
@@ -191,42 +190,65 @@ def _run_gap(
     tolerance: float | None,
     horizons: Floats,
 ) -> RunGap:
-    rows = np.concatenate([np.arange(part.rows.start, part.rows.stop) for part, _ in own])
+    rows = _rows_of([segment for segment, _ in own])
     names, measured = yardstick.shown(run, run.track.position[rows], run.track.pose[rows])
     simulated = [yardstick.shown(run, trace.position, trace.pose)[1] for _, trace in own]
+    joined = simulated[0] if len(own) == 1 else np.concatenate(simulated)
     return RunGap(
         **vars(pooled(scores, yardstick.unit, tolerance)),
         name=run.recording.name,
         duration=float(run.track.time[-1] - run.track.time[0]),
         synthetic=run.recording.simulated,
-        curve=_curve(scores, horizons).delta,
-        traces=RunTraces(tuple(names), run.track.time[rows], measured, np.concatenate(simulated)),
+        curve=_figures(_deltas(scores, horizons).max(axis=0)),
+        traces=RunTraces(tuple(names), run.track.time[rows], measured, joined),
     )
+
+
+def _rows_of(segments: list[Segment]) -> slice | Ints:
+    """A slice where they are back to back, so that the measurements are not copied."""
+    if all(one.rows.stop == other.rows.start for one, other in pairwise(segments)):
+        return slice(segments[0].rows.start, segments[-1].rows.stop)
+    return np.concatenate([np.arange(part.rows.start, part.rows.stop) for part in segments])
 
 
 def _joint_gaps(replayer: Replayer, runs: tuple[RunGap, ...]) -> dict[str, JointGap]:
-    gaps = {}
-    for index in np.flatnonzero(replayer.scored):
-        joint = replayer.mechanism.joints[index]
-        parts = []
-        for traces in (run.traces for run in runs if joint.name in run.traces.joints):
-            column = traces.joints.index(joint.name)
-            measured = traces.measured[:, column]
-            parts.append((measured - traces.simulated[:, column])[~np.isnan(measured)])
-        errors = np.concatenate(parts)  # NaN now means diverged.
-        if len(errors):
-            rmse, largest = np.sqrt(np.square(errors).mean()), np.abs(errors).max()
-            gaps[joint.name] = JointGap(joint.unit, finite(rmse), finite(largest))
-    return gaps
+    joints, names = replayer.mechanism.joints, replayer.mechanism.joint_names
+    samples, squares, largest = np.zeros((3, len(joints)))
+    for traces in (run.traces for run in runs):
+        places = [names.index(name) for name in traces.joints]
+        for rows, _ in row_blocks(range(len(traces.time))):
+            measured = traces.measured[rows]
+            errors = measured - traces.simulated[rows]
+            samples[places] += len(errors)
+            if (missing := np.isnan(measured)).any():
+                errors[missing] = 0  # NaN now means diverged.
+                samples[places] -= missing.sum(axis=0)
+            sizes = np.abs(errors.T, order="C")
+            squares[places] += np.einsum("jr,jr->j", sizes, sizes)
+            largest[places] = np.maximum(largest[places], sizes.max(axis=1))
+    return {
+        names[j]: JointGap(
+            joints[j].unit, finite(np.sqrt(squares[j] / samples[j])), finite(largest[j])
+        )
+        for j in np.flatnonzero(samples)
+    }
 
 
 def _curve(scores: list[SegmentScore], horizons: Floats) -> Curve:
-    deltas = np.array([score.delta_at(horizons) for score in scores] or [horizons * np.nan])
+    deltas = _deltas(scores, horizons)
     return Curve(
         horizon=tuple(horizons.tolist()),
-        delta=tuple(map(finite, deltas.max(axis=0))),
-        median=tuple(map(finite, np.median(deltas, axis=0))),
+        delta=_figures(deltas.max(axis=0)),
+        median=_figures(np.median(deltas, axis=0)),
     )
+
+
+def _deltas(scores: list[SegmentScore], horizons: Floats) -> Floats:
+    return np.array([score.delta_at(horizons) for score in scores] or [horizons * np.nan])
+
+
+def _figures(values: Floats) -> tuple[float | None, ...]:
+    return tuple(map(finite, values.tolist()))
 
 
 def _windows(scores: list[SegmentScore], length: float) -> Windows:

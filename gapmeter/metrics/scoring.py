@@ -1,7 +1,8 @@
 """Reduces replayed segments to figures."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,17 @@ from gapmeter.playback.jobs import Trace
 from gapmeter.playback.norms import NORMS, fill_missing
 from gapmeter.playback.segments import Segment
 
+_ROWS_AT_ONCE = 2048
+# The rows either side of the worst one that show whether it is stale.
+_AROUND = 50
+
+
+def row_blocks(rows: range) -> Iterator[tuple[slice, slice]]:
+    """A few at a time, to bound the memory: each block's place among the rows, and the block."""
+    for first in range(0, len(rows), _ROWS_AT_ONCE):
+        block = rows[first : first + _ROWS_AT_ONCE]
+        yield slice(first, first + len(block)), slice(block.start, block.stop)
+
 
 class SegmentScore:
     """One segment's errors under one yardstick. The norm is infinite once it has diverged."""
@@ -21,22 +33,38 @@ class SegmentScore:
         self, run: AlignedRun, segment: Segment, trace: Trace, yardstick: Yardstick
     ) -> None:
         self.run, self.segment, self.diverged_after = run, segment, trace.diverged_after
-        rows = slice(segment.rows.start, segment.rows.stop)
-        names, errors = yardstick.errors(run, rows, trace)
-        self.elapsed = run.track.time[rows] - segment.start
-        self.samples = int((~np.isnan(errors)).sum())
-        self.squared_sum = float(np.nansum(np.square(errors)))
-        self.absolute_sum = float(np.nansum(np.abs(errors)))
-        errors = fill_missing(errors)
-        self.norms = NORMS[yardstick.norm](errors)
-        self._worst_row = int(self.norms.argmax())
-        self._worst_joint = names[np.abs(errors[self._worst_row]).argmax()]
-        self.norms[trace.has_diverged] = math.inf
+        self.elapsed = run.track.time[segment.rows.start : segment.rows.stop] - segment.start
+        self.samples, self.squared_sum, self.absolute_sum = 0, 0.0, 0.0
+        self.norms = np.empty(len(segment.rows))
+        latest: Floats | None = None
+        for own, rows in row_blocks(segment.rows):
+            names, errors = yardstick.errors(run, rows, trace.position[own], trace.pose[own])
+            missing = np.isnan(errors)
+            known = errors[~missing] if missing.any() else errors.ravel()
+            self.samples += len(known)
+            self.squared_sum += float(np.square(known).sum())
+            self.absolute_sum += float(np.abs(known).sum())
+            if len(known) < errors.size:
+                errors = fill_missing(errors if latest is None else np.vstack([latest, errors]))[
+                    -len(errors) :
+                ]
+            norms = self.norms[own] = NORMS[yardstick.norm](errors)
+            row = int(norms.argmax())
+            if latest is None or norms[row] > self.norms[self._worst_row]:
+                self._worst_row: int = own.start + row
+                self._worst_joint = names[np.abs(errors[row]).argmax()]
+            latest = errors[-1]
+        if trace.diverged_after is not None:
+            self.norms[trace.has_diverged] = math.inf
         self.delta = float(self.norms.max())
 
     def delta_at(self, horizons: Floats) -> Floats:
         rows = np.searchsorted(self.elapsed, horizons + TIME_SLACK, side="right")
-        return np.concatenate([[0.0], np.maximum.accumulate(self.norms)])[rows]
+        return self._largest_so_far[rows]
+
+    @cached_property
+    def _largest_so_far(self) -> Floats:
+        return np.concatenate([[0.0], np.maximum.accumulate(self.norms)])
 
     def time_to(self, tolerance: float) -> float:
         passed = self.norms > tolerance
@@ -44,7 +72,10 @@ class SegmentScore:
 
     def worst(self) -> Worst:
         row, track = self.segment.rows[self._worst_row], self.run.track
-        stale = _is_stale(track.position[:, self.run.scored], row)
+        stale = _is_stale(
+            track.position[max(row - _AROUND, 0) : row + _AROUND, self.run.scored],
+            min(row, _AROUND),
+        )
         return Worst(self.run.recording.name, float(track.time[row]), self._worst_joint, stale)
 
 
@@ -82,8 +113,8 @@ def _is_stale(position: Floats, row: int) -> bool:
     """A frozen reading is followed by a leap; a robot at rest moves off gently."""
     if row == 0 or not position.size or not np.array_equal(position[row], position[row - 1]):
         return False
-    moves = np.abs(np.diff(position[max(row - 50, 0) : row + 50], axis=0)).max(axis=1)
-    ahead = moves[min(row, 50) :]
+    moves = np.abs(np.diff(position, axis=0)).max(axis=1)
+    ahead = moves[row:]
     if not (ahead > 0).any():
         return False
     return bool(ahead[(ahead > 0).argmax()] > 1.5 * np.median(moves[moves > 0]))

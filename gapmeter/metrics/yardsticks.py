@@ -1,6 +1,7 @@
 """What a gap is measured over: some joints of one unit, or one body's position or rotation."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from gapmeter import quaternions
 from gapmeter.arrays import Flags, Floats
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.deviation import body_errors
-from gapmeter.playback.jobs import Trace
 from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.recording import DOWN, POSITION
 
@@ -30,15 +30,24 @@ class JointYardstick:
     def applies_to(self, run: AlignedRun) -> bool:
         return bool((run.scored & self.joints).any())
 
-    def errors(self, run: AlignedRun, rows: slice, trace: Trace) -> tuple[list[str], Floats]:
-        joints = np.flatnonzero(self.joints & run.scored)
-        errors = run.track.position[rows, joints] - trace.position[:, joints]
-        return [self.names[joint] for joint in joints], errors * self.weights[joints]
+    def errors(
+        self, run: AlignedRun, rows: slice, position: Floats, pose: Floats
+    ) -> tuple[list[str], Floats]:
+        """Of some simulated states, which stand at those rows of the run."""
+        joints = self.joints & run.scored
+        errors = _columns(run.track.position[rows] - position, joints)
+        if (self.weights[: len(joints)][joints] != 1).any():
+            errors = errors * self.weights[: len(joints)][joints]
+        return list(compress(self.names, joints)), errors
 
     def shown(self, run: AlignedRun, position: Floats, pose: Floats) -> tuple[list[str], Floats]:
         """The signals to plot, out of some measured or simulated states."""
-        joints = np.flatnonzero(run.scored)
-        return [self.names[joint] for joint in joints], position[:, joints]
+        return list(compress(self.names, run.scored)), _columns(position, run.scored)
+
+
+def _columns(values: Floats, chosen: Flags) -> Floats:
+    """With no copy if all are chosen, as an hour's positions are large."""
+    return values if chosen.all() else values[:, chosen]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +74,10 @@ class BodyYardstick:
     def applies_to(self, run: AlignedRun) -> bool:
         return not np.isnan(run.track.pose[:, self.place, self._columns]).all()
 
-    def errors(self, run: AlignedRun, rows: slice, trace: Trace) -> tuple[list[str], Floats]:
-        errors = body_errors(run.track.pose[rows], trace.pose, run.track.tilt_only)
+    def errors(
+        self, run: AlignedRun, rows: slice, position: Floats, pose: Floats
+    ) -> tuple[list[str], Floats]:
+        errors = body_errors(run.track.pose[rows], pose, run.track.tilt_only)
         own = errors[:, self.place, self._columns]
         sizes = np.where(np.isnan(own).all(axis=1), np.nan, np.sqrt(np.nansum(own**2, axis=1)))
         return list(self.channels), sizes[:, None]

@@ -15,7 +15,8 @@ from gapmeter.playback.held import Held, hold_together, merged_clock
 from gapmeter.playback.joint_channels import JointChannels, match_joints, where
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.plausibility import check_units, measurement_notes, unwrap_angles
-from gapmeter.recordings.recording import COMMANDED, Channel, Recording
+from gapmeter.recordings.recording import COMMANDED, GAINS, Channel, Recording
+from gapmeter.recordings.steps import usual_step
 from gapmeter.simulators.conditions import conditioned_values
 from gapmeter.simulators.mechanism import Mechanism
 from gapmeter.simulators.robot import Robot
@@ -100,10 +101,18 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     position = np.full((len(stamps), len(channels)), np.nan)
     for joint in np.flatnonzero(scored):
         channel = channels[joint]["position"]
-        within = (stamps[0] <= channel.time) & (channel.time <= stamps[-1])
-        position[np.searchsorted(stamps, channel.time[within]), joint] = channel.values[within]
+        within = slice(
+            np.searchsorted(channel.time, stamps[0]),
+            np.searchsorted(channel.time, stamps[-1], "right"),
+        )
+        # The stamps include each channel's own, so as many of them are the same ones.
+        is_whole = within.stop - within.start == len(stamps)
+        rows = slice(None) if is_whole else np.searchsorted(stamps, channel.time[within])
+        position[rows, joint] = channel.values[within]
+        scored[joint] = within.stop > within.start
     commands = tuple(
-        hold_together([joint[field] for joint in sources.by_joint], origin) for field in COMMANDED
+        hold_together([_compact(joint[field], field) for joint in sources.by_joint], origin)
+        for field in COMMANDED
     )
     conditioned = conditioned_values(
         robot.conditions, recording.conditions, robot.layout, where(recording)
@@ -115,11 +124,19 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
         channels,
         stamps,
         Track(stamps - origin, position, commands, conditioned, pose.swapaxes(0, 1), tilt_only),
-        ~np.isnan(position).all(axis=0),
+        scored,
         np.isin(mechanism.joint_names, list(sources.own_servos)),
         (*recording.notes, *notes),
         bodies,
     )
+
+
+def _compact(source: Channel | float, field: str) -> Channel | float:
+    """Gains and switches seldom change, so only their changes are kept."""
+    if field not in (*GAINS, "enabled") or not isinstance(source, Channel):
+        return source
+    changes = np.append(0, 1 + np.flatnonzero(source.values[1:] != source.values[:-1]))
+    return Channel(source.time[changes], source.values[changes])
 
 
 def _require_measurements(recording: Recording) -> None:
@@ -171,7 +188,7 @@ def _rows(
     """The stamps to replay: the measured ones, from when every needed channel has begun."""
     stamps = merged_clock([*(channels[j]["position"] for j in np.flatnonzero(scored)), *poses])
     length = stamps[-1] - origin
-    if len(stamps) > 1 and (period := float(np.median(np.diff(stamps)))) > MAX_PERIOD:
+    if (period := usual_step(stamps)) > MAX_PERIOD:
         raise InputError(
             where(recording),
             f"its rows are {period:g} s apart, and the limit is {MAX_PERIOD} s",
@@ -187,7 +204,8 @@ def _rows(
     wanted = stamps >= origin + (options.start or 0) - TIME_SLACK
     if options.end is not None:
         wanted &= stamps <= origin + options.end + TIME_SLACK
-    kept = stamps[wanted & (stamps >= begun)]
+    is_kept = wanted & (stamps >= begun)
+    kept = stamps if is_kept.all() else stamps[is_kept]
     if len(kept) < 2:
         raise InputError(
             where(recording),

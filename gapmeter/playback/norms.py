@@ -7,10 +7,10 @@ import numpy as np
 from gapmeter.arrays import Floats
 
 NORMS: dict[str, Callable[[Floats], Floats]] = {
-    "l2": lambda errors: np.sqrt(np.square(errors).sum(axis=1)),
+    "l2": lambda errors: np.sqrt(np.einsum("rj,rj->r", errors, errors)),
     "linf": lambda errors: np.abs(errors).max(axis=1),
     "l1": lambda errors: np.abs(errors).sum(axis=1),
-    "rms": lambda errors: np.sqrt(np.square(errors).mean(axis=1)),
+    "rms": lambda errors: np.sqrt(np.einsum("rj,rj->r", errors, errors) / errors.shape[1]),
 }
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from gapmeter.arrays import Flags, Floats
 from gapmeter.recordings.recording import Channel
+from gapmeter.recordings.steps import usual_step
 from gapmeter.simulators.mechanism import Joint, Mechanism
 
 # A cubic over this many seconds either side follows motion up to about 10 Hz.
@@ -18,7 +19,10 @@ def has_usable_velocity(channels: dict[str, Channel]) -> bool:
     """Drivers that do not measure velocity often log zeros."""
     if "velocity" not in channels:
         return False
-    return bool(channels["velocity"].values.any() or np.ptp(channels["position"].values) == 0)
+    speeds = channels["velocity"].values
+    return bool(
+        speeds[len(speeds) // 2] or speeds.any() or np.ptp(channels["position"].values) == 0
+    )
 
 
 def start_states(
@@ -53,8 +57,13 @@ def _start_state(
 
 def has_sample_near(channel: Channel, times: Floats) -> Flags:
     """Whether each time is within a usual step or two of a sample, and so not in a hole."""
-    stamps = channel.time
-    reach = 2 * float(np.median(np.diff(stamps))) if len(stamps) > 1 else 0.0
+    is_on_a_stamp = is_near(channel.time, times, 0.0)
+    if is_on_a_stamp.all():
+        return is_on_a_stamp
+    return is_near(channel.time, times, 2 * usual_step(channel.time))
+
+
+def is_near(stamps: Floats, times: Floats, reach: float) -> Flags:
     after = np.minimum(np.searchsorted(stamps, times), len(stamps) - 1)
     distance = np.minimum(np.abs(stamps[after] - times), np.abs(stamps[after - 1] - times))
     near: Flags = distance <= reach
@@ -66,7 +75,7 @@ def estimate_velocity(position: Channel, times: Floats) -> Floats:
     stamps = position.time
     if len(stamps) < 2:
         return np.zeros(len(times))
-    period = float(np.median(np.diff(stamps)))
+    period = usual_step(stamps)
     width = min(2 * int(np.clip(round(_HALF_SPAN / period), 2, 50)) + 1, len(stamps))
     first = np.clip(np.searchsorted(stamps, times) - width // 2, 0, len(stamps) - width)
     rows = first[:, None] + np.arange(width)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from gapmeter.arrays import Floats
-from gapmeter.metrics.results import Gap, RunGap
+from gapmeter.metrics.results import Gap, RunGap, RunTraces
 from gapmeter.reports.canvas import (
     BLUE,
     ORANGE,
@@ -103,8 +103,7 @@ def trace_plot(runs: Mapping[str, RunGap], units: Mapping[str, str], close_up: b
         start = (last.worst.time if last.worst else last.diverged_at or 0) - _CLOSE_UP_SECONDS / 2
         start = max(min(start, time[-1] - _CLOSE_UP_SECONDS), time[0])
         rows = slice(*np.searchsorted(time, [start, start + _CLOSE_UP_SECONDS]))
-    errors = np.nansum(np.square(last.traces.measured - last.traces.simulated), axis=0)
-    shown = np.sort(np.argsort(-errors)[:_MAX_JOINT_PANELS])
+    shown = _worst_joints(last.traces)
     columns = min(len(shown), 3 if len(shown) != 4 else 2)
     lines = math.ceil(len(shown) / columns)
     with new_figure(0.9 + lines * (1.45 if lines > 1 else 2.2)) as figure:
@@ -128,6 +127,14 @@ def trace_plot(runs: Mapping[str, RunGap], units: Mapping[str, str], close_up: b
         figure.supxlabel("time, s", fontsize=9)
         add_legend(figure, grid[0, 0])
         return as_png(figure)
+
+
+def _worst_joints(traces: RunTraces) -> list[int]:
+    joints = range(len(traces.joints))
+    if len(joints) <= _MAX_JOINT_PANELS:
+        return list(joints)
+    errors = [np.nansum(np.square(traces.measured[:, j] - traces.simulated[:, j])) for j in joints]
+    return sorted(sorted(joints, key=lambda joint: -errors[joint])[:_MAX_JOINT_PANELS])
 
 
 def residual_plot(residuals: Residuals, unit: str) -> bytes:

@@ -67,7 +67,7 @@ def source_facts(gap: Gap) -> list[str]:
     if sources.share < 1:
         facts.append(
             f"To bound the cost, the sources cover {100 * sources.share:.2g}% of the replayed "
-            "time, drawn to include the worst run or window."
+            "time, drawn to include the worst run or window, or the beginning of a long one."
         )
     return facts
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gapmeter.checks.run_checks import check_runs
-from gapmeter.checks.series import usual_step
 from gapmeter.names import listing
 from gapmeter.playback.joint_channels import where
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.recording import JOINT_QUANTITIES, Condition, Recording, split_channel
+from gapmeter.recordings.steps import usual_step
 from gapmeter.simulators.robot import Robot
 
 

@@ -48,7 +48,8 @@ def _sums(
     for segment, trace in zip(replayer.segments, traces, strict=True):
         if segment.run in blocks:
             rows = slice(segment.rows.start, segment.rows.stop)
-            errors = yardstick.errors(replayer.runs[segment.run], rows, trace)[1]
+            run = replayer.runs[segment.run]
+            errors = yardstick.errors(run, rows, trace.position, trace.pose)[1]
             by_row = np.array([np.nansum(errors**2, axis=1), (~np.isnan(errors)).sum(axis=1)])
             if trace.diverged_after is not None:
                 by_row[:, -1] = np.inf, 1
