@@ -1,6 +1,7 @@
 """Runs gapmeter as a user would, and measures the whole process tree."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -16,15 +17,20 @@ import psutil
 class Measured:
     output: dict[str, Any]
     seconds: float
+    cpu_seconds: float
     peak_megabytes: float
 
 
-def run_gapmeter(*arguments: object) -> Measured:
-    """Memory is the resident size of the command and its workers together, sampled at 5 Hz."""
-    command = [sys.executable, "-m", "gapmeter", *map(str, arguments), "--json"]
-    began, peak = time.perf_counter(), 0
+def run_gapmeter(*arguments: object, **environment: str) -> Measured:
+    return run_python("-m", "gapmeter", *arguments, "--json", **environment)
+
+
+def run_python(*arguments: object, **environment: str) -> Measured:
+    """For a program that prints JSON. Memory is its own and its workers', sampled at 5 Hz."""
+    command = [sys.executable, *map(str, arguments)]
+    began, cpu_before, peak = time.perf_counter(), _children_cpu(), 0
     with tempfile.TemporaryFile() as output:
-        process = psutil.Popen(command, stdout=output)
+        process = psutil.Popen(command, stdout=output, env=os.environ | environment)
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 tree = [process, *process.children(recursive=True)]
@@ -33,7 +39,13 @@ def run_gapmeter(*arguments: object) -> Measured:
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, command)
         output.seek(0)
-        return Measured(json.load(output), time.perf_counter() - began, peak / 2**20)
+        seconds, cpu = time.perf_counter() - began, _children_cpu() - cpu_before
+        return Measured(json.load(output), seconds, cpu, peak / 2**20)
+
+
+def _children_cpu() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def print_row(*cells: object) -> None:

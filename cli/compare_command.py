@@ -83,6 +83,7 @@ def compare(
     timestep: options.Timestep = None,
     allow: options.Allow = None,
     workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Replay the same logs in every engine, and rank the engines.
 
@@ -126,6 +127,7 @@ def compare(
             timestep=timestep,
             allow=allow or (),
             workers=workers,
+            scheduler=scheduler,
         )
         if report is not None:
             api.write_report(result, report, command=terminal.command_line())

@@ -53,6 +53,9 @@ def fit(
     seed: Annotated[int, option("--seed", "N", "The search's seed; by default 0.", _SEARCH)] = 0,
     no_search: Annotated[bool, _flag("--no-search", "Least squares alone.")] = False,
     no_polish: Annotated[bool, _flag("--no-polish", "Nevergrad alone.")] = False,
+    no_compiled: Annotated[
+        bool, _flag("--no-compiled", "Search in --sim itself, never in the compiled engine.")
+    ] = False,
     max_evaluations: Annotated[
         int | None, option("--max-evaluations", "N", "The most candidates to replay.", _SEARCH)
     ] = None,
@@ -70,6 +73,7 @@ def fit(
     timestep: options.Timestep = None,
     allow: options.Allow = None,
     workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Fit the simulator's parameters to the logs.
 
@@ -96,6 +100,7 @@ def fit(
             seed=seed,
             search=not no_search,
             polish=not no_polish,
+            compiled=not no_compiled,
             max_evaluations=max_evaluations,
             max_seconds=max_seconds,
             progress=progress,
@@ -112,6 +117,7 @@ def fit(
             timestep=timestep,
             allow=allow or (),
             workers=workers,
+            scheduler=scheduler,
         )
     if as_json:
         terminal.show_json(result)

@@ -48,6 +48,7 @@ def gap(
     timestep: options.Timestep = None,
     allow: options.Allow = None,
     workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Measure how far the simulator strays from the robot's logs.
 
@@ -80,6 +81,7 @@ def gap(
             timestep=timestep,
             allow=allow or (),
             workers=workers,
+            scheduler=scheduler,
         )
         if report is not None:
             api.write_report(result, report, command=terminal.command_line())

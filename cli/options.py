@@ -44,4 +44,7 @@ Allow = Annotated[
     list[str] | None,
     _replay("--allow", "KIND|all", "Only warn of this kind of finding in a log. May be repeated."),
 ]
-Workers = Annotated[int | None, _replay("--workers", "N", "Processes; by default one a core.")]
+Workers = Annotated[int | None, _replay("--workers", "N", "Cores to use; by default all.")]
+Scheduler = Annotated[
+    str | None, _replay("--scheduler", "ADDRESS", "Replay on this dask cluster, which you trust.")
+]

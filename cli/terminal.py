@@ -25,6 +25,7 @@ _STAGES = {
     "transfer": ("Trying its fit in the other engines", 0, 1),
     "synthesise": ("Making synthetic runs", 0, 0.02),
     "measure": ("Measuring the start", 0.02, 0.04),
+    "compile": ("Loading the compiled engine (slow the first time)", 0.04, 0.04),
     "nudge": ("Nudging each parameter", 0.04, 0.06),
     "search": ("Searching with Nevergrad", 0.06, 0.25),
     "refine": ("Refining with Nevergrad", 0.25, 0.95),

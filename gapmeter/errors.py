@@ -1,4 +1,4 @@
-"""The one exception that users' input can raise."""
+"""The exception that users' input can raise."""
 
 import difflib
 from collections.abc import Iterable
@@ -18,6 +18,10 @@ class InputError(Exception):
     def __str__(self) -> str:
         cure = self.cure if self.cure.endswith("?") else f"{self.cure}."
         return f"{self.where}: {self.problem.rstrip('.')}. {cure}"
+
+
+class ClusterError(InputError):
+    """The cluster is at fault, so no other engine or value would fare better."""
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

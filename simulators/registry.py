@@ -6,7 +6,8 @@ from gapmeter.errors import InputError, suggest
 from gapmeter.simulators.engine import Engine
 
 GROUP = "gapmeter.simulators"
-_BUILT_IN = ("mujoco", "pybullet", "dart")
+COMPILED = "compiled"
+_BUILT_IN = ("mujoco", "pybullet", "dart", COMPILED)
 
 
 def engine_names() -> list[str]:

@@ -100,6 +100,7 @@ def fit_parameters(
         improved=improved,
         loss=loss_for(train, plan),
         seed=plan.seed,
+        searched_in=outcome.engines,
         evaluations=evaluations,
         seconds=time.monotonic() - began,
         notes=tuple(dict.fromkeys(notes)),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,9 @@ from gapmeter.sysid.workbench import Workbench
 _PIECE_SECONDS = 6.0
 # For weighing priors: a joint's error is taken to be new evidence this often.
 _INDEPENDENT_SECONDS = 0.5
+# A generation that costs this many seconds is raced. After one part in so many of its segments, a
+# candidate is hopeless if it is in the worse half, with this many times the leader's loss.
+_RACE_SECONDS, _HEATS, _HOPELESS = 0.1, 3, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +36,39 @@ class Objective:
     def values(self, points: Floats) -> Floats:
         """Infinite for a candidate that diverges."""
         self.bench.budget.evaluations += len(points)
+        return self._as_values(points, self._totals(points))
+
+    def raced_values(self, points: Floats) -> Floats:
+        """Likewise, but where replays are dear, the hopeless stop after a third of the segments.
+
+        They get a value above all the others', in the order in which they then stood.
+        """
+        steps = len(points) * sum(part.duration for part in self.segments) / self.timestep
+        if len(self.segments) < 2 * _HEATS or self.bench.replayer.cost(steps) < _RACE_SECONDS:
+            return self.values(points)
+        heat = replace(self, segments=self.segments[::_HEATS])
+        rest = replace(self, segments=[s for n, s in enumerate(self.segments) if n % _HEATS])
+        self.bench.budget.evaluations += len(points)
+        totals = heat._totals(points)
+        early = heat._as_values(points, totals)
+        goes_on = early <= max(_HOPELESS * early.min(), np.median(early))
+        later = np.vstack([totals[:, goes_on], rest._totals(points[goes_on])])
+        values = np.empty(len(points))
+        values[goes_on] = self._as_values(points[goes_on], later)
+        values[~goes_on] = values[goes_on].max() + early[~goes_on]
+        return values
+
+    def _totals(self, points: Floats) -> Floats:
+        """(pieces, points)."""
         vectors, replayer = self.space.vectors(points), self.bench.replayer
 
         def totals(piece: Sequence[Segment]) -> Floats:
             return replayer.losses(vectors, piece, self.timestep, self.loss)
 
-        by_piece = np.array(self.piecewise("loss", vectors, totals))
-        total = np.array([self.loss.combine(list(column)) for column in by_piece.T])
+        return np.array(self.piecewise("loss", vectors, totals))
+
+    def _as_values(self, points: Floats, totals: Floats) -> Floats:
+        total = np.array([self.loss.combine(list(column)) for column in totals.T])
         values: Floats = self.loss.value(total, self._samples) * self.prior_penalty(points)
         return values
 

@@ -69,7 +69,7 @@ class _Search:
             with warnings.catch_warnings(action="ignore"):
                 asked = [optimizer.ask() for _ in range(self._population)]
             points = np.array([self._as_point(candidate.value) for candidate in asked])
-            errors = objective.values(points)
+            errors = objective.raced_values(points)
             # In logarithms, so that no tolerance inside the optimiser depends on the units.
             losses = np.minimum(np.log(np.maximum(errors, 1e-300)), _DIVERGED_LOSS)
             with warnings.catch_warnings(action="ignore"):

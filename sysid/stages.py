@@ -19,6 +19,7 @@ from gapmeter.sysid.nudge import without_effect
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.plan import Plan
 from gapmeter.sysid.polish import MAX_STEPS, Descent, polish
+from gapmeter.sysid.regression import regressed_point
 from gapmeter.sysid.response import Probe
 from gapmeter.sysid.results import TermTrial
 from gapmeter.sysid.samples import all_blocks, probe_windows, split_blocks, spread
@@ -55,9 +56,8 @@ class Outcome:
     timestep: float
     terms: tuple[TermTrial, ...]
     was_nudged: bool
+    engines: tuple[str, ...]
     uncertainty: Uncertainty | None = None
-    # The engine that took the last steps and the slopes.
-    settled_in: str = ""
 
 
 def loss_for(replayer: Replayer, plan: Plan) -> str:
@@ -70,9 +70,8 @@ class Stages:
 
     def __init__(self, bench: Workbench, plan: Plan, fitted_at: float | None) -> None:
         self._named, self._plan, self._fitted_at = bench, plan, fitted_at
-        self._replayer = faster_replayer(bench.replayer) if plan.compiled else bench.replayer
+        self._replayer = faster_replayer(bench) if plan.compiled else bench.replayer
         self._bench, self._budget = replace(bench, replayer=self._replayer), bench.budget
-        self.engine = self._replayer.engine.name
         self._loss = loss_for(bench.replayer, plan)
 
     def explore(self, chooser: Chooser) -> Outcome:
@@ -84,6 +83,7 @@ class Stages:
         with self._budget.share(0.5):
             idle = without_effect(probe, structure.point, range(len(space)))
         structure = replace(structure, idle=tuple(idle or ()))
+        structure = self._from_regression(probe, structure)
         if self._plan.search:
             with self._budget.share(_SEARCH_SHARE):
                 if self._replayer.mechanism.shapes and self._loss == "robust":
@@ -100,7 +100,8 @@ class Stages:
         if self._plan.chooses_model and not self._replayer.mechanism.shapes:
             with self._budget.share(_CHOICE_SHARE):
                 structure, terms = self._choose_model(whole, structure, chooser)
-        return Outcome(structure, whole.timestep, tuple(terms), was_nudged=idle is not None)
+        engines = (self._replayer.engine.name,)
+        return Outcome(structure, whole.timestep, tuple(terms), idle is not None, engines)
 
     def widen(self, outcome: Outcome) -> Outcome:
         """Carry an outcome over from fewer runs, in which a parameter may have had no effect."""
@@ -129,13 +130,17 @@ class Stages:
             point = search_all(sample, structure.point, structure.active, self._plan.seed)
             descent = Descent(point, math.nan)
         structure = replace(structure, point=descent.point)
-        outcome = replace(outcome, structure=structure, timestep=objective.timestep)
+        name = self._replayer.engine.name
+        engines = outcome.engines + (name,) * (name != outcome.engines[-1])
+        outcome = replace(
+            outcome, structure=structure, timestep=objective.timestep, engines=engines
+        )
         stood_in = self._replayer is not self._named.replayer
         if stood_in and not agrees(objective, self._named, descent.point):
             named = Stages(self._named, replace(self._plan, compiled=False), self._fitted_at)
             return named.settle(outcome, stage, with_intervals)
         uncertainty = self._uncertainty(objective, structure, descent) if with_intervals else None
-        return replace(outcome, uncertainty=uncertainty, settled_in=self.engine)
+        return replace(outcome, uncertainty=uncertainty)
 
     def at(self, outcome: Outcome, point: Floats) -> Outcome:
         """The same structure at another point, with the intervals that hold there."""
@@ -147,6 +152,16 @@ class Stages:
         objective = self._under_loss(self._objective(structure, self._replayer.segments), point)
         uncertainty = self._uncertainty(objective, structure, Descent(point, math.nan))
         return replace(outcome, structure=structure, uncertainty=uncertainty)
+
+    def _from_regression(self, probe: Objective, structure: Structure) -> Structure:
+        if self._replayer.mechanism.features or not (structure.active and self._budget.allows(2)):
+            return structure
+        start = structure.point
+        guess = regressed_point(
+            self._replayer, probe.segments, probe.space, start, structure.active
+        )
+        points = np.array([start, guess])
+        return replace(structure, point=points[probe.values(points).argmin()])
 
     def _needs_surface(self, structure: Structure) -> bool:
         is_small = len(structure.active) <= surface.MOST_DIMENSIONS

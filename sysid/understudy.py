@@ -10,6 +10,7 @@ from gapmeter.errors import InputError
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.simulators.actuators.motors import MOTORS
+from gapmeter.sysid.budget import Progress
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.samples import spread
 from gapmeter.sysid.workbench import Workbench
@@ -22,16 +23,18 @@ _AGREEMENT = 0.1
 _COMPARISON_SECONDS = 5.0
 
 
-def faster_replayer(replayer: Replayer) -> Replayer:
+def faster_replayer(bench: Workbench) -> Replayer:
     """The same runs in single precision, or the same replayer if that does not apply or pay.
 
     The choice never rests on a timing or on the cache, so that a seeded fit repeats.
     """
+    replayer = bench.replayer
     mechanism, is_cached = replayer.mechanism, replayer.layout.motor in MOTORS.values()
     seconds = replayer.cost(sum(part.duration for part in replayer.segments) / mechanism.timestep)
     pays = seconds >= (_PAYS_SECONDS if is_cached else _PAYS_UNCACHED_SECONDS)
     if mechanism.features or replayer.engine.is_packed or not pays:
         return replayer
+    bench.report(Progress("compile", 0.0))
     from gapmeter.simulators.engines.compiled_engine import SingleEngine
 
     try:

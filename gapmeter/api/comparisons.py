@@ -58,6 +58,7 @@ def compare(
     timestep: float | None = None,
     allow: Globs = (),
     workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Comparison:
     """Replay the same runs in several engines, and rank them by how far they stray.
 
@@ -72,8 +73,9 @@ def compare(
     """
     check_norm(norm)
     roster = Roster(as_globs(sim))
+    first = roster.names[0]
     options = ReplayOptions(
-        roster.names[0], window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers
+        first, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
     )
     if not fit:
         _refuse_fit_options(

@@ -44,6 +44,7 @@ def fit(
     search: bool = True,
     polish: bool = True,
     model_choice: bool = True,
+    compiled: bool = True,
     loss: str | None = None,
     resume: bool = False,
     max_evaluations: int | None = None,
@@ -63,6 +64,7 @@ def fit(
     timestep: float | None = None,
     allow: Globs = (),
     workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Fit:
     """Find the parameters under which replays best match the runs' joint positions.
 
@@ -76,6 +78,7 @@ def fit(
         params: Values to start from. Those not freed stay as given.
         search: Whether Nevergrad searches. `polish` is whether least squares follows.
         model_choice: Whether to try richer structures, if neither `free` nor `space` frees any.
+        compiled: Whether the compiled engine may stand in for `sim` in the search.
         loss: "rmse", "robust" against outliers, or "delta" for Δ(T) itself. None is "rmse",
             or "robust" where only floating bodies are scored.
         resume: Go on from the checkpoint that an interrupted fit left in `out`.
@@ -89,7 +92,7 @@ def fit(
     if out is not None:
         check_fit_folder(Path(out))
     options = ReplayOptions(
-        sim, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers
+        sim, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
     )
     choices = [Choice(pattern) for pattern in as_globs(free)]
     choices += [] if space is None else read_choices(Path(space))
@@ -107,6 +110,7 @@ def fit(
         max_seconds,
         checkpoint,
         resume,
+        compiled,
     )
     loaded, initial = load_robot(robot, base=base), as_parameters(params)
     held_out = load_runs(holdout, robot=loaded) if holdout else []

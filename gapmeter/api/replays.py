@@ -41,6 +41,7 @@ def gap(
     timestep: float | None = None,
     allow: Globs = (),
     workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Gap:
     """Replay the runs' commands open loop and measure how far the simulator strays.
 
@@ -58,12 +59,13 @@ def gap(
         kp: Stiffness for logs that hold none. Likewise `kd`.
         timestep: Seconds a step. None chooses a stable one.
         allow: Kinds of findings that only warn instead of stopping the replay, or "all".
-        workers: Processes to use. None is one a core; the result is the same for any number.
+        workers: Cores to use. None is all; the result is the same for any number.
+        scheduler: The address of a trusted dask.distributed scheduler, whose workers then replay.
     """
     check_norm(norm)
     check_coverage(coverage)
     options = ReplayOptions(
-        sim, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers
+        sim, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
     )
     loaded, parameters = load_robot(robot, base=base), as_parameters(params)
     rules = None if task is None else read_task(Path(task))

@@ -163,6 +163,7 @@ def _limit_notes(replayer: Replayer, traces: list[Trace]) -> list[str]:
 
 def _chosen(replayer: Replayer, parameters: Parameters) -> dict[str, object]:
     options = vars(replayer.options) | {"base": replayer.robot.base, "workers": None}
+    del options["scheduler"]  # Where it ran changes nothing.
     options["params"] = parameters.source if parameters.values else None
     return {name: value for name, value in options.items() if value not in (None, ())}
 

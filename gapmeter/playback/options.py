@@ -32,6 +32,8 @@ class ReplayOptions:
             check_positive(f"--{name}", getattr(self, name), or_zero=True)
         if self.start is not None and self.end is not None and self.end <= self.start:
             raise InputError("--end", f"{self.end} is not after --start", "Give a later time")
+        if self.scheduler is not None and not str(self.scheduler).strip():
+            raise InputError("--scheduler", "is empty", "Give an address, or leave it out")
         if (self.workers or 0) > MAX_WORKERS:
             raise InputError("--workers", f"over the limit of {MAX_WORKERS}", "Use one a core")
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from gapmeter.errors import InputError
+from gapmeter.errors import ClusterError, InputError
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
@@ -121,6 +121,8 @@ class Contest:
         in_turn(self.report, source, self.roster.names, _TRANSFERS)(Progress("transfer", 0.0))
         try:
             gap = measure_gap(unseen, fit.params, self.norm, task=self.task)
+        except ClusterError:
+            raise
         except InputError as error:
             return Transfer(source, target, {}, refused=str(error))
         success = gap.success.simulated if gap.success else None

@@ -3,21 +3,22 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from gapmeter.errors import InputError, suggest
-from gapmeter.simulators.registry import engine_names
+from gapmeter.errors import ClusterError, InputError, suggest
+from gapmeter.simulators.registry import COMPILED, engine_names
 
 Result = TypeVar("Result")
 
 
 class Roster:
-    """With no names, every registered engine."""
+    """With no names, every registered engine but the compiled one, which mirrors MuJoCo."""
 
     def __init__(self, names: Sequence[str]) -> None:
         known = {name.lower(): name for name in engine_names()}
         for name in names:
             if name.lower() not in known:
                 raise InputError("--sim", f"no engine called {name!r}", suggest(name, known))
-        self.names = [known[name] for name in dict.fromkeys(map(str.lower, names or known))]
+        names = names or [name for name in known if name != COMPILED]
+        self.names = [known[name] for name in dict.fromkeys(map(str.lower, names))]
         self.skipped: dict[str, str] = {}
 
     def each(self, work: Callable[[str], Result]) -> dict[str, Result]:
@@ -26,6 +27,8 @@ class Roster:
         for name in self.names:
             try:
                 results[name] = work(name)
+            except ClusterError:
+                raise
             except InputError as error:
                 refusals[name] = error
         if not results:

@@ -1,0 +1,152 @@
+"""An executor on a dask.distributed cluster that is already running. See docs/speed.md."""
+
+import logging
+import pickle
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from typing import Any, Generic, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from gapmeter.errors import ClusterError
+from gapmeter.extras import require
+
+Context = TypeVar("Context")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+# How long the scheduler may be silent, and how long it may have no worker.
+ANSWER_SECONDS, WORKERLESS_SECONDS = 10.0, 60.0
+_POLL_SECONDS = 2.0
+_RESUME = "A fit goes on from its checkpoint with --resume, there or here"
+# Most engines keep state for the whole process, so a worker's threads take turns with them.
+_turn = threading.Lock()
+
+
+class ClusterExecutor(Generic[Context]):
+    """The context is the result of a task, so that the scheduler can remake it if workers die."""
+
+    def __init__(self, context: Context, address: str, most_workers: int | None) -> None:
+        self._where, self._most = f"--scheduler {address}", most_workers
+        self._distributed = require("distributed", "cluster", self._where)
+        self._dumps = require("cloudpickle", "cluster", self._where).dumps
+        self._context, self._address = context, address
+        self._client: Any = None
+        self._shared: Any = None
+
+    def workers(self, in_threads: bool) -> int:
+        with self._explained():
+            threads = self._await_workers()
+        count = sum(threads.values()) if in_threads else len(threads)
+        return min(count, self._most or count)
+
+    def map(
+        self, function: Callable[[Context, Job], Result], jobs: Sequence[Job], in_threads: bool
+    ) -> list[Result]:
+        with self._explained():
+            if self._shared is None:
+                self._check_versions(self._await_workers())
+                self._shared = self._submit(pickle.loads, self._dumps(self._context))
+            # As bytes, which dask passes on without looking inside.
+            futures = [
+                self._submit(_run_job, self._shared, self._dumps((function, job, in_threads)))
+                for job in jobs
+            ]
+            while not _are_done(self._distributed, futures):
+                self._await_workers()
+            return [future.result() for future in futures]
+
+    def close(self) -> None:
+        if self._client is not None:
+            with _quiet(), suppress(OSError, CancelledError):
+                self._client.close(timeout=_POLL_SECONDS)
+            self._client = self._shared = None
+
+    def _submit(self, function: Callable[..., Any], *arguments: object) -> Any:
+        return self._client.submit(function, *arguments, pure=False)
+
+    def _await_workers(self) -> dict[str, int]:
+        """Each worker's threads, once there is one."""
+        if self._client is None:
+            self._client = self._connect()
+        deadline = time.monotonic() + WORKERLESS_SECONDS
+        while time.monotonic() < deadline:
+            if self._client.status != "running":
+                raise ConnectionError
+            client = self._client
+            if threads := client.sync(client.scheduler.ncores, callback_timeout=ANSWER_SECONDS):
+                return dict(threads)
+            time.sleep(_POLL_SECONDS / 10)
+        raise ClusterError(
+            self._where,
+            f"has had no worker for {WORKERLESS_SECONDS:g} s",
+            f"Start some with `dask worker {self._address}`. {_RESUME}",
+        )
+
+    def _connect(self) -> Any:
+        try:
+            return self._distributed.Client(
+                self._address, timeout=ANSWER_SECONDS, set_as_default=False
+            )
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            problem = "does not answer" if isinstance(error, OSError) else f"is not usable: {error}"
+            cure = "Give the address that `dask scheduler` prints, such as tcp://127.0.0.1:8786"
+            raise ClusterError(self._where, problem, cure) from None
+
+    def _check_versions(self, workers: dict[str, int]) -> None:
+        """Another version could replay differently, with no sign of it."""
+        for package in ("gapmeter", "mujoco"):
+            found = self._client.run(version, package, workers=list(workers), on_error="return")
+            for worker, theirs in found.items():
+                if theirs != version(package) and not isinstance(theirs, OSError):
+                    has = f"{package} {theirs}" if isinstance(theirs, str) else f"no {package}"
+                    cure = f"Install {package} {version(package)} on the scheduler and every worker"
+                    raise ClusterError(self._where, f"worker {worker} has {has}", cure)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        closed = self._distributed.client.ClosedClientError
+        try:
+            with _quiet():
+                yield
+        except (OSError, CancelledError, closed):
+            cure = f"Start it again, or leave out --scheduler. {_RESUME}"
+            raise ClusterError(self._where, "the scheduler stopped answering", cure) from None
+        except self._distributed.KilledWorker:
+            cure = f"See the workers' logs; they may need more memory. {_RESUME}"
+            raise ClusterError(self._where, "one job outlived several workers", cure) from None
+
+
+def _are_done(distributed: Any, futures: list[Any]) -> bool:
+    try:
+        distributed.wait(futures, timeout=_POLL_SECONDS)
+    except TimeoutError:
+        return False
+    return True
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """dask logs its own tracebacks for what is reported here, and warns of large messages."""
+    logger = logging.getLogger("distributed")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL + 1)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def _run_job(context: object, message: bytes) -> Any:
+    function, job, in_threads = pickle.loads(message)
+    if in_threads:
+        return function(context, job)
+    with _turn, threadpool_limits(1):
+        return function(context, job)

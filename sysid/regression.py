@@ -1,0 +1,107 @@
+"""A first guess that needs no replay: the torque that the model leaves unexplained, regressed.
+
+That torque is linear in a joint's armature, damping, friction and bias. Differencing the log makes
+it noisy and biased, so the guess only starts a search, and only if it replays better.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.segments import Segment
+from gapmeter.simulators.actuators.law import Commands
+from gapmeter.simulators.inverse_dynamics import needed_torques
+from gapmeter.sysid.space import Space
+
+_KINDS = ("armature", "damping", "friction", "torque_bias")
+_DELAYS = 9
+# Derivatives are those of a cubic over this many seconds, and no fewer rows than it needs.
+_SMOOTHING_SECONDS, _FEWEST_ROWS = 0.03, 5
+_SAMPLES_A_WINDOW = 60
+# Slower than this share of its RMS speed, a joint may be stuck, and its friction unknown.
+_MOVING = 0.2
+_FEWEST_SAMPLES = 20
+
+
+def regressed_point(
+    replayer: Replayer, windows: Sequence[Segment], space: Space, point: Floats, free: Sequence[int]
+) -> Floats:
+    """`point` with those of the `free` dimensions that the regression can see."""
+    layout, vector = replayer.layout, space.vector(point)
+    place_of = {index: place for place in free for index in space.dimensions[place].indices}
+    late = [place for place in free if space.dimensions[place].kind == "delay"]
+    delays = vector[None, layout.of_kind["delay"]].max(axis=1)
+    if late:
+        delays = space.from_unit(np.linspace(0, 1, _DELAYS)[:, None])[:, late[0]]
+    samples = [_samples(replayer, window, vector, delays) for window in windows]
+    columns, unexplained = (np.concatenate(part, axis=1) for part in zip(*samples, strict=True))
+
+    guesses, misfits = np.tile(vector, (len(delays), 1)), np.zeros(len(delays))
+    for joint in np.flatnonzero(replayer.scored):
+        indices = np.array([layout.of_kind[kind][joint] for kind in _KINDS])
+        is_free, speed = np.isin(indices, list(place_of)), np.abs(columns[1, :, joint])
+        moving = speed > _MOVING * np.sqrt(np.mean(speed**2)) if len(speed) else speed > 0
+        if moving.sum() >= _FEWEST_SAMPLES:
+            places = [place_of[index] for index in indices[is_free]]
+            room = space.low[places] - point[places], space.high[places] - point[places]
+            known = columns[is_free][:, moving, joint].T
+            for number, torque in enumerate(unexplained[:, moving, joint]):
+                change = _bounded_least_squares(known, torque, room)
+                guesses[number, indices[is_free]] += change
+                misfits[number] += np.log(np.sum((torque - known @ change) ** 2) + 1e-300)
+    guess = point.copy()
+    guess[free] = space.nearest_point(guesses[misfits.argmin()])[free]
+    guess[late] = delays[misfits.argmin()] if misfits.any() else point[late]
+    return space.clip(guess)
+
+
+def _samples(
+    replayer: Replayer, window: Segment, vector: Floats, delays: Floats
+) -> tuple[Floats, Floats]:
+    """What multiplies each of `_KINDS`, and by delay the torque left: (…, samples, joints)."""
+    track, layout = replayer.runs[window.run].track, replayer.layout
+    rows = slice(window.rows.start, window.rows.stop)
+    stamps, measured = track.time[rows], track.position[rows]
+    time = np.linspace(stamps[0], stamps[-1], len(stamps))
+    period = (time[-1] - time[0]) / max(len(time) - 1, 1)
+    width = max(round(_SMOOTHING_SECONDS / (period or 1)) | 1, _FEWEST_ROWS)
+    if len(time) < width:
+        nothing = 0, len(window.position)
+        return np.empty((len(_KINDS), *nothing)), np.empty((len(delays), *nothing))
+    position = np.tile(window.position, (len(time), 1))
+    for joint, logged in enumerate(measured.T):
+        if (present := ~np.isnan(logged)).any():
+            position[:, joint] = np.interp(time, stamps[present], logged[present])
+    count = len(time) - width + 1
+    spans = np.arange(0, count, -(-count // _SAMPLES_A_WINDOW))[:, None] + np.arange(width)
+    cubic = np.linalg.pinv(((np.arange(width) - width // 2) * period)[:, None] ** np.arange(4))
+    smooth, velocity, acceleration = (cubic[:3] * [[1], [1], [2]] @ position[spans]).swapaxes(0, 1)
+
+    values = layout.unpack(track.under_conditions(vector)[None])
+    needed = needed_torques(replayer.mechanism, values, smooth, velocity, acceleration)
+    needed += values["friction"] * np.sign(velocity)
+    unexplained, speeds = [], np.gradient(position, period, axis=0)
+    for delay in delays:
+        command = Commands(*(held.at(time - delay) for held in track.commands))
+        command = command._replace(
+            kp=command.kp * values["kp_scale"], kd=command.kd * values["kd_scale"]
+        )
+        demand, limit = (
+            layout.motor.torque(command, position, speeds, values),
+            values["torque_limit"],
+        )
+        torque = values["strength"] * np.clip(demand, -limit, limit) + values["torque_bias"]
+        unexplained.append(cubic[0] @ (command.enabled * torque)[spans] - needed)
+    enabled = track.command("enabled").at(time[spans[:, width // 2]])
+    return np.array([acceleration, velocity, np.sign(velocity), -enabled]), np.array(unexplained)
+
+
+def _bounded_least_squares(columns: Floats, target: Floats, room: tuple[Floats, Floats]) -> Floats:
+    from scipy.optimize import lsq_linear
+
+    if not columns.size:
+        return np.empty(0)
+    solution: Floats = lsq_linear(columns, target, room, method="bvls").x
+    return solution
