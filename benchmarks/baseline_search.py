@@ -48,6 +48,7 @@ def main() -> None:
     result = {
         "parameters": len({item.tied_as or name for name, item in fit.parameters.items()}),
         "search_cpu_seconds": end - start,
+        "train_rmse": fit.train.after.rmse,
         "holdout_rmse": fit.holdout.after.rmse,
         "history": [[0, fit.holdout.before.rmse], *history],
     }

@@ -31,7 +31,7 @@ class Run:
     positions: sysid.TimeSeries
 
 
-def hung_robot(path: Path) -> mujoco.MjSpec:
+def hung_robot(path: Path, implicit: bool) -> mujoco.MjSpec:
     """The model with its base welded and a position sensor on each joint."""
     spec = mujoco.MjSpec.from_file(str(path))
     free = [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]
@@ -40,8 +40,8 @@ def hung_robot(path: Path) -> mujoco.MjSpec:
         spec.delete(element)
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND
     spec.option.timestep = STEP
-    # MuJoCo's advice for servos with a velocity gain.
-    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    if implicit:  # MuJoCo's advice for servos with a velocity gain.
+        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     for joint in spec.joints:
         spec.add_sensor(
             name=joint.name,
@@ -174,15 +174,18 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="made by `gapmeter datasets get go2-chirps`")
     parser.add_argument("--history", action="store_true", help="score each iterate afterwards")
     parser.add_argument("--threads", type=int, help="for rollouts (default: one for each core)")
+    parser.add_argument("--implicit", action="store_true", help="in place of the model's Euler")
     arguments = parser.parse_args()
-    robot = hung_robot(arguments.folder / "model" / "go2.xml")
+    robot = hung_robot(arguments.folder / "model" / "go2.xml", arguments.implicit)
     train, holdout = (
         [read_run(path, robot) for path in sorted((arguments.folder / role).glob("*.h5"))]
         for role in ("train", "holdout")
     )
     stock = stock_parameters(robot)
     fitted, iterates, times = search(stock, train, arguments.threads)
-    scored = iterates if arguments.history else []
+    began, scored = time.process_time(), iterates if arguments.history else []
+    history = [[cpu, rmse(with_values(stock, values), holdout)] for cpu, values in scored]
+    times["history_cpu_seconds"] = time.process_time() - began
     result = {
         "holdout_rmse": rmse(fitted, holdout),
         "train_rmse": rmse(fitted, train),
@@ -190,7 +193,7 @@ def main() -> None:
         "stock_train_rmse": rmse(stock, train),
         "parameters": stock.size,
         **times,
-        "history": [[cpu, rmse(with_values(stock, values), holdout)] for cpu, values in scored],
+        "history": history,
     }
     print(json.dumps(result))
 

@@ -1,55 +1,112 @@
-"""The cost of a replay on one core, as a ratio to bare `mujoco.batch` steps of the same model."""
+"""Replays of the hung Go2 on one core, as ratios to MuJoCo's own loops on the same model and motion.
+
+The peer's model has contacts and islands off, as gapmeter's has, and takes the torques that the
+replay applied. Each pair is timed in turn, several times over, and the median ratio is kept.
+"""
 
 import pickle
+import statistics
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 
 import mujoco
 import numpy as np
+from mujoco import rollout
 from mujoco.batch import Batch
+from threadpoolctl import threadpool_limits
 
 import gapmeter
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.replayer import Replayer
+from gapmeter.simulators.engines.compiled_engine import CompiledEngine, SingleEngine
 
 from harness import print_header, print_row
 
-SECONDS, WINDOW = 20, 1.0
+ROUNDS, CANDIDATES, BATCH_STEPS = 9, 32, 1000
+TORQUES = mujoco.mjtState.mjSTATE_QFRC_APPLIED.value
 
 
-def bare_seconds(robot: gapmeter.Robot, run: gapmeter.Recording, lanes: int, steps: int) -> float:
-    """The same model under the torques that the replay applied, with no Python between steps."""
-    model = pickle.loads(robot.mechanism.mujoco_model)
-    flags = mujoco.mjtDisableBit
-    model.opt.disableflags |= flags.mjDSBL_CONTACT.value | flags.mjDSBL_ISLAND.value
-    names = robot.mechanism.joint_names
-    position, effort = (
-        np.array([run.channels[f"{name}.{quantity}"].values for name in names]).T
-        for quantity in ("position", "effort")
-    )
-    starts = np.linspace(0, len(effort) - steps, lanes).astype(int)
-    torques = np.array([effort[start : start + steps] for start in starts])
-    batch = Batch(model, lanes, nthread=1)
-    batch.bind("qpos")[:] = position[starts]
-    began = time.perf_counter()
-    batch.rollout(steps, torques, mujoco.mjtState.mjSTATE_QFRC_APPLIED.value)
-    return time.perf_counter() - began
+def bare_model(robot: gapmeter.Robot) -> mujoco.MjModel:
+    model, off = pickle.loads(robot.mechanism.mujoco_model), mujoco.mjtDisableBit
+    for flag in (off.mjDSBL_CONTACT, off.mjDSBL_ISLAND, off.mjDSBL_ACTUATION):
+        model.opt.disableflags |= flag.value
+    return model
+
+
+def motions(robot: gapmeter.Robot, runs: list, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each run's first position, and its torque at each step."""
+    names, starts, torques = robot.mechanism.joint_names, [], []
+    for run in gapmeter.replay(robot, runs):
+        starts.append([run.channels[f"{name}.position"].values[0] for name in names])
+        efforts = [run.channels[f"{name}.effort"] for name in names]
+        at = efforts[0].time[0] + robot.mechanism.timestep * np.arange(steps)
+        torques.append(np.column_stack([np.interp(at, e.time, e.values) for e in efforts]))
+    return np.array(starts), np.array(torques)
+
+
+def ratio(ours: Callable[[], object], peer: Callable[[], object]) -> float:
+    def seconds(work: Callable[[], object]) -> float:
+        began = time.process_time()
+        work()
+        return time.process_time() - began
+
+    ours()  # Imports and compiling are start-up.
+    return statistics.median(seconds(ours) / seconds(peer) for _ in range(ROUNDS))
+
+
+def print_gap_costs(robot: gapmeter.Robot, runs: list, steps: int) -> None:
+    model, (starts, torques) = bare_model(robot), motions(robot, runs, steps)
+    states = np.column_stack([np.zeros(len(runs)), starts, np.zeros_like(starts)])
+    data = mujoco.MjData(model)
+    bare = partial(rollout.rollout, model, data, states, torques, control_spec=TORQUES)
+    print_header("`gap` in MuJoCo, with its checks of the logs", "time over `mujoco.rollout`'s")
+    for name, options in {
+        "whole runs": {},
+        "windows of 1 s": {"window": 1.0},
+        "whole runs, with a delay and a bias": {
+            "params": {"actuator.*.delay": 0.007, "actuator.*.torque_bias": 0.1}
+        },
+        "whole runs, with Stribeck friction": {"params": {"joint.*.stribeck_friction": 0.1}},
+    }.items():
+        gap = partial(gapmeter.gap, robot, runs, workers=1, **options)
+        print_row(name, f"{ratio(gap, bare):.2f}×")
+
+
+def print_compiled_speeds(robot: gapmeter.Robot, runs: list, steps: int) -> None:
+    """All of a search's evaluation counts: set-up, the actuator law, the physics and the loss."""
+    model, (starts, torques) = bare_model(robot), motions(robot, runs, steps)
+    firsts = np.linspace(0, steps - BATCH_STEPS, CANDIDATES).astype(int)
+    control = np.array([torques[0, first : first + BATCH_STEPS] for first in firsts])
+    batch = Batch(model, CANDIDATES, nthread=1)
+
+    def bare() -> None:
+        batch.bind("qpos")[:], batch.bind("qvel")[:] = starts[0], 0
+        batch.rollout(BATCH_STEPS, control, TORQUES)
+
+    layout, timestep = robot.layout, robot.mechanism.timestep
+    vectors = np.tile(layout.stock, (CANDIDATES, 1))
+    varied = [i for kind in ("armature", "damping", "friction") for i in layout.of_kind[kind]]
+    vectors[:, varied] *= np.random.default_rng(0).uniform(0.9, 1.1, (CANDIDATES, len(varied)))
+    print_header("the compiled engine", "steps a core-second over `mujoco.batch.Batch`'s")
+    with Replayer(robot, runs, ReplayOptions(workers=1)) as replayer:
+        for name, engine in (("single", SingleEngine), ("double", CompiledEngine)):
+            ours = partial(replayer.in_engine(engine).losses, vectors, replayer.segments, timestep)
+            times_the_steps = len(runs) * steps / BATCH_STEPS
+            print_row(f"{name} precision", f"{times_the_steps / ratio(ours, bare):.0f}×")
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         robot = gapmeter.load_robot(gapmeter.get_dataset("go2-chirps", folder))
         runs = gapmeter.load_runs(f"{folder}/holdout")
-    replayed = gapmeter.replay(robot, runs[0])[0]
-    print_header("lanes", "MuJoCo", "PyBullet")
-    for window in (None, WINDOW):
-        lanes = len(runs) * round(SECONDS / (window or SECONDS))
-        steps = round((window or SECONDS) / robot.mechanism.timestep)
-        bare = bare_seconds(robot, replayed, lanes, steps)
-        ratios = []
-        for sim in ("mujoco", "pybullet"):
-            began = time.perf_counter()
-            gapmeter.gap(robot, runs, sim=sim, window=window, workers=1)
-            ratios.append(f"{(time.perf_counter() - began) / bare:.1f}×")
-        print_row(f"{lanes} {'windows' if window else 'whole runs'}", *ratios)
+    durations = [run.duration for run in gapmeter.gap(robot, runs).runs]
+    steps = round(np.mean(durations) / robot.mechanism.timestep)
+    with threadpool_limits(1):
+        print_compiled_speeds(robot, runs, steps)
+        print()
+        print_gap_costs(robot, runs, steps)
 
 
 if __name__ == "__main__":
