@@ -67,6 +67,10 @@ class Channel:
         object.__setattr__(self, "time", time)
         object.__setattr__(self, "values", values)
 
+    def at(self, times: Floats) -> Floats:
+        """Interpolated linearly, as suits a measurement."""
+        return np.interp(times, self.time, self.values)
+
     def between(self, start: float, end: float) -> Channel:
         """With the sample before `start`, which may be a command that still holds."""
         if start <= self.time[0] and self.time[-1] <= end:

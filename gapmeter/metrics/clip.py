@@ -63,13 +63,13 @@ def _real_states(
     position, pose, borrowed = position.copy(), pose.copy(), []
     for joint, channels in enumerate(run.channels):
         if logged := channels.get("position"):
-            position[:, joint] = np.interp(stamps, logged.time, logged.values)
+            position[:, joint] = logged.at(stamps)
         else:
             borrowed.append(replayer.mechanism.joint_names[joint])
     for body, log in enumerate(run.bodies):
         for axis, name in enumerate(POSITION):
             if logged := log.channels.get(name):
-                pose[:, body, axis] = np.interp(stamps, logged.time, logged.values)
+                pose[:, body, axis] = logged.at(stamps)
         if not log.channels.keys() >= set(POSITION):
             place = "horizontal position" if "z" in log.channels else "position"
             borrowed.append(f"the {log.name}'s {place}")

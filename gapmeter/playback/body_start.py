@@ -4,7 +4,7 @@ import numpy as np
 
 from gapmeter import quaternions
 from gapmeter.arrays import Floats
-from gapmeter.playback.body_log import BodyLog
+from gapmeter.playback.body_log import BodyLog, angular_velocity
 from gapmeter.playback.joint_channels import JointChannels
 from gapmeter.playback.leg_odometry import Legs
 from gapmeter.playback.start_state import estimate_velocity
@@ -54,7 +54,7 @@ def _state(
     position, linear = np.tile(link.position, (len(times), 1)), np.zeros((len(times), 3))
     for axis, name in enumerate(POSITION):
         if name in has:
-            position[:, axis] = _sample(has[name], times)
+            position[:, axis] = has[name].at(times)
             linear[:, axis] = estimate_velocity(has[name], times)
     orientation, angular = _attitude(log, link.rotation, times)
     is_complete = "z" in has and ("x" in has or LINEAR[0] in has)
@@ -69,7 +69,7 @@ def _state(
                 quaternions.rotate(quaternions.inverse(orientation), quaternions.DOWN) * yaw_rate
             )
     if LINEAR[0] in has:
-        linear = np.column_stack([_sample(has[name], times) for name in LINEAR])
+        linear = np.column_stack([has[name].at(times) for name in LINEAR])
     return np.hstack([position, orientation, linear, angular])
 
 
@@ -80,10 +80,9 @@ def _attitude(log: BodyLog, rest: Floats, times: Floats) -> tuple[Floats, Floats
     if len(log.time):
         orientation = log.orientation_at(times)
         rates = [estimate_velocity(Channel(log.time, part), times) for part in log.orientation.T]
-        turning = quaternions.multiply(quaternions.inverse(orientation), np.column_stack(rates))
-        angular = 2 * turning[:, 1:]
+        angular = angular_velocity(orientation, np.column_stack(rates))
     if ANGULAR[0] in log.channels:
-        angular = np.column_stack([_sample(log.channels[name], times) for name in ANGULAR])
+        angular = np.column_stack([log.channels[name].at(times) for name in ANGULAR])
     return orientation, angular
 
 
@@ -91,7 +90,3 @@ def _stands_on_legs(mechanism: Mechanism, place: int, log: BodyLog) -> bool:
     """A passive body that was not recorded stays where the model has it."""
     has_shapes = any(s.link >= 0 and mechanism.floaters[s.link] == place for s in mechanism.shapes)
     return has_shapes and log.name == "base"
-
-
-def _sample(channel: Channel, times: Floats) -> Floats:
-    return np.interp(times, channel.time, channel.values)

@@ -9,9 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from gapmeter import quaternions
-from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
-from gapmeter.playback.body_log import BodyLog
+from gapmeter.playback.body_log import BodyLog, angular_velocity
 from gapmeter.playback.leg_odometry import ground_height, reach
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, Channel
 from gapmeter.simulators.mechanism import Mechanism
@@ -28,9 +27,7 @@ def before_impact(
         raise InputError(run, "holds no pose of a thrown body", cure)
     log = bodies[0]
     time = log.time
-    path = np.column_stack(
-        [np.interp(time, log.channels[n].time, log.channels[n].values) for n in POSITION]
-    )
+    path = np.column_stack([log.channels[n].at(time) for n in POSITION])
     row = max(
         int(np.argmax(path[:, 2] <= ground_height(mechanism) + reach(mechanism, 0))) - _ROWS_BEFORE,
         0,
@@ -42,18 +39,10 @@ def before_impact(
     linear = np.polyfit(elapsed, level, 1)[0] + gravity * (time[row] - time[0]) * (1 - lag / row)
     turns = quaternions.turn_between(log.orientation[:row], log.orientation[1 : row + 1])
     angular = turns.sum(axis=0) / (time[row] - time[0])
-    channels = dict(log.channels)
-    for name, value in zip((*LINEAR, *ANGULAR), (*linear, *angular), strict=True):
-        if name in channels:
-            values = np.interp(time, channels[name].time, channels[name].values)
-        else:
-            values = _rates(log, path)[:, (*LINEAR, *ANGULAR).index(name)]
+    spin = angular_velocity(log.orientation, np.gradient(log.orientation, time, axis=0))
+    channels, rates = dict(log.channels), np.hstack([np.gradient(path, time, axis=0), spin])
+    for name, value, rate in zip((*LINEAR, *ANGULAR), (*linear, *angular), rates.T, strict=True):
+        values = channels[name].at(time) if name in channels else rate
         values[row] = value
         channels[name] = Channel(time, values)
     return float(time[row]), replace(log, channels=channels)
-
-
-def _rates(log: BodyLog, path: Floats) -> Floats:
-    turning = np.gradient(log.orientation, log.time, axis=0)
-    angular = 2 * quaternions.multiply(quaternions.inverse(log.orientation), turning)[:, 1:]
-    return np.hstack([np.gradient(path, log.time, axis=0), angular])

@@ -43,16 +43,16 @@ def _start_state(
 ) -> tuple[Floats, Floats]:
     if "position" not in channels:
         if "target" in channels:
-            return _sample(channels["target"], times), np.zeros(len(times))
+            return channels["target"].at(times), np.zeros(len(times))
         return np.full(len(times), rest_position(joint)), np.zeros(len(times))
     position = channels["position"]
     velocity, unknown = np.zeros(len(times)), np.ones(len(times), bool)
     if has_usable_velocity(channels):
         logged = channels["velocity"]
-        velocity, unknown = _sample(logged, times), ~has_sample_near(logged, times)
+        velocity, unknown = logged.at(times), ~has_sample_near(logged, times)
     if unknown.any():
         velocity[unknown] = estimate_velocity(position, times[unknown])
-    return _sample(position, times), velocity
+    return position.at(times), velocity
 
 
 def has_sample_near(channel: Channel, times: Floats) -> Flags:
@@ -84,7 +84,3 @@ def estimate_velocity(position: Channel, times: Floats) -> Floats:
     powers = offsets[:, :, None] ** np.arange(min(4, width))
     slopes: Floats = np.einsum("nr,nr->n", np.linalg.pinv(powers)[:, 1], position.values[rows])
     return slopes / span
-
-
-def _sample(channel: Channel, times: Floats) -> Floats:
-    return np.interp(times, channel.time, channel.values)

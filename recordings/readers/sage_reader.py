@@ -8,6 +8,7 @@ import numpy as np
 from gapmeter.errors import InputError
 from gapmeter.files import MEGABYTE, read_text
 from gapmeter.recordings.readers.table import Request, Table
+from gapmeter.recordings.steps import usual_step
 
 MAX_BYTES = 1024 * MEGABYTE
 STATES, COMMANDS, JOINTS = "state_motor.csv", "control.csv", "joint_list.txt"
@@ -55,7 +56,7 @@ def _read(path: Path, joints: list[str]) -> Table:
         array = np.array(rows).reshape(-1, len(joints))
         quantity = _QUANTITIES[path.name][key]
         columns |= {f"{joint}.{quantity}": array[:, index] for index, joint in enumerate(joints)}
-    in_microseconds = len(stamps) > 1 and np.median(np.diff(stamps)) >= _LEAST_MICROSECOND_STEP
+    in_microseconds = usual_step(columns[_CLOCK]) >= _LEAST_MICROSECOND_STEP
     units = {_CLOCK: "us" if in_microseconds else "s"}
     channels = {name: name for name in columns if name != _CLOCK}
     return Table(path, columns, units, lines=np.array(lines), clock=_CLOCK, channels=channels)

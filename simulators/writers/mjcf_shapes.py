@@ -7,6 +7,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from gapmeter import quaternions
 from gapmeter.arrays import Floats
 from gapmeter.names import count
 from gapmeter.simulators.quiet import mujoco_warnings
@@ -55,7 +56,7 @@ def mjcf_shapes(source: ModelFiles, folder: Path) -> tuple[dict[int, list[Shape]
 
 
 def _shapes_of(model: mujoco.MjModel, geom: int, files: dict[str, str]) -> list[Shape]:
-    position, rotation = model.geom_pos[geom], _matrix(model.geom_quat[geom])
+    position, rotation = model.geom_pos[geom], quaternions.to_matrix(model.geom_quat[geom])
     collides = bool(model.geom_contype[geom] or model.geom_conaffinity[geom])
     size, mesh = model.geom_size[geom], model.geom_dataid[geom]
 
@@ -74,15 +75,9 @@ def _shapes_of(model: mujoco.MjModel, geom: int, files: dict[str, str]) -> list[
             return [shape("cylinder", radius=size[0], length=2 * size[1]), *ends]
         case _Geom.mjGEOM_MESH if model.mesh(mesh).name in files:
             # The compiler moved the mesh to its own principal axes, and the file did not follow.
-            rotation = rotation @ _matrix(model.mesh_quat[mesh]).T
+            rotation = rotation @ quaternions.to_matrix(model.mesh_quat[mesh]).T
             position = position - rotation @ model.mesh_pos[mesh]
             return [
                 shape("mesh", filename=files[model.mesh(mesh).name], scale=model.mesh_scale[mesh])
             ]
     return []
-
-
-def _matrix(quaternion: Floats) -> Floats:
-    matrix = np.empty((3, 3))
-    mujoco.mju_quat2Mat(matrix.ravel(), quaternion)
-    return matrix
