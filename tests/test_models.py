@@ -7,7 +7,7 @@ import pytest
 
 import gapmeter
 from gapmeter import InputError, Parameters
-from gapmeter.simulators.kinematics import mass_and_gravity, point_path
+from gapmeter.simulators.kinematics import Loads, mass_and_gravity, point_path
 from gapmeter.simulators.loading.meshes import find_mesh
 from gapmeter.simulators.parameter_file import read_parameters, write_parameters
 from gapmeter.simulators.parameters import ParameterLayout
@@ -96,6 +96,17 @@ def test_kinematics_mass_matrix_and_gravity_match_mujoco(tmp_path, seed):
     for name, frame in mechanism.frames.items():
         center = point_path(mechanism, frame, model.body(name).ipos, data.qpos[None])[0]
         assert center == pytest.approx(data.body(name).xipos, abs=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_gravity_under_a_turned_zero_needs_no_new_poses(tmp_path, seed):
+    mechanism = load(tmp_path, "t.xml", rigs.random_tree(seed))
+    inertials, count = [link.inertial for link in mechanism.links], len(mechanism.joints)
+    poses = np.random.default_rng(seed).uniform(-1, 1, (3, count))
+    for hinge in (index for index, joint in enumerate(mechanism.joints) if not joint.slides):
+        a, b, c = Loads(mechanism, poses, inertials).gravity_if_turned(hinge, range(count))
+        turned = Loads(mechanism, poses + np.eye(count)[hinge], inertials).gravity
+        assert a + b * np.cos(1) + c * np.sin(1) == pytest.approx(turned.T, abs=1e-10)
 
 
 def test_actuators_give_limits_gains_and_geared_armature(tmp_path):

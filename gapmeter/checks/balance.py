@@ -63,25 +63,27 @@ class Balance:
     def misfit(self, members: list[JointView]) -> float:
         """The squared torque left unexplained in some joints."""
         places = [*map(self._place, members)]
-        return float(self._left(places, self._loads.gravity.T[None, places], np.ones((1, 1)))[0])
+        gravity = self._loads.gravity.T[None, None, places]
+        return float(self._left(places, gravity, np.ones((1, 1)))[0, 0])
 
     def misfits_if_turned(
-        self, joint: JointView, turns: Floats, members: list[JointView]
+        self, hinges: list[JointView], turns: Floats, members: list[JointView]
     ) -> Floats:
-        """The same, for each of some turns of one joint's zero."""
+        """(hinges, turns): the same, if one hinge's zero is turned."""
         places = [*map(self._place, members)]
-        parts = self._loads.gravity_if_turned(self._place(joint), places)
+        parts = np.array([self._loads.gravity_if_turned(self._place(j), places) for j in hinges])
         return self._left(
             places, parts, np.array([np.ones(len(turns)), np.cos(turns), np.sin(turns)])
         )
 
     def _left(self, places: list[int], parts: Floats, mixes: Floats) -> Floats:
-        """Gravity's torques are mixes of the `parts`, which are (parts, places, rows)."""
-        both, bases = np.dstack([self._spent[places], *parts]), self._explicable[places]
-        rest = both - bases @ (bases.mT @ both)
+        """Gravity's torques are mixes of the `parts`, which are (cases, parts, places, rows)."""
+        both = np.concatenate([self._spent[None, places], *parts]).swapaxes(0, 1)
+        bases = self._explicable[places]
+        rest = (both - both @ bases @ bases.mT).mT.reshape(-1, both.shape[1])
         # A few rows with the same sums of squares and of products.
-        few = np.asarray(np.linalg.qr(rest.reshape(-1, rest.shape[-1]), mode="r"))
-        spent, loads = few[:, :1], few[:, 1:] @ mixes
+        few = np.asarray(np.linalg.qr(rest, mode="r"))
+        spent, loads = few[:, :1, None], few[:, 1:].reshape(-1, *parts.shape[:2]) @ mixes
         scale = -(spent * loads).sum(axis=0) / ((loads**2).sum(axis=0) + 1e-30)
         # With unknown gains the servos are taken to be alike, and of any stiffness.
         scale = np.clip(scale, *(_MASS_SCALES if self._is_si else (0, np.inf)))

@@ -1,6 +1,6 @@
 """A target passed through a bank of second-order lags, to regress positions on at some shifts."""
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,10 @@ _DAMPING_RATIOS = (0.1, 0.2, 0.35, 0.6, 1.0, np.inf)
 BANK = np.array([(0, 0), *((lag, (lag / 2 / z) ** 2) for lag in _LAGS for z in _DAMPING_RATIOS)])
 _SETTLE_SECONDS, _MOST_SETTLE_ROWS = 3.0, 3000
 _SPEED_ROWS = 3
-# Up to this many shifts, plain products are faster than transforms and running sums.
+# Up to this many shifts, plain products are faster than transforms.
 _FEW_SHIFTS = 100
 # Of the largest variance: what is left of none at all in single precision.
-_ROUNDING = 1e-6
+_ROUNDING = 1e-5
 
 # Twice as fast, and a share of the variance is needed to three digits only.
 _Singles = NDArray[np.float32]
@@ -44,78 +44,67 @@ class FilteredTarget:
         spectrum[0] += size * (target[0] - self._centre) / self._scale
         filtered = irfft(spectrum.astype(np.complex64) * _responses(size, step), size)
         self._filtered: _Singles = filtered[:, : len(padded) - 1]
-        self._positions = _Regressors(self._filtered, valid, len(shifts))
+        span, signals = self._span, self._filtered
+        self._valids = valid, valid[span:] & valid[:-span]
+        speeds = signals[:, span:] - signals[:, :-span]
+        self._variances = np.array([*map(_variances, (signals, speeds), self._valids)])
 
     def at(self, filter_index: int, shift: int) -> Floats:
         rows = self._filtered[filter_index, self.shifts[-1] - shift :][: len(self._valid)]
         return np.asarray(rows, np.float64) * self._scale + self._centre
 
     def explain(self, position: Floats) -> tuple[Floats, Floats]:
-        """Slope and unexplained share over the valid rows, each (filters, shifts)."""
-        return self._positions.explain(position / self._scale)
-
-    def explain_speed(self, position: Floats) -> tuple[Floats, Floats]:
-        return self._speeds.explain(
-            (position[self._span :] - position[: -self._span]) / self._scale
+        """Slopes and unexplained shares, (2, filters, shifts): of the position, then its speed."""
+        span, position = self._span, position / self._scale
+        (own, size), (speed, speed_size) = map(
+            _standardised, (position, position[span:] - position[:-span]), self._valids
         )
+        # Summing by parts moves the differences from every filter onto the one position.
+        both = np.array([own, np.zeros(len(own))], np.float32)
+        both[1] = np.concatenate([np.zeros(span), speed]) - np.concatenate([speed, np.zeros(span)])
+        covariances = self._products(both)
+        slopes = covariances / self._variances
+        return slopes * [[[size]], [[speed_size]]], np.maximum(1 - covariances * slopes, 0)
 
-    @cached_property
-    def _speeds(self) -> "_Regressors":
-        span, filtered, valid = self._span, self._filtered, self._valid
-        speeds = filtered[:, span:] - filtered[:, :-span]
-        return _Regressors(speeds, valid[span:] & valid[:-span], len(self.shifts))
-
-
-class _Regressors:
-    """Signals that are longer than the rows by the shifts. The last shift begins where they do."""
-
-    def __init__(self, signals: _Singles, valid: Flags, shift_count: int) -> None:
-        self._signals, self._valid, self._shift_count = signals, valid, shift_count
-        self._count = max(int(valid.sum()), 1)
-        if shift_count <= _FEW_SHIFTS:
-            masks = self._shifted(valid)
-            sums, squares = (
-                (signals @ masks).astype(float),
-                (np.square(signals) @ masks).astype(float),
-            )
-        else:
-            sums, squares = self._sums(signals), self._sums(np.square(signals))
-        variance = squares - sums**2 / self._count
-        self._variance = np.maximum(variance, _ROUNDING * squares.max() + 1e-100)
-
-    def explain(self, values: Floats) -> tuple[Floats, Floats]:
-        centred = (values - values @ self._valid / self._count) * self._valid
-        size = max(float(np.sqrt(centred @ centred)), 1e-50)
-        covariance = self._products(centred / size).astype(float)
-        slopes = covariance / self._variance
-        return slopes * size, np.maximum(1 - covariance * slopes, 0)
-
-    def _products(self, values: Floats) -> _Singles:
+    def _products(self, series: _Singles) -> _Singles:
+        """(series, filters, shifts)."""
         from scipy.fft import irfft, next_fast_len, rfft
 
-        if self._shift_count <= _FEW_SHIFTS:
-            return self._signals @ self._shifted(values)
-        size = next_fast_len(self._signals.shape[1], real=True)
-        spectra = rfft(self._signals, size) * np.conj(rfft(values.astype(np.float32), size))
-        products: _Singles = irfft(spectra, size)[:, self._shift_count - 1 :: -1]
-        return products
+        count, length = len(self.shifts), self._filtered.shape[1]
+        if count > _FEW_SHIFTS:
+            size = next_fast_len(length, real=True)
+            spectra = rfft(self._filtered, size) * np.conj(rfft(series, size))[:, None]
+            products: _Singles = irfft(spectra, size)[..., count - 1 :: -1]
+            return products
+        shifted = np.zeros((len(series), count, length), np.float32)
+        for start in range(count):
+            shifted[:, -1 - start, start : start + series.shape[1]] = series
+        products = self._filtered @ shifted.reshape(-1, length).T
+        return products.reshape(-1, len(series), count).swapaxes(0, 1)
 
-    def _shifted(self, values: Floats | Flags) -> _Singles:
-        """(the signals' length, shifts)."""
-        shifted = np.zeros((self._shift_count, self._signals.shape[1]), np.float32)
-        singles = values.astype(np.float32)
-        for start, row in enumerate(shifted[::-1]):
-            row[start : start + len(values)] = singles
-        return shifted.T
 
-    def _sums(self, signals: _Singles) -> Floats:
-        """Over the valid rows, at each shift."""
-        running = np.zeros((len(signals), signals.shape[1] + 1))
-        np.cumsum(signals, axis=1, dtype=float, out=running[:, 1:])
-        sums = np.zeros((len(signals), count := self._shift_count))
-        for start, stop in zip(*stretches(self._valid), strict=True):
-            sums += running[:, stop : stop + count] - running[:, start : start + count]
-        return sums[:, ::-1]
+def _standardised(values: Floats, valid: Flags) -> tuple[Floats, float]:
+    """Centred, zero where not valid, and of length one; and the length that it had."""
+    centred = (values - values @ valid / max(int(valid.sum()), 1)) * valid
+    size = max(float(np.sqrt(centred @ centred)), 1e-50)
+    return centred / size, size
+
+
+def _variances(signals: _Singles, valid: Flags) -> Floats:
+    """(filters, shifts): squared deviations, summed over the valid rows."""
+    # The last shift begins where the signals do.
+    flush = signals[:, : len(valid)] if valid.all() else signals[:, : len(valid)] * valid
+    totals = np.zeros((2, len(signals), signals.shape[1] - len(valid) + 1))
+    totals[:, :, 0] = flush @ np.ones(len(valid), np.float32), np.vecdot(flush, flush)
+    # With each shift, one row leaves each stretch and another enters it.
+    for edges, sign in zip(stretches(valid), (-1, 1), strict=True):
+        for edge in edges:
+            passing = signals[:, edge : edge + totals.shape[2] - 1].astype(float)
+            totals[0, :, 1:] += sign * passing
+            totals[1, :, 1:] += sign * passing**2
+    sums, squares = np.cumsum(totals, axis=2)[..., ::-1]
+    variances: Floats = squares - sums**2 / max(np.count_nonzero(valid), 1)
+    return np.maximum(variances, _ROUNDING * float(squares.max()) + 1e-100)
 
 
 @lru_cache(maxsize=2)

@@ -61,7 +61,7 @@ def _wrong_zero(balance: Balance, limb: list[JointView]) -> Finding | None:
     hinges = [joint for joint in limb if not joint.is_slider]
     if not hinges:
         return None
-    misfits = np.array([balance.misfits_if_turned(joint, _TURNS, limb) for joint in hinges])
+    misfits = balance.misfits_if_turned(hinges, _TURNS, limb)
     which, best = np.unravel_index(misfits.argmin(), misfits.shape)
     near = misfits[:, np.abs(_TURNS) < _LEAST_TURN / 2.5].min()
     if abs(_TURNS[best]) < _LEAST_TURN or not misfits.min() < _BETTER * near:

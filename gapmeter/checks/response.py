@@ -76,9 +76,8 @@ def _shifts(dead_times: tuple[float, float], rows: int, step: float) -> Ints:
 
 
 def _response(position: Floats, target: FilteredTarget, valid: Flags, step: float) -> Response:
-    shifts, fits = target.shifts, target.explain(position)
+    shifts, (fits, by_speed) = target.shifts, zip(*target.explain(position), strict=True)
     direct, filter_index, shift = _best(*fits, shifts, step, sign=1)
-    by_speed = target.explain_speed(position)
     return Response(
         direct,
         _best(*fits, shifts, step, sign=-1)[0],
