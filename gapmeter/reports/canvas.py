@@ -1,7 +1,8 @@
 """What all plots share. No display and no global Matplotlib state are used."""
 
-import io
+import struct
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,21 +10,23 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
 from matplotlib.figure import Figure
 
 from gapmeter.arrays import Floats
 
 REAL, BLUE, ORANGE, RED = "#1d2430", "#1f6fd0", "#e08a1e", "#c62828"
-_WIDTH_INCHES, _DPI = 9.6, 130
-_MAX_POINTS = 3000
+GRID = "#e6e8ec"
+WIDTH_INCHES, DPI, FONT_POINTS = 9.6, 130, 9
+_MAX_POINTS = 2000
 _STYLE: dict[Any, Any] = {
-    "font.size": 9,
+    "font.size": FONT_POINTS,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "axes.titlesize": 9,
-    "grid.color": "#e6e8ec",
+    "axes.titlesize": FONT_POINTS,
+    "grid.color": GRID,
     "legend.frameon": False,
     "text.parse_math": False,  # A name with dollar signs stays text.
     "text.usetex": False,
@@ -34,7 +37,10 @@ _STYLE: dict[Any, Any] = {
 def new_figure(height: float) -> Iterator[Figure]:
     # Warnings are about glyphs that the font lacks; the page's tables still show those names.
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
-        yield Figure(figsize=(_WIDTH_INCHES, height), dpi=_DPI, layout="constrained")
+        size = WIDTH_INCHES, round(height * DPI) / DPI
+        figure = Figure(figsize=size, dpi=DPI, layout="constrained")
+        FigureCanvasAgg(figure)  # The layout measures its text on this.
+        yield figure
 
 
 def add_legend(figure: Figure, axes: Axes) -> None:
@@ -42,9 +48,28 @@ def add_legend(figure: Figure, axes: Axes) -> None:
 
 
 def as_png(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", metadata={"Software": None})
-    return buffer.getvalue()
+    renderer = new_renderer(*map(round, figure.bbox.size))
+    figure.draw(renderer)  # `savefig` would draw it twice.
+    return encoded(renderer)
+
+
+def new_renderer(width: int, height: int) -> Any:
+    """Matplotlib's rasteriser, which has no type annotations. Its pixels start transparent."""
+    return RendererAgg(width, height, DPI)  # type: ignore[no-untyped-call]
+
+
+def encoded(renderer: Any) -> bytes:
+    """As a PNG. Matplotlib's writer tries five filters on each row, for no gain on plots."""
+    pixels = np.asarray(renderer.buffer_rgba())
+    height, width = pixels.shape[:2]
+    rows = np.zeros((height, 1 + 4 * width), np.uint8)
+    rows[:, 1:] = pixels.reshape(height, -1)
+    header = struct.pack(">IIBBBBB", width, height, 8, 6, 0, 0, 0)
+    chunks = b"IHDR" + header, b"IDAT" + zlib.compress(rows.data, 3), b"IEND"
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in chunks
+    )
 
 
 def short_name(name: str) -> str:

@@ -16,8 +16,8 @@ from gapmeter.reports.canvas import (
     as_png,
     new_figure,
     short_name,
-    thinned,
 )
+from gapmeter.reports.panels import Panel, line, panels_png
 from gapmeter.reports.sentences import NORM_NAMES
 from gapmeter.reports.source_summary import SOURCE_NAMES, named_sources
 from gapmeter.sysid.results import Band, Residuals
@@ -103,30 +103,20 @@ def trace_plot(runs: Mapping[str, RunGap], units: Mapping[str, str], close_up: b
         start = (last.worst.time if last.worst else last.diverged_at or 0) - _CLOSE_UP_SECONDS / 2
         start = max(min(start, time[-1] - _CLOSE_UP_SECONDS), time[0])
         rows = slice(*np.searchsorted(time, [start, start + _CLOSE_UP_SECONDS]))
-    shown = _worst_joints(last.traces)
-    columns = min(len(shown), 3 if len(shown) != 4 else 2)
-    lines = math.ceil(len(shown) / columns)
-    with new_figure(0.9 + lines * (1.45 if lines > 1 else 2.2)) as figure:
-        grid = figure.subplots(lines, columns, sharex=True, squeeze=False)
-        for axes, joint in zip(grid.flat, shown, strict=False):
-            name, measured = last.traces.joints[joint], last.traces.measured[rows, joint]
-            present = ~np.isnan(measured)
-            real = thinned(time[rows][present], measured[present])
-            axes.plot(
-                *real, color=REAL, lw=1.7, label="synthetic log" if last.synthetic else "real"
-            )
-            for label, run in runs.items():
-                simulated = thinned(time[rows], run.traces.simulated[rows, joint])
-                axes.plot(*simulated, color=_COLOURS[label], lw=0.9, label=label)
-            if any(run.diverged_at is not None for run in runs.values()) and present.any():
-                margin = np.ptp(measured[present]) + 0.1
-                axes.set_ylim(measured[present].min() - margin, measured[present].max() + margin)
-            axes.set_title(f"{short_name(name)}, {units.get(name, '')}", loc="left")
-        for axes in grid.flat[len(shown) :]:
-            axes.set_visible(False)
-        figure.supxlabel("time, s", fontsize=9)
-        add_legend(figure, grid[0, 0])
-        return as_png(figure)
+    panels = []
+    for joint in _worst_joints(last.traces):
+        name, measured = last.traces.joints[joint], last.traces.measured[rows, joint]
+        present, limits = ~np.isnan(measured), None
+        label = "synthetic log" if last.synthetic else "real"
+        lines = [line(time[rows][present], measured[present], REAL, 1.7, label)]
+        for label, run in runs.items():
+            simulated = run.traces.simulated[rows, joint]
+            lines.append(line(time[rows], simulated, _COLOURS[label], 0.9, label))
+        if any(run.diverged_at is not None for run in runs.values()) and present.any():
+            margin = np.ptp(measured[present]) + 0.1
+            limits = measured[present].min() - margin, measured[present].max() + margin
+        panels.append(Panel(f"{short_name(name)}, {units.get(name, '')}", lines, limits))
+    return panels_png(panels, min(len(panels), 3 if len(panels) != 4 else 2))
 
 
 def _worst_joints(traces: RunTraces) -> list[int]:
