@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import gapmeter
 from gapmeter import InputError
+from gapmeter.metrics import scoring
 from gapmeter.playback import replayer
 from gapmeter.playback.held import Held
 
@@ -238,3 +239,16 @@ def test_step_averages_equal_a_fine_sum(changes, width):
     fine = values[np.maximum(np.searchsorted(time, np.arange(-20, edges[-1]), "right") - 1, 0)]
     averages = Held(time, values[:, None]).averages(edges)[:, 0]
     assert averages == pytest.approx(fine.reshape(-1, width).mean(axis=1), abs=1e-9)
+
+
+def test_scoring_in_blocks_changes_no_figure(still, monkeypatch):
+    run = drifting(**ERRORS)
+    sparse = gapmeter.Channel(np.array([0, 0.1, 0.4]), np.array([0, 0.5, 0.1]))
+    run.channels["b.position"] = sparse
+    whole = gapmeter.gap(still, run, allow="all")
+    monkeypatch.setattr(scoring, "_ROWS_AT_ONCE", 2)
+    parted = gapmeter.gap(still, run, allow="all")
+    assert parted.delta == whole.delta == pytest.approx(np.hypot(0.3, 0.5))
+    assert (parted.worst, parted.curve) == (whole.worst, whole.curve)
+    assert (parted.rmse, parted.mae) == pytest.approx((whole.rmse, whole.mae))
+    assert parted.joints["b"].rmse == pytest.approx(whole.joints["b"].rmse)

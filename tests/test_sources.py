@@ -200,3 +200,13 @@ def test_real_repeats_differ_mostly_by_their_timing(sets, monkeypatch):
     assert (net < 0.7 * raw).all() and net.max() < 0.005
     text = " ".join(source_summary.source_facts(gap))
     assert "to 0.013 rad RMS" in text and "their timing" in text
+
+
+@pytest.mark.parametrize("window", [None, 0.25])
+def test_the_sources_of_a_long_run_keep_to_one_stretch(two_links, monkeypatch, window):
+    log = noisy(arm_log(), 0.003)
+    monkeypatch.setattr(experiments, "_MOST_VALUES", 2 * len(log["time"]) // 3)
+    monkeypatch.setattr(experiments, "_MOST_COPIED_VALUES", 0)
+    sources = sources_of(two_links, log, window=window).sources
+    assert 0.2 < sources.share < 0.34
+    assert sources.noise.rmse == pytest.approx(0.003, rel=0.2)

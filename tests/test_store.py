@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import gapmeter
 from gapmeter import Channel, InputError, Recording
+from gapmeter.recordings.store import write_recording
 
 import rigs
 
@@ -111,3 +112,13 @@ def test_import_never_replaces_another_run(tmp_path):
         assert gapmeter.import_runs(first, tmp_path / "out") == [tmp_path / "out/run.h5"]
     with pytest.raises(InputError, match="holds another run"):
         gapmeter.import_runs(other, tmp_path / "out")
+
+
+def test_a_long_constant_takes_no_memory_and_is_stored_whole(tmp_path):
+    time = np.arange(100_000) / 500
+    run = Recording("run", {"j.kp": Channel(time, np.full(len(time), 25.0))})
+    for name in ("first.h5", "second.h5"):
+        write_recording(run, tmp_path / name)
+        (run,) = gapmeter.load_runs(tmp_path / name)
+    values = run.channels["j.kp"].values
+    assert values.strides == (0,) and values.tolist() == [25.0] * len(time)

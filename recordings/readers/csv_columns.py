@@ -1,6 +1,5 @@
 """Gathers the numbers of a CSV file's columns, and remembers where their text was odd."""
 
-from array import array
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.recordings.readers.csv_numbers import decimal_mark, parse_list, parse_number
+from gapmeter.recordings.readers.growing import GrowingArray
 
 
 class Column:
@@ -18,8 +18,7 @@ class Column:
         self.name = name
         self.first_text: tuple[int, str] | None = None
         self.first_with_mark: dict[str, tuple[int, str]] = {}
-        # It grows in place; joining blocks at the end would need the memory twice.
-        self._numbers = array("d")
+        self._numbers = GrowingArray()
         self._list_length = 0
 
     def __len__(self) -> int:
@@ -30,7 +29,7 @@ class Column:
         return self._list_length > 0
 
     def add_numbers(self, values: Floats) -> None:
-        self._numbers.frombytes(values.tobytes())
+        self._numbers.extend(values)
 
     def width(self, cells: Sequence[str]) -> int:
         """How many numbers each cell gives, which the column's first cell decides."""
@@ -41,8 +40,7 @@ class Column:
     def add_cells(self, cells: Sequence[str], line_numbers: Sequence[int]) -> None:
         """After `width` has seen them."""
         if self._list_length:
-            for cell, line_number in zip(cells, line_numbers, strict=True):
-                self._numbers.extend(self._parse_list(cell, line_number))
+            self._numbers.extend(np.ravel(list(map(self._parse_list, cells, line_numbers))))
             return
         try:
             values = [float(cell) for cell in cells]
@@ -56,7 +54,7 @@ class Column:
         self._numbers.extend(values)
 
     def values(self) -> Floats:
-        flat = np.frombuffer(self._numbers)
+        flat = self._numbers.values()
         return flat.reshape(-1, self._list_length) if self._list_length else flat
 
     def _parse(self, cell: str, line_number: int) -> float:
