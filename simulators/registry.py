@@ -1,5 +1,6 @@
 """Engines, found by their entry points in the group `gapmeter.simulators`."""
 
+from functools import cache
 from importlib.metadata import entry_points
 
 from gapmeter.errors import InputError, suggest
@@ -21,6 +22,7 @@ def available_engines() -> list[str]:
     return [name for name in engine_names() if _loads(name)]
 
 
+@cache
 def find_engine(name: str) -> type[Engine]:
     for entry in entry_points(group=GROUP):
         if entry.name.lower() == name.lower():

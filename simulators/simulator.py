@@ -104,16 +104,18 @@ class Simulator(Engine):
         return nullcontext()
 
     def _mark_divergence(self, motion: Motion) -> None:
+        fastest = [np.abs(speeds).max(initial=0) for speeds in (motion.velocity, motion.twist)]
+        is_sound = np.isnan(self.diverged_at).all() and not np.any(self._failed_lanes())
+        if is_sound and np.max(fastest) < DIVERGED_SPEED:
+            self._steps += len(motion.velocity)
+            return
         speeds = np.abs(motion.velocity).max(axis=2, initial=0)
         speeds = np.maximum(speeds, np.abs(motion.twist).max(axis=(2, 3), initial=0))
         lost: Flags = ~(speeds < DIVERGED_SPEED)  # NaN too.
         lost[0] |= ~np.isnan(self.diverged_at) | (self._failed_lanes() & ~lost.any(axis=0))
-        if lost.any():
-            lost = np.logical_or.accumulate(lost)
-            newly = lost[-1] & np.isnan(self.diverged_at)
-            self.diverged_at[newly] = (
-                self._steps + lost.argmax(axis=0)[newly] + 1
-            ) * self._timestep
-            for states in motion:
-                states[lost] = np.nan
+        lost = np.logical_or.accumulate(lost)
+        newly = lost[-1] & np.isnan(self.diverged_at)
+        self.diverged_at[newly] = (self._steps + lost.argmax(axis=0)[newly] + 1) * self._timestep
+        for states in motion:
+            states[lost] = np.nan
         self._steps += len(lost)

@@ -1,7 +1,7 @@
 """Replays one batch of lanes in chunks, yielding states at the recorded stamps as they pass."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from gapmeter import quaternions
 from gapmeter.arrays import Floats, Ints
 from gapmeter.playback.aligned_run import Track
 from gapmeter.playback.deviation import deviations, is_measured
+from gapmeter.playback.held import Held
 from gapmeter.playback.segments import Segment
 from gapmeter.simulators.actuators.delay_line import earlier_steps
 from gapmeter.simulators.actuators.law import Commands, LaneValues
@@ -19,7 +20,7 @@ from gapmeter.simulators.engine import Bodies, Engine, Motion
 # Fixed where chunks are summed, so that sums round alike however the lanes are shared out.
 CHUNK_STEPS = 200
 # Elsewhere, few lanes take longer chunks, of about this many numbers a state.
-_CHUNK_NUMBERS = 24_000
+_CHUNK_NUMBERS = 72_000
 
 
 class Sampled(NamedTuple):
@@ -60,13 +61,11 @@ def play(
     bodies = Bodies(np.array([s.pose for s in segments]), np.array([s.twist for s in segments]))
 
     def commands(first: int, last: int) -> Commands:
-        fields = np.empty((len(Commands._fields), last - first, *position.shape))
-        for group in groups if position.size else ():
-            edges = group.segment.start + np.arange(first, last + 1) * timestep
-            for field, held in zip(fields, group.track.commands, strict=True):
-                averages = held.values if held.is_constant else held.averages(edges)
-                field[:, group.lanes] = averages[:, None]
-        return Commands(*fields)
+        fields = command_streams(groups, first, last, timestep)
+        shape, streams = (last - first, *position.shape), streams_of(groups)
+        if len(groups) < len(segments):
+            fields = Commands(*(field.take(streams, axis=1) for field in fields))
+        return Commands(*(np.broadcast_to(field, shape) for field in fields))
 
     earlier = commands(-earlier_steps(values, timestep), 0)
     simulator.reset(values, position, velocity, earlier, timestep, bodies)
@@ -132,6 +131,35 @@ class LaneGroup:
 
         sampled = {name: at_rows(state) for name, state in states.items()}
         return Sampled(self.lanes, self.segment, rows, sampled)
+
+
+def step_averages(held: Held, start: float, first: int, last: int, timestep: float) -> Floats:
+    return held.averages(start + np.arange(first, last + 1) * timestep)
+
+
+def command_streams(
+    groups: Sequence[LaneGroup],
+    first: int,
+    last: int,
+    timestep: float,
+    averages: Callable[[Held, float, int, int, float], Floats] = step_averages,
+    precision: type[np.floating] = np.float64,
+) -> Commands:
+    """(steps, groups, joints), but one step alone of a field that never changes."""
+    fields = []
+    for each in zip(*(group.track.commands for group in groups), strict=True):
+        steps = 1 if all(held.is_constant for held in each) else last - first
+        fields.append(np.empty((steps, len(groups), each[0].values.shape[1]), precision))
+        for place, (held, group) in enumerate(zip(each, groups, strict=True)):
+            span = group.segment.start, first, last, timestep
+            fields[-1][:, place] = held.values if held.is_constant else averages(held, *span)
+    return Commands(*fields)
+
+
+def streams_of(groups: Sequence[LaneGroup]) -> Ints:
+    """Each lane's group."""
+    sizes = [group.lanes.stop - group.lanes.start for group in groups]
+    return np.repeat(np.arange(len(groups)), sizes)
 
 
 def lane_groups(

@@ -21,7 +21,8 @@ class Held:
         return len(self.time) == 1
 
     def at(self, time: Floats) -> Floats:
-        return self.values[np.maximum(np.searchsorted(self.time, time, side="right") - 1, 0)]
+        rows = np.maximum(np.searchsorted(self.time, time, side="right") - 1, 0)
+        return self.values.take(rows, axis=0)
 
     def averages(self, edges: Floats) -> Floats:
         """The exact mean between each pair of edges.
@@ -45,16 +46,22 @@ def hold_together(sources: Sequence[Channel | float], origin: float) -> Held:
     time = merged_clock(varying) if varying else np.array([origin])
     values = np.empty((len(time), len(sources)))
     for joint, source in enumerate(sources):
-        if isinstance(source, Channel):
-            values[:, joint] = Held(source.time, source.values).at(time)
-        else:
+        if not isinstance(source, Channel):
             values[:, joint] = source
+        elif _is_same(source.time, time):
+            values[:, joint] = source.values
+        else:
+            values[:, joint] = Held(source.time, source.values).at(time)
     return Held(time - origin, values)
+
+
+def _is_same(clock: Floats, other: Floats) -> bool:
+    return clock is other or np.array_equal(clock, other)
 
 
 def merged_clock(channels: Sequence[Channel]) -> Floats:
     time = channels[0].time
     for channel in channels[1:]:
-        if not np.array_equal(time, channel.time):
+        if not _is_same(time, channel.time):
             time = np.union1d(time, channel.time)
     return time

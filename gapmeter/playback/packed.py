@@ -11,12 +11,14 @@ import numpy as np
 
 from gapmeter.arrays import Floats, Ints
 from gapmeter.playback.aligned_run import Track
-from gapmeter.playback.batch import Errors, LaneGroup, lane_groups
+from gapmeter.playback.batch import Errors, command_streams, lane_groups, step_averages, streams_of
 from gapmeter.playback.held import Held
 from gapmeter.playback.segments import Segment
 from gapmeter.simulators.actuators.delay_line import earlier_steps
-from gapmeter.simulators.actuators.law import Commands, LaneValues
+from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.compiled.compiling import compiled
+from gapmeter.simulators.compiled.packs import REGISTER_BYTES, like
+from gapmeter.simulators.compiled.tables import Table, rows
 from gapmeter.simulators.engine import Engine
 from gapmeter.simulators.engines.compiled_engine import CompiledEngine
 
@@ -39,63 +41,55 @@ def play_packed(
     position = np.array([segment.position for segment in segments])
     velocity = np.array([segment.velocity for segment in segments])
     batch = engine.start(values, position, velocity, timestep)
-    if engine not in _streams:
-        _streams[engine] = _Streams(engine.precision)
-    streams = np.repeat(np.arange(len(groups)), [len(segments[group.lanes]) for group in groups])
+    averages, streams = (
+        _averages.setdefault(engine, _Averages(engine.precision)),
+        streams_of(groups),
+    )
     earlier = earlier_steps(values, timestep)
     earlier += -earlier % _HISTORY_STEPS
     total, chunk = max(group.steps for group in groups), _CHUNK_NUMBERS // len(weights)
     for first in range(0, total, chunk):
         last = min(first + chunk, total)
-        commands = _streams[engine].commands(groups, first - earlier, last, timestep)
-        positions = batch.advance(commands, earlier, last - first, streams, False)[0]["position"]
+        commands = command_streams(
+            groups, first - earlier, last, timestep, averages, engine.precision
+        )
+        positions = batch.advance(commands, earlier, last - first, streams, False)[0]
         for group in (group for group in groups if first < group.steps):
-            (rows, below, share), lanes = group.next_rows(first, last), group.lanes
-            errors = np.empty((lanes.stop - lanes.start, len(weights), len(below)), positions.dtype)
-            measured = group.track.position[rows]
+            (reached, below, share), lanes = group.next_rows(first, last), group.lanes
+            errors = np.empty(
+                (lanes.stop - lanes.start, len(weights), len(below)), engine.precision
+            )
+            measured = group.track.position[reached]
             order = engine.tree.order
             _deviate(positions, lanes.start, order, below, share, measured, weights, errors)
-            yield Errors(lanes, group.segment, rows, errors)
+            yield Errors(lanes, group.segment, reached, errors)
         if not np.isnan(batch.diverged_at).any():
             return
 
 
-class _Streams:
-    """Averages commands over steps. A fit asks for the same ones again and again."""
+class _Averages:
+    """`step_averages` with a memory, as a fit asks for the same ones again and again."""
 
     def __init__(self, precision: type[np.floating]) -> None:
         self._precision, self._bytes = precision, 0
         self._known: dict[tuple[Held, float, int, int, float], Floats] = {}
 
-    def commands(self, groups: list[LaneGroup], first: int, last: int, timestep: float) -> Commands:
-        """A stream a group, as `PackedBatch.advance` takes them."""
-        fields = []
-        for held in zip(*(group.track.commands for group in groups), strict=True):
-            steps = 1 if all(one.is_constant for one in held) else last - first
-            field = np.empty((steps, len(groups), held[0].values.shape[1]), self._precision)
-            for place, (one, group) in enumerate(zip(held, groups, strict=True)):
-                key = one, group.segment.start, first, last, timestep
-                field[:, place] = one.values if one.is_constant else self._averages(key)
-            fields.append(field)
-        return Commands(*fields)
-
-    def _averages(self, key: tuple[Held, float, int, int, float]) -> Floats:
+    def __call__(self, held: Held, start: float, first: int, last: int, timestep: float) -> Floats:
+        key = held, start, first, last, timestep
         if key not in self._known:
             if self._bytes > _REMEMBERED_BYTES:
                 self._known, self._bytes = {}, 0
-            held, start, first, last, timestep = key
-            averages = held.averages(start + np.arange(first, last + 1) * timestep)
-            self._known[key] = averages.astype(self._precision)
+            self._known[key] = step_averages(*key).astype(self._precision)
             self._bytes += self._known[key].nbytes
         return self._known[key]
 
 
-_streams = weakref.WeakKeyDictionary[Engine, _Streams]()
+_averages = weakref.WeakKeyDictionary[Engine, _Averages]()
 
 
 @compiled
 def _deviate(
-    positions: Floats,
+    positions: Table,
     first_lane: int,
     joints: Ints,
     below: Ints,
@@ -104,14 +98,20 @@ def _deviate(
     weights: Floats,
     errors: Floats,
 ) -> None:
-    """Fills `errors` from (packs, steps, links, lanes) positions. Link i is on `joints[i]`."""
-    for lane in range(len(errors)):
-        pack, place = divmod(first_lane + lane, positions.shape[3])
+    """Fills `errors` from (packs, steps, links) positions. Link i is on `joints[i]`."""
+    (lanes, links, count), width = errors.shape, REGISTER_BYTES // errors.itemsize
+    packed = np.empty(count, positions.dtype)
+    numbers, packs = packed.view(errors.dtype), rows(packed)
+    for pack in range(first_lane // width, (first_lane + lanes - 1) // width + 1):
+        path, offset = rows(positions[pack]), pack * width - first_lane
         for link, joint in enumerate(joints):
-            path, real, weight = positions[pack, :, link, place], measured[:, joint], weights[joint]
-            own = errors[lane, joint]
-            for row in range(len(own)):
-                step = np.uintp(below[row])  # Unsigned, so that numba does not check its sign.
-                earlier, later = path[step], path[step + np.uintp(1)]
-                error = (earlier + share[row] * (later - earlier) - real[row]) * weight
-                own[row] = 0 if np.isnan(real[row]) else error
+            for row in range(count):
+                earlier = path[below[row] * links + link].position
+                later = path[(below[row] + 1) * links + link].position
+                error = earlier - measured[row, joint] + share[row] * (later - earlier)
+                is_missing = np.isnan(measured[row, joint])
+                packs[row].position = like(error, 0) if is_missing else error * weights[joint]
+            for lane in range(max(offset, 0), min(offset + width, lanes)):
+                own, source = errors[lane, joint], numbers[lane - offset :]
+                for row in range(count):
+                    own[row] = source[np.uintp(row * width)]

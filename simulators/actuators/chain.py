@@ -12,6 +12,7 @@ from gapmeter.simulators.actuators.delay_line import (
     earlier_steps,
     history_steps,
     latest,
+    steady,
 )
 from gapmeter.simulators.actuators.drive_state import (
     Needs,
@@ -29,7 +30,10 @@ _LINEAR_STAGES = ("rate_limit", "gain_steps")
 
 
 class LinearLaw(NamedTuple):
-    """torque = clip(push − stiffness × position − damping × velocity, lowest, highest)."""
+    """torque = clip(push − stiffness × position − damping × velocity, lowest, highest).
+
+    Each is (steps, lanes, joints). Any but `push` may have one step, which then holds throughout.
+    """
 
     push: Floats
     stiffness: Floats
@@ -83,7 +87,8 @@ class ActuatorChain:
         late = self._delay_line.pass_through(commands)
         if self.needs.rate_limit:
             late = late._replace(target=self._slewed(late.target))
-        return wiring.with_real_gains(late, self._drive, self.needs)
+        late = wiring.with_real_gains(Commands(*map(steady, late)), self._drive, self.needs)
+        return Commands(*(np.broadcast_to(field, commands.target.shape) for field in late))
 
     def act(
         self, command: Commands, position: Floats, velocity: Floats, external: Floats
@@ -104,11 +109,12 @@ class ActuatorChain:
 
     def as_linear(self, commands: Commands) -> LinearLaw:
         """For received commands, in lanes of which `is_linear` holds."""
-        drive = self._drive
+        drive, shape = self._drive, commands.target.shape
+        commands = Commands(*map(steady, commands))
         gain, bias = commands.enabled * drive["strength"], commands.enabled * drive["torque_bias"]
         at_zero = pd(commands, drive["encoder_offset"], np.zeros(1)) + commands.feedforward
         return LinearLaw(
-            gain * at_zero + bias,
+            np.broadcast_to(gain * at_zero + bias, shape),
             gain * commands.kp,
             gain * commands.kd,
             gain * drive["_lowest_torque"] + bias,

@@ -33,6 +33,11 @@ def latest(commands: Commands, steps: int) -> Commands:
     )
 
 
+def steady(field: Floats) -> Floats:
+    """One step alone if it is a broadcast of that step, which spares the arithmetic on the rest."""
+    return field[:1] if field.strides[0] == 0 else field
+
+
 def past_states(position: Floats, velocity: Floats, delay: Floats, timestep: float) -> Floats:
     """A ring, (steps, lanes, joints, 2), filled by running the start velocity backwards.
 
@@ -56,18 +61,22 @@ class DelayLine:
     def pass_through(self, commands: Commands) -> Commands:
         if self._is_off:
             return commands
-        steps, cells = len(commands.target), self._whole.size
-        source_step = self._depth + np.arange(steps)[:, None, None] - self._whole
-        newer = source_step * cells + np.arange(cells).reshape(self._whole.shape)
-        late = []
-        for index, field in enumerate(commands):
-            buffer = np.concatenate([self._history[index], field])
-            self._history[index] = buffer[steps:]
-            if (buffer == buffer[0]).all():  # Gains seldom change.
-                late.append(field)
-            else:
-                late.append(delayed(buffer.take(newer), buffer.take(newer - cells), self._fraction))
-        return Commands(*late)
+        return Commands(*map(self._late, range(len(commands)), commands))
+
+    def _late(self, index: int, field: Floats) -> Floats:
+        history = self._history[index]
+        if len(steady(field)) == 1 and (history == field[0]).all():  # Gains seldom change.
+            return field
+        buffer = np.concatenate([history, field])
+        self._history[index], cells = buffer[len(field) :], self._whole.size
+        if np.ptp(self._whole) == 0:
+            first = self._depth - self._whole.flat[0]
+            newer, older = (buffer[start : start + len(field)] for start in (first, first - 1))
+        else:
+            source_step = self._depth + np.arange(len(field))[:, None, None] - self._whole
+            places = source_step * cells + np.arange(cells).reshape(self._whole.shape)
+            newer, older = buffer.take(places), buffer.take(places - cells)
+        return delayed(newer, older, self._fraction)
 
 
 class SensorLine:

@@ -16,29 +16,27 @@ _MOST_PUSH = 1e9
 def roll_out(batch: Batch, law: LinearLaw, failed: Flags) -> list[Floats]:
     """qpos and qvel after each step and the torque during it, (lanes, steps, …) each.
 
-    A lane on which MuJoCo gives up is marked in `failed`, and is NaN or stands still from then on.
+    A lane on which MuJoCo gives up is marked in `failed`, and its later numbers mean nothing.
     """
-    steps, lanes, _ = law.push.shape
-    records = {
-        name: np.full((lanes, steps, batch.bind(name).shape[1]), np.nan) for name in _RECORDED
-    }
-    settings = np.stack(law[1:], axis=-1)
+    settings = np.stack(np.broadcast_arrays(*law[1:]), axis=-1)
     changes = np.flatnonzero((settings[1:] != settings[:-1]).any(axis=(1, 2, 3))) + 1
-    control = np.clip(law.push, -_MOST_PUSH, _MOST_PUSH).swapaxes(0, 1)
-    for first, last in pairwise([0, *changes, steps]):
-        sound = np.flatnonzero(~failed)
-        if not len(sound):
-            break
+    control, parts = np.clip(law.push.swapaxes(0, 1), -_MOST_PUSH, _MOST_PUSH), []
+    for first, last in pairwise([0, *changes, len(law.push)]):
         batch.expand("actuator_biasprm")[..., 1:3] = -settings[first, ..., :2]
         batch.expand("actuator_forcerange")[:] = settings[first, ..., 2:]
-        part = {name: record[sound, first:last] for name, record in records.items()}
-        try:
-            batch.rollout(
-                last - first, control[sound, first:last], record=_RECORDED, ids=sound, out=part
-            )
-        except SimulationError as error:
-            failed[error.ids] = True
-        failed |= batch.warning[..., 1].any(axis=1)
-        for name, record in records.items():
-            record[sound, first:last] = part[name]
-    return list(records.values())
+        parts.append(_records(batch, control[:, first:last], failed))
+    return parts[0] if len(parts) == 1 else list(map(np.hstack, zip(*parts, strict=True)))
+
+
+def _records(batch: Batch, control: Floats, failed: Flags) -> list[Floats]:
+    records = [np.empty((*control.shape[:2], batch.bind(name).shape[1])) for name in _RECORDED]
+    # A lane that is lost starts afresh, as MuJoCo is not safe on the numbers that it ended with.
+    if failed.any():
+        batch.reset(np.flatnonzero(failed))
+    out = dict(zip(_RECORDED, records, strict=True))
+    try:
+        batch.rollout(control.shape[1], control, record=_RECORDED, out=out)
+    except SimulationError as error:  # The other lanes have run.
+        failed[error.ids] = True
+    failed |= batch.warning[..., 1].any(axis=1)
+    return records
