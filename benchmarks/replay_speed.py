@@ -1,4 +1,4 @@
-"""Replays of the hung Go2 on one core, as ratios to MuJoCo's own loops on the same model and motion.
+"""Replays of the hung Go2 on one core, as ratios to MuJoCo's own loops on the same motion.
 
 The peer's model has contacts and islands off, as gapmeter's has, and takes the torques that the
 replay applied. Each pair is timed in turn, several times over, and the median ratio is kept.

@@ -91,7 +91,7 @@ def losses(bench: Bench, job: Job) -> list[float]:
     totals = np.zeros(len(job.segments))
     for batch in _batches(bench, job):
         sums = np.zeros(len(batch.lanes))
-        for chunk in batch.errors():
+        for chunk in batch.errors(may_condense=job.loss.kind == "rmse"):
             sums[chunk.lanes] = job.loss.accumulate(sums[chunk.lanes], chunk.values)
         sums[[after is not None for after in batch.divergences()]] = np.inf
         totals[batch.lanes] = np.where(np.isnan(sums), np.inf, sums)
@@ -149,11 +149,11 @@ class _Batch:
         self.inputs = bench.tracks, self.segments, values, job.timestep
         self._weights, self._timestep = bench.weights, job.timestep
 
-    def errors(self) -> Iterator[Errors]:
+    def errors(self, may_condense: bool = False) -> Iterator[Errors]:
         if self.simulator.is_packed:
             from gapmeter.playback.packed import play_packed  # Imports numba.
 
-            return play_packed(self.simulator, *self.inputs, self._weights)
+            return play_packed(self.simulator, *self.inputs, self._weights, may_condense)
         return play_errors(self.simulator, *self.inputs, self._weights)
 
     def divergences(self) -> list[float | None]:

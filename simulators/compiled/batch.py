@@ -10,9 +10,10 @@ from gapmeter.simulators.actuators.drive_state import needs_of, starting_drive
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import MotorModel
 from gapmeter.simulators.actuators.transmission import link_side
-from gapmeter.simulators.compiled.compiling import kernel_for
+from gapmeter.simulators.compiled.compiling import comparer, kernel_for
 from gapmeter.simulators.compiled.kernel import FIELDS, Feed, Span, Tables
 from gapmeter.simulators.compiled.packs import lanes_of
+from gapmeter.simulators.compiled.sampling import Samples
 from gapmeter.simulators.compiled.tables import Field, Table, new_table, row_type
 from gapmeter.simulators.compiled.tree import ENTRY_FIELDS, LINK_FIELDS, LINK_INTEGERS, Tree
 from gapmeter.simulators.parameter_kinds import joint_kinds
@@ -55,7 +56,8 @@ class PackedBatch:
                 self._drives(drive),
                 self._table(self._joints * FIELDS, "late", "older"),
                 self._sensed(past_states(position, state[1], lag, timestep)),
-                self._table(1, "is_sound", "steps"),
+                self._table(len(tree.crews) - 1, "is_sound", "steps"),
+                tree.crews,
             )
         self._tables.health["is_sound"] = 1
 
@@ -78,6 +80,13 @@ class PackedBatch:
         self._mark_divergence(positions[:, 1:], rates)
         self._done += steps
         return positions, rates
+
+    def errors(self, positions: Table, lanes: slice, samples: Samples, condensed: bool) -> Floats:
+        """Weighted, (lanes, joints, rows), from what `advance` gave; 0 where unmeasured."""
+        shape = lanes.stop - lanes.start, self._joints, 1 if condensed else len(samples.below)
+        errors = np.empty(shape, self._precision)
+        comparer()(positions, lanes.start, self._tree.order, samples, condensed, errors)
+        return errors
 
     def by_lane(self, packed: np.ndarray) -> Floats:
         """A result of `advance` as (steps, lanes, joints)."""
@@ -134,10 +143,11 @@ class PackedBatch:
         return Feed(values, np.cumsum(sizes) - sizes + earlier * strides, strides, places)
 
     def _mark_divergence(self, positions: Table, rates: Table) -> None:
-        health = self._tables.health[:, 0]
-        for lane in np.flatnonzero(health["is_sound"].ravel()[: len(self.diverged_at)] == 0):
+        health = self._tables.health
+        is_lost = health["is_sound"].min(axis=1).ravel() == 0
+        for lane in np.flatnonzero(is_lost[: len(self.diverged_at)]):
             pack, place = divmod(lane, self._lanes.shape[1])
-            sound = int(health["steps"][pack, place])
+            sound = int(health["steps"][pack, :, place].min())
             for states in (positions["position"], rates["velocity"], rates["effort"]):
                 states[pack, sound:, :, place] = np.nan
             if np.isnan(self.diverged_at[lane]):

@@ -11,11 +11,12 @@ import numba
 from gapmeter.simulators.actuators.motors import MOTORS
 from gapmeter.simulators.compiled.functions import inlined
 from gapmeter.simulators.compiled.kernel import stepping
+from gapmeter.simulators.compiled.sampling import comparing
 
 _BUILT_IN = [motor.torque for motor in MOTORS.values()]
 
 
-def compiled(function: Callable[..., Any], cached: bool = True) -> Callable[..., Any]:
+def _compiled(function: Callable[..., Any], cached: bool) -> Callable[..., Any]:
     """It compiles at its first call, and frees the interpreter for other threads while it runs."""
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
@@ -28,7 +29,12 @@ def compiled(function: Callable[..., Any], cached: bool = True) -> Callable[...,
 def kernel_for(motor_torque: Callable[..., Any]) -> Callable[..., None]:
     """A user's function is never cached, as an edit to it could go unseen."""
     inlined(motor_torque)
-    return compiled(stepping(motor_torque, _sources()), motor_torque in _BUILT_IN)
+    return _compiled(stepping(motor_torque, _sources()), motor_torque in _BUILT_IN)
+
+
+@cache
+def comparer() -> Callable[..., None]:
+    return _compiled(comparing(_sources()), cached=True)
 
 
 def _sources() -> str:

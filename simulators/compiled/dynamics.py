@@ -24,18 +24,18 @@ from gapmeter.simulators.compiled.tables import Row, Rows
 
 
 @inlined
-def weigh(links: Rows, entries: Rows, count: int) -> None:
+def weigh(links: Rows, entries: Rows, first: int, last: int) -> None:
     """Set each link's `bias` and the entries' `mass`, for the present state."""
-    for index in range(count):
+    for index in range(first, last):
         _place(links[index])
-    for index in range(count):
+    for index in range(first, last):
         link = links[index]
         if link.depth:
             _move(link, links[link.parent])
         else:
             _move_root(link, links[link.parent])
         link.all_moment, link.all_inertia = link.moment, link.inertia
-    for index in range(count - 1, -1, -1):
+    for index in range(last - 1, first - 1, -1):
         link = links[index]
         link.bias = _along_axis(link, link.force, link.torque)
         _fill_mass_row(link, links, entries)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gapmeter.arrays import Ints
 from gapmeter.simulators.actuators import law, wiring
 from gapmeter.simulators.actuators.drive_state import Needs
 from gapmeter.simulators.actuators.law import Commands
@@ -30,7 +31,8 @@ class Tables(NamedTuple):
         drives: By link: its `DriveState`, and the whole and fractional steps of its delays.
         commands: By link and field: the `late` command, and the `older` step that it blends.
         sensed: By link, a ring of the encoder's past `position` and `velocity`.
-        health: One row: whether a lane `is_sound`, and for how many `steps` of this call it was.
+        crews: The tree's.
+        health: By crew: whether a lane `is_sound`, and for how many `steps` of this call it was.
     """
 
     links: Table
@@ -39,6 +41,7 @@ class Tables(NamedTuple):
     commands: Table
     sensed: Table
     health: Table
+    crews: Ints
 
 
 class Feed(NamedTuple):
@@ -72,23 +75,25 @@ def stepping(motor_torque: Callable[..., Any], sources: str) -> Callable[..., No
     def advance(
         tables: Tables, feed: Feed, span: Span, needs: Needs, positions: Table, rates: Table
     ) -> None:
-        """Fills row 1 onwards of `positions`, and `rates` unless empty: (packs, steps, links)."""
+        """Fills step 1 onwards of `positions`, and `rates` unless empty: (packs, steps, links)."""
         assert sources
         count, timestep = tables.drives.shape[1], span.timestep
         ring = tables.sensed.shape[1] // count
-        for pack in range(len(tables.links)):
+        for pack, crew in np.ndindex(tables.health.shape):
             links, entries = rows(tables.links[pack]), rows(tables.entries[pack])
             drives, commands = rows(tables.drives[pack]), rows(tables.commands[pack])
-            sensed, health = rows(tables.sensed[pack]), rows(tables.health[pack])[0]
+            sensed, health = rows(tables.sensed[pack]), rows(tables.health[pack])[crew]
             shown, shown_rates = rows(positions[pack]), rows(rates[pack])
-            for step in range(-span.ramp - 1, span.steps):
-                _receive(commands, drives, count, feed, pack, step, step < -span.ramp)
-                if needs.rate_limit and step >= -span.ramp:
-                    _slew(commands, drives, count, step == -span.ramp < 0)
+            first, last = tables.crews[crew], tables.crews[crew + 1]
+            _receive(commands, drives, first, last, feed, pack, -span.ramp - 1, True)
+            for step in range(-span.ramp, span.steps):
+                _receive(commands, drives, first, last, feed, pack, step, False)
+                if needs.rate_limit:
+                    _slew(commands, drives, first, last, step == -span.ramp < 0)
                 if step < 0:
                     continue
-                dynamics.weigh(links, entries, count)
-                for index in range(count):
+                dynamics.weigh(links, entries, first, last)
+                for index in range(first, last):
                     link, drive = links[index], drives[index]
                     command = _late(commands, index, drive, needs)
                     demand = motor_torque(command, drive._reading, drive._read_velocity, drive)
@@ -99,41 +104,52 @@ def stepping(motor_torque: Callable[..., Any], sources: str) -> Callable[..., No
                         demand, command.enabled, *state, drive, needs, timestep
                     )
                     solver.push(link, entries[link.entry], torque, friction, timestep)
-                solver.integrate(links, entries, count, timestep)
-                for index in range(count):
-                    drive, place = drives[index], step * count + index
-                    _sense(links[index], drive, sensed, index, ring, span.done + step + 1, needs)
+                solver.solve(links, entries, first, last)
+                is_sound = health.is_sound > 0
+                for index in range(first, last):
+                    link, drive, place = links[index], drives[index], step * count + index
+                    link.velocity += link.change
+                    link.position += timestep * link.velocity
+                    _sense(link, drive, sensed, index, ring, span.done + step + 1, needs)
+                    is_sound = is_sound & (abs(drive._read_velocity) < DIVERGED_SPEED)
                     shown[place + count].position = drive._reading
                     if rates.shape[1]:
                         shown_rates[place].velocity = drive._read_velocity
-                        shown_rates[place].effort = links[index].effort
-                    health.is_sound *= abs(drive._read_velocity) < DIVERGED_SPEED
-                health.steps += health.is_sound
+                        shown_rates[place].effort = link.effort
+                health.is_sound, health.steps = is_sound, health.steps + is_sound
 
     return advance
 
 
 @inlined
 def _receive(
-    commands: Rows, drives: Rows, count: int, feed: Feed, pack: int, step: int, is_first: bool
+    commands: Rows,
+    drives: Rows,
+    first: int,
+    last: int,
+    feed: Feed,
+    pack: int,
+    step: int,
+    begins: bool,
 ) -> None:
-    packs, lanes = feed.places.shape[1], feed.places.shape[3]
+    """The fields that change, or all of them where a call `begins`."""
+    _, packs, count, lanes = feed.places.shape
     for field in range(FIELDS):
         stride = feed.strides[field]
-        if not (stride or is_first):
+        if not (stride or begins):
             continue
-        start, first = feed.starts[field] + step * stride, (pack + packs * (stride > 0)) * count
-        for index in range(count):
+        start, row = feed.starts[field] + step * stride, (pack + packs * (stride > 0)) * count
+        for index in range(first, last):
             command = commands[index * FIELDS + field]
-            newer = gather(feed.values, start, feed.places, (first + index) * lanes)
-            older = newer if is_first else command.older
+            newer = gather(feed.values, start, feed.places, (row + index) * lanes)
+            older = newer if begins else command.older
             command.late = law.delayed(newer, older, drives[index]._delay_fraction)
             command.older = newer
 
 
 @inlined
-def _slew(commands: Rows, drives: Rows, count: int, begins: bool) -> None:
-    for index in range(count):
+def _slew(commands: Rows, drives: Rows, first: int, last: int, begins: bool) -> None:
+    for index in range(first, last):
         if begins:
             drives[index]._target = commands[index * FIELDS].late
         wiring.slew(commands[index * FIELDS].late, drives[index])

@@ -35,21 +35,18 @@ def push(link: Row, entry: Row, torque: Lanes, friction: Lanes, timestep: float)
 
 
 @inlined
-def integrate(links: Rows, entries: Rows, count: int, timestep: float) -> None:
+def solve(links: Rows, entries: Rows, first: int, last: int) -> None:
+    """Set each link's `change` of velocity."""
     for _ in range(_MOST_GUESSES):
-        for index in range(count):
+        for index in range(first, last):
             _set_up(links[index], entries)
-        for index in range(count - 1, -1, -1):
+        for index in range(last - 1, first - 1, -1):
             _eliminate(links[index], links, entries)
         was_wrong = False
-        for index in range(count):
+        for index in range(first, last):
             was_wrong |= _substitute(links[index], links, entries)
         if not was_wrong:
             break
-    for index in range(count):
-        link = links[index]
-        link.velocity += link.change
-        link.position += timestep * link.velocity
 
 
 @inlined

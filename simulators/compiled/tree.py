@@ -6,6 +6,7 @@ swing, and often the tilt, is zero and can be skipped.
 """
 
 import math
+from collections import Counter
 
 import numpy as np
 
@@ -37,14 +38,18 @@ LINK_FIELDS: tuple[Field, ...] = (
 LINK_INTEGERS = ("parent", "depth", "entry", "slides", "swings", "tilts")
 ENTRY_FIELDS = ("mass", "reduced", "ratio")
 
+_CREW_LINKS = 6
 _PARALLEL = 1e-12
 _INERTIA_PARTS = [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]
 
 
 class Tree:
-    """Links are listed by depth, so that neighbours seldom wait for each other's results.
+    """Limbs cannot feel each other, so they are stepped in crews small enough for the first cache.
+
+    A crew's links are listed by depth, so that neighbours seldom wait for each other's results.
 
     Attributes:
+        crews: Where each crew's links begin, and where the last one's end.
         order: The joint of each link. The world is one more link, after the last.
         shared: The fields that are the same in all lanes, (links, …).
     """
@@ -54,7 +59,8 @@ class Tree:
         depths: list[int] = []
         for joint in joints:
             depths.append(depths[joint.parent] + 1 if joint.parent >= 0 else 0)
-        self.order = np.argsort(depths, kind="stable")
+        crews = _crews(mechanism.limbs)
+        self.order, self.crews = np.lexsort((depths, crews)), np.r_[0, np.bincount(crews).cumsum()]
         self.entries = sum(depths) + len(depths)
         self._anchors = np.array([joint.anchor for joint in joints])
         self._frames = np.array([self._frame(index) for index in range(len(joints))])
@@ -128,6 +134,17 @@ class Tree:
             "lowest": lowest,
             "highest": highest,
         }
+
+
+def _crews(limbs: tuple[int, ...]) -> list[int]:
+    """For each joint. Whole limbs join a crew until it is full."""
+    sizes, crew_of = [0], {}
+    for limb, size in Counter(limbs).items():
+        if sizes[-1] and sizes[-1] + size > _CREW_LINKS:
+            sizes.append(0)
+        sizes[-1] += size
+        crew_of[limb] = len(sizes) - 1
+    return [crew_of[limb] for limb in limbs]
 
 
 def _plane_rotations(rotation: Floats) -> tuple[float, float, float]:
