@@ -7,7 +7,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
 from typing import Any, Generic, TypeVar
 
@@ -38,6 +38,7 @@ class ClusterExecutor(Generic[Context]):
         self._context, self._address = context, address
         self._client: Any = None
         self._shared: Any = None
+        self._while_open = ExitStack()
 
     def workers(self, in_threads: bool) -> int:
         with self._explained():
@@ -57,22 +58,30 @@ class ClusterExecutor(Generic[Context]):
                 self._submit(_run_job, self._shared, self._dumps((function, job, in_threads)))
                 for job in jobs
             ]
-            while not _are_done(self._distributed, futures):
-                self._await_workers()
-            return [future.result() for future in futures]
+            return [self._result(future) for future in futures]
 
     def close(self) -> None:
-        if self._client is not None:
-            with _quiet(), suppress(OSError, CancelledError):
-                self._client.close(timeout=_POLL_SECONDS)
-            self._client = self._shared = None
+        with self._while_open, suppress(OSError, CancelledError):
+            client, self._client, self._shared = self._client, None, None
+            if client is not None:
+                client.close(timeout=_POLL_SECONDS)
 
     def _submit(self, function: Callable[..., Any], *arguments: object) -> Any:
         return self._client.submit(function, *arguments, pure=False)
 
+    def _result(self, future: Any) -> Any:
+        """However long it takes, as long as the scheduler answers and has workers."""
+        while not future.done():
+            with suppress(TimeoutError):
+                future.exception(timeout=_POLL_SECONDS)
+                break
+            self._await_workers()
+        return future.result()
+
     def _await_workers(self) -> dict[str, int]:
         """Each worker's threads, once there is one."""
         if self._client is None:
+            self._while_open.enter_context(_silenced_logs())
             self._client = self._connect()
         deadline = time.monotonic() + WORKERLESS_SECONDS
         while time.monotonic() < deadline:
@@ -112,7 +121,8 @@ class ClusterExecutor(Generic[Context]):
     def _explained(self) -> Iterator[None]:
         closed = self._distributed.client.ClosedClientError
         try:
-            with _quiet():
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
                 yield
         except (OSError, CancelledError, closed):
             cure = f"Start it again, or leave out --scheduler. {_RESUME}"
@@ -122,26 +132,18 @@ class ClusterExecutor(Generic[Context]):
             raise ClusterError(self._where, "one job outlived several workers", cure) from None
 
 
-def _are_done(distributed: Any, futures: list[Any]) -> bool:
-    try:
-        distributed.wait(futures, timeout=_POLL_SECONDS)
-    except TimeoutError:
-        return False
-    return True
-
-
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """dask logs its own tracebacks for what is reported here, and warns of large messages."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
+def _silenced_logs() -> Iterator[None]:
+    """dask's own thread logs tracebacks, at any moment, for what is reported here in a line."""
+    refusal, logger = logging.Filter("no logger's name"), logging.getLogger("distributed")
+    handlers = list(logger.handlers)
+    for handler in handlers:
+        handler.addFilter(refusal)
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            yield
+        yield
     finally:
-        logger.setLevel(level)
+        for handler in handlers:
+            handler.removeFilter(refusal)
 
 
 def _run_job(context: object, message: bytes) -> Any:

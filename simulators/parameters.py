@@ -73,6 +73,7 @@ class ParameterLayout:
             )
         values = self.unpack(vector[None])
         self._check_inertias(values, parameters.source)
+        self._check_speed_limits(values, parameters.source)
         if self.mechanism.shapes:
             _check_contact(values, parameters.source)
         return vector
@@ -98,6 +99,13 @@ class ParameterLayout:
                 self.check(index, value, f"{parameters.source}, {pattern}")
                 vector[index] = value
         return vector
+
+    def _check_speed_limits(self, values: LaneValues, where: str) -> None:
+        is_boundless = np.isinf(values["stall_torque"]) & np.isinf(values["torque_limit"])
+        for index in np.flatnonzero(is_boundless & np.isfinite(values["no_load_speed"])):
+            name = self.mechanism.joint_names[index]
+            problem = f"joint {name} has a no-load speed, but no torque to fall from"
+            raise InputError(where, problem, f"Give actuator.{name}.stall_torque")
 
     def _check_inertias(self, values: LaneValues, where: str) -> None:
         nominal = np.array([link.inertial.mass for link in self.mechanism.links])

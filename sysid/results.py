@@ -114,7 +114,7 @@ class Fit:
         correlations: The strongest between fitted parameters.
         improved: False if nothing beat the start, which is then what is returned. A start outside
             the user's bounds or ties is never returned.
-        searched_in: The engines that the search ran in, in order. The last gave the intervals.
+        searched_in: The engines that the search ran in. The last gave the intervals.
         evaluations: Candidates replayed during the search.
     """
 

@@ -131,7 +131,7 @@ class Stages:
             descent = Descent(point, math.nan)
         structure = replace(structure, point=descent.point)
         name = self._replayer.engine.name
-        engines = outcome.engines + (name,) * (name != outcome.engines[-1])
+        engines = (*(earlier for earlier in outcome.engines if earlier != name), name)
         outcome = replace(
             outcome, structure=structure, timestep=objective.timestep, engines=engines
         )

@@ -248,3 +248,9 @@ def test_each_runs_conditions_set_its_own_parameters(tmp_path, pendulum):
 def test_a_malformed_motor_model_is_refused(build, message):
     with pytest.raises(InputError, match=message):
         build()
+
+
+def test_a_no_load_speed_with_no_torque_to_fall_from_is_refused(pendulum):
+    log = rigs.recording(rigs.constant_log(1, position=0))
+    with pytest.raises(InputError, match=r"actuator\.j1\.stall_torque"):
+        gapmeter.gap(pendulum, log, params={"*.no_load_speed": 9})

@@ -287,7 +287,7 @@ def test_the_command_prints_json_or_tables(command, pendulum, tmp_path):
     task = rigs.write(tmp_path, "task.toml", f'name = "stay [low]"\n[[rule]]\n{rule}')
     done = command("compare", pendulum, log, "--task", task, "--json")
     result = json.loads(done.stdout)
-    assert [*result["stock"]["engines"]] == result["simulators"] == registry.available_engines()
+    assert [*result["stock"]["engines"]] == result["simulators"] == ["mujoco", "pybullet", "dart"]
     assert result["stock"]["engines"]["pybullet"]["gap"]["success"]["simulated"]["rate"] == 1
     done = command("compare", pendulum, log, "--task", task, "--sim", "mujoco", "--sim", "pybullet")
     assert "no clear winner" in done.stdout

@@ -13,9 +13,15 @@ from gapmeter.playback import replayer as replaying
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.simulators.actuators.law import Commands
 from gapmeter.simulators.engine import Bodies
-from gapmeter.simulators.registry import find_engine
+from gapmeter.simulators.registry import COMPILED, engine_names, find_engine
 
 import rigs
+
+
+@pytest.fixture(params=[name for name in engine_names() if name != COMPILED])
+def sim(request):
+    return request.param
+
 
 G, STEP, HALF, MASS = 9.81, 0.001, 0.05, 0.5
 UPRIGHT, STILL = [1, 0, 0, 0], [0] * 6

@@ -3,13 +3,12 @@
 from typing import ClassVar
 
 import numpy as np
-from numba.core.errors import NumbaError
 
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.simulators.actuators.delay_line import earlier_steps, latest
 from gapmeter.simulators.actuators.law import Commands, LaneValues
-from gapmeter.simulators.actuators.motors import PD, MotorModel
+from gapmeter.simulators.actuators.motors import MOTORS, PD, MotorModel
 from gapmeter.simulators.compiled.batch import PackedBatch
 from gapmeter.simulators.compiled.packs import lanes_of
 from gapmeter.simulators.compiled.tree import Tree
@@ -66,11 +65,13 @@ class CompiledEngine(Engine):
     def _compile(self) -> None:
         """Now, so that a motor model which numba cannot take is refused before any work."""
         layout, rest = ParameterLayout(self.mechanism, self.motor), np.zeros(len(self.tree.order))
-        batch = self.start(layout.unpack(layout.stock[None]), rest[None], rest[None], 1.0)
         commands = Commands(*[rest[None, None]] * len(Commands._fields))
         try:
+            batch = self.start(layout.unpack(layout.stock[None]), rest[None], rest[None], 1.0)
             batch.advance(commands, 0, 0, np.zeros(1, np.intp), False)
-        except NumbaError as error:
+        except Exception as error:  # numba has many kinds for code that it cannot take.
+            if self.motor in MOTORS.values():
+                raise
             raise InputError(
                 f"motor model {self.motor.name}",
                 "cannot be compiled",

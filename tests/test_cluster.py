@@ -1,0 +1,171 @@
+"""`--scheduler`, against a real `dask scheduler` and `dask worker` processes on loopback."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from distributed import Client
+
+import gapmeter
+from gapmeter import InputError, cluster
+from gapmeter.playback import jobs
+
+import rigs
+
+OPTIONS = {"free": ["joint.*.damping", "joint.*.armature", "actuator.*.delay"], "seed": 3}
+
+
+class Cluster:
+    """Its processes run in a folder of their own, and never see the model's or the logs' files."""
+
+    def __init__(self, folder, workers):
+        self.folder = folder
+        folder.mkdir()
+        self.scheduler = self._start("scheduler", "--port", "0")
+        self.workers = [
+            self._start("worker", "--no-nanny", "--nthreads", "2") for _ in range(workers)
+        ]
+        self.client = Client(scheduler_file=str(folder / "address.json"), set_as_default=False)
+        self.address = self.client.scheduler.address
+        if workers:
+            self.client.wait_for_workers(workers, timeout=120)
+
+    def _start(self, role, *options):
+        where = ["--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", "address.json"]
+        where += ["--dashboard-address", "127.0.0.1:0"]
+        command = [sys.executable, "-m", "dask", role, *where, *options]
+        return subprocess.Popen(command, cwd=self.folder, stderr=subprocess.DEVNULL)
+
+    def jobs_done(self):
+        return list(self.client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+    def stop(self):
+        self.client.close(timeout=5)
+        for process in (*self.workers, self.scheduler):
+            process.kill()
+            process.wait()
+
+
+@pytest.fixture
+def start(tmp_path):
+    started = []
+
+    def start_cluster(workers=2):
+        started.append(Cluster(tmp_path / "cluster", workers))
+        return started[-1]
+
+    yield start_cluster
+    for each in started:
+        each.stop()
+
+
+@pytest.fixture(scope="module")
+def logs():
+    runs = []
+    for number in range(3):
+        log = rigs.plain_log(rigs.two_links(), seconds=15, top=2 + number, damping=0.2, delay=0.01)
+        log["j1.position"][1:] += np.random.default_rng(number).normal(0, 1e-3, 1500)
+        runs.append(rigs.recording(log, f"run {number}"))
+    return runs
+
+
+def fit(robot, logs, **options):
+    return gapmeter.fit(robot, logs[:2], holdout=logs[2], **OPTIONS, **options)
+
+
+def same(one, other):
+    return (one.parameters, one.holdout.after.rmse) == (other.parameters, other.holdout.after.rmse)
+
+
+def test_a_fit_is_the_same_as_a_local_one_even_if_a_worker_is_killed(two_links, logs, start):
+    remote, robot = start(), gapmeter.load_robot(two_links)
+    two_links.unlink()
+    local = fit(robot, logs)
+    assert same(fit(robot, logs, scheduler=remote.address), local)
+    assert min(remote.jobs_done()) > 0
+
+    def kill_one(progress):
+        if progress.stage == "search" and progress.done > 0.3:
+            remote.workers[0].kill()
+
+    assert same(fit(robot, logs, scheduler=remote.address, progress=kill_one), local)
+    assert remote.workers[0].wait() == -signal.SIGKILL
+
+
+def test_gap_and_compare_run_there_and_the_logs_are_sent_once(two_links, logs, start, monkeypatch):
+    remote, sent, pickled = start(), [], jobs.Bench.__reduce__
+    monkeypatch.setattr(jobs.Bench, "__reduce__", lambda bench: sent.append(1) or pickled(bench))
+    fit(two_links, logs, scheduler=remote.address, search=False)
+    assert len(sent) == 2  # The train runs, and the holdout.
+
+    options = {"window": 1, "end": 4}
+    gap = gapmeter.gap(two_links, logs, scheduler=remote.address, **options)
+    assert gap.rmse == gapmeter.gap(two_links, logs, **options).rmse
+    there, here = (
+        gapmeter.compare(two_links, logs, scheduler=address, **options).stock.engines
+        for address in (remote.address, None)
+    )
+    assert len(here) == 3
+    assert {name: e.gap.rmse for name, e in there.items()} == {
+        name: e.gap.rmse for name, e in here.items()
+    }
+
+
+def test_a_scheduler_that_dies_leaves_one_message_and_a_checkpoint_that_resumes(
+    tmp_path, two_links, logs, start, command
+):
+    remote = start()
+    for run, name in zip(logs, ("a", "b", "c"), strict=True):
+        gapmeter.save_run(run, tmp_path / f"{name}.h5")
+    arguments = [
+        "fit",
+        two_links.name,
+        "a.h5",
+        "b.h5",
+        "--holdout",
+        "c.h5",
+        "--json",
+        "--seed",
+        "3",
+    ]
+    arguments += [part for glob in OPTIONS["free"] for part in ("--free", glob)]
+    arguments += ["--out", "out"]
+    checkpoint = tmp_path / "out/checkpoint.jsonl"
+    with subprocess.Popen(
+        [sys.executable, "-m", "gapmeter", *arguments, "--scheduler", remote.address],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        while process.poll() is None and not (
+            checkpoint.exists() and checkpoint.read_text().count("\n") > 4
+        ):
+            time.sleep(0.01)
+        remote.scheduler.kill()
+        shown, said = process.communicate(timeout=120)
+    assert (process.returncode, shown, said.count("\n")) == (2, "", 1)
+    assert "stopped answering" in said and "--resume" in said
+
+    resumed = json.loads(command(*arguments, "--resume").stdout)
+    assert not any("afresh" in note for note in resumed["notes"])
+    expected = {name: item.value for name, item in fit(two_links, logs).parameters.items()}
+    assert {name: item["value"] for name, item in resumed["parameters"].items()} == expected
+
+
+def test_a_cluster_that_cannot_work_says_why(two_links, logs, start, monkeypatch):
+    monkeypatch.setattr(cluster, "ANSWER_SECONDS", 1)
+    monkeypatch.setattr(cluster, "WORKERLESS_SECONDS", 0.5)
+    remote = start(workers=0)
+    with pytest.raises(InputError, match=r"no worker.*dask worker"):
+        gapmeter.compare(two_links, logs, scheduler=remote.address)
+    remote.stop()
+    with pytest.raises(InputError, match="does not answer"):
+        gapmeter.gap(two_links, logs, scheduler=remote.address)
+    for address in (" ", "nonsense://127.0.0.1:1", "127.0.0.1:port"):
+        with pytest.raises(InputError, match="--scheduler"):
+            gapmeter.gap(two_links, logs, scheduler=address)
