@@ -28,8 +28,8 @@ def link_inertials(mechanism: Mechanism, values: LaneValues) -> tuple[Floats, Fl
     rotation = np.array([link.rotation for link in links])
     inertia = np.array([link.inertial.inertia for link in links])
     shape = np.zeros((*values["mass"].shape, 3, 3))
-    shape[..., *np.diag_indices(3)] = np.stack([values[kind] for kind in STRETCH], axis=-1)
-    shape[..., *np.triu_indices(3, 1)] = np.stack([values[kind] for kind in SHEAR], axis=-1)
+    shape[..., [0, 1, 2], [0, 1, 2]] = np.stack([values[kind] for kind in STRETCH], axis=-1)
+    shape[..., [0, 0, 1], [1, 2, 2]] = np.stack([values[kind] for kind in SHEAR], axis=-1)
     shape = rotation @ shape @ rotation.mT
     scale = values["inertia_scale"][..., None, None]
     spread = scale * shape @ (_trace(inertia) / 2 - inertia) @ shape.mT

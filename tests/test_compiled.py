@@ -111,7 +111,7 @@ def test_a_lanes_loss_is_the_same_in_any_pack_and_on_any_number_of_threads(two_l
     assert results[1:] == results[:-1]
 
 
-@pytest.mark.parametrize("precision", [np.float32, np.float64])
+@pytest.mark.parametrize("precision", ["float32", "float64"])
 def test_functions_of_a_pack_match_numpys(precision):
     def formulas(x):
         size = np.abs(x) + 1e-3

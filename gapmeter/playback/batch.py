@@ -143,7 +143,7 @@ def command_streams(
     last: int,
     timestep: float,
     averages: Callable[[Held, float, int, int, float], Floats] = step_averages,
-    precision: type[np.floating] = np.float64,
+    precision: str = "float64",
 ) -> Commands:
     """(steps, groups, joints), but one step alone of a field that never changes."""
     fields = []

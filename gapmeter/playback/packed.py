@@ -62,7 +62,7 @@ def play_packed(
 class _Averages:
     """`step_averages` with a memory, as a fit asks for the same ones again and again."""
 
-    def __init__(self, precision: type[np.floating]) -> None:
+    def __init__(self, precision: str) -> None:
         self._precision, self._bytes = precision, 0
         self._known: dict[tuple[Held, float, int, int, float], Floats] = {}
 

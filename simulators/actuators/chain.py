@@ -45,8 +45,7 @@ class LinearLaw(NamedTuple):
 def is_linear(motor: MotorModel, values: LaneValues) -> Flags:
     """By lane: whether the law comes down to a `LinearLaw` and a constant friction."""
     others = needs_by_lane(values)[:, ~np.isin(Needs._fields, _LINEAR_STAGES)]
-    linear: Flags = ~others.any(axis=1) & (motor == PD)
-    return linear
+    return np.asarray(~others.any(axis=1) & (motor == PD))
 
 
 class ActuatorChain:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.arrays import Flags, Floats
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.transmission import is_flexible, rotor_side
 from gapmeter.simulators.mechanism import Mechanism
@@ -40,7 +40,7 @@ class Needs(NamedTuple):
     velocity_filter: bool
 
 
-def needs_by_lane(values: LaneValues) -> np.ndarray:
+def needs_by_lane(values: LaneValues) -> Flags:
     """(lanes, stages), in the order of `Needs`."""
     loaded = np.any([values[kind] for kind in LOAD_FRICTIONS], axis=0)
     by_joint = {
@@ -53,11 +53,11 @@ def needs_by_lane(values: LaneValues) -> np.ndarray:
         "sensor_delay": values["sensor_delay"],
         "velocity_filter": values["velocity_filter"],
     }
-    return np.any([by_joint[stage] for stage in Needs._fields], axis=2).T
+    return np.column_stack([np.any(by_joint[stage], axis=1) for stage in Needs._fields])
 
 
 def needs_of(values: LaneValues) -> Needs:
-    return Needs(*needs_by_lane(values).any(axis=0).tolist())
+    return Needs(*(bool(lanes.any()) for lanes in needs_by_lane(values).T))
 
 
 def true_position(reading: Floats, velocity: Floats, values: LaneValues) -> Floats:

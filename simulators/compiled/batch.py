@@ -30,7 +30,7 @@ class PackedBatch:
         self,
         tree: Tree,
         motor: MotorModel,
-        precision: type[np.floating],
+        precision: str,
         values: LaneValues,
         state: tuple[Floats, Floats],
         timestep: float,
@@ -95,7 +95,8 @@ class PackedBatch:
 
     def _packed(self, by_lane: np.ndarray) -> np.ndarray:
         """(lanes, joints, …) as (packs, links, …, lanes)."""
-        return np.moveaxis(by_lane[:, self._tree.order][self._lanes], 1, -1)
+        packed: np.ndarray = np.moveaxis(by_lane[:, self._tree.order][self._lanes], 1, -1)
+        return packed
 
     def _table(self, rows: int, *fields: Field, integers: tuple[str, ...] = ()) -> Table:
         kind = row_type(self._precision, fields, integers)

@@ -15,6 +15,7 @@ from gapmeter.simulators.compiled.geometry import (
     inertia_about_x,
     inertia_about_z,
     plus_cross,
+    plus_scaled,
     scaled,
     shifted,
     times,
@@ -46,7 +47,7 @@ def weigh(links: Rows, entries: Rows, first: int, last: int) -> None:
 @inlined
 def _place(link: Row) -> None:
     if link.slides:
-        link.offset = link.origin + scaled(link.slide, link.position)
+        link.offset = plus_scaled(link.origin, link.slide, link.position)
     else:
         cos, sin = cos_sin(link.position + link.phase)
         link.turn = Angle(cos, sin)
@@ -87,7 +88,7 @@ def _load_parent(link: Row, parent: Row) -> None:
     force, torque = _wrench_to_parent(link, link.force, link.torque)
     parent.force, parent.torque = parent.force + force, parent.torque + torque
     turned = _to_parent(link, link.all_moment)
-    moment = turned + scaled(link.offset, link.all_mass)
+    moment = plus_scaled(turned, link.offset, link.all_mass)
     inertia = shifted(_inertia_to_parent(link, link.all_inertia), turned, moment, link.offset)
     parent.all_moment, parent.all_inertia = parent.all_moment + moment, parent.all_inertia + inertia
 

@@ -7,7 +7,7 @@ log, maximum, minimum, rint, sign, sin, sqrt, square, tanh and where.
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numba import types
@@ -17,11 +17,17 @@ from gapmeter.simulators.compiled.packs import Lanes, Pack, binary_exponent, lik
 
 # Called from compiled code alone, so Python needs no way in.
 OPTIONS = {"forceinline": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-inlined: Callable[[Any], Any] = register_jitable(**OPTIONS)
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Past e to this power, either way, single precision has nothing left to tell.
 _WIDEST_EXPONENT = 80.0
 _SMALLEST = math.exp(-_WIDEST_EXPONENT)
+
+
+def inlined(function: Function) -> Function:
+    """Lets compiled code call it. In Python it stays as it is."""
+    register_jitable(**OPTIONS)(function)
+    return function
 
 
 def _coefficients(term: Callable[[int], float], reach: float, pack: Pack) -> tuple[float, ...]:

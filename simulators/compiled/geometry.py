@@ -49,6 +49,11 @@ def _add(a: Any, b: Any) -> Any:
 
 
 @inlined
+def plus_scaled(start: Vector, v: Vector, factor: Lanes) -> Vector:
+    return Vector(start.x + v.x * factor, start.y + v.y * factor, start.z + v.z * factor)
+
+
+@inlined
 def scaled(v: Vector, factor: Lanes) -> Vector:
     return Vector(v.x * factor, v.y * factor, v.z * factor)
 
@@ -125,8 +130,7 @@ def inertia_about_x(inertia: Inertia, angle: Angle) -> Inertia:
 @inlined
 def shifted(inertia: Inertia, old: Vector, new: Vector, shift: Vector) -> Inertia:
     """Of a body moved by `shift`, given its first moment of mass before and after."""
-    both = old + new
-    x, y, z = shift.x * both.x, shift.y * both.y, shift.z * both.z
+    x, y, z = shift.x * (old.x + new.x), shift.y * (old.y + new.y), shift.z * (old.z + new.z)
     return Inertia(
         inertia.xx + y + z,
         inertia.yy + x + z,

@@ -84,7 +84,7 @@ def stepping(motor_torque: Callable[..., Any], sources: str) -> Callable[..., No
             drives, commands = rows(tables.drives[pack]), rows(tables.commands[pack])
             sensed, health = rows(tables.sensed[pack]), rows(tables.health[pack])[crew]
             shown, shown_rates = rows(positions[pack]), rows(rates[pack])
-            first, last = tables.crews[crew], tables.crews[crew + 1]
+            first, last = int(tables.crews[crew]), int(tables.crews[crew + 1])
             _receive(commands, drives, first, last, feed, pack, -span.ramp - 1, True)
             for step in range(-span.ramp, span.steps):
                 _receive(commands, drives, first, last, feed, pack, step, False)

@@ -24,7 +24,7 @@ REGISTER_BYTES = 32
 _FUSED = ("contract",)
 
 
-def lanes_of(precision: type[np.floating]) -> int:
+def lanes_of(precision: str) -> int:
     return REGISTER_BYTES // np.dtype(precision).itemsize
 
 
@@ -80,7 +80,7 @@ def _define(function: Any, emit: Callable[..., Any], signature: str) -> None:
             if not wide or keywords or not len(wide + numbers) == len(arguments) == len(takes):
                 return None
             packs = [item for item in wide if isinstance(item, Pack)]
-            kinds = {"M": Mask(wide[0].lanes), "P": packs[0] if packs else None}
+            kinds: dict[str, Any] = {"M": Mask(wide[0].lanes), "P": packs[0] if packs else None}
             pairs = zip(takes, arguments, strict=True)
             if any(kinds[k] is None or (k == "M" and item != kinds[k]) for k, item in pairs):
                 return None

@@ -36,9 +36,7 @@ _BYTE_POINTER = ir.IntType(8).as_pointer()
 
 
 @cache
-def row_type(
-    precision: type[np.floating], fields: tuple[Field, ...], integers: tuple[str, ...]
-) -> np.dtype:
+def row_type(precision: str, fields: tuple[Field, ...], integers: tuple[str, ...]) -> np.dtype:
     """The packs come first, then integers that all lanes share."""
     lanes = lanes_of(precision)
     parts: list[Any] = [

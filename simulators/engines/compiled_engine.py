@@ -22,8 +22,8 @@ class CompiledEngine(Engine):
     max_lanes = 128
     seconds_per_joint_step = 2e-8
     is_packed = True
-    precision: ClassVar[type[np.floating]] = np.float64
-    lanes_at_once = lanes_of(np.float64)
+    precision: ClassVar[str] = "float64"
+    lanes_at_once = lanes_of(precision)
 
     def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
         super().__init__(mechanism, motor)
@@ -84,5 +84,5 @@ class SingleEngine(CompiledEngine):
 
     seconds_per_joint_step = 1e-8
     resolution = 2e-5
-    precision = np.float32
-    lanes_at_once = lanes_of(np.float32)
+    precision = "float32"
+    lanes_at_once = lanes_of(precision)
