@@ -70,7 +70,8 @@ def panels_png(panels: Sequence[Panel], columns: int) -> bytes:
     lines = [item for panel in panels for item in panel.lines]
     times = _padded([item.time for item in lines])
     width, height = sheet.width / columns, (sheet.height - _HEAD - _FOOT + _BETWEEN_LINES) / rows
-    moments = _ticks(times, width / _TIME_TICKS)
+    longest = max(map(_length, _ticks(times, width / _TIME_TICKS).values()), default=0)
+    moments = _ticks(times, width / max(_TIME_TICKS, 1.5 * longest))
     # Warnings are about glyphs that the font lacks; the page's tables still show those names.
     with warnings.catch_warnings(action="ignore"):
         for column in range(columns):
