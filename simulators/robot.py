@@ -57,8 +57,7 @@ class Robot:
         return self.layout.mechanism
 
     def with_base(self, base: str | None) -> "Robot":
-        if base is not None and base not in BASES:
-            raise InputError("--base", f"{base!r} is not known", suggest(base, BASES))
+        _check_base(base)
         if base is None or (base == "free") == ("base" in self.mechanism.bodies):
             return replace(self, base=base or self.base)
         return read_robot(Path(self.source), self.layout.motor, base)
@@ -83,8 +82,7 @@ class Robot:
 
 def read_robot(path: Path, motor: MotorModel | None = None, base: str | None = None) -> Robot:
     """From a robot.toml, or from a bare model file with defaults. The arguments override it."""
-    if base is not None and base not in BASES:
-        raise InputError("--base", f"{base!r} is not known", suggest(base, BASES))
+    _check_base(base)
     if path.suffix.lower() != ".toml":
         mechanism = load_mechanism(path, None, Setup(base == "free"))
         return Robot(str(path), ParameterLayout(mechanism, motor or PD), base)
@@ -121,6 +119,11 @@ def read_robot(path: Path, motor: MotorModel | None = None, base: str | None = N
         starts_at_impact="start" in file
         and file.choice("start", ("first row", "impact")) == "impact",
     )
+
+
+def _check_base(base: str | None) -> None:
+    if base is not None and base not in BASES:
+        raise InputError("--base", f"{base!r} is not known", suggest(base, BASES))
 
 
 def _file(file: Section, key: str, path: Path) -> Path:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.metrics.results import Gap, RunTraces
+from gapmeter.recordings.steps import usual_step
 from gapmeter.sysid.results import Band, JointResidual, Residuals
 
 _BAND_EDGES = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, math.inf)
@@ -74,7 +75,7 @@ def _series(traces: RunTraces, joint: str) -> Floats:
     time, measured = traces.time[present], traces.measured[present, column]
     if len(time) < 3:
         return np.empty((4, 0))
-    span = max(_SPEED_HALF_SPAN, float(np.median(np.diff(time))))
+    span = max(_SPEED_HALF_SPAN, usual_step(time))
     ahead, behind = (np.interp(time + side * span, time, measured) for side in (1, -1))
     error = measured - traces.simulated[present, column]
     return np.array([time, measured, error, np.abs(ahead - behind) / (2 * span)])

@@ -6,6 +6,7 @@ import numpy as np
 
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment, cut
+from gapmeter.recordings.steps import usual_step
 
 _WINDOW_ROWS = 10
 _PROBE_SECONDS = 0.5
@@ -61,7 +62,7 @@ def _windows(replayer: Replayer, seconds: float) -> list[Segment]:
     # Nothing past the horizon is fitted on, and a thrown body's velocity is good only in flight.
     if options.horizon or replayer.robot.starts_at_impact:
         return replayer.segments
-    period = max(float(np.median(np.diff(run.track.time))) for run in replayer.runs)
+    period = max(usual_step(run.track.time) for run in replayer.runs)
     length = min(max(seconds, _WINDOW_ROWS * period), options.window or np.inf)
     return cut(replayer.runs, replayer.mechanism, length)
 

@@ -25,6 +25,13 @@ FALLING_BALL = """<mujoco><option timestep="0.001"/><worldbody><geom type="plane
 </worldbody></mujoco>"""
 
 
+class Stepwise(MujocoSimulator):
+    """Calls `_step` and `_bodies` at every step, as a plug-in does."""
+
+    def methods(self, values):
+        return 0 * super().methods(values)
+
+
 class Syrupy(MujocoSimulator):
     """Adds damping of its own to every joint."""
 
@@ -34,7 +41,7 @@ class Syrupy(MujocoSimulator):
         super()._start({**values, "damping": values["damping"] + EXTRA_DAMPING}, *state)
 
 
-class Exploding(MujocoSimulator):
+class Exploding(Stepwise):
     name = "exploding"
 
     def _step(self, torque, friction):
@@ -49,7 +56,7 @@ class Picky(MujocoSimulator):
         raise InputError(mechanism.source, "has <b>hinges</b>", "Take them out")
 
 
-class Windy(MujocoSimulator):
+class Windy(Stepwise):
     """Reports every body 3 cm to one side."""
 
     name = "windy"
@@ -156,6 +163,7 @@ def test_engines_that_agree_have_no_winner_and_their_own_gaps(two_links):
         assert 0 <= engine.cost < math.inf
 
 
+@pytest.mark.parametrize("sim", [*BOTH, "dart"])
 def test_every_engine_loads_what_it_is_given(sim, tmp_path):
     limit = '<limit lower="-2" upper="1.5" effort="50" velocity="50"/>'
     model = rigs.write(tmp_path, "p.urdf", rigs.pendulum(extra=limit, kind="revolute"))

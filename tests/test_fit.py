@@ -139,10 +139,11 @@ def test_a_tie_holds_against_a_start_that_fits_better(tmp_path, two_links):
 
 def test_seeded_whatever_the_workers_and_blind_to_the_holdout(two_links, monkeypatch):
     monkeypatch.setattr(replayer, "WORKERS_PAY_AFTER_SECONDS", 0)
-    run = log(model=rigs.two_links(), damping=0.2, seconds=0.6)
+    run = log(model=rigs.two_links().replace('"0.5"', '"0.9"'), damping=0.2, seconds=0.6)
 
     def found(**options):
-        return values(gapmeter.fit(two_links, run, max_evaluations=100, **options))
+        free = ["link.forearm.mass", "joint.*.damping"]
+        return values(gapmeter.fit(two_links, run, free=free, max_evaluations=200, **options))
 
     first = found(seed=1, workers=1)
     assert first == found(seed=1, workers=2, holdout=log("other", rigs.two_links(), damping=2))

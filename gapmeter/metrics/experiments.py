@@ -28,7 +28,6 @@ BUDGET_SECONDS = 15.0
 _MOST_RUNS, _MOST_PAIRS = 200, 50
 # Of one run, in measured values. About twenty arrays of this size are held at once.
 _MOST_VALUES = 600_000
-_MOST_COPIED_VALUES = 5_000_000
 # A start state is estimated from the rows either side of it.
 _MARGIN_ROWS = 100
 # A mended start stands only if it leaves at most this share of the squared error.
@@ -77,12 +76,8 @@ def run_experiments(
 ) -> Experiments:
     random, robot = np.random.default_rng(0), replayer.robot
     every = list(zip(replayer.segments, traces, strict=True))
-    # Several lanes at once would start workers, each with its own copy of a long log.
-    is_large = len(every) == 1 and replayer.runs[0].track.position.size > _MOST_COPIED_VALUES
 
     def replay(segments: list[Segment], step: float = timestep) -> Replays:
-        if is_large and len(segments) > 1:
-            return [item for segment in segments for item in replay([segment], step)]
         played = replayer.traces(vector[None], segments, step)[0] if segments else []
         return list(zip(segments, played, strict=True))
 

@@ -33,6 +33,8 @@ MAX_STEPS = 100_000_000
 WORKERS_PAY_AFTER_SECONDS = 2.0
 # Threads start at once, but each share costs a few milliseconds to set up.
 _LEAST_SHARE_SECONDS = 0.01
+# Each process holds its own copy of the logs. One replay of this many values is not worth that.
+_MOST_COPIED_VALUES = 5_000_000
 _NOTES_OF_A_KIND = 3
 # What a step costs with no joints at all, and what a floating body adds, in joints.
 _STEP_OVERHEAD = 4
@@ -158,7 +160,7 @@ class Replayer:
         # Lanes that the engine steps at once stay together, and cost what the longest does.
         at_once = self.engine.lanes_at_once
         work = np.array([steps[index] for _, index in lanes[::at_once]], dtype=float)
-        workers = self._useful_workers(self.cost(work.sum() * at_once))
+        workers = self._useful_workers(self.cost(work.sum() * at_once), len(candidates))
         owners = ((np.cumsum(work) - work / 2) * workers // work.sum()).repeat(at_once)
         owners = owners[: len(lanes)]
         shares = [
@@ -176,14 +178,15 @@ class Replayer:
         by_lane = dict(zip(lanes, (lane for share in done for lane in share), strict=True))
         return [[by_lane[c, index] for index in range(len(segments))] for c in candidates]
 
-    def _useful_workers(self, seconds: float) -> int:
-        in_threads = self.engine.is_packed
-        self._seconds_of_work += seconds
-        is_ready = in_threads or self.options.scheduler is not None
-        if not is_ready and self._seconds_of_work < WORKERS_PAY_AFTER_SECONDS:
+    def _useful_workers(self, seconds: float, candidates: int) -> int:
+        most = self._executor.workers(in_threads=self.engine.is_packed)
+        if self.engine.is_packed or self.options.scheduler is not None:
+            return int(np.clip(seconds / _LEAST_SHARE_SECONDS, 1, most))
+        values = sum(track.position.size for track in self._bench.tracks)
+        if candidates == 1 and values > _MOST_COPIED_VALUES:
             return 1
-        most = self._executor.workers(in_threads)
-        return int(np.clip(seconds / _LEAST_SHARE_SECONDS, 1, most)) if is_ready else most
+        self._seconds_of_work += seconds
+        return most if self._seconds_of_work >= WORKERS_PAY_AFTER_SECONDS else 1
 
     def _check_length(self, segment: Segment, steps: int, timestep: float) -> None:
         if steps > MAX_STEPS:

@@ -6,13 +6,13 @@ import numpy as np
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.names import listing, select
+from gapmeter.quaternions import from_matrix
 from gapmeter.simulators.applying.drive import JointDrive
 from gapmeter.simulators.mechanism import welded
 from gapmeter.simulators.parameters import Parameters
 from gapmeter.simulators.robot import Robot
 from gapmeter.simulators.sticking import STICKING_IMPEDANCE, creeping_joints
 from gapmeter.simulators.writers.blueprint import in_frame, possible_moments
-from gapmeter.simulators.writers.mjcf_edits import quaternion
 
 _ON_JOINTS = (mujoco.mjtTrn.mjTRN_JOINT.value, mujoco.mjtTrn.mjTRN_JOINTINPARENT.value)
 
@@ -142,7 +142,7 @@ class MujocoDrive(JointDrive):
                 model.site_sameframe[model.site_bodyid == body] = 0
                 _keep_bounding_boxes(model, body, local.center, axes)
             model.body_mass[body], model.body_inertia[body] = local.mass, moments
-            model.body_ipos[body], model.body_iquat[body] = local.center, quaternion(axes)
+            model.body_ipos[body], model.body_iquat[body] = local.center, from_matrix(axes)
 
 
 def _keep_bounding_boxes(model: mujoco.MjModel, body: int, center: Floats, axes: Floats) -> None:

@@ -52,9 +52,9 @@ class MujocoSimulator(Simulator):
         self._poses = model.jnt_qposadr[free, None] + np.arange(7)
         self._twists = model.jnt_dofadr[free, None] + np.arange(6)
         model.opt.gravity[:] = mechanism.gravity
-        model.dof_frictionloss[self._dofs] = (
-            1  # Any value: each lane's own is written at every step.
-        )
+        model.dof_frictionloss[self._dofs] = 1  # Any value: each lane gets its own.
+        # Nothing but the law has a say in what the servos give.
+        model.opt.disableactuator = model.jnt_actfrclimited[:] = model.jnt_actgravcomp[:] = 0
         model.body_sameframe[1:] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE.value
         # MuJoCo's default dry friction creeps under load. A file's own setting is kept.
         self._creeping = creeping_joints(model)
@@ -233,7 +233,6 @@ def _use_euler_if_alike(mechanism: Mechanism, model: mujoco.MjModel) -> bool:
     is_plain = mechanism.features.keys() <= {CONTACTS}
     if is_plain and model.opt.integrator == kinds.mjINT_IMPLICITFAST.value:
         model.opt.integrator = kinds.mjINT_EULER.value
-    model.opt.disableactuator = 0
     return bool(model.opt.integrator == kinds.mjINT_EULER.value)
 
 

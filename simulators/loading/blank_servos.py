@@ -17,7 +17,6 @@ def use_blank_servos(spec: mujoco.MjSpec) -> None:
     empty = mujoco.MjSpec()
     plain = empty.add_actuator()
     for joint in spec.joints:
-        joint.actfrclimited, joint.actgravcomp = mujoco.mjtLimited.mjLIMITED_FALSE, False
         servo = spec.add_actuator(target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
         for name in _INHERITED:
             setattr(servo, name, getattr(plain, name))

@@ -10,6 +10,7 @@ import numpy as np
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.names import select
+from gapmeter.quaternions import from_matrix
 from gapmeter.simulators.loading.load import load_mechanism
 from gapmeter.simulators.mechanism import Inertial, Link
 from gapmeter.simulators.sticking import STICKING_IMPEDANCE, creeping_joints
@@ -62,18 +63,12 @@ def _by_joint(blueprint: Blueprint) -> mujoco.MjModel:
     return pickle.loads(mechanism.mujoco_model)
 
 
-def quaternion(rotation: Floats) -> Floats:
-    result = np.empty(4)
-    mujoco.mju_mat2Quat(result, rotation.ravel())
-    return result
-
-
 def write_inertial(body: Node, link: Link, inertial: Inertial) -> None:
     local = in_frame(inertial, link.position, link.rotation)
     moments, axes = possible_moments(local.inertia)
     node = body.ensure("inertial", first=True)
     node.unset("fullinertia", "euler", "axisangle", "xyaxes", "zaxis")
-    node.set(pos=local.center, quat=quaternion(axes), mass=local.mass, diaginertia=moments)
+    node.set(pos=local.center, quat=from_matrix(axes), mass=local.mass, diaginertia=moments)
 
 
 def _bodies_and_joints(root: Node, blueprint: Blueprint) -> tuple[list[Node], list[Node]]:

@@ -7,11 +7,12 @@ import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.names import listing
+from gapmeter.quaternions import from_matrix
 from gapmeter.simulators.loading.meshes import find_mesh
 from gapmeter.simulators.mechanism import Mechanism
 from gapmeter.simulators.quiet import mujoco_warnings
 from gapmeter.simulators.rotations import about_axis
-from gapmeter.simulators.writers.mjcf_edits import quaternion, write_inertial
+from gapmeter.simulators.writers.mjcf_edits import write_inertial
 from gapmeter.simulators.writers.model_files import path_from
 from gapmeter.simulators.writers.xml_text import Node, parse_document
 
@@ -31,7 +32,7 @@ def mjcf_from_urdf(robot: Node, mechanism: Mechanism, folder: Path) -> tuple[Nod
         parent = mechanism.links[link.parent] if link.parent >= 0 else None
         origin, axes = (parent.position, parent.rotation) if parent else (np.zeros(3), np.eye(3))
         body = bodies[index] = bodies[link.parent].add("body", {"name": link.name})
-        body.set(pos=axes.T @ (link.position - origin), quat=quaternion(axes.T @ link.rotation))
+        body.set(pos=axes.T @ (link.position - origin), quat=from_matrix(axes.T @ link.rotation))
         if link.inertial.mass or link.inertial.inertia.any():
             write_inertial(body, link, link.inertial)
         if link.name in mechanism.free_links:
@@ -104,7 +105,7 @@ def _add_shapes(body: Node, link: Node, meshes: _Meshes) -> None:
             else:
                 continue
             rotation = _from_roll_pitch_yaw(origin.numbers("rpy", "0 0 0"))
-            geom.set(pos=origin.numbers("xyz", "0 0 0"), quat=quaternion(rotation))
+            geom.set(pos=origin.numbers("xyz", "0 0 0"), quat=from_matrix(rotation))
             geom.set(**_VISUAL if part.tag == "visual" else {})
 
 
