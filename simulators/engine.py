@@ -73,7 +73,7 @@ class Engine(ABC):
     max_lanes: ClassVar[int]
     # How many lanes cost as much as one.
     lanes_at_once: ClassVar[int] = 1
-    # Whether it is the compiled engine, which takes shared commands and runs in threads.
+    # Whether it is the compiled engine, which takes commands that its lanes share.
     is_packed: ClassVar[bool] = False
     # A change of position under this, in radians or metres, may be its solver's noise.
     resolution: ClassVar[float] = 1e-6
@@ -107,6 +107,10 @@ class Engine(ABC):
     def methods(self, values: LaneValues) -> Ints:
         """A label for each lane. Lanes that it steps in different ways get batches of their own."""
         return np.zeros(len(values["mass"]), np.intp)
+
+    def suits_threads(self, values: LaneValues) -> bool:
+        """Whether threads can replay these candidates side by side, in place of processes."""
+        return False
 
     @abstractmethod
     def reset(

@@ -3,9 +3,12 @@
 import ctypes
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+
+_muting, _muted_threads, _mute = threading.Lock(), set[int](), ExitStack()
 
 
 @contextmanager
@@ -23,6 +26,25 @@ def mujoco_warnings() -> Iterator[list[str]]:
             messages.extend(str(item.message).strip() for item in caught)
     finally:
         mujoco.set_mju_user_warning(previous)
+
+
+@contextmanager
+def mujoco_muted() -> Iterator[None]:
+    """Drop those warnings. The handler is the process's, so the last thread out restores it."""
+    import mujoco
+
+    with _muting:
+        if not _muted_threads:
+            _mute.callback(mujoco.set_mju_user_warning, mujoco.get_mju_user_warning())
+            mujoco.set_mju_user_warning(lambda _: None)
+        _muted_threads.add(threading.get_ident())
+    try:
+        yield
+    finally:
+        with _muting:
+            _muted_threads.discard(threading.get_ident())
+            if not _muted_threads:
+                _mute.close()
 
 
 @contextmanager

@@ -18,11 +18,13 @@ from gapmeter.simulators.parameters import Parameters
 from gapmeter.sysid import findings
 from gapmeter.sysid.budget import Budget, OnProgress, Progress
 from gapmeter.sysid.choices import Choice, Chooser
+from gapmeter.sysid.exploring import explore, widen
 from gapmeter.sysid.journal import Journal
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.plan import Plan
 from gapmeter.sysid.residuals import analyse_residuals, structure_warning
 from gapmeter.sysid.results import BeforeAfter, Fit, Residuals
+from gapmeter.sysid.settling import settle, settled_at
 from gapmeter.sysid.space import Space
 from gapmeter.sysid.splits import set_aside
 from gapmeter.sysid.stages import Outcome, Stages, loss_for
@@ -59,7 +61,7 @@ def fit_parameters(
         if holdout is None:
             outcome, unseen, aside = _fit_with_some_set_aside(bench, start, plan)
         stage = "refit" if outcome else "polish"
-        outcome = stages.settle(outcome or stages.explore(chooser), stage, with_intervals=True)
+        outcome = settle(stages, outcome or explore(stages, chooser), stage, with_intervals=True)
 
     report(Progress("check", 0.0))
     evaluations, fitted = budget.evaluations, _as_parameters(train, start, outcome)
@@ -73,7 +75,7 @@ def fit_parameters(
     if not wins:
         fitted, after = Parameters(fallback.values, fallback_gap.timestep), fallback_gap
         with threadpool_limits(1):
-            outcome = stages.at(outcome, space.nearest_point(layout.resolve(fitted)))
+            outcome = settled_at(stages, outcome, space.nearest_point(layout.resolve(fitted)))
     improved = wins or bool(moved)
     if holdout is not None:
         unseen = _before_after(holdout, start, fitted, plan)
@@ -112,8 +114,8 @@ def refit(train: Replayer, start: Parameters, choices: Sequence[Choice]) -> Para
     bench = Workbench(train, Budget(None, None), Journal(), lambda _: None)
     stages = Stages(bench, Plan(search=False, choose_model=False), start.timestep)
     with threadpool_limits(1):
-        outcome = stages.explore(Chooser(train, train.layout.resolve(start), choices))
-        return _as_parameters(train, start, stages.settle(outcome, "polish", with_intervals=False))
+        outcome = explore(stages, Chooser(train, train.layout.resolve(start), choices))
+        return _as_parameters(train, start, settle(stages, outcome, "polish", with_intervals=False))
 
 
 def _fit_with_some_set_aside(
@@ -127,11 +129,11 @@ def _fit_with_some_set_aside(
     with Replayer(train.robot, split.kept, options) as kept:
         stages = Stages(replace(bench, replayer=kept), plan, start.timestep)
         with bench.budget.share(_FIRST_FIT_SHARE):
-            outcome = stages.explore(Chooser(kept, kept.layout.resolve(start), plan.choices))
-            outcome = stages.settle(outcome, "polish", with_intervals=False)
+            outcome = explore(stages, Chooser(kept, kept.layout.resolve(start), plan.choices))
+            outcome = settle(stages, outcome, "polish", with_intervals=False)
     with Replayer(train.robot, split.aside, options) as aside:
         unseen = _before_after(aside, start, _as_parameters(train, start, outcome), plan)
-    return Stages(bench, plan, start.timestep).widen(outcome), unseen, split.description
+    return widen(Stages(bench, plan, start.timestep), outcome), unseen, split.description
 
 
 def _as_parameters(train: Replayer, start: Parameters, outcome: Outcome) -> Parameters:

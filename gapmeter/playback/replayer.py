@@ -160,7 +160,9 @@ class Replayer:
         # Lanes that the engine steps at once stay together, and cost what the longest does.
         at_once = self.engine.lanes_at_once
         work = np.array([steps[index] for _, index in lanes[::at_once]], dtype=float)
-        workers = self._useful_workers(self.cost(work.sum() * at_once), len(candidates))
+        simulator = self._bench.simulator(self.engine)
+        in_threads = simulator.suits_threads(self.layout.unpack(template.vectors))
+        workers = self._useful_workers(self.cost(work.sum() * at_once), len(candidates), in_threads)
         owners = ((np.cumsum(work) - work / 2) * workers // work.sum()).repeat(at_once)
         owners = owners[: len(lanes)]
         shares = [
@@ -174,13 +176,13 @@ class Replayer:
             )
             for share in shares
         ]
-        done = self._executor.map(function, job_list, self.engine.is_packed)
+        done = self._executor.map(function, job_list, in_threads)
         by_lane = dict(zip(lanes, (lane for share in done for lane in share), strict=True))
         return [[by_lane[c, index] for index in range(len(segments))] for c in candidates]
 
-    def _useful_workers(self, seconds: float, candidates: int) -> int:
-        most = self._executor.workers(in_threads=self.engine.is_packed)
-        if self.engine.is_packed or self.options.scheduler is not None:
+    def _useful_workers(self, seconds: float, candidates: int, in_threads: bool) -> int:
+        most = self._executor.workers(in_threads)
+        if in_threads or self.options.scheduler is not None:
             return int(np.clip(seconds / _LEAST_SHARE_SECONDS, 1, most))
         values = sum(track.position.size for track in self._bench.tracks)
         if candidates == 1 and values > _MOST_COPIED_VALUES:

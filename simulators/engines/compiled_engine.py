@@ -32,6 +32,9 @@ class CompiledEngine(Engine):
         self.tree = Tree(mechanism)
         self._compile()
 
+    def suits_threads(self, values: LaneValues) -> bool:
+        return True
+
     def reset(
         self,
         values: LaneValues,

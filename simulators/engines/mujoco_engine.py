@@ -17,7 +17,7 @@ from gapmeter.simulators.engines.mujoco_servos import roll_out
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.loading.contacts import pair_friction
 from gapmeter.simulators.mechanism import CONTACTS, Inertial, Mechanism, welded
-from gapmeter.simulators.quiet import mujoco_warnings
+from gapmeter.simulators.quiet import mujoco_muted
 from gapmeter.simulators.rotations import principal_axes
 from gapmeter.simulators.simulator import Simulator
 from gapmeter.simulators.sticking import STICKING_IMPEDANCE, creeping_joints
@@ -68,6 +68,10 @@ class MujocoSimulator(Simulator):
     def methods(self, values: LaneValues) -> Ints:
         """1 for a lane whose law MuJoCo's own actuators can run."""
         return (is_linear(self.motor, values) & self._can_roll_out).astype(np.intp)
+
+    def suits_threads(self, values: LaneValues) -> bool:
+        """Many candidates come in short chunks, between which threads would queue for Python."""
+        return len(values["mass"]) == 1 and bool(self.methods(values).all())
 
     def approximations(self, values: LaneValues) -> list[str]:
         if self._contacts and values["contact_restitution"].any():
@@ -173,7 +177,7 @@ class MujocoSimulator(Simulator):
         return failed
 
     def _quiet(self) -> AbstractContextManager[object]:
-        return mujoco_warnings()
+        return mujoco_muted()
 
     def _set_inertials(self, lane: int, inertials: list[Inertial]) -> None:
         for body, links in self._links_of_body.items():

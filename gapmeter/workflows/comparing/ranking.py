@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
-from scipy.special import stdtrit
 
 from gapmeter.arrays import Floats
 from gapmeter.metrics.scoring import finite
@@ -85,6 +84,8 @@ def _half_width(first: Floats, second: Floats, samples: Floats, risk: float) -> 
         return rmse
 
     error = math.sqrt((units - 1) * np.var(without_each(second) - without_each(first)))
+    from scipy.special import stdtrit  # Slow to import, and every command loads this module.
+
     return float(stdtrit(units - 1, 1 - risk / 2)) * error
 
 
