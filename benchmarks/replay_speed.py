@@ -18,11 +18,13 @@ from mujoco.batch import Batch
 from threadpoolctl import threadpool_limits
 
 import gapmeter
+from gapmeter.metrics.measure import measure_gap
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.engines.compiled_engine import CompiledEngine, SingleEngine
 
 from harness import print_header, print_row
+from long_log import lengthened
 
 ROUNDS, CANDIDATES, BATCH_STEPS = 9, 32, 1000
 TORQUES = mujoco.mjtState.mjSTATE_QFRC_APPLIED.value
@@ -35,9 +37,11 @@ def bare_model(robot: gapmeter.Robot) -> mujoco.MjModel:
     return model
 
 
-def motions(robot: gapmeter.Robot, runs: list, steps: int) -> tuple[np.ndarray, np.ndarray]:
+def motions(robot: gapmeter.Robot, runs: list) -> tuple[np.ndarray, np.ndarray]:
     """Each run's first position, and its torque at each step."""
     names, starts, torques = robot.mechanism.joint_names, [], []
+    durations = [run.duration for run in gapmeter.gap(robot, runs).runs]
+    steps = round(np.mean(durations) / robot.mechanism.timestep)
     for run in gapmeter.replay(robot, runs):
         starts.append([run.channels[f"{name}.position"].values[0] for name in names])
         efforts = [run.channels[f"{name}.effort"] for name in names]
@@ -56,27 +60,27 @@ def ratio(ours: Callable[[], object], peer: Callable[[], object]) -> float:
     return statistics.median(seconds(ours) / seconds(peer) for _ in range(ROUNDS))
 
 
-def print_gap_costs(robot: gapmeter.Robot, runs: list, steps: int) -> None:
-    model, (starts, torques) = bare_model(robot), motions(robot, runs, steps)
+def print_gap_cost(
+    name: str, robot: gapmeter.Robot, runs: list, window: float | None = None, **values: float
+) -> None:
+    model, (starts, torques) = bare_model(robot), motions(robot, runs)
     states = np.column_stack([np.zeros(len(runs)), starts, np.zeros_like(starts)])
     data = mujoco.MjData(model)
     bare = partial(rollout.rollout, model, data, states, torques, control_spec=TORQUES)
-    print_header("`gap` in MuJoCo, with its checks of the logs", "time over `mujoco.rollout`'s")
-    for name, options in {
-        "whole runs": {},
-        "windows of 1 s": {"window": 1.0},
-        "whole runs, with a delay and a bias": {
-            "params": {"actuator.*.delay": 0.007, "actuator.*.torque_bias": 0.1}
-        },
-        "whole runs, with Stribeck friction": {"params": {"joint.*.stribeck_friction": 0.1}},
-    }.items():
-        gap = partial(gapmeter.gap, robot, runs, workers=1, **options)
-        print_row(name, f"{ratio(gap, bare):.2f}×")
+    params = gapmeter.Parameters({f"*.{kind}": value for kind, value in values.items()})
+
+    def unchecked() -> None:
+        with Replayer(robot, runs, ReplayOptions(window=window, workers=1)) as replayer:
+            measure_gap(replayer, params)
+
+    whole = partial(gapmeter.gap, robot, runs, params=params, window=window, workers=1)
+    print_row(name, *(f"{ratio(work, bare):.2f}×" for work in (unchecked, whole)))
 
 
-def print_compiled_speeds(robot: gapmeter.Robot, runs: list, steps: int) -> None:
+def print_compiled_speeds(robot: gapmeter.Robot, runs: list) -> None:
     """All of a search's evaluation counts: set-up, the actuator law, the physics and the loss."""
-    model, (starts, torques) = bare_model(robot), motions(robot, runs, steps)
+    model, (starts, torques) = bare_model(robot), motions(robot, runs)
+    steps = torques.shape[1]
     firsts = np.linspace(0, steps - BATCH_STEPS, CANDIDATES).astype(int)
     control = np.array([torques[0, first : first + BATCH_STEPS] for first in firsts])
     batch = Batch(model, CANDIDATES, nthread=1)
@@ -101,12 +105,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         robot = gapmeter.load_robot(gapmeter.get_dataset("go2-chirps", folder))
         runs = gapmeter.load_runs(f"{folder}/holdout")
-    durations = [run.duration for run in gapmeter.gap(robot, runs).runs]
-    steps = round(np.mean(durations) / robot.mechanism.timestep)
     with threadpool_limits(1):
-        print_compiled_speeds(robot, runs, steps)
+        print_compiled_speeds(robot, runs)
         print()
-        print_gap_costs(robot, runs, steps)
+        print_header("`gap` over `mujoco.rollout`", "replay and scoring", "with the log's checks")
+        print_gap_cost("3 runs of 20 s", robot, runs)
+        print_gap_cost("with a delay and a bias", robot, runs, delay=0.007, torque_bias=0.1)
+        print_gap_cost("in windows of 1 s", robot, runs, window=1.0)
+        print_gap_cost("with Stribeck friction", robot, runs, stribeck_friction=0.1)
+        print_gap_cost("1 synthetic run of 5 min", robot, [lengthened(runs[-1], 5, False)])
 
 
 if __name__ == "__main__":
