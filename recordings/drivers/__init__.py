@@ -1,0 +1,1 @@
+"""Drivers, which move real robots. See docs/record.md."""
