@@ -1,4 +1,4 @@
-"""The `gapmeter` command. Exit codes: 0 done, 2 bad input."""
+"""The `gapmeter` command. Exit codes: 0 done, 1 a safe stop, 2 bad input."""
 
 import io
 import sys
@@ -14,12 +14,15 @@ from gapmeter.cli import (
     fit_command,
     gap_command,
     log_commands,
+    record_commands,
     terminal,
 )
 from gapmeter.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("demo")(demo_command.demo)
+app.command("excite")(record_commands.excite)
+app.command("record")(record_commands.record)
 app.command("init")(log_commands.init)
 app.command("import")(log_commands.import_runs)
 app.command("inspect")(log_commands.inspect)

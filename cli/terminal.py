@@ -6,11 +6,13 @@ import re
 import shlex
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.text import Text
+
+from gapmeter.errors import InputError
 
 if TYPE_CHECKING:
     from gapmeter.reports.tables import TextTable
@@ -21,6 +23,8 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _STAGES = {
     "download": ("Fetching", 0, 1),
     "read": ("Reading", 0, 1),
+    "plan": ("Fitting the motion into the limits", 0, 0.05),
+    "design": ("Designing the motion", 0.05, 1),
     "replay": ("Replaying", 0, 1),
     "transfer": ("Trying its fit in the other engines", 0, 1),
     "synthesise": ("Making synthetic runs", 0, 0.02),
@@ -127,6 +131,20 @@ def interruptible(message: str) -> Iterator[None]:
     except KeyboardInterrupt:
         Console(stderr=True).print(_plain(message), soft_wrap=True)
         sys.exit(130)
+
+
+def on_standard_error() -> AbstractContextManager[object]:
+    return redirect_stdout(sys.stderr)
+
+
+def ask(question: str, instead: str) -> bool:
+    """Only a yes is a yes. `instead` is the option for when no one can answer."""
+    Console(stderr=True).print(_plain(f"{question} [y/N] ", "bold"), end="", soft_wrap=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer:
+        print(file=sys.stderr)
+        raise InputError("standard input", "gave no answer", f"Use a terminal, or {instead}")
+    return answer.strip().lower() in ("y", "yes")
 
 
 def command_line() -> str:

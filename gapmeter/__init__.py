@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from gapmeter.api import (
         apply_parameters,
         compare,
+        excite,
         export,
         fit,
         gap,
@@ -16,12 +17,14 @@ if TYPE_CHECKING:
         inspect,
         load_robot,
         load_runs,
+        record,
         replay,
         save_run,
         write_report,
     )
     from gapmeter.errors import InputError
     from gapmeter.metrics.results import Gap
+    from gapmeter.recordings.drivers.driver import Command, Driver, DriverFault, Reading
     from gapmeter.recordings.findings import Finding
     from gapmeter.recordings.recording import Channel, Recording
     from gapmeter.simulators.actuators.motors import MotorModel, MotorParameter
@@ -32,13 +35,19 @@ if TYPE_CHECKING:
     from gapmeter.simulators.simulator import Simulator
     from gapmeter.sysid.results import Fit
     from gapmeter.workflows.comparing.results import Comparison
+    from gapmeter.workflows.exciting import Excitation
     from gapmeter.workflows.exporting import Export
     from gapmeter.workflows.inspecting import Inspection
+    from gapmeter.workflows.recording.session import Recorded
 
 __all__ = [
     "Bodies",
     "Channel",
+    "Command",
     "Comparison",
+    "Driver",
+    "DriverFault",
+    "Excitation",
     "Export",
     "Finding",
     "Fit",
@@ -50,11 +59,14 @@ __all__ = [
     "MotorModel",
     "MotorParameter",
     "Parameters",
+    "Reading",
+    "Recorded",
     "Recording",
     "Robot",
     "Simulator",
     "apply_parameters",
     "compare",
+    "excite",
     "export",
     "fit",
     "gap",
@@ -64,6 +76,7 @@ __all__ = [
     "inspect",
     "load_robot",
     "load_runs",
+    "record",
     "replay",
     "save_run",
     "write_report",
@@ -72,7 +85,11 @@ __all__ = [
 _CLASS_HOMES = {
     "Bodies": "simulators.engine",
     "Channel": "recordings.recording",
+    "Command": "recordings.drivers.driver",
     "Comparison": "workflows.comparing.results",
+    "Driver": "recordings.drivers.driver",
+    "DriverFault": "recordings.drivers.driver",
+    "Excitation": "workflows.exciting",
     "Export": "workflows.exporting",
     "Finding": "recordings.findings",
     "Fit": "sysid.results",
@@ -84,6 +101,8 @@ _CLASS_HOMES = {
     "MotorModel": "simulators.actuators.motors",
     "MotorParameter": "simulators.actuators.motors",
     "Parameters": "simulators.parameters",
+    "Reading": "recordings.drivers.driver",
+    "Recorded": "workflows.recording.session",
     "Recording": "recordings.recording",
     "Robot": "simulators.robot",
     "Simulator": "simulators.simulator",

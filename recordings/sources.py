@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gapmeter.errors import InputError
 from gapmeter.files import PathLike
-from gapmeter.recordings import store
+from gapmeter.recordings import live_log, store
 from gapmeter.recordings.file_groups import FileGroup, group_of
 from gapmeter.recordings.formats import FOLDER_SUFFIXES, is_log_folder, read_tables
 from gapmeter.recordings.importer import import_tables
@@ -39,7 +39,7 @@ def each_run(runs: Runs, mapping: LogMapping, progress: OnShare | None) -> Itera
             sources[len(sources)] = item
             continue
         for path in log_files(Path(item)):
-            is_stored = store.is_recording(path)
+            is_stored = store.is_recording(path) or path.suffix == live_log.SUFFIX
             group = group_of(path, () if is_stored else mapping.files, Path(item) != path)
             if group is not None:
                 sources.setdefault(group.files[0].resolve(), group)
@@ -63,6 +63,9 @@ def _read(group: FileGroup, mapping: LogMapping, progress: OnShare) -> Iterator[
     if store.is_recording(path):
         yield replace(store.read_recording(path), file=str(path))
         return
+    if path.suffix == live_log.SUFFIX:
+        yield replace(live_log.read_live_log(path), file=str(path))
+        return
     columns = [*mapping.clocks, *(source.column for source in mapping.channels.values())]
     named = {name.casefold() for column in columns for name in (column, without_index(column))}
     request = Request(mapping.clocks, frozenset(named), progress=progress)
@@ -84,6 +87,9 @@ def log_files(path: Path) -> list[Path]:
             return [path]
         entries = [entry for entry in path.iterdir() if not entry.name.startswith((".", "~$"))]
         files = [e for e in entries if e.suffix.lower() in FOLDER_SUFFIXES or is_log_folder(e)]
+        # One whose recording is there too was about to be removed.
+        live = (entry for entry in entries if entry.suffix == live_log.SUFFIX)
+        files += [entry for entry in live if not entry.with_suffix(".h5").exists()]
     except OSError as error:
         raise InputError(path, f"cannot be read ({error.strerror})", "Check the path") from None
     if not files:

@@ -53,7 +53,8 @@ class Drive:
 class Joint:
     """A hinge or a slider. Anchor and axis are in the world, with every joint at its reference.
 
-    `parent` is the nearest joint towards the world, or -1.
+    `parent` is the nearest joint towards the world, or -1. `home` is its position in the
+    file's first keyframe, if there is one.
     """
 
     name: str
@@ -70,6 +71,7 @@ class Joint:
     stiffness: float
     spring_reference: float
     drive: Drive
+    home: float | None = None
 
     @property
     def unit(self) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from gapmeter.errors import InputError, suggest
 from gapmeter.names import select
@@ -20,9 +21,10 @@ from gapmeter.simulators.parameters import ParameterLayout, Parameters
 
 BASES = ("fixed", "free")
 BODY_PARTS = ("position", "rotation")
+_LIMITS = ("low", "high", "speed", "torque")
 _KEYS = (
     *("model", "base", "scene", "start", "start_lag", "gravity", "gains", "weights"),
-    *("log", "motor", "parameters", "conditions", "mend"),
+    *("log", "motor", "parameters", "conditions", "mend", "limits", "driver"),
 )
 
 
@@ -38,6 +40,8 @@ class Robot:
             Those of `<body>.position` and `.rotation` weigh a floating body in a fit.
         starts_at_impact: Whether a thrown body is replayed from just before it can first touch.
             Its velocity is then that of `start_lag` rows earlier.
+        limits: For recording: "low", "high", "speed" and "torque", each by joint name.
+        driver: The settings of whatever driver records it.
     """
 
     source: str
@@ -51,6 +55,8 @@ class Robot:
     mends: Mends = field(default_factory=Mends)
     starts_at_impact: bool = False
     start_lag: float = 0.0
+    limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    driver: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def mechanism(self) -> Mechanism:
@@ -105,7 +111,13 @@ def read_robot(path: Path, motor: MotorModel | None = None, base: str | None = N
         ),
     )
     parts = [f"{body}.{part}" for body in {"base", *mechanism.bodies} for part in BODY_PARTS]
+    limits = file.section("limits").allowing(*_LIMITS)
     return Robot(
+        limits={
+            kind: _by_name(limits, kind, mechanism.joint_names, is_signed=kind in ("low", "high"))
+            for kind in _LIMITS
+        },
+        driver=dict(file.section("driver").entries),
         source=str(path),
         layout=layout,
         conditions=parse_conditions(file.section("conditions"), layout),
@@ -147,7 +159,9 @@ def read_bare_mapping(path: Path) -> LogMapping | None:
     return None if "model" in file else parse_mapping(file.section("log"))
 
 
-def _by_name(parent: Section, key: str, known: Sequence[str]) -> dict[str, float]:
+def _by_name(
+    parent: Section, key: str, known: Sequence[str], is_signed: bool = False
+) -> dict[str, float]:
     """One number for all joints, or a table of globs in which later ones win."""
     if key not in parent:
         return {}
@@ -162,7 +176,7 @@ def _by_name(parent: Section, key: str, known: Sequence[str]) -> dict[str, float
         if not names:
             cure = suggest(pattern, known)
             raise parent.error(key, f"{pattern!r} matches no joint", cure)
-        if value < 0:
+        if value < 0 and not is_signed:
             raise parent.error(key, f"{value} is negative", "Give zero or more")
         values |= dict.fromkeys(names, value)
     return values

@@ -2,7 +2,9 @@
 
 import pickle
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -38,31 +40,19 @@ _CURES = {
 
 def load_mechanism(path: Path, mends: Mends | None = None, setup: Setup | None = None) -> Mechanism:
     setup = setup or Setup()
-    text = read_text(path, MAX_BYTES).lstrip()
-    root = _parse_xml(path, text)
-    try:
-        with mujoco_warnings() as warnings:
-            is_urdf = root.tag == "robot"
-            contact = setup.has_contact
-            spec, notes = (
-                urdf_spec(root, path, contact) if is_urdf else mjcf_spec(path, text, contact)
-            )
-            _name_the_unnamed(spec)
-            if len(spec.bodies) == 1 and setup.scene != MODEL:
-                raise InputError(path, "has no hinge or slider", "Use a model with moving links")
-            floating = floating_links(spec, setup, path)
-            _set_scene(spec, setup)
-            free_links = _hold_free_links(spec)
-            _refuse_unsupported(spec, path)
-            notes += apply_mends(spec, mends or Mends(), str(path))
-            notes += _use_stable_integrator(spec)
-            spec.compiler.fusestatic = False
-            model = spec.compile()
-            engine_model = _engine_model(spec, is_urdf and not contact, floating.values())
-    except (ValueError, mujoco.FatalError) as error:
-        problem = " ".join(str(error).removeprefix("Error: ").split())
-        cure = next((cure for sign, cure in _CURES.items() if sign in problem), "Correct the model")
-        raise InputError(path, problem, cure) from None
+    with _compiling(path) as warnings:
+        contact = setup.has_contact
+        spec, notes, home, is_urdf = _read_spec(path, contact)
+        if len(spec.bodies) == 1 and setup.scene != MODEL:
+            raise InputError(path, "has no hinge or slider", "Use a model with moving links")
+        floating = floating_links(spec, setup, path)
+        _set_scene(spec, setup)
+        free_links = _hold_free_links(spec)
+        _refuse_unsupported(spec, path)
+        notes += apply_mends(spec, mends or Mends(), str(path))
+        notes += _use_stable_integrator(spec)
+        model = spec.compile()
+        engine_model = _engine_model(spec, is_urdf and not contact, floating.values())
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
     links = describe.describe_links(model, data)
@@ -70,11 +60,11 @@ def load_mechanism(path: Path, mends: Mends | None = None, setup: Setup | None =
     features = describe.describe_features(model)
     features |= {FREE_BODIES: next(iter(floating.values()))} if floating else {}
     features |= {CONTACTS: "its scene"} if contact else {}
-    names = [link.name for link in links]
+    names, joints = [link.name for link in links], describe.describe_joints(model, data)
     return Mechanism(
         source=str(path),
         links=links,
-        joints=describe.describe_joints(model, data),
+        joints=tuple(replace(joint, home=home.get(joint.name)) for joint in joints),
         frames=describe.describe_frames(model, data, links),
         gravity=describe.describe_gravity(model),
         timestep=float(model.opt.timestep),
@@ -88,6 +78,42 @@ def load_mechanism(path: Path, mends: Mends | None = None, setup: Setup | None =
         contact_friction=contacts.pair_friction(model, data),
         settings=contacts.own_settings(model),
     )
+
+
+def colliding_model(path: Path, mends: Mends) -> mujoco.MjModel:
+    """Held, with its collision shapes, for questions of geometry alone."""
+    with _compiling(path):
+        spec = _read_spec(path, contact=True)[0]
+        _hold_free_links(spec)
+        apply_mends(spec, mends, str(path))
+        return spec.compile()
+
+
+@contextmanager
+def _compiling(path: Path) -> Iterator[list[str]]:
+    """Collects MuJoCo's warnings, and words its errors."""
+    try:
+        with mujoco_warnings() as warnings:
+            yield warnings
+    except (ValueError, mujoco.FatalError) as error:
+        problem = " ".join(str(error).removeprefix("Error: ").split())
+        cure = next((cure for sign, cure in _CURES.items() if sign in problem), "Correct the model")
+        raise InputError(path, problem, cure) from None
+
+
+def _read_spec(
+    path: Path, contact: bool
+) -> tuple[mujoco.MjSpec, list[str], dict[str, float], bool]:
+    """With notes, the first keyframe's positions by joint, and whether it is a URDF."""
+    text = read_text(path, MAX_BYTES).lstrip()
+    root = _parse_xml(path, text)
+    is_urdf = root.tag == "robot"
+    spec, notes, home = (
+        (*urdf_spec(root, path, contact), {}) if is_urdf else mjcf_spec(path, text, contact)
+    )
+    _name_the_unnamed(spec)
+    spec.compiler.fusestatic = False
+    return spec, notes, home, is_urdf
 
 
 def _parse_xml(path: Path, text: str) -> ElementTree.Element:

@@ -10,11 +10,14 @@ from gapmeter.simulators.loading.meshes import describe_search, find_mesh
 from gapmeter.simulators.loading.setting_up import has_scene
 
 
-def mjcf_spec(path: Path, text: str, contact: bool = False) -> tuple[mujoco.MjSpec, list[str]]:
+def mjcf_spec(
+    path: Path, text: str, contact: bool = False
+) -> tuple[mujoco.MjSpec, list[str], dict[str, float]]:
+    """With notes, and the named joints' positions in the first keyframe."""
     # Only from_file resolves includes, but it picks its parser by the file's suffix.
     plain = path.suffix == ".xml" and b"\0" not in path.read_bytes()[:4]
     spec = mujoco.MjSpec.from_file(str(path)) if plain else mujoco.MjSpec.from_string(text)
-    notes = []
+    notes, home = [], _first_keyframe(spec)
     if contact and spec.pairs:
         notes.append("the model's <pair> elements are left out; contact.* applies to all pairs")
     for element in (*spec.sensors, *spec.keys, *spec.pairs, *spec.skins):
@@ -23,7 +26,14 @@ def mjcf_spec(path: Path, text: str, contact: bool = False) -> tuple[mujoco.MjSp
     if has_scene(spec) and not contact:
         notes.append("contacts are off, so the scene's floor and obstacles play no part")
     _keep_only_needed_meshes(spec, path, contact)
-    return spec, notes
+    return spec, notes, home
+
+
+def _first_keyframe(spec: mujoco.MjSpec) -> dict[str, float]:
+    sizes = {mujoco.mjtJoint.mjJNT_FREE: 7, mujoco.mjtJoint.mjJNT_BALL: 4}
+    names = [joint.name for joint in spec.joints for _ in range(sizes.get(joint.type, 1))]
+    positions = list(spec.keys[0].qpos) if spec.keys else []
+    return dict(zip(names, positions, strict=True)) if len(positions) == len(names) else {}
 
 
 def _drop_textures(spec: mujoco.MjSpec) -> None:

@@ -1,0 +1,243 @@
+"""A whole recording: the dry run, the confirmation, and each trial with its file and outcome."""
+
+import re
+import shutil
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
+from gapmeter.files import MEGABYTE, check_writable
+from gapmeter.playback.motion_plan import MotionPlan, plan_of
+from gapmeter.playback.options import ReplayOptions, check_positive
+from gapmeter.playback.rehearsal import Rehearsal, demanded_torque
+from gapmeter.playback.simulated_runs import simulate_runs
+from gapmeter.recordings import live_log, store
+from gapmeter.recordings.drivers.driver import Driver
+from gapmeter.recordings.recording import Condition, Recording
+from gapmeter.simulators.conditions import conditioned_values
+from gapmeter.simulators.limits import Limits
+from gapmeter.simulators.robot import Robot
+from gapmeter.tasks.judge import first_failure
+from gapmeter.tasks.signals import Signals
+from gapmeter.tasks.task import Task
+from gapmeter.workflows.recording.dry_run import LIMIT_KEYS, DryRun, dry_run, with_limits
+from gapmeter.workflows.recording.finding import make_driver
+from gapmeter.workflows.recording.interrupts import Interrupts
+from gapmeter.workflows.recording.simulated_driver import SimulatedDriver
+from gapmeter.workflows.recording.ticker import Timing
+from gapmeter.workflows.recording.trial import Rig, Trial, in_words
+
+MAX_REPEATS = 1000
+# By default the robot may be silent for this long, or for this many ticks if that is longer.
+_PATIENCE_SECONDS, _PATIENCE_TICKS, MAX_PATIENCE = 0.1, 4, 2.0
+_NUMBERS_A_JOINT = 8
+
+
+@dataclass(frozen=True)
+class RecordedTrial:
+    """`file` is None if it ended before the plan began, and `fault` None if nothing went wrong.
+
+    Attributes:
+        outcome: By the task or the operator. False if a fault cut the plan short; None if unknown.
+        lost: Readings that came garbled or did not come.
+    """
+
+    file: Path | None
+    fault: str | None
+    outcome: bool | None
+    timing: Timing
+    lost: int
+    simulated: bool
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """`fault` is what ended the recording in a safe stop, if anything did."""
+
+    driver: str
+    dry_run: DryRun
+    trials: tuple[RecordedTrial, ...]
+    fault: str | None
+
+
+@dataclass(frozen=True)
+class Order:
+    """As `gapmeter.record` takes them."""
+
+    driver: str | type[Driver]
+    out: Path
+    options: Mapping[str, Any]
+    repeats: int
+    rate: float | None
+    watchdog: float | None
+    max_speed: float | None
+    max_torque: float | None
+    conditions: Mapping[str, Condition]
+    task: Task | None
+    confirm: Callable[[DryRun], bool]
+    judge: Callable[[int], bool | None] | None
+    on_trial: Callable[[RecordedTrial], None]
+
+    def __post_init__(self) -> None:
+        for name in ("repeats", "rate", "watchdog"):
+            check_positive(f"--{name}", getattr(self, name))
+        if self.repeats > MAX_REPEATS:
+            raise InputError("--repeats", f"over the limit of {MAX_REPEATS}", "Record in parts")
+        if (self.watchdog or 0) > MAX_PATIENCE:
+            raise InputError("--watchdog", "is too long to be safe", f"Keep it to {MAX_PATIENCE} s")
+
+
+def record_trials(run: Recording, rehearsal: Rehearsal, order: Order) -> Recorded:
+    robot = rehearsal.robot
+    plan = plan_of(run, robot, ReplayOptions(), order.rate)
+    names = [robot.mechanism.joint_names[joint] for joint in plan.joints]
+    driver = make_driver(order.driver, names, {**robot.driver, **order.options})
+    if plan.rate > driver.top_rate:
+        if order.rate:
+            problem = f"{order.rate:g} Hz is more than this driver can keep up"
+            raise InputError("--rate", problem, f"Keep it to {driver.top_rate:g}")
+        plan = plan_of(run, robot, ReplayOptions(), top_rate=driver.top_rate)
+    plan = replace(plan, conditions={**plan.conditions, **order.conditions})
+    plan, limits = with_limits(plan, robot, order.max_speed, order.max_torque)
+    driver.check(plan.commands, robot.layout.motor.name)
+    rehearsed = dry_run(plan, rehearsal, limits)
+    _check_room(order, plan)
+    if order.task is not None:  # A mistake in it shows now, and not after the robot has moved.
+        with rehearsal.replayer([plan]) as replayer:
+            played = simulate_runs(replayer, rehearsal.vectors[0], rehearsal.timestep(replayer))
+        _succeeds(order.task, played[0][0], robot)
+    if isinstance(driver, SimulatedDriver):
+        driver.load(plan, rehearsal)
+    if not order.confirm(rehearsed):
+        raise InputError("record", "was not confirmed, so nothing was moved", "Answer yes to go on")
+
+    label = order.driver if isinstance(order.driver, str) else order.driver.__name__
+    session = _Session(_rig(driver, plan, limits, rehearsal, order), rehearsal, order, label)
+    session.run()
+    return Recorded(label, rehearsed, tuple(session.trials), session.fault)
+
+
+class _Session:
+    def __init__(self, rig: Rig, rehearsal: Rehearsal, order: Order, label: str) -> None:
+        self._rig, self._robot, self._order, self._label = rig, rehearsal.robot, order, label
+        self.trials: list[RecordedTrial] = []
+        self.fault: str | None = None
+
+    def run(self) -> None:
+        driver = self._rig.driver
+        try:
+            try:
+                driver.open()
+            except InputError:
+                raise
+            except Exception as error:
+                cure = "Check the robot's power and cable, and the driver's settings"
+                raise InputError(f"--driver {self._label}", in_words(error), cure) from None
+            self._order.out.mkdir(parents=True, exist_ok=True)
+            while len(self.trials) < self._order.repeats and self.fault is None:
+                self._trial()
+        finally:
+            with suppress(Exception):  # It is stopped already, and the first fault says more.
+                driver.close()
+
+    def _trial(self) -> None:
+        rig, lost = self._rig, self._rig.driver.lost
+        began = datetime.now(UTC).isoformat(timespec="seconds")
+        simulated = not rig.driver.is_hardware
+        about = {
+            "simulated": simulated,
+            "source": f"plan {rig.plan.name} through {Path(self._label).name} at {began}",
+            "conditions": {k: v for k, v in rig.plan.conditions.items() if k not in LIMIT_KEYS},
+        }
+        trial = Trial(rig, _next_path(self._order.out, rig.plan.name), about)
+        with rig.interrupts.catching():
+            trial.run()
+            outcome, lost = None if trial.is_whole else False, rig.driver.lost - lost
+            result = RecordedTrial(None, trial.fault, outcome, trial.ticker.timing, lost, simulated)
+            run, result = self._stored(trial.path, result)
+            if result.fault is None and rig.interrupts.received is not None:
+                result = replace(result, fault=f"interrupted by {rig.interrupts.received.name}")
+            self.trials.append(result)
+            self.fault = result.fault
+        if run is not None and result.outcome is None:
+            outcome = self._outcome(run, may_ask=result.fault is None)
+            if outcome is not None:
+                self.trials[-1] = self._saved(replace(run, outcome=outcome), trial.path, result)
+                self.fault = self.trials[-1].fault
+        self._order.on_trial(self.trials[-1])
+
+    def _stored(self, path: Path, result: RecordedTrial) -> tuple[Recording | None, RecordedTrial]:
+        if not path.exists():
+            return None, result
+        timing = result.timing
+        notes = [f"ended in a safe stop: {result.fault}"] * (result.fault is not None)
+        if timing.missed or result.lost:
+            notes.append(f"{timing.missed} ticks were missed and {result.lost} readings lost")
+        run = replace(live_log.read_live_log(path), notes=tuple(notes), outcome=result.outcome)
+        return run, self._saved(run, path, replace(result, file=path))
+
+    def _saved(self, run: Recording, live: Path, result: RecordedTrial) -> RecordedTrial:
+        """The live log stays until the recording is whole, and for good if that cannot be."""
+        try:
+            store.write_recording(run, live.with_suffix(".h5"))
+        except InputError as error:
+            return replace(result, fault=result.fault or str(error))
+        live.unlink(missing_ok=True)
+        return replace(result, file=live.with_suffix(".h5"), outcome=run.outcome)
+
+    def _outcome(self, run: Recording, may_ask: bool) -> bool | None:
+        task, judge = self._order.task, self._order.judge
+        if task is not None:
+            return _succeeds(task, run, self._robot)
+        return judge(len(self.trials)) if judge and may_ask else None
+
+
+def _succeeds(task: Task, run: Recording, robot: Robot) -> bool:
+    signals = Signals(task, robot.mechanism, run.channels, run.name)
+    stamps = next(own.time for name, own in run.channels.items() if name.endswith(".position"))
+    return first_failure(task, signals, signals, stamps) is None
+
+
+def _rig(
+    driver: Driver, plan: MotionPlan, limits: Limits, rehearsal: Rehearsal, order: Order
+) -> Rig:
+    robot, vector = rehearsal.robot, rehearsal.vectors[0].copy()
+    conditioned = conditioned_values(robot.conditions, plan.conditions, robot.layout, plan.name)
+    vector[list(conditioned)] = list(conditioned.values())
+    torque_of = partial(demanded_torque, robot.layout.motor, rehearsal.values(plan, vector))
+    rest = np.array([joint.reference for joint in robot.mechanism.joints])
+
+    def first_touch(poses: Floats) -> str | None:
+        whole = np.tile(rest, (len(poses), 1))
+        whole[:, plan.joints] = poses
+        touches = rehearsal.collision.touches(whole)
+        # Links that rest on each other as the robot lies may part.
+        return next((touch for touch in touches if touch not in (None, touches[0])), None)
+
+    patience = order.watchdog or max(_PATIENCE_SECONDS, _PATIENCE_TICKS / plan.rate)
+    return Rig(driver, plan, limits, torque_of, first_touch, patience, Interrupts())
+
+
+def _check_room(order: Order, plan: MotionPlan) -> None:
+    check_writable(order.out)
+    nearest = next(place for place in (order.out, *order.out.absolute().parents) if place.exists())
+    needed = 8 * _NUMBERS_A_JOINT * plan.commands.target.size * (order.repeats + 1)
+    if not nearest.is_dir() or shutil.disk_usage(nearest).free < needed:
+        problem = f"is no folder with {needed / MEGABYTE:.0f} MB free"
+        raise InputError(order.out, problem, "Make room, or choose another --out")
+
+
+def _next_path(folder: Path, plan_name: str) -> Path:
+    """Numbered after all that are there, so that nothing is ever overwritten."""
+    stem = re.sub(r"[^\w-]", "_", plan_name)[:100]
+    numbers = [path.stem.rpartition("-")[2] for path in folder.glob(f"{stem}-*")]
+    last = max((int(number) for number in numbers if number.isdecimal()), default=0)
+    return folder / f"{stem}-{last + 1:03}{live_log.SUFFIX}"

@@ -1,0 +1,194 @@
+"""One trial: a slow ramp to the plan's start, the plan, a slow ramp back, and a safe stop."""
+
+import gc
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
+from gapmeter.playback.motion_plan import MotionPlan
+from gapmeter.recordings.drivers.driver import Command, Driver, DriverFault, Reading
+from gapmeter.recordings.live_log import LiveLog
+from gapmeter.recordings.recording import MEASURED
+from gapmeter.simulators.limits import Limits
+from gapmeter.workflows.recording.guard import Guard
+from gapmeter.workflows.recording.interrupts import Interrupts
+from gapmeter.workflows.recording.ticker import Ticker
+
+# A ramp's top speed in rad/s, and its least length. The robot then settles.
+_RAMP_SPEED, _RAMP_SECONDS, _SETTLE_SECONDS = 0.5, 1.0, 0.5
+_FIRST_STATE_SECONDS = 3.0
+# In radians. A joint found further outside its range has another zero or sign than the model.
+_MISPLACED = 0.3
+_PATH_POSES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Rig:
+    """What all the trials share.
+
+    Attributes:
+        first_touch: Of some poses, two links that touch in any, or None.
+        patience: The seconds for which the robot may be silent, or the loop held up.
+    """
+
+    driver: Driver
+    plan: MotionPlan
+    limits: Limits
+    torque_of: Callable[[Command, Floats, Floats], Floats]
+    first_touch: Callable[[Floats], str | None]
+    patience: float
+    interrupts: Interrupts
+
+
+class Trial:
+    """After `run`, `fault` says why it ended early, if it did, and `path` has the rows."""
+
+    def __init__(self, rig: Rig, path: Path, about: Mapping[str, Any]) -> None:
+        self._rig, self.path, self._about = rig, path, about
+        self.ticker = Ticker(rig.plan.rate)
+        self.fault: str | None = None
+        self.is_whole = False
+        self._log: LiveLog | None = None
+
+    def run(self) -> None:
+        interrupts, collects = self._rig.interrupts, gc.isenabled()
+        gc.disable()  # One collection can take many ticks, and the loop makes no cycles.
+        try:
+            try:
+                interrupts.may_break_in = True
+                self._move()
+            finally:
+                interrupts.may_break_in = False
+        except Exception as error:  # Whatever a user's driver raises, the robot is stopped.
+            self.fault = in_words(error)
+        finally:
+            self._stop()
+            if self._log is not None:
+                self._log.close()
+                self.fault = self.fault or self._log.failure
+            if collects:
+                gc.enable()
+
+    def _stop(self) -> None:
+        try:
+            self._rig.driver.stop()
+        except Exception as error:
+            failure = f"THE SAFE STOP FAILED ({in_words(error)}): cut the power"
+            self.fault = f"{self.fault}; {failure}" if self.fault else failure
+
+    def _move(self) -> None:
+        rig, commands = self._rig, self._rig.plan.commands
+        first, last = (Command(*(field[row] for field in commands)) for row in (0, -1))
+        found = self._first_reading()
+        Guard(rig.limits, rig.torque_of, rig.patience, found)  # Refuses a malformed reading.
+        self._check_paths(found.position, first.target, last.target)
+        # Those checks took time, in which the robot may have sagged.
+        found = self._first_reading()
+        self._guard = Guard(rig.limits, rig.torque_of, rig.patience, found)
+        self._log = LiveLog(self.path, *self._columns(found), self._about)
+        self._last_tick, zero = time.monotonic(), np.zeros_like(found.position)
+        self._ramp(Command(found.position, zero, first.kp, first.kd, zero), first)
+        self._guard.allow(None)
+        self._play(self._log, 1 + len(self._columns(found)[0]))
+        self.is_whole = True
+        self._guard.allow(found.position)
+        self._ramp(last, Command(found.position, zero, last.kp, last.kd, zero))
+
+    def _first_reading(self) -> Reading:
+        began = time.monotonic()
+        while time.monotonic() < began + _FIRST_STATE_SECONDS:
+            self._rig.interrupts.check()
+            reading = _as_arrays(self._rig.driver.read())
+            if reading is not None and reading.time >= time.monotonic() - self._rig.patience / 2:
+                return reading
+            time.sleep(1 / self._rig.plan.rate)
+        raise DriverFault(f"the robot sent no fresh state in {_FIRST_STATE_SECONDS:g} s")
+
+    def _check_paths(self, found: Floats, *ends: Floats) -> None:
+        limits = self._rig.limits
+        outside = np.maximum(limits.low - found, found - limits.high) / limits.scale
+        for joint in np.flatnonzero(outside > _MISPLACED):
+            raise DriverFault(
+                f"{limits.names[joint]} reads {found[joint]:.3g}, far outside its range, so "
+                "nothing was moved; check its zero and its sign"
+            )
+        for end in ends:
+            poses = np.linspace(found, end, _PATH_POSES)
+            if touch := self._rig.first_touch(poses):
+                problem = f"on the way from this pose, {touch}, so nothing was moved"
+                raise DriverFault(f"{problem}; put the robot nearer the plan's start")
+
+    def _ramp(self, start: Command, end: Command) -> None:
+        rate, distance = self._rig.plan.rate, np.abs(end.target - start.target)
+        seconds = max(1.5 * (distance / self._rig.limits.scale).max() / _RAMP_SPEED, _RAMP_SECONDS)
+        end = end._replace(target_velocity=0 * end.target)
+        start = start._replace(target_velocity=end.target_velocity)
+        for tick in Ticker(rate).ticks(math.ceil((seconds + _SETTLE_SECONDS) * rate)):
+            share = min(tick / rate / seconds, 1)
+            share *= share * (3 - 2 * share)
+            self._tick(Command(*(a + share * (b - a) for a, b in zip(start, end, strict=True))))
+
+    def _play(self, log: LiveLog, width: int) -> None:
+        commands, missing = self._rig.plan.commands, [np.full(width, np.nan)]
+        for tick in self.ticker.ticks(len(commands.target)):
+            command = Command(*(field[tick] for field in commands))
+            reading, failure = self._receive(), None
+            try:
+                sent_at, sent = self._send(command)
+            except DriverFault as error:  # The reading that broke a limit is worth keeping.
+                failure, sent_at, sent = error, math.nan, command
+            measured = missing if reading is None else _values(reading, self.ticker.began)
+            log.append(np.concatenate([*measured, [sent_at - self.ticker.began], *sent]))
+            if failure or log.failure:
+                raise failure or DriverFault(log.failure)
+
+    def _tick(self, command: Command) -> None:
+        self._receive()
+        self._send(command)
+
+    def _receive(self) -> Reading | None:
+        self._rig.interrupts.check()
+        return self._guard.take(_as_arrays(self._rig.driver.read()), time.monotonic())
+
+    def _send(self, command: Command) -> tuple[float, Command]:
+        self._guard.check(command)
+        now = time.monotonic()
+        if now - self._last_tick > self._guard.patience:  # The target would leap.
+            raise DriverFault(f"the loop was held up for {1e3 * (now - self._last_tick):.0f} ms")
+        self._last_tick = now
+        return now, self._rig.driver.write(command) or command
+
+    def _columns(self, reading: Reading) -> tuple[list[str], list[str]]:
+        joints = self._rig.limits.names
+        measured = [name for name in MEASURED if getattr(reading, name) is not None]
+        return (
+            [*(f"{joint}.{name}" for name in measured for joint in joints), *reading.others],
+            [f"{joint}.{name}" for name in Command._fields for joint in joints],
+        )
+
+
+def in_words(error: Exception) -> str:
+    is_ours = isinstance(error, DriverFault | InputError)
+    return str(error) if is_ours else f"the driver raised {type(error).__name__}: {error}"
+
+
+def _as_arrays(reading: Reading | None) -> Reading | None:
+    """Copies, as a driver may hand out lists, or arrays that it goes on to change."""
+    if reading is None:
+        return None
+    velocity, effort = (None if part is None else np.array(part, float) for part in reading[2:4])
+    return Reading(
+        reading.time, np.array(reading.position, float), velocity, effort, reading.others
+    )
+
+
+def _values(reading: Reading, origin: float) -> list[Any]:
+    parts = (part for part in reading[1:4] if part is not None)
+    return [[reading.time - origin], *parts, list(reading.others.values())]

@@ -1,0 +1,61 @@
+"""Whether a robot touches itself in some poses. The engines themselves let links pass through."""
+
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
+from gapmeter.simulators.loading.load import colliding_model
+from gapmeter.simulators.robot import Robot
+
+Pair = tuple[int, int]
+
+
+class SelfCollision:
+    """Links that overlap in the model's reference pose are taken to be modelled so, and pass.
+
+    Attributes:
+        notes: Why nothing can be checked, if that is so.
+    """
+
+    def __init__(self, robot: Robot) -> None:
+        self.notes: list[str] = []
+        try:
+            model = colliding_model(Path(robot.mechanism.source), robot.mends)
+        except InputError as error:
+            self.notes.append(f"self-collision was NOT checked: {error}")
+            return
+        solid = (model.geom_contype | model.geom_conaffinity != 0) & (model.geom_bodyid > 0)
+        if len(np.unique(model.body_weldid[model.geom_bodyid[solid]])) < 2:
+            self.notes.append("self-collision was NOT checked: the model has no shapes for it")
+            return
+        # Many files let links touch the floor alone, which says nothing of the real robot.
+        model.geom_contype[:] = model.geom_conaffinity[:] = solid
+        model.body_contype[:] = model.body_conaffinity[:] = 1
+        model.opt.disableflags = mujoco.mjtDisableBit.mjDSBL_MIDPHASE.value
+        self._model, self._data = model, mujoco.MjData(model)
+        self._places = [model.joint(name).qposadr[0] for name in robot.mechanism.joint_names]
+        self._allowed = self._touching()
+
+    def touches(self, poses: Floats) -> list[str | None]:
+        """For each of (poses, joints): two links that touch, in words, or None."""
+        if self.notes:
+            return [None] * len(poses)
+        found: list[str | None] = []
+        for pose in poses:
+            self._data.qpos[self._places] = pose
+            pair = min(self._touching() - self._allowed, default=None)
+            found.append(pair and " touches ".join(self._model.body(body).name for body in pair))
+        return found
+
+    def _touching(self) -> set[Pair]:
+        model, data = self._model, self._data
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_collision(model, data)
+        bodies = np.sort(model.geom_bodyid[data.contact.geom[data.contact.dist < 0]])
+        # MuJoCo passes over a link and its parent, unless that parent is welded to the world.
+        welds = model.body_weldid[bodies]
+        is_child = model.body_weldid[model.body_parentid[welds[:, 1]]] == welds[:, 0]
+        return {(first, second) for first, second in bodies[~is_child].tolist()}

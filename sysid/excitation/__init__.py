@@ -1,0 +1,1 @@
+"""Motions that make a robot show its parameters. See docs/excite.md."""

@@ -1,0 +1,134 @@
+"""Searches for the sweep that best determines some parameters, inside the limits.
+
+A sweep's frequency, size and squareness are set at a few times, and each place along a limb has
+its own pace and size. The score is the mean, over the parameters, of the predicted error as a
+share of a chirp's, so it needs no common unit and no parameter can be given up for the rest.
+"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
+from gapmeter.playback.motion_plan import MotionPlan
+from gapmeter.playback.rehearsal import Rehearsal
+from gapmeter.playback.replayer import Replayer
+from gapmeter.simulators.limits import Limits
+from gapmeter.sysid.budget import OnProgress, Progress
+from gapmeter.sysid.choices import Choice, Chooser
+from gapmeter.sysid.excitation import waveforms
+from gapmeter.sysid.excitation.information import bench_of, deviations, informations
+from gapmeter.sysid.excitation.shaping import shrunk, usage, within_limits
+from gapmeter.sysid.understudy import faster_replayer
+
+_KNOTS, _POPULATION, _GENERATIONS, _STEP = 6, 16, 30, 0.3
+_SHARPEST, _SMALLEST = 12.0, 0.05
+_SHRINKS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """What every candidate shares. `amplitude` is by joint, and zero for one that holds still."""
+
+    rehearsal: Rehearsal
+    limits: Limits
+    center: Floats
+    amplitude: Floats
+    top_frequency: float
+
+
+def design(
+    chirp: MotionPlan, setting: Setting, choices: Sequence[Choice], seed: int, report: OnProgress
+) -> tuple[MotionPlan, dict[str, float]]:
+    """The best plan found, which may be the chirp, and each error as a share of the chirp's."""
+    import nevergrad  # Takes seconds.
+
+    judge = _Judge(chirp, setting, choices)
+    start = np.r_[np.linspace(0.4, 1, _KNOTS), np.ones(_KNOTS), np.zeros(_KNOTS)]
+    array = nevergrad.p.Array(init=np.r_[start, np.ones(2 * (judge.depths.max() + 1))])
+    array.set_mutation(sigma=_STEP)
+    array.random_state = np.random.RandomState(seed % 2**32)
+    family = nevergrad.families.ParametrizedCMA(popsize=_POPULATION)
+    optimizer, best, lowest = family(array, num_workers=_POPULATION), chirp, 1.0
+    for generation in range(_GENERATIONS):
+        report(Progress("design", generation / _GENERATIONS, lowest))
+        with warnings.catch_warnings(action="ignore"):
+            asked = [optimizer.ask() for _ in range(_POPULATION)]
+            plans = judge.nearly_inside([judge.plan(candidate.value) for candidate in asked])
+            for candidate, plan, shares in zip(asked, plans, judge.shares(plans), strict=True):
+                score = min(float(shares.mean()), 1e3)
+                optimizer.tell(candidate, score)
+                best, lowest = (plan, score) if score < lowest else (best, lowest)
+    best = within_limits(best, setting.rehearsal, setting.limits, setting.center, is_local=True)
+    shares = judge.shares([best])[0]
+    if not shares.mean() < 1:
+        best, shares = chirp, np.ones_like(shares)
+    return best, dict(zip(judge.names, shares.tolist(), strict=True))
+
+
+class _Judge:
+    def __init__(self, chirp: MotionPlan, setting: Setting, choices: Sequence[Choice]) -> None:
+        self._chirp, self._setting, rehearsal = chirp, setting, setting.rehearsal
+        joints = rehearsal.robot.mechanism.joints
+        depths: list[int] = []
+        for joint in joints:
+            depths.append(depths[joint.parent] + 1 if joint.parent >= 0 else 0)
+        self.depths = np.array(depths)[chirp.joints]
+        with rehearsal.replayer([chirp]) as replayer:
+            self._space = Chooser(replayer, rehearsal.vectors[0], choices).space()
+            self._timestep = rehearsal.timestep(replayer)
+            self._engine = faster_replayer(bench_of(replayer)).engine
+        moves = np.isin(np.arange(len(joints)), chirp.joints[setting.amplitude > 0])
+        parameters = rehearsal.robot.layout.parameters
+        self._free = [
+            place
+            for place, dimension in enumerate(self._space.dimensions)
+            if any(parameters[i].joint < 0 or moves[parameters[i].joint] for i in dimension.indices)
+        ]
+        if self._free:
+            self._free = list(np.compress(np.isfinite(self._deviations([chirp])[0]), self._free))
+        if not self._free:
+            problem = "none of those parameters has an effect on the joints that move"
+            raise InputError("--free", problem, "Name others, or move more --joints")
+        self._of_chirp = self._deviations([chirp])[0]
+        self.names = [self._space.dimensions[place].name for place in self._free]
+
+    def plan(self, coordinates: Floats) -> MotionPlan:
+        unit, setting = 1 - np.abs(1 - np.mod(coordinates, 2)), self._setting
+        time, top = self._chirp.time, setting.top_frequency
+        knots = np.linspace(0, time[-1], _KNOTS)
+        curves = [np.interp(time, knots, row)[:, None] for row in unit[: 3 * _KNOTS].reshape(3, -1)]
+        pace, size = unit[3 * _KNOTS :].reshape(2, -1)[:, self.depths]
+        frequency = top * (waveforms.slowest(top) / top) ** (1 - curves[0] * (1 + pace) / 2)
+        signal = waveforms.sweep(time, frequency, _SHARPEST * curves[2] ** 2)
+        envelope = setting.amplitude * _SMALLEST ** (1 - curves[1] * (1 + size) / 2)
+        return self._chirp.with_targets(setting.center + envelope * signal)
+
+    def nearly_inside(self, plans: list[MotionPlan]) -> list[MotionPlan]:
+        """Only the winner is held to the limits exactly, and checked for collisions."""
+        setting = self._setting
+        for _ in range(_SHRINKS):
+            with setting.rehearsal.replayer(plans) as replayer:
+                played = setting.rehearsal.play_on(
+                    self._fast(replayer), plans, self._timestep, collides=False
+                )
+            plans = [
+                shrunk(plan, usage(plan, own, setting.limits, setting.center), setting.center, True)
+                for plan, own in zip(plans, played, strict=True)
+            ]
+        return plans
+
+    def shares(self, plans: Sequence[MotionPlan]) -> Floats:
+        shares: Floats = self._deviations(plans) / self._of_chirp
+        return shares
+
+    def _deviations(self, plans: Sequence[MotionPlan]) -> Floats:
+        with self._setting.rehearsal.replayer(plans) as replayer:
+            each = informations(self._fast(replayer), self._space, self._free, self._timestep)
+        return np.array([deviations(information) for information in each])
+
+    def _fast(self, replayer: Replayer) -> Replayer:
+        return replayer.in_engine(self._engine)

@@ -1,0 +1,81 @@
+"""Shrinks a motion about its centre until it stays inside the limits in simulation."""
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
+from gapmeter.playback.motion_plan import MotionPlan
+from gapmeter.playback.rehearsal import Played, Rehearsal, first_breach
+from gapmeter.simulators.limits import Limits
+
+# A plan takes these shares of the limits, as the robot will not move just as its model does.
+HEADROOM, HEADROOM_OF_TRAVEL = 0.7, 0.85
+_REACH_SECONDS = 0.5
+_OVERSHRINK, _MISHAP = 1.02, 1.3
+# After the first few, a joint that is still over is being thrown about by the others.
+_OWN_ROUNDS, _MOST_ROUNDS = 4, 25
+
+
+def usage(plan: MotionPlan, played: Played, limits: Limits, center: Floats) -> Floats:
+    """(rows, joints): over 1 where the motion takes more than a plan may."""
+    offset = np.concatenate([played.position, plan.commands.target[None]]) - center
+    room = np.where(offset > 0, limits.high - center, center - limits.low)
+    shares = [
+        (np.abs(offset) / room).max(axis=0) / HEADROOM_OF_TRAVEL,
+        np.abs(played.velocity).max(axis=0) / limits.speed / HEADROOM,
+        np.abs(played.torque).max(axis=0) / limits.torque / HEADROOM,
+    ]
+    used: Floats = np.nan_to_num(np.max(shares, axis=0), nan=_MISHAP)
+    rows = list(played.mishaps)
+    used[rows] = np.maximum(used[rows], _MISHAP)
+    return used
+
+
+def shrunk(plan: MotionPlan, used: Floats, center: Floats, is_local: bool) -> MotionPlan:
+    """If `is_local`, only around the times that are over; else by one factor a joint."""
+    from scipy.ndimage import maximum_filter1d, uniform_filter1d
+
+    over = np.where(used > 1, used * _OVERSHRINK, 1)
+    if is_local:
+        reach = max(round(_REACH_SECONDS * plan.rate), 1)
+        over = uniform_filter1d(
+            maximum_filter1d(over, 2 * reach + 1, axis=0), 2 * reach + 1, axis=0
+        )
+    else:
+        over = over.max(axis=0)
+    return plan.with_targets(center + (plan.commands.target - center) / over)
+
+
+def within_limits(
+    plan: MotionPlan, rehearsal: Rehearsal, limits: Limits, center: Floats, is_local: bool
+) -> MotionPlan:
+    """`limits` and `center` are of the plan's joints."""
+    for number in range(_MOST_ROUNDS):
+        played = rehearsal.play(plan)
+        used = usage(plan, played, limits, center)
+        if used.max() <= 1:
+            return plan
+        if number == 0:
+            _check_center(plan, rehearsal, limits, center)
+        if number >= _OWN_ROUNDS:
+            used[:] = used.max(axis=1, keepdims=True)
+        # What tips a robot over or makes it diverge may lie long before.
+        plan = shrunk(plan, used, center, is_local and not (played.mishaps and number))
+    raise InputError(
+        rehearsal.robot.source,
+        "no motion was found that stays inside the limits",
+        "Choose another --center or other gains, or raise the limits",
+    )
+
+
+def _check_center(plan: MotionPlan, rehearsal: Rehearsal, limits: Limits, center: Floats) -> None:
+    still = plan.with_targets(np.broadcast_to(center, plan.commands.target.shape))
+    played = rehearsal.play(still)
+    used = usage(still, played, limits, center)
+    if used.max() > 1:
+        nearly = f"{limits.names[used.max(axis=0).argmax()]} comes too near a limit"
+        raise InputError(
+            rehearsal.robot.source,
+            f"even when it holds its centre pose, {first_breach(still, played, limits) or nearly}",
+            "Choose another pose with --center JOINT=VALUE, stiffer gains, or higher limits",
+        )

@@ -1,0 +1,61 @@
+"""Signals between −1 and 1, (rows, joints), that begin and end at zero."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+
+_SLOWEST_SHARE = 0.03
+_FADE_SECONDS, _MOST_FADE_SHARE = 1.0, 0.1
+_TONES = 8
+_HOLD_SECONDS = (0.4, 1.0)
+# In turns. Successive joints are this far apart in phase, so that no two move alike.
+_GOLDEN = (3 - np.sqrt(5)) / 2
+
+Waveform = Callable[[Floats, int, float, np.random.Generator], Floats]
+
+
+def sweep(time: Floats, frequency: Floats, sharpness: Floats | float = 0.0) -> Floats:
+    """A sine at (rows, joints) frequencies in Hz, squared off as `sharpness` rises."""
+    turns = np.cumsum(frequency, axis=0) * time[1] + _GOLDEN * np.arange(frequency.shape[1])
+    wave, gain = np.sin(2 * np.pi * turns), np.maximum(sharpness, 1e-6)
+    return _faded(time, np.tanh(gain * wave) / np.tanh(gain))
+
+
+def slowest(top: float) -> float:
+    return _SLOWEST_SHARE * top
+
+
+def chirp(time: Floats, joints: int, top: float, _: np.random.Generator) -> Floats:
+    return sweep(time, np.linspace(slowest(top), top, len(time))[:, None].repeat(joints, axis=1))
+
+
+def multisine(time: Floats, joints: int, top: float, random: np.random.Generator) -> Floats:
+    """Each joint has tones of its own, weaker as they rise."""
+    signal = np.zeros((len(time), joints))
+    for tone in np.geomspace(2 * slowest(top), top, _TONES):
+        frequency, phase = tone * random.uniform(0.85, 1, joints), random.random(joints)
+        signal += np.sin(2 * np.pi * (time[:, None] * frequency + phase)) / np.sqrt(tone)
+    return _faded(time, signal / np.abs(signal).max(axis=0))
+
+
+def steps(time: Floats, joints: int, _: float, random: np.random.Generator) -> Floats:
+    """Levels on alternate sides, each held for its own time."""
+    count, signal = int(time[-1] / _HOLD_SECONDS[0]) + 2, np.zeros((len(time), joints))
+    for column in signal.T:
+        levels = random.uniform(0.2, 1, count) * (-1) ** np.arange(count) * random.choice([-1, 1])
+        starts = np.cumsum(random.uniform(*_HOLD_SECONDS, count)) - _HOLD_SECONDS[0] / 2
+        column[:] = np.r_[0, levels][np.searchsorted(starts, time)]
+    signal[time > time[-1] - min(_HOLD_SECONDS[0], _MOST_FADE_SHARE * time[-1])] = 0
+    return signal
+
+
+WAVEFORMS: dict[str, Waveform] = {"chirp": chirp, "multisine": multisine, "steps": steps}
+
+
+def _faded(time: Floats, signal: Floats) -> Floats:
+    span = min(_FADE_SECONDS, _MOST_FADE_SHARE * time[-1])
+    share = np.clip(np.minimum(time, time[-1] - time) / span, 0, 1)
+    faded: Floats = signal * (share**2 * (3 - 2 * share))[:, None]
+    return faded
