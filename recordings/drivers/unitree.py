@@ -1,0 +1,268 @@
+"""A Unitree Go2, through its low-level DDS interface."""
+
+from __future__ import annotations
+
+import socket
+import time
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gapmeter.errors import InputError, suggest
+from gapmeter.extras import require
+from gapmeter.recordings.drivers.driver import Command, Driver, DriverFault, Reading
+from gapmeter.recordings.drivers.unitree_messages import LOW_COMMAND, LOW_STATE, Message, checksum
+from gapmeter.recordings.drivers.unitree_settings import MAX_KD, WHERE, read_unitree_settings
+from gapmeter.recordings.drivers.unitree_states import StateStream
+
+if TYPE_CHECKING:
+    from gapmeter.recordings.drivers.unitree_link import Link
+
+MOTORS = tuple(
+    f"{leg}_{part}_joint" for leg in ("FR", "FL", "RR", "RL") for part in ("hip", "thigh", "calf")
+)
+CONNECT_SECONDS = 5.0
+_LISTEN_SECONDS = 0.5
+_STATES_TO_CONNECT = 10
+_STOP_REPEATS = 10
+_MAX_TORQUES = np.tile([23.7, 23.7, 45.43], 4)
+_MAX_KP, _MAX_SPEED, _MAX_ANGLE = 100.0, 30.0, 2 * np.pi
+_HEAD, _LOW_LEVEL, _SERVO_MODE = (0xFE, 0xEF), 0xFF, 0x01
+_NO_POSITION, _NO_VELOCITY = 2.146e9, 16000.0
+# In the order of a Command.
+_COMMAND_FIELDS = ("q", "dq", "kp", "kd", "tau")
+_IMU_CHANNELS = tuple(f"base.{name}" for name in ("qw", "qx", "qy", "qz", "wx", "wy", "wz"))
+_RIVAL = f"something else is sending commands on {LOW_COMMAND.topic}"
+
+
+class UnitreeDriver(Driver):
+    """Its safe state is damping on all twelve motors, which those outside the model always get."""
+
+    top_rate = 500.0
+
+    def __init__(self, joints: Sequence[str], settings: Mapping[str, Any]) -> None:
+        super().__init__(joints, settings)
+        self._options = read_unitree_settings(settings)
+        self._motors = np.array(_motor_numbers(self.joints), dtype=int)
+        require("cyclonedds", "unitree", WHERE)
+        # In the order of a Command.
+        self._limits = np.empty((5, len(self.joints)))
+        self._limits[:4] = [[_MAX_ANGLE], [_MAX_SPEED], [_MAX_KP], [MAX_KD]]
+        self._limits[4] = _MAX_TORQUES[self._motors]
+        self._floors = -self._limits * [[1], [1], [0], [0], [1]]
+        self._message = _damping(self._options.stop_damping)
+        self._stop_wire = _sealed(self._message)
+        self._states = StateStream(self._options.verify_crc)
+        self._link: Link | None = None
+        self._driving = False
+
+    def check(self, plan: Command, motor: str) -> None:
+        if motor != "pd":
+            raise InputError(
+                WHERE,
+                f"a Go2's motors take PD gains in SI units, and this robot's motor is {motor!r}",
+                'Set motor = "pd" in robot.toml',
+            )
+        if problem := self._excess(np.stack(np.broadcast_arrays(*plan), axis=-2)):
+            raise InputError(WHERE, problem, "Plan a gentler motion, with gains in SI units")
+
+    def open(self) -> None:
+        from gapmeter.recordings.drivers.unitree_link import Link
+
+        interfaces = [name for _, name in socket.if_nameindex()]
+        if self._options.interface not in interfaces:
+            raise InputError(
+                f"{WHERE}, driver.interface",
+                f"this machine has no interface {self._options.interface!r}",
+                suggest(self._options.interface, interfaces),
+            )
+        link = Link(self._options)
+        self._states = StateStream(self._options.verify_crc)
+        try:
+            self._listen(link)
+            link.begin_commanding()
+            _await_listener(link)
+        except BaseException:
+            link.close()
+            raise
+        self._states.lost = 0
+        # Only now may `stop` send anything: damping would fell a robot that its own mode holds up.
+        self._link = link
+
+    def read(self) -> Reading | None:
+        link = self._connected()
+        if link.heard_rival():
+            raise DriverFault(_RIVAL)
+        state = self._newest_state(link)
+        self.lost = self._states.lost
+        if state is None:
+            return None
+        motors, imu = state["motor_state"], state["imu_state"]
+        self._watch_temperature(motors)
+        measured = np.array([motors[key][self._motors] for key in ("q", "dq", "tau_est")], float)
+        if not np.isfinite(measured).all():
+            raise DriverFault("the robot reports a joint state that is not a number")
+        base = imu["quaternion"].tolist() + imu["gyroscope"].tolist()
+        position, velocity, effort = measured
+        others = dict(zip(_IMU_CHANNELS, base, strict=True))
+        return Reading(self._states.time, position, velocity, effort, others)
+
+    def write(self, command: Command) -> Command:
+        link = self._connected()
+        values = np.array(command, float)
+        if problem := self._excess(values):
+            raise DriverFault(problem)
+        rounded = values.astype(np.float32)
+        motors = self._message["motor_cmd"]
+        for field, row in zip(_COMMAND_FIELDS, rounded, strict=True):
+            motors[field][self._motors] = row
+        self._driving = True
+        link.send(_sealed(self._message))
+        return Command(*rounded.astype(float))
+
+    def stop(self) -> None:
+        if self._link is None:
+            return
+        faults = []
+        for _ in range(_STOP_REPEATS):
+            try:
+                self._link.send(self._stop_wire)
+            except DriverFault as fault:
+                faults.append(fault)
+            time.sleep(1 / self.top_rate)
+        if len(faults) == _STOP_REPEATS:
+            raise DriverFault(f"the robot was NOT stopped, so cut its power: {faults[-1]}")
+        self._driving = False
+
+    def close(self) -> None:
+        if self._link is None:
+            return
+        try:
+            if self._driving:
+                self.stop()
+        finally:
+            self._link.close()
+            self._link = None
+
+    def _connected(self) -> Link:
+        if self._link is None:
+            raise DriverFault("the link to the robot is not open")
+        return self._link
+
+    def _excess(self, values: Any) -> str | None:
+        """What is beyond a Go2 in these (..., the parts of a Command, joints) values, if any."""
+        sane = (values >= self._floors) & (values <= self._limits)
+        if sane.all():
+            return None
+        place = tuple(np.argwhere(~sane)[0])
+        part, joint = place[-2:]
+        return (
+            f"{self.joints[joint]} is given a {Command._fields[part]} of {values[place]:g}, and a "
+            f"Go2 takes {self._floors[part, joint] + 0:g} to {self._limits[part, joint]:g}"
+        )
+
+    def _newest_state(self, link: Link) -> Message | None:
+        arrivals = link.take_states()
+        now = time.monotonic()
+        if len(arrivals) == link.backlog:
+            self._states.excuse_gap()
+        newest = None
+        for wire, sent in arrivals:
+            state = self._states.accept(wire, sent, now)
+            newest = newest if state is None else state
+        return newest
+
+    def _watch_temperature(self, motors: Message) -> None:
+        temperatures = motors["temperature"][: len(MOTORS)]
+        hottest = int(temperatures.argmax())
+        if temperatures[hottest] > self._options.max_temperature:
+            raise DriverFault(
+                f"the motor of {MOTORS[hottest]} is at {temperatures[hottest]} °C, above "
+                f"max_temperature ({self._options.max_temperature:g} °C)"
+            )
+
+    def _listen(self, link: Link) -> None:
+        """Wait for sound states, and then a while more for any other sender of commands."""
+        deadline = time.monotonic() + CONNECT_SECONDS
+        found = False
+        while time.monotonic() < deadline:
+            self._newest_state(link)
+            if link.heard_rival():
+                raise InputError(
+                    WHERE,
+                    f"{_RIVAL}, such as the robot's own sport mode",
+                    "Hang the robot up, turn sport_mode off in Unitree's app, and end any other "
+                    "controller",
+                )
+            if not found and self._states.sound >= _STATES_TO_CONNECT:
+                found, deadline = True, time.monotonic() + _LISTEN_SECONDS
+            # Short, as the soonest arrival sets the clocks.
+            time.sleep(0.0005)
+        if not found:
+            raise InputError(WHERE, *self._why_not_found())
+
+    def _why_not_found(self) -> tuple[str, str]:
+        if self._states.bad_checksums:
+            return (
+                "the robot's states fail their checksum",
+                "If its firmware or simulator does not fill that in, set verify_crc = false",
+            )
+        if self._states.repeats:
+            return "the tick of the robot's states does not advance", "Restart the robot"
+        return (
+            f"no Go2 is sending {LOW_STATE.topic} on {self._options.interface}, in domain "
+            f"{self._options.domain}",
+            "Check the power, the cable, the firewall, and that the interface has an address in "
+            "the robot's subnet",
+        )
+
+
+def _await_listener(link: Link) -> None:
+    deadline = time.monotonic() + CONNECT_SECONDS
+    while not link.is_heard():
+        if time.monotonic() > deadline:
+            raise InputError(
+                WHERE,
+                f"the robot sends its state, but nothing listens on {LOW_COMMAND.topic}",
+                "Check that this Go2 allows low-level control",
+            )
+        time.sleep(0.01)
+
+
+def _motor_numbers(joints: Sequence[str]) -> list[int]:
+    by_name = {_plain(name): number for number, name in enumerate(MOTORS)}
+    taken: dict[int, str] = {}
+    for joint in joints:
+        number = by_name.get(_plain(joint))
+        if number is None:
+            raise InputError(
+                WHERE,
+                f"a Go2 has no joint {joint!r}",
+                f"Give the model's joints Unitree's names. {suggest(joint, MOTORS)}",
+            )
+        if number in taken:
+            raise InputError(
+                WHERE, f"{taken[number]!r} and {joint!r} name the same motor", "Rename one"
+            )
+        taken[number] = joint
+    return list(taken)
+
+
+def _plain(joint: str) -> str:
+    return joint.casefold().removesuffix("_joint")
+
+
+def _damping(kd: float) -> Message:
+    message = LOW_COMMAND.blank()
+    message["head"], message["level_flag"] = _HEAD, _LOW_LEVEL
+    message["motor_cmd"]["mode"] = _SERVO_MODE
+    fitted, spare = np.split(message["motor_cmd"], [len(MOTORS)])
+    fitted["kd"] = kd
+    spare["q"], spare["dq"] = _NO_POSITION, _NO_VELOCITY
+    return message
+
+
+def _sealed(message: Message) -> bytes:
+    message["crc"] = checksum(message)
+    return LOW_COMMAND.encode(message)

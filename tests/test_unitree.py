@@ -1,0 +1,359 @@
+"""The Go2's driver, against an emulator. All DDS here is on loopback, with multicast off."""
+
+import struct
+import sys
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gapmeter.errors import InputError
+from gapmeter.recordings.drivers import unitree, unitree_link
+from gapmeter.recordings.drivers.driver import Command, DriverFault
+from gapmeter.recordings.drivers.unitree import UnitreeDriver
+from gapmeter.recordings.drivers.unitree_messages import LOW_COMMAND, LOW_STATE, checksum, crc
+from gapmeter.recordings.drivers.unitree_settings import read_unitree_settings
+from gapmeter.recordings.drivers.unitree_states import StateStream
+
+import unitree_emulator as emulator
+
+JOINTS = ("RR_hip_joint", "RR_thigh_joint", "RR_calf_joint")
+LEG = """<mujoco>
+<compiler angle="radian"/>
+<default>
+  <joint axis="0 1 0" range="-1.2 1.2"/><geom type="capsule" size="0.02" contype="0"/>
+  <motor ctrlrange="-23.7 23.7"/>
+</default>
+<worldbody><body name="hip">
+  <joint name="RR_hip_joint" axis="1 0 0"/><geom fromto="0 0 0 0 -0.05 0" mass="0.5"/>
+  <body name="thigh" pos="0 -0.05 0">
+    <joint name="RR_thigh_joint"/><geom fromto="0 0 0 0 0 -0.2" mass="0.6"/>
+    <body name="calf" pos="0 0 -0.2">
+      <joint name="RR_calf_joint"/><geom fromto="0 0 0 0 0 -0.2" mass="0.2"/>
+    </body>
+  </body>
+</body></worldbody>
+<actuator>
+  <motor joint="RR_hip_joint"/><motor joint="RR_thigh_joint"/><motor joint="RR_calf_joint"/>
+</actuator>
+</mujoco>"""
+HIDDEN = {
+    "armature": [0.02, 0.015, 0.03],
+    "damping": [0.2, 0.3, 0.15],
+    "friction": [0.15, 0.1, 0.25],
+}
+LOOPBACK = {"interface": "lo"}
+PATIENCE = 20
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("go2") / "leg.xml"
+    path.write_text(LEG)
+    return path
+
+
+@pytest.fixture(scope="module")
+def running(model):
+    with emulator.emulated_go2(model, HIDDEN) as remote:
+        yield remote
+
+
+@pytest.fixture
+def go2(running):
+    running.set_faults()
+    return running
+
+
+@pytest.fixture
+def driver(go2):
+    with closing(UnitreeDriver(JOINTS, go2.settings | {"stop_damping": 2})) as driver:
+        driver.open()
+        yield driver
+
+
+def holding(target=0.0, **parts):
+    parts = {"target_velocity": 0.0, "kp": 20.0, "kd": 0.5, "feedforward": 0.0} | parts
+    return Command(target + np.zeros(3), **{key: np.zeros(3) + x for key, x in parts.items()})
+
+
+def eventually(attempt):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := attempt()):
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+    return result
+
+
+def is_damped(go2, kd=3.0):
+    last = go2.last_commands()
+    return len(last) == 5 and (last[:, :12] == [1, 0, 0, 0, 0, kd]).all()
+
+
+def bitwise_crc(message):
+    register = 0xFFFFFFFF
+    for bit in np.unpackbits(np.frombuffer(message, np.uint8)).tolist():
+        register = (register << 1 & 0xFFFFFFFF) ^ (0x04C11DB7 * (register >> 31 ^ bit))
+    return register
+
+
+def state_bytes(tick, sound=True):
+    state = emulator.resting_state()
+    state.tick = tick
+    state.crc = emulator.crc_of(emulator.LowState, emulator.values_of(state)) ^ (not sound)
+    return state.serialize()
+
+
+def test_the_crc_gives_the_known_answers():
+    # The catalogue's check value of CRC-32/MPEG-2, and what an STM32's unit makes of one word.
+    assert bitwise_crc(b"123456789") == 0x0376E6E7
+    assert crc(struct.pack("<I", 0x12345678)) == 0xDF8A8A2B
+
+
+@given(st.lists(st.integers(0, 2**32 - 1), min_size=1, max_size=300))
+def test_the_crc_is_the_bitwise_one_over_words(words):
+    layout = f"{len(words)}I"
+    expected = bitwise_crc(struct.pack(f">{layout}", *words))
+    assert crc(struct.pack(f"<{layout}", *words)) == expected
+
+
+def test_the_structs_have_the_makers_sizes():
+    assert (LOW_COMMAND.fields.itemsize, LOW_STATE.fields.itemsize) == (812, 1180)
+
+
+def test_the_types_are_announced_as_the_robots_cyclone_announces_them():
+    # From Cyclone 0.10.2, given the same fields.
+    samples = (unitree_link.CommandSample, unitree_link.StateSample)
+    assert [sample.__idl__.get_type_id().value.hex() for sample in samples] == [
+        "52cc8eb0d427d692aa2b20a90540",
+        "08f239c471d3a27e67e7c7723184",
+    ]
+
+
+@pytest.mark.parametrize("order", ["Little", "Big"])
+def test_a_state_from_cyclones_own_serialiser_is_read_whole(order):
+    from cyclonedds.idl._support import Endianness
+
+    sent = emulator.resting_state()
+    values = emulator.values_of(sent)
+    state = LOW_STATE.decode(sent.serialize(endianness=Endianness[order]))
+    assert state.tobytes() == emulator.IN_C[emulator.LowState].pack(*values)
+    assert checksum(state) == emulator.crc_of(emulator.LowState, values)
+    assert state["motor_state"]["lost"].tolist() == list(range(20))
+
+
+def test_a_command_is_what_cyclones_own_serialiser_writes():
+    expected, message = emulator.idle_command(), LOW_COMMAND.blank()
+    message["head"], message["level_flag"], message["motor_cmd"]["mode"] = (0xFE, 0xEF), 0xFF, 1
+    for number, motor in enumerate(expected.motor_cmd):
+        for place, field in enumerate(["q", "dq", "tau", "kp", "kd"]):
+            setattr(motor, field, number + place / 8)
+            message["motor_cmd"][field][number] = number + place / 8
+    expected.crc = emulator.crc_of(emulator.LowCmd, emulator.values_of(expected))
+    message["crc"] = checksum(message)
+    assert LOW_COMMAND.encode(message) == expected.serialize()
+
+
+def test_padding_on_the_wire_is_outside_the_checksum():
+    wire = bytearray(state_bytes(2))
+    wire[26:28] = b"\xaa\xbb"
+    assert StateStream(verify_crc=True).accept(bytes(wire), 0, 0) is not None
+
+
+def test_each_lost_state_is_counted_once():
+    stream, top = StateStream(verify_crc=True), 2**32
+    arrivals = [
+        *((state_bytes(tick), True, 0) for tick in (top - 4, top - 2, 0, 2)),
+        (state_bytes(2), False, 1),
+        (state_bytes(4), True, 1),
+        (state_bytes(6, sound=False), False, 2),
+        (state_bytes(8)[:-4], False, 3),
+        (state_bytes(10), True, 3),
+        (state_bytes(18), True, 6),
+        (state_bytes(16), False, 7),
+        (state_bytes(21), True, 7),
+    ]
+    for wire, returned, lost in arrivals:
+        assert (stream.accept(wire, 0, 0) is not None, stream.lost) == (returned, lost)
+
+
+def test_a_state_is_timed_by_when_it_was_sent_on_any_clock():
+    stream = StateStream(verify_crc=True)
+    # Sent, collected, and the time it should get. The robot's clock is then set back, and forward.
+    cases = [(500, 1, 1), (500.1, 1.18, 1.1), (20, 1.2, 1.2), (900, 1.3, 1.3), (900.1, 1.45, 1.4)]
+    for tick, (sent, now, expected) in enumerate(cases):
+        stream.accept(state_bytes(tick), sent, now)
+        assert stream.time == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({}, "interface: is missing"),
+        ({"interface": 'lo"/>'}, "not an interface's name"),
+        (LOOPBACK | {"domian": 1}, "Did you mean 'domain'"),
+        (LOOPBACK | {"domain": 1.5}, "not a DDS domain"),
+        (LOOPBACK | {"domain": 233}, "not a DDS domain"),
+        (LOOPBACK | {"multicast": "no"}, "not true or false"),
+        (LOOPBACK | {"peer": "robot"}, "not an IPv4 address"),
+        (LOOPBACK | {"peer": "192.0.2.1"}, "not one machine on that interface"),
+        (LOOPBACK | {"stop_damping": 0}, "stop_damping: 0 is out of range"),
+        (LOOPBACK | {"max_temperature": 500}, "at most 100 °C"),
+        ({"interface": "robot0", "multicast": False}, "'peer' is missing"),
+        ({"interface": "robot0", "peer": "192.0.2.1"}, "multicast = false"),
+    ],
+)
+def test_bad_settings_are_refused_before_any_connection(settings, message):
+    with pytest.raises(InputError, match=message):
+        UnitreeDriver(JOINTS, settings)
+
+
+def test_multicast_is_on_by_default_and_never_on_loopback():
+    def configured(**settings):
+        return unitree_link.configuration(read_unitree_settings(settings))
+
+    assert "AllowMulticast" not in configured(interface="robot0")
+    on_loopback = configured(interface="lo", multicast=True)
+    assert "<AllowMulticast>false" in on_loopback
+    assert '<Peer Address="127.0.0.1"/>' in on_loopback
+
+
+def test_the_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cyclonedds", None)
+    with pytest.raises(InputError, match=r"\.\[unitree\]"):
+        UnitreeDriver(JOINTS, LOOPBACK)
+
+
+@pytest.mark.parametrize(
+    ("joints", "message"),
+    [(["FR_knee"], "no joint 'FR_knee'"), (["FR_hip", "fr_hip_joint"], "the same motor")],
+)
+def test_joints_need_unitrees_names(joints, message):
+    with pytest.raises(InputError, match=message):
+        UnitreeDriver(joints, LOOPBACK)
+
+
+@pytest.mark.parametrize(
+    ("last", "motor", "message"),
+    [
+        (holding(), "voltage", 'motor = "pd"'),
+        (holding(kp=[20, 400, 20]), "pd", "RR_thigh_joint is given a kp of 400.* 0 to 100"),
+        (holding(kd=-1), "pd", "kd of -1, and a Go2 takes 0 to 10"),
+        (holding(feedforward=30), "pd", "RR_hip_joint is given a feedforward of 30"),
+        (holding(target_velocity=16000), "pd", "target_velocity"),
+        (holding(np.nan), "pd", "target of nan"),
+    ],
+)
+def test_a_plan_beyond_a_go2_is_refused(last, motor, message):
+    driver, sane = UnitreeDriver(JOINTS, LOOPBACK), holding(feedforward=[0, 0, 30])
+    driver.check(Command(*np.stack([sane, sane], axis=1)), "pd")
+    with pytest.raises(InputError, match=message):
+        driver.check(Command(*np.stack([sane, last], axis=1)), motor)
+
+
+def test_an_unknown_interface_is_named():
+    settings = {"interface": "no-such-port", "multicast": False, "peer": "192.0.2.1"}
+    with pytest.raises(InputError, match="no interface 'no-such-port'"):
+        UnitreeDriver(JOINTS, settings).open()
+
+
+def test_no_robot_is_an_error_with_a_cure(monkeypatch):
+    monkeypatch.setattr(unitree, "CONNECT_SECONDS", 0.1)
+    with emulator.free_domain() as domain, pytest.raises(InputError, match="no Go2 is sending"):
+        UnitreeDriver(JOINTS, LOOPBACK | {"domain": domain}).open()
+
+
+def test_joints_reach_their_own_motors_and_the_rest_are_damped(go2):
+    before = go2.ask()
+    with closing(UnitreeDriver(["rr_calf", "RR_Hip_Joint", "FL_thigh"], go2.settings)) as driver:
+        driver.open()
+        assert go2.ask()["accepted"] == before["accepted"]
+        command = holding([-0.5, 0.3, 0.1], target_velocity=0.25, kp=[40, 50, 60], feedforward=0.5)
+
+        def arrived():
+            driver.write(command)
+            reading = driver.read()
+            return reading and np.allclose(reading.position, [-0.5, 0.3, 0], atol=0.03) and reading
+
+        reading = eventually(arrived)
+        assert reading.time <= time.monotonic()
+        names = [f"base.{name}" for name in ("qw", "qx", "qy", "qz", "wx", "wy", "wz")]
+        imu = dict(zip(names, emulator.QUATERNION + emulator.GYROSCOPE, strict=True))
+        assert reading.others == pytest.approx(imu)
+        assert driver.write(command).target[1] == float(np.float32(0.3))
+
+        expected = np.array([[1, 0, 0, 0, 0, 3]] * 12 + [[1, 2.146e9, 16000, 0, 0, 0]] * 8)
+        for motor, target, kp in [(8, -0.5, 40), (6, 0.3, 50), (4, 0.1, 60)]:
+            expected[motor] = [1, target, 0.25, 0.5, kp, 0.5]
+        np.testing.assert_allclose(go2.last_commands()[-1], expected, rtol=1e-6)
+    eventually(lambda: is_damped(go2))
+    assert go2.ask()["refused"] == before["refused"]
+
+
+def test_a_silent_robot_is_still_stopped_and_can_be_driven_again(go2, driver):
+    go2.set_faults(silent=True)
+    for _ in range(2):
+        driver.write(holding(0.1))
+        eventually(lambda: go2.last_commands()[-1:, 6, 4].any())
+        driver.stop()
+        driver.stop()
+        eventually(lambda: is_damped(go2, kd=2))
+
+
+def test_nothing_insane_or_garbled_reaches_the_motors(go2, driver):
+    before = go2.ask()
+    with pytest.raises(DriverFault, match="kp of inf"):
+        driver.write(holding(kp=np.inf))
+    garbled = emulator.idle_command()
+    driver._link.send(garbled.serialize())
+    eventually(lambda: go2.ask()["refused"] == before["refused"] + 1)
+    assert go2.ask()["accepted"] == before["accepted"]
+
+
+@pytest.mark.parametrize("fault", ["bad_checksums", "frozen_tick"])
+def test_unsound_states_are_lost_and_not_returned(go2, driver, fault):
+    go2.set_faults(**{fault: True})
+    eventually(lambda: driver.read() is None and driver.lost > 200)
+    lost = driver.lost
+    while driver.lost < lost + 20:
+        assert driver.read() is None
+    go2.set_faults()
+    assert eventually(driver.read)
+
+
+def test_a_robot_that_sends_no_checksum_needs_the_setting(go2, monkeypatch):
+    go2.set_faults(bad_checksums=True)
+    with closing(UnitreeDriver(JOINTS, go2.settings | {"verify_crc": False})) as driver:
+        driver.open()
+        assert eventually(driver.read)
+    monkeypatch.setattr(unitree, "CONNECT_SECONDS", 2)
+    with pytest.raises(InputError, match="verify_crc = false"):
+        UnitreeDriver(JOINTS, go2.settings).open()
+
+
+@pytest.mark.parametrize(
+    ("faults", "message"),
+    [
+        ({"temperature": 81}, "RR_thigh_joint is at 81 °C"),
+        ({"sport_mode": True}, "something else is sending commands"),
+    ],
+)
+def test_heat_or_a_second_controller_is_a_fault(go2, driver, faults, message):
+    go2.set_faults(**faults)
+    with pytest.raises(DriverFault, match=message):
+        eventually(lambda: driver.read() and False)
+
+
+def test_a_robot_in_sport_mode_is_sent_nothing(go2):
+    go2.set_faults(sport_mode=True)
+    before = go2.ask()["accepted"]
+    with closing(UnitreeDriver(JOINTS, go2.settings)) as driver:
+        with pytest.raises(InputError, match="turn sport_mode off"):
+            driver.open()
+        driver.stop()
+        with pytest.raises(DriverFault, match="not open"):
+            driver.write(holding())
+    assert go2.ask()["accepted"] == before
