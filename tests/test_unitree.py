@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import gapmeter
 from gapmeter.errors import InputError
 from gapmeter.recordings.drivers import unitree, unitree_link
 from gapmeter.recordings.drivers.driver import Command, DriverFault
@@ -124,8 +125,8 @@ def test_the_structs_have_the_makers_sizes():
     assert (LOW_COMMAND.fields.itemsize, LOW_STATE.fields.itemsize) == (812, 1180)
 
 
-def test_the_types_are_announced_as_the_robots_cyclone_announces_them():
-    # From Cyclone 0.10.2, given the same fields.
+def test_the_types_have_the_makers_identifiers():
+    # Hashes of every field's name, type and place, as the headers of the C++ SDK have them.
     samples = (unitree_link.CommandSample, unitree_link.StateSample)
     assert [sample.__idl__.get_type_id().value.hex() for sample in samples] == [
         "52cc8eb0d427d692aa2b20a90540",
@@ -254,10 +255,10 @@ def test_a_plan_beyond_a_go2_is_refused(last, motor, message):
         driver.check(Command(*np.stack([sane, last], axis=1)), motor)
 
 
-def test_an_unknown_interface_is_named():
-    settings = {"interface": "no-such-port", "multicast": False, "peer": "192.0.2.1"}
-    with pytest.raises(InputError, match="no interface 'no-such-port'"):
-        UnitreeDriver(JOINTS, settings).open()
+def test_an_unknown_interface_is_named(monkeypatch):
+    monkeypatch.setattr(unitree.socket, "if_nameindex", lambda: [(1, "lo0")])
+    with emulator.free_domain() as domain, pytest.raises(InputError, match=r"no interface.*'lo0'"):
+        UnitreeDriver(JOINTS, LOOPBACK | {"domain": domain}).open()
 
 
 def test_no_robot_is_an_error_with_a_cure(monkeypatch):
@@ -342,9 +343,22 @@ def test_a_robot_that_sends_no_checksum_needs_the_setting(go2, monkeypatch):
     ],
 )
 def test_heat_or_a_second_controller_is_a_fault(go2, driver, faults, message):
+    driver.write(holding())
+    eventually(lambda: not is_damped(go2, kd=2))
     go2.set_faults(**faults)
     with pytest.raises(DriverFault, match=message):
         eventually(lambda: driver.read() and False)
+    driver.stop()
+    eventually(lambda: is_damped(go2, kd=2))
+
+
+def test_a_controller_that_starts_before_the_first_command_is_left_alone(go2, driver):
+    go2.set_faults(sport_mode=True)
+    before = go2.ask()["accepted"]
+    with pytest.raises(DriverFault, match="something else"):
+        eventually(lambda: driver.read() and False)
+    driver.stop()
+    assert go2.ask()["accepted"] == before
 
 
 def test_a_robot_in_sport_mode_is_sent_nothing(go2):
@@ -357,3 +371,48 @@ def test_a_robot_in_sport_mode_is_sent_nothing(go2):
         with pytest.raises(DriverFault, match="not open"):
             driver.write(holding())
     assert go2.ask()["accepted"] == before
+
+
+@pytest.fixture(scope="module")
+def plan(model):
+    return gapmeter.excite(model, seconds=4, kp=20, kd=0.5, amplitude=0.3, rate=250)
+
+
+def record(model, plan, go2, out):
+    # The watchdog is long, as a loaded machine may stall the emulator.
+    options = {"driver": "unitree", "options": go2.settings, "watchdog": 1.0}
+    return gapmeter.record(model, plan, out=out, confirm=True, **options)
+
+
+def test_a_fit_to_a_recording_finds_the_hidden_parameters(model, plan, go2, tmp_path):
+    recorded = record(model, plan, go2, tmp_path)
+    assert recorded.fault is None
+    eventually(lambda: is_damped(go2))
+    free = [f"joint.*.{name}" for name in HIDDEN] + ["actuator.*.delay"]
+    fit = gapmeter.fit(model, tmp_path, free=free, search=False, model_choice=False, workers=1)
+    for name, hidden in HIDDEN.items():
+        found = [fit.parameters[f"joint.{joint}.{name}"].value for joint in JOINTS]
+        assert found == pytest.approx(hidden, rel=0.15)
+
+
+def test_a_few_dropped_packets_are_counted_and_survived(model, plan, go2, tmp_path):
+    before = go2.ask()["dropped"]
+    go2.set_faults(after=2, drop=12, every=20)
+    recorded = record(model, plan, go2, tmp_path)
+    assert (recorded.fault, go2.ask()["dropped"] - before) == (None, 12)
+    assert recorded.trials[0].lost >= 12
+
+
+@pytest.mark.parametrize("fault", [{"drop": 1500}, {"bad_checksums": True}, {"silent": True}])
+def test_a_failed_link_ends_in_damping_and_keeps_the_data(model, plan, go2, tmp_path, fault):
+    # By then the ramp to the plan's start is over, from any pose that a test leaves.
+    go2.set_faults(after=3, **fault)
+    recorded = record(model, plan, go2, tmp_path)
+    assert "no fresh state" in recorded.fault
+    eventually(lambda: is_damped(go2))
+    truth = {
+        f"joint.{joint}.{name}": value
+        for name, values in HIDDEN.items()
+        for joint, value in zip(JOINTS, values, strict=True)
+    }
+    assert gapmeter.gap(model, recorded.trials[0].file, params=truth).rmse < 0.02

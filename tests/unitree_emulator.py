@@ -189,12 +189,12 @@ class Go2:
         names = [self.model.joint(n).name.split("_") for n in range(self.model.njnt)]
         self.motors = [3 * LEGS.index(leg) + PARTS.index(part) for leg, part, _ in names]
         self.standing = np.zeros((5, len(names)))
-        self.state, self.faults, self.planned = resting_state(), {}, None
+        self.state, self.faults, self.planned, self.due = resting_state(), {}, None, None
         self.state.values = values_of(self.state)
         self.rival_command = idle_command()
         self.rival_command.values = values_of(self.rival_command)
         self.pending, self.last_commands = deque(), deque(maxlen=5)
-        self.counts = dict.fromkeys(["accepted", "refused", "stiff", "dropped"], 0)
+        self.counts = dict.fromkeys(["accepted", "refused", "dropped"], 0)
         self.steps = 0
 
         self.domain = Domain(domain, LOOPBACK_ONLY)
@@ -216,11 +216,12 @@ class Go2:
                 continue
             self.counts["accepted"] += 1
             motors = np.reshape(values[COMMAND_MOTORS], (20, 9))[:, :6]
-            self.counts["stiff"] += bool(motors[:, 4].any())
+            if self.planned and self.due is None and motors[:, 4].any():
+                self.due = time.monotonic() + self.planned["after"]
             self.pending.append((command.sample_info.source_timestamp, motors))
             self.last_commands.append(motors)
-        if self.planned and self.counts["stiff"] >= self.planned[0]:
-            self.faults, self.planned = self.planned[1], None
+        if self.due is not None and time.monotonic() >= self.due:
+            self.faults, self.planned, self.due = self.planned["faults"], None, None
 
     def step(self):
         # A command acts from when it was sent, so a stall of this process changes no physics.
@@ -258,7 +259,8 @@ class Go2:
 
     def answer(self, request):
         if "faults" in request:
-            self.planned = (self.counts["stiff"] + request["after"], request["faults"])
+            self.planned = request
+            self.due = None if request["after"] else 0
         self.receive()
         return self.counts | {"last": [motors.tolist() for motors in self.last_commands]}
 
@@ -287,7 +289,7 @@ class Remote:
         return json.loads(self.process.stdout.readline())
 
     def set_faults(self, after=0, **faults):
-        """Replace them, once `after` more commands with a stiffness have come.
+        """Replace them, now or `after` so many seconds from the next command with a stiffness.
 
         They are `drop` (so many states, one in `every`), `bad_checksums`, `silent`,
         `frozen_tick`, `temperature` (of RR_thigh) and `sport_mode`.

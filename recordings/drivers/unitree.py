@@ -81,7 +81,6 @@ class UnitreeDriver(Driver):
         self._states = StateStream(self._options.verify_crc)
         try:
             self._listen(link)
-            link.begin_commanding()
             _await_listener(link)
         except BaseException:
             link.close()
@@ -93,6 +92,9 @@ class UnitreeDriver(Driver):
     def read(self) -> Reading | None:
         link = self._connected()
         if link.heard_rival():
+            if not self._driving:
+                # Nothing of ours needs stopping, so leave the robot to it.
+                self.close()
             raise DriverFault(_RIVAL)
         state = self._newest_state(link)
         self.lost = self._states.lost

@@ -46,7 +46,7 @@ def configuration(settings: UnitreeSettings) -> str:
 
 
 class Link:
-    """It only listens until `begin_commanding`."""
+    """Its writer is made at once, as the robot drops commands until it has discovered it."""
 
     # How many states wait between two reads. Older ones are discarded.
     backlog = 64
@@ -56,22 +56,19 @@ class Link:
             self._domain = Domain(settings.domain, configuration(settings))
             self._participant = DomainParticipant(settings.domain)
             states = Topic(self._participant, LOW_STATE.topic, StateSample)
-            self._commands = Topic(self._participant, LOW_COMMAND.topic, CommandSample)
+            commands = Topic(self._participant, LOW_COMMAND.topic, CommandSample)
             # Best effort matches any writer, and never holds a new state back for a lost one.
             unreliable = Policy.Reliability.BestEffort
             self._states = DataReader(
                 self._participant, states, Qos(unreliable, Policy.History.KeepLast(self.backlog))
             )
             self._rivals = DataReader(
-                self._participant, self._commands, Qos(unreliable, Policy.IgnoreLocal.Participant)
+                self._participant, commands, Qos(unreliable, Policy.IgnoreLocal.Participant)
             )
+            # The default, as the maker's is: reliable and one deep, so it never blocks.
+            self._writer = DataWriter(self._participant, commands)
         except DDSException as error:
             raise DriverFault(f"DDS did not start on {settings.interface}: {error}") from None
-        self._writer: Any = None
-
-    def begin_commanding(self) -> None:
-        # Reliable and one deep, as the maker's is: a lost command is repeated unless outdated.
-        self._writer = DataWriter(self._participant, self._commands)
 
     def is_heard(self) -> bool:
         return bool(self._writer.get_matched_subscriptions())
@@ -96,8 +93,7 @@ class Link:
     def close(self) -> None:
         # The binding has no other way to delete an entity, and a traceback may hold references.
         for entity in (self._writer, self._participant, self._domain):
-            if entity is not None:
-                entity.__del__()
+            entity.__del__()
 
 
 def _take(reader: Any, most: int) -> list[Any]:
