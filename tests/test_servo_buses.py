@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import serial
 
+import gapmeter
 from gapmeter.errors import InputError
 from gapmeter.recordings.drivers import dynamixel, servo_bus
 from gapmeter.recordings.drivers.driver import Command, DriverFault
@@ -20,7 +21,7 @@ from gapmeter.recordings.drivers.feetech import FeetechDriver
 from gapmeter.recordings.drivers.servo_bus import Register
 from gapmeter.recordings.drivers.servo_bus_port import BusPort
 
-from servo_emulator import COUNT, MAKERS, Emulator
+from servo_emulator import COUNT, MAKERS, MOTOR, Emulator
 
 DRIVERS = {"feetech": FeetechDriver, "dynamixel": DynamixelDriver}
 KP = {"feetech": 16, "dynamixel": 400}
@@ -386,3 +387,66 @@ def test_the_watchdog_trips_on_silence_and_is_off_after_a_stop(bus, connect, mon
         reading(driver)
     driver.stop()
     assert bus.registers().items() >= {"watchdog": [0, 0], "torque": [1, 1]}.items()
+
+
+@pytest.fixture
+def robot(bus, tmp_path):
+    (tmp_path / "leg.xml").write_text(leg(**STATED))
+    motor = MOTOR | {"duty_gain": MAKERS[bus.maker].duty_gain}
+    driver = settings(bus.port, latency=0.015)
+    lines = ['model = "leg.xml"', 'base = "fixed"', 'motor = "voltage"', "[parameters]"]
+    lines += [f'"actuator.*.{name}" = {value}' for name, value in motor.items()]
+    lines += ["[driver]", *(f"{key} = {value!r}" for key, value in driver.items())]
+    (tmp_path / "robot.toml").write_text("\n".join(lines))
+    return tmp_path / "robot.toml"
+
+
+def recorded(bus, robot, seconds, fault, reads, watchdog):
+    """The fault begins a second into the plan, which follows a ramp of 1.5 s."""
+    plan = gapmeter.excite(robot, seconds=seconds, kp=KP[bus.maker], kd=0, rate=50, amplitude=0.4)
+    bus.fail(fault, after_goals=125, reads=reads)
+    out = robot.parent / "runs"
+    result = gapmeter.record(
+        robot, plan, driver=bus.maker, out=out, confirm=True, watchdog=watchdog, max_speed=10
+    )
+    return result.trials[0]
+
+
+def test_a_recording_survives_dropped_replies_and_a_fit_finds_what_is_hidden(bus, robot):
+    trial = recorded(bus, robot, 5, "drop", reads=3, watchdog=2)
+    assert trial.fault is None
+    assert 3 <= trial.lost < 125
+    free = [*(f"joint.*.{name}" for name in HIDDEN), "actuator.*.delay"]
+    fit = gapmeter.fit(
+        robot, trial.file, free=free, search=False, model_choice=False, compiled=False, workers=1
+    )
+    for name, hidden in HIDDEN.items():
+        found = [fit.parameters[f"joint.{joint}.{name}"].value for joint in JOINTS]
+        assert found == pytest.approx(hidden, rel=0.2), name
+
+
+@pytest.mark.parametrize(("fault", "reads"), [("drop", 60), ("checksum", 10**9), ("silent", 10**9)])
+def test_a_failing_bus_ends_in_a_safe_stop_with_the_data_kept(bus, robot, fault, reads):
+    goes_limp = fault == "checksum"
+    if goes_limp:
+        robot.write_text(robot.read_text() + '\non_stop = "limp"')
+    before = bus.registers()
+    trial = recorded(bus, robot, 6, fault, reads, watchdog=0.5)
+    assert "no fresh state" in trial.fault
+    after = bus.registers()
+    assert after["torque"] == [0 if goes_limp else 1] * 2
+    assert (after["p"], after["d"]) == (before["p"], before["d"])
+    assert after.get("watchdog", [0, 0]) == [0, 0]
+    if not goes_limp:
+        goals = [values for name, values in bus.writes() if name == "goal"]
+        assert goals[-3:] == [after["goal"]] * 3
+        until(lambda: bus.registers()["position"] == pytest.approx(after["goal"], abs=30))
+    assert trial.lost >= 1
+    truth = {
+        f"joint.{joint}.{name}": value
+        for name, hidden in HIDDEN.items()
+        for joint, value in zip(JOINTS, hidden, strict=True)
+    }
+    gap = gapmeter.gap(robot, trial.file, params=truth, workers=1)
+    assert gap.horizon > 0.5
+    assert gap.rmse < 0.02

@@ -95,7 +95,8 @@ class ServoBus(Driver):
         self._goal: Floats | None = None
         self._gains: Floats | None = None
         self._is_engaged = False
-        self._originals: dict[Register, list[int]] = {}
+        self._found: dict[Register, list[int]] = {}
+        self._borrowed: dict[Register, list[int]] = {}
 
     def check(self, plan: Command, motor: str) -> None:
         if np.any(plan.feedforward):
@@ -267,6 +268,10 @@ class ServoBus(Driver):
         for index in np.flatnonzero(beyond > SLACK_COUNTS).tolist():
             problem = f"stands at count {self._position[index]:.0f}, outside its position limits"
             raise self._refusal(index, problem, "Move it inside them by hand")
+        # Read now, as the first command has little more than a tick.
+        family = self.family
+        lent = (*family.profile, family.kp, family.kd, *family.other_gains, family.eeprom_lock)
+        self._found = {register: self._get(register) for register in lent if register}
 
     def _model_number(self, index: int) -> int:
         self._port.patience = SETUP_PATIENCE + 1 / self.top_rate
@@ -307,15 +312,18 @@ class ServoBus(Driver):
 
     def _borrow(self, register: Register, values: list[int]) -> None:
         """Set a register until `close`."""
-        if (found := self._get(register)) != values:
-            self._originals.setdefault(register, found)
+        if values == self._found[register] and register not in self._borrowed:
+            # The power may have been cycled between two trials.
+            self._send(register, values)
+        else:
+            self._borrowed.setdefault(register, self._found[register])
             self._set(register, values)
 
     def _restore(self) -> None:
         """Last first, so that the EEPROM is unlocked only once the gains are seen to be back."""
         is_answering = True
-        while self._originals:
-            register, values = self._originals.popitem()
+        while self._borrowed:
+            register, values = self._borrowed.popitem()
             if is_answering:
                 try:
                     self._set(register, values)
