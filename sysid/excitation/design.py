@@ -1,7 +1,7 @@
-"""Searches for the sweep that best determines some parameters, inside the limits.
+"""Searches for the motion that best determines some parameters, inside the limits.
 
-A sweep's frequency, size and squareness are set at a few times, and each place along a limb has
-its own pace and size. The score is the mean, over the parameters, of the predicted error as a
+A motion is a few passages, in each of which every depth along a limb has its own pace, size and
+shape. The score is the mean, over the parameters, of the predicted error as a
 share of a chirp's, so it needs no common unit and no parameter can be given up for the rest.
 """
 
@@ -24,8 +24,10 @@ from gapmeter.sysid.excitation.information import bench_of, deviations, informat
 from gapmeter.sysid.excitation.shaping import shrunk, usage, within_limits
 from gapmeter.sysid.understudy import faster_replayer
 
-_KNOTS, _POPULATION, _GENERATIONS, _STEP = 6, 16, 30, 0.3
-_SHARPEST, _SMALLEST = 12.0, 0.05
+_POPULATION, _GENERATIONS, _STEP = 16, 60, 0.15
+# Pace, size and shape: a creep for friction, long strokes for damping, a shake for inertia.
+_START = ((0.3, 0.5, 0.1), (0.75, 0.9, 0.1), (0.95, 0.9, 0.5))
+_PASSAGES, _BLEND_SECONDS = len(_START), 0.2
 _SHRINKS = 2
 
 
@@ -47,8 +49,8 @@ def design(
     import nevergrad  # Takes seconds.
 
     judge = _Judge(chirp, setting, choices)
-    start = np.r_[np.linspace(0.4, 1, _KNOTS), np.ones(_KNOTS), np.zeros(_KNOTS)]
-    array = nevergrad.p.Array(init=np.r_[start, np.ones(2 * (judge.depths.max() + 1))])
+    start = np.repeat(_START, judge.depths.max() + 1)
+    array = nevergrad.p.Array(init=np.r_[np.full(_PASSAGES, 0.5), start])
     array.set_mutation(sigma=_STEP)
     array.random_state = np.random.RandomState(seed % 2**32)
     family = nevergrad.families.ParametrizedCMA(popsize=_POPULATION)
@@ -97,15 +99,21 @@ class _Judge:
         self.names = [self._space.dimensions[place].name for place in self._free]
 
     def plan(self, coordinates: Floats) -> MotionPlan:
+        """From a length for each passage, and by passage and depth a pace, a size and a shape."""
+        from scipy.ndimage import uniform_filter1d
+
         unit, setting = 1 - np.abs(1 - np.mod(coordinates, 2)), self._setting
         time, top = self._chirp.time, setting.top_frequency
-        knots = np.linspace(0, time[-1], _KNOTS)
-        curves = [np.interp(time, knots, row)[:, None] for row in unit[: 3 * _KNOTS].reshape(3, -1)]
-        pace, size = unit[3 * _KNOTS :].reshape(2, -1)[:, self.depths]
-        frequency = top * (waveforms.slowest(top) / top) ** (1 - curves[0] * (1 + pace) / 2)
-        signal = waveforms.sweep(time, frequency, _SHARPEST * curves[2] ** 2)
-        envelope = setting.amplitude * _SMALLEST ** (1 - curves[1] * (1 + size) / 2)
-        return self._chirp.with_targets(setting.center + envelope * signal)
+        ends = np.cumsum(unit[:_PASSAGES] + 1e-3)
+        passage = np.searchsorted(ends[:-1], time / time[-1] * ends[-1])
+        by_row = unit[_PASSAGES:].reshape(_PASSAGES, 3, -1)[..., self.depths][passage]
+        blend = max(round(_BLEND_SECONDS * self._chirp.rate), 1)
+        pace, size, shape = uniform_filter1d(by_row, blend, axis=0).swapaxes(0, 1)
+        frequency = top * (waveforms.slowest(top) / top) ** (1 - pace)
+        # A triangle of this size would move at the speed limit.
+        largest = np.minimum(setting.amplitude, setting.limits.speed / (4 * frequency))
+        signal = waveforms.sweep(time, frequency, 2 * shape - 1)
+        return self._chirp.with_targets(setting.center + largest * size * signal)
 
     def nearly_inside(self, plans: list[MotionPlan]) -> list[MotionPlan]:
         """Only the winner is held to the limits exactly, and checked for collisions."""

@@ -7,8 +7,8 @@ import numpy as np
 from gapmeter.arrays import Floats
 
 _SLOWEST_SHARE = 0.03
-_FADE_SECONDS, _MOST_FADE_SHARE = 1.0, 0.1
-_TONES = 8
+_FADE_SECONDS, _MOST_FADE_SHARE = 0.5, 0.05
+_TONES, _SHARPEST = 8, 12.0
 _HOLD_SECONDS = (0.4, 1.0)
 # In turns. Successive joints are this far apart in phase, so that no two move alike.
 _GOLDEN = (3 - np.sqrt(5)) / 2
@@ -16,11 +16,13 @@ _GOLDEN = (3 - np.sqrt(5)) / 2
 Waveform = Callable[[Floats, int, float, np.random.Generator], Floats]
 
 
-def sweep(time: Floats, frequency: Floats, sharpness: Floats | float = 0.0) -> Floats:
-    """A sine at (rows, joints) frequencies in Hz, squared off as `sharpness` rises."""
+def sweep(time: Floats, frequency: Floats, shape: Floats | float = 0.0) -> Floats:
+    """At (rows, joints) frequencies in Hz. A `shape` of −1 is a triangle, 0 a sine, 1 a square."""
     turns = np.cumsum(frequency, axis=0) * time[1] + _GOLDEN * np.arange(frequency.shape[1])
-    wave, gain = np.sin(2 * np.pi * turns), np.maximum(sharpness, 1e-6)
-    return _faded(time, np.tanh(gain * wave) / np.tanh(gain))
+    sine = np.sin(2 * np.pi * turns)
+    bend, gain = np.clip(-shape, 1e-6, 1), np.maximum(_SHARPEST * np.maximum(shape, 0) ** 2, 1e-6)
+    wave = np.tanh(gain * np.arcsin(bend * sine) / np.arcsin(bend)) / np.tanh(gain)
+    return _faded(time, wave)
 
 
 def slowest(top: float) -> float:
