@@ -160,6 +160,7 @@ def record(
     settings = _pairs("--option", setting, object)
     settings |= {key: value for key, value in (("port", port), ("interface", interface)) if value}
     received: list[int] = []
+    trials: list[RecordedTrial] = []
 
     def confirm(dry_run: DryRun) -> bool:
         # On standard error, so that it shows with --json too.
@@ -179,6 +180,7 @@ def record(
         raise KeyboardInterrupt
 
     def show_trial(trial: RecordedTrial) -> None:
+        trials.append(trial)
         if not as_json:
             terminal.say(record_summary.trial_line(trial))
 
@@ -203,14 +205,16 @@ def record(
             base=base,
         )
     except KeyboardInterrupt:
-        with terminal.on_standard_error():
-            kept = f"The robot was stopped, and the data so far is in {out}."
-            terminal.say(f"Interrupted. {kept if received else 'Nothing was moved.'}")
+        if trials and trials[-1].fault:
+            terminal.complain(record_summary.fault_line(trials[-1].fault))
+        else:
+            with terminal.on_standard_error():
+                terminal.say("Interrupted, with the robot at rest.")
         sys.exit(128 + (received[0] if received else signal.SIGINT))
     if as_json:
         terminal.show_json(result)
     if result.fault is not None:
-        terminal.complain(f"safe stop: {result.fault}")
+        terminal.complain(record_summary.fault_line(result.fault))
         sys.exit(1)
 
 

@@ -7,6 +7,7 @@ from gapmeter.reports.tables import TextTable
 from gapmeter.workflows.exciting import Excitation
 from gapmeter.workflows.recording.dry_run import DryRun
 from gapmeter.workflows.recording.session import RecordedTrial
+from gapmeter.workflows.recording.trial import STOP_FAILED
 
 
 def dry_run_table(dry_run: DryRun) -> TextTable:
@@ -38,6 +39,10 @@ def design_verdict(result: Excitation) -> str:
         f"Predicted errors of {len(errors)} parameters are on average {fmean(errors.values()):.0%} "
         f"of a chirp's, and at most {errors[worst]:.0%} ({worst})."
     )
+
+
+def fault_line(fault: str) -> str:
+    return fault if STOP_FAILED in fault else f"safe stop: {fault}"
 
 
 def trial_line(trial: RecordedTrial) -> str:

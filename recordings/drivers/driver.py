@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 from gapmeter.arrays import Floats
 
@@ -53,7 +53,7 @@ class Driver(ABC):
     """
 
     # False for anything that is known to be simulated, whose runs are then marked so.
-    is_hardware: ClassVar[bool] = True
+    is_hardware: bool = True
     # In Hz. A faster plan is played at this rate.
     top_rate: float = 1000.0
 

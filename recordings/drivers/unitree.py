@@ -44,6 +44,7 @@ class UnitreeDriver(Driver):
     def __init__(self, joints: Sequence[str], settings: Mapping[str, Any]) -> None:
         super().__init__(joints, settings)
         self._options = read_unitree_settings(settings)
+        self.is_hardware = not self._options.on_loopback  # Only a simulator answers there.
         self._motors = np.array(_motor_numbers(self.joints), dtype=int)
         require("cyclonedds", "unitree", WHERE)
         # In the order of a Command.

@@ -32,6 +32,10 @@ class UnitreeSettings(NamedTuple):
     max_temperature: float
     verify_crc: bool
 
+    @property
+    def on_loopback(self) -> bool:
+        return self.interface == _LOOPBACK
+
 
 def read_unitree_settings(entries: Mapping[str, Any]) -> UnitreeSettings:
     section = Section(WHERE, "driver", entries).allowing(*_KEYS)

@@ -1,5 +1,6 @@
 """What is checked at every tick, before a command is sent."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -26,6 +27,7 @@ class Guard:
     ) -> None:
         self._limits, self._torque_of, self.patience = limits, torque_of, patience
         self.latest = self._earlier = start
+        self._heard_at = start.time
         self._velocity = np.zeros(len(limits.names))
         self._check_shape(start)
         self.allow(start.position)
@@ -36,6 +38,9 @@ class Guard:
         self._low = np.minimum(limits.low, limits.low if pose is None else pose) - margin
         self._high = np.maximum(limits.high, limits.high if pose is None else pose) + margin
 
+    def excuse_silence(self, until: float) -> None:
+        self._heard_at = max(self._heard_at, until)
+
     def take(self, reading: Reading | None, now: float) -> Reading | None:
         """The reading, if it is a new one."""
         if reading is not None:
@@ -44,7 +49,8 @@ class Guard:
                 raise DriverFault("the driver's stamps are not those of time.monotonic()")
             reading = reading if reading.time > self.latest.time else None
         self.latest = reading or self.latest
-        if now - self.latest.time > self.patience:
+        self._heard_at = max(self._heard_at, self.latest.time)
+        if now - self._heard_at > self.patience:
             raise DriverFault(f"no fresh state for {1e3 * (now - self.latest.time):.0f} ms")
         if reading is not None:
             self._update_velocity(reading)
@@ -73,6 +79,10 @@ class Guard:
                 part.shape == self._velocity.shape and np.isfinite(part).all()
             ):
                 raise DriverFault(f"a reading is not {len(self._velocity)} finite numbers")
+        if _parts(reading) != _parts(self.latest):  # The log's columns are those of the first.
+            raise DriverFault("a reading has other channels than the first one had")
+        if not all(map(math.isfinite, reading.others.values())):
+            raise DriverFault("one of a reading's other channels is not a finite number")
 
     def _refuse(self, what: str, values: Floats, is_past: Flags, limit: Floats | None) -> None:
         if is_past.any():
@@ -81,3 +91,7 @@ class Guard:
             allowed = ends if limit is None else f"{limit[joint]:.3g}"
             text = f"the {what} of {limits.names[joint]} is {values[joint]:.3g}"
             raise DriverFault(f"{text}, past its limit of {allowed}")
+
+
+def _parts(reading: Reading) -> tuple[object, ...]:
+    return reading.velocity is None, reading.effort is None, reading.others.keys()

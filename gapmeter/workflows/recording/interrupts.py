@@ -22,6 +22,12 @@ class Interrupts:
         if self.received is not None:
             raise DriverFault(f"interrupted by {self.received.name}")
 
+    def break_in(self, reason: str) -> None:
+        """For a signal's handler. It raises once at most, and only while the robot is driven."""
+        if self.may_break_in:
+            self.may_break_in = False
+            raise DriverFault(reason)
+
     @contextmanager
     def catching(self) -> Iterator[None]:
         """On leaving, the signal is raised again, for whoever would have had it."""
@@ -31,12 +37,11 @@ class Interrupts:
             yield
         finally:
             for number, handler in earlier.items():
-                signal.signal(number, handler)
+                signal.signal(number, handler or signal.SIG_DFL)
         if self.received is not None:
             signal.raise_signal(self.received)
 
     def _note(self, number: int, _: object) -> None:
         is_again, self.received = self.received is not None, self.received or signal.Signals(number)
-        if is_again and self.may_break_in:
-            self.may_break_in = False
-            self.check()
+        if is_again:
+            self.break_in(f"interrupted by {self.received.name}")

@@ -29,16 +29,16 @@ from gapmeter.tasks.judge import first_failure
 from gapmeter.tasks.signals import Signals
 from gapmeter.tasks.task import Task
 from gapmeter.workflows.recording.dry_run import LIMIT_KEYS, DryRun, dry_run, with_limits
-from gapmeter.workflows.recording.finding import make_driver
+from gapmeter.workflows.recording.finding import as_bad_input, make_driver
 from gapmeter.workflows.recording.interrupts import Interrupts
 from gapmeter.workflows.recording.simulated_driver import SimulatedDriver
 from gapmeter.workflows.recording.ticker import Timing
-from gapmeter.workflows.recording.trial import Rig, Trial, in_words
+from gapmeter.workflows.recording.trial import Rig, Trial
 
 MAX_REPEATS = 1000
 # By default the robot may be silent for this long, or for this many ticks if that is longer.
 _PATIENCE_SECONDS, _PATIENCE_TICKS, MAX_PATIENCE = 0.1, 4, 2.0
-_NUMBERS_A_JOINT = 8
+_NUMBERS_A_JOINT, _SPARE_BYTES = 8, 8 * MEGABYTE
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,8 @@ class Order:
     def __post_init__(self) -> None:
         for name in ("repeats", "rate", "watchdog"):
             check_positive(f"--{name}", getattr(self, name))
+        for key in self.conditions.keys() & LIMIT_KEYS:
+            raise InputError("--condition", f"{key} is a limit", f"Use --{key.replace('_', '-')}")
         if self.repeats > MAX_REPEATS:
             raise InputError("--repeats", f"over the limit of {MAX_REPEATS}", "Record in parts")
         if (self.watchdog or 0) > MAX_PATIENCE:
@@ -99,15 +101,20 @@ def record_trials(run: Recording, rehearsal: Rehearsal, order: Order) -> Recorde
     robot = rehearsal.robot
     plan = plan_of(run, robot, ReplayOptions(), order.rate)
     names = [robot.mechanism.joint_names[joint] for joint in plan.joints]
-    driver = make_driver(order.driver, names, {**robot.driver, **order.options})
+    driver = make_driver(order.driver, names, robot.driver, order.options)
+    label = order.driver if isinstance(order.driver, str) else order.driver.__name__
     if plan.rate > driver.top_rate:
         if order.rate:
             problem = f"{order.rate:g} Hz is more than this driver can keep up"
             raise InputError("--rate", problem, f"Keep it to {driver.top_rate:g}")
         plan = plan_of(run, robot, ReplayOptions(), top_rate=driver.top_rate)
+    if order.watchdog and order.watchdog * plan.rate < 2:
+        problem = f"{order.watchdog:g} s is under two ticks at {plan.rate:g} Hz"
+        raise InputError("--watchdog", problem, f"Give at least {2 / plan.rate:.3g}")
     plan = replace(plan, conditions={**plan.conditions, **order.conditions})
     plan, limits = with_limits(plan, robot, order.max_speed, order.max_torque)
-    driver.check(plan.commands, robot.layout.motor.name)
+    with as_bad_input(label, "Correct it, or the plan"):
+        driver.check(plan.commands, robot.layout.motor.name)
     rehearsed = dry_run(plan, rehearsal, limits)
     _check_room(order, plan)
     if order.task is not None:  # A mistake in it shows now, and not after the robot has moved.
@@ -116,10 +123,11 @@ def record_trials(run: Recording, rehearsal: Rehearsal, order: Order) -> Recorde
         _succeeds(order.task, played[0][0], robot)
     if isinstance(driver, SimulatedDriver):
         driver.load(plan, rehearsal)
+        unused = ["[driver] in robot.toml is for the real robot, and is not used"]
+        rehearsed = replace(rehearsed, notes=(*rehearsed.notes, *unused * bool(robot.driver)))
     if not order.confirm(rehearsed):
         raise InputError("record", "was not confirmed, so nothing was moved", "Answer yes to go on")
 
-    label = order.driver if isinstance(order.driver, str) else order.driver.__name__
     session = _Session(_rig(driver, plan, limits, rehearsal, order), rehearsal, order, label)
     session.run()
     return Recorded(label, rehearsed, tuple(session.trials), session.fault)
@@ -134,13 +142,9 @@ class _Session:
     def run(self) -> None:
         driver = self._rig.driver
         try:
-            try:
+            cure = "Check the robot's power and cable, and the driver's settings"
+            with as_bad_input(self._label, cure):
                 driver.open()
-            except InputError:
-                raise
-            except Exception as error:
-                cure = "Check the robot's power and cable, and the driver's settings"
-                raise InputError(f"--driver {self._label}", in_words(error), cure) from None
             self._order.out.mkdir(parents=True, exist_ok=True)
             while len(self.trials) < self._order.repeats and self.fault is None:
                 self._trial()
@@ -162,11 +166,15 @@ class _Session:
             trial.run()
             outcome, lost = None if trial.is_whole else False, rig.driver.lost - lost
             result = RecordedTrial(None, trial.fault, outcome, trial.ticker.timing, lost, simulated)
-            run, result = self._stored(trial.path, result)
+            run, result = self._stored(trial, result)
             if result.fault is None and rig.interrupts.received is not None:
                 result = replace(result, fault=f"interrupted by {rig.interrupts.received.name}")
             self.trials.append(result)
             self.fault = result.fault
+            if rig.interrupts.received is not None:
+                # Before the signal takes its course, or a stop that failed would go untold.
+                self._order.on_trial(result)
+                return
         if run is not None and result.outcome is None:
             outcome = self._outcome(run, may_ask=result.fault is None)
             if outcome is not None:
@@ -174,19 +182,28 @@ class _Session:
                 self.fault = self.trials[-1].fault
         self._order.on_trial(self.trials[-1])
 
-    def _stored(self, path: Path, result: RecordedTrial) -> tuple[Recording | None, RecordedTrial]:
+    def _stored(
+        self, trial: Trial, result: RecordedTrial
+    ) -> tuple[Recording | None, RecordedTrial]:
+        path, timing = trial.path, result.timing
         if not path.exists():
             return None, result
-        timing = result.timing
+        if trial.disk_failed:
+            return None, replace(result, file=path)
         notes = [f"ended in a safe stop: {result.fault}"] * (result.fault is not None)
         if timing.missed or result.lost:
             notes.append(f"{timing.missed} ticks were missed and {result.lost} readings lost")
-        run = replace(live_log.read_live_log(path), notes=tuple(notes), outcome=result.outcome)
+        try:
+            run = replace(live_log.read_live_log(path), notes=tuple(notes), outcome=result.outcome)
+        except InputError as error:  # It must not hide the trial's own fault.
+            return None, replace(result, file=path, fault=result.fault or str(error))
         return run, self._saved(run, path, replace(result, file=path))
 
     def _saved(self, run: Recording, live: Path, result: RecordedTrial) -> RecordedTrial:
         """The live log stays until the recording is whole, and for good if that cannot be."""
         try:
+            # HDF5 does not fail cleanly on a full disk, so it is not led there.
+            _check_free(live.parent, 1.1 * sum(own.values.nbytes for own in run.channels.values()))
             store.write_recording(run, live.with_suffix(".h5"))
         except InputError as error:
             return replace(result, fault=result.fault or str(error))
@@ -228,11 +245,15 @@ def _rig(
 
 def _check_room(order: Order, plan: MotionPlan) -> None:
     check_writable(order.out)
-    nearest = next(place for place in (order.out, *order.out.absolute().parents) if place.exists())
-    needed = 8 * _NUMBERS_A_JOINT * plan.commands.target.size * (order.repeats + 1)
+    _check_free(order.out, 8 * _NUMBERS_A_JOINT * plan.commands.target.size * (order.repeats + 1))
+
+
+def _check_free(folder: Path, size: float) -> None:
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    needed = size + _SPARE_BYTES
     if not nearest.is_dir() or shutil.disk_usage(nearest).free < needed:
         problem = f"is no folder with {needed / MEGABYTE:.0f} MB free"
-        raise InputError(order.out, problem, "Make room, or choose another --out")
+        raise InputError(folder, problem, "Make room, or choose another --out")
 
 
 def _next_path(folder: Path, plan_name: str) -> Path:

@@ -13,6 +13,7 @@ from gapmeter.playback.motion_plan import MotionPlan
 from gapmeter.playback.rehearsal import Rehearsal
 from gapmeter.recordings.drivers.driver import Command, Driver, DriverFault, Reading
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, QUATERNION
+from gapmeter.settings import Section
 from gapmeter.simulators.actuators.law import Commands
 from gapmeter.simulators.engine import Bodies, Engine
 from gapmeter.simulators.parameter_file import read_parameters
@@ -34,6 +35,9 @@ class SimulatedDriver(Driver):
         self, joints: Sequence[str], settings: Mapping[str, Any], engine: type[Engine]
     ) -> None:
         super().__init__(joints, settings)
+        table = Section(f"--driver {engine.name}", "", settings).allowing("params")
+        hidden = table.entries.get("params")
+        self._hidden = None if hidden is None else read_parameters(Path(str(hidden)))
         self._engine = engine
         self._began: float | None = None
         self._now = 0.0
@@ -43,8 +47,8 @@ class SimulatedDriver(Driver):
 
     def load(self, plan: MotionPlan, rehearsal: Rehearsal) -> None:
         robot, self._places = rehearsal.robot, plan.joints
-        if "params" in self.settings:
-            rehearsal = Rehearsal(robot, read_parameters(Path(str(self.settings["params"]))))
+        if self._hidden is not None:
+            rehearsal = Rehearsal(robot, self._hidden)
         with rehearsal.replayer([plan]) as replayer:
             self._timestep, self._start = rehearsal.timestep(replayer), replayer.segments[0]
             track = replayer.runs[0].track
@@ -54,6 +58,9 @@ class SimulatedDriver(Driver):
         self._simulator = self._engine(robot.mechanism, robot.layout.motor)
 
     def open(self) -> None:
+        self.stop()
+        # An engine's first step may compile or allocate, for longer than the watchdog allows.
+        self._simulator.advance(Commands(*self._idle[:, None, None]))
         self.stop()
 
     def read(self) -> Reading | None:

@@ -3,8 +3,10 @@
 import gc
 import math
 import time
+import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +20,20 @@ from gapmeter.recordings.live_log import LiveLog
 from gapmeter.recordings.recording import MEASURED
 from gapmeter.simulators.limits import Limits
 from gapmeter.workflows.recording.guard import Guard
+from gapmeter.workflows.recording.hang_watch import hang_watch
 from gapmeter.workflows.recording.interrupts import Interrupts
 from gapmeter.workflows.recording.ticker import Ticker
 
 # A ramp's top speed in rad/s, and its least length. The robot then settles.
 _RAMP_SPEED, _RAMP_SECONDS, _SETTLE_SECONDS = 0.5, 1.0, 0.5
-_FIRST_STATE_SECONDS = 3.0
+# The most for the first state, and for the first write, in which a driver may set the robot up.
+_FIRST_STATE_SECONDS, _FIRST_WRITE_SECONDS = 3.0, 5.0
+# A driver's call counts as hung this long after the patience has run out.
+_HUNG_SECONDS = 0.2
 # In radians. A joint found further outside its range has another zero or sign than the model.
 _MISPLACED = 0.3
 _PATH_POSES = 100
+STOP_FAILED = "THE SAFE STOP FAILED"
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,16 +63,30 @@ class Trial:
         self.fault: str | None = None
         self.is_whole = False
         self._log: LiveLog | None = None
+        self._last_tick = self._hung_at = math.inf
+
+    @property
+    def disk_failed(self) -> bool:
+        return self._log is not None and self._log.failure is not None
 
     def run(self) -> None:
-        interrupts, collects = self._rig.interrupts, gc.isenabled()
-        gc.disable()  # One collection can take many ticks, and the loop makes no cycles.
+        # A collection over all that exists takes many ticks. A driver's own garbage is quick.
+        gc.freeze()
+        hung = partial(self._rig.interrupts.break_in, "the driver hung, or the loop was held up")
+        try:
+            with hang_watch(lambda: self._hung_at, hung):
+                self._move_and_stop()
+        finally:
+            gc.unfreeze()
+
+    def _move_and_stop(self) -> None:
+        interrupts = self._rig.interrupts
         try:
             try:
                 interrupts.may_break_in = True
                 self._move()
             finally:
-                interrupts.may_break_in = False
+                interrupts.may_break_in, self._hung_at = False, math.inf
         except Exception as error:  # Whatever a user's driver raises, the robot is stopped.
             self.fault = in_words(error)
         finally:
@@ -73,14 +94,12 @@ class Trial:
             if self._log is not None:
                 self._log.close()
                 self.fault = self.fault or self._log.failure
-            if collects:
-                gc.enable()
 
     def _stop(self) -> None:
         try:
             self._rig.driver.stop()
         except Exception as error:
-            failure = f"THE SAFE STOP FAILED ({in_words(error)}): cut the power"
+            failure = f"{STOP_FAILED} ({in_words(error)}): cut the power"
             self.fault = f"{self.fault}; {failure}" if self.fault else failure
 
     def _move(self) -> None:
@@ -93,23 +112,28 @@ class Trial:
         found = self._first_reading()
         self._guard = Guard(rig.limits, rig.torque_of, rig.patience, found)
         self._log = LiveLog(self.path, *self._columns(found), self._about)
-        self._last_tick, zero = time.monotonic(), np.zeros_like(found.position)
-        self._ramp(Command(found.position, zero, first.kp, first.kd, zero), first)
+        zero = np.zeros_like(found.position)
+        hold = Command(found.position, zero, first.kp, first.kd, zero)
+        self._take_hold(hold)
+        self._ramp(hold, first)
         self._guard.allow(None)
-        self._play(self._log, 1 + len(self._columns(found)[0]))
+        self._play(self._log, found)
         self.is_whole = True
         self._guard.allow(found.position)
         self._ramp(last, Command(found.position, zero, last.kp, last.kd, zero))
 
     def _first_reading(self) -> Reading:
-        began = time.monotonic()
+        began, reading = time.monotonic(), None
+        self._hung_at = began + _FIRST_STATE_SECONDS + self._rig.patience + _HUNG_SECONDS
         while time.monotonic() < began + _FIRST_STATE_SECONDS:
             self._rig.interrupts.check()
             reading = _as_arrays(self._rig.driver.read())
             if reading is not None and reading.time >= time.monotonic() - self._rig.patience / 2:
+                self._hung_at = math.inf
                 return reading
             time.sleep(1 / self._rig.plan.rate)
-        raise DriverFault(f"the robot sent no fresh state in {_FIRST_STATE_SECONDS:g} s")
+        hint = "" if reading is None else "; are its stamps those of time.monotonic()?"
+        raise DriverFault(f"the robot sent no fresh state in {_FIRST_STATE_SECONDS:g} s{hint}")
 
     def _check_paths(self, found: Floats, *ends: Floats) -> None:
         limits = self._rig.limits
@@ -125,6 +149,15 @@ class Trial:
                 problem = f"on the way from this pose, {touch}, so nothing was moved"
                 raise DriverFault(f"{problem}; put the robot nearer the plan's start")
 
+    def _take_hold(self, hold: Command) -> None:
+        """The first write may be slow. It moves nothing, and every clock starts after it."""
+        self._hung_at = time.monotonic() + _FIRST_WRITE_SECONDS
+        self._receive()
+        self._guard.check(hold)
+        self._write(hold)
+        self._note_tick(time.monotonic())
+        self._guard.excuse_silence(until=self._last_tick)
+
     def _ramp(self, start: Command, end: Command) -> None:
         rate, distance = self._rig.plan.rate, np.abs(end.target - start.target)
         seconds = max(1.5 * (distance / self._rig.limits.scale).max() / _RAMP_SPEED, _RAMP_SECONDS)
@@ -135,7 +168,8 @@ class Trial:
             share *= share * (3 - 2 * share)
             self._tick(Command(*(a + share * (b - a) for a, b in zip(start, end, strict=True))))
 
-    def _play(self, log: LiveLog, width: int) -> None:
+    def _play(self, log: LiveLog, found: Reading) -> None:
+        width, others = 1 + len(self._columns(found)[0]), list(found.others)
         commands, missing = self._rig.plan.commands, [np.full(width, np.nan)]
         for tick in self.ticker.ticks(len(commands.target)):
             command = Command(*(field[tick] for field in commands))
@@ -144,7 +178,7 @@ class Trial:
                 sent_at, sent = self._send(command)
             except DriverFault as error:  # The reading that broke a limit is worth keeping.
                 failure, sent_at, sent = error, math.nan, command
-            measured = missing if reading is None else _values(reading, self.ticker.began)
+            measured = missing if reading is None else _values(reading, others, self.ticker.began)
             log.append(np.concatenate([*measured, [sent_at - self.ticker.began], *sent]))
             if failure or log.failure:
                 raise failure or DriverFault(log.failure)
@@ -162,8 +196,19 @@ class Trial:
         now = time.monotonic()
         if now - self._last_tick > self._guard.patience:  # The target would leap.
             raise DriverFault(f"the loop was held up for {1e3 * (now - self._last_tick):.0f} ms")
-        self._last_tick = now
-        return now, self._rig.driver.write(command) or command
+        self._note_tick(now)
+        return now, self._write(command)
+
+    def _note_tick(self, now: float) -> None:
+        self._last_tick, self._hung_at = now, now + self._rig.patience + _HUNG_SECONDS
+
+    def _write(self, command: Command) -> Command:
+        sent = self._rig.driver.write(command)
+        if sent is None:
+            return command
+        if not (isinstance(sent, Command) and {*map(np.shape, sent)} == {command.target.shape}):
+            raise DriverFault("the driver's write must return None or a Command for all the joints")
+        return sent
 
     def _columns(self, reading: Reading) -> tuple[list[str], list[str]]:
         joints = self._rig.limits.names
@@ -175,8 +220,11 @@ class Trial:
 
 
 def in_words(error: Exception) -> str:
-    is_ours = isinstance(error, DriverFault | InputError)
-    return str(error) if is_ours else f"the driver raised {type(error).__name__}: {error}"
+    if isinstance(error, DriverFault | InputError):
+        return str(error)
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    place = "" if last.filename.startswith("<") else f" ({last.filename}, line {last.lineno})"
+    return f"the driver raised {type(error).__name__}: {error}{place}"
 
 
 def _as_arrays(reading: Reading | None) -> Reading | None:
@@ -184,11 +232,10 @@ def _as_arrays(reading: Reading | None) -> Reading | None:
     if reading is None:
         return None
     velocity, effort = (None if part is None else np.array(part, float) for part in reading[2:4])
-    return Reading(
-        reading.time, np.array(reading.position, float), velocity, effort, reading.others
-    )
+    position = np.array(reading.position, float)
+    return Reading(reading.time, position, velocity, effort, dict(reading.others))
 
 
-def _values(reading: Reading, origin: float) -> list[Any]:
+def _values(reading: Reading, others: list[str], origin: float) -> list[Any]:
     parts = (part for part in reading[1:4] if part is not None)
-    return [[reading.time - origin], *parts, list(reading.others.values())]
+    return [[reading.time - origin], *parts, [reading.others[name] for name in others]]
