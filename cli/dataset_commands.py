@@ -34,6 +34,7 @@ def get_dataset(
     Example: gapmeter datasets get go2-chirps --out go2
     """
     from gapmeter import api
+    from gapmeter.workflows.datasets import find_dataset
 
     with terminal.progress_bar("download"):
         robot = api.get_dataset(name, out)
@@ -42,7 +43,9 @@ def get_dataset(
         return
     _describe(name)
     terminal.say(f"\nWrote {out}. Next:")
-    terminal.say("  " + shlex.join(["gapmeter", "gap", str(robot), str(out / "holdout")]))
+    words = (find_dataset(name).first_command or "gap ./robot.toml ./holdout").split()
+    placed = [str(out / word) if word.startswith("./") else word for word in words]
+    terminal.say("  " + shlex.join(["gapmeter", *placed]))
 
 
 def _facts(name: str) -> dict[str, object]:
@@ -55,5 +58,6 @@ def _facts(name: str) -> dict[str, object]:
 
 def _describe(name: str) -> None:
     facts = _facts(name)
-    terminal.say(f"{name}: {facts['train']} train and {facts['holdout']} holdout runs", "bold")
+    runs = f": {facts['train']} train and {facts['holdout']} holdout runs" if facts["train"] else ""
+    terminal.say(name + runs, "bold")
     terminal.say(f"{facts['summary']}.\nCredit: {facts['credit']}.\nLicence: {facts['licence']}.")

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from gapmeter.errors import InputError
+
 
 def option(name: str, metavar: str, text: str, panel: str | None = None) -> Any:
     return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
@@ -48,3 +50,26 @@ Workers = Annotated[int | None, _replay("--workers", "N", "Cores to use; by defa
 Scheduler = Annotated[
     str | None, _replay("--scheduler", "ADDRESS", "Replay on this dask cluster, which you trust.")
 ]
+
+Params = Annotated[
+    Path | None, option("--params", "FILE", "Parameters, such as a fit's params.toml.")
+]
+Report = Annotated[Path | None, option("--report", "FILE.html", "Write a report.")]
+Seed = Annotated[int, option("--seed", "N", "Of all that is left to chance; by default 0.")]
+TrialSeconds = Annotated[
+    float | None, option("--seconds", "N", "Of a trial; by default the task's min_duration, or 10.")
+]
+ConditionFiles = Annotated[
+    list[Path] | None, option("--conditions", "FILE", "Conditions on top of the task's own.")
+]
+Assignments = Annotated[
+    list[str] | None,
+    option("--set", "NAME=VALUE", "Set a condition, or draw it from LOW:HIGH. May be repeated."),
+]
+
+
+def conditions(files: list[Path] | None, assignments: list[str] | None) -> list[Path | str]:
+    for text in assignments or ():
+        if "=" not in text:
+            raise InputError(f"--set {text}", "has no value", "Write it as latency=0.02")
+    return [*(files or ()), *(assignments or ())]

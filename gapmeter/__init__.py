@@ -4,24 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gapmeter.api import (
-        apply_parameters,
-        compare,
-        excite,
-        export,
-        fit,
-        gap,
-        get_dataset,
-        import_runs,
-        init,
-        inspect,
-        load_robot,
-        load_runs,
-        record,
-        replay,
-        save_run,
-        write_report,
-    )
+    from gapmeter.api.ablations import ablate
+    from gapmeter.api.comparisons import compare
+    from gapmeter.api.courses import barkour_run, barkour_score
+    from gapmeter.api.fits import apply_parameters, export, fit
+    from gapmeter.api.inputs import load_robot, load_runs
+    from gapmeter.api.logs import get_dataset, import_runs, init, inspect, save_run
+    from gapmeter.api.outcomes import success
+    from gapmeter.api.pages import write_report
+    from gapmeter.api.policies import load_policy, trials
+    from gapmeter.api.records import excite, record
+    from gapmeter.api.replays import gap, replay
+    from gapmeter.closed_loop.policy import Policy, Senses
+    from gapmeter.closed_loop.results import Trials
     from gapmeter.errors import InputError
     from gapmeter.metrics.results import Gap
     from gapmeter.recordings.drivers.driver import Command, Driver, DriverFault, Reading
@@ -34,13 +29,18 @@ if TYPE_CHECKING:
     from gapmeter.simulators.robot import Robot
     from gapmeter.simulators.simulator import Simulator
     from gapmeter.sysid.results import Fit
+    from gapmeter.tasks.barkour import BarkourScore
+    from gapmeter.workflows.ablating.results import Ablation
     from gapmeter.workflows.comparing.results import Comparison
     from gapmeter.workflows.exciting import Excitation
     from gapmeter.workflows.exporting import Export
     from gapmeter.workflows.inspecting import Inspection
+    from gapmeter.workflows.outcomes.results import SuccessRates
     from gapmeter.workflows.recording.session import Recorded
 
 __all__ = [
+    "Ablation",
+    "BarkourScore",
     "Bodies",
     "Channel",
     "Command",
@@ -59,12 +59,19 @@ __all__ = [
     "MotorModel",
     "MotorParameter",
     "Parameters",
+    "Policy",
     "Reading",
     "Recorded",
     "Recording",
     "Robot",
+    "Senses",
     "Simulator",
+    "SuccessRates",
+    "Trials",
+    "ablate",
     "apply_parameters",
+    "barkour_run",
+    "barkour_score",
     "compare",
     "excite",
     "export",
@@ -74,46 +81,60 @@ __all__ = [
     "import_runs",
     "init",
     "inspect",
+    "load_policy",
     "load_robot",
     "load_runs",
     "record",
     "replay",
     "save_run",
+    "success",
+    "trials",
     "write_report",
 ]
 
-_CLASS_HOMES = {
-    "Bodies": "simulators.engine",
-    "Channel": "recordings.recording",
-    "Command": "recordings.drivers.driver",
-    "Comparison": "workflows.comparing.results",
-    "Driver": "recordings.drivers.driver",
-    "DriverFault": "recordings.drivers.driver",
-    "Excitation": "workflows.exciting",
-    "Export": "workflows.exporting",
-    "Finding": "recordings.findings",
-    "Fit": "sysid.results",
-    "Gap": "metrics.results",
-    "InputError": "errors",
-    "Inspection": "workflows.inspecting",
-    "Loaded": "simulators.engine",
-    "Mechanism": "simulators.mechanism",
-    "MotorModel": "simulators.actuators.motors",
-    "MotorParameter": "simulators.actuators.motors",
-    "Parameters": "simulators.parameters",
-    "Reading": "recordings.drivers.driver",
-    "Recorded": "workflows.recording.session",
-    "Recording": "recordings.recording",
-    "Robot": "simulators.robot",
-    "Simulator": "simulators.simulator",
+_HOMES = {
+    "api.ablations": ["ablate"],
+    "api.comparisons": ["compare"],
+    "api.courses": ["barkour_run", "barkour_score"],
+    "api.fits": ["apply_parameters", "export", "fit"],
+    "api.inputs": ["load_robot", "load_runs"],
+    "api.logs": ["get_dataset", "import_runs", "init", "inspect", "save_run"],
+    "api.outcomes": ["success"],
+    "api.pages": ["write_report"],
+    "api.policies": ["load_policy", "trials"],
+    "api.records": ["excite", "record"],
+    "api.replays": ["gap", "replay"],
+    "closed_loop.policy": ["Policy", "Senses"],
+    "closed_loop.results": ["Trials"],
+    "errors": ["InputError"],
+    "metrics.results": ["Gap"],
+    "recordings.drivers.driver": ["Command", "Driver", "DriverFault", "Reading"],
+    "recordings.findings": ["Finding"],
+    "recordings.recording": ["Channel", "Recording"],
+    "simulators.actuators.motors": ["MotorModel", "MotorParameter"],
+    "simulators.engine": ["Bodies", "Loaded"],
+    "simulators.mechanism": ["Mechanism"],
+    "simulators.parameters": ["Parameters"],
+    "simulators.robot": ["Robot"],
+    "simulators.simulator": ["Simulator"],
+    "sysid.results": ["Fit"],
+    "tasks.barkour": ["BarkourScore"],
+    "workflows.ablating.results": ["Ablation"],
+    "workflows.comparing.results": ["Comparison"],
+    "workflows.exciting": ["Excitation"],
+    "workflows.exporting": ["Export"],
+    "workflows.inspecting": ["Inspection"],
+    "workflows.outcomes.results": ["SuccessRates"],
+    "workflows.recording.session": ["Recorded"],
 }
 
 
 def __getattr__(name: str) -> object:
     """Names load on first use, so that `gapmeter --help` does not wait for NumPy and MuJoCo."""
-    if name not in __all__:
-        raise AttributeError(f"module 'gapmeter' has no attribute {name!r}")
-    return getattr(import_module(f"gapmeter.{_CLASS_HOMES.get(name, 'api')}"), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"gapmeter.{home}"), name)
+    raise AttributeError(f"module 'gapmeter' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -6,6 +6,10 @@ from gapmeter.arrays import Floats
 
 IDENTITY = np.array([1.0, 0.0, 0.0, 0.0])
 DOWN = np.array([0.0, 0.0, -1.0])
+_EYE = np.eye(3)
+# R = 1 + 2·w·[u]× + 2·[u]×·[u]×, as factors of the products of (w, x, y, z) and u = (x, y, z).
+_SKEWS = np.cross(_EYE, _EYE[:, None])
+_MATRIX_OF_PAIRS = 2 * np.concatenate([_SKEWS[None], _SKEWS[:, None] @ _SKEWS]).reshape(12, 9)
 
 
 def multiply(first: Floats, second: Floats) -> Floats:
@@ -61,7 +65,11 @@ def from_euler(angles: Floats) -> Floats:
 
 
 def to_matrix(quaternion: Floats) -> Floats:
-    return np.stack([rotate(quaternion, axis) for axis in np.eye(3)], axis=-1)
+    """As one product, since a closed loop does this at every step."""
+    shape = quaternion.shape[:-1]
+    pairs = (quaternion[..., :, None] * quaternion[..., None, 1:]).reshape(*shape, 12)
+    matrix: Floats = (pairs @ _MATRIX_OF_PAIRS).reshape(*shape, 3, 3) + _EYE
+    return matrix
 
 
 def from_matrix(matrix: Floats) -> Floats:

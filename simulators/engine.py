@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from gapmeter.arrays import Floats, Ints
+from gapmeter.arrays import Flags, Floats, Ints
 from gapmeter.errors import InputError
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
@@ -130,6 +130,15 @@ class Engine(ABC):
     @abstractmethod
     def advance(self, commands: Commands) -> Motion:
         """By as many steps as there are commands."""
+
+    def set_gravity(self, gravity: Floats) -> None:
+        """(lanes, 3), until the next reset. Slopes and pushes are made of it."""
+        raise InputError(
+            f"--sim {self.name}", "cannot simulate a slope or a push", "Use --sim mujoco"
+        )
+
+    def retire(self, lanes: Flags) -> None:  # noqa: B027 (an engine may step them anyway)
+        """These lanes need not be stepped until the next reset, and their states mean nothing."""
 
     def loaded(self) -> Loaded | None:
         """After a reset and a step. None if the engine cannot say."""

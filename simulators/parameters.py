@@ -71,12 +71,16 @@ class ParameterLayout:
                 f"the {self.motor.name} motor model needs {self.parameters[index].name}",
                 "State it under [parameters] in robot.toml",
             )
-        values = self.unpack(vector[None])
-        self._check_inertias(values, parameters.source)
-        self._check_speed_limits(values, parameters.source)
-        if self.mechanism.shapes:
-            _check_contact(values, parameters.source)
+        self.check_together(vector, parameters.source)
         return vector
+
+    def check_together(self, vector: Floats, where: str) -> None:
+        """Refuse values that are each possible, but not with the others."""
+        values = self.unpack(vector[None])
+        self._check_inertias(values, where)
+        self._check_speed_limits(values, where)
+        if self.mechanism.shapes:
+            _check_contact(values, where)
 
     def check(self, index: int, value: float, where: str) -> None:
         parameter = self.parameters[index]

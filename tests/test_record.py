@@ -9,8 +9,6 @@ import time
 
 import numpy as np
 import pytest
-import user_driver
-from user_driver import Follower
 
 import gapmeter
 from gapmeter.recordings.live_log import CUT_SHORT, LiveLog, read_live_log
@@ -18,6 +16,8 @@ from gapmeter.recordings.store import write_recording
 from gapmeter.workflows.recording import trial
 
 import rigs
+import user_driver
+from user_driver import Follower
 
 RATE = 100
 # Long, as a busy machine may hold the loop up.

@@ -1,31 +1,29 @@
 """The verb that writes a report."""
 
+from importlib import import_module
 from pathlib import Path
 
 from gapmeter.errors import InputError
 from gapmeter.files import PathLike, check_suffix
-from gapmeter.metrics.results import Gap
-from gapmeter.sysid.results import Fit
-from gapmeter.workflows.comparing.results import Comparison
-from gapmeter.workflows.inspecting import Inspection
+
+# By name, as Matplotlib is slow to import. Each of these modules has a `write_page`.
+_PAGES = {
+    "Gap": "pages",
+    "Fit": "pages",
+    "Inspection": "pages",
+    "Comparison": "compare_page",
+    "Trials": "trials_page",
+    "SuccessRates": "success_page",
+    "Ablation": "ablation_page",
+    "BarkourScore": "barkour_page",
+}
 
 
-def write_report(
-    result: Gap | Fit | Comparison | Inspection, path: PathLike, *, command: str | None = None
-) -> None:
+def write_report(result: object, path: PathLike, *, command: str | None = None) -> None:
     """Write one self-contained HTML page. `command` is shown as the way to reproduce it."""
-    # Matplotlib is slow to import.
-    from gapmeter.reports.compare_page import write_comparison_page
-    from gapmeter.reports.pages import write_page
-
-    if not isinstance(result, Gap | Fit | Comparison | Inspection):
-        raise InputError(
-            "write_report",
-            f"got a {type(result).__name__}",
-            "Pass a Gap, a Fit, a Comparison or an Inspection",
-        )
+    kind = type(result)
+    if kind.__name__ not in _PAGES or not kind.__module__.startswith("gapmeter."):
+        cure = f"Pass one of {', '.join(_PAGES)}"
+        raise InputError("write_report", f"got a {kind.__name__}", cure)
     file = check_suffix(Path(path), (".html", ".htm"))
-    if isinstance(result, Comparison):
-        write_comparison_page(result, file, command)
-    else:
-        write_page(result, file, command)
+    import_module(f"gapmeter.reports.{_PAGES[kind.__name__]}").write_page(result, file, command)

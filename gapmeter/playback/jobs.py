@@ -1,10 +1,7 @@
 """The picklable replay jobs that an executor runs, and the context that they share."""
 
-import threading
-import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +12,7 @@ from gapmeter.playback.losses import Loss
 from gapmeter.playback.segments import Segment
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.engine import Engine
+from gapmeter.simulators.engine_pool import EnginePool
 from gapmeter.simulators.parameters import ParameterLayout
 
 # Lanes step together, so a batch takes no lane shorter than this share of its longest.
@@ -22,30 +20,17 @@ _SIMILAR_LENGTH = 0.6
 
 
 class Bench:
-    """The model and the logs. Each thread of each process opens its own simulators on them.
-
-    `weights` has one for each column of `deviations`.
-    """
+    """The model and the logs. `weights` has one for each column of `deviations`."""
 
     def __init__(self, layout: ParameterLayout, tracks: tuple[Track, ...], weights: Floats) -> None:
         self.layout, self.tracks, self.weights = layout, tracks, weights
-        self._simulators: dict[tuple[int, type[Engine]], Engine] = {}
-        # A cluster's worker outlives the job, and only drops its copy.
-        self.close = weakref.finalize(self, _close_all, self._simulators)
+        self._engines = EnginePool(layout)
 
     def simulator(self, engine: type[Engine]) -> Engine:
-        key = threading.get_ident(), engine
-        if key not in self._simulators:
-            self._simulators[key] = engine(self.layout.mechanism, self.layout.motor)
-        return self._simulators[key]
+        return self._engines.opened(engine)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Bench, (self.layout, self.tracks, self.weights)
-
-
-def _close_all(simulators: dict[Any, Engine]) -> None:
-    while simulators:
-        simulators.popitem()[1].close()
+    def close(self) -> None:
+        self._engines.close()
 
 
 @dataclass(frozen=True, eq=False)

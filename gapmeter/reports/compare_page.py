@@ -33,7 +33,7 @@ _TRANSFER_TEXT = (
 _AUDIT_TEXT = "These values were read back from each engine after its first step."
 
 
-def write_comparison_page(result: Comparison, path: Path, command: str | None) -> None:
+def write_page(result: Comparison, path: Path, command: str | None) -> None:
     curves = [
         Picture(f"Δ(T) of {subject(part)} against the horizon T", engines_plot(result, part))
         for part in result.stock.rankings

@@ -1,5 +1,8 @@
 """Applies a task to one trajectory."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 
 from gapmeter.arrays import Flags, Floats
@@ -13,24 +16,70 @@ from gapmeter.tasks.task import Rule, Task
 _COMMAND_OF = {"position": "target", "velocity": "target_velocity", "effort": "feedforward"}
 
 
-def first_failure(task: Task, signals: Signals, recorded: Signals, stamps: Floats) -> str | None:
-    """Why a trajectory fails at these stamps, or None if it succeeds.
+class Verdict(NamedTuple):
+    """Why a trajectory fails, or None if it succeeds; and the figures that its rules rest on."""
 
-    Globs are matched against `recorded`, so that a run and its replay answer for the same
-    channels although the replay has more.
-    """
+    failure: str | None
+    measures: dict[str, float]
+
+
+def judge(task: Task, signals: Signals, recorded: Signals, stamps: Floats) -> Verdict:
+    """Globs are matched against `recorded`, so that a run and its replay answer for the same
+    channels although the replay has more."""
     elapsed = stamps - stamps[0]
-    failures = []
+    failures: list[str | None] = []
+    measures: dict[str, float] = {}
     if elapsed[-1] < task.min_duration - TIME_SLACK:
         failures.append(f"lasts {elapsed[-1]:.4g} s, under {task.min_duration:g} s")
     for rule in task.rules:
-        names = recorded.matching(rule.channel, rule)
-        values = np.array([_values(rule, name, signals, recorded, stamps) for name in names])
+        names, values = _readings(rule, signals, recorded, stamps)
         judged = elapsed >= rule.after - TIME_SLACK
-        kept = ((rule.above <= values) & (values <= rule.below))[:, judged]
-        if failure := _breach(rule, names, kept, elapsed[judged]):
-            failures.append(failure)
-    return failures[0] if failures else None
+        if not judged.any():
+            failures.append(f"ends before {rule.after:g} s, when the rule on {rule.channel} begins")
+        elif rule.kind == "mean":
+            for name, mean in zip(names, _means(values[:, judged], elapsed[judged]), strict=True):
+                measures[f"mean {name}"] = mean
+                if not rule.above <= mean <= rule.below:
+                    failures.append(f"the mean of {name}, {mean:.4g}, is out of bounds")
+        else:
+            failures.append(_breach(rule, names, _within(rule, values[:, judged]), elapsed[judged]))
+    return Verdict(next(filter(None, failures), None), measures)
+
+
+def first_failure(task: Task, signals: Signals, recorded: Signals, stamps: Floats) -> str | None:
+    return judge(task, signals, recorded, stamps).failure
+
+
+def row_by_row(task: Task) -> Task:
+    """With only the rules that one row can break for good."""
+    rules = tuple(rule for rule in task.rules if rule.kind in ("always", "tracking"))
+    return replace(task, min_duration=0.0, rules=rules)
+
+
+def broken_rows(task: Task, signals: Signals, stamps: Floats, elapsed: Floats) -> Flags:
+    """The rows that break such a rule. They may be of many runs, each `elapsed` into its own."""
+    broken = np.zeros(len(stamps), bool)
+    for rule in row_by_row(task).rules:
+        kept = _within(rule, _readings(rule, signals, signals, stamps)[1]).all(axis=0)
+        broken |= ~kept & (elapsed >= rule.after - TIME_SLACK)
+    return broken
+
+
+def _readings(
+    rule: Rule, signals: Signals, recorded: Signals, stamps: Floats
+) -> tuple[list[str], Floats]:
+    names = recorded.matching(rule.channel, rule)
+    return names, np.array([_values(rule, name, signals, recorded, stamps) for name in names])
+
+
+def _within(rule: Rule, values: Floats) -> Flags:
+    return (rule.above <= values) & (values <= rule.below)
+
+
+def _means(values: Floats, time: Floats) -> list[float]:
+    """Over time, so that uneven stamps do not weigh."""
+    means = np.trapezoid(values, time) / np.ptp(time) if len(time) > 1 else values[:, 0]
+    return [float(mean) for mean in np.asarray(means)]
 
 
 def _values(rule: Rule, name: str, signals: Signals, recorded: Signals, stamps: Floats) -> Floats:
@@ -56,8 +105,6 @@ def _latest(channel: Channel, stamps: Floats) -> Floats:
 
 def _breach(rule: Rule, names: list[str], kept: Flags, elapsed: Floats) -> str | None:
     """`kept` is (channels, rows): where each channel is within the rule's bounds."""
-    if not len(elapsed):
-        return f"ends before {rule.after:g} s, when the rule on {rule.channel} begins"
     all_kept: Flags = np.logical_and.reduce(kept)
     if rule.kind == "held":
         if all_kept.any() and _longest_stay(all_kept, elapsed) >= rule.seconds - TIME_SLACK:

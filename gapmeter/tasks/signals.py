@@ -11,6 +11,7 @@ from gapmeter.playback.held import merged_clock
 from gapmeter.recordings.recording import QUATERNION, Channel, split_channel
 from gapmeter.simulators.kinematics import in_body_frame, point_path
 from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.tasks.body_signals import DERIVED, derived
 from gapmeter.tasks.task import Point, Rule, Task
 
 _AXES = ("x", "y", "z")
@@ -34,9 +35,12 @@ class Signals:
         self._points |= task.points
 
     def matching(self, pattern: str, rule: Rule) -> list[str]:
+        if pattern in self._channels or self._is_derived(pattern):
+            return [pattern]
         known = [*self._channels, *(f"{name}.{axis}" for name in self._points for axis in _AXES)]
         names = select(pattern, known)
         if not names:
+            known += [f"{body}.{name}" for body in self._mechanism.bodies for name in DERIVED]
             raise InputError(
                 rule.where, f"run {self._run} has no channel {pattern!r}", suggest(pattern, known)
             )
@@ -45,6 +49,8 @@ class Signals:
     def read(self, name: str, rule: Rule) -> Channel:
         if name in self._channels:
             return self._channels[name]
+        if self._is_derived(name):
+            return derived(name, self._channels, rule.where, self._run)
         point_name, axis = split_channel(name)
         point, mechanism = self._points[point_name], self._mechanism
         frame = mechanism.frames[point.link]
@@ -72,6 +78,10 @@ class Signals:
             turn = quaternions.normalised(state[:, 3:])
             path = state[:, :3] + quaternions.rotate(turn, in_body_frame(mechanism, body, path))
         return Channel(time, path[:, _AXES.index(axis)])
+
+    def _is_derived(self, name: str) -> bool:
+        body, quantity = split_channel(name)
+        return body in self._mechanism.bodies and quantity in DERIVED
 
     def _pose(self, body: int, name: str, rule: Rule) -> list[Channel]:
         needed = [f"{list(self._mechanism.bodies)[body]}.{part}" for part in (*_AXES, *QUATERNION)]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gapmeter.settings import Section, read_settings
@@ -12,6 +12,7 @@ _KEYS_BY_KIND = {
     "always": _BOUNDS,
     "finally": (*_BOUNDS, "seconds"),
     "held": (*_BOUNDS, "seconds"),
+    "mean": _BOUNDS,
     "tracking": ("within", "reference"),
 }
 
@@ -45,17 +46,18 @@ class Rule:
 
 @dataclass(frozen=True)
 class Task:
-    """A run succeeds if it lasts long enough and keeps every rule."""
+    """A run succeeds if it lasts long enough and keeps every rule. `conditions` are for trials."""
 
     source: str
     name: str
     min_duration: float
     points: Mapping[str, Point]
     rules: tuple[Rule, ...]
+    conditions: Section = field(default_factory=lambda: Section("", "conditions", {}))
 
 
 def read_task(path: Path) -> Task:
-    file = read_settings(path).allowing("name", "min_duration", "points", "rule")
+    file = read_settings(path).allowing("name", "min_duration", "points", "rule", "conditions")
     rules = tuple(_parse_rule(section) for section in file.sections("rule"))
     if not rules and "min_duration" not in file:
         raise file.error("", "states no rule", "Add a [[rule]] or a min_duration")
@@ -66,6 +68,7 @@ def read_task(path: Path) -> Task:
         min_duration=_not_negative(file, "min_duration", 0.0),
         points={name: _parse_point(points.section(name)) for name in points.entries},
         rules=rules,
+        conditions=file.section("conditions"),
     )
 
 

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import tomllib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -52,6 +52,10 @@ class Dataset:
     files: tuple[PinnedFile, ...]
     # A model written here from the source's description, if the source ships none.
     urdf: str = ""
+    # Further files written here, such as a policy's description, by their names.
+    texts: dict[str, str] = field(default_factory=dict)
+    # What to run first, if it holds no runs. `./` is its folder.
+    first_command: str = ""
 
     def runs(self, split: str) -> dict[str, PinnedFile]:
         """Each run's path, with one of its files."""
@@ -80,11 +84,11 @@ def find_dataset(name: str) -> Dataset:
 
 def fetch_dataset(dataset: Dataset, out: Path) -> None:
     """Nothing reaches `out` until every file has arrived and passed its checksum."""
-    robot_file = out / "robot.toml"
-    if robot_file.is_file() and robot_file.read_text("utf-8", "replace") != dataset.robot:
-        raise InputError(
-            robot_file, "exists and differs from the data set's", "Move it, or choose another --out"
-        )
+    texts = {"robot.toml": dataset.robot, **dataset.texts}
+    for name, text in texts.items():
+        if (out / name).is_file() and (out / name).read_text("utf-8", "replace") != text:
+            cure = "Move it, or choose another --out"
+            raise InputError(out / name, "exists and differs from the data set's", cure)
     check_writable(out)
     sources = [_obtain(file) for file in dataset.files]
     with tempfile.TemporaryDirectory(prefix="gapmeter-") as folder:
@@ -92,7 +96,8 @@ def fetch_dataset(dataset: Dataset, out: Path) -> None:
         for file, source in zip(dataset.files, sources, strict=True):
             (staged / file.saved_as).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, staged / file.saved_as)
-        write_text(staged / "robot.toml", dataset.robot)
+        for name, text in texts.items():
+            write_text(staged / name, text)
         if dataset.urdf:
             write_text(staged / "model" / "model.urdf", dataset.urdf)
         _convert_runs(dataset, staged)

@@ -77,6 +77,14 @@ class DartSimulator(Simulator):
             )
         return notes
 
+    def set_gravity(self, gravity: Floats) -> None:
+        for skeletons, own in zip(self._skeletons, gravity, strict=True):
+            for skeleton in skeletons:
+                skeleton.native.setGravity(own)
+
+    def retire(self, lanes: Flags) -> None:
+        self._is_sound &= ~lanes
+
     def loaded(self) -> Loaded:
         skeletons = self._skeletons[0]
         nodes = {index: own.nodes[index] for own in skeletons for index in own.tree.joints}

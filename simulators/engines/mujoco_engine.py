@@ -24,6 +24,7 @@ from gapmeter.simulators.sticking import STICKING_IMPEDANCE, creeping_joints
 
 _Off = mujoco.mjtDisableBit
 _Warning = mujoco.mjtWarning
+_ITERATIONS, _LINE_SEARCHES = 100, 50  # MuJoCo's defaults.
 _BLOW_UPS = [
     _Warning.mjWARN_BADQPOS.value,
     _Warning.mjWARN_BADQVEL.value,
@@ -52,6 +53,9 @@ class MujocoSimulator(Simulator):
         self._poses = model.jnt_qposadr[free, None] + np.arange(7)
         self._twists = model.jnt_dofadr[free, None] + np.arange(6)
         model.opt.gravity[:] = mechanism.gravity
+        # Models for GPUs stop the solver early, which blows up on the harder problem set here.
+        model.opt.iterations = max(model.opt.iterations, _ITERATIONS)
+        model.opt.ls_iterations = max(model.opt.ls_iterations, _LINE_SEARCHES)
         model.dof_frictionloss[self._dofs] = 1  # Any value: each lane gets its own.
         # Nothing but the law has a say in what the servos give.
         model.opt.disableactuator = model.jnt_actfrclimited[:] = model.jnt_actgravcomp[:] = 0
@@ -86,6 +90,12 @@ class MujocoSimulator(Simulator):
         rest = np.zeros((1, len(self.mechanism.joints)))
         self._start(values, rest, rest, timestep)
         return self._batch.get_model(0)
+
+    def set_gravity(self, gravity: Floats) -> None:
+        self._batch.expand("opt.gravity")[:] = gravity
+
+    def retire(self, lanes: Flags) -> None:
+        self._stepped: Ints | None = np.flatnonzero(~lanes)
 
     def loaded(self) -> Loaded:
         model, data = self._batch.get_model(0), mujoco.MjData(self._model)
@@ -140,11 +150,13 @@ class MujocoSimulator(Simulator):
         self._qpos[:, self._angles], self._qvel[:, self._dofs] = position, velocity
         self._applied = batch.bind("qfrc_applied")
         self._raised = np.zeros(len(position), bool)
+        self._stepped = None
 
     def _run(self, commands: Commands) -> Motion:
         if not self._rolls_out:
             return super()._run(commands)
-        records = roll_out(self._batch, self._chain.as_linear(commands), self._raised)
+        law = self._chain.as_linear(commands)
+        records = roll_out(self._batch, law, self._raised, self._stepped)
         qpos, qvel, effort = (record.swapaxes(0, 1) for record in records)
         position = self._chain.as_read(qpos[..., self._angles])
         bodies = qpos[..., self._poses], qvel[..., self._twists]
@@ -154,7 +166,7 @@ class MujocoSimulator(Simulator):
         self._applied[:, self._dofs] = torque
         self._friction[:, self._dofs] = friction
         try:
-            self._batch.step()
+            self._batch.step(ids=self._stepped)
         except SimulationError as error:  # The other lanes have stepped.
             self._raised[error.ids] = True
         return self._qpos[:, self._angles], self._qvel[:, self._dofs]

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.arrays import Flags, Floats
 from gapmeter.errors import InputError
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
@@ -58,6 +58,14 @@ class PybulletSimulator(Simulator):
         if self.mechanism.shapes and (values["contact_friction"] > HIGHEST_FRICTION).any():
             notes.append(f"PyBullet caps contact friction at {HIGHEST_FRICTION:g}")
         return notes
+
+    def set_gravity(self, gravity: Floats) -> None:
+        for client, own in zip(self._clients, gravity.tolist(), strict=False):
+            pybullet.setGravity(*own, physicsClientId=client)
+
+    def retire(self, lanes: Flags) -> None:
+        for world, is_retired in zip(self._worlds, lanes, strict=True):
+            world.is_frozen = bool(is_retired)
 
     def loaded(self) -> Loaded:
         loaded = self._worlds[0].loaded()

@@ -45,6 +45,7 @@ class World:
         timestep: float,
     ) -> None:
         self._client, self._mechanism = client, mechanism
+        self.is_frozen = False
         _begin(client, mechanism, lane, timestep)
         self._floating: list[int] = []
         self._jointed: list[_Jointed] = []
@@ -103,7 +104,8 @@ class World:
                 body, joints, pybullet.TORQUE_CONTROL, forces=forces, physicsClientId=client
             )
             first += len(joints)
-        pybullet.stepSimulation(client)
+        if not self.is_frozen:
+            pybullet.stepSimulation(client)
         states: list[tuple[float, ...]] = []
         for body, joints, _, _ in self._jointed:
             states += pybullet.getJointStates(body, joints, client)

@@ -1,0 +1,167 @@
+"""The verbs that run a policy."""
+
+import numbers
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gapmeter.api.inputs import Globs, Values, as_globs, as_parameters, load_robot
+from gapmeter.arrays import Floats
+from gapmeter.closed_loop.conditions import Spread, parse_assignment, parse_conditions
+from gapmeter.closed_loop.draws import Sampler
+from gapmeter.closed_loop.policy import Policy, Senses
+from gapmeter.closed_loop.policy_file import read_policy
+from gapmeter.closed_loop.results import Trials
+from gapmeter.closed_loop.runner import Runner, TrialOptions
+from gapmeter.closed_loop.study import run_study
+from gapmeter.closed_loop.trial_files import check_folder, save_trials
+from gapmeter.errors import InputError
+from gapmeter.files import PathLike
+from gapmeter.settings import Section, read_settings
+from gapmeter.simulators.registry import find_engine
+from gapmeter.simulators.robot import Robot
+from gapmeter.sysid.budget import OnProgress, Progress
+from gapmeter.tasks.task import read_task
+from gapmeter.user_code import load_named
+
+AnyPolicy = PathLike | Policy | Callable[[Senses], Floats]
+OneSource = PathLike | Mapping[str, Any] | Sampler
+AnyConditions = OneSource | Sequence[OneSource]
+
+
+def load_policy(policy: AnyPolicy, *, network: Callable[[Floats], Floats] | None = None) -> Policy:
+    """Read a policy's TOML description, or `FILE.py:NAME`; or wrap a function of Senses.
+
+    `network` maps (trials, observations) to (trials, actions), in place of the file's ONNX network.
+    """
+    if isinstance(policy, str | os.PathLike):
+        text = os.fspath(policy)
+        if ".py:" in text:
+            policy = load_named(text, "POLICY")
+        elif text.lower().endswith((".onnx", ".py")):
+            cure = "Name a TOML file that describes the network (docs/trials.md), or FILE.py:NAME"
+            raise InputError(text, "is not a whole policy", cure)
+        else:
+            return read_policy(Path(text), network)
+    if network is not None:
+        raise InputError("network", "needs a description", "Pass a policy's TOML file with it")
+    if isinstance(policy, Policy):
+        return policy
+    return Policy(policy, name=getattr(policy, "__name__", "policy"))
+
+
+def trials(
+    robot: PathLike | Robot,
+    policy: AnyPolicy | Sequence[AnyPolicy],
+    *,
+    task: PathLike,
+    runs: int = 20,
+    sim: Globs = "mujoco",
+    params: Values | None = None,
+    conditions: AnyConditions = (),
+    sweep: Mapping[str, Iterable[float]] | Globs = (),
+    seconds: float | None = None,
+    seed: int = 0,
+    keep: bool = False,
+    out: PathLike | None = None,
+    base: str | None = None,
+    timestep: float | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: OnProgress | None = None,
+) -> Trials:
+    """Run one or more policies closed loop in one or more engines, and judge them by a task.
+
+    Args:
+        runs: Trials for each policy, engine and swept value.
+        conditions: On top of the task's own: a dict, a file, a text such as "latency=0:0.02", a
+            function from a NumPy Generator to a dict of values, or a list of those.
+        sweep: Values to try for some conditions, one condition at a time.
+        seconds: Of a trial; by default the task's `min_duration`, or 10.
+        keep: Give each trial its `recording`.
+        out: A folder for outcomes.csv and any recordings.
+    """
+    if isinstance(runs, bool) or not isinstance(runs, numbers.Integral) or runs < 1:
+        raise InputError("--runs", f"{runs} cannot be used", "Give a whole number above zero")
+    options = TrialOptions(seconds, seed, timestep, workers, scheduler)
+    sims = list(dict.fromkeys(find_engine(name).name for name in as_globs(sim) or ["mujoco"]))
+    if out is not None:
+        check_folder(Path(out))
+    with open_runner(robot, policy, task, params, conditions, options, base) as runner:
+        result = run_study(runner, sims, int(runs), _sweeps(sweep), keep, on_share(progress))
+    if out is not None:
+        save_trials(result, Path(out))
+    return result
+
+
+def open_runner(
+    robot: PathLike | Robot,
+    policy: AnyPolicy | Sequence[AnyPolicy],
+    task: PathLike,
+    params: Values | None,
+    conditions: AnyConditions,
+    options: TrialOptions,
+    base: str | None = None,
+) -> Runner:
+    """For the verbs that are built on trials."""
+    policies = [load_policy(item) for item in _as_list(policy)]
+    if not policies:
+        raise InputError("policy", "none was given", "Name a policy's TOML file")
+    names = [item.name for item in policies]
+    policies = [
+        replace(item, name=f"{item.name} {number}") if names.count(item.name) > 1 else item
+        for number, item in enumerate(policies, 1)
+    ]
+    stated: dict[str, Spread] = {}
+    for source in (source for source in _as_list(conditions) if not callable(source)):
+        found = _conditions(source)
+        stated = {name: own for name, own in stated.items() if name not in found} | found
+    samplers = [source for source in _as_list(conditions) if callable(source)]
+    loaded, rules = load_robot(robot, base=base), read_task(Path(task))
+    return Runner(loaded, policies, rules, as_parameters(params), options, stated, samplers)
+
+
+def on_share(progress: OnProgress | None) -> Callable[[float], None]:
+    return lambda share: progress(Progress("trials", share)) if progress else None
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _conditions(source: PathLike | Mapping[str, Any]) -> dict[str, Spread]:
+    if isinstance(source, Mapping):
+        return parse_conditions(Section("conditions", "", _as_toml(source)))
+    if isinstance(source, str) and "=" in source and not Path(source).is_file():
+        name, spreads = parse_assignment(source, "--set")
+        if len(spreads) > 1:
+            cure = "Write a range as LOW:HIGH and decimals with a point; a list is for --sweep"
+            raise InputError(spreads[0].where, "gives several values", cure)
+        return {name: spreads[0]}
+    file = read_settings(Path(source))
+    tables = [key for key in file.entries if key.lower() == "conditions"]
+    return parse_conditions(file.section(tables[0]) if tables else file)
+
+
+def _as_toml(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _as_toml(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_toml(item) for item in value]
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _sweeps(sweep: Mapping[str, Iterable[float]] | Globs) -> dict[str, list[Spread]]:
+    if isinstance(sweep, Mapping):
+        sweep = [f"{name}={','.join(map(str, values))}" for name, values in sweep.items()]
+    sweeps: dict[str, list[Spread]] = {}
+    for name, spreads in (parse_assignment(text, "--sweep") for text in as_globs(sweep)):
+        if name in sweeps or not all(spread.is_fixed for spread in spreads):
+            cure = "List its values once, as in latency=0.01,0.02,0.03"
+            raise InputError(spreads[0].where, "is no plain list of values", cure)
+        sweeps[name] = sorted(set(spreads), key=lambda spread: spread.low)
+    return sweeps

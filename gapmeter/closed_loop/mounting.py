@@ -1,0 +1,76 @@
+"""A policy on one robot: its joints' places, its gains, its start pose and its IMU."""
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.closed_loop.policy import Policy
+from gapmeter.errors import InputError, suggest
+from gapmeter.playback.start_state import rest_position
+from gapmeter.simulators.actuators.motors import PD
+from gapmeter.simulators.kinematics import in_body_frame
+from gapmeter.simulators.robot import Robot
+
+
+class MountedPolicy:
+    """`pose`, `kp` and `kd` are in the model's order of joints, and `joints` picks the policy's."""
+
+    def __init__(self, policy: Policy, robot: Robot) -> None:
+        self.policy, self._where = policy, f"policy {policy.name}"
+        mechanism = robot.mechanism
+        known = mechanism.joint_names
+        names = list(policy.joints or known)
+        for name in names:
+            if name not in known:
+                problem = f"{robot.source} has no joint {name!r}"
+                raise InputError(self._where, problem, suggest(name, known))
+            if names.count(name) > 1:
+                raise InputError(self._where, f"lists {name} twice", "Keep one")
+        if not names:
+            raise InputError(robot.source, "has no joint for a policy to drive", "Add one")
+        self.joints = np.array([known.index(name) for name in names])
+        home = [rest_position(j) if j.home is None else j.home for j in mechanism.joints]
+        self.pose = self._overlaid(np.array(home, float), "default_pose")
+        self.kp, self.kd = self._gains(robot, "kp"), self._gains(robot, "kd")
+        self.imu_offset, self.imu_axes = self._imu(robot)
+
+    def _overlaid(self, values: Floats, key: str) -> Floats:
+        stated = getattr(self.policy, key)
+        if stated is not None:
+            own = np.asarray(stated, float)
+            if own.shape not in ((), self.joints.shape) or not np.isfinite(own).all():
+                cure = f"Give one number, or one for each of its {len(self.joints)} joints"
+                raise InputError(self._where, f"{key} does not fit its joints", cure)
+            values[self.joints] = own
+        return values
+
+    def _gains(self, robot: Robot, gain: str) -> Floats:
+        stated, is_pd = getattr(robot, gain), robot.layout.motor == PD
+        joints, action = robot.mechanism.joints, self.policy.action
+        own = [getattr(joint.drive, gain) if is_pd else None for joint in joints]
+        values = np.array([stated.get(j.name, o) for j, o in zip(joints, own, strict=True)], float)
+        if action == "feedforward" or (action, gain) == ("target_velocity", "kp"):
+            values[self.joints] = 0
+        values = self._overlaid(values, gain)
+        is_needed = (action, gain) in (("target", "kp"), ("target_velocity", "kd"))
+        if is_needed and np.isnan(values[self.joints]).any():
+            cure = f"Give `{gain}` with the policy, or [gains] in robot.toml"
+            raise InputError(self._where, f"sets a {action}, but has no {gain}", cure)
+        if (values < 0).any():
+            raise InputError(self._where, f"has a negative {gain}", "Give zero or more")
+        return np.nan_to_num(values)
+
+    def _imu(self, robot: Robot) -> tuple[Floats, Floats]:
+        """Its place and its axes in the base's frame."""
+        mechanism, name = robot.mechanism, self.policy.imu
+        if name is None:
+            return np.zeros(3), np.eye(3)
+        if name not in mechanism.frames:
+            problem = f"{robot.source} has no site or link {name!r} for the imu"
+            raise InputError(self._where, problem, suggest(name, mechanism.frames))
+        frame, floats = mechanism.frames[name], "base" in mechanism.bodies
+        if mechanism.carriers[frame.link] >= 0 or mechanism.floaters[frame.link] != floats - 1:
+            raise InputError(self._where, f"{name} is not on the base", "Name a frame that is")
+        if not floats:
+            return np.zeros(3), frame.rotation
+        base = mechanism.links[mechanism.bodies["base"]]
+        return in_body_frame(mechanism, 0, frame.position), base.rotation.T @ frame.rotation

@@ -1,0 +1,99 @@
+"""An ONNX file as a function of a batch of observations."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
+from gapmeter.extras import require
+from gapmeter.files import MEGABYTE, check_readable
+
+MAX_BYTES = 1000 * MEGABYTE
+_TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
+_EXPORT_AGAIN = "Export the policy again, as one .onnx file"
+
+
+class OnnxNetwork:
+    """The first input is the observation, and the first output the action.
+
+    Any further inputs are its state: zeros at the start, and then the further outputs in order.
+    """
+
+    def __init__(self, path: Path) -> None:
+        check_readable(path, MAX_BYTES)
+        onnx = require("onnx", "policy", path)
+        self._model, self._is_batched = path.read_bytes(), False
+        try:
+            graph = onnx.load_from_string(self._model)
+            _refuse_other_files(onnx, graph, path)
+            session = _session(self._model)
+            inputs, outputs = session.get_inputs(), session.get_outputs()
+            if len(outputs) < len(inputs) or any(item.type not in _TYPES for item in inputs):
+                problem = "has inputs other than an observation and a state that it returns"
+                raise InputError(path, problem, "Export it with one input of floats")
+            self._names = [item.name for item in inputs]
+            self._blank = [np.zeros(_one_row(item.shape), _TYPES[item.type]) for item in inputs]
+            self.inputs = self._blank[0].size
+            self.outputs = self(np.zeros((1, self.inputs)), {}).shape[1]
+        except InputError:
+            raise
+        except Exception as error:  # protobuf and onnxruntime share no base class.
+            reason = str(error).strip().partition("\n")[0][-200:]
+            raise InputError(path, f"is no usable ONNX file ({reason})", _EXPORT_AGAIN) from None
+        if len(inputs) == 1 and self._blank[0].shape == (1, self.inputs):
+            self._try_batches(graph)
+
+    def __call__(self, observation: Floats, memory: dict[str, Any]) -> Floats:
+        run, blank = _session(self._model).run, self._blank[0]
+        observation = observation.astype(blank.dtype)
+        if self._is_batched:
+            # One row takes another code path, which rounds differently.
+            rows = observation if len(observation) > 1 else np.tile(observation, (2, 1))
+            action = run(None, {self._names[0]: rows})[0].reshape(len(rows), -1)
+            return np.asarray(action[: len(observation)], float)
+        states = memory.setdefault("network", [self._blank[1:]] * len(observation))
+        actions = []
+        for lane, row in enumerate(observation):
+            feed = zip(self._names, [row.reshape(blank.shape), *states[lane]], strict=True)
+            action, *states[lane] = run(None, dict(feed))[: len(self._names)]
+            actions.append(action.ravel())
+        return np.array(actions, float)
+
+    def _try_batches(self, graph: Any) -> None:
+        """Exporters often fix the batch at 1. Freed, it is kept if it gives the same answers."""
+        probe, fixed = np.random.default_rng(0).normal(size=(3, self.inputs)), self._model
+        expected = self(probe, {})
+        for port in (*graph.graph.input, *graph.graph.output):
+            if port.type.tensor_type.shape.dim and port.name not in _weights(graph):
+                port.type.tensor_type.shape.dim[0].dim_param = "trials"
+        del graph.graph.value_info[:]
+        self._model, self._is_batched = graph.SerializeToString(), True
+        try:
+            np.testing.assert_allclose(self(probe, {}), expected, 1e-4, 1e-5)
+        except Exception:
+            self._model, self._is_batched = fixed, False
+
+
+def _weights(graph: Any) -> set[str]:
+    return {tensor.name for tensor in graph.graph.initializer}
+
+
+def _one_row(shape: list[int | str | None]) -> list[int]:
+    return [size if isinstance(size, int) else 1 for size in shape]
+
+
+def _refuse_other_files(onnx: Any, graph: Any, path: Path) -> None:
+    if any(item.data_location == onnx.TensorProto.EXTERNAL for item in graph.graph.initializer):
+        raise InputError(path, "keeps its weights in another file", _EXPORT_AGAIN)
+
+
+@lru_cache(16)
+def _session(model: bytes) -> Any:
+    runtime = require("onnxruntime", "policy", "an ONNX policy")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    return runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

@@ -1,0 +1,72 @@
+"""What trials give."""
+
+from dataclasses import dataclass, field
+
+from gapmeter.recordings.recording import Recording
+
+_NOT_IN_JSON = {"json": False}
+
+
+@dataclass(frozen=True)
+class TrialRun:
+    """`conditions` holds its draws, and `measures` the figures that the task's rules rest on."""
+
+    number: int
+    success: bool
+    failure: str | None
+    seconds: float
+    measures: dict[str, float]
+    conditions: dict[str, float]
+    timestep: float
+    recording: Recording | None = field(default=None, repr=False, metadata=_NOT_IN_JSON)
+
+
+@dataclass(frozen=True)
+class TrialCase:
+    """One policy in one engine, with one condition `swept` to a `value`, or none.
+
+    `low` and `high` are the rate's 95% Wilson interval. `measures` are means over the trials that
+    ran to the end.
+    """
+
+    policy: str
+    simulator: str
+    swept: str | None
+    value: float | None
+    count: int
+    runs: int
+    rate: float
+    low: float
+    high: float
+    measures: dict[str, float]
+    trials: tuple[TrialRun, ...] = field(repr=False)
+
+    @property
+    def label(self) -> str:
+        return self.policy if self.swept is None else f"{self.policy} {self.swept}={self.value:g}"
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Every case meets the same chance: trial n has the same start, noise and pushes in each."""
+
+    task: str
+    model: str
+    seconds: float
+    seed: int
+    cases: tuple[TrialCase, ...]
+    units: dict[str, str]
+    notes: tuple[str, ...]
+
+    def outcomes(self) -> list[dict[str, object]]:
+        """A row a trial, as `success` takes them."""
+        return [
+            {
+                "policy": case.label,
+                "source": case.simulator,
+                "success": trial.success,
+                "condition": f"seed {self.seed} trial {trial.number}",
+            }
+            for case in self.cases
+            for trial in case.trials
+        ]

@@ -1,0 +1,192 @@
+"""Runs trials as lanes, in batches that do not depend on the number of workers."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gapmeter.closed_loop.conditions import NAMED, SETTING, Conditions, parse_conditions
+from gapmeter.closed_loop.draws import Dealer, Drawn, Sampler, Trial
+from gapmeter.closed_loop.episodes import Batch, Stage, policy_steps, run_batch
+from gapmeter.closed_loop.mounting import MountedPolicy
+from gapmeter.closed_loop.observations import DescribedNetwork
+from gapmeter.closed_loop.policy import Policy
+from gapmeter.closed_loop.results import TrialRun
+from gapmeter.errors import InputError, suggest
+from gapmeter.executor import open_executor
+from gapmeter.playback.options import ReplayOptions, check_positive
+from gapmeter.playback.timestep import MAX_TIMESTEP, MIN_TIMESTEP
+from gapmeter.simulators.actuators.motors import effective_gains
+from gapmeter.simulators.engine_pool import EnginePool
+from gapmeter.simulators.parameters import Parameters
+from gapmeter.simulators.registry import find_engine
+from gapmeter.simulators.robot import Robot
+from gapmeter.simulators.stability import STABLE, StabilityLimit
+from gapmeter.tasks.task import Task
+
+DEFAULT_SECONDS = 10.0
+MOST_POLICY_STEPS, MOST_TRIALS = 500_000, 1_000_000
+# Of the policy's steps: in one batch's lanes together, and in all the recordings that are kept.
+_ROWS_A_BATCH, _MOST_KEPT_ROWS = 500_000, 4_000_000
+_FEWEST_LANES, _MOST_LANES, _BATCHES_WANTED = 10, 50, 2
+# Worker processes start only for work of at least this many seconds.
+_WORTH_WORKERS = 4.0
+_BATCHES_A_WORKER = 8
+
+
+@dataclass(frozen=True)
+class TrialOptions:
+    """`seconds` is by default the task's `min_duration`."""
+
+    seconds: float | None = None
+    seed: int = 0
+    timestep: float | None = None
+    workers: int | None = None
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        check_positive("--seconds", self.seconds)
+        ReplayOptions(timestep=self.timestep, workers=self.workers, scheduler=self.scheduler)
+        if self.timestep is not None and not MIN_TIMESTEP <= self.timestep <= MAX_TIMESTEP:
+            cure = f"Keep it from {MIN_TIMESTEP} to {MAX_TIMESTEP}"
+            raise InputError("--timestep", f"{self.timestep:g} s", cure)
+
+
+class Runner:
+    """`conditions` and `samplers` go on top of the task's own conditions."""
+
+    def __init__(
+        self,
+        robot: Robot,
+        policies: Sequence[Policy],
+        task: Task,
+        parameters: Parameters,
+        options: TrialOptions,
+        conditions: Conditions | None = None,
+        samplers: Iterable[Sampler] = (),
+    ) -> None:
+        if robot.base is None and robot.mechanism.free_links:
+            robot = robot.with_base("free")
+        self.robot, self.options, self._fitted_at = robot, options, parameters.timestep
+        stated = parse_conditions(task.conditions)
+        stated = {n: s for n, s in stated.items() if n not in (conditions or {})} | {
+            **(conditions or {})
+        }
+        self.dealer = Dealer(robot.layout, parameters, stated, options.seed, samplers)
+        seconds = options.seconds or task.min_duration or DEFAULT_SECONDS
+        if seconds < task.min_duration:
+            problem = f"{seconds:g} s is under the task's min_duration, so every trial would fail"
+            raise InputError("--seconds", problem, f"Give {task.min_duration:g} or more")
+        if any(seconds * policy.rate > MOST_POLICY_STEPS for policy in policies):
+            problem = f"a trial of {seconds:g} s is over {MOST_POLICY_STEPS} steps of the policy"
+            raise InputError("--seconds", problem, "Make it shorter")
+        mounted = tuple(MountedPolicy(policy, robot) for policy in policies)
+        self.stage = Stage(EnginePool(robot.layout), mounted, task, seconds, options.seed)
+        self._executor = open_executor(self.stage, options.workers, options.scheduler)
+        self._substeps: dict[bytes, int] = {}
+        self._spent = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._executor.close()
+        self.stage.engines.close()
+
+    def run(
+        self,
+        trials: Sequence[Trial],
+        sim: str = "mujoco",
+        policy: int = 0,
+        keep: bool = False,
+        on_share: Callable[[float], None] | None = None,
+    ) -> list[TrialRun]:
+        """In the order given. `keep` gives each its recording."""
+        self.check_size(len(trials), keep)
+        drawn = [self.dealer.draw(trial) for trial in trials]
+        self._check_settings(drawn, policy)
+        places, batches = self._batched(drawn, sim, policy, keep)
+        self._spent += sum(map(self._cost, batches))
+        is_small = self._spent < _WORTH_WORKERS and self.options.scheduler is None
+        at_once = 1 if is_small else _BATCHES_A_WORKER * self._executor.workers(False)
+        results: list[TrialRun] = []
+        for first in range(0, len(batches), at_once):
+            for runs in self._executor.map(run_batch, batches[first : first + at_once], False):
+                results += runs
+            if on_share:
+                on_share(len(results) / len(trials))
+        return [results[place] for place in np.argsort(places)]
+
+    def check_size(self, trials: int, keep: bool) -> None:
+        if trials > MOST_TRIALS:
+            raise InputError("--runs", f"{trials} trials are over {MOST_TRIALS}", "Ask for fewer")
+        rate = max(mounted.policy.rate for mounted in self.stage.policies)
+        if keep and trials * self.stage.seconds * rate > _MOST_KEPT_ROWS:
+            problem = f"the recordings would have over {_MOST_KEPT_ROWS} rows together"
+            raise InputError("--keep", problem, "Keep fewer or shorter trials")
+
+    def approximations(self, sim: str) -> list[str]:
+        values = self.robot.layout.unpack(self.dealer.draw(Trial(0)).vector[None])
+        return self.stage.engines.opened(find_engine(sim)).approximations(values)
+
+    def _check_settings(self, drawn: Sequence[Drawn], policy: int) -> None:
+        """A function may read any setting, but a described network only those that it lists."""
+        own = self.stage.policies[policy].policy
+        if isinstance(own.act, DescribedNetwork):
+            known = [*NAMED, *(SETTING + name for name in own.act.setting_names)]
+            for name in {name for lane in drawn for name in lane.named}.difference(known):
+                raise InputError(name, f"is no setting of {own.name}", suggest(name, known))
+
+    def _batched(
+        self, drawn: Sequence[Drawn], sim: str, policy: int, keep: bool
+    ) -> tuple[list[int], list[Batch]]:
+        """With the trials' places, in the order of the batches' lanes."""
+        engine, layout = find_engine(sim), self.robot.layout
+        opened, groups = self.stage.engines.opened(engine), defaultdict(list)
+        for place, lane in enumerate(drawn):
+            method = opened.methods(layout.unpack(lane.vector[None]))[0]
+            groups[self._substeps_of(lane, policy), method].append(place)
+        steps = policy_steps(self.stage.seconds, self.stage.policies[policy].policy.rate)
+        most = max(math.ceil(len(drawn) / _BATCHES_WANTED), _FEWEST_LANES)
+        most = min(most, _MOST_LANES, engine.max_lanes, max(_ROWS_A_BATCH // steps, 1))
+        places, batches = [], []
+        for (substeps, _), members in groups.items():
+            for part in np.array_split(members, math.ceil(len(members) / most)):
+                places += part.tolist()
+                batches.append(Batch(engine, policy, substeps, [drawn[i] for i in part], keep))
+        return places, batches
+
+    def _substeps_of(self, lane: Drawn, policy: int) -> int:
+        """The step is the user's; else that of the fit, if stable; else a smooth one."""
+        mounted, layout = self.stage.policies[policy], self.robot.layout
+        period = 1 / mounted.policy.rate
+        if self.options.timestep is not None:
+            return math.ceil(period / self.options.timestep - 1e-6)
+        scales = [lane.named[f"{SETTING}{gain}_scale"] for gain in ("kp", "kd")]
+        key = np.r_[policy, scales, lane.vector].tobytes()
+        if key not in self._substeps:
+            values, limit = layout.unpack(lane.vector[None]), StabilityLimit()
+            gains = effective_gains(
+                layout.motor, scales[0] * mounted.kp, scales[1] * mounted.kd, values
+            )
+            limit.add(layout.mechanism, mounted.pose[None], values, gains[0][0], gains[1][0])
+            step = self._fitted_at
+            if step is None or limit.strain(step) > STABLE:
+                step = limit.smooth_step(min(layout.mechanism.timestep, MAX_TIMESTEP))
+            if step < MIN_TIMESTEP:
+                problem = f"its gains are too stiff for {self.robot.source} at any usable step"
+                cure = "Check that they are in SI units, or give the joints some armature"
+                raise InputError(f"policy {mounted.policy.name}", problem, cure)
+            self._substeps = {key: math.ceil(period / step - 1e-6)}
+        return self._substeps[key]
+
+    def _cost(self, batch: Batch) -> float:
+        """Roughly, in seconds of one core."""
+        mechanism, engine = self.robot.mechanism, batch.engine
+        steps = self.stage.seconds * self.stage.policies[batch.policy].policy.rate * batch.substeps
+        size = len(mechanism.joints) + 6 * len(mechanism.bodies)
+        slowdown = engine.contact_slowdown if mechanism.shapes else 1
+        return len(batch.lanes) * steps * size * slowdown * engine.seconds_per_joint_step
