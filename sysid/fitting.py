@@ -64,7 +64,7 @@ def fit_parameters(
         outcome = settle(stages, outcome or explore(stages, chooser), stage, with_intervals=True)
 
     report(Progress("check", 0.0))
-    evaluations, fitted = budget.evaluations, _as_parameters(train, start, outcome)
+    evaluations, fitted = budget.evaluations, as_parameters(train, start, outcome)
     after = measure_gap(train, fitted, plan.norm)
     moved, fallback, fallback_gap = chooser.permitted_start(), start, before
     if moved:
@@ -115,7 +115,7 @@ def refit(train: Replayer, start: Parameters, choices: Sequence[Choice]) -> Para
     stages = Stages(bench, Plan(search=False, choose_model=False), start.timestep)
     with threadpool_limits(1):
         outcome = explore(stages, Chooser(train, train.layout.resolve(start), choices))
-        return _as_parameters(train, start, settle(stages, outcome, "polish", with_intervals=False))
+        return as_parameters(train, start, settle(stages, outcome, "polish", with_intervals=False))
 
 
 def _fit_with_some_set_aside(
@@ -132,11 +132,11 @@ def _fit_with_some_set_aside(
             outcome = explore(stages, Chooser(kept, kept.layout.resolve(start), plan.choices))
             outcome = settle(stages, outcome, "polish", with_intervals=False)
     with Replayer(train.robot, split.aside, options) as aside:
-        unseen = _before_after(aside, start, _as_parameters(train, start, outcome), plan)
+        unseen = _before_after(aside, start, as_parameters(train, start, outcome), plan)
     return widen(Stages(bench, plan, start.timestep), outcome), unseen, split.description
 
 
-def _as_parameters(train: Replayer, start: Parameters, outcome: Outcome) -> Parameters:
+def as_parameters(train: Replayer, start: Parameters, outcome: Outcome) -> Parameters:
     structure, names = outcome.structure, list(train.layout.index)
     moved = {
         names[index]: float(structure.point[place])

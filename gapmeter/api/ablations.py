@@ -1,0 +1,140 @@
+"""The verb that finds which details of a model matter."""
+
+import numbers
+import time
+
+from gapmeter.api.inputs import Globs, Values, as_globs, as_parameters, load_robot, load_runs
+from gapmeter.api.policies import AnyPolicy, load_policy, open_runner
+from gapmeter.checks.gate import as_notes, vet_runs
+from gapmeter.closed_loop.runner import TrialOptions
+from gapmeter.errors import InputError
+from gapmeter.files import PathLike
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.recordings.findings import Finding
+from gapmeter.recordings.sources import Runs
+from gapmeter.simulators.registry import find_engine
+from gapmeter.simulators.robot import Robot
+from gapmeter.sysid.budget import OnProgress
+from gapmeter.sysid.plan import Plan
+from gapmeter.sysid.splits import keep_apart
+from gapmeter.workflows.ablating.advice import advise
+from gapmeter.workflows.ablating.factors import choose_factors
+from gapmeter.workflows.ablating.open_loop import leave_out_groups
+from gapmeter.workflows.ablating.policy_study import vary_factors
+from gapmeter.workflows.ablating.results import Ablation
+
+_TRIALS, _FEWEST_TRIALS, _MOST_TRIALS = 10, 2, 1000
+
+
+def ablate(
+    robot: PathLike | Robot,
+    runs: Runs | None = None,
+    *,
+    holdout: Runs | None = None,
+    policy: AnyPolicy | None = None,
+    task: PathLike | None = None,
+    vary: Globs = (),
+    trials: int | None = None,
+    params: Values | None = None,
+    seed: int = 0,
+    max_evaluations: int | None = None,
+    max_seconds: float | None = None,
+    progress: OnProgress | None = None,
+    sim: str = "mujoco",
+    base: str | None = None,
+    window: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    joints: Globs = (),
+    kp: float | None = None,
+    kd: float | None = None,
+    timestep: float | None = None,
+    allow: Globs = (),
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Ablation:
+    """Say which groups of parameters to identify, which to randomize and which to ignore.
+
+    Args:
+        runs: Logs to fit with each group left out in turn.
+        holdout: Runs that no fit sees. With none, some data is set aside, and never fitted on.
+        policy: Run closed loop and judged by `task`; with runs, at the values fitted to them.
+        vary: Ranges such as "latency=0:0.04" or "link.*.mass*=0.8:1.2", in place of the defaults.
+        trials: At each value of a factor; by default 10.
+        params: The values that the fits start from, and at which a group left out stays.
+        max_evaluations: For each of up to 13 fits. Likewise `max_seconds`.
+
+    The other arguments are as for `gap` and `fit`.
+    """
+    began, report = time.monotonic(), progress or (lambda _: None)
+    options = ReplayOptions(
+        sim, window, None, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
+    )
+    plan = Plan(seed=seed, max_evaluations=max_evaluations, max_seconds=max_seconds)
+    if not runs and policy is None:
+        raise InputError("ablate", "has nothing to work on", "Give runs, or --policy and --task")
+    if not runs:
+        of_logs = {"holdout": holdout or None, "joints": joints or None, "allow": allow or None}
+        _refuse("runs", **of_logs, window=window, start=start, end=end, kp=kp, kd=kd)
+        _refuse("runs", max_evaluations=max_evaluations, max_seconds=max_seconds)
+    if policy is None:
+        _refuse("--policy", task=task, vary=vary or None, trials=trials)
+    if task is None:
+        _refuse("--task", policy=policy)
+    count = _trial_count(trials)
+    loaded, values, simulator = (
+        load_robot(robot, base=base),
+        as_parameters(params),
+        find_engine(sim),
+    )
+    # A robot that was hung up for its logs is let down for its policy.
+    walker = load_robot(robot) if runs and base == "fixed" else loaded
+    trial_options = TrialOptions(None, seed, timestep, workers, scheduler)
+    own = None if policy is None else load_policy(policy)
+
+    open_loop, closed_loop, notes, findings = None, None, list[str](), tuple[Finding, ...]()
+    if runs:
+        if own and task:  # A mistake shows before the fits.
+            with open_runner(walker, own, task, values, (), trial_options) as runner:
+                choose_factors(runner.dealer, as_globs(vary), None)
+        held_out = load_runs(holdout, robot=loaded) if holdout else []
+        train, notes = keep_apart(load_runs(runs, robot=loaded), held_out)
+        every_run = [*train, *held_out]
+        logged = loaded.for_runs(every_run)
+        findings = vet_runs(every_run, logged, options, as_globs(allow))
+        open_loop = leave_out_groups(logged, train, held_out, options, values, plan, report)
+        if open_loop.set_aside:
+            notes.append(f"with no --holdout, {open_loop.set_aside} was set aside from every fit")
+        notes += [*open_loop.fit.notes, *as_notes(findings, len(every_run))]
+    if own and task:
+        fit = open_loop.fit if open_loop else None
+        with open_runner(walker, own, task, fit or values, (), trial_options) as runner:
+            factors, left_out = choose_factors(runner.dealer, as_globs(vary), fit)
+            closed_loop, of_trials = vary_factors(runner, simulator.name, factors, count, report)
+        notes += [*left_out, *of_trials]
+    return Ablation(
+        advice=advise(open_loop, closed_loop),
+        simulator=simulator.name,
+        model=loaded.source,
+        seed=seed,
+        open_loop=open_loop,
+        closed_loop=closed_loop,
+        seconds=time.monotonic() - began,
+        notes=tuple(dict.fromkeys(notes)),
+        findings=findings,
+    )
+
+
+def _refuse(lacking: str, **options: object) -> None:
+    for name in (name for name, value in options.items() if value is not None):
+        cure = f"Add {lacking}, or drop it"
+        raise InputError(f"--{name.replace('_', '-')}", f"needs {lacking}", cure)
+
+
+def _trial_count(trials: int | None) -> int:
+    if trials is None:
+        return _TRIALS
+    if not isinstance(trials, numbers.Integral) or not _FEWEST_TRIALS <= trials <= _MOST_TRIALS:
+        cure = f"Give a whole number from {_FEWEST_TRIALS} to {_MOST_TRIALS}"
+        raise InputError("--trials", f"{trials} cannot be used", cure)
+    return int(trials)

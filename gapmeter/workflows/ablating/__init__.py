@@ -1,0 +1,1 @@
+"""Which details of a model matter, to its logs and to a policy. See docs/ablate.md."""
