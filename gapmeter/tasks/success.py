@@ -1,18 +1,15 @@
 """Success rates of real runs and of their replays."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
 
 from gapmeter.arrays import Floats
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.simulated_runs import named_channels, simulate_runs
+from gapmeter.tasks.intervals import wilson
 from gapmeter.tasks.judge import first_failure
 from gapmeter.tasks.signals import Signals
 from gapmeter.tasks.task import Task
-
-_Z_95 = NormalDist().inv_cdf(0.975)
 
 
 @dataclass(frozen=True)
@@ -48,12 +45,7 @@ class Success:
 
 def wilson_rate(outcomes: Sequence[bool]) -> Rate:
     count, runs = sum(outcomes), len(outcomes)
-    rate, spread = count / runs, _Z_95**2 / runs
-    center = (rate + spread / 2) / (1 + spread)
-    half = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
-    low = center - half if count > 0 else 0.0
-    high = center + half if count < runs else 1.0
-    return Rate(count, runs, rate, low, high)
+    return Rate(count, runs, count / runs, *wilson(count, runs))
 
 
 def judge_runs(task: Task, replayer: Replayer, vector: Floats, timestep: float) -> Success:

@@ -1,0 +1,52 @@
+"""The verb that sets real success beside simulated success."""
+
+from pathlib import Path
+
+from gapmeter.api.inputs import load_robot, mapping_of
+from gapmeter.errors import InputError
+from gapmeter.files import PathLike
+from gapmeter.simulators.robot import Robot
+from gapmeter.sysid.budget import OnProgress, Progress
+from gapmeter.tasks.task import read_task
+from gapmeter.workflows.outcomes.gathering import gather
+from gapmeter.workflows.outcomes.judging import Judge
+from gapmeter.workflows.outcomes.rating import RateOptions, rate_outcomes
+from gapmeter.workflows.outcomes.results import SuccessRates
+from gapmeter.workflows.outcomes.rows import as_text
+
+
+def success(
+    outcomes: object,
+    *,
+    robot: PathLike | Robot | None = None,
+    task: PathLike | None = None,
+    policy: str | None = None,
+    interval: str = "wilson",
+    confidence: float = 0.95,
+    precision: float = 0.1,
+    progress: OnProgress | None = None,
+) -> SuccessRates:
+    """Success rates with intervals, and how well each simulator predicts the real ones.
+
+    Args:
+        outcomes: One or a list of: a CSV file, DataFrame or dicts with `policy`, `source`,
+            `success` and optionally `condition`; recordings, logs or folders of them; Trials.
+        task: A task file that judges recordings and logs. None takes their stored outcomes.
+        policy: The policy of runs that do not name their own.
+        interval: "wilson" or "clopper-pearson", for each rate.
+        precision: The half-width of a real rate's interval for which to count further trials.
+    """
+    options = RateOptions(interval, confidence, precision)
+    mapping, loaded = mapping_of(robot)
+    judge = None
+    if task is not None:
+        if robot is None:
+            raise InputError("--task", "needs the robot's model", "Add --robot ROBOT")
+        judge = Judge(read_task(Path(task)), loaded or load_robot(robot))
+
+    def report(share: float) -> None:
+        if progress is not None:
+            progress(Progress("judge", share))
+
+    gathered = gather(outcomes, mapping, judge, as_text(policy) or None, report)
+    return rate_outcomes(gathered, options, judge.task.name if judge else None)

@@ -1,0 +1,1 @@
+"""Real and simulated outcomes, from tables and recordings to success rates."""

@@ -1,0 +1,193 @@
+"""From whatever the user names (tables, recordings, folders, rows) to outcomes, each once."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from gapmeter.errors import InputError
+from gapmeter.names import count, listing
+from gapmeter.playback.joint_channels import where
+from gapmeter.recordings.mapping import LogMapping
+from gapmeter.recordings.recording import Recording, fingerprint
+from gapmeter.recordings.sources import OnShare, each_run, log_files, names_apart
+from gapmeter.workflows.outcomes import table
+from gapmeter.workflows.outcomes.judging import Judge, cut_short
+from gapmeter.workflows.outcomes.results import REAL, JudgedRun
+from gapmeter.workflows.outcomes.rows import (
+    MAX_OUTCOMES,
+    Outcome,
+    as_condition,
+    as_text,
+    parse_outcome,
+)
+
+# The table that lists the recordings of its own folder.
+_INDEX = "outcomes.csv"
+_SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
+_DEEPEST_NESTING = 3
+
+Group = tuple[str, str]
+
+
+@dataclass
+class Gathered:
+    outcomes: list[Outcome] = field(default_factory=list)
+    runs: list[JudgedRun] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def gather(
+    given: object, mapping: LogMapping, judge: Judge | None, policy: str | None, progress: OnShare
+) -> Gathered:
+    gathered = Gathered()
+    tables, runs = _sorted_out(given, judge is not None, gathered.outcomes)
+    indexes = {
+        item.path.resolve().parent: _Index(item)
+        for item in tables
+        if item.path.name.casefold() == _INDEX
+    }
+    recordings = each_run(runs, mapping, progress) if runs else iter(())
+    _add_runs(gathered, recordings, indexes, judge, policy)
+    for item in tables:
+        index = indexes.get(item.path.resolve().parent)
+        outcomes, notes = item.outcomes, item.notes
+        if index is not None and index.table is item and index.found:
+            outcomes, notes = index.rest(judge is not None), [*notes, index.note(judge is not None)]
+        gathered.outcomes += outcomes
+        gathered.notes += notes
+    if not gathered.outcomes:
+        raise InputError("outcomes", "none was given", "Name a CSV file, recordings or a folder")
+    if judge is not None and not gathered.runs:
+        gathered.notes.append("--task judges recordings and logs, and none was given")
+    if policy is not None and not any(run.policy == policy for run in gathered.runs):
+        gathered.notes.append("--policy names runs that hold no policy, and there are none")
+    return gathered
+
+
+def _sorted_out(
+    given: object, has_task: bool, rows: list[Outcome]
+) -> tuple[list[table.OutcomeTable], list[Path | Recording]]:
+    """The tables and the runs. Loose rows are added to `rows`."""
+    tables: dict[Path, Path] = {}
+    runs: list[Path | Recording] = []
+    for item in _items(given, _DEEPEST_NESTING):
+        if isinstance(item, Recording):
+            runs.append(item)
+        elif isinstance(item, Path):
+            files = log_files(item)
+            found = [file for file in files if _is_table(file, has_task)]
+            tables |= {file.resolve(): file for file in found}
+            # A whole folder is read by the robot's file patterns, which skip what does not fit.
+            runs += [file for file in files if file not in found] if found else [item]
+        elif len(rows) < MAX_OUTCOMES:
+            cells = {as_text(key).casefold(): value for key, value in item.items()}
+            rows.append(parse_outcome(cells, f"outcomes, row {len(rows) + 1}"))
+        else:
+            raise InputError("outcomes", f"over {MAX_OUTCOMES:,} rows", "Split them by policy")
+    return [table.read_table(path) for path in tables.values()], runs
+
+
+def _items(given: object, depth: int) -> Iterator[Path | Recording | Mapping[object, object]]:
+    if isinstance(given, str | os.PathLike):
+        yield Path(given)
+    elif isinstance(given, Recording | Mapping):
+        yield given
+    elif callable(outcomes := getattr(given, "outcomes", None)):
+        yield from _items(outcomes(), depth - 1)
+    elif hasattr(given, "columns") and hasattr(given, "to_dict"):  # A DataFrame.
+        yield from given.to_dict("records")
+    elif isinstance(given, Iterable) and depth > 0:
+        for item in given:
+            yield from _items(item, depth - 1)
+    else:
+        cure = "Pass paths, Recordings, Trials, a DataFrame, or dicts of policy, source and success"
+        raise InputError("outcomes", f"got a {type(given).__name__}", cure)
+
+
+def _is_table(file: Path, has_task: bool) -> bool:
+    if file.suffix.lower() in _SPREADSHEETS:
+        raise InputError(file, "is a spreadsheet", "Save it as CSV")
+    # A log in text stores no outcome, so without a task it can only have been meant as a table.
+    return file.suffix.lower() in table.SUFFIXES and (not has_task or table.is_table(file))
+
+
+class _Index:
+    """A folder's outcomes.csv. Its rows and the recordings beside it are the same trials."""
+
+    def __init__(self, source: table.OutcomeTable) -> None:
+        self.table = source
+        self.found: Counter[Group] = Counter()
+        self._policies: dict[str, dict[str, str]] = defaultdict(dict)
+        for row in source.outcomes:
+            self._policies[row.source.casefold()][row.policy.casefold()] = row.policy
+
+    def claim(self, policy: str | None, source: str) -> str | None:
+        """The policy under which it lists such a run, if it does."""
+        known = self._policies[source.casefold()]
+        key = next(iter(known)) if policy is None and len(known) == 1 else (policy or "").casefold()
+        if key in known:
+            self.found[key, source.casefold()] += 1
+        return known.get(key)
+
+    def rest(self, is_judged: bool) -> list[Outcome]:
+        """The rows that count."""
+        return [row for row in self.table.outcomes if not (is_judged and self._is_recorded(row))]
+
+    def note(self, is_judged: bool) -> str:
+        rows = count(sum(map(self._is_recorded, self.table.outcomes)), "row")
+        runs, path = count(self.found.total(), "recording"), self.table.path
+        if is_judged:
+            return f"{path}: the task judged the {runs} beside it, in place of {rows}"
+        return f"{path}: counted {rows}, in place of the {runs} beside it"
+
+    def _is_recorded(self, row: Outcome) -> bool:
+        return (row.policy.casefold(), row.source.casefold()) in self.found
+
+
+def _add_runs(
+    gathered: Gathered,
+    recordings: Iterable[Recording],
+    indexes: Mapping[Path, _Index],
+    judge: Judge | None,
+    default_policy: str | None,
+) -> None:
+    judged, files, overruled = [], [], []
+    alike = defaultdict(list)
+    for run in recordings:
+        policy = as_text(run.conditions.get("policy")) or default_policy
+        source = REAL
+        if run.simulated:
+            source = as_text(run.conditions.get("simulator")) or "simulated"
+        index = indexes.get(Path(run.file).resolve().parent) if run.file else None
+        listed = index.claim(policy, source) if index else None
+        if listed and judge is None:
+            continue
+        success, failure = _outcome(run, judge)
+        if run.outcome not in (None, success):
+            overruled.append(run.name)
+        if not run.simulated and run.channels:
+            alike[fingerprint(run)].append(run.name)
+        policy = listed or policy or "policy"
+        condition = as_condition(run.conditions.get("condition"))
+        gathered.outcomes.append(Outcome(policy, source, success, condition))
+        judged.append(JudgedRun(run.name, policy, source, condition or None, success, failure))
+        files.append((run.name, run.file))
+    names = names_apart(files)
+    gathered.runs += [replace(run, name=name) for run, name in zip(judged, names, strict=True)]
+    if overruled:
+        gathered.notes.append(f"the task overrules the stored outcome of {listing(overruled)}")
+    if copies := [" = ".join(same[:3]) for same in alike.values() if len(same) > 1]:
+        gathered.notes.append(f"real runs with the same motion each count: {listing(copies)}")
+
+
+def _outcome(run: Recording, judge: Judge | None) -> tuple[bool, str | None]:
+    if judge is not None:
+        failure = judge.failure(run)
+        return failure is None, failure
+    if run.outcome is None:
+        cure = "Judge it with --robot ROBOT --task FILE, or list the outcomes in a CSV file"
+        raise InputError(where(run), "stores no outcome", cure)
+    reason = cut_short(run) or as_text(run.conditions.get("failure")) or None
+    return bool(run.outcome), None if run.outcome else reason

@@ -1,0 +1,105 @@
+"""The outcome of a recording, by a task or as stored. Nothing is simulated."""
+
+from functools import cached_property
+
+import numpy as np
+
+from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
+from gapmeter.playback.aligned_run import MAX_PERIOD
+from gapmeter.playback.body_log import match_bodies
+from gapmeter.playback.held import merged_clock
+from gapmeter.playback.joint_channels import match_joints, where
+from gapmeter.playback.plausibility import check_units, unwrap_angles
+from gapmeter.playback.start_state import estimate_velocity, has_usable_velocity
+from gapmeter.recordings.recording import (
+    DOWN,
+    POSITION,
+    QUATERNION,
+    Channel,
+    Recording,
+    split_channel,
+)
+from gapmeter.recordings.steps import usual_step
+from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.robot import Robot
+from gapmeter.tasks.judge import first_failure
+from gapmeter.tasks.signals import Signals
+from gapmeter.tasks.task import Task
+
+_ROWS_AT_ONCE = 100_000
+_STATE = ("position", *POSITION, *QUATERNION, *DOWN)
+# How `record` and `replay` note a run that was cut short.
+_CUT_SHORT = ("ended in a safe stop", "the simulation diverged")
+
+
+def cut_short(run: Recording) -> str | None:
+    """Such a run has failed, even if the part that exists keeps every rule."""
+    return next((note for note in run.notes if note.startswith(_CUT_SHORT)), None)
+
+
+class Judge:
+    def __init__(self, task: Task, robot: Robot) -> None:
+        self.task, self._robot = task, robot
+
+    def failure(self, run: Recording) -> str | None:
+        """Why the run fails, or None if it succeeds."""
+        if reason := cut_short(run):
+            return reason
+        mechanism = self._mechanism(run)
+        channels = _named_channels(run, mechanism)
+        signals = Signals(self.task, mechanism, channels, run.name)
+        return first_failure(self.task, signals, signals, _stamps(run, channels))
+
+    @cached_property
+    def _floating(self) -> Mechanism:
+        return self._robot.with_base("free").mechanism
+
+    def _mechanism(self, run: Recording) -> Mechanism:
+        robot, mechanism = self._robot, self._robot.mechanism
+        if robot.base is not None or (mechanism.joints and not mechanism.free_links):
+            return mechanism
+        if any(name.startswith("base.") for name in run.channels):
+            return self._floating
+        if len(mechanism.free_links) > len(mechanism.bodies):
+            raise InputError(
+                robot.source,
+                f"link {mechanism.free_links[0]} has a free joint, which {where(run)} lacks",
+                'Name a robot.toml with base = "fixed" if it was held, or else base = "free"',
+            )
+        return mechanism
+
+
+def _named_channels(run: Recording, mechanism: Mechanism) -> dict[str, Channel]:
+    """Under the model's names, with velocities estimated if need be."""
+    by_joint = match_joints(run, mechanism)[0]
+    check_units(by_joint, mechanism, where(run))
+    unwrap_angles(by_joint, mechanism)
+    named: dict[str, Channel] = {}
+    for joint, logged in zip(mechanism.joint_names, by_joint, strict=True):
+        if "position" in logged and not has_usable_velocity(logged):
+            time = logged["position"].time
+            parts = np.array_split(time, len(time) // _ROWS_AT_ONCE + 1)
+            speeds = [estimate_velocity(logged["position"], part) for part in parts]
+            logged["velocity"] = Channel(time, np.concatenate(speeds))
+        named |= {f"{joint}.{quantity}": channel for quantity, channel in logged.items()}
+    for body in match_bodies(run, mechanism)[0]:
+        named |= {f"{body.name}.{quantity}": item for quantity, item in body.channels.items()}
+    taken = {name.casefold() for name in named}
+    return named | {name: own for name, own in run.channels.items() if name.casefold() not in taken}
+
+
+def _stamps(run: Recording, channels: dict[str, Channel]) -> Floats:
+    """Those of the measured state, from when all of it has begun."""
+    state = [item for name, item in channels.items() if split_channel(name)[1] in _STATE]
+    if not state:
+        cure = "Record a joint's position or the base's pose, or map it under [log] in robot.toml"
+        raise InputError(where(run), "holds no measured state to judge", cure)
+    stamps = merged_clock(state)
+    if len(stamps) > 1 and (period := usual_step(stamps)) > MAX_PERIOD:
+        raise InputError(
+            where(run),
+            f"its rows are {period:g} s apart, and the limit is {MAX_PERIOD} s",
+            "If time is not in seconds, give its unit: `time [ms]` in the header, or in robot.toml",
+        )
+    return stamps[stamps >= max(item.time[0] for item in state)]
