@@ -18,8 +18,7 @@ from harness import print_header, print_row
 
 GUESS = {"armature": 0.015, "damping": 0.1, "friction": 0.3, "delay": 0.006}
 PLAN = {"seconds": 10, "kp": 25, "kd": 1}
-FREE = [f"*.{kind}" for kind in GUESS]
-NOISE = 2e-3
+NOISE, MOST_BIAS = 2e-3, 0.2
 
 
 def one_leg(model: Path, path: Path) -> gapmeter.Robot:
@@ -32,12 +31,16 @@ def one_leg(model: Path, path: Path) -> gapmeter.Robot:
     return gapmeter.load_robot(path, base="fixed")
 
 
-def hidden_values(robot: gapmeter.Robot, random: np.random.Generator) -> dict[str, float]:
+def hidden_values(
+    robot: gapmeter.Robot, random: np.random.Generator, with_bias: bool
+) -> dict[str, float]:
     values, delay = {}, GUESS["delay"] * random.uniform(0.6, 1.4)
     for joint in robot.mechanism.joint_names:
         for kind in ("armature", "damping", "friction"):
             values[f"joint.{joint}.{kind}"] = GUESS[kind] * random.uniform(0.6, 1.4)
         values[f"actuator.{joint}.delay"] = delay
+        if with_bias:
+            values[f"actuator.{joint}.torque_bias"] = random.uniform(-MOST_BIAS, MOST_BIAS)
     return values
 
 
@@ -57,25 +60,28 @@ def performed(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
-    seeds = range(parser.parse_args().seeds)
+    parser.add_argument("--bias", action="store_true", help="hide and fit a torque bias too")
+    arguments = parser.parse_args()
+    seeds, fitted = range(arguments.seeds), [*GUESS, *["torque_bias"] * arguments.bias]
+    free = [f"*.{kind}" for kind in fitted]
     with tempfile.TemporaryDirectory() as scratch:
         model = gapmeter.get_dataset("go2-chirps", scratch).parent / "model/go2.xml"
         robot = one_leg(model, Path(scratch, "leg.xml"))
         guess = {f"*.{kind}": value for kind, value in GUESS.items()}
         chirp = gapmeter.excite(robot, params=guess, **PLAN)
-        optimised = gapmeter.excite(robot, params=guess, optimise=True, free=FREE, **PLAN)
-    errors = np.empty((2, len(seeds), len(GUESS) * len(robot.mechanism.joints)))
+        optimised = gapmeter.excite(robot, params=guess, optimise=True, free=free, **PLAN)
+    errors = np.empty((2, len(seeds), len(fitted) * len(robot.mechanism.joints)))
     for seed in seeds:
         random = np.random.default_rng(seed)
-        truth = hidden_values(robot, random)
+        truth = hidden_values(robot, random, arguments.bias)
         for place, motion in enumerate((chirp, optimised)):
             run = performed(robot, motion.plan, truth, random)
             options = {"params": guess, "search": False, "model_choice": False, "allow": "all"}
-            fit = gapmeter.fit(robot, run, free=FREE, **options)
+            fit = gapmeter.fit(robot, run, free=free, **options)
             errors[place, seed] = [fit.parameters[name].value - truth[name] for name in truth]
     rms, kinds = np.sqrt(np.mean(errors**2, axis=1)), np.array([n.split(".")[-1] for n in truth])
     print_header("RMS error over the seeds", "chirp", "optimised", "share", "predicted")
-    for kind in GUESS:
+    for kind in fitted:
         own = rms[:, kinds == kind]
         predicted = np.mean([e for name, e in optimised.errors.items() if name.endswith(kind)])
         shares = f"{np.mean(own[1] / own[0]):.0%}", f"{predicted:.0%}"

@@ -1,8 +1,8 @@
 """Searches for the motion that best determines some parameters, inside the limits.
 
 A motion is a few passages, in each of which every depth along a limb has its own pace, size and
-shape. The score is the mean, over the parameters, of the predicted error as a
-share of a chirp's, so it needs no common unit and no parameter can be given up for the rest.
+shape. The score is the mean, over the parameters, of the predicted error as a share of a chirp's,
+so it needs no common unit and no parameter can be given up for the rest.
 """
 
 import warnings
@@ -26,9 +26,11 @@ from gapmeter.sysid.understudy import faster_replayer
 
 _POPULATION, _GENERATIONS, _STEP = 16, 60, 0.15
 # Pace, size and shape: a creep for friction, long strokes for damping, a shake for inertia.
-_START = ((0.3, 0.5, 0.1), (0.75, 0.9, 0.1), (0.95, 0.9, 0.5))
+_START = ((0.3, 0.3, 0.1), (0.75, 0.9, 0.1), (0.95, 0.9, 0.5))
 _PASSAGES, _BLEND_SECONDS = len(_START), 0.2
-_SHRINKS = 2
+_SHRINKS, _WORST_SCORE = 2, 1e3
+# No joint may rest. Where it sticks looks telling, but depends as much on where it started.
+_LEAST_SIZE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,14 +63,19 @@ def design(
             asked = [optimizer.ask() for _ in range(_POPULATION)]
             plans = judge.nearly_inside([judge.plan(candidate.value) for candidate in asked])
             for candidate, plan, shares in zip(asked, plans, judge.shares(plans), strict=True):
-                score = min(float(shares.mean()), 1e3)
-                optimizer.tell(candidate, score)
-                best, lowest = (plan, score) if score < lowest else (best, lowest)
+                own = score(shares)
+                optimizer.tell(candidate, own)
+                best, lowest = (plan, own) if own < lowest else (best, lowest)
     best = within_limits(best, setting.rehearsal, setting.limits, setting.center, is_local=True)
     shares = judge.shares([best])[0]
-    if not shares.mean() < 1:
+    if score(shares) >= 1:
         best, shares = chirp, np.ones_like(shares)
     return best, dict(zip(judge.names, shares.tolist(), strict=True))
+
+
+def score(shares: Floats) -> float:
+    """Lower is better. It is capped, as the optimiser cannot rank what is not finite."""
+    return float(np.fmin(shares.mean(), _WORST_SCORE))
 
 
 class _Judge:
@@ -112,6 +119,7 @@ class _Judge:
         frequency = top * (waveforms.slowest(top) / top) ** (1 - pace)
         # A triangle of this size would move at the speed limit.
         largest = np.minimum(setting.amplitude, setting.limits.speed / (4 * frequency))
+        size = _LEAST_SIZE + (1 - _LEAST_SIZE) * size
         signal = waveforms.sweep(time, frequency, 2 * shape - 1)
         return self._chirp.with_targets(setting.center + largest * size * signal)
 

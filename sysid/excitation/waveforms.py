@@ -45,11 +45,13 @@ def multisine(time: Floats, joints: int, top: float, random: np.random.Generator
 def steps(time: Floats, joints: int, _: float, random: np.random.Generator) -> Floats:
     """Levels on alternate sides, each held for its own time."""
     count, signal = int(time[-1] / _HOLD_SECONDS[0]) + 2, np.zeros((len(time), joints))
+    end = time[-1] - min(_HOLD_SECONDS[0], _MOST_FADE_SHARE * time[-1])
     for column in signal.T:
         levels = random.uniform(0.2, 1, count) * (-1) ** np.arange(count) * random.choice([-1, 1])
         starts = np.cumsum(random.uniform(*_HOLD_SECONDS, count)) - _HOLD_SECONDS[0] / 2
+        starts = starts[starts < end - _HOLD_SECONDS[0] / 2]  # A later one would be a mere blip.
         column[:] = np.r_[0, levels][np.searchsorted(starts, time)]
-    signal[time > time[-1] - min(_HOLD_SECONDS[0], _MOST_FADE_SHARE * time[-1])] = 0
+    signal[time > end] = 0
     return signal
 
 
