@@ -7,6 +7,7 @@ import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
+from gapmeter.names import listing
 from gapmeter.simulators.loading.load import colliding_model
 from gapmeter.simulators.robot import Robot
 
@@ -17,11 +18,12 @@ class SelfCollision:
     """Links that overlap in the model's reference pose are taken to be modelled so, and pass.
 
     Attributes:
-        notes: Why nothing can be checked, if that is so.
+        notes: What is not checked, and why.
     """
 
     def __init__(self, robot: Robot) -> None:
         self.notes: list[str] = []
+        self._is_checked = False
         try:
             model = colliding_model(Path(robot.mechanism.source), robot.mends)
         except InputError as error:
@@ -37,18 +39,26 @@ class SelfCollision:
         model.opt.disableflags = mujoco.mjtDisableBit.mjDSBL_MIDPHASE.value
         self._model, self._data = model, mujoco.MjData(model)
         self._places = [model.joint(name).qposadr[0] for name in robot.mechanism.joint_names]
-        self._allowed = self._touching()
+        self._allowed, self._is_checked = self._touching(), True
+        if self._allowed:
+            pairs = listing([self._in_words(pair, "and") for pair in sorted(self._allowed)])
+            self.notes.append(
+                f"NOT checked against each other, as they overlap in the model's zero pose: {pairs}"
+            )
 
     def touches(self, poses: Floats) -> list[str | None]:
         """For each of (poses, joints): two links that touch, in words, or None."""
-        if self.notes:
+        if not self._is_checked:
             return [None] * len(poses)
         found: list[str | None] = []
         for pose in poses:
             self._data.qpos[self._places] = pose
             pair = min(self._touching() - self._allowed, default=None)
-            found.append(pair and " touches ".join(self._model.body(body).name for body in pair))
+            found.append(pair and self._in_words(pair, "touches"))
         return found
+
+    def _in_words(self, pair: Pair, between: str) -> str:
+        return f" {between} ".join(self._model.body(body).name for body in pair)
 
     def _touching(self) -> set[Pair]:
         model, data = self._model, self._data

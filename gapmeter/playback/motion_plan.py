@@ -17,8 +17,8 @@ from gapmeter.recordings.recording import Channel, Condition, Recording
 from gapmeter.recordings.steps import usual_step
 from gapmeter.simulators.robot import Robot
 
-# An hour of 12 joints at 500 Hz is under half of this.
-MAX_TARGETS = 50_000_000
+# Half an hour of 12 joints at 500 Hz fits. A rehearsal holds many copies in memory.
+MAX_SECONDS, MAX_TARGETS = 3600.0, 12_000_000
 RATES = (5.0, 2000.0)
 
 
@@ -57,6 +57,9 @@ class MotionPlan:
 def row_count(seconds: float, rate: float, joints: int) -> int:
     if not RATES[0] <= rate <= RATES[1]:
         raise InputError("--rate", f"{rate:g} Hz", f"Keep it from {RATES[0]:g} to {RATES[1]:g}")
+    if seconds > MAX_SECONDS:
+        cure = f"Keep it to {MAX_SECONDS:g} s, and for more use `record --repeats`"
+        raise InputError("plan", f"{seconds:g} s is too long", cure)
     rows = int(seconds * rate + 1e-6) + 1
     if not (rows > 10 and rows * joints <= MAX_TARGETS):
         problem = f"{seconds:g} s at {rate:g} Hz is {rows:,} rows of {joints} joints"
@@ -82,7 +85,12 @@ def plan_of(
             raise InputError(where(run), problem, "Only motions under position control are played")
     if not len(joints):
         raise InputError(where(run), "holds no targets", "Make a plan with `gapmeter excite`")
-    sources = CommandSources(channels, robot, options, where(run)).by_joint
+    commands = CommandSources(channels, robot, options, where(run))
+    for name in sorted(commands.own_servos)[:1]:
+        problem = f"{name} has no kp or kd, and the model's own may be far too stiff for a robot"
+        cure = "Give [gains] in robot.toml, or --kp and --kd to `gapmeter excite --replay`"
+        raise InputError(where(run), problem, cure)
+    sources = commands.by_joint
     clock = merged_clock([channels[joint]["target"] for joint in joints])
     first = clock[0] + (options.start or 0)
     last = clock[-1] if options.end is None else min(clock[-1], clock[0] + options.end)

@@ -1,5 +1,6 @@
 """Plays plans in simulation, and says how near each comes to the limits."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -22,14 +23,20 @@ from gapmeter.simulators.parameters import Parameters
 from gapmeter.simulators.robot import Robot
 from gapmeter.simulators.self_collision import SelfCollision
 
-_POSES_A_SECOND = 100
+_POSES_A_SECOND, _LEAST_STATES_A_SECOND = 100, 250
+# `record` ramps to the first command, so the robot has already sagged when a plan begins.
+_SETTLE_SECONDS = 1.0
+# A wary rehearsal wants clearance for a robot that strays this much further than its model.
+_WARY_REACH = 1.15
 # In radians. A floating base that leans further has as good as fallen.
 _MOST_TILT = 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class Played:
-    """A plan's joints in simulation, (variants, rows, joints) each, and NaN once diverged.
+    """A plan's joints in simulation, (samples, rows, joints) each, and NaN once diverged.
+
+    A row has a sample for each variant of the robot, or several if its command stands for long.
 
     Attributes:
         torque: What the controller asks for, before any limit of the motor's.
@@ -62,14 +69,20 @@ def as_run(plan: MotionPlan, robot: Robot) -> Recording:
 
 
 class Rehearsal:
-    """With `doubts_damping`, each plan is also played with none, as stock models often have far
-    more than the robot, which then moves faster than they do."""
+    """If `is_wary`, links must keep some clearance, and each plan is also played without the
+    damping that `parameters` do not state, as stock models often have far more than the robot."""
 
-    def __init__(self, robot: Robot, parameters: Parameters, doubts_damping: bool = False) -> None:
+    def __init__(self, robot: Robot, parameters: Parameters, is_wary: bool = False) -> None:
         self.robot, self.parameters = robot, parameters
         self.collision = SelfCollision(robot)
-        self.vectors = np.tile(robot.layout.resolve(parameters), (1 + doubts_damping, 1))
-        self.vectors[1:, robot.layout.of_kind["damping"]] = 0
+        self._reaches = (_WARY_REACH, 1.0) if is_wary else (1.0,)
+        layout, vector = robot.layout, robot.layout.resolve(parameters)
+        stated = {i for glob in parameters.values for i in layout.matching(glob, parameters.source)}
+        doubted = [
+            i for i in layout.of_kind["damping"] if is_wary and vector[i] and i not in stated
+        ]
+        self.vectors = np.tile(vector, (2 if doubted else 1, 1))
+        self.vectors[1:, doubted] = 0
 
     def replayer(self, plans: Sequence[MotionPlan]) -> Replayer:
         runs = [as_run(plan, self.robot) for plan in plans]
@@ -79,8 +92,24 @@ class Rehearsal:
         return choose_timestep(replayer, self.vectors[0], self.parameters.timestep)[0]
 
     def play(self, plan: MotionPlan) -> Played:
-        with self.replayer([plan]) as replayer:
-            return self.play_on(replayer, [plan], self.timestep(replayer), collides=True)[0]
+        """From rest under the first command, and watched between slow commands too."""
+        count, lead = len(plan.commands.target), math.ceil(_SETTLE_SECONDS * plan.rate)
+        looks = math.ceil(_LEAST_STATES_A_SECOND / plan.rate)
+        rows = np.arange(-lead, count).clip(0).repeat(looks)
+        commands = Command(*(part[rows] for part in plan.commands))
+        watched = replace(plan, rate=plan.rate * looks, commands=commands)
+        with self.replayer([watched]) as replayer:
+            played = self.play_on(replayer, [watched], self.timestep(replayer), collides=True)[0]
+
+        def by_row(states: Floats) -> Floats:
+            split = states[:, lead * looks :].reshape(len(states), count, looks, -1)
+            return split.swapaxes(1, 2).reshape(-1, *plan.commands.target.shape)
+
+        latest_first = sorted(played.mishaps.items(), reverse=True)
+        mishaps = {int(rows[look]): text for look, text in latest_first}
+        return Played(
+            by_row(played.position), by_row(played.velocity), by_row(played.torque), mishaps
+        )
 
     def play_on(
         self, replayer: Replayer, plans: Sequence[MotionPlan], timestep: float, collides: bool
@@ -114,8 +143,11 @@ class Rehearsal:
             tilt = np.linalg.norm(quaternions.tilt_between(attitude[:1], attitude), axis=-1)
             mishaps = dict.fromkeys(np.flatnonzero(tilt > _MOST_TILT)[:1].tolist(), "it falls over")
         rows = range(0, len(trace.position) * collides, max(int(rate / _POSES_A_SECOND), 1))
-        touches = self.collision.touches(trace.position[rows])
-        return mishaps | {row: pair for row, pair in zip(rows, touches, strict=True) if pair}
+        start = trace.position[0]
+        for reach in self._reaches:
+            touches = self.collision.touches(start + reach * (trace.position[rows] - start))
+            mishaps |= {row: pair for row, pair in zip(rows, touches, strict=True) if pair}
+        return mishaps
 
 
 def first_breach(plan: MotionPlan, played: Played, limits: Limits) -> str | None:

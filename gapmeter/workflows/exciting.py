@@ -25,6 +25,8 @@ from gapmeter.workflows.recording.dry_run import DryRun, dry_run, with_limits
 
 USUAL_RATE, USUAL_AMPLITUDE, USUAL_FREQUENCY = 500.0, 0.5, 5.0
 _ROWS_A_CYCLE = 8
+# The search simulates the whole plan thousands of times.
+_MOST_OPTIMISED_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,9 @@ class Request:
             raise InputError("--kind", f"{self.kind!r} is not known", suggest(self.kind, WAVEFORMS))
         if self.optimise and self.kind != "chirp":
             raise InputError("--optimise", "designs its own waveform", "Leave out --kind")
+        if self.optimise and (self.seconds or 0) > _MOST_OPTIMISED_SECONDS:
+            problem = f"designs at most {_MOST_OPTIMISED_SECONDS:g} s"
+            raise InputError("--optimise", problem, "Lower --seconds, and use `record --repeats`")
         if self.free and not self.optimise:
             raise InputError("--free", "needs --optimise", "Add --optimise, or drop it")
 
@@ -77,12 +82,14 @@ class Excitation:
 def make_plan(
     robot: Robot, parameters: Parameters, request: Request, name: str, report: OnProgress
 ) -> Excitation:
-    mechanism, top = robot.mechanism, request.max_frequency or USUAL_FREQUENCY
+    mechanism = robot.mechanism
     joints = np.setdiff1d(np.arange(len(mechanism.joints)), list(mechanism.couplings))
     if request.seconds is None or not len(joints):
         problem = "is missing" if len(joints) else f"cannot help: {robot.source} has no joint"
         raise InputError("--seconds", problem, "Give the plan's length, or --replay an earlier run")
     rate = request.rate or USUAL_RATE
+    shape = row_count(request.seconds, rate, len(joints)), len(joints)
+    top = request.max_frequency or min(USUAL_FREQUENCY, rate / _ROWS_A_CYCLE)
     if top * _ROWS_A_CYCLE > rate:
         problem = f"{top:g} Hz is too fast for {rate:g} commands a second"
         raise InputError("--max-frequency", problem, f"Keep it to {rate / _ROWS_A_CYCLE:g} Hz")
@@ -92,14 +99,12 @@ def make_plan(
     amplitude = np.minimum(request.amplitude or USUAL_AMPLITUDE * limits.scale, room)
     amplitude *= np.isin(limits.names, _matching(request.joints or ("*",), limits, "--joints"))
 
-    shape = row_count(request.seconds, rate, len(joints)), len(joints)
     kp, kd = (_gain(robot, limits.names, gain, getattr(request, gain)) for gain in ("kp", "kd"))
     still = Command(*(np.broadcast_to(part, shape) for part in (center, 0.0, kp, kd, 0.0)))
     plan = MotionPlan(name, joints, rate, still, request.conditions)
-    signal = WAVEFORMS[request.kind](
-        plan.time, len(joints), top, np.random.default_rng(request.seed)
-    )
-    rehearsal = Rehearsal(robot, parameters, doubts_damping=not parameters.values)
+    random = np.random.default_rng(request.seed % 2**32)
+    signal = WAVEFORMS[request.kind](plan.time, len(joints), top, random)
+    rehearsal = Rehearsal(robot, parameters, is_wary=True)
     plan = plan.with_targets(center + amplitude * signal)
     plan = within_limits(plan, rehearsal, limits, center, request.kind == "chirp")
     errors: dict[str, float] = {}
@@ -114,14 +119,19 @@ def make_plan(
 def plan_from_run(
     robot: Robot, parameters: Parameters, request: Request, name: str, run: Recording
 ) -> Excitation:
-    """Its commands are kept as they are, so a run that passes a limit is refused."""
+    """Its commands are kept, but for the gains given, so a run that passes a limit is refused."""
     shaping = request.joints, request.center, request.amplitude, request.max_frequency
     if any(shaping) or request.optimise or request.kind != "chirp":
         problem = "repeats a run's commands as they were"
         raise InputError("--replay", problem, "Leave out the options that shape a motion")
     options = ReplayOptions(end=request.seconds, kp=request.kp, kd=request.kd)
     plan = plan_of(run, robot, options, request.rate)
-    plan = replace(plan, name=name, conditions={**plan.conditions, **request.conditions})
+    # A replay for scoring prefers the log's gains. A robot must get those that were asked for.
+    given = {gain: getattr(request, gain) for gain in ("kp", "kd")}
+    shape = plan.commands.target.shape
+    gains = {gain: np.full(shape, float(own)) for gain, own in given.items() if own is not None}
+    conditions = {**plan.conditions, **request.conditions}
+    plan = replace(plan, name=name, commands=plan.commands._replace(**gains), conditions=conditions)
     return _finished(f"replay of {run.name}", plan, Rehearsal(robot, parameters), request, {})
 
 
