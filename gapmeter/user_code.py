@@ -1,6 +1,9 @@
-"""Python objects that the user names on the command line. No file of data can make code run."""
+"""Python objects that the user names. No file of data can make code run."""
 
 import runpy
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -13,11 +16,26 @@ def load_named(name: str, where: str) -> Any:
     place, _, attribute = name.rpartition(":")
     if place.endswith(".py") and not Path(place).is_file():
         raise InputError(place, "no such file", "Check the path")
-    try:
+    with as_bad_input(f"{where} {name}", "Correct it, so that it can be loaded"):
         names = runpy.run_path(place) if place.endswith(".py") else vars(import_module(place))
-    except (ImportError, SyntaxError) as error:
-        raise InputError(f"{where} {name}", f"cannot be loaded: {error}", "Correct it") from None
     if attribute not in names:
         public = [key for key in names if not key.startswith("_")]
         raise InputError(place, f"defines no {attribute!r}", suggest(attribute, public))
     return names[attribute]
+
+
+@contextmanager
+def as_bad_input(where: str, cure: str) -> Iterator[None]:
+    """For a call into the user's code."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(where, raised(error), cure) from error
+
+
+def raised(error: Exception) -> str:
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    place = "" if last.filename.startswith("<") else f" ({last.filename}, line {last.lineno})"
+    return f"raised {type(error).__name__}: {error}{place}"

@@ -104,9 +104,9 @@ class Simulator(Engine):
         return nullcontext()
 
     def _mark_divergence(self, motion: Motion) -> None:
-        fastest = [np.abs(speeds).max(initial=0) for speeds in (motion.velocity, motion.twist)]
-        is_sound = np.isnan(self.diverged_at).all() and not np.any(self._failed_lanes())
-        if is_sound and np.max(fastest) < DIVERGED_SPEED:
+        fastest = abs(motion.velocity).max(initial=0), abs(motion.twist).max(initial=0)
+        is_sound = np.isnan(self.diverged_at).all() and not np.count_nonzero(self._failed_lanes())
+        if is_sound and fastest[0] < DIVERGED_SPEED and fastest[1] < DIVERGED_SPEED:
             self._steps += len(motion.velocity)
             return
         speeds = np.abs(motion.velocity).max(axis=2, initial=0)

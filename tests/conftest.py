@@ -8,7 +8,6 @@ from hypothesis import settings
 
 import gapmeter
 from gapmeter.simulators.registry import engine_names
-from gapmeter.workflows.datasets import catalog
 
 import rigs
 
@@ -41,12 +40,22 @@ def real_data():
     return Path(folder)
 
 
+class DataSets:
+    """`sets / "name/file"`, where each set is laid out when it is first asked for."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __truediv__(self, path):
+        own = self.folder / Path(path).parts[0]
+        if not own.exists():
+            gapmeter.get_dataset(own.name, own)
+        return self.folder / path
+
+
 @pytest.fixture(scope="session")
 def sets(real_data, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sets")
-    for name in catalog():
-        gapmeter.get_dataset(name, folder / name)
-    return folder
+    return DataSets(tmp_path_factory.mktemp("sets"))
 
 
 @pytest.fixture

@@ -115,6 +115,18 @@ def test_gap_and_compare_run_there_and_the_logs_are_sent_once(two_links, logs, s
     }
 
 
+def test_trials_run_there_as_they_do_here(pendulum, tmp_path, start):
+    rule = '[[rule]]\nkind = "mean"\nchannel = "j1.position"\nabove = 0.4\n'
+    task = rigs.write(tmp_path, "task.toml", rule)
+    policy = gapmeter.Policy(lambda senses: 0.5 + 0.1 * senses.position, kp=10, kd=0.5)
+    options = {"task": task, "seconds": 1, "runs": 60, "conditions": {"link.arm.mass": (0.5, 3)}}
+    cluster = start()
+    there = gapmeter.trials(pendulum, policy, scheduler=cluster.address, **options)
+    assert there == gapmeter.trials(pendulum, policy, **options)
+    assert 0 < there.cases[0].count < 60
+    assert sum(cluster.jobs_done()) >= 2
+
+
 def test_a_scheduler_that_dies_leaves_one_message_and_a_checkpoint_that_resumes(
     tmp_path, two_links, logs, start, command
 ):

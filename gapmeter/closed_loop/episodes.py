@@ -13,12 +13,14 @@ from gapmeter.closed_loop.results import TrialRun
 from gapmeter.closed_loop.world import World
 from gapmeter.errors import InputError
 from gapmeter.recordings.recording import Channel, Recording
+from gapmeter.simulators.actuators.delay_line import throughout
 from gapmeter.simulators.actuators.law import Commands
 from gapmeter.simulators.engine import Bodies, Engine
 from gapmeter.simulators.engine_pool import EnginePool
 from gapmeter.tasks.judge import Verdict, broken_rows, judge, row_by_row
 from gapmeter.tasks.signals import Signals
 from gapmeter.tasks.task import Task
+from gapmeter.user_code import as_bad_input
 
 # A trial that has broken a rule for good is stopped within this time.
 _CHECK_SECONDS = 1.0
@@ -85,15 +87,15 @@ class _Loop:
         )
         earlier = Commands(*(field[None] for field in self._idle))
         engine.reset(values, position, velocity, earlier, 1 / rate / self._batch.substeps, bodies)
-        shape = self._batch.substeps, *position.shape
-        held = {name: np.broadcast_to(field, shape) for name, field in self._idle._asdict().items()}
+        steps = self._batch.substeps
+        held = {name: throughout(field, steps) for name, field in earlier._asdict().items()}
         history.write(0, position=position, pose=bodies.pose, twist=bodies.twist)
         for step in range(self._steps):
             command = self._command(step, world.senses(step, position, velocity, bodies))
             history.write(step, **{"target": self._idle.target, self._policy.action: command})
             if (gravity := world.new_gravity(step)) is not None:
                 engine.set_gravity(gravity)
-            held[self._policy.action] = np.broadcast_to(command, shape)
+            held[self._policy.action] = throughout(command[None], steps)
             state = [part[-1] for part in engine.advance(Commands(**held))]
             if not np.isnan(engine.diverged_at).all():
                 state = [np.nan_to_num(part) for part in state]
@@ -144,7 +146,8 @@ class _Loop:
         )
 
     def _command(self, step: int, senses: Senses) -> Floats:
-        answer = np.asarray(self._policy.act(senses), float)
+        with as_bad_input(f"policy {self._policy.name}", "Correct it"):
+            answer = np.asarray(self._policy.act(senses), float)
         if answer.shape != senses.position.shape:
             raise InputError(
                 f"policy {self._policy.name}",

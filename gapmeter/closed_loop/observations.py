@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,11 @@ class Term:
             value = senses.settings.get(self.name, np.zeros(lanes))[:, None]
         else:
             value = getattr(senses, self.kind)
-        return (value - self.offset) * self.scale
+        return value if self._is_plain else (value - self.offset) * self.scale
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        return bool((self.scale == 1).all() and not self.offset.any())
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,7 +31,8 @@ DEFAULT_SECONDS = 10.0
 MOST_POLICY_STEPS, MOST_TRIALS = 500_000, 1_000_000
 # Of the policy's steps: in one batch's lanes together, and in all the recordings that are kept.
 _ROWS_A_BATCH, _MOST_KEPT_ROWS = 500_000, 4_000_000
-_FEWEST_LANES, _MOST_LANES, _BATCHES_WANTED = 10, 50, 2
+# A batch pays for Python at each step, so trials are split only into parts of this many seconds.
+_BATCH_SECONDS, _MOST_LANES = 4.0, 50
 # Worker processes start only for work of at least this many seconds.
 _WORTH_WORKERS = 4.0
 _BATCHES_A_WORKER = 8
@@ -150,10 +151,11 @@ class Runner:
             method = opened.methods(layout.unpack(lane.vector[None]))[0]
             groups[self._substeps_of(lane, policy), method].append(place)
         steps = policy_steps(self.stage.seconds, self.stage.policies[policy].policy.rate)
-        most = max(math.ceil(len(drawn) / _BATCHES_WANTED), _FEWEST_LANES)
-        most = min(most, _MOST_LANES, engine.max_lanes, max(_ROWS_A_BATCH // steps, 1))
+        limit = min(_MOST_LANES, engine.max_lanes, max(_ROWS_A_BATCH // steps, 1))
         places, batches = [], []
         for (substeps, _), members in groups.items():
+            cost = self._cost(Batch(engine, policy, substeps, [drawn[members[0]]], keep))
+            most = min(math.ceil(_BATCH_SECONDS / cost), limit)
             for part in np.array_split(members, math.ceil(len(members) / most)):
                 places += part.tolist()
                 batches.append(Batch(engine, policy, substeps, [drawn[i] for i in part], keep))

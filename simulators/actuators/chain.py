@@ -13,6 +13,7 @@ from gapmeter.simulators.actuators.delay_line import (
     history_steps,
     latest,
     steady,
+    throughout,
 )
 from gapmeter.simulators.actuators.drive_state import (
     Needs,
@@ -87,7 +88,7 @@ class ActuatorChain:
         if self.needs.rate_limit:
             late = late._replace(target=self._slewed(late.target))
         late = wiring.with_real_gains(Commands(*map(steady, late)), self._drive, self.needs)
-        return Commands(*(np.broadcast_to(field, commands.target.shape) for field in late))
+        return Commands(*(throughout(field, len(commands.target)) for field in late))
 
     def act(
         self, command: Commands, position: Floats, velocity: Floats, external: Floats
@@ -108,12 +109,12 @@ class ActuatorChain:
 
     def as_linear(self, commands: Commands) -> LinearLaw:
         """For received commands, in lanes of which `is_linear` holds."""
-        drive, shape = self._drive, commands.target.shape
+        drive, steps = self._drive, len(commands.target)
         commands = Commands(*map(steady, commands))
         gain, bias = commands.enabled * drive["strength"], commands.enabled * drive["torque_bias"]
         at_zero = pd(commands, drive["encoder_offset"], np.zeros(1)) + commands.feedforward
         return LinearLaw(
-            np.broadcast_to(gain * at_zero + bias, shape),
+            throughout(gain * at_zero + bias, steps),
             gain * commands.kp,
             gain * commands.kd,
             gain * drive["_lowest_torque"] + bias,

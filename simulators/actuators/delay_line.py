@@ -38,6 +38,14 @@ def steady(field: Floats) -> Floats:
     return field[:1] if field.strides[0] == 0 else field
 
 
+def throughout(field: Floats, steps: int) -> Floats:
+    """The reverse. np.broadcast_to takes as long as a step of the physics."""
+    if len(field) == steps:
+        return field
+    row = np.ascontiguousarray(field[0])
+    return np.ndarray((steps, *row.shape), row.dtype, row, strides=(0, *row.strides))
+
+
 def past_states(position: Floats, velocity: Floats, delay: Floats, timestep: float) -> Floats:
     """A ring, (steps, lanes, joints, 2), filled by running the start velocity backwards.
 

@@ -19,9 +19,13 @@ def roll_out(batch: Batch, law: LinearLaw, failed: Flags, lanes: Ints | None) ->
     A lane on which MuJoCo gives up is marked in `failed`, and its later numbers mean nothing.
     If `lanes` are given, only they are stepped, and the others read zero.
     """
-    settings = np.stack(np.broadcast_arrays(*law[1:]), axis=-1)
-    changes = np.flatnonzero((settings[1:] != settings[:-1]).any(axis=(1, 2, 3))) + 1
-    control, parts = np.clip(law.push.swapaxes(0, 1), -_MOST_PUSH, _MOST_PUSH), []
+    settings = np.empty((max(map(len, law[1:])), *law.push.shape[1:], 4))
+    for place, setting in enumerate(law[1:]):
+        settings[..., place] = setting
+    changes = []
+    if len(settings) > 1:
+        changes = (np.flatnonzero((settings[1:] != settings[:-1]).any(axis=(1, 2, 3))) + 1).tolist()
+    control, parts = law.push.swapaxes(0, 1).clip(-_MOST_PUSH, _MOST_PUSH), []
     for first, last in pairwise([0, *changes, len(law.push)]):
         batch.expand("actuator_biasprm")[..., 1:3] = -settings[first, ..., :2]
         batch.expand("actuator_forcerange")[:] = settings[first, ..., 2:]

@@ -28,8 +28,9 @@ from gapmeter.simulators.robot import Robot
 from gapmeter.tasks.judge import first_failure
 from gapmeter.tasks.signals import Signals
 from gapmeter.tasks.task import Task
+from gapmeter.user_code import as_bad_input
 from gapmeter.workflows.recording.dry_run import LIMIT_KEYS, DryRun, dry_run, with_limits
-from gapmeter.workflows.recording.finding import as_bad_input, make_driver
+from gapmeter.workflows.recording.finding import make_driver
 from gapmeter.workflows.recording.interrupts import Interrupts
 from gapmeter.workflows.recording.simulated_driver import SimulatedDriver
 from gapmeter.workflows.recording.ticker import Timing
@@ -113,7 +114,7 @@ def record_trials(run: Recording, rehearsal: Rehearsal, order: Order) -> Recorde
         raise InputError("--watchdog", problem, f"Give at least {2 / plan.rate:.3g}")
     plan = replace(plan, conditions={**plan.conditions, **order.conditions})
     plan, limits = with_limits(plan, robot, order.max_speed, order.max_torque)
-    with as_bad_input(label, "Correct it, or the plan"):
+    with as_bad_input(f"--driver {label}", "Correct it, or the plan"):
         driver.check(plan.commands, robot.layout.motor.name)
     rehearsed = dry_run(plan, rehearsal, limits)
     _check_room(order, plan)
@@ -143,7 +144,7 @@ class _Session:
         driver = self._rig.driver
         try:
             cure = "Check the robot's power and cable, and the driver's settings"
-            with as_bad_input(self._label, cure):
+            with as_bad_input(f"--driver {self._label}", cure):
                 driver.open()
             self._order.out.mkdir(parents=True, exist_ok=True)
             while len(self.trials) < self._order.repeats and self.fault is None:

@@ -3,7 +3,6 @@
 import gc
 import math
 import time
-import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +18,7 @@ from gapmeter.recordings.drivers.driver import Command, Driver, DriverFault, Rea
 from gapmeter.recordings.live_log import LiveLog
 from gapmeter.recordings.recording import MEASURED
 from gapmeter.simulators.limits import Limits
+from gapmeter.user_code import raised
 from gapmeter.workflows.recording.guard import Guard
 from gapmeter.workflows.recording.hang_watch import hang_watch
 from gapmeter.workflows.recording.interrupts import Interrupts
@@ -222,9 +222,7 @@ class Trial:
 def in_words(error: Exception) -> str:
     if isinstance(error, DriverFault | InputError):
         return str(error)
-    last = traceback.extract_tb(error.__traceback__)[-1]
-    place = "" if last.filename.startswith("<") else f" ({last.filename}, line {last.lineno})"
-    return f"the driver raised {type(error).__name__}: {error}{place}"
+    return f"the driver {raised(error)}"
 
 
 def _as_arrays(reading: Reading | None) -> Reading | None:
