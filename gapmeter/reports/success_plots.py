@@ -1,5 +1,6 @@
 """Success rates with their intervals, as PNG bytes."""
 
+from collections.abc import Iterable
 from itertools import cycle
 from typing import Any
 
@@ -44,20 +45,21 @@ def agreement_plot(result: SuccessRates) -> bytes:
     styles = _styles(result)
     names = [name for name, item in result.ranking.items() if item.policies > 1][:MOST_SIMULATORS]
     real = {rate.policy: rate for rate in result.rates if rate.source == REAL}
+    compared = [rate for rate in result.rates if rate.policy in real]
     columns = min(len(names), 3)
     rows = -(-len(names) // columns)
     with new_figure(rows * (3.4 if columns == 3 else 4.4)) as figure:
         for place, name in enumerate(names, 1):
             axes = figure.add_subplot(rows, columns, place, aspect="equal")
             axes.plot((0, 100), (0, 100), color="#9aa3b0", lw=1, ls="--")
-            style = styles.get(name, {"color": canvas.BLUE, "marker": "o"}) | {"elinewidth": 0.6}
+            style = styles.get(name, {"color": canvas.BLUE, "marker": "o"})
             labels: dict[tuple[float, float], list[str]] = {}
-            for rate in result.rates:
-                if rate.source == name and rate.policy in real:
+            for rate in sorted(compared, key=lambda rate: real[rate.policy].rate):
+                if rate.source == name:
                     truth = real[rate.policy]
                     point = 100 * truth.rate, 100 * rate.rate
-                    axes.errorbar(*point, xerr=_reach(truth), yerr=_reach(rate), **style)
-                    labels.setdefault(point, []).append(rate.policy)
+                    axes.errorbar(*point, xerr=_reach(truth), yerr=_reach(rate), lw=0.6, **style)
+                    labels.setdefault(_crowded_by(point, labels), []).append(rate.policy)
             for point, policies in labels.items() if len(labels) <= _MOST_LABELS else ():
                 side = -1 if point[0] > 50 else 1
                 axes.annotate(
@@ -80,6 +82,16 @@ def _styles(result: SuccessRates) -> dict[str, dict[str, Any]]:
     for name, colour, marker in zip(simulators, cycle(_COLOURS), cycle("sD^vPX")):
         styles[name] = {"color": colour, "marker": marker}
     return {name: style | {"ms": 5} for name, style in styles.items()}
+
+
+def _crowded_by(
+    point: tuple[float, float], taken: Iterable[tuple[float, float]]
+) -> tuple[float, float]:
+    """Points whose labels would overlap share one."""
+    near = (
+        other for other in taken if abs(other[0] - point[0]) < 15 and abs(other[1] - point[1]) < 4
+    )
+    return next(near, point)
 
 
 def _reach(rate: SourceRate) -> list[list[float]]:

@@ -73,8 +73,8 @@ def _tango_low(gains: int, losses: int, pairs: int, z: float) -> float:
 
 
 def boundary(is_too_low: Callable[[float], bool], low: float, high: float) -> float:
-    """Where a test stops holding, by bisection. It errs to the low side, by under 1e-9."""
-    while high - low > 1e-9:
+    """Where a test stops holding, by bisection. It errs to the low side, by under 1e-6."""
+    while high - low > 1e-6:
         middle = (low + high) / 2
         low, high = (middle, high) if is_too_low(middle) else (low, middle)
     return low

@@ -102,4 +102,4 @@ def _stamps(run: Recording, channels: dict[str, Channel]) -> Floats:
             f"its rows are {period:g} s apart, and the limit is {MAX_PERIOD} s",
             "If time is not in seconds, give its unit: `time [ms]` in the header, or in robot.toml",
         )
-    return stamps[stamps >= max(item.time[0] for item in state)]
+    return stamps[stamps >= max(float(item.time[0]) for item in state)]

@@ -1,6 +1,8 @@
 """One outcome, from cells as people type them or values as programs hold them."""
 
+import math
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -16,6 +18,8 @@ _FAILURES = "0 false f no n failure unsuccessful fail failed falsch faux ✗ ✘
 _WORDS = dict.fromkeys(_SUCCESSES.split(), True) | dict.fromkeys(_FAILURES.split(), False)
 # How programs write an empty cell. A policy or a condition may well be called "none".
 _MISSING = {"", "nan", "<na>", "#n/a", "null"}
+# Colour codes, and marks that take no room.
+_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00\u200b\ufeff]")
 _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
 
 
@@ -37,7 +41,8 @@ def parse_outcome(row: Mapping[str, object], where: str) -> Outcome:
 
 
 def as_text(value: object) -> str:
-    text = "" if value is None else " ".join(str(value).split()).strip("'\u200b\ufeff ")
+    text = "" if value is None else unicodedata.normalize("NFC", _UNSEEN.sub("", str(value)))
+    text = " ".join(text.split()).strip("' ")
     return "" if text.casefold() in _MISSING else text
 
 
@@ -69,7 +74,8 @@ def _not_an_outcome(text: str, where: str) -> InputError:
     if not text:
         return InputError(where, "success is blank", "Write 1 or 0, or remove the row")
     problem = f"success is {text[:40]!r}"
-    if parse_number(text.rstrip("%")) is None:
+    number = parse_number(text.rstrip("%"))
+    if number is None or not math.isfinite(number):
         return InputError(where, problem, "Write 1 or 0, true or false, yes or no, or pass or fail")
     cure = "Give each trial a row with 1 or 0; a share or a total does not tell how sure it is"
     return InputError(where, problem, cure)

@@ -146,7 +146,9 @@ def _outcome(cells: list[str], names: list[str], where: str) -> Outcome | None:
             return None
         problem = f"starts with {cells[0][:20]!r}, so it may be a trial or a comment"
         raise InputError(where, problem, "Remove the mark to count it, or else the row")
-    if not is_outcome and _names(cells)[: len(names)] == names:
+    if "source" in "".join(cells).casefold() and set(REQUIRED) <= set(_names(cells)):
+        if [name for name in _names(cells) if name] != [name for name in names if name]:
+            raise InputError(where, "is a second header, unlike the first", "Split the file there")
         return None
     if any(cell.strip() for cell in cells[len(names) :]):
         problem = f"{len(cells)} cells under a header of {len(names)}"
