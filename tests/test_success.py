@@ -330,3 +330,16 @@ def test_the_real_swing_ups(sets):
     # The failures above are all too short, so the height needs a run that lasts and hangs.
     hanging = gapmeter.success(folder / "holdout", robot=folder / "robot.toml", task=SWING_UP)
     assert ["tip.z" in run.failure for run in hanging.runs] == [True, True]
+
+
+def test_trials_count_alike_in_every_form(tmp_path, pendulum):
+    def push(senses):
+        return 3.0 * (senses.trial[:, None] % 2)
+
+    rule = '[[rule]]\nkind = "always"\nchannel = "j1.position"\nbelow = 0.5\n'
+    task, out = rigs.write(tmp_path, "low.toml", rule), tmp_path / "out"
+    policy = replace(gapmeter.load_policy(push), action="feedforward")
+    trials = gapmeter.trials(pendulum, policy, task=task, runs=4, seconds=0.5, keep=True, out=out)
+    results = [gapmeter.success(named) for named in (trials, out, list(out.glob("*.h5")))]
+    results.append(gapmeter.success(out, robot=pendulum, task=task))
+    assert [counts(result) for result in results] == [[("push", "mujoco", 2, 4)]] * 4
