@@ -10,8 +10,10 @@ from gapmeter.errors import InputError
 from gapmeter.playback.aligned_run import TIME_SLACK
 from gapmeter.playback.held import Held
 from gapmeter.recordings.recording import Channel, split_channel
+from gapmeter.tasks.barkour import BasePath, score_path
+from gapmeter.tasks.barkour_course import OBSTACLES
 from gapmeter.tasks.signals import Signals
-from gapmeter.tasks.task import Rule, Task
+from gapmeter.tasks.task import BARKOUR, Rule, Task
 
 _COMMAND_OF = {"position": "target", "velocity": "target_velocity", "effort": "feedforward"}
 
@@ -32,6 +34,11 @@ def judge(task: Task, signals: Signals, recorded: Signals, stamps: Floats) -> Ve
     if elapsed[-1] < task.min_duration - TIME_SLACK:
         failures.append(f"lasts {elapsed[-1]:.4g} s, under {task.min_duration:g} s")
     for rule in task.rules:
+        if rule.kind == BARKOUR:
+            verdict = _on_the_course(rule, signals.base_path(rule, stamps))
+            failures.append(verdict.failure)
+            measures |= verdict.measures
+            continue
         names, values = _readings(rule, signals, recorded, stamps)
         judged = elapsed >= rule.after - TIME_SLACK
         if not judged.any():
@@ -63,6 +70,31 @@ def broken_rows(task: Task, signals: Signals, stamps: Floats, elapsed: Floats) -
         kept = _within(rule, _readings(rule, signals, signals, stamps)[1]).all(axis=0)
         broken |= ~kept & (elapsed >= rule.after - TIME_SLACK)
     return broken
+
+
+def _on_the_course(rule: Rule, path: BasePath) -> Verdict:
+    """A board that may or may not have been touched is never left to decide the outcome."""
+    if path.touched is None:
+        path = replace(path, touched=rule.touched)
+    result = score_path(path)
+    measures = {"score": result.score} | {n: float(o.done) for n, o in result.obstacles.items()}
+    if path.touched is None:
+        measures["board unknown"] = 1.0
+        if (least := score_path(replace(path, touched=True)).score) < rule.above <= result.score:
+            raise InputError(
+                rule.where,
+                f"run {path.name} scores {result.score:.3f}, or {least:.3f} if it touched the jump "
+                "board, and does not show which",
+                "Record the base's whole pose and every joint, or a channel `touched`; or put "
+                "`touched = true` or `false` in the rule",
+            )
+    if result.score >= rule.above:
+        return Verdict(None, measures)
+    failed = [OBSTACLES[name].title for name, own in result.obstacles.items() if not own.done]
+    why = f"not done: {', '.join(failed)}" if failed else "too slow"
+    return Verdict(
+        f"the Barkour score, {result.score:.4g}, is under {rule.above:g} ({why})", measures
+    )
 
 
 def _readings(

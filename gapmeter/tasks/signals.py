@@ -5,12 +5,15 @@ from collections.abc import Mapping
 import numpy as np
 
 from gapmeter import quaternions
+from gapmeter.arrays import Floats
 from gapmeter.errors import InputError, suggest
 from gapmeter.names import select
 from gapmeter.playback.held import merged_clock
 from gapmeter.recordings.recording import QUATERNION, Channel, split_channel
 from gapmeter.simulators.kinematics import in_body_frame, point_path
 from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.tasks.barkour import BasePath
+from gapmeter.tasks.barkour_contact import board_touched
 from gapmeter.tasks.body_signals import DERIVED, derived
 from gapmeter.tasks.task import Point, Rule, Task
 
@@ -78,6 +81,16 @@ class Signals:
             turn = quaternions.normalised(state[:, 3:])
             path = state[:, :3] + quaternions.rotate(turn, in_body_frame(mechanism, body, path))
         return Channel(time, path[:, _AXES.index(axis)])
+
+    def base_path(self, rule: Rule, stamps: Floats) -> BasePath:
+        """On the base's own stamps, from the first of `stamps` to the last."""
+        for name in (name for name in ("base.x", "base.y") if name not in self._channels):
+            cure = "Record the position of a free base, in the course's frame"
+            raise InputError(rule.where, f"run {self._run} has no channel {name!r}", cure)
+        own = self._channels["base.x"].between(stamps[0], stamps[-1])
+        touched = board_touched(self._mechanism, self._channels, (stamps[0], stamps[-1]))
+        y = self._channels["base.y"].at(own.time)
+        return BasePath(self._run, own.time, own.values, y, touched)
 
     def _is_derived(self, name: str) -> bool:
         body, quantity = split_channel(name)

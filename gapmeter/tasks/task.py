@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gapmeter.settings import Section, read_settings
 
+BARKOUR = "barkour"
 _BOUNDS = ("above", "below")
 _KEYS_BY_KIND = {
     "always": _BOUNDS,
@@ -14,6 +15,7 @@ _KEYS_BY_KIND = {
     "held": (*_BOUNDS, "seconds"),
     "mean": _BOUNDS,
     "tracking": ("within", "reference"),
+    BARKOUR: ("above", "touched"),
 }
 
 
@@ -32,6 +34,7 @@ class Rule:
     Attributes:
         after: Seconds at the start of a run that the rule ignores.
         reference: For tracking, a channel or a constant. None is the joint's own command.
+        touched: For a Barkour score, what to assume of the jump board if a run does not show it.
     """
 
     where: str
@@ -42,6 +45,7 @@ class Rule:
     seconds: float = 0.0
     after: float = 0.0
     reference: str | float | None = None
+    touched: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,8 @@ def _parse_rule(section: Section) -> Rule:
     common = ("kind", "channel", "after")
     any_kind = {key for keys in _KEYS_BY_KIND.values() for key in keys}
     kind = section.allowing(*common, *any_kind).choice("kind", _KEYS_BY_KIND)
+    if kind == BARKOUR:
+        return _parse_barkour(section.allowing("kind", *_KEYS_BY_KIND[kind]))
     section = section.allowing(*common, *_KEYS_BY_KIND[kind])
     where, channel = f"{section.source}, {section.name}", section.text("channel")
     after = _not_negative(section, "after", 0.0)
@@ -98,6 +104,14 @@ def _parse_rule(section: Section) -> Rule:
         raise section.error("", f"nothing is above {above} and below {below}", "Swap the two")
     seconds = _not_negative(section, "seconds", None if kind == "held" else 0.0)
     return Rule(where, kind, channel, above, below, seconds, after)
+
+
+def _parse_barkour(section: Section) -> Rule:
+    above = section.number("above")
+    if above > 1:
+        raise section.error("above", f"no score reaches {above:g}", "Give 1 or less")
+    touched = section.flag("touched", False) if "touched" in section else None
+    return Rule(f"{section.source}, {section.name}", BARKOUR, "base.x", above, touched=touched)
 
 
 def _not_negative(section: Section, key: str, default: float | None) -> float:

@@ -1,0 +1,93 @@
+"""The verbs of the Barkour course."""
+
+import numbers
+from dataclasses import replace
+from pathlib import Path
+
+from gapmeter.api.inputs import Globs, Values, as_globs, as_parameters, load_robot, mapping_of
+from gapmeter.api.policies import (
+    AnyConditions,
+    AnyPolicy,
+    _as_list,
+    _conditions,
+    load_policy,
+    on_share,
+)
+from gapmeter.closed_loop.conditions import Spread
+from gapmeter.closed_loop.runner import TrialOptions
+from gapmeter.closed_loop.trial_files import check_folder
+from gapmeter.errors import InputError
+from gapmeter.files import PathLike
+from gapmeter.recordings.recording import Recording
+from gapmeter.simulators.registry import find_engine
+from gapmeter.simulators.robot import Robot
+from gapmeter.sysid.budget import OnProgress
+from gapmeter.tasks.barkour import BarkourScore, score_path
+from gapmeter.workflows.barkour.paths import read_path
+from gapmeter.workflows.barkour.results import BarkourRuns
+from gapmeter.workflows.barkour.running import make_plan, run_course, save_runs
+
+
+def barkour_score(
+    run: PathLike | Recording, *, touched: bool | None = None, robot: PathLike | Robot | None = None
+) -> BarkourScore:
+    """Score a path: a table of `time`, `x`, `y` and perhaps `touched`, or a run with `base.x`.
+
+    Args:
+        touched: Whether the jump board was touched, whatever the run says.
+        robot: Maps a log. Its shapes show a touched board, if the run has the whole pose.
+    """
+    path = read_path(run, *mapping_of(robot))
+    return score_path(path if touched is None else replace(path, touched=bool(touched)))
+
+
+def barkour_run(
+    robot: PathLike | Robot,
+    policy: AnyPolicy,
+    *,
+    sim: Globs = "mujoco",
+    runs: int = 5,
+    speed: float = 1.0,
+    skip: Globs = (),
+    params: Values | None = None,
+    conditions: AnyConditions = (),
+    seed: int = 0,
+    out: PathLike | None = None,
+    timestep: float | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: OnProgress | None = None,
+) -> BarkourRuns:
+    """Steer a velocity-tracking policy round the course in each engine, and score every run.
+
+    Args:
+        speed: The most that the policy is asked for, in m/s.
+        skip: Obstacles to go round untried: "weave-poles", "a-frame", "broad-jump", "end-table".
+        conditions: As for `trials`.
+        out: A folder for the runs' recordings.
+    """
+    if isinstance(runs, bool) or not isinstance(runs, numbers.Integral) or runs < 1:
+        raise InputError("--runs", f"{runs} cannot be used", "Give a whole number above zero")
+    plan = make_plan(speed, as_globs(skip))
+    options = TrialOptions(None, seed, timestep, workers, scheduler)
+    sims = list(dict.fromkeys(find_engine(name).name for name in as_globs(sim) or ["mujoco"]))
+    if out is not None:
+        check_folder(Path(out))
+    stated: dict[str, Spread] = {}
+    for source in (source for source in _as_list(conditions) if not callable(source)):
+        stated |= _conditions(source)
+    result = run_course(
+        load_robot(robot, base="free"),
+        load_policy(policy),
+        plan,
+        sims,
+        int(runs),
+        as_parameters(params),
+        stated,
+        [source for source in _as_list(conditions) if callable(source)],
+        options,
+        on_share(progress),
+    )
+    if out is not None:
+        save_runs(result, Path(out))
+    return result

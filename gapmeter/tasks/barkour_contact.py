@@ -1,0 +1,80 @@
+"""Where a robot's collision shapes are over the course, from its pose and its joint angles."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from gapmeter import quaternions
+from gapmeter.arrays import Floats
+from gapmeter.recordings.recording import POSITION, QUATERNION, Channel
+from gapmeter.simulators.kinematics import in_body_frame, link_points
+from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.shapes import Shape
+from gapmeter.tasks.barkour_course import BOARD
+
+TOUCHED = "touched"
+# Engines hold a resting foot up to a few millimetres off the ground.
+TOUCH_HEIGHT = 0.003
+_POINTS_AT_ONCE = 1_000_000
+_POSE = tuple(f"base.{part}" for part in (*POSITION, *QUATERNION))
+
+
+def board_touched(
+    mechanism: Mechanism | None,
+    channels: Mapping[str, Channel],
+    span: tuple[float, float] = (-np.inf, np.inf),
+) -> bool | None:
+    """By the run's `touched` channel, else by kinematics; None if neither can tell."""
+    if TOUCHED in channels:
+        return bool(channels[TOUCHED].between(*span).values.any())
+    times = None if mechanism is None else times_on_board(mechanism, channels)
+    return None if times is None else bool(((span[0] <= times) & (times <= span[1])).any())
+
+
+def times_on_board(mechanism: Mechanism, channels: Mapping[str, Channel]) -> Floats | None:
+    """None unless the robot has shapes, and the run its whole pose and every joint."""
+    shapes = own_shapes(mechanism)
+    needed = [*_POSE, *(f"{joint}.position" for joint in mechanism.joint_names)]
+    if not shapes or any(name not in channels for name in needed):
+        return None
+    time = channels["base.x"].time
+    corners = np.vstack([shape.corners() for shape in shapes])
+    reach = 2 * np.linalg.norm(in_body_frame(mechanism, 0, corners), axis=1).max() + 1
+    away = np.hypot(
+        channels["base.x"].values - BOARD.centre[0], channels["base.y"].at(time) - BOARD.centre[1]
+    )
+    time, touching = time[away < reach], [np.empty(0)]
+    for part in np.array_split(time, len(time) * len(corners) // _POINTS_AT_ONCE + 1):
+        if len(part):
+            points = undersides_at(mechanism, channels, part)
+            is_over = (abs(points[..., :2] - BOARD.centre) <= BOARD.half_widths).all(axis=-1)
+            is_down = points[..., 2] <= BOARD.height + TOUCH_HEIGHT
+            touching.append(part[(is_over & is_down).any(axis=1)])
+    return np.concatenate(touching)
+
+
+def own_shapes(mechanism: Mechanism) -> list[Shape]:
+    if "base" not in mechanism.bodies:
+        return []
+    return [s for s in mechanism.shapes if s.link >= 0 and mechanism.floaters[s.link] == 0]
+
+
+def undersides_at(mechanism: Mechanism, channels: Mapping[str, Channel], time: Floats) -> Floats:
+    place = np.column_stack([channels[name].at(time) for name in _POSE[:3]])
+    turned_at = channels[_POSE[3]].time
+    turns = quaternions.continuous(np.column_stack([channels[n].at(turned_at) for n in _POSE[3:]]))
+    turn = np.column_stack([np.interp(time, turned_at, part) for part in turns.T])
+    angles = [channels[f"{joint}.position"].at(time) for joint in mechanism.joint_names]
+    return undersides(mechanism, place, turn, np.reshape(angles, (len(angles), len(time))).T)
+
+
+def undersides(mechanism: Mechanism, place: Floats, turn: Floats, angles: Floats) -> Floats:
+    """(rows, points, 3) in the world: the shapes' corners, and the bottoms of their round ends."""
+    shapes = own_shapes(mechanism)
+    corners = [shape.corners() for shape in shapes]
+    counts = [len(points) for points in corners]
+    links = np.repeat([shape.link for shape in shapes], counts)
+    local = in_body_frame(mechanism, 0, link_points(mechanism, links, np.vstack(corners), angles))
+    points: Floats = place[:, None] + local @ quaternions.to_matrix(quaternions.normalised(turn)).mT
+    points[..., 2] -= np.repeat([shape.padding for shape in shapes], counts)
+    return points

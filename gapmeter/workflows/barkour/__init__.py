@@ -1,0 +1,1 @@
+"""The Barkour course: reading paths, its scene, and running a policy round it."""
