@@ -1,4 +1,4 @@
-"""`gapmeter ablate` on two public sets of logs: the tables of docs/ablate.md."""
+"""`gapmeter ablate` on two sets of logs and on the Go1 policy: the tables of docs/ablate.md."""
 
 import argparse
 import tempfile
@@ -8,7 +8,7 @@ import gapmeter
 
 from harness import print_header, print_row, run_gapmeter
 
-LOGS = ("go2-chirps", "so101")
+SETS = ("go2-chirps", "so101", "go1-policy")
 
 
 def open_loop(name: str, folder: Path) -> None:
@@ -33,12 +33,32 @@ def open_loop(name: str, folder: Path) -> None:
         )
 
 
+def closed_loop(name: str, folder: Path) -> None:
+    robot = gapmeter.get_dataset(name, folder)
+    policy = "--policy", folder / "policy.toml", "--task", folder / "walk.toml"
+    measured = run_gapmeter("ablate", robot, *policy)
+    study = measured.output["closed_loop"]
+    print(
+        f"\n{name}: {study['trials']} trials, {study['together']:.0%} succeed with all varied, "
+        f"{measured.cpu_seconds:.0f} s of CPU\n"
+    )
+    print_header("factor", "assumed", "tolerated", "μ* (95%)")
+    for item in study["factors"]:
+        edges = item["low"], item["high"]
+        print_row(
+            f"`{item['factor']}` {item['unit']}",
+            "{low:.3g} to {high:.3g}".format(**item["uncertain"]),
+            " to ".join(f"{e['tolerated']:.3g}" + "†" * (e["fails_at"] is None) for e in edges),
+            "{mu_star:.2f} ({low:.2f} to {high:.2f})".format(**item["effect"]),
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=LOGS)
+    parser.add_argument("names", nargs="*", default=SETS)
     with tempfile.TemporaryDirectory() as scratch:
         for name in parser.parse_args().names:
-            open_loop(name, Path(scratch) / name)
+            (closed_loop if name.endswith("policy") else open_loop)(name, Path(scratch) / name)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.timestep import motor_gains
 from gapmeter.simulators.parameters import Parameters
 from gapmeter.sysid.budget import Budget, OnProgress
 from gapmeter.sysid.choices import Choice, Chooser
@@ -16,9 +17,30 @@ from gapmeter.sysid.journal import Journal
 from gapmeter.sysid.plan import Plan
 from gapmeter.sysid.results import Fit
 from gapmeter.sysid.settling import settle
+from gapmeter.sysid.space import Space
 from gapmeter.sysid.stages import Stages
 from gapmeter.sysid.terms import richer_terms
 from gapmeter.sysid.workbench import Workbench
+
+# Of the armature that the gains need at the model's own time step.
+_LEAST_ARMATURE = 0.25
+
+
+class _StiffChooser(Chooser):
+    """Held to a servo gain that is a stiff placeholder, a fit would shed armature without end."""
+
+    def space(self) -> Space:
+        replayer, step = self._replayer, self._replayer.mechanism.timestep
+        values = self._layout.unpack(self._base[None])
+        gains = (motor_gains(replayer, run, values) for run in range(len(replayer.runs)))
+        needed = np.max([step * kd + 2 * step**2 * kp for kp, kd in gains], axis=0)
+        dimensions = list(super().space().dimensions)
+        for place, item in enumerate(dimensions):
+            if item.kind == "armature":
+                joint = self._layout.parameters[item.indices[0]].joint
+                low = min(_LEAST_ARMATURE * needed[joint], self._base[item.indices[0]])
+                dimensions[place] = replace(item, low=float(low), start=max(item.start, float(low)))
+        return Space(dimensions, self._base)
 
 
 class PartialFits:
@@ -69,8 +91,10 @@ class PartialFits:
         fixed = [Choice(name, fixed=True) for name in index if index[name] not in allowed]
         bench = Workbench(train, Budget(plan.max_evaluations, plan.max_seconds), Journal(), report)
         stages = Stages(bench, plan, self._start.timestep)
+        guessed_gains = self._plain.intersection(self._layout.of_kind["kp_scale"]) - allowed
+        chooser = (_StiffChooser if guessed_gains else Chooser)(train, self._base, [*freed, *fixed])
         with threadpool_limits(1):
-            outcome = explore(stages, Chooser(train, self._base, [*freed, *fixed]))
+            outcome = explore(stages, chooser)
             outcome = settle(stages, outcome, "polish", with_intervals=False)
         return as_parameters(train, self._start, outcome)
 

@@ -115,7 +115,7 @@ def factor_table(closed: ClosedLoop) -> TextTable:
         )
         for item in closed.factors
     ]
-    return TextTable("What the policy tolerates", header, rows)
+    return TextTable("What the policy tolerates", header, rows, range(6, 7))
 
 
 def _rmse(errors: Errors) -> str:

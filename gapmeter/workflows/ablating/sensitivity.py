@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gapmeter.closed_loop.conditions import Spread
 from gapmeter.closed_loop.draws import Trial
 from gapmeter.tasks.success import wilson_rate
 from gapmeter.workflows.ablating.factors import Factor
@@ -30,7 +31,7 @@ def morris_effects(
     design = sample(problem, trajectories, num_levels=_LEVELS, seed=seed)
     trials = []
     for row, shares in enumerate(design.tolist()):
-        changes = {}
+        changes: dict[str, Spread] = {}
         for factor, share in zip(factors, shares, strict=True):
             ends = factor.uncertain.low, factor.uncertain.high
             changes |= factor.at(float(np.interp(share, (0, 1), ends)))
