@@ -21,6 +21,12 @@ SETTINGS = {
     "mujoco.elliptic_cone": Setting(1, 0, 1),
     "mujoco.impratio": Setting(100, 1e-3),
     "mujoco.noslip_iterations": Setting(0, 0, 1000),
+    # These five can undo what makes MuJoCo agree with the other engines.
+    "mujoco.solver_iterations": Setting(100, 1, 100_000),
+    "mujoco.line_search_iterations": Setting(50, 1, 100_000),
+    "mujoco.implicit_damping": Setting(1, 0, 1),
+    "mujoco.hard_contact": Setting(1, 0, 1),
+    "mujoco.sticking_friction": Setting(1, 0, 1),
     # PyBullet's own are 0.04, 1, 50 and 1e-7.
     "pybullet.link_damping": Setting(0, unit="1/s"),
     "pybullet.inertia_from_shapes": Setting(0, 0, 1),

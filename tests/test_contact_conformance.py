@@ -332,3 +332,34 @@ def test_a_reset_forgets_every_contact_for_any_number_of_workers(rig, sim, monke
     assert first == again != other
     for workers in (1, 2):
         assert errors(workers, [a, b, a], [b, a]) == [first, other, first, other, first]
+
+
+LEG = (
+    f'<body pos="0.1 0 0"><joint name="hip" axis="0 1 0" damping="0.3" frictionloss="0.05"/>{ROUND}'
+    '<geom type="sphere" size="0.03" pos="0.05 0 -0.1"/></body>'
+)
+PLAIN_MUJOCO = {
+    "elliptic_cone": 0,
+    "impratio": 1,
+    "solver_iterations": 1,
+    "line_search_iterations": 1,
+    "implicit_damping": 0,
+    "hard_contact": 0,
+    "sticking_friction": 0,
+}
+
+
+@pytest.mark.parametrize("left_stock", [None, *PLAIN_MUJOCO])
+def test_mujoco_is_plain_with_all_its_settings_and_no_fewer(tmp_path, left_stock):
+    world = PLANE + free_body(BALL + LEG)
+    params = {f"engine.mujoco.{n}": v for n, v in PLAIN_MUJOCO.items() if n != left_stock}
+    pose, twist = [0, 0, 0.14, *UPRIGHT], [0.5, 0.3, -1, 0, 0, 0]
+    motion = Rig(tmp_path, "mujoco", world).run(0.2, pose, twist, params)
+    model = mujoco.MjModel.from_xml_string(mjcf(world))
+    model.opt.iterations = model.opt.ls_iterations = 1
+    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_EULERDAMP.value
+    data = mujoco.MjData(model)
+    data.qpos[:7], data.qvel[:6] = pose, twist
+    mujoco.mj_step(model, data, len(motion.pose))
+    error = np.abs(np.r_[motion.pose[-1, 0], motion.position[-1]] - data.qpos).max()
+    assert error > 1e-6 if left_stock else error < 1e-9

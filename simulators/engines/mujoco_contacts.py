@@ -12,9 +12,13 @@ from mujoco.batch import Batch
 
 from gapmeter.arrays import Floats
 from gapmeter.simulators.actuators.law import LaneValues
+from gapmeter.simulators.engines.mujoco_solver import (
+    DEFAULT_IMPEDANCE,
+    DEFAULT_SOLREF,
+    switched_off,
+)
 from gapmeter.simulators.mechanism import Mechanism
 
-_DEFAULT_SOLREF, _DEFAULT_IMPEDANCE = (0.02, 1.0), (0.9, 0.95)
 _IMPEDANCE_RANGE = (1e-4, 0.9999)
 # A bounce is a spring that takes this many steps to push back.
 _BOUNCE_STEPS = 20
@@ -24,8 +28,8 @@ class Contacts:
     def __init__(self, mechanism: Mechanism, model: mujoco.MjModel) -> None:
         self._model, self._own_friction = model, mechanism.contact_friction
         self._moving = model.body_weldid[model.geom_bodyid] > 0
-        is_default = (model.geom_solref == _DEFAULT_SOLREF).all(axis=1)
-        self._is_default = is_default & (model.geom_solimp[:, :2] == _DEFAULT_IMPEDANCE).all(axis=1)
+        is_default = (model.geom_solref == DEFAULT_SOLREF).all(axis=1)
+        self._is_default = is_default & (model.geom_solimp[:, :2] == DEFAULT_IMPEDANCE).all(axis=1)
 
     def harden(self, timestep: float) -> None:
         """MuJoCo's default contact is soft. A file's own setting is kept."""
@@ -33,14 +37,8 @@ class Contacts:
 
     def apply(self, batch: Batch, values: LaneValues, timestep: float) -> None:
         """After the masses are set, as stiffness is relative to them."""
-        for field, setting in (
-            ("cone", "elliptic_cone"),
-            ("impratio", "impratio"),
-            ("noslip_iterations", "noslip_iterations"),
-        ):
-            option = batch.expand(f"opt.{field}")
-            stated = values[f"mujoco.{setting}"][:, 0]
-            option[:] = stated.round() if option.dtype.kind == "i" else stated
+        for lane in np.flatnonzero(switched_off(values, "hard_contact")):
+            batch.expand("geom_solref")[lane, self._is_default] = DEFAULT_SOLREF
         friction = values["contact_friction"][:, 0]
         if (changed := friction != self._own_friction).any():
             batch.expand("geom_friction")[changed, :, 0] = np.maximum(friction[changed, None], 1e-5)

@@ -14,6 +14,7 @@ from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.engine import Bodies, Loaded, Motion
 from gapmeter.simulators.engines.mujoco_contacts import Contacts
 from gapmeter.simulators.engines.mujoco_servos import roll_out
+from gapmeter.simulators.engines.mujoco_solver import apply_solver_settings
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.loading.contacts import pair_friction
 from gapmeter.simulators.mechanism import CONTACTS, Inertial, Mechanism, welded
@@ -145,6 +146,7 @@ class MujocoSimulator(Simulator):
             batch.expand("body_invweight0")
         batch.set_const()
         if self._contacts:
+            apply_solver_settings(batch, values, self._creeping)
             self._contacts.apply(batch, values, timestep)
         self._qpos, self._qvel = batch.bind("qpos"), batch.bind("qvel")
         self._qpos[:, self._angles], self._qvel[:, self._dofs] = position, velocity

@@ -5,6 +5,7 @@ import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
+from gapmeter.simulators.engine_settings import SETTINGS
 from gapmeter.simulators.loading.setting_up import GEOM_TYPES
 from gapmeter.simulators.shapes import Shape
 
@@ -43,12 +44,15 @@ def pair_friction(model: mujoco.MjModel, data: mujoco.MjData) -> float:
 
 
 def own_settings(model: mujoco.MjModel) -> dict[str, float]:
-    """The solver settings that the file states; those left at MuJoCo's defaults are not."""
+    """The solver settings that the file states, but for MuJoCo's defaults and few iterations."""
     option = model.opt
     settings = {"mujoco.noslip_iterations": float(option.noslip_iterations)}
     if option.impratio != 1:
         is_elliptic = option.cone == mujoco.mjtCone.mjCONE_ELLIPTIC.value
         settings |= {"mujoco.impratio": option.impratio, "mujoco.elliptic_cone": float(is_elliptic)}
+    for name, own in (("solver", option.iterations), ("line_search", option.ls_iterations)):
+        if own > SETTINGS[setting := f"mujoco.{name}_iterations"].default:
+            settings[setting] = float(own)
     return settings
 
 
