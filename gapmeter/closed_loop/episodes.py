@@ -123,8 +123,10 @@ class _Loop:
         channels = self._history.of_lane(lane, stamps)
         signals = Signals(task, self._mechanism, channels, f"trial {drawn.number}")
         verdict = judge(row_by_row(task) if self._is_over[lane] else task, signals, signals, stamps)
+        notes: tuple[str, ...] = ()
         if lane in self._accidents:
             verdict = Verdict(self._accidents[lane], {})
+            notes = (f"the simulation diverged, and ends there: {verdict.failure}",)
         recording = None
         if self._batch.keep:
             gains = {
@@ -133,7 +135,9 @@ class _Loop:
                 for gain in ("kp", "kd")
             }
             outcome, name = verdict.failure is None, f"trial-{drawn.number}"
-            recording = Recording(name, {**channels, **gains}, drawn.shown, outcome, simulated=True)
+            recording = Recording(
+                name, {**channels, **gains}, drawn.shown, outcome, simulated=True, notes=notes
+            )
         return TrialRun(
             number=drawn.number,
             success=verdict.failure is None,

@@ -25,12 +25,14 @@ class TrialRun:
 class TrialCase:
     """One policy in one engine, with one condition `swept` to a `value`, or none.
 
+    `source` is the engine's name, with that of the parameters if some were given.
     `low` and `high` are the rate's 95% Wilson interval. `measures` are means over the trials that
     ran to the end.
     """
 
     policy: str
     simulator: str
+    source: str
     swept: str | None
     value: float | None
     count: int
@@ -63,7 +65,7 @@ class Trials:
         return [
             {
                 "policy": case.label,
-                "source": case.simulator,
+                "source": case.source,
                 "success": trial.success,
                 "condition": f"seed {self.seed} trial {trial.number}",
             }

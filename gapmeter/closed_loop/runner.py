@@ -72,6 +72,7 @@ class Runner:
         if robot.base is None and robot.mechanism.free_links:
             robot = robot.with_base("free")
         self.robot, self.options, self._fitted_at = robot, options, parameters.timestep
+        self.variant = f"with {parameters.source}" if parameters.values else ""
         stated = parse_conditions(task.conditions)
         stated = {n: s for n, s in stated.items() if n not in (conditions or {})} | {
             **(conditions or {})
@@ -107,8 +108,7 @@ class Runner:
     ) -> list[TrialRun]:
         """In the order given. `keep` gives each its recording."""
         self.check_size(len(trials), keep)
-        drawn = [self.dealer.draw(trial) for trial in trials]
-        self._check_settings(drawn, policy)
+        drawn = self.check(trials, policy)
         places, batches = self._batched(drawn, sim, policy, keep)
         self._spent += sum(map(self._cost, batches))
         is_small = self._spent < _WORTH_WORKERS and self.options.scheduler is None
@@ -133,13 +133,17 @@ class Runner:
         values = self.robot.layout.unpack(self.dealer.draw(Trial(0)).vector[None])
         return self.stage.engines.opened(find_engine(sim)).approximations(values)
 
-    def _check_settings(self, drawn: Sequence[Drawn], policy: int) -> None:
-        """A function may read any setting, but a described network only those that it lists."""
-        own = self.stage.policies[policy].policy
+    def check(self, trials: Sequence[Trial], policy: int = 0) -> list[Drawn]:
+        """Their draws. A function may read any setting, but a network only those that it lists."""
+        drawn, own = (
+            [self.dealer.draw(trial) for trial in trials],
+            self.stage.policies[policy].policy,
+        )
         if isinstance(own.act, DescribedNetwork):
             known = [*NAMED, *(SETTING + name for name in own.act.setting_names)]
             for name in {name for lane in drawn for name in lane.named}.difference(known):
                 raise InputError(name, f"is no setting of {own.name}", suggest(name, known))
+        return drawn
 
     def _batched(
         self, drawn: Sequence[Drawn], sim: str, policy: int, keep: bool

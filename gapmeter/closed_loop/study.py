@@ -28,8 +28,8 @@ def run_study(
     rounds = list(product(range(len(runner.stage.policies)), sims))
     runner.check_size(runs * len(changes) * len(rounds), keep)
     trials = [Trial(number, change) for change in changes for number in range(runs)]
-    for trial in trials[::runs]:  # A mistake shows before any simulation.
-        runner.dealer.draw(trial)
+    for policy in range(len(runner.stage.policies)):  # A mistake shows before any simulation.
+        runner.check(trials[::runs], policy)
     notes = [note for sim in sims for note in runner.approximations(sim)]
     cases = []
     for done, (policy, sim) in enumerate(rounds):
@@ -39,9 +39,10 @@ def run_study(
 
         results = runner.run(trials, sim, policy, keep, report)
         name = runner.stage.policies[policy].policy.name
+        source = f"{sim} {runner.variant}".strip()
         for place, change in enumerate(changes):
             own = results[place * runs : (place + 1) * runs]
-            cases.append(_case(name, sim, change, own, runner.options.seed))
+            cases.append(_case(name, sim, source, change, own, runner.options.seed))
     if runs > 1 and not _has_chance(runner, cases[0].trials):
         notes.append(
             "nothing is left to chance, so the trials of a case are all the same and the intervals "
@@ -64,13 +65,18 @@ def run_study(
 
 
 def _case(
-    policy: str, sim: str, change: Mapping[str, Spread], runs: list[TrialRun], seed: int
+    policy: str,
+    sim: str,
+    source: str,
+    change: Mapping[str, Spread],
+    runs: list[TrialRun],
+    seed: int,
 ) -> TrialCase:
     swept, value = next(((_swept(n, s), s.low) for n, s in change.items()), (None, None))
     names = dict.fromkeys(name for run in runs for name in run.measures)
     measures = {n: float(np.mean([r.measures[n] for r in runs if n in r.measures])) for n in names}
     rate = asdict(wilson_rate([run.success for run in runs]))
-    case = TrialCase(policy, sim, swept, value, **rate, measures=measures, trials=())
+    case = TrialCase(policy, sim, source, swept, value, **rate, measures=measures, trials=())
     return replace(case, trials=tuple(_labelled(run, case, seed) for run in runs))
 
 
@@ -78,8 +84,9 @@ def _labelled(run: TrialRun, case: TrialCase, seed: int) -> TrialRun:
     """So that `success` can tell a kept recording's policy, engine and partners."""
     if run.recording is None:
         return run
-    labels = {"policy": case.label, "simulator": case.simulator}
+    labels = {"policy": case.label, "simulator": case.source}
     labels["condition"] = f"seed {seed} trial {run.number}"
+    labels |= {"failure": run.failure} if run.failure else {}
     source = f"policy {case.policy} in {case.simulator} at {run.timestep:g} s a step"
     conditions = {**run.recording.conditions, **labels}
     return replace(run, recording=replace(run.recording, conditions=conditions, source=source))

@@ -1,0 +1,86 @@
+"""The verb that adapts a policy's settings in simulation."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from gapmeter.api.inputs import Globs, Values, as_globs
+from gapmeter.api.policies import AnyConditions, AnyPolicy, on_share, open_runner
+from gapmeter.closed_loop.conditions import VALUE, fixed, parse_assignment
+from gapmeter.closed_loop.draws import Trial
+from gapmeter.closed_loop.results import TrialRun
+from gapmeter.closed_loop.runner import TrialOptions
+from gapmeter.errors import InputError, suggest
+from gapmeter.files import PathLike
+from gapmeter.simulators.robot import Robot
+from gapmeter.sysid.budget import OnProgress
+from gapmeter.workflows.adapting.results import Adaptation
+from gapmeter.workflows.adapting.search import Adapter
+
+Ranges = Mapping[str, Sequence[float]]
+Score = str | Callable[[TrialRun], float] | None
+
+
+def adapt(
+    robot: PathLike | Robot,
+    policy: AnyPolicy,
+    *,
+    task: PathLike,
+    vary: Ranges | Globs,
+    trials: int = 50,
+    method: str = "awr",
+    score: Score = None,
+    file: PathLike | None = None,
+    sim: str = "mujoco",
+    params: Values | None = None,
+    conditions: AnyConditions = (),
+    seconds: float | None = None,
+    seed: int = 0,
+    base: str | None = None,
+    timestep: float | None = None,
+    progress: OnProgress | None = None,
+) -> Adaptation:
+    """Search settings such as `policy.kp_scale`, one simulated trial at a time, as on hardware.
+
+    Args:
+        vary: Each setting's lowest and highest value.
+        score: A function of a trial, which has its `recording`; or one of its measures, which is
+            then raised. By default 1 for a success, plus the share of the time that it lasted.
+        file: Saves the search, and goes on with one that is there.
+    """
+    ranges, options = as_ranges(vary), TrialOptions(seconds, seed, timestep, workers=1)
+    with open_runner(robot, policy, task, params, conditions, options, base) as runner:
+        for end in (0, -1):
+            changes = {name: fixed(ends[end], where="--vary") for name, ends in ranges.items()}
+            runner.check([Trial(0, changes)])
+        adapter = Adapter(ranges, method=method, trials=trials, seed=seed, file=file)
+        for number in range(len(adapter.result().trials), trials):
+            changes = {name: fixed(value) for name, value in adapter.ask().items()}
+            [run] = runner.run([Trial(number, changes)], sim, keep=callable(score))
+            adapter.tell(
+                score(run) if callable(score) else _score(run, score, runner.stage.seconds)
+            )
+            on_share(progress)((number + 1) / trials)
+    return adapter.result()
+
+
+def as_ranges(vary: Ranges | Globs) -> Ranges:
+    if isinstance(vary, Mapping):
+        return vary
+    ranges = {}
+    for name, (spread, *others) in (parse_assignment(text, "--vary") for text in as_globs(vary)):
+        if others or spread.is_fixed or spread.mode != VALUE or name in ranges:
+            raise InputError(spread.where, "is no single range", "Give NAME=LOW:HIGH, once")
+        ranges[name] = spread.low, spread.high
+    return ranges
+
+
+def _score(run: TrialRun, measure: str | None, seconds: float) -> float:
+    if measure is None:
+        return run.success + run.seconds / seconds
+    if measure not in run.measures and (run.measures or run.success):
+        problem = f"the task has no measure {measure!r}"
+        raise InputError(
+            "--score",
+            problem,
+            suggest(measure, run.measures) if run.measures else "Add a `mean` rule",
+        )
+    return run.measures.get(measure, 0.0)

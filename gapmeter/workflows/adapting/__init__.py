@@ -1,0 +1,1 @@
+"""Searches a policy's settings in a few trials, asked and told. See docs/adapt.md."""

@@ -1,0 +1,26 @@
+"""What a search over a policy's settings has found."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ScoredTrial:
+    settings: dict[str, float]
+    score: float
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """`settings` are those to deploy: the search's centre, as its best trial is partly luck.
+
+    Attributes:
+        budget: The number of trials that was planned.
+        pending: What was asked and has not been told yet.
+    """
+
+    method: str
+    settings: dict[str, float]
+    ranges: dict[str, tuple[float, float]]
+    budget: int
+    trials: tuple[ScoredTrial, ...]
+    pending: dict[str, float] | None

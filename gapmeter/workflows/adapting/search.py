@@ -1,0 +1,147 @@
+"""A search that is asked and told, and whose whole state is its history."""
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import tomli_w
+
+from gapmeter.arrays import Floats
+from gapmeter.errors import InputError, suggest
+from gapmeter.files import PathLike, check_suffix, write_text
+from gapmeter.settings import FORMAT_VERSION, Section, read_settings
+from gapmeter.workflows.adapting.methods import METHODS
+from gapmeter.workflows.adapting.results import Adaptation, ScoredTrial
+
+MOST_SETTINGS, MOST_TRIALS = 50, 1000
+
+
+class Adapter:
+    """`ask` for settings, run one trial with them, and `tell` its score; higher is better.
+
+    With a `file`, each call is saved at once, and a search that is already there goes on.
+    """
+
+    def __init__(
+        self,
+        ranges: Mapping[str, Sequence[float]],
+        *,
+        method: str = "awr",
+        trials: int = 50,
+        seed: int = 0,
+        file: PathLike | None = None,
+    ) -> None:
+        self._where = str(file or "adapt")
+        self._ranges = {name: self._checked(name, ends) for name, ends in ranges.items()}
+        if not 1 <= len(ranges) <= MOST_SETTINGS:
+            cure = f"Give 1 to {MOST_SETTINGS}, each as --vary NAME=LOW:HIGH"
+            raise InputError(self._where, f"has {len(ranges)} settings to search", cure)
+        if method not in METHODS:
+            raise InputError(self._where, f"no method {method!r}", suggest(method, METHODS))
+        if not 1 <= trials <= MOST_TRIALS:
+            raise InputError(self._where, f"{trials} trials", f"Give 1 to {MOST_TRIALS}")
+        self._method, self._budget, self._seed = method, int(trials), int(seed) % 2**32
+        self._search = METHODS[method](len(ranges), self._seed)
+        self._trials: list[ScoredTrial] = []
+        self._pending: dict[str, float] | None = None
+        self._file = None if file is None else check_suffix(Path(file), (".toml",))
+        if self._file is not None and self._file.exists():
+            self._take_up(read_settings(self._file))
+        self._save()
+
+    @classmethod
+    def resume(cls, file: PathLike) -> Self:
+        stored = read_settings(Path(file))
+        trials, seed = (int(stored.number(key)) for key in ("trials", "seed"))
+        return cls(
+            _ranges(stored), method=stored.text("method"), trials=trials, seed=seed, file=file
+        )
+
+    @property
+    def is_done(self) -> bool:
+        return len(self._trials) >= self._budget
+
+    def ask(self) -> dict[str, float]:
+        """The same again until they are told, so a spoilt trial can be repeated."""
+        if len(self._trials) >= MOST_TRIALS:
+            raise InputError(self._where, f"holds {MOST_TRIALS} trials", "Start a new search")
+        if self._pending is None:
+            self._pending = self._as_settings(self._search.proposal)
+            self._save()
+        return dict(self._pending)
+
+    def tell(self, score: float) -> None:
+        if self._pending is None:
+            raise InputError(self._where, "is waiting for no score", "Ask for settings first")
+        if not (isinstance(score, numbers.Real) and abs(score) < 1e100):
+            cure = "Give a finite number, and a low one for a failure"
+            raise InputError(self._where, f"the score {score} cannot be used", cure)
+        self._learn_from(ScoredTrial(self._pending, float(score)))
+        self._pending = None
+        self._save()
+
+    def result(self) -> Adaptation:
+        best, trials = self._as_settings(self._search.center), tuple(self._trials)
+        return Adaptation(
+            self._method, best, dict(self._ranges), self._budget, trials, self._pending
+        )
+
+    def _learn_from(self, trial: ScoredTrial) -> None:
+        low, high = np.array(list(self._ranges.values())).T
+        tried = np.array([trial.settings[name] for name in self._ranges])
+        self._search.tell(2 * (tried - low) / (high - low) - 1, trial.score)
+        self._trials.append(trial)
+
+    def _as_settings(self, point: Floats) -> dict[str, float]:
+        pairs = zip(self._ranges.items(), point.tolist(), strict=True)
+        return {name: low + (high - low) * (at + 1) / 2 for (name, (low, high)), at in pairs}
+
+    def _checked(self, name: str, ends: Sequence[float]) -> tuple[float, float]:
+        if np.shape(ends) != (2,) or not -math.inf < ends[0] < ends[1] < math.inf:
+            raise InputError(
+                f"{self._where}, {name}", "has no range", "Give LOW:HIGH, with LOW lower"
+            )
+        return float(ends[0]), float(ends[1])
+
+    def _take_up(self, stored: Section) -> None:
+        stored = stored.allowing("method", "trials", "seed", "ranges", "pending", "trial")
+        theirs = _ranges(stored), stored.text("method"), stored.number("seed")
+        if theirs != (self._ranges, self._method, self._seed):
+            cure = "Give the same ranges, method and seed to go on, or name another file"
+            raise InputError(self._where, "holds another search", cure)
+        self._ranges = theirs[0]  # In their order.
+
+        def settings(table: Section) -> dict[str, float]:
+            return {name: table.number(name) for name in self._ranges}
+
+        trials = [trial.allowing("settings", "score") for trial in stored.sections("trial")]
+        if len(trials) > MOST_TRIALS:
+            raise stored.error("trial", f"over {MOST_TRIALS} trials", "Start a new search")
+        for trial in trials:
+            self._learn_from(
+                ScoredTrial(settings(trial.section("settings")), trial.number("score"))
+            )
+        self._pending = settings(stored.section("pending")) if "pending" in stored else None
+
+    def _save(self) -> None:
+        if self._file is None:
+            return
+        document = {
+            "format_version": FORMAT_VERSION,
+            "method": self._method,
+            "trials": self._budget,
+            "seed": self._seed,
+            "ranges": self._ranges,
+            **({"pending": self._pending} if self._pending else {}),
+            "trial": [{"score": trial.score, "settings": trial.settings} for trial in self._trials],
+        }
+        write_text(self._file, tomli_w.dumps(document))
+
+
+def _ranges(stored: Section) -> dict[str, tuple[float, float]]:
+    table = stored.section("ranges")
+    pairs = {name: table.numbers(name, 2, ()) for name in table.entries}
+    return {name: (low, high) for name, (low, high) in pairs.items()}

@@ -1,0 +1,95 @@
+"""The ask-and-tell search, on scores whose best settings are known."""
+
+import json
+
+import numpy as np
+import pytest
+
+import gapmeter
+from gapmeter import Adapter, InputError
+
+import rigs
+
+RANGES = {"a": (-2, 2), "b.c": (10, 30), "d": (0, 1)}
+BEST = {"a": 1.0, "b.c": 14.0, "d": 0.7}
+METHODS = ["awr", "nevergrad"]
+
+
+def distance(settings):
+    """In half ranges. From the middle it is 0.88."""
+    return np.linalg.norm([2 * (settings[n] - BEST[n]) / np.ptp(RANGES[n]) for n in RANGES])
+
+
+def finish(adapter, score=lambda settings: -distance(settings)):
+    while not adapter.is_done:
+        adapter.tell(score(adapter.ask()))
+    return adapter.result()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_fifty_noisy_trials_come_close_to_the_best(method):
+    random, misses = np.random.default_rng(0), []
+    for seed in range(8):
+        adapter = Adapter(RANGES, method=method, seed=seed)
+        result = finish(adapter, lambda settings: random.normal(0, 0.1) - distance(settings) ** 2)
+        misses.append(distance(result.settings))
+        assert all(
+            low <= t.settings[n] <= high for t in result.trials for n, (low, high) in RANGES.items()
+        )
+    assert np.mean(misses) < 0.3
+
+
+def test_the_scale_of_the_scores_changes_nothing_and_equal_ones_teach_nothing():
+    plain, scaled = (
+        finish(Adapter(RANGES), lambda s, k=k: k * (3 - distance(s))) for k in (1, 1e6)
+    )
+    assert scaled.settings == pytest.approx(plain.settings)
+    assert finish(Adapter(RANGES), lambda _: 1).settings == {"a": 0, "b.c": 20, "d": 0.5}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_search_resumed_at_every_step_is_the_same_search(tmp_path, method):
+    file = tmp_path / "search.toml"
+    Adapter(RANGES, method=method, trials=14, file=file)
+    while not Adapter.resume(file).is_done:
+        settings = Adapter.resume(file).ask()
+        assert Adapter.resume(file).ask() == settings
+        Adapter.resume(file).tell(-distance(settings))
+    assert Adapter.resume(file).result() == finish(Adapter(RANGES, method=method, trials=14))
+
+
+def test_mistakes_leave_the_file_as_it_was(tmp_path):
+    file = tmp_path / "search.toml"
+    adapter = Adapter(RANGES, file=file)
+    with pytest.raises(InputError, match="Ask for settings first"):
+        adapter.tell(1)
+    adapter.ask()
+    saved = file.read_text()
+    with pytest.raises(InputError, match="finite"):
+        adapter.tell(float("nan"))
+    with pytest.raises(InputError, match="another search"):
+        Adapter({"a": (0, 1)}, file=file)
+    with pytest.raises(InputError, match="LOW:HIGH"):
+        Adapter({"a": (1, 0)}, file=file)
+    assert file.read_text() == saved
+
+
+def test_the_commands_ask_and_tell(command):
+    assert command("adapt", "start", "s.toml", "--vary", "z=-2:2").returncode == 0
+    asked = json.loads(command("adapt", "ask", "s.toml", "--json").stdout)
+    told = json.loads(command("adapt", "tell", "s.toml", "-0.5", "--json").stdout)
+    assert told["trials"] == [{"settings": asked["settings"], "score": -0.5}]
+
+
+def test_in_simulation_it_finds_the_target_that_makes_up_for_the_sag(pendulum, tmp_path):
+    policy = gapmeter.Policy(lambda senses: senses.settings["aim"][:, None], kp=10, kd=1)
+    result = gapmeter.adapt(
+        pendulum,
+        policy,
+        task=rigs.write(tmp_path, "task.toml", "min_duration = 1"),
+        vary="policy.aim=0:1.5",
+        score=lambda run: -abs(run.recording.channels["j1.position"].values[-1] - 1),
+    )
+    assert result.settings["policy.aim"] == pytest.approx(
+        1 + rigs.WEIGHT_TORQUE * np.sin(1) / 10, abs=0.04
+    )
