@@ -1,0 +1,96 @@
+"""Writes a distribution of parameters for `trials`, Isaac Lab and mjlab."""
+
+import math
+from pathlib import Path
+
+import tomli_w
+
+from gapmeter.errors import InputError
+from gapmeter.files import check_writable, write_text
+from gapmeter.names import count, listing, select
+from gapmeter.simulators.parameter_file import write_parameters
+from gapmeter.simulators.parameters import ParameterLayout
+from gapmeter.simulators.writers.event_terms import Range, isaaclab_events, mjlab_events
+from gapmeter.sysid.randomizing.results import Randomization, RandomParameter
+
+_MARK = "by gapmeter randomize"
+_TOOLS = {
+    "isaaclab_events.py": ("Isaac Lab", isaaclab_events),
+    "mjlab_events.py": ("mjlab", mjlab_events),
+}
+
+
+def check_range_folder(out: Path) -> None:
+    """A fit's params.toml, or ranges that someone typed, are not to be overwritten."""
+    check_writable(out)
+    for earlier in (out / "ranges.toml", out / "params.toml"):
+        if earlier.is_file() and _MARK not in earlier.read_text("utf-8", "replace"):
+            problem = "exists, and randomize did not write it"
+            raise InputError(earlier, problem, "Move it, or choose another --out")
+
+
+def save_ranges(result: Randomization, layout: ParameterLayout, out: Path) -> list[str]:
+    """Returns notes on what a file cannot carry."""
+    runs = count(len(result.runs), "synthetic run" if result.synthetic else "run")
+    origin = f"Found {_MARK} in {result.simulator} on {runs}. Values are in SI units."
+    conditions, untied = _conditions(result, layout)
+    lines = "".join(_line(name, value) for name, value in conditions.items())
+    key = "mean and std are the normal's, before it is cut at low and high."
+    write_text(out / "ranges.toml", f"# {origin}\n# {key}\n[conditions]\n{lines}")
+    write_parameters(result.params, out / "params.toml", f"{origin}\nThese are the means.")
+    notes = [f"ranges.toml draws each of {listing(untied)} by itself"] if untied else []
+    ranges = {name: _uniform(own) for name, own in result.parameters.items() if own.std}
+    for file, (tool, write) in _TOOLS.items():
+        text, left_out = write(ranges)
+        write_text(out / file, text)
+        if left_out:
+            kinds = dict.fromkeys(_of_all(name) for name in left_out)
+            notes.append(f"{tool} gets no term for {listing(kinds, 8)}; {file} lists their ranges")
+    return notes
+
+
+def _conditions(
+    result: Randomization, layout: ParameterLayout
+) -> tuple[dict[str, RandomParameter | float], list[str]]:
+    """A shared draw is a glob, which comes first so that exact names overrule it."""
+    exact: dict[str, RandomParameter | float] = dict(result.params.values)
+    ties: dict[tuple[str, str], list[str]] = {}
+    for name, own in result.parameters.items():
+        exact[name] = own if own.std else own.mean
+        if own.std and own.tied_as:
+            ties.setdefault((own.tied_as, name.rpartition(".")[2]), []).append(name)
+    globs: dict[str, RandomParameter | float] = {}
+    untied, taken = list[str](), set[str]()
+    for (pattern, _), names in sorted(ties.items(), key=lambda item: len(item[1])):
+        is_of_one_kind = len({_of_all(name) for name in select(pattern, layout.index)}) == 1
+        glob = pattern if is_of_one_kind else _of_all(names[0])
+        if glob in globs or taken.intersection(names):
+            untied.append(pattern)
+            continue
+        globs = {glob: exact[names[0]], **globs}
+        for name in select(glob, layout.index):
+            if name in names:
+                del exact[name]
+            elif name not in taken:
+                exact.setdefault(name, float(layout.stock[layout.index[name]]))
+            taken.add(name)
+    return globs | exact, untied
+
+
+def _of_all(name: str) -> str:
+    group, *middle, kind = name.split(".")
+    return f"{group}.*.{kind}" if middle else name
+
+
+def _line(name: str, value: RandomParameter | float) -> str:
+    if not isinstance(value, RandomParameter):
+        return tomli_w.dumps({name: float(value)})
+    fields = {"mean": value.center, "std": value.scale, "low": value.low, "high": value.high}
+    inline = ", ".join(f"{key} = {number!r}" for key, number in fields.items())
+    return tomli_w.dumps({name: 0}).removesuffix("0\n") + f"{{ {inline} }}\n"
+
+
+def _uniform(own: RandomParameter) -> Range:
+    """Of the same deviation, if that fits within the cut."""
+    room = min(own.mean - own.low, own.high - own.mean)
+    return Range(own.mean, min(math.sqrt(3) * own.std, room))

@@ -1,0 +1,1 @@
+"""A distribution of parameters that explains recorded runs. See docs/randomize.md."""
