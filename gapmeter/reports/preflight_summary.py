@@ -1,0 +1,68 @@
+"""A preflight check as sentences and tables."""
+
+from gapmeter.names import count
+from gapmeter.reports.sentences import engine_name, number, seconds
+from gapmeter.reports.tables import TextTable
+from gapmeter.reports.widening_summary import span
+from gapmeter.workflows.preflighting.results import Believed, Preflight
+
+
+def verdict(result: Preflight) -> str:
+    return f"{result.verdict.capitalize()}: {_why(result)}"
+
+
+def facts(result: Preflight) -> list[str]:
+    runs = count(len(result.runs), "synthetic run" if result.synthetic else "run")
+    return [
+        f"The task is “{result.task}”, and the chance is that of simulated trials.",
+        f"The belief is from {seconds(result.seconds)} of {runs}, replayed in "
+        f"{engine_name(result.simulator)} as {result.windows} windows.",
+        f"The misfit is {result.misfit:.0%} of the motion at worst, in {result.misfit_part}; "
+        f"{result.tolerance:.0%} is allowed.",
+        f"{result.in_flow:.0%} of the belief lies within the flow.",
+    ]
+
+
+def belief_table(result: Preflight) -> TextTable:
+    rows: list[tuple[str, ...]] = [
+        (name, number(own.value), span(own.low, own.high), span(*own.range), own.unit, _remark(own))
+        for name, own in result.parameters.items()
+    ]
+    return TextTable("", ("condition", "belief", "95%", "range", "unit", ""), rows, range(1, 4))
+
+
+def _why(result: Preflight) -> str:
+    if result.chance is None:
+        suspect = f"Widen the range of {result.blame}, or look" if result.blame else "Look"
+        return (
+            f"no value in the flow's ranges explains the runs. {suspect} for a fault at "
+            f"{result.misfit_part}, or in the model with `gapmeter fit`."
+        )
+    # Rounded down, so that a chance that falls short never reads as the one needed.
+    chance = f"{result.policy} has a {min(int(100 * result.chance), 99)}% chance on this robot"
+    if result.blame is None:
+        return f"{chance}."
+    name, own = result.blame, result.parameters[result.blame]
+    if result.reason == "uninformed":
+        return f"the runs tell nothing. Record a livelier motion, above all to show {name}."
+    if result.reason == "edge":
+        end = number(own.range[own.edge == "high"], own.unit)
+        return f"{name} seems to lie at or past the {own.edge} end of its range, {end}."
+    short = f"{chance}, under the {result.needed:.0%} needed"
+    if result.reason == "unlikely":
+        at = f", at about {number(own.value, own.unit)}" * own.informed
+        return f"{short}. Most to blame is {name}{at}."
+    if not own.replayed:
+        return f"{short}. It turns on {name}, which these runs cannot show."
+    return (
+        f"{short}. It turns on {name}, which may be {span(own.low, own.high)} {own.unit}".strip()
+        + "."
+    )
+
+
+def _remark(own: Believed) -> str:
+    if own.edge:
+        return f"piles up at the {own.edge} end"
+    if not own.replayed:
+        return "no replay shows it"
+    return "" if own.informed else "the runs say little"

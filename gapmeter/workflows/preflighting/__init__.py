@@ -1,0 +1,1 @@
+"""Whether a policy will work on the robot that made a short run. See docs/preflight.md."""

@@ -1,0 +1,1 @@
+"""The widest distribution under which a policy succeeds. See docs/flow.md."""

@@ -1,0 +1,153 @@
+"""The contest of flow and box, on a policy's closed-loop trials."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from statistics import median_low
+
+import numpy as np
+
+from gapmeter.arrays import Flags, Floats
+from gapmeter.closed_loop.conditions import NAMED, SETTING, VALUE, Spread, fixed, parse_assignment
+from gapmeter.closed_loop.draws import Dealer, Trial
+from gapmeter.closed_loop.runner import Runner
+from gapmeter.errors import InputError
+from gapmeter.simulators.parameters import ParameterLayout, Parameters
+from gapmeter.sysid.budget import OnProgress, Progress
+from gapmeter.workflows.widening.box import Box, as_box
+from gapmeter.workflows.widening.contest import fresh_runs, hold_contest
+from gapmeter.workflows.widening.folder import Setting
+from gapmeter.workflows.widening.results import Contest, Widening
+from gapmeter.workflows.widening.torch_state import flow_library
+
+# The conditions that are offsets on parameters, and so show in a replay.
+LOADS = ("latency", "payload")
+# The share of the progress bar that training the flow takes.
+_FLOW_SHARE = 0.1
+_LEAST_ACCURACY = 0.8
+
+
+def parse_box(texts: Iterable[str]) -> Box:
+    ranges: dict[str, tuple[float, float]] = {}
+    for name, (spread, *others) in (parse_assignment(text, "--vary") for text in texts):
+        if others or spread.is_fixed:
+            cure = "Write it as latency=0:0.04, with decimal points"
+            raise InputError(spread.where, "is not one range", cure)
+        if spread.mode != VALUE:
+            cure = "Give the values themselves, as in link.trunk.mass=4:7, or vary the payload"
+            raise InputError(spread.where, "a flow draws no factors or offsets", cure)
+        if name in ranges:
+            raise InputError(spread.where, f"{name} is varied twice", "Keep one")
+        ranges[name] = spread.low, spread.high
+    return as_box(ranges, "--vary")
+
+
+def trial_at(number: int, names: Iterable[str], values: Floats) -> Trial:
+    pairs = zip(names, values.tolist(), strict=True)
+    return Trial(number, {name: fixed(value, where=f"--vary {name}") for name, value in pairs})
+
+
+def is_parameter(name: str) -> bool:
+    return name not in NAMED and not name.startswith(SETTING)
+
+
+def widen_policy(
+    runner: Runner, box: Box, sim: str, runs: int, success: float, progress: OnProgress
+) -> tuple[Widening, Setting]:
+    for corner in (box.low, box.high):  # A mistake shows before any simulation.
+        runner.dealer.draw(trial_at(0, box.names, corner))
+    _check_apart(runner, box)
+    flow_library()
+    total, steps = (runs + 3 * fresh_runs(runs)) / (1 - _FLOW_SHARE), list[float]()
+
+    def run_trials(values: Floats, first: int) -> Flags:
+        def report(share: float) -> None:
+            done = (len(steps) + share * len(values)) / total + _FLOW_SHARE * bool(first)
+            progress(Progress("trials", done))
+
+        trials = [trial_at(number, box.names, row) for number, row in enumerate(values, first)]
+        done = runner.run(trials, sim, on_share=report)
+        steps.extend(run.timestep for run in done)
+        return np.array([run.success for run in done])
+
+    def on_training(share: float) -> None:
+        progress(Progress("flow", runs / total + _FLOW_SHARE * share))
+
+    contest = hold_contest(box, run_trials, runs, success, runner.options.seed, on_training)
+    setting = _setting(runner, box, sim, median_low(steps))
+    result = Widening(
+        **vars(contest),
+        task=setting.task,
+        model=runner.robot.source,
+        policy=setting.policy,
+        simulator=sim,
+        seed=runner.options.seed,
+        units={name: _unit(runner.robot.layout, name) for name in box.names},
+        notes=(*_notes(contest), *runner.approximations(sim)),
+    )
+    return result, setting
+
+
+def _check_apart(runner: Runner, box: Box) -> None:
+    owners: dict[int, str] = {}
+    for name in filter(is_parameter, box.names):
+        for index in runner.robot.layout.matching(name, "--vary"):
+            if owners.setdefault(index, name) != name:
+                problem = f"{owners[index]} and {name} set the same parameter"
+                raise InputError("--vary", problem, "Keep one, or narrow the glob")
+
+
+def _setting(runner: Runner, box: Box, sim: str, timestep: float) -> Setting:
+    layout, stated = runner.robot.layout, runner.dealer.conditions
+    held = {name: own for name, own in stated.items() if name not in box.names}
+    held = {name: own for name, own in held.items() if is_parameter(name) or name in LOADS}
+    middles = {name: _middle(spread) for name, spread in held.items()}
+    dealer = Dealer(layout, Parameters(), middles, 0)
+    dealer.nominal = runner.dealer.nominal
+    named = dealer.draw(Trial(0)).named
+    vector = dealer.draw(Trial(0, dict.fromkeys(LOADS, fixed(0)))).vector
+    changed = np.flatnonzero(vector != layout.stock)
+    return Setting(
+        task=runner.stage.task.name,
+        policy=runner.stage.policies[0].policy.name,
+        simulator=sim,
+        joints=tuple(layout.mechanism.joint_names),
+        parameters=Parameters(
+            {layout.parameters[i].name: vector.item(i) for i in changed}, timestep
+        ),
+        loads={name: named[name] for name in LOADS if named[name]},
+        drawn=tuple(name for name, spread in held.items() if not spread.is_fixed),
+    )
+
+
+def _middle(spread: Spread) -> Spread:
+    middle = (spread.low + spread.high) / 2 if spread.std is None else spread.mean
+    return replace(spread, low=middle, high=middle, std=None)
+
+
+def _unit(layout: ParameterLayout, name: str) -> str:
+    if is_parameter(name):
+        return layout.parameters[layout.matching(name, name)[0]].unit
+    return NAMED[name].unit if name in NAMED else ""
+
+
+def _notes(contest: Contest) -> list[str]:
+    notes = []
+    if contest.aimed_at < contest.wanted:
+        notes.append(
+            f"no part of the ranges was found to succeed {contest.wanted:.0%} of the time, so the "
+            f"flow and the box aim at {contest.aimed_at:.0%}"
+        )
+    if contest.alpha is None:
+        notes.append(
+            "the whole of the ranges succeeds often enough, so the flow is uniform; widen them to "
+            "find the policy's limits"
+        )
+    for name, own in (("flow", contest.by_flow), ("box", contest.by_box)):
+        if own.success.high < contest.aimed_at:
+            notes.append(f"the {name} misses its success rate in fresh trials; give more --runs")
+    if contest.accuracy < _LEAST_ACCURACY:
+        notes.append(
+            f"the value function foretells only {contest.accuracy:.0%} of fresh trials, so chance "
+            "or a condition that is not varied decides many, or --runs is too low"
+        )
+    return notes
