@@ -41,12 +41,16 @@ class Ends:
 
 
 def replay_ends(
-    replayer: Replayer, vectors: Floats, windows: Sequence[Segment], timestep: float
+    replayer: Replayer, folds: Sequence[Floats], windows: Sequence[Segment], timestep: float
 ) -> Ends:
-    """Every window meets the same draws."""
+    """The runs take the folds' draws in turn, and all the windows of a fold meet the same ones."""
     ends, diverged, signals = [], [], np.arange(len(replayer.weights))
-    for first in range(0, len(windows), _WINDOWS_AT_ONCE):
-        piece = windows[first : first + _WINDOWS_AT_ONCE]
+    pieces = []
+    for fold, vectors in enumerate(folds):
+        own = [window for window in windows if window.run % len(folds) == fold]
+        firsts = range(0, len(own), _WINDOWS_AT_ONCE)
+        pieces += [(vectors, own[first : first + _WINDOWS_AT_ONCE]) for first in firsts]
+    for vectors, piece in pieces:
         edges = np.cumsum([len(window.rows) for window in piece])[:-1]
         parts = np.split(replayer.errors(vectors, piece, timestep), edges, axis=-1)
         for window, errors in zip(piece, parts, strict=True):
@@ -55,7 +59,8 @@ def replay_ends(
             diverged.append(np.isnan(last).any(axis=1))
             is_known = known.any(axis=0) & ~diverged[-1][:, None]
             ends.append(np.where(is_known, last / replayer.weights.clip(_TINY), np.nan))
-    return Ends(replayer, windows, np.array(ends, float), float(np.mean(diverged)))
+    replayed = [window for _, piece in pieces for window in piece]
+    return Ends(replayer, replayed, np.array(ends, float), float(np.mean(diverged)))
 
 
 def ranks(errors: Floats, epsilon: Floats, seed: int) -> Floats:

@@ -20,7 +20,7 @@ from gapmeter.sysid.space import Space
 _ROUNDS, _ROUNDS_UNDER_CONTACT = 5, 2
 # What one round's replays may cost one core, and the most numbers in its slopes.
 _ROUND_SECONDS, _MOST_SLOPES = 15.0, 2_000_000
-_MOST_WINDOWS = 600
+_MOST_WINDOWS, _FOLDS = 600, 4
 # In unit coordinates: the farthest that a run's own values move in a round.
 _REACH = 0.2
 # Errors under this share of the motion are those of the integrator.
@@ -30,9 +30,17 @@ _OUTLIER = 4.0
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class Moments:
     means: Floats
     deviations: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Of n `folds`, fold k is fitted without the runs whose number leaves k when divided by n."""
+
+    moments: Moments
+    folds: list[Moments]
     has_effect: Flags
     is_by_run: bool
 
@@ -86,10 +94,23 @@ class _Estimator:
             self._reweigh(found, by_run)
             found = self._resumed(found, by_run)
         found = polish(prune(found, self._ceiling), self._ceiling)
-        variances = np.minimum(found.variances, self._ceiling(found.means))
         has_effect = np.asarray(self._responses.slopes.any(axis=(0, 1, 2)))
-        deviations = self._space.width * np.sqrt(variances)
-        return Estimate(self._point(found.means), deviations, has_effect, by_run)
+        return Estimate(self._moments(found), self._folds(found, by_run), has_effect, by_run)
+
+    def _folds(self, found: Explanation, by_run: bool) -> list[Moments]:
+        runs = np.array([window.run for window in self._prober.windows])
+        runs, count = np.unique(runs) if by_run else runs, min(len(self._anchors), _FOLDS)
+        parts = [runs % count != fold for fold in range(count)]
+        if not all(part.any() for part in parts):
+            return [self._moments(found)]
+        starts = (
+            Explanation(found.evidence.part(p), found.variances, found.epsilon) for p in parts
+        )
+        return [self._moments(polish(start, self._ceiling)) for start in starts]
+
+    def _moments(self, found: Explanation) -> Moments:
+        variances = np.minimum(found.variances, self._ceiling(found.means))
+        return Moments(self._point(found.means), self._space.width * np.sqrt(variances))
 
     def _search(self, evidence: Evidence) -> Explanation:
         dimensions = self._space.dimensions

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gapmeter.arrays import Floats, Ints
+from gapmeter.arrays import Flags, Floats, Ints
 
 
 def log_likelihood(ensemble: Floats, recorded: Floats, epsilon: Floats) -> float:
@@ -40,6 +40,9 @@ class Evidence:
     roots: Floats
     values: Floats
     limits: Limits
+
+    def part(self, is_kept: Flags) -> "Evidence":
+        return Evidence(self.roots[is_kept], self.values[is_kept], self.limits)
 
     def merged(self, owners: Ints) -> "Evidence":
         """With one draw for all the groups of each owner."""

@@ -102,7 +102,7 @@ class Randomization:
     seed: int
     seconds: float
     notes: tuple[str, ...]
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[Finding, ...] = field(default=(), repr=False)
 
     def __call__(self, random: np.random.Generator) -> dict[str, float]:
         """A whole robot, with the values that do not vary."""

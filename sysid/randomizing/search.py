@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -25,7 +24,7 @@ def search_kinds(evidence: Evidence, sizes: Floats, kinds: Ints, seed: int) -> E
     import nevergrad  # Takes seconds.
 
     stride = -(-len(evidence.roots) // _SEARCH_GROUPS)
-    sample = replace(evidence, roots=evidence.roots[::stride], values=evidence.values[::stride])
+    sample = evidence.part(np.arange(len(evidence.roots)) % stride == 0)
 
     def explain(groups: Evidence, point: Floats) -> Explanation:
         factors = _STEP ** point.clip(-4, 2)

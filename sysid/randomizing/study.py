@@ -17,7 +17,7 @@ from gapmeter.sysid.exploring import explore
 from gapmeter.sysid.journal import Journal
 from gapmeter.sysid.plan import Plan
 from gapmeter.sysid.randomizing import band
-from gapmeter.sysid.randomizing.estimating import Estimate, estimate
+from gapmeter.sysid.randomizing.estimating import Estimate, Moments, estimate
 from gapmeter.sysid.randomizing.normals import cut_normal
 from gapmeter.sysid.randomizing.results import Coverage, Randomization, RandomParameter
 from gapmeter.sysid.randomizing.windows import affordable, choose_window, cut_windows
@@ -73,7 +73,7 @@ def find_distribution(
                 found = study.estimate(0.0, 0.35)
                 unseen = study.coverage(found, aside)
             searcher = train.in_engine(middle.searcher.engine)
-            middle = replace(middle, point=found.means, searcher=searcher)
+            middle = replace(middle, point=found.moments.means, searcher=searcher)
             study = _Study(train, middle, plan.seed, report)
             found = study.estimate(0.65, 1.0)
     parameters, middle = study.describe(found), study.middle
@@ -81,7 +81,7 @@ def find_distribution(
     result = Randomization(
         parameters=parameters,
         params=Parameters(_values(train, start, parameters), middle.timestep, "the means"),
-        varies=varies if found.deviations.any() else "not at all",
+        varies=varies if found.moments.deviations.any() else "not at all",
         holdout=unseen,
         set_aside=split.description if split else None,
         window=study.window or float(np.median([part.duration for part in study.windows])),
@@ -94,7 +94,7 @@ def find_distribution(
         seconds=time.monotonic() - began,
         notes=(),
     )
-    stood_in = train.approximations(middle.space.vector(found.means))
+    stood_in = train.approximations(middle.space.vector(found.moments.means))
     notes = [*train.notes(), *stood_in, *_notes(result, is_given=not plan.search)]
     return replace(result, notes=tuple(dict.fromkeys(notes)))
 
@@ -139,10 +139,12 @@ class _Study:
 
     def describe(self, found: Estimate) -> dict[str, RandomParameter]:
         listed, space, described = self._train.layout.parameters, self.middle.space, {}
-        for dimension, normal in zip(space.dimensions, self._normals(found), strict=True):
+        columns = space.dimensions, self._normals(found.moments), found.has_effect
+        for dimension, normal, has_effect in zip(*columns, strict=True):
             tie = dimension.name if len(dimension.indices) > 1 else None
             for index in dimension.indices:
-                described[index] = replace(normal, unit=listed[index].unit, tied_as=tie)
+                unit = listed[index].unit
+                described[index] = replace(normal, unit=unit, no_effect=not has_effect, tied_as=tie)
         for index in (index for dimension in self.middle.idle for index in dimension.indices):
             value = float(space.base[index])
             kept = cut_normal(value, 0.0, (value, value), listed[index].unit)
@@ -150,25 +152,26 @@ class _Study:
         return {listed[index].name: described[index] for index in sorted(described)}
 
     def coverage(self, found: Estimate, unseen: Replayer) -> Coverage:
-        random, normals = np.random.default_rng(self._seed % 2**32), self._normals(found)
-        points = np.array([[normal.draw(random) for normal in normals] for _ in range(band.DRAWS)])
-        vectors, timestep = self.middle.space.vectors(points), self.middle.timestep
+        """Epsilon comes from train runs, each under a distribution that was fitted without it."""
+        train = self._ends(self.middle.searcher, found.folds)
+        epsilon = band.calibrate(train, self._seed)
+        return band.coverage(self._ends(unseen, [found.moments]), epsilon, train, self._seed)
 
-        def ends(replayer: Replayer) -> band.Ends:
-            windows, seconds = cut_windows(replayer, self.window), _BAND_SECONDS / band.DRAWS
-            sample = affordable(replayer, windows, timestep, seconds, _BAND_WINDOWS)
-            return band.replay_ends(replayer, vectors, sample, timestep)
+    def _ends(self, replayer: Replayer, folds: list[Moments]) -> band.Ends:
+        vectors, timestep = [], self.middle.timestep
+        for normals in map(self._normals, folds):
+            random = np.random.default_rng(self._seed % 2**32)
+            points = [[normal.draw(random) for normal in normals] for _ in range(band.DRAWS)]
+            vectors.append(self.middle.space.vectors(np.array(points)))
+        windows, seconds = cut_windows(replayer, self.window), _BAND_SECONDS / band.DRAWS
+        sample = affordable(replayer, windows, timestep, seconds, _BAND_WINDOWS)
+        return band.replay_ends(replayer, vectors, sample, timestep)
 
-        train = ends(self.middle.searcher)
-        return band.coverage(ends(unseen), band.calibrate(train, self._seed), train, self._seed)
-
-    def _normals(self, found: Estimate) -> list[RandomParameter]:
-        columns = self.middle.space.dimensions, found.means, found.deviations, found.has_effect
+    def _normals(self, moments: Moments) -> list[RandomParameter]:
+        columns = self.middle.space.dimensions, moments.means.tolist(), moments.deviations.tolist()
         return [
-            replace(
-                cut_normal(float(mean), float(std), (own.low, own.high), ""), no_effect=not acts
-            )
-            for own, mean, std, acts in zip(*columns, strict=True)
+            cut_normal(mean, std, (own.low, own.high), "")
+            for own, mean, std in zip(*columns, strict=True)
         ]
 
 
