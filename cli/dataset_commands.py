@@ -39,10 +39,12 @@ def get_dataset(
     with terminal.progress_bar("download"):
         robot = api.get_dataset(name, out)
     if as_json:
-        terminal.show_json(_facts(name) | {"robot": robot})
+        terminal.show_json(_facts(name) | {"robot": robot if robot.is_file() else None})
         return
     _describe(name)
-    terminal.say(f"\nWrote {out}. Next:")
+    terminal.say(f"\nWrote {out}." + " Next:" * robot.is_file())
+    if not robot.is_file():
+        return
     words = (find_dataset(name).first_command or "gap ./robot.toml ./holdout").split()
     placed = [str(out / word) if word.startswith("./") else word for word in words]
     terminal.say("  " + shlex.join(["gapmeter", *placed]))

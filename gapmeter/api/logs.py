@@ -82,9 +82,13 @@ def inspect(
 
 
 def get_dataset(name: str, out: PathLike) -> Path:
-    """Fetch a public data set into `out`, beside `train/` and `holdout/`; return its robot.toml."""
-    fetch_dataset(find_dataset(name), Path(out))
-    return Path(out) / "robot.toml"
+    """Fetch a public data set into `out`, beside `train/` and `holdout/`.
+
+    Returns its robot.toml, or `out` for a set that has no robot.
+    """
+    dataset = find_dataset(name)
+    fetch_dataset(dataset, Path(out))
+    return Path(out) / "robot.toml" if dataset.robot else Path(out)
 
 
 def _reading(progress: OnProgress | None) -> OnShare | None:

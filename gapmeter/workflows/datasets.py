@@ -84,7 +84,7 @@ def find_dataset(name: str) -> Dataset:
 
 def fetch_dataset(dataset: Dataset, out: Path) -> None:
     """Nothing reaches `out` until every file has arrived and passed its checksum."""
-    texts = {"robot.toml": dataset.robot, **dataset.texts}
+    texts = {"robot.toml": dataset.robot, **dataset.texts} if dataset.robot else {}
     for name, text in texts.items():
         if (out / name).is_file() and (out / name).read_text("utf-8", "replace") != text:
             cure = "Move it, or choose another --out"
@@ -100,7 +100,8 @@ def fetch_dataset(dataset: Dataset, out: Path) -> None:
             write_text(staged / name, text)
         if dataset.urdf:
             write_text(staged / "model" / "model.urdf", dataset.urdf)
-        _convert_runs(dataset, staged)
+        if dataset.robot:
+            _convert_runs(dataset, staged)
         write_text(staged / "CREDIT.txt", f"{dataset.credit}\n{dataset.licence}\n")
         for path in sorted(path for path in staged.rglob("*") if path.is_file()):
             _copy(path, out / path.relative_to(staged))
