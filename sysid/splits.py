@@ -71,7 +71,9 @@ def _part(train: Replayer, run: AlignedRun, rows: slice, label: str = "") -> Rec
     if train.robot.starts_at_impact and not rows.start:
         first = -np.inf  # The flight before the start gives its velocity.
     # A part that starts in mid-motion needs its velocity estimated before the cut, from both sides.
-    whole = named_channels(train, run) if rows.start else run.recording.channels
+    whole = run.recording.channels
+    if rows.start:
+        whole = named_channels(train.mechanism, run.channels, run.bodies)
     channels = dict(whole)
     for name, channel in whole.items():
         if split_channel(name)[1] in (*MEASURED, *BASE_QUANTITIES):

@@ -1,11 +1,15 @@
 """A replay as Recordings, so that whatever reads a real run reads a simulated one."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gapmeter import quaternions
 from gapmeter.arrays import Floats
 from gapmeter.playback.aligned_run import AlignedRun
+from gapmeter.playback.body_log import BodyLog
 from gapmeter.playback.jobs import Trace
+from gapmeter.playback.joint_channels import JointChannels
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import cut
 from gapmeter.playback.start_state import estimate_velocity, has_usable_velocity
@@ -19,6 +23,7 @@ from gapmeter.recordings.recording import (
     Channel,
     Recording,
 )
+from gapmeter.simulators.mechanism import Mechanism
 
 _ROWS_AT_ONCE = 100_000
 
@@ -35,17 +40,19 @@ def simulate_runs(
     ]
 
 
-def named_channels(replayer: Replayer, run: AlignedRun) -> dict[str, Channel]:
+def named_channels(
+    mechanism: Mechanism, by_joint: JointChannels, bodies: Sequence[BodyLog]
+) -> dict[str, Channel]:
     """A run's channels under the model's names, with velocities estimated if need be."""
     channels: dict[str, Channel] = {}
-    for joint, logged in zip(replayer.mechanism.joint_names, run.channels, strict=True):
+    for joint, logged in zip(mechanism.joint_names, by_joint, strict=True):
         channels |= {f"{joint}.{quantity}": channel for quantity, channel in logged.items()}
         if "position" in logged and not has_usable_velocity(logged):
             time = logged["position"].time
             parts = np.array_split(time, len(time) // _ROWS_AT_ONCE + 1)
             speeds = [estimate_velocity(logged["position"], part) for part in parts]
             channels[f"{joint}.velocity"] = Channel(time, np.concatenate(speeds))
-    for body in run.bodies:
+    for body in bodies:
         channels |= {f"{body.name}.{quantity}": item for quantity, item in body.channels.items()}
     return channels
 

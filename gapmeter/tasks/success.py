@@ -52,7 +52,10 @@ def judge_runs(task: Task, replayer: Replayer, vector: Floats, timestep: float) 
     """Replays are judged whole: a restart from a measured state would do the task for them."""
     mechanism, runs = replayer.mechanism, replayer.runs
     recorded = [
-        Signals(task, mechanism, named_channels(replayer, run), run.recording.name) for run in runs
+        Signals(
+            task, mechanism, named_channels(mechanism, run.channels, run.bodies), run.recording.name
+        )
+        for run in runs
     ]
     # The real runs go first, so that a mistake in the task shows before any simulation.
     real_failures = [

@@ -2,8 +2,6 @@
 
 from functools import cached_property
 
-import numpy as np
-
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.playback.aligned_run import MAX_PERIOD
@@ -11,7 +9,7 @@ from gapmeter.playback.body_log import match_bodies
 from gapmeter.playback.held import merged_clock
 from gapmeter.playback.joint_channels import match_joints, where
 from gapmeter.playback.plausibility import check_units, unwrap_angles
-from gapmeter.playback.start_state import estimate_velocity, has_usable_velocity
+from gapmeter.playback.simulated_runs import named_channels
 from gapmeter.recordings.recording import (
     DOWN,
     POSITION,
@@ -27,7 +25,6 @@ from gapmeter.tasks.judge import first_failure
 from gapmeter.tasks.signals import Signals
 from gapmeter.tasks.task import Task
 
-_ROWS_AT_ONCE = 100_000
 _STATE = ("position", *POSITION, *QUATERNION, *DOWN)
 # How `record` and `replay` note a run that was cut short.
 _CUT_SHORT = ("ended in a safe stop", "the simulation diverged")
@@ -75,16 +72,7 @@ def _named_channels(run: Recording, mechanism: Mechanism) -> dict[str, Channel]:
     by_joint = match_joints(run, mechanism)[0]
     check_units(by_joint, mechanism, where(run))
     unwrap_angles(by_joint, mechanism)
-    named: dict[str, Channel] = {}
-    for joint, logged in zip(mechanism.joint_names, by_joint, strict=True):
-        if "position" in logged and not has_usable_velocity(logged):
-            time = logged["position"].time
-            parts = np.array_split(time, len(time) // _ROWS_AT_ONCE + 1)
-            speeds = [estimate_velocity(logged["position"], part) for part in parts]
-            logged["velocity"] = Channel(time, np.concatenate(speeds))
-        named |= {f"{joint}.{quantity}": channel for quantity, channel in logged.items()}
-    for body in match_bodies(run, mechanism)[0]:
-        named |= {f"{body.name}.{quantity}": item for quantity, item in body.channels.items()}
+    named = named_channels(mechanism, by_joint, match_bodies(run, mechanism)[0])
     taken = {name.casefold() for name in named}
     return named | {name: own for name, own in run.channels.items() if name.casefold() not in taken}
 

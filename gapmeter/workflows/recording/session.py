@@ -24,11 +24,9 @@ from gapmeter.recordings.drivers.driver import Driver
 from gapmeter.recordings.recording import Condition, Recording
 from gapmeter.simulators.conditions import conditioned_values
 from gapmeter.simulators.limits import Limits
-from gapmeter.simulators.robot import Robot
-from gapmeter.tasks.judge import first_failure
-from gapmeter.tasks.signals import Signals
 from gapmeter.tasks.task import Task
 from gapmeter.user_code import as_bad_input
+from gapmeter.workflows.outcomes.judging import Judge
 from gapmeter.workflows.recording.dry_run import LIMIT_KEYS, DryRun, dry_run, with_limits
 from gapmeter.workflows.recording.finding import make_driver
 from gapmeter.workflows.recording.interrupts import Interrupts
@@ -121,7 +119,7 @@ def record_trials(run: Recording, rehearsal: Rehearsal, order: Order) -> Recorde
     if order.task is not None:  # A mistake in it shows now, and not after the robot has moved.
         with rehearsal.replayer([plan]) as replayer:
             played = simulate_runs(replayer, rehearsal.vectors[0], rehearsal.timestep(replayer))
-        _succeeds(order.task, played[0][0], robot)
+        Judge(order.task, robot).failure(played[0][0])
     if isinstance(driver, SimulatedDriver):
         driver.load(plan, rehearsal)
         unused = ["[driver] in robot.toml is for the real robot, and is not used"]
@@ -214,14 +212,8 @@ class _Session:
     def _outcome(self, run: Recording, may_ask: bool) -> bool | None:
         task, judge = self._order.task, self._order.judge
         if task is not None:
-            return _succeeds(task, run, self._robot)
+            return Judge(task, self._robot).failure(run) is None
         return judge(len(self.trials)) if judge and may_ask else None
-
-
-def _succeeds(task: Task, run: Recording, robot: Robot) -> bool:
-    signals = Signals(task, robot.mechanism, run.channels, run.name)
-    stamps = next(own.time for name, own in run.channels.items() if name.endswith(".position"))
-    return first_failure(task, signals, signals, stamps) is None
 
 
 def _rig(
