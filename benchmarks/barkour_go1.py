@@ -19,11 +19,12 @@ def main() -> None:
     print_header("engine", "mean", "worst", "best", *result.cases[0].done, "endings")
     for case in result.cases:
         endings = Counter(
-            f"{trial.ending} near ({trial.result.path.x[-1]:.0f}, {trial.result.path.y[-1]:.0f})"
+            f"{trial.ending} near ({trial.result.path.x[-1]:.1f}, {trial.result.path.y[-1]:.1f})"
             for trial in case.trials
         )
         scores = (f"{score:.2f}" for score in (case.score, case.worst, case.best))
         print_row(case.simulator, *scores, *case.done.values(), dict(endings))
+    print(*result.notes, sep="\n")
 
 
 if __name__ == "__main__":
