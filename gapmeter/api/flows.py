@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gapmeter.api.inputs import Globs, Values, as_globs, load_robot, load_runs
 from gapmeter.api.policies import AnyConditions, AnyPolicy, open_runner
-from gapmeter.checks.gate import as_notes, vet_runs
+from gapmeter.checks.gate import ALL, as_notes, vet_runs
 from gapmeter.closed_loop.runner import TrialOptions
 from gapmeter.errors import InputError
 from gapmeter.files import PathLike, check_writable
@@ -113,7 +113,7 @@ def preflight(
     loaded, learnt = loaded.for_runs(recordings), read_learnt(Path(flow))
     sim = sim or learnt.setting.simulator
     options = ReplayOptions(sim, window, None, start, end, (), kp, kd, None, workers)
-    findings = vet_runs(recordings, loaded, options, as_globs(allow))
+    findings = vet_runs(recordings, loaded, options, (*as_globs(allow), ALL))
 
     def on_share(share: float) -> None:
         if progress:
@@ -121,6 +121,9 @@ def preflight(
 
     with Replayer(loaded, recordings, options) as replayer:
         result = check(replayer, learnt, Limits(chance, tolerance), seed, on_share)
+    # A short gait can look like swapped joints, so findings stop only unexplained runs.
+    if result.chance is None:
+        vet_runs(recordings, loaded, options, as_globs(allow))
     return replace(result, notes=(*result.notes, *as_notes(findings, len(recordings))))
 
 

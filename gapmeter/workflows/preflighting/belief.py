@@ -17,12 +17,14 @@ from gapmeter.workflows.widening.box import even_points
 Errors = Callable[[Floats], Floats]
 
 DRAWS = 2000
-_STARTS_AN_AXIS, _MOST_STEPS, _MOST_ROUNDS = 3, 6, 4
-_NUDGE, _LONGEST_STEP, _LEAST_GAIN = 0.04, 0.4, 0.03
+_STARTS_AN_AXIS, _MOST_STEPS, _MOST_ROUNDS = 2, 6, 4
+_NUDGE, _LONGEST_STEP, _RIDGE = 0.04, 0.4, 0.03
+# The search ends when it cuts the squared error by less. The broken lines do the rest.
+_LEAST_GAIN = 0.2
 _NEAR, _FAR, _APART = (0.04, 0.15), (0.25, 0.5, 0.75), 0.08
 # No column is trusted more than this many times the typical one.
 _MOST_TRUST = 3.0
-_WINDOWS_A_BLOCK, _MOST_STAGES, _MOVES = 4, 100, 8
+_WINDOWS_A_BLOCK, _MOST_STAGES, _MOVES = 4, 100, 6
 _PRIOR_VARIANCE = 1 / 12
 
 
@@ -72,7 +74,7 @@ def _descend(errors: Errors, point: Floats, error: Floats) -> tuple[Floats, Floa
         nearby, cost = errors(nudged), _cost(error)
         slopes = (nearby - error).reshape(len(point), -1).T / nudges
         # The ridge holds still an axis that hardly moves the errors.
-        system = np.vstack([slopes, np.sqrt(_LEAST_GAIN * cost + 1e-30) * np.eye(len(point))])
+        system = np.vstack([slopes, np.sqrt(_RIDGE * cost + 1e-30) * np.eye(len(point))])
         bounds = np.maximum(-point, -_LONGEST_STEP), np.minimum(1 - point, _LONGEST_STEP)
         step = lsq_linear(system, np.r_[-error.ravel(), 0 * point], bounds, method="bvls").x
         tried = np.clip([point + step, point + step / 3], 0, 1)
