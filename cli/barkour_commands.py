@@ -114,6 +114,7 @@ def scene(
     out: Annotated[Path, option("--out", "FILE.xml", "By default course.xml.")] = Path(
         "course.xml"
     ),
+    as_json: options.Json = False,
 ) -> None:
     """Write the course as a file for `scene` in robot.toml.
 
@@ -122,6 +123,9 @@ def scene(
     from gapmeter.workflows.barkour.scene import write_scene
 
     write_scene(check_suffix(out, (".xml",)))
+    if as_json:
+        terminal.show_json({"file": out})
+        return
     terminal.say(f'Wrote {out}. In a robot.toml beside it, put scene = "{out.name}"')
 
 

@@ -12,7 +12,10 @@ datasets = typer.Typer(help="Public logs of real robots, ready to use.", no_args
 
 @datasets.command("list")
 def list_datasets(as_json: options.Json = False) -> None:
-    """Show the data sets, with their credit and licence."""
+    """Show the data sets, with their credit and licence.
+
+    Example: gapmeter datasets list
+    """
     from gapmeter.workflows.datasets import catalog
 
     if as_json:

@@ -12,7 +12,10 @@ def demo(
     ] = Path("gapmeter-demo"),
     as_json: options.Json = False,
 ) -> None:
-    """Measure and fit a synthetic robot, offline, in under a minute."""
+    """Measure and fit a synthetic robot, offline, in under a minute.
+
+    Example: gapmeter demo --out demo
+    """
     from gapmeter import api
     from gapmeter.reports import fit_tables, sentences
     from gapmeter.workflows.demonstration import demonstrate

@@ -1,21 +1,25 @@
 """`gapmeter gap`."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gapmeter.cli import options, terminal
+from gapmeter.cli import options, terminal, thresholds
 from gapmeter.cli.options import option
+from gapmeter.errors import InputError
 from gapmeter.files import check_suffix, check_writable
+
+if TYPE_CHECKING:
+    from gapmeter.metrics.results import Gap
 
 
 def gap(
     robot: options.RobotFile,
     runs: options.RunFiles,
-    params: Annotated[
-        Path | None, option("--params", "FILE", "Parameters, such as a fit's params.toml.")
-    ] = None,
+    params: options.Params = None,
     horizon: options.Horizon = None,
     norm: options.Norm = "l2",
     tolerance: Annotated[
@@ -24,7 +28,7 @@ def gap(
     task: Annotated[
         Path | None, option("--task", "FILE", "Judge each run and its replay by this task.")
     ] = None,
-    report: Annotated[Path | None, option("--report", "FILE.html", "Write a report.")] = None,
+    report: options.Report = None,
     sources: Annotated[
         bool | None,
         typer.Option(
@@ -37,6 +41,8 @@ def gap(
         float, option("--coverage", "SHARE", "Of the bound on the next run; by default 0.9.")
     ] = 0.9,
     as_json: options.Json = False,
+    max_delta: thresholds.MaxDelta = None,
+    min_success: thresholds.MinSuccess = None,
     sim: options.Sim = "mujoco",
     base: options.Base = None,
     window: options.Window = None,
@@ -55,8 +61,10 @@ def gap(
     Example: gapmeter gap go2.xml run.csv --base fixed --report gap.html
     """
     from gapmeter import api
-    from gapmeter.reports import sentences, source_summary, tables
 
+    thresholds.check_thresholds(max_delta, min_success)
+    if min_success is not None and task is None:
+        raise InputError("--min-success", "has no rule to judge by", "Add --task FILE")
     if report is not None:
         check_writable(check_suffix(report, (".html", ".htm")).parent)
     with terminal.progress_bar("replay"):
@@ -87,7 +95,16 @@ def gap(
             api.write_report(result, report, command=terminal.command_line())
     if as_json:
         terminal.show_json(result)
-        return
+    else:
+        _show(result, report)
+    rates = [("the replays", result.success.simulated.rate)] if result.success else []
+    misses = thresholds.delta_misses(result.leading.delta, result.leading.unit, max_delta)
+    thresholds.exit_if_missed(misses + thresholds.success_misses(rates, min_success))
+
+
+def _show(result: Gap, report: Path | None) -> None:
+    from gapmeter.reports import sentences, source_summary, tables
+
     terminal.say(sentences.gap_verdict(result), "bold")
     terminal.say(" ".join(sentences.gap_facts(result)))
     terminal.say(" ".join(sentences.bound_facts(result)))

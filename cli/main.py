@@ -1,12 +1,16 @@
-"""The `gapmeter` command. Exit codes: 0 done, 1 a safe stop, 2 bad input."""
+"""The `gapmeter` command. Exit codes: 0 done, 1 a missed threshold or a safe stop, 2 bad input."""
 
 import io
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from gapmeter.cli import (
+    ablate_command,
+    adapt_command,
+    barkour_commands,
     compare_command,
     dataset_commands,
     demo_command,
@@ -14,23 +18,51 @@ from gapmeter.cli import (
     fit_command,
     gap_command,
     log_commands,
+    preflight_command,
+    randomize_command,
     record_commands,
+    success_command,
     terminal,
+    trials_command,
 )
 from gapmeter.errors import InputError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command("demo")(demo_command.demo)
-app.command("excite")(record_commands.excite)
-app.command("record")(record_commands.record)
-app.command("init")(log_commands.init)
-app.command("import")(log_commands.import_runs)
-app.command("inspect")(log_commands.inspect)
-app.command("gap")(gap_command.gap)
-app.command("fit")(fit_command.fit)
-app.command("compare")(compare_command.compare)
-app.command("export")(export_command.export)
-app.add_typer(dataset_commands.datasets, name="datasets")
+# In the order of a user's path.
+_PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
+    "Try it": {"demo": demo_command.demo, "datasets": dataset_commands.datasets},
+    "Get logs": {
+        "excite": record_commands.excite,
+        "record": record_commands.record,
+        "init": log_commands.init,
+        "import": log_commands.import_runs,
+        "inspect": log_commands.inspect,
+    },
+    "Measure the gap, and close it": {
+        "gap": gap_command.gap,
+        "fit": fit_command.fit,
+        "compare": compare_command.compare,
+        "export": export_command.export,
+    },
+    "See what it means for a policy": {
+        "trials": trials_command.trials,
+        "success": success_command.success,
+        "ablate": ablate_command.ablate,
+        "barkour": barkour_commands.barkour,
+    },
+    "Train and deploy": {
+        "randomize": randomize_command.randomize,
+        "preflight": preflight_command.preflight,
+        "adapt": adapt_command.adapt,
+    },
+}
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+for _panel, _commands in _PANELS.items():
+    for _name, _command in _commands.items():
+        if isinstance(_command, typer.Typer):
+            app.add_typer(_command, name=_name, rich_help_panel=_panel)
+        else:
+            app.command(_name, rich_help_panel=_panel)(_command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -29,6 +29,9 @@ _STAGES = {
     "trials": ("Running trials", 0, 1),
     "judge": ("Judging the runs", 0, 1),
     "ablate": ("Leaving out one group at a time", 0, 1),
+    "spread": ("Searching for the spread that explains the runs", 0, 1),
+    "flow": ("Training the flow", 0, 1),
+    "belief": ("Weighing what the runs allow", 0, 1),
     "transfer": ("Trying its fit in the other engines", 0, 1),
     "synthesise": ("Making synthetic runs", 0, 0.02),
     "measure": ("Measuring the start", 0.02, 0.04),
@@ -50,8 +53,9 @@ def say(text: str = "", style: str = "") -> None:
     console.print(_plain(text, style), soft_wrap=not console.is_terminal)
 
 
-def complain(text: str) -> None:
-    Console(stderr=True).print(Text.assemble(("error: ", "bold red"), _plain(text)), soft_wrap=True)
+def complain(text: str, kind: str = "error") -> None:
+    message = Text.assemble((f"{kind}: ", "bold red"), _plain(text))
+    Console(stderr=True).print(message, soft_wrap=True)
 
 
 def show_notes(notes: Iterable[str]) -> None:

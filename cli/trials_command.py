@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gapmeter.cli import options, terminal
+from gapmeter.cli import options, terminal, thresholds
 from gapmeter.cli.options import option
 from gapmeter.errors import InputError
 from gapmeter.files import check_suffix, check_writable
@@ -35,6 +35,7 @@ def trials(
     keep: Annotated[bool, typer.Option("--keep", help="Save each run there as well.")] = False,
     report: options.Report = None,
     as_json: options.Json = False,
+    min_success: thresholds.MinSuccess = None,
     base: options.Base = None,
     timestep: options.Timestep = None,
     workers: options.Workers = None,
@@ -47,6 +48,7 @@ def trials(
     import gapmeter
     from gapmeter.reports import trials_summary
 
+    thresholds.check_thresholds(min_success=min_success)
     if keep and out is None:
         raise InputError("--keep", "has no folder to write to", "Add --out DIR")
     if report is not None:
@@ -75,12 +77,13 @@ def trials(
             gapmeter.write_report(result, report, command=terminal.command_line())
     if as_json:
         terminal.show_json(result)
-        return
-    terminal.say(trials_summary.verdict(result), "bold")
-    terminal.say(" ".join(trials_summary.facts(result)))
-    terminal.show_tables(
-        [trials_summary.case_table(result), *trials_summary.failure_tables(result)]
-    )
-    terminal.show_notes(result.notes)
-    for written in filter(None, (out, report)):
-        terminal.say(f"Wrote {written}")
+    else:
+        terminal.say(trials_summary.verdict(result), "bold")
+        terminal.say(" ".join(trials_summary.facts(result)))
+        failures = trials_summary.failure_tables(result)
+        terminal.show_tables([trials_summary.case_table(result), *failures])
+        terminal.show_notes(result.notes)
+        for written in filter(None, (out, report)):
+            terminal.say(f"Wrote {written}")
+    rates = [(trials_summary.describe(case, result), case.rate) for case in result.cases]
+    thresholds.exit_if_missed(thresholds.success_misses(rates, min_success))

@@ -4,8 +4,10 @@ import sys
 from html.parser import HTMLParser
 
 import pytest
+import typer
 
 import gapmeter
+from gapmeter.cli.main import app
 
 import rigs
 
@@ -141,3 +143,32 @@ print(gapmeter.gap({str(pendulum)!r}, {str(run)!r}, window=0.5, workers=2).windo
 
 def test_every_public_name_loads():
     assert all(callable(getattr(gapmeter, name)) for name in gapmeter.__all__)
+
+
+@pytest.mark.parametrize(
+    ("options", "code"),
+    [
+        ("--max-delta 10 --min-success 0", 0),
+        ("--max-delta 0.001", 1),
+        ("--min-success 0.5", 1),
+        ("--min-success 90", 2),
+    ],
+)
+def test_a_missed_threshold_exits_with_1_after_the_output(
+    command, tmp_path, pendulum, run, options, code
+):
+    rigs.write(tmp_path, "task.toml", "min_duration = 60")
+    done = command("gap", pendulum, run, "--task", "task.toml", "--json", *options.split())
+    assert done.returncode == code
+    assert ("missed: " in done.stderr) == (code == 1)
+    assert code == 2 or json.loads(done.stdout)["delta"] > 0.001
+
+
+def test_every_command_has_an_example_and_can_print_json():
+    def leaves(group):
+        for own in group.commands.values():
+            yield from leaves(own) if hasattr(own, "commands") else [own]
+
+    for own in leaves(typer.main.get_command(app)):
+        assert "Example: gapmeter" in own.help, own.name
+        assert any("--json" in option.opts for option in own.params), own.name

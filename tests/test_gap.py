@@ -232,6 +232,20 @@ def test_delta_never_falls_as_the_horizon_grows(still, positions, window):
     assert gap.delta + 1e-12 >= gap.rmse
 
 
+@settings(max_examples=10)
+@given(st.randoms(use_true_random=False), st.floats(-1e3, 2e9))
+def test_the_order_of_columns_and_the_origin_of_time_change_nothing(
+    tmp_path_factory, random, origin
+):
+    folder = tmp_path_factory.mktemp("moved")
+    robot = rigs.write(folder, "two.urdf", rigs.two_links())
+    log = rigs.plain_log(rigs.two_links(), seconds=0.5, damping=0.1)
+    moved = {name: log[name] for name in random.sample(list(log), len(log))}
+    moved["time"] = log["time"] + origin
+    one, other = (gapmeter.gap(robot, rigs.write_csv(folder, "a.csv", own)) for own in (log, moved))
+    assert (other.delta, other.rmse) == pytest.approx((one.delta, one.rmse), rel=1e-3)
+
+
 @given(st.dictionaries(st.integers(0, 99), st.floats(-9, 9), min_size=1), st.integers(1, 20))
 def test_step_averages_equal_a_fine_sum(changes, width):
     time, values = np.array(sorted(changes.items())).T

@@ -1,6 +1,5 @@
 """The verbs of the Barkour course."""
 
-import numbers
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,18 +7,16 @@ from gapmeter.api.inputs import Globs, Values, as_globs, as_parameters, load_rob
 from gapmeter.api.policies import (
     AnyConditions,
     AnyPolicy,
-    _as_list,
-    _conditions,
+    check_runs,
+    engines_named,
     load_policy,
     on_share,
+    split_conditions,
 )
-from gapmeter.closed_loop.conditions import Spread
 from gapmeter.closed_loop.runner import TrialOptions
 from gapmeter.closed_loop.trial_files import check_folder
-from gapmeter.errors import InputError
 from gapmeter.files import PathLike
 from gapmeter.recordings.recording import Recording
-from gapmeter.simulators.registry import find_engine
 from gapmeter.simulators.robot import Robot
 from gapmeter.sysid.budget import OnProgress
 from gapmeter.tasks.barkour import BarkourScore, score_path
@@ -66,16 +63,13 @@ def barkour_run(
         conditions: As for `trials`.
         out: A folder for the runs' recordings.
     """
-    if isinstance(runs, bool) or not isinstance(runs, numbers.Integral) or runs < 1:
-        raise InputError("--runs", f"{runs} cannot be used", "Give a whole number above zero")
+    check_runs(runs)
     plan = make_plan(speed, as_globs(skip))
     options = TrialOptions(None, seed, timestep, workers, scheduler)
-    sims = list(dict.fromkeys(find_engine(name).name for name in as_globs(sim) or ["mujoco"]))
+    sims = engines_named(sim)
     if out is not None:
         check_folder(Path(out))
-    stated: dict[str, Spread] = {}
-    for source in (source for source in _as_list(conditions) if not callable(source)):
-        stated |= _conditions(source)
+    stated, samplers = split_conditions(conditions)
     result = run_course(
         load_robot(robot, base="free"),
         load_policy(policy),
@@ -84,7 +78,7 @@ def barkour_run(
         int(runs),
         as_parameters(params),
         stated,
-        [source for source in _as_list(conditions) if callable(source)],
+        samplers,
         options,
         on_share(progress),
     )

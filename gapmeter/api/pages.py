@@ -5,25 +5,14 @@ from pathlib import Path
 
 from gapmeter.errors import InputError
 from gapmeter.files import PathLike, check_suffix
-
-# By name, as Matplotlib is slow to import. Each of these modules has a `write_page`.
-_PAGES = {
-    "Gap": "pages",
-    "Fit": "pages",
-    "Inspection": "pages",
-    "Comparison": "compare_page",
-    "Trials": "trials_page",
-    "SuccessRates": "success_page",
-    "Ablation": "ablation_page",
-    "BarkourScore": "barkour_page",
-}
+from gapmeter.reports import PAGES
 
 
 def write_report(result: object, path: PathLike, *, command: str | None = None) -> None:
     """Write one self-contained HTML page. `command` is shown as the way to reproduce it."""
     kind = type(result)
-    if kind.__name__ not in _PAGES or not kind.__module__.startswith("gapmeter."):
-        cure = f"Pass one of {', '.join(_PAGES)}"
+    if kind.__name__ not in PAGES or not kind.__module__.startswith("gapmeter."):
+        cure = f"Pass one of {', '.join(PAGES)}"
         raise InputError("write_report", f"got a {kind.__name__}", cure)
     file = check_suffix(Path(path), (".html", ".htm"))
-    import_module(f"gapmeter.reports.{_PAGES[kind.__name__]}").write_page(result, file, command)
+    import_module(f"gapmeter.reports.{PAGES[kind.__name__]}").write_page(result, file, command)

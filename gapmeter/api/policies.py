@@ -85,10 +85,9 @@ def trials(
         keep: Give each trial its `recording`.
         out: A folder for outcomes.csv and any recordings.
     """
-    if isinstance(runs, bool) or not isinstance(runs, numbers.Integral) or runs < 1:
-        raise InputError("--runs", f"{runs} cannot be used", "Give a whole number above zero")
+    check_runs(runs)
     options = TrialOptions(seconds, seed, timestep, workers, scheduler)
-    sims = list(dict.fromkeys(find_engine(name).name for name in as_globs(sim) or ["mujoco"]))
+    sims = engines_named(sim)
     if out is not None:
         check_folder(Path(out))
     with open_runner(robot, policy, task, params, conditions, options, base) as runner:
@@ -116,13 +115,27 @@ def open_runner(
         replace(item, name=f"{item.name} {number}") if names.count(item.name) > 1 else item
         for number, item in enumerate(policies, 1)
     ]
+    stated, samplers = split_conditions(conditions)
+    loaded, rules = load_robot(robot, base=base), read_task(Path(task))
+    return Runner(loaded, policies, rules, as_parameters(params), options, stated, samplers)
+
+
+def split_conditions(conditions: AnyConditions) -> tuple[dict[str, Spread], list[Sampler]]:
     stated: dict[str, Spread] = {}
     for source in (source for source in _as_list(conditions) if not callable(source)):
         found = _conditions(source)
         stated = {name: own for name, own in stated.items() if name not in found} | found
     samplers = [source for source in _as_list(conditions) if callable(source)]
-    loaded, rules = load_robot(robot, base=base), read_task(Path(task))
-    return Runner(loaded, policies, rules, as_parameters(params), options, stated, samplers)
+    return stated, samplers
+
+
+def check_runs(runs: int) -> None:
+    if isinstance(runs, bool) or not isinstance(runs, numbers.Integral) or runs < 1:
+        raise InputError("--runs", f"{runs} cannot be used", "Give a whole number above zero")
+
+
+def engines_named(sim: Globs) -> list[str]:
+    return list(dict.fromkeys(find_engine(name).name for name in as_globs(sim) or ["mujoco"]))
 
 
 def on_share(progress: OnProgress | None) -> Callable[[float], None]:

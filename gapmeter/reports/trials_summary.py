@@ -9,7 +9,7 @@ from gapmeter.names import count, listing
 from gapmeter.reports.sentences import engine_name, number, seconds
 from gapmeter.reports.tables import TextTable
 
-_MOST_MEASURES, _MOST_REASONS = 3, 8
+_MOST_MEASURES, _MOST_REASONS = 6, 8
 _FIGURES = re.compile(r" at [-\d.e+]+ s$|, [-\d.e+]+,")
 
 

@@ -1,0 +1,48 @@
+"""Thresholds that make a command a check in a user's own CI. A miss exits with 1."""
+
+import math
+import sys
+from collections.abc import Iterable
+from typing import Annotated
+
+from gapmeter.cli import terminal
+from gapmeter.cli.options import option
+from gapmeter.errors import InputError
+
+_PANEL = "As a check"
+MaxDelta = Annotated[
+    float | None, option("--max-delta", "Δ", "Exit with 1 if Δ(T) is above this.", _PANEL)
+]
+MinSuccess = Annotated[
+    float | None,
+    option("--min-success", "RATE", "Exit with 1 if simulated success is below this.", _PANEL),
+]
+
+
+def check_thresholds(max_delta: float | None = None, min_success: float | None = None) -> None:
+    if max_delta is not None and not 0 <= max_delta < math.inf:
+        raise InputError("--max-delta", f"{max_delta} cannot be used", "Give zero or more")
+    if min_success is not None and not 0 <= min_success <= 1:
+        raise InputError("--min-success", f"{min_success} is no rate", "Give 0 to 1, such as 0.9")
+
+
+def delta_misses(delta: float | None, unit: str, most: float | None) -> list[str]:
+    if most is None or (delta is not None and delta <= most):
+        return []
+    found = "the replay diverged, which is" if delta is None else f"Δ is {delta:.4g} {unit},"
+    return [f"{found} over --max-delta {most:g}"]
+
+
+def success_misses(rates: Iterable[tuple[str, float]], least: float | None) -> list[str]:
+    return [
+        f"{name}: a success rate of {rate:.4g} is under --min-success {least:g}"
+        for name, rate in rates
+        if least is not None and rate < least
+    ]
+
+
+def exit_if_missed(misses: list[str]) -> None:
+    for miss in misses:
+        terminal.complain(miss, "missed")
+    if misses:
+        sys.exit(1)
