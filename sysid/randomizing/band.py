@@ -57,7 +57,7 @@ def replay_ends(
             known = measured(replayer, window) & (replayer.weights > 0)
             last = errors[:, signals, len(known) - 1 - known[::-1].argmax(axis=0)]
             diverged.append(np.isnan(last).any(axis=1))
-            is_known = known.any(axis=0) & ~diverged[-1][:, None]
+            is_known = known.any(axis=0) & ~np.isnan(last).any(axis=1, keepdims=True)
             ends.append(np.where(is_known, last / replayer.weights.clip(_TINY), np.nan))
     replayed = [window for _, piece in pieces for window in piece]
     return Ends(replayer, replayed, np.array(ends, float), float(np.mean(diverged)))
@@ -75,7 +75,7 @@ def ranks(errors: Floats, epsilon: Floats, seed: int) -> Floats:
     points = np.concatenate([logged, noisy], axis=1)
     squares = (points - _mean(points, 1)[:, None]) ** 2
     distances = np.nansum(squares / (_mean(squares, 1)[:, None] + _TINY**2), axis=2)
-    is_finite = is_known.any(axis=2)
+    is_finite = np.asarray(is_known.any(axis=2))
     farther = ((distances[:, 1:] >= distances[:, :1]) & is_finite).sum(axis=1)
     shares: Floats = 1 - (farther + 1) / (is_finite.sum(axis=1) + 1)
     return np.where(is_finite.any(axis=1), shares, 1.0)
@@ -89,7 +89,8 @@ def calibrate(train: Ends, seed: int) -> Floats:
     """The least noise, in proportion to each signal's error, at which the band holds its share."""
     misses = np.nan_to_num(train.misses)
     enough = (f for f in _FACTORS if held(ranks(train.errors, f * misses, seed)) >= LEVEL)
-    return np.maximum(next(enough, _FACTORS[-1]) * misses, _TINY)
+    epsilon: Floats = np.maximum(next(enough, _FACTORS[-1]) * misses, _TINY)
+    return epsilon
 
 
 def coverage(ends: Ends, epsilon: Floats, train: Ends, seed: int) -> Coverage:

@@ -9,7 +9,7 @@ from gapmeter.arrays import Flags, Floats
 from gapmeter.errors import InputError
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
-from gapmeter.sysid.randomizing.likelihood import Evidence, Explanation, Limits
+from gapmeter.sysid.randomizing.likelihood import Evidence, Explanation, Limits, triangular
 from gapmeter.sysid.randomizing.normals import widest
 from gapmeter.sysid.randomizing.responses import STEP_UNDER_CONTACT, Prober, Responses
 from gapmeter.sysid.randomizing.search import polish, prune, search_kinds
@@ -43,6 +43,7 @@ class Estimate:
     folds: list[Moments]
     has_effect: Flags
     is_by_run: bool
+    windows: int
 
 
 def estimate(
@@ -87,7 +88,7 @@ class _Estimator:
         # Both explain the same numbers under the same weights, so their likelihoods compare.
         by_run = len(self._anchors) == len(self._weights)
         if not by_run:
-            within = self._search(self._evidence(by_run=False))
+            within = self._resumed(found, by_run=False)
             by_run = prune(found, self._ceiling).value >= prune(within, self._ceiling).value
             found = found if by_run else within
         for _ in range(2):
@@ -95,7 +96,8 @@ class _Estimator:
             found = self._resumed(found, by_run)
         found = polish(prune(found, self._ceiling), self._ceiling)
         has_effect = np.asarray(self._responses.slopes.any(axis=(0, 1, 2)))
-        return Estimate(self._moments(found), self._folds(found, by_run), has_effect, by_run)
+        folds = self._folds(found, by_run)
+        return Estimate(self._moments(found), folds, has_effect, by_run, len(self._weights))
 
     def _folds(self, found: Explanation, by_run: bool) -> list[Moments]:
         runs = np.array([window.run for window in self._prober.windows])
@@ -167,7 +169,7 @@ class _Estimator:
 
     def _evidence(self, by_run: bool) -> Evidence:
         white, values = self._whitened(self._linear())
-        evidence = Evidence(np.linalg.qr(white, mode="r"), values, self._limits())
+        evidence = Evidence(triangular(white), values, self._limits())
         return evidence.merged(self._prober.runs) if by_run else evidence
 
     def _linear(self) -> Floats:
@@ -214,4 +216,4 @@ class _Estimator:
 
     def _ceiling(self, means: Floats) -> Floats:
         space = self._space
-        return (widest(self._point(means), space.low, space.high) / space.width) ** 2
+        return np.asarray(widest(self._point(means), space.low, space.high) / space.width) ** 2

@@ -17,6 +17,11 @@ def log_likelihood(ensemble: Floats, recorded: Floats, epsilon: Floats) -> float
     return -float(volume + miss @ np.linalg.solve(covariance, miss)) / 2
 
 
+def triangular(rows: Floats) -> Floats:
+    """The fewest rows that give every combination of the columns the same sum of squares."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
 @dataclass(frozen=True, eq=False)
 class Limits:
     """Where the means may lie, and a prior on them that settles only what the runs do not."""
@@ -49,9 +54,9 @@ class Evidence:
         size = self.roots.shape[-1]
         roots = np.zeros((owners.max() + 1, size, size))
         for owner, root in enumerate(roots):
-            found = np.linalg.qr(self.roots[owners == owner].reshape(-1, size), mode="r")
+            found = triangular(self.roots[owners == owner].reshape(-1, size))
             root[: len(found)] = found
-        return Evidence(roots, np.bincount(owners, self.values), self.limits)
+        return Evidence(roots, np.bincount(owners, self.values).astype(float), self.limits)
 
 
 class Explanation:
@@ -69,7 +74,7 @@ class Explanation:
         white = np.linalg.solve(factors, roots)
         prior = np.column_stack([np.eye(len(variances)), -limits.prior_mean])
         stacked = np.vstack([*white, prior / limits.prior_std[:, None]])
-        self._white, self._whole = white, np.linalg.qr(stacked, mode="r")
+        self._white, self._whole = white, triangular(stacked)
         self.means = _bounded_solution(self._whole[:-1], limits)
         self._misses = white @ np.append(self.means, 1)
         volume = 2 * np.log(factors.diagonal(axis1=1, axis2=2)).sum()
@@ -108,7 +113,7 @@ class Explanation:
 def _bounded_solution(root: Floats, limits: Limits) -> Floats:
     from scipy.optimize import lsq_linear
 
-    free: Floats = np.linalg.solve(root[:, :-1], -root[:, -1])
+    free = np.asarray(np.linalg.solve(root[:, :-1], -root[:, -1]), float)
     if ((limits.low <= free) & (free <= limits.high)).all():
         return free
     scale = np.linalg.norm(root[:, :-1], axis=0)

@@ -16,7 +16,8 @@ _MOST_OF_RANGE = 0.2
 def widest(mean: Floats, low: Floats, high: Floats) -> Floats:
     """The largest deviation that a cut normal with this mean can have."""
     room = np.minimum(mean - low, high - mean).clip(0)
-    return np.minimum(_MOST_OF_ROOM * room, _MOST_OF_RANGE * (high - low))
+    most: Floats = np.minimum(_MOST_OF_ROOM * room, _MOST_OF_RANGE * (high - low))
+    return most
 
 
 def cut_normal(mean: float, std: float, limits: tuple[float, float], unit: str) -> RandomParameter:

@@ -64,7 +64,7 @@ class Prober:
             upper, lower = self._ends(anchor, spread)
             moved = [np.where(np.eye(len(anchor)), end, anchor) for end in (upper, lower)]
             tried = np.vstack([anchor, *moved[: 1 + self.is_rough]])
-            found = self._errors(tried, [self.windows[place] for place in places], places)
+            found = self._errors(tried, [self.windows[place] for place in places.tolist()], places)
             ahead, behind = found[1 : 1 + len(anchor)], found[1 + len(anchor) :]
             change = np.moveaxis(ahead - (behind if self.is_rough else found[0]), 0, -1)
             errors[places], slopes[places] = found[0], np.nan_to_num(change / (upper - lower))

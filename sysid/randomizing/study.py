@@ -18,7 +18,7 @@ from gapmeter.sysid.journal import Journal
 from gapmeter.sysid.plan import Plan
 from gapmeter.sysid.randomizing import band
 from gapmeter.sysid.randomizing.estimating import Estimate, Moments, estimate
-from gapmeter.sysid.randomizing.normals import cut_normal
+from gapmeter.sysid.randomizing.normals import cut_normal, widest
 from gapmeter.sysid.randomizing.results import Coverage, Randomization, RandomParameter
 from gapmeter.sysid.randomizing.windows import affordable, choose_window, cut_windows
 from gapmeter.sysid.settling import settle
@@ -30,7 +30,7 @@ from gapmeter.sysid.workbench import Workbench
 MAX_DIMENSIONS = 150
 # What the band's replays may cost one core, on the train runs and on the holdout, in seconds.
 _BAND_SECONDS, _BAND_WINDOWS = 30.0, 300
-_FEW_RUNS = 5
+_FEW_RUNS, _AT_CEILING = 5, 0.97
 # Under this share of held windows, or under this share of the band, a note says so.
 _TOO_FEW_HELD, _MOSTLY_EPSILON = 0.8, 0.25
 
@@ -95,7 +95,12 @@ def find_distribution(
         notes=(),
     )
     stood_in = train.approximations(middle.space.vector(found.moments.means))
-    notes = [*train.notes(), *stood_in, *_notes(result, is_given=not plan.search)]
+    notes = [
+        *train.notes(),
+        *stood_in,
+        *study.notes(found),
+        *_notes(result, is_given=not plan.search),
+    ]
     return replace(result, notes=tuple(dict.fromkeys(notes)))
 
 
@@ -150,6 +155,20 @@ class _Study:
             kept = cut_normal(value, 0.0, (value, value), listed[index].unit)
             described[index] = replace(kept, no_effect=True)
         return {listed[index].name: described[index] for index in sorted(described)}
+
+    def notes(self, found: Estimate) -> list[str]:
+        space, moments, notes = self.middle.space, found.moments, []
+        if found.windows < len(self.windows):
+            notes.append(
+                f"the spreads rest on a draw of {found.windows} of {len(self.windows)} windows"
+            )
+        is_widest = moments.deviations > _AT_CEILING * widest(moments.means, space.low, space.high)
+        if names := [space.dimensions[place].name for place in np.flatnonzero(is_widest)]:
+            notes.append(
+                f"as wide as their bounds allow: {listing(names)}. They may stand in for an effect "
+                "that the model lacks"
+            )
+        return notes
 
     def coverage(self, found: Estimate, unseen: Replayer) -> Coverage:
         """Epsilon comes from train runs, each under a distribution that was fitted without it."""
