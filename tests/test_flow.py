@@ -95,6 +95,15 @@ def test_on_a_ring_the_flow_covers_more_than_any_box():
     assert found.gain.low > 0
 
 
+def test_a_rate_that_needs_no_narrowing_leaves_both_whole():
+    def always(values, first):
+        return np.ones(len(values), bool)
+
+    found = hold_contest(as_box(BOX, ""), always, 50, 0.9, 0, lambda _: None)
+    assert found.alpha is None and found.best_box == BOX
+    assert found.by_flow.coverage.value == found.by_box.coverage.value == 1
+
+
 def test_the_best_box_is_found_past_a_smaller_but_safer_region():
     def value(points):
         def slab(low, high):
@@ -118,14 +127,14 @@ def test_training_reaches_the_optimum_of_the_objective(is_uniform):
     values = 2 * even if is_uniform else 2 * np.sqrt(even)
     drawn_at = None if is_uniform else np.log(values / 2)
     options = {"alpha": 0.5, "standardize": False, "drawn_at": drawn_at}
-    flow.update(values, values < 1, steps=150, learning_rate=0.05, **options)
+    flow.update(values, values < 1, steps=80, learning_rate=0.05, **options)
     assert (flow.sample(20_000) < 1).mean() == pytest.approx(0.8808, abs=0.015)
 
 
 def test_beta_holds_the_flow_near_where_it_was_and_returns_are_standardized():
     def share(scale=1, **options):
         flow, values = Flow({"x": (0, 1)}), (np.arange(400) + 0.5) / 400
-        flow.update(values, scale * (values < 0.5), steps=50, learning_rate=0.05, **options)
+        flow.update(values, scale * (values < 0.5), steps=30, learning_rate=0.05, **options)
         return (flow.sample(5000) < 0.5).mean()
 
     assert share(beta=20) < 0.62 < 0.8 < share() == pytest.approx(share(1000), abs=0.01)
@@ -186,8 +195,10 @@ def first_format():
     }
 
 
-def test_a_file_of_the_first_format_still_opens(tmp_path):
-    flow = Flow.load(rigs.write(tmp_path, "old.toml", tomli_w.dumps(first_format())))
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_of_the_first_format_still_opens(tmp_path, encoding):
+    (tmp_path / "old.toml").write_text(tomli_w.dumps(first_format()), encoding, newline="\r\n")
+    flow = Flow.load(tmp_path / "old.toml")
     assert flow.box == BOX
     flow.save(tmp_path)
     assert tomllib.loads((tmp_path / "flow.toml").read_text()).keys() == first_format().keys()
@@ -235,6 +246,7 @@ def test_bad_updates_are_refused(tilted, values, returns, message):
         ({"vary": "link.arm.mass*=0.5:2"}, "no factors"),
         ({"vary": ["latency=0:1", "Latency=0:2"]}, "twice"),
         ({"vary": {"link.*.mass": (1, 2), "link.arm.mass": (1, 2)}}, "the same parameter"),
+        ({"vary": "link.arm.mass=1:2", "conditions": "link.*.mass*=2"}, "the same parameter"),
         ({"success": 90}, "between 0 and 1"),
         ({"runs": 5}, "from 50"),
         ({"runs": 50}, "only 0 of 50 trials succeed"),

@@ -47,6 +47,7 @@ def run_command(*arguments):
 
 
 @pytest.fixture(scope="module")
+@mock.patch("gapmeter.workflows.widening.training._STEPS", 100)  # A single wall is quickly learnt.
 def study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
     code, output = run_command(
@@ -146,6 +147,10 @@ def test_exit_codes(study, tmp_path, mass, noise, code, start):
 
 
 def test_bad_input_is_refused(study, tmp_path, two_links):
+    flipped = log(1)
+    flipped["j1.position"] *= -1
+    with pytest.raises(InputError, match="--allow"):
+        check(study, rigs.without(flipped, "velocity"), allow=())
     with pytest.raises(InputError, match="too few"):
         check(study, log(1), end=0.5)
     with pytest.raises(InputError, match="no such file"):

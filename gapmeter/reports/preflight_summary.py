@@ -33,36 +33,35 @@ def belief_table(result: Preflight) -> TextTable:
 
 def _why(result: Preflight) -> str:
     if result.chance is None:
-        suspect = f"Widen the range of {result.blame}, or look" if result.blame else "Look"
+        widen = f", or widen the range of {result.blame}" * bool(result.blame)
         return (
-            f"no value in the flow's ranges explains the runs. {suspect} for a fault at "
-            f"{result.misfit_part}, or in the model with `gapmeter fit`."
+            "no value in the flow's ranges explains the runs. "
+            f"Look for a fault, fit the model first{widen}."
         )
     # Rounded down, so that a chance that falls short never reads as the one needed.
-    chance = f"{result.policy} has a {min(int(100 * result.chance), 99)}% chance on this robot"
+    percent = min(int(100 * result.chance), 99)
+    chance = f"the chance that {result.policy} succeeds on this robot is {percent}%"
     if result.blame is None:
         return f"{chance}."
     name, own = result.blame, result.parameters[result.blame]
     if result.reason == "uninformed":
-        return f"the runs tell nothing. Record a livelier motion, above all to show {name}."
+        return f"the runs tell too little. Record a livelier motion, above all to show {name}."
     if result.reason == "edge":
         end = number(own.range[own.edge == "high"], own.unit)
         return f"{name} seems to lie at or past the {own.edge} end of its range, {end}."
-    short = f"{chance}, under the {result.needed:.0%} needed"
+    short = f"{chance}, under the {100 * result.needed:g}% needed"
     if result.reason == "unlikely":
         at = f", at about {number(own.value, own.unit)}" * own.informed
         return f"{short}. Most to blame is {name}{at}."
     if not own.replayed:
         return f"{short}. It turns on {name}, which these runs cannot show."
-    return (
-        f"{short}. It turns on {name}, which may be {span(own.low, own.high)} {own.unit}".strip()
-        + "."
-    )
+    interval = f"{number(own.low)} to {number(own.high, own.unit)}"
+    return f"{short}. It turns on {name}, which may be {interval}."
 
 
 def _remark(own: Believed) -> str:
     if own.edge:
         return f"piles up at the {own.edge} end"
     if not own.replayed:
-        return "no replay shows it"
+        return "the runs cannot show it"
     return "" if own.informed else "the runs say little"

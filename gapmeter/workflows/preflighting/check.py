@@ -13,7 +13,7 @@ from gapmeter.workflows.preflighting.evidence import Evidence
 from gapmeter.workflows.preflighting.outlook import Outlook
 from gapmeter.workflows.preflighting.results import GO, NO_GO, RECORD_MORE, Believed, Preflight
 from gapmeter.workflows.widening.folder import Learnt
-from gapmeter.workflows.widening.policy_study import LOADS
+from gapmeter.workflows.widening.policy_study import LOADS, is_replayable
 
 # A belief piles up if this share of it lies in this outer share of the range.
 _PILE, _RIM = 0.1, 0.01
@@ -121,8 +121,10 @@ def _decide(
         return GO, "likely", None
     if outlook.hope(replayed, limits.needed) >= _HOPE:
         return RECORD_MORE, "uncertain", most(outlook.doubts(), replayed)
-    if outlook.hope(replayed | True, limits.needed) >= _HOPE and not replayed.all():
-        return RECORD_MORE, "uncertain", most(outlook.doubts(), ~replayed)
+    # Another kind of run may show more, such as one on the ground; but none shows a push.
+    showable = np.array([is_replayable(name) for name in parameters])
+    if (showable != replayed).any() and outlook.hope(showable, limits.needed) >= _HOPE:
+        return RECORD_MORE, "uncertain", most(outlook.doubts(), showable & ~replayed)
     return NO_GO, "unlikely", most(outlook.cures())
 
 
@@ -134,5 +136,5 @@ def _notes(evidence: Evidence, learnt: Learnt) -> list[str]:
         drawn = listing(learnt.setting.drawn)
         notes.append(f"the trials drew {drawn} without --vary; replays use the middle of the draws")
     if evidence.left_out:
-        notes.append(f"{count(evidence.left_out, 'window')} were left out, evenly, to save time")
+        notes.append(f"to save time, {count(evidence.left_out, 'window')} went unused")
     return notes

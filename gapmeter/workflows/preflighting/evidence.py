@@ -15,7 +15,7 @@ from gapmeter.playback.segments import Segment
 from gapmeter.playback.timestep import choose_timestep
 from gapmeter.workflows.widening.box import Box
 from gapmeter.workflows.widening.folder import Learnt
-from gapmeter.workflows.widening.policy_study import is_parameter, trial_at
+from gapmeter.workflows.widening.policy_study import is_replayable, trial_at
 
 FEWEST_WINDOWS, MOST_WINDOWS, FEWEST_ROWS = 8, 300, 3
 _MOST_ROWS = 25
@@ -86,8 +86,7 @@ class Evidence:
         mechanism = self._replayer.mechanism
         if name.startswith("contact."):
             return bool(mechanism.shapes)
-        is_carried = name == "payload" and "base" in mechanism.bodies
-        return name == "latency" or is_carried or is_parameter(name)
+        return "base" in mechanism.bodies if name == "payload" else is_replayable(name)
 
     def _vectors(self, points: Floats) -> Floats:
         trials = (trial_at(0, self.box.names, row) for row in self.box.values_at(points))

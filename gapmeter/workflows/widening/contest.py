@@ -47,8 +47,8 @@ def hold_contest(
         problem = f"only {training.success.sum()} of {runs} trials succeed, too few to learn from"
         raise InputError("--vary", problem, "Narrow the ranges, or give more --runs")
     value = learn_value(points, training.success, random)
-    aimed_at = min(wanted, math.floor(100 * reachable(value, size, random)) / 100)
-    aimed_at = wanted if training.success.all() else aimed_at
+    highest = max(math.floor(100 * reachable(value, size, random)), 1) / 100
+    aimed_at = min(wanted, highest)
     corners = best_box(value, size, aimed_at, random)
     rival = Box(box.names, *box.values_at(corners))
     flow, alpha = train_flow(box, value, aimed_at, random, on_share)

@@ -50,6 +50,10 @@ def is_parameter(name: str) -> bool:
     return name not in NAMED and not name.startswith(SETTING)
 
 
+def is_replayable(name: str) -> bool:
+    return is_parameter(name) or name in LOADS
+
+
 def widen_policy(
     runner: Runner, box: Box, sim: str, runs: int, success: float, progress: OnProgress
 ) -> tuple[Widening, Setting]:
@@ -88,18 +92,22 @@ def widen_policy(
 
 
 def _check_apart(runner: Runner, box: Box) -> None:
+    """A varied value must be the parameter's own, or a replay would find another."""
     owners: dict[int, str] = {}
-    for name in filter(is_parameter, box.names):
+    scaling = [name for name, own in runner.dealer.conditions.items() if own.mode != VALUE]
+    for name in filter(is_parameter, (*box.names, *scaling)):
         for index in runner.robot.layout.matching(name, "--vary"):
-            if owners.setdefault(index, name) != name:
+            if owners.get(index, name) != name:
                 problem = f"{owners[index]} and {name} set the same parameter"
                 raise InputError("--vary", problem, "Keep one, or narrow the glob")
+            if name in box.names:
+                owners[index] = name
 
 
 def _setting(runner: Runner, box: Box, sim: str, timestep: float) -> Setting:
     layout, stated = runner.robot.layout, runner.dealer.conditions
     held = {name: own for name, own in stated.items() if name not in box.names}
-    held = {name: own for name, own in held.items() if is_parameter(name) or name in LOADS}
+    held = {name: own for name, own in held.items() if is_replayable(name)}
     middles = {name: _middle(spread) for name, spread in held.items()}
     dealer = Dealer(layout, Parameters(), middles, 0)
     dealer.nominal = runner.dealer.nominal
