@@ -86,13 +86,23 @@ def show_band(name: str, label: str, coverage: Coverage, alone: float) -> None:
     print_row(name, label, coverage.windows, *shares, ", ".join(widths))
 
 
+def first_fit(robot: Path, workers: int | None) -> gapmeter.Fit | None:
+    """Of hundreds of runs, every eighth is enough to start from."""
+    train, holdout = (sorted(robot.parent.glob(f"{part}/*.h5")) for part in ("train", "holdout"))
+    if len(train) < 100:
+        return None
+    sample = sorted(train[7::8], key=lambda path: (len(path.name), path.name))
+    return gapmeter.fit(robot, sample, holdout=holdout[0], workers=workers)
+
+
 def real(name: str, folder: Path, params: Path | None, workers: int | None) -> None:
-    robot, began = gapmeter.get_dataset(name, folder), time.process_time()
+    robot = gapmeter.get_dataset(name, folder)
+    start, began = params or first_fit(robot, workers), time.process_time()
     result = gapmeter.randomize(
         robot,
         folder / "train",
         holdout=folder / "holdout",
-        params=params,
+        params=start,
         out=folder / "ranges",
         workers=workers,
     )

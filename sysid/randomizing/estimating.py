@@ -216,4 +216,5 @@ class _Estimator:
 
     def _ceiling(self, means: Floats) -> Floats:
         space = self._space
-        return np.asarray(widest(self._point(means), space.low, space.high) / space.width) ** 2
+        ceiling: Floats = (widest(self._point(means), space.low, space.high) / space.width) ** 2
+        return ceiling
