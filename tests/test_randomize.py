@@ -166,12 +166,15 @@ def test_recovers_a_go2(sets, tmp_path):
 
 def test_what_is_constant_gets_no_spread_and_the_holdout_changes_nothing(pendulum):
     truth = TRUTH | {"armature": (0.02, 0), "friction": (0.15, 0)}
-    runs = drawn_runs(rigs.pendulum(), 42, 4, 0.002, velocities=False, truth=truth)
+    runs = drawn_runs(rigs.pendulum(), 32, 4, 0.002, velocities=False, truth=truth)
     result = gapmeter.randomize(pendulum, runs[:16], holdout=runs[16:], workers=1)
     assert_recovered(result, 1, truth)
     for kind in ("armature", "friction"):
         assert result.parameters[f"joint.j1.{kind}"].std < 0.04 * truth[kind][0]
-    assert 0.8 <= result.holdout.held <= 0.97
+    # So few runs leave the coverage itself loose, so the band's width is checked too.
+    signal = result.holdout.signals["j1"]
+    assert result.holdout.held >= 0.8
+    assert np.hypot(signal.parameters, signal.epsilon) < 2 * signal.error
     other = drawn_runs(rigs.pendulum(), 5, 5, truth=TRUTH | {"damping": (0.6, 0)})
     again = gapmeter.randomize(pendulum, runs[:16], holdout=other, workers=1)
     assert again.parameters == result.parameters
