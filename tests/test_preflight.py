@@ -106,7 +106,6 @@ def test_a_light_arm_is_a_go_and_what_no_replay_shows_keeps_its_prior(study):
 @pytest.mark.parametrize(
     ("options", "verdict", "reason", "blame"),
     [
-        ({"mass": 2.0}, "no-go", "unlikely", MASS),
         ({"mass": HEAVIEST - 0.03, "noise": 0.02}, "record more", "uncertain", MASS),
         # These would succeed, but the flow does not know that.
         ({"mass": 0.42}, "no-go", "edge", MASS),
@@ -141,7 +140,8 @@ def test_exit_codes(study, tmp_path, mass, noise, code, start):
     assert ended == code and text.startswith(f"{start}: ")
     if code == 1:
         ended, text = run_command(*command, "--json", "--report", tmp_path / "r.html")
-        assert ended == 1 and json.loads(text)["blame"] == MASS
+        result = json.loads(text)
+        assert (ended, result["reason"], result["blame"]) == (1, "unlikely", MASS)
         assert "<h1>No-go: " in (tmp_path / "r.html").read_text()
         assert run_command(*command, "--chance", 90) == (2, "")
 
