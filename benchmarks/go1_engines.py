@@ -1,0 +1,126 @@
+"""The Go1 policy's success against latency, floor friction and payload, by engine and setting."""
+
+import argparse
+import tempfile
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import gapmeter
+
+from harness import print_header, print_row
+
+ENGINES = ("mujoco", "pybullet", "dart")
+SWEEP = {
+    "latency": (0.032, 0.036, 0.04),
+    "contact.friction": (0.15, 0.1, 0.05),
+    "payload": (20, 22, 24),
+}
+NEAR_FAILURE = {"latency": (0.032,), "contact.friction": (0.05,), "payload": (20,)}
+# The training file's value of each `engine.mujoco.*` setting that gapmeter changes.
+AS_IN_THE_FILE = {
+    "one solver iteration": {"solver_iterations": 1, "line_search_iterations": 5},
+    "pyramidal cone": {"elliptic_cone": 0, "impratio": 1},
+    "soft contact": {"hard_contact": 0},
+    "explicit damping": {"implicit_damping": 0},
+    "creeping dry friction": {"sticking_friction": 0},
+}
+MUJOCO_RUNS_FACTOR = 5
+SHORT_TASK = """format_version = 1
+name = "set off"
+min_duration = 0.5
+
+[conditions]
+command.forward = 1.0
+latency = 0.02
+start = { height = 0.30, position = 0.05, velocity = 0.5 }
+"""
+SPRING = {"contact.stiffness": 2e4, "contact.damping": 100}
+RunTrials = Callable[..., gapmeter.Trials]
+
+
+def labels(sweep: dict[str, tuple[float, ...]]) -> list[str]:
+    forms = {"latency": "latency {ms:g} ms", "contact.friction": "friction {value:g}"}
+    return [
+        forms.get(name, "payload {value:g} kg").format(value=value, ms=1000 * value)
+        for name, values in sweep.items()
+        for value in sorted(values)
+    ]
+
+
+def rates(cases: Iterable[Any]) -> list[str]:
+    return [f"{100 * c.rate:.0f} ({100 * c.low:.0f}–{100 * c.high:.0f})" for c in cases]
+
+
+def as_params(*settings: dict[str, float]) -> dict[str, float]:
+    return {f"engine.mujoco.{name}": value for own in settings for name, value in own.items()}
+
+
+def print_engines(trials: RunTrials, runs: int) -> None:
+    def cases(conditions: dict[str, float]) -> list[Any]:
+        run = partial(trials, runs=runs, conditions=conditions)
+        return [*run(sim=ENGINES).cases, *run(params=as_params(*AS_IN_THE_FILE.values())).cases]
+
+    print_header("success, %", *ENGINES, "mujoco as in the file")
+    plain = cases({})
+    print_row("no change", *rates(plain))
+    print_row("its speed, m/s", *(f"{case.measures['mean base.forward']:.3f}" for case in plain))
+    for name, values in SWEEP.items():
+        for value in values:
+            print_row(*labels({name: (value,)}), *rates(cases({name: value})))
+
+
+def print_settings(trials: RunTrials, runs: int) -> None:
+    """Each row takes one more of the file's settings, so the last row is the file itself."""
+    print_header("success, %", *labels(NEAR_FAILURE))
+    params: dict[str, float] = {}
+    for label, settings in [("stock", {}), *reversed(AS_IN_THE_FILE.items())]:
+        params |= as_params(settings)
+        result = trials(params=params, sweep=NEAR_FAILURE, runs=MUJOCO_RUNS_FACTOR * runs)
+        print_row("+ " * bool(settings) + label, *rates(result.cases))
+
+
+def print_distances(trials: RunTrials, runs: int) -> None:
+    def angles(sim: str, **options: object) -> np.ndarray:
+        case = trials(sim=sim, runs=runs, keep=True, **options).cases[0]
+        channels = [item for trial in case.trials for item in trial.recording.channels.items()]
+        return np.array([own.values for name, own in channels if name.endswith("joint.position")])
+
+    pairs = list(combinations(ENGINES, 2))
+    print_header("RMS joint angle, rad", *("–".join(pair) for pair in pairs))
+    for label, options in {
+        "a step of 4 ms": {"timestep": 0.004},
+        "1 ms": {"timestep": 0.001},
+        "1 ms, one contact spring": {"timestep": 0.001, "params": SPRING},
+    }.items():
+        sims = [sim for sim in ENGINES if sim != "dart" or "params" not in options]
+        own = {sim: angles(sim, **options) for sim in sims}
+        cells = [
+            f"{np.sqrt(np.mean((own[a] - own[b]) ** 2)):.3f}" if b in own else "" for a, b in pairs
+        ]
+        print_row(label, *cells)
+
+
+def main() -> None:
+    tables = {"engines": print_engines, "settings": print_settings, "distances": print_distances}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=20, help="the settings get five times as many")
+    parser.add_argument("--workers", type=int)
+    parser.add_argument("--table", choices=tables, help="by default all")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        robot, folder = gapmeter.get_dataset("go1-policy", scratch), Path(scratch)
+        (folder / "short.toml").write_text(SHORT_TASK)
+        trials = partial(gapmeter.trials, robot, folder / "policy.toml", workers=arguments.workers)
+        for name in [arguments.table] if arguments.table else tables:
+            task = folder / ("short.toml" if name == "distances" else "walk.toml")
+            tables[name](partial(trials, task=task), arguments.runs)
+            print()
+
+
+if __name__ == "__main__":
+    main()
