@@ -88,3 +88,15 @@ def test_left_and_right_legs_in_each_others_place_show_in_the_sag(sets):
             run, f"FL_{part}_joint", f"FR_{part}_joint", *planting.MEASURED, "target"
         )
     assert ("offset", "FL_hip_joint.position") in named(run, sets / "go2-chirps/robot.toml")
+
+
+def test_sound_gaits_under_load_are_not_stopped(sets, tmp_path):
+    """Synthetic: the ground pushes standing legs against their targets."""
+    folder, task = sets / "go1-policy", tmp_path / "task.toml"
+    task.write_text("min_duration = 5\n[conditions]\ncommand.forward = 0.5\npayload = [0, 18]")
+    robot = gapmeter.load_robot(folder / "robot.toml")
+    trials = gapmeter.trials(robot, folder / "policy.toml", task=task, runs=12, keep=True)
+    runs = [trial.recording for trial in trials.cases[0].trials]
+    findings = gapmeter.inspect(runs, robot=robot).findings
+    assert {"sign", "swapped", "units"} & {finding.kind for finding in findings}
+    assert not any(finding.stops for finding in findings)

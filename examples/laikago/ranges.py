@@ -66,7 +66,6 @@ def from_logs(folder: Path, reference: Reference, seconds: float) -> Recipe:
         params=joints,
         free=["link.chassis.mass", "contact.friction"],
         out=folder / "ranges",
-        allow="sign",  # The ground can push a standing leg against its target.
         **options,
     )
     return Recipe(params=found.params, ranges=found)

@@ -1,5 +1,6 @@
 """Reasons why a sound joint may stay far from its target, so that a finding only warns."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from gapmeter.checks.views import JointView, RunView
 from gapmeter.playback.start_state import rest_position
 from gapmeter.recordings.findings import Finding
 from gapmeter.simulators.kinematics import Loads
+from gapmeter.simulators.mechanism import Mechanism
 
 # A joint that starts away from its target may take this long to follow it.
 _SETTLE_SECONDS = 2.0
@@ -17,6 +19,9 @@ _BEYOND_DOUBT = 20
 # A model's weights may be this many times too small.
 _LOAD_MARGIN = 1.5
 _POSES = 50
+# On the ground: a gait this short can look like swapped legs, and a leg may carry this share of
+# the robot's weight at its full length.
+_GAIT_SECONDS, _STANCE_SHARE = 8.0, 1 / 3
 
 
 def unless_excused(finding: Finding | None, joint: JointView, run: RunView) -> Finding | None:
@@ -29,6 +34,37 @@ def unless_excused(finding: Finding | None, joint: JointView, run: RunView) -> F
     else:
         return finding
     return replace(finding, message=f"{finding.message}, though {reason}", stops=False)
+
+
+def unless_a_short_gait(findings: Iterable[Finding], run: RunView) -> list[Finding]:
+    seconds = max(joint.tracked.sum() * joint.step for joint in run.joints)
+    if seconds >= _GAIT_SECONDS or not (run.robot and _stands(run.robot.mechanism)):
+        return list(findings)
+    reason = "though so short a run on the ground can look like that"
+    return [replace(item, message=f"{item.message}, {reason}", stops=False) for item in findings]
+
+
+def _stands(mechanism: Mechanism) -> bool:
+    return "base" in mechanism.bodies and bool(mechanism.shapes)
+
+
+def _ground_load(mechanism: Mechanism, joint: int) -> float:
+    if not _stands(mechanism):
+        return 0.0
+    own, carried = mechanism.joints[joint], {joint}
+    for index, other in enumerate(mechanism.joints):
+        if other.parent in carried:
+            carried.add(index)
+    ends = [
+        s.position
+        for s in mechanism.shapes
+        if s.link >= 0 and mechanism.carriers[s.link] in carried
+    ]
+    lever = max(
+        (1.0 if own.slides else np.linalg.norm(end - own.anchor) for end in ends), default=0
+    )
+    mass = sum(link.inertial.mass for link in mechanism.links)
+    return float(_STANCE_SHARE * mass * np.linalg.norm(mechanism.gravity) * lever)
 
 
 def _is_brief(joint: JointView) -> bool:
@@ -49,7 +85,7 @@ def _is_overpowered(joint: JointView, run: RunView) -> bool:
 
 
 def _load(joint: JointView, run: RunView, rows: Ints) -> float:
-    """The mean size of the torque of gravity and of the joint's spring, at the measured poses."""
+    """The mean size of the torque of gravity, the ground and a spring, at the measured poses."""
     if run.robot is None or joint.model is None:
         return 0.0
     mechanism = run.robot.mechanism
@@ -59,5 +95,7 @@ def _load(joint: JointView, run: RunView, rows: Ints) -> float:
             poses[:, mechanism.joint_names.index(other.name)] = other.position[rows]
     gravity = Loads(mechanism, poses, [link.inertial for link in mechanism.links]).gravity
     spring = joint.model.stiffness * (joint.position[rows] - joint.model.spring_reference)
-    weight = gravity[:, mechanism.joint_names.index(joint.name)]
-    return float((np.abs(weight) + np.abs(spring)).mean())
+    index = mechanism.joint_names.index(joint.name)
+    return float((np.abs(gravity[:, index]) + np.abs(spring)).mean()) + _ground_load(
+        mechanism, index
+    )
