@@ -1,5 +1,7 @@
 """Writes the contact that a fit was replayed with onto an MJCF's moving shapes."""
 
+import pickle
+
 import mujoco
 import numpy as np
 
@@ -18,8 +20,10 @@ def write_contacts(root: Node, bodies: list[Node], blueprint: Blueprint) -> list
     is_elliptic = model.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC.value
     option = root.ensure("option", first=True)
     option.set(cone="elliptic" if is_elliptic else "pyramidal", impratio=model.opt.impratio)
-    if model.opt.noslip_iterations:
-        option.set(noslip_iterations=str(model.opt.noslip_iterations))
+    source = pickle.loads(mechanism.mujoco_model).opt
+    for name in ("iterations", "ls_iterations", "noslip_iterations"):
+        if (count := getattr(model.opt, name)) != getattr(source, name):
+            option.set(**{name: str(count)})
     collides = (model.geom_contype | model.geom_conaffinity) != 0
     friction = blueprint.values["contact_friction"][0, 0]
     for node, link in zip(bodies, mechanism.links, strict=True):

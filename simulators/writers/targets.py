@@ -102,8 +102,9 @@ def _gravity_notes(blueprint: Blueprint) -> list[str]:
     return [f"the file holds no gravity: set it to {gravity}"] * (gravity != _EARTH)
 
 
+_NOT_WRITTEN = {"mujoco.implicit_damping", "mujoco.sticking_friction"}
 _CONTACT_KINDS = {f"contact_{kind}" for kind in ("friction", "stiffness", "damping", "restitution")}
-_CONTACT_KINDS |= {name for name in SETTINGS if name.startswith("mujoco.")}
+_CONTACT_KINDS |= {name for name in SETTINGS if name.startswith("mujoco.")} - _NOT_WRITTEN
 _MJCF_KINDS = _ACTUATOR_KINDS | _LINK_KINDS | _CONTACT_KINDS | {"torque_bias", "encoder_offset"}
 TARGETS = {
     target.name: target
