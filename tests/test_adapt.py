@@ -93,3 +93,42 @@ def test_in_simulation_it_finds_the_target_that_makes_up_for_the_sag(pendulum, t
     assert result.settings["policy.aim"] == pytest.approx(
         1 + rigs.WEIGHT_TORQUE * np.sin(1) / 10, abs=0.04
     )
+
+
+def test_a_look_leaves_the_file_alone_and_a_stale_search_cannot_overwrite_it(tmp_path):
+    file = tmp_path / "search.toml"
+    stale = Adapter(RANGES, file=file)
+    stale.ask()
+    Adapter.resume(file).tell(np.True_)
+    file.write_text(text := "# Battery low\n" + file.read_text())
+    assert len(Adapter.resume(file).result().trials) == 1
+    with pytest.raises(InputError, match="changed by something else"):
+        stale.tell(0)
+    assert file.read_text() == text
+
+
+def test_a_setting_edited_out_of_its_range_is_never_asked_for(tmp_path):
+    file = tmp_path / "search.toml"
+    asked = Adapter(RANGES, file=file).ask()
+    file.write_text(file.read_text().replace(repr(asked["d"]), "70"))
+    with pytest.raises(InputError, match=r"pending\.d: 70 is outside its range"):
+        Adapter.resume(file)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"score": "j1.position"}, "Did you mean 'mean j1.position'"),
+        ({"sim": "mujoko"}, "mujoco"),
+        ({"vary": {"policy.z": 1}}, "has no range"),
+    ],
+)
+def test_a_rehearsal_refuses_before_it_writes(pendulum, tmp_path, options, message):
+    rules = [
+        f'[[rule]]\nkind = "{k}"\nchannel = "j1.position"\nabove = 1' for k in ("always", "mean")
+    ]
+    task, file = rigs.write(tmp_path, "task.toml", "\n".join(rules)), tmp_path / "s.toml"
+    policy = gapmeter.Policy(lambda senses: senses.position, kp=1)
+    with pytest.raises(InputError, match=message):
+        gapmeter.adapt(pendulum, policy, task=task, file=file, **{"vary": "policy.z=0:1"} | options)
+    assert not file.exists()

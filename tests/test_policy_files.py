@@ -105,3 +105,54 @@ def test_the_go1_network_gives_its_published_values_in_any_batch(sets):
     singly = [session.run(None, {"obs": row[None].astype(np.float32)})[0][0] for row in rows]
     assert actions == pytest.approx(np.array(singly), abs=1e-5)
     assert OnnxNetwork(path)(rows[4:5], {}).tolist() == actions[4:5].tolist()
+
+
+@pytest.mark.parametrize("place", ["constant", "branch", "function", "sparse"])
+def test_no_tensor_anywhere_may_name_another_file(tmp_path, place):
+    model = onnx.load(save(tmp_path / "n.onnx", [("MatMul", "x w", "y")], w=WEIGHTS))
+    tensor = numpy_helper.from_array(WEIGHTS, "v")
+    onnx.external_data_helper.set_external_data(tensor, "other.bin")
+    tensor.ClearField("raw_data")
+    constant = helper.make_node("Constant", [], ["v"], value=tensor)
+    if place == "function":
+        model.functions.add().node.append(constant)
+    elif place == "sparse":
+        model.graph.sparse_initializer.add().values.CopyFrom(tensor)
+    else:
+        branch = helper.make_graph([], "branch", [], [], [tensor])
+        choice = helper.make_node("If", ["c"], ["v"], then_branch=branch, else_branch=branch)
+        model.graph.node.append(constant if place == "constant" else choice)
+    (tmp_path / "n.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(InputError, match="another file"):
+        OnnxNetwork(tmp_path / "n.onnx")
+
+
+def test_a_random_network_and_a_state_of_another_shape_are_refused(tmp_path):
+    nodes = [("RandomNormalLike", "x", "r"), ("Add", "x r", "y")]
+    with pytest.raises(InputError, match="at random"):
+        OnnxNetwork(save(tmp_path / "a.onnx", nodes))
+    nodes = [("Add", "x h", "y"), ("ReduceMax", "y", "value")]
+    with pytest.raises(InputError, match="in that order"):
+        OnnxNetwork(save(tmp_path / "b.onnx", nodes, ("x", "h"), ("y", "value")))
+
+
+def test_one_output_is_not_spread_over_two_joints(two_links, tmp_path):
+    with pytest.raises(InputError, match=r"shape \(1, 1\)"):
+        run(two_links, tmp_path, HEAD + POSITION, lambda rows: rows[:, :1])
+
+
+def test_histories_of_histories_have_a_limit(two_links, tmp_path):
+    with pytest.raises(InputError, match="Shorten the history"):
+        run(two_links, tmp_path, f"history = 1000\n{HEAD}{POSITION}history = 1000", abs)
+
+
+def test_an_offset_on_the_action_scale_starts_from_one(two_links, tmp_path):
+    options = {"network": np.ones_like, "conditions": "policy.action_scale+=0.1"}
+    assert run(two_links, tmp_path, HEAD + POSITION, **options)["j2.target"] == pytest.approx(1.3)
+
+
+def test_a_held_base_that_the_network_senses_gets_a_note(two_links, tmp_path):
+    file = rigs.write(tmp_path, "p.toml", HEAD + POSITION.replace("position", "angular_velocity"))
+    policy = gapmeter.load_policy(file, network=lambda rows: rows[:, :2])
+    task = rigs.write(tmp_path, "task.toml", "min_duration = 0.1")
+    assert "--base free" in gapmeter.trials(two_links, policy, task=task, runs=1).notes[-1]

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import threading
 
 import mujoco
 import numpy as np
@@ -272,6 +273,13 @@ def test_the_command_writes_outcomes_runs_and_a_page(pendulum, task, tmp_path, c
         ({"conditions": "latency=20"}, "outside 0 to 2 s"),
         ({"conditions": "latency=20ms"}, "is not a number"),
         ({"conditions": "latency=0,02"}, "decimals with a point"),
+        ({"sweep": "latency=0,01,0,02"}, "decimal comma"),
+        ({"conditions": {"latency": {"mean": 20, "std": 5}}}, "outside 0 to 2 s"),
+        ({"conditions": "actuator.*.delay+=20"}, "outside 0 to 2 s"),
+        ({"conditions": ["latency=0.02", "latency*=2"]}, "Give the value itself"),
+        ({"conditions": lambda random: 0.1}, "dict of numbers"),
+        ({"policy": hold(kp={"j1": 10})}, "kp does not fit"),
+        ({"policy": "policy.pt"}, "describes the network"),
         ({"conditions": "payload=1"}, "needs a free base"),
         ({"conditions": "link.arm.mass=-1"}, "outside"),
         ({"conditions": {"latency": (0.2, 0.1)}}, "Swap"),
@@ -310,3 +318,100 @@ def test_the_go1_policy_falls_at_a_long_latency(sets):
         *files, task=folder / "walk.toml", runs=8, sweep={"latency": [0.02, 0.06]}
     )
     assert [case.count for case in result.cases] == [8, 0]
+
+
+def masses(two_links, task, stated, **options):
+    """Of the arm and the forearm, from the torques that hold them level."""
+    file = task(f"min_duration = 2\n[conditions]\n{stated}")
+    [run] = kept(two_links, hold([np.pi / 2, 0], kp=2000, kd=[60, 10]), task=file, **options)
+    angles = np.cumsum([values(run, f"{joint}.position")[-1] for joint in ("j1", "j2")])
+    shoulder, elbow = (values(run, f"{joint}.effort")[-1] / 9.81 for joint in ("j1", "j2"))
+    forearm = elbow / (0.15 * np.sin(angles[1]))
+    return ((shoulder - elbow) / np.sin(angles[0]) - 0.4 * forearm) / 0.2, forearm
+
+
+@pytest.mark.parametrize(
+    ("stated", "options", "expected"),
+    [
+        ('link.arm.mass = 3\n"link.*.mass" = 2', {}, (3, 2)),
+        ("link.arm.mass = 3", {"conditions": "link.*.mass=2"}, (2, 2)),
+        ('"link.*.mass" = 2\nlink.arm.mass = 3', {"sweep": "link.*.mass*=0.5"}, (1.5, 1)),
+        (
+            '"link.*.mass" = 2\nlink.arm.mass = { value = 2, as = "factor" }',
+            {"sweep": "link.*.mass+=1"},
+            (5, 3),
+        ),
+        ("", {"conditions": lambda _: {"link.arm.mass": 2}, "sweep": "link.arm.mass*=2"}, (4, 0.5)),
+    ],
+)
+def test_globs_names_factors_and_offsets_apply_in_order(two_links, task, stated, options, expected):
+    assert masses(two_links, task, stated, **options) == pytest.approx(expected, rel=0.01)
+
+
+def test_what_a_policy_is_told_depends_on_neither_its_batch_nor_its_own_edits(pendulum, task):
+    seen = set()
+
+    def act(senses):
+        gait, commands = senses.settings["gait_scale"], senses.command[:, 0]
+        seen.update(zip(gait.tolist(), commands.tolist(), strict=True))
+        gait += 1
+        commands *= 2
+        return 0 * senses.position
+
+    sweep = {"policy.gait_scale": 3, "command.forward": [0.5]}
+    for runs in (1, 50):
+        options = {"task": task("min_duration = 0.1"), "runs": runs, "sweep": sweep}
+        gapmeter.trials(pendulum, Policy(act, kp=1), **options)
+    assert seen == {(3, 0), (0, 0.5)}
+
+
+def test_a_policy_that_cannot_be_pickled_runs_here(pendulum, task, monkeypatch):
+    monkeypatch.setattr("gapmeter.closed_loop.runner._WORTH_WORKERS", 0)
+    lock = threading.Lock()
+    policy = Policy(lambda senses: lock.locked() * senses.position, kp=1)
+    result = gapmeter.trials(pendulum, policy, task=task("min_duration = 0.1"), runs=60, workers=2)
+    assert result.cases[0].count == 60
+
+
+@pytest.mark.parametrize(
+    ("options", "note"),
+    [
+        ({"sweep": "joint.*.damping*=0.5,2"}, "changes nothing"),
+        ({"conditions": "actuator.*.torque_limit*=0.5"}, "changes nothing"),
+        ({"conditions": "start.height+=0.1"}, "changes nothing"),
+        ({"conditions": "link.*.mass*=110"}, "multiplies link.*.mass by 110"),
+        ({"conditions": "start.position=5"}, "looks like degrees"),
+        ({"conditions": "policy.kp_scal=2"}, "did you mean policy.kp_scale"),
+        ({"sweep": "noise.position=0,0.1", "runs": 2}, "at some swept values nothing is left"),
+        ({"sweep": ["noise.position=0.1", "start.position=0.1"], "runs": 2}, None),
+        ({"conditions": "link.*.mass*=1.1"}, None),
+    ],
+)
+def test_doubtful_input_gets_a_note(sled, task, options, note):
+    options = {"task": task("min_duration = 0.02"), "runs": 1} | options
+    notes = gapmeter.trials(sled, hold(), **options).notes
+    assert [note in own for own in notes] == [True] * bool(note)
+
+
+def test_a_pose_in_degrees_gets_a_note(tmp_path, task):
+    limit = '<limit lower="-1" upper="1" effort="9" velocity="9"/>'
+    robot = rigs.write(tmp_path, "p.urdf", rigs.pendulum(kind="revolute", extra=limit))
+    result = gapmeter.trials(robot, hold(default_pose=45), task=task(), runs=1)
+    assert "past the limits of j1" in result.notes[-1]
+
+
+def test_a_condition_above_its_heading_is_not_dropped(pendulum, task, tmp_path):
+    file = rigs.write(tmp_path, "c.toml", "latency = 0.02\n[conditions]\npush = 1")
+    with pytest.raises(InputError, match=r"latency: stands outside \[conditions\]"):
+        gapmeter.trials(pendulum, hold(), task=task(), conditions=file)
+
+
+def test_a_second_study_replaces_simulated_outcomes_but_no_real_ones(pendulum, task, tmp_path):
+    options = {"task": task("min_duration = 0.1"), "out": tmp_path / "out", "runs": 1}
+    for params in ({"*.delay": 0.01}, None):
+        gapmeter.trials(pendulum, hold(), params=params, **options)
+    table = tmp_path / "out/outcomes.csv"
+    table.write_text(text := table.read_text() + "policy,real,1,,\n")
+    with pytest.raises(InputError, match="more than simulated trials"):
+        gapmeter.trials(pendulum, hold(), **options)
+    assert table.read_text() == text

@@ -10,8 +10,11 @@ from gapmeter.closed_loop.results import TrialRun
 from gapmeter.closed_loop.runner import TrialOptions
 from gapmeter.errors import InputError, suggest
 from gapmeter.files import PathLike
+from gapmeter.names import select
+from gapmeter.simulators.registry import find_engine
 from gapmeter.simulators.robot import Robot
 from gapmeter.sysid.budget import OnProgress
+from gapmeter.tasks.task import BARKOUR, Task
 from gapmeter.workflows.adapting.results import Adaptation
 from gapmeter.workflows.adapting.search import Adapter
 
@@ -47,7 +50,11 @@ def adapt(
         file: Saves the search, and goes on with one that is there.
     """
     ranges, options = as_ranges(vary), TrialOptions(seconds, seed, timestep, workers=1)
+    find_engine(sim)
+    ranges = Adapter(ranges).result().ranges  # Checked, before anything is written.
     with open_runner(robot, policy, task, params, conditions, options, base) as runner:
+        if isinstance(score, str):
+            _check_measure(score, runner.stage.task)
         for end in (0, -1):
             changes = {name: fixed(ends[end], where="--vary") for name, ends in ranges.items()}
             runner.check([Trial(0, changes)])
@@ -71,6 +78,15 @@ def as_ranges(vary: Ranges | Globs) -> Ranges:
             raise InputError(spread.where, "is no single range", "Give NAME=LOW:HIGH, once")
         ranges[name] = spread.low, spread.high
     return ranges
+
+
+def _check_measure(measure: str, task: Task) -> None:
+    """Trials that stop early have no measures, so they would not show a wrong name."""
+    known = [f"mean {rule.channel}" for rule in task.rules if rule.kind == "mean"]
+    is_known = any(select(pattern, [measure]) for pattern in known)
+    if not is_known and all(rule.kind != BARKOUR for rule in task.rules):
+        cure = suggest(measure, known) if known else "Add a `mean` rule"
+        raise InputError("--score", f"the task has no measure {measure!r}", cure)
 
 
 def _score(run: TrialRun, measure: str | None, seconds: float) -> float:

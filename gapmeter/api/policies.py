@@ -11,14 +11,23 @@ import numpy as np
 
 from gapmeter.api.inputs import Globs, Values, as_globs, as_parameters, load_robot
 from gapmeter.arrays import Floats
-from gapmeter.closed_loop.conditions import Spread, parse_assignment, parse_conditions
+from gapmeter.closed_loop.conditions import (
+    NAMED,
+    PARAMETER_GROUPS,
+    SETTING,
+    Spread,
+    canonical,
+    overlaid,
+    parse_assignment,
+    parse_conditions,
+)
 from gapmeter.closed_loop.draws import Sampler
 from gapmeter.closed_loop.policy import Policy, Senses
 from gapmeter.closed_loop.policy_file import read_policy
 from gapmeter.closed_loop.results import Trials
 from gapmeter.closed_loop.runner import Runner, TrialOptions
 from gapmeter.closed_loop.study import run_study
-from gapmeter.closed_loop.trial_files import check_folder, save_trials
+from gapmeter.closed_loop.trial_files import check_folder, check_outcomes, save_trials
 from gapmeter.errors import InputError
 from gapmeter.files import PathLike
 from gapmeter.settings import Section, read_settings
@@ -42,7 +51,7 @@ def load_policy(policy: AnyPolicy, *, network: Callable[[Floats], Floats] | None
         text = os.fspath(policy)
         if ".py:" in text:
             policy = load_named(text, "POLICY")
-        elif text.lower().endswith((".onnx", ".py")):
+        elif text.lower().endswith((".onnx", ".py", ".pt", ".pth", ".jit")):
             cure = "Name a TOML file that describes the network (docs/trials.md), or FILE.py:NAME"
             raise InputError(text, "is not a whole policy", cure)
         else:
@@ -90,6 +99,7 @@ def trials(
     sims = engines_named(sim)
     if out is not None:
         check_folder(Path(out))
+        check_outcomes(Path(out))
     with open_runner(robot, policy, task, params, conditions, options, base) as runner:
         result = run_study(runner, sims, int(runs), _sweeps(sweep), keep, on_share(progress))
     if out is not None:
@@ -123,8 +133,7 @@ def open_runner(
 def split_conditions(conditions: AnyConditions) -> tuple[dict[str, Spread], list[Sampler]]:
     stated: dict[str, Spread] = {}
     for source in (source for source in _as_list(conditions) if not callable(source)):
-        found = _conditions(source)
-        stated = {name: own for name, own in stated.items() if name not in found} | found
+        stated = overlaid(stated, _conditions(source))
     samplers = [source for source in _as_list(conditions) if callable(source)]
     return stated, samplers
 
@@ -157,7 +166,13 @@ def _conditions(source: PathLike | Mapping[str, Any]) -> dict[str, Spread]:
         return {name: spreads[0]}
     file = read_settings(Path(source))
     tables = [key for key in file.entries if key.lower() == "conditions"]
-    return parse_conditions(file.section(tables[0]) if tables else file)
+    if not tables:
+        return parse_conditions(file)
+    groups = {name.partition(".")[0] for name in (*NAMED, *PARAMETER_GROUPS, SETTING)}
+    for key in file.entries:
+        if key in tables[1:] or canonical(key).lower().partition(".")[0] in groups:
+            raise file.error(key, f"stands outside [{tables[0]}]", "Move it under that heading")
+    return parse_conditions(file.section(tables[0]))
 
 
 def _as_toml(value: Any) -> Any:
@@ -170,7 +185,8 @@ def _as_toml(value: Any) -> Any:
 
 def _sweeps(sweep: Mapping[str, Iterable[float]] | Globs) -> dict[str, list[Spread]]:
     if isinstance(sweep, Mapping):
-        sweep = [f"{name}={','.join(map(str, values))}" for name, values in sweep.items()]
+        lists = {n: [own] if np.isscalar(own) else own for n, own in sweep.items()}
+        sweep = [f"{name}={','.join(map(str, values))}" for name, values in lists.items()]
     sweeps: dict[str, list[Spread]] = {}
     for name, spreads in (parse_assignment(text, "--sweep") for text in as_globs(sweep)):
         if name in sweeps or not all(spread.is_fixed for spread in spreads):

@@ -16,9 +16,12 @@ from gapmeter.simulators.parameter_kinds import MAX_DELAY
 NOISY = ("position", "velocity", "linear_velocity", "angular_velocity", "gravity")
 COMMAND = ("command.forward", "command.left", "command.yaw")
 SETTING = "policy."
+ACTION_SCALE = f"{SETTING}action_scale"
+PARAMETER_GROUPS = ("joint.", "actuator.", "link.", "contact.", "engine.", "*")
 VALUE, FACTOR, OFFSET = "value", "factor", "offset"
 _SPREAD_KEYS = ("value", "low", "high", "mean", "std", "as", "each")
 _ASSIGNMENT = re.compile(r"\s*(.*?[^.\s])\s*([*+]?)=(.*)")
+_DECIMAL_COMMA = re.compile(r"\d,0\d")
 _MOST = 1e3
 
 
@@ -89,7 +92,7 @@ def fixed(value: float, mode: str = VALUE, where: str = "conditions") -> Spread:
 
 
 def parse_conditions(section: Section, prefix: str = "", depth: int = 0) -> dict[str, Spread]:
-    """Nested tables and dotted names read alike."""
+    """Nested tables and dotted names read alike. As in params.toml, exact names follow globs."""
     if depth > MAX_DEPTH:
         raise section.error("", f"nested more than {MAX_DEPTH} deep", "Write full names as keys")
     conditions: dict[str, Spread] = {}
@@ -101,7 +104,26 @@ def parse_conditions(section: Section, prefix: str = "", depth: int = 0) -> dict
         for name in found.keys() & conditions.keys():
             raise section.error(name, "given twice", "Keep one")
         conditions |= found
-    return conditions
+    return dict(sorted(conditions.items(), key=lambda item: not _is_value_of_glob(*item)))
+
+
+def overlaid(earlier: Conditions, later: Conditions) -> dict[str, Spread]:
+    """Those of the same name are replaced, and the later ones come last."""
+    for name, spread in later.items():
+        is_stated = name in earlier and earlier[name].mode == VALUE
+        if is_stated and spread.mode != VALUE and is_named(name):
+            problem = f"would act on the default of {name}, not on {earlier[name].where}"
+            raise InputError(spread.where, problem, f"Give the value itself, as {name}=...")
+    return {name: own for name, own in earlier.items() if name not in later} | dict(later)
+
+
+def is_named(name: str) -> bool:
+    """Whether it is no parameter of the model."""
+    return name in NAMED or name.startswith(SETTING)
+
+
+def unstated_setting(name: str) -> float:
+    return float(name == ACTION_SCALE)
 
 
 def parse_assignment(text: str, option: str) -> tuple[str, list[Spread]]:
@@ -110,6 +132,9 @@ def parse_assignment(text: str, option: str) -> tuple[str, list[Spread]]:
     cure = "Write it as latency=0.02, contact.friction=0.4:1 or 'link.*.mass*=1.1', in SI"
     if match is None:
         raise InputError(where, "has no NAME=VALUE", cure)
+    if _DECIMAL_COMMA.search(match[3]):
+        cure = "Write decimals with a point, as in 0.01,0.02"
+        raise InputError(where, "seems to have a decimal comma", cure)
     mode, spreads = {"": VALUE, "*": FACTOR, "+": OFFSET}[match[2]], []
     for item in match[3].split(","):
         try:
@@ -125,6 +150,10 @@ def parse_assignment(text: str, option: str) -> tuple[str, list[Spread]]:
 def canonical(name: str) -> str:
     folded = name.strip().lower().replace("-", "_")
     return folded if folded in NAMED else name.strip()
+
+
+def _is_value_of_glob(name: str, spread: Spread) -> bool:
+    return spread.mode == VALUE and any(sign in name for sign in "*?[")
 
 
 def _spread(parent: Section, key: str) -> Spread:

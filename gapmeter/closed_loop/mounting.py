@@ -18,7 +18,8 @@ class MountedPolicy:
         self.policy, self._where = policy, f"policy {policy.name}"
         mechanism = robot.mechanism
         known = mechanism.joint_names
-        names = list(policy.joints or known)
+        listed = [policy.joints] if isinstance(policy.joints, str) else policy.joints
+        names = list(known if listed is None or not len(listed) else map(str, listed))
         for name in names:
             if name not in known:
                 problem = f"{robot.source} has no joint {name!r}"
@@ -36,7 +37,10 @@ class MountedPolicy:
     def _overlaid(self, values: Floats, key: str) -> Floats:
         stated = getattr(self.policy, key)
         if stated is not None:
-            own = np.asarray(stated, float)
+            try:
+                own = np.asarray(stated, float)
+            except (TypeError, ValueError):
+                own = np.array(np.nan)
             if own.shape not in ((), self.joints.shape) or not np.isfinite(own).all():
                 cure = f"Give one number, or one for each of its {len(self.joints)} joints"
                 raise InputError(self._where, f"{key} does not fit its joints", cure)

@@ -9,6 +9,7 @@ import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.closed_loop.policy import Senses
+from gapmeter.errors import InputError
 
 # None is one for each joint.
 WIDTHS = {
@@ -86,6 +87,9 @@ class DescribedNetwork:
         ]
         observation = _with_past(np.concatenate(parts, axis=1), self.history, memory, "all")
         output = self.network(_clipped(observation, self.observation_clip), memory)
+        if output.shape != senses.position.shape:  # It could be spread over joints or trials.
+            cure = f"Return a row for each trial and a column for each joint: {previous.shape}"
+            raise InputError("network", f"returned an array of shape {output.shape}", cure)
         action = memory["action"] = _clipped(output, self.clip)
         if "action_scale" in senses.settings:
             action = action * senses.settings["action_scale"][:, None]

@@ -1,5 +1,6 @@
 """An ONNX file as a function of a batch of observations."""
 
+import math
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from gapmeter.extras import require
 from gapmeter.files import MEGABYTE, check_readable
 
 MAX_BYTES = 1000 * MEGABYTE
+MOST_INPUTS = 1_000_000
 _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
 _EXPORT_AGAIN = "Export the policy again, as one .onnx file"
 
@@ -34,10 +36,13 @@ class OnnxNetwork:
             if len(outputs) < len(inputs) or any(item.type not in _TYPES for item in inputs):
                 problem = "has inputs other than an observation and a state that it returns"
                 raise InputError(path, problem, "Export it with one input of floats")
+            if sum(math.prod(_one_row(item.shape)) for item in inputs) > MOST_INPUTS:
+                problem = f"takes over {MOST_INPUTS} values a step"
+                raise InputError(path, problem, "Export it with a batch of 1")
             self._names = [item.name for item in inputs]
             self._blank = [np.zeros(_one_row(item.shape), _TYPES[item.type]) for item in inputs]
             self.inputs = self._blank[0].size
-            self.outputs = self(np.zeros((1, self.inputs)), {}).shape[1]
+            self.outputs = self._checked_outputs(path)
         except InputError:
             raise
         except Exception as error:  # protobuf and onnxruntime share no base class.
@@ -61,6 +66,21 @@ class OnnxNetwork:
             action, *states[lane] = run(None, dict(feed))[: len(self._names)]
             actions.append(action.ravel())
         return np.array(actions, float)
+
+    def _checked_outputs(self, path: Path) -> int:
+        feed = dict(zip(self._names, self._blank, strict=True))
+        first, again = (_session(self._model).run(None, feed) for _ in range(2))
+        for name, blank, state in zip(self._names[1:], self._blank[1:], first[1:], strict=False):
+            if state.shape != blank.shape:
+                problem = (
+                    f"its input {name!r} is {blank.shape}, and the output for it {state.shape}"
+                )
+                cure = "Export (observation, states...) to (action, states...), in that order"
+                raise InputError(path, problem, cure)
+        # Its draws would follow neither the seed nor the trial.
+        if not np.array_equal(first[0], again[0], equal_nan=True):
+            raise InputError(path, "draws its actions at random", "Export the mean action")
+        return int(first[0].size)
 
     def _try_batches(self, graph: Any) -> None:
         """Exporters often fix the batch at 1. Freed, it is kept if it gives the same answers."""
@@ -86,8 +106,17 @@ def _one_row(shape: list[int | str | None]) -> list[int]:
 
 
 def _refuse_other_files(onnx: Any, graph: Any, path: Path) -> None:
-    if any(item.data_location == onnx.TensorProto.EXTERNAL for item in graph.graph.initializer):
-        raise InputError(path, "keeps its weights in another file", _EXPORT_AGAIN)
+    """Tensors also lie in constants, sparse weights, functions and the graphs of If and Loop."""
+    parts = [graph]
+    while parts:
+        part = parts.pop()
+        if not isinstance(part, onnx.TensorProto):
+            for field, value in part.ListFields():
+                if field.message_type:
+                    parts.extend([value] if hasattr(value, "ListFields") else value)
+        elif part.data_location == onnx.TensorProto.EXTERNAL or part.external_data:
+            cure = f"{_EXPORT_AGAIN}: in torch.onnx.export, with external_data=False"
+            raise InputError(path, "keeps its weights in another file", cure)
 
 
 @lru_cache(16)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.closed_loop.observations import WIDTHS, DescribedNetwork, Network, PlainNetwork, Term
-from gapmeter.closed_loop.onnx_network import OnnxNetwork
+from gapmeter.closed_loop.onnx_network import MOST_INPUTS, OnnxNetwork
 from gapmeter.closed_loop.policy import ACTIONS, Policy
 from gapmeter.settings import Section, read_settings
 
@@ -42,6 +42,9 @@ def read_policy(path: Path, function: Callable[[Floats], Floats] | None = None) 
         _numbers(action, "scale", len(joints), 1.0),
         _positive(action, "clip", math.inf),
     )
+    if described.inputs > MOST_INPUTS:
+        problem = f"adds up to {described.inputs} values, over the limit of {MOST_INPUTS}"
+        raise file.error("observation", problem, "Shorten the history")
     if isinstance(network, OnnxNetwork) and network.inputs != described.inputs:
         problem = f"adds up to {described.inputs} values, and the network takes {network.inputs}"
         raise file.error("observation", problem, "List every part, with its history")

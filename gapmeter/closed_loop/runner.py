@@ -4,11 +4,19 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from gapmeter.closed_loop.conditions import NAMED, SETTING, Conditions, parse_conditions
+from gapmeter.closed_loop.conditions import (
+    NAMED,
+    SETTING,
+    Conditions,
+    overlaid,
+    parse_conditions,
+    unstated_setting,
+)
 from gapmeter.closed_loop.draws import Dealer, Drawn, Sampler, Trial
 from gapmeter.closed_loop.episodes import Batch, Stage, policy_steps, run_batch
 from gapmeter.closed_loop.mounting import MountedPolicy
@@ -73,10 +81,7 @@ class Runner:
             robot = robot.with_base("free")
         self.robot, self.options, self._fitted_at = robot, options, parameters.timestep
         self.variant = f"with {parameters.source}" if parameters.values else ""
-        stated = parse_conditions(task.conditions)
-        stated = {n: s for n, s in stated.items() if n not in (conditions or {})} | {
-            **(conditions or {})
-        }
+        stated = overlaid(parse_conditions(task.conditions), conditions or {})
         self.dealer = Dealer(robot.layout, parameters, stated, options.seed, samplers)
         seconds = options.seconds or task.min_duration or DEFAULT_SECONDS
         if seconds < task.min_duration:
@@ -112,7 +117,8 @@ class Runner:
         places, batches = self._batched(drawn, sim, policy, keep)
         self._spent += sum(map(self._cost, batches))
         is_small = self._spent < _WORTH_WORKERS and self.options.scheduler is None
-        at_once = 1 if is_small else _BATCHES_A_WORKER * self._executor.workers(False)
+        stays_here = is_small or not self._can_travel
+        at_once = 1 if stays_here else _BATCHES_A_WORKER * self._executor.workers(False)
         results: list[TrialRun] = []
         for first in range(0, len(batches), at_once):
             for runs in self._executor.map(run_batch, batches[first : first + at_once], False):
@@ -135,15 +141,32 @@ class Runner:
 
     def check(self, trials: Sequence[Trial], policy: int = 0) -> list[Drawn]:
         """Their draws. A function may read any setting, but a network only those that it lists."""
-        drawn, own = (
-            [self.dealer.draw(trial) for trial in trials],
-            self.stage.policies[policy].policy,
-        )
+        drawn = [self.dealer.draw(trial) for trial in trials]
+        own = self.stage.policies[policy].policy
+        settings = {name for lane in drawn for name in lane.named}.difference(NAMED)
         if isinstance(own.act, DescribedNetwork):
             known = [*NAMED, *(SETTING + name for name in own.act.setting_names)]
-            for name in {name for lane in drawn for name in lane.named}.difference(known):
+            for name in settings.difference(known):
                 raise InputError(name, f"is no setting of {own.name}", suggest(name, known))
+        for lane in drawn:  # So that what a policy is told does not depend on its batch.
+            lane.named.update({n: unstated_setting(n) for n in settings - lane.named.keys()})
         return drawn
+
+    @cached_property
+    def _can_travel(self) -> bool:
+        """A function that holds an open session, a file or a lock cannot be sent to a worker."""
+        from loky.backend.reduction import dumps
+
+        for own in (mounted.policy for mounted in self.stage.policies):
+            try:
+                dumps(own)
+            except Exception as error:
+                if self.options.scheduler is None:
+                    return False
+                problem = f"cannot be sent to the cluster ({error})"
+                cure = "Open such things within the function, and keep them in senses.memory"
+                raise InputError(f"policy {own.name}", problem, cure) from None
+        return True
 
     def _batched(
         self, drawn: Sequence[Drawn], sim: str, policy: int, keep: bool

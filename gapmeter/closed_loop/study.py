@@ -6,7 +6,8 @@ from itertools import product
 
 import numpy as np
 
-from gapmeter.closed_loop.conditions import FACTOR, NAMED, OFFSET, SETTING, Spread
+from gapmeter.closed_loop.conditions import FACTOR, NAMED, NOISY, OFFSET, SETTING, Spread
+from gapmeter.closed_loop.doubts import doubts
 from gapmeter.closed_loop.draws import Trial
 from gapmeter.closed_loop.results import TrialCase, TrialRun, Trials
 from gapmeter.closed_loop.runner import Runner
@@ -31,6 +32,7 @@ def run_study(
     for policy in range(len(runner.stage.policies)):  # A mistake shows before any simulation.
         runner.check(trials[::runs], policy)
     notes = [note for sim in sims for note in runner.approximations(sim)]
+    notes += doubts(runner, changes)
     cases = []
     for done, (policy, sim) in enumerate(rounds):
 
@@ -43,8 +45,11 @@ def run_study(
         for place, change in enumerate(changes):
             own = results[place * runs : (place + 1) * runs]
             cases.append(_case(name, sim, source, change, own, runner.options.seed))
-    if runs > 1 and not _has_chance(runner, cases[0].trials):
+    pairs = zip(changes, cases, strict=False)
+    alike = sum(not _has_chance(runner, change, case.trials) for change, case in pairs)
+    if runs > 1 and alike:
         notes.append(
+            f"{'at some swept values ' * (alike < len(changes))}"
             "nothing is left to chance, so the trials of a case are all the same and the intervals "
             "mean nothing; add start.position or noise to the task's [conditions]"
         )
@@ -107,10 +112,8 @@ def _unit(runner: Runner, name: str, spread: Spread) -> str:
     )
 
 
-def _has_chance(runner: Runner, runs: Sequence[TrialRun]) -> bool:
-    named = runner.dealer.draw(Trial(0)).named
-    jitters = [name for name in named if name.startswith("noise.") and name != "noise.scale"]
-    is_jittered = any(
-        named[name] for name in (*jitters, "start.position", "start.velocity", "push")
-    )
+def _has_chance(runner: Runner, change: Mapping[str, Spread], runs: Sequence[TrialRun]) -> bool:
+    named = runner.dealer.draw(Trial(0, change)).named
+    noises = [named[f"noise.{name}"] * named["noise.scale"] for name in NOISY]
+    is_jittered = any([*noises, named["start.position"], named["start.velocity"], named["push"]])
     return is_jittered or any(run.conditions != runs[0].conditions for run in runs)

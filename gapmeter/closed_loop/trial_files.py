@@ -9,8 +9,10 @@ from gapmeter.closed_loop.results import Trials
 from gapmeter.errors import InputError
 from gapmeter.files import check_writable, write_text
 from gapmeter.recordings.store import write_recording
+from gapmeter.simulators.registry import engine_names
 
 OUTCOMES = "outcomes.csv"
+_COLUMNS = ("policy", "source", "success", "condition", "failure")
 
 
 def check_folder(out: Path) -> None:
@@ -20,10 +22,16 @@ def check_folder(out: Path) -> None:
         raise InputError(out, "already holds recordings", "Choose a new folder")
 
 
+def check_outcomes(out: Path) -> None:
+    if (out / OUTCOMES).exists() and not _is_only_simulated(out / OUTCOMES):
+        problem = "would be replaced, and holds more than simulated trials"
+        raise InputError(out / OUTCOMES, problem, "Choose a new folder")
+
+
 def save_trials(result: Trials, out: Path) -> None:
     runs = [(place, case, run) for place, case in enumerate(result.cases) for run in case.trials]
     table = io.StringIO()
-    writer = csv.DictWriter(table, ["policy", "source", "success", "condition", "failure"])
+    writer = csv.DictWriter(table, _COLUMNS)
     writer.writeheader()
     for row, (place, case, run) in zip(result.outcomes(), runs, strict=True):
         texts = {
@@ -35,6 +43,17 @@ def save_trials(result: Trials, out: Path) -> None:
             stem = re.sub(r"[^\w.=-]+", "_", f"{case.label}-{case.simulator}")[:100]
             write_recording(run.recording, out / f"{place:02}-{stem}-{run.number:03}.h5")
     write_text(out / OUTCOMES, table.getvalue().replace("\r\n", "\n"))
+
+
+def _is_only_simulated(path: Path) -> bool:
+    """People add their real trials to it, and those cannot be run again."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            sources = (row.get("source") or "" for row in csv.DictReader(file))
+            engines = set(engine_names())
+            return all(source.partition(" ")[0] in engines for source in sources)
+    except (OSError, csv.Error):
+        return False
 
 
 def _as_text(cell: str) -> str:

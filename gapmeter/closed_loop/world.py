@@ -7,7 +7,7 @@ import numpy as np
 
 from gapmeter import quaternions
 from gapmeter.arrays import Floats
-from gapmeter.closed_loop.conditions import COMMAND, NOISY, SETTING
+from gapmeter.closed_loop.conditions import COMMAND, NOISY, SETTING, unstated_setting
 from gapmeter.closed_loop.draws import Drawn, stream
 from gapmeter.closed_loop.mounting import MountedPolicy
 from gapmeter.closed_loop.policy import Senses
@@ -30,7 +30,10 @@ class World:
     ) -> None:
         self._mechanism, self._mounted, self._lanes, self._seed = mechanism, mounted, lanes, seed
         names = {name for lane in lanes for name in lane.named}
-        self.named = {name: np.array([_named(lane, name) for lane in lanes]) for name in names}
+        self.named = {
+            name: np.array([lane.named.get(name, unstated_setting(name)) for lane in lanes])
+            for name in names
+        }
         lean = quaternions.from_euler(self.named["slope"][:, None] * [0, 1, 0])
         self._gravity = quaternions.rotate(lean, np.array(mechanism.gravity))
         strength = np.linalg.norm(mechanism.gravity)
@@ -47,14 +50,12 @@ class World:
             slice(end - n, end) for end, n in zip(np.cumsum(widths), widths, strict=True)
         ]
         self._to_imu = _imu_map(mounted)
-        self._constants: dict[str, Any] = {
-            "command": np.column_stack([self.named[name] for name in COMMAND]),
-            "settings": {
-                n[len(SETTING) :]: v for n, v in self.named.items() if n.startswith(SETTING)
-            },
-            "trial": np.array([lane.number for lane in lanes]),
-            "memory": {},
+        self._command = np.column_stack([self.named[name] for name in COMMAND])
+        self._settings = {
+            n[len(SETTING) :]: v for n, v in self.named.items() if n.startswith(SETTING)
         }
+        self._numbers = np.array([lane.number for lane in lanes])
+        self._memory: dict[str, Any] = {}
 
     def start(self) -> tuple[Floats, Bodies]:
         """The joints' positions, and the floating bodies."""
@@ -117,15 +118,19 @@ class World:
         parts: dict[str, Any] = {
             name: sensed[:, part] for name, part in zip(NOISY, self._parts, strict=True)
         }
-        return Senses(step / self._mounted.policy.rate, pose=pose, **parts, **self._constants)
+        # Copies, as a policy may scale them in place.
+        return Senses(
+            step / self._mounted.policy.rate,
+            pose=pose,
+            command=self._command.copy(),
+            settings={name: values.copy() for name, values in self._settings.items()},
+            trial=self._numbers.copy(),
+            memory=self._memory,
+            **parts,
+        )
 
     def _streams(self, name: str) -> list[np.random.Generator]:
         return [stream(self._seed, lane.number, name) for lane in self._lanes]
-
-
-def _named(lane: Drawn, name: str) -> float:
-    """A setting that only other lanes state is neutral here."""
-    return lane.named.get(name, float(name.endswith("_scale")))
 
 
 def _imu_map(mounted: MountedPolicy) -> Floats:

@@ -1,6 +1,5 @@
 """A search that is asked and told, and whose whole state is its history."""
 
-import math
 import numbers
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,12 +10,14 @@ import tomli_w
 
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError, suggest
-from gapmeter.files import PathLike, check_suffix, write_text
-from gapmeter.settings import FORMAT_VERSION, Section, read_settings
+from gapmeter.files import PathLike, check_suffix, read_text, write_text
+from gapmeter.settings import FORMAT_VERSION, MAX_BYTES, Section, read_settings
 from gapmeter.workflows.adapting.methods import METHODS
 from gapmeter.workflows.adapting.results import Adaptation, ScoredTrial
 
 MOST_SETTINGS, MOST_TRIALS = 50, 1000
+_LARGEST = 1e100
+_KEYS = ("method", "trials", "seed", "ranges", "pending", "trial")
 
 
 class Adapter:
@@ -41,20 +42,25 @@ class Adapter:
             raise InputError(self._where, f"has {len(ranges)} settings to search", cure)
         if method not in METHODS:
             raise InputError(self._where, f"no method {method!r}", suggest(method, METHODS))
-        if not 1 <= trials <= MOST_TRIALS:
+        if trials not in range(1, MOST_TRIALS + 1):
             raise InputError(self._where, f"{trials} trials", f"Give 1 to {MOST_TRIALS}")
         self._method, self._budget, self._seed = method, int(trials), int(seed) % 2**32
         self._search = METHODS[method](len(ranges), self._seed)
         self._trials: list[ScoredTrial] = []
         self._pending: dict[str, float] | None = None
         self._file = None if file is None else check_suffix(Path(file), (".toml",))
-        if self._file is not None and self._file.exists():
-            self._take_up(read_settings(self._file))
-        self._save()
+        self._seen = self._on_disk()
+        planned = None
+        if self._file is not None and self._seen is not None:
+            stored = read_settings(self._file).allowing(*_KEYS)
+            self._take_up(stored)
+            planned = stored.optional_number("trials")
+        if planned != self._budget:  # Only to look leaves the file and its comments alone.
+            self._save()
 
     @classmethod
     def resume(cls, file: PathLike) -> Self:
-        stored = read_settings(Path(file))
+        stored = read_settings(Path(file)).allowing(*_KEYS)
         trials, seed = (int(stored.number(key)) for key in ("trials", "seed"))
         return cls(
             _ranges(stored), method=stored.text("method"), trials=trials, seed=seed, file=file
@@ -76,7 +82,7 @@ class Adapter:
     def tell(self, score: float) -> None:
         if self._pending is None:
             raise InputError(self._where, "is waiting for no score", "Ask for settings first")
-        if not (isinstance(score, numbers.Real) and abs(score) < 1e100):
+        if not (isinstance(score, numbers.Real | np.bool_) and abs(float(score)) < _LARGEST):
             cure = "Give a finite number, and a low one for a failure"
             raise InputError(self._where, f"the score {score} cannot be used", cure)
         self._learn_from(ScoredTrial(self._pending, float(score)))
@@ -100,14 +106,14 @@ class Adapter:
         return {name: low + (high - low) * (at + 1) / 2 for (name, (low, high)), at in pairs}
 
     def _checked(self, name: str, ends: Sequence[float]) -> tuple[float, float]:
-        if np.shape(ends) != (2,) or not -math.inf < ends[0] < ends[1] < math.inf:
+        is_pair = np.shape(ends) == (2,) and all(isinstance(end, numbers.Real) for end in ends)
+        if not (is_pair and -_LARGEST < ends[0] < ends[1] < _LARGEST):
             raise InputError(
                 f"{self._where}, {name}", "has no range", "Give LOW:HIGH, with LOW lower"
             )
         return float(ends[0]), float(ends[1])
 
     def _take_up(self, stored: Section) -> None:
-        stored = stored.allowing("method", "trials", "seed", "ranges", "pending", "trial")
         theirs = _ranges(stored), stored.text("method"), stored.number("seed")
         if theirs != (self._ranges, self._method, self._seed):
             cure = "Give the same ranges, method and seed to go on, or name another file"
@@ -115,20 +121,34 @@ class Adapter:
         self._ranges = theirs[0]  # In their order.
 
         def settings(table: Section) -> dict[str, float]:
-            return {name: table.number(name) for name in self._ranges}
+            values = {name: table.number(name) for name in self._ranges}
+            for name, (low, high) in self._ranges.items():
+                slack = 1e-9 * (high - low) + 2 * np.spacing(abs(values[name]))
+                if not low - slack <= values[name] <= high + slack:
+                    problem = f"{values[name]:g} is outside its range, {low:g} to {high:g}"
+                    raise table.error(name, problem, "Correct it, or widen the range")
+            return values
 
         trials = [trial.allowing("settings", "score") for trial in stored.sections("trial")]
         if len(trials) > MOST_TRIALS:
             raise stored.error("trial", f"over {MOST_TRIALS} trials", "Start a new search")
         for trial in trials:
+            if abs(trial.number("score")) >= _LARGEST:
+                raise trial.error("score", "is too large", "Give a low one for a failure")
             self._learn_from(
                 ScoredTrial(settings(trial.section("settings")), trial.number("score"))
             )
         self._pending = settings(stored.section("pending")) if "pending" in stored else None
 
+    def _on_disk(self) -> str | None:
+        return read_text(self._file, MAX_BYTES) if self._file and self._file.exists() else None
+
     def _save(self) -> None:
         if self._file is None:
             return
+        if self._on_disk() not in (self._seen, None):
+            problem = "was changed by something else, whose trials would be lost"
+            raise InputError(self._where, problem, "Go on with Adapter.resume(file)")
         document = {
             "format_version": FORMAT_VERSION,
             "method": self._method,
@@ -139,6 +159,7 @@ class Adapter:
             "trial": [{"score": trial.score, "settings": trial.settings} for trial in self._trials],
         }
         write_text(self._file, tomli_w.dumps(document))
+        self._seen = self._on_disk()
 
 
 def _ranges(stored: Section) -> dict[str, tuple[float, float]]:

@@ -1,0 +1,82 @@
+"""Notes on input that can be run, but is probably not what was meant."""
+
+import difflib
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gapmeter.closed_loop.conditions import (
+    ACTION_SCALE,
+    FACTOR,
+    NAMED,
+    SETTING,
+    VALUE,
+    Conditions,
+    Spread,
+    is_named,
+    unstated_setting,
+)
+from gapmeter.closed_loop.draws import Dealer, Trial
+from gapmeter.closed_loop.mounting import MountedPolicy
+from gapmeter.closed_loop.observations import DescribedNetwork
+from gapmeter.closed_loop.runner import Runner
+from gapmeter.names import listing
+from gapmeter.simulators.mechanism import Mechanism
+
+_LIKE_A_PERCENTAGE, _LIKE_A_TYPO, _PAST_A_LIMIT = 20, 0.8, 0.01
+_MOST_RADIANS = {"start.position": math.pi, "start.yaw": 2 * math.pi}
+_OF_A_MOVING_BASE = ("linear_velocity", "angular_velocity", "height")
+
+
+def doubts(runner: Runner, changes: Sequence[Conditions]) -> list[str]:
+    """`changes` has those of each case."""
+    stated = [item for own in (runner.dealer.conditions, *changes) for item in own.items()]
+    notes = [note for item in stated for note in _of_condition(runner.dealer, *item)]
+    for mounted in runner.stage.policies:
+        notes += _of_pose(mounted, runner.robot.mechanism)
+        notes += _of_senses(mounted, runner.robot.mechanism, [name for name, _ in stated])
+    return list(dict.fromkeys(notes))
+
+
+def _of_condition(dealer: Dealer, name: str, spread: Spread) -> Iterator[str]:
+    low, high = (spread.low, spread.high) if spread.std is None else (spread.mean, spread.mean)
+    if spread.mode == VALUE:
+        if max(-low, high) > _MOST_RADIANS.get(name, math.inf):
+            yield f"{spread.where}: this is in radians, though it looks like degrees"
+        return
+    drawn = dealer.draw(Trial(0))
+    if is_named(name):
+        values = np.array([drawn.named.get(name, unstated_setting(name))])
+    else:
+        values = drawn.vector[dealer.layout.matching(name, spread.where)]
+    is_zero = (values == 0) & (spread.mode == FACTOR and low > 0)
+    if (is_zero | ~np.isfinite(values)).all():
+        yield f"{spread.where} changes nothing, as {name} is zero or not set; give it a value"
+    elif spread.mode == FACTOR and (low >= _LIKE_A_PERCENTAGE or low < 0):
+        yield f"{spread.where}: this multiplies {name} by {low:g}; for ± 10%, give 0.9 to 1.1"
+
+
+def _of_pose(mounted: MountedPolicy, mechanism: Mechanism) -> Iterator[str]:
+    limits = np.array([joint.limits or (-np.inf, np.inf) for joint in mechanism.joints])
+    is_past = abs(mounted.pose - np.clip(mounted.pose, *limits.T)) > _PAST_A_LIMIT
+    names = [mechanism.joint_names[place] for place in mounted.joints if is_past[place]]
+    if names and mounted.policy.default_pose is not None:
+        yield (
+            f"the default_pose of {mounted.policy.name} is past the limits of {listing(names)}; "
+            "check that it is in radians, and in the order of `joints`"
+        )
+
+
+def _of_senses(mounted: MountedPolicy, mechanism: Mechanism, names: list[str]) -> Iterator[str]:
+    act, own = mounted.policy.act, mounted.policy.name
+    if isinstance(act, DescribedNetwork):
+        if "base" not in mechanism.bodies and any(t.kind in _OF_A_MOVING_BASE for t in act.terms):
+            yield f"{own} senses its base's motion, but the base is held; pass --base free"
+        return
+    built_in = [name[len(SETTING) :] for name in NAMED if name.startswith(SETTING)]
+    for name in (name for name in names if is_named(name) and name not in NAMED):
+        close = difflib.get_close_matches(name[len(SETTING) :].lower(), built_in, 1, _LIKE_A_TYPO)
+        if close or name == ACTION_SCALE:
+            meant = f"; did you mean {SETTING}{close[0]}?" if close else ""
+            yield f"{name} acts only if {own} reads it from senses.settings{meant}"
