@@ -393,6 +393,15 @@ def test_doubtful_input_gets_a_note(sled, task, options, note):
     assert [note in own for own in notes] == [True] * bool(note)
 
 
+def test_a_policy_from_a_file_takes_its_name_and_a_scale_on_no_gain_gets_a_note(
+    pendulum, task, tmp_path
+):
+    source = "import gapmeter\nrest = gapmeter.Policy(lambda s: 0 * s.position, kp=1)"
+    policy = f"{rigs.write(tmp_path, 'mine.py', source)}:rest"
+    result = gapmeter.trials(pendulum, policy, task=task(), runs=1, sweep="policy.kd_scale=2")
+    assert result.notes == ("policy.kd_scale changes nothing, as the kd of rest is zero",)
+
+
 def test_a_pose_in_degrees_gets_a_note(tmp_path, task):
     limit = '<limit lower="-1" upper="1" effort="9" velocity="9"/>'
     robot = rigs.write(tmp_path, "p.urdf", rigs.pendulum(kind="revolute", extra=limit))

@@ -51,6 +51,9 @@ def load_policy(policy: AnyPolicy, *, network: Callable[[Floats], Floats] | None
         text = os.fspath(policy)
         if ".py:" in text:
             policy = load_named(text, "POLICY")
+            # Or `success` would pool the outcomes of all that have no name.
+            if isinstance(policy, Policy) and policy.name == Policy.name:
+                policy = replace(policy, name=text.rpartition(":")[2])
         elif text.lower().endswith((".onnx", ".py", ".pt", ".pth", ".jit")):
             cure = "Name a TOML file that describes the network (docs/trials.md), or FILE.py:NAME"
             raise InputError(text, "is not a whole policy", cure)

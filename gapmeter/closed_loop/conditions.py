@@ -132,7 +132,7 @@ def parse_assignment(text: str, option: str) -> tuple[str, list[Spread]]:
     cure = "Write it as latency=0.02, contact.friction=0.4:1 or 'link.*.mass*=1.1', in SI"
     if match is None:
         raise InputError(where, "has no NAME=VALUE", cure)
-    if _DECIMAL_COMMA.search(match[3]):
+    if _DECIMAL_COMMA.search(match[3]) and ":" not in match[3]:
         cure = "Write decimals with a point, as in 0.01,0.02"
         raise InputError(where, "seems to have a decimal comma", cure)
     mode, spreads = {"": VALUE, "*": FACTOR, "+": OFFSET}[match[2]], []

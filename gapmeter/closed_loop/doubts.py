@@ -33,9 +33,11 @@ def doubts(runner: Runner, changes: Sequence[Conditions]) -> list[str]:
     """`changes` has those of each case."""
     stated = [item for own in (runner.dealer.conditions, *changes) for item in own.items()]
     notes = [note for item in stated for note in _of_condition(runner.dealer, *item)]
+    names = [name for name, _ in stated]
     for mounted in runner.stage.policies:
         notes += _of_pose(mounted, runner.robot.mechanism)
-        notes += _of_senses(mounted, runner.robot.mechanism, [name for name, _ in stated])
+        notes += _of_gains(mounted, names)
+        notes += _of_senses(mounted, runner.robot.mechanism, names)
     return list(dict.fromkeys(notes))
 
 
@@ -66,6 +68,12 @@ def _of_pose(mounted: MountedPolicy, mechanism: Mechanism) -> Iterator[str]:
             f"the default_pose of {mounted.policy.name} is past the limits of {listing(names)}; "
             "check that it is in radians, and in the order of `joints`"
         )
+
+
+def _of_gains(mounted: MountedPolicy, names: list[str]) -> Iterator[str]:
+    for gain in ("kp", "kd"):
+        if (name := f"{SETTING}{gain}_scale") in names and not getattr(mounted, gain).any():
+            yield f"{name} changes nothing, as the {gain} of {mounted.policy.name} is zero"
 
 
 def _of_senses(mounted: MountedPolicy, mechanism: Mechanism, names: list[str]) -> Iterator[str]:
