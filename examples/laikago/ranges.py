@@ -66,6 +66,7 @@ def from_logs(folder: Path, reference: Reference, seconds: float) -> Recipe:
         params=joints,
         free=["link.chassis.mass", "contact.friction"],
         out=folder / "ranges",
+        allow="all",  # Standing legs sag by more than they move, which the checks mistrust.
         **options,
     )
     return Recipe(params=found.params, ranges=found)

@@ -121,15 +121,13 @@ def main() -> None:
     write_tasks(folder, reference, size.trial_seconds)
     recipes = {name: Recipe(design) for name, design in NOMINAL.items()}
     recipes[HAND_SET] = Recipe(ranges=HandSet.of(robot))
+    recipes[FITTED] = from_logs(folder, reference, size.log_seconds)
     with ProcessPoolExecutor(arguments.workers) as pool:
-
-        def begin(name: str, recipe: Recipe) -> list[Any]:
-            common = folder, reference, size, name, recipe
-            return [pool.submit(transfer, *common, seed) for seed in range(size.seeds)]
-
-        fitting = pool.submit(from_logs, folder, reference, size.log_seconds)
-        jobs = [job for name, recipe in recipes.items() for job in begin(name, recipe)]
-        jobs += begin(FITTED, fitting.result())
+        jobs = [
+            pool.submit(transfer, folder, reference, size, name, recipe, seed)
+            for name, recipe in recipes.items()
+            for seed in range(size.seeds)
+        ]
         text = table([row for job in jobs for row in job.result()])
     (folder / "results.md").write_text(f"{text}\n")
     print(f"Sim-to-sim success of the trot at {reference.speed:.2f} m/s, with 95% intervals:\n")
