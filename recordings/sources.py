@@ -19,6 +19,8 @@ from gapmeter.recordings.recording import Recording
 
 Runs = PathLike | Recording | Iterable[PathLike | Recording]
 OnShare = Callable[[float], None]
+# The table that `trials` writes beside its runs.
+OUTCOMES = "outcomes.csv"
 
 
 def read_runs(runs: Runs, mapping: LogMapping, progress: OnShare | None = None) -> list[Recording]:
@@ -78,7 +80,7 @@ def _read(group: FileGroup, mapping: LogMapping, progress: OnShare) -> Iterator[
         yield replace(recording, file=f"{path}, {episode}" if episode else str(path))
 
 
-def log_files(path: Path) -> list[Path]:
+def log_files(path: Path, with_outcomes: bool = False) -> list[Path]:
     """The path itself if it is one log, or else the logs in it."""
     try:
         if not path.exists():
@@ -87,6 +89,8 @@ def log_files(path: Path) -> list[Path]:
             return [path]
         entries = [entry for entry in path.iterdir() if not entry.name.startswith((".", "~$"))]
         files = [e for e in entries if e.suffix.lower() in FOLDER_SUFFIXES or is_log_folder(e)]
+        if not with_outcomes and any(file.suffix == ".h5" for file in files):
+            files = [file for file in files if file.name != OUTCOMES]
         # One whose recording is there too was about to be removed.
         live = (entry for entry in entries if entry.suffix == live_log.SUFFIX)
         files += [entry for entry in live if not entry.with_suffix(".h5").exists()]

@@ -262,6 +262,7 @@ def test_the_command_writes_outcomes_runs_and_a_page(pendulum, task, tmp_path, c
     assert [row["success"] for row in rows] == list("111000")
     assert rows[0]["policy"].startswith("'=<b>")
     assert "<b>x" not in (tmp_path / "r.html").read_text()
+    assert len(gapmeter.load_runs(tmp_path / "out")) == 6
     for outcomes in (tmp_path / "out", sorted((tmp_path / "out").glob("*.h5"))):
         assert [rate.rate for rate in gapmeter.success(outcomes).rates] == [1, 0]
 

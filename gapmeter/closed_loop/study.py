@@ -31,7 +31,8 @@ def run_study(
     trials = [Trial(number, change) for change in changes for number in range(runs)]
     for policy in range(len(runner.stage.policies)):  # A mistake shows before any simulation.
         runner.check(trials[::runs], policy)
-    notes = [note for sim in sims for note in runner.approximations(sim)]
+    notes = list(runner.robot.mechanism.notes)
+    notes += [note for sim in sims for note in runner.approximations(sim)]
     notes += doubts(runner, changes)
     cases = []
     for done, (policy, sim) in enumerate(rounds):

@@ -8,10 +8,10 @@ from pathlib import Path
 from gapmeter.closed_loop.results import Trials
 from gapmeter.errors import InputError
 from gapmeter.files import check_writable, write_text
+from gapmeter.recordings.sources import OUTCOMES
 from gapmeter.recordings.store import write_recording
 from gapmeter.simulators.registry import engine_names
 
-OUTCOMES = "outcomes.csv"
 _COLUMNS = ("policy", "source", "success", "condition", "failure")
 
 

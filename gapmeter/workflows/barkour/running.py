@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from gapmeter import quaternions
-from gapmeter.closed_loop.conditions import COMMAND, Conditions, Spread, fixed
+from gapmeter.closed_loop.conditions import COMMAND, Conditions, Spread, fixed, overlaid
 from gapmeter.closed_loop.draws import Sampler, Trial
 from gapmeter.closed_loop.mounting import MountedPolicy
 from gapmeter.closed_loop.observations import DescribedNetwork
@@ -69,13 +69,11 @@ def run_course(
     _check_steerable(policy, conditions)
     robot = on_the_course(robot)
     notes = _collision_notes(robot)
-    start = {name: own for name, own in _start(robot, policy).items() if name not in conditions}
+    conditions = overlaid(_start(robot, policy), conditions)
     steered = replace(policy, act=Navigator(policy.act, plan))
     options = replace(options, seconds=_SECONDS / min(plan.speed, 1.0))
     cases = []
-    with Runner(
-        robot, [steered], _STAY_UP, parameters, options, {**start, **conditions}, samplers
-    ) as runner:
+    with Runner(robot, [steered], _STAY_UP, parameters, options, conditions, samplers) as runner:
         runner.check_size(runs * len(sims), keep=True)
         notes += [note for sim in sims for note in runner.approximations(sim)]
         for done, sim in enumerate(sims):

@@ -11,7 +11,7 @@ from gapmeter.names import count, listing
 from gapmeter.playback.joint_channels import where
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.recording import Recording, fingerprint
-from gapmeter.recordings.sources import OnShare, each_run, log_files, names_apart
+from gapmeter.recordings.sources import OUTCOMES, OnShare, each_run, log_files, names_apart
 from gapmeter.workflows.outcomes import table
 from gapmeter.workflows.outcomes.judging import Judge, cut_short
 from gapmeter.workflows.outcomes.results import REAL, JudgedRun
@@ -24,7 +24,6 @@ from gapmeter.workflows.outcomes.rows import (
 )
 
 # The table that lists the recordings of its own folder.
-_INDEX = "outcomes.csv"
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 _DEEPEST_NESTING = 3
 
@@ -46,7 +45,7 @@ def gather(
     indexes = {
         item.path.resolve().parent: _Index(item)
         for item in tables
-        if item.path.name.casefold() == _INDEX
+        if item.path.name.casefold() == OUTCOMES
     }
     recordings = each_run(runs, mapping, progress) if runs else iter(())
     _add_runs(gathered, recordings, indexes, judge, policy)
@@ -76,7 +75,7 @@ def _sorted_out(
         if isinstance(item, Recording):
             runs.append(item)
         elif isinstance(item, Path):
-            files = log_files(item)
+            files = log_files(item, with_outcomes=True)
             found = [file for file in files if _is_table(file, has_task)]
             tables |= {file.resolve(): file for file in found}
             # A whole folder is read by the robot's file patterns, which skip what does not fit.
