@@ -14,7 +14,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         go1 = gapmeter.get_dataset("go1-policy", folder).parent
         result = gapmeter.barkour_run(
-            go1 / "whole-body.toml", go1 / "policy.toml", sim=ENGINES, runs=RUNS
+            go1 / "whole-body.toml", go1 / "policy.toml", sim=ENGINES, trials=RUNS
         )
     print_header("engine", "mean", "worst", "best", *result.cases[0].done, "endings")
     for case in result.cases:

@@ -62,7 +62,7 @@ def as_params(*settings: dict[str, float]) -> dict[str, float]:
 
 def print_engines(trials: RunTrials, runs: int) -> None:
     def cases(conditions: dict[str, float]) -> list[Any]:
-        run = partial(trials, runs=runs, conditions=conditions)
+        run = partial(trials, trials=runs, conditions=conditions)
         return [*run(sim=ENGINES).cases, *run(params=as_params(*AS_IN_THE_FILE.values())).cases]
 
     print_header("success, %", *ENGINES, "mujoco as in the file")
@@ -80,13 +80,13 @@ def print_settings(trials: RunTrials, runs: int) -> None:
     params: dict[str, float] = {}
     for label, settings in [("stock", {}), *reversed(AS_IN_THE_FILE.items())]:
         params |= as_params(settings)
-        result = trials(params=params, sweep=NEAR_FAILURE, runs=MUJOCO_RUNS_FACTOR * runs)
+        result = trials(params=params, sweep=NEAR_FAILURE, trials=MUJOCO_RUNS_FACTOR * runs)
         print_row("+ " * bool(settings) + label, *rates(result.cases))
 
 
 def print_distances(trials: RunTrials, runs: int) -> None:
     def angles(sim: str, **options: object) -> np.ndarray:
-        case = trials(sim=sim, runs=runs, keep=True, **options).cases[0]
+        case = trials(sim=sim, trials=runs, keep=True, **options).cases[0]
         channels = [item for trial in case.trials for item in trial.recording.channels.items()]
         return np.array([own.values for name, own in channels if name.endswith("joint.position")])
 
@@ -108,7 +108,9 @@ def print_distances(trials: RunTrials, runs: int) -> None:
 def main() -> None:
     tables = {"engines": print_engines, "settings": print_settings, "distances": print_distances}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=20, help="the settings get five times as many")
+    parser.add_argument(
+        "--trials", type=int, default=20, help="the settings get five times as many"
+    )
     parser.add_argument("--workers", type=int)
     parser.add_argument("--table", choices=tables, help="by default all")
     arguments = parser.parse_args()
@@ -118,7 +120,7 @@ def main() -> None:
         trials = partial(gapmeter.trials, robot, folder / "policy.toml", workers=arguments.workers)
         for name in [arguments.table] if arguments.table else tables:
             task = folder / ("short.toml" if name == "distances" else "walk.toml")
-            tables[name](partial(trials, task=task), arguments.runs)
+            tables[name](partial(trials, task=task), arguments.trials)
             print()
 
 

@@ -119,7 +119,7 @@ def print_predictions(result: gapmeter.SuccessRates, sources: list[str]) -> None
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=40)
+    parser.add_argument("--trials", type=int, default=40)
     parser.add_argument("--workers", type=int)
     arguments, random = parser.parse_args(), np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as scratch:

@@ -90,7 +90,7 @@ def study(folder: Path, flow: Path, robots: int, seed: int) -> list[Case]:
                 policy,
                 task=folder / task,
                 conditions=truth | hidden,
-                runs=1,
+                trials=1,
                 keep=True,
                 seed=int(random.integers(1, 2**31)),
                 workers=1,

@@ -56,7 +56,7 @@ def print_cost(folder: Path, name: str, runs: int) -> None:
     for _ in range(ROUNDS):
         physics, network = bare_seconds(robot, policy, runs)
         began = time.process_time()
-        gapmeter.trials(robot, policy, task=folder / "walk.toml", runs=runs, workers=1)
+        gapmeter.trials(robot, policy, task=folder / "walk.toml", trials=runs, workers=1)
         ours = time.process_time() - began
         rounds.append((ours / (physics + network), ours, physics, network))
     ratio, *seconds = map(statistics.median, zip(*rounds, strict=True))

@@ -64,7 +64,7 @@ def run(
     sim: Annotated[
         list[str] | None, option("--sim", "ENGINE", "By default mujoco. May be repeated.")
     ] = None,
-    runs: Annotated[int, option("--runs", "N", "In each engine; by default 5.")] = 5,
+    trials: Annotated[int, option("--trials", "N", "In each engine; by default 5.")] = 5,
     speed: Annotated[float, option("--speed", "M/S", "The most to ask for; by default 1.")] = 1.0,
     skip: Annotated[
         list[str] | None,
@@ -94,7 +94,7 @@ def run(
             robot,
             policy,
             sim=sim or (),
-            runs=runs,
+            trials=trials,
             speed=speed,
             skip=skip or (),
             params=params,

@@ -50,7 +50,7 @@ def randomize(
         list[str] | None,
         option("--vary", "NAME=LOW:HIGH", "A condition and its outer range. Repeatable.", _TASK),
     ] = None,
-    runs: Annotated[int | None, option("--runs", "N", "Trials to spend.", _TASK)] = None,
+    trials: Annotated[int | None, option("--trials", "N", "Trials to spend.", _TASK)] = None,
     success: Annotated[
         float | None, option("--success", "RATE", "The success rate to keep, from 0 to 1.", _TASK)
     ] = None,
@@ -80,7 +80,7 @@ def randomize(
     of_data = {"RUN": logs, "--holdout": holdout, "--free": free, "--fix": fix, "--space": space}
     of_replay = {"--horizon": horizon, "--window": window, "--start": start, "--end": end}
     of_log = {"--joints": joints, "--kp": kp, "--kd": kd, "--timestep": timestep, "--allow": allow}
-    of_task = {"--policy": policy, "--task": task, "--vary": vary, "--runs": runs}
+    of_task = {"--policy": policy, "--task": task, "--vary": vary, "--trials": trials}
     of_trials = {"--success": success, "--conditions": condition_files, "--set": assignments}
     _check_mode(_given({**of_data, **of_replay, **of_log}), _given({**of_task, **of_trials}))
     if policy is not None:
@@ -91,7 +91,7 @@ def randomize(
             policy=policy,
             task=task,
             vary=vary or None,
-            runs=runs,
+            trials=trials,
             success=success,
             params=params,
             conditions=options.conditions(condition_files, assignments) or None,

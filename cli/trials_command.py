@@ -18,7 +18,7 @@ def trials(
         typer.Argument(metavar="POLICY...", help="A policy's TOML file, or FILE.py:NAME."),
     ],
     task: Annotated[Path, option("--task", "FILE", "The success rule, and the conditions.")],
-    runs: Annotated[int, option("--runs", "N", "Trials of each case; by default 20.")] = 20,
+    trials: Annotated[int, option("--trials", "N", "Trials of each case; by default 20.")] = 20,
     sim: Annotated[
         list[str] | None, option("--sim", "ENGINE", "By default mujoco. May be repeated.")
     ] = None,
@@ -58,7 +58,7 @@ def trials(
             robot,
             policies,
             task=task,
-            runs=runs,
+            trials=trials,
             sim=sim or (),
             params=params,
             conditions=options.conditions(condition_files, assignments),

@@ -19,7 +19,7 @@ def from_task(
     policy: str | Path,
     task: Path | None,
     vary: list[str] | None,
-    runs: int | None,
+    trials: int | None,
     success: float | None,
     params: Path | None,
     conditions: AnyConditions | None,
@@ -42,7 +42,7 @@ def from_task(
         raise InputError("--policy", "needs ranges to search", "Add such as --vary latency=0:0.04")
     if report is not None:
         check_writable(check_suffix(report, (".html", ".htm")).parent)
-    optional = {"runs": runs, "success": success, "sim": sim, "seed": seed}
+    optional = {"trials": trials, "success": success, "sim": sim, "seed": seed}
     given: dict[str, Any] = {name: own for name, own in optional.items() if own is not None}
     with terminal.progress_bar("trials") as progress, terminal.on_standard_error():
         result = gapmeter.widen(

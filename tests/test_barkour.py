@@ -301,7 +301,7 @@ def hold(senses):
 
 def test_a_fall_ends_the_run_and_a_trunk_that_cannot_collide_is_noted(tmp_path):
     robot, policy = rigs.write(tmp_path, "h.xml", HOPPER), gapmeter.Policy(hold, kp=5, kd=0.1)
-    result = gapmeter.barkour_run(robot, policy, runs=1)
+    result = gapmeter.barkour_run(robot, policy, trials=1)
     trial = result.cases[0].trials[0]
     assert (trial.ending, trial.result.score) == ("fell", 0)
     assert trial.result.path.z[0] == pytest.approx(0.1 + 0.22, abs=0.011)
@@ -315,7 +315,7 @@ def test_a_fall_ends_the_run_and_a_trunk_that_cannot_collide_is_noted(tmp_path):
 def test_go1_weaves_but_neither_climbs_nor_jumps(real_data, tmp_path):
     go1 = gapmeter.get_dataset("go1-policy", tmp_path / "go1").parent
     robot, out = go1 / "whole-body.toml", tmp_path / "runs"
-    result = gapmeter.barkour_run(robot, go1 / "policy.toml", runs=1, out=out)
+    result = gapmeter.barkour_run(robot, go1 / "policy.toml", trials=1, out=out)
     trial = result.cases[0].trials[0]
     assert done(trial.result)[:2] == ["start-table", "weave-poles"]
     assert not {"a-frame", "broad-jump"} & set(done(trial.result))

@@ -119,7 +119,7 @@ def test_trials_run_there_as_they_do_here(pendulum, tmp_path, start):
     rule = '[[rule]]\nkind = "mean"\nchannel = "j1.position"\nabove = 0.4\n'
     task = rigs.write(tmp_path, "task.toml", rule)
     policy = gapmeter.Policy(lambda senses: 0.5 + 0.1 * senses.position, kp=10, kd=0.5)
-    options = {"task": task, "seconds": 1, "runs": 60, "conditions": {"link.arm.mass": (0.5, 3)}}
+    options = {"task": task, "seconds": 1, "trials": 60, "conditions": {"link.arm.mass": (0.5, 3)}}
     cluster = start()
     there = gapmeter.trials(pendulum, policy, scheduler=cluster.address, **options)
     assert there == gapmeter.trials(pendulum, policy, **options)

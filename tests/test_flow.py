@@ -174,7 +174,7 @@ def test_a_saved_flow_is_the_same_and_samples_for_trials(tilted, tmp_path, pendu
     flow, task = Flow({"latency": (0.01, 0.02)}), rigs.write(tmp_path, "t.toml", "min_duration=0.1")
     policy = gapmeter.Policy(lambda senses: 0 * senses.position, kp=10, kd=0.5)
     first, again = (
-        gapmeter.trials(pendulum, policy, task=task, conditions=flow, runs=5) for _ in range(2)
+        gapmeter.trials(pendulum, policy, task=task, conditions=flow, trials=5) for _ in range(2)
     )
     drawn = {trial.conditions["latency"] for trial in first.cases[0].trials}
     assert first == again and len(drawn) == 5 and 0.01 <= min(drawn) < max(drawn) <= 0.02
@@ -248,8 +248,8 @@ def test_bad_updates_are_refused(tilted, values, returns, message):
         ({"vary": {"link.*.mass": (1, 2), "link.arm.mass": (1, 2)}}, "the same parameter"),
         ({"vary": "link.arm.mass=1:2", "conditions": "link.*.mass*=2"}, "the same parameter"),
         ({"success": 90}, "between 0 and 1"),
-        ({"runs": 5}, "from 50"),
-        ({"runs": 50}, "only 0 of 50 trials succeed"),
+        ({"trials": 5}, "from 50"),
+        ({"trials": 50}, "only 0 of 50 trials succeed"),
     ],
 )
 def test_bad_studies_are_refused(pendulum, tmp_path, options, message):

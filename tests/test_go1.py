@@ -25,7 +25,7 @@ def test_the_go1_with_its_files_settings_is_a_plain_mujoco_loop(real_data, tmp_p
         robot,
         tmp_path / "policy.toml",
         task=task,
-        runs=1,
+        trials=1,
         keep=True,
         params={f"engine.mujoco.{name}": value for name, value in AS_IN_THE_FILE.items()},
         conditions={"latency": 0.032, "command.forward": 1, "start.height": 0.3},

@@ -71,7 +71,7 @@ def test_training_teaches_it_to_trot(tmp_path):
     task = write_tasks(tmp_path, reference, 4)
     weights = train(tmp_path, reference, Recipe(), rounds=20, seed=0)[0]
     policies = [Imitator(reference, Design(), own).policy() for own in (0 * weights, weights)]
-    before, after = gapmeter.trials(robot, policies, task=task, runs=10, timestep=TIMESTEP).cases
+    before, after = gapmeter.trials(robot, policies, task=task, trials=10, timestep=TIMESTEP).cases
     assert before.count <= 1 and after.count >= 7
 
 

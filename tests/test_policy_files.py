@@ -33,7 +33,7 @@ def save(path, nodes, inputs=("x",), outputs=("y",), **constants):
 def run(two_links, tmp_path, text, network=None, **options):
     policy = gapmeter.load_policy(rigs.write(tmp_path, "policy.toml", text), network=network)
     task = rigs.write(tmp_path, "task.toml", "min_duration = 0.1")
-    result = gapmeter.trials(two_links, policy, task=task, runs=1, keep=True, **options)
+    result = gapmeter.trials(two_links, policy, task=task, trials=1, keep=True, **options)
     return {name: own.values for name, own in result.cases[0].trials[0].recording.channels.items()}
 
 
@@ -155,4 +155,4 @@ def test_a_held_base_that_the_network_senses_gets_a_note(two_links, tmp_path):
     file = rigs.write(tmp_path, "p.toml", HEAD + POSITION.replace("position", "angular_velocity"))
     policy = gapmeter.load_policy(file, network=lambda rows: rows[:, :2])
     task = rigs.write(tmp_path, "task.toml", "min_duration = 0.1")
-    assert "--base free" in gapmeter.trials(two_links, policy, task=task, runs=1).notes[-1]
+    assert "--base free" in gapmeter.trials(two_links, policy, task=task, trials=1).notes[-1]

@@ -55,7 +55,7 @@ def study(tmp_path_factory):
         *("--policy", f"{rigs.write(folder, 'policy.py', POLICY)}:lift"),
         *("--task", rigs.write(folder, "task.toml", TASK)),
         *("--vary", f"{MASS}=0.5:2.5", "--vary", "latency=0:0.03", "--vary", "noise.scale=0:1"),
-        *("--set", f"joint.j1.damping={DAMPING}", "--runs", 300, "--workers", 1),
+        *("--set", f"joint.j1.damping={DAMPING}", "--trials", 300, "--workers", 1),
         *("--out", folder / "flow", "--report", folder / "flow.html", "--json"),
     )
     assert code == 0

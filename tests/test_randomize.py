@@ -194,7 +194,7 @@ def test_one_steady_run_shows_no_spread(pendulum, tmp_path):
 def drawn_in_trials(folder, conditions, runs=1):
     task = rigs.write(folder, "task.toml", "min_duration = 0.04\n")
     policy = gapmeter.Policy(lambda senses: 0 * senses.position, rate=50, kp=10, kd=0.3)
-    arguments = {"task": task, "conditions": conditions, "runs": runs, "workers": 1}
+    arguments = {"task": task, "conditions": conditions, "trials": runs, "workers": 1}
     result = gapmeter.trials(folder / "two.urdf", policy, **arguments)
     return [trial.conditions for trial in result.cases[0].trials]
 

@@ -95,7 +95,7 @@ def test_sound_gaits_under_load_are_not_stopped(sets, tmp_path):
     folder, task = sets / "go1-policy", tmp_path / "task.toml"
     task.write_text("min_duration = 5\n[conditions]\ncommand.forward = 0.5\npayload = [0, 18]")
     robot = gapmeter.load_robot(folder / "robot.toml")
-    trials = gapmeter.trials(robot, folder / "policy.toml", task=task, runs=12, keep=True)
+    trials = gapmeter.trials(robot, folder / "policy.toml", task=task, trials=12, keep=True)
     runs = [trial.recording for trial in trials.cases[0].trials]
     findings = gapmeter.inspect(runs, robot=robot).findings
     assert {"sign", "swapped", "units"} & {finding.kind for finding in findings}

@@ -339,7 +339,7 @@ def test_trials_count_alike_in_every_form(tmp_path, pendulum):
     rule = '[[rule]]\nkind = "always"\nchannel = "j1.position"\nbelow = 0.5\n'
     task, out = rigs.write(tmp_path, "low.toml", rule), tmp_path / "out"
     policy = replace(gapmeter.load_policy(push), action="feedforward")
-    trials = gapmeter.trials(pendulum, policy, task=task, runs=4, seconds=0.5, keep=True, out=out)
+    trials = gapmeter.trials(pendulum, policy, task=task, trials=4, seconds=0.5, keep=True, out=out)
     results = [gapmeter.success(named) for named in (trials, out, list(out.glob("*.h5")))]
     results.append(gapmeter.success(out, robot=pendulum, task=task))
     assert [counts(result) for result in results] == [[("push", "mujoco", 2, 4)]] * 4

@@ -47,7 +47,7 @@ def limp():
 
 
 def kept(*arguments, **options):
-    result = gapmeter.trials(*arguments, **{"runs": 1, "keep": True} | options)
+    result = gapmeter.trials(*arguments, **{"trials": 1, "keep": True} | options)
     return [trial.recording for trial in result.cases[0].trials]
 
 
@@ -93,7 +93,7 @@ def test_success_follows_the_static_balance_for_each_drawn_mass(pendulum, task):
     file = task(rule("finally", "j1.position", above=0.8))
     conditions = {"link.arm.mass": (0.5, 2.5)}
     result = gapmeter.trials(
-        pendulum, hold(1, kd=1), task=file, runs=60, conditions=conditions, seconds=3
+        pendulum, hold(1, kd=1), task=file, trials=60, conditions=conditions, seconds=3
     )
     [case] = result.cases
     assert [t.success for t in case.trials] == [
@@ -111,7 +111,7 @@ def test_a_slope_and_a_push_move_a_sled_as_newton_says(sled, task, sim):
     slide = 9.81 * (np.sin(0.5) - 0.2 * np.cos(0.5))
     assert values(run, "base.vx")[-1] == pytest.approx(-slide, rel=0.03)
     conditions = {"push": 0.7, "push_interval": 0.4, "start.height": 50}
-    runs = kept(sled, limp(), task=task(), sim=sim, conditions=conditions, runs=2)
+    runs = kept(sled, limp(), task=task(), sim=sim, conditions=conditions, trials=2)
     speed = np.hypot(values(runs[0], "base.vx"), values(runs[0], "base.vy"))
     assert speed[[20, 25, 40]] == pytest.approx([0, 0.7, 0.7], abs=1e-6)
     assert values(runs[0], "base.vx")[30] != pytest.approx(values(runs[1], "base.vx")[30])
@@ -148,7 +148,7 @@ def test_noise_is_uniform_and_the_same_under_other_conditions(sled, task):
     def noise(**more):
         seen = []
         conditions = {"noise.position": 0.1, "noise.scale": 2, "start.height": 500} | more
-        gapmeter.trials(sled, spy(seen), task=task(), runs=4, conditions=conditions, seconds=5)
+        gapmeter.trials(sled, spy(seen), task=task(), trials=4, conditions=conditions, seconds=5)
         return np.array([senses.position[:, 0] for senses in seen])
 
     alone = noise()
@@ -161,7 +161,7 @@ def test_draws_have_the_stated_distributions(two_links, task):
         "link.*arm.mass": {"low": 0.5, "high": 1.5, "as": "factor", "each": True},
         "joint.*.damping": {"mean": 0.05, "std": 0.1},
     }
-    options = {"task": task("min_duration = 0.02"), "runs": 300}
+    options = {"task": task("min_duration = 0.02"), "trials": 300}
     sampler = lambda random: {"latency": random.choice([0.01, 0.02])}  # noqa: E731
     trials = (
         gapmeter.trials(two_links, hold(), conditions=[conditions, sampler], **options)
@@ -179,10 +179,10 @@ def test_draws_have_the_stated_distributions(two_links, task):
 def test_a_swept_factor_acts_on_top_of_the_stated_value(pendulum, task):
     file = task(rule("mean", "j1.position", above=0, after=2.5) + "[conditions]\nlink.arm.mass = 2")
     swept = gapmeter.trials(
-        pendulum, hold(1), task=file, sweep="link.arm.mass*=1.5", seconds=3, runs=1
+        pendulum, hold(1), task=file, sweep="link.arm.mass*=1.5", seconds=3, trials=1
     )
     stated = gapmeter.trials(
-        pendulum, hold(1), task=file, conditions="link.arm.mass=3", seconds=3, runs=1
+        pendulum, hold(1), task=file, conditions="link.arm.mass=3", seconds=3, trials=1
     )
     assert swept.cases[0].measures == stated.cases[0].measures
 
@@ -192,16 +192,16 @@ def test_a_trial_is_the_same_whatever_runs_and_stops_beside_it(sled, task, sim):
     file = task("min_duration = 2.5\n" + rule("always", "base.x", above=-0.1))
     conditions = {"slope": (0.0, 0.6), "contact.friction": 0.3, "start.velocity": 0.1}
     options = {"task": file, "sim": sim, "conditions": conditions}
-    together = kept(sled, limp(), runs=5, **options)
+    together = kept(sled, limp(), trials=5, **options)
     assert {run.outcome for run in together} == {True, False}
     assert all(run.channels["base.x"].time[-1] < 2.5 for run in together if not run.outcome)
-    for alone, beside in zip(kept(sled, limp(), runs=2, **options), together, strict=False):
+    for alone, beside in zip(kept(sled, limp(), trials=2, **options), together, strict=False):
         assert values(alone, "base.x").tolist() == values(beside, "base.x").tolist()
 
 
 def test_workers_change_nothing(pendulum, task, monkeypatch):
     monkeypatch.setattr("gapmeter.closed_loop.runner._WORTH_WORKERS", 0)
-    options = {"task": task(rule("mean", "j1.position", above=0.8)), "runs": 60, "seconds": 1}
+    options = {"task": task(rule("mean", "j1.position", above=0.8)), "trials": 60, "seconds": 1}
     options["conditions"] = "link.arm.mass=0.5:2"
     one, two = (gapmeter.trials(pendulum, hold(1), workers=n, **options) for n in (1, 2))
     assert one == two
@@ -213,7 +213,7 @@ def test_a_blow_up_or_a_nan_fails_that_trial_alone(pendulum, task, sim):
         return np.choose(senses.trial, [0, np.nan, 1e7 * (senses.time > 0.5)])[:, None]
 
     policy = Policy(act, action="feedforward")
-    trials = gapmeter.trials(pendulum, policy, task=task(), runs=3, sim=sim).cases[0].trials
+    trials = gapmeter.trials(pendulum, policy, task=task(), trials=3, sim=sim).cases[0].trials
     failures = [trial.failure for trial in trials]
     assert failures == [None, "the policy gave no finite action at 0 s", "diverged at 0.52 s"]
 
@@ -243,7 +243,7 @@ def test_the_command_writes_outcomes_runs_and_a_page(pendulum, task, tmp_path, c
     source = "Policy(lambda s: 1 + 0 * s.position, name='=<b>x</b>', kp=10, kd=1)"
     rigs.write(tmp_path, "mine.py", f"from gapmeter import Policy\nlift = {source}")
     file = task("min_duration = 2\n" + rule("finally", "j1.position", above=0.8))
-    options = "--sweep link.arm.mass=2,1 --set start.position=0.1 --runs 3 --out out --keep"
+    options = "--sweep link.arm.mass=2,1 --set start.position=0.1 --trials 3 --out out --keep"
     done = command(
         "trials",
         pendulum,
@@ -286,8 +286,8 @@ def test_the_command_writes_outcomes_runs_and_a_page(pendulum, task, tmp_path, c
         ({"conditions": {"latency": (0.2, 0.1)}}, "Swap"),
         ({"conditions": {"latency": {"mean": 0.1}}}, "'std' is missing"),
         ({"sweep": "latency=0:1"}, "no plain list"),
-        ({"runs": 0}, "above zero"),
-        ({"runs": 10**9}, "Ask for fewer"),
+        ({"trials": 0}, "above zero"),
+        ({"trials": 10**9}, "Ask for fewer"),
         ({"seconds": 1e9}, "shorter"),
         ({"seconds": 0.5}, "min_duration"),
         ({"sim": "compiled", "conditions": "slope=0.1"}, "cannot simulate a slope"),
@@ -307,7 +307,7 @@ def test_bad_input_is_named(pendulum, task, options, message):
 def test_the_go1_policy_walks_at_its_command(sets, sim):
     folder = sets / "go1-policy"
     files = folder / "robot.toml", folder / "policy.toml"
-    [case] = gapmeter.trials(*files, task=folder / "walk.toml", runs=1, sim=sim).cases
+    [case] = gapmeter.trials(*files, task=folder / "walk.toml", trials=1, sim=sim).cases
     assert case.count == 1
     assert case.measures["mean base.forward"] == pytest.approx(1, abs=0.06)
 
@@ -316,7 +316,7 @@ def test_the_go1_policy_falls_at_a_long_latency(sets):
     folder = sets / "go1-policy"
     files = folder / "robot.toml", folder / "policy.toml"
     result = gapmeter.trials(
-        *files, task=folder / "walk.toml", runs=8, sweep={"latency": [0.02, 0.06]}
+        *files, task=folder / "walk.toml", trials=8, sweep={"latency": [0.02, 0.06]}
     )
     assert [case.count for case in result.cases] == [8, 0]
 
@@ -361,7 +361,7 @@ def test_what_a_policy_is_told_depends_on_neither_its_batch_nor_its_own_edits(pe
 
     sweep = {"policy.gait_scale": 3, "command.forward": [0.5]}
     for runs in (1, 50):
-        options = {"task": task("min_duration = 0.1"), "runs": runs, "sweep": sweep}
+        options = {"task": task("min_duration = 0.1"), "trials": runs, "sweep": sweep}
         gapmeter.trials(pendulum, Policy(act, kp=1), **options)
     assert seen == {(3, 0), (0, 0.5)}
 
@@ -370,7 +370,9 @@ def test_a_policy_that_cannot_be_pickled_runs_here(pendulum, task, monkeypatch):
     monkeypatch.setattr("gapmeter.closed_loop.runner._WORTH_WORKERS", 0)
     lock = threading.Lock()
     policy = Policy(lambda senses: lock.locked() * senses.position, kp=1)
-    result = gapmeter.trials(pendulum, policy, task=task("min_duration = 0.1"), runs=60, workers=2)
+    result = gapmeter.trials(
+        pendulum, policy, task=task("min_duration = 0.1"), trials=60, workers=2
+    )
     assert result.cases[0].count == 60
 
 
@@ -383,13 +385,13 @@ def test_a_policy_that_cannot_be_pickled_runs_here(pendulum, task, monkeypatch):
         ({"conditions": "link.*.mass*=110"}, "multiplies link.*.mass by 110"),
         ({"conditions": "start.position=5"}, "looks like degrees"),
         ({"conditions": "policy.kp_scal=2"}, "did you mean policy.kp_scale"),
-        ({"sweep": "noise.position=0,0.1", "runs": 2}, "at some swept values nothing is left"),
-        ({"sweep": ["noise.position=0.1", "start.position=0.1"], "runs": 2}, None),
+        ({"sweep": "noise.position=0,0.1", "trials": 2}, "at some swept values nothing is left"),
+        ({"sweep": ["noise.position=0.1", "start.position=0.1"], "trials": 2}, None),
         ({"conditions": "link.*.mass*=1.1"}, None),
     ],
 )
 def test_doubtful_input_gets_a_note(sled, task, options, note):
-    options = {"task": task("min_duration = 0.02"), "runs": 1} | options
+    options = {"task": task("min_duration = 0.02"), "trials": 1} | options
     notes = gapmeter.trials(sled, hold(), **options).notes
     assert [note in own for own in notes] == [True] * bool(note)
 
@@ -399,14 +401,14 @@ def test_a_policy_from_a_file_takes_its_name_and_a_scale_on_no_gain_gets_a_note(
 ):
     source = "import gapmeter\nrest = gapmeter.Policy(lambda s: 0 * s.position, kp=1)"
     policy = f"{rigs.write(tmp_path, 'mine.py', source)}:rest"
-    result = gapmeter.trials(pendulum, policy, task=task(), runs=1, sweep="policy.kd_scale=2")
+    result = gapmeter.trials(pendulum, policy, task=task(), trials=1, sweep="policy.kd_scale=2")
     assert result.notes == ("policy.kd_scale changes nothing, as the kd of rest is zero",)
 
 
 def test_a_pose_in_degrees_gets_a_note(tmp_path, task):
     limit = '<limit lower="-1" upper="1" effort="9" velocity="9"/>'
     robot = rigs.write(tmp_path, "p.urdf", rigs.pendulum(kind="revolute", extra=limit))
-    result = gapmeter.trials(robot, hold(default_pose=45), task=task(), runs=1)
+    result = gapmeter.trials(robot, hold(default_pose=45), task=task(), trials=1)
     assert "past the limits of j1" in result.notes[-1]
 
 
@@ -417,7 +419,7 @@ def test_a_condition_above_its_heading_is_not_dropped(pendulum, task, tmp_path):
 
 
 def test_a_second_study_replaces_simulated_outcomes_but_no_real_ones(pendulum, task, tmp_path):
-    options = {"task": task("min_duration = 0.1"), "out": tmp_path / "out", "runs": 1}
+    options = {"task": task("min_duration = 0.1"), "out": tmp_path / "out", "trials": 1}
     for params in ({"*.delay": 0.01}, None):
         gapmeter.trials(pendulum, hold(), params=params, **options)
     table = tmp_path / "out/outcomes.csv"

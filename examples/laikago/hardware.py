@@ -30,7 +30,7 @@ def record(
     """With the noise of encoders and motion capture."""
     task, random = folder / "record.toml", np.random.default_rng(0)
     task.write_text(f"min_duration = {seconds}")
-    options = {"task": task, "runs": runs, "base": base, "keep": True, "workers": 1}
+    options = {"task": task, "trials": runs, "base": base, "keep": True, "workers": 1}
     result = gapmeter.trials(folder / "robot.toml", policy, **options, **ON_THE_ROBOT)
 
     def noisy(name: str, channel: gapmeter.Channel) -> gapmeter.Channel:

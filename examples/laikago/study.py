@@ -76,7 +76,7 @@ def transfer(
             "MuJoCo": {"params": recipe.params, "timestep": TIMESTEP},
         }
         for place, where in places.items():
-            options = {"runs": size.trials, "conditions": own, "seed": seed, "workers": 1}
+            options = {"trials": size.trials, "conditions": own, "seed": seed, "workers": 1}
             [case] = gapmeter.trials(robot, policy, task=task, **options, **where).cases
             common = {"policy": label, "source": place, "seed": seed}
             rows += [

@@ -73,7 +73,7 @@ def train(
             robot,
             policy,
             task=folder / "upright.toml",
-            runs=len(directions),
+            trials=len(directions),
             sweep={"policy.sign": [-1, 1]},
             seconds=_EPISODE_SECONDS,
             params=recipe.params,

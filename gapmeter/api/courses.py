@@ -7,7 +7,7 @@ from gapmeter.api.inputs import Globs, Values, as_globs, as_parameters, load_rob
 from gapmeter.api.policies import (
     AnyConditions,
     AnyPolicy,
-    check_runs,
+    check_trial_count,
     engines_named,
     load_policy,
     on_share,
@@ -43,7 +43,7 @@ def barkour_run(
     policy: AnyPolicy,
     *,
     sim: Globs = "mujoco",
-    runs: int = 5,
+    trials: int = 5,
     speed: float = 1.0,
     skip: Globs = (),
     params: Values | None = None,
@@ -63,7 +63,7 @@ def barkour_run(
         conditions: As for `trials`.
         out: A folder for the runs' recordings.
     """
-    check_runs(runs)
+    check_trial_count(trials)
     plan = make_plan(speed, as_globs(skip))
     options = TrialOptions(None, seed, timestep, workers, scheduler)
     sims = engines_named(sim)
@@ -75,7 +75,7 @@ def barkour_run(
         load_policy(policy),
         plan,
         sims,
-        int(runs),
+        int(trials),
         as_parameters(params),
         stated,
         samplers,

@@ -33,7 +33,7 @@ def widen(
     *,
     task: PathLike,
     vary: Mapping[str, Sequence[float]] | Globs,
-    runs: int = 1000,
+    trials: int = 1000,
     success: float = 0.9,
     params: Values | None = None,
     conditions: AnyConditions = (),
@@ -49,7 +49,7 @@ def widen(
 
     Args:
         vary: Each condition's low and high end, or texts such as "latency=0:0.04".
-        runs: Trials to learn from. Three quarters as many again score the result.
+        trials: How many to learn from. Three quarters as many again score the result.
         success: The wanted success rate.
         conditions: As for `trials`. Those that are varied are replaced.
         out: A folder for the flow, the value function, the box and the trials.
@@ -58,9 +58,9 @@ def widen(
         ranges = as_box(vary, "--vary").ranges
         vary = [f"{name}={low}:{high}" for name, (low, high) in ranges.items()]
     box = parse_box(as_globs(vary))
-    if not isinstance(runs, numbers.Integral) or not FEWEST_RUNS <= runs <= MOST_RUNS:
+    if not isinstance(trials, numbers.Integral) or not FEWEST_RUNS <= trials <= MOST_RUNS:
         cure = f"Give a whole number from {FEWEST_RUNS} to {MOST_RUNS}"
-        raise InputError("--runs", f"{runs} cannot be used", cure)
+        raise InputError("--trials", f"{trials} cannot be used", cure)
     _check_share("--success", success)
     if isinstance(policy, list | tuple):
         raise InputError("policy", "is a list", "Give one policy")
@@ -69,7 +69,7 @@ def widen(
         check_writable(Path(out))
     with open_runner(robot, policy, task, params, conditions, options, base) as runner:
         result, setting = widen_policy(
-            runner, box, sim, int(runs), float(success), progress or (lambda _: None)
+            runner, box, sim, int(trials), float(success), progress or (lambda _: None)
         )
     if out is not None:
         save_widening(result, setting, Path(out))

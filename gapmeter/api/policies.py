@@ -71,7 +71,7 @@ def trials(
     policy: AnyPolicy | Sequence[AnyPolicy],
     *,
     task: PathLike,
-    runs: int = 20,
+    trials: int = 20,
     sim: Globs = "mujoco",
     params: Values | None = None,
     conditions: AnyConditions = (),
@@ -89,7 +89,7 @@ def trials(
     """Run one or more policies closed loop in one or more engines, and judge them by a task.
 
     Args:
-        runs: Trials for each policy, engine and swept value.
+        trials: How many, for each policy, engine and swept value.
         conditions: On top of the task's own: a dict, a file, a text such as "latency=0:0.02", a
             function from a NumPy Generator to a dict of values, or a list of those.
         sweep: Values to try for some conditions, one condition at a time.
@@ -97,14 +97,14 @@ def trials(
         keep: Give each trial its `recording`.
         out: A folder for outcomes.csv and any recordings.
     """
-    check_runs(runs)
+    check_trial_count(trials)
     options = TrialOptions(seconds, seed, timestep, workers, scheduler)
     sims = engines_named(sim)
     if out is not None:
         check_folder(Path(out))
         check_outcomes(Path(out))
     with open_runner(robot, policy, task, params, conditions, options, base) as runner:
-        result = run_study(runner, sims, int(runs), _sweeps(sweep), keep, on_share(progress))
+        result = run_study(runner, sims, int(trials), _sweeps(sweep), keep, on_share(progress))
     if out is not None:
         save_trials(result, Path(out))
     return result
@@ -141,9 +141,9 @@ def split_conditions(conditions: AnyConditions) -> tuple[dict[str, Spread], list
     return stated, samplers
 
 
-def check_runs(runs: int) -> None:
-    if isinstance(runs, bool) or not isinstance(runs, numbers.Integral) or runs < 1:
-        raise InputError("--runs", f"{runs} cannot be used", "Give a whole number above zero")
+def check_trial_count(trials: int) -> None:
+    if isinstance(trials, bool) or not isinstance(trials, numbers.Integral) or trials < 1:
+        raise InputError("--trials", f"{trials} cannot be used", "Give a whole number above zero")
 
 
 def engines_named(sim: Globs) -> list[str]:

@@ -129,7 +129,7 @@ class Runner:
 
     def check_size(self, trials: int, keep: bool) -> None:
         if trials > MOST_TRIALS:
-            raise InputError("--runs", f"{trials} trials are over {MOST_TRIALS}", "Ask for fewer")
+            raise InputError("--trials", f"{trials} trials are over {MOST_TRIALS}", "Ask for fewer")
         rate = max(mounted.policy.rate for mounted in self.stage.policies)
         if keep and trials * self.stage.seconds * rate > _MOST_KEPT_ROWS:
             problem = f"the recordings would have over {_MOST_KEPT_ROWS} rows together"

@@ -45,7 +45,7 @@ def hold_contest(
     training = outcomes(box.values_at(points), 0)
     if training.success.sum() < _FEWEST_SUCCESSES:
         problem = f"only {training.success.sum()} of {runs} trials succeed, too few to learn from"
-        raise InputError("--vary", problem, "Narrow the ranges, or give more --runs")
+        raise InputError("--vary", problem, "Narrow the ranges, or give more --trials")
     value = learn_value(points, training.success, random)
     highest = max(math.floor(100 * reachable(value, size, random)), 1) / 100
     aimed_at = min(wanted, highest)

@@ -152,10 +152,10 @@ def _notes(contest: Contest) -> list[str]:
         )
     for name, own in (("flow", contest.by_flow), ("box", contest.by_box)):
         if own.success.high < contest.aimed_at:
-            notes.append(f"the {name} misses its success rate in fresh trials; give more --runs")
+            notes.append(f"the {name} misses its success rate in fresh trials; give more --trials")
     if contest.accuracy < _LEAST_ACCURACY:
         notes.append(
             f"the value function foretells only {contest.accuracy:.0%} of fresh trials, so chance "
-            "or a condition that is not varied decides many, or --runs is too low"
+            "or a condition that is not varied decides many, or --trials is too low"
         )
     return notes

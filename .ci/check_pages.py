@@ -1,0 +1,82 @@
+"""Opens every kind of report in headless Chromium, offline, at a laptop's and a phone's width.
+
+All the names in them are `<b>x</b>`, which must show as text. The data are synthetic.
+"""
+
+import shutil
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+import gapmeter
+from gapmeter.reports import PAGES
+
+NAME, WIDTHS = "<b>x</b>", (1280, 390)
+STORED = Path(__file__).parents[1] / "tests/format_1"
+TASK = f"""name = "{NAME}"
+min_duration = 1
+rule = [{{ kind = "finally", channel = "j1.position", above = 0.35 }}]
+conditions.start.position = 0.05
+"""
+
+
+def results(folder):
+    robot, params, task = STORED / "robot.toml", STORED / "params.toml", folder / "task.toml"
+    task.write_text(TASK)
+    run = replace(gapmeter.load_runs(STORED / "swing.h5")[0], name=NAME)
+    policy = gapmeter.Policy(lambda senses: 0.5 + 0 * senses.position, name=NAME)
+    free, vary = {"params": params, "free": "joint.*.damping"}, "link.arm.mass=0.5:4"
+    path = {
+        f"base.{axis}": gapmeter.Channel([0, 1], [0.5, end]) for axis, end in [("x", 2), ("y", 0)]
+    }
+    trials = gapmeter.trials(robot, policy, task=task, conditions=vary, sweep="latency=0,0.02")
+    yield from (trials, gapmeter.success(trials), gapmeter.inspect(run, robot=robot))
+    yield gapmeter.gap(robot, run, task=task, sources=True)
+    yield gapmeter.fit(robot, run, **free)
+    yield gapmeter.compare(robot, run)
+    yield gapmeter.randomize(robot, run, window=0.1, **free)
+    yield gapmeter.ablate(robot, policy=policy, task=task, vary=vary, trials=4)
+    yield gapmeter.barkour_score(gapmeter.Recording(NAME, path, simulated=True))
+    flow = {"vary": "latency=0:0.3", "params": params, "trials": 60, "out": folder / "flow"}
+    yield gapmeter.widen(robot, policy, task=task, success=0.5, **flow)
+    yield gapmeter.preflight(robot, run, flow=folder / "flow")
+
+
+def faults(browser, file, width):
+    page, found = browser.new_page(viewport={"width": width, "height": 800}, offline=True), []
+    page.on("console", lambda said: said.type == "error" and found.append(said.text))
+    page.on("pageerror", lambda error: found.append(str(error)))
+    page.on("request", lambda asked: asked.url.startswith("http") and found.append(asked.url))
+    page.goto(file.as_uri())
+    checks = {
+        "is wider than the screen": "document.documentElement.scrollWidth > innerWidth",
+        "has a broken image": "[...document.images].some(image => !image.naturalWidth)",
+        "reads a name as markup": "document.querySelector('b') !== null",
+    }
+    found += [fault for fault, test in checks.items() if page.evaluate(test)]
+    if NAME not in page.inner_text("main"):
+        found.append("does not show the name")
+    if len(sys.argv) > 1:
+        page.screenshot(path=Path(sys.argv[1], f"{file.stem}-{width}.png"), full_page=True)
+    return [f"{file.name} at {width} px: {fault}" for fault in found]
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
+        folder, found, seen = Path(scratch), [], set()
+        offline = ["--disable-background-networking", "--disable-component-update"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline)
+        for result in results(folder):
+            file = folder / f"{type(result).__name__}.html"
+            gapmeter.write_report(result, file, command=f"gapmeter {file.stem}")
+            found += [fault for width in WIDTHS for fault in faults(browser, file, width)]
+            seen.add(PAGES[file.stem])
+    found += [f"{module} was not tried" for module in set(PAGES.values()) - seen]
+    sys.exit("\n".join(found) or None)
+
+
+if __name__ == "__main__":
+    main()
