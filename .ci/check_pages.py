@@ -40,7 +40,7 @@ def results(folder):
     yield gapmeter.randomize(robot, run, window=0.1, **free)
     yield gapmeter.ablate(robot, policy=policy, task=task, vary=vary, trials=4)
     yield gapmeter.barkour_score(gapmeter.Recording(NAME, path, simulated=True))
-    flow = {"vary": "latency=0:0.3", "params": params, "trials": 60, "out": folder / "flow"}
+    flow = {"vary": "latency=0:0.08", "params": params, "trials": 60, "out": folder / "flow"}
     yield gapmeter.widen(robot, policy, task=task, success=0.5, **flow)
     yield gapmeter.preflight(robot, run, flow=folder / "flow")
 
