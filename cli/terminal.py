@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from typing import TYPE_CHECKING
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from gapmeter.sysid.budget import OnProgress, Progress
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_SECONDS_A_LINE = 60
 # Each stage's label, and the part of the whole bar that it fills.
 _STAGES = {
     "download": ("Fetching", 0, 1),
@@ -97,7 +99,7 @@ def show_tables(tables: Iterable[TextTable]) -> None:
 
 @contextmanager
 def progress_bar(first_stage: str) -> Iterator[OnProgress]:
-    """On standard error: a live bar on a terminal, and otherwise nothing."""
+    """On standard error: a live bar on a terminal, and otherwise a line now and then."""
     from rich import progress
 
     console = Console(stderr=True)
@@ -114,7 +116,10 @@ def progress_bar(first_stage: str) -> Iterator[OnProgress]:
     # The bar pulses until a stage knows how far it is.
     task = bar.add_task(_STAGES[first_stage][0], total=None, best="")
 
+    last_line = time.monotonic()
+
     def update(state: Progress) -> None:
+        nonlocal last_line
         from gapmeter.reports.sentences import engine_name
         from gapmeter.workflows.comparing.progress import EngineProgress
 
@@ -126,6 +131,9 @@ def progress_bar(first_stage: str) -> Iterator[OnProgress]:
             done = state.span[0] + done * (state.span[1] - state.span[0])
         done = max(done, bar.tasks[0].completed)
         bar.update(task, description=label, total=1, completed=done, best=best)
+        if not console.is_terminal and time.monotonic() - last_line > _SECONDS_A_LINE:
+            last_line = time.monotonic()
+            console.print(_plain(f"{label}, {done:.0%} {best}".strip()), soft_wrap=True)
 
     with bar:
         yield update

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import reprlib
 import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -65,7 +66,9 @@ class Section:
         """A table within this one; empty when absent."""
         value = self.entries.get(key, {})
         if not isinstance(value, dict):
-            raise self.error(key, f"{value!r} is not a table", "Write a table of keys and values")
+            raise self.error(
+                key, f"{reprlib.repr(value)} is not a table", "Write a table of keys and values"
+            )
         return Section(self.source, self._place(key), value)
 
     def sections(self, key: str) -> list[Section]:
@@ -97,7 +100,7 @@ class Section:
     def text(self, key: str, default: str | None = None) -> str:
         value = self._get(key, default)
         if not isinstance(value, str):
-            raise self.error(key, f"{value!r} is not text", "Put the value in quotes")
+            raise self.error(key, f"{reprlib.repr(value)} is not text", "Put the value in quotes")
         return value
 
     def choice(self, key: str, choices: Collection[str]) -> str:
@@ -111,13 +114,17 @@ class Section:
         value = self.entries.get(key, [])
         items = [value] if isinstance(value, str) else value
         if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
-            raise self.error(key, f"{value!r} is not a list of names", 'Write it as ["a", "b"]')
+            raise self.error(
+                key, f"{reprlib.repr(value)} is not a list of names", 'Write it as ["a", "b"]'
+            )
         return tuple(items)
 
     def flag(self, key: str, default: bool) -> bool:
         value = self._get(key, default)
         if not isinstance(value, bool):
-            raise self.error(key, f"{value!r} is not true or false", "Write it without quotes")
+            raise self.error(
+                key, f"{reprlib.repr(value)} is not true or false", "Write it without quotes"
+            )
         return value
 
     def number(self, key: str, default: float | None = None, *, finite: bool = True) -> float:
@@ -131,7 +138,9 @@ class Section:
     def numbers(self, key: str, length: int, default: tuple[float, ...]) -> tuple[float, ...]:
         value = self.entries.get(key, list(default))
         if not isinstance(value, list) or len(value) != length:
-            raise self.error(key, f"{value!r} is not a list of {length}", f"Give {length} numbers")
+            raise self.error(
+                key, f"{reprlib.repr(value)} is not a list of {length}", f"Give {length} numbers"
+            )
         return tuple(self._as_number(key, item, finite=True) for item in value)
 
     def _as_number(self, key: str, value: object, finite: bool) -> float:
@@ -139,7 +148,9 @@ class Section:
             return float(value)
         if isinstance(value, float) and (math.isfinite(value) or (value > 0 and not finite)):
             return value
-        raise self.error(key, f"{value!r} is not a number", "Write it as 0.25, without quotes")
+        raise self.error(
+            key, f"{reprlib.repr(value)} is not a number", "Write it as 0.25, without quotes"
+        )
 
     def _get(self, key: str, default: object) -> object:
         value = self.entries.get(key, default)

@@ -280,3 +280,19 @@ def test_refusals(pendulum, tmp_path):
     rigs.write(tmp_path, "fit/params.toml", "# Fitted by gapmeter")
     with pytest.raises(gapmeter.InputError, match="did not write it"):
         gapmeter.randomize(pendulum, runs, out=tmp_path / "fit")
+
+
+def test_a_finer_step_in_the_logs_does_not_look_like_variation_within_runs(pendulum, tmp_path):
+    dampings = [0.25, 0.31, 0.36, 0.29]
+    logs = [rigs.plain_log(rigs.pendulum(), damping=own, step=5e-4) for own in dampings]
+    runs = [rigs.recording(log, f"run{number}") for number, log in enumerate(logs)]
+    result = gapmeter.randomize(pendulum, runs, free="joint.*.damping", out=tmp_path / "out")
+    assert result.varies == "between runs"
+    assert result.parameters["joint.j1.damping"].std == pytest.approx(np.std(dampings), rel=0.25)
+    assert any("only 4 runs" in note for note in result.notes)
+    task = rigs.write(tmp_path, "task.toml", "min_duration = 0.04")
+    policy = gapmeter.Policy(lambda senses: 0 * senses.position, kp=10)
+    drawn = (
+        gapmeter.trials(pendulum, policy, task=task, conditions=tmp_path / "out").cases[0].trials
+    )
+    assert all(0.2 < trial.conditions["joint.j1.damping"] < 0.41 for trial in drawn)

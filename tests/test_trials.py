@@ -284,6 +284,7 @@ def test_the_command_writes_outcomes_runs_and_a_page(pendulum, task, tmp_path, c
         ({"conditions": "payload=1"}, "needs a free base"),
         ({"conditions": "link.arm.mass=-1"}, "outside"),
         ({"conditions": {"latency": (0.2, 0.1)}}, "Swap"),
+        ({"conditions": "latency=0.2:0.1"}, "Write 0.1:0.2"),
         ({"conditions": {"latency": {"mean": 0.1}}}, "'std' is missing"),
         ({"sweep": "latency=0:1"}, "no plain list"),
         ({"trials": 0}, "above zero"),

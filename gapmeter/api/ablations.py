@@ -6,6 +6,7 @@ import time
 from gapmeter.api.inputs import Globs, Values, as_globs, as_parameters, load_robot, load_runs
 from gapmeter.api.policies import AnyPolicy, load_policy, open_runner
 from gapmeter.checks.gate import as_notes, vet_runs
+from gapmeter.closed_loop.doubts import doubts
 from gapmeter.closed_loop.runner import TrialOptions
 from gapmeter.errors import InputError
 from gapmeter.files import PathLike
@@ -111,7 +112,11 @@ def ablate(
         with open_runner(walker, own, task, fit or values, (), trial_options) as runner:
             factors, left_out = choose_factors(runner.dealer, as_globs(vary), fit)
             closed_loop, of_trials = vary_factors(runner, simulator.name, factors, count, report)
+            ranges = [f.at(end) for f in factors for end in (f.uncertain.low, f.uncertain.high)]
+            notes += doubts(runner, ranges) if vary else []
         notes += [*left_out, *of_trials]
+        if vary:
+            notes.append("the policy's advice on a group speaks only for what --vary named in it")
     return Ablation(
         advice=advise(open_loop, closed_loop),
         simulator=simulator.name,

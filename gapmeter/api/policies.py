@@ -134,6 +134,7 @@ def open_runner(
 
 
 def split_conditions(conditions: AnyConditions) -> tuple[dict[str, Spread], list[Sampler]]:
+    conditions = [_from_randomize(source) for source in _as_list(conditions)]
     stated: dict[str, Spread] = {}
     for source in (source for source in _as_list(conditions) if not callable(source)):
         stated = overlaid(stated, _conditions(source))
@@ -158,6 +159,18 @@ def _as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
+def _from_randomize(source: OneSource) -> OneSource:
+    """Either kind of folder that `randomize` writes, or its flow."""
+    if not isinstance(source, str | os.PathLike):
+        return source
+    path = Path(source)
+    if (path / "flow.toml").is_file() or path.name == "flow.toml":
+        from gapmeter.workflows.widening.flow import Flow
+
+        return Flow.load(path)
+    return path / "ranges.toml" if path.is_dir() else source
+
+
 def _conditions(source: PathLike | Mapping[str, Any]) -> dict[str, Spread]:
     if isinstance(source, Mapping):
         return parse_conditions(Section("conditions", "", _as_toml(source)))
@@ -169,6 +182,8 @@ def _conditions(source: PathLike | Mapping[str, Any]) -> dict[str, Spread]:
         return {name: spreads[0]}
     file = read_settings(Path(source))
     tables = [key for key in file.entries if key.lower() == "conditions"]
+    if not tables and "parameters" in file:
+        raise InputError(source, "holds parameters, not conditions", "Give it as --params")
     if not tables:
         return parse_conditions(file)
     groups = {name.partition(".")[0] for name in (*NAMED, *PARAMETER_GROUPS, SETTING)}

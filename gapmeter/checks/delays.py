@@ -17,7 +17,10 @@ _DIFFERENCE, _DIFFERENCE_ROWS = 0.025, 2.5
 _GROSS = 0.6
 _SHIFT = "shift that column's `time` by an `offset` under [log] in robot.toml"
 _CLOCKS = f"The two clocks probably disagree, which no fit can mend: {_SHIFT}"
-_CURE = f"A fit takes this up as actuator.*.delay; if only the log is late, {_SHIFT}"
+_CURE = (
+    "A fit takes this up as actuator.*.delay, or as damping, which looks alike; "
+    f"if only the log is late, {_SHIFT}"
+)
 
 
 def delay_findings(joints: list[JointView]) -> Iterator[Finding]:

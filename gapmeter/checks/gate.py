@@ -31,6 +31,7 @@ def vet_runs(
     ]
     if not stopping:
         return findings
+    stopping.sort(key=lambda finding: finding.kind != "units")  # Wrong units cause the others.
     first, kinds = stopping[0], ",".join(dict.fromkeys(finding.kind for finding in stopping))
     more = f", and {count(len(stopping) - 1, 'more finding')}" if len(stopping) > 1 else ""
     raise InputError(

@@ -141,8 +141,10 @@ def parse_assignment(text: str, option: str) -> tuple[str, list[Spread]]:
             ends = [float(end) for end in item.split(":", 1)]
         except ValueError:
             raise InputError(where, f"{item.strip()!r} is not a number", cure) from None
-        if not (np.isfinite(ends).all() and ends[0] <= ends[-1]):
+        if not np.isfinite(ends).all():
             raise InputError(where, f"{item.strip()} is no range of finite numbers", cure)
+        if ends[0] > ends[-1]:
+            raise InputError(where, "runs from high to low", f"Write {ends[1]:g}:{ends[0]:g}")
         spreads.append(Spread(ends[0], ends[-1], mode=mode, where=where))
     return canonical(match[1]), spreads
 

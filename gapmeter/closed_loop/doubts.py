@@ -46,6 +46,8 @@ def _of_condition(dealer: Dealer, name: str, spread: Spread) -> Iterator[str]:
     if spread.mode == VALUE:
         if max(-low, high) > _MOST_RADIANS.get(name, math.inf):
             yield f"{spread.where}: this is in radians, though it looks like degrees"
+        if name.endswith((".strength", "_scale")) and low >= _LIKE_A_PERCENTAGE:
+            yield f"{spread.where}: this is a factor, not a percentage; for ± 10%, give 0.9 to 1.1"
         return
     drawn = dealer.draw(Trial(0))
     if is_named(name):

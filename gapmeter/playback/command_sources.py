@@ -83,8 +83,8 @@ class CommandSources:
             raise InputError(
                 self._run,
                 f"{joint.name} has a target but no {gain}",
-                f"Pass --kp and --kd, add the column {joint.name}.{gain}, or give [gains] in "
-                "robot.toml",
+                f"Pass --kp and --kd, add the column {joint.name}.{gain}, give [gains] in "
+                "robot.toml, or use an MJCF that has its own servos",
             )
         if is_pd:
             self._remarks[f"no {gain} was given, so it is 0"].append(joint.name)

@@ -13,13 +13,15 @@ def verdict(result: Preflight) -> str:
 
 def facts(result: Preflight) -> list[str]:
     runs = count(len(result.runs), "synthetic run" if result.synthetic else "run")
+    runs += " taken as one robot" * (len(result.runs) > 1)
     return [
         f"The task is “{result.task}”, and the chance is that of simulated trials.",
         f"The belief is from {seconds(result.seconds)} of {runs}, replayed in "
         f"{engine_name(result.simulator)} as {result.windows} windows.",
         f"The misfit is {result.misfit:.0%} of the motion at worst, in {result.misfit_part}; "
         f"{result.tolerance:.0%} is allowed.",
-        f"{result.in_flow:.0%} of the belief lies within the flow.",
+        *[f"{result.in_flow:.0%} of the belief lies within the flow."]
+        * (result.chance is not None),
     ]
 
 
@@ -33,10 +35,10 @@ def belief_table(result: Preflight) -> TextTable:
 
 def _why(result: Preflight) -> str:
     if result.chance is None:
-        widen = f", or widen the range of {result.blame}" * bool(result.blame)
+        widen = f". Or widen the range of {result.blame}" * bool(result.blame)
         return (
             "no value in the flow's ranges explains the runs. "
-            f"Look for a fault, fit the model first{widen}."
+            f"Look for a fault, fit the model first, or --vary what else may differ{widen}."
         )
     # Rounded down, so that a chance that falls short never reads as the one needed.
     percent = min(int(100 * result.chance), 99)

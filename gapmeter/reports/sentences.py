@@ -97,9 +97,11 @@ def bound_facts(gap: Gap, is_holdout: bool = False) -> list[str]:
     limits = [number(bound.delta, bound.unit)] if gap.channels else []
     limits += [f"{number(x.delta, x.unit)} for {part_name(n)}" for n, x in bound.parts.items()]
     unfitted = "params" in gap.options and not is_holdout
+    is_cut = gap.options.get("start") or gap.options.get("end")
+    whole = "the same stretch" if is_cut else "its whole length"
     return [
         f"With {share} probability{' each' * (len(limits) > 1)}, the next run's Δ over "
-        f"{'its whole length' if bound.whole_runs else within} is at most {' and '.join(limits)}, "
+        f"{whole if bound.whole_runs else within} is at most {' and '.join(limits)}, "
         f"if it is drawn like these {runs}"
         f"{' and the parameters were fitted on none of them' * unfitted}."
     ]

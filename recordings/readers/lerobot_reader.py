@@ -29,8 +29,8 @@ MAX_NAMED_ELEMENTS = 1_000
 CLOCK, _FRAME, _EPISODE = "timestamp", "frame_index", "episode_index"
 _BOOKKEEPING = (_FRAME, _EPISODE, "index", "task_index")
 _UNITS_NOTE = (
-    "LeRobot states no units, and none was converted; its SO-100 and SO-101 arms log degrees or "
-    "-100 to 100 of the calibrated range, and their gripper 0 to 100"
+    "LeRobot states no units, so only robot.toml converts any; its SO-100 and SO-101 arms log "
+    "degrees or -100 to 100 of the calibrated range, and their gripper 0 to 100"
 )
 _FEWER_EPISODES = "Name single files in its data folder"
 _DOWNLOAD_AGAIN = "Copy or download the data set again"

@@ -27,6 +27,9 @@ _REACH = 0.2
 _LEAST_NOISE = 1e-4
 # A window's weight falls once its squared error is this many times the usual.
 _OUTLIER = 4.0
+# With little noise, any flaw of the model makes a draw for each window likelier. So that is kept
+# only if this share of the draws' variance lies within runs.
+_WITHIN_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +93,7 @@ class _Estimator:
         if not by_run:
             within = self._resumed(found, by_run=False)
             by_run = prune(found, self._ceiling).value >= prune(within, self._ceiling).value
+            by_run = by_run or self._share_within_runs(within) < _WITHIN_SHARE
             found = found if by_run else within
         for _ in range(2):
             self._reweigh(found, by_run)
@@ -98,6 +102,15 @@ class _Estimator:
         has_effect = np.asarray(self._responses.slopes.any(axis=(0, 1, 2)))
         folds = self._folds(found, by_run)
         return Estimate(self._moments(found), folds, has_effect, by_run, len(self._weights))
+
+    def _share_within_runs(self, found: Explanation) -> float:
+        """Each parameter counts by its effect."""
+        draws, runs = found.draws * np.sqrt(found.precisions.mean(axis=0)), self._prober.runs
+        within = sum(
+            np.var(draws[runs == run], axis=0).sum() * np.mean(runs == run) for run in set(runs)
+        )
+        total = np.var(draws, axis=0).sum()
+        return float(within / total) if total else 0.0
 
     def _folds(self, found: Explanation, by_run: bool) -> list[Moments]:
         runs = np.array([window.run for window in self._prober.windows])

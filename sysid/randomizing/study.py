@@ -208,7 +208,9 @@ def _notes(result: Randomization, is_given: bool) -> list[str]:
     notes, unseen = [], result.holdout
     if idle := [name for name, parameter in result.parameters.items() if parameter.no_effect]:
         notes.append(f"no effect in these runs, so choose a range yourself: {listing(idle)}")
-    if result.varies == "between runs" and len(result.runs) < _FEW_RUNS:
+    if len(result.runs) == 1:
+        notes.append("one run cannot show what varies between runs; record ten or more")
+    elif len(result.runs) < _FEW_RUNS:
         notes.append(f"a spread between only {len(result.runs)} runs is rough; record ten or more")
     if unseen is None:
         return [*notes, "the runs are too short to set any aside, so the band is untested"]
