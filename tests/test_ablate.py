@@ -209,7 +209,7 @@ def test_morris_sees_a_factor_that_matters_only_with_another():
         ({"window": 1}, "--window: needs runs"),
         ({"trials": 0}, "--trials"),
         ({"vary": "latency=0.02"}, "no range"),
-        ({"vary": "latency=0,01:0,03"}, "no range"),
+        ({"vary": "latency=0,01:0,03"}, "comma in a range"),
         ({"vary": "latncy=0:0.02"}, "latency"),
         ({"vary": "latency=0:40"}, "SI units"),
         ({"vary": ["latency=0:0.1", "Latency=0:0.2"]}, "twice"),

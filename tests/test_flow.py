@@ -240,7 +240,7 @@ def test_bad_updates_are_refused(tilted, values, returns, message):
     ("options", "message"),
     [
         ({"vary": "latency=0.02"}, "not one range"),
-        ({"vary": "latency=0,01:0,04"}, "range"),
+        ({"vary": "latency=0,01:0,04"}, "comma in a range"),
         ({"vary": "latency=0:40"}, "SI units"),
         ({"vary": "latenzy=0:0.1"}, "Did you mean 'latency'"),
         ({"vary": "link.arm.mass*=0.5:2"}, "no factors"),

@@ -132,7 +132,10 @@ def parse_assignment(text: str, option: str) -> tuple[str, list[Spread]]:
     cure = "Write it as latency=0.02, contact.friction=0.4:1 or 'link.*.mass*=1.1', in SI"
     if match is None:
         raise InputError(where, "has no NAME=VALUE", cure)
-    if _DECIMAL_COMMA.search(match[3]) and ":" not in match[3]:
+    if "," in match[3] and ":" in match[3]:
+        cure = "Give one range, with a point in its decimals, as in 0.01:0.04"
+        raise InputError(where, "has a comma in a range", cure)
+    if _DECIMAL_COMMA.search(match[3]):
         cure = "Write decimals with a point, as in 0.01,0.02"
         raise InputError(where, "seems to have a decimal comma", cure)
     mode, spreads = {"": VALUE, "*": FACTOR, "+": OFFSET}[match[2]], []
