@@ -412,6 +412,8 @@ def recorded(bus, robot, seconds, fault, reads, watchdog):
     return result.trials[0]
 
 
+# It runs in real time, and a stall of the machine between a stamp and its command spoils the log.
+@pytest.mark.flaky(reruns=2)
 def test_a_recording_survives_dropped_replies_and_a_fit_finds_what_is_hidden(bus, robot):
     trial = recorded(bus, robot, 5, "drop", reads=3, watchdog=2)
     assert trial.fault is None

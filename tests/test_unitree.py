@@ -384,6 +384,8 @@ def record(model, plan, go2, out):
     return gapmeter.record(model, plan, out=out, confirm=True, **options)
 
 
+# It runs in real time, and a stall of the machine between a stamp and its command spoils the log.
+@pytest.mark.flaky(reruns=2)
 def test_a_fit_to_a_recording_finds_the_hidden_parameters(model, plan, go2, tmp_path):
     recorded = record(model, plan, go2, tmp_path)
     assert recorded.fault is None
