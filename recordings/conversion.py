@@ -26,7 +26,8 @@ def channel_series(channel: str, pick: Pick, mapping: LogMapping, row_count: int
     joint, quantity = split_channel(channel)
     series = to_si(pick, _joint_values(pick, quantity, row_count), quantity)
     sign = _setting(mapping.signs, joint, 1.0) if quantity in SIGNED else 1.0
-    offset = _setting(mapping.offsets, joint, 0.0) if quantity in ANGLES else 0.0
+    has_zero = quantity in ANGLES and not (quantity == "target" and mapping.is_relative(joint))
+    offset = _setting(mapping.offsets, joint, 0.0) if has_zero else 0.0
     if (sign, offset) == (1, 0):
         return series
     return Series(sign * series.values + offset, series.unit)

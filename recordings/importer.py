@@ -53,9 +53,12 @@ def import_tables(path: Path, name: str, tables: list[Table], mapping: LogMappin
             "robot.toml; `gapmeter init` drafts one",
         )
     _spread_gains(channels, conditions)
+    relative = _make_targets_absolute(channels, picks, mapping, path)
     for body, frames in mapping.frames.items():
         to_own_frames(channels, body, frames, path)
     notes = [*dict.fromkeys(note for table in tables for note in table.notes), *gathered.notes()]
+    if relative:
+        notes.append(f"the measured position is added to the targets of {listing(relative)}")
     lacking = [item.column for key, item in mapping.channels.items() if key not in picks]
     if any(lacking):
         notes.append(
@@ -188,6 +191,29 @@ def _constant(table: Table, column: str) -> float:
             "Split the run where it changes, or rename the column",
         )
     return float(distinct[0])
+
+
+def _make_targets_absolute(
+    channels: dict[str, Channel], picks: dict[str, Pick], mapping: LogMapping, path: Path
+) -> list[str]:
+    """In place. Returns the joints whose targets were relative."""
+    joints = [owner for owner, quantity in map(split_channel, channels) if quantity == "target"]
+    joints = list(filter(mapping.is_relative, joints))
+    for joint in joints:
+        names = f"{joint}.target", f"{joint}.position"
+        if names[1] not in channels:
+            raise InputError(
+                path,
+                f"the targets of {joint} are relative, but its position is not logged",
+                "Map its position, or list the other joints in `relative_targets` in robot.toml",
+            )
+        step, position = (channels[name] for name in names)
+        if len({(picks[name].table, picks[name].source.clock) for name in names}) == 1:
+            origin = position.at(step.time)
+        else:  # The controller knew only the last reading.
+            origin = position.held(step.time)
+        channels[names[0]] = replace(step, values=step.values + origin)
+    return joints
 
 
 def _spread_gains(channels: dict[str, Channel], conditions: dict[str, Condition]) -> None:

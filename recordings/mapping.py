@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gapmeter.names import select
 from gapmeter.recordings.frames import Frames
 
 _FIELD_OR_STAR = re.compile(r"(\{\w+\}|\*)")
@@ -42,6 +43,7 @@ class LogMapping:
         rate: Rows a second, in place of the log's stamps.
         joints: The model's joint for each of the log's names that differs, in folded case.
         signs: By joint glob. With `offsets`, model angle = sign × logged angle + offset.
+        relative_targets: Globs of the joints whose targets count from the measured position.
         ignore: Globs of columns that are left out.
         file_name: A pattern such as `run_p{kp}d{kd}*` that reads numbers from a file's name.
         frames: Those of each floating body's velocities.
@@ -57,6 +59,7 @@ class LogMapping:
     file_name: str = ""
     frames: Mapping[str, Frames] = field(default_factory=dict)
     skip_rows: int = 0
+    relative_targets: tuple[str, ...] = ()
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -71,6 +74,9 @@ class LogMapping:
 
     def model_name(self, log_name: str) -> str:
         return self.joints.get(log_name.casefold(), log_name)
+
+    def is_relative(self, joint: str) -> bool:
+        return any(select(glob.casefold(), [joint.casefold()]) for glob in self.relative_targets)
 
     def numbers_in_name(self, path: Path) -> dict[str, float]:
         """Empty if the name does not fit the pattern."""

@@ -42,6 +42,7 @@ def parse_mapping(section: Section, model_joints: Collection[str] | None = None)
     section = section.allowing(
         *("time", "rate", "joints", "names", "columns", "channels"),
         *("signs", "offsets", "ignore", "file_name", "skip_rows", "base", "bodies"),
+        "relative_targets",
     )
     joints, names = _joints_and_names(section)
     channels = dict(_by_quantity(section, joints, names)) | dict(_by_channel(section))
@@ -62,6 +63,7 @@ def parse_mapping(section: Section, model_joints: Collection[str] | None = None)
         file_name=section.text("file_name", ""),
         frames=frames,
         skip_rows=max(int(section.number("skip_rows", 0)), 0),
+        relative_targets=_relative_targets(section, model_joints),
     )
     _check(section, mapping)
     if model_joints is not None:
@@ -195,6 +197,17 @@ def _parsed(entry: Section) -> Source:
         clock=_source(entry, "time", _CLOCK_KEYS) if "time" in entry else None,
         file=entry.text("file", ""),
     )
+
+
+def _relative_targets(section: Section, joints: Collection[str] | None) -> tuple[str, ...]:
+    key = "relative_targets"
+    if not isinstance(section.entries.get(key), list | str):
+        return ("*",) if section.flag(key, False) else ()
+    for pattern in section.texts(key):
+        if joints is not None and not select(pattern, joints):
+            cure = f"Write true without quotes, or list joints. {suggest(pattern, joints)}"
+            raise section.error(key, f"{pattern!r} matches no joint", cure)
+    return section.texts(key)
 
 
 def _by_glob(section: Section, key: str, joints: Collection[str] | None) -> dict[str, float]:

@@ -71,6 +71,10 @@ class Channel:
         """Interpolated linearly, as suits a measurement."""
         return np.interp(times, self.time, self.values)
 
+    def held(self, times: Floats) -> Floats:
+        """The last sample at or before each time, as suits a command; before any, the first."""
+        return self.values[np.maximum(np.searchsorted(self.time, times, side="right") - 1, 0)]
+
     def between(self, start: float, end: float) -> Channel:
         """With the sample before `start`, which may be a command that still holds."""
         if start <= self.time[0] and self.time[-1] <= end:
