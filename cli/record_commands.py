@@ -24,8 +24,10 @@ _MOTION, _LIMITS, _DRIVER = "Motion", "Limits", "Driver"
 _LIMITED = {
     "params": one(Path, "--params", "FILE", "Values to simulate with."),
     "rate": one(float, "--rate", "Hz", "Commands a second."),
-    "max_speed": one(float, "--max-speed", "rad/s", "By default 6.", _LIMITS),
-    "max_torque": one(float, "--max-torque", "N·m", "By default the model's.", _LIMITS),
+    "max_speed": one(
+        float, "--max-speed", "rad/s", "By default 6; never over the model's.", _LIMITS
+    ),
+    "max_torque": one(float, "--max-torque", "N·m", "Under the model's.", _LIMITS),
 }
 Conditions = Annotated[
     list[str] | None, option("--condition", "NAME=VALUE", "Such as a load. Repeatable.")

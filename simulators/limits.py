@@ -30,23 +30,31 @@ class Limits:
 
 
 def limits_of(robot: Robot, speed: float | None = None, torque: float | None = None) -> Limits:
-    """robot.toml's within the model's range. A `speed` or `torque` here overrides its default."""
-    joints, names, layout = robot.mechanism.joints, robot.mechanism.joint_names, robot.layout
+    """robot.toml's, within the model's range and speed limits.
+
+    `speed` and `torque` are for all joints alike, so they loosen nothing that either file states.
+    """
+    mechanism, layout = robot.mechanism, robot.layout
+    joints, names = mechanism.joints, mechanism.joint_names
     slides = np.array([joint.slides for joint in joints])
     ends = np.array([joint.limits or (-math.inf, math.inf) for joint in joints]).reshape(-1, 2)
+    top = np.array([joint.speed_limit or math.inf for joint in joints])
+    for follower, (leader, _, factor) in mechanism.couplings.items():
+        top[leader] = min(top[leader], top[follower] / abs(factor) if factor else math.inf)
+    # Beside hinges, `speed` was meant in rad/s, and must not let a slider go as many metres.
+    sliding = speed if speed and slides.all() else _USUAL_SLIDING_SPEED
+    usual = np.where(slides, sliding, speed or _USUAL_SPEED)
 
-    def stated(kind: str, default: Floats, given: float | None = None) -> Floats:
+    def stated(kind: str, default: Floats) -> Floats:
         own = robot.limits.get(kind, {})
-        if given is not None:  # It can tighten what the file states, but not loosen it.
-            return np.array([min(own.get(name, given), given) for name in names])
         return np.array([own.get(name, usual) for name, usual in zip(names, default, strict=True)])
 
     limits = Limits(
         names,
         np.maximum(stated("low", ends[:, 0]), ends[:, 0]),
         np.minimum(stated("high", ends[:, 1]), ends[:, 1]),
-        stated("speed", np.where(slides, _USUAL_SLIDING_SPEED, _USUAL_SPEED), speed),
-        stated("torque", layout.stock[layout.of_kind["torque_limit"]], torque),
+        np.minimum(stated("speed", usual), top.clip(max=speed or math.inf)),
+        stated("torque", layout.stock[layout.of_kind["torque_limit"]]).clip(max=torque or math.inf),
         np.where(slides, 0.1, 1.0),
     )
     for joint in np.flatnonzero((limits.low >= limits.high) | (limits.speed * limits.torque <= 0)):

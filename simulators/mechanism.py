@@ -56,7 +56,7 @@ class Joint:
     """A hinge or a slider. Anchor and axis are in the world, with every joint at its reference.
 
     `parent` is the nearest joint towards the world, or -1. `home` is its position in the
-    file's first keyframe, if there is one.
+    file's first keyframe, if there is one. `speed_limit` is a URDF's, which no engine enforces.
     """
 
     name: str
@@ -74,6 +74,7 @@ class Joint:
     spring_reference: float
     drive: Drive
     home: float | None = None
+    speed_limit: float | None = None
 
     @property
     def unit(self) -> str:

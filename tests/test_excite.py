@@ -408,3 +408,46 @@ def test_an_optimised_plan_tells_more_than_a_chirp_inside_the_same_limits(arm, m
     assert np.abs(position).max() < 0.86 * TRAVEL
     assert np.abs(velocity).max() < 0.72 * 3
     assert np.abs(torque).max() < 0.72 * TORQUE
+
+
+def limited_pendulum(velocity, effort=9, more=""):
+    limit = f'<limit lower="-1" upper="1" effort="{effort}" velocity="{velocity}"/>'
+    return rigs.pendulum(kind="revolute", extra=limit, more=more)
+
+
+@pytest.mark.parametrize(
+    ("options", "table"), [({}, ""), ({"max_speed": 4}, ""), ({}, "[limits]\nspeed = 4")]
+)
+def test_a_plan_keeps_to_the_urdfs_speed_limit(tmp_path, options, table):
+    text = limited_pendulum(1)
+    rigs.write(tmp_path, "p.urdf", text)
+    robot = rigs.write(tmp_path, "robot.toml", f'model = "p.urdf"\n{table}')
+    result = gapmeter.excite(robot, seconds=2, **GAINS, **options)
+    finer = text.replace("</robot>", '<mujoco><option timestep="0.001"/></mujoco></robot>')
+    _, velocity, _, _ = plain_play(finer, result, ["j1"])
+    assert 0.4 < np.abs(velocity).max() < 0.75
+    assert result.dry_run.joints["j1"].speed_limit == 1
+
+
+@pytest.mark.parametrize("velocity", ["0", "-1", "", "30", "1e16", "inf"])
+def test_a_urdf_with_no_lower_speed_limit_keeps_the_usual_one(tmp_path, velocity):
+    robot = rigs.write(tmp_path, "p.urdf", limited_pendulum(velocity))
+    assert gapmeter.excite(robot, seconds=0.5, **GAINS).dry_run.joints["j1"].speed_limit == 6
+
+
+def test_a_follower_holds_its_leader_to_its_own_speed_limit(tmp_path):
+    mimic = '<limit effort="9" velocity="1"/><mimic joint="j1" multiplier="-2"/>'
+    more = f'<link name="tip">{rigs.inertial(0.1)}</link>'
+    more += rigs.joint("j2", "arm", "tip", z=-0.4, extra=mimic)
+    robot = rigs.write(tmp_path, "p.urdf", limited_pendulum(3, more=more))
+    assert gapmeter.excite(robot, seconds=0.5, **GAINS).dry_run.joints["j1"].speed_limit == 0.5
+
+
+def test_one_limit_for_all_joints_loosens_no_weaker_joints_own(tmp_path):
+    more = f'<link name="tip">{rigs.inertial(0.1)}</link>'
+    travel = '<limit lower="-0.1" upper="0.1" effort="50" velocity="9"/>'
+    more += rigs.joint("j2", "arm", "tip", "prismatic", extra=travel)
+    robot = rigs.write(tmp_path, "p.urdf", limited_pendulum(9, effort=3, more=more))
+    plan = gapmeter.excite(robot, seconds=0.5, max_speed=4, max_torque=20, **GAINS)
+    limits = [(use.speed_limit, use.torque_limit) for use in plan.dry_run.joints.values()]
+    assert limits == [(4, 3), (0.5, 20)]

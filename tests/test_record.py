@@ -385,3 +385,24 @@ def test_mujoco_stands_in_for_the_robot_and_its_runs_say_so(record, model, out, 
     assert only_run(out).simulated
     stock, true = (gapmeter.gap(model, out, params=own, workers=1) for own in (None, hidden))
     assert true.rmse < 0.1 * stock.rmse
+
+
+def slow_urdf(folder, velocity):
+    limit = f'<limit lower="-1" upper="1" effort="10" velocity="{velocity}"/>'
+    text = rigs.pendulum(rigs.inertial(z=0), kind="revolute", extra=limit)
+    return rigs.write(folder, "slow.urdf", text)
+
+
+def test_the_dry_run_and_the_guard_keep_to_the_urdfs_speed_limit(record, tmp_path):
+    robot = slow_urdf(tmp_path, 1)
+    with pytest.raises(gapmeter.InputError, match="j1 passes its speed limit of 1,"):
+        record(robot=robot, plan=make_plan(amplitude=0.5))
+    racing = failing(read=lambda sound: sound._replace(velocity=np.array([1.5])))
+    assert record(racing, robot=robot).fault == "the speed of j1 is 1.5, past its limit of 1"
+
+
+def test_the_ramp_keeps_under_a_low_speed_limit(record, journal, tmp_path):
+    record(robot=slow_urdf(tmp_path, 0.2), plan=make_plan(amplitude=0.01), start=0.05)
+    times, targets = journal("ramp")
+    begun, arrived = np.argmax(targets < 0.045), np.argmax(targets < 0.005)
+    assert (targets[begun] - targets[arrived]) / (times[arrived] - times[begun]) < 0.12

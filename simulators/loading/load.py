@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import mujoco
@@ -25,7 +26,7 @@ from gapmeter.simulators.loading.setting_up import (
     replace_scene,
     separate_trees,
 )
-from gapmeter.simulators.loading.urdf import urdf_spec
+from gapmeter.simulators.loading.urdf import speed_limits, urdf_spec
 from gapmeter.simulators.mechanism import CONTACTS, FREE_BODIES, Mechanism
 from gapmeter.simulators.quiet import mujoco_warnings
 
@@ -45,7 +46,7 @@ def load_mechanism(path: Path, mends: Mends | None = None, setup: Setup | None =
     setup = setup or Setup()
     with _compiling(path) as warnings:
         contact = setup.has_contact
-        spec, notes, home, is_urdf = _read_spec(path, contact)
+        spec, notes, stated, is_urdf = _read_spec(path, contact)
         if len(spec.bodies) == 1 and setup.scene != MODEL:
             raise InputError(path, "has no hinge or slider", "Use a model with moving links")
         floating = floating_links(spec, setup, path)
@@ -66,7 +67,7 @@ def load_mechanism(path: Path, mends: Mends | None = None, setup: Setup | None =
     return Mechanism(
         source=str(path),
         links=links,
-        joints=tuple(replace(joint, home=home.get(joint.name)) for joint in joints),
+        joints=tuple(replace(joint, **stated.get(joint.name, {})) for joint in joints),
         frames=describe.describe_frames(model, data, links),
         gravity=describe.describe_gravity(model),
         timestep=float(model.opt.timestep),
@@ -111,19 +112,21 @@ def _compiling(path: Path) -> Iterator[list[str]]:
 
 def _read_spec(
     path: Path, contact: bool
-) -> tuple[mujoco.MjSpec, list[str], dict[str, float], bool]:
-    """With notes, the first keyframe's positions by joint, and whether it is a URDF."""
+) -> tuple[mujoco.MjSpec, list[str], dict[str, dict[str, Any]], bool]:
+    """With notes, each joint's fields that a compiled model lacks, and whether it is a URDF."""
     text = read_text(path, MAX_BYTES).lstrip()
     root = _parse_xml(path, text)
     is_urdf = root.tag == "robot"
     spec, notes, home = (
         (*urdf_spec(root, path, contact), {}) if is_urdf else mjcf_spec(path, text, contact)
     )
+    stated = {name: {"home": position} for name, position in home.items()}
+    stated |= {name: {"speed_limit": top} for name, top in speed_limits(root, path).items()}
     _name_the_unnamed(spec)
     spec.compiler.fusestatic = False
     for body in spec.bodies:
         body.sleep = mujoco.mjtSleepPolicy.mjSLEEP_AUTO  # Nothing sleeps in a replay.
-    return spec, notes, home, is_urdf
+    return spec, notes, stated, is_urdf
 
 
 def _parse_xml(path: Path, text: str) -> ElementTree.Element:

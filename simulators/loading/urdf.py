@@ -46,6 +46,19 @@ def urdf_spec(
     return spec, notes
 
 
+def speed_limits(robot: ElementTree.Element, path: Path) -> dict[str, float]:
+    """By joint. Exporters write 0 or -1 where there is none."""
+    limits = {}
+    for joint in robot.iterfind("joint/limit[@velocity]/.."):
+        name, text = joint.get("name", ""), joint.findall("limit[@velocity]")[0].attrib["velocity"]
+        try:
+            limits[name] = float(text.strip() or 0)
+        except ValueError:
+            problem = f"the velocity limit {text!r} is not a number"
+            raise InputError(f"{path}, joint {name}", problem, "Give it in rad/s or m/s") from None
+    return {name: limit for name, limit in limits.items() if 0 < limit < _ENDLESS}
+
+
 def _complete_limit(limit: ElementTree.Element) -> None:
     if limit.get("effort", "").strip().startswith("-"):  # Some exporters' "no limit".
         limit.set("effort", "0")

@@ -57,8 +57,8 @@ def dry_run(plan: MotionPlan, rehearsal: Rehearsal, limits: Limits) -> DryRun:
         raise InputError(
             f"plan {plan.name}",
             f"in simulation, {breach}",
-            "Make a gentler plan, or if the robot can take it, raise the limit with --max-speed, "
-            "--max-torque or [limits] in robot.toml",
+            "Make a gentler plan, or if the robot can take it, raise the limit where it is set: "
+            "--max-speed, --max-torque, [limits] in robot.toml, or the model's range and velocity",
         )
     both = (0, 1)
     extremes = played.position.min(both), played.position.max(both)

@@ -160,7 +160,8 @@ class Trial:
 
     def _ramp(self, start: Command, end: Command) -> None:
         rate, distance = self._rig.plan.rate, np.abs(end.target - start.target)
-        seconds = max(1.5 * (distance / self._rig.limits.scale).max() / _RAMP_SPEED, _RAMP_SECONDS)
+        top = np.minimum(_RAMP_SPEED * self._rig.limits.scale, self._rig.limits.speed / 2)
+        seconds = max(1.5 * (distance / top).max(), _RAMP_SECONDS)
         end = end._replace(target_velocity=0 * end.target)
         start = start._replace(target_velocity=end.target_velocity)
         for tick in Ticker(rate).ticks(math.ceil((seconds + _SETTLE_SECONDS) * rate)):
