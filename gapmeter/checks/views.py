@@ -10,8 +10,8 @@ from gapmeter.arrays import Flags, Floats
 from gapmeter.checks.grid import Clock, Clocks, even_grid
 from gapmeter.checks.response import Response, Responses
 from gapmeter.checks.series import rate
+from gapmeter.playback.meaning import as_meant
 from gapmeter.playback.options import ReplayOptions
-from gapmeter.playback.plausibility import unwrapped
 from gapmeter.recordings.recording import JOINT_QUANTITIES, Channel, Recording, split_channel
 from gapmeter.simulators.actuators.motors import PD
 from gapmeter.simulators.mechanism import Joint
@@ -184,8 +184,7 @@ def view_run(recording: Recording, robot: Robot | None, options: ReplayOptions) 
     joints, responses = [], Responses()
     for name, logged in measured.items():
         model = models.get(name.casefold())
-        if model and not (model.slides or model.limits):
-            logged = unwrapped(logged) or logged
+        logged = as_meant(logged, model, robot, options)[0]
         joints.append(
             JointView(name, logged, model, _gains(name, robot, options), clocks, responses)
         )

@@ -13,8 +13,9 @@ from gapmeter.playback.command_sources import CommandSources
 from gapmeter.playback.free_flight import before_impact
 from gapmeter.playback.held import Held, hold_together, merged_clock
 from gapmeter.playback.joint_channels import JointChannels, match_joints, where
+from gapmeter.playback.meaning import read_as_meant
 from gapmeter.playback.options import ReplayOptions
-from gapmeter.playback.plausibility import check_units, measurement_notes, unwrap_angles
+from gapmeter.playback.plausibility import check_units, measurement_notes
 from gapmeter.recordings.recording import COMMANDED, GAINS, Channel, Recording
 from gapmeter.recordings.steps import usual_step
 from gapmeter.simulators.conditions import conditioned_values
@@ -81,7 +82,7 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
         _require_measurements(recording)
     channels, notes = match_joints(recording, mechanism)
     check_units(channels, mechanism, where(recording))
-    notes += unwrap_angles(channels, mechanism)
+    notes += read_as_meant(channels, robot, options)
     scored = _scored_joints(channels, mechanism, options)
     if not (scored.any() or poses):
         raise _nothing_to_score(recording, mechanism, options)

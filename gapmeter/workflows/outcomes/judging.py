@@ -8,7 +8,9 @@ from gapmeter.playback.aligned_run import MAX_PERIOD
 from gapmeter.playback.body_log import match_bodies
 from gapmeter.playback.held import merged_clock
 from gapmeter.playback.joint_channels import match_joints, where
-from gapmeter.playback.plausibility import check_units, unwrap_angles
+from gapmeter.playback.meaning import as_meant
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.plausibility import check_units
 from gapmeter.playback.simulated_runs import named_channels
 from gapmeter.recordings.recording import (
     DOWN,
@@ -71,7 +73,8 @@ def _named_channels(run: Recording, mechanism: Mechanism) -> dict[str, Channel]:
     """Under the model's names, with velocities estimated if need be."""
     by_joint = match_joints(run, mechanism)[0]
     check_units(by_joint, mechanism, where(run))
-    unwrap_angles(by_joint, mechanism)
+    pairs = zip(by_joint, mechanism.joints, strict=True)
+    by_joint = [as_meant(logged, joint, None, ReplayOptions())[0] for logged, joint in pairs]
     named = named_channels(mechanism, by_joint, match_bodies(run, mechanism)[0])
     taken = {name.casefold() for name in named}
     return named | {name: own for name, own in run.channels.items() if name.casefold() not in taken}
