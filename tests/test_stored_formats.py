@@ -129,4 +129,4 @@ def test_a_flow_and_its_value_function_judge_a_robot():
     assert flow.log_density([[1, 0.01], [2, 0.01]]) == pytest.approx([3.8581, 0.9449], abs=1e-3)
     result = gapmeter.preflight(PENDULUM, true_run(), flow=STORED / "flow", workers=1)
     assert result.verdict == "go"
-    assert result.parameters["link.arm.mass"].mean == pytest.approx(1, abs=0.02)
+    assert result.parameters["link.arm.mass"].value == pytest.approx(1, abs=0.02)
