@@ -45,7 +45,8 @@ def gap(
 
     Example: gapmeter gap go2.xml run.csv --base fixed --report gap.html
     """
-    thresholds.check_thresholds(min_success, max_delta=max_delta, max_rmse=max_rmse)
+    thresholds.check_min_success(min_success)
+    ceilings = thresholds.Ceiling("delta", max_delta), thresholds.Ceiling("rmse", max_rmse)
     if min_success is not None and "task" not in keywords:
         raise InputError("--min-success", "has no rule to judge by", "Add --task FILE")
     sources = report is not None if sources is None else sources
@@ -53,9 +54,7 @@ def gap(
         result = gapmeter.gap(robot, runs, sources=sources, progress=progress, **keywords)
     present(result, _show, as_json, report)
     rates = [("the replays", result.success.simulated.rate)] if result.success else []
-    own = result.leading
-    misses = thresholds.gap_misses("Δ", own.delta, own.unit, "--max-delta", max_delta)
-    misses += thresholds.gap_misses("the RMSE", own.rmse, own.unit, "--max-rmse", max_rmse)
+    misses = [miss for ceiling in ceilings for miss in ceiling.misses(result)]
     thresholds.exit_if_missed(misses + thresholds.success_misses(rates, min_success))
 
 
@@ -70,6 +69,6 @@ def _show(result: gapmeter.Gap) -> None:
         verdict = " ".join(source_summary.source_verdict(result))
         terminal.show_verdict(verdict, source_summary.source_facts(result))
     task_tables = tables.success_tables(result)
-    breakdown = [tables.run_table(result), tables.joint_table(result)]
+    breakdown = [*tables.run_tables(result), tables.joint_table(result)]
     terminal.show_tables([*breakdown, *source_summary.source_tables(result), *task_tables])
     terminal.show_notes(result.notes)

@@ -3,19 +3,24 @@
 import math
 import sys
 from collections.abc import Iterable
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from gapmeter.arguments import as_flag
 from gapmeter.cli import terminal
 from gapmeter.cli.options import option
-from gapmeter.errors import InputError
+from gapmeter.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from gapmeter.metrics.results import Gap
 
 _PANEL = "As a check"
+_EACH = "on any part, each in its own unit. With PART=, on that part instead. Repeatable."
 MaxDelta = Annotated[
-    float | None, option("--max-delta", "Δ", "Exit with 1 if Δ(T) is above this.", _PANEL)
+    list[str] | None,
+    option("--max-delta", "[PART=]Δ", f"Exit with 1 if Δ(T) is above this {_EACH}", _PANEL),
 ]
 MaxRmse = Annotated[
-    float | None, option("--max-rmse", "RMSE", "Exit with 1 if the RMSE is above this.", _PANEL)
+    list[str] | None,
+    option("--max-rmse", "[PART=]RMSE", f"Exit with 1 if the RMSE is above this {_EACH}", _PANEL),
 ]
 MinSuccess = Annotated[
     float | None,
@@ -23,21 +28,44 @@ MinSuccess = Annotated[
 ]
 
 
-def check_thresholds(min_success: float | None, **ceilings: float | None) -> None:
-    for name, most in ceilings.items():
-        if most is not None and not 0 <= most < math.inf:
-            raise InputError(as_flag(name), f"{most} cannot be used", "Give zero or more")
+def check_min_success(min_success: float | None) -> None:
     if min_success is not None and not 0 <= min_success <= 1:
         raise InputError("--min-success", f"{min_success} is no rate", "Give 0 to 1, such as 0.9")
 
 
-def gap_misses(
-    title: str, gap: float | None, unit: str, flag: str, most: float | None
-) -> list[str]:
-    if most is None or (gap is not None and gap <= most):
-        return []
-    found = "the replay diverged, which is" if gap is None else f"{title} is {gap:.4g} {unit},"
-    return [f"{found} over {flag} {most:g}"]
+class Ceiling:
+    """The most that one figure may be, by part. The empty name stands for all the other parts."""
+
+    def __init__(self, figure: str, given: list[str] | None) -> None:
+        self._figure, self._flag = figure, f"--max-{figure}"
+        self._most: dict[str, float] = {}
+        for text in given or ():
+            part, _, value = text.rpartition("=")
+            try:
+                most = float(value)
+            except ValueError:
+                most = math.nan
+            if not 0 <= most < math.inf:
+                cure = "Give zero or more, such as 0.05 or base.position=0.2"
+                raise InputError(self._flag, f"{text} cannot be used", cure)
+            self._most[part.strip()] = most
+
+    def misses(self, gap: "Gap") -> list[str]:
+        from gapmeter.reports.sentences import part_name
+
+        parts, title = gap.all_parts, {"delta": "Δ", "rmse": "the RMSE"}[self._figure]
+        for name in self._most:
+            if name and name not in parts:
+                raise InputError(self._flag, f"no part {name!r} was scored", suggest(name, parts))
+        if self._most and gap.diverged_at is not None:
+            return [f"the replay diverged, which is over {self._flag}"]
+        return [
+            f"{title}{f' of {part_name(name)}' * bool(gap.parts)} is {found:.4g} {part.unit}, "
+            f"over {self._flag} {most:g}"
+            for name, part in parts.items()
+            if (found := getattr(part, self._figure) or 0.0)
+            > (most := self._most.get(name, self._most.get("", math.inf)))
+        ]
 
 
 def success_misses(rates: Iterable[tuple[str, float]], least: float | None) -> list[str]:

@@ -45,7 +45,7 @@ def trials(
     """
     from gapmeter.reports.trials_summary import describe
 
-    thresholds.check_thresholds(min_success)
+    thresholds.check_min_success(min_success)
     if "keep" in keywords and out is None:
         raise InputError("--keep", "has no folder to write to", "Add --out DIR")
     with terminal.working("trials") as progress:

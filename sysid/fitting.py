@@ -91,7 +91,7 @@ def fit_parameters(
     notes += findings.parameter_notes(parameters, groups)
     notes += _restraint_notes(space, bool(moved), BeforeAfter(before, after))
     notes += _fit_notes(bench, plan, improved, after, residuals, outcome.uncertainty is not None)
-    notes += _holdout_notes(bench, after.leading, unseen, aside)
+    notes += _holdout_notes(bench, after, unseen, aside)
     return Fit(
         train=_unbounded(BeforeAfter(before, after)),
         # What was set aside is fitted on in the end.
@@ -179,7 +179,7 @@ def _beats(
     points = np.array([space.nearest_point(vector) for vector in vectors])
     penalties = Objective(bench, space, train.segments, fitted[1].timestep).prior_penalty(points)
     kind = loss_for(train, plan)
-    if kind == "rmse" and fitted[1].sliders is None and not fitted[1].parts:
+    if kind == "rmse" and not fitted[1].parts:
         return bool(new_error * penalties[0] < old_error * penalties[1])
     for (parameters, _), vector in zip((fitted, start), vectors, strict=True):
         timestep = choose_timestep(train, vector, parameters.timestep)[0]
@@ -191,10 +191,17 @@ def _beats(
     return bool(new * penalties[0] < old * penalties[1])
 
 
+def _rmse_pairs(first: Gap, second: Gap) -> list[tuple[float, float]]:
+    """For each part that both have a figure for."""
+    others = second.all_parts
+    pairs = ((x.rmse, others[name].rmse) for name, x in first.all_parts.items() if name in others)
+    return [(one, other) for one, other in pairs if one is not None and other is not None]
+
+
 def _restraint_notes(space: Space, start_is_barred: bool, train: BeforeAfter) -> list[str]:
-    before, after = train.before.leading.rmse, train.after.leading.rmse
     is_restrained = start_is_barred or np.isfinite(space.prior_std).any()
-    if not is_restrained or before is None or after is None or after <= before:
+    pairs = _rmse_pairs(train.before, train.after)
+    if not (is_restrained and pairs and all(after > before for before, after in pairs)):
         return []
     return ["the start has a lower train RMSE, but the bounds, ties or priors of --space oppose it"]
 
@@ -237,10 +244,11 @@ def _holdout_notes(
             f"with no --holdout, {aside} was set aside for the holdout figures; the parameters "
             "were then refitted on everything"
         )
-    error, share = unseen.after.leading.rmse, _OF_MOTION_IF_SET_ASIDE if aside else _OF_MOTION
-    if error and train.rmse and error > max(_MUCH_WORSE * train.rmse, share * bench.motion):
+    least = (_OF_MOTION_IF_SET_ASIDE if aside else _OF_MOTION) * bench.motion
+    ratios = [new / old for old, new in _rmse_pairs(train, unseen.after) if old and new > least]
+    if (ratio := max(ratios, default=0)) > _MUCH_WORSE:
         notes.append(
-            f"the holdout RMSE is {error / train.rmse:.1f} times the train RMSE, so the fit does "
+            f"the holdout RMSE is {ratio:.1f} times the train RMSE, so the fit does "
             "not carry over. Train on runs that move each joint as those do. If the gains differ, "
             "the firmware's may not be in SI: train at two gains, or free actuator.*.kd_scale"
         )

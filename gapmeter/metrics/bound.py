@@ -56,7 +56,7 @@ def without_bound(gap: Gap) -> Gap:
 
 
 def _bound(gap: Gap, coverage: float) -> Bound:
-    scored = [run for run in gap.runs if run.delta is not None or run.diverged_at is not None]
+    scored = [run for run in gap.runs if run.is_scored]
     asked = gap.options.get("horizon")
     whole_runs = not gap.windows and (asked is None or asked != gap.horizon)
     # A run that ends before the horizon would flatter it, unless it has diverged by then.

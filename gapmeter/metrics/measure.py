@@ -1,7 +1,8 @@
 """Replays runs under one set of parameters and measures the gap."""
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import fields, replace
 from itertools import compress, pairwise
 
 import numpy as np
@@ -11,10 +12,21 @@ from gapmeter.arrays import Floats, Ints
 from gapmeter.errors import InputError, suggest
 from gapmeter.metrics.bound import COVERAGE, check_coverage, with_bound
 from gapmeter.metrics.clip import worst_clip
-from gapmeter.metrics.results import BodyGap, Curve, Gap, JointGap, RunGap, RunTraces, Windows
+from gapmeter.metrics.results import (
+    JOINTS,
+    SLIDERS,
+    BodyGap,
+    Curve,
+    Figures,
+    Gap,
+    JointGap,
+    RunGap,
+    RunTraces,
+    Windows,
+)
 from gapmeter.metrics.scoring import SegmentScore, finite, pooled, row_blocks
 from gapmeter.metrics.sources import with_sources
-from gapmeter.metrics.yardsticks import Yardstick, body_yardsticks, joint_yardsticks
+from gapmeter.metrics.yardsticks import JointYardstick, Yardstick, yardsticks
 from gapmeter.names import listing
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.command_sources import scaled_gain_notes
@@ -73,20 +85,11 @@ def score_traces(
 ) -> Gap:
     """`traces` has one for each of the replayer's segments."""
     options = _chosen(replayer, parameters)
-
-    def under(yardstick: Yardstick, tolerance: float | None) -> Gap:
-        return _gap(replayer, traces, yardstick, tolerance, timestep, options)
-
-    joints, sliders = joint_yardsticks(replayer, norm)
-    gap = under(joints, tolerance)
-    gap = replace(gap, joints=_joint_gaps(replayer, gap.runs))
-    if sliders is not None:
-        gap = replace(gap, sliders=pooled(_scores(replayer, traces, sliders), "m", None))
     parts = {
-        item.channels[0]: under(item, None if gap.channels or number else tolerance)
-        for number, item in enumerate(body_yardsticks(replayer))
+        name: _gap(replayer, traces, yardstick, tolerance, timestep, options)
+        for name, yardstick in yardsticks(replayer, norm).items()
     }
-    return with_bound(_with_bodies(gap, parts) if parts else gap, coverage)
+    return with_bound(_with_parts(parts.pop(JOINTS), parts, replayer), coverage)
 
 
 def _gap(
@@ -119,7 +122,7 @@ def _gap(
         channels=yardstick.channels,
         options=options,
         tolerance=tolerance,
-        joints={},
+        joints=_joint_gaps(replayer, runs) if isinstance(yardstick, JointYardstick) else {},
         runs=runs,
         curve=_curve(scores, horizons),
         windows=_windows(scores, window) if window and scores else None,
@@ -130,7 +133,17 @@ def _gap(
     )
 
 
-def _with_bodies(gap: Gap, parts: dict[str, Gap]) -> Gap:
+def _with_parts(gap: Gap, parts: dict[str, Gap], replayer: Replayer) -> Gap:
+    if not parts:
+        return gap
+    if sliders := parts.get(SLIDERS):
+        both = gap.joints | sliders.joints
+        gap = replace(
+            gap,
+            joints={name: both[name] for name in replayer.mechanism.joint_names if name in both},
+            sliders=Figures(*(getattr(sliders, item.name) for item in fields(Figures))),
+        )
+
     def figures(name: str, run: int | None = None) -> BodyGap:
         values: list[float | None] = []
         for part in (parts.get(f"{name}.position"), parts.get(f"{name}.rotation")):
@@ -138,16 +151,21 @@ def _with_bodies(gap: Gap, parts: dict[str, Gap]) -> Gap:
             values += [own.delta, own.rmse, own.mae] if own else [None] * 3
         return BodyGap(*values)
 
-    bodies = {name: figures(name) for name in (split_channel(key)[0] for key in parts)}
-    base, first = bodies.pop("base", None), next(iter(parts.values()))
+    def diverged_at(among: Iterable[Figures]) -> float | None:
+        return min((x.diverged_at for x in among if x.diverged_at is not None), default=None)
+
+    bodies = {name: figures(name) for name in (split_channel(k)[0] for k in parts if k != SLIDERS)}
+    base, every = bodies.pop("base", None), (gap, *parts.values())
     runs = tuple(
         replace(
-            run, base=base and figures("base", index), diverged_at=first.runs[index].diverged_at
+            run,
+            base=base and figures("base", index),
+            diverged_at=diverged_at(part.runs[index] for part in every),
         )
         for index, run in enumerate(gap.runs)
     )
     return replace(
-        gap, runs=runs, base=base, bodies=bodies, parts=parts, diverged_at=first.diverged_at
+        gap, runs=runs, base=base, bodies=bodies, parts=parts, diverged_at=diverged_at(every)
     )
 
 

@@ -10,6 +10,9 @@ from gapmeter.arrays import Floats
 from gapmeter.recordings.findings import Finding
 from gapmeter.tasks.success import Success
 
+# With `base.position`, `base.rotation` and so on, the parts that a gap keeps apart.
+JOINTS, SLIDERS = "joints", "sliders"
+
 
 @dataclass(frozen=True)
 class Worst:
@@ -82,6 +85,11 @@ class RunGap(Figures):
     traces: RunTraces = field(repr=False, compare=False, metadata={"json": False})
     base: BodyGap | None = None
 
+    @property
+    def is_scored(self) -> bool:
+        """False for a run that does not measure this part."""
+        return self.delta is not None or self.diverged_at is not None
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -112,7 +120,7 @@ class Bound:
         delta: The `rank`-th smallest Δ of `runs` runs. None if they are too few, or if that run is
             among the `diverged`.
         whole_runs: Each run was scored to its own end, of which `horizon` is the latest.
-        parts: The same for each of `base.position`, `base.rotation` and so on.
+        parts: The same for each of `sliders`, `base.position` and so on.
     """
 
     coverage: float
@@ -165,7 +173,7 @@ class Sources:
         total: The gap on the `share` of the replayed time that the sources cover.
         repeats: One run's scatter, from `pairs`. None if no run repeats another.
         short_step_rmse: The gap at `short_step`, with `odd_starts` mended.
-        parts: The same for each of `base.position`, `base.rotation` and so on.
+        parts: The same for each of `sliders`, `base.position` and so on.
     """
 
     main: str
@@ -217,7 +225,7 @@ class Gap(Figures):
         notes: Every assumption made and every oddity found on the way.
         findings: What the checks of `inspect` found in the runs.
         base: The free base's figures, if it was recorded. `bodies` has those of passive bodies.
-        parts: The whole gap again for each of `base.position`, `base.rotation` and so on.
+        parts: The whole gap again for each of `sliders`, `base.position` and so on.
         bound: Of the `leading` gap. None on runs that a fit was trained on.
         sources: Of the `leading` gap, if asked for.
     """
@@ -247,6 +255,10 @@ class Gap(Figures):
     clip: Clip | None = field(default=None, repr=False, compare=False, metadata={"json": False})
 
     @property
+    def all_parts(self) -> dict[str, "Gap"]:
+        """Everything that was scored, each in its own unit: the joints, and then `parts`."""
+        return ({JOINTS: self} if self.channels or not self.parts else {}) | self.parts
+
+    @property
     def leading(self) -> "Gap":
-        """The gap that stands for the whole: the joints', or with none scored the first part's."""
-        return self if self.channels or not self.parts else next(iter(self.parts.values()))
+        return next(iter(self.all_parts.values()))

@@ -14,6 +14,8 @@ from gapmeter.playback.jobs import Trace
 from gapmeter.playback.norms import NORMS, fill_missing
 from gapmeter.playback.segments import Segment
 
+# Nobody would care for a change of RMSE below this share, or what sensors resolve (rad or m).
+NEGLIGIBLE_SHARE, NEGLIGIBLE_SIZE = 0.02, 1e-4
 _ROWS_AT_ONCE = 2048
 # The rows either side of the worst one that show whether it is stale.
 _AROUND = 50

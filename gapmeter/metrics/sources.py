@@ -7,9 +7,9 @@ import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.metrics.experiments import STEP_DIVISOR, Experiments, Replays, run_experiments
-from gapmeter.metrics.results import Gap, OddStart, RepeatPair, Source, Sources
+from gapmeter.metrics.results import JOINTS, Gap, OddStart, RepeatPair, Source, Sources
 from gapmeter.metrics.scoring import SegmentScore, finite
-from gapmeter.metrics.yardsticks import Yardstick, body_yardsticks, joint_yardsticks
+from gapmeter.metrics.yardsticks import Yardstick, yardsticks
 from gapmeter.playback.aligned_run import TIME_SLACK
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.replayer import Replayer
@@ -28,14 +28,13 @@ class _Size:
 
 def with_sources(gap: Gap, replayer: Replayer, vector: Floats, traces: list[Trace]) -> Gap:
     experiments = run_experiments(replayer, vector, gap.timestep, traces)
+    measures = yardsticks(replayer, gap.norm)
     by_part = {
-        item.channels[0]: _sources(gap.parts[item.channels[0]], replayer, item, experiments)
-        for item in body_yardsticks(replayer)
+        name: _sources(part, replayer, measures[name], experiments)
+        for name, part in gap.all_parts.items()
     }
-    if gap.channels:
-        leading = _sources(gap, replayer, joint_yardsticks(replayer, gap.norm)[0], experiments)
-    else:
-        leading = next(iter(by_part.values()))
+    leading = next(iter(by_part.values()))
+    by_part.pop(JOINTS, None)
     parts = {name: replace(part, sources=by_part[name]) for name, part in gap.parts.items()}
     return replace(gap, parts=parts, sources=replace(leading, parts=by_part))
 

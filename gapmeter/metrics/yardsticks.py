@@ -7,6 +7,7 @@ import numpy as np
 
 from gapmeter import quaternions
 from gapmeter.arrays import Flags, Floats
+from gapmeter.metrics.results import JOINTS, SLIDERS
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.deviation import body_errors
 from gapmeter.playback.replayer import Replayer
@@ -42,7 +43,8 @@ class JointYardstick:
 
     def shown(self, run: AlignedRun, position: Floats, pose: Floats) -> tuple[list[str], Floats]:
         """The signals to plot, out of some measured or simulated states."""
-        return list(compress(self.names, run.scored)), _columns(position, run.scored)
+        joints = self.joints & run.scored
+        return list(compress(self.names, joints)), _columns(position, joints)
 
 
 def _columns(values: Floats, chosen: Flags) -> Floats:
@@ -94,27 +96,30 @@ class BodyYardstick:
 Yardstick = JointYardstick | BodyYardstick
 
 
-def joint_yardsticks(replayer: Replayer, norm: str) -> tuple[JointYardstick, JointYardstick | None]:
-    """The main one, and the sliders' if apart: radians and metres mix only under weights."""
+def yardsticks(replayer: Replayer, norm: str) -> dict[str, Yardstick]:
+    """By part, those that some run has measurements for. The joints' is there even if empty."""
+    bodies = (
+        BodyYardstick(name, place, part)
+        for place, name in enumerate(replayer.mechanism.bodies)
+        for part in ("position", "rotation")
+    )
+    measured = (item for item in bodies if any(map(item.applies_to, replayer.runs)))
+    return _joint_yardsticks(replayer, norm) | {item.channels[0]: item for item in measured}
+
+
+def _joint_yardsticks(replayer: Replayer, norm: str) -> dict[str, Yardstick]:
+    """Radians and metres mix only under weights."""
     mechanism = replayer.mechanism
 
     def over(joints: Flags, unit: str) -> JointYardstick:
         return JointYardstick(mechanism.joint_names, joints, replayer.weights, unit, norm)
 
     if replayer.robot.weights.keys() & mechanism.joint_names:
-        return over(replayer.scored, "weighted"), None
+        return {JOINTS: over(replayer.scored, "weighted")}
     slides = np.array([joint.slides for joint in mechanism.joints], bool)
     hinges, sliders = replayer.scored & ~slides, replayer.scored & slides
-    if sliders.any() and not hinges.any():
-        return over(sliders, "m"), None
-    return over(hinges, "rad"), over(sliders, "m") if sliders.any() else None
-
-
-def body_yardsticks(replayer: Replayer) -> list[BodyYardstick]:
-    """Those that some run has measurements for."""
-    every = [
-        BodyYardstick(name, place, part)
-        for place, name in enumerate(replayer.mechanism.bodies)
-        for part in ("position", "rotation")
-    ]
-    return [item for item in every if any(map(item.applies_to, replayer.runs))]
+    if not sliders.any():
+        return {JOINTS: over(hinges, "rad")}
+    if not hinges.any():
+        return {JOINTS: over(sliders, "m")}
+    return {JOINTS: over(hinges, "rad"), SLIDERS: over(sliders, "m")}

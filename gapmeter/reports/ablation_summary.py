@@ -1,5 +1,6 @@
 """An ablation in words and tables, which the terminal and the page share."""
 
+from gapmeter.metrics.results import JOINTS
 from gapmeter.names import count
 from gapmeter.reports.sentences import engine_name, number, rate
 from gapmeter.reports.tables import TextTable
@@ -14,7 +15,7 @@ from gapmeter.workflows.ablating.results import (
     GroupGap,
     OpenLoop,
 )
-from gapmeter.workflows.comparing.results import JOINTS, Errors
+from gapmeter.workflows.comparing.results import Errors
 
 
 def verdict(result: Ablation) -> str:

@@ -7,11 +7,11 @@ from pathlib import Path
 from gapmeter.names import listing
 from gapmeter.reports import compare_sentences, compare_tables
 from gapmeter.reports.compare_plot import engines_plot
-from gapmeter.reports.compare_sentences import any_gap, subject
+from gapmeter.reports.compare_sentences import any_gap
 from gapmeter.reports.layout import Part, Picture, render_page
-from gapmeter.reports.sentences import seconds
+from gapmeter.reports.sentences import part_name, seconds
 from gapmeter.reports.tables import TextTable
-from gapmeter.workflows.comparing.results import SLIDERS, Comparison
+from gapmeter.workflows.comparing.results import Comparison
 
 _MOST_RUN_NAMES = 40
 _DELTA_TEXT = (
@@ -35,9 +35,8 @@ _AUDIT_TEXT = "These values were read back from each engine after its first step
 
 def write_page(result: Comparison, path: Path, command: str | None) -> None:
     curves = [
-        Picture(f"Δ(T) of {subject(part)} against the horizon T", engines_plot(result, part))
+        Picture(f"Δ(T) of {part_name(part)} against the horizon T", engines_plot(result, part))
         for part in result.stock.rankings
-        if part != SLIDERS
     ]
     audit = [compare_tables.audit_table(result), *compare_tables.mismatch_tables(result)]
     approximations: list[tuple[str, ...]] = [

@@ -6,7 +6,7 @@ import numpy as np
 
 from gapmeter.reports.canvas import SERIES, add_legend, as_png, new_figure
 from gapmeter.reports.sentences import NORM_NAMES, engine_name
-from gapmeter.workflows.comparing.results import JOINTS, Comparison
+from gapmeter.workflows.comparing.results import Comparison
 
 # Later lines are thinner and broken, so that engines that agree do not hide each other.
 _STROKES = ((3.2, "-"), (2.0, "--"), (1.6, ":"), (1.2, "-."))
@@ -15,10 +15,7 @@ _STROKES = ((3.2, "-"), (2.0, "--"), (1.6, ":"), (1.2, "-."))
 def engines_plot(result: Comparison, part: str) -> bytes:
     """A row for each round. With several runs or windows, their median is beside the largest."""
     rounds = {
-        label: {
-            name: engine.gap if part == JOINTS else engine.gap.parts[part]
-            for name, engine in item.engines.items()
-        }
+        label: {name: engine.gap.all_parts[part] for name, engine in item.engines.items()}
         for label, item in result.rounds.items()
     }
     first = rounds["stock"][result.simulators[0]]
@@ -26,7 +23,7 @@ def engines_plot(result: Comparison, part: str) -> bytes:
     curves = {"delta": ""}
     if first.windows or len(first.runs) > 1:
         curves = {"delta": f"worst {each}", "median": f"median {each}"}
-    norm = f"{NORM_NAMES[first.norm]}, " if part == JOINTS else ""
+    norm = f"{NORM_NAMES[first.norm]}, " if first.joints else ""
     with new_figure(0.6 + 2.5 * len(rounds)) as figure:
         grid = figure.subplots(len(rounds), len(curves), squeeze=False, sharex=True, sharey="col")
         for row, (label, gaps) in zip(grid, rounds.items(), strict=True):

@@ -8,9 +8,7 @@ from gapmeter.reports.sentences import engine_name, number, part_name
 from gapmeter.workflows.comparing.ranking import FEWEST_UNITS
 from gapmeter.workflows.comparing.results import (
     DIVERGED,
-    JOINTS,
     NEGLIGIBLE,
-    SLIDERS,
     UNCLEAR,
     Comparison,
     Ranking,
@@ -23,10 +21,6 @@ def any_gap(result: Comparison) -> Gap:
     return next(iter(result.stock.engines.values())).gap
 
 
-def subject(part: str) -> str:
-    return {JOINTS: "the joints", SLIDERS: "the sliding joints"}.get(part) or part_name(part)
-
-
 def verdict(result: Comparison) -> str:
     gap, last = any_gap(result), result.fitted or result.stock
     runs = count(len(gap.runs), "synthetic run" if gap.synthetic else "run")
@@ -35,22 +29,21 @@ def verdict(result: Comparison) -> str:
         unseen = f"{'synthetic ' * gap.synthetic}data set aside" if result.set_aside else runs
         setting = f"After each engine's own fit, on {unseen} that no fit saw"
     caveat = " This ranks the fits as much as the engines." * bool(result.outfitted)
-    return f"{setting}, {_round_outcome(last)}.{caveat}"
+    return f"{setting}, {_round_outcome(last)}.{_other_parts(last)}{caveat}"
 
 
 def facts(result: Comparison) -> list[str]:
-    gap, last = any_gap(result), result.fitted or result.stock
+    gap = any_gap(result)
     lines = [f"{engine_name(name)} was left out. {why}" for name, why in result.skipped.items()]
     lines += [
         f"{engine_name(name)} does far better with {engine_name(source)}'s fit than with its own, "
         "which may need more budget or more runs."
         for name, source in result.outfitted.items()
     ]
-    if len(result.simulators) > 1:
-        for part, ranking in list(last.rankings.items())[1:]:
-            lines.append(f"On {subject(part)}, {_outcome(ranking, '')}.")
     if result.fitted:
-        lines.append(f"Before the fits, {_round_outcome(result.stock)}.")
+        lines.append(
+            f"Before the fits, {_round_outcome(result.stock)}.{_other_parts(result.stock)}"
+        )
         fitted_on = next(iter(result.fits.values())).train.after.runs
         aside = f", with {result.set_aside} set aside for all engines" if result.set_aside else ""
         names = listing(run.name for run in fitted_on)
@@ -105,9 +98,14 @@ def _round_outcome(item: Round) -> str:
         )
         return (
             f"there is no clear winner: {engine_name(leading.winner)} is closest on "
-            f"{subject(part)}, but {engine_name(pair.ahead)} beats it on {subject(other)}"
+            f"{part_name(part)}, but {engine_name(pair.ahead)} beats it on {part_name(other)}"
         )
-    return _outcome(leading, f" on {subject(part)}")
+    return _outcome(leading, f" on {part_name(part)}")
+
+
+def _other_parts(item: Round) -> str:
+    others = list(item.rankings.items())[1:]
+    return "".join(f" On {part_name(part)}, {_outcome(ranking, '')}." for part, ranking in others)
 
 
 def _outcome(ranking: Ranking, on_part: str) -> str:

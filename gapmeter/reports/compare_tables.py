@@ -1,17 +1,10 @@
 """A comparison as tables of plain text."""
 
 from gapmeter.names import count
-from gapmeter.reports.compare_sentences import any_gap, subject
-from gapmeter.reports.sentences import NORM_NAMES, engine_name, number, rate, seconds
+from gapmeter.reports.compare_sentences import any_gap
+from gapmeter.reports.sentences import NORM_NAMES, engine_name, number, part_name, rate, seconds
 from gapmeter.reports.tables import TextTable, kind_of_runs
-from gapmeter.workflows.comparing.results import (
-    JOINTS,
-    SLIDERS,
-    Audit,
-    Comparison,
-    Difference,
-    Transfer,
-)
+from gapmeter.workflows.comparing.results import Audit, Comparison, Difference, Transfer
 
 Row = tuple[str, ...]
 
@@ -32,8 +25,8 @@ def gap_tables(result: Comparison) -> list[TextTable]:
             ]
             figures = [_figure(value) for own in errors for value in (own.rmse, own.delta)]
             rows.append((str(standing.rank), engine_name(standing.simulator), *figures))
-        norm = f", {NORM_NAMES[gap.norm]}" if part in (JOINTS, SLIDERS) else ""
-        title = f"Gap of {subject(part)}, {ranking.unit} (T = {seconds(gap.horizon)}{norm})"
+        norm = f", {NORM_NAMES[gap.norm]}" if gap.all_parts[part].joints else ""
+        title = f"Gap of {part_name(part)}, {ranking.unit} (T = {seconds(gap.horizon)}{norm})"
         tables.append(TextTable(title, tuple(header), rows, range(2, len(header))))
     return tables
 

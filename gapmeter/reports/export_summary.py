@@ -2,7 +2,7 @@
 
 from gapmeter.names import listing
 from gapmeter.reports.sentences import engine_name, number
-from gapmeter.reports.tables import TextTable
+from gapmeter.reports.tables import TextTable, figure_text
 from gapmeter.simulators.writers.plain_replay import SAME_MOTION
 from gapmeter.simulators.writers.targets import TARGETS
 from gapmeter.workflows.exporting import Export
@@ -47,11 +47,13 @@ def export_tables(export: Export) -> list[TextTable]:
         (
             split + " (synthetic)" * gap.synthetic,
             model,
-            number(gap.delta),
-            "diverged" if gap.rmse is None else number(gap.rmse),
+            name,
+            number(part.delta),
+            figure_text(part, "rmse"),
+            part.unit,
         )
         for split, model, gap in gaps
+        for name, part in gap.all_parts.items()
     ]
-    first = gaps[0][2]
-    title = f"Gap as gapmeter replays it in {engine_name(first.simulator)}, {first.unit}"
-    return [TextTable(title, ("runs", "model", "Δ", "RMSE"), rows, range(2, 4))]
+    title = f"Gap as gapmeter replays it in {engine_name(gaps[0][2].simulator)}"
+    return [TextTable(title, ("runs", "model", "part", "Δ", "RMSE", "unit"), rows, range(3, 5))]

@@ -24,11 +24,10 @@ def engine_table(engines: Mapping[str, BeforeAfter]) -> TextTable:
 def before_after_table(title: str, pairs: Mapping[str, BeforeAfter]) -> TextTable:
     whole = next(iter(pairs.values())).after
     if whole.parts:
-        joints = {f"{label}: joints, {whole.unit}": x for label, x in pairs.items() if whole.joints}
-        pairs = joints | {
-            f"{label}: {name}, {part.unit}": BeforeAfter(pair.before.parts[name], part)
+        pairs = {
+            f"{label}: {name}, {part.unit}": BeforeAfter(pair.before.all_parts[name], part)
             for label, pair in pairs.items()
-            for name, part in pair.after.parts.items()
+            for name, part in pair.after.all_parts.items()
         }
     rows: list[tuple[str, ...]] = [
         (

@@ -109,9 +109,10 @@ _PARAMETER_TEXT = (
 
 def _gap_parts(series: plots.Series, which: str) -> list[Part]:
     gap = list(series.values())[-1]
-    views = {"the joints": series} if gap.joints else {}
-    for name in gap.parts:
-        views[sentences.part_name(name)] = {key: item.parts[name] for key, item in series.items()}
+    views = {
+        sentences.part_name(name): {key: item.all_parts[name] for key, item in series.items()}
+        for name in gap.all_parts
+    }
     curves = [
         Picture(f"Δ(T) of {name} against the horizon T", plots.delta_plot(view))
         for name, view in views.items()
@@ -124,7 +125,7 @@ def _gap_parts(series: plots.Series, which: str) -> list[Part]:
     joints = [Picture("RMSE by joint", plots.joint_plot(series))] if gap.joints else []
     joint_tables = [tables.joint_table(gap)] if len(series) == 1 else []
     parts = [
-        Part(f"Δ(T){which}", _DELTA_TEXT, curves, [tables.run_table(gap)]),
+        Part(f"Δ(T){which}", _DELTA_TEXT, curves, tables.run_tables(gap)),
         Part(
             "Where the gap comes from",
             _SOURCE_TEXT,
@@ -188,8 +189,9 @@ def _traces(series: plots.Series, of: str) -> list[Picture]:
         gap.runs[0].traces.joints, "m" if gap.unit == "m" else "unit vector"
     )
     deltas = [math.inf if run.delta is None else run.delta for run in gap.runs]
+    scored = (index for index, run in enumerate(gap.runs) if run.is_scored and run.traces.joints)
     pictures: list[Picture] = []
-    for index in sorted(range(len(deltas)), key=lambda i: -deltas[i])[:_MAX_TRACED_RUNS]:
+    for index in sorted(scored, key=lambda i: -deltas[i])[:_MAX_TRACED_RUNS]:
         runs = {label: item.runs[index] for label, item in series.items()}
         name = gap.runs[index].name
         if not pictures and plots.has_close_up(gap.runs[index]):

@@ -2,7 +2,8 @@
 
 import math
 
-from gapmeter.metrics.results import Figures, Gap
+from gapmeter.metrics.results import JOINTS, SLIDERS, Figures, Gap
+from gapmeter.metrics.scoring import NEGLIGIBLE_SHARE, NEGLIGIBLE_SIZE
 from gapmeter.names import count
 from gapmeter.recordings.recording import split_channel
 from gapmeter.sysid.results import Fit
@@ -35,23 +36,36 @@ def rate(share: Rate) -> str:
 
 
 def gap_verdict(gap: Gap) -> str:
-    gap = gap.leading
     engine, runs = engine_name(gap.simulator), _runs(gap, "run")
     if gap.diverged_at is not None:
         failed = next(run.name for run in gap.runs if run.diverged_at == gap.diverged_at)
         return f"{engine} diverged at {seconds(gap.diverged_at)} in {failed}, so Δ does not exist."
     within = f"windows of {gap.horizon:.3g} s" if gap.windows else f"{gap.horizon:.4g} s"
+    first, others = gap.leading, list(gap.all_parts.items())[1:]
+    delta, rmse = number(first.delta, first.unit), number(first.rmse, first.unit)
     return (
-        f"Over {within}, {engine} strays from {runs} by up to Δ = {number(gap.delta, gap.unit)} "
-        f"({_norm(gap)}), with an RMSE of {number(gap.rmse, gap.unit)}."
-    )
+        f"Over {within}, {engine} strays from {runs} by up to Δ = {delta} ({_norm(first)}), "
+        f"with an RMSE of {rmse}."
+    ) + "".join(f" On {part_name(name)}, {_delta_and_rmse(part)}." for name, part in others)
 
 
 def gap_facts(gap: Gap) -> list[str]:
-    whole, gap = gap, gap.leading
     facts = []
-    if gap.worst:
-        worst = gap.worst
+    for name, part in gap.all_parts.items():
+        own = _part_facts(part)
+        is_alone = len(gap.all_parts) == 1
+        facts += (
+            own if is_alone or not own else [f"{part_name(name).capitalize()}: {' '.join(own)}"]
+        )
+    if kinds := dict.fromkeys(finding.kind for finding in gap.findings if finding.stops):
+        facts.append(f"These figures may mean nothing, as the log has faults: {', '.join(kinds)}.")
+    facts.append(f"The time step is {1e3 * gap.timestep:.3g} ms.")
+    return facts
+
+
+def _part_facts(gap: Gap) -> list[str]:
+    facts = []
+    if worst := gap.worst:
         stale = " That row repeats the one before, so the log may be stale there." * worst.stale
         facts.append(
             f"The worst error is in {worst.joint}, at {seconds(worst.time)} of {worst.run}.{stale} "
@@ -69,14 +83,6 @@ def gap_facts(gap: Gap) -> list[str]:
             f"{number(windows.median, gap.unit)} and a 90th percentile of "
             f"{number(windows.p90, gap.unit)}.{diverged}"
         )
-    if gap.sliders:
-        facts.append(f"The sliding joints, kept apart: {_delta_and_rmse(gap.sliders)}.")
-    for name, part in whole.parts.items():
-        if part is not gap:
-            facts.append(f"{part_name(name).capitalize()}, kept apart: {_delta_and_rmse(part)}.")
-    if kinds := dict.fromkeys(finding.kind for finding in whole.findings if finding.stops):
-        facts.append(f"These figures may mean nothing, as the log has faults: {', '.join(kinds)}.")
-    facts.append(f"The time step is {1e3 * gap.timestep:.3g} ms.")
     return facts
 
 
@@ -109,24 +115,47 @@ def bound_facts(gap: Gap, is_holdout: bool = False) -> list[str]:
 
 def fit_verdict(fit: Fit) -> str:
     split = fit.holdout or fit.train
-    before, after = split.before.leading, split.after.leading
+    before, after = split.before, split.after
     engine = engine_name(after.simulator)
     if not fit.improved:
-        return f"The fit found nothing better than its start in {engine}: {_delta_and_rmse(after)}."
+        return f"The fit found nothing better than its start in {engine}: {_all_figures(after)}."
     runs = _runs(after, "run")
     seen = f"{runs} that it never saw" if fit.holdout else f"the {runs} that it was fitted on"
     if fit.set_aside:
         seen = f"{'synthetic ' * after.synthetic}data that was set aside"
-    if after.rmse is None:
+    if after.diverged_at is not None:
         return f"The fitted model diverges in {engine} on {seen}."
-    if before.rmse is None:
-        return f"On {seen}, the fit stops {engine} diverging and leaves {_delta_and_rmse(after)}."
-    moves = "cuts" if after.rmse < before.rmse else "raises"
-    return (
-        f"On {seen}, the fit {moves} {engine}'s RMSE from {number(before.rmse)} to "
-        f"{number(after.rmse, after.unit)}, and Δ({after.horizon:.4g} s, {NORM_NAMES[after.norm]}) "
-        f"goes from {number(before.delta)} to {number(after.delta, after.unit)}."
-    )
+    if before.diverged_at is not None:
+        return f"On {seen}, the fit stops {engine} diverging and leaves {_all_figures(after)}."
+    pairs = {name: (before.all_parts[name], part) for name, part in after.all_parts.items()}
+    # What the fit mended comes first.
+    order = sorted(pairs, key=lambda name: _move(*pairs[name]) != "cuts")
+    texts = []
+    for name in order:
+        old, new = pairs[name]
+        opening = "It" if texts else f"On {seen}, the fit"
+        norm = f", {NORM_NAMES[new.norm]}" * bool(new.joints)
+        texts.append(
+            f"{opening} {_move(old, new)} {engine}'s RMSE{_on(name, after)} from "
+            f"{number(old.rmse)} to {number(new.rmse, new.unit)}, and Δ({new.horizon:.4g} s{norm}) "
+            f"goes from {number(old.delta)} to {number(new.delta, new.unit)}."
+        )
+    return " ".join(texts)
+
+
+def _move(before: Figures, after: Figures) -> str:
+    old, new = before.rmse or 0.0, after.rmse or 0.0
+    if new < (1 - NEGLIGIBLE_SHARE) * old:
+        return "cuts"
+    return "raises" if new - old > max(NEGLIGIBLE_SHARE * old, NEGLIGIBLE_SIZE) else "barely moves"
+
+
+def _on(part: str, gap: Gap) -> str:
+    return f" on {part_name(part)}" * bool(gap.parts)
+
+
+def _all_figures(gap: Gap) -> str:
+    return "; ".join(_delta_and_rmse(part) + _on(name, gap) for name, part in gap.all_parts.items())
 
 
 def _runs(gap: Gap, noun: str) -> str:
@@ -136,10 +165,10 @@ def _runs(gap: Gap, noun: str) -> str:
     return count(len(gap.runs), noun) + (f" ({synthetic} synthetic)" if synthetic else "")
 
 
-def part_name(channel: str) -> str:
+def part_name(part: str) -> str:
     """`base.rotation` as "the base's rotation"."""
-    body, part = split_channel(channel)
-    return f"the {body}'s {part}"
+    named = {JOINTS: "the joints", SLIDERS: "the sliding joints"}
+    return named.get(part) or "the {}'s {}".format(*split_channel(part))
 
 
 def _norm(gap: Gap) -> str:

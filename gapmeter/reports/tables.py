@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from gapmeter.metrics.results import Figures, Gap
-from gapmeter.reports.sentences import number, rate, seconds
+from gapmeter.reports.sentences import number, part_name, rate, seconds
 
 _MOST_RUNS = 12
 
@@ -19,9 +19,15 @@ class TextTable:
     numeric: range = range(0)
 
 
-def run_table(gap: Gap) -> TextTable:
-    gap = gap.leading
-    runs, title = list(gap.runs), "By run"
+def run_tables(gap: Gap) -> list[TextTable]:
+    return [
+        _run_table(part, f": {part_name(name)}" * bool(gap.parts))
+        for name, part in gap.all_parts.items()
+    ]
+
+
+def _run_table(gap: Gap, of: str) -> TextTable:
+    runs, title = [run for run in gap.runs if run.is_scored], "By run"
     if len(runs) > _MOST_RUNS:
         runs.sort(key=lambda run: -math.inf if run.delta is None else -run.delta)
         runs, title = runs[:_MOST_RUNS], f"The worst {_MOST_RUNS} of {len(runs)} runs"
@@ -36,7 +42,7 @@ def run_table(gap: Gap) -> TextTable:
         for run in runs
     ]
     return TextTable(
-        f"{title}, {gap.unit}", ("run", "Δ", "99%", "RMSE", "worst at"), rows, range(1, 5)
+        f"{title}{of}, {gap.unit}", ("run", "Δ", "99%", "RMSE", "worst at"), rows, range(1, 5)
     )
 
 
@@ -45,8 +51,9 @@ def joint_table(gap: Gap) -> TextTable:
         (name, number(joint.rmse), number(joint.max), joint.unit)
         for name, joint in gap.joints.items()
     ]
-    rows += [(name, number(x.rmse), number(x.delta), x.unit) for name, x in gap.parts.items()]
-    kind = "part" if gap.parts else "joint"
+    bodies = {name: part for name, part in gap.parts.items() if not part.joints}
+    rows += [(name, number(x.rmse), number(x.delta), x.unit) for name, x in bodies.items()]
+    kind = "part" if bodies else "joint"
     return TextTable(f"By {kind}", (kind, "RMSE", "largest", "unit"), rows, range(1, 3))
 
 

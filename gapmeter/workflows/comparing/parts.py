@@ -7,32 +7,29 @@ import numpy as np
 from gapmeter.arrays import Floats
 from gapmeter.metrics.results import Figures, Gap
 from gapmeter.metrics.scoring import SegmentScore, pooled
-from gapmeter.metrics.yardsticks import Yardstick, body_yardsticks, joint_yardsticks
+from gapmeter.metrics.yardsticks import Yardstick, yardsticks
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.replayer import Replayer
-from gapmeter.workflows.comparing.results import JOINTS, SLIDERS, Errors
+from gapmeter.workflows.comparing.results import Errors
 
 
 def part_yardsticks(replayer: Replayer, norm: str) -> dict[str, Yardstick]:
     """The leading part comes first."""
-    joints = zip((JOINTS, SLIDERS), joint_yardsticks(replayer, norm), strict=True)
-    parts: dict[str, Yardstick] = {name: item for name, item in joints if item and item.channels}
-    return parts | {item.channels[0]: item for item in body_yardsticks(replayer)}
+    return {name: item for name, item in yardsticks(replayer, norm).items() if item.channels}
 
 
 def part_errors(gap: Gap) -> dict[str, Errors]:
-    parts = {JOINTS: gap if gap.channels else None, SLIDERS: gap.sliders, **gap.parts}
-    return {name: _errors(figures) for name, figures in parts.items() if figures}
+    return {name: _errors(part) for name, part in gap.all_parts.items()}
 
 
 def errors_between(
     replayer: Replayer, first: list[Trace], second: list[Trace], norm: str
 ) -> dict[str, Errors]:
     """The gap that the second replay would have if the robot had moved as the first."""
-    yardsticks = part_yardsticks(replayer, norm)
+    by_part = part_yardsticks(replayer, norm)
     if any(trace.diverged_after is not None for trace in (*first, *second)):
-        return {name: Errors(item.unit, None, None, None) for name, item in yardsticks.items()}
+        return {name: Errors(item.unit, None, None, None) for name, item in by_part.items()}
     runs = _as_if_measured(replayer, first)
 
     def under(yardstick: Yardstick) -> Errors:
@@ -43,7 +40,7 @@ def errors_between(
         ]
         return _errors(pooled(scores, yardstick.unit, None))
 
-    return {name: under(yardstick) for name, yardstick in yardsticks.items()}
+    return {name: under(yardstick) for name, yardstick in by_part.items()}
 
 
 def _errors(figures: Figures) -> Errors:

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from gapmeter.arrays import Floats
-from gapmeter.metrics.scoring import finite
+from gapmeter.metrics.scoring import NEGLIGIBLE_SHARE, NEGLIGIBLE_SIZE, finite
 from gapmeter.workflows.comparing.results import (
     CLEAR,
     DIVERGED,
@@ -21,8 +21,6 @@ from gapmeter.workflows.comparing.results import (
 
 FEWEST_UNITS = 3
 _RISK = 0.05
-# Below this share of the lower RMSE, or below what sensors resolve (rad or m), nobody would care.
-_NEGLIGIBLE_SHARE, _NEGLIGIBLE_SIZE = 0.02, 1e-4
 # Another engine's fit is far better if it leaves less than this share of the RMSE.
 _FAR_BETTER = 0.9
 
@@ -39,7 +37,7 @@ def rank(squares: Mapping[str, Floats], samples: Floats, unit: str, evidence: st
             return Difference(ahead, behind, None, None, None, outcome)
         size = rmse[behind] - rmse[ahead]
         half = _half_width(squares[ahead], squares[behind], samples, risk)
-        outcome = _outcome(size, half, max(_NEGLIGIBLE_SHARE * rmse[ahead], _NEGLIGIBLE_SIZE))
+        outcome = _outcome(size, half, max(NEGLIGIBLE_SHARE * rmse[ahead], NEGLIGIBLE_SIZE))
         return Difference(ahead, behind, size, finite(size - half), finite(size + half), outcome)
 
     pairs = tuple(difference(*pair) for pair in combinations(names, 2))
@@ -69,7 +67,7 @@ def outfitted(transfer: Sequence[Transfer], part: str) -> dict[str, str]:
     return {
         name: source
         for name, source in best.items()
-        if rmse[name][source] + _NEGLIGIBLE_SIZE < _FAR_BETTER * rmse[name][name]
+        if rmse[name][source] + NEGLIGIBLE_SIZE < _FAR_BETTER * rmse[name][name]
     }
 
 

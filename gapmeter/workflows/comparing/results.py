@@ -10,7 +10,6 @@ from gapmeter.recordings.findings import Finding
 from gapmeter.sysid.results import Fit
 from gapmeter.tasks.success import Rate
 
-JOINTS, SLIDERS = "joints", "sliders"
 CLEAR, NEGLIGIBLE, UNCLEAR, DIVERGED = "clear", "negligible", "unclear", "diverged"
 
 
