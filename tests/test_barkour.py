@@ -79,17 +79,17 @@ def test_a_robot_that_never_leaves_scores_zero(tmp_path):
     assert gapmeter.barkour_score(file).score == 0
 
 
-def test_the_command(tmp_path, command):
+def test_the_command_gives_no_jump_unseen_and_shows_both_scores(tmp_path, command):
     rigs.write(tmp_path, "<i>.csv", table(rows()))
     run = command("barkour", "score", "<i>.csv", "--json", "--plot", "p.png", "--report", "r.html")
     result = json.loads(run.stdout)
-    assert result["score"] == pytest.approx(0.84651, abs=5e-6)
-    assert result["allotted_seconds"] == pytest.approx(10.6509, abs=5e-5)
-    assert result["touched"] is None
-    assert "whether the jump board was touched" in result["notes"][0]
+    assert result["touched"] is None and not result["obstacles"]["broad-jump"]["done"]
+    scores = result["score"], result["score_if_cleared"]
+    assert scores == pytest.approx((0.72284, 0.84651), abs=5e-6)
+    assert result["allotted_seconds"] == pytest.approx(14 / 1.69)
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
     page = (tmp_path / "r.html").read_text()
-    assert "scores 0.847" in page
+    assert "scores 0.723" in page and "scores 0.847" in page
     assert "<i>" not in page
 
 
@@ -160,14 +160,17 @@ def test_a_path_in_other_units_or_axes_is_doubted(tmp_path, factors, doubt):
     assert doubt in gapmeter.barkour_score(file).notes[0]
 
 
-def hopper_run(height, hip):
+def hopper_run(height, hip, rate=20, climb=1):
     """The test path with one more row, over the board's middle, at the given height and angle."""
     time, x, y = np.insert(rows(), 13, [25, 2.75, -4.5], axis=0).T
-    over = time == 25
+    fine = np.arange(round(time[-1] * rate) + 1) / rate
+    time, x, y = fine, np.interp(fine, time, x), np.interp(fine, time, y)
+    over, on_ramp = time == 25, (time >= 16) & (time <= 18)
+    usual = np.where(abs(time - 25) < 1, 0.5, 0.22 + climb * on_ramp)
     columns = {
         "x": x,
         "y": y,
-        "z": np.where(over, height, 0.22),
+        "z": np.where(over, height, usual),
         "qw": 1,
         "qx": 0,
         "qy": 0,
@@ -192,7 +195,9 @@ def verdict(folder, channels, rule):
 )
 def test_the_rule_sees_a_foot_on_the_board(tmp_path, height, hip, touched):
     failure, measures = verdict(tmp_path, hopper_run(height, hip), "above = 0.8")
-    assert measures["score"] == pytest.approx(0.72284 if touched else 0.84651, abs=5e-6)
+    # From the start gate at 1.8 s to the end table's edge at 26.35 s.
+    allotted = (14 if touched else 18) / 1.69
+    assert measures["score"] == pytest.approx(1 - 0.1 * touched - 0.01 * (24.55 - allotted))
     assert (measures["broad-jump"], measures["a-frame"]) == (not touched, 1)
     assert "not done: broad jump" in failure if touched else failure is None
 
@@ -207,11 +212,16 @@ def test_an_unknown_board_never_decides_the_rule(tmp_path):
     assert verdict(tmp_path, channels, "above = 0.8\ntouched = false").failure
 
 
-def test_a_recording_that_passes_under_the_ridge_is_doubted(tmp_path):
-    robot = rigs.write(tmp_path, "h.xml", HOPPER)
-    result = gapmeter.barkour_score(Recording("run", hopper_run(0.22, 0)), robot=robot)
-    assert result.touched
-    assert "a climb never made" in result.notes[0]
+def test_an_obstacle_earns_nothing_against_or_without_evidence(tmp_path):
+    def score(**options):
+        run = Recording("run", hopper_run(0.3, 0, **options))
+        return gapmeter.barkour_score(run, robot=rigs.write(tmp_path, "h.xml", HOPPER))
+
+    assert (score().obstacles_done, score().touched) == (5, False)
+    assert not score(climb=0).obstacles["a-frame"].done
+    assert "not done: A-frame" in verdict(tmp_path, hopper_run(0.3, 0, climb=0), "above = 0.9")[0]
+    # A foot may have come down between rows that are half a second apart.
+    assert (score(rate=2).touched, score(rate=2).obstacles["broad-jump"].done) == (None, False)
 
 
 @pytest.mark.parametrize("engine", ["mujoco", "pybullet", "dart"])

@@ -16,7 +16,7 @@ def verdict(result: BarkourScore | BarkourRuns) -> str:
         return (
             f"The {'simulated ' * result.simulated}run {result.name} scores {result.score:.3f} on "
             f"the Barkour course: it does {result.obstacles_done} of {len(OBSTACLES)} obstacles "
-            f"{ending}."
+            f"{ending}.{_if_cleared(result)}"
         )
     scores = ", ".join(
         f"{case.score:.2f} in {engine_name(case.simulator)}" for case in result.cases
@@ -34,6 +34,15 @@ def tables(result: BarkourScore | BarkourRuns) -> list[TextTable]:
     if isinstance(result, BarkourScore):
         return [_obstacle_table(result)]
     return [_engine_table(result), _trial_table(result)]
+
+
+def _if_cleared(result: BarkourScore) -> str:
+    if result.score_if_cleared is None:
+        return ""
+    return (
+        f" If it never touched the jump board, it scores {result.score_if_cleared:.3f}: "
+        "say so with --untouched, or in a column `touched`."
+    )
 
 
 def _score_facts(result: BarkourScore) -> list[str]:
@@ -69,7 +78,7 @@ def _obstacle_table(result: BarkourScore) -> TextTable:
             OBSTACLES[name].title,
             f"{len(own.passed_at)} of {own.gates}",
             f"{own.passed_at[-1]:.2f} s" if own.passed_at else "–",
-            "done" if own.done else f"failed: {own.failure}",
+            "done" if own.done else f"not done: {own.failure}",
         )
         for name, own in result.obstacles.items()
     ]

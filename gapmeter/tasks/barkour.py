@@ -1,6 +1,6 @@
 """The Barkour agility score of a path, by the rules of its authors' scorer. See docs/barkour.md."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -25,6 +25,7 @@ _NEAR_GATE, _LONG_STEP = 0.02, 0.04
 _TARGET_SPEED, _UNFINISHED_SECONDS = 1.69, 50.0
 _PER_SECOND, _PER_OBSTACLE = 0.01, 0.1
 _ROWS_AT_ONCE = 50_000
+_UNKNOWN = "nothing shows that the board was cleared"
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +57,16 @@ class BarkourScore:
     """score = 1 - time_penalty - obstacle_penalty. Times are seconds from the path's first row.
 
     Attributes:
-        touched: Whether the jump board was touched. None, for unknown, scores as untouched.
+        score_if_cleared: The score that an untouched jump board would give, if `touched` is None
+            and that would change it.
+        touched: Whether the jump board was touched. None, for unknown, earns no jump.
         started_at: When the clock starts. It stops at `arrived_at`, on the end table.
         ended_at: When the stay on that table was complete or broken off, or else the last row.
         excess_seconds: `run_seconds` beyond `allotted_seconds`; a flat 50 if unfinished.
     """
 
     score: float
+    score_if_cleared: float | None
     name: str
     simulated: bool
     finished: bool
@@ -88,7 +92,7 @@ def score_path(path: BasePath) -> BarkourScore:
     arrival, last, end_failure = _stay(time, path)
     x, y = path.x[: last + 1], path.y[: last + 1]
     rows = {name: _passing_rows(x, y, own.gates) for name, own in OBSTACLES.items()}
-    obstacles = {}
+    obstacles, if_cleared = {}, None
     for name, own in OBSTACLES.items():
         passed, gates = len(rows[name]), len(own.gates)
         failure = f"gate {passed + 1} of {gates} was not passed" if passed < gates else None
@@ -96,6 +100,10 @@ def score_path(path: BasePath) -> BarkourScore:
             failure = end_failure
         elif name == JUMP and path.touched:
             failure = "the board was touched"
+        elif name == JUMP and path.touched is None and not failure:
+            failure, if_cleared = _UNKNOWN, score_path(replace(path, touched=False)).score
+        elif name == A_FRAME and not failure:
+            failure = _missed_climb(path, rows[name])
         passed_at = tuple(time[rows[name]].tolist())
         obstacles[name] = ObstacleResult(failure is None, gates, passed_at, failure)
     done = [name for name, own in obstacles.items() if own.done]
@@ -108,6 +116,7 @@ def score_path(path: BasePath) -> BarkourScore:
     obstacle_penalty = round(_PER_OBSTACLE * (len(OBSTACLES) - len(done)), 12)
     return BarkourScore(
         score=round(1 - time_penalty - obstacle_penalty, 12),
+        score_if_cleared=if_cleared,
         name=path.name,
         simulated=path.simulated,
         finished=END in done,
@@ -124,7 +133,7 @@ def score_path(path: BasePath) -> BarkourScore:
         excess_seconds=excess,
         time_penalty=time_penalty,
         obstacle_penalty=obstacle_penalty,
-        notes=(*path.notes, *_frame_doubts(path), *_obstacle_doubts(path, rows)),
+        notes=(*path.notes, *_frame_doubts(path)),
         path=path,
     )
 
@@ -148,6 +157,15 @@ def _stay(time: Floats, path: BasePath) -> tuple[int | None, int, str | None]:
         return arrival, last, f"the path ends after {longest:.3g} s on it, of {STAY_SECONDS:g}"
     failure = None if is_complete[end] else f"it was left after {stayed[end]:.3g} s"
     return arrival, arrival + end, failure
+
+
+def _missed_climb(path: BasePath, rows: list[int]) -> str | None:
+    """The gates see only x and y. A height that never changes was not measured."""
+    if path.z is None or not np.ptp(path.z):
+        return None
+    top = path.z[rows[0] : rows[-1] + 1].max()
+    below = f"the base rose to {top:.2f} m, and the ridge is {RIDGE_HEIGHT:.1f} m high"
+    return below if top < RIDGE_HEIGHT / 2 else None
 
 
 def _passing_rows(x: Floats, y: Floats, gates: tuple[Gate, ...]) -> list[int]:
@@ -201,25 +219,5 @@ def _frame_doubts(path: BasePath) -> list[str]:
         doubts.append(
             f"its rows are {period:.4g} apart, so time may not be in seconds; "
             "state its unit in the header, as in `time [ms]`"
-        )
-    return doubts
-
-
-def _obstacle_doubts(path: BasePath, rows: dict[str, list[int]]) -> list[str]:
-    """What the scorer's rules cannot see."""
-    doubts = []
-    if path.touched is None and len(rows[JUMP]) == len(OBSTACLES[JUMP].gates):
-        doubts.append(
-            "nothing shows whether the jump board was touched, so the jump counts as cleared; "
-            "add a column `touched`, or pass --touched if it was"
-        )
-    if (
-        path.z is not None
-        and len(rows[A_FRAME]) > 1
-        and path.z[rows[A_FRAME][1]] < RIDGE_HEIGHT / 2
-    ):
-        doubts.append(
-            f"the base passes the A-frame's ridge at a height of {path.z[rows[A_FRAME][1]]:.2f} m, "
-            f"and the ridge is {RIDGE_HEIGHT:.1f} m high: the score counts a climb never made"
         )
     return doubts

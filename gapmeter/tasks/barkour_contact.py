@@ -15,6 +15,8 @@ from gapmeter.tasks.barkour_course import BOARD
 TOUCHED = "touched"
 # Engines hold a resting foot up to a few millimetres off the ground.
 TOUCH_HEIGHT = 0.003
+# In seconds, about the least that a running foot stays down; and in metres, how far a leg reaches.
+_SHORTEST_STANCE, _BY_THE_BOARD = 0.11, 0.5
 _POINTS_AT_ONCE = 1_000_000
 _POSE = tuple(f"base.{part}" for part in (*POSITION, *QUATERNION))
 
@@ -26,16 +28,39 @@ def board_touched(
 ) -> bool | None:
     """By the run's `touched` channel, else by kinematics; None if neither can tell."""
     if TOUCHED in channels:
-        return bool(channels[TOUCHED].between(*span).values.any())
-    times = None if mechanism is None else times_on_board(mechanism, channels)
-    return None if times is None else bool(((span[0] <= times) & (times <= span[1])).any())
+        flags = channels[TOUCHED].between(*span).values
+        return bool(flags.any()) if len(flags) else None
+    if mechanism is None or (times := times_on_board(mechanism, channels)) is None:
+        return None
+    if ((span[0] <= times) & (times <= span[1])).any():
+        return True
+    return False if _is_watched(channels, _needed(mechanism), span) else None
+
+
+def _needed(mechanism: Mechanism) -> list[str]:
+    return [*_POSE, *(f"{joint}.position" for joint in mechanism.joint_names)]
+
+
+def _is_watched(
+    channels: Mapping[str, Channel], names: list[str], span: tuple[float, float]
+) -> bool:
+    """Whether the rows are too close for a step to hide in, whenever the base is by the board."""
+    x = channels["base.x"].between(*span)
+    offsets = np.column_stack([x.values, channels["base.y"].at(x.time)]) - BOARD.centre
+    sides = np.sign(offsets) * (abs(offsets) > np.add(BOARD.half_widths, _BY_THE_BOARD))
+    is_by = (sides[:-1] * sides[1:] <= 0).all(axis=1)
+    for name in names:
+        time = np.r_[-np.inf, channels[name].time, np.inf]
+        during = np.searchsorted(time, (x.time[:-1] + x.time[1:])[is_by] / 2)
+        if (time[during] - time[during - 1] > _SHORTEST_STANCE).any():
+            return False
+    return True
 
 
 def times_on_board(mechanism: Mechanism, channels: Mapping[str, Channel]) -> Floats | None:
     """None unless the robot has shapes, and the run its whole pose and every joint."""
     shapes = own_shapes(mechanism)
-    needed = [*_POSE, *(f"{joint}.position" for joint in mechanism.joint_names)]
-    if not shapes or any(name not in channels for name in needed):
+    if not shapes or any(name not in channels for name in _needed(mechanism)):
         return None
     time = channels["base.x"].time
     corners = np.vstack([shape.corners() for shape in shapes])

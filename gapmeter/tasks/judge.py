@@ -80,10 +80,10 @@ def _on_the_course(rule: Rule, path: BasePath) -> Verdict:
     measures = {"score": result.score} | {n: float(o.done) for n, o in result.obstacles.items()}
     if path.touched is None:
         measures["board unknown"] = 1.0
-        if (least := score_path(replace(path, touched=True)).score) < rule.above <= result.score:
+        if (most := result.score_if_cleared) is not None and result.score < rule.above <= most:
             raise InputError(
                 rule.where,
-                f"run {path.name} scores {result.score:.3f}, or {least:.3f} if it touched the jump "
+                f"run {path.name} scores {most:.3f}, or {result.score:.3f} if it touched the jump "
                 "board, and does not show which",
                 "Record the base's whole pose and every joint, or a channel `touched`; or put "
                 "`touched = true` or `false` in the rule",

@@ -90,7 +90,8 @@ class Signals:
         own = self._channels["base.x"].between(stamps[0], stamps[-1])
         touched = board_touched(self._mechanism, self._channels, (stamps[0], stamps[-1]))
         y = self._channels["base.y"].at(own.time)
-        return BasePath(self._run, own.time, own.values, y, touched)
+        z = self._channels["base.z"].at(own.time) if "base.z" in self._channels else None
+        return BasePath(self._run, own.time, own.values, y, touched, z)
 
     def _is_derived(self, name: str) -> bool:
         body, quantity = split_channel(name)
