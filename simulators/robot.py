@@ -66,7 +66,7 @@ class Robot:
         _check_base(base)
         if base is None or (base == "free") == ("base" in self.mechanism.bodies):
             return replace(self, base=base or self.base)
-        return read_robot(Path(self.source), self.layout.motor, base)
+        return read_robot(Path(self.source), self.layout.motor, base, self.mends)
 
     def for_runs(self, recordings: Sequence[Recording]) -> "Robot":
         """With no base stated, a free joint floats if the runs record it."""
@@ -86,12 +86,16 @@ class Robot:
         return self
 
 
-def read_robot(path: Path, motor: MotorModel | None = None, base: str | None = None) -> Robot:
-    """From a robot.toml, or from a bare model file with defaults. The arguments override it."""
+def read_robot(
+    path: Path, motor: MotorModel | None = None, base: str | None = None, mends: Mends | None = None
+) -> Robot:
+    """From a robot.toml, which `motor` and `base` override, or a bare model with its `mends`."""
     _check_base(base)
     if path.suffix.lower() != ".toml":
-        mechanism = load_mechanism(path, None, Setup(base == "free"))
-        return Robot(str(path), ParameterLayout(mechanism, motor or PD), base)
+        mechanism = load_mechanism(path, mends, Setup(base == "free"))
+        return Robot(
+            str(path), ParameterLayout(mechanism, motor or PD), base, mends=mends or Mends()
+        )
     file = read_settings(path).allowing(*_KEYS)
     stated_base = file.choice("base", BASES) if "base" in file else None
     mends, base = parse_mends(file.section("mend")), base or stated_base

@@ -9,6 +9,7 @@ import pytest
 
 import gapmeter
 from gapmeter import InputError
+from gapmeter.workflows.drafting.joint_guess import match_labels
 
 import lerobot_sets
 import rigs
@@ -289,3 +290,48 @@ def test_other_things_numbered_alike_are_not_joined_into_limbs(tmp_path, two_lin
     logged |= {f"arm_q_{n}": columns[f"j{n + 1}.position"] for n in (0, 1)}
     _, (run,) = drafted(tmp_path, two_links, rigs.write_csv(tmp_path, "run.csv", logged))
     assert run.channels["j2.position"].values == pytest.approx(columns["j2.position"])
+
+
+@pytest.mark.parametrize(
+    ("labels", "model", "expected"),
+    [
+        (
+            "left_knee left_foot_pitch left_foot_roll right_knee right_foot_pitch right_foot_roll",
+            "knee_right ankley_right anklex_right knee_left ankley_left anklex_left",
+            [3, 4, 5, 0, 1, 2],
+        ),
+        ("FR_a FL_a RR_a RL_a", "LF_HAA LH_HAA RF_HAA RH_HAA", [2, 0, 3, 1]),
+        ("hind_a front_a", "fore_leg rear_leg", [1, 0]),
+        ("LKneePitch RKneePitch", "shin_r shin_l", [1, 0]),
+        ("lknee rknee", "rightshin leftshin", [1, 0]),
+        ("thumb_a index_a", "index_base thumb_base", [1, 0]),
+        ("left_a left_b", "right_hip right_knee", [None, None]),
+        ("a b", "right_hip left_hip", [0, 1]),
+        ("hip_abd hip_flex knee", "haa hfe kfe", [0, 1, 2]),
+    ],
+)
+def test_order_never_pairs_joints_that_their_names_put_apart(labels, model, expected):
+    joints = model.split()
+    found = match_labels(labels.split(), joints).joints
+    assert found == ["" if place is None else joints[place] for place in expected]
+
+
+@pytest.mark.parametrize(
+    "inertial",
+    [rigs.inertial(moments=(0.01, 0.01, 0.05)), rigs.inertial(moments=(0, 0, 0)), " "],
+    ids=["impossible", "a point mass", "none"],
+)
+def test_a_model_whose_inertias_do_not_load_gets_a_mend_table(tmp_path, inertial):
+    model = rigs.write(tmp_path, "p.urdf", rigs.pendulum(inertial))
+    log = rigs.write_csv(tmp_path, "run.csv", rigs.plain_log(rigs.pendulum()))
+    with pytest.raises(InputError, match="gapmeter init"):
+        gapmeter.load_robot(model)
+    draft, _ = drafted(tmp_path, model, log)
+    assert "[mend]" in draft.text
+    (note,) = gapmeter.load_robot(draft.file).mechanism.notes
+    assert "link arm" in note
+
+
+def test_a_sound_model_gets_no_mend_table(tmp_path, pendulum):
+    log = rigs.write_csv(tmp_path, "run.csv", rigs.plain_log(rigs.pendulum()))
+    assert "[mend]" not in drafted(tmp_path, pendulum, log)[0].text

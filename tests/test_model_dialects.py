@@ -248,3 +248,52 @@ def test_shapes_stay_put_and_collide_when_an_applied_centre_of_mass_moves(tmp_pa
     gapmeter.apply_parameters(model, rigs.write(tmp_path, "m.xml", text), values, data=data)
     mujoco.mj_forward(model, data)
     assert data.contact.dist == pytest.approx([-0.01, -0.01])
+
+
+@pytest.mark.parametrize(
+    ("sound", "faulty"),
+    [
+        ('<mass value="1"/>', '<mass value="heavy"/>'),
+        ('<axis xyz="0 1 0"/>', '<axis xyz="0 1"/>'),
+        ('<child link="arm"/>', '<child link="leg"/>'),
+        ("</joint>", "</link>"),
+    ],
+)
+def test_an_error_in_a_urdf_cites_the_users_own_line(tmp_path, sound, faulty):
+    text = """
+
+<!-- Made by
+     an exporter. -->
+<?xml version="1.0"?>
+<robot name="r"
+       xmlns:xacro="http://www.ros.org/wiki/xacro">
+  <material name="grey">
+    <color rgba="1 1 1 1"/>
+  </material>
+  <link name="base"/>
+  <link name="arm">
+    <visual>
+      <geometry><box size="1 1 1"/></geometry>
+    </visual>
+    <inertial>
+      <inertia ixx="1" iyy="1" izz="1"
+               ixy="0" ixz="0" iyz="0"/>
+      <mass value="1"/>
+    </inertial>
+  </link>
+  <joint name="j" type="continuous">
+    <parent link="base"/>
+    <child link="arm"/>
+    <axis xyz="0 1 0"/>
+  </joint>
+</robot>"""
+    assert gapmeter.load_robot(rigs.write(tmp_path, "sound.urdf", text))
+    line = text[: text.index(sound)].count("\n") + 1
+    with pytest.raises(gapmeter.InputError, match=rf"line {line}\b"):
+        gapmeter.load_robot(rigs.write(tmp_path, "faulty.urdf", text.replace(sound, faulty)))
+
+
+def test_an_error_in_an_mjcf_counts_the_blank_lines_before_it(tmp_path):
+    text = '\n\n<?xml version="1.0"?>\n<mujoco>\n<worldbody><body pos="up"/></worldbody></mujoco>'
+    with pytest.raises(gapmeter.InputError, match=r"line 5\b"):
+        gapmeter.load_robot(rigs.write(tmp_path, "faulty.xml", text))

@@ -9,9 +9,11 @@ from gapmeter.errors import InputError
 from gapmeter.files import PathLike, check_suffix
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings import store
+from gapmeter.recordings.formats import BY_SUFFIX
 from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import Runs, each_run, read_runs
-from gapmeter.simulators.robot import Robot
+from gapmeter.simulators.loading.mends import Mends
+from gapmeter.simulators.robot import Robot, read_robot
 from gapmeter.sysid.budget import OnProgress
 from gapmeter.workflows.datasets import fetch_dataset, find_dataset
 from gapmeter.workflows.drafting.draft import Draft, draft_robot
@@ -40,6 +42,15 @@ def import_with_details(
     )
 
 
+def _loaded_or_repaired(model: PathLike, base: str | None) -> Robot:
+    try:
+        return load_robot(model, base=base)
+    except InputError:
+        if Path(model).suffix.lower() in BY_SUFFIX or Path(model).is_dir():
+            raise
+    return read_robot(Path(model), None, base, Mends(repair_inertias=True))
+
+
 def init(
     model: PathLike | None,
     runs: PathLike | Iterable[PathLike],
@@ -60,7 +71,7 @@ def init(
     paths = [Path(runs)] if isinstance(runs, str | os.PathLike) else list(map(Path, runs))
     if not paths:
         raise InputError("runs", "none was given", "Name a log or a folder of them")
-    robot = None if model is None else load_robot(model, base=base)
+    robot = None if model is None else _loaded_or_repaired(model, base)
     return draft_robot(robot, paths, Path(out), rate, ReplayOptions(kp=kp, kd=kd))
 
 

@@ -1,13 +1,11 @@
 """Loads a URDF or MJCF file as a Mechanism. MuJoCo's compiler is the one parser for all engines."""
 
 import pickle
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import mujoco
 
@@ -15,7 +13,7 @@ from gapmeter.errors import InputError
 from gapmeter.files import MEGABYTE, read_text
 from gapmeter.simulators.loading import contacts, describe
 from gapmeter.simulators.loading.blank_servos import use_blank_servos
-from gapmeter.simulators.loading.mends import Mends, apply_mends
+from gapmeter.simulators.loading.mends import REPAIR, Mends, apply_mends
 from gapmeter.simulators.loading.mjcf import mjcf_spec
 from gapmeter.simulators.loading.setting_up import (
     FLOOR,
@@ -27,6 +25,7 @@ from gapmeter.simulators.loading.setting_up import (
     separate_trees,
 )
 from gapmeter.simulators.loading.urdf import speed_limits, urdf_spec
+from gapmeter.simulators.loading.xml_lines import parse_xml
 from gapmeter.simulators.mechanism import CONTACTS, FREE_BODIES, Mechanism
 from gapmeter.simulators.quiet import mujoco_warnings
 
@@ -36,7 +35,7 @@ MAX_LINKS = 1000
 _LEAST_MEMORY = 10 * MEGABYTE
 _CURES = {
     "A + B >= C": "No rigid body has those moments: correct the link's inertia",
-    "mass and inertia of moving bodies": "Give that link an <inertial> with a mass and an inertia",
+    "mass and inertia of moving bodies": f"Give that link a mass and an inertia, or {REPAIR}",
     "positive eigenvalues": "Give that link three moments of inertia above zero",
     "only be used on top level": "Hang the link that floats from the world itself",
 }
@@ -114,11 +113,11 @@ def _read_spec(
     path: Path, contact: bool
 ) -> tuple[mujoco.MjSpec, list[str], dict[str, dict[str, Any]], bool]:
     """With notes, each joint's fields that a compiled model lacks, and whether it is a URDF."""
-    text = read_text(path, MAX_BYTES).lstrip()
-    root = _parse_xml(path, text)
+    text = read_text(path, MAX_BYTES)
+    root, lines = parse_xml(path, text)
     is_urdf = root.tag == "robot"
     spec, notes, home = (
-        (*urdf_spec(root, path, contact), {}) if is_urdf else mjcf_spec(path, text, contact)
+        (*urdf_spec(root, lines, path, contact), {}) if is_urdf else mjcf_spec(path, text, contact)
     )
     stated = {name: {"home": position} for name, position in home.items()}
     stated |= {name: {"speed_limit": top} for name, top in speed_limits(root, path).items()}
@@ -127,24 +126,6 @@ def _read_spec(
     for body in spec.bodies:
         body.sleep = mujoco.mjtSleepPolicy.mjSLEEP_AUTO  # Nothing sleeps in a replay.
     return spec, notes, stated, is_urdf
-
-
-def _parse_xml(path: Path, text: str) -> ElementTree.Element:
-    if "<!ENTITY" in text:
-        raise InputError(path, "declares XML entities", "Write their values out")
-    # MuJoCo accepts `--` inside comments and XML does not. Line numbers are kept.
-    bare = re.sub(r"<!--.*?(?:-->|\Z)", lambda m: "\n" * m[0].count("\n"), text, flags=re.DOTALL)
-    try:
-        root = ElementTree.fromstring(bare.lstrip() if bare.lstrip()[:2] == "<?" else bare)
-    except ElementTree.ParseError as error:
-        raise InputError(
-            path, f"not valid XML ({error})", "Correct it there, if it is a URDF or an MJCF"
-        ) from None
-    if root.tag not in ("robot", "mujoco"):
-        raise InputError(
-            path, f"starts with <{root.tag}>", "Use a URDF (<robot>) or an MJCF (<mujoco>)"
-        )
-    return root
 
 
 def _name_the_unnamed(spec: mujoco.MjSpec) -> None:

@@ -11,6 +11,10 @@ from gapmeter.names import select
 from gapmeter.settings import Section
 from gapmeter.simulators.mechanism import ROUNDING, rounding_room
 
+REPAIR = "put repair_inertias = true under [mend] in robot.toml, as `gapmeter init` does"
+# In kg/m³, and in kg for a link that only joins two joints.
+_ALUMINIUM, _TOKEN_MASS = 2700.0, 1e-3
+
 
 @dataclass(frozen=True)
 class Mends:
@@ -50,10 +54,32 @@ def apply_mends(spec: mujoco.MjSpec, mends: Mends, path: str) -> list[str]:
             )
         for name in names:
             joints[name].limited = mujoco.mjtLimited.mjLIMITED_FALSE
+    bare = [body for body in bodies.values() if body.joints and _has_no_inertia(body, spec)]
+    notes = [_give_inertia(body) for body in bare if mends.repair_inertias]
     if spec.compiler.balanceinertia:
-        return []
+        return notes
     checked = (_check(body, mends, path) for body in bodies.values() if body.explicitinertial)
-    return [note for note in checked if note]
+    return notes + [note for note in checked if note]
+
+
+def _has_no_inertia(body: mujoco.MjsBody, spec: mujoco.MjSpec) -> bool:
+    """Neither its own, nor that of its shapes or of a link welded to it."""
+    if body.explicitinertial:
+        stated = body.inertia if np.isnan(body.fullinertia[0]) else body.fullinertia[:3]
+        has_own = body.mass > 0 and stated.any()
+    else:
+        has_own = bool(body.geoms and spec.compiler.inertiafromgeom)
+    welded = (child for child in body.bodies if not child.joints)
+    return not has_own and all(_has_no_inertia(child, spec) for child in welded)
+
+
+def _give_inertia(body: mujoco.MjsBody) -> str:
+    if not body.explicitinertial:
+        body.explicitinertial, body.ipos = True, [0, 0, 0]
+    body.mass = body.mass or _TOKEN_MASS
+    radius = np.cbrt(3 * body.mass / (4 * np.pi * _ALUMINIUM))
+    _set_moments(body, np.full(3, 0.4 * body.mass * radius**2))
+    return f"link {body.name} has no inertia, and gets that of a metal ball of {body.mass:g} kg"
 
 
 def _check(body: mujoco.MjsBody, mends: Mends, path: str) -> str | None:
@@ -71,7 +97,7 @@ def _check(body: mujoco.MjsBody, mends: Mends, path: str) -> str | None:
             f"{path}, link {body.name}",
             f"no rigid body has the moments of inertia {listed}: the largest is over the sum of "
             "the other two",
-            "Correct them, or put repair_inertias = true under [mend] in a robot.toml",
+            f"Correct them, or {REPAIR}",
         )
     _set_moments(body, np.full(3, moments.mean()))
     return f"link {body.name}'s impossible moments {listed} are each replaced by their mean"

@@ -8,6 +8,7 @@ import mujoco
 
 from gapmeter.errors import InputError, suggest
 from gapmeter.simulators.loading.meshes import describe_search, file_name, find_mesh
+from gapmeter.simulators.loading.xml_lines import Lines, on_own_lines
 
 # A URDF names no time step. This one keeps the integrator's error below typical model error.
 TIMESTEP = 0.001
@@ -16,9 +17,11 @@ _ENDLESS = 1e9
 
 
 def urdf_spec(
-    robot: ElementTree.Element, path: Path, contact: bool
+    robot: ElementTree.Element, lines: Lines, path: Path, contact: bool
 ) -> tuple[mujoco.MjSpec, list[str]]:
-    if any("xacro}" in element.tag for element in robot.iter()) or _has_placeholders(robot):
+    if any(element.tag.startswith("xacro:") for element in robot.iter()) or _has_placeholders(
+        robot
+    ):
         raise InputError(path, "still holds xacro macros", "Expand it with `xacro` first")
     notes = _missing_collision_meshes(robot, path.parent)
     if contact:
@@ -33,12 +36,12 @@ def urdf_spec(
     parents = {parent.get("link") for parent in robot.iterfind("joint/parent")}
     if "world" in parents - {link.get("name") for link in links}:
         robot.insert(0, ElementTree.Element("link", name="world"))
-    _check_links_exist(robot, path)
+    _check_links_exist(robot, lines, path)
     for limit in robot.iterfind("joint/limit"):
         _complete_limit(limit)
     for compiler in robot.iterfind("mujoco/compiler"):
         compiler.attrib.pop("strippath", None)  # The parser would strip the paths just resolved.
-    spec = mujoco.MjSpec.from_string(ElementTree.tostring(robot, encoding="unicode"))
+    spec = mujoco.MjSpec.from_string(on_own_lines(robot, lines))
     spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
     spec.strippath = False
     if robot.find("mujoco/option[@timestep]") is None:
@@ -75,12 +78,12 @@ def _has_placeholders(robot: ElementTree.Element) -> bool:
     return any("${" in value for element in physical for value in element.attrib.values())
 
 
-def _check_links_exist(robot: ElementTree.Element, path: Path) -> None:
+def _check_links_exist(robot: ElementTree.Element, lines: Lines, path: Path) -> None:
     names = [link.get("name", "") for link in robot.iterfind("link")]
     for joint in robot.iterfind("joint"):
         for end in (*joint.iterfind("parent"), *joint.iterfind("child")):
             if (link := end.get("link", "")) not in names:
-                where = f"{path}, joint {joint.get('name')}"
+                where = f"{path}, line {lines[end]}, joint {joint.get('name')}"
                 raise InputError(where, f"there is no link {link!r}", suggest(link, names))
 
 

@@ -78,6 +78,13 @@ def _document(
         elif robot.mechanism.free_links and robot.base is None:
             document.guess("the base was held (hung, clamped or bolted), though the model floats")
         document.entry("base", robot.base or ("free" if is_free else "fixed"))
+        if robot.mends.repair_inertias:
+            document.table("mend")
+            document.guess(
+                "some links' inertias are missing or impossible, and are replaced. Each replay "
+                "lists them; give their true moments as inertia.LINK = [x, y, z]"
+            )
+            document.entry("repair_inertias", True)
     _write_gains(document, robot, guess, options)
     write_log_table(document, guess, rate)
     return document

@@ -42,4 +42,4 @@ def _written(value: Value) -> str:
     if isinstance(value, str):
         quoted = json.dumps(value.encode(errors="replace").decode(), ensure_ascii=False)
         return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", quoted)
-    return f"{value:.8g}"
+    return str(value).lower() if isinstance(value, bool) else f"{value:.8g}"
