@@ -12,15 +12,15 @@ from gapmeter.names import listing
 from gapmeter.recordings.clock import Order, find_clock, order_rows, read_stamps
 from gapmeter.recordings.columns import Pick, is_ignored, pick_columns
 from gapmeter.recordings.conversion import channel_series
+from gapmeter.recordings.facts import Facts
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.frames import to_own_frames
 from gapmeter.recordings.mapping import LogMapping, Source
 from gapmeter.recordings.misspellings import refuse_misspellings
+from gapmeter.recordings.readers.labels import is_fact
 from gapmeter.recordings.readers.table import Table, without_index
 from gapmeter.recordings.recording import (
-    CONDITION_PREFIX,
     GAINS,
-    SIMULATED_COLUMN,
     Channel,
     Condition,
     Recording,
@@ -37,7 +37,7 @@ def import_tables(path: Path, name: str, tables: list[Table], mapping: LogMappin
         by_clock[pick.table, pick.source.clock][channel] = pick
     for (table, clock), group in by_clock.items():
         gathered.add(table, clock, group)
-    conditions, simulated = gathered.facts(path)
+    facts = gathered.facts(path)
     unused = {table: gathered.unused(table) for table in tables}
     for table in tables:
         refuse_misspellings(table, mapping, unused[table], picks)
@@ -52,7 +52,7 @@ def import_tables(path: Path, name: str, tables: list[Table], mapping: LogMappin
             "Call columns <joint>.position and <joint>.target, or map them under [log] in a "
             "robot.toml; `gapmeter init` drafts one",
         )
-    _spread_gains(channels, conditions)
+    _spread_gains(channels, facts.conditions)
     relative = _make_targets_absolute(channels, picks, mapping, path)
     for body, frames in mapping.frames.items():
         to_own_frames(channels, body, frames, path)
@@ -68,15 +68,15 @@ def import_tables(path: Path, name: str, tables: list[Table], mapping: LogMappin
         notes.append(f"unused columns: {listing(dict.fromkeys(left_out), 8)}")
     if "{kp}" in mapping.file_name and not any(key.endswith(".kp") for key in channels):
         notes.append(f"its name does not fit {mapping.file_name!r}, so it gives no gains")
-    return Recording(
+    run = Recording(
         name,
         channels,
-        conditions,
-        simulated=simulated,
         source=str(path),
         notes=tuple(notes),
         findings=tuple(replace(item, channels=tuple(on)) for item, on in gathered.findings.items()),
+        mapped=mapping.converts,
     )
+    return facts.onto(run)
 
 
 class _Gathered:
@@ -139,22 +139,16 @@ class _Gathered:
         prefix = table.path.name if is_own_file else table.clock
         return replace(finding, message=f"{prefix}: {finding.message}")
 
-    def facts(self, path: Path) -> tuple[dict[str, Condition], bool]:
-        """The run's conditions, and whether a column marks it as simulated."""
-        conditions: dict[str, Condition] = dict(self._mapping.numbers_in_name(path))
-        simulated = False
+    def facts(self, path: Path) -> Facts:
+        facts = Facts(dict(self._mapping.numbers_in_name(path)))
         for table in self._tables:
-            conditions |= table.conditions
-            for column in table.columns.keys() - table.faults.keys():
-                folded = column.casefold()
-                if folded == SIMULATED_COLUMN:
-                    simulated = bool(np.nan_to_num(table.read(column)).any())
-                elif folded.startswith(CONDITION_PREFIX):
-                    conditions[column[len(CONDITION_PREFIX) :]] = _constant(table, column)
-                else:
-                    continue
-                self._used[table].add(column)
-        return conditions, simulated
+            facts.conditions |= table.conditions
+            for column in filter(is_fact, table.columns):
+                is_readable = column in table.labels or column not in table.faults
+                if is_readable and not is_ignored(column, self._mapping):
+                    facts.read(table, column)
+                    self._used[table].add(column)
+        return facts
 
     def unused(self, table: Table) -> list[str]:
         used = self._used[table] | set(map(without_index, self._used[table] - table.columns.keys()))
@@ -179,18 +173,6 @@ class _Gathered:
         if self._empty:
             notes.append(f"columns with no values count as absent: {listing(self._empty)}")
         return notes
-
-
-def _constant(table: Table, column: str) -> float:
-    values = table.read(column)
-    distinct = np.unique(values[np.isfinite(values)])
-    if len(distinct) != 1:
-        raise InputError(
-            f"{table.path}, column {column!r}",
-            f"holds {len(distinct)} values, and a condition is one number a run",
-            "Split the run where it changes, or rename the column",
-        )
-    return float(distinct[0])
 
 
 def _make_targets_absolute(

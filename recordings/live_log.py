@@ -123,6 +123,7 @@ def read_live_log(path: Path) -> Recording:
             simulated=bool(header["simulated"]),
             source=str(header["source"]),
             notes=(CUT_SHORT,),
+            aborted=CUT_SHORT,
         )
     except (ValueError, KeyError, TypeError, RecursionError):
         cure = "Leave it out; only `gapmeter record` writes such files"

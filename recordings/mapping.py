@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gapmeter.names import select
@@ -71,6 +71,12 @@ class LogMapping:
         own = [item.clock.column for item in self.channels.values() if item.clock]
         common = [] if self.rate else [self.time.column or DEFAULT_CLOCK]
         return tuple(dict.fromkeys(name for name in (*common, *own) if name))
+
+    @property
+    def converts(self) -> bool:
+        """Whether it would misread a table that it has already put in the plain layout."""
+        has_frames = any(frames != Frames() for frames in self.frames.values())
+        return has_frames or replace(self, frames={}, ignore=(), file_name="") != LogMapping()
 
     def model_name(self, log_name: str) -> str:
         return self.joints.get(log_name.casefold(), log_name)

@@ -96,6 +96,8 @@ class Recording:
         notes: What was done to the log on reading it.
         findings: Faults of the log's stamps that reading has mended, and that no longer show.
         file: The path that it was just read from, for messages. It is not stored.
+        aborted: Why the run ended early, if it did. Its outcome is then a failure.
+        mapped: True once a mapping has put it in a model's terms, so that none applies again.
     """
 
     name: str
@@ -107,8 +109,12 @@ class Recording:
     notes: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     file: str = ""
+    aborted: str = ""
+    mapped: bool = False
 
     def __post_init__(self) -> None:
+        if self.aborted:
+            object.__setattr__(self, "outcome", False)
         for name, channel in self.channels.items():
             if not isinstance(channel, Channel):
                 where = f"run {self.name}, {name}"

@@ -10,10 +10,12 @@ from pathlib import Path
 from gapmeter.errors import InputError, suggest
 from gapmeter.files import PathLike
 from gapmeter.recordings import live_log, store
+from gapmeter.recordings.facts import MAPPED
 from gapmeter.recordings.file_groups import FileGroup, group_of
 from gapmeter.recordings.formats import FOLDER_SUFFIXES, is_log_folder, read_tables
 from gapmeter.recordings.importer import import_tables
 from gapmeter.recordings.mapping import LogMapping
+from gapmeter.recordings.readers.csv_reader import has_column
 from gapmeter.recordings.readers.table import Request, Table, without_index
 from gapmeter.recordings.recording import Recording
 
@@ -70,7 +72,9 @@ def _distinct_sources(
             sources.setdefault(whole / path.name, episodes[whole][path.name])
             continue
         for path in log_files(Path(item)):
-            is_stored = store.is_recording(path) or path.suffix == live_log.SUFFIX
+            is_stored = (
+                store.is_recording(path) or path.suffix == live_log.SUFFIX or _is_mapped(path)
+            )
             group = group_of(path, () if is_stored else mapping.files, Path(item) != path)
             if group is not None:
                 sources.setdefault(group.files[0].resolve(), group)
@@ -83,6 +87,11 @@ def is_episode(path: Path) -> bool:
     return is_log_folder(path.parent) and not os.path.lexists(path)
 
 
+def _is_mapped(path: Path) -> bool:
+    """Whether it is a CSV that `import` wrote, after a mapping."""
+    return path.suffix.lower() == ".csv" and path.is_file() and has_column(path, MAPPED)
+
+
 def _read(group: FileGroup, mapping: LogMapping, progress: OnShare) -> Iterator[Recording]:
     path = group.files[0]
     if store.is_recording(path):
@@ -91,6 +100,8 @@ def _read(group: FileGroup, mapping: LogMapping, progress: OnShare) -> Iterator[
     if path.suffix == live_log.SUFFIX:
         yield replace(live_log.read_live_log(path), file=str(path))
         return
+    if _is_mapped(path):
+        mapping = LogMapping()
     columns = [*mapping.clocks, *(source.column for source in mapping.channels.values())]
     named = {name.casefold() for column in columns for name in (column, without_index(column))}
     has_units = any(source.unit or source.scale for source in mapping.channels.values())

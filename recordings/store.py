@@ -22,6 +22,12 @@ from gapmeter.recordings.recording import MAX_VALUES, Channel, Condition, Record
 FORMAT = "gapmeter-recording"
 FORMAT_VERSION = 1
 SUFFIXES = (".h5", ".hdf5")
+# Files without the attribute `aborted` told of an early end only in a note that starts so.
+_OLD_ABORT_NOTES = (
+    "ended in a safe stop",
+    "the simulation diverged",
+    "the recording was cut short",
+)
 _COPY_AGAIN = "Copy it again, or import it again from the original log"
 
 
@@ -31,6 +37,8 @@ def write_recording(recording: Recording, path: Path) -> None:
         file.attrs["format_version"] = FORMAT_VERSION
         file.attrs["simulated"] = recording.simulated
         file.attrs["source"] = _storable(recording.source)
+        file.attrs["aborted"] = _storable(recording.aborted)
+        file.attrs["mapped"] = recording.mapped
         if recording.name != path.stem:  # Otherwise the run's name follows its file's.
             file.attrs["name"] = _storable(recording.name)
         if recording.outcome is not None:
@@ -67,6 +75,9 @@ def read_recording(path: Path) -> Recording:
             _check_format(file, path)
             attributes = file.attrs
             conditions = _member(file, "conditions").attrs if "conditions" in file else {}
+            notes = tuple(_text(note) for note in attributes.get("notes", ()))
+            noted = next((note for note in notes if note.startswith(_OLD_ABORT_NOTES)), "")
+            findings = (json.loads(_text(item)) for item in attributes.get("findings", ()))
             return Recording(
                 name=_text(attributes.get("name", path.stem)),
                 channels=_read_channels(file, path),
@@ -74,8 +85,10 @@ def read_recording(path: Path) -> Recording:
                 outcome=bool(attributes["outcome"]) if "outcome" in attributes else None,
                 simulated=bool(attributes.get("simulated", False)),
                 source=_text(attributes.get("source", "")),
-                notes=tuple(_text(note) for note in attributes.get("notes", ())),
-                findings=tuple(map(_finding, attributes.get("findings", ()))),
+                notes=notes,
+                findings=tuple(map(finding_from_json, findings)),
+                aborted=_text(attributes.get("aborted", noted)),
+                mapped=bool(attributes.get("mapped", False)),
             )
     except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError) as error:
         raise InputError(
@@ -193,8 +206,7 @@ def _text(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def _finding(stored: object) -> Finding:
-    fields = json.loads(_text(stored))
+def finding_from_json(fields: dict[str, Any]) -> Finding:
     kind, message, cure = (str(fields[key]) for key in ("kind", "message", "cure"))
     return Finding(kind, tuple(map(str, fields["channels"])), message, cure, bool(fields["stops"]))
 

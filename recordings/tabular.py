@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 from collections.abc import Iterator
+from itertools import chain, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,13 +12,13 @@ import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.files import replacing
-from gapmeter.recordings.recording import CONDITION_PREFIX, SIMULATED_COLUMN, Channel, Recording
+from gapmeter.recordings.facts import as_columns, as_text
+from gapmeter.recordings.recording import Channel, Recording
 
 if TYPE_CHECKING:
     import pandas
 
 _CELLS_AT_ONCE = 1_000_000
-_FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def to_pandas(recording: Recording) -> pandas.DataFrame:
@@ -30,21 +31,23 @@ def to_pandas(recording: Recording) -> pandas.DataFrame:
         "name": recording.name,
         "conditions": dict(recording.conditions),
         "simulated": recording.simulated,
+        "outcome": recording.outcome,
+        "aborted": recording.aborted,
+        "findings": list(map(str, recording.findings)),
     }
     return frame
 
 
 def write_csv(recording: Recording, path: Path) -> None:
-    constants = {f"{CONDITION_PREFIX}{key}": value for key, value in recording.conditions.items()}
-    constants |= {SIMULATED_COLUMN: True} if recording.simulated else {}
-    tail = [_as_text(value) if isinstance(value, str) else value for value in constants.values()]
+    first, others = as_columns(recording)
+    tails = chain([first.values()], repeat(others.values()))
     with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(map(_as_text, ("time", *recording.channels, *constants)))
+        writer.writerow(map(as_text, ("time", *recording.channels, *first)))
         for block in _blocks(recording):
             cells = block.astype(object)
             cells[np.isnan(block)] = None
-            writer.writerows([*row, *tail] for row in cells.tolist())
+            writer.writerows([*row, *next(tails)] for row in cells.tolist())
 
 
 def _blocks(recording: Recording) -> Iterator[Floats]:
@@ -66,8 +69,3 @@ def _on(channel: Channel, time: Floats) -> Floats:
         return np.full(len(time), channel.values[0])
     rows = np.minimum(np.searchsorted(channel.time, time), len(channel.time) - 1)
     return np.where(channel.time[rows] == time, channel.values[rows], np.nan)
-
-
-def _as_text(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{text}" if text.startswith(_FORMULA_MARKS) else text

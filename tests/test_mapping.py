@@ -86,7 +86,7 @@ def test_csv_goes_out_and_comes_back_and_stays_text(tmp_path, run):
     for name in ("=cmd|x.position", "=cmd|x.target"):
         assert back.channels[name].time.tolist() == run.channels[name].time.tolist()
         assert back.channels[name].values.tolist() == run.channels[name].values.tolist()
-    assert (back.simulated, back.conditions) == (True, {"mass": 0.5})
+    assert (back.simulated, back.conditions) == (True, run.conditions)
 
 
 def test_pandas_gets_no_invented_values(run):

@@ -297,7 +297,7 @@ def test_runs_are_judged_without_simulation(pendulum, slowly):
     runs = [
         ramp("slow", 1),
         ramp("fast", 2),
-        ramp("cut", 0.5, notes=("ended in a safe stop: hot",)),
+        ramp("cut", 0.5, aborted="hot"),
     ]
     result = gapmeter.success(runs, robot=pendulum, task=slowly, policy="p")
     assert counts(result) == [("p", "real", 1, 3)]

@@ -123,10 +123,10 @@ class _Loop:
         channels = self._history.of_lane(lane, stamps)
         signals = Signals(task, self._mechanism, channels, f"trial {drawn.number}")
         verdict = judge(row_by_row(task) if self._is_over[lane] else task, signals, signals, stamps)
-        notes: tuple[str, ...] = ()
+        aborted = ""
         if lane in self._accidents:
             verdict = Verdict(self._accidents[lane], {})
-            notes = (f"the simulation diverged, and ends there: {verdict.failure}",)
+            aborted = f"the simulation diverged, and ends there: {verdict.failure}"
         recording = None
         if self._batch.keep:
             gains = {
@@ -136,7 +136,13 @@ class _Loop:
             }
             outcome, name = verdict.failure is None, f"trial-{drawn.number}"
             recording = Recording(
-                name, {**channels, **gains}, drawn.shown, outcome, simulated=True, notes=notes
+                name,
+                {**channels, **gains},
+                drawn.shown,
+                outcome,
+                simulated=True,
+                notes=(aborted,) if aborted else (),
+                aborted=aborted,
             )
         return TrialRun(
             number=drawn.number,

@@ -92,4 +92,5 @@ def _as_recording(replayer: Replayer, run: AlignedRun, trace: Trace, timestep: f
         simulated=True,
         source=f"{run.recording.name} replayed in {replayer.engine.name} at {timestep:g} s a step",
         notes=tuple(notes),
+        aborted=notes[0] if notes else run.recording.aborted,
     )

@@ -59,16 +59,19 @@ def judge_runs(task: Task, replayer: Replayer, vector: Floats, timestep: float) 
     ]
     # The real runs go first, so that a mistake in the task shows before any simulation.
     real_failures = [
-        first_failure(task, real, real, run.stamps)
+        run.recording.aborted or first_failure(task, real, real, run.stamps)
         for real, run in zip(recorded, runs, strict=True)
     ]
     outcomes = []
     for index, (replay, diverged_after) in enumerate(simulate_runs(replayer, vector, timestep)):
-        if diverged_after is None:
+        failure: str | None
+        if diverged_after is not None:
+            failure = f"diverged at {diverged_after:.4g} s"
+        elif replay.aborted:
+            failure = "only the part before the real run was aborted can be replayed"
+        else:
             signals = Signals(task, mechanism, replay.channels, replay.name)
             failure = first_failure(task, signals, recorded[index], runs[index].stamps)
-        else:
-            failure = f"diverged at {diverged_after:.4g} s"
         real_failure = real_failures[index]
         outcomes.append(
             RunOutcome(replay.name, real_failure is None, failure is None, real_failure, failure)

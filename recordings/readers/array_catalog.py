@@ -29,13 +29,9 @@ from gapmeter.recordings.readers.array_files import (
     as_text,
     check_size,
 )
+from gapmeter.recordings.readers.labels import is_fact
 from gapmeter.recordings.readers.table import Request, Table
-from gapmeter.recordings.recording import (
-    CONDITION_PREFIX,
-    MAX_VALUES,
-    SIMULATED_COLUMN,
-    as_channel,
-)
+from gapmeter.recordings.recording import MAX_VALUES, as_channel
 
 MAX_MEMBERS = 20_000
 MAX_DEPTH = 16
@@ -220,10 +216,7 @@ class Catalog:
 
     def _is_needed(self, name: str) -> bool:
         bare = _split_unit(name)[0]
-        is_fact = bare.casefold() == SIMULATED_COLUMN or bare.casefold().startswith(
-            CONDITION_PREFIX
-        )
-        return is_fact or bool(as_channel(bare)) or self.is_named(name) or self.is_named(bare)
+        return is_fact(bare) or bool(as_channel(bare)) or self.is_named(name) or self.is_named(bare)
 
     def _refuse_if_unreachable(self) -> None:
         """A mapping takes a missing column for absent, which would hide the real reason."""

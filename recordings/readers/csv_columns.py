@@ -9,17 +9,21 @@ from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.recordings.readers.csv_numbers import decimal_mark, parse_list, parse_number
 from gapmeter.recordings.readers.growing import GrowingArray
+from gapmeter.recordings.readers.labels import Labels, of_numbers
 
 
 class Column:
     """Cells that hold lists, such as `[0.1, 0.2]`, make it an array of rows × items."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, keeps_text: bool) -> None:
         self.name = name
         self.first_text: tuple[int, str] | None = None
         self.first_with_mark: dict[str, tuple[int, str]] = {}
         self._numbers = GrowingArray()
         self._list_length = 0
+        self._keeps_text = keeps_text
+        self._texts: dict[str, int] = {}
+        self._text_rows, self._text_codes = GrowingArray(), GrowingArray()
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -27,6 +31,16 @@ class Column:
     @property
     def holds_lists(self) -> bool:
         return self._list_length > 0
+
+    @property
+    def has_labels(self) -> bool:
+        return bool(self._texts)
+
+    def labels(self) -> Labels:
+        """Its numbers, then its texts."""
+        numbers, rows = of_numbers(self.values()), self._text_rows.values().astype(np.intp)
+        numbers.codes[rows] = len(numbers.values) + self._text_codes.values()
+        return Labels(numbers.codes, [*numbers.values, *self._texts])
 
     def add_numbers(self, values: Floats) -> None:
         self._numbers.extend(values)
@@ -46,6 +60,8 @@ class Column:
             values = [float(cell) for cell in cells]
         except ValueError:
             values = list(map(self._parse, cells, line_numbers))
+            if self._keeps_text:
+                self._keep_texts(cells)
         else:
             if "." not in self.first_with_mark:
                 marked = (row for row in zip(line_numbers, cells, strict=True) if "." in row[1])
@@ -56,6 +72,13 @@ class Column:
     def values(self) -> Floats:
         flat = self._numbers.values()
         return flat.reshape(-1, self._list_length) if self._list_length else flat
+
+    def _keep_texts(self, cells: Sequence[str]) -> None:
+        is_text = {cell: parse_number(cell) is None for cell in set(cells)}
+        rows = [row for row, cell in enumerate(cells) if is_text[cell]]
+        self._text_rows.extend(len(self) + np.array(rows))
+        texts = self._texts
+        self._text_codes.extend([texts.setdefault(cells[row].strip(), len(texts)) for row in rows])
 
     def _parse(self, cell: str, line_number: int) -> float:
         value = parse_number(cell)

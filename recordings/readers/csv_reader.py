@@ -44,13 +44,20 @@ def read_csv(path: Path, request: Request) -> list[Table]:
         head = list(islice(lines, MAX_LINES_ABOVE_HEADER + 50))
         try:
             layout = find_layout(path, head, request.clocks)
-            body = _Body(path, layout)
+            body = _Body(path, layout, request)
             for block in _blocks(chain(head[layout.body_start :], lines), len(layout.names)):
                 body.add(block)
                 request.progress(os.lseek(file.fileno(), 0, os.SEEK_CUR) / size)
         except csv.Error as error:
             raise InputError(path, f"not valid CSV ({error})", "Check its quotes") from None
     return [with_joined_stamps(body.table())]
+
+
+def has_column(path: Path, name: str) -> bool:
+    """By its first line alone, where gapmeter writes the header."""
+    check_readable(path, MAX_BYTES)
+    with path.open(encoding=text_encoding(path), errors="replace") as file:
+        return name in re.split(r'[,;|"\s]', file.readline(MAX_LINE_LENGTH).casefold())
 
 
 def _lines(path: Path, file: TextIO) -> Iterator[str]:
@@ -94,9 +101,13 @@ def _blocks(lines: Iterator[str], width: int) -> Iterator[list[str]]:
 class _Body:
     """The rows of data. One of the wrong width would shift values into other columns."""
 
-    def __init__(self, path: Path, layout: Layout) -> None:
+    def __init__(self, path: Path, layout: Layout, request: Request) -> None:
         self._path, self._layout = path, layout
-        self._columns = {i: Column(name) for i, name in enumerate(_distinct(layout)) if name}
+        self._columns = {
+            i: Column(name, request.is_label(name))
+            for i, name in enumerate(_distinct(layout))
+            if name
+        }
         self._full_width = max(self._columns) + 1
         # Columns past one with no name are a table of their own, which may end at any row.
         beside = (i for i in range(min(self._columns), self._full_width) if i not in self._columns)
@@ -139,6 +150,7 @@ class _Body:
             lines=np.concatenate(self._line_numbers),
             notes=(cut,) if cut else (),
             texts={c.name: c.first_text[1].strip() for c in columns.values() if c.first_text},
+            labels={c.name: c.labels() for c in columns.values() if c.has_labels},
         )
 
     def _plain_numbers(self, lines: list[str]) -> Floats | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gapmeter.arrays import Floats, Ints
 from gapmeter.errors import InputError
+from gapmeter.recordings.readers.labels import Labels, may_label, of_numbers
 from gapmeter.recordings.recording import Condition
 
 _INDEXED = re.compile(r"(.+)\[(\d{1,6})\]")
@@ -33,6 +34,7 @@ class Request:
         named: Every column that the mapping names, in folded case and without an index.
         everything: Whether all columns are wanted, as for drafting a mapping.
         has_units: Whether the mapping gives any unit or scale.
+        episode: The column that tells episodes apart, if the mapping names one.
         progress: Takes the share of the file that has been read.
     """
 
@@ -40,10 +42,14 @@ class Request:
     named: frozenset[str] = frozenset()
     everything: bool = False
     has_units: bool = False
+    episode: str = ""
     progress: Callable[[float], None] = lambda share: None
 
     def wants(self, column: str) -> bool:
         return self.everything or column.casefold() in self.named
+
+    def is_label(self, column: str) -> bool:
+        return may_label(column) or column.casefold() == self.episode.casefold()
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +65,7 @@ class Table:
         skipped: What the file also holds, but was not read.
         episode: The run's name, in a source that holds several.
         texts: The first text in each column that holds any, such as a joint's name.
+        labels: Every row's text, in those columns of text whose name suggests a label.
     """
 
     path: Path
@@ -73,6 +80,7 @@ class Table:
     skipped: tuple[str, ...] = ()
     episode: str = ""
     texts: Mapping[str, str] = field(default_factory=dict)
+    labels: Mapping[str, Labels] = field(default_factory=dict)
 
     def place(self, row: int) -> str:
         """How the user finds a row in the file."""
@@ -93,6 +101,9 @@ class Table:
     def unit_of(self, name: str) -> str:
         unit = self.units.get(name if name in self.columns else without_index(name), "")
         return "" if unit == "-" else unit
+
+    def labels_of(self, name: str) -> Labels:
+        return self.labels.get(name) or of_numbers(self.read(name))
 
     def read(self, name: str) -> Floats:
         if name in self.faults:

@@ -9,11 +9,13 @@ from pathlib import Path
 from gapmeter.errors import InputError
 from gapmeter.names import count, listing
 from gapmeter.playback.joint_channels import where
+from gapmeter.recordings.facts import OUTCOME
 from gapmeter.recordings.mapping import LogMapping
+from gapmeter.recordings.readers.csv_reader import has_column
 from gapmeter.recordings.recording import Recording, fingerprint
 from gapmeter.recordings.sources import OUTCOMES, OnShare, each_run, log_files, names_apart
 from gapmeter.workflows.outcomes import table
-from gapmeter.workflows.outcomes.judging import Judge, cut_short
+from gapmeter.workflows.outcomes.judging import Judge
 from gapmeter.workflows.outcomes.results import REAL, JudgedRun
 from gapmeter.workflows.outcomes.rows import (
     MAX_OUTCOMES,
@@ -108,8 +110,10 @@ def _items(given: object, depth: int) -> Iterator[Path | Recording | Mapping[obj
 def _is_table(file: Path, has_task: bool) -> bool:
     if file.suffix.lower() in _SPREADSHEETS:
         raise InputError(file, "is a spreadsheet", "Save it as CSV")
-    # A log in text stores no outcome, so without a task it can only have been meant as a table.
-    return file.suffix.lower() in table.SUFFIXES and (not has_task or table.is_table(file))
+    if file.suffix.lower() not in table.SUFFIXES or has_column(file, OUTCOME):
+        return False
+    # Without a task, text that stores no run's outcome can only have been meant as a table.
+    return not has_task or table.is_table(file)
 
 
 class _Index:
@@ -188,5 +192,5 @@ def _outcome(run: Recording, judge: Judge | None) -> tuple[bool, str | None]:
     if run.outcome is None:
         cure = "Judge it with --robot ROBOT --task FILE, or list the outcomes in a CSV file"
         raise InputError(where(run), "stores no outcome", cure)
-    reason = cut_short(run) or as_text(run.conditions.get("failure")) or None
+    reason = run.aborted or as_text(run.conditions.get("failure")) or None
     return bool(run.outcome), None if run.outcome else reason

@@ -28,13 +28,6 @@ from gapmeter.tasks.signals import Signals
 from gapmeter.tasks.task import Task
 
 _STATE = ("position", *POSITION, *QUATERNION, *DOWN)
-# How `record` and `replay` note a run that was cut short.
-_CUT_SHORT = ("ended in a safe stop", "the simulation diverged")
-
-
-def cut_short(run: Recording) -> str | None:
-    """Such a run has failed, even if the part that exists keeps every rule."""
-    return next((note for note in run.notes if note.startswith(_CUT_SHORT)), None)
 
 
 class Judge:
@@ -43,8 +36,8 @@ class Judge:
 
     def failure(self, run: Recording) -> str | None:
         """Why the run fails, or None if it succeeds."""
-        if reason := cut_short(run):
-            return reason
+        if run.aborted:  # Even if the part that exists keeps every rule.
+            return run.aborted
         mechanism = self._mechanism(run)
         channels = _named_channels(run, mechanism)
         signals = Signals(self.task, mechanism, channels, run.name)

@@ -190,11 +190,13 @@ class _Session:
             return None, result
         if trial.disk_failed:
             return None, replace(result, file=path)
-        notes = [f"ended in a safe stop: {result.fault}"] * (result.fault is not None)
+        aborted = "" if result.fault is None else f"ended in a safe stop: {result.fault}"
+        notes = [aborted] if aborted else []
         if timing.missed or result.lost:
             notes.append(f"{timing.missed} ticks were missed and {result.lost} readings lost")
         try:
-            run = replace(live_log.read_live_log(path), notes=tuple(notes), outcome=result.outcome)
+            run = live_log.read_live_log(path)
+            run = replace(run, notes=tuple(notes), outcome=result.outcome, aborted=aborted)
         except InputError as error:  # It must not hide the trial's own fault.
             return None, replace(result, file=path, fault=result.fault or str(error))
         return run, self._saved(run, path, replace(result, file=path))
