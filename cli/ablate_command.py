@@ -25,6 +25,7 @@ def ablate(
     robot: options.RobotFile,
     runs: options.OptionalRuns = None,
     report: options.Report = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     **keywords: Any,
 ) -> None:
@@ -35,7 +36,7 @@ def ablate(
     options.refuse_a_policy_among(runs)
     with terminal.working("read") as progress:
         result = gapmeter.ablate(robot, runs, progress=progress, **keywords)
-    present(result, _show, as_json, report)
+    present(result, _show, as_json, report, overwrite=overwrite)
 
 
 def _show(result: gapmeter.Ablation) -> None:

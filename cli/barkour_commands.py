@@ -12,7 +12,7 @@ from gapmeter.cli import groups, options, terminal
 from gapmeter.cli.keywords import many, one, passing
 from gapmeter.cli.options import option
 from gapmeter.cli.presenting import present
-from gapmeter.files import check_suffix
+from gapmeter.files import Output, check_suffix
 
 barkour = typer.Typer(
     no_args_is_help=True, help="Score a run of the Barkour agility course, or simulate one."
@@ -39,6 +39,7 @@ def score(
     ] = None,
     plot: Plot = None,
     report: options.Report = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Score a real or simulated path of the robot's base.
@@ -47,8 +48,8 @@ def score(
     """
     with terminal.working("read"):
         result = gapmeter.barkour_score(run, touched=touched, robot=robot)
-        _draw(result, plot)
-    present(result, _show, as_json, report, [plot])
+        _draw(result, plot, overwrite)
+    present(result, _show, as_json, report, [plot], overwrite=overwrite)
 
 
 @barkour.command("run")
@@ -70,6 +71,7 @@ def run(
     out: Annotated[Path | None, option("--out", "DIR", "Save each run's recording there.")] = None,
     plot: Plot = None,
     report: options.Report = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     **keywords: Any,
 ) -> None:
@@ -79,8 +81,8 @@ def run(
     """
     with terminal.working("trials") as progress:
         result = gapmeter.barkour_run(robot, policy, out=out, progress=progress, **keywords)
-        _draw(result, plot)
-    present(result, _show, as_json, report, [out, plot])
+        _draw(result, plot, overwrite)
+    present(result, _show, as_json, report, [out, plot], overwrite=overwrite)
 
 
 @barkour.command("scene")
@@ -88,6 +90,7 @@ def scene(
     out: Annotated[Path, option("--out", "FILE.xml", "By default course.xml.")] = Path(
         "course.xml"
     ),
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Write the course as a file for `scene` in robot.toml.
@@ -96,18 +99,21 @@ def scene(
     """
     from gapmeter.workflows.barkour.scene import write_scene
 
-    write_scene(check_suffix(out, (".xml",)))
+    write_scene(check_suffix(out, (".xml",)), overwrite)
     if as_json:
         terminal.show_json({"file": out})
         return
     terminal.say(f'Wrote {out}. In a robot.toml beside it, put scene = "{out.name}"')
 
 
-def _draw(result: gapmeter.BarkourScore | gapmeter.BarkourRuns, plot: Path | None) -> None:
+def _draw(
+    result: gapmeter.BarkourScore | gapmeter.BarkourRuns, plot: Path | None, overwrite: bool
+) -> None:
     if plot:
         from gapmeter.reports.barkour_page import write_plot
 
-        write_plot(result, plot)
+        with Output("report", overwrite).file(plot) as scratch:
+            write_plot(result, scratch)
 
 
 def _show(result: gapmeter.BarkourScore | gapmeter.BarkourRuns) -> None:

@@ -9,7 +9,6 @@ import gapmeter
 from gapmeter.cli import groups, options, terminal
 from gapmeter.cli.fit_command import ON_INTERRUPT
 from gapmeter.cli.keywords import many, one, passing, switch
-from gapmeter.cli.options import option
 from gapmeter.cli.presenting import present
 
 
@@ -27,9 +26,10 @@ def compare(
     robot: options.RobotFile,
     runs: options.RunFiles,
     out: Annotated[
-        Path | None, option("--out", "DIR", "Where report.html and each engine's fit go.")
+        Path | None, options.folder_with_page("Where report.html and each engine's fit go.")
     ] = None,
     report: options.Report = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     **keywords: Any,
 ) -> None:
@@ -40,10 +40,23 @@ def compare(
     on_interrupt = ON_INTERRUPT if "fit" in keywords and out else terminal.STOPPED
     with terminal.working("read", on_interrupt) as progress:
         result = gapmeter.compare(
-            robot, runs, out=out, progress=progress, command=terminal.command_line(), **keywords
+            robot,
+            runs,
+            out=out,
+            overwrite=overwrite,
+            progress=progress,
+            command=terminal.command_line(),
+            **keywords,
         )
     files = ["report.html", *(f"{name}/params.toml" for name in result.fits)]
-    present(result, _show, as_json, report, [out / file for file in files] if out else [])
+    present(
+        result,
+        _show,
+        as_json,
+        report,
+        [out / file for file in files] if out else [],
+        overwrite=overwrite,
+    )
     if result.fits and out is None and not as_json:
         terminal.say("The fitted parameters were not saved; --out DIR keeps them.")
 

@@ -31,6 +31,7 @@ def list_datasets(as_json: options.Json = False) -> None:
 def get_dataset(
     name: Annotated[str, typer.Argument(metavar="NAME", help="As `datasets list` shows it.")],
     out: options.Out,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Download a data set and write robot.toml, train/ and holdout/.
@@ -40,7 +41,7 @@ def get_dataset(
     from gapmeter.workflows.datasets import find_dataset
 
     with terminal.working("download"):
-        robot = gapmeter.get_dataset(name, out)
+        robot = gapmeter.get_dataset(name, out, overwrite=overwrite)
     if as_json:
         terminal.show_json(_facts(name) | {"robot": robot if robot.is_file() else None})
         return

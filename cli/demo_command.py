@@ -4,12 +4,14 @@ from pathlib import Path
 from typing import Annotated
 
 from gapmeter.cli import options, terminal
+from gapmeter.files import Output
 
 
 def demo(
     out: Annotated[
         Path, options.option("--out", "DIR", "The folder to write to; by default gapmeter-demo.")
     ] = Path("gapmeter-demo"),
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Measure and fit a synthetic robot, offline, in under a minute.
@@ -20,14 +22,17 @@ def demo(
     from gapmeter.reports import fit_tables, sentences
     from gapmeter.workflows.demonstration import demonstrate
 
+    output = Output("demo", overwrite)
+    output.check(out / "params.toml", out / "report.html")
     if not as_json:
         terminal.say(
             "Synthetic data: a Laikago in PyBullet, with hidden parameters, delay and noise, "
             "stands in for hardware. The fit runs in MuJoCo and sees only the logs.\n"
         )
     with terminal.working("synthesise") as progress:
-        result = demonstrate(out, progress)
-        save_fit(result.fit, out, terminal.command_line())
+        result = demonstrate(out, output, progress)
+        with output.folder(out) as staged:
+            save_fit(result.fit, staged, terminal.command_line())
     if as_json:
         terminal.show_json(result)
         return

@@ -29,6 +29,7 @@ def export(
         list[Path] | None,
         typer.Argument(metavar="RUN", help="Runs that give the gains, and to refit on."),
     ] = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     **keywords: Any,
 ) -> None:
@@ -37,7 +38,9 @@ def export(
     Example: gapmeter export robot.toml train --params fit/params.toml --to mjcf --out fitted.xml
     """
     with terminal.working("replay"):
-        result = gapmeter.export(robot, runs, params=params, to=to, out=out, **keywords)
+        result = gapmeter.export(
+            robot, runs, params=params, to=to, out=out, overwrite=overwrite, **keywords
+        )
     present(result, _show, as_json)
 
 

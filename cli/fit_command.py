@@ -9,7 +9,6 @@ import gapmeter
 from gapmeter.cli import groups, options, terminal
 from gapmeter.cli.groups import FITTING
 from gapmeter.cli.keywords import one, passing, switch
-from gapmeter.cli.options import option
 from gapmeter.cli.presenting import present
 from gapmeter.names import listing
 
@@ -29,8 +28,9 @@ ON_INTERRUPT = "Stopped. Run the same command with --resume to go on from here."
 def fit(
     robot: options.RobotFile,
     runs: options.RunFiles,
-    out: Annotated[Path, option("--out", "DIR", "Where params.toml and report.html go.")],
+    out: Annotated[Path, options.folder_with_page("Where params.toml and report.html go.")],
     report: options.Report = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     **keywords: Any,
 ) -> None:
@@ -40,8 +40,23 @@ def fit(
     """
     command = terminal.command_line()
     with terminal.working("measure", ON_INTERRUPT) as progress:
-        result = gapmeter.fit(robot, runs, out=out, progress=progress, command=command, **keywords)
-    present(result, _show, as_json, report, [out / "params.toml", out / "report.html"])
+        result = gapmeter.fit(
+            robot,
+            runs,
+            out=out,
+            overwrite=overwrite,
+            progress=progress,
+            command=command,
+            **keywords,
+        )
+    present(
+        result,
+        _show,
+        as_json,
+        report,
+        [out / "params.toml", out / "report.html"],
+        overwrite=overwrite,
+    )
 
 
 def _show(result: gapmeter.Fit) -> None:

@@ -26,6 +26,7 @@ def gap(
     robot: options.RobotFile,
     runs: options.RunFiles,
     report: options.Report = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     sources: Annotated[
         bool | None,
@@ -52,7 +53,7 @@ def gap(
     sources = report is not None if sources is None else sources
     with terminal.working("read") as progress:
         result = gapmeter.gap(robot, runs, sources=sources, progress=progress, **keywords)
-    present(result, _show, as_json, report)
+    present(result, _show, as_json, report, overwrite=overwrite)
     rates = [("the replays", result.success.simulated.rate)] if result.success else []
     misses = [miss for ceiling in ceilings for miss in ceiling.misses(result)]
     thresholds.exit_if_missed(misses + thresholds.success_misses(rates, min_success))

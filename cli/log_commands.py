@@ -27,6 +27,7 @@ def import_runs(
         Path | None, option("--robot", "ROBOT", "A robot.toml whose mapping reads the logs.")
     ] = None,
     to: Annotated[str, option("--to", "h5|csv", "Recordings, the default, or plain CSV.")] = "h5",
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Save logs as recordings, which load faster and need no mapping; or as plain CSV.
@@ -36,7 +37,7 @@ def import_runs(
     from gapmeter.api.logs import import_with_details
 
     with terminal.working("read") as progress:
-        saved = import_with_details(runs, out, robot, to.lower(), progress)
+        saved = import_with_details(runs, out, robot, to.lower(), progress, overwrite)
     if as_json:
         terminal.show_json({"runs": saved})
         return
@@ -60,6 +61,7 @@ def init(
     out: Annotated[
         Path, option("--out", "FILE", "The file to write; by default robot.toml.")
     ] = Path("robot.toml"),
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     **keywords: Any,
 ) -> None:
@@ -73,7 +75,7 @@ def init(
         raise InputError("init", "takes one model at most, and a log", "See gapmeter init --help")
     model = models[0] if models else None
     with terminal.working("read"):
-        draft = gapmeter.init(model, runs, out=out, **keywords)
+        draft = gapmeter.init(model, runs, out=out, overwrite=overwrite, **keywords)
     if as_json:
         terminal.show_json(draft)
         return
@@ -92,6 +94,7 @@ def init(
 def inspect(
     runs: options.RunFiles,
     report: options.Report = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     **keywords: Any,
 ) -> None:
@@ -101,7 +104,7 @@ def inspect(
     """
     with terminal.working("read") as progress:
         result = gapmeter.inspect(runs, progress=progress, **keywords)
-    present(result, _show_inspection, as_json, report)
+    present(result, _show_inspection, as_json, report, overwrite=overwrite)
     if not (as_json or report):
         terminal.say("For plots, add --report log.html")
 

@@ -1,5 +1,6 @@
 """The `gapmeter` command. Exit codes: 0 done, 1 a missed threshold or a safe stop, 2 bad input."""
 
+import errno
 import io
 import sys
 from collections.abc import Callable
@@ -90,4 +91,10 @@ def main() -> None:
         app(prog_name="gapmeter")
     except InputError as error:
         terminal.complain(str(error))
+        sys.exit(2)
+    except OSError as error:  # Scratch files, caches and standard output can fill a disk too.
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        problem = f"cannot be written ({error.strerror})"
+        terminal.complain(str(InputError(error.filename or "a file", problem, "Make room")))
         sys.exit(2)

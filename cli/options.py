@@ -6,7 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from gapmeter.errors import InputError
-from gapmeter.files import check_suffix, check_writable
+from gapmeter.files import Output, check_suffix
+
+_OWN_PAGE = "gapmeter.own_page"
 
 
 def option(name: str, metavar: str, text: str, panel: str | None = None, **more: Any) -> Any:
@@ -18,12 +20,23 @@ def option(name: str, metavar: str, text: str, panel: str | None = None, **more:
 def output(name: str, suffixes: tuple[str, ...], text: str) -> Any:
     """A file to write, which is checked before any work is spent."""
 
-    def checked(path: Path | None) -> Path | None:
-        if path is not None:
-            check_writable(check_suffix(path, suffixes).parent)
+    def checked(context: typer.Context, path: Path | None) -> Path | None:
+        if path is None or path.resolve() == context.meta.get(_OWN_PAGE):
+            return None
+        Output("report", context.params["overwrite"]).check(check_suffix(path, suffixes))
         return path
 
     return option(name, f"FILE{suffixes[0]}", text, callback=checked)
+
+
+def folder_with_page(text: str) -> Any:
+    """An `--out` that gets a report.html, which `--report` then need not write again."""
+
+    def noted(context: typer.Context, out: Path | None) -> Path | None:
+        context.meta[_OWN_PAGE] = out and (out / "report.html").resolve()
+        return out
+
+    return option("--out", "DIR", text, callback=noted, is_eager=True)
 
 
 _RUNS = "Recordings, logs or folders of them."
@@ -37,6 +50,10 @@ PolicyFile = Annotated[str, typer.Argument(metavar="POLICY", help=POLICY)]
 TaskFile = Annotated[Path, option("--task", "FILE", "The success rule, and the conditions.")]
 Out = Annotated[Path, option("--out", "DIR", "The folder to write to.")]
 Json = Annotated[bool, option("--json", "", "Print one JSON object and nothing else.")]
+Overwrite = Annotated[
+    bool,
+    option("--overwrite", "", "Replace files that you wrote or changed, too.", is_eager=True),
+]
 Report = Annotated[Path | None, output("--report", (".html", ".htm"), "Write a report.")]
 
 

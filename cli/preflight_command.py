@@ -28,6 +28,7 @@ def preflight(
     runs: options.RunFiles,
     flow: Annotated[Path, option("--flow", "DIR", "What `randomize --policy` wrote.")],
     report: options.Report = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     **keywords: Any,
 ) -> None:
@@ -41,7 +42,7 @@ def preflight(
 
     with terminal.working("belief") as progress:
         result = gapmeter.preflight(robot, runs, flow=flow, progress=progress, **keywords)
-    present(result, _show, as_json, report)
+    present(result, _show, as_json, report, overwrite=overwrite)
     raise typer.Exit(EXIT_CODES[result.verdict])
 
 

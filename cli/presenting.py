@@ -16,10 +16,13 @@ def present(
     as_json: bool,
     report: Path | None = None,
     written: Iterable[Path | None] = (),
+    overwrite: bool = False,
 ) -> None:
     if report is not None:
         with terminal.working("report"):
-            gapmeter.write_report(result, report, command=terminal.command_line())
+            gapmeter.write_report(
+                result, report, command=terminal.command_line(), overwrite=overwrite
+            )
     if as_json:
         terminal.show_json(result)
         return

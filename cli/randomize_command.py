@@ -9,7 +9,6 @@ import gapmeter
 from gapmeter.arguments import as_flag
 from gapmeter.cli import groups, options, terminal
 from gapmeter.cli.keywords import many, one, only, passing
-from gapmeter.cli.options import option
 from gapmeter.cli.presenting import present
 from gapmeter.errors import InputError
 
@@ -30,8 +29,9 @@ _OF_BOTH = {**groups.PARAMS, **groups.SEED, **only(groups.REPLAY, "sim", "base")
 def randomize(
     robot: options.RobotFile,
     runs: options.OptionalRuns = None,
-    out: Annotated[Path | None, option("--out", "DIR", "Write the distribution here.")] = None,
+    out: Annotated[Path | None, options.folder_with_page("Write the distribution here.")] = None,
     report: options.Report = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     **keywords: Any,
 ) -> None:
@@ -44,13 +44,28 @@ def randomize(
     if runs:
         with terminal.working("measure") as progress:
             ranges = gapmeter.randomize(
-                robot, runs, out=out, progress=progress, command=terminal.command_line(), **keywords
+                robot,
+                runs,
+                out=out,
+                overwrite=overwrite,
+                progress=progress,
+                command=terminal.command_line(),
+                **keywords,
             )
-        present(ranges, _show_ranges, as_json, report, [out and out / "ranges.toml"])
+        present(
+            ranges,
+            _show_ranges,
+            as_json,
+            report,
+            [out and out / "ranges.toml"],
+            overwrite=overwrite,
+        )
         return
     with terminal.working("trials") as progress:
-        widening = gapmeter.widen(robot, out=out, progress=progress, **keywords)
-    present(widening, _show_widening, as_json, report, [out])
+        widening = gapmeter.widen(
+            robot, out=out, overwrite=overwrite, progress=progress, **keywords
+        )
+    present(widening, _show_widening, as_json, report, [out], overwrite=overwrite)
 
 
 def _check_mode(has_runs: bool, keywords: dict[str, Any]) -> None:

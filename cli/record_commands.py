@@ -60,6 +60,7 @@ Optimise = Annotated[
 def excite(
     robot: options.RobotFile,
     out: Annotated[Path, option("--out", "PLAN.h5", "The file to write.")],
+    overwrite: options.Overwrite = False,
     condition: Conditions = None,
     as_json: options.Json = False,
     center: Annotated[
@@ -77,7 +78,7 @@ def excite(
     keywords["center"] = _pairs("--center", center, int | float)
     keywords["conditions"] = _pairs("--condition", condition, int | float | str)
     with terminal.working("plan") as progress:
-        result = gapmeter.excite(robot, out=out, progress=progress, **keywords)
+        result = gapmeter.excite(robot, out=out, overwrite=overwrite, progress=progress, **keywords)
     if as_json:
         terminal.show_json(result)
         return

@@ -35,6 +35,7 @@ def success(
         ),
     ],
     report: options.Report = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     **keywords: Any,
 ) -> None:
@@ -44,7 +45,7 @@ def success(
     """
     with terminal.working("read") as progress:
         result = gapmeter.success(outcomes, progress=progress, **keywords)
-    present(result, _show, as_json, report)
+    present(result, _show, as_json, report, overwrite=overwrite)
 
 
 def _show(result: gapmeter.SuccessRates) -> None:

@@ -34,6 +34,7 @@ def trials(
     policies: Annotated[list[str], typer.Argument(metavar="POLICY", help=options.POLICY)],
     task: options.TaskFile,
     report: options.Report = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     out: Annotated[Path | None, option("--out", "DIR", "Write outcomes.csv there.")] = None,
     min_success: thresholds.MinSuccess = None,
@@ -49,8 +50,10 @@ def trials(
     if "keep" in keywords and out is None:
         raise InputError("--keep", "has no folder to write to", "Add --out DIR")
     with terminal.working("trials") as progress:
-        result = gapmeter.trials(robot, policies, task=task, out=out, progress=progress, **keywords)
-    present(result, _show, as_json, report, [out])
+        result = gapmeter.trials(
+            robot, policies, task=task, out=out, overwrite=overwrite, progress=progress, **keywords
+        )
+    present(result, _show, as_json, report, [out], overwrite=overwrite)
     rates = [(describe(case, result), case.rate) for case in result.cases]
     thresholds.exit_if_missed(thresholds.success_misses(rates, min_success))
 

@@ -25,6 +25,15 @@ def digest(*parts: object) -> str:
     return hashed.hexdigest()
 
 
+def is_checkpoint(path: Path) -> bool:
+    header = json.dumps(_HEADER).encode()
+    try:
+        with path.open("rb") as file:
+            return header.startswith(file.read(len(header)))  # A full disk may have cut it.
+    except OSError:
+        return False
+
+
 class Journal:
     """With no path it keeps nothing. `recalled` counts the results that it already had."""
 

@@ -74,6 +74,22 @@ def test_a_cache_that_cannot_be_written_is_not_blamed_on_the_connection(tmp_path
 
 def test_an_edited_robot_file_is_not_overwritten(tmp_path, served):
     edited = rigs.write(tmp_path, "out/robot.toml", "# mine")
-    with pytest.raises(InputError, match="exists and differs"):
+    with pytest.raises(InputError, match="--overwrite"):
         gapmeter.get_dataset("tiny", tmp_path / "out")
     assert edited.read_text() == "# mine"
+
+
+@pytest.mark.parametrize("name", ["raw/p.urdf", "train/run 1.h5", "CREDIT.txt"])
+def test_a_second_get_keeps_what_was_edited_unless_told(tmp_path, served, name):
+    for _ in range(2):
+        gapmeter.get_dataset("tiny", tmp_path / "out")
+    assert (tmp_path / "out/raw/p.urdf").read_bytes() == (served / "p.urdf").read_bytes()
+    file, gone = tmp_path / "out" / name, tmp_path / "out/robot.toml"
+    original = file.read_bytes()
+    file.write_bytes(original + b" ")
+    gone.unlink()
+    with pytest.raises(InputError, match=f"{name}: exists"):
+        gapmeter.get_dataset("tiny", tmp_path / "out")
+    assert file.read_bytes() == original + b" " and not gone.exists()
+    gapmeter.get_dataset("tiny", tmp_path / "out", overwrite=True)
+    assert file.read_bytes() == original and gone.exists()

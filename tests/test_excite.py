@@ -319,7 +319,7 @@ def test_only_a_plan_is_overwritten(tmp_path, arm):
         assert store.read_recording(plan).channels["elbow.target"].time[-1] == seconds
     store.write_recording(earlier_run(), log)
     before = log.read_bytes()
-    for out, message in ((log, "is not a plan"), (log / "plan.h5", "cannot be written")):
+    for out, message in ((log, "--overwrite"), (log / "plan.h5", "cannot be written")):
         with pytest.raises(InputError, match=message):
             gapmeter.excite(arm, seconds=1, out=out, **GAINS)
     assert log.read_bytes() == before

@@ -195,7 +195,8 @@ def test_urdf_keeps_its_text_and_finds_its_meshes(tmp_path, client):
         .replace("package://", "../")
         .replace('mass value="1.0"', 'mass value="1.5"')
     )
-    assert re.sub(r"\s*<dynamics .*?/>\s*", "", result.file.read_text()) == expected
+    added = r"\s*<dynamics .*?/>\s*|<!-- gapmeter export.*\n"
+    assert re.sub(added, "", result.file.read_text()) == expected
     body = pybullet.loadURDF(str(result.file), physicsClientId=client)
     assert pybullet.getJointInfo(body, 0, client)[6:8] == (0.05, 0.1)
     assert pybullet.getVisualShapeData(body, physicsClientId=client)[-1][4].endswith(b"here.obj")

@@ -11,6 +11,7 @@ from scipy import optimize, stats
 
 import gapmeter
 from gapmeter import Flow, InputError
+from gapmeter.files import Output
 from gapmeter.workflows.range_files import check_flow_folder, check_range_folder
 from gapmeter.workflows.widening.best_box import best_box
 from gapmeter.workflows.widening.box import as_box
@@ -113,13 +114,13 @@ def test_a_rate_that_needs_no_narrowing_leaves_both_whole():
 def test_the_two_kinds_of_randomize_keep_to_their_own_folders(tmp_path):
     ranges = rigs.write(tmp_path, "ranges.toml", "[conditions]")
     check_flow_folder(tmp_path)  # Someone typed those.
-    ranges.write_text("# Found by gapmeter randomize")
-    check_range_folder(tmp_path)
+    Output("randomize", overwrite=True).write_text(ranges, "# Found by gapmeter randomize\n")
+    check_range_folder(tmp_path, Output("randomize"))
     with pytest.raises(InputError, match="found from logs"):
         check_flow_folder(tmp_path)
     rigs.write(tmp_path, "flow.toml", "")
     with pytest.raises(InputError, match=r"policy's flow\.toml"):
-        check_range_folder(tmp_path)
+        check_range_folder(tmp_path, Output("randomize"))
 
 
 def test_the_best_box_is_found_past_a_smaller_but_safer_region():

@@ -22,6 +22,7 @@ OWN_OPTIONS = {
     *(
         "as_json",
         "report",
+        "overwrite",
         "max_delta",
         "max_rmse",
         "min_success",

@@ -16,7 +16,7 @@ from gapmeter.api.inputs import (
 from gapmeter.api.pages import write_report
 from gapmeter.api.vetted_runs import VettedRuns, load_vetted
 from gapmeter.arguments import refuse_without
-from gapmeter.files import PathLike, check_writable
+from gapmeter.files import Output, PathLike
 from gapmeter.metrics.measure import check_norm
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.sources import Runs
@@ -42,6 +42,7 @@ def compare(
     fit: bool = False,
     holdout: Runs | None = None,
     out: PathLike | None = None,
+    overwrite: bool = False,
     free: Globs = (),
     fix: Globs = (),
     space: PathLike | None = None,
@@ -99,9 +100,10 @@ def compare(
     plan = Plan(as_choices(free, space, fix), seed, True, True, model_choice, loss, norm)
     plan = replace(plan, max_evaluations=max_evaluations, max_seconds=max_seconds)
     folder = None if out is None else Path(out)
+    output = Output("compare", overwrite)
     if folder is not None:
-        check_writable(folder)
-    plans = {name: _engine_plan(plan, name, folder, resume) for name in roster.names if fit}
+        output.check(folder / "report.html")
+    plans = {name: _engine_plan(plan, name, folder, resume, output) for name in roster.names if fit}
 
     loaded, initial = load_robot(robot, base=base), as_parameters(params)
     rules = None if task is None else read_task(Path(task))
@@ -111,17 +113,19 @@ def compare(
     result = contest.fitted(train, held_out, plans) if fit else contest.stock(train)
     result = _annotated(result, vetted)
     if folder is not None:
-        # Saved only now, since saving removes the checkpoint that `resume` would need.
-        for name, engine_fit in result.fits.items():
-            save_fit(engine_fit, folder / name, command)
-        write_report(result, folder / "report.html", command=command)
+        with output.folder(folder) as staged:
+            for name, engine_fit in result.fits.items():
+                save_fit(engine_fit, staged / name, command)
+            write_report(result, staged / "report.html", command=command)
+        for name in result.fits:
+            (folder / name / CHECKPOINT).unlink(missing_ok=True)
     return result
 
 
-def _engine_plan(plan: Plan, name: str, folder: Path | None, resume: bool) -> Plan:
+def _engine_plan(plan: Plan, name: str, folder: Path | None, resume: bool, output: Output) -> Plan:
     if folder is None:
         return replace(plan, resume=resume)
-    check_fit_folder(folder / name)
+    check_fit_folder(folder / name, output)
     return replace(plan, checkpoint=folder / name / CHECKPOINT, resume=resume)
 
 

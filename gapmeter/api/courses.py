@@ -21,8 +21,8 @@ from gapmeter.api.policies import (
 )
 from gapmeter.arguments import check_count
 from gapmeter.closed_loop.runner import TrialOptions
-from gapmeter.closed_loop.trial_files import check_folder
-from gapmeter.files import PathLike
+from gapmeter.closed_loop.trial_files import check_folder, study_folder
+from gapmeter.files import Output, PathLike
 from gapmeter.recordings.recording import Recording
 from gapmeter.simulators.robot import Robot
 from gapmeter.sysid.budget import OnProgress
@@ -74,8 +74,9 @@ def barkour_run(
     plan = make_plan(speed, as_globs(skip))
     options = TrialOptions(None, seed, timestep, workers, scheduler)
     sims = engines_named(sim)
+    output = Output("barkour run")
     if out is not None:
-        check_folder(Path(out))
+        check_folder(Path(out), output)
     stated, samplers = split_conditions(conditions)
     result = run_course(
         load_robot(robot, base="free"),
@@ -90,5 +91,6 @@ def barkour_run(
         on_share(progress, "trials"),
     )
     if out is not None:
-        save_runs(result, Path(out))
+        with study_folder(Path(out), output) as staged:
+            save_runs(result, staged)
     return result

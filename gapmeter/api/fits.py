@@ -15,8 +15,7 @@ from gapmeter.api.inputs import (
 from gapmeter.api.pages import write_report
 from gapmeter.api.vetted_runs import load_vetted
 from gapmeter.checks.gate import vet_runs
-from gapmeter.errors import InputError
-from gapmeter.files import PathLike, check_writable
+from gapmeter.files import Output, PathLike
 from gapmeter.metrics.measure import check_norm
 from gapmeter.names import count
 from gapmeter.playback.options import ReplayOptions
@@ -28,11 +27,10 @@ from gapmeter.simulators.robot import Robot
 from gapmeter.sysid.budget import OnProgress
 from gapmeter.sysid.fitting import fit_parameters
 from gapmeter.sysid.journal import FILE_NAME as CHECKPOINT
+from gapmeter.sysid.journal import is_checkpoint
 from gapmeter.sysid.plan import Plan
 from gapmeter.sysid.results import Fit
 from gapmeter.workflows.exporting import Export, export_robot
-
-_FITTED_MARK = "Fitted by gapmeter"
 
 
 def fit(
@@ -41,6 +39,7 @@ def fit(
     *,
     holdout: Runs | None = None,
     out: PathLike | None = None,
+    overwrite: bool = False,
     free: Globs = (),
     fix: Globs = (),
     space: PathLike | None = None,
@@ -93,8 +92,9 @@ def fit(
     The other arguments are as for `gap`.
     """
     check_norm(norm)
+    output = Output("fit", overwrite)
     if out is not None:
-        check_fit_folder(Path(out))
+        check_fit_folder(Path(out), output)
     options = ReplayOptions(
         sim, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
     )
@@ -118,7 +118,9 @@ def fit(
     with vetted.replayers() as (train, unseen):
         result = vetted.annotated(fit_parameters(train, unseen, initial, plan, or_silent(progress)))
     if out is not None:
-        save_fit(result, Path(out), command)
+        with output.folder(Path(out)) as staged:
+            save_fit(result, staged, command)
+        (Path(out) / CHECKPOINT).unlink(missing_ok=True)
     return result
 
 
@@ -129,6 +131,7 @@ def export(
     params: Values,
     to: str,
     out: PathLike,
+    overwrite: bool = False,
     holdout: Runs | None = None,
     sim: str = "mujoco",
     base: str | None = None,
@@ -158,7 +161,7 @@ def export(
     every_run = [*train, *unseen]
     if every_run:
         vet_runs(every_run, loaded.for_runs(every_run), options, as_globs(allow))
-    return export_robot(loaded, as_parameters(params), to, out, train, unseen, options)
+    return export_robot(loaded, as_parameters(params), to, out, train, unseen, options, overwrite)
 
 
 def apply_parameters(
@@ -174,14 +177,12 @@ def apply_parameters(
 def save_fit(result: Fit, out: Path, command: str | None = None) -> None:
     after = result.train.after
     runs = count(len(after.runs), "synthetic run" if after.synthetic else "run")
-    comment = f"{_FITTED_MARK} in {after.simulator} on {runs}. Values are in SI units."
+    comment = f"Fitted by gapmeter in {after.simulator} on {runs}. Values are in SI units."
     write_parameters(result.params, out / "params.toml", comment)
     write_report(result, out / "report.html", command=command)
-    (out / CHECKPOINT).unlink(missing_ok=True)
 
 
-def check_fit_folder(out: Path) -> None:
-    check_writable(out)
-    earlier = out / "params.toml"
-    if earlier.is_file() and _FITTED_MARK not in earlier.read_text("utf-8", "replace"):
-        raise InputError(earlier, "exists and is not a fit's", "Move it, or choose another --out")
+def check_fit_folder(out: Path, output: Output) -> None:
+    output.check(out / "params.toml", out / "report.html")
+    if not is_checkpoint(out / CHECKPOINT):
+        output.check(out / CHECKPOINT)

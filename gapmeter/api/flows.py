@@ -12,7 +12,7 @@ from gapmeter.checks.gate import ALL, vet_runs
 from gapmeter.closed_loop.conditions import parse_value_ranges
 from gapmeter.closed_loop.runner import TrialOptions
 from gapmeter.errors import InputError
-from gapmeter.files import PathLike, check_writable
+from gapmeter.files import Output, PathLike
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.sources import Runs
 from gapmeter.simulators.registry import find_engine
@@ -22,7 +22,7 @@ from gapmeter.workflows.preflighting.check import Limits, check
 from gapmeter.workflows.preflighting.results import Preflight
 from gapmeter.workflows.widening.box import as_box
 from gapmeter.workflows.widening.contest import FEWEST_RUNS, MOST_RUNS
-from gapmeter.workflows.widening.folder import read_learnt, save_widening
+from gapmeter.workflows.widening.folder import check_widening_folder, read_learnt, save_widening
 from gapmeter.workflows.widening.policy_study import widen_policy
 from gapmeter.workflows.widening.results import Widening
 
@@ -41,6 +41,7 @@ def widen(
     base: str | None = None,
     seed: int = 0,
     out: PathLike | None = None,
+    overwrite: bool = False,
     timestep: float | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -64,14 +65,16 @@ def widen(
     if isinstance(policy, list | tuple):
         raise InputError("policy", "is a list", "Give one policy")
     options, sim = TrialOptions(None, seed, timestep, workers, scheduler), find_engine(sim).name
+    output = Output("randomize", overwrite)
     if out is not None:
-        check_writable(Path(out))
+        check_widening_folder(Path(out), output)
     with open_runner(robot, policy, task, params, conditions, options, base) as runner:
         result, setting = widen_policy(
             runner, box, sim, trials, float(success), or_silent(progress)
         )
     if out is not None:
-        save_widening(result, setting, Path(out))
+        with output.folder(Path(out)) as staged:
+            save_widening(result, setting, staged)
     return result
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gapmeter.api.inputs import load_robot, mapping_of, on_share
 from gapmeter.errors import InputError
-from gapmeter.files import PathLike, check_suffix
+from gapmeter.files import Output, PathLike, check_suffix
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings import store
 from gapmeter.recordings.formats import BY_SUFFIX
@@ -21,24 +21,35 @@ from gapmeter.workflows.importing import WRITERS, Imported, save_runs
 from gapmeter.workflows.inspecting import Inspection, inspect_runs
 
 
-def save_run(recording: Recording, path: PathLike) -> None:
+def save_run(recording: Recording, path: PathLike, *, overwrite: bool = False) -> None:
     """Write a recording as HDF5 (.h5) or as plain CSV (.csv), whole or not at all."""
     file = check_suffix(Path(path), (*store.SUFFIXES, ".csv"))
-    WRITERS["csv" if file.suffix.lower() == ".csv" else "h5"](recording, file)
+    with Output("save_run", overwrite).file(file) as scratch:
+        WRITERS["csv" if file.suffix.lower() == ".csv" else "h5"](recording, scratch)
 
 
 def import_runs(
-    runs: Runs, out: PathLike, *, robot: PathLike | Robot | None = None, to: str = "h5"
+    runs: Runs,
+    out: PathLike,
+    *,
+    robot: PathLike | Robot | None = None,
+    to: str = "h5",
+    overwrite: bool = False,
 ) -> list[Path]:
     """Save each run in the folder `out`, as "h5" or "csv", and return the files."""
-    return [run.file for run in import_with_details(runs, out, robot, to, None)]
+    return [run.file for run in import_with_details(runs, out, robot, to, None, overwrite)]
 
 
 def import_with_details(
-    runs: Runs, out: PathLike, robot: PathLike | Robot | None, to: str, progress: OnProgress | None
+    runs: Runs,
+    out: PathLike,
+    robot: PathLike | Robot | None,
+    to: str,
+    progress: OnProgress | None,
+    overwrite: bool,
 ) -> list[Imported]:
     return save_runs(
-        each_run(runs, mapping_of(robot)[0], on_share(progress, "read")), Path(out), to
+        each_run(runs, mapping_of(robot)[0], on_share(progress, "read")), Path(out), to, overwrite
     )
 
 
@@ -56,6 +67,7 @@ def init(
     runs: PathLike | Iterable[PathLike],
     *,
     out: PathLike = "robot.toml",
+    overwrite: bool = False,
     rate: float | None = None,
     base: str | None = None,
     kp: float | None = None,
@@ -72,7 +84,7 @@ def init(
     if not paths:
         raise InputError("runs", "none was given", "Name a log or a folder of them")
     robot = None if model is None else _loaded_or_repaired(model, base)
-    return draft_robot(robot, paths, Path(out), rate, ReplayOptions(kp=kp, kd=kd))
+    return draft_robot(robot, paths, Path(out), rate, ReplayOptions(kp=kp, kd=kd), overwrite)
 
 
 def inspect(
@@ -91,11 +103,11 @@ def inspect(
     return inspect_runs(read_runs(runs, mapping, on_share(progress, "read")), loaded, options)
 
 
-def get_dataset(name: str, out: PathLike) -> Path:
+def get_dataset(name: str, out: PathLike, *, overwrite: bool = False) -> Path:
     """Fetch a public data set into `out`, beside `train/` and `holdout/`.
 
     Returns its robot.toml, or `out` for a set that has no robot.
     """
     dataset = find_dataset(name)
-    fetch_dataset(dataset, Path(out))
+    fetch_dataset(dataset, Path(out), overwrite)
     return Path(out) / "robot.toml" if dataset.robot else Path(out)

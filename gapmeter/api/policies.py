@@ -27,9 +27,10 @@ from gapmeter.closed_loop.policy_file import read_policy
 from gapmeter.closed_loop.results import Trials
 from gapmeter.closed_loop.runner import Runner, TrialOptions
 from gapmeter.closed_loop.study import run_study
-from gapmeter.closed_loop.trial_files import check_folder, check_outcomes, save_trials
+from gapmeter.closed_loop.trial_files import check_folder, save_trials, study_folder
 from gapmeter.errors import InputError
-from gapmeter.files import PathLike
+from gapmeter.files import Output, PathLike
+from gapmeter.recordings.sources import OUTCOMES
 from gapmeter.settings import Section, read_settings
 from gapmeter.simulators.registry import find_engine
 from gapmeter.simulators.robot import Robot
@@ -80,6 +81,7 @@ def trials(
     seed: int = 0,
     keep: bool = False,
     out: PathLike | None = None,
+    overwrite: bool = False,
     base: str | None = None,
     timestep: float | None = None,
     workers: int | None = None,
@@ -100,13 +102,15 @@ def trials(
     trials = check_count("--trials", trials)
     options = TrialOptions(seconds, seed, timestep, workers, scheduler)
     sims = engines_named(sim)
+    output = Output("trials", overwrite)
     if out is not None:
-        check_folder(Path(out))
-        check_outcomes(Path(out))
+        check_folder(Path(out), output)
+        output.check(Path(out) / OUTCOMES)
     with open_runner(robot, policy, task, params, conditions, options, base) as runner:
         result = run_study(runner, sims, trials, _sweeps(sweep), keep, on_share(progress, "trials"))
     if out is not None:
-        save_trials(result, Path(out))
+        with study_folder(Path(out), output) as staged:
+            save_trials(result, staged)
     return result
 
 

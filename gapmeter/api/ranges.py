@@ -14,7 +14,7 @@ from gapmeter.api.inputs import (
 )
 from gapmeter.api.pages import write_report
 from gapmeter.api.vetted_runs import load_vetted
-from gapmeter.files import PathLike
+from gapmeter.files import Output, PathLike
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.sources import Runs
 from gapmeter.simulators.robot import Robot
@@ -31,6 +31,7 @@ def randomize(
     *,
     holdout: Runs | None = None,
     out: PathLike | None = None,
+    overwrite: bool = False,
     free: Globs = (),
     fix: Globs = (),
     space: PathLike | None = None,
@@ -65,8 +66,9 @@ def randomize(
 
     The other arguments are as for `fit`.
     """
+    output = Output("randomize", overwrite)
     if out is not None:
-        check_range_folder(Path(out))
+        check_range_folder(Path(out), output)
     options = ReplayOptions(
         sim, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
     )
@@ -78,7 +80,9 @@ def randomize(
         result = find_distribution(train, unseen, initial, plan, or_silent(progress))
     result = vetted.annotated(result)
     if out is not None:
-        notes = save_ranges(result, train.layout, Path(out))
-        result = replace(result, notes=(*result.notes, *notes))
-        write_report(result, Path(out) / "report.html", command=command)
+        with output.folder(Path(out)) as staged:
+            result = replace(
+                result, notes=(*result.notes, *save_ranges(result, train.layout, staged))
+            )
+            write_report(result, staged / "report.html", command=command)
     return result

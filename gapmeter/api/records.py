@@ -14,7 +14,7 @@ from gapmeter.api.inputs import (
     or_silent,
 )
 from gapmeter.errors import InputError
-from gapmeter.files import PathLike, check_suffix, check_writable
+from gapmeter.files import Output, PathLike, check_suffix
 from gapmeter.playback.rehearsal import Rehearsal
 from gapmeter.recordings import store
 from gapmeter.recordings.drivers.driver import Driver
@@ -34,6 +34,7 @@ def excite(
     kp: float | None = None,
     kd: float | None = None,
     out: PathLike | None = None,
+    overwrite: bool = False,
     kind: str = "chirp",
     replay: PathLike | Recording | None = None,
     optimise: bool = False,
@@ -71,15 +72,17 @@ def excite(
     request = Request(
         seconds, kp, kd, kind, *shaping, optimise, as_globs(free), seed, conditions or {}
     )
+    output = Output("excite", overwrite)
     if path is not None:
-        _check_replaceable(path)
+        output.check(path)
     loaded, name = _held_as_stated(robot, base), path.stem if path else "plan"
     if replay is None:
         result = make_plan(loaded, as_parameters(params), request, name, or_silent(progress))
     else:
         result = plan_from_run(loaded, as_parameters(params), request, name, _one(replay, loaded))
     if path is not None:
-        store.write_recording(result.plan, path)
+        with output.file(path) as scratch:
+            store.write_recording(result.plan, scratch)
     return result
 
 
@@ -144,14 +147,3 @@ def _one(run: PathLike | Recording, robot: Robot) -> Recording:
     if len(runs) > 1:
         raise InputError(run, f"holds {len(runs)} runs", "Name one")
     return runs[0]
-
-
-def _check_replaceable(path: Path) -> None:
-    """A slip on the command line must not cost a recording."""
-    check_writable(path.parent)
-    if path.exists():
-        channels = (
-            store.read_recording(path).channels if store.is_recording(path) else [".position"]
-        )
-        if any(name.endswith(".position") for name in channels):
-            raise InputError(path, "exists and is not a plan", "Move it, or choose another --out")

@@ -3,29 +3,37 @@
 import csv
 import io
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from gapmeter.closed_loop.results import Trials
 from gapmeter.errors import InputError
-from gapmeter.files import check_writable, write_text
+from gapmeter.files import Output, check_writable, write_text
 from gapmeter.recordings.sources import OUTCOMES
 from gapmeter.recordings.store import write_recording
-from gapmeter.simulators.registry import engine_names
 
 _COLUMNS = ("policy", "source", "success", "condition", "failure")
 
 
-def check_folder(out: Path) -> None:
-    """Recordings of two studies would mix, and be counted together."""
+def check_folder(out: Path, output: Output) -> None:
+    """Recordings that are not ours to remove would be counted with the study's."""
     check_writable(out)
-    if out.is_dir() and any(out.glob("*.h5")):
-        raise InputError(out, "already holds recordings", "Choose a new folder")
+    for path in out.glob("*.h5"):
+        if not output.owns(path):
+            raise InputError(
+                out, f"already holds recordings, such as {path.name}", "Choose a new folder"
+            )
 
 
-def check_outcomes(out: Path) -> None:
-    if (out / OUTCOMES).exists() and not _is_only_simulated(out / OUTCOMES):
-        problem = "would be replaced, and holds more than simulated trials"
-        raise InputError(out / OUTCOMES, problem, "Choose a new folder")
+@contextmanager
+def study_folder(out: Path, output: Output) -> Iterator[Path]:
+    """The folder to write in. An earlier study's recordings go, or the two would mix."""
+    with output.folder(out) as staged:
+        yield staged
+        stale = [path for path in out.glob("*.h5") if not (staged / path.name).exists()]
+    for path in filter(output.owns, stale):
+        path.unlink()
 
 
 def save_trials(result: Trials, out: Path) -> None:
@@ -43,17 +51,6 @@ def save_trials(result: Trials, out: Path) -> None:
             stem = re.sub(r"[^\w.=-]+", "_", f"{case.label}-{case.simulator}")[:100]
             write_recording(run.recording, out / f"{place:02}-{stem}-{run.number:03}.h5")
     write_text(out / OUTCOMES, table.getvalue().replace("\r\n", "\n"))
-
-
-def _is_only_simulated(path: Path) -> bool:
-    """People add their real trials to it, and those cannot be run again."""
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            sources = (row.get("source") or "" for row in csv.DictReader(file))
-            engines = set(engine_names())
-            return all(source.partition(" ")[0] in engines for source in sources)
-    except (OSError, csv.Error):
-        return False
 
 
 def _as_text(cell: str) -> str:

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import tempfile
 import tomllib
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -11,7 +10,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from gapmeter.errors import InputError, suggest
-from gapmeter.files import check_writable, replacing, write_text
+from gapmeter.files import Output, cache_folder, replacing, write_text
 from gapmeter.recordings.sources import read_runs
 from gapmeter.recordings.store import write_recording
 from gapmeter.simulators.robot import read_robot
@@ -81,28 +80,24 @@ def find_dataset(name: str) -> Dataset:
     return datasets[name]
 
 
-def fetch_dataset(dataset: Dataset, out: Path) -> None:
+def fetch_dataset(dataset: Dataset, out: Path, overwrite: bool = False) -> None:
     """Nothing reaches `out` until every file has arrived and passed its checksum."""
+    output = Output("datasets get", overwrite, is_sealed=False)
     texts = {"robot.toml": dataset.robot, **dataset.texts} if dataset.robot else {}
+    texts |= {"model/model.urdf": dataset.urdf} if dataset.urdf else {}
+    texts["CREDIT.txt"] = f"{dataset.credit}\n{dataset.licence}\n"
     for name, text in texts.items():
-        if (out / name).is_file() and (out / name).read_text("utf-8", "replace") != text:
-            cure = "Move it, or choose another --out"
-            raise InputError(out / name, "exists and differs from the data set's", cure)
-    check_writable(out)
+        output.check(out / name, sha256=hashlib.sha256(text.encode()).hexdigest())
+    for file in dataset.files:
+        output.check(out / file.saved_as, sha256=file.sha256)
     sources = [_obtain(file) for file in dataset.files]
-    with tempfile.TemporaryDirectory(prefix="gapmeter-") as folder:
-        staged = Path(folder)
+    with output.folder(out) as staged:
         for file, source in zip(dataset.files, sources, strict=True):
             _copy(source, staged / file.saved_as)
         for name, text in texts.items():
             write_text(staged / name, text)
-        if dataset.urdf:
-            write_text(staged / "model" / "model.urdf", dataset.urdf)
         if dataset.robot:
             _convert_runs(dataset, staged)
-        write_text(staged / "CREDIT.txt", f"{dataset.credit}\n{dataset.licence}\n")
-        for path in sorted(path for path in staged.rglob("*") if path.is_file()):
-            _copy(path, out / path.relative_to(staged))
 
 
 def _convert_runs(dataset: Dataset, folder: Path) -> None:
@@ -136,7 +131,7 @@ def _download(file: PinnedFile) -> Path:
     import pooch
 
     pooch.get_logger().setLevel("WARNING")
-    cache = os.environ.get("GAPMETER_CACHE") or pooch.os_cache("gapmeter")
+    cache = cache_folder()
     try:
         return Path(pooch.retrieve(file.url, f"sha256:{file.sha256}", file.sha256, cache))
     except OSError as error:  # First, as some errors of `requests` are ValueErrors too.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from gapmeter.files import Output
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
@@ -27,9 +28,9 @@ class Demonstration:
     synthetic: bool = True
 
 
-def demonstrate(out: Path, report: OnProgress) -> Demonstration:
+def demonstrate(out: Path, output: Output, report: OnProgress) -> Demonstration:
     report(Progress("synthesise", 0.0))
-    stand_in = make_stand_in(out)
+    stand_in = make_stand_in(out, output)
     robot, stock = stand_in.robot, Parameters()
     train_runs = read_runs(stand_in.train, robot.mapping)
     holdout_runs = read_runs(stand_in.holdout, robot.mapping)

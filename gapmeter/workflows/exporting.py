@@ -11,7 +11,7 @@ import numpy as np
 from gapmeter.arguments import check_positive
 from gapmeter.arrays import Flags, Floats
 from gapmeter.errors import InputError
-from gapmeter.files import PathLike, check_suffix, check_writable, write_text
+from gapmeter.files import Output, PathLike, check_suffix, writing_to
 from gapmeter.metrics.bound import without_bound
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.metrics.results import Gap
@@ -89,11 +89,14 @@ def export_robot(
     runs: Sequence[Recording] = (),
     holdout: Sequence[Recording] = (),
     options: ReplayOptions | None = None,
+    overwrite: bool = False,
 ) -> Export:
     target, options, out = find_target(to), options or ReplayOptions(), Path(out)
     robot = robot.for_runs([*runs, *holdout]) if runs or holdout else robot
     source = ModelFiles(Path(robot.mechanism.source))
     _check_output(out, target, [*source.paths, Path(robot.source), Path(parameters.source)])
+    output = Output("export", overwrite)
+    output.check(out)
     check_positive("timestep of the parameters", parameters.timestep)
     vector = robot.layout.resolve(parameters)
     runs, notes = keep_apart(list(runs), list(holdout)) if runs else ([], [])
@@ -154,10 +157,11 @@ def export_robot(
     layout = reduction.robot.layout
     values = layout.unpack(layout.resolve(carried)[None])
     blueprint = Blueprint(layout.mechanism, robot.mends, values, gains, step, measured)
-    text, written_notes = target.write(blueprint, source, out.parent)
-    if target.problem:
-        check_loads(text, out, target.problem)
-    write_text(out, text)
+    with writing_to(out):  # The writers and the check use scratch files.
+        text, written_notes = target.write(blueprint, source, out.parent)
+        if target.problem:
+            check_loads(text, out, target.problem)
+    output.write_text(out, text)
     differences = target.differences(out, blueprint) if target.differences else {}
     return Export(
         format=target.name,
@@ -176,7 +180,7 @@ def export_robot(
 
 
 def _check_output(out: Path, target: Target, inputs: Iterable[Path]) -> None:
-    check_writable(check_suffix(out, target.suffixes).parent)
+    check_suffix(out, target.suffixes)
     if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
         raise InputError(out, "is an input of this export", "Give --out another name")
 

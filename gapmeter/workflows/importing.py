@@ -1,13 +1,12 @@
 """Saves runs in a folder, as recordings or as plain CSV."""
 
 import re
-import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gapmeter.errors import InputError, suggest
-from gapmeter.files import check_writable, replacing
+from gapmeter.files import Output, check_writable
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.recording import Recording, fingerprint
@@ -28,16 +27,17 @@ class Imported:
     findings: tuple[Finding, ...]
 
 
-def save_runs(recordings: Iterable[Recording], out: Path, to: str) -> list[Imported]:
+def save_runs(
+    recordings: Iterable[Recording], out: Path, to: str, overwrite: bool = False
+) -> list[Imported]:
     """All or none, with one in memory at a time. A file is replaced only by the same run."""
     if to not in WRITERS:
         raise InputError("--to", f"{to!r} is not known", suggest(to, WRITERS))
     check_writable(out)
-    nearest = next(place for place in (out, *out.absolute().parents) if place.exists())
-    with tempfile.TemporaryDirectory(prefix=".gapmeter-", dir=nearest) as folder:
+    with Output("import", overwrite).folder(out) as folder:
         staged, origins, prints = list[Imported](), [], []
         for run in recordings:
-            scratch = Path(folder) / f"{len(staged)}.{to}"
+            scratch = folder / f".{len(staged)}.{to}"
             try:
                 WRITERS[to](replace(run, name=scratch.stem), scratch)
             except InputError as error:  # The scratch file's name would mean nothing.
@@ -48,14 +48,13 @@ def save_runs(recordings: Iterable[Recording], out: Path, to: str) -> list[Impor
             del run
         names = names_apart(origins)
         paths = [out / f"{_UNSAFE.sub('_', name)[:200]}.{to}" for name in names]
-        _check_free(paths, prints, {Path(file).resolve() for _, file in origins if file})
+        _check_free(paths, prints, {Path(file).resolve() for _, file in origins if file}, overwrite)
         for item, path in zip(staged, paths, strict=True):
-            with replacing(path) as scratch:
-                item.file.replace(scratch)
+            item.file.rename(folder / path.name)
     return [replace(i, name=n, file=p) for i, n, p in zip(staged, names, paths, strict=True)]
 
 
-def _check_free(paths: list[Path], prints: list[str], sources: set[Path]) -> None:
+def _check_free(paths: list[Path], prints: list[str], sources: set[Path], overwrite: bool) -> None:
     seen = set()
     for path, expected in zip(paths, prints, strict=True):
         if path in seen:
@@ -63,17 +62,14 @@ def _check_free(paths: list[Path], prints: list[str], sources: set[Path]) -> Non
         seen.add(path)
         if path.resolve() in sources:
             raise InputError(path, "is one of the logs being read", "Choose another --out")
-        if path.exists() and not _holds(path, expected):
-            raise InputError(
-                path, "exists and holds another run", "Remove it, or choose another --out"
-            )
+        if path.exists() and not (overwrite or _holds(path, expected)):
+            cure = "Choose another --out, or pass --overwrite to replace it"
+            raise InputError(path, "exists and holds another run", cure)
 
 
 def _holds(path: Path, expected: str) -> bool:
-    """A CSV with more in it than its channels may be somebody's original."""
+    """The log of an earlier import may be gone, which makes that file the only copy."""
     try:
-        earlier = read_runs(path, LogMapping())[0]
+        return fingerprint(read_runs(path, LogMapping())[0]) == expected
     except InputError:
         return False
-    has_more = path.suffix == ".csv" and any(n.startswith("unused") for n in earlier.notes)
-    return fingerprint(earlier) == expected and not has_more

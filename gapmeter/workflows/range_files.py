@@ -6,7 +6,7 @@ from pathlib import Path
 import tomli_w
 
 from gapmeter.errors import InputError
-from gapmeter.files import check_writable, write_text
+from gapmeter.files import Output, write_text
 from gapmeter.names import count, listing, select
 from gapmeter.simulators.parameter_file import write_parameters
 from gapmeter.simulators.parameters import ParameterLayout
@@ -23,20 +23,14 @@ _TOOLS = {
 }
 
 
-def check_range_folder(out: Path) -> None:
-    """A fit's params.toml, or ranges that someone typed, are not to be overwritten."""
-    check_writable(out)
-    for earlier in (out / _RANGES_FILE, out / "params.toml"):
-        if earlier.is_file() and not _is_marked(earlier):
-            problem = "exists, and randomize did not write it"
-            raise InputError(earlier, problem, "Move it, or choose another --out")
+def check_range_folder(out: Path, output: Output) -> None:
+    output.check(*(out / name for name in (_RANGES_FILE, "params.toml", *_TOOLS, "report.html")))
     if (out / FLOW_FILE).is_file():
         raise InputError(out, f"holds a policy's {FLOW_FILE}, {_STALE}", _ONE_STUDY)
 
 
 def check_flow_folder(out: Path) -> None:
     """For randomizing from a task, whose files would stand beside those found from logs."""
-    check_writable(out)
     if (out / _RANGES_FILE).is_file() and _is_marked(out / _RANGES_FILE):
         raise InputError(out, f"holds a {_RANGES_FILE} found from logs, {_STALE}", _ONE_STUDY)
 

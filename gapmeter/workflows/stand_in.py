@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 import tomli_w
 
-from gapmeter.errors import InputError
-from gapmeter.files import write_text
+from gapmeter.files import Output
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.simulated_runs import simulate_runs
@@ -44,9 +43,11 @@ class StandIn:
     hidden: Parameters
 
 
-def make_stand_in(out: Path) -> StandIn:
+def make_stand_in(out: Path, output: Output) -> StandIn:
     """Write robot.toml, train/ and holdout/ under `out`."""
-    robot = _write_robot(out / "robot.toml")
+    files = [out / folder / f"{name}.h5" for folder, name, *_ in _SWEEPS]
+    output.check(out / "robot.toml", *files)
+    robot = _write_robot(out / "robot.toml", output)
     random = np.random.default_rng(0)
     joints = robot.mechanism.joint_names
     hidden = {
@@ -57,21 +58,19 @@ def make_stand_in(out: Path) -> StandIn:
     plans = [_sweep(name, joints, top, kp, kd) for _, name, top, kp, kd in _SWEEPS]
     with Replayer(robot, plans, ReplayOptions(sim="pybullet")) as replayer:
         runs = simulate_runs(replayer, replayer.layout.resolve(Parameters(hidden)), _TIMESTEP)
-    paths: dict[str, list[Path]] = {"train": [], "holdout": []}
-    for (folder, name, *_), (recording, _) in zip(_SWEEPS, runs, strict=True):
-        paths[folder].append(out / folder / f"{name}.h5")
-        write_recording(_with_noise(recording, random), paths[folder][-1])
-    return StandIn(robot, paths["train"], paths["holdout"], Parameters(hidden))
+    with output.folder(out) as staged:
+        for file, (recording, _) in zip(files, runs, strict=True):
+            write_recording(_with_noise(recording, random), staged / file.relative_to(out))
+    train, holdout = ([f for f in files if f.parent.name == part] for part in ("train", "holdout"))
+    return StandIn(robot, train, holdout, Parameters(hidden))
 
 
-def _write_robot(path: Path) -> Robot:
+def _write_robot(path: Path, output: Output) -> Robot:
     import pybullet_data
 
-    if path.is_file() and not path.read_text("utf-8", "replace").startswith(_HEADER):
-        raise InputError(path, "exists and is not the demo's", "Choose another --out")
     model = Path(pybullet_data.getDataPath()) / "laikago" / "laikago_toes_zup.urdf"
     settings = {"format_version": 1, "model": str(model), "base": "fixed"}
-    write_text(path, _HEADER + tomli_w.dumps(settings))
+    output.write_text(path, _HEADER + tomli_w.dumps(settings))
     return read_robot(path)
 
 

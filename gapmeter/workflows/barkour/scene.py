@@ -6,9 +6,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from gapmeter.errors import InputError
-from gapmeter.files import read_text, write_text
-from gapmeter.simulators.loading.load import MAX_BYTES, load_mechanism
+from gapmeter.files import Output
+from gapmeter.simulators.loading.load import load_mechanism
 from gapmeter.simulators.loading.setting_up import Setup
 from gapmeter.simulators.parameters import ParameterLayout, Parameters
 from gapmeter.simulators.robot import Robot
@@ -21,11 +20,8 @@ _SUNK = 0.1
 _HEAD = '<mujoco model="barkour course">'
 
 
-def write_scene(path: Path) -> None:
-    """Models end in .xml too, so only an earlier course is replaced."""
-    if path.is_file() and path.stat().st_size and not read_text(path, MAX_BYTES).startswith(_HEAD):
-        raise InputError(path, "exists, and is not the course", "Choose another name")
-    write_text(path, _scene_text())
+def write_scene(path: Path, overwrite: bool = False) -> None:
+    Output("barkour scene", overwrite).write_text(path, _scene_text())
 
 
 def _scene_text() -> str:

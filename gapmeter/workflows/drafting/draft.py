@@ -6,8 +6,7 @@ from pathlib import Path
 
 from gapmeter.arguments import check_positive
 from gapmeter.checks.run_checks import check_runs
-from gapmeter.errors import InputError
-from gapmeter.files import check_suffix, write_text
+from gapmeter.files import Output, check_suffix
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.mapping_file import parse_mapping
@@ -35,10 +34,16 @@ class Draft:
 
 
 def draft_robot(
-    robot: Robot | None, runs: list[Path], out: Path, rate: float | None, options: ReplayOptions
+    robot: Robot | None,
+    runs: list[Path],
+    out: Path,
+    rate: float | None,
+    options: ReplayOptions,
+    overwrite: bool,
 ) -> Draft:
     check_positive("--rate", rate)
-    check_suffix(out, (".toml",))
+    output = Output("init", overwrite)
+    output.check(check_suffix(out, (".toml",)))
     guess = LogGuess(read_sample(runs), robot.mechanism if robot else None)
 
     def read_with_draft() -> tuple[Document, list[Recording]]:
@@ -50,11 +55,7 @@ def draft_robot(
         guess.learn_speeds(read_with_draft()[1])
     document, recordings = read_with_draft()
     findings = check_runs(recordings, robot, options)
-    if out.exists() and (not out.is_file() or out.read_bytes() != str(document).encode()):
-        raise InputError(
-            out, "exists, and may hold your own work", "Move it, or give another --out"
-        )
-    write_text(out, str(document))
+    output.write_text(out, str(document))
     return Draft(out, str(document), tuple(document.guesses), recordings[0].notes, findings)
 
 

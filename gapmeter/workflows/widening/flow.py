@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from gapmeter.arguments import check_positive
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
-from gapmeter.files import PathLike, check_suffix
+from gapmeter.files import Output, PathLike, check_suffix
 from gapmeter.workflows.widening import plain_data
 from gapmeter.workflows.widening.box import Ranges, as_box
 from gapmeter.workflows.widening.torch_state import borrowed_torch, flow_library
@@ -112,7 +112,7 @@ class Flow:
                 torch.nn.utils.clip_grad_norm_(weights, 1.0)
                 self._optimiser.step()
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """As plain numbers, in a .toml file or in a folder's flow.toml."""
         points = np.random.default_rng(0).random((_WITNESSES, len(self._box.names))).round(3)
         witness = {
@@ -124,7 +124,8 @@ class Flow:
             for place, own in enumerate(self._network.parameters())
         }
         entries = {"ranges": self.ranges, "shape": self._shape, "weights": weights}
-        plain_data.write_plain(_file_of(path), entries | {"witness": witness})
+        with Output("Flow save", overwrite).file(_file_of(path)) as scratch:
+            plain_data.write_plain(scratch, entries | {"witness": witness})
 
     @classmethod
     def load(cls, path: PathLike, *, seed: int = 0) -> Self:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gapmeter.closed_loop.conditions import canonical
 from gapmeter.errors import InputError
-from gapmeter.files import write_text
+from gapmeter.files import Output, write_text
 from gapmeter.settings import FORMAT_VERSION
 from gapmeter.simulators.parameters import Parameters
 from gapmeter.workflows.range_files import check_flow_folder
@@ -50,8 +50,12 @@ class Learnt:
     units: dict[str, str]
 
 
-def save_widening(result: Widening, setting: Setting, out: Path) -> None:
+def check_widening_folder(out: Path, output: Output) -> None:
+    output.check(*(out / name for name in (FLOW_FILE, _VALUE_FILE, _BOX_FILE, _TRIALS_FILE)))
     check_flow_folder(out)
+
+
+def save_widening(result: Widening, setting: Setting, out: Path) -> None:
     members, _, width = result.value.arrays[0].shape
     entries = {
         "task": setting.task,
@@ -67,9 +71,6 @@ def save_widening(result: Widening, setting: Setting, out: Path) -> None:
         "shape": {"members": members, "width": width},
         "weights": {str(n): plain_data.flat(array) for n, array in enumerate(result.value.arrays)},
     }
-    # Removed first and written last, so that it never stands beside another study's flow.
-    if (out / _VALUE_FILE).is_file():
-        (out / _VALUE_FILE).unlink()
     result.flow.save(out / FLOW_FILE)
     write_text(out / _BOX_FILE, _box_text(result))
     write_text(out / _TRIALS_FILE, _trials_text(result))
