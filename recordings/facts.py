@@ -17,6 +17,9 @@ from gapmeter.recordings.store import finding_from_json
 
 OUTCOME, ABORTED = "run.outcome", "run.aborted"
 MAPPED, DETAILS = "run.mapped", "run.details"
+_NOT_MAPPED_AGAIN = (
+    f"its column {MAPPED} says that it is in the model's terms, so no mapping applies"
+)
 _FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -61,6 +64,7 @@ class Facts:
             simulated=self.simulated,
             outcome=self.outcome,
             aborted=self.aborted,
+            notes=(*run.notes, *[_NOT_MAPPED_AGAIN] * self.mapped),
             mapped=self.mapped or run.mapped,
             findings=(*self.findings, *run.findings),
         )

@@ -10,6 +10,7 @@ from pathlib import Path
 from gapmeter.errors import InputError, suggest
 from gapmeter.files import PathLike
 from gapmeter.recordings import live_log, store
+from gapmeter.recordings.copies import each_once
 from gapmeter.recordings.facts import MAPPED
 from gapmeter.recordings.file_groups import FileGroup, group_of
 from gapmeter.recordings.formats import FOLDER_SUFFIXES, is_log_folder, read_tables
@@ -26,8 +27,8 @@ OUTCOMES = "outcomes.csv"
 
 
 def read_runs(runs: Runs, mapping: LogMapping, progress: OnShare | None = None) -> list[Recording]:
-    """The runs in the order given, a folder's in natural order, each under a name of its own."""
-    recordings = list(each_run(runs, mapping, progress))
+    """The runs in the order given, a folder's in natural order, each once and named apart."""
+    recordings = each_once(list(each_run(runs, mapping, progress)))
     names = names_apart([(recording.name, recording.file) for recording in recordings])
     return [replace(run, name=name) for run, name in zip(recordings, names, strict=True)]
 

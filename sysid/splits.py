@@ -1,5 +1,6 @@
 """Keeps holdout runs out of the training data, and makes a holdout where none was given."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,12 +10,12 @@ from gapmeter.names import count, listing
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.simulated_runs import named_channels
+from gapmeter.recordings.copies import Motion
 from gapmeter.recordings.recording import (
     BASE_QUANTITIES,
     MEASURED,
     Channel,
     Recording,
-    fingerprint,
     split_channel,
 )
 
@@ -25,16 +26,47 @@ _FEWEST_ROWS = 20
 def keep_apart(
     train: list[Recording], holdout: list[Recording]
 ) -> tuple[list[Recording], list[str]]:
-    """The train runs that are not also holdout runs, whatever their names, and a note of others."""
-    held = {fingerprint(recording) for recording in holdout}
-    shared = [recording for recording in train if held and fingerprint(recording) in held]
-    if len(shared) == len(train):
+    """The train runs without any data that the holdout has too, and notes of what was left out."""
+    if not holdout:
+        return train, []
+    held = [Motion(recording) for recording in holdout]
+    kept, shared, cut = list[Recording](), [], []
+    for recording in train:
+        motion = Motion(recording)
+        if any(motion.equals(other) or motion.span_in(other) for other in held):
+            shared.append(recording.name)
+        elif spans := [span for other in held if (span := other.span_in(motion))]:
+            kept += _around(recording, motion, spans)
+            cut.append(recording.name)
+        else:
+            kept.append(recording)
+    if not kept:
         raise InputError(
             "--holdout", "holds every run that was given to fit on", "Hold out other runs"
         )
-    names = listing(recording.name for recording in shared)
-    notes = [f"also given as holdout, so not fitted on: {names}"] if shared else []
-    return [recording for recording in train if recording not in shared], notes
+    notes = {
+        "also given as holdout, so not fitted on": shared,
+        "the rows that the holdout has too are not fitted on": cut,
+    }
+    return kept, [f"{text}: {listing(names)}" for text, names in notes.items() if names]
+
+
+def _around(run: Recording, motion: Motion, spans: list[tuple[float, float]]) -> list[Recording]:
+    """The stretches outside the spans, each as a run."""
+    time = max((channel.time for channel in motion.channels), key=len)
+    is_free = np.ones(len(time), bool)
+    for first, last in spans:
+        is_free &= (time < first) | (time > last)
+    edges = np.flatnonzero(np.diff(is_free, prepend=False, append=False)).reshape(-1, 2)
+    return [
+        replace(
+            run,
+            name=f"{run.name} (from {time[first] - time[0]:g} s)",
+            channels=_measured_within(run.channels, time[first], time[end - 1]),
+        )
+        for first, end in edges
+        if end - first >= _FEWEST_ROWS
+    ]
 
 
 @dataclass(frozen=True)
@@ -74,6 +106,11 @@ def _part(train: Replayer, run: AlignedRun, rows: slice, label: str = "") -> Rec
     whole = run.recording.channels
     if rows.start:
         whole = named_channels(train.mechanism, run.channels, run.bodies)
+    channels = _measured_within(whole, first, last)
+    return replace(run.recording, name=run.recording.name + label, channels=channels)
+
+
+def _measured_within(whole: Mapping[str, Channel], first: float, last: float) -> dict[str, Channel]:
     channels = dict(whole)
     for name, channel in whole.items():
         if split_channel(name)[1] in (*MEASURED, *BASE_QUANTITIES):
@@ -82,4 +119,4 @@ def _part(train: Replayer, run: AlignedRun, rows: slice, label: str = "") -> Rec
                 channels[name] = Channel(channel.time[within], channel.values[within], channel.unit)
             else:
                 del channels[name]
-    return replace(run.recording, name=run.recording.name + label, channels=channels)
+    return channels

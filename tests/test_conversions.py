@@ -83,3 +83,83 @@ def test_a_mapping_is_applied_once(tmp_path, pendulum, route):
     robot = rigs.write(tmp_path, "robot.toml", f'model = "p.urdf"\n[log]\n{mapping}')
     path = converted(rigs.write_csv(tmp_path, "run.csv", log), route, tmp_path, robot)
     assert gapmeter.gap(robot, path).delta < 0.005
+
+
+def noisy_log(seed, seconds=1.0):
+    log = rigs.plain_log(rigs.pendulum(), seconds=seconds, damping=0.1)
+    log["j1.position"] += np.random.default_rng(seed).normal(0, 1e-4, len(log["time"]))
+    return log
+
+
+@pytest.fixture
+def five(tmp_path):
+    for seed in range(5):
+        rigs.write_csv(tmp_path / "five", f"{seed}.csv", noisy_log(seed))
+    return tmp_path / "five"
+
+
+def test_logs_and_their_recordings_in_one_folder_count_once(five, pendulum, easy):
+    gapmeter.import_runs(five, five)
+    assert [run.name for run in gapmeter.gap(pendulum, five).runs] == list("01234")
+    assert len(gapmeter.success(five, robot=pendulum, task=easy).runs) == 5
+
+
+def in_single_precision(folder, log):
+    np.savez(folder / "copy.npz", **{name: np.float32(values) for name, values in log.items()})
+    return folder / "copy.npz"
+
+
+def with_four_decimals(folder, log):
+    return rigs.write_csv(folder, "copy.csv", {name: v.round(4) for name, v in log.items()})
+
+
+def in_degrees_and_later(folder, log):
+    log["j1.position [deg]"] = np.degrees(log.pop("j1.position")).round(2)
+    return rigs.write_csv(
+        folder, "copy.csv", rigs.without(log, "velocity") | {"time": log["time"] + 9}
+    )
+
+
+@pytest.mark.parametrize("save", [in_single_precision, with_four_decimals, in_degrees_and_later])
+def test_a_rounded_copy_counts_once_and_is_never_trained_on(tmp_path, five, pendulum, save):
+    copy = save(tmp_path, noisy_log(3))
+    runs = gapmeter.load_runs([copy, five])
+    assert len(runs) == 5 and all("j1.velocity" in run.channels for run in runs)
+    fit = gapmeter.fit(pendulum, five, holdout=copy, free="*damping", max_evaluations=5, workers=1)
+    assert [run.name for run in fit.train.after.runs] == list("0124")
+
+
+def test_repeats_on_a_coarse_encoder_are_no_copies():
+    logs = [noisy_log(seed) for seed in range(30)]
+    for log in logs:
+        log["j1.position"] = np.round(log["j1.position"] / 0.0015) * 0.0015
+    distinct = {log["j1.position"].tobytes() for log in logs}
+    assert len(gapmeter.load_runs(map(rigs.recording, logs))) == len(distinct) > 25
+
+
+def test_a_holdout_that_was_cut_from_a_train_run_is_cut_out_of_it(pendulum):
+    log = noisy_log(0, seconds=3)
+    whole = rigs.recording(log, "whole")
+    piece = rigs.recording({name: v[100:200].round(5) for name, v in log.items()}, "piece")
+    options = {"free": "*damping", "max_evaluations": 5, "workers": 1}
+    fit = gapmeter.fit(pendulum, whole, holdout=piece, **options)
+    assert [run.name for run in fit.train.after.runs] == ["whole (from 0 s)", "whole (from 2 s)"]
+    assert fit.train.after.horizon == pytest.approx(1)
+    with pytest.raises(InputError, match="holds every run"):
+        gapmeter.fit(pendulum, piece, holdout=whole, **options)
+
+
+def test_a_copy_that_lost_a_fault_does_not_hide_it(tmp_path, pendulum):
+    log = noisy_log(0)
+    rigs.write_csv(tmp_path / "runs", "a.csv", log)
+    log["time"][50:] -= 0.3
+    rigs.write_csv(tmp_path / "runs", "b.csv", log)
+    with pytest.raises(InputError, match="jumps back"):
+        gapmeter.gap(pendulum, tmp_path / "runs")
+
+
+def test_a_copy_that_lost_an_abort_does_not_make_a_success(pendulum, easy):
+    run = replace(rigs.recording(noisy_log(0)), simulated=False)
+    runs = [replace(run, name="copy"), replace(run, aborted="too hot")]
+    (judged,) = gapmeter.success(runs, robot=pendulum, task=easy).runs
+    assert (judged.success, judged.failure) == (False, "too hot")

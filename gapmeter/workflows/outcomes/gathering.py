@@ -9,10 +9,11 @@ from pathlib import Path
 from gapmeter.errors import InputError
 from gapmeter.names import count, listing
 from gapmeter.playback.joint_channels import where
+from gapmeter.recordings.copies import Originals
 from gapmeter.recordings.facts import OUTCOME
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.csv_reader import has_column
-from gapmeter.recordings.recording import Recording, fingerprint
+from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import OUTCOMES, OnShare, each_run, log_files, names_apart
 from gapmeter.workflows.outcomes import table
 from gapmeter.workflows.outcomes.judging import Judge
@@ -156,8 +157,10 @@ def _add_runs(
     judge: Judge | None,
     default_policy: str | None,
 ) -> None:
-    judged, files, overruled = [], [], []
-    alike = defaultdict(list)
+    judged: list[JudgedRun] = []
+    outcomes: list[Outcome] = []
+    files, overruled, copies = [], [], []
+    originals = Originals[int]()
     for run in recordings:
         policy = as_text(run.conditions.get("policy")) or default_policy
         source = REAL
@@ -170,19 +173,25 @@ def _add_runs(
         success, failure = _outcome(run, judge)
         if run.outcome not in (None, success):
             overruled.append(run.name)
-        if not run.simulated and run.channels:
-            alike[fingerprint(run)].append(run.name)
+        first = originals.setdefault(run, len(judged), True) if run.channels else len(judged)
+        if first < len(judged):
+            copies.append(run.file or run.name)
+            if not success:  # The first may have lost what made it fail.
+                outcomes[first] = outcomes[first]._replace(success=False)
+                judged[first] = replace(judged[first], success=False, failure=failure)
+            continue
         policy = listed or policy or "policy"
         condition = as_condition(run.conditions.get("condition"))
-        gathered.outcomes.append(Outcome(policy, source, success, condition))
+        outcomes.append(Outcome(policy, source, success, condition))
         judged.append(JudgedRun(run.name, policy, source, condition or None, success, failure))
         files.append((run.name, run.file))
+    gathered.outcomes += outcomes
     names = names_apart(files)
     gathered.runs += [replace(run, name=name) for run, name in zip(judged, names, strict=True)]
     if overruled:
         gathered.notes.append(f"the task overrules the stored outcome of {listing(overruled)}")
-    if copies := [" = ".join(same[:3]) for same in alike.values() if len(same) > 1]:
-        gathered.notes.append(f"real runs with the same motion each count: {listing(copies)}")
+    if copies:
+        gathered.notes.append(f"copies of other runs are not counted: {listing(copies)}")
 
 
 def _outcome(run: Recording, judge: Judge | None) -> tuple[bool, str | None]:

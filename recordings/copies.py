@@ -1,0 +1,179 @@
+"""Tells the same data under another name, in another format or with fewer digits."""
+
+import math
+from bisect import bisect_left, bisect_right, insort
+from collections import defaultdict
+from dataclasses import replace
+from functools import cached_property
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from gapmeter.arrays import Floats, Ints
+from gapmeter.recordings.recording import (
+    COMMANDED,
+    DOWN,
+    POSITION,
+    QUATERNION,
+    Channel,
+    Recording,
+    split_channel,
+)
+
+_STATE = ("position", *POSITION, *QUATERNION, *DOWN)
+# The most that saving can have rounded a state: to six digits, or to a tenth of a degree.
+_DIGITS, _COARSEST = 1e-5, 1e-3
+_PROBES, _SAMPLE, _FEWEST_VALUES = 32, 4096, 10
+Item = TypeVar("Item")
+
+
+class Motion:
+    """A run's measured state, whatever its channels are called."""
+
+    def __init__(self, run: Recording) -> None:
+        names = [name for name in run.channels if split_channel(name)[1] in _STATE]
+        self.channels = [run.channels[n] for n in sorted(names or run.channels, key=str.casefold)]
+        self.rows = tuple(len(channel.values) for channel in self.channels)
+        self.rounding = np.array([_rounding(channel.values) for channel in self.channels])
+        marks = [channel.values[_probes(len(channel.values))] for channel in self.channels]
+        self.marks = np.reshape(marks, (-1, _PROBES))
+        self.low = np.array([channel.values.min() for channel in self.channels])
+        self.high = np.array([channel.values.max() for channel in self.channels])
+
+    def equals(self, other: "Motion") -> bool:
+        if self.rows != other.rows:
+            return False
+        return bool((self._slack(other) >= np.abs(self.marks - other.marks).T).all())
+
+    def span_in(self, other: "Motion") -> tuple[float, float] | None:
+        """From when to when `other` holds all of this motion, if it does and something moves."""
+        if len(self.rows) != len(other.rows) or not self.rows:
+            return None
+        slack = self._slack(other)
+        if ((self.low < other.low - slack) | (self.high > other.high + slack)).any():
+            return None
+        lead = int((self.high - self.low).argmax())
+        places = _places(self.channels[lead].values, other.channels[lead].values, slack[lead])
+        for first in places if self._moves else ():
+            span = other.channels[lead].time[[first, first + self.rows[lead] - 1]]
+            trios = zip(self.channels, other.channels, slack, strict=True)
+            shift = span[0] - self.channels[lead].time[0]
+            if all(_is_within(own, whole, shift, reach) for own, whole, reach in trios):
+                return float(span[0]), float(span[1])
+        return None
+
+    @cached_property
+    def _moves(self) -> bool:
+        """A few steps of an encoder could occur in any run."""
+        return any(len(np.unique(marks)) >= _FEWEST_VALUES for marks in self.marks)
+
+    def _slack(self, other: "Motion") -> Floats:
+        return np.maximum(self.rounding, other.rounding)
+
+
+class Originals(Generic[Item]):
+    """Remembers an item for each distinct run and, of its data, only the measured state."""
+
+    def __init__(self) -> None:
+        self._by_shape: dict[object, list[tuple[float, _Sketch, Item]]] = defaultdict(list)
+
+    def setdefault(self, run: Recording, item: Item, is_trial: bool) -> Item:
+        """The item of an earlier copy of the run, or else the one given.
+
+        A simulator moves alike in trials that are alike, so those differ by their names too.
+        """
+        sketch = _Sketch(run)
+        motion = sketch.motion
+        name = run.name if run.simulated and is_trial else ""
+        if name:  # They may be very many, and their names and marks tell enough.
+            motion.channels = []
+        known = self._by_shape[motion.rows, name]
+        with np.errstate(all="ignore"):
+            centre = float(np.nan_to_num(motion.marks.sum() / max(motion.marks.size, 1)))
+        reach = 2 * motion.rounding.max(initial=_COARSEST)
+        first = bisect_left(known, centre - reach, key=lambda entry: entry[0])
+        last = bisect_right(known, centre + reach, key=lambda entry: entry[0])
+        for _, other, earlier in known[first:last]:
+            if sketch.equals(other):
+                return earlier
+        insort(known, (centre, sketch, item), key=lambda entry: entry[0])
+        return item
+
+
+def each_once(runs: list[Recording]) -> list[Recording]:
+    """Of copies, the one with the most channels stays, with all that the others say of the run."""
+    if len(runs) < 2:
+        return runs
+    originals = Originals[int]()
+    copies = defaultdict(list)
+    for index, run in enumerate(runs):
+        copies[originals.setdefault(run, index, run.outcome is not None)].append(run)
+    return list(map(_merged, copies.values()))
+
+
+def _merged(copies: list[Recording]) -> Recording:
+    if len(copies) == 1:
+        return copies[0]
+    kept = max(copies, key=lambda run: len(run.channels))
+    outcomes = [run.outcome for run in copies if run.outcome is not None]
+    others = ", ".join(run.file or run.name for run in copies[:4] if run is not kept) or kept.name
+    return replace(
+        kept,
+        conditions={key: value for run in copies for key, value in run.conditions.items()},
+        outcome=all(outcomes) if outcomes else None,
+        simulated=any(run.simulated for run in copies),
+        notes=(*kept.notes, f"counted once, though the same data is also in {others}"),
+        findings=kept.findings or next((run.findings for run in copies if run.findings), ()),
+        aborted=next((run.aborted for run in copies if run.aborted), ""),
+    )
+
+
+class _Sketch:
+    """The same motion under other commands or conditions is another experiment."""
+
+    def __init__(self, run: Recording) -> None:
+        self.motion = Motion(run)
+        self._facts: dict[object, object] = dict(run.conditions)
+        for name, channel in run.channels.items():
+            if split_channel(name)[1] in COMMANDED:
+                for summary in (np.min, np.max):
+                    self._facts[name.casefold(), summary] = float(summary(channel.values))
+
+    def equals(self, other: "_Sketch") -> bool:
+        shared = self._facts.keys() & other._facts.keys()
+        return self.motion.equals(other.motion) and all(
+            _agree(self._facts[key], other._facts[key], isinstance(key, tuple)) for key in shared
+        )
+
+
+def _agree(one: object, other: object, is_rounded: bool) -> bool:
+    if isinstance(one, int | float) and isinstance(other, int | float):
+        return math.isclose(one, other, rel_tol=_DIGITS, abs_tol=_COARSEST * is_rounded)
+    return one == other or isinstance(one, str) != isinstance(other, str)
+
+
+def _rounding(values: Floats) -> float:
+    """Half the least step between two values: another run on the same encoder differs by more."""
+    distinct = np.unique(values[:: len(values) // _SAMPLE + 1])
+    half_step = 0.501 * np.diff(distinct).min(initial=np.inf)
+    return float(min(half_step, _COARSEST) + _DIGITS * np.abs(distinct[[0, -1]]).max())
+
+
+def _probes(rows: int) -> Ints:
+    return np.arange(_PROBES) * rows // _PROBES
+
+
+def _places(part: Floats, whole: Floats, slack: float) -> list[int]:
+    """The rows of `whole` from which it agrees with `part` at a few probes."""
+    places = np.arange(len(whole) - len(part) + 1)
+    for row in (part.argmax(), part.argmin(), *_probes(len(part))):
+        places = places[np.abs(whole[places + row] - part[row]) <= slack]
+        if not len(places):
+            break
+    return [int(place) for place in places[:_PROBES]]
+
+
+def _is_within(part: Channel, whole: Channel, shift: float, slack: float) -> bool:
+    first = int(np.abs(whole.time - (part.time[0] + shift)).argmin())
+    values = whole.values[first : first + len(part.values)]
+    return len(values) == len(part.values) and bool(np.abs(values - part.values).max() <= slack)
