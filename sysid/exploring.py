@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from gapmeter.arrays import Floats
-from gapmeter.playback.timestep import choose_timestep, motor_gains
+from gapmeter.playback.timestep import motor_gains
 from gapmeter.sysid.budget import Progress
 from gapmeter.sysid.choices import Chooser
 from gapmeter.sysid.model_choice import Structure, choose_model
 from gapmeter.sysid.nudge import without_effect
-from gapmeter.sysid.objective import Objective
+from gapmeter.sysid.objective import Objective, needed_step
 from gapmeter.sysid.regression import regressed_point
 from gapmeter.sysid.results import TermTrial
 from gapmeter.sysid.samples import probe_windows
@@ -72,7 +72,7 @@ def _with_working_armature(stages: Stages, space: Space, point: Floats) -> Float
     """That point, with enough armature for the model's own step. A URDF has none."""
     replayer, point = stages.replayer, point.copy()
     step = stages.fitted_at or replayer.mechanism.timestep
-    if stages.timestep(space.vector(point)) >= step:
+    if needed_step(replayer, space.vector(point), stages.fitted_at) >= step:
         return point
     values = replayer.layout.unpack(space.vector(point)[None])
     for run in range(len(replayer.runs)):
@@ -91,7 +91,9 @@ def _from_regression(stages: Stages, probe: Objective, structure: Structure) -> 
     start = structure.point
     guess = regressed_point(stages.replayer, probe.segments, probe.space, start, structure.active)
     points = np.array([start, _with_working_armature(stages, probe.space, guess)])
-    return replace(structure, point=points[probe.values(points).argmin()])
+    values = probe.values(points)
+    best = probe.with_usable_best(points, values, values[0]).argmin()
+    return replace(structure, point=points[best])
 
 
 def _choose_model(
@@ -105,6 +107,6 @@ def _choose_model(
         objective = stages.under_loss(objective, structure.point)
 
     def is_stable(vector: Floats, timestep: float) -> bool:
-        return choose_timestep(stages.replayer, vector, timestep)[0] == timestep
+        return needed_step(stages.replayer, vector, timestep) == timestep
 
     return choose_model(objective, validation, structure, chooser, is_stable)

@@ -8,8 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from gapmeter.arrays import Floats
+from gapmeter.errors import InputError
 from gapmeter.playback.losses import Loss
+from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
+from gapmeter.playback.timestep import choose_timestep
 from gapmeter.sysid.journal import digest
 from gapmeter.sysid.space import Space
 from gapmeter.sysid.workbench import Workbench
@@ -23,6 +26,14 @@ _INDEPENDENT_SECONDS = 0.5
 _RACE_SECONDS, _HEATS, _HOPELESS = 0.1, 3, 2.0
 
 
+def needed_step(replayer: Replayer, vector: Floats, fitted_at: float | None) -> float:
+    """Zero for a candidate that is too stiff for any step."""
+    try:
+        return choose_timestep(replayer, vector, fitted_at)[0]
+    except InputError:
+        return 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class Objective:
     """A loss over some segments at one time step, raised by any priors that a point strains."""
@@ -32,6 +43,7 @@ class Objective:
     segments: Sequence[Segment]
     timestep: float
     loss: Loss = field(default_factory=Loss)
+    shortest_step: float = 0.0
 
     def values(self, points: Floats) -> Floats:
         """Infinite for a candidate that diverges."""
@@ -56,6 +68,20 @@ class Objective:
         values = np.empty(len(points))
         values[goes_on] = self._as_values(points[goes_on], later)
         values[~goes_on] = values[goes_on].max() + early[~goes_on]
+        return values
+
+    def with_usable_best(self, points: Floats, values: Floats, to_beat: float) -> Floats:
+        """Those values, but infinite for any would-be winner that is too stiff to be replayed.
+
+        Friction or a torque limit can hold such a candidate together at this step.
+        """
+        values = values.copy()
+        while values.min() < to_beat:
+            best = values.argmin()
+            step = needed_step(self.bench.replayer, self.space.vector(points[best]), self.timestep)
+            if step > 0 and step >= self.shortest_step:
+                break
+            values[best] = math.inf
         return values
 
     def _totals(self, points: Floats) -> Floats:

@@ -74,7 +74,7 @@ def _step(objective: Objective, state: Descent, free: list[int], slopes: Slopes)
         for candidate, damping in zip(points, dampings, strict=True):
             candidate[free] += width * _bounded_step(curvature, gradient, damping, room)
         points = space.clip(points)
-        values = objective.values(points)
+        values = objective.with_usable_best(points, objective.values(points), state.value)
         if values.min() < state.value:
             return Descent(points[values.argmin()], float(values.min()), slopes)
     return best

@@ -66,7 +66,7 @@ class _Search:
         history = [objective.value(best)]
         while len(history) <= generations and objective.bench.budget.allows(self._population):
             points = np.array([self._as_point(asked) for asked in optimizer.ask()])
-            errors = objective.raced_values(points)
+            errors = objective.with_usable_best(points, objective.raced_values(points), history[-1])
             # In logarithms, so that no tolerance inside the optimiser depends on the units.
             optimizer.tell(np.minimum(np.log(np.maximum(errors, 1e-300)), _DIVERGED_LOSS))
             if errors.min() < history[-1]:

@@ -9,7 +9,7 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.playback.timestep import choose_timestep
 from gapmeter.sysid.model_choice import Structure
-from gapmeter.sysid.objective import Objective
+from gapmeter.sysid.objective import Objective, needed_step
 from gapmeter.sysid.plan import Plan
 from gapmeter.sysid.response import Probe
 from gapmeter.sysid.results import TermTrial
@@ -21,6 +21,8 @@ from gapmeter.sysid.workbench import Workbench
 SEARCH_WINDOWS = 12
 # A robust loss turns linear at this many median errors.
 _ROBUST_SCALE = 2.0
+# A candidate loses if it needs this many times the start's steps: it has shed all its inertia.
+_MOST_SLOWDOWN = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,9 @@ class Stages:
 
     def objective(self, structure: Structure, segments: Sequence[Segment]) -> Objective:
         timestep = self.timestep(structure.space.vector(structure.point))
-        return Objective(self.bench, structure.space, segments, timestep)
+        at_start = needed_step(self.replayer, structure.space.base, self.fitted_at)
+        shortest = min(timestep, at_start / _MOST_SLOWDOWN)
+        return Objective(self.bench, structure.space, segments, timestep, shortest_step=shortest)
 
     def timestep(self, vector: Floats) -> float:
         return choose_timestep(self.replayer, vector, self.fitted_at)[0]

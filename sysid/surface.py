@@ -59,6 +59,7 @@ def settle_on_surface(
     best = as_points(lowest.mean(axis=0)[None])[0]
     # Where the loss is not rough, as on clean data, the search's own point may be the better.
     new, old = objective.values(np.array([best, point]))
+    new = objective.with_usable_best(best[None], np.array([new]), np.inf)[0]
     best = best if new < (1 + _RISE / 2) * old else point
     if blocks < _FEWEST_BLOCKS:
         return best, None

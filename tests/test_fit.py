@@ -234,3 +234,17 @@ def test_a_mass_far_from_the_models_gets_a_note(pendulum):
 def test_a_path_is_not_taken_for_values():
     with pytest.raises(InputError, match="goes straight to `params`"):
         Parameters("fit/params.toml")
+
+
+def test_a_candidate_too_stiff_for_any_step_loses_and_the_fit_goes_on(tmp_path):
+    """Damping holds a disc with no inertia together, and such a disc follows the resets best."""
+    disc = """<mujoco><worldbody><body><joint name="j1" damping="1" armature="0.01"/>
+    <inertial pos="0 0 0" mass="1" diaginertia="1e-10 1e-10 1e-10"/></body></worldbody></mujoco>"""
+    episodes = [rigs.plain_log(disc, seconds=0.3, kd=0, start=at, armature=1e-3) for at in (0, 0.5)]
+    columns = {name: np.concatenate([own[name][:-1] for own in episodes]) for name in episodes[0]}
+    run = rigs.recording(columns | {"time": np.arange(60) / 100})
+    model = rigs.write(tmp_path, "disc.xml", disc)
+    fit = gapmeter.fit(model, run, free="joint.j1.armature", allow="all", workers=1)
+    assert fit.improved
+    assert 0 < fit.parameters["joint.j1.armature"].value < 0.01
+    assert fit.params.timestep >= fit.train.before.timestep / 20
