@@ -43,7 +43,11 @@ class Motion:
     def equals(self, other: "Motion") -> bool:
         if self.rows != other.rows:
             return False
-        return bool((self._slack(other) >= np.abs(self.marks - other.marks).T).all())
+        slack = self._slack(other)
+        trios = zip(self.channels, other.channels, slack, strict=False)
+        return bool((slack >= np.abs(self.marks - other.marks).T).all()) and all(
+            np.abs(own.values - theirs.values).max() <= reach for own, theirs, reach in trios
+        )
 
     def span_in(self, other: "Motion") -> tuple[float, float] | None:
         """From when to when `other` holds all of this motion, if it does and something moves."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -149,12 +148,3 @@ def as_channel(name: str, bodies: Collection[str] = ()) -> str | None:
     if owner in bodies and quantity in BASE_QUANTITIES:
         return f"{owner}.{quantity}"
     return f"{owner}.{quantity}" if owner and quantity in JOINT_QUANTITIES else None
-
-
-def fingerprint(recording: Recording) -> str:
-    """Equal for recordings of the same measured positions, whatever their names or formats."""
-    digest = hashlib.sha256()
-    measured = [name for name in recording.channels if split_channel(name)[1] == "position"]
-    for name in sorted(measured or recording.channels, key=str.casefold):
-        digest.update(recording.channels[name].values.astype(np.float32).tobytes())
-    return digest.hexdigest()

@@ -99,7 +99,7 @@ def five(tmp_path):
 
 
 def test_logs_and_their_recordings_in_one_folder_count_once(five, pendulum, easy):
-    gapmeter.import_runs(five, five)
+    assert gapmeter.import_runs(five, five) == gapmeter.import_runs(five, five)
     assert [run.name for run in gapmeter.gap(pendulum, five).runs] == list("01234")
     assert len(gapmeter.success(five, robot=pendulum, task=easy).runs) == 5
 

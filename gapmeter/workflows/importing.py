@@ -7,9 +7,10 @@ from pathlib import Path
 
 from gapmeter.errors import InputError, suggest
 from gapmeter.files import Output, check_writable
+from gapmeter.recordings.copies import Motion
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.mapping import LogMapping
-from gapmeter.recordings.recording import Recording, fingerprint
+from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import names_apart, read_runs
 from gapmeter.recordings.store import write_recording
 from gapmeter.recordings.tabular import write_csv
@@ -35,41 +36,56 @@ def save_runs(
         raise InputError("--to", f"{to!r} is not known", suggest(to, WRITERS))
     check_writable(out)
     with Output("import", overwrite).folder(out) as folder:
-        staged, origins, prints = list[Imported](), [], []
+        staged: dict[Imported, str] = {}
         for run in recordings:
             scratch = folder / f".{len(staged)}.{to}"
             try:
                 WRITERS[to](replace(run, name=scratch.stem), scratch)
             except InputError as error:  # The scratch file's name would mean nothing.
                 raise InputError(f"{out}, {run.name}", error.problem, error.cure) from None
-            staged.append(Imported(run.name, scratch, tuple(run.channels), run.notes, run.findings))
-            origins.append((run.name, run.file))
-            prints.append(fingerprint(run))
+            item = Imported(run.name, scratch, tuple(run.channels), run.notes, run.findings)
+            staged[item] = run.file
             del run
-        names = names_apart(origins)
-        paths = [out / f"{_UNSAFE.sub('_', name)[:200]}.{to}" for name in names]
-        _check_free(paths, prints, {Path(file).resolve() for _, file in origins if file}, overwrite)
+        _drop_earlier_imports(staged, out, to)
+        names = names_apart([(item.name, file) for item, file in staged.items()])
+        paths = [_path(out, name, to) for name in names]
+        _check_free(staged, paths, overwrite)
         for item, path in zip(staged, paths, strict=True):
             item.file.rename(folder / path.name)
     return [replace(i, name=n, file=p) for i, n, p in zip(staged, names, paths, strict=True)]
 
 
-def _check_free(paths: list[Path], prints: list[str], sources: set[Path], overwrite: bool) -> None:
-    seen = set()
-    for path, expected in zip(paths, prints, strict=True):
+def _path(out: Path, name: str, to: str) -> Path:
+    return out / f"{_UNSAFE.sub('_', name)[:200]}.{to}"
+
+
+def _drop_earlier_imports(staged: dict[Imported, str], out: Path, to: str) -> None:
+    """A folder that is imported into itself holds them the next time."""
+    by_source = {Path(file).resolve(): item for item, file in staged.items() if file}
+    for item in list(staged):
+        earlier = by_source.get(_path(out, item.name, to).resolve(), item)
+        if earlier is not item and earlier in staged and _is_same(item.file, earlier.file):
+            del staged[earlier]
+            earlier.file.unlink()
+
+
+def _check_free(staged: dict[Imported, str], paths: list[Path], overwrite: bool) -> None:
+    seen, sources = set(), {Path(file).resolve() for file in staged.values() if file}
+    for item, path in zip(staged, paths, strict=True):
         if path in seen:
             raise InputError(path, "two runs would both be saved there", "Rename one")
         seen.add(path)
         if path.resolve() in sources:
             raise InputError(path, "is one of the logs being read", "Choose another --out")
-        if path.exists() and not (overwrite or _holds(path, expected)):
+        # The log of an earlier import may be gone, which makes that file the only copy.
+        if path.exists() and not (overwrite or _is_same(item.file, path)):
             cure = "Choose another --out, or pass --overwrite to replace it"
             raise InputError(path, "exists and holds another run", cure)
 
 
-def _holds(path: Path, expected: str) -> bool:
-    """The log of an earlier import may be gone, which makes that file the only copy."""
+def _is_same(*files: Path) -> bool:
     try:
-        return fingerprint(read_runs(path, LogMapping())[0]) == expected
+        first, second = (Motion(read_runs(file, LogMapping())[0]) for file in files)
     except InputError:
         return False
+    return first.equals(second)
