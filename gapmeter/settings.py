@@ -19,17 +19,17 @@ FORMAT_VERSION = 1
 _TOML_CURE = "Put text in quotes, write paths with /, and numbers as 0.5"
 
 
-def read_settings(path: Path) -> Section:
+def read_settings(path: Path, newest: int = FORMAT_VERSION) -> Section:
     """Parse a TOML file and check its `format_version`, which may be left out."""
     try:
         entries = tomllib.loads(read_text(path, MAX_BYTES))
     except (ValueError, RecursionError) as error:
         raise InputError(path, f"not valid TOML: {error}", _TOML_CURE) from None
     version = entries.pop("format_version", FORMAT_VERSION)
-    if version not in (FORMAT_VERSION, str(FORMAT_VERSION)):
+    if all(version not in (known, str(known)) for known in range(1, newest + 1)):
         raise InputError(
             path,
-            f"format_version is {version!r}, and this gapmeter reads {FORMAT_VERSION}",
+            f"format_version is {version!r}, and this gapmeter reads {newest}",
             "Upgrade gapmeter",
         )
     return Section(str(path), "", entries)

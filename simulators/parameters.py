@@ -12,6 +12,7 @@ from gapmeter.names import select
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.actuators.transmission import is_flexible
+from gapmeter.simulators.fit_context import FitContext
 from gapmeter.simulators.mechanism import Mechanism
 from gapmeter.simulators.parameter_kinds import joint_kinds, list_parameters
 
@@ -24,11 +25,13 @@ class Parameters:
         timestep: The step in seconds at which the values were fitted. It is used again, because
             fitted values absorb some of the integrator's error.
         source: Where they came from, for messages.
+        fitted_under: A fit's model, gains and motor model. Its own attributes are not public.
     """
 
     values: Mapping[str, float] = field(default_factory=dict)
     timestep: float | None = None
     source: str = field(default="parameters", compare=False)
+    fitted_under: FitContext | None = field(default=None, repr=False, metadata={"json": False})
 
     def __post_init__(self) -> None:
         if not isinstance(self.values, Mapping):
@@ -39,7 +42,7 @@ class Parameters:
 class ParameterLayout:
     """All the parameters of one mechanism and motor model, in a fixed order.
 
-    `stock` holds the model's values, overlaid with those that robot.toml states.
+    `stock` holds the model's values, overlaid with those that robot.toml states, at `stated`.
     """
 
     def __init__(
@@ -53,9 +56,10 @@ class ParameterLayout:
             self.of_kind.setdefault(parameter.kind, []).append(index)
         nominal = np.array([parameter.nominal for parameter in self.parameters])
         self.stock = self._overlaid(nominal, stated or Parameters())
+        self.stated = self.places_of(stated or Parameters())
 
     def matching(self, pattern: str, where: str) -> list[int]:
-        names = select(pattern, self.index)
+        names = [pattern] if pattern in self.index else select(pattern, self.index)
         if not names and pattern.lower() == "payload":
             cure = "Add it to the mass of the base's link, under link.NAME.mass"
             raise InputError(where, "'payload' is a condition of trials, and no parameter", cure)
@@ -75,6 +79,9 @@ class ParameterLayout:
                 suggest(pattern_meant, alike),
             )
         return [self.index[name] for name in names]
+
+    def places_of(self, parameters: Parameters) -> set[int]:
+        return {i for glob in parameters.values for i in self.matching(glob, parameters.source)}
 
     def resolve(self, parameters: Parameters) -> Floats:
         """The stock values, then the globs in order, then the exact names."""

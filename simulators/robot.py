@@ -16,7 +16,7 @@ from gapmeter.simulators.conditions import ConditionRule, parse_conditions
 from gapmeter.simulators.loading.load import load_mechanism
 from gapmeter.simulators.loading.mends import Mends, parse_mends
 from gapmeter.simulators.loading.setting_up import FLOOR, MODEL, NOTHING, Setup
-from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.mechanism import Joint, Mechanism
 from gapmeter.simulators.parameters import ParameterLayout, Parameters
 
 BASES = ("fixed", "free")
@@ -42,6 +42,7 @@ class Robot:
             Its velocity is then that of `start_lag` rows earlier.
         limits: For recording: "low", "high", "speed" and "torque", each by joint name.
         driver: The settings of whatever driver records it.
+        servos: By joint and "kp" or "kd": the gains that a fit took for the model's own servo.
     """
 
     source: str
@@ -57,16 +58,25 @@ class Robot:
     start_lag: float = 0.0
     limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     driver: Mapping[str, Any] = field(default_factory=dict)
+    servos: Mapping[tuple[str, str], float] = field(default_factory=dict)
 
     @property
     def mechanism(self) -> Mechanism:
         return self.layout.mechanism
 
+    def servo_gain(self, joint: Joint, gain: str) -> float | None:
+        """That of the model's own position servo, whose kd is 0 if the file gives it none."""
+        if self.layout.motor != PD:  # Other motors' gains are not in SI.
+            return None
+        own: float | None = getattr(joint.drive, gain)
+        return self.servos.get((joint.name, gain), 0.0 if joint.drive.kp and not own else own)
+
     def with_base(self, base: str | None) -> "Robot":
         _check_base(base)
         if base is None or (base == "free") == ("base" in self.mechanism.bodies):
             return replace(self, base=base or self.base)
-        return read_robot(Path(self.source), self.layout.motor, base, self.mends)
+        robot = read_robot(Path(self.source), self.layout.motor, base, self.mends)
+        return replace(robot, kp=self.kp, kd=self.kd, servos=self.servos)
 
     def for_runs(self, recordings: Sequence[Recording]) -> "Robot":
         """With no base stated, a free joint floats if the runs record it."""

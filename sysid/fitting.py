@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from gapmeter.metrics.bound import without_bound
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.metrics.results import Gap
+from gapmeter.playback.fit_contexts import check_one_kind_of_gain, with_context
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.timestep import choose_timestep
@@ -44,6 +45,7 @@ def fit_parameters(
 ) -> Fit:
     """The checkpoint is left for the caller to remove, once the result is safely stored."""
     began, layout = time.monotonic(), train.layout
+    check_one_kind_of_gain(train, holdout)
     chooser = Chooser(train, layout.resolve(start), plan.choices)
     chooser.space()  # Refuses a bad request before any replay.
     report(Progress("measure", 0.0))
@@ -98,7 +100,7 @@ def fit_parameters(
         holdout=_unbounded(unseen) if unseen and aside else unseen,
         set_aside=aside,
         parameters=parameters,
-        params=fitted,
+        params=with_context(fitted, train, start),
         terms=outcome.terms,
         correlations=findings.strong_correlations(outcome),
         inseparable=groups,
@@ -150,7 +152,8 @@ def as_parameters(train: Replayer, start: Parameters, outcome: Outcome) -> Param
         for place in structure.active
         for index in structure.space.dimensions[place].indices
     }
-    return Parameters({**start.values, **moved}, outcome.timestep, "fitted parameters")
+    values = {**start.values, **moved}
+    return Parameters(values, outcome.timestep, "fitted parameters", start.fitted_under)
 
 
 def _before_after(runs: Replayer, start: Parameters, fitted: Parameters, plan: Plan) -> BeforeAfter:

@@ -108,7 +108,7 @@ def test_a_scale_applies_on_top_of_the_headers_unit(tmp_path, pendulum):
 
 def test_a_file_name_that_gives_no_gains_is_noted(tmp_path, pendulum):
     robot, log = mapped(tmp_path, 'position = "q"', "time,q,j1.target", 'file_name = "p{kp}"')
-    assert "gives no gains" in gapmeter.gap(robot, log, kp=1).notes[0]
+    assert "gives no gains" in gapmeter.gap(robot, log, kp=1, kd=0).notes[0]
 
 
 @pytest.mark.parametrize(

@@ -173,13 +173,13 @@ def test_mjcf_finds_its_files_from_the_new_place(tmp_path):
     )
     scene = '<mujoco><include file="arm.xml"/><include file="floor.xml"/></mujoco>'
     source = rigs.write(tmp_path, "robot/scene.xml", scene)
-    result = export(source, FITTED, "mjcf", tmp_path / "far/away/a.xml", kp=5)
+    result = export(source, FITTED, "mjcf", tmp_path / "far/away/a.xml", kp=5, kd=0)
     model, text = mujoco.MjModel.from_xml_path(str(result.file)), result.file.read_text()
     assert (model.nmesh, model.ngeom, model.nlight, model.dof_armature[0]) == (1, 1, 1, 0.02)
     assert "<!-- mine -->" in text and '<include file="../../robot/floor.xml"/>' in text
     assert "gone.obj, gone.png" in result.notes[0]
     with pytest.raises(gapmeter.InputError, match="is an input"):
-        export(source, FITTED, "mjcf", tmp_path / "robot/arm.xml", kp=5)
+        export(source, FITTED, "mjcf", tmp_path / "robot/arm.xml", kp=5, kd=0)
 
 
 def test_urdf_keeps_its_text_and_finds_its_meshes(tmp_path, client):
@@ -209,7 +209,7 @@ def test_flat_link_keeps_its_inertia_in_every_export(tmp_path, client, moments, 
     for number, rpy in enumerate(rigs.TURNS):
         folder, arm = tmp_path / str(number), rigs.inertial(moments=moments, rpy=rpy)
         source = rigs.write(folder, "p.urdf", rigs.pendulum(arm))
-        mjcf = export(source, values, "mjcf", folder / "a.xml", kp=1).file
+        mjcf = export(source, values, "mjcf", folder / "a.xml", kp=1, kd=0).file
         stated = mujoco.MjModel.from_xml_path(str(mjcf)).body("arm").inertia
         assert sorted(stated) == pytest.approx(moments)
         for model in (source, mjcf):
@@ -253,7 +253,7 @@ def test_meshes_pass_between_the_formats_and_stay_in_place(tmp_path):
     )
     source = rigs.write(tmp_path, "robot/arm.xml", text)
     urdf = export(source, {}, "urdf", tmp_path / "a/arm.urdf").file
-    back = export(urdf, {}, "mjcf", tmp_path / "b/c/arm.xml", kp=1).file
+    back = export(urdf, {}, "mjcf", tmp_path / "b/c/arm.xml", kp=1, kd=0).file
     before, after = (mujoco.MjModel.from_xml_path(str(path)) for path in (source, back))
     assert after.geom_pos[-1] == pytest.approx(before.geom_pos[0])
     assert abs(after.geom_quat[-1] @ before.geom_quat[0]) == pytest.approx(1)
@@ -339,7 +339,7 @@ def test_settings_are_labelled_and_names_stay_text(tmp_path, to, lag):
     assert re.fullmatch(next(iter(fields.values()))[0], name)
     assert (fields["stiffness"], fields["armature"], fields[lag]) == (10, 0.02, 12)
     assert [item.what for item in result.dropped] == ["delay beyond whole steps", "torque_bias"]
-    out = export(source, FITTED, "mjcf", tmp_path / "a.xml", kp=5).file
+    out = export(source, FITTED, "mjcf", tmp_path / "a.xml", kp=5, kd=0).file
     assert mujoco.MjModel.from_xml_path(str(out)).actuator(0).name == name
 
 

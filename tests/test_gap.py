@@ -201,7 +201,7 @@ def test_bad_options_are_refused(pendulum, options, message):
 
 
 def test_logs_that_cannot_be_meant_are_refused_quickly(pendulum):
-    columns = rigs.constant_log(2, position=0, target=0, kp=1)
+    columns = rigs.constant_log(2, position=0, target=0, kp=1, kd=0)
     for changed, message in (
         (columns | {"time": columns["time"] * 1000}, "10 s apart"),
         (columns | {"time": np.append(columns["time"][:-1], 1e9)}, "over the limit"),

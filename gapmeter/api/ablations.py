@@ -97,9 +97,11 @@ def ablate(
         if own and task:  # A mistake shows before the fits.
             with open_runner(walker, own, task, values, conditions, trial_options) as runner:
                 choose_factors(runner.dealer, as_globs(vary), None)
-        vetted = load_vetted(loaded, runs, holdout, options, allow)
+        vetted = load_vetted(loaded, values, runs, holdout, options, allow)
         train, held_out, findings = vetted.train, vetted.holdout, vetted.findings
-        open_loop = leave_out_groups(vetted.robot, train, held_out, options, values, plan, report)
+        open_loop = leave_out_groups(
+            vetted.robot, train, held_out, options, vetted.parameters, plan, report
+        )
         if open_loop.set_aside:
             notes.append(f"with no --holdout, {open_loop.set_aside} was set aside from every fit")
         notes += [*open_loop.fit.notes, *vetted.notes]

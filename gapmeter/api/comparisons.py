@@ -107,8 +107,10 @@ def compare(
 
     loaded, initial = load_robot(robot, base=base), as_parameters(params)
     rules = None if task is None else read_task(Path(task))
-    vetted = load_vetted(loaded, runs, holdout, options, allow)
-    contest = Contest(vetted.robot, roster, options, initial, norm, rules, or_silent(progress))
+    vetted = load_vetted(loaded, initial, runs, holdout, options, allow)
+    contest = Contest(
+        vetted.robot, roster, options, vetted.parameters, norm, rules, or_silent(progress)
+    )
     train, held_out = vetted.train, vetted.holdout
     result = contest.fitted(train, held_out, plans) if fit else contest.stock(train)
     result = _annotated(result, vetted)

@@ -7,7 +7,6 @@ from gapmeter.api.inputs import (
     Globs,
     Values,
     as_globs,
-    as_parameters,
     load_robot,
     mapping_of,
     on_share,
@@ -17,7 +16,7 @@ from gapmeter.api.policies import (
     AnyPolicy,
     engines_named,
     load_policy,
-    split_conditions,
+    trial_inputs,
 )
 from gapmeter.arguments import check_count
 from gapmeter.closed_loop.runner import TrialOptions
@@ -77,14 +76,15 @@ def barkour_run(
     output = Output("barkour run")
     if out is not None:
         check_folder(Path(out), output)
-    stated, samplers = split_conditions(conditions)
+    loaded, own = load_robot(robot, base="free"), load_policy(policy)
+    loaded, parameters, stated, samplers = trial_inputs(loaded, [own], params, conditions)
     result = run_course(
-        load_robot(robot, base="free"),
-        load_policy(policy),
+        loaded,
+        own,
         plan,
         sims,
         trials,
-        as_parameters(params),
+        parameters,
         stated,
         samplers,
         options,

@@ -1,5 +1,6 @@
 """The verbs that fit parameters and take them home."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from gapmeter.api.inputs import (
@@ -19,6 +20,7 @@ from gapmeter.files import Output, PathLike
 from gapmeter.metrics.measure import check_norm
 from gapmeter.names import count
 from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.restoring import as_a_start, restore, told_gains
 from gapmeter.recordings.sources import Runs
 from gapmeter.simulators.applying.attach import attach_drive
 from gapmeter.simulators.applying.drive import JointDrive
@@ -114,9 +116,10 @@ def fit(
         compiled,
     )
     loaded, initial = load_robot(robot, base=base), as_parameters(params)
-    vetted = load_vetted(loaded, runs, holdout, options, allow)
+    vetted = load_vetted(loaded, as_a_start(loaded, initial), runs, holdout, options, allow)
     with vetted.replayers() as (train, unseen):
-        result = vetted.annotated(fit_parameters(train, unseen, initial, plan, or_silent(progress)))
+        result = fit_parameters(train, unseen, vetted.parameters, plan, or_silent(progress))
+    result = vetted.annotated(result)
     if out is not None:
         with output.folder(Path(out)) as staged:
             save_fit(result, staged, command)
@@ -159,9 +162,13 @@ def export(
     loaded = load_robot(robot, base=base)
     train, unseen = (load_runs(part, robot=loaded) if part else [] for part in (runs, holdout))
     every_run = [*train, *unseen]
+    loaded = loaded.for_runs(every_run) if every_run else loaded
+    told = told_gains(loaded, train or unseen, kp, kd)
+    loaded, parameters, notes = restore(loaded, as_parameters(params), told)
     if every_run:
-        vet_runs(every_run, loaded.for_runs(every_run), options, as_globs(allow))
-    return export_robot(loaded, as_parameters(params), to, out, train, unseen, options, overwrite)
+        vet_runs(every_run, loaded, options, as_globs(allow))
+    result = export_robot(loaded, parameters, to, out, train, unseen, options, overwrite)
+    return replace(result, notes=(*notes, *result.notes))
 
 
 def apply_parameters(
@@ -171,7 +178,8 @@ def apply_parameters(
 
     The drive that is returned holds the delay buffers: call its `command` before every step.
     """
-    return attach_drive(model, load_robot(robot), as_parameters(params), data, client)
+    loaded, parameters, _ = restore(load_robot(robot), as_parameters(params), None)
+    return attach_drive(model, loaded, parameters, data, client)
 
 
 def save_fit(result: Fit, out: Path, command: str | None = None) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from gapmeter.api.inputs import Globs, Values, as_globs, load_robot, on_share, or_silent
@@ -118,7 +119,10 @@ def preflight(
     options = ReplayOptions(
         sim, window, None, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
     )
-    vetted = load_vetted(loaded, runs, None, options, (*as_globs(allow), ALL))
+    vetted = load_vetted(
+        loaded, learnt.setting.parameters, runs, None, options, (*as_globs(allow), ALL)
+    )
+    learnt = replace(learnt, setting=replace(learnt.setting, parameters=vetted.parameters))
     with vetted.replayers() as (replayer, _):
         limits = Limits(min_chance, max_misfit)
         result = check(replayer, learnt, limits, seed, on_share(progress, "belief"))

@@ -22,6 +22,7 @@ from gapmeter.closed_loop.conditions import (
     parse_conditions,
 )
 from gapmeter.closed_loop.draws import Sampler
+from gapmeter.closed_loop.fitted_values import Recentring, means_of, restore_for
 from gapmeter.closed_loop.policy import Policy, Senses
 from gapmeter.closed_loop.policy_file import read_policy
 from gapmeter.closed_loop.results import Trials
@@ -32,9 +33,12 @@ from gapmeter.errors import InputError
 from gapmeter.files import Output, PathLike
 from gapmeter.recordings.sources import OUTCOMES
 from gapmeter.settings import Section, read_settings
+from gapmeter.simulators.parameter_file import read_context
+from gapmeter.simulators.parameters import Parameters
 from gapmeter.simulators.registry import find_engine
 from gapmeter.simulators.robot import Robot
 from gapmeter.sysid.budget import OnProgress
+from gapmeter.sysid.randomizing.results import Randomization
 from gapmeter.tasks.task import read_task
 from gapmeter.user_code import load_named
 
@@ -132,17 +136,40 @@ def open_runner(
         replace(item, name=f"{item.name} {number}") if names.count(item.name) > 1 else item
         for number, item in enumerate(policies, 1)
     ]
-    stated, samplers = split_conditions(conditions)
     loaded, rules = load_robot(robot, base=base), read_task(Path(task))
-    return Runner(loaded, policies, rules, as_parameters(params), options, stated, samplers)
+    loaded, parameters, stated, samplers = trial_inputs(loaded, policies, params, conditions)
+    return Runner(loaded, policies, rules, parameters, options, stated, samplers)
 
 
-def split_conditions(conditions: AnyConditions) -> tuple[dict[str, Spread], list[Sampler]]:
-    sources = [_from_randomize(source) for source in _as_list(conditions)]
-    stated: dict[str, Spread] = {}
-    for source in (source for source in sources if not callable(source)):
-        stated = overlaid(stated, _conditions(source))
-    return stated, [source for source in sources if callable(source)]
+def trial_inputs(
+    robot: Robot, policies: Sequence[Policy], params: Values | None, conditions: AnyConditions
+) -> tuple[Robot, Parameters, dict[str, Spread], list[Sampler]]:
+    """What was fitted, be it `params` or ranges from logs, keeps the meaning that it had."""
+    if robot.base is None and robot.mechanism.free_links:
+        robot = robot.with_base("free")
+    parameters, stated, samplers = as_parameters(params), dict[str, Spread](), list[Sampler]()
+    for source in map(_from_randomize, _as_list(conditions)):
+        own = {} if callable(source) else _conditions(source)
+        if means := _fitted_means(source, own):
+            robot, restored = restore_for(policies, robot, means)
+            recentring = Recentring(means.values, restored.values)
+            own = recentring.conditions(own)
+            source = recentring.sampler(source) if callable(source) else source
+            if params is None and means.fitted_under:
+                fixed = {n: v for n, v in restored.values.items() if n in means.fitted_under.stated}
+                parameters = Parameters(fixed, None, means.source)
+        stated = overlaid(stated, own)
+        samplers += [source] if callable(source) else []
+    return *restore_for(policies, robot, parameters), stated, samplers
+
+
+def _fitted_means(source: OneSource, conditions: dict[str, Spread]) -> Parameters | None:
+    if isinstance(source, Randomization):
+        return source.params
+    if isinstance(source, str | os.PathLike) and Path(source).is_file():
+        context = read_context(read_settings(Path(source)))
+        return context and Parameters(means_of(conditions), None, str(source), context)
+    return None
 
 
 def engines_named(sim: Globs) -> list[str]:

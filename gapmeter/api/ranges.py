@@ -75,9 +75,9 @@ def randomize(
     # Richer terms would be chosen to stand in for the spread itself.
     plan = Plan(as_choices(free, space, fix), seed, search=params is None, choose_model=False)
     loaded, initial = load_robot(robot, base=base), as_parameters(params)
-    vetted = load_vetted(loaded, runs, holdout, options, allow)
+    vetted = load_vetted(loaded, initial, runs, holdout, options, allow)
     with vetted.replayers() as (train, unseen):
-        result = find_distribution(train, unseen, initial, plan, or_silent(progress))
+        result = find_distribution(train, unseen, vetted.parameters, plan, or_silent(progress))
     result = vetted.annotated(result)
     if out is not None:
         with output.folder(Path(out)) as staged:

@@ -1,6 +1,7 @@
 """The verbs that plan a motion and record it."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from gapmeter.api.inputs import (
 from gapmeter.errors import InputError
 from gapmeter.files import Output, PathLike, check_suffix
 from gapmeter.playback.rehearsal import Rehearsal
+from gapmeter.playback.restoring import restore, told_gains
 from gapmeter.recordings import store
 from gapmeter.recordings.drivers.driver import Driver
 from gapmeter.recordings.recording import Condition, Recording
@@ -76,10 +78,15 @@ def excite(
     if path is not None:
         output.check(path)
     loaded, name = _held_as_stated(robot, base), path.stem if path else "plan"
-    if replay is None:
-        result = make_plan(loaded, as_parameters(params), request, name, or_silent(progress))
+    runs = [] if replay is None else [_one(replay, loaded)]
+    logged, asked = told_gains(loaded, runs), told_gains(loaded, (), kp, kd)
+    told = {gain: {**logged[gain], **asked[gain]} for gain in logged}
+    loaded, parameters, notes = restore(loaded, as_parameters(params), told)
+    if runs:
+        result = plan_from_run(loaded, parameters, request, name, runs[0])
     else:
-        result = plan_from_run(loaded, as_parameters(params), request, name, _one(replay, loaded))
+        result = make_plan(loaded, parameters, request, name, or_silent(progress))
+    result = replace(result, dry_run=replace(result.dry_run, notes=(*notes, *result.dry_run.notes)))
     if path is not None:
         with output.file(path) as scratch:
             store.write_recording(result.plan, scratch)
@@ -130,7 +137,8 @@ def record(
     )
     loaded = _held_as_stated(robot, base)
     run = plan.plan if isinstance(plan, Excitation) else _one(plan, loaded)
-    return record_trials(run, Rehearsal(loaded, as_parameters(params)), order)
+    loaded, parameters, _ = restore(loaded, as_parameters(params), told_gains(loaded, [run]))
+    return record_trials(run, Rehearsal(loaded, parameters), order)
 
 
 def _held_as_stated(robot: PathLike | Robot, base: str | None) -> Robot:

@@ -18,6 +18,7 @@ from gapmeter.metrics.measure import check_norm, measure_gap
 from gapmeter.metrics.results import Gap
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.restoring import restore, told_gains
 from gapmeter.playback.simulated_runs import simulate_runs
 from gapmeter.playback.timestep import choose_timestep, is_slow
 from gapmeter.recordings.recording import Recording
@@ -79,7 +80,8 @@ def gap(
     )
     loaded, parameters = load_robot(robot, base=base), as_parameters(params)
     rules = None if task is None else read_task(Path(task))
-    vetted = load_vetted(loaded, runs, None, options, allow)
+    vetted = load_vetted(loaded, parameters, runs, None, options, allow)
+    parameters = vetted.parameters
     with vetted.replayers() as (replayer, _):
         step = choose_timestep(replayer, replayer.layout.resolve(parameters), parameters.timestep)
         on_share(progress, "crawl" if is_slow(replayer, step[0]) else "replay")(0)
@@ -109,7 +111,10 @@ def replay(
     """
     options = ReplayOptions(sim, None, None, start, end, (), kp, kd, timestep, workers)
     loaded, parameters = load_robot(robot, base=base), as_parameters(params)
-    with Replayer(loaded, load_runs(runs, robot=loaded), options) as replayer:
+    recordings = load_runs(runs, robot=loaded)
+    loaded = loaded.for_runs(recordings)
+    loaded, parameters, _ = restore(loaded, parameters, told_gains(loaded, recordings, kp, kd))
+    with Replayer(loaded, recordings, options) as replayer:
         vector = replayer.layout.resolve(parameters)
         step = choose_timestep(replayer, vector, parameters.timestep)[0]
         return [recording for recording, _ in simulate_runs(replayer, vector, step)]

@@ -9,9 +9,11 @@ from gapmeter.api.inputs import Globs, as_globs, load_runs
 from gapmeter.checks.gate import as_notes, vet_runs
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.restoring import restore, told_gains
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import Runs
+from gapmeter.simulators.parameters import Parameters
 from gapmeter.simulators.robot import Robot
 from gapmeter.sysid.splits import keep_apart
 
@@ -28,9 +30,10 @@ Result = TypeVar("Result", bound=_HasNotes)
 
 @dataclass(frozen=True)
 class VettedRuns:
-    """`robot` has its base as the runs need it."""
+    """`robot` has its base as the runs need it, and what `parameters` were fitted under."""
 
     robot: Robot
+    parameters: Parameters
     train: list[Recording]
     holdout: list[Recording]
     options: ReplayOptions
@@ -53,12 +56,19 @@ class VettedRuns:
 
 
 def load_vetted(
-    robot: Robot, runs: Runs, holdout: Runs | None, options: ReplayOptions, allow: Globs
+    robot: Robot,
+    parameters: Parameters,
+    runs: Runs,
+    holdout: Runs | None,
+    options: ReplayOptions,
+    allow: Globs,
 ) -> VettedRuns:
     held_out = load_runs(holdout, robot=robot) if holdout else []
     train, split_notes = keep_apart(load_runs(runs, robot=robot), held_out)
     every_run = [*train, *held_out]
     robot = robot.for_runs(every_run)
+    told = told_gains(robot, every_run, options.kp, options.kd)
+    robot, parameters, fit_notes = restore(robot, parameters, told)
     findings = vet_runs(every_run, robot, options, as_globs(allow))
-    notes = (*split_notes, *as_notes(findings, len(every_run)))
-    return VettedRuns(robot, train, held_out, options, findings, notes)
+    notes = (*fit_notes, *split_notes, *as_notes(findings, len(every_run)))
+    return VettedRuns(robot, parameters, train, held_out, options, findings, notes)

@@ -6,7 +6,6 @@ from gapmeter.arrays import Floats
 from gapmeter.closed_loop.policy import Policy
 from gapmeter.errors import InputError, suggest
 from gapmeter.playback.start_state import rest_position
-from gapmeter.simulators.actuators.motors import PD
 from gapmeter.simulators.kinematics import in_body_frame
 from gapmeter.simulators.robot import Robot
 
@@ -48,9 +47,9 @@ class MountedPolicy:
         return values
 
     def _gains(self, robot: Robot, gain: str) -> Floats:
-        stated, is_pd = getattr(robot, gain), robot.layout.motor == PD
+        stated = getattr(robot, gain)
         joints, action = robot.mechanism.joints, self.policy.action
-        own = [getattr(joint.drive, gain) if is_pd else None for joint in joints]
+        own = [robot.servo_gain(joint, gain) for joint in joints]
         values = np.array([stated.get(j.name, o) for j, o in zip(joints, own, strict=True)], float)
         if action == "feedforward" or (action, gain) == ("target_velocity", "kp"):
             values[self.joints] = 0

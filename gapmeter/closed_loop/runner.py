@@ -81,9 +81,8 @@ class Runner:
         conditions: Conditions | None = None,
         samplers: Iterable[Sampler] = (),
     ) -> None:
-        if robot.base is None and robot.mechanism.free_links:
-            robot = robot.with_base("free")
         self.robot, self.options, self._fitted_at = robot, options, parameters.timestep
+        self.fitted_under = parameters.fitted_under
         self.variant = f"with {parameters.source}" if parameters.values else ""
         stated = overlaid(parse_conditions(task.conditions), conditions or {})
         self.dealer = Dealer(robot.layout, parameters, stated, options.seed, samplers)

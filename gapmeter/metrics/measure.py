@@ -69,7 +69,7 @@ def measure_gap(
     gap = score_traces(replayer, traces, parameters, timestep, norm, tolerance, coverage)
     if sources:
         gap = with_sources(gap, replayer, vector, traces)
-    gain_notes = scaled_gain_notes(replayer.layout, vector, replayer.options)
+    gain_notes = scaled_gain_notes(replayer.layout, parameters, replayer.options)
     notes = (*notes, *gain_notes, *_limit_notes(replayer, traces))
     return replace(gap, success=success, notes=notes, clip=worst_clip(gap, replayer, traces))
 

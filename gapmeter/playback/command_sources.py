@@ -4,7 +4,6 @@ from collections import defaultdict
 
 import numpy as np
 
-from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.names import listing
 from gapmeter.playback.joint_channels import JointChannels, is_commanded
@@ -13,17 +12,19 @@ from gapmeter.playback.start_state import rest_position
 from gapmeter.recordings.recording import COMMANDED, Channel
 from gapmeter.simulators.actuators.motors import PD
 from gapmeter.simulators.mechanism import Joint
-from gapmeter.simulators.parameters import ParameterLayout
+from gapmeter.simulators.parameters import ParameterLayout, Parameters
 from gapmeter.simulators.robot import Robot
 
 Sources = dict[str, Channel | float]
 _FAR_SCALE = 4
 
 
-def scaled_gain_notes(layout: ParameterLayout, vector: Floats, options: ReplayOptions) -> list[str]:
-    """A scale that was fitted to the model's own servos makes nonsense of any other gain."""
-    notes = []
-    for gain in ("kp", "kd"):
+def scaled_gain_notes(
+    layout: ParameterLayout, parameters: Parameters, options: ReplayOptions
+) -> list[str]:
+    """For values that do not say which gains their scales were fitted to."""
+    notes, vector = [], layout.resolve(parameters)
+    for gain in () if parameters.fitted_under else ("kp", "kd"):
         own = [getattr(joint.drive, gain) for joint in layout.mechanism.joints]
         scales = vector[layout.of_kind[f"{gain}_scale"]][np.array(own, bool)]
         given, scale = getattr(options, gain), float(np.median(scales)) if len(scales) else 1
@@ -69,24 +70,22 @@ class CommandSources:
                 self._remarks["no command, so swinging freely"].append(joint.name)
                 return sources
             self._remarks["not in the log, so held by the model's own servo"].append(joint.name)
-            hold = {"target": rest_position(joint), "kp": joint.drive.kp, "kd": joint.drive.kd or 0}
-            return sources | hold | {"enabled": 1.0}
+            own = {"kp": joint.drive.kp, "kd": joint.drive.kd or 0}
+            hold = {gain: self._robot.servos.get((joint.name, gain), own[gain]) for gain in own}
+            return sources | hold | {"target": rest_position(joint), "enabled": 1.0}
         sources["enabled"] = 1.0
         sources |= {field: logged[field] for field in COMMANDED if field in logged}
         self._check_ranges(joint, logged)
         if "target" in logged:
-            sources["kp"] = self._gain("kp", joint, logged, required=True)
+            sources["kp"] = self._gain("kp", joint, logged)
         if "target" in logged or "target_velocity" in logged:
-            sources["kd"] = self._gain("kd", joint, logged, required="target" not in logged)
+            sources["kd"] = self._gain("kd", joint, logged)
         return sources
 
-    def _gain(
-        self, gain: str, joint: Joint, logged: dict[str, Channel], required: bool
-    ) -> Channel | float:
+    def _gain(self, gain: str, joint: Joint, logged: dict[str, Channel]) -> Channel | float:
         """The log's, else the option's, else robot.toml's, else the model's own servo's."""
         option: float | None = getattr(self._options, gain)
         stated: float | None = getattr(self._robot, gain).get(joint.name)
-        own: float | None = getattr(joint.drive, gain)
         if gain in logged:
             if option is not None:
                 self._remarks[f"--{gain} is not used where the log has {gain}"].append(joint.name)
@@ -94,21 +93,18 @@ class CommandSources:
         for value in (option, stated):
             if value is not None:
                 return value
-        is_pd = self._robot.layout.motor == PD  # Other motors' gains are not in SI.
-        if own is not None and is_pd:
+        if (own := self._robot.servo_gain(joint, gain)) is not None:
             self.own_servos.add(joint.name)
             self._remarks[f"no {gain} in the log, so the model's own is used"].append(joint.name)
             return own
-        if required:
-            raise InputError(
-                self._run,
-                f"{joint.name} has a target but no {gain}",
-                f"Pass --kp and --kd, add the column {joint.name}.{gain}, give [gains] in "
-                "robot.toml, or use an MJCF that has its own servos",
-            )
-        if is_pd:
-            self._remarks[f"no {gain} was given, so it is 0"].append(joint.name)
-        return 0.0
+        if gain == "kd" and "target" in logged and self._robot.layout.motor != PD:
+            return 0.0  # Such firmware often has no such term, and the motor model its own damping.
+        raise InputError(
+            self._run,
+            f"{joint.name} has a target but no {gain}",
+            f"Pass --kp and --kd (0 if the controller has none), add the column {joint.name}.{gain}"
+            ", give [gains] in robot.toml, or use an MJCF that has its own servos",
+        )
 
     def _check_ranges(self, joint: Joint, logged: dict[str, Channel]) -> None:
         for field, highest in (("kp", 1e9), ("kd", 1e9), ("enabled", 1)):

@@ -77,7 +77,7 @@ class Rehearsal:
         self.collision = SelfCollision(robot)
         self._reaches = (_WARY_REACH, 1.0) if is_wary else (1.0,)
         layout, vector = robot.layout, robot.layout.resolve(parameters)
-        stated = {i for glob in parameters.values for i in layout.matching(glob, parameters.source)}
+        stated = layout.places_of(parameters)
         doubted = [
             i for i in layout.of_kind["damping"] if is_wary and vector[i] and i not in stated
         ]

@@ -68,17 +68,15 @@ def stated_gains(
         is_driven = joint.name in actuated if actuated else index not in robot.mechanism.couplings
         if not (is_driven or joint.name in robot.kp):
             continue
-        own = (joint.drive.kp, joint.drive.kd) if robot.layout.motor == PD else (None, None)
-        kp = _first(options.kp, robot.kp.get(joint.name), own[0])
-        if kp is None:
+        kp = _first(options.kp, robot.kp.get(joint.name), robot.servo_gain(joint, "kp"))
+        kd = _first(options.kd, robot.kd.get(joint.name), robot.servo_gain(joint, "kd"))
+        if kp is None or (kd is None and kp and robot.layout.motor == PD):
             raise InputError(
-                "--kp",
+                "--kp" if kp is None else "--kd",
                 f"nothing gives the gains of {joint.name}",
                 "Give the runs, or --kp and --kd; --kp 0 --kd 0 gives motors that take a torque",
             )
-        gains[joint.name] = _with_command(
-            kp, _first(options.kd, robot.kd.get(joint.name), own[1]) or 0
-        )
+        gains[joint.name] = _with_command(kp, kd or 0)
     return gains
 
 

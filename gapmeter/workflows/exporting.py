@@ -121,7 +121,7 @@ def export_robot(
         if target.one_command:
             splits, commands = _with_one_command(full, gains)
             dropped += commands
-        notes += scaled_gain_notes(robot.layout, vector, options)
+        notes += scaled_gain_notes(robot.layout, parameters, options)
         notes += step_notes + reduction.notes + _switch_notes(full.values(), target)
         names = np.array(robot.mechanism.joint_names)
         measured = frozenset(n for item in full.values() for n in names[item.scored].tolist())

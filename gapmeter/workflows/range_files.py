@@ -8,7 +8,7 @@ import tomli_w
 from gapmeter.errors import InputError
 from gapmeter.files import Output, write_text
 from gapmeter.names import count, listing, select
-from gapmeter.simulators.parameter_file import write_parameters
+from gapmeter.simulators.parameter_file import context_text, write_parameters
 from gapmeter.simulators.parameters import ParameterLayout
 from gapmeter.simulators.writers.event_terms import Range, isaaclab_events, mjlab_events
 from gapmeter.sysid.randomizing.results import Randomization, RandomParameter
@@ -45,8 +45,9 @@ def save_ranges(result: Randomization, layout: ParameterLayout, out: Path) -> li
     origin = f"Found {_MARK} in {result.simulator} on {runs}. Values are in SI units."
     conditions, untied = _conditions(result, layout)
     lines = "".join(_line(name, value) for name, value in conditions.items())
+    context = context_text(result.params.fitted_under)
     key = "mean and std are the normal's, before it is cut at low and high."
-    write_text(out / _RANGES_FILE, f"# {origin}\n# {key}\n[conditions]\n{lines}")
+    write_text(out / _RANGES_FILE, f"# {origin}\n# {key}\n{context}\n[conditions]\n{lines}")
     write_parameters(result.params, out / "params.toml", f"{origin}\nThese are the means.")
     notes = [f"ranges.toml draws each of {listing(untied)} by itself"] if untied else []
     ranges = {name: _uniform(own) for name, own in result.parameters.items() if own.std}

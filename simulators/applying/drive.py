@@ -56,7 +56,7 @@ class JointDrive(ABC):
     ) -> Floats:
         """Apply the torques for the next step, and return them. Each is a number or one a joint.
 
-        With a target, gains default to robot.toml's and then to the model's own servo's.
+        With a target, gains default to robot.toml's or the fit's, then to the model's own servo's.
         """
         if target is None:
             target, kp, kd = 0.0, 0.0, 0.0 if kd is None else kd
@@ -101,11 +101,10 @@ class JointDrive(ABC):
     def _stated_gains(self, gain: str) -> list[float]:
         gains = []
         for joint in self._mechanism.joints:
-            own = getattr(joint.drive, gain) if self._robot.layout.motor == PD else None
-            value = getattr(self._robot, gain).get(joint.name, own)
-            if value is None and gain == "kp":
+            value = getattr(self._robot, gain).get(joint.name, self._robot.servo_gain(joint, gain))
+            if value is None and (gain == "kp" or self._robot.layout.motor == PD):
                 raise InputError(
-                    "command", f"{joint.name} has a target but no kp", "Pass kp and kd"
+                    "command", f"{joint.name} has a target but no {gain}", "Pass kp and kd"
                 )
             gains.append(value or 0.0)
         return gains

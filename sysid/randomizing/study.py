@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.names import listing
+from gapmeter.playback.fit_contexts import check_one_kind_of_gain, with_context
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.parameters import Parameters
 from gapmeter.sysid.budget import Budget, OnProgress, Progress
@@ -51,6 +52,7 @@ def find_distribution(
 ) -> Randomization:
     """Without `plan.search`, the start is taken to be a fit."""
     began = time.monotonic()
+    check_one_kind_of_gain(train, holdout)
     free = len(Chooser(train, train.layout.resolve(start), plan.choices).space())
     if free > MAX_DIMENSIONS:
         problem = f"leave {free} parameters free, over the limit of {MAX_DIMENSIONS}"
@@ -78,9 +80,10 @@ def find_distribution(
             found = study.estimate(0.65, 1.0)
     parameters, middle = study.describe(found), study.middle
     varies = "between runs" if found.is_by_run else "within runs"
+    means = Parameters(_values(train, start, parameters), middle.timestep, "the means")
     result = Randomization(
         parameters=parameters,
-        params=Parameters(_values(train, start, parameters), middle.timestep, "the means"),
+        params=with_context(means, train, start),
         varies=varies if found.moments.deviations.any() else "not at all",
         holdout=unseen,
         set_aside=split.description if split else None,

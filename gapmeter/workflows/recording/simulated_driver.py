@@ -11,6 +11,7 @@ from gapmeter.arrays import Floats
 from gapmeter.playback.held import Held
 from gapmeter.playback.motion_plan import MotionPlan
 from gapmeter.playback.rehearsal import Rehearsal
+from gapmeter.playback.restoring import restore, told_gains
 from gapmeter.recordings.drivers.driver import Command, Driver, DriverFault, Reading
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, QUATERNION
 from gapmeter.settings import Section
@@ -48,7 +49,9 @@ class SimulatedDriver(Driver):
     def load(self, plan: MotionPlan, rehearsal: Rehearsal) -> None:
         robot, self._places = rehearsal.robot, plan.joints
         if self._hidden is not None:
-            rehearsal = Rehearsal(robot, self._hidden)
+            told = told_gains(robot, [plan.as_recording(robot)])
+            robot, hidden, _ = restore(robot, self._hidden, told)
+            rehearsal = Rehearsal(robot, hidden)
         with rehearsal.replayer([plan]) as replayer:
             self._timestep, self._start = rehearsal.timestep(replayer), replayer.segments[0]
             track = replayer.runs[0].track

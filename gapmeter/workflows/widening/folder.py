@@ -10,6 +10,7 @@ from gapmeter.closed_loop.conditions import canonical
 from gapmeter.errors import InputError
 from gapmeter.files import Output, write_text
 from gapmeter.settings import FORMAT_VERSION
+from gapmeter.simulators.parameter_file import CONTEXT, context_tables, read_context
 from gapmeter.simulators.parameters import Parameters
 from gapmeter.workflows.range_files import check_flow_folder
 from gapmeter.workflows.widening import plain_data
@@ -71,6 +72,8 @@ def save_widening(result: Widening, setting: Setting, out: Path) -> None:
         "shape": {"members": members, "width": width},
         "weights": {str(n): plain_data.flat(array) for n, array in enumerate(result.value.arrays)},
     }
+    if context := setting.parameters.fitted_under:
+        entries[CONTEXT] = {"motor": context.motor, **context_tables(context)}
     result.flow.save(out / FLOW_FILE)
     write_text(out / _BOX_FILE, _box_text(result))
     write_text(out / _TRIALS_FILE, _trials_text(result))
@@ -96,7 +99,7 @@ def read_learnt(folder: Path) -> Learnt:
         policy=file.text("policy"),
         simulator=file.text("simulator"),
         joints=file.texts("joints"),
-        parameters=Parameters(values, file.number("timestep"), file.source),
+        parameters=Parameters(values, file.number("timestep"), file.source, read_context(file)),
         loads={canonical(name): loads.number(name) for name in loads.entries},
         drawn=file.texts("drawn"),
     )

@@ -21,6 +21,7 @@ from gapmeter.closed_loop.doubts import doubts
 from gapmeter.closed_loop.draws import Dealer, Trial
 from gapmeter.closed_loop.runner import Runner
 from gapmeter.errors import InputError
+from gapmeter.playback.fit_contexts import model_context
 from gapmeter.simulators.parameters import ParameterLayout, Parameters
 from gapmeter.sysid.budget import OnProgress, Progress
 from gapmeter.workflows.widening.box import Box
@@ -118,13 +119,15 @@ def _setting(runner: Runner, box: Box, sim: str, timestep: float) -> Setting:
     named = dealer.draw(Trial(0)).named
     vector = dealer.draw(Trial(0, dict.fromkeys(LOADS, fixed(0)))).vector
     changed = np.flatnonzero(vector != layout.stock)
+    values = Parameters({layout.parameters[i].name: vector.item(i) for i in changed}, timestep)
+    gains = runner.fitted_under.gains if runner.fitted_under else {}
     return Setting(
         task=runner.stage.task.name,
         policy=runner.stage.policies[0].policy.name,
         simulator=sim,
         joints=tuple(layout.mechanism.joint_names),
-        parameters=Parameters(
-            {layout.parameters[i].name: vector.item(i) for i in changed}, timestep
+        parameters=replace(
+            values, fitted_under=replace(model_context(layout, values), gains=gains)
         ),
         loads={name: named[name] for name in LOADS if named[name]},
         drawn=tuple(name for name, spread in held.items() if not spread.is_fixed),

@@ -1,0 +1,36 @@
+"""What a fit's values were found under, without which they mean other physics."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+# Where a gain came from. UNSTATED is the kd of a motor model that was told none.
+LOG, OPTION, ROBOT, SERVO, UNSTATED = SOURCES = "log", "option", "robot.toml", "model", "nowhere"
+
+# By `joint.<name>` or `link.<name>`, then by quantity.
+Outline = Mapping[str, Mapping[str, float | str]]
+
+
+class Gain(NamedTuple):
+    """Before its scale."""
+
+    value: float
+    source: str
+
+
+@dataclass(frozen=True)
+class FitContext:
+    """See docs/actuators.md.
+
+    Attributes:
+        motor: The motor model's name.
+        gains: By joint, then "kp" or "kd". One that varied over the runs is absent.
+        stated: The values that robot.toml stated, by exact name.
+        model: The model's outline. `fitted_model` has the parts that the values change.
+    """
+
+    motor: str
+    gains: Mapping[str, Mapping[str, Gain]] = field(default_factory=dict)
+    stated: Mapping[str, float] = field(default_factory=dict)
+    model: Outline = field(default_factory=dict)
+    fitted_model: Outline = field(default_factory=dict)

@@ -1,0 +1,79 @@
+"""Tells one robot's model from another's, by figures that no frame, pose or file format changes."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from gapmeter.simulators.fit_context import Outline
+from gapmeter.simulators.mechanism import Inertial, Mechanism
+
+PASSIVE = ("armature", "damping", "friction")
+# Two descriptions of one robot differ by their rounding.
+_SHARE = 0.01
+_WEIGHTLESS = 1e-5
+# Each figure in words, and the difference in it that never counts.
+_FIGURES = {
+    "type": ("type", 0.0),
+    "parent": ("parent joint", 0.0),
+    "mass": ("mass in kg", _WEIGHTLESS),
+    "inertia": ("inertia in kg·m²", 1e-8),
+    "lever": ("distance in m to the centre of mass", 1e-4),
+    "span": ("distance in m from the parent joint", 1e-4),
+    "twist": ("cosine of the angle to the parent joint's axis", 0.01),
+    **{kind: (kind, 1e-6) for kind in (*PASSIVE, "spring")},
+}
+
+
+def outline(
+    mechanism: Mechanism, inertials: Sequence[Inertial], parts: Collection[str]
+) -> dict[str, dict[str, float | str]]:
+    """Of every joint with the body that it carries, and in more detail of the `parts` named."""
+    figures = {}
+    for index, joint in enumerate(mechanism.joints):
+        name = f"joint.{joint.name}"
+        own = figures[name] = _of_joint(mechanism, index, mechanism.carried_by(index, inertials))
+        if name in parts:
+            own |= {kind: getattr(joint, kind) for kind in PASSIVE}
+            own |= {"spring": joint.stiffness, "reference": joint.reference}
+    for index, (link, body) in enumerate(zip(mechanism.links, inertials, strict=True)):
+        moves = max(mechanism.carriers[index], mechanism.floaters[index]) >= 0
+        if moves and (name := f"link.{link.name}") in parts:
+            figures[name] = {"mass": body.mass, "inertia": float(np.trace(body.inertia)) / 3}
+            if body.mass > _WEIGHTLESS:
+                figures[name]["lever"] = math.dist(body.center, link.position)
+    return figures
+
+
+def differences(then: Outline, now: Outline) -> Iterator[tuple[str, str, str]]:
+    """Each part and figure that both have and that differs, with that in words."""
+    for part, figures in then.items():
+        for figure, (words, least) in _FIGURES.items():
+            old, new = figures.get(figure), now.get(part, {}).get(figure)
+            if old is None or new is None or old == new:
+                continue
+            if isinstance(old, str) or isinstance(new, str):
+                change = f"{new or 'none'} here and was {old or 'none'}"
+            elif math.isclose(old, new, rel_tol=_SHARE, abs_tol=least):
+                continue
+            else:
+                change = f"{new:.4g} here and was {old:.4g}"
+            yield part, figure, f"at {part.replace('.', ' ', 1)}, the {words} is {change}"
+
+
+def _of_joint(mechanism: Mechanism, index: int, body: Inertial) -> dict[str, float | str]:
+    joint = mechanism.joints[index]
+    parent = mechanism.joints[joint.parent] if joint.parent >= 0 else None
+    figures: dict[str, float | str] = {
+        "type": "slider" if joint.slides else "hinge",
+        "parent": parent.name if parent else "",
+        "mass": body.mass,
+    }
+    if not joint.slides and body.mass > _WEIGHTLESS:
+        figures["lever"] = float(np.linalg.norm(np.cross(joint.axis, body.center - joint.anchor)))
+        figures["inertia"] = float(joint.axis @ body.inertia @ joint.axis)
+    if parent:
+        figures["twist"] = float(joint.axis @ parent.axis)
+    if parent and not (joint.slides or parent.slides):
+        figures["span"] = math.dist(joint.anchor, parent.anchor)
+    return figures
