@@ -8,7 +8,7 @@ import json
 import os
 import threading
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,19 +31,22 @@ class LiveLog:
     """`append` never waits for the disk: threads of its own write the rows and make them durable.
 
     Attributes:
+        path: The first of `paths` that was free when rows came, or None until then.
         failure: Why rows can no longer be kept, once that is so.
     """
 
     def __init__(
         self,
-        path: Path,
+        paths: Iterator[Path],
         measured: Sequence[str],
         commanded: Sequence[str],
         about: Mapping[str, Any],
     ) -> None:
         header = {"format": FORMAT, "format_version": FORMAT_VERSION, **about}
         header |= {"measured": list(measured), "commanded": list(commanded)}
-        self.path, self._header = path, json.dumps(header).encode() + b"\n"
+        self._paths, self._header = paths, json.dumps(header).encode() + b"\n"
+        self._wanted = next(paths)
+        self.path: Path | None = None
         self.failure: str | None = None
         self._rows: deque[bytes] = deque()
         self._readings, self._file, self._closing = 0, -1, threading.Event()
@@ -73,7 +76,7 @@ class LiveLog:
                 job()
             job()
         except OSError as error:
-            self.failure = f"{self.path} cannot be written ({error.strerror})"
+            self.failure = f"{self._wanted} cannot be written ({error.strerror})"
 
     def _flush(self) -> None:
         if self._readings < FEWEST_READINGS:
@@ -82,15 +85,29 @@ class LiveLog:
         if self._file >= 0:
             _write_all(self._file, data)
             return
+        while not self._begin(self._wanted, data):
+            self._wanted = next(self._paths)
+        self.path = self._wanted
+
+    def _begin(self, path: Path, rows: bytes) -> bool:
+        """False if another recorder has that name, for its live log or by now for its recording."""
         # Named only once it has rows, so that a kill cannot leave one that does not read.
-        scratch = self.path.with_name(f".{self.path.name}")
-        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
-        self._file = os.open(scratch, flags, 0o666)
+        scratch = path.with_name(f".{path.name}")
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
         try:
-            _write_all(self._file, self._header + data)
-            scratch.rename(self.path)
+            file = os.open(scratch, flags, 0o666)
+        except FileExistsError:
+            return False
+        try:
+            if path.exists() or path.with_suffix(".h5").exists():
+                os.close(file)
+                return False
+            self._file = file
+            _write_all(file, self._header + rows)
+            scratch.rename(path)
         finally:
             scratch.unlink(missing_ok=True)
+        return True
 
     def _sync(self) -> None:
         if self._file >= 0:

@@ -5,7 +5,9 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -277,7 +279,7 @@ def test_a_kill_loses_at_most_the_last_half_second(record_command, command, jour
 def live(tmp_path):
     """Twenty rows of four numbers."""
     about = {"simulated": True, "source": "a test", "conditions": {}}
-    log = LiveLog(tmp_path / "run.live", ["j1.position"], ["j1.target"], about)
+    log = LiveLog(iter([tmp_path / "run.live"]), ["j1.position"], ["j1.target"], about)
     for row in range(20):
         log.append(np.array([(row + 0.1) / RATE, row, (row + 0.5) / RATE, -row]))
     log.close()
@@ -406,3 +408,26 @@ def test_the_ramp_keeps_under_a_low_speed_limit(record, journal, tmp_path):
     times, targets = journal("ramp")
     begun, arrived = np.argmax(targets < 0.045), np.argmax(targets < 0.005)
     assert (targets[begun] - targets[arrived]) / (times[arrived] - times[begun]) < 0.12
+
+
+@pytest.mark.parametrize("lag", [0, 0.15, 1.0])
+def test_two_recorders_in_one_folder_each_keep_their_own_trial(record, out, lag):
+    both_have_begun = threading.Barrier(2)
+
+    def recorded(load):
+        class Late(Follower):
+            def write(self, command):
+                if not hasattr(self, "has_waited"):
+                    self.has_waited = both_have_begun.wait(20)
+                    time.sleep(lag * (load - 1))
+                super().write(command)
+
+        return record(Late, make_plan(amplitude=0.1 * load), conditions={"load": load})
+
+    with ThreadPoolExecutor(2) as pool:
+        results = dict(zip((1, 2), pool.map(recorded, (1, 2)), strict=True))
+    assert sorted(path.name for path in out.iterdir()) == ["plan-001.h5", "plan-002.h5"]
+    for load, result in results.items():
+        (run,) = gapmeter.load_runs(result.trials[0].file)
+        assert (result.fault, run.conditions) == (None, {"load": load})
+        assert run.channels["j1.target"].values.max() == pytest.approx(0.09 * load, rel=0.2)

@@ -451,3 +451,23 @@ def test_a_failing_bus_ends_in_a_safe_stop_with_the_data_kept(bus, robot, fault,
     gap = gapmeter.gap(robot, trial.file, params=truth, workers=1)
     assert gap.horizon > 0.5
     assert gap.rmse < 0.02
+
+
+@only("feetech")
+@pytest.mark.parametrize("position", [1500, 4096 + 1500, 0x8000 + 2596])
+def test_a_servo_that_counts_turns_is_refused_before_it_is_told_anything(bus, connect, position):
+    bus.freeze(phase=[0x0C, 0x1C], position=[2048, position])
+    with pytest.raises(InputError, match=r"servo 3 \(knee\) has phase 28.*bit 4.*makes it 12"):
+        connect()
+    assert bus.writes() == []
+
+
+@only("feetech")
+def test_a_d_gain_is_not_played_until_its_unit_is_stated(bus, robot):
+    known = {"actuator.*.kd_scale": 0.001}
+    plan = gapmeter.excite(robot, seconds=0.5, kp=16, kd=4, rate=50, params=known)
+    options = {"driver": "feetech", "out": robot.parent / "runs"}
+    with pytest.raises(InputError, match="kd_scale"):
+        gapmeter.record(robot, plan, **options)
+    with pytest.raises(InputError, match="was not confirmed"):
+        gapmeter.record(robot, plan, params=known, **options)

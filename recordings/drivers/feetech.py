@@ -26,6 +26,7 @@ STS_SERIES = 9
 POSITION_MODE = 0
 PHASE_FINE_SPEED = 0x04
 PHASE_ZERO_IS_TOP_SPEED = 0x08
+PHASE_COUNTS_TURNS = 0x10
 COARSE_SPEED_COUNTS = 50
 SIGN_BIT = 0x8000
 ERRORS = {
@@ -105,6 +106,11 @@ class FeetechDriver(ServoBus):
             if not phase & PHASE_ZERO_IS_TOP_SPEED:
                 problem = f"has phase {phase}, under which its speed profile cannot be turned off"
                 raise self._refusal(index, problem, "Set bit 3 of it with Feetech's FD software")
+            if phase & PHASE_COUNTS_TURNS:
+                problem = f"has phase {phase}, under which its position can leave 0 to 4095"
+                cleared = phase ^ PHASE_COUNTS_TURNS
+                cure = f"Clear bit 4 with Feetech's FD software, which makes it {cleared}"
+                raise self._refusal(index, problem, cure)
             if not phase & PHASE_FINE_SPEED:
                 self._coarse_speeds |= {index}
         low, high = np.array(

@@ -1,8 +1,9 @@
 """A whole recording: the dry run, the confirmation, and each trial with its file and outcome."""
 
+import itertools
 import re
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -15,13 +16,14 @@ import numpy as np
 from gapmeter.arguments import check_positive
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
-from gapmeter.files import MEGABYTE, check_writable
+from gapmeter.files import MEGABYTE, check_writable, nearest_existing, writing_to
 from gapmeter.playback.motion_plan import MotionPlan, plan_of
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.rehearsal import Rehearsal, demanded_torque
 from gapmeter.playback.simulated_runs import simulate_runs
 from gapmeter.recordings import live_log, store
 from gapmeter.recordings.drivers.driver import Driver
+from gapmeter.recordings.drivers.servo_bus import ServoBus
 from gapmeter.recordings.recording import Condition, Recording
 from gapmeter.simulators.conditions import conditioned_values
 from gapmeter.simulators.limits import Limits
@@ -115,6 +117,8 @@ def record_trials(run: Recording, rehearsal: Rehearsal, order: Order) -> Recorde
     plan, limits = with_limits(plan, robot, order.max_speed, order.max_torque)
     with as_bad_input(f"--driver {label}", "Correct it, or the plan"):
         driver.check(plan.commands, robot.layout.motor.name)
+    if isinstance(driver, ServoBus) and robot.layout.motor.name == "voltage":
+        _check_d_register(plan, rehearsal)
     rehearsed = dry_run(plan, rehearsal, limits)
     _check_room(order, plan)
     if order.task is not None:  # A mistake in it shows now, and not after the robot has moved.
@@ -145,7 +149,8 @@ class _Session:
             cure = "Check the robot's power and cable, and the driver's settings"
             with as_bad_input(f"--driver {self._label}", cure):
                 driver.open()
-            self._order.out.mkdir(parents=True, exist_ok=True)
+            with writing_to(self._order.out):
+                self._order.out.mkdir(parents=True, exist_ok=True)
             while len(self.trials) < self._order.repeats and self.fault is None:
                 self._trial()
         finally:
@@ -161,7 +166,7 @@ class _Session:
             "source": f"plan {rig.plan.name} through {Path(self._label).name} at {began}",
             "conditions": {k: v for k, v in rig.plan.conditions.items() if k not in LIMIT_KEYS},
         }
-        trial = Trial(rig, _next_path(self._order.out, rig.plan.name), about)
+        trial = Trial(rig, _next_paths(self._order.out, rig.plan.name), about)
         with rig.interrupts.catching():
             trial.run()
             outcome, lost = None if trial.is_whole else False, rig.driver.lost - lost
@@ -175,7 +180,7 @@ class _Session:
                 # Before the signal takes its course, or a stop that failed would go untold.
                 self._order.on_trial(result)
                 return
-        if run is not None and result.outcome is None:
+        if run is not None and trial.path is not None and result.outcome is None:
             outcome = self._outcome(run, may_ask=result.fault is None)
             if outcome is not None:
                 self.trials[-1] = self._saved(replace(run, outcome=outcome), trial.path, result)
@@ -186,7 +191,7 @@ class _Session:
         self, trial: Trial, result: RecordedTrial
     ) -> tuple[Recording | None, RecordedTrial]:
         path, timing = trial.path, result.timing
-        if not path.exists():
+        if path is None:
             return None, result
         if trial.disk_failed:
             return None, replace(result, file=path)
@@ -237,20 +242,32 @@ def _rig(
     return Rig(driver, plan, limits, torque_of, first_touch, patience, Interrupts())
 
 
+def _check_d_register(plan: MotionPlan, rehearsal: Rehearsal) -> None:
+    """Taken at face value, it would damp the dry run and a fit far more than it does a servo."""
+    is_unscaled = rehearsal.values(plan, rehearsal.vectors[0])["kd_scale"] == 1
+    if (plan.commands.kd.any(axis=0) & is_unscaled).any():
+        raise InputError(
+            f"plan {plan.name}",
+            "has a kd, and a servo's D register counts in the firmware's own unit of time",
+            'Plan with --kd 0, or state that unit in seconds as "actuator.*.kd_scale" under '
+            "[parameters] in robot.toml",
+        )
+
+
 def _check_room(order: Order, plan: MotionPlan) -> None:
     folder = order.out
     check_writable(folder)
     size = 8 * _NUMBERS_A_JOINT * plan.commands.target.size * (order.repeats + 1)
-    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    nearest = nearest_existing(folder)
     needed = size + _SPARE_BYTES
     if not nearest.is_dir() or shutil.disk_usage(nearest).free < needed:
         problem = f"is no folder with {needed / MEGABYTE:.0f} MB free"
         raise InputError(folder, problem, "Make room, or choose another --out")
 
 
-def _next_path(folder: Path, plan_name: str) -> Path:
-    """Numbered after all that are there, so that nothing is ever overwritten."""
+def _next_paths(folder: Path, plan_name: str) -> Iterator[Path]:
+    """Numbered after all that are there, and on, as another recorder may get there first."""
     stem = re.sub(r"[^\w-]", "_", plan_name)[:100]
     numbers = [path.stem.rpartition("-")[2] for path in folder.glob(f"{stem}-*")]
     last = max((int(number) for number in numbers if number.isdecimal()), default=0)
-    return folder / f"{stem}-{last + 1:03}{live_log.SUFFIX}"
+    return (folder / f"{stem}-{n:03}{live_log.SUFFIX}" for n in itertools.count(last + 1))

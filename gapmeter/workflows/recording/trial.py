@@ -3,7 +3,7 @@
 import gc
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -55,15 +55,19 @@ class Rig:
 
 
 class Trial:
-    """After `run`, `fault` says why it ended early, if it did, and `path` has the rows."""
+    """After `run`, `fault` says why it ended early, if it did, and `path` has any rows."""
 
-    def __init__(self, rig: Rig, path: Path, about: Mapping[str, Any]) -> None:
-        self._rig, self.path, self._about = rig, path, about
+    def __init__(self, rig: Rig, paths: Iterator[Path], about: Mapping[str, Any]) -> None:
+        self._rig, self._paths, self._about = rig, paths, about
         self.ticker = Ticker(rig.plan.rate)
         self.fault: str | None = None
         self.is_whole = False
         self._log: LiveLog | None = None
         self._last_tick = self._hung_at = math.inf
+
+    @property
+    def path(self) -> Path | None:
+        return None if self._log is None else self._log.path
 
     @property
     def disk_failed(self) -> bool:
@@ -111,7 +115,7 @@ class Trial:
         # Those checks took time, in which the robot may have sagged.
         found = self._first_reading()
         self._guard = Guard(rig.limits, rig.torque_of, rig.patience, found)
-        self._log = LiveLog(self.path, *self._columns(found), self._about)
+        self._log = LiveLog(self._paths, *self._columns(found), self._about)
         zero = np.zeros_like(found.position)
         hold = Command(found.position, zero, first.kp, first.kd, zero)
         self._take_hold(hold)
