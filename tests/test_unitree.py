@@ -111,9 +111,9 @@ def bitwise_crc(message):
     return register
 
 
-def state_bytes(tick, sound=True):
+def state_bytes(tick, sound=True, angle=0.0):
     state = emulator.resting_state()
-    state.tick = tick
+    state.tick, state.motor_state[0].q = tick, angle
     state.crc = emulator.crc_of(emulator.LowState, emulator.values_of(state)) ^ (not sound)
     return state.serialize()
 
@@ -196,7 +196,7 @@ def test_each_lost_state_is_counted_once():
     stream, top = StateStream(verify_crc=True), 2**32
     arrivals = [
         *((state_bytes(tick), True, 0) for tick in (top - 4, top - 2, 0, 2)),
-        (state_bytes(2), False, 1),
+        (state_bytes(0), False, 1),
         (state_bytes(4), True, 1),
         (state_bytes(6, sound=False), False, 2),
         (state_bytes(8)[:-4], False, 3),
@@ -402,16 +402,95 @@ def test_a_controller_that_starts_before_the_first_command_is_left_alone(go2, dr
     assert go2.ask()["accepted"] == before
 
 
-def test_a_robot_in_sport_mode_is_sent_nothing(go2):
+def test_a_robot_under_another_controller_is_sent_nothing(go2):
     go2.set_faults(sport_mode=True)
     before = go2.ask()["accepted"]
     with closing(UnitreeDriver(JOINTS, go2.settings)) as driver:
-        with pytest.raises(InputError, match="mcf or sport_mode"):
+        with pytest.raises(InputError, match="End any other controller"):
             driver.open()
         driver.stop()
         with pytest.raises(DriverFault, match="not open"):
             driver.write(holding())
     assert go2.ask()["accepted"] == before
+
+
+@pytest.mark.parametrize(
+    ("faults", "releases"),
+    [
+        ({}, 0),
+        ({"mode": "normal", "sport_mode": True}, 1),
+        ({"mode": "ai"}, 1),
+        ({"mode": "advanced", "clings": 1}, 2),
+    ],
+)
+def test_whichever_mode_is_on_is_released_before_the_first_command(go2, faults, releases):
+    go2.set_faults(**faults)
+    before = go2.ask()
+    with closing(UnitreeDriver(JOINTS, go2.settings)) as driver:
+        driver.open()
+        driver.write(holding())
+        eventually(lambda: go2.ask()["accepted"] > before["accepted"])
+        assert eventually(driver.read)
+    eventually(lambda: is_damped(go2))
+    after = go2.ask()
+    assert [after[key] - before[key] for key in ("contested", "releases")] == [0, releases]
+
+
+@pytest.mark.parametrize(
+    ("faults", "message"),
+    [
+        ({"clings": 1000}, "does not release its own mode 'mcf'"),
+        ({"switcher_error": 7002}, "does not say"),
+        ({"knee_torque": 6}, "would fall"),
+    ],
+)
+def test_a_mode_that_cannot_be_released_safely_stops_it(go2, monkeypatch, faults, message):
+    monkeypatch.setattr(unitree, "RELEASE_SECONDS", 2, raising=False)
+    go2.set_faults(mode="mcf", **faults)
+    before = go2.ask()
+    with closing(UnitreeDriver(JOINTS, go2.settings)) as driver:
+        with pytest.raises(InputError, match=message):
+            driver.open()
+        driver.stop()
+    after = go2.ask()
+    assert after["accepted"] == before["accepted"]
+    assert (after["releases"] > before["releases"]) == ("clings" in faults)
+
+
+def test_only_a_simulator_may_lack_the_motion_switcher(model, monkeypatch):
+    monkeypatch.setattr(unitree, "RELEASE_SECONDS", 0.5)
+    assert read_unitree_settings({"interface": "robot0"}).needs_switcher
+    with emulator.emulated_go2(model, HIDDEN, has_switcher=False) as go2:
+        with closing(UnitreeDriver(JOINTS, go2.settings)) as driver:
+            driver.open()
+        with pytest.raises(InputError, match="needs_switcher = false"):
+            UnitreeDriver(JOINTS, go2.settings | {"needs_switcher": True}).open()
+
+
+def test_a_request_has_the_bytes_of_plain_cdr():
+    from gapmeter.recordings.drivers import unitree_switcher
+
+    wire = b"\0\1\0\0" + struct.pack("<qqqi?3xI3sxI", 7, 1003, 0, 0, False, 3, b"{}\0", 0)
+    request = unitree_switcher.Request.deserialize(wire)
+    assert (request.header.identity.api_id, request.parameter) == (1003, "{}")
+    assert request.serialize() == wire
+
+
+def test_a_tick_may_come_twice_but_not_stand_still():
+    stream = StateStream(verify_crc=True)
+    arrivals = [(2, 0.0, 0.002), (2, 0.0, 0.003), (2, 0.1, 0.0035), (4, 0.2, 0.004), (4, 0.3, 0.1)]
+    fates = [
+        (stream.accept(state_bytes(tick, angle=angle), sent, sent) is not None, stream.lost)
+        for tick, angle, sent in arrivals
+    ]
+    assert fates == [(True, 0), (False, 0), (True, 0), (True, 0), (False, 1)]
+
+
+def test_states_that_are_all_sent_twice_are_not_counted_as_lost(go2, driver):
+    go2.set_faults(copies=2)
+    for _ in range(200):
+        eventually(driver.read)
+    assert driver.lost < 20
 
 
 @pytest.fixture(scope="module")

@@ -21,7 +21,7 @@ import numpy as np
 from cyclonedds.core import Policy, Qos
 from cyclonedds.domain import Domain, DomainParticipant
 from cyclonedds.idl import make_idl_struct
-from cyclonedds.idl.types import array, byte, float32, int16, int32, uint16, uint32
+from cyclonedds.idl.types import array, byte, float32, int16, int32, int64, sequence, uint16, uint32
 from cyclonedds.pub import DataWriter
 from cyclonedds.sub import DataReader
 from cyclonedds.topic import Topic
@@ -41,8 +41,8 @@ STEPS_PER_STATE = 2
 QUATERNION, GYROSCOPE = [0.8, 0.2, -0.4, 0.4], [0.125, -0.25, 0.5]
 
 
-def declare(name, **fields):
-    return make_idl_struct(name, f"unitree_go.msg.dds_.{name}", fields)
+def declare(name, package="unitree_go", **fields):
+    return make_idl_struct(name, f"{package}.msg.dds_.{name}", fields)
 
 
 def alike(kind, names):
@@ -108,6 +108,19 @@ LowState = declare(
     fan_frequency=array[uint16, 4],
     **alike(uint32, "reserve crc"),
 )
+API = "unitree_api"
+Identity = declare("RequestIdentity_", API, **alike(int64, "id api_id"))
+RequestHeader = declare(
+    "RequestHeader_",
+    API,
+    identity=Identity,
+    lease=declare("RequestLease_", API, id=int64),
+    policy=declare("RequestPolicy_", API, priority=int32, noreply=bool),
+)
+Status = declare("ResponseStatus_", API, code=int32)
+ResponseHeader = declare("ResponseHeader_", API, identity=Identity, status=Status)
+Request = declare("Request_", API, header=RequestHeader, parameter=str, binary=sequence[byte])
+Response = declare("Response_", API, header=ResponseHeader, data=str, binary=sequence[byte])
 
 # Every field in order. At each "|" a C compiler pads to four bytes, and the wire's CDR does not.
 HEADER_FORMAT = "2s B B 2I 2I H |"
@@ -180,7 +193,7 @@ def idle_command():
 class Go2:
     """It keeps its last command standing, and goes on obeying whatever its faults are."""
 
-    def __init__(self, model_file, domain, hidden):
+    def __init__(self, model_file, domain, hidden, has_switcher):
         self.model = mujoco.MjModel.from_xml_path(model_file)
         self.model.opt.timestep = STEP
         self.model.dof_armature[:] = hidden["armature"]
@@ -195,7 +208,7 @@ class Go2:
         self.rival_command = idle_command()
         self.rival_command.values = values_of(self.rival_command)
         self.pending, self.last_commands = deque(), deque(maxlen=5)
-        self.counts = dict.fromkeys(["accepted", "refused", "dropped"], 0)
+        self.counts = dict.fromkeys(["accepted", "refused", "dropped", "contested", "releases"], 0)
         self.steps = 0
 
         self.domain = Domain(domain, LOOPBACK_ONLY)
@@ -205,7 +218,31 @@ class Go2:
         self.reader = DataReader(self.participant, commands, queued)
         self.sport_mode = DataWriter(self.participant, commands)
         self.writer = DataWriter(self.participant, Topic(self.participant, "rt/lowstate", LowState))
+        self.calls = self.answers = None
+        if has_switcher:
+            calls = Topic(self.participant, "rt/api/motion_switcher/request", Request)
+            answers = Topic(self.participant, "rt/api/motion_switcher/response", Response)
+            self.calls = DataReader(self.participant, calls, queued)
+            self.answers = DataWriter(self.participant, answers)
         self.started = time.time()
+
+    def switch(self):
+        faults = self.faults
+        for call in self.calls.take(10) if self.calls else ():
+            if not call.sample_info.valid_data:
+                continue
+            identity, code, data = call.header.identity, faults.get("switcher_error", 0), ""
+            if identity.api_id == 1001:
+                data = json.dumps({"form": "0", "name": "" if code else faults.get("mode", "")})
+            elif identity.api_id == 1003:
+                self.counts["releases"] += 1
+                faults["clings"] = faults.get("clings", 0) - 1
+                if faults["clings"] < 0:
+                    faults.update(mode="", sport_mode=False)
+            # An answer to another client comes first.
+            other = ResponseHeader(Identity(identity.id + 1, 1001), Status(0))
+            self.answers.write(Response(other, '{"name": ""}', []))
+            self.answers.write(Response(ResponseHeader(identity, Status(code)), data, []))
 
     def receive(self):
         for command in self.reader.take(1000):
@@ -216,6 +253,7 @@ class Go2:
                 self.counts["refused"] += 1
                 continue
             self.counts["accepted"] += 1
+            self.counts["contested"] += bool(self.faults.get("mode"))
             motors = np.reshape(values[COMMAND_MOTORS], (20, 9))[:, :6]
             if self.planned and self.due is None and motors[:, 4].any():
                 self.due = time.monotonic() + self.planned["after"]
@@ -254,11 +292,15 @@ class Go2:
             values[q : q + 4] = data.qpos[joint], data.qvel[joint], 0, data.qfrc_applied[joint]
         values[STATE_MOTORS + STATE_MOTOR_WIDTH * 7 + 8] = faults.get("temperature", 30) % 256
         values[STATE_MOTORS + STATE_MOTOR_WIDTH * 7 + 10] = faults.get("motor_error", 0)
+        for calf in (2, 5, 11):  # Those that the tests' one leg lacks.
+            values[STATE_MOTORS + STATE_MOTOR_WIDTH * calf + 4] = faults.get("knee_torque", 0)
         values[BIT_FLAG] = faults.get("bit_flag", 36)
         if not faults.get("frozen_tick"):
             values[TICK] = self.steps
         values[-1] = crc_of(LowState, values) ^ bool(faults.get("bad_checksums"))
-        self.writer.write(self.state, timestamp=int((self.started + self.steps * STEP) * 1e9))
+        for copy in range(faults.get("copies", 1)):
+            sent = self.started + (self.steps + copy) * STEP
+            self.writer.write(self.state, timestamp=int(sent * 1e9))
 
     def answer(self, request):
         if "faults" in request:
@@ -274,6 +316,7 @@ class Go2:
             for _ in range(STEPS_PER_STATE):
                 self.step()
             self.publish()
+            self.switch()
             if not requests.empty():
                 if not (line := requests.get()):
                     return
@@ -295,7 +338,9 @@ class Remote:
         """Replace them, now or `after` so many seconds from the next command with a stiffness.
 
         They are `drop` (so many states, one in `every`), `bad_checksums`, `silent`,
-        `frozen_tick`, `temperature` and `motor_error` (of RR_thigh), `bit_flag` and `sport_mode`.
+        `frozen_tick`, `temperature` and `motor_error` (of RR_thigh), `bit_flag`, `knee_torque`,
+        `copies` of each state, `sport_mode` (commands from the robot itself), the switcher's
+        `mode`, which `clings` through so many releases, and its `switcher_error`.
         """
         self.ask(faults=faults, after=after)
 
@@ -320,9 +365,10 @@ def free_domain():
 
 
 @contextmanager
-def emulated_go2(model_file, hidden):
+def emulated_go2(model_file, hidden, has_switcher=True):
     with free_domain() as domain:
         command = [sys.executable, __file__, str(model_file), str(domain), json.dumps(hidden)]
+        command += ["switcher"] * has_switcher
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with subprocess.Popen(command, **pipes) as process:
             try:
@@ -333,7 +379,7 @@ def emulated_go2(model_file, hidden):
                 process.kill()
 
 
-def main(model_file, domain, hidden):
+def main(model_file, domain, hidden, switcher=""):
     requests = queue.SimpleQueue()
 
     def listen():
@@ -345,7 +391,7 @@ def main(model_file, domain, hidden):
     carry_plain_values(LowCmd)
     carry_plain_values(LowState)
     threading.Thread(target=listen, daemon=True).start()
-    Go2(model_file, int(domain), json.loads(hidden)).run(requests)
+    Go2(model_file, int(domain), json.loads(hidden), bool(switcher)).run(requests)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 MOTORS = tuple(
     f"{leg}_{part}_joint" for leg in ("FR", "FL", "RR", "RL") for part in ("hip", "thigh", "calf")
 )
-CONNECT_SECONDS = 5.0
+CONNECT_SECONDS, RELEASE_SECONDS = 5.0, 15.0
+# In N·m. A standing Go2's knees push with 4.6 or more, and a calf's own weight needs under 1.
+_CARRYING_TORQUE = 2.5
 _LISTEN_SECONDS = 0.5
 _STATES_TO_CONNECT = 10
 _STOP_REPEATS = 10
@@ -59,6 +61,7 @@ class UnitreeDriver(Driver):
         self._message = _damping(self._options.stop_damping)
         self._stop_wire = _sealed(self._message)
         self._states = StateStream(self._options.verify_crc)
+        self._latest = LOW_STATE.blank()
         self._link: Link | None = None
         self._driving = False
 
@@ -85,8 +88,14 @@ class UnitreeDriver(Driver):
         link = Link(self._options)
         self._states = StateStream(self._options.verify_crc)
         try:
-            self._listen(link)
+            has_rival = self._listen(link)
             _await_listener(link)
+            if self._release_mode(link):
+                link.heard_rival()  # Those were the mode's own commands.
+                has_rival = self._listen(link)
+            if has_rival:
+                cure = "End any other controller, such as one on the robot's own computer"
+                raise InputError(WHERE, _RIVAL, cure)
         except BaseException:
             link.close()
             raise
@@ -180,6 +189,7 @@ class UnitreeDriver(Driver):
         for wire, sent in arrivals:
             state = self._states.accept(wire, sent, now)
             newest = newest if state is None else state
+        self._latest = self._latest if newest is None else newest
         return newest
 
     def _watch_temperature(self, motors: Message) -> None:
@@ -192,25 +202,48 @@ class UnitreeDriver(Driver):
                 f"max_temperature ({self._options.max_temperature:g} °C)"
             )
 
-    def _listen(self, link: Link) -> None:
-        """Wait for sound states, and then a while more for any other sender of commands."""
-        deadline = time.monotonic() + CONNECT_SECONDS
-        found = False
+    def _listen(self, link: Link) -> bool:
+        """Wait for sound states, and a while more. True if anything else sends commands."""
+        deadline, enough = (
+            time.monotonic() + CONNECT_SECONDS,
+            self._states.sound + _STATES_TO_CONNECT,
+        )
+        found = has_rival = False
         while time.monotonic() < deadline:
             self._newest_state(link)
-            if link.heard_rival():
-                raise InputError(
-                    WHERE,
-                    f"{_RIVAL}, such as the robot's own sport mode",
-                    "Hang the robot up, turn its motion service (mcf or sport_mode) off in "
-                    "Unitree's app, and end any other controller",
-                )
-            if not found and self._states.sound >= _STATES_TO_CONNECT:
+            has_rival |= link.heard_rival()
+            if not found and self._states.sound >= enough:
                 found, deadline = True, time.monotonic() + _LISTEN_SECONDS
             # Short, as the soonest arrival sets the clocks.
             time.sleep(0.0005)
         if not found:
             raise InputError(WHERE, *self._why_not_found())
+        return has_rival
+
+    def _release_mode(self, link: Link) -> bool:
+        """Turn off whichever of the robot's own controllers is on. True if one was."""
+        if not (self._options.needs_switcher or link.switcher.is_there()):
+            return False
+        deadline, released = time.monotonic() + RELEASE_SECONDS, None
+        while (mode := link.switcher.mode(RELEASE_SECONDS / 15)) != "":
+            if time.monotonic() > deadline:
+                raise InputError(WHERE, *_why_not_released(mode or released))
+            if mode is not None:
+                self._refuse_to_drop(link, mode)
+                link.switcher.release(RELEASE_SECONDS / 3)
+                released = mode
+            time.sleep(RELEASE_SECONDS / 30)
+        return released is not None
+
+    def _refuse_to_drop(self, link: Link, mode: str) -> None:
+        self._listen(link)
+        knees = self._latest["motor_state"]["tau_est"][2 : len(MOTORS) : 3]
+        if not knees.mean() < _CARRYING_TORQUE:
+            raise InputError(
+                WHERE,
+                f"the robot stands under its own mode {mode!r}, and would fall without it",
+                "Lay it down with the remote, or hang it up",
+            )
 
     def _why_not_found(self) -> tuple[str, str]:
         if self._states.bad_checksums:
@@ -226,6 +259,19 @@ class UnitreeDriver(Driver):
             "Check the power, the cable, the firewall, and that the interface has an address in "
             "the robot's subnet",
         )
+
+
+def _why_not_released(mode: str | None) -> tuple[str, str]:
+    if mode is None:
+        return (
+            "the robot's motion switcher does not say whether one of its own modes is in control",
+            "Restart the robot. If it has no motion switcher, as a simulator has none, turn its "
+            "motion service off yourself and set needs_switcher = false",
+        )
+    return (
+        f"the robot does not release its own mode {mode!r}",
+        "Turn its motion service off in Unitree's app",
+    )
 
 
 def _watch_flags(state: Message) -> None:

@@ -13,6 +13,7 @@ from cyclonedds.topic import Topic
 from gapmeter.recordings.drivers.driver import DriverFault
 from gapmeter.recordings.drivers.unitree_messages import LOW_COMMAND, LOW_STATE, MessageType
 from gapmeter.recordings.drivers.unitree_settings import UnitreeSettings
+from gapmeter.recordings.drivers.unitree_switcher import MotionSwitcher
 
 _IDL_NUMBERS = {
     # Not uint8, which Cyclone 0.10 on the robot does not know. It describes these as octets.
@@ -67,6 +68,7 @@ class Link:
             )
             # The default, as the maker's is: reliable and one deep, so it never blocks.
             self._writer = DataWriter(self._participant, commands)
+            self.switcher = MotionSwitcher(self._participant)
         except DDSException as error:
             raise DriverFault(f"DDS did not start on {settings.interface}: {error}") from None
 

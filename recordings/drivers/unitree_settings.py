@@ -20,6 +20,7 @@ _KEYS = (
     "max_temperature",
     "verify_crc",
     "stop_on_flags",
+    "needs_switcher",
 )
 
 
@@ -33,6 +34,7 @@ class UnitreeSettings(NamedTuple):
     max_temperature: float
     verify_crc: bool
     stop_on_flags: bool
+    needs_switcher: bool
 
     @property
     def on_loopback(self) -> bool:
@@ -57,6 +59,7 @@ def read_unitree_settings(entries: Mapping[str, Any]) -> UnitreeSettings:
         _positive(section, "max_temperature", 80.0, 100.0, "°C"),
         section.flag("verify_crc", True),
         section.flag("stop_on_flags", True),
+        section.flag("needs_switcher", interface != _LOOPBACK),
     )
 
 

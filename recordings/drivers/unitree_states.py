@@ -9,6 +9,8 @@ from gapmeter.recordings.drivers.unitree_messages import LOW_STATE, Message, che
 _TICK_WRAP = 2**32
 # How fast two quartz clocks may drift apart.
 _CLOCK_DRIFT = 1e-4
+# A simulator's tick is its own time, which stands between its steps. Any longer, and it is frozen.
+_LONGEST_TICK = 0.05
 
 
 class StateStream:
@@ -25,6 +27,7 @@ class StateStream:
         self.time = -math.inf
         self._verify_crc = verify_crc
         self._tick: int | None = None
+        self._tick_began, self._motors = math.inf, b""
         self._tick_steps: deque[int] = deque(maxlen=31)
         self._refused_in_a_row = 0
         self._may_have_skipped = False
@@ -37,11 +40,18 @@ class StateStream:
     def accept(self, wire: bytes, sent: float, now: float) -> Message | None:
         """The state, if it is sound and new. `sent` is by the robot's clock."""
         state = LOW_STATE.decode(wire)
-        if state is not None and self._is_intact(state) and self._advance(int(state["tick"])):
-            self.sound += 1
-            self._refused_in_a_row = 0
-            self._set_time(sent, now)
-            return state
+        if state is not None and self._is_intact(state):
+            tick, motors = int(state["tick"]), state["motor_state"].tobytes()
+            is_recent = 0 <= sent - self._tick_began < _LONGEST_TICK
+            is_repeat = tick == self._tick and tick != 0 and is_recent
+            if is_repeat and motors == self._motors:
+                return None  # Nothing is lost, and a later stamp would make it wrong.
+            if is_repeat or self._advance(tick):
+                self._tick_began, self._motors = self._tick_began if is_repeat else sent, motors
+                self.sound += 1
+                self._refused_in_a_row = 0
+                self._set_time(sent, now)
+                return state
         self.lost += 1
         self._refused_in_a_row += 1
         return None
