@@ -148,3 +148,14 @@ def test_a_rehearsal_refuses_before_it_writes(pendulum, tmp_path, options, messa
     with pytest.raises(InputError, match=message):
         gapmeter.adapt(pendulum, policy, task=task, file=file, **{"vary": "policy.z=0:1"} | options)
     assert not file.exists()
+
+
+def test_a_search_keeps_the_comments_in_its_file(tmp_path):
+    file = tmp_path / "search.toml"
+    gapmeter.Adapter({"gain": (0, 1)}, file=file)
+    file.write_text("# on carpet\n" + file.read_text().replace("seed = 0", "seed = 0 # lucky"))
+    for score in (1.0, 2.0):
+        adapter = gapmeter.Adapter.resume(file)
+        adapter.ask()
+        adapter.tell(score)
+    assert file.read_text().startswith("# on carpet\n# seed = 0 # lucky\nformat_version")

@@ -158,7 +158,10 @@ class Adapter:
             **({"pending": self._pending} if self._pending else {}),
             "trial": [{"score": trial.score, "settings": trial.settings} for trial in self._trials],
         }
-        write_text(self._file, tomli_w.dumps(document))
+        # The user's comments go to the top. One that ends a line takes that line along.
+        noted = (line.strip() for line in (self._seen or "").splitlines() if "#" in line)
+        comments = dict.fromkeys(line if line[0] == "#" else f"# {line}" for line in noted)
+        write_text(self._file, "\n".join([*comments, tomli_w.dumps(document)]))
         self._seen = self._on_disk()
 
 
