@@ -30,6 +30,8 @@ def pick_columns(tables: list[Table], mapping: LogMapping) -> dict[str, Pick]:
             raise _twice(channel, *found[:2])
         if found:
             picks[channel] = replace(found[0], source=source)
+        elif source.column and (pick := _in_joints_rows(tables, channel, source, mapping)):
+            picks[channel] = pick
     mapped = {name.casefold() for name in picks}
     taken = {(id(pick.table), pick.column) for pick in picks.values()}
     for name, pick in defaults:
@@ -66,6 +68,18 @@ def _named(tables: list[Table], defaults: list[tuple[str, Pick]], source: Source
     """A column goes by its own name, or by the channel that its format takes it for."""
     found = [Pick(table, name, source) for table in tables if (name := table.find(source.column))]
     return found or [pick for name, pick in defaults if _same(name, source.column)]
+
+
+def _in_joints_rows(
+    tables: list[Table], channel: str, source: Source, mapping: LogMapping
+) -> Pick | None:
+    """Where rows name their joint, the column `q` has become `<joint>.q` for each."""
+    wanted = f"{split_channel(channel)[0]}.{source.column}"
+    for table in tables:
+        for column in table.columns if table.rows is not None else ():
+            if in_file(table, source.file) and _same(_renamed(column, mapping), wanted):
+                return Pick(table, column, replace(source, place=(0, 1)))
+    return None
 
 
 def _renamed(channel: str, mapping: LogMapping) -> str:

@@ -52,6 +52,7 @@ def import_tables(path: Path, name: str, tables: list[Table], mapping: LogMappin
             "Call columns <joint>.position and <joint>.target, or map them under [log] in a "
             "robot.toml; `gapmeter init` drafts one",
         )
+    _clip_to_episode(channels, picks)
     _spread_gains(channels, facts.conditions)
     relative = _make_targets_absolute(channels, picks, mapping, path)
     for body, frames in mapping.frames.items():
@@ -84,7 +85,7 @@ class _Gathered:
 
     def __init__(self, mapping: LogMapping, tables: list[Table]) -> None:
         self._mapping, self._tables = mapping, tables
-        self._used: dict[Table, set[str]] = defaultdict(set)
+        self._used: dict[Path, set[str]] = defaultdict(set)
         self._gaps: list[str] = []
         self._empty: list[str] = []
         self.channels: dict[str, Channel] = {}
@@ -96,7 +97,7 @@ class _Gathered:
         stamped = np.isfinite(stamps) & is_kept
         orders: dict[bytes, Order] = {}
         for name, pick in picks.items():
-            self._used[table].add(pick.column)
+            self._used[table.path].add(pick.column)
             series = channel_series(name, pick, self._mapping, len(stamps))
             present = np.isfinite(series.values)
             if len(present) < len(stamps) and present.any():  # One gain for the whole run.
@@ -125,7 +126,7 @@ class _Gathered:
             shapes = (table.read(pick.column).shape for pick in picks.values())
             return np.arange(max(max(shape, default=1) for shape in shapes)) / mapping.rate
         clock = find_clock(table, own, mapping)
-        self._used[table].add(clock.column)
+        self._used[table.path].add(clock.column)
         stamps = read_stamps(clock)
         if np.isfinite(stamps).sum() < (1 if table.clock else 2):
             problem = "needs two or more rows with rising time stamps"
@@ -136,7 +137,10 @@ class _Gathered:
         if len(self._tables) == 1:
             return finding
         is_own_file = sum(other.path == table.path for other in self._tables) == 1
-        prefix = table.path.name if is_own_file else table.clock
+        is_one_file = all(other.path == table.path for other in self._tables)
+        prefix = table.clock if table.clock and not is_own_file else table.path.name
+        if is_one_file and not table.clock:
+            return finding
         return replace(finding, message=f"{prefix}: {finding.message}")
 
     def facts(self, path: Path) -> Facts:
@@ -147,11 +151,13 @@ class _Gathered:
                 is_readable = column in table.labels or column not in table.faults
                 if is_readable and not is_ignored(column, self._mapping):
                     facts.read(table, column)
-                    self._used[table].add(column)
+                    self._used[table.path].add(column)
         return facts
 
     def unused(self, table: Table) -> list[str]:
-        used = self._used[table] | set(map(without_index, self._used[table] - table.columns.keys()))
+        used = self._used[table.path] | set(
+            map(without_index, self._used[table.path] - table.columns.keys())
+        )
         return [
             column
             for column in table.columns
@@ -173,6 +179,14 @@ class _Gathered:
         if self._empty:
             notes.append(f"columns with no values count as absent: {listing(self._empty)}")
         return notes
+
+
+def _clip_to_episode(channels: dict[str, Channel], picks: dict[str, Pick]) -> None:
+    """Channels on rows that name no episode keep the time of those that do. In place."""
+    uncut = {n for n in channels if without_index(picks[n].column) in picks[n].table.uncut}
+    spans = [item.time[[0, -1]] for name, item in channels.items() if name not in uncut]
+    for name in uncut if spans and any(pick.table.episode for pick in picks.values()) else ():
+        channels[name] = channels[name].between(np.min(spans), np.max(spans))
 
 
 def _make_targets_absolute(

@@ -44,6 +44,7 @@ class LogMapping:
         joints: The model's joint for each of the log's names that differs, in folded case.
         signs: By joint glob. With `offsets`, model angle = sign × logged angle + offset.
         relative_targets: Globs of the joints whose targets count from the measured position.
+        episode: The column that tells episodes apart, if it has none of the usual names.
         ignore: Globs of columns that are left out.
         file_name: A pattern such as `run_p{kp}d{kd}*` that reads numbers from a file's name.
         frames: Those of each floating body's velocities.
@@ -60,6 +61,7 @@ class LogMapping:
     frames: Mapping[str, Frames] = field(default_factory=dict)
     skip_rows: int = 0
     relative_targets: tuple[str, ...] = ()
+    episode: str = ""
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -76,7 +78,15 @@ class LogMapping:
     def converts(self) -> bool:
         """Whether it would misread a table that it has already put in the plain layout."""
         has_frames = any(frames != Frames() for frames in self.frames.values())
-        return has_frames or replace(self, frames={}, ignore=(), file_name="") != LogMapping()
+        return (
+            has_frames
+            or replace(self, frames={}, ignore=(), file_name="", episode="") != LogMapping()
+        )
+
+    def names(self, column: str) -> bool:
+        """Whether any channel is mapped to that column, or to a part of it."""
+        own = (source.column.casefold() for source in self.channels.values())
+        return any(column.casefold() in (name, name.partition("[")[0]) for name in own)
 
     def model_name(self, log_name: str) -> str:
         return self.joints.get(log_name.casefold(), log_name)

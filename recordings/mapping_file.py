@@ -42,7 +42,7 @@ def parse_mapping(section: Section, model_joints: Collection[str] | None = None)
     section = section.allowing(
         *("time", "rate", "joints", "names", "columns", "channels"),
         *("signs", "offsets", "ignore", "file_name", "skip_rows", "base", "bodies"),
-        "relative_targets",
+        *("relative_targets", "episode"),
     )
     joints, names = _joints_and_names(section)
     channels = dict(_by_quantity(section, joints, names)) | dict(_by_channel(section))
@@ -63,6 +63,7 @@ def parse_mapping(section: Section, model_joints: Collection[str] | None = None)
         file_name=section.text("file_name", ""),
         frames=frames,
         skip_rows=max(int(section.number("skip_rows", 0)), 0),
+        episode=section.text("episode", ""),
         relative_targets=_relative_targets(section, model_joints),
     )
     _check(section, mapping)

@@ -11,12 +11,15 @@ from gapmeter.errors import InputError, suggest
 from gapmeter.files import PathLike
 from gapmeter.recordings import live_log, store
 from gapmeter.recordings.copies import each_once
+from gapmeter.recordings.episodes import by_episode
 from gapmeter.recordings.facts import MAPPED
 from gapmeter.recordings.file_groups import FileGroup, group_of
 from gapmeter.recordings.formats import FOLDER_SUFFIXES, is_log_folder, read_tables
 from gapmeter.recordings.importer import import_tables
-from gapmeter.recordings.mapping import LogMapping
+from gapmeter.recordings.mapping import DEFAULT_CLOCK, LogMapping
+from gapmeter.recordings.named_rows import by_joint
 from gapmeter.recordings.readers.csv_reader import has_column
+from gapmeter.recordings.readers.rostopic import with_ros_clock
 from gapmeter.recordings.readers.table import Request, Table, without_index
 from gapmeter.recordings.recording import Recording
 
@@ -66,7 +69,9 @@ def _distinct_sources(
             continue
         if is_episode(path := Path(item)):
             if (whole := path.parent.resolve()) not in episodes:
-                episodes[whole] = {run.name: run for run in each_run(path.parent, mapping, None)}
+                episodes[whole] = {
+                    run.name.rpartition("/")[2]: run for run in each_run(path.parent, mapping, None)
+                }
             if path.name not in episodes[whole]:
                 cure = suggest(path.name, episodes[whole])
                 raise InputError(path, "no such file, folder or episode", cure)
@@ -84,8 +89,18 @@ def _distinct_sources(
 
 
 def is_episode(path: Path) -> bool:
-    """`DATA_SET/NAME`, for one run of a data set that keeps several in a file."""
-    return is_log_folder(path.parent) and not os.path.lexists(path)
+    """`LOG/NAME`, for one run of a file or a data set that holds several."""
+    is_in_log = os.path.isfile(path.parent) or is_log_folder(path.parent)  # noqa: PTH113
+    return is_in_log and not os.path.lexists(path)
+
+
+def tables_by_run(tables: list[Table], mapping: LogMapping) -> dict[str, list[Table]]:
+    """With joints that rows name in columns of their own, by the name of the episode."""
+    clocks = (mapping.time, *(item.clock for item in mapping.channels.values() if item.clock))
+    if not any(clock.scale or clock.unit for clock in clocks):
+        prefers_header = mapping.clocks == (DEFAULT_CLOCK,)
+        tables = [with_ros_clock(table, prefers_header) for table in tables]
+    return by_episode([part for table in tables for part in by_joint(table, mapping)], mapping)
 
 
 def _is_mapped(path: Path) -> bool:
@@ -106,13 +121,13 @@ def _read(group: FileGroup, mapping: LogMapping, progress: OnShare) -> Iterator[
     columns = [*mapping.clocks, *(source.column for source in mapping.channels.values())]
     named = {name.casefold() for column in columns for name in (column, without_index(column))}
     has_units = any(source.unit or source.scale for source in mapping.channels.values())
-    request = Request(mapping.clocks, frozenset(named), has_units=has_units, progress=progress)
-    episodes: dict[str, list[Table]] = {}
-    for file in group.files:
-        for table in read_tables(file, request):
-            episodes.setdefault(table.episode, []).append(table)
-    for episode, tables in (episodes or {"": []}).items():
-        recording = import_tables(path, episode or group.name, tables, mapping)
+    named |= {mapping.episode.casefold()} - {""}
+    request = Request(mapping.clocks, frozenset(named), False, has_units, mapping.episode, progress)
+    read = [table for file in group.files for table in read_tables(file, request)]
+    for episode, tables in tables_by_run(read, mapping).items():
+        is_of_a_file = episode and not tables[0].clock
+        name = f"{group.name}/{episode}" if is_of_a_file else episode or group.name
+        recording = import_tables(path, name, tables, mapping)
         yield replace(recording, file=f"{path}, {episode}" if episode else str(path))
 
 

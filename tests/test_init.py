@@ -244,7 +244,7 @@ def test_columns_of_names_give_the_order_and_a_dash_is_no_unit(tmp_path, two_lin
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
-        ("time,joint,pos\n0,j1,1\n0,j2,2\n0.1,j1,1\n0.1,j2,2\n", "a row for each joint"),
+        ("time,which,pos\n0,j1,1\n0,j2,2\n0.1,j1,1\n0.1,j2,2\n", "a row for each joint"),
         ("time,q1,q2\n0,1,1\n0.1,1,0.5-\n0.2,1,1\n", "line 3, column 'q2'"),
         ("stamp,q1,q2\n0,1,1\nsoon,1,1\n0.2,1,1\n", "line 3, column 'stamp'"),
     ],

@@ -9,6 +9,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import chain
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +24,7 @@ from gapmeter.names import listing
 from gapmeter.recordings.readers.array_files import (
     COMPLEX,
     MAX_JOINT_NAMES,
+    MAX_NAME_BYTES,
     NOT_NUMBERS,
     TEXT,
     Flaw,
@@ -29,9 +33,9 @@ from gapmeter.recordings.readers.array_files import (
     as_text,
     check_size,
 )
-from gapmeter.recordings.readers.labels import is_fact
+from gapmeter.recordings.readers.labels import Labels, is_fact, of_texts
 from gapmeter.recordings.readers.table import Request, Table
-from gapmeter.recordings.recording import MAX_VALUES, as_channel
+from gapmeter.recordings.recording import JOINT_QUANTITIES, MAX_VALUES, as_channel
 
 MAX_MEMBERS = 20_000
 MAX_DEPTH = 16
@@ -71,6 +75,7 @@ class Catalog:
         self._named = request.named | {clock.casefold() for clock in request.clocks}
         self._entries: list[_Entry] = []
         self._flaws: dict[str, Flaw] = {}
+        self._labels: dict[str, Labels] = {}
         self._closed_groups: dict[str, Flaw] = {}
         self._skipped: list[str] = []
         self._members = 0
@@ -115,11 +120,18 @@ class Catalog:
                 for entry, values in zip(entries, flat, strict=True)
             ]
 
-        self._add_fields(_Entry(name, shape, load, unit), dtype)
+        self._add_fields(_Entry(name, shape, load, unit), dtype, blocks)
 
     def add_flawed(self, name: str, flaw: Flaw) -> None:
         """What a mapping might well name, but cannot use."""
         self._flaws[name] = flaw
+
+    def add_texts(self, name: str, shape: Shape, load: Callable[[], Iterable[object]]) -> None:
+        """Text, with an item for each row. It is read only if it may name episodes or joints."""
+        self.add_flawed(name, TEXT)
+        if len(shape) == 1 and self.request.is_label(name):
+            self.reserve(shape[0])
+            self._labels[name] = of_texts(map(as_text, load()))
 
     def add_closed_group(self, name: str, flaw: Flaw) -> None:
         """What may hold the log's arrays, but cannot be opened."""
@@ -135,6 +147,9 @@ class Catalog:
 
     def note_joint_names(self, name: str, joints: Iterable[object]) -> None:
         words = [as_text(joint)[:80] for joint in joints]
+        if len(set(words)) < len(words):  # One for each row.
+            self.add_texts(name, (len(words),), lambda: words)
+            return
         self.notes.append(f"{name!r} lists the names {listing(words, MAX_JOINT_NAMES)}")
         self.skip(name, TEXT)
 
@@ -149,7 +164,8 @@ class Catalog:
 
     def table(self) -> Table:
         self._refuse_if_unreachable()
-        entries, flaws = self._with_final_names()
+        wrapper = self._wrapper()
+        entries, flaws = self._with_final_names(wrapper)
         by_loader: dict[object, list[_Entry]] = {}
         for entry in self._choose([entry for entry in entries if entry.name not in flaws]):
             by_loader.setdefault(entry.load, []).append(entry)
@@ -171,6 +187,7 @@ class Catalog:
             faults={name: self._error(name, flaw) for name, flaw in flaws.items()},
             notes=tuple(self.notes),
             skipped=tuple(self._skipped),
+            labels={name.removeprefix(wrapper): item for name, item in self._labels.items()},
         )
 
     def _add(self, entry: _Entry) -> None:
@@ -184,15 +201,18 @@ class Catalog:
         else:
             self._entries.append(entry)
 
-    def _add_fields(self, entry: _Entry, dtype: np.dtype[Any]) -> None:
+    def _add_fields(self, entry: _Entry, dtype: np.dtype[Any], blocks: Blocks) -> None:
         entry, dtype = replace(entry, shape=entry.shape + dtype.shape), dtype.base
         if dtype.names:
             for field in dtype.names:
                 self.count_member(len(entry.fields))
                 name, fields = self.join(entry.name, field), (*entry.fields, field)
-                self._add_fields(replace(entry, name=name, fields=fields), dtype[field])
+                self._add_fields(replace(entry, name=name, fields=fields), dtype[field], blocks)
         elif dtype.kind in "fiubmM":
             self._add(replace(entry, unit="s") if dtype.kind in "mM" else entry)
+        elif dtype.kind in "SU" and dtype.itemsize <= MAX_NAME_BYTES and len(entry.shape) == 1:
+            parts = (reduce(getitem, entry.fields, b) for b in blocks(list(entry.fields[:1])))
+            self.add_texts(entry.name, entry.shape, lambda: chain.from_iterable(parts))
         elif dtype.kind in "cSU" and len(entry.shape) in (1, 2):
             self.add_flawed(entry.name, COMPLEX if dtype.kind == "c" else TEXT)
         else:
@@ -218,6 +238,11 @@ class Catalog:
         bare = _split_unit(name)[0]
         return is_fact(bare) or bool(as_channel(bare)) or self.is_named(name) or self.is_named(bare)
 
+    def _goes_by_rows(self, entry: _Entry) -> bool:
+        """Whether it may say whose each row is, or hold the values of a row's joint."""
+        is_label = self.request.is_label(entry.name) and entry.size == max(entry.shape, default=0)
+        return is_label or (bool(self._labels) and entry.name.casefold() in JOINT_QUANTITIES)
+
     def _refuse_if_unreachable(self) -> None:
         """A mapping takes a missing column for absent, which would hide the real reason."""
         has_series = any(entry.size > 1 for entry in self._entries)
@@ -233,9 +258,8 @@ class Catalog:
                 "Save each quantity with a row for each time stamp",
             )
 
-    def _with_final_names(self) -> tuple[list[_Entry], dict[str, Flaw]]:
+    def _with_final_names(self, wrapper: str) -> tuple[list[_Entry], dict[str, Flaw]]:
         stored = [entry.name for entry in self._entries] + list(self._flaws)
-        wrapper = self._wrapper()
         inner = {name: name.removeprefix(wrapper) for name in stored}
         bare_counts = Counter(_split_unit(name)[0] for name in inner.values())
         final = {}
@@ -265,7 +289,9 @@ class Catalog:
         return prefix if any(clock.casefold() in inner for clock in self.request.clocks) else ""
 
     def _choose(self, entries: list[_Entry]) -> list[_Entry]:
-        chosen = {entry for entry in entries if self._is_needed(entry.name)}
+        chosen = {
+            entry for entry in entries if self._is_needed(entry.name) or self._goes_by_rows(entry)
+        }
         self.reserve(sum(entry.size for entry in chosen))
         room = MAX_VALUES - self._to_load
         room = room if self.request.everything else min(room, SPARE_VALUES)

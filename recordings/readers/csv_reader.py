@@ -24,6 +24,7 @@ from gapmeter.recordings.readers.csv_layout import (
     find_layout,
     split_line,
 )
+from gapmeter.recordings.readers.rostopic import JointStateRows, holds_joint_states
 from gapmeter.recordings.readers.split_stamps import with_joined_stamps
 from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.recording import MAX_VALUES
@@ -44,7 +45,8 @@ def read_csv(path: Path, request: Request) -> list[Table]:
         head = list(islice(lines, MAX_LINES_ABOVE_HEADER + 50))
         try:
             layout = find_layout(path, head, request.clocks)
-            body = _Body(path, layout, request)
+            states = _joint_states(path, layout) if holds_joint_states(layout) else None
+            body = _Body(path, states.layout if states else layout, request, states)
             for block in _blocks(chain(head[layout.body_start :], lines), len(layout.names)):
                 body.add(block)
                 request.progress(os.lseek(file.fileno(), 0, os.SEEK_CUR) / size)
@@ -58,6 +60,11 @@ def has_column(path: Path, name: str) -> bool:
     check_readable(path, MAX_BYTES)
     with path.open(encoding=text_encoding(path), errors="replace") as file:
         return name in re.split(r'[,;|"\s]', file.readline(MAX_LINE_LENGTH).casefold())
+
+
+def _joint_states(path: Path, layout: Layout) -> JointStateRows:
+    with path.open(encoding=text_encoding(path), errors="replace") as file:
+        return JointStateRows(layout, islice(_lines(path, file), layout.body_start, None))
 
 
 def _lines(path: Path, file: TextIO) -> Iterator[str]:
@@ -101,8 +108,10 @@ def _blocks(lines: Iterator[str], width: int) -> Iterator[list[str]]:
 class _Body:
     """The rows of data. One of the wrong width would shift values into other columns."""
 
-    def __init__(self, path: Path, layout: Layout, request: Request) -> None:
-        self._path, self._layout = path, layout
+    def __init__(
+        self, path: Path, layout: Layout, request: Request, states: JointStateRows | None
+    ) -> None:
+        self._path, self._layout, self._states = path, layout, states
         self._columns = {
             i: Column(name, request.is_label(name))
             for i, name in enumerate(_distinct(layout))
@@ -119,7 +128,7 @@ class _Body:
     def add(self, lines: list[str]) -> None:
         first, self._next_line = self._next_line, self._next_line + len(lines)
         # The first block goes cell by cell, to learn how each column is written.
-        is_plain = len(self._line_numbers) > 1 and self._short is None
+        is_plain = len(self._line_numbers) > 1 and self._short is None and not self._states
         if is_plain and (numbers := self._plain_numbers(lines)) is not None:
             self._line_numbers.append(np.arange(first, self._next_line))
             for index, column in self._columns.items():
@@ -148,7 +157,7 @@ class _Body:
             units={column.name: units[index] for index, column in columns.items()},
             faults=column_faults(self._path, list(columns.values())),
             lines=np.concatenate(self._line_numbers),
-            notes=(cut,) if cut else (),
+            notes=(*([cut] if cut else ()), *(self._states.notes if self._states else ())),
             texts={c.name: c.first_text[1].strip() for c in columns.values() if c.first_text},
             labels={c.name: c.labels() for c in columns.values() if c.has_labels},
         )
@@ -175,7 +184,8 @@ class _Body:
             if self._short is not None:
                 raise self._wrong_width(*self._short)
             cells = split_line(line, mark)
-            if len(cells) < self._least_width:
+            laid_out = self._states.arranged(cells, line[-1] == "\n") if self._states else cells
+            if laid_out is None or len(cells := laid_out) < self._least_width:
                 self._short = number, cells
             elif self._overflows(cells):
                 raise self._wrong_width(number, cells)

@@ -162,7 +162,9 @@ def _describe(catalog: Catalog, name: str, member: Any) -> bool:
     elif lists_joints(name, member.shape) and member.dtype.itemsize <= MAX_NAME_BYTES:
         catalog.note_joint_names(name, np.ravel(member[()]))
     elif member.shape:
-        catalog.add_flawed(name, TEXT)
+        is_short = member.dtype.itemsize <= MAX_NAME_BYTES
+        texts = (text for block in blocks(member, []) for text in block) if is_short else ()
+        catalog.add_texts(name, member.shape, lambda: texts)
     else:
         catalog.skip(name, TEXT)
     return False

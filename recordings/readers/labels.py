@@ -41,6 +41,13 @@ class Labels:
         value = self.values[code]
         return value if isinstance(value, str) else f"{value:.15g}"
 
+    def rows_by_code(self) -> dict[int, Ints]:
+        """In the order in which they first occur."""
+        order = np.argsort(self.codes, kind="stable")
+        parts = np.split(order, 1 + np.flatnonzero(np.diff(self.codes[order])))
+        parts = sorted((rows for rows in parts if len(rows)), key=lambda rows: rows[0])
+        return {int(self.codes[rows[0]]): rows for rows in parts if self.codes[rows[0]] >= 0}
+
 
 def is_fact(column: str) -> bool:
     """Whether a column of the plain layout holds one value for the whole run."""

@@ -17,7 +17,6 @@ from gapmeter.recordings.readers.array_catalog import MAX_DEPTH, Catalog
 from gapmeter.recordings.readers.array_files import (
     BLOCK_BYTES,
     NOT_NUMBERS,
-    TEXT,
     Flaw,
     Shape,
     lists_joints,
@@ -27,6 +26,7 @@ from gapmeter.recordings.readers.table import Request, Table
 
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _UNNAMED_INDEX = "__index_level_0__"
+_TEXTS_AT_ONCE = 10_000
 _RAGGED = Flaw("holds lists of differing lengths", "Give every row the same number of values")
 
 
@@ -82,6 +82,11 @@ class ParquetColumns:
 
     def first_list(self, column: Column) -> list[object]:
         return list(next(self._batches(column, 1))[0].as_py() or ())
+
+    def texts(self, column: Column) -> Iterator[str]:
+        """A list of texts is written as Python does."""
+        for batch in self._batches(column, _TEXTS_AT_ONCE):
+            yield from ("" if item is None else str(item) for item in batch.to_pylist())
 
     def read(
         self, column: Column, reserve: Callable[[int], None], advance: Callable[[int], None]
@@ -200,5 +205,6 @@ def _describe(catalog: Catalog, file: ParquetColumns, column: Column) -> None:
         catalog.add(name, column.shape, load, unit="s" if column.content == "seconds" else "")
     elif len(column.shape) == 2 and lists_joints(name, column.shape[1:]):
         catalog.note_joint_names(name, file.first_list(column))
+        catalog.add_texts(name, column.shape[:1], partial(file.texts, column))
     else:
-        catalog.add_flawed(name, TEXT)
+        catalog.add_texts(name, column.shape[:1], partial(file.texts, column))

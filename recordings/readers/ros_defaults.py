@@ -34,12 +34,13 @@ def _point(field: str, quantities: tuple[str, ...]) -> dict[str, str]:
 _SENT = ("target", "target_velocity", "feedforward")
 _STATES = Role(dict(zip(MEASURED, MEASURED, strict=True)))
 _COMMANDS = Role(dict(zip(MEASURED, _SENT, strict=True)), "its name says that it holds commands")
-_CONTROLLER = Role(
+CONTROLLER_FIELDS = (
     _point("reference", _SENT)
     | _point("desired", _SENT)
     | _point("feedback", MEASURED)
     | _point("actual", MEASURED)
 )
+_CONTROLLER = Role(CONTROLLER_FIELDS)
 _WAYPOINTS = Role(_point("points", _SENT), "each holds from its stamp, whatever time_from_start is")
 _NAMED_COMMAND = Role({"cmd": "target"}, "right only if the motors were in position mode")
 

@@ -1,9 +1,11 @@
 """What every reader is asked, and what it returns."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import numpy as np
 
 from gapmeter.arrays import Floats, Ints
 from gapmeter.errors import InputError
@@ -66,6 +68,8 @@ class Table:
         episode: The run's name, in a source that holds several.
         texts: The first text in each column that holds any, such as a joint's name.
         labels: Every row's text, in those columns of text whose name suggests a label.
+        rows: Each row's place in the file, if the table is a part of it.
+        uncut: In an episode, the columns on other rows, which still hold the whole file's.
     """
 
     path: Path
@@ -81,10 +85,38 @@ class Table:
     episode: str = ""
     texts: Mapping[str, str] = field(default_factory=dict)
     labels: Mapping[str, Labels] = field(default_factory=dict)
+    rows: Ints | None = None
+    uncut: frozenset[str] = frozenset()
 
     def place(self, row: int) -> str:
         """How the user finds a row in the file."""
+        row = row if self.rows is None or row >= len(self.rows) else self.rows[row]
         return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+
+    def only(self, names: Collection[str]) -> "Table":
+        return replace(
+            self,
+            columns={name: item for name, item in self.columns.items() if name in names},
+            faults={name: item for name, item in self.faults.items() if name in names},
+            labels={name: item for name, item in self.labels.items() if name in names},
+        )
+
+    def take(self, rows: Ints, length: int) -> "Table":
+        """Some rising rows of every column that has `length` of them."""
+        is_stretch = rows[-1] - rows[0] + 1 == len(rows) and (np.diff(rows) == 1).all()
+        at = slice(rows[0], rows[-1] + 1) if is_stretch else rows
+        columns, uncut = dict(self.columns), set(self.uncut)
+        for name, values in self.columns.items():
+            if length in values.shape:
+                columns[name] = values[at] if len(values) == length else values[:, at]
+            else:
+                uncut.add(name)
+        labels = {
+            name: replace(item, codes=item.codes[at]) if len(item.codes) == length else item
+            for name, item in self.labels.items()
+        }
+        places = rows if self.rows is None else self.rows[at]
+        return replace(self, columns=columns, labels=labels, rows=places, uncut=frozenset(uncut))
 
     def find(self, name: str) -> str | None:
         """The column of that name, or else the only one that differs from it in letter case."""

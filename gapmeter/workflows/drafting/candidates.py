@@ -11,7 +11,7 @@ from gapmeter.errors import InputError
 from gapmeter.recordings.columns import default_channels
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.table import Table
-from gapmeter.recordings.recording import JOINT_QUANTITIES, split_channel
+from gapmeter.recordings.recording import JOINT_QUANTITIES, MEASURED, split_channel
 from gapmeter.workflows.drafting.words import (
     Reading,
     name_words,
@@ -73,9 +73,12 @@ class Family:
 
 def find_families(table: Table, side: str, joints: Sequence[str]) -> list[Family]:
     families: dict[object, Family] = {}
-    stated, named = set(), _names_by_number(table, joints)
+    _refuse_unread_names(table, joints)
+    stated = set()
     for channel, pick in default_channels(table, LogMapping()):
         label, quantity = split_channel(channel)
+        if side == "commanded" and quantity in MEASURED:  # As a JointState that is sent.
+            continue
         if quantity in JOINT_QUANTITIES and pick.column not in table.faults:
             family = families.setdefault(quantity, Family(table, Reading(quantity, (), ""), True))
             family.columns[label] = pick.column
@@ -87,7 +90,7 @@ def find_families(table: Table, side: str, joints: Sequence[str]) -> list[Family
         if not array.size or not np.isfinite(array).any():
             continue
         for key, label, name, family in _guesses(table, column, side, findable, len(joints)):
-            families.setdefault(key, family).columns.setdefault(named.get(label, label), name)
+            families.setdefault(key, family).columns.setdefault(label, name)
     return _with_limbs_joined(list(families.values()), joints)
 
 
@@ -134,21 +137,15 @@ def _not_counted_otherwise(table: Table, joints: Sequence[str]) -> list[str]:
     return [joint for joint in joints if joint not in shifted]
 
 
-def _names_by_number(table: Table, joints: Sequence[str]) -> dict[str, str]:
-    """From columns of text such as `name0`, which say whose `position0` is."""
-    named = {}
+def _refuse_unread_names(table: Table, joints: Sequence[str]) -> None:
+    """Columns of the usual names have been read by now."""
     for column, text in table.texts.items():
-        *words, last = words_of(column) or [""]
-        if last.isdigit() and words[-1:] in (["name"], ["names"]):
-            named[last] = text
-    mentions = [column for column, text in table.texts.items() if text in joints]
-    if len(mentions) == 1 and len(joints) > 1 and _repeats_rows(table):
-        raise InputError(
-            f"{table.path}, column {mentions[0]!r}",
-            "names a joint, so the log seems to have a row for each joint",
-            "Give it a row for each stamp and columns for each joint, as pandas' `pivot` does",
-        )
-    return named
+        if column in table.columns and text in joints and _repeats_rows(table):
+            raise InputError(
+                f"{table.path}, column {column!r}",
+                "names a joint, so the log seems to have a row for each joint",
+                "Call that column `joint`",
+            )
 
 
 def _repeats_rows(table: Table) -> bool:

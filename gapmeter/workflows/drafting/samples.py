@@ -1,13 +1,17 @@
 """Reads every column of a few runs, before there is a mapping to say which matter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
+from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.recordings import store
 from gapmeter.recordings.formats import read_tables
+from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.table import Request, Table
-from gapmeter.recordings.sources import is_episode, log_files
+from gapmeter.recordings.sources import is_episode, log_files, tables_by_run
 from gapmeter.workflows.drafting.words import COMMANDED, MEASURED, words_of
 
 _MOST_FILES = 5
@@ -36,12 +40,33 @@ def read_sample(runs: list[Path]) -> Sample:
     files = [file for run in runs for file in log_files(run.parent if is_episode(run) else run)]
     sides = _pair(files)
     paths = list(sides) or files[:_MOST_FILES]
-    by_path = [_read(path) for path in paths]
+    by_path = [_arranged(_read(path)) for path in paths]
     tables = [table for part in by_path for table in part]
     if not by_path[0]:
         raise InputError(paths[0], "holds no numbers", "Check that it is the right file")
     first = tables if sides else [t for t in by_path[0] if t.episode == by_path[0][0].episode]
     return Sample(paths, first, tables, sides)
+
+
+def _arranged(tables: list[Table]) -> list[Table]:
+    """As they will be read. Joints that rows name are put side by side, to be seen together."""
+    if any(table.clock for table in tables):
+        return tables
+    runs = tables_by_run(tables, LogMapping()).values()
+    return [_side_by_side(parts) for parts in runs if parts]
+
+
+def _side_by_side(parts: list[Table]) -> Table:
+    if len(parts) == 1:
+        return parts[0]
+    rows = max(len(values) for values in parts[0].columns.values())
+    columns = dict[str, Floats]()
+    for name, values in (item for part in parts for item in part.columns.items()):
+        if name not in columns:
+            columns[name] = np.resize(values, (rows, *values.shape[1:])) if values.ndim else values
+    units = {name: unit for part in parts for name, unit in part.units.items()}
+    faults = {name: fault for part in parts for name, fault in part.faults.items()}
+    return replace(parts[0], columns=columns, units=units, faults=faults)
 
 
 def _read(path: Path) -> list[Table]:
