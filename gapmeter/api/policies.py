@@ -168,7 +168,7 @@ def _fitted_means(source: OneSource, conditions: dict[str, Spread]) -> Parameter
         return source.params
     if isinstance(source, str | os.PathLike) and Path(source).is_file():
         context = read_context(read_settings(Path(source)))
-        return context and Parameters(means_of(conditions), None, str(source), context)
+        return Parameters(means_of(conditions), None, str(source), context) if context else None
     return None
 
 
