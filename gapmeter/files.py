@@ -24,7 +24,7 @@ _COMMENTS = {
     **dict.fromkeys((".toml", ".py", ".h5", ".hdf5"), "# {}\n"),
     **dict.fromkeys((".xml", ".mjcf", ".urdf", ".html", ".htm"), "<!-- {} -->\n"),
 }
-_SEAL = re.compile(rb"(?:#|<!--) (gapmeter [\w ]{1,40}, checksum \w{16})(?: -->)?\n\Z")
+_SEAL = re.compile(rb"(?:#|<!--) (gapmeter [\w -]{1,40}, checksum \w{16})(?: -->)?\n\Z")
 _LONGEST_SEAL = 100
 
 
@@ -127,12 +127,12 @@ class Output:
     it too. A CSV file or a picture has no place for that, so its seal goes in the user's cache.
 
     Attributes:
-        is_sealed: False for published files, which stay byte for byte as they came.
+        published: The SHA-256 of others' files, which stay byte for byte as they came.
     """
 
     maker: str
     overwrite: bool = False
-    is_sealed: bool = True
+    published: frozenset[str] = frozenset()
 
     def check(self, *paths: Path, sha256: str = "") -> None:
         """Refuse now, before any long work. A file that has the new one's `sha256` is no loss."""
@@ -196,11 +196,11 @@ class Output:
         return f"gapmeter {self.maker}, checksum {digest[:16]}"
 
     def _seal(self, file: Path, size: int, digest: str) -> None:
-        if self.is_sealed and (comment := _COMMENTS.get(file.suffix.lower())):
+        if digest not in self.published and (comment := _COMMENTS.get(file.suffix.lower())):
             os.truncate(file, size)  # An export of an export has its source's seal.
             with file.open("ab") as opened:
                 opened.write(comment.format(self._seal_of(digest)).encode())
-        elif self.is_sealed:
+        elif digest not in self.published:
             with suppress(OSError):  # The file then counts as the user's.
                 (cache_folder() / "seals").mkdir(parents=True, exist_ok=True)
                 (cache_folder() / "seals" / self._seal_of(digest)).touch()

@@ -82,7 +82,9 @@ def find_dataset(name: str) -> Dataset:
 
 def fetch_dataset(dataset: Dataset, out: Path, overwrite: bool = False) -> None:
     """Nothing reaches `out` until every file has arrived and passed its checksum."""
-    output = Output("datasets get", overwrite, is_sealed=False)
+    output = Output(
+        f"data set {dataset.name}", overwrite, frozenset(f.sha256 for f in dataset.files)
+    )
     texts = {"robot.toml": dataset.robot, **dataset.texts} if dataset.robot else {}
     texts |= {"model/model.urdf": dataset.urdf} if dataset.urdf else {}
     texts["CREDIT.txt"] = f"{dataset.credit}\n{dataset.licence}\n"
