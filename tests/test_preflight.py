@@ -209,3 +209,17 @@ def test_a_bound_on_one_side_leaves_the_other_open():
     noise = np.random.default_rng(2).normal(0, 0.01, 100)
     draws = believe(lambda points: (np.maximum(0.25 - points, 0) + noise)[:, None], 1, 100, 1)
     assert np.quantile(draws, [0.02, 0.98]) == pytest.approx([0.26, 0.98], abs=0.08)
+
+
+def test_the_intervals_hold_on_robots_whose_damping_the_ranges_do_not_vary(study):
+    """In slow motion, more damping looks just like more latency."""
+    for mass, delay, factor in ((0.8, 0.008, 1.2), (1.0, 0.012, 0.8), (1.2, 0.02, 1.2)):
+        model = rigs.pendulum(rigs.inertial(mass))
+        columns = rigs.plain_log(model, top=0.5, start=0, delay=delay, damping=factor * DAMPING)
+        found = check(study, columns, start=0.5).parameters
+        assert found["latency"].low < delay < found["latency"].high < delay + 0.008
+        assert found[MASS].low < mass < found[MASS].high < mass + 0.1
+
+
+def test_a_robot_just_inside_a_range_is_not_said_to_lie_past_it(study):
+    assert check(study, log(0.51, noise=0)).reason == "likely"

@@ -30,9 +30,13 @@ _PRIOR_VARIANCE = 1 / 12
 
 @dataclass(frozen=True, eq=False)
 class Belief:
-    """`errors` are the best point's, and `unbounded` is where it would go without the cube."""
+    """`errors` are the best point's, and `unbounded` is where it would go without the cube.
+
+    `draws_if_exact` are the draws before any allowance for a model that is off.
+    """
 
     draws: Floats
+    draws_if_exact: Floats
     errors: Floats
     unbounded: Floats
 
@@ -43,8 +47,12 @@ def infer(
     starts: Ints,
     random: np.random.Generator,
     on_share: Callable[[float], None],
+    errors_astray: Errors | None = None,
 ) -> Belief:
-    """`starts` has the first row of each window. A column's rows in one count as one at most."""
+    """`starts` has the first row of each window. A column's rows in one count as one at most.
+
+    `errors_astray` gives one point's errors under some models that are each one deviation off.
+    """
     points = np.vstack([np.full(size, 0.5), even_points(_STARTS_AN_AXIS * size, size, random)])
     point, error = _best(points, errors(points))
     for number in range(_MOST_ROUNDS):
@@ -53,7 +61,14 @@ def infer(
         point, error = lines.best
         if _cost(error) >= (1 - _LEAST_GAIN) * _cost(lines.error):
             break
-    return Belief(_draw(lines.misfit, size, random), error, lines.unbounded)
+    draws = _draw(lines.misfit, size, random)
+    spread = draws
+    if errors_astray:
+        shifts = lines.shifts(errors_astray(lines.point))
+        spread = draws + random.normal(size=(DRAWS, len(shifts))) @ shifts
+    return Belief(
+        1 - np.abs(1 - spread % 2), draws, error, lines.unbounded
+    )  # Mirrored at the ends.
 
 
 def _cost(errors: Floats) -> Floats:
@@ -88,7 +103,7 @@ def _descend(errors: Errors, point: Floats, error: Floats) -> tuple[Floats, Floa
 
 class _Lines:
     def __init__(self, errors: Errors, point: Floats, error: Floats, starts: Ints) -> None:
-        self.error, self.best = error, (point, error)
+        self.point, self.error, self.best = point, error, (point, error)
         self._knots = [_knots(centre) for centre in point]
         spread = np.sqrt((error**2).mean(axis=1, keepdims=True))
         spread = np.maximum(
@@ -109,7 +124,14 @@ class _Lines:
         self._curve, self._lean = table @ table.T / inflation, table @ scaled.ravel() / inflation
         slope = slope.reshape(len(point), -1)
         precision = slope @ slope.T / inflation + np.eye(len(point)) / _PRIOR_VARIANCE
-        self.unbounded = point - np.linalg.solve(precision, slope @ scaled.ravel() / inflation)
+        self._gain = np.linalg.solve(precision, slope / inflation) / np.repeat(
+            spread, error.shape[1]
+        )
+        self.unbounded = point - self._gain @ error.ravel()
+
+    def shifts(self, others: Floats) -> Floats:
+        """(others, axes): how far the best point would move, were the errors those instead."""
+        return np.asarray((self.error - others).reshape(len(others), -1) @ self._gain.T)
 
     def misfit(self, points: Floats) -> Floats:
         """Minus the log likelihood, up to a constant."""

@@ -17,7 +17,7 @@ from gapmeter.workflows.widening.policy_study import LOADS, is_replayable
 
 # A belief piles up if this share of it lies in this outer share of the range.
 _PILE, _RIM = 0.1, 0.01
-# At a load of zero, it must also pull past the end by this share of the range.
+# It must also pull past that end: at a load of zero, by this share of the range.
 _PULL = 0.05
 # Half the variance of the uniform prior.
 _INFORMED = 1 / 24
@@ -40,7 +40,8 @@ def check(
 ) -> Preflight:
     random, box = np.random.default_rng(abs(seed)), learnt.box
     evidence = Evidence(replayer, learnt)
-    belief = infer(evidence.errors, len(evidence.box.names), evidence.starts, random, on_share)
+    size = len(evidence.box.names)
+    belief = infer(evidence.errors, size, evidence.starts, random, on_share, evidence.errors_astray)
     draws = random.random((DRAWS, len(box.names)))
     draws[:, evidence.replayed] = belief.draws
     outlook, edges = Outlook(learnt, draws, random), _edges(evidence, belief)
@@ -90,11 +91,11 @@ def _edges(evidence: Evidence, belief: Belief) -> dict[str, str]:
     """The ends at which the belief piles up, with the one that it pulls furthest past first."""
     found = []
     for axis, name in enumerate(evidence.box.names):
-        draws, unbounded = belief.draws[:, axis], belief.unbounded[axis]
+        draws, unbounded = belief.draws_if_exact[:, axis], belief.unbounded[axis]
         for end, gaps, pull in (("low", draws, -unbounded), ("high", 1 - draws, unbounded - 1)):
             # The plain robot has no added load, and no range can reach below that.
             is_floor = end == "low" and name in LOADS and evidence.box.low[axis] == 0
-            if (gaps < _RIM).mean() > _PILE and (pull > _PULL or not is_floor):
+            if (gaps < _RIM).mean() > _PILE and pull > _PULL * is_floor:
                 found.append((pull, name, end))
     return {name: end for _, name, end in sorted(found, reverse=True)}
 

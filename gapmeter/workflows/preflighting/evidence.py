@@ -13,6 +13,7 @@ from gapmeter.playback.deviation import deviations
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.playback.timestep import choose_timestep
+from gapmeter.workflows.preflighting.leeway import leeway
 from gapmeter.workflows.widening.box import Box
 from gapmeter.workflows.widening.folder import Learnt
 from gapmeter.workflows.widening.policy_study import is_replayable, trial_at
@@ -48,6 +49,7 @@ class Evidence:
         stated = {n: v for n, v in setting.parameters.values.items() if n in layout.index}
         self._dealer = Dealer(layout, replace(setting.parameters, values=stated), loads, 0)
         corners = self._vectors(np.array([np.zeros(len(names)), np.ones(len(names))]))
+        self._leeway = leeway(layout, corners[0], corners[0] != corners[1])
         self._timestep = min(
             choose_timestep(replayer, corner, setting.parameters.timestep)[0] for corner in corners
         )
@@ -59,7 +61,14 @@ class Evidence:
 
     def errors(self, points: Floats) -> Floats:
         """(points, columns, rows)."""
-        vectors = self._vectors(points)
+        return self._errors(self._vectors(points))
+
+    def errors_astray(self, point: Floats) -> Floats:
+        """(ways, columns, rows) at one point, with the model off in each way of its leeway."""
+        vectors = self._vectors(point[None]) + self._leeway
+        return self._errors(vectors) if len(vectors) else self.errors(point[None])
+
+    def _errors(self, vectors: Floats) -> Floats:
         errors = self._replayer.errors(vectors, self.windows, self._timestep, self._stride)
         return np.nan_to_num(errors, nan=_DIVERGED).clip(-_DIVERGED, _DIVERGED).astype(float)
 
