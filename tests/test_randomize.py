@@ -278,7 +278,7 @@ def test_refusals(pendulum, tmp_path):
     with pytest.raises(gapmeter.InputError, match="change nothing"):
         gapmeter.randomize(pendulum, runs, free="contact.friction")
     rigs.write(tmp_path, "fit/params.toml", "# Fitted by gapmeter")
-    with pytest.raises(gapmeter.InputError, match="did not write it"):
+    with pytest.raises(gapmeter.InputError, match="--overwrite"):
         gapmeter.randomize(pendulum, runs, out=tmp_path / "fit")
 
 
