@@ -15,6 +15,9 @@ from gapmeter.simulators.mechanism import Mechanism
 DIVERGED_SPEED = 1e4
 # The time constant with which a joint that is past a rigid limit comes back.
 LIMIT_RETURN_SECONDS = 0.05
+# An engine may support these beside `Mechanism.features`.
+SELF_COLLISION, CREEPING_FRICTION = "self-collision", "creeping friction"
+NATIVE_ACTUATORS = "actuators that are no plain motor or servo on one joint"
 
 
 class Motion(NamedTuple):
@@ -85,26 +88,41 @@ class Engine(ABC):
     contact_slowdown: ClassVar[float] = 1.0
     # The contact parameters that it honours exactly, which a default fit frees.
     contact_parameters: ClassVar[tuple[str, ...]] = ("friction",)
+    # Whether it can take kd implicitly. If not, it gets a step short enough for an explicit one.
+    has_implicit_kd: ClassVar[bool] = False
 
     diverged_at: Floats
 
     def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
-        for feature, example in mechanism.features.items():
-            if not self.supports(feature):
-                raise InputError(
-                    mechanism.source,
-                    f"has {feature} ({example}), which {self.name} cannot simulate here",
-                    "Use --sim mujoco, or take them out of the model",
-                )
         self.mechanism, self.motor = mechanism, motor
+        for feature, example in mechanism.features.items():
+            self.require(feature, example)
+
+    def require(self, feature: str, example: str) -> None:
+        if not self.supports(feature):
+            raise InputError(
+                self.mechanism.source,
+                f"has {feature} ({example}), which {self.name} cannot simulate here",
+                "Use --sim mujoco, or take them out of the model",
+            )
 
     def supports(self, feature: str) -> bool:
-        """Whether the engine honours one of `Mechanism.features`."""
+        """Whether the engine honours one of `Mechanism.features`, or of those above."""
         return False
 
     def approximations(self, values: LaneValues) -> list[str]:
         """What it will only approximate of one lane's values, in words for the user."""
         return []
+
+    def all_approximations(self, values: LaneValues) -> list[str]:
+        """With those that follow from what it does not support."""
+        notes, name = list(self.approximations(values)), self.name
+        if self.mechanism.touches_itself and not self.supports(SELF_COLLISION):
+            notes.append(f"the model's links can collide with each other, but not in {name}")
+        creeps = values["friction"].any() and values["mujoco.sticking_friction"].max() < 0.5
+        if creeps and not self.supports(CREEPING_FRICTION):
+            notes.append(f"MuJoCo lets this model's dry friction creep, and in {name} it sticks")
+        return notes
 
     def methods(self, values: LaneValues) -> Ints:
         """A label for each lane. Lanes that it steps in different ways get batches of their own."""
@@ -132,6 +150,13 @@ class Engine(ABC):
     @abstractmethod
     def advance(self, commands: Commands) -> Motion:
         """By as many steps as there are commands."""
+
+    def control(self, controls: Floats, earlier: Floats | None = None) -> None:
+        """For the next `advance`: the native actuators' controls, (steps, lanes, natives).
+
+        Right after a reset, `earlier` has those of some steps before.
+        """
+        raise NotImplementedError
 
     def set_gravity(self, gravity: Floats) -> None:
         """(lanes, 3), until the next reset. Slopes and pushes are made of it."""

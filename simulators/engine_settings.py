@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class Setting(NamedTuple):
-    """`default` yields to the model file's own value, where it states one."""
+    """`default` is for a URDF. An MJCF has its own value for each of MuJoCo's."""
 
     default: float
     lowest: float = 0.0

@@ -1,5 +1,6 @@
 """The model as plain, frozen, picklable data, on which every engine builds."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +12,7 @@ from gapmeter.simulators.shapes import Shape
 
 # Among `Mechanism.features`.
 FREE_BODIES, CONTACTS = "free bodies", "contacts"
+EQUALITIES, BALL_JOINTS = "mimic joints or equality constraints", "ball joints"
 # Relative to a body's largest moment of inertia.
 ROUNDING = 1e-9
 
@@ -37,7 +39,12 @@ class Link:
 
 @dataclass(frozen=True)
 class Drive:
-    """What the model file says of a joint's motor. `kp` and `kd` are its own servo's, if any."""
+    """What the model file says of a joint's motor.
+
+    Attributes:
+        kp: Its own servo's, if it has one. Likewise `kd`, and `target_filter` in seconds.
+        own_range: The actuators' torque range, before the joint's limit on all that drives it.
+    """
 
     lowest_torque: float
     highest_torque: float
@@ -45,10 +52,35 @@ class Drive:
     kd: float | None = None
     delay: float = 0.0
     bias: float = 0.0
+    target_filter: float = 0.0
+    own_range: tuple[float, ...] = (-math.inf, math.inf)
 
     @property
     def torque_limit(self) -> float:
         return max(-self.lowest_torque, self.highest_torque)
+
+
+@dataclass(frozen=True)
+class Actuator:
+    """One of an MJCF's own actuators, at the place `index` in the file.
+
+    Attributes:
+        joints: Those that it moves.
+        command: If it is on one joint, the command of that joint that its control stands for.
+        scale: Its control for one SI unit of that command.
+        is_native: Whether it is beyond the actuator law, so that only MuJoCo can run it.
+        has_gains: Whether it is a servo with a constant stiffness or damping.
+    """
+
+    index: int
+    name: str
+    joints: tuple[int, ...]
+    command: str | None
+    scale: float
+    control_range: tuple[float, float]
+    delay: float
+    is_native: bool
+    has_gains: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +135,8 @@ class Mechanism:
         shapes: What can collide; empty if contacts are off.
         contact_friction: The file's effective value between the robot and its scene.
         settings: The solver settings that the file states.
+        is_implicit: Whether the file's integrator takes a servo's damping implicitly.
+        touches_itself: Whether the file lets the links of one tree collide with each other.
         couplings: For a joint that mimics another: that one, an offset and a factor.
         features: What the file has beyond these arrays, such as tendons, each with an example.
         mujoco_model: The pickled MjModel, which keeps those features for MuJoCo.
@@ -124,6 +158,17 @@ class Mechanism:
     shapes: tuple[Shape, ...] = ()
     contact_friction: float = 1.0
     settings: dict[str, float] = field(default_factory=dict)
+    actuators: tuple[Actuator, ...] = ()
+    is_implicit: bool = False
+    touches_itself: bool = False
+
+    @cached_property
+    def native_actuators(self) -> tuple[Actuator, ...]:
+        return tuple(actuator for actuator in self.actuators if actuator.is_native)
+
+    @property
+    def has_equalities(self) -> bool:
+        return EQUALITIES in self.features
 
     @cached_property
     def roots(self) -> tuple[int, ...]:

@@ -15,6 +15,18 @@ def is_switched_on(model: mujoco.MjModel, actuator: int) -> bool:
     return not (group in ACTUATOR_GROUPS and model.opt.disableactuator >> group & 1)
 
 
+def is_on(model: mujoco.MjModel, flag: mujoco.mjtDisableBit) -> bool:
+    off = int(model.opt.disableflags)
+    is_constraint = flag in (_Off.mjDSBL_LIMIT, _Off.mjDSBL_FRICTIONLOSS)
+    return not (off & flag.value or (is_constraint and off & _Off.mjDSBL_CONSTRAINT.value))
+
+
+def plain_joints(model: mujoco.MjModel) -> list[int]:
+    """The hinges and sliders, which are a Mechanism's joints, in its order."""
+    kinds = mujoco.mjtJoint.mjJNT_HINGE.value, mujoco.mjtJoint.mjJNT_SLIDE.value
+    return [joint for joint in range(model.njnt) if model.jnt_type[joint] in kinds]
+
+
 def let_parameters_act(model: mujoco.MjModel) -> None:
     """What a file switches off is zero in the Mechanism, so a parameter can still set it."""
     off = int(model.opt.disableflags)

@@ -9,6 +9,7 @@ import numpy as np
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError, suggest
 from gapmeter.names import select
+from gapmeter.simulators.actuators.controllers import Controllers, controllers_of
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.actuators.transmission import is_flexible
@@ -48,7 +49,7 @@ class ParameterLayout:
     def __init__(
         self, mechanism: Mechanism, motor: MotorModel = PD, stated: Parameters | None = None
     ) -> None:
-        self.mechanism, self.motor = mechanism, motor
+        self.mechanism, self.motor, self._given = mechanism, motor, controllers_of(mechanism)
         self.parameters = list(list_parameters(mechanism, motor))
         self.index = {parameter.name: index for index, parameter in enumerate(self.parameters)}
         self.of_kind: dict[str, list[int]] = {kind: [] for kind in joint_kinds(motor)}
@@ -112,9 +113,11 @@ class ParameterLayout:
                 where, f"{value} is outside {span}", "Give a physical value in SI units"
             )
 
-    def unpack(self, vectors: Floats) -> LaneValues:
-        """(lanes, parameters) as one array a kind."""
-        return {kind: vectors.take(indices, axis=1) for kind, indices in self.of_kind.items()}
+    def unpack(self, vectors: Floats, controllers: Controllers | None = None) -> LaneValues:
+        """(lanes, parameters) as one array a kind. By default, all joints have given gains."""
+        lanes = np.zeros((len(vectors), 1))
+        values = {kind: vectors.take(indices, axis=1) for kind, indices in self.of_kind.items()}
+        return values | {kind: lanes + row for kind, row in (controllers or self._given).items()}
 
     def _overlaid(self, base: Floats, parameters: Parameters) -> Floats:
         vector = base.copy()

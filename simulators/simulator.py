@@ -38,6 +38,7 @@ class Simulator(Engine):
                 "Set those parameters to 0 for runs with contact",
             )
         self._state = chain.start_position, velocity
+        self._damped = np.zeros_like(position)
         self.diverged_at = np.full(len(position), np.nan)
         with self._quiet():
             self._start(link_side(values), *self._state, timestep)
@@ -63,6 +64,9 @@ class Simulator(Engine):
                 motion.effort[step], torque, friction = chain.act(
                     Commands(*fields), *self._state, self._external
                 )
+                if chain.needs.implicit_kd and (chain.implicit_damping != self._damped).any():
+                    self._damped = chain.implicit_damping
+                    self._damp(self._damped)
                 self._state = self._step(torque, friction)
                 if chain.needs.external_torque:
                     self._external = self._external_torque(is_start=False)
@@ -87,6 +91,10 @@ class Simulator(Engine):
     @abstractmethod
     def _external_torque(self, is_start: bool) -> Floats:
         """Of gravity and the motion itself, in the state before the last step, or at the start."""
+
+    def _damp(self, damping: Floats) -> None:
+        """With `has_implicit_kd`: from now on, add step × this to each joint's rotor inertia."""
+        raise NotImplementedError
 
     def _place_bodies(self, bodies: Bodies) -> None:
         """Right after `_start`."""

@@ -1,28 +1,33 @@
 """The longest time step at which an explicit PD law stays well damped."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.arrays import Flags, Floats
 from gapmeter.simulators.actuators.law import LaneValues
+from gapmeter.simulators.actuators.motors import PD
 from gapmeter.simulators.actuators.transmission import is_flexible, rotor_inertia
 from gapmeter.simulators.kinematics import mass_and_gravity
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.parameters import ParameterLayout
 
 # Semi-implicit Euler on M·a = -kp·q - kd·v is stable while every eigenvalue of
 # M⁻¹·(h·kd + h²·kp/2) is under 2. Past 1 the velocity starts to flip sign at each step.
 SMOOTH = 1.0
 # Short of 2, since only some of the poses are checked.
 STABLE = 1.7
+MIN_TIMESTEP = 1e-5
 
 
 class StabilityLimit:
     """The worst of some cases, each with its own poses, parameters and gains."""
 
     def __init__(self) -> None:
-        self._cases: list[tuple[Floats, Floats, Floats]] = []
+        # Mass matrices, and by joint the explicit stiffness and damping, and the implicit kd.
+        self._cases: list[tuple[Floats, Floats, Floats, Floats]] = []
 
     def add(
         self, mechanism: Mechanism, poses: Floats, values: LaneValues, kp: Floats, kd: Floats
@@ -38,25 +43,32 @@ class StabilityLimit:
         stiffness = 2 * np.where(has_spring, values["series_stiffness"][0], 0)
         damping = 2 * has_spring * values["series_damping"][0]
         springs = np.array([max(joint.stiffness, 0) for joint in mechanism.joints])
+        implicit = kd * values["implicit_kd"][0]
+        kd = kd - implicit + values["damping"][0] * (values["mujoco.implicit_damping"][0] < 0.5)
+        stiffnesses = springs + np.where(flexible, stiffness, kp)
         self._cases.append(
-            (
-                np.asarray(np.linalg.pinv(links, hermitian=True), float),
-                springs + np.where(flexible, stiffness, kp),
-                np.where(flexible, damping, kd),
-            )
+            (links, stiffnesses, np.where(flexible, damping, kd), implicit * ~flexible)
         )
         if flexible.any():
-            inverse = np.diag(flexible / np.maximum(rotor, 1e-12))
-            self._cases.append((inverse, kp + stiffness, kd + damping))
+            rotors = np.diag(np.where(flexible, np.maximum(rotor, 1e-12), 1))
+            self._cases.append(
+                (rotors, flexible * (kp + stiffness), flexible * (kd + damping), implicit)
+            )
 
     def strain(self, timestep: float) -> float:
-        """The largest eigenvalue above."""
+        """The largest eigenvalue above. An implicit kd counts as an inertia of step × kd."""
         largest = 0.0
-        for inverse, kp, kd in self._cases:
+        for mass, kp, kd, implicit in self._cases:
+            inverse = np.linalg.pinv(mass + np.diag(timestep * implicit), hermitian=True)
             # kp is weighted 4-fold: an oscillation is stable at 3 steps a cycle but not accurate.
             root = np.sqrt(timestep * kd + 2 * timestep**2 * kp)
             largest = max(largest, float(np.linalg.eigvalsh(root[:, None] * inverse * root).max()))
         return largest
+
+    def allows(self, step: float, own: float | None, stock: Callable[[], "StabilityLimit"]) -> bool:
+        """`own_step` holds while it is strained no more than the `stock` model strains it."""
+        strain = self.strain(step)
+        return strain <= STABLE or (step == own and strain <= stock().strain(step))
 
     def smooth_step(self, longest: float) -> float:
         """The longest whole fraction of `longest` that is smooth."""
@@ -64,3 +76,20 @@ class StabilityLimit:
         while (strain := self.strain(longest / parts)) > SMOOTH:
             parts = max(parts + 1, int(parts * math.sqrt(strain)))
         return longest / parts
+
+
+def own_step(mechanism: Mechanism, has_implicit_kd: bool, own_servos: Flags) -> float | None:
+    """The file's, if it runs as written. Its author may rely on limits that this test ignores."""
+    integrates_alike = has_implicit_kd or not mechanism.is_implicit
+    runs_as_written = mechanism.actuators and own_servos.all() and integrates_alike
+    return mechanism.timestep if runs_as_written else None
+
+
+def is_too_stiff(layout: ParameterLayout, kd: Floats) -> bool:
+    """Whether the stock model would need about the shortest step there is for this explicit kd."""
+    if layout.motor != PD or not kd.any():
+        return False
+    mechanism, limit = layout.mechanism, StabilityLimit()
+    pose = np.array([[joint.reference for joint in mechanism.joints]])
+    limit.add(mechanism, pose, layout.unpack(layout.stock[None]), 0 * kd, kd)
+    return limit.strain(2 * MIN_TIMESTEP) > SMOOTH

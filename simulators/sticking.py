@@ -3,7 +3,10 @@
 import mujoco
 
 from gapmeter.arrays import Flags
+from gapmeter.simulators.engine_settings import SETTINGS
+from gapmeter.simulators.parameters import ParameterLayout
 
+STICKING = "engine.mujoco.sticking_friction"
 STICKING_IMPEDANCE = 0.9999
 DEFAULT_SOLREF = (0.02, 1.0)
 DEFAULT_IMPEDANCE = (0.9, 0.95)
@@ -14,3 +17,10 @@ def creeping_joints(model: mujoco.MjModel) -> Flags:
     default_impedance = (model.dof_solimp[:, :2] == DEFAULT_IMPEDANCE).all(axis=1)
     creeping: Flags = default_impedance & (model.dof_solref == DEFAULT_SOLREF).all(axis=1)
     return creeping
+
+
+def sticking_settings(layout: ParameterLayout) -> dict[str, float]:
+    """As parameters. So stiff a constraint blows up in a solver that a file stops early."""
+    names = ("sticking_friction", "solver_iterations", "line_search_iterations", "implicit_damping")
+    least = {f"engine.mujoco.{name}": SETTINGS[f"mujoco.{name}"].default for name in names}
+    return {name: float(v) for name, v in least.items() if layout.stock[layout.index[name]] < v}

@@ -19,6 +19,7 @@ from gapmeter.simulators.parameters import Parameters
 from gapmeter.sysid import findings
 from gapmeter.sysid.budget import Budget, OnProgress, Progress
 from gapmeter.sysid.choices import Choice, Chooser, still_joints
+from gapmeter.sysid.dry_friction import creeping, with_sticking
 from gapmeter.sysid.exploring import explore, widen
 from gapmeter.sysid.journal import Journal
 from gapmeter.sysid.objective import Objective
@@ -47,7 +48,9 @@ def fit_parameters(
     began, layout = time.monotonic(), train.layout
     check_one_kind_of_gain(train, holdout)
     chooser = Chooser(train, layout.resolve(start), plan.choices)
-    chooser.space()  # Refuses a bad request before any replay.
+    searched = with_sticking(train, start, chooser.space())  # A bad request ends here.
+    if searched is not start:
+        chooser = Chooser(train, layout.resolve(searched), plan.choices)
     report(Progress("measure", 0.0))
     before = measure_gap(train, start, plan.norm)
     budget, journal = (
@@ -61,12 +64,15 @@ def fit_parameters(
     with threadpool_limits(1):
         outcome, unseen, aside = None, None, None
         if holdout is None:
-            outcome, unseen, aside = _fit_with_some_set_aside(bench, start, plan)
+            outcome, unseen, aside = _fit_with_some_set_aside(bench, start, searched, plan)
         stage = "refit" if outcome else "polish"
         outcome = settle(stages, outcome or explore(stages, chooser), stage, with_intervals=True)
+        if searched is not start and (crept := creeping(stages, outcome, layout.resolve(start))):
+            stages = Stages(bench, replace(plan, compiled=False), start.timestep)
+            searched, outcome = start, settle(stages, crept, stage, with_intervals=True)
 
     report(Progress("check", 0.0))
-    evaluations, fitted = budget.evaluations, as_parameters(train, start, outcome)
+    evaluations, fitted = budget.evaluations, as_parameters(train, searched, outcome)
     after = measure_gap(train, fitted, plan.norm)
     moved, fallback, fallback_gap = chooser.permitted_start(), start, before
     if moved:
@@ -125,7 +131,7 @@ def refit(train: Replayer, start: Parameters, choices: Sequence[Choice]) -> Para
 
 
 def _fit_with_some_set_aside(
-    bench: Workbench, start: Parameters, plan: Plan
+    bench: Workbench, start: Parameters, searched: Parameters, plan: Plan
 ) -> tuple[Outcome | None, BeforeAfter | None, str | None]:
     train = bench.replayer
     split = set_aside(train)
@@ -136,10 +142,10 @@ def _fit_with_some_set_aside(
         stages = Stages(replace(bench, replayer=kept), plan, start.timestep)
         still = still_joints(kept)
         with bench.budget.share(_FIRST_FIT_SHARE):
-            outcome = explore(stages, Chooser(kept, kept.layout.resolve(start), plan.choices))
+            outcome = explore(stages, Chooser(kept, kept.layout.resolve(searched), plan.choices))
             outcome = settle(stages, outcome, "polish", with_intervals=False)
     with Replayer(train.robot, split.aside, options) as aside:
-        unseen = _before_after(aside, start, as_parameters(train, start, outcome), plan)
+        unseen = _before_after(aside, start, as_parameters(train, searched, outcome), plan)
     if (still != still_joints(train)).any():  # What was set aside has more to fit: search anew.
         return None, unseen, split.description
     return widen(Stages(bench, plan, start.timestep), outcome), unseen, split.description

@@ -50,7 +50,12 @@ class Workbench:
         parts += [self.start_error, motor_fingerprint(replayer)]
         for track in (run.track for run in replayer.runs):
             parts += [track.time, track.position, track.pose, track.conditioned]
-            parts += [array for held in track.commands for array in (held.time, held.values)]
+            parts += track.controllers.values()
+            parts += [
+                array
+                for held in filter(None, (*track.commands, track.controls))
+                for array in (held.time, held.values)
+            ]
         return digest(*parts)
 
     def is_measured(self, segment: Segment) -> Flags:

@@ -37,6 +37,8 @@ LOPSIDED = (
     'diaginertia="0.002 0.003 0.004"/>'
 )
 TURNED = Rotation.from_rotvec([0.4, -0.7, 1.1])
+# MuJoCo runs a file as written, and its default contact is too soft for the closed forms.
+RIGID = f'<option cone="elliptic" impratio="100"/><default><geom solref="{2 * STEP} 1"/></default>'
 grounds = pytest.mark.parametrize("ground", [PLANE, TABLE], ids=["plane", "table"])
 
 
@@ -44,10 +46,10 @@ def free_body(inside=BALL, inertial=ROUND, name="thing", placed='pos="0 0 1"'):
     return f'<body name="{name}" {placed}><freejoint/>{inertial}{inside}</body>'
 
 
-def mjcf(world):
+def mjcf(world, settings=RIGID):
     mesh = f'<asset><mesh name="tile" vertex="{CORNERS}"/></asset>' * ("tile" in world)
     return (
-        f'<mujoco><compiler angle="radian"/><option timestep="{STEP}"/>{mesh}'
+        f'<mujoco><compiler angle="radian"/><option timestep="{STEP}"/>{mesh}{settings}'
         f"<worldbody>{world}</worldbody></mujoco>"
     )
 
@@ -64,7 +66,7 @@ class Rig:
     """One lane of one engine, driven through the seam that plug-ins implement."""
 
     def __init__(self, folder, sim, world, base="free", scene="model", gravity=(0, 0, -G)):
-        rigs.write(folder, "model.xml", mjcf(world))
+        rigs.write(folder, "model.xml", world if world.startswith("<mujoco>") else mjcf(world))
         text = f'format_version = 1\nmodel = "model.xml"\nbase = "{base}"\nscene = "{scene}"\n'
         text += f"gravity = {[float(part) for part in gravity]}\n"
         self.robot = gapmeter.load_robot(rigs.write(folder, "robot.toml", text))
@@ -348,28 +350,61 @@ LEG = (
     f'<body pos="0.1 0 0"><joint name="hip" axis="0 1 0" damping="0.3" frictionloss="0.05"/>{ROUND}'
     '<geom type="sphere" size="0.03" pos="0.05 0 -0.1"/></body>'
 )
-PLAIN_MUJOCO = {
-    "elliptic_cone": 0,
-    "impratio": 1,
-    "solver_iterations": 1,
-    "line_search_iterations": 1,
-    "implicit_damping": 0,
-    "hard_contact": 0,
-    "sticking_friction": 0,
+FEET = '<geom name="heel" type="sphere" size="0.04" pos="-0.05 0 -0.08" {}/>'
+FLOOR = '<geom name="floor" type="plane" size="0 0 1"/>'
+AS_WRITTEN = {
+    "defaults": ("", ""),
+    "one iteration": (
+        '<option iterations="1" ls_iterations="2"><flag eulerdamp="disable"/></option>',
+        "",
+    ),
+    "cone": ('<option cone="elliptic" integrator="implicitfast"/>', 'solref="0.03 0.4"'),
+    "a shape that passes through": ("", 'contype="2" conaffinity="2"'),
+    "pair": (
+        '<contact><pair geom1="heel" geom2="floor" friction=".1 .6" solref=".01 .5"/></contact>',
+        'contype="0" conaffinity="0"',
+    ),
 }
 
 
-@pytest.mark.parametrize("left_stock", [None, *PLAIN_MUJOCO])
-def test_mujoco_is_plain_with_all_its_settings_and_no_fewer(tmp_path, left_stock):
-    world = PLANE + free_body(BALL + LEG)
-    params = {f"engine.mujoco.{n}": v for n, v in PLAIN_MUJOCO.items() if n != left_stock}
+def plain_error(folder, settings, heel, params=None, world=None):
+    text = mjcf(FLOOR + (world or free_body(BALL + FEET.format(heel) + LEG)), settings)
     pose, twist = [0, 0, 0.14, *UPRIGHT], [0.5, 0.3, -1, 0, 0, 0]
-    motion = Rig(tmp_path, "mujoco", world).run(0.2, pose, twist, params)
-    model = mujoco.MjModel.from_xml_string(mjcf(world))
-    model.opt.iterations = model.opt.ls_iterations = 1
-    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_EULERDAMP.value
+    motion = Rig(folder, "mujoco", text).run(0.3, pose, twist, params)
+    model = mujoco.MjModel.from_xml_string(text)
     data = mujoco.MjData(model)
     data.qpos[:7], data.qvel[:6] = pose, twist
     mujoco.mj_step(model, data, len(motion.pose))
-    error = np.abs(np.r_[motion.pose[-1, 0], motion.position[-1]] - data.qpos).max()
-    assert error > 1e-6 if left_stock else error < 1e-9
+    return np.abs(np.r_[motion.pose[-1, 0], motion.position[-1]] - data.qpos).max()
+
+
+@pytest.mark.parametrize("name", AS_WRITTEN)
+def test_mujoco_runs_a_files_contact_as_written(tmp_path, name):
+    assert plain_error(tmp_path, *AS_WRITTEN[name]) < 1e-9
+
+
+def test_links_collide_with_each_other_where_the_file_lets_them(tmp_path):
+    other = LEG.replace("hip", "knee").replace('"0.1 0 0"', '"0.16 0 0.01"')
+    world = free_body(BALL + LEG + other)
+    assert plain_error(tmp_path, "", "", world=world) < 1e-9
+    robot = gapmeter.load_robot(rigs.write(tmp_path, "m.xml", mjcf(FLOOR + world)), base="free")
+    assert robot.mechanism.touches_itself
+
+
+@pytest.mark.parametrize("file", ["defaults", "pair"])
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"engine.mujoco.elliptic_cone": 1},
+        {"engine.mujoco.impratio": 100},
+        {"engine.mujoco.solver_iterations": 1},
+        {"engine.mujoco.implicit_damping": 0},
+        {"engine.mujoco.hard_contact": 1},
+        {"engine.mujoco.sticking_friction": 1},
+        {"contact.friction": 0.3},
+        {"contact.stiffness": 1e4},
+    ],
+    ids=str,
+)
+def test_a_parameter_still_overrules_the_file(tmp_path, file, params):
+    assert plain_error(tmp_path, *AS_WRITTEN[file], params) > 1e-6

@@ -7,18 +7,8 @@ import pytest
 
 import gapmeter
 
-AS_IN_THE_FILE = {
-    "elliptic_cone": 0,
-    "impratio": 1,
-    "solver_iterations": 1,
-    "line_search_iterations": 5,
-    "implicit_damping": 0,
-    "hard_contact": 0,
-    "sticking_friction": 0,
-}
 
-
-def test_the_go1_with_its_files_settings_is_a_plain_mujoco_loop(real_data, tmp_path):
+def test_the_go1_is_a_plain_mujoco_loop(real_data, tmp_path):
     robot, task = gapmeter.get_dataset("go1-policy", tmp_path), tmp_path / "short.toml"
     task.write_text('format_version = 1\nname = "short"\nmin_duration = 1\n')
     result = gapmeter.trials(
@@ -27,7 +17,6 @@ def test_the_go1_with_its_files_settings_is_a_plain_mujoco_loop(real_data, tmp_p
         task=task,
         trials=1,
         keep=True,
-        params={f"engine.mujoco.{name}": value for name, value in AS_IN_THE_FILE.items()},
         conditions={"latency": 0.032, "command.forward": 1, "start.height": 0.3},
     )
     ours = result.cases[0].trials[0].recording.channels
@@ -52,8 +41,8 @@ def test_the_go1_with_its_files_settings_is_a_plain_mujoco_loop(real_data, tmp_p
     assert angles == pytest.approx(data.qpos[7:], abs=1e-5)
 
 
-def test_its_export_gets_the_iterations_that_its_contact_needs(sets, tmp_path):
+def test_its_export_keeps_its_solver_settings(sets, tmp_path):
     robot, out = sets / "go1-policy/robot.toml", tmp_path / "go1.xml"
     gapmeter.export(robot, params={"contact.friction": 0.5}, to="mjcf", out=out, kp=35, kd=0)
     option = mujoco.MjSpec.from_file(str(out)).option
-    assert (option.iterations, option.ls_iterations, option.impratio) == (100, 50, 100)
+    assert (option.iterations, option.ls_iterations, option.impratio) == (1, 5, 1)

@@ -148,24 +148,10 @@ def test_only_gains_and_limits_that_act_are_read(tmp_path, option, actuators, kp
     assert (drive.kp, drive.torque_limit) == (kp, limit)
 
 
-def test_an_actuators_nonlinear_damping_is_named_as_left_out(tmp_path):
-    text = mjcf(rest='<actuator><motor joint="j1" damping="0 1"/></actuator>')
-    assert "nonlinear damping" in load(tmp_path, "m.xml", text).notes[0]
-
-
-@pytest.mark.parametrize(
-    ("kind", "ends", "limits"),
-    [
-        ("revolute", 'upper="1"', (0, 1)),
-        ("prismatic", 'lower="-1"', (-1, 0)),
-        ("revolute", 'lower="-1e16" upper="1e16"', None),
-        ("revolute", "", None),
-        ("continuous", 'lower="-1" upper="1"', None),
-    ],
-)
-def test_urdf_limits(tmp_path, kind, ends, limits):
-    text = rigs.pendulum(kind=kind, extra=f'<limit {ends} effort="1" velocity="1"/>')
-    assert load(tmp_path, "m.urdf", text).joints[0].limits == limits
+def test_an_actuators_nonlinear_damping_acts_as_in_mujoco(tmp_path):
+    text = mjcf(rest='<actuator><motor joint="j1" damping="0.1 0.2"/></actuator>')
+    run = rigs.recording(rigs.plain_log(text))
+    assert gapmeter.gap(rigs.write(tmp_path, "m.xml", text), run, timestep=rigs.STEP).delta < 1e-9
 
 
 def test_meshes_are_found_and_sized_as_mujoco_does(tmp_path):

@@ -54,6 +54,19 @@ def test_packages_are_found_on_the_ros_path(tmp_path, monkeypatch):
     assert find_mesh(MESH, tmp_path) == tmp_path / "far/away/r/meshes/a.stl"
 
 
+def test_only_a_visual_cover_on_a_link_with_its_own_inertia_may_be_missing(tmp_path):
+    def covered(settings):
+        cover = f'<body name="cover"><geom type="mesh" mesh="a" {settings}/></body>'
+        inertial = '<inertial pos="0 0 0" mass="1" diaginertia="1 1 1"/>'
+        return mjcf(inertial + cover, '<asset><mesh name="a" file="a.stl"/></asset>')
+
+    visual = 'contype="0" conaffinity="0"'
+    assert "adds no mass to: cover" in load(tmp_path, "m.xml", covered(visual)).notes[0]
+    for settings in ("", f'{visual} mass="0.2"'):
+        with pytest.raises(InputError, match="link cover: takes its mass from mesh"):
+            load(tmp_path, "m.xml", covered(settings))
+
+
 def test_a_mesh_that_gives_mass_is_needed(tmp_path):
     text = mjcf('<geom type="mesh" mesh="a"/>', f'<asset><mesh name="a" file="{MESH}"/></asset>')
     with pytest.raises(InputError, match=r"link arm: takes its mass from mesh .*searched"):
@@ -161,7 +174,6 @@ def test_what_pybullet_cannot_hold_is_refused_by_name(tmp_path):
         ("<sdf/>", "starts with <sdf>"),
         ('<!DOCTYPE a [<!ENTITY b "c">]><robot/>', "entities"),
         ('<robot xmlns:xacro="http://ros.org/wiki/xacro"><xacro:leg/></robot>', "xacro"),
-        (mjcf(joint='type="ball"'), "j1: ball joints"),
         ("<mujoco/>", "no hinge or slider"),
     ],
 )

@@ -14,7 +14,7 @@ from gapmeter.closed_loop.world import World
 from gapmeter.errors import InputError
 from gapmeter.recordings.recording import Channel, Recording
 from gapmeter.simulators.actuators.delay_line import throughout
-from gapmeter.simulators.actuators.law import Commands
+from gapmeter.simulators.actuators.law import Commands, clipped
 from gapmeter.simulators.engine import Bodies, Engine
 from gapmeter.simulators.engine_pool import EnginePool
 from gapmeter.tasks.judge import Verdict, broken_rows, judge, row_by_row
@@ -83,7 +83,8 @@ class _Loop:
         position, bodies = world.start()
         velocity, checked = np.zeros_like(position), 0
         values = self._stage.engines.layout.unpack(
-            np.array([own.vector for own in self._batch.lanes])
+            np.array([own.vector for own in self._batch.lanes]),
+            self._mounted.controllers(self._batch.engine),
         )
         earlier = Commands(*(field[None] for field in self._idle))
         engine.reset(values, position, velocity, earlier, 1 / rate / self._batch.substeps, bodies)
@@ -95,6 +96,7 @@ class _Loop:
             history.write(step, **{"target": self._idle.target, self._policy.action: command})
             if (gravity := world.new_gravity(step)) is not None:
                 engine.set_gravity(gravity)
+            command = clipped(command, *self._mounted.action_range)
             held[self._policy.action] = throughout(command[None], steps)
             state = [part[-1] for part in engine.advance(Commands(**held))]
             if not np.isnan(engine.diverged_at).all():
@@ -129,10 +131,13 @@ class _Loop:
             aborted = f"the simulation diverged, and ends there: {verdict.failure}"
         recording = None
         if self._batch.keep:
+            own = self._mounted.controllers(self._batch.engine)["own_servo"] > 0
+            own &= all(drawn.named[f"policy.{gain}_scale"] == 1 for gain in ("kp", "kd"))
             gains = {
                 f"{joint}.{gain}": Channel(stamps[:1], getattr(self._idle, gain)[lane, [place]])
                 for place, joint in enumerate(self._mechanism.joint_names)
                 for gain in ("kp", "kd")
+                if not own[place]  # A replay would take a recorded gain to replace that servo.
             }
             outcome, name = verdict.failure is None, f"trial-{drawn.number}"
             recording = Recording(

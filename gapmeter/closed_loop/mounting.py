@@ -6,8 +6,17 @@ from gapmeter.arrays import Floats
 from gapmeter.closed_loop.policy import Policy
 from gapmeter.errors import InputError, suggest
 from gapmeter.playback.start_state import rest_position
+from gapmeter.simulators.actuators.controllers import (
+    Controllers,
+    command_ranges,
+    controllers_of,
+    for_engine,
+)
+from gapmeter.simulators.actuators.motors import PD
+from gapmeter.simulators.engine import Engine
 from gapmeter.simulators.kinematics import in_body_frame
 from gapmeter.simulators.robot import Robot
+from gapmeter.simulators.stability import is_too_stiff
 
 
 class MountedPolicy:
@@ -32,6 +41,16 @@ class MountedPolicy:
         self.pose = self._overlaid(np.array(home, float), "default_pose")
         self.kp, self.kd = self._gains(robot, "kp"), self._gains(robot, "kd")
         self.imu_offset, self.imu_axes = self._imu(robot)
+        own = np.array([name not in {*robot.kp, *robot.kd} for name in known])
+        own[self.joints] &= policy.kp is None and policy.kd is None
+        own &= robot.layout.motor == PD
+        is_stiff = is_too_stiff(robot.layout, self.kd * ~own)
+        self._controllers = controllers_of(mechanism, own, (), is_stiff)
+        self.action_range = command_ranges(mechanism, policy.action, own)
+        self.own_servos = own
+
+    def controllers(self, engine: type[Engine]) -> Controllers:
+        return for_engine(self._controllers, engine.has_implicit_kd)
 
     def _overlaid(self, values: Floats, key: str) -> Floats:
         stated = getattr(self.policy, key)

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from gapmeter.arguments import check_positive
+from gapmeter.arrays import Floats
 from gapmeter.closed_loop.conditions import (
     NAMED,
     SETTING,
@@ -29,16 +30,16 @@ from gapmeter.errors import InputError, suggest
 from gapmeter.executor import open_executor
 from gapmeter.playback.options import (
     MAX_TIMESTEP,
-    MIN_TIMESTEP,
     check_timestep,
     check_workers,
 )
 from gapmeter.simulators.actuators.motors import effective_gains
+from gapmeter.simulators.engine import Engine
 from gapmeter.simulators.engine_pool import EnginePool
 from gapmeter.simulators.parameters import Parameters
 from gapmeter.simulators.registry import find_engine
 from gapmeter.simulators.robot import Robot
-from gapmeter.simulators.stability import STABLE, StabilityLimit
+from gapmeter.simulators.stability import MIN_TIMESTEP, StabilityLimit, own_step
 from gapmeter.tasks.task import Task
 
 DEFAULT_SECONDS = 10.0
@@ -139,8 +140,9 @@ class Runner:
             raise InputError("--keep", problem, "Keep fewer or shorter trials")
 
     def approximations(self, sim: str) -> list[str]:
-        values = self.robot.layout.unpack(self.dealer.draw(Trial(0)).vector[None])
-        return self.stage.engines.opened(find_engine(sim)).approximations(values)
+        engine, vector = find_engine(sim), self.dealer.draw(Trial(0)).vector
+        values = self.robot.layout.unpack(vector[None], self.stage.policies[0].controllers(engine))
+        return self.stage.engines.opened(engine).all_approximations(values)
 
     def check(self, trials: Sequence[Trial], policy: int = 0) -> list[Drawn]:
         """Their draws. A function may read any setting, but a network only those that it lists."""
@@ -177,9 +179,10 @@ class Runner:
         """With the trials' places, in the order of the batches' lanes."""
         engine, layout = find_engine(sim), self.robot.layout
         opened, groups = self.stage.engines.opened(engine), defaultdict(list)
+        controllers = self.stage.policies[policy].controllers(engine)
         for place, lane in enumerate(drawn):
-            method = opened.methods(layout.unpack(lane.vector[None]))[0]
-            groups[self._substeps_of(lane, policy), method].append(place)
+            method = opened.methods(layout.unpack(lane.vector[None], controllers))[0]
+            groups[self._substeps_of(lane, policy, engine), method].append(place)
         steps = policy_steps(self.stage.seconds, self.stage.policies[policy].policy.rate)
         limit = min(_MOST_LANES, engine.max_lanes, max(_ROWS_A_BATCH // steps, 1))
         places, batches = [], []
@@ -191,22 +194,28 @@ class Runner:
                 batches.append(Batch(engine, policy, substeps, [drawn[i] for i in part], keep))
         return places, batches
 
-    def _substeps_of(self, lane: Drawn, policy: int) -> int:
-        """The step is the user's; else that of the fit, if stable; else a smooth one."""
+    def _substeps_of(self, lane: Drawn, policy: int, engine: type[Engine]) -> int:
+        """The step is chosen as in a replay."""
         mounted, layout = self.stage.policies[policy], self.robot.layout
         period = 1 / mounted.policy.rate
         if self.options.timestep is not None:
             return math.ceil(period / self.options.timestep - 1e-6)
         scales = [lane.named[f"{SETTING}{gain}_scale"] for gain in ("kp", "kd")]
-        key = np.r_[policy, scales, lane.vector].tobytes()
+        key = np.r_[policy, engine.has_implicit_kd, scales, lane.vector].tobytes()
         if key != self._last_substeps[0]:
-            values, limit = layout.unpack(lane.vector[None]), StabilityLimit()
-            gains = effective_gains(
-                layout.motor, scales[0] * mounted.kp, scales[1] * mounted.kd, values
-            )
-            limit.add(layout.mechanism, mounted.pose[None], values, gains[0][0], gains[1][0])
-            step = self._fitted_at
-            if step is None or limit.strain(step) > STABLE:
+
+            def limit_of(vector: Floats, scales: Sequence[float] = (1, 1)) -> StabilityLimit:
+                values = layout.unpack(vector[None], mounted.controllers(engine))
+                gains = scales[0] * mounted.kp, scales[1] * mounted.kd
+                kp, kd = effective_gains(layout.motor, *gains, values)
+                limit = StabilityLimit()
+                limit.add(layout.mechanism, mounted.pose[None], values, kp[0], kd[0])
+                return limit
+
+            limit = limit_of(lane.vector, scales)
+            own = own_step(layout.mechanism, engine.has_implicit_kd, mounted.own_servos)
+            step = self._fitted_at or own
+            if step is None or not limit.allows(step, own, lambda: limit_of(layout.stock)):
                 step = limit.smooth_step(min(layout.mechanism.timestep, MAX_TIMESTEP))
             if step < MIN_TIMESTEP:
                 problem = f"its gains are too stiff for {self.robot.source} at any usable step"

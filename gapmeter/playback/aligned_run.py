@@ -15,12 +15,15 @@ from gapmeter.playback.held import Held, hold_together, merged_clock
 from gapmeter.playback.joint_channels import JointChannels, match_joints, where
 from gapmeter.playback.meaning import read_as_meant
 from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.own_actuators import native_controls, own_joints, within_range
 from gapmeter.playback.plausibility import check_units, measurement_notes
 from gapmeter.recordings.recording import COMMANDED, GAINS, Channel, Recording
 from gapmeter.recordings.steps import usual_step
+from gapmeter.simulators.actuators.controllers import Controllers, controllers_of
 from gapmeter.simulators.conditions import conditioned_values
 from gapmeter.simulators.mechanism import Mechanism
 from gapmeter.simulators.robot import Robot
+from gapmeter.simulators.stability import is_too_stiff
 
 # Stamps this close count as equal. A Unix time in float64 resolves 0.2 microseconds.
 TIME_SLACK = 1e-6
@@ -37,6 +40,7 @@ class Track:
         pose: (rows, bodies, 7) likewise; `tilt_only` marks bodies whose heading is unknown.
         commands: One for each of `COMMANDED`.
         conditioned: The parameters that this run's conditions set, by index.
+        controls: One column for each native actuator, if any of them runs.
     """
 
     time: Floats
@@ -45,6 +49,8 @@ class Track:
     conditioned: dict[int, float]
     pose: Floats
     tilt_only: Flags
+    controllers: Controllers
+    controls: Held | None
 
     def under_conditions(self, vector: Floats) -> Floats:
         vector = vector.copy()
@@ -86,8 +92,12 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     scored = _scored_joints(channels, mechanism, options)
     if not (scored.any() or poses):
         raise _nothing_to_score(recording, mechanism, options)
-    sources = CommandSources(channels, robot, options, where(recording))
-    every = [*poses, *(channel for joint in channels for channel in joint.values())]
+    own = own_joints(channels, robot, options)
+    controls = native_controls(recording, channels, mechanism, own)
+    natives = [mechanism.native_actuators[place] for place in controls]
+    sources = CommandSources(channels, robot, options, where(recording), natives)
+    of_natives = [source for source in controls.values() if isinstance(source, Channel)]
+    every = [*poses, *of_natives, *(channel for joint in channels for channel in joint.values())]
     origin = min(float(channel.time[0]) for channel in every)
     if robot.starts_at_impact:
         landing, bodies[0] = before_impact(mechanism, bodies, robot.start_lag, where(recording))
@@ -95,7 +105,7 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
         notes.append(
             "the replay starts just before the first impact, at the velocity of the flight"
         )
-    stamps, row_notes = _rows(recording, channels, scored, poses, origin, options)
+    stamps, row_notes = _rows(recording, channels, scored, poses, of_natives, origin, options)
     pose = np.array([body.measured(stamps) for body in bodies]).reshape(-1, len(stamps), 7)
     tilt_only = np.array([body.is_tilt_only for body in bodies], bool)
 
@@ -111,20 +121,33 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
         rows = slice(None) if is_whole else np.searchsorted(stamps, channel.time[within])
         position[rows, joint] = channel.values[within]
         scored[joint] = within.stop > within.start
-    commands = tuple(
-        hold_together([_compact(joint[field], field) for joint in sources.by_joint], origin)
+    commands = {
+        field: hold_together([_compact(joint[field], field) for joint in sources.by_joint], origin)
         for field in COMMANDED
-    )
+    }
+    is_stiff = is_too_stiff(robot.layout, commands["kd"].values.max(axis=0) * ~own)
+    by_native = [controls.get(place, 0.0) for place in range(len(mechanism.native_actuators))]
     conditioned = conditioned_values(
         robot.conditions, recording.conditions, robot.layout, where(recording)
     )
     notes += sources.notes + row_notes + measurement_notes(channels, mechanism)
     notes += body_notes + start_notes(mechanism, bodies)
+    notes += ["kd is too stiff for any explicit step, so it is integrated implicitly"] * is_stiff
+    track = Track(
+        stamps - origin,
+        position,
+        tuple(within_range(held, field, mechanism, own) for field, held in commands.items()),
+        conditioned,
+        pose.swapaxes(0, 1),
+        tilt_only,
+        controllers_of(mechanism, own, controls, is_stiff),
+        hold_together(by_native, origin) if controls else None,
+    )
     return AlignedRun(
         recording,
         channels,
         stamps,
-        Track(stamps - origin, position, commands, conditioned, pose.swapaxes(0, 1), tilt_only),
+        track,
         scored,
         np.isin(mechanism.joint_names, list(sources.own_servos)),
         (*recording.notes, *notes),
@@ -183,6 +206,7 @@ def _rows(
     channels: JointChannels,
     scored: Flags,
     poses: list[Channel],
+    controls: list[Channel],
     origin: float,
     options: ReplayOptions,
 ) -> tuple[Floats, list[str]]:
@@ -195,7 +219,7 @@ def _rows(
             f"its rows are {period:g} s apart, and the limit is {MAX_PERIOD} s",
             "If time is not in seconds, give its unit: `time [ms]` in the header, or in robot.toml",
         )
-    needed = [
+    needed = controls + [
         channel
         for logged in channels
         for quantity, channel in logged.items()

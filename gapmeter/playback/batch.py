@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -16,11 +17,14 @@ from gapmeter.playback.segments import Segment
 from gapmeter.simulators.actuators.delay_line import earlier_steps
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.engine import Bodies, Engine, Motion
+from gapmeter.simulators.mechanism import Mechanism
 
 # Fixed where chunks are summed, so that sums round alike however the lanes are shared out.
 CHUNK_STEPS = 200
 # Elsewhere, few lanes take longer chunks, of about this many numbers a state.
 _CHUNK_NUMBERS = 72_000
+# A native actuator's filter starts from this much of its earlier controls.
+_CONTROL_SECONDS = 2.0
 
 
 class Sampled(NamedTuple):
@@ -74,6 +78,10 @@ def play(
     chunk = CHUNK_STEPS if is_summed else max(CHUNK_STEPS, _CHUNK_NUMBERS // width)
     for first in range(0, total, chunk):
         last = min(first + chunk, total)
+        if values["native_on"].any():
+            controls = partial(_controls, groups, simulator.mechanism, values, timestep)
+            before_start = None if first else controls(-math.ceil(_CONTROL_SECONDS / timestep), 0)
+            simulator.control(controls(first, last), before_start)
         motion = simulator.advance(commands(first, last))
         before = before or Motion(position, velocity, motion.effort[0], *bodies)._asdict()
         states = {
@@ -154,6 +162,26 @@ def command_streams(
             span = group.segment.start, first, last, timestep
             fields[-1][:, place] = held.values if held.is_constant else averages(held, *span)
     return Commands(*fields)
+
+
+def _controls(
+    groups: Sequence[LaneGroup],
+    mechanism: Mechanism,
+    values: LaneValues,
+    timestep: float,
+    first: int,
+    last: int,
+) -> Floats:
+    """(steps, lanes, natives), each as late as the first joint that its actuator moves."""
+    natives = mechanism.native_actuators
+    delays = values["delay"][:, [own.joints[0] for own in natives]] + [a.delay for a in natives]
+    controls = np.zeros((last - first, *delays.shape))
+    for group in groups:
+        if (held := group.track.controls) is not None:
+            for delay in np.unique(own := delays[group.lanes]):
+                late = step_averages(held, group.segment.start - delay, first, last, timestep)
+                np.copyto(controls[:, group.lanes], late[:, None], where=own == delay)
+    return controls
 
 
 def streams_of(groups: Sequence[LaneGroup]) -> Ints:

@@ -1,6 +1,7 @@
 """Decides where each joint's commands and gains come from, and says so."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.start_state import rest_position
 from gapmeter.recordings.recording import COMMANDED, Channel
 from gapmeter.simulators.actuators.motors import PD
-from gapmeter.simulators.mechanism import Joint
+from gapmeter.simulators.mechanism import Actuator, Joint
 from gapmeter.simulators.parameters import ParameterLayout, Parameters
 from gapmeter.simulators.robot import Robot
 
@@ -37,17 +38,25 @@ def scaled_gain_notes(
 
 
 class CommandSources:
-    """`by_joint` holds, for each joint, a channel or a constant for every command field."""
+    """`by_joint` holds, for each joint, a channel or a constant for every command field.
+
+    `natives` are the model's actuators that MuJoCo runs itself in this run.
+    """
 
     def __init__(
-        self, channels: JointChannels, robot: Robot, options: ReplayOptions, run: str
+        self,
+        channels: JointChannels,
+        robot: Robot,
+        options: ReplayOptions,
+        run: str,
+        natives: Sequence[Actuator] = (),
     ) -> None:
-        self._robot, self._options, self._run = robot, options, run
+        self._robot, self._options, self._run, self._natives = robot, options, run, natives
         self._remarks: dict[str, list[str]] = defaultdict(list)
         self.own_servos: set[str] = set()
         pairs = zip(robot.mechanism.joints, channels, strict=True)
         self.by_joint = [self._sources(joint, logged) for joint, logged in pairs]
-        if any(map(is_commanded, channels)) or not channels:
+        if any(map(is_commanded, channels)) or natives or not channels:
             self.notes = [f"{text}: {listing(joints)}" for text, joints in self._remarks.items()]
         else:
             self.notes = [
@@ -63,8 +72,15 @@ class CommandSources:
                 f"{joint.name} has a kp but no target",
                 f"Add the column {joint.name}.target, or check its spelling",
             )
+        index = self._robot.mechanism.joints.index(joint)
+        movers = [actuator for actuator in self._natives if index in actuator.joints]
+        if movers and (not is_commanded(logged) or any(actuator.command for actuator in movers)):
+            self._remarks["driven by the model's own actuators"].append(joint.name)
+            leads = [actuator for actuator in movers if actuator.joints[0] == index]
+            self.own_servos |= {joint.name for actuator in leads if actuator.has_gains}
+            return sources | {"enabled": float(bool(leads))}
         if not is_commanded(logged):
-            if self._robot.mechanism.joints.index(joint) in self._robot.mechanism.couplings:
+            if index in self._robot.mechanism.couplings:
                 return sources
             if "position" in logged or joint.drive.kp is None:
                 self._remarks["no command, so swinging freely"].append(joint.name)
@@ -99,6 +115,14 @@ class CommandSources:
             return own
         if gain == "kd" and "target" in logged and self._robot.layout.motor != PD:
             return 0.0  # Such firmware often has no such term, and the motor model its own damping.
+        index = self._robot.mechanism.joints.index(joint)
+        for actuator in self._robot.mechanism.native_actuators:
+            if index in actuator.joints and not actuator.command:
+                raise InputError(
+                    self._run,
+                    f"{joint.name} has a target but no {gain}, and no servo of its own",
+                    f"Pass --kp and --kd, or log its actuator's command as {actuator.name}.target",
+                )
         raise InputError(
             self._run,
             f"{joint.name} has a target but no {gain}",

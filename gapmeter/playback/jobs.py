@@ -1,6 +1,6 @@
 """The picklable replay jobs that an executor runs, and the context that they share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +10,7 @@ from gapmeter.playback.aligned_run import Track
 from gapmeter.playback.batch import Errors, play, play_errors, step_count
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.segments import Segment
+from gapmeter.simulators.actuators.controllers import for_engine
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.engine import Engine
 from gapmeter.simulators.engine_pool import EnginePool
@@ -28,6 +29,14 @@ class Bench:
 
     def simulator(self, engine: type[Engine]) -> Engine:
         return self._engines.opened(engine)
+
+    def values(self, engine: type[Engine], runs: Sequence[int], vectors: Floats) -> LaneValues:
+        """Lane i has `vectors[i]`, under the conditions and the controllers of run `runs[i]`."""
+        tracks = [self.tracks[run] for run in runs]
+        vectors = np.array(list(map(Track.under_conditions, tracks, vectors)))
+        kinds = tracks[0].controllers
+        controllers = {kind: np.array([t.controllers[kind] for t in tracks]) for kind in kinds}
+        return self.layout.unpack(vectors, for_engine(controllers, engine.has_implicit_kd))
 
     def close(self) -> None:
         self._engines.close()
@@ -152,13 +161,12 @@ class _Batch:
 
 def _batches(bench: Bench, job: Job) -> Iterator[_Batch]:
     for span in _spans(job):
-        pairs = ((job.segments[lane].run, job.vectors[job.candidates[lane]]) for lane in span)
-        vectors = np.array([bench.tracks[run].under_conditions(vector) for run, vector in pairs])
-        values = bench.layout.unpack(vectors)
+        runs = [job.segments[lane].run for lane in span]
+        values = bench.values(job.engine, runs, job.vectors[job.candidates[span.start : span.stop]])
         methods = bench.simulator(job.engine).methods(values)
         for method in np.unique(methods):
             alike = np.flatnonzero(methods == method)
-            own = values if len(alike) == len(span) else bench.layout.unpack(vectors[alike])
+            own = values if len(alike) == len(span) else {k: v[alike] for k, v in values.items()}
             yield _Batch(bench, job, [span[place] for place in alike], own)
 
 

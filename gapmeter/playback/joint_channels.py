@@ -1,6 +1,7 @@
 """Matches a recording's channels to a model's joints, by name alone."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 from gapmeter.errors import InputError, suggest
 from gapmeter.names import listing
@@ -10,7 +11,7 @@ from gapmeter.recordings.recording import (
     Recording,
     split_channel,
 )
-from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.mechanism import Actuator, Mechanism
 
 # For each of the model's joints, in order, its channels by quantity.
 JointChannels = list[dict[str, Channel]]
@@ -28,11 +29,15 @@ def match_joints(recording: Recording, mechanism: Mechanism) -> tuple[JointChann
         by_folded[name.casefold()].append(name)
     matched: dict[str, dict[str, Channel]] = {name: {} for name in names}
     strangers: dict[str, None] = {}
-    notes = []
+    notes, actuators = [], _actuators_by_channel(recording, mechanism)
     for name, channel in recording.channels.items():
         owner, quantity = split_channel(name)
-        if quantity not in JOINT_QUANTITIES:
+        actuator = actuators.get(name)
+        if quantity not in JOINT_QUANTITIES or (actuator and actuator.is_native):
             continue
+        if actuator:
+            owner = names[actuator.joints[0]]
+            channel = replace(channel, values=channel.values / actuator.scale)
         joints = [owner] if owner in matched else by_folded[owner.casefold()]
         if len(joints) != 1:
             strangers[owner] = None
@@ -49,10 +54,34 @@ def match_joints(recording: Recording, mechanism: Mechanism) -> tuple[JointChann
                 where(recording),
                 f"joint {stranger!r} is not in {mechanism.source}. Rename or remove its columns, "
                 "or map them in robot.toml",
-                suggest(stranger, lacking),
+                suggest(stranger, [*lacking, *(own.name for own in mechanism.native_actuators)]),
             )
         notes.append(f"not joints of the model, so left out: {listing(strangers)}")
     return list(matched.values()), notes
+
+
+def actuator_targets(recording: Recording, mechanism: Mechanism) -> dict[Actuator, Channel]:
+    """The commands of the model's native actuators, which go by those actuators' own names."""
+    named = _actuators_by_channel(recording, mechanism).items()
+    return {actuator: recording.channels[name] for name, actuator in named if actuator.is_native}
+
+
+def _actuators_by_channel(recording: Recording, mechanism: Mechanism) -> dict[str, Actuator]:
+    """A joint's name goes first, unless no actuator is on that joint and the log has no gain."""
+    direct = {own.joints[0] for own in mechanism.actuators if own.command}
+    names = {name.casefold(): name for name in recording.channels}
+    taken = {
+        name.casefold()
+        for joint, name in enumerate(mechanism.joint_names)
+        if joint in direct or f"{name}.kp".casefold() in names
+    }
+    return {
+        names[key]: own
+        for own in mechanism.actuators
+        if (own.is_native or own.command == "target")
+        and own.name.casefold() not in taken
+        and (key := f"{own.name}.target".casefold()) in names
+    }
 
 
 def is_commanded(channels: dict[str, Channel]) -> bool:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from gapmeter.arguments import check_positive
 from gapmeter.errors import InputError
+from gapmeter.simulators.stability import MIN_TIMESTEP
 
 MAX_WORKERS = 256
-MIN_TIMESTEP, MAX_TIMESTEP = 1e-5, 0.1
+MAX_TIMESTEP = 0.1
 
 
 @dataclass(frozen=True)

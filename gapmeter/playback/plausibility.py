@@ -28,8 +28,9 @@ def measurement_notes(channels: JointChannels, mechanism: Mechanism) -> list[str
             continue
         if not has_usable_velocity(logged):
             estimated.append(joint.name)
+    start = "where its loop closes" if mechanism.has_equalities else "at the model's pose"
     notes = {
-        "not measured, so not scored, and started at its target or the model's pose": unmeasured,
+        f"not measured, so not scored, and started at its target or else {start}": unmeasured,
         "no usable velocity, so the start velocity is estimated from positions": estimated,
     }
     return [

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Self, TypeVar
 
 import numpy as np
@@ -22,7 +23,8 @@ from gapmeter.playback.losses import Loss
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.segments import Segment, cut
 from gapmeter.recordings.recording import Recording
-from gapmeter.simulators.engine import Engine
+from gapmeter.simulators.actuators.law import LaneValues
+from gapmeter.simulators.engine import NATIVE_ACTUATORS, Engine
 from gapmeter.simulators.registry import find_engine
 from gapmeter.simulators.robot import Robot
 
@@ -55,7 +57,7 @@ class Replayer:
         self.weights = fit_weights(robot)
         tracks = tuple(run.track for run in self.runs)
         self._bench = jobs.Bench(robot.layout, tracks, self.weights)
-        self._bench.simulator(self.engine)  # Refuses now what the engine cannot simulate.
+        self._open(self.engine)
         self.layout = self._bench.layout
         self._executor = open_executor(self._bench, options.workers, options.scheduler)
         self._seconds_of_work = 0.0
@@ -69,7 +71,7 @@ class Replayer:
 
     def in_engine(self, engine: type[Engine]) -> Self:
         """The same runs and workers under another engine. It closes with this one."""
-        self._bench.simulator(engine)
+        self._open(engine)
         other = copy.copy(self)
         other.engine = engine
         return other
@@ -112,8 +114,12 @@ class Replayer:
         slowdown = self.engine.contact_slowdown if self.mechanism.shapes else 1
         return steps * size * slowdown * self.engine.seconds_per_joint_step
 
+    def values(self, run: int, vector: Floats) -> LaneValues:
+        """Those of one lane in that run."""
+        return self._bench.values(self.engine, [run], vector[None])
+
     def approximations(self, vector: Floats) -> list[str]:
-        return self._bench.simulator(self.engine).approximations(self.layout.unpack(vector[None]))
+        return self._bench.simulator(self.engine).all_approximations(self.values(0, vector))
 
     def traces(
         self, vectors: Floats, segments: Sequence[Segment], timestep: float, full: bool = False
@@ -145,6 +151,13 @@ class Replayer:
                 )
         return notes
 
+    def _open(self, engine: type[Engine]) -> None:
+        """Refuses now what the engine cannot simulate."""
+        simulator = self._bench.simulator(engine)
+        is_on = np.any([run.track.controllers["native_on"] for run in self.runs], axis=0)
+        for actuator in compress(self.mechanism.native_actuators, is_on):
+            simulator.require(NATIVE_ACTUATORS, actuator.name or f"actuator {actuator.index}")
+
     def _spread(
         self,
         function: Callable[[jobs.Bench, jobs.Job], list[Result]],
@@ -161,7 +174,8 @@ class Replayer:
         at_once = self.engine.lanes_at_once
         work = np.array([steps[index] for _, index in lanes[::at_once]], dtype=float)
         simulator = self._bench.simulator(self.engine)
-        in_threads = simulator.suits_threads(self.layout.unpack(template.vectors))
+        controllers = self.runs[segments[0].run].track.controllers
+        in_threads = simulator.suits_threads(self.layout.unpack(template.vectors, controllers))
         workers = self._useful_workers(self.cost(work.sum() * at_once), len(candidates), in_threads)
         owners = ((np.cumsum(work) - work / 2) * workers // work.sum()).repeat(at_once)
         owners = owners[: len(lanes)]

@@ -9,7 +9,7 @@ from gapmeter.arrays import Floats
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.body_log import BodyLog
 from gapmeter.playback.jobs import Trace
-from gapmeter.playback.joint_channels import JointChannels
+from gapmeter.playback.joint_channels import JointChannels, actuator_targets
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import cut
 from gapmeter.playback.start_state import estimate_velocity, has_usable_velocity
@@ -61,7 +61,11 @@ def _as_recording(replayer: Replayer, run: AlignedRun, trace: Trace, timestep: f
     sound = ~trace.has_diverged
     sound[0] = True
     stamps = run.stamps[sound]
-    channels = {}
+    own, natives = (
+        run.track.controllers["own_servo"],
+        actuator_targets(run.recording, replayer.mechanism),
+    )
+    channels = {f"{actuator.name}.target": channel for actuator, channel in natives.items()}
     for index, joint in enumerate(replayer.mechanism.joint_names):
         for quantity in MEASURED:
             values = getattr(trace, quantity)[sound, index]
@@ -70,7 +74,7 @@ def _as_recording(replayer: Replayer, run: AlignedRun, trace: Trace, timestep: f
         channels |= {f"{joint}.{field}": logged[field] for field in COMMANDED if field in logged}
         for gain in ("kp", "kd"):
             used = run.track.command(gain).at(run.track.time[:1])[:, index]
-            if "target" in logged and gain not in logged:
+            if "target" in logged and gain not in logged and not own[index]:
                 channels[f"{joint}.{gain}"] = Channel(stamps[:1], used)
     assert trace.twist is not None
     states = np.concatenate([trace.pose, trace.twist], axis=-1)[sound]

@@ -5,6 +5,7 @@ import numpy as np
 from gapmeter.arrays import Flags, Floats
 from gapmeter.recordings.recording import Channel
 from gapmeter.recordings.steps import usual_step
+from gapmeter.simulators.assembly import assembled
 from gapmeter.simulators.mechanism import Joint, Mechanism
 
 # A cubic over this many seconds either side follows motion up to about 10 Hz.
@@ -32,10 +33,8 @@ def start_states(
     pairs = zip(mechanism.joints, channels, strict=True)
     states = np.array([_start_state(joint, logged, times) for joint, logged in pairs])
     states = states.reshape(len(channels), 2, len(times))
-    for follower, (leader, offset, factor) in mechanism.couplings.items():
-        if "position" not in channels[follower]:
-            states[follower] = factor * states[leader] + [[offset], [0]]
-    return states[:, 0].T, states[:, 1].T
+    is_known = np.array([bool(logged.keys() & {"position", "target"}) for logged in channels], bool)
+    return assembled(mechanism, states[:, 0].T, states[:, 1].T, is_known)
 
 
 def _start_state(

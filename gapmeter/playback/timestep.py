@@ -4,12 +4,12 @@ import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
-from gapmeter.playback.options import MAX_TIMESTEP, MIN_TIMESTEP, check_timestep
+from gapmeter.playback.options import MAX_TIMESTEP, check_timestep
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.start_state import start_states
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import effective_gains
-from gapmeter.simulators.stability import STABLE, StabilityLimit
+from gapmeter.simulators.stability import MIN_TIMESTEP, StabilityLimit, own_step
 
 _POSES_A_RUN = 16
 
@@ -23,19 +23,25 @@ def sample_poses(replayer: Replayer, run_index: int) -> Floats:
 def choose_timestep(
     replayer: Replayer, vector: Floats, fitted_at: float | None = None
 ) -> tuple[float, list[str]]:
-    """The user's step; else the one that the parameters were fitted at, if stable; else smooth."""
+    """The user's step; else the fit's, or that of a file run as written, if stable; else smooth."""
     limit = _limit(replayer, vector)
     forced = replayer.options.timestep
     check_timestep("timestep of the parameters", fitted_at)
+    own_servos = np.all([run.track.controllers["own_servo"] for run in replayer.runs], axis=0)
+    own = own_step(replayer.mechanism, replayer.engine.has_implicit_kd, own_servos)
+
+    def is_stable(step: float) -> bool:
+        return limit.allows(step, own, lambda: _limit(replayer, replayer.layout.stock))
+
     if forced is not None:
-        if limit.strain(forced) <= STABLE:
+        if is_stable(forced):
             return forced, []
         return forced, [
             f"a step of {_ms(forced)} may be unstable for these gains and inertias; "
             "leave out --timestep to have one chosen"
         ]
-    if fitted_at is not None and limit.strain(fitted_at) <= STABLE:
-        return fitted_at, []
+    if (preferred := fitted_at or own) and is_stable(preferred):
+        return preferred, []
     step = _smooth_step(replayer, limit)
     if fitted_at is None and not is_slow(replayer, step):
         return step, []
@@ -74,8 +80,8 @@ def motor_gains(replayer: Replayer, run_index: int, values: LaneValues) -> tuple
 
 def _limit(replayer: Replayer, vector: Floats) -> StabilityLimit:
     limit = StabilityLimit()
-    for index, run in enumerate(replayer.runs):
-        values = replayer.layout.unpack(run.track.under_conditions(vector)[None])
+    for index in range(len(replayer.runs)):
+        values = replayer.values(index, vector)
         gains = motor_gains(replayer, index, values)
         limit.add(replayer.mechanism, sample_poses(replayer, index), values, *gains)
     return limit

@@ -26,8 +26,8 @@ from gapmeter.simulators.actuators.law import Commands, LaneValues, pd
 from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.mechanism import Mechanism
 
-# These act on the commands alone, before the joint's state comes in.
-_LINEAR_STAGES = ("rate_limit", "gain_steps")
+# These leave the torque linear in the joint's state.
+_LINEAR_STAGES = ("target_shaping", "gain_steps", "implicit_kd")
 
 
 class LinearLaw(NamedTuple):
@@ -72,21 +72,26 @@ class ActuatorChain:
         depth = history_steps(values["delay"], timestep)
         before = Commands(*(field[:depth] for field in earlier))
         self._delay_line = DelayLine(values["delay"], timestep, before)
-        if self.needs.rate_limit:
+        if self.needs.target_shaping:
             ramp = self._delay_line.pass_through(Commands(*(field[depth:] for field in earlier)))
-            self._drive["_target"] = ramp.target[0]
-            self._slewed(ramp.target)
+            self._drive["_slewed"] = self._drive["_filtered"] = ramp.target[0]
+            self._shaped(ramp.target)
 
     @property
     def reading(self) -> tuple[Floats, Floats]:
         """The position and velocity that the controller and the log see."""
         return self._drive["_reading"], self._drive["_read_velocity"]
 
+    @property
+    def implicit_damping(self) -> Floats:
+        """After `act`: by how much its torque falls with the speed, where kd is implicit."""
+        return self._drive["_implicit_damping"]
+
     def receive(self, commands: Commands) -> Commands:
         """Some steps of commands as the controller will see them."""
         late = self._delay_line.pass_through(commands)
-        if self.needs.rate_limit:
-            late = late._replace(target=self._slewed(late.target))
+        if self.needs.target_shaping:
+            late = late._replace(target=self._shaped(late.target))
         late = wiring.with_real_gains(Commands(*map(steady, late)), self._drive, self.needs)
         return Commands(*(throughout(field, len(commands.target)) for field in late))
 
@@ -94,10 +99,10 @@ class ActuatorChain:
         self, command: Commands, position: Floats, velocity: Floats, external: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """For one step, as `wiring.act`."""
-        drive, enabled = self._drive, command.enabled
+        drive = self._drive
         demand = self._motor.torque(command, *self.reading, drive)
         return wiring.act(
-            demand, enabled, position, velocity, external, drive, self.needs, self._timestep
+            demand, command, position, velocity, external, drive, self.needs, self._timestep
         )
 
     def sense(self, position: Floats, velocity: Floats) -> None:
@@ -125,5 +130,5 @@ class ActuatorChain:
         """In those lanes too."""
         return position + self._drive["encoder_offset"]
 
-    def _slewed(self, targets: Floats) -> Floats:
-        return np.array([wiring.slew(target, self._drive) for target in targets])
+    def _shaped(self, targets: Floats) -> Floats:
+        return np.array([wiring.shape_target(target, self._drive) for target in targets])

@@ -7,13 +7,16 @@ import numpy as np
 from gapmeter.arrays import Floats
 from gapmeter.simulators.actuators.law import Commands, LaneValues, delayed
 
-# A rate-limited target is run through this much of the earlier commands, to start mid-ramp.
-_SLEW_SECONDS = 0.5
+# A shaped target is run through the earlier commands, to start in mid-motion: this many seconds
+# of them, and this many of its filter's time constants.
+_SHAPING_SECONDS, _TIME_CONSTANTS = 0.5, 30
 
 
-def slew_steps(values: LaneValues, timestep: float) -> int:
-    slews = np.isfinite(values["target_rate_limit"]).any()
-    return math.ceil(_SLEW_SECONDS / timestep) if slews else 0
+def shaping_steps(values: LaneValues, timestep: float) -> int:
+    slowest = values["target_filter"].max(initial=0)
+    if not (slowest or np.isfinite(values["target_rate_limit"]).any()):
+        return 0
+    return math.ceil((_SHAPING_SECONDS + _TIME_CONSTANTS * slowest) / timestep)
 
 
 def history_steps(delay: Floats, timestep: float) -> int:
@@ -23,7 +26,7 @@ def history_steps(delay: Floats, timestep: float) -> int:
 
 def earlier_steps(values: LaneValues, timestep: float) -> int:
     """How many steps of the commands before a start the law can use."""
-    return history_steps(values["delay"], timestep) + slew_steps(values, timestep)
+    return history_steps(values["delay"], timestep) + shaping_steps(values, timestep)
 
 
 def latest(commands: Commands, steps: int) -> Commands:

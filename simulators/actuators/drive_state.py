@@ -30,7 +30,8 @@ _HUGE = 1e30
 class Needs(NamedTuple):
     """The stages that some lane needs. The others are skipped."""
 
-    rate_limit: bool
+    target_shaping: bool
+    implicit_kd: bool
     gain_steps: bool
     speed_limit: bool
     varying_friction: bool
@@ -44,7 +45,8 @@ def needs_by_lane(values: LaneValues) -> Flags:
     """(lanes, stages), in the order of `Needs`."""
     loaded = np.any([values[kind] for kind in LOAD_FRICTIONS], axis=0)
     by_joint = {
-        "rate_limit": np.isfinite(values["target_rate_limit"]),
+        "target_shaping": np.isfinite(values["target_rate_limit"]) + values["target_filter"],
+        "implicit_kd": values["implicit_kd"],
         "gain_steps": values["kp_step"] + values["kd_step"],
         "speed_limit": np.isfinite(values["no_load_speed"]) | np.isfinite(values["stall_torque"]),
         "varying_friction": loaded + values["stribeck_friction"],
@@ -79,7 +81,9 @@ def starting_drive(
         "_stall_torque": _stall_torque(values),
         "_most_slew": values["target_rate_limit"] * timestep,
         "_filter_memory": lag / (lag + timestep),
-        "_target": reading,
+        "_target_memory": np.exp(-timestep / np.maximum(values["target_filter"], timestep / 1e3)),
+        **dict.fromkeys(("_target", "_slewed", "_filtered"), reading),
+        "_implicit_damping": np.zeros_like(reading),
         "_reading": reading,
         "_read_velocity": velocity,
         "_rotor_position": true_position(reading, velocity, values),

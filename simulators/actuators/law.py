@@ -61,6 +61,17 @@ def pd(command: Commands, position: Floats, velocity: Floats) -> Floats:
     )
 
 
+def damped_share(demand: Floats, passed: Floats, own_servo: Floats) -> Floats:
+    """How much of kd still resists a change of speed, once a limit lets `passed` through.
+
+    MuJoCo's own servos keep none, and so can chatter. Given gains keep the share that passes,
+    with which a step never overshoots the speed at which the demand ends.
+    """
+    return np.where(
+        passed == demand, 1, (1 - own_servo) * passed / np.where(demand == 0, 1, demand)
+    )
+
+
 def speed_limited(
     lowest: Floats, highest: Floats, velocity: Floats, stall_torque: Floats, no_load_speed: Floats
 ) -> tuple[Floats, Floats]:

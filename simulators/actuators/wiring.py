@@ -12,8 +12,14 @@ from gapmeter.simulators.actuators.drive_state import DriveState, Needs
 from gapmeter.simulators.actuators.law import Commands
 
 
-def slew(target: Floats, drive: DriveState) -> Floats:
-    drive["_target"] = law.slewed(drive["_target"], target, drive["_most_slew"])
+def shape_target(target: Floats, drive: DriveState) -> Floats:
+    """The rate limit, then the filter, which as in MuJoCo acts on the state before the step."""
+    slewed, memory = (
+        law.slewed(drive["_slewed"], target, drive["_most_slew"]),
+        drive["_target_memory"],
+    )
+    drive["_target"] = np.where(memory > 0, drive["_filtered"], slewed)
+    drive["_slewed"], drive["_filtered"] = slewed, law.smoothed(drive["_filtered"], slewed, memory)
     return drive["_target"]
 
 
@@ -27,7 +33,7 @@ def with_real_gains(command: Commands, drive: DriveState, needs: Needs) -> Comma
 
 def act(
     demand: Floats,
-    enabled: Floats,
+    command: Commands,
     position: Floats,
     velocity: Floats,
     external: Floats,
@@ -38,7 +44,8 @@ def act(
     """From the motor model's demand: the motor's torque, the link's, and its friction budget.
 
     The engine's solver spends that budget, so that friction stops a joint but never reverses it.
-    `external` is the torque of gravity and of the mechanism's own motion.
+    `external` is the torque of gravity and of the mechanism's own motion. The part of the
+    damping that the engine is to take implicitly is left in the drive's `_implicit_damping`.
     """
     coupling = external
     if needs.transmission:
@@ -49,9 +56,13 @@ def act(
     if needs.speed_limit:
         stall, no_load_speed = drive["_stall_torque"], drive["no_load_speed"]
         lowest, highest = law.speed_limited(lowest, highest, velocity, stall, no_load_speed)
-    effort = enabled * (
-        drive["strength"] * law.clipped(demand, lowest, highest) + drive["torque_bias"]
-    )
+    passed = law.clipped(demand, lowest, highest)
+    effort = command.enabled * (drive["strength"] * passed + drive["torque_bias"])
+    if needs.implicit_kd:
+        damping = drive["implicit_kd"] * command.enabled * drive["strength"] * command.kd
+        drive["_implicit_damping"] = damping * abs(
+            law.damped_share(demand, passed, drive["own_servo"])
+        )
     torque, friction = effort, drive["friction"]
     if needs.varying_friction:
         friction = law.friction_budget(velocity, effort, external, drive)
@@ -59,6 +70,7 @@ def act(
         _turn_rotor(effort - coupling, friction, drive, timestep)
         torque = np.where(drive["_flexible"] > 0, coupling, effort)
         friction = np.where(drive["_flexible"] > 0, 0, friction)
+        drive["_implicit_damping"] = (1 - drive["_flexible"]) * drive["_implicit_damping"]
     return effort, torque, friction
 
 
@@ -86,9 +98,9 @@ def _teeth_torque(position: Floats, velocity: Floats, drive: DriveState) -> Floa
 
 
 def _turn_rotor(torque: Floats, friction: Floats, drive: DriveState, timestep: float) -> None:
-    inertia, damping = drive["_rotor_inertia"], drive["damping"]
+    inertia = drive["_rotor_inertia"] + timestep * drive["_implicit_damping"]
     speed = law.rotor_velocity(
-        drive["_rotor_velocity"], torque, inertia, damping, friction, timestep
+        drive["_rotor_velocity"], torque, inertia, drive["damping"], friction, timestep
     )
     drive["_rotor_velocity"] = np.where(drive["_flexible"] > 0, speed, 0)
     drive["_rotor_position"] = drive["_rotor_position"] + timestep * drive["_rotor_velocity"]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from gapmeter.arrays import Floats, Ints
-from gapmeter.simulators.actuators.delay_line import past_states, slew_steps
+from gapmeter.simulators.actuators.delay_line import past_states, shaping_steps
 from gapmeter.simulators.actuators.drive_state import needs_of, starting_drive
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import MotorModel
@@ -37,12 +37,13 @@ class PackedBatch:
     ) -> None:
         self._tree, self._precision, self._timestep = tree, precision, timestep
         self._kernel: Callable[..., None] = kernel_for(motor.torque)
-        self._needs, self._ramp = needs_of(values), slew_steps(values, timestep)
+        self._needs, self._ramp = needs_of(values), shaping_steps(values, timestep)
         (count, self._joints), width = state[0].shape, lanes_of(precision)
         self._lanes = np.minimum(np.arange(count + -count % width), count - 1).reshape(-1, width)
         self.diverged_at, self._done = np.full(count, np.nan), 0
 
-        of_joints = {kind: values[kind] for kind in joint_kinds(motor)}
+        kinds = *joint_kinds(motor), "own_servo", "implicit_kd", "target_filter"
+        of_joints = {kind: values[kind] for kind in kinds}
         drive = starting_drive(tree.mechanism, of_joints, *state, timestep)
         drive["_delay_fraction"], whole = np.modf(values["delay"] / timestep)
         self._delay_steps = self._packed(whole).astype(np.int32)

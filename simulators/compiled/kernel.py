@@ -61,7 +61,7 @@ class Feed(NamedTuple):
 
 
 class Span(NamedTuple):
-    """`steps` to take after those `done`, and before them `ramp` steps for the rate limit alone."""
+    """`steps` to take after those `done`, after `ramp` steps that only shape the target."""
 
     done: int
     ramp: int
@@ -88,8 +88,8 @@ def stepping(motor_torque: Callable[..., Any], sources: str) -> Callable[..., No
             _receive(commands, drives, first, last, feed, pack, -span.ramp - 1, True)
             for step in range(-span.ramp, span.steps):
                 _receive(commands, drives, first, last, feed, pack, step, False)
-                if needs.rate_limit:
-                    _slew(commands, drives, first, last, step == -span.ramp < 0)
+                if needs.target_shaping:
+                    _shape_targets(commands, drives, first, last, step == -span.ramp < 0)
                 if step < 0:
                     continue
                 dynamics.weigh(links, entries, first, last)
@@ -101,9 +101,11 @@ def stepping(motor_torque: Callable[..., Any], sources: str) -> Callable[..., No
                     external = link.external if span.done + step else -link.bias
                     link.external, state = -link.bias, (link.position, link.velocity, external)
                     link.effort, torque, friction = wiring.act(
-                        demand, command.enabled, *state, drive, needs, timestep
+                        demand, command, *state, drive, needs, timestep
                     )
                     solver.push(link, entries[link.entry], torque, friction, timestep)
+                    if needs.implicit_kd:
+                        entries[link.entry].mass += timestep * drive._implicit_damping
                 solver.solve(links, entries, first, last)
                 is_sound = health.is_sound > 0
                 for index in range(first, last):
@@ -148,18 +150,18 @@ def _receive(
 
 
 @inlined
-def _slew(commands: Rows, drives: Rows, first: int, last: int, begins: bool) -> None:
+def _shape_targets(commands: Rows, drives: Rows, first: int, last: int, begins: bool) -> None:
     for index in range(first, last):
         if begins:
-            drives[index]._target = commands[index * FIELDS].late
-        wiring.slew(commands[index * FIELDS].late, drives[index])
+            drives[index]._slewed = drives[index]._filtered = commands[index * FIELDS].late
+        wiring.shape_target(commands[index * FIELDS].late, drives[index])
 
 
 @inlined
 def _late(commands: Rows, index: int, drive: Row, needs: Needs) -> Commands:
     first = index * FIELDS
     command = Commands(
-        drive._target if needs.rate_limit else commands[first].late,
+        drive._target if needs.target_shaping else commands[first].late,
         commands[first + 1].late,
         commands[first + 2].late,
         commands[first + 3].late,

@@ -22,6 +22,7 @@ class CompiledEngine(Engine):
     max_lanes = 128
     seconds_per_joint_step = 2e-8
     is_packed = True
+    has_implicit_kd = True
     precision: ClassVar[str] = "float64"
     lanes_at_once = lanes_of(precision)
 

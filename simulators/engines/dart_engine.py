@@ -35,6 +35,7 @@ class DartSimulator(Simulator):
     max_lanes = 64
     seconds_per_joint_step = 8e-6
     contact_slowdown = 3.0
+    has_implicit_kd = True
     contact_parameters = ("friction", "restitution")
 
     def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
@@ -122,13 +123,22 @@ class DartSimulator(Simulator):
         self._kick, self._owed = np.zeros((2, *shape))
         self._position[self._joints] = position - self._reference
         self._velocity[self._joints] = velocity
-        self._armature = values["armature"]
-        self._rotors[self._joints] = values["armature"] + timestep * values["damping"]
+        self._values = values
         self._centers = np.zeros((len(position), len(self.mechanism.bodies), 3))
         self._is_sound = np.ones(len(position), bool)
         for lane in range(len(position)):
             self._add_lane(values, lane, timestep)
+        self._damp(np.zeros_like(position))
         self._write_state()
+
+    def _damp(self, damping: Floats) -> None:
+        step = self._timestep
+        self._armature = self._values["armature"] + step * damping
+        self._rotors[self._joints] = self._armature + step * self._values["damping"]
+        for skeletons, rotors in zip(self._skeletons, self._rotors, strict=True):
+            for skeleton in skeletons:
+                for index, joint in zip(skeleton.tree.joints, skeleton.joints, strict=True):
+                    joint.setDampingCoefficient(0, rotors[index] / step)
 
     def _add_lane(self, values: LaneValues, lane: int, timestep: float) -> None:
         inertials = lane_inertials(self.mechanism, values, lane)
@@ -136,8 +146,6 @@ class DartSimulator(Simulator):
         for skeleton in skeletons:
             skeleton.native.setGravity(self.mechanism.gravity)
             skeleton.native.setTimeStep(timestep)
-            for index, joint in zip(skeleton.tree.joints, skeleton.joints, strict=True):
-                joint.setDampingCoefficient(0, self._rotors[lane, index] / timestep)
             if (body := skeleton.tree.body) >= 0:
                 center = skeleton.frames[-1][:3, 3]
                 self._centers[lane, body] = in_body_frame(self.mechanism, body, center)

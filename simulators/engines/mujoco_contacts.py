@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
-from gapmeter.arrays import Floats
+from gapmeter.arrays import Flags, Floats
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.engines.mujoco_solver import switched_off
 from gapmeter.simulators.mechanism import Mechanism
@@ -25,27 +25,29 @@ class Contacts:
     def __init__(self, mechanism: Mechanism, model: mujoco.MjModel) -> None:
         self._model, self._own_friction = model, mechanism.contact_friction
         self._moving = model.body_weldid[model.geom_bodyid] > 0
-        is_default = (model.geom_solref == DEFAULT_SOLREF).all(axis=1)
-        self._is_default = is_default & (model.geom_solimp[:, :2] == DEFAULT_IMPEDANCE).all(axis=1)
-
-    def harden(self, timestep: float) -> None:
-        """MuJoCo's default contact is soft. A file's own setting is kept."""
-        self._model.geom_solref[self._is_default, 0] = 2 * timestep
+        self._soft = {kind: _has_default_softness(model, kind) for kind in ("geom", "pair")}
 
     def apply(self, batch: Batch, values: LaneValues, timestep: float) -> None:
         """After the masses are set, as stiffness is relative to them."""
-        for lane in np.flatnonzero(switched_off(values, "hard_contact")):
-            batch.expand("geom_solref")[lane, self._is_default] = DEFAULT_SOLREF
-        friction = values["contact_friction"][:, 0]
-        if (changed := friction != self._own_friction).any():
-            batch.expand("geom_friction")[changed, :, 0] = np.maximum(friction[changed, None], 1e-5)
-            batch.expand("geom_condim")[changed] = np.maximum(self._model.geom_condim, 3)
+        model = self._model
+        for lane in np.flatnonzero(~switched_off(values, "hard_contact")):
+            for kind, is_soft in self._soft.items():
+                batch.expand(f"{kind}_solref")[lane, is_soft, 0] = 2 * timestep
         springs = np.c_[values["contact_stiffness"], values["contact_damping"]]
-        restitution = values["contact_restitution"][:, 0]
-        for lane in np.flatnonzero(np.isfinite(springs[:, 0]) | (restitution > 0)):
-            weights = batch.expand("body_invweight0")[
-                lane, self._model.geom_bodyid[self._moving], 0
-            ]
+        friction, restitution = (
+            values["contact_friction"][:, 0],
+            values["contact_restitution"][:, 0],
+        )
+        is_sprung = np.isfinite(springs[:, 0]) | (restitution > 0)
+        if (changed := is_sprung | (friction != self._own_friction)).any():
+            grip = np.maximum(friction[changed, None], 1e-5)
+            batch.expand("geom_friction")[changed, :, 0] = grip
+            batch.expand("geom_condim")[changed] = np.maximum(model.geom_condim, 3)
+            batch.expand("pair_friction")[changed, :, :2] = grip[..., None]
+            batch.expand("pair_dim")[changed] = np.maximum(model.pair_dim, 3)
+        leaders = np.where(self._moving[model.pair_geom2], model.pair_geom2, model.pair_geom1)
+        for lane in np.flatnonzero(is_sprung):
+            weights = batch.expand("body_invweight0")[lane, model.geom_bodyid[self._moving], 0]
             if restitution[lane] > 0:
                 solref, impedance = _bounce(restitution[lane], timestep)
             else:
@@ -54,8 +56,14 @@ class Contacts:
             batch.expand("geom_solimp")[lane, self._moving, :2] = impedance
             batch.expand("geom_priority")[lane] = self._moving
             batch.expand("geom_margin")[lane] = 0
-            batch.expand("geom_friction")[lane, :, 0] = max(friction[lane], 1e-5)
-            batch.expand("geom_condim")[lane] = np.maximum(self._model.geom_condim, 3)
+            for field in ("solref", "solimp", "margin"):
+                batch.expand(f"pair_{field}")[lane] = batch.expand(f"geom_{field}")[lane, leaders]
+
+
+def _has_default_softness(model: mujoco.MjModel, kind: str) -> Flags:
+    solref, solimp = getattr(model, f"{kind}_solref"), getattr(model, f"{kind}_solimp")
+    is_default: Flags = (solref == DEFAULT_SOLREF).all(axis=1)
+    return is_default & (solimp[:, :2] == DEFAULT_IMPEDANCE).all(axis=1)
 
 
 def _spring(

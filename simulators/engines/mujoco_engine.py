@@ -11,22 +11,26 @@ from gapmeter.arrays import Flags, Floats, Ints
 from gapmeter.simulators.actuators.chain import is_linear
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
+from gapmeter.simulators.assembly import assembler_of
 from gapmeter.simulators.engine import Bodies, Loaded, Motion
-from gapmeter.simulators.engine_settings import SETTINGS
 from gapmeter.simulators.engines.mujoco_contacts import Contacts
-from gapmeter.simulators.engines.mujoco_servos import roll_out
+from gapmeter.simulators.engines.mujoco_natives import Natives
+from gapmeter.simulators.engines.mujoco_servos import SharedLimits, roll_out
 from gapmeter.simulators.engines.mujoco_solver import apply_solver_settings
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.loading.contacts import pair_friction
-from gapmeter.simulators.mechanism import CONTACTS, Inertial, Mechanism, welded
+from gapmeter.simulators.mechanism import BALL_JOINTS, CONTACTS, Inertial, Mechanism, welded
 from gapmeter.simulators.mujoco_models import let_parameters_act, links_of_bodies
 from gapmeter.simulators.quiet import mujoco_muted
 from gapmeter.simulators.rotations import principal_axes
 from gapmeter.simulators.simulator import Simulator
-from gapmeter.simulators.sticking import STICKING_IMPEDANCE, creeping_joints
+from gapmeter.simulators.sticking import creeping_joints
 
 _Off = mujoco.mjtDisableBit
 _Warning = mujoco.mjtWarning
+_EULER, _RK4 = mujoco.mjtIntegrator.mjINT_EULER.value, mujoco.mjtIntegrator.mjINT_RK4.value
+# How a lane runs: by the law in Python, or as one rollout, under Euler or the file's integrator.
+_STEPPED, _ROLLED_OUT, _AS_WRITTEN = range(3)
 _BLOW_UPS = [
     _Warning.mjWARN_BADQPOS.value,
     _Warning.mjWARN_BADQVEL.value,
@@ -38,6 +42,7 @@ class MujocoSimulator(Simulator):
     name = "mujoco"
     max_lanes = 256
     seconds_per_joint_step = 1e-6
+    has_implicit_kd = True
     contact_parameters = ("friction", "stiffness", "damping")
 
     def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
@@ -55,38 +60,47 @@ class MujocoSimulator(Simulator):
         self._poses = model.jnt_qposadr[free, None] + np.arange(7)
         self._twists = model.jnt_dofadr[free, None] + np.arange(6)
         model.opt.gravity[:] = mechanism.gravity
-        # Models for GPUs stop the solver early, which blows up on the harder problem set here.
-        for field, name in (("iterations", "solver"), ("ls_iterations", "line_search")):
-            least = round(SETTINGS[f"mujoco.{name}_iterations"].default)
-            setattr(model.opt, field, max(getattr(model.opt, field), least))
         model.dof_frictionloss[self._dofs] = 1  # Any value: each lane gets its own.
-        # Nothing but the law has a say in what the servos give.
-        model.opt.disableactuator = model.jnt_actfrclimited[:] = model.jnt_actgravcomp[:] = 0
+        model.opt.disableactuator = 0
         model.body_sameframe[1:] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE.value
-        # MuJoCo's default dry friction creeps under load. A file's own setting is kept.
         self._creeping = creeping_joints(model)
-        model.dof_solimp[self._creeping, :2] = STICKING_IMPEDANCE
         self._links_of_body = links_of_bodies(mechanism, model)
-        self._can_roll_out = _use_euler_if_alike(mechanism, model)
+        self._natives = Natives(mechanism, model) if mechanism.native_actuators else None
+        self._shared = SharedLimits(mechanism, model)
+        self._own_integrator = model.opt.integrator
+        self._law_integrator = _integrator_for_law(mechanism, model)
 
     def supports(self, feature: str) -> bool:
         return True
 
     def methods(self, values: LaneValues) -> Ints:
-        """1 for a lane whose law MuJoCo's own actuators can run."""
-        return (is_linear(self.motor, values) & self._can_roll_out).astype(np.intp)
+        """Whether MuJoCo's own actuators can run a lane's law, and under which integrator."""
+        is_explicit = ~values["implicit_kd"].any(axis=1) & (self._law_integrator == _EULER)
+        rolled = np.where(values["own_servo"].all(axis=1), _AS_WRITTEN, _ROLLED_OUT * is_explicit)
+        methods: Ints = rolled * is_linear(self.motor, values)
+        return methods
 
     def suits_threads(self, values: LaneValues) -> bool:
         """Many candidates come in short chunks, between which threads would queue for Python."""
         return len(values["mass"]) == 1 and bool(self.methods(values).all())
 
     def approximations(self, values: LaneValues) -> list[str]:
+        notes = []
         if self._contacts and values["contact_restitution"].any():
-            return [
+            notes.append(
                 "MuJoCo has no restitution, so a damped spring of 20 steps stands in for it, which "
                 "also weakens the contact's friction"
-            ]
-        return []
+            )
+        if self._own_integrator == _RK4 and (self.methods(values) != _AS_WRITTEN).any():
+            notes.append("RK4 adds energy under a torque held for a step, so Euler replaces it")
+        return notes
+
+    def control(self, controls: Floats, earlier: Floats | None = None) -> None:
+        assert self._natives
+        self._controls = self._natives.as_ctrl(controls)
+        if earlier is not None:
+            with self._quiet():
+                self._natives.start(self._batch, earlier)
 
     def configured_model(self, values: LaneValues, timestep: float) -> mujoco.MjModel:
         """As one lane would run it."""
@@ -128,18 +142,17 @@ class MujocoSimulator(Simulator):
         self, values: LaneValues, position: Floats, velocity: Floats, timestep: float
     ) -> None:
         self._model.opt.timestep = timestep
-        self._rolls_out = bool(self.methods(values).all())
+        method = np.unique(self.methods(values))
+        self._rolls_out = len(method) == 1 and method[0] != _STEPPED
+        is_as_written = self._rolls_out and method[0] == _AS_WRITTEN
+        self._model.opt.integrator = self._own_integrator if is_as_written else self._law_integrator
         # A rollout stops at a blow-up, which with no reset then shows in its last speeds.
-        off, on = _Off.mjDSBL_AUTORESET.value, _Off.mjDSBL_ACTUATION.value
-        off, on = (off, on) if self._rolls_out else (on, off)
-        self._model.opt.disableflags = self._model.opt.disableflags & ~on | off
-        self._model.dof_solref[self._creeping, 0] = 2 * timestep
-        if self._contacts:
-            self._contacts.harden(timestep)
+        off = self._model.opt.disableflags & ~_Off.mjDSBL_AUTORESET.value
+        self._model.opt.disableflags = off | _Off.mjDSBL_AUTORESET.value * self._rolls_out
         # A new batch has no warm start or warning left from an earlier run.
         batch = self._batch = Batch(self._model, len(position), nthread=1)
         batch.expand("dof_armature")[:, self._dofs] = values["armature"]
-        batch.expand("dof_damping")[:, self._dofs] = values["damping"]
+        batch.expand("dof_damping")[:, self._dofs] = self._damping = values["damping"]
         self._friction = batch.expand("dof_frictionloss")
         self._friction[:, self._dofs] = values["friction"]
         for lane in range(len(position)):
@@ -147,26 +160,43 @@ class MujocoSimulator(Simulator):
         if self._contacts:
             batch.expand("body_invweight0")
         batch.set_const()
+        apply_solver_settings(batch, values, self._creeping)
         if self._contacts:
-            apply_solver_settings(batch, values, self._creeping)
             self._contacts.apply(batch, values, timestep)
+        if self._natives:
+            self._natives.apply(batch, values)
+        self._shared.apply(batch, values)
         self._qpos, self._qvel = batch.bind("qpos"), batch.bind("qvel")
+        if BALL_JOINTS in self.mechanism.features and self.mechanism.has_equalities:
+            known = np.ones(position.shape[1], bool)
+            self._qpos[:], self._qvel[:] = assembler_of(self.mechanism).solve(
+                position, velocity, known
+            )
         self._qpos[:, self._angles], self._qvel[:, self._dofs] = position, velocity
+        self._controls: Floats | None = None
+        self._payback: Floats | None = None
         self._applied = batch.bind("qfrc_applied")
         self._raised = np.zeros(len(position), bool)
         self._stepped = None
 
     def _run(self, commands: Commands) -> Motion:
         if not self._rolls_out:
+            self._next_controls = iter(() if self._controls is None else self._controls)
             return super()._run(commands)
-        law = self._chain.as_linear(commands)
-        records = roll_out(self._batch, law, self._raised, self._stepped)
+        law, natives = self._shared.widened(self._chain.as_linear(commands)), self._controls
+        if self._natives and natives is None:
+            natives = np.zeros((*law.push.shape[:2], self._model.nu))
+        records = roll_out(self._batch, law, natives, self._raised, self._stepped)
         qpos, qvel, effort = (record.swapaxes(0, 1) for record in records)
         position = self._chain.as_read(qpos[..., self._angles])
         bodies = qpos[..., self._poses], qvel[..., self._twists]
-        return Motion(position, qvel[..., self._dofs], effort, *bodies)
+        return Motion(position, qvel[..., self._dofs], effort[..., self._dofs], *bodies)
 
     def _step(self, torque: Floats, friction: Floats) -> tuple[Floats, Floats]:
+        if self._payback is not None:
+            torque = torque + self._payback * self._qvel[:, self._dofs]
+        if self._controls is not None:
+            self._batch.bind("ctrl")[:] = next(self._next_controls)
         self._applied[:, self._dofs] = torque
         self._friction[:, self._dofs] = friction
         try:
@@ -174,6 +204,11 @@ class MujocoSimulator(Simulator):
         except SimulationError as error:  # The other lanes have stepped.
             self._raised[error.ids] = True
         return self._qpos[:, self._angles], self._qvel[:, self._dofs]
+
+    def _damp(self, damping: Floats) -> None:
+        """As joint damping whose drag is paid back, since that is how MuJoCo's solver meets it."""
+        self._batch.expand("dof_damping")[:, self._dofs] = self._damping + damping
+        self._payback = damping
 
     def _place_bodies(self, bodies: Bodies) -> None:
         self._qpos[:, self._poses], self._qvel[:, self._twists] = bodies
@@ -228,19 +263,17 @@ def _as_index(places: Ints) -> slice | Ints:
 
 def _set_flags(model: mujoco.MjModel, has_contact: bool) -> None:
     let_parameters_act(model)
-    off = model.opt.disableflags & ~_Off.mjDSBL_CONTACT.value
+    off = model.opt.disableflags & ~_Off.mjDSBL_CONTACT.value & ~_Off.mjDSBL_ACTUATION.value
     off |= _Off.mjDSBL_ISLAND.value  # They only cost time at this size.
     model.opt.disableflags = off if has_contact else off | _Off.mjDSBL_CONTACT.value
     model.opt.enableflags &= ~mujoco.mjtEnableBit.mjENBL_SLEEP.value
 
 
-def _use_euler_if_alike(mechanism: Mechanism, model: mujoco.MjModel) -> bool:
+def _integrator_for_law(mechanism: Mechanism, model: mujoco.MjModel) -> int:
     """Only under Euler is an actuator's damping explicit, as the law's is.
 
     With no force but the joints' damping to treat implicitly, `implicitfast` is the same method.
     """
-    kinds = mujoco.mjtIntegrator
-    is_plain = mechanism.features.keys() <= {CONTACTS}
-    if is_plain and model.opt.integrator == kinds.mjINT_IMPLICITFAST.value:
-        model.opt.integrator = kinds.mjINT_EULER.value
-    return bool(model.opt.integrator == kinds.mjINT_EULER.value)
+    is_plain = mechanism.features.keys() <= {CONTACTS} and not mechanism.native_actuators
+    alike = [_RK4, *[mujoco.mjtIntegrator.mjINT_IMPLICITFAST.value] * is_plain]
+    return int(_EULER if model.opt.integrator in alike else model.opt.integrator)

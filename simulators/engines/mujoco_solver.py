@@ -6,7 +6,7 @@ from mujoco.batch import Batch
 
 from gapmeter.arrays import Flags
 from gapmeter.simulators.actuators.law import LaneValues
-from gapmeter.simulators.sticking import DEFAULT_IMPEDANCE, DEFAULT_SOLREF
+from gapmeter.simulators.sticking import STICKING_IMPEDANCE
 
 _OPTIONS = {
     "cone": "elliptic_cone",
@@ -22,14 +22,18 @@ def switched_off(values: LaneValues, setting: str) -> Flags:
     return lanes
 
 
-def apply_solver_settings(batch: Batch, values: LaneValues, made_to_stick: Flags) -> None:
-    """`made_to_stick` are the degrees of freedom whose dry friction was MuJoCo's default."""
-    for field, setting in _OPTIONS.items():
+def apply_solver_settings(batch: Batch, values: LaneValues, can_creep: Flags) -> None:
+    """`can_creep` are the degrees of freedom whose dry friction has MuJoCo's default softness."""
+    settings = {field: values[f"mujoco.{name}"][:, 0] for field, name in _OPTIONS.items()}
+    # A pyramid shares a contact's spring out between its edges, which changes its stiffness.
+    has_spring = np.isfinite(values["contact_stiffness"]) | (values["contact_restitution"] > 0)
+    settings["cone"] = np.maximum(settings["cone"], has_spring[:, 0])
+    for field, stated in settings.items():
         option = batch.expand(f"opt.{field}")
-        stated = values[f"mujoco.{setting}"][:, 0]
         option[:] = stated.round() if option.dtype.kind == "i" else stated
-    for lane in np.flatnonzero(switched_off(values, "implicit_damping")):
+    is_explicit = switched_off(values, "implicit_damping") & ~values["implicit_kd"].any(axis=1)
+    for lane in np.flatnonzero(is_explicit):
         batch.expand("opt.disableflags")[lane] |= mujoco.mjtDisableBit.mjDSBL_EULERDAMP.value
-    for lane in np.flatnonzero(switched_off(values, "sticking_friction")):
-        batch.expand("dof_solref")[lane, made_to_stick] = DEFAULT_SOLREF
-        batch.expand("dof_solimp")[lane, made_to_stick, :2] = DEFAULT_IMPEDANCE
+    for lane in np.flatnonzero(~switched_off(values, "sticking_friction")):
+        batch.expand("dof_solref")[lane, can_creep, 0] = 2 * batch.model.opt.timestep
+        batch.expand("dof_solimp")[lane, can_creep, :2] = STICKING_IMPEDANCE

@@ -23,12 +23,14 @@ with silenced():
 
 _INERTIAL_KINDS = ("mass", "inertia_scale", *CENTER, *STRETCH, *SHEAR)
 _BLUEPRINTS_KEPT = 128
+_LEAST_ROTOR = 1e-9
 
 
 class PybulletSimulator(Simulator):
     name = "pybullet"
     max_lanes = 8  # A client takes about 30 MB.
     seconds_per_joint_step = 7e-6
+    has_implicit_kd = True
     contact_parameters = ("friction", "stiffness", "damping")
 
     def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
@@ -82,6 +84,8 @@ class PybulletSimulator(Simulator):
             self._clients.append(pybullet.connect(pybullet.DIRECT))
         # Explicit damping plus an inertia of step × damping is implicit damping, as in MuJoCo.
         rotors = values["armature"] + timestep * values["damping"]
+        # An implicit kd needs a flywheel to add to.
+        rotors = self._rotors = np.maximum(rotors, _LEAST_ROTOR * values["implicit_kd"])
         kinds = [kind for kind in values if kind.startswith(("contact_", "pybullet."))]
         self._worlds, centers = [], []
         for lane, client in enumerate(self._clients[: len(position)]):
@@ -117,6 +121,12 @@ class PybulletSimulator(Simulator):
         states = np.array([world.step(torques) for world, torques in steps]).take(self._by_joint, 2)
         self._state = states[:, 0] + self._reference, states[:, 1]
         return self._state
+
+    def _damp(self, damping: Floats) -> None:
+        for world, rotors in zip(
+            self._worlds, self._rotors + self._timestep * damping, strict=True
+        ):
+            world.set_rotors(rotors)
 
     def _place_bodies(self, bodies: Bodies) -> None:
         self._set_body_states(self._frames.states(bodies))

@@ -99,6 +99,13 @@ class GearedJoints:
             inertia[index] = pybullet.getDynamicsInfo(*wheel, self._client)[2][2]
         return inertia
 
+    def set_rotors(self, inertia: Floats) -> None:
+        for index, wheel in self._wheels.items():
+            moments = [inertia[index]] * 3
+            pybullet.changeDynamics(
+                *wheel, mass=1, localInertiaDiagonal=moments, physicsClientId=self._client
+            )
+
     def set_friction(self, budget: Floats) -> None:
         for index in np.flatnonzero(budget != self.friction).tolist():
             self._brake(*self._brakes[index], budget[index])

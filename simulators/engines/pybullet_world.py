@@ -93,6 +93,10 @@ class World:
         for tree in self._jointed:
             tree.geared.set_friction(budget[tree.own])
 
+    def set_rotors(self, inertia: Floats) -> None:
+        for tree in self._jointed:
+            tree.geared.set_rotors(inertia[tree.own])
+
     def step(self, torques: list[float]) -> tuple[tuple[float, ...], ...]:
         """Returns the positions and the velocities."""
         client, first = self._client, 0

@@ -8,8 +8,8 @@ import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
-from gapmeter.simulators.engine_settings import SETTINGS
 from gapmeter.simulators.loading.setting_up import GEOM_TYPES
+from gapmeter.simulators.mujoco_models import is_on
 from gapmeter.simulators.shapes import Shape
 
 _KINDS = {kind.value: name for name, kind in GEOM_TYPES.items()}
@@ -51,6 +51,9 @@ def pair_friction(model: mujoco.MjModel, data: mujoco.MjData) -> float:
     scene = sorted(set(geoms) - set(moving), key=lambda geom: (is_furniture[geom], geom))
     foot = max(moving, key=lambda geom: (model.geom_priority[geom], -data.geom_xpos[geom, 2]))
     pair = [foot, *scene[:1]]
+    for stated in range(model.npair):
+        if {model.pair_geom1[stated], model.pair_geom2[stated]} == set(pair):
+            return float(model.pair_friction[stated, 0] * (model.pair_dim[stated] > 1))
     leading = [g for g in pair if model.geom_priority[g] == model.geom_priority[pair].max()]
     friction = _FRICTION_RULES[model.opt.fricmix](model.geom_friction[leading, 0].tolist())
     return float(friction * (model.geom_condim[leading].max() > 1))
@@ -67,21 +70,48 @@ def surface_features(model: mujoco.MjModel) -> dict[str, str]:
     }
 
 
-def own_settings(model: mujoco.MjModel) -> dict[str, float]:
-    """The solver settings that the file states, but for MuJoCo's defaults and few iterations."""
+def own_settings(model: mujoco.MjModel, is_urdf: bool) -> dict[str, float]:
+    """An MJCF's are all its own. A URDF has only those that a <mujoco> tag in it changes."""
+    settings = _settings(model)
+    if not is_urdf:
+        # A file with no dry friction says nothing of how it acts.
+        sticks = float(not model.dof_frictionloss.any())
+        return settings | {"mujoco.hard_contact": 0.0, "mujoco.sticking_friction": sticks}
+    usual = _settings(mujoco.MjSpec().compile())
+    return {name: value for name, value in settings.items() if value != usual[name]}
+
+
+def touches_itself(model: mujoco.MjModel) -> bool:
+    """Whether masks or pairs let two links of one tree collide, other than across a joint."""
+    geoms = np.array(_colliding(model), int)
+    roots, welds = (of[model.geom_bodyid] for of in (model.body_rootid, model.body_weldid))
+    above = model.body_weldid[model.body_parentid[welds]]
+    first, second = geoms[np.transpose(np.triu_indices(len(geoms), 1))].T
+    masks = model.geom_contype[first] & model.geom_conaffinity[second]
+    masks |= model.geom_contype[second] & model.geom_conaffinity[first]
+    apart = (welds[first] != welds[second]) & (welds[first] != above[second])
+    is_paired = roots[model.pair_geom1] == roots[model.pair_geom2]
+    return bool(((masks != 0) & apart & (roots[first] == roots[second])).any() or is_paired.any())
+
+
+def _settings(model: mujoco.MjModel) -> dict[str, float]:
     option = model.opt
-    settings = {"mujoco.noslip_iterations": float(option.noslip_iterations)}
-    if option.impratio != 1:
-        is_elliptic = option.cone == mujoco.mjtCone.mjCONE_ELLIPTIC.value
-        settings |= {"mujoco.impratio": option.impratio, "mujoco.elliptic_cone": float(is_elliptic)}
-    for name, own in (("solver", option.iterations), ("line_search", option.ls_iterations)):
-        if own > SETTINGS[setting := f"mujoco.{name}_iterations"].default:
-            settings[setting] = float(own)
-    return settings
+    is_euler = option.integrator == mujoco.mjtIntegrator.mjINT_EULER.value
+    settings = {
+        "elliptic_cone": option.cone == mujoco.mjtCone.mjCONE_ELLIPTIC.value,
+        "impratio": option.impratio,
+        "noslip_iterations": option.noslip_iterations,
+        "solver_iterations": option.iterations,
+        "line_search_iterations": option.ls_iterations,
+        "implicit_damping": is_on(model, mujoco.mjtDisableBit.mjDSBL_EULERDAMP) or not is_euler,
+    }
+    return {f"mujoco.{name}": float(value) for name, value in settings.items()}
 
 
 def _colliding(model: mujoco.MjModel) -> list[int]:
-    return np.flatnonzero(model.geom_contype | model.geom_conaffinity).tolist()
+    masked = np.flatnonzero(model.geom_contype | model.geom_conaffinity)
+    geoms: list[int] = np.unique(np.r_[masked, model.pair_geom1, model.pair_geom2]).tolist()
+    return geoms
 
 
 def _hull_vertices(model: mujoco.MjModel, mesh: int) -> Floats:

@@ -1,13 +1,11 @@
 """Reads a compiled MuJoCo model into the Mechanism's engine-neutral parts."""
 
-import math
-
 import mujoco
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.simulators.mechanism import Drive, Frame, Inertial, Joint, Link
-from gapmeter.simulators.mujoco_models import ON_JOINTS, is_switched_on
+from gapmeter.simulators.loading.actuators import actuators_on, describe_drive
+from gapmeter.simulators.mechanism import BALL_JOINTS, EQUALITIES, Frame, Inertial, Joint, Link
+from gapmeter.simulators.mujoco_models import is_on, plain_joints
 
 _Off = mujoco.mjtDisableBit
 
@@ -50,51 +48,51 @@ def describe_frames(
 
 
 def describe_joints(model: mujoco.MjModel, data: mujoco.MjData) -> tuple[Joint, ...]:
-    """Hinges and sliders only, so a joint's index is also its position's and its velocity's."""
-    joints = []
-    for index in range(model.njnt):
-        actuators = _actuators_on(model, index)
+    joints, dofs = [], model.jnt_dofadr[plain_joints(model)].tolist()
+    for index in plain_joints(model):
+        actuators = actuators_on(model, index)
+        dof, place = model.jnt_dofadr[index], model.jnt_qposadr[index]
         # An actuator's own armature and damping act on the joint through its gear.
         geared = model.actuator_gear[actuators, 0] ** 2
-        armature = model.dof_armature[index] + geared @ model.actuator_armature[actuators]
-        damping = model.dof_damping[index] + geared @ model.actuator_damping[actuators]
-        limited = model.jnt_limited[index] and _is_on(model, _Off.mjDSBL_LIMIT)
+        armature = model.dof_armature[dof] + geared @ model.actuator_armature[actuators]
+        damping = model.dof_damping[dof] + geared @ model.actuator_damping[actuators]
+        limited = model.jnt_limited[index] and is_on(model, _Off.mjDSBL_LIMIT)
         low, high = model.jnt_range[index]
         joints.append(
             Joint(
                 name=model.joint(index).name,
                 link=int(model.jnt_bodyid[index]) - 1,
-                parent=int(model.dof_parentid[index]),
+                parent=_parent(model, dof, dofs),
                 slides=bool(model.jnt_type[index] == mujoco.mjtJoint.mjJNT_SLIDE.value),
                 anchor=data.xanchor[index].copy(),
                 axis=data.xaxis[index].copy(),
-                reference=float(model.qpos0[index]),
+                reference=float(model.qpos0[place]),
                 limits=(float(low), float(high)) if limited else None,
                 armature=float(armature),
-                damping=float(damping) * _is_on(model, _Off.mjDSBL_DAMPER),
-                friction=float(model.dof_frictionloss[index])
-                * _is_on(model, _Off.mjDSBL_FRICTIONLOSS),
-                stiffness=float(model.jnt_stiffness[index]) * _is_on(model, _Off.mjDSBL_SPRING),
-                spring_reference=float(model.qpos_spring[index]),
-                drive=_drive(model, index, actuators),
+                damping=float(damping) * is_on(model, _Off.mjDSBL_DAMPER),
+                friction=float(model.dof_frictionloss[dof])
+                * is_on(model, _Off.mjDSBL_FRICTIONLOSS),
+                stiffness=float(model.jnt_stiffness[index]) * is_on(model, _Off.mjDSBL_SPRING),
+                spring_reference=float(model.qpos_spring[place]),
+                drive=describe_drive(model, index),
             )
         )
     return tuple(joints)
 
 
 def describe_gravity(model: mujoco.MjModel) -> tuple[float, ...]:
-    return tuple(float(g) * _is_on(model, _Off.mjDSBL_GRAVITY) for g in model.opt.gravity)
+    return tuple(float(g) * is_on(model, _Off.mjDSBL_GRAVITY) for g in model.opt.gravity)
 
 
 def describe_couplings(model: mujoco.MjModel) -> dict[int, tuple[int, float, float]]:
     """The linear part of each joint equality, which is all of a URDF's <mimic>."""
-    couplings = {}
+    couplings, joints = {}, plain_joints(model)
     is_joint = model.eq_type == mujoco.mjtEq.mjEQ_JOINT.value
     for index in np.flatnonzero(is_joint & (model.eq_obj2id >= 0) & (model.eq_active0 != 0)):
         follower, leader = int(model.eq_obj1id[index]), int(model.eq_obj2id[index])
         offset, factor = model.eq_data[index, :2]
-        offset += model.qpos0[follower] - factor * model.qpos0[leader]
-        couplings[follower] = leader, float(offset), float(factor)
+        offset += model.qpos0[model.jnt_qposadr[[follower, leader]]] @ [1, -factor]
+        couplings[joints.index(follower)] = joints.index(leader), float(offset), float(factor)
     return couplings
 
 
@@ -106,14 +104,19 @@ def describe_features(model: mujoco.MjModel) -> dict[str, str]:
     if model.neq:
         coupled = model.eq_type[0] == mujoco.mjtEq.mjEQ_JOINT.value
         example = model.joint(model.eq_obj1id[0]).name if coupled else model.equality(0).name
-        features["mimic joints or equality constraints"] = example or "the first <equality>"
+        features[EQUALITIES] = example or "the first <equality>"
+    if (is_ball := model.jnt_type == mujoco.mjtJoint.mjJNT_BALL.value).any():
+        features[BALL_JOINTS] = model.joint(is_ball.argmax()).name
     if model.body_gravcomp.any():
         features["gravity compensation"] = model.body(model.body_gravcomp.argmax()).name
     if model.opt.density or model.opt.viscosity:
         features["fluid forces"] = "<option>"
-    nonlinear = model.dof_dampingpoly.any(axis=1) | model.jnt_stiffnesspoly.any(axis=1)
+    nonlinear = model.dof_dampingpoly.any(axis=1)[model.jnt_dofadr]
+    nonlinear |= model.jnt_stiffnesspoly.any(axis=1)
     if nonlinear.any():
         features["nonlinear springs or dampers"] = model.joint(nonlinear.argmax()).name
+    if model.actuator_dampingpoly.any():
+        features["nonlinear springs or dampers"] = "an actuator's damping"
     if model.nplastic:
         features["yielding springs"] = "springyield"
     if model.nflex:
@@ -123,71 +126,9 @@ def describe_features(model: mujoco.MjModel) -> dict[str, str]:
     return features
 
 
-def actuator_notes(model: mujoco.MjModel) -> list[str]:
-    """Of an actuator's passive side, a joint takes over only the armature and linear damping."""
-    is_passive = (model.actuator_armature != 0) | (model.actuator_damping != 0)
-    is_indirect = ~np.isin(model.actuator_trntype, ON_JOINTS)
-    notes = []
-    if model.actuator_dampingpoly.any() or (is_passive & is_indirect).any():
-        notes.append(
-            "the actuators' nonlinear damping, and the armature and damping of those that are not "
-            "on a joint, are left out; state them on the joint or the tendon"
-        )
-    is_affine = model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE.value
-    if model.actuator_delay.any() or model.actuator_biasprm[is_affine, 0].any():
-        notes.append(
-            "the actuators' own delay and constant bias are left out, and logged gains replace "
-            "theirs; to score an export, replay its source with --params"
-        )
-    return notes
-
-
-def _is_on(model: mujoco.MjModel, flag: mujoco.mjtDisableBit) -> bool:
-    off = int(model.opt.disableflags)
-    is_constraint = flag in (_Off.mjDSBL_LIMIT, _Off.mjDSBL_FRICTIONLOSS)
-    return not (off & flag.value or (is_constraint and off & _Off.mjDSBL_CONSTRAINT.value))
-
-
-def _actuators_on(model: mujoco.MjModel, joint: int) -> list[int]:
-    return [
-        actuator
-        for actuator in range(model.nactuator)
-        if model.actuator_trntype[actuator] in ON_JOINTS
-        and model.actuator_trnid[actuator, 0] == joint
-    ]
-
-
-def _drive(model: mujoco.MjModel, joint: int, actuators: list[int]) -> Drive:
-    actuators = [actuator for actuator in actuators if is_switched_on(model, actuator)]
-    ranges = [_torque_range(model, actuator) for actuator in actuators]
-    torque = np.sum(ranges, axis=0) if ranges else np.array([-math.inf, math.inf])
-    if model.jnt_actfrclimited[joint]:
-        torque = np.clip(torque, *model.jnt_actfrcrange[joint])
-    affine = mujoco.mjtBias.mjBIAS_AFFINE.value
-    servos = [actuator for actuator in actuators if model.actuator_biastype[actuator] == affine]
-    kp, kd = -(model.actuator_gear[servos, 0] ** 2) @ model.actuator_biasprm[servos, 1:3]
-    bias = model.actuator_gear[servos, 0] @ model.actuator_biasprm[servos, 0]
-    return Drive(
-        lowest_torque=float(torque[0]),
-        highest_torque=float(torque[1]),
-        kp=float(kp) if kp > 0 else None,
-        kd=float(kd) if kd > 0 else None,
-        delay=float(max(model.actuator_delay[actuators], default=0)),
-        bias=float(bias),
-    )
-
-
-def _torque_range(model: mujoco.MjModel, actuator: int) -> Floats:
-    force = np.array([-math.inf, math.inf])
-    is_motor = (
-        model.actuator_biastype[actuator] == mujoco.mjtBias.mjBIAS_NONE.value
-        and model.actuator_gaintype[actuator] == mujoco.mjtGain.mjGAIN_FIXED.value
-        and model.actuator_dyntype[actuator] != mujoco.mjtDyn.mjDYN_INTEGRATOR.value
-    )
-    control = model.actuator_ctrladr[actuator]
-    if is_motor and model.actuator_ctrllimited[control] and _is_on(model, _Off.mjDSBL_CLAMPCTRL):
-        force = np.sort(model.actuator_ctrlrange[control] * model.actuator_gainprm[actuator, 0])
-    if model.actuator_forcelimited[actuator]:
-        force = np.clip(force, *model.actuator_forcerange[actuator])
-    gear = model.actuator_gear[actuator, 0]
-    return np.sort(force * gear) if gear else np.zeros(2)
+def _parent(model: mujoco.MjModel, dof: int, dofs: list[int]) -> int:
+    """The nearest hinge or slider towards the world. A ball joint counts as welded."""
+    while (dof := int(model.dof_parentid[dof])) >= 0:
+        if dof in dofs:
+            return dofs.index(dof)
+    return -1

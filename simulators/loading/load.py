@@ -12,6 +12,7 @@ import mujoco
 from gapmeter.errors import InputError
 from gapmeter.files import MEGABYTE, read_text
 from gapmeter.simulators.loading import contacts, describe
+from gapmeter.simulators.loading.actuators import describe_actuators, resolve_damping_ratios
 from gapmeter.simulators.loading.blank_servos import use_blank_servos
 from gapmeter.simulators.loading.mends import REPAIR, Mends, apply_mends
 from gapmeter.simulators.loading.mjcf import mjcf_spec
@@ -24,15 +25,18 @@ from gapmeter.simulators.loading.setting_up import (
     replace_scene,
     separate_trees,
 )
+from gapmeter.simulators.loading.surfaces import dissolve_pairs, scene_pairs
 from gapmeter.simulators.loading.urdf import speed_limits, urdf_spec
 from gapmeter.simulators.loading.xml_lines import parse_xml
 from gapmeter.simulators.mechanism import CONTACTS, FREE_BODIES, Mechanism
 from gapmeter.simulators.quiet import mujoco_warnings
+from gapmeter.simulators.shapes import Shape
 
 MAX_BYTES = 32 * MEGABYTE
 MAX_JOINTS = 120
 MAX_LINKS = 1000
 _LEAST_MEMORY = 10 * MEGABYTE
+_EXPLICIT_INTEGRATORS = mujoco.mjtIntegrator.mjINT_EULER.value, mujoco.mjtIntegrator.mjINT_RK4.value
 _CURES = {
     "A + B >= C": "No rigid body has those moments: correct the link's inertia",
     "mass and inertia of moving bodies": f"Give that link a mass and an inertia, or {REPAIR}",
@@ -50,13 +54,18 @@ def load_mechanism(path: Path, mends: Mends | None = None, setup: Setup | None =
             raise InputError(path, "has no hinge or slider", "Use a model with moving links")
         floating = floating_links(spec, setup, path)
         _set_scene(spec, setup)
-        free_links = _hold_free_links(spec)
         _refuse_unsupported(spec, path)
         notes += apply_mends(spec, mends or Mends(), str(path))
-        notes += _use_stable_integrator(spec)
+        resolve_damping_ratios(spec)
+        free_links = _hold_free_links(spec)
         model = spec.compile()
+        data = _at_reference(model)
+        actuators = describe_actuators(model, data)
+        use_blank_servos(spec, [actuator.index for actuator in actuators if actuator.is_native])
         engine_model = _engine_model(spec, is_urdf and not contact, floating.values())
-    data = _at_reference(model)
+        # A URDF says nothing of what collides. MuJoCo would let a held base catch its own limbs.
+        if is_urdf or set(free_links).difference(floating.values()):
+            separate_trees(engine_model)
     links = describe.describe_links(model, data)
     shapes = contacts.describe_shapes(model, data, str(path)) if contact else ()
     features = describe.describe_features(model)
@@ -74,11 +83,14 @@ def load_mechanism(path: Path, mends: Mends | None = None, setup: Setup | None =
         couplings=describe.describe_couplings(model),
         features=features,
         mujoco_model=pickle.dumps(engine_model),
-        notes=(*notes, *describe.actuator_notes(model), *dict.fromkeys(warnings)),
+        notes=(*notes, *dict.fromkeys(warnings)),
         bodies={name: names.index(link) for name, link in floating.items()},
         shapes=shapes,
         contact_friction=contacts.pair_friction(engine_model, _at_reference(engine_model)),
-        settings=contacts.own_settings(model),
+        settings=contacts.own_settings(model, is_urdf),
+        actuators=actuators,
+        is_implicit=model.opt.integrator not in _EXPLICIT_INTEGRATORS,
+        touches_itself=contact and contacts.touches_itself(engine_model),
     )
 
 
@@ -86,6 +98,7 @@ def colliding_model(path: Path, mends: Mends) -> mujoco.MjModel:
     """Held, with its collision shapes, for questions of geometry alone."""
     with _compiling(path):
         spec = _read_spec(path, contact=True)[0]
+        dissolve_pairs(spec, list(spec.pairs))
         _hold_free_links(spec)
         apply_mends(spec, mends, str(path))
         return spec.compile()
@@ -93,7 +106,8 @@ def colliding_model(path: Path, mends: Mends) -> mujoco.MjModel:
 
 def _at_reference(model: mujoco.MjModel) -> mujoco.MjData:
     data = mujoco.MjData(model)
-    mujoco.mj_kinematics(model, data)
+    for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_tendon, mujoco.mj_transmission):
+        stage(model, data)
     return data
 
 
@@ -141,9 +155,14 @@ def _set_scene(spec: mujoco.MjSpec, setup: Setup) -> None:
             problem = "has moving parts" if scene.shapes else "has no collision shapes"
             cure = "A scene file holds fixed shapes; put what moves in the robot's own MJCF"
             raise InputError(setup.scene, problem, cure)
-        replace_scene(spec, list(scene.shapes))
+        _replace_scene(spec, list(scene.shapes))
     elif setup.scene == FLOOR or (setup.is_free and setup.scene is None and not has_scene(spec)):
-        replace_scene(spec, None)
+        _replace_scene(spec, None)
+
+
+def _replace_scene(spec: mujoco.MjSpec, shapes: list[Shape] | None) -> None:
+    dissolve_pairs(spec, scene_pairs(spec))
+    replace_scene(spec, shapes)
 
 
 def _hold_free_links(spec: mujoco.MjSpec) -> tuple[str, ...]:
@@ -155,15 +174,11 @@ def _hold_free_links(spec: mujoco.MjSpec) -> tuple[str, ...]:
 
 
 def _refuse_unsupported(spec: mujoco.MjSpec, path: Path) -> None:
-    for joint in spec.joints:
-        if joint.type == mujoco.mjtJoint.mjJNT_BALL:
-            raise InputError(
-                f"{path}, joint {joint.name}", "ball joints are not supported", "Use three hinges"
-            )
     has_ipc = spec.option.enableflags & mujoco.mjtEnableBit.mjENBL_IPC.value
     if has_ipc or any(flex.ipc for flex in spec.flexes):
         raise InputError(path, "IPC contact is not supported", "Take `ipc` out of the model")
-    if len(spec.joints) > MAX_JOINTS or len(spec.bodies) > MAX_LINKS + 1:
+    joints = sum(joint.type != mujoco.mjtJoint.mjJNT_FREE for joint in spec.joints)
+    if joints > MAX_JOINTS or len(spec.bodies) > MAX_LINKS + 1:
         raise InputError(
             path,
             f"has over {MAX_JOINTS} joints or {MAX_LINKS} links",
@@ -171,20 +186,7 @@ def _refuse_unsupported(spec: mujoco.MjSpec, path: Path) -> None:
         )
 
 
-def _use_stable_integrator(spec: mujoco.MjSpec) -> list[str]:
-    """The law holds its torque over a step, which under RK4 acts as negative damping."""
-    explicit_damping = mujoco.mjtDisableBit.mjDSBL_EULERDAMP.value
-    is_rk4 = spec.option.integrator == mujoco.mjtIntegrator.mjINT_RK4
-    if not (is_rk4 or spec.option.disableflags & explicit_damping):
-        return []
-    spec.option.integrator = mujoco.mjtIntegrator.mjINT_EULER
-    spec.option.disableflags &= ~explicit_damping
-    return ["the model's integrator is replaced by semi-implicit Euler with implicit damping"]
-
-
 def _engine_model(spec: mujoco.MjSpec, fuse: bool, floating: Iterable[str]) -> mujoco.MjModel:
-    """The model without its own actuators, which the actuator law replaces."""
-    use_blank_servos(spec)
     if spec.memory < _LEAST_MEMORY:  # It was not sized for a floor, or for friction on every joint.
         spec.memory = -1
     for body in spec.bodies[1:]:
@@ -193,6 +195,4 @@ def _engine_model(spec: mujoco.MjSpec, fuse: bool, floating: Iterable[str]) -> m
     spec.compiler.fusestatic = fuse
     for link in floating:
         spec.body(link).add_freejoint().align = 0  # The body keeps its own frame.
-    model = spec.compile()
-    separate_trees(model)
-    return model
+    return spec.compile()

@@ -1,6 +1,6 @@
 """Decides which links float and what they can touch."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from gapmeter.simulators.shapes import Shape
 
 FLOOR, MODEL, NOTHING = "floor", "model", "none"
 MAX_BODIES = 24
+_EVERY_BIT = 2**31 - 1
 _Geom = mujoco.mjtGeom
 GEOM_TYPES = {
     "plane": _Geom.mjGEOM_PLANE,
@@ -24,7 +25,7 @@ GEOM_TYPES = {
 }
 _FLOOR = Shape(-1, "plane", np.array([0.0, 0.0, 1.0]), np.zeros(3), np.eye(3))
 # A scene's place and form are its own. Its friction and softness stay the file's defaults.
-_GEOM_DEFAULTS = ("contype", "conaffinity", "alt", "fromto", "meshname", "hfieldname", "surfacevel")
+_GEOM_DEFAULTS = ("alt", "fromto", "meshname", "hfieldname", "surfacevel")
 _MESH_DEFAULTS = ("scale", "refpos", "refquat", "maxhullvert")
 
 
@@ -60,8 +61,14 @@ def floating_links(spec: mujoco.MjSpec, setup: Setup, path: Path) -> dict[str, s
     return {"base": base.name} | {body.name: body.name for body in free if body.name != base.name}
 
 
+def colliding_geoms(spec: mujoco.MjSpec) -> Callable[[mujoco.MjsGeom], bool]:
+    """Tells them. A <pair> collides whatever its masks say, and models for GPUs rely on that."""
+    paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
+    return lambda geom: bool(geom.contype or geom.conaffinity or geom.name in paired)
+
+
 def has_scene(spec: mujoco.MjSpec) -> bool:
-    return any(geom.contype or geom.conaffinity for geom in scene_geoms(spec))
+    return any(map(colliding_geoms(spec), scene_geoms(spec)))
 
 
 def scene_geoms(spec: mujoco.MjSpec) -> list[mujoco.MjsGeom]:
@@ -78,6 +85,7 @@ def replace_scene(spec: mujoco.MjSpec, shapes: list[Shape] | None) -> None:
     for number, shape in enumerate([_FLOOR] if shapes is None else shapes):
         geom = spec.worldbody.add_geom()
         undo_defaults(geom, plain_geom, _GEOM_DEFAULTS)
+        geom.contype = geom.conaffinity = _EVERY_BIT
         geom.type, geom.size, geom.pos = GEOM_TYPES[shape.kind], shape.size, shape.position
         geom.quat = quaternions.from_matrix(shape.rotation)
         if shape.vertices is not None:
@@ -99,7 +107,7 @@ def separate_trees(model: mujoco.MjModel) -> None:
     for geom in range(model.ngeom):
         if model.geom_contype[geom] or model.geom_conaffinity[geom]:
             bit = bits.get(model.body_rootid[model.geom_bodyid[geom]], 1)
-            model.geom_contype[geom], model.geom_conaffinity[geom] = bit, 2**31 - 1 - bit
+            model.geom_contype[geom], model.geom_conaffinity[geom] = bit, _EVERY_BIT - bit
     for body in range(model.nbody):
         own = model.geom_bodyid == body
         for name in ("contype", "conaffinity"):

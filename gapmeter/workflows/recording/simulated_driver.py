@@ -54,8 +54,7 @@ class SimulatedDriver(Driver):
             rehearsal = Rehearsal(robot, hidden)
         with rehearsal.replayer([plan]) as replayer:
             self._timestep, self._start = rehearsal.timestep(replayer), replayer.segments[0]
-            track = replayer.runs[0].track
-        self._values = robot.layout.unpack(track.under_conditions(rehearsal.vectors[0])[None])
+            track, self._values = replayer.runs[0].track, replayer.values(0, rehearsal.vectors[0])
         self._idle = np.array([held.values[0] for held in track.commands])
         self._bodies = list(robot.mechanism.bodies)
         self._simulator = self._engine(robot.mechanism, robot.layout.motor)

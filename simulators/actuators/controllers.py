@@ -1,0 +1,47 @@
+"""Which controller drives each joint of a run: the model file's own, or one with given gains.
+
+It is a fact of the run and no parameter, but it travels to the engines beside them.
+"""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from gapmeter.arrays import Flags, Floats
+from gapmeter.simulators.mechanism import Mechanism
+
+# By joint, as 0 or 1: `own_servo`, where no given gain replaces the file's actuators, and
+# `implicit_kd`. By joint in seconds: `target_filter`. By native actuator: `native_on`.
+Controllers = dict[str, Floats]
+
+
+def controllers_of(
+    mechanism: Mechanism,
+    own: Flags | bool = False,
+    natives: Collection[int] = (),
+    is_too_stiff: bool = False,
+) -> Controllers:
+    """`natives` are places in `mechanism.native_actuators`. `is_too_stiff` is said of given kd."""
+    drives = [joint.drive for joint in mechanism.joints]
+    own = np.broadcast_to(own, len(drives))
+    has_kd = np.array([drive.kd is not None for drive in drives], bool)
+    return {
+        "own_servo": 1.0 * own,
+        "implicit_kd": 1.0 * np.where(own, has_kd & mechanism.is_implicit, is_too_stiff),
+        "target_filter": own * np.array([drive.target_filter for drive in drives]),
+        "native_on": 1.0 * np.isin(np.arange(len(mechanism.native_actuators)), list(natives)),
+    }
+
+
+def for_engine(controllers: Controllers, has_implicit_kd: bool) -> Controllers:
+    return controllers | {"implicit_kd": controllers["implicit_kd"] * has_implicit_kd}
+
+
+def command_ranges(mechanism: Mechanism, command: str, own: Flags) -> tuple[Floats, Floats]:
+    """By joint: what the file's `ctrlrange` lets through of one command, in SI."""
+    low, high = np.outer([-np.inf, np.inf], np.ones(len(mechanism.joints)))
+    for actuator in mechanism.actuators:
+        joint = actuator.joints[0]
+        if actuator.command == command and own[joint] and not actuator.is_native:
+            low[joint], high[joint] = sorted(np.divide(actuator.control_range, actuator.scale))
+    return low, high
