@@ -78,6 +78,7 @@ JOBS = [
     Job("laikago", "clips", 90),
     Job("laikago", "study", 1700, ("--out", "laikago")),
     Job("long_log", "", 150),
+    Job("menagerie", "", 60),
     Job("picture", "", 20, picture="go2-fit.png"),
     Job("planted_faults", "", 20),
     Job("preflight_auroc", "", 480, ("--flow", "flow")),

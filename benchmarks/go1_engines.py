@@ -21,13 +21,13 @@ SWEEP = {
     "payload": (20, 22, 24),
 }
 NEAR_FAILURE = {"latency": (0.032,), "contact.friction": (0.05,), "payload": (20,)}
-# The training file's value of each `engine.mujoco.*` setting that gapmeter changes.
-AS_IN_THE_FILE = {
-    "one solver iteration": {"solver_iterations": 1, "line_search_iterations": 5},
-    "pyramidal cone": {"elliptic_cone": 0, "impratio": 1},
-    "soft contact": {"hard_contact": 0},
-    "explicit damping": {"implicit_damping": 0},
-    "creeping dry friction": {"sticking_friction": 0},
+# The `engine.mujoco.*` settings that take MuJoCo from the training file to the other engines.
+RIGID = {
+    "a converged solver": {"solver_iterations": 100, "line_search_iterations": 50},
+    "elliptic cone": {"elliptic_cone": 1, "impratio": 100},
+    "hard contact": {"hard_contact": 1},
+    "implicit damping": {"implicit_damping": 1},
+    "sticking dry friction": {"sticking_friction": 1},
 }
 MUJOCO_RUNS_FACTOR = 5
 SHORT_TASK = """format_version = 1
@@ -63,9 +63,9 @@ def as_params(*settings: dict[str, float]) -> dict[str, float]:
 def print_engines(trials: RunTrials, runs: int) -> None:
     def cases(conditions: dict[str, float]) -> list[Any]:
         run = partial(trials, trials=runs, conditions=conditions)
-        return [*run(sim=ENGINES).cases, *run(params=as_params(*AS_IN_THE_FILE.values())).cases]
+        return [*run(sim=ENGINES).cases, *run(params=as_params(*RIGID.values())).cases]
 
-    print_header("success, %", *ENGINES, "mujoco as in the file")
+    print_header("success, %", *ENGINES, "mujoco made rigid")
     plain = cases({})
     print_row("no change", *rates(plain))
     print_row("its speed, m/s", *(f"{case.measures['mean base.forward']:.3f}" for case in plain))
@@ -75,30 +75,31 @@ def print_engines(trials: RunTrials, runs: int) -> None:
 
 
 def print_settings(trials: RunTrials, runs: int) -> None:
-    """Each row takes one more of the file's settings, so the last row is the file itself."""
+    """The first row is the file itself, and each after it changes one more setting."""
     print_header("success, %", *labels(NEAR_FAILURE))
     params: dict[str, float] = {}
-    for label, settings in [("stock", {}), *reversed(AS_IN_THE_FILE.items())]:
+    for label, settings in [("stock", {}), *RIGID.items()]:
         params |= as_params(settings)
         result = trials(params=params, sweep=NEAR_FAILURE, trials=MUJOCO_RUNS_FACTOR * runs)
         print_row("+ " * bool(settings) + label, *rates(result.cases))
 
 
 def print_distances(trials: RunTrials, runs: int) -> None:
-    def angles(sim: str, **options: object) -> np.ndarray:
-        case = trials(sim=sim, trials=runs, keep=True, **options).cases[0]
+    def angles(sim: str, step: float, has_spring: bool) -> np.ndarray:
+        params = as_params(*RIGID.values()) | (SPRING if has_spring else {})
+        case = trials(sim=sim, trials=runs, keep=True, timestep=step, params=params).cases[0]
         channels = [item for trial in case.trials for item in trial.recording.channels.items()]
         return np.array([own.values for name, own in channels if name.endswith("joint.position")])
 
     pairs = list(combinations(ENGINES, 2))
     print_header("RMS joint angle, rad", *("–".join(pair) for pair in pairs))
-    for label, options in {
-        "a step of 4 ms": {"timestep": 0.004},
-        "1 ms": {"timestep": 0.001},
-        "1 ms, one contact spring": {"timestep": 0.001, "params": SPRING},
+    for label, (step, has_spring) in {
+        "a step of 4 ms": (0.004, False),
+        "1 ms": (0.001, False),
+        "1 ms, one contact spring": (0.001, True),
     }.items():
-        sims = [sim for sim in ENGINES if sim != "dart" or "params" not in options]
-        own = {sim: angles(sim, **options) for sim in sims}
+        sims = [sim for sim in ENGINES if not (sim == "dart" and has_spring)]
+        own = {sim: angles(sim, step, has_spring) for sim in sims}
         cells = [
             f"{np.sqrt(np.mean((own[a] - own[b]) ** 2)):.3f}" if b in own else "" for a, b in pairs
         ]

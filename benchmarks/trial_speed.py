@@ -1,7 +1,7 @@
 """The CPU time of Go1 trials in MuJoCo, over that of the bare physics steps and the network.
 
 The peer is a plain loop on `mujoco.batch`, of which only the steps and the network's calls are
-timed. Its model has gapmeter's solver settings. Both run in turn, and the median ratio is kept.
+timed. Both run in turn, and the median ratio is kept.
 """
 
 import statistics

@@ -32,7 +32,7 @@ def read_settings(path: Path, newest: int = FORMAT_VERSION) -> Section:
             f"format_version is {version!r}, and this gapmeter reads {newest}",
             "Upgrade gapmeter",
         )
-    return Section(str(path), "", entries)
+    return Section(str(path), "", entries, int(version))
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Section:
     source: str
     name: str
     entries: Mapping[str, Any]
+    version: int = FORMAT_VERSION
 
     def __contains__(self, key: str) -> bool:
         return key in self.entries

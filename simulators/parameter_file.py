@@ -29,7 +29,8 @@ def read_parameters(path: Path) -> Parameters:
             raise entries.error(key, "given twice", "Keep one")
         values[name] = entries.number(key, finite=False)
     timestep = values.pop("timestep", None)
-    return Parameters(values, timestep, str(path), read_context(file))
+    is_old_fit = file.version == 1 and timestep is not None
+    return Parameters(values, timestep, str(path), read_context(file), is_old_fit)
 
 
 def write_parameters(parameters: Parameters, path: Path, comment: str = "") -> None:

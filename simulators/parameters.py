@@ -27,12 +27,14 @@ class Parameters:
             fitted values absorb some of the integrator's error.
         source: Where they came from, for messages.
         fitted_under: A fit's model, gains and motor model. Its own attributes are not public.
+        implies_solver: Whether they were fitted under the solver settings that format 1 implies.
     """
 
     values: Mapping[str, float] = field(default_factory=dict)
     timestep: float | None = None
     source: str = field(default="parameters", compare=False)
     fitted_under: FitContext | None = field(default=None, repr=False, metadata={"json": False})
+    implies_solver: bool = field(default=False, repr=False, compare=False, metadata={"json": False})
 
     def __post_init__(self) -> None:
         if not isinstance(self.values, Mapping):

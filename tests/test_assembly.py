@@ -1,13 +1,13 @@
 """Closed chains, mimic joints and ball joints start each run and window assembled."""
 
 import numpy as np
-import own_logs
 import pytest
 
 import gapmeter
 from gapmeter import InputError
 from gapmeter.simulators.assembly import assembled
 
+import own_logs
 import rigs
 
 HINGE = 'axis="0 1 0" damping="0.03"'

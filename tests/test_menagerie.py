@@ -2,11 +2,11 @@
 
 import mujoco
 import numpy as np
-import own_logs
 import pytest
 
 import gapmeter
 
+import own_logs
 import rigs
 
 

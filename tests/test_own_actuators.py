@@ -2,12 +2,12 @@
 
 import mujoco
 import numpy as np
-import own_logs
 import pytest
 
 import gapmeter
 from gapmeter import InputError
 
+import own_logs
 import rigs
 
 JOINTS = ("shoulder", "elbow")
@@ -233,3 +233,15 @@ def test_a_policy_with_no_gains_drives_the_files_own_servos(tmp_path):
     kept = result.cases[0].trials[0].recording
     assert kept.channels["elbow.position"].values[-1] == pytest.approx(data.qpos[1], abs=1e-9)
     assert gapmeter.gap(path, kept, start=0.6).delta < 1e-3
+
+
+@pytest.mark.parametrize(("head", "sticks"), [("timestep = 0.002", True), ("", False)])
+def test_a_fit_of_format_1_keeps_the_sticking_friction_that_it_was_made_under(
+    tmp_path, head, sticks
+):
+    text = arm("", joint='armature="0.02" frictionloss="0.1"')
+    path = rigs.write(tmp_path, "a.xml", text)
+    run = rigs.recording(rigs.plain_log(text, step=0.002, frictionloss=0.8))  # That one sticks.
+    file = f'format_version = 1\n{head}\n[parameters]\n"joint.*.friction" = 0.8'
+    gap = gapmeter.gap(path, run, params=rigs.write(tmp_path, "params.toml", file))
+    assert (gap.delta < 1e-9) == sticks

@@ -20,7 +20,7 @@ def restore_for(
     policies: Sequence[Policy], robot: Robot, parameters: Parameters
 ) -> tuple[Robot, Parameters]:
     if (context := parameters.fitted_under) is None:
-        return robot, parameters
+        return restore(robot, parameters, None)[:2]
     # A policy that names no gains was made for the model's servos, and not for a log's gains.
     servos = {joint.name for joint in robot.mechanism.joints if joint.drive.kp}
     gains = {

@@ -12,10 +12,12 @@ from gapmeter.playback.joint_channels import match_joints
 from gapmeter.recordings.recording import GAINS, Recording
 from gapmeter.simulators import link_inertia
 from gapmeter.simulators.actuators.motors import MOTORS, PD
+from gapmeter.simulators.engine_settings import SETTINGS
 from gapmeter.simulators.fit_context import OPTION, SERVO, UNSTATED, FitContext, Gain
 from gapmeter.simulators.outlines import PASSIVE, differences, outline
-from gapmeter.simulators.parameters import Parameters
+from gapmeter.simulators.parameters import ParameterLayout, Parameters
 from gapmeter.simulators.robot import Robot, read_robot
+from gapmeter.simulators.sticking import sticking_settings
 
 # The gains that a use brings along: by "kp" or "kd", then by joint. Of several, the highest.
 Told = Mapping[str, Mapping[str, float]]
@@ -50,7 +52,7 @@ def restore(robot: Robot, parameters: Parameters, told: Told | None) -> Restored
     """The robot gets the fit's motor model and gains. `told` is None if that is not yet known."""
     context = parameters.fitted_under
     if context is None:
-        return Restored(robot, parameters)
+        return Restored(robot, _with_implied_solver(robot.layout, parameters))
     robot = _with_motor(robot, context, parameters.source)
     layout = robot.layout
     taken = layout.stated | layout.places_of(parameters)
@@ -73,6 +75,23 @@ def as_a_start(robot: Robot, parameters: Parameters) -> Parameters:
     if context is None or context.motor != PD.name or motor == PD:
         return parameters
     return replace(parameters, fitted_under=replace(context, motor=motor.name, gains={}))
+
+
+def _with_implied_solver(layout: ParameterLayout, parameters: Parameters) -> Parameters:
+    """A fit in format 1 found its friction and contact under a URDF's settings, for an MJCF too."""
+    if not parameters.implies_solver:
+        return parameters
+    given = layout.places_of(parameters)
+    kinds = {layout.parameters[index].kind for index in given}
+    has_contact = any(kind.startswith("contact_") for kind in kinds)
+    implied = sticking_settings(layout) if has_contact or "friction" in kinds else {}
+    if has_contact:
+        states_cone = layout.mechanism.settings.get("mujoco.impratio", 1) != 1
+        for name in ("hard_contact", *("impratio", "elliptic_cone") * (not states_cone)):
+            implied[f"engine.mujoco.{name}"] = SETTINGS[f"mujoco.{name}"].default
+    unstated = {n: v for n, v in implied.items() if layout.index[n] not in given | layout.stated}
+    changes = {n: v for n, v in unstated.items() if layout.stock[layout.index[n]] != v}
+    return replace(parameters, values={**parameters.values, **changes}, implies_solver=False)
 
 
 def _with_motor(robot: Robot, context: FitContext, source: str) -> Robot:

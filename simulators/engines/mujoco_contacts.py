@@ -62,8 +62,10 @@ class Contacts:
 
 def _has_default_softness(model: mujoco.MjModel, kind: str) -> Flags:
     solref, solimp = getattr(model, f"{kind}_solref"), getattr(model, f"{kind}_solimp")
-    is_default: Flags = (solref == DEFAULT_SOLREF).all(axis=1)
-    return is_default & (solimp[:, :2] == DEFAULT_IMPEDANCE).all(axis=1)
+    is_default: Flags = (np.c_[solref, solimp[:, :2]] == DEFAULT_SOLREF + DEFAULT_IMPEDANCE).all(
+        axis=1
+    )
+    return is_default
 
 
 def _spring(

@@ -67,6 +67,7 @@ class MujocoSimulator(Simulator):
         self._links_of_body = links_of_bodies(mechanism, model)
         self._natives = Natives(mechanism, model) if mechanism.native_actuators else None
         self._shared = SharedLimits(mechanism, model)
+        self._controls: Floats | None = None
         self._own_integrator = model.opt.integrator
         self._law_integrator = _integrator_for_law(mechanism, model)
 
@@ -173,7 +174,7 @@ class MujocoSimulator(Simulator):
                 position, velocity, known
             )
         self._qpos[:, self._angles], self._qvel[:, self._dofs] = position, velocity
-        self._controls: Floats | None = None
+        self._controls = None
         self._payback: Floats | None = None
         self._applied = batch.bind("qfrc_applied")
         self._raised = np.zeros(len(position), bool)

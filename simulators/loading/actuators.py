@@ -71,7 +71,8 @@ def describe_drive(model: mujoco.MjModel, joint: int) -> Drive:
     bias = float(gears @ biases[:, 0])
     filtered = [a for a in actuators if model.actuator_dyntype[a] != _Dyn.mjDYN_NONE.value]
     return Drive(
-        *(torque - bias).tolist(),
+        lowest_torque=float(torque[0] - bias),
+        highest_torque=float(torque[1] - bias),
         kp=float(kp) if kp > 0 else None,
         kd=float(kd) if kd > 0 else None,
         delay=max((_delay(model, actuator) for actuator in actuators), default=0.0),

@@ -14,6 +14,7 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.parameters import Parameters
 from gapmeter.sysid.budget import Budget, OnProgress, Progress
 from gapmeter.sysid.choices import Chooser
+from gapmeter.sysid.dry_friction import with_sticking
 from gapmeter.sysid.exploring import explore
 from gapmeter.sysid.journal import Journal
 from gapmeter.sysid.plan import Plan
@@ -53,7 +54,8 @@ def find_distribution(
     """Without `plan.search`, the start is taken to be a fit."""
     began = time.monotonic()
     check_one_kind_of_gain(train, holdout)
-    free = len(Chooser(train, train.layout.resolve(start), plan.choices).space())
+    space = Chooser(train, train.layout.resolve(start), plan.choices).space()
+    start, free = with_sticking(train, start, space) if plan.search else start, len(space)
     if free > MAX_DIMENSIONS:
         problem = f"leave {free} parameters free, over the limit of {MAX_DIMENSIONS}"
         raise InputError("--free and --fix", problem, "Free fewer, or tie some in a --space file")

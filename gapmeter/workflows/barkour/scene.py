@@ -48,13 +48,13 @@ def on_the_course(robot: Robot) -> Robot:
         write_scene(scene)
         mechanism = load_mechanism(Path(before.source), robot.mends, Setup(True, scene))
     mechanism = replace(mechanism, gravity=before.gravity)
-    if before.shapes:
-        mechanism = replace(mechanism, contact_friction=before.contact_friction)
     stated = {
         parameter.name: float(value)
         for parameter, value in zip(layout.parameters, layout.stock, strict=True)
         if value != parameter.nominal and not math.isnan(value)
     }
+    if before.shapes:
+        stated.setdefault("contact.friction", before.contact_friction)
     parameters = Parameters(stated, None, robot.source)
     return replace(robot, layout=ParameterLayout(mechanism, layout.motor, parameters))
 
