@@ -198,6 +198,11 @@ def test_a_fit_keeps_the_friction_law_that_the_log_follows(tmp_path, sticks):
     assert fit.train.after.delta < 1e-3
 
 
+def test_a_parameter_that_a_native_actuator_cannot_feel_is_named(tmp_path):
+    gap = own_gap(tmp_path, NATIVE["tendon"], params={"actuator.*.target_rate_limit": 1})
+    assert any(note.endswith("do not feel target_rate_limit") for note in gap.notes)
+
+
 def test_a_target_for_a_joint_that_only_a_tendon_moves_names_the_actuator(tmp_path):
     def misnamed(columns):
         return {name.replace("pull", "elbow"): values for name, values in columns.items()}

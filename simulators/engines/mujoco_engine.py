@@ -8,6 +8,7 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from gapmeter.arrays import Flags, Floats, Ints
+from gapmeter.names import listing
 from gapmeter.simulators.actuators.chain import is_linear
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
@@ -92,6 +93,8 @@ class MujocoSimulator(Simulator):
                 "MuJoCo has no restitution, so a damped spring of 20 steps stands in for it, which "
                 "also weakens the contact's friction"
             )
+        if self._natives and (kinds := self._natives.passed_over(values)):
+            notes.append(f"the actuators that MuJoCo runs itself do not feel {listing(kinds)}")
         if self._own_integrator == _RK4 and (self.methods(values) != _AS_WRITTEN).any():
             notes.append("RK4 adds energy under a torque held for a step, so Euler replaces it")
         return notes

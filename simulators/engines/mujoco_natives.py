@@ -1,5 +1,7 @@
 """The model's own actuators that the law cannot stand in for, run by MuJoCo itself."""
 
+from itertools import compress
+
 import mujoco
 import numpy as np
 from mujoco.batch import Batch
@@ -9,6 +11,13 @@ from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.mechanism import Mechanism
 
 _Dyn = mujoco.mjtDyn
+# The stages that only the actuator law has, each with the value at which it does nothing.
+_LAW_ALONE = {
+    **dict.fromkeys(
+        ("target_rate_limit", "stall_torque", "no_load_speed", "series_stiffness"), np.inf
+    ),
+    **dict.fromkeys(("target_filter", "velocity_filter", "sensor_delay", "backlash"), 0.0),
+}
 
 
 class Natives:
@@ -16,7 +25,7 @@ class Natives:
 
     def __init__(self, mechanism: Mechanism, model: mujoco.MjModel) -> None:
         self._model, self._actuators = model, mechanism.native_actuators
-        count = len(self._actuators)
+        self._joints, count = mechanism.joints, len(self._actuators)
         self._takes_control = model.actuator_ctrlnum[:count] > 0
         self._controls = model.actuator_ctrladr[:count][self._takes_control]
 
@@ -35,6 +44,13 @@ class Natives:
                 force_range *= strength[:, None]
             is_off = values["native_on"][:, place] == 0
             batch.expand("actuator_forcelimited")[is_off, place], force_range[is_off] = True, 0
+
+    def passed_over(self, values: LaneValues) -> list[str]:
+        """The kinds of parameter, set for a running one's first joint, that it does not feel."""
+        joints = [own.joints[0] for own in compress(self._actuators, values["native_on"][0])]
+        limits = [self._joints[joint].drive.torque_limit for joint in joints]
+        stock = {"torque_limit": limits} | _LAW_ALONE
+        return [kind for kind, own in stock.items() if (values[kind][0, joints] != own).any()]
 
     def as_ctrl(self, controls: Floats) -> Floats:
         """(…, natives) as MuJoCo's `ctrl`, with zeros for the law's servos."""
