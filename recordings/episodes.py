@@ -21,7 +21,7 @@ _STAMP = re.compile(r"(?:.*[./_ ])?(?:t|time\w*|stamp\w*|secs?|seconds)", re.IGN
 
 def by_episode(tables: list[Table], mapping: LogMapping) -> dict[str, list[Table]]:
     """The tables of each run, under its episode's name; that is empty if there is only one."""
-    if any(table.clock for table in tables):  # Its format says what a run is.
+    if any(table.clock or table.episode for table in tables):  # Its format says what a run is.
         runs: dict[str, list[Table]] = {}
         for table in tables:
             runs.setdefault(table.episode, []).append(table)

@@ -29,8 +29,6 @@ BY_SUFFIX: dict[str, Reader] = {
     **dict.fromkeys((".pt", ".pth"), read_torch),
     ".json": read_bam,
 }
-# In a folder, these are more often notes than logs.
-FOLDER_SUFFIXES = set(BY_SUFFIX) - {".txt", ".dat", ".log"}
 _BY_LAYOUT: list[tuple[Callable[[Path], bool], Reader]] = [
     (is_sage_run, read_sage),
     (is_ros2_bag, read_ros),

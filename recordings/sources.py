@@ -1,7 +1,6 @@
 """From whatever the user names as a run (a recording, a log, a folder) to Recordings."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -14,7 +13,8 @@ from gapmeter.recordings.copies import each_once
 from gapmeter.recordings.episodes import by_episode
 from gapmeter.recordings.facts import MAPPED
 from gapmeter.recordings.file_groups import FileGroup, group_of
-from gapmeter.recordings.formats import FOLDER_SUFFIXES, is_log_folder, read_tables
+from gapmeter.recordings.folders import Folder, list_folder
+from gapmeter.recordings.formats import is_log_folder, read_tables
 from gapmeter.recordings.importer import import_tables
 from gapmeter.recordings.mapping import DEFAULT_CLOCK, LogMapping
 from gapmeter.recordings.named_rows import by_joint
@@ -25,8 +25,6 @@ from gapmeter.recordings.recording import Recording
 
 Runs = PathLike | Recording | Iterable[PathLike | Recording]
 OnShare = Callable[[float], None]
-# The table that `trials` writes beside its runs.
-OUTCOMES = "outcomes.csv"
 
 
 def read_runs(runs: Runs, mapping: LogMapping, progress: OnShare | None = None) -> list[Recording]:
@@ -41,7 +39,7 @@ def each_run(runs: Runs, mapping: LogMapping, progress: OnShare | None) -> Itera
     items = [runs] if isinstance(runs, str | os.PathLike | Recording) else list(runs)
     if not items:
         raise InputError("runs", "none was given", "Name a log, a recording or a folder of them")
-    sources = _distinct_sources(items, mapping)
+    sources, notes = _distinct_sources(items, mapping)
     if not sources:
         problem = f"holds no file named like {' or '.join(mapping.files)}"
         raise InputError(items[0], problem, "Check `file` under [log] in robot.toml")
@@ -51,16 +49,19 @@ def each_run(runs: Runs, mapping: LogMapping, progress: OnShare | None) -> Itera
         def report_share(share: float, before: int = number) -> None:
             report((before + share) / len(sources))
 
-        yield from (
-            [source] if isinstance(source, Recording) else _read(source, mapping, report_share)
-        )
+        runs = [source] if isinstance(source, Recording) else _read(source, mapping, report_share)
+        for run in runs:
+            yield replace(run, notes=(*run.notes, *notes)) if notes else run
+            notes = []
+            del run
         report_share(1)
 
 
 def _distinct_sources(
     items: Iterable[PathLike | Recording], mapping: LogMapping
-) -> list[Recording | FileGroup]:
-    """A file counts once, and so does an episode, also beside its whole data set."""
+) -> tuple[list[Recording | FileGroup], list[str]]:
+    """A file counts once, and so does an episode, also beside its whole data set. With notes."""
+    notes: list[str] = []
     sources: dict[object, Recording | FileGroup] = {}
     episodes: dict[Path, dict[str, Recording]] = {}
     for item in items:
@@ -77,7 +78,9 @@ def _distinct_sources(
                 raise InputError(path, "no such file, folder or episode", cure)
             sources.setdefault(whole / path.name, episodes[whole][path.name])
             continue
-        for path in log_files(Path(item)):
+        folder = find_logs(Path(item), mapping)
+        notes += folder.notes
+        for path in folder.logs:
             is_stored = (
                 store.is_recording(path) or path.suffix == live_log.SUFFIX or _is_mapped(path)
             )
@@ -85,7 +88,7 @@ def _distinct_sources(
             if group is not None:
                 sources.setdefault(group.files[0].resolve(), group)
     twice = {whole / name for whole in episodes.keys() & sources.keys() for name in episodes[whole]}
-    return [source for key, source in sources.items() if key not in twice]
+    return [source for key, source in sources.items() if key not in twice], notes
 
 
 def is_episode(path: Path) -> bool:
@@ -131,31 +134,18 @@ def _read(group: FileGroup, mapping: LogMapping, progress: OnShare) -> Iterator[
         yield replace(recording, file=f"{path}, {episode}" if episode else str(path))
 
 
-def log_files(path: Path, with_outcomes: bool = False) -> list[Path]:
+def find_logs(path: Path, mapping: LogMapping, with_outcomes: bool = False) -> Folder:
     """The path itself if it is one log, or else the logs in it."""
     try:
         if is_episode(path):
-            return [path]
+            return Folder([path])
         if not path.exists():
             raise InputError(path, "no such file or folder", "Check the path")
         if not path.is_dir() or is_log_folder(path):
-            return [path]
-        entries = [entry for entry in path.iterdir() if not entry.name.startswith((".", "~$"))]
-        files = [e for e in entries if e.suffix.lower() in FOLDER_SUFFIXES or is_log_folder(e)]
-        if not with_outcomes and any(file.suffix == ".h5" for file in files):
-            files = [file for file in files if file.name != OUTCOMES]
-        # One whose recording is there too was about to be removed.
-        live = (entry for entry in entries if entry.suffix == live_log.SUFFIX)
-        files += [entry for entry in live if not entry.with_suffix(".h5").exists()]
+            return Folder([path])
+        return list_folder(path, mapping, with_outcomes)
     except OSError as error:
         raise InputError(path, f"cannot be read ({error.strerror})", "Check the path") from None
-    if not files:
-        raise InputError(
-            path,
-            f"holds no runs ({', '.join(sorted(FOLDER_SUFFIXES))})",
-            "Name the folder that the files are in; folders within it are not searched",
-        )
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), file.name))
 
 
 def names_apart(runs: list[tuple[str, str]]) -> list[str]:

@@ -163,3 +163,13 @@ def test_a_copy_that_lost_an_abort_does_not_make_a_success(pendulum, easy):
     runs = [replace(run, name="copy"), replace(run, aborted="too hot")]
     (judged,) = gapmeter.success(runs, robot=pendulum, task=easy).runs
     assert (judged.success, judged.failure) == (False, "too hot")
+
+
+def test_a_folders_text_logs_are_read_and_what_is_passed_over_is_named(five, pendulum, easy):
+    rigs.write_csv(five, "5.txt", noisy_log(5))
+    rigs.write_csv(five / "day 2", "6.csv", noisy_log(6))
+    rigs.write(five, "heat.log", "time,celsius\n0,20\n1,21\n")
+    rigs.write(five, "notes.txt", "The second time, it shook.")
+    for result in (gapmeter.gap(pendulum, five), gapmeter.success(five, robot=pendulum, task=easy)):
+        assert len(result.runs) == 6
+        assert any(note.endswith("day 2/, heat.log, notes.txt") for note in result.notes)

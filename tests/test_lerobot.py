@@ -204,3 +204,11 @@ def test_one_episode_can_be_named_alone(data_set):
     assert gapmeter.init(None, data_set / second.name, out=data_set.parent / "r.toml").file.exists()
     with pytest.raises(InputError, match="Did you mean 'episode_00000"):
         gapmeter.load_runs(data_set / "episode_1")
+
+
+def test_a_folder_of_sets_reads_whatever_lies_beside_them(data_set):
+    edit_info(data_set, storage_format="lerobot")
+    write_lerobot(data_set.parent / "more", "v3.0", [(np.eye(9, 2), np.eye(9, 2))], NAMES)
+    (data_set.parent / "sets.json").write_text('{"sets": ["set", "more"]}')
+    runs = gapmeter.load_runs(data_set.parent)
+    assert len(runs) == 4 and runs[0].notes[-1].endswith("sets.json")

@@ -31,7 +31,7 @@ from gapmeter.closed_loop.study import run_study
 from gapmeter.closed_loop.trial_files import check_folder, save_trials, study_folder
 from gapmeter.errors import InputError
 from gapmeter.files import Output, PathLike
-from gapmeter.recordings.sources import OUTCOMES
+from gapmeter.recordings.folders import OUTCOMES
 from gapmeter.settings import Section, read_settings
 from gapmeter.simulators.parameter_file import read_context
 from gapmeter.simulators.parameters import Parameters

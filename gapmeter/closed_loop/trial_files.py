@@ -10,7 +10,7 @@ from pathlib import Path
 from gapmeter.closed_loop.results import Trials
 from gapmeter.errors import InputError
 from gapmeter.files import Output, check_writable, write_text
-from gapmeter.recordings.sources import OUTCOMES
+from gapmeter.recordings.folders import OUTCOMES
 from gapmeter.recordings.store import write_recording
 
 _COLUMNS = ("policy", "source", "success", "condition", "failure")

@@ -2,12 +2,13 @@
 
 import json
 import math
+import re
 from pathlib import Path
 
 import numpy as np
 
 from gapmeter.errors import InputError
-from gapmeter.files import MEGABYTE, read_text
+from gapmeter.files import MEGABYTE, read_text, text_encoding
 from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.recording import Condition
 
@@ -18,6 +19,13 @@ _COLUMNS = {
     "goal_position": "servo.target",
     "torque_enable": "servo.enabled",
 }
+
+
+def may_be_bam(path: Path) -> bool:
+    """As against other JSON, such as settings. A damaged log counts, so that its error says so."""
+    with path.open(encoding=text_encoding(path), errors="replace") as file:
+        head = file.read(MEGABYTE).lower()
+    return bool(re.search(r'"\s*entries\s*"', head)) or not head.strip()
 
 
 def read_bam(path: Path, request: Request) -> list[Table]:

@@ -32,6 +32,7 @@ from gapmeter.recordings.recording import MAX_VALUES
 MAX_BYTES = 8192 * MEGABYTE
 MAX_LINE_LENGTH = MEGABYTE
 _BLOCK_CHARACTERS = 2 * MEGABYTE
+_HEAD_LINES = MAX_LINES_ABOVE_HEADER + 50
 _MOST_LINES_IN_A_CELL = 20
 _OPENS_A_CELL = re.compile(r'(?:^|[,;\t|])"(?:[^"]|"")*$')
 _CLOSES_A_CELL = re.compile(r'(?:[^"]|"")*(?<![,;\t|])"(?:[,;\t|]|$)')
@@ -42,7 +43,7 @@ def read_csv(path: Path, request: Request) -> list[Table]:
     size = path.stat().st_size
     with path.open(encoding=text_encoding(path), errors="replace") as file:
         lines = _with_cells_unbroken(_lines(path, file))
-        head = list(islice(lines, MAX_LINES_ABOVE_HEADER + 50))
+        head = list(islice(lines, _HEAD_LINES))
         try:
             layout = find_layout(path, head, request.clocks)
             states = _joint_states(path, layout) if holds_joint_states(layout) else None
@@ -60,6 +61,17 @@ def has_column(path: Path, name: str) -> bool:
     check_readable(path, MAX_BYTES)
     with path.open(encoding=text_encoding(path), errors="replace") as file:
         return name in re.split(r'[,;|"\s]', file.readline(MAX_LINE_LENGTH).casefold())
+
+
+def column_names(path: Path, clocks: tuple[str, ...]) -> list[str]:
+    """Empty unless it starts as a table of numbers does."""
+    try:
+        check_readable(path, MAX_BYTES)
+        with path.open(encoding=text_encoding(path), errors="replace") as file:
+            head = list(islice(_lines(path, file), _HEAD_LINES))
+        return find_layout(path, head, clocks).names
+    except (InputError, csv.Error):
+        return []
 
 
 def _joint_states(path: Path, layout: Layout) -> JointStateRows:

@@ -13,6 +13,8 @@ from gapmeter.files import MEGABYTE, read_text
 
 INFO = Path("meta", "info.json")
 VERSIONS = ("v2.0", "v2.1", "v3.0")
+# The values of `storage_format` for LeRobot's own layout.
+_IN_PARQUET = (None, "", "lerobot", "parquet")
 MAX_INFO_BYTES = 16 * MEGABYTE
 MAX_EPISODES = 100_000
 MAX_NAMED_ELEMENTS = 1_000
@@ -46,7 +48,7 @@ def read_info(path: Path) -> Info:
     try:
         info = json.loads(read_text(path, MAX_INFO_BYTES))
         version = str(info["codebase_version"])
-        if version not in VERSIONS or info.get("storage_format") not in (None, "parquet"):
+        if version not in VERSIONS or info.get("storage_format") not in _IN_PARQUET:
             raise InputError(
                 path,
                 f"describes a {version} data set in {info.get('storage_format') or 'Parquet'}",

@@ -11,7 +11,7 @@ from gapmeter.recordings import store
 from gapmeter.recordings.formats import read_tables
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.table import Request, Table
-from gapmeter.recordings.sources import is_episode, log_files, tables_by_run
+from gapmeter.recordings.sources import find_logs, is_episode, tables_by_run
 from gapmeter.workflows.drafting.words import COMMANDED, MEASURED, words_of
 
 _MOST_FILES = 5
@@ -37,7 +37,8 @@ class Sample:
 
 
 def read_sample(runs: list[Path]) -> Sample:
-    files = [file for run in runs for file in log_files(run.parent if is_episode(run) else run)]
+    wholes = (run.parent if is_episode(run) else run for run in runs)
+    files = [file for whole in wholes for file in find_logs(whole, LogMapping()).logs]
     sides = _pair(files)
     paths = list(sides) or files[:_MOST_FILES]
     by_path = [_arranged(_read(path)) for path in paths]

@@ -11,10 +11,11 @@ from gapmeter.names import count, listing
 from gapmeter.playback.joint_channels import where
 from gapmeter.recordings.copies import Originals
 from gapmeter.recordings.facts import OUTCOME
+from gapmeter.recordings.folders import OUTCOMES
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.csv_reader import has_column
 from gapmeter.recordings.recording import Recording
-from gapmeter.recordings.sources import OUTCOMES, OnShare, each_run, log_files, names_apart
+from gapmeter.recordings.sources import OnShare, each_run, find_logs, names_apart
 from gapmeter.workflows.outcomes import table
 from gapmeter.workflows.outcomes.judging import Judge
 from gapmeter.workflows.outcomes.results import REAL, JudgedRun
@@ -44,7 +45,7 @@ def gather(
     given: object, mapping: LogMapping, judge: Judge | None, policy: str | None, progress: OnShare
 ) -> Gathered:
     gathered = Gathered()
-    tables, runs = _sorted_out(given, judge is not None, gathered.outcomes)
+    tables, runs = _sorted_out(given, mapping, judge is not None, gathered)
     indexes = {
         item.path.resolve().parent: _Index(item)
         for item in tables
@@ -69,16 +70,19 @@ def gather(
 
 
 def _sorted_out(
-    given: object, has_task: bool, rows: list[Outcome]
+    given: object, mapping: LogMapping, has_task: bool, gathered: Gathered
 ) -> tuple[list[table.OutcomeTable], list[Path | Recording]]:
-    """The tables and the runs. Loose rows are added to `rows`."""
+    """The tables and the runs. Loose rows and notes are added to `gathered`."""
+    rows = gathered.outcomes
     tables: dict[Path, Path] = {}
     runs: list[Path | Recording] = []
     for item in _items(given, _DEEPEST_NESTING):
         if isinstance(item, Recording):
             runs.append(item)
         elif isinstance(item, Path):
-            files = log_files(item, with_outcomes=True)
+            folder = find_logs(item, mapping, with_outcomes=True)
+            files = folder.logs
+            gathered.notes += folder.notes
             found = [file for file in files if _is_table(file, has_task)]
             tables |= {file.resolve(): file for file in found}
             # A whole folder is read by the robot's file patterns, which skip what does not fit.
