@@ -10,7 +10,7 @@ from gapmeter.errors import InputError
 from gapmeter.names import count, select
 from gapmeter.recordings.columns import Pick
 from gapmeter.recordings.mapping import LogMapping
-from gapmeter.recordings.recording import ANGLES, GAINS, SIGNED, split_channel
+from gapmeter.recordings.recording import ANGLES, GAINS, SIGNED, is_stop_value, split_channel
 from gapmeter.recordings.units import factor_to_si, si_unit
 
 
@@ -24,7 +24,11 @@ class Series:
 
 def channel_series(channel: str, pick: Pick, mapping: LogMapping, row_count: int) -> Series:
     joint, quantity = split_channel(channel)
-    series = to_si(pick, _joint_values(pick, quantity, row_count), quantity)
+    logged = _joint_values(pick, quantity, row_count)
+    series = to_si(pick, logged, quantity)
+    if quantity == "target" and series.values is not logged:  # It is no angle in any unit.
+        is_off = is_stop_value(logged, quantity)
+        series = Series(np.where(is_off, logged, series.values), series.unit)
     sign = _setting(mapping.signs, joint, 1.0) if quantity in SIGNED else 1.0
     has_zero = quantity in ANGLES and not (quantity == "target" and mapping.is_relative(joint))
     offset = _setting(mapping.offsets, joint, 0.0) if has_zero else 0.0

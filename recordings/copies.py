@@ -23,6 +23,7 @@ from gapmeter.recordings.recording import (
 _STATE = ("position", *POSITION, *QUATERNION, *DOWN)
 # The most that saving can have rounded a state: to six digits, or to a tenth of a degree.
 _DIGITS, _COARSEST = 1e-5, 1e-3
+_STAMP_ROUNDING = 1e-5
 _PROBES, _SAMPLE, _FEWEST_VALUES = 32, 4096, 10
 Item = TypeVar("Item")
 
@@ -58,7 +59,7 @@ class Motion:
             return None
         lead = int((self.high - self.low).argmax())
         places = _places(self.channels[lead].values, other.channels[lead].values, slack[lead])
-        for first in places if self._moves else ():
+        for first in places if self.moves else ():
             span = other.channels[lead].time[[first, first + self.rows[lead] - 1]]
             trios = zip(self.channels, other.channels, slack, strict=True)
             shift = span[0] - self.channels[lead].time[0]
@@ -67,12 +68,13 @@ class Motion:
         return None
 
     @cached_property
-    def _moves(self) -> bool:
+    def moves(self) -> bool:
         """A few steps of an encoder could occur in any run."""
         return any(len(np.unique(marks)) >= _FEWEST_VALUES for marks in self.marks)
 
     def _slack(self, other: "Motion") -> Floats:
-        return np.maximum(self.rounding, other.rounding)
+        slack: Floats = np.maximum(self.rounding, other.rounding)
+        return slack
 
 
 class Originals(Generic[Item]):
@@ -137,7 +139,8 @@ class _Sketch:
 
     def __init__(self, run: Recording) -> None:
         self.motion = Motion(run)
-        self._facts: dict[object, object] = dict(run.conditions)
+        self._facts: dict[object, object] = {}
+        self._facts.update(run.conditions.items())
         for name, channel in run.channels.items():
             if split_channel(name)[1] in COMMANDED:
                 for summary in (np.min, np.max):
@@ -145,8 +148,20 @@ class _Sketch:
 
     def equals(self, other: "_Sketch") -> bool:
         shared = self._facts.keys() & other._facts.keys()
-        return self.motion.equals(other.motion) and all(
-            _agree(self._facts[key], other._facts[key], isinstance(key, tuple)) for key in shared
+        return (
+            self.motion.equals(other.motion)
+            and self._is_as_timed(other)
+            and all(
+                _agree(self._facts[key], other._facts[key], isinstance(key, tuple))
+                for key in shared
+            )
+        )
+
+    def _is_as_timed(self, other: "_Sketch") -> bool:
+        """Two trials of a robot that stands still may differ in their stamps alone."""
+        pairs = zip(self.motion.channels[:1], other.motion.channels, strict=False)
+        return self.motion.moves or all(
+            np.ptp(own.time - theirs.time) <= _STAMP_ROUNDING for own, theirs in pairs
         )
 
 

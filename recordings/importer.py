@@ -20,6 +20,7 @@ from gapmeter.recordings.misspellings import refuse_misspellings
 from gapmeter.recordings.readers.labels import is_fact
 from gapmeter.recordings.readers.table import Table, without_index
 from gapmeter.recordings.recording import (
+    COMMANDED,
     GAINS,
     Channel,
     Condition,
@@ -69,12 +70,15 @@ def import_tables(path: Path, name: str, tables: list[Table], mapping: LogMappin
         notes.append(f"unused columns: {listing(dict.fromkeys(left_out), 8)}")
     if "{kp}" in mapping.file_name and not any(key.endswith(".kp") for key in channels):
         notes.append(f"its name does not fit {mapping.file_name!r}, so it gives no gains")
+    findings = [replace(item, channels=tuple(on)) for item, on in gathered.findings.items()]
+    doubts = (doubt for table in tables for doubt in table.doubts)
+    findings += filter(None, (_unsettled(doubt, picks, mapping) for doubt in doubts))
     run = Recording(
         name,
         channels,
         source=str(path),
         notes=tuple(notes),
-        findings=tuple(replace(item, channels=tuple(on)) for item, on in gathered.findings.items()),
+        findings=tuple(findings),
         mapped=mapping.converts,
     )
     return facts.onto(run)
@@ -179,6 +183,20 @@ class _Gathered:
         if self._empty:
             notes.append(f"columns with no values count as absent: {listing(self._empty)}")
         return notes
+
+
+def _unsettled(doubt: Finding, picks: dict[str, Pick], mapping: LogMapping) -> Finding | None:
+    """A doubt of some channels ends once they are mapped; any other, once there are commands."""
+    parts = list(map(split_channel, picks))
+    if not doubt.channels:
+        is_settled = any(quantity in COMMANDED for _, quantity in parts)
+        return None if is_settled else replace(doubt, channels=tuple(picks))
+    names = (
+        f"{mapping.model_name(j)}.{quantity}" for j, quantity in map(split_channel, doubt.channels)
+    )
+    mapped = {name for name, pick in picks.items() if pick.source.column}
+    unsettled = tuple(name for name in names if name not in mapped)
+    return replace(doubt, channels=unsettled) if unsettled else None
 
 
 def _clip_to_episode(channels: dict[str, Channel], picks: dict[str, Pick]) -> None:

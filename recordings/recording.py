@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.arrays import Flags, Floats
 from gapmeter.errors import InputError
 from gapmeter.recordings.findings import Finding
 
@@ -26,6 +26,8 @@ GAINS = ("kp", "kd")
 # Those that move with a joint's zero, and those that flip with its axis.
 ANGLES = ("position", "target")
 SIGNED = (*ANGLES, "velocity", "target_velocity", "effort", "feedforward")
+# By these, Unitree's SDK switches a target's term off.
+STOP_VALUES = {"target": 2.146e9, "target_velocity": 16000.0}
 # Columns of the plain layout that hold one value for the whole run.
 CONDITION_PREFIX, SIMULATED_COLUMN = "condition.", "simulated"
 
@@ -131,6 +133,11 @@ def compacted(values: Floats) -> Floats:
     if values.ndim == 1 and len(values) >= _LONG and (values == values[0]).all():
         return np.broadcast_to(np.float64(values[0]), values.shape)
     return values
+
+
+def is_stop_value(values: Floats, quantity: str) -> Flags:
+    """Also after a sign, or with a position added."""
+    return np.isclose(np.abs(values), STOP_VALUES.get(quantity, np.nan), rtol=1e-8)
 
 
 def split_channel(name: str) -> tuple[str, str]:

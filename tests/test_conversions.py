@@ -173,3 +173,9 @@ def test_a_folders_text_logs_are_read_and_what_is_passed_over_is_named(five, pen
     for result in (gapmeter.gap(pendulum, five), gapmeter.success(five, robot=pendulum, task=easy)):
         assert len(result.runs) == 6
         assert any(note.endswith("day 2/, heat.log, notes.txt") for note in result.notes)
+
+
+def test_trials_of_a_still_robot_differ_by_their_stamps():
+    log, random = rigs.constant_log(1, position=0.3), np.random.default_rng(0)
+    logs = [log | {"time": log["time"] + random.uniform(0, 1e-4, 101)} for _ in range(3)]
+    assert len(gapmeter.load_runs(map(rigs.recording, logs * 2))) == 3

@@ -240,3 +240,11 @@ def test_a_column_that_says_which_joint_was_moved_is_not_read_so(tmp_path, two_l
     path = save(tmp_path, "csv", log | {"joint": np.where(log["time"] < 1, "j1", "j2")})
     draft = gapmeter.init(two_links, path, out=tmp_path / "r.toml")
     assert gapmeter.gap(draft.file, path).delta < EXACT
+
+
+def test_init_takes_the_order_of_an_arrays_columns_from_the_files_list(tmp_path, two_links):
+    log, order = rigs.plain_log(ARM), ["j2", "j1"]
+    q, goal = (np.transpose([log[f"{j}.{name}"] for j in order]) for name in ("position", "target"))
+    path = save(tmp_path, "npz", {"time": log["time"], "joint_names": order, "q": q, "q_des": goal})
+    draft = gapmeter.init(two_links, path, out=tmp_path / "r.toml", kp=10, kd=0.3)
+    assert gapmeter.gap(draft.file, path).delta < 0.02

@@ -91,6 +91,20 @@ def test_a_target_that_is_switched_off_never_reaches_the_motor(tmp_path, idle, g
     assert wheel_gap(tmp_path, log, params=late, **given).delta < EXACT
 
 
+@pytest.mark.parametrize(("idle", "gain"), [(POSITION_STOP, 2), (999, 0)])
+@pytest.mark.parametrize("factor", [1, 180 / np.pi])
+def test_a_draft_takes_no_unit_from_targets_that_are_off(tmp_path, idle, gain, factor):
+    is_on, target = TIME % 2 >= 0.5, 2 * np.sin(3 * TIME)
+    log = driven(lambda i, q, v: is_on[i] * 2 * (target[i] - q) - 0.2 * v)
+    log = {"position": factor * log["position"], "target": np.where(is_on, factor * target, idle)}
+    log |= {"kp": np.where(is_on, 2, gain), "kd": np.full(len(TIME), 0.2)}
+    path = rigs.write_csv(
+        tmp_path, "a.csv", {"time": TIME} | {f"j1.{n}": v for n, v in log.items()}
+    )
+    draft = gapmeter.init(rigs.write(tmp_path, "wheel.urdf", WHEEL), path, out=tmp_path / "r.toml")
+    assert gapmeter.gap(draft.file, path).delta < 0.02
+
+
 def test_torque_control_with_stop_values_needs_no_gains(tmp_path):
     push = 0.05 * np.cos(5 * TIME)
     log = driven(lambda i, q, v: push[i])

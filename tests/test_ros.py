@@ -27,6 +27,8 @@ from gapmeter.recordings.readers import ros_reader
 from gapmeter.recordings.readers.ros_reader import is_ros2_bag, read_ros
 from gapmeter.recordings.readers.table import Request
 
+import rigs
+
 EPOCH = 1_700_000_000
 EVERYTHING = Request(everything=True)
 JOINT_STATE = "sensor_msgs/msg/JointState"
@@ -663,3 +665,32 @@ def test_the_real_bag_of_commands(real_data):
     gripper = run.channels["gripper.target"]
     assert np.ptp(gripper.time) == pytest.approx(23.8, abs=0.1)
     assert (gripper.values.min(), gripper.values.max()) == pytest.approx((0.043, 0.072), abs=1e-3)
+
+
+def slow_waypoints(nanoseconds):
+    point = {"positions": [1], "time_from_start": {"nanosec": nanoseconds}}
+    fields = {"joint_names": ["hip"], "points": [point]}
+    return [("/path", TRAJECTORY, EPOCH + row / 100, fields) for row in range(5)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "problem"),
+    [
+        (waypoint_rows(points=2), "trajectories of several points"),
+        (slow_waypoints(500_000_000), "0.5 s to reach each point"),
+        (commands() + states("/cmd", names=["hip"]), "compete for hip.target"),
+        (slow_waypoints(10_000_000), None),
+        (slow_waypoints(500_000_000) + controller_rows(), None),
+        (waypoint_rows(points=2) + controller_rows(), None),
+    ],
+)
+def test_commands_that_cannot_be_told_are_not_replayed_as_a_free_swing(tmp_path, rows, problem):
+    bag = write_bag(tmp_path, states(names=["hip"]) + rows)
+    if problem is None:
+        assert not gapmeter.load_runs(bag)[0].findings
+        return
+    model = rigs.write(tmp_path, "p.urdf", rigs.pendulum().replace("j1", "hip"))
+    with pytest.raises(InputError, match=problem):
+        gapmeter.gap(model, bag, kp=10, kd=1)
+    chosen = rigs.write(tmp_path, "r.toml", '[log.channels]\n"hip.target" = "/single/hip.cmd"')
+    assert bool(gapmeter.load_runs(bag, robot=chosen)[0].findings) != ("compete" in problem)

@@ -115,9 +115,8 @@ def test_foreign_and_oversized_files_are_refused(saved, change, message):
 
 
 def test_folders_are_read_in_natural_order_and_equal_names_kept_apart(tmp_path):
-    log = rigs.constant_log(0.1, position=0)
-    for name in ("a/run10.csv", "a/run2.csv", "b/run2.csv", "a/.hidden.csv", "a/notes.txt"):
-        rigs.write_csv(tmp_path, name, log)
+    for number, name in enumerate(("a/run10.csv", "a/run2.csv", "b/run2.csv", "a/.hidden.csv")):
+        rigs.write_csv(tmp_path, name, rigs.constant_log(0.1, position=number))
     loaded = gapmeter.load_runs([tmp_path / "a", tmp_path / "b"])
     assert [run.name for run in loaded] == ["a/run2.csv", "run10", "b/run2.csv"]
 

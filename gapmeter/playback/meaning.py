@@ -11,14 +11,13 @@ from gapmeter.playback.joint_channels import JointChannels
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.start_state import rest_position
 from gapmeter.playback.turns import on_one_turn, unwrapped
-from gapmeter.recordings.recording import Channel
+from gapmeter.recordings.recording import STOP_VALUES, Channel, is_stop_value
 from gapmeter.simulators.actuators.motors import PD
 from gapmeter.simulators.mechanism import Joint
 from gapmeter.simulators.robot import Robot
 
 Logged = dict[str, Channel]
-# Each target's gain, and the value by which Unitree's SDK switches that term off.
-_TERMS = {"target": ("kp", 2.146e9), "target_velocity": ("kd", 16000.0)}
+_GAINS = {"target": "kp", "target_velocity": "kd"}
 
 
 def read_as_meant(channels: JointChannels, robot: Robot, options: ReplayOptions) -> list[str]:
@@ -46,20 +45,20 @@ def as_meant(
     if whole:
         logged["position"] = whole
         remarks.append("angles jump by whole turns, and are unwrapped")
-    for field, (gain, stop) in _TERMS.items():
+    for field, gain in _GAINS.items():
         if field not in logged:
             continue
         switches = [logged[name] for name in (gain, "enabled") if name in logged]
         switches = [switch for switch in switches if not switch.values.all()]
         command = _resampled(logged[field], switches)
-        is_stopped = np.isclose(np.abs(command.values), stop, rtol=1e-8)  # With any sign or offset.
+        is_stopped = is_stop_value(command.values, field)
         acts = ~is_stopped
         for switch in switches:
             acts &= switch.held(command.time) != 0
         if is_stopped.any():
-            remarks.append(f"a {field} of {stop:g} switches that term off, as in Unitree's SDK")
+            remarks.append(f"a {field} of {STOP_VALUES[field]:g} is off, as in Unitree's SDK")
             given = logged.get(gain) or _stated_gain(gain, joint, robot, options)
-            logged |= _gated(gain, given, Channel(command.time, 1.0 - is_stopped))
+            logged |= _gated(gain, given, Channel(command.time, np.where(is_stopped, 0.0, 1.0)))
         if field == "target" and is_endless and acts.any():
             logged["position"], turned = on_one_turn(logged["position"], command, acts, bool(whole))
             if turned is not command and not whole:

@@ -35,7 +35,7 @@ def on_one_turn(
         values[acts] = np.unwrap(values[acts])
         target = replace(target, values=values)
     time = np.union1d(target.time, position.time[position.time > target.time[0]])
-    time = time[Channel(target.time, 1.0 * acts).held(time) > 0]
+    time = time[Channel(target.time, acts.astype(float)).held(time) > 0]
     error = (target.held(time) - position.at(time)) / math.tau
     if not 0.5 < np.abs(error).max() < _MOST_TURNS:
         return position, target

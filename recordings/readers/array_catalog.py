@@ -9,9 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from itertools import chain
-from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +74,7 @@ class Catalog:
         self._entries: list[_Entry] = []
         self._flaws: dict[str, Flaw] = {}
         self._labels: dict[str, Labels] = {}
+        self._joint_names: set[tuple[str, ...]] = set()
         self._closed_groups: dict[str, Flaw] = {}
         self._skipped: list[str] = []
         self._members = 0
@@ -150,6 +149,7 @@ class Catalog:
         if len(set(words)) < len(words):  # One for each row.
             self.add_texts(name, (len(words),), lambda: words)
             return
+        self._joint_names.add(tuple(words))
         self.notes.append(f"{name!r} lists the names {listing(words, MAX_JOINT_NAMES)}")
         self.skip(name, TEXT)
 
@@ -187,6 +187,7 @@ class Catalog:
             faults={name: self._error(name, flaw) for name, flaw in flaws.items()},
             notes=tuple(self.notes),
             skipped=tuple(self._skipped),
+            joint_names=min(self._joint_names) if len(self._joint_names) == 1 else (),
             labels={name.removeprefix(wrapper): item for name, item in self._labels.items()},
         )
 
@@ -211,7 +212,7 @@ class Catalog:
         elif dtype.kind in "fiubmM":
             self._add(replace(entry, unit="s") if dtype.kind in "mM" else entry)
         elif dtype.kind in "SU" and dtype.itemsize <= MAX_NAME_BYTES and len(entry.shape) == 1:
-            parts = (reduce(getitem, entry.fields, b) for b in blocks(list(entry.fields[:1])))
+            parts = (_field(b, entry.fields) for b in blocks(list(entry.fields[:1])))
             self.add_texts(entry.name, entry.shape, lambda: chain.from_iterable(parts))
         elif dtype.kind in "cSU" and len(entry.shape) in (1, 2):
             self.add_flawed(entry.name, COMPLEX if dtype.kind == "c" else TEXT)
@@ -223,9 +224,7 @@ class Catalog:
         filled = [0] * len(entries)
         for block in blocks:
             for number, entry in enumerate(entries):
-                values = block
-                for field in entry.fields:
-                    values = values[field]
+                values = _field(block, entry.fields)
                 start = filled[number]
                 filled[number] += values.size
                 arrays[number][start : filled[number]] = as_floats(values).ravel()
@@ -312,6 +311,12 @@ class Catalog:
 
     def _error(self, name: str, flaw: Flaw) -> InputError:
         return InputError(f"{self.path}, {name!r}", *flaw)
+
+
+def _field(block: NDArray[Any], fields: FieldPath) -> NDArray[Any]:
+    for field in fields:
+        block = block[field]
+    return block
 
 
 def _split_unit(name: str) -> tuple[str, str]:

@@ -1,7 +1,7 @@
 """Columns whose cells name something, such as a row's episode or joint."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,7 +35,7 @@ class Labels:
     """For each row, the place of its label among `values`, or -1 if it has none."""
 
     codes: Ints
-    values: list[str | float]
+    values: Sequence[str | float]
 
     def name(self, code: int) -> str:
         value = self.values[code]

@@ -5,18 +5,29 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from gapmeter.arrays import Floats
 from gapmeter.names import listing
+from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.readers.ros_fields import ColumnKey
 from gapmeter.recordings.readers.ros_topic import Topic
 from gapmeter.recordings.readers.ros_types import CONTROLLER_STATE, NUMBER_CODES, MessageType
 from gapmeter.recordings.readers.table import without_index
-from gapmeter.recordings.recording import MEASURED
+from gapmeter.recordings.recording import MEASURED, split_channel
 
 _COMMAND_WORD = re.compile(
     r"command|cmd|target|desired|goal|setpoint|reference|(?<![a-z])(des|ref)(?![a-z])"
 )
 _MAP_IT = "map its columns under [log] in robot.toml"
+_CHOOSE = "Map the commands' columns under [log] in robot.toml"
+_RECORD_STATE = "Record the controller's state topic, which holds the targets that it followed"
+# A waypoint that is due within this many seconds is as good as a plain target.
+_AT_ONCE = 0.05
+TIME_FROM_START = {
+    ColumnKey("", "points.time_from_start.sec"): 1.0,
+    ColumnKey("", "points.time_from_start.nanosec"): 1e-9,
+}
 
 
 class Role(NamedTuple):
@@ -41,7 +52,7 @@ CONTROLLER_FIELDS = (
     | _point("actual", MEASURED)
 )
 _CONTROLLER = Role(CONTROLLER_FIELDS)
-_WAYPOINTS = Role(_point("points", _SENT), "each holds from its stamp, whatever time_from_start is")
+_WAYPOINTS = Role(_point("points", _SENT), "each holds from its stamp")
 _NAMED_COMMAND = Role({"cmd": "target"}, "right only if the motors were in position mode")
 
 
@@ -55,10 +66,11 @@ class _Claim(NamedTuple):
 
 
 class Defaults(NamedTuple):
-    """Each topic's `Table.channels`, and the notes that explain them."""
+    """Each topic's `Table.channels`, the notes that explain them, and what stops a replay."""
 
     channels: dict[str, dict[str, str]]
     notes: list[str]
+    doubts: list[Finding]
 
 
 def role_of(topic: str, message: MessageType) -> Role | None:
@@ -77,14 +89,13 @@ def role_of(topic: str, message: MessageType) -> Role | None:
 def default_channels(topics: list[Topic], named: frozenset[str]) -> Defaults:
     """Nothing is assumed about the `named` columns, which the mapping explains."""
     claims: list[_Claim] = []
-    doubts = []
+    doubts, stops = [], []
     for topic in topics:
         role = role_of(topic.name, topic.message)
         if role is _WAYPOINTS and "points" in topic.left_out:
-            doubts.append(
-                f"{topic.name} holds trajectories of several points, which give no targets: "
-                "record the controller's state topic"
-            )
+            problem = f"{topic.name} holds trajectories of several points, which give no targets"
+            doubts.append(problem)
+            stops.append(Finding("command", (), problem, _RECORD_STATE, stops=True))
         elif role:
             claims += _claims(topic.name, role, topic.columns())
             if unnamed := [k.field for k in topic.unused | topic.columns() if _unnamed(k, role)]:
@@ -92,13 +103,34 @@ def default_channels(topics: list[Topic], named: frozenset[str]) -> Defaults:
                     f"some or all messages on {topic.name} lack one distinct name for each value "
                     f"of {listing(unnamed)}, so those values have no default: {_MAP_IT}"
                 )
+                if role is not _STATES:
+                    problem = f"the commands on {topic.name} do not name their joints"
+                    stops.append(Finding("command", (), problem, _CHOOSE, stops=True))
     claims, preferences = _drop_second_hand(claims)
-    claims, ties = _drop_ties(claims)
+    claims, rivalries = _drop_ties(claims)
+    ties = []
+    for rivals, contested in rivalries.items():
+        problem = f"{rivals} compete for {listing(contested)}"
+        ties.append(f"{problem}, so none of them is the default: {_MAP_IT}")
+        if sent := [name for name in contested if split_channel(name)[1] in _SENT]:
+            stops.append(Finding("command", tuple(sent), problem, _CHOOSE, stops=True))
+    stops += filter(None, (_gradual_waypoints(topic, claims) for topic in topics))
     channels: dict[str, dict[str, str]] = defaultdict(dict)
     for claim in claims:
         channels[claim.topic][claim.column] = f"{claim.joint}.{claim.quantity}"
     assumed = [claim for claim in claims if without_index(claim.column).casefold() not in named]
-    return Defaults(dict(channels), [*_assumptions(assumed), *preferences, *ties, *doubts])
+    return Defaults(dict(channels), [*_assumptions(assumed), *preferences, *ties, *doubts], stops)
+
+
+def _gradual_waypoints(topic: Topic, claims: list[_Claim]) -> Finding | None:
+    """The path to such a point is the controller's own choice, which the bag does not hold."""
+    own = [claim for claim in claims if claim.topic == topic.name and claim.role is _WAYPOINTS]
+    parts = [factor * topic.columns().get(key, 0.0) for key, factor in TIME_FROM_START.items()]
+    if not own or not (seconds := float(np.nanmedian(parts[0] + parts[1]))) > _AT_ONCE:
+        return None
+    problem = f"{topic.name} allows {seconds:.3g} s to reach each point, by an unknown path"
+    channels = tuple(f"{claim.joint}.{claim.quantity}" for claim in own)
+    return Finding("command", channels, problem, _RECORD_STATE, stops=True)
 
 
 def _unnamed(key: ColumnKey, role: Role) -> bool:
@@ -141,7 +173,8 @@ def _drop_second_hand(claims: list[_Claim]) -> tuple[list[_Claim], list[str]]:
     return kept, list(dict.fromkeys(notes))
 
 
-def _drop_ties(claims: list[_Claim]) -> tuple[list[_Claim], list[str]]:
+def _drop_ties(claims: list[_Claim]) -> tuple[list[_Claim], dict[str, list[str]]]:
+    """With the channels that each set of rivals competes for."""
     by_channel: dict[str, list[_Claim]] = defaultdict(list)
     for claim in claims:
         by_channel[f"{claim.joint}.{claim.quantity}".casefold()].append(claim)
@@ -151,12 +184,7 @@ def _drop_ties(claims: list[_Claim]) -> tuple[list[_Claim], list[str]]:
             topics = dict.fromkeys(claim.topic for claim in (first, *others))
             rivals = " and ".join(topics) if len(topics) > 1 else f"columns of {first.topic}"
             ties[rivals].append(f"{first.joint}.{first.quantity}")
-    notes = [
-        f"{rivals} compete for {listing(channels)}, so none of them is the default: choose one "
-        "under [log] in robot.toml"
-        for rivals, channels in ties.items()
-    ]
-    return [first for first, *others in by_channel.values() if not others], notes
+    return [first for first, *others in by_channel.values() if not others], ties
 
 
 def _assumptions(claims: list[_Claim]) -> Iterator[str]:

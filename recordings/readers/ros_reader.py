@@ -9,7 +9,7 @@ from gapmeter.errors import InputError
 from gapmeter.extras import require
 from gapmeter.names import listing
 from gapmeter.recordings.readers.ros_clock import HEADER, RECEIVED, Clock, Stamps, choose_clocks
-from gapmeter.recordings.readers.ros_defaults import default_channels, role_of
+from gapmeter.recordings.readers.ros_defaults import TIME_FROM_START, default_channels, role_of
 from gapmeter.recordings.readers.ros_fields import ColumnKey
 from gapmeter.recordings.readers.ros_files import METADATA, METADATA_KEY, stream_bag
 from gapmeter.recordings.readers.ros_storage import Connection, Sink
@@ -86,7 +86,7 @@ class _Bag:
 
         def keeps(key: ColumnKey) -> bool:
             has_role = role and key.owner and key.field in role.quantities
-            return bool(has_role) or self.request.wants(key.column(name))
+            return bool(has_role) or key in TIME_FROM_START or self.request.wants(key.column(name))
 
         topic = self.topics.setdefault(name, Topic(self.path, name, message, keeps, self._spend))
         if topic.message != message:
@@ -108,7 +108,7 @@ class _Bag:
             for name, topic in sorted(self.topics.items())
             if name not in self.faults and len(topic.received())
         ]
-        channels, notes = default_channels(topics, self.request.named)
+        channels, notes, doubts = default_channels(topics, self.request.named)
         tables = {topic.name: self._table(topic, channels.get(topic.name, {})) for topic in topics}
         for topic in topics:
             if not tables[topic.name].columns:
@@ -122,7 +122,8 @@ class _Bag:
         clocks, clock_note = choose_clocks(stamps, _clock_leaders(tables))
         first, *others = (_timed(tables[name], name, stamps[name], clocks[name]) for name in tables)
         notes += [clock_note, *self._fault_notes()]
-        return [replace(first, notes=tuple(notes), skipped=(*first.skipped, *skipped)), *others]
+        first = replace(first, notes=tuple(notes), doubts=tuple(doubts))
+        return [replace(first, skipped=(*first.skipped, *skipped)), *others]
 
     def _table(self, topic: Topic, channels: dict[str, str]) -> Table:
         mapped = {without_index(column) for column in channels}

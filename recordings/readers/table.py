@@ -9,6 +9,7 @@ import numpy as np
 
 from gapmeter.arrays import Floats, Ints
 from gapmeter.errors import InputError
+from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.readers.labels import Labels, may_label, of_numbers
 from gapmeter.recordings.recording import Condition
 
@@ -68,6 +69,8 @@ class Table:
         episode: The run's name, in a source that holds several.
         texts: The first text in each column that holds any, such as a joint's name.
         labels: Every row's text, in those columns of text whose name suggests a label.
+        joint_names: The file's own list, for arrays with a column for each joint.
+        doubts: Why the file's commands cannot be taken as they are, unless a mapping says so.
         rows: Each row's place in the file, if the table is a part of it.
         uncut: In an episode, the columns on other rows, which still hold the whole file's.
     """
@@ -85,6 +88,8 @@ class Table:
     episode: str = ""
     texts: Mapping[str, str] = field(default_factory=dict)
     labels: Mapping[str, Labels] = field(default_factory=dict)
+    joint_names: tuple[str, ...] = ()
+    doubts: tuple[Finding, ...] = ()
     rows: Ints | None = None
     uncut: frozenset[str] = frozenset()
 

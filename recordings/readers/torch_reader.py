@@ -43,7 +43,8 @@ def read_torch(path: Path, request: Request) -> list[Table]:
             archive = Archive(path, file)
         tree, content = _Tree(archive), archive.content
         if not (isinstance(content, dict) or _are_dicts(content)):
-            if isinstance(content, list | tuple) and np.ndim(tree.stacked(content)) < 2:
+            array = tree.stacked(content)
+            if array is None or (isinstance(content, list | tuple) and array.ndim < 2):
                 raise InputError(path, "holds no dict of named tensors", SAVE_AGAIN)
             content = {"array": content}
         if isinstance(content, dict) or tree.are_steps(content):
@@ -75,7 +76,7 @@ class _Tree:
         array = self._archive.array(value)
         if array is not None or not isinstance(value, list | tuple):
             return array
-        rows = []
+        rows: list[Floats] = []
         for item in value:
             row = self.stacked(item, depth + 1)
             if row is None or (rows and row.shape != rows[0].shape):

@@ -200,8 +200,14 @@ def _guesses(
     )
     if (array.ndim == 2 and 1 < min(array.shape) <= _MOST_JOINTS) or is_gain_list:
         family = Family(table, reading, array=column, doubt=doubt + len(reading.rest))
+        names = table.joint_names
         for index in range(min(array.shape)):
-            yield column, str(index), f"{column}[{index}]", family
+            yield (
+                column,
+                names[index] if len(names) == min(array.shape) else str(index),
+                f"{column}[{index}]",
+                family,
+            )
         return
     numbers = [word for word in reading.rest if word.isdigit()]
     others = tuple(word for word in reading.rest if not word.isdigit())

@@ -10,7 +10,7 @@ from gapmeter.checks.views import view_run
 from gapmeter.errors import InputError
 from gapmeter.names import listing
 from gapmeter.playback.options import ReplayOptions
-from gapmeter.recordings.recording import ANGLES, Recording
+from gapmeter.recordings.recording import ANGLES, Recording, is_stop_value
 from gapmeter.recordings.units import factor_to_si
 from gapmeter.simulators.mechanism import Mechanism
 from gapmeter.workflows.drafting.candidates import Family, best_families, find_families
@@ -132,7 +132,12 @@ class LogGuess:
         tables = [family.table] if self.sample.sides else self.sample.tables
         angles = {}
         for place, (label, name) in enumerate(zip(self.labels, self.match.joints, strict=True)):
-            if name and (values := family.values(label, tables)).size:
+            values = family.values(label, tables)
+            if quantity == "target":  # One that is switched off may hold anything.
+                gain = self.families["kp"].values(label, tables) if "kp" in self.families else ()
+                acts = np.not_equal(gain, 0) if len(gain) == len(values) else True
+                values = values[acts & ~is_stop_value(values, quantity)]
+            if name and values.size:
                 angles[place] = Angles(name, joints.get(name), values)
         return angles
 
