@@ -45,7 +45,7 @@ def _show(result: gapmeter.Ablation) -> None:
     terminal.show_verdict(ablation_summary.verdict(result), ablation_summary.facts(result))
     tables = [ablation_summary.advice_table(result)]
     if result.open_loop:
-        tables.append(ablation_summary.group_table(result.open_loop))
+        tables += map(ablation_summary.group_table, result.open_loop.all_parts)
     if result.closed_loop and result.closed_loop.factors:
         tables.append(ablation_summary.factor_table(result.closed_loop))
     terminal.show_tables(tables)

@@ -159,3 +159,30 @@ def test_a_search_keeps_the_comments_in_its_file(tmp_path):
         adapter.ask()
         adapter.tell(score)
     assert file.read_text().startswith("# on carpet\n# seed = 0 # lucky\nformat_version")
+
+
+def test_a_trial_that_stops_early_ranks_below_measures_under_zero(pendulum, tmp_path):
+    task = """min_duration = 1.5
+    rule = [{kind = "always", channel = "j1.position", above = -0.7},
+            {kind = "mean", channel = "j1.position", below = 1}]"""
+    policy = gapmeter.Policy(lambda senses: senses.settings["aim"][:, None], kp=10, kd=1)
+    options = {"vary": "policy.aim=-2:-0.1", "score": "mean j1.position", "trials": 20}
+    result = gapmeter.adapt(pendulum, policy, task=rigs.write(tmp_path, "t.toml", task), **options)
+    fallen = {own.score for own in result.trials if own.settings["policy.aim"] < -1}
+    assert fallen == {min(own.score for own in result.trials)}
+    assert result.settings["policy.aim"] > -0.7
+
+
+def test_a_rehearsal_goes_on_with_its_own_kind_and_leaves_real_trials_alone(pendulum, tmp_path):
+    policy = gapmeter.Policy(lambda senses: senses.settings["aim"][:, None], kp=10, kd=1)
+    options = {"task": rigs.write(tmp_path, "t.toml", "min_duration = 0.1"), "trials": 2}
+    options |= {"vary": {"policy.aim": (0, 1)}, "file": tmp_path / "search.toml"}
+    gapmeter.adapt(pendulum, policy, **options)
+    assert len(gapmeter.adapt(pendulum, policy, **options | {"trials": 3}).trials) == 3
+    on_hardware = Adapter.resume(options["file"])
+    on_hardware.ask()
+    on_hardware.tell(0.5)
+    before = options["file"].read_text()
+    with pytest.raises(InputError, match="not marked as simulated"):
+        gapmeter.adapt(pendulum, policy, **options | {"trials": 9})
+    assert options["file"].read_text() == before

@@ -153,11 +153,13 @@ def test_bad_tables(tmp_path, text, message):
 
 
 @pytest.mark.parametrize(
-    ("factors", "doubt"), [([1, 1e3, 1e3], "in metres"), ([1, 1, -1], "the course's frame")]
+    ("factors", "doubt"),
+    [([1, 1e3, 1e3], "in metres"), ([1, -1, 1], "frame"), ([1, 1, -1], "the course's frame")],
 )
-def test_a_path_in_other_units_or_axes_is_doubted(tmp_path, factors, doubt):
+def test_a_path_in_other_units_or_axes_is_refused(tmp_path, factors, doubt):
     file = rigs.write(tmp_path, "r.csv", table(rows() * factors))
-    assert doubt in gapmeter.barkour_score(file).notes[0]
+    with pytest.raises(InputError, match=doubt):
+        gapmeter.barkour_score(file)
 
 
 def hopper_run(height, hip, rate=20, climb=1):

@@ -91,3 +91,10 @@ def test_a_comparison_names_every_part_even_for_one_engine(lift):
     result = gapmeter.compare(lift, rigs.recording(lift_log()), sim=["mujoco"])
     rmse = result.stock.engines["mujoco"].gap.sliders.rmse
     assert f"{sentences.number(rmse)} m" in compare_sentences.verdict(result)
+
+
+def test_an_ablation_does_not_ignore_what_only_the_slider_needs(tmp_path, lift):
+    train, holdout = (rigs.recording(lift_log(top=top, seconds=3), f"to{top}") for top in (4, 3))
+    result = gapmeter.ablate(lift, train, holdout=holdout, max_evaluations=80, workers=1)
+    assert {item.group: item.action for item in result.advice}["friction"] == "identify"
+    gapmeter.write_report(result, tmp_path / "ablate.html")

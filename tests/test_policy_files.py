@@ -184,8 +184,8 @@ def test_a_command_that_is_never_set_gets_a_note(two_links, tmp_path):
     assert not gapmeter.trials(two_links, policy, conditions="command.yaw=0", **options).notes
 
 
-def test_a_held_base_that_the_network_senses_gets_a_note(two_links, tmp_path):
-    file = rigs.write(tmp_path, "p.toml", HEAD + POSITION.replace("position", "angular_velocity"))
-    policy = gapmeter.load_policy(file, network=lambda rows: rows[:, :2])
-    task = rigs.write(tmp_path, "task.toml", "min_duration = 0.1")
-    assert "--base free" in gapmeter.trials(two_links, policy, task=task, trials=1).notes[-1]
+def test_a_policy_that_senses_its_base_is_not_run_on_one_held_by_default(two_links, tmp_path):
+    text, still = HEAD + '[[observation]]\nkind = "angular_velocity"\n', lambda seen: seen[:, :2]
+    with pytest.raises(InputError, match="--base free"):
+        run(two_links, tmp_path, text, still)
+    assert run(two_links, tmp_path, text, still, base="fixed")

@@ -243,10 +243,16 @@ def test_tables_as_people_save_them(tmp_path, text, encoding):
     assert counts(result) == [("a", "real", 1, 2), ("a", "s", 1, 1)] and not result.notes
 
 
+@pytest.mark.parametrize("name", ["hardware", "Real robot", "real_world", "HW", "physical"])
+def test_the_robot_is_not_taken_for_a_simulator(tmp_path, name):
+    result = gapmeter.success(rigs.write(tmp_path, "t.csv", f"{HEADER}a,{name},1\na,s,0\n"))
+    assert counts(result) == [("a", "real", 1, 1), ("a", "s", 0, 1)]
+
+
 def test_what_was_assumed_is_noted(tmp_path):
-    text = "policy,source,success,operator\nPPO,hardware,1,Kim\nppo,hardware,0,Kim\n"
+    text = "policy,source,success,operator\nPPO,reel,1,Kim\nppo,reel,0,Kim\n"
     notes = " ".join(gapmeter.success(rigs.write(tmp_path, "t.csv", text)).notes)
-    assert "columns: operator" in notes and "one policy" in notes and "'hardware' is taken" in notes
+    assert "columns: operator" in notes and "one policy" in notes and "'reel' is taken" in notes
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from gapmeter.simulators.robot import Robot
 from gapmeter.sysid.budget import OnProgress
 from gapmeter.tasks.task import BARKOUR, Task
 from gapmeter.workflows.adapting.results import Adaptation
-from gapmeter.workflows.adapting.search import Adapter
+from gapmeter.workflows.adapting.search import Adapter, Rehearsal
 
 Ranges = Mapping[str, Sequence[float]]
 Score = str | Callable[[TrialRun], float] | None
@@ -59,13 +59,14 @@ def adapt(
         for end in (0, -1):
             changes = {name: fixed(ends[end], where="--vary") for name, ends in ranges.items()}
             runner.check([Trial(0, changes)])
-        adapter = Adapter(ranges, method=method, trials=trials, seed=seed, file=file)
+        adapter = Rehearsal(ranges, method=method, trials=trials, seed=seed, file=file)
         for number in range(len(adapter.result().trials), trials):
             changes = {name: fixed(value) for name, value in adapter.ask().items()}
             [run] = runner.run([Trial(number, changes)], sim, keep=callable(score))
-            adapter.tell(
-                score(run) if callable(score) else _score(run, score, runner.stage.seconds)
-            )
+            if callable(score):
+                adapter.tell(score(run))
+            else:
+                adapter.tell_measure(_score(run, score, runner.stage.seconds))
             on_share(progress, "trials")((number + 1) / trials)
     return adapter.result()
 
@@ -79,7 +80,7 @@ def _check_measure(measure: str, task: Task) -> None:
         raise InputError("--score", f"the task has no measure {measure!r}", cure)
 
 
-def _score(run: TrialRun, measure: str | None, seconds: float) -> float:
+def _score(run: TrialRun, measure: str | None, seconds: float) -> float | None:
     if measure is None:
         return run.success + run.seconds / seconds
     if measure not in run.measures and (run.measures or run.success):
@@ -89,4 +90,4 @@ def _score(run: TrialRun, measure: str | None, seconds: float) -> float:
             problem,
             suggest(measure, run.measures) if run.measures else "Add a `mean` rule",
         )
-    return run.measures.get(measure, 0.0)
+    return run.measures.get(measure)

@@ -26,7 +26,7 @@ from gapmeter.recordings.recording import Recording
 from gapmeter.simulators.robot import Robot
 from gapmeter.sysid.budget import OnProgress
 from gapmeter.tasks.barkour import BarkourScore, score_path
-from gapmeter.workflows.barkour.paths import read_path
+from gapmeter.workflows.barkour.paths import check_frame, read_path
 from gapmeter.workflows.barkour.results import BarkourRuns
 from gapmeter.workflows.barkour.running import make_plan, run_course, save_runs
 
@@ -41,7 +41,9 @@ def barkour_score(
         robot: Maps a log. Its shapes show a touched board, if the run has the whole pose.
     """
     path = read_path(run, *mapping_of(robot))
-    return score_path(path if touched is None else replace(path, touched=bool(touched)))
+    result = score_path(path if touched is None else replace(path, touched=bool(touched)))
+    check_frame(result)
+    return result
 
 
 def barkour_run(

@@ -29,7 +29,6 @@ from gapmeter.simulators.mechanism import Mechanism
 _LIKE_A_PERCENTAGE, _LIKE_A_TYPO, _PAST_A_LIMIT = 20, 0.8, 0.01
 _LIKE_A_FACTOR = 0.5
 _MOST_RADIANS = {"start.position": math.pi, "start.yaw": 2 * math.pi}
-_OF_A_MOVING_BASE = ("linear_velocity", "angular_velocity", "height")
 
 
 def doubts(runner: Runner, changes: Sequence[Conditions]) -> list[str]:
@@ -42,7 +41,7 @@ def doubts(runner: Runner, changes: Sequence[Conditions]) -> list[str]:
         notes += _of_gains(mounted, names)
         notes += _of_damping(mounted, runner.dealer)
         notes += _of_command(mounted, runner.dealer, names)
-        notes += _of_senses(mounted, runner.robot.mechanism, names)
+        notes += _of_settings(mounted, names)
     return list(dict.fromkeys(notes))
 
 
@@ -118,11 +117,9 @@ def _of_command(mounted: MountedPolicy, dealer: Dealer, names: list[str]) -> Ite
         yield f"no command is set, so {mounted.policy.name} is told to stand; set {COMMAND[0]}"
 
 
-def _of_senses(mounted: MountedPolicy, mechanism: Mechanism, names: list[str]) -> Iterator[str]:
+def _of_settings(mounted: MountedPolicy, names: list[str]) -> Iterator[str]:
     act, own = inspect.unwrap(mounted.policy.act), mounted.policy.name
     if isinstance(act, DescribedNetwork):
-        if "base" not in mechanism.bodies and any(t.kind in _OF_A_MOVING_BASE for t in act.terms):
-            yield f"{own} senses its base's motion, but the base is held; pass --base free"
         return
     built_in = [name[len(SETTING) :] for name in NAMED if name.startswith(SETTING)]
     for name in (name for name in names if is_named(name) and name not in NAMED):

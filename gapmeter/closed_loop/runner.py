@@ -51,6 +51,7 @@ _BATCH_SECONDS, _MOST_LANES = 4.0, 50
 # Worker processes start only for work of at least this many seconds.
 _WORTH_WORKERS = 4.0
 _BATCHES_A_WORKER = 8
+_OF_A_MOVING_BASE = {"linear_velocity", "angular_velocity", "height"}
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,15 @@ class TrialOptions:
         check_positive("--seconds", self.seconds)
         check_timestep("--timestep", self.timestep)
         check_workers(self.workers, self.scheduler)
+
+
+def _check_base(policy: Policy, robot: Robot) -> None:
+    """A walker on a base that is held only by default could never fall."""
+    act = inspect.unwrap(policy.act)
+    senses = {term.kind for term in act.terms} if isinstance(act, DescribedNetwork) else set()
+    if robot.base is None and "base" not in robot.mechanism.bodies and senses & _OF_A_MOVING_BASE:
+        problem = f"has no free joint, and {policy.name} senses the motion of its base"
+        raise InputError(robot.source, problem, "Pass --base free, or --base fixed to hold it")
 
 
 class Runner:
@@ -94,6 +104,8 @@ class Runner:
         if any(seconds * policy.rate > MOST_POLICY_STEPS for policy in policies):
             problem = f"a trial of {seconds:g} s is over {MOST_POLICY_STEPS} steps of the policy"
             raise InputError("--seconds", problem, "Make it shorter")
+        for policy in policies:
+            _check_base(policy, robot)
         mounted = tuple(MountedPolicy(policy, robot) for policy in policies)
         self.stage = Stage(EnginePool(robot.layout), mounted, task, seconds, options.seed)
         self._executor = open_executor(self.stage, options.workers, options.scheduler)

@@ -24,10 +24,14 @@ _CLOSED_TEXT = (
 
 def write_page(result: Ablation, path: Path, command: str | None) -> None:
     parts = []
-    if study := result.open_loop:
-        picture = Picture("Each group left out, and each alone", groups_plot(study))
-        table = ablation_summary.group_table(study)
-        parts.append(Part("Open loop: what the logs need", _OPEN_TEXT, [picture], [table]))
+    if result.open_loop:
+        studies, caption = result.open_loop.all_parts, "Each group left out, and each alone"
+        pictures = [
+            Picture(f"{caption}: the RMSE{ablation_summary.of_part(own)}", groups_plot(own))
+            for own in studies
+        ]
+        tables = [ablation_summary.group_table(own) for own in studies]
+        parts.append(Part("Open loop: what the logs need", _OPEN_TEXT, pictures, tables))
     if (closed := result.closed_loop) and closed.factors:
         picture = Picture("Simulated success against each factor", tolerance_plot(closed))
         table = ablation_summary.factor_table(closed)

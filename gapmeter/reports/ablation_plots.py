@@ -13,12 +13,12 @@ from gapmeter.reports.canvas import (
     new_figure,
     short_name,
 )
-from gapmeter.workflows.ablating.results import ClosedLoop, OpenLoop
+from gapmeter.workflows.ablating.results import ClosedLoop, RankedGroups
 
 _COLUMNS = 3
 
 
-def groups_plot(study: OpenLoop) -> bytes:
+def groups_plot(study: RankedGroups) -> bytes:
     tested = [(g.group, g.rise, g.alone) for g in study.groups if g.rise and g.alone]
     names, rises, alone = zip(*tested, strict=True)
     size, high = (np.array([getattr(r, key) for r in rises], float) for key in ("size", "high"))

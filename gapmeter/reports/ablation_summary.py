@@ -2,7 +2,7 @@
 
 from gapmeter.metrics.results import JOINTS
 from gapmeter.names import count
-from gapmeter.reports.sentences import engine_name, number, rate
+from gapmeter.reports.sentences import engine_name, number, part_name, rate
 from gapmeter.reports.tables import TextTable
 from gapmeter.workflows.ablating.advice import span_text, tolerated_text
 from gapmeter.workflows.ablating.results import (
@@ -13,7 +13,7 @@ from gapmeter.workflows.ablating.results import (
     Ablation,
     ClosedLoop,
     GroupGap,
-    OpenLoop,
+    RankedGroups,
 )
 from gapmeter.workflows.comparing.results import Errors
 
@@ -34,10 +34,9 @@ def verdict(result: Ablation) -> str:
 
 def facts(result: Ablation) -> list[str]:
     engine, lines = engine_name(result.simulator), []
-    if study := result.open_loop:
+    for study in result.open_loop.all_parts if result.open_loop else ():
         runs = "synthetic runs" if is_synthetic(result) else "runs"
-        part = "" if study.part == JOINTS else f" of {study.part}"
-        unit = study.full.unit
+        part, unit = of_part(study), study.full.unit
         lines.append(
             f"On {runs} that no fit saw, the fit with all groups takes {engine}'s RMSE{part} from "
             f"{_rmse(study.stock)} to {_rmse(study.full)} {unit}. The 95% intervals rest on "
@@ -45,12 +44,12 @@ def facts(result: Ablation) -> list[str]:
             f"{number(study.negligible, unit)} is negligible."
         )
     if closed := result.closed_loop:
-        values = "fitted" if study else "nominal"
+        values = "fitted" if result.open_loop else "nominal"
         lines.append(
             f"In {engine} at the {values} values, the policy succeeds in {rate(closed.nominal)}."
         )
         lines += _policy_facts(closed)
-    elif study:
+    elif result.open_loop:
         lines.append("This is about these logs. --policy and --task show what a policy needs.")
     return lines
 
@@ -88,10 +87,14 @@ def advice_table(result: Ablation) -> TextTable:
     return TextTable("Advice", ("", "group", "why"), rows)
 
 
-def group_table(study: OpenLoop) -> TextTable:
+def of_part(study: RankedGroups) -> str:
+    return "" if study.part == JOINTS else f" of {part_name(study.part)}"
+
+
+def group_table(study: RankedGroups) -> TextTable:
     header = ("group", "without", "rise", "95% interval", "alone", "the rise is", "fitted")
     rows = [row for item in study.groups if (row := _group_row(item))]
-    return TextTable(f"Holdout RMSE, {study.full.unit}", header, rows, range(1, 5))
+    return TextTable(f"Holdout RMSE{of_part(study)}, {study.full.unit}", header, rows, range(1, 5))
 
 
 def _group_row(item: GroupGap) -> tuple[str, ...]:

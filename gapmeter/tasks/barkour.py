@@ -7,14 +7,12 @@ import numpy as np
 from gapmeter.arrays import Flags, Floats
 from gapmeter.tasks.barkour_course import (
     A_FRAME,
-    CORNERS,
     END,
     END_TABLE,
     JUMP,
     OBSTACLES,
     RIDGE_HEIGHT,
     START,
-    START_TABLE,
     Gate,
 )
 
@@ -133,7 +131,7 @@ def score_path(path: BasePath) -> BarkourScore:
         excess_seconds=excess,
         time_penalty=time_penalty,
         obstacle_penalty=obstacle_penalty,
-        notes=(*path.notes, *_frame_doubts(path)),
+        notes=path.notes,
         path=path,
     )
 
@@ -197,27 +195,3 @@ def _passes(gate: Gate, from_x: Floats, from_y: Floats, x: Floats, y: Floats) ->
     share = np.clip(((x - a_x) * span_x + (y - a_y) * span_y) / (span_x**2 + span_y**2), 0, 1)
     is_near = (x - a_x - share * span_x) ** 2 + (y - a_y - share * span_y) ** 2 < _NEAR_GATE**2
     return np.where(np.sqrt(step_x**2 + step_y**2) >= _LONG_STEP, cuts, is_near)
-
-
-def _frame_doubts(path: BasePath) -> list[str]:
-    (left, bottom), (right, top) = CORNERS
-    x, y, (start_x, start_y) = path.x, path.y, START_TABLE.centre
-    is_outside = (x < left - 1) | (x > right + 1) | (y < bottom - 1) | (y > top + 1)
-    extent, doubts = max(np.ptp(x), np.ptp(y)), []
-    if extent > 2 * (right - left) and is_outside.mean() > 0.2:
-        doubts.append(
-            f"the path spans {extent:.4g} and the course 5 m, so it may not be in metres; "
-            "state its unit in the header, as in `x [mm]`"
-        )
-    elif is_outside.mean() > 0.2 or max(abs(x[0] - start_x), abs(y[0] - start_y)) >= ON_TABLE:
-        doubts.append(
-            f"the path starts at ({x[0]:.3g}, {y[0]:.3g}) and {is_outside.mean():.0%} of it is far "
-            f"off the course, so it may not be in the course's frame: there the start table is "
-            f"around ({start_x:g}, {start_y:g}), x runs from 0 to 5 m and y from 0 to -5 m"
-        )
-    if len(x) > 20 and (period := np.median(np.diff(path.time))) >= STAY_SECONDS:
-        doubts.append(
-            f"its rows are {period:.4g} apart, so time may not be in seconds; "
-            "state its unit in the header, as in `time [ms]`"
-        )
-    return doubts

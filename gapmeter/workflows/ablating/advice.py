@@ -13,6 +13,7 @@ from gapmeter.workflows.ablating.results import (
     ClosedLoop,
     GroupGap,
     OpenLoop,
+    RankedGroups,
     Tolerance,
 )
 from gapmeter.workflows.comparing.results import CLEAR, DIVERGED, NEGLIGIBLE
@@ -24,9 +25,13 @@ _Finding = tuple[str, str]
 
 
 def advise(open_loop: OpenLoop | None, closed_loop: ClosedLoop | None) -> tuple[Advice, ...]:
-    of_logs = {}
-    if open_loop:
-        of_logs = {item.group: _from_logs(item, open_loop) for item in open_loop.groups}
+    of_logs: dict[str, _Finding] = {}
+    for study in open_loop.all_parts if open_loop else ():
+        for item in study.groups:  # The part that asks most of a group speaks for it.
+            action, reason = _from_logs(item, study)
+            found = action, reason if study is open_loop else f"on {study.part}, {reason}"
+            known = of_logs.get(item.group, found)
+            of_logs[item.group] = min(known, found, key=lambda own: ACTIONS.index(own[0]))
     of_policy: dict[str, list[_Finding]] = {}
     for factor in closed_loop.factors if closed_loop else ():
         of_policy.setdefault(factor.group, []).append(_from_policy(factor))
@@ -52,7 +57,7 @@ def _joined(of_logs: str, of_policy: set[str]) -> str:
     return IGNORE if of_policy else of_logs
 
 
-def _from_logs(item: GroupGap, study: OpenLoop) -> _Finding:
+def _from_logs(item: GroupGap, study: RankedGroups) -> _Finding:
     rise, unit = item.rise, study.full.unit
     if rise is None or item.without is None or item.alone is None:
         return UNTESTED, str(item.untested)

@@ -21,7 +21,7 @@ from gapmeter.sysid.plan import Plan
 from gapmeter.sysid.results import Fit
 from gapmeter.sysid.splits import set_aside
 from gapmeter.workflows.ablating.groups import CONTACT, GROUPS, group_of
-from gapmeter.workflows.ablating.results import GroupGap, OpenLoop, Rise
+from gapmeter.workflows.ablating.results import GroupGap, OpenLoop, RankedGroups, Rise
 from gapmeter.workflows.comparing.evidence import rank_replays
 from gapmeter.workflows.comparing.parts import part_errors, part_yardsticks
 from gapmeter.workflows.comparing.results import CLEAR, DIVERGED, NEGLIGIBLE, UNCLEAR, Errors
@@ -64,11 +64,11 @@ def leave_out_groups(
 
 @dataclass(frozen=True)
 class _Score:
-    """`errors` and `traces` are on the holdout. Only `train_rmse` may choose between fits."""
+    """`errors` and `traces` are on the holdout. Only `on_train` may choose between fits."""
 
-    errors: Errors
+    errors: dict[str, Errors]
     traces: list[Trace]
-    train_rmse: float
+    on_train: dict[str, Errors]
 
 
 class _Study:
@@ -77,7 +77,7 @@ class _Study:
     ) -> None:
         self._train, self._unseen, self._start, self._plan = train, unseen, start, plan
         self._report, self._turns = report, itertools.count()
-        self._part, self._yardstick = next(iter(part_yardsticks(unseen, _NORM).items()))
+        self._yardsticks = part_yardsticks(unseen, _NORM)
         self._partial = PartialFits(train, start, plan)
         self._places = {group: set[int]() for group in GROUPS}
         for place, parameter in enumerate(train.layout.parameters):
@@ -86,47 +86,51 @@ class _Study:
     def run(self, aside: str | None) -> OpenLoop:
         fit = fit_parameters(self._train, self._unseen, self._start, self._plan, self._next_turn())
         stock, full = self._score(self._start), self._score(fit.params)
-        if full.errors.rmse is None:
+        if any(errors.rmse is None for errors in full.errors.values()):
             raise InputError(
                 "--holdout" if aside is None else "RUN",
                 "the fit with all groups diverges on the runs that it did not see",
                 "Try a --window, and look at the runs with `gapmeter inspect`",
             )
-        negligible = max(_NEGLIGIBLE_SHARE * full.errors.rmse, _NEGLIGIBLE_SIZE)
         alone = {group: score for group in GROUPS if (score := self._alone(group))}
-        groups = [
-            GroupGap(group, self._why_untested(group)) for group in GROUPS if group not in alone
-        ]
-        for group, own in alone.items():
-            fitted = self._fitted_kinds(group, fit)
-            # A fit that took nothing from the group is already the fit without it.
-            without = self._without(group, fit, alone) if fitted else full
-            rise = self._rise(full, without, negligible)
-            suffices = _rmse(own) <= _rmse(full) + negligible < _rmse(stock) - negligible
-            groups.append(GroupGap(group, None, fitted, without.errors, rise, own.errors, suffices))
-        evidence = rank_replays(self._unseen, {"full": full.traces}, self._yardstick)
-        return OpenLoop(
-            part=self._part,
-            stock=stock.errors,
-            full=full.errors,
-            negligible=negligible,
-            groups=tuple(sorted(groups, key=_importance)),
-            evidence=evidence.evidence,
-            count=evidence.count,
-            set_aside=aside,
-            fit=fit,
-        )
+        fitted = {group: self._fitted_kinds(group, fit) for group in alone}
+        refits = {group: self._without(group, fit) for group in alone if fitted[group]}
+
+        def on(part: str) -> RankedGroups:
+            least = _rmse(full.errors[part])
+            negligible = max(_NEGLIGIBLE_SHARE * least, _NEGLIGIBLE_SIZE)
+            is_improved = least + negligible < _rmse(stock.errors[part]) - negligible
+            groups = [GroupGap(g, self._why_untested(g)) for g in GROUPS if g not in alone]
+            for group, own in alone.items():
+                # A fit that took nothing from the group is already the fit without it.
+                without = (
+                    _best_without(group, refits[group], alone, part) if group in refits else full
+                )
+                rise = self._rise(full, without, negligible, part)
+                suffices = is_improved and _rmse(own.errors[part]) <= least + negligible
+                figures = without.errors[part], rise, own.errors[part]
+                groups.append(GroupGap(group, None, fitted[group], *figures, suffices))
+            evidence = rank_replays(self._unseen, {"full": full.traces}, self._yardsticks[part])
+            return RankedGroups(
+                part=part,
+                stock=stock.errors[part],
+                full=full.errors[part],
+                negligible=negligible,
+                groups=tuple(sorted(groups, key=_importance)),
+                evidence=evidence.evidence,
+                count=evidence.count,
+            )
+
+        leading, *others = map(on, self._yardsticks)
+        return OpenLoop(**vars(leading), set_aside=aside, fit=fit, other_parts=tuple(others))
 
     def _alone(self, group: str) -> _Score | None:
         found = self._partial.afresh(self._places[group], self._next_turn())
         return None if found is None else self._score(found)
 
-    def _without(self, group: str, fit: Fit, alone: Mapping[str, _Score]) -> _Score:
-        """Another group alone is also a fit without this one, and may have found a better term."""
+    def _without(self, group: str, fit: Fit) -> _Score:
         others = set(range(len(self._train.layout.parameters))) - self._places[group]
-        refit = self._score(self._partial.again(fit, others, self._next_turn()))
-        rivals = (score for other, score in alone.items() if other != group)
-        return min((refit, *rivals), key=lambda score: score.train_rmse)
+        return self._score(self._partial.again(fit, others, self._next_turn()))
 
     def _fitted_kinds(self, group: str, fit: Fit) -> tuple[str, ...]:
         index = self._train.layout.index
@@ -150,16 +154,14 @@ class _Study:
         gap = measure_gap(unseen, parameters, _NORM)
         vector = unseen.layout.resolve(parameters)
         traces = unseen.traces(vector[None], unseen.segments, gap.timestep)[0]
-        on_train = measure_gap(self._train, parameters, _NORM).leading.rmse
-        return _Score(
-            part_errors(gap)[self._part], traces, math.inf if on_train is None else on_train
-        )
+        on_train = measure_gap(self._train, parameters, _NORM)
+        return _Score(part_errors(gap), traces, part_errors(on_train))
 
-    def _rise(self, full: _Score, without: _Score, negligible: float) -> Rise:
+    def _rise(self, full: _Score, without: _Score, negligible: float, part: str) -> Rise:
         if without is full:
             return Rise(0.0, 0.0, 0.0, NEGLIGIBLE)
         traces = {"full": full.traces, "without": without.traces}
-        (pair,) = rank_replays(self._unseen, traces, self._yardstick).pairs
+        (pair,) = rank_replays(self._unseen, traces, self._yardsticks[part]).pairs
         if pair.difference is None:
             return Rise(None, None, None, DIVERGED)
         size = pair.difference if pair.ahead == "full" else -pair.difference
@@ -174,8 +176,14 @@ class _Study:
         return lambda _: self._report(Progress("ablate", done))
 
 
-def _rmse(score: _Score) -> float:
-    return math.inf if score.errors.rmse is None else score.errors.rmse
+def _best_without(group: str, refit: _Score, alone: Mapping[str, _Score], part: str) -> _Score:
+    """Another group alone is also a fit without this one, and may have found a better term."""
+    rivals = (score for other, score in alone.items() if other != group)
+    return min((refit, *rivals), key=lambda score: _rmse(score.on_train.get(part)))
+
+
+def _rmse(errors: Errors | None) -> float:
+    return math.inf if errors is None or errors.rmse is None else errors.rmse
 
 
 def _outcome(size: float, reach: float, negligible: float) -> str:

@@ -47,14 +47,12 @@ class GroupGap:
 
 
 @dataclass(frozen=True)
-class OpenLoop:
+class RankedGroups:
     """The groups, most important first, by the RMSE of one `part` on runs that no fit saw.
 
     Attributes:
         negligible: The largest rise that does not matter.
         evidence: "run" or "block": the units that the intervals rest on, `count` of them.
-        set_aside: What was held out of every fit, if no holdout was given.
-        fit: The fit with all groups.
     """
 
     part: str
@@ -64,8 +62,24 @@ class OpenLoop:
     groups: tuple[GroupGap, ...]
     evidence: str
     count: int
+
+
+@dataclass(frozen=True)
+class OpenLoop(RankedGroups):
+    """The groups on the leading part, and on each of the `other_parts` that were scored.
+
+    Attributes:
+        set_aside: What was held out of every fit, if no holdout was given.
+        fit: The fit with all groups.
+    """
+
     set_aside: str | None
     fit: Fit = field(repr=False)
+    other_parts: tuple[RankedGroups, ...] = field(default=(), repr=False)
+
+    @property
+    def all_parts(self) -> tuple[RankedGroups, ...]:
+        return (self, *self.other_parts)
 
 
 @dataclass(frozen=True)

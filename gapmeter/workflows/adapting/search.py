@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -17,7 +18,7 @@ from gapmeter.workflows.adapting.results import Adaptation, ScoredTrial
 
 MOST_SETTINGS, MOST_TRIALS = 50, 1000
 _LARGEST = 1e100
-_KEYS = ("method", "trials", "seed", "ranges", "pending", "trial")
+_KEYS = ("method", "trials", "seed", "simulated", "ranges", "pending", "trial")
 
 
 class Adapter:
@@ -48,6 +49,7 @@ class Adapter:
         self._search = METHODS[method](len(ranges), self._seed)
         self._trials: list[ScoredTrial] = []
         self._pending: dict[str, float] | None = None
+        self._is_simulated = False
         self._file = None if file is None else check_suffix(Path(file), (".toml",))
         self._seen = self._on_disk()
         planned = None
@@ -80,13 +82,16 @@ class Adapter:
         return dict(self._pending)
 
     def tell(self, score: float) -> None:
+        self._tell(score, is_simulated=False)
+
+    def _tell(self, score: float, is_simulated: bool) -> None:
         if self._pending is None:
             raise InputError(self._where, "is waiting for no score", "Ask for settings first")
         if not (isinstance(score, numbers.Real | np.bool_) and abs(float(score)) < _LARGEST):
             cure = "Give a finite number, and a low one for a failure"
             raise InputError(self._where, f"the score {score} cannot be used", cure)
         self._learn_from(ScoredTrial(self._pending, float(score)))
-        self._pending = None
+        self._pending, self._is_simulated = None, is_simulated
         self._save()
 
     def result(self) -> Adaptation:
@@ -119,6 +124,7 @@ class Adapter:
             cure = "Give the same ranges, method and seed to go on, or name another file"
             raise InputError(self._where, "holds another search", cure)
         self._ranges = theirs[0]  # In their order.
+        self._is_simulated = stored.flag("simulated", False)
 
         def settings(table: Section) -> dict[str, float]:
             values = {name: table.number(name) for name in self._ranges}
@@ -154,6 +160,7 @@ class Adapter:
             "method": self._method,
             "trials": self._budget,
             "seed": self._seed,
+            **({"simulated": True} if self._is_simulated else {}),
             "ranges": self._ranges,
             **({"pending": self._pending} if self._pending else {}),
             "trial": [{"score": trial.score, "settings": trial.settings} for trial in self._trials],
@@ -163,6 +170,34 @@ class Adapter:
         comments = dict.fromkeys(line if line[0] == "#" else f"# {line}" for line in noted)
         write_text(self._file, "\n".join([*comments, tomli_w.dumps(document)]))
         self._seen = self._on_disk()
+
+
+class Rehearsal(Adapter):
+    """A search on simulated trials, which never adds to one that was told real scores."""
+
+    def tell(self, score: float) -> None:
+        self._tell(score, is_simulated=True)
+
+    def tell_measure(self, score: float | None) -> None:
+        """None is for a trial that stopped early, which is kept below all the others."""
+        floor = self._floor()
+        if score is not None and 2 * score < floor:
+            earlier, self._trials = self._trials, []
+            self._search = METHODS[self._method](len(self._ranges), self._seed)
+            for trial in earlier:
+                self._learn_from(replace(trial, score=2 * score) if trial.score == floor else trial)
+        self.tell(floor if score is None else score)
+
+    def _floor(self) -> float:
+        """Zero, or twice the lowest score that was measured if that is less."""
+        lowest, *rest = sorted({0.0, *(trial.score for trial in self._trials)})
+        return lowest if lowest / 2 in rest[:1] else 2 * lowest
+
+    def _take_up(self, stored: Section) -> None:
+        super()._take_up(stored)
+        if self._trials and not self._is_simulated:
+            cure = "Name another --file, or put simulated = true in it if it is a rehearsal"
+            raise InputError(self._where, "holds a search that is not marked as simulated", cure)
 
 
 def _ranges(stored: Section) -> dict[str, tuple[float, float]]:

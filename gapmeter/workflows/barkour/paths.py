@@ -16,13 +16,15 @@ from gapmeter.recordings.readers.csv_reader import read_csv
 from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.recording import SIMULATED_COLUMN, Recording
 from gapmeter.recordings.sources import read_runs
+from gapmeter.recordings.steps import usual_step
 from gapmeter.recordings.units import factor_to_si, si_unit
 from gapmeter.simulators.robot import Robot
-from gapmeter.tasks.barkour import BasePath
+from gapmeter.tasks.barkour import ON_TABLE, STAY_SECONDS, BarkourScore, BasePath
 from gapmeter.tasks.barkour_contact import TOUCHED, board_touched
+from gapmeter.tasks.barkour_course import START, START_TABLE
 
 _HEADER = "Give it a header with the columns time, x and y, and optionally touched"
-_FARTHEST = 1e30
+_FARTHEST, _FEW_ROWS = 1e30, 20
 
 
 def read_path(run: PathLike | Recording, mapping: LogMapping, robot: Robot | None) -> BasePath:
@@ -39,6 +41,24 @@ def read_path(run: PathLike | Recording, mapping: LogMapping, robot: Robot | Non
     path = _from_recording(recordings[0], robot)
     stated = _touched(table) if table else None
     return path if stated is None else replace(path, touched=stated)
+
+
+def check_frame(result: BarkourScore) -> None:
+    """A path in other units or axes would get a low score that means nothing."""
+    path, (start_x, start_y) = result.path, START_TABLE.centre
+    x, y, where = path.x, path.y, f"run {path.name}"
+    is_off_table = max(abs(x[0] - start_x), abs(y[0] - start_y)) >= ON_TABLE
+    if is_off_table and not result.obstacles[START].done:
+        raise InputError(
+            where,
+            f"the path starts at ({x[0]:.3g}, {y[0]:.3g}), off the start table, and never passes "
+            "its gate, so it is not in the course's frame or not in metres",
+            f"Put that table around ({start_x:g}, {start_y:g}), with x from 0 to 5 m and y from 0 "
+            "to -5 m, or state the unit in the header, as in `x [mm]`",
+        )
+    if len(x) > _FEW_ROWS and (period := usual_step(path.time)) >= STAY_SECONDS:
+        problem = f"its rows are {period:.4g} apart, so its time is not in seconds"
+        raise InputError(where, problem, "State the unit in the header, as in `time [ms]`")
 
 
 def _read_table(file: Path) -> Table:

@@ -11,6 +11,9 @@ from gapmeter.workflows.outcomes.results import REAL
 from gapmeter.workflows.outcomes.rows import Outcome
 
 MAX_POLICIES, MAX_SOURCES = 500, 50
+_REAL = re.compile(
+    r"(?:(?:real|physical)[ _-]?)?(?:robot|hardware|hw)|real(?:[ _-]?world)?|physical"
+)
 _HARDWARE = re.compile(r"\breal|hardware|\brobot$|physical|^hw$")
 
 # By policy, then by source with "real" first.
@@ -20,7 +23,7 @@ Groups = dict[str, dict[str, list[Outcome]]]
 def grouped(outcomes: Sequence[Outcome]) -> tuple[Groups, list[str]]:
     policies, notes = _spellings((row.policy for row in outcomes), "policy", MAX_POLICIES)
     sources = _spellings((row.source for row in outcomes), "source", MAX_SOURCES)[0]
-    sources |= {name: REAL for name in sources if name.casefold() == REAL}
+    sources |= {name: REAL for name in sources if _REAL.fullmatch(name.casefold())}
     groups: Groups = defaultdict(lambda: defaultdict(list))
     for row in outcomes:
         groups[policies[row.policy]][sources[row.source]].append(row)
