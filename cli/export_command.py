@@ -9,7 +9,7 @@ import typer
 
 import gapmeter
 from gapmeter.cli import groups, options, terminal
-from gapmeter.cli.keywords import one, passing
+from gapmeter.cli.keywords import one, passing, switch
 from gapmeter.cli.options import option
 from gapmeter.cli.presenting import present
 
@@ -19,6 +19,7 @@ from gapmeter.cli.presenting import present
     groups.REPLAY,
     kp=one(float, "--kp", "N·m/rad", "Stiffness, where the runs differ or hold none."),
     kd=one(float, "--kd", "N·m·s/rad", "Damping gain, where the runs differ or hold none."),
+    exact_delay=switch("--exact-delay", "Write delay buffers, though a keyframe cannot fill them."),
 )
 def export(
     robot: options.RobotFile,

@@ -75,6 +75,7 @@ _ACTUATOR_KINDS = {
     "stall_torque": _Kind("N·m", INF, _ABOVE_ZERO),
     "no_load_speed": _Kind("rad/s", INF, _ABOVE_ZERO),
     "target_rate_limit": _Kind("rad/s", INF, _ABOVE_ZERO),
+    "target_filter": _Kind("s", 0, 0, MAX_DELAY),
     "velocity_filter": _Kind("s", 0, 0, MAX_DELAY),
     "sensor_delay": _Kind("s", 0, 0, MAX_DELAY),
     "backlash": _Kind("rad", 0),

@@ -119,7 +119,8 @@ class ParameterLayout:
         """(lanes, parameters) as one array a kind. By default, all joints have given gains."""
         lanes = np.zeros((len(vectors), 1))
         values = {kind: vectors.take(indices, axis=1) for kind, indices in self.of_kind.items()}
-        return values | {kind: lanes + row for kind, row in (controllers or self._given).items()}
+        own = (controllers or self._given).items()  # A servo's own filter adds to the parameter.
+        return values | {kind: values.get(kind, lanes) + row for kind, row in own}
 
     def _overlaid(self, base: Floats, parameters: Parameters) -> Floats:
         vector = base.copy()

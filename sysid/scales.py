@@ -26,7 +26,7 @@ _LEAST_GUESSED_GAIN = 1e-3
 _FIXED_RANGES = {
     **dict.fromkeys(("load_friction", "motor_load_friction", "external_load_friction"), (0.0, 0.8)),
     **dict.fromkeys(("load_stribeck", "motor_load_stribeck", "external_load_stribeck"), (0.0, 1.0)),
-    **dict.fromkeys(("velocity_filter", "sensor_delay"), (0.0, 0.05)),
+    **dict.fromkeys(("target_filter", "velocity_filter", "sensor_delay"), (0.0, 0.05)),
     **dict.fromkeys(SHEAR, (-1.0, 1.0)),
     "stribeck_exponent": (0.5, 10.0),
     "output_encoder": (0.0, 1.0),

@@ -37,10 +37,19 @@ def two_link_mjcf(more="", j1="", j2="", arm=""):
       </body></worldbody>{more}</mujoco>"""
 
 
-def export(robot, values, to, out, runs=(), holdout=(), motor=None, **options):
+def export(robot, values, to, out, runs=(), holdout=(), motor=None, exact_delay=False, **options):
     loaded = gapmeter.load_robot(robot, motor=motor)
     parameters = gapmeter.Parameters(values, rigs.STEP)
-    return export_robot(loaded, parameters, to, out, runs, holdout, ReplayOptions(**options))
+    return export_robot(
+        loaded,
+        parameters,
+        to,
+        out,
+        runs,
+        holdout,
+        ReplayOptions(**options),
+        exact_delay=exact_delay,
+    )
 
 
 def table(run, names, quantity):
@@ -60,12 +69,15 @@ def native_replay(path, run, quantity="target"):
     commands = np.zeros((len(time), model.nu))
     for actuator in np.flatnonzero(model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT.value):
         if channel := run.channels.get(f"{names[model.actuator_trnid[actuator, 0]]}.{quantity}"):
-            commands[:, actuator] = channel.values
+            is_servo = model.actuator_biasprm[actuator, 1] and quantity == "target"
+            gear = model.actuator_gear[actuator, 0] if is_servo else 1
+            commands[:, actuator] = gear * channel.values
     data.qpos[:], data.qvel[:] = (table(run, names, name)[0] for name in ("position", "velocity"))
     for actuator, samples in enumerate(model.actuator_history[:, 0]):
         if samples:
             first = np.full((samples, 1), commands[0, actuator])
             mujoco.mj_initCtrlHistory(model, data, actuator, None, first)
+    data.act[:] = commands[0, model.actuator_actnum > 0]
     clock, states = time[0] + step * np.arange(round((time[-1] - time[0]) / step) + 1), []
     for row in np.searchsorted(time, clock + step / 2) - 1:
         states.append(data.qpos.copy())

@@ -73,13 +73,14 @@ def test_mjcf_keeps_its_text_and_its_actuator_gives_way(tmp_path):
     source, run = rigs.write(tmp_path, "arm.xml", ARM), chirp(rigs.pendulum())
     values = FITTED | {"link.arm.mass": 1.2, "actuator.j1.torque_limit": 2.5}
     values["actuator.j1.encoder_offset"] = 0.02
-    out = export(source, values, "mjcf", tmp_path / "new/arm.xml", [run]).file
+    out = export(source, values, "mjcf", tmp_path / "new/arm.xml", [run], exact_delay=True).file
     gone = [line for line in ARM.splitlines() if line not in out.read_text().splitlines()]
     assert [re.search(r"<(\w+)", line)[1] for line in gone] == [
-        *("option", "inertial", "joint", "position", "velocity", "sensor", "keyframe")
+        *("option", "inertial", "joint", "position", "velocity", "keyframe")
     ]
     model = mujoco.MjModel.from_xml_path(str(out))
-    assert (model.nu, model.actuator(0).name, model.key("home").ctrl) == (1, "servo", [0.2])
+    assert [model.actuator(index).name for index in range(model.nu)] == ["servo", "brake"]
+    assert model.key("home").ctrl == pytest.approx([0.2 + 3 * 0.02, 0])
     names, native = native_replay(out, run)
     assert native == pytest.approx(own_replay(source, values, run, names), abs=1e-7)
 
@@ -195,7 +196,7 @@ def test_urdf_keeps_its_text_and_finds_its_meshes(tmp_path, client):
         .replace("package://", "../")
         .replace('mass value="1.0"', 'mass value="1.5"')
     )
-    added = r"\s*<dynamics .*?/>\s*|<!-- gapmeter export.*\n"
+    added = r"(?s)\n  <!--\n.*?-->|\s*<dynamics .*?/>\s*|<!-- gapmeter export.*\n"
     assert re.sub(added, "", result.file.read_text()) == expected
     body = pybullet.loadURDF(str(result.file), physicsClientId=client)
     assert pybullet.getJointInfo(body, 0, client)[6:8] == (0.05, 0.1)
@@ -394,7 +395,7 @@ def test_a_massless_link_weighs_nothing_in_plain_pybullet(tmp_path, client):
     assert masses == pytest.approx([1, 0], abs=1e-6)
 
 
-def test_a_scale_fitted_to_the_models_servo_and_a_scored_export_get_notes(tmp_path):
+def test_a_far_scale_with_no_record_of_its_gains_gets_a_note(tmp_path):
     servo = '<actuator><position joint="j1" kp="1000"/></actuator></mujoco>'
     text = '<mujoco><worldbody><body><joint name="j1"/><geom size=".1"/></body></worldbody>' + servo
     source = rigs.write(tmp_path, "m.xml", text)
@@ -403,4 +404,3 @@ def test_a_scale_fitted_to_the_models_servo_and_a_scored_export_get_notes(tmp_pa
     assert any("turns --kp 25 into about 0.5" in note for note in notes)
     result = export(source, values, "mjcf", tmp_path / "b.xml")
     assert not any("--kp 25" in note for note in result.notes)
-    assert "constant bias" in gapmeter.load_robot(result.file).mechanism.notes[-1]

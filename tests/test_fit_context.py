@@ -5,7 +5,8 @@ import functools
 import mujoco
 import numpy as np
 import pytest
-from export_rigs import native_replay, table, two_link_mjcf
+from export_rigs import TENDON, native_replay, table, two_link_mjcf
+from own_logs import own_log
 
 import gapmeter
 from gapmeter import InputError
@@ -258,3 +259,27 @@ def test_an_export_replays_with_the_values_that_it_was_made_from(two_links, tmp_
     assert export == pytest.approx(source, abs=1e-6)
     if to == "mjcf":
         assert native_replay(out, run())[1][:, :1] == pytest.approx(source, abs=1e-6)
+
+
+def test_a_scale_on_a_tendons_servo_multiplies_no_other_gain(tmp_path):
+    own = TENDON.format("") + '<actuator><position name="pull" tendon="t" kp="9"/></actuator>'
+    model = rigs.write(tmp_path, "arm.xml", two_link_mjcf(own))
+    true = mujoco.MjModel.from_xml_string(two_link_mjcf(own.replace('"9"', '"3"')))
+    log = rigs.recording(own_log(true, seconds=1))
+    params = fitted(tmp_path, model, log, "actuator.j1.kp_scale")
+    assert exported(model, params, tmp_path).actuator_gainprm[0, 0] == pytest.approx(3, rel=0.01)
+    undamped = rigs.recording(rigs.plain_log(rigs.two_links(), seconds=1))
+    assert gapmeter.gap(model, undamped, params=params).delta < 1e-6
+
+
+def test_a_flow_keeps_the_gains_and_the_model_of_its_fit(by_option, tmp_path, monkeypatch):
+    monkeypatch.setattr("gapmeter.workflows.widening.training._STEPS", 5)
+    policy = gapmeter.Policy(lambda senses: 1 + 0 * senses.position)
+    task = rigs.write(tmp_path, "task.toml", TASK.replace("below = 9", "above = 0.83"))
+    options = {"task": task, "params": by_option[1], "trials": 50, "workers": 1}
+    gapmeter.widen(by_option[0], policy, vary={"link.arm.mass": (0.2, 4)}, out=tmp_path, **options)
+    result = gapmeter.preflight(by_option[0], run("kp", "kd"), flow=tmp_path, workers=1)
+    assert result.parameters["link.arm.mass"].value == pytest.approx(1, abs=0.05)
+    other = rigs.write(tmp_path, "other.urdf", rigs.two_links().replace("-0.4", "-0.5"))
+    with pytest.raises(InputError, match="another model"):
+        gapmeter.preflight(other, run(), flow=tmp_path)

@@ -136,6 +136,7 @@ def export(
     out: PathLike,
     overwrite: bool = False,
     holdout: Runs | None = None,
+    exact_delay: bool = False,
     sim: str = "mujoco",
     base: str | None = None,
     window: float | None = None,
@@ -154,6 +155,7 @@ def export(
     Args:
         runs: They give the gains, and what the target can carry is refitted on them.
         holdout: Runs that are scored, and never refitted on.
+        exact_delay: Write delay buffers into an MJCF that has keyframes, which cannot fill them.
         kp: The stiffness to write, where the runs differ or hold none. Likewise `kd`.
     """
     options = ReplayOptions(
@@ -167,7 +169,9 @@ def export(
     loaded, parameters, notes = restore(loaded, as_parameters(params), told)
     if every_run:
         vet_runs(every_run, loaded, options, as_globs(allow))
-    result = export_robot(loaded, parameters, to, out, train, unseen, options, overwrite)
+    result = export_robot(
+        loaded, parameters, to, out, train, unseen, options, overwrite, exact_delay
+    )
     return replace(result, notes=(*notes, *result.notes))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gapmeter.errors import InputError
 from gapmeter.playback.aligned_run import AlignedRun
-from gapmeter.playback.joint_channels import where
+from gapmeter.playback.joint_channels import is_commanded, where
 from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.recording import GAINS
 from gapmeter.simulators import fit_context
@@ -88,6 +88,8 @@ def _source(replayer: Replayer, run: AlignedRun, joint: int, gain: str) -> str |
     logged = run.channels[joint]
     if gain in logged:
         return fit_context.LOG
+    if run.guessed_gains[joint] and not is_commanded(logged):  # As by a servo on a tendon.
+        return fit_context.SERVO
     if not ("target" in logged or (gain == "kd" and "target_velocity" in logged)):
         return None
     if getattr(replayer.options, gain) is not None:

@@ -172,13 +172,20 @@ def _beside_told_gains(
                 scale = f"actuator.{joint}.{gain}_scale"
                 if told is None or joint in given[gain]:
                     own, values[scale] = Gain(own.value * vector[layout.index[scale]], SERVO), 1.0
-                servos[joint, gain], gains[joint][gain] = float(own.value), own
+                gains[joint][gain] = own
+                if any(item.value for item in context.gains[joint].values()):  # Else MuJoCo ran it.
+                    servos[joint, gain] = float(own.value)
 
     moved = []
     for joint, own in _gains(robot, context, "kd").items():
         index = layout.index[name := f"joint.{joint}.damping"]
         strength = vector[layout.index[f"actuator.{joint}.strength"]]
-        if own.source != SERVO or joint not in given["kd"] or not strength:
+        if (
+            (joint, "kd") not in servos
+            or own.source != SERVO
+            or joint not in given["kd"]
+            or not strength
+        ):
             continue
         # The fit saw only the sum of the joint's damping and a kd that nobody had told it.
         damping = vector[index]

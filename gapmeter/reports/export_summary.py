@@ -1,6 +1,5 @@
 """An export as sentences and a table."""
 
-from gapmeter.names import listing
 from gapmeter.reports.sentences import engine_name, number
 from gapmeter.reports.tables import TextTable, figure_text
 from gapmeter.simulators.writers.plain_replay import SAME_MOTION
@@ -24,9 +23,7 @@ def export_verdict(export: Export) -> str:
 def export_facts(export: Export) -> list[str]:
     title = TARGETS[export.format].title
     facts = [f"{title} cannot carry:" if export.dropped else f"{title} carries the whole model."]
-    facts += [
-        f"  {item.what}" + f" ({listing(item.on)})" * bool(item.on) for item in export.dropped
-    ]
+    facts += [f"  {item}" for item in export.dropped]
     if export.refitted:
         facts.append("What it can carry was refitted on the runs.")
     if not (export.train or export.holdout):

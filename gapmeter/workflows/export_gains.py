@@ -1,15 +1,20 @@
 """Decides which joints an export drives, by which command and with which gains."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from gapmeter.errors import InputError
 from gapmeter.names import listing
+from gapmeter.playback.joint_channels import is_commanded
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
+from gapmeter.recordings.recording import GAINS
+from gapmeter.simulators.actuators.controllers import Controllers, controllers_of
 from gapmeter.simulators.actuators.motors import PD
 from gapmeter.simulators.robot import Robot
+from gapmeter.simulators.stability import is_too_stiff
 from gapmeter.simulators.writers.blueprint import Gains
 
 
@@ -32,8 +37,11 @@ def gains_of_runs(replayer: Replayer) -> tuple[dict[str, Gains], list[str]]:
                         f"Name it with --{gain}, or give only runs that agree",
                     )
                 chosen[gain] = option
-        if chosen:
-            gains[joint] = _with_command(chosen["kp"], chosen["kd"])
+        if chosen and not _is_left_to_mujoco(replayer, index):
+            own = _with_command(chosen["kp"], chosen["kd"])
+            told = [run.track.command(own.command).values[:, index] for run in replayer.runs]
+            span = min(values.min() for values in told), max(values.max() for values in told)
+            gains[joint] = replace(own, span=tuple(map(float, span)))
     unused = [
         f"--{gain} is not used where the runs agree on their own"
         for gain in ("kp", "kd")
@@ -57,16 +65,22 @@ def other_gains_notes(gains: dict[str, Gains], replayers: Iterable[Replayer]) ->
 
 
 def stated_gains(
-    robot: Robot, options: ReplayOptions, actuated: Collection[str]
+    robot: Robot, options: ReplayOptions, actuated: Collection[str], keeps_motors: bool
 ) -> dict[str, Gains]:
     """With no runs: the options', else robot.toml's, else those of the model's own servo.
 
-    If the model has actuators, only their joints and those in robot.toml are driven.
+    If the model has actuators, only their joints and those in robot.toml are driven. Those
+    of its joints that nobody gives gains are left for `with_own_actuators`.
     """
     gains = {}
     for index, joint in enumerate(robot.mechanism.joints):
         is_driven = joint.name in actuated if actuated else index not in robot.mechanism.couplings
         if not (is_driven or joint.name in robot.kp):
+            continue
+        # A motor's gains come from a controller, which only a file that keeps the motor can lack.
+        is_native = any(index in own.joints for own in robot.mechanism.native_actuators)
+        needs_none = keeps_motors or is_native or robot.servo_gain(joint, "kd") is not None
+        if joint.name in actuated and needs_none and not _is_told(robot, options, joint.name):
             continue
         kp = _first(options.kp, robot.kp.get(joint.name), robot.servo_gain(joint, "kp"))
         kd = _first(options.kd, robot.kd.get(joint.name), robot.servo_gain(joint, "kd"))
@@ -78,6 +92,53 @@ def stated_gains(
             )
         gains[joint.name] = _with_command(kp, kd or 0)
     return gains
+
+
+def with_own_actuators(
+    robot: Robot, gains: dict[str, Gains], replayer: Replayer | None
+) -> tuple[dict[str, Gains], Controllers]:
+    """Wherever no given gain or other command replaces them, the model's actuators stay."""
+    mechanism, gains, own = robot.mechanism, dict(gains), []
+    for index, joint in enumerate(mechanism.joints):
+        commands = {
+            a.command for a in mechanism.actuators if a.joints == (index,) and not a.is_native
+        }
+        stays = (
+            all(run.track.controllers["own_servo"][index] for run in replayer.runs)
+            if replayer
+            else False
+        )
+        if joint.name in gains:
+            own.append(stays and gains[joint.name].command in commands)
+            continue
+        own.append(True)
+        if commands and robot.layout.motor == PD:
+            gains[joint.name] = _with_command(*(robot.servo_gain(joint, g) or 0.0 for g in GAINS))
+    flags = np.array(own, bool)
+    kd = np.array([gains[name].kd if name in gains else 0 for name in mechanism.joint_names])
+    natives = [i for i, a in enumerate(mechanism.native_actuators) if flags[list(a.joints)].all()]
+    gains = {name: gains[name] for name in mechanism.joint_names if name in gains}
+    return gains, controllers_of(mechanism, flags, natives, is_too_stiff(robot.layout, kd * ~flags))
+
+
+def _is_told(robot: Robot, options: ReplayOptions, joint: str) -> bool:
+    is_given = (getattr(options, g) is not None or joint in getattr(robot, g) for g in GAINS)
+    return any(is_given) or robot.layout.motor != PD
+
+
+def _is_left_to_mujoco(replayer: Replayer, joint: int) -> bool:
+    """Whether only actuators that the law cannot stand in for drive it."""
+    natives = [own for own in replayer.mechanism.native_actuators if joint in own.joints]
+    is_direct = any(own.command for own in natives)
+    return bool(natives) and all(
+        not is_commanded(run.channels[joint])
+        or (
+            is_direct
+            and run.track.controllers["own_servo"][joint]
+            and run.track.controllers["native_on"].any()
+        )
+        for run in replayer.runs
+    )
 
 
 def _used_gains(replayer: Replayer, gain: str, joint: int) -> list[float]:

@@ -4,11 +4,13 @@ import math
 import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.names import listing, select
+from gapmeter.simulators.actuators.controllers import Controllers
 from gapmeter.simulators.actuators.motors import PD, VOLTAGE_SERVO, effective_gains
 from gapmeter.simulators.engine_settings import SETTINGS
 from gapmeter.simulators.mechanism import CONTACTS, FREE_BODIES, Mechanism
@@ -20,6 +22,7 @@ from gapmeter.simulators.writers.targets import GAIN_KINDS, Target
 # A model file may state these, but without a field for them they are zero.
 _ZERO_UNLESS_CARRIED = ("armature", "delay", "torque_bias")
 _OF_CONTACT = ("contact_", *SETTINGS)
+_LEAST_MEMORY = 1e-9
 _MIMICS = "mimic joints or equality constraints"
 
 
@@ -29,6 +32,9 @@ class Dropped:
 
     what: str
     on: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return self.what + f" ({listing(self.on)})" * bool(self.on)
 
 
 @dataclass(frozen=True)
@@ -88,6 +94,74 @@ def reduce_to_target(
         dropped = [item for item in dropped if not item.what.startswith(_OF_CONTACT)]
     carrier = replace(robot, layout=layout, conditions=rules)
     return Reduction(carrier, Parameters(reduced, timestep), kinds, dropped, notes)
+
+
+def around_natives(
+    reduction: Reduction, gains: Mapping[str, Gains], controllers: Controllers
+) -> Reduction:
+    """Without the terms that only a servo of the export's own could hold."""
+    layout, values = reduction.robot.layout, dict(reduction.parameters.values)
+    names, lost = layout.mechanism.joint_names, dict[str, list[str]]()
+    for own in compress(layout.mechanism.native_actuators, controllers["native_on"]):
+        joint = names[own.joints[0]]
+        kinds = ["torque_bias", "torque_limit"] * (joint not in gains)
+        for kind in kinds + ["encoder_offset"] * bool(own.command):
+            if values.pop(f"actuator.{joint}.{kind}", None) is not None:
+                lost.setdefault(kind, []).append(joint)
+    dropped = [Dropped(kind, tuple(joints)) for kind, joints in lost.items()]
+    parameters = replace(reduction.parameters, values=values)
+    return replace(reduction, parameters=parameters, dropped=reduction.dropped + dropped)
+
+
+def with_lag_for_delay(
+    reduction: Reduction, gains: Mapping[str, Gains], controllers: Controllers, timestep: float
+) -> Reduction:
+    """A keyframe can set a filter's state but no delay buffer, whose zeros would kick a servo.
+
+    So each target gets a first-order filter that makes it as late on average as it was.
+    """
+    layout, values = reduction.robot.layout, dict(reduction.parameters.values)
+    lane = layout.unpack(layout.resolve(reduction.parameters)[None], controllers)
+    kept = compress(layout.mechanism.native_actuators, controllers["native_on"])
+    leaders, changed = {own.joints[0] for own in kept}, []
+    for index, joint in enumerate(layout.mechanism.joint_names):
+        is_target = joint in gains and gains[joint].command == "target"
+        if not (lane["delay"][0, index] and (is_target or index in leaders)):
+            continue
+        seconds = lane["target_filter"][0, index]
+        steps = lane["delay"][0, index] / timestep
+        steps += 1 / -math.expm1(-timestep / seconds) if seconds else 0
+        values[f"actuator.{joint}.delay"] = 0.0
+        if is_target and steps >= 0.5:  # A filter's output is at least a step late.
+            seconds = -timestep / math.log(max(1 - 1 / steps, _LEAST_MEMORY))
+            values[f"actuator.{joint}.target_filter"] = (
+                seconds - controllers["target_filter"][index]
+            )
+        changed.append(joint)
+    what = "an exact delay, which would kick from a keyframe; a joint's servo has a lag instead"
+    return replace(
+        reduction,
+        parameters=replace(reduction.parameters, values=values),
+        kinds=reduction.kinds - {"delay"} if changed else reduction.kinds,
+        dropped=reduction.dropped + [Dropped(what, tuple(changed))] * bool(changed),
+    )
+
+
+def beyond_gains(mechanism: Mechanism, controllers: Controllers) -> list[Dropped]:
+    """What the model's own actuators do that a target with only gains cannot."""
+    natives = list(compress(mechanism.native_actuators, controllers["native_on"]))
+    own = [a for a in mechanism.actuators if controllers["own_servo"][a.joints[0]]]
+    clipped = [a for a in own if a.has_gains and not a.is_native and a.control_range[1] < math.inf]
+    filtered = [a for a in own if controllers["target_filter"][a.joints[0]]]
+    return [
+        Dropped(what, tuple(mechanism.joint_names[a.joints[0]] for a in actuators))
+        for what, actuators in (
+            ("the model's own actuator", natives),
+            ("the range of the model's own servo", clipped),
+            ("the filter of the model's own servo", filtered),
+        )
+        if actuators
+    ]
 
 
 def without_short_delays(

@@ -1,7 +1,7 @@
 """A whole export: reduce to the target, refit, measure both models, write. See docs/export.md."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,29 +17,40 @@ from gapmeter.metrics.measure import measure_gap
 from gapmeter.metrics.results import Gap
 from gapmeter.names import listing
 from gapmeter.playback.command_sources import scaled_gain_notes
+from gapmeter.playback.joint_channels import actuator_targets
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.timestep import choose_timestep
 from gapmeter.recordings.recording import BASE_QUANTITIES, Recording, split_channel
+from gapmeter.simulators.actuators.controllers import Controllers, controllers_of
 from gapmeter.simulators.actuators.motors import effective_gains
 from gapmeter.simulators.conditions import ConditionRule
 from gapmeter.simulators.parameters import Parameters
 from gapmeter.simulators.robot import Robot
-from gapmeter.simulators.stability import STABLE, StabilityLimit
+from gapmeter.simulators.stability import StabilityLimit, own_step
 from gapmeter.simulators.writers.blueprint import Blueprint, Gains, Servo
-from gapmeter.simulators.writers.mjcf_actuators import actuators_by_joint
+from gapmeter.simulators.writers.mjcf_actuators import actuated_joints
+from gapmeter.simulators.writers.mjcf_keyframes import keyframes
 from gapmeter.simulators.writers.model_files import ModelFiles
 from gapmeter.simulators.writers.plain_loading import check_loads
 from gapmeter.simulators.writers.plain_replay import SAME_MOTION
-from gapmeter.simulators.writers.targets import Target, find_target
+from gapmeter.simulators.writers.targets import Target, find_target, with_remarks
 from gapmeter.sysid.choices import Choice
 from gapmeter.sysid.fitting import refit
 from gapmeter.sysid.splits import keep_apart
-from gapmeter.workflows.export_gains import gains_of_runs, other_gains_notes, stated_gains
+from gapmeter.workflows.export_gains import (
+    gains_of_runs,
+    other_gains_notes,
+    stated_gains,
+    with_own_actuators,
+)
 from gapmeter.workflows.export_reduction import (
     Dropped,
     Reduction,
+    around_natives,
+    beyond_gains,
     reduce_to_target,
+    with_lag_for_delay,
     without_short_delays,
 )
 
@@ -90,6 +101,7 @@ def export_robot(
     holdout: Sequence[Recording] = (),
     options: ReplayOptions | None = None,
     overwrite: bool = False,
+    exact_delay: bool = False,
 ) -> Export:
     target, options, out = find_target(to), options or ReplayOptions(), Path(out)
     robot = robot.for_runs([*runs, *holdout]) if runs or holdout else robot
@@ -110,21 +122,32 @@ def export_robot(
             gains, gain_notes = gains_of_runs(leading)
             notes += gain_notes + other_gains_notes(gains, full.values())
         elif target.has_actuators:
-            gains = stated_gains(robot, options, actuators_by_joint(source.root))
-        step, step_notes = _timestep(robot, vector, parameters, gains, leading, options)
+            scales = vector[robot.layout.of_kind["kp_scale"] + robot.layout.of_kind["kd_scale"]]
+            keeps_motors = target.keeps_actuators and bool((scales == 1).all())
+            gains = stated_gains(robot, options, actuated_joints(source.root), keeps_motors)
+        controllers = controllers_of(robot.mechanism)
+        if target.has_actuators:
+            gains, controllers = with_own_actuators(robot, gains, leading)
+        step, step_notes = _timestep(
+            robot, vector, parameters, gains, controllers, leading, options
+        )
         vector, varying = _under_conditions(robot, vector, leading)
         reduction = reduce_to_target(
             replace(robot, conditions=varying), vector, gains, target, step
         )
+        if target.keeps_actuators:
+            reduction = around_natives(reduction, gains, controllers)
+        if target.keeps_actuators and keyframes(source.root) and not exact_delay:
+            reduction = with_lag_for_delay(reduction, gains, controllers, step)
         dropped = [Dropped(f"condition {rule.condition}", (rule.parameter,)) for rule in varying]
         dropped += reduction.dropped
         if target.one_command:
-            splits, commands = _with_one_command(full, gains)
+            splits, commands = _with_one_command(full, gains, controllers)
             dropped += commands
         notes += scaled_gain_notes(robot.layout, parameters, options)
         notes += step_notes + reduction.notes + _switch_notes(full.values(), target)
-        names = np.array(robot.mechanism.joint_names)
-        measured = frozenset(n for item in full.values() for n in names[item.scored].tolist())
+        notes += _idle_notes(full.values()) if target.keeps_actuators else []
+        measured = any(replayer.scored.any() for replayer in full.values())
         full_gaps = {name: measure_gap(replayer, parameters) for name, replayer in full.items()}
 
     if target.whole_steps:
@@ -132,7 +155,7 @@ def export_robot(
     carried, refitted = reduction.parameters, bool(dropped and runs and measured)
     if refitted:  # Each run keeps its conditions here, or friction would stand in for its load.
         with Replayer(reduction.robot, splits["train"], options) as replayer:
-            carried = refit(replayer, carried, _choices(replayer, reduction, target))
+            carried = refit(replayer, carried, _choices(replayer, reduction, target, gains))
     elif dropped and not runs:
         notes.append("no runs were given to refit on, so nothing makes up for what was dropped")
     if target.one_step_or_more:
@@ -154,11 +177,18 @@ def export_robot(
         )
     step = next((cost.exported.timestep for cost in costs.values()), step)
 
+    if target.has_actuators and not target.keeps_actuators:
+        dropped += beyond_gains(robot.mechanism, controllers)
     layout = reduction.robot.layout
-    values = layout.unpack(layout.resolve(carried)[None])
-    blueprint = Blueprint(layout.mechanism, robot.mends, values, gains, step, measured)
+    values = layout.unpack(layout.resolve(carried)[None], controllers)
+    blueprint = Blueprint(layout.mechanism, robot.mends, values, gains, step)
     with writing_to(out):  # The writers and the check use scratch files.
-        text, written_notes = target.write(blueprint, source, out.parent)
+        written, written_notes = target.write(blueprint, source, out.parent)
+        remarks = [f"Not carried over from gapmeter's model: {item}" for item in dropped]
+        remarks += ["What is here was refitted to make up for that"] * refitted
+        text = with_remarks(
+            written, [*remarks, *(f"Note: {n}" for n in written_notes + reduction.notes)]
+        )
         if target.problem:
             check_loads(text, out, target.problem)
     output.write_text(out, text)
@@ -203,6 +233,7 @@ def _timestep(
     vector: Floats,
     parameters: Parameters,
     gains: dict[str, Gains],
+    controllers: Controllers,
     replayer: Replayer | None,
     options: ReplayOptions,
 ) -> tuple[float, list[str]]:
@@ -213,11 +244,16 @@ def _timestep(
         step = choose_timestep(replayer, vector, parameters.timestep)[0]
     told = [gains.get(name, Gains("feedforward", 0, 0)) for name in mechanism.joint_names]
     kp, kd = np.array([(item.kp, item.kd) for item in told], float).reshape(-1, 2).T
-    values, limit = robot.layout.unpack(vector[None]), StabilityLimit()
-    stiffness, damping = effective_gains(robot.layout.motor, kp, kd, values)
     pose = np.array([[joint.reference for joint in mechanism.joints]])
-    limit.add(mechanism, pose, values, stiffness[0], damping[0])
-    if options.timestep or limit.strain(step) <= STABLE:
+
+    def limit_of(vector: Floats) -> StabilityLimit:
+        values, limit = robot.layout.unpack(vector[None], controllers), StabilityLimit()
+        stiffness, damping = effective_gains(robot.layout.motor, kp, kd, values)
+        limit.add(mechanism, pose, values, stiffness[0], damping[0])
+        return limit
+
+    limit, own = limit_of(vector), own_step(mechanism, True, controllers["own_servo"] > 0)
+    if options.timestep or limit.allows(step, own, lambda: limit_of(robot.layout.stock)):
         return step, []
     shorter = limit.smooth_step(step)
     return shorter, [
@@ -241,23 +277,30 @@ def _under_conditions(
 
 
 def _with_one_command(
-    replayers: dict[str, Replayer], gains: dict[str, Gains]
+    replayers: dict[str, Replayer], gains: dict[str, Gains], controllers: Controllers
 ) -> tuple[dict[str, Sequence[Recording]], list[Dropped]]:
-    """The runs as a joint's single `ctrl` can replay them."""
+    """The runs as the file's `ctrl` can replay them: one command a joint, or the model's own."""
     splits: dict[str, Sequence[Recording]] = {}
     lost: dict[str, dict[str, None]] = {}
     for split, replayer in replayers.items():
-        recordings = []
+        recordings, mechanism = [], replayer.mechanism
+        taken = {(joint, own.command) for joint, own in gains.items()} | {
+            (mechanism.joint_names[own.joints[0]], own.command)
+            for own in mechanism.actuators
+            if controllers["own_servo"][own.joints[0]]
+        }
         for run in replayer.runs:
             channels = {
                 name: channel
                 for name, channel in run.recording.channels.items()
                 if split_channel(name)[1] in BASE_QUANTITIES
             }
-            for joint, logged in zip(replayer.mechanism.joint_names, run.channels, strict=True):
+            natives = actuator_targets(run.recording, mechanism)
+            channels |= {f"{own.name}.target": channel for own, channel in natives.items()}
+            for joint, logged in zip(mechanism.joint_names, run.channels, strict=True):
                 for quantity, channel in logged.items():
                     is_extra = quantity in _EXTRA_COMMANDS and joint in gains
-                    if is_extra and quantity != gains[joint].command and channel.values.any():
+                    if is_extra and (joint, quantity) not in taken and channel.values.any():
                         lost.setdefault(quantity, {})[joint] = None
                         channel = replace(channel, values=np.zeros_like(channel.values))
                     channels[f"{joint}.{quantity}"] = channel
@@ -278,13 +321,26 @@ def _switch_notes(replayers: Iterable[Replayer], target: Target) -> list[str]:
     return [note] * (switches and target.has_actuators)
 
 
-def _choices(replayer: Replayer, reduction: Reduction, target: Target) -> list[Choice]:
+def _idle_notes(replayers: Iterable[Replayer]) -> list[str]:
+    idle = {
+        replayer.mechanism.joint_names[own.joints[0]]: None
+        for replayer in replayers
+        for own in replayer.mechanism.actuators
+        if own.has_gains and not replayer.highest("enabled")[own.joints[0]]
+    }
+    note = f"the runs command none of {listing(idle)}, so the gap is without the servos on them"
+    return [note] * bool(idle)
+
+
+def _choices(
+    replayer: Replayer, reduction: Reduction, target: Target, servos: Collection[str]
+) -> list[Choice]:
     """What a default fit frees and the target carries, and gain scales that are already in use."""
     layout, driven = replayer.layout, replayer.highest("enabled") > 0
     values = layout.unpack(layout.resolve(reduction.parameters)[None])
     scored = np.asarray(replayer.scored)
     free: dict[str, Flags] = {"armature": scored, "damping": scored, "friction": scored}
-    free["torque_bias"] = scored & driven
+    free["torque_bias"] = scored & driven & np.isin(layout.mechanism.joint_names, list(servos))
     for gain in ("kp", "kd"):
         in_use = (values[f"{gain}_scale"][0] != 1) & (replayer.highest(gain) > 0)
         free[f"{gain}_scale"] = scored & in_use

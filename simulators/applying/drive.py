@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gapmeter.arrays import Floats
+from gapmeter.arrays import Flags, Floats
 from gapmeter.errors import InputError
 from gapmeter.simulators.actuators.chain import ActuatorChain
+from gapmeter.simulators.actuators.controllers import command_ranges, controllers_of
 from gapmeter.simulators.actuators.drive_state import needs_of
 from gapmeter.simulators.actuators.law import Commands
 from gapmeter.simulators.actuators.motors import PD
@@ -16,6 +18,7 @@ from gapmeter.simulators.actuators.transmission import link_side
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.parameters import Parameters
 from gapmeter.simulators.robot import Robot
+from gapmeter.simulators.sticking import sticking_settings
 
 
 class JointDrive(ABC):
@@ -32,13 +35,17 @@ class JointDrive(ABC):
         self.joint_names = robot.mechanism.joint_names
         self.timestep = timestep
         self.notes: list[str] = []
-        values = self._values = robot.layout.unpack(robot.layout.resolve(parameters)[None])
-        if any(name.startswith(("contact.", "engine.")) for name in parameters.values):
+        self._vector = robot.layout.resolve(parameters)
+        values = self._values = robot.layout.unpack(self._vector[None])
+        self._given = {robot.layout.parameters[i].name for i in robot.layout.places_of(parameters)}
+        others = self._given - sticking_settings(robot.layout).keys()
+        if any(name.startswith(("contact.", "engine.")) for name in others):
             self.notes.append("contact and solver values are not applied; an MJCF export has them")
         self._armature, self._damping = (link_side(values)[k][0] for k in ("armature", "damping"))
         self._inertials = lane_inertials(robot.mechanism, values)
         self._needs_external = needs_of(values).external_torque
         self._chain: ActuatorChain | None = None
+        self._own = np.zeros(len(self.joint_names), bool)
 
     def reset(self) -> None:
         """Empty the delay buffers. The next command fills them, as if it had always stood."""
@@ -58,6 +65,9 @@ class JointDrive(ABC):
 
         With a target, gains default to robot.toml's or the fit's, then to the model's own servo's.
         """
+        own = self._has_no_gains & (target is not None and kp is None and kd is None)
+        if (own != self._own).any():
+            self._own, self._chain = own, None
         if target is None:
             target, kp, kd = 0.0, 0.0, 0.0 if kd is None else kd
         kp = self._stated_gains("kp") if kp is None else kp
@@ -66,6 +76,9 @@ class JointDrive(ABC):
             Commands._fields, (target, target_velocity, kp, kd, feedforward, enabled), strict=True
         )
         commands = Commands(*(self._by_joint(name, value)[None, None] for name, value in given))
+        if own.any():
+            ends = command_ranges(self._mechanism, "target", own)
+            commands = commands._replace(target=commands.target.clip(*ends))
         position, velocity = (state[None] for state in self._state())
         if self._chain is None:
             self._chain = self._start(commands, position, velocity)
@@ -74,7 +87,8 @@ class JointDrive(ABC):
         late = Commands(*(field[0] for field in self._chain.receive(commands)))
         external = self._external_torque()[None] if self._needs_external else 0 * position
         motor, torque, friction = self._chain.act(late, position, velocity, external)
-        self._apply(torque[0], friction[0])
+        implicit = self._chain.implicit_damping if self._chain.needs.implicit_kd else 0 * torque
+        self._apply(torque[0], friction[0], implicit[0])
         result: Floats = motor[0]
         return result
 
@@ -87,11 +101,22 @@ class JointDrive(ABC):
         """That of gravity and of the mechanism's own motion."""
 
     @abstractmethod
-    def _apply(self, torque: Floats, friction: Floats) -> None:
-        """Hand the engine each joint's torque and friction budget for one step."""
+    def _apply(self, torque: Floats, friction: Floats, implicit_kd: Floats) -> None:
+        """Hand the engine each joint's torque and friction budget for one step.
+
+        `implicit_kd` is the part of the torque's damping that the engine is to take implicitly.
+        """
+
+    @cached_property
+    def _has_no_gains(self) -> Flags:
+        """The joints that the model's own servo drives, unless a command has gains."""
+        robot, stated = self._robot, {*self._robot.kp, *self._robot.kd}
+        has_none = [name not in stated and robot.layout.motor == PD for name in self.joint_names]
+        return np.array(has_none, bool)
 
     def _start(self, first: Commands, position: Floats, velocity: Floats) -> ActuatorChain:
-        values = self._values
+        controllers = controllers_of(self._mechanism, self._own)
+        values = self._robot.layout.unpack(self._vector[None], controllers)
         reading = position + values["encoder_offset"] - velocity * values["sensor_delay"]
         motor = self._robot.layout.motor
         return ActuatorChain(

@@ -68,8 +68,10 @@ class MujocoDrive(JointDrive):
         torque: Floats = -scratch.qfrc_bias[self._dofs]
         return torque
 
-    def _apply(self, torque: Floats, friction: Floats) -> None:
-        self._data.qfrc_applied[self._dofs] = torque
+    def _apply(self, torque: Floats, friction: Floats, implicit_kd: Floats) -> None:
+        # As joint damping whose drag is paid back.
+        self._model.dof_damping[self._dofs] = self._damping + implicit_kd
+        self._data.qfrc_applied[self._dofs] = torque + implicit_kd * self._data.qvel[self._dofs]
         self._model.dof_frictionloss[self._dofs] = friction
 
     def _set_joints(self) -> None:
@@ -77,6 +79,10 @@ class MujocoDrive(JointDrive):
         model.dof_armature[dofs], model.dof_damping[dofs] = self._armature, self._damping
         model.dof_frictionloss[dofs] = self._values["friction"][0]
         creeping = dofs[creeping_joints(model)[dofs]]
+        creeping = creeping if self._values["mujoco.sticking_friction"][0, 0] >= 0.5 else dofs[:0]
+        for name, kind in (("iterations", "solver"), ("ls_iterations", "line_search")):
+            if f"engine.mujoco.{kind}_iterations" in self._given:
+                setattr(model.opt, name, round(self._values[f"mujoco.{kind}_iterations"][0, 0]))
         model.dof_solimp[creeping, :2] = STICKING_IMPEDANCE
         model.dof_solref[creeping, 0] = 2 * self.timestep
         for pattern in self._robot.mends.unlimited_joints:

@@ -8,6 +8,7 @@ import numpy as np
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.names import listing
+from gapmeter.simulators.actuators.controllers import controllers_of
 from gapmeter.simulators.applying.drive import JointDrive
 from gapmeter.simulators.engine_settings import SETTINGS
 from gapmeter.simulators.engines.pybullet_joints import GearedJoints, gentle_limits, link_inertias
@@ -68,6 +69,9 @@ class PybulletDrive(JointDrive):
         self._set_inertials(links)
         # Explicit damping plus an inertia of step × damping is implicit damping, as in the fit.
         rotor_inertia = self._armature + self.timestep * self._damping
+        may_grow = controllers_of(self._mechanism, own=True)["implicit_kd"]
+        self._rotors = rotor_inertia = np.maximum(rotor_inertia, _LEAST_MASS * may_grow)
+        self._implicit_kd = np.zeros_like(rotor_inertia)
         self._remove_flywheels()
         link_inertia = link_inertias(self._mechanism, self._inertials)
         with silenced():
@@ -94,7 +98,10 @@ class PybulletDrive(JointDrive):
         """PyBullet's own keeps the masses that it first saw, and turns gravity with the base."""
         return InverseDynamics(self._mechanism, self._values)
 
-    def _apply(self, torque: Floats, friction: Floats) -> None:
+    def _apply(self, torque: Floats, friction: Floats, implicit_kd: Floats) -> None:
+        if (implicit_kd != self._implicit_kd).any():
+            self._implicit_kd = implicit_kd
+            self._geared.set_rotors(self._rotors + self.timestep * implicit_kd)
         position, velocity = self._state()
         total = torque - self._damping * velocity - self._stiffness * (position - self._slack)
         self._geared.set_friction(friction)

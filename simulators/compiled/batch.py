@@ -42,7 +42,7 @@ class PackedBatch:
         self._lanes = np.minimum(np.arange(count + -count % width), count - 1).reshape(-1, width)
         self.diverged_at, self._done = np.full(count, np.nan), 0
 
-        kinds = *joint_kinds(motor), "own_servo", "implicit_kd", "target_filter"
+        kinds = *joint_kinds(motor), "own_servo", "implicit_kd"
         of_joints = {kind: values[kind] for kind in kinds}
         drive = starting_drive(tree.mechanism, of_joints, *state, timestep)
         drive["_delay_fraction"], whole = np.modf(values["delay"] / timestep)

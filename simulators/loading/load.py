@@ -104,6 +104,14 @@ def colliding_model(path: Path, mends: Mends) -> mujoco.MjModel:
         return spec.compile()
 
 
+def written_model(path: Path, mends: Mends) -> mujoco.MjModel:
+    """With the file's own actuators and free joints, for edits of that file."""
+    with _compiling(path):
+        spec = _read_spec(path, contact=False)[0]
+        apply_mends(spec, mends, str(path))
+        return spec.compile()
+
+
 def _at_reference(model: mujoco.MjModel) -> mujoco.MjData:
     data = mujoco.MjData(model)
     for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_tendon, mujoco.mj_transmission):

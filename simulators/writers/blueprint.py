@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,17 +12,29 @@ from gapmeter.arrays import Floats
 from gapmeter.simulators.actuators.law import LaneValues, stepped
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.loading.mends import Mends
-from gapmeter.simulators.mechanism import Inertial, Link, Mechanism
+from gapmeter.simulators.mechanism import Actuator, Inertial, Link, Mechanism
 from gapmeter.simulators.rotations import principal_axes
 
 
 @dataclass(frozen=True)
 class Gains:
-    """As the controller is told them. `command` is target, target_velocity or feedforward."""
+    """As the controller is told them. `command` is target, target_velocity or feedforward.
+
+    `span` has the lowest and the highest of that command in the runs, if there are any.
+    """
 
     command: str
     kp: float
     kd: float
+    span: tuple[float, ...] = ()
+
+
+class Control(NamedTuple):
+    """An actuator's control for one SI unit of its command, and that command's range."""
+
+    scale: float = 1.0
+    lowest: float = -math.inf
+    highest: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -35,13 +49,14 @@ class Servo:
     lowest: float
     highest: float
     delay: float
+    target_filter: float
 
 
 @dataclass(frozen=True, eq=False)
 class Blueprint:
     """`values` are of one lane under the PD motor model, and `gains` are by joint name.
 
-    `measured` names the joints on which the reported gap is scored.
+    Among the values are the controllers: where the model's own actuators stay, and which.
     """
 
     mechanism: Mechanism
@@ -49,12 +64,55 @@ class Blueprint:
     values: LaneValues
     gains: dict[str, Gains]
     timestep: float
-    measured: frozenset[str] = frozenset()
 
-    @property
-    def replayed_joints(self) -> frozenset[str]:
-        """Those that must move in the file as they do in gapmeter."""
-        return self.measured.union(self.gains)
+    @cached_property
+    def offsets(self) -> dict[str, float]:
+        offsets = self.values["encoder_offset"][0].tolist()
+        return dict(zip(self.mechanism.joint_names, offsets, strict=True))
+
+    @cached_property
+    def kept_actuators(self) -> list[Actuator]:
+        """Those of the model that go on working beside the servos."""
+        natives = compress(self.mechanism.native_actuators, self.values["native_on"][0])
+        servos = [self.same_actuator(joint) for joint in self.gains]
+        own = (a for a in self.mechanism.actuators if self.value("own_servo", a.joints[0]))
+        return [*natives, *(a for a in own if not a.is_native and a not in servos)]
+
+    def same_actuator(self, joint: str) -> Actuator | None:
+        """The model's own on a driven joint, if it takes the command that the servo takes."""
+        wanted = (self.mechanism.joint_names.index(joint),), self.gains[joint].command
+        alike = (a for a in self.mechanism.actuators if (a.joints, a.command) == wanted)
+        return next((a for a in alike if a.has_gains or not a.is_native), None)
+
+    def control(self, joint: str) -> Control:
+        """Given gains are replayed with no range, so theirs grows to hold the runs' commands."""
+        if (same := self.same_actuator(joint)) is None:
+            return Control()
+        ends = [end / same.scale for end in same.control_range]
+        ends += () if self.value("own_servo", same.joints[0]) else self.gains[joint].span
+        return Control(same.scale, min(ends), max(ends))
+
+    def actuator_range(self, joint: str, shares_limit: bool) -> tuple[float, float]:
+        """The servo's torque range, less what the model leaves to the joint's own limit.
+
+        With `shares_limit`, that limit also bounds gravity compensation, so it must stay.
+        """
+        index, servo = self.mechanism.joint_names.index(joint), self.servos[joint]
+        drive, limit = self.mechanism.joints[index].drive, self.value("torque_limit", index)
+        stays = shares_limit or self.value("own_servo", index)
+        is_limited = -math.inf < servo.lowest < servo.highest and drive.torque_limit > 0
+        if not (stays and is_limited) or drive.own_range == (
+            drive.lowest_torque,
+            drive.highest_torque,
+        ):
+            return servo.lowest, servo.highest
+        factor = self.value("strength", index) * limit / drive.torque_limit
+        return drive.own_range[0] * factor + servo.bias, drive.own_range[1] * factor + servo.bias
+
+    def gain_factors(self, joint: int) -> Floats:
+        """Of the constant, the stiffness and the damping of one of the model's actuators."""
+        scales = [1, self.value("kp_scale", joint), self.value("kd_scale", joint)]
+        return np.array(scales) * self.value("strength", joint)
 
     def value(self, kind: str, joint: int) -> float:
         return float(self.values[kind][0, joint])
@@ -93,7 +151,8 @@ class Blueprint:
         if math.isfinite(limit):  # The law adds its bias after the limit, so the limit moves by it.
             low, high = strength * low + bias, strength * high + bias
         gain = {"target": kp, "target_velocity": kd, "feedforward": strength}[gains.command]
-        return Servo(gains.command, gain, kp, kd, bias, low, high, self.value("delay", joint))
+        lag = self.value("target_filter", joint) * (gains.command == "target")
+        return Servo(gains.command, gain, kp, kd, bias, low, high, self.value("delay", joint), lag)
 
 
 def in_frame(inertial: Inertial, position: Floats, rotation: Floats) -> Inertial:

@@ -7,8 +7,10 @@ import numpy as np
 
 from gapmeter.simulators.engines.mujoco_engine import MujocoSimulator
 from gapmeter.simulators.writers.blueprint import Blueprint
-from gapmeter.simulators.writers.model_files import geom_setting
+from gapmeter.simulators.writers.model_files import class_setting
 from gapmeter.simulators.writers.xml_text import Node
+
+_SURFACE = ("friction", "solref", "solimp", "margin")
 
 
 def write_contacts(root: Node, bodies: list[Node], blueprint: Blueprint) -> list[str]:
@@ -17,13 +19,16 @@ def write_contacts(root: Node, bodies: list[Node], blueprint: Blueprint) -> list
     if not mechanism.shapes:
         return []
     model = MujocoSimulator(mechanism).configured_model(blueprint.values, blueprint.timestep)
-    is_elliptic = model.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC.value
-    option = root.ensure("option", first=True)
-    option.set(cone="elliptic" if is_elliptic else "pyramidal", impratio=model.opt.impratio)
-    source = pickle.loads(mechanism.mujoco_model).opt
-    for name in ("iterations", "ls_iterations", "noslip_iterations"):
-        if (count := getattr(model.opt, name)) != getattr(source, name):
-            option.set(**{name: str(count)})
+    source, option = pickle.loads(mechanism.mujoco_model), root.ensure("option", first=True)
+    if (model.opt.cone, model.opt.impratio) != (source.opt.cone, source.opt.impratio):
+        is_elliptic = model.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC.value
+        option.set(cone="elliptic" if is_elliptic else "pyramidal", impratio=model.opt.impratio)
+    fields = [f"{kind}_{name}" for kind in ("geom", "pair") for name in _SURFACE]
+    if mechanism.settings.get("mujoco.hard_contact") == 0 and all(
+        np.array_equal(getattr(model, name), getattr(source, name)) for name in fields
+    ):
+        return []  # The file's own contact was replayed as it is.
+    _write_pairs(root, model)
     collides = (model.geom_contype | model.geom_conaffinity) != 0
     friction = blueprint.values["contact_friction"][0, 0]
     for node, link in zip(bodies, mechanism.links, strict=True):
@@ -44,10 +49,20 @@ def write_contacts(root: Node, bodies: list[Node], blueprint: Blueprint) -> list
     ]
 
 
+def _write_pairs(root: Node, model: mujoco.MjModel) -> None:
+    """A <pair> overrules its shapes' values."""
+    ends = zip(model.pair_geom1, model.pair_geom2, strict=True)
+    places = {frozenset(model.geom(g).name for g in pair): i for i, pair in enumerate(ends)}
+    for node in root.at("contact", "pair"):
+        if (pair := places.get(frozenset(map(node.get, ("geom1", "geom2"))))) is not None:
+            node.set(**{name: getattr(model, f"pair_{name}")[pair] for name in _SURFACE})
+            node.set(condim=model.pair_dim[pair])
+
+
 def _colliding(root: Node, body: Node) -> list[Node]:
     return [
         geom
         for node in body.children("geom", "frame")
         for geom in (_colliding(root, node) if node.tag == "frame" else [node])
-        if any(geom_setting(root, geom, mask) != "0" for mask in ("contype", "conaffinity"))
+        if any(class_setting(root, geom, mask) != "0" for mask in ("contype", "conaffinity"))
     ]

@@ -1,7 +1,6 @@
 """Writes a blueprint's values into an MJCF, touching only what differs."""
 
 import math
-import pickle
 from pathlib import Path
 
 import mujoco
@@ -9,9 +8,9 @@ import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
-from gapmeter.names import select
+from gapmeter.names import listing, select
 from gapmeter.quaternions import from_matrix
-from gapmeter.simulators.loading.load import load_mechanism
+from gapmeter.simulators.loading.load import written_model
 from gapmeter.simulators.mechanism import Inertial, Link
 from gapmeter.simulators.sticking import STICKING_IMPEDANCE, creeping_joints
 from gapmeter.simulators.writers.blueprint import (
@@ -20,47 +19,58 @@ from gapmeter.simulators.writers.blueprint import (
     in_frame,
     possible_moments,
 )
-from gapmeter.simulators.writers.mjcf_actuators import replace_actuators
-from gapmeter.simulators.writers.mjcf_bystanders import switch_off_bystanders
+from gapmeter.simulators.writers.mjcf_actuators import write_servos
+from gapmeter.simulators.writers.mjcf_bystanders import edit_bystanders
 from gapmeter.simulators.writers.mjcf_contacts import write_contacts
-from gapmeter.simulators.writers.model_files import setting
+from gapmeter.simulators.writers.mjcf_keyframes import add_free_base, edit_keyframes
+from gapmeter.simulators.writers.mjcf_options import edit_options, is_implicit
+from gapmeter.simulators.writers.model_files import class_setting, setting
 from gapmeter.simulators.writers.xml_text import Node, as_text
 
-_NEEDED_FLAGS = ("constraint", "frictionloss", "damper", "gravity", "eulerdamp", "actuation")
+_PASSIVE = {"armature": "armature", "damping": "damping", "friction": "frictionloss"}
 
 
 def edit_mjcf(root: Node, blueprint: Blueprint) -> list[str]:
-    model = _by_joint(blueprint)
+    mechanism = blueprint.mechanism
     bodies, joints = _bodies_and_joints(root, blueprint)
+    model = written_model(Path(mechanism.source), blueprint.mends)
     for index, node in enumerate(joints):
         _edit_joint(root, node, index, blueprint, model)
     _undo_spring_dampers(root, joints, blueprint)
     _shift_tendons(root, blueprint, model)
     _edit_inertials(root, bodies, blueprint)
-    replace_actuators(root, blueprint)
-    notes = _edit_options(root, blueprint) + switch_off_bystanders(root, blueprint, model)
+    servos = write_servos(root, blueprint, model)
+    edit_keyframes(root, servos, blueprint, model)
+    notes = edit_options(root, blueprint, model)
+    notes += edit_bystanders(root, servos.values(), blueprint, model)
     notes += write_contacts(root, bodies, blueprint)
-    for link in blueprint.mechanism.bodies.values():
-        if blueprint.mechanism.links[link].name not in blueprint.mechanism.free_links:
+    for link in mechanism.bodies.values():
+        if mechanism.links[link].name not in mechanism.free_links:
             bodies[link].ensure("freejoint", first=True)
-    if any(servo.delay for servo in blueprint.servos.values()):
-        notes.append(
-            "MuJoCo's delay buffers start at zero: after a reset, fill each with the first "
-            "command by mj_initCtrlHistory"
-        )
-    if blueprint.mechanism.free_links and not blueprint.mechanism.bodies:
+            add_free_base(root, mechanism.links[link], model)
+    if mechanism.free_links and not mechanism.bodies:
         notes.append(
             "the free joint is kept; to replay a held robot, remove it and turn contacts off"
         )
+    return notes + _control_notes(blueprint)
+
+
+def _control_notes(blueprint: Blueprint) -> list[str]:
+    """What the code that drives the file must know."""
+    mechanism, servos, notes = blueprint.mechanism, blueprint.servos, []
+    actuated = {mechanism.joint_names[own.joints[0]] for own in mechanism.actuators if own.command}
+    for command in dict.fromkeys(servo.command for servo in servos.values()):
+        joints = (name for name in servos if name in actuated and servos[name].command == command)
+        if changed := [name for name in joints if not blueprint.same_actuator(name)]:
+            notes.append(f"ctrl is now the {command}, in SI units, of {listing(changed)}")
+    filtered = (joint.name for joint in mechanism.joints if joint.drive.target_filter)
+    if lost := [name for name in filtered if name in servos and not servos[name].target_filter]:
+        notes.append(f"given gains act with no filter, so that of {listing(lost)} is gone")
+    if any(servo.delay for servo in servos.values()):
+        notes.append("to start away from zero, fill each delay buffer by mj_initCtrlHistory")
+    if any(servo.target_filter for servo in servos.values()):
+        notes.append("to start away from a keyframe, set each servo's act to its first ctrl")
     return notes
-
-
-def _by_joint(blueprint: Blueprint) -> mujoco.MjModel:
-    """The engine's model with no free joints, so that a joint's index is also its dof's."""
-    mechanism = blueprint.mechanism
-    if mechanism.bodies:
-        mechanism = load_mechanism(Path(mechanism.source), blueprint.mends)
-    return pickle.loads(mechanism.mujoco_model)
 
 
 def write_inertial(body: Node, link: Link, inertial: Inertial) -> None:
@@ -75,7 +85,7 @@ def _bodies_and_joints(root: Node, blueprint: Blueprint) -> tuple[list[Node], li
     """The elements of the mechanism's links and joints: by name, or if unnamed by their place."""
     mechanism = blueprint.mechanism
     bodies = [body for world in root.children("worldbody") for body in world.descendants("body")]
-    joints = [joint for body in bodies for joint in _own_joints(body)]
+    joints = [joint for body in bodies for joint in _own_joints(root, body)]
     matched = []
     for nodes, parts in ((bodies, mechanism.links), (joints, mechanism.joints)):
         named = {node.get("name"): node for node in nodes}
@@ -92,12 +102,13 @@ def _bodies_and_joints(root: Node, blueprint: Blueprint) -> tuple[list[Node], li
     return matched[0], matched[1]
 
 
-def _own_joints(body: Node) -> list[Node]:
+def _own_joints(root: Node, body: Node) -> list[Node]:
+    """Its hinges and sliders."""
     return [
         joint
         for node in body.children("joint", "frame")
-        for joint in (_own_joints(node) if node.tag == "frame" else [node])
-        if joint.get("type") != "free"
+        for joint in (_own_joints(root, node) if node.tag == "frame" else [node])
+        if class_setting(root, joint, "type") not in ("free", "ball")
     ]
 
 
@@ -105,14 +116,16 @@ def _edit_joint(
     root: Node, node: Node, index: int, blueprint: Blueprint, model: mujoco.MjModel
 ) -> None:
     joint = blueprint.mechanism.joints[index]
-    servo = blueprint.servos.get(joint.name)
-    for kind, name in (("armature",) * 2, ("damping",) * 2, ("friction", "frictionloss")):
-        value, stated = blueprint.value(kind, index), getattr(model, f"dof_{name}")[index]
-        if servo is None:  # An actuator that stays still adds its own share.
-            value = max(value - max(getattr(joint, kind) - stated, 0), 0)
-        if not math.isclose(value, stated, rel_tol=1e-14):
-            _set_linear_term(node, name, value)
-    if blueprint.value("friction", index) and creeping_joints(model)[index]:
+    servo, place = blueprint.servos.get(joint.name), model.joint(joint.name).id
+    dof, values = model.jnt_dofadr[place], {kind: blueprint.value(kind, index) for kind in _PASSIVE}
+    if servo and is_implicit(blueprint) and not blueprint.value("implicit_kd", index):
+        # An implicit kd acts as an explicit one beside this much inertia.
+        values["armature"] = max(values["armature"] - blueprint.timestep * servo.kd, 0)
+    for kind, name in _PASSIVE.items():
+        if not math.isclose(values[kind], getattr(model, f"dof_{name}")[dof], rel_tol=1e-14):
+            _set_linear_term(node, name, values[kind])
+    sticks = blueprint.value("mujoco.sticking_friction", 0) >= 0.5
+    if values["friction"] and sticks and creeping_joints(model)[dof]:
         node.set(
             solimpfriction=[STICKING_IMPEDANCE] * 2, solreffriction=(2 * blueprint.timestep, 1)
         )
@@ -122,16 +135,20 @@ def _edit_joint(
         unit = 1 if joint.slides or setting(root, "angle") == "radian" else math.degrees(1)
         node.set(ref=unit * (joint.reference + offset))
         # A tendon's slack length is by default taken at the springs' pose.
-        if joint.stiffness or model.jnt_stiffnesspoly[index].any() or model.ntendon:
+        if joint.stiffness or model.jnt_stiffnesspoly[place].any() or model.ntendon:
             node.set(springref=unit * (joint.spring_reference + offset))
         if joint.limits:
             node.set(range=unit * np.add(joint.limits, offset))
     if servo is not None:
         node.set(name=joint.name)
-        low, high = model.jnt_actfrcrange[index]
-        # The range would also clip the sum of the servo's torque and gravity compensation.
-        clips = model.jnt_actgravcomp[index] or not low <= servo.lowest <= servo.highest <= high
-        if model.jnt_actfrclimited[index] and clips:
+    if servo is not None and model.jnt_actfrclimited[place]:
+        low, high = model.jnt_actfrcrange[place]
+        wanted = servo.lowest, servo.highest
+        if blueprint.actuator_range(joint.name, model.jnt_actgravcomp[place]) != wanted:
+            if model.jnt_actgravcomp[place]:  # The sum is limited there, with the bias in it.
+                wanted = servo.lowest - servo.bias, servo.highest - servo.bias
+            node.set(**{"actuatorfrcrange": wanted} if wanted != (low, high) else {})
+        elif not low <= servo.lowest <= servo.highest <= high:
             node.set(actuatorfrclimited="false")
 
 
@@ -154,8 +171,7 @@ def _set_linear_term(node: Node, name: str, value: float) -> None:
 
 def _shift_tendons(root: Node, blueprint: Blueprint, model: mujoco.MjModel) -> None:
     """A fixed tendon's length is a sum over `qpos`, which now includes the encoder offsets."""
-    names = blueprint.mechanism.joint_names
-    offsets = dict(zip(names, blueprint.values["encoder_offset"][0].tolist(), strict=True))
+    offsets = blueprint.offsets
     tendons = [node for section in root.children("tendon") for node in section.children()]
     for index, node in enumerate(tendons):
         terms = node.children("joint")
@@ -203,24 +219,3 @@ def _stated_inertia(body: Node) -> Floats | None:
             return np.array([[full[i] for i in row] for row in ((0, 3, 4), (3, 1, 5), (4, 5, 2))])
         return np.diag(node.numbers("diaginertia", "0 0 0"))
     return None
-
-
-def _edit_options(root: Node, blueprint: Blueprint) -> list[str]:
-    notes, gravity = [], blueprint.mechanism.gravity
-    option = root.ensure("option", first=True)
-    if float(setting(root, "timestep", "option") or 0) != blueprint.timestep:
-        option.set(timestep=blueprint.timestep)
-    stated = [float(g) for g in (setting(root, "gravity", "option") or "0 0 -9.81").split()]
-    if list(gravity) != stated:
-        option.set(gravity=gravity)
-    if (integrator := setting(root, "integrator", "option")) not in ("", "Euler"):
-        option.set(integrator="Euler")
-        notes.append(
-            f"the integrator is now Euler, as under {integrator} kd would not act as fitted"
-        )
-    for flag in root.at("option", "flag"):
-        if flag.get("constraint") == "disable":
-            flag.set(limit="disable", equality="disable", contact="disable")
-        # What these switched off is written as zero, unless it was fitted.
-        flag.unset(*(name for name in _NEEDED_FLAGS if flag.get(name) == "disable"))
-    return notes

@@ -104,7 +104,7 @@ class ModelFiles:
             geoms = [
                 g for body in self.root.children("worldbody") for g in body.descendants("geom")
             ]
-            for geom in [geom for geom in geoms if geom_setting(self.root, geom, kind) == name]:
+            for geom in [geom for geom in geoms if class_setting(self.root, geom, kind) == name]:
                 geom.remove()
                 for pair in self.root.at("contact", "pair"):
                     if geom.get("name") in (pair.get("geom1"), pair.get("geom2")):
@@ -115,16 +115,16 @@ class ModelFiles:
         asset.remove()
 
 
-def geom_setting(root: Node, geom: Node, name: str) -> str:
-    """The geom's own, or else that of its default class."""
-    group, ancestor = geom.get("class"), geom.parent
+def class_setting(root: Node, element: Node, name: str) -> str:
+    """The element's own, or else that of its default class."""
+    group, ancestor = element.get("class"), element.parent
     while ancestor and not group:
         group, ancestor = ancestor.get("childclass"), ancestor.parent
     defaults = (d for top in root.children("default") for d in (top, *top.descendants("default")))
     default = next((d for d in defaults if d.get("class", "main") == (group or "main")), None)
-    value = geom.get(name)
+    value = element.get(name)
     while default and default.tag == "default" and not value:
-        value = next((node.get(name) for node in default.children("geom")), "")
+        value = next((node.get(name) for node in default.children(element.tag)), "")
         default = default.parent
     return value
 

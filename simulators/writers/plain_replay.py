@@ -9,9 +9,13 @@ import numpy as np
 from gapmeter.arrays import Floats
 from gapmeter.simulators.actuators.delay_line import earlier_steps
 from gapmeter.simulators.actuators.law import Commands
+from gapmeter.simulators.assembly import assembled, assembler_of
 from gapmeter.simulators.engines.mujoco_engine import MujocoSimulator
 from gapmeter.simulators.kinematics import mass_and_gravity
+from gapmeter.simulators.loading.actuators import actuators_on
 from gapmeter.simulators.loading.mjcf import mjcf_spec
+from gapmeter.simulators.mechanism import BALL_JOINTS
+from gapmeter.simulators.mujoco_models import plain_joints
 from gapmeter.simulators.quiet import mujoco_warnings
 from gapmeter.simulators.writers.blueprint import Blueprint
 
@@ -20,21 +24,23 @@ SAME_MOTION = 1e-4
 _SECONDS, _MOST_STEPS = 0.5, 2000
 _RADIANS_A_SECOND = 4 * math.pi
 _HINGE_TRAVEL, _SLIDER_TRAVEL = 0.3, 0.03
+_Dyn = mujoco.mjtDyn
+_FOLLOWERS = _Dyn.mjDYN_FILTER.value, _Dyn.mjDYN_FILTEREXACT.value, _Dyn.mjDYN_MUSCLE.value
 
 
 def plain_differences(path: Path, blueprint: Blueprint) -> dict[str, float]:
-    """Each driven or measured joint's largest difference in a brief swing; infinite if either
+    """Each joint's largest difference in a brief swing; infinite if either
     replay fails. The swing is made up, as a run may be missing or may begin at rest."""
     if blueprint.mechanism.shapes or blueprint.mechanism.bodies:
         return {}  # The file has no scene to stand on.
     start, travel = _swing(blueprint)
     commands = _commands(blueprint, start, travel)
     reading = start + blueprint.values["encoder_offset"][0]
-    difference = _plain(path, blueprint, reading, commands) - _own(blueprint, reading, commands)
+    natives = _native_controls(blueprint)
+    plain = _plain(path, blueprint, reading, commands, natives)
+    difference = plain - _own(blueprint, reading, commands, natives)
     largest = np.nan_to_num(np.abs(difference).max(axis=0), nan=math.inf, posinf=math.inf)
-    pairs = zip(blueprint.mechanism.joint_names, largest.tolist(), strict=True)
-    chosen = blueprint.replayed_joints
-    return {name: value for name, value in pairs if name in chosen or not chosen}
+    return dict(zip(blueprint.mechanism.joint_names, largest.tolist(), strict=True))
 
 
 def _swing(blueprint: Blueprint) -> tuple[Floats, Floats]:
@@ -45,9 +51,9 @@ def _swing(blueprint: Blueprint) -> tuple[Floats, Floats]:
     travel = np.minimum(travel, (high - low) / 5)
     aside = np.array([joint.reference for joint in mechanism.joints]) + travel
     start = np.clip(aside, low + 2 * travel, high - 2 * travel)
-    for follower, (leader, offset, factor) in mechanism.couplings.items():
-        start[follower] = offset + factor * start[leader]
-    return start, travel
+    leaders = [own.joints[0] for own in mechanism.actuators] or range(len(start))
+    is_known = np.isin(range(len(start)), list(set(leaders) - mechanism.couplings.keys()))
+    return assembled(mechanism, start[None], 0 * start[None], is_known)[0][0], travel
 
 
 def _commands(blueprint: Blueprint, start: Floats, travel: Floats) -> Commands:
@@ -65,36 +71,55 @@ def _commands(blueprint: Blueprint, start: Floats, travel: Floats) -> Commands:
     fields = {name: np.zeros_like(wave) for name in Commands._fields}
     for name, gains in blueprint.gains.items():
         joint = mechanism.joint_names.index(name)
-        fields[gains.command][:, joint] = swings[gains.command][:, joint]
+        fields[gains.command][:, joint] = swings[gains.command][:, joint].clip(
+            *blueprint.control(name)[1:]
+        )
         for field, value in (("kp", gains.kp), ("kd", gains.kd), ("enabled", 1.0)):
             fields[field][:, joint] = value
     return Commands(**fields)
 
 
-def _own(blueprint: Blueprint, reading: Floats, commands: Commands) -> Floats:
+def _native_controls(blueprint: Blueprint) -> Floats:
+    """A steady one for each of the actuators that MuJoCo runs itself."""
+    ranges = [own.control_range for own in blueprint.mechanism.native_actuators]
+    ends = np.array([own if math.isfinite(own[1]) else (0, _HINGE_TRAVEL) for own in ranges])
+    controls: Floats = ends.reshape(-1, 2) @ [0.6, 0.4] * blueprint.values["native_on"][0]
+    return controls
+
+
+def _own(blueprint: Blueprint, reading: Floats, commands: Commands, natives: Floats) -> Floats:
     simulator, step = MujocoSimulator(blueprint.mechanism), blueprint.timestep
     lane = Commands(*(field[:, None] for field in commands))
     steps = earlier_steps(blueprint.values, step)
     earlier = Commands(*(field[:1].repeat(steps, axis=0) for field in lane))
     simulator.reset(blueprint.values, reading[None], 0 * reading[None], earlier, step)
+    if blueprint.values["native_on"].any():
+        controls = np.tile(natives, (len(commands.target), 1, 1))
+        simulator.control(controls, controls[:1])
     return simulator.advance(lane).position[:, 0]
 
 
-def _plain(path: Path, blueprint: Blueprint, reading: Floats, commands: Commands) -> Floats:
-    positions = np.full(commands.target.shape, np.nan)
+def _plain(
+    path: Path, blueprint: Blueprint, reading: Floats, commands: Commands, natives: Floats
+) -> Floats:
+    positions, mechanism = np.full(commands.target.shape, np.nan), blueprint.mechanism
     with mujoco_warnings():
         try:
             model = _held_model(path)
-            data, names = mujoco.MjData(model), blueprint.mechanism.joint_names
-            # A joint with no name in the file has the same place there.
-            named = [mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_JOINT, name) for name in names]
-            joints = [found if found >= 0 else place for place, found in enumerate(named)]
-            data.qpos[joints] = reading
-            controls = _controls(model, data, blueprint, commands)
+            data, angles = mujoco.MjData(model), model.jnt_qposadr[plain_joints(model)]
+            if BALL_JOINTS in mechanism.features and mechanism.has_equalities:
+                start, known = (
+                    reading - blueprint.values["encoder_offset"],
+                    np.ones(len(angles), bool),
+                )
+                data.qpos[:] = assembler_of(mechanism).solve(start, 0 * start, known)[0][0]
+            data.qpos[angles] = reading
+            controls = _controls(model, blueprint, commands, natives)
+            _as_if_it_had_stood(model, data, controls[0])
             for position, control in zip(positions, controls, strict=True):
                 data.ctrl[:] = control
                 mujoco.mj_step(model, data)
-                position[:] = data.qpos[joints]
+                position[:] = data.qpos[angles]
         except (ValueError, mujoco.FatalError):
             pass  # What was not reached stays NaN.
     return positions
@@ -110,17 +135,31 @@ def _held_model(path: Path) -> mujoco.MjModel:
 
 
 def _controls(
-    model: mujoco.MjModel, data: mujoco.MjData, blueprint: Blueprint, commands: Commands
+    model: mujoco.MjModel, blueprint: Blueprint, commands: Commands, natives: Floats
 ) -> Floats:
-    """`ctrl` for each step. The delay buffers are filled with the first."""
-    controls = np.zeros((len(commands.target), model.nu))
-    on_joints = model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT.value
+    """`ctrl` for each step."""
+    controls, mechanism = np.zeros((len(commands.target), model.nu)), blueprint.mechanism
+    for own, control in zip(mechanism.native_actuators, natives, strict=True):
+        if model.actuator_ctrlnum[own.index]:
+            controls[:, model.actuator_ctrladr[own.index]] = control
     for name, gains in blueprint.gains.items():
-        command = getattr(commands, gains.command)[:, blueprint.mechanism.joint_names.index(name)]
-        own = on_joints & (model.actuator_trnid[:, 0] == model.joint(name).id)
-        for actuator in np.flatnonzero(own).tolist():
-            controls[:, model.actuator_ctrladr[actuator]] = command
-            if samples := model.actuator_history[actuator, 0]:
-                first = np.full((samples, 1), command[0])
-                mujoco.mj_initCtrlHistory(model, data, actuator, None, first)
+        command = getattr(commands, gains.command)[:, mechanism.joint_names.index(name)]
+        same = blueprint.same_actuator(name)
+        index = same.index if same else actuators_on(model, model.joint(name).id)[0]
+        controls[:, model.actuator_ctrladr[index]] = command * blueprint.control(name).scale
     return controls
+
+
+def _as_if_it_had_stood(model: mujoco.MjModel, data: mujoco.MjData, ctrl: Floats) -> None:
+    """Fills the delay buffers and filters with the first control, as a replay does."""
+    mujoco.mj_fwdPosition(model, data)
+    for index in np.flatnonzero(model.actuator_ctrlnum).tolist():
+        first, dynamics = model.actuator_ctrladr[index], model.actuator_dyntype[index]
+        control = ctrl[first : first + model.actuator_ctrlnum[index]]
+        if samples := model.actuator_history[index, 0]:
+            mujoco.mj_initCtrlHistory(model, data, index, None, np.tile(control, (samples, 1)))
+        last = model.actuator_actadr[index] + model.actuator_actnum[index] - 1
+        if dynamics in _FOLLOWERS:
+            data.act[last] = control[0]
+        elif dynamics == _Dyn.mjDYN_INTEGRATOR.value and model.actuator_biasprm[index, 1:3].any():
+            data.act[last] = data.actuator_length[model.actuator_outadr[index]]

@@ -1,6 +1,7 @@
 """The formats that a robot can be exported to: what each can carry, and how it is written."""
 
-from collections.abc import Callable
+import textwrap
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from gapmeter.simulators.writers.plain_loading import mujoco_problem, pybullet_p
 from gapmeter.simulators.writers.plain_replay import plain_differences
 from gapmeter.simulators.writers.urdf_edits import edit_urdf, move_meshes
 from gapmeter.simulators.writers.urdf_from_mjcf import urdf_from_mjcf
+from gapmeter.simulators.writers.xml_text import Node
 
 GAIN_KINDS = frozenset({"kp_scale", "kd_scale", "kp_step", "kd_step", "strength"})
 _LINK_KINDS = frozenset({"mass", "inertia_scale", *CENTER, *STRETCH, *SHEAR})
@@ -28,7 +30,7 @@ _JOINT_KINDS = frozenset({"damping", "friction", "torque_limit"})
 _ACTUATOR_KINDS = _JOINT_KINDS | GAIN_KINDS | {"armature", "delay"}
 _EARTH = (0, 0, -9.81)
 
-Written = tuple[str, list[str]]
+Written = tuple[Node | str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,14 @@ class Target:
 
     Attributes:
         kinds: The kinds of parameter that it carries.
-        write: From a blueprint, the model's files and the output's folder to text and notes.
+        write: From a blueprint, the model's files and the output's folder to XML or Python
+            text, and notes.
         problem: Why the plain engine refuses a file, if it does. None if there is no engine here.
         differences: By joint, how far a written file moves from gapmeter's replay of its values.
         one_command: Whether a joint takes a single command, not a target, speed and torque.
         whole_steps: Whether a delay is a whole number of steps.
         one_step_or_more: Whether a delay under one step acts as a whole step.
+        keeps_actuators: Whether an MJCF's own actuators go into it as they are.
         lopsided_torque: Whether the torque limit may differ between the two directions.
     """
 
@@ -56,11 +60,23 @@ class Target:
     one_command: bool = False
     whole_steps: bool = False
     one_step_or_more: bool = False
+    keeps_actuators: bool = False
     lopsided_torque: bool = False
 
     @property
     def has_actuators(self) -> bool:
         return self.kinds >= GAIN_KINDS
+
+
+def with_remarks(written: Node | str, remarks: Iterable[str]) -> str:
+    """As a comment at its top, for whoever gets the file without the command's output."""
+    plain = ("".join(c if c.isprintable() else " " for c in remark) for remark in remarks)
+    lines = [line for remark in plain for line in textwrap.wrap(remark, 94, subsequent_indent="  ")]
+    if isinstance(written, str):
+        return "".join(f"# {line}\n" for line in lines) + written
+    if lines:
+        written.children()[0].comment(lines)
+    return str(written)
 
 
 def _mjcf(blueprint: Blueprint, source: ModelFiles, folder: Path) -> Written:
@@ -69,7 +85,7 @@ def _mjcf(blueprint: Blueprint, source: ModelFiles, folder: Path) -> Written:
     else:
         document, notes = source.document, source.move_to(folder)
     notes += edit_mjcf(document.children()[0], blueprint)
-    return str(document), notes
+    return document, notes
 
 
 def _urdf(blueprint: Blueprint, source: ModelFiles, folder: Path) -> Written:
@@ -88,7 +104,7 @@ def _urdf(blueprint: Blueprint, source: ModelFiles, folder: Path) -> Written:
         "PyBullet reads a URDF's inertias only with URDF_USE_INERTIA_FROM_FILE, and never applies "
         "its joint friction; gapmeter.apply_parameters sets both"
     )
-    return str(document), notes + _gravity_notes(blueprint)
+    return document, notes + _gravity_notes(blueprint)
 
 
 def _settings(
@@ -108,10 +124,10 @@ def _gravity_notes(blueprint: Blueprint) -> list[str]:
     return [f"the file holds no gravity: set it to {gravity}"] * (gravity != _EARTH)
 
 
-_NOT_WRITTEN = {"mujoco.implicit_damping", "mujoco.sticking_friction"}
 _CONTACT_KINDS = {f"contact_{kind}" for kind in ("friction", "stiffness", "damping", "restitution")}
-_CONTACT_KINDS |= {name for name in SETTINGS if name.startswith("mujoco.")} - _NOT_WRITTEN
+_CONTACT_KINDS |= {name for name in SETTINGS if name.startswith("mujoco.")}
 _MJCF_KINDS = _ACTUATOR_KINDS | _LINK_KINDS | _CONTACT_KINDS | {"torque_bias", "encoder_offset"}
+_MJCF_KINDS |= {"target_filter"}
 TARGETS = {
     target.name: target
     for target in (
@@ -125,6 +141,7 @@ TARGETS = {
             plain_differences,
             one_command=True,
             one_step_or_more=True,
+            keeps_actuators=True,
             lopsided_torque=True,
         ),
         Target("urdf", "URDF", (".urdf",), _JOINT_KINDS | _LINK_KINDS, _urdf, pybullet_problem),

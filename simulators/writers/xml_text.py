@@ -104,6 +104,15 @@ class Node:
         """Turn into an empty element of another kind, in the same place."""
         self.tag, self.opening, self.closing, self.content = tag, f"<{tag}/>", "", []
 
+    def rename(self, tag: str) -> None:
+        self.opening = self.opening.replace(self.tag, tag, 1)
+        self.tag, self.closing = tag, self.closing and f"</{tag}>"
+
+    def comment(self, lines: Iterable[str]) -> None:
+        """As its first content. Nothing in the lines can end the comment."""
+        text = re.sub(r"-(?=-)", "- ", "".join(f"\n    {line}" for line in lines))
+        self.content.insert(0, f"\n  <!--{text}\n  -->")
+
     def include(self, root: "Node") -> None:
         """The included file's content takes this element's place if it is edited."""
         self.included, root.parent = root, self.parent
