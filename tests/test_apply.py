@@ -160,3 +160,16 @@ def test_a_tendons_servo_does_not_fight_the_drive(tmp_path):
     drive, states = mujoco_states(source, source, FITTED, run)
     assert states == pytest.approx(own_replay(source, FITTED, run, drive.joint_names), abs=1e-7)
     assert "pull" in drive.notes[0]
+
+
+def test_a_fitted_contact_friction_stops_a_box_where_it_should(tmp_path):
+    box = (
+        '<body name="box" pos="0 0 0.02"><freejoint/><geom type="box" size="0.1 0.1 0.02"/></body>'
+    )
+    text = f'<mujoco><worldbody><geom type="plane" size="9 9 1"/>{box}</worldbody></mujoco>'
+    model = mujoco.MjModel.from_xml_string(text)
+    data, source = mujoco.MjData(model), rigs.write(tmp_path, "box.xml", text)
+    gapmeter.apply_parameters(model, source, {"contact.friction": 0.2}, data=data)
+    data.qvel[0] = 1
+    mujoco.mj_step(model, data, 500)
+    assert data.qpos[0] == pytest.approx(1 / (2 * 0.2 * 9.81), rel=0.05)

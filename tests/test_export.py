@@ -393,14 +393,3 @@ def test_a_massless_link_weighs_nothing_in_plain_pybullet(tmp_path, client):
     body = pybullet.loadURDF(str(out), useFixedBase=True, physicsClientId=client)
     masses = [pybullet.getDynamicsInfo(body, link, client)[0] for link in (0, 1)]
     assert masses == pytest.approx([1, 0], abs=1e-6)
-
-
-def test_a_far_scale_with_no_record_of_its_gains_gets_a_note(tmp_path):
-    servo = '<actuator><position joint="j1" kp="1000"/></actuator></mujoco>'
-    text = '<mujoco><worldbody><body><joint name="j1"/><geom size=".1"/></body></worldbody>' + servo
-    source = rigs.write(tmp_path, "m.xml", text)
-    values = {"actuator.*.kp_scale": 0.02, "actuator.*.torque_bias": 0.1}
-    notes = export(source, values, "mjcf", tmp_path / "a.xml", kp=25).notes
-    assert any("turns --kp 25 into about 0.5" in note for note in notes)
-    result = export(source, values, "mjcf", tmp_path / "b.xml")
-    assert not any("--kp 25" in note for note in result.notes)

@@ -7,12 +7,12 @@ import mujoco
 import numpy as np
 import pytest
 from export_rigs import FITTED, OFFSETS, TENDON, chirp, export, native_replay, table, two_link_mjcf
-from own_logs import held_model, own_log
 
 import gapmeter
 from gapmeter.reports.export_summary import export_verdict
 
 import rigs
+from own_logs import held_model, own_log
 
 ROUTE = '<site site="hook"/><site site="eye"/>'
 SPATIAL = f'<tendon><spatial name="t" stiffness="50">{ROUTE}</spatial></tendon>'

@@ -6,12 +6,12 @@ import mujoco
 import numpy as np
 import pytest
 from export_rigs import TENDON, native_replay, table, two_link_mjcf
-from own_logs import own_log
 
 import gapmeter
 from gapmeter import InputError
 
 import rigs
+from own_logs import own_log
 
 KP, KD, DAMPING = 30.0, 1.0, 0.2
 QUICK = {"search": False, "model_choice": False, "workers": 1}
@@ -127,6 +127,7 @@ def test_applied_values_leave_a_commanded_gain_as_it_is(on_servo):
         model = mujoco.MjModel.from_xml_path(str(on_servo[0]))
         drive = gapmeter.apply_parameters(model, *on_servo, data=mujoco.MjData(model))
         assert drive.command(0.1, **gains) == pytest.approx([0.1 * KP] * 2, rel=0.02)
+    assert model.dof_damping == pytest.approx([DAMPING] * 2, abs=0.02)
 
 
 def test_a_fit_that_goes_on_with_logged_gains_starts_from_the_same_robot(on_servo):
@@ -262,7 +263,10 @@ def test_an_export_replays_with_the_values_that_it_was_made_from(two_links, tmp_
 
 
 def test_a_scale_on_a_tendons_servo_multiplies_no_other_gain(tmp_path):
-    own = TENDON.format("") + '<actuator><position name="pull" tendon="t" kp="9"/></actuator>'
+    own = (
+        TENDON.format("")
+        + '<actuator><position name="pull" tendon="t" kp="9" kv="0.5"/></actuator>'
+    )
     model = rigs.write(tmp_path, "arm.xml", two_link_mjcf(own))
     true = mujoco.MjModel.from_xml_string(two_link_mjcf(own.replace('"9"', '"3"')))
     log = rigs.recording(own_log(true, seconds=1))

@@ -104,6 +104,14 @@ def test_scales_on_a_models_own_servo_replay_their_robot():
     assert gapmeter.gap(STORED / "servo.xml", run, params=STORED / "servo_fit").delta < 1e-6
 
 
+def test_such_scales_do_not_silently_multiply_other_gains(tmp_path):
+    model, params = STORED / "servo.xml", STORED / "servo_fit" / "params.toml"
+    with pytest.raises(gapmeter.InputError, match=r"kp of 10 at j1 into 2\.5"):
+        gapmeter.excite(model, params=params, kp=10, kd=0.3, seconds=1)
+    vouched = rigs.write(tmp_path, "p.toml", params.read_text() + '[fitted_under]\nmotor = "pd"')
+    assert gapmeter.gap(model, true_run("kp", "kd"), params=vouched, kp=40, kd=0.6).delta < 1e-6
+
+
 def drawn(conditions, name):
     policy = gapmeter.Policy(lambda senses: 1 + 0 * senses.position, kp=10, kd=0.8)
     options = {"task": STORED / "lift.toml", "trials": 40, "workers": 1}

@@ -1,6 +1,7 @@
 """The verbs that fit parameters and take them home."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from gapmeter.api.inputs import (
@@ -182,8 +183,11 @@ def apply_parameters(
 
     The drive that is returned holds the delay buffers: call its `command` before every step.
     """
-    loaded, parameters, _ = restore(load_robot(robot), as_parameters(params), None)
-    return attach_drive(model, loaded, parameters, data, client)
+    under = partial(restore, load_robot(robot), as_parameters(params))
+    loaded, parameters, _ = under(None)
+    return attach_drive(
+        model, loaded, parameters, lambda told: under(told).parameters, data, client
+    )
 
 
 def save_fit(result: Fit, out: Path, command: str | None = None) -> None:

@@ -29,7 +29,6 @@ from gapmeter.metrics.sources import with_sources
 from gapmeter.metrics.yardsticks import JointYardstick, Yardstick, yardsticks
 from gapmeter.names import listing
 from gapmeter.playback.aligned_run import AlignedRun
-from gapmeter.playback.command_sources import scaled_gain_notes
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.norms import NORMS
 from gapmeter.playback.replayer import Replayer
@@ -69,8 +68,7 @@ def measure_gap(
     gap = score_traces(replayer, traces, parameters, timestep, norm, tolerance, coverage)
     if sources:
         gap = with_sources(gap, replayer, vector, traces)
-    gain_notes = scaled_gain_notes(replayer.layout, parameters, replayer.options)
-    notes = (*notes, *gain_notes, *_limit_notes(replayer, traces))
+    notes = (*notes, *_limit_notes(replayer, traces))
     return replace(gap, success=success, notes=notes, clip=worst_clip(gap, replayer, traces))
 
 

@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-import numpy as np
-
 from gapmeter.errors import InputError
 from gapmeter.names import listing
 from gapmeter.playback.joint_channels import JointChannels, is_commanded
@@ -13,28 +11,9 @@ from gapmeter.playback.start_state import rest_position
 from gapmeter.recordings.recording import COMMANDED, Channel
 from gapmeter.simulators.actuators.motors import PD
 from gapmeter.simulators.mechanism import Actuator, Joint
-from gapmeter.simulators.parameters import ParameterLayout, Parameters
 from gapmeter.simulators.robot import Robot
 
 Sources = dict[str, Channel | float]
-_FAR_SCALE = 4
-
-
-def scaled_gain_notes(
-    layout: ParameterLayout, parameters: Parameters, options: ReplayOptions
-) -> list[str]:
-    """For values that do not say which gains their scales were fitted to."""
-    notes, vector = [], layout.resolve(parameters)
-    for gain in () if parameters.fitted_under else ("kp", "kd"):
-        own = [getattr(joint.drive, gain) for joint in layout.mechanism.joints]
-        scales = vector[layout.of_kind[f"{gain}_scale"]][np.array(own, bool)]
-        given, scale = getattr(options, gain), float(np.median(scales)) if len(scales) else 1
-        if given and not 1 / _FAR_SCALE < scale < _FAR_SCALE:
-            notes.append(
-                f"{gain}_scale turns --{gain} {given:g} into about {given * scale:.2g}; if it "
-                f"was fitted with the model's own gains, leave --{gain} out"
-            )
-    return notes
 
 
 class CommandSources:

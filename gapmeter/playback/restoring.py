@@ -23,6 +23,8 @@ from gapmeter.simulators.sticking import sticking_settings
 Told = Mapping[str, Mapping[str, float]]
 # Of the way from the stiffness that a fit found back to the model's own.
 _NEAR = 0.1
+# A gain in SI is seldom off by this factor, and a model's placeholder often is.
+_FAR = 2.0
 
 
 class Restored(NamedTuple):
@@ -51,9 +53,14 @@ def told_gains(
 def restore(robot: Robot, parameters: Parameters, told: Told | None) -> Restored:
     """The robot gets the fit's motor model and gains. `told` is None if that is not yet known."""
     context = parameters.fitted_under
+    is_old_fit = parameters.implies_solver
+    robot = _with_motor(robot, context, parameters.source) if context else robot
+    parameters = _with_implied_solver(robot.layout, parameters)
     if context is None:
-        return Restored(robot, _with_implied_solver(robot.layout, parameters))
-    robot = _with_motor(robot, context, parameters.source)
+        kp = {**robot.kp, **(told or {}).get("kp", {})}
+        return Restored(
+            robot, parameters, _doubted_scales(robot, parameters, kp) if is_old_fit else ()
+        )
     layout = robot.layout
     taken = layout.stated | layout.places_of(parameters)
     stated = {
@@ -92,6 +99,26 @@ def _with_implied_solver(layout: ParameterLayout, parameters: Parameters) -> Par
     unstated = {n: v for n, v in implied.items() if layout.index[n] not in given | layout.stated}
     changes = {n: v for n, v in unstated.items() if layout.stock[layout.index[n]] != v}
     return replace(parameters, values={**parameters.values, **changes}, implies_solver=False)
+
+
+def _doubted_scales(
+    robot: Robot, parameters: Parameters, told: Mapping[str, float]
+) -> tuple[str, ...]:
+    """A fit in format 1 does not say whether its kp_scale was fitted to the model's own servo."""
+    scales = robot.layout.resolve(parameters)[robot.layout.of_kind["kp_scale"]]
+    for joint, scale in zip(robot.mechanism.joints, scales.tolist(), strict=True):
+        own, kp = robot.servo_gain(joint, "kp"), told.get(joint.name)
+        if not (own and kp and scale) or 1 / _FAR < scale < _FAR:
+            continue
+        doubt = (
+            f"kp_scale turns the kp of {kp:g} at {joint.name} into {kp * scale:.3g}, and may have "
+            f"been fitted to the model's own {own:g}"
+        )
+        if 1 / _FAR < own * scale / kp < _FAR:
+            cure = 'Fit again, or if that fit was given gains, add [fitted_under] with motor = "pd"'
+            raise InputError(parameters.source, doubt, cure)
+        return (f"{doubt}; a new fit records which",)
+    return ()
 
 
 def _with_motor(robot: Robot, context: FitContext, source: str) -> Robot:

@@ -16,7 +16,6 @@ from gapmeter.metrics.bound import without_bound
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.metrics.results import Gap
 from gapmeter.names import listing
-from gapmeter.playback.command_sources import scaled_gain_notes
 from gapmeter.playback.joint_channels import actuator_targets
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
@@ -144,7 +143,6 @@ def export_robot(
         if target.one_command:
             splits, commands = _with_one_command(full, gains, controllers)
             dropped += commands
-        notes += scaled_gain_notes(robot.layout, parameters, options)
         notes += step_notes + reduction.notes + _switch_notes(full.values(), target)
         notes += _idle_notes(full.values()) if target.keeps_actuators else []
         measured = any(replayer.scored.any() for replayer in full.values())

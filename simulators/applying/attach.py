@@ -5,14 +5,19 @@ import numbers
 import mujoco
 
 from gapmeter.errors import InputError
-from gapmeter.simulators.applying.drive import JointDrive
+from gapmeter.simulators.applying.drive import JointDrive, ValuesUnder
 from gapmeter.simulators.applying.mujoco_drive import MujocoDrive
 from gapmeter.simulators.parameters import Parameters
 from gapmeter.simulators.robot import Robot
 
 
 def attach_drive(
-    model: object, robot: Robot, parameters: Parameters, data: object = None, client: int = 0
+    model: object,
+    robot: Robot,
+    parameters: Parameters,
+    under: ValuesUnder,
+    data: object,
+    client: int,
 ) -> JointDrive:
     """`model` is an MjModel, with its MjData as `data`, or a body's id in PyBullet's `client`."""
     if parameters.timestep is not None and not 0 < parameters.timestep < 1:
@@ -22,10 +27,10 @@ def attach_drive(
             raise InputError(
                 "apply_parameters", "got an MjModel alone", "Pass its MjData as `data`"
             )
-        return MujocoDrive(model, data, robot, parameters)
+        return MujocoDrive(model, data, robot, parameters, under)
     if isinstance(model, numbers.Integral):
         from gapmeter.simulators.applying.pybullet_drive import PybulletDrive  # Slow to import.
 
-        return PybulletDrive(int(model), client, robot, parameters)
+        return PybulletDrive(int(model), client, robot, parameters, under)
     cure = "Pass an MjModel or a PyBullet body's id"
     raise InputError("apply_parameters", f"got a {type(model).__name__}", cure)

@@ -1,7 +1,7 @@
 """The actuator law, with its delay buffers, for one robot in the user's own simulation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +18,9 @@ from gapmeter.simulators.actuators.transmission import link_side
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.parameters import Parameters
 from gapmeter.simulators.robot import Robot
-from gapmeter.simulators.sticking import sticking_settings
+
+# From gains, by "kp" or "kd" and then by joint, to the values that hold under them.
+ValuesUnder = Callable[[Mapping[str, Mapping[str, float]]], Parameters]
 
 
 class JointDrive(ABC):
@@ -30,7 +32,9 @@ class JointDrive(ABC):
         notes: What could not be applied.
     """
 
-    def __init__(self, robot: Robot, parameters: Parameters, timestep: float) -> None:
+    def __init__(
+        self, robot: Robot, parameters: Parameters, under: ValuesUnder, timestep: float
+    ) -> None:
         self._robot, self._mechanism = robot, robot.mechanism
         self.joint_names = robot.mechanism.joint_names
         self.timestep = timestep
@@ -38,13 +42,11 @@ class JointDrive(ABC):
         self._vector = robot.layout.resolve(parameters)
         values = self._values = robot.layout.unpack(self._vector[None])
         self._given = {robot.layout.parameters[i].name for i in robot.layout.places_of(parameters)}
-        others = self._given - sticking_settings(robot.layout).keys()
-        if any(name.startswith(("contact.", "engine.")) for name in others):
-            self.notes.append("contact and solver values are not applied; an MJCF export has them")
         self._armature, self._damping = (link_side(values)[k][0] for k in ("armature", "damping"))
         self._inertials = lane_inertials(robot.mechanism, values)
         self._needs_external = needs_of(values).external_torque
         self._chain: ActuatorChain | None = None
+        self._values_under = under
         self._own = np.zeros(len(self.joint_names), bool)
 
     def reset(self) -> None:
@@ -65,11 +67,14 @@ class JointDrive(ABC):
 
         With a target, gains default to robot.toml's or the fit's, then to the model's own servo's.
         """
-        own = self._has_no_gains & (target is not None and kp is None and kd is None)
+        has_target = target is not None
+        own = self._has_no_gains & (has_target and kp is None and kd is None)
         if (own != self._own).any():
             self._own, self._chain = own, None
         if target is None:
             target, kp, kd = 0.0, 0.0, 0.0 if kd is None else kd
+        if self._chain is None:
+            self._take_damping({"kp": kp, "kd": kd} if has_target else {})
         kp = self._stated_gains("kp") if kp is None else kp
         kd = self._stated_gains("kd") if kd is None else kd
         given = zip(
@@ -113,6 +118,18 @@ class JointDrive(ABC):
         robot, stated = self._robot, {*self._robot.kp, *self._robot.kd}
         has_none = [name not in stated and robot.layout.motor == PD for name in self.joint_names]
         return np.array(has_none, bool)
+
+    def _take_damping(self, gains: Mapping[str, ArrayLike | None]) -> None:
+        """That of a fit which was told no kd depends on the gains that are commanded now."""
+        told = {
+            gain: dict(zip(self.joint_names, self._by_joint(gain, own).tolist(), strict=True))
+            for gain, own in gains.items()
+            if own is not None
+        }
+        layout = self._robot.layout
+        places = layout.of_kind["damping"]
+        self._vector[places] = layout.resolve(self._values_under(told))[places]
+        self._damping = link_side(layout.unpack(self._vector[None]))["damping"][0]
 
     def _start(self, first: Commands, position: Floats, velocity: Floats) -> ActuatorChain:
         controllers = controllers_of(self._mechanism, self._own)

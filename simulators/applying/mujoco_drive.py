@@ -3,11 +3,13 @@
 import mujoco
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.arrays import Floats, Ints
 from gapmeter.errors import InputError
 from gapmeter.names import listing, select
 from gapmeter.quaternions import from_matrix
-from gapmeter.simulators.applying.drive import JointDrive
+from gapmeter.simulators.applying.drive import JointDrive, ValuesUnder
+from gapmeter.simulators.engines.mujoco_engine import MujocoSimulator
+from gapmeter.simulators.engines.mujoco_solver import SOLVER_OPTIONS
 from gapmeter.simulators.mechanism import welded
 from gapmeter.simulators.mujoco_models import (
     ACTUATOR_GROUPS,
@@ -25,9 +27,14 @@ class MujocoDrive(JointDrive):
     """A compiled model cannot grow a delay buffer, so the law runs here, through `qfrc_applied`."""
 
     def __init__(
-        self, model: mujoco.MjModel, data: mujoco.MjData, robot: Robot, parameters: Parameters
+        self,
+        model: mujoco.MjModel,
+        data: mujoco.MjData,
+        robot: Robot,
+        parameters: Parameters,
+        under: ValuesUnder,
     ) -> None:
-        super().__init__(robot, parameters, parameters.timestep or float(model.opt.timestep))
+        super().__init__(robot, parameters, under, parameters.timestep or float(model.opt.timestep))
         self._model, self._data = model, data
         self._scratch = mujoco.MjData(model)
         self._require_joints(
@@ -43,6 +50,9 @@ class MujocoDrive(JointDrive):
         self._set_inertials()
         self._set_joints()
         self._silence_actuators(joints)
+        self._set_solver()
+        if any(name.startswith("contact.") for name in self._given):
+            self._set_contacts()
         model.opt.timestep = self.timestep
         model.opt.gravity[:] = self._mechanism.gravity
         if model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4.value:
@@ -80,14 +90,36 @@ class MujocoDrive(JointDrive):
         model.dof_frictionloss[dofs] = self._values["friction"][0]
         creeping = dofs[creeping_joints(model)[dofs]]
         creeping = creeping if self._values["mujoco.sticking_friction"][0, 0] >= 0.5 else dofs[:0]
-        for name, kind in (("iterations", "solver"), ("ls_iterations", "line_search")):
-            if f"engine.mujoco.{kind}_iterations" in self._given:
-                setattr(model.opt, name, round(self._values[f"mujoco.{kind}_iterations"][0, 0]))
         model.dof_solimp[creeping, :2] = STICKING_IMPEDANCE
         model.dof_solref[creeping, 0] = 2 * self.timestep
         for pattern in self._robot.mends.unlimited_joints:
             for name in select(pattern, self.joint_names):
                 model.joint(name).limited[:] = 0
+
+    def _set_solver(self) -> None:
+        for field, setting in SOLVER_OPTIONS.items():
+            if f"engine.mujoco.{setting}" in self._given:
+                value = float(self._values[f"mujoco.{setting}"][0, 0])
+                setattr(self._model.opt, field, value if field == "impratio" else round(value))
+
+    def _set_contacts(self) -> None:
+        """As in an export, with a priority that makes them the pair's on any plain floor."""
+        robot, model = self._robot, self._model
+        mechanism = self._mechanism if self._mechanism.shapes else robot.with_base("free").mechanism
+        fitted = MujocoSimulator(mechanism).configured_model(self._values, self.timestep)
+        model.opt.cone, model.opt.impratio = fitted.opt.cone, fitted.opt.impratio
+        for body, parts in links_of_bodies(mechanism, model).items():
+            own = fitted.body(mechanism.links[parts[0]].name).id
+            sources, geoms = _colliding(fitted, own), _colliding(model, body)
+            if not (len(sources) and fitted.body_weldid[own]):
+                continue
+            sources = sources if len(sources) == len(geoms) else sources[:1]
+            for field in ("solref", "solimp", "margin", "friction", "condim"):
+                getattr(model, f"geom_{field}")[geoms] = getattr(fitted, f"geom_{field}")[sources]
+            model.geom_friction[geoms, 0] = self._values["contact_friction"][0, 0]
+            model.geom_priority[geoms] = np.maximum(model.geom_priority[geoms], 1)
+        if model.npair:
+            self.notes.append("the model's <pair> elements keep their own contact values")
 
     def _silence_actuators(self, joints: list[int]) -> None:
         model = self._model
@@ -151,3 +183,8 @@ class MujocoDrive(JointDrive):
                 model.body_simple[body] = 0
             model.body_mass[body], model.body_inertia[body] = local.mass, moments
             model.body_ipos[body], model.body_iquat[body] = local.center, from_matrix(axes)
+
+
+def _colliding(model: mujoco.MjModel, body: int) -> Ints:
+    collides = (model.geom_contype | model.geom_conaffinity) != 0
+    return np.flatnonzero(collides & (model.geom_bodyid == body))

@@ -9,7 +9,7 @@ from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.names import listing
 from gapmeter.simulators.actuators.controllers import controllers_of
-from gapmeter.simulators.applying.drive import JointDrive
+from gapmeter.simulators.applying.drive import JointDrive, ValuesUnder
 from gapmeter.simulators.engine_settings import SETTINGS
 from gapmeter.simulators.engines.pybullet_joints import GearedJoints, gentle_limits, link_inertias
 from gapmeter.simulators.inverse_dynamics import InverseDynamics
@@ -31,7 +31,9 @@ _TOLERANCE = 1e-3
 
 
 class PybulletDrive(JointDrive):
-    def __init__(self, body: int, client: int, robot: Robot, parameters: Parameters) -> None:
+    def __init__(
+        self, body: int, client: int, robot: Robot, parameters: Parameters, under: ValuesUnder
+    ) -> None:
         self._body, self._in = body, {"physicsClientId": client}
         if not pybullet.isConnected(client) or body not in self._bodies():
             cure = "Pass what loadURDF returned, and its client as `client`"
@@ -39,7 +41,7 @@ class PybulletDrive(JointDrive):
                 "apply_parameters", f"PyBullet client {client} has no body {body}", cure
             )
         engine = pybullet.getPhysicsEngineParameters(**self._in)
-        super().__init__(robot, parameters, parameters.timestep or engine["fixedTimeStep"])
+        super().__init__(robot, parameters, under, parameters.timestep or engine["fixedTimeStep"])
         infos = [
             pybullet.getJointInfo(body, index, **self._in)
             for index in range(pybullet.getNumJoints(body, **self._in))
@@ -70,8 +72,8 @@ class PybulletDrive(JointDrive):
         # Explicit damping plus an inertia of step × damping is implicit damping, as in the fit.
         rotor_inertia = self._armature + self.timestep * self._damping
         may_grow = controllers_of(self._mechanism, own=True)["implicit_kd"]
-        self._rotors = rotor_inertia = np.maximum(rotor_inertia, _LEAST_MASS * may_grow)
-        self._implicit_kd = np.zeros_like(rotor_inertia)
+        self._rotors = rotor_inertia
+        rotor_inertia = np.maximum(rotor_inertia, _LEAST_MASS * may_grow)
         self._remove_flywheels()
         link_inertia = link_inertias(self._mechanism, self._inertials)
         with silenced():
@@ -79,6 +81,13 @@ class PybulletDrive(JointDrive):
         self._geared.set_friction(self._values["friction"][0])
         self._stiffness = np.array([joint.stiffness for joint in self._mechanism.joints])
         self._slack = np.array([joint.spring_reference for joint in self._mechanism.joints])
+        if "contact.friction" in self._given:  # PyBullet multiplies it by the floor's.
+            friction = self._values["contact_friction"][0, 0]
+            for link in links.values():
+                pybullet.changeDynamics(body, link, lateralFriction=friction, **self._in)
+        others = sorted(self._given - {"contact.friction"})
+        if left := [name for name in others if name.startswith(("contact.", "engine.pybullet."))]:
+            self.notes.append(f"not applied to your own body: {listing(left)}")
         if self._mechanism.features:
             self.notes.append(f"not applied in PyBullet: {listing(self._mechanism.features)}")
         self._note_misread_joints([infos[joint] for joint in self._joints])
@@ -99,9 +108,10 @@ class PybulletDrive(JointDrive):
         return InverseDynamics(self._mechanism, self._values)
 
     def _apply(self, torque: Floats, friction: Floats, implicit_kd: Floats) -> None:
-        if (implicit_kd != self._implicit_kd).any():
-            self._implicit_kd = implicit_kd
-            self._geared.set_rotors(self._rotors + self.timestep * implicit_kd)
+        rotors = self._armature + self.timestep * (self._damping + implicit_kd)
+        if (rotors != self._rotors).any():
+            self._rotors = rotors
+            self._geared.set_rotors(np.maximum(rotors, _LEAST_MASS))
         position, velocity = self._state()
         total = torque - self._damping * velocity - self._stiffness * (position - self._slack)
         self._geared.set_friction(friction)

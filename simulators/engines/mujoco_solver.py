@@ -8,7 +8,7 @@ from gapmeter.arrays import Flags
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.sticking import STICKING_IMPEDANCE
 
-_OPTIONS = {
+SOLVER_OPTIONS = {
     "cone": "elliptic_cone",
     "impratio": "impratio",
     "noslip_iterations": "noslip_iterations",
@@ -24,7 +24,7 @@ def switched_off(values: LaneValues, setting: str) -> Flags:
 
 def apply_solver_settings(batch: Batch, values: LaneValues, can_creep: Flags) -> None:
     """`can_creep` are the degrees of freedom whose dry friction has MuJoCo's default softness."""
-    settings = {field: values[f"mujoco.{name}"][:, 0] for field, name in _OPTIONS.items()}
+    settings = {field: values[f"mujoco.{name}"][:, 0] for field, name in SOLVER_OPTIONS.items()}
     # A pyramid shares a contact's spring out between its edges, which changes its stiffness.
     has_spring = np.isfinite(values["contact_stiffness"]) | (values["contact_restitution"] > 0)
     settings["cone"] = np.maximum(settings["cone"], has_spring[:, 0])

@@ -112,7 +112,7 @@ class Blueprint:
     def gain_factors(self, joint: int) -> Floats:
         """Of the constant, the stiffness and the damping of one of the model's actuators."""
         scales = [1, self.value("kp_scale", joint), self.value("kd_scale", joint)]
-        return np.array(scales) * self.value("strength", joint)
+        return np.multiply(scales, self.value("strength", joint), dtype=np.float64)
 
     def value(self, kind: str, joint: int) -> float:
         return float(self.values[kind][0, joint])
