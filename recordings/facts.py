@@ -37,14 +37,14 @@ class Facts:
 
     def read(self, table: Table, column: str) -> None:
         name = column.casefold()
-        if (value := _constant(table, column)) is None:
+        if name == DETAILS:
+            self._read_details(table, column)
+        elif (value := _constant(table, column)) is None:
             return
-        if name.startswith(CONDITION_PREFIX):
+        elif name.startswith(CONDITION_PREFIX):
             self.conditions[column[len(CONDITION_PREFIX) :]] = value
         elif name == ABORTED:
             self.aborted = value if isinstance(value, str) else "aborted" * bool(value)
-        elif name == DETAILS:
-            self._read_details(table, column, value)
         else:
             table.read(column)  # Refuses text.
             flag = {SIMULATED_COLUMN: "simulated", OUTCOME: "outcome", MAPPED: "mapped"}[name]
@@ -69,15 +69,28 @@ class Facts:
             findings=(*self.findings, *run.findings),
         )
 
-    def _read_details(self, table: Table, column: str, value: Condition) -> None:
+    def _read_details(self, table: Table, column: str) -> None:
+        values = table.labels_of(column).values
+        if set(values) <= {0}:
+            return
         try:
-            details = json.loads(str(value))
+            details = json.loads(str(values[-1]))
             self.findings = tuple(map(finding_from_json, details["findings"]))
             self.units = {str(name): str(unit) for name, unit in details["units"].items()}
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-            cure = "Import the run again from its original log"
+            cure = "Import the original log again, or mend its faults and remove this column"
             where = f"{table.path}, column {column!r}"
             raise InputError(where, "is not as gapmeter wrote it", cure) from None
+
+
+def is_one_text(table: Table, column: str) -> bool:
+    """Text that changes from row to row is a remark, and no condition of the run."""
+    if column not in table.labels:
+        return False
+    codes = table.labels[column].codes
+    return (
+        not column.casefold().startswith(CONDITION_PREFIX) or len(np.unique(codes[codes >= 0])) < 2
+    )
 
 
 def as_columns(run: Recording) -> tuple[dict[str, object], dict[str, object]]:
@@ -95,7 +108,8 @@ def as_columns(run: Recording) -> tuple[dict[str, object], dict[str, object]]:
     if not (units or run.findings):
         return every, every
     details = {"findings": list(map(asdict, run.findings)), "units": units}
-    return every | {DETAILS: json.dumps(details)}, every | {DETAILS: np.nan}
+    # The count shows that there were findings, should the first row be cut off.
+    return every | {DETAILS: json.dumps(details)}, every | {DETAILS: len(run.findings)}
 
 
 def as_text(text: str) -> str:

@@ -12,7 +12,7 @@ from gapmeter.names import listing
 from gapmeter.recordings.clock import Order, find_clock, order_rows, read_stamps
 from gapmeter.recordings.columns import Pick, is_ignored, pick_columns
 from gapmeter.recordings.conversion import channel_series
-from gapmeter.recordings.facts import Facts
+from gapmeter.recordings.facts import Facts, is_one_text
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.frames import to_own_frames
 from gapmeter.recordings.mapping import LogMapping, Source
@@ -152,7 +152,7 @@ class _Gathered:
         for table in self._tables:
             facts.conditions |= table.conditions
             for column in filter(is_fact, table.columns):
-                is_readable = column in table.labels or column not in table.faults
+                is_readable = column not in table.faults or is_one_text(table, column)
                 if is_readable and not is_ignored(column, self._mapping):
                     facts.read(table, column)
                     self._used[table.path].add(column)

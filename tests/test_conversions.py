@@ -179,3 +179,13 @@ def test_trials_of_a_still_robot_differ_by_their_stamps():
     log, random = rigs.constant_log(1, position=0.3), np.random.default_rng(0)
     logs = [log | {"time": log["time"] + random.uniform(0, 1e-4, 101)} for _ in range(3)]
     assert len(gapmeter.load_runs(map(rigs.recording, logs * 2))) == 3
+
+
+def test_cutting_off_the_row_that_names_a_fault_does_not_hide_it(tmp_path, pendulum):
+    log = noisy_log(0)
+    log["time"][50:] -= 0.3
+    path = converted(rigs.write_csv(tmp_path, "a.csv", log), ["csv"], tmp_path)
+    header, _, *rows = path.read_text().splitlines(keepends=True)
+    path.write_text("".join([header, *rows]))
+    with pytest.raises(InputError, match=r"run\.details.*original log"):
+        gapmeter.gap(pendulum, path)

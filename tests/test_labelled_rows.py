@@ -248,3 +248,11 @@ def test_init_takes_the_order_of_an_arrays_columns_from_the_files_list(tmp_path,
     path = save(tmp_path, "npz", {"time": log["time"], "joint_names": order, "q": q, "q_des": goal})
     draft = gapmeter.init(two_links, path, out=tmp_path / "r.toml", kp=10, kd=0.3)
     assert gapmeter.gap(draft.file, path).delta < 0.02
+
+
+def test_a_name_counts_in_any_letter_case_and_a_bad_cell_is_named(tmp_path):
+    text = '"%time",field.name0,field.position0\n0,Hip,1\n10000000,hip,2\n20000000,HIP,3\n'
+    (run,) = gapmeter.load_runs(rigs.write(tmp_path, "a.csv", text))
+    assert run.channels["Hip.position"].time == pytest.approx([0, 0.01, 0.02])
+    with pytest.raises(InputError, match=r"line 3, column 'field\.position0': 'about 2'"):
+        gapmeter.load_runs(rigs.write(tmp_path, "a.csv", text.replace(",2\n", ",about 2\n")))

@@ -9,7 +9,7 @@ from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
 from gapmeter.recordings.readers.csv_numbers import decimal_mark, parse_list, parse_number
 from gapmeter.recordings.readers.growing import GrowingArray
-from gapmeter.recordings.readers.labels import Labels, of_numbers
+from gapmeter.recordings.readers.labels import Labels, folded, of_numbers
 
 
 class Column:
@@ -40,7 +40,7 @@ class Column:
         """Its numbers, then its texts."""
         numbers, rows = of_numbers(self.values()), self._text_rows.values().astype(np.intp)
         numbers.codes[rows] = len(numbers.values) + self._text_codes.values()
-        return Labels(numbers.codes, [*numbers.values, *self._texts])
+        return folded(Labels(numbers.codes, [*numbers.values, *self._texts]))
 
     def add_numbers(self, values: Floats) -> None:
         self._numbers.extend(values)

@@ -39,6 +39,7 @@ def split_line(line: str, separator: str) -> list[str]:
 
 def name_and_unit(cell: str) -> tuple[str, str]:
     name = cell.strip().strip("'\u200b")
+    name = "time" if name == "%time" else name  # As rostopic spells it.
     match = _NAME_WITH_UNIT.fullmatch(name)
     return (match[1].strip(), match[2]) if match and match[1].strip() else (name, "")
 

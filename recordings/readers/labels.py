@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 
@@ -67,7 +68,16 @@ def of_numbers(numbers: Floats) -> Labels:
     return Labels(codes, values.tolist())
 
 
+def folded(labels: Labels) -> Labels:
+    """Texts that differ only in letter case or in their Unicode form are one, as first spelled."""
+    keys = [normalize("NFKC", v).casefold() if isinstance(v, str) else v for v in labels.values]
+    firsts = {key: code for code, key in reversed(list(enumerate(keys)))}
+    kept = {code: place for place, code in enumerate(sorted(firsts.values()))}
+    places = np.array([*(kept[firsts[key]] for key in keys), -1])
+    return Labels(places[labels.codes], [labels.values[code] for code in kept])
+
+
 def of_texts(texts: Iterable[str]) -> Labels:
     places = {"": -1}
     codes = np.fromiter((places.setdefault(text, len(places) - 1) for text in texts), np.intp)
-    return Labels(codes, [*places][1:])
+    return folded(Labels(codes, [*places][1:]))

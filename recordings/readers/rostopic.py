@@ -92,13 +92,15 @@ class JointStateRows:
             while rest and not rest[-1]:
                 rest.pop()
             arrays, spare = divmod(len(rest) - count, max(count, 1))
-            if spare or arrays > len(MEASURED) or (rest and not count):
-                return None
+            if spare or arrays > len(MEASURED) or (rest and not count * arrays):
+                return _by_field(rest, first, fields) if len(rest) == width else None
             if arrays == 2 != len(fields):
                 self.notes = (_AMBIGUOUS,)
             if arrays != len(fields):
                 fields = MEASURED[: arrays if arrays != 2 else 1]
-        return {
-            name: rest[place * count : (place + 1) * count]
-            for place, name in enumerate(("name", *fields))
-        }
+        return _by_field(rest, count, fields)
+
+
+def _by_field(cells: list[str], count: int, fields: tuple[str, ...]) -> dict[str, list[str]]:
+    names = ("name", *fields)
+    return {name: cells[place * count : (place + 1) * count] for place, name in enumerate(names)}
