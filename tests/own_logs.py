@@ -56,10 +56,11 @@ def held_model(path):
 def own_log(model, seed=0, seconds=3.0, rate=50, reach=0.3, top=0.8, settle=1.0):
     """Sums of sines as controls, of up to `reach` radians, or that share of a range in other units.
 
-    Joints are named as gapmeter reads them, and so is the command of an actuator on no joint.
+    Joints are named as gapmeter reads them, and so is the command of any other actuator.
     """
     random, data = np.random.default_rng(seed), mujoco.MjData(model)
     on_joint = model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT.value
+    on_joint &= model.actuator_gaintype == mujoco.mjtGain.mjGAIN_FIXED.value
     joints = model.actuator_trnid[:, 0] * on_joint
     is_hinge = on_joint & (model.jnt_type[joints] == Joint.mjJNT_HINGE.value)
     ends = np.where(

@@ -85,6 +85,17 @@ NATIVE = {
         joint=SPRUNG,
         more=TENDON,
     ),
+    "site with no lever arm at the start": arm(
+        '<position name="lift" site="tip" refsite="hub" gear="0 0 1 0 0 0" kp="300"/>', joint=SPRUNG
+    )
+    .replace(
+        "</body></body>",
+        '<site name="tip" pos="0 0 -0.2"/></body></body><site name="hub" pos="0 0 -0.45"/>',
+    )
+    .replace('stiffness="3"', 'stiffness="3" springref="0.5"'),
+    "muscle": arm(
+        servos('force="30" lengthrange="-1.5 1.5"', "muscle"), joint=f'range="-1.5 1.5" {SPRUNG}'
+    ),
     "early filter": arm(
         servos(
             'dyntype="filter" dynprm="0.05" actearly="true" biastype="affine" gainprm="30" '
@@ -102,7 +113,7 @@ def test_a_file_replays_its_own_log(tmp_path, name, seed):
     assert own_gap(tmp_path, text, seed).delta < 2e-4
 
 
-@pytest.mark.parametrize("name", ["filter", "delay", "filtered tendon", "early filter"])
+@pytest.mark.parametrize("name", ["filter", "delay", "filtered tendon", "early filter", "muscle"])
 def test_a_window_starts_with_the_filter_in_mid_motion(tmp_path, name):
     assert own_gap(tmp_path, (PLAIN | NATIVE)[name], window=0.3).delta < 2e-4
 
@@ -196,6 +207,18 @@ def test_a_fit_keeps_the_friction_law_that_the_log_follows(tmp_path, sticks):
     assert fit.params.values.get("engine.mujoco.sticking_friction", 0) == sticks
     assert fit.parameters["joint.elbow.friction"].value == pytest.approx(0.5, rel=0.01)
     assert fit.train.after.delta < 1e-3
+
+
+def test_an_actuator_with_no_command_runs_on_zero_beside_the_files_other_ones(tmp_path):
+    idle = '<position name="idle" tendon="both" kp="9" ctrlrange="-1e-9 1e-9"/>'
+
+    def unlogged(columns):
+        return {name: values for name, values in columns.items() if name != "idle.target"}
+
+    assert (
+        own_gap(tmp_path, arm(servos('kp="40" kv="1"') + idle, more=TENDON), log=unlogged).delta
+        < 1e-6
+    )
 
 
 def test_a_parameter_that_a_native_actuator_cannot_feel_is_named(tmp_path):

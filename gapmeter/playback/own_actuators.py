@@ -33,22 +33,27 @@ def own_joints(channels: JointChannels, robot: Robot, options: ReplayOptions) ->
 def native_controls(
     recording: Recording, channels: JointChannels, mechanism: Mechanism, own: Flags
 ) -> Controls:
-    """One whose joints the log never mentions gets a control of 0, as it does in MuJoCo."""
-    named = actuator_targets(recording, mechanism)
+    """One with no command gets a control of 0, as in MuJoCo, unless its joints swing freely or
+    follow another controller."""
+    named, natives = actuator_targets(recording, mechanism), mechanism.native_actuators
     controls: Controls = {}
-    for place, actuator in enumerate(mechanism.native_actuators):
-        logged = [channels[joint] for joint in actuator.joints]
-        if actuator in named:
-            controls[place] = named[actuator]
-        elif actuator.command and own[actuator.joints[0]] and actuator.command in logged[0]:
-            command = logged[0][actuator.command]
-            controls[place] = replace(command, values=command.values * actuator.scale)
-        elif not any(logged):
-            controls[place] = 0.0
-    for place, actuator in enumerate(mechanism.native_actuators):
-        running = (mechanism.native_actuators[other] for other in controls)
-        if actuator.command and any(o.command and o.joints == actuator.joints for o in running):
-            controls.setdefault(place, 0.0)  # Such as a damper beside a position servo.
+    is_left_to_file = [not logged for logged in channels]
+    for actuator in mechanism.actuators:
+        first = actuator.joints[0]
+        command = named.get(actuator)
+        if (
+            command is None
+            and own[first]
+            and (logged := channels[first].get(actuator.command or ""))
+        ):
+            command = replace(logged, values=logged.values * actuator.scale)
+        if command is not None and actuator.is_native:
+            controls[natives.index(actuator)] = command
+        for joint in actuator.joints:
+            is_left_to_file[joint] |= command is not None and bool(own[joint])
+    for place, actuator in enumerate(natives):
+        if all(is_left_to_file[joint] for joint in actuator.joints):
+            controls.setdefault(place, 0.0)
     return controls
 
 

@@ -77,8 +77,18 @@ class Natives:
                 shares = (1 - memory) * memory ** np.arange(len(past))[::-1]
                 start = past[0] + shares @ (past - past[0])
             elif kind == _Dyn.mjDYN_MUSCLE.value:
-                start = past[-1].clip(0, 1)
+                start = [
+                    _muscle_activation(lane, model.actuator_dynprm[place, :3], step)
+                    for lane in past.T
+                ]
             else:
                 continue
             last = model.actuator_actadr[place] + model.actuator_actnum[place] - 1
             batch.bind("act")[:, last] = start
+
+
+def _muscle_activation(controls: Floats, dynamics: Floats, step: float) -> float:
+    activation = float(np.clip(controls[0], 0, 1))
+    for control in controls.tolist():
+        activation += step * mujoco.mju_muscleDynamics(control, activation, dynamics)
+    return activation

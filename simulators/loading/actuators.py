@@ -1,6 +1,7 @@
 """Reads an MJCF's own actuators: as numbers for the actuator law, or as left to MuJoCo."""
 
 import math
+from collections.abc import Iterator
 
 import mujoco
 import numpy as np
@@ -25,14 +26,11 @@ def resolve_damping_ratios(spec: mujoco.MjSpec) -> None:
             actuator.biasprm[2] = bias[2]
 
 
-def describe_actuators(model: mujoco.MjModel, data: mujoco.MjData) -> tuple[Actuator, ...]:
+def describe_actuators(model: mujoco.MjModel) -> tuple[Actuator, ...]:
     """Those that are switched on and move a hinge or a slider."""
     places = {int(model.jnt_dofadr[joint]): i for i, joint in enumerate(plain_joints(model))}
     actuators = []
-    for index in range(model.nactuator):
-        row = model.actuator_outadr[index]
-        first = data.moment_rowadr[row]
-        dofs = data.moment_colind[first : first + data.moment_rownnz[row]].tolist()
+    for index, dofs in enumerate(_moved_dofs(model)):
         joints = tuple(places[dof] for dof in dofs if dof in places)
         if not (joints and is_switched_on(model, index)):
             continue
@@ -88,6 +86,17 @@ def actuators_on(model: mujoco.MjModel, joint: int) -> list[int]:
         is_direct & (model.actuator_trnid[:, 0] == joint)
     ).tolist()
     return actuators
+
+
+def _moved_dofs(model: mujoco.MjModel) -> Iterator[list[int]]:
+    """By actuator. In the file's own pose a lever arm may happen to be zero, so it is left."""
+    data = mujoco.MjData(model)
+    mujoco.mj_integratePos(model, data.qpos, np.sin(1.0 + np.arange(model.nv)), 0.01)
+    for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_tendon, mujoco.mj_transmission):
+        stage(model, data)
+    for first, count in zip(model.actuator_outadr, model.actuator_outnum, strict=True):
+        rows = zip(data.moment_rowadr[first:][:count], data.moment_rownnz[first:], strict=False)
+        yield list(dict.fromkeys(int(dof) for at, n in rows for dof in data.moment_colind[at:][:n]))
 
 
 def _switched_on(model: mujoco.MjModel, joint: int) -> list[int]:

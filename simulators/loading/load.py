@@ -59,13 +59,13 @@ def load_mechanism(path: Path, mends: Mends | None = None, setup: Setup | None =
         resolve_damping_ratios(spec)
         free_links = _hold_free_links(spec)
         model = spec.compile()
-        data = _at_reference(model)
-        actuators = describe_actuators(model, data)
+        actuators = describe_actuators(model)
         use_blank_servos(spec, [actuator.index for actuator in actuators if actuator.is_native])
         engine_model = _engine_model(spec, is_urdf and not contact, floating.values())
         # A URDF says nothing of what collides. MuJoCo would let a held base catch its own limbs.
         if is_urdf or set(free_links).difference(floating.values()):
             separate_trees(engine_model)
+    data = _at_reference(model)
     links = describe.describe_links(model, data)
     shapes = contacts.describe_shapes(model, data, str(path)) if contact else ()
     features = describe.describe_features(model)
@@ -114,8 +114,7 @@ def written_model(path: Path, mends: Mends) -> mujoco.MjModel:
 
 def _at_reference(model: mujoco.MjModel) -> mujoco.MjData:
     data = mujoco.MjData(model)
-    for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_tendon, mujoco.mj_transmission):
-        stage(model, data)
+    mujoco.mj_kinematics(model, data)
     return data
 
 
