@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gapmeter
-from gapmeter.reports import compare_sentences, sentences
+from gapmeter.reports import compare_sentences, sentences, source_summary
 
 import rigs
 
@@ -62,7 +62,7 @@ def test_sliders_have_the_headline_a_bound_and_sources(tmp_path, lift):
     gap = gapmeter.gap(lift, runs, sources=True, coverage=0.75, tolerance=0.02)
     assert f"sliding joints, Δ = {gap.sliders.delta:.3f} m" in sentences.gap_verdict(gap)
     assert gap.bound.parts["sliders"].delta == gap.sliders.delta
-    assert gap.sources.parts["sliders"].main == "model"
+    assert "on the sliding joints is the model" in source_summary.source_verdict(gap)[1]
     assert gap.time_to_tolerance is None is not gap.sliders.time_to_tolerance
     gapmeter.write_report(gap, tmp_path / "gap.html")
     assert "Δ(T) of the sliding joints" in (tmp_path / "gap.html").read_text().replace("&#39;", "'")

@@ -30,6 +30,7 @@ def groups_plot(study: RankedGroups) -> bytes:
         left.set(xlabel=f"rise of the RMSE without the group, {unit}")
         left.set_yticks(rows, names)
         left.invert_yaxis()
+        left.locator_params("x", nbins=4)
         right.barh(rows, np.array([errors.rmse for errors in alone], float), 0.6, color=ORANGE)
         for label, errors, dashes in (
             ("no fit", study.stock, ":"),

@@ -130,7 +130,7 @@ def fit_verdict(fit: Fit) -> str:
     pairs = {name: (before.all_parts[name], part) for name, part in after.all_parts.items()}
     # What the fit mended comes first.
     order = sorted(pairs, key=lambda name: _move(*pairs[name]) != "cuts")
-    texts = []
+    texts: list[str] = []
     for name in order:
         old, new = pairs[name]
         opening = "It" if texts else f"On {seen}, the fit"

@@ -22,29 +22,33 @@ def named_sources(sources: Sources) -> dict[str, Source]:
 
 
 def source_verdict(gap: Gap) -> list[str]:
-    """The one sentence, if the sources were measured."""
-    if (sources := gap.sources) is None:
-        return []
+    """A sentence for each part, if the sources were measured."""
+    return [
+        _main_source(part.sources, f" on {part_name(name)}" * bool(gap.parts))
+        for name, part in gap.all_parts.items()
+        if part.sources
+    ]
+
+
+def _main_source(sources: Sources, on: str) -> str:
     name, rmse = SOURCE_NAMES[sources.main], named_sources(sources)[sources.main].rmse
+    opening = f"The main source of the gap{on} is"
     if sources.total.rmse is None:
         still = "still diverges" if sources.short_step_rmse is None else "does not diverge"
-        return [f"The main source of the gap is {name}: at {_step(sources)} the replay {still}."]
+        return f"{opening} {name}: at {_step(sources)} the replay {still}."
     carried = sources.start.rmse
     if sources.main == "noise" and (carried is None or carried > (rmse or 0)):
         name, rmse = f"{name} in the start state", carried
     size = f"which alone gives an RMSE of {number(rmse, sources.unit)}"
     if rmse is None:
         size = "as starts within its uncertainty diverge"
-    return [f"The main source of the gap is {name}, {size}."]
+    return f"{opening} {name}, {size}."
 
 
 def source_facts(gap: Gap) -> list[str]:
     if (sources := gap.sources) is None:
         return []
     facts, unit = [], sources.unit
-    for name, part in sources.parts.items():
-        if gap.parts[name] is not gap.leading:
-            facts.append(f"For {part_name(name)}, the main source is {SOURCE_NAMES[part.main]}.")
     if sources.repeats:
         pairs = sources.pairs
         facts.append(

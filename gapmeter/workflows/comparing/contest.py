@@ -1,5 +1,6 @@
 """A whole comparison: every engine stock, then after its own fit, then with the others' fits."""
 
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -81,7 +82,7 @@ class Contest:
             fits=fits,
             set_aside=None,
             notes=_notes([stock, fitted], fits),
-            outfitted=outfitted(transfer, next(iter(fitted.rankings))),
+            outfitted=dict(ChainMap(*(outfitted(transfer, part) for part in fitted.rankings))),
         )
 
     def _with_some_set_aside(

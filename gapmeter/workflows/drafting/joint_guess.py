@@ -90,7 +90,7 @@ def _by_order(
     for telling in (shared | places, places):
         known = taken | matched
         groups: dict[frozenset[str], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-        for side, (names, used) in enumerate(((labels, known.keys()), (model, known.values()))):
+        for side, (names, used) in enumerate(((labels, set(known)), (model, set(known.values())))):
             for name in (name for name in names if name not in used):
                 groups[frozenset(telling.intersection(words[name]))][side].append(name)
         for own, joints in groups.values():
