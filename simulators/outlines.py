@@ -1,6 +1,7 @@
 """Tells one robot's model from another's, by figures that no frame, pose or file format changes."""
 
 import math
+import pickle
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
@@ -36,6 +37,8 @@ def outline(
         if name in parts:
             own |= {kind: getattr(joint, kind) for kind in PASSIVE}
             own |= {"spring": joint.stiffness, "reference": joint.reference}
+    for name, servo in own_servos(mechanism).items():
+        figures[name] |= servo if name in parts else {}
     for index, (link, body) in enumerate(zip(mechanism.links, inertials, strict=True)):
         moves = max(mechanism.carriers[index], mechanism.floaters[index]) >= 0
         if moves and (name := f"link.{link.name}") in parts:
@@ -43,6 +46,19 @@ def outline(
             if body.mass > _WEIGHTLESS:
                 figures[name]["lever"] = math.dist(body.center, link.position)
     return figures
+
+
+def own_servos(mechanism: Mechanism) -> dict[str, dict[str, float]]:
+    """What an export changes of them, beyond a fit's gains. These figures are never compared."""
+    servos = {
+        f"joint.{j.name}": {"filter": j.drive.target_filter} for j in mechanism.joints if j.drive.kp
+    }
+    if mechanism.native_actuators:
+        biases = pickle.loads(mechanism.mujoco_model).actuator_biasprm
+        for own, (_, kp, kd, *_) in zip(mechanism.native_actuators, -biases, strict=False):
+            if own.has_gains:
+                servos[f"joint.{mechanism.joint_names[own.joints[0]]}"] = {"kp": kp, "kd": kd}
+    return {name: {k: float(v) + 0.0 for k, v in own.items()} for name, own in servos.items()}
 
 
 def differences(then: Outline, now: Outline) -> Iterator[tuple[str, str, str]]:

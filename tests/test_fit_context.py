@@ -287,3 +287,19 @@ def test_a_flow_keeps_the_gains_and_the_model_of_its_fit(by_option, tmp_path, mo
     other = rigs.write(tmp_path, "other.urdf", rigs.two_links().replace("-0.4", "-0.5"))
     with pytest.raises(InputError, match="another model"):
         gapmeter.preflight(other, run(), flow=tmp_path)
+
+
+def test_an_export_of_a_models_own_servos_replays_with_its_values(tmp_path):
+    own = '<actuator><position name="pull" tendon="t" kp="9" kv="0.5"/>'
+    own += '<position joint="j2" kp="20" kv="1"/></actuator><keyframe><key/></keyframe>'
+    text = two_link_mjcf(TENDON.format("") + own)
+    model = rigs.write(tmp_path, "arm.xml", text)
+    log = rigs.recording(own_log(mujoco.MjModel.from_xml_string(text), seconds=1))
+    values = {"actuator.*.kp_scale": 0.5, "actuator.j2.delay": 0.02}
+    params = fitted(tmp_path, model, log, params=values)
+    exported(model, params, tmp_path)
+    alone, with_values = (
+        table(gapmeter.replay(tmp_path / "out.xml", log, params=own)[0], ["j1", "j2"], "position")
+        for own in (None, params)
+    )
+    assert with_values == pytest.approx(alone, abs=1e-6)

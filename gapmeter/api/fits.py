@@ -173,7 +173,7 @@ def export(
     result = export_robot(
         loaded, parameters, to, out, train, unseen, options, overwrite, exact_delay
     )
-    return replace(result, notes=(*notes, *result.notes))
+    return replace(result, notes=(*result.notes, *notes))
 
 
 def apply_parameters(

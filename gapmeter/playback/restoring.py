@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from gapmeter.simulators import link_inertia
 from gapmeter.simulators.actuators.motors import MOTORS, PD
 from gapmeter.simulators.engine_settings import SETTINGS
 from gapmeter.simulators.fit_context import OPTION, SERVO, UNSTATED, FitContext, Gain
-from gapmeter.simulators.outlines import PASSIVE, differences, outline
+from gapmeter.simulators.outlines import PASSIVE, differences, outline, own_servos
 from gapmeter.simulators.parameters import ParameterLayout, Parameters
 from gapmeter.simulators.robot import Robot, read_robot
 from gapmeter.simulators.sticking import sticking_settings
@@ -72,6 +73,8 @@ def restore(robot: Robot, parameters: Parameters, told: Told | None) -> Restored
     held, notes = _held_by_the_model(robot, parameters, context)
     parameters = replace(parameters, values={**parameters.values, **held})
     robot, gain_notes = _with_gains(robot, context, told or {})
+    held = _held_by_its_servos(robot, parameters, context, told or {})
+    parameters = replace(parameters, values={**parameters.values, **held})
     robot, parameters, servo_notes = _beside_told_gains(robot, parameters, context, told)
     return Restored(robot, parameters, (*notes, *gain_notes, *servo_notes))
 
@@ -123,10 +126,12 @@ def _doubted_scales(
 
 def _with_motor(robot: Robot, context: FitContext, source: str) -> Robot:
     motor = robot.layout.motor
-    if context.motor == motor.name:
+    if context.motor.casefold() == motor.name.casefold():
         return robot
-    if motor == PD and context.motor in MOTORS:
-        return read_robot(Path(robot.source), MOTORS[context.motor], robot.base, robot.mends)
+    if motor == PD and context.motor.lower() in MOTORS:
+        return read_robot(
+            Path(robot.source), MOTORS[context.motor.lower()], robot.base, robot.mends
+        )
     raise InputError(
         source,
         f"was fitted under the motor model {context.motor!r}, and this robot has {motor.name!r}",
@@ -164,6 +169,26 @@ def _held_by_the_model(
             held[layout.parameters[index].name] = 0.0
     note = "the model already holds the fit's inertias or encoder offsets, so they act only once"
     return held, [note] * bool(held)
+
+
+def _held_by_its_servos(
+    robot: Robot, parameters: Parameters, context: FitContext, told: Told
+) -> dict[str, float]:
+    """An export's own servos may have the delay as a lag, and those that MuJoCo runs the scales."""
+    layout, held = robot.layout, {}
+    vector, given = layout.resolve(parameters), {*robot.kp, *robot.kd, *chain(*told.values())}
+    for part, now in own_servos(robot.mechanism).items():
+        joint = part.removeprefix("joint.")
+        for figure in () if joint in given else now.keys() & context.model.get(part, {}).keys():
+            then = float(context.model[part][figure])
+            if math.isclose(now[figure], then, rel_tol=1e-5):
+                continue
+            if figure == "filter" and now[figure] > then:
+                held |= {f"actuator.{joint}.{kind}": 0.0 for kind in ("delay", "target_filter")}
+            elif figure in GAINS and now[figure]:
+                name = f"actuator.{joint}.{figure}_scale"
+                held[name] = float(vector[layout.index[name]]) * then / now[figure]
+    return held
 
 
 def _with_gains(robot: Robot, context: FitContext, told: Told) -> tuple[Robot, list[str]]:

@@ -23,7 +23,7 @@ def export_verdict(export: Export) -> str:
 def export_facts(export: Export) -> list[str]:
     title = TARGETS[export.format].title
     facts = [f"{title} cannot carry:" if export.dropped else f"{title} carries the whole model."]
-    facts += [f"  {item}" for item in export.dropped]
+    facts += [f"  {item.in_words()}" for item in export.dropped]
     if export.refitted:
         facts.append("What it can carry was refitted on the runs.")
     if not (export.train or export.holdout):

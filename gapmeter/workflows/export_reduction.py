@@ -33,8 +33,8 @@ class Dropped:
     what: str
     on: tuple[str, ...] = ()
 
-    def __str__(self) -> str:
-        return self.what + f" ({listing(self.on)})" * bool(self.on)
+    def in_words(self, most: int = 4) -> str:
+        return self.what + f" ({listing(self.on, most)})" * bool(self.on)
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ def with_lag_for_delay(
                 seconds - controllers["target_filter"][index]
             )
         changed.append(joint)
-    what = "an exact delay, which would kick from a keyframe; a joint's servo has a lag instead"
+    what = "an exact delay, which kicks from a keyframe; a lag as long stands in"
     return replace(
         reduction,
         parameters=replace(reduction.parameters, values=values),

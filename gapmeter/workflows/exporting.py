@@ -155,7 +155,7 @@ def export_robot(
         with Replayer(reduction.robot, splits["train"], options) as replayer:
             carried = refit(replayer, carried, _choices(replayer, reduction, target, gains))
     elif dropped and not runs:
-        notes.append("no runs were given to refit on, so nothing makes up for what was dropped")
+        notes.append("no runs were given to refit on, so the other values are as fitted")
     if target.one_step_or_more:
         carried, short = without_short_delays(
             reduction.robot.layout, carried, carried.timestep or step
@@ -182,7 +182,9 @@ def export_robot(
     blueprint = Blueprint(layout.mechanism, robot.mends, values, gains, step)
     with writing_to(out):  # The writers and the check use scratch files.
         written, written_notes = target.write(blueprint, source, out.parent)
-        remarks = [f"Not carried over from gapmeter's model: {item}" for item in dropped]
+        remarks = [
+            f"Not carried over from gapmeter's model: {d.in_words(len(d.on))}" for d in dropped
+        ]
         remarks += ["What is here was refitted to make up for that"] * refitted
         text = with_remarks(
             written, [*remarks, *(f"Note: {n}" for n in written_notes + reduction.notes)]
