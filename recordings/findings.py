@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 KINDS = (
+    "uncommanded",
     "command",
     "swapped",
     "sign",

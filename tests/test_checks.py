@@ -200,7 +200,7 @@ def stopping(run, robot):
     return [item for item in gapmeter.inspect(run, robot=robot).findings if item.stops]
 
 
-def test_a_soft_joint_that_sags_far_only_warns(pendulum):
+def test_a_soft_joint_that_sags_far_is_sound(pendulum):
     def lean(model):
         model.qpos0[:] = 1.4
         model.body_ipos[-1] = [-0.2, 0, 0]
@@ -208,11 +208,11 @@ def test_a_soft_joint_that_sags_far_only_warns(pendulum):
     log = rigs.plain_log(rigs.pendulum(), seconds=10, top=0.6, kp=1.5, start=-0.7, edit=lean)
     log["j1.position"] -= 1.4 - np.pi / 2
     log["j1.target"] -= 1.4 - np.pi / 2
-    assert stopping(rigs.recording(log), None)
-    assert not stopping(rigs.recording(log), pendulum)
+    assert not stopping(rigs.recording(log), None)
+    assert not found(rigs.recording(log), pendulum)
 
 
-def test_a_joint_that_is_still_on_its_way_only_warns(two_links):
+def test_a_joint_that_is_still_on_its_way_is_not_stopped(two_links):
     for seconds in (0.25, 0.5, 1):
         log = rigs.plain_log(rigs.two_links(), seconds=seconds, top=0.6, kp=4, kd=3, start=-1.5)
         assert not stopping(rigs.recording(log), two_links)

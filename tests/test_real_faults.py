@@ -94,7 +94,7 @@ def test_left_and_right_legs_in_each_others_place_show_in_the_sag(sets):
     assert "offset" not in dict(found)
 
 
-def test_sound_gaits_under_load_are_not_stopped(sets, tmp_path):
+def test_sound_gaits_under_load_get_no_wrong_cure(sets, tmp_path):
     """Synthetic: the ground pushes standing legs against their targets."""
     folder, task = sets / "go1-policy", tmp_path / "task.toml"
     task.write_text("min_duration = 5\n[conditions]\ncommand.forward = 0.5\npayload = [0, 18]")
@@ -102,11 +102,11 @@ def test_sound_gaits_under_load_are_not_stopped(sets, tmp_path):
     trials = gapmeter.trials(robot, folder / "policy.toml", task=task, trials=12, keep=True)
     runs = [trial.recording for trial in trials.cases[0].trials]
     findings = gapmeter.inspect(runs, robot=robot).findings
-    assert {"sign", "swapped", "units"} & {finding.kind for finding in findings}
+    assert not GRAVE & {finding.kind for finding in findings}
     assert not any(finding.stops for finding in findings)
 
 
-def test_a_robot_that_only_stands_and_sags_is_not_stopped(sets):
+def test_a_robot_that_only_stands_and_sags_is_sound(sets):
     """Synthetic: each front thigh sinks to the angle that the rear ones are told to hold."""
     robot = gapmeter.load_robot(sets / "go1-policy/robot.toml")
     time, random = np.arange(1000) / 50, np.random.default_rng(0)
@@ -117,4 +117,4 @@ def test_a_robot_that_only_stands_and_sags_is_not_stopped(sets):
         columns[f"{name}.target"] = target + 0 * time
         columns[f"{name}.position"] = target + sag + random.normal(0, 1e-3, len(time))
     findings = gapmeter.inspect(rigs.recording(columns), robot=robot, kp=20, kd=0.5).findings
-    assert "only stands" in findings[0].message and not any(item.stops for item in findings)
+    assert {item.kind for item in findings} == {"unexcited"}

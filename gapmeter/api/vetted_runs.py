@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Protocol, TypeVar
 
 from gapmeter.api.inputs import Globs, as_globs, load_runs
 from gapmeter.checks.gate import as_notes, vet_runs
+from gapmeter.checks.stamps import even_stamp_notes
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.restoring import restore, told_gains
@@ -71,4 +72,5 @@ def load_vetted(
     robot, parameters, fit_notes = restore(robot, parameters, told)
     findings = vet_runs(every_run, robot, options, as_globs(allow))
     notes = (*fit_notes, *split_notes, *as_notes(findings, len(every_run)))
+    notes += tuple(dict.fromkeys(note for run in every_run for note in even_stamp_notes(run)))
     return VettedRuns(robot, parameters, train, held_out, options, findings, notes)

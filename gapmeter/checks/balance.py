@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from gapmeter.arrays import Floats, Ints
-from gapmeter.checks.series import rate, smoothed
+from gapmeter.checks.series import last_direction, rate, smoothed
 from gapmeter.checks.views import FEWEST_ROWS, JointView
 from gapmeter.playback.start_state import rest_position
 from gapmeter.recordings.recording import COMMANDED
@@ -15,6 +15,8 @@ from gapmeter.simulators.mechanism import Mechanism
 _POSES, _SMOOTHING_SECONDS = 200, 0.2
 # How far a model's weights may be off.
 _MASS_SCALES = (0.6, 1.6)
+# In radians a second.
+_SLOWEST = 0.02
 _USED = ("position", *COMMANDED)
 _NO_RANK = 1e-13
 
@@ -29,17 +31,20 @@ class Balance:
         self._is_si = all(joint.has_si_gains for joint in joints if joint.is_servoed)
         poses = np.tile([rest_position(joint) for joint in mechanism.joints], (len(rows), 1))
         accelerations, self._spent = np.zeros_like(poses), np.zeros_like(poses.T)
-        others = np.zeros((*self._spent.shape, 3))
+        others, self._moves = np.zeros((*self._spent.shape, 3)), np.zeros(self._spent.shape)
         for joint in joints:
             place, speed = self._place(joint), joint.speed
             push = joint.demand(speed) if self._is_si else joint.target - joint.position
-            signals = np.array([joint.position, push, _last_direction(smoothed(speed, 3))])
+            signals = np.array([joint.position, push, last_direction(smoothed(speed, 3))])
             position, push, direction = smoothed(smoothed(signals, width), width)
             # The rows are far enough from the ends for smoothing and differencing to commute.
             speed = rate(position, joint.step)
             poses[:, place], self._spent[place] = position[rows], push[rows]
             accelerations[:, place] = (speed[rows + 1] - speed[rows - 1]) / (2 * joint.step)
             others[place].T[:] = accelerations[:, place], speed[rows], direction[rows]
+            # At rest, friction bears any part of the load.
+            self._moves[place] = np.abs(speed[rows]) > _SLOWEST * joint.size
+            others[place] *= self._moves[place, :, None]
         self._loads = Loads(mechanism, poses, [link.inertial for link in mechanism.links])
         if self._is_si:
             self._spent -= np.einsum("nij,nj->in", self._loads.mass_matrices(), accelerations)
@@ -66,6 +71,12 @@ class Balance:
         gravity = self._loads.gravity.T[None, None, places]
         return float(self._left(places, gravity, np.ones((1, 1)))[0, 0])
 
+    def weightless_misfit(self, members: list[JointView]) -> float:
+        """The same, if the firmware holds up the weight by a model or an integral term."""
+        places = [*map(self._place, members)]
+        none = np.zeros((1, 1, len(places), self._spent.shape[1]))
+        return float(self._left(places, none, np.ones((1, 1)))[0, 0])
+
     def misfits_if_turned(
         self, hinges: list[JointView], turns: Floats, members: list[JointView]
     ) -> Floats:
@@ -79,7 +90,7 @@ class Balance:
     def _left(self, places: list[int], parts: Floats, mixes: Floats) -> Floats:
         """Gravity's torques are mixes of the `parts`, which are (cases, parts, places, rows)."""
         both = np.concatenate([self._spent[None, places], *parts]).swapaxes(0, 1)
-        bases = self._explicable[places]
+        both, bases = both * self._moves[places, None], self._explicable[places]
         rest = (both - both @ bases @ bases.mT).mT.reshape(-1, both.shape[1])
         # A few rows with the same sums of squares and of products.
         few = np.asarray(np.linalg.qr(rest, mode="r"))
@@ -92,9 +103,3 @@ class Balance:
 
     def _place(self, joint: JointView) -> int:
         return self._mechanism.joint_names.index(joint.name)
-
-
-def _last_direction(speed: Floats) -> Floats:
-    """At rest, friction keeps the side that it had."""
-    rows = np.maximum.accumulate((np.abs(speed) > 0.02) * np.arange(len(speed)))
-    return np.sign(speed[rows])

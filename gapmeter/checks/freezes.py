@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gapmeter.arrays import Flags, Floats
+from gapmeter.checks.burdens import Burdens
 from gapmeter.checks.saturation import AT_A_STOP
 from gapmeter.checks.series import quantiles, stretches
 from gapmeter.checks.speeds import speed_ratio
@@ -17,7 +18,8 @@ _PROVEN, _ASKED, _ASKED_OF_ALL = 0.04, 0.2, 0.12
 # A position may trail its target, or even its velocity, by this much without being frozen.
 _ANSWER_SECONDS = 0.35
 _STALE_SHARE = 0.01
-_COARSEST_DIGIT = 0.0016
+# In radians: the finest and the coarsest step of an encoder.
+_DIGITS = (1e-5, 0.0016)
 _CURE = "Check its encoder, cable and brake"
 
 
@@ -47,14 +49,14 @@ def stale_rows(joints: list[JointView], origin: float) -> tuple[Finding | None, 
     padded = np.concatenate([[0], steps, [0, np.inf]])
     before, after = padded[starts], padded[stops + 1]
     # An encoder's last digit also repeats, so the motion either side must span several.
-    least = min(quantiles(steps[steps > 0], 0.2)[0], _COARSEST_DIGIT)
+    least = np.clip(quantiles(steps[steps > 0], 0.2)[0], *_DIGITS)
     is_stale = (np.minimum(before, after) > 3.5 * least) & (after > 1.3 * before)
-    is_stale |= (after > np.maximum(4 * padded[stops + 2], _PROVEN)) & (starts > 0)
+    is_stale |= (after > np.maximum(4 * padded[stops + 2], _PROVEN)) & (before > least)
     if len(joints) == 1:  # A long one is then a stuck joint.
         is_stale &= time[stops] - time[starts] < _STUCK_SECONDS
     starts, stops = starts[is_stale], stops[is_stale]
     lengths = stops - starts
-    if not len(starts) or (
+    if lengths.sum() < _FEWEST_ROWS or (
         lengths.sum() < _STALE_SHARE * len(time) and lengths.max() < _FEWEST_ROWS
     ):
         return None, None
@@ -73,13 +75,18 @@ def stale_rows(joints: list[JointView], origin: float) -> tuple[Finding | None, 
     return finding, np.cumsum(marks)[:-1] > 0
 
 
-def never_moves(joint: JointView) -> Finding | None:
+def never_moves(joint: JointView, burdens: Burdens) -> Finding | None:
     if not joint.is_servoed:
         return None
     moved, asked = joint.tracked_travels
     is_still = moved < min(0.02 * asked, 0.01 * joint.size)
     if not is_still or asked <= (_ASKED if moved else _ASKED_OF_ALL) * joint.size:
         return None
+    # A stop or friction can hold it, but the ground does not hold a joint to the last digit.
+    if burdens.are_known(joint) and (moved or not burdens.is_on_the_ground):
+        is_free = (np.abs(joint.shortfall) > burdens.sag(joint)) & ~burdens.spent(joint)
+        if np.count_nonzero(is_free & joint.tracked) * joint.step < _ANSWER_SECONDS:
+            return None
     message = f"{joint.name} never moves, while its target travels {asked:.2g} {joint.unit}"
     cure = f"{_CURE}, or leave it out with --joints"
     return Finding("stuck", joint.channels("position"), message, cure, stops=True)
@@ -138,6 +145,9 @@ def _freezes(joint: JointView, stale: Flags | None) -> list[_Freeze]:
         jump = steps[last] if last < len(steps) else 0.0
         following = steps[last + 1] if last + 1 < len(steps) else np.inf
         is_proven = jump > max(_PROVEN * joint.size, 3 * largest, 4 * following)
+        if is_proven and joint.is_servoed:  # A stiff servo leaps too, when its target does.
+            lately = joint.target[max(rows.stop - 3, 0) : rows.stop + 1]
+            is_proven = np.ptp(lately) < jump / 2
         if covered is not None and len(path := covered[rows][margin:-margin]):
             is_proven |= np.ptp(path) > _PROVEN * joint.size * max(1, seconds / 4)
         if is_proven or (seconds >= _STUCK_SECONDS and _was_asked(joint, rows)):
@@ -159,7 +169,7 @@ def _covered(joint: JointView) -> Floats | None:
 def _was_asked(joint: JointView, rows: slice) -> bool:
     answering = min(round(_ANSWER_SECONDS / joint.step), (rows.stop - rows.start) // 2)
     rows = slice(rows.start, rows.stop - answering)
-    target = joint.target[rows][joint.tracked[rows]]
+    target = (joint.position + joint.shortfall)[rows][joint.tracked[rows]]
     if not len(target) or np.ptp(target) < _ASKED * joint.size:
         return False
     # Friction and load can hold a weak servo for as far as it trails at other times.

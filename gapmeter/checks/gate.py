@@ -12,6 +12,8 @@ from gapmeter.recordings.recording import Recording, split_channel
 from gapmeter.simulators.robot import Robot
 
 ALL = "all"
+# With no commands there is nothing to go on with.
+_NEVER_ALLOWED = "uncommanded"
 
 
 def vet_runs(
@@ -26,18 +28,22 @@ def vet_runs(
         finding
         for finding in findings
         if finding.stops
-        and not allowed & {finding.kind, ALL}
-        and _is_scored(finding, robot, options)
+        and (
+            finding.kind == _NEVER_ALLOWED
+            or (not allowed & {finding.kind, ALL} and _is_scored(finding, robot, options))
+        )
     ]
     if not stopping:
         return findings
-    stopping.sort(key=lambda finding: finding.kind != "units")  # Wrong units cause the others.
+    # Wrong units cause the others.
+    stopping.sort(key=lambda finding: finding.kind not in (_NEVER_ALLOWED, "units"))
     first, kinds = stopping[0], ",".join(dict.fromkeys(finding.kind for finding in stopping))
     more = f", and {count(len(stopping) - 1, 'more finding')}" if len(stopping) > 1 else ""
+    way_on = "" if first.kind == _NEVER_ALLOWED else f". To go on regardless, pass --allow {kinds}"
     raise InputError(
         where(next(run for run in runs if run.name == first.runs[0])),
         f"{first.message} ({first.kind}{more}; see `gapmeter inspect`)",
-        f"{first.cure}. To go on regardless, pass --allow {kinds}",
+        first.cure + way_on,
     )
 
 

@@ -16,7 +16,10 @@ from gapmeter.simulators.mechanism import Mechanism
 
 _TURNS = np.radians(np.arange(-180, 180, 3))
 # Another zero must be this far, and leave at most this share of the misfit. Likewise a swap.
-_LEAST_TURN, _BETTER, _BETTER_SWAPPED = 0.5, 0.25, 0.15
+_LEAST_TURN, _BETTER, _BETTER_SWAPPED = 0.8, 0.25, 0.15
+# A zero this near is the model's own, which stands if it leaves this share of the squared torque.
+_NEAR_TURN, _CLOSE = 0.2, 0.02
+_LEAST_SECONDS = 4.0
 # In radians. Stiffer joints than this show a swap plainly, with no model.
 _SOFT = 0.08
 _MOST_IN_A_LIMB = 8
@@ -35,15 +38,16 @@ def load_findings(run: RunView) -> Iterator[Finding]:
     for joint in run.joints:
         if joint.model and joint.is_servoed:
             limbs[mechanism.limbs[mechanism.joint_names.index(joint.name)]].append(joint)
-    found = [
-        (limb, finding)
-        for limb in limbs.values()
-        if (finding := _swap(mechanism, run, balance, limb) or _wrong_zero(balance, limb))
-    ]
-    mirrored = _mirrored(mechanism, run, balance, [limb for limb, _ in found])
-    if mirrored:
+    swaps = [(limb, _swap(mechanism, run, balance, limb)) for limb in limbs.values()]
+    zeros = [(limb, _best_zero(balance, limb)) for limb, swap in swaps if not swap]
+    suspects = [limb for limb, swap in swaps if swap] + [limb for limb, zero in zeros if zero]
+    if mirrored := _mirrored(mechanism, run, balance, suspects):
         yield _mirror_finding(mirrored)
-    yield from (finding for limb, finding in found if limb not in mirrored)
+    yield from (swap for limb, swap in swaps if swap and limb not in mirrored)
+    for limb, zero in zeros:
+        # A motor's torque bias passes for a smaller turn.
+        if zero and abs(zero[1]) >= _LEAST_TURN and limb not in mirrored:
+            yield _zero_finding(*zero)
 
 
 def _mirrored(
@@ -93,21 +97,25 @@ def _with_position(joint: JointView, other: JointView) -> JointView:
     return replace(joint, logged=joint.logged | {"position": other.logged["position"]})
 
 
-def _wrong_zero(balance: Balance, limb: list[JointView]) -> Finding | None:
-    hinges = [joint for joint in limb if not joint.is_slider]
+def _best_zero(balance: Balance, limb: list[JointView]) -> tuple[JointView, float] | None:
+    """The hinge and the turn that balance the limb much better than the model's zeros do."""
+    hinges = [joint for joint in limb if not joint.is_slider and joint.goes_to_and_fro]
+    hinges = [joint for joint in hinges if joint.seconds >= _LEAST_SECONDS]
     if not hinges:
         return None
     misfits = balance.misfits_if_turned(hinges, _TURNS, limb)
     which, best = np.unravel_index(misfits.argmin(), misfits.shape)
-    near = misfits[:, np.abs(_TURNS) < _LEAST_TURN / 2.5].min()
-    if abs(_TURNS[best]) < _LEAST_TURN or not misfits.min() < _BETTER * near:
-        return None
-    joint = hinges[which]
+    weightless = balance.weightless_misfit(limb)
+    near = min(misfits[:, np.abs(_TURNS) < _NEAR_TURN].min(), weightless)
+    is_better = misfits.min() < _BETTER * near and near > _CLOSE * weightless
+    return (hinges[which], float(_TURNS[best])) if is_better else None
+
+
+def _zero_finding(joint: JointView, turn: float) -> Finding:
     return Finding(
         "offset",
         joint.channels("position", "target"),
-        f"{joint.name}'s sag under gravity fits a zero about {_TURNS[best]:+.1f} rad from "
-        "the model's",
+        f"{joint.name}'s sag under gravity fits a zero about {turn:+.1f} rad from the model's",
         f'If it was calibrated anew, put "{joint.name}" and the exact angle under [log.offsets] in '
         "robot.toml. Mirrored limbs in the wrong order of `joints` look the same, and so does a "
         "tilted mounting, for which there is `gravity`",

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gapmeter.arrays import Floats
-from gapmeter.checks.series import extent
+from gapmeter.checks.series import extent, smoothed
 from gapmeter.checks.unit_guess import DEGREES
 from gapmeter.checks.views import JointView
 from gapmeter.recordings.findings import Finding
@@ -13,7 +13,7 @@ from gapmeter.simulators.mechanism import Joint
 
 # In radians past a limit: more than any flex, and more than any error of calibration.
 _OUTSIDE, _FAR_OUTSIDE = 0.12, 1.0
-_FASTEST_HINGE = 150.0
+_FASTEST_HINGE, _BOUNCE_SECONDS = 150.0, 0.2
 # Times the position: beyond this a target is in another unit.
 _FARTHEST_TARGET = 20
 
@@ -22,7 +22,7 @@ def unit_finding(joint: JointView) -> Finding | None:
     large = [name for name in ("position", "target") if is_too_large(joint, name)]
     if not large or (len(large) == 1 and _shares_its_unit(joint, large[0])):
         return None
-    limits = joint.model.limits if joint.model else None
+    limits = joint.limits
     low, high = extent(joint.logged[large[0]].values)
     if len(large) == 1 and "target" in joint.logged and _are_alike(joint):
         large = ["position", "target"]
@@ -82,14 +82,24 @@ def largest_plausible(joint: Joint | None) -> float:
     return max(3 * reach, 0 if joint.slides else reach + 3.5)
 
 
-def limit_finding(joint: JointView) -> Finding | None:
+def limit_finding(joint: JointView, is_linked: bool) -> Finding | None:
     """For a joint whose position and target agree with each other, but not with the model."""
-    limits = joint.model.limits if joint.model else None
+    limits = joint.limits
     values = joint.logged["position"].values
     if limits is None or _overshoot(_span(values), limits) < _OUTSIDE * joint.size:
         return None
     low, high = extent(values)
+    # A model's stops are soft, so a joint can fly past one for a moment.
+    stays = _span(smoothed(joint.position, round(_BOUNCE_SECONDS / joint.step)))
+    if _overshoot(stays, limits) < _OUTSIDE * joint.size:
+        return None
     if (beyond := _overshoot((low, high), limits) / joint.size) < _OUTSIDE:
+        return None
+    # Likewise its own servo, or a linked joint, can press it past one.
+    past = joint.position - np.clip(joint.position, *limits)
+    if joint.is_servoed and past @ (joint.target - joint.position) > past @ past / 2:
+        return None
+    if is_linked and beyond < _FAR_OUTSIDE:
         return None
     channels = joint.channels("position", "target")
     message = (
@@ -114,9 +124,9 @@ def _shares_its_unit(joint: JointView, large: str) -> bool:
         return is_followed and not _are_alike(joint)
     # Policies and grippers ask for torque by a target that the joint cannot reach.
     position, target = (np.abs(extent(values)).max() for values in (joint.position, joint.target))
-    limits = joint.model.limits if joint.model else None
+    limits = joint.limits
     is_inside = limits and _overshoot(extent(joint.position), limits) < _FAR_OUTSIDE * joint.size
-    return bool(is_inside and target < _FARTHEST_TARGET * position)
+    return bool(is_inside and target < _FARTHEST_TARGET * position) or joint.keeps_to_its_stops
 
 
 def _are_alike(joint: JointView) -> bool:

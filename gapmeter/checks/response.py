@@ -54,7 +54,7 @@ class Responses:
         self._filtered: dict[tuple[bytes, bytes], FilteredTarget] = {}
 
     def fit(self, position: Floats, target: Floats, valid: Flags, step: float) -> Response:
-        rows = _busiest(target, valid)
+        rows = busiest(target, valid)
         position, target, valid = position[rows], target[rows], valid[rows]
         if (key := (target.tobytes(), valid.tobytes())) not in self._filtered:
             shifts = _shifts(_SHORT, len(target), step)
@@ -86,7 +86,7 @@ def _response(position: Floats, target: FilteredTarget, valid: Flags, step: floa
     )
 
 
-def _busiest(target: Floats, valid: Flags) -> slice:
+def busiest(target: Floats, valid: Flags) -> slice:
     if len(target) <= _MOST_ROWS:
         return slice(None)
     travel = np.cumsum((np.abs(np.diff(target, prepend=target[0])) + 1e-9) * valid)

@@ -6,8 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from gapmeter.checks import delays, freezes, ranges, saturation, speeds, stamps, swaps, tracking
-from gapmeter.checks.excuses import unless_excused, unless_the_ground_explains
+from gapmeter.checks import (
+    commands,
+    delays,
+    freezes,
+    obedience,
+    ranges,
+    saturation,
+    speeds,
+    stamps,
+    swaps,
+    tracking,
+)
+from gapmeter.checks.burdens import Burdens
 from gapmeter.checks.loads import load_findings
 from gapmeter.checks.views import JointView, RunView, view_run
 from gapmeter.names import listing
@@ -69,28 +80,39 @@ def _check_run(run: RunView) -> list[Finding]:
     if not run.joints:
         return timing
 
-    def fairly(check: _Check) -> _Check:
-        return lambda joint: unless_excused(check(joint), joint, run)
-
-    left = _Suspects(run.joints)
-    left.explain(unless_the_ground_explains(swaps.swapped_commands(left.joints), run))
-    left.explain(unless_the_ground_explains(swaps.swapped_responses(left.joints), run))
-    left.explain(swaps.swapped_velocities(left.joints))
-    left.each(fairly(tracking.gain_finding), tracking.still_gain_finding, ranges.unit_finding)
+    if absurd := list(commands.absurd_values(run)):
+        return timing + absurd  # They would drown everything else.
+    burdens, left = Burdens(run), _Suspects(run.joints)
+    left.explain(commands.copied_targets(left.joints, run.origin))
+    left.explain(commands.constant_targets(left.joints, run.origin, burdens))
+    left.findings += commands.missing_commands(run, burdens)
+    left.explain(swaps.swapped_commands(left.joints, burdens))
+    left.explain(swaps.swapped_responses(left.joints, burdens))
+    left.explain(swaps.swapped_velocities(left.joints, burdens))
+    left.each(lambda joint: tracking.gain_finding(joint, burdens))
+    left.each(tracking.still_gain_finding, ranges.unit_finding)
     in_other_units = sum(finding.kind == "units" and finding.stops for finding in left.findings)
-    if 3 * in_other_units > len(run.joints):
-        return timing + left.findings  # The other joints probably are too, and would mislead.
-    stale, stale_steps = freezes.stale_rows(left.joints, run.origin)
-    left.each(fairly(tracking.sign_finding), saturation.clipped_position)
-    left.each(fairly(freezes.never_moves))
-    left.each(lambda joint: freezes.freeze_finding(joint, run.origin, stale_steps))
-    left.each(fairly(tracking.offset_finding), ranges.limit_finding)
-    left.findings += speeds.speed_findings(left.joints)
-    if not left.findings:  # Any other fault would upset the balance of torques.
-        left.explain(load_findings(run))
-    left.findings += delays.delay_findings(left.joints)
-    left.each(saturation.clipped_effort, saturation.demand_over_limit)
-    return [*timing, *filter(None, [stale]), *left.findings]
+    if 3 * in_other_units <= len(run.joints):  # Or the others probably are too, and would mislead.
+        stale, stale_steps = freezes.stale_rows(left.joints, run.origin)
+        timing += filter(None, [stale])
+        left.each(lambda joint: tracking.sign_finding(joint, burdens))
+        left.each(saturation.clipped_position, lambda joint: freezes.never_moves(joint, burdens))
+        left.each(lambda joint: tracking.offset_finding(joint, burdens))
+        left.each(lambda joint: ranges.limit_finding(joint, burdens.is_tied(joint)))
+        unheeded = list(obedience.disobedience(left.joints, run.origin, burdens))
+        if unheeded and not left.findings:  # Soft joints in each other's place look like that.
+            unheeded = [item for item in load_findings(run) if item.kind == "swapped"] or unheeded
+        left.explain(unheeded)
+        left.each(lambda joint: freezes.freeze_finding(joint, run.origin, stale_steps))
+        left.findings += speeds.speed_findings(left.joints, len(run.joints), burdens)
+        if not left.findings:  # Any other fault would upset the balance of torques.
+            left.explain(load_findings(run))
+        left.findings += delays.delay_findings(left.joints, burdens)
+        left.each(saturation.clipped_effort, saturation.demand_over_limit)
+    is_amiss = any(finding.stops or finding.kind == "offset" for finding in left.findings)
+    if relative := commands.relative_targets(run.joints, burdens, is_amiss):
+        return [*timing, relative]  # It is the cause of the others.
+    return timing + left.findings
 
 
 def _unexcited(joints: list[str], recordings: Sequence[Recording]) -> Finding:

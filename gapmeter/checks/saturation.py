@@ -9,7 +9,7 @@ from gapmeter.recordings.findings import Finding
 
 _SHARE = 0.01
 # In radians: how far past a stop the target must go.
-_BEYOND = 0.1
+_BEYOND, _NEAR = 0.1, 0.03
 AT_A_STOP = (
     "If a stop or the sensor's range ends there, give the model that limit, or record within it"
 )
@@ -19,8 +19,10 @@ def clipped_position(joint: JointView) -> Finding | None:
     if not joint.is_servoed or (travel := joint.travel) < _BEYOND * joint.size:
         return None
     for sign in (1, -1):
-        position, target = sign * joint.position, sign * joint.target
+        position, target = sign * joint.position, sign * joint.served
         stop, errors = position.max(), target - position
+        if joint.limits and stop > max(sign * end for end in joint.limits) - _NEAR * joint.size:
+            continue  # The model has that stop.
         at_stop, fewest = position > stop - 0.002 * travel, max(3 * _SHARE * len(position), 10)
         if np.count_nonzero(at_stop) < fewest:
             continue
@@ -30,8 +32,8 @@ def clipped_position(joint: JointView) -> Finding | None:
         if pressed.sum() < fewest or not was_left:
             continue
         # A load also keeps a joint short of its target, but then it does so on the way as well.
-        usual = 0.0 if _is_struck(position, pressed) else np.quantile(errors[free], 0.75)
-        if np.quantile(errors[pressed], 0.9) > max(usual, 0) * 1.5 + _BEYOND * joint.size:
+        usual = 0.0 if _is_struck(position, pressed) else np.quantile(np.abs(errors[free]), 0.75)
+        if np.quantile(errors[pressed], 0.9) > usual * 1.5 + _BEYOND * joint.size:
             message = (
                 f"{joint.name} stops at {sign * stop:.3g} {joint.unit} in {pressed.mean():.0%} of "
                 "rows, while its target goes further"
@@ -58,7 +60,8 @@ def clipped_effort(joint: JointView) -> Finding | None:
         return None
     position = joint.logged["position"]
     flat &= np.gradient(np.interp(effort.time, position.time, position.values)) != 0
-    if flat.sum() <= fewest or len(stretches(flat)[0]) <= 1:
+    # A periodic motion meets one peak again and again too, but does not stay at it.
+    if flat.sum() <= fewest or not 1 < len(stretches(flat)[0]) < flat.sum() / 1.5:
         return None
     return Finding(
         "saturated",

@@ -13,6 +13,14 @@ def smoothed(values: Floats, rows: int) -> Floats:
     return averaged
 
 
+def bounds(values: Floats, rows: int) -> Floats:
+    """(2, rows): the least and the greatest value in a centred moving window."""
+    from scipy.ndimage import maximum_filter1d, minimum_filter1d
+
+    extremes = minimum_filter1d, maximum_filter1d
+    return np.array([extreme(values, rows | 1, mode="nearest") for extreme in extremes])
+
+
 def stretches(flags: Flags) -> tuple[Ints, Ints]:
     """Where each run of true values starts, and where it stops."""
     closed = np.concatenate([[False], flags, [False]])
@@ -43,3 +51,9 @@ def rate(values: Floats, step: float) -> Floats:
     rates[1:-1] = (values[2:] - values[:-2]) / (2 * step)
     rates[0], rates[-1] = (values[1] - values[0]) / step, (values[-1] - values[-2]) / step
     return rates
+
+
+def last_direction(speed: Floats) -> Floats:
+    """At rest, friction keeps the side that it had."""
+    rows = np.maximum.accumulate((np.abs(speed) > 0.02) * np.arange(len(speed)))
+    return np.sign(speed[rows])

@@ -1,4 +1,4 @@
-"""What the time stamps alone show: a wrong unit, made-up or jittering steps, and holes."""
+"""What the time stamps alone show: a wrong unit, jittering or counted steps, and holes."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,7 +13,8 @@ from gapmeter.names import count, listing
 from gapmeter.playback.aligned_run import MAX_PERIOD
 from gapmeter.recordings.clock import TRUE_RATE
 from gapmeter.recordings.findings import Finding
-from gapmeter.recordings.recording import MEASURED, split_channel
+from gapmeter.recordings.recording import MEASURED, Recording, split_channel
+from gapmeter.recordings.steps import usual_step
 
 # In usual steps between rows.
 HOLE_STEPS, _JITTER_STEPS = 5, 0.1
@@ -55,14 +56,21 @@ def stamp_findings(run: RunView) -> Iterator[Finding]:
                 f"(row {jitter.argmax() + 1})",
                 "The real stamps are used; if they are times of receipt, log the sender's instead",
             )
-        elif not run.recording.simulated and _is_even(time):
-            yield Finding(
-                "clock",
-                names,
-                f"the stamps are perfectly even at {1 / period:.4g} Hz, so they may be counted "
-                "and not measured",
-                f"If the loop ran at another speed, {TRUE_RATE}",
-            )
+
+
+def even_stamp_notes(recording: Recording) -> list[str]:
+    """No fault, but with no velocities nothing in the log can show that their rate is true."""
+    logged = [(split_channel(name)[1], item) for name, item in recording.channels.items()]
+    has_speeds = any(kind == "velocity" and item.values.any() for kind, item in logged)
+    if recording.simulated or has_speeds:
+        return []
+    time = next((item.time for kind, item in logged if kind == "position"), np.empty(0))
+    if len(time) < FEWEST_ROWS or not _is_even(time):
+        return []
+    return [
+        f"the stamps are perfectly even at {1 / usual_step(time):.4g} Hz, so they may be counted "
+        f"and not measured. If the loop ran at another speed, {TRUE_RATE}"
+    ]
 
 
 def _by_clock(run: RunView) -> list[tuple[Clock, tuple[str, ...]]]:

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from gapmeter.arrays import Floats, Ints
+from gapmeter.checks.burdens import Burdens
 from gapmeter.checks.series import smoothed
+from gapmeter.checks.speeds import ripple
 from gapmeter.checks.views import FEWEST_ROWS, LEAST_TRAVEL, JointView
 from gapmeter.recordings.findings import Finding
 
@@ -21,7 +23,7 @@ _MOST_ROWS = 20_000
 _CURE = "Correct the order of `joints` under [log] in robot.toml, or the columns' names"
 
 
-def swapped_commands(joints: list[JointView]) -> Iterator[Finding]:
+def swapped_commands(joints: list[JointView], burdens: Burdens) -> Iterator[Finding]:
     """Correlation cannot tell joints on one sweep apart, so centre and amplitude count too."""
     joints = [joint for joint in joints if joint.is_servoed]
     if len(joints) < 2 or np.all([j.tracked for j in joints], axis=0).sum() < FEWEST_ROWS:
@@ -43,11 +45,10 @@ def swapped_commands(joints: list[JointView]) -> Iterator[Finding]:
         if index not in moved and np.array_equal(joints[index].position, joints[other].position):
             moved.append(index)
             pairs.append((joints[index], joints[other]))
-    if pairs:
-        yield swap_finding(pairs)
+    yield from _unless_burdened(pairs, burdens)
 
 
-def swapped_responses(joints: list[JointView]) -> Iterator[Finding]:
+def swapped_responses(joints: list[JointView], burdens: Burdens) -> Iterator[Finding]:
     """A soft joint is far from every target, but it still answers to only one of them."""
     lost = [
         (joint, joint.response.direct.unexplained)
@@ -61,21 +62,29 @@ def swapped_responses(joints: list[JointView]) -> Iterator[Finding]:
         match = joint.responses.fit(joint.position, other.target, joint.tracked, joint.step).direct
         costs[row, column] = match.unexplained if 0.3 < match.gain < 3 else 1
     follows = _assignment(costs)
-    if pairs := [(lost[i][0], lost[other][0]) for i, other in enumerate(follows) if other != i]:
-        yield swap_finding(pairs)
+    pairs = [(lost[i][0], lost[other][0]) for i, other in enumerate(follows) if other != i]
+    yield from _unless_burdened(pairs, burdens)
 
 
-def swap_finding(pairs: list[tuple[JointView, JointView]]) -> Finding:
+def _unless_burdened(
+    pairs: list[tuple[JointView, JointView]], burdens: Burdens
+) -> Iterator[Finding]:
+    """A joint that sags or steps may lie nearer to another's target than to its own."""
+    if not all(burdens.excuse(other, joint.position) for joint, other in pairs):
+        yield swap_finding(pairs, stops=not all(burdens.explain(joint) for joint, _ in pairs))
+
+
+def swap_finding(pairs: list[tuple[JointView, JointView]], stops: bool = True) -> Finding:
     return Finding(
         "swapped",
         tuple(joint.channel("position") for joint, _ in pairs),
         "; ".join(f"{joint.name} follows {other.name}'s command" for joint, other in pairs),
         _CURE,
-        stops=True,
+        stops,
     )
 
 
-def swapped_velocities(joints: list[JointView]) -> Iterator[Finding]:
+def swapped_velocities(joints: list[JointView], burdens: Burdens) -> Iterator[Finding]:
     """Also finds joints that share one command, if their velocities stayed in place."""
     moving = [
         (joint, pair)
@@ -97,7 +106,10 @@ def swapped_velocities(joints: list[JointView]) -> Iterator[Finding]:
         both = sorted(np.unravel_index(agreement.argmin(), agreement.shape))
         agreement[both] = agreement[:, both] = 1
         first, second = (moving[index][0] for index in both)
-        pairs += [(first, second), (second, first)]
+        # Velocities that are sampled too seldom are off by that much on their own.
+        apart = np.sqrt(2 * (1 - abs(positions[both[0], both[1]])))
+        if apart > max(ripple(first, burdens), ripple(second, burdens)) / 2:
+            pairs += [(first, second), (second, first)]
     if pairs:
         yield Finding(
             "swapped",

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from gapmeter.checks.burdens import Burdens
 from gapmeter.checks.ranges import is_too_large
 from gapmeter.checks.response import Match
 from gapmeter.checks.series import quantiles
 from gapmeter.checks.unit_guess import named_factor, position_unit
-from gapmeter.checks.views import JointView
+from gapmeter.checks.views import LEAST_TRAVEL, JointView
 from gapmeter.recordings.findings import Finding
 
 _WELL_EXPLAINED = 0.35
@@ -16,18 +17,44 @@ _WELL_EXPLAINED = 0.35
 _HIGH_GAIN, _LOW_GAIN, _ODD_GAIN = 4.0, 0.04, 1.6
 # In radians: more than a load's sag, and more than a fit's encoder offset could take up.
 _OFFSET, _GROSS_OFFSET = 0.12, 0.5
+# A joint that starts away from its target may take this long to follow it.
+_SETTLE_SECONDS = 2.0
+# No start or load gives a position this many times the size of its target, or the reverse.
+_BEYOND_DOUBT = 20
 _WHERE = "under [log.channels] in robot.toml"
 
 
-def gain_finding(joint: JointView) -> Finding | None:
+def gain_finding(joint: JointView, burdens: Burdens) -> Finding | None:
     match = _match(joint)
     if match is None:
         return None
     gain = abs(match.gain)
     is_gross = gain > _HIGH_GAIN or (gain < _LOW_GAIN and _moves_freely(joint, match))
-    if not (is_gross or (gain > _ODD_GAIN and match.unexplained < 0.03)):
+    is_wide = joint.travel > 2 * _OFFSET * joint.size  # Or friction could make it so.
+    if not (is_gross or (gain > _ODD_GAIN and match.unexplained < 0.03 and is_wide)):
+        return None
+    is_sure = is_gross and _is_beyond_doubt(joint)
+    if not is_sure and (_is_brief(joint) or _only_settles(joint, gain) or burdens.explain(joint)):
         return None
     return _scale_finding(joint, gain, is_gross)
+
+
+def _is_brief(joint: JointView) -> bool:
+    return joint.seconds < _SETTLE_SECONDS
+
+
+def _only_settles(joint: JointView, gain: float) -> bool:
+    """Whether its wide motion is all in the way from where it started."""
+    rows = np.flatnonzero(joint.tracked)[round(_SETTLE_SECONDS / 2 / joint.step) :]
+    moved, asked = np.ptp(joint.position[rows]), np.ptp(joint.target[rows])
+    return bool(gain > 1 and (moved < LEAST_TRAVEL * joint.size or moved < gain * asked / 2))
+
+
+def _is_beyond_doubt(joint: JointView) -> bool:
+    if joint.keeps_to_its_stops:
+        return False
+    sizes = [np.abs(values[joint.tracked]).max() for values in (joint.position, joint.target)]
+    return bool(max(sizes) > _BEYOND_DOUBT * min(sizes) and max(sizes) > joint.size)
 
 
 def _scale_finding(joint: JointView, gain: float, stops: bool) -> Finding:
@@ -66,7 +93,7 @@ def still_gain_finding(joint: JointView) -> Finding | None:
     )
 
 
-def sign_finding(joint: JointView) -> Finding | None:
+def sign_finding(joint: JointView, burdens: Burdens) -> Finding | None:
     if not joint.is_servoed:
         return None
     match, (position, target) = _match(joint), joint.centres
@@ -77,17 +104,19 @@ def sign_finding(joint: JointView) -> Finding | None:
         message = f"{joint.name} stays near {position:.3g} with its target near {target:.3g}"
     else:
         return None
-    limits = joint.model.limits if joint.model else None
+    if _is_brief(joint) or burdens.excuse(joint, -joint.position):
+        return None
+    limits = joint.limits
     is_target = (
         limits and limits[0] <= position <= limits[1] and not limits[0] <= target <= limits[1]
     )
     channel = joint.channel("target" if is_target else "position")
     cure = f'Put "{channel}" = {{ scale = -1 }} {_WHERE}, or the same for the other of the two'
-    return Finding("sign", (channel,), message, cure, stops=True)
+    return Finding("sign", (channel,), message, cure, stops=not burdens.explain(joint))
 
 
-def offset_finding(joint: JointView) -> Finding | None:
-    if not joint.is_servoed:
+def offset_finding(joint: JointView, burdens: Burdens) -> Finding | None:
+    if not joint.is_servoed or _is_brief(joint):
         return None
     response = joint.response
     is_followed = response is not None and response.direct.unexplained < _WELL_EXPLAINED
@@ -97,12 +126,12 @@ def offset_finding(joint: JointView) -> Finding | None:
         else (joint.position - joint.target)[joint.tracked]
     )
     low, offset, high = quantiles(errors, 0.15, 0.5, 0.85)
-    if abs(offset) < _OFFSET * joint.size:
+    if abs(offset) < _OFFSET * joint.size or burdens.explain(joint, one_way=True):
         return None
     is_gross = abs(offset) > _GROSS_OFFSET * joint.size
     if gain := _common_factor(joint):
         return _scale_finding(joint, gain, is_gross)
-    if high - low > abs(offset):
+    if high - low > abs(offset) / (1 if joint.model else 2):  # A sag changes with the pose.
         return None
     return Finding(
         "offset",
@@ -110,7 +139,7 @@ def offset_finding(joint: JointView) -> Finding | None:
         f"{joint.name} stays {offset:+.2f} {joint.unit} from its target",
         f'Unless a load or a stop holds it there, put "{joint.channel("position")}" = '
         f"{{ offset = {-offset:.2f} }} {_WHERE}",
-        stops=is_followed and is_gross,
+        stops=is_followed and is_gross and joint.model is not None,
     )
 
 

@@ -25,7 +25,12 @@ SPAN_SECONDS = 0.06
 
 @dataclass(frozen=True, eq=False)
 class JointView:
-    """`gains` are those stated outside the log; None where the motor's are not in SI."""
+    """One measured joint.
+
+    Attributes:
+        gains: Those stated outside the log; None where the motor's are not in SI.
+        servo_range: To which the model's own servo clips a target.
+    """
 
     name: str
     logged: dict[str, Channel]
@@ -33,6 +38,7 @@ class JointView:
     gains: dict[str, float] | None
     clocks: Clocks
     responses: Responses
+    servo_range: tuple[float, float]
 
     @property
     def grid(self) -> Floats:
@@ -59,8 +65,12 @@ class JointView:
     @property
     def size(self) -> float:
         """What a radian is to this joint, so that one threshold serves hinges and sliders."""
-        limits = self.model and self.model.limits
+        limits = self.limits
         return 1.0 if not self.is_slider else (limits[1] - limits[0]) / 2 if limits else 0.2
+
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        return self.model.limits if self.model else None
 
     @cached_property
     def step(self) -> float:
@@ -107,6 +117,19 @@ class JointView:
     def is_servoed(self) -> bool:
         return bool(np.count_nonzero(self.tracked) >= FEWEST_ROWS)
 
+    @property
+    def seconds(self) -> float:
+        """For which it is servoed."""
+        return np.count_nonzero(self.tracked) * self.step
+
+    @cached_property
+    def goes_to_and_fro(self) -> bool:
+        """Only poses that are met in both directions tell friction from gravity or a delay."""
+        if not self.is_servoed or self.travel < 2 * LEAST_TRAVEL * self.size:
+            return False
+        is_high = self.target[self.tracked] > self.centres[1]
+        return bool(np.count_nonzero(np.diff(is_high)) > 2)
+
     @cached_property
     def tracked_travels(self) -> tuple[float, float]:
         """Of the position and of the target, where the joint is servoed."""
@@ -143,6 +166,67 @@ class JointView:
     @property
     def has_si_gains(self) -> bool:
         return self.gains is not None and ("kp" in self.logged or "kp" in self.gains)
+
+    def _gain(self, name: str) -> Floats | float | None:
+        """In SI: the log's, else the stated one, else that of the model's own servo."""
+        if self.gains is None:
+            return None
+        if name in self.logged or name in self.gains:
+            return self._command(name)
+        own: float | None = getattr(self.model.drive, name) if self.model else None
+        return own
+
+    @cached_property
+    def stiffness(self) -> Floats | float | None:
+        return self._gain("kp")
+
+    @property
+    def damping(self) -> Floats | float:
+        return 0.0 if (kd := self._gain("kd")) is None else kd
+
+    @cached_property
+    def natural_lag(self) -> float | None:
+        """The seconds by which its stated damping makes it trail a steady motion."""
+        if self.stiffness is None or not self.is_servoed:
+            return None
+        kp, kd = (
+            float(np.broadcast_to(gain, self.grid.shape)[self.tracked].mean())
+            for gain in (self.stiffness, self.damping)
+        )
+        kd += self.model.damping if self.model else 0
+        return kd / kp + self.own_filter if kp > 0 else None
+
+    @cached_property
+    def served(self) -> Floats:
+        """The target as the servo takes it."""
+        return self.target if self.has_si_gains else np.clip(self.target, *self.servo_range)
+
+    @property
+    def own_filter(self) -> float:
+        """The time constant with which the model's own servo smooths a target."""
+        return self.model.drive.target_filter if self.model and not self.has_si_gains else 0.0
+
+    @cached_property
+    def aim(self) -> Floats:
+        """The target that would ask for the same torque with no other command beside it."""
+        if self.stiffness is None or not self.logged.keys() & {"target_velocity", "feedforward"}:
+            return self.served
+        push = self.damping * self.command("target_velocity") + self._command("feedforward")
+        return self.served + push / np.where(self.tracked, self.stiffness, np.inf)
+
+    @cached_property
+    def shortfall(self) -> Floats:
+        """From the position to the target, or to the stop that lies between them."""
+        low, high = self.limits or (-np.inf, np.inf)
+        # A stop is soft, so it lies at least as far out as the joint is.
+        ends = np.minimum(low, self.position), np.maximum(high, self.position)
+        return np.clip(self.served, *ends) - self.position
+
+    @property
+    def keeps_to_its_stops(self) -> bool:
+        """Whether it mostly is where the target would put it, if no stop were in the way."""
+        errors = np.abs(self.shortfall[self.tracked])
+        return self.is_servoed and bool(np.median(errors) < LEAST_TRAVEL * self.size)
 
     def demand(self, velocity: Floats) -> Floats:
         """The torque that the PD law asks for, on the grid."""
@@ -186,9 +270,26 @@ def view_run(recording: Recording, robot: Robot | None, options: ReplayOptions) 
         model = models.get(name.casefold())
         logged = as_meant(logged, model, robot, options)[0]
         joints.append(
-            JointView(name, logged, model, _gains(name, robot, options), clocks, responses)
+            JointView(
+                name,
+                logged,
+                model,
+                _gains(name, robot, options),
+                clocks,
+                responses,
+                _servo_range(name, robot),
+            )
         )
     return RunView(recording, channels, joints, origin, robot, clocks)
+
+
+def _servo_range(name: str, robot: Robot | None) -> tuple[float, float]:
+    for actuator in robot.mechanism.actuators if robot else ():
+        is_own = robot and [robot.mechanism.joint_names[j] for j in actuator.joints] == [name]
+        if is_own and actuator.command == "target" and actuator.scale:
+            low, high = sorted(end / actuator.scale for end in actuator.control_range)
+            return low, high
+    return -np.inf, np.inf
 
 
 def _gains(name: str, robot: Robot | None, options: ReplayOptions) -> dict[str, float] | None:

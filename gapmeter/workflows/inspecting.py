@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gapmeter.checks.run_checks import check_runs
+from gapmeter.checks.stamps import even_stamp_notes
 from gapmeter.errors import InputError
 from gapmeter.names import listing
 from gapmeter.playback.command_sources import CommandSources
@@ -84,7 +85,7 @@ def _command_notes(run: Recording, robot: Robot | None, options: ReplayOptions) 
 
 def _content_notes(run: Recording, robot: Robot | None) -> list[str]:
     parts = [split_channel(name) for name in run.channels]
-    notes = []
+    notes = even_stamp_notes(run)
     if all(quantity != "position" for _, quantity in parts):
         notes.append("it holds no measured state, so no gap can be measured from it")
     if robot:
