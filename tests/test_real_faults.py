@@ -3,7 +3,9 @@
 import re
 
 import numpy as np
+import other_sets
 import pytest
+import sound_logs
 
 import gapmeter
 
@@ -118,3 +120,29 @@ def test_a_robot_that_only_stands_and_sags_is_sound(sets):
         columns[f"{name}.position"] = target + sag + random.normal(0, 1e-3, len(time))
     findings = gapmeter.inspect(rigs.recording(columns), robot=robot, kp=20, kd=0.5).findings
     assert {item.kind for item in findings} == {"unexcited"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_humanoids_gait_is_sound(real_data, tmp_path, seed):
+    """Synthetic: the policy's targets lie far from its positions."""
+    text, log = sound_logs.g1_gait(real_data / "g1-policy", seed)
+    robot = rigs.write(tmp_path, "g1.xml", text)
+    assert gapmeter.inspect(rigs.recording(log), robot=robot).findings == ()
+
+
+def test_the_bipeds_velocities_are_named_and_its_clock_and_zeros_are_not(real_data, tmp_path):
+    robot, logs = other_sets.lay_out("lerobot-biped", real_data, tmp_path)
+    findings = gapmeter.inspect(logs, robot=robot).findings
+    assert {(item.kind, item.stops) for item in findings} == {("units", False)}
+    assert {name for item in findings for name in item.channels} == {
+        f"{joint}_{side}.velocity"
+        for joint in ("hipx", "hipy", "knee")
+        for side in ("left", "right")
+    }
+
+
+def test_the_gen3s_only_fault_is_its_garbage_target(real_data, tmp_path):
+    robot, logs = other_sets.lay_out("gen3", real_data, tmp_path)
+    (finding,) = gapmeter.inspect(logs, robot=robot).findings
+    assert (finding.kind, finding.runs) == ("command", ("opti_traj_testing1",))
+    assert "at 4.72 s" in finding.message

@@ -84,9 +84,9 @@ def _check_run(run: RunView) -> list[Finding]:
         return timing + absurd  # They would drown everything else.
     burdens, left = Burdens(run), _Suspects(run.joints)
     left.explain(commands.copied_targets(left.joints, run.origin))
+    left.explain(swaps.swapped_commands(left.joints, burdens))
     left.explain(commands.constant_targets(left.joints, run.origin, burdens))
     left.findings += commands.missing_commands(run, burdens)
-    left.explain(swaps.swapped_commands(left.joints, burdens))
     left.explain(swaps.swapped_responses(left.joints, burdens))
     left.explain(swaps.swapped_velocities(left.joints, burdens))
     left.each(lambda joint: tracking.gain_finding(joint, burdens))

@@ -128,7 +128,7 @@ class JointView:
         if not self.is_servoed or self.travel < 2 * LEAST_TRAVEL * self.size:
             return False
         is_high = self.target[self.tracked] > self.centres[1]
-        return bool(np.count_nonzero(np.diff(is_high)) > 2)
+        return bool(np.count_nonzero(np.diff(is_high)) >= 2)
 
     @cached_property
     def tracked_travels(self) -> tuple[float, float]:
