@@ -158,7 +158,7 @@ class Mechanism:
     shapes: tuple[Shape, ...] = ()
     contact_friction: float = 1.0
     settings: dict[str, float] = field(default_factory=dict)
-    actuators: tuple[Actuator, ...] = ()
+    actuators: tuple[Actuator, ...] = field(default=(), metadata={"json": False})
     is_implicit: bool = False
     touches_itself: bool = False
 

@@ -3,6 +3,7 @@
 import math
 import pickle
 from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,8 @@ PASSIVE = ("armature", "damping", "friction")
 # Two descriptions of one robot differ by their rounding.
 _SHARE = 0.01
 _WEIGHTLESS = 1e-5
+# Two models of one robot, such as its URDF and its MJCF, may share out its mass this differently.
+_SLIGHT_FACTOR = 1.5
 # Each figure in words, and the difference in it that never counts.
 _FIGURES = {
     "type": ("type", 0.0),
@@ -61,20 +64,31 @@ def own_servos(mechanism: Mechanism) -> dict[str, dict[str, float]]:
     return {name: {k: float(v) + 0.0 for k, v in own.items()} for name, own in servos.items()}
 
 
-def differences(then: Outline, now: Outline) -> Iterator[tuple[str, str, str]]:
-    """Each part and figure that both have and that differs, with that in words."""
+class Difference(NamedTuple):
+    """It `is_slight` if it could be the same robot, and no fitted value rests on the figure."""
+
+    name: str
+    text: str
+    is_slight: bool
+
+
+def differences(then: Outline, now: Outline) -> Iterator[Difference]:
+    """Each part's figure that both have and that differs."""
     for part, figures in then.items():
         for figure, (words, least) in _FIGURES.items():
             old, new = figures.get(figure), now.get(part, {}).get(figure)
             if old is None or new is None or old == new:
                 continue
+            is_slight = part.startswith("joint.") and figure in ("mass", "inertia", "lever")
             if isinstance(old, str) or isinstance(new, str):
                 change = f"{new or 'none'} here and was {old or 'none'}"
             elif math.isclose(old, new, rel_tol=_SHARE, abs_tol=least):
                 continue
             else:
                 change = f"{new:.4g} here and was {old:.4g}"
-            yield part, figure, f"at {part.replace('.', ' ', 1)}, the {words} is {change}"
+                is_slight &= max(old, new) < _SLIGHT_FACTOR * min(old, new)
+            text = f"at {part.replace('.', ' ', 1)}, the {words} is {change}"
+            yield Difference(f"{part}.{figure}", text, is_slight)
 
 
 def _of_joint(mechanism: Mechanism, index: int, body: Inertial) -> dict[str, float | str]:

@@ -43,6 +43,7 @@ class Robot:
         limits: For recording: "low", "high", "speed" and "torque", each by joint name.
         driver: The settings of whatever driver records it.
         servos: By joint and "kp" or "kd": the gains that a fit took for the model's own servo.
+        known: The values in use that no fit found.
     """
 
     source: str
@@ -59,6 +60,7 @@ class Robot:
     limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     driver: Mapping[str, Any] = field(default_factory=dict)
     servos: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    known: Parameters = field(default_factory=Parameters)
 
     @property
     def mechanism(self) -> Mechanism:
@@ -76,7 +78,7 @@ class Robot:
         if base is None or (base == "free") == ("base" in self.mechanism.bodies):
             return replace(self, base=base or self.base)
         robot = read_robot(Path(self.source), self.layout.motor, base, self.mends)
-        return replace(robot, kp=self.kp, kd=self.kd, servos=self.servos)
+        return replace(robot, kp=self.kp, kd=self.kd, servos=self.servos, known=self.known)
 
     def for_runs(self, recordings: Sequence[Recording]) -> "Robot":
         """With no base stated, a free joint floats if the runs record it."""

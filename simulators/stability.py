@@ -12,7 +12,7 @@ from gapmeter.simulators.actuators.transmission import is_flexible, rotor_inerti
 from gapmeter.simulators.kinematics import mass_and_gravity
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.mechanism import Mechanism
-from gapmeter.simulators.parameters import ParameterLayout
+from gapmeter.simulators.parameters import ParameterLayout, Parameters
 
 # Semi-implicit Euler on M·a = -kp·q - kd·v is stable while every eigenvalue of
 # M⁻¹·(h·kd + h²·kp/2) is under 2. Past 1 the velocity starts to flip sign at each step.
@@ -85,11 +85,14 @@ def own_step(mechanism: Mechanism, has_implicit_kd: bool, own_servos: Flags) -> 
     return mechanism.timestep if runs_as_written else None
 
 
-def is_too_stiff(layout: ParameterLayout, kd: Floats) -> bool:
-    """Whether the stock model would need about the shortest step there is for this explicit kd."""
+def is_too_stiff(layout: ParameterLayout, known: Parameters, kd: Floats) -> bool:
+    """Whether this explicit kd would need about the shortest step there is.
+
+    No fitted value counts, so that all of a fit's candidates, and later its result, run alike.
+    """
     if layout.motor != PD or not kd.any():
         return False
     mechanism, limit = layout.mechanism, StabilityLimit()
     pose = np.array([[joint.reference for joint in mechanism.joints]])
-    limit.add(mechanism, pose, layout.unpack(layout.stock[None]), 0 * kd, kd)
+    limit.add(mechanism, pose, layout.unpack(layout.resolve(known)[None]), 0 * kd, kd)
     return limit.strain(2 * MIN_TIMESTEP) > SMOOTH

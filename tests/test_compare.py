@@ -216,7 +216,8 @@ def test_a_body_with_no_joints_is_compared_on_its_position_and_rotation(plug_ins
     still = {f"base.{name}": 0 * time for name in ("x", "y", "qx", "qy", "qz", "vx", "vy")}
     still |= {f"base.w{axis}": 0 * time for axis in "xyz"}
     fall = {"base.z": 5 - 9.81 * time**2 / 2, "base.vz": -9.81 * time, "base.qw": 1 + 0 * time}
-    runs = [rigs.recording({"time": time} | still | fall, f"drop{n}") for n in range(5)]
+    places = [{"time": time, "base.x": n + 0 * time} for n in range(5)]
+    runs = [rigs.recording(still | fall | place, f"drop{n}") for n, place in enumerate(places)]
     model = rigs.write(tmp_path, "ball.xml", FALLING_BALL)
     result = compare(model, runs, ("windy", "mujoco"), base="free", out=tmp_path / "out")
     assert list(result.stock.rankings) == ["base.position", "base.rotation"]

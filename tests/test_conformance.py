@@ -189,7 +189,8 @@ def test_blow_up_is_reported_with_its_time_and_no_figure(pendulum, sim):
 def test_blow_up_within_one_step_is_not_hidden_by_a_reset(pendulum, sim):
     columns = rigs.constant_log(1, position=0, feedforward=0)
     columns["j1.feedforward"][50] = 1e12
-    assert gapmeter.gap(pendulum, rigs.recording(columns), sim=sim).diverged_at <= 0.51
+    gap = gapmeter.gap(pendulum, rigs.recording(columns), sim=sim, allow="command")
+    assert gap.diverged_at <= 0.51
 
 
 def test_lanes_are_independent_and_a_reset_forgets_everything(two_links, sim):

@@ -25,11 +25,11 @@ JOINTS, TRAVEL, TORQUE = ("shoulder", "elbow"), 1.2, 6.0
 POST = '<body name="post" pos="-0.2 0 -0.45"><geom size="0.06"/></body>'
 
 
-def arm_text(post="", damping=0.05):
+def arm_text(post="", damping=0.05, torque=TORQUE):
     return (
         '<mujoco><compiler angle="radian"/><option timestep="0.001"/><default>'
         f'<joint axis="0 1 0" range="-{TRAVEL} {TRAVEL}" armature="0.01" damping="{damping}" '
-        f'frictionloss="0.05" actuatorfrcrange="-{TORQUE} {TORQUE}"/></default><worldbody>{post}'
+        f'frictionloss="0.05" actuatorfrcrange="-{torque} {torque}"/></default><worldbody>{post}'
         '<body name="upper"><joint name="shoulder"/>'
         '<geom type="capsule" fromto="0 0 0 0 0 -0.25" size="0.02" mass="0.4"/>'
         '<body name="hand" pos="0 0 -0.25"><joint name="elbow"/>'
@@ -90,8 +90,9 @@ def test_a_plan_uses_its_limits_and_keeps_its_margin(arm, kind, options, binding
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_plan_keeps_clear_of_the_end_stops(arm, kind):
-    wide = {"amplitude": 3, "max_frequency": 1, "max_speed": 100, "max_torque": 100}
+def test_a_plan_keeps_clear_of_the_end_stops(tmp_path, kind):
+    arm = load(tmp_path, arm_text(torque=100))
+    wide = {"amplitude": 3, "max_frequency": 1, "max_speed": 100}
     result = gapmeter.excite(arm, seconds=4, kind=kind, center={"elbow": 0.7}, **GAINS, **wide)
     position, *_ = plain_play(arm_text(), result)
     reach = (np.vstack([position, targets(result)])[:, 1].max() - 0.7) / (TRAVEL - 0.7)
@@ -118,12 +119,12 @@ def test_the_sag_before_a_plan_does_not_count_as_its_speed(arm):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_plan_keeps_clear_of_the_robot_itself(tmp_path, arm, kind):
-    options = {"seconds": 4, "kind": kind, "max_frequency": 1, "max_speed": 50, "max_torque": 50}
-    heedless = gapmeter.excite(arm, **options, **GAINS)
+def test_a_plan_keeps_clear_of_the_robot_itself(tmp_path, kind):
+    options = {"seconds": 4, "kind": kind, "max_frequency": 1, "max_speed": 50}
+    heedless = gapmeter.excite(load(tmp_path, arm_text(torque=50)), **options, **GAINS)
     assert list(plain_play(arm_text(POST), heedless))[3].any()
 
-    result = gapmeter.excite(load(tmp_path, arm_text(POST)), **options, **GAINS)
+    result = gapmeter.excite(load(tmp_path, arm_text(POST, torque=50)), **options, **GAINS)
     position, _, _, contacts = plain_play(arm_text(POST), result)
     assert not contacts.any()
     assert np.ptp(position, axis=0).min() > 0.1

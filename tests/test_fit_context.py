@@ -225,6 +225,13 @@ def test_another_model_with_the_same_names_is_stopped(by_option, tmp_path, diffe
             use()
 
 
+def test_a_joints_values_go_to_a_model_whose_link_was_weighed_anew(by_option, tmp_path):
+    other = rigs.write(tmp_path, "other.urdf", rigs.two_links().replace('"1.0"', '"1.1"'))
+    gap = gapmeter.gap(other, run(), params=by_option[1])
+    assert gap.delta < 0.02
+    assert "the mass in kg is 1.1 here and was 1" in " ".join(gap.notes)
+
+
 def test_the_same_robot_written_otherwise_is_taken(by_option, tmp_path):
     base = '<body name="base" pos="1 2 3" euler="0 0 70"><freejoint/><geom size="0.1"/>'
     floating = two_link_mjcf(j1='damping="3"').replace(

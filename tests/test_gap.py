@@ -154,7 +154,8 @@ def test_gains_come_from_the_log_then_the_options(pendulum):
     columns = rigs.plain_log(rigs.pendulum())
     bare = rigs.recording(rigs.without(columns, "kp", "kd"))
     assert gapmeter.gap(pendulum, bare, kp=10, kd=0.3).delta < 1e-7
-    assert "no kd was given" in gapmeter.gap(pendulum, bare, kp=10).notes[0]
+    with pytest.raises(InputError, match="j1 has a target but no kd"):
+        gapmeter.gap(pendulum, bare, kp=10)
     overruled = gapmeter.gap(pendulum, rigs.recording(columns), kp=99)
     assert overruled.delta < 1e-7
     assert "--kp is not used" in overruled.notes[0]

@@ -158,7 +158,7 @@ def test_so101_as_lerobot_gives_the_originals_figures(tmp_path, real_data, sets,
         names = [f"{name}.pos" for name in (*ARM, "gripper")]
         folders[split] = lerobot_sets.write_lerobot(tmp_path / split, version, episodes, names, 50)
     draft, _ = drafted(tmp_path, real_data / SO101, folders["train"])
-    assert "perfectly even at 50 Hz" in " ".join(map(str, draft.findings))
+    assert "perfectly even at 50 Hz" in " ".join(draft.notes)
 
     gaps = [gapmeter.gap(*pair["holdout"]) for pair in _both(robot, originals, draft, folders)]
     assert gaps[1].rmse == pytest.approx(gaps[0].rmse, rel=0.005)

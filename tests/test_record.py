@@ -374,7 +374,8 @@ def test_a_task_decides_the_outcome(record, out, tmp_path, below, outcome):
 def test_a_class_counts_as_hardware_unless_it_says_otherwise(record, out):
     record(type("Real", (Follower,), {"is_hardware": gapmeter.Driver.is_hardware}))
     record()
-    assert [run.simulated for run in gapmeter.load_runs(out)] == [False, True]
+    runs = [run for file in sorted(out.glob("*.h5")) for run in gapmeter.load_runs(file)]
+    assert [run.simulated for run in runs] == [False, True]
 
 
 def test_mujoco_stands_in_for_the_robot_and_its_runs_say_so(record, model, out, tmp_path):

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Protocol, TypeVar
 from gapmeter.api.inputs import Globs, as_globs, load_runs
 from gapmeter.checks.gate import as_notes, vet_runs
 from gapmeter.checks.stamps import even_stamp_notes
+from gapmeter.playback.aligned_run import require_measurements
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.restoring import restore, told_gains
@@ -68,6 +69,8 @@ def load_vetted(
     train, split_notes = keep_apart(load_runs(runs, robot=robot), held_out)
     every_run = [*train, *held_out]
     robot = robot.for_runs(every_run)
+    for run in every_run:
+        require_measurements(run, robot.mechanism)
     told = told_gains(robot, every_run, options.kp, options.kd)
     robot, parameters, fit_notes = restore(robot, parameters, told)
     findings = vet_runs(every_run, robot, options, as_globs(allow))

@@ -102,12 +102,12 @@ class Burdens:
 
     def load(self, joint: JointView) -> Floats:
         """The torque that gravity, its spring and the other joints' motion ask of it."""
-        static, coupled, _ = self._torques(joint)
-        return static + coupled
+        load: Floats = self._torques(joint)[:2].sum(axis=0)
+        return load
 
     def needed(self, joint: JointView) -> Floats:
         """The torque that the model needs to move as the log says."""
-        rubbing = 0.0
+        rubbing: Floats | float = 0.0
         if joint.model:
             speed = smoothed(joint.speed, 3)
             rubbing = joint.model.damping * speed + joint.model.friction * np.sign(speed)
@@ -121,7 +121,7 @@ class Burdens:
         needed, drive = self.needed(joint), joint.model.drive
         is_over = (needed > _SPENT * drive.highest_torque) & (joint.shortfall > 0)
         is_over |= (needed < _SPENT * drive.lowest_torque) & (joint.shortfall < 0)
-        spent: Flags = smoothed(1.0 * is_over, round(2 * _RECOVERY_SECONDS / joint.step)) > 1e-6
+        spent: Flags = smoothed(is_over.astype(float), round(2 * _RECOVERY_SECONDS / joint.step)) > 1e-6
         return spent
 
     def _torques(self, joint: JointView) -> Floats:

@@ -149,7 +149,7 @@ def _moves_by_itself(joint: JointView, is_undriven: bool, burdens: Burdens) -> b
     errors = (errors - np.clip(errors, np.minimum(2 * load, 0), np.maximum(2 * load, 0)))[rows]
     # It may ring about its target or creep to it, with more inertia or damping than stated.
     for term in (rate(speed, joint.step)[rows], speed[rows]):
-        errors = errors - max(errors @ term / (term @ term + 1e-300), 0) * term
+        errors = errors - max(float(errors @ term / (term @ term + 1e-300)), 0) * term
     play = LEAST_TRAVEL * joint.size + joint.model.friction / np.max(joint.stiffness)
     return len(rows) >= FEWEST_ROWS and bool(
         errors.std() > play and np.abs(errors).mean() > 2 * play

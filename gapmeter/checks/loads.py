@@ -23,6 +23,7 @@ _LEAST_SECONDS = 4.0
 # In radians. Stiffer joints than this show a swap plainly, with no model.
 _SOFT = 0.08
 _MOST_IN_A_LIMB = 8
+_Limbs = list[list[JointView]]
 
 
 def load_findings(run: RunView) -> Iterator[Finding]:
@@ -41,7 +42,7 @@ def load_findings(run: RunView) -> Iterator[Finding]:
     swaps = [(limb, _swap(mechanism, run, balance, limb)) for limb in limbs.values()]
     zeros = [(limb, _best_zero(balance, limb)) for limb, swap in swaps if not swap]
     suspects = [limb for limb, swap in swaps if swap] + [limb for limb, zero in zeros if zero]
-    if mirrored := _mirrored(mechanism, run, balance, suspects):
+    if mirrored := _mirrored(mechanism, run, balance, suspects, [*limbs.values()]):
         yield _mirror_finding(mirrored)
     yield from (swap for limb, swap in swaps if swap and limb not in mirrored)
     for limb, zero in zeros:
@@ -51,12 +52,12 @@ def load_findings(run: RunView) -> Iterator[Finding]:
 
 
 def _mirrored(
-    mechanism: Mechanism, run: RunView, balance: Balance, limbs: list[list[JointView]]
-) -> list[list[JointView]]:
+    mechanism: Mechanism, run: RunView, balance: Balance, suspects: _Limbs, limbs: _Limbs
+) -> _Limbs:
     """Those of the limbs whose loads balance once two trade all their columns."""
-    mirrored: list[list[JointView]] = []
-    for first, second in itertools.combinations(limbs, 2):
-        if len(first) != len(second) or first in mirrored or second in mirrored:
+    mirrored: _Limbs = []
+    for first, second in itertools.product(suspects, limbs):
+        if first is second or len(first) != len(second) or first in mirrored or second in mirrored:
             continue
         pairs = zip([*first, *second], [*second, *first], strict=True)
         traded = {joint: replace(joint, logged=other.logged) for joint, other in pairs}
@@ -68,7 +69,7 @@ def _mirrored(
     return mirrored
 
 
-def _mirror_finding(limbs: list[list[JointView]]) -> Finding:
+def _mirror_finding(limbs: _Limbs) -> Finding:
     return Finding(
         "swapped",
         tuple(joint.channel("position") for limb in limbs for joint in limb),

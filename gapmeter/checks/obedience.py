@@ -22,16 +22,22 @@ _ANSWER_SECONDS = 0.15
 _UNUSUAL = 4
 # The model's inertia and damping may be this many times too small.
 _MARGIN = 2
-# It stands still if it moves this share of what its target does.
-_STILL = 0.05
+# It stands still if it moves this share of what its target does, with this share of stale rows.
+_STILL, _STALE = 0.05, 0.1
 
 # The first and the last row of the grid.
 _Span = tuple[int, int]
 
 
-def disobedience(joints: list[JointView], origin: float, burdens: Burdens) -> Iterator[Finding]:
+def disobedience(
+    joints: list[JointView], origin: float, burdens: Burdens, stale_steps: Flags | None
+) -> Iterator[Finding]:
+    """`stale_steps` are those of the first joint's position in which no new state arrived."""
+    stale = None
+    if stale_steps is not None:
+        stale = joints[0].clock("position").resampled(np.append(0.0, stale_steps))
     joints = [joint for joint in joints if joint.is_servoed and _is_ever_off(joint)]
-    still = {joint: span for joint in joints if (span := _stands_still(joint, burdens))}
+    still = {joint: span for joint in joints if (span := _stands_still(joint, burdens, stale))}
     # A grasp or the ground holds a few joints, but not most of those that are asked to move.
     asked = [joint for joint in joints if joint.tracked_travels[1] > 2 * _ASTRAY * joint.size]
     is_general = len(still) > max(len(asked) / 2, 1)
@@ -61,14 +67,16 @@ def _is_ever_off(joint: JointView) -> bool:
     return bool(np.abs(joint.shortfall[joint.tracked]).max() > _ASTRAY * joint.size)
 
 
-def _stands_still(joint: JointView, burdens: Burdens) -> _Span | None:
+def _stands_still(joint: JointView, burdens: Burdens, stale: Floats | None) -> _Span | None:
     """The first stretch in which it stays put, while its target moves and pulls."""
     width = round(2 * _SECONDS / joint.step) | 1
     asked = np.ptp(bounds(joint.position + joint.shortfall, width), axis=0)
     position = smoothed(joint.position, width // 20)
     moved = np.ptp(bounds(position, width), axis=0)
     is_still = (asked > 1.5 * _ASTRAY * joint.size) & (moved < _STILL * asked)
-    is_still &= bounds(1.0 * joint.tracked, width)[0] > 0
+    is_still &= bounds(joint.tracked.astype(float), width)[0] > 0
+    if stale is not None:
+        is_still &= smoothed(stale, width) < _STALE
     is_still[: width // 2] = is_still[-width // 2 :] = False
     if not is_still.any():
         return None
@@ -116,7 +124,7 @@ def _follows(joint: JointView) -> bool:
 
 def _joined(flags: Flags, gap: int) -> Iterator[Ints]:
     """The true rows, in groups with short gaps: the target passes the joint by now and then."""
-    for start, stop in zip(*stretches(bounds(1.0 * flags, gap)[1] > 0), strict=True):
+    for start, stop in zip(*stretches(bounds(flags.astype(float), gap)[1] > 0), strict=True):
         yield start + np.flatnonzero(flags[start:stop])
 
 

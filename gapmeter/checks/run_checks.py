@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -99,9 +100,10 @@ def _check_run(run: RunView) -> list[Finding]:
         left.each(saturation.clipped_position, lambda joint: freezes.never_moves(joint, burdens))
         left.each(lambda joint: tracking.offset_finding(joint, burdens))
         left.each(lambda joint: ranges.limit_finding(joint, burdens.is_tied(joint)))
-        unheeded = list(obedience.disobedience(left.joints, run.origin, burdens))
-        if unheeded and not left.findings:  # Soft joints in each other's place look like that.
-            unheeded = [item for item in load_findings(run) if item.kind == "swapped"] or unheeded
+        unheeded = list(obedience.disobedience(left.joints, run.origin, burdens, stale_steps))
+        if unheeded and not left.findings:  # Swapped soft joints look alike, as do two clocks.
+            causes = chain(load_findings(run), delays.delay_findings(left.joints, burdens))
+            unheeded = [item for item in causes if item.stops] or unheeded
         left.explain(unheeded)
         left.each(lambda joint: freezes.freeze_finding(joint, run.origin, stale_steps))
         left.findings += speeds.speed_findings(left.joints, len(run.joints), burdens)

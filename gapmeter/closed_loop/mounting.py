@@ -44,7 +44,7 @@ class MountedPolicy:
         own = np.array([name not in {*robot.kp, *robot.kd} for name in known])
         own[self.joints] &= policy.kp is None and policy.kd is None
         own &= robot.layout.motor == PD
-        is_stiff = is_too_stiff(robot.layout, self.kd * ~own)
+        is_stiff = is_too_stiff(robot.layout, robot.known, self.kd * ~own)
         self._controllers = controllers_of(mechanism, own, (), is_stiff)
         self.action_range = command_ranges(mechanism, policy.action, own)
         self.own_servos = own

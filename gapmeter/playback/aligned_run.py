@@ -84,8 +84,7 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     mechanism = robot.mechanism
     bodies, body_notes = match_bodies(recording, mechanism)
     poses = [channel for body in bodies for channel in body.pose_channels]
-    if not poses:
-        _require_measurements(recording)
+    require_measurements(recording, mechanism)
     channels, notes = match_joints(recording, mechanism)
     check_units(channels, mechanism, where(recording))
     notes += read_as_meant(channels, robot, options)
@@ -125,7 +124,7 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
         field: hold_together([_compact(joint[field], field) for joint in sources.by_joint], origin)
         for field in COMMANDED
     }
-    is_stiff = is_too_stiff(robot.layout, commands["kd"].values.max(axis=0) * ~own)
+    is_stiff = is_too_stiff(robot.layout, robot.known, commands["kd"].values.max(axis=0) * ~own)
     by_native = [controls.get(place, 0.0) for place in range(len(mechanism.native_actuators))]
     conditioned = conditioned_values(
         robot.conditions, recording.conditions, robot.layout, where(recording)
@@ -163,8 +162,9 @@ def _compact(source: Channel | float, field: str) -> Channel | float:
     return Channel(source.time[changes], source.values[changes])
 
 
-def _require_measurements(recording: Recording) -> None:
-    if not any(name.endswith(".position") for name in recording.channels):
+def require_measurements(recording: Recording, mechanism: Mechanism) -> None:
+    has_joints = any(name.endswith(".position") for name in recording.channels)
+    if not (has_joints or any(b.pose_channels for b in match_bodies(recording, mechanism)[0])):
         unused = "".join(f" ({note})" for note in recording.notes if note.startswith("unused"))
         raise InputError(
             where(recording),

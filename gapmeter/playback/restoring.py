@@ -59,9 +59,8 @@ def restore(robot: Robot, parameters: Parameters, told: Told | None) -> Restored
     parameters = _with_implied_solver(robot.layout, parameters)
     if context is None:
         kp = {**robot.kp, **(told or {}).get("kp", {})}
-        return Restored(
-            robot, parameters, _doubted_scales(robot, parameters, kp) if is_old_fit else ()
-        )
+        doubts = _doubted_scales(robot, parameters, kp) if is_old_fit else ()
+        return Restored(replace(robot, known=parameters), parameters, doubts)
     layout = robot.layout
     taken = layout.stated | layout.places_of(parameters)
     stated = {
@@ -70,6 +69,7 @@ def restore(robot: Robot, parameters: Parameters, told: Told | None) -> Restored
         if name in layout.index and layout.index[name] not in taken
     }
     parameters = replace(parameters, values={**parameters.values, **stated})
+    robot = replace(robot, known=Parameters(stated))
     held, notes = _held_by_the_model(robot, parameters, context)
     parameters = replace(parameters, values={**parameters.values, **held})
     robot, gain_notes = _with_gains(robot, context, told or {})
@@ -148,18 +148,24 @@ def _held_by_the_model(
     given = [layout.parameters[i] for i in sorted(layout.stated | layout.places_of(parameters))]
     replaced = {item.name for item in given if item.kind in PASSIVE}
     from_stock, from_fitted = (
-        [text for part, kind, text in differences(then, now) if f"{part}.{kind}" not in replaced]
+        [item for item in differences(then, now) if item.name not in replaced]
         for then in (context.model, {**context.model, **context.fitted_model})
     )
+    notes = []
     if from_stock and from_fitted:
-        raise InputError(
-            parameters.source,
-            f"was fitted on another model than {mechanism.source}: {from_stock[0]}"
-            + f", with {count(len(from_stock) - 1, 'more difference')}" * (len(from_stock) > 1),
-            "Use the model that it was fitted on, or fit this one. To use the values regardless, "
-            "delete the table [fitted_under.model] from the file",
-        )
-    held = {i.name: i.nominal for i in given if from_stock and i.kind in link_inertia.KINDS}
+        worst = min(from_stock, key=lambda item: item.is_slight)
+        problem = f"was fitted on another model than {mechanism.source}: {worst.text}"
+        problem += f", with {count(len(from_stock) - 1, 'more difference')}" * (len(from_stock) > 1)
+        if not worst.is_slight:
+            raise InputError(
+                parameters.source,
+                problem,
+                "Use the model that it was fitted on, or fit this one. To use the values "
+                "regardless, delete the table [fitted_under.model] from the file",
+            )
+        notes.append(f"{parameters.source} {problem}. The fit changed none of those, so they stand")
+    is_export = from_stock and not from_fitted
+    held = {i.name: i.nominal for i in given if is_export and i.kind in link_inertia.KINDS}
     vector = layout.resolve(parameters)
     for joint, index in zip(mechanism.joints, layout.of_kind["encoder_offset"], strict=True):
         reference = context.model.get(f"joint.{joint.name}", {}).get("reference", math.nan)
@@ -168,14 +174,15 @@ def _held_by_the_model(
         ):
             held[layout.parameters[index].name] = 0.0
     note = "the model already holds the fit's inertias or encoder offsets, so they act only once"
-    return held, [note] * bool(held)
+    return held, notes + [note] * bool(held)
 
 
 def _held_by_its_servos(
     robot: Robot, parameters: Parameters, context: FitContext, told: Told
 ) -> dict[str, float]:
     """An export's own servos may have the delay as a lag, and those that MuJoCo runs the scales."""
-    layout, held = robot.layout, {}
+    layout = robot.layout
+    held: dict[str, float] = {}
     vector, given = layout.resolve(parameters), {*robot.kp, *robot.kd, *chain(*told.values())}
     for part, now in own_servos(robot.mechanism).items():
         joint = part.removeprefix("joint.")

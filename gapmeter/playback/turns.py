@@ -12,6 +12,8 @@ from gapmeter.recordings.recording import Channel
 _WRAP_SLACK = 1.0
 # Beyond this a float32 has lost the angle within the turn, so the number is no angle.
 _MOST_TURNS = 1e5
+# In turns: how near to its target a servo ends.
+_NEAR = 1 / 8
 
 
 def unwrapped(angle: Channel) -> Channel | None:
@@ -36,14 +38,15 @@ def on_one_turn(
         target = replace(target, values=values)
     time = np.union1d(target.time, position.time[position.time > target.time[0]])
     time = time[Channel(target.time, acts.astype(float)).held(time) > 0]
+    time = time[time <= position.time[-1]]
     error = (target.held(time) - position.at(time)) / math.tau
-    if not 0.5 < np.abs(error).max() < _MOST_TURNS:
+    if not 0.5 < np.abs(error).max(initial=0) < _MOST_TURNS:
         return position, target
     turns = np.round(error)
     firsts = np.append(0, 1 + np.flatnonzero(np.diff(turns)))
     lasts = np.append(firsts[1:], len(time)) - 1
     # A stretch on one turn is passed through if it ends far from the angle, or begins gradually.
-    ends_far = np.abs(error - turns)[lasts] > 0.25
+    ends_far = np.abs(error - turns)[lasts] > _NEAR
     passes = ends_far | np.append(False, np.abs(np.diff(error)[lasts[:-1]]) < 0.25)
     if was_wrapped:  # The log has lost the joint's own count of turns.
         lost = turns[firsts[ends_far.argmin()]]

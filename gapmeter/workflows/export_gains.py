@@ -118,7 +118,9 @@ def with_own_actuators(
     kd = np.array([gains[name].kd if name in gains else 0 for name in mechanism.joint_names])
     natives = [i for i, a in enumerate(mechanism.native_actuators) if flags[list(a.joints)].all()]
     gains = {name: gains[name] for name in mechanism.joint_names if name in gains}
-    return gains, controllers_of(mechanism, flags, natives, is_too_stiff(robot.layout, kd * ~flags))
+    return gains, controllers_of(
+        mechanism, flags, natives, is_too_stiff(robot.layout, robot.known, kd * ~flags)
+    )
 
 
 def _is_told(robot: Robot, options: ReplayOptions, joint: str) -> bool:

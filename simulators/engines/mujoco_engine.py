@@ -96,7 +96,7 @@ class MujocoSimulator(Simulator):
         if self._natives and (kinds := self._natives.passed_over(values)):
             notes.append(f"the actuators that MuJoCo runs itself do not feel {listing(kinds)}")
         if self._own_integrator == _RK4 and (self.methods(values) != _AS_WRITTEN).any():
-            notes.append("RK4 adds energy under a torque held for a step, so Euler replaces it")
+            notes.append("RK4 adds energy under a held torque, so semi-implicit Euler replaces it")
         return notes
 
     def control(self, controls: Floats, earlier: Floats | None = None) -> None:

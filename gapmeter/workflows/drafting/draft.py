@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gapmeter.arguments import check_positive
 from gapmeter.checks.run_checks import check_runs
+from gapmeter.checks.stamps import even_stamp_notes
 from gapmeter.files import Output, check_suffix
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.findings import Finding
@@ -56,7 +57,8 @@ def draft_robot(
     document, recordings = read_with_draft()
     findings = check_runs(recordings, robot, options)
     output.write_text(out, str(document))
-    return Draft(out, str(document), tuple(document.guesses), recordings[0].notes, findings)
+    notes = (*recordings[0].notes, *even_stamp_notes(recordings[0]))
+    return Draft(out, str(document), tuple(document.guesses), notes, findings)
 
 
 def _document(
