@@ -121,7 +121,9 @@ class Burdens:
         needed, drive = self.needed(joint), joint.model.drive
         is_over = (needed > _SPENT * drive.highest_torque) & (joint.shortfall > 0)
         is_over |= (needed < _SPENT * drive.lowest_torque) & (joint.shortfall < 0)
-        spent: Flags = smoothed(is_over.astype(float), round(2 * _RECOVERY_SECONDS / joint.step)) > 1e-6
+        spent: Flags = (
+            smoothed(is_over.astype(float), round(2 * _RECOVERY_SECONDS / joint.step)) > 1e-6
+        )
         return spent
 
     def _torques(self, joint: JointView) -> Floats:

@@ -12,8 +12,6 @@ from gapmeter.recordings.recording import Channel
 _WRAP_SLACK = 1.0
 # Beyond this a float32 has lost the angle within the turn, so the number is no angle.
 _MOST_TURNS = 1e5
-# In turns: how near to its target a servo ends.
-_NEAR = 1 / 8
 
 
 def unwrapped(angle: Channel) -> Channel | None:
@@ -46,7 +44,9 @@ def on_one_turn(
     firsts = np.append(0, 1 + np.flatnonzero(np.diff(turns)))
     lasts = np.append(firsts[1:], len(time)) - 1
     # A stretch on one turn is passed through if it ends far from the angle, or begins gradually.
-    ends_far = np.abs(error - turns)[lasts] > _NEAR
+    distance = np.abs(error - turns)
+    is_drawn = np.maximum.reduceat(distance, firsts) > distance[lasts]
+    ends_far = distance[lasts] > np.where(is_drawn, 1 / 4, 1 / 8)
     passes = ends_far | np.append(False, np.abs(np.diff(error)[lasts[:-1]]) < 0.25)
     if was_wrapped:  # The log has lost the joint's own count of turns.
         lost = turns[firsts[ends_far.argmin()]]
