@@ -24,7 +24,7 @@ _STATE = ("position", *POSITION, *QUATERNION, *DOWN)
 # The most that saving can have rounded a state: to six digits, or to a tenth of a degree.
 _DIGITS, _COARSEST = 1e-5, 1e-3
 _STAMP_ROUNDING = 1e-5
-_PROBES, _SAMPLE, _FEWEST_VALUES = 32, 4096, 10
+_PROBES, _SAMPLE, _FEWEST_VALUES, _END_ROWS = 32, 4096, 10, 100
 Item = TypeVar("Item")
 
 
@@ -66,6 +66,32 @@ class Motion:
             if all(_is_within(own, whole, shift, reach) for own, whole, reach in trios):
                 return float(span[0]), float(span[1])
         return None
+
+    def overlap_with(self, other: "Motion") -> tuple[float, float] | None:
+        """From when to when `other` holds all of this motion, or one end of it up to its own."""
+        if (span := self.span_in(other)) or min(self.rows, default=0) < 2 * _END_ROWS:
+            return span
+        (start, end), (head, tail) = self._times, self._ends
+        if span := head.span_in(other):
+            return self._between(start, start + other._times[1] - span[0]).span_in(other)
+        if span := tail.span_in(other):
+            return self._between(end - span[1] + other._times[0], end).span_in(other)
+        return None
+
+    @property
+    def _times(self) -> tuple[float, float]:
+        return float(self.channels[0].time[0]), float(self.channels[0].time[-1])
+
+    @cached_property
+    def _ends(self) -> tuple["Motion", "Motion"]:
+        time = self.channels[0].time
+        return self._between(time[0], time[_END_ROWS]), self._between(time[-_END_ROWS], time[-1])
+
+    def _between(self, start: float, end: float) -> "Motion":
+        parts = (
+            own.between(start + _STAMP_ROUNDING, end + _STAMP_ROUNDING) for own in self.channels
+        )
+        return Motion(Recording("", {f"{place:04}": part for place, part in enumerate(parts)}))
 
     @cached_property
     def moves(self) -> bool:

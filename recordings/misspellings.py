@@ -9,9 +9,10 @@ from collections.abc import Collection
 import numpy as np
 
 from gapmeter.errors import InputError
+from gapmeter.recordings.column_words import read_words, spelled_out, words_of
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.table import Table
-from gapmeter.recordings.recording import JOINT_QUANTITIES, split_channel
+from gapmeter.recordings.recording import DRIVING, JOINT_QUANTITIES, split_channel
 
 _ALIKE = 0.8
 
@@ -51,10 +52,20 @@ def _check_plain_name(
         )
     close = difflib.get_close_matches(quantity.lower(), JOINT_QUANTITIES, 1, _ALIKE)
     name = mapping.model_name(owner)
+    if f"{name}.position" in channels and np.nan_to_num(table.columns.get(column, 1)).any():
+        close = close or _as_command(quantity, f"{name}.target" in channels)
     if owner and name and close and f"{name}.{close[0]}" not in channels:
         raise InputError(
             where,
             f"is not a channel, and the log has no {owner}.{close[0]}",
             "Rename it if that is what it holds (a unit goes in brackets), or map it in a "
-            "robot.toml; `gapmeter init` drafts one",
+            "robot.toml, which `gapmeter init` drafts; if not, list it in `ignore` there",
         )
+
+
+def _as_command(quantity: str, has_target: bool) -> list[str]:
+    """Beside a target, a commanded torque may be only the servo's own output."""
+    reading = read_words(spelled_out(words_of(quantity)))
+    if reading is None or reading.rest or (reading.is_plain_torque and has_target):
+        return []
+    return [reading.quantity] * (reading.quantity in DRIVING)

@@ -22,6 +22,7 @@ JOINT_QUANTITIES = MEASURED + COMMANDED
 POSITION, QUATERNION, DOWN = ("x", "y", "z"), ("qw", "qx", "qy", "qz"), ("gx", "gy", "gz")
 LINEAR, ANGULAR, EULER = ("vx", "vy", "vz"), ("wx", "wy", "wz"), ("roll", "pitch", "yaw")
 BASE_QUANTITIES = (*POSITION, *QUATERNION, *DOWN, *LINEAR, *ANGULAR)
+DRIVING = ("target", "target_velocity", "feedforward")
 GAINS = ("kp", "kd")
 # Those that move with a joint's zero, and those that flip with its axis.
 ANGLES = ("position", "target")

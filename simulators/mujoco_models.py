@@ -47,8 +47,10 @@ def links_of_bodies(mechanism: Mechanism, model: mujoco.MjModel) -> dict[int, li
     """The links that each body was fused from, its own first. A URDF's fixed links are fused."""
     bodies: list[int] = []
     links: dict[int, list[int]] = {}
+    unnamed = (body for body in range(1, model.nbody) if not model.body(body).name)
     for index, link in enumerate(mechanism.links):
         body = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_BODY, link.name)
+        body = next(unnamed, -1) if body < 0 else body
         bodies.append(body if body >= 0 or link.parent < 0 else bodies[link.parent])
         if bodies[-1] > 0:
             links.setdefault(bodies[-1], []).append(index)

@@ -15,7 +15,7 @@ Pair = tuple[int, int]
 
 
 class SelfCollision:
-    """Links that overlap in the model's reference pose are taken to be modelled so, and pass.
+    """Links that overlap both at zero and at a motion's ends are modelled so, and pass.
 
     Attributes:
         notes: What is not checked, and why.
@@ -43,19 +43,21 @@ class SelfCollision:
         if self._allowed:
             pairs = listing([self._in_words(pair, "and") for pair in sorted(self._allowed)])
             self.notes.append(
-                f"NOT checked against each other, as they overlap in the model's zero pose: {pairs}"
+                "NOT checked against each other if they overlap at the plan's ends, as they do in "
+                f"the model's zero pose: {pairs}"
             )
 
     def touches(self, poses: Floats) -> list[str | None]:
         """For each of (poses, joints): two links that touch, in words, or None."""
         if not self._is_checked:
             return [None] * len(poses)
-        found: list[str | None] = []
+        touching = []
         for pose in poses:
             self._data.qpos[self._places] = pose
-            pair = min(self._touching() - self._allowed, default=None)
-            found.append(pair and self._in_words(pair, "touches"))
-        return found
+            touching.append(self._touching())
+        allowed = self._allowed & set().union(*touching[:1], *touching[-1:])
+        pairs = (min(own - allowed, default=None) for own in touching)
+        return [pair and self._in_words(pair, "touches") for pair in pairs]
 
     def _in_words(self, pair: Pair, between: str) -> str:
         return f" {between} ".join(self._model.body(body).name for body in pair)

@@ -35,7 +35,7 @@ def keep_apart(
         motion = Motion(recording)
         if any(motion.equals(other) or motion.span_in(other) for other in held):
             shared.append(recording.name)
-        elif spans := [span for other in held if (span := other.span_in(motion))]:
+        elif spans := [span for other in held if (span := other.overlap_with(motion))]:
             kept += _around(recording, motion, spans)
             cut.append(recording.name)
         else:

@@ -173,3 +173,20 @@ def test_a_fitted_contact_friction_stops_a_box_where_it_should(tmp_path):
     data.qvel[0] = 1
     mujoco.mj_step(model, data, 500)
     assert data.qpos[0] == pytest.approx(1 / (2 * 0.2 * 9.81), rel=0.05)
+
+
+def test_a_fitted_friction_reaches_the_models_pairs(tmp_path):
+    text = (
+        '<mujoco><worldbody><geom name="floor" type="plane" size="5 5 .1"/>'
+        '<body pos="0 0 .05"><freejoint/>'
+        '<geom name="box" type="box" size=".05 .05 .05" mass="1"/>'
+        '<body><joint name="j1" armature=".01"/><geom size=".01" contype="0" conaffinity="0"/>'
+        '</body></body></worldbody><contact><pair geom1="floor" geom2="box"/></contact></mujoco>'
+    )
+    robot = gapmeter.load_robot(rigs.write(tmp_path, "box.xml", text), base="free")
+    model = mujoco.MjModel.from_xml_string(text)
+    data = mujoco.MjData(model)
+    gapmeter.apply_parameters(model, robot, {"contact.friction": 0.2}, data=data)
+    data.qvel[0] = 1
+    mujoco.mj_step(model, data, 500)
+    assert data.qpos[0] == pytest.approx(1 / (2 * 0.2 * 9.81), rel=0.03)

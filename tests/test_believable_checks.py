@@ -221,3 +221,84 @@ def test_even_stamps_are_a_note_and_no_finding(tmp_path, arm):
     inspection = gapmeter.inspect(rigs.write_csv(tmp_path, "run.csv", arm))
     assert inspection.findings == ()
     assert "perfectly even at 100 Hz" in " ".join(inspection.runs[0].notes)
+
+
+TRUE_ARM = {"joint.*.damping": 0.15}
+
+
+@pytest.mark.parametrize("factor", [-1, 1.6])
+def test_a_velocity_that_is_known_to_be_wrong_starts_no_window(two_links, factor):
+    log = arm_log(waves())
+    log["j1.velocity"] = np.gradient(log["j1.position"], TIME)
+    log["j2.velocity"] = factor * np.gradient(log["j2.position"], TIME)
+    gap = gapmeter.gap(two_links, rigs.recording(log), params=TRUE_ARM, window=0.5)
+    assert [finding.channels for finding in gap.findings] == [("j2.velocity",)]
+    assert gap.delta < 0.01
+
+
+@pytest.mark.parametrize("joints", [["j2"], ["j1", "j2"]])
+def test_frozen_readings_are_not_scored(arm, two_links, joints):
+    log = dict(arm)
+    for name in (f"{joint}.position" for joint in joints):
+        log[name] = np.where((TIME > 3) & (TIME < 3.3), arm[name][300], arm[name])
+    assert np.abs(log["j2.position"] - arm["j2.position"]).max() > 0.1
+    gap = gapmeter.gap(two_links, rigs.recording(log), params=TRUE_ARM)
+    assert [finding.kind for finding in gap.findings] == ["dropout"]
+    assert gap.delta < 0.01
+
+
+@pytest.mark.parametrize("lost", ["target", ""], ids=["commands", "rows"])
+@pytest.mark.parametrize("window", [None, 0.5])
+def test_a_replay_starts_again_after_lost_commands(tmp_path, arm, two_links, lost, window):
+    is_lost = (TIME > 3) & (TIME < 3.4)
+    log = arm | {
+        name: np.where(is_lost, np.nan, arm[name])
+        for name in arm
+        if name.endswith(lost) and "." in name
+    }
+    file = rigs.write_csv(tmp_path, "run.csv", log)
+    options = {"params": TRUE_ARM, "window": window}
+    gap = gapmeter.gap(two_links, file, sources=True, **options)
+    assert gap.delta < 0.02
+    gapmeter.write_report(gap, tmp_path / "gap.html")
+    (replayed,) = gapmeter.replay(two_links, file, params=TRUE_ARM)
+    assert replayed.channels["j2.position"].time[-1] == TIME[-1]
+
+
+def test_commands_that_pause_and_go_on_are_replayed_in_one_piece(two_links):
+    target = np.insert(waves(), [300] * 40, waves()[299], axis=0)[:800]
+    run = rigs.recording(arm_log(target))
+    is_sent = np.append(True, np.diff(target[:, 0]) != 0)
+    for index, name in enumerate(("j1.target", "j2.target")):
+        run.channels[name] = gapmeter.Channel(TIME[is_sent], target[is_sent, index])
+    assert "starts again after each" not in " ".join(gapmeter.gap(two_links, run).notes)
+
+
+@pytest.mark.parametrize(
+    ("column", "gone", "lacking"),
+    [("tau_ff", "effort", "feedforward"), ("setpoint", "target", "target")],
+)
+def test_an_unused_command_column_is_refused(tmp_path, arm, column, gone, lacking):
+    log = {name.replace(f"j2.{gone}", f"j2.{column}"): values for name, values in arm.items()}
+    file = rigs.write_csv(tmp_path, "run.csv", log)
+    with pytest.raises(InputError, match=f"j2.{column}.*has no j2.{lacking}"):
+        gapmeter.load_runs(file)
+    robot = rigs.write(tmp_path, "robot.toml", f'[log]\nignore = ["*.{column}"]')
+    assert f"j2.{lacking}" not in gapmeter.load_runs(file, robot=robot)[0].channels
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [lambda q: q.round(3), lambda q: q[::4].repeat(4), lambda q: (q + np.append(q[0], q[:-1])) / 2],
+    ids=["rounded", "held", "filtered"],
+)
+def test_a_rough_copy_of_the_position_is_no_command(arm, two_links, copy):
+    log = arm | {f"{joint}.target": copy(arm[f"{joint}.position"]) for joint in ("j1", "j2")}
+    assert [(item.kind, item.stops) for item in faults(log, two_links)] == [("command", True)]
+
+
+@pytest.mark.parametrize("zeros", [["feedforward"], ["target", "kp", "kd"]])
+def test_command_columns_of_zeros_do_not_make_torques_a_free_swing(arm, two_links, zeros):
+    log = rigs.without(arm, "target", "kp", "kd")
+    log |= {f"{joint}.{name}": 0 * TIME for joint in ("j1", "j2") for name in zeros}
+    assert [item.kind for item in faults(log, two_links)] == ["uncommanded"]

@@ -149,6 +149,15 @@ def test_a_holdout_that_was_cut_from_a_train_run_is_cut_out_of_it(pendulum):
         gapmeter.fit(pendulum, piece, holdout=whole, **options)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_what_a_train_run_shares_with_the_holdout_is_cut_off_it(pendulum, order):
+    log = noisy_log(0, seconds=6)
+    parts = (slice(0, 400), slice(200, 600))[::order]
+    train, holdout = (rigs.recording({name: v[rows] for name, v in log.items()}) for rows in parts)
+    fit = gapmeter.fit(pendulum, train, holdout=holdout, free="*damping", max_evaluations=5)
+    assert fit.train.after.horizon == pytest.approx(2, abs=0.02)
+
+
 def test_a_copy_that_lost_a_fault_does_not_hide_it(tmp_path, pendulum):
     log = noisy_log(0)
     rigs.write_csv(tmp_path / "runs", "a.csv", log)

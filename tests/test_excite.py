@@ -452,3 +452,10 @@ def test_one_limit_for_all_joints_loosens_no_weaker_joints_own(tmp_path):
     plan = gapmeter.excite(robot, seconds=0.5, max_speed=4, max_torque=20, **GAINS)
     limits = [(use.speed_limit, use.torque_limit) for use in plan.dry_run.joints.values()]
     assert limits == [(4, 3), (0.5, 20)]
+
+
+def test_links_that_overlap_only_in_the_zero_pose_are_kept_apart(tmp_path):
+    text = arm_text('<body name="post" pos="0 0 -0.45"><geom size="0.06"/></body>', torque=50)
+    options = {"seconds": 3, "max_frequency": 1, "max_speed": 50, "amplitude": 0.6}
+    result = gapmeter.excite(load(tmp_path, text), center={"shoulder": 0.5}, **options, **GAINS)
+    assert not list(plain_play(text, result))[3].any()

@@ -250,9 +250,9 @@ def test_the_robot_is_not_taken_for_a_simulator(tmp_path, name):
 
 
 def test_what_was_assumed_is_noted(tmp_path):
-    text = "policy,source,success,operator\nPPO,reel,1,Kim\nppo,reel,0,Kim\n"
+    text = "policy,source,success,operator\nPPO,real,1,Kim\nppo,real,0,Kim\n"
     notes = " ".join(gapmeter.success(rigs.write(tmp_path, "t.csv", text)).notes)
-    assert "columns: operator" in notes and "one policy" in notes and "'reel' is taken" in notes
+    assert "columns: operator" in notes and "one policy" in notes
 
 
 @pytest.mark.parametrize(
@@ -352,3 +352,8 @@ def test_trials_count_alike_in_every_form(tmp_path, pendulum):
     results = [gapmeter.success(named) for named in (trials, out, list(out.glob("*.h5")))]
     results.append(gapmeter.success(out, robot=pendulum, task=task))
     assert [counts(result) for result in results] == [[("push", "mujoco", 2, 4)]] * 4
+
+
+def test_a_source_that_could_be_a_robot_is_not_taken_for_a_simulator():
+    with pytest.raises(InputError, match="'real_lab2' could be a robot"):
+        gapmeter.success(rows("a", "real", 9, 10) + rows("a", "real_lab2", 1, 10))

@@ -169,7 +169,8 @@ def export(
     told = told_gains(loaded, train or unseen, kp, kd)
     loaded, parameters, notes = restore(loaded, as_parameters(params), told)
     if every_run:
-        vet_runs(every_run, loaded, options, as_globs(allow))
+        usable = vet_runs(every_run, loaded, options, as_globs(allow))[1]
+        train, unseen = usable[: len(train)], usable[len(train) :]
     result = export_robot(
         loaded, parameters, to, out, train, unseen, options, overwrite, exact_delay
     )

@@ -73,7 +73,8 @@ def load_vetted(
         require_measurements(run, robot.mechanism)
     told = told_gains(robot, every_run, options.kp, options.kd)
     robot, parameters, fit_notes = restore(robot, parameters, told)
-    findings = vet_runs(every_run, robot, options, as_globs(allow))
+    findings, usable = vet_runs(every_run, robot, options, as_globs(allow))
+    train, held_out = usable[: len(train)], usable[len(train) :]
     notes = (*fit_notes, *split_notes, *as_notes(findings, len(every_run)))
     notes += tuple(dict.fromkeys(note for run in every_run for note in even_stamp_notes(run)))
     return VettedRuns(robot, parameters, train, held_out, options, findings, notes)

@@ -9,14 +9,16 @@ from gapmeter.checks.ranges import is_too_large
 from gapmeter.checks.series import extent, rate, smoothed, stretches
 from gapmeter.checks.views import FEWEST_ROWS, LEAST_TRAVEL, JointView, RunView
 from gapmeter.names import listing
-from gapmeter.playback.joint_channels import is_commanded
 from gapmeter.recordings.findings import Finding
+from gapmeter.recordings.recording import DRIVING
 
 # No robot reaches this in SI units, nor has a target this many times as far as it ever goes.
 _ABSURD, _ASTRAY = 1e9, 100
 # Of the joint's motion in one row: a servo's error is larger, and a copy's rounding is smaller.
 _COPIED, _COPIED_AHEAD = 0.01, 1e-4
 _COPY_SECONDS = 0.5
+# Of what damping takes: work that counts as none, and the most that gravity may have given.
+_NO_WORK, _LOAD_SHARE = 0.005, 1 / 3
 # A servo that is this many times faster than the rows reaches each target to the last digit.
 _SETTLING = 5
 # Torque is noise up to this many times its own scatter, or this share of the joint's loads.
@@ -24,7 +26,6 @@ _NOISE, _SLIGHT = 4, 0.1
 _SLOW_SECONDS, _DYING_SECONDS = 0.1, 1.5
 # In seconds: how far a servo trails.
 _LAGS = (0.004, 1.5)
-_DRIVING = ("target", "target_velocity", "feedforward")
 LEAVE_OUT = "leave that part out with --start and --end"
 
 
@@ -32,7 +33,7 @@ def absurd_values(run: RunView) -> Iterator[Finding]:
     """One finding for the run, at the first of them."""
     found = []
     for joint in run.joints:
-        for quantity in (*_DRIVING, "position", "velocity"):
+        for quantity in (*DRIVING, "position", "velocity"):
             if (channel := joint.logged.get(quantity)) is None:
                 continue
             largest, bound = max(channel.values.max(), -channel.values.min()), _ABSURD
@@ -97,6 +98,32 @@ def _copied(joint: JointView) -> tuple[float, float] | None:
     return None
 
 
+def idle_targets(joints: list[JointView], burdens: Burdens) -> Iterator[Finding]:
+    """What the servos' damping takes from a held robot, their targets must put in.
+
+    A copy of the position that was rounded, held or filtered puts in nothing, and nor does noise.
+    """
+    if burdens.is_on_the_ground or not all(j.has_si_gains and j.model for j in joints):
+        return
+    if not any(joint.goes_to_and_fro for joint in joints) or any(map(_is_pushed, joints)):
+        return
+    work = lost = stored = 0.0
+    for joint in joints:
+        speed = smoothed(joint.speed, 3) * joint.tracked
+        work += float((joint.command("kp") * (joint.target - joint.position)) @ speed)
+        lost += float((joint.damping * speed) @ speed)
+        stored += float(burdens.load(joint) @ speed)
+    if work < _NO_WORK * lost and abs(stored) < _LOAD_SHARE * lost:
+        yield Finding(
+            "command",
+            tuple(joint.channel("target") for joint in joints),
+            "the targets never lead the positions, so they did not move the joints: they are no "
+            "commands, or their clock is late",
+            "Map the column that was sent to the motors under [log] in robot.toml",
+            stops=True,
+        )
+
+
 def _is_pushed(joint: JointView) -> bool:
     """Under torque or speed control, the target is often set to the position to do no harm."""
     speeds, measured = (joint.logged.get(name) for name in ("target_velocity", "velocity"))
@@ -107,7 +134,7 @@ def _is_pushed(joint: JointView) -> bool:
 
 def constant_targets(joints: list[JointView], origin: float, burdens: Burdens) -> Iterator[Finding]:
     """A column that was never filled in, beside a joint that something else moves."""
-    commands = (j.logged.get(name) for j in joints for name in _DRIVING)
+    commands = (j.logged.get(name) for j in joints for name in DRIVING)
     is_undriven = not any(channel and np.ptp(channel.values) for channel in commands)
     unheeded = [
         joint
@@ -211,11 +238,11 @@ def missing_commands(run: RunView, burdens: Burdens) -> Iterator[Finding]:
     measured = {joint.name for joint in run.joints}
     if any(n.endswith(".target") and n.rpartition(".")[0] not in measured for n in run.channels):
         return  # A tendon's servo, say, drives joints that have no command of their own.
-    is_driven = any(is_commanded(joint.logged) for joint in run.joints)
+    is_driven = any(map(_is_driven, run.joints))
     powered = [
         joint
         for joint in run.joints
-        if "effort" in joint.logged and not is_commanded(joint.logged)
+        if "effort" in joint.logged and not _is_driven(joint)
         if not (is_driven and burdens.is_tied(joint)) and _has_torque(joint, burdens)
     ]
     if powered:
@@ -228,6 +255,13 @@ def missing_commands(run: RunView, burdens: Burdens) -> Iterator[Finding]:
             "them as `feedforward`; if the motors were off, leave the effort columns out",
             stops=True,
         )
+
+
+def _is_driven(joint: JointView) -> bool:
+    """A logger leaves zeros in the columns that nothing fills, and those ask for no torque."""
+    used = {name for name, channel in joint.logged.items() if channel.values.any()}
+    has_servo = "target" in joint.logged and ("kp" in used or "kp" not in joint.logged)
+    return has_servo or bool(used & {"target_velocity", "feedforward", "kd"})
 
 
 def _has_torque(joint: JointView, burdens: Burdens) -> bool:

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from gapmeter.arrays import Flags, Floats
+from gapmeter.checks.bad_samples import BadSamples
 from gapmeter.checks.burdens import Burdens
 from gapmeter.checks.saturation import AT_A_STOP
 from gapmeter.checks.series import quantiles, stretches
 from gapmeter.checks.speeds import speed_ratio
 from gapmeter.checks.views import JointView
 from gapmeter.recordings.findings import Finding
+from gapmeter.recordings.steps import LONG_HOLE
 
 _FEWEST_ROWS, _STUCK_SECONDS = 5, 0.5
 # In radians: travel that the velocity or a jump proves, and target travel past any dead band.
@@ -26,9 +28,13 @@ _CURE = "Check its encoder, cable and brake"
 @dataclass(frozen=True)
 class _Freeze:
     start: float
-    seconds: float
+    end: float
     is_proven: bool
     is_at_a_stop: bool
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
 
 
 def stale_rows(joints: list[JointView], origin: float) -> tuple[Finding | None, Flags | None]:
@@ -64,13 +70,15 @@ def stale_rows(joints: list[JointView], origin: float) -> tuple[Finding | None, 
     marks[starts], marks[stops] = 1, -1
     longest = lengths.argmax()
     start, stop = time[starts[longest]], time[stops[longest]]
-    finding = Finding(
+    spans = np.c_[time[starts], time[stops]]
+    finding = BadSamples(
         "dropout",
         tuple(joint.channel("position") for joint in joints),
         f"in {lengths.sum() / len(time):.1%} of rows or more, every position repeats in "
         f"mid-motion, for up to {stop - start:.2g} s (at {start - origin:.4g} s)",
-        "No new state had arrived. Such rows add to Δ, so see the 99th percentile too, or log a "
-        "row only when a state arrives",
+        f"No new state had arrived. Stretches under {1e3 * LONG_HOLE:g} ms are scored and add "
+        "to Δ, so see the 99th percentile too, or log a row only when a state arrives",
+        spans=tuple((first, last) for first, last in spans if last - first >= LONG_HOLE),
     )
     return finding, np.cumsum(marks)[:-1] > 0
 
@@ -112,13 +120,15 @@ def freeze_finding(joint: JointView, origin: float, stale: Flags | None) -> Find
     cure = f"{_CURE}, or leave that part out with --start and --end"
     share = sum(freeze.seconds for freeze in freezes) / np.ptp(joint.grid)
     stops = is_stuck and share > (0.1 if worst.is_proven else 0.5)
-    return Finding("stuck" if is_stuck else "dropout", channels, message, cure, bool(stops))
+    spans = tuple((freeze.start, freeze.end) for freeze in freezes if freeze.is_proven)
+    kind = "stuck" if is_stuck else "dropout"
+    return BadSamples(kind, channels, message, cure, bool(stops), spans=spans)
 
 
 def _freezes(joint: JointView, stale: Flags | None) -> list[_Freeze]:
     time, values = joint.logged["position"].time, joint.logged["position"].values
     starts, stops = stretches(values[1:] == values[:-1])
-    is_long = stops - starts >= max(_FEWEST_ROWS, 0.05 / joint.clock("position").step)
+    is_long = stops - starts >= max(_FEWEST_ROWS, LONG_HOLE / joint.clock("position").step)
     starts, stops = starts[is_long], stops[is_long]
     # Only a leap proves a brief one. Most are an encoder at rest.
     leaps = np.abs(values[np.minimum(stops + 1, len(values) - 1)] - values[stops])
@@ -153,7 +163,9 @@ def _freezes(joint: JointView, stale: Flags | None) -> list[_Freeze]:
         if is_proven or (seconds >= _STUCK_SECONDS and _was_asked(joint, rows)):
             # A sensor that died does not come back at the very value at which it stopped.
             is_at_a_stop = values[first] in ends and last < len(steps) and jump <= 2 * largest
-            freezes.append(_Freeze(float(time[first]), seconds, bool(is_proven), is_at_a_stop))
+            freezes.append(
+                _Freeze(float(time[first]), float(time[last]), bool(is_proven), is_at_a_stop)
+            )
     return freezes
 
 

@@ -18,12 +18,12 @@ _NEVER_ALLOWED = "uncommanded"
 
 def vet_runs(
     runs: Sequence[Recording], robot: Robot, options: ReplayOptions, allow: Collection[str]
-) -> tuple[Finding, ...]:
+) -> tuple[tuple[Finding, ...], list[Recording]]:
     """`allow` names the kinds that only warn. So does a finding on joints that are not scored."""
     allowed = {kind.strip().lower() for text in allow for kind in text.split(",")}
     for kind in allowed - {*KINDS, ALL}:
         raise InputError("--allow", f"{kind!r} is not known", suggest(kind, (*KINDS, ALL)))
-    findings = check_runs(runs, robot, options)
+    findings, usable = check_runs(runs, robot, options)
     stopping = [
         finding
         for finding in findings
@@ -34,7 +34,7 @@ def vet_runs(
         )
     ]
     if not stopping:
-        return findings
+        return findings, usable
     # Wrong units cause the others.
     stopping.sort(key=lambda finding: finding.kind not in (_NEVER_ALLOWED, "units"))
     first, kinds = stopping[0], ",".join(dict.fromkeys(finding.kind for finding in stopping))

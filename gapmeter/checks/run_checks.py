@@ -19,6 +19,7 @@ from gapmeter.checks import (
     swaps,
     tracking,
 )
+from gapmeter.checks.bad_samples import without_bad_samples
 from gapmeter.checks.burdens import Burdens
 from gapmeter.checks.loads import load_findings
 from gapmeter.checks.views import JointView, RunView, view_run
@@ -35,14 +36,19 @@ _Check = Callable[[JointView], Finding | None]
 
 def check_runs(
     recordings: Sequence[Recording], robot: Robot | None, options: ReplayOptions
-) -> tuple[Finding, ...]:
-    """The worst first. Findings that differ only in their numbers are given once."""
+) -> tuple[tuple[Finding, ...], list[Recording]]:
+    """The findings, and the runs without the measurements that those show to be wrong.
+
+    The worst come first. Findings that differ only in their numbers are given once.
+    """
     findings: list[Finding] = []
+    usable = []
     is_still: dict[str, bool] = {}
     for recording in recordings:
         run = view_run(recording, robot, options)
         with np.errstate(all="ignore"):  # Absurd values are findings, not warnings.
             found = [*recording.findings, *_check_run(run)]
+        usable.append(without_bad_samples(recording, found))
         findings += [
             replace(item, stops=bool(item.stops), runs=(recording.name,)) for item in found
         ]
@@ -53,7 +59,9 @@ def check_runs(
             is_still[joint.name] = is_still.get(joint.name, True) and bool(stays)
     if still := [name for name, stays in is_still.items() if stays]:
         findings.append(_unexcited(still, recordings))
-    return tuple(sorted(_merged(findings), key=lambda f: (not f.stops, KINDS.index(f.kind))))
+    return tuple(
+        sorted(_merged(findings), key=lambda f: (not f.stops, KINDS.index(f.kind)))
+    ), usable
 
 
 class _Suspects:
@@ -110,6 +118,8 @@ def _check_run(run: RunView) -> list[Finding]:
         if not left.findings:  # Any other fault would upset the balance of torques.
             left.explain(load_findings(run))
         left.findings += delays.delay_findings(left.joints, burdens)
+        if not any(finding.stops for finding in left.findings):
+            left.explain(commands.idle_targets(run.joints, burdens))
         left.each(saturation.clipped_effort, saturation.demand_over_limit)
     is_amiss = any(finding.stops or finding.kind == "offset" for finding in left.findings)
     if relative := commands.relative_targets(run.joints, burdens, is_amiss):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gapmeter.checks.bad_samples import THROUGHOUT, BadSamples
 from gapmeter.checks.burdens import Burdens
 from gapmeter.checks.unit_guess import named_factor
 from gapmeter.checks.views import LEAST_TRAVEL, SPAN_SECONDS, JointView
@@ -19,6 +20,7 @@ _AGREEMENT, _WITNESSES = 1.15, 3
 _GROSS_RATIO = 5
 # A position from 0 to 1 may be a share of a travel of this many radians or more.
 _SHARE_RATIO = 1.5
+_LEFT_OUT = ", so a replay does without it"
 
 
 def speed_ratio(joint: JointView) -> float | None:
@@ -82,12 +84,14 @@ def speed_findings(joints: list[JointView], count: int, burdens: Burdens) -> Ite
         return
     for joint, ratio in ratios.items():
         if ratio < 0 and (ripples[joint] < 1 or _apart(ratio) < _AGREEMENT):
-            yield Finding(
+            yield BadSamples(
                 "sign",
                 (joint.channel("velocity"),),
-                f"{joint.name}'s velocity points against the way that its position moves",
+                f"{joint.name}'s velocity points against the way that its position moves"
+                + _LEFT_OUT,
                 f'Put "{joint.channel("velocity")}" = {{ scale = -1 }} under [log.channels] in '
                 "robot.toml",
+                spans=THROUGHOUT,
             )
         if _is_beyond(abs(ratio), ripples[joint], _UNIT_RATIO):
             yield _unit_finding(joint, abs(ratio))
@@ -118,7 +122,9 @@ def _unit_finding(joint: JointView, ratio: float) -> Finding:
         unit = named_factor(ratio, "velocity")
         setting = f'unit = "{unit}"' if unit else f"scale = {1 / ratio:.3g}"
         cure = f'Put "{joint.channel("velocity")}" = {{ {setting} }} {where}'
-        return Finding("units", joint.channels("velocity"), message, cure, ratio > _GROSS_RATIO)
+        channels, stops = joint.channels("velocity"), ratio > _GROSS_RATIO
+        message += _LEFT_OUT * (not stops)
+        return BadSamples("units", channels, message, cure, stops, spans=THROUGHOUT)
     unit = named_factor(1 / ratio, "position")
     setting = f'unit = "{unit}"' if unit else f"scale = {ratio:.3g}"
     cure = f"If the velocity is in SI, give the position and target `{setting}` {where}"

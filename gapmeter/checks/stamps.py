@@ -14,10 +14,10 @@ from gapmeter.playback.aligned_run import MAX_PERIOD
 from gapmeter.recordings.clock import TRUE_RATE
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.recording import MEASURED, Recording, split_channel
-from gapmeter.recordings.steps import usual_step
+from gapmeter.recordings.steps import HOLE_STEPS, usual_step
 
 # In usual steps between rows.
-HOLE_STEPS, _JITTER_STEPS = 5, 0.1
+_JITTER_STEPS = 0.1
 _LEAST_PERIOD = 2e-5
 
 
@@ -95,7 +95,7 @@ def _holes(
             names,
             f"{count(len(holes), 'hole')} in time ({listing(holes, 3).replace('s, ', 's; ')}): "
             + treatment,
-            "If commands were lost too, use --window, or --start and --end",
+            "Where a moving command jumps across one, the replay starts again after it",
         )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gapmeter.arrays import Flags, Floats
 from gapmeter.errors import InputError, suggest
-from gapmeter.names import listing, select
+from gapmeter.names import count, listing, select
 from gapmeter.playback.body_log import BodyLog, match_bodies
 from gapmeter.playback.body_start import start_notes
 from gapmeter.playback.command_sources import CommandSources
@@ -17,8 +17,8 @@ from gapmeter.playback.meaning import read_as_meant
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.own_actuators import native_controls, own_joints, within_range
 from gapmeter.playback.plausibility import check_units, measurement_notes
-from gapmeter.recordings.recording import COMMANDED, GAINS, Channel, Recording
-from gapmeter.recordings.steps import usual_step
+from gapmeter.recordings.recording import COMMANDED, DRIVING, GAINS, Channel, Recording
+from gapmeter.recordings.steps import jumped_holes, usual_step
 from gapmeter.simulators.actuators.controllers import Controllers, controllers_of
 from gapmeter.simulators.conditions import conditioned_values
 from gapmeter.simulators.mechanism import Mechanism
@@ -68,6 +68,7 @@ class AlignedRun:
     Attributes:
         stamps: The track's rows on the recording's own clock.
         guessed_gains: The joints that run on the model's own servo, as no gain was recorded.
+        lost_commands: Holes, on the recording's clock, that a replay must not run through.
     """
 
     recording: Recording
@@ -78,6 +79,7 @@ class AlignedRun:
     guessed_gains: Flags
     notes: tuple[str, ...]
     bodies: list[BodyLog]
+    lost_commands: list[tuple[float, float]]
 
 
 def align(recording: Recording, robot: Robot, options: ReplayOptions) -> AlignedRun:
@@ -132,6 +134,12 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     notes += sources.notes + row_notes + measurement_notes(channels, mechanism)
     notes += body_notes + start_notes(mechanism, bodies)
     notes += ["kd is too stiff for any explicit step, so it is integrated implicitly"] * is_stiff
+    driving = (joint[name] for joint in channels for name in DRIVING if name in joint)
+    lost = sorted({hole for item in (*driving, *of_natives) for hole in jumped_holes(item)})
+    lost = [(start, end) for start, end in lost if start < stamps[-1] and stamps[0] < end]
+    if lost:
+        holes = count(len(lost), "hole")
+        notes.append(f"commands jump across {holes}, so the replay starts again after each")
     track = Track(
         stamps - origin,
         position,
@@ -151,6 +159,7 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
         np.isin(mechanism.joint_names, list(sources.own_servos)),
         (*recording.notes, *notes),
         bodies,
+        lost,
     )
 
 

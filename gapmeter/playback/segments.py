@@ -35,12 +35,22 @@ def cut(
     mechanism: Mechanism,
     window: float | None = None,
     horizon: float | None = None,
+    through_holes: bool = False,
 ) -> list[Segment]:
-    """Whole runs, or back-to-back windows whose first rows are not scored."""
+    """Whole runs, or back-to-back windows whose first rows are not scored.
+
+    Either ends where commands were lost, unless it is to go `through_holes`.
+    """
     segments = []
     for index, run in enumerate(runs):
         time = run.track.time
-        spans = _window_spans(time, window) if window else [(0, len(time) - 1)]
+        spans = [
+            span
+            for first, last in _between(run.stamps, [] if through_holes else run.lost_commands)
+            for span in (
+                _window_spans(time[: last + 1], first, window) if window else [(first, last)]
+            )
+        ]
         if horizon is not None:
             spans = [
                 (first, min(last, _last_within(time, first, horizon))) for first, last in spans
@@ -73,6 +83,16 @@ def cut(
     return segments
 
 
+def _between(stamps: Floats, holes: list[tuple[float, float]]) -> list[tuple[int, int]]:
+    """The first and last rows of each stretch outside the holes."""
+    is_known = np.ones(len(stamps) - 1, bool)
+    for start, end in holes:
+        first, last = np.searchsorted(stamps, [start + TIME_SLACK, end - TIME_SLACK])
+        is_known[max(first - 1, 0) : last] = False
+    edges = np.flatnonzero(np.diff(is_known, prepend=False, append=False)).reshape(-1, 2)
+    return [(int(first), int(last)) for first, last in edges] or [(0, len(is_known))]
+
+
 def _with_known_start(run: AlignedRun, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
     """A window is left out if it would start where some joint's position is missing."""
     stamps = run.stamps[[first for first, _ in spans]]
@@ -91,12 +111,12 @@ def _with_known_start(run: AlignedRun, spans: list[tuple[int, int]]) -> list[tup
     return [span for span, is_known in zip(spans, known, strict=True) if is_known]
 
 
-def _window_spans(time: Floats, window: float) -> list[tuple[int, int]]:
+def _window_spans(time: Floats, first: int, window: float) -> list[tuple[int, int]]:
     if min(len(time), (time[-1] - time[0]) / window) > MAX_WINDOWS:
         raise InputError(
             "--window", f"gives a run over {MAX_WINDOWS:,} windows", "Make the window longer"
         )
-    spans, first = [], 0
+    spans = []
     while first < len(time) - 1:
         last = _last_within(time, first, window)
         spans.append((first, last))

@@ -32,7 +32,7 @@ def simulate_runs(
     replayer: Replayer, vector: Floats, timestep: float
 ) -> list[tuple[Recording, float | None]]:
     """Each run replayed whole, with the time at which it diverged and its recording ends."""
-    segments = cut(replayer.runs, replayer.mechanism)
+    segments = cut(replayer.runs, replayer.mechanism, through_holes=True)
     traces = replayer.traces(vector[None], segments, timestep, full=True)[0]
     return [
         (_as_recording(replayer, run, trace, timestep), trace.diverged_after)

@@ -52,7 +52,7 @@ def inspect_runs(
 ) -> Inspection:
     summaries = tuple(_summary(recording, robot, options) for recording in recordings)
     model = robot.source if robot else None
-    return Inspection(check_runs(recordings, robot, options), summaries, model)
+    return Inspection(check_runs(recordings, robot, options)[0], summaries, model)
 
 
 def _summary(run: Recording, robot: Robot | None, options: ReplayOptions) -> RunSummary:

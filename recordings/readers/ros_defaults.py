@@ -14,7 +14,7 @@ from gapmeter.recordings.readers.ros_fields import ColumnKey
 from gapmeter.recordings.readers.ros_topic import Topic
 from gapmeter.recordings.readers.ros_types import CONTROLLER_STATE, NUMBER_CODES, MessageType
 from gapmeter.recordings.readers.table import without_index
-from gapmeter.recordings.recording import MEASURED, split_channel
+from gapmeter.recordings.recording import DRIVING, MEASURED, split_channel
 
 _COMMAND_WORD = re.compile(
     r"command|cmd|target|desired|goal|setpoint|reference|(?<![a-z])(des|ref)(?![a-z])"
@@ -42,17 +42,16 @@ def _point(field: str, quantities: tuple[str, ...]) -> dict[str, str]:
     return dict(zip(parts, quantities, strict=True))
 
 
-_SENT = ("target", "target_velocity", "feedforward")
 _STATES = Role(dict(zip(MEASURED, MEASURED, strict=True)))
-_COMMANDS = Role(dict(zip(MEASURED, _SENT, strict=True)), "its name says that it holds commands")
+_COMMANDS = Role(dict(zip(MEASURED, DRIVING, strict=True)), "its name says that it holds commands")
 CONTROLLER_FIELDS = (
-    _point("reference", _SENT)
-    | _point("desired", _SENT)
+    _point("reference", DRIVING)
+    | _point("desired", DRIVING)
     | _point("feedback", MEASURED)
     | _point("actual", MEASURED)
 )
 _CONTROLLER = Role(CONTROLLER_FIELDS)
-_WAYPOINTS = Role(_point("points", _SENT), "each holds from its stamp")
+_WAYPOINTS = Role(_point("points", DRIVING), "each holds from its stamp")
 _NAMED_COMMAND = Role({"cmd": "target"}, "right only if the motors were in position mode")
 
 
@@ -112,7 +111,7 @@ def default_channels(topics: list[Topic], named: frozenset[str]) -> Defaults:
     for rivals, contested in rivalries.items():
         problem = f"{rivals} compete for {listing(contested)}"
         ties.append(f"{problem}, so none of them is the default: {_MAP_IT}")
-        if sent := [name for name in contested if split_channel(name)[1] in _SENT]:
+        if sent := [name for name in contested if split_channel(name)[1] in DRIVING]:
             stops.append(Finding("command", tuple(sent), problem, _CHOOSE, stops=True))
     stops += filter(None, (_gradual_waypoints(topic, claims) for topic in topics))
     channels: dict[str, dict[str, str]] = defaultdict(dict)

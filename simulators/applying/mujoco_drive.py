@@ -1,5 +1,7 @@
 """Parameters in the user's own MjModel."""
 
+import pickle
+
 import mujoco
 import numpy as np
 
@@ -107,6 +109,7 @@ class MujocoDrive(JointDrive):
         robot, model = self._robot, self._model
         mechanism = self._mechanism if self._mechanism.shapes else robot.with_base("free").mechanism
         fitted = MujocoSimulator(mechanism).configured_model(self._values, self.timestep)
+        stock = pickle.loads(mechanism.mujoco_model)
         model.opt.cone, model.opt.impratio = fitted.opt.cone, fitted.opt.impratio
         for body, parts in links_of_bodies(mechanism, model).items():
             own = fitted.body(mechanism.links[parts[0]].name).id
@@ -118,8 +121,13 @@ class MujocoDrive(JointDrive):
                 getattr(model, f"geom_{field}")[geoms] = getattr(fitted, f"geom_{field}")[sources]
             model.geom_friction[geoms, 0] = self._values["contact_friction"][0, 0]
             model.geom_priority[geoms] = np.maximum(model.geom_priority[geoms], 1)
-        if model.npair:
-            self.notes.append("the model's <pair> elements keep their own contact values")
+            pairs = np.isin(model.pair_geom1, geoms) | np.isin(model.pair_geom2, geoms)
+            model.pair_friction[pairs, :2] = self._values["contact_friction"][0, 0]
+            model.pair_dim[pairs] = np.maximum(model.pair_dim[pairs], 3)
+            for field in ("solref", "solimp", "margin"):
+                own_value = getattr(fitted, f"geom_{field}")[sources[0]]
+                if not np.array_equal(own_value, getattr(stock, f"geom_{field}")[sources[0]]):
+                    getattr(model, f"pair_{field}")[pairs] = own_value
 
     def _silence_actuators(self, joints: list[int]) -> None:
         model = self._model

@@ -126,7 +126,9 @@ def _touched(table: Table) -> bool | None:
     for row in np.flatnonzero(~np.isin(flags, (0, 1)) & ~np.isnan(flags))[:1].tolist():
         where = f"{table.path}, {table.place(row)}, column {name!r}"
         raise InputError(where, f"{flags[row]:g} is not 0 or 1", "Write 0 or 1, or true or false")
-    return None if np.isnan(flags).all() else bool((flags == 1).any())
+    # One cell speaks for the run. Several speak for their rows, and an empty one may hide a touch.
+    is_told = np.count_nonzero(flags == 0) in (1, len(flags))
+    return True if (flags == 1).any() else False if is_told else None
 
 
 def _from_recording(run: Recording, robot: Robot | None) -> BasePath:

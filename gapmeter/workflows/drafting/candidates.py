@@ -8,11 +8,7 @@ import numpy as np
 
 from gapmeter.arrays import Floats
 from gapmeter.errors import InputError
-from gapmeter.recordings.columns import default_channels
-from gapmeter.recordings.mapping import LogMapping
-from gapmeter.recordings.readers.table import Table
-from gapmeter.recordings.recording import JOINT_QUANTITIES, MEASURED, split_channel
-from gapmeter.workflows.drafting.words import (
+from gapmeter.recordings.column_words import (
     Reading,
     name_words,
     names_time,
@@ -20,6 +16,10 @@ from gapmeter.workflows.drafting.words import (
     spelled_out,
     words_of,
 )
+from gapmeter.recordings.columns import default_channels
+from gapmeter.recordings.mapping import LogMapping
+from gapmeter.recordings.readers.table import Table
+from gapmeter.recordings.recording import JOINT_QUANTITIES, MEASURED, split_channel
 
 _MOST_JOINTS = 120
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gapmeter.arrays import Flags
+from gapmeter.recordings.column_words import names_time, words_of
 from gapmeter.recordings.readers.table import Table, without_index
 from gapmeter.recordings.units import is_time_unit
-from gapmeter.workflows.drafting.words import names_time, words_of
 
 # Each unit, up to the largest step between rows that it makes plausible, and its Unix time's size.
 _UNITS = (("s", 0.9, 1e9), ("ms", 200, 1e12), ("us", 2e5, 1e15), ("ns", np.inf, 1e18))

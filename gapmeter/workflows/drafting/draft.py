@@ -55,7 +55,7 @@ def draft_robot(
     if "velocity" in guess.families:
         guess.learn_speeds(read_with_draft()[1])
     document, recordings = read_with_draft()
-    findings = check_runs(recordings, robot, options)
+    findings = check_runs(recordings, robot, options)[0]
     output.write_text(out, str(document))
     notes = (*recordings[0].notes, *even_stamp_notes(recordings[0]))
     return Draft(out, str(document), tuple(document.guesses), notes, findings)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from gapmeter.workflows.drafting.words import name_words
+from gapmeter.recordings.column_words import name_words
 
 Words = dict[str, tuple[str, ...]]
 PLACES = ({"left", "right"}, {"front", "middle", "rear"}, {"upper", "lower"})

@@ -10,8 +10,8 @@ from gapmeter.arrays import Floats
 from gapmeter.checks.ranges import largest_plausible
 from gapmeter.checks.series import extent
 from gapmeter.checks.unit_guess import DEGREES
+from gapmeter.recordings.column_words import words_of
 from gapmeter.simulators.mechanism import Joint
-from gapmeter.workflows.drafting.words import words_of
 
 _TICKS = 4096
 _GRIPPERS = {"gripper", "jaw"}

@@ -30,7 +30,8 @@ def grouped(outcomes: Sequence[Outcome]) -> tuple[Groups, list[str]]:
     for name in sorted(set(sources.values()) - {REAL}):
         folded = name.casefold()
         if _HARDWARE.search(folded) or difflib.get_close_matches(folded, [REAL], cutoff=0.75):
-            notes.append(f"source {name!r} is taken as a simulator; only 'real' is the robot")
+            cure = "Call it 'real' if it is the robot, and otherwise by its simulator's name"
+            raise InputError("outcomes", f"source {name!r} could be a robot or a simulator", cure)
     return {
         policy: {name: groups[policy][name] for name in sorted(groups[policy], key=source_order)}
         for policy in sorted(groups, key=_natural)
