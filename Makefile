@@ -1,10 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# mypy, import-linter and editors do not follow setup.py's folder map, so they get links.
+LINKS := $(addprefix gapmeter/,cli recordings simulators sysid)
 
 .PHONY: install demo bytecode test manual figures lint format
 
-install: $(READY)
+install: $(READY) $(LINKS)
+
+$(LINKS):
+	ln -s ../$(@F) $@
 
 $(READY): pyproject.toml setup.py
 	$(PYTHON) -m venv .venv
@@ -28,15 +33,11 @@ manual: bytecode
 figures: $(READY)
 	$(BIN)/python benchmarks/figures.py
 
-# mypy and import-linter do not follow setup.py's folder map, so they get an assembled tree.
-lint: $(READY)
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build/tree && mkdir -p build/tree
-	cp -r gapmeter build/tree/
-	cp -r cli recordings simulators sysid build/tree/gapmeter/
-	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy gapmeter
-	cd build/tree && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache --no-logo
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 format: $(READY)
 	$(BIN)/ruff format .

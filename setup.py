@@ -17,6 +17,6 @@ SUBPACKAGES = [
 
 setup(
     package_dir=FOLDERS,
-    packages=[*FOLDERS, *SUBPACKAGES],
-    package_data={"": ["py.typed", "*.html", "*.css", "*.toml"]},
+    packages=sorted({*FOLDERS, *SUBPACKAGES}),
+    package_data={"": ["py.typed", "*.pyi", "*.html", "*.css", "*.toml"]},
 )

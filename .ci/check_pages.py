@@ -12,7 +12,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 import gapmeter
-from gapmeter.reports import PAGES
+from gapmeter.report import PAGES
 
 NAME, WIDTHS = "<b>x</b>", (1280, 390)
 STORED = Path(__file__).parents[1] / "tests/format_1"

@@ -14,7 +14,7 @@ import gapmeter
 
 from harness import print_header, print_row
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from export_rigs import native_replay, table
 
 START = {

@@ -15,7 +15,7 @@ import gapmeter
 
 from harness import print_header, print_row
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 import other_sets
 import sound_logs
 

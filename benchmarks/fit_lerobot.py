@@ -11,7 +11,7 @@ import gapmeter
 
 from harness import print_quote, run_gapmeter
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from lerobot_sets import write_lerobot
 
 RATE = 50

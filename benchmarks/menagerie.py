@@ -12,7 +12,7 @@ import gapmeter
 
 from harness import print_header, print_row, scientific
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 import own_logs
 import rigs
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import gapmeter
-from gapmeter.reports.plots import trace_plot
+from gapmeter.features.gap.plots import trace_plot
 
 ONE_LEG = slice(0, 3)
 

@@ -12,13 +12,14 @@ import numpy as np
 import gapmeter
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
-from gapmeter.sysid.randomizing import band
-from gapmeter.sysid.randomizing.results import Coverage
-from gapmeter.sysid.randomizing.windows import cut_windows
+from gapmeter.sysid.randomization import band
+from gapmeter.sysid.randomization.results import Coverage
+from gapmeter.sysid.randomization.windows import cut_windows
 
 from harness import print_header, print_quote, print_row
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/features"))
 from test_randomize import TRUTH, drawn_runs, go2_text, ratios
 
 import rigs

@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 
 import gapmeter
-from gapmeter.workflows.recording.ticker import Ticker, Timing
+from gapmeter.features.record.ticker import Ticker, Timing
 
 from harness import print_header, print_quote, print_row
 

@@ -21,7 +21,7 @@ import gapmeter
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
-from gapmeter.simulators.engines.compiled_engine import CompiledEngine, SingleEngine
+from gapmeter.simulators.engines.compiled.engine import CompiledEngine, SingleEngine
 
 from harness import print_header, print_quote, print_row
 from long_log import lengthened

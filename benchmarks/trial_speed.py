@@ -15,7 +15,7 @@ from mujoco.batch import Batch
 from threadpoolctl import threadpool_limits
 
 import gapmeter
-from gapmeter.simulators.engines.mujoco_engine import MujocoSimulator
+from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
 
 from harness import print_quote
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gapmeter.cli.keywords import Keywords, many, one, only, switch, word
-from gapmeter.errors import InputError
+from gapmeter.core.errors import InputError
 
 ENGINES = "mujoco|pybullet|dart"
 SIMULATION, FITTING = "Simulation", "Fitting"

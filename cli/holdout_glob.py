@@ -4,7 +4,7 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-from gapmeter.errors import InputError
+from gapmeter.core.errors import InputError
 
 _FLAG = "--holdout"
 

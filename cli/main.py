@@ -3,64 +3,31 @@
 import errno
 import io
 import sys
-from collections.abc import Callable
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from gapmeter.cli import (
-    ablate_command,
-    adapt_command,
-    barkour_commands,
-    compare_command,
-    dataset_commands,
-    demo_command,
-    export_command,
-    fit_command,
-    gap_command,
-    log_commands,
-    preflight_command,
-    randomize_command,
-    record_commands,
-    success_command,
-    terminal,
-    trials_command,
-)
+from gapmeter.cli import terminal
 from gapmeter.cli.holdout_glob import HoldoutCommand
-from gapmeter.errors import InputError
+from gapmeter.core.errors import InputError
+from gapmeter.core.spelling import spell_for_a_shell
 
-# In the order of a user's path.
-_PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
-    "Try it": {"demo": demo_command.demo, "datasets": dataset_commands.datasets},
-    "Get logs": {
-        "excite": record_commands.excite,
-        "record": record_commands.record,
-        "init": log_commands.init,
-        "import": log_commands.import_runs,
-        "inspect": log_commands.inspect,
-    },
-    "Measure the gap, and close it": {
-        "gap": gap_command.gap,
-        "fit": fit_command.fit,
-        "compare": compare_command.compare,
-        "export": export_command.export,
-    },
-    "See what it means for a policy": {
-        "trials": trials_command.trials,
-        "success": success_command.success,
-        "ablate": ablate_command.ablate,
-        "barkour": barkour_commands.barkour,
-    },
-    "Train and deploy": {
-        "randomize": randomize_command.randomize,
-        "preflight": preflight_command.preflight,
-        "adapt": adapt_command.adapt,
-    },
+# Folders of gapmeter.features, in the order of a user's path. Each has a command.py, in which the
+# function or the Typer group of the folder's name is the command.
+_PANELS = {
+    "Try it": ["demo", "datasets"],
+    "Get logs": ["excite", "record", "init", "import_runs", "inspect"],
+    "Measure the gap, and close it": ["gap", "fit", "compare", "export"],
+    "See what it means for a policy": ["trials", "success", "ablate", "barkour"],
+    "Train and deploy": ["randomize", "preflight", "adapt"],
 }
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-for _panel, _commands in _PANELS.items():
-    for _name, _command in _commands.items():
+for _panel, _features in _PANELS.items():
+    for _feature in _features:
+        _command = getattr(import_module(f"gapmeter.features.{_feature}.command"), _feature)
+        _name = _feature.partition("_")[0]  # A package cannot be called `import`.
         if isinstance(_command, typer.Typer):
             app.add_typer(_command, name=_name, rich_help_panel=_panel)
         else:
@@ -85,6 +52,7 @@ def _common(
 
 
 def main() -> None:
+    spell_for_a_shell()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Not every terminal has a Δ.
     try:

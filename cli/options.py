@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from gapmeter.errors import InputError
-from gapmeter.files import Output, check_suffix
+from gapmeter.core.errors import InputError
+from gapmeter.core.files import Output, check_suffix
 
 _OWN_PAGE = "gapmeter.own_page"
 

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
-from gapmeter.errors import InputError
+from gapmeter.core.errors import InputError
 
 if TYPE_CHECKING:
-    from gapmeter.reports.tables import TextTable
+    from gapmeter.report.tables import TextTable
     from gapmeter.sysid.budget import OnProgress, Progress
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -75,7 +75,7 @@ def show_notes(notes: Iterable[str]) -> None:
 
 
 def show_json(result: object) -> None:
-    from gapmeter.reports.as_json import to_json
+    from gapmeter.report.as_json import to_json
 
     print(to_json(result))
 
@@ -139,8 +139,8 @@ def _progress_bar(first_stage: str) -> Iterator[OnProgress]:
 
     def update(state: Progress) -> None:
         nonlocal last_line, stage, task
-        from gapmeter.reports.sentences import engine_name
-        from gapmeter.workflows.comparing.progress import EngineProgress
+        from gapmeter.features.compare.progress import EngineProgress
+        from gapmeter.features.gap.report import engine_name
 
         best = "" if state.loss is None else f"loss {state.loss:.3g}"
         label, first, last = _STAGES[state.stage]

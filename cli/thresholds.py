@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from gapmeter.cli import terminal
 from gapmeter.cli.options import option
-from gapmeter.errors import InputError, suggest
+from gapmeter.core.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from gapmeter.metrics.results import Gap
@@ -51,7 +51,7 @@ class Ceiling:
             self._most[part.strip()] = most
 
     def misses(self, gap: "Gap") -> list[str]:
-        from gapmeter.reports.sentences import part_name
+        from gapmeter.features.gap.report import part_name
 
         parts, title = gap.all_parts, {"delta": "Δ", "rmse": "the RMSE"}[self._figure]
         for name in self._most:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats, Ints
-from gapmeter.errors import InputError
-from gapmeter.names import count, listing
+from gapmeter.core.arrays import Flags, Floats, Ints
+from gapmeter.core.errors import InputError
+from gapmeter.core.names import count, listing
 from gapmeter.recordings.columns import Pick
 from gapmeter.recordings.conversion import to_si
 from gapmeter.recordings.findings import Finding

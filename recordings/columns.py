@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from gapmeter.errors import InputError
+from gapmeter.core.errors import InputError
 from gapmeter.recordings.mapping import LogMapping, Source
 from gapmeter.recordings.readers.table import Table
 from gapmeter.recordings.recording import as_channel, split_channel

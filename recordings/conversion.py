@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.errors import InputError
-from gapmeter.names import count, select
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
+from gapmeter.core.names import count, select
 from gapmeter.recordings.columns import Pick
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.recording import ANGLES, GAINS, SIGNED, is_stop_value, split_channel

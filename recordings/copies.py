@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from gapmeter.arrays import Floats, Ints
+from gapmeter.core.arrays import Floats, Ints
 from gapmeter.recordings.recording import (
     COMMANDED,
     DOWN,

@@ -7,13 +7,13 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from gapmeter.arrays import Ints
-from gapmeter.errors import InputError
-from gapmeter.names import count, listing
+from gapmeter.core.arrays import Ints
+from gapmeter.core.errors import InputError
+from gapmeter.core.names import count, listing
 from gapmeter.recordings.columns import is_ignored
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.labels import EPISODE, FIRST_ROW, LAST_ROW, Labels, of_numbers
-from gapmeter.recordings.readers.lerobot_layout import MAX_EPISODES
+from gapmeter.recordings.readers.lerobot.layout import MAX_EPISODES
 from gapmeter.recordings.readers.table import Table
 
 _STAMP = re.compile(r"(?:.*[./_ ])?(?:t|time\w*|stamp\w*|secs?|seconds)", re.IGNORECASE)

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 
-from gapmeter.errors import InputError
+from gapmeter.core.errors import InputError
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.readers.table import Table
 from gapmeter.recordings.recording import CONDITION_PREFIX, SIMULATED_COLUMN, Condition, Recording

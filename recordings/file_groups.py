@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from gapmeter.errors import InputError
+from gapmeter.core.errors import InputError
 
 
 @dataclass(frozen=True)

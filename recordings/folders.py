@@ -4,13 +4,13 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from gapmeter.errors import InputError
-from gapmeter.names import listing
+from gapmeter.core.errors import InputError
+from gapmeter.core.names import listing
 from gapmeter.recordings import live_log
 from gapmeter.recordings.formats import BY_SUFFIX, is_log_folder
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.bam_reader import may_be_bam
-from gapmeter.recordings.readers.csv_reader import column_names
+from gapmeter.recordings.readers.csv.reader import column_names
 from gapmeter.recordings.recording import as_channel
 
 # The table that `trials` writes beside its runs.

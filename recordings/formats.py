@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from gapmeter.errors import InputError
-from gapmeter.files import is_folder
+from gapmeter.core.errors import InputError
+from gapmeter.core.files import is_folder
 from gapmeter.recordings.readers.bam_reader import read_bam
-from gapmeter.recordings.readers.csv_reader import read_csv
+from gapmeter.recordings.readers.csv.reader import read_csv
 from gapmeter.recordings.readers.hdf5_reader import read_hdf5
-from gapmeter.recordings.readers.lerobot_reader import is_lerobot, read_lerobot
-from gapmeter.recordings.readers.mat_reader import read_mat
+from gapmeter.recordings.readers.lerobot.reader import is_lerobot, read_lerobot
+from gapmeter.recordings.readers.mat.reader import read_mat
 from gapmeter.recordings.readers.npz_reader import read_npz
 from gapmeter.recordings.readers.parquet_reader import read_parquet
-from gapmeter.recordings.readers.ros_reader import is_ros2_bag, read_ros
+from gapmeter.recordings.readers.ros.reader import is_ros2_bag, read_ros
 from gapmeter.recordings.readers.sage_reader import is_sage_run, read_sage
 from gapmeter.recordings.readers.table import Request, Table
-from gapmeter.recordings.readers.torch_reader import read_torch
+from gapmeter.recordings.readers.torch.reader import read_torch
 
 Reader = Callable[[Path, Request], list[Table]]
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapmeter import quaternions
-from gapmeter.arrays import Floats
-from gapmeter.errors import InputError
+from gapmeter.core import quaternions
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
 from gapmeter.recordings.recording import ANGULAR, EULER, LINEAR, QUATERNION, Channel
 
 

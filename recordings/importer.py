@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.errors import InputError
-from gapmeter.names import listing
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
+from gapmeter.core.names import listing
 from gapmeter.recordings.clock import Order, find_clock, order_rows, read_stamps
 from gapmeter.recordings.columns import Pick, is_ignored, pick_columns
 from gapmeter.recordings.conversion import channel_series

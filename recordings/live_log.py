@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.errors import InputError
-from gapmeter.files import MEGABYTE, check_readable
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
+from gapmeter.core.files import MEGABYTE, check_readable
 from gapmeter.recordings.recording import MAX_VALUES, Channel, Condition, Recording
 
 SUFFIX, FORMAT, FORMAT_VERSION = ".live", "gapmeter-live-log", 1

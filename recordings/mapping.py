@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from gapmeter.names import select
+from gapmeter.core.names import select
 from gapmeter.recordings.frames import Frames
 
 _FIELD_OR_STAR = re.compile(r"(\{\w+\}|\*)")

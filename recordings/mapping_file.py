@@ -4,8 +4,9 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from gapmeter.errors import suggest
-from gapmeter.names import select
+from gapmeter.core.errors import suggest
+from gapmeter.core.names import select
+from gapmeter.core.settings import Section
 from gapmeter.recordings.frames import Frames
 from gapmeter.recordings.mapping import LogMapping, Source, count_fields
 from gapmeter.recordings.recording import (
@@ -19,7 +20,6 @@ from gapmeter.recordings.recording import (
     as_channel,
     split_channel,
 )
-from gapmeter.settings import Section
 
 MAX_FILE_NAME_FIELDS = 8
 _FIELDS = ("{joint}", "{index}", "{number}")

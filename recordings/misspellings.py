@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from gapmeter.errors import InputError
+from gapmeter.core.errors import InputError
 from gapmeter.recordings.column_words import read_words, spelled_out, words_of
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.table import Table

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats
-from gapmeter.errors import InputError
+from gapmeter.core.arrays import Flags, Floats
+from gapmeter.core.errors import InputError
 from gapmeter.recordings.findings import Finding
 
 if TYPE_CHECKING:

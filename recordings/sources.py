@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from gapmeter.errors import InputError, suggest
-from gapmeter.files import PathLike
+from gapmeter.core.errors import InputError, suggest
+from gapmeter.core.files import PathLike
 from gapmeter.recordings import live_log, store
 from gapmeter.recordings.copies import each_once
 from gapmeter.recordings.episodes import by_episode
@@ -18,7 +18,7 @@ from gapmeter.recordings.formats import is_log_folder, read_tables
 from gapmeter.recordings.importer import import_tables
 from gapmeter.recordings.mapping import DEFAULT_CLOCK, LogMapping
 from gapmeter.recordings.named_rows import by_joint
-from gapmeter.recordings.readers.csv_reader import has_column
+from gapmeter.recordings.readers.csv.reader import has_column
 from gapmeter.recordings.readers.rostopic import with_ros_clock
 from gapmeter.recordings.readers.table import Request, Table, without_index
 from gapmeter.recordings.recording import Recording

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.recordings.recording import Channel
 
 # A hole is over this many usual steps. From this many seconds on, it changes a replay.

@@ -12,9 +12,9 @@ from urllib.parse import quote, unquote
 import h5py
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.errors import InputError
-from gapmeter.files import check_readable, replacing
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
+from gapmeter.core.files import check_readable, replacing
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.readers.hdf5_reader import open_hdf5
 from gapmeter.recordings.recording import MAX_VALUES, Channel, Condition, Recording, compacted

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.files import replacing
+from gapmeter.core.arrays import Floats
+from gapmeter.core.files import replacing
 from gapmeter.recordings.facts import as_columns, as_text
 from gapmeter.recordings.recording import Channel, Recording
 

@@ -5,11 +5,11 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats, Ints
-from gapmeter.errors import InputError
+from gapmeter.core.arrays import Flags, Floats, Ints
+from gapmeter.core.errors import InputError
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
-from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.model.mechanism import Mechanism
 
 # In rad/s or m/s. No joint of a robot comes near it, and an unstable one passes it quickly.
 DIVERGED_SPEED = 1e4

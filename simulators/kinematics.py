@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from gapmeter.arrays import Floats, Ints
-from gapmeter.simulators.mechanism import Frame, Inertial, Mechanism
-from gapmeter.simulators.rotations import cross_matrix
+from gapmeter.core.arrays import Floats, Ints
+from gapmeter.simulators.model.mechanism import Frame, Inertial, Mechanism
+from gapmeter.simulators.model.rotations import cross_matrix
 
 _ROWS_AT_ONCE = 5000
 

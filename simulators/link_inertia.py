@@ -7,9 +7,9 @@ and which reaches every solid body's inertia (after Rucker and Wensing, RA-L 202
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.simulators.actuators.law import LaneValues
-from gapmeter.simulators.mechanism import Inertial, Link, Mechanism
+from gapmeter.simulators.model.mechanism import Inertial, Link, Mechanism
 
 CENTER = ("com_x", "com_y", "com_z")
 STRETCH = ("stretch_x", "stretch_y", "stretch_z")

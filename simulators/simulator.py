@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats
-from gapmeter.errors import InputError
+from gapmeter.core.arrays import Flags, Floats
+from gapmeter.core.errors import InputError
 from gapmeter.simulators.actuators.chain import ActuatorChain
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.transmission import link_side

@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats
+from gapmeter.core.arrays import Flags, Floats
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD
 from gapmeter.simulators.actuators.transmission import is_flexible, rotor_inertia
 from gapmeter.simulators.kinematics import mass_and_gravity
 from gapmeter.simulators.link_inertia import lane_inertials
-from gapmeter.simulators.mechanism import Mechanism
-from gapmeter.simulators.parameters import ParameterLayout, Parameters
+from gapmeter.simulators.model.mechanism import Mechanism
+from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
 
 # Semi-implicit Euler on M·a = -kp·q - kd·v is stable while every eigenvalue of
 # M⁻¹·(h·kd + h²·kp/2) is under 2. Past 1 the velocity starts to flip sign at each step.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gapmeter.arrays import Ints
+from gapmeter.core.arrays import Ints
 from gapmeter.playback.replayer import Replayer
 
 _SECONDS = 4.0

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats
-from gapmeter.errors import InputError
+from gapmeter.core.arrays import Flags, Floats
+from gapmeter.core.errors import InputError
+from gapmeter.core.settings import Section, read_settings
 from gapmeter.playback.replayer import Replayer
-from gapmeter.settings import Section, read_settings
 from gapmeter.simulators.link_inertia import CENTER
 from gapmeter.sysid.scales import Scales
 from gapmeter.sysid.space import Dimension, Space

@@ -6,10 +6,10 @@ taken back if the runs clearly follow it, as those of another MuJoCo simulation 
 
 from dataclasses import replace
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.playback.replayer import Replayer
-from gapmeter.simulators.parameters import Parameters
-from gapmeter.simulators.sticking import STICKING, sticking_settings
+from gapmeter.simulators.parameters.layout import Parameters
+from gapmeter.simulators.parameters.sticking import STICKING, sticking_settings
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.space import Space
 from gapmeter.sysid.stages import Outcome, Stages

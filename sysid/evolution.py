@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 
 
 def import_nevergrad() -> Any:

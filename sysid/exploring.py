@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.playback.timestep import motor_gains
 from gapmeter.sysid.budget import Progress
 from gapmeter.sysid.choices import Chooser

@@ -4,9 +4,9 @@ from itertools import combinations
 
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.names import listing
-from gapmeter.simulators.parameters import ParameterLayout
+from gapmeter.core.arrays import Floats
+from gapmeter.core.names import listing
+from gapmeter.simulators.parameters.layout import ParameterLayout
 from gapmeter.sysid.results import Correlation, FittedParameter, Inseparable
 from gapmeter.sysid.stages import Outcome
 

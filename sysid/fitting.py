@@ -11,11 +11,11 @@ from threadpoolctl import threadpool_limits
 from gapmeter.metrics.bound import without_bound
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.metrics.results import Gap
-from gapmeter.playback.fit_contexts import check_one_kind_of_gain, with_context
+from gapmeter.playback.fit_provenance import check_one_kind_of_gain, with_context
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.timestep import choose_timestep
-from gapmeter.simulators.parameters import Parameters
+from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid import findings
 from gapmeter.sysid.budget import Budget, OnProgress, Progress
 from gapmeter.sysid.choices import Choice, Chooser, still_joints

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.errors import InputError
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
 
 FILE_NAME = "checkpoint.jsonl"
 _HEADER = {"format": "gapmeter-checkpoint", "format_version": 1}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.playback.segments import Segment
 from gapmeter.sysid.budget import Progress
 from gapmeter.sysid.choices import Chooser

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.actuators.law import Commands
 from gapmeter.sysid.journal import digest

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.response import Probe
 

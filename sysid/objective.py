@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.errors import InputError
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.timestep import motor_gains
-from gapmeter.simulators.parameters import Parameters
+from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid.budget import Budget, OnProgress
 from gapmeter.sysid.choices import Choice, Chooser
 from gapmeter.sysid.exploring import explore

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from gapmeter.arguments import check_positive
-from gapmeter.errors import InputError, suggest
+from gapmeter.core.arguments import check_positive
+from gapmeter.core.errors import InputError, suggest
 from gapmeter.playback.losses import LOSSES
 from gapmeter.sysid.choices import Choice
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.sysid.budget import Progress
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.response import Probe, Slopes

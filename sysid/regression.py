@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.simulators.actuators.law import Commands
-from gapmeter.simulators.inverse_dynamics import InverseDynamics
+from gapmeter.simulators.model.inverse_dynamics import InverseDynamics
 from gapmeter.sysid.space import Space
 
 _KINDS = ("armature", "damping", "friction", "torque_bias")

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.metrics.results import Gap, RunTraces
 from gapmeter.recordings.steps import usual_step
 from gapmeter.sysid.results import Band, JointResidual, Residuals

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats, Ints
+from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.playback.segments import Segment
 from gapmeter.sysid.objective import Objective
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from gapmeter.metrics.results import Gap
 from gapmeter.recordings.findings import Finding
-from gapmeter.simulators.parameters import Parameters
+from gapmeter.simulators.parameters.layout import Parameters
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.playback.aligned_run import Track
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.start_state import estimate_velocity

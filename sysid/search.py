@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.sysid.budget import Progress
 from gapmeter.sysid.evolution import Evolution
 from gapmeter.sysid.objective import Objective

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.segments import Segment
 from gapmeter.sysid import surface

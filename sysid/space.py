@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 
 # Near zero a range is linear over this share of its width, and logarithmic beyond.
 _LINEAR_SHARE = 0.01

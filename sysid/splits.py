@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gapmeter.errors import InputError
-from gapmeter.names import count, listing
+from gapmeter.core.errors import InputError
+from gapmeter.core.names import count, listing
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.simulated_runs import named_channels

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment

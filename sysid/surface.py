@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.playback.segments import Segment
 from gapmeter.sysid.budget import Progress
 from gapmeter.sysid.objective import Objective

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapmeter.arrays import Flags
+from gapmeter.core.arrays import Flags
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.actuators.motors import PD
 from gapmeter.sysid.choices import Choice, Selection, joint_selection

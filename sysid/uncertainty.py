@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats, Ints
+from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.polish import prior_precision
 from gapmeter.sysid.response import Slopes

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.errors import InputError
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.simulators.actuators.motors import MOTORS
@@ -35,7 +35,7 @@ def faster_replayer(bench: Workbench) -> Replayer:
     if mechanism.features or replayer.engine.is_packed or not pays:
         return replayer
     bench.report(Progress("compile", 0.0))
-    from gapmeter.simulators.engines.compiled_engine import SingleEngine
+    from gapmeter.simulators.engines.compiled.engine import SingleEngine
 
     try:
         return replayer.in_engine(SingleEngine)

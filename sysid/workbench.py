@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 import numpy as np
 
-from gapmeter.arrays import Flags
+from gapmeter.core.arrays import Flags
 from gapmeter.playback.deviation import is_measured
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment

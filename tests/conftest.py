@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 import gapmeter
-from gapmeter.simulators.registry import engine_names
+from gapmeter.simulators.engines.registry import engine_names
 
 import rigs
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from gapmeter.errors import InputError
+from gapmeter.core.errors import InputError
+from gapmeter.core.names import count
 from gapmeter.metrics.results import Bound, Gap
 from gapmeter.metrics.scoring import finite
-from gapmeter.names import count
 from gapmeter.playback.aligned_run import TIME_SLACK
 
 COVERAGE = 0.9

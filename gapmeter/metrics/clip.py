@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from gapmeter import quaternions
-from gapmeter.arrays import Floats
+from gapmeter.core import quaternions
+from gapmeter.core.arrays import Floats
 from gapmeter.metrics.noise import spread_over
 from gapmeter.metrics.results import Clip, Gap
 from gapmeter.metrics.skeleton import build_skeleton

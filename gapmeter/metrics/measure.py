@@ -7,11 +7,13 @@ from itertools import compress, pairwise
 
 import numpy as np
 
-from gapmeter.arguments import check_positive
-from gapmeter.arrays import Floats, Ints
-from gapmeter.errors import InputError, suggest
+from gapmeter.core.arguments import check_positive
+from gapmeter.core.arrays import Floats, Ints
+from gapmeter.core.errors import InputError, suggest
+from gapmeter.core.names import listing
 from gapmeter.metrics.bound import COVERAGE, check_coverage, with_bound
 from gapmeter.metrics.clip import worst_clip
+from gapmeter.metrics.parts import JointYardstick, Yardstick, yardsticks
 from gapmeter.metrics.results import (
     JOINTS,
     SLIDERS,
@@ -26,8 +28,6 @@ from gapmeter.metrics.results import (
 )
 from gapmeter.metrics.scoring import SegmentScore, finite, pooled, row_blocks
 from gapmeter.metrics.sources import with_sources
-from gapmeter.metrics.yardsticks import JointYardstick, Yardstick, yardsticks
-from gapmeter.names import listing
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.norms import NORMS
@@ -35,7 +35,7 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.playback.timestep import choose_timestep
 from gapmeter.recordings.recording import split_channel
-from gapmeter.simulators.parameters import Parameters
+from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.tasks.success import judge_runs
 from gapmeter.tasks.task import Task
 

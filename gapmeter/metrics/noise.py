@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from gapmeter import quaternions
-from gapmeter.arrays import Flags, Floats, Ints
+from gapmeter.core import quaternions
+from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.playback.aligned_run import Track
 
 # A difference over this many rows removes any quintic, and so nearly all smooth motion.

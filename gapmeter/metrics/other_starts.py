@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gapmeter import quaternions
-from gapmeter.arrays import Floats, Ints
+from gapmeter.core import quaternions
+from gapmeter.core.arrays import Floats, Ints
 from gapmeter.metrics.noise import noise_level, spread_over
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
 from gapmeter.playback.body_log import BodyLog
@@ -18,7 +18,7 @@ from gapmeter.playback.free_flight import before_impact
 from gapmeter.playback.segments import Segment
 from gapmeter.playback.start_state import has_usable_velocity, start_states
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, Channel
-from gapmeter.simulators.robot import Robot
+from gapmeter.simulators.model.robot import Robot
 
 _FOLLOWING_ROWS = 6
 _MOST_PROBES = 400

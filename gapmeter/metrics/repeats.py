@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.playback.aligned_run import AlignedRun, Track
 from gapmeter.playback.deviation import body_errors
 

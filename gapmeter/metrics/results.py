@@ -6,7 +6,7 @@ start of a replay or window.
 
 from dataclasses import dataclass, field
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.recordings.findings import Finding
 from gapmeter.tasks.success import Success
 

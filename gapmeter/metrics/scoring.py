@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
+from gapmeter.metrics.parts import Yardstick
 from gapmeter.metrics.results import Figures, Worst
-from gapmeter.metrics.yardsticks import Yardstick
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.norms import NORMS, fill_missing

@@ -5,11 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from gapmeter import quaternions
-from gapmeter.arrays import Floats
+from gapmeter.core import quaternions
+from gapmeter.core.arrays import Floats
 from gapmeter.simulators.kinematics import in_body_frame, link_points
-from gapmeter.simulators.mechanism import Mechanism
-from gapmeter.simulators.shapes import Shape
+from gapmeter.simulators.model.mechanism import Mechanism
+from gapmeter.simulators.model.shapes import Shape
 
 _MOST_EDGES, _MOST_SHAPES = 48, 4
 _RING = np.linspace(0, 2 * np.pi, 13)

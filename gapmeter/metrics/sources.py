@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.metrics.experiments import STEP_DIVISOR, Experiments, Replays, run_experiments
+from gapmeter.core.arrays import Floats
+from gapmeter.metrics.parts import Yardstick, yardsticks
 from gapmeter.metrics.results import JOINTS, Gap, OddStart, RepeatPair, Source, Sources
 from gapmeter.metrics.scoring import SegmentScore, finite
-from gapmeter.metrics.yardsticks import Yardstick, yardsticks
+from gapmeter.metrics.source_replays import STEP_DIVISOR, Experiments, Replays, run_experiments
 from gapmeter.playback.aligned_run import TIME_SLACK
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.replayer import Replayer

@@ -4,25 +4,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats
-from gapmeter.errors import InputError, suggest
-from gapmeter.names import count, listing, select
+from gapmeter.core.arrays import Flags, Floats
+from gapmeter.core.errors import InputError, suggest
+from gapmeter.core.names import count, listing, select
 from gapmeter.playback.body_log import BodyLog, match_bodies
 from gapmeter.playback.body_start import start_notes
 from gapmeter.playback.command_sources import CommandSources
+from gapmeter.playback.effective_commands import read_as_meant
 from gapmeter.playback.free_flight import before_impact
-from gapmeter.playback.held import Held, hold_together, merged_clock
 from gapmeter.playback.joint_channels import JointChannels, match_joints, where
-from gapmeter.playback.meaning import read_as_meant
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.own_actuators import native_controls, own_joints, within_range
 from gapmeter.playback.plausibility import check_units, measurement_notes
+from gapmeter.playback.zero_order_hold import Held, hold_together, merged_clock
 from gapmeter.recordings.recording import COMMANDED, DRIVING, GAINS, Channel, Recording
 from gapmeter.recordings.steps import jumped_holes, usual_step
 from gapmeter.simulators.actuators.controllers import Controllers, controllers_of
-from gapmeter.simulators.conditions import conditioned_values
-from gapmeter.simulators.mechanism import Mechanism
-from gapmeter.simulators.robot import Robot
+from gapmeter.simulators.model.conditions import conditioned_values
+from gapmeter.simulators.model.mechanism import Mechanism
+from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.stability import is_too_stiff
 
 # Stamps this close count as equal. A Unix time in float64 resolves 0.2 microseconds.

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapmeter import quaternions
-from gapmeter.arrays import Floats, Ints
+from gapmeter.core import quaternions
+from gapmeter.core.arrays import Floats, Ints
 from gapmeter.playback.aligned_run import Track
 from gapmeter.playback.deviation import deviations, is_measured
-from gapmeter.playback.held import Held
 from gapmeter.playback.segments import Segment
+from gapmeter.playback.zero_order_hold import Held
 from gapmeter.simulators.actuators.delay_line import earlier_steps
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.engine import Bodies, Engine, Motion
-from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.model.mechanism import Mechanism
 
 # Fixed where chunks are summed, so that sums round alike however the lanes are shared out.
 CHUNK_STEPS = 200

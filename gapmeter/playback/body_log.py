@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapmeter import quaternions
-from gapmeter.arrays import Floats
-from gapmeter.errors import InputError
+from gapmeter.core import quaternions
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
 from gapmeter.playback.joint_channels import where
 from gapmeter.recordings.recording import (
     ANGULAR,
@@ -19,7 +19,7 @@ from gapmeter.recordings.recording import (
     Recording,
     split_channel,
 )
-from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.model.mechanism import Mechanism
 
 _UNIT_SLACK = 0.05
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from gapmeter import quaternions
-from gapmeter.arrays import Floats
+from gapmeter.core import quaternions
+from gapmeter.core.arrays import Floats
 from gapmeter.playback.body_log import BodyLog, angular_velocity
 from gapmeter.playback.joint_channels import JointChannels
 from gapmeter.playback.leg_odometry import Legs
 from gapmeter.playback.start_state import estimate_velocity
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, Channel
-from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.model.mechanism import Mechanism
 
 
 def body_states(

@@ -3,15 +3,15 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from gapmeter.errors import InputError
-from gapmeter.names import listing
+from gapmeter.core.errors import InputError
+from gapmeter.core.names import listing
 from gapmeter.playback.joint_channels import JointChannels, is_commanded
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.start_state import rest_position
 from gapmeter.recordings.recording import COMMANDED, Channel
 from gapmeter.simulators.actuators.motors import PD
-from gapmeter.simulators.mechanism import Actuator, Joint
-from gapmeter.simulators.robot import Robot
+from gapmeter.simulators.model.mechanism import Actuator, Joint
+from gapmeter.simulators.model.robot import Robot
 
 Sources = dict[str, Channel | float]
 

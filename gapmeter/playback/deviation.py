@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from gapmeter import quaternions
-from gapmeter.arrays import Flags, Floats
+from gapmeter.core import quaternions
+from gapmeter.core.arrays import Flags, Floats
 from gapmeter.playback.aligned_run import Track
-from gapmeter.simulators.mechanism import welded
-from gapmeter.simulators.robot import Robot
+from gapmeter.simulators.model.mechanism import welded
+from gapmeter.simulators.model.robot import Robot
 
 
 def deviations(track: Track, rows: slice, position: Floats, pose: Floats) -> Floats:

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from gapmeter import quaternions
-from gapmeter.errors import InputError
+from gapmeter.core import quaternions
+from gapmeter.core.errors import InputError
 from gapmeter.playback.body_log import BodyLog, angular_velocity
 from gapmeter.playback.leg_odometry import ground_height, reach
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, Channel
-from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.model.mechanism import Mechanism
 
 _ROWS_BEFORE, _FEWEST_ROWS = 3, 4
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats
+from gapmeter.core.arrays import Flags, Floats
 from gapmeter.playback.aligned_run import Track
 from gapmeter.playback.batch import Errors, play, play_errors, step_count
 from gapmeter.playback.losses import Loss
@@ -13,8 +13,8 @@ from gapmeter.playback.segments import Segment
 from gapmeter.simulators.actuators.controllers import for_engine
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.engine import Engine
-from gapmeter.simulators.engine_pool import EnginePool
-from gapmeter.simulators.parameters import ParameterLayout
+from gapmeter.simulators.engines.pool import EnginePool
+from gapmeter.simulators.parameters.layout import ParameterLayout
 
 # Lanes step together, so a batch takes no lane shorter than this share of its longest.
 _SIMILAR_LENGTH = 0.6
@@ -145,7 +145,7 @@ class _Batch:
 
     def errors(self, may_condense: bool = False) -> Iterator[Errors]:
         if self.simulator.is_packed:
-            from gapmeter.playback.packed import play_packed  # Imports numba.
+            from gapmeter.playback.compiled_errors import play_packed  # Imports numba.
 
             return play_packed(self.simulator, *self.inputs, self._weights, may_condense)
         return play_errors(self.simulator, *self.inputs, self._weights)

@@ -3,15 +3,15 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from gapmeter.errors import InputError, suggest
-from gapmeter.names import listing
+from gapmeter.core.errors import InputError, suggest
+from gapmeter.core.names import listing
 from gapmeter.recordings.recording import (
     JOINT_QUANTITIES,
     Channel,
     Recording,
     split_channel,
 )
-from gapmeter.simulators.mechanism import Actuator, Mechanism
+from gapmeter.simulators.model.mechanism import Actuator, Mechanism
 
 # For each of the model's joints, in order, its channels by quantity.
 JointChannels = list[dict[str, Channel]]

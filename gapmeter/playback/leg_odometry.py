@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gapmeter import quaternions
-from gapmeter.arrays import Floats
+from gapmeter.core import quaternions
+from gapmeter.core.arrays import Floats
 from gapmeter.playback.joint_channels import JointChannels
 from gapmeter.playback.start_state import start_states
 from gapmeter.simulators.kinematics import in_body_frame, link_points
-from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.model.mechanism import Mechanism
 
 # In metres: a foot this near the lowest one counts as standing.
 _STANCE_HEIGHT = 0.012

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gapmeter.arrays import Floats, Ints
-from gapmeter.errors import InputError
+from gapmeter.core.arrays import Floats, Ints
+from gapmeter.core.errors import InputError
 from gapmeter.playback.command_sources import CommandSources
-from gapmeter.playback.held import hold_together, merged_clock
 from gapmeter.playback.joint_channels import is_commanded, match_joints, where
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.plausibility import check_units
+from gapmeter.playback.zero_order_hold import hold_together, merged_clock
 from gapmeter.recordings.drivers.driver import Command
 from gapmeter.recordings.recording import Channel, Condition, Recording
 from gapmeter.recordings.steps import usual_step
-from gapmeter.simulators.robot import Robot
+from gapmeter.simulators.model.robot import Robot
 
 # Half an hour of 12 joints at 500 Hz fits. A rehearsal holds many copies in memory.
 MAX_SECONDS, MAX_TARGETS = 3600.0, 12_000_000

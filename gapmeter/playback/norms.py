@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 
 NORMS: dict[str, Callable[[Floats], Floats]] = {
     "l2": lambda errors: np.sqrt(np.einsum("rj,rj->r", errors, errors)),

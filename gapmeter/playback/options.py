@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from gapmeter.arguments import check_positive
-from gapmeter.errors import InputError
+from gapmeter.core.arguments import check_positive
+from gapmeter.core.errors import InputError
 from gapmeter.simulators.stability import MIN_TIMESTEP
 
 MAX_WORKERS = 256

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from gapmeter.arrays import Flags
-from gapmeter.playback.held import Held
+from gapmeter.core.arrays import Flags
 from gapmeter.playback.joint_channels import JointChannels, actuator_targets, is_commanded
 from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.zero_order_hold import Held
 from gapmeter.recordings.recording import GAINS, Channel, Recording
 from gapmeter.simulators.actuators.controllers import command_ranges
 from gapmeter.simulators.actuators.motors import PD
-from gapmeter.simulators.mechanism import Mechanism
-from gapmeter.simulators.robot import Robot
+from gapmeter.simulators.model.mechanism import Mechanism
+from gapmeter.simulators.model.robot import Robot
 
 # By place in `Mechanism.native_actuators`, for those that run, in their own units.
 Controls = dict[int, Channel | float]

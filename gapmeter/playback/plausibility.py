@@ -1,10 +1,10 @@
 """Checks a run's joint channels against the model."""
 
-from gapmeter.errors import InputError
-from gapmeter.names import listing
+from gapmeter.core.errors import InputError
+from gapmeter.core.names import listing
 from gapmeter.playback.joint_channels import JointChannels
 from gapmeter.playback.start_state import has_usable_velocity
-from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.model.mechanism import Mechanism
 
 
 def check_units(channels: JointChannels, mechanism: Mechanism, run: str) -> None:

@@ -10,10 +10,10 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.errors import InputError
-from gapmeter.executor import open_executor
-from gapmeter.names import count, listing
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
+from gapmeter.core.executor import open_executor
+from gapmeter.core.names import count, listing
 from gapmeter.playback import jobs
 from gapmeter.playback.aligned_run import align
 from gapmeter.playback.batch import step_count
@@ -25,8 +25,8 @@ from gapmeter.playback.segments import Segment, cut
 from gapmeter.recordings.recording import Recording
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.engine import NATIVE_ACTUATORS, Engine
-from gapmeter.simulators.registry import find_engine
-from gapmeter.simulators.robot import Robot
+from gapmeter.simulators.engines.registry import find_engine
+from gapmeter.simulators.model.robot import Robot
 
 Result = TypeVar("Result")
 

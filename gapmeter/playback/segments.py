@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.errors import InputError
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
 from gapmeter.playback.body_start import body_states
 from gapmeter.playback.joint_channels import where
 from gapmeter.playback.start_state import has_sample_near, start_states
-from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.model.mechanism import Mechanism
 
 MAX_WINDOWS = 100_000
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gapmeter import quaternions
-from gapmeter.arrays import Floats
+from gapmeter.core import quaternions
+from gapmeter.core.arrays import Floats
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.body_log import BodyLog
 from gapmeter.playback.jobs import Trace
@@ -23,7 +23,7 @@ from gapmeter.recordings.recording import (
     Channel,
     Recording,
 )
-from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.model.mechanism import Mechanism
 
 _ROWS_AT_ONCE = 100_000
 

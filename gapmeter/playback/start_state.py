@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats
+from gapmeter.core.arrays import Flags, Floats
 from gapmeter.recordings.recording import Channel
 from gapmeter.recordings.steps import usual_step
-from gapmeter.simulators.assembly import assembled
-from gapmeter.simulators.mechanism import Joint, Mechanism
+from gapmeter.simulators.model.assembly import assembled
+from gapmeter.simulators.model.mechanism import Joint, Mechanism
 
 # A cubic over this many seconds either side follows motion up to about 10 Hz.
 _HALF_SPAN = 0.02

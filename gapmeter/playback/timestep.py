@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.errors import InputError
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
 from gapmeter.playback.options import MAX_TIMESTEP, check_timestep
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.start_state import start_states

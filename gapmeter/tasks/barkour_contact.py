@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gapmeter import quaternions
-from gapmeter.arrays import Floats
+from gapmeter.core import quaternions
+from gapmeter.core.arrays import Floats
 from gapmeter.recordings.recording import POSITION, QUATERNION, Channel
 from gapmeter.simulators.kinematics import in_body_frame, link_points
-from gapmeter.simulators.mechanism import Mechanism
-from gapmeter.simulators.shapes import Shape
+from gapmeter.simulators.model.mechanism import Mechanism
+from gapmeter.simulators.model.shapes import Shape
 from gapmeter.tasks.barkour_course import BOARD
 
 TOUCHED = "touched"

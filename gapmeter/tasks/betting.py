@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.tasks.intervals import Interval, boundary
 
 # No single bet can lose more than this share of the wealth.

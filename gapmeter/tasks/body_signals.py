@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gapmeter import quaternions
-from gapmeter.arrays import Floats
-from gapmeter.errors import InputError
+from gapmeter.core import quaternions
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
 from gapmeter.recordings.recording import DOWN, LINEAR, POSITION, QUATERNION, Channel, split_channel
 
 DERIVED = ("tilt", "heading", "forward", "left", "speed")

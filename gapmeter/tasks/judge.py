@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats
-from gapmeter.errors import InputError
+from gapmeter.core.arrays import Flags, Floats
+from gapmeter.core.errors import InputError
 from gapmeter.playback.aligned_run import TIME_SLACK
-from gapmeter.playback.held import Held
+from gapmeter.playback.zero_order_hold import Held
 from gapmeter.recordings.recording import Channel, split_channel
 from gapmeter.tasks.barkour import BasePath, score_path
 from gapmeter.tasks.barkour_course import OBSTACLES

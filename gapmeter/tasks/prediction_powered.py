@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.tasks.betting import shuffled_betting_interval
 from gapmeter.tasks.intervals import Interval, normal_quantile
 

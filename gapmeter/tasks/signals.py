@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gapmeter import quaternions
-from gapmeter.arrays import Floats
-from gapmeter.errors import InputError, suggest
-from gapmeter.names import select
-from gapmeter.playback.held import merged_clock
+from gapmeter.core import quaternions
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError, suggest
+from gapmeter.core.names import select
+from gapmeter.playback.zero_order_hold import merged_clock
 from gapmeter.recordings.recording import QUATERNION, Channel, split_channel
 from gapmeter.simulators.kinematics import in_body_frame, point_path
-from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.tasks.barkour import BasePath
 from gapmeter.tasks.barkour_contact import board_touched
 from gapmeter.tasks.body_signals import DERIVED, derived

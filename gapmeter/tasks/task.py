@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gapmeter.settings import Section, read_settings
+from gapmeter.core.settings import Section, read_settings
 
 BARKOUR = "barkour"
 _UPSIDE_DOWN = 3.2

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 
 
 class Command(NamedTuple):

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gapmeter.arrays import Floats
-from gapmeter.errors import InputError
-from gapmeter.names import listing
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
+from gapmeter.core.names import listing
 from gapmeter.recordings.readers.array_files import (
     COMPLEX,
     MAX_JOINT_NAMES,

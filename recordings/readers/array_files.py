@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gapmeter.arrays import Floats
-from gapmeter.errors import InputError
-from gapmeter.files import MEGABYTE, check_readable
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
+from gapmeter.core.files import MEGABYTE, check_readable
 from gapmeter.recordings.recording import MAX_VALUES
 
 MAX_JOINT_NAMES = 200

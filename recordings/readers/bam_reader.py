@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gapmeter.errors import InputError
-from gapmeter.files import MEGABYTE, read_text, text_encoding
+from gapmeter.core.errors import InputError
+from gapmeter.core.files import MEGABYTE, read_text, text_encoding
 from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.recording import Condition
 

@@ -5,7 +5,7 @@ import mmap
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 
 _MAPPED_FROM = 50_000
 

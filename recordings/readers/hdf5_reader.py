@@ -13,7 +13,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from gapmeter.files import MEGABYTE
+from gapmeter.core.files import MEGABYTE
 from gapmeter.recordings.readers.array_catalog import MAX_MEMBERS, Catalog
 from gapmeter.recordings.readers.array_files import (
     BLOCK_BYTES,

@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from gapmeter.arrays import Floats, Ints
+from gapmeter.core.arrays import Floats, Ints
 
 _NUMBER = "[_ -]?(?:index|idx|ids?|number|num|no|nr|name)"
 _GROUP = r"(?:.*[./])?"

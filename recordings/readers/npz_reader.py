@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from gapmeter.errors import InputError
+from gapmeter.core.errors import InputError
 from gapmeter.recordings.readers.array_catalog import Catalog
 from gapmeter.recordings.readers.array_files import (
     BLOCK_BYTES,

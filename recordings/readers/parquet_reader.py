@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.extras import require
-from gapmeter.files import MEGABYTE
+from gapmeter.core.arrays import Floats
+from gapmeter.core.extras import require
+from gapmeter.core.files import MEGABYTE
 from gapmeter.recordings.readers.array_catalog import MAX_DEPTH, Catalog
 from gapmeter.recordings.readers.array_files import (
     BLOCK_BYTES,

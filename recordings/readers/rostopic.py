@@ -11,8 +11,8 @@ from itertools import takewhile
 
 import numpy as np
 
-from gapmeter.recordings.readers.csv_layout import MAX_COLUMNS, Layout, split_line
-from gapmeter.recordings.readers.csv_numbers import parse_number
+from gapmeter.recordings.readers.csv.layout import MAX_COLUMNS, Layout, split_line
+from gapmeter.recordings.readers.csv.numbers import parse_number
 from gapmeter.recordings.readers.table import Table
 from gapmeter.recordings.recording import MEASURED
 

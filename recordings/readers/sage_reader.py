@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gapmeter.errors import InputError
-from gapmeter.files import MEGABYTE, read_text
+from gapmeter.core.errors import InputError
+from gapmeter.core.files import MEGABYTE, read_text
 from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.steps import usual_step
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gapmeter.arrays import Floats, Ints
-from gapmeter.errors import InputError
+from gapmeter.core.arrays import Floats, Ints
+from gapmeter.core.errors import InputError
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.readers.labels import Labels, may_label, of_numbers
 from gapmeter.recordings.recording import Condition

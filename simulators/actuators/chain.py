@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats
+from gapmeter.core.arrays import Flags, Floats
 from gapmeter.simulators.actuators import wiring
 from gapmeter.simulators.actuators.delay_line import (
     DelayLine,
@@ -24,7 +24,7 @@ from gapmeter.simulators.actuators.drive_state import (
 )
 from gapmeter.simulators.actuators.law import Commands, LaneValues, pd
 from gapmeter.simulators.actuators.motors import PD, MotorModel
-from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.model.mechanism import Mechanism
 
 # These leave the torque linear in the joint's state.
 _LINEAR_STAGES = ("target_shaping", "gain_steps", "implicit_kd")

@@ -7,8 +7,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats
-from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.core.arrays import Flags, Floats
+from gapmeter.simulators.model.mechanism import Mechanism
 
 # By joint, as 0 or 1: `own_servo`, where no given gain replaces the file's actuators, and
 # `implicit_kd`. By joint in seconds: `target_filter`. By native actuator: `native_on`.

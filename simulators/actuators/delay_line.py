@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.simulators.actuators.law import Commands, LaneValues, delayed
 
 # A shaped target is run through the earlier commands, to start in mid-motion: this many seconds

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats
+from gapmeter.core.arrays import Flags, Floats
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.transmission import is_flexible, rotor_side
-from gapmeter.simulators.mechanism import Mechanism
+from gapmeter.simulators.model.mechanism import Mechanism
 
 # The parameters by kind, and under names that begin with "_" the law's own constants and state.
 DriveState = dict[str, Floats]

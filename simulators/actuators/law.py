@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 
 # Parameters by kind, such as "damping": (lanes, joints) each, or (lanes, links) for a link's.
 LaneValues = Mapping[str, Floats]

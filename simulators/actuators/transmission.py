@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gapmeter.arrays import Flags, Floats
+from gapmeter.core.arrays import Flags, Floats
 from gapmeter.simulators.actuators.law import LaneValues
 
 _LEAST_INERTIA = 1e-9

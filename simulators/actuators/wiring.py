@@ -6,7 +6,7 @@ use only arithmetic, comparisons and the NumPy functions that `compiled.function
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.simulators.actuators import law
 from gapmeter.simulators.actuators.drive_state import DriveState, Needs
 from gapmeter.simulators.actuators.law import Commands

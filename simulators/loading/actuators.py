@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import mujoco
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.simulators.mechanism import Actuator, Drive
-from gapmeter.simulators.mujoco_models import ON_JOINTS, is_on, is_switched_on, plain_joints
+from gapmeter.core.arrays import Floats
+from gapmeter.simulators.model.mechanism import Actuator, Drive
+from gapmeter.simulators.model.mujoco_models import ON_JOINTS, is_on, is_switched_on, plain_joints
 
 _Dyn, _Gain, _Bias = mujoco.mjtDyn, mujoco.mjtGain, mujoco.mjtBias
 _NO_RANGE = (-math.inf, math.inf)

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import mujoco
 
-from gapmeter.simulators.loading.setting_up import undo_defaults
-from gapmeter.simulators.mujoco_models import ON_JOINTS
+from gapmeter.simulators.loading.scene import undo_defaults
+from gapmeter.simulators.model.mujoco_models import ON_JOINTS
 
 # A new actuator takes these from the file's defaults, which must have no say.
 _INHERITED = (

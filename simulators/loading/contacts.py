@@ -6,11 +6,11 @@ from collections.abc import Callable
 import mujoco
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.errors import InputError
-from gapmeter.simulators.loading.setting_up import GEOM_TYPES
-from gapmeter.simulators.mujoco_models import is_on
-from gapmeter.simulators.shapes import Shape
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
+from gapmeter.simulators.loading.scene import GEOM_TYPES
+from gapmeter.simulators.model.mujoco_models import is_on
+from gapmeter.simulators.model.shapes import Shape
 
 _KINDS = {kind.value: name for name, kind in GEOM_TYPES.items()}
 _ELLIPSOID_POINTS = 200

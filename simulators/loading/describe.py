@@ -4,8 +4,15 @@ import mujoco
 import numpy as np
 
 from gapmeter.simulators.loading.actuators import actuators_on, describe_drive
-from gapmeter.simulators.mechanism import BALL_JOINTS, EQUALITIES, Frame, Inertial, Joint, Link
-from gapmeter.simulators.mujoco_models import is_on, plain_joints
+from gapmeter.simulators.model.mechanism import (
+    BALL_JOINTS,
+    EQUALITIES,
+    Frame,
+    Inertial,
+    Joint,
+    Link,
+)
+from gapmeter.simulators.model.mujoco_models import is_on, plain_joints
 
 _Off = mujoco.mjtDisableBit
 

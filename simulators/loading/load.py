@@ -9,14 +9,15 @@ from typing import Any
 
 import mujoco
 
-from gapmeter.errors import InputError
-from gapmeter.files import MEGABYTE, read_text
+from gapmeter.core.errors import InputError
+from gapmeter.core.files import MEGABYTE, read_text
+from gapmeter.simulators.engines.quiet import mujoco_warnings
 from gapmeter.simulators.loading import contacts, describe
 from gapmeter.simulators.loading.actuators import describe_actuators, resolve_damping_ratios
 from gapmeter.simulators.loading.blank_servos import use_blank_servos
-from gapmeter.simulators.loading.mends import REPAIR, Mends, apply_mends
 from gapmeter.simulators.loading.mjcf import mjcf_spec
-from gapmeter.simulators.loading.setting_up import (
+from gapmeter.simulators.loading.repairs import REPAIR, Mends, apply_mends
+from gapmeter.simulators.loading.scene import (
     FLOOR,
     MODEL,
     Setup,
@@ -28,9 +29,8 @@ from gapmeter.simulators.loading.setting_up import (
 from gapmeter.simulators.loading.surfaces import dissolve_pairs, scene_pairs
 from gapmeter.simulators.loading.urdf import speed_limits, urdf_spec
 from gapmeter.simulators.loading.xml_lines import parse_xml
-from gapmeter.simulators.mechanism import CONTACTS, FREE_BODIES, Mechanism
-from gapmeter.simulators.quiet import mujoco_warnings
-from gapmeter.simulators.shapes import Shape
+from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Mechanism
+from gapmeter.simulators.model.shapes import Shape
 
 MAX_BYTES = 32 * MEGABYTE
 MAX_JOINTS = 120

@@ -6,7 +6,7 @@ from pathlib import Path
 import mujoco
 
 from gapmeter.simulators.loading.mjcf_meshes import keep_needed_meshes
-from gapmeter.simulators.loading.setting_up import has_scene
+from gapmeter.simulators.loading.scene import has_scene
 from gapmeter.simulators.loading.surfaces import check_pairs, dissolve_override
 
 

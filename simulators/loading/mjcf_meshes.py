@@ -5,11 +5,11 @@ from pathlib import Path
 
 import mujoco
 
-from gapmeter.errors import InputError
-from gapmeter.names import listing
+from gapmeter.core.errors import InputError
+from gapmeter.core.names import listing
 from gapmeter.simulators.loading.actuators import has_damping_ratio
 from gapmeter.simulators.loading.meshes import describe_search, file_name, find_mesh
-from gapmeter.simulators.loading.setting_up import colliding_geoms
+from gapmeter.simulators.loading.scene import colliding_geoms
 
 # MuJoCo's parser folds the two slashes of a URI into one.
 _URI = re.compile(r"^(package|model):/+")

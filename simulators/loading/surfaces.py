@@ -4,8 +4,8 @@ from pathlib import Path
 
 import mujoco
 
-from gapmeter.errors import InputError, suggest
-from gapmeter.simulators.loading.setting_up import scene_geoms
+from gapmeter.core.errors import InputError, suggest
+from gapmeter.simulators.loading.scene import scene_geoms
 
 # A shape's three frictions among a contact's five: sliding, spinning and rolling.
 _OF_FIVE = [0, 2, 3]

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import mujoco
 
-from gapmeter.errors import InputError, suggest
+from gapmeter.core.errors import InputError, suggest
 from gapmeter.simulators.loading.meshes import describe_search, file_name, find_mesh
 from gapmeter.simulators.loading.xml_lines import Lines, on_own_lines
 

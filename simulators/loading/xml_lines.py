@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.parsers import expat
 
-from gapmeter.errors import InputError
+from gapmeter.core.errors import InputError
 
 Lines = dict[ElementTree.Element, int]
 # MuJoCo accepts `--` inside a comment, and a declaration that does not come first. XML does not.

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.errors import InputError
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
 from gapmeter.playback.motion_plan import MotionPlan
-from gapmeter.playback.rehearsal import Rehearsal
+from gapmeter.playback.plan_simulation import Rehearsal
 from gapmeter.playback.replayer import Replayer
-from gapmeter.simulators.limits import Limits
+from gapmeter.simulators.model.limits import Limits
 from gapmeter.sysid.budget import OnProgress, Progress
 from gapmeter.sysid.choices import Choice, Chooser
 from gapmeter.sysid.evolution import Evolution

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 from gapmeter.playback.replayer import Replayer
 from gapmeter.sysid.budget import Budget
 from gapmeter.sysid.journal import Journal

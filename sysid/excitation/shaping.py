@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gapmeter.arrays import Floats
-from gapmeter.errors import InputError
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
 from gapmeter.playback.motion_plan import MotionPlan
-from gapmeter.playback.rehearsal import Played, Rehearsal, first_breach
-from gapmeter.simulators.limits import Limits
+from gapmeter.playback.plan_simulation import Played, Rehearsal, first_breach
+from gapmeter.simulators.model.limits import Limits
 
 # A plan takes these shares of the limits, as the robot will not move just as its model does.
 HEADROOM, HEADROOM_OF_TRAVEL = 0.7, 0.85

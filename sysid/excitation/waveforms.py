@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gapmeter.arrays import Floats
+from gapmeter.core.arrays import Floats
 
 _SLOWEST_SHARE = 0.03
 _FADE_SECONDS, _MOST_FADE_SHARE = 0.5, 0.05

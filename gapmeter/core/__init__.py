@@ -1,0 +1,1 @@
+"""What every layer needs: errors, notes, settings, files and workers."""

@@ -1,0 +1,198 @@
+"""An executor on a dask.distributed cluster that is already running. See docs/speed.md."""
+
+import logging
+import pickle
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from importlib.metadata import version
+from typing import Any, Generic, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from gapmeter.core.errors import ClusterError
+from gapmeter.core.extras import require
+from gapmeter.core.user_code import neighbours
+
+Context = TypeVar("Context")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+# How long the scheduler may be silent, and how long it may have no worker.
+ANSWER_SECONDS, WORKERLESS_SECONDS = 10.0, 60.0
+_POLL_SECONDS = 2.0
+_RESUME = "A fit goes on from its checkpoint with --resume, there or here"
+# Most engines keep state for the whole process, so a worker's threads take turns with them.
+_turn = threading.Lock()
+
+
+class ClusterExecutor(Generic[Context]):
+    """The context is the result of a task, so that the scheduler can remake it if workers die."""
+
+    def __init__(self, context: Context, address: str, most_workers: int | None) -> None:
+        self._where, self._most = f"--scheduler {address}", most_workers
+        self._distributed = require("distributed", "cluster", self._where)
+        self._pickler = require("cloudpickle", "cluster", self._where)
+        self._context, self._address = context, address
+        self._client: Any = None
+        self._shared: Any = None
+        self._checked: set[str] = set()
+        self._while_open = ExitStack()
+
+    def workers(self, in_threads: bool) -> int:
+        with self._explained():
+            threads = self._await_workers()
+        count = sum(threads.values()) if in_threads else len(threads)
+        return min(count, self._most or count)
+
+    def map(
+        self, function: Callable[[Context, Job], Result], jobs: Sequence[Job], in_threads: bool
+    ) -> list[Result]:
+        with self._explained():
+            if self._shared is None:
+                self._check_new_workers()
+                self._shared = self._submit(pickle.loads, self._pickled_context())
+            # As bytes, which dask passes on without looking inside.
+            messages = (self._pickler.dumps((function, job, in_threads)) for job in jobs)
+            futures = [self._submit(_run_job, self._shared, message) for message in messages]
+            results = [self._result(future) for future in futures]
+            self._check_new_workers()
+            return results
+
+    def close(self) -> None:
+        with self._while_open:
+            client, self._client, self._shared = self._client, None, None
+            if client is not None:
+                client.close()
+
+    def _pickled_context(self) -> Any:
+        """With the user's own modules in it, unless they hold what cannot be pickled."""
+        with suppress(TypeError, pickle.PicklingError), ExitStack() as while_pickling:
+            for module in neighbours():
+                self._pickler.register_pickle_by_value(module)
+                while_pickling.callback(self._pickler.unregister_pickle_by_value, module)
+            return self._pickler.dumps(self._context)
+        return self._pickler.dumps(self._context)
+
+    def _submit(self, function: Callable[..., Any], *arguments: object) -> Any:
+        return self._client.submit(function, *arguments, pure=False)
+
+    def _result(self, future: Any) -> Any:
+        """However long it takes, as long as the scheduler answers and has workers."""
+        patience = _POLL_SECONDS
+        while True:
+            with suppress(TimeoutError):
+                return future.result(timeout=patience)
+            self._await_workers()
+            if future.done():  # Each try fetches the result anew, and it may be large.
+                patience *= 2
+
+    def _await_workers(self) -> dict[str, int]:
+        """Each worker's threads, once there is one."""
+        if self._client is None:
+            self._while_open.enter_context(_silenced_logs())
+            self._client = self._connect()
+        deadline = time.monotonic() + WORKERLESS_SECONDS
+        while time.monotonic() < deadline:
+            if self._client.status != "running":
+                raise ConnectionError
+            client = self._client
+            if threads := client.sync(client.scheduler.ncores, callback_timeout=ANSWER_SECONDS):
+                return dict(threads)
+            time.sleep(_POLL_SECONDS / 10)
+        raise ClusterError(
+            self._where,
+            f"has had no worker for {WORKERLESS_SECONDS:g} s",
+            f"Start some with `dask worker {self._address}`. {_RESUME}",
+        )
+
+    def _connect(self) -> Any:
+        try:
+            return _open_client(self._distributed, self._address)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            problem = "does not answer" if isinstance(error, OSError) else f"is not usable: {error}"
+            cure = "Give the address that `dask scheduler` prints, such as tcp://127.0.0.1:8786"
+            raise ClusterError(self._where, problem, cure) from None
+
+    def _check_new_workers(self) -> None:
+        """Another version could replay differently, with no sign of it."""
+        if not (workers := self._await_workers().keys() - self._checked):
+            return
+        for package in ("gapmeter", "mujoco"):
+            found = self._client.run(version, package, workers=list(workers), on_error="return")
+            for worker, theirs in found.items():
+                if theirs != version(package) and not isinstance(theirs, OSError):
+                    has = f"{package} {theirs}" if isinstance(theirs, str) else f"no {package}"
+                    cure = f"Install {package} {version(package)} on the scheduler and every worker"
+                    raise ClusterError(self._where, f"worker {worker} has {has}", cure)
+        self._checked |= workers
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        closed = self._distributed.client.ClosedClientError
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                yield
+        except (OSError, CancelledError, closed):
+            cure = f"Start it again, or leave out --scheduler. {_RESUME}"
+            raise ClusterError(self._where, "the scheduler stopped answering", cure) from None
+        except ImportError as error:
+            cure = "Install it on every worker"
+            raise ClusterError(self._where, f"a worker lacks a module: {error}", cure) from None
+        except self._distributed.KilledWorker:
+            cure = f"See the workers' logs; they may need more memory. {_RESUME}"
+            raise ClusterError(self._where, "one job outlived several workers", cure) from None
+
+
+def _open_client(distributed: Any, address: str) -> Any:
+    """A client that ends with its thread, also when it fails to connect or to take its leave."""
+
+    class Client(distributed.Client):  # type: ignore[misc]
+        def start(self, **options: object) -> None:
+            try:
+                super().start(**options)
+            except BaseException:
+                self.close()
+                raise
+
+        def close(self, timeout: float = _POLL_SECONDS) -> None:
+            with suppress(OSError, CancelledError):
+                try:
+                    super().close(timeout)
+                finally:
+                    self._loop_runner.stop()
+
+        def __del__(self) -> None:
+            """dask's takes a lock that a starting client holds, in whichever thread collects."""
+
+    return Client(address, timeout=ANSWER_SECONDS, set_as_default=False)
+
+
+@contextmanager
+def _silenced_logs() -> Iterator[None]:
+    """dask's own thread logs tracebacks, at any moment, for what is reported here in a line."""
+    refusal, logger = logging.Filter("no logger's name"), logging.getLogger("distributed")
+    handlers = list(logger.handlers)
+    for handler in handlers:
+        handler.addFilter(refusal)
+    try:
+        yield
+    finally:
+        for handler in handlers:
+            handler.removeFilter(refusal)
+
+
+def _run_job(context: object, message: bytes) -> Any:
+    function, job, in_threads = pickle.loads(message)
+    try:
+        if in_threads:
+            return function(context, job)
+        with _turn, threadpool_limits(1):
+            return function(context, job)
+    except OSError as error:  # dask raises it again as it is, like a lost connection of its own.
+        cure = f"See the workers' logs and disks. {_RESUME}"
+        raise ClusterError("--scheduler", f"a job failed on its worker: {error}", cure) from error

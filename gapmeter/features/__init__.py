@@ -1,0 +1,1 @@
+"""One folder a command: command.py parses, run.py is the Python function, report.py shows."""

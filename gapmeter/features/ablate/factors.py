@@ -1,0 +1,161 @@
+"""What a closed-loop ablation varies, how far, and how uncertain each factor is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gapmeter.core.errors import InputError
+from gapmeter.features.ablate.groups import ACTUATOR, INERTIA, LATENCY, SENSING, group_of
+from gapmeter.features.ablate.result import ASSUMED, FROM_FIT, STATED, Uncertain
+from gapmeter.rollout.conditions import (
+    FACTOR,
+    NAMED,
+    OFFSET,
+    SETTING,
+    VALUE,
+    Spread,
+    fixed,
+    is_named,
+    parse_ranges,
+)
+from gapmeter.rollout.sampling import Dealer, Trial
+from gapmeter.sysid.results import Fit
+
+MOST_FACTORS = 30
+# A condition that the task leaves to chance has the mean of this many draws as its nominal value.
+_DRAWS = 20
+_GROUPS_OF_CONDITIONS = {
+    "latency": LATENCY,
+    "payload": INERTIA,
+    "noise": SENSING,
+    f"{SETTING}kp_scale": ACTUATOR,
+    f"{SETTING}kd_scale": ACTUATOR,
+}
+
+
+class _Request(NamedTuple):
+    name: str
+    mode: str
+    searched: tuple[float, float]
+    plausible: tuple[float, float]
+    where: str = "ablate"
+
+
+@dataclass(frozen=True)
+class Factor:
+    """The `searched` range holds both the nominal value and the uncertain range."""
+
+    name: str
+    mode: str
+    group: str
+    unit: str
+    of_world: bool
+    nominal: float
+    searched: tuple[float, float]
+    uncertain: Uncertain
+
+    def at(self, value: float) -> dict[str, Spread]:
+        return {self.name: fixed(value, self.mode)}
+
+
+def choose_factors(
+    dealer: Dealer, vary: Sequence[str], fit: Fit | None
+) -> tuple[list[Factor], list[str]]:
+    """Those of `vary`, or else the default ones. With notes on any default left out."""
+    if len(vary) > MOST_FACTORS:
+        raise InputError("--vary", f"{len(vary)} factors are over {MOST_FACTORS}", "Use globs")
+    chooser, factors, notes = _Chooser(dealer, fit), [], []
+    stated = [
+        _Request(name, own.mode, (own.low, own.high), (own.low, own.high), own.where)
+        for name, own in parse_ranges(vary).items()
+    ]
+    for request in stated or chooser.defaults():
+        for end in request.searched:  # A bad name or value shows before any simulation.
+            dealer.draw(Trial(0, {request.name: fixed(end, request.mode, request.where)}))
+        if request.mode == FACTOR and not chooser.nominal(request.name):
+            cure = f"Give values, as in --vary '{request.name}=LOW:HIGH'"
+            if vary:
+                raise InputError(request.where, "multiplies a value of zero", cure)
+            notes.append(f"{request.name} is zero in the model, so it was not varied. {cure}")
+        else:
+            factors.append(chooser.factor(request, STATED if vary else ASSUMED))
+    return factors, notes
+
+
+class _Chooser:
+    def __init__(self, dealer: Dealer, fit: Fit | None) -> None:
+        self._layout, self._fit = dealer.layout, fit
+        self._draws = [dealer.draw(Trial(number)) for number in range(_DRAWS)]
+
+    def defaults(self) -> list[_Request]:
+        mechanism = self._layout.mechanism
+        requests = [
+            _Request("joint.*.friction", FACTOR, (0, 16), (0.5, 2)),
+            _Request("joint.*.damping", FACTOR, (0, 16), (0.5, 2)),
+            _Request("actuator.*.strength", FACTOR, (0.2, 3), (0.7, 1.3)),
+            _Request("link.*.mass", FACTOR, (0.3, 4), (0.8, 1.2)),
+            _Request("joint.*.armature", FACTOR, (0.25, 32), (0.5, 2)),
+            _Request("actuator.*.encoder_offset", OFFSET, (-0.4, 0.4), (-0.05, 0.05)),
+            self._latency(),
+            self._noise(),
+        ]
+        if mechanism.shapes:
+            requests.append(_Request("contact.friction", VALUE, (0.02, 2), (0.3, 1.2)))
+        if "base" in mechanism.bodies:
+            mass = sum(link.inertial.mass for link in mechanism.links)
+            requests.append(_Request("payload", VALUE, (0, 3 * mass), (0, mass / 4)))
+        return requests
+
+    def _latency(self) -> _Request:
+        """`latency` only adds to the delays, so it cannot try less than a fitted one."""
+        has_delay = self.nominal("actuator.*.delay") > self.nominal("latency") + 1e-9
+        name = "actuator.*.delay" if has_delay or self._fit else "latency"
+        return _Request(name, VALUE, (0, 0.12), (0, 0.04))
+
+    def _noise(self) -> _Request:
+        kinds = (name for name in NAMED if name.startswith("noise.") and name != "noise.scale")
+        if any(map(self.nominal, kinds)) and self.nominal("noise.scale"):
+            return _Request("noise.scale", FACTOR, (0, 16), (0, 2))
+        return _Request("noise.position", VALUE, (0, 0.5), (0, 0.01))
+
+    def nominal(self, name: str) -> float:
+        if is_named(name):
+            return float(np.mean([drawn.named.get(name, 0.0) for drawn in self._draws]))
+        places = self._layout.matching(name, name)
+        return float(np.mean([drawn.vector[places] for drawn in self._draws]))
+
+    def factor(self, request: _Request, source: str) -> Factor:
+        name, mode = request.name, request.mode
+        nominal = {FACTOR: 1.0, OFFSET: 0.0}.get(mode, float(f"{self.nominal(name):.12g}"))
+        if is_named(name):
+            known = _GROUPS_OF_CONDITIONS
+            group = known.get(name) or known.get(name.partition(".")[0], name)
+            unit = NAMED[name].unit if name in NAMED else ""
+            of_world = name != "latency" and not name.startswith(SETTING)
+        else:
+            first = self._layout.parameters[self._layout.matching(name, name)[0]]
+            group, unit, of_world = group_of(first), first.unit, name.startswith("contact.")
+        uncertain = self._fitted(name, mode) or Uncertain(*request.plausible, source)
+        ends = [*request.searched, uncertain.low, uncertain.high, nominal]
+        if not np.isfinite(nominal):
+            cure = "State a nominal value with --params, or in the task's [conditions]"
+            raise InputError(request.where, f"{name} has no finite value to start from", cure)
+        unit = {FACTOR: "×", OFFSET: f"{unit} added".lstrip()}.get(mode, unit)
+        return Factor(name, mode, group, unit, of_world, nominal, (min(ends), max(ends)), uncertain)
+
+    def _fitted(self, name: str, mode: str) -> Uncertain | None:
+        """The ends of the intervals, averaged over the parameters that the name matches."""
+        if self._fit is None or is_named(name):
+            return None
+        names = [self._layout.parameters[p].name for p in self._layout.matching(name, name)]
+        found = [self._fit.parameters.get(own) for own in names]
+        rows = [(p.low, p.value, p.high) for p in found if p and p.identifiable is not None]
+        if len(rows) < len(names) or any(p and p.no_effect for p in found):
+            return None
+        low, value, high = np.mean(np.array(rows, float), axis=0).tolist()
+        if mode == FACTOR:
+            return Uncertain(low / value, high / value, FROM_FIT) if value > 0 else None
+        shift = value * (mode == OFFSET)
+        return Uncertain(low - shift, high - shift, FROM_FIT)

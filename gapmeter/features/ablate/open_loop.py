@@ -1,0 +1,202 @@
+"""Fits with every group, without each and with each alone, and scores all on unseen runs."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from gapmeter.core.errors import InputError
+from gapmeter.features.ablate.groups import CONTACT, GROUPS, group_of
+from gapmeter.features.ablate.result import GroupGap, OpenLoop, RankedGroups, Rise
+from gapmeter.features.compare.error_sums import rank_replays
+from gapmeter.features.compare.measurements import RememberingReplayer
+from gapmeter.features.compare.parts import part_errors, part_yardsticks
+from gapmeter.features.compare.result import CLEAR, DIVERGED, NEGLIGIBLE, UNCLEAR, Errors
+from gapmeter.metrics.measure import measure_gap
+from gapmeter.metrics.scoring import finite
+from gapmeter.playback.jobs import Trace
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.replayer import Replayer
+from gapmeter.recordings.recording import Recording
+from gapmeter.simulators.model.robot import Robot
+from gapmeter.simulators.parameters.layout import Parameters
+from gapmeter.sysid.budget import OnProgress, Progress
+from gapmeter.sysid.fitting import fit_parameters
+from gapmeter.sysid.partial import PartialFits
+from gapmeter.sysid.plan import Plan
+from gapmeter.sysid.results import Fit
+from gapmeter.sysid.splits import set_aside
+
+_NORM = "l2"
+# A rise is negligible below this share of the full fit's RMSE, or below what sensors resolve.
+# Fits of one model from two seeds can differ by a few percent.
+_NEGLIGIBLE_SHARE, _NEGLIGIBLE_SIZE = 0.05, 1e-4
+
+
+def leave_out_groups(
+    robot: Robot,
+    runs: Sequence[Recording],
+    holdout: Sequence[Recording],
+    options: ReplayOptions,
+    start: Parameters,
+    plan: Plan,
+    report: OnProgress,
+) -> OpenLoop:
+    aside = None
+    if not holdout:
+        with Replayer(robot, runs, options) as whole:
+            split = set_aside(whole)
+        if split is None:
+            raise InputError(
+                "RUN",
+                "the runs are too few and too short to set any aside, and groups are ranked only "
+                "on runs that no fit saw",
+                "Give more runs, or a --holdout",
+            )
+        runs, holdout, aside = split.kept, split.aside, split.description
+        options = replace(options, start=None, end=None)  # The parts are already cut to them.
+    with (
+        Replayer(robot, runs, options) as train,
+        RememberingReplayer(robot, holdout, options) as unseen,
+    ):
+        return _Study(train, unseen, start, plan, report).run(aside)
+
+
+@dataclass(frozen=True)
+class _Score:
+    """`errors` and `traces` are on the holdout. Only `on_train` may choose between fits."""
+
+    errors: dict[str, Errors]
+    traces: list[Trace]
+    on_train: dict[str, Errors]
+
+
+class _Study:
+    def __init__(
+        self, train: Replayer, unseen: Replayer, start: Parameters, plan: Plan, report: OnProgress
+    ) -> None:
+        self._train, self._unseen, self._start, self._plan = train, unseen, start, plan
+        self._report, self._turns = report, itertools.count()
+        self._yardsticks = part_yardsticks(unseen, _NORM)
+        self._partial = PartialFits(train, start, plan)
+        self._places = {group: set[int]() for group in GROUPS}
+        for place, parameter in enumerate(train.layout.parameters):
+            self._places[group_of(parameter)].add(place)
+
+    def run(self, aside: str | None) -> OpenLoop:
+        fit = fit_parameters(self._train, self._unseen, self._start, self._plan, self._next_turn())
+        stock, full = self._score(self._start), self._score(fit.params)
+        if any(errors.rmse is None for errors in full.errors.values()):
+            raise InputError(
+                "--holdout" if aside is None else "RUN",
+                "the fit with all groups diverges on the runs that it did not see",
+                "Try a --window, and look at the runs with `gapmeter inspect`",
+            )
+        alone = {group: score for group in GROUPS if (score := self._alone(group))}
+        fitted = {group: self._fitted_kinds(group, fit) for group in alone}
+        refits = {group: self._without(group, fit) for group in alone if fitted[group]}
+
+        def on(part: str) -> RankedGroups:
+            least = _rmse(full.errors[part])
+            negligible = max(_NEGLIGIBLE_SHARE * least, _NEGLIGIBLE_SIZE)
+            is_improved = least + negligible < _rmse(stock.errors[part]) - negligible
+            groups = [GroupGap(g, self._why_untested(g)) for g in GROUPS if g not in alone]
+            for group, own in alone.items():
+                # A fit that took nothing from the group is already the fit without it.
+                without = (
+                    _best_without(group, refits[group], alone, part) if group in refits else full
+                )
+                rise = self._rise(full, without, negligible, part)
+                suffices = is_improved and _rmse(own.errors[part]) <= least + negligible
+                figures = without.errors[part], rise, own.errors[part]
+                groups.append(GroupGap(group, None, fitted[group], *figures, suffices))
+            evidence = rank_replays(self._unseen, {"full": full.traces}, self._yardsticks[part])
+            return RankedGroups(
+                part=part,
+                stock=stock.errors[part],
+                full=full.errors[part],
+                negligible=negligible,
+                groups=tuple(sorted(groups, key=_importance)),
+                evidence=evidence.evidence,
+                count=evidence.count,
+            )
+
+        leading, *others = map(on, self._yardsticks)
+        return OpenLoop(**vars(leading), set_aside=aside, fit=fit, other_parts=tuple(others))
+
+    def _alone(self, group: str) -> _Score | None:
+        found = self._partial.afresh(self._places[group], self._next_turn())
+        return None if found is None else self._score(found)
+
+    def _without(self, group: str, fit: Fit) -> _Score:
+        others = set(range(len(self._train.layout.parameters))) - self._places[group]
+        return self._score(self._partial.again(fit, others, self._next_turn()))
+
+    def _fitted_kinds(self, group: str, fit: Fit) -> tuple[str, ...]:
+        index = self._train.layout.index
+        kinds = (
+            name.rpartition(".")[2]
+            for name, parameter in fit.parameters.items()
+            if index[name] in self._places[group] and not parameter.no_effect
+        )
+        return tuple(dict.fromkeys(kinds))
+
+    def _why_untested(self, group: str) -> str:
+        mechanism = self._train.mechanism
+        if group == CONTACT and not mechanism.shapes:
+            return "nothing touches in these runs"
+        if not mechanism.joints:
+            return "the model has no joints"
+        return "the fit tries none of its parameters on such runs"
+
+    def _score(self, parameters: Parameters) -> _Score:
+        unseen = self._unseen
+        gap = measure_gap(unseen, parameters, _NORM)
+        vector = unseen.layout.resolve(parameters)
+        traces = unseen.traces(vector[None], unseen.segments, gap.timestep)[0]
+        on_train = measure_gap(self._train, parameters, _NORM)
+        return _Score(part_errors(gap), traces, part_errors(on_train))
+
+    def _rise(self, full: _Score, without: _Score, negligible: float, part: str) -> Rise:
+        if without is full:
+            return Rise(0.0, 0.0, 0.0, NEGLIGIBLE)
+        traces = {"full": full.traces, "without": without.traces}
+        (pair,) = rank_replays(self._unseen, traces, self._yardsticks[part]).pairs
+        if pair.difference is None:
+            return Rise(None, None, None, DIVERGED)
+        size = pair.difference if pair.ahead == "full" else -pair.difference
+        reach = math.inf if pair.high is None else pair.high - pair.difference
+        return Rise(
+            size, finite(size - reach), finite(size + reach), _outcome(size, reach, negligible)
+        )
+
+    def _next_turn(self) -> OnProgress:
+        """Each fit's own stages would fill the whole bar, so only its turn is shown."""
+        done = next(self._turns) / (1 + 2 * len(GROUPS))
+        return lambda _: self._report(Progress("ablate", done))
+
+
+def _best_without(group: str, refit: _Score, alone: Mapping[str, _Score], part: str) -> _Score:
+    """Another group alone is also a fit without this one, and may have found a better term."""
+    rivals = (score for other, score in alone.items() if other != group)
+    return min((refit, *rivals), key=lambda score: _rmse(score.on_train.get(part)))
+
+
+def _rmse(errors: Errors | None) -> float:
+    return math.inf if errors is None or errors.rmse is None else errors.rmse
+
+
+def _outcome(size: float, reach: float, negligible: float) -> str:
+    if size > reach:
+        return CLEAR if size > negligible else NEGLIGIBLE
+    most = size if math.isinf(reach) else size + reach
+    return NEGLIGIBLE if most <= negligible else UNCLEAR
+
+
+def _importance(item: GroupGap) -> tuple[float, ...]:
+    """One that suffices, then by the rise, and where that is negligible by what it does alone."""
+    if item.rise is None or item.alone is None:
+        return (math.inf,)
+    size = math.inf if item.rise.size is None else max(item.rise.size, 0)
+    alone = math.inf if item.alone.rmse is None else item.alone.rmse
+    return not item.suffices, 0 if item.rise.outcome == NEGLIGIBLE else -size, alone

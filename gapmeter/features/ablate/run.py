@@ -1,0 +1,128 @@
+"""The verb that finds which details of a model matter."""
+
+import time
+
+from gapmeter.core.arguments import check_count, refuse_without
+from gapmeter.core.errors import InputError
+from gapmeter.core.files import PathLike
+from gapmeter.features.ablate.advice import advise
+from gapmeter.features.ablate.factors import choose_factors
+from gapmeter.features.ablate.open_loop import leave_out_groups
+from gapmeter.features.ablate.policy_study import vary_factors
+from gapmeter.features.ablate.result import Ablation
+from gapmeter.features.checked_runs import load_vetted
+from gapmeter.features.inputs import Globs, Values, as_globs, as_parameters, load_robot, or_silent
+from gapmeter.features.trials.run import AnyConditions, AnyPolicy, load_policy, open_runner
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.recordings.findings import Finding
+from gapmeter.recordings.sources import Runs
+from gapmeter.rollout.input_notes import doubts
+from gapmeter.rollout.runner import TrialOptions
+from gapmeter.simulators.engines.registry import find_engine
+from gapmeter.simulators.model.robot import Robot
+from gapmeter.sysid.budget import OnProgress
+from gapmeter.sysid.plan import Plan
+
+_TRIALS, _MOST_TRIALS = 10, 1000
+
+
+def ablate(
+    robot: PathLike | Robot,
+    runs: Runs | None = None,
+    *,
+    holdout: Runs | None = None,
+    policy: AnyPolicy | None = None,
+    task: PathLike | None = None,
+    vary: Globs = (),
+    trials: int | None = None,
+    conditions: AnyConditions = (),
+    params: Values | None = None,
+    seed: int = 0,
+    max_evaluations: int | None = None,
+    max_seconds: float | None = None,
+    progress: OnProgress | None = None,
+    sim: str = "mujoco",
+    base: str | None = None,
+    window: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    joints: Globs = (),
+    kp: float | None = None,
+    kd: float | None = None,
+    timestep: float | None = None,
+    allow: Globs = (),
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Ablation:
+    """Say which groups of parameters to identify, which to randomize and which to ignore.
+
+    Args:
+        runs: Logs to fit with each group left out in turn.
+        holdout: Runs that no fit sees. With none, some data is set aside, and never fitted on.
+        policy: Run closed loop and judged by `task`; with runs, at the values fitted to them.
+        vary: Ranges such as "latency=0:0.04" or "link.*.mass*=0.8:1.2", in place of the defaults.
+        trials: At each value of a factor; by default 10.
+        conditions: As for `trials`.
+        params: The values that the fits start from, and at which a group left out stays.
+        max_evaluations: For each of up to 13 fits. Likewise `max_seconds`.
+
+    The other arguments are as for `gap` and `fit`.
+    """
+    began, report = time.monotonic(), or_silent(progress)
+    options = ReplayOptions(
+        sim, window, None, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
+    )
+    plan = Plan(seed=seed, max_evaluations=max_evaluations, max_seconds=max_seconds)
+    if not runs and policy is None:
+        raise InputError("ablate", "has nothing to work on", "Give runs, or --policy and --task")
+    if not runs:
+        of_logs = {"holdout": holdout or None, "joints": joints or None, "allow": allow or None}
+        refuse_without("runs", **of_logs, window=window, start=start, end=end, kp=kp, kd=kd)
+        refuse_without("runs", max_evaluations=max_evaluations, max_seconds=max_seconds)
+    if policy is None:
+        refuse_without("--policy", task=task, vary=vary or None, trials=trials)
+        refuse_without("--policy", conditions=conditions or None)
+    if task is None:
+        refuse_without("--task", policy=policy)
+    count = check_count("--trials", _TRIALS if trials is None else trials, 2, _MOST_TRIALS)
+    loaded, values = load_robot(robot, base=base), as_parameters(params)
+    simulator = find_engine(sim)
+    # A robot that was hung up for its logs is let down for its policy.
+    walker = load_robot(robot) if runs and base == "fixed" else loaded
+    trial_options = TrialOptions(None, seed, timestep, workers, scheduler)
+    own = None if policy is None else load_policy(policy)
+
+    open_loop, closed_loop, notes, findings = None, None, list[str](), tuple[Finding, ...]()
+    if runs:
+        if own and task:  # A mistake shows before the fits.
+            with open_runner(walker, own, task, values, conditions, trial_options) as runner:
+                choose_factors(runner.dealer, as_globs(vary), None)
+        vetted = load_vetted(loaded, values, runs, holdout, options, allow)
+        train, held_out, findings = vetted.train, vetted.holdout, vetted.findings
+        open_loop = leave_out_groups(
+            vetted.robot, train, held_out, options, vetted.parameters, plan, report
+        )
+        if open_loop.set_aside:
+            notes.append(f"with no --holdout, {open_loop.set_aside} was set aside from every fit")
+        notes += [*open_loop.fit.notes, *vetted.notes]
+    if own and task:
+        fit = open_loop.fit if open_loop else None
+        with open_runner(walker, own, task, fit or values, conditions, trial_options) as runner:
+            factors, left_out = choose_factors(runner.dealer, as_globs(vary), fit)
+            closed_loop, of_trials = vary_factors(runner, simulator.name, factors, count, report)
+            ranges = [f.at(end) for f in factors for end in (f.uncertain.low, f.uncertain.high)]
+            notes += doubts(runner, ranges if vary else ())
+        notes += [*left_out, *of_trials]
+        if vary:
+            notes.append("the policy's advice on a group speaks only for what --vary named in it")
+    return Ablation(
+        advice=advise(open_loop, closed_loop),
+        simulator=simulator.name,
+        model=loaded.source,
+        seed=seed,
+        open_loop=open_loop,
+        closed_loop=closed_loop,
+        elapsed=time.monotonic() - began,
+        notes=tuple(dict.fromkeys(notes)),
+        findings=findings,
+    )

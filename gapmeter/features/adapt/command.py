@@ -1,0 +1,115 @@
+"""`gapmeter adapt`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import gapmeter
+from gapmeter.cli import groups, options, terminal
+from gapmeter.cli.keywords import one, only, passing, word
+from gapmeter.cli.options import option
+from gapmeter.cli.presenting import present
+
+adapt = typer.Typer(
+    help="Search a policy's settings in a few trials, on hardware or in simulation.",
+    no_args_is_help=True,
+)
+
+SearchFile = Annotated[Path, typer.Argument(metavar="FILE.toml", help="Holds the search.")]
+Vary = Annotated[list[str], option("--vary", "NAME=LOW:HIGH", "A setting to search. Repeatable.")]
+_SEARCH = {
+    "trials": one(int, "--trials", "N", "How many to plan for; by default 50."),
+    "method": word("--method", "awr|nevergrad", "By default awr."),
+    **groups.SEED,
+}
+
+
+@adapt.command()
+@passing(_SEARCH)
+def start(file: SearchFile, vary: Vary, as_json: options.Json = False, **keywords: Any) -> None:
+    """Begin a search whose trials you run yourself.
+
+    Example: gapmeter adapt start search.toml --vary kp=20:60 --vary z=-2:2
+    """
+    from gapmeter.rollout.conditions import parse_value_ranges
+
+    adapter = gapmeter.Adapter(parse_value_ranges(vary), file=file, **keywords)
+    present(adapter.result(), _show, as_json)
+
+
+@adapt.command()
+def ask(file: SearchFile, as_json: options.Json = False) -> None:
+    """Print the settings for the next trial; the same again until its score is told.
+
+    Example: gapmeter adapt ask search.toml --json
+    """
+    adapter = gapmeter.Adapter.resume(file)
+    settings, number = adapter.ask(), len(adapter.result().trials) + 1
+    if as_json:
+        terminal.show_json({"trial": number, "settings": settings, "done": adapter.is_done})
+        return
+    terminal.say(f"Trial {number}" + ", past those planned" * adapter.is_done, "bold")
+    for name, value in settings.items():
+        terminal.say(f"{name} = {value:.6g}")
+
+
+# A negative score would be taken for an option.
+@adapt.command(context_settings={"ignore_unknown_options": True})
+def tell(
+    file: SearchFile,
+    score: Annotated[float, typer.Argument(metavar="SCORE", help="Higher is better.")],
+    as_json: options.Json = False,
+) -> None:
+    """Give the score of the trial that was asked for.
+
+    Example: gapmeter adapt tell search.toml 0.82
+    """
+    adapter = gapmeter.Adapter.resume(file)
+    adapter.tell(score)
+    present(adapter.result(), _show, as_json)
+
+
+@adapt.command()
+def show(file: SearchFile, as_json: options.Json = False) -> None:
+    """Show the settings to deploy.
+
+    Example: gapmeter adapt show search.toml
+    """
+    present(gapmeter.Adapter.resume(file).result(), _show, as_json)
+
+
+@adapt.command()
+@passing(
+    _SEARCH,
+    groups.PARAMS,
+    groups.conditions(),
+    groups.TRIAL_SECONDS,
+    only(groups.REPLAY, "sim", "base", "timestep"),
+    score=one(str, "--score", "MEASURE", "Raise this, in place of success and time upright."),
+    file=one(Path, "--file", "FILE.toml", "Save or resume the search."),
+)
+def run(
+    robot: options.RobotFile,
+    policy: options.PolicyFile,
+    task: options.TaskFile,
+    vary: Vary,
+    as_json: options.Json = False,
+    **keywords: Any,
+) -> None:
+    """Rehearse a whole search in a simulator.
+
+    Example: gapmeter adapt run robot.toml policy.toml --task walk.toml --vary policy.kp_scale=0.5:2
+    """
+    with terminal.working("trials") as progress:
+        result = gapmeter.adapt(robot, policy, task=task, vary=vary, progress=progress, **keywords)
+    present(result, _show, as_json)
+
+
+def _show(result: gapmeter.Adaptation) -> None:
+    from gapmeter.features.adapt import report
+
+    terminal.show_verdict(report.verdict(result))
+    terminal.show_tables([report.settings_table(result)])

@@ -1,0 +1,93 @@
+"""The searches, on coordinates from −1 to 1. Told the same history, each is in the same state."""
+
+import warnings
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from gapmeter.core.arrays import Floats
+from gapmeter.sysid.evolution import import_nevergrad
+
+_START_SPREAD, _LEAST_SPREAD = 0.5, 0.05
+# Of advantage-weighted regression: trials before the first update, the temperature as a share of
+# the scores' spread, the largest advantage that counts, and the step towards the weighted fit.
+_WARM_UP, _TEMPERATURE, _MOST_ADVANTAGE, _STEP = 4, 0.1, 15.0, 0.2
+_POPULATION, _ELITE_SHARE = 6, 0.2
+
+
+class Method(ABC):
+    """`proposal` is the next point to try, and `center` the one to deploy."""
+
+    proposal: Floats
+
+    def __init__(self, dimensions: int, seed: int) -> None:
+        self.center, self._random = np.zeros(dimensions), np.random.RandomState(seed)
+        self._points, self._scores = np.empty((0, dimensions)), np.empty(0)
+
+    def tell(self, point: Floats, score: float) -> None:
+        self._points, self._scores = np.r_[self._points, [point]], np.r_[self._scores, score]
+        self._learn()
+
+    @abstractmethod
+    def _learn(self) -> None: ...
+
+
+class WeightedRegression(Method):
+    """After each trial, one natural-gradient step on the whole history's weighted likelihood.
+
+    The weighted mean and variance themselves would collapse onto the first good trial.
+    """
+
+    def __init__(self, dimensions: int, seed: int) -> None:
+        super().__init__(dimensions, seed)
+        self._variance = np.full(dimensions, _START_SPREAD**2)
+        self._learn()
+
+    def _learn(self) -> None:
+        points, scores = self._points, self._scores
+        if len(scores) >= _WARM_UP and np.ptp(scores) > 0:
+            advantage = (scores - scores.mean()) / (_TEMPERATURE * scores.std())
+            weights = np.exp(np.minimum(advantage, _MOST_ADVANTAGE))
+            weights /= weights.sum()
+            self._variance += _STEP / 2 * (weights @ (points - self.center) ** 2 - self._variance)
+            self.center += _STEP * (weights @ points - self.center)
+        spread = np.maximum(np.sqrt(self._variance), _LEAST_SPREAD)
+        self.proposal = np.clip(self._random.normal(self.center, spread), -1, 1)
+
+
+class Evolution(Method):
+    """Nevergrad's CMA-ES. The centre is the mean of the best fifth of the trials."""
+
+    _asked: Any
+
+    def __init__(self, dimensions: int, seed: int) -> None:
+        super().__init__(dimensions, seed)
+        nevergrad = import_nevergrad()
+        # CMA-ES needs two dimensions, so a single setting gets a spare one.
+        array = nevergrad.p.Array(init=np.zeros(max(dimensions, 2)))
+        array.set_mutation(sigma=_START_SPREAD)
+        array.random_state = self._random
+        # On equal scores it starts again from the middle, which finds more than going on does.
+        self._optimizer = nevergrad.families.ParametrizedCMA(popsize=_POPULATION)(array)
+        self._propose()
+
+    def _learn(self) -> None:
+        points, scores = self._points, self._scores
+        if not np.allclose(self.proposal, points[-1]):  # As when another version proposed it.
+            tried = np.r_[points[-1], self._asked.value[len(self.center) :]]
+            self._asked = self._optimizer.parametrization.spawn_child(new_value=tried)
+        with warnings.catch_warnings(action="ignore"):
+            self._optimizer.tell(self._asked, -float(scores[-1]))
+        if np.ptp(scores) > 0:
+            self.center = points[scores >= np.quantile(scores, 1 - _ELITE_SHARE)].mean(axis=0)
+        self._propose()
+
+    def _propose(self) -> None:
+        with warnings.catch_warnings(action="ignore"):
+            self._asked = self._optimizer.ask()
+        # Mirrored at the ends. A clip would leave flat ground beyond them, to drift away on.
+        self.proposal = 1 - np.abs(2 - np.mod(self._asked.value[: len(self.center)] + 1, 4))
+
+
+METHODS: dict[str, type[Method]] = {"awr": WeightedRegression, "nevergrad": Evolution}

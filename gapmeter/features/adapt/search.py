@@ -1,0 +1,206 @@
+"""A search that is asked and told, and whose whole state is its history."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import tomli_w
+
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError, suggest
+from gapmeter.core.files import PathLike, check_suffix, read_text, write_text
+from gapmeter.core.settings import FORMAT_VERSION, MAX_BYTES, Section, read_settings
+from gapmeter.features.adapt.methods import METHODS
+from gapmeter.features.adapt.result import Adaptation, ScoredTrial
+
+MOST_SETTINGS, MOST_TRIALS = 50, 1000
+_LARGEST = 1e100
+_KEYS = ("method", "trials", "seed", "simulated", "ranges", "pending", "trial")
+
+
+class Adapter:
+    """`ask` for settings, run one trial with them, and `tell` its score; higher is better.
+
+    With a `file`, each call is saved at once, and a search that is already there goes on.
+    """
+
+    def __init__(
+        self,
+        ranges: Mapping[str, Sequence[float]],
+        *,
+        method: str = "awr",
+        trials: int = 50,
+        seed: int = 0,
+        file: PathLike | None = None,
+    ) -> None:
+        self._where = str(file or "adapt")
+        self._ranges = {name: self._checked(name, ends) for name, ends in ranges.items()}
+        if not 1 <= len(ranges) <= MOST_SETTINGS:
+            cure = f"Give 1 to {MOST_SETTINGS}, each as --vary NAME=LOW:HIGH"
+            raise InputError(self._where, f"has {len(ranges)} settings to search", cure)
+        if method not in METHODS:
+            raise InputError(self._where, f"no method {method!r}", suggest(method, METHODS))
+        if trials not in range(1, MOST_TRIALS + 1):
+            raise InputError(self._where, f"{trials} trials", f"Give 1 to {MOST_TRIALS}")
+        self._method, self._budget, self._seed = method, int(trials), int(seed) % 2**32
+        self._search = METHODS[method](len(ranges), self._seed)
+        self._trials: list[ScoredTrial] = []
+        self._pending: dict[str, float] | None = None
+        self._is_simulated = False
+        self._file = None if file is None else check_suffix(Path(file), (".toml",))
+        self._seen = self._on_disk()
+        planned = None
+        if self._file is not None and self._seen is not None:
+            stored = read_settings(self._file).allowing(*_KEYS)
+            self._take_up(stored)
+            planned = stored.optional_number("trials")
+        if planned != self._budget:  # Only to look leaves the file and its comments alone.
+            self._save()
+
+    @classmethod
+    def resume(cls, file: PathLike) -> Self:
+        stored = read_settings(Path(file)).allowing(*_KEYS)
+        trials, seed = (int(stored.number(key)) for key in ("trials", "seed"))
+        return cls(
+            _ranges(stored), method=stored.text("method"), trials=trials, seed=seed, file=file
+        )
+
+    @property
+    def is_done(self) -> bool:
+        return len(self._trials) >= self._budget
+
+    def ask(self) -> dict[str, float]:
+        """The same again until they are told, so a spoilt trial can be repeated."""
+        if len(self._trials) >= MOST_TRIALS:
+            raise InputError(self._where, f"holds {MOST_TRIALS} trials", "Start a new search")
+        if self._pending is None:
+            self._pending = self._as_settings(self._search.proposal)
+            self._save()
+        return dict(self._pending)
+
+    def tell(self, score: float) -> None:
+        self._tell(score, is_simulated=False)
+
+    def _tell(self, score: float, is_simulated: bool) -> None:
+        if self._pending is None:
+            raise InputError(self._where, "is waiting for no score", "Ask for settings first")
+        if not (isinstance(score, numbers.Real | np.bool_) and abs(float(score)) < _LARGEST):
+            cure = "Give a finite number, and a low one for a failure"
+            raise InputError(self._where, f"the score {score} cannot be used", cure)
+        self._learn_from(ScoredTrial(self._pending, float(score)))
+        self._pending, self._is_simulated = None, is_simulated
+        self._save()
+
+    def result(self) -> Adaptation:
+        best, trials = self._as_settings(self._search.center), tuple(self._trials)
+        return Adaptation(
+            self._method, best, dict(self._ranges), self._budget, trials, self._pending
+        )
+
+    def _learn_from(self, trial: ScoredTrial) -> None:
+        low, high = np.array(list(self._ranges.values())).T
+        tried = np.array([trial.settings[name] for name in self._ranges])
+        self._search.tell(2 * (tried - low) / (high - low) - 1, trial.score)
+        self._trials.append(trial)
+
+    def _as_settings(self, point: Floats) -> dict[str, float]:
+        pairs = zip(self._ranges.items(), point.tolist(), strict=True)
+        return {name: low + (high - low) * (at + 1) / 2 for (name, (low, high)), at in pairs}
+
+    def _checked(self, name: str, ends: Sequence[float]) -> tuple[float, float]:
+        is_pair = np.shape(ends) == (2,) and all(isinstance(end, numbers.Real) for end in ends)
+        if not (is_pair and -_LARGEST < ends[0] < ends[1] < _LARGEST):
+            raise InputError(
+                f"{self._where}, {name}", "has no range", "Give LOW:HIGH, with LOW lower"
+            )
+        return float(ends[0]), float(ends[1])
+
+    def _take_up(self, stored: Section) -> None:
+        theirs = _ranges(stored), stored.text("method"), stored.number("seed")
+        if theirs != (self._ranges, self._method, self._seed):
+            cure = "Give the same ranges, method and seed to go on, or name another file"
+            raise InputError(self._where, "holds another search", cure)
+        self._ranges = theirs[0]  # In their order.
+        self._is_simulated = stored.flag("simulated", False)
+
+        def settings(table: Section) -> dict[str, float]:
+            values = {name: table.number(name) for name in self._ranges}
+            for name, (low, high) in self._ranges.items():
+                slack = 1e-9 * (high - low) + 2 * np.spacing(abs(values[name]))
+                if not low - slack <= values[name] <= high + slack:
+                    problem = f"{values[name]:g} is outside its range, {low:g} to {high:g}"
+                    raise table.error(name, problem, "Correct it, or widen the range")
+            return values
+
+        trials = [trial.allowing("settings", "score") for trial in stored.sections("trial")]
+        if len(trials) > MOST_TRIALS:
+            raise stored.error("trial", f"over {MOST_TRIALS} trials", "Start a new search")
+        for trial in trials:
+            if abs(trial.number("score")) >= _LARGEST:
+                raise trial.error("score", "is too large", "Give a low one for a failure")
+            self._learn_from(
+                ScoredTrial(settings(trial.section("settings")), trial.number("score"))
+            )
+        self._pending = settings(stored.section("pending")) if "pending" in stored else None
+
+    def _on_disk(self) -> str | None:
+        return read_text(self._file, MAX_BYTES) if self._file and self._file.exists() else None
+
+    def _save(self) -> None:
+        if self._file is None:
+            return
+        if self._on_disk() not in (self._seen, None):
+            problem = "was changed by something else, whose trials would be lost"
+            raise InputError(self._where, problem, "Go on with Adapter.resume(file)")
+        document = {
+            "format_version": FORMAT_VERSION,
+            "method": self._method,
+            "trials": self._budget,
+            "seed": self._seed,
+            **({"simulated": True} if self._is_simulated else {}),
+            "ranges": self._ranges,
+            **({"pending": self._pending} if self._pending else {}),
+            "trial": [{"score": trial.score, "settings": trial.settings} for trial in self._trials],
+        }
+        # The user's comments go to the top. One that ends a line takes that line along.
+        noted = (line.strip() for line in (self._seen or "").splitlines() if "#" in line)
+        comments = dict.fromkeys(line if line[0] == "#" else f"# {line}" for line in noted)
+        write_text(self._file, "\n".join([*comments, tomli_w.dumps(document)]))
+        self._seen = self._on_disk()
+
+
+class Rehearsal(Adapter):
+    """A search on simulated trials, which never adds to one that was told real scores."""
+
+    def tell(self, score: float) -> None:
+        self._tell(score, is_simulated=True)
+
+    def tell_measure(self, score: float | None) -> None:
+        """None is for a trial that stopped early, which is kept below all the others."""
+        floor = self._floor()
+        if score is not None and 2 * score < floor:
+            earlier, self._trials = self._trials, []
+            self._search = METHODS[self._method](len(self._ranges), self._seed)
+            for trial in earlier:
+                self._learn_from(replace(trial, score=2 * score) if trial.score == floor else trial)
+        self.tell(floor if score is None else score)
+
+    def _floor(self) -> float:
+        """Zero, or twice the lowest score that was measured if that is less."""
+        lowest, *rest = sorted({0.0, *(trial.score for trial in self._trials)})
+        return lowest if lowest / 2 in rest[:1] else 2 * lowest
+
+    def _take_up(self, stored: Section) -> None:
+        super()._take_up(stored)
+        if self._trials and not self._is_simulated:
+            cure = "Name another --file, or put simulated = true in it if it is a rehearsal"
+            raise InputError(self._where, "holds a search that is not marked as simulated", cure)
+
+
+def _ranges(stored: Section) -> dict[str, tuple[float, float]]:
+    table = stored.section("ranges")
+    pairs = {name: table.numbers(name, 2, ()) for name in table.entries}
+    return {name: (low, high) for name, (low, high) in pairs.items()}

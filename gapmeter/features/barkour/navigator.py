@@ -1,0 +1,174 @@
+"""Steers a velocity-tracking policy round the course, from the base's true position and heading."""
+
+import math
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gapmeter.core import quaternions
+from gapmeter.core.arrays import Floats
+from gapmeter.features.barkour import routes
+from gapmeter.rollout.policy import Senses
+from gapmeter.tasks.barkour import ON_TABLE, STAY_SECONDS
+from gapmeter.tasks.barkour_course import END, END_TABLE, OBSTACLES, Place
+
+Command = tuple[float, float, float]
+_Steps = Generator[Command, None, bool]
+_MOST_YAW_RATE, _YAW_GAIN = 1.2, 4.0
+# Shares of the forward speed, and the speed that any bend allows.
+_SIDEWAYS, _BACKWARDS, _SLOWEST = 0.6, 0.6, 0.45
+_SPACING, _LOOK_AHEAD, _ARRIVED = 0.02, 0.2, 0.12
+# It is stuck when it has neither gained this far along its route nor turned this far towards it.
+_PATIENCE_SECONDS, _GAIN, _TURN = 3.0, 0.1, 0.5
+_TRIES_AT_THE_END = 3
+_MEMORY = "barkour pilots"
+
+
+@dataclass(frozen=True)
+class Plan:
+    speed: float
+    skip: frozenset[str] = frozenset()
+
+
+class _Fix(NamedTuple):
+    time: float
+    x: float
+    y: float
+    heading: float
+
+    @property
+    def place(self) -> Place:
+        return self.x, self.y
+
+
+class Pilot:
+    """One trial's way round. It depends on the poses alone, so a recording can be run past it.
+
+    Attributes:
+        gave_up: When it gave up each obstacle that it did.
+        ending: Once it has nothing left to do: why, should the scorer find the run unfinished.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self.gave_up: dict[str, float] = {}
+        self.ending: str | None = None
+        self._plan, self._commands = plan, self._course(plan)
+        self._arrived_at = math.inf
+
+    def command(self, time: float, x: float, y: float, heading: float) -> Command:
+        self._now = _Fix(time, x, y, heading)
+        if max(abs(x - END_TABLE.centre[0]), abs(y - END_TABLE.centre[1])) < ON_TABLE:
+            self._arrived_at = min(self._arrived_at, time)
+        return next(self._commands, (0.0, 0.0, 0.0))
+
+    def _course(self, plan: Plan) -> Iterator[Command]:
+        for name in list(OBSTACLES)[:-1]:
+            if name not in plan.skip:
+                if (yield from self._follow(routes.through(name, self._now.place))):
+                    continue
+                self.gave_up[name] = self._now.time
+                yield from self._back_away(name)
+            if not (yield from self._follow(routes.around(name, self._now.place))):
+                self.ending = f"stuck on the way round the {OBSTACLES[name].title}"
+                return
+        if END in plan.skip:
+            yield from self._follow(routes.around(END, self._now.place))
+            self.ending = "stopped short of the end table"
+            return
+        for attempt in range(_TRIES_AT_THE_END):
+            if attempt:
+                yield from self._back_away(END)
+            yield from self._follow(routes.through(END, self._now.place))
+            if self._arrived_at <= self._now.time:
+                yield from self._stay()
+                self.ending = "did not stay on the end table"
+                return
+        self.gave_up[END], self.ending = self._now.time, "stuck at the end table"
+
+    def _back_away(self, name: str) -> _Steps:
+        return self._follow(routes.retreat(name, self._now.place, self._now.heading), True)
+
+    def _stay(self) -> Iterator[Command]:
+        while self._now.time < self._arrived_at + STAY_SECONDS + 0.5:
+            distance = math.dist(self._now.place, END_TABLE.centre)
+            speed = min(4 * distance, self._plan.speed) if distance > _ARRIVED else 0.0
+            yield (*self._towards(END_TABLE.centre, speed), 0.0)
+
+    def _follow(self, waypoints: list[Place], backwards: bool = False) -> _Steps:
+        """Pure pursuit. Returns whether it got to the last waypoint."""
+        if not waypoints:
+            return True
+        points, headings, speeds = _trail([self._now.place, *waypoints], self._plan.speed)
+        here, last, ahead = 0, len(points) - 1, round(_LOOK_AHEAD / _SPACING)
+        best_place, best_error, since = 0, math.inf, self._now.time
+        while True:
+            now = self._now
+            near = range(here, min(here + ahead, last) + 1)
+            here = min(near, key=lambda index: math.dist(points[index], now.place))
+            if (last - here) * _SPACING <= _ARRIVED:
+                return True
+            error = math.remainder(headings[here] + math.pi * backwards - now.heading, math.tau)
+            if (here - best_place) * _SPACING >= _GAIN or abs(error) < best_error - _TURN:
+                best_place, best_error, since = here, abs(error), now.time
+            elif now.time - since > _PATIENCE_SECONDS:
+                return False
+            speed = speeds[here] * max(math.cos(error), 0.0) ** 2 * (_BACKWARDS if backwards else 1)
+            yaw_rate = min(max(_YAW_GAIN * error, -_MOST_YAW_RATE), _MOST_YAW_RATE)
+            yield (*self._towards(points[min(here + ahead, last)], speed), yaw_rate)
+
+    def _towards(self, target: Place, speed: float) -> tuple[float, float]:
+        now = self._now
+        bearing = math.atan2(target[1] - now.y, target[0] - now.x) - now.heading
+        forward, left = math.cos(bearing), math.sin(bearing)
+        speed = min(speed, _SIDEWAYS * self._plan.speed / max(abs(left), _SIDEWAYS))
+        return speed * forward, speed * left
+
+
+@dataclass(frozen=True, eq=False)
+class Navigator:
+    """A policy's `act`, with the pilots' commands in place of the trial's."""
+
+    act: Callable[[Senses], Floats]
+    plan: Plan
+
+    @property
+    def __wrapped__(self) -> Callable[[Senses], Floats]:
+        """So that conditions are still checked against the policy's own settings."""
+        return self.act
+
+    def __call__(self, senses: Senses) -> Floats:
+        if _MEMORY not in senses.memory:
+            senses.memory[_MEMORY] = [Pilot(self.plan) for _ in senses.trial]
+        pilots = senses.memory[_MEMORY]
+        fixes = zip(pilots, level_poses(senses.pose).tolist(), strict=True)
+        command = np.array([pilot.command(senses.time, *fix) for pilot, fix in fixes])
+        action = np.array(self.act(replace(senses, command=command)), float)
+        if action.shape == senses.position.shape:
+            # No action ends a trial, which saves simulating the rest of its time.
+            action[[pilot.ending is not None for pilot in pilots]] = np.nan
+        return action
+
+
+def level_poses(poses: Floats) -> Floats:
+    """Rows of x, y and the heading of the base's own x axis."""
+    axes = quaternions.to_matrix(poses[:, 3:])
+    return np.column_stack([poses[:, :2], np.arctan2(axes[:, 1, 0], axes[:, 0, 0])])
+
+
+def _trail(waypoints: list[Place], speed: float) -> tuple[list[Place], list[float], list[float]]:
+    """Evenly spaced points; at each, the way to face and the speed that the bend there allows."""
+    corners = np.array(waypoints) @ [1, 1j]
+    lengths = np.r_[0, np.cumsum(abs(np.diff(corners)))]
+    along = np.arange(0, lengths[-1] + _SPACING, _SPACING)
+
+    def facing(shift: float) -> Floats:
+        middle = np.minimum(along + shift, lengths[-1])
+        ends = np.interp([middle - _LOOK_AHEAD, middle + 1.5 * _LOOK_AHEAD], lengths, corners)
+        return np.asarray(np.angle(ends[1] - ends[0]))
+
+    bend = abs(np.angle(np.exp(1j * (facing(_LOOK_AHEAD) - facing(0))))) / _LOOK_AHEAD
+    speeds = np.minimum(np.maximum(_MOST_YAW_RATE / (bend + 1e-9), _SLOWEST), speed)
+    points = np.interp(along, lengths, corners).tolist()
+    return [(point.real, point.imag) for point in points], facing(0).tolist(), speeds.tolist()

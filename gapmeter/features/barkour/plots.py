@@ -1,0 +1,101 @@
+"""The course from above, with paths over it."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Circle, Patch, Polygon, Rectangle
+
+from gapmeter.report.canvas import BLUE, REAL, RED, as_png, new_figure, short_name
+from gapmeter.tasks import barkour_course as course
+from gapmeter.tasks.barkour import BarkourScore
+
+_GREEN, _DONE, _FAILED, _OTHER = "#1b7f4b", "#cfe9da", "#f7d4d4", "#9db4d0"
+_MOST_POINTS, _MOST_OTHERS, _COLUMNS = 5000, 20, 3
+_LABELS = {
+    course.START: (0.5, -1.22),
+    course.WEAVE: (2.45, -1.3),
+    course.A_FRAME: (1.55, -2.1),
+    course.JUMP: (2.75, -5.22),
+    course.END: (4.5, -5.22),
+}
+
+
+class Panel(NamedTuple):
+    """Gates and obstacles are coloured for `shown`. The `others` are drawn faintly."""
+
+    title: str
+    shown: BarkourScore
+    others: Sequence[BarkourScore] = ()
+
+
+def course_plot(panels: Sequence[Panel]) -> bytes:
+    columns = min(len(panels), _COLUMNS)
+    rows = math.ceil(len(panels) / columns)
+    with new_figure(0.4 + rows * min(9.9 / columns, 6.8)) as figure:
+        for number, panel in enumerate(panels, 1):
+            _draw(figure.add_subplot(rows, columns, number), panel)
+        handles = [
+            Line2D([], [], color=BLUE, label="path"),
+            Line2D([], [], color=REAL, marker="X", ls="", label="its end"),
+            *[Line2D([], [], color=_OTHER, label="other runs")] * any(p.others for p in panels),
+            Line2D([], [], color=_GREEN, label="gate passed"),
+            Line2D([], [], color=RED, ls="--", label="gate missed"),
+            Patch(color=_DONE, label="obstacle done"),
+            Patch(facecolor=_FAILED, edgecolor=RED, hatch="//", label="failed"),
+        ]
+        figure.legend(handles=handles, loc="outside upper center", ncols=len(handles))
+        return as_png(figure)
+
+
+def _draw(axes: Axes, panel: Panel) -> None:
+    (left, bottom), (right, top) = course.CORNERS
+    axes.add_patch(Rectangle((left, bottom), right - left, top - bottom, fill=False, ec=_OTHER))
+    for name, own in panel.shown.obstacles.items():
+        colour = _GREEN if own.done else RED
+        for patch in _patches(name):
+            hatch = None if own.done else "//"
+            patch.set(facecolor=_DONE if own.done else _FAILED, edgecolor=colour, hatch=hatch)
+            patch.set(linewidth=0.5, alpha=1 if name == course.WEAVE else 0.6)
+            axes.add_patch(patch)
+        for number, gate in enumerate(course.OBSTACLES[name].gates):
+            is_passed = number < len(own.passed_at)
+            style = "-" if is_passed else "--"
+            axes.plot(*zip(*gate, strict=True), style, color=_GREEN if is_passed else RED, lw=1.6)
+        label = f"{'✓' if own.done else '✗'} {course.OBSTACLES[name].title}"
+        axes.text(*_LABELS[name], label, color=colour, ha="center", va="center")
+    for other in panel.others[:_MOST_OTHERS]:
+        _draw_path(axes, other, _OTHER, _OTHER, 0.8)
+    _draw_path(axes, panel.shown, BLUE, REAL, 1.6)
+    axes.update_datalim([(left - 0.1, bottom - 0.25), (right + 0.1, top + 0.1)])
+    axes.margins(0.03)
+    axes.set(aspect="equal", xlabel="x, m", ylabel="y, m", title=short_name(panel.title))
+    axes.grid(False)
+
+
+def _draw_path(axes: Axes, result: BarkourScore, colour: str, end: str, width: float) -> None:
+    """As far as it was scored, thinned by distance so that a long wait costs no detail."""
+    path = result.path
+    counted = path.time - path.time[0] <= result.ended_at
+    x, y = path.x[counted], path.y[counted]
+    if len(x) > _MOST_POINTS:
+        along = np.r_[0, np.cumsum(np.hypot(np.diff(x), np.diff(y)))]
+        rows = np.searchsorted(along, np.linspace(0, along[-1], _MOST_POINTS))
+        x, y = x[rows], y[rows]
+    axes.plot(x, y, color=colour, lw=width)
+    axes.plot(x[-1], y[-1], "X", color=end, ms=5 * width)
+
+
+def _patches(name: str) -> list[Patch]:
+    if name == course.WEAVE:
+        return [Circle(place, 0.05, zorder=3) for place in course.POLES]
+    if name == course.A_FRAME:
+        length, half = course.RAMP_LENGTH, course.RAMP_WIDTH / 2
+        corners = (0, half), (length, half), (length, -half), (0, -half)
+        return [Polygon([course.by_the_ramp(*corner) for corner in corners])]
+    slabs = {course.START: course.START_TABLE, course.JUMP: course.BOARD}
+    (x, y), (half_x, half_y), _ = slabs.get(name, course.END_TABLE)
+    return [Rectangle((x - half_x, y - half_y), 2 * half_x, 2 * half_y)]

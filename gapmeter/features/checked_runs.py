@@ -1,0 +1,80 @@
+"""Runs that are read, kept apart from the holdout and checked, ready to be replayed."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Protocol, TypeVar
+
+from gapmeter.features.inputs import Globs, as_globs, load_runs
+from gapmeter.playback.aligned_run import require_measurements
+from gapmeter.playback.fit_transfer import restore, told_gains
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.replayer import Replayer
+from gapmeter.recordings.findings import Finding
+from gapmeter.recordings.recording import Recording
+from gapmeter.recordings.sources import Runs
+from gapmeter.simulators.model.robot import Robot
+from gapmeter.simulators.parameters.layout import Parameters
+from gapmeter.sysid.splits import keep_apart
+from gapmeter.validation.gate import as_notes, vet_runs
+from gapmeter.validation.stamps import even_stamp_notes
+
+
+class _HasNotes(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def notes(self) -> tuple[str, ...]: ...
+
+
+Result = TypeVar("Result", bound=_HasNotes)
+
+
+@dataclass(frozen=True)
+class VettedRuns:
+    """`robot` has its base as the runs need it, and what `parameters` were fitted under."""
+
+    robot: Robot
+    parameters: Parameters
+    train: list[Recording]
+    holdout: list[Recording]
+    options: ReplayOptions
+    findings: tuple[Finding, ...]
+    notes: tuple[str, ...]
+
+    @contextmanager
+    def replayers(self) -> Iterator[tuple[Replayer, Replayer | None]]:
+        """Of the train runs, and of the holdout if there is one."""
+        with ExitStack() as stack:
+
+            def opened(runs: list[Recording]) -> Replayer:
+                return stack.enter_context(Replayer(self.robot, runs, self.options))
+
+            yield opened(self.train), opened(self.holdout) if self.holdout else None
+
+    def annotated(self, result: Result) -> Result:
+        """With what there is to say of the runs."""
+        return replace(result, notes=(*result.notes, *self.notes), findings=self.findings)
+
+
+def load_vetted(
+    robot: Robot,
+    parameters: Parameters,
+    runs: Runs,
+    holdout: Runs | None,
+    options: ReplayOptions,
+    allow: Globs,
+) -> VettedRuns:
+    held_out = load_runs(holdout, robot=robot) if holdout else []
+    train, split_notes = keep_apart(load_runs(runs, robot=robot), held_out)
+    every_run = [*train, *held_out]
+    robot = robot.for_runs(every_run)
+    for run in every_run:
+        require_measurements(run, robot.mechanism)
+    told = told_gains(robot, every_run, options.kp, options.kd)
+    robot, parameters, fit_notes = restore(robot, parameters, told)
+    findings, usable = vet_runs(every_run, robot, options, as_globs(allow))
+    train, held_out = usable[: len(train)], usable[len(train) :]
+    notes = (*fit_notes, *split_notes, *as_notes(findings, len(every_run)))
+    notes += tuple(dict.fromkeys(note for run in every_run for note in even_stamp_notes(run)))
+    return VettedRuns(robot, parameters, train, held_out, options, findings, notes)

@@ -1,0 +1,38 @@
+"""The engines that take part in a comparison, and the reasons of those that cannot."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from gapmeter.core.errors import ClusterError, InputError, suggest
+from gapmeter.simulators.engines.registry import COMPILED, engine_names
+
+Result = TypeVar("Result")
+
+
+class Roster:
+    """With no names, every registered engine but the compiled one, which mirrors MuJoCo."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        known = {name.lower(): name for name in engine_names()}
+        for name in names:
+            if name.lower() not in known:
+                raise InputError("--sim", f"no engine called {name!r}", suggest(name, known))
+        names = names or [name for name in known if name != COMPILED]
+        self.names = [known[name] for name in dict.fromkeys(map(str.lower, names))]
+        self.skipped: dict[str, str] = {}
+
+    def each(self, work: Callable[[str], Result]) -> dict[str, Result]:
+        """An engine that refuses leaves. If all do, the input is at fault."""
+        results, refusals = {}, {}
+        for name in self.names:
+            try:
+                results[name] = work(name)
+            except ClusterError:
+                raise
+            except InputError as error:
+                refusals[name] = error
+        if not results:
+            raise next(iter(refusals.values()))
+        self.names = list(results)
+        self.skipped |= {name: str(error) for name, error in refusals.items()}
+        return results

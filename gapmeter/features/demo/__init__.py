@@ -1,0 +1,1 @@
+"""`gapmeter demo`."""

@@ -1,0 +1,47 @@
+"""The demo: measure a synthetic robot's gap in both engines, fit, and compare with the truth."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from gapmeter.core.files import Output
+from gapmeter.features.demo.synthetic_robot import make_stand_in
+from gapmeter.metrics.measure import measure_gap
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.replayer import Replayer
+from gapmeter.recordings.sources import read_runs
+from gapmeter.simulators.parameters.layout import Parameters
+from gapmeter.sysid.budget import OnProgress, Progress
+from gapmeter.sysid.fitting import fit_parameters
+from gapmeter.sysid.plan import Plan
+from gapmeter.sysid.results import BeforeAfter, Fit
+
+_MAX_EVALUATIONS = 400
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    """`engines` has the holdout gap in each engine, under the parameters fitted in MuJoCo."""
+
+    engines: dict[str, BeforeAfter]
+    fit: Fit
+    hidden: dict[str, float]
+    synthetic: bool = True
+
+
+def demonstrate(out: Path, output: Output, report: OnProgress) -> Demonstration:
+    report(Progress("synthesise", 0.0))
+    stand_in = make_stand_in(out, output)
+    robot, stock = stand_in.robot, Parameters()
+    train_runs = read_runs(stand_in.train, robot.mapping)
+    holdout_runs = read_runs(stand_in.holdout, robot.mapping)
+    with (
+        Replayer(robot, train_runs, ReplayOptions()) as train,
+        Replayer(robot, holdout_runs, ReplayOptions()) as holdout,
+    ):
+        plan = Plan(choose_model=False, max_evaluations=_MAX_EVALUATIONS)
+        fit = fit_parameters(train, holdout, stock, plan, report)
+    with Replayer(robot, holdout_runs, ReplayOptions(sim="pybullet")) as other:
+        in_pybullet = BeforeAfter(measure_gap(other, stock), measure_gap(other, fit.params))
+    assert fit.holdout is not None
+    engines = {"mujoco": fit.holdout, "pybullet": in_pybullet}
+    return Demonstration(engines, fit, dict(stand_in.hidden.values))

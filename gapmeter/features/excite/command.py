@@ -1,0 +1,74 @@
+"""`gapmeter excite`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import gapmeter
+from gapmeter.cli import groups, options, terminal
+from gapmeter.cli.keywords import many, one, passing, word
+from gapmeter.cli.options import option
+from gapmeter.features.record.command import LIMITED, LIMITS, Conditions, parse_pairs
+
+_MOTION = "Motion"
+Optimise = Annotated[
+    bool | None,
+    typer.Option(
+        "--optimise", "--optimize", help="Design the most telling motion.", rich_help_panel=_MOTION
+    ),
+]
+
+
+@passing(
+    {
+        "seconds": one(float, "--seconds", "SECONDS", "The plan's length."),
+        "kp": one(float, "--kp", "N·m/rad", "The stiffness to command."),
+        "kd": one(float, "--kd", "N·m·s/rad", "The damping gain to command."),
+        "kind": word("--kind", "chirp|multisine|steps", "By default a chirp.", _MOTION),
+        "replay": one(Path, "--replay", "RUN", "Repeat an earlier run's commands.", _MOTION),
+        "optimise": Optimise,
+        "free": many(str, "--free", "GLOB", "The parameters to design for.", _MOTION),
+        "joints": many(str, "--joints", "GLOB", "Move only these.", _MOTION),
+        "amplitude": one(float, "--amplitude", "rad", "At most; by default 0.5.", LIMITS),
+        "max_frequency": one(float, "--max-frequency", "Hz", "By default 5.", LIMITS),
+    },
+    LIMITED,
+    groups.SEED,
+    groups.BASE,
+)
+def excite(
+    robot: options.RobotFile,
+    out: Annotated[Path, option("--out", "PLAN.h5", "The file to write.")],
+    overwrite: options.Overwrite = False,
+    condition: Conditions = None,
+    as_json: options.Json = False,
+    center: Annotated[
+        list[str] | None,
+        option("--center", "GLOB=VALUE", "The pose to move about. Repeatable.", _MOTION),
+    ] = None,
+    **keywords: Any,
+) -> None:
+    """Plan a motion for `record`, inside the robot's limits.
+
+    Example: gapmeter excite go2.xml --base fixed --seconds 20 --kp 25 --kd 1 --out plan.h5
+    """
+
+    from gapmeter.features.record import report
+
+    keywords["center"] = parse_pairs("--center", center, int | float)
+    keywords["conditions"] = parse_pairs("--condition", condition, int | float | str)
+    with terminal.working("plan") as progress:
+        result = gapmeter.excite(robot, out=out, overwrite=overwrite, progress=progress, **keywords)
+    if as_json:
+        terminal.show_json(result)
+        return
+    terminal.show_tables([report.dry_run_table(result.dry_run)])
+    if result.errors:
+        terminal.say(report.design_verdict(result), "bold")
+    terminal.show_notes(result.dry_run.notes)
+    terminal.say(
+        f"Wrote {out} ({result.kind}). Rehearse it with `gapmeter record --driver mujoco`."
+    )

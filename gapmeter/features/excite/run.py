@@ -1,0 +1,85 @@
+"""`excite`: plans a motion that shows the dynamics."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from gapmeter.core.files import Output, PathLike, check_suffix
+from gapmeter.features.excite.planning import Excitation, Request, make_plan, plan_from_run
+from gapmeter.features.inputs import (
+    Globs,
+    Values,
+    as_globs,
+    as_parameters,
+    or_silent,
+)
+from gapmeter.features.record.run import held_as_stated, one_run
+from gapmeter.playback.fit_transfer import restore, told_gains
+from gapmeter.recordings import store
+from gapmeter.recordings.recording import Condition, Recording
+from gapmeter.simulators.model.robot import Robot
+from gapmeter.sysid.budget import OnProgress
+
+
+def excite(
+    robot: PathLike | Robot,
+    *,
+    seconds: float | None = None,
+    kp: float | None = None,
+    kd: float | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    kind: str = "chirp",
+    replay: PathLike | Recording | None = None,
+    optimise: bool = False,
+    free: Globs = (),
+    params: Values | None = None,
+    joints: Globs = (),
+    center: Mapping[str, float] | None = None,
+    amplitude: float | None = None,
+    max_frequency: float | None = None,
+    max_speed: float | None = None,
+    max_torque: float | None = None,
+    rate: float | None = None,
+    conditions: Mapping[str, Condition] | None = None,
+    seed: int = 0,
+    base: str | None = None,
+    progress: OnProgress | None = None,
+) -> Excitation:
+    """Plan a motion that stays inside the limits and clear of the robot itself, in simulation.
+
+    Args:
+        out: A .h5 file for the plan. None writes nothing.
+        kind: "chirp", "multisine" or "steps".
+        replay: An earlier run, whose commands become the plan.
+        optimise: Design the motion that best determines the parameters `free`, by default those
+            of a default fit, near the values `params`.
+        joints: Globs of the joints to move. The others hold their centre.
+        center: The pose to move about, by joint or glob.
+        amplitude: The most that a target strays from it, in radians or metres.
+        max_frequency: In Hz. `max_speed` and `max_torque` are in SI, for all joints.
+        rate: Commands a second.
+        conditions: Such as a load, for the rules under [conditions] in robot.toml.
+    """
+    path = None if out is None else check_suffix(Path(out), store.SUFFIXES)
+    shaping = as_globs(joints), center or {}, amplitude, max_frequency, max_speed, max_torque, rate
+    request = Request(
+        seconds, kp, kd, kind, *shaping, optimise, as_globs(free), seed, conditions or {}
+    )
+    output = Output("excite", overwrite)
+    if path is not None:
+        output.check(path)
+    loaded, name = held_as_stated(robot, base), path.stem if path else "plan"
+    runs = [] if replay is None else [one_run(replay, loaded)]
+    logged, asked = told_gains(loaded, runs), told_gains(loaded, (), kp, kd)
+    told = {gain: {**logged[gain], **asked[gain]} for gain in logged}
+    loaded, parameters, notes = restore(loaded, as_parameters(params), told)
+    if runs:
+        result = plan_from_run(loaded, parameters, request, name, runs[0])
+    else:
+        result = make_plan(loaded, parameters, request, name, or_silent(progress))
+    result = replace(result, dry_run=replace(result.dry_run, notes=(*notes, *result.dry_run.notes)))
+    if path is not None:
+        with output.file(path) as scratch:
+            store.write_recording(result.plan, scratch)
+    return result

@@ -1,0 +1,160 @@
+"""Decides which joints an export drives, by which command and with which gains."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from gapmeter.core.errors import InputError
+from gapmeter.core.names import listing
+from gapmeter.playback.joint_channels import is_commanded
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.replayer import Replayer
+from gapmeter.recordings.recording import GAINS
+from gapmeter.simulators.actuators.controllers import Controllers, controllers_of
+from gapmeter.simulators.actuators.motors import PD
+from gapmeter.simulators.export.blueprint import Gains
+from gapmeter.simulators.model.robot import Robot
+from gapmeter.simulators.stability import is_too_stiff
+
+
+def gains_of_runs(replayer: Replayer) -> tuple[dict[str, Gains], list[str]]:
+    """The runs' gains while their motors were on. Where they differ, the options name them."""
+    gains = {}
+    for index, joint in enumerate(replayer.mechanism.joint_names):
+        chosen = {}
+        for gain in ("kp", "kd"):
+            used = _used_gains(replayer, gain, index)
+            if not used:
+                continue
+            chosen[gain] = used[0]
+            if not np.isclose(used[0], used[-1], rtol=1e-6, atol=0):
+                if (option := getattr(replayer.options, gain)) is None:
+                    raise InputError(
+                        f"--{gain}",
+                        f"the runs hold several values of {gain} for {joint} "
+                        f"({listing(f'{value:g}' for value in used)}), and an export holds one",
+                        f"Name it with --{gain}, or give only runs that agree",
+                    )
+                chosen[gain] = option
+        if chosen and not _is_left_to_mujoco(replayer, index):
+            own = _with_command(chosen["kp"], chosen["kd"])
+            told = [run.track.command(own.command).values[:, index] for run in replayer.runs]
+            span = min(values.min() for values in told), max(values.max() for values in told)
+            gains[joint] = replace(own, span=tuple(map(float, span)))
+    unused = [
+        f"--{gain} is not used where the runs agree on their own"
+        for gain in ("kp", "kd")
+        if (option := getattr(replayer.options, gain)) is not None
+        and any(getattr(item, gain) != option for item in gains.values())
+    ]
+    return gains, unused
+
+
+def other_gains_notes(gains: dict[str, Gains], replayers: Iterable[Replayer]) -> list[str]:
+    """A run can only be compared with a replay under the gains that it was recorded with."""
+    differ = any(
+        not np.allclose(_used_gains(replayer, gain, index), getattr(gains[joint], gain), 1e-6, 0)
+        for replayer in replayers
+        for index, joint in enumerate(replayer.mechanism.joint_names)
+        for gain in ("kp", "kd")
+        if joint in gains
+    )
+    note = "some runs have other gains than the file's, so its gap is with theirs in their place"
+    return [note] * differ
+
+
+def stated_gains(
+    robot: Robot, options: ReplayOptions, actuated: Collection[str], keeps_motors: bool
+) -> dict[str, Gains]:
+    """With no runs: the options', else robot.toml's, else those of the model's own servo.
+
+    If the model has actuators, only their joints and those in robot.toml are driven. Those
+    of its joints that nobody gives gains are left for `with_own_actuators`.
+    """
+    gains = {}
+    for index, joint in enumerate(robot.mechanism.joints):
+        is_driven = joint.name in actuated if actuated else index not in robot.mechanism.couplings
+        if not (is_driven or joint.name in robot.kp):
+            continue
+        # A motor's gains come from a controller, which only a file that keeps the motor can lack.
+        is_native = any(index in own.joints for own in robot.mechanism.native_actuators)
+        needs_none = keeps_motors or is_native or robot.servo_gain(joint, "kd") is not None
+        if joint.name in actuated and needs_none and not _is_told(robot, options, joint.name):
+            continue
+        kp = _first(options.kp, robot.kp.get(joint.name), robot.servo_gain(joint, "kp"))
+        kd = _first(options.kd, robot.kd.get(joint.name), robot.servo_gain(joint, "kd"))
+        if kp is None or (kd is None and kp and robot.layout.motor == PD):
+            raise InputError(
+                "--kp" if kp is None else "--kd",
+                f"nothing gives the gains of {joint.name}",
+                "Give the runs, or --kp and --kd; --kp 0 --kd 0 gives motors that take a torque",
+            )
+        gains[joint.name] = _with_command(kp, kd or 0)
+    return gains
+
+
+def with_own_actuators(
+    robot: Robot, gains: dict[str, Gains], replayer: Replayer | None
+) -> tuple[dict[str, Gains], Controllers]:
+    """Wherever no given gain or other command replaces them, the model's actuators stay."""
+    mechanism, gains, own = robot.mechanism, dict(gains), []
+    for index, joint in enumerate(mechanism.joints):
+        commands = {
+            a.command for a in mechanism.actuators if a.joints == (index,) and not a.is_native
+        }
+        stays = (
+            all(run.track.controllers["own_servo"][index] for run in replayer.runs)
+            if replayer
+            else False
+        )
+        if joint.name in gains:
+            own.append(stays and gains[joint.name].command in commands)
+            continue
+        own.append(True)
+        if commands and robot.layout.motor == PD:
+            gains[joint.name] = _with_command(*(robot.servo_gain(joint, g) or 0.0 for g in GAINS))
+    flags = np.array(own, bool)
+    kd = np.array([gains[name].kd if name in gains else 0 for name in mechanism.joint_names])
+    natives = [i for i, a in enumerate(mechanism.native_actuators) if flags[list(a.joints)].all()]
+    gains = {name: gains[name] for name in mechanism.joint_names if name in gains}
+    return gains, controllers_of(
+        mechanism, flags, natives, is_too_stiff(robot.layout, robot.known, kd * ~flags)
+    )
+
+
+def _is_told(robot: Robot, options: ReplayOptions, joint: str) -> bool:
+    is_given = (getattr(options, g) is not None or joint in getattr(robot, g) for g in GAINS)
+    return any(is_given) or robot.layout.motor != PD
+
+
+def _is_left_to_mujoco(replayer: Replayer, joint: int) -> bool:
+    """Whether only actuators that the law cannot stand in for drive it."""
+    natives = [own for own in replayer.mechanism.native_actuators if joint in own.joints]
+    is_direct = any(own.command for own in natives)
+    return bool(natives) and all(
+        not is_commanded(run.channels[joint])
+        or (
+            is_direct
+            and run.track.controllers["own_servo"][joint]
+            and run.track.controllers["native_on"].any()
+        )
+        for run in replayer.runs
+    )
+
+
+def _used_gains(replayer: Replayer, gain: str, joint: int) -> list[float]:
+    used: set[float] = set()
+    for run in replayer.runs:
+        track = run.track
+        on = track.command("enabled").at(track.time)[:, joint] > 0
+        used.update(np.unique(track.command(gain).at(track.time)[on, joint]).tolist())
+    return sorted(used)
+
+
+def _with_command(kp: float, kd: float) -> Gains:
+    return Gains("target" if kp else "target_velocity" if kd else "feedforward", kp, kd)
+
+
+def _first(*values: float | None) -> float | None:
+    return next((value for value in values if value is not None), None)

@@ -1,0 +1,56 @@
+"""An export as sentences and a table."""
+
+from gapmeter.features.export.pipeline import Export
+from gapmeter.features.gap.report import engine_name, number
+from gapmeter.report.tables import TextTable, figure_text
+from gapmeter.simulators.export.plain_replay import SAME_MOTION
+from gapmeter.simulators.export.targets import TARGETS
+
+
+def export_verdict(export: Export) -> str:
+    title = TARGETS[export.format].title
+    if not export.run_in_target:
+        return f"Wrote {export.file} for {title}. NOT RUN: gapmeter cannot run {title}."
+    engine = "MuJoCo" if export.format == "mjcf" else "PyBullet"
+    loads = f"Wrote {export.file}, which loads in plain {engine}"
+    if export.plain_difference is None:
+        return f"{loads}."
+    if export.plain_difference > SAME_MOTION:
+        return f"{loads} but DOES NOT MOVE there as it does in gapmeter: see the notes."
+    return f"{loads} and, in a brief replay, moves there as it does in gapmeter."
+
+
+def export_facts(export: Export) -> list[str]:
+    title = TARGETS[export.format].title
+    facts = [f"{title} cannot carry:" if export.dropped else f"{title} carries the whole model."]
+    facts += [f"  {item.in_words()}" for item in export.dropped]
+    if export.refitted:
+        facts.append("What it can carry was refitted on the runs.")
+    if not (export.train or export.holdout):
+        facts.append("No runs were given, so the exported model's gap was not measured.")
+    return facts
+
+
+def export_tables(export: Export) -> list[TextTable]:
+    gaps = [
+        (split, model, gap)
+        for split, cost in (("train", export.train), ("holdout", export.holdout))
+        if cost
+        for model, gap in (("full", cost.full), ("exported", cost.exported))
+    ]
+    if not gaps:
+        return []
+    rows: list[tuple[str, ...]] = [
+        (
+            split + " (synthetic)" * gap.synthetic,
+            model,
+            name,
+            number(part.delta),
+            figure_text(part, "rmse"),
+            part.unit,
+        )
+        for split, model, gap in gaps
+        for name, part in gap.all_parts.items()
+    ]
+    title = f"Gap as gapmeter replays it in {engine_name(gaps[0][2].simulator)}"
+    return [TextTable(title, ("runs", "model", "part", "Δ", "RMSE", "unit"), rows, range(3, 5))]

@@ -1,0 +1,85 @@
+"""`export` and `apply_parameters`: fitted values in another tool's model."""
+
+from dataclasses import replace
+from functools import partial
+
+from gapmeter.core.files import PathLike
+from gapmeter.features.export.pipeline import Export, export_robot
+from gapmeter.features.inputs import (
+    Globs,
+    Values,
+    as_globs,
+    as_parameters,
+    load_robot,
+    load_runs,
+)
+from gapmeter.playback.fit_transfer import restore, told_gains
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.recordings.sources import Runs
+from gapmeter.simulators.apply.attach import attach_drive
+from gapmeter.simulators.apply.drive import JointDrive
+from gapmeter.simulators.model.robot import Robot
+from gapmeter.validation.gate import vet_runs
+
+
+def export(
+    robot: PathLike | Robot,
+    runs: Runs | None = None,
+    *,
+    params: Values,
+    to: str,
+    out: PathLike,
+    overwrite: bool = False,
+    holdout: Runs | None = None,
+    exact_delay: bool = False,
+    sim: str = "mujoco",
+    base: str | None = None,
+    window: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    joints: Globs = (),
+    kp: float | None = None,
+    kd: float | None = None,
+    timestep: float | None = None,
+    allow: Globs = (),
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Export:
+    """Write the fitted robot as "mjcf" or "urdf", or its actuators for "isaaclab" or "mjlab".
+
+    Args:
+        runs: They give the gains, and what the target can carry is refitted on them.
+        holdout: Runs that are scored, and never refitted on.
+        exact_delay: Write delay buffers into an MJCF that has keyframes, which cannot fill them.
+        kp: The stiffness to write, where the runs differ or hold none. Likewise `kd`.
+    """
+    options = ReplayOptions(
+        sim, window, None, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
+    )
+    loaded = load_robot(robot, base=base)
+    train, unseen = (load_runs(part, robot=loaded) if part else [] for part in (runs, holdout))
+    every_run = [*train, *unseen]
+    loaded = loaded.for_runs(every_run) if every_run else loaded
+    told = told_gains(loaded, train or unseen, kp, kd)
+    loaded, parameters, notes = restore(loaded, as_parameters(params), told)
+    if every_run:
+        usable = vet_runs(every_run, loaded, options, as_globs(allow))[1]
+        train, unseen = usable[: len(train)], usable[len(train) :]
+    result = export_robot(
+        loaded, parameters, to, out, train, unseen, options, overwrite, exact_delay
+    )
+    return replace(result, notes=(*result.notes, *notes))
+
+
+def apply_parameters(
+    model: object, robot: PathLike | Robot, params: Values, *, data: object = None, client: int = 0
+) -> JointDrive:
+    """Put parameters into your own MjModel (with its `data`) or PyBullet body (in its `client`).
+
+    The drive that is returned holds the delay buffers: call its `command` before every step.
+    """
+    under = partial(restore, load_robot(robot), as_parameters(params))
+    loaded, parameters, _ = under(None)
+    return attach_drive(
+        model, loaded, parameters, lambda told: under(told).parameters, data, client
+    )

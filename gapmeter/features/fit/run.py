@@ -1,0 +1,135 @@
+"""The verbs that fit parameters and take them home."""
+
+from pathlib import Path
+
+from gapmeter.core.files import Output, PathLike
+from gapmeter.core.names import count
+from gapmeter.features.checked_runs import load_vetted
+from gapmeter.features.inputs import (
+    Globs,
+    Values,
+    as_choices,
+    as_globs,
+    as_parameters,
+    load_robot,
+    or_silent,
+)
+from gapmeter.metrics.measure import check_norm
+from gapmeter.playback.fit_transfer import as_a_start
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.recordings.sources import Runs
+from gapmeter.report.write import write_report
+from gapmeter.simulators.model.robot import Robot
+from gapmeter.simulators.parameters.file import write_parameters
+from gapmeter.sysid.budget import OnProgress
+from gapmeter.sysid.fitting import fit_parameters
+from gapmeter.sysid.journal import FILE_NAME as CHECKPOINT
+from gapmeter.sysid.journal import is_checkpoint
+from gapmeter.sysid.plan import Plan
+from gapmeter.sysid.results import Fit
+
+
+def fit(
+    robot: PathLike | Robot,
+    runs: Runs,
+    *,
+    holdout: Runs | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    free: Globs = (),
+    fix: Globs = (),
+    space: PathLike | None = None,
+    params: Values | None = None,
+    seed: int = 0,
+    search: bool = True,
+    polish: bool = True,
+    model_choice: bool = True,
+    compiled: bool = True,
+    loss: str | None = None,
+    resume: bool = False,
+    max_evaluations: int | None = None,
+    max_seconds: float | None = None,
+    progress: OnProgress | None = None,
+    command: str | None = None,
+    horizon: float | None = None,
+    norm: str = "l2",
+    sim: str = "mujoco",
+    base: str | None = None,
+    window: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    joints: Globs = (),
+    kp: float | None = None,
+    kd: float | None = None,
+    timestep: float | None = None,
+    allow: Globs = (),
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Fit:
+    """Find the parameters under which replays best match the runs' joint positions.
+
+    Args:
+        holdout: Runs that are scored before and after, and never fitted on. With none, some data
+            is set aside for that, and the parameters are then refitted on everything.
+        out: A folder for params.toml and report.html. None writes nothing.
+        free: Globs of the parameters to fit, in place of the default ones.
+        fix: Globs of parameters that no stage may change.
+        space: A file of parameters to fit, with bounds and ties, in place of the default ones.
+        params: Values to start from. Those not freed stay as given.
+        search: Whether Nevergrad searches. `polish` is whether least squares follows.
+        model_choice: Whether to try richer structures, if neither `free` nor `space` frees any.
+        compiled: Whether the compiled engine may stand in for `sim` in the search.
+        loss: "rmse", "robust" against outliers, or "delta" for Δ(T) itself. None is "rmse",
+            or "robust" where only floating bodies are scored.
+        resume: Go on from the checkpoint that an interrupted fit left in `out`.
+        command: Shown in the report as the way to reproduce it.
+        max_evaluations: The most candidates to replay. Likewise `max_seconds` of searching.
+
+    The other arguments are as for `gap`.
+    """
+    check_norm(norm)
+    output = Output("fit", overwrite)
+    if out is not None:
+        check_fit_folder(Path(out), output)
+    options = ReplayOptions(
+        sim, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
+    )
+    checkpoint = None if out is None else Path(out) / CHECKPOINT
+    plan = Plan(
+        as_choices(free, space, fix),
+        seed,
+        search,
+        polish,
+        model_choice,
+        loss,
+        norm,
+        max_evaluations,
+        max_seconds,
+        checkpoint,
+        resume,
+        compiled,
+    )
+    loaded, initial = load_robot(robot, base=base), as_parameters(params)
+    vetted = load_vetted(loaded, as_a_start(loaded, initial), runs, holdout, options, allow)
+    with vetted.replayers() as (train, unseen):
+        result = fit_parameters(train, unseen, vetted.parameters, plan, or_silent(progress))
+    result = vetted.annotated(result)
+    if out is not None:
+        with output.folder(Path(out)) as staged:
+            save_fit(result, staged, command)
+        (Path(out) / CHECKPOINT).unlink(missing_ok=True)
+    return result
+
+
+def save_fit(result: Fit, out: Path, command: str | None = None) -> None:
+    after = result.train.after
+    runs = count(len(after.runs), "synthetic run" if after.synthetic else "run")
+    comment = f"Fitted by gapmeter in {after.simulator} on {runs}. Values are in SI units."
+    write_parameters(result.params, out / "params.toml", comment)
+    write_report(result, out / "report.html", command=command)
+
+
+def check_fit_folder(out: Path, output: Output) -> None:
+    output.check(out / "params.toml", out / "report.html")
+    if not is_checkpoint(out / CHECKPOINT):
+        output.check(out / CHECKPOINT)

@@ -1,0 +1,120 @@
+"""The verbs that replay runs."""
+
+from pathlib import Path
+
+from gapmeter.core.files import PathLike
+from gapmeter.features.checked_runs import load_vetted
+from gapmeter.features.inputs import (
+    Globs,
+    Values,
+    as_globs,
+    as_parameters,
+    load_robot,
+    load_runs,
+    on_share,
+)
+from gapmeter.metrics.bound import COVERAGE, check_coverage
+from gapmeter.metrics.measure import check_norm, measure_gap
+from gapmeter.metrics.results import Gap
+from gapmeter.playback.fit_transfer import restore, told_gains
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.simulated_runs import simulate_runs
+from gapmeter.playback.timestep import choose_timestep, is_slow
+from gapmeter.recordings.recording import Recording
+from gapmeter.recordings.sources import Runs
+from gapmeter.simulators.model.robot import Robot
+from gapmeter.sysid.budget import OnProgress
+from gapmeter.tasks.task import read_task
+
+
+def gap(
+    robot: PathLike | Robot,
+    runs: Runs,
+    *,
+    params: Values | None = None,
+    horizon: float | None = None,
+    norm: str = "l2",
+    tolerance: float | None = None,
+    task: PathLike | None = None,
+    sources: bool = False,
+    coverage: float = COVERAGE,
+    progress: OnProgress | None = None,
+    sim: str = "mujoco",
+    base: str | None = None,
+    window: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    joints: Globs = (),
+    kp: float | None = None,
+    kd: float | None = None,
+    timestep: float | None = None,
+    allow: Globs = (),
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Gap:
+    """Replay the runs' commands open loop and measure how far the simulator strays.
+
+    Args:
+        params: Values that replace the model's own.
+        horizon: T in seconds, within each window if there are windows. None is the whole run.
+        norm: "l2", "linf", "l1" or "rms", over the joints' position errors.
+        tolerance: Also report the time until Δ(T) passes this.
+        task: A task file, by which each run and its replay are judged.
+        sources: Also find where the gap comes from, which takes about ten more replays.
+        coverage: The probability with which the bound is to hold for the next run.
+        progress: Called now and then with a `Progress`.
+        window: Restart from the measured state every so many seconds.
+        start: Seconds after each run's first stamp at which to begin. Likewise `end`.
+        joints: Globs that choose the joints to score. All are simulated.
+        kp: Stiffness for logs that hold none. Likewise `kd`.
+        timestep: Seconds a step. None chooses a stable one.
+        allow: Kinds of findings that only warn instead of stopping the replay, or "all".
+        workers: Cores to use. None is all; the result is the same for any number.
+        scheduler: The address of a trusted dask.distributed scheduler, whose workers then replay.
+    """
+    check_norm(norm)
+    check_coverage(coverage)
+    options = ReplayOptions(
+        sim, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
+    )
+    loaded, parameters = load_robot(robot, base=base), as_parameters(params)
+    rules = None if task is None else read_task(Path(task))
+    vetted = load_vetted(loaded, parameters, runs, None, options, allow)
+    parameters = vetted.parameters
+    with vetted.replayers() as (replayer, _):
+        step = choose_timestep(replayer, replayer.layout.resolve(parameters), parameters.timestep)
+        on_share(progress, "crawl" if is_slow(replayer, step[0]) else "replay")(0)
+        result = measure_gap(
+            replayer, parameters, norm, tolerance, rules, sources=sources, coverage=coverage
+        )
+    return vetted.annotated(result)
+
+
+def replay(
+    robot: PathLike | Robot,
+    runs: Runs,
+    *,
+    params: Values | None = None,
+    sim: str = "mujoco",
+    base: str | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    kp: float | None = None,
+    kd: float | None = None,
+    timestep: float | None = None,
+    workers: int | None = None,
+) -> list[Recording]:
+    """Each run replayed whole, as a recording marked simulated. Arguments are as for `gap`.
+
+    One that diverges ends there, and says so in its notes.
+    """
+    options = ReplayOptions(sim, None, None, start, end, (), kp, kd, timestep, workers)
+    loaded, parameters = load_robot(robot, base=base), as_parameters(params)
+    recordings = load_runs(runs, robot=loaded)
+    loaded = loaded.for_runs(recordings)
+    loaded, parameters, _ = restore(loaded, parameters, told_gains(loaded, recordings, kp, kd))
+    with Replayer(loaded, recordings, options) as replayer:
+        vector = replayer.layout.resolve(parameters)
+        step = choose_timestep(replayer, vector, parameters.timestep)[0]
+        return [recording for recording, _ in simulate_runs(replayer, vector, step)]

@@ -1,0 +1,118 @@
+"""Where a gap comes from, in words and tables."""
+
+from collections.abc import Sequence
+
+from gapmeter.core.names import count, listing
+from gapmeter.features.gap.report import number, part_name, seconds
+from gapmeter.metrics.results import Gap, Source, Sources
+from gapmeter.report.tables import TextTable
+
+SOURCE_NAMES = {
+    "noise": "sensor noise",
+    "repeats": "run-to-run scatter",
+    "start": "the start state",
+    "timestep": "the time step",
+    "model": "the model",
+}
+_MOST_PAIRS = 12
+
+
+def named_sources(sources: Sources) -> dict[str, Source]:
+    return {name: getattr(sources, name) for name in SOURCE_NAMES if getattr(sources, name)}
+
+
+def source_verdict(gap: Gap) -> list[str]:
+    """A sentence for each part, if the sources were measured."""
+    return [
+        _main_source(part.sources, f" on {part_name(name)}" * bool(gap.parts))
+        for name, part in gap.all_parts.items()
+        if part.sources
+    ]
+
+
+def _main_source(sources: Sources, on: str) -> str:
+    name, rmse = SOURCE_NAMES[sources.main], named_sources(sources)[sources.main].rmse
+    opening = f"The main source of the gap{on} is"
+    if sources.total.rmse is None:
+        still = "still diverges" if sources.short_step_rmse is None else "does not diverge"
+        return f"{opening} {name}: at {_step(sources)} the replay {still}."
+    carried = sources.start.rmse
+    if sources.main == "noise" and (carried is None or carried > (rmse or 0)):
+        name, rmse = f"{name} in the start state", carried
+    size = f"which alone gives an RMSE of {number(rmse, sources.unit)}"
+    if rmse is None:
+        size = "as starts within its uncertainty diverge"
+    return f"{opening} {name}, {size}."
+
+
+def source_facts(gap: Gap) -> list[str]:
+    if (sources := gap.sources) is None:
+        return []
+    facts, unit = [], sources.unit
+    if sources.repeats:
+        pairs = sources.pairs
+        facts.append(
+            f"Runs that repeat the same commands differ by {_span([p.raw for p in pairs])} {unit} "
+            f"RMS ({count(len(pairs), 'pair')}), and their targets by "
+            f"{_span([p.targets for p in pairs])}. Once each run's own replay accounts for its "
+            f"commands and their timing, {_span([p.net for p in pairs])} {unit} is left, so one "
+            f"run scatters by {number(sources.repeats.rmse, unit)}."
+        )
+    else:
+        facts.append("No two runs repeat the same commands, so the scatter of runs is unknown.")
+    if sources.odd_starts:
+        places = listing(f"{item.run} at {seconds(item.time)}" for item in sources.odd_starts)
+        facts.append(f"The start state disagrees with the rows that follow it in {places}.")
+    if sources.short_step_rmse is not None and sources.total.rmse is not None:
+        mended = " and with those starts mended" * bool(sources.odd_starts)
+        old, new = number(sources.total.rmse), number(sources.short_step_rmse)
+        change = f"stays at {old}" if old == new else f"goes from {old} to {new}"
+        facts.append(f"At {_step(sources)}{mended}, the RMSE {change} {unit}.")
+    if sources.share < 1:
+        facts.append(
+            f"To bound the cost, the sources cover {100 * sources.share:.2g}% of the replayed "
+            "time, drawn to include the worst run or window, or the beginning of a long one."
+        )
+    return facts
+
+
+def source_tables(gap: Gap) -> list[TextTable]:
+    if gap.sources is None:
+        return []
+    columns = ({"joints": gap.sources} if gap.channels else {}) | gap.sources.parts
+    header = [
+        f"{name} {figure}, {item.unit}" if len(columns) > 1 else f"{figure}, {item.unit}"
+        for name, item in columns.items()
+        for figure in ("RMSE", "Δ")
+    ]
+    rows: list[tuple[str, ...]] = [
+        (label, *(cell for item in columns.values() for cell in _cells(getattr(item, name))))
+        for name, label in (SOURCE_NAMES | {"total": "the whole gap"}).items()
+    ]
+    title = "Sources (need not add up)"
+    return [TextTable(title, ("source", *header), rows, range(1, len(header) + 1))]
+
+
+def repeat_tables(gap: Gap) -> list[TextTable]:
+    if gap.sources is None or not gap.sources.pairs:
+        return []
+    rows: list[tuple[str, ...]] = [
+        (pair.repeat, pair.original, number(pair.raw), number(pair.targets), number(pair.net))
+        for pair in gap.sources.pairs[:_MOST_PAIRS]
+    ]
+    header = ("run", "repeats", "measured", "targets", "left after the replays")
+    return [TextTable(f"RMS differences of repeats, {gap.sources.unit}", header, rows, range(2, 5))]
+
+
+def _cells(source: Source | None) -> tuple[str, str]:
+    if source is not None and source.rmse is None:
+        return "diverged", "diverged"
+    return (number(source.rmse), number(source.delta)) if source else ("–", "–")
+
+
+def _step(sources: Sources) -> str:
+    return f"a step of {1e3 * sources.short_step:.3g} ms"
+
+
+def _span(values: Sequence[float]) -> str:
+    return " to ".join(dict.fromkeys(f"{value:.2g}" for value in (min(values), max(values))))

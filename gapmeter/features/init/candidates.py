@@ -1,0 +1,232 @@
+"""Sorts a log's columns by the quantity and the joint that each seems to hold."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
+from gapmeter.recordings.column_words import (
+    Reading,
+    name_words,
+    names_time,
+    read_words,
+    spelled_out,
+    words_of,
+)
+from gapmeter.recordings.columns import default_channels
+from gapmeter.recordings.mapping import LogMapping
+from gapmeter.recordings.readers.table import Table
+from gapmeter.recordings.recording import JOINT_QUANTITIES, MEASURED, split_channel
+
+_MOST_JOINTS = 120
+
+
+@dataclass(eq=False)
+class Family:
+    """Columns named alike, one for each joint. A joint's label is its name or number in the log.
+
+    Attributes:
+        is_stated: The plain layout or the format says what these are, so it is no guess.
+        array: The one array that holds them all, if there is one.
+        doubt: How many words of their names mean nothing known.
+        limb: Those words, where the columns are numbered.
+    """
+
+    table: Table
+    reading: Reading
+    is_stated: bool = False
+    array: str = ""
+    doubt: int = 0
+    limb: tuple[str, ...] = ()
+    columns: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def quantity(self) -> str:
+        return self.reading.quantity
+
+    @property
+    def title(self) -> str:
+        names = list(self.columns.values())
+        return self.array or (names[0] if len(names) == 1 else f"{names[0]} to {names[-1]}")
+
+    @property
+    def stated_unit(self) -> str:
+        return self.table.unit_of(next(iter(self.columns.values())))
+
+    def values(self, label: str, tables: list[Table]) -> Floats:
+        """One joint's, from every table that has them."""
+        parts = [np.empty(0)]
+        for table in tables if label in self.columns else ():
+            column = table.find(self.array or self.columns[label])
+            if column and column not in table.faults:
+                array = table.read(column)
+                place = list(self.columns).index(label)
+                by_joint = array.T if array.ndim == 2 and len(array) > array.shape[1] else array
+                parts.append(by_joint[place : place + 1].ravel() if self.array else array.ravel())
+        values = np.concatenate(parts)
+        finite: Floats = values[np.isfinite(values)]
+        return finite
+
+
+def find_families(table: Table, side: str, joints: Sequence[str]) -> list[Family]:
+    families: dict[object, Family] = {}
+    _refuse_unread_names(table, joints)
+    stated = set()
+    for channel, pick in default_channels(table, LogMapping()):
+        label, quantity = split_channel(channel)
+        if side == "commanded" and quantity in MEASURED:  # As a JointState that is sent.
+            continue
+        if quantity in JOINT_QUANTITIES and pick.column not in table.faults:
+            family = families.setdefault(quantity, Family(table, Reading(quantity, (), ""), True))
+            family.columns[label] = pick.column
+        stated |= {pick.column, pick.column.rpartition("[")[0]}
+    findable = _not_counted_otherwise(table, joints)
+    for column, array in table.columns.items():
+        if column in stated or names_time(column.rpartition("/")[2]):
+            continue
+        if not array.size or not np.isfinite(array).any():
+            continue
+        for key, label, name, family in _guesses(table, column, side, findable, len(joints)):
+            families.setdefault(key, family).columns.setdefault(label, name)
+    return _with_limbs_joined(list(families.values()), joints)
+
+
+def _with_limbs_joined(families: list[Family], joints: Sequence[str]) -> list[Family]:
+    """FR_0_q and FL_0_q are two joints, not rivals for one, if the model agrees."""
+    alike = defaultdict(list)
+    for family in (family for family in families if family.limb):
+        words = words_of(next(iter(family.columns.values())))
+        alike[tuple(w for w in words if not w.isdigit() and w not in family.limb)].append(family)
+    for limbs in (own for own in alike.values() if len(own) > 1):
+        columns = {
+            "_".join((*family.limb, number)): column
+            for family in limbs
+            for number, column in family.columns.items()
+        }
+        named = {word for joint in joints for word in words_of(joint)}
+        is_named = all(named.issuperset(own.limb) for own in limbs)
+        # Else only if no other family could be the joints', as beside ee_pos_0 and cube_pos_0.
+        is_alone = all(own in limbs for own in families if own.quantity == limbs[0].quantity)
+        if is_named or (is_alone and len(columns) == (len(joints) or len(columns))):
+            joined = replace(limbs[0], columns=columns, doubt=limbs[0].doubt - len(limbs[0].limb))
+            families = [*(own for own in families if own not in limbs), joined]
+    return families
+
+
+def _not_counted_otherwise(table: Table, joints: Sequence[str]) -> list[str]:
+    """Where columns count from 0 and joints from 1, `joint_1_q` is not joint1's."""
+    numbers: dict[tuple[str, ...], dict[int, str]] = defaultdict(dict)
+    for joint in joints:
+        *stem, last = name_words(joint) or [""]
+        if last.isdecimal():
+            numbers[tuple(stem)][int(last)] = joint
+    columns = [name_words(column) for column in table.columns]
+
+    def is_logged(*words: str) -> bool:
+        return any(own[n : n + len(words)] == words for own in columns for n in range(len(own)))
+
+    shifted = {
+        joint
+        for stem, own in numbers.items()
+        if min(own) == 1 and is_logged(*stem, "0") and not is_logged(*stem, str(max(own)))
+        for joint in own.values()
+    }
+    return [joint for joint in joints if joint not in shifted]
+
+
+def _refuse_unread_names(table: Table, joints: Sequence[str]) -> None:
+    """Columns of the usual names have been read by now."""
+    for column, text in table.texts.items():
+        if column in table.columns and text in joints and _repeats_rows(table):
+            raise InputError(
+                f"{table.path}, column {column!r}",
+                "names a joint, so the log seems to have a row for each joint",
+                "Call that column `joint`",
+            )
+
+
+def _repeats_rows(table: Table) -> bool:
+    clocks = (array for name, array in table.columns.items() if names_time(name))
+    return any(
+        2 * len(np.unique(time[np.isfinite(time)])) <= np.isfinite(time).sum() > 0
+        for time in clocks
+    )
+
+
+def best_families(families: list[Family]) -> tuple[dict[str, Family], list[Family]]:
+    """The likeliest for each quantity, and those that lost."""
+    by_quantity: dict[str, list[Family]] = defaultdict(list)
+    for family in families:
+        stated = [other for other in by_quantity[family.quantity] if other.is_stated]
+        if family.is_stated and stated:  # As a bag spreads its joints over topics.
+            stated[0].columns |= family.columns
+        else:
+            by_quantity[family.quantity].append(family)
+    best = {
+        quantity: min(rivals, key=lambda f: (not f.is_stated, -len(f.columns), f.doubt))
+        for quantity, rivals in by_quantity.items()
+    }
+    lead = best.get("position") or best.get("target")
+    best = {q: f for q, f in best.items() if f.is_stated or not lead or _shares_joints(f, lead)}
+    return best, [f for rivals in by_quantity.values() for f in rivals if f not in best.values()]
+
+
+def _shares_joints(family: Family, lead: Family) -> bool:
+    """Labels of another sort, in the same number, are taken to be in the same order."""
+    is_apart = not family.columns.keys() & lead.columns.keys()
+    is_unnamed = all(label.isdigit() or not label for label in family.columns)
+    if is_apart and is_unnamed and len(family.columns) == len(lead.columns):
+        family.columns = dict(zip(lead.columns, family.columns.values(), strict=True))
+    return bool(family.columns.keys() & lead.columns.keys())
+
+
+def _guesses(
+    table: Table, column: str, side: str, joints: Sequence[str], joint_count: int
+) -> Iterator[tuple[object, str, str, Family]]:
+    joint, words = _without_joint(column, joints)
+    is_bare = bool(joint) and not words  # A joint's name alone is likeliest its position.
+    words = ["angle"] if is_bare else spelled_out(words)
+    reading = read_words(words, side)
+    if reading is None:
+        return
+    # A policy's action is often a target before its scale and offset.
+    doubt = int(is_bare or bool({"action", "actions"}.intersection(words)))
+    array = table.columns[column]
+    is_gain_list = (
+        reading.quantity in ("kp", "kd") and array.ndim == 1 and len(array) == joint_count
+    )
+    if (array.ndim == 2 and 1 < min(array.shape) <= _MOST_JOINTS) or is_gain_list:
+        family = Family(table, reading, array=column, doubt=doubt + len(reading.rest))
+        names = table.joint_names
+        for index in range(min(array.shape)):
+            yield (
+                column,
+                names[index] if len(names) == min(array.shape) else str(index),
+                f"{column}[{index}]",
+                family,
+            )
+        return
+    numbers = [word for word in reading.rest if word.isdigit()]
+    others = tuple(word for word in reading.rest if not word.isdigit())
+    # Beside a joint's name or number other words are noise; without either they are its name.
+    is_named = bool(joint) or len(numbers) == 1
+    label = joint or (numbers[0] if is_named else "_".join(reading.rest))
+    pattern = tuple(word for word in words if word not in (numbers if is_named else reading.rest))
+    limb = others if label.isdigit() else ()
+    family = Family(table, reading, doubt=doubt + len(others) * is_named, limb=limb)
+    yield (is_bare, pattern), label, column, family
+
+
+def _without_joint(column: str, joints: Sequence[str]) -> tuple[str, list[str]]:
+    """The longest of the model's joint names within a column's, and the words around it."""
+    words = words_of(column)
+    for joint in sorted(joints, key=len, reverse=True):
+        for own in (words_of(joint), list(name_words(joint))):
+            places = range(len(words) - len(own) + 1) if not "".join(own).isdigit() else ()
+            for start in places if own else ():
+                if words[start : start + len(own)] == own:
+                    return joint, words[:start] + words[start + len(own) :]
+    return "", words

@@ -1,0 +1,82 @@
+"""What the verbs take: robots, runs, parameters, search spaces and progress."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from gapmeter.core.errors import InputError
+from gapmeter.core.files import PathLike, is_folder
+from gapmeter.recordings.formats import BY_SUFFIX, is_log_folder
+from gapmeter.recordings.mapping import LogMapping
+from gapmeter.recordings.recording import Recording
+from gapmeter.recordings.sources import Runs, read_runs
+from gapmeter.simulators.actuators.motors import MotorModel
+from gapmeter.simulators.model.robot import Robot, read_bare_mapping, read_robot
+from gapmeter.simulators.parameters.file import read_parameters
+from gapmeter.simulators.parameters.layout import Parameters
+from gapmeter.sysid.budget import OnProgress, Progress
+from gapmeter.sysid.choices import Choice, read_choices
+from gapmeter.sysid.results import Fit
+
+Globs = str | Iterable[str]
+Values = PathLike | Parameters | Fit | Mapping[str, float]
+
+
+def load_robot(
+    robot: PathLike | Robot, *, base: str | None = None, motor: MotorModel | None = None
+) -> Robot:
+    """Read a robot.toml, URDF or MJCF file. `base` and `motor` override what the file says."""
+    if not isinstance(robot, Robot):
+        if Path(robot).suffix.lower() in BY_SUFFIX or is_log_folder(Path(robot)):
+            cure = "Name the robot.toml, URDF or MJCF first, and then the runs"
+            raise InputError(robot, "is a log, where the robot belongs", cure)
+        return read_robot(Path(robot), motor, base)
+    if motor is not None:
+        return read_robot(Path(robot.source), motor, base or robot.base)
+    return robot.with_base(base)
+
+
+def load_runs(runs: Runs, *, robot: PathLike | Robot | None = None) -> list[Recording]:
+    """Read recordings, logs or folders of them. Logs go through the robot's mapping, if given."""
+    return read_runs(runs, mapping_of(robot)[0])
+
+
+def mapping_of(robot: PathLike | Robot | None) -> tuple[LogMapping, Robot | None]:
+    """With the robot, unless there is none or its file names no model."""
+    if robot is None:
+        return LogMapping(), None
+    if not isinstance(robot, Robot) and (bare := read_bare_mapping(Path(robot))):
+        return bare, None
+    loaded = load_robot(robot)
+    return loaded.mapping, loaded
+
+
+def as_globs(globs: Globs) -> tuple[str, ...]:
+    return (globs,) if isinstance(globs, str) else tuple(globs)
+
+
+def as_parameters(params: Values | None) -> Parameters:
+    if params is None:
+        return Parameters()
+    if isinstance(params, Fit):
+        return params.params
+    if isinstance(params, Mapping):
+        return Parameters(dict(params))
+    if isinstance(params, Parameters):
+        return params
+    return read_parameters(Path(params, "params.toml") if is_folder(Path(params)) else Path(params))
+
+
+def as_choices(free: Globs, space: PathLike | None, fix: Globs) -> tuple[Choice, ...]:
+    return (
+        *(Choice(pattern) for pattern in as_globs(free)),
+        *(() if space is None else read_choices(Path(space))),
+        *(Choice(pattern, "--fix", fixed=True) for pattern in as_globs(fix)),
+    )
+
+
+def or_silent(progress: OnProgress | None) -> OnProgress:
+    return progress or (lambda _: None)
+
+
+def on_share(progress: OnProgress | None, stage: str) -> Callable[[float], None]:
+    return lambda share: or_silent(progress)(Progress(stage, share))

@@ -1,0 +1,62 @@
+"""What the flow and the value function say of a belief. Points are in the unit cube."""
+
+import numpy as np
+
+from gapmeter.core.arrays import Flags, Floats
+from gapmeter.features.widen.box import even_points
+from gapmeter.features.widen.store import Learnt
+
+# A point is outside the flow under this share of the density that its own draws have on average.
+_LEAST_DENSITY = 0.1
+_PROBES, _FEW_DRAWS, _UNSEEN_DRAWS, _BINS, _CURVE_POINTS = 2048, 256, 32, 10, 21
+
+
+class Outlook:
+    """`chance` is the mean of the value function, taken as zero outside the flow."""
+
+    def __init__(self, learnt: Learnt, draws: Floats, random: np.random.Generator) -> None:
+        self._learnt, self._draws, self._random = learnt, draws, random
+        self._probes = even_points(_PROBES, draws.shape[1], random)
+        self._density = self._density_at(self._probes)
+        self._least = _LEAST_DENSITY * (self._density**2).sum() / self._density.sum()
+        self._worth = self._worth_at(draws)
+        self.chance = float(self._worth.mean())
+        self.in_flow = float((self._worth > 0).mean())
+
+    def hope(self, replayed: Flags, needed: float) -> float:
+        """The chance of a go if all that a replay shows came to be known."""
+        points = np.repeat(self._draws[:_FEW_DRAWS], 1 if replayed.all() else _UNSEEN_DRAWS, 0)
+        unseen = np.resize(self._probes[:_UNSEEN_DRAWS], points.shape)
+        worth = self._worth_at(np.where(replayed, points, unseen)).reshape(_FEW_DRAWS, -1)
+        return float((worth.mean(axis=1) >= needed).mean())
+
+    def doubts(self) -> Floats:
+        """By axis, the variance of the chance that knowing its value would remove."""
+        return np.array(
+            [
+                np.var([part.mean() for part in np.array_split(self._worth[order], _BINS)])
+                for order in np.argsort(self._draws, axis=0).T
+            ]
+        )
+
+    def cures(self) -> Floats:
+        """By axis, the mean value if it alone were drawn from the flow instead."""
+        shares = self._density / self._density.sum()
+        usual = self._random.choice(self._probes, _FEW_DRAWS, p=shares)
+        return np.array([self._mean_with(axis, own) for axis, own in enumerate(usual.T)])
+
+    def curve(self, axis: int) -> Floats:
+        """The mean value at even steps along one axis."""
+        return np.array([self._mean_with(axis, at) for at in np.linspace(0, 1, _CURVE_POINTS)])
+
+    def _mean_with(self, axis: int, values: Floats | float) -> float:
+        points = self._draws[:_FEW_DRAWS].copy()
+        points[:, axis] = values
+        return float(self._learnt.value(points).mean())
+
+    def _worth_at(self, points: Floats) -> Floats:
+        return np.where(self._density_at(points) >= self._least, self._learnt.value(points), 0)
+
+    def _density_at(self, points: Floats) -> Floats:
+        box = self._learnt.box
+        return np.exp(self._learnt.flow.log_density(box.values_at(points)) + box.log_volume)

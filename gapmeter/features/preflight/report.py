@@ -1,0 +1,69 @@
+"""A preflight check as sentences and tables."""
+
+from gapmeter.core.names import count
+from gapmeter.features.gap.report import engine_name, number, seconds
+from gapmeter.features.preflight.result import Believed, Preflight
+from gapmeter.features.widen.report import span
+from gapmeter.report.tables import TextTable
+
+
+def verdict(result: Preflight) -> str:
+    return f"{result.verdict.capitalize()}: {_why(result)}"
+
+
+def facts(result: Preflight) -> list[str]:
+    runs = count(len(result.runs), "synthetic run" if result.synthetic else "run")
+    runs += " taken as one robot" * (len(result.runs) > 1)
+    return [
+        f"The task is “{result.task}”, and the chance is that of simulated trials.",
+        f"The belief is from {seconds(result.seconds)} of {runs}, replayed in "
+        f"{engine_name(result.simulator)} as {result.windows} windows.",
+        f"The misfit is {result.misfit:.0%} of the motion at worst, in {result.misfit_part}; "
+        f"{result.max_misfit:.0%} is allowed.",
+        *[f"{result.in_flow:.0%} of the belief lies within the flow."]
+        * (result.chance is not None),
+    ]
+
+
+def belief_table(result: Preflight) -> TextTable:
+    rows: list[tuple[str, ...]] = [
+        (name, number(own.value), span(own.low, own.high), span(*own.range), own.unit, _remark(own))
+        for name, own in result.parameters.items()
+    ]
+    return TextTable("", ("condition", "belief", "95%", "range", "unit", ""), rows, range(1, 4))
+
+
+def _why(result: Preflight) -> str:
+    if result.chance is None:
+        widen = f". Or widen the range of {result.blame}" * bool(result.blame)
+        return (
+            "no value in the flow's ranges explains the runs. "
+            f"Look for a fault, fit the model first, or --vary what else may differ{widen}."
+        )
+    # Rounded down, so that a chance that falls short never reads as the one needed.
+    percent = min(int(100 * result.chance), 99)
+    chance = f"the chance that {result.policy} succeeds on this robot is {percent}%"
+    if result.blame is None:
+        return f"{chance}."
+    name, own = result.blame, result.parameters[result.blame]
+    if result.reason == "uninformed":
+        return f"the runs tell too little. Record a livelier motion, above all to show {name}."
+    if result.reason == "edge":
+        end = number(own.range[own.edge == "high"], own.unit)
+        return f"{name} seems to lie at or past the {own.edge} end of its range, {end}."
+    short = f"{chance}, under the {100 * result.min_chance:g}% needed"
+    if result.reason == "unlikely":
+        at = f", at about {number(own.value, own.unit)}" * own.informed
+        return f"{short}. Most to blame is {name}{at}."
+    if not own.replayed:
+        return f"{short}. It turns on {name}, which these runs cannot show."
+    interval = f"{number(own.low)} to {number(own.high, own.unit)}"
+    return f"{short}. It turns on {name}, which may be {interval}."
+
+
+def _remark(own: Believed) -> str:
+    if own.edge:
+        return f"piles up at the {own.edge} end"
+    if not own.replayed:
+        return "the runs cannot show it"
+    return "" if own.informed else "the runs say little"

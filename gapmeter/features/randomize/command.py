@@ -1,0 +1,104 @@
+"""`gapmeter randomize`: from data, or from a policy's task."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import gapmeter
+from gapmeter.cli import groups, options, terminal
+from gapmeter.cli.keywords import many, one, only, passing
+from gapmeter.cli.presenting import present
+from gapmeter.core.arguments import as_flag
+from gapmeter.core.errors import InputError
+
+_POLICY = "With a policy"
+_OF_A_POLICY = {
+    "policy": one(str, "--policy", "POLICY", options.POLICY, _POLICY),
+    "task": one(Path, "--task", "FILE", "What counts as success.", _POLICY),
+    "vary": many(str, "--vary", "NAME=LOW:HIGH", "A condition and its outer range.", _POLICY),
+    "trials": one(int, "--trials", "N", "To learn from; by default 1000.", _POLICY),
+    "success": one(float, "--success", "RATE", "The rate to keep; by default 0.9.", _POLICY),
+    **groups.conditions(_POLICY),
+}
+_OF_DATA = {**groups.HOLDOUT, **groups.SPACE, **only(groups.SCORING, "horizon"), **groups.REPLAY}
+_OF_BOTH = {**groups.PARAMS, **groups.SEED, **only(groups.REPLAY, "sim", "base"), **groups.STEPPING}
+
+
+@passing(groups.PARAMS, groups.SEED, _OF_A_POLICY, _OF_DATA)
+def randomize(
+    robot: options.RobotFile,
+    runs: options.OptionalRuns = None,
+    out: Annotated[Path | None, options.folder_with_page("Write the distribution here.")] = None,
+    report: options.Report = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+    **keywords: Any,
+) -> None:
+    """Find what to randomize: the spread that explains the logs, or the widest that a policy bears.
+
+    Example: gapmeter randomize go2/robot.toml go2/train --holdout go2/holdout --out ranges
+    """
+    options.refuse_a_policy_among(runs)
+    _check_mode(bool(runs), keywords)
+    if runs:
+        with terminal.working("measure") as progress:
+            ranges = gapmeter.randomize(
+                robot,
+                runs,
+                out=out,
+                overwrite=overwrite,
+                progress=progress,
+                command=terminal.command_line(),
+                **keywords,
+            )
+        present(
+            ranges,
+            _show_ranges,
+            as_json,
+            report,
+            [out and out / "ranges.toml"],
+            overwrite=overwrite,
+        )
+        return
+    with terminal.working("trials") as progress:
+        widening = gapmeter.widen(
+            robot, out=out, overwrite=overwrite, progress=progress, **keywords
+        )
+    present(widening, _show_widening, as_json, report, [out], overwrite=overwrite)
+
+
+def _check_mode(has_runs: bool, keywords: dict[str, Any]) -> None:
+    own = [name for name in keywords if name not in _OF_BOTH]
+    of_data = ["RUN"] * has_runs + [as_flag(name) for name in own if name in _OF_DATA]
+    of_policy = [as_flag(name) for name in own if name in _OF_A_POLICY]
+    cure = "Give either RUN... to randomize from data, or --policy, --task and --vary"
+    if of_data and of_policy:
+        problem = f"is for randomizing from a task, and {of_data[0]} for randomizing from data"
+        raise InputError(
+            of_policy[0].replace("--conditions", "--conditions or --set"), problem, cure
+        )
+    if has_runs:
+        return
+    if "policy" not in keywords:
+        raise InputError("randomize", "has neither runs nor a policy", cure)
+    if "task" not in keywords:
+        raise InputError("--policy", "needs a task to succeed at", "Add --task FILE")
+    if "vary" not in keywords:
+        raise InputError("--policy", "needs ranges to search", "Add such as --vary latency=0:0.04")
+
+
+def _show_ranges(result: gapmeter.Randomization) -> None:
+    from gapmeter.features.randomize import report as summary
+
+    terminal.show_verdict(summary.verdict(result), summary.facts(result))
+    terminal.show_tables([summary.parameter_table(result)])
+    terminal.show_notes(result.notes)
+
+
+def _show_widening(result: gapmeter.Widening) -> None:
+    from gapmeter.features.widen import report as summary
+
+    terminal.show_verdict(summary.verdict(result), summary.facts(result))
+    terminal.show_tables([summary.rival_table(result), summary.range_table(result)])
+    terminal.show_notes(result.notes)

@@ -1,0 +1,88 @@
+"""The verb that finds what to randomize, from recorded runs."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from gapmeter.core.files import Output, PathLike
+from gapmeter.features.checked_runs import load_vetted
+from gapmeter.features.inputs import (
+    Globs,
+    Values,
+    as_choices,
+    as_globs,
+    as_parameters,
+    load_robot,
+    or_silent,
+)
+from gapmeter.features.randomize.range_files import check_range_folder, save_ranges
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.recordings.sources import Runs
+from gapmeter.report.write import write_report
+from gapmeter.simulators.model.robot import Robot
+from gapmeter.sysid.budget import OnProgress
+from gapmeter.sysid.plan import Plan
+from gapmeter.sysid.randomization.results import Randomization
+from gapmeter.sysid.randomization.study import find_distribution
+
+
+def randomize(
+    robot: PathLike | Robot,
+    runs: Runs,
+    *,
+    holdout: Runs | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    free: Globs = (),
+    fix: Globs = (),
+    space: PathLike | None = None,
+    params: Values | None = None,
+    seed: int = 0,
+    progress: OnProgress | None = None,
+    command: str | None = None,
+    horizon: float | None = None,
+    sim: str = "mujoco",
+    base: str | None = None,
+    window: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    joints: Globs = (),
+    kp: float | None = None,
+    kd: float | None = None,
+    timestep: float | None = None,
+    allow: Globs = (),
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Randomization:
+    """Find the distribution of parameters under which the runs are likeliest.
+
+    The result is a sampler, which `trials` takes as its `conditions`.
+
+    Args:
+        holdout: Runs on which the band is judged, and nothing is fitted. With none, some data is
+            set aside for that, and the distribution is then refitted on everything.
+        out: A folder for ranges.toml, params.toml, the event terms and report.html.
+        params: A fit to start from. With none, the means are fitted first.
+        window: Replays restart from the log this often. By default it is chosen from the runs.
+
+    The other arguments are as for `fit`.
+    """
+    output = Output("randomize", overwrite)
+    if out is not None:
+        check_range_folder(Path(out), output)
+    options = ReplayOptions(
+        sim, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
+    )
+    # Richer terms would be chosen to stand in for the spread itself.
+    plan = Plan(as_choices(free, space, fix), seed, search=params is None, choose_model=False)
+    loaded, initial = load_robot(robot, base=base), as_parameters(params)
+    vetted = load_vetted(loaded, initial, runs, holdout, options, allow)
+    with vetted.replayers() as (train, unseen):
+        result = find_distribution(train, unseen, vetted.parameters, plan, or_silent(progress))
+    result = vetted.annotated(result)
+    if out is not None:
+        with output.folder(Path(out)) as staged:
+            result = replace(
+                result, notes=(*result.notes, *save_ranges(result, train.layout, staged))
+            )
+            write_report(result, staged / "report.html", command=command)
+    return result

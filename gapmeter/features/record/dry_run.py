@@ -1,0 +1,73 @@
+"""A plan played in simulation before any robot is touched."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gapmeter.core.arguments import check_positive
+from gapmeter.core.errors import InputError
+from gapmeter.playback.motion_plan import MotionPlan
+from gapmeter.playback.plan_simulation import Rehearsal, first_breach
+from gapmeter.simulators.model.limits import Limits, limits_of
+from gapmeter.simulators.model.robot import Robot
+
+# Among a plan's conditions: the limits that it was made for.
+LIMIT_KEYS = ("max_speed", "max_torque")
+
+
+@dataclass(frozen=True)
+class JointUse:
+    """The most that a joint does in simulation, each beside its limit."""
+
+    low: float
+    high: float
+    speed: float
+    torque: float
+    low_limit: float
+    high_limit: float
+    speed_limit: float
+    torque_limit: float
+
+
+@dataclass(frozen=True)
+class DryRun:
+    """`notes` say what could not be checked."""
+
+    seconds: float
+    rate: float
+    joints: dict[str, JointUse]
+    notes: tuple[str, ...]
+
+
+def with_limits(
+    plan: MotionPlan, robot: Robot, speed: float | None, torque: float | None
+) -> tuple[MotionPlan, Limits]:
+    """Those given, else those that the plan was made for. The plan then carries them."""
+    conditions = dict(plan.conditions)
+    for key, given in zip(LIMIT_KEYS, (speed, torque), strict=True):
+        conditions |= {} if given is None else {key: given}
+        check_positive(f"--{key.replace('_', '-')}", conditions.get(key))  # type: ignore[arg-type]
+    stated = (float(conditions[key]) if key in conditions else None for key in LIMIT_KEYS)
+    return replace(plan, conditions=conditions), limits_of(robot, *stated).of(plan.joints)
+
+
+def dry_run(plan: MotionPlan, rehearsal: Rehearsal, limits: Limits) -> DryRun:
+    played = rehearsal.play(plan)
+    if breach := first_breach(plan, played, limits):
+        raise InputError(
+            f"plan {plan.name}",
+            f"in simulation, {breach}",
+            "Make a gentler plan, or if the robot can take it, raise the limit where it is set: "
+            "--max-speed, --max-torque, [limits] in robot.toml, or the model's range and velocity",
+        )
+    both = (0, 1)
+    extremes = played.position.min(both), played.position.max(both)
+    peaks = np.abs(played.velocity).max(both), np.abs(played.torque).max(both)
+    table = np.array([*extremes, *peaks, limits.low, limits.high, limits.speed, limits.torque])
+    joints = {
+        name: JointUse(*row) for name, row in zip(limits.names, table.T.tolist(), strict=True)
+    }
+    notes = list(rehearsal.collision.notes)
+    if np.isinf(limits.torque).any():
+        notes.append("the model gives some joints no torque limit; set one with --max-torque")
+    return DryRun(plan.seconds, plan.rate, joints, tuple(notes))

@@ -1,0 +1,65 @@
+"""`gapmeter success`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import gapmeter
+from gapmeter.cli import options, terminal
+from gapmeter.cli.keywords import one, passing, word
+from gapmeter.cli.presenting import present
+
+_MOST_RUNS = 30
+
+
+@passing(
+    robot=one(Path, "--robot", "ROBOT", "A robot.toml, URDF or MJCF file, for --task."),
+    task=one(Path, "--task", "FILE", "Judge runs by this, not by their stored outcomes."),
+    policy=one(str, "--policy", "NAME", "The policy of runs that name none."),
+    interval=word("--interval", "wilson|clopper-pearson", "For each rate; by default wilson."),
+    confidence=one(float, "--confidence", "SHARE", "Of every interval; by default 0.95."),
+    precision=one(
+        float, "--precision", "HALF_WIDTH", "Count the real trials this needs; by default 0.1."
+    ),
+)
+def success(
+    outcomes: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="OUTCOMES",
+            help="CSV files with the columns policy, source, success and optionally condition; "
+            "or recordings, logs or folders of them.",
+        ),
+    ],
+    report: options.Report = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+    **keywords: Any,
+) -> None:
+    """Set real success rates beside simulated ones, with intervals.
+
+    Example: gapmeter success outcomes.csv --precision 0.05 --report success.html
+    """
+    with terminal.working("read") as progress:
+        result = gapmeter.success(outcomes, progress=progress, **keywords)
+    present(result, _show, as_json, report, overwrite=overwrite)
+
+
+def _show(result: gapmeter.SuccessRates) -> None:
+    from gapmeter.features.success import report as success_sentences
+    from gapmeter.features.success import tables as success_tables
+
+    terminal.show_verdict(success_sentences.verdict(result), success_sentences.facts(result))
+    tables = [
+        success_tables.rate_table(result),
+        success_tables.difference_table(result),
+        success_tables.powered_table(result),
+        success_tables.ranking_table(result),
+        success_tables.more_trials_table(result),
+        success_tables.run_table(result, _MOST_RUNS),
+    ]
+    terminal.show_tables(table for table in tables if table.rows)
+    terminal.show_notes(result.notes)

@@ -1,0 +1,89 @@
+"""The outcome of a recording, by a task or as stored. Nothing is simulated."""
+
+from functools import cached_property
+
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
+from gapmeter.playback.aligned_run import MAX_PERIOD
+from gapmeter.playback.body_log import match_bodies
+from gapmeter.playback.effective_commands import as_meant
+from gapmeter.playback.joint_channels import match_joints, where
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.plausibility import check_units
+from gapmeter.playback.simulated_runs import named_channels
+from gapmeter.playback.zero_order_hold import merged_clock
+from gapmeter.recordings.recording import (
+    DOWN,
+    POSITION,
+    QUATERNION,
+    Channel,
+    Recording,
+    split_channel,
+)
+from gapmeter.recordings.steps import usual_step
+from gapmeter.simulators.model.mechanism import Mechanism
+from gapmeter.simulators.model.robot import Robot
+from gapmeter.tasks.judge import first_failure
+from gapmeter.tasks.signals import Signals
+from gapmeter.tasks.task import Task
+
+_STATE = ("position", *POSITION, *QUATERNION, *DOWN)
+
+
+class Judge:
+    def __init__(self, task: Task, robot: Robot) -> None:
+        self.task, self._robot = task, robot
+
+    def failure(self, run: Recording) -> str | None:
+        """Why the run fails, or None if it succeeds."""
+        if run.aborted:  # Even if the part that exists keeps every rule.
+            return run.aborted
+        mechanism = self._mechanism(run)
+        channels = _named_channels(run, mechanism)
+        signals = Signals(self.task, mechanism, channels, run.name)
+        return first_failure(self.task, signals, signals, _stamps(run, channels))
+
+    @cached_property
+    def _floating(self) -> Mechanism:
+        return self._robot.with_base("free").mechanism
+
+    def _mechanism(self, run: Recording) -> Mechanism:
+        robot, mechanism = self._robot, self._robot.mechanism
+        if robot.base is not None or (mechanism.joints and not mechanism.free_links):
+            return mechanism
+        if any(name.startswith("base.") for name in run.channels):
+            return self._floating
+        if len(mechanism.free_links) > len(mechanism.bodies):
+            raise InputError(
+                robot.source,
+                f"link {mechanism.free_links[0]} has a free joint, which {where(run)} lacks",
+                'Name a robot.toml with base = "fixed" if it was held, or else base = "free"',
+            )
+        return mechanism
+
+
+def _named_channels(run: Recording, mechanism: Mechanism) -> dict[str, Channel]:
+    """Under the model's names, with velocities estimated if need be."""
+    by_joint = match_joints(run, mechanism)[0]
+    check_units(by_joint, mechanism, where(run))
+    pairs = zip(by_joint, mechanism.joints, strict=True)
+    by_joint = [as_meant(logged, joint, None, ReplayOptions())[0] for logged, joint in pairs]
+    named = named_channels(mechanism, by_joint, match_bodies(run, mechanism)[0])
+    taken = {name.casefold() for name in named}
+    return named | {name: own for name, own in run.channels.items() if name.casefold() not in taken}
+
+
+def _stamps(run: Recording, channels: dict[str, Channel]) -> Floats:
+    """Those of the measured state, from when all of it has begun."""
+    state = [item for name, item in channels.items() if split_channel(name)[1] in _STATE]
+    if not state:
+        cure = "Record a joint's position or the base's pose, or map it under [log] in robot.toml"
+        raise InputError(where(run), "holds no measured state to judge", cure)
+    stamps = merged_clock(state)
+    if len(stamps) > 1 and (period := usual_step(stamps)) > MAX_PERIOD:
+        raise InputError(
+            where(run),
+            f"its rows are {period:g} s apart, and the limit is {MAX_PERIOD} s",
+            "If time is not in seconds, give its unit: `time [ms]` in the header, or in robot.toml",
+        )
+    return stamps[stamps >= max(float(item.time[0]) for item in state)]

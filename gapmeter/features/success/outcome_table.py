@@ -1,0 +1,156 @@
+"""Reads a CSV file of outcomes, however it was saved."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from gapmeter.core.errors import InputError
+from gapmeter.core.files import MEGABYTE, check_readable, read_text, text_encoding
+from gapmeter.core.names import listing
+from gapmeter.features.success.rows import (
+    COLUMNS,
+    MAX_OUTCOMES,
+    REQUIRED,
+    Outcome,
+    as_success,
+    parse_outcome,
+)
+from gapmeter.recordings.readers.csv.layout import (
+    BLANKS,
+    COMMENT_MARKS,
+    MAX_LINES_ABOVE_HEADER,
+    Layout,
+    name_and_unit,
+    split_line,
+)
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".log")
+MAX_BYTES = 64 * MEGABYTE
+_SEPARATORS = (",", ";", "\t", "|", BLANKS)
+_HEAD_CHARACTERS = 100_000
+# `trials` writes the reason for each failure.
+_PASSED_OVER = ("failure", "")
+
+
+@dataclass(frozen=True)
+class OutcomeTable:
+    path: Path
+    outcomes: list[Outcome]
+    notes: list[str]
+
+
+def is_table(path: Path) -> bool:
+    """As against a log. One that lacks a column still is, so that its message names the column."""
+    check_readable(path, max_bytes=2**63)
+    with path.open(encoding=text_encoding(path), errors="replace") as file:
+        names = _header(file.read(_HEAD_CHARACTERS)).names
+    is_log = any(name.endswith(".position") for name in names)
+    return not is_log and len(set(REQUIRED) & set(names)) >= 2
+
+
+def read_table(path: Path) -> OutcomeTable:
+    text = read_text(path, MAX_BYTES)
+    if text.count("\n") > MAX_OUTCOMES + MAX_LINES_ABOVE_HEADER:
+        raise InputError(path, f"has over {MAX_OUTCOMES:,} rows", "Split it by policy")
+    layout = _header(text[:_HEAD_CHARACTERS])
+    _check_header(path, layout)
+    outcomes = [
+        outcome
+        for number, cells in _rows(path, text, layout)
+        if (outcome := _outcome(cells, layout.names, f"{path}, line {number}"))
+    ]
+    if not outcomes:
+        raise InputError(path, "has no rows under its header", "Add a row for each trial")
+    unused = [name for name in layout.names if name not in (*COLUMNS, *_PASSED_OVER)]
+    notes = [f"{path.name}: unused columns: {listing(unused)}"] if unused else []
+    return OutcomeTable(path, outcomes, notes)
+
+
+def _header(head: str) -> Layout:
+    """The first line with the most of the known names. Blanks part a title too, so come last."""
+    layouts = [Layout(",", [], [], 0)]
+    for number, line in enumerate(head.split("\n")[:MAX_LINES_ABOVE_HEADER], 1):
+        for mark in _SEPARATORS:
+            names = _names(split_line(line.lstrip("#%/\ufeff"), mark))
+            layouts.append(Layout(mark, names, [], number))
+
+    def merit(layout: Layout) -> tuple[bool, int]:
+        required = len(set(REQUIRED) & set(layout.names))
+        return required > 1 and layout.separator != BLANKS, required
+
+    return max(layouts, key=merit)
+
+
+def _names(cells: list[str]) -> list[str]:
+    return [name_and_unit(cell)[0].rstrip("?:* ").casefold() for cell in cells]
+
+
+def _check_header(path: Path, layout: Layout) -> None:
+    where = f"{path}, line {layout.body_start}"
+    lacking = [name for name in REQUIRED if name not in layout.names]
+    if len(lacking) == len(REQUIRED):
+        raise InputError(
+            path,
+            "has no header with the columns policy, source and success",
+            "Add one; or, if this is a log, judge it with --robot and --task",
+        )
+    if lacking:
+        raise InputError(
+            where,
+            f"has no column {' or '.join(map(repr, lacking))}, only {listing(layout.names, 8)}",
+            "Name the columns policy, source (real, or a simulator's name) and success",
+        )
+    for name in COLUMNS:
+        if layout.names.count(name) > 1:
+            raise InputError(where, f"has the column {name!r} twice", "Rename or remove one")
+
+
+def _rows(path: Path, text: str, layout: Layout) -> Iterator[tuple[int, list[str]]]:
+    """Each with the number of its first line."""
+    lines: Iterator[str] = islice(io.StringIO(text.rstrip("\x1a\0")), layout.body_start, None)
+    if layout.separator == BLANKS:
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    # Unless it is strict, a quote that is left open swallows the rows after it.
+    reader = csv.reader(
+        (_unpadded(line, layout.separator) for line in lines),
+        delimiter=layout.separator,
+        skipinitialspace=True,
+        strict=True,
+    )
+    number = layout.body_start + 1
+    try:
+        for cells in reader:
+            yield number, cells
+            number = layout.body_start + reader.line_num + 1
+    except csv.Error as error:
+        where = f"{path}, line {number}"
+        raise InputError(where, f"not valid CSV ({error})", "Check its quotes") from None
+
+
+def _unpadded(line: str, mark: str) -> str:
+    """A strict reader allows no blank after a closing quote."""
+    return mark.join(cell.rstrip() for cell in line.split(mark)) + "\n" if '"' in line else line
+
+
+def _outcome(cells: list[str], names: list[str], where: str) -> Outcome | None:
+    """None for an empty row, a comment or the header again."""
+    if not any(cell.strip() for cell in cells):
+        return None
+    row = dict(zip(names, cells, strict=False))
+    is_outcome = as_success(row.get("success")) is not None
+    if cells[0].lstrip().startswith(COMMENT_MARKS) and not cells[0].startswith("#N/A"):
+        if not is_outcome:
+            return None
+        problem = f"starts with {cells[0][:20]!r}, so it may be a trial or a comment"
+        raise InputError(where, problem, "Remove the mark to count it, or else the row")
+    if "source" in "".join(cells).casefold() and set(REQUIRED) <= set(_names(cells)):
+        if [name for name in _names(cells) if name] != [name for name in names if name]:
+            raise InputError(where, "is a second header, unlike the first", "Split the file there")
+        return None
+    if any(cell.strip() for cell in cells[len(names) :]):
+        problem = f"{len(cells)} cells under a header of {len(names)}"
+        raise InputError(where, problem, "Put a cell that holds the separator in quotes")
+    return parse_outcome(row, where)

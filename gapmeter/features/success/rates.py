@@ -1,0 +1,145 @@
+"""From outcomes to rates, differences, rankings and the trials still needed."""
+
+import numbers
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gapmeter.core.errors import InputError, suggest
+from gapmeter.core.names import listing
+from gapmeter.features.success.grouping import Groups, grouped, source_order
+from gapmeter.features.success.outcomes import Gathered
+from gapmeter.features.success.pairing import by_condition, contrast
+from gapmeter.features.success.result import (
+    REAL,
+    Difference,
+    MoreTrials,
+    PoweredRate,
+    Ranking,
+    SourceRate,
+    SuccessRates,
+)
+from gapmeter.features.success.rows import Outcome
+from gapmeter.tasks.intervals import SHARE_INTERVALS, runs_needed
+from gapmeter.tasks.ranking import mean_absolute_error, mmrv, pearson
+
+Rates = dict[tuple[str, str], SourceRate]
+
+
+@dataclass(frozen=True)
+class RateOptions:
+    interval: str
+    confidence: float
+    precision: float
+
+    def __post_init__(self) -> None:
+        if self.interval not in SHARE_INTERVALS:
+            cure = suggest(str(self.interval), SHARE_INTERVALS)
+            raise InputError("--interval", f"{self.interval!r} is not known", cure)
+        _check_share("--confidence", self.confidence, 0.5, 0.9999, "0.95 for 95%")
+        _check_share("--precision", self.precision, 0.001, 0.5, "0.05 for ±5 points")
+
+
+def _check_share(option: str, value: float, least: float, most: float, example: str) -> None:
+    if not (isinstance(value, numbers.Real) and least <= value <= most):
+        cure = f"Give a share from {least} to {most}, such as {example}"
+        raise InputError(option, f"{value!r} cannot be used", cure)
+
+
+def rate_outcomes(gathered: Gathered, options: RateOptions, task: str | None) -> SuccessRates:
+    groups, naming_notes = grouped(gathered.outcomes)
+    rates = {
+        (policy, source): _rate(policy, source, outcomes, options)
+        for policy, sources in groups.items()
+        for source, outcomes in sources.items()
+    }
+    differences, powered, pairing_notes = _contrasts(groups, rates, options.confidence)
+    real = [rate for rate in rates.values() if rate.source == REAL]
+    return SuccessRates(
+        interval=options.interval,
+        confidence=float(options.confidence),
+        precision=float(options.precision),
+        rates=tuple(rates.values()),
+        differences=tuple(differences),
+        prediction_powered=tuple(powered),
+        ranking=_rankings(rates),
+        more_trials=tuple(_more_trials(rate, options) for rate in real),
+        task=task,
+        runs=tuple(gathered.runs),
+        notes=(*gathered.notes, *naming_notes, *pairing_notes, *_design_notes(groups)),
+    )
+
+
+def _rate(policy: str, source: str, rows: Sequence[Outcome], options: RateOptions) -> SourceRate:
+    count, runs = sum(row.success for row in rows), len(rows)
+    ends = SHARE_INTERVALS[options.interval](count, runs, options.confidence)
+    return SourceRate(policy, source, count, runs, count / runs, *ends)
+
+
+def _contrasts(
+    groups: Groups, rates: Rates, confidence: float
+) -> tuple[list[Difference], list[PoweredRate], list[str]]:
+    differences, powered, unpaired = [], [], defaultdict(list)
+    for policy, sources in groups.items():
+        if REAL not in sources:
+            continue
+        on_robot = by_condition(sources[REAL])
+        for source in (name for name in sources if name != REAL):
+            both = rates[policy, REAL], rates[policy, source]
+            in_simulator = by_condition(sources[source])
+            difference, estimate, obstacle = contrast(*both, on_robot, in_simulator, confidence)
+            differences.append(difference)
+            if estimate is not None:
+                powered.append(estimate)
+            if obstacle is not None:
+                unpaired[obstacle].append(f"{policy} in {source}")
+    notes = [f"not paired, as {why}: {listing(which)}" for why, which in unpaired.items()]
+    return differences, powered, notes
+
+
+def _rankings(rates: Rates) -> dict[str, Ranking]:
+    shared = defaultdict(list)
+    for (policy, source), rate in rates.items():
+        if source != REAL and (policy, REAL) in rates:
+            shared[source].append((rates[policy, REAL].rate, rate.rate))
+    rankings = {}
+    for source in sorted(shared, key=source_order):
+        real, simulated = zip(*shared[source], strict=True)
+        rankings[source] = Ranking(
+            mmrv=mmrv(real, simulated) if len(real) > 1 else None,
+            pearson=pearson(real, simulated),
+            mean_absolute_error=mean_absolute_error(real, simulated),
+            policies=len(real),
+        )
+    return rankings
+
+
+def _more_trials(real: SourceRate, options: RateOptions) -> MoreTrials:
+    interval = SHARE_INTERVALS[options.interval]
+    # An interval is widest at a rate of one half.
+    more, at_most = (
+        max(runs_needed(rate, options.precision, interval, options.confidence) - real.runs, 0)
+        for rate in (real.rate, 0.5)
+    )
+    return MoreTrials(real.policy, more, at_most)
+
+
+def _design_notes(groups: Groups) -> list[str]:
+    repeated = []
+    for policy, sources in groups.items():
+        for source, outcomes in sources.items():
+            conditions = [row.condition for row in outcomes if row.condition]
+            if len(set(conditions)) < len(conditions):
+                repeated.append(f"{policy} in {source}")
+    notes = []
+    if repeated:
+        notes.append(
+            "conditions repeat, so a rate's interval holds for these conditions and not for new "
+            f"ones: {listing(repeated)}"
+        )
+    only_real = [policy for policy, sources in groups.items() if set(sources) == {REAL}]
+    only_simulated = [policy for policy, sources in groups.items() if REAL not in sources]
+    for policies, lack in ((only_real, "simulated"), (only_simulated, "real")):
+        if policies and (len(policies) < len(groups)):
+            notes.append(f"no {lack} outcomes, so not compared: {listing(policies)}")
+    return notes

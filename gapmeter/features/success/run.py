@@ -1,0 +1,49 @@
+"""The verb that sets real success beside simulated success."""
+
+from pathlib import Path
+
+from gapmeter.core.errors import InputError
+from gapmeter.core.files import PathLike
+from gapmeter.features.inputs import load_robot, mapping_of, on_share
+from gapmeter.features.success.judging import Judge
+from gapmeter.features.success.outcomes import gather
+from gapmeter.features.success.rates import RateOptions, rate_outcomes
+from gapmeter.features.success.result import SuccessRates
+from gapmeter.features.success.rows import as_text
+from gapmeter.simulators.model.robot import Robot
+from gapmeter.sysid.budget import OnProgress
+from gapmeter.tasks.task import read_task
+
+
+def success(
+    outcomes: object,
+    *,
+    robot: PathLike | Robot | None = None,
+    task: PathLike | None = None,
+    policy: str | None = None,
+    interval: str = "wilson",
+    confidence: float = 0.95,
+    precision: float = 0.1,
+    progress: OnProgress | None = None,
+) -> SuccessRates:
+    """Success rates with intervals, and how well each simulator predicts the real ones.
+
+    Args:
+        outcomes: One or a list of: a CSV file, DataFrame or dicts with `policy`, `source`,
+            `success` and optionally `condition`; recordings, logs or folders of them; Trials.
+        task: A task file that judges recordings and logs. None takes their stored outcomes.
+        policy: The policy of runs that do not name their own.
+        interval: "wilson" or "clopper-pearson", for each rate.
+        precision: The half-width of a real rate's interval for which to count further trials.
+    """
+    options = RateOptions(str(interval).replace("_", "-"), confidence, precision)
+    mapping, loaded = mapping_of(robot)
+    judge = None
+    if task is not None:
+        if robot is None:
+            raise InputError("--task", "needs the robot's model", "Add --robot ROBOT")
+        judge = Judge(read_task(Path(task)), loaded or load_robot(robot))
+    gathered = gather(
+        outcomes, mapping, judge, as_text(policy) or None, on_share(progress, "judge")
+    )
+    return rate_outcomes(gathered, options, judge.task.name if judge else None)

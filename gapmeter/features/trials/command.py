@@ -1,0 +1,66 @@
+"""`gapmeter trials`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import gapmeter
+from gapmeter.cli import groups, options, terminal, thresholds
+from gapmeter.cli.keywords import many, one, passing, switch
+from gapmeter.cli.options import option
+from gapmeter.cli.presenting import present
+from gapmeter.core.errors import InputError
+
+
+@passing(
+    {
+        "keep": switch("--keep", "Save each run in --out as well."),
+        "trials": one(int, "--trials", "N", "Of each case; by default 20."),
+        "sweep": many(str, "--sweep", "NAME=A,B,...", "Try each value of a condition."),
+    },
+    groups.conditions(),
+    groups.PARAMS,
+    groups.TRIAL_SECONDS,
+    groups.SEED,
+    groups.SEVERAL_ENGINES,
+    groups.BASE,
+    groups.STEPPING,
+)
+def trials(
+    robot: options.RobotFile,
+    policies: Annotated[list[str], typer.Argument(metavar="POLICY", help=options.POLICY)],
+    task: options.TaskFile,
+    report: options.Report = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+    out: Annotated[Path | None, option("--out", "DIR", "Write outcomes.csv there.")] = None,
+    min_success: thresholds.MinSuccess = None,
+    **keywords: Any,
+) -> None:
+    """Run a policy closed loop under seeded conditions, and count its successes.
+
+    Example: gapmeter trials robot.toml policy.toml --task walk.toml --sweep latency=0,0.02,0.04
+    """
+    from gapmeter.features.trials.report import describe
+
+    thresholds.check_min_success(min_success)
+    if "keep" in keywords and out is None:
+        raise InputError("--keep", "has no folder to write to", "Add --out DIR")
+    with terminal.working("trials") as progress:
+        result = gapmeter.trials(
+            robot, policies, task=task, out=out, overwrite=overwrite, progress=progress, **keywords
+        )
+    present(result, _show, as_json, report, [out], overwrite=overwrite)
+    rates = [(describe(case, result), case.rate) for case in result.cases]
+    thresholds.exit_if_missed(thresholds.success_misses(rates, min_success))
+
+
+def _show(result: gapmeter.Trials) -> None:
+    from gapmeter.features.trials import report as summary
+
+    terminal.show_verdict(summary.verdict(result), summary.facts(result))
+    terminal.show_tables([summary.case_table(result), *summary.failure_tables(result)])
+    terminal.show_notes(result.notes)

@@ -1,0 +1,89 @@
+"""The flow's rival: the box that holds the most successes at the wanted success rate."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from gapmeter.core.arrays import Floats
+from gapmeter.features.widen.box import even_points
+
+Value = Callable[[Floats], Floats]
+
+_CLOUD, _SEARCH_POINTS, _FINAL_POINTS = 4096, 256, 4096
+_SEEDS, _STARTS, _NARROWEST, _SLACK = 32, 12, 1e-3, 2e-3
+
+
+def best_box(value: Value, size: int, success: float, random: np.random.Generator) -> Floats:
+    """Its low and its high corner in the unit cube.
+
+    Boxes grown around many good points are each improved by SLSQP, and the best once more.
+    """
+    cloud = even_points(_CLOUD, size, random)
+    worth = value(cloud)
+    if worth.mean() >= success:
+        return np.array([np.zeros(size), np.ones(size)])
+    order = np.argsort(-worth)
+    good = random.permutation(order[: max((worth >= success).sum(), 1)])
+    coarse = _Search(value, cloud[:_SEARCH_POINTS], success)
+    grown = [coarse.grown(cloud[place]) for place in (order[0], *good[:_SEEDS])]
+    # The largest are most promising, and the others may lie in other basins.
+    starts = [*sorted(grown, key=coarse.score)[-_STARTS // 2 :], *grown[: _STARTS // 2]]
+    found = max([*starts, *map(coarse.improved, starts)], key=coarse.score)
+    fine = _Search(value, even_points(_FINAL_POINTS, size, random), success)
+    return max(fine.improved(found), found, key=fine.score)
+
+
+class _Search:
+    """The same points are stretched over every box, so its rate is smooth in its corners."""
+
+    def __init__(self, value: Value, points: Floats, success: float) -> None:
+        self._value, self._points, self._success = value, points, success
+
+    def rate(self, box: Floats) -> float:
+        return float(self._value(box[0] + self._points * (box[1] - box[0])).mean())
+
+    def score(self, box: Floats) -> float:
+        """Its successful volume; negative if it misses the rate."""
+        rate = self.rate(box)
+        is_allowed = rate >= self._success - _SLACK and (box[1] > box[0]).all()
+        return rate * float(np.prod(box[1] - box[0])) if is_allowed else rate - 1
+
+    def grown(self, centre: Floats) -> Floats:
+        def around(reach: float) -> Floats:
+            return np.clip([centre - reach, centre + reach], 0, 1)
+
+        low, high = _NARROWEST, 1.0
+        for _ in range(8):
+            middle = (low + high) / 2
+            is_safe = self.rate(around(middle)) >= self._success
+            low, high = (middle, high) if is_safe else (low, middle)
+        return around(low)
+
+    def improved(self, box: Floats) -> Floats:
+        from scipy.optimize import minimize
+
+        @lru_cache(4 * box.size)
+        def rate(*corners: float) -> float:
+            return max(self.rate(np.reshape(corners, box.shape)), 1e-9)
+
+        def widths(corners: Floats) -> Floats:
+            return np.diff(corners.reshape(box.shape), axis=0).ravel()
+
+        def shortfall(corners: Floats) -> float:
+            return float(-np.log(np.maximum(widths(corners), 1e-9)).sum() - np.log(rate(*corners)))
+
+        limits = [
+            {"type": "ineq", "fun": lambda corners: rate(*corners) - self._success},
+            {"type": "ineq", "fun": lambda corners: widths(corners) - _NARROWEST},
+        ]
+        found = minimize(
+            shortfall,
+            box.ravel(),
+            method="SLSQP",
+            bounds=[(0, 1)] * box.size,
+            constraints=limits,
+            options={"maxiter": 40, "ftol": 1e-4},
+        )
+        corners: Floats = np.clip(found.x.round(9), 0, 1).reshape(box.shape)
+        return corners

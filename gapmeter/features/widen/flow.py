@@ -1,0 +1,218 @@
+"""A spline flow on a box, trained by entropy-regularized reward (GoFlow, arXiv 2502.01800)."""
+
+import math
+import numbers
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gapmeter.core.arguments import check_positive
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
+from gapmeter.core.files import Output, PathLike, check_suffix
+from gapmeter.features.widen import plain_data
+from gapmeter.features.widen.box import Ranges, as_box
+from gapmeter.features.widen.torch_state import borrowed_torch, flow_library
+
+FLOW_FILE = "flow.toml"
+_SHAPE = {"transforms": 3, "bins": 8, "width": 64}
+_LARGEST_SHAPE = {"transforms": 8, "bins": 32, "width": 256}
+# The splines end at five standard deviations, and so must the box's faces.
+_MARGIN = 1e-6
+_ROWS_AT_ONCE, _MOST_HELD_DRAWS, _WITNESSES = 8192, 1024, 8
+
+
+class Flow:
+    """A distribution on a box of conditions. It starts uniform, and never leaves the box.
+
+    Arrays have a row a draw and a column a name, in the box's order. Called with a NumPy Generator
+    it gives one draw as a dict, so `trials` takes it as `conditions`.
+
+    Args:
+        ranges: Each name's low and high end.
+        seed: Of its weights, and of the draws for which `sample` is given no Generator.
+    """
+
+    def __init__(self, ranges: Ranges, *, seed: int = 0) -> None:
+        self._box = as_box(ranges, "the flow's ranges")
+        self._random = np.random.default_rng(abs(seed))
+        self._optimiser: Any = None
+        self._build(_SHAPE)
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        return self._box.ranges
+
+    def __call__(self, random: np.random.Generator) -> dict[str, float]:
+        return dict(zip(self._box.names, self.sample(1, random)[0].tolist(), strict=True))
+
+    def sample(self, count: int, random: np.random.Generator | None = None) -> Floats:
+        from scipy.special import ndtr
+
+        _check_count("count", count)
+        noise = (random or self._random).standard_normal((count, len(self._box.names)))
+        return self._box.values_at(ndtr(self._mapped(self._network().transform.inv, noise)))
+
+    def log_density(self, values: ArrayLike) -> Floats:
+        """For each row, in the box's own units; minus infinity outside the box."""
+        points = self._points(values)
+        inside = self._mapped(self._log_ratio, _as_normal(points)) - self._box.log_volume
+        return np.where(((points >= 0) & (points <= 1)).all(axis=1), inside, -np.inf)
+
+    def update(
+        self,
+        values: ArrayLike,
+        returns: ArrayLike,
+        *,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+        steps: int = 10,
+        learning_rate: float = 1e-3,
+        standardize: bool = True,
+        drawn_at: ArrayLike | None = None,
+    ) -> None:
+        """Take Adam steps up E[return] + alpha · entropy − beta · KL(before ‖ after).
+
+        Args:
+            values: Uniform draws on the box, unless `drawn_at` is given.
+            returns: The policy's return under each.
+            standardize: First scale the returns to a mean of 0 and a deviation of 1.
+            drawn_at: The log density with which each row was drawn, if not uniformly.
+        """
+        check_positive("alpha", alpha)
+        check_positive("beta", beta, or_zero=True)
+        check_positive("learning_rate", learning_rate)
+        _check_count("steps", steps)
+        points = self._points(values)
+        if len(points) < 2 or not (np.abs(points - 0.5) <= 0.5 + _MARGIN).all():
+            raise InputError("values", "are too few, or outside the box", "Draw many, within it")
+        reward = _per_row("returns", returns, len(points))
+        if standardize:
+            reward = (reward - reward.mean()) / reward.std() if np.ptp(reward) else 0 * reward
+        source = np.zeros(len(points))
+        if drawn_at is not None:
+            source = _per_row("drawn_at", drawn_at, len(points)) + self._box.log_volume
+        held = self._points(self.sample(min(len(points), _MOST_HELD_DRAWS))) if beta else points[:0]
+        with borrowed_torch(gradients=True) as torch:
+            weights = list(self._network.parameters())
+            self._optimiser = self._optimiser or torch.optim.Adam(weights)
+            self._optimiser.param_groups[0]["lr"] = learning_rate
+            inputs = torch.tensor(_as_normal(np.vstack([points, held]))).float()
+            gain, log_source = torch.tensor(reward), torch.tensor(source)
+            for _ in range(steps):
+                own, earlier = self._log_ratio(inputs).split([len(points), len(held)])
+                # The slope is E[(J − alpha log p) ∇log p]. A baseline quietens its estimate.
+                share = (own.detach() - log_source).softmax(0)
+                advantage = gain - alpha * own.detach()
+                loss = -(share * (advantage - (share * advantage).sum()) * own).sum()
+                self._optimiser.zero_grad()
+                (loss - beta * earlier.mean() if beta else loss).backward()
+                torch.nn.utils.clip_grad_norm_(weights, 1.0)
+                self._optimiser.step()
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """As plain numbers, in a .toml file or in a folder's flow.toml."""
+        points = np.random.default_rng(0).random((_WITNESSES, len(self._box.names))).round(3)
+        witness = {
+            "points": points.ravel().tolist(),
+            "log_density": self.log_density(self._box.values_at(points)).tolist(),
+        }
+        weights = {
+            str(place): plain_data.flat(own.detach().numpy())
+            for place, own in enumerate(self._network.parameters())
+        }
+        entries = {"ranges": self.ranges, "shape": self._shape, "weights": weights}
+        with Output("Flow save", overwrite).file(_file_of(path)) as scratch:
+            plain_data.write_plain(scratch, entries | {"witness": witness})
+
+    @classmethod
+    def load(cls, path: PathLike, *, seed: int = 0) -> Self:
+        """From what `save` or `widen` wrote. No code is run."""
+        file = plain_data.read_plain(_file_of(path), "ranges", "shape", "weights", "witness")
+        box, table = plain_data.read_box(file), file.section("shape")
+        shape = {key: plain_data.read_count(table, key, n) for key, n in _LARGEST_SHAPE.items()}
+        flow = cls(box.ranges, seed=seed)
+        flow._build(shape)
+        with borrowed_torch(gradients=False) as torch:
+            for place, own in enumerate(flow._network.parameters()):
+                saved = plain_data.read_array(file.section("weights"), str(place), own.shape)
+                own.copy_(torch.tensor(saved))
+        # The weights mean what zuko takes them to mean, so prove that it still reads them alike.
+        witness = file.section("witness")
+        points = plain_data.read_array(witness, "points", (_WITNESSES, len(box.names)))
+        expected = plain_data.read_array(witness, "log_density", (_WITNESSES,))
+        if not np.allclose(flow.log_density(box.values_at(points)), expected, rtol=0, atol=0.02):
+            problem = "its weights do not give the densities that were saved with them"
+            raise InputError(file.source, problem, plain_data.MAKE_AGAIN)
+        return flow
+
+    def _build(self, shape: dict[str, int]) -> None:
+        zuko, size = flow_library(), len(self._box.names)
+        with borrowed_torch(gradients=False) as torch, torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(self._random.integers(2**62)))
+            self._network = zuko.flows.NSF(
+                size,
+                transforms=shape["transforms"],
+                bins=shape["bins"],
+                hidden_features=(shape["width"],) * 2,
+            ).float()
+            for transform in self._network.transform.transforms:  # Each starts as the identity.
+                for own in (transform.hyper[-1] if size > 1 else transform).parameters():
+                    own.zero_()
+        self._shape = shape
+
+    def _log_ratio(self, normal: Any) -> Any:
+        """The log of the density over the uniform one."""
+        latent, log_slope = self._network().transform.call_and_ladj(normal)
+        return (normal**2 - latent**2).sum(-1) / 2 + log_slope
+
+    def _mapped(self, function: Any, rows: Floats) -> Floats:
+        with borrowed_torch(gradients=False) as torch:
+            parts = torch.tensor(rows).float().split(_ROWS_AT_ONCE)
+            return np.concatenate([function(part).numpy() for part in parts], dtype=float)
+
+    def _points(self, values: ArrayLike) -> Floats:
+        size = len(self._box.names)
+        rows = _numbers("values", values)
+        rows = rows.reshape(-1, size) if rows.ndim == 1 and size in (1, len(rows)) else rows
+        if rows.ndim != 2 or rows.shape[1] != size or not len(rows):
+            cure = f"Give a row a draw, and a column for each of {', '.join(self._box.names)}"
+            raise InputError("values", f"have the shape {rows.shape}", cure)
+        return self._box.points_of(rows)
+
+
+def _as_normal(points: Floats) -> Floats:
+    """Where a uniform point of the unit cube is a standard normal one."""
+    from scipy.special import ndtri
+
+    return np.asarray(ndtri(np.clip(points, _MARGIN, 1 - _MARGIN)))
+
+
+def _numbers(name: str, given: ArrayLike) -> Floats:
+    try:
+        array = np.asarray(given, float)
+    except (TypeError, ValueError):
+        array = np.array(math.nan)
+    if not np.isfinite(array).all():
+        raise InputError(name, "are not all finite numbers", "Leave out or replace those that fail")
+    return array
+
+
+def _per_row(name: str, given: ArrayLike, rows: int) -> Floats:
+    array = _numbers(name, given)
+    if array.shape not in ((rows,), (rows, 1)):
+        raise InputError(name, f"have the shape {array.shape}", f"Give {rows}, one for each row")
+    return array.ravel()
+
+
+def _check_count(name: str, count: int) -> None:
+    if not isinstance(count, numbers.Integral) or count < 1:
+        raise InputError(name, f"{count} cannot be used", "Give a whole number above zero")
+
+
+def _file_of(path: PathLike) -> Path:
+    given = Path(path)
+    is_folder = given.is_dir() or not (given.suffix or given.exists())
+    return given / FLOW_FILE if is_folder else check_suffix(given, (".toml",))

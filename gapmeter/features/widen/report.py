@@ -1,0 +1,72 @@
+"""A widening as sentences and tables."""
+
+import numpy as np
+
+from gapmeter.features.gap.report import engine_name, number
+from gapmeter.features.widen.result import Estimate, Widening
+from gapmeter.report.tables import TextTable
+from gapmeter.tasks.success import Rate
+
+
+def verdict(result: Widening) -> str:
+    flow, box = result.by_flow, result.by_box
+    if result.alpha is None:
+        return (
+            f"In simulation, {result.policy} succeeds at {_rate(result.whole)} on all the ranges."
+        )
+    if flow.coverage is None or box.coverage is None:
+        return (
+            f"In simulation, {result.policy} succeeds at {flow.success.rate:.0%} under the flow "
+            f"and {box.success.rate:.0%} in the best box. The region is too small for a coverage."
+        )
+    return (
+        f"In simulation, the flow covers {flow.coverage.value:.0%} of the region where "
+        f"{result.policy} succeeds, at {flow.success.rate:.0%} success. The best box covers "
+        f"{box.coverage.value:.0%}, at {box.success.rate:.0%}."
+    )
+
+
+def facts(result: Widening) -> list[str]:
+    lines = [
+        f"The task is “{result.task}”, in {engine_name(result.simulator)}.",
+        f"Both aim at {result.aimed_at:.0%} success, learnt from {result.training_trials} trials.",
+        f"Each rate is from {result.whole.runs} fresh trials, and each coverage from the "
+        f"{result.whole.count} on all the ranges that succeed. Intervals are at 95%.",
+    ]
+    if (gain := result.gain) is not None and result.alpha is not None:
+        lines.append(
+            f"The flow's coverage less the box's is {100 * gain.value:.0f} points "
+            f"({100 * gain.low:.0f} to {100 * gain.high:.0f})."
+        )
+    return lines
+
+
+def rival_table(result: Widening) -> TextTable:
+    rows: list[tuple[str, ...]] = [
+        (name, _rate(own.success), _share(own.coverage), f"{own.volume:.0%}")
+        for name, own in (("the flow", result.by_flow), ("the best box", result.by_box))
+    ]
+    rows.append(("all the ranges", _rate(result.whole), "–", "100%"))
+    return TextTable("", ("drawn from", "success", "coverage", "volume"), rows, range(1, 4))
+
+
+def range_table(result: Widening) -> TextTable:
+    middles = np.quantile(result.trials["flow"].values, [0.05, 0.95], axis=0).T
+    rows: list[tuple[str, ...]] = [
+        (name, span(*ends), span(*result.best_box[name]), span(*middle), result.units[name])
+        for (name, ends), middle in zip(result.ranges.items(), middles, strict=True)
+    ]
+    header = "condition", "searched", "best box", "90% of the flow's draws", "unit"
+    return TextTable("Ranges", header, rows, range(1, 4))
+
+
+def span(low: float, high: float) -> str:
+    return f"{number(low)} to {number(high)}"
+
+
+def _rate(rate: Rate) -> str:
+    return _share(Estimate(rate.rate, rate.low, rate.high))
+
+
+def _share(own: Estimate | None) -> str:
+    return "–" if own is None else f"{own.value:.0%} ({own.low:.0%} to {own.high:.0%})"

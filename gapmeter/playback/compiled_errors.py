@@ -1,0 +1,79 @@
+"""`play_errors` for the compiled engine, where NumPy's handling would cost more than the physics.
+
+Commands are averaged once for all the lanes of a segment, and errors are taken by a compiled loop.
+"""
+
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import cast
+
+import numpy as np
+
+from gapmeter.core.arrays import Floats
+from gapmeter.playback.aligned_run import Track
+from gapmeter.playback.batch import Errors, command_streams, lane_groups, step_averages, streams_of
+from gapmeter.playback.segments import Segment
+from gapmeter.playback.zero_order_hold import Held
+from gapmeter.simulators.actuators.delay_line import earlier_steps
+from gapmeter.simulators.actuators.law import LaneValues
+from gapmeter.simulators.engine import Engine
+from gapmeter.simulators.engines.compiled.engine import CompiledEngine
+from gapmeter.simulators.engines.compiled.sampling import Samples
+
+# Steps times joints. A pack's chunk then fits in the processor's second cache.
+_CHUNK_NUMBERS = 6000
+# The history before a chunk is a multiple of this, so that most delays share their averages.
+_HISTORY_STEPS = 32
+_REMEMBERED_BYTES = 64 * 2**20
+
+
+def play_packed(
+    simulator: Engine,
+    tracks: Sequence[Track],
+    segments: Sequence[Segment],
+    values: LaneValues,
+    timestep: float,
+    weights: Floats,
+    condensed: bool,
+) -> Iterator[Errors]:
+    """If `condensed`, a chunk's rows come as one: the root of their sum of squares."""
+    engine, groups = cast(CompiledEngine, simulator), lane_groups(tracks, segments, timestep)
+    position = np.array([segment.position for segment in segments])
+    velocity = np.array([segment.velocity for segment in segments])
+    batch, streams = engine.start(values, position, velocity, timestep), streams_of(groups)
+    averages = _averages.setdefault(engine, _Averages(engine.precision))
+    earlier = earlier_steps(values, timestep)
+    earlier += -earlier % _HISTORY_STEPS
+    total, chunk = max(group.steps for group in groups), _CHUNK_NUMBERS // len(weights)
+    for first in range(0, total, chunk):
+        last = min(first + chunk, total)
+        span = first - earlier, last, timestep
+        commands = command_streams(groups, *span, averages, engine.precision)
+        positions, _ = batch.advance(commands, earlier, last - first, streams, with_rates=False)
+        for group in (group for group in groups if first < group.steps):
+            rows, below, share = group.next_rows(first, last)
+            samples = Samples(below, share, group.track.position[rows], weights)
+            errors = batch.errors(positions, group.lanes, samples, condensed)
+            yield Errors(group.lanes, group.segment, rows, errors)
+        if not np.isnan(batch.diverged_at).any():
+            return
+
+
+class _Averages:
+    """`step_averages` with a memory, as a fit asks for the same ones again and again."""
+
+    def __init__(self, precision: str) -> None:
+        self._precision, self._bytes = precision, 0
+        self._known: dict[tuple[Held, float, int, int, float], Floats] = {}
+
+    def __call__(self, held: Held, start: float, first: int, last: int, timestep: float) -> Floats:
+        key = held, start, first, last, timestep
+        if key not in self._known:
+            if self._bytes > _REMEMBERED_BYTES:
+                self._known, self._bytes = {}, 0
+            self._known[key] = step_averages(*key).astype(self._precision)
+            self._bytes += self._known[key].nbytes
+        return self._known[key]
+
+
+_averages = weakref.WeakKeyDictionary[Engine, _Averages]()

@@ -1,0 +1,79 @@
+"""Fitted values, and ranges about them, under a policy's gains."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from gapmeter.core.names import select
+from gapmeter.playback.fit_transfer import restore
+from gapmeter.recordings.recording import GAINS
+from gapmeter.rollout.binding import MountedPolicy
+from gapmeter.rollout.conditions import VALUE, Conditions, Spread, is_named
+from gapmeter.rollout.policy import Policy
+from gapmeter.rollout.sampling import Sampler
+from gapmeter.simulators.link_inertia import STRETCH
+from gapmeter.simulators.model.robot import Robot
+from gapmeter.simulators.parameters.fit_context import LOG
+from gapmeter.simulators.parameters.layout import Parameters
+
+
+def restore_for(
+    policies: Sequence[Policy], robot: Robot, parameters: Parameters
+) -> tuple[Robot, Parameters]:
+    if (context := parameters.fitted_under) is None:
+        return restore(robot, parameters, None)[:2]
+    # A policy that names no gains was made for the model's servos, and not for a log's gains.
+    servos = {joint.name for joint in robot.mechanism.joints if joint.drive.kp}
+    gains = {
+        joint: {n: gain for n, gain in own.items() if gain.source != LOG or joint not in servos}
+        for joint, own in context.gains.items()
+    }
+    parameters = replace(parameters, fitted_under=replace(context, gains=gains))
+    with_gains, names = restore(robot, parameters, {}).robot, robot.mechanism.joint_names
+    told: dict[str, dict[str, float]] = {gain: {} for gain in GAINS}
+    for mounted in (MountedPolicy(policy, with_gains) for policy in policies):
+        for gain in (gain for gain in GAINS if getattr(mounted.policy, gain) is not None):
+            for index in mounted.joints:
+                value = float(getattr(mounted, gain)[index])
+                told[gain][names[index]] = max(value, told[gain].get(names[index], 0))
+    return restore(robot, parameters, told)[:2]
+
+
+def means_of(conditions: Conditions) -> dict[str, float]:
+    return {
+        name: (spread.low + spread.high) / 2 if spread.std is None else spread.mean
+        for name, spread in conditions.items()
+        if spread.mode == VALUE and not is_named(name)
+    }
+
+
+@dataclass(frozen=True)
+class Recentring:
+    """Moves draws as `restore_for` moved their means, from `before` to `after`."""
+
+    before: Mapping[str, float]
+    after: Mapping[str, float]
+
+    def conditions(self, conditions: Conditions) -> dict[str, Spread]:
+        moved = dict(conditions)
+        for name in moved.keys() & self.before.keys():
+            spread, (factor, shift) = moved[name], self._change(name)
+            if (factor, shift) != (1, 0):
+                low, high = (self._moved(name, end) for end in (spread.low, spread.high))
+                std, mean = spread.std and spread.std * factor, spread.mean * factor + shift
+                moved[name] = replace(spread, low=low, high=high, mean=mean, std=std)
+        return moved
+
+    def sampler(self, sampler: Sampler) -> Sampler:
+        return lambda random: {n: self._moved(n, value) for n, value in sampler(random).items()}
+
+    def _moved(self, name: str, value: float) -> float:
+        factor, shift = self._change(name)
+        return max(value + shift, 0) if name.endswith(".damping") else value * factor + shift
+
+    def _change(self, name: str) -> tuple[float, float]:
+        """A glob is a shared draw, which follows its first member."""
+        members = [own for own in select(name, self.after) if own not in self.before]
+        old, new = self.before[name], self.after[members[0] if members else name]
+        if old == new:
+            return 1, 0
+        return (new / old, 0) if old and name.endswith(("_scale", *STRETCH)) else (1, new - old)

@@ -1,0 +1,158 @@
+"""An ONNX file as a function of a batch of observations."""
+
+import math
+import os
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
+from gapmeter.core.extras import require
+from gapmeter.core.files import MEGABYTE, check_readable
+
+MAX_BYTES = 1000 * MEGABYTE
+MOST_INPUTS = 1_000_000
+_TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
+_EXPORT_AGAIN = "Export the policy again, as one .onnx file"
+# Their draws would follow neither the seed nor the trial.
+_DRAWS = ("Random", "Bernoulli", "Multinomial")
+_AT_RANDOM = "draws its actions at random", "Export the mean action"
+
+
+class OnnxNetwork:
+    """The first input is the observation, and the first output the action.
+
+    Any further inputs are its state: zeros at the start, and then the further outputs in order.
+    """
+
+    def __init__(self, path: Path) -> None:
+        check_readable(path, MAX_BYTES)
+        onnx = require("onnx", "policy", path)
+        self._path, self._model, self._is_batched = path, path.read_bytes(), False
+        try:
+            graph = onnx.load_from_string(self._model)
+            _check_parts(onnx, graph, path)
+            session = _session(self._model)
+            inputs, outputs = session.get_inputs(), session.get_outputs()
+            if len(outputs) < len(inputs) or any(item.type not in _TYPES for item in inputs):
+                problem = "has inputs other than an observation and a state that it returns"
+                raise InputError(path, problem, "Export it with one input of floats")
+            if sum(math.prod(_one_row(item.shape)) for item in inputs) > MOST_INPUTS:
+                problem = f"takes over {MOST_INPUTS} values a step"
+                raise InputError(path, problem, "Export it with a batch of 1")
+            self._names = [item.name for item in inputs]
+            self._blank = [np.zeros(_one_row(item.shape), _TYPES[item.type]) for item in inputs]
+            self.inputs = self._blank[0].size
+            self.outputs = self._checked_outputs(path)
+        except InputError:
+            raise
+        except Exception as error:  # protobuf and onnxruntime share no base class.
+            problem = f"is no usable ONNX file ({_reason(error)})"
+            raise InputError(path, problem, _EXPORT_AGAIN) from None
+        if len(inputs) == 1 and self._blank[0].shape == (1, self.inputs):
+            self._try_batches(graph)
+
+    def __call__(self, observation: Floats, memory: dict[str, Any]) -> Floats:
+        blank = self._blank[0]
+        observation = observation.astype(blank.dtype)
+        if self._is_batched:
+            # One row takes another code path, which rounds differently.
+            rows = observation if len(observation) > 1 else np.tile(observation, (2, 1))
+            action = self._run({self._names[0]: rows})[0].reshape(len(rows), -1)
+            return np.asarray(action[: len(observation)], float)
+        states = memory.setdefault("network", [self._blank[1:]] * len(observation))
+        actions = []
+        for lane, row in enumerate(observation):
+            feed = zip(self._names, [row.reshape(blank.shape), *states[lane]], strict=True)
+            action, *states[lane] = self._run(dict(feed))[: len(self._names)]
+            actions.append(action.ravel())
+        return np.array(actions, float)
+
+    def _run(self, feed: dict[str, Any]) -> Any:
+        session = _session(self._model)
+        try:
+            return session.run(None, feed)
+        except Exception as error:
+            problem = f"fails on an observation ({_reason(error)})"
+            raise InputError(
+                self._path, problem, "Check the order and scale of its inputs"
+            ) from None
+
+    def _checked_outputs(self, path: Path) -> int:
+        feed = dict(zip(self._names, self._blank, strict=True))
+        first, again = (_session(self._model).run(None, feed) for _ in range(2))
+        for name, blank, state in zip(self._names[1:], self._blank[1:], first[1:], strict=False):
+            if state.shape != blank.shape:
+                problem = (
+                    f"its input {name!r} is {blank.shape}, and the output for it {state.shape}"
+                )
+                cure = "Export (observation, states...) to (action, states...), in that order"
+                raise InputError(path, problem, cure)
+        if not np.array_equal(first[0], again[0], equal_nan=True):  # As dropout in training does.
+            raise InputError(path, *_AT_RANDOM)
+        return int(first[0].size)
+
+    def _try_batches(self, graph: Any) -> None:
+        """Exporters often fix the batch at 1. Freed, it is kept if it gives the same answers."""
+        probe, fixed = np.random.default_rng(0).normal(size=(3, self.inputs)), self._model
+        expected = self(probe, {})
+        for port in (*graph.graph.input, *graph.graph.output):
+            if port.type.tensor_type.shape.dim and port.name not in _weights(graph):
+                port.type.tensor_type.shape.dim[0].dim_param = "trials"
+        del graph.graph.value_info[:]
+        self._model, self._is_batched = graph.SerializeToString(), True
+        try:
+            np.testing.assert_allclose(self(probe, {}), expected, 1e-4, 1e-5)
+        except Exception:
+            self._model, self._is_batched = fixed, False
+
+
+def _weights(graph: Any) -> set[str]:
+    return {tensor.name for tensor in graph.graph.initializer}
+
+
+def _one_row(shape: list[int | str | None]) -> list[int]:
+    return [size if isinstance(size, int) else 1 for size in shape]
+
+
+def _check_parts(onnx: Any, graph: Any, path: Path) -> None:
+    """A file may not read other files, draw, or run without end, as only a Loop can."""
+    for part in _parts(graph):
+        if isinstance(part, onnx.NodeProto) and part.op_type == "Loop":
+            cure = f"{_EXPORT_AGAIN}, by tracing, which unrolls loops"
+            raise InputError(path, "has a Loop, which may never end", cure)
+        if isinstance(part, onnx.NodeProto) and part.op_type.startswith(_DRAWS):
+            raise InputError(path, *_AT_RANDOM)
+        is_tensor = isinstance(part, onnx.TensorProto)
+        if is_tensor and (part.data_location == onnx.TensorProto.EXTERNAL or part.external_data):
+            cure = f"{_EXPORT_AGAIN}: in torch.onnx.export, with external_data=False"
+            raise InputError(path, "keeps its weights in another file", cure)
+
+
+def _parts(graph: Any) -> Iterator[Any]:
+    """Nodes and tensors also lie in constants, sparse weights, functions and the graphs of If."""
+    parts = [graph]
+    while parts:
+        yield (part := parts.pop())
+        for field, value in part.ListFields():
+            if field.message_type:
+                parts.extend([value] if hasattr(value, "ListFields") else value)
+
+
+def _reason(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][-200:]
+
+
+@lru_cache(16)
+def _session(model: bytes) -> Any:
+    # Its builds report to Microsoft by default. This counts only before it is first imported.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    runtime = require("onnxruntime", "policy", "an ONNX policy")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    return runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

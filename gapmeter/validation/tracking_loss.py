@@ -1,0 +1,146 @@
+"""Stretches in which a joint does not obey its target: it is limp, braked, or led by another."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gapmeter.core.arrays import Flags, Floats, Ints
+from gapmeter.core.names import listing
+from gapmeter.recordings.findings import Finding
+from gapmeter.validation.commands import LEAVE_OUT
+from gapmeter.validation.expected_loads import Burdens
+from gapmeter.validation.series import bounds, quantiles, smoothed, stretches
+from gapmeter.validation.views import JointView
+
+# In radians: past any dead band, backlash or friction.
+_ASTRAY = 0.1
+# It must stray for this long, or stand still for twice that.
+_SECONDS = 0.5
+# A sound joint may take this long to answer, beyond what its damping takes.
+_ANSWER_SECONDS = 0.15
+# It must stray this many times as far as it does while it obeys.
+_UNUSUAL = 4
+# The model's inertia and damping may be this many times too small.
+_MARGIN = 2
+# It stands still if it moves this share of what its target does, with this share of stale rows.
+_STILL, _STALE = 0.05, 0.1
+
+# The first and the last row of the grid.
+_Span = tuple[int, int]
+
+
+def disobedience(
+    joints: list[JointView], origin: float, burdens: Burdens, stale_steps: Flags | None
+) -> Iterator[Finding]:
+    """`stale_steps` are those of the first joint's position in which no new state arrived."""
+    stale = None
+    if stale_steps is not None:
+        stale = joints[0].clock("position").resampled(np.append(0.0, stale_steps))
+    joints = [joint for joint in joints if joint.is_servoed and _is_ever_off(joint)]
+    still = {joint: span for joint in joints if (span := _stands_still(joint, burdens, stale))}
+    # A grasp or the ground holds a few joints, but not most of those that are asked to move.
+    asked = [joint for joint in joints if joint.tracked_travels[1] > 2 * _ASTRAY * joint.size]
+    is_general = len(still) > max(len(asked) / 2, 1)
+    spans = {
+        joint: span
+        for joint, span in still.items()
+        if is_general or not (burdens.is_on_the_ground or _is_blocked(joint, *span))
+    }
+    spans |= {
+        joint: min(span, spans.get(joint, span))
+        for joint in joints
+        if (span := _strays(joint, burdens))
+    }
+    if spans:
+        start, end = joints[0].grid[list(min(spans.values()))] - origin
+        yield Finding(
+            "stuck",
+            tuple(joint.channel("position") for joint in spans),
+            f"from about {start:.3g} s to {end:.3g} s, "
+            f"{listing(joint.name for joint in spans)} did not obey the target",
+            f"If a motor was off, braked or pushed, or its encoder stuck, {LEAVE_OUT}",
+            stops=True,
+        )
+
+
+def _is_ever_off(joint: JointView) -> bool:
+    return bool(np.abs(joint.shortfall[joint.tracked]).max() > _ASTRAY * joint.size)
+
+
+def _stands_still(joint: JointView, burdens: Burdens, stale: Floats | None) -> _Span | None:
+    """The first stretch in which it stays put, while its target moves and pulls."""
+    width = round(2 * _SECONDS / joint.step) | 1
+    asked = np.ptp(bounds(joint.position + joint.shortfall, width), axis=0)
+    position = smoothed(joint.position, width // 20)
+    moved = np.ptp(bounds(position, width), axis=0)
+    is_still = (asked > 1.5 * _ASTRAY * joint.size) & (moved < _STILL * asked)
+    is_still &= bounds(joint.tracked.astype(float), width)[0] > 0
+    if stale is not None:
+        is_still &= smoothed(stale, width) < _STALE
+    is_still[: width // 2] = is_still[-width // 2 :] = False
+    if not is_still.any():
+        return None
+    # A step at the very end of a stretch has had no time to be answered.
+    pull = smoothed(np.abs(joint.shortfall), width) / joint.size
+    is_still &= pull > _ASTRAY / 2 + _ANSWER_SECONDS * asked / joint.size
+    if is_still.any() and burdens.are_known(joint) and not burdens.is_on_the_ground:
+        held = np.minimum(burdens.sag(joint), 1e9) + _MARGIN * np.abs(burdens.trail(joint))
+        is_still &= smoothed((np.abs(joint.shortfall) - held) * ~burdens.spent(joint), width) > 0
+    if not is_still.any():
+        return None
+    # It stood there before the target drew away, and maybe after it came back.
+    row = int(is_still.argmax())
+    is_there = np.abs(position - position[row]) <= max(moved[row], _STILL * asked[row])
+    starts, stops = stretches(is_there & joint.tracked)
+    which = np.searchsorted(starts, row, "right") - 1
+    return int(starts[which]), int(stops[which] - 1)
+
+
+def _strays(joint: JointView, burdens: Burdens) -> _Span | None:
+    """The first stretch in which it is further off than its loads and its own habit explain."""
+    if not burdens.are_known(joint) or (distance := _distance(joint)).max() < _ASTRAY * joint.size:
+        return None
+    width = round(_SECONDS / joint.step)
+    errors = smoothed(distance, width)
+    is_asked = np.ptp(bounds(joint.target, width), axis=0) > 0
+    habit = errors[joint.tracked & is_asked]
+    follows = burdens.is_on_the_ground or not joint.response or _follows(joint)
+    usual = quantiles(habit, 0.1)[0] if len(habit) and follows else 0.0
+    strays = errors > max(_ASTRAY * joint.size, _UNUSUAL * usual)
+    if strays.sum() < width:
+        return None
+    own = np.abs(smoothed(burdens.trail(joint), width // 3))
+    excess = distance - _MARGIN * own - np.minimum(burdens.sag(joint), 1e9)
+    strays &= smoothed(excess * ~burdens.spent(joint), width) > _ASTRAY * joint.size / 2
+    for rows in _joined(strays, 2 * width):
+        if len(rows) >= width and not _is_blocked(joint, rows[0], rows[-1]):
+            return max(int(rows[0]) - width // 2, 0), int(rows[-1])
+    return None
+
+
+def _follows(joint: JointView) -> bool:
+    return joint.response is not None and joint.response.direct.unexplained < 0.5
+
+
+def _joined(flags: Flags, gap: int) -> Iterator[Ints]:
+    """The true rows, in groups with short gaps: the target passes the joint by now and then."""
+    for start, stop in zip(*stretches(bounds(flags.astype(float), gap)[1] > 0), strict=True):
+        yield start + np.flatnonzero(flags[start:stop])
+
+
+def _distance(joint: JointView) -> Floats:
+    """From the targets that it may still be on its way to, once any ringing is averaged out."""
+    rows = round(min(_ANSWER_SECONDS + 2 * (joint.natural_lag or 0), joint.seconds) / joint.step)
+    target = np.append(np.full(rows // 2, joint.position[0]), joint.position + joint.shortfall)
+    low, high = bounds(target, rows)[:, : len(joint.grid)]
+    errors = (np.clip(joint.position, low, high) - joint.position) * joint.tracked
+    return np.abs(smoothed(errors, round(_SECONDS / joint.step) // 3))
+
+
+def _is_blocked(joint: JointView, first: int, last: int) -> bool:
+    """A grasp or a stop holds a sound joint back one way only, and never draws it off."""
+    errors, path = joint.shortfall[first : last + 1], joint.position[first : last + 1]
+    side, margin = np.sign(errors.mean()), _ASTRAY * joint.size
+    retreats = side * (joint.position[max(first - round(_SECONDS / 2 / joint.step), 0)] - path)
+    is_one_way = (side * errors).min() > -margin / 2
+    return bool(is_one_way and not ((retreats > margin) & (side * errors > margin)).any())

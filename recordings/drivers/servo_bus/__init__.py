@@ -1,0 +1,1 @@
+"""Serial bus servos."""

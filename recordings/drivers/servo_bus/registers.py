@@ -1,0 +1,127 @@
+"""Reads and writes a register of all the servos on a bus at once."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from types import ModuleType
+
+from gapmeter.recordings.drivers.driver import DriverFault
+from gapmeter.recordings.drivers.servo_bus.family import Family, Register, Reply
+from gapmeter.recordings.drivers.servo_bus.port import BusPort
+from gapmeter.recordings.drivers.servo_bus.settings import BusSettings
+
+SETUP_PATIENCE = 0.2
+SETUP_TRIES = 3
+
+
+class Registers(ABC):
+    """Values are one a servo, in the order of the ids. A maker's subclass has the packets."""
+
+    def __init__(self, sdk: ModuleType, port: BusPort, bus: BusSettings, family: Family) -> None:
+        self.port = port
+        self._sdk, self._bus = sdk, bus
+        self._eeprom_lock = family.eeprom_lock
+        self._exchange = family.exchange_seconds(len(bus.ids), bus.baud)
+        self._tick = self._exchange + bus.latency
+        self._found: dict[Register, list[int]] = {}
+        self._borrowed: dict[Register, list[int]] = {}
+
+    def model_number(self, servo_id: int) -> int | None:
+        """None if that servo does not answer."""
+        self.port.patience = SETUP_PATIENCE + self._tick
+        for _ in range(SETUP_TRIES):
+            # The SDKs index past the end of a reply that is sound and too short.
+            with suppress(IndexError):
+                if (model := self._ping(servo_id)) is not None:
+                    return model
+        return None
+
+    def ask(self, register: Register, patience: float) -> list[Reply]:
+        """The servos' replies in order, as far as the first that is garbled or missing."""
+        self.port.patience = patience
+        self._sync_read(register)
+        replies: list[Reply] = []
+        while len(replies) < len(self._bus.ids):
+            reply = self._receive()
+            if reply is None:
+                self._let_the_line_clear()
+                break
+            if (reply.servo_id, len(reply.data)) == (self._bus.ids[len(replies)], register.size):
+                replies.append(reply)
+        return replies
+
+    def insist(self, register: Register) -> list[Reply]:
+        for attempt in range(SETUP_TRIES):
+            replies = self.ask(register, SETUP_PATIENCE + self._tick)
+            if len(replies) == len(self._bus.ids):
+                if attempt:
+                    # That may have been the earlier reply, with this one's still to come.
+                    time.sleep(self._tick)
+                return replies
+        raise DriverFault(f"{self._bus.name(len(replies))} does not report its {register.name}")
+
+    def get(self, register: Register) -> list[int]:
+        return [int.from_bytes(reply.data, "little") for reply in self.insist(register)]
+
+    def send(self, register: Register, values: Iterable[float]) -> None:
+        """Nothing acknowledges it."""
+        payload: list[int] = []
+        for servo_id, value in zip(self._bus.ids, values, strict=True):
+            payload += [servo_id, *int(value).to_bytes(register.size, "little")]
+        self._sync_write(register, payload)
+
+    def set(self, register: Register, values: list[int]) -> None:
+        """Send it until it reads back."""
+        for _ in range(SETUP_TRIES):
+            self.send(register, values)
+            if self.get(register) == values:
+                return
+        raise DriverFault(f"the servos do not take {values} as their {register.name}")
+
+    def remember(self, registers: Sequence[Register]) -> None:
+        """Read those that may be borrowed."""
+        self._found = {register: self.get(register) for register in registers}
+
+    def borrow(self, register: Register, values: list[int]) -> None:
+        """Set a register until `restore`."""
+        if values == self._found[register] and register not in self._borrowed:
+            # The power may have been cycled between two trials.
+            self.send(register, values)
+        else:
+            self._borrowed.setdefault(register, self._found[register])
+            self.set(register, values)
+
+    def restore(self) -> None:
+        """Last first, so that the EEPROM is unlocked only once the gains are seen to be back."""
+        is_answering = True
+        while self._borrowed:
+            register, values = self._borrowed.popitem()
+            if is_answering:
+                try:
+                    self.set(register, values)
+                except DriverFault:
+                    is_answering = False
+            elif register != self._eeprom_lock:
+                self.send(register, values)
+
+    @abstractmethod
+    def _ping(self, servo_id: int) -> int | None:
+        """Its model number, if it answers."""
+
+    @abstractmethod
+    def _sync_write(self, register: Register, payload: list[int]) -> None: ...
+
+    @abstractmethod
+    def _sync_read(self, register: Register) -> None: ...
+
+    @abstractmethod
+    def _receive(self) -> Reply | None:
+        """The next reply, unless it is garbled or does not come."""
+
+    def _let_the_line_clear(self) -> None:
+        """The other servos may still be talking, and a packet sent now would collide."""
+        quiet = time.monotonic() + self._exchange
+        while time.monotonic() < quiet and not self.port.isPacketTimeout():
+            self.port.readPort(256)
+        self.port.clearPort()

@@ -1,0 +1,125 @@
+"""Finds the header row and the separator of a CSV file, however it was saved."""
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gapmeter.core.errors import InputError
+from gapmeter.recordings.readers.csv.numbers import parse_list, parse_number
+from gapmeter.recordings.units import is_time_unit
+
+MAX_LINES_ABOVE_HEADER = 200
+MAX_COLUMNS = 10_000
+COMMENT_MARKS = ("#", "//", "%")
+BLANKS = " "
+_SEPARATORS = (",", ";", "\t", "|", BLANKS)
+_NAME_WITH_UNIT = re.compile(r"(.*?)[(\[]([^\d(\[].{0,15})[)\]]")
+_NUMBERED = re.compile(r"column_\d+", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`body_start` counts the lines before the data."""
+
+    separator: str
+    names: list[str]
+    units: list[str]
+    body_start: int
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    if separator == BLANKS:
+        line = line.replace("\t", " ").strip()
+    if '"' in line:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return line.split() if separator == BLANKS else line.rstrip("\r\n").split(separator)
+
+
+def name_and_unit(cell: str) -> tuple[str, str]:
+    name = cell.strip().strip("'\u200b")
+    name = "time" if name == "%time" else name  # As rostopic spells it.
+    match = _NAME_WITH_UNIT.fullmatch(name)
+    return (match[1].strip(), match[2]) if match and match[1].strip() else (name, "")
+
+
+def find_layout(path: Path, head: Sequence[str], clocks: Sequence[str]) -> Layout:
+    """The header is the widest line of names, with any of the clocks, above rows of numbers."""
+    wanted = {name_and_unit(clock)[0].casefold() for clock in clocks}
+    found = [
+        layout
+        for number, line in enumerate(head[:MAX_LINES_ABOVE_HEADER])
+        if not wanted or any(name in line.casefold() for name in wanted)
+        for separator in _SEPARATORS
+        if (layout := _under_header(head, number, separator, wanted))
+    ]
+    if not found and all(map(_NUMBERED.fullmatch, wanted)):
+        found = [layout for mark in _SEPARATORS if (layout := _without_header(head, mark))]
+    if not found:
+        raise _no_header(path, head, clocks)
+    # A title can name the time too, but the real header is the wider line.
+    layout = max(found, key=lambda item: (item.separator != BLANKS, sum(map(bool, item.names))))
+    if len(layout.names) > MAX_COLUMNS:
+        raise InputError(path, f"more than {MAX_COLUMNS:,} columns", "Keep only the joints' own")
+    return layout
+
+
+def _no_header(path: Path, head: Sequence[str], clocks: Sequence[str]) -> InputError:
+    start = f"the file starts with {next((x.strip() for x in head if x.strip()), '')[:80]!r}"
+    if not clocks:
+        return InputError(path, f"found no table of numbers ({start})", "Check that it is a log")
+    return InputError(
+        path,
+        f"found no header with a column {clocks[0]!r} that has numbers beneath it ({start})",
+        f"Call the column of seconds {clocks[0]!r}, or name it under [log] in robot.toml; "
+        "`gapmeter init` drafts one",
+    )
+
+
+def _under_header(head: Sequence[str], number: int, mark: str, clocks: set[str]) -> Layout | None:
+    header = head[number].lstrip("#%/\ufeff")  # NumPy writes the header as a comment.
+    named = [name_and_unit(cell) for cell in split_line(header, mark)]
+    names, units = [name for name, _ in named], [unit for _, unit in named]
+    keys = [index for index, name in enumerate(names) if name.casefold() in clocks]
+    if not clocks:
+        keys = [index for index, name in enumerate(names) if name]
+        if 2 * sum(_is_data(names[index]) for index in keys) >= len(keys):
+            return None
+    if len(names) < 2 or not keys:
+        return None
+    body_start = number + 1
+    for below, line in enumerate(head[body_start:], body_start):
+        cells = split_line(line, mark)
+        filled = [cell for cell in cells if cell.strip()]
+        stamps = [cells[key] for key in keys if key < len(cells) and cells[key].strip()]
+        if line.lstrip().startswith(COMMENT_MARKS) or not filled or len(cells) <= keys[0]:
+            continue
+        if any(map(is_time_unit, stamps)):
+            units = [cell.strip() for cell in cells] + [""] * (len(names) - len(cells))
+            body_start = below + 1
+        elif not any(map(_is_data, filled)) or (not clocks and not _fits(names, cells)):
+            return None
+        elif stamps:
+            return Layout(mark, names, units, body_start)
+    return None
+
+
+def _without_header(head: Sequence[str], mark: str) -> Layout | None:
+    """Its columns are called column_1, column_2 and so on."""
+    for number, line in enumerate(head[:MAX_LINES_ABOVE_HEADER]):
+        cells = split_line(line, mark)
+        if len(cells) > 1 and any(cells) and all(parse_number(cell) is not None for cell in cells):
+            names = [f"column_{place}" for place in range(1, len(cells) + 1)]
+            return Layout(mark, names, [""] * len(names), number)
+    return None
+
+
+def _fits(names: list[str], cells: list[str]) -> bool:
+    """With no clock to go by, only the width tells a header from a title."""
+    last = max(index for index, name in enumerate(names) if name)
+    return last < len(cells) and not any(cell.strip() for cell in cells[len(names) :])
+
+
+def _is_data(cell: str) -> bool:
+    return parse_number(cell) is not None or parse_list(cell) is not None

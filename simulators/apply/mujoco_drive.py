@@ -1,0 +1,198 @@
+"""Parameters in the user's own MjModel."""
+
+import pickle
+
+import mujoco
+import numpy as np
+
+from gapmeter.core.arrays import Floats, Ints
+from gapmeter.core.errors import InputError
+from gapmeter.core.names import listing, select
+from gapmeter.core.quaternions import from_matrix
+from gapmeter.simulators.apply.drive import JointDrive, ValuesUnder
+from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
+from gapmeter.simulators.engines.mujoco.solver import SOLVER_OPTIONS
+from gapmeter.simulators.export.blueprint import in_frame, possible_moments
+from gapmeter.simulators.model.mechanism import welded
+from gapmeter.simulators.model.mujoco_models import (
+    ACTUATOR_GROUPS,
+    ON_JOINTS,
+    let_parameters_act,
+    links_of_bodies,
+)
+from gapmeter.simulators.model.robot import Robot
+from gapmeter.simulators.parameters.layout import Parameters
+from gapmeter.simulators.parameters.sticking import STICKING_IMPEDANCE, creeping_joints
+
+
+class MujocoDrive(JointDrive):
+    """A compiled model cannot grow a delay buffer, so the law runs here, through `qfrc_applied`."""
+
+    def __init__(
+        self,
+        model: mujoco.MjModel,
+        data: mujoco.MjData,
+        robot: Robot,
+        parameters: Parameters,
+        under: ValuesUnder,
+    ) -> None:
+        super().__init__(robot, parameters, under, parameters.timestep or float(model.opt.timestep))
+        self._model, self._data = model, data
+        self._scratch = mujoco.MjData(model)
+        self._require_joints(
+            [model.joint(index).name for index in range(model.njnt)], "the MjModel"
+        )
+        joints = [model.joint(name).id for name in self.joint_names]
+        self._positions, self._dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
+        # An exported MJCF holds its encoder offsets in `ref`, and the law adds them itself.
+        # A URDF has no `ref`, and already counts from the mechanism's zero.
+        stated = model.qpos0[self._positions]
+        references = np.array([joint.reference for joint in self._mechanism.joints])
+        self._shift = np.where(stated == 0, 0, stated - references)
+        self._set_inertials()
+        self._set_joints()
+        self._silence_actuators(joints)
+        self._set_solver()
+        if any(name.startswith("contact.") for name in self._given):
+            self._set_contacts()
+        model.opt.timestep = self.timestep
+        model.opt.gravity[:] = self._mechanism.gravity
+        if model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4.value:
+            model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER.value
+            self.notes.append("the integrator is now Euler, as in the fit")
+        flags = model.opt.disableflags
+        let_parameters_act(model)
+        if model.opt.disableflags != flags:
+            self.notes.append(
+                "dry friction, implicit damping and gravity are now on, as in the fit"
+            )
+        # It moves the shapes' bounds with the new inertial frames, and overwrites the data's state.
+        mujoco.mj_setConst(model, self._scratch)
+
+    def _state(self) -> tuple[Floats, Floats]:
+        return self._data.qpos[self._positions] - self._shift, self._data.qvel[self._dofs]
+
+    def _external_torque(self) -> Floats:
+        scratch = self._scratch
+        scratch.qpos[:], scratch.qvel[:] = self._data.qpos, self._data.qvel
+        mujoco.mj_fwdPosition(self._model, scratch)
+        mujoco.mj_fwdVelocity(self._model, scratch)
+        torque: Floats = -scratch.qfrc_bias[self._dofs]
+        return torque
+
+    def _apply(self, torque: Floats, friction: Floats, implicit_kd: Floats) -> None:
+        # As joint damping whose drag is paid back.
+        self._model.dof_damping[self._dofs] = self._damping + implicit_kd
+        self._data.qfrc_applied[self._dofs] = torque + implicit_kd * self._data.qvel[self._dofs]
+        self._model.dof_frictionloss[self._dofs] = friction
+
+    def _set_joints(self) -> None:
+        model, dofs = self._model, self._dofs
+        model.dof_armature[dofs], model.dof_damping[dofs] = self._armature, self._damping
+        model.dof_frictionloss[dofs] = self._values["friction"][0]
+        creeping = dofs[creeping_joints(model)[dofs]]
+        creeping = creeping if self._values["mujoco.sticking_friction"][0, 0] >= 0.5 else dofs[:0]
+        model.dof_solimp[creeping, :2] = STICKING_IMPEDANCE
+        model.dof_solref[creeping, 0] = 2 * self.timestep
+        for pattern in self._robot.mends.unlimited_joints:
+            for name in select(pattern, self.joint_names):
+                model.joint(name).limited[:] = 0
+
+    def _set_solver(self) -> None:
+        for field, setting in SOLVER_OPTIONS.items():
+            if f"engine.mujoco.{setting}" in self._given:
+                value = float(self._values[f"mujoco.{setting}"][0, 0])
+                setattr(self._model.opt, field, value if field == "impratio" else round(value))
+
+    def _set_contacts(self) -> None:
+        """As in an export, with a priority that makes them the pair's on any plain floor."""
+        robot, model = self._robot, self._model
+        mechanism = self._mechanism if self._mechanism.shapes else robot.with_base("free").mechanism
+        fitted = MujocoSimulator(mechanism).configured_model(self._values, self.timestep)
+        stock = pickle.loads(mechanism.mujoco_model)
+        model.opt.cone, model.opt.impratio = fitted.opt.cone, fitted.opt.impratio
+        for body, parts in links_of_bodies(mechanism, model).items():
+            own = fitted.body(mechanism.links[parts[0]].name).id
+            sources, geoms = _colliding(fitted, own), _colliding(model, body)
+            if not (len(sources) and fitted.body_weldid[own]):
+                continue
+            sources = sources if len(sources) == len(geoms) else sources[:1]
+            for field in ("solref", "solimp", "margin", "friction", "condim"):
+                getattr(model, f"geom_{field}")[geoms] = getattr(fitted, f"geom_{field}")[sources]
+            model.geom_friction[geoms, 0] = self._values["contact_friction"][0, 0]
+            model.geom_priority[geoms] = np.maximum(model.geom_priority[geoms], 1)
+            pairs = np.isin(model.pair_geom1, geoms) | np.isin(model.pair_geom2, geoms)
+            model.pair_friction[pairs, :2] = self._values["contact_friction"][0, 0]
+            model.pair_dim[pairs] = np.maximum(model.pair_dim[pairs], 3)
+            for field in ("solref", "solimp", "margin"):
+                own_value = getattr(fitted, f"geom_{field}")[sources[0]]
+                if not np.array_equal(own_value, getattr(stock, f"geom_{field}")[sources[0]]):
+                    getattr(model, f"pair_{field}")[pairs] = own_value
+
+    def _silence_actuators(self, joints: list[int]) -> None:
+        model = self._model
+        own = np.isin(model.actuator_trntype, ON_JOINTS) & np.isin(
+            model.actuator_trnid[:, 0], joints
+        )
+        if servos := [index for index in self._indirect_servos() if not own[index]]:
+            own[servos] = True
+            names = listing(model.actuator(index).name or f"number {index}" for index in servos)
+            self.notes.append(f"these servos would fight the drive, so they are silenced: {names}")
+        if own.any():
+            # By group, as a DC motor whose gains are zero divides by its resistance.
+            spare = max(set(ACTUATOR_GROUPS) - set(model.actuator_group[~own]))
+            model.actuator_group[own] = spare
+            model.opt.disableactuator |= 1 << spare
+        for field in ("armature", "damping", "dampingpoly", "forcelimited"):
+            getattr(model, f"actuator_{field}")[own] = 0
+
+    def _indirect_servos(self) -> list[int]:
+        """The actuators that push the robot's joints with no command, as through a tendon."""
+        model, scratch = self._model, self._scratch
+        mujoco.mj_fwdPosition(model, scratch)
+        servos = []
+        for index in np.flatnonzero(model.actuator_biastype).tolist():
+            row = model.actuator_outadr[index]
+            first = scratch.moment_rowadr[row]
+            moved = scratch.moment_colind[first : first + scratch.moment_rownnz[row]]
+            if model.actuator_biasprm[index].any() and np.isin(moved, self._dofs).any():
+                servos.append(index)
+        return servos
+
+    def _set_inertials(self) -> None:
+        """Only of bodies that a parameter or a mend changes, so that the user's own edits stay."""
+        model, links = self._model, self._mechanism.links
+        mends = self._robot.mends
+        changes = {}
+        for body, parts in links_of_bodies(self._mechanism, model).items():
+            if mends.repair_inertias or any(
+                self._inertials[i] is not links[i].inertial or links[i].name in mends.inertias
+                for i in parts
+            ):
+                whole, frame = welded([self._inertials[i] for i in parts]), links[parts[0]]
+                local = changes[body] = in_frame(whole, frame.position, frame.rotation)
+                is_aligned = np.allclose(
+                    local.inertia, np.diag(local.inertia.diagonal()), atol=1e-14
+                )
+                if (
+                    model.body_simple[body]
+                    and model.body_dofnum[body]
+                    and (np.abs(local.center).max() > 1e-12 or not is_aligned)
+                ):
+                    raise InputError(
+                        f"the MjModel, body {frame.name}",
+                        "was compiled as simple, so its centre of mass and axes cannot move",
+                        'Compile it with simple="false"',
+                    )
+        for body, local in changes.items():
+            moments, axes = local.inertia.diagonal(), np.eye(3)
+            if not (model.body_simple[body] and model.body_dofnum[body]):
+                moments, axes = possible_moments(local.inertia)
+                model.body_simple[body] = 0
+            model.body_mass[body], model.body_inertia[body] = local.mass, moments
+            model.body_ipos[body], model.body_iquat[body] = local.center, from_matrix(axes)
+
+
+def _colliding(model: mujoco.MjModel, body: int) -> Ints:
+    collides = (model.geom_contype | model.geom_conaffinity) != 0
+    return np.flatnonzero(collides & (model.geom_bodyid == body))

@@ -1,0 +1,93 @@
+"""One semi-implicit Euler step, with implicit damping, friction that sticks, and joint limits.
+
+It guesses that each joint slides or sticks as it did, and solves for the changes of velocity. A
+joint that would reverse sticks instead, one that needs more than its grip slides, and it solves
+again until nothing changes.
+"""
+
+import numpy as np
+
+from gapmeter.simulators.engines.compiled.functions import inlined
+from gapmeter.simulators.engines.compiled.simd import Lanes, any_lane, like
+from gapmeter.simulators.engines.compiled.tables import Row, Rows
+
+# Guesses can go round in a circle, though hardly ever. The last is then kept.
+_MOST_GUESSES = 12
+# A limit is the damped spring that MuJoCo makes of it by default.
+_LIMIT_SECONDS, _LIMIT_IMPEDANCE = 0.02, 0.95
+
+
+@inlined
+def push(link: Row, entry: Row, torque: Lanes, friction: Lanes, timestep: float) -> None:
+    """Set what acts on one joint during the step. `entry` is its diagonal of the mass matrix."""
+    passive = link.stiffness * (link.rest - link.position) - link.damping * link.velocity
+    link.impulse = timestep * (torque - link.bias + passive)
+    link.grip = timestep * friction
+    depth = link.position - np.clip(link.position, link.lowest, link.highest)
+    link.wall_mass = 0
+    if any_lane(depth != 0):
+        rate = 1 / (max(_LIMIT_SECONDS, 2 * timestep) * _LIMIT_IMPEDANCE)
+        stiffness = _LIMIT_IMPEDANCE * rate**2
+        link.wall_change = -timestep * (2 * rate * link.velocity + stiffness * depth)
+        # Its sign says which way the limit pushes.
+        link.wall_mass = -np.sign(depth) * entry.mass * (_LIMIT_IMPEDANCE / (1 - _LIMIT_IMPEDANCE))
+    entry.mass += timestep * link.damping
+
+
+@inlined
+def solve(links: Rows, entries: Rows, first: int, last: int) -> None:
+    """Set each link's `change` of velocity."""
+    for _ in range(_MOST_GUESSES):
+        for index in range(first, last):
+            _set_up(links[index], entries)
+        for index in range(last - 1, first - 1, -1):
+            _eliminate(links[index], links, entries)
+        was_wrong = False
+        for index in range(first, last):
+            was_wrong |= _substitute(links[index], links, entries)
+        if not was_wrong:
+            break
+
+
+@inlined
+def _set_up(link: Row, entries: Rows) -> None:
+    wall = abs(link.wall_mass)
+    link.remainder = link.impulse - link.slip * link.grip + wall * link.wall_change
+    entries[link.entry].reduced = entries[link.entry].mass + wall
+    for place in range(link.entry + 1, link.entry + link.depth + 1):
+        entries[place].reduced = entries[place].mass
+
+
+@inlined
+def _eliminate(link: Row, links: Rows, entries: Rows) -> None:
+    """Its change is `alone`, less each ancestor's times a `ratio`. Take it out of their rows."""
+    sticks = link.slip == 0
+    inverse = np.where(sticks, 0, 1 / entries[link.entry].reduced)
+    link.alone = np.where(sticks, -link.velocity, inverse * link.remainder)
+    ancestor = link
+    for distance in range(1, link.depth + 1):
+        ancestor, own = links[ancestor.parent], link.entry + distance
+        ratio = entries[own].ratio = inverse * entries[own].reduced
+        ancestor.remainder -= entries[own].reduced * link.alone
+        for further in range(ancestor.depth + 1):
+            entries[ancestor.entry + further].reduced -= ratio * entries[own + further].reduced
+
+
+@inlined
+def _substitute(link: Row, links: Rows, entries: Rows) -> bool:
+    """Find its change. True if the guess was wrong in some lane, and has been revised."""
+    change, unmet, ancestor = link.alone, link.remainder, link
+    for place in range(link.entry + 1, link.entry + link.depth + 1):
+        ancestor = links[ancestor.parent]
+        change -= entries[place].ratio * ancestor.change
+        unmet -= entries[place].reduced * ancestor.change
+    unmet -= entries[link.entry].reduced * change
+    link.change = change
+    reverses = ((link.velocity + change) * link.slip < 0) & (link.grip > 0)
+    breaks_free = (link.slip == 0) & (abs(unmet) > link.grip)
+    wall_pulls = (link.wall_change - change) * link.wall_mass < 0
+    if not any_lane(reverses | breaks_free | wall_pulls):
+        return False
+    link.slip = np.where(breaks_free, np.sign(unmet), np.where(reverses, like(unmet, 0), link.slip))
+    link.wall_mass = np.where(wall_pulls, 0, link.wall_mass)
+    return True

@@ -1,0 +1,335 @@
+"""DART, with one world a lane. See docs/engines.md.
+
+DART has no armature, but its damping is implicit: a damping of armature / step, whose drag is paid
+back as a torque, is an armature. Only DART's constraint solver does not feel it.
+"""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import numpy as np
+
+from gapmeter.core import quaternions
+from gapmeter.core.arrays import Flags, Floats
+from gapmeter.simulators.actuators.law import LaneValues
+from gapmeter.simulators.actuators.motors import PD, MotorModel
+from gapmeter.simulators.engine import DIVERGED_SPEED, LIMIT_RETURN_SECONDS, Bodies, Loaded
+from gapmeter.simulators.engines.dart.contacts import Contacts
+from gapmeter.simulators.engines.dart.skeletons import FREE_DOFS, Skeleton, dartpy, moving_trees
+from gapmeter.simulators.engines.dart.sticking import held_back
+from gapmeter.simulators.engines.quiet import silenced
+from gapmeter.simulators.kinematics import in_body_frame
+from gapmeter.simulators.link_inertia import lane_inertials
+from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Mechanism
+from gapmeter.simulators.model.rotations import cross_matrix
+from gapmeter.simulators.simulator import Simulator
+
+# A step with contact is solved again while the solver's kick changes by this, in rad/s or m/s.
+_KICK_TOLERANCE = 0.05
+_MOST_SOLVES = 8
+
+
+class DartSimulator(Simulator):
+    name = "dart"
+    max_lanes = 64
+    seconds_per_joint_step = 8e-6
+    contact_slowdown = 3.0
+    has_implicit_kd = True
+    contact_parameters = ("friction", "restitution")
+
+    def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
+        super().__init__(mechanism, motor)
+        self._trees = moving_trees(mechanism)
+        with silenced():
+            self._contacts = Contacts(mechanism) if mechanism.shapes else None
+        joints = mechanism.joints
+        self._joints = np.s_[:, : len(joints)]
+        self._reference = np.array([joint.reference for joint in joints])
+        self._stiffness = np.array([joint.stiffness for joint in joints])
+        self._slack = np.array([joint.spring_reference for joint in joints]) - self._reference
+        self._limits = np.full((2, len(joints) + FREE_DOFS * len(mechanism.bodies)), np.inf)
+        self._limits[0] *= -1
+        for index, joint in enumerate(joints):
+            if joint.limits:
+                self._limits[:, index] = np.subtract(joint.limits, joint.reference)
+        self._skeletons: list[list[Skeleton]] = []
+        self._worlds: list[Any] = []
+
+    def supports(self, feature: str) -> bool:
+        return feature in (FREE_BODIES, CONTACTS)
+
+    def approximations(self, values: LaneValues) -> list[str]:
+        if not self._contacts:
+            return []
+        notes = []
+        if np.isfinite(values["contact_stiffness"]).any():
+            inertials = lane_inertials(self.mechanism, values)
+            notes.append(
+                "DART has no contact stiffness or damping, so a rigid contact with the restitution "
+                f"that they give ({self._contacts.restitution(values, 0, inertials):.2f}) "
+                "stands in for them"
+            )
+        if values["armature"].any():
+            notes.append(
+                "DART's contact solver has no armature, so the rotors feel part of each impact, "
+                "and of their dry friction, some steps late"
+            )
+        return notes
+
+    def set_gravity(self, gravity: Floats) -> None:
+        for skeletons, own in zip(self._skeletons, gravity, strict=True):
+            for skeleton in skeletons:
+                skeleton.native.setGravity(own)
+
+    def retire(self, lanes: Flags) -> None:
+        self._is_sound &= ~lanes
+
+    def loaded(self) -> Loaded:
+        skeletons = self._skeletons[0]
+        nodes = {index: own.nodes[index] for own in skeletons for index in own.tree.joints}
+        bodies = [nodes[index] for index in sorted(nodes)]
+        joints = [body.getParentJoint() for body in bodies]
+        bodies += [own.nodes[-1] for own in skeletons if own.tree.body >= 0]
+        limits = [(j.getPositionLowerLimit(0), j.getPositionUpperLimit(0)) for j in joints]
+        # DART holds one coefficient for the two.
+        both = np.array([joint.getDampingCoefficient(0) for joint in joints])
+        armature = self._armature[0]
+        outside = np.full(len(joints), np.nan)
+        surfaces = [
+            body.getShapeNode(index).getDynamicsAspect().getFrictionCoeff()
+            for body in bodies
+            for index in range(body.getNumShapeNodes())
+        ]
+        return Loaded(
+            np.array([body.getMass() for body in bodies]),
+            np.array([np.linalg.eigvalsh(body.getInertia().getMoment()) for body in bodies]),
+            np.reshape(limits, (-1, 2)) + self._reference[:, None],
+            armature.copy(),
+            both - armature / self._timestep,
+            np.array([j.getCoulombFriction(0) for j in joints]) if self._contacts else outside,
+            min(surfaces, default=np.nan),
+        )
+
+    def close(self) -> None:
+        self._worlds, self._skeletons = [], []
+
+    def _start(
+        self, values: LaneValues, position: Floats, velocity: Floats, timestep: float
+    ) -> None:
+        self.close()
+        shape = len(position), self._limits.shape[1]
+        self._position, self._velocity, self._rotors, self._friction = np.zeros((4, *shape))
+        self._kick, self._owed = np.zeros((2, *shape))
+        self._position[self._joints] = position - self._reference
+        self._velocity[self._joints] = velocity
+        self._values = values
+        self._centers = np.zeros((len(position), len(self.mechanism.bodies), 3))
+        self._is_sound = np.ones(len(position), bool)
+        for lane in range(len(position)):
+            self._add_lane(values, lane, timestep)
+        self._damp(np.zeros_like(position))
+        self._write_state()
+
+    def _damp(self, damping: Floats) -> None:
+        step = self._timestep
+        self._armature = self._values["armature"] + step * damping
+        self._rotors[self._joints] = self._armature + step * self._values["damping"]
+        for skeletons, rotors in zip(self._skeletons, self._rotors, strict=True):
+            for skeleton in skeletons:
+                for index, joint in zip(skeleton.tree.joints, skeleton.joints, strict=True):
+                    joint.setDampingCoefficient(0, rotors[index] / step)
+
+    def _add_lane(self, values: LaneValues, lane: int, timestep: float) -> None:
+        inertials = lane_inertials(self.mechanism, values, lane)
+        skeletons = [Skeleton(self.mechanism, tree, inertials) for tree in self._trees]
+        for skeleton in skeletons:
+            skeleton.native.setGravity(self.mechanism.gravity)
+            skeleton.native.setTimeStep(timestep)
+            if (body := skeleton.tree.body) >= 0:
+                center = skeleton.frames[-1][:3, 3]
+                self._centers[lane, body] = in_body_frame(self.mechanism, body, center)
+        self._skeletons.append(skeletons)
+        if not self._contacts:
+            return
+        world = dartpy.simulation.World()
+        world.setGravity(self.mechanism.gravity)
+        world.setTimeStep(timestep)
+        sleep = world.getDeactivationOptions()
+        sleep.mEnabled = False
+        world.setDeactivationOptions(sleep)
+        restitution = self._contacts.restitution(values, lane, inertials)
+        self._contacts.add_to(world, skeletons, values["contact_friction"][lane, 0], restitution)
+        for skeleton in skeletons:
+            world.addSkeleton(skeleton.native)
+        self._worlds.append(world)
+
+    def _place_bodies(self, bodies: Bodies) -> None:
+        orientation = quaternions.normalised(bodies.pose[..., 3:])
+        arm = quaternions.rotate(orientation, self._centers)
+        spin = quaternions.rotate(orientation, bodies.twist[..., 3:])
+        turn = quaternions.turn_between(quaternions.IDENTITY, orientation)
+        for state, parts in (
+            (self._position, (turn, bodies.pose[..., :3] + arm)),
+            (self._velocity, (spin, bodies.twist[..., :3] + np.cross(spin, arm))),
+        ):
+            state[:, len(self._reference) :] = np.concatenate(parts, axis=2).reshape(len(state), -1)
+        self._write_state()
+
+    def _bodies(self) -> Bodies:
+        position, velocity = (
+            state[:, len(self._reference) :].reshape(len(state), -1, FREE_DOFS)
+            for state in (self._position, self._velocity)
+        )
+        orientation = quaternions.from_rotation_vector(position[..., :3])
+        # By matrices, as this runs at every step and NumPy's cross product is slow.
+        skew = cross_matrix(orientation[..., 1:])
+        axes = np.eye(3) + 2 * (orientation[..., :1, None] * skew + skew @ skew)
+        arm = axes @ self._centers[..., None]
+        spin, swing = axes.mT @ velocity[..., :3, None], cross_matrix(velocity[..., :3]) @ arm
+        return Bodies(
+            np.concatenate([position[..., 3:] - arm[..., 0], orientation], axis=2),
+            np.concatenate([velocity[..., 3:] - swing[..., 0], spin[..., 0]], axis=2),
+        )
+
+    def _step(self, torque: Floats, friction: Floats) -> tuple[Floats, Floats]:
+        joints = self._joints
+        self._earlier = self._position.copy(), self._velocity.copy()
+        forces = np.zeros_like(self._position)
+        forces[joints] = (
+            torque
+            + self._armature / self._timestep * self._velocity[joints]
+            - self._stiffness * (self._position[joints] - self._slack)  # Explicit, as in MuJoCo.
+        )
+        self._drop_lanes(np.isfinite(forces))
+        if self._contacts:
+            self._set_friction(friction)
+            with self._eased_limits():
+                for lane in self._sound_lanes():
+                    self._solve_with_contact(lane, forces[lane])
+        else:
+            self._friction[joints] = friction
+            self._solve_without_contact(forces)
+        self._drop_lanes(np.abs(self._velocity) < DIVERGED_SPEED)
+        for lane in self._sound_lanes():
+            for skeleton in self._skeletons[lane]:
+                skeleton.native.integratePositions(self._timestep)
+                self._position[lane][skeleton.tree.dofs] = skeleton.native.getPositions()
+        return self._position[joints] + self._reference, self._velocity[joints].copy()
+
+    def _solve_without_contact(self, forces: Floats) -> None:
+        step, velocity = self._timestep, self._velocity
+        for lane in self._sound_lanes():
+            self._accelerate(lane, forces[lane], velocity[lane])
+        room = self._limits[:, None] - self._position
+        is_past = np.stack([room[0] > 0, room[1] < 0])
+        lowest, highest = room / np.where(is_past, max(step, LIMIT_RETURN_SECONDS), step)
+        is_resisted = (self._friction > 0) | (velocity < lowest) | (velocity > highest)
+        lanes = np.flatnonzero(is_resisted.any(axis=1) & self._is_sound)
+        if not len(lanes):
+            return
+        for place, tree in enumerate(self._trees):
+            natives, at = (
+                [self._skeletons[i][place].native for i in lanes],
+                np.ix_(lanes, tree.dofs),
+            )
+            mass = np.array([native.getMassMatrix() for native in natives])
+            mass += self._rotors[at][..., None] * np.eye(len(tree.dofs))
+            grip = step * self._friction[at]
+            velocity[at] = held = held_back(mass, velocity[at], grip, lowest[at], highest[at])
+            for native, row in zip(natives, held, strict=True):
+                native.setVelocities(row)
+
+    @contextmanager
+    def _eased_limits(self) -> Iterator[None]:
+        """DART returns a joint to its limit in one step, so a passed limit goes part of the way."""
+        past = self._position - np.clip(self._position, *self._limits)
+        shifts = past * max(0.0, 1 - self._timestep / LIMIT_RETURN_SECONDS)
+        places = np.argwhere((past[self._joints] != 0) & self._is_sound[:, None]).tolist()
+        for lane, joint in places:
+            self._set_limits(lane, joint, self._limits[:, joint] + shifts[lane, joint])
+        yield
+        for lane, joint in places:
+            self._set_limits(lane, joint, self._limits[:, joint])
+
+    def _set_limits(self, lane: int, joint: int, limits: Floats) -> None:
+        for skeleton in self._skeletons[lane]:
+            if joint in skeleton.tree.joints:
+                skeleton.set_limits(joint, *limits)
+
+    def _solve_with_contact(self, lane: int, forces: Floats) -> None:
+        """The solver kicks the joints to new speeds as if they had no rotors.
+
+        So the step is solved again with the torque that the rotors take for that kick. What is
+        still owed goes into the next step, so that contacts always hold and no momentum is lost.
+        """
+        skeletons, velocity = self._skeletons[lane], self._velocity[lane]
+        rotors, kick, owed = self._rotors[lane] / self._timestep, self._kick[lane], self._owed[lane]
+        solver, free = self._worlds[lane].getConstraintSolver(), np.empty_like(velocity)
+        for attempt in range(_MOST_SOLVES):
+            if attempt:
+                for skeleton in skeletons:
+                    skeleton.native.setVelocities(self._earlier[1][lane][skeleton.tree.dofs])
+            expected = kick.copy()
+            self._accelerate(lane, forces - rotors * (owed + expected), free)
+            solver.solve()
+            for skeleton in skeletons:
+                if skeleton.native.isImpulseApplied():
+                    skeleton.native.computeImpulseForwardDynamics()
+                    skeleton.native.setImpulseApplied(False)
+                velocity[skeleton.tree.dofs] = skeleton.native.getVelocities()
+            if not rotors.any():
+                return
+            kick[:] = (velocity - free) * (rotors > 0)
+            if not np.abs(kick - expected).max() > _KICK_TOLERANCE:
+                owed[:] = kick - expected
+                return
+        owed[:] = kick - expected
+        kick /= 2  # An impact is dying away, and expecting all of it again would make a bounce.
+
+    def _accelerate(self, lane: int, forces: Floats, velocity: Floats) -> None:
+        """Advance the velocities as if nothing touched or stuck, and write them to `velocity`."""
+        for skeleton in self._skeletons[lane]:
+            native, dofs = skeleton.native, skeleton.tree.dofs
+            native.setForces(forces[dofs])
+            native.computeForwardDynamics()
+            native.integrateVelocities(self._timestep)
+            velocity[dofs] = native.getVelocities()
+
+    def _external_torque(self, is_start: bool) -> Floats:
+        if not is_start:
+            self._write_state(*self._earlier)
+        bias = np.zeros_like(self._position)
+        for lane in self._sound_lanes():
+            for skeleton in self._skeletons[lane]:
+                bias[lane][skeleton.tree.dofs] = skeleton.native.getCoriolisAndGravityForces()
+        self._write_state()
+        return -bias[self._joints]
+
+    def _quiet(self) -> AbstractContextManager[object]:
+        return silenced()
+
+    def _set_friction(self, budget: Floats) -> None:
+        for lane in np.flatnonzero((budget != self._friction[self._joints]).any(axis=1)):
+            for skeleton in self._skeletons[lane]:
+                for index, joint in zip(skeleton.tree.joints, skeleton.joints, strict=True):
+                    joint.setCoulombFriction(0, budget[lane, index])
+        self._friction[self._joints] = budget
+
+    def _write_state(self, *state: Floats) -> None:
+        position, velocity = state or (self._position, self._velocity)
+        self._drop_lanes(np.isfinite(position) & np.isfinite(velocity))
+        for lane in self._sound_lanes():
+            for skeleton in self._skeletons[lane]:
+                skeleton.native.setPositions(position[lane][skeleton.tree.dofs])
+                skeleton.native.setVelocities(velocity[lane][skeleton.tree.dofs])
+
+    def _drop_lanes(self, is_usable: Flags) -> None:
+        """A lane that blew up is not stepped again, as the collision detector aborts on a NaN."""
+        if not is_usable.all():
+            self._is_sound &= is_usable.all(axis=1)
+            self._velocity[~self._is_sound] = np.nan
+
+    def _sound_lanes(self) -> list[int]:
+        lanes: list[int] = np.flatnonzero(self._is_sound).tolist()
+        return lanes

@@ -1,0 +1,103 @@
+"""Gives MuJoCo's contacts the physical values of `contact.*`. See docs/contact.md.
+
+MuJoCo's contact force is (aref − a) / R, for R = (1 − d) / d × the body's inverse weight. An
+implicit spring and damper give K·r + (B + hK)·v + (hB + h²K)·a, so d and aref are set to match.
+"""
+
+import math
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+
+from gapmeter.core.arrays import Flags, Floats
+from gapmeter.simulators.actuators.law import LaneValues
+from gapmeter.simulators.engines.mujoco.solver import switched_off
+from gapmeter.simulators.model.mechanism import Mechanism
+from gapmeter.simulators.parameters.sticking import DEFAULT_IMPEDANCE, DEFAULT_SOLREF
+
+_IMPEDANCE_RANGE = (1e-4, 0.9999)
+# A bounce is a spring that takes this many steps to push back.
+_BOUNCE_STEPS = 20
+
+
+class Contacts:
+    def __init__(self, mechanism: Mechanism, model: mujoco.MjModel) -> None:
+        self._model, self._own_friction = model, mechanism.contact_friction
+        self._moving = model.body_weldid[model.geom_bodyid] > 0
+        self._soft = {kind: _has_default_softness(model, kind) for kind in ("geom", "pair")}
+
+    def apply(self, batch: Batch, values: LaneValues, timestep: float) -> None:
+        """After the masses are set, as stiffness is relative to them."""
+        model = self._model
+        for lane in np.flatnonzero(~switched_off(values, "hard_contact")):
+            for kind, is_soft in self._soft.items():
+                batch.expand(f"{kind}_solref")[lane, is_soft, 0] = 2 * timestep
+        springs = np.c_[values["contact_stiffness"], values["contact_damping"]]
+        friction, restitution = (
+            values["contact_friction"][:, 0],
+            values["contact_restitution"][:, 0],
+        )
+        is_sprung = np.isfinite(springs[:, 0]) | (restitution > 0)
+        if (changed := is_sprung | (friction != self._own_friction)).any():
+            grip = np.maximum(friction[changed, None], 1e-5)
+            batch.expand("geom_friction")[changed, :, 0] = grip
+            batch.expand("geom_condim")[changed] = np.maximum(model.geom_condim, 3)
+            batch.expand("pair_friction")[changed, :, :2] = grip[..., None]
+            batch.expand("pair_dim")[changed] = np.maximum(model.pair_dim, 3)
+        leaders = np.where(self._moving[model.pair_geom2], model.pair_geom2, model.pair_geom1)
+        for lane in np.flatnonzero(is_sprung):
+            weights = batch.expand("body_invweight0")[lane, model.geom_bodyid[self._moving], 0]
+            if restitution[lane] > 0:
+                solref, impedance = _bounce(restitution[lane], timestep)
+            else:
+                solref, impedance = _spring(springs[lane, 0], springs[lane, 1], weights, timestep)
+            batch.expand("geom_solref")[lane, self._moving] = solref
+            batch.expand("geom_solimp")[lane, self._moving, :2] = impedance
+            batch.expand("geom_priority")[lane] = self._moving
+            batch.expand("geom_margin")[lane] = 0
+            for field in ("solref", "solimp", "margin"):
+                batch.expand(f"pair_{field}")[lane] = batch.expand(f"geom_{field}")[lane, leaders]
+
+
+def _has_default_softness(model: mujoco.MjModel, kind: str) -> Flags:
+    solref, solimp = getattr(model, f"{kind}_solref"), getattr(model, f"{kind}_solimp")
+    is_default: Flags = (np.c_[solref, solimp[:, :2]] == DEFAULT_SOLREF + DEFAULT_IMPEDANCE).all(
+        axis=1
+    )
+    return is_default
+
+
+def _spring(
+    stiffness: float, damping: float, inverse_weights: Floats, step: float
+) -> tuple[Floats, Floats]:
+    added_mass = step * damping + step**2 * stiffness
+    ratio = added_mass * inverse_weights
+    impedance = np.clip(ratio / (1 + ratio), *_IMPEDANCE_RANGE)
+    softness = (1 - impedance) / impedance * inverse_weights
+    # Negative values are taken directly: aref = −(k / d)·r − (b / d)·v.
+    solref = -np.c_[stiffness * softness, (damping + step * stiffness) * softness]
+    return solref * impedance[:, None], impedance[:, None]
+
+
+def _bounce(restitution: float, step: float) -> tuple[Floats, Floats]:
+    """MuJoCo has no restitution, so a spring is damped to give it.
+
+    Friction shares that damping, so the bouncier a contact is, the more slowly it grips.
+    """
+    ratio = _damping_ratio(restitution)
+    frequency = math.pi / (_BOUNCE_STEPS * step)
+    return -np.array([frequency**2, 2 * ratio * frequency]), np.array(_IMPEDANCE_RANGE[1])
+
+
+def _damping_ratio(restitution: float) -> float:
+    """Of a spring and damper that let go when their force reaches zero, and never pull."""
+    ratios = np.linspace(0, 0.999, 200), np.geomspace(1.001, 100, 200)
+    low, high = ratios
+    exponents = np.concatenate(
+        [
+            2 * low * np.arccos(low) / np.sqrt(1 - low**2),
+            2 * high * np.arccosh(high) / np.sqrt(high**2 - 1),
+        ]
+    )
+    return float(np.interp(-math.log(restitution), exponents, np.concatenate(ratios)))

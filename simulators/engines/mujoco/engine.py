@@ -1,0 +1,283 @@
+"""MuJoCo, through `mujoco.batch`."""
+
+import pickle
+from contextlib import AbstractContextManager
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch, SimulationError
+
+from gapmeter.core.arrays import Flags, Floats, Ints
+from gapmeter.core.names import listing
+from gapmeter.simulators.actuators.chain import is_linear
+from gapmeter.simulators.actuators.law import Commands, LaneValues
+from gapmeter.simulators.actuators.motors import PD, MotorModel
+from gapmeter.simulators.engine import Bodies, Loaded, Motion
+from gapmeter.simulators.engines.mujoco.contacts import Contacts
+from gapmeter.simulators.engines.mujoco.natives import Natives
+from gapmeter.simulators.engines.mujoco.servos import SharedLimits, roll_out
+from gapmeter.simulators.engines.mujoco.solver import apply_solver_settings
+from gapmeter.simulators.engines.quiet import mujoco_muted
+from gapmeter.simulators.link_inertia import lane_inertials
+from gapmeter.simulators.loading.contacts import pair_friction
+from gapmeter.simulators.model.assembly import assembler_of
+from gapmeter.simulators.model.mechanism import BALL_JOINTS, CONTACTS, Inertial, Mechanism, welded
+from gapmeter.simulators.model.mujoco_models import let_parameters_act, links_of_bodies
+from gapmeter.simulators.model.rotations import principal_axes
+from gapmeter.simulators.parameters.sticking import creeping_joints
+from gapmeter.simulators.simulator import Simulator
+
+_Off = mujoco.mjtDisableBit
+_Warning = mujoco.mjtWarning
+_EULER, _RK4 = mujoco.mjtIntegrator.mjINT_EULER.value, mujoco.mjtIntegrator.mjINT_RK4.value
+# How a lane runs: by the law in Python, or as one rollout, under Euler or the file's integrator.
+_STEPPED, _ROLLED_OUT, _AS_WRITTEN = range(3)
+_BLOW_UPS = [
+    _Warning.mjWARN_BADQPOS.value,
+    _Warning.mjWARN_BADQVEL.value,
+    _Warning.mjWARN_BADQACC.value,
+]
+
+
+class MujocoSimulator(Simulator):
+    name = "mujoco"
+    max_lanes = 256
+    seconds_per_joint_step = 1e-6
+    has_implicit_kd = True
+    contact_parameters = ("friction", "stiffness", "damping")
+
+    def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
+        super().__init__(mechanism, motor)
+        model = self._model = pickle.loads(mechanism.mujoco_model)
+        _set_flags(model, has_contact=bool(mechanism.shapes))
+        self._contacts = Contacts(mechanism, model) if mechanism.shapes else None
+        joints = [model.joint(name).id for name in mechanism.joint_names]
+        self._angles, self._dofs = (
+            _as_index(a[joints]) for a in (model.jnt_qposadr, model.jnt_dofadr)
+        )
+        free = [
+            model.body(mechanism.links[link].name).jntadr[0] for link in mechanism.bodies.values()
+        ]
+        self._poses = model.jnt_qposadr[free, None] + np.arange(7)
+        self._twists = model.jnt_dofadr[free, None] + np.arange(6)
+        model.opt.gravity[:] = mechanism.gravity
+        model.dof_frictionloss[self._dofs] = 1  # Any value: each lane gets its own.
+        model.opt.disableactuator = 0
+        model.body_sameframe[1:] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE.value
+        self._creeping = creeping_joints(model)
+        self._links_of_body = links_of_bodies(mechanism, model)
+        self._natives = Natives(mechanism, model) if mechanism.native_actuators else None
+        self._shared = SharedLimits(mechanism, model)
+        self._controls: Floats | None = None
+        self._own_integrator = model.opt.integrator
+        self._law_integrator = _integrator_for_law(mechanism, model)
+
+    def supports(self, feature: str) -> bool:
+        return True
+
+    def methods(self, values: LaneValues) -> Ints:
+        """Whether MuJoCo's own actuators can run a lane's law, and under which integrator."""
+        is_explicit = ~values["implicit_kd"].any(axis=1) & (self._law_integrator == _EULER)
+        rolled = np.where(values["own_servo"].all(axis=1), _AS_WRITTEN, _ROLLED_OUT * is_explicit)
+        methods: Ints = rolled * is_linear(self.motor, values)
+        return methods
+
+    def suits_threads(self, values: LaneValues) -> bool:
+        """Many candidates come in short chunks, between which threads would queue for Python."""
+        return len(values["mass"]) == 1 and bool(self.methods(values).all())
+
+    def approximations(self, values: LaneValues) -> list[str]:
+        notes = []
+        if self._contacts and values["contact_restitution"].any():
+            notes.append(
+                "MuJoCo has no restitution, so a damped spring of 20 steps stands in for it, which "
+                "also weakens the contact's friction"
+            )
+        if self._natives and (kinds := self._natives.passed_over(values)):
+            notes.append(f"the actuators that MuJoCo runs itself do not feel {listing(kinds)}")
+        if self._own_integrator == _RK4 and (self.methods(values) != _AS_WRITTEN).any():
+            notes.append("RK4 adds energy under a held torque, so semi-implicit Euler replaces it")
+        return notes
+
+    def control(self, controls: Floats, earlier: Floats | None = None) -> None:
+        assert self._natives
+        self._controls = self._natives.as_ctrl(controls)
+        if earlier is not None:
+            with self._quiet():
+                self._natives.start(self._batch, earlier)
+
+    def configured_model(self, values: LaneValues, timestep: float) -> mujoco.MjModel:
+        """As one lane would run it."""
+        rest = np.zeros((1, len(self.mechanism.joints)))
+        self._start(values, rest, rest, timestep)
+        return self._batch.get_model(0)
+
+    def set_gravity(self, gravity: Floats) -> None:
+        self._batch.expand("opt.gravity")[:] = gravity
+
+    def retire(self, lanes: Flags) -> None:
+        self._stepped: Ints | None = np.flatnonzero(~lanes)
+
+    def loaded(self) -> Loaded:
+        model, data = self._batch.get_model(0), mujoco.MjData(self._model)
+        mujoco.mj_kinematics(model, data)
+        joints = [model.joint(name).id for name in self.mechanism.joint_names]
+        roots = [
+            model.body(self.mechanism.links[i].name).id for i in self.mechanism.bodies.values()
+        ]
+        owners = [*model.jnt_bodyid[joints], *roots]
+        # Of several joints on one body, the last one carries it.
+        bodies = [
+            _rigid_body(model, data, owner if owner not in owners[place + 1 :] else -1)
+            for place, owner in enumerate(owners)
+        ]
+        is_limited = model.jnt_limited[joints, None] != 0
+        return Loaded(
+            np.array([body.mass for body in bodies]),
+            np.array([principal_axes(body.inertia)[0] for body in bodies]),
+            np.where(is_limited, model.jnt_range[joints], [-np.inf, np.inf]),
+            model.dof_armature[self._dofs],
+            model.dof_damping[self._dofs],
+            model.dof_frictionloss[self._dofs],
+            pair_friction(model, data) if self._contacts else np.nan,
+        )
+
+    def _start(
+        self, values: LaneValues, position: Floats, velocity: Floats, timestep: float
+    ) -> None:
+        self._model.opt.timestep = timestep
+        method = np.unique(self.methods(values))
+        self._rolls_out = len(method) == 1 and method[0] != _STEPPED
+        is_as_written = self._rolls_out and method[0] == _AS_WRITTEN
+        self._model.opt.integrator = self._own_integrator if is_as_written else self._law_integrator
+        # A rollout stops at a blow-up, which with no reset then shows in its last speeds.
+        off = self._model.opt.disableflags & ~_Off.mjDSBL_AUTORESET.value
+        self._model.opt.disableflags = off | _Off.mjDSBL_AUTORESET.value * self._rolls_out
+        # A new batch has no warm start or warning left from an earlier run.
+        batch = self._batch = Batch(self._model, len(position), nthread=1)
+        batch.expand("dof_armature")[:, self._dofs] = values["armature"]
+        batch.expand("dof_damping")[:, self._dofs] = self._damping = values["damping"]
+        self._friction = batch.expand("dof_frictionloss")
+        self._friction[:, self._dofs] = values["friction"]
+        for lane in range(len(position)):
+            self._set_inertials(lane, lane_inertials(self.mechanism, values, lane))
+        if self._contacts:
+            batch.expand("body_invweight0")
+        batch.set_const()
+        apply_solver_settings(batch, values, self._creeping)
+        if self._contacts:
+            self._contacts.apply(batch, values, timestep)
+        if self._natives:
+            self._natives.apply(batch, values)
+        self._shared.apply(batch, values)
+        self._qpos, self._qvel = batch.bind("qpos"), batch.bind("qvel")
+        if BALL_JOINTS in self.mechanism.features and self.mechanism.has_equalities:
+            known = np.ones(position.shape[1], bool)
+            self._qpos[:], self._qvel[:] = assembler_of(self.mechanism).solve(
+                position, velocity, known
+            )
+        self._qpos[:, self._angles], self._qvel[:, self._dofs] = position, velocity
+        self._controls = None
+        self._payback: Floats | None = None
+        self._applied = batch.bind("qfrc_applied")
+        self._raised = np.zeros(len(position), bool)
+        self._stepped = None
+
+    def _run(self, commands: Commands) -> Motion:
+        if not self._rolls_out:
+            self._next_controls = iter(() if self._controls is None else self._controls)
+            return super()._run(commands)
+        law, natives = self._shared.widened(self._chain.as_linear(commands)), self._controls
+        if self._natives and natives is None:
+            natives = np.zeros((*law.push.shape[:2], self._model.nu))
+        records = roll_out(self._batch, law, natives, self._raised, self._stepped)
+        qpos, qvel, effort = (record.swapaxes(0, 1) for record in records)
+        position = self._chain.as_read(qpos[..., self._angles])
+        bodies = qpos[..., self._poses], qvel[..., self._twists]
+        return Motion(position, qvel[..., self._dofs], effort[..., self._dofs], *bodies)
+
+    def _step(self, torque: Floats, friction: Floats) -> tuple[Floats, Floats]:
+        if self._payback is not None:
+            torque = torque + self._payback * self._qvel[:, self._dofs]
+        if self._controls is not None:
+            self._batch.bind("ctrl")[:] = next(self._next_controls)
+        self._applied[:, self._dofs] = torque
+        self._friction[:, self._dofs] = friction
+        try:
+            self._batch.step(ids=self._stepped)
+        except SimulationError as error:  # The other lanes have stepped.
+            self._raised[error.ids] = True
+        return self._qpos[:, self._angles], self._qvel[:, self._dofs]
+
+    def _damp(self, damping: Floats) -> None:
+        """As joint damping whose drag is paid back, since that is how MuJoCo's solver meets it."""
+        self._batch.expand("dof_damping")[:, self._dofs] = self._damping + damping
+        self._payback = damping
+
+    def _place_bodies(self, bodies: Bodies) -> None:
+        self._qpos[:, self._poses], self._qvel[:, self._twists] = bodies
+
+    def _bodies(self) -> Bodies:
+        return Bodies(self._qpos[:, self._poses], self._qvel[:, self._twists])
+
+    def _external_torque(self, is_start: bool) -> Floats:
+        bias: Floats = self._batch.bind("qfrc_bias")
+        if is_start:
+            self._batch.forward(stage=mujoco.mjtStage.mjSTAGE_VEL.value)
+        return -bias[:, self._dofs]
+
+    def _failed_lanes(self) -> Flags:
+        # After a blow-up MuJoCo resets the state and carries on with plausible numbers.
+        failed: Flags = self._raised | self._batch.warning[:, _BLOW_UPS, 1].any(axis=1)
+        return failed
+
+    def _quiet(self) -> AbstractContextManager[object]:
+        return mujoco_muted()
+
+    def _set_inertials(self, lane: int, inertials: list[Inertial]) -> None:
+        for body, links in self._links_of_body.items():
+            if all(inertials[link] is self.mechanism.links[link].inertial for link in links):
+                continue
+            frame = self.mechanism.links[links[0]]
+            whole = welded([inertials[link] for link in links])
+            moments, axes = principal_axes(whole.inertia)
+            center = frame.rotation.T @ (whole.center - frame.position)
+            self._batch.expand("body_mass")[lane, body] = whole.mass
+            self._batch.expand("body_inertia")[lane, body] = moments
+            self._batch.expand("body_ipos")[lane, body] = center
+            orientation = np.empty(4)
+            mujoco.mju_mat2Quat(orientation, (frame.rotation.T @ axes).ravel())
+            self._batch.expand("body_iquat")[lane, body] = orientation
+
+
+def _rigid_body(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> Inertial:
+    parts = []
+    for part in np.flatnonzero(model.body_weldid == body):
+        axes = data.ximat[part].reshape(3, 3)
+        inertia = axes * model.body_inertia[part] @ axes.T
+        parts.append(Inertial(float(model.body_mass[part]), data.xipos[part], inertia))
+    return welded(parts)
+
+
+def _as_index(places: Ints) -> slice | Ints:
+    """A slice where it can be, as that is faster."""
+    is_run = len(places) and (np.diff(places) == 1).all()
+    return slice(int(places[0]), int(places[-1]) + 1) if is_run else places
+
+
+def _set_flags(model: mujoco.MjModel, has_contact: bool) -> None:
+    let_parameters_act(model)
+    off = model.opt.disableflags & ~_Off.mjDSBL_CONTACT.value & ~_Off.mjDSBL_ACTUATION.value
+    off |= _Off.mjDSBL_ISLAND.value  # They only cost time at this size.
+    model.opt.disableflags = off if has_contact else off | _Off.mjDSBL_CONTACT.value
+    model.opt.enableflags &= ~mujoco.mjtEnableBit.mjENBL_SLEEP.value
+
+
+def _integrator_for_law(mechanism: Mechanism, model: mujoco.MjModel) -> int:
+    """Only under Euler is an actuator's damping explicit, as the law's is.
+
+    With no force but the joints' damping to treat implicitly, `implicitfast` is the same method.
+    """
+    is_plain = mechanism.features.keys() <= {CONTACTS} and not mechanism.native_actuators
+    alike = [_RK4, *[mujoco.mjtIntegrator.mjINT_IMPLICITFAST.value] * is_plain]
+    return int(_EULER if model.opt.integrator in alike else model.opt.integrator)

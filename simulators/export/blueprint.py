@@ -1,0 +1,172 @@
+"""What a writer is given: a mechanism, the values to write, and each driven joint's servo."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from gapmeter.core.arrays import Floats
+from gapmeter.simulators.actuators.law import LaneValues, stepped
+from gapmeter.simulators.link_inertia import lane_inertials
+from gapmeter.simulators.loading.repairs import Mends
+from gapmeter.simulators.model.mechanism import Actuator, Inertial, Link, Mechanism
+from gapmeter.simulators.model.rotations import principal_axes
+
+
+@dataclass(frozen=True)
+class Gains:
+    """As the controller is told them. `command` is target, target_velocity or feedforward.
+
+    `span` has the lowest and the highest of that command in the runs, if there are any.
+    """
+
+    command: str
+    kp: float
+    kd: float
+    span: tuple[float, ...] = ()
+
+
+class Control(NamedTuple):
+    """An actuator's control for one SI unit of its command, and that command's range."""
+
+    scale: float = 1.0
+    lowest: float = -math.inf
+    highest: float = math.inf
+
+
+@dataclass(frozen=True)
+class Servo:
+    """torque = clip(gain·command − kp·position − kd·velocity + bias, lowest, highest), in SI."""
+
+    command: str
+    gain: float
+    kp: float
+    kd: float
+    bias: float
+    lowest: float
+    highest: float
+    delay: float
+    target_filter: float
+
+
+@dataclass(frozen=True, eq=False)
+class Blueprint:
+    """`values` are of one lane under the PD motor model, and `gains` are by joint name.
+
+    Among the values are the controllers: where the model's own actuators stay, and which.
+    """
+
+    mechanism: Mechanism
+    mends: Mends
+    values: LaneValues
+    gains: dict[str, Gains]
+    timestep: float
+
+    @cached_property
+    def offsets(self) -> dict[str, float]:
+        offsets = self.values["encoder_offset"][0].tolist()
+        return dict(zip(self.mechanism.joint_names, offsets, strict=True))
+
+    @cached_property
+    def kept_actuators(self) -> list[Actuator]:
+        """Those of the model that go on working beside the servos."""
+        natives = compress(self.mechanism.native_actuators, self.values["native_on"][0])
+        servos = [self.same_actuator(joint) for joint in self.gains]
+        own = (a for a in self.mechanism.actuators if self.value("own_servo", a.joints[0]))
+        return [*natives, *(a for a in own if not a.is_native and a not in servos)]
+
+    def same_actuator(self, joint: str) -> Actuator | None:
+        """The model's own on a driven joint, if it takes the command that the servo takes."""
+        wanted = (self.mechanism.joint_names.index(joint),), self.gains[joint].command
+        alike = (a for a in self.mechanism.actuators if (a.joints, a.command) == wanted)
+        return next((a for a in alike if a.has_gains or not a.is_native), None)
+
+    def control(self, joint: str) -> Control:
+        """Given gains are replayed with no range, so theirs grows to hold the runs' commands."""
+        if (same := self.same_actuator(joint)) is None:
+            return Control()
+        ends = [end / same.scale for end in same.control_range]
+        ends += () if self.value("own_servo", same.joints[0]) else self.gains[joint].span
+        return Control(same.scale, min(ends), max(ends))
+
+    def actuator_range(self, joint: str, shares_limit: bool) -> tuple[float, float]:
+        """The servo's torque range, less what the model leaves to the joint's own limit.
+
+        With `shares_limit`, that limit also bounds gravity compensation, so it must stay.
+        """
+        index, servo = self.mechanism.joint_names.index(joint), self.servos[joint]
+        drive, limit = self.mechanism.joints[index].drive, self.value("torque_limit", index)
+        stays = shares_limit or self.value("own_servo", index)
+        is_limited = -math.inf < servo.lowest < servo.highest and drive.torque_limit > 0
+        if not (stays and is_limited) or drive.own_range == (
+            drive.lowest_torque,
+            drive.highest_torque,
+        ):
+            return servo.lowest, servo.highest
+        factor = self.value("strength", index) * limit / drive.torque_limit
+        return drive.own_range[0] * factor + servo.bias, drive.own_range[1] * factor + servo.bias
+
+    def gain_factors(self, joint: int) -> Floats:
+        """Of the constant, the stiffness and the damping of one of the model's actuators."""
+        scales = [1, self.value("kp_scale", joint), self.value("kd_scale", joint)]
+        return np.multiply(scales, self.value("strength", joint), dtype=np.float64)
+
+    def value(self, kind: str, joint: int) -> float:
+        return float(self.values[kind][0, joint])
+
+    @cached_property
+    def inertials(self) -> list[Inertial]:
+        return lane_inertials(self.mechanism, self.values)
+
+    @cached_property
+    def servos(self) -> dict[str, Servo]:
+        names = self.mechanism.joint_names
+        return {name: self._servo(names.index(name), gains) for name, gains in self.gains.items()}
+
+    def is_mended(self, link: Link, stated_inertia: Floats | None) -> bool:
+        """Whether robot.toml replaces the inertia that the file states for this link."""
+        if link.name in self.mends.inertias:
+            return True
+        if stated_inertia is None or not self.mends.repair_inertias:
+            return False
+        least, middle, most = np.linalg.eigvalsh(stated_inertia)
+        return bool(most > least + middle)
+
+    def _servo(self, joint: int, gains: Gains) -> Servo:
+        strength, bias = self.value("strength", joint), self.value("torque_bias", joint)
+        kp, kd = (
+            float(stepped(np.array(gain), self.values[f"{name}_step"][0, joint]))
+            * self.value(f"{name}_scale", joint)
+            * strength
+            for name, gain in (("kp", gains.kp), ("kd", gains.kd))
+        )
+        drive, limit = self.mechanism.joints[joint].drive, self.value("torque_limit", joint)
+        low, high = -limit, limit
+        if 0 < drive.torque_limit < math.inf and math.isfinite(limit):
+            scale = limit / drive.torque_limit
+            low, high = drive.lowest_torque * scale, drive.highest_torque * scale
+        if math.isfinite(limit):  # The law adds its bias after the limit, so the limit moves by it.
+            low, high = strength * low + bias, strength * high + bias
+        gain = {"target": kp, "target_velocity": kd, "feedforward": strength}[gains.command]
+        lag = self.value("target_filter", joint) * (gains.command == "target")
+        return Servo(gains.command, gain, kp, kd, bias, low, high, self.value("delay", joint), lag)
+
+
+def in_frame(inertial: Inertial, position: Floats, rotation: Floats) -> Inertial:
+    center = rotation.T @ (inertial.center - position)
+    return Inertial(inertial.mass, center, rotation.T @ inertial.inertia @ rotation)
+
+
+def possible_moments(inertia: Floats) -> tuple[Floats, Floats]:
+    """Principal moments and axes. Rounding must not push a flat body's past what can exist."""
+    moments, axes = principal_axes(inertia)
+    moments[2] = min(moments[2], moments[0] + moments[1])
+    return moments, axes
+
+
+def changes_mass_only(link: Link, inertial: Inertial) -> bool:
+    same_center = np.allclose(inertial.center, link.inertial.center, rtol=0, atol=1e-13)
+    return same_center and np.allclose(inertial.inertia, link.inertial.inertia, 1e-11, 1e-16)

@@ -1,0 +1,221 @@
+"""Writes a blueprint's values into an MJCF, touching only what differs."""
+
+import math
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
+from gapmeter.core.names import listing, select
+from gapmeter.core.quaternions import from_matrix
+from gapmeter.simulators.export.blueprint import (
+    Blueprint,
+    changes_mass_only,
+    in_frame,
+    possible_moments,
+)
+from gapmeter.simulators.export.mjcf_actuators import write_servos
+from gapmeter.simulators.export.mjcf_contacts import write_contacts
+from gapmeter.simulators.export.mjcf_keyframes import add_free_base, edit_keyframes
+from gapmeter.simulators.export.mjcf_options import edit_options, is_implicit
+from gapmeter.simulators.export.mjcf_other_actuators import edit_bystanders
+from gapmeter.simulators.export.model_files import class_setting, setting
+from gapmeter.simulators.export.xml_text import Node, as_text
+from gapmeter.simulators.loading.load import written_model
+from gapmeter.simulators.model.mechanism import Inertial, Link
+from gapmeter.simulators.parameters.sticking import STICKING_IMPEDANCE, creeping_joints
+
+_PASSIVE = {"armature": "armature", "damping": "damping", "friction": "frictionloss"}
+
+
+def edit_mjcf(root: Node, blueprint: Blueprint) -> list[str]:
+    mechanism = blueprint.mechanism
+    bodies, joints = _bodies_and_joints(root, blueprint)
+    model = written_model(Path(mechanism.source), blueprint.mends)
+    for index, node in enumerate(joints):
+        _edit_joint(root, node, index, blueprint, model)
+    _undo_spring_dampers(root, joints, blueprint)
+    _shift_tendons(root, blueprint, model)
+    _edit_inertials(root, bodies, blueprint)
+    servos = write_servos(root, blueprint, model)
+    edit_keyframes(root, servos, blueprint, model)
+    notes = edit_options(root, blueprint, model)
+    notes += edit_bystanders(root, servos.values(), blueprint, model)
+    notes += write_contacts(root, bodies, blueprint)
+    for link in mechanism.bodies.values():
+        if mechanism.links[link].name not in mechanism.free_links:
+            bodies[link].ensure("freejoint", first=True)
+            add_free_base(root, mechanism.links[link], model)
+    if mechanism.free_links and not mechanism.bodies:
+        notes.append(
+            "the free joint is kept; to replay a held robot, remove it and turn contacts off"
+        )
+    return notes + _control_notes(blueprint)
+
+
+def _control_notes(blueprint: Blueprint) -> list[str]:
+    """What the code that drives the file must know."""
+    mechanism, servos, notes = blueprint.mechanism, blueprint.servos, []
+    actuated = {mechanism.joint_names[own.joints[0]] for own in mechanism.actuators if own.command}
+    for command in dict.fromkeys(servo.command for servo in servos.values()):
+        joints = (name for name in servos if name in actuated and servos[name].command == command)
+        if changed := [name for name in joints if not blueprint.same_actuator(name)]:
+            notes.append(f"ctrl is now the {command}, in SI units, of {listing(changed)}")
+    filtered = (joint.name for joint in mechanism.joints if joint.drive.target_filter)
+    if lost := [name for name in filtered if name in servos and not servos[name].target_filter]:
+        notes.append(f"given gains act with no filter, so that of {listing(lost)} is gone")
+    if any(servo.delay for servo in servos.values()):
+        notes.append("to start away from zero, fill each delay buffer by mj_initCtrlHistory")
+    if any(servo.target_filter for servo in servos.values()):
+        notes.append("to start away from a keyframe, set each servo's act to its first ctrl")
+    return notes
+
+
+def write_inertial(body: Node, link: Link, inertial: Inertial) -> None:
+    local = in_frame(inertial, link.position, link.rotation)
+    moments, axes = possible_moments(local.inertia)
+    node = body.ensure("inertial", first=True)
+    node.unset("fullinertia", "euler", "axisangle", "xyaxes", "zaxis")
+    node.set(pos=local.center, quat=from_matrix(axes), mass=local.mass, diaginertia=moments)
+
+
+def _bodies_and_joints(root: Node, blueprint: Blueprint) -> tuple[list[Node], list[Node]]:
+    """The elements of the mechanism's links and joints: by name, or if unnamed by their place."""
+    mechanism = blueprint.mechanism
+    bodies = [body for world in root.children("worldbody") for body in world.descendants("body")]
+    joints = [joint for body in bodies for joint in _own_joints(root, body)]
+    matched = []
+    for nodes, parts in ((bodies, mechanism.links), (joints, mechanism.joints)):
+        named = {node.get("name"): node for node in nodes}
+        unnamed = (node for node in nodes if not node.get("name"))
+        found = [named.get(part.name) or next(unnamed, None) for part in parts]
+        if None in found or len(nodes) != len(parts):
+            raise InputError(
+                mechanism.source,
+                "builds bodies by <attach>, <replicate> or the like, so there is no element to "
+                "hold their values",
+                "Save it flat with MjSpec.to_xml and export that file",
+            )
+        matched.append([node for node in found if node])
+    return matched[0], matched[1]
+
+
+def _own_joints(root: Node, body: Node) -> list[Node]:
+    """Its hinges and sliders."""
+    return [
+        joint
+        for node in body.children("joint", "frame")
+        for joint in (_own_joints(root, node) if node.tag == "frame" else [node])
+        if class_setting(root, joint, "type") not in ("free", "ball")
+    ]
+
+
+def _edit_joint(
+    root: Node, node: Node, index: int, blueprint: Blueprint, model: mujoco.MjModel
+) -> None:
+    joint = blueprint.mechanism.joints[index]
+    servo, place = blueprint.servos.get(joint.name), model.joint(joint.name).id
+    dof, values = model.jnt_dofadr[place], {kind: blueprint.value(kind, index) for kind in _PASSIVE}
+    if servo and is_implicit(blueprint) and not blueprint.value("implicit_kd", index):
+        # An implicit kd acts as an explicit one beside this much inertia.
+        values["armature"] = max(values["armature"] - blueprint.timestep * servo.kd, 0)
+    for kind, name in _PASSIVE.items():
+        if not math.isclose(values[kind], getattr(model, f"dof_{name}")[dof], rel_tol=1e-14):
+            _set_linear_term(node, name, values[kind])
+    sticks = blueprint.value("mujoco.sticking_friction", 0) >= 0.5
+    if values["friction"] and sticks and creeping_joints(model)[dof]:
+        node.set(
+            solimpfriction=[STICKING_IMPEDANCE] * 2, solreffriction=(2 * blueprint.timestep, 1)
+        )
+    if any(select(pattern, [joint.name]) for pattern in blueprint.mends.unlimited_joints):
+        node.set(limited="false")
+    if offset := blueprint.value("encoder_offset", index):  # So that qpos is the encoder's reading.
+        unit = 1 if joint.slides or setting(root, "angle") == "radian" else math.degrees(1)
+        node.set(ref=unit * (joint.reference + offset))
+        # A tendon's slack length is by default taken at the springs' pose.
+        if joint.stiffness or model.jnt_stiffnesspoly[place].any() or model.ntendon:
+            node.set(springref=unit * (joint.spring_reference + offset))
+        if joint.limits:
+            node.set(range=unit * np.add(joint.limits, offset))
+    if servo is not None:
+        node.set(name=joint.name)
+    if servo is not None and model.jnt_actfrclimited[place]:
+        low, high = model.jnt_actfrcrange[place]
+        wanted = servo.lowest, servo.highest
+        if blueprint.actuator_range(joint.name, model.jnt_actgravcomp[place]) != wanted:
+            if model.jnt_actgravcomp[place]:  # The sum is limited there, with the bias in it.
+                wanted = servo.lowest - servo.bias, servo.highest - servo.bias
+            node.set(**{"actuatorfrcrange": wanted} if wanted != (low, high) else {})
+        elif not low <= servo.lowest <= servo.highest <= high:
+            node.set(actuatorfrclimited="false")
+
+
+def _undo_spring_dampers(root: Node, joints: list[Node], blueprint: Blueprint) -> None:
+    """`springdamper` would work out stiffness and damping anew, over the written values."""
+    derived = [node for node in root.descendants("joint") if any(node.numbers("springdamper"))]
+    for node in derived:
+        node.unset("springdamper")
+    for index, node in enumerate(joints if derived else ()):
+        stiffness = blueprint.mechanism.joints[index].stiffness
+        if stiffness:
+            _set_linear_term(node, "stiffness", stiffness)
+            _set_linear_term(node, "damping", blueprint.value("damping", index))
+
+
+def _set_linear_term(node: Node, name: str, value: float) -> None:
+    """Later numbers are nonlinear terms."""
+    node.set(**{name: " ".join([as_text(value), *node.get(name).split()[1:]])})
+
+
+def _shift_tendons(root: Node, blueprint: Blueprint, model: mujoco.MjModel) -> None:
+    """A fixed tendon's length is a sum over `qpos`, which now includes the encoder offsets."""
+    offsets = blueprint.offsets
+    tendons = [node for section in root.children("tendon") for node in section.children()]
+    for index, node in enumerate(tendons):
+        terms = node.children("joint")
+        if shift := sum(float(term.get("coef")) * offsets[term.get("joint")] for term in terms):
+            if model.tendon_stiffness[index] or model.tendon_stiffnesspoly[index].any():
+                node.set(springlength=model.tendon_lengthspring[index] + shift)
+            if model.tendon_limited[index]:
+                node.set(range=model.tendon_range[index] + shift)
+
+
+def _edit_inertials(root: Node, bodies: list[Node], blueprint: Blueprint) -> None:
+    parts = list(zip(bodies, blueprint.mechanism.links, blueprint.inertials, strict=True))
+    changed = [
+        (body, link, inertial)
+        for body, link, inertial in parts
+        if inertial is not link.inertial or blueprint.is_mended(link, _stated_inertia(body))
+    ]
+    overruled = any(_is_overruled(root, inertial) for _, _, inertial in changed)
+    if overruled:  # Every body then states its own instead.
+        for compiler in root.children("compiler"):
+            compiler.unset("inertiafromgeom", "settotalmass", "boundmass", "boundinertia")
+    for body, link, inertial in parts if overruled else changed:
+        stated = _stated_inertia(body)
+        keeps_shape = not (overruled or stated is None or blueprint.is_mended(link, stated))
+        if keeps_shape and changes_mass_only(link, inertial):
+            body.ensure("inertial").set(mass=inertial.mass)
+        else:
+            write_inertial(body, link, inertial)
+
+
+def _is_overruled(root: Node, inertial: Inertial) -> bool:
+    """Whether the compiler's settings would change a written <inertial>."""
+    total, least_mass, least_moment = (
+        float(setting(root, name) or 0) for name in ("settotalmass", "boundmass", "boundinertia")
+    )
+    is_too_light = inertial.mass < least_mass or (
+        least_moment > 0 and np.linalg.eigvalsh(inertial.inertia)[0] < least_moment
+    )
+    return bool(setting(root, "inertiafromgeom") == "true" or total > 0 or is_too_light)
+
+
+def _stated_inertia(body: Node) -> Floats | None:
+    for node in body.children("inertial"):
+        if full := node.numbers("fullinertia"):
+            return np.array([[full[i] for i in row] for row in ((0, 3, 4), (3, 1, 5), (4, 5, 2))])
+        return np.diag(node.numbers("diaginertia", "0 0 0"))
+    return None

@@ -1,0 +1,120 @@
+"""A URDF robot as an MJCF with its own names, its stock values and its shapes."""
+
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from gapmeter.core.names import listing
+from gapmeter.core.quaternions import from_euler, from_matrix
+from gapmeter.simulators.engines.quiet import mujoco_warnings
+from gapmeter.simulators.export.mjcf_edits import write_inertial
+from gapmeter.simulators.export.model_files import path_from
+from gapmeter.simulators.export.xml_text import Node, parse_document
+from gapmeter.simulators.loading.meshes import find_mesh
+from gapmeter.simulators.model.mechanism import Mechanism
+
+_VISUAL = {"contype": "0", "conaffinity": "0", "group": "2"}
+
+
+def mjcf_from_urdf(robot: Node, mechanism: Mechanism, folder: Path) -> tuple[Node, list[str]]:
+    document = parse_document("<mujoco/>\n")
+    root = document.children()[0]
+    root.set(model=robot.get("name", "robot"))
+    root.add("compiler", {"angle": "radian", "inertiafromgeom": "false"})
+    root.add("option")
+    meshes = _Meshes(root, Path(mechanism.source).parent, folder)
+    bodies = {-1: root.add("worldbody")}
+    sources = {link.get("name"): link for link in robot.children("link")}
+    for index, link in enumerate(mechanism.links):
+        parent = mechanism.links[link.parent] if link.parent >= 0 else None
+        origin, axes = (parent.position, parent.rotation) if parent else (np.zeros(3), np.eye(3))
+        body = bodies[index] = bodies[link.parent].add("body", {"name": link.name})
+        body.set(pos=axes.T @ (link.position - origin), quat=from_matrix(axes.T @ link.rotation))
+        if link.inertial.mass or link.inertial.inertia.any():
+            write_inertial(body, link, link.inertial)
+        if link.name in mechanism.free_links:
+            body.add("freejoint")
+        for joint in (joint for joint in mechanism.joints if joint.link == index):
+            node = body.add(
+                "joint", {"name": joint.name, "type": "slide" if joint.slides else "hinge"}
+            )
+            node.set(axis=link.rotation.T @ joint.axis)
+            node.set(armature=joint.armature, damping=joint.damping, frictionloss=joint.friction)
+            if joint.limits:
+                node.set(range=joint.limits)
+        if link.name in sources:
+            _add_shapes(body, sources[link.name], meshes)
+    _exclude_base_contacts(root, mechanism)
+    names = mechanism.joint_names
+    for follower, (leader, offset, factor) in mechanism.couplings.items():
+        equality = root.ensure("equality").add("joint")
+        equality.set(
+            joint1=names[follower], joint2=names[leader], polycoef=(offset, factor, 0, 0, 0)
+        )
+    note = f"left out meshes that are missing or that MuJoCo cannot read: {listing(meshes.lost)}"
+    return document, [note] * bool(meshes.lost)
+
+
+class _Meshes:
+    """The MJCF's mesh assets, one for each file and scale."""
+
+    def __init__(self, root: Node, source: Path, folder: Path) -> None:
+        self._root, self._source, self._folder = root, source, folder
+        self._names: dict[tuple[Path, str], str] = {}
+        self.lost: dict[str, None] = {}
+
+    def name_of(self, mesh: Node) -> str | None:
+        file, scale = find_mesh(mesh.get("filename"), self._source), mesh.get("scale", "1 1 1")
+        if file is None or not ((file, scale) in self._names or _is_readable(file)):
+            self.lost[mesh.get("filename")] = None
+            return None
+        if (file, scale) not in self._names:
+            name = self._names[file, scale] = f"{file.stem}_{len(self._names)}"
+            asset = self._root.ensure("asset").add("mesh")
+            asset.set(name=name, file=path_from(self._folder, file), scale=scale)
+        return self._names[file, scale]
+
+
+def _is_readable(file: Path) -> bool:
+    spec = mujoco.MjSpec()
+    spec.add_mesh(name="trial", file=str(file.resolve()))
+    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname="trial")
+    try:
+        with mujoco_warnings():
+            spec.compile()
+    except (ValueError, mujoco.FatalError):
+        return False
+    return True
+
+
+def _add_shapes(body: Node, link: Node, meshes: _Meshes) -> None:
+    for part in link.children("visual", "collision"):
+        origin = (part.children("origin") or [Node("origin")])[0]
+        for shape in (node for item in part.children("geometry") for node in item.children()):
+            if shape.tag == "box":
+                size = [side / 2 for side in shape.numbers("size")]
+            else:
+                size = shape.numbers("radius") + [length / 2 for length in shape.numbers("length")]
+            if shape.tag == "mesh" and (mesh := meshes.name_of(shape)):
+                geom = body.add("geom", {"type": "mesh", "mesh": mesh})
+            elif shape.tag in ("box", "sphere", "cylinder", "capsule") and min(size, default=0) > 0:
+                geom = body.add("geom", {"type": shape.tag, "size": size})
+            else:
+                continue
+            turn = from_euler(np.array(origin.numbers("rpy", "0 0 0")))
+            geom.set(pos=origin.numbers("xyz", "0 0 0"), quat=turn)
+            geom.set(**_VISUAL if part.tag == "visual" else {})
+
+
+def _exclude_base_contacts(root: Node, mechanism: Mechanism) -> None:
+    """MuJoCo lets a link collide with its parent if that parent is fixed to the world."""
+    links = list(zip(mechanism.links, mechanism.carriers, strict=True))
+    shaped = {body.get("name") for body in root.descendants("body") if body.children("geom")}
+    held = [link.name for link, joint in links if joint < 0]
+    first = [
+        link.name for link, joint in links if joint >= 0 and mechanism.joints[joint].parent < 0
+    ]
+    for base in filter(shaped.__contains__, held):
+        for limb in filter(shaped.__contains__, first):
+            root.ensure("contact").add("exclude", {"body1": base, "body2": limb})

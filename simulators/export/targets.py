@@ -1,0 +1,166 @@
+"""The formats that a robot can be exported to: what each can carry, and how it is written."""
+
+import textwrap
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from gapmeter.core.errors import InputError, suggest
+from gapmeter.simulators.export.actuator_settings import (
+    feedforward_notes,
+    isaaclab_settings,
+    mjlab_settings,
+)
+from gapmeter.simulators.export.blueprint import Blueprint
+from gapmeter.simulators.export.mjcf_edits import edit_mjcf
+from gapmeter.simulators.export.mjcf_from_urdf import mjcf_from_urdf
+from gapmeter.simulators.export.mjcf_shapes import mjcf_shapes
+from gapmeter.simulators.export.model_files import ModelFiles
+from gapmeter.simulators.export.plain_loading import mujoco_problem, pybullet_problem
+from gapmeter.simulators.export.plain_replay import plain_differences
+from gapmeter.simulators.export.urdf_edits import edit_urdf, move_meshes
+from gapmeter.simulators.export.urdf_from_mjcf import urdf_from_mjcf
+from gapmeter.simulators.export.xml_text import Node
+from gapmeter.simulators.link_inertia import CENTER, SHEAR, STRETCH
+from gapmeter.simulators.parameters.engine_settings import SETTINGS
+
+GAIN_KINDS = frozenset({"kp_scale", "kd_scale", "kp_step", "kd_step", "strength"})
+_LINK_KINDS = frozenset({"mass", "inertia_scale", *CENTER, *STRETCH, *SHEAR})
+_JOINT_KINDS = frozenset({"damping", "friction", "torque_limit"})
+_ACTUATOR_KINDS = _JOINT_KINDS | GAIN_KINDS | {"armature", "delay"}
+_EARTH = (0, 0, -9.81)
+
+Written = tuple[Node | str, list[str]]
+
+
+@dataclass(frozen=True)
+class Target:
+    """One format.
+
+    Attributes:
+        kinds: The kinds of parameter that it carries.
+        write: From a blueprint, the model's files and the output's folder to XML or Python
+            text, and notes.
+        problem: Why the plain engine refuses a file, if it does. None if there is no engine here.
+        differences: By joint, how far a written file moves from gapmeter's replay of its values.
+        one_command: Whether a joint takes a single command, not a target, speed and torque.
+        whole_steps: Whether a delay is a whole number of steps.
+        one_step_or_more: Whether a delay under one step acts as a whole step.
+        keeps_actuators: Whether an MJCF's own actuators go into it as they are.
+        lopsided_torque: Whether the torque limit may differ between the two directions.
+    """
+
+    name: str
+    title: str
+    suffixes: tuple[str, ...]
+    kinds: frozenset[str]
+    write: Callable[[Blueprint, ModelFiles, Path], Written]
+    problem: Callable[[Path], str | None] | None = None
+    differences: Callable[[Path, Blueprint], dict[str, float]] | None = None
+    one_command: bool = False
+    whole_steps: bool = False
+    one_step_or_more: bool = False
+    keeps_actuators: bool = False
+    lopsided_torque: bool = False
+
+    @property
+    def has_actuators(self) -> bool:
+        return self.kinds >= GAIN_KINDS
+
+
+def with_remarks(written: Node | str, remarks: Iterable[str]) -> str:
+    """As a comment at its top, for whoever gets the file without the command's output."""
+    plain = ("".join(c if c.isprintable() else " " for c in remark) for remark in remarks)
+    lines = [line for remark in plain for line in textwrap.wrap(remark, 94, subsequent_indent="  ")]
+    if isinstance(written, str):
+        return "".join(f"# {line}\n" for line in lines) + written
+    if lines:
+        written.children()[0].comment(lines)
+    return str(written)
+
+
+def _mjcf(blueprint: Blueprint, source: ModelFiles, folder: Path) -> Written:
+    if source.root.tag == "robot":
+        document, notes = mjcf_from_urdf(source.root, blueprint.mechanism, folder)
+    else:
+        document, notes = source.document, source.move_to(folder)
+    notes += edit_mjcf(document.children()[0], blueprint)
+    return document, notes
+
+
+def _urdf(blueprint: Blueprint, source: ModelFiles, folder: Path) -> Written:
+    if source.root.tag == "robot":
+        notes = move_meshes(source.root, source.paths[0].parent, folder)
+        notes += edit_urdf(source.root, blueprint)
+        document = source.document
+    else:
+        shapes, notes = mjcf_shapes(source, folder)
+        document = urdf_from_mjcf(blueprint, shapes)
+    notes.append(
+        "a URDF holds no controller and no time step: the gap is under the runs' own commands "
+        f"and gains, at a step of {1e3 * blueprint.timestep:.3g} ms"
+    )
+    notes.append(
+        "PyBullet reads a URDF's inertias only with URDF_USE_INERTIA_FROM_FILE, and never applies "
+        "its joint friction; gapmeter.apply_parameters sets both"
+    )
+    return document, notes + _gravity_notes(blueprint)
+
+
+def _settings(
+    write: Callable[[Blueprint], str],
+) -> Callable[[Blueprint, ModelFiles, Path], Written]:
+    def written(blueprint: Blueprint, _source: ModelFiles, _folder: Path) -> Written:
+        mends = blueprint.mends
+        mended = bool(mends.inertias or mends.unlimited_joints or mends.repair_inertias)
+        notes = ["robot.toml's mends belong in the model: export an MJCF or URDF too"] * mended
+        return write(blueprint), notes + feedforward_notes(blueprint) + _gravity_notes(blueprint)
+
+    return written
+
+
+def _gravity_notes(blueprint: Blueprint) -> list[str]:
+    gravity = tuple(blueprint.mechanism.gravity)
+    return [f"the file holds no gravity: set it to {gravity}"] * (gravity != _EARTH)
+
+
+_CONTACT_KINDS = {f"contact_{kind}" for kind in ("friction", "stiffness", "damping", "restitution")}
+_CONTACT_KINDS |= {name for name in SETTINGS if name.startswith("mujoco.")}
+_MJCF_KINDS = _ACTUATOR_KINDS | _LINK_KINDS | _CONTACT_KINDS | {"torque_bias", "encoder_offset"}
+_MJCF_KINDS |= {"target_filter"}
+TARGETS = {
+    target.name: target
+    for target in (
+        Target(
+            "mjcf",
+            "MJCF",
+            (".xml",),
+            _MJCF_KINDS,
+            _mjcf,
+            mujoco_problem,
+            plain_differences,
+            one_command=True,
+            one_step_or_more=True,
+            keeps_actuators=True,
+            lopsided_torque=True,
+        ),
+        Target("urdf", "URDF", (".urdf",), _JOINT_KINDS | _LINK_KINDS, _urdf, pybullet_problem),
+        Target(
+            "isaaclab",
+            "Isaac Lab",
+            (".py",),
+            _ACTUATOR_KINDS,
+            _settings(isaaclab_settings),
+            whole_steps=True,
+        ),
+        Target(
+            "mjlab", "mjlab", (".py",), _ACTUATOR_KINDS, _settings(mjlab_settings), whole_steps=True
+        ),
+    )
+}
+
+
+def find_target(name: str) -> Target:
+    if name.lower() not in TARGETS:
+        raise InputError("--to", f"{name!r} is not known", suggest(name, TARGETS))
+    return TARGETS[name.lower()]

@@ -1,0 +1,129 @@
+"""Writes a blueprint's values into a URDF, touching only what differs."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from gapmeter.core.arrays import Floats
+from gapmeter.core.names import count, listing
+from gapmeter.simulators.export.blueprint import Blueprint, changes_mass_only, in_frame
+from gapmeter.simulators.export.model_files import path_from
+from gapmeter.simulators.export.xml_text import Node
+from gapmeter.simulators.loading.meshes import find_mesh
+from gapmeter.simulators.model.mechanism import Inertial, Joint, rounding_room
+
+# URDF cannot leave out a speed limit or a slider's stops.
+NO_LIMIT = 1e6
+# PyBullet gives 1 kg to a link with no <inertial>, and reads a mass of zero as "never moves".
+NEARLY_NOTHING = Inertial(1e-9, np.zeros(3), 1e-12 * np.eye(3))
+_AXIS_TOLERANCE = 1e-6
+_ENTRIES = {
+    "ixx": (0, 0),
+    "ixy": (0, 1),
+    "ixz": (0, 2),
+    "iyy": (1, 1),
+    "iyz": (1, 2),
+    "izz": (2, 2),
+}
+
+
+def edit_urdf(robot: Node, blueprint: Blueprint) -> list[str]:
+    mechanism = blueprint.mechanism
+    joints = {node.get("name"): node for node in robot.children("joint")}
+    for index, joint in enumerate(mechanism.joints):
+        if joint.name in joints:  # A planar joint's three parts have no element of their own.
+            _edit_joint(joints[joint.name], index, blueprint)
+    links = {node.get("name"): node for node in robot.children("link")}
+    parents = {parent.get("link") for parent in robot.at("joint", "parent")}
+    if "world" in parents - set(links):  # MuJoCo takes it as given, and PyBullet does not.
+        robot.add("link", {"name": "world"}, first=True)
+    for link, inertial in zip(mechanism.links, blueprint.inertials, strict=True):
+        node = links[link.name]
+        stated = _stated_inertia(node)
+        is_flat = stated is not None and rounding_room(stated) > 0
+        mended = is_flat or blueprint.is_mended(link, stated)
+        if inertial is link.inertial and not mended:
+            continue
+        if stated is not None and not mended and changes_mass_only(link, inertial):
+            node.ensure("inertial").ensure("mass").set(value=inertial.mass)
+        else:
+            write_inertial(node, in_frame(inertial, link.position, link.rotation))
+    bare = [
+        link.name
+        for link, carrier in zip(mechanism.links, mechanism.carriers, strict=True)
+        if carrier >= 0 and not links[link.name].children("inertial")
+    ]
+    for name in bare:
+        write_inertial(links[name], NEARLY_NOTHING)
+    note = f"given next to no mass, where PyBullet would give each 1 kg: {listing(bare)}"
+    return [note] * bool(bare)
+
+
+def move_meshes(robot: Node, source: Path, folder: Path) -> list[str]:
+    """Point every file name at its file from `folder`, and drop what cannot be found."""
+    missing = []
+    for node in list(robot.descendants("mesh", "texture")):
+        reference = node.get("filename")
+        if not reference:
+            continue
+        found = find_mesh(reference, source)
+        if found is None:
+            missing.append(reference)
+            shape = node.parent.parent if node.tag == "mesh" and node.parent else None
+            (shape or node).remove()
+        elif found.resolve() != (folder / reference).resolve():
+            node.set(filename=path_from(folder, found))
+    files = list(dict.fromkeys(missing))
+    note = f"left out {count(len(files), 'file')} not found, and their shapes: {listing(files)}"
+    return [note] * bool(files)
+
+
+def write_inertial(link: Node, local: Inertial) -> None:
+    node = link.ensure("inertial", first=True)
+    node.ensure("origin", first=True).set(xyz=local.center, rpy="0 0 0")
+    node.ensure("mass").set(value=local.mass)
+    inertia = local.inertia + rounding_room(local.inertia) * np.eye(3)
+    node.ensure("inertia").set(**{name: inertia[at] for name, at in _ENTRIES.items()})
+
+
+def write_effort(joint: Node, effort: float) -> None:
+    limit = joint.ensure("limit")
+    limit.set(effort=effort if math.isfinite(effort) else NO_LIMIT)
+    limit.set(velocity=limit.get("velocity") or NO_LIMIT)
+
+
+def _edit_joint(node: Node, index: int, blueprint: Blueprint) -> None:
+    joint = blueprint.mechanism.joints[index]
+    values = {kind: blueprint.value(kind, index) for kind in ("damping", "friction")}
+    if values != {"damping": joint.damping, "friction": joint.friction}:
+        node.ensure("dynamics").set(**values)
+    if (effort := blueprint.value("torque_limit", index)) != joint.drive.torque_limit:
+        write_effort(node, effort)
+    _spell_out_limits(node, joint)
+    for axis in node.children("axis"):  # PyBullet does not normalise it.
+        direction = np.array(axis.numbers("xyz", "1 0 0"))
+        if abs((length := np.linalg.norm(direction)) - 1) > _AXIS_TOLERANCE:
+            axis.set(xyz=direction / length)
+
+
+def _spell_out_limits(node: Node, joint: Joint) -> None:
+    """PyBullet locks a joint between equal ends, and takes a missing upper one as -1."""
+    if joint.limits:
+        for limit in node.children("limit"):
+            limit.set(upper=limit.get("upper") or 0)
+    elif joint.slides:
+        node.ensure("limit").set(lower=-NO_LIMIT, upper=NO_LIMIT)
+    else:
+        node.set(type="continuous")
+        for limit in node.children("limit"):
+            limit.unset("lower", "upper")
+
+
+def _stated_inertia(link: Node) -> Floats | None:
+    for node in link.at("inertial", "inertia"):
+        inertia = np.zeros((3, 3))
+        for name, (row, column) in _ENTRIES.items():
+            inertia[row, column] = inertia[column, row] = float(node.get(name, "0"))
+        return inertia
+    return None

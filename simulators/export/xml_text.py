@@ -1,0 +1,168 @@
+"""An XML tree that gives back its text unchanged wherever it was not edited.
+
+ElementTree would reflow tags, lose what stands before the root, and refuse the `--` that MuJoCo
+allows in comments. The text must be well formed, which loading the model has already checked.
+"""
+
+import html
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+from gapmeter.core.files import read_text
+from gapmeter.simulators.loading.load import MAX_BYTES
+
+_TOKEN = re.compile(
+    r"<!--.*?-->|<!\[CDATA\[.*?\]\]>|<[?!].*?>|<(?:[^>\"']|\"[^\"]*\"|'[^']*')*>|[^<]+", re.DOTALL
+)
+_ATTRIBUTE = re.compile(r"(\s+)([^\s=]+)\s*=\s*(\"[^\"]*\"|'[^']*')")
+_ESCAPES = {'"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#9;"}
+
+Value = str | float | Iterable[float]
+
+
+class Node:
+    """An element. `included` is the root of the file that an <include> stands for."""
+
+    def __init__(self, tag: str, opening: str | None = None, parent: "Node | None" = None) -> None:
+        self.tag, self.parent = tag, parent
+        self.opening = f"<{tag}/>" if opening is None else opening
+        self.closing = ""
+        self.content: list[Node | str] = []
+        self.included: Node | None = None
+        self._text_as_included = ""
+
+    def get(self, name: str, default: str = "") -> str:
+        match = self._match(name)
+        return html.unescape(match[3][1:-1]) if match else default
+
+    def numbers(self, name: str, default: str = "") -> list[float]:
+        return [float(word) for word in self.get(name, default).split()]
+
+    def set(self, **values: Value) -> None:
+        for name, value in values.items():
+            written = f'{name}="{escape(as_text(value), _ESCAPES)}"'
+            if match := self._match(name):
+                if self.get(name) != as_text(value):
+                    self._splice(match.start(2), match.end(), written)
+            else:
+                end = len(self.opening.rstrip("/>").rstrip())
+                self._splice(end, end, f" {written}")
+
+    def unset(self, *names: str) -> None:
+        for name in names:
+            if match := self._match(name):
+                self._splice(*match.span(), "")
+
+    def children(self, *tags: str) -> list["Node"]:
+        """Those with one of the tags, or all. Includes are seen through."""
+        found = []
+        for child in self.content:
+            if isinstance(child, Node) and child.included:
+                found += child.included.children(*tags)
+            elif isinstance(child, Node) and (child.tag in tags or not tags):
+                found.append(child)
+        return found
+
+    def at(self, *path: str) -> list["Node"]:
+        nodes = [self]
+        for tag in path:
+            nodes = [child for node in nodes for child in node.children(tag)]
+        return nodes
+
+    def descendants(self, *tags: str) -> Iterator["Node"]:
+        for child in self.children():
+            if child.tag in tags or not tags:
+                yield child
+            yield from child.descendants(*tags)
+
+    def ensure(self, tag: str, first: bool = False) -> "Node":
+        """The last child with this tag, which is added if there is none."""
+        return (self.children(tag) or [self.add(tag, first=first)])[-1]
+
+    def add(
+        self, tag: str, attributes: Mapping[str, Value] | None = None, first: bool = False
+    ) -> "Node":
+        child = Node(tag, parent=self)
+        child.set(**attributes or {})
+        margin = "\n" + self._indent()
+        if not self.closing:
+            self.opening, self.closing = self.opening.rstrip("/>").rstrip() + ">", f"</{self.tag}>"
+        if not (self.content and _is_blank(self.content[-1])):
+            self.content.append(margin)
+        place = 0 if first else len(self.content) - 1
+        self.content[place:place] = [margin + "  ", child]
+        return child
+
+    def remove(self) -> None:
+        if self.parent and self in (siblings := self.parent.content):
+            place = siblings.index(self)
+            del siblings[place - (place > 0 and _is_blank(siblings[place - 1])) : place + 1]
+
+    def become(self, tag: str) -> None:
+        """Turn into an empty element of another kind, in the same place."""
+        self.tag, self.opening, self.closing, self.content = tag, f"<{tag}/>", "", []
+
+    def rename(self, tag: str) -> None:
+        self.opening = self.opening.replace(self.tag, tag, 1)
+        self.tag, self.closing = tag, self.closing and f"</{tag}>"
+
+    def comment(self, lines: Iterable[str]) -> None:
+        """As its first content. Nothing in the lines can end the comment."""
+        text = re.sub(r"-(?=-)", "- ", "".join(f"\n    {line}" for line in lines))
+        self.content.insert(0, f"\n  <!--{text}\n  -->")
+
+    def include(self, root: "Node") -> None:
+        """The included file's content takes this element's place if it is edited."""
+        self.included, root.parent = root, self.parent
+        self._text_as_included = str(root)
+
+    def __str__(self) -> str:
+        if self.included and str(self.included) != self._text_as_included:
+            return "".join(map(str, self.included.content)).strip()
+        return self.opening + "".join(map(str, self.content)) + self.closing
+
+    def _match(self, name: str) -> re.Match[str] | None:
+        return next((m for m in _ATTRIBUTE.finditer(self.opening) if m[2] == name), None)
+
+    def _splice(self, start: int, end: int, text: str) -> None:
+        self.opening = self.opening[:start] + text + self.opening[end:]
+
+    def _indent(self) -> str:
+        siblings = self.parent.content if self.parent else []
+        place = siblings.index(self) if self in siblings else 0
+        before = siblings[place - 1] if place else ""
+        return str(before).rpartition("\n")[2] if _is_blank(before) else ""
+
+
+def parse_document(text: str) -> Node:
+    """A nameless node that holds the root element and what stands around it."""
+    document = current = Node("", "")
+    for token in _TOKEN.findall(text):
+        if token.startswith("<?xml"):  # It is written back as UTF-8.
+            token = re.sub(r"(?i)(encoding\s*=\s*[\"'])(?!utf-8)[^\"']*", r"\1utf-8", token)
+        if not token.startswith("<") or token[1] in "!?":
+            current.content.append(token)
+        elif token[1] == "/":
+            current.closing, current = token, current.parent or document
+        else:
+            node = Node(re.split(r"[\s/>]", token[1:])[0], token, current)
+            current.content.append(node)
+            current = current if token.endswith("/>") else node
+    return document
+
+
+def read_document(path: Path) -> Node:
+    return parse_document(read_text(path, MAX_BYTES))
+
+
+def as_text(value: Value) -> str:
+    if isinstance(value, str):
+        return value
+    numbers = value if isinstance(value, Iterable) else [value]
+    return " ".join(repr(float(number) + 0.0).removesuffix(".0") for number in numbers)
+
+
+def _is_blank(item: Node | str) -> bool:
+    return isinstance(item, str) and not item.strip()

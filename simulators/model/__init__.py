@@ -1,0 +1,1 @@
+"""The robot model, as plain data that every engine builds on."""

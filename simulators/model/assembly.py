@@ -1,0 +1,108 @@
+"""Closes a model's loops and mimic couplings around the joints whose state is known."""
+
+import math
+import pickle
+import weakref
+
+import mujoco
+import numpy as np
+
+from gapmeter.core.arrays import Flags, Floats
+from gapmeter.simulators.model.mechanism import Mechanism
+from gapmeter.simulators.model.mujoco_models import plain_joints
+
+# In radians. A loop can close in several ways, and small strides from the file's own pose keep
+# to the way that it was built.
+_STRIDE = 0.15
+_MOST_STRIDES, _MOST_ITERATIONS = 60, 30
+_SETTLED = 1e-10
+# Redundant constraints, as of a planar loop, leave singular values of about this share.
+_RANK_TOLERANCE = 1e-6
+
+
+def assembled(
+    mechanism: Mechanism, position: Floats, velocity: Floats, is_known: Flags
+) -> tuple[Floats, Floats]:
+    """States (times, joints), in which the unknown joints satisfy the equality constraints."""
+    if not mechanism.has_equalities or is_known.all():
+        return position, velocity
+    assembler = assembler_of(mechanism)
+    qpos, qvel = assembler.solve(position, velocity, is_known)
+    return qpos[:, assembler.angles], qvel[:, assembler.dofs]
+
+
+def assembler_of(mechanism: Mechanism) -> "Assembler":
+    if mechanism not in _assemblers:
+        _assemblers[mechanism] = Assembler(pickle.loads(mechanism.mujoco_model))
+    return _assemblers[mechanism]
+
+
+class Assembler:
+    """Gauss-Newton on MuJoCo's equality residuals. Ball joints are always among the unknowns."""
+
+    def __init__(self, model: mujoco.MjModel) -> None:
+        off = mujoco.mjtDisableBit
+        for flag in (off.mjDSBL_CONTACT, off.mjDSBL_LIMIT, off.mjDSBL_FRICTIONLOSS):
+            model.opt.disableflags |= flag.value
+        model.opt.jacobian = mujoco.mjtJacobian.mjJAC_DENSE
+        joints = plain_joints(model)
+        self._model = model
+        self.angles, self.dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
+        is_limited = model.jnt_limited[joints, None] != 0
+        self._low, self._high = np.where(is_limited, model.jnt_range[joints], [-np.inf, np.inf]).T
+        # Where a loop leaves a choice, a sprung joint gives way last.
+        self._ease = 1 / np.sqrt(1 + np.abs(model.jnt_stiffness[model.dof_jntid]))
+        self._ease *= model.jnt_type[model.dof_jntid] != mujoco.mjtJoint.mjJNT_FREE.value
+
+    def solve(self, position: Floats, velocity: Floats, is_known: Flags) -> tuple[Floats, Floats]:
+        """MuJoCo's qpos and qvel for each row."""
+        data, ease = mujoco.MjData(self._model), self._ease.copy()
+        ease[self.dofs[is_known]] = 0
+        qpos = np.tile(self._model.qpos0, (len(position), 1))
+        qvel = np.zeros((len(position), self._model.nv))
+        qpos[:, self.angles], qvel[:, self.dofs] = position, velocity
+        for pose, speed in zip(qpos, qvel, strict=True):
+            data.qpos[:] = pose
+            jacobian, free = self._close(data, self.angles[is_known], ease)
+            pose[:] = data.qpos
+            speed += _least_change(jacobian, jacobian @ speed, free)
+        return qpos, qvel
+
+    def _close(self, data: mujoco.MjData, known: Floats, ease: Floats) -> tuple[Floats, Floats]:
+        """Returns the constraints' Jacobian, and `ease` less the joints that rest on a limit."""
+        goal, built = data.qpos[known], self._model.qpos0[known]
+        strides = min(math.ceil(np.abs(goal - built).max(initial=0) / _STRIDE), _MOST_STRIDES)
+        for stride in range(1, strides):
+            data.qpos[known] = built + (goal - built) * stride / strides
+            self._correct(data, ease)
+        data.qpos[known] = goal
+        for _ in range(_MOST_ITERATIONS):
+            jacobian, free, size = self._correct(data, ease)
+            if size < _SETTLED:
+                break
+        return jacobian, free
+
+    def _correct(self, data: mujoco.MjData, ease: Floats) -> tuple[Floats, Floats, float]:
+        model, free = self._model, ease.copy()
+        mujoco.mj_fwdPosition(model, data)
+        jacobian = data.efc_J[: data.ne * model.nv].reshape(data.ne, model.nv).copy()
+        position, pinned = data.qpos[self.angles], np.zeros(model.nv)
+        for _ in self.dofs:
+            change = pinned + _least_change(
+                jacobian, data.efc_pos[: data.ne] + jacobian @ pinned, free
+            )
+            allowed = np.clip(position + change[self.dofs], self._low, self._high) - position
+            stops = (np.abs(allowed - change[self.dofs]) > _SETTLED) & (free[self.dofs] > 0)
+            if not stops.any():
+                break
+            pinned[self.dofs[stops]], free[self.dofs[stops]] = allowed[stops], 0
+        mujoco.mj_integratePos(model, data.qpos, change, 1.0)
+        return jacobian, free, float(np.abs(change).max())
+
+
+def _least_change(jacobian: Floats, residual: Floats, ease: Floats) -> Floats:
+    change: Floats = -ease * np.linalg.lstsq(jacobian * ease, residual, rcond=_RANK_TOLERANCE)[0]
+    return change
+
+
+_assemblers = weakref.WeakKeyDictionary[Mechanism, Assembler]()

@@ -1,0 +1,109 @@
+"""Tells one robot's model from another's, by figures that no frame, pose or file format changes."""
+
+import math
+import pickle
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gapmeter.simulators.model.mechanism import Inertial, Mechanism
+from gapmeter.simulators.parameters.fit_context import Outline
+
+PASSIVE = ("armature", "damping", "friction")
+# Two descriptions of one robot differ by their rounding.
+_SHARE = 0.01
+_WEIGHTLESS = 1e-5
+# Two models of one robot, such as its URDF and its MJCF, may share out its mass this differently.
+_SLIGHT_FACTOR = 1.5
+# Each figure in words, and the difference in it that never counts.
+_FIGURES = {
+    "type": ("type", 0.0),
+    "parent": ("parent joint", 0.0),
+    "mass": ("mass in kg", _WEIGHTLESS),
+    "inertia": ("inertia in kg·m²", 1e-8),
+    "lever": ("distance in m to the centre of mass", 1e-4),
+    "span": ("distance in m from the parent joint", 1e-4),
+    "twist": ("cosine of the angle to the parent joint's axis", 0.01),
+    **{kind: (kind, 1e-6) for kind in (*PASSIVE, "spring")},
+}
+
+
+def outline(
+    mechanism: Mechanism, inertials: Sequence[Inertial], parts: Collection[str]
+) -> dict[str, dict[str, float | str]]:
+    """Of every joint with the body that it carries, and in more detail of the `parts` named."""
+    figures = {}
+    for index, joint in enumerate(mechanism.joints):
+        name = f"joint.{joint.name}"
+        own = figures[name] = _of_joint(mechanism, index, mechanism.carried_by(index, inertials))
+        if name in parts:
+            own |= {kind: getattr(joint, kind) for kind in PASSIVE}
+            own |= {"spring": joint.stiffness, "reference": joint.reference}
+    for name, servo in own_servos(mechanism).items():
+        figures[name] |= servo if name in parts else {}
+    for index, (link, body) in enumerate(zip(mechanism.links, inertials, strict=True)):
+        moves = max(mechanism.carriers[index], mechanism.floaters[index]) >= 0
+        if moves and (name := f"link.{link.name}") in parts:
+            figures[name] = {"mass": body.mass, "inertia": float(np.trace(body.inertia)) / 3}
+            if body.mass > _WEIGHTLESS:
+                figures[name]["lever"] = math.dist(body.center, link.position)
+    return figures
+
+
+def own_servos(mechanism: Mechanism) -> dict[str, dict[str, float]]:
+    """What an export changes of them, beyond a fit's gains. These figures are never compared."""
+    servos = {
+        f"joint.{j.name}": {"filter": j.drive.target_filter} for j in mechanism.joints if j.drive.kp
+    }
+    if mechanism.native_actuators:
+        biases = pickle.loads(mechanism.mujoco_model).actuator_biasprm
+        for own, (_, kp, kd, *_) in zip(mechanism.native_actuators, -biases, strict=False):
+            if own.has_gains:
+                servos[f"joint.{mechanism.joint_names[own.joints[0]]}"] = {"kp": kp, "kd": kd}
+    return {name: {k: float(v) + 0.0 for k, v in own.items()} for name, own in servos.items()}
+
+
+class Difference(NamedTuple):
+    """It `is_slight` if it could be the same robot, and no fitted value rests on the figure."""
+
+    name: str
+    text: str
+    is_slight: bool
+
+
+def differences(then: Outline, now: Outline) -> Iterator[Difference]:
+    """Each part's figure that both have and that differs."""
+    for part, figures in then.items():
+        for figure, (words, least) in _FIGURES.items():
+            old, new = figures.get(figure), now.get(part, {}).get(figure)
+            if old is None or new is None or old == new:
+                continue
+            is_slight = part.startswith("joint.") and figure in ("mass", "inertia", "lever")
+            if isinstance(old, str) or isinstance(new, str):
+                change = f"{new or 'none'} here and was {old or 'none'}"
+            elif math.isclose(old, new, rel_tol=_SHARE, abs_tol=least):
+                continue
+            else:
+                change = f"{new:.4g} here and was {old:.4g}"
+                is_slight &= max(old, new) < _SLIGHT_FACTOR * min(old, new)
+            text = f"at {part.replace('.', ' ', 1)}, the {words} is {change}"
+            yield Difference(f"{part}.{figure}", text, is_slight)
+
+
+def _of_joint(mechanism: Mechanism, index: int, body: Inertial) -> dict[str, float | str]:
+    joint = mechanism.joints[index]
+    parent = mechanism.joints[joint.parent] if joint.parent >= 0 else None
+    figures: dict[str, float | str] = {
+        "type": "slider" if joint.slides else "hinge",
+        "parent": parent.name if parent else "",
+        "mass": body.mass,
+    }
+    if not joint.slides and body.mass > _WEIGHTLESS:
+        figures["lever"] = float(np.linalg.norm(np.cross(joint.axis, body.center - joint.anchor)))
+        figures["inertia"] = float(joint.axis @ body.inertia @ joint.axis)
+    if parent:
+        figures["twist"] = float(joint.axis @ parent.axis)
+    if parent and not (joint.slides or parent.slides):
+        figures["span"] = math.dist(joint.anchor, parent.anchor)
+    return figures

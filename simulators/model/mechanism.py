@@ -1,0 +1,238 @@
+"""The model as plain, frozen, picklable data, on which every engine builds."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from gapmeter.core.arrays import Floats
+from gapmeter.simulators.model.shapes import Shape
+
+# Among `Mechanism.features`.
+FREE_BODIES, CONTACTS = "free bodies", "contacts"
+EQUALITIES, BALL_JOINTS = "mimic joints or equality constraints", "ball joints"
+# Relative to a body's largest moment of inertia.
+ROUNDING = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Inertial:
+    """A mass, its centre, and its inertia about that centre."""
+
+    mass: float
+    center: Floats
+    inertia: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """Placed in the world with every joint at its reference. `parent` is -1 for the world."""
+
+    name: str
+    parent: int
+    position: Floats
+    rotation: Floats
+    inertial: Inertial
+
+
+@dataclass(frozen=True)
+class Drive:
+    """What the model file says of a joint's motor.
+
+    Attributes:
+        kp: Its own servo's, if it has one. Likewise `kd`, and `target_filter` in seconds.
+        own_range: The actuators' torque range, before the joint's limit on all that drives it.
+    """
+
+    lowest_torque: float
+    highest_torque: float
+    kp: float | None = None
+    kd: float | None = None
+    delay: float = 0.0
+    bias: float = 0.0
+    target_filter: float = 0.0
+    own_range: tuple[float, ...] = (-math.inf, math.inf)
+
+    @property
+    def torque_limit(self) -> float:
+        return max(-self.lowest_torque, self.highest_torque)
+
+
+@dataclass(frozen=True)
+class Actuator:
+    """One of an MJCF's own actuators, at the place `index` in the file.
+
+    Attributes:
+        joints: Those that it moves.
+        command: If it is on one joint, the command of that joint that its control stands for.
+        scale: Its control for one SI unit of that command.
+        is_native: Whether it is beyond the actuator law, so that only MuJoCo can run it.
+        has_gains: Whether it is a servo with a constant stiffness or damping.
+    """
+
+    index: int
+    name: str
+    joints: tuple[int, ...]
+    command: str | None
+    scale: float
+    control_range: tuple[float, float]
+    delay: float
+    is_native: bool
+    has_gains: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """A hinge or a slider. Anchor and axis are in the world, with every joint at its reference.
+
+    `parent` is the nearest joint towards the world, or -1. `home` is its position in the
+    file's first keyframe, if there is one. `speed_limit` is a URDF's, which no engine enforces.
+    """
+
+    name: str
+    link: int
+    parent: int
+    slides: bool
+    anchor: Floats
+    axis: Floats
+    reference: float
+    limits: tuple[float, float] | None
+    armature: float
+    damping: float
+    friction: float
+    stiffness: float
+    spring_reference: float
+    drive: Drive
+    home: float | None = None
+    speed_limit: float | None = None
+
+    @property
+    def unit(self) -> str:
+        return "m" if self.slides else "rad"
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A named point that moves with a link: the link's origin or one of the model's sites."""
+
+    link: int
+    position: Floats
+    rotation: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Mechanism:
+    """Trees that are held or that float. Links and joints are listed after their parents.
+
+    Everything is given in world axes at the reference pose, so welding links together is a sum,
+    and forward kinematics is a product of rotations about the joints' axes.
+
+    Attributes:
+        free_links: Links that the file lets float, whether they do here or not.
+        bodies: The root link of each tree that floats, by its channels' name; "base" is first.
+        shapes: What can collide; empty if contacts are off.
+        contact_friction: The file's effective value between the robot and its scene.
+        settings: The solver settings that the file states.
+        is_implicit: Whether the file's integrator takes a servo's damping implicitly.
+        touches_itself: Whether the file lets the links of one tree collide with each other.
+        couplings: For a joint that mimics another: that one, an offset and a factor.
+        features: What the file has beyond these arrays, such as tendons, each with an example.
+        mujoco_model: The pickled MjModel, which keeps those features for MuJoCo.
+        notes: What was left out on loading.
+    """
+
+    source: str
+    links: tuple[Link, ...]
+    joints: tuple[Joint, ...]
+    frames: dict[str, Frame]
+    gravity: tuple[float, ...]
+    timestep: float
+    free_links: tuple[str, ...]
+    couplings: dict[int, tuple[int, float, float]]
+    features: dict[str, str]
+    mujoco_model: bytes
+    notes: tuple[str, ...]
+    bodies: dict[str, int] = field(default_factory=dict)
+    shapes: tuple[Shape, ...] = ()
+    contact_friction: float = 1.0
+    settings: dict[str, float] = field(default_factory=dict)
+    actuators: tuple[Actuator, ...] = field(default=(), metadata={"json": False})
+    is_implicit: bool = False
+    touches_itself: bool = False
+
+    @cached_property
+    def native_actuators(self) -> tuple[Actuator, ...]:
+        return tuple(actuator for actuator in self.actuators if actuator.is_native)
+
+    @property
+    def has_equalities(self) -> bool:
+        return EQUALITIES in self.features
+
+    @cached_property
+    def roots(self) -> tuple[int, ...]:
+        """For each link, the first link of its tree."""
+        roots: list[int] = []
+        for index, link in enumerate(self.links):
+            roots.append(roots[link.parent] if link.parent >= 0 else index)
+        return tuple(roots)
+
+    @cached_property
+    def floaters(self) -> tuple[int, ...]:
+        """For each link, the place in `bodies` of the tree that it is in, or -1 if that is held."""
+        places = {link: place for place, link in enumerate(self.bodies.values())}
+        return tuple(places.get(root, -1) for root in self.roots)
+
+    def floating_inertial(self, body: int, inertials: Sequence[Inertial]) -> Inertial:
+        """The rigid body at the root of a floating tree, given each link's inertial."""
+        parts = zip(inertials, self.carriers, self.floaters, strict=True)
+        return welded(
+            [part for part, carrier, floater in parts if (carrier, floater) == (-1, body)]
+        )
+
+    @cached_property
+    def joint_names(self) -> tuple[str, ...]:
+        return tuple(joint.name for joint in self.joints)
+
+    @cached_property
+    def carriers(self) -> tuple[int, ...]:
+        """For each link, the last joint between it and the world, or -1 if there is none."""
+        own = {joint.link: index for index, joint in enumerate(self.joints)}
+        carriers: list[int] = []
+        for index, link in enumerate(self.links):
+            carriers.append(own.get(index, carriers[link.parent] if link.parent >= 0 else -1))
+        return tuple(carriers)
+
+    @cached_property
+    def limbs(self) -> tuple[int, ...]:
+        """For each joint, a label that it shares with all the joints that it can move."""
+        limbs: list[int] = []
+        for index, joint in enumerate(self.joints):
+            limbs.append(limbs[joint.parent] if joint.parent >= 0 else index)
+        return (0,) * len(limbs) if self.features else tuple(limbs)
+
+    def carried_by(self, joint: int, inertials: Sequence[Inertial]) -> Inertial:
+        """The rigid body between a joint and the joints beyond it, given each link's inertial."""
+        pairs = zip(inertials, self.carriers, strict=True)
+        return welded([inertial for inertial, carrier in pairs if carrier == joint])
+
+
+def welded(parts: Sequence[Inertial]) -> Inertial:
+    mass = sum(part.mass for part in parts)
+    center, inertia = np.zeros(3), np.zeros((3, 3))
+    for part in parts:
+        center += part.center * (part.mass / mass if mass else 1 / len(parts))
+    for part in parts:
+        arm = part.center - center
+        inertia += part.inertia + part.mass * (arm @ arm * np.eye(3) - np.outer(arm, arm))
+    return Inertial(mass, center, inertia)
+
+
+def rounding_room(inertia: Floats) -> float:
+    """What to add to each moment of a flat body, whose largest is the sum of the other two.
+
+    Once rounding puts it over that sum, MuJoCo refuses the body and PyBullet zeroes its inertia.
+    """
+    least, middle, most = np.linalg.eigvalsh(inertia)
+    return float(3 * ROUNDING * most) if least + middle - most < ROUNDING * most else 0.0

@@ -1,0 +1,198 @@
+"""A Robot: a mechanism, how it is held, and how its logs are read. See docs/robots.md."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from gapmeter.core.errors import InputError, suggest
+from gapmeter.core.names import select
+from gapmeter.core.settings import Section, read_settings
+from gapmeter.recordings.mapping import LogMapping
+from gapmeter.recordings.mapping_file import parse_mapping
+from gapmeter.recordings.recording import Recording
+from gapmeter.simulators.actuators.motors import MOTORS, PD, MotorModel
+from gapmeter.simulators.loading.load import load_mechanism
+from gapmeter.simulators.loading.repairs import Mends, parse_mends
+from gapmeter.simulators.loading.scene import FLOOR, MODEL, NOTHING, Setup
+from gapmeter.simulators.model.conditions import ConditionRule, parse_conditions
+from gapmeter.simulators.model.mechanism import Joint, Mechanism
+from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
+
+BASES = ("fixed", "free")
+BODY_PARTS = ("position", "rotation")
+_LIMITS = ("low", "high", "speed", "torque")
+_KEYS = (
+    *("model", "base", "scene", "start", "start_lag", "gravity", "gains", "weights"),
+    *("log", "motor", "parameters", "conditions", "mend", "limits", "driver"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Robot:
+    """What `load_robot` returns.
+
+    Attributes:
+        layout: The mechanism, the motor model and all their parameters.
+        base: "fixed", "free", or None to follow the model file.
+        kp: Stiffness by joint name, for logs that hold none. Likewise `kd`.
+        weights: Each joint's factor in the norm. Empty keeps radians and metres apart.
+            Those of `<body>.position` and `.rotation` weigh a floating body in a fit.
+        starts_at_impact: Whether a thrown body is replayed from just before it can first touch.
+            Its velocity is then that of `start_lag` rows earlier.
+        limits: For recording: "low", "high", "speed" and "torque", each by joint name.
+        driver: The settings of whatever driver records it.
+        servos: By joint and "kp" or "kd": the gains that a fit took for the model's own servo.
+        known: The values in use that no fit found.
+    """
+
+    source: str
+    layout: ParameterLayout
+    base: str | None = None
+    mapping: LogMapping = field(default_factory=LogMapping)
+    kp: Mapping[str, float] = field(default_factory=dict)
+    kd: Mapping[str, float] = field(default_factory=dict)
+    weights: Mapping[str, float] = field(default_factory=dict)
+    conditions: tuple[ConditionRule, ...] = ()
+    mends: Mends = field(default_factory=Mends)
+    starts_at_impact: bool = False
+    start_lag: float = 0.0
+    limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    driver: Mapping[str, Any] = field(default_factory=dict)
+    servos: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    known: Parameters = field(default_factory=Parameters)
+
+    @property
+    def mechanism(self) -> Mechanism:
+        return self.layout.mechanism
+
+    def servo_gain(self, joint: Joint, gain: str) -> float | None:
+        """That of the model's own position servo, whose kd is 0 if the file gives it none."""
+        if self.layout.motor != PD:  # Other motors' gains are not in SI.
+            return None
+        own: float | None = getattr(joint.drive, gain)
+        return self.servos.get((joint.name, gain), 0.0 if joint.drive.kp and not own else own)
+
+    def with_base(self, base: str | None) -> "Robot":
+        _check_base(base)
+        if base is None or (base == "free") == ("base" in self.mechanism.bodies):
+            return replace(self, base=base or self.base)
+        robot = read_robot(Path(self.source), self.layout.motor, base, self.mends)
+        return replace(robot, kp=self.kp, kd=self.kd, servos=self.servos, known=self.known)
+
+    def for_runs(self, recordings: Sequence[Recording]) -> "Robot":
+        """With no base stated, a free joint floats if the runs record it."""
+        free_links = self.mechanism.free_links
+        is_free = self.base is None and bool(free_links or not self.mechanism.joints)
+        if is_free and all(any(n.startswith("base.") for n in run.channels) for run in recordings):
+            return self.with_base("free")
+        if is_free and free_links and len(free_links) > len(self.mechanism.bodies):
+            raise InputError(
+                self.source,
+                f"link {free_links[0]} has a free joint, and the log does not record it",
+                'If it was held (hung, clamped or bolted), pass --base fixed or put base = "fixed" '
+                "in robot.toml; if it stood on the ground, pass --base free",
+            )
+        if not (self.mechanism.joints or self.mechanism.bodies):
+            raise InputError(self.source, "has no hinge or slider", "Add one, or pass --base free")
+        return self
+
+
+def read_robot(
+    path: Path, motor: MotorModel | None = None, base: str | None = None, mends: Mends | None = None
+) -> Robot:
+    """From a robot.toml, which `motor` and `base` override, or a bare model with its `mends`."""
+    _check_base(base)
+    if path.suffix.lower() != ".toml":
+        mechanism = load_mechanism(path, mends, Setup(base == "free"))
+        return Robot(
+            str(path), ParameterLayout(mechanism, motor or PD), base, mends=mends or Mends()
+        )
+    file = read_settings(path).allowing(*_KEYS)
+    stated_base = file.choice("base", BASES) if "base" in file else None
+    mends, base = parse_mends(file.section("mend")), base or stated_base
+    # A scene that was written for a free base would catch the feet of a robot hung over it.
+    scene = (
+        _scene(file, path) if "scene" in file and (base, stated_base) != ("fixed", "free") else None
+    )
+    mechanism = load_mechanism(_file(file, "model", path), mends, Setup(base == "free", scene))
+    mechanism = replace(mechanism, gravity=file.numbers("gravity", 3, mechanism.gravity))
+    gains = file.section("gains").allowing("kp", "kd")
+    stated = file.section("parameters").flattened()
+    layout = ParameterLayout(
+        mechanism,
+        motor or (MOTORS[file.choice("motor", MOTORS)] if "motor" in file else PD),
+        Parameters(
+            {key: stated.number(key, finite=False) for key in stated.entries}, None, str(path)
+        ),
+    )
+    parts = [f"{body}.{part}" for body in {"base", *mechanism.bodies} for part in BODY_PARTS]
+    limits = file.section("limits").allowing(*_LIMITS)
+    return Robot(
+        limits={
+            kind: _by_name(limits, kind, mechanism.joint_names, is_signed=kind in ("low", "high"))
+            for kind in _LIMITS
+        },
+        driver=dict(file.section("driver").entries),
+        source=str(path),
+        layout=layout,
+        conditions=parse_conditions(file.section("conditions"), layout),
+        mends=mends,
+        base=base,
+        start_lag=file.number("start_lag", 0.0),
+        mapping=parse_mapping(file.section("log"), mechanism.joint_names),
+        kp=_by_name(gains, "kp", mechanism.joint_names),
+        kd=_by_name(gains, "kd", mechanism.joint_names),
+        weights=_by_name(file, "weights", [*mechanism.joint_names, *parts]),
+        starts_at_impact="start" in file
+        and file.choice("start", ("first row", "impact")) == "impact",
+    )
+
+
+def _check_base(base: str | None) -> None:
+    if base is not None and base not in BASES:
+        raise InputError("--base", f"{base!r} is not known", suggest(base, BASES))
+
+
+def _file(file: Section, key: str, path: Path) -> Path:
+    named = path.parent / Path(file.text(key).replace("\\", "/")).expanduser()
+    if not named.is_file():
+        raise file.error(key, f"there is no file {named}", "Give its path from this file")
+    return named
+
+
+def _scene(file: Section, path: Path) -> str | Path:
+    if Path(file.text("scene")).suffix:
+        return _file(file, "scene", path)
+    return file.choice("scene", (FLOOR, MODEL, NOTHING))
+
+
+def read_bare_mapping(path: Path) -> LogMapping | None:
+    """The mapping of a robot.toml that names no model, which is enough to read logs."""
+    if path.suffix.lower() != ".toml":
+        return None
+    file = read_settings(path).allowing(*_KEYS)
+    return None if "model" in file else parse_mapping(file.section("log"))
+
+
+def _by_name(
+    parent: Section, key: str, known: Sequence[str], is_signed: bool = False
+) -> dict[str, float]:
+    """One number for all joints, or a table of globs in which later ones win."""
+    if key not in parent:
+        return {}
+    if isinstance(parent.entries[key], dict):
+        table = parent.section(key).flattened()
+        by_glob = {pattern: table.number(pattern) for pattern in table.entries}
+    else:
+        by_glob = {"*": parent.number(key)}
+    values: dict[str, float] = {}
+    for pattern, value in by_glob.items():
+        names = select(pattern, known)
+        if not names:
+            cure = suggest(pattern, known)
+            raise parent.error(key, f"{pattern!r} matches no joint", cure)
+        if value < 0 and not is_signed:
+            raise parent.error(key, f"{value} is negative", "Give zero or more")
+        values |= dict.fromkeys(names, value)
+    return values

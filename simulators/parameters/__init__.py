@@ -1,0 +1,1 @@
+"""The physical parameters: their kinds, their place in a vector, and their file."""

@@ -1,0 +1,26 @@
+"""The solver settings under which MuJoCo's dry friction sticks instead of creeping."""
+
+import mujoco
+
+from gapmeter.core.arrays import Flags
+from gapmeter.simulators.parameters.engine_settings import SETTINGS
+from gapmeter.simulators.parameters.layout import ParameterLayout
+
+STICKING = "engine.mujoco.sticking_friction"
+STICKING_IMPEDANCE = 0.9999
+DEFAULT_SOLREF = (0.02, 1.0)
+DEFAULT_IMPEDANCE = (0.9, 0.95)
+
+
+def creeping_joints(model: mujoco.MjModel) -> Flags:
+    """The degrees of freedom that have MuJoCo's default setting, not one of the file's own."""
+    default_impedance = (model.dof_solimp[:, :2] == DEFAULT_IMPEDANCE).all(axis=1)
+    creeping: Flags = default_impedance & (model.dof_solref == DEFAULT_SOLREF).all(axis=1)
+    return creeping
+
+
+def sticking_settings(layout: ParameterLayout) -> dict[str, float]:
+    """As parameters. So stiff a constraint blows up in a solver that a file stops early."""
+    names = ("sticking_friction", "solver_iterations", "line_search_iterations", "implicit_damping")
+    least = {f"engine.mujoco.{name}": SETTINGS[f"mujoco.{name}"].default for name in names}
+    return {name: float(v) for name, v in least.items() if layout.stock[layout.index[name]] < v}

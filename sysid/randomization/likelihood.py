@@ -1,0 +1,122 @@
+"""DROPO's likelihood: of replayed ensembles, and in closed form where errors are linear."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gapmeter.core.arrays import Flags, Floats, Ints
+
+
+def log_likelihood(ensemble: Floats, recorded: Floats, epsilon: Floats) -> float:
+    """log N(recorded; the ensemble's mean, its covariance + epsilon), for (draws, signals)."""
+    miss, centered = recorded - ensemble.mean(axis=0), ensemble - ensemble.mean(axis=0)
+    covariance = centered.T @ centered / max(len(ensemble) - 1, 1) + np.diag(epsilon)
+    volume = np.linalg.slogdet(2 * math.pi * covariance)[1]
+    return -float(volume + miss @ np.linalg.solve(covariance, miss)) / 2
+
+
+def triangular(rows: Floats) -> Floats:
+    """The fewest rows that give every combination of the columns the same sum of squares."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    """Where the means may lie, and a prior on them that settles only what the runs do not."""
+
+    low: Floats
+    high: Floats
+    prior_mean: Floats
+    prior_std: Floats
+    least_epsilon: float
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Each group of windows has one draw x, and errors of `roots` @ [x, 1] against unit noise.
+
+    Attributes:
+        roots: (groups, rows, parameters + 1), triangular: all that the group's errors say.
+        values: How many independent errors each group has.
+    """
+
+    roots: Floats
+    values: Floats
+    limits: Limits
+
+    def part(self, is_kept: Flags) -> "Evidence":
+        return Evidence(self.roots[is_kept], self.values[is_kept], self.limits)
+
+    def merged(self, owners: Ints) -> "Evidence":
+        """With one draw for all the groups of each owner."""
+        size = self.roots.shape[-1]
+        roots = np.zeros((owners.max() + 1, size, size))
+        for owner, root in enumerate(roots):
+            found = triangular(self.roots[owners == owner].reshape(-1, size))
+            root[: len(found)] = found
+        return Evidence(roots, np.bincount(owners, self.values).astype(float), self.limits)
+
+
+class Explanation:
+    """The likelihood under some variances and a factor on epsilon, at the best means.
+
+    The means are integrated out, without which few runs would give too small a spread.
+    """
+
+    def __init__(self, evidence: Evidence, variances: Floats, epsilon: float) -> None:
+        self.evidence, self.variances, self.epsilon = evidence, variances, epsilon
+        roots, limits = evidence.roots, evidence.limits
+        spread = (roots[..., :-1] * np.sqrt(variances))[..., variances > 0]
+        covariances = spread @ spread.mT + epsilon * np.eye(roots.shape[1])
+        factors = np.linalg.cholesky(covariances)
+        white = np.linalg.solve(factors, roots)
+        prior = np.column_stack([np.eye(len(variances)), -limits.prior_mean])
+        stacked = np.vstack([*white, prior / limits.prior_std[:, None]])
+        self._white, self._whole = white, triangular(stacked)
+        self.means = _bounded_solution(self._whole[:-1], limits)
+        self._misses = white @ np.append(self.means, 1)
+        volume = 2 * np.log(factors.diagonal(axis1=1, axis2=2)).sum()
+        volume += (evidence.values.sum() - roots[..., 0].size) * math.log(epsilon)
+        volume += 2 * np.log(np.abs(self._whole.diagonal()[:-1])).sum()
+        self.value = -float(volume + np.square(self._whole @ np.append(self.means, 1)).sum()) / 2
+
+    @cached_property
+    def pulls(self) -> Floats:
+        """(groups, parameters): the slope of each group's log likelihood along each mean."""
+        pulls: Floats = -np.einsum("grp,gr->gp", self._white[..., :-1], self._misses)
+        return pulls
+
+    @cached_property
+    def precisions(self) -> Floats:
+        """The variance that each pull would have, if this explanation were true."""
+        slopes = self._white[..., :-1]
+        curvatures = slopes.mT @ slopes
+        spent = np.square(curvatures @ np.linalg.inv(self._whole[:-1, :-1])).sum(axis=2)
+        precisions: Floats = (curvatures.diagonal(axis1=1, axis2=2) - spent).clip(1e-30)
+        return precisions
+
+    @property
+    def draws(self) -> Floats:
+        """Each group's likeliest values."""
+        return self.means + self.variances * self.pulls
+
+    @property
+    def gains(self) -> Floats:
+        """Roughly what the log likelihood would lose without each parameter's variance."""
+        left = (1 - self.variances * self.precisions).clip(1e-9)
+        gains: Floats = (np.log(left) + self.variances * self.pulls**2 / left).sum(axis=0) / 2
+        return gains
+
+
+def _bounded_solution(root: Floats, limits: Limits) -> Floats:
+    from scipy.optimize import lsq_linear
+
+    free = np.asarray(np.linalg.solve(root[:, :-1], -root[:, -1]), float)
+    if ((limits.low <= free) & (free <= limits.high)).all():
+        return free
+    scale = np.linalg.norm(root[:, :-1], axis=0)
+    bounds = limits.low * scale, limits.high * scale
+    bounded: Floats = lsq_linear(root[:, :-1] / scale, -root[:, -1], bounds, "bvls").x / scale
+    return bounded

@@ -1,0 +1,72 @@
+"""The variances and the epsilon under which the runs are likeliest."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+
+from gapmeter.core.arrays import Floats, Ints
+from gapmeter.sysid.evolution import Evolution
+from gapmeter.sysid.randomization.likelihood import Evidence, Explanation
+
+# The largest variances that are possible with some means.
+Ceiling = Callable[[Floats], Floats]
+
+_POPULATION, _GENERATIONS, _SEARCH_GROUPS = 10, 12, 24
+# The search begins at a tenth of each usual size, in steps of about this factor.
+_FIRST_SPREAD, _STEP = 0.1, 4.0
+_MOST_STEPS, _GAIN, _MOST_CHANGE = 40, 0.01, 100.0
+# A spread is kept if it raises the log likelihood by this much, as chance does one time in twelve.
+_WORTH = 1.0
+
+
+def search_kinds(evidence: Evidence, sizes: Floats, kinds: Ints, seed: int) -> Explanation:
+    """Nevergrad's CMA-ES, over epsilon and one relative spread for each kind of parameter."""
+    stride = -(-len(evidence.roots) // _SEARCH_GROUPS)
+    sample = evidence.part(np.arange(len(evidence.roots)) % stride == 0)
+
+    def explain(groups: Evidence, point: Floats) -> Explanation:
+        factors = _STEP ** point.clip(-4, 2)
+        epsilon = max(float(factors[-1]) ** 2, evidence.limits.least_epsilon)
+        return Explanation(groups, (_FIRST_SPREAD * sizes * factors[kinds]) ** 2, epsilon)
+
+    optimizer = Evolution(np.zeros(int(kinds.max()) + 2), 1.0, _POPULATION, seed)
+    points, losses = list[Floats](), list[float]()
+    with warnings.catch_warnings(action="ignore"):
+        for _ in range(_GENERATIONS):
+            points += (asked := optimizer.ask())
+            losses += [-explain(sample, point).value for point in asked]
+            optimizer.tell(losses[-_POPULATION:])
+    return explain(evidence, points[losses.index(min(losses))])
+
+
+def polish(found: Explanation, ceiling: Ceiling) -> Explanation:
+    """Each variance is scaled by how far the groups' pulls exceed what it would make them."""
+    for _ in range(_MOST_STEPS):
+        before, found = found.value, _step(found, ceiling)
+        if abs(found.value - before) < _GAIN:
+            break
+    return found
+
+
+def prune(found: Explanation, ceiling: Ceiling) -> Explanation:
+    """Drop the spreads that chance explains, one at a time, as two may stand in for each other."""
+    while True:
+        gains = np.where(found.variances > 0, found.gains, np.inf)
+        if gains.min() >= _WORTH:
+            return found
+        is_slight = (found.variances * found.precisions).sum(axis=0) < 0.05
+        is_dropped = (gains == gains.min()) | (is_slight & (gains < _WORTH))
+        variances = np.where(is_dropped, 0, found.variances)
+        found = _step(Explanation(found.evidence, variances, found.epsilon), ceiling)
+
+
+def _step(found: Explanation, ceiling: Ceiling) -> Explanation:
+    evidence, expected = found.evidence, found.precisions.sum(axis=0)
+    change = (np.square(found.pulls).sum(axis=0) / expected).clip(1 / _MOST_CHANGE, _MOST_CHANGE)
+    # One that a limit has pinned at zero may grow again, but not one that was dropped.
+    variances = np.minimum(found.variances * change, ceiling(found.means).clip(1e-14))
+    left = evidence.roots[..., :-1] @ found.draws[..., None] + evidence.roots[..., -1:]
+    freedom = evidence.values.sum() - found.variances @ expected - len(variances)
+    epsilon = max(float(np.square(left).sum() / max(freedom, 1)), evidence.limits.least_epsilon)
+    return Explanation(evidence, variances, epsilon)
