@@ -9,6 +9,7 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
+from gapmeter.core.notes import Note
 from gapmeter.recordings.clock import Order, find_clock, order_rows, read_stamps
 from gapmeter.recordings.columns import Pick, is_ignored, pick_columns
 from gapmeter.recordings.conversion import channel_series
@@ -67,7 +68,8 @@ def import_tables(path: Path, name: str, tables: list[Table], mapping: LogMappin
             f"mapped, but not in this log: {listing(dict.fromkeys(filter(None, lacking)))}"
         )
     if left_out:
-        notes.append(f"unused columns: {listing(dict.fromkeys(left_out), 8)}")
+        unused_names = listing(dict.fromkeys(left_out), 8)
+        notes.append(Note(f"unused columns: {unused_names}", "unused_columns"))
     if "{kp}" in mapping.file_name and not any(key.endswith(".kp") for key in channels):
         notes.append(f"its name does not fit {mapping.file_name!r}, so it gives no gains")
     findings = [replace(item, channels=tuple(on)) for item, on in gathered.findings.items()]
