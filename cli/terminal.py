@@ -16,8 +16,8 @@ from rich.text import Text
 from gapmeter.core.errors import InputError
 
 if TYPE_CHECKING:
+    from gapmeter.core.progress import OnProgress, Progress
     from gapmeter.report.tables import TextTable
-    from gapmeter.sysid.budget import OnProgress, Progress
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 STOPPED = "Stopped."

@@ -1,5 +1,6 @@
 # The public names. Each loads on first use, so that the command's help does not wait for MuJoCo.
 from .core.errors import InputError as InputError
+from .core.progress import Progress as Progress
 from .features.ablate.result import Ablation as Ablation
 from .features.ablate.run import ablate as ablate
 from .features.adapt.result import Adaptation as Adaptation
@@ -58,7 +59,6 @@ from .simulators.model.mechanism import Mechanism as Mechanism
 from .simulators.model.robot import Robot as Robot
 from .simulators.parameters.layout import Parameters as Parameters
 from .simulators.simulator import Simulator as Simulator
-from .sysid.budget import Progress as Progress
 from .sysid.randomization.results import Randomization as Randomization
 from .sysid.results import Fit as Fit
 from .tasks.barkour import BarkourScore as BarkourScore

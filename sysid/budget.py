@@ -1,22 +1,9 @@
-"""How much a fit may spend, and how it reports its progress."""
+"""How much a fit may spend."""
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-
-
-@dataclass(frozen=True)
-class Progress:
-    """`done` runs from 0 to 1 within a stage. `loss` is the best on that stage's own data."""
-
-    stage: str
-    done: float
-    loss: float | None = None
-
-
-OnProgress = Callable[[Progress], None]
 
 
 class Budget:

@@ -92,7 +92,7 @@ def still_joints(replayer: Replayer) -> Flags:
     return still
 
 
-class Chooser:
+class SpaceBuilder:
     """Turns choices into the dimensions of a search space around the `base` vector.
 
     `joints` marks those whose parameters are fitted unless the choices say which.

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from gapmeter.core.arrays import Floats
+from gapmeter.core.progress import Progress
 from gapmeter.playback.timestep import motor_gains
-from gapmeter.sysid.budget import Progress
-from gapmeter.sysid.choices import Chooser
+from gapmeter.sysid.choices import SpaceBuilder
 from gapmeter.sysid.model_choice import Structure, choose_model
 from gapmeter.sysid.nudge import without_effect
 from gapmeter.sysid.objective import Objective, needed_step
@@ -26,7 +26,7 @@ _CHOICE_SECONDS = 3.0
 _FAR_FROM_BEST = 0.25
 
 
-def explore(stages: Stages, chooser: Chooser) -> Outcome:
+def explore(stages: Stages, chooser: SpaceBuilder) -> Outcome:
     """From the start to a structure and a point near its best."""
     space = chooser.space()
     structure = Structure(space, _with_working_armature(stages, space, space.start))
@@ -97,7 +97,7 @@ def _from_regression(stages: Stages, probe: Objective, structure: Structure) -> 
 
 
 def _choose_model(
-    stages: Stages, whole: Objective, structure: Structure, chooser: Chooser
+    stages: Stages, whole: Objective, structure: Structure, chooser: SpaceBuilder
 ) -> tuple[Structure, list[TermTrial]]:
     fitting, validation = stages.affordable_blocks(whole, structure, _CHOICE_SECONDS)
     if not validation:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gapmeter.core.arrays import Floats
+from gapmeter.core.progress import Progress
 from gapmeter.playback.segments import Segment
-from gapmeter.sysid.budget import Progress
-from gapmeter.sysid.choices import Chooser
+from gapmeter.sysid.choices import SpaceBuilder
 from gapmeter.sysid.nudge import without_effect
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.polish import Descent, descend, polish
@@ -44,7 +44,7 @@ def choose_model(
     objective: Objective,
     validation: list[Segment],
     structure: Structure,
-    chooser: Chooser,
+    chooser: SpaceBuilder,
     is_stable: Callable[[Floats, float], bool],
 ) -> tuple[Structure, list[TermTrial]]:
     """`objective` is on the blocks to fit on. Only the runs given for training are in either."""
@@ -83,7 +83,7 @@ def choose_model(
 
 
 def _with_term(
-    structure: Structure, term: Term, chooser: Chooser, trials: list[TermTrial]
+    structure: Structure, term: Term, chooser: SpaceBuilder, trials: list[TermTrial]
 ) -> Structure | None:
     """None if the term does not apply here, or adds nothing that is not already free."""
     if term.after and not any(trial.term == term.after and trial.kept for trial in trials):

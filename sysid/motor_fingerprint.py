@@ -5,7 +5,7 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.actuators.law import Commands
-from gapmeter.sysid.journal import digest
+from gapmeter.sysid.checkpoint import digest
 
 _LANES = 256
 # Errors and speeds from an encoder's step to a runaway, since a search meets them all.

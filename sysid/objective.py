@@ -13,7 +13,7 @@ from gapmeter.playback.losses import Loss
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.playback.timestep import choose_timestep
-from gapmeter.sysid.journal import digest
+from gapmeter.sysid.checkpoint import digest
 from gapmeter.sysid.space import Space
 from gapmeter.sysid.workbench import Workbench
 

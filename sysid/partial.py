@@ -6,15 +6,16 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from gapmeter.core.progress import OnProgress
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.timestep import motor_gains
 from gapmeter.simulators.parameters.layout import Parameters
-from gapmeter.sysid.budget import Budget, OnProgress
-from gapmeter.sysid.choices import Choice, Chooser
+from gapmeter.sysid.budget import Budget
+from gapmeter.sysid.checkpoint import Checkpoint
+from gapmeter.sysid.choices import Choice, SpaceBuilder
 from gapmeter.sysid.exploring import explore
-from gapmeter.sysid.fitting import as_parameters
-from gapmeter.sysid.journal import Journal
-from gapmeter.sysid.plan import Plan
+from gapmeter.sysid.options import FitOptions
+from gapmeter.sysid.pipeline import as_parameters
 from gapmeter.sysid.results import Fit
 from gapmeter.sysid.settling import settle
 from gapmeter.sysid.space import Space
@@ -26,7 +27,7 @@ from gapmeter.sysid.workbench import Workbench
 _LEAST_ARMATURE = 0.25
 
 
-class _StiffChooser(Chooser):
+class _StiffChooser(SpaceBuilder):
     """Held to a servo gain that is a stiff placeholder, a fit would shed armature without end."""
 
     def space(self) -> Space:
@@ -46,10 +47,10 @@ class _StiffChooser(Chooser):
 class PartialFits:
     """All else stays as in `start`. The plan's budget is for each fit."""
 
-    def __init__(self, train: Replayer, start: Parameters, plan: Plan) -> None:
+    def __init__(self, train: Replayer, start: Parameters, plan: FitOptions) -> None:
         self._train, self._start, self._plan = train, start, plan
         self._layout, self._base = train.layout, train.layout.resolve(start)
-        chooser = Chooser(train, self._base, ())
+        chooser = SpaceBuilder(train, self._base, ())
         plain, self._joints = chooser.space(), chooser.joints
         self._plain = {place for dimension in plain.dimensions for place in dimension.indices}
 
@@ -86,14 +87,18 @@ class PartialFits:
         return self._fit([*choices.values()], {self._layout.index[n] for n in kept}, plan, report)
 
     def _fit(
-        self, freed: Sequence[Choice], allowed: Set[int], plan: Plan, report: OnProgress
+        self, freed: Sequence[Choice], allowed: Set[int], plan: FitOptions, report: OnProgress
     ) -> Parameters:
         train, index = self._train, self._layout.index
         fixed = [Choice(name, fixed=True) for name in index if index[name] not in allowed]
-        bench = Workbench(train, Budget(plan.max_evaluations, plan.max_seconds), Journal(), report)
+        bench = Workbench(
+            train, Budget(plan.max_evaluations, plan.max_seconds), Checkpoint(), report
+        )
         stages = Stages(bench, plan, self._start.timestep)
         guessed_gains = self._plain.intersection(self._layout.of_kind["kp_scale"]) - allowed
-        chooser = (_StiffChooser if guessed_gains else Chooser)(train, self._base, [*freed, *fixed])
+        chooser = (_StiffChooser if guessed_gains else SpaceBuilder)(
+            train, self._base, [*freed, *fixed]
+        )
         with threadpool_limits(1):
             outcome = explore(stages, chooser)
             outcome = settle(stages, outcome, "polish", with_intervals=False)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.sysid.budget import Progress
+from gapmeter.core.progress import Progress
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.response import Probe, Slopes
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.sysid.budget import Progress
-from gapmeter.sysid.evolution import Evolution
+from gapmeter.core.progress import Progress
 from gapmeter.sysid.objective import Objective
+from gapmeter.sysid.optimizers.cma import Evolution
 
 # Up to this many dimensions there is no need to tie them.
 _FEW = 6

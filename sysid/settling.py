@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from gapmeter.core.arrays import Floats
+from gapmeter.core.progress import Progress
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.segments import Segment
 from gapmeter.sysid import surface
-from gapmeter.sysid.budget import Progress
 from gapmeter.sysid.model_choice import Structure
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.polish import MAX_STEPS, Descent, polish
@@ -17,8 +17,8 @@ from gapmeter.sysid.response import Probe
 from gapmeter.sysid.samples import all_blocks, probe_windows, spread
 from gapmeter.sysid.search import search_all
 from gapmeter.sysid.stages import SEARCH_WINDOWS, Outcome, Stages
+from gapmeter.sysid.surrogate import agrees
 from gapmeter.sysid.uncertainty import Uncertainty, estimate_uncertainty
-from gapmeter.sysid.understudy import agrees
 from gapmeter.sysid.weak_directions import check_weak_directions
 
 _REFINE_WINDOWS = 24

@@ -7,7 +7,9 @@ import numpy as np
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import count, listing
+from gapmeter.core.spelling import option
 from gapmeter.playback.aligned_run import AlignedRun
+from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.simulated_runs import named_channels
 from gapmeter.recordings.copies import Motion
@@ -71,21 +73,36 @@ def _around(run: Recording, motion: Motion, spans: list[tuple[float, float]]) ->
 
 @dataclass(frozen=True)
 class Split:
-    kept: list[Recording]
-    aside: list[Recording]
+    """The parts are already cut to the start and end asked for, so `options` has neither."""
+
+    train: list[Recording]
+    holdout: list[Recording]
+    options: ReplayOptions
     description: str
 
 
-def set_aside(train: Replayer) -> Split | None:
+def no_holdout_error(where: str, ranked: str) -> InputError:
+    """For a study that cannot do without a holdout, when `split_holdout` finds none."""
+    return InputError(
+        where,
+        f"the runs are too few and too short to set any aside, and {ranked} are ranked only on "
+        "runs that no fit saw",
+        f"Give more runs, or {option('holdout')}",
+    )
+
+
+def split_holdout(train: Replayer) -> Split | None:
     """A quarter of the runs if there are enough, else of each run. None if they are too short."""
-    runs = train.runs
+    runs, options = train.runs, replace(train.options, start=None, end=None)
     if len(runs) >= _PARTS:
         # Drawn, since runs are often recorded in a cycle of conditions that a stride would follow.
         drawn = np.random.default_rng(0).permutation(len(runs))[: len(runs) // _PARTS]
         whole = [_part(train, run, slice(None)) for run in runs]
         aside = [run for index, run in enumerate(whole) if index in drawn]
         names = f"{count(len(aside), 'run')} ({listing(run.name for run in aside)})"
-        return Split([run for run in whole if run not in aside], aside, f"a draw of {names}")
+        return Split(
+            [run for run in whole if run not in aside], aside, options, f"a draw of {names}"
+        )
     long_enough = [run for run in runs if len(run.stamps) >= _PARTS * _FEWEST_ROWS]
     if not long_enough or train.robot.starts_at_impact:
         return None
@@ -93,6 +110,7 @@ def set_aside(train: Replayer) -> Split | None:
     return Split(
         [_part(train, run, slice(cuts.get(run))) for run in runs],
         [_part(train, run, slice(cut, None), " (last quarter)") for run, cut in cuts.items()],
+        options,
         "the last quarter of each run",
     )
 

@@ -10,12 +10,12 @@ from gapmeter.playback.segments import Segment
 from gapmeter.playback.timestep import choose_timestep
 from gapmeter.sysid.model_choice import Structure
 from gapmeter.sysid.objective import Objective, needed_step
-from gapmeter.sysid.plan import Plan
+from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.response import Probe
 from gapmeter.sysid.results import TermTrial
 from gapmeter.sysid.samples import split_blocks
+from gapmeter.sysid.surrogate import faster_replayer
 from gapmeter.sysid.uncertainty import Uncertainty
-from gapmeter.sysid.understudy import faster_replayer
 from gapmeter.sysid.workbench import Workbench
 
 SEARCH_WINDOWS = 12
@@ -35,7 +35,7 @@ class Outcome:
     uncertainty: Uncertainty | None = None
 
 
-def loss_for(replayer: Replayer, plan: Plan) -> str:
+def loss_for(replayer: Replayer, plan: FitOptions) -> str:
     """A body that tips onto another face is an outlier, on which the RMSE would spend all."""
     return plan.loss or ("rmse" if replayer.scored.any() else "robust")
 
@@ -46,7 +46,7 @@ class Stages:
     `fitted_at` is the time step that came with the start values, if any.
     """
 
-    def __init__(self, bench: Workbench, plan: Plan, fitted_at: float | None) -> None:
+    def __init__(self, bench: Workbench, plan: FitOptions, fitted_at: float | None) -> None:
         self.named, self.plan, self.fitted_at = bench, plan, fitted_at
         self.replayer = faster_replayer(bench) if plan.compiled else bench.replayer
         self.bench, self.budget = replace(bench, replayer=self.replayer), bench.budget

@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from gapmeter.core.arrays import Floats
+from gapmeter.core.progress import Progress
 from gapmeter.playback.segments import Segment
-from gapmeter.sysid.budget import Progress
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.uncertainty import Uncertainty
 

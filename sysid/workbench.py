@@ -8,12 +8,13 @@ from importlib.metadata import version
 import numpy as np
 
 from gapmeter.core.arrays import Flags
+from gapmeter.core.progress import OnProgress
 from gapmeter.playback.deviation import is_measured
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.sysid.blocks import Blocks
-from gapmeter.sysid.budget import Budget, OnProgress
-from gapmeter.sysid.journal import Journal, digest
+from gapmeter.sysid.budget import Budget
+from gapmeter.sysid.checkpoint import Checkpoint, digest
 from gapmeter.sysid.motor_fingerprint import motor_fingerprint
 
 
@@ -23,7 +24,7 @@ class Workbench:
 
     replayer: Replayer
     budget: Budget
-    journal: Journal
+    journal: Checkpoint
     report: OnProgress
     start_error: float | None = None
 

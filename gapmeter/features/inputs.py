@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import PathLike, is_folder
+from gapmeter.core.progress import OnProgress, Progress
 from gapmeter.recordings.formats import BY_SUFFIX, is_log_folder
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.recording import Recording
@@ -13,7 +14,6 @@ from gapmeter.simulators.actuators.motors import MotorModel
 from gapmeter.simulators.model.robot import Robot, read_bare_mapping, read_robot
 from gapmeter.simulators.parameters.file import read_parameters
 from gapmeter.simulators.parameters.layout import Parameters
-from gapmeter.sysid.budget import OnProgress, Progress
 from gapmeter.sysid.choices import Choice, read_choices
 from gapmeter.sysid.results import Fit
 

@@ -13,17 +13,17 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
+from gapmeter.core.progress import OnProgress, Progress
 from gapmeter.playback.motion_plan import MotionPlan
 from gapmeter.playback.plan_simulation import Rehearsal
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.model.limits import Limits
-from gapmeter.sysid.budget import OnProgress, Progress
-from gapmeter.sysid.choices import Choice, Chooser
-from gapmeter.sysid.evolution import Evolution
+from gapmeter.sysid.choices import Choice, SpaceBuilder
 from gapmeter.sysid.excitation import waveforms
 from gapmeter.sysid.excitation.information import bench_of, deviations, informations
 from gapmeter.sysid.excitation.shaping import shrunk, usage, within_limits
-from gapmeter.sysid.understudy import faster_replayer
+from gapmeter.sysid.optimizers.cma import Evolution
+from gapmeter.sysid.surrogate import faster_replayer
 
 _POPULATION, _GENERATIONS, _STEP = 16, 60, 0.15
 # Pace, size and shape: a creep for friction, long strokes for damping, a shake for inertia.
@@ -82,7 +82,7 @@ class _Judge:
             depths.append(depths[joint.parent] + 1 if joint.parent >= 0 else 0)
         self.depths = np.array(depths)[chirp.joints]
         with rehearsal.replayer([chirp]) as replayer:
-            self._space = Chooser(
+            self._space = SpaceBuilder(
                 replayer, rehearsal.vectors[0], choices, spare_still=False
             ).space()
             self._timestep = rehearsal.timestep(replayer)

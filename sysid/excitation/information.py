@@ -7,7 +7,7 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.playback.replayer import Replayer
 from gapmeter.sysid.budget import Budget
-from gapmeter.sysid.journal import Journal
+from gapmeter.sysid.checkpoint import Checkpoint
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.response import Probe
 from gapmeter.sysid.space import Space
@@ -18,7 +18,7 @@ _RIDGE = 1e-6
 
 
 def bench_of(replayer: Replayer) -> Workbench:
-    return Workbench(replayer, Budget(None, None), Journal(), lambda _: None)
+    return Workbench(replayer, Budget(None, None), Checkpoint(), lambda _: None)
 
 
 def informations(

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gapmeter.core.arrays import Floats, Ints
-from gapmeter.sysid.evolution import Evolution
+from gapmeter.sysid.optimizers.cma import Evolution
 from gapmeter.sysid.randomization.likelihood import Evidence, Explanation
 
 # The largest variances that are possible with some means.

@@ -9,15 +9,16 @@ from threadpoolctl import threadpool_limits
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
+from gapmeter.core.progress import OnProgress, Progress
 from gapmeter.playback.fit_provenance import check_one_kind_of_gain, with_context
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.parameters.layout import Parameters
-from gapmeter.sysid.budget import Budget, OnProgress, Progress
-from gapmeter.sysid.choices import Chooser
+from gapmeter.sysid.budget import Budget
+from gapmeter.sysid.checkpoint import Checkpoint
+from gapmeter.sysid.choices import SpaceBuilder
 from gapmeter.sysid.dry_friction import with_sticking
 from gapmeter.sysid.exploring import explore
-from gapmeter.sysid.journal import Journal
-from gapmeter.sysid.plan import Plan
+from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.randomization import band
 from gapmeter.sysid.randomization.estimating import Estimate, Moments, estimate
 from gapmeter.sysid.randomization.normals import cut_normal, widest
@@ -25,7 +26,7 @@ from gapmeter.sysid.randomization.results import Coverage, Randomization, Random
 from gapmeter.sysid.randomization.windows import affordable, choose_window, cut_windows
 from gapmeter.sysid.settling import settle
 from gapmeter.sysid.space import Dimension, Space
-from gapmeter.sysid.splits import set_aside
+from gapmeter.sysid.splits import split_holdout
 from gapmeter.sysid.stages import Stages
 from gapmeter.sysid.workbench import Workbench
 
@@ -49,17 +50,21 @@ class _Middle:
 
 
 def find_distribution(
-    train: Replayer, holdout: Replayer | None, start: Parameters, plan: Plan, report: OnProgress
+    train: Replayer,
+    holdout: Replayer | None,
+    start: Parameters,
+    plan: FitOptions,
+    report: OnProgress,
 ) -> Randomization:
     """Without `plan.search`, the start is taken to be a fit."""
     began = time.monotonic()
     check_one_kind_of_gain(train, holdout)
-    space = Chooser(train, train.layout.resolve(start), plan.choices).space()
+    space = SpaceBuilder(train, train.layout.resolve(start), plan.choices).space()
     start, free = with_sticking(train, start, space) if plan.search else start, len(space)
     if free > MAX_DIMENSIONS:
         problem = f"leave {free} parameters free, over the limit of {MAX_DIMENSIONS}"
         raise InputError("--free and --fix", problem, "Free fewer, or tie some in a --space file")
-    split = set_aside(train) if holdout is None else None
+    split = split_holdout(train) if holdout is None else None
     # Threaded linear algebra rounds differently on different machines, and gains nothing here.
     with threadpool_limits(1):
         if split is None:
@@ -67,10 +72,10 @@ def find_distribution(
             found = study.estimate(0.0, 0.6)
             unseen = study.coverage(found, holdout) if holdout else None
         else:
-            options = replace(train.options, start=None, end=None)  # The parts are cut to them.
+            options = split.options
             with (
-                Replayer(train.robot, split.kept, options) as kept,
-                Replayer(train.robot, split.aside, options) as aside,
+                Replayer(train.robot, split.train, options) as kept,
+                Replayer(train.robot, split.holdout, options) as aside,
             ):
                 middle = _fit_middle(kept, start, plan, report)
                 study = _Study(kept, middle, plan.seed, report)
@@ -109,10 +114,14 @@ def find_distribution(
     return replace(result, notes=tuple(dict.fromkeys(notes)))
 
 
-def _fit_middle(train: Replayer, start: Parameters, plan: Plan, report: OnProgress) -> _Middle:
+def _fit_middle(
+    train: Replayer, start: Parameters, plan: FitOptions, report: OnProgress
+) -> _Middle:
     base = train.layout.resolve(start)
-    chooser = Chooser(train, base, plan.choices)
-    stages = Stages(Workbench(train, Budget(None, None), Journal(), report), plan, start.timestep)
+    chooser = SpaceBuilder(train, base, plan.choices)
+    stages = Stages(
+        Workbench(train, Budget(None, None), Checkpoint(), report), plan, start.timestep
+    )
     if train.mechanism.shapes and not plan.search:  # A polish would cost as much as the fit did.
         space = chooser.space()
         return _Middle(space, space.start, [], stages.timestep(space.vector(space.start)), train)

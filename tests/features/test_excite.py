@@ -12,7 +12,7 @@ from gapmeter import InputError
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings import store
-from gapmeter.sysid.choices import Choice, Chooser
+from gapmeter.sysid.choices import Choice, SpaceBuilder
 from gapmeter.sysid.excitation import design
 from gapmeter.sysid.excitation.information import deviations, informations
 
@@ -351,7 +351,7 @@ def test_information_matches_a_linear_joint(tmp_path):
     run = rigs.recording({"time": time, "j1.target": wave, "j1.position": wave})
     with Replayer(robot, [run], ReplayOptions(workers=1, **GAINS)) as replayer:
         choices = [Choice("joint.j1.armature"), Choice("joint.j1.damping")]
-        space = Chooser(replayer, robot.layout.stock, choices).space()
+        space = SpaceBuilder(replayer, robot.layout.stock, choices).space()
         (information,) = informations(replayer, space, [0, 1], 0.00025)
 
     squared = np.polymul([0.05, 0.8, 20], [0.05, 0.8, 20])

@@ -20,7 +20,7 @@ from gapmeter.simulators.actuators.motors import PD
 from gapmeter.simulators.engines.compiled import compiling
 from gapmeter.simulators.engines.compiled.engine import CompiledEngine, SingleEngine
 from gapmeter.simulators.engines.compiled.tables import new_table, row_type, rows
-from gapmeter.sysid import understudy
+from gapmeter.sysid import surrogate
 
 import rigs
 
@@ -208,7 +208,7 @@ def test_a_motor_model_that_does_not_compile_is_refused_by_name_or_passed_over(
     log = rigs.recording(rigs.plain_log(rigs.pendulum(), seconds=1, damping=0.2))
     with pytest.raises(InputError, match="table: cannot be compiled"):
         gapmeter.gap(robot, log, sim="compiled")
-    monkeypatch.setattr(understudy, "_PAYS_UNCACHED_SECONDS", 0)
+    monkeypatch.setattr(surrogate, "_PAYS_UNCACHED_SECONDS", 0)
     fit = gapmeter.fit(robot, log, free="*.j1.damping", search=False)
     assert fit.searched_in == ("mujoco",)
     assert fit.parameters["joint.j1.damping"].value == pytest.approx(0.2, rel=0.01)

@@ -3,9 +3,10 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from gapmeter.core.errors import InputError
+from gapmeter.core.progress import OnProgress, Progress
 from gapmeter.features.ablate.groups import CONTACT, GROUPS, group_of
 from gapmeter.features.ablate.result import GroupGap, OpenLoop, RankedGroups, Rise
 from gapmeter.features.compare.error_sums import rank_replays
@@ -20,12 +21,11 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.recording import Recording
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
-from gapmeter.sysid.budget import OnProgress, Progress
-from gapmeter.sysid.fitting import fit_parameters
+from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.partial import PartialFits
-from gapmeter.sysid.plan import Plan
+from gapmeter.sysid.pipeline import fit_parameters
 from gapmeter.sysid.results import Fit
-from gapmeter.sysid.splits import set_aside
+from gapmeter.sysid.splits import no_holdout_error, split_holdout
 
 _NORM = "l2"
 # A rise is negligible below this share of the full fit's RMSE, or below what sensors resolve.
@@ -39,22 +39,17 @@ def leave_out_groups(
     holdout: Sequence[Recording],
     options: ReplayOptions,
     start: Parameters,
-    plan: Plan,
+    plan: FitOptions,
     report: OnProgress,
 ) -> OpenLoop:
     aside = None
     if not holdout:
         with Replayer(robot, runs, options) as whole:
-            split = set_aside(whole)
+            split = split_holdout(whole)
         if split is None:
-            raise InputError(
-                "RUN",
-                "the runs are too few and too short to set any aside, and groups are ranked only "
-                "on runs that no fit saw",
-                "Give more runs, or a --holdout",
-            )
-        runs, holdout, aside = split.kept, split.aside, split.description
-        options = replace(options, start=None, end=None)  # The parts are already cut to them.
+            raise no_holdout_error("RUN", "groups")
+        runs, holdout, aside = split.train, split.holdout, split.description
+        options = split.options
     with (
         Replayer(robot, runs, options) as train,
         RememberingReplayer(robot, holdout, options) as unseen,
@@ -73,7 +68,12 @@ class _Score:
 
 class _Study:
     def __init__(
-        self, train: Replayer, unseen: Replayer, start: Parameters, plan: Plan, report: OnProgress
+        self,
+        train: Replayer,
+        unseen: Replayer,
+        start: Parameters,
+        plan: FitOptions,
+        report: OnProgress,
     ) -> None:
         self._train, self._unseen, self._start, self._plan = train, unseen, start, plan
         self._report, self._turns = report, itertools.count()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gapmeter.core.progress import OnProgress, Progress
 from gapmeter.features.ablate.factors import Factor
 from gapmeter.features.ablate.result import ClosedLoop, Effect, Point, Tolerance
 from gapmeter.features.ablate.sensitivity import morris_effects
@@ -13,7 +14,6 @@ from gapmeter.features.ablate.tolerance import (
 )
 from gapmeter.rollout.runner import Runner
 from gapmeter.rollout.sampling import Trial
-from gapmeter.sysid.budget import OnProgress, Progress
 from gapmeter.tasks.success import Rate, wilson_rate
 
 # Nominal success rates: under the first there is nothing to tolerate, under the second it is vague.

@@ -5,6 +5,7 @@ import time
 from gapmeter.core.arguments import check_count, refuse_without
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import PathLike
+from gapmeter.core.progress import OnProgress
 from gapmeter.features.ablate.advice import advise
 from gapmeter.features.ablate.factors import choose_factors
 from gapmeter.features.ablate.open_loop import leave_out_groups
@@ -20,8 +21,7 @@ from gapmeter.rollout.input_notes import doubts
 from gapmeter.rollout.runner import TrialOptions
 from gapmeter.simulators.engines.registry import find_engine
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.sysid.budget import OnProgress
-from gapmeter.sysid.plan import Plan
+from gapmeter.sysid.options import FitOptions
 
 _TRIALS, _MOST_TRIALS = 10, 1000
 
@@ -72,7 +72,7 @@ def ablate(
     options = ReplayOptions(
         sim, window, None, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
     )
-    plan = Plan(seed=seed, max_evaluations=max_evaluations, max_seconds=max_seconds)
+    plan = FitOptions(seed=seed, max_evaluations=max_evaluations, max_seconds=max_seconds)
     if not runs and policy is None:
         raise InputError("ablate", "has nothing to work on", "Give runs, or --policy and --task")
     if not runs:

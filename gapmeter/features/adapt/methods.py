@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.sysid.evolution import import_nevergrad
+from gapmeter.sysid.optimizers.cma import import_nevergrad
 
 _START_SPREAD, _LEAST_SPREAD = 0.5, 0.05
 # Of advantage-weighted regression: trials before the first update, the temperature as a share of

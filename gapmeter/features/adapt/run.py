@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.files import PathLike
 from gapmeter.core.names import select
+from gapmeter.core.progress import OnProgress
 from gapmeter.features.adapt.result import Adaptation
 from gapmeter.features.adapt.search import Adapter, Rehearsal
 from gapmeter.features.inputs import Globs, Values, as_globs, on_share
@@ -15,7 +16,6 @@ from gapmeter.rollout.runner import TrialOptions
 from gapmeter.rollout.sampling import Trial
 from gapmeter.simulators.engines.registry import find_engine
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.sysid.budget import OnProgress
 from gapmeter.tasks.task import BARKOUR, Task
 
 Ranges = Mapping[str, Sequence[float]]

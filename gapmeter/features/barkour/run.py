@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gapmeter.core.arguments import check_count
 from gapmeter.core.files import Output, PathLike
+from gapmeter.core.progress import OnProgress
 from gapmeter.features.barkour.course_trials import make_plan, run_course, save_runs
 from gapmeter.features.barkour.paths import check_frame, read_path
 from gapmeter.features.barkour.result import BarkourRuns
@@ -27,7 +28,6 @@ from gapmeter.recordings.recording import Recording
 from gapmeter.rollout.runner import TrialOptions
 from gapmeter.rollout.trial_files import check_folder, study_folder
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.sysid.budget import OnProgress
 from gapmeter.tasks.barkour import BarkourScore, score_path
 
 

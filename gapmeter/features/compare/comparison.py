@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from gapmeter.core.errors import ClusterError, InputError
+from gapmeter.core.progress import OnProgress, Progress
 from gapmeter.features.compare.engines import Roster
 from gapmeter.features.compare.measurements import Entry, RememberingReplayer, enter, judge
 from gapmeter.features.compare.parts import part_errors
@@ -18,11 +19,10 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.recording import Recording
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
-from gapmeter.sysid.budget import OnProgress, Progress
-from gapmeter.sysid.fitting import fit_parameters
-from gapmeter.sysid.plan import Plan
+from gapmeter.sysid.options import FitOptions
+from gapmeter.sysid.pipeline import fit_parameters
 from gapmeter.sysid.results import Fit
-from gapmeter.sysid.splits import Split, set_aside
+from gapmeter.sysid.splits import Split, no_holdout_error, split_holdout
 from gapmeter.tasks.task import Task
 
 _WHOLE, _BEFORE_FITS, _FITS, _TRANSFERS = (0.0, 1.0), (0.0, 0.03), (0.03, 0.95), (0.95, 1.0)
@@ -52,7 +52,10 @@ class Contest:
         )
 
     def fitted(
-        self, train: Sequence[Recording], holdout: Sequence[Recording], plans: Mapping[str, Plan]
+        self,
+        train: Sequence[Recording],
+        holdout: Sequence[Recording],
+        plans: Mapping[str, FitOptions],
     ) -> Comparison:
         if not holdout:
             return self._with_some_set_aside(train, plans)
@@ -86,22 +89,17 @@ class Contest:
         )
 
     def _with_some_set_aside(
-        self, runs: Sequence[Recording], plans: Mapping[str, Plan]
+        self, runs: Sequence[Recording], plans: Mapping[str, FitOptions]
     ) -> Comparison:
         def split_of(name: str) -> Split | None:
             with Replayer(self.robot, runs, replace(self.options, sim=name)) as replayer:
-                return set_aside(replayer)
+                return split_holdout(replayer)
 
         split = next(iter(self.roster.each(split_of).values()))
         if split is None:
-            raise InputError(
-                "--fit",
-                "the runs are too few and too short to set any aside, and engines are ranked "
-                "only on runs that no fit saw",
-                "Give more runs, or a --holdout",
-            )
-        options = replace(self.options, start=None, end=None)  # The parts are already cut to them.
-        result = replace(self, options=options).fitted(split.kept, split.aside, plans)
+            raise no_holdout_error("--fit", "engines")
+        options = split.options
+        result = replace(self, options=options).fitted(split.train, split.holdout, plans)
         note = f"with no --holdout, {split.description} was set aside, and no fit saw it"
         fits = {name: replace(fit, notes=(note, *fit.notes)) for name, fit in result.fits.items()}
         return replace(result, fits=fits, set_aside=split.description)
@@ -113,7 +111,7 @@ class Contest:
         in_turn(self.report, name, self.roster.names, phase)(Progress("replay", 0.0))
         return enter(replayer, self.start, self.norm, self.task)
 
-    def _fit(self, name: str, runs: Sequence[Recording], unseen: Replayer, plan: Plan) -> Fit:
+    def _fit(self, name: str, runs: Sequence[Recording], unseen: Replayer, plan: FitOptions) -> Fit:
         report = in_turn(self.report, name, self.roster.names, _FITS)
         with Replayer(self.robot, runs, replace(self.options, sim=name)) as train:
             return fit_parameters(train, unseen, self.start, plan, report)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gapmeter.sysid.budget import OnProgress, Progress
+from gapmeter.core.progress import OnProgress, Progress
 
 
 @dataclass(frozen=True, kw_only=True)

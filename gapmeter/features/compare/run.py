@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gapmeter.core.arguments import refuse_without
 from gapmeter.core.files import Output, PathLike
+from gapmeter.core.progress import OnProgress
 from gapmeter.features.checked_runs import VettedRuns, load_vetted
 from gapmeter.features.compare.comparison import Contest
 from gapmeter.features.compare.engines import Roster
@@ -24,9 +25,8 @@ from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.sources import Runs
 from gapmeter.report.write import write_report
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.sysid.budget import OnProgress
-from gapmeter.sysid.journal import FILE_NAME as CHECKPOINT
-from gapmeter.sysid.plan import Plan
+from gapmeter.sysid.checkpoint import CHECKPOINT_FILE
+from gapmeter.sysid.options import FitOptions
 from gapmeter.tasks.task import read_task
 
 
@@ -97,7 +97,7 @@ def compare(
             max_evaluations=max_evaluations,
             max_seconds=max_seconds,
         )
-    plan = Plan(as_choices(free, space, fix), seed, True, True, model_choice, loss, norm)
+    plan = FitOptions(as_choices(free, space, fix), seed, True, True, model_choice, loss, norm)
     plan = replace(plan, max_evaluations=max_evaluations, max_seconds=max_seconds)
     folder = None if out is None else Path(out)
     output = Output("compare", overwrite)
@@ -120,15 +120,17 @@ def compare(
                 save_fit(engine_fit, staged / name, command)
             write_report(result, staged / "report.html", command=command)
         for name in result.fits:
-            (folder / name / CHECKPOINT).unlink(missing_ok=True)
+            (folder / name / CHECKPOINT_FILE).unlink(missing_ok=True)
     return result
 
 
-def _engine_plan(plan: Plan, name: str, folder: Path | None, resume: bool, output: Output) -> Plan:
+def _engine_plan(
+    plan: FitOptions, name: str, folder: Path | None, resume: bool, output: Output
+) -> FitOptions:
     if folder is None:
         return replace(plan, resume=resume)
     check_fit_folder(folder / name, output)
-    return replace(plan, checkpoint=folder / name / CHECKPOINT, resume=resume)
+    return replace(plan, checkpoint=folder / name / CHECKPOINT_FILE, resume=resume)
 
 
 def _annotated(result: Comparison, vetted: VettedRuns) -> Comparison:

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gapmeter.core.files import Output
+from gapmeter.core.progress import OnProgress, Progress
 from gapmeter.features.demo.synthetic_robot import make_stand_in
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.sources import read_runs
 from gapmeter.simulators.parameters.layout import Parameters
-from gapmeter.sysid.budget import OnProgress, Progress
-from gapmeter.sysid.fitting import fit_parameters
-from gapmeter.sysid.plan import Plan
+from gapmeter.sysid.options import FitOptions
+from gapmeter.sysid.pipeline import fit_parameters
 from gapmeter.sysid.results import BeforeAfter, Fit
 
 _MAX_EVALUATIONS = 400
@@ -38,7 +38,7 @@ def demonstrate(out: Path, output: Output, report: OnProgress) -> Demonstration:
         Replayer(robot, train_runs, ReplayOptions()) as train,
         Replayer(robot, holdout_runs, ReplayOptions()) as holdout,
     ):
-        plan = Plan(choose_model=False, max_evaluations=_MAX_EVALUATIONS)
+        plan = FitOptions(choose_model=False, max_evaluations=_MAX_EVALUATIONS)
         fit = fit_parameters(train, holdout, stock, plan, report)
     with Replayer(robot, holdout_runs, ReplayOptions(sim="pybullet")) as other:
         in_pybullet = BeforeAfter(measure_gap(other, stock), measure_gap(other, fit.params))

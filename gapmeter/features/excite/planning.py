@@ -9,6 +9,7 @@ from gapmeter.core.arguments import check_positive
 from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import select
+from gapmeter.core.progress import OnProgress
 from gapmeter.features.record.dry_run import DryRun, dry_run, with_limits
 from gapmeter.playback.motion_plan import MotionPlan, plan_of, row_count
 from gapmeter.playback.options import ReplayOptions
@@ -18,7 +19,6 @@ from gapmeter.recordings.recording import Condition, Recording
 from gapmeter.simulators.model.limits import Limits, limits_of
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
-from gapmeter.sysid.budget import OnProgress
 from gapmeter.sysid.choices import Choice
 from gapmeter.sysid.excitation.design import Setting, design
 from gapmeter.sysid.excitation.shaping import HEADROOM_OF_TRAVEL, within_limits

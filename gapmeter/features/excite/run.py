@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gapmeter.core.files import Output, PathLike, check_suffix
+from gapmeter.core.progress import OnProgress
 from gapmeter.features.excite.planning import Excitation, Request, make_plan, plan_from_run
 from gapmeter.features.inputs import (
     Globs,
@@ -18,7 +19,6 @@ from gapmeter.playback.fit_transfer import restore, told_gains
 from gapmeter.recordings import store
 from gapmeter.recordings.recording import Condition, Recording
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.sysid.budget import OnProgress
 
 
 def excite(

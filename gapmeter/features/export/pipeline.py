@@ -50,7 +50,7 @@ from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.simulators.stability import StabilityLimit, own_step
 from gapmeter.sysid.choices import Choice
-from gapmeter.sysid.fitting import refit
+from gapmeter.sysid.pipeline import refit
 from gapmeter.sysid.splits import keep_apart
 
 _EXTRA_COMMANDS = ("target_velocity", "feedforward")

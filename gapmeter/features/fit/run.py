@@ -4,6 +4,7 @@ from pathlib import Path
 
 from gapmeter.core.files import Output, PathLike
 from gapmeter.core.names import count
+from gapmeter.core.progress import OnProgress
 from gapmeter.features.checked_runs import load_vetted
 from gapmeter.features.inputs import (
     Globs,
@@ -21,11 +22,9 @@ from gapmeter.recordings.sources import Runs
 from gapmeter.report.write import write_report
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.file import write_parameters
-from gapmeter.sysid.budget import OnProgress
-from gapmeter.sysid.fitting import fit_parameters
-from gapmeter.sysid.journal import FILE_NAME as CHECKPOINT
-from gapmeter.sysid.journal import is_checkpoint
-from gapmeter.sysid.plan import Plan
+from gapmeter.sysid.checkpoint import CHECKPOINT_FILE, is_checkpoint
+from gapmeter.sysid.options import FitOptions
+from gapmeter.sysid.pipeline import fit_parameters
 from gapmeter.sysid.results import Fit
 
 
@@ -94,8 +93,8 @@ def fit(
     options = ReplayOptions(
         sim, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
     )
-    checkpoint = None if out is None else Path(out) / CHECKPOINT
-    plan = Plan(
+    checkpoint = None if out is None else Path(out) / CHECKPOINT_FILE
+    plan = FitOptions(
         as_choices(free, space, fix),
         seed,
         search,
@@ -117,7 +116,7 @@ def fit(
     if out is not None:
         with output.folder(Path(out)) as staged:
             save_fit(result, staged, command)
-        (Path(out) / CHECKPOINT).unlink(missing_ok=True)
+        (Path(out) / CHECKPOINT_FILE).unlink(missing_ok=True)
     return result
 
 
@@ -131,5 +130,5 @@ def save_fit(result: Fit, out: Path, command: str | None = None) -> None:
 
 def check_fit_folder(out: Path, output: Output) -> None:
     output.check(out / "params.toml", out / "report.html")
-    if not is_checkpoint(out / CHECKPOINT):
-        output.check(out / CHECKPOINT)
+    if not is_checkpoint(out / CHECKPOINT_FILE):
+        output.check(out / CHECKPOINT_FILE)

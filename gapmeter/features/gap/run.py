@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from gapmeter.core.files import PathLike
+from gapmeter.core.progress import OnProgress
 from gapmeter.features.checked_runs import load_vetted
 from gapmeter.features.inputs import (
     Globs,
@@ -24,7 +25,6 @@ from gapmeter.playback.timestep import choose_timestep, is_slow
 from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import Runs
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.sysid.budget import OnProgress
 from gapmeter.tasks.task import read_task
 
 

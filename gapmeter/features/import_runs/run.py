@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from gapmeter.core.files import Output, PathLike, check_suffix
+from gapmeter.core.progress import OnProgress
 from gapmeter.features.import_runs.saving import WRITERS, Imported, save_runs
 from gapmeter.features.inputs import mapping_of, on_share
 from gapmeter.recordings import store
 from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import Runs, each_run
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.sysid.budget import OnProgress
 
 
 def save_run(recording: Recording, path: PathLike, *, overwrite: bool = False) -> None:

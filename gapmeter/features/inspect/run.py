@@ -1,12 +1,12 @@
 """`inspect`: summarises runs and checks them."""
 
 from gapmeter.core.files import PathLike
+from gapmeter.core.progress import OnProgress
 from gapmeter.features.inputs import mapping_of, on_share
 from gapmeter.features.inspect.result import Inspection, inspect_runs
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.sources import Runs, read_runs
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.sysid.budget import OnProgress
 
 
 def inspect(

@@ -7,6 +7,7 @@ from pathlib import Path
 from gapmeter.core.arguments import check_positive, check_share
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import PathLike
+from gapmeter.core.progress import OnProgress
 from gapmeter.features.checked_runs import load_vetted
 from gapmeter.features.inputs import Globs, as_globs, load_robot, on_share
 from gapmeter.features.preflight.check import Limits, check
@@ -15,7 +16,6 @@ from gapmeter.features.widen.store import read_learnt
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.sources import Runs
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.sysid.budget import OnProgress
 from gapmeter.validation.gate import ALL, vet_runs
 
 

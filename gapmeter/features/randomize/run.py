@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gapmeter.core.files import Output, PathLike
+from gapmeter.core.progress import OnProgress
 from gapmeter.features.checked_runs import load_vetted
 from gapmeter.features.inputs import (
     Globs,
@@ -19,8 +20,7 @@ from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.sources import Runs
 from gapmeter.report.write import write_report
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.sysid.budget import OnProgress
-from gapmeter.sysid.plan import Plan
+from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.randomization.results import Randomization
 from gapmeter.sysid.randomization.study import find_distribution
 
@@ -73,7 +73,7 @@ def randomize(
         sim, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
     )
     # Richer terms would be chosen to stand in for the spread itself.
-    plan = Plan(as_choices(free, space, fix), seed, search=params is None, choose_model=False)
+    plan = FitOptions(as_choices(free, space, fix), seed, search=params is None, choose_model=False)
     loaded, initial = load_robot(robot, base=base), as_parameters(params)
     vetted = load_vetted(loaded, initial, runs, holdout, options, allow)
     with vetted.replayers() as (train, unseen):

@@ -12,6 +12,7 @@ from gapmeter.core.arguments import check_count
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import Output, PathLike
+from gapmeter.core.progress import OnProgress
 from gapmeter.core.settings import Section, read_settings
 from gapmeter.core.user_code import load_named
 from gapmeter.features.inputs import Globs, Values, as_globs, as_parameters, load_robot, on_share
@@ -38,7 +39,6 @@ from gapmeter.simulators.engines.registry import find_engine
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.file import read_context
 from gapmeter.simulators.parameters.layout import Parameters
-from gapmeter.sysid.budget import OnProgress
 from gapmeter.sysid.randomization.results import Randomization
 from gapmeter.tasks.task import read_task
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
+from gapmeter.core.progress import OnProgress, Progress
 from gapmeter.features.widen.box import Box
 from gapmeter.features.widen.flow_and_box import fresh_runs, hold_contest
 from gapmeter.features.widen.result import Contest, Widening
@@ -28,7 +29,6 @@ from gapmeter.rollout.input_notes import doubts
 from gapmeter.rollout.runner import Runner
 from gapmeter.rollout.sampling import Dealer, Trial
 from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
-from gapmeter.sysid.budget import OnProgress, Progress
 
 # The conditions that are offsets on parameters, and so show in a replay.
 LOADS = ("latency", "payload")

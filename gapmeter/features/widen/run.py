@@ -6,6 +6,7 @@ from pathlib import Path
 from gapmeter.core.arguments import check_count, check_share
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import Output, PathLike
+from gapmeter.core.progress import OnProgress
 from gapmeter.features.inputs import Globs, Values, as_globs, or_silent
 from gapmeter.features.trials.run import AnyConditions, AnyPolicy, open_runner
 from gapmeter.features.widen.box import as_box
@@ -17,7 +18,6 @@ from gapmeter.rollout.conditions import parse_value_ranges
 from gapmeter.rollout.runner import TrialOptions
 from gapmeter.simulators.engines.registry import find_engine
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.sysid.budget import OnProgress
 
 
 def widen(

@@ -10,7 +10,7 @@ from gapmeter.sysid.choices import Choice
 
 
 @dataclass(frozen=True)
-class Plan:
+class FitOptions:
     """Choices that free anything replace the default space, and switch model choice off."""
 
     choices: tuple[Choice, ...] = ()

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from gapmeter.core.progress import OnProgress, Progress
 from gapmeter.metrics.bound import without_bound
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.metrics.results import Gap
@@ -17,18 +18,18 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.timestep import choose_timestep
 from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid import findings
-from gapmeter.sysid.budget import Budget, OnProgress, Progress
-from gapmeter.sysid.choices import Choice, Chooser, still_joints
+from gapmeter.sysid.budget import Budget
+from gapmeter.sysid.checkpoint import Checkpoint
+from gapmeter.sysid.choices import Choice, SpaceBuilder, still_joints
 from gapmeter.sysid.dry_friction import creeping, with_sticking
 from gapmeter.sysid.exploring import explore, widen
-from gapmeter.sysid.journal import Journal
 from gapmeter.sysid.objective import Objective
-from gapmeter.sysid.plan import Plan
+from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.residuals import analyse_residuals, structure_warning
 from gapmeter.sysid.results import BeforeAfter, Fit, Residuals
 from gapmeter.sysid.settling import settle, settled_at
 from gapmeter.sysid.space import Space
-from gapmeter.sysid.splits import set_aside
+from gapmeter.sysid.splits import split_holdout
 from gapmeter.sysid.stages import Outcome, Stages, loss_for
 from gapmeter.sysid.surface import MOST_DIMENSIONS
 from gapmeter.sysid.workbench import Workbench
@@ -42,20 +43,24 @@ _OF_MOTION_IF_SET_ASIDE = 0.05
 
 
 def fit_parameters(
-    train: Replayer, holdout: Replayer | None, start: Parameters, plan: Plan, report: OnProgress
+    train: Replayer,
+    holdout: Replayer | None,
+    start: Parameters,
+    plan: FitOptions,
+    report: OnProgress,
 ) -> Fit:
     """The checkpoint is left for the caller to remove, once the result is safely stored."""
     began, layout = time.monotonic(), train.layout
     check_one_kind_of_gain(train, holdout)
-    chooser = Chooser(train, layout.resolve(start), plan.choices)
+    chooser = SpaceBuilder(train, layout.resolve(start), plan.choices)
     searched = with_sticking(train, start, chooser.space())  # A bad request ends here.
     if searched is not start:
-        chooser = Chooser(train, layout.resolve(searched), plan.choices)
+        chooser = SpaceBuilder(train, layout.resolve(searched), plan.choices)
     report(Progress("measure", 0.0))
     before = measure_gap(train, start, plan.norm)
     budget, journal = (
         Budget(plan.max_evaluations, plan.max_seconds),
-        Journal(plan.checkpoint, plan.resume),
+        Checkpoint(plan.checkpoint, plan.resume),
     )
     bench = Workbench(train, budget, journal, report, before.leading.rmse)
     stages = Stages(bench, plan, start.timestep)
@@ -123,28 +128,30 @@ def fit_parameters(
 
 def refit(train: Replayer, start: Parameters, choices: Sequence[Choice]) -> Parameters:
     """Polish the chosen parameters from `start`, with no search, model choice or intervals."""
-    bench = Workbench(train, Budget(None, None), Journal(), lambda _: None)
-    stages = Stages(bench, Plan(search=False, choose_model=False), start.timestep)
+    bench = Workbench(train, Budget(None, None), Checkpoint(), lambda _: None)
+    stages = Stages(bench, FitOptions(search=False, choose_model=False), start.timestep)
     with threadpool_limits(1):
-        outcome = explore(stages, Chooser(train, train.layout.resolve(start), choices))
+        outcome = explore(stages, SpaceBuilder(train, train.layout.resolve(start), choices))
         return as_parameters(train, start, settle(stages, outcome, "polish", with_intervals=False))
 
 
 def _fit_with_some_set_aside(
-    bench: Workbench, start: Parameters, searched: Parameters, plan: Plan
+    bench: Workbench, start: Parameters, searched: Parameters, plan: FitOptions
 ) -> tuple[Outcome | None, BeforeAfter | None, str | None]:
     train = bench.replayer
-    split = set_aside(train)
+    split = split_holdout(train)
     if split is None:
         return None, None, None
-    options = replace(train.options, start=None, end=None)  # The parts are already cut to them.
-    with Replayer(train.robot, split.kept, options) as kept:
+    options = split.options
+    with Replayer(train.robot, split.train, options) as kept:
         stages = Stages(replace(bench, replayer=kept), plan, start.timestep)
         still = still_joints(kept)
         with bench.budget.share(_FIRST_FIT_SHARE):
-            outcome = explore(stages, Chooser(kept, kept.layout.resolve(searched), plan.choices))
+            outcome = explore(
+                stages, SpaceBuilder(kept, kept.layout.resolve(searched), plan.choices)
+            )
             outcome = settle(stages, outcome, "polish", with_intervals=False)
-    with Replayer(train.robot, split.aside, options) as aside:
+    with Replayer(train.robot, split.holdout, options) as aside:
         unseen = _before_after(aside, start, as_parameters(train, searched, outcome), plan)
     if (still != still_joints(train)).any():  # What was set aside has more to fit: search anew.
         return None, unseen, split.description
@@ -162,7 +169,9 @@ def as_parameters(train: Replayer, start: Parameters, outcome: Outcome) -> Param
     return Parameters(values, outcome.timestep, "fitted parameters", start.fitted_under)
 
 
-def _before_after(runs: Replayer, start: Parameters, fitted: Parameters, plan: Plan) -> BeforeAfter:
+def _before_after(
+    runs: Replayer, start: Parameters, fitted: Parameters, plan: FitOptions
+) -> BeforeAfter:
     return BeforeAfter(measure_gap(runs, start, plan.norm), measure_gap(runs, fitted, plan.norm))
 
 
@@ -172,7 +181,7 @@ def _unbounded(gaps: BeforeAfter) -> BeforeAfter:
 
 def _beats(
     bench: Workbench,
-    plan: Plan,
+    plan: FitOptions,
     space: Space,
     start: tuple[Parameters, Gap],
     fitted: tuple[Parameters, Gap],
@@ -217,7 +226,7 @@ def _restraint_notes(space: Space, start_is_barred: bool, train: BeforeAfter) ->
 
 def _fit_notes(
     bench: Workbench,
-    plan: Plan,
+    plan: FitOptions,
     improved: bool,
     after: Gap,
     residuals: Residuals | None,

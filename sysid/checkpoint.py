@@ -14,7 +14,7 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 
-FILE_NAME = "checkpoint.jsonl"
+CHECKPOINT_FILE = "checkpoint.jsonl"
 _HEADER = {"format": "gapmeter-checkpoint", "format_version": 1}
 
 
@@ -34,7 +34,7 @@ def is_checkpoint(path: Path) -> bool:
         return False
 
 
-class Journal:
+class Checkpoint:
     """With no path it keeps nothing. `recalled` counts the results that it already had."""
 
     def __init__(self, path: Path | None = None, resume: bool = False) -> None:

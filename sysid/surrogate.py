@@ -7,10 +7,10 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
+from gapmeter.core.progress import Progress
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.simulators.actuators.motors import MOTORS
-from gapmeter.sysid.budget import Progress
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.samples import spread
 from gapmeter.sysid.workbench import Workbench

@@ -1,0 +1,1 @@
+"""The optimisers. They see a fit only through its `Objective`."""
