@@ -18,7 +18,7 @@ from harness import print_header, print_quote, print_row, run_gapmeter, scientif
 
 GUESS = {"armature": 0.015, "damping": 0.1, "friction": 0.3, "delay": 0.006}
 PLAN = {"seconds": 10, "kp": 25, "kd": 1}
-NOISE, MOST_BIAS = 2e-3, 0.2
+NOISE, MAX_BIAS = 2e-3, 0.2
 FEW_SEEDS, SEEDS = 20, 100
 TITLES = {
     "armature": "3 armatures, kg·m²",
@@ -47,7 +47,7 @@ def hidden_values(
             values[f"joint.{joint}.{kind}"] = GUESS[kind] * random.uniform(0.6, 1.4)
         values[f"actuator.{joint}.delay"] = delay
         if with_bias:
-            values[f"actuator.{joint}.torque_bias"] = random.uniform(-MOST_BIAS, MOST_BIAS)
+            values[f"actuator.{joint}.torque_bias"] = random.uniform(-MAX_BIAS, MAX_BIAS)
     return values
 
 

@@ -17,7 +17,7 @@ import planting
 
 SETS = ("go2-chirps", "go2-repeats", "so101")
 JOINTS_A_RUN, PAIRS_A_RUN = 3, 6
-LEAST_TRAVEL = 0.15
+MIN_TRAVEL = 0.15
 
 
 def named(run: gapmeter.Recording, robot: gapmeter.Robot) -> set[tuple[str, str]]:
@@ -28,7 +28,7 @@ def named(run: gapmeter.Recording, robot: gapmeter.Robot) -> set[tuple[str, str]
 def cases(run: gapmeter.Recording, random: np.random.Generator):
     """Each fault's name, its kind, the joints that it is in, and the faulty run."""
     targets = {name: run.channels[f"{name}.target"].values for name in planting.joints(run)}
-    moving = [name for name, values in targets.items() if np.ptp(values) > LEAST_TRAVEL]
+    moving = [name for name, values in targets.items() if np.ptp(values) > MIN_TRAVEL]
     for fault, (kind, change, quantities) in planting.ONE_JOINT.items():
         for joint in random.permutation(moving)[:JOINTS_A_RUN]:
             if f"{joint}.{quantities[0]}" in run.channels:

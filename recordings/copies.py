@@ -24,7 +24,7 @@ _STATE = ("position", *POSITION, *QUATERNION, *DOWN)
 # The most that saving can have rounded a state: to six digits, or to a tenth of a degree.
 _DIGITS, _COARSEST = 1e-5, 1e-3
 _STAMP_ROUNDING = 1e-5
-_PROBES, _SAMPLE, _FEWEST_VALUES, _END_ROWS = 32, 4096, 10, 100
+_PROBES, _SAMPLE, _MIN_VALUES, _END_ROWS = 32, 4096, 10, 100
 Item = TypeVar("Item")
 
 
@@ -96,7 +96,7 @@ class Motion:
     @cached_property
     def moves(self) -> bool:
         """A few steps of an encoder could occur in any run."""
-        return any(len(np.unique(marks)) >= _FEWEST_VALUES for marks in self.marks)
+        return any(len(np.unique(marks)) >= _MIN_VALUES for marks in self.marks)
 
     def _slack(self, other: "Motion") -> Floats:
         slack: Floats = np.maximum(self.rounding, other.rounding)

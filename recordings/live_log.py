@@ -23,8 +23,8 @@ SUFFIX, FORMAT, FORMAT_VERSION = ".live", "gapmeter-live-log", 1
 CUT_SHORT = "the recording was cut short, and this is what had been written"
 _FLUSH_SECONDS = 0.1
 # Fewer rows than this are no run, and would only trip up a command on their folder.
-FEWEST_READINGS = 5
-_MOST_WAITING_ROWS = 5000
+MIN_READINGS = 5
+_MAX_WAITING_ROWS = 5000
 
 
 class LiveLog:
@@ -60,7 +60,7 @@ class LiveLog:
     def append(self, row: Floats) -> None:
         self._rows.append(row.astype("<f8").tobytes())
         self._readings += bool(row[0] == row[0])
-        if len(self._rows) > _MOST_WAITING_ROWS:
+        if len(self._rows) > _MAX_WAITING_ROWS:
             self.failure = self.failure or "the disk cannot keep up"
 
     def close(self) -> None:
@@ -79,7 +79,7 @@ class LiveLog:
             self.failure = f"{self._wanted} cannot be written ({error.strerror})"
 
     def _flush(self) -> None:
-        if self._readings < FEWEST_READINGS:
+        if self._readings < MIN_READINGS:
             return
         data = b"".join(self._rows.popleft() for _ in range(len(self._rows)))
         if self._file >= 0:

@@ -19,7 +19,7 @@ from gapmeter.recordings.readers.ros.defaults import CONTROLLER_FIELDS
 from gapmeter.recordings.readers.table import Table, without_index
 from gapmeter.recordings.recording import JOINT_QUANTITIES, as_channel, split_channel
 
-_MOST_JOINTS = 1000
+_MAX_JOINTS = 1000
 _NUMBERED = re.compile(r"(.*?)[_./\[]?(\d{1,4})\]?")
 _LISTED = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,\[\]()]+)""")
 _QUANTITIES = {"positions": "position", "velocities": "velocity", "efforts": "effort"}
@@ -138,17 +138,17 @@ def _names(table: Table, column: str, may_be_numbers: bool) -> Labels | None:
     numbers = [value for value in labels.values if not isinstance(value, str)]
     if numbers and not (may_be_numbers and all(value % 1 == 0 for value in numbers)):
         return None
-    return labels if 0 < len(labels.values) <= _MOST_JOINTS else None
+    return labels if 0 < len(labels.values) <= _MAX_JOINTS else None
 
 
 def _listed(labels: Labels) -> list[Labels]:
     """For each place in cells such as `['hip', 'knee']`."""
     texts = [str(value) for value in labels.values]
-    if not all(text.startswith(("[", "(")) for text in texts) or len(texts) > _MOST_JOINTS:
+    if not all(text.startswith(("[", "(")) for text in texts) or len(texts) > _MAX_JOINTS:
         return []
     lists = [["".join(parts) for parts in _LISTED.findall(text)] for text in texts]
     slots = []
-    for place in range(min(max(map(len, lists), default=0), _MOST_JOINTS)):
+    for place in range(min(max(map(len, lists), default=0), _MAX_JOINTS)):
         known: dict[str | float, int] = {}
         codes = [known.setdefault(own[place], len(known)) if own[place:] else -1 for own in lists]
         slots.append(Labels(np.array([*codes, -1])[labels.codes], list(known)))

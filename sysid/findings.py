@@ -13,7 +13,7 @@ from gapmeter.sysid.stages import Outcome
 # In unit coordinates.
 _ON_BOUND = 0.005
 _UNINFORMATIVE_WIDTH = 0.6
-_STRONG_CORRELATION, _MOST_CORRELATIONS = 0.9, 30
+_STRONG_CORRELATION, _MAX_CORRELATIONS = 0.9, 30
 _FAR_MASS = 2.0
 _GAINS = {"kp_scale", "kd_scale", "strength", "duty_gain", "torque_constant", "resistance"}
 _INERTIAS = {"armature", "mass", "inertia_scale", "com_x", "com_y", "com_z"}
@@ -89,7 +89,7 @@ def strong_correlations(outcome: Outcome) -> tuple[Correlation, ...]:
         for a, b in combinations(names, 2)
         if abs(uncertainty.correlation[a, b]) >= _STRONG_CORRELATION
     ]
-    return tuple(sorted(pairs, key=lambda pair: -abs(pair.value))[:_MOST_CORRELATIONS])
+    return tuple(sorted(pairs, key=lambda pair: -abs(pair.value))[:_MAX_CORRELATIONS])
 
 
 def inseparable_groups(outcome: Outcome) -> tuple[Inseparable, ...]:

@@ -27,8 +27,8 @@ class FitOptions:
     compiled: bool = True
 
     def __post_init__(self) -> None:
-        check_positive("--max-evaluations", self.max_evaluations)
-        check_positive("--max-seconds", self.max_seconds)
+        check_positive("max_evaluations", self.max_evaluations)
+        check_positive("max_seconds", self.max_seconds)
         if not (self.search or self.polish):
             raise InputError("--no-search --no-polish", "leaves nothing to do", "Drop one")
         if self.loss is not None and self.loss not in LOSSES:

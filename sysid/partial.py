@@ -24,7 +24,7 @@ from gapmeter.sysid.terms import richer_terms
 from gapmeter.sysid.workbench import Workbench
 
 # Of the armature that the gains need at the model's own time step.
-_LEAST_ARMATURE = 0.25
+_MIN_ARMATURE = 0.25
 
 
 class _StiffChooser(SpaceBuilder):
@@ -39,7 +39,7 @@ class _StiffChooser(SpaceBuilder):
         for place, item in enumerate(dimensions):
             if item.kind == "armature":
                 joint = self._layout.parameters[item.indices[0]].joint
-                low = min(_LEAST_ARMATURE * needed[joint], self._base[item.indices[0]])
+                low = min(_MIN_ARMATURE * needed[joint], self._base[item.indices[0]])
                 dimensions[place] = replace(item, low=float(low), start=max(item.start, float(low)))
         return Space(dimensions, self._base)
 

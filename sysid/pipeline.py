@@ -31,7 +31,7 @@ from gapmeter.sysid.settling import settle, settled_at
 from gapmeter.sysid.space import Space
 from gapmeter.sysid.splits import split_holdout
 from gapmeter.sysid.stages import Outcome, Stages, loss_for
-from gapmeter.sysid.surface import MOST_DIMENSIONS
+from gapmeter.sysid.surface import MAX_DIMENSIONS
 from gapmeter.sysid.workbench import Workbench
 
 # Of a budget, what the fit before the refit on everything may spend.
@@ -239,7 +239,7 @@ def _fit_notes(
         notes.append("the loss counts a metre as a radian; [weights] in robot.toml changes that")
     if bench.replayer.mechanism.shapes and not has_intervals:
         notes.append(
-            f"under contact, intervals need at most {MOST_DIMENSIONS} free parameters and several "
+            f"under contact, intervals need at most {MAX_DIMENSIONS} free parameters and several "
             "runs or windows"
         )
     if not improved:

@@ -18,11 +18,11 @@ from gapmeter.sysid.space import Space
 _KINDS = ("armature", "damping", "friction", "torque_bias")
 _DELAYS = 9
 # Derivatives are those of a cubic over this many seconds, and no fewer rows than it needs.
-_SMOOTHING_SECONDS, _FEWEST_ROWS = 0.03, 5
+_SMOOTHING_SECONDS, _MIN_ROWS = 0.03, 5
 _SAMPLES_A_WINDOW = 60
 # Slower than this share of its RMS speed, a joint may be stuck, and its friction unknown.
 _MOVING = 0.2
-_FEWEST_SAMPLES = 20
+_MIN_SAMPLES = 20
 
 
 def regressed_point(
@@ -43,7 +43,7 @@ def regressed_point(
         indices = np.array([layout.of_kind[kind][joint] for kind in _KINDS])
         is_free, speed = np.isin(indices, list(place_of)), np.abs(columns[1, :, joint])
         moving = speed > _MOVING * np.sqrt(np.mean(speed**2)) if len(speed) else speed > 0
-        if moving.sum() >= _FEWEST_SAMPLES:
+        if moving.sum() >= _MIN_SAMPLES:
             places = [place_of[index] for index in indices[is_free]]
             room = space.low[places] - point[places], space.high[places] - point[places]
             known = columns[is_free][:, moving, joint].T
@@ -66,7 +66,7 @@ def _samples(
     stamps, measured = track.time[rows], track.position[rows]
     time = np.linspace(stamps[0], stamps[-1], len(stamps))
     period = (time[-1] - time[0]) / max(len(time) - 1, 1)
-    width = max(round(_SMOOTHING_SECONDS / (period or 1)) | 1, _FEWEST_ROWS)
+    width = max(round(_SMOOTHING_SECONDS / (period or 1)) | 1, _MIN_ROWS)
     if len(time) < width:
         nothing = 0, len(window.position)
         return np.empty((len(_KINDS), *nothing)), np.empty((len(delays), *nothing))

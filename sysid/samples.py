@@ -13,7 +13,7 @@ _PROBE_SECONDS = 0.5
 # One impact says little, so more are taken, while they cost one core under this many seconds.
 _MORE_UNDER_CONTACT, _CONTACT_SECONDS = 4, 0.6
 _BLOCK_SECONDS = 2.5
-_FEWEST_BLOCKS = 6
+_MIN_BLOCKS = 6
 # Runs up to this long are not cut, if there are enough of them.
 _SHORT_RUN_SECONDS = 8.0
 
@@ -31,16 +31,16 @@ def probe_windows(replayer: Replayer, count: int, stretch: int = 1) -> list[Segm
 def all_blocks(replayer: Replayer) -> list[Segment]:
     blocks = replayer.segments
     longest = max(block.duration for block in blocks)
-    if len(blocks) < _FEWEST_BLOCKS or longest > _SHORT_RUN_SECONDS:
+    if len(blocks) < _MIN_BLOCKS or longest > _SHORT_RUN_SECONDS:
         total = sum(block.duration for block in blocks)
-        blocks = _windows(replayer, min(_BLOCK_SECONDS, total / _FEWEST_BLOCKS))
+        blocks = _windows(replayer, min(_BLOCK_SECONDS, total / _MIN_BLOCKS))
     return blocks
 
 
 def split_blocks(replayer: Replayer, seconds: float) -> tuple[list[Segment], list[Segment]]:
     """About that many seconds to fit on, and separate blocks to validate on."""
     blocks = all_blocks(replayer)
-    count = max(round(seconds / np.mean([block.duration for block in blocks])), _FEWEST_BLOCKS)
+    count = max(round(seconds / np.mean([block.duration for block in blocks])), _MIN_BLOCKS)
     # Shuffled, since runs are often recorded in a cycle of conditions that a stride would follow.
     order = np.random.default_rng(0).permutation(len(blocks))
     halves = [[blocks[index] for index in np.sort(order[half::2])] for half in (0, 1)]

@@ -22,7 +22,7 @@ _DELAY_RANGE = (0.05, 0.5)
 _FACTORS = {"mass": 5.0, "inertia_scale": 10.0, **dict.fromkeys(STRETCH, 3.0)}
 _OTHER_FACTOR, _BODY_FACTOR = 4.0, 2.0
 # A model's own servo gain may be a placeholder, many times too stiff.
-_LEAST_GUESSED_GAIN = 1e-3
+_MIN_GUESSED_GAIN = 1e-3
 _FIXED_RANGES = {
     **dict.fromkeys(("load_friction", "motor_load_friction", "external_load_friction"), (0.0, 0.8)),
     **dict.fromkeys(("load_stribeck", "motor_load_stribeck", "external_load_stribeck"), (0.0, 1.0)),
@@ -71,7 +71,7 @@ class Scales:
         guessed = self._guessed & replayer.scored & (lag > 0)
         softness = needed[guessed] / lag[guessed] / replayer.highest("kp")[guessed].clip(1e-9)
         self._guessed_scale = float(
-            np.clip(softness.max(), _LEAST_GUESSED_GAIN, 1) if len(softness) else 1
+            np.clip(softness.max(), _MIN_GUESSED_GAIN, 1) if len(softness) else 1
         )
 
     def bounds(self, index: int) -> tuple[float, float]:
@@ -170,7 +170,7 @@ class Scales:
             case "kp_step" | "kd_step":
                 return 0, max(float(self._replayer.highest(kind[:2])[joint]) / 2, 1e-6)
             case "kp_scale" | "kd_scale" if self._guessed[joint]:
-                return _LEAST_GUESSED_GAIN, _OTHER_FACTOR
+                return _MIN_GUESSED_GAIN, _OTHER_FACTOR
         return None
 
     def _link_size(self, index: int) -> float:

@@ -31,7 +31,7 @@ _SAMPLE_SECONDS = 1.0
 _CHECK_SECONDS = 60.0
 # What the replays for one surface may spend.
 _CLOUD_SECONDS = 200.0
-_FEWEST_POLISH_STEPS, _ENOUGH_STEPS = 3, 7
+_MIN_POLISH_STEPS, _ENOUGH_STEPS = 3, 7
 _WARM_UP_SECONDS, _WARM_UP_STEPS = 10.0, 10
 
 
@@ -75,7 +75,7 @@ def settled_at(stages: Stages, outcome: Outcome, point: Floats) -> Outcome:
 
 
 def _needs_surface(stages: Stages, structure: Structure) -> bool:
-    is_small = len(structure.active) <= surface.MOST_DIMENSIONS
+    is_small = len(structure.active) <= surface.MAX_DIMENSIONS
     return bool(stages.replayer.mechanism.shapes) and is_small and stages.loss != "delta"
 
 
@@ -98,10 +98,10 @@ def _polish(
 ) -> tuple[Objective, Descent]:
     active = structure.active
     affordable = int(_POLISH_SECONDS / stages.slope_seconds(objective, structure))
-    steps = min(max(affordable, _FEWEST_POLISH_STEPS), MAX_STEPS)
+    steps = min(max(affordable, _MIN_POLISH_STEPS), MAX_STEPS)
     point = structure.point
     if affordable < _ENOUGH_STEPS:
-        point, steps = _warmed_up(stages, objective, structure, stage), _FEWEST_POLISH_STEPS
+        point, steps = _warmed_up(stages, objective, structure, stage), _MIN_POLISH_STEPS
     descent = polish(objective, point, active, stage, steps)
     # A lighter model than the search found needs a shorter step.
     while not stages.budget.ran_out:

@@ -22,7 +22,7 @@ from gapmeter.recordings.recording import (
 )
 
 _PARTS = 4
-_FEWEST_ROWS = 20
+_MIN_ROWS = 20
 
 
 def keep_apart(
@@ -67,7 +67,7 @@ def _around(run: Recording, motion: Motion, spans: list[tuple[float, float]]) ->
             channels=_measured_within(run.channels, time[first], time[end - 1]),
         )
         for first, end in edges
-        if end - first >= _FEWEST_ROWS
+        if end - first >= _MIN_ROWS
     ]
 
 
@@ -103,7 +103,7 @@ def split_holdout(train: Replayer) -> Split | None:
         return Split(
             [run for run in whole if run not in aside], aside, options, f"a draw of {names}"
         )
-    long_enough = [run for run in runs if len(run.stamps) >= _PARTS * _FEWEST_ROWS]
+    long_enough = [run for run in runs if len(run.stamps) >= _PARTS * _MIN_ROWS]
     if not long_enough or train.robot.starts_at_impact:
         return None
     cuts = {run: len(run.stamps) * (_PARTS - 1) // _PARTS for run in long_enough}

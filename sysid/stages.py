@@ -22,7 +22,7 @@ SEARCH_WINDOWS = 12
 # A robust loss turns linear at this many median errors.
 _ROBUST_SCALE = 2.0
 # A candidate loses if it needs this many times the start's steps: it has shed all its inertia.
-_MOST_SLOWDOWN = 20
+_MAX_SLOWDOWN = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class Stages:
     def objective(self, structure: Structure, segments: Sequence[Segment]) -> Objective:
         timestep = self.timestep(structure.space.vector(structure.point))
         at_start = needed_step(self.replayer, structure.space.base, self.fitted_at)
-        shortest = min(timestep, at_start / _MOST_SLOWDOWN)
+        shortest = min(timestep, at_start / _MAX_SLOWDOWN)
         return Objective(self.bench, structure.space, segments, timestep, shortest_step=shortest)
 
     def timestep(self, vector: Floats) -> float:

@@ -16,11 +16,11 @@ from gapmeter.playback.segments import Segment
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.uncertainty import Uncertainty
 
-MOST_DIMENSIONS = 6
+MAX_DIMENSIONS = 6
 # In unit coordinates. The cloud reaches as far along each as raises the loss by this share.
 _REACHES, _RISE = np.array([0.004, 0.012, 0.035, 0.09, 0.2]), 0.05
 _POINTS_A_COEFFICIENT = 2.5
-_RESAMPLES, _FEWEST_BLOCKS, _CANDIDATES = 400, 8, 4000
+_RESAMPLES, _MIN_BLOCKS, _CANDIDATES = 400, 8, 4000
 # Past this share of resamples at the cloud's edge, the runs do not say where the best value lies.
 _AT_EDGE = 0.25
 
@@ -61,7 +61,7 @@ def settle_on_surface(
     new, old = objective.values(np.array([best, point]))
     new = objective.with_usable_best(best[None], np.array([new]), np.inf)[0]
     best = best if new < (1 + _RISE / 2) * old else point
-    if blocks < _FEWEST_BLOCKS:
+    if blocks < _MIN_BLOCKS:
         return best, None
     resampled = as_points(lowest)[:, free]
     half_width = np.quantile(np.abs(resampled - best[free]), 0.95, axis=0)

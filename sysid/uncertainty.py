@@ -17,7 +17,7 @@ from gapmeter.sysid.response import Slopes
 _FLAT_CENTRAL, _FLAT_FORWARD = 1e-5, 1e-4
 # A dimension is caught in the flat directions if they hold this share of it.
 _SHARE = 0.01
-_FEWEST_BLOCKS = 4
+_MIN_BLOCKS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ def estimate_uncertainty(
     from scipy.special import stdtrit
 
     used = slopes.curvature.any(axis=(1, 2))
-    if used.sum() < _FEWEST_BLOCKS:
+    if used.sum() < _MIN_BLOCKS:
         return None
     prior = np.diag(prior_precision(objective, slopes, free))
     total = slopes.curvature.sum(axis=0) + prior

@@ -25,7 +25,7 @@ _WEAK, _DOUBTFUL = 0.02, 0.2
 _ROUGH = 0.25
 # A curvature that falls this many times over was mostly roughness, and may still hold some.
 _COLLAPSE = 2.0
-_MOST_PASSES = 4
+_MAX_PASSES = 4
 
 
 def check_weak_directions(
@@ -48,7 +48,7 @@ def check_weak_directions(
         small = Probe(replace(objective, segments=sample), free)
         if not (can_test and _is_rough(small, point, slopes, doubtful)):
             limit = _WEAK
-    for number in range(1, min(passes, _MOST_PASSES) + 1):
+    for number in range(1, min(passes, _MAX_PASSES) + 1):
         weak = _directions(slopes, -np.inf, limit)
         if not (len(weak) and bench.budget.allows(cost + 2 * len(weak))):
             return slopes, _directions(slopes, -np.inf, _WEAK)

@@ -15,7 +15,7 @@ import gapmeter
 from laikago_model import TOE_RADIUS, Floats, Legs
 
 LEVEL = Rotation.from_quat([0.5, 0.5, 0.5, 0.5])
-MOST_BYTES = 20_000_000
+MAX_BYTES = 20_000_000
 # Each leg's place in the cycle, and how far from the middle its toe steps.
 GAITS = {"trot": ((0, 0.5, 0.5, 0), 0.12), "pace": ((0, 0.5, 0, 0.5), 0.08)}
 _SPEED, _PERIOD, _DUTY, _HEIGHT, _LIFT, _FRAMES = 0.8, 0.4, 0.55, 0.42, 0.08, 40
@@ -64,7 +64,7 @@ def write_clip(clip: Clip, path: Path) -> None:
 def read_clip(path: Path) -> Clip:
     cure = "Give JSON with a FrameDuration and three or more Frames of 19 numbers, under 20 MB"
     try:
-        if path.stat().st_size > MOST_BYTES:
+        if path.stat().st_size > MAX_BYTES:
             raise ValueError("too large")
         content = json.loads(path.read_bytes())
         step, frames = float(content["FrameDuration"]), np.array(content["Frames"], float)

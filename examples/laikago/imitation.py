@@ -17,7 +17,7 @@ RATE = 50
 LATENT = ("z0", "z1", "z2")
 # Front and rear; a toe's x, y and z; signals of the cycle; a constant, nine senses and the latent.
 WEIGHTS_SHAPE = (2, 3, 3, 10 + len(LATENT))
-_STANDING_HEIGHT, _MOST_SHIFT = 0.015, 0.2
+_STANDING_HEIGHT, _MAX_SHIFT = 0.015, 0.2
 _SIDES = np.array([-1, 1, -1, 1])
 # Each input's typical size, and whether it flips in a mirror: 1, tilt, spin, velocity, heading.
 _SIZES = np.array([0.5, 0.1, 0.1, 1, 1, 1, 0.3, 0.3, 0.3, 0.3, *[1] * len(LATENT)])
@@ -113,7 +113,7 @@ class Imitator:
             )
         features = reference.cycle[step][:, :, None] * (inputs[:, None] * _TO_LEG)[:, :, None]
         shift = memory["weights"] @ features.reshape(len(inputs), 4, -1, 1)
-        shift = _MOST_SHIFT * np.tanh(shift / _MOST_SHIFT) * _TO_BODY[..., None]
+        shift = _MAX_SHIFT * np.tanh(shift / _MAX_SHIFT) * _TO_BODY[..., None]
         targets: Floats = (reference.to_angles[step] @ shift).reshape(-1, 12)
         return targets + reference.angles[step] + reference.torque[step] / self._design.kp
 

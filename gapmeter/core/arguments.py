@@ -1,37 +1,42 @@
-"""Checks on the numbers and options that users pass."""
+"""Checks on the numbers that users pass.
+
+`name` is the Python keyword, which a message spells as its caller would, or else a place in words.
+"""
 
 import math
 import numbers
 
 from gapmeter.core.errors import InputError
+from gapmeter.core.spelling import option
 
 
-def check_count(option: str, value: int, fewest: int = 1, most: int | None = None) -> int:
+def check_count(name: str, value: int, fewest: int = 1, most: int | None = None) -> int:
     is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
     if is_whole and value >= fewest and (most is None or value <= most):
         return int(value)
     wanted = f"of {fewest} or more" if most is None else f"from {fewest} to {most}"
-    raise InputError(option, f"{value} cannot be used", f"Give a whole number {wanted}")
+    raise bad_value(name, value, f"Give a whole number {wanted}")
 
 
-def check_positive(option: str, value: float | None, or_zero: bool = False) -> None:
+def check_positive(name: str, value: float | None, or_zero: bool = False) -> None:
     is_number = isinstance(value, numbers.Real) and math.isfinite(value)
-    if value is None or (is_number and (value > 0 or (or_zero and value == 0))):
-        return
-    wanted = "zero or more" if or_zero else "above zero"
-    raise InputError(option, f"{value} cannot be used", f"Give a finite number {wanted}")
+    if not (value is None or (is_number and (value > 0 or (or_zero and value == 0)))):
+        wanted = "zero or more" if or_zero else "above zero"
+        raise bad_value(name, value, f"Give a finite number {wanted}")
 
 
-def check_share(option: str, value: float) -> None:
+def check_share(name: str, value: float) -> None:
     if not (isinstance(value, numbers.Real) and 0 < value < 1):
-        raise InputError(option, f"{value} cannot be used", "Give a share between 0 and 1, as 0.9")
+        raise bad_value(name, value, "Give a share between 0 and 1, as 0.9")
+
+
+def bad_value(name: str, value: object, cure: str) -> InputError:
+    return InputError(
+        option(name) if name.isidentifier() else name, f"{value} cannot be used", cure
+    )
 
 
 def refuse_without(lacking: str, **keywords: object) -> None:
-    """For keywords that mean nothing without `lacking`. None stands for one that was not given."""
+    """For keywords that mean nothing without `lacking`, which is as the caller spells it."""
     for name in (name for name, value in keywords.items() if value is not None):
-        raise InputError(as_flag(name), f"needs {lacking}", f"Add {lacking}, or drop it")
-
-
-def as_flag(keyword: str) -> str:
-    return f"--{keyword.replace('_', '-')}"
+        raise InputError(option(name), f"needs {lacking}", f"Add {lacking}, or drop it")

@@ -13,7 +13,7 @@ from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import listing
 from gapmeter.metrics.bound import COVERAGE, check_coverage, with_bound
 from gapmeter.metrics.clip import worst_clip
-from gapmeter.metrics.parts import JointYardstick, Yardstick, yardsticks
+from gapmeter.metrics.parts import JointYardstick, Part, yardsticks
 from gapmeter.metrics.results import (
     JOINTS,
     SLIDERS,
@@ -59,7 +59,7 @@ def measure_gap(
 ) -> Gap:
     check_norm(norm)
     check_coverage(coverage)
-    check_positive("--tolerance", tolerance)
+    check_positive("tolerance", tolerance)
     vector = replayer.layout.resolve(parameters)
     timestep, step_notes = choose_timestep(replayer, vector, parameters.timestep)
     success = judge_runs(task, replayer, vector, timestep) if task else None
@@ -93,7 +93,7 @@ def score_traces(
 def _gap(
     replayer: Replayer,
     traces: list[Trace],
-    yardstick: Yardstick,
+    yardstick: Part,
     tolerance: float | None,
     timestep: float,
     options: dict[str, object],
@@ -186,7 +186,7 @@ def _chosen(replayer: Replayer, parameters: Parameters) -> dict[str, object]:
     return {name: value for name, value in options.items() if value not in (None, ())}
 
 
-def _scores(replayer: Replayer, traces: list[Trace], yardstick: Yardstick) -> list[SegmentScore]:
+def _scores(replayer: Replayer, traces: list[Trace], yardstick: Part) -> list[SegmentScore]:
     return [
         SegmentScore(replayer.runs[segment.run], segment, trace, yardstick)
         for segment, trace in zip(replayer.segments, traces, strict=True)
@@ -205,7 +205,7 @@ def _run_gap(
     run: AlignedRun,
     own: list[tuple[Segment, Trace]],
     scores: list[SegmentScore],
-    yardstick: Yardstick,
+    yardstick: Part,
     tolerance: float | None,
     horizons: Floats,
 ) -> RunGap:

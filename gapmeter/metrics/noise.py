@@ -10,12 +10,12 @@ from gapmeter.playback.aligned_run import Track
 
 # A difference over this many rows removes any quintic, and so nearly all smooth motion.
 _STENCIL = 7
-_MOST_STENCILS = 4000
+_MAX_STENCILS = 4000
 # Beyond this many robust deviations, roughness is an impact rather than noise.
 _CLIP = 4.0
 _MEDIAN_OF_NORMAL = 0.6745
 _LEAP = 1.5
-_FEWEST_STEPS = 10
+_MIN_STEPS = 10
 
 
 def noise_level(time: Floats, values: Floats) -> float:
@@ -27,7 +27,7 @@ def noise_level(time: Floats, values: Floats) -> float:
 def quantum(values: Floats) -> float:
     """The encoder's step if all readings lie on a grid, and otherwise zero."""
     gaps = np.diff(np.unique(values))
-    if len(gaps) < _FEWEST_STEPS or not (np.diff(values) == 0).any():
+    if len(gaps) < _MIN_STEPS or not (np.diff(values) == 0).any():
         return 0.0
     step = float(np.quantile(gaps, 0.1))
     return step if np.quantile(np.abs(gaps / step - np.round(gaps / step)), 0.9) < 0.1 else 0.0
@@ -80,7 +80,7 @@ def _turned(orientation: Floats) -> Floats:
 def _roughness(time: Floats, values: Floats) -> float:
     if len(time) < _STENCIL:
         return 0.0
-    rows = spread_over(len(time) - _STENCIL + 1, _MOST_STENCILS)[:, None] + np.arange(_STENCIL)
+    rows = spread_over(len(time) - _STENCIL + 1, _MAX_STENCILS)[:, None] + np.arange(_STENCIL)
     stamps = time[rows] - time[rows[:, :1]]
     stamps /= stamps[:, -1:]
     # Divided differences, scaled so that white noise keeps its deviation at any spacing.

@@ -21,7 +21,7 @@ from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, Channel
 from gapmeter.simulators.model.robot import Robot
 
 _FOLLOWING_ROWS = 6
-_MOST_PROBES = 400
+_MAX_PROBES = 400
 # A start is plainly off if it misses the rows after it by this many times what 95% of rows do.
 _PLAINLY = 4.0
 _ROUNDING = 1e-9
@@ -189,7 +189,7 @@ def _rows_at(channel: Channel, stamps: Floats) -> Ints:
 
 
 def _probes(channel: Channel) -> Ints:
-    return spread_over(max(len(channel.time) - _FOLLOWING_ROWS, 0), _MOST_PROBES)
+    return spread_over(max(len(channel.time) - _FOLLOWING_ROWS, 0), _MAX_PROBES)
 
 
 def _look_back(channel: Channel, rows: Ints) -> tuple[Floats, Floats]:

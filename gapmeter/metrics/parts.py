@@ -93,10 +93,10 @@ class BodyYardstick:
         return [f"{self.body}.{axis}" for axis in DOWN], down
 
 
-Yardstick = JointYardstick | BodyYardstick
+Part = JointYardstick | BodyYardstick
 
 
-def yardsticks(replayer: Replayer, norm: str) -> dict[str, Yardstick]:
+def yardsticks(replayer: Replayer, norm: str) -> dict[str, Part]:
     """By part, those that some run has measurements for. The joints' is there even if empty."""
     bodies = (
         BodyYardstick(name, place, part)
@@ -107,7 +107,7 @@ def yardsticks(replayer: Replayer, norm: str) -> dict[str, Yardstick]:
     return _joint_yardsticks(replayer, norm) | {item.channels[0]: item for item in measured}
 
 
-def _joint_yardsticks(replayer: Replayer, norm: str) -> dict[str, Yardstick]:
+def _joint_yardsticks(replayer: Replayer, norm: str) -> dict[str, Part]:
     """Radians and metres mix only under weights."""
     mechanism = replayer.mechanism
 

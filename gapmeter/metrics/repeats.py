@@ -9,7 +9,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.playback.aligned_run import AlignedRun, Track
 from gapmeter.playback.deviation import body_errors
 
-_MOST_ORIGINALS = 50
+_MAX_ORIGINALS = 50
 _COMMAND_SAMPLES = 499
 _LENGTH_SLACK = 0.05
 # Repeats differ by under these shares of how much the commands and the positions vary.
@@ -37,7 +37,7 @@ def find_repeats(runs: Sequence[AlignedRun]) -> list[Pair]:
             continue
         first = next((other for other in originals if _repeats(runs[other].track, track)), None)
         if first is None:
-            originals += [index] * (len(originals) < _MOST_ORIGINALS)
+            originals += [index] * (len(originals) < _MAX_ORIGINALS)
         elif not np.array_equal(runs[first].track.position, track.position, equal_nan=True):
             one, other = (_command(runs[first].track, track, "target")[side] for side in (0, 1))
             pairs.append(Pair(first, index, _rms(one - other)))

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.metrics.parts import Yardstick
+from gapmeter.metrics.parts import Part
 from gapmeter.metrics.results import Figures, Worst
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
 from gapmeter.playback.jobs import Trace
@@ -31,9 +31,7 @@ def row_blocks(rows: range) -> Iterator[tuple[slice, slice]]:
 class SegmentScore:
     """One segment's errors under one yardstick. The norm is infinite once it has diverged."""
 
-    def __init__(
-        self, run: AlignedRun, segment: Segment, trace: Trace, yardstick: Yardstick
-    ) -> None:
+    def __init__(self, run: AlignedRun, segment: Segment, trace: Trace, yardstick: Part) -> None:
         self.run, self.segment, self.diverged_after = run, segment, trace.diverged_after
         self.elapsed = run.track.time[segment.rows.start : segment.rows.stop] - segment.start
         self.samples, self.squared_sum, self.absolute_sum = 0, 0.0, 0.0

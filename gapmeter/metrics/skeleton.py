@@ -11,7 +11,7 @@ from gapmeter.simulators.kinematics import in_body_frame, link_points
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.simulators.model.shapes import Shape
 
-_MOST_EDGES, _MOST_SHAPES = 48, 4
+_MAX_EDGES, _MAX_SHAPES = 48, 4
 _RING = np.linspace(0, 2 * np.pi, 13)
 # In metres, for a body with neither joints nor shapes.
 _AXIS_LENGTH = 0.1
@@ -57,7 +57,7 @@ def build_skeleton(mechanism: Mechanism) -> Skeleton:
     for root in set(mechanism.bodies.values()) - {mechanism.roots[j.link] for j in joints}:
         own = [s for s in mechanism.shapes if s.link >= 0 and mechanism.roots[s.link] == root]
         link = mechanism.links[root]
-        lines = [line for shape in own[:_MOST_SHAPES] for line in _outline(shape)]
+        lines = [line for shape in own[:_MAX_SHAPES] for line in _outline(shape)]
         axes = [link.position + np.outer([0, _AXIS_LENGTH], axis) for axis in link.rotation.T]
         skeleton.lines += [tuple(skeleton.add(root, at) for at in line) for line in lines or axes]
     return skeleton
@@ -95,7 +95,7 @@ def _creases(corners: Floats) -> list[Floats]:
     try:
         hull = ConvexHull(corners)
     except QhullError:
-        return [corners[:_MOST_EDGES]]
+        return [corners[:_MAX_EDGES]]
     normals = hull.equations[:, :3]
     faces, sides = np.nonzero(
         (np.einsum("fx,fsx->fs", normals, normals[hull.neighbors]) < 1 - 1e-6)
@@ -103,4 +103,4 @@ def _creases(corners: Floats) -> list[Floats]:
     )
     edges = corners[hull.simplices[faces[:, None], (sides[:, None] + [1, 2]) % 3]]
     lengths = np.linalg.norm(edges[:, 0] - edges[:, 1], axis=1)
-    return list(edges[np.argsort(-lengths, kind="stable")[:_MOST_EDGES]])
+    return list(edges[np.argsort(-lengths, kind="stable")[:_MAX_EDGES]])

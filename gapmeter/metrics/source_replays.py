@@ -25,9 +25,9 @@ from gapmeter.playback.segments import Segment
 DRAWS, STEP_DIVISOR = 5, 4
 # In one core's seconds by `Replayer.cost`, which is a formula, so the result is reproducible.
 BUDGET_SECONDS = 15.0
-_MOST_RUNS, _MOST_PAIRS = 200, 50
+_MAX_RUNS, _MAX_PAIRS = 200, 50
 # Of one run, in measured values. About twenty arrays of this size are held at once.
-_MOST_VALUES = 600_000
+_MAX_VALUES = 600_000
 # A start state is estimated from the rows either side of it.
 _MARGIN_ROWS = 100
 # A mended start stands only if it leaves at most this share of the squared error.
@@ -139,7 +139,7 @@ def _sample(
         steps = step_count(segment, timestep)
         first, last = spans.get(segment.run, (segment.rows.start, segment.rows.stop))
         first, last = min(first, segment.rows.start), max(last, segment.rows.stop)
-        has_room = segment.run in spans or len(spans) < _MOST_RUNS
+        has_room = segment.run in spans or len(spans) < _MAX_RUNS
         if steps <= steps_left and has_room and last - first <= most_rows:
             steps_left -= steps
             chosen.append(index)
@@ -148,7 +148,7 @@ def _sample(
 
 
 def _most_rows(run: AlignedRun) -> int:
-    return _MOST_VALUES // (len(run.channels) + 7 * len(run.bodies))
+    return _MAX_VALUES // (len(run.channels) + 7 * len(run.bodies))
 
 
 def _excerpt(run: AlignedRun, sample: Replays) -> tuple[AlignedRun, slice]:
@@ -184,7 +184,7 @@ def _repeats(replayer: Replayer, by_run: dict[int, Replays]) -> list[Repeat]:
         return whole
 
     repeats = []
-    for pair in find_repeats(replayer.runs)[:_MOST_PAIRS]:
+    for pair in find_repeats(replayer.runs)[:_MAX_PAIRS]:
         both = [*by_run[pair.original], *by_run[pair.repeat]]
         if any(trace.diverged_after is not None for _, trace in both):
             continue

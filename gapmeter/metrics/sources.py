@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.metrics.parts import Yardstick, yardsticks
+from gapmeter.metrics.parts import Part, yardsticks
 from gapmeter.metrics.results import JOINTS, Gap, OddStart, RepeatPair, Source, Sources
 from gapmeter.metrics.scoring import SegmentScore, finite
 from gapmeter.metrics.source_replays import STEP_DIVISOR, Experiments, Replays, run_experiments
@@ -39,7 +39,7 @@ def with_sources(gap: Gap, replayer: Replayer, vector: Floats, traces: list[Trac
     return replace(gap, parts=parts, sources=replace(leading, parts=by_part))
 
 
-def _sources(gap: Gap, replayer: Replayer, yardstick: Yardstick, found: Experiments) -> Sources:
+def _sources(gap: Gap, replayer: Replayer, yardstick: Part, found: Experiments) -> Sources:
     horizons, runs = np.array(gap.curve.horizon), replayer.runs
     longest = max(segment.duration for segment, _ in found.plain)
     is_covered = (horizons <= longest + TIME_SLACK) | (found.share == 1) | bool(gap.windows)
@@ -101,7 +101,7 @@ def _sources(gap: Gap, replayer: Replayer, yardstick: Yardstick, found: Experime
     )
 
 
-def _size(replayer: Replayer, yardstick: Yardstick, replays: Replays, horizons: Floats) -> _Size:
+def _size(replayer: Replayer, yardstick: Part, replays: Replays, horizons: Floats) -> _Size:
     scores = [
         SegmentScore(replayer.runs[segment.run], segment, trace, yardstick)
         for segment, trace in replays

@@ -15,7 +15,7 @@ from gapmeter.playback.leg_odometry import ground_height, reach
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, Channel
 from gapmeter.simulators.model.mechanism import Mechanism
 
-_ROWS_BEFORE, _FEWEST_ROWS = 3, 4
+_ROWS_BEFORE, _MIN_ROWS = 3, 4
 
 
 def before_impact(
@@ -32,7 +32,7 @@ def before_impact(
         int(np.argmax(path[:, 2] <= ground_height(mechanism) + reach(mechanism, 0))) - _ROWS_BEFORE,
         0,
     )
-    if row < _FEWEST_ROWS:
+    if row < _MIN_ROWS:
         return float(time[row]), log
     elapsed, gravity = time[:row] - time[0], np.array(mechanism.gravity)
     level = path[:row] - np.outer(elapsed**2 / 2, gravity)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gapmeter.core.arguments import check_positive
+from gapmeter.core.arguments import bad_value, check_positive
 from gapmeter.core.errors import InputError
 from gapmeter.simulators.stability import MIN_TIMESTEP
 
@@ -28,23 +28,23 @@ class ReplayOptions:
 
     def __post_init__(self) -> None:
         for name in ("window", "horizon", "end"):
-            check_positive(f"--{name}", getattr(self, name))
+            check_positive(name, getattr(self, name))
         for name in ("start", "kp", "kd"):
-            check_positive(f"--{name}", getattr(self, name), or_zero=True)
+            check_positive(name, getattr(self, name), or_zero=True)
         if self.start is not None and self.end is not None and self.end <= self.start:
             raise InputError("--end", f"{self.end} is not after --start", "Give a later time")
-        check_timestep("--timestep", self.timestep)
+        check_timestep("timestep", self.timestep)
         check_workers(self.workers, self.scheduler)
 
 
-def check_timestep(where: str, step: float | None) -> None:
-    check_positive(where, step)
+def check_timestep(name: str, step: float | None) -> None:
+    check_positive(name, step)
     if step is not None and not MIN_TIMESTEP <= step <= MAX_TIMESTEP:
-        raise InputError(where, f"{step:g} s", f"Keep it from {MIN_TIMESTEP} to {MAX_TIMESTEP}")
+        raise bad_value(name, f"{step:g} s", f"Keep it from {MIN_TIMESTEP} to {MAX_TIMESTEP}")
 
 
 def check_workers(workers: int | None, scheduler: str | None) -> None:
-    check_positive("--workers", workers)
+    check_positive("workers", workers)
     if (workers or 0) > MAX_WORKERS:
         raise InputError("--workers", f"over the limit of {MAX_WORKERS}", "Use one a core")
     if scheduler is not None and not str(scheduler).strip():

@@ -23,13 +23,13 @@ from gapmeter.simulators.model.self_collision import SelfCollision
 from gapmeter.simulators.parameters.kinds import joint_kinds
 from gapmeter.simulators.parameters.layout import Parameters
 
-_POSES_A_SECOND, _LEAST_STATES_A_SECOND = 100, 250
+_POSES_A_SECOND, _MIN_STATES_A_SECOND = 100, 250
 # `record` ramps to the first command, so the robot has already sagged when a plan begins.
 _SETTLE_SECONDS = 1.0
 # A wary rehearsal wants clearance for a robot that strays this much further than its model.
 _WARY_REACH = 1.15
 # In radians. A floating base that leans further has as good as fallen.
-_MOST_TILT = 0.5
+_MAX_TILT = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ def as_run(plan: MotionPlan, robot: Robot) -> Recording:
     return replace(run, channels=channels, simulated=True)
 
 
-class Rehearsal:
+class PlanSimulation:
     """If `is_wary`, links must keep some clearance, and each plan is also played without the
     damping that `parameters` do not state, as stock models often have far more than the robot."""
 
@@ -94,7 +94,7 @@ class Rehearsal:
     def play(self, plan: MotionPlan) -> Played:
         """From rest under the first command, and watched between slow commands too."""
         count, lead = len(plan.commands.target), math.ceil(_SETTLE_SECONDS * plan.rate)
-        looks = math.ceil(_LEAST_STATES_A_SECOND / plan.rate)
+        looks = math.ceil(_MIN_STATES_A_SECOND / plan.rate)
         rows = np.arange(-lead, count).clip(0).repeat(looks)
         commands = Command(*(part[rows] for part in plan.commands))
         watched = replace(plan, rate=plan.rate * looks, commands=commands)
@@ -141,7 +141,7 @@ class Rehearsal:
         if "base" in self.robot.mechanism.bodies:
             attitude = trace.pose[:, 0, 3:]
             tilt = np.linalg.norm(quaternions.tilt_between(attitude[:1], attitude), axis=-1)
-            mishaps = dict.fromkeys(np.flatnonzero(tilt > _MOST_TILT)[:1].tolist(), "it falls over")
+            mishaps = dict.fromkeys(np.flatnonzero(tilt > _MAX_TILT)[:1].tolist(), "it falls over")
         rows = range(0, len(trace.position) * collides, max(int(rate / _POSES_A_SECOND), 1))
         start = trace.position[0]
         for reach in self._reaches:

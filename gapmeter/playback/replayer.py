@@ -34,9 +34,9 @@ MAX_STEPS = 100_000_000
 # Starting workers takes about a second, so they wait until this much work has come.
 WORKERS_PAY_AFTER_SECONDS = 2.0
 # Threads start at once, but each share costs a few milliseconds to set up.
-_LEAST_SHARE_SECONDS = 0.01
+_MIN_SHARE_SECONDS = 0.01
 # Each process holds its own copy of the logs. One replay of this many values is not worth that.
-_MOST_COPIED_VALUES = 5_000_000
+_MAX_COPIED_VALUES = 5_000_000
 _NOTES_OF_A_KIND = 3
 # What a step costs with no joints at all, and what a floating body adds, in joints.
 _STEP_OVERHEAD = 4
@@ -197,9 +197,9 @@ class Replayer:
     def _useful_workers(self, seconds: float, candidates: int, in_threads: bool) -> int:
         most = self._executor.workers(in_threads)
         if in_threads or self.options.scheduler is not None:
-            return int(np.clip(seconds / _LEAST_SHARE_SECONDS, 1, most))
+            return int(np.clip(seconds / _MIN_SHARE_SECONDS, 1, most))
         values = sum(track.position.size for track in self._bench.tracks)
-        if candidates == 1 and values > _MOST_COPIED_VALUES:
+        if candidates == 1 and values > _MAX_COPIED_VALUES:
             return 1
         self._seconds_of_work += seconds
         return most if self._seconds_of_work >= WORKERS_PAY_AFTER_SECONDS else 1

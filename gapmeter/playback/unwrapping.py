@@ -11,7 +11,7 @@ from gapmeter.recordings.recording import Channel
 # A jump between two rows this close to a whole turn is a wrap.
 _WRAP_SLACK = 1.0
 # Beyond this a float32 has lost the angle within the turn, so the number is no angle.
-_MOST_TURNS = 1e5
+_MAX_TURNS = 1e5
 
 
 def unwrapped(angle: Channel) -> Channel | None:
@@ -38,7 +38,7 @@ def on_one_turn(
     time = time[Channel(target.time, acts.astype(float)).held(time) > 0]
     time = time[time <= position.time[-1]]
     error = (target.held(time) - position.at(time)) / math.tau
-    if not 0.5 < np.abs(error).max(initial=0) < _MOST_TURNS:
+    if not 0.5 < np.abs(error).max(initial=0) < _MAX_TURNS:
         return position, target
     turns = np.round(error)
     firsts = np.append(0, 1 + np.flatnonzero(np.diff(turns)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gapmeter.features.gap.report import number, part_name, rate, seconds
 from gapmeter.metrics.results import Figures, Gap
 
-_MOST_RUNS = 12
+_MAX_RUNS = 12
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,9 @@ def run_tables(gap: Gap) -> list[TextTable]:
 
 def _run_table(gap: Gap, of: str) -> TextTable:
     runs, title = [run for run in gap.runs if run.is_scored], "By run"
-    if len(runs) > _MOST_RUNS:
+    if len(runs) > _MAX_RUNS:
         runs.sort(key=lambda run: -math.inf if run.delta is None else -run.delta)
-        runs, title = runs[:_MOST_RUNS], f"The worst {_MOST_RUNS} of {len(runs)} runs"
+        runs, title = runs[:_MAX_RUNS], f"The worst {_MAX_RUNS} of {len(runs)} runs"
     rows: list[tuple[str, ...]] = [
         (
             run.name + " (synthetic)" * (run.synthetic and "synthetic" not in run.name),

@@ -28,7 +28,7 @@ from gapmeter.simulators.model.mechanism import Mechanism
 
 _LIKE_A_PERCENTAGE, _LIKE_A_TYPO, _PAST_A_LIMIT = 20, 0.8, 0.01
 _LIKE_A_FACTOR = 0.5
-_MOST_RADIANS = {"start.position": math.pi, "start.yaw": 2 * math.pi}
+_MAX_RADIANS = {"start.position": math.pi, "start.yaw": 2 * math.pi}
 
 
 def doubts(runner: Runner, changes: Sequence[Conditions]) -> list[str]:
@@ -48,7 +48,7 @@ def doubts(runner: Runner, changes: Sequence[Conditions]) -> list[str]:
 def _of_condition(dealer: Dealer, name: str, spread: Spread) -> Iterator[str]:
     low, high = (spread.low, spread.high) if spread.std is None else (spread.mean, spread.mean)
     if spread.mode == VALUE:
-        if max(-low, high) > _MOST_RADIANS.get(name, math.inf):
+        if max(-low, high) > _MAX_RADIANS.get(name, math.inf):
             yield f"{spread.where}: this is in radians, though it looks like degrees"
         if name.endswith((".strength", "_scale")) and low >= _LIKE_A_PERCENTAGE:
             yield f"{spread.where}: this is a factor, not a percentage; for ± 10%, give 0.9 to 1.1"

@@ -15,7 +15,7 @@ from gapmeter.core.extras import require
 from gapmeter.core.files import MEGABYTE, check_readable
 
 MAX_BYTES = 1000 * MEGABYTE
-MOST_INPUTS = 1_000_000
+MAX_INPUTS = 1_000_000
 _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
 _EXPORT_AGAIN = "Export the policy again, as one .onnx file"
 # Their draws would follow neither the seed nor the trial.
@@ -41,8 +41,8 @@ class OnnxNetwork:
             if len(outputs) < len(inputs) or any(item.type not in _TYPES for item in inputs):
                 problem = "has inputs other than an observation and a state that it returns"
                 raise InputError(path, problem, "Export it with one input of floats")
-            if sum(math.prod(_one_row(item.shape)) for item in inputs) > MOST_INPUTS:
-                problem = f"takes over {MOST_INPUTS} values a step"
+            if sum(math.prod(_one_row(item.shape)) for item in inputs) > MAX_INPUTS:
+                problem = f"takes over {MAX_INPUTS} values a step"
                 raise InputError(path, problem, "Export it with a batch of 1")
             self._names = [item.name for item in inputs]
             self._blank = [np.zeros(_one_row(item.shape), _TYPES[item.type]) for item in inputs]

@@ -10,7 +10,7 @@ from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.errors import InputError, suggest
 
 ACTIONS = ("target", "target_velocity", "feedforward")
-MOST_RATE = 10_000.0
+MAX_RATE = 10_000.0
 PerJoint = float | Sequence[float] | Floats
 
 
@@ -71,8 +71,8 @@ class Policy:
         if not callable(self.act):
             raise InputError(where, "cannot be called", "Give a function of gapmeter.Senses")
         is_number = isinstance(self.rate, numbers.Real) and math.isfinite(self.rate)
-        if not (is_number and 1 <= self.rate <= MOST_RATE):
-            raise InputError(where, f"a rate of {self.rate}", f"Give 1 to {MOST_RATE:g} Hz")
+        if not (is_number and 1 <= self.rate <= MAX_RATE):
+            raise InputError(where, f"a rate of {self.rate}", f"Give 1 to {MAX_RATE:g} Hz")
         if self.action not in ACTIONS:
             problem = f"the action {self.action!r} is not known"
             raise InputError(where, problem, suggest(self.action, ACTIONS))

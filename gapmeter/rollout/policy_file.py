@@ -9,10 +9,10 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.settings import Section, read_settings
 from gapmeter.rollout.observations import WIDTHS, DescribedNetwork, Network, PlainNetwork, Term
-from gapmeter.rollout.onnx_network import MOST_INPUTS, OnnxNetwork
+from gapmeter.rollout.onnx_network import MAX_INPUTS, OnnxNetwork
 from gapmeter.rollout.policy import ACTIONS, Policy
 
-MOST_HISTORY = 1000
+MAX_HISTORY = 1000
 _KEYS = (
     *("name", "network", "rate", "joints", "default_pose", "kp", "kd", "imu"),
     *("history", "observation_clip", "observation", "action"),
@@ -42,8 +42,8 @@ def read_policy(path: Path, function: Callable[[Floats], Floats] | None = None) 
         _numbers(action, "scale", len(joints), 1.0),
         _positive(action, "clip", math.inf),
     )
-    if described.inputs > MOST_INPUTS:
-        problem = f"adds up to {described.inputs} values, over the limit of {MOST_INPUTS}"
+    if described.inputs > MAX_INPUTS:
+        problem = f"adds up to {described.inputs} values, over the limit of {MAX_INPUTS}"
         raise file.error("observation", problem, "Shorten the history")
     if isinstance(network, OnnxNetwork) and network.inputs != described.inputs:
         problem = f"adds up to {described.inputs} values, and the network takes {network.inputs}"
@@ -101,6 +101,6 @@ def _positive(section: Section, key: str, default: float | None) -> float:
 
 def _history(section: Section) -> int:
     steps = section.number("history", 1.0)
-    if not (steps.is_integer() and 1 <= steps <= MOST_HISTORY):
-        raise section.error("history", f"{steps:g} steps", f"Give 1 to {MOST_HISTORY}")
+    if not (steps.is_integer() and 1 <= steps <= MAX_HISTORY):
+        raise section.error("history", f"{steps:g} steps", f"Give 1 to {MAX_HISTORY}")
     return int(steps)

@@ -43,11 +43,11 @@ from gapmeter.simulators.stability import MIN_TIMESTEP, StabilityLimit, own_step
 from gapmeter.tasks.task import Task
 
 DEFAULT_SECONDS = 10.0
-MOST_POLICY_STEPS, MOST_TRIALS = 500_000, 1_000_000
+MAX_POLICY_STEPS, MAX_TRIALS = 500_000, 1_000_000
 # Of the policy's steps: in one batch's lanes together, and in all the recordings that are kept.
-_ROWS_A_BATCH, _MOST_KEPT_ROWS = 500_000, 4_000_000
+_ROWS_A_BATCH, _MAX_KEPT_ROWS = 500_000, 4_000_000
 # A batch pays for Python at each step, so trials are split only into parts of this many seconds.
-_BATCH_SECONDS, _MOST_LANES = 4.0, 50
+_BATCH_SECONDS, _MAX_LANES = 4.0, 50
 # Worker processes start only for work of at least this many seconds.
 _WORTH_WORKERS = 4.0
 _BATCHES_A_WORKER = 8
@@ -65,8 +65,8 @@ class TrialOptions:
     scheduler: str | None = None
 
     def __post_init__(self) -> None:
-        check_positive("--seconds", self.seconds)
-        check_timestep("--timestep", self.timestep)
+        check_positive("seconds", self.seconds)
+        check_timestep("timestep", self.timestep)
         check_workers(self.workers, self.scheduler)
 
 
@@ -101,8 +101,8 @@ class Runner:
         if seconds < task.min_duration:
             problem = f"{seconds:g} s is under the task's min_duration, so every trial would fail"
             raise InputError("--seconds", problem, f"Give {task.min_duration:g} or more")
-        if any(seconds * policy.rate > MOST_POLICY_STEPS for policy in policies):
-            problem = f"a trial of {seconds:g} s is over {MOST_POLICY_STEPS} steps of the policy"
+        if any(seconds * policy.rate > MAX_POLICY_STEPS for policy in policies):
+            problem = f"a trial of {seconds:g} s is over {MAX_POLICY_STEPS} steps of the policy"
             raise InputError("--seconds", problem, "Make it shorter")
         for policy in policies:
             _check_base(policy, robot)
@@ -144,11 +144,11 @@ class Runner:
         return [results[place] for place in np.argsort(places)]
 
     def check_size(self, trials: int, keep: bool) -> None:
-        if trials > MOST_TRIALS:
-            raise InputError("--trials", f"{trials} trials are over {MOST_TRIALS}", "Ask for fewer")
+        if trials > MAX_TRIALS:
+            raise InputError("--trials", f"{trials} trials are over {MAX_TRIALS}", "Ask for fewer")
         rate = max(mounted.policy.rate for mounted in self.stage.policies)
-        if keep and trials * self.stage.seconds * rate > _MOST_KEPT_ROWS:
-            problem = f"the recordings would have over {_MOST_KEPT_ROWS} rows together"
+        if keep and trials * self.stage.seconds * rate > _MAX_KEPT_ROWS:
+            problem = f"the recordings would have over {_MAX_KEPT_ROWS} rows together"
             raise InputError("--keep", problem, "Keep fewer or shorter trials")
 
     def approximations(self, sim: str) -> list[str]:
@@ -196,7 +196,7 @@ class Runner:
             method = opened.methods(layout.unpack(lane.vector[None], controllers))[0]
             groups[self._substeps_of(lane, policy, engine), method].append(place)
         steps = policy_steps(self.stage.seconds, self.stage.policies[policy].policy.rate)
-        limit = min(_MOST_LANES, engine.max_lanes, max(_ROWS_A_BATCH // steps, 1))
+        limit = min(_MAX_LANES, engine.max_lanes, max(_ROWS_A_BATCH // steps, 1))
         places, batches = [], []
         for (substeps, _), members in groups.items():
             cost = self._cost(Batch(engine, policy, substeps, [drawn[members[0]]], keep))

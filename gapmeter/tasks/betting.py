@@ -14,8 +14,8 @@ from gapmeter.core.arrays import Floats
 from gapmeter.tasks.intervals import Interval, boundary
 
 # No single bet can lose more than this share of the wealth.
-_MOST_AT_STAKE = 0.75
-_SHUFFLES, _MOST_SHUFFLED_VALUES = 32, 100_000
+_MAX_AT_STAKE = 0.75
+_SHUFFLES, _MAX_SHUFFLED_VALUES = 32, 100_000
 
 
 def betting_interval(
@@ -35,7 +35,7 @@ def shuffled_betting_interval(
     ordered = np.sort(values) + 0.0  # Minus zero has other bytes.
     # One seed for all samples would always put the small values in the same places.
     seed = int.from_bytes(hashlib.sha256(ordered.astype("<f8").tobytes()).digest())
-    shuffles = min(_SHUFFLES, 1 + _MOST_SHUFFLED_VALUES // len(values))
+    shuffles = min(_SHUFFLES, 1 + _MAX_SHUFFLED_VALUES // len(values))
     orders = np.random.default_rng(seed).permuted(np.tile(ordered, (shuffles, 1)), axis=1)
 
     def mean_final(log_wealth: Floats) -> float:
@@ -53,7 +53,7 @@ def _interval(
 
     def least_mean(values: Floats) -> float:
         def is_too_low(mean: float) -> bool:
-            gains = np.minimum(bets, _MOST_AT_STAKE / mean) * (values - mean)
+            gains = np.minimum(bets, _MAX_AT_STAKE / mean) * (values - mean)
             return bool(evidence(np.cumsum(np.log1p(gains), axis=1)) >= rich)
 
         return boundary(is_too_low, 0.0, 1.0)

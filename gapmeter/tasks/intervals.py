@@ -9,7 +9,7 @@ Interval = tuple[float, float]
 # Successes, runs and confidence. Planning needs successes that are not whole.
 ShareInterval = Callable[[float, int, float], Interval]
 
-_MOST_PLANNED_RUNS = 10**9
+_MAX_PLANNED_RUNS = 10**9
 
 
 def normal_quantile(confidence: float) -> float:
@@ -89,4 +89,4 @@ def runs_needed(
         low, high = interval(rate * runs, runs, confidence)
         return high - low <= 2 * half_width
 
-    return 1 + bisect_left(range(1, _MOST_PLANNED_RUNS), True, key=is_enough)
+    return 1 + bisect_left(range(1, _MAX_PLANNED_RUNS), True, key=is_enough)

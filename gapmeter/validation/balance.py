@@ -10,7 +10,7 @@ from gapmeter.recordings.recording import COMMANDED
 from gapmeter.simulators.kinematics import Loads
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.validation.series import last_direction, rate, smoothed
-from gapmeter.validation.views import FEWEST_ROWS, JointView
+from gapmeter.validation.views import MIN_ROWS, JointView
 
 _POSES, _SMOOTHING_SECONDS = 200, 0.2
 # How far a model's weights may be off.
@@ -61,7 +61,7 @@ class Balance:
             return None
         width = max(round(_SMOOTHING_SECONDS / joints[0].step), 1)
         rows = np.flatnonzero(np.all(tracked, axis=0))[2 * width : -2 * width]
-        if len(rows) < FEWEST_ROWS:
+        if len(rows) < MIN_ROWS:
             return None
         return cls(mechanism, joints, rows[:: len(rows) // _POSES + 1], width)
 

@@ -7,10 +7,10 @@ import numpy as np
 from gapmeter.core.names import listing
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.recording import DRIVING
-from gapmeter.validation.expected_loads import Burdens
+from gapmeter.validation.expected_loads import ExpectedLoads
 from gapmeter.validation.ranges import is_too_large
 from gapmeter.validation.series import extent, rate, smoothed, stretches
-from gapmeter.validation.views import FEWEST_ROWS, LEAST_TRAVEL, JointView, RunView
+from gapmeter.validation.views import MIN_ROWS, MIN_TRAVEL, JointView, RunView
 
 # No robot reaches this in SI units, nor has a target this many times as far as it ever goes.
 _ABSURD, _ASTRAY = 1e9, 100
@@ -74,7 +74,7 @@ def copied_targets(joints: list[JointView], origin: float) -> Iterator[Finding]:
 
 
 def _copied(joint: JointView) -> tuple[float, float] | None:
-    if not joint.is_servoed or joint.travel < LEAST_TRAVEL * joint.size or _is_pushed(joint):
+    if not joint.is_servoed or joint.travel < MIN_TRAVEL * joint.size or _is_pushed(joint):
         return None
     position = joint.logged["position"]
     target, steps = joint.logged["target"].held(position.time), np.abs(np.diff(position.values))
@@ -87,18 +87,18 @@ def _copied(joint: JointView) -> tuple[float, float] | None:
         (target[:-1] - position.values[1:], ahead),
     ):
         starts, stops = stretches(np.abs(errors) <= share * steps.mean())
-        is_long = stops - starts >= FEWEST_ROWS
+        is_long = stops - starts >= MIN_ROWS
         for start, stop in zip(starts[is_long], stops[is_long], strict=True):
             first, last = position.time[[start, stop]]
-            moves = np.count_nonzero(steps[start:stop] > share * steps.mean()) >= FEWEST_ROWS
-            moves &= np.ptp(position.values[start:stop]) > LEAST_TRAVEL * joint.size
+            moves = np.count_nonzero(steps[start:stop] > share * steps.mean()) >= MIN_ROWS
+            moves &= np.ptp(position.values[start:stop]) > MIN_TRAVEL * joint.size
             is_on = joint.tracked[slice(*np.searchsorted(joint.grid, [first, last]))].all()
             if share and moves and is_on and last - first >= _COPY_SECONDS:
                 return float(first), float(last)
     return None
 
 
-def idle_targets(joints: list[JointView], burdens: Burdens) -> Iterator[Finding]:
+def idle_targets(joints: list[JointView], burdens: ExpectedLoads) -> Iterator[Finding]:
     """What the servos' damping takes from a held robot, their targets must put in.
 
     A copy of the position that was rounded, held or filtered puts in nothing, and nor does noise.
@@ -132,7 +132,9 @@ def _is_pushed(joint: JointView) -> bool:
     return "feedforward" in joint.logged and bool(joint.logged["feedforward"].values.any())
 
 
-def constant_targets(joints: list[JointView], origin: float, burdens: Burdens) -> Iterator[Finding]:
+def constant_targets(
+    joints: list[JointView], origin: float, burdens: ExpectedLoads
+) -> Iterator[Finding]:
     """A column that was never filled in, beside a joint that something else moves."""
     commands = (j.logged.get(name) for j in joints for name in DRIVING)
     is_undriven = not any(channel and np.ptp(channel.values) for channel in commands)
@@ -156,11 +158,11 @@ def constant_targets(joints: list[JointView], origin: float, burdens: Burdens) -
         )
 
 
-def _moves_by_itself(joint: JointView, is_undriven: bool, burdens: Burdens) -> bool:
-    if joint.seconds < _DYING_SECONDS or joint.tracked_travels[0] < 2 * LEAST_TRAVEL * joint.size:
+def _moves_by_itself(joint: JointView, is_undriven: bool, burdens: ExpectedLoads) -> bool:
+    if joint.seconds < _DYING_SECONDS or joint.tracked_travels[0] < 2 * MIN_TRAVEL * joint.size:
         return False
     early, middle, late = map(np.ptp, np.array_split(joint.position[joint.tracked], 3))
-    if sorted([early, middle, late])[1] < 2 * LEAST_TRAVEL * joint.size:
+    if sorted([early, middle, late])[1] < 2 * MIN_TRAVEL * joint.size:
         return False
     if joint.stiffness is None or joint.natural_lag is None:
         return bool(is_undriven and min(middle, late) > 0.9 * early)
@@ -177,15 +179,15 @@ def _moves_by_itself(joint: JointView, is_undriven: bool, burdens: Burdens) -> b
     # It may ring about its target or creep to it, with more inertia or damping than stated.
     for term in (rate(speed, joint.step)[rows], speed[rows]):
         errors = errors - max(float(errors @ term / (term @ term + 1e-300)), 0) * term
-    play = LEAST_TRAVEL * joint.size + joint.model.friction / np.max(joint.stiffness)
-    return len(rows) >= FEWEST_ROWS and bool(
-        errors.std() > play and np.abs(errors).mean() > 2 * play
-    )
+    play = MIN_TRAVEL * joint.size + joint.model.friction / np.max(joint.stiffness)
+    return len(rows) >= MIN_ROWS and bool(errors.std() > play and np.abs(errors).mean() > 2 * play)
 
 
-def relative_targets(joints: list[JointView], burdens: Burdens, is_amiss: bool) -> Finding | None:
+def relative_targets(
+    joints: list[JointView], burdens: ExpectedLoads, is_amiss: bool
+) -> Finding | None:
     """`is_amiss` says that joints do not follow the targets as they stand. One cure serves all."""
-    moving = [j for j in joints if j.response and j.travel > 2 * LEAST_TRAVEL * j.size]
+    moving = [j for j in joints if j.response and j.travel > 2 * MIN_TRAVEL * j.size]
     # The servos' errors, if the targets are relative and if they are not.
     relative = sum(np.abs(j.target[j.tracked]).mean() / j.size for j in moving)
     absolute = sum(np.abs(j.target - j.position)[j.tracked].mean() / j.size for j in moving)
@@ -224,7 +226,7 @@ def _is_an_error(joint: JointView) -> bool:
     return bool(lags and not is_sprung and not is_too_large(joint, "position"))
 
 
-def _gives_the_torque(joint: JointView, burdens: Burdens) -> bool:
+def _gives_the_torque(joint: JointView, burdens: ExpectedLoads) -> bool:
     """Whether it is much nearer than target less position to the error that the model needs."""
     assert joint.stiffness is not None
     load = burdens.load(joint) - joint.command("feedforward")
@@ -233,7 +235,7 @@ def _gives_the_torque(joint: JointView, burdens: Burdens) -> bool:
     return bool(2.5 * np.abs(left).mean() < np.abs(left - joint.position[joint.tracked]).mean())
 
 
-def missing_commands(run: RunView, burdens: Burdens) -> Iterator[Finding]:
+def missing_commands(run: RunView, burdens: ExpectedLoads) -> Iterator[Finding]:
     """Torque shows that a motor was on, so its joint did not swing freely."""
     measured = {joint.name for joint in run.joints}
     if any(n.endswith(".target") and n.rpartition(".")[0] not in measured for n in run.channels):
@@ -264,7 +266,7 @@ def _is_driven(joint: JointView) -> bool:
     return has_servo or bool(used & {"target_velocity", "feedforward", "kd"})
 
 
-def _has_torque(joint: JointView, burdens: Burdens) -> bool:
+def _has_torque(joint: JointView, burdens: ExpectedLoads) -> bool:
     effort, scatter = joint.logged["effort"].values, 0.0
     if len(effort) > 2:
         width = min(max(round(_SLOW_SECONDS / joint.clock("effort").step), 9), len(effort))

@@ -12,7 +12,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.recordings.findings import Finding
-from gapmeter.validation.expected_loads import Burdens
+from gapmeter.validation.expected_loads import ExpectedLoads
 from gapmeter.validation.response import Match
 from gapmeter.validation.servo_law import ServoLaw
 from gapmeter.validation.views import JointView
@@ -25,10 +25,10 @@ _EARLY, _APART = 0.04, 0.025
 _SURE, _ROUGH = 0.12, 0.45
 # What only a delay explains must be this many seconds, and a share of what nothing does. The share
 # is 1 in a log of the second length, and falls in a longer one.
-_LEAST_MISFIT, _LEAST_SHARE = 0.013, 0.25
-_LEAST_SECONDS, _PROOF_SECONDS = 2.0, 4.0
+_MIN_MISFIT, _MIN_SHARE = 0.013, 0.25
+_MIN_SECONDS, _PROOF_SECONDS = 2.0, 4.0
 # In radians: a leg's joint that travels less is moved mostly by the ground.
-_LEAST_STEP = 0.3
+_MIN_STEP = 0.3
 # In seconds: from here on a delay looks like a part of a stride; and no control loop takes this.
 _STRIDE, _GROSS = 0.25, 0.6
 _SHIFT = "shift that column's `time` by an `offset` under [log] in robot.toml"
@@ -41,7 +41,7 @@ _CURE = (
 _Sound = Callable[[ServoLaw], Floats]
 
 
-def delay_findings(joints: list[JointView], burdens: Burdens) -> Iterator[Finding]:
+def delay_findings(joints: list[JointView], burdens: ExpectedLoads) -> Iterator[Finding]:
     timings = {joint: joint.response.timing for joint in joints if joint.response}
     if not timings:
         return
@@ -66,7 +66,7 @@ def delay_findings(joints: list[JointView], burdens: Burdens) -> Iterator[Findin
 
 
 def _behind(
-    timings: dict[JointView, Match], ordinary: float, burdens: Burdens
+    timings: dict[JointView, Match], ordinary: float, burdens: ExpectedLoads
 ) -> dict[JointView, float]:
     """Slow motion shows only the sum of dead time and lag, so the other joints must bound it."""
     natural = {joint: joint.natural_lag for joint in timings if joint.natural_lag is not None}
@@ -93,11 +93,13 @@ def _trailing_up_to(seconds: float, law: ServoLaw) -> Floats:
     return law.misfits(seconds - law.dead_times)[law.dead_times <= seconds]
 
 
-def _refuted(joint: JointView, match: Match, sound: _Sound, burdens: Burdens) -> ServoLaw | None:
+def _refuted(
+    joint: JointView, match: Match, sound: _Sound, burdens: ExpectedLoads
+) -> ServoLaw | None:
     """The joint's law, unless a sound one fits nearly as well."""
     if match.unexplained > _ROUGH or not joint.goes_to_and_fro or burdens.is_tied(joint):
         return None
-    if burdens.is_on_the_ground and joint.travel < _LEAST_STEP * joint.size:
+    if burdens.is_on_the_ground and joint.travel < _MIN_STEP * joint.size:
         return None
     span = min(match.dead_time, 0) - _EARLY, max(match.dead_time + match.lag, 0) + 2 * _EARLY
     # The model's loads are slow to work out, so they are asked second.
@@ -108,10 +110,10 @@ def _refuted(joint: JointView, match: Match, sound: _Sound, burdens: Burdens) ->
 
 
 def _refutes(law: ServoLaw, sound: _Sound) -> bool:
-    if law.seconds < _LEAST_SECONDS:
+    if law.seconds < _MIN_SECONDS:
         return False
-    best, share = law.misfits().min(), max(np.sqrt(_PROOF_SECONDS / law.seconds), _LEAST_SHARE)
-    return bool(sound(law).min() ** 2 - best**2 > max(_LEAST_MISFIT, share * best) ** 2)
+    best, share = law.misfits().min(), max(np.sqrt(_PROOF_SECONDS / law.seconds), _MIN_SHARE)
+    return bool(sound(law).min() ** 2 - best**2 > max(_MIN_MISFIT, share * best) ** 2)
 
 
 def _finding(delays: dict[JointView, float], text: str, cure: str) -> Finding:

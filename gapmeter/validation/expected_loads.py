@@ -24,10 +24,10 @@ _STANCE_SHARE = 1 / 3
 _SPENT, _RECOVERY_SECONDS = 0.8, 0.3
 # On the ground, a cure must cut an error of this many radians to this share.
 _STRIDE, _MENDED = 0.15, 0.5
-_POSE_SECONDS, _MOST_POSES = 0.02, 1500
+_POSE_SECONDS, _MAX_POSES = 0.02, 1500
 
 
-class Burdens:
+class ExpectedLoads:
     """Of one run, on its grid. The model's dynamics are worked out only once they are asked for."""
 
     def __init__(self, run: RunView) -> None:
@@ -139,7 +139,7 @@ class Burdens:
     def _dynamics(self) -> tuple[Floats, Floats]:
         assert self._mechanism
         mechanism, grid, step = self._mechanism, self._run.clocks.grid, self._run.joints[0].step
-        every = max(int(_POSE_SECONDS / step), len(grid) // _MOST_POSES + 1)
+        every = max(int(_POSE_SECONDS / step), len(grid) // _MAX_POSES + 1)
         time = grid[::every]
         poses = np.tile([rest_position(item) for item in mechanism.joints], (len(time), 1))
         accelerations = np.zeros_like(poses)

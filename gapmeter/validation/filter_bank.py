@@ -12,7 +12,7 @@ _LAGS = (0.01, 0.02, 0.035, 0.05, 0.07, 0.1, 0.14, 0.2, 0.28, 0.4)
 _DAMPING_RATIOS = (0.1, 0.2, 0.35, 0.6, 1.0, np.inf)
 # Each filter is 1 / (1 + lag s + inertia s²).
 BANK = np.array([(0, 0), *((lag, (lag / 2 / z) ** 2) for lag in _LAGS for z in _DAMPING_RATIOS)])
-_SETTLE_SECONDS, _MOST_SETTLE_ROWS = 3.0, 3000
+_SETTLE_SECONDS, _MAX_SETTLE_ROWS = 3.0, 3000
 _SPEED_ROWS = 3
 # Up to this many shifts, plain products are faster than transforms.
 _FEW_SHIFTS = 100
@@ -38,7 +38,7 @@ class FilteredTarget:
             np.full(1 - shifts[0], target[-1] - target[0]),
         )
         padded = np.concatenate(ends) / self._scale
-        settle = min(round(_SETTLE_SECONDS / step), _MOST_SETTLE_ROWS)
+        settle = min(round(_SETTLE_SECONDS / step), _MAX_SETTLE_ROWS)
         size = next_fast_len(len(padded) + settle, real=True)
         spectrum = rfft(padded, size)
         spectrum[0] += size * (target[0] - self._centre) / self._scale

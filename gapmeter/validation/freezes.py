@@ -8,13 +8,13 @@ from gapmeter.core.arrays import Flags, Floats
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.steps import LONG_HOLE
 from gapmeter.validation.bad_samples import BadSamples
-from gapmeter.validation.expected_loads import Burdens
+from gapmeter.validation.expected_loads import ExpectedLoads
 from gapmeter.validation.saturation import AT_A_STOP
 from gapmeter.validation.series import quantiles, stretches
 from gapmeter.validation.speeds import speed_ratio
 from gapmeter.validation.views import JointView
 
-_FEWEST_ROWS, _STUCK_SECONDS = 5, 0.5
+_MIN_ROWS, _STUCK_SECONDS = 5, 0.5
 # In radians: travel that the velocity or a jump proves, and target travel past any dead band.
 _PROVEN, _ASKED, _ASKED_OF_ALL = 0.04, 0.2, 0.12
 # A position may trail its target, or even its velocity, by this much without being frozen.
@@ -62,8 +62,8 @@ def stale_rows(joints: list[JointView], origin: float) -> tuple[Finding | None, 
         is_stale &= time[stops] - time[starts] < _STUCK_SECONDS
     starts, stops = starts[is_stale], stops[is_stale]
     lengths = stops - starts
-    if lengths.sum() < _FEWEST_ROWS or (
-        lengths.sum() < _STALE_SHARE * len(time) and lengths.max() < _FEWEST_ROWS
+    if lengths.sum() < _MIN_ROWS or (
+        lengths.sum() < _STALE_SHARE * len(time) and lengths.max() < _MIN_ROWS
     ):
         return None, None
     marks = np.zeros(len(time), np.int8)
@@ -83,7 +83,7 @@ def stale_rows(joints: list[JointView], origin: float) -> tuple[Finding | None, 
     return finding, np.cumsum(marks)[:-1] > 0
 
 
-def never_moves(joint: JointView, burdens: Burdens) -> Finding | None:
+def never_moves(joint: JointView, burdens: ExpectedLoads) -> Finding | None:
     if not joint.is_servoed:
         return None
     moved, asked = joint.tracked_travels
@@ -128,7 +128,7 @@ def freeze_finding(joint: JointView, origin: float, stale: Flags | None) -> Find
 def _freezes(joint: JointView, stale: Flags | None) -> list[_Freeze]:
     time, values = joint.logged["position"].time, joint.logged["position"].values
     starts, stops = stretches(values[1:] == values[:-1])
-    is_long = stops - starts >= max(_FEWEST_ROWS, LONG_HOLE / joint.clock("position").step)
+    is_long = stops - starts >= max(_MIN_ROWS, LONG_HOLE / joint.clock("position").step)
     starts, stops = starts[is_long], stops[is_long]
     # Only a leap proves a brief one. Most are an encoder at rest.
     leaps = np.abs(values[np.minimum(stops + 1, len(values) - 1)] - values[stops])
@@ -142,11 +142,7 @@ def _freezes(joint: JointView, stale: Flags | None) -> list[_Freeze]:
     freezes = []
     for first, last in zip(starts[could_count], stops[could_count], strict=True):
         # One that ends with a stretch of stale rows is that stretch's doing.
-        if (
-            stale is not None
-            and len(stale) == len(steps)
-            and stale[last - _FEWEST_ROWS : last].all()
-        ):
+        if stale is not None and len(stale) == len(steps) and stale[last - _MIN_ROWS : last].all():
             continue
         rows = slice(*np.searchsorted(joint.grid, time[[first, last]]))
         if rows.stop - rows.start < 2:

@@ -9,7 +9,7 @@ from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.playback.start_state import is_near
 from gapmeter.recordings.steps import usual_step
 
-_FINEST_STEP, _MOST_ROWS = 0.01, 400_000
+_FINEST_STEP, _MAX_ROWS = 0.01, 400_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,4 +75,4 @@ def even_grid(clocks: list[Floats]) -> Floats:
     period, length = usual_step(clocks[0]), end - start
     finest = min(_FINEST_STEP, length / 1000)
     step = period * max(int(finest / period), 1)
-    return np.linspace(start, end, int(np.clip(round(length / step) + 1, 3, _MOST_ROWS)))
+    return np.linspace(start, end, int(np.clip(round(length / step) + 1, 3, _MAX_ROWS)))

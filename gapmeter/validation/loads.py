@@ -16,13 +16,13 @@ from gapmeter.validation.views import JointView, RunView
 
 _TURNS = np.radians(np.arange(-180, 180, 3))
 # Another zero must be this far, and leave at most this share of the misfit. Likewise a swap.
-_LEAST_TURN, _BETTER, _BETTER_SWAPPED = 0.8, 0.25, 0.15
+_MIN_TURN, _BETTER, _BETTER_SWAPPED = 0.8, 0.25, 0.15
 # A zero this near is the model's own, which stands if it leaves this share of the squared torque.
 _NEAR_TURN, _CLOSE = 0.2, 0.02
-_LEAST_SECONDS = 4.0
+_MIN_SECONDS = 4.0
 # In radians. Stiffer joints than this show a swap plainly, with no model.
 _SOFT = 0.08
-_MOST_IN_A_LIMB = 8
+_MAX_IN_A_LIMB = 8
 _Limbs = list[list[JointView]]
 
 
@@ -47,7 +47,7 @@ def load_findings(run: RunView) -> Iterator[Finding]:
     yield from (swap for limb, swap in swaps if swap and limb not in mirrored)
     for limb, zero in zeros:
         # A motor's torque bias passes for a smaller turn.
-        if zero and abs(zero[1]) >= _LEAST_TURN and limb not in mirrored:
+        if zero and abs(zero[1]) >= _MIN_TURN and limb not in mirrored:
             yield _zero_finding(*zero)
 
 
@@ -84,7 +84,7 @@ def _swap(
     mechanism: Mechanism, run: RunView, balance: Balance, limb: list[JointView]
 ) -> Finding | None:
     soft = [j for j in limb if j.has_si_gains and j.response and j.response.errors.std() > _SOFT]
-    if not soft or len(limb) > _MOST_IN_A_LIMB:
+    if not soft or len(limb) > _MAX_IN_A_LIMB:
         return None
     for first, second in itertools.combinations(limb, 2):
         traded = {first: _with_position(first, second), second: _with_position(second, first)}
@@ -101,7 +101,7 @@ def _with_position(joint: JointView, other: JointView) -> JointView:
 def _best_zero(balance: Balance, limb: list[JointView]) -> tuple[JointView, float] | None:
     """The hinge and the turn that balance the limb much better than the model's zeros do."""
     hinges = [joint for joint in limb if not joint.is_slider and joint.goes_to_and_fro]
-    hinges = [joint for joint in hinges if joint.seconds >= _LEAST_SECONDS]
+    hinges = [joint for joint in hinges if joint.seconds >= _MIN_SECONDS]
     if not hinges:
         return None
     misfits = balance.misfits_if_turned(hinges, _TURNS, limb)

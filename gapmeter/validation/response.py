@@ -15,7 +15,7 @@ from gapmeter.validation.filter_bank import BANK, FilteredTarget
 _ANY, _SHORT = (-1.0, 2.0), (-0.02, 0.08)
 # A match among the short ones stands if it is this good, and this far from their ends.
 _PLAIN_SHARE, _PLAIN_DEAD_TIME = 0.06, 0.05
-_MOST_ROWS = 3000
+_MAX_ROWS = 3000
 # A periodic motion fits at many dead times, so one this long doubles a fit's cost.
 _UNLIKELY_DEAD_TIME = 0.15
 
@@ -87,12 +87,12 @@ def _response(position: Floats, target: FilteredTarget, valid: Flags, step: floa
 
 
 def busiest(target: Floats, valid: Flags) -> slice:
-    if len(target) <= _MOST_ROWS:
+    if len(target) <= _MAX_ROWS:
         return slice(None)
     travel = np.cumsum((np.abs(np.diff(target, prepend=target[0])) + 1e-9) * valid)
-    start = int(np.argmax(travel[_MOST_ROWS:] - travel[:-_MOST_ROWS]))
-    start = max(start - _MOST_ROWS // 100, 0)  # A step at the very edge would be lost.
-    return slice(start, start + _MOST_ROWS)
+    start = int(np.argmax(travel[_MAX_ROWS:] - travel[:-_MAX_ROWS]))
+    start = max(start - _MAX_ROWS // 100, 0)  # A step at the very edge would be lost.
+    return slice(start, start + _MAX_ROWS)
 
 
 def _best(

@@ -25,7 +25,7 @@ from gapmeter.validation import (
     tracking_loss,
 )
 from gapmeter.validation.bad_samples import without_bad_samples
-from gapmeter.validation.expected_loads import Burdens
+from gapmeter.validation.expected_loads import ExpectedLoads
 from gapmeter.validation.loads import load_findings
 from gapmeter.validation.views import JointView, RunView, view_run
 
@@ -91,7 +91,7 @@ def _check_run(run: RunView) -> list[Finding]:
 
     if absurd := list(commands.absurd_values(run)):
         return timing + absurd  # They would drown everything else.
-    burdens, left = Burdens(run), _Suspects(run.joints)
+    burdens, left = ExpectedLoads(run), _Suspects(run.joints)
     left.explain(commands.copied_targets(left.joints, run.origin))
     left.explain(swaps.swapped_commands(left.joints, burdens))
     left.explain(commands.constant_targets(left.joints, run.origin, burdens))

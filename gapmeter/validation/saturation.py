@@ -5,7 +5,7 @@ import numpy as np
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.recordings.findings import Finding
 from gapmeter.validation.series import stretches
-from gapmeter.validation.views import FEWEST_ROWS, JointView
+from gapmeter.validation.views import MIN_ROWS, JointView
 
 _SHARE = 0.01
 # In radians: how far past a stop the target must go.
@@ -56,7 +56,7 @@ def clipped_effort(joint: JointView) -> Finding | None:
         return None
     sizes, fewest = np.abs(effort.values), max(_SHARE * len(effort.values), 10)
     flat = _at_ceiling(sizes, ceiling := sizes.max())
-    if np.count_nonzero(flat) <= fewest or len(np.unique(effort.values[:100_000])) <= FEWEST_ROWS:
+    if np.count_nonzero(flat) <= fewest or len(np.unique(effort.values[:100_000])) <= MIN_ROWS:
         return None
     position = joint.logged["position"]
     flat &= np.gradient(np.interp(effort.time, position.time, position.values)) != 0

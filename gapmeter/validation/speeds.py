@@ -8,9 +8,9 @@ import numpy as np
 from gapmeter.recordings.clock import TRUE_RATE
 from gapmeter.recordings.findings import Finding
 from gapmeter.validation.bad_samples import THROUGHOUT, BadSamples
-from gapmeter.validation.expected_loads import Burdens
+from gapmeter.validation.expected_loads import ExpectedLoads
 from gapmeter.validation.unit_guess import named_factor
-from gapmeter.validation.views import LEAST_TRAVEL, SPAN_SECONDS, JointView
+from gapmeter.validation.views import MIN_TRAVEL, SPAN_SECONDS, JointView
 
 _ALIKE = 0.9
 # Ratios past which a clock is wrong, if enough joints agree on it, and a velocity's scale is.
@@ -25,7 +25,7 @@ _LEFT_OUT = ", so a replay does without it"
 
 def speed_ratio(joint: JointView) -> float | None:
     """Logged velocity over the position's own; None unless the two have one shape."""
-    if joint.travel < LEAST_TRAVEL * joint.size / 50 or (pair := joint.distances) is None:
+    if joint.travel < MIN_TRAVEL * joint.size / 50 or (pair := joint.distances) is None:
         return None
     if _is_undersampled(joint):
         return None
@@ -46,7 +46,7 @@ def _persistence(joint: JointView) -> float:
     return float(speeds[1:] @ speeds[:-1] / (speeds @ speeds + 1e-300))
 
 
-def ripple(joint: JointView, burdens: Burdens) -> float:
+def ripple(joint: JointView, burdens: ExpectedLoads) -> float:
     """The share by which a sound joint's sampled velocity may differ from its mean over a row.
 
     A target moves in steps. A servo that is quick beside the rows dashes after each step and
@@ -64,7 +64,9 @@ def ripple(joint: JointView, burdens: Burdens) -> float:
     return float(max(closed, abrupt))
 
 
-def speed_findings(joints: list[JointView], count: int, burdens: Burdens) -> Iterator[Finding]:
+def speed_findings(
+    joints: list[JointView], count: int, burdens: ExpectedLoads
+) -> Iterator[Finding]:
     """`count` is the number of measured joints, of which these are the ones not yet explained."""
     ratios = {joint: ratio for joint in joints if (ratio := speed_ratio(joint))}
     if all(ratio > 0 and _apart(ratio) < _CLOCK_RATIO for ratio in ratios.values()):

@@ -14,18 +14,18 @@ from gapmeter.recordings.recording import MEASURED, Recording, split_channel
 from gapmeter.recordings.steps import HOLE_STEPS, usual_step
 from gapmeter.validation.grid import Clock
 from gapmeter.validation.series import quantiles
-from gapmeter.validation.views import FEWEST_ROWS, RunView
+from gapmeter.validation.views import MIN_ROWS, RunView
 
 # In usual steps between rows.
 _JITTER_STEPS = 0.1
-_LEAST_PERIOD = 2e-5
+_MIN_PERIOD = 2e-5
 
 
 def wrong_time_unit(run: RunView) -> Finding | None:
     if not run.joints:
         return None
     period = run.joints[0].clock("position").step
-    if _LEAST_PERIOD <= period <= MAX_PERIOD:
+    if _MIN_PERIOD <= period <= MAX_PERIOD:
         return None
     return Finding(
         "clock",
@@ -40,7 +40,7 @@ def wrong_time_unit(run: RunView) -> Finding | None:
 def stamp_findings(run: RunView) -> Iterator[Finding]:
     end = max((float(channel.time[-1]) for channel in run.channels.values()), default=0.0)
     for clock, names in _by_clock(run):
-        if len(time := clock.time) < FEWEST_ROWS:
+        if len(time := clock.time) < MIN_ROWS:
             continue
         is_measured = any(split_channel(name)[1] in MEASURED for name in names)
         period, steps = clock.step, np.diff(time)
@@ -65,7 +65,7 @@ def even_stamp_notes(recording: Recording) -> list[str]:
     if recording.simulated or has_speeds:
         return []
     time = next((item.time for kind, item in logged if kind == "position"), np.empty(0))
-    if len(time) < FEWEST_ROWS or not _is_even(time):
+    if len(time) < MIN_ROWS or not _is_even(time):
         return []
     return [
         f"the stamps are perfectly even at {1 / usual_step(time):.4g} Hz, so they may be counted "

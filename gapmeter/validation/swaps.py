@@ -7,26 +7,26 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats, Ints
 from gapmeter.recordings.findings import Finding
-from gapmeter.validation.expected_loads import Burdens
+from gapmeter.validation.expected_loads import ExpectedLoads
 from gapmeter.validation.series import smoothed
 from gapmeter.validation.speeds import ripple
-from gapmeter.validation.views import FEWEST_ROWS, LEAST_TRAVEL, JointView
+from gapmeter.validation.views import MIN_ROWS, MIN_TRAVEL, JointView
 
 # Slow motion is compared, as every sound joint follows that, whatever its lag.
 _SMOOTHING_SECONDS, _LAG_SECONDS = 0.3, (0.0, 0.06, 0.15, 0.3)
 # A swap must cut the misfit to this share, and by this many radians a joint.
 _BETTER, _MARGIN = 0.55, 0.015
 # With this share of its motion unexplained, a joint is tried against the others' commands.
-_LOST, _MOST_LOST = 0.4, 6
+_LOST, _MAX_LOST = 0.4, 6
 _OPPOSED = 0.5
-_MOST_ROWS = 20_000
+_MAX_ROWS = 20_000
 _CURE = "Correct the order of `joints` under [log] in robot.toml, or the columns' names"
 
 
-def swapped_commands(joints: list[JointView], burdens: Burdens) -> Iterator[Finding]:
+def swapped_commands(joints: list[JointView], burdens: ExpectedLoads) -> Iterator[Finding]:
     """Correlation cannot tell joints on one sweep apart, so centre and amplitude count too."""
     joints = [joint for joint in joints if joint.is_servoed]
-    if len(joints) < 2 or np.all([j.tracked for j in joints], axis=0).sum() < FEWEST_ROWS:
+    if len(joints) < 2 or np.all([j.tracked for j in joints], axis=0).sum() < MIN_ROWS:
         return
     misfit, negated = _misfits(joints)
     # A flipped joint is far from its own target, so any other would seem the better.
@@ -48,14 +48,14 @@ def swapped_commands(joints: list[JointView], burdens: Burdens) -> Iterator[Find
     yield from _unless_burdened(pairs, burdens)
 
 
-def swapped_responses(joints: list[JointView], burdens: Burdens) -> Iterator[Finding]:
+def swapped_responses(joints: list[JointView], burdens: ExpectedLoads) -> Iterator[Finding]:
     """A soft joint is far from every target, but it still answers to only one of them."""
     lost = [
         (joint, joint.response.direct.unexplained)
         for joint in joints
         if joint.response and joint.response.reversed.unexplained > _LOST
         if joint.response.direct.unexplained > _LOST
-    ][:_MOST_LOST]
+    ][:_MAX_LOST]
     costs = np.diag([_BETTER * own for _, own in lost])
     for row, column in itertools.permutations(range(len(lost)), 2):
         joint, other = lost[row][0], lost[column][0]
@@ -67,7 +67,7 @@ def swapped_responses(joints: list[JointView], burdens: Burdens) -> Iterator[Fin
 
 
 def _unless_burdened(
-    pairs: list[tuple[JointView, JointView]], burdens: Burdens
+    pairs: list[tuple[JointView, JointView]], burdens: ExpectedLoads
 ) -> Iterator[Finding]:
     """A joint that sags or steps may lie nearer to another's target than to its own."""
     if not all(burdens.excuse(other, joint.position) for joint, other in pairs):
@@ -84,12 +84,12 @@ def swap_finding(pairs: list[tuple[JointView, JointView]], stops: bool = True) -
     )
 
 
-def swapped_velocities(joints: list[JointView], burdens: Burdens) -> Iterator[Finding]:
+def swapped_velocities(joints: list[JointView], burdens: ExpectedLoads) -> Iterator[Finding]:
     """Also finds joints that share one command, if their velocities stayed in place."""
     moving = [
         (joint, pair)
         for joint in joints
-        if joint.travel > LEAST_TRAVEL * joint.size and (pair := joint.distances)
+        if joint.travel > MIN_TRAVEL * joint.size and (pair := joint.distances)
     ]
     if len(moving) < 2:
         return
@@ -116,7 +116,7 @@ def swapped_velocities(joints: list[JointView], burdens: Burdens) -> Iterator[Fi
             tuple(name for joint, _ in pairs for name in joint.channels("position", "velocity")),
             "; ".join(_velocity_swap(a, b) for a, b in pairs),
             _CURE,
-            stops=any(np.std(a.position - b.position) > LEAST_TRAVEL * a.size for a, b in pairs),
+            stops=any(np.std(a.position - b.position) > MIN_TRAVEL * a.size for a, b in pairs),
         )
 
 
@@ -152,7 +152,7 @@ def _misfits(joints: list[JointView]) -> Floats:
     step, rows = joints[0].step, np.flatnonzero(np.all([j.tracked for j in joints], axis=0))
     width = round(_SMOOTHING_SECONDS / step)
     # Once smoothed, neighbouring rows say the same.
-    rows = rows[:: max(min(width // 8, len(rows) // 200), len(rows) // _MOST_ROWS + 1)]
+    rows = rows[:: max(min(width // 8, len(rows) // 200), len(rows) // _MAX_ROWS + 1)]
     lagged = np.maximum(rows - np.round(np.array(_LAG_SECONDS) / step).astype(int)[:, None], 0)
     positions = np.array([smoothed(joint.position, width)[rows] for joint in joints])
     targets = np.stack([smoothed(joint.target, width)[lagged] for joint in joints], axis=1)

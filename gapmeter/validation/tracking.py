@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from gapmeter.recordings.findings import Finding
-from gapmeter.validation.expected_loads import Burdens
+from gapmeter.validation.expected_loads import ExpectedLoads
 from gapmeter.validation.ranges import is_too_large
 from gapmeter.validation.response import Match
 from gapmeter.validation.series import quantiles
 from gapmeter.validation.unit_guess import named_factor, position_unit
-from gapmeter.validation.views import LEAST_TRAVEL, JointView
+from gapmeter.validation.views import MIN_TRAVEL, JointView
 
 _WELL_EXPLAINED = 0.35
 # No load or resonance gives a steady gain beyond the first two. The last is only suspicious.
@@ -24,7 +24,7 @@ _BEYOND_DOUBT = 20
 _WHERE = "under [log.channels] in robot.toml"
 
 
-def gain_finding(joint: JointView, burdens: Burdens) -> Finding | None:
+def gain_finding(joint: JointView, burdens: ExpectedLoads) -> Finding | None:
     match = _match(joint)
     if match is None:
         return None
@@ -47,7 +47,7 @@ def _only_settles(joint: JointView, gain: float) -> bool:
     """Whether its wide motion is all in the way from where it started."""
     rows = np.flatnonzero(joint.tracked)[round(_SETTLE_SECONDS / 2 / joint.step) :]
     moved, asked = np.ptp(joint.position[rows]), np.ptp(joint.target[rows])
-    return bool(gain > 1 and (moved < LEAST_TRAVEL * joint.size or moved < gain * asked / 2))
+    return bool(gain > 1 and (moved < MIN_TRAVEL * joint.size or moved < gain * asked / 2))
 
 
 def _is_beyond_doubt(joint: JointView) -> bool:
@@ -93,7 +93,7 @@ def still_gain_finding(joint: JointView) -> Finding | None:
     )
 
 
-def sign_finding(joint: JointView, burdens: Burdens) -> Finding | None:
+def sign_finding(joint: JointView, burdens: ExpectedLoads) -> Finding | None:
     if not joint.is_servoed:
         return None
     match, (position, target) = _match(joint), joint.centres
@@ -115,7 +115,7 @@ def sign_finding(joint: JointView, burdens: Burdens) -> Finding | None:
     return Finding("sign", (channel,), message, cure, stops=not burdens.explain(joint))
 
 
-def offset_finding(joint: JointView, burdens: Burdens) -> Finding | None:
+def offset_finding(joint: JointView, burdens: ExpectedLoads) -> Finding | None:
     if not joint.is_servoed or _is_brief(joint):
         return None
     response = joint.response

@@ -8,7 +8,7 @@ from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.core.names import listing
 from gapmeter.recordings.findings import Finding
 from gapmeter.validation.commands import LEAVE_OUT
-from gapmeter.validation.expected_loads import Burdens
+from gapmeter.validation.expected_loads import ExpectedLoads
 from gapmeter.validation.series import bounds, quantiles, smoothed, stretches
 from gapmeter.validation.views import JointView
 
@@ -30,7 +30,7 @@ _Span = tuple[int, int]
 
 
 def disobedience(
-    joints: list[JointView], origin: float, burdens: Burdens, stale_steps: Flags | None
+    joints: list[JointView], origin: float, burdens: ExpectedLoads, stale_steps: Flags | None
 ) -> Iterator[Finding]:
     """`stale_steps` are those of the first joint's position in which no new state arrived."""
     stale = None
@@ -67,7 +67,7 @@ def _is_ever_off(joint: JointView) -> bool:
     return bool(np.abs(joint.shortfall[joint.tracked]).max() > _ASTRAY * joint.size)
 
 
-def _stands_still(joint: JointView, burdens: Burdens, stale: Floats | None) -> _Span | None:
+def _stands_still(joint: JointView, burdens: ExpectedLoads, stale: Floats | None) -> _Span | None:
     """The first stretch in which it stays put, while its target moves and pulls."""
     width = round(2 * _SECONDS / joint.step) | 1
     asked = np.ptp(bounds(joint.position + joint.shortfall, width), axis=0)
@@ -96,7 +96,7 @@ def _stands_still(joint: JointView, burdens: Burdens, stale: Floats | None) -> _
     return int(starts[which]), int(stops[which] - 1)
 
 
-def _strays(joint: JointView, burdens: Burdens) -> _Span | None:
+def _strays(joint: JointView, burdens: ExpectedLoads) -> _Span | None:
     """The first stretch in which it is further off than its loads and its own habit explain."""
     if not burdens.are_known(joint) or (distance := _distance(joint)).max() < _ASTRAY * joint.size:
         return None

@@ -17,9 +17,9 @@ from gapmeter.validation.grid import Clock, Clocks, even_grid
 from gapmeter.validation.response import Response, Responses
 from gapmeter.validation.series import rate
 
-FEWEST_ROWS = 20
+MIN_ROWS = 20
 # In radians: a joint that travels less shows nothing of how it follows.
-LEAST_TRAVEL = 0.05
+MIN_TRAVEL = 0.05
 SPAN_SECONDS = 0.06
 
 
@@ -115,7 +115,7 @@ class JointView:
 
     @cached_property
     def is_servoed(self) -> bool:
-        return bool(np.count_nonzero(self.tracked) >= FEWEST_ROWS)
+        return bool(np.count_nonzero(self.tracked) >= MIN_ROWS)
 
     @property
     def seconds(self) -> float:
@@ -125,7 +125,7 @@ class JointView:
     @cached_property
     def goes_to_and_fro(self) -> bool:
         """Only poses that are met in both directions tell friction from gravity or a delay."""
-        if not self.is_servoed or self.travel < 2 * LEAST_TRAVEL * self.size:
+        if not self.is_servoed or self.travel < 2 * MIN_TRAVEL * self.size:
             return False
         is_high = self.target[self.tracked] > self.centres[1]
         return bool(np.count_nonzero(np.diff(is_high)) >= 2)
@@ -145,7 +145,7 @@ class JointView:
         """None unless the target and the position both move."""
         if not self.is_servoed:
             return None
-        if min(self.tracked_travels) == 0 or max(self.tracked_travels) < LEAST_TRAVEL * self.size:
+        if min(self.tracked_travels) == 0 or max(self.tracked_travels) < MIN_TRAVEL * self.size:
             return None
         return self.responses.fit(self.position, self.target, self.tracked, self.step)
 
@@ -153,7 +153,7 @@ class JointView:
     def distances(self) -> tuple[Floats, Floats] | None:
         """Covered in short spans, by the positions and by the velocities."""
         velocity, span = self.logged.get("velocity"), max(round(SPAN_SECONDS / self.step), 2)
-        if velocity is None or min(len(velocity.time), len(self.grid) - span) < FEWEST_ROWS:
+        if velocity is None or min(len(velocity.time), len(self.grid) - span) < MIN_ROWS:
             return None
         clock, path = self.clock("velocity"), np.zeros(len(velocity.time))
         np.cumsum((velocity.values[1:] + velocity.values[:-1]) * clock.half_steps, out=path[1:])
@@ -226,7 +226,7 @@ class JointView:
     def keeps_to_its_stops(self) -> bool:
         """Whether it mostly is where the target would put it, if no stop were in the way."""
         errors = np.abs(self.shortfall[self.tracked])
-        return self.is_servoed and bool(np.median(errors) < LEAST_TRAVEL * self.size)
+        return self.is_servoed and bool(np.median(errors) < MIN_TRAVEL * self.size)
 
     def demand(self, velocity: Floats) -> Floats:
         """The torque that the PD law asks for, on the grid."""

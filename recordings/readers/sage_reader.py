@@ -19,7 +19,7 @@ _QUANTITIES = {
 }
 _CLOCK = "timestamp"
 # Hardware runs are stamped in microseconds. A step this long cannot be in seconds.
-_LEAST_MICROSECOND_STEP = 10
+_MIN_MICROSECOND_STEP = 10
 
 
 def is_sage_run(folder: Path) -> bool:
@@ -56,7 +56,7 @@ def _read(path: Path, joints: list[str]) -> Table:
         array = np.array(rows).reshape(-1, len(joints))
         quantity = _QUANTITIES[path.name][key]
         columns |= {f"{joint}.{quantity}": array[:, index] for index, joint in enumerate(joints)}
-    in_microseconds = usual_step(columns[_CLOCK]) >= _LEAST_MICROSECOND_STEP
+    in_microseconds = usual_step(columns[_CLOCK]) >= _MIN_MICROSECOND_STEP
     units = {_CLOCK: "us" if in_microseconds else "s"}
     channels = {name: name for name in columns if name != _CLOCK}
     return Table(path, columns, units, lines=np.array(lines), clock=_CLOCK, channels=channels)

@@ -5,7 +5,7 @@ import numpy as np
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.simulators.actuators.law import LaneValues
 
-_LEAST_INERTIA = 1e-9
+_MIN_INERTIA = 1e-9
 
 
 def is_flexible(values: LaneValues) -> Flags:
@@ -35,7 +35,7 @@ def link_side(values: LaneValues) -> LaneValues:
 
 def rotor_side(values: LaneValues, timestep: float) -> LaneValues:
     """The constants that `wiring` needs of a rotor and its teeth."""
-    flexible, inertia = is_flexible(values), np.maximum(rotor_inertia(values), _LEAST_INERTIA)
+    flexible, inertia = is_flexible(values), np.maximum(rotor_inertia(values), _MIN_INERTIA)
     # Hard teeth are as stiff and as damped as this step can carry between the two halves.
     stated, reduced = np.isfinite(values["series_stiffness"]), inertia / 2
     stiffness = np.where(stated, values["series_stiffness"], reduced / (4 * timestep**2))

@@ -23,7 +23,7 @@ with silenced():
     import pybullet
 
 # PyBullet reads a mass of zero as "never moves".
-_LEAST_MASS = 1e-9
+_MIN_MASS = 1e-9
 # Of the base and the robot in `rotors_urdf`.
 _FLYWHEEL_NAMES = (b"-1", b"gapmeter")
 _ENDLESS = (-np.inf, np.inf)
@@ -73,7 +73,7 @@ class PybulletDrive(JointDrive):
         rotor_inertia = self._armature + self.timestep * self._damping
         may_grow = controllers_of(self._mechanism, own=True)["implicit_kd"]
         self._rotors = rotor_inertia
-        rotor_inertia = np.maximum(rotor_inertia, _LEAST_MASS * may_grow)
+        rotor_inertia = np.maximum(rotor_inertia, _MIN_MASS * may_grow)
         self._remove_flywheels()
         link_inertia = link_inertias(self._mechanism, self._inertials)
         with silenced():
@@ -111,7 +111,7 @@ class PybulletDrive(JointDrive):
         rotors = self._armature + self.timestep * (self._damping + implicit_kd)
         if (rotors != self._rotors).any():
             self._rotors = rotors
-            self._geared.set_rotors(np.maximum(rotors, _LEAST_MASS))
+            self._geared.set_rotors(np.maximum(rotors, _MIN_MASS))
         position, velocity = self._state()
         total = torque - self._damping * velocity - self._stiffness * (position - self._slack)
         self._geared.set_friction(friction)
@@ -177,8 +177,8 @@ class PybulletDrive(JointDrive):
             pybullet.changeDynamics(
                 self._body,
                 links[link.name],
-                mass=max(inertial.mass, _LEAST_MASS),
-                localInertiaDiagonal=np.maximum(inertia.diagonal(), _LEAST_MASS**2).tolist(),
+                mass=max(inertial.mass, _MIN_MASS),
+                localInertiaDiagonal=np.maximum(inertia.diagonal(), _MIN_MASS**2).tolist(),
                 **self._in,
             )
             anchors = [

@@ -6,7 +6,7 @@ from gapmeter.simulators.export.blueprint import Blueprint
 
 _NO_LIMIT = 1e9
 # MuJoCo refuses an empty range.
-_LEAST_LIMIT = 1e-12
+_MIN_LIMIT = 1e-12
 _HEAD = '''"""Actuator settings for {tool}, exported by gapmeter.
 
 NOT RUN: gapmeter has not run this file in {tool}.
@@ -106,7 +106,7 @@ def _shared_fields(blueprint: Blueprint, index: int) -> dict[str, object]:
 def _torque_limit(blueprint: Blueprint, index: int) -> float:
     servo = blueprint.servos.get(blueprint.mechanism.joint_names[index])
     limit = servo.highest if servo else blueprint.value("torque_limit", index)
-    return min(max(limit, _LEAST_LIMIT), _NO_LIMIT)
+    return min(max(limit, _MIN_LIMIT), _NO_LIMIT)
 
 
 def _lag(blueprint: Blueprint, index: int) -> int:

@@ -8,7 +8,7 @@ from gapmeter.simulators.link_inertia import CENTER
 
 _MATERIALS = 64
 # Isaac Lab refuses to scale a stiffness by a range that starts at zero.
-_LEAST_FACTOR = 1e-9
+_MIN_FACTOR = 1e-9
 _HEAD = '''"""Event terms for {tool}, exported by gapmeter.
 
 NOT RUN: gapmeter has not run this file in {tool}.
@@ -36,7 +36,7 @@ class Range(NamedTuple):
 
     @property
     def factors(self) -> tuple[float, float]:
-        return max(1 - self.reach / self.mean, _LEAST_FACTOR), 1 + self.reach / self.mean
+        return max(1 - self.reach / self.mean, _MIN_FACTOR), 1 + self.reach / self.mean
 
 
 class EventTerms(NamedTuple):

@@ -15,7 +15,7 @@ _NEUTRAL |= {"actlimited": "false", "actrange": "0 0", "actdim": "-1", "ctrlrang
 # The groups that `actuatorgroupdisable` can name.
 GROUPS = range(31)
 _NO_ACTUATORS = ("default", "joint", "tendon", "geom", "site")
-_LEAST_RANGE = 1e-12
+_MIN_RANGE = 1e-12
 
 
 def all_actuators(root: Node) -> list[Node]:
@@ -91,7 +91,7 @@ def _describe(
     lowest, highest = blueprint.actuator_range(joint, model.jnt_actgravcomp[model.joint(joint).id])
     node.set(forcelimited=str(math.isfinite(highest)).lower())
     if math.isfinite(highest):
-        node.set(forcerange=sorted(np.array([lowest, max(highest, lowest + _LEAST_RANGE)]) / gear))
+        node.set(forcerange=sorted(np.array([lowest, max(highest, lowest + _MIN_RANGE)]) / gear))
     if servo.target_filter:
         node.set(dyntype="filterexact", dynprm=servo.target_filter)
     if servo.delay:

@@ -21,7 +21,7 @@ from gapmeter.simulators.model.mujoco_models import plain_joints
 
 # In radians or metres: under an encoder's step, and above what the solver's rounding grows to.
 SAME_MOTION = 1e-4
-_SECONDS, _MOST_STEPS = 0.5, 2000
+_SECONDS, _MAX_STEPS = 0.5, 2000
 _RADIANS_A_SECOND = 4 * math.pi
 _HINGE_TRAVEL, _SLIDER_TRAVEL = 0.3, 0.03
 _Dyn = mujoco.mjtDyn
@@ -59,7 +59,7 @@ def _swing(blueprint: Blueprint) -> tuple[Floats, Floats]:
 def _commands(blueprint: Blueprint, start: Floats, travel: Floats) -> Commands:
     """(steps, joints) each."""
     mechanism, step = blueprint.mechanism, blueprint.timestep
-    time = step * np.arange(min(math.ceil(_SECONDS / step), _MOST_STEPS))
+    time = step * np.arange(min(math.ceil(_SECONDS / step), _MAX_STEPS))
     wave = travel * np.sin(_RADIANS_A_SECOND * time[:, None] + np.arange(len(start)))
     inertia = mass_and_gravity(mechanism, start[None], blueprint.inertials)[0][0].diagonal()
     push = (inertia + blueprint.values["armature"][0]) * _RADIANS_A_SECOND**2 / 4

@@ -35,7 +35,7 @@ from gapmeter.simulators.model.shapes import Shape
 MAX_BYTES = 32 * MEGABYTE
 MAX_JOINTS = 120
 MAX_LINKS = 1000
-_LEAST_MEMORY = 10 * MEGABYTE
+_MIN_MEMORY = 10 * MEGABYTE
 _EXPLICIT_INTEGRATORS = mujoco.mjtIntegrator.mjINT_EULER.value, mujoco.mjtIntegrator.mjINT_RK4.value
 _CURES = {
     "A + B >= C": "No rigid body has those moments: correct the link's inertia",
@@ -194,7 +194,7 @@ def _refuse_unsupported(spec: mujoco.MjSpec, path: Path) -> None:
 
 
 def _engine_model(spec: mujoco.MjSpec, fuse: bool, floating: Iterable[str]) -> mujoco.MjModel:
-    if spec.memory < _LEAST_MEMORY:  # It was not sized for a floor, or for friction on every joint.
+    if spec.memory < _MIN_MEMORY:  # It was not sized for a floor, or for friction on every joint.
         spec.memory = -1
     for body in spec.bodies[1:]:
         body.simple = False  # Lets a body's centre of mass move after compiling.

@@ -14,7 +14,7 @@ from gapmeter.simulators.model.mujoco_models import plain_joints
 # In radians. A loop can close in several ways, and small strides from the file's own pose keep
 # to the way that it was built.
 _STRIDE = 0.15
-_MOST_STRIDES, _MOST_ITERATIONS = 60, 30
+_MAX_STRIDES, _MAX_ITERATIONS = 60, 30
 _SETTLED = 1e-10
 # Redundant constraints, as of a planar loop, leave singular values of about this share.
 _RANK_TOLERANCE = 1e-6
@@ -71,12 +71,12 @@ class Assembler:
     def _close(self, data: mujoco.MjData, known: Floats, ease: Floats) -> tuple[Floats, Floats]:
         """Returns the constraints' Jacobian, and `ease` less the joints that rest on a limit."""
         goal, built = data.qpos[known], self._model.qpos0[known]
-        strides = min(math.ceil(np.abs(goal - built).max(initial=0) / _STRIDE), _MOST_STRIDES)
+        strides = min(math.ceil(np.abs(goal - built).max(initial=0) / _STRIDE), _MAX_STRIDES)
         for stride in range(1, strides):
             data.qpos[known] = built + (goal - built) * stride / strides
             self._correct(data, ease)
         data.qpos[known] = goal
-        for _ in range(_MOST_ITERATIONS):
+        for _ in range(_MAX_ITERATIONS):
             jacobian, free, size = self._correct(data, ease)
             if size < _SETTLED:
                 break

@@ -15,7 +15,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.progress import OnProgress, Progress
 from gapmeter.playback.motion_plan import MotionPlan
-from gapmeter.playback.plan_simulation import Rehearsal
+from gapmeter.playback.plan_simulation import PlanSimulation
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.model.limits import Limits
 from gapmeter.sysid.choices import Choice, SpaceBuilder
@@ -31,14 +31,14 @@ _START = ((0.3, 0.3, 0.1), (0.75, 0.9, 0.1), (0.95, 0.9, 0.5))
 _PASSAGES, _BLEND_SECONDS = len(_START), 0.2
 _SHRINKS, _WORST_SCORE = 2, 1e3
 # No joint may rest. Where it sticks looks telling, but depends as much on where it started.
-_LEAST_SIZE = 0.25
+_MIN_SIZE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
 class Setting:
     """What every candidate shares. `amplitude` is by joint, and zero for one that holds still."""
 
-    rehearsal: Rehearsal
+    rehearsal: PlanSimulation
     limits: Limits
     center: Floats
     amplitude: Floats
@@ -116,7 +116,7 @@ class _Judge:
         frequency = top * (waveforms.slowest(top) / top) ** (1 - pace)
         # A triangle of this size would move at the speed limit.
         largest = np.minimum(setting.amplitude, setting.limits.speed / (4 * frequency))
-        size = _LEAST_SIZE + (1 - _LEAST_SIZE) * size
+        size = _MIN_SIZE + (1 - _MIN_SIZE) * size
         signal = waveforms.sweep(time, frequency, 2 * shape - 1)
         return self._chirp.with_targets(setting.center + largest * size * signal)
 

@@ -5,7 +5,7 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.playback.motion_plan import MotionPlan
-from gapmeter.playback.plan_simulation import Played, Rehearsal, first_breach
+from gapmeter.playback.plan_simulation import PlanSimulation, Played, first_breach
 from gapmeter.simulators.model.limits import Limits
 
 # A plan takes these shares of the limits, as the robot will not move just as its model does.
@@ -13,7 +13,7 @@ HEADROOM, HEADROOM_OF_TRAVEL = 0.7, 0.85
 _REACH_SECONDS = 0.5
 _OVERSHRINK, _MISHAP = 1.02, 1.3
 # After the first few, a joint that is still over is being thrown about by the others.
-_OWN_ROUNDS, _MOST_ROUNDS = 4, 25
+_OWN_ROUNDS, _MAX_ROUNDS = 4, 25
 
 
 def usage(plan: MotionPlan, played: Played, limits: Limits, center: Floats) -> Floats:
@@ -47,10 +47,10 @@ def shrunk(plan: MotionPlan, used: Floats, center: Floats, is_local: bool) -> Mo
 
 
 def within_limits(
-    plan: MotionPlan, rehearsal: Rehearsal, limits: Limits, center: Floats, is_local: bool
+    plan: MotionPlan, rehearsal: PlanSimulation, limits: Limits, center: Floats, is_local: bool
 ) -> MotionPlan:
     """`limits` and `center` are of the plan's joints."""
-    for number in range(_MOST_ROUNDS):
+    for number in range(_MAX_ROUNDS):
         played = rehearsal.play(plan)
         used = usage(plan, played, limits, center)
         if used.max() <= 1:
@@ -68,7 +68,9 @@ def within_limits(
     )
 
 
-def _check_center(plan: MotionPlan, rehearsal: Rehearsal, limits: Limits, center: Floats) -> None:
+def _check_center(
+    plan: MotionPlan, rehearsal: PlanSimulation, limits: Limits, center: Floats
+) -> None:
     still = plan.with_targets(np.broadcast_to(center, plan.commands.target.shape))
     played = rehearsal.play(still)
     used = usage(still, played, limits, center)

@@ -7,7 +7,7 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 
 _SLOWEST_SHARE = 0.03
-_FADE_SECONDS, _MOST_FADE_SHARE = 0.5, 0.05
+_FADE_SECONDS, _MAX_FADE_SHARE = 0.5, 0.05
 _TONES, _SHARPEST = 8, 12.0
 _HOLD_SECONDS = (0.4, 1.0)
 # In turns. Successive joints are this far apart in phase, so that no two move alike.
@@ -45,7 +45,7 @@ def multisine(time: Floats, joints: int, top: float, random: np.random.Generator
 def steps(time: Floats, joints: int, _: float, random: np.random.Generator) -> Floats:
     """Levels on alternate sides, each held for its own time."""
     count, signal = int(time[-1] / _HOLD_SECONDS[0]) + 2, np.zeros((len(time), joints))
-    end = time[-1] - min(_HOLD_SECONDS[0], _MOST_FADE_SHARE * time[-1])
+    end = time[-1] - min(_HOLD_SECONDS[0], _MAX_FADE_SHARE * time[-1])
     for column in signal.T:
         levels = random.uniform(0.2, 1, count) * (-1) ** np.arange(count) * random.choice([-1, 1])
         starts = np.cumsum(random.uniform(*_HOLD_SECONDS, count)) - _HOLD_SECONDS[0] / 2
@@ -59,7 +59,7 @@ WAVEFORMS: dict[str, Waveform] = {"chirp": chirp, "multisine": multisine, "steps
 
 
 def _faded(time: Floats, signal: Floats) -> Floats:
-    span = min(_FADE_SECONDS, _MOST_FADE_SHARE * time[-1])
+    span = min(_FADE_SECONDS, _MAX_FADE_SHARE * time[-1])
     share = np.clip(np.minimum(time, time[-1] - time) / span, 0, 1)
     faded: Floats = signal * (share**2 * (3 - 2 * share))[:, None]
     return faded

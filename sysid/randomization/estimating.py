@@ -19,12 +19,12 @@ from gapmeter.sysid.space import Space
 
 _ROUNDS, _ROUNDS_UNDER_CONTACT = 5, 2
 # What one round's replays may cost one core, and the most numbers in its slopes.
-_ROUND_SECONDS, _MOST_SLOPES = 15.0, 2_000_000
-_MOST_WINDOWS, _FOLDS = 600, 4
+_ROUND_SECONDS, _MAX_SLOPES = 15.0, 2_000_000
+_MAX_WINDOWS, _FOLDS = 600, 4
 # In unit coordinates: the farthest that a run's own values move in a round.
 _REACH = 0.2
 # Errors under this share of the motion are those of the integrator.
-_LEAST_NOISE = 1e-4
+_MIN_NOISE = 1e-4
 # A window's weight falls once its squared error is this many times the usual.
 _OUTLIER = 4.0
 # With little noise, any flaw of the model makes a draw for each window likelier. So that is kept
@@ -59,7 +59,7 @@ def estimate(
     on_share: Callable[[float], None],
 ) -> Estimate:
     lanes = 1 + len(space) * (2 if replayer.mechanism.shapes else 1)
-    most = min(_MOST_SLOPES // (20 * len(replayer.weights) * len(space)), _MOST_WINDOWS)
+    most = min(_MAX_SLOPES // (20 * len(replayer.weights) * len(space)), _MAX_WINDOWS)
     sample = affordable(replayer, windows, timestep, _ROUND_SECONDS / lanes, max(most, 32))
     return _Estimator(Prober(replayer, space, sample, timestep), point, seed).run(on_share)
 
@@ -77,7 +77,7 @@ class _Estimator:
         if not self._weights.any():
             cure = "Give a shorter --window, or a fit as --params"
             raise InputError(prober.replayer.robot.source, "every replay diverges", cure)
-        self._least_noise = _LEAST_NOISE * motion(prober.replayer)
+        self._least_noise = _MIN_NOISE * motion(prober.replayer)
         self._noise = self._by_signal(np.nan_to_num(self._responses.errors)).clip(self._least_noise)
 
     def run(self, on_share: Callable[[float], None]) -> Estimate:

@@ -9,14 +9,14 @@ CUT = 2.0
 # What the cut leaves of a deviation.
 _KEPT = 0.8796256610342398
 # Piled against a limit, such a normal has a deviation of 0.694 of its mean's distance from it.
-_MOST_OF_ROOM = 0.68
-_MOST_OF_RANGE = 0.2
+_MAX_OF_ROOM = 0.68
+_MAX_OF_RANGE = 0.2
 
 
 def widest(mean: Floats, low: Floats, high: Floats) -> Floats:
     """The largest deviation that a cut normal with this mean can have."""
     room = np.minimum(mean - low, high - mean).clip(0)
-    most: Floats = np.minimum(_MOST_OF_ROOM * room, _MOST_OF_RANGE * (high - low))
+    most: Floats = np.minimum(_MAX_OF_ROOM * room, _MAX_OF_RANGE * (high - low))
     return most
 
 

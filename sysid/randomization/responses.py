@@ -16,7 +16,7 @@ from gapmeter.sysid.space import Space
 _STRETCHES, _STRETCHES_UNDER_CONTACT = 20, 4
 # In unit coordinates. Under contact it spans the roughness that impacts make.
 _STEP, STEP_UNDER_CONTACT = 0.004, 0.04
-_MOST_VALUES = 10_000_000
+_MAX_VALUES = 10_000_000
 # A start is moved by this share of the motion, and by that in a tenth of a second.
 _START_STEP, _START_RATE = 0.005, 10.0
 # It may be wrong by this many such steps.
@@ -94,7 +94,7 @@ class Prober:
     def _errors(self, points: Floats, windows: Sequence[Segment], places: np.ndarray) -> Floats:
         """(points, windows, stretches, signals), scaled so that white noise keeps its size."""
         vectors, sums = self.space.vectors(points), []
-        at_once = max(_MOST_VALUES // (len(points) * self._rows * self._counts[0].size), 1)
+        at_once = max(_MAX_VALUES // (len(points) * self._rows * self._counts[0].size), 1)
         for first in range(0, len(windows), at_once):
             piece = windows[first : first + at_once]
             errors = self.replayer.errors(vectors, piece, self.timestep)

@@ -15,7 +15,7 @@ Ceiling = Callable[[Floats], Floats]
 _POPULATION, _GENERATIONS, _SEARCH_GROUPS = 10, 12, 24
 # The search begins at a tenth of each usual size, in steps of about this factor.
 _FIRST_SPREAD, _STEP = 0.1, 4.0
-_MOST_STEPS, _GAIN, _MOST_CHANGE = 40, 0.01, 100.0
+_MAX_STEPS, _GAIN, _MAX_CHANGE = 40, 0.01, 100.0
 # A spread is kept if it raises the log likelihood by this much, as chance does one time in twelve.
 _WORTH = 1.0
 
@@ -42,7 +42,7 @@ def search_kinds(evidence: Evidence, sizes: Floats, kinds: Ints, seed: int) -> E
 
 def polish(found: Explanation, ceiling: Ceiling) -> Explanation:
     """Each variance is scaled by how far the groups' pulls exceed what it would make them."""
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         before, found = found.value, _step(found, ceiling)
         if abs(found.value - before) < _GAIN:
             break
@@ -63,7 +63,7 @@ def prune(found: Explanation, ceiling: Ceiling) -> Explanation:
 
 def _step(found: Explanation, ceiling: Ceiling) -> Explanation:
     evidence, expected = found.evidence, found.precisions.sum(axis=0)
-    change = (np.square(found.pulls).sum(axis=0) / expected).clip(1 / _MOST_CHANGE, _MOST_CHANGE)
+    change = (np.square(found.pulls).sum(axis=0) / expected).clip(1 / _MAX_CHANGE, _MAX_CHANGE)
     # One that a limit has pinned at zero may grow again, but not one that was dropped.
     variances = np.minimum(found.variances * change, ceiling(found.means).clip(1e-14))
     left = evidence.roots[..., :-1] @ found.draws[..., None] + evidence.roots[..., -1:]

@@ -5,7 +5,7 @@ import numpy as np
 from gapmeter.playback.replayer import Replayer
 
 _BODY_AXES = (("x", "m"), ("y", "m"), ("z", "m"), *((f"turn_{a}", "rad") for a in "xyz"))
-_LEAST_MOTION = 1e-3
+_MIN_MOTION = 1e-3
 
 
 def signal_units(replayer: Replayer) -> dict[str, str]:
@@ -24,4 +24,4 @@ def motion(replayer: Replayer) -> float:
         for run in replayer.runs
         if run.scored.any()
     ]
-    return max(float(np.sqrt(np.mean(squares or [1]))), _LEAST_MOTION)
+    return max(float(np.sqrt(np.mean(squares or [1]))), _MIN_MOTION)

@@ -12,7 +12,7 @@ from gapmeter.recordings.steps import usual_step
 from gapmeter.sysid.randomization.signals import motion
 
 _LENGTHS = (1.0, 0.5, 0.25, 0.125)
-_FEWEST_ROWS = 10
+_MIN_ROWS = 10
 _ENOUGH_WINDOWS = 16
 # Replays that stray by more than this share of the motion no longer answer to the parameters.
 _STRAY = 0.25
@@ -24,7 +24,7 @@ def choose_window(replayer: Replayer, vector: Floats, timestep: float) -> float 
     options = replayer.options
     if options.window or options.horizon or replayer.robot.starts_at_impact:
         return options.window
-    shortest = _FEWEST_ROWS * max(usual_step(run.track.time) for run in replayer.runs)
+    shortest = _MIN_ROWS * max(usual_step(run.track.time) for run in replayer.runs)
     lengths = [max(length, shortest) for length in _LENGTHS[bool(replayer.mechanism.shapes) :]]
     for length in lengths[:-1]:
         windows = cut_windows(replayer, length)

@@ -24,7 +24,7 @@ import rigs
 
 KP, TARGET, LOWEST = 10.0, 1.0, 0.8
 # At rest kp·strength·(target − q) = weight·mass·sin q, so q stays above LOWEST up to this ratio.
-MOST_LOAD = KP * (TARGET - LOWEST) / (rigs.WEIGHT_TORQUE * math.sin(LOWEST))
+MAX_LOAD = KP * (TARGET - LOWEST) / (rigs.WEIGHT_TORQUE * math.sin(LOWEST))
 TASK = f"""name = "<hold>"
 min_duration = 1
 rule = [{{kind = "finally", channel = "j1.position", above = {LOWEST}}}]
@@ -139,8 +139,8 @@ def test_a_policys_limits_are_those_of_statics(command, pendulum, task, tmp_path
     result = json.loads(done.stdout)
     factors = {item["factor"]: item for item in result["closed_loop"]["factors"]}
     mass, strength, noise = (factors[text.split("=")[0].rstrip("*")] for text in ranges)
-    assert MOST_LOAD - 0.07 < mass["high"]["tolerated"] < MOST_LOAD < mass["high"]["fails_at"]
-    assert strength["low"]["fails_at"] < 1 / MOST_LOAD < strength["low"]["tolerated"]
+    assert MAX_LOAD - 0.07 < mass["high"]["tolerated"] < MAX_LOAD < mass["high"]["fails_at"]
+    assert strength["low"]["fails_at"] < 1 / MAX_LOAD < strength["low"]["tolerated"]
     assert mass["low"] == {"tolerated": 0.5, "fails_at": None}
     assert noise["effect"]["mu_star"] == 0 < mass["effect"]["mu_star"]  # It senses nothing.
     actions = {item["group"]: item["action"] for item in result["advice"]}
@@ -205,9 +205,9 @@ def test_morris_sees_a_factor_that_matters_only_with_another():
     ("options", "message"),
     [
         ({"policy": None, "task": None}, "nothing to work on"),
-        ({"task": None}, "--policy: needs --task"),
-        ({"window": 1}, "--window: needs runs"),
-        ({"trials": 0}, "--trials"),
+        ({"task": None}, "policy=: needs task="),
+        ({"window": 1}, "window=: needs runs"),
+        ({"trials": 0}, "trials="),
         ({"vary": "latency=0.02"}, "no range"),
         ({"vary": "latency=0,01:0,03"}, "comma in a range"),
         ({"vary": "latncy=0:0.02"}, "latency"),

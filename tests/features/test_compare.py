@@ -280,7 +280,7 @@ def test_an_interrupted_comparison_resumes(plug_ins, pendulum, tmp_path):
         (("mujoco", "pybulet"), {}, "Did you mean 'pybullet'"),
         (("picky", "absent"), {}, "hinges"),
         (BOTH, {"params": {"joint.nope.damping": 1}}, "matches no parameter"),
-        (BOTH, {"max_seconds": 5}, "--max-seconds: needs --fit"),
+        (BOTH, {"max_seconds": 5}, "max_seconds=: needs fit=True"),
         (BOTH, {"fit": True}, "too short to set any aside"),
         (BOTH, {"fit": True, "resume": True}, "no checkpoint"),
     ],

@@ -185,15 +185,15 @@ def test_a_misnamed_joint_stops_and_a_spare_one_is_noted(pendulum, two_links):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"horizon": -1}, "--horizon"),
-        ({"window": float("nan")}, "--window"),
+        ({"horizon": -1}, "horizon="),
+        ({"window": float("nan")}, "window="),
         ({"window": 0.001}, "none falls within"),
         ({"start": 9}, "under two rows"),
         ({"start": 1, "end": 0.5}, "not after --start"),
         ({"joints": "knee*"}, "matches no joint"),
         ({"norm": "l3"}, "--norm"),
         ({"sim": "mujocco"}, "Did you mean 'mujoco'"),
-        ({"timestep": 1e-9}, "--timestep"),
+        ({"timestep": 1e-9}, "timestep="),
     ],
 )
 def test_bad_options_are_refused(pendulum, options, message):

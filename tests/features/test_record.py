@@ -338,7 +338,7 @@ def test_there_is_no_default_port_or_interface(record, driver, setting):
         ({"options": {}}, r"KeyError: 'journal' \(.*user_driver.py, line"),
         ({"watchdog": 0.01}, "under two ticks"),
         ({"watchdog": 3}, "too long to be safe"),
-        ({"repeats": 0}, "--repeats"),
+        ({"repeats": 0}, "repeats="),
         ({"conditions": {"max_speed": 50}}, "Use --max-speed"),
     ],
 )

@@ -205,7 +205,7 @@ def test_real_repeats_differ_mostly_by_their_timing(sets, monkeypatch):
 @pytest.mark.parametrize("window", [None, 0.25])
 def test_the_sources_of_a_long_run_keep_to_one_stretch(two_links, monkeypatch, window):
     log = noisy(arm_log(), 0.003)
-    monkeypatch.setattr(source_replays, "_MOST_VALUES", 2 * len(log["time"]) // 3)
+    monkeypatch.setattr(source_replays, "_MAX_VALUES", 2 * len(log["time"]) // 3)
     sources = sources_of(two_links, log, window=window).sources
     assert 0.2 < sources.share < 0.34
     assert sources.noise.rmse == pytest.approx(0.003, rel=0.2)

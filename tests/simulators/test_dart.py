@@ -24,7 +24,7 @@ def test_without_dartpy_one_line_names_the_extra(tmp_path, pendulum, command):
 
 @pytest.mark.parametrize("guesses", [12, 1], ids=["by guesses", "joint by joint"])
 def test_sticking_solve_meets_the_conditions_of_the_optimum(monkeypatch, guesses):
-    monkeypatch.setattr(sticking, "_MOST_GUESSES", guesses)
+    monkeypatch.setattr(sticking, "_MAX_GUESSES", guesses)
     random = np.random.default_rng(0)
     roots, free = random.normal(size=(200, 6, 6)), random.normal(size=(200, 6))
     mass, grip = roots @ roots.mT + np.eye(6), random.choice([0, 1.0, 5.0], free.shape)

@@ -191,7 +191,7 @@ def test_a_time_budget_ends_the_search_and_progress_is_reported(pendulum):
     [
         ({"free": "joint.*.dampin"}, r"Did you mean 'joint\.\*\.damping'"),
         ({"search": False, "polish": False}, "nothing to do"),
-        ({"max_evaluations": 0}, "--max-evaluations"),
+        ({"max_evaluations": 0}, "max_evaluations="),
         ({"space": "{name='*.damping', low=2, high=1}"}, "free 1: .*`low` below"),
         ({"space": "{name='*.damping', low=-1}"}, "outside"),
         ({"space": "{name='*.damping', hihg=1}"}, "Did you mean 'high'"),

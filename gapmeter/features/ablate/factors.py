@@ -23,7 +23,7 @@ from gapmeter.rollout.conditions import (
 from gapmeter.rollout.sampling import Dealer, Trial
 from gapmeter.sysid.results import Fit
 
-MOST_FACTORS = 30
+MAX_FACTORS = 30
 # A condition that the task leaves to chance has the mean of this many draws as its nominal value.
 _DRAWS = 20
 _GROUPS_OF_CONDITIONS = {
@@ -64,8 +64,8 @@ def choose_factors(
     dealer: Dealer, vary: Sequence[str], fit: Fit | None
 ) -> tuple[list[Factor], list[str]]:
     """Those of `vary`, or else the default ones. With notes on any default left out."""
-    if len(vary) > MOST_FACTORS:
-        raise InputError("--vary", f"{len(vary)} factors are over {MOST_FACTORS}", "Use globs")
+    if len(vary) > MAX_FACTORS:
+        raise InputError("--vary", f"{len(vary)} factors are over {MAX_FACTORS}", "Use globs")
     chooser, factors, notes = _Chooser(dealer, fit), [], []
     stated = [
         _Request(name, own.mode, (own.low, own.high), (own.low, own.high), own.where)

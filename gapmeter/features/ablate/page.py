@@ -10,7 +10,7 @@ from gapmeter.features.ablate.result import Ablation
 from gapmeter.report.layout import Part, Picture, render_page
 from gapmeter.report.tables import TextTable
 
-_MOST_RUN_NAMES = 40
+_MAX_RUN_NAMES = 40
 _OPEN_TEXT = (
     "The model is fitted with all groups, again with each group left as it was while the others "
     "make up for it, and with each group alone. All are scored on runs that no fit saw."
@@ -60,9 +60,7 @@ def _settings(result: Ablation) -> TextTable:
         packages.append("nevergrad")
         for label, gaps in (("fitted on", study.fit.train), ("scored on", study.fit.holdout)):
             if gaps:
-                rows.append(
-                    (label, listing((run.name for run in gaps.after.runs), _MOST_RUN_NAMES))
-                )
+                rows.append((label, listing((run.name for run in gaps.after.runs), _MAX_RUN_NAMES)))
     if closed := result.closed_loop:
         packages.append("SALib")
         trials = f"{closed.trials}, with {closed.trajectories} Morris trajectories"

@@ -7,7 +7,7 @@ from gapmeter.features.ablate.factors import Factor
 from gapmeter.features.ablate.result import ClosedLoop, Effect, Point, Tolerance
 from gapmeter.features.ablate.sensitivity import morris_effects
 from gapmeter.features.ablate.tolerance import (
-    MOST_VALUES_A_SIDE,
+    MAX_VALUES_A_SIDE,
     Side,
     search_sides,
     successes_needed,
@@ -26,7 +26,7 @@ def vary_factors(
 ) -> tuple[ClosedLoop, list[str]]:
     """With notes. `runs` is the number of trials at each value."""
     trajectories, done = _TRAJECTORIES_A_TRIAL * runs, 0
-    expected = runs * len(factors) * MOST_VALUES_A_SIDE + trajectories * (len(factors) + 1)
+    expected = runs * len(factors) * MAX_VALUES_A_SIDE + trajectories * (len(factors) + 1)
 
     def outcomes(trials: Sequence[Trial]) -> list[bool]:
         nonlocal done

@@ -6,6 +6,7 @@ from gapmeter.core.arguments import check_count, refuse_without
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import PathLike
 from gapmeter.core.progress import OnProgress
+from gapmeter.core.spelling import option
 from gapmeter.features.ablate.advice import advise
 from gapmeter.features.ablate.factors import choose_factors
 from gapmeter.features.ablate.open_loop import leave_out_groups
@@ -23,7 +24,7 @@ from gapmeter.simulators.engines.registry import find_engine
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.sysid.options import FitOptions
 
-_TRIALS, _MOST_TRIALS = 10, 1000
+_TRIALS, _MAX_TRIALS = 10, 1000
 
 
 def ablate(
@@ -80,11 +81,11 @@ def ablate(
         refuse_without("runs", **of_logs, window=window, start=start, end=end, kp=kp, kd=kd)
         refuse_without("runs", max_evaluations=max_evaluations, max_seconds=max_seconds)
     if policy is None:
-        refuse_without("--policy", task=task, vary=vary or None, trials=trials)
-        refuse_without("--policy", conditions=conditions or None)
+        refuse_without(option("policy"), task=task, vary=vary or None, trials=trials)
+        refuse_without(option("policy"), conditions=conditions or None)
     if task is None:
-        refuse_without("--task", policy=policy)
-    count = check_count("--trials", _TRIALS if trials is None else trials, 2, _MOST_TRIALS)
+        refuse_without(option("task"), policy=policy)
+    count = check_count("trials", _TRIALS if trials is None else trials, 2, _MAX_TRIALS)
     loaded, values = load_robot(robot, base=base), as_parameters(params)
     simulator = find_engine(sim)
     # A robot that was hung up for its logs is let down for its policy.

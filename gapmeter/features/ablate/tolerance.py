@@ -12,7 +12,7 @@ from gapmeter.tasks.success import Rate, wilson_rate
 Outcomes = Callable[[Sequence[Trial]], list[bool]]
 
 _HALVINGS = 4
-MOST_VALUES_A_SIDE = 3 + _HALVINGS
+MAX_VALUES_A_SIDE = 3 + _HALVINGS
 _SLACK_SHARE = 0.1
 
 

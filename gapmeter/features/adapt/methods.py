@@ -9,10 +9,10 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.sysid.optimizers.cma import import_nevergrad
 
-_START_SPREAD, _LEAST_SPREAD = 0.5, 0.05
+_START_SPREAD, _MIN_SPREAD = 0.5, 0.05
 # Of advantage-weighted regression: trials before the first update, the temperature as a share of
 # the scores' spread, the largest advantage that counts, and the step towards the weighted fit.
-_WARM_UP, _TEMPERATURE, _MOST_ADVANTAGE, _STEP = 4, 0.1, 15.0, 0.2
+_WARM_UP, _TEMPERATURE, _MAX_ADVANTAGE, _STEP = 4, 0.1, 15.0, 0.2
 _POPULATION, _ELITE_SHARE = 6, 0.2
 
 
@@ -48,11 +48,11 @@ class WeightedRegression(Method):
         points, scores = self._points, self._scores
         if len(scores) >= _WARM_UP and np.ptp(scores) > 0:
             advantage = (scores - scores.mean()) / (_TEMPERATURE * scores.std())
-            weights = np.exp(np.minimum(advantage, _MOST_ADVANTAGE))
+            weights = np.exp(np.minimum(advantage, _MAX_ADVANTAGE))
             weights /= weights.sum()
             self._variance += _STEP / 2 * (weights @ (points - self.center) ** 2 - self._variance)
             self.center += _STEP * (weights @ points - self.center)
-        spread = np.maximum(np.sqrt(self._variance), _LEAST_SPREAD)
+        spread = np.maximum(np.sqrt(self._variance), _MIN_SPREAD)
         self.proposal = np.clip(self._random.normal(self.center, spread), -1, 1)
 
 

@@ -7,7 +7,7 @@ from gapmeter.core.files import PathLike
 from gapmeter.core.names import select
 from gapmeter.core.progress import OnProgress
 from gapmeter.features.adapt.result import Adaptation
-from gapmeter.features.adapt.search import Adapter, Rehearsal
+from gapmeter.features.adapt.search import Adapter, PlanSimulation
 from gapmeter.features.inputs import Globs, Values, as_globs, on_share
 from gapmeter.features.trials.run import AnyConditions, AnyPolicy, open_runner
 from gapmeter.rollout.conditions import fixed, parse_value_ranges
@@ -59,7 +59,7 @@ def adapt(
         for end in (0, -1):
             changes = {name: fixed(ends[end], where="--vary") for name, ends in ranges.items()}
             runner.check([Trial(0, changes)])
-        adapter = Rehearsal(ranges, method=method, trials=trials, seed=seed, file=file)
+        adapter = PlanSimulation(ranges, method=method, trials=trials, seed=seed, file=file)
         for number in range(len(adapter.result().trials), trials):
             changes = {name: fixed(value) for name, value in adapter.ask().items()}
             [run] = runner.run([Trial(number, changes)], sim, keep=callable(score))

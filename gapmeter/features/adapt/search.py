@@ -16,7 +16,7 @@ from gapmeter.core.settings import FORMAT_VERSION, MAX_BYTES, Section, read_sett
 from gapmeter.features.adapt.methods import METHODS
 from gapmeter.features.adapt.result import Adaptation, ScoredTrial
 
-MOST_SETTINGS, MOST_TRIALS = 50, 1000
+MAX_SETTINGS, MAX_TRIALS = 50, 1000
 _LARGEST = 1e100
 _KEYS = ("method", "trials", "seed", "simulated", "ranges", "pending", "trial")
 
@@ -38,13 +38,13 @@ class Adapter:
     ) -> None:
         self._where = str(file or "adapt")
         self._ranges = {name: self._checked(name, ends) for name, ends in ranges.items()}
-        if not 1 <= len(ranges) <= MOST_SETTINGS:
-            cure = f"Give 1 to {MOST_SETTINGS}, each as --vary NAME=LOW:HIGH"
+        if not 1 <= len(ranges) <= MAX_SETTINGS:
+            cure = f"Give 1 to {MAX_SETTINGS}, each as --vary NAME=LOW:HIGH"
             raise InputError(self._where, f"has {len(ranges)} settings to search", cure)
         if method not in METHODS:
             raise InputError(self._where, f"no method {method!r}", suggest(method, METHODS))
-        if trials not in range(1, MOST_TRIALS + 1):
-            raise InputError(self._where, f"{trials} trials", f"Give 1 to {MOST_TRIALS}")
+        if trials not in range(1, MAX_TRIALS + 1):
+            raise InputError(self._where, f"{trials} trials", f"Give 1 to {MAX_TRIALS}")
         self._method, self._budget, self._seed = method, int(trials), int(seed) % 2**32
         self._search = METHODS[method](len(ranges), self._seed)
         self._trials: list[ScoredTrial] = []
@@ -74,8 +74,8 @@ class Adapter:
 
     def ask(self) -> dict[str, float]:
         """The same again until they are told, so a spoilt trial can be repeated."""
-        if len(self._trials) >= MOST_TRIALS:
-            raise InputError(self._where, f"holds {MOST_TRIALS} trials", "Start a new search")
+        if len(self._trials) >= MAX_TRIALS:
+            raise InputError(self._where, f"holds {MAX_TRIALS} trials", "Start a new search")
         if self._pending is None:
             self._pending = self._as_settings(self._search.proposal)
             self._save()
@@ -136,8 +136,8 @@ class Adapter:
             return values
 
         trials = [trial.allowing("settings", "score") for trial in stored.sections("trial")]
-        if len(trials) > MOST_TRIALS:
-            raise stored.error("trial", f"over {MOST_TRIALS} trials", "Start a new search")
+        if len(trials) > MAX_TRIALS:
+            raise stored.error("trial", f"over {MAX_TRIALS} trials", "Start a new search")
         for trial in trials:
             if abs(trial.number("score")) >= _LARGEST:
                 raise trial.error("score", "is too large", "Give a low one for a failure")
@@ -172,7 +172,7 @@ class Adapter:
         self._seen = self._on_disk()
 
 
-class Rehearsal(Adapter):
+class PlanSimulation(Adapter):
     """A search on simulated trials, which never adds to one that was told real scores."""
 
     def tell(self, score: float) -> None:

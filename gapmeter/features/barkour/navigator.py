@@ -16,7 +16,7 @@ from gapmeter.tasks.barkour_course import END, END_TABLE, OBSTACLES, Place
 
 Command = tuple[float, float, float]
 _Steps = Generator[Command, None, bool]
-_MOST_YAW_RATE, _YAW_GAIN = 1.2, 4.0
+_MAX_YAW_RATE, _YAW_GAIN = 1.2, 4.0
 # Shares of the forward speed, and the speed that any bend allows.
 _SIDEWAYS, _BACKWARDS, _SLOWEST = 0.6, 0.6, 0.45
 _SPACING, _LOOK_AHEAD, _ARRIVED = 0.02, 0.2, 0.12
@@ -115,7 +115,7 @@ class Pilot:
             elif now.time - since > _PATIENCE_SECONDS:
                 return False
             speed = speeds[here] * max(math.cos(error), 0.0) ** 2 * (_BACKWARDS if backwards else 1)
-            yaw_rate = min(max(_YAW_GAIN * error, -_MOST_YAW_RATE), _MOST_YAW_RATE)
+            yaw_rate = min(max(_YAW_GAIN * error, -_MAX_YAW_RATE), _MAX_YAW_RATE)
             yield (*self._towards(points[min(here + ahead, last)], speed), yaw_rate)
 
     def _towards(self, target: Place, speed: float) -> tuple[float, float]:
@@ -169,6 +169,6 @@ def _trail(waypoints: list[Place], speed: float) -> tuple[list[Place], list[floa
         return np.asarray(np.angle(ends[1] - ends[0]))
 
     bend = abs(np.angle(np.exp(1j * (facing(_LOOK_AHEAD) - facing(0))))) / _LOOK_AHEAD
-    speeds = np.minimum(np.maximum(_MOST_YAW_RATE / (bend + 1e-9), _SLOWEST), speed)
+    speeds = np.minimum(np.maximum(_MAX_YAW_RATE / (bend + 1e-9), _SLOWEST), speed)
     points = np.interp(along, lengths, corners).tolist()
     return [(point.real, point.imag) for point in points], facing(0).tolist(), speeds.tolist()

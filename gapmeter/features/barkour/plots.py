@@ -14,7 +14,7 @@ from gapmeter.tasks import barkour_course as course
 from gapmeter.tasks.barkour import BarkourScore
 
 _GREEN, _DONE, _FAILED, _OTHER = "#1b7f4b", "#cfe9da", "#f7d4d4", "#9db4d0"
-_MOST_POINTS, _MOST_OTHERS, _COLUMNS = 5000, 20, 3
+_MAX_POINTS, _MAX_OTHERS, _COLUMNS = 5000, 20, 3
 _LABELS = {
     course.START: (0.5, -1.22),
     course.WEAVE: (2.45, -1.3),
@@ -67,7 +67,7 @@ def _draw(axes: Axes, panel: Panel) -> None:
             axes.plot(*zip(*gate, strict=True), style, color=_GREEN if is_passed else RED, lw=1.6)
         label = f"{'✓' if own.done else '✗'} {course.OBSTACLES[name].title}"
         axes.text(*_LABELS[name], label, color=colour, ha="center", va="center")
-    for other in panel.others[:_MOST_OTHERS]:
+    for other in panel.others[:_MAX_OTHERS]:
         _draw_path(axes, other, _OTHER, _OTHER, 0.8)
     _draw_path(axes, panel.shown, BLUE, REAL, 1.6)
     axes.update_datalim([(left - 0.1, bottom - 0.25), (right + 0.1, top + 0.1)])
@@ -81,9 +81,9 @@ def _draw_path(axes: Axes, result: BarkourScore, colour: str, end: str, width: f
     path = result.path
     counted = path.time - path.time[0] <= result.ended_at
     x, y = path.x[counted], path.y[counted]
-    if len(x) > _MOST_POINTS:
+    if len(x) > _MAX_POINTS:
         along = np.r_[0, np.cumsum(np.hypot(np.diff(x), np.diff(y)))]
-        rows = np.searchsorted(along, np.linspace(0, along[-1], _MOST_POINTS))
+        rows = np.searchsorted(along, np.linspace(0, along[-1], _MAX_POINTS))
         x, y = x[rows], y[rows]
     axes.plot(x, y, color=colour, lw=width)
     axes.plot(x[-1], y[-1], "X", color=end, ms=5 * width)

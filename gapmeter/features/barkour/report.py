@@ -7,7 +7,7 @@ from gapmeter.report.tables import TextTable
 from gapmeter.tasks.barkour import BarkourScore
 from gapmeter.tasks.barkour_course import OBSTACLES
 
-_MOST_ROWS = 60
+_MAX_ROWS = 60
 
 
 def verdict(result: BarkourScore | BarkourRuns) -> str:
@@ -100,7 +100,7 @@ def _engine_table(result: BarkourRuns) -> TextTable:
 
 
 def _trial_table(result: BarkourRuns) -> TextTable:
-    most = max(_MOST_ROWS // len(result.cases), 1)
+    most = max(_MAX_ROWS // len(result.cases), 1)
     rows: list[tuple[str, ...]] = [
         (
             engine_name(case.simulator),

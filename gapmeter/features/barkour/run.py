@@ -71,7 +71,7 @@ def barkour_run(
         conditions: As for `trials`.
         out: A folder for the runs' recordings.
     """
-    trials = check_count("--trials", trials)
+    trials = check_count("trials", trials)
     plan = make_plan(speed, as_globs(skip))
     options = TrialOptions(None, seed, timestep, workers, scheduler)
     sims = engines_named(sim)

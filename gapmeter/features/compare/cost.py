@@ -13,9 +13,9 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.actuators.law import Commands
 from gapmeter.simulators.engine import Engine, Motion
 
-_MOST_LANES, _MOST_STEPS = 8, 1000
+_MAX_LANES, _MAX_STEPS = 8, 1000
 # A short timing is noisy, so it is repeated and the least is kept.
-_MOST_TIMINGS, _ENOUGH_SECONDS = 3, 0.5
+_MAX_TIMINGS, _ENOUGH_SECONDS = 3, 0.5
 
 
 class _Stopwatch:
@@ -38,16 +38,16 @@ class _Stopwatch:
 
 def measure_cost(replayer: Replayer, simulator: Engine, vector: Floats, timestep: float) -> float:
     """On the starts of a few segments from all over the runs, stepped together as in a replay."""
-    lanes = min(len(replayer.segments), _MOST_LANES, simulator.max_lanes)
+    lanes = min(len(replayer.segments), _MAX_LANES, simulator.max_lanes)
     places = np.linspace(0, len(replayer.segments) - 1, lanes).astype(int)
     chosen = [replayer.segments[place] for place in places]
-    duration = min(float(np.median([part.duration for part in chosen])), _MOST_STEPS * timestep)
+    duration = min(float(np.median([part.duration for part in chosen])), _MAX_STEPS * timestep)
     segments = [replace(part, duration=duration, rows=part.rows[:1]) for part in chosen]
     tracks = [run.track for run in replayer.runs]
     vectors = np.array([tracks[part.run].under_conditions(vector) for part in segments])
     values, watches = replayer.layout.unpack(vectors), list[_Stopwatch]()
     with threadpool_limits(1):
-        while len(watches) < _MOST_TIMINGS and sum(w.seconds for w in watches) < _ENOUGH_SECONDS:
+        while len(watches) < _MAX_TIMINGS and sum(w.seconds for w in watches) < _ENOUGH_SECONDS:
             watches.append(_Stopwatch(simulator))
             for _ in play(cast(Engine, watches[-1]), tracks, segments, values, timestep):
                 pass

@@ -8,7 +8,7 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.features.compare.ranking import rank
 from gapmeter.features.compare.result import Ranking
-from gapmeter.metrics.parts import Yardstick
+from gapmeter.metrics.parts import Part
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.replayer import Replayer
 
@@ -16,9 +16,7 @@ _ENOUGH_RUNS = 5
 _BLOCKS, _SHORTEST_BLOCK_SECONDS = 10, 1.0
 
 
-def rank_replays(
-    replayer: Replayer, traces: Mapping[str, list[Trace]], yardstick: Yardstick
-) -> Ranking:
+def rank_replays(replayer: Replayer, traces: Mapping[str, list[Trace]], yardstick: Part) -> Ranking:
     """`traces` has, for each engine, one for each of the replayer's segments."""
     blocks = _blocks_by_run(replayer, yardstick)
     sums = {name: _sums(replayer, own, yardstick, blocks) for name, own in traces.items()}
@@ -29,7 +27,7 @@ def rank_replays(
     return rank(squares, samples[used], yardstick.unit, evidence)
 
 
-def _blocks_by_run(replayer: Replayer, yardstick: Yardstick) -> dict[int, int]:
+def _blocks_by_run(replayer: Replayer, yardstick: Part) -> dict[int, int]:
     seconds: dict[int, float] = defaultdict(float)
     for segment in replayer.segments:
         if yardstick.applies_to(replayer.runs[segment.run]):
@@ -41,7 +39,7 @@ def _blocks_by_run(replayer: Replayer, yardstick: Yardstick) -> dict[int, int]:
 
 
 def _sums(
-    replayer: Replayer, traces: list[Trace], yardstick: Yardstick, blocks: Mapping[int, int]
+    replayer: Replayer, traces: list[Trace], yardstick: Part, blocks: Mapping[int, int]
 ) -> Floats:
     """(2, units): the squared errors, infinite if it diverged, and the number of samples."""
     by_run = defaultdict(list)

@@ -14,7 +14,7 @@ from gapmeter.features.gap.report import part_name, seconds
 from gapmeter.report.layout import Part, Picture, render_page
 from gapmeter.report.tables import TextTable
 
-_MOST_RUN_NAMES = 40
+_MAX_RUN_NAMES = 40
 _DELTA_TEXT = (
     "The same recorded commands drive each engine open loop from the same measured state. Δ(T) is "
     "the largest distance from the measured positions up to time T. A cross marks a divergence."
@@ -76,12 +76,12 @@ def _settings(result: Comparison) -> TextTable:
         ("engines", ", ".join(result.simulators)),
         ("norm and horizon", f"{gap.norm}, {seconds(gap.horizon)}"),
         ("options", ", ".join(options)),
-        ("scored on", listing((run.name for run in gap.runs), _MOST_RUN_NAMES)),
+        ("scored on", listing((run.name for run in gap.runs), _MAX_RUN_NAMES)),
     ]
     packages = ["gapmeter", "numpy", *({"dart": "dartpy"}.get(n, n) for n in result.simulators)]
     if fit := next(iter(result.fits.values()), None):
         packages.append("nevergrad")
-        names = listing((run.name for run in fit.train.after.runs), _MOST_RUN_NAMES)
+        names = listing((run.name for run in fit.train.after.runs), _MAX_RUN_NAMES)
         rows += [("fitted on", names), ("search", f"seed {fit.seed}, {fit.loss} loss")]
     versions = []
     for package in packages:

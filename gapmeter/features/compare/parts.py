@@ -6,7 +6,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.features.compare.result import Errors
-from gapmeter.metrics.parts import Yardstick, yardsticks
+from gapmeter.metrics.parts import Part, yardsticks
 from gapmeter.metrics.results import Figures, Gap
 from gapmeter.metrics.scoring import SegmentScore, pooled
 from gapmeter.playback.aligned_run import AlignedRun
@@ -14,7 +14,7 @@ from gapmeter.playback.jobs import Trace
 from gapmeter.playback.replayer import Replayer
 
 
-def part_yardsticks(replayer: Replayer, norm: str) -> dict[str, Yardstick]:
+def part_yardsticks(replayer: Replayer, norm: str) -> dict[str, Part]:
     """The leading part comes first."""
     return {name: item for name, item in yardsticks(replayer, norm).items() if item.channels}
 
@@ -32,7 +32,7 @@ def errors_between(
         return {name: Errors(item.unit, None, None, None) for name, item in by_part.items()}
     runs = _as_if_measured(replayer, first)
 
-    def under(yardstick: Yardstick) -> Errors:
+    def under(yardstick: Part) -> Errors:
         scores = [
             SegmentScore(runs[segment.run], segment, trace, yardstick)
             for segment, trace in zip(replayer.segments, second, strict=True)

@@ -19,7 +19,7 @@ from gapmeter.features.compare.result import (
 )
 from gapmeter.metrics.scoring import NEGLIGIBLE_SHARE, NEGLIGIBLE_SIZE, finite
 
-FEWEST_UNITS = 3
+MIN_UNITS = 3
 _RISK = 0.05
 # Another engine's fit is far better if it leaves less than this share of the RMSE.
 _FAR_BETTER = 0.9
@@ -74,7 +74,7 @@ def outfitted(transfer: Sequence[Transfer], part: str) -> dict[str, str]:
 def _half_width(first: Floats, second: Floats, samples: Floats, risk: float) -> float:
     """By the jackknife, so that the interval is about the very RMSEs that the gaps report."""
     units = len(samples)
-    if units < FEWEST_UNITS:
+    if units < MIN_UNITS:
         return math.inf
 
     def without_each(squares: Floats) -> Floats:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from gapmeter.core.names import count, listing
-from gapmeter.features.compare.ranking import FEWEST_UNITS
+from gapmeter.features.compare.ranking import MIN_UNITS
 from gapmeter.features.compare.result import (
     DIVERGED,
     NEGLIGIBLE,
@@ -126,7 +126,7 @@ def _outcome(ranking: Ranking, on_part: str) -> str:
         ]
         against = f", against {' and '.join(rivals)}" if rivals else ""
         return f"{name} is closest, with an RMSE of {rmse}{on_part}{against}{diverged}"
-    doubt = "may be chance" if ranking.count >= FEWEST_UNITS else "rests on too little data"
+    doubt = "may be chance" if ranking.count >= MIN_UNITS else "rests on too little data"
     reasons = [
         f"over {_names(behind)} {text}"
         for outcome, text in ((NEGLIGIBLE, "is negligible"), (UNCLEAR, doubt))

@@ -6,6 +6,7 @@ from pathlib import Path
 from gapmeter.core.arguments import refuse_without
 from gapmeter.core.files import Output, PathLike
 from gapmeter.core.progress import OnProgress
+from gapmeter.core.spelling import option
 from gapmeter.features.checked_runs import VettedRuns, load_vetted
 from gapmeter.features.compare.comparison import Contest
 from gapmeter.features.compare.engines import Roster
@@ -85,7 +86,7 @@ def compare(
     )
     if not fit:
         refuse_without(
-            "--fit",
+            option("fit", True),
             holdout=holdout or None,
             free=free or None,
             fix=fix or None,

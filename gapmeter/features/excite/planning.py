@@ -13,7 +13,7 @@ from gapmeter.core.progress import OnProgress
 from gapmeter.features.record.dry_run import DryRun, dry_run, with_limits
 from gapmeter.playback.motion_plan import MotionPlan, plan_of, row_count
 from gapmeter.playback.options import ReplayOptions
-from gapmeter.playback.plan_simulation import Rehearsal
+from gapmeter.playback.plan_simulation import PlanSimulation
 from gapmeter.recordings.drivers.driver import Command
 from gapmeter.recordings.recording import Condition, Recording
 from gapmeter.simulators.model.limits import Limits, limits_of
@@ -27,7 +27,7 @@ from gapmeter.sysid.excitation.waveforms import WAVEFORMS
 USUAL_RATE, USUAL_AMPLITUDE, USUAL_FREQUENCY = 500.0, 0.5, 5.0
 _ROWS_A_CYCLE = 8
 # The search simulates the whole plan thousands of times.
-_MOST_OPTIMISED_SECONDS = 60.0
+_MAX_OPTIMISED_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
@@ -52,15 +52,15 @@ class Request:
 
     def __post_init__(self) -> None:
         for name in ("seconds", "amplitude", "max_frequency", "max_speed", "max_torque", "rate"):
-            check_positive(f"--{name.replace('_', '-')}", getattr(self, name))
-        check_positive("--kp", self.kp)
-        check_positive("--kd", self.kd, or_zero=True)
+            check_positive(name, getattr(self, name))
+        check_positive("kp", self.kp)
+        check_positive("kd", self.kd, or_zero=True)
         if self.kind not in WAVEFORMS:
             raise InputError("--kind", f"{self.kind!r} is not known", suggest(self.kind, WAVEFORMS))
         if self.optimise and self.kind != "chirp":
             raise InputError("--optimise", "designs its own waveform", "Leave out --kind")
-        if self.optimise and (self.seconds or 0) > _MOST_OPTIMISED_SECONDS:
-            problem = f"designs at most {_MOST_OPTIMISED_SECONDS:g} s"
+        if self.optimise and (self.seconds or 0) > _MAX_OPTIMISED_SECONDS:
+            problem = f"designs at most {_MAX_OPTIMISED_SECONDS:g} s"
             raise InputError("--optimise", problem, "Lower --seconds, and use `record --repeats`")
         if self.free and not self.optimise:
             raise InputError("--free", "needs --optimise", "Add --optimise, or drop it")
@@ -105,7 +105,7 @@ def make_plan(
     plan = MotionPlan(name, joints, rate, still, request.conditions)
     random = np.random.default_rng(request.seed % 2**32)
     signal = WAVEFORMS[request.kind](plan.time, len(joints), top, random)
-    rehearsal = Rehearsal(robot, parameters, is_wary=True)
+    rehearsal = PlanSimulation(robot, parameters, is_wary=True)
     plan = plan.with_targets(center + amplitude * signal)
     plan = within_limits(plan, rehearsal, limits, center, request.kind == "chirp")
     errors: dict[str, float] = {}
@@ -114,7 +114,7 @@ def make_plan(
         choices = [Choice(pattern) for pattern in request.free]
         plan, errors = design(plan, setting, choices, request.seed, report)
     kind = "optimised" if request.optimise else request.kind
-    return _finished(kind, plan, Rehearsal(robot, parameters), request, errors)
+    return _finished(kind, plan, PlanSimulation(robot, parameters), request, errors)
 
 
 def plan_from_run(
@@ -133,11 +133,15 @@ def plan_from_run(
     gains = {gain: np.full(shape, float(own)) for gain, own in given.items() if own is not None}
     conditions = {**plan.conditions, **request.conditions}
     plan = replace(plan, name=name, commands=plan.commands._replace(**gains), conditions=conditions)
-    return _finished(f"replay of {run.name}", plan, Rehearsal(robot, parameters), request, {})
+    return _finished(f"replay of {run.name}", plan, PlanSimulation(robot, parameters), request, {})
 
 
 def _finished(
-    kind: str, plan: MotionPlan, rehearsal: Rehearsal, request: Request, errors: dict[str, float]
+    kind: str,
+    plan: MotionPlan,
+    rehearsal: PlanSimulation,
+    request: Request,
+    errors: dict[str, float],
 ) -> Excitation:
     plan, limits = with_limits(plan, rehearsal.robot, request.max_speed, request.max_torque)
     stored = plan.as_recording(rehearsal.robot, f"a plan with no measurements: {kind}")

@@ -22,7 +22,7 @@ from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
 # A model file may state these, but without a field for them they are zero.
 _ZERO_UNLESS_CARRIED = ("armature", "delay", "torque_bias")
 _OF_CONTACT = ("contact_", *SETTINGS)
-_LEAST_MEMORY = 1e-9
+_MIN_MEMORY = 1e-9
 _MIMICS = "mimic joints or equality constraints"
 
 
@@ -133,7 +133,7 @@ def with_lag_for_delay(
         steps += 1 / -math.expm1(-timestep / seconds) if seconds else 0
         values[f"actuator.{joint}.delay"] = 0.0
         if is_target and steps >= 0.5:  # A filter's output is at least a step late.
-            seconds = -timestep / math.log(max(1 - 1 / steps, _LEAST_MEMORY))
+            seconds = -timestep / math.log(max(1 - 1 / steps, _MIN_MEMORY))
             values[f"actuator.{joint}.target_filter"] = (
                 seconds - controllers["target_filter"][index]
             )

@@ -13,7 +13,7 @@ _WIDTH, _HEIGHT, _MARGIN = 1920, 800, 50
 _TOP, _BOTTOM = 70, 690
 _GREY, _GRID = "#5b6575", "#d5d9e0"
 _PLAY_SECONDS = 6.0
-_MOST_VERTICES = 24_000
+_MAX_VERTICES = 24_000
 _GRID_LINES = 9
 _TURN, _ELEVATION = math.radians(35), math.radians(22)
 
@@ -74,7 +74,7 @@ def _ground_grid(points: Floats, height: float | None) -> list[Floats]:
 def _frames(clip: Clip) -> list[int]:
     """Fewer for a large skeleton, so that the page stays light."""
     vertices = 4 * (sum(map(len, clip.lines)) + len(clip.anchors))
-    stride = math.ceil(vertices * len(clip.time) / _MOST_VERTICES)
+    stride = math.ceil(vertices * len(clip.time) / _MAX_VERTICES)
     return sorted({*range(0, len(clip.time), stride), _worst_frame(clip), len(clip.time) - 1})
 
 

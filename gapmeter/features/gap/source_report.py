@@ -14,7 +14,7 @@ SOURCE_NAMES = {
     "timestep": "the time step",
     "model": "the model",
 }
-_MOST_PAIRS = 12
+_MAX_PAIRS = 12
 
 
 def named_sources(sources: Sources) -> dict[str, Source]:
@@ -98,7 +98,7 @@ def repeat_tables(gap: Gap) -> list[TextTable]:
         return []
     rows: list[tuple[str, ...]] = [
         (pair.repeat, pair.original, number(pair.raw), number(pair.targets), number(pair.net))
-        for pair in gap.sources.pairs[:_MOST_PAIRS]
+        for pair in gap.sources.pairs[:_MAX_PAIRS]
     ]
     header = ("run", "repeats", "measured", "targets", "left after the replays")
     return [TextTable(f"RMS differences of repeats, {gap.sources.unit}", header, rows, range(2, 5))]

@@ -21,7 +21,7 @@ from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.table import Table
 from gapmeter.recordings.recording import JOINT_QUANTITIES, MEASURED, split_channel
 
-_MOST_JOINTS = 120
+_MAX_JOINTS = 120
 
 
 @dataclass(eq=False)
@@ -198,7 +198,7 @@ def _guesses(
     is_gain_list = (
         reading.quantity in ("kp", "kd") and array.ndim == 1 and len(array) == joint_count
     )
-    if (array.ndim == 2 and 1 < min(array.shape) <= _MOST_JOINTS) or is_gain_list:
+    if (array.ndim == 2 and 1 < min(array.shape) <= _MAX_JOINTS) or is_gain_list:
         family = Family(table, reading, array=column, doubt=doubt + len(reading.rest))
         names = table.joint_names
         for index in range(min(array.shape)):

@@ -20,7 +20,7 @@ from gapmeter.simulators.model.robot import Robot
 from gapmeter.validation.run_checks import check_runs
 from gapmeter.validation.stamps import even_stamp_notes
 
-_MOST_STEPS_UP = 2
+_MAX_STEPS_UP = 2
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def draft_robot(
     options: ReplayOptions,
     overwrite: bool,
 ) -> Draft:
-    check_positive("--rate", rate)
+    check_positive("rate", rate)
     output = Output("init", overwrite)
     output.check(check_suffix(out, (".toml",)))
     guess = LogGuess(read_sample(runs), robot.mechanism if robot else None)
@@ -113,7 +113,7 @@ def _write_gains(
 def _plain_path(path: Path, folder: Path) -> str:
     """Relative if it is near, so that the two can move together."""
     path = path.resolve()
-    near = (folder.resolve(), *folder.resolve().parents[:_MOST_STEPS_UP])
+    near = (folder.resolve(), *folder.resolve().parents[:_MAX_STEPS_UP])
     for steps, ancestor in enumerate(near):
         if path.is_relative_to(ancestor) and ancestor != ancestor.parent:
             return "../" * steps + path.relative_to(ancestor).as_posix()

@@ -14,7 +14,7 @@ from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.sources import find_logs, is_episode, tables_by_run
 
-_MOST_FILES = 5
+_MAX_FILES = 5
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def read_sample(runs: list[Path]) -> Sample:
     wholes = (run.parent if is_episode(run) else run for run in runs)
     files = [file for whole in wholes for file in find_logs(whole, LogMapping()).logs]
     sides = _pair(files)
-    paths = list(sides) or files[:_MOST_FILES]
+    paths = list(sides) or files[:_MAX_FILES]
     by_path = [_arranged(_read(path)) for path in paths]
     tables = [table for part in by_path for table in part]
     if not by_path[0]:

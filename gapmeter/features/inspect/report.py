@@ -9,7 +9,7 @@ from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.recording import split_channel
 from gapmeter.report.tables import TextTable
 
-_MOST_RUNS = 12
+_MAX_RUNS = 12
 
 
 def verdict(inspection: Inspection) -> str:
@@ -43,7 +43,7 @@ def notes(inspection: Inspection) -> list[str]:
             names[note].append(run.name)
     return [
         f"{listing(runs, 2)}: " * (len(runs) < len(inspection.runs)) + note
-        for note, runs in list(names.items())[: 2 * _MOST_RUNS]
+        for note, runs in list(names.items())[: 2 * _MAX_RUNS]
     ]
 
 
@@ -56,10 +56,10 @@ def run_table(inspection: Inspection) -> TextTable:
             str(len(run.channels)),
             ", ".join(f"{name} {value}" for name, value in run.conditions.items()),
         )
-        for run in inspection.runs[:_MOST_RUNS]
+        for run in inspection.runs[:_MAX_RUNS]
     ]
     shown = len(inspection.runs)
-    title = f"The first {_MOST_RUNS} of {shown} runs" if shown > _MOST_RUNS else "Runs"
+    title = f"The first {_MAX_RUNS} of {shown} runs" if shown > _MAX_RUNS else "Runs"
     return TextTable(title, ("run", "seconds", "rows", "channels", "conditions"), rows, range(1, 4))
 
 

@@ -18,8 +18,8 @@ from gapmeter.playback.timestep import choose_timestep
 from gapmeter.rollout.conditions import fixed
 from gapmeter.rollout.sampling import Dealer
 
-FEWEST_WINDOWS, MOST_WINDOWS, FEWEST_ROWS = 8, 300, 3
-_MOST_ROWS = 25
+MIN_WINDOWS, MAX_WINDOWS, MIN_ROWS = 8, 300, 3
+_MAX_ROWS = 25
 # The weighted error that stands for a replay that diverged.
 _DIVERGED = 10.0
 # A sensor's noise enters at the row, and through the window's start position and velocity.
@@ -54,9 +54,9 @@ class Evidence:
             choose_timestep(replayer, corner, setting.parameters.timestep)[0] for corner in corners
         )
         usable = self._usable(float(corners[:, layout.of_kind["delay"]].max(initial=0)))
-        kept = np.linspace(0, len(usable) - 1, min(len(usable), MOST_WINDOWS)).round()
+        kept = np.linspace(0, len(usable) - 1, min(len(usable), MAX_WINDOWS)).round()
         self.windows, self.left_out = [usable[int(n)] for n in kept], len(usable) - len(kept)
-        self._stride = max(min(len(window.rows) for window in self.windows) // _MOST_ROWS, 1)
+        self._stride = max(min(len(window.rows) for window in self.windows) // _MAX_ROWS, 1)
         self.starts = np.cumsum([0, *(len(w.rows[:: self._stride]) for w in self.windows[:-1])])
 
     def errors(self, points: Floats) -> Floats:
@@ -104,12 +104,12 @@ class Evidence:
     def _usable(self, delay: float) -> list[Segment]:
         """Until the longest delay has passed, commands from before the log may still act."""
         windows = self._replayer.segments
-        usable = [w for w in windows if w.start >= delay and len(w.rows) >= FEWEST_ROWS]
-        if len(usable) < FEWEST_WINDOWS:
+        usable = [w for w in windows if w.start >= delay and len(w.rows) >= MIN_ROWS]
+        if len(usable) < MIN_WINDOWS:
             raise InputError(
                 listing(run.recording.name for run in self._replayer.runs),
-                f"{count(len(usable), 'window')} of {FEWEST_ROWS} rows or more are too few",
-                f"Record enough for {FEWEST_WINDOWS} after the longest delay, or give a "
-                f"{'longer' if len(windows) > 2 * FEWEST_WINDOWS else 'shorter'} --window",
+                f"{count(len(usable), 'window')} of {MIN_ROWS} rows or more are too few",
+                f"Record enough for {MIN_WINDOWS} after the longest delay, or give a "
+                f"{'longer' if len(windows) > 2 * MIN_WINDOWS else 'shorter'} --window",
             )
         return usable

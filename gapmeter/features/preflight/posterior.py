@@ -17,14 +17,14 @@ from gapmeter.features.widen.box import even_points
 Errors = Callable[[Floats], Floats]
 
 DRAWS = 2000
-_STARTS_AN_AXIS, _MOST_STEPS, _MOST_ROUNDS = 2, 6, 4
+_STARTS_AN_AXIS, _MAX_STEPS, _MAX_ROUNDS = 2, 6, 4
 _NUDGE, _LONGEST_STEP, _RIDGE = 0.04, 0.4, 0.03
 # The search ends when it cuts the squared error by less. The broken lines do the rest.
-_LEAST_GAIN = 0.2
+_MIN_GAIN = 0.2
 _NEAR, _FAR, _APART = (0.04, 0.15), (0.25, 0.5, 0.75), 0.08
 # No column is trusted more than this many times the typical one.
-_MOST_TRUST = 3.0
-_WINDOWS_A_BLOCK, _MOST_STAGES, _MOVES = 4, 100, 6
+_MAX_TRUST = 3.0
+_WINDOWS_A_BLOCK, _MAX_STAGES, _MOVES = 4, 100, 6
 _PRIOR_VARIANCE = 1 / 12
 
 
@@ -55,11 +55,11 @@ def infer(
     """
     points = np.vstack([np.full(size, 0.5), even_points(_STARTS_AN_AXIS * size, size, random)])
     point, error = _best(points, errors(points))
-    for number in range(_MOST_ROUNDS):
-        on_share((number + 0.5) / _MOST_ROUNDS)
+    for number in range(_MAX_ROUNDS):
+        on_share((number + 0.5) / _MAX_ROUNDS)
         lines = _Lines(errors, *_descend(errors, point, error), starts)
         point, error = lines.best
-        if _cost(error) >= (1 - _LEAST_GAIN) * _cost(lines.error):
+        if _cost(error) >= (1 - _MIN_GAIN) * _cost(lines.error):
             break
     draws = _draw(lines.misfit, size, random)
     spread = draws
@@ -83,7 +83,7 @@ def _best(points: Floats, errors: Floats) -> tuple[Floats, Floats]:
 def _descend(errors: Errors, point: Floats, error: Floats) -> tuple[Floats, Floats]:
     from scipy.optimize import lsq_linear
 
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         nudges = np.where(point < 0.5, _NUDGE, -_NUDGE)
         nudged = point + np.diag(nudges)
         nearby, cost = errors(nudged), _cost(error)
@@ -96,7 +96,7 @@ def _descend(errors: Errors, point: Floats, error: Floats) -> tuple[Floats, Floa
         point, error = _best(
             np.vstack([point, nudged, tried]), np.concatenate([error[None], nearby, errors(tried)])
         )
-        if _cost(error) >= (1 - _LEAST_GAIN) * cost:
+        if _cost(error) >= (1 - _MIN_GAIN) * cost:
             break
     return point, error
 
@@ -107,7 +107,7 @@ class _Lines:
         self._knots = [_knots(centre) for centre in point]
         spread = np.sqrt((error**2).mean(axis=1, keepdims=True))
         spread = np.maximum(
-            spread, np.median(spread[spread > 0]) / _MOST_TRUST if spread.any() else 0
+            spread, np.median(spread[spread > 0]) / _MAX_TRUST if spread.any() else 0
         )
         spread = np.maximum(spread, 1e-9)
         changes, slopes = [], []
@@ -165,7 +165,7 @@ def _draw(misfit: Callable[[Floats], Floats], size: int, random: np.random.Gener
     """Sequential Monte Carlo, which lets the likelihood in by steps that keep half the draws."""
     points = even_points(DRAWS, size, random)
     costs, power = misfit(points), 0.0
-    for _ in range(_MOST_STAGES):
+    for _ in range(_MAX_STAGES):
         step, above = 1 - power, costs - costs.min()
         while np.exp(-step * above).sum() ** 2 < DRAWS / 2 * np.exp(-2 * step * above).sum():
             step /= 2

@@ -7,7 +7,7 @@ from gapmeter.features.widen.box import even_points
 from gapmeter.features.widen.store import Learnt
 
 # A point is outside the flow under this share of the density that its own draws have on average.
-_LEAST_DENSITY = 0.1
+_MIN_DENSITY = 0.1
 _PROBES, _FEW_DRAWS, _UNSEEN_DRAWS, _BINS, _CURVE_POINTS = 2048, 256, 32, 10, 21
 
 
@@ -18,7 +18,7 @@ class Outlook:
         self._learnt, self._draws, self._random = learnt, draws, random
         self._probes = even_points(_PROBES, draws.shape[1], random)
         self._density = self._density_at(self._probes)
-        self._least = _LEAST_DENSITY * (self._density**2).sum() / self._density.sum()
+        self._least = _MIN_DENSITY * (self._density**2).sum() / self._density.sum()
         self._worth = self._worth_at(draws)
         self.chance = float(self._worth.mean())
         self.in_flow = float((self._worth > 0).mean())

@@ -50,8 +50,8 @@ def preflight(
         window: Seconds after which a replay restarts from the measured state.
         sim: By default the engine of the flow's trials. The rest is as for `gap`.
     """
-    check_share("--min-chance", min_chance)
-    check_positive("--max-misfit", max_misfit)
+    check_share("min_chance", min_chance)
+    check_positive("max_misfit", max_misfit)
     if not isinstance(flow, str | os.PathLike):
         raise InputError("flow", f"got a {type(flow).__name__}", "Name the folder that widen wrote")
     loaded, learnt = load_robot(robot, base=base), read_learnt(Path(flow))

@@ -9,7 +9,7 @@ import gapmeter
 from gapmeter.cli import groups, options, terminal
 from gapmeter.cli.keywords import many, one, only, passing
 from gapmeter.cli.presenting import present
-from gapmeter.core.arguments import as_flag
+from gapmeter.core import spelling
 from gapmeter.core.errors import InputError
 
 _POLICY = "With a policy"
@@ -70,8 +70,8 @@ def randomize(
 
 def _check_mode(has_runs: bool, keywords: dict[str, Any]) -> None:
     own = [name for name in keywords if name not in _OF_BOTH]
-    of_data = ["RUN"] * has_runs + [as_flag(name) for name in own if name in _OF_DATA]
-    of_policy = [as_flag(name) for name in own if name in _OF_A_POLICY]
+    of_data = ["RUN"] * has_runs + [spelling.option(name) for name in own if name in _OF_DATA]
+    of_policy = [spelling.option(name) for name in own if name in _OF_A_POLICY]
     cure = "Give either RUN... to randomize from data, or --policy, --task and --vary"
     if of_data and of_policy:
         problem = f"is for randomizing from a task, and {of_data[0]} for randomizing from data"

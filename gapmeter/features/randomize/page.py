@@ -10,7 +10,7 @@ from gapmeter.report.layout import Part, Picture, render_page
 from gapmeter.report.tables import TextTable
 from gapmeter.sysid.randomization.results import Randomization
 
-_MOST_RUN_NAMES = 40
+_MAX_RUN_NAMES = 40
 _RANGES_TEXT = (
     "Each parameter is drawn by itself, from a normal distribution that is cut at low and high. "
     "A std of 0 means that these runs show no spread, not that another robot would have none."
@@ -49,8 +49,8 @@ def _settings(result: Randomization) -> TextTable:
         ("engine", result.simulator),
         ("searched in", result.searched_in),
         ("seed", str(result.seed)),
-        ("fitted on", listing(result.runs, _MOST_RUN_NAMES)),
-        ("held out", listing(result.holdout.runs, _MOST_RUN_NAMES) if result.holdout else "none"),
+        ("fitted on", listing(result.runs, _MAX_RUN_NAMES)),
+        ("held out", listing(result.holdout.runs, _MAX_RUN_NAMES) if result.holdout else "none"),
         ("versions", ", ".join(f"{package} {version(package)}" for package in packages)),
     ]
     return TextTable("", ("setting", "value"), rows)

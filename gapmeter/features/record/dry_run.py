@@ -7,7 +7,7 @@ import numpy as np
 from gapmeter.core.arguments import check_positive
 from gapmeter.core.errors import InputError
 from gapmeter.playback.motion_plan import MotionPlan
-from gapmeter.playback.plan_simulation import Rehearsal, first_breach
+from gapmeter.playback.plan_simulation import PlanSimulation, first_breach
 from gapmeter.simulators.model.limits import Limits, limits_of
 from gapmeter.simulators.model.robot import Robot
 
@@ -46,12 +46,12 @@ def with_limits(
     conditions = dict(plan.conditions)
     for key, given in zip(LIMIT_KEYS, (speed, torque), strict=True):
         conditions |= {} if given is None else {key: given}
-        check_positive(f"--{key.replace('_', '-')}", conditions.get(key))  # type: ignore[arg-type]
+        check_positive(key, conditions.get(key))  # type: ignore[arg-type]
     stated = (float(conditions[key]) if key in conditions else None for key in LIMIT_KEYS)
     return replace(plan, conditions=conditions), limits_of(robot, *stated).of(plan.joints)
 
 
-def dry_run(plan: MotionPlan, rehearsal: Rehearsal, limits: Limits) -> DryRun:
+def dry_run(plan: MotionPlan, rehearsal: PlanSimulation, limits: Limits) -> DryRun:
     played = rehearsal.play(plan)
     if breach := first_breach(plan, played, limits):
         raise InputError(

@@ -16,7 +16,7 @@ from gapmeter.features.inputs import (
 from gapmeter.features.record.dry_run import DryRun
 from gapmeter.features.record.session import Order, Recorded, RecordedTrial, record_trials
 from gapmeter.playback.fit_transfer import restore, told_gains
-from gapmeter.playback.plan_simulation import Rehearsal
+from gapmeter.playback.plan_simulation import PlanSimulation
 from gapmeter.recordings.drivers.driver import Driver
 from gapmeter.recordings.recording import Condition, Recording
 from gapmeter.simulators.model.robot import Robot
@@ -68,7 +68,7 @@ def record(
     loaded = held_as_stated(robot, base)
     run = plan.plan if isinstance(plan, Excitation) else one_run(plan, loaded)
     loaded, parameters, _ = restore(loaded, as_parameters(params), told_gains(loaded, [run]))
-    return record_trials(run, Rehearsal(loaded, parameters), order)
+    return record_trials(run, PlanSimulation(loaded, parameters), order)
 
 
 def held_as_stated(robot: PathLike | Robot, base: str | None) -> Robot:

@@ -27,7 +27,7 @@ from gapmeter.features.record.trial import Rig, Trial
 from gapmeter.features.success.judging import Judge
 from gapmeter.playback.motion_plan import MotionPlan, plan_of
 from gapmeter.playback.options import ReplayOptions
-from gapmeter.playback.plan_simulation import Rehearsal, demanded_torque
+from gapmeter.playback.plan_simulation import PlanSimulation, demanded_torque
 from gapmeter.playback.simulated_runs import simulate_runs
 from gapmeter.recordings import live_log, store
 from gapmeter.recordings.drivers.driver import Driver
@@ -90,7 +90,7 @@ class Order:
 
     def __post_init__(self) -> None:
         for name in ("repeats", "rate", "watchdog"):
-            check_positive(f"--{name}", getattr(self, name))
+            check_positive(name, getattr(self, name))
         for key in self.conditions.keys() & LIMIT_KEYS:
             raise InputError("--condition", f"{key} is a limit", f"Use --{key.replace('_', '-')}")
         if self.repeats > MAX_REPEATS:
@@ -99,7 +99,7 @@ class Order:
             raise InputError("--watchdog", "is too long to be safe", f"Keep it to {MAX_PATIENCE} s")
 
 
-def record_trials(run: Recording, rehearsal: Rehearsal, order: Order) -> Recorded:
+def record_trials(run: Recording, rehearsal: PlanSimulation, order: Order) -> Recorded:
     robot = rehearsal.robot
     plan = plan_of(run, robot, ReplayOptions(), order.rate)
     names = [robot.mechanism.joint_names[joint] for joint in plan.joints]
@@ -138,7 +138,7 @@ def record_trials(run: Recording, rehearsal: Rehearsal, order: Order) -> Recorde
 
 
 class _Session:
-    def __init__(self, rig: Rig, rehearsal: Rehearsal, order: Order, label: str) -> None:
+    def __init__(self, rig: Rig, rehearsal: PlanSimulation, order: Order, label: str) -> None:
         self._rig, self._robot, self._order, self._label = rig, rehearsal.robot, order, label
         self.trials: list[RecordedTrial] = []
         self.fault: str | None = None
@@ -223,7 +223,7 @@ class _Session:
 
 
 def _rig(
-    driver: Driver, plan: MotionPlan, limits: Limits, rehearsal: Rehearsal, order: Order
+    driver: Driver, plan: MotionPlan, limits: Limits, rehearsal: PlanSimulation, order: Order
 ) -> Rig:
     robot, vector = rehearsal.robot, rehearsal.vectors[0].copy()
     conditioned = conditioned_values(robot.conditions, plan.conditions, robot.layout, plan.name)
@@ -242,7 +242,7 @@ def _rig(
     return Rig(driver, plan, limits, torque_of, first_touch, patience, Interrupts())
 
 
-def _check_d_register(plan: MotionPlan, rehearsal: Rehearsal) -> None:
+def _check_d_register(plan: MotionPlan, rehearsal: PlanSimulation) -> None:
     """Taken at face value, it would damp the dry run and a fit far more than it does a servo."""
     is_unscaled = rehearsal.values(plan, rehearsal.vectors[0])["kd_scale"] == 1
     if (plan.commands.kd.any(axis=0) & is_unscaled).any():

@@ -11,7 +11,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.settings import Section
 from gapmeter.playback.fit_transfer import restore, told_gains
 from gapmeter.playback.motion_plan import MotionPlan
-from gapmeter.playback.plan_simulation import Rehearsal
+from gapmeter.playback.plan_simulation import PlanSimulation
 from gapmeter.playback.zero_order_hold import Held
 from gapmeter.recordings.drivers.driver import Command, Driver, DriverFault, Reading
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, QUATERNION
@@ -21,7 +21,7 @@ from gapmeter.simulators.parameters.file import read_parameters
 
 _BODY_QUANTITIES = (*POSITION, *QUATERNION, *LINEAR, *ANGULAR)
 # An engine that needs more than this to catch up falls behind, and its state goes stale.
-_MOST_SECONDS_AT_ONCE = 0.05
+_MAX_SECONDS_AT_ONCE = 0.05
 
 
 class SimulatedDriver(Driver):
@@ -46,12 +46,12 @@ class SimulatedDriver(Driver):
         self._times: list[float] = []
         self._sent: list[Floats] = []
 
-    def load(self, plan: MotionPlan, rehearsal: Rehearsal) -> None:
+    def load(self, plan: MotionPlan, rehearsal: PlanSimulation) -> None:
         robot, self._places = rehearsal.robot, plan.joints
         if self._hidden is not None:
             told = told_gains(robot, [plan.as_recording(robot)])
             robot, hidden, _ = restore(robot, self._hidden, told)
-            rehearsal = Rehearsal(robot, hidden)
+            rehearsal = PlanSimulation(robot, hidden)
         with rehearsal.replayer([plan]) as replayer:
             self._timestep, self._start = rehearsal.timestep(replayer), replayer.segments[0]
             track, self._values = replayer.runs[0].track, replayer.values(0, rehearsal.vectors[0])
@@ -70,7 +70,7 @@ class SimulatedDriver(Driver):
             start, rest = self._start, np.zeros(len(self._places))
             others = self._others(np.hstack([start.pose, 0 * start.twist]))
             return Reading(time.monotonic(), start.position[self._places], rest, rest, others)
-        elapsed = min(time.monotonic() - self._began - self._now, _MOST_SECONDS_AT_ONCE)
+        elapsed = min(time.monotonic() - self._began - self._now, _MAX_SECONDS_AT_ONCE)
         steps = int(elapsed / self._timestep)
         if steps < 1:
             return None

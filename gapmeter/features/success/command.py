@@ -12,7 +12,7 @@ from gapmeter.cli import options, terminal
 from gapmeter.cli.keywords import one, passing, word
 from gapmeter.cli.presenting import present
 
-_MOST_RUNS = 30
+_MAX_RUNS = 30
 
 
 @passing(
@@ -59,7 +59,7 @@ def _show(result: gapmeter.SuccessRates) -> None:
         success_tables.powered_table(result),
         success_tables.ranking_table(result),
         success_tables.more_trials_table(result),
-        success_tables.run_table(result, _MOST_RUNS),
+        success_tables.run_table(result, _MAX_RUNS),
     ]
     terminal.show_tables(table for table in tables if table.rows)
     terminal.show_notes(result.notes)

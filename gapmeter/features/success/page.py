@@ -5,8 +5,8 @@ from pathlib import Path
 
 from gapmeter.features.success import report, tables
 from gapmeter.features.success.plots import (
-    MOST_POLICIES,
-    MOST_SIMULATORS,
+    MAX_POLICIES,
+    MAX_SIMULATORS,
     agreement_plot,
     rates_plot,
 )
@@ -15,7 +15,7 @@ from gapmeter.features.success.result import REAL, SuccessRates
 from gapmeter.report.layout import Part, Picture, render_page
 from gapmeter.report.tables import TextTable
 
-_MOST_RUNS = 500
+_MAX_RUNS = 500
 _DIFFERENCE_TEXT = (
     "Above zero, the simulator is too hopeful. An interval that holds zero does not show that the "
     "simulator is right: any difference within it fits these trials."
@@ -45,7 +45,7 @@ def write_page(result: SuccessRates, path: Path, command: str | None) -> None:
         (ranking, _RANKING_TEXT, agreement),
         (tables.powered_table(result), _POWERED_TEXT, []),
         (tables.more_trials_table(result), "", []),
-        (tables.run_table(result, _MOST_RUNS), "", []),
+        (tables.run_table(result, _MAX_RUNS), "", []),
     ]
     settings: list[tuple[str, ...]] = [
         ("intervals", interval),
@@ -72,6 +72,6 @@ def write_page(result: SuccessRates, path: Path, command: str | None) -> None:
 def _left_out(result: SuccessRates) -> str:
     policies = {rate.policy for rate in result.rates}
     simulators = {rate.source for rate in result.rates} - {REAL}
-    if len(policies) <= MOST_POLICIES and len(simulators) <= MOST_SIMULATORS:
+    if len(policies) <= MAX_POLICIES and len(simulators) <= MAX_SIMULATORS:
         return ""
-    return f", for at most the first {MOST_POLICIES} policies and {MOST_SIMULATORS} simulators"
+    return f", for at most the first {MAX_POLICIES} policies and {MAX_SIMULATORS} simulators"

@@ -15,7 +15,7 @@ from gapmeter.tasks.intervals import newcombe, tango
 from gapmeter.tasks.prediction_powered import Paired, powered_estimate, suresim
 
 # Fewer conditions, each run many times, are kinds of trial rather than a sample of situations.
-LEAST_REPEATED_CONDITIONS = 10
+MIN_REPEATED_CONDITIONS = 10
 
 ByCondition = dict[str, list[bool]]
 
@@ -70,8 +70,8 @@ def _obstacle(on_robot: ByCondition, in_simulator: ByCondition, repeats: bool) -
         return "some real runs have no condition"
     if lacking := sorted(on_robot.keys() - in_simulator.keys()):
         return f"no simulated run has the condition {listing(map(repr, lacking))}"
-    if repeats and len(on_robot) < LEAST_REPEATED_CONDITIONS:
-        return f"conditions repeat, and there are under {LEAST_REPEATED_CONDITIONS} of them"
+    if repeats and len(on_robot) < MIN_REPEATED_CONDITIONS:
+        return f"conditions repeat, and there are under {MIN_REPEATED_CONDITIONS} of them"
     return None
 
 

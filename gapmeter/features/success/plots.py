@@ -13,14 +13,14 @@ from gapmeter.features.success.result import REAL, SourceRate, SuccessRates
 from gapmeter.report import canvas
 from gapmeter.report.canvas import as_png, new_figure, short_name
 
-MOST_POLICIES, MOST_SIMULATORS = 30, 6
-_MOST_LABELS = 12
+MAX_POLICIES, MAX_SIMULATORS = 30, 6
+_MAX_LABELS = 12
 _LIMITS = (-3, 103)
 
 
 def rates_plot(result: SuccessRates) -> bytes:
     """A row for each policy, with a bar for each source."""
-    policies = list(dict.fromkeys(rate.policy for rate in result.rates))[:MOST_POLICIES]
+    policies = list(dict.fromkeys(rate.policy for rate in result.rates))[:MAX_POLICIES]
     styles = _styles(result)
     step = 1 / (len(styles) + 1.5)
     with new_figure(1.0 + len(policies) * (0.16 + 0.13 * len(styles))) as figure:
@@ -42,7 +42,7 @@ def rates_plot(result: SuccessRates) -> bytes:
 def agreement_plot(result: SuccessRates) -> bytes:
     """A panel for each simulator, with a point for each policy."""
     styles = _styles(result)
-    names = [name for name, item in result.ranking.items() if item.policies > 1][:MOST_SIMULATORS]
+    names = [name for name, item in result.ranking.items() if item.policies > 1][:MAX_SIMULATORS]
     real = {rate.policy: rate for rate in result.rates if rate.source == REAL}
     compared = [rate for rate in result.rates if rate.policy in real]
     columns = min(len(names), 3)
@@ -59,7 +59,7 @@ def agreement_plot(result: SuccessRates) -> bytes:
                     point = 100 * truth.rate, 100 * rate.rate
                     axes.errorbar(*point, xerr=_reach(truth), yerr=_reach(rate), lw=0.6, **style)
                     labels.setdefault(_crowded_by(point, labels), []).append(rate.policy)
-            for point, policies in labels.items() if len(labels) <= _MOST_LABELS else ():
+            for point, policies in labels.items() if len(labels) <= _MAX_LABELS else ():
                 side = -1 if point[0] > 50 else 1
                 axes.annotate(
                     short_name(", ".join(policies)),
@@ -77,7 +77,7 @@ def agreement_plot(result: SuccessRates) -> bytes:
 def _styles(result: SuccessRates) -> dict[str, dict[str, Any]]:
     sources = sorted({rate.source for rate in result.rates}, key=source_order)
     styles = {REAL: {"color": canvas.REAL, "marker": "o"}} if REAL in sources else {}
-    simulators = [name for name in sources if name != REAL][:MOST_SIMULATORS]
+    simulators = [name for name in sources if name != REAL][:MAX_SIMULATORS]
     for name, colour, marker in zip(simulators, cycle(canvas.SERIES), cycle("sD^vPX")):
         styles[name] = {"color": colour, "marker": marker}
     return {name: style | {"ms": 5} for name, style in styles.items()}

@@ -27,7 +27,7 @@ from gapmeter.report.tables import TextTable
 from gapmeter.rollout.results import TrialCase, Trials
 
 _MARKERS = "osD^vP"
-_COLUMNS, _MOST_DRAWN = 3, 9
+_COLUMNS, _MAX_DRAWN = 3, 9
 _DRAWS_TEXT = "Each mark is one trial, at the value that it drew."
 
 
@@ -102,7 +102,7 @@ def _draw_pictures(result: Trials) -> list[Picture]:
         for name in case.trials[0].conditions
     }
     links = {n: abs(np.corrcoef(v, success)[0, 1]) for n, v in draws.items() if np.ptp(v) > 0}
-    names = sorted(links, key=lambda name: -links[name])[:_MOST_DRAWN]
+    names = sorted(links, key=lambda name: -links[name])[:_MAX_DRAWN]
     if not names:
         return []
     with new_figure(1.5 * math.ceil(len(names) / _COLUMNS)) as figure:

@@ -9,7 +9,7 @@ from gapmeter.features.gap.report import engine_name, number, seconds
 from gapmeter.report.tables import TextTable
 from gapmeter.rollout.results import TrialCase, Trials
 
-_MOST_MEASURES, _MOST_REASONS = 6, 8
+_MAX_MEASURES, _MAX_REASONS = 6, 8
 _FIGURES = re.compile(r" at [-\d.e+]+ s$|, [-\d.e+]+,")
 
 
@@ -58,7 +58,7 @@ def describe(case: TrialCase, result: Trials) -> str:
 
 def case_table(result: Trials) -> TextTable:
     measures = list(dict.fromkeys(name for case in result.cases for name in case.measures))
-    measures = measures[:_MOST_MEASURES]
+    measures = measures[:_MAX_MEASURES]
     first = list(_columns(result.cases[0], result))
     order = list(dict.fromkeys((case.swept, case.value) for case in result.cases))
     rows: list[tuple[str, ...]] = [
@@ -81,7 +81,7 @@ def failure_tables(result: Trials) -> list[TextTable]:
         if trial.failure:
             when = re.search(r" at (\S+) s$", trial.failure)
             times[_FIGURES.sub("", trial.failure)].append(float(when[1]) if when else trial.seconds)
-    reasons = sorted(times, key=lambda reason: -len(times[reason]))[:_MOST_REASONS]
+    reasons = sorted(times, key=lambda reason: -len(times[reason]))[:_MAX_REASONS]
     rows: list[tuple[str, ...]] = [
         (reason, str(len(times[reason])), number(median(times[reason]), "s")) for reason in reasons
     ]

@@ -103,7 +103,7 @@ def trials(
         keep: Give each trial its `recording`.
         out: A folder for outcomes.csv and any recordings.
     """
-    trials = check_count("--trials", trials)
+    trials = check_count("trials", trials)
     options = TrialOptions(seconds, seed, timestep, workers, scheduler)
     sims = engines_named(sim)
     output = Output("trials", overwrite)

@@ -9,7 +9,7 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 
-MOST_NAMES = 12
+MAX_NAMES = 12
 Ranges = Mapping[str, Sequence[float]]
 
 
@@ -36,8 +36,8 @@ class Box:
 
 
 def as_box(ranges: Ranges, where: object) -> Box:
-    if not isinstance(ranges, Mapping) or not 0 < len(ranges) <= MOST_NAMES:
-        problem = f"must name from 1 to {MOST_NAMES} ranges"
+    if not isinstance(ranges, Mapping) or not 0 < len(ranges) <= MAX_NAMES:
+        problem = f"must name from 1 to {MAX_NAMES} ranges"
         raise InputError(
             where, problem, "Give each a name and two ends, such as latency, 0 and 0.04"
         )

@@ -21,7 +21,7 @@ _SHAPE = {"transforms": 3, "bins": 8, "width": 64}
 _LARGEST_SHAPE = {"transforms": 8, "bins": 32, "width": 256}
 # The splines end at five standard deviations, and so must the box's faces.
 _MARGIN = 1e-6
-_ROWS_AT_ONCE, _MOST_HELD_DRAWS, _WITNESSES = 8192, 1024, 8
+_ROWS_AT_ONCE, _MAX_HELD_DRAWS, _WITNESSES = 8192, 1024, 8
 
 
 class Flow:
@@ -94,7 +94,7 @@ class Flow:
         source = np.zeros(len(points))
         if drawn_at is not None:
             source = _per_row("drawn_at", drawn_at, len(points)) + self._box.log_volume
-        held = self._points(self.sample(min(len(points), _MOST_HELD_DRAWS))) if beta else points[:0]
+        held = self._points(self.sample(min(len(points), _MAX_HELD_DRAWS))) if beta else points[:0]
         with borrowed_torch(gradients=True) as torch:
             weights = list(self._network.parameters())
             self._optimiser = self._optimiser or torch.optim.Adam(weights)

@@ -18,13 +18,13 @@ from gapmeter.tasks.success import wilson_rate
 # Values with a row a trial, and the number of the first trial.
 RunTrials = Callable[[Floats, int], Flags]
 
-FEWEST_RUNS, MOST_RUNS = 50, 100_000
-_FEWEST_SUCCESSES, _ENTROPY_DRAWS = 10, 4096
+MIN_RUNS, MAX_RUNS = 50, 100_000
+_MIN_SUCCESSES, _ENTROPY_DRAWS = 10, 4096
 
 
 def fresh_runs(runs: int) -> int:
     """Of each of the three kinds."""
-    return max(runs // 4, FEWEST_RUNS)
+    return max(runs // 4, MIN_RUNS)
 
 
 def hold_contest(
@@ -43,7 +43,7 @@ def hold_contest(
 
     points = even_points(runs, size, random)
     training = outcomes(box.values_at(points), 0)
-    if training.success.sum() < _FEWEST_SUCCESSES:
+    if training.success.sum() < _MIN_SUCCESSES:
         problem = f"only {training.success.sum()} of {runs} trials succeed, too few to learn from"
         raise InputError("--vary", problem, "Narrow the ranges, or give more --trials")
     value = learn_value(points, training.success, random)

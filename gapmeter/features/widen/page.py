@@ -26,7 +26,7 @@ from gapmeter.report.canvas import (
 from gapmeter.report.layout import Part, Picture, render_page
 from gapmeter.report.tables import TextTable
 
-_COLUMNS, _MOST_PAIRED, _DRAWS, _BINS, _MOST_MARKS = 3, 4, 40_000, 24, 500
+_COLUMNS, _MAX_PAIRED, _DRAWS, _BINS, _MAX_MARKS = 3, 4, 40_000, 24, 500
 _SHADES = LinearSegmentedColormap.from_list("flow", ["white", BLUE])
 _COVERAGE_TEXT = (
     "Coverage is the share of the successful region that a distribution reaches. For a box it is "
@@ -98,9 +98,9 @@ def _single_plot(result: Widening, draws: Floats) -> bytes:
 def _pair_plot(result: Widening, draws: Floats) -> bytes:
     """Of the conditions that the flow narrows most."""
     names, ranges = list(result.ranges), list(result.ranges.values())
-    narrowest = np.argsort(draws.std(axis=0) / np.ptp(ranges, axis=1))[:_MOST_PAIRED]
+    narrowest = np.argsort(draws.std(axis=0) / np.ptp(ranges, axis=1))[:_MAX_PAIRED]
     pairs, training = list(combinations(sorted(narrowest), 2)), result.trials["training"]
-    failed = training.values[:_MOST_MARKS][~training.success[:_MOST_MARKS]]
+    failed = training.values[:_MAX_MARKS][~training.success[:_MAX_MARKS]]
     with new_figure(5 if len(pairs) == 1 else 0.4 + 2.8 * panel_rows(len(pairs))) as figure:
         every = panels(figure, len(pairs))
         for axes, (x, y) in zip(every, pairs, strict=True):

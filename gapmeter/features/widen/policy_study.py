@@ -34,7 +34,7 @@ from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
 LOADS = ("latency", "payload")
 # The share of the progress bar that training the flow takes.
 _FLOW_SHARE = 0.1
-_LEAST_ACCURACY = 0.8
+_MIN_ACCURACY = 0.8
 
 
 def trial_at(number: int, names: Iterable[str], values: Floats) -> Trial:
@@ -163,7 +163,7 @@ def _notes(contest: Contest) -> list[str]:
     for name, own in (("flow", contest.by_flow), ("box", contest.by_box)):
         if own.success.high < contest.aimed_at:
             notes.append(f"the {name} misses its success rate in fresh trials; give more --trials")
-    if contest.accuracy < _LEAST_ACCURACY:
+    if contest.accuracy < _MIN_ACCURACY:
         notes.append(
             f"the value function foretells only {contest.accuracy:.0%} of fresh trials, so chance "
             "or a condition that is not varied decides many, or --trials is too low"

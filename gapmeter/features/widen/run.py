@@ -10,7 +10,7 @@ from gapmeter.core.progress import OnProgress
 from gapmeter.features.inputs import Globs, Values, as_globs, or_silent
 from gapmeter.features.trials.run import AnyConditions, AnyPolicy, open_runner
 from gapmeter.features.widen.box import as_box
-from gapmeter.features.widen.flow_and_box import FEWEST_RUNS, MOST_RUNS
+from gapmeter.features.widen.flow_and_box import MAX_RUNS, MIN_RUNS
 from gapmeter.features.widen.policy_study import widen_policy
 from gapmeter.features.widen.result import Widening
 from gapmeter.features.widen.store import check_widening_folder, save_widening
@@ -53,8 +53,8 @@ def widen(
         ranges = as_box(vary, "--vary").ranges
         vary = [f"{key.removesuffix('=')}={low}:{high}" for key, (low, high) in ranges.items()]
     box = as_box(parse_value_ranges(as_globs(vary), scaling_parameters=True), "--vary")
-    trials = check_count("--trials", trials, FEWEST_RUNS, MOST_RUNS)
-    check_share("--success", success)
+    trials = check_count("trials", trials, MIN_RUNS, MAX_RUNS)
+    check_share("success", success)
     if isinstance(policy, list | tuple):
         raise InputError("policy", "is a list", "Give one policy")
     options, sim = TrialOptions(None, seed, timestep, workers, scheduler), find_engine(sim).name

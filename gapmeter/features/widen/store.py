@@ -20,7 +20,7 @@ from gapmeter.simulators.parameters.file import CONTEXT, context_tables, read_co
 from gapmeter.simulators.parameters.layout import Parameters
 
 _VALUE_FILE, _BOX_FILE, _TRIALS_FILE = "value.toml", "box.toml", "trials.csv"
-_MOST_MEMBERS, _MOST_WIDTH = 32, 256
+_MAX_MEMBERS, _MAX_WIDTH = 32, 256
 
 
 @dataclass(frozen=True)
@@ -88,8 +88,8 @@ def read_learnt(folder: Path) -> Learnt:
     box, shape = plain_data.read_box(file), file.section("shape")
     shapes = array_shapes(
         len(box.names),
-        plain_data.read_count(shape, "members", _MOST_MEMBERS),
-        plain_data.read_count(shape, "width", _MOST_WIDTH),
+        plain_data.read_count(shape, "members", _MAX_MEMBERS),
+        plain_data.read_count(shape, "width", _MAX_WIDTH),
     )
     weights, stated, loads = map(file.section, ("weights", "parameters", "loads"))
     arrays = tuple(plain_data.read_array(weights, str(n), own) for n, own in enumerate(shapes))

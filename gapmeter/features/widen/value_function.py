@@ -11,7 +11,7 @@ from gapmeter.features.widen.torch_state import borrowed_torch
 _FOLDS, _WIDTH, _STEPS, _LEARNING_RATE = 5, 24, 600, 0.02
 # The prior's pull on each squared weight, against the summed log loss.
 _DECAY = 0.05
-_MOST_ROWS_A_STEP, _STEPS_A_CHECK = 2000, 10
+_MAX_ROWS_A_STEP, _STEPS_A_CHECK = 2000, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ def learn_value(points: Floats, success: Flags, random: np.random.Generator) -> 
         optimiser, least = torch.optim.Adam(arrays, _LEARNING_RATE), np.full(_FOLDS, np.inf)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, _STEPS)
         for step in range(1, _STEPS + 1):
-            rows = torch.tensor(random.permutation(count)[:_MOST_ROWS_A_STEP])
+            rows = torch.tensor(random.permutation(count)[:_MAX_ROWS_A_STEP])
             misfit = (losses(rows) * (1 - left_out[:, rows])).sum() * count / len(rows)
             optimiser.zero_grad()
             (misfit + _DECAY * sum((weights**2).sum() for weights in arrays[::2])).backward()

@@ -33,7 +33,7 @@ MAX_BYTES = 8192 * MEGABYTE
 MAX_LINE_LENGTH = MEGABYTE
 _BLOCK_CHARACTERS = 2 * MEGABYTE
 _HEAD_LINES = MAX_LINES_ABOVE_HEADER + 50
-_MOST_LINES_IN_A_CELL = 20
+_MAX_LINES_IN_A_CELL = 20
 _OPENS_A_CELL = re.compile(r'(?:^|[,;\t|])"(?:[^"]|"")*$')
 _CLOSES_A_CELL = re.compile(r'(?:[^"]|"")*(?<![,;\t|])"(?:[,;\t|]|$)')
 
@@ -96,7 +96,7 @@ def _with_cells_unbroken(lines: Iterator[str]) -> Iterator[str]:
             yield from ["\n"] * len(held)
             held = []
             continue
-        if held and (is_odd or len(held) == _MOST_LINES_IN_A_CELL):
+        if held and (is_odd or len(held) == _MAX_LINES_IN_A_CELL):
             yield from held
             held = []
         if held or (is_odd and _OPENS_A_CELL.search(line)):

@@ -12,7 +12,7 @@ from gapmeter.simulators.engines.compiled.simd import Lanes, any_lane, like
 from gapmeter.simulators.engines.compiled.tables import Row, Rows
 
 # Guesses can go round in a circle, though hardly ever. The last is then kept.
-_MOST_GUESSES = 12
+_MAX_GUESSES = 12
 # A limit is the damped spring that MuJoCo makes of it by default.
 _LIMIT_SECONDS, _LIMIT_IMPEDANCE = 0.02, 0.95
 
@@ -37,7 +37,7 @@ def push(link: Row, entry: Row, torque: Lanes, friction: Lanes, timestep: float)
 @inlined
 def solve(links: Rows, entries: Rows, first: int, last: int) -> None:
     """Set each link's `change` of velocity."""
-    for _ in range(_MOST_GUESSES):
+    for _ in range(_MAX_GUESSES):
         for index in range(first, last):
             _set_up(links[index], entries)
         for index in range(last - 1, first - 1, -1):

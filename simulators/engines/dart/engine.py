@@ -27,7 +27,7 @@ from gapmeter.simulators.simulator import Simulator
 
 # A step with contact is solved again while the solver's kick changes by this, in rad/s or m/s.
 _KICK_TOLERANCE = 0.05
-_MOST_SOLVES = 8
+_MAX_SOLVES = 8
 
 
 class DartSimulator(Simulator):
@@ -266,7 +266,7 @@ class DartSimulator(Simulator):
         skeletons, velocity = self._skeletons[lane], self._velocity[lane]
         rotors, kick, owed = self._rotors[lane] / self._timestep, self._kick[lane], self._owed[lane]
         solver, free = self._worlds[lane].getConstraintSolver(), np.empty_like(velocity)
-        for attempt in range(_MOST_SOLVES):
+        for attempt in range(_MAX_SOLVES):
             if attempt:
                 for skeleton in skeletons:
                     skeleton.native.setVelocities(self._earlier[1][lane][skeleton.tree.dofs])

@@ -4,7 +4,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 
-_MOST_GUESSES = 12
+_MAX_GUESSES = 12
 _SWEEPS = 200
 _TOLERANCE = 1e-11
 
@@ -20,7 +20,7 @@ def held_back(mass: Floats, free: Floats, grip: Floats, lowest: Floats, highest:
     velocity = free
     guess = _alone(free, slack, lowest, highest)
     is_open = np.ones(len(free), bool)
-    for _ in range(_MOST_GUESSES):
+    for _ in range(_MAX_GUESSES):
         is_pinned = ((guess == 0) & (grip > 0)) | (guess == lowest) | (guess == highest)
         rows = np.where(is_pinned[..., None], identity, mass)
         sides = np.where(is_pinned, guess, momentum - grip * np.sign(guess))

@@ -14,7 +14,7 @@ from gapmeter.simulators.model.mujoco_models import plain_joints
 
 _RECORDED = ("qpos", "qvel", "qfrc_actuator")
 # MuJoCo zeroes a control past 1e10. This much blows any robot up, as the real value would.
-_MOST_PUSH = 1e9
+_MAX_PUSH = 1e9
 
 
 class SharedLimits:
@@ -32,12 +32,12 @@ class SharedLimits:
         drives = [mechanism.joints[place].drive for place in self._places]
         self._limits = np.array([drive.torque_limit for drive in drives])
         self._own_ranges = np.array([drive.own_range for drive in drives]).clip(
-            -_MOST_PUSH, _MOST_PUSH
+            -_MAX_PUSH, _MAX_PUSH
         )
 
     def apply(self, batch: Batch, values: LaneValues) -> None:
         if len(self._places):
-            limits = np.minimum(values["torque_limit"], _MOST_PUSH) * values["strength"]
+            limits = np.minimum(values["torque_limit"], _MAX_PUSH) * values["strength"]
             self._scales = limits[:, self._places] / self._limits
             batch.expand("jnt_actfrcrange")[:, self._joints] *= self._scales[..., None]
 
@@ -66,7 +66,7 @@ def roll_out(
     changes = []
     if len(settings) > 1:
         changes = (np.flatnonzero((settings[1:] != settings[:-1]).any(axis=(1, 2, 3))) + 1).tolist()
-    control, parts, joints = law.push.clip(-_MOST_PUSH, _MOST_PUSH), [], law.push.shape[-1]
+    control, parts, joints = law.push.clip(-_MAX_PUSH, _MAX_PUSH), [], law.push.shape[-1]
     if natives is not None:
         control = np.concatenate([natives[..., :-joints], control], axis=-1)
     control, servos = control.swapaxes(0, 1), slice(batch.model.nactuator - joints, None)

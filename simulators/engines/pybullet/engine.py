@@ -23,7 +23,7 @@ with silenced():
 
 _INERTIAL_KINDS = ("mass", "inertia_scale", *CENTER, *STRETCH, *SHEAR)
 _BLUEPRINTS_KEPT = 128
-_LEAST_ROTOR = 1e-9
+_MIN_ROTOR = 1e-9
 
 
 class PybulletSimulator(Simulator):
@@ -85,7 +85,7 @@ class PybulletSimulator(Simulator):
         # Explicit damping plus an inertia of step × damping is implicit damping, as in MuJoCo.
         rotors = values["armature"] + timestep * values["damping"]
         # An implicit kd needs a flywheel to add to.
-        rotors = self._rotors = np.maximum(rotors, _LEAST_ROTOR * values["implicit_kd"])
+        rotors = self._rotors = np.maximum(rotors, _MIN_ROTOR * values["implicit_kd"])
         kinds = [kind for kind in values if kind.startswith(("contact_", "pybullet."))]
         self._worlds, centers = [], []
         for lane, client in enumerate(self._clients[: len(position)]):

@@ -15,7 +15,7 @@ from gapmeter.simulators.model.rotations import principal_axes, roll_pitch_yaw
 from gapmeter.simulators.model.shapes import Shape
 
 # Engines read a mass of zero as "never moves".
-_LEAST_INERTIA = 1e-12
+_MIN_INERTIA = 1e-12
 _ORIGIN = np.zeros(3)
 _HELD_BASE = Inertial(1.0, _ORIGIN, np.eye(3))
 
@@ -71,8 +71,8 @@ def _add_link(robot: Element, name: str, body: Inertial, origin: Floats) -> Elem
     link = SubElement(robot, "link", name=name)
     inertial = SubElement(link, "inertial")
     SubElement(inertial, "origin", xyz=_text(body.center - origin), rpy=_text(roll_pitch_yaw(axes)))
-    SubElement(inertial, "mass", value=_text([max(body.mass, _LEAST_INERTIA)]))
-    ixx, iyy, izz = (_text([max(moment, _LEAST_INERTIA)]) for moment in moments)
+    SubElement(inertial, "mass", value=_text([max(body.mass, _MIN_INERTIA)]))
+    ixx, iyy, izz = (_text([max(moment, _MIN_INERTIA)]) for moment in moments)
     SubElement(inertial, "inertia", ixx=ixx, iyy=iyy, izz=izz, ixy="0", ixz="0", iyz="0")
     return link
 
