@@ -139,7 +139,7 @@ def _progress_bar(first_stage: str) -> Iterator[OnProgress]:
 
     def update(state: Progress) -> None:
         nonlocal last_line, stage, task
-        from gapmeter.features.compare.progress import EngineProgress
+        from gapmeter.features.compare.engines import EngineProgress
         from gapmeter.features.gap.report import engine_name
 
         best = "" if state.loss is None else f"loss {state.loss:.3g}"

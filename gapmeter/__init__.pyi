@@ -12,7 +12,7 @@ from .features.barkour.run import barkour_score as barkour_score
 from .features.compare.result import Comparison as Comparison
 from .features.compare.run import compare as compare
 from .features.datasets.run import get_dataset as get_dataset
-from .features.excite.planning import Excitation as Excitation
+from .features.excite.result import Excitation as Excitation
 from .features.excite.run import excite as excite
 from .features.export.pipeline import Export as Export
 from .features.export.run import apply_parameters as apply_parameters
@@ -27,14 +27,15 @@ from .features.inputs import load_robot as load_robot
 from .features.inputs import load_runs as load_runs
 from .features.inspect.result import Inspection as Inspection
 from .features.inspect.run import inspect as inspect
+from .features.policy_inputs import load_policy as load_policy
 from .features.preflight.result import Preflight as Preflight
 from .features.preflight.run import preflight as preflight
 from .features.randomize.run import randomize as randomize
+from .features.record.result import Recorded as Recorded
 from .features.record.run import record as record
-from .features.record.session import Recorded as Recorded
 from .features.success.result import SuccessRates as SuccessRates
 from .features.success.run import success as success
-from .features.trials.run import load_policy as load_policy
+from .features.trials.result import Trials as Trials
 from .features.trials.run import trials as trials
 from .features.widen.flow import Flow as Flow
 from .features.widen.result import Widening as Widening
@@ -50,7 +51,6 @@ from .recordings.recording import Recording as Recording
 from .report.write import write_report as write_report
 from .rollout.policy import Policy as Policy
 from .rollout.policy import Senses as Senses
-from .rollout.results import Trials as Trials
 from .simulators.actuators.motors import MotorModel as MotorModel
 from .simulators.actuators.motors import MotorParameter as MotorParameter
 from .simulators.engine import Bodies as Bodies

@@ -31,7 +31,7 @@ Result = TypeVar("Result", bound=_HasNotes)
 
 
 @dataclass(frozen=True)
-class VettedRuns:
+class CheckedRuns:
     """`robot` has its base as the runs need it, and what `parameters` were fitted under."""
 
     robot: Robot
@@ -57,14 +57,14 @@ class VettedRuns:
         return replace(result, notes=(*result.notes, *self.notes), findings=self.findings)
 
 
-def load_vetted(
+def load_checked_runs(
     robot: Robot,
     parameters: Parameters,
     runs: Runs,
     holdout: Runs | None,
     options: ReplayOptions,
     allow: Globs,
-) -> VettedRuns:
+) -> CheckedRuns:
     held_out = load_runs(holdout, robot=robot) if holdout else []
     train, split_notes = keep_apart(load_runs(runs, robot=robot), held_out)
     every_run = [*train, *held_out]
@@ -77,4 +77,4 @@ def load_vetted(
     train, held_out = usable[: len(train)], usable[len(train) :]
     notes = (*fit_notes, *split_notes, *as_notes(findings, len(every_run)))
     notes += tuple(dict.fromkeys(note for run in every_run for note in even_stamp_notes(run)))
-    return VettedRuns(robot, parameters, train, held_out, options, findings, notes)
+    return CheckedRuns(robot, parameters, train, held_out, options, findings, notes)

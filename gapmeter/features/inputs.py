@@ -80,3 +80,19 @@ def or_silent(progress: OnProgress | None) -> OnProgress:
 
 def on_share(progress: OnProgress | None, stage: str) -> Callable[[float], None]:
     return lambda share: or_silent(progress)(Progress(stage, share))
+
+
+def load_robot_with_base(robot: PathLike | Robot, base: str | None) -> Robot:
+    loaded = load_robot(robot, base=base)
+    if loaded.base is None and loaded.mechanism.free_links:
+        problem = f"link {loaded.mechanism.free_links[0]} has a free joint"
+        cure = "If it will be hung or clamped, pass --base fixed; if it will stand, --base free"
+        raise InputError(loaded.source, problem, cure)
+    return loaded
+
+
+def load_one_run(run: PathLike | Recording, robot: Robot) -> Recording:
+    runs = load_runs(run, robot=robot)
+    if len(runs) > 1:
+        raise InputError(run, f"holds {len(runs)} runs", "Name one")
+    return runs[0]

@@ -19,7 +19,7 @@ from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.stability import is_too_stiff
 
 
-class MountedPolicy:
+class BoundPolicy:
     """`pose`, `kp` and `kd` are in the model's order of joints, and `joints` picks the policy's."""
 
     def __init__(self, policy: Policy, robot: Robot) -> None:

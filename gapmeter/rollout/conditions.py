@@ -55,7 +55,7 @@ NAMED = {
 
 
 @dataclass(frozen=True)
-class Spread:
+class Distribution:
     """Uniform from `low` to `high`; with a `std`, normal and cut off at those.
 
     Attributes:
@@ -85,18 +85,18 @@ class Spread:
         return np.clip(draws, self.low, self.high)
 
 
-Conditions = Mapping[str, Spread]
+Conditions = Mapping[str, Distribution]
 
 
-def fixed(value: float, mode: str = VALUE, where: str = "conditions") -> Spread:
-    return Spread(value, value, mode=mode, where=where)
+def fixed(value: float, mode: str = VALUE, where: str = "conditions") -> Distribution:
+    return Distribution(value, value, mode=mode, where=where)
 
 
-def parse_conditions(section: Section, prefix: str = "", depth: int = 0) -> dict[str, Spread]:
+def parse_conditions(section: Section, prefix: str = "", depth: int = 0) -> dict[str, Distribution]:
     """Nested tables and dotted names read alike. As in params.toml, exact names follow globs."""
     if depth > MAX_DEPTH:
         raise section.error("", f"nested more than {MAX_DEPTH} deep", "Write full names as keys")
-    conditions: dict[str, Spread] = {}
+    conditions: dict[str, Distribution] = {}
     for key, value in section.entries.items():
         if isinstance(value, dict) and not any(k.lower() in _SPREAD_KEYS for k in value):
             found = parse_conditions(section.section(key), f"{prefix}{key}.", depth + 1)
@@ -111,7 +111,7 @@ def parse_conditions(section: Section, prefix: str = "", depth: int = 0) -> dict
     return dict(sorted(conditions.items(), key=lambda item: not _is_value_of_glob(*item)))
 
 
-def overlaid(earlier: Conditions, later: Conditions) -> dict[str, Spread]:
+def overlaid(earlier: Conditions, later: Conditions) -> dict[str, Distribution]:
     """Those of the same name are replaced, and the later ones come last."""
     for name, spread in later.items():
         is_stated = name in earlier and earlier[name].mode == VALUE
@@ -130,7 +130,7 @@ def unstated_setting(name: str) -> float:
     return float(name == ACTION_SCALE)
 
 
-def parse_assignment(text: str, option: str) -> tuple[str, list[Spread]]:
+def parse_assignment(text: str, option: str) -> tuple[str, list[Distribution]]:
     """`NAME=1,2` or `NAME=LOW:HIGH`; `*=` gives factors and `+=` offsets."""
     where, match = f"{option} {text}", _ASSIGNMENT.fullmatch(text)
     cure = "Write it as latency=0.02, contact.friction=0.4:1 or 'link.*.mass*=1.1', in SI"
@@ -152,13 +152,13 @@ def parse_assignment(text: str, option: str) -> tuple[str, list[Spread]]:
             raise InputError(where, f"{item.strip()} is no range of finite numbers", cure)
         if ends[0] > ends[-1]:
             raise InputError(where, "runs from high to low", f"Write {ends[1]:g}:{ends[0]:g}")
-        spreads.append(Spread(ends[0], ends[-1], mode=mode, where=where))
+        spreads.append(Distribution(ends[0], ends[-1], mode=mode, where=where))
     return canonical(match[1]), spreads
 
 
-def parse_ranges(texts: Iterable[str]) -> dict[str, Spread]:
+def parse_ranges(texts: Iterable[str]) -> dict[str, Distribution]:
     """Of `--vary`: each `NAME=LOW:HIGH`, perhaps of factors or offsets."""
-    ranges: dict[str, Spread] = {}
+    ranges: dict[str, Distribution] = {}
     for name, (spread, *others) in (parse_assignment(text, "--vary") for text in texts):
         if others or spread.is_fixed:
             cure = "Write it as latency=0:0.04, with decimal points"
@@ -194,15 +194,15 @@ def canonical(name: str) -> str:
     return folded if folded in NAMED else name.strip()
 
 
-def _is_value_of_glob(name: str, spread: Spread) -> bool:
+def _is_value_of_glob(name: str, spread: Distribution) -> bool:
     return spread.mode == VALUE and any(sign in name for sign in "*?[")
 
 
-def _spread(parent: Section, key: str) -> Spread:
+def _spread(parent: Section, key: str) -> Distribution:
     where, value = parent.error(key, "", "").where, parent.entries[key]
     if isinstance(value, list):
         low, high = parent.numbers(key, 2, ())
-        spread = Spread(low, high, where=where)
+        spread = Distribution(low, high, where=where)
     elif isinstance(value, dict):
         spread = _table_spread(parent.section(key).allowing(*_SPREAD_KEYS), where)
     else:
@@ -212,16 +212,18 @@ def _spread(parent: Section, key: str) -> Spread:
     return spread
 
 
-def _table_spread(table: Section, where: str) -> Spread:
+def _table_spread(table: Section, where: str) -> Distribution:
     mode = table.choice("as", (VALUE, FACTOR, OFFSET)) if "as" in table else VALUE
     each, is_normal = table.flag("each", False), "mean" in table or "std" in table
     if "value" in table:
         table.allowing("value", "as", "each")
         return fixed(table.number("value"), mode, where)
     if not is_normal:
-        return Spread(table.number("low"), table.number("high"), 0.0, None, mode, each, where)
+        return Distribution(table.number("low"), table.number("high"), 0.0, None, mode, each, where)
     mean, std = table.number("mean"), table.number("std")
     low, high = table.number("low", -math.inf), table.number("high", math.inf)
     if std < 0 or not low <= mean <= high:
         raise table.error("", "is no normal distribution", "Give low ≤ mean ≤ high and std ≥ 0")
-    return Spread(low, high, mean, std, mode, each, where) if std else fixed(mean, mode, where)
+    return (
+        Distribution(low, high, mean, std, mode, each, where) if std else fixed(mean, mode, where)
+    )

@@ -1,6 +1,6 @@
 """The closed loop itself, for one batch of trials. A worker runs this."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,11 +8,10 @@ from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.user_code import as_bad_input
 from gapmeter.recordings.recording import Channel, Recording
-from gapmeter.rollout.binding import MountedPolicy
-from gapmeter.rollout.disturbances import World
+from gapmeter.rollout.binding import BoundPolicy
+from gapmeter.rollout.environment import World
 from gapmeter.rollout.history import History
 from gapmeter.rollout.policy import Senses
-from gapmeter.rollout.results import TrialRun
 from gapmeter.rollout.sampling import Drawn
 from gapmeter.simulators.actuators.delay_line import throughout
 from gapmeter.simulators.actuators.law import Commands, clipped
@@ -26,12 +25,29 @@ from gapmeter.tasks.task import Task
 _CHECK_SECONDS = 1.0
 
 
+_NOT_IN_JSON = {"json": False}
+
+
+@dataclass(frozen=True)
+class TrialRun:
+    """`conditions` holds its draws, and `measures` the figures that the task's rules rest on."""
+
+    number: int
+    success: bool
+    failure: str | None
+    seconds: float
+    measures: dict[str, float]
+    conditions: dict[str, float]
+    timestep: float
+    recording: Recording | None = field(default=None, repr=False, metadata=_NOT_IN_JSON)
+
+
 @dataclass(frozen=True, eq=False)
 class Stage:
     """What every batch shares."""
 
     engines: EnginePool
-    policies: tuple[MountedPolicy, ...]
+    policies: tuple[BoundPolicy, ...]
     task: Task
     seconds: float
     seed: int

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from gapmeter.core.names import select
 from gapmeter.playback.fit_transfer import restore
 from gapmeter.recordings.recording import GAINS
-from gapmeter.rollout.binding import MountedPolicy
-from gapmeter.rollout.conditions import VALUE, Conditions, Spread, is_named
+from gapmeter.rollout.binding import BoundPolicy
+from gapmeter.rollout.conditions import VALUE, Conditions, Distribution, is_named
 from gapmeter.rollout.policy import Policy
 from gapmeter.rollout.sampling import Sampler
 from gapmeter.simulators.link_inertia import STRETCH
@@ -30,7 +30,7 @@ def restore_for(
     parameters = replace(parameters, fitted_under=replace(context, gains=gains))
     with_gains, names = restore(robot, parameters, {}).robot, robot.mechanism.joint_names
     told: dict[str, dict[str, float]] = {gain: {} for gain in GAINS}
-    for mounted in (MountedPolicy(policy, with_gains) for policy in policies):
+    for mounted in (BoundPolicy(policy, with_gains) for policy in policies):
         for gain in (gain for gain in GAINS if getattr(mounted.policy, gain) is not None):
             for index in mounted.joints:
                 value = float(getattr(mounted, gain)[index])
@@ -53,7 +53,7 @@ class Recentring:
     before: Mapping[str, float]
     after: Mapping[str, float]
 
-    def conditions(self, conditions: Conditions) -> dict[str, Spread]:
+    def conditions(self, conditions: Conditions) -> dict[str, Distribution]:
         moved = dict(conditions)
         for name in moved.keys() & self.before.keys():
             spread, (factor, shift) = moved[name], self._change(name)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gapmeter.core.names import listing
-from gapmeter.rollout.binding import MountedPolicy
+from gapmeter.rollout.binding import BoundPolicy
 from gapmeter.rollout.conditions import (
     ACTION_SCALE,
     COMMAND,
@@ -17,13 +17,13 @@ from gapmeter.rollout.conditions import (
     SETTING,
     VALUE,
     Conditions,
-    Spread,
+    Distribution,
     is_named,
     unstated_setting,
 )
 from gapmeter.rollout.observations import DescribedNetwork
 from gapmeter.rollout.runner import Runner
-from gapmeter.rollout.sampling import Dealer, Trial
+from gapmeter.rollout.sampling import Randomizer, Trial
 from gapmeter.simulators.model.mechanism import Mechanism
 
 _LIKE_A_PERCENTAGE, _LIKE_A_TYPO, _PAST_A_LIMIT = 20, 0.8, 0.01
@@ -45,7 +45,7 @@ def doubts(runner: Runner, changes: Sequence[Conditions]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def _of_condition(dealer: Dealer, name: str, spread: Spread) -> Iterator[str]:
+def _of_condition(dealer: Randomizer, name: str, spread: Distribution) -> Iterator[str]:
     low, high = (spread.low, spread.high) if spread.std is None else (spread.mean, spread.mean)
     if spread.mode == VALUE:
         if max(-low, high) > _MAX_RADIANS.get(name, math.inf):
@@ -67,7 +67,7 @@ def _of_condition(dealer: Dealer, name: str, spread: Spread) -> Iterator[str]:
         yield f"{spread.where}: this multiplies {name} by {low:g}; for ± 10%, give 0.9 to 1.1"
 
 
-def _of_values_near_one(dealer: Dealer, name: str, where: str) -> Iterator[str]:
+def _of_values_near_one(dealer: Randomizer, name: str, where: str) -> Iterator[str]:
     places = dealer.layout.matching(name, where)
     unit, own = dealer.layout.parameters[places[0]].unit, dealer.nominal[places]
     is_far = (
@@ -80,7 +80,7 @@ def _of_values_near_one(dealer: Dealer, name: str, where: str) -> Iterator[str]:
         )
 
 
-def _of_damping(mounted: MountedPolicy, dealer: Dealer) -> Iterator[str]:
+def _of_damping(mounted: BoundPolicy, dealer: Randomizer) -> Iterator[str]:
     """Models for training often hold the controller's kd as their joints' damping."""
     joints, kd = dealer.layout.mechanism.joints, mounted.kd[mounted.joints]
     damping = dealer.nominal[dealer.layout.of_kind["damping"]][mounted.joints]
@@ -92,7 +92,7 @@ def _of_damping(mounted: MountedPolicy, dealer: Dealer) -> Iterator[str]:
         )
 
 
-def _of_pose(mounted: MountedPolicy, mechanism: Mechanism) -> Iterator[str]:
+def _of_pose(mounted: BoundPolicy, mechanism: Mechanism) -> Iterator[str]:
     limits = np.array([joint.limits or (-np.inf, np.inf) for joint in mechanism.joints])
     is_past = abs(mounted.pose - np.clip(mounted.pose, *limits.T)) > _PAST_A_LIMIT
     names = [mechanism.joint_names[place] for place in mounted.joints if is_past[place]]
@@ -103,13 +103,13 @@ def _of_pose(mounted: MountedPolicy, mechanism: Mechanism) -> Iterator[str]:
         )
 
 
-def _of_gains(mounted: MountedPolicy, names: list[str]) -> Iterator[str]:
+def _of_gains(mounted: BoundPolicy, names: list[str]) -> Iterator[str]:
     for gain in ("kp", "kd"):
         if (name := f"{SETTING}{gain}_scale") in names and not getattr(mounted, gain).any():
             yield f"{name} changes nothing, as the {gain} of {mounted.policy.name} is zero"
 
 
-def _of_command(mounted: MountedPolicy, dealer: Dealer, names: list[str]) -> Iterator[str]:
+def _of_command(mounted: BoundPolicy, dealer: Randomizer, names: list[str]) -> Iterator[str]:
     act, named = mounted.policy.act, dealer.draw(Trial(0)).named
     is_told = any(name in names or named[name] for name in COMMAND)
     terms = act.terms if isinstance(act, DescribedNetwork) else ()
@@ -117,7 +117,7 @@ def _of_command(mounted: MountedPolicy, dealer: Dealer, names: list[str]) -> Ite
         yield f"no command is set, so {mounted.policy.name} is told to stand; set {COMMAND[0]}"
 
 
-def _of_settings(mounted: MountedPolicy, names: list[str]) -> Iterator[str]:
+def _of_settings(mounted: BoundPolicy, names: list[str]) -> Iterator[str]:
     act, own = inspect.unwrap(mounted.policy.act), mounted.policy.name
     if isinstance(act, DescribedNetwork):
         return

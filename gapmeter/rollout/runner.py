@@ -19,7 +19,7 @@ from gapmeter.playback.options import (
     check_timestep,
     check_workers,
 )
-from gapmeter.rollout.binding import MountedPolicy
+from gapmeter.rollout.binding import BoundPolicy
 from gapmeter.rollout.conditions import (
     NAMED,
     SETTING,
@@ -28,11 +28,10 @@ from gapmeter.rollout.conditions import (
     parse_conditions,
     unstated_setting,
 )
-from gapmeter.rollout.episodes import Batch, Stage, policy_steps, run_batch
+from gapmeter.rollout.episodes import Batch, Stage, TrialRun, policy_steps, run_batch
 from gapmeter.rollout.observations import DescribedNetwork
 from gapmeter.rollout.policy import Policy
-from gapmeter.rollout.results import TrialRun
-from gapmeter.rollout.sampling import Dealer, Drawn, Sampler, Trial
+from gapmeter.rollout.sampling import Drawn, Randomizer, Sampler, Trial
 from gapmeter.simulators.actuators.motors import effective_gains
 from gapmeter.simulators.engine import Engine
 from gapmeter.simulators.engines.pool import EnginePool
@@ -96,7 +95,7 @@ class Runner:
         self.fitted_under = parameters.fitted_under
         self.variant = f"with {parameters.source}" if parameters.values else ""
         stated = overlaid(parse_conditions(task.conditions), conditions or {})
-        self.dealer = Dealer(robot.layout, parameters, stated, options.seed, samplers)
+        self.dealer = Randomizer(robot.layout, parameters, stated, options.seed, samplers)
         seconds = options.seconds or task.min_duration or DEFAULT_SECONDS
         if seconds < task.min_duration:
             problem = f"{seconds:g} s is under the task's min_duration, so every trial would fail"
@@ -106,7 +105,7 @@ class Runner:
             raise InputError("--seconds", problem, "Make it shorter")
         for policy in policies:
             _check_base(policy, robot)
-        mounted = tuple(MountedPolicy(policy, robot) for policy in policies)
+        mounted = tuple(BoundPolicy(policy, robot) for policy in policies)
         self.stage = Stage(EnginePool(robot.layout), mounted, task, seconds, options.seed)
         self._executor = open_executor(self.stage, options.workers, options.scheduler)
         self._last_substeps = b"", 0  # Trials in a row often share their values.

@@ -17,7 +17,7 @@ from gapmeter.rollout.conditions import (
     PARAMETER_GROUPS,
     VALUE,
     Conditions,
-    Spread,
+    Distribution,
     is_named,
     overlaid,
     parse_conditions,
@@ -57,7 +57,7 @@ def stream(seed: int, number: int, name: str) -> np.random.Generator:
     )
 
 
-class Dealer:
+class Randomizer:
     """Conditions apply to the nominal parameters: values first, then factors and offsets."""
 
     def __init__(
@@ -91,8 +91,8 @@ class Dealer:
             self.layout.check_together(drawn.vector, "the conditions")
         return drawn
 
-    def _sampled(self, number: int) -> dict[str, Spread]:
-        sampled: dict[str, Spread] = {}
+    def _sampled(self, number: int) -> dict[str, Distribution]:
+        sampled: dict[str, Distribution] = {}
         for place, sampler in enumerate(self._samplers):
             with as_bad_input("the sampler", "Return a dict of numbers by name"):
                 values = sampler(stream(self.seed, number, f"sampler {place}"))
@@ -100,7 +100,7 @@ class Dealer:
             sampled = overlaid(sampled, parse_conditions(Section("the sampler", "", entries)))
         return sampled
 
-    def _apply(self, drawn: Drawn, name: str, spread: Spread) -> dict[str, float]:
+    def _apply(self, drawn: Drawn, name: str, spread: Distribution) -> dict[str, float]:
         if is_named(name):
             return {name: self._apply_named(drawn, name, spread)}
         indices = self._matching(name, spread.where)
@@ -116,7 +116,7 @@ class Dealer:
         names = [parameter.name for parameter in parameters] if len(values) > 1 else [name]
         return dict(zip(names, values.tolist(), strict=True))
 
-    def _apply_named(self, drawn: Drawn, name: str, spread: Spread) -> float:
+    def _apply_named(self, drawn: Drawn, name: str, spread: Distribution) -> float:
         unit, _, lowest, highest = NAMED.get(name, ("", 0.0, -np.inf, np.inf))
         _check_size(spread, lowest, highest, unit)
         is_plain = spread.mode == VALUE and spread.std is None
@@ -136,7 +136,13 @@ class Dealer:
         return float(value[0])
 
     def _values(
-        self, drawn: Drawn, name: str, spread: Spread, count: int, lowest: float, highest: float
+        self,
+        drawn: Drawn,
+        name: str,
+        spread: Distribution,
+        count: int,
+        lowest: float,
+        highest: float,
     ) -> Floats:
         if spread.is_fixed:
             return np.array([spread.low])
@@ -159,7 +165,7 @@ class Dealer:
             drawn.vector[of_kind["mass"][bodies["base"]]] += drawn.named["payload"]
 
 
-def _check_size(spread: Spread, lowest: float, highest: float, unit: str) -> None:
+def _check_size(spread: Distribution, lowest: float, highest: float, unit: str) -> None:
     """Clipping would hide a wrong unit in a normal distribution's mean, or in an offset."""
     ends = (spread.low, spread.high) if spread.std is None else (spread.mean,)
     if spread.mode == VALUE and spread.std is not None and not lowest <= spread.mean <= highest:
@@ -168,7 +174,7 @@ def _check_size(spread: Spread, lowest: float, highest: float, unit: str) -> Non
         raise _outside(spread, lowest, highest, unit)
 
 
-def _outside(spread: Spread, lowest: float, highest: float, unit: str) -> InputError:
+def _outside(spread: Distribution, lowest: float, highest: float, unit: str) -> InputError:
     span = f"{lowest:g} to {highest:g} {unit}".strip()
     return InputError(spread.where, f"is outside {span}", "Give it in SI units")
 

@@ -2,7 +2,8 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from statistics import NormalDist
 
 Interval = tuple[float, float]
@@ -90,3 +91,19 @@ def runs_needed(
         return high - low <= 2 * half_width
 
     return 1 + bisect_left(range(1, _MAX_PLANNED_RUNS), True, key=is_enough)
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A share of runs, with its 95% Wilson interval."""
+
+    count: int
+    runs: int
+    rate: float
+    low: float
+    high: float
+
+
+def wilson_rate(outcomes: Sequence[bool]) -> Rate:
+    count, runs = sum(outcomes), len(outcomes)
+    return Rate(count, runs, count / runs, *wilson(count, runs))

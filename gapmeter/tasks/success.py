@@ -1,26 +1,14 @@
 """Success rates of real runs and of their replays."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gapmeter.core.arrays import Floats
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.simulated_runs import named_channels, simulate_runs
-from gapmeter.tasks.intervals import wilson
+from gapmeter.tasks.intervals import Rate, wilson_rate
 from gapmeter.tasks.judge import first_failure
 from gapmeter.tasks.signals import Signals
 from gapmeter.tasks.task import Task
-
-
-@dataclass(frozen=True)
-class Rate:
-    """A share of runs, with its 95% Wilson interval."""
-
-    count: int
-    runs: int
-    rate: float
-    low: float
-    high: float
 
 
 @dataclass(frozen=True)
@@ -41,11 +29,6 @@ class Success:
     simulated: Rate
     agreement: Rate
     runs: tuple[RunOutcome, ...]
-
-
-def wilson_rate(outcomes: Sequence[bool]) -> Rate:
-    count, runs = sum(outcomes), len(outcomes)
-    return Rate(count, runs, count / runs, *wilson(count, runs))
 
 
 def judge_runs(task: Task, replayer: Replayer, vector: Floats, timestep: float) -> Success:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gapmeter.recordings.findings import Finding
-from gapmeter.rollout.conditions import Spread
+from gapmeter.rollout.conditions import Distribution
 from gapmeter.simulators.parameters.layout import Parameters
 
 
@@ -33,7 +33,7 @@ class RandomParameter:
     def draw(self, random: np.random.Generator) -> float:
         if not self.std:
             return self.mean
-        return float(Spread(self.low, self.high, self.center, self.scale).draw(random, 1)[0])
+        return float(Distribution(self.low, self.high, self.center, self.scale).draw(random, 1)[0])
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from gapmeter.features.ablate.groups import GROUPS, group_of
 from gapmeter.features.ablate.result import Uncertain
 from gapmeter.features.ablate.sensitivity import morris_effects
 from gapmeter.features.ablate.tolerance import search_sides
-from gapmeter.tasks.success import wilson_rate
+from gapmeter.tasks.intervals import wilson_rate
 
 import rigs
 

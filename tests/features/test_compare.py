@@ -10,9 +10,10 @@ from scipy import stats
 
 import gapmeter
 from gapmeter import InputError
-from gapmeter.features.compare.ranking import outfitted, overall_winner, rank
+from gapmeter.features.compare.ranking import outfitted, overall_winner
 from gapmeter.features.compare.report import facts, verdict
-from gapmeter.features.compare.result import Errors, Transfer
+from gapmeter.features.compare.result import Transfer
+from gapmeter.metrics.ranking import Errors, rank
 from gapmeter.simulators.engines import registry
 from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
 

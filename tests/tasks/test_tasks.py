@@ -3,7 +3,7 @@ import pytest
 
 import gapmeter
 from gapmeter import InputError
-from gapmeter.tasks.success import wilson_rate
+from gapmeter.tasks.intervals import wilson_rate
 
 import rigs
 

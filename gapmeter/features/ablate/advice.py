@@ -16,7 +16,7 @@ from gapmeter.features.ablate.result import (
     RankedGroups,
     Tolerance,
 )
-from gapmeter.features.compare.result import CLEAR, DIVERGED, NEGLIGIBLE
+from gapmeter.metrics.ranking import CLEAR, DIVERGED, NEGLIGIBLE
 
 # A factor decides runs if it surely changes more than this share of outcomes.
 _DECISIVE = 0.1

@@ -15,12 +15,12 @@ from gapmeter.rollout.conditions import (
     OFFSET,
     SETTING,
     VALUE,
-    Spread,
+    Distribution,
     fixed,
     is_named,
     parse_ranges,
 )
-from gapmeter.rollout.sampling import Dealer, Trial
+from gapmeter.rollout.sampling import Randomizer, Trial
 from gapmeter.sysid.results import Fit
 
 MAX_FACTORS = 30
@@ -56,12 +56,12 @@ class Factor:
     searched: tuple[float, float]
     uncertain: Uncertain
 
-    def at(self, value: float) -> dict[str, Spread]:
+    def at(self, value: float) -> dict[str, Distribution]:
         return {self.name: fixed(value, self.mode)}
 
 
 def choose_factors(
-    dealer: Dealer, vary: Sequence[str], fit: Fit | None
+    dealer: Randomizer, vary: Sequence[str], fit: Fit | None
 ) -> tuple[list[Factor], list[str]]:
     """Those of `vary`, or else the default ones. With notes on any default left out."""
     if len(vary) > MAX_FACTORS:
@@ -85,7 +85,7 @@ def choose_factors(
 
 
 class _Chooser:
-    def __init__(self, dealer: Dealer, fit: Fit | None) -> None:
+    def __init__(self, dealer: Randomizer, fit: Fit | None) -> None:
         self._layout, self._fit = dealer.layout, fit
         self._draws = [dealer.draw(Trial(number)) for number in range(_DRAWS)]
 

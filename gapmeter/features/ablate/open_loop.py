@@ -9,11 +9,18 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.progress import OnProgress, Progress
 from gapmeter.features.ablate.groups import CONTACT, GROUPS, group_of
 from gapmeter.features.ablate.result import GroupGap, OpenLoop, RankedGroups, Rise
-from gapmeter.features.compare.error_sums import rank_replays
-from gapmeter.features.compare.measurements import RememberingReplayer
-from gapmeter.features.compare.parts import part_errors, part_yardsticks
-from gapmeter.features.compare.result import CLEAR, DIVERGED, NEGLIGIBLE, UNCLEAR, Errors
 from gapmeter.metrics.measure import measure_gap
+from gapmeter.metrics.ranking import (
+    CLEAR,
+    DIVERGED,
+    NEGLIGIBLE,
+    UNCLEAR,
+    CachingReplayer,
+    Errors,
+    part_errors,
+    part_yardsticks,
+    rank_replays,
+)
 from gapmeter.metrics.scoring import finite
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.options import ReplayOptions
@@ -52,7 +59,7 @@ def leave_out_groups(
         options = split.options
     with (
         Replayer(robot, runs, options) as train,
-        RememberingReplayer(robot, holdout, options) as unseen,
+        CachingReplayer(robot, holdout, options) as unseen,
     ):
         return _Study(train, unseen, start, plan, report).run(aside)
 

@@ -14,7 +14,7 @@ from gapmeter.features.ablate.tolerance import (
 )
 from gapmeter.rollout.runner import Runner
 from gapmeter.rollout.sampling import Trial
-from gapmeter.tasks.success import Rate, wilson_rate
+from gapmeter.tasks.intervals import Rate, wilson_rate
 
 # Nominal success rates: under the first there is nothing to tolerate, under the second it is vague.
 _FAILING, _MARGINAL = 0.5, 0.9

@@ -12,8 +12,8 @@ from gapmeter.features.ablate.result import (
     GroupGap,
     RankedGroups,
 )
-from gapmeter.features.compare.result import Errors
 from gapmeter.features.gap.report import engine_name, number, part_name, rate
+from gapmeter.metrics.ranking import Errors
 from gapmeter.metrics.results import JOINTS
 from gapmeter.report.tables import TextTable
 

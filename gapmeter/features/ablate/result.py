@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from gapmeter.features.compare.result import Errors
+from gapmeter.metrics.ranking import Errors
 from gapmeter.recordings.findings import Finding
 from gapmeter.sysid.results import Fit
-from gapmeter.tasks.success import Rate
+from gapmeter.tasks.intervals import Rate
 
 IDENTIFY, RANDOMIZE, IGNORE, UNTESTED = "identify", "randomize", "ignore", "untested"
 ACTIONS = (IDENTIFY, RANDOMIZE, IGNORE, UNTESTED)

@@ -12,9 +12,9 @@ from gapmeter.features.ablate.factors import choose_factors
 from gapmeter.features.ablate.open_loop import leave_out_groups
 from gapmeter.features.ablate.policy_study import vary_factors
 from gapmeter.features.ablate.result import Ablation
-from gapmeter.features.checked_runs import load_vetted
+from gapmeter.features.checked_runs import load_checked_runs
 from gapmeter.features.inputs import Globs, Values, as_globs, as_parameters, load_robot, or_silent
-from gapmeter.features.trials.run import AnyConditions, AnyPolicy, load_policy, open_runner
+from gapmeter.features.policy_inputs import AnyConditions, AnyPolicy, load_policy, open_runner
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.sources import Runs
@@ -98,14 +98,14 @@ def ablate(
         if own and task:  # A mistake shows before the fits.
             with open_runner(walker, own, task, values, conditions, trial_options) as runner:
                 choose_factors(runner.dealer, as_globs(vary), None)
-        vetted = load_vetted(loaded, values, runs, holdout, options, allow)
-        train, held_out, findings = vetted.train, vetted.holdout, vetted.findings
+        checked = load_checked_runs(loaded, values, runs, holdout, options, allow)
+        train, held_out, findings = checked.train, checked.holdout, checked.findings
         open_loop = leave_out_groups(
-            vetted.robot, train, held_out, options, vetted.parameters, plan, report
+            checked.robot, train, held_out, options, checked.parameters, plan, report
         )
         if open_loop.set_aside:
             notes.append(f"with no --holdout, {open_loop.set_aside} was set aside from every fit")
-        notes += [*open_loop.fit.notes, *vetted.notes]
+        notes += [*open_loop.fit.notes, *checked.notes]
     if own and task:
         fit = open_loop.fit if open_loop else None
         with open_runner(walker, own, task, fit or values, conditions, trial_options) as runner:

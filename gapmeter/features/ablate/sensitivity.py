@@ -7,9 +7,9 @@ import numpy as np
 from gapmeter.features.ablate.factors import Factor
 from gapmeter.features.ablate.result import Effect
 from gapmeter.features.ablate.tolerance import Outcomes
-from gapmeter.rollout.conditions import Spread
+from gapmeter.rollout.conditions import Distribution
 from gapmeter.rollout.sampling import Trial
-from gapmeter.tasks.success import wilson_rate
+from gapmeter.tasks.intervals import wilson_rate
 
 _LEVELS = 4
 # The share of a factor's range that one of Morris's steps crosses.
@@ -32,7 +32,7 @@ def morris_effects(
     design = sample(problem, trajectories, num_levels=_LEVELS, seed=seed)
     trials = []
     for row, shares in enumerate(design.tolist()):
-        changes: dict[str, Spread] = {}
+        changes: dict[str, Distribution] = {}
         for factor, share in zip(factors, shares, strict=True):
             ends = factor.uncertain.low, factor.uncertain.high
             changes |= factor.at(float(np.interp(share, (0, 1), ends)))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from gapmeter.features.ablate.factors import Factor
 from gapmeter.features.ablate.result import Edge, Point
 from gapmeter.rollout.sampling import Trial
-from gapmeter.tasks.success import Rate, wilson_rate
+from gapmeter.tasks.intervals import Rate, wilson_rate
 
 Outcomes = Callable[[Sequence[Trial]], list[bool]]
 

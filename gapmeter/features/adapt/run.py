@@ -9,9 +9,9 @@ from gapmeter.core.progress import OnProgress
 from gapmeter.features.adapt.result import Adaptation
 from gapmeter.features.adapt.search import Adapter, PlanSimulation
 from gapmeter.features.inputs import Globs, Values, as_globs, on_share
-from gapmeter.features.trials.run import AnyConditions, AnyPolicy, open_runner
+from gapmeter.features.policy_inputs import AnyConditions, AnyPolicy, open_runner
 from gapmeter.rollout.conditions import fixed, parse_value_ranges
-from gapmeter.rollout.results import TrialRun
+from gapmeter.rollout.episodes import TrialRun
 from gapmeter.rollout.runner import TrialOptions
 from gapmeter.rollout.sampling import Trial
 from gapmeter.simulators.engines.registry import find_engine

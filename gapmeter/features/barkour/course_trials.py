@@ -14,12 +14,12 @@ from gapmeter.features.barkour.result import BarkourCase, BarkourRuns, BarkourTr
 from gapmeter.features.barkour.scene import on_the_course
 from gapmeter.recordings.recording import POSITION, QUATERNION, Channel
 from gapmeter.recordings.store import write_recording
-from gapmeter.rollout.binding import MountedPolicy
-from gapmeter.rollout.conditions import COMMAND, Conditions, Spread, fixed, overlaid
+from gapmeter.rollout.binding import BoundPolicy
+from gapmeter.rollout.conditions import COMMAND, Conditions, Distribution, fixed, overlaid
+from gapmeter.rollout.episodes import TrialRun
 from gapmeter.rollout.input_notes import doubts
 from gapmeter.rollout.observations import DescribedNetwork
 from gapmeter.rollout.policy import Policy
-from gapmeter.rollout.results import TrialRun
 from gapmeter.rollout.runner import Runner, TrialOptions
 from gapmeter.rollout.sampling import Sampler, Trial
 from gapmeter.simulators.model.robot import Robot
@@ -126,14 +126,14 @@ def _collision_notes(robot: Robot) -> list[str]:
     ]
 
 
-def _start(robot: Robot, policy: Policy) -> dict[str, Spread]:
+def _start(robot: Robot, policy: Policy) -> dict[str, Distribution]:
     """Standing on the start table, a little differently each time."""
-    mechanism, pose = robot.mechanism, MountedPolicy(policy, robot).pose
+    mechanism, pose = robot.mechanism, BoundPolicy(policy, robot).pose
     upright = quaternions.from_matrix(mechanism.links[mechanism.bodies["base"]].rotation)
     lowest = contact.undersides(mechanism, np.zeros((1, 3)), upright[None], pose[None])[..., 2]
     middles = dict(zip(("start.x", "start.y", "start.yaw"), (*START_TABLE.centre, 0), strict=True))
     return {
-        **{name: Spread(at - _SCATTER, at + _SCATTER) for name, at in middles.items()},
+        **{name: Distribution(at - _SCATTER, at + _SCATTER) for name, at in middles.items()},
         "start.position": fixed(_SCATTER),
         "start.height": fixed(START_TABLE.height + _DROP - float(lowest.min())),
     }

@@ -17,16 +17,16 @@ from gapmeter.features.inputs import (
     mapping_of,
     on_share,
 )
-from gapmeter.features.trials.run import (
+from gapmeter.features.policy_inputs import (
     AnyConditions,
     AnyPolicy,
     engines_named,
     load_policy,
     trial_inputs,
 )
+from gapmeter.features.trials.files import check_folder, study_folder
 from gapmeter.recordings.recording import Recording
 from gapmeter.rollout.runner import TrialOptions
-from gapmeter.rollout.trial_files import check_folder, study_folder
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.tasks.barkour import BarkourScore, score_path
 

@@ -7,13 +7,12 @@ from dataclasses import dataclass, replace
 
 from gapmeter.core.errors import ClusterError, InputError
 from gapmeter.core.progress import OnProgress, Progress
-from gapmeter.features.compare.engines import Roster
-from gapmeter.features.compare.measurements import Entry, RememberingReplayer, enter, judge
-from gapmeter.features.compare.parts import part_errors
-from gapmeter.features.compare.progress import in_turn
+from gapmeter.features.compare.engines import Roster, in_turn
+from gapmeter.features.compare.measurements import Entry, enter, judge
 from gapmeter.features.compare.ranking import outfitted
-from gapmeter.features.compare.result import Comparison, Round, Transfer
+from gapmeter.features.compare.result import Comparison, Evaluation, Transfer
 from gapmeter.metrics.measure import measure_gap
+from gapmeter.metrics.ranking import CachingReplayer, part_errors
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.recording import Recording
@@ -105,7 +104,7 @@ class Contest:
         return replace(result, fits=fits, set_aside=split.description)
 
     def _remembering(self, name: str, runs: Sequence[Recording]) -> Replayer:
-        return RememberingReplayer(self.robot, runs, replace(self.options, sim=name))
+        return CachingReplayer(self.robot, runs, replace(self.options, sim=name))
 
     def _stock_entry(self, name: str, replayer: Replayer, phase: tuple[float, float]) -> Entry:
         in_turn(self.report, name, self.roster.names, phase)(Progress("replay", 0.0))
@@ -129,12 +128,12 @@ class Contest:
         return Transfer(source, target, part_errors(gap), success, tuple(approximations))
 
 
-def _notes(rounds: Sequence[Round], fits: Mapping[str, Fit]) -> tuple[str, ...]:
+def _notes(evaluations: Sequence[Evaluation], fits: Mapping[str, Fit]) -> tuple[str, ...]:
     """What holds for every engine is said once. Approximations have their own place."""
     by_engine = {}
-    for name, stock in rounds[0].engines.items():
+    for name, stock in evaluations[0].engines.items():
         notes = dict.fromkeys([*stock.gap.notes, *(fits[name].notes if fits else ())])
-        stated = {text for item in rounds for text in item.engines[name].approximations}
+        stated = {text for item in evaluations for text in item.engines[name].approximations}
         by_engine[name] = [note for note in notes if note not in stated]
     first = next(iter(by_engine.values()))
     shared = [note for note in first if all(note in notes for notes in by_engine.values())]

@@ -1,9 +1,11 @@
 """The engines that take part in a comparison, and the reasons of those that cannot."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 from gapmeter.core.errors import ClusterError, InputError, suggest
+from gapmeter.core.progress import OnProgress, Progress
 from gapmeter.simulators.engines.registry import COMPILED, engine_names
 
 Result = TypeVar("Result")
@@ -36,3 +38,23 @@ class Roster:
         self.names = list(results)
         self.skipped |= {name: str(error) for name, error in refusals.items()}
         return results
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineProgress(Progress):
+    """`span` is the part of the whole comparison that this engine's turn takes, within 0 to 1."""
+
+    simulator: str
+    span: tuple[float, float]
+
+
+def in_turn(
+    report: OnProgress, name: str, names: Sequence[str], phase: tuple[float, float]
+) -> OnProgress:
+    """For one engine's turn in a phase that all `names` share equally."""
+    width = (phase[1] - phase[0]) / len(names)
+    first = phase[0] + width * names.index(name)
+    span = first, first + width
+    return lambda now: report(
+        EngineProgress(now.stage, now.done, now.loss, simulator=name, span=span)
+    )

@@ -1,42 +1,20 @@
 """Measures each engine on the same runs, and sets the results side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations
 
-from gapmeter.core.arrays import Floats
 from gapmeter.features.compare.audit import audit_engine
 from gapmeter.features.compare.cost import measure_cost
-from gapmeter.features.compare.error_sums import rank_replays
-from gapmeter.features.compare.parts import errors_between, part_errors, part_yardsticks
 from gapmeter.features.compare.ranking import overall_winner
-from gapmeter.features.compare.result import Distance, EngineResult, Round
+from gapmeter.features.compare.result import Distance, EngineResult, Evaluation
 from gapmeter.metrics.measure import measure_gap
+from gapmeter.metrics.ranking import errors_between, part_errors, part_yardsticks, rank_replays
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.replayer import Replayer
-from gapmeter.playback.segments import Segment
 from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.tasks.task import Task
-
-
-class RememberingReplayer(Replayer):
-    """Keeps its whole replays, which the gap, the fit's holdout and the ranking all ask for."""
-
-    @cached_property
-    def _replays(self) -> dict[tuple[bytes, float], list[list[Trace]]]:
-        return {}
-
-    def traces(
-        self, vectors: Floats, segments: Sequence[Segment], timestep: float, full: bool = False
-    ) -> list[list[Trace]]:
-        if segments is not self.segments or len(vectors) > 1 or full:
-            return super().traces(vectors, segments, timestep, full)
-        key = vectors.tobytes(), timestep
-        if key not in self._replays:
-            self._replays[key] = super().traces(vectors, segments, timestep)
-        return self._replays[key]
 
 
 @dataclass(frozen=True)
@@ -60,7 +38,7 @@ def enter(replayer: Replayer, parameters: Parameters, norm: str, task: Task | No
     return Entry(result, replayer, traces)
 
 
-def judge(entries: Mapping[str, Entry], norm: str) -> Round:
+def judge(entries: Mapping[str, Entry], norm: str) -> Evaluation:
     replayer = next(iter(entries.values())).replayer  # All of them cut the runs alike.
     traces = {name: entry.traces for name, entry in entries.items()}
     rankings = {
@@ -72,4 +50,4 @@ def judge(entries: Mapping[str, Entry], norm: str) -> Round:
         for first, second in combinations(traces, 2)
     )
     engines = {name: entry.result for name, entry in entries.items()}
-    return Round(overall_winner(rankings), engines, rankings, distances)
+    return Evaluation(overall_winner(rankings), engines, rankings, distances)

@@ -3,16 +3,9 @@
 from collections.abc import Iterable
 
 from gapmeter.core.names import count, listing
-from gapmeter.features.compare.ranking import MIN_UNITS
-from gapmeter.features.compare.result import (
-    DIVERGED,
-    NEGLIGIBLE,
-    UNCLEAR,
-    Comparison,
-    Ranking,
-    Round,
-)
+from gapmeter.features.compare.result import Comparison, Evaluation
 from gapmeter.features.gap.report import engine_name, number, part_name
+from gapmeter.metrics.ranking import DIVERGED, MIN_UNITS, NEGLIGIBLE, UNCLEAR, Ranking
 from gapmeter.metrics.results import Gap
 
 
@@ -58,7 +51,7 @@ def facts(result: Comparison) -> list[str]:
 def audit_fact(result: Comparison) -> str:
     audits = [
         (name, engine.audit)
-        for item in result.rounds.values()
+        for item in result.evaluations.values()
         for name, engine in item.engines.items()
     ]
     silent = dict.fromkeys(name for name, audit in audits if audit is None)
@@ -75,7 +68,7 @@ def audit_fact(result: Comparison) -> str:
 
 def approximations(result: Comparison) -> list[str]:
     stated: dict[tuple[str, str], str] = {}
-    for label, item in result.rounds.items():
+    for label, item in result.evaluations.items():
         for name, engine in item.engines.items():
             for text in engine.approximations:
                 stated.setdefault((name, text), ", fitted" * (label == "fitted"))
@@ -87,7 +80,7 @@ def approximations(result: Comparison) -> list[str]:
     return lines
 
 
-def _round_outcome(item: Round) -> str:
+def _round_outcome(item: Evaluation) -> str:
     part, leading = next(iter(item.rankings.items()))
     if leading.winner and not item.winner:
         other, pair = next(
@@ -103,7 +96,7 @@ def _round_outcome(item: Round) -> str:
     return _outcome(leading, f" on {part_name(part)}")
 
 
-def _other_parts(item: Round) -> str:
+def _other_parts(item: Evaluation) -> str:
     others = list(item.rankings.items())[1:]
     return "".join(f" On {part_name(part)}, {_outcome(ranking, '')}." for part, ranking in others)
 

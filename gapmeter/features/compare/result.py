@@ -5,62 +5,11 @@ A part is what one gap is measured over: "joints", "sliders", "base.position" an
 
 from dataclasses import dataclass, field
 
+from gapmeter.metrics.ranking import Errors, Ranking
 from gapmeter.metrics.results import Gap
 from gapmeter.recordings.findings import Finding
 from gapmeter.sysid.results import Fit
-from gapmeter.tasks.success import Rate
-
-CLEAR, NEGLIGIBLE, UNCLEAR, DIVERGED = "clear", "negligible", "unclear", "diverged"
-
-
-@dataclass(frozen=True)
-class Errors:
-    unit: str
-    delta: float | None
-    rmse: float | None
-    mae: float | None
-
-
-@dataclass(frozen=True)
-class Standing:
-    """`rank` is one more than the number of engines that beat this one, so ranks can be shared."""
-
-    simulator: str
-    rank: int
-    rmse: float | None
-
-
-@dataclass(frozen=True)
-class Difference:
-    """The RMSE of `behind` less that of `ahead`, with an interval that holds for all pairs at once.
-
-    Attributes:
-        outcome: "clear"; "negligible" if too small to matter; "unclear" if it may be chance; or
-            "diverged" if `behind` diverged and `ahead` did not.
-    """
-
-    ahead: str
-    behind: str
-    difference: float | None
-    low: float | None
-    high: float | None
-    outcome: str
-
-
-@dataclass(frozen=True)
-class Ranking:
-    """The engines by their RMSE on one part. `winner` beats every other one.
-
-    Attributes:
-        evidence: "run" or "block": the units that the intervals rest on, `count` of them.
-    """
-
-    unit: str
-    winner: str | None
-    order: tuple[Standing, ...]
-    pairs: tuple[Difference, ...]
-    evidence: str
-    count: int
+from gapmeter.tasks.intervals import Rate
 
 
 @dataclass(frozen=True)
@@ -110,7 +59,7 @@ class EngineResult:
 
 
 @dataclass(frozen=True)
-class Round:
+class Evaluation:
     """All the engines on the same runs. The first of the `rankings` leads.
 
     Attributes:
@@ -151,8 +100,8 @@ class Comparison:
     winner: str | None
     simulators: tuple[str, ...]
     skipped: dict[str, str]
-    stock: Round = field(repr=False)
-    fitted: Round | None = field(repr=False)
+    stock: Evaluation = field(repr=False)
+    fitted: Evaluation | None = field(repr=False)
     transfer: tuple[Transfer, ...] = field(repr=False)
     fits: dict[str, Fit] = field(repr=False)
     set_aside: str | None
@@ -161,5 +110,5 @@ class Comparison:
     outfitted: dict[str, str] = field(default_factory=dict)
 
     @property
-    def rounds(self) -> dict[str, Round]:
+    def evaluations(self) -> dict[str, Evaluation]:
         return {"stock": self.stock} | ({"fitted": self.fitted} if self.fitted else {})

@@ -7,10 +7,10 @@ from gapmeter.core.arguments import refuse_without
 from gapmeter.core.files import Output, PathLike
 from gapmeter.core.progress import OnProgress
 from gapmeter.core.spelling import option
-from gapmeter.features.checked_runs import VettedRuns, load_vetted
+from gapmeter.features.checked_runs import CheckedRuns, load_checked_runs
 from gapmeter.features.compare.comparison import Contest
 from gapmeter.features.compare.engines import Roster
-from gapmeter.features.compare.result import Comparison, Round
+from gapmeter.features.compare.result import Comparison, Evaluation
 from gapmeter.features.fit.run import check_fit_folder, save_fit
 from gapmeter.features.inputs import (
     Globs,
@@ -108,13 +108,13 @@ def compare(
 
     loaded, initial = load_robot(robot, base=base), as_parameters(params)
     rules = None if task is None else read_task(Path(task))
-    vetted = load_vetted(loaded, initial, runs, holdout, options, allow)
+    checked = load_checked_runs(loaded, initial, runs, holdout, options, allow)
     contest = Contest(
-        vetted.robot, roster, options, vetted.parameters, norm, rules, or_silent(progress)
+        checked.robot, roster, options, checked.parameters, norm, rules, or_silent(progress)
     )
-    train, held_out = vetted.train, vetted.holdout
+    train, held_out = checked.train, checked.holdout
     result = contest.fitted(train, held_out, plans) if fit else contest.stock(train)
-    result = _annotated(result, vetted)
+    result = _annotated(result, checked)
     if folder is not None:
         with output.folder(folder) as staged:
             for name, engine_fit in result.fits.items():
@@ -134,19 +134,19 @@ def _engine_plan(
     return replace(plan, checkpoint=folder / name / CHECKPOINT_FILE, resume=resume)
 
 
-def _annotated(result: Comparison, vetted: VettedRuns) -> Comparison:
+def _annotated(result: Comparison, checked: CheckedRuns) -> Comparison:
     """Each gap and fit says of the logs what it would say on its own."""
 
-    def annotated(item: Round) -> Round:
+    def annotated(item: Evaluation) -> Evaluation:
         engines = {
-            name: replace(engine, gap=vetted.annotated(engine.gap))
+            name: replace(engine, gap=checked.annotated(engine.gap))
             for name, engine in item.engines.items()
         }
         return replace(item, engines=engines)
 
     return replace(
-        vetted.annotated(result),
+        checked.annotated(result),
         stock=annotated(result.stock),
         fitted=annotated(result.fitted) if result.fitted else None,
-        fits={name: vetted.annotated(fit) for name, fit in result.fits.items()},
+        fits={name: checked.annotated(fit) for name, fit in result.fits.items()},
     )

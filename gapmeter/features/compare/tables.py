@@ -2,8 +2,9 @@
 
 from gapmeter.core.names import count
 from gapmeter.features.compare.report import any_gap
-from gapmeter.features.compare.result import Audit, Comparison, Difference, Transfer
+from gapmeter.features.compare.result import Audit, Comparison, Transfer
 from gapmeter.features.gap.report import NORM_NAMES, engine_name, number, part_name, rate, seconds
+from gapmeter.metrics.ranking import Difference
 from gapmeter.report.tables import TextTable, kind_of_runs
 
 Row = tuple[str, ...]
@@ -16,12 +17,12 @@ def gap_tables(result: Comparison) -> list[TextTable]:
     gap, last, tables = any_gap(result), result.fitted or result.stock, []
     for part, ranking in last.rankings.items():
         header = ["rank", "engine"]
-        for label in result.rounds:
+        for label in result.evaluations:
             header += [f"{label} {name}" if result.fitted else name for name in ("RMSE", "Δ")]
         rows: list[Row] = []
         for standing in ranking.order:
             errors = [
-                item.engines[standing.simulator].parts[part] for item in result.rounds.values()
+                item.engines[standing.simulator].parts[part] for item in result.evaluations.values()
             ]
             figures = [_figure(value) for own in errors for value in (own.rmse, own.delta)]
             rows.append((str(standing.rank), engine_name(standing.simulator), *figures))
@@ -33,12 +34,12 @@ def gap_tables(result: Comparison) -> list[TextTable]:
 
 def cost_table(result: Comparison) -> TextTable:
     header = ["engine"]
-    for label in result.rounds:
+    for label in result.evaluations:
         header += [f"{label} {name}" if result.fitted else name for name in ("step, ms", "cost")]
     rows: list[Row] = []
     for name in result.simulators:
         row = [engine_name(name)]
-        for engine in (item.engines[name] for item in result.rounds.values()):
+        for engine in (item.engines[name] for item in result.evaluations.values()):
             row += [f"{1e3 * engine.gap.timestep:.3g}", f"{engine.cost:.2g}"]
         if fit := result.fits.get(name):
             row += [str(fit.evaluations), f"{fit.elapsed:.0f}"]
@@ -54,7 +55,7 @@ def success_tables(result: Comparison) -> list[TextTable]:
         return []
     logged = kind_of_runs(any_gap(result))
     rows: list[Row] = [(logged, rate(task.real), "")]
-    for label, item in result.rounds.items():
+    for label, item in result.evaluations.items():
         for name, engine in item.engines.items():
             if own := engine.gap.success:
                 who = engine_name(name) + f", {label}" * bool(result.fitted)
@@ -66,7 +67,7 @@ def success_tables(result: Comparison) -> list[TextTable]:
 def difference_tables(result: Comparison) -> list[TextTable]:
     """The last round's first."""
     tables = []
-    for label, item in reversed(result.rounds.items()):
+    for label, item in reversed(result.evaluations.items()):
         rows: list[Row] = [
             (f"{part}, {ranking.unit}", *_difference(pair))
             for part, ranking in item.rankings.items()
@@ -83,11 +84,11 @@ def difference_tables(result: Comparison) -> list[TextTable]:
 
 def distance_tables(result: Comparison) -> list[TextTable]:
     header = ["part", "between"]
-    for label in result.rounds:
+    for label in result.evaluations:
         header += [f"{label} {name}" if result.fitted else name for name in ("RMSE", "Δ")]
     rows: list[Row] = []
     for part, ranking in result.stock.rankings.items():
-        for same in zip(*(item.distances for item in result.rounds.values()), strict=True):
+        for same in zip(*(item.distances for item in result.evaluations.values()), strict=True):
             errors = [distance.parts[part] for distance in same]
             pair = f"{engine_name(same[0].first)} and {engine_name(same[0].second)}"
             figures = [_figure(value) for own in errors for value in (own.rmse, own.delta)]
@@ -136,7 +137,7 @@ def mismatch_tables(result: Comparison) -> list[TextTable]:
             f"{miss.loaded:.6g}",
             miss.unit,
         )
-        for label, item in result.rounds.items()
+        for label, item in result.evaluations.items()
         for name, engine in item.engines.items()
         for miss in (engine.audit.mismatches if engine.audit else ())
     ]

@@ -1,7 +1,7 @@
 """Makes a plan: a waveform about a centre pose, or an earlier run's commands, inside the limits."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import select
 from gapmeter.core.progress import OnProgress
-from gapmeter.features.record.dry_run import DryRun, dry_run, with_limits
+from gapmeter.features.excite.dry_run import dry_run, with_limits
+from gapmeter.features.excite.result import Excitation
 from gapmeter.playback.motion_plan import MotionPlan, plan_of, row_count
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.plan_simulation import PlanSimulation
@@ -64,20 +65,6 @@ class Request:
             raise InputError("--optimise", problem, "Lower --seconds, and use `record --repeats`")
         if self.free and not self.optimise:
             raise InputError("--free", "needs --optimise", "Add --optimise, or drop it")
-
-
-@dataclass(frozen=True)
-class Excitation:
-    """A plan, ready for `record`, and how it fared in simulation.
-
-    Attributes:
-        errors: If optimised: each parameter's predicted error, as a share of a chirp's.
-    """
-
-    kind: str
-    dry_run: DryRun
-    errors: dict[str, float]
-    plan: Recording = field(metadata={"json": False}, repr=False)
 
 
 def make_plan(

@@ -6,15 +6,17 @@ from pathlib import Path
 
 from gapmeter.core.files import Output, PathLike, check_suffix
 from gapmeter.core.progress import OnProgress
-from gapmeter.features.excite.planning import Excitation, Request, make_plan, plan_from_run
+from gapmeter.features.excite.planning import Request, make_plan, plan_from_run
+from gapmeter.features.excite.result import Excitation
 from gapmeter.features.inputs import (
     Globs,
     Values,
     as_globs,
     as_parameters,
+    load_one_run,
+    load_robot_with_base,
     or_silent,
 )
-from gapmeter.features.record.run import held_as_stated, one_run
 from gapmeter.playback.fit_transfer import restore, told_gains
 from gapmeter.recordings import store
 from gapmeter.recordings.recording import Condition, Recording
@@ -69,8 +71,8 @@ def excite(
     output = Output("excite", overwrite)
     if path is not None:
         output.check(path)
-    loaded, name = held_as_stated(robot, base), path.stem if path else "plan"
-    runs = [] if replay is None else [one_run(replay, loaded)]
+    loaded, name = load_robot_with_base(robot, base), path.stem if path else "plan"
+    runs = [] if replay is None else [load_one_run(replay, loaded)]
     logged, asked = told_gains(loaded, runs), told_gains(loaded, (), kp, kd)
     told = {gain: {**logged[gain], **asked[gain]} for gain in logged}
     loaded, parameters, notes = restore(loaded, as_parameters(params), told)

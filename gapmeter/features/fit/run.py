@@ -5,7 +5,7 @@ from pathlib import Path
 from gapmeter.core.files import Output, PathLike
 from gapmeter.core.names import count
 from gapmeter.core.progress import OnProgress
-from gapmeter.features.checked_runs import load_vetted
+from gapmeter.features.checked_runs import load_checked_runs
 from gapmeter.features.inputs import (
     Globs,
     Values,
@@ -109,10 +109,10 @@ def fit(
         compiled,
     )
     loaded, initial = load_robot(robot, base=base), as_parameters(params)
-    vetted = load_vetted(loaded, as_a_start(loaded, initial), runs, holdout, options, allow)
-    with vetted.replayers() as (train, unseen):
-        result = fit_parameters(train, unseen, vetted.parameters, plan, or_silent(progress))
-    result = vetted.annotated(result)
+    checked = load_checked_runs(loaded, as_a_start(loaded, initial), runs, holdout, options, allow)
+    with checked.replayers() as (train, unseen):
+        result = fit_parameters(train, unseen, checked.parameters, plan, or_silent(progress))
+    result = checked.annotated(result)
     if out is not None:
         with output.folder(Path(out)) as staged:
             save_fit(result, staged, command)

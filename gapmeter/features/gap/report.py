@@ -7,7 +7,7 @@ from gapmeter.metrics.results import JOINTS, SLIDERS, Figures, Gap
 from gapmeter.metrics.scoring import NEGLIGIBLE_SHARE, NEGLIGIBLE_SIZE
 from gapmeter.recordings.recording import split_channel
 from gapmeter.sysid.results import Fit
-from gapmeter.tasks.success import Rate
+from gapmeter.tasks.intervals import Rate
 
 NORM_NAMES = {"l2": "L2", "linf": "L∞", "l1": "L1", "rms": "RMS"}
 _ENGINE_NAMES = {"mujoco": "MuJoCo", "pybullet": "PyBullet", "dart": "DART"}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gapmeter.core.files import PathLike
 from gapmeter.core.progress import OnProgress
-from gapmeter.features.checked_runs import load_vetted
+from gapmeter.features.checked_runs import load_checked_runs
 from gapmeter.features.inputs import (
     Globs,
     Values,
@@ -80,15 +80,15 @@ def gap(
     )
     loaded, parameters = load_robot(robot, base=base), as_parameters(params)
     rules = None if task is None else read_task(Path(task))
-    vetted = load_vetted(loaded, parameters, runs, None, options, allow)
-    parameters = vetted.parameters
-    with vetted.replayers() as (replayer, _):
+    checked = load_checked_runs(loaded, parameters, runs, None, options, allow)
+    parameters = checked.parameters
+    with checked.replayers() as (replayer, _):
         step = choose_timestep(replayer, replayer.layout.resolve(parameters), parameters.timestep)
         on_share(progress, "crawl" if is_slow(replayer, step[0]) else "replay")(0)
         result = measure_gap(
             replayer, parameters, norm, tolerance, rules, sources=sources, coverage=coverage
         )
-    return vetted.annotated(result)
+    return checked.annotated(result)
 
 
 def replay(

@@ -10,7 +10,7 @@ from gapmeter.core.names import count, listing
 from gapmeter.features.preflight.likelihood import Evidence
 from gapmeter.features.preflight.posterior import DRAWS, Belief, infer
 from gapmeter.features.preflight.prediction import Outlook
-from gapmeter.features.preflight.result import GO, NO_GO, RECORD_MORE, Believed, Preflight
+from gapmeter.features.preflight.result import GO, NO_GO, RECORD_MORE, Marginal, Preflight
 from gapmeter.features.widen.policy_study import LOADS, is_replayable
 from gapmeter.features.widen.store import Learnt
 from gapmeter.playback.replayer import Replayer
@@ -48,7 +48,7 @@ def check(
     parameters = {}
     for axis, (name, values) in enumerate(zip(box.names, box.values_at(draws).T, strict=True)):
         value, low, high = np.quantile(values, [0.5, 0.025, 0.975]).tolist()
-        parameters[name] = Believed(
+        parameters[name] = Marginal(
             value=value,
             low=low,
             high=high,
@@ -102,7 +102,7 @@ def _edges(evidence: Evidence, belief: Belief) -> dict[str, str]:
 
 def _decide(
     outlook: Outlook,
-    parameters: dict[str, Believed],
+    parameters: dict[str, Marginal],
     piled: list[str],
     misfit: float,
     limits: Limits,

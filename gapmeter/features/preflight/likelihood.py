@@ -16,7 +16,7 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.playback.timestep import choose_timestep
 from gapmeter.rollout.conditions import fixed
-from gapmeter.rollout.sampling import Dealer
+from gapmeter.rollout.sampling import Randomizer
 
 MIN_WINDOWS, MAX_WINDOWS, MIN_ROWS = 8, 300, 3
 _MAX_ROWS = 25
@@ -47,7 +47,7 @@ class Evidence:
         self.box = Box(names, learnt.box.low[self.replayed], learnt.box.high[self.replayed])
         loads = {name: fixed(load) for name, load in setting.loads.items() if self._shows(name)}
         stated = {n: v for n, v in setting.parameters.values.items() if n in layout.index}
-        self._dealer = Dealer(layout, replace(setting.parameters, values=stated), loads, 0)
+        self._dealer = Randomizer(layout, replace(setting.parameters, values=stated), loads, 0)
         corners = self._vectors(np.array([np.zeros(len(names)), np.ones(len(names))]))
         self._leeway = leeway(layout, corners[0], corners[0] != corners[1])
         self._timestep = min(

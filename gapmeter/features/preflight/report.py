@@ -2,7 +2,7 @@
 
 from gapmeter.core.names import count
 from gapmeter.features.gap.report import engine_name, number, seconds
-from gapmeter.features.preflight.result import Believed, Preflight
+from gapmeter.features.preflight.result import Marginal, Preflight
 from gapmeter.features.widen.report import span
 from gapmeter.report.tables import TextTable
 
@@ -61,7 +61,7 @@ def _why(result: Preflight) -> str:
     return f"{short}. It turns on {name}, which may be {interval}."
 
 
-def _remark(own: Believed) -> str:
+def _remark(own: Marginal) -> str:
     if own.edge:
         return f"piles up at the {own.edge} end"
     if not own.replayed:

@@ -11,7 +11,7 @@ _NOT_IN_JSON = {"json": False}
 
 
 @dataclass(frozen=True)
-class Believed:
+class Marginal:
     """One varied condition: the belief's median and 95% interval.
 
     Attributes:
@@ -56,7 +56,7 @@ class Preflight:
     misfit: float
     misfit_part: str
     max_misfit: float
-    parameters: dict[str, Believed]
+    parameters: dict[str, Marginal]
     task: str
     policy: str
     model: str

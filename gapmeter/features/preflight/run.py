@@ -8,7 +8,7 @@ from gapmeter.core.arguments import check_positive, check_share
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import PathLike
 from gapmeter.core.progress import OnProgress
-from gapmeter.features.checked_runs import load_vetted
+from gapmeter.features.checked_runs import load_checked_runs
 from gapmeter.features.inputs import Globs, as_globs, load_robot, on_share
 from gapmeter.features.preflight.check import Limits, check
 from gapmeter.features.preflight.result import Preflight
@@ -59,14 +59,14 @@ def preflight(
     options = ReplayOptions(
         sim, window, None, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
     )
-    vetted = load_vetted(
+    checked = load_checked_runs(
         loaded, learnt.setting.parameters, runs, None, options, (*as_globs(allow), ALL)
     )
-    learnt = replace(learnt, setting=replace(learnt.setting, parameters=vetted.parameters))
-    with vetted.replayers() as (replayer, _):
+    learnt = replace(learnt, setting=replace(learnt.setting, parameters=checked.parameters))
+    with checked.replayers() as (replayer, _):
         limits = Limits(min_chance, max_misfit)
         result = check(replayer, learnt, limits, seed, on_share(progress, "belief"))
     # A short gait can look like swapped joints, so findings stop only unexplained runs.
     if result.chance is None:
-        vet_runs(vetted.train, vetted.robot, options, as_globs(allow))
-    return vetted.annotated(result)
+        vet_runs(checked.train, checked.robot, options, as_globs(allow))
+    return checked.annotated(result)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gapmeter.core.files import Output, PathLike
 from gapmeter.core.progress import OnProgress
-from gapmeter.features.checked_runs import load_vetted
+from gapmeter.features.checked_runs import load_checked_runs
 from gapmeter.features.inputs import (
     Globs,
     Values,
@@ -75,10 +75,10 @@ def randomize(
     # Richer terms would be chosen to stand in for the spread itself.
     plan = FitOptions(as_choices(free, space, fix), seed, search=params is None, choose_model=False)
     loaded, initial = load_robot(robot, base=base), as_parameters(params)
-    vetted = load_vetted(loaded, initial, runs, holdout, options, allow)
-    with vetted.replayers() as (train, unseen):
-        result = find_distribution(train, unseen, vetted.parameters, plan, or_silent(progress))
-    result = vetted.annotated(result)
+    checked = load_checked_runs(loaded, initial, runs, holdout, options, allow)
+    with checked.replayers() as (train, unseen):
+        result = find_distribution(train, unseen, checked.parameters, plan, or_silent(progress))
+    result = checked.annotated(result)
     if out is not None:
         with output.folder(Path(out)) as staged:
             result = replace(

@@ -17,8 +17,8 @@ from gapmeter.cli.options import option
 from gapmeter.core.errors import InputError
 
 if TYPE_CHECKING:
-    from gapmeter.features.record.dry_run import DryRun
-    from gapmeter.features.record.session import RecordedTrial
+    from gapmeter.features.excite.dry_run import DryRun
+    from gapmeter.features.record.result import RecordedTrial
 
 LIMITS, _DRIVER = "Limits", "Driver"
 LIMITED = {

@@ -3,9 +3,10 @@
 import math
 from statistics import fmean
 
-from gapmeter.features.excite.planning import Excitation
-from gapmeter.features.record.dry_run import DryRun
-from gapmeter.features.record.session import RecordedTrial
+from gapmeter.core.notes import kind_of
+from gapmeter.features.excite.dry_run import DryRun
+from gapmeter.features.excite.result import Excitation
+from gapmeter.features.record.result import RecordedTrial
 from gapmeter.features.record.trial import STOP_FAILED
 from gapmeter.report.tables import TextTable
 
@@ -42,7 +43,7 @@ def design_verdict(result: Excitation) -> str:
 
 
 def fault_line(fault: str) -> str:
-    return fault if STOP_FAILED in fault else f"safe stop: {fault}"
+    return fault if kind_of(fault) == STOP_FAILED else f"safe stop: {fault}"
 
 
 def trial_line(trial: RecordedTrial) -> str:

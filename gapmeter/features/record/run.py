@@ -4,17 +4,17 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from gapmeter.core.errors import InputError
 from gapmeter.core.files import PathLike
-from gapmeter.features.excite.planning import Excitation
+from gapmeter.features.excite.dry_run import DryRun
+from gapmeter.features.excite.result import Excitation
 from gapmeter.features.inputs import (
     Values,
     as_parameters,
-    load_robot,
-    load_runs,
+    load_one_run,
+    load_robot_with_base,
 )
-from gapmeter.features.record.dry_run import DryRun
-from gapmeter.features.record.session import Order, Recorded, RecordedTrial, record_trials
+from gapmeter.features.record.result import Recorded, RecordedTrial
+from gapmeter.features.record.session import Order, record_trials
 from gapmeter.playback.fit_transfer import restore, told_gains
 from gapmeter.playback.plan_simulation import PlanSimulation
 from gapmeter.recordings.drivers.driver import Driver
@@ -65,23 +65,7 @@ def record(
         judge,
         on_trial or (lambda _: None),
     )
-    loaded = held_as_stated(robot, base)
-    run = plan.plan if isinstance(plan, Excitation) else one_run(plan, loaded)
+    loaded = load_robot_with_base(robot, base)
+    run = plan.plan if isinstance(plan, Excitation) else load_one_run(plan, loaded)
     loaded, parameters, _ = restore(loaded, as_parameters(params), told_gains(loaded, [run]))
     return record_trials(run, PlanSimulation(loaded, parameters), order)
-
-
-def held_as_stated(robot: PathLike | Robot, base: str | None) -> Robot:
-    loaded = load_robot(robot, base=base)
-    if loaded.base is None and loaded.mechanism.free_links:
-        problem = f"link {loaded.mechanism.free_links[0]} has a free joint"
-        cure = "If it will be hung or clamped, pass --base fixed; if it will stand, --base free"
-        raise InputError(loaded.source, problem, cure)
-    return loaded
-
-
-def one_run(run: PathLike | Recording, robot: Robot) -> Recording:
-    runs = load_runs(run, robot=robot)
-    if len(runs) > 1:
-        raise InputError(run, f"holds {len(runs)} runs", "Name one")
-    return runs[0]

@@ -18,13 +18,12 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import MEGABYTE, check_writable, nearest_existing, writing_to
 from gapmeter.core.user_code import as_bad_input
+from gapmeter.features.excite.dry_run import LIMIT_KEYS, DryRun, dry_run, with_limits
 from gapmeter.features.record.driver_lookup import make_driver
-from gapmeter.features.record.dry_run import LIMIT_KEYS, DryRun, dry_run, with_limits
 from gapmeter.features.record.interrupts import Interrupts
+from gapmeter.features.record.result import Recorded, RecordedTrial
 from gapmeter.features.record.simulated_driver import SimulatedDriver
-from gapmeter.features.record.ticker import Timing
 from gapmeter.features.record.trial import Rig, Trial
-from gapmeter.features.success.judging import Judge
 from gapmeter.playback.motion_plan import MotionPlan, plan_of
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.plan_simulation import PlanSimulation, demanded_torque
@@ -35,39 +34,13 @@ from gapmeter.recordings.drivers.servo_bus.driver import ServoBus
 from gapmeter.recordings.recording import Condition, Recording
 from gapmeter.simulators.model.conditions import conditioned_values
 from gapmeter.simulators.model.limits import Limits
+from gapmeter.tasks.recorded_runs import Judge
 from gapmeter.tasks.task import Task
 
 MAX_REPEATS = 1000
 # By default the robot may be silent for this long, or for this many ticks if that is longer.
 _PATIENCE_SECONDS, _PATIENCE_TICKS, MAX_PATIENCE = 0.1, 4, 2.0
 _NUMBERS_A_JOINT, _SPARE_BYTES = 8, 8 * MEGABYTE
-
-
-@dataclass(frozen=True)
-class RecordedTrial:
-    """`file` is None if it ended before the plan began, and `fault` None if nothing went wrong.
-
-    Attributes:
-        outcome: By the task or the operator. False if a fault cut the plan short; None if unknown.
-        lost: Readings that came garbled or did not come.
-    """
-
-    file: Path | None
-    fault: str | None
-    outcome: bool | None
-    timing: Timing
-    lost: int
-    simulated: bool
-
-
-@dataclass(frozen=True)
-class Recorded:
-    """`fault` is what ended the recording in a safe stop, if anything did."""
-
-    driver: str
-    dry_run: DryRun
-    trials: tuple[RecordedTrial, ...]
-    fault: str | None
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
+from gapmeter.core.notes import Note
 from gapmeter.core.user_code import raised
 from gapmeter.features.record.guard import Guard
 from gapmeter.features.record.interrupts import Interrupts
@@ -33,7 +34,8 @@ _HUNG_SECONDS = 0.2
 # In radians. A joint found further outside its range has another zero or sign than the model.
 _MISPLACED = 0.3
 _PATH_POSES = 100
-STOP_FAILED = "THE SAFE STOP FAILED"
+# The kind of a fault in which the robot could not be stopped.
+STOP_FAILED = "stop failed"
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,8 +105,8 @@ class Trial:
         try:
             self._rig.driver.stop()
         except Exception as error:
-            failure = f"{STOP_FAILED} ({in_words(error)}): cut the power"
-            self.fault = f"{self.fault}; {failure}" if self.fault else failure
+            failure = f"THE SAFE STOP FAILED ({in_words(error)}): cut the power"
+            self.fault = Note(f"{self.fault}; {failure}" if self.fault else failure, STOP_FAILED)
 
     def _move(self) -> None:
         rig, commands = self._rig, self._rig.plan.commands

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
-from gapmeter.features.success.result import REAL
+from gapmeter.features.success.result import REAL, _natural, source_order
 from gapmeter.features.success.rows import Outcome
 
 MAX_POLICIES, MAX_SOURCES = 500, 50
@@ -36,14 +36,6 @@ def grouped(outcomes: Sequence[Outcome]) -> tuple[Groups, list[str]]:
         policy: {name: groups[policy][name] for name in sorted(groups[policy], key=source_order)}
         for policy in sorted(groups, key=_natural)
     }, notes
-
-
-def source_order(name: str) -> tuple[bool, tuple[str, str]]:
-    return name != REAL, _natural(name)
-
-
-def _natural(name: str) -> tuple[str, str]:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold()), name
 
 
 def _spellings(names: Iterable[str], kind: str, most: int) -> tuple[dict[str, str], list[str]]:

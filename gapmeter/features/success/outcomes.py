@@ -9,7 +9,6 @@ from pathlib import Path
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import count, listing
 from gapmeter.features.success import outcome_table
-from gapmeter.features.success.judging import Judge
 from gapmeter.features.success.result import REAL, JudgedRun
 from gapmeter.features.success.rows import (
     MAX_OUTCOMES,
@@ -26,6 +25,7 @@ from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.csv.reader import has_column
 from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import OnShare, each_run, find_logs, names_apart
+from gapmeter.tasks.recorded_runs import Judge
 
 # The table that lists the recordings of its own folder.
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")

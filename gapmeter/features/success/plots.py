@@ -8,8 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from gapmeter.features.gap.report import engine_name
-from gapmeter.features.success.grouping import source_order
-from gapmeter.features.success.result import REAL, SourceRate, SuccessRates
+from gapmeter.features.success.result import REAL, SourceRate, SuccessRates, source_order
 from gapmeter.report import canvas
 from gapmeter.report.canvas import as_png, new_figure, short_name
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import listing
-from gapmeter.features.success.grouping import Groups, grouped, source_order
+from gapmeter.features.success.grouping import Groups, grouped
 from gapmeter.features.success.outcomes import Gathered
 from gapmeter.features.success.pairing import by_condition, contrast
 from gapmeter.features.success.result import (
@@ -18,6 +18,7 @@ from gapmeter.features.success.result import (
     Ranking,
     SourceRate,
     SuccessRates,
+    source_order,
 )
 from gapmeter.features.success.rows import Outcome
 from gapmeter.tasks.intervals import SHARE_INTERVALS, runs_needed

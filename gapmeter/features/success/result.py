@@ -1,5 +1,6 @@
 """What `success` returns. Rates and their differences are shares, from 0 to 1."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -108,3 +109,11 @@ class SuccessRates:
     task: str | None
     runs: tuple[JudgedRun, ...]
     notes: tuple[str, ...]
+
+
+def source_order(name: str) -> tuple[bool, tuple[str, str]]:
+    return name != REAL, _natural(name)
+
+
+def _natural(name: str) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold()), name

@@ -6,12 +6,12 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.files import PathLike
 from gapmeter.core.progress import OnProgress
 from gapmeter.features.inputs import load_robot, mapping_of, on_share
-from gapmeter.features.success.judging import Judge
 from gapmeter.features.success.outcomes import gather
 from gapmeter.features.success.rates import RateOptions, rate_outcomes
 from gapmeter.features.success.result import SuccessRates
 from gapmeter.features.success.rows import as_text
 from gapmeter.simulators.model.robot import Robot
+from gapmeter.tasks.recorded_runs import Judge
 from gapmeter.tasks.task import read_task
 
 

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from gapmeter.core.arrays import Floats
 from gapmeter.features.gap.report import engine_name
 from gapmeter.features.trials import report
+from gapmeter.features.trials.result import TrialCase, Trials
 from gapmeter.report.canvas import (
     BLUE,
     RED,
@@ -24,7 +25,6 @@ from gapmeter.report.canvas import (
 )
 from gapmeter.report.layout import Part, Picture, render_page
 from gapmeter.report.tables import TextTable
-from gapmeter.rollout.results import TrialCase, Trials
 
 _MARKERS = "osD^vP"
 _COLUMNS, _MAX_DRAWN = 3, 9

@@ -6,8 +6,8 @@ from statistics import median
 
 from gapmeter.core.names import count, listing
 from gapmeter.features.gap.report import engine_name, number, seconds
+from gapmeter.features.trials.result import TrialCase, Trials
 from gapmeter.report.tables import TextTable
-from gapmeter.rollout.results import TrialCase, Trials
 
 _MAX_MEASURES, _MAX_REASONS = 6, 8
 _FIGURES = re.compile(r" at [-\d.e+]+ s$|, [-\d.e+]+,")

@@ -12,8 +12,7 @@ from gapmeter.features.widen.box import Box, even_points
 from gapmeter.features.widen.result import Contest, Estimate, Outcomes, Standing
 from gapmeter.features.widen.training import reachable, train_flow
 from gapmeter.features.widen.value_function import learn_value
-from gapmeter.tasks.intervals import normal_quantile, wilson
-from gapmeter.tasks.success import wilson_rate
+from gapmeter.tasks.intervals import normal_quantile, wilson, wilson_rate
 
 # Values with a row a trial, and the number of the first trial.
 RunTrials = Callable[[Floats, int], Flags]

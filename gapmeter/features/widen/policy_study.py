@@ -20,14 +20,14 @@ from gapmeter.rollout.conditions import (
     FACTOR,
     NAMED,
     VALUE,
-    Spread,
+    Distribution,
     fixed,
     is_named,
     split_mode,
 )
 from gapmeter.rollout.input_notes import doubts
 from gapmeter.rollout.runner import Runner
-from gapmeter.rollout.sampling import Dealer, Trial
+from gapmeter.rollout.sampling import Randomizer, Trial
 from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
 
 # The conditions that are offsets on parameters, and so show in a replay.
@@ -87,9 +87,11 @@ def widen_policy(
     return result, setting
 
 
-def _as_conditions(box: Box) -> dict[str, Spread]:
+def _as_conditions(box: Box) -> dict[str, Distribution]:
     keyed = zip(map(split_mode, box.names), box.ranges.values(), strict=True)
-    return {name: Spread(*ends, mode=mode, where=f"--vary {name}") for (name, mode), ends in keyed}
+    return {
+        name: Distribution(*ends, mode=mode, where=f"--vary {name}") for (name, mode), ends in keyed
+    }
 
 
 def _check_apart(runner: Runner, box: Box) -> None:
@@ -114,7 +116,7 @@ def _setting(runner: Runner, box: Box, sim: str, timestep: float) -> Setting:
     held = {name: own for name, own in stated.items() if name not in box.names}
     held = {name: own for name, own in held.items() if is_replayable(name)}
     middles = {name: _middle(spread) for name, spread in held.items()}
-    dealer = Dealer(layout, Parameters(), middles, 0)
+    dealer = Randomizer(layout, Parameters(), middles, 0)
     dealer.nominal = runner.dealer.nominal
     named = dealer.draw(Trial(0)).named
     vector = dealer.draw(Trial(0, dict.fromkeys(LOADS, fixed(0)))).vector
@@ -134,7 +136,7 @@ def _setting(runner: Runner, box: Box, sim: str, timestep: float) -> Setting:
     )
 
 
-def _middle(spread: Spread) -> Spread:
+def _middle(spread: Distribution) -> Distribution:
     middle = (spread.low + spread.high) / 2 if spread.std is None else spread.mean
     return replace(spread, low=middle, high=middle, std=None)
 

@@ -5,7 +5,7 @@ import numpy as np
 from gapmeter.features.gap.report import engine_name, number
 from gapmeter.features.widen.result import Estimate, Widening
 from gapmeter.report.tables import TextTable
-from gapmeter.tasks.success import Rate
+from gapmeter.tasks.intervals import Rate
 
 
 def verdict(result: Widening) -> str:

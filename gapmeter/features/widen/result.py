@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.features.widen.flow import Flow
 from gapmeter.features.widen.value_function import ValueFunction
-from gapmeter.tasks.success import Rate
+from gapmeter.tasks.intervals import Rate
 
 _NOT_IN_JSON = {"json": False}
 

@@ -8,7 +8,7 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.files import Output, PathLike
 from gapmeter.core.progress import OnProgress
 from gapmeter.features.inputs import Globs, Values, as_globs, or_silent
-from gapmeter.features.trials.run import AnyConditions, AnyPolicy, open_runner
+from gapmeter.features.policy_inputs import AnyConditions, AnyPolicy, open_runner
 from gapmeter.features.widen.box import as_box
 from gapmeter.features.widen.flow_and_box import MAX_RUNS, MIN_RUNS
 from gapmeter.features.widen.policy_study import widen_policy

@@ -6,14 +6,15 @@ from itertools import product
 
 import numpy as np
 
-from gapmeter.rollout.conditions import FACTOR, NAMED, NOISY, OFFSET, SETTING, Spread
+from gapmeter.features.trials.result import TrialCase, Trials
+from gapmeter.rollout.conditions import FACTOR, NAMED, NOISY, OFFSET, SETTING, Distribution
+from gapmeter.rollout.episodes import TrialRun
 from gapmeter.rollout.input_notes import doubts
-from gapmeter.rollout.results import TrialCase, TrialRun, Trials
 from gapmeter.rollout.runner import Runner
 from gapmeter.rollout.sampling import Trial
-from gapmeter.tasks.success import wilson_rate
+from gapmeter.tasks.intervals import wilson_rate
 
-Sweeps = Mapping[str, Sequence[Spread]]
+Sweeps = Mapping[str, Sequence[Distribution]]
 
 
 def run_study(
@@ -74,7 +75,7 @@ def _case(
     policy: str,
     sim: str,
     source: str,
-    change: Mapping[str, Spread],
+    change: Mapping[str, Distribution],
     runs: list[TrialRun],
     seed: int,
 ) -> TrialCase:
@@ -98,11 +99,11 @@ def _labelled(run: TrialRun, case: TrialCase, seed: int) -> TrialRun:
     return replace(run, recording=replace(run.recording, conditions=conditions, source=source))
 
 
-def _swept(name: str, spread: Spread) -> str:
+def _swept(name: str, spread: Distribution) -> str:
     return name + {FACTOR: "*", OFFSET: "+"}.get(spread.mode, "")
 
 
-def _unit(runner: Runner, name: str, spread: Spread) -> str:
+def _unit(runner: Runner, name: str, spread: Distribution) -> str:
     if spread.mode == FACTOR or name.startswith(SETTING):
         return ""
     layout = runner.robot.layout
@@ -113,7 +114,9 @@ def _unit(runner: Runner, name: str, spread: Spread) -> str:
     )
 
 
-def _has_chance(runner: Runner, change: Mapping[str, Spread], runs: Sequence[TrialRun]) -> bool:
+def _has_chance(
+    runner: Runner, change: Mapping[str, Distribution], runs: Sequence[TrialRun]
+) -> bool:
     named = runner.dealer.draw(Trial(0, change)).named
     noises = [named[f"noise.{name}"] * named["noise.scale"] for name in NOISY]
     is_jittered = any([*noises, named["start.position"], named["start.velocity"], named["push"]])

@@ -8,7 +8,7 @@ import numpy as np
 from gapmeter.core import quaternions
 from gapmeter.core.arrays import Floats
 from gapmeter.playback.leg_odometry import ground_height
-from gapmeter.rollout.binding import MountedPolicy
+from gapmeter.rollout.binding import BoundPolicy
 from gapmeter.rollout.conditions import COMMAND, NOISY, SETTING, unstated_setting
 from gapmeter.rollout.policy import Senses
 from gapmeter.rollout.sampling import Drawn, stream
@@ -26,7 +26,7 @@ class World:
     """On a slope the ground stays level and gravity leans. A push is a pulse of gravity."""
 
     def __init__(
-        self, mechanism: Mechanism, mounted: MountedPolicy, lanes: Sequence[Drawn], seed: int
+        self, mechanism: Mechanism, mounted: BoundPolicy, lanes: Sequence[Drawn], seed: int
     ) -> None:
         self._mechanism, self._mounted, self._lanes, self._seed = mechanism, mounted, lanes, seed
         names = {name for lane in lanes for name in lane.named}
@@ -133,7 +133,7 @@ class World:
         return [stream(self._seed, lane.number, name) for lane in self._lanes]
 
 
-def _imu_map(mounted: MountedPolicy) -> Floats:
+def _imu_map(mounted: BoundPolicy) -> Floats:
     """From the base's velocity, down and spin in its own frame to the IMU's senses."""
     axes, zero = mounted.imu_axes, np.zeros((3, 3))
     swing = cross_matrix(mounted.imu_offset) @ axes

@@ -1,24 +1,8 @@
-"""What trials give."""
+"""What `trials` returns."""
 
 from dataclasses import dataclass, field
 
-from gapmeter.recordings.recording import Recording
-
-_NOT_IN_JSON = {"json": False}
-
-
-@dataclass(frozen=True)
-class TrialRun:
-    """`conditions` holds its draws, and `measures` the figures that the task's rules rest on."""
-
-    number: int
-    success: bool
-    failure: str | None
-    seconds: float
-    measures: dict[str, float]
-    conditions: dict[str, float]
-    timestep: float
-    recording: Recording | None = field(default=None, repr=False, metadata=_NOT_IN_JSON)
+from gapmeter.rollout.episodes import TrialRun
 
 
 @dataclass(frozen=True)
