@@ -16,6 +16,7 @@ import platformdirs
 import psutil
 
 from gapmeter.core.errors import InputError
+from gapmeter.core.spelling import option
 
 PathLike = str | os.PathLike[str]
 MEGABYTE = 2**20
@@ -185,7 +186,9 @@ class Output:
             size, digest, seal = _contents(path)
         if size and digest != sha256 and not self._is_own(path, digest, seal):
             problem = f"exists, and is not an unchanged file of gapmeter's {self.maker}"
-            raise InputError(path, problem, "Write elsewhere, or pass --overwrite to replace it")
+            raise InputError(
+                path, problem, f"Write elsewhere, or pass {option('overwrite', True)} to replace it"
+            )
 
     def _is_own(self, path: Path, digest: str, seal: str) -> bool:
         if path.suffix.lower() in _COMMENTS:

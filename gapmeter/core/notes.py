@@ -1,6 +1,13 @@
 """A note on a result: a sentence for people, with a kind and fields for code."""
 
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
+
+from gapmeter.core.names import count, listing
+
+_MAX_ALIKE = 3
 
 
 class Note(str):
@@ -20,3 +27,25 @@ class Note(str):
 
 def kind_of(note: str) -> str:
     return note.kind if isinstance(note, Note) else ""
+
+
+def reworded(note: str, sentence: str) -> str:
+    return Note(sentence, note.kind, **note.fields) if isinstance(note, Note) else sentence
+
+
+def notes_of_runs(runs: Sequence[tuple[str, Iterable[str]]]) -> list[str]:
+    """Each note once, after the names of its runs. Many that differ in numbers count as one."""
+    alike: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for name, notes in runs:
+        for note in notes:
+            # A stored recording keeps only its notes' sentences, so kinds cannot group them.
+            alike[re.sub(r"[\d.]+", "", note)][note].append(name)
+    merged = []
+    for variants in alike.values():
+        shown = list(variants.items())[: 1 if len(variants) > _MAX_ALIKE else None]
+        others = sum(map(len, variants.values())) - sum(len(names) for _, names in shown)
+        for note, names in shown:
+            prefix = "" if len(names) == len(runs) > 1 else f"{listing(names, 3)}: "
+            suffix = f"; likewise in {count(others, 'more run')}" if others else ""
+            merged.append(reworded(note, prefix + note + suffix))
+    return merged

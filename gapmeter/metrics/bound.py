@@ -8,6 +8,7 @@ from fractions import Fraction
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import count
+from gapmeter.core.spelling import option
 from gapmeter.metrics.results import Bound, Gap
 from gapmeter.metrics.scoring import finite
 from gapmeter.playback.aligned_run import TIME_SLACK
@@ -24,7 +25,7 @@ _ASSUMPTIONS = (
 def check_coverage(coverage: float) -> None:
     if not (isinstance(coverage, numbers.Real) and 0 < coverage < 1):
         cure = "Give a share between 0 and 1, such as 0.9"
-        raise InputError("--coverage", f"{coverage} cannot be used", cure)
+        raise InputError(option("coverage"), f"{coverage} cannot be used", cure)
 
 
 def conformal_rank(runs: int, coverage: float) -> int:

@@ -11,9 +11,10 @@ from gapmeter.core.arguments import check_positive
 from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import listing
+from gapmeter.core.spelling import option
 from gapmeter.metrics.bound import COVERAGE, check_coverage, with_bound
 from gapmeter.metrics.clip import worst_clip
-from gapmeter.metrics.parts import JointYardstick, Part, yardsticks
+from gapmeter.metrics.parts import JointPart, Part, measured_parts
 from gapmeter.metrics.results import (
     JOINTS,
     SLIDERS,
@@ -44,7 +45,7 @@ CURVE_POINTS = 201
 
 def check_norm(norm: str) -> None:
     if norm not in NORMS:
-        raise InputError("--norm", f"{norm!r} is not known", suggest(norm, NORMS))
+        raise InputError(option("norm"), f"{norm!r} is not known", suggest(norm, NORMS))
 
 
 def measure_gap(
@@ -84,8 +85,8 @@ def score_traces(
     """`traces` has one for each of the replayer's segments."""
     options = _chosen(replayer, parameters)
     parts = {
-        name: _gap(replayer, traces, yardstick, tolerance, timestep, options)
-        for name, yardstick in yardsticks(replayer, norm).items()
+        name: _gap(replayer, traces, part, tolerance, timestep, options)
+        for name, part in measured_parts(replayer, norm).items()
     }
     return with_bound(_with_parts(parts.pop(JOINTS), parts, replayer), coverage)
 
@@ -93,12 +94,12 @@ def score_traces(
 def _gap(
     replayer: Replayer,
     traces: list[Trace],
-    yardstick: Part,
+    part: Part,
     tolerance: float | None,
     timestep: float,
     options: dict[str, object],
 ) -> Gap:
-    scores, horizon = _scores(replayer, traces, yardstick), _horizon(replayer)
+    scores, horizon = _scores(replayer, traces, part), _horizon(replayer)
     horizons = np.linspace(0, horizon, CURVE_POINTS)
     own_traces, own_scores = defaultdict(list), defaultdict(list)
     for segment, trace in zip(replayer.segments, traces, strict=True):
@@ -106,21 +107,21 @@ def _gap(
     for score in scores:
         own_scores[score.segment.run].append(score)
     runs = tuple(
-        _run_gap(run, own_traces[index], own_scores[index], yardstick, tolerance, horizons)
+        _run_gap(run, own_traces[index], own_scores[index], part, tolerance, horizons)
         for index, run in enumerate(replayer.runs)
     )
     window = replayer.options.window
     return Gap(
-        **vars(pooled(scores, yardstick.unit, tolerance)),
+        **vars(pooled(scores, part.unit, tolerance)),
         model=replayer.robot.source,
         simulator=replayer.engine.name,
         timestep=timestep,
         horizon=horizon,
-        norm=yardstick.norm,
-        channels=yardstick.channels,
+        norm=part.norm,
+        channels=part.channels,
         options=options,
         tolerance=tolerance,
-        joints=_joint_gaps(replayer, runs) if isinstance(yardstick, JointYardstick) else {},
+        joints=_joint_gaps(replayer, runs) if isinstance(part, JointPart) else {},
         runs=runs,
         curve=_curve(scores, horizons),
         windows=_windows(scores, window) if window and scores else None,
@@ -186,11 +187,11 @@ def _chosen(replayer: Replayer, parameters: Parameters) -> dict[str, object]:
     return {name: value for name, value in options.items() if value not in (None, ())}
 
 
-def _scores(replayer: Replayer, traces: list[Trace], yardstick: Part) -> list[SegmentScore]:
+def _scores(replayer: Replayer, traces: list[Trace], part: Part) -> list[SegmentScore]:
     return [
-        SegmentScore(replayer.runs[segment.run], segment, trace, yardstick)
+        SegmentScore(replayer.runs[segment.run], segment, trace, part)
         for segment, trace in zip(replayer.segments, traces, strict=True)
-        if yardstick.applies_to(replayer.runs[segment.run])
+        if part.applies_to(replayer.runs[segment.run])
     ]
 
 
@@ -205,16 +206,16 @@ def _run_gap(
     run: AlignedRun,
     own: list[tuple[Segment, Trace]],
     scores: list[SegmentScore],
-    yardstick: Part,
+    part: Part,
     tolerance: float | None,
     horizons: Floats,
 ) -> RunGap:
     rows = _rows_of([segment for segment, _ in own])
-    names, measured = yardstick.shown(run, run.track.position[rows], run.track.pose[rows])
-    simulated = [yardstick.shown(run, trace.position, trace.pose)[1] for _, trace in own]
+    names, measured = part.shown(run, run.track.position[rows], run.track.pose[rows])
+    simulated = [part.shown(run, trace.position, trace.pose)[1] for _, trace in own]
     joined = simulated[0] if len(own) == 1 else np.concatenate(simulated)
     return RunGap(
-        **vars(pooled(scores, yardstick.unit, tolerance)),
+        **vars(pooled(scores, part.unit, tolerance)),
         name=run.recording.name,
         duration=float(run.track.time[-1] - run.track.time[0]),
         synthetic=run.recording.simulated,

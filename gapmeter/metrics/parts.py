@@ -15,7 +15,7 @@ from gapmeter.recordings.recording import DOWN, POSITION
 
 
 @dataclass(frozen=True, eq=False)
-class JointYardstick:
+class JointPart:
     """Which joints count, with what weight, under which norm."""
 
     names: tuple[str, ...]
@@ -53,25 +53,25 @@ def _columns(values: Floats, chosen: Flags) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class BodyYardstick:
+class BodyPart:
     """One error a row: the distance between origins, or the geodesic angle."""
 
     body: str
     place: int
-    part: str
+    quantity: str
     norm: str = "l2"
 
     @property
     def unit(self) -> str:
-        return "m" if self.part == "position" else "rad"
+        return "m" if self.quantity == "position" else "rad"
 
     @property
     def channels(self) -> tuple[str, ...]:
-        return (f"{self.body}.{self.part}",)
+        return (f"{self.body}.{self.quantity}",)
 
     @property
     def _columns(self) -> slice:
-        return slice(0, 3) if self.part == "position" else slice(3, 6)
+        return slice(0, 3) if self.quantity == "position" else slice(3, 6)
 
     def applies_to(self, run: AlignedRun) -> bool:
         return not np.isnan(run.track.pose[:, self.place, self._columns]).all()
@@ -87,32 +87,32 @@ class BodyYardstick:
     def shown(self, run: AlignedRun, position: Floats, pose: Floats) -> tuple[list[str], Floats]:
         """A rotation shows as gravity's direction in the body, which has no gimbal lock."""
         own = pose[:, self.place]
-        if self.part == "position":
+        if self.quantity == "position":
             return [f"{self.body}.{axis}" for axis in POSITION], own[:, :3]
         down = quaternions.rotate(quaternions.inverse(own[:, 3:]), quaternions.DOWN)
         return [f"{self.body}.{axis}" for axis in DOWN], down
 
 
-Part = JointYardstick | BodyYardstick
+Part = JointPart | BodyPart
 
 
-def yardsticks(replayer: Replayer, norm: str) -> dict[str, Part]:
+def measured_parts(replayer: Replayer, norm: str) -> dict[str, Part]:
     """By part, those that some run has measurements for. The joints' is there even if empty."""
     bodies = (
-        BodyYardstick(name, place, part)
+        BodyPart(name, place, quantity)
         for place, name in enumerate(replayer.mechanism.bodies)
-        for part in ("position", "rotation")
+        for quantity in ("position", "rotation")
     )
     measured = (item for item in bodies if any(map(item.applies_to, replayer.runs)))
-    return _joint_yardsticks(replayer, norm) | {item.channels[0]: item for item in measured}
+    return _joint_parts(replayer, norm) | {item.channels[0]: item for item in measured}
 
 
-def _joint_yardsticks(replayer: Replayer, norm: str) -> dict[str, Part]:
+def _joint_parts(replayer: Replayer, norm: str) -> dict[str, Part]:
     """Radians and metres mix only under weights."""
     mechanism = replayer.mechanism
 
-    def over(joints: Flags, unit: str) -> JointYardstick:
-        return JointYardstick(mechanism.joint_names, joints, replayer.weights, unit, norm)
+    def over(joints: Flags, unit: str) -> JointPart:
+        return JointPart(mechanism.joint_names, joints, replayer.weights, unit, norm)
 
     if replayer.robot.weights.keys() & mechanism.joint_names:
         return {JOINTS: over(replayer.scored, "weighted")}

@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.metrics.parts import Part, yardsticks
+from gapmeter.metrics.parts import Part, measured_parts
 from gapmeter.metrics.results import Figures, Gap
 from gapmeter.metrics.scoring import NEGLIGIBLE_SHARE, NEGLIGIBLE_SIZE, SegmentScore, finite, pooled
 from gapmeter.playback.aligned_run import AlignedRun
@@ -173,7 +173,7 @@ def _sums(
 
 def part_yardsticks(replayer: Replayer, norm: str) -> dict[str, Part]:
     """The leading part comes first."""
-    return {name: item for name, item in yardsticks(replayer, norm).items() if item.channels}
+    return {name: item for name, item in measured_parts(replayer, norm).items() if item.channels}
 
 
 def part_errors(gap: Gap) -> dict[str, Errors]:

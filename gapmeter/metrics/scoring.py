@@ -29,16 +29,16 @@ def row_blocks(rows: range) -> Iterator[tuple[slice, slice]]:
 
 
 class SegmentScore:
-    """One segment's errors under one yardstick. The norm is infinite once it has diverged."""
+    """One segment's errors under one part. The norm is infinite once it has diverged."""
 
-    def __init__(self, run: AlignedRun, segment: Segment, trace: Trace, yardstick: Part) -> None:
+    def __init__(self, run: AlignedRun, segment: Segment, trace: Trace, part: Part) -> None:
         self.run, self.segment, self.diverged_after = run, segment, trace.diverged_after
         self.elapsed = run.track.time[segment.rows.start : segment.rows.stop] - segment.start
         self.samples, self.squared_sum, self.absolute_sum = 0, 0.0, 0.0
         self.norms = np.empty(len(segment.rows))
         latest: Floats | None = None
         for own, rows in row_blocks(segment.rows):
-            names, errors = yardstick.errors(run, rows, trace.position[own], trace.pose[own])
+            names, errors = part.errors(run, rows, trace.position[own], trace.pose[own])
             missing = np.isnan(errors)
             known = errors[~missing] if missing.any() else errors.ravel()
             self.samples += len(known)
@@ -48,7 +48,7 @@ class SegmentScore:
                 errors = fill_missing(errors if latest is None else np.vstack([latest, errors]))[
                     -len(errors) :
                 ]
-            norms = self.norms[own] = NORMS[yardstick.norm](errors)
+            norms = self.norms[own] = NORMS[part.norm](errors)
             row = int(norms.argmax())
             if latest is None or norms[row] > self.norms[self._worst_row]:
                 self._worst_row: int = own.start + row

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.metrics.parts import Part, yardsticks
+from gapmeter.metrics.parts import Part, measured_parts
 from gapmeter.metrics.results import JOINTS, Gap, OddStart, RepeatPair, Source, Sources
 from gapmeter.metrics.scoring import SegmentScore, finite
 from gapmeter.metrics.source_replays import STEP_DIVISOR, Experiments, Replays, run_experiments
@@ -28,7 +28,7 @@ class _Size:
 
 def with_sources(gap: Gap, replayer: Replayer, vector: Floats, traces: list[Trace]) -> Gap:
     experiments = run_experiments(replayer, vector, gap.timestep, traces)
-    measures = yardsticks(replayer, gap.norm)
+    measures = measured_parts(replayer, gap.norm)
     by_part = {
         name: _sources(part, replayer, measures[name], experiments)
         for name, part in gap.all_parts.items()
@@ -39,13 +39,13 @@ def with_sources(gap: Gap, replayer: Replayer, vector: Floats, traces: list[Trac
     return replace(gap, parts=parts, sources=replace(leading, parts=by_part))
 
 
-def _sources(gap: Gap, replayer: Replayer, yardstick: Part, found: Experiments) -> Sources:
+def _sources(gap: Gap, replayer: Replayer, part: Part, found: Experiments) -> Sources:
     horizons, runs = np.array(gap.curve.horizon), replayer.runs
     longest = max(segment.duration for segment, _ in found.plain)
     is_covered = (horizons <= longest + TIME_SLACK) | (found.share == 1) | bool(gap.windows)
 
     def size(replays: Replays) -> _Size:
-        return _size(replayer, yardstick, replays, horizons)
+        return _size(replayer, part, replays, horizons)
 
     def source(size: _Size) -> Source:
         curve = tuple(map(finite, np.where(is_covered, size.curve, math.nan)))
@@ -55,7 +55,7 @@ def _sources(gap: Gap, replayer: Replayer, yardstick: Part, found: Experiments) 
         size, (found.noise, found.step, found.plain, found.mended, found.fine)
     )
     start, spread = (_median([*map(size, draws)]) for draws in (found.starts, found.spreads))
-    repeats = [item for item in found.repeats if yardstick.applies_to(runs[item.pair.repeat])]
+    repeats = [item for item in found.repeats if part.applies_to(runs[item.pair.repeat])]
     net = size([replay for item in repeats for replay in item.net])
     # Both runs of a pair stray, so each does by 1/√2 of their difference.
     scatter = _Size(net.rmse / math.sqrt(2), net.curve / math.sqrt(2))
@@ -101,11 +101,11 @@ def _sources(gap: Gap, replayer: Replayer, yardstick: Part, found: Experiments) 
     )
 
 
-def _size(replayer: Replayer, yardstick: Part, replays: Replays, horizons: Floats) -> _Size:
+def _size(replayer: Replayer, part: Part, replays: Replays, horizons: Floats) -> _Size:
     scores = [
-        SegmentScore(replayer.runs[segment.run], segment, trace, yardstick)
+        SegmentScore(replayer.runs[segment.run], segment, trace, part)
         for segment, trace in replays
-        if yardstick.applies_to(replayer.runs[segment.run])
+        if part.applies_to(replayer.runs[segment.run])
     ]
     curve = np.max([0 * horizons, *(score.delta_at(horizons) for score in scores)], axis=0)
     if any(score.diverged_after is not None for score in scores):

@@ -7,16 +7,18 @@ import numpy as np
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import count, listing, select
+from gapmeter.core.notes import kind_of
+from gapmeter.core.spelling import option
 from gapmeter.playback.body_log import BodyLog, match_bodies
 from gapmeter.playback.body_start import start_notes
 from gapmeter.playback.command_sources import CommandSources
-from gapmeter.playback.effective_commands import read_as_meant
+from gapmeter.playback.effective_commands import use_effective_commands
 from gapmeter.playback.free_flight import before_impact
 from gapmeter.playback.joint_channels import JointChannels, match_joints, where
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.own_actuators import native_controls, own_joints, within_range
 from gapmeter.playback.plausibility import check_units, measurement_notes
-from gapmeter.playback.zero_order_hold import Held, hold_together, merged_clock
+from gapmeter.playback.zero_order_hold import HeldCommands, hold_together, merged_clock
 from gapmeter.recordings.recording import COMMANDED, DRIVING, GAINS, Channel, Recording
 from gapmeter.recordings.steps import jumped_holes, usual_step
 from gapmeter.simulators.actuators.controllers import Controllers, controllers_of
@@ -45,19 +47,19 @@ class Track:
 
     time: Floats
     position: Floats
-    commands: tuple[Held, ...]
+    commands: tuple[HeldCommands, ...]
     conditioned: dict[int, float]
     pose: Floats
     tilt_only: Flags
     controllers: Controllers
-    controls: Held | None
+    controls: HeldCommands | None
 
     def under_conditions(self, vector: Floats) -> Floats:
         vector = vector.copy()
         vector[list(self.conditioned)] = list(self.conditioned.values())
         return vector
 
-    def command(self, field: str) -> Held:
+    def command(self, field: str) -> HeldCommands:
         return self.commands[COMMANDED.index(field)]
 
 
@@ -89,7 +91,7 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     require_measurements(recording, mechanism)
     channels, notes = match_joints(recording, mechanism)
     check_units(channels, mechanism, where(recording))
-    notes += read_as_meant(channels, robot, options)
+    notes += use_effective_commands(channels, robot, options)
     scored = _scored_joints(channels, mechanism, options)
     if not (scored.any() or poses):
         raise _nothing_to_score(recording, mechanism, options)
@@ -171,15 +173,18 @@ def _compact(source: Channel | float, field: str) -> Channel | float:
     return Channel(source.time[changes], source.values[changes])
 
 
+def _unused_columns(recording: Recording) -> str:
+    return "".join(f" ({note})" for note in recording.notes if kind_of(note) == "unused_columns")
+
+
 def require_measurements(recording: Recording, mechanism: Mechanism) -> None:
     has_joints = any(name.endswith(".position") for name in recording.channels)
     if not (has_joints or any(b.pose_channels for b in match_bodies(recording, mechanism)[0])):
-        unused = "".join(f" ({note})" for note in recording.notes if note.startswith("unused"))
         raise InputError(
             where(recording),
             f"holds no measured state, only {listing(recording.channels) or 'its stamps'}",
             "A gap needs a measured position for a joint; record one, or map it under [log] in "
-            f"robot.toml{unused}",
+            f"robot.toml{_unused_columns(recording)}",
         )
 
 
@@ -193,7 +198,9 @@ def _chosen_joints(mechanism: Mechanism, options: ReplayOptions) -> list[str]:
     names = mechanism.joint_names
     for pattern in options.joints:
         if not select(pattern, names):
-            raise InputError("--joints", f"{pattern!r} matches no joint", suggest(pattern, names))
+            raise InputError(
+                option("joints"), f"{pattern!r} matches no joint", suggest(pattern, names)
+            )
     return [name for pattern in options.joints or ("*",) for name in select(pattern, names)]
 
 
@@ -205,8 +212,7 @@ def _nothing_to_score(
         "holds no measured position for "
         + (listing(_chosen_joints(mechanism, options)) or "the base"),
         "A gap needs a column <joint>.position; add one, or check `position` under "
-        "[log.columns] in robot.toml"
-        + "".join(f" ({note})" for note in recording.notes if note.startswith("unused")),
+        "[log.columns] in robot.toml" + _unused_columns(recording),
     )
 
 
@@ -245,7 +251,8 @@ def _rows(
             where(recording),
             f"has under two rows to replay; it lasts {length:g} s, and all its channels have "
             f"begun by {begun - origin:g} s",
-            "Check that its channels share a clock, and that --start and --end are within it",
+            f"Check that its channels share a clock, and that {option('start')} and "
+            f"{option('end')} are within it",
         )
     if len(kept) == wanted.sum():
         return kept, []

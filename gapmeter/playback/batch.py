@@ -13,7 +13,7 @@ from gapmeter.core.arrays import Floats, Ints
 from gapmeter.playback.aligned_run import Track
 from gapmeter.playback.deviation import deviations, is_measured
 from gapmeter.playback.segments import Segment
-from gapmeter.playback.zero_order_hold import Held
+from gapmeter.playback.zero_order_hold import HeldCommands
 from gapmeter.simulators.actuators.delay_line import earlier_steps
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.engine import Bodies, Engine, Motion
@@ -49,7 +49,7 @@ def step_count(segment: Segment, timestep: float) -> int:
     return max(1, math.ceil(segment.duration / timestep - 1e-6))
 
 
-def play(
+def replay_batch(
     simulator: Engine,
     tracks: Sequence[Track],
     segments: Sequence[Segment],
@@ -97,7 +97,7 @@ def play(
             return
 
 
-def play_errors(
+def batch_errors(
     simulator: Engine,
     tracks: Sequence[Track],
     segments: Sequence[Segment],
@@ -105,7 +105,7 @@ def play_errors(
     timestep: float,
     weights: Floats,
 ) -> Iterator[Errors]:
-    for lanes, segment, rows, states in play(simulator, tracks, segments, values, timestep):
+    for lanes, segment, rows, states in replay_batch(simulator, tracks, segments, values, timestep):
         track = tracks[segment.run]
         errors = deviations(track, rows, states["position"], states["pose"]) * weights
         errors = np.where(is_measured(track, rows)[:, None], errors, 0)
@@ -141,7 +141,9 @@ class LaneGroup:
         return Sampled(self.lanes, self.segment, rows, sampled)
 
 
-def step_averages(held: Held, start: float, first: int, last: int, timestep: float) -> Floats:
+def step_averages(
+    held: HeldCommands, start: float, first: int, last: int, timestep: float
+) -> Floats:
     return held.averages(start + np.arange(first, last + 1) * timestep)
 
 
@@ -150,7 +152,7 @@ def command_streams(
     first: int,
     last: int,
     timestep: float,
-    averages: Callable[[Held, float, int, int, float], Floats] = step_averages,
+    averages: Callable[[HeldCommands, float, int, int, float], Floats] = step_averages,
     precision: str = "float64",
 ) -> Commands:
     """(steps, groups, joints), but one step alone of a field that never changes."""

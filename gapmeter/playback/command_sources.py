@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
+from gapmeter.core.notes import Note, reworded
+from gapmeter.core.spelling import option
 from gapmeter.playback.joint_channels import JointChannels, is_commanded
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.start_state import rest_position
@@ -36,7 +38,10 @@ class CommandSources:
         pairs = zip(robot.mechanism.joints, channels, strict=True)
         self.by_joint = [self._sources(joint, logged) for joint, logged in pairs]
         if any(map(is_commanded, channels)) or natives or not channels:
-            self.notes = [f"{text}: {listing(joints)}" for text, joints in self._remarks.items()]
+            self.notes = [
+                reworded(text, f"{text}: {listing(joints)}")
+                for text, joints in self._remarks.items()
+            ]
         else:
             self.notes = [
                 "the log holds no commands (<joint>.target, .target_velocity or .feedforward), "
@@ -79,13 +84,14 @@ class CommandSources:
 
     def _gain(self, gain: str, joint: Joint, logged: dict[str, Channel]) -> Channel | float:
         """The log's, else the option's, else robot.toml's, else the model's own servo's."""
-        option: float | None = getattr(self._options, gain)
+        given: float | None = getattr(self._options, gain)
         stated: float | None = getattr(self._robot, gain).get(joint.name)
         if gain in logged:
-            if option is not None:
-                self._remarks[f"--{gain} is not used where the log has {gain}"].append(joint.name)
+            if given is not None:
+                remark = f"{option(gain)} is not used where the log has {gain}"
+                self._remarks[Note(remark, "unused_option")].append(joint.name)
             return logged[gain]
-        for value in (option, stated):
+        for value in (given, stated):
             if value is not None:
                 return value
         if (own := self._robot.servo_gain(joint, gain)) is not None:
@@ -100,12 +106,14 @@ class CommandSources:
                 raise InputError(
                     self._run,
                     f"{joint.name} has a target but no {gain}, and no servo of its own",
-                    f"Pass --kp and --kd, or log its actuator's command as {actuator.name}.target",
+                    f"Pass {option('kp')} and {option('kd')}, or log its actuator's command as "
+                    f"{actuator.name}.target",
                 )
         raise InputError(
             self._run,
             f"{joint.name} has a target but no {gain}",
-            f"Pass --kp and --kd (0 if the controller has none), add the column {joint.name}.{gain}"
+            f"Pass {option('kp')} and {option('kd')} (0 if the controller has none), add the "
+            f"column {joint.name}.{gain}"
             ", give [gains] in robot.toml, or use an MJCF that has its own servos",
         )
 

@@ -1,4 +1,4 @@
-"""`play_errors` for the compiled engine, where NumPy's handling would cost more than the physics.
+"""`batch_errors` for the compiled engine, where NumPy's handling would cost more than the physics.
 
 Commands are averaged once for all the lanes of a segment, and errors are taken by a compiled loop.
 """
@@ -13,7 +13,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.playback.aligned_run import Track
 from gapmeter.playback.batch import Errors, command_streams, lane_groups, step_averages, streams_of
 from gapmeter.playback.segments import Segment
-from gapmeter.playback.zero_order_hold import Held
+from gapmeter.playback.zero_order_hold import HeldCommands
 from gapmeter.simulators.actuators.delay_line import earlier_steps
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.engine import Engine
@@ -27,7 +27,7 @@ _HISTORY_STEPS = 32
 _REMEMBERED_BYTES = 64 * 2**20
 
 
-def play_packed(
+def compiled_errors(
     simulator: Engine,
     tracks: Sequence[Track],
     segments: Sequence[Segment],
@@ -64,9 +64,11 @@ class _Averages:
 
     def __init__(self, precision: str) -> None:
         self._precision, self._bytes = precision, 0
-        self._known: dict[tuple[Held, float, int, int, float], Floats] = {}
+        self._known: dict[tuple[HeldCommands, float, int, int, float], Floats] = {}
 
-    def __call__(self, held: Held, start: float, first: int, last: int, timestep: float) -> Floats:
+    def __call__(
+        self, held: HeldCommands, start: float, first: int, last: int, timestep: float
+    ) -> Floats:
         key = held, start, first, last, timestep
         if key not in self._known:
             if self._bytes > _REMEMBERED_BYTES:

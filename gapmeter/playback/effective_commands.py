@@ -20,17 +20,19 @@ Logged = dict[str, Channel]
 _GAINS = {"target": "kp", "target_velocity": "kd"}
 
 
-def read_as_meant(channels: JointChannels, robot: Robot, options: ReplayOptions) -> list[str]:
-    """`as_meant` for every joint of the model, in place. Returns notes."""
+def use_effective_commands(
+    channels: JointChannels, robot: Robot, options: ReplayOptions
+) -> list[str]:
+    """`effective_commands` for every joint of the model, in place. Returns notes."""
     remarks = defaultdict(list)
     for index, joint in enumerate(robot.mechanism.joints):
-        channels[index], own = as_meant(channels[index], joint, robot, options)
+        channels[index], own = effective_commands(channels[index], joint, robot, options)
         for text in own:
             remarks[text].append(joint.name)
     return [f"{text}: {listing(joints)}" for text, joints in remarks.items()]
 
 
-def as_meant(
+def effective_commands(
     logged: Logged, joint: Joint | None, robot: Robot | None, options: ReplayOptions
 ) -> tuple[Logged, list[str]]:
     """One joint's channels, and what was done to them.

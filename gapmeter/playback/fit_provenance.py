@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gapmeter.core.errors import InputError
+from gapmeter.core.spelling import option
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.joint_channels import is_commanded, where
 from gapmeter.playback.replayer import Replayer
@@ -63,7 +64,7 @@ def check_one_kind_of_gain(*replayers: Replayer | None) -> None:
                     where(by_source[fit_context.SERVO].recording),
                     f"has no {joint}.{gain}, though {by_source[fit_context.LOG].recording.name} "
                     "has, and one fit cannot scale both the model's own servo and a logged gain",
-                    "Pass --kp and --kd for the runs that hold none",
+                    f"Pass {option('kp')} and {option('kd')} for the runs that hold none",
                 )
 
 

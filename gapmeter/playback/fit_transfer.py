@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import count, listing
+from gapmeter.core.spelling import option
 from gapmeter.playback.joint_channels import match_joints
 from gapmeter.recordings.recording import GAINS, Recording
 from gapmeter.simulators import link_inertia
@@ -46,8 +47,8 @@ def told_gains(
                 highest = float(channels[gain].values.max())
                 logged[gain][name] = max(highest, logged[gain].get(name, 0))
     return {
-        gain: dict.fromkeys(() if option is None else names, option or 0.0) | logged[gain]
-        for gain, option in (("kp", kp), ("kd", kd))
+        gain: dict.fromkeys(() if given is None else names, given or 0.0) | logged[gain]
+        for gain, given in (("kp", kp), ("kd", kd))
     }
 
 
@@ -226,7 +227,7 @@ def _beside_told_gains(
         for joint, own in _gains(robot, context, gain).items():
             if own.source == UNSTATED and given[gain].get(joint):
                 problem = f"was fitted with no {gain} for {joint}, so its damping stands in for one"
-                raise InputError(parameters.source, problem, f"Fit again with --{gain}")
+                raise InputError(parameters.source, problem, f"Fit again with {option(gain)}")
             if own.source == SERVO:
                 scale = f"actuator.{joint}.{gain}_scale"
                 if told is None or joint in given[gain]:
@@ -258,7 +259,8 @@ def _beside_told_gains(
             moved.append(joint)
     note = (
         "the fit was told no kd, so it found only the sum of kd and damping; the damping is now "
-        f"what this kd leaves of that sum: {listing(moved)}. A fit with --kp and --kd parts them"
+        f"what this kd leaves of that sum: {listing(moved)}. A fit with {option('kp')} and "
+        f"{option('kd')} parts them"
     )
     parameters = replace(
         parameters,

@@ -7,7 +7,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.playback.aligned_run import Track
-from gapmeter.playback.batch import Errors, play, play_errors, step_count
+from gapmeter.playback.batch import Errors, batch_errors, replay_batch, step_count
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.segments import Segment
 from gapmeter.simulators.actuators.controllers import for_engine
@@ -20,7 +20,7 @@ from gapmeter.simulators.parameters.layout import ParameterLayout
 _SIMILAR_LENGTH = 0.6
 
 
-class Bench:
+class ReplayContext:
     """The model and the logs. `weights` has one for each column of `deviations`."""
 
     def __init__(self, layout: ParameterLayout, tracks: tuple[Track, ...], weights: Floats) -> None:
@@ -80,10 +80,10 @@ class Trace:
         )
 
 
-def losses(bench: Bench, job: Job) -> list[float]:
+def losses(context: ReplayContext, job: Job) -> list[float]:
     """Each lane's total under the job's loss; infinite if it diverged."""
     totals = np.zeros(len(job.segments))
-    for batch in _batches(bench, job):
+    for batch in _batches(context, job):
         sums = np.zeros(len(batch.lanes))
         for chunk in batch.errors(may_condense=job.loss.kind == "rmse"):
             sums[chunk.lanes] = job.loss.accumulate(sums[chunk.lanes], chunk.values)
@@ -92,10 +92,10 @@ def losses(bench: Bench, job: Job) -> list[float]:
     return list(totals)
 
 
-def errors(bench: Bench, job: Job) -> list[Floats]:
+def errors(context: ReplayContext, job: Job) -> list[Floats]:
     """Each lane's weighted `deviations`, (columns, rows): 0 if unmeasured, NaN once diverged."""
     results: dict[int, Floats] = {}
-    for batch in _batches(bench, job):
+    for batch in _batches(context, job):
         kept: dict[int, Floats] = {}
         for chunk in batch.errors():
             rows = chunk.segment.rows
@@ -109,11 +109,13 @@ def errors(bench: Bench, job: Job) -> list[Floats]:
     return [results[lane] for lane in range(len(job.segments))]
 
 
-def traces(bench: Bench, job: Job) -> list[Trace]:
+def traces(context: ReplayContext, job: Job) -> list[Trace]:
     results: dict[int, Trace] = {}
-    for batch in _batches(bench, job):
+    for batch in _batches(context, job):
         kept = [_unfilled(segment, job) for segment in batch.segments]
-        for chunk in play(batch.simulator, *batch.inputs, names=tuple(kept[0]), is_summed=False):
+        for chunk in replay_batch(
+            batch.simulator, *batch.inputs, names=tuple(kept[0]), is_summed=False
+        ):
             offset = chunk.segment.rows.start
             rows = slice(chunk.rows.start - offset, chunk.rows.stop - offset)
             for place, states in enumerate(kept[chunk.lanes]):
@@ -137,18 +139,20 @@ def _unfilled(segment: Segment, job: Job) -> dict[str, Floats]:
 class _Batch:
     """Some of a job's lanes, to be stepped together."""
 
-    def __init__(self, bench: Bench, job: Job, lanes: list[int], values: LaneValues) -> None:
-        self.simulator, self.lanes = bench.simulator(job.engine), lanes
+    def __init__(
+        self, context: ReplayContext, job: Job, lanes: list[int], values: LaneValues
+    ) -> None:
+        self.simulator, self.lanes = context.simulator(job.engine), lanes
         self.segments = [job.segments[lane] for lane in lanes]
-        self.inputs = bench.tracks, self.segments, values, job.timestep
-        self._weights, self._timestep = bench.weights, job.timestep
+        self.inputs = context.tracks, self.segments, values, job.timestep
+        self._weights, self._timestep = context.weights, job.timestep
 
     def errors(self, may_condense: bool = False) -> Iterator[Errors]:
         if self.simulator.is_packed:
-            from gapmeter.playback.compiled_errors import play_packed  # Imports numba.
+            from gapmeter.playback.compiled_errors import compiled_errors  # Imports numba.
 
-            return play_packed(self.simulator, *self.inputs, self._weights, may_condense)
-        return play_errors(self.simulator, *self.inputs, self._weights)
+            return compiled_errors(self.simulator, *self.inputs, self._weights, may_condense)
+        return batch_errors(self.simulator, *self.inputs, self._weights)
 
     def divergences(self) -> list[float | None]:
         """A lane runs on past its segment's end while others finish; what happens there is moot."""
@@ -159,15 +163,17 @@ class _Batch:
         ]
 
 
-def _batches(bench: Bench, job: Job) -> Iterator[_Batch]:
+def _batches(context: ReplayContext, job: Job) -> Iterator[_Batch]:
     for span in _spans(job):
         runs = [job.segments[lane].run for lane in span]
-        values = bench.values(job.engine, runs, job.vectors[job.candidates[span.start : span.stop]])
-        methods = bench.simulator(job.engine).methods(values)
+        values = context.values(
+            job.engine, runs, job.vectors[job.candidates[span.start : span.stop]]
+        )
+        methods = context.simulator(job.engine).methods(values)
         for method in np.unique(methods):
             alike = np.flatnonzero(methods == method)
             own = values if len(alike) == len(span) else {k: v[alike] for k, v in values.items()}
-            yield _Batch(bench, job, [span[place] for place in alike], own)
+            yield _Batch(context, job, [span[place] for place in alike], own)
 
 
 def _spans(job: Job) -> Iterator[range]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.errors import InputError
+from gapmeter.core.spelling import command, option
 from gapmeter.playback.command_sources import CommandSources
 from gapmeter.playback.joint_channels import is_commanded, match_joints, where
 from gapmeter.playback.options import ReplayOptions
@@ -56,9 +57,11 @@ class MotionPlan:
 
 def row_count(seconds: float, rate: float, joints: int) -> int:
     if not RATES[0] <= rate <= RATES[1]:
-        raise InputError("--rate", f"{rate:g} Hz", f"Keep it from {RATES[0]:g} to {RATES[1]:g}")
+        raise InputError(
+            option("rate"), f"{rate:g} Hz", f"Keep it from {RATES[0]:g} to {RATES[1]:g}"
+        )
     if seconds > MAX_SECONDS:
-        cure = f"Keep it to {MAX_SECONDS:g} s, and for more use `record --repeats`"
+        cure = f"Keep it to {MAX_SECONDS:g} s, and for more record with {option('repeats')}"
         raise InputError("plan", f"{seconds:g} s is too long", cure)
     rows = int(seconds * rate + 1e-6) + 1
     if not (rows > 10 and rows * joints <= MAX_TARGETS):
@@ -84,11 +87,14 @@ def plan_of(
             problem = f"{name} has no target, or is switched off for a time"
             raise InputError(where(run), problem, "Only motions under position control are played")
     if not len(joints):
-        raise InputError(where(run), "holds no targets", "Make a plan with `gapmeter excite`")
+        raise InputError(where(run), "holds no targets", f"Make a plan with {command('excite')}")
     commands = CommandSources(channels, robot, options, where(run))
     for name in sorted(commands.own_servos)[:1]:
         problem = f"{name} has no kp or kd, and the model's own may be far too stiff for a robot"
-        cure = "Give [gains] in robot.toml, or --kp and --kd to `gapmeter excite --replay`"
+        cure = (
+            f"Give [gains] in robot.toml, or {option('kp')} and {option('kd')} beside "
+            f"{option('replay')} to {command('excite')}"
+        )
         raise InputError(where(run), problem, cure)
     sources = commands.by_joint
     clock = merged_clock([channels[joint]["target"] for joint in joints])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from gapmeter.core.arguments import bad_value, check_positive
 from gapmeter.core.errors import InputError
+from gapmeter.core.spelling import option
 from gapmeter.simulators.stability import MIN_TIMESTEP
 
 MAX_WORKERS = 256
@@ -32,7 +33,9 @@ class ReplayOptions:
         for name in ("start", "kp", "kd"):
             check_positive(name, getattr(self, name), or_zero=True)
         if self.start is not None and self.end is not None and self.end <= self.start:
-            raise InputError("--end", f"{self.end} is not after --start", "Give a later time")
+            raise InputError(
+                option("end"), f"{self.end} is not after {option('start')}", "Give a later time"
+            )
         check_timestep("timestep", self.timestep)
         check_workers(self.workers, self.scheduler)
 
@@ -46,6 +49,6 @@ def check_timestep(name: str, step: float | None) -> None:
 def check_workers(workers: int | None, scheduler: str | None) -> None:
     check_positive("workers", workers)
     if (workers or 0) > MAX_WORKERS:
-        raise InputError("--workers", f"over the limit of {MAX_WORKERS}", "Use one a core")
+        raise InputError(option("workers"), f"over the limit of {MAX_WORKERS}", "Use one a core")
     if scheduler is not None and not str(scheduler).strip():
-        raise InputError("--scheduler", "is empty", "Give an address, or leave it out")
+        raise InputError(option("scheduler"), "is empty", "Give an address, or leave it out")

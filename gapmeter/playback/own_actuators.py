@@ -7,7 +7,7 @@ import numpy as np
 from gapmeter.core.arrays import Flags
 from gapmeter.playback.joint_channels import JointChannels, actuator_targets, is_commanded
 from gapmeter.playback.options import ReplayOptions
-from gapmeter.playback.zero_order_hold import Held
+from gapmeter.playback.zero_order_hold import HeldCommands
 from gapmeter.recordings.recording import GAINS, Channel, Recording
 from gapmeter.simulators.actuators.controllers import command_ranges
 from gapmeter.simulators.actuators.motors import PD
@@ -57,8 +57,10 @@ def native_controls(
     return controls
 
 
-def within_range(held: Held, command: str, mechanism: Mechanism, own: Flags) -> Held:
+def within_range(
+    held: HeldCommands, command: str, mechanism: Mechanism, own: Flags
+) -> HeldCommands:
     low, high = command_ranges(mechanism, command, own)
     if np.isinf(low).all() and np.isinf(high).all():
         return held
-    return Held(held.time, np.clip(held.values, low, high))
+    return HeldCommands(held.time, np.clip(held.values, low, high))

@@ -1,8 +1,6 @@
 """Replays runs under many candidate parameter vectors, on as many cores as pay."""
 
 import copy
-import re
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import compress
@@ -13,7 +11,8 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.executor import open_executor
-from gapmeter.core.names import count, listing
+from gapmeter.core.notes import notes_of_runs
+from gapmeter.core.spelling import option
 from gapmeter.playback import jobs
 from gapmeter.playback.aligned_run import align
 from gapmeter.playback.batch import step_count
@@ -37,7 +36,6 @@ WORKERS_PAY_AFTER_SECONDS = 2.0
 _MIN_SHARE_SECONDS = 0.01
 # Each process holds its own copy of the logs. One replay of this many values is not worth that.
 _MAX_COPIED_VALUES = 5_000_000
-_NOTES_OF_A_KIND = 3
 # What a step costs with no joints at all, and what a floating body adds, in joints.
 _STEP_OVERHEAD = 4
 
@@ -56,10 +54,10 @@ class Replayer:
         self.scored = np.any([run.scored for run in self.runs], axis=0)
         self.weights = fit_weights(robot)
         tracks = tuple(run.track for run in self.runs)
-        self._bench = jobs.Bench(robot.layout, tracks, self.weights)
+        self._context = jobs.ReplayContext(robot.layout, tracks, self.weights)
         self._open(self.engine)
-        self.layout = self._bench.layout
-        self._executor = open_executor(self._bench, options.workers, options.scheduler)
+        self.layout = self._context.layout
+        self._executor = open_executor(self._context, options.workers, options.scheduler)
         self._seconds_of_work = 0.0
 
     def __enter__(self) -> Self:
@@ -67,7 +65,7 @@ class Replayer:
 
     def __exit__(self, *_: object) -> None:
         self._executor.close()
-        self._bench.close()
+        self._context.close()
 
     def in_engine(self, engine: type[Engine]) -> Self:
         """The same runs and workers under another engine. It closes with this one."""
@@ -116,10 +114,10 @@ class Replayer:
 
     def values(self, run: int, vector: Floats) -> LaneValues:
         """Those of one lane in that run."""
-        return self._bench.values(self.engine, [run], vector[None])
+        return self._context.values(self.engine, [run], vector[None])
 
     def approximations(self, vector: Floats) -> list[str]:
-        return self._bench.simulator(self.engine).all_approximations(self.values(0, vector))
+        return self._context.simulator(self.engine).all_approximations(self.values(0, vector))
 
     def traces(
         self, vectors: Floats, segments: Sequence[Segment], timestep: float, full: bool = False
@@ -135,32 +133,19 @@ class Replayer:
         return highest
 
     def notes(self) -> list[str]:
-        """The model's notes and the runs'. Many that differ only in numbers are said once."""
-        alike: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        for run in self.runs:
-            for note in run.notes:
-                alike[re.sub(r"[\d.]+", "", note)][note].append(run.recording.name)
-        notes = list(self.mechanism.notes)
-        for variants in alike.values():
-            shown = list(variants.items())[: 1 if len(variants) > _NOTES_OF_A_KIND else None]
-            others = sum(map(len, variants.values())) - sum(len(names) for _, names in shown)
-            for note, names in shown:
-                prefix = "" if len(names) == len(self.runs) > 1 else f"{listing(names, 3)}: "
-                notes.append(
-                    prefix + note + f"; likewise in {count(others, 'more run')}" * bool(others)
-                )
-        return notes
+        of_runs = notes_of_runs([(run.recording.name, run.notes) for run in self.runs])
+        return [*self.mechanism.notes, *of_runs]
 
     def _open(self, engine: type[Engine]) -> None:
         """Refuses now what the engine cannot simulate."""
-        simulator = self._bench.simulator(engine)
+        simulator = self._context.simulator(engine)
         is_on = np.any([run.track.controllers["native_on"] for run in self.runs], axis=0)
         for actuator in compress(self.mechanism.native_actuators, is_on):
             simulator.require(NATIVE_ACTUATORS, actuator.name or f"actuator {actuator.index}")
 
     def _spread(
         self,
-        function: Callable[[jobs.Bench, jobs.Job], list[Result]],
+        function: Callable[[jobs.ReplayContext, jobs.Job], list[Result]],
         template: jobs.Job,
         segments: Sequence[Segment],
     ) -> list[list[Result]]:
@@ -173,7 +158,7 @@ class Replayer:
         # Lanes that the engine steps at once stay together, and cost what the longest does.
         at_once = self.engine.lanes_at_once
         work = np.array([steps[index] for _, index in lanes[::at_once]], dtype=float)
-        simulator = self._bench.simulator(self.engine)
+        simulator = self._context.simulator(self.engine)
         controllers = self.runs[segments[0].run].track.controllers
         in_threads = simulator.suits_threads(self.layout.unpack(template.vectors, controllers))
         workers = self._useful_workers(self.cost(work.sum() * at_once), len(candidates), in_threads)
@@ -198,7 +183,7 @@ class Replayer:
         most = self._executor.workers(in_threads)
         if in_threads or self.options.scheduler is not None:
             return int(np.clip(seconds / _MIN_SHARE_SECONDS, 1, most))
-        values = sum(track.position.size for track in self._bench.tracks)
+        values = sum(track.position.size for track in self._context.tracks)
         if candidates == 1 and values > _MAX_COPIED_VALUES:
             return 1
         self._seconds_of_work += seconds
@@ -210,5 +195,6 @@ class Replayer:
                 where(self.runs[segment.run].recording),
                 f"{segment.duration:g} s at a step of {timestep:.2g} s is over the limit of "
                 f"{MAX_STEPS:,} steps",
-                "Look for a stray time stamp, or choose a part with --start and --end",
+                f"Look for a stray time stamp, or choose a part with {option('start')} and "
+                f"{option('end')}",
             )

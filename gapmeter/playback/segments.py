@@ -7,6 +7,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
+from gapmeter.core.spelling import option
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
 from gapmeter.playback.body_start import body_states
 from gapmeter.playback.joint_channels import where
@@ -61,7 +62,7 @@ def cut(
                 where(run.recording),
                 f"its rows are {np.diff(time).min():g} s or more apart, so none falls within a "
                 "window or the horizon",
-                "Make --window and --horizon longer",
+                f"Make {option('window')} and {option('horizon')} longer",
             )
         spans = _with_known_start(run, spans)
         stamps = run.stamps[[first for first, _ in spans]]
@@ -106,7 +107,7 @@ def _with_known_start(run: AlignedRun, spans: list[tuple[int, int]]) -> list[tup
         raise InputError(
             where(run.recording),
             "some joint's position is missing where the replay would start",
-            "Move --start, or remove that joint's columns",
+            f"Move {option('start')}, or remove that joint's columns",
         )
     return [span for span, is_known in zip(spans, known, strict=True) if is_known]
 
@@ -114,7 +115,7 @@ def _with_known_start(run: AlignedRun, spans: list[tuple[int, int]]) -> list[tup
 def _window_spans(time: Floats, first: int, window: float) -> list[tuple[int, int]]:
     if min(len(time), (time[-1] - time[0]) / window) > MAX_WINDOWS:
         raise InputError(
-            "--window", f"gives a run over {MAX_WINDOWS:,} windows", "Make the window longer"
+            option("window"), f"gives a run over {MAX_WINDOWS:,} windows", "Make the window longer"
         )
     spans = []
     while first < len(time) - 1:

@@ -4,6 +4,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
+from gapmeter.core.spelling import option
 from gapmeter.playback.options import MAX_TIMESTEP, check_timestep
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.start_state import start_states
@@ -38,7 +39,7 @@ def choose_timestep(
             return forced, []
         return forced, [
             f"a step of {_ms(forced)} may be unstable for these gains and inertias; "
-            "leave out --timestep to have one chosen"
+            f"leave out {option('timestep')} to have one chosen"
         ]
     if (preferred := fitted_at or own) and is_stable(preferred):
         return preferred, []
@@ -48,7 +49,7 @@ def choose_timestep(
     if fitted_at is None:
         return step, [
             f"these gains need a step of {_ms(step)} on such light joints, which is slow; "
-            "real motors add armature, which --params can set and a fit finds"
+            f"real motors add armature, which {option('params')} can set and a fit finds"
         ]
     return step, [
         f"the parameters were fitted at a step of {_ms(fitted_at)}, which is unstable for these "
@@ -65,7 +66,8 @@ def _smooth_step(replayer: Replayer, limit: StabilityLimit) -> float:
         raise InputError(
             replayer.robot.source,
             f"the gains are too stiff for its inertias at any step down to {MIN_TIMESTEP} s",
-            "Check that kp and kd are in SI units, or give the joints some armature with --params",
+            "Check that kp and kd are in SI units, or give the joints some armature with "
+            f"{option('params')}",
         )
     return max(limit.smooth_step(min(replayer.mechanism.timestep, MAX_TIMESTEP)), MIN_TIMESTEP)
 

@@ -10,7 +10,7 @@ from gapmeter.recordings.recording import Channel
 
 
 @dataclass(frozen=True, eq=False)
-class Held:
+class HeldCommands:
     """One command field for all joints, (stamps, joints). The first row also stood before."""
 
     time: Floats
@@ -40,7 +40,7 @@ class Held:
         return means
 
 
-def hold_together(sources: Sequence[Channel | float], origin: float) -> Held:
+def hold_together(sources: Sequence[Channel | float], origin: float) -> HeldCommands:
     """One source a joint, on the union of their clocks counted from `origin`."""
     varying = [item for item in sources if isinstance(item, Channel) and np.ptp(item.values) > 0]
     time = merged_clock(varying) if varying else np.array([origin])
@@ -51,8 +51,8 @@ def hold_together(sources: Sequence[Channel | float], origin: float) -> Held:
         elif _is_same(source.time, time):
             values[:, joint] = source.values
         else:
-            values[:, joint] = Held(source.time, source.values).at(time)
-    return Held(time - origin, values)
+            values[:, joint] = source.held(time)
+    return HeldCommands(time - origin, values)
 
 
 def _is_same(clock: Floats, other: Floats) -> bool:

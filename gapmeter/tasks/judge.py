@@ -8,7 +8,7 @@ import numpy as np
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
 from gapmeter.playback.aligned_run import TIME_SLACK
-from gapmeter.playback.zero_order_hold import Held
+from gapmeter.playback.zero_order_hold import HeldCommands
 from gapmeter.recordings.recording import Channel, split_channel
 from gapmeter.tasks.barkour import BasePath, score_path
 from gapmeter.tasks.barkour_course import OBSTACLES
@@ -132,7 +132,7 @@ def _values(rule: Rule, name: str, signals: Signals, recorded: Signals, stamps: 
 
 
 def _latest(channel: Channel, stamps: Floats) -> Floats:
-    return Held(channel.time, channel.values).at(stamps)
+    return HeldCommands(channel.time, channel.values).at(stamps)
 
 
 def _breach(rule: Rule, names: list[str], kept: Flags, elapsed: Floats) -> str | None:

@@ -6,7 +6,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.playback.aligned_run import MAX_PERIOD
 from gapmeter.playback.body_log import match_bodies
-from gapmeter.playback.effective_commands import as_meant
+from gapmeter.playback.effective_commands import effective_commands
 from gapmeter.playback.joint_channels import match_joints, where
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.plausibility import check_units
@@ -67,7 +67,9 @@ def _named_channels(run: Recording, mechanism: Mechanism) -> dict[str, Channel]:
     by_joint = match_joints(run, mechanism)[0]
     check_units(by_joint, mechanism, where(run))
     pairs = zip(by_joint, mechanism.joints, strict=True)
-    by_joint = [as_meant(logged, joint, None, ReplayOptions())[0] for logged, joint in pairs]
+    by_joint = [
+        effective_commands(logged, joint, None, ReplayOptions())[0] for logged, joint in pairs
+    ]
     named = named_channels(mechanism, by_joint, match_bodies(run, mechanism)[0])
     taken = {name.casefold() for name in named}
     return named | {name: own for name, own in run.channels.items() if name.casefold() not in taken}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from gapmeter.core.spelling import option
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.recording import Channel, Recording
 
@@ -16,6 +17,11 @@ class BadSamples(Finding):
     """Its channels are wrong after the first stamp of each span, up to and with the second."""
 
     spans: tuple[tuple[float, float], ...] = field(default=(), repr=False, metadata={"json": False})
+
+
+def leave_out() -> str:
+    """The cure for a stretch that no replay can use."""
+    return f"leave that part out with {option('start')} and {option('end')}"
 
 
 def without_bad_samples(run: Recording, findings: Iterable[Finding]) -> Recording:

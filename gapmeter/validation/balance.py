@@ -53,7 +53,7 @@ class Balance:
 
     @classmethod
     def of(cls, mechanism: Mechanism, joints: list[JointView]) -> Balance | None:
-        """None if too little of the run is under servo control, or its numbers are absurd."""
+        """None if too little of the run is under servo control, or its numbers are impossible."""
         joints = [joint for joint in joints if joint.model]
         tracked = [joint.tracked for joint in joints if joint.is_servoed]
         used = (c.values for j in joints for name, c in j.logged.items() if name in _USED)

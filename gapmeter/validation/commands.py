@@ -7,13 +7,14 @@ import numpy as np
 from gapmeter.core.names import listing
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.recording import DRIVING
+from gapmeter.validation.bad_samples import leave_out
 from gapmeter.validation.expected_loads import ExpectedLoads
 from gapmeter.validation.ranges import is_too_large
 from gapmeter.validation.series import extent, rate, smoothed, stretches
 from gapmeter.validation.views import MIN_ROWS, MIN_TRAVEL, JointView, RunView
 
 # No robot reaches this in SI units, nor has a target this many times as far as it ever goes.
-_ABSURD, _ASTRAY = 1e9, 100
+_IMPOSSIBLE, _FAR = 1e9, 100
 # Of the joint's motion in one row: a servo's error is larger, and a copy's rounding is smaller.
 _COPIED, _COPIED_AHEAD = 0.01, 1e-4
 _COPY_SECONDS = 0.5
@@ -26,19 +27,18 @@ _NOISE, _SLIGHT = 4, 0.1
 _SLOW_SECONDS, _DYING_SECONDS = 0.1, 1.5
 # In seconds: how far a servo trails.
 _LAGS = (0.004, 1.5)
-LEAVE_OUT = "leave that part out with --start and --end"
 
 
-def absurd_values(run: RunView) -> Iterator[Finding]:
+def impossible_values(run: RunView) -> Iterator[Finding]:
     """One finding for the run, at the first of them."""
     found = []
     for joint in run.joints:
         for quantity in (*DRIVING, "position", "velocity"):
             if (channel := joint.logged.get(quantity)) is None:
                 continue
-            largest, bound = max(channel.values.max(), -channel.values.min()), _ABSURD
-            if quantity == "target" and largest > _ASTRAY * joint.size:
-                stray = _ASTRAY * max(joint.size, *np.abs(extent(joint.position)))
+            largest, bound = max(channel.values.max(), -channel.values.min()), _IMPOSSIBLE
+            if quantity == "target" and largest > _FAR * joint.size:
+                stray = _FAR * max(joint.size, *np.abs(extent(joint.position)))
                 # A target in another unit is large throughout, or gets there by degrees.
                 sizes = np.abs(channel.values)
                 if sizes.min() <= stray and 10 * sizes[sizes <= stray].max() < stray:
@@ -53,7 +53,7 @@ def absurd_values(run: RunView) -> Iterator[Finding]:
             tuple(name for _, name, _ in found),
             f"{name} is {value:.4g} at {time - run.origin:.4g} s, which no joint can be asked for "
             "or reach",
-            f"Empty those cells, or {LEAVE_OUT}",
+            f"Empty those cells, or {leave_out()}",
             stops=True,
         )
 
@@ -68,13 +68,14 @@ def copied_targets(joints: list[JointView], origin: float) -> Iterator[Finding]:
             tuple(joint.channel("target") for joint in copies),
             f"the target of {listing(joint.name for joint in copies)} is a copy of the measured "
             f"position from {start - origin:.4g} s to {end - origin:.4g} s, so it is no command",
-            f"Map the column that was sent to the motors under [log] in robot.toml, or {LEAVE_OUT}",
+            "Map the column that was sent to the motors under [log] in robot.toml, or "
+            f"{leave_out()}",
             stops=True,
         )
 
 
 def _copied(joint: JointView) -> tuple[float, float] | None:
-    if not joint.is_servoed or joint.travel < MIN_TRAVEL * joint.size or _is_pushed(joint):
+    if not joint.is_servoed or joint.travel < MIN_TRAVEL * joint.size or _has_feedforward(joint):
         return None
     position = joint.logged["position"]
     target, steps = joint.logged["target"].held(position.time), np.abs(np.diff(position.values))
@@ -98,21 +99,21 @@ def _copied(joint: JointView) -> tuple[float, float] | None:
     return None
 
 
-def idle_targets(joints: list[JointView], burdens: ExpectedLoads) -> Iterator[Finding]:
+def idle_targets(joints: list[JointView], expected: ExpectedLoads) -> Iterator[Finding]:
     """What the servos' damping takes from a held robot, their targets must put in.
 
     A copy of the position that was rounded, held or filtered puts in nothing, and nor does noise.
     """
-    if burdens.is_on_the_ground or not all(j.has_si_gains and j.model for j in joints):
+    if expected.is_on_the_ground or not all(j.has_si_gains and j.model for j in joints):
         return
-    if not any(joint.goes_to_and_fro for joint in joints) or any(map(_is_pushed, joints)):
+    if not any(joint.moves_both_ways for joint in joints) or any(map(_has_feedforward, joints)):
         return
     work = lost = stored = 0.0
     for joint in joints:
         speed = smoothed(joint.speed, 3) * joint.tracked
         work += float((joint.command("kp") * (joint.target - joint.position)) @ speed)
         lost += float((joint.damping * speed) @ speed)
-        stored += float(burdens.load(joint) @ speed)
+        stored += float(expected.load(joint) @ speed)
     if work < _NO_WORK * lost and abs(stored) < _LOAD_SHARE * lost:
         yield Finding(
             "command",
@@ -124,7 +125,7 @@ def idle_targets(joints: list[JointView], burdens: ExpectedLoads) -> Iterator[Fi
         )
 
 
-def _is_pushed(joint: JointView) -> bool:
+def _has_feedforward(joint: JointView) -> bool:
     """Under torque or speed control, the target is often set to the position to do no harm."""
     speeds, measured = (joint.logged.get(name) for name in ("target_velocity", "velocity"))
     if speeds and speeds.values.any():
@@ -133,23 +134,23 @@ def _is_pushed(joint: JointView) -> bool:
 
 
 def constant_targets(
-    joints: list[JointView], origin: float, burdens: ExpectedLoads
+    joints: list[JointView], origin: float, expected: ExpectedLoads
 ) -> Iterator[Finding]:
     """A column that was never filled in, beside a joint that something else moves."""
     commands = (j.logged.get(name) for j in joints for name in DRIVING)
     is_undriven = not any(channel and np.ptp(channel.values) for channel in commands)
-    unheeded = [
+    ignored = [
         joint
         for joint in joints
         if joint.is_servoed and not joint.tracked_travels[1]
-        if _moves_by_itself(joint, is_undriven, burdens)
+        if _moves_by_itself(joint, is_undriven, expected)
     ]
-    if unheeded:
-        first = unheeded[0]
+    if ignored:
+        first = ignored[0]
         yield Finding(
             "command",
-            tuple(joint.channel("target") for joint in unheeded),
-            f"the target of {listing(joint.name for joint in unheeded)} is constant "
+            tuple(joint.channel("target") for joint in ignored),
+            f"the target of {listing(joint.name for joint in ignored)} is constant "
             f"({first.centres[1]:.3g}) from {first.grid[first.tracked][0] - origin:.4g} s on, "
             "while the joint keeps moving as its servo would not let it, so it is no command",
             "Map the column that was sent to the motors under [log] in robot.toml; if they were "
@@ -158,7 +159,7 @@ def constant_targets(
         )
 
 
-def _moves_by_itself(joint: JointView, is_undriven: bool, burdens: ExpectedLoads) -> bool:
+def _moves_by_itself(joint: JointView, is_undriven: bool, expected: ExpectedLoads) -> bool:
     if joint.seconds < _DYING_SECONDS or joint.tracked_travels[0] < 2 * MIN_TRAVEL * joint.size:
         return False
     early, middle, late = map(np.ptp, np.array_split(joint.position[joint.tracked], 3))
@@ -167,14 +168,16 @@ def _moves_by_itself(joint: JointView, is_undriven: bool, burdens: ExpectedLoads
     if joint.stiffness is None or joint.natural_lag is None:
         return bool(is_undriven and min(middle, late) > 0.9 * early)
     # With nothing to drive it, its damping cannot go on taking more energy than it ever held.
-    speed, errors = smoothed(joint.speed, 3), joint.shortfall
+    speed, errors = smoothed(joint.speed, 3), joint.error
     lost = joint.natural_lag * speed @ (speed * joint.tracked) * joint.step
     if is_undriven and lost > 2 * np.max(errors**2) and min(middle, late) > early / 2:
         return True
-    if joint.model is None or burdens.is_on_the_ground or burdens.is_tied(joint):
+    if joint.model is None or expected.is_on_the_ground or expected.is_tied(joint):
         return False
-    rows = np.array_split(np.flatnonzero(joint.tracked & ~burdens.spent(joint)), 2)[1]
-    load = (burdens.load(joint) - joint.command("feedforward")) / np.maximum(joint.stiffness, 1e-12)
+    rows = np.array_split(np.flatnonzero(joint.tracked & ~expected.saturated(joint)), 2)[1]
+    load = (expected.load(joint) - joint.command("feedforward")) / np.maximum(
+        joint.stiffness, 1e-12
+    )
     errors = (errors - np.clip(errors, np.minimum(2 * load, 0), np.maximum(2 * load, 0)))[rows]
     # It may ring about its target or creep to it, with more inertia or damping than stated.
     for term in (rate(speed, joint.step)[rows], speed[rows]):
@@ -184,20 +187,22 @@ def _moves_by_itself(joint: JointView, is_undriven: bool, burdens: ExpectedLoads
 
 
 def relative_targets(
-    joints: list[JointView], burdens: ExpectedLoads, is_amiss: bool
+    joints: list[JointView], expected: ExpectedLoads, has_other_faults: bool
 ) -> Finding | None:
-    """`is_amiss` says that joints do not follow the targets as they stand. One cure serves all."""
+    """`has_other_faults` says that joints do not follow the targets as they stand."""
     moving = [j for j in joints if j.response and j.travel > 2 * MIN_TRAVEL * j.size]
     # The servos' errors, if the targets are relative and if they are not.
     relative = sum(np.abs(j.target[j.tracked]).mean() / j.size for j in moving)
     absolute = sum(np.abs(j.target - j.position)[j.tracked].mean() / j.size for j in moving)
     if not relative < 0.7 * absolute:
         return None
-    if all(map(burdens.are_known, moving)) and not burdens.is_on_the_ground:
-        is_amiss = 2 * sum(_gives_the_torque(joint, burdens) for joint in moving) > len(moving)
+    if all(map(expected.are_known, moving)) and not expected.is_on_the_ground:
+        has_other_faults = 2 * sum(_gives_the_torque(joint, expected) for joint in moving) > len(
+            moving
+        )
     elif 3 * relative < absolute and not any(joint.model for joint in moving):
-        is_amiss = True
-    if not is_amiss:
+        has_other_faults = True
+    if not has_other_faults:
         return None
     if 2 * sum(map(_is_an_error, moving)) <= len(moving):
         return None
@@ -226,16 +231,16 @@ def _is_an_error(joint: JointView) -> bool:
     return bool(lags and not is_sprung and not is_too_large(joint, "position"))
 
 
-def _gives_the_torque(joint: JointView, burdens: ExpectedLoads) -> bool:
+def _gives_the_torque(joint: JointView, expected: ExpectedLoads) -> bool:
     """Whether it is much nearer than target less position to the error that the model needs."""
     assert joint.stiffness is not None
-    load = burdens.load(joint) - joint.command("feedforward")
-    error = burdens.trail(joint) + load / np.maximum(joint.stiffness, 1e-12)
+    load = expected.load(joint) - joint.command("feedforward")
+    error = expected.lag_error(joint) + load / np.maximum(joint.stiffness, 1e-12)
     left = (joint.target - error)[joint.tracked]
     return bool(2.5 * np.abs(left).mean() < np.abs(left - joint.position[joint.tracked]).mean())
 
 
-def missing_commands(run: RunView, burdens: ExpectedLoads) -> Iterator[Finding]:
+def missing_commands(run: RunView, expected: ExpectedLoads) -> Iterator[Finding]:
     """Torque shows that a motor was on, so its joint did not swing freely."""
     measured = {joint.name for joint in run.joints}
     if any(n.endswith(".target") and n.rpartition(".")[0] not in measured for n in run.channels):
@@ -245,7 +250,7 @@ def missing_commands(run: RunView, burdens: ExpectedLoads) -> Iterator[Finding]:
         joint
         for joint in run.joints
         if "effort" in joint.logged and not _is_driven(joint)
-        if not (is_driven and burdens.is_tied(joint)) and _has_torque(joint, burdens)
+        if not (is_driven and expected.is_tied(joint)) and _has_torque(joint, expected)
     ]
     if powered:
         yield Finding(
@@ -266,7 +271,7 @@ def _is_driven(joint: JointView) -> bool:
     return has_servo or bool(used & {"target_velocity", "feedforward", "kd"})
 
 
-def _has_torque(joint: JointView, burdens: ExpectedLoads) -> bool:
+def _has_torque(joint: JointView, expected: ExpectedLoads) -> bool:
     effort, scatter = joint.logged["effort"].values, 0.0
     if len(effort) > 2:
         width = min(max(round(_SLOW_SECONDS / joint.clock("effort").step), 9), len(effort))
@@ -274,4 +279,4 @@ def _has_torque(joint: JointView, burdens: ExpectedLoads) -> bool:
         effort = smoothed(effort, width)
     slow = np.sqrt(np.mean(effort**2))
     # A sensor's bias, or its filtered noise, is slow too.
-    return bool(slow > _NOISE * scatter and slow > _SLIGHT * burdens.size(joint))
+    return bool(slow > _NOISE * scatter and slow > _SLIGHT * expected.size(joint))

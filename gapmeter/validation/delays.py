@@ -41,7 +41,7 @@ _CURE = (
 _Sound = Callable[[ServoLaw], Floats]
 
 
-def delay_findings(joints: list[JointView], burdens: ExpectedLoads) -> Iterator[Finding]:
+def delay_findings(joints: list[JointView], expected: ExpectedLoads) -> Iterator[Finding]:
     timings = {joint: joint.response.timing for joint in joints if joint.response}
     if not timings:
         return
@@ -52,8 +52,8 @@ def delay_findings(joints: list[JointView], burdens: ExpectedLoads) -> Iterator[
         return law.misfits()[(law.dead_times > -_EARLY) & (law.dead_times <= ordinary)]
 
     odd = [joint for joint, match in timings.items() if not -_EARLY < match.dead_time <= ordinary]
-    dead = {j: law.dead_time for j in odd if (law := _refuted(j, timings[j], prompt, burdens))}
-    if burdens.is_on_the_ground and 2 * len(dead) <= len(timings):
+    dead = {j: law.dead_time for j in odd if (law := _delayed_law(j, timings[j], prompt, expected))}
+    if expected.is_on_the_ground and 2 * len(dead) <= len(timings):
         # The ground can move one joint as its target does a stride later, but not most of them.
         dead = {joint: seconds for joint, seconds in dead.items() if 0 < seconds < _STRIDE}
     if early := {joint: seconds for joint, seconds in dead.items() if seconds < 0}:
@@ -61,12 +61,12 @@ def delay_findings(joints: list[JointView], burdens: ExpectedLoads) -> Iterator[
     if late := {joint: seconds for joint, seconds in dead.items() if seconds > 0}:
         yield _finding(late, "answers its command about {} late", _CURE)
     rest = {joint: match for joint, match in timings.items() if joint not in dead}
-    if behind := _behind(rest, ordinary, burdens):
+    if behind := _behind(rest, ordinary, expected):
         yield _finding(behind, "answers about {} later than the others", _CURE)
 
 
 def _behind(
-    timings: dict[JointView, Match], ordinary: float, burdens: ExpectedLoads
+    timings: dict[JointView, Match], ordinary: float, expected: ExpectedLoads
 ) -> dict[JointView, float]:
     """Slow motion shows only the sum of dead time and lag, so the other joints must bound it."""
     natural = {joint: joint.natural_lag for joint in timings if joint.natural_lag is not None}
@@ -81,11 +81,11 @@ def _behind(
         most = usual + abs(natural[joint] - median(natural[other] for other in others)) / 2 + _APART
         if trails[joint] <= most:
             continue
-        law = _refuted(joint, timings[joint], partial(_trailing_up_to, most), burdens)
+        law = _delayed_law(joint, timings[joint], partial(_trailing_up_to, most), expected)
         # With no dead time to speak of, it is damping that the model lacks.
         if law and max(least, (law.trail - usual) / 2) < law.dead_time < _GROSS:
             behind[joint] = law.trail - usual
-    is_stride = burdens.is_on_the_ground and max(behind.values(), default=0) > _STRIDE
+    is_stride = expected.is_on_the_ground and max(behind.values(), default=0) > _STRIDE
     return {} if is_stride else behind
 
 
@@ -93,23 +93,23 @@ def _trailing_up_to(seconds: float, law: ServoLaw) -> Floats:
     return law.misfits(seconds - law.dead_times)[law.dead_times <= seconds]
 
 
-def _refuted(
-    joint: JointView, match: Match, sound: _Sound, burdens: ExpectedLoads
+def _delayed_law(
+    joint: JointView, match: Match, sound: _Sound, expected: ExpectedLoads
 ) -> ServoLaw | None:
     """The joint's law, unless a sound one fits nearly as well."""
-    if match.unexplained > _ROUGH or not joint.goes_to_and_fro or burdens.is_tied(joint):
+    if match.unexplained > _ROUGH or not joint.moves_both_ways or expected.is_tied(joint):
         return None
-    if burdens.is_on_the_ground and joint.travel < _MIN_STEP * joint.size:
+    if expected.is_on_the_ground and joint.travel < _MIN_STEP * joint.size:
         return None
     span = min(match.dead_time, 0) - _EARLY, max(match.dead_time + match.lag, 0) + 2 * _EARLY
     # The model's loads are slow to work out, so they are asked second.
-    if not _refutes(ServoLaw(joint, span), sound):
+    if not _needs_delay(ServoLaw(joint, span), sound):
         return None
-    law = ServoLaw(joint, span, burdens.load(joint), ~burdens.spent(joint))
-    return law if _refutes(law, sound) else None
+    law = ServoLaw(joint, span, expected.load(joint), ~expected.saturated(joint))
+    return law if _needs_delay(law, sound) else None
 
 
-def _refutes(law: ServoLaw, sound: _Sound) -> bool:
+def _needs_delay(law: ServoLaw, sound: _Sound) -> bool:
     if law.seconds < _MIN_SECONDS:
         return False
     best, share = law.misfits().min(), max(np.sqrt(_PROOF_SECONDS / law.seconds), _MIN_SHARE)

@@ -20,10 +20,10 @@ _LOAD_MARGIN = 1.5
 _PLAY = 0.03
 # On the ground, a leg may carry this share of the robot's weight at its full length.
 _STANCE_SHARE = 1 / 3
-# A motor is spent when the model needs this share of its limit, and for a while either side.
-_SPENT, _RECOVERY_SECONDS = 0.8, 0.3
+# A motor is saturated when the model needs this share of its limit, and for a while either side.
+_SATURATED, _RECOVERY_SECONDS = 0.8, 0.3
 # On the ground, a cure must cut an error of this many radians to this share.
-_STRIDE, _MENDED = 0.15, 0.5
+_STRIDE, _CURED = 0.15, 0.5
 _POSE_SECONDS, _MAX_POSES = 0.02, 1500
 
 
@@ -60,24 +60,24 @@ class ExpectedLoads:
         """Whether they account for its mean distance from its target, or for that to one side."""
         if not self.are_known(joint):
             return self.is_on_the_ground
-        rows = joint.tracked & ~self.spent(joint)
+        rows = joint.tracked & ~self.saturated(joint)
         if 2 * rows.sum() < joint.tracked.sum():
             return True
-        errors = np.array([joint.shortfall, joint.shortfall - self.trail(joint)])[:, rows]
+        errors = np.array([joint.error, joint.error - self.lag_error(joint)])[:, rows]
         sizes = np.abs(errors.mean(axis=1)) if one_way else np.abs(errors).mean(axis=1)
         return bool(sizes.min() < self.sag(joint)[rows].mean())
 
-    def excuse(self, joint: JointView, cured: Floats) -> bool:
+    def may_be_sound(self, joint: JointView, cured: Floats) -> bool:
         """Whether the joint may be sound, though it would be nearer its target at `cured`.
 
         The ground can explain nearly any error, but not one that a cure all but removes.
         """
         if not self.explain(joint):
             return False
-        errors = np.abs(np.array([joint.shortfall, joint.target - cured]))[:, joint.tracked]
+        errors = np.abs(np.array([joint.error, joint.target - cured]))[:, joint.tracked]
         own, left = errors.mean(axis=1)
-        is_mended = own > _STRIDE * joint.size and left < _MENDED * own
-        return not (self.is_on_the_ground and is_mended and joint.response)
+        is_cured = own > _STRIDE * joint.size and left < _CURED * own
+        return not (self.is_on_the_ground and is_cured and joint.response)
 
     def sag(self, joint: JointView) -> Floats:
         """How far its loads can hold it off, apart from its own inertia and damping."""
@@ -92,13 +92,15 @@ class ExpectedLoads:
         sag: Floats = _LOAD_MARGIN * loads / np.maximum(joint.stiffness, 1e-12) + _PLAY * joint.size
         return sag
 
-    def trail(self, joint: JointView) -> Floats:
+    def lag_error(self, joint: JointView) -> Floats:
         """How far its own inertia, damping and friction keep it behind, by the model."""
         assert joint.stiffness is not None
         own = self.needed(joint) - self.load(joint)
         own += joint.damping * (joint.speed - joint.command("target_velocity"))
-        trail: Floats = own / np.maximum(joint.stiffness, 1e-12) + joint.own_filter * joint.speed
-        return trail
+        lag_error: Floats = (
+            own / np.maximum(joint.stiffness, 1e-12) + joint.own_filter * joint.speed
+        )
+        return lag_error
 
     def load(self, joint: JointView) -> Floats:
         """The torque that gravity, its spring and the other joints' motion ask of it."""
@@ -107,24 +109,24 @@ class ExpectedLoads:
 
     def needed(self, joint: JointView) -> Floats:
         """The torque that the model needs to move as the log says."""
-        rubbing: Floats | float = 0.0
+        friction: Floats | float = 0.0
         if joint.model:
             speed = smoothed(joint.speed, 3)
-            rubbing = joint.model.damping * speed + joint.model.friction * np.sign(speed)
-        needed: Floats = self._torques(joint).sum(axis=0) + rubbing
+            friction = joint.model.damping * speed + joint.model.friction * np.sign(speed)
+        needed: Floats = self._torques(joint).sum(axis=0) + friction
         return needed
 
-    def spent(self, joint: JointView) -> Flags:
+    def saturated(self, joint: JointView) -> Flags:
         """The rows in which its motor has no torque to spare, or has just had none."""
         if joint.model is None or not np.isfinite(joint.model.drive.torque_limit):
             return np.zeros(len(joint.grid), bool)
         needed, drive = self.needed(joint), joint.model.drive
-        is_over = (needed > _SPENT * drive.highest_torque) & (joint.shortfall > 0)
-        is_over |= (needed < _SPENT * drive.lowest_torque) & (joint.shortfall < 0)
-        spent: Flags = (
+        is_over = (needed > _SATURATED * drive.highest_torque) & (joint.error > 0)
+        is_over |= (needed < _SATURATED * drive.lowest_torque) & (joint.error < 0)
+        saturated: Flags = (
             smoothed(is_over.astype(float), round(2 * _RECOVERY_SECONDS / joint.step)) > 1e-6
         )
-        return spent
+        return saturated
 
     def _torques(self, joint: JointView) -> Floats:
         """(3, rows): of gravity and its spring, of the other joints' inertia, and of its own."""

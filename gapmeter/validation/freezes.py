@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
+from gapmeter.core.spelling import option
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.steps import LONG_HOLE
-from gapmeter.validation.bad_samples import BadSamples
+from gapmeter.validation.bad_samples import BadSamples, leave_out
 from gapmeter.validation.expected_loads import ExpectedLoads
 from gapmeter.validation.saturation import AT_A_STOP
 from gapmeter.validation.series import quantiles, stretches
@@ -83,7 +84,7 @@ def stale_rows(joints: list[JointView], origin: float) -> tuple[Finding | None, 
     return finding, np.cumsum(marks)[:-1] > 0
 
 
-def never_moves(joint: JointView, burdens: ExpectedLoads) -> Finding | None:
+def never_moves(joint: JointView, expected: ExpectedLoads) -> Finding | None:
     if not joint.is_servoed:
         return None
     moved, asked = joint.tracked_travels
@@ -91,12 +92,12 @@ def never_moves(joint: JointView, burdens: ExpectedLoads) -> Finding | None:
     if not is_still or asked <= (_ASKED if moved else _ASKED_OF_ALL) * joint.size:
         return None
     # A stop or friction can hold it, but the ground does not hold a joint to the last digit.
-    if burdens.are_known(joint) and (moved or not burdens.is_on_the_ground):
-        is_free = (np.abs(joint.shortfall) > burdens.sag(joint)) & ~burdens.spent(joint)
+    if expected.are_known(joint) and (moved or not expected.is_on_the_ground):
+        is_free = (np.abs(joint.error) > expected.sag(joint)) & ~expected.saturated(joint)
         if np.count_nonzero(is_free & joint.tracked) * joint.step < _ANSWER_SECONDS:
             return None
     message = f"{joint.name} never moves, while its target travels {asked:.2g} {joint.unit}"
-    cure = f"{_CURE}, or leave it out with --joints"
+    cure = f"{_CURE}, or leave it out with {option('joints')}"
     return Finding("stuck", joint.channels("position"), message, cure, stops=True)
 
 
@@ -117,7 +118,7 @@ def freeze_finding(joint: JointView, origin: float, stale: Flags | None) -> Find
             "saturated", channels, f"{message}, always at one end of its range", AT_A_STOP
         )
     is_stuck = worst.seconds >= _STUCK_SECONDS
-    cure = f"{_CURE}, or leave that part out with --start and --end"
+    cure = f"{_CURE}, or {leave_out()}"
     share = sum(freeze.seconds for freeze in freezes) / np.ptp(joint.grid)
     stops = is_stuck and share > (0.1 if worst.is_proven else 0.5)
     spans = tuple((freeze.start, freeze.end) for freeze in freezes if freeze.is_proven)
@@ -177,7 +178,7 @@ def _covered(joint: JointView) -> Floats | None:
 def _was_asked(joint: JointView, rows: slice) -> bool:
     answering = min(round(_ANSWER_SECONDS / joint.step), (rows.stop - rows.start) // 2)
     rows = slice(rows.start, rows.stop - answering)
-    target = (joint.position + joint.shortfall)[rows][joint.tracked[rows]]
+    target = (joint.position + joint.error)[rows][joint.tracked[rows]]
     if not len(target) or np.ptp(target) < _ASKED * joint.size:
         return False
     # Friction and load can hold a weak servo for as far as it trails at other times.

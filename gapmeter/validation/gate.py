@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import count, listing, select
+from gapmeter.core.spelling import command, option
 from gapmeter.playback.joint_channels import where
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.findings import KINDS, Finding
@@ -16,13 +17,13 @@ ALL = "all"
 _NEVER_ALLOWED = "uncommanded"
 
 
-def vet_runs(
+def require_sound_runs(
     runs: Sequence[Recording], robot: Robot, options: ReplayOptions, allow: Collection[str]
 ) -> tuple[tuple[Finding, ...], list[Recording]]:
     """`allow` names the kinds that only warn. So does a finding on joints that are not scored."""
     allowed = {kind.strip().lower() for text in allow for kind in text.split(",")}
     for kind in allowed - {*KINDS, ALL}:
-        raise InputError("--allow", f"{kind!r} is not known", suggest(kind, (*KINDS, ALL)))
+        raise InputError(option("allow"), f"{kind!r} is not known", suggest(kind, (*KINDS, ALL)))
     findings, usable = check_runs(runs, robot, options)
     stopping = [
         finding
@@ -39,10 +40,14 @@ def vet_runs(
     stopping.sort(key=lambda finding: finding.kind not in (_NEVER_ALLOWED, "units"))
     first, kinds = stopping[0], ",".join(dict.fromkeys(finding.kind for finding in stopping))
     more = f", and {count(len(stopping) - 1, 'more finding')}" if len(stopping) > 1 else ""
-    way_on = "" if first.kind == _NEVER_ALLOWED else f". To go on regardless, pass --allow {kinds}"
+    way_on = (
+        ""
+        if first.kind == _NEVER_ALLOWED
+        else f". To go on regardless, pass {option('allow', kinds)}"
+    )
     raise InputError(
         where(next(run for run in runs if run.name == first.runs[0])),
-        f"{first.message} ({first.kind}{more}; see `gapmeter inspect`)",
+        f"{first.message} ({first.kind}{more}; see {command('inspect')})",
         first.cure + way_on,
     )
 

@@ -100,7 +100,7 @@ def _with_position(joint: JointView, other: JointView) -> JointView:
 
 def _best_zero(balance: Balance, limb: list[JointView]) -> tuple[JointView, float] | None:
     """The hinge and the turn that balance the limb much better than the model's zeros do."""
-    hinges = [joint for joint in limb if not joint.is_slider and joint.goes_to_and_fro]
+    hinges = [joint for joint in limb if not joint.is_slider and joint.moves_both_ways]
     hinges = [joint for joint in hinges if joint.seconds >= _MIN_SECONDS]
     if not hinges:
         return None

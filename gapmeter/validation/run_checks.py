@@ -1,6 +1,6 @@
 """Runs every check on some runs, in an order that gives one mistake one finding."""
 
-import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -64,7 +64,7 @@ def check_runs(
     ), usable
 
 
-class _Suspects:
+class _Unexplained:
     """The joints that no finding explains yet."""
 
     def __init__(self, joints: list[JointView]) -> None:
@@ -89,40 +89,42 @@ def _check_run(run: RunView) -> list[Finding]:
     if not run.joints:
         return timing
 
-    if absurd := list(commands.absurd_values(run)):
-        return timing + absurd  # They would drown everything else.
-    burdens, left = ExpectedLoads(run), _Suspects(run.joints)
+    if impossible := list(commands.impossible_values(run)):
+        return timing + impossible  # They would drown everything else.
+    expected, left = ExpectedLoads(run), _Unexplained(run.joints)
     left.explain(commands.copied_targets(left.joints, run.origin))
-    left.explain(swaps.swapped_commands(left.joints, burdens))
-    left.explain(commands.constant_targets(left.joints, run.origin, burdens))
-    left.findings += commands.missing_commands(run, burdens)
-    left.explain(swaps.swapped_responses(left.joints, burdens))
-    left.explain(swaps.swapped_velocities(left.joints, burdens))
-    left.each(lambda joint: tracking.gain_finding(joint, burdens))
+    left.explain(swaps.swapped_commands(left.joints, expected))
+    left.explain(commands.constant_targets(left.joints, run.origin, expected))
+    left.findings += commands.missing_commands(run, expected)
+    left.explain(swaps.swapped_responses(left.joints, expected))
+    left.explain(swaps.swapped_velocities(left.joints, expected))
+    left.each(lambda joint: tracking.gain_finding(joint, expected))
     left.each(tracking.still_gain_finding, ranges.unit_finding)
     in_other_units = sum(finding.kind == "units" and finding.stops for finding in left.findings)
     if 3 * in_other_units <= len(run.joints):  # Or the others probably are too, and would mislead.
         stale, stale_steps = freezes.stale_rows(left.joints, run.origin)
         timing += filter(None, [stale])
-        left.each(lambda joint: tracking.sign_finding(joint, burdens))
-        left.each(saturation.clipped_position, lambda joint: freezes.never_moves(joint, burdens))
-        left.each(lambda joint: tracking.offset_finding(joint, burdens))
-        left.each(lambda joint: ranges.limit_finding(joint, burdens.is_tied(joint)))
-        unheeded = list(tracking_loss.disobedience(left.joints, run.origin, burdens, stale_steps))
-        if unheeded and not left.findings:  # Swapped soft joints look alike, as do two clocks.
-            causes = chain(load_findings(run), delays.delay_findings(left.joints, burdens))
-            unheeded = [item for item in causes if item.stops] or unheeded
-        left.explain(unheeded)
+        left.each(lambda joint: tracking.sign_finding(joint, expected))
+        left.each(saturation.clipped_position, lambda joint: freezes.never_moves(joint, expected))
+        left.each(lambda joint: tracking.offset_finding(joint, expected))
+        left.each(lambda joint: ranges.limit_finding(joint, expected.is_tied(joint)))
+        ignored = list(
+            tracking_loss.tracking_loss_findings(left.joints, run.origin, expected, stale_steps)
+        )
+        if ignored and not left.findings:  # Swapped soft joints look alike, as do two clocks.
+            causes = chain(load_findings(run), delays.delay_findings(left.joints, expected))
+            ignored = [item for item in causes if item.stops] or ignored
+        left.explain(ignored)
         left.each(lambda joint: freezes.freeze_finding(joint, run.origin, stale_steps))
-        left.findings += speeds.speed_findings(left.joints, len(run.joints), burdens)
+        left.findings += speeds.speed_findings(left.joints, len(run.joints), expected)
         if not left.findings:  # Any other fault would upset the balance of torques.
             left.explain(load_findings(run))
-        left.findings += delays.delay_findings(left.joints, burdens)
+        left.findings += delays.delay_findings(left.joints, expected)
         if not any(finding.stops for finding in left.findings):
-            left.explain(commands.idle_targets(run.joints, burdens))
+            left.explain(commands.idle_targets(run.joints, expected))
         left.each(saturation.clipped_effort, saturation.demand_over_limit)
-    is_amiss = any(finding.stops or finding.kind == "offset" for finding in left.findings)
-    if relative := commands.relative_targets(run.joints, burdens, is_amiss):
+    has_other_faults = any(finding.stops or finding.kind == "offset" for finding in left.findings)
+    if relative := commands.relative_targets(run.joints, expected, has_other_faults):
         return [*timing, relative]  # It is the cause of the others.
     return timing + left.findings
 
@@ -141,11 +143,12 @@ def _unexcited(joints: list[str], recordings: Sequence[Recording]) -> Finding:
 def _merged(findings: list[Finding]) -> list[Finding]:
     """Each keeps the numbers of the first run that shows it."""
     alike: dict[object, Finding] = {}
+    seen = Counter[object]()
     for finding in findings:
-        wording = re.sub(r"\(.*\)|(?<!\w)[-+]?\d[\d.e+-]*|s\b", "", finding.message)
-        key = finding.kind, finding.stops, wording
-        if (first := alike.setdefault(key, finding)) is not finding:
-            channels = tuple(dict.fromkeys(first.channels + finding.channels))
-            runs = tuple(dict.fromkeys(first.runs + finding.runs))
-            alike[key] = replace(first, channels=channels, runs=runs)
+        # The cure tells one check from another, except where it holds the run's own estimate.
+        cure = "" if finding.kind in ("units", "offset") else finding.cure
+        key = finding.kind, finding.stops, finding.channels, cure
+        seen[finding.runs, key] += 1  # Those of one run all differ.
+        if (first := alike.setdefault((key, seen[finding.runs, key]), finding)) is not finding:
+            alike[key] = replace(first, runs=tuple(dict.fromkeys(first.runs + finding.runs)))
     return list(alike.values())

@@ -19,7 +19,7 @@ def clipped_position(joint: JointView) -> Finding | None:
     if not joint.is_servoed or (travel := joint.travel) < _BEYOND * joint.size:
         return None
     for sign in (1, -1):
-        position, target = sign * joint.position, sign * joint.served
+        position, target = sign * joint.position, sign * joint.clipped_target
         stop, errors = position.max(), target - position
         if joint.limits and stop > max(sign * end for end in joint.limits) - _NEAR * joint.size:
             continue  # The model has that stop.

@@ -29,22 +29,32 @@ class ServoLaw:
         valid = joint.tracked if usable is None else joint.tracked & usable
         part, step = busiest(joint.target, valid), joint.step
         width = max(round(_SMOOTHING_SECONDS / step), 3)
-        signals = [joint.position, joint.aim, joint.position if load is None else load]
+        signals = [
+            joint.position,
+            joint.equivalent_target,
+            joint.position if load is None else load,
+        ]
         signals = [signal[part] for signal in signals]
         signals.append(last_direction(smoothed(rate(signals[0], step), 3) / joint.size))
-        position, aim, load, direction = smoothed(smoothed(np.array(signals), width), width)
+        position, equivalent_target, load, direction = smoothed(
+            smoothed(np.array(signals), width), width
+        )
         shifts = np.arange(round(dead_times[0] / step), round(dead_times[1] / step) + 1)
         rows = np.flatnonzero(valid[part])[:: width // 2]
-        rows = rows[(rows > shifts[-1] + width) & (rows < len(aim) + shifts[0] - width - 1)]
+        rows = rows[
+            (rows > shifts[-1] + width) & (rows < len(equivalent_target) + shifts[0] - width - 1)
+        ]
         self.dead_times, self.seconds = shifts * step, len(rows) * (width // 2) * step
         speed = rate(position, step)
         self._size = float(speed[rows] @ speed[rows]) or np.inf
-        terms = np.array([np.ones(len(aim)), position, rate(speed, step), direction, load])[:, rows]
+        terms = np.array(
+            [np.ones(len(equivalent_target)), position, rate(speed, step), direction, load]
+        )[:, rows]
         terms /= np.linalg.norm(terms, axis=1, keepdims=True) + 1e-300
         sizes, axes = np.linalg.eigh(np.nan_to_num(terms @ terms.T))
         is_kept = sizes > _NO_RANK**2 * sizes[-1]
         basis = (axes[:, is_kept] / np.sqrt(sizes[is_kept])).T @ terms
-        both = np.vstack([speed[rows], aim[rows - shifts[:, None]] - position[rows]])
+        both = np.vstack([speed[rows], equivalent_target[rows - shifts[:, None]] - position[rows]])
         both -= both @ basis.T @ basis
         self._squares, self._products = np.vecdot(both[1:], both[1:]), both[1:] @ both[0]
         self._speeds = float(both[0] @ both[0]) + 1e-300

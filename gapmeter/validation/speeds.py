@@ -15,7 +15,7 @@ from gapmeter.validation.views import MIN_TRAVEL, SPAN_SECONDS, JointView
 _ALIKE = 0.9
 # Ratios past which a clock is wrong, if enough joints agree on it, and a velocity's scale is.
 _CLOCK_RATIO, _UNIT_RATIO = 1.13, 1.25
-_AGREEMENT, _WITNESSES = 1.15, 3
+_AGREEMENT, _MIN_AGREEING = 1.15, 3
 # A start velocity this many times off spoils a replay.
 _GROSS_RATIO = 5
 # A position from 0 to 1 may be a share of a travel of this many radians or more.
@@ -46,7 +46,7 @@ def _persistence(joint: JointView) -> float:
     return float(speeds[1:] @ speeds[:-1] / (speeds @ speeds + 1e-300))
 
 
-def ripple(joint: JointView, burdens: ExpectedLoads) -> float:
+def ripple(joint: JointView, expected: ExpectedLoads) -> float:
     """The share by which a sound joint's sampled velocity may differ from its mean over a row.
 
     A target moves in steps. A servo that is quick beside the rows dashes after each step and
@@ -55,31 +55,31 @@ def ripple(joint: JointView, burdens: ExpectedLoads) -> float:
     abrupt = 4 * (1 - _persistence(joint)) ** 2
     if not joint.is_servoed:
         return abrupt
-    period, errors = joint.clock("velocity").step, joint.shortfall[joint.tracked]
+    period, errors = joint.clock("velocity").step, joint.error[joint.tracked]
     closed = period * joint.speed[joint.tracked].std() / (errors.std() + 1e-12)
     closed *= (1 + closed) / 2  # From the share of its error that it closes in a row.
     if joint.model and joint.stiffness is not None:
-        by_inertia = period**2 * np.max(joint.stiffness) / burdens.inertia(joint) / 6
+        by_inertia = period**2 * np.max(joint.stiffness) / expected.inertia(joint) / 6
         closed = min(closed, by_inertia, period / (joint.natural_lag or 1e-12))
     return float(max(closed, abrupt))
 
 
 def speed_findings(
-    joints: list[JointView], count: int, burdens: ExpectedLoads
+    joints: list[JointView], count: int, expected: ExpectedLoads
 ) -> Iterator[Finding]:
     """`count` is the number of measured joints, of which these are the ones not yet explained."""
     ratios = {joint: ratio for joint in joints if (ratio := speed_ratio(joint))}
     if all(ratio > 0 and _apart(ratio) < _CLOCK_RATIO for ratio in ratios.values()):
         return
-    ripples = {joint: ripple(joint, burdens) for joint in ratios}
+    ripples = {joint: ripple(joint, expected) for joint in ratios}
     # A wrong clock scales every joint alike, which one joint of many cannot show.
-    witnesses = [joint for joint in ratios if ripples[joint] < 1]
-    common = float(np.median([abs(ratios[joint]) for joint in witnesses] or 1))
-    alike = [joint for joint in witnesses if _apart(ratios[joint] / common) < _AGREEMENT]
+    informative = [joint for joint in ratios if ripples[joint] < 1]
+    common = float(np.median([abs(ratios[joint]) for joint in informative] or 1))
+    alike = [joint for joint in informative if _apart(ratios[joint] / common) < _AGREEMENT]
     proven = [j for j in alike if _is_beyond(common, ripples[j], _CLOCK_RATIO)]
     if (
-        len(proven) >= min(_WITNESSES, count)
-        and len(alike) > 0.7 * len(witnesses)
+        len(proven) >= min(_MIN_AGREEING, count)
+        and len(alike) > 0.7 * len(informative)
         and _apart(common) < _GROSS_RATIO
     ):
         yield _clock_finding(alike, common)

@@ -23,7 +23,7 @@ _MAX_ROWS = 20_000
 _CURE = "Correct the order of `joints` under [log] in robot.toml, or the columns' names"
 
 
-def swapped_commands(joints: list[JointView], burdens: ExpectedLoads) -> Iterator[Finding]:
+def swapped_commands(joints: list[JointView], expected: ExpectedLoads) -> Iterator[Finding]:
     """Correlation cannot tell joints on one sweep apart, so centre and amplitude count too."""
     joints = [joint for joint in joints if joint.is_servoed]
     if len(joints) < 2 or np.all([j.tracked for j in joints], axis=0).sum() < MIN_ROWS:
@@ -45,10 +45,10 @@ def swapped_commands(joints: list[JointView], burdens: ExpectedLoads) -> Iterato
         if index not in moved and np.array_equal(joints[index].position, joints[other].position):
             moved.append(index)
             pairs.append((joints[index], joints[other]))
-    yield from _unless_burdened(pairs, burdens)
+    yield from _unless_loads_explain(pairs, expected)
 
 
-def swapped_responses(joints: list[JointView], burdens: ExpectedLoads) -> Iterator[Finding]:
+def swapped_responses(joints: list[JointView], expected: ExpectedLoads) -> Iterator[Finding]:
     """A soft joint is far from every target, but it still answers to only one of them."""
     lost = [
         (joint, joint.response.direct.unexplained)
@@ -63,15 +63,15 @@ def swapped_responses(joints: list[JointView], burdens: ExpectedLoads) -> Iterat
         costs[row, column] = match.unexplained if 0.3 < match.gain < 3 else 1
     follows = _assignment(costs)
     pairs = [(lost[i][0], lost[other][0]) for i, other in enumerate(follows) if other != i]
-    yield from _unless_burdened(pairs, burdens)
+    yield from _unless_loads_explain(pairs, expected)
 
 
-def _unless_burdened(
-    pairs: list[tuple[JointView, JointView]], burdens: ExpectedLoads
+def _unless_loads_explain(
+    pairs: list[tuple[JointView, JointView]], expected: ExpectedLoads
 ) -> Iterator[Finding]:
     """A joint that sags or steps may lie nearer to another's target than to its own."""
-    if not all(burdens.excuse(other, joint.position) for joint, other in pairs):
-        yield swap_finding(pairs, stops=not all(burdens.explain(joint) for joint, _ in pairs))
+    if not all(expected.may_be_sound(other, joint.position) for joint, other in pairs):
+        yield swap_finding(pairs, stops=not all(expected.explain(joint) for joint, _ in pairs))
 
 
 def swap_finding(pairs: list[tuple[JointView, JointView]], stops: bool = True) -> Finding:
@@ -84,7 +84,7 @@ def swap_finding(pairs: list[tuple[JointView, JointView]], stops: bool = True) -
     )
 
 
-def swapped_velocities(joints: list[JointView], burdens: ExpectedLoads) -> Iterator[Finding]:
+def swapped_velocities(joints: list[JointView], expected: ExpectedLoads) -> Iterator[Finding]:
     """Also finds joints that share one command, if their velocities stayed in place."""
     moving = [
         (joint, pair)
@@ -108,7 +108,7 @@ def swapped_velocities(joints: list[JointView], burdens: ExpectedLoads) -> Itera
         first, second = (moving[index][0] for index in both)
         # Velocities that are sampled too seldom are off by that much on their own.
         apart = np.sqrt(2 * (1 - abs(positions[both[0], both[1]])))
-        if apart > max(ripple(first, burdens), ripple(second, burdens)) / 2:
+        if apart > max(ripple(first, expected), ripple(second, expected)) / 2:
             pairs += [(first, second), (second, first)]
     if pairs:
         yield Finding(

@@ -24,7 +24,7 @@ _BEYOND_DOUBT = 20
 _WHERE = "under [log.channels] in robot.toml"
 
 
-def gain_finding(joint: JointView, burdens: ExpectedLoads) -> Finding | None:
+def gain_finding(joint: JointView, expected: ExpectedLoads) -> Finding | None:
     match = _match(joint)
     if match is None:
         return None
@@ -34,7 +34,7 @@ def gain_finding(joint: JointView, burdens: ExpectedLoads) -> Finding | None:
     if not (is_gross or (gain > _ODD_GAIN and match.unexplained < 0.03 and is_wide)):
         return None
     is_sure = is_gross and _is_beyond_doubt(joint)
-    if not is_sure and (_is_brief(joint) or _only_settles(joint, gain) or burdens.explain(joint)):
+    if not is_sure and (_is_brief(joint) or _only_settles(joint, gain) or expected.explain(joint)):
         return None
     return _scale_finding(joint, gain, is_gross)
 
@@ -93,7 +93,7 @@ def still_gain_finding(joint: JointView) -> Finding | None:
     )
 
 
-def sign_finding(joint: JointView, burdens: ExpectedLoads) -> Finding | None:
+def sign_finding(joint: JointView, expected: ExpectedLoads) -> Finding | None:
     if not joint.is_servoed:
         return None
     match, (position, target) = _match(joint), joint.centres
@@ -104,7 +104,7 @@ def sign_finding(joint: JointView, burdens: ExpectedLoads) -> Finding | None:
         message = f"{joint.name} stays near {position:.3g} with its target near {target:.3g}"
     else:
         return None
-    if _is_brief(joint) or burdens.excuse(joint, -joint.position):
+    if _is_brief(joint) or expected.may_be_sound(joint, -joint.position):
         return None
     limits = joint.limits
     is_target = (
@@ -112,10 +112,10 @@ def sign_finding(joint: JointView, burdens: ExpectedLoads) -> Finding | None:
     )
     channel = joint.channel("target" if is_target else "position")
     cure = f'Put "{channel}" = {{ scale = -1 }} {_WHERE}, or the same for the other of the two'
-    return Finding("sign", (channel,), message, cure, stops=not burdens.explain(joint))
+    return Finding("sign", (channel,), message, cure, stops=not expected.explain(joint))
 
 
-def offset_finding(joint: JointView, burdens: ExpectedLoads) -> Finding | None:
+def offset_finding(joint: JointView, expected: ExpectedLoads) -> Finding | None:
     if not joint.is_servoed or _is_brief(joint):
         return None
     response = joint.response
@@ -126,7 +126,7 @@ def offset_finding(joint: JointView, burdens: ExpectedLoads) -> Finding | None:
         else (joint.position - joint.target)[joint.tracked]
     )
     low, offset, high = quantiles(errors, 0.15, 0.5, 0.85)
-    if abs(offset) < _OFFSET * joint.size or burdens.explain(joint, one_way=True):
+    if abs(offset) < _OFFSET * joint.size or expected.explain(joint, one_way=True):
         return None
     is_gross = abs(offset) > _GROSS_OFFSET * joint.size
     if gain := _common_factor(joint):

@@ -7,13 +7,13 @@ import numpy as np
 from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.core.names import listing
 from gapmeter.recordings.findings import Finding
-from gapmeter.validation.commands import LEAVE_OUT
+from gapmeter.validation.bad_samples import leave_out
 from gapmeter.validation.expected_loads import ExpectedLoads
 from gapmeter.validation.series import bounds, quantiles, smoothed, stretches
 from gapmeter.validation.views import JointView
 
 # In radians: past any dead band, backlash or friction.
-_ASTRAY = 0.1
+_FAR = 0.1
 # It must stray for this long, or stand still for twice that.
 _SECONDS = 0.5
 # A sound joint may take this long to answer, beyond what its damping takes.
@@ -29,27 +29,27 @@ _STILL, _STALE = 0.05, 0.1
 _Span = tuple[int, int]
 
 
-def disobedience(
-    joints: list[JointView], origin: float, burdens: ExpectedLoads, stale_steps: Flags | None
+def tracking_loss_findings(
+    joints: list[JointView], origin: float, expected: ExpectedLoads, stale_steps: Flags | None
 ) -> Iterator[Finding]:
     """`stale_steps` are those of the first joint's position in which no new state arrived."""
     stale = None
     if stale_steps is not None:
         stale = joints[0].clock("position").resampled(np.append(0.0, stale_steps))
     joints = [joint for joint in joints if joint.is_servoed and _is_ever_off(joint)]
-    still = {joint: span for joint in joints if (span := _stands_still(joint, burdens, stale))}
+    still = {joint: span for joint in joints if (span := _stands_still(joint, expected, stale))}
     # A grasp or the ground holds a few joints, but not most of those that are asked to move.
-    asked = [joint for joint in joints if joint.tracked_travels[1] > 2 * _ASTRAY * joint.size]
+    asked = [joint for joint in joints if joint.tracked_travels[1] > 2 * _FAR * joint.size]
     is_general = len(still) > max(len(asked) / 2, 1)
     spans = {
         joint: span
         for joint, span in still.items()
-        if is_general or not (burdens.is_on_the_ground or _is_blocked(joint, *span))
+        if is_general or not (expected.is_on_the_ground or _is_blocked(joint, *span))
     }
     spans |= {
         joint: min(span, spans.get(joint, span))
         for joint in joints
-        if (span := _strays(joint, burdens))
+        if (span := _drifts_off(joint, expected))
     }
     if spans:
         start, end = joints[0].grid[list(min(spans.values()))] - origin
@@ -58,22 +58,22 @@ def disobedience(
             tuple(joint.channel("position") for joint in spans),
             f"from about {start:.3g} s to {end:.3g} s, "
             f"{listing(joint.name for joint in spans)} did not obey the target",
-            f"If a motor was off, braked or pushed, or its encoder stuck, {LEAVE_OUT}",
+            f"If a motor was off, braked or pushed, or its encoder stuck, {leave_out()}",
             stops=True,
         )
 
 
 def _is_ever_off(joint: JointView) -> bool:
-    return bool(np.abs(joint.shortfall[joint.tracked]).max() > _ASTRAY * joint.size)
+    return bool(np.abs(joint.error[joint.tracked]).max() > _FAR * joint.size)
 
 
-def _stands_still(joint: JointView, burdens: ExpectedLoads, stale: Floats | None) -> _Span | None:
+def _stands_still(joint: JointView, expected: ExpectedLoads, stale: Floats | None) -> _Span | None:
     """The first stretch in which it stays put, while its target moves and pulls."""
     width = round(2 * _SECONDS / joint.step) | 1
-    asked = np.ptp(bounds(joint.position + joint.shortfall, width), axis=0)
+    asked = np.ptp(bounds(joint.position + joint.error, width), axis=0)
     position = smoothed(joint.position, width // 20)
     moved = np.ptp(bounds(position, width), axis=0)
-    is_still = (asked > 1.5 * _ASTRAY * joint.size) & (moved < _STILL * asked)
+    is_still = (asked > 1.5 * _FAR * joint.size) & (moved < _STILL * asked)
     is_still &= bounds(joint.tracked.astype(float), width)[0] > 0
     if stale is not None:
         is_still &= smoothed(stale, width) < _STALE
@@ -81,11 +81,11 @@ def _stands_still(joint: JointView, burdens: ExpectedLoads, stale: Floats | None
     if not is_still.any():
         return None
     # A step at the very end of a stretch has had no time to be answered.
-    pull = smoothed(np.abs(joint.shortfall), width) / joint.size
-    is_still &= pull > _ASTRAY / 2 + _ANSWER_SECONDS * asked / joint.size
-    if is_still.any() and burdens.are_known(joint) and not burdens.is_on_the_ground:
-        held = np.minimum(burdens.sag(joint), 1e9) + _MARGIN * np.abs(burdens.trail(joint))
-        is_still &= smoothed((np.abs(joint.shortfall) - held) * ~burdens.spent(joint), width) > 0
+    pull = smoothed(np.abs(joint.error), width) / joint.size
+    is_still &= pull > _FAR / 2 + _ANSWER_SECONDS * asked / joint.size
+    if is_still.any() and expected.are_known(joint) and not expected.is_on_the_ground:
+        held = np.minimum(expected.sag(joint), 1e9) + _MARGIN * np.abs(expected.lag_error(joint))
+        is_still &= smoothed((np.abs(joint.error) - held) * ~expected.saturated(joint), width) > 0
     if not is_still.any():
         return None
     # It stood there before the target drew away, and maybe after it came back.
@@ -96,22 +96,22 @@ def _stands_still(joint: JointView, burdens: ExpectedLoads, stale: Floats | None
     return int(starts[which]), int(stops[which] - 1)
 
 
-def _strays(joint: JointView, burdens: ExpectedLoads) -> _Span | None:
+def _drifts_off(joint: JointView, expected: ExpectedLoads) -> _Span | None:
     """The first stretch in which it is further off than its loads and its own habit explain."""
-    if not burdens.are_known(joint) or (distance := _distance(joint)).max() < _ASTRAY * joint.size:
+    if not expected.are_known(joint) or (distance := _distance(joint)).max() < _FAR * joint.size:
         return None
     width = round(_SECONDS / joint.step)
     errors = smoothed(distance, width)
     is_asked = np.ptp(bounds(joint.target, width), axis=0) > 0
     habit = errors[joint.tracked & is_asked]
-    follows = burdens.is_on_the_ground or not joint.response or _follows(joint)
+    follows = expected.is_on_the_ground or not joint.response or _follows(joint)
     usual = quantiles(habit, 0.1)[0] if len(habit) and follows else 0.0
-    strays = errors > max(_ASTRAY * joint.size, _UNUSUAL * usual)
+    strays = errors > max(_FAR * joint.size, _UNUSUAL * usual)
     if strays.sum() < width:
         return None
-    own = np.abs(smoothed(burdens.trail(joint), width // 3))
-    excess = distance - _MARGIN * own - np.minimum(burdens.sag(joint), 1e9)
-    strays &= smoothed(excess * ~burdens.spent(joint), width) > _ASTRAY * joint.size / 2
+    own = np.abs(smoothed(expected.lag_error(joint), width // 3))
+    excess = distance - _MARGIN * own - np.minimum(expected.sag(joint), 1e9)
+    strays &= smoothed(excess * ~expected.saturated(joint), width) > _FAR * joint.size / 2
     for rows in _joined(strays, 2 * width):
         if len(rows) >= width and not _is_blocked(joint, rows[0], rows[-1]):
             return max(int(rows[0]) - width // 2, 0), int(rows[-1])
@@ -131,7 +131,7 @@ def _joined(flags: Flags, gap: int) -> Iterator[Ints]:
 def _distance(joint: JointView) -> Floats:
     """From the targets that it may still be on its way to, once any ringing is averaged out."""
     rows = round(min(_ANSWER_SECONDS + 2 * (joint.natural_lag or 0), joint.seconds) / joint.step)
-    target = np.append(np.full(rows // 2, joint.position[0]), joint.position + joint.shortfall)
+    target = np.append(np.full(rows // 2, joint.position[0]), joint.position + joint.error)
     low, high = bounds(target, rows)[:, : len(joint.grid)]
     errors = (np.clip(joint.position, low, high) - joint.position) * joint.tracked
     return np.abs(smoothed(errors, round(_SECONDS / joint.step) // 3))
@@ -139,8 +139,8 @@ def _distance(joint: JointView) -> Floats:
 
 def _is_blocked(joint: JointView, first: int, last: int) -> bool:
     """A grasp or a stop holds a sound joint back one way only, and never draws it off."""
-    errors, path = joint.shortfall[first : last + 1], joint.position[first : last + 1]
-    side, margin = np.sign(errors.mean()), _ASTRAY * joint.size
+    errors, path = joint.error[first : last + 1], joint.position[first : last + 1]
+    side, margin = np.sign(errors.mean()), _FAR * joint.size
     retreats = side * (joint.position[max(first - round(_SECONDS / 2 / joint.step), 0)] - path)
     is_one_way = (side * errors).min() > -margin / 2
     return bool(is_one_way and not ((retreats > margin) & (side * errors > margin)).any())

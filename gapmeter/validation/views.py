@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
-from gapmeter.playback.effective_commands import as_meant
+from gapmeter.playback.effective_commands import effective_commands
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.recording import JOINT_QUANTITIES, Channel, Recording, split_channel
 from gapmeter.simulators.actuators.motors import PD
@@ -123,7 +123,7 @@ class JointView:
         return np.count_nonzero(self.tracked) * self.step
 
     @cached_property
-    def goes_to_and_fro(self) -> bool:
+    def moves_both_ways(self) -> bool:
         """Only poses that are met in both directions tell friction from gravity or a delay."""
         if not self.is_servoed or self.travel < 2 * MIN_TRAVEL * self.size:
             return False
@@ -197,7 +197,7 @@ class JointView:
         return kd / kp + self.own_filter if kp > 0 else None
 
     @cached_property
-    def served(self) -> Floats:
+    def clipped_target(self) -> Floats:
         """The target as the servo takes it."""
         return self.target if self.has_si_gains else np.clip(self.target, *self.servo_range)
 
@@ -207,25 +207,25 @@ class JointView:
         return self.model.drive.target_filter if self.model and not self.has_si_gains else 0.0
 
     @cached_property
-    def aim(self) -> Floats:
+    def equivalent_target(self) -> Floats:
         """The target that would ask for the same torque with no other command beside it."""
         if self.stiffness is None or not self.logged.keys() & {"target_velocity", "feedforward"}:
-            return self.served
+            return self.clipped_target
         push = self.damping * self.command("target_velocity") + self._command("feedforward")
-        return self.served + push / np.where(self.tracked, self.stiffness, np.inf)
+        return self.clipped_target + push / np.where(self.tracked, self.stiffness, np.inf)
 
     @cached_property
-    def shortfall(self) -> Floats:
+    def error(self) -> Floats:
         """From the position to the target, or to the stop that lies between them."""
         low, high = self.limits or (-np.inf, np.inf)
         # A stop is soft, so it lies at least as far out as the joint is.
         ends = np.minimum(low, self.position), np.maximum(high, self.position)
-        return np.clip(self.served, *ends) - self.position
+        return np.clip(self.clipped_target, *ends) - self.position
 
     @property
     def keeps_to_its_stops(self) -> bool:
         """Whether it mostly is where the target would put it, if no stop were in the way."""
-        errors = np.abs(self.shortfall[self.tracked])
+        errors = np.abs(self.error[self.tracked])
         return self.is_servoed and bool(np.median(errors) < MIN_TRAVEL * self.size)
 
     def demand(self, velocity: Floats) -> Floats:
@@ -268,7 +268,7 @@ def view_run(recording: Recording, robot: Robot | None, options: ReplayOptions) 
     joints, responses = [], Responses()
     for name, logged in measured.items():
         model = models.get(name.casefold())
-        logged = as_meant(logged, model, robot, options)[0]
+        logged = effective_commands(logged, model, robot, options)[0]
         joints.append(
             JointView(
                 name,

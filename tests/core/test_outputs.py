@@ -106,7 +106,7 @@ def test_only_an_unchanged_output_is_replaced_unasked_also_in_a_copy(tmp_path, w
 
     edit(out / name)
     before = contents(out)
-    with pytest.raises(InputError, match=f"{name}: exists.*--overwrite"):
+    with pytest.raises(InputError, match=f"{name}: exists.*overwrite=True"):
         write(out, 1)
     assert contents(out) == before
     write(out, 1, overwrite=True)

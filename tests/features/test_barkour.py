@@ -249,7 +249,7 @@ def test_a_tile_rests_on_the_tables_and_on_both_slopes(tmp_path, engine):
 
 
 def test_the_scene_replaces_no_other_file_and_a_robot_keeps_its_parameters(tmp_path):
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="overwrite=True"):
         write_scene(rigs.write(tmp_path, "h.xml", HOPPER))
     text = 'model = "h.xml"\nbase = "free"\nparameters."contact.friction" = 0.4'
     robot = gapmeter.load_robot(rigs.write(tmp_path, "robot.toml", text))

@@ -74,7 +74,7 @@ def test_a_cache_that_cannot_be_written_is_not_blamed_on_the_connection(tmp_path
 
 def test_an_edited_robot_file_is_not_overwritten(tmp_path, served):
     edited = rigs.write(tmp_path, "out/robot.toml", "# mine")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="overwrite=True"):
         gapmeter.get_dataset("tiny", tmp_path / "out")
     assert edited.read_text() == "# mine"
 

@@ -288,7 +288,7 @@ def test_an_unsafe_replay_is_refused(tmp_path, arm):
         ({"seconds": 0.001}, "over 10 rows"),
         ({"kp": 0}, "kp=: 0 cannot be used"),
         ({"kd": None}, "--kd: is missing"),
-        ({"rate": 1}, "--rate: 1 Hz"),
+        ({"rate": 1}, "rate=: 1 Hz"),
         ({"max_frequency": 100}, "Keep it to 62.5 Hz"),
         ({"amplitude": np.inf}, "amplitude=: inf cannot be used"),
         ({"kind": "chrip"}, "Did you mean 'chirp'"),
@@ -320,7 +320,7 @@ def test_only_a_plan_is_overwritten(tmp_path, arm):
         assert store.read_recording(plan).channels["elbow.target"].time[-1] == seconds
     store.write_recording(earlier_run(), log)
     before = log.read_bytes()
-    for out, message in ((log, "--overwrite"), (log / "plan.h5", "cannot be written")):
+    for out, message in ((log, "overwrite=True"), (log / "plan.h5", "cannot be written")):
         with pytest.raises(InputError, match=message):
             gapmeter.excite(arm, seconds=1, out=out, **GAINS)
     assert log.read_bytes() == before

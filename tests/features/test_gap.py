@@ -10,7 +10,7 @@ import gapmeter
 from gapmeter import InputError
 from gapmeter.metrics import scoring
 from gapmeter.playback import replayer
-from gapmeter.playback.zero_order_hold import Held
+from gapmeter.playback.zero_order_hold import HeldCommands
 
 import rigs
 
@@ -158,7 +158,7 @@ def test_gains_come_from_the_log_then_the_options(pendulum):
         gapmeter.gap(pendulum, bare, kp=10)
     overruled = gapmeter.gap(pendulum, rigs.recording(columns), kp=99)
     assert overruled.delta < 1e-7
-    assert "--kp is not used" in overruled.notes[0]
+    assert "kp= is not used" in overruled.notes[0]
     with pytest.raises(InputError, match="j1 has a target but no kp"):
         gapmeter.gap(pendulum, bare)
 
@@ -189,9 +189,9 @@ def test_a_misnamed_joint_stops_and_a_spare_one_is_noted(pendulum, two_links):
         ({"window": float("nan")}, "window="),
         ({"window": 0.001}, "none falls within"),
         ({"start": 9}, "under two rows"),
-        ({"start": 1, "end": 0.5}, "not after --start"),
+        ({"start": 1, "end": 0.5}, "not after start="),
         ({"joints": "knee*"}, "matches no joint"),
-        ({"norm": "l3"}, "--norm"),
+        ({"norm": "l3"}, "norm="),
         ({"sim": "mujocco"}, "Did you mean 'mujoco'"),
         ({"timestep": 1e-9}, "timestep="),
     ],
@@ -252,7 +252,7 @@ def test_step_averages_equal_a_fine_sum(changes, width):
     time, values = np.array(sorted(changes.items())).T
     edges = np.arange(-20, 120, width, dtype=float)
     fine = values[np.maximum(np.searchsorted(time, np.arange(-20, edges[-1]), "right") - 1, 0)]
-    averages = Held(time, values[:, None]).averages(edges)[:, 0]
+    averages = HeldCommands(time, values[:, None]).averages(edges)[:, 0]
     assert averages == pytest.approx(fine.reshape(-1, width).mean(axis=1), abs=1e-9)
 
 

@@ -168,7 +168,7 @@ def test_exit_codes(study, tmp_path, mass, noise, code, start):
 def test_bad_input_is_refused(study, tmp_path, two_links):
     flipped = log(1)
     flipped["j1.position"] *= -1
-    with pytest.raises(InputError, match="--allow"):
+    with pytest.raises(InputError, match="allow="):
         check(study, rigs.without(flipped, "velocity"), allow=())
     with pytest.raises(InputError, match="too few"):
         check(study, log(1), end=0.5)

@@ -278,7 +278,7 @@ def test_refusals(pendulum, tmp_path):
     with pytest.raises(gapmeter.InputError, match="change nothing"):
         gapmeter.randomize(pendulum, runs, free="contact.friction")
     rigs.write(tmp_path, "fit/params.toml", "# Fitted by gapmeter")
-    with pytest.raises(gapmeter.InputError, match="--overwrite"):
+    with pytest.raises(gapmeter.InputError, match="overwrite=True"):
         gapmeter.randomize(pendulum, runs, out=tmp_path / "fit")
 
 

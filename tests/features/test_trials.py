@@ -455,6 +455,6 @@ def test_a_second_study_replaces_simulated_outcomes_but_no_real_ones(pendulum, t
         gapmeter.trials(pendulum, hold(), params=params, **options)
     table = tmp_path / "out/outcomes.csv"
     table.write_text(text := table.read_text() + "policy,real,1,,\n")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="overwrite=True"):
         gapmeter.trials(pendulum, hold(), **options)
     assert table.read_text() == text

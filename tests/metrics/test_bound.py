@@ -73,7 +73,7 @@ def test_runs_that_end_before_the_horizon_do_not_vouch_for_it(pendulum):
 
 @pytest.mark.parametrize("coverage", [0, 1, 90, math.nan, "most"])
 def test_a_coverage_must_be_a_share(pendulum, coverage):
-    with pytest.raises(gapmeter.InputError, match="--coverage"):
+    with pytest.raises(gapmeter.InputError, match="coverage="):
         gap_of(pendulum, [drifting(0.1)], coverage=coverage)
 
 

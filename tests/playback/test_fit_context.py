@@ -171,7 +171,7 @@ def test_a_missing_kd_is_asked_for(two_links, tmp_path):
     for verb in (gapmeter.gap, gapmeter.fit):
         with pytest.raises(InputError, match="j1 has a target but no kd"):
             verb(two_links, run("kd"))
-    with pytest.raises(InputError, match="--kd"):
+    with pytest.raises(InputError, match="kd="):
         exported(two_links, {}, tmp_path, kp=KP)
     exact = {"joint.*.damping": DAMPING}
     assert gapmeter.gap(two_links, run("kd", kd=0), kd=0, params=exact).delta < 0.01

@@ -315,5 +315,5 @@ def test_a_stopped_command_leaves_a_checkpoint_that_resumes(tmp_path, pendulum, 
 
 def test_a_hand_written_parameter_file_is_not_overwritten(tmp_path, pendulum):
     rigs.write(tmp_path, "out/params.toml", "joint.j1.damping = 1")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="overwrite=True"):
         gapmeter.fit(pendulum, rigs.recording(columns()), out=tmp_path / "out")

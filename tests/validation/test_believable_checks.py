@@ -192,7 +192,7 @@ def test_torques_with_no_commands_are_never_a_free_swing(arm, two_links):
     for verb in (gapmeter.gap, gapmeter.fit):
         with pytest.raises(InputError, match="torques but no commands") as error:
             verb(two_links, run, allow="all")
-        assert "--allow" not in str(error.value)
+        assert "allow=" not in str(error.value)
 
 
 @pytest.mark.parametrize(("noise", "bias"), [(0, 0), (0.3, 0), (0.02, 0.02)])

@@ -57,7 +57,7 @@ def test_no_sound_joint_is_stopped_however_it_resonates_or_rubs(kp, kd, top, fri
 
 def test_swapped_columns_stop_the_gap_and_the_cure_works(tmp_path, two, two_links):
     log = as_log(tmp_path, planting.swapped(two, "j1", "j2"))
-    with pytest.raises(InputError, match=r"j1 follows j2's command.*--allow swapped"):
+    with pytest.raises(InputError, match=r"j1 follows j2's command.*allow=.swapped"):
         gapmeter.gap(two_links, log)
     assert "j1 follows j2's command" in " ".join(
         gapmeter.gap(two_links, log, allow="swapped").notes
@@ -244,5 +244,5 @@ def test_flipped_joints_are_not_taken_for_swapped_ones(two):
 def test_inspect_names_the_gains_that_a_replay_would_lack(pendulum):
     run = rigs.recording(rigs.without(rigs.plain_log(rigs.pendulum()), "kp"))
     (note,) = gapmeter.inspect(run, robot=pendulum).runs[0].notes
-    assert "has a target but no kp" in note and "--kp" in note
+    assert "has a target but no kp" in note and "kp=" in note
     assert not gapmeter.inspect(run, robot=pendulum, kp=10).runs[0].notes

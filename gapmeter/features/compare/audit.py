@@ -6,7 +6,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.features.compare.result import Audit, Mismatch, Tally
-from gapmeter.playback.batch import play
+from gapmeter.playback.batch import replay_batch
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.actuators.drive_state import LOAD_FRICTIONS
 from gapmeter.simulators.actuators.law import LaneValues
@@ -33,7 +33,7 @@ def audit_engine(
     first, tracks = replayer.segments[0], [run.track for run in replayer.runs]
     values = replayer.layout.unpack(tracks[first.run].under_conditions(vector)[None])
     one_step = replace(first, duration=timestep, rows=first.rows[:1])
-    for _ in play(simulator, tracks, [one_step], values, timestep):
+    for _ in replay_batch(simulator, tracks, [one_step], values, timestep):
         pass
     loaded = simulator.loaded()
     return None if loaded is None else audit_loaded(replayer.mechanism, values, loaded)

@@ -19,7 +19,7 @@ from gapmeter.recordings.sources import Runs
 from gapmeter.simulators.apply.attach import attach_drive
 from gapmeter.simulators.apply.drive import JointDrive
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.validation.gate import vet_runs
+from gapmeter.validation.gate import require_sound_runs
 
 
 def export(
@@ -63,7 +63,7 @@ def export(
     told = told_gains(loaded, train or unseen, kp, kd)
     loaded, parameters, notes = restore(loaded, as_parameters(params), told)
     if every_run:
-        usable = vet_runs(every_run, loaded, options, as_globs(allow))[1]
+        usable = require_sound_runs(every_run, loaded, options, as_globs(allow))[1]
         train, unseen = usable[: len(train)], usable[len(train) :]
     result = export_robot(
         loaded, parameters, to, out, train, unseen, options, overwrite, exact_delay

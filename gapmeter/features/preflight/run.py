@@ -16,7 +16,7 @@ from gapmeter.features.widen.store import read_learnt
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.sources import Runs
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.validation.gate import ALL, vet_runs
+from gapmeter.validation.gate import ALL, require_sound_runs
 
 
 def preflight(
@@ -68,5 +68,5 @@ def preflight(
         result = check(replayer, learnt, limits, seed, on_share(progress, "belief"))
     # A short gait can look like swapped joints, so findings stop only unexplained runs.
     if result.chance is None:
-        vet_runs(checked.train, checked.robot, options, as_globs(allow))
+        require_sound_runs(checked.train, checked.robot, options, as_globs(allow))
     return checked.annotated(result)

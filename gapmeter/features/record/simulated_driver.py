@@ -12,7 +12,7 @@ from gapmeter.core.settings import Section
 from gapmeter.playback.fit_transfer import restore, told_gains
 from gapmeter.playback.motion_plan import MotionPlan
 from gapmeter.playback.plan_simulation import PlanSimulation
-from gapmeter.playback.zero_order_hold import Held
+from gapmeter.playback.zero_order_hold import HeldCommands
 from gapmeter.recordings.drivers.driver import Command, Driver, DriverFault, Reading
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, QUATERNION
 from gapmeter.simulators.actuators.law import Commands
@@ -75,7 +75,7 @@ class SimulatedDriver(Driver):
         if steps < 1:
             return None
         edges = self._now + self._timestep * np.arange(steps + 1)
-        averages = Held(np.array(self._times), np.array(self._sent)).averages(edges)
+        averages = HeldCommands(np.array(self._times), np.array(self._sent)).averages(edges)
         fields = averages.reshape(steps, len(self._idle), 1, -1).swapaxes(0, 1)
         motion = self._simulator.advance(Commands(*fields))
         if not np.isnan(self._simulator.diverged_at[0]):
