@@ -16,8 +16,8 @@ from gapmeter.simulators import link_inertia
 from gapmeter.simulators.actuators.motors import MOTORS, PD
 from gapmeter.simulators.model.fingerprint import PASSIVE, differences, outline, own_servos
 from gapmeter.simulators.model.robot import Robot, read_robot
-from gapmeter.simulators.parameters.engine_settings import SETTINGS
 from gapmeter.simulators.parameters.fit_context import OPTION, SERVO, UNSTATED, FitContext, Gain
+from gapmeter.simulators.parameters.kinds import KINDS
 from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
 from gapmeter.simulators.parameters.sticking import sticking_settings
 
@@ -99,7 +99,7 @@ def _with_implied_solver(layout: ParameterLayout, parameters: Parameters) -> Par
     if has_contact:
         states_cone = layout.mechanism.settings.get("mujoco.impratio", 1) != 1
         for name in ("hard_contact", *("impratio", "elliptic_cone") * (not states_cone)):
-            implied[f"engine.mujoco.{name}"] = SETTINGS[f"mujoco.{name}"].default
+            implied[f"engine.mujoco.{name}"] = KINDS[f"mujoco.{name}"].default
     unstated = {n: v for n, v in implied.items() if layout.index[n] not in given | layout.stated}
     changes = {n: v for n, v in unstated.items() if layout.stock[layout.index[n]] != v}
     return replace(parameters, values={**parameters.values, **changes}, implies_solver=False)

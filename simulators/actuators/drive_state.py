@@ -7,22 +7,14 @@ import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.simulators.actuators.law import LaneValues
-from gapmeter.simulators.actuators.transmission import is_flexible, rotor_side
+from gapmeter.simulators.actuators.transmission import rotor_side
 from gapmeter.simulators.model.mechanism import Mechanism
+from gapmeter.simulators.parameters.kinds import KINDS
 
 # The parameters by kind, and under names that begin with "_" the law's own constants and state.
 DriveState = dict[str, Floats]
 
-LOAD_FRICTIONS = (
-    "load_friction",
-    "load_stribeck",
-    "motor_load_friction",
-    "external_load_friction",
-    "motor_load_stribeck",
-    "external_load_stribeck",
-    "motor_quadratic",
-    "external_quadratic",
-)
+_OPTIONAL_KINDS = [kind for kind in KINDS.values() if kind.stages]
 # Stands for "no limit" where infinity would give NaN. Single precision can hold it.
 _HUGE = 1e30
 
@@ -42,20 +34,14 @@ class Needs(NamedTuple):
 
 
 def needs_by_lane(values: LaneValues) -> Flags:
-    """(lanes, stages), in the order of `Needs`."""
-    loaded = np.any([values[kind] for kind in LOAD_FRICTIONS], axis=0)
-    by_joint = {
-        "target_shaping": np.isfinite(values["target_rate_limit"]) + values["target_filter"],
-        "implicit_kd": values["implicit_kd"],
-        "gain_steps": values["kp_step"] + values["kd_step"],
-        "speed_limit": np.isfinite(values["no_load_speed"]) | np.isfinite(values["stall_torque"]),
-        "varying_friction": loaded + values["stribeck_friction"],
-        "external_torque": loaded,
-        "transmission": is_flexible(values),
-        "sensor_delay": values["sensor_delay"],
-        "velocity_filter": values["velocity_filter"],
-    }
-    return np.column_stack([np.any(by_joint[stage], axis=1) for stage in Needs._fields])
+    """(lanes, stages), in the order of `Needs`. A stage runs if one of its kinds is in use."""
+    used = {"implicit_kd": values["implicit_kd"] != 0}
+    for kind in _OPTIONAL_KINDS:
+        is_used = values[kind.key] != kind.default
+        for stage in kind.stages:
+            used[stage] = used[stage] | is_used if stage in used else is_used
+    by_lane: Flags = np.array([used[stage] for stage in Needs._fields]).any(axis=2).T
+    return by_lane
 
 
 def needs_of(values: LaneValues) -> Needs:

@@ -16,7 +16,7 @@ from gapmeter.simulators.export.urdf_edits import NO_LIMIT
 from gapmeter.simulators.model.inverse_dynamics import InverseDynamics
 from gapmeter.simulators.model.mechanism import Inertial, welded
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.simulators.parameters.engine_settings import SETTINGS
+from gapmeter.simulators.parameters.kinds import KINDS
 from gapmeter.simulators.parameters.layout import Parameters
 
 with silenced():
@@ -56,11 +56,11 @@ class PybulletDrive(JointDrive):
         pybullet.setGravity(*self._mechanism.gravity, **self._in)
         if engine["numSubSteps"] > 1:
             self.notes.append("sub-steps are now off, as in the fit")
-        iterations = round(SETTINGS["pybullet.solver_iterations"].default)
+        iterations = round(KINDS["pybullet.solver_iterations"].default)
         pybullet.setPhysicsEngineParameter(
             fixedTimeStep=self.timestep,
             numSolverIterations=max(engine["numSolverIterations"], iterations),
-            solverResidualThreshold=SETTINGS["pybullet.solver_tolerance"].default,
+            solverResidualThreshold=KINDS["pybullet.solver_tolerance"].default,
             numSubSteps=0,  # A torque lasts for only the first of them.
             **gentle_limits(self.timestep),
             **self._in,

@@ -21,13 +21,8 @@ from gapmeter.simulators.export.plain_replay import plain_differences
 from gapmeter.simulators.export.urdf_edits import edit_urdf, move_meshes
 from gapmeter.simulators.export.urdf_from_mjcf import urdf_from_mjcf
 from gapmeter.simulators.export.xml_text import Node
-from gapmeter.simulators.link_inertia import CENTER, SHEAR, STRETCH
-from gapmeter.simulators.parameters.engine_settings import SETTINGS
+from gapmeter.simulators.parameters.kinds import KINDS
 
-GAIN_KINDS = frozenset({"kp_scale", "kd_scale", "kp_step", "kd_step", "strength"})
-_LINK_KINDS = frozenset({"mass", "inertia_scale", *CENTER, *STRETCH, *SHEAR})
-_JOINT_KINDS = frozenset({"damping", "friction", "torque_limit"})
-_ACTUATOR_KINDS = _JOINT_KINDS | GAIN_KINDS | {"armature", "delay"}
 _EARTH = (0, 0, -9.81)
 
 Written = tuple[Node | str, list[str]]
@@ -38,7 +33,6 @@ class Target:
     """One format.
 
     Attributes:
-        kinds: The kinds of parameter that it carries.
         write: From a blueprint, the model's files and the output's folder to XML or Python
             text, and notes.
         problem: Why the plain engine refuses a file, if it does. None if there is no engine here.
@@ -53,7 +47,6 @@ class Target:
     name: str
     title: str
     suffixes: tuple[str, ...]
-    kinds: frozenset[str]
     write: Callable[[Blueprint, ModelFiles, Path], Written]
     problem: Callable[[Path], str | None] | None = None
     differences: Callable[[Path, Blueprint], dict[str, float]] | None = None
@@ -64,8 +57,13 @@ class Target:
     lopsided_torque: bool = False
 
     @property
+    def kinds(self) -> frozenset[str]:
+        """The kinds of parameter that it carries."""
+        return frozenset(key for key, kind in KINDS.items() if self.name in kind.exports)
+
+    @property
     def has_actuators(self) -> bool:
-        return self.kinds >= GAIN_KINDS
+        return "kp_scale" in self.kinds
 
 
 def with_remarks(written: Node | str, remarks: Iterable[str]) -> str:
@@ -124,10 +122,6 @@ def _gravity_notes(blueprint: Blueprint) -> list[str]:
     return [f"the file holds no gravity: set it to {gravity}"] * (gravity != _EARTH)
 
 
-_CONTACT_KINDS = {f"contact_{kind}" for kind in ("friction", "stiffness", "damping", "restitution")}
-_CONTACT_KINDS |= {name for name in SETTINGS if name.startswith("mujoco.")}
-_MJCF_KINDS = _ACTUATOR_KINDS | _LINK_KINDS | _CONTACT_KINDS | {"torque_bias", "encoder_offset"}
-_MJCF_KINDS |= {"target_filter"}
 TARGETS = {
     target.name: target
     for target in (
@@ -135,7 +129,6 @@ TARGETS = {
             "mjcf",
             "MJCF",
             (".xml",),
-            _MJCF_KINDS,
             _mjcf,
             mujoco_problem,
             plain_differences,
@@ -144,18 +137,15 @@ TARGETS = {
             keeps_actuators=True,
             lopsided_torque=True,
         ),
-        Target("urdf", "URDF", (".urdf",), _JOINT_KINDS | _LINK_KINDS, _urdf, pybullet_problem),
+        Target("urdf", "URDF", (".urdf",), _urdf, pybullet_problem),
         Target(
             "isaaclab",
             "Isaac Lab",
             (".py",),
-            _ACTUATOR_KINDS,
             _settings(isaaclab_settings),
             whole_steps=True,
         ),
-        Target(
-            "mjlab", "mjlab", (".py",), _ACTUATOR_KINDS, _settings(mjlab_settings), whole_steps=True
-        ),
+        Target("mjlab", "mjlab", (".py",), _settings(mjlab_settings), whole_steps=True),
     )
 }
 

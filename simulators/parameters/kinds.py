@@ -1,145 +1,375 @@
-"""Every parameter of a mechanism: its name, unit, stock value and physical range."""
+"""The table of parameter kinds, which is all that gapmeter knows about each of them.
+
+To add a kind, add its row to `KINDS` and use `drive["its_name"]` in the actuator law
+(`simulators/actuators`). Parameter files, every engine, fits, ablation and exports follow the row.
+"""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 from gapmeter.core.errors import InputError
 from gapmeter.simulators.actuators.motors import MotorModel
 from gapmeter.simulators.link_inertia import CENTER, SHEAR, STRETCH, local_center
-from gapmeter.simulators.model.mechanism import Link, Mechanism
-from gapmeter.simulators.parameters.engine_settings import SETTINGS
+from gapmeter.simulators.model.mechanism import Joint, Link
 
-MAX_DELAY = 2.0
 INF = math.inf
-_ABOVE_ZERO = 1e-12
+MAX_DELAY = 2.0
+# A model's own servo gain may be a placeholder that is many times too stiff.
+MIN_GAIN_SCALE = 1e-3
+
+# The groups of an ablation. A kind goes with its physical effect, wherever it sits in the robot,
+# so that parameters which can stand in for each other mostly leave a fit together.
+CONTACT, FRICTION, ACTUATOR = "contact", "friction", "actuator dynamics"
+LATENCY, INERTIA, SENSING = "latency", "inertia", "sensing"
+GROUPS = (CONTACT, FRICTION, ACTUATOR, LATENCY, INERTIA, SENSING)
+
+Bounds = tuple[float, float]
+
+_POSITIVE, _ANY, _FRACTION, _SECONDS = (1e-12, INF), (-INF, INF), (0, 1), (0, MAX_DELAY)
+_MJCF, _MODEL_FILES = ("mjcf",), ("mjcf", "urdf")
+_WITH_ACTUATORS, _EVERY_FORMAT = ("mjcf", "isaaclab", "mjlab"), (*_MODEL_FILES, "isaaclab", "mjlab")
 _SLIDER_UNITS = (("kg·m²", "kg"), ("N·m", "N"), ("rad", "m"))
 
 
-@dataclass(frozen=True)
-class Parameter:
-    """One entry of the vector. `joint` is the joint that it acts on, or that carries its link.
+class Scale(NamedTuple):
+    """The magnitudes in the model and the logs from which a parameter's search bounds follow.
 
-    `nominal` is NaN if the user must state a value. `unlimited` allows infinity, for "no limit".
+    `value` is the parameter's own before the fit. The fields from `torque` on are its joint's, and
+    are root mean squares unless they are peaks.
+
+    Attributes:
+        link_size: For a link's parameter, how far its centre of mass could plausibly move.
+        on_root: Whether the link is part of a base or a free body, in a model where those float.
+        lag: The seconds by which the joints typically trail their targets.
+        angle: 1 for a hinge, and for a slider the metres that count as a radian.
+        kp: The highest in the runs, as is `kd`.
+        gain_guess: If the gains are only the model's, the `kp_scale` that the logs suggest.
     """
 
+    value: float
+    total_mass: float
+    link_size: float
+    on_root: bool
+    lag: float
+    torque: float = math.nan
+    peak_torque: float = math.nan
+    speed: float = math.nan
+    peak_speed: float = math.nan
+    acceleration: float = math.nan
+    travel: float = math.nan
+    inertia: float = math.nan
+    angle: float = math.nan
+    kp: float = math.nan
+    kd: float = math.nan
+    gain_guess: float | None = None
+
+
+def _within_factor(factor: float, s: Scale) -> Bounds:
+    return (s.value / factor, s.value * factor) if s.value > 0 else (-1, 1)
+
+
+_USUAL_SEARCH = partial(_within_factor, 4)
+
+
+@dataclass(frozen=True)
+class Kind:
+    """One kind of parameter, such as the `damping` that each joint has.
+
+    Attributes:
+        owner: The first word of its parameters' names: joint, actuator, link, contact or engine.
+        unit: The unit on a hinge. A slider's follows from it.
+        default: The stock value, at which an optional term does nothing. Infinity stands for "no
+            limit", and NaN for a value that the user must state.
+        limits: The physical range, outside which a value is refused.
+        from_model: Reads the stock value from the joint, link or mechanism, if the model has one.
+        search: The default bounds of a fit, which are widened to hold the starting value.
+        start: Where a fit starts in place of `default`, if the cost has no slope there.
+        trial: For a limit, a value at which it acts, from which model selection tries it.
+        group: Its group in an ablation.
+        stages: The optional stages of the actuator law that run once it leaves its default.
+        exports: The formats that can carry it. Any other export reports it as dropped.
+    """
+
+    owner: str
     name: str
-    kind: str
-    unit: str
-    nominal: float
-    joint: int
-    lowest: float = 0.0
-    highest: float = INF
-    unlimited: bool = False
+    unit: str = ""
+    default: float = 0.0
+    limits: Bounds = (0, INF)
+    from_model: Callable[[Any], float] | None = None
+    search: Bounds | Callable[[Scale], Bounds] = _USUAL_SEARCH
+    start: Callable[[Scale, Bounds], float] | None = None
+    trial: Callable[[Scale], float] | None = None
+    group: str = ACTUATOR
+    stages: tuple[str, ...] = ()
+    exports: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> str:
+        """Its name in `KINDS` and among a lane's values, where a joint has a `friction` too."""
+        return f"contact_{self.name}" if self.owner == "contact" else self.name
+
+    @property
+    def is_per_joint(self) -> bool:
+        return self.owner in ("joint", "actuator")
+
+    def unit_on(self, joint: Joint) -> str:
+        unit = self.unit
+        for hinge_unit, slider_unit in _SLIDER_UNITS if joint.slides else ():
+            unit = unit.replace(hinge_unit, slider_unit)
+        return unit
 
 
-class _Kind(NamedTuple):
-    unit: str
-    nominal: float | Callable[[Any], float]
-    lowest: float = 0.0
-    highest: float = INF
+def _damping_bounds(s: Scale) -> Bounds:
+    """No effect can take more torque than there was, so torque over speed bounds a damping."""
+    return 0, 3 * max(s.torque / s.speed, s.value)
+
+
+def _friction_bounds(s: Scale) -> Bounds:
+    return 0, 2 * s.torque
+
+
+def _speed_bounds(s: Scale) -> Bounds:
+    return 0.2 * s.peak_speed, 20 * s.peak_speed
+
+
+def _gain_bounds(s: Scale) -> Bounds:
+    return (MIN_GAIN_SCALE, 4) if s.gain_guess else _within_factor(4, s)
+
+
+def _inertia_bounds(factor: float, s: Scale) -> Bounds:
+    return _within_factor(2 if s.on_root else factor, s)
+
+
+def _geometric_middle(_: Scale, bounds: Bounds) -> float:
+    return math.sqrt(math.prod(bounds))
 
 
 def _center(axis: int, link: Link) -> float:
     return float(local_center(link)[axis])
 
 
-_JOINT_KINDS = {
-    "armature": _Kind("kg·m²", lambda joint: joint.armature),
-    "damping": _Kind("N·m·s/rad", lambda joint: joint.damping),
-    "friction": _Kind("N·m", lambda joint: joint.friction),
-    "stribeck_friction": _Kind("N·m", 0),
-    "stribeck_speed": _Kind("rad/s", 0.2, _ABOVE_ZERO),
-    "stribeck_exponent": _Kind("", 1.5, _ABOVE_ZERO, 20),
-    "load_friction": _Kind("", 0),
-    "load_stribeck": _Kind("", 0),
-    "motor_load_friction": _Kind("", 0),
-    "external_load_friction": _Kind("", 0),
-    "motor_load_stribeck": _Kind("", 0),
-    "external_load_stribeck": _Kind("", 0),
-    "motor_quadratic": _Kind("1/(N·m)", 0),
-    "external_quadratic": _Kind("1/(N·m)", 0),
-}
-_ACTUATOR_KINDS = {
-    "delay": _Kind("s", lambda joint: joint.drive.delay, 0, MAX_DELAY),
-    "torque_bias": _Kind("N·m", lambda joint: joint.drive.bias, -INF),
-    "torque_limit": _Kind("N·m", lambda joint: joint.drive.torque_limit),
-    "encoder_offset": _Kind("rad", 0, -INF),
-    "kp_scale": _Kind("", 1),
-    "kd_scale": _Kind("", 1),
-    "kp_step": _Kind("N·m/rad", 0),
-    "kd_step": _Kind("N·m·s/rad", 0),
-    "strength": _Kind("", 1),
-    "stall_torque": _Kind("N·m", INF, _ABOVE_ZERO),
-    "no_load_speed": _Kind("rad/s", INF, _ABOVE_ZERO),
-    "target_rate_limit": _Kind("rad/s", INF, _ABOVE_ZERO),
-    "target_filter": _Kind("s", 0, 0, MAX_DELAY),
-    "velocity_filter": _Kind("s", 0, 0, MAX_DELAY),
-    "sensor_delay": _Kind("s", 0, 0, MAX_DELAY),
-    "backlash": _Kind("rad", 0),
-    "series_stiffness": _Kind("N·m/rad", INF, _ABOVE_ZERO),
-    "series_damping": _Kind("N·m·s/rad", 0),
-    "output_encoder": _Kind("", 0, 0, 1),
-}
-_LINK_KINDS = {
-    "mass": _Kind("kg", lambda link: link.inertial.mass),
-    **{name: _Kind("m", partial(_center, axis), -INF) for axis, name in enumerate(CENTER)},
-    "inertia_scale": _Kind("", 1, _ABOVE_ZERO),
-    **dict.fromkeys(STRETCH, _Kind("", 1, _ABOVE_ZERO)),
-    **dict.fromkeys(SHEAR, _Kind("", 0, -INF)),
-}
-_CONTACT_KINDS = {
-    "friction": _Kind("", lambda mechanism: mechanism.contact_friction),
-    "stiffness": _Kind("N/m", INF, _ABOVE_ZERO),
-    "damping": _Kind("N·s/m", 0),
-    "restitution": _Kind("", 0, 0, 1),
-}
+_joint = partial(Kind, "joint", group=FRICTION)
+_load_friction = partial(_joint, stages=("varying_friction", "external_torque"))
+_actuator = partial(Kind, "actuator", group=ACTUATOR)
+_gain = partial(_actuator, exports=_WITH_ACTUATORS)
+_time_constant = partial(_actuator, unit="s", limits=_SECONDS, search=(0.0, 0.05))
+_link = partial(Kind, "link", group=INERTIA, exports=_MODEL_FILES)
+_contact = partial(Kind, "contact", group=CONTACT, exports=_MJCF)
+# Each engine reads its own solver settings and ignores the others'. The defaults are for a URDF,
+# since an MJCF has its own value for each of MuJoCo's. See docs/contact.md.
+_mujoco = partial(Kind, "engine", group=CONTACT, exports=_MJCF)
+_pybullet = partial(Kind, "engine", group=CONTACT)
 
-
-def joint_kinds(motor: MotorModel) -> list[str]:
-    return [*_JOINT_KINDS, *_ACTUATOR_KINDS, *motor.parameters]
-
-
-def list_parameters(mechanism: Mechanism, motor: MotorModel) -> Iterator[Parameter]:
-    """Kind by kind, and within a kind in the order of the joints or links."""
-    for group, kinds in (("joint", _JOINT_KINDS), ("actuator", _ACTUATOR_KINDS | _own(motor))):
-        for name, kind in kinds.items():
-            for index, joint in enumerate(mechanism.joints):
-                unit = kind.unit
-                for hinge_unit, slider_unit in _SLIDER_UNITS if joint.slides else ():
-                    unit = unit.replace(hinge_unit, slider_unit)
-                yield _parameter(
-                    f"{group}.{joint.name}", name, kind._replace(unit=unit), joint, index
-                )
-    for name, kind in _LINK_KINDS.items():
-        for link, carrier in zip(mechanism.links, mechanism.carriers, strict=True):
-            yield _parameter(f"link.{link.name}", name, kind, link, carrier)
-    # Where nothing touches, every engine honours any value, and a fit says that it has no effect.
-    for name, kind in _CONTACT_KINDS.items():
-        yield replace(_parameter("contact", name, kind, mechanism, -1), kind=f"contact_{name}")
-    for name, (default, lowest, highest, unit) in SETTINGS.items():
-        yield Parameter(
-            f"engine.{name}", name, unit, mechanism.settings.get(name, default), -1, lowest, highest
+# The order of the rows is that of the parameter vector.
+_ROWS = (
+    _joint(
+        "armature",
+        "kg·m²",
+        from_model=lambda joint: joint.armature,
+        search=lambda s: (0, 3 * max(s.torque / s.acceleration, s.inertia)),
+        group=INERTIA,
+        exports=_WITH_ACTUATORS,
+    ),
+    _joint(
+        "damping",
+        "N·m·s/rad",
+        from_model=lambda joint: joint.damping,
+        search=_damping_bounds,
+        exports=_EVERY_FORMAT,
+    ),
+    _joint(
+        "friction",
+        "N·m",
+        from_model=lambda joint: joint.friction,
+        search=_friction_bounds,
+        exports=_EVERY_FORMAT,
+    ),
+    _joint("stribeck_friction", "N·m", search=_friction_bounds, stages=("varying_friction",)),
+    _joint(
+        "stribeck_speed",
+        "rad/s",
+        0.2,
+        _POSITIVE,
+        search=lambda s: (0.01 * s.speed, 2 * s.peak_speed),
+    ),
+    _joint("stribeck_exponent", "", 1.5, (1e-12, 20), search=(0.5, 10.0)),
+    _load_friction("load_friction", search=(0.0, 0.8)),
+    _load_friction("load_stribeck", search=(0.0, 1.0)),
+    _load_friction("motor_load_friction", search=(0.0, 0.8)),
+    _load_friction("external_load_friction", search=(0.0, 0.8)),
+    _load_friction("motor_load_stribeck", search=(0.0, 1.0)),
+    _load_friction("external_load_stribeck", search=(0.0, 1.0)),
+    _load_friction("motor_quadratic", "1/(N·m)", search=lambda s: (0, 1 / s.peak_torque)),
+    _load_friction("external_quadratic", "1/(N·m)", search=lambda s: (0, 1 / s.peak_torque)),
+    _actuator(
+        "delay",
+        "s",
+        limits=_SECONDS,
+        from_model=lambda joint: joint.drive.delay,
+        search=lambda s: (0, min(max(2 * s.lag, 0.05), 0.5)),
+        group=LATENCY,
+        exports=_WITH_ACTUATORS,
+    ),
+    _actuator(
+        "torque_bias",
+        "N·m",
+        limits=_ANY,
+        from_model=lambda joint: joint.drive.bias,
+        search=lambda s: (-2 * s.torque, 2 * s.torque),
+        exports=_MJCF,
+    ),
+    _actuator(
+        "torque_limit",
+        "N·m",
+        INF,
+        from_model=lambda joint: joint.drive.torque_limit,
+        search=lambda s: (0.05 * s.peak_torque, 1.5 * s.peak_torque),
+        trial=lambda s: 0.8 * s.peak_torque,
+        exports=_EVERY_FORMAT,
+    ),
+    _actuator(
+        "encoder_offset",
+        "rad",
+        limits=_ANY,
+        search=lambda s: (-0.2 * s.angle, 0.2 * s.angle),
+        group=SENSING,
+        exports=_MJCF,
+    ),
+    _gain("kp_scale", "", 1, search=_gain_bounds, start=lambda s, _: s.gain_guess or 1.0),
+    _gain("kd_scale", "", 1, search=_gain_bounds, start=lambda s, _: math.sqrt(s.gain_guess or 1)),
+    _gain("kp_step", "N·m/rad", search=lambda s: (0, max(s.kp / 2, 1e-6)), stages=("gain_steps",)),
+    _gain(
+        "kd_step", "N·m·s/rad", search=lambda s: (0, max(s.kd / 2, 1e-6)), stages=("gain_steps",)
+    ),
+    _gain("strength", "", 1),
+    _actuator(
+        "stall_torque",
+        "N·m",
+        INF,
+        _POSITIVE,
+        search=lambda s: (0.1 * s.peak_torque, 20 * s.peak_torque),
+        trial=lambda s: 1.5 * s.peak_torque,
+        stages=("speed_limit",),
+    ),
+    _actuator(
+        "no_load_speed",
+        "rad/s",
+        INF,
+        _POSITIVE,
+        search=_speed_bounds,
+        trial=lambda s: 1.5 * s.peak_speed,
+        stages=("speed_limit",),
+    ),
+    _actuator(
+        "target_rate_limit",
+        "rad/s",
+        INF,
+        _POSITIVE,
+        search=_speed_bounds,
+        trial=lambda s: 1.2 * s.peak_speed,
+        stages=("target_shaping",),
+    ),
+    _time_constant("target_filter", stages=("target_shaping",), exports=_MJCF),
+    _time_constant("velocity_filter", group=SENSING, stages=("velocity_filter",)),
+    _time_constant("sensor_delay", group=LATENCY, stages=("sensor_delay",)),
+    _actuator(
+        "backlash",
+        "rad",
+        search=lambda s: (0, 0.1 * s.angle),
+        start=lambda _, bounds: 0.05 * bounds[1],
+        stages=("transmission",),
+    ),
+    _actuator(
+        "series_stiffness",
+        "N·m/rad",
+        INF,
+        _POSITIVE,
+        # From a spring that gives by the whole motion to one that gives by 1% of it.
+        search=lambda s: (s.peak_torque / s.travel, 100 * (s.peak_torque / s.travel)),
+        start=_geometric_middle,
+        stages=("transmission",),
+    ),
+    _actuator("series_damping", "N·m·s/rad", search=_damping_bounds),
+    _actuator("output_encoder", limits=_FRACTION, search=(0.0, 1.0), group=SENSING),
+    _link(
+        "mass",
+        "kg",
+        from_model=lambda link: link.inertial.mass,
+        # A link with no mass is a bare frame that may carry a payload.
+        search=lambda s: _inertia_bounds(5, s) if s.value else (0, s.total_mass),
+    ),
+    *(
+        _link(
+            name,
+            "m",
+            limits=_ANY,
+            from_model=partial(_center, axis),
+            search=lambda s: (s.value - s.link_size, s.value + s.link_size),
         )
+        for axis, name in enumerate(CENTER)
+    ),
+    _link("inertia_scale", "", 1, _POSITIVE, search=partial(_inertia_bounds, 10)),
+    *(_link(name, "", 1, _POSITIVE, search=partial(_within_factor, 3)) for name in STRETCH),
+    *(_link(name, limits=_ANY, search=(-1.0, 1.0)) for name in SHEAR),
+    _contact("friction", from_model=lambda model: model.contact_friction, search=(0.02, 2.0)),
+    _contact(
+        "stiffness",
+        "N/m",
+        INF,
+        _POSITIVE,
+        # From sinking by centimetres under the robot's weight to as good as rigid.
+        search=lambda s: (200 * s.total_mass, 2e5 * s.total_mass),
+        start=_geometric_middle,
+    ),
+    _contact(
+        "damping",
+        "N·s/m",
+        search=lambda s: (2 * s.total_mass, 2000 * s.total_mass),
+        start=_geometric_middle,
+    ),
+    _contact("restitution", limits=_FRACTION, search=(0.0, 0.95)),
+    # MuJoCo's own pyramidal cone and impratio of 1 let a loaded foot creep.
+    _mujoco("mujoco.elliptic_cone", "", 1, _FRACTION),
+    _mujoco("mujoco.impratio", "", 100, (1e-3, INF)),
+    _mujoco("mujoco.noslip_iterations", "", 0, (0, 1000)),
+    # These five can undo what makes MuJoCo agree with the other engines.
+    _mujoco("mujoco.solver_iterations", "", 100, (1, 100_000)),
+    _mujoco("mujoco.line_search_iterations", "", 50, (1, 100_000)),
+    _mujoco("mujoco.implicit_damping", "", 1, _FRACTION),
+    _mujoco("mujoco.hard_contact", "", 1, _FRACTION),
+    _mujoco("mujoco.sticking_friction", "", 1, _FRACTION),
+    # PyBullet's own are 0.04, 1, 50 and 1e-7. Heavy rotors on light links need the iterations.
+    _pybullet("pybullet.link_damping", "1/s"),
+    _pybullet("pybullet.inertia_from_shapes", "", 0, _FRACTION),
+    _pybullet("pybullet.solver_iterations", "", 2000, (1, 100_000)),
+    _pybullet("pybullet.solver_tolerance", "m²/s²", 1e-8),
+)
+KINDS = {kind.key: kind for kind in _ROWS}
 
 
-def _parameter(owner: str, name: str, kind: _Kind, part: object, joint: int) -> Parameter:
-    nominal = float(kind.nominal(part) if callable(kind.nominal) else kind.nominal)
-    unlimited = name == "torque_limit" or nominal == INF
-    limits = kind.lowest, kind.highest
-    return Parameter(f"{owner}.{name}", name, kind.unit, nominal, joint, *limits, unlimited)
-
-
-def _own(motor: MotorModel) -> dict[str, _Kind]:
-    kinds = {}
+def kinds_with(motor: MotorModel) -> dict[str, Kind]:
+    """`KINDS` with the motor model's own parameters, which follow the actuator's."""
+    kinds = {key: kind for key, kind in KINDS.items() if kind.is_per_joint}
     for name, parameter in motor.parameters.items():
-        if name in _JOINT_KINDS | _ACTUATOR_KINDS | _LINK_KINDS or not name.isidentifier():
+        if name in KINDS or not name.isidentifier():
             raise InputError(
                 f"motor model {motor.name}", f"cannot call a parameter {name!r}", "Rename it"
             )
         default = math.nan if parameter.default is None else parameter.default
         is_positive = parameter.bounds[0] > 0 if parameter.bounds else not default <= 0
-        kinds[name] = _Kind(parameter.unit, default, _ABOVE_ZERO if is_positive else -INF)
-    return kinds
+        search = _USUAL_SEARCH if parameter.bounds is None else parameter.bounds
+        limits = _POSITIVE if is_positive else _ANY
+        kinds[name] = _actuator(name, parameter.unit, default, limits, search=search)
+    return kinds | KINDS
+
+
+def joint_kinds(motor: MotorModel) -> list[str]:
+    """The kinds that have one parameter for each joint."""
+    return [*(key for key, kind in KINDS.items() if kind.is_per_joint), *motor.parameters]
+
+
+def kinds_of_stage(stage: str) -> list[str]:
+    return [key for key, kind in KINDS.items() if stage in kind.stages]

@@ -1,7 +1,7 @@
 """Physical parameters under engine-neutral names, and their place in one flat vector."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,7 +15,25 @@ from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.actuators.transmission import is_flexible
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.simulators.parameters.fit_context import FitContext
-from gapmeter.simulators.parameters.kinds import joint_kinds, list_parameters
+from gapmeter.simulators.parameters.kinds import Kind, joint_kinds, kinds_with
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One entry of the vector. `joint` is the joint that it acts on, or that carries its link.
+
+    `nominal` is NaN if the user must state a value. `unlimited` allows infinity, for "no limit".
+    """
+
+    name: str
+    kind: str
+    unit: str
+    nominal: float
+    joint: int
+    lowest: float
+    highest: float
+    unlimited: bool
+    group: str
 
 
 @dataclass(frozen=True)
@@ -52,7 +70,9 @@ class ParameterLayout:
         self, mechanism: Mechanism, motor: MotorModel = PD, stated: Parameters | None = None
     ) -> None:
         self.mechanism, self.motor, self._given = mechanism, motor, controllers_of(mechanism)
-        self.parameters = list(list_parameters(mechanism, motor))
+        self.parameters = [
+            p for kind in kinds_with(motor).values() for p in _of_kind(kind, mechanism)
+        ]
         self.index = {parameter.name: index for index, parameter in enumerate(self.parameters)}
         self.of_kind: dict[str, list[int]] = {kind: [] for kind in joint_kinds(motor)}
         for index, parameter in enumerate(self.parameters):
@@ -157,6 +177,25 @@ class ParameterLayout:
                     f"joint {joint.name} has backlash or a series spring, but no rotor inertia",
                     f"Give joint.{joint.name}.armature",
                 )
+
+
+def _of_kind(kind: Kind, mechanism: Mechanism) -> Iterator[Parameter]:
+    """A kind's parameters, in the order of the joints or links."""
+
+    def parameter(owner: str, part: object, joint: int, unit: str = kind.unit) -> Parameter:
+        default = mechanism.settings.get(kind.key, kind.default)
+        nominal = float(kind.from_model(part) if kind.from_model else default)
+        name, unlimited = f"{owner}.{kind.name}", kind.default == math.inf
+        return Parameter(name, kind.key, unit, nominal, joint, *kind.limits, unlimited, kind.group)
+
+    if kind.is_per_joint:
+        for index, joint in enumerate(mechanism.joints):
+            yield parameter(f"{kind.owner}.{joint.name}", joint, index, kind.unit_on(joint))
+    elif kind.owner == "link":
+        for link, carrier in zip(mechanism.links, mechanism.carriers, strict=True):
+            yield parameter(f"link.{link.name}", link, carrier)
+    else:  # A model with no contacts has these too, and a fit says that they have no effect.
+        yield parameter(kind.owner, mechanism, -1)
 
 
 def _check_contact(values: LaneValues, where: str) -> None:

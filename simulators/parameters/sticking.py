@@ -3,7 +3,7 @@
 import mujoco
 
 from gapmeter.core.arrays import Flags
-from gapmeter.simulators.parameters.engine_settings import SETTINGS
+from gapmeter.simulators.parameters.kinds import KINDS
 from gapmeter.simulators.parameters.layout import ParameterLayout
 
 STICKING = "engine.mujoco.sticking_friction"
@@ -22,5 +22,5 @@ def creeping_joints(model: mujoco.MjModel) -> Flags:
 def sticking_settings(layout: ParameterLayout) -> dict[str, float]:
     """As parameters. So stiff a constraint blows up in a solver that a file stops early."""
     names = ("sticking_friction", "solver_iterations", "line_search_iterations", "implicit_damping")
-    least = {f"engine.mujoco.{name}": SETTINGS[f"mujoco.{name}"].default for name in names}
+    least = {f"engine.mujoco.{name}": KINDS[f"mujoco.{name}"].default for name in names}
     return {name: float(v) for name, v in least.items() if layout.stock[layout.index[name]] < v}

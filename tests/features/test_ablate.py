@@ -14,10 +14,10 @@ from test_free_base import BRICK, toss
 import gapmeter
 from gapmeter import InputError
 from gapmeter.features.ablate.factors import Factor
-from gapmeter.features.ablate.groups import GROUPS, group_of
 from gapmeter.features.ablate.result import Uncertain
 from gapmeter.features.ablate.sensitivity import morris_effects
 from gapmeter.features.ablate.tolerance import search_sides
+from gapmeter.simulators.parameters.kinds import GROUPS
 from gapmeter.tasks.intervals import wilson_rate
 
 import rigs
@@ -59,7 +59,7 @@ def advised(result, action):
 
 def test_every_parameter_has_one_of_the_six_groups(pendulum):
     parameters = gapmeter.load_robot(pendulum).layout.parameters
-    assert {group_of(parameter) for parameter in parameters} == set(GROUPS)
+    assert {parameter.group for parameter in parameters} == set(GROUPS)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """The rule that turns the figures into advice. docs/ablate.md states it."""
 
-from gapmeter.features.ablate.groups import GROUPS
 from gapmeter.features.ablate.result import (
     ACTIONS,
     FROM_FIT,
@@ -17,6 +16,7 @@ from gapmeter.features.ablate.result import (
     Tolerance,
 )
 from gapmeter.metrics.ranking import CLEAR, DIVERGED, NEGLIGIBLE
+from gapmeter.simulators.parameters.kinds import GROUPS
 
 # A factor decides runs if it surely changes more than this share of outcomes.
 _DECISIVE = 0.1

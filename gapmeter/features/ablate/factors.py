@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gapmeter.core.errors import InputError
-from gapmeter.features.ablate.groups import ACTUATOR, INERTIA, LATENCY, SENSING, group_of
 from gapmeter.features.ablate.result import ASSUMED, FROM_FIT, STATED, Uncertain
 from gapmeter.rollout.conditions import (
     FACTOR,
@@ -21,6 +20,7 @@ from gapmeter.rollout.conditions import (
     parse_ranges,
 )
 from gapmeter.rollout.sampling import Randomizer, Trial
+from gapmeter.simulators.parameters.kinds import ACTUATOR, INERTIA, LATENCY, SENSING
 from gapmeter.sysid.results import Fit
 
 MAX_FACTORS = 30
@@ -136,7 +136,7 @@ class _Chooser:
             of_world = name != "latency" and not name.startswith(SETTING)
         else:
             first = self._layout.parameters[self._layout.matching(name, name)[0]]
-            group, unit, of_world = group_of(first), first.unit, name.startswith("contact.")
+            group, unit, of_world = first.group, first.unit, name.startswith("contact.")
         uncertain = self._fitted(name, mode) or Uncertain(*request.plausible, source)
         ends = [*request.searched, uncertain.low, uncertain.high, nominal]
         if not np.isfinite(nominal):

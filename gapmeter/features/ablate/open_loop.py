@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.progress import OnProgress, Progress
-from gapmeter.features.ablate.groups import CONTACT, GROUPS, group_of
 from gapmeter.features.ablate.result import GroupGap, OpenLoop, RankedGroups, Rise
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.metrics.ranking import (
@@ -27,6 +26,7 @@ from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.recording import Recording
 from gapmeter.simulators.model.robot import Robot
+from gapmeter.simulators.parameters.kinds import CONTACT, GROUPS
 from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.partial import PartialFits
@@ -88,7 +88,7 @@ class _Study:
         self._partial = PartialFits(train, start, plan)
         self._places = {group: set[int]() for group in GROUPS}
         for place, parameter in enumerate(train.layout.parameters):
-            self._places[group_of(parameter)].add(place)
+            self._places[parameter.group].add(place)
 
     def run(self, aside: str | None) -> OpenLoop:
         fit = fit_parameters(self._train, self._unseen, self._start, self._plan, self._next_turn())

@@ -8,22 +8,16 @@ from gapmeter.core.arrays import Flags, Floats
 from gapmeter.features.compare.result import Audit, Mismatch, Tally
 from gapmeter.playback.batch import replay_batch
 from gapmeter.playback.replayer import Replayer
-from gapmeter.simulators.actuators.drive_state import LOAD_FRICTIONS
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.transmission import is_flexible
 from gapmeter.simulators.engine import Engine, Loaded
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.simulators.model.rotations import principal_axes
+from gapmeter.simulators.parameters.kinds import KINDS, kinds_of_stage
 
 # Single precision passes, and so does the speck of mass that an engine gives a massless link.
 _RELATIVE, _ABSOLUTE = 1e-4, 1e-9
-_UNITS = {
-    "limits": ("rad", "m"),
-    "armature": ("kg·m²", "kg"),
-    "damping": ("N·m·s/rad", "N·s/m"),
-    "friction": ("N·m", "N"),
-}
 
 
 def audit_engine(
@@ -75,13 +69,13 @@ def _quantities(
         ),
         "limits": (
             [f"{joint.name}, {end}" for joint in joints for end in ("lower", "upper")],
-            [_UNITS["limits"][joint.slides] for joint in joints for _ in range(2)],
+            [joint.unit for joint in joints for _ in range(2)],
             np.ravel([joint.limits or (-np.inf, np.inf) for joint in joints]),
             np.ravel(loaded.limits),
         ),
     }
     for kind in ("armature", "damping", "friction"):
-        units = [_UNITS[kind][joint.slides] for joint in joints]
+        units = [KINDS[kind].unit_on(joint) for joint in joints]
         held = getattr(loaded, kind)
         quantities[kind] = (list(mechanism.joint_names), units, values[kind][0], held)
     if mechanism.shapes:
@@ -96,6 +90,6 @@ def _applied_outside(quantity: str, values: LaneValues, held: Floats) -> Flags:
         return np.zeros(len(held), bool)
     outside: Flags = np.isnan(held) | is_flexible(values)[0]
     if quantity == "friction":
-        for kind in ("stribeck_friction", *LOAD_FRICTIONS):
+        for kind in kinds_of_stage("varying_friction"):
             outside |= values[kind][0] != 0
     return outside

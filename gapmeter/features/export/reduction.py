@@ -13,17 +13,14 @@ from gapmeter.core.names import listing, select
 from gapmeter.simulators.actuators.controllers import Controllers
 from gapmeter.simulators.actuators.motors import PD, VOLTAGE_SERVO, effective_gains
 from gapmeter.simulators.export.blueprint import Gains
-from gapmeter.simulators.export.targets import GAIN_KINDS, Target
-from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Mechanism
+from gapmeter.simulators.export.targets import Target
+from gapmeter.simulators.model.mechanism import CONTACTS, EQUALITIES, FREE_BODIES, Mechanism
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.simulators.parameters.engine_settings import SETTINGS
+from gapmeter.simulators.parameters.kinds import CONTACT, KINDS
 from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
 
-# A model file may state these, but without a field for them they are zero.
-_ZERO_UNLESS_CARRIED = ("armature", "delay", "torque_bias")
-_OF_CONTACT = ("contact_", *SETTINGS)
+_GAIN_KINDS = {"kp_scale", "kd_scale", "kp_step", "kd_step", "strength"}
 _MIN_MEMORY = 1e-9
-_MIMICS = "mimic joints or equality constraints"
 
 
 @dataclass(frozen=True)
@@ -68,19 +65,20 @@ def reduce_to_target(
         _linearise_motor(values, robot, gains)
         dropped.append(Dropped(f"the {robot.layout.motor.name} motor model, beyond its slopes"))
     if robot.layout.motor != PD and not target.has_actuators:
-        kinds |= GAIN_KINDS  # Logged gains mean nothing in SI without these.
+        kinds |= _GAIN_KINDS  # Logged gains mean nothing in SI without these.
         factors = listing(f"{f:.4g}" for f in (values["kp_scale"] * values["strength"])[0])
         notes.append(f"your controller's kp must be the logged one times about {factors}")
 
     reduced: dict[str, float] = {}
     for kind, indices in layout.of_kind.items():
-        neutral = layout.stock[indices] * (kind not in _ZERO_UNLESS_CARRIED or kind in kinds)
-        kept, what = values[kind][0] if kind in kinds else neutral, kind
+        row, kept, what = KINDS[kind], values[kind][0], kind
+        if kind not in kinds:  # A joint loses even the model's value, as no field can hold it.
+            kept = np.full(len(indices), row.default) if row.is_per_joint else layout.stock[indices]
         if kind == "delay" and target.whole_steps:
             kept, what = np.round(kept / timestep) * timestep, "delay beyond whole steps"
         names = [layout.parameters[index].name for index in indices]
         lost = ~np.isclose(kept, values[kind][0], rtol=1e-12, atol=0)
-        if lost.any():
+        if lost.any() and (mechanism.shapes or row.group != CONTACT):
             dropped.append(Dropped(what, tuple(_owner(names[i]) for i in np.flatnonzero(lost))))
         differs = np.flatnonzero(kept != layout.stock[indices])
         reduced |= {names[place]: float(kept[place]) for place in differs}
@@ -90,8 +88,6 @@ def reduce_to_target(
         if (names := select(rule.parameter, layout.index))
         and all(layout.parameters[layout.index[name]].kind in kinds for name in names)
     )
-    if not mechanism.shapes:  # Nothing touches, so nothing of the contact is lost.
-        dropped = [item for item in dropped if not item.what.startswith(_OF_CONTACT)]
     carrier = replace(robot, layout=layout, conditions=rules)
     return Reduction(carrier, Parameters(reduced, timestep), kinds, dropped, notes)
 
@@ -222,7 +218,7 @@ def _without_mjcf_extras(mechanism: Mechanism) -> tuple[Mechanism, list[Dropped]
     joints = tuple(replace(joint, stiffness=0.0) for joint in mechanism.joints)
     sprung = tuple(joint.name for joint in mechanism.joints if joint.stiffness)
     all_mimics = model.neq == len(mechanism.couplings)
-    carried = (FREE_BODIES, CONTACTS, *[_MIMICS] * all_mimics)
+    carried = (FREE_BODIES, CONTACTS, *[EQUALITIES] * all_mimics)
     features = [name for name in mechanism.features if name not in carried]
     note = f"URDF has no {listing(features)}; they are left out of the file, but not of its gap"
     plain = replace(mechanism, joints=joints, mujoco_model=pickle.dumps(model))

@@ -9,15 +9,11 @@ from mujoco.batch import Batch
 from gapmeter.core.arrays import Floats
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.model.mechanism import Mechanism
+from gapmeter.simulators.parameters.kinds import KINDS
 
 _Dyn = mujoco.mjtDyn
-# The stages that only the actuator law has, each with the value at which it does nothing.
-_LAW_ALONE = {
-    **dict.fromkeys(
-        ("target_rate_limit", "stall_torque", "no_load_speed", "series_stiffness"), np.inf
-    ),
-    **dict.fromkeys(("target_filter", "velocity_filter", "sensor_delay", "backlash"), 0.0),
-}
+# The kinds that only the actuator law has, each with the value at which it does nothing.
+_LAW_ALONE = {k.key: k.default for k in KINDS.values() if k.owner == "actuator" and k.stages}
 
 
 class Natives:

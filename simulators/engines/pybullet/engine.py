@@ -14,14 +14,16 @@ from gapmeter.simulators.engines.pybullet.frames import InertialFrames
 from gapmeter.simulators.engines.pybullet.trees import Blueprint, draw_blueprint, split_trees
 from gapmeter.simulators.engines.pybullet.world import World
 from gapmeter.simulators.engines.quiet import silenced
-from gapmeter.simulators.link_inertia import CENTER, SHEAR, STRETCH, lane_inertials
+from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Mechanism
+from gapmeter.simulators.parameters.kinds import KINDS
 from gapmeter.simulators.simulator import Simulator
 
 with silenced():
     import pybullet
 
-_INERTIAL_KINDS = ("mass", "inertia_scale", *CENTER, *STRETCH, *SHEAR)
+_INERTIAL_KINDS = [key for key, kind in KINDS.items() if kind.owner == "link"]
+_WORLD_KINDS = [key for key, kind in KINDS.items() if kind.owner in ("contact", "engine")]
 _BLUEPRINTS_KEPT = 128
 _MIN_ROTOR = 1e-9
 
@@ -86,11 +88,10 @@ class PybulletSimulator(Simulator):
         rotors = values["armature"] + timestep * values["damping"]
         # An implicit kd needs a flywheel to add to.
         rotors = self._rotors = np.maximum(rotors, _MIN_ROTOR * values["implicit_kd"])
-        kinds = [kind for kind in values if kind.startswith(("contact_", "pybullet."))]
         self._worlds, centers = [], []
         for lane, client in enumerate(self._clients[: len(position)]):
             blueprint = self._blueprint(values, lane)
-            own = {kind: float(values[kind][lane, 0]) for kind in kinds}
+            own = {kind: float(values[kind][lane, 0]) for kind in _WORLD_KINDS}
             world = World(
                 client, self.mechanism, self._trees, blueprint, own, rotors[lane], timestep
             )
