@@ -160,8 +160,8 @@ def check(jobs: list[Job], folder: Path, arguments: argparse.Namespace) -> bool:
     differences += review_pictures(done, folder, arguments.write)
     mismatches = 0
     for item in sorted(differences, key=lambda item: item.fails):
-        is_mended = arguments.write and item.can_be_written
-        label = ("written" if is_mended else "MISMATCH") if item.fails else "tolerated"
+        is_repaired = arguments.write and item.can_be_written
+        label = ("written" if is_repaired else "MISMATCH") if item.fails else "tolerated"
         mismatches += label == "MISMATCH"
         print(f"{label}: {item.page}, {item.place}")
         print(f"    stated: {item.stated or 'nothing'}\n    fresh:  {item.fresh or 'nothing'}")

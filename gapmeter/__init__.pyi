@@ -14,7 +14,7 @@ from .features.compare.run import compare as compare
 from .features.datasets.run import get_dataset as get_dataset
 from .features.excite.result import Excitation as Excitation
 from .features.excite.run import excite as excite
-from .features.export.pipeline import Export as Export
+from .features.export.result import Export as Export
 from .features.export.run import apply_parameters as apply_parameters
 from .features.export.run import export as export
 from .features.fit.run import fit as fit

@@ -79,7 +79,7 @@ class Engine(ABC):
     # How many lanes cost as much as one.
     lanes_at_once: ClassVar[int] = 1
     # Whether it is the compiled engine, which takes commands that its lanes share.
-    is_packed: ClassVar[bool] = False
+    is_compiled: ClassVar[bool] = False
     # A change of position under this, in radians or metres, may be its solver's noise.
     resolution: ClassVar[float] = 1e-6
     # Rough cost of one step of one joint, to decide whether more workers pay.

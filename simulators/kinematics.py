@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from gapmeter.core.arrays import Floats, Ints
+from gapmeter.core.quaternions import cross_matrix
 from gapmeter.simulators.model.mechanism import Frame, Inertial, Mechanism
-from gapmeter.simulators.model.rotations import cross_matrix
 
 _ROWS_AT_ONCE = 5000
 

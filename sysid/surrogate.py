@@ -32,7 +32,7 @@ def faster_replayer(bench: Workbench) -> Replayer:
     mechanism, is_cached = replayer.mechanism, replayer.layout.motor in MOTORS.values()
     seconds = replayer.cost(sum(part.duration for part in replayer.segments) / mechanism.timestep)
     pays = seconds >= (_PAYS_SECONDS if is_cached else _PAYS_UNCACHED_SECONDS)
-    if mechanism.features or replayer.engine.is_packed or not pays:
+    if mechanism.features or replayer.engine.is_compiled or not pays:
         return replayer
     bench.report(Progress("compile", 0.0))
     from gapmeter.simulators.engines.compiled.engine import SingleEngine

@@ -1,4 +1,9 @@
-"""Unit quaternions w, x, y, z along the last axis, from body to world."""
+"""Unit quaternions w, x, y, z along the last axis, from body to world, and other forms of rotation.
+
+SciPy has most of these, but importing it would double a worker's start-up time.
+"""
+
+import math
 
 import numpy as np
 
@@ -92,3 +97,15 @@ def _scaled_to_angle(sine: Floats, cosine: Floats, factor: float) -> Floats:
     axis = np.where(size > 0, sine / np.maximum(size, 1e-300), [1, 0, 0])
     vector: Floats = axis * factor * np.arctan2(size, cosine)
     return vector
+
+
+def cross_matrix(vectors: Floats) -> Floats:
+    """(…, 3, 3), such that `cross_matrix(a) @ b` is a × b."""
+    return (vectors @ _SKEWS.reshape(3, 9)).reshape(*vectors.shape, 3)
+
+
+def roll_pitch_yaw(rotation: Floats) -> tuple[float, float, float]:
+    """A matrix as a URDF's angles. Undoing the yaw first keeps them exact at a pitch of 90°."""
+    yaw, about_z = math.atan2(rotation[1, 0], rotation[0, 0]), _SKEWS[2]
+    rest = (_EYE - np.sin(yaw) * about_z + (1 - np.cos(yaw)) * (about_z @ about_z)) @ rotation
+    return math.atan2(-rest[1, 2], rest[1, 1]), math.atan2(-rest[2, 0], rest[0, 0]), yaw

@@ -12,9 +12,9 @@ from gapmeter.playback.joint_channels import is_commanded, where
 from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.recording import GAINS
 from gapmeter.simulators.link_inertia import lane_inertials
-from gapmeter.simulators.model.fingerprint import PASSIVE, outline
+from gapmeter.simulators.model.fingerprint import PASSIVE, fingerprint
 from gapmeter.simulators.parameters import fit_context
-from gapmeter.simulators.parameters.fit_context import FitContext, Gain, Outline
+from gapmeter.simulators.parameters.fit_context import Fingerprint, FitContext, Gain
 from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
 
 _DIGITS = 6
@@ -46,7 +46,7 @@ def model_context(layout: ParameterLayout, parameters: Parameters) -> FitContext
     parts = {name.rpartition(".")[0].replace("actuator.", "joint.", 1) for name in names}
     fitted = lane_inertials(mechanism, layout.unpack(layout.resolve(parameters)[None]))
     before, after = (
-        _tidied(outline(mechanism, inertials, parts), names)
+        _tidied(fingerprint(mechanism, inertials, parts), names)
         for inertials in ([link.inertial for link in mechanism.links], fitted)
     )
     changed = {part: figures for part, figures in after.items() if figures != before[part]}
@@ -100,7 +100,7 @@ def _source(replayer: Replayer, run: AlignedRun, joint: int, gain: str) -> str |
     return fit_context.SERVO if run.guessed_gains[joint] else fit_context.UNSTATED
 
 
-def _tidied(figures: Outline, replaced: Collection[str]) -> Outline:
+def _tidied(figures: Fingerprint, replaced: Collection[str]) -> Fingerprint:
     """Rounded, and without the joints' own values that a parameter replaces."""
     return {
         part: {

@@ -14,7 +14,7 @@ from gapmeter.playback.joint_channels import match_joints
 from gapmeter.recordings.recording import GAINS, Recording
 from gapmeter.simulators import link_inertia
 from gapmeter.simulators.actuators.motors import MOTORS, PD
-from gapmeter.simulators.model.fingerprint import PASSIVE, differences, outline, own_servos
+from gapmeter.simulators.model.fingerprint import PASSIVE, differences, fingerprint, own_servos
 from gapmeter.simulators.model.robot import Robot, read_robot
 from gapmeter.simulators.parameters.fit_context import OPTION, SERVO, UNSTATED, FitContext, Gain
 from gapmeter.simulators.parameters.kinds import KINDS
@@ -131,7 +131,7 @@ def _with_motor(robot: Robot, context: FitContext, source: str) -> Robot:
         return robot
     if motor == PD and context.motor.lower() in MOTORS:
         return read_robot(
-            Path(robot.source), MOTORS[context.motor.lower()], robot.base, robot.mends
+            Path(robot.source), MOTORS[context.motor.lower()], robot.base, robot.repairs
         )
     raise InputError(
         source,
@@ -145,7 +145,7 @@ def _held_by_the_model(
 ) -> tuple[dict[str, float], list[str]]:
     """Refuses another model. An export already holds some values, which must not act twice."""
     layout, mechanism = robot.layout, robot.mechanism
-    now = outline(mechanism, [link.inertial for link in mechanism.links], context.model)
+    now = fingerprint(mechanism, [link.inertial for link in mechanism.links], context.model)
     given = [layout.parameters[i] for i in sorted(layout.stated | layout.places_of(parameters))]
     replaced = {item.name for item in given if item.kind in PASSIVE}
     from_stock, from_fitted = (

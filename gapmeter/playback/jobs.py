@@ -148,7 +148,7 @@ class _Batch:
         self._weights, self._timestep = context.weights, job.timestep
 
     def errors(self, may_condense: bool = False) -> Iterator[Errors]:
-        if self.simulator.is_packed:
+        if self.simulator.is_compiled:
             from gapmeter.playback.compiled_errors import compiled_errors  # Imports numba.
 
             return compiled_errors(self.simulator, *self.inputs, self._weights, may_condense)

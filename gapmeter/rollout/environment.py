@@ -7,6 +7,7 @@ import numpy as np
 
 from gapmeter.core import quaternions
 from gapmeter.core.arrays import Floats
+from gapmeter.core.quaternions import cross_matrix
 from gapmeter.playback.leg_odometry import ground_height
 from gapmeter.rollout.binding import BoundPolicy
 from gapmeter.rollout.conditions import COMMAND, NOISY, SETTING, unstated_setting
@@ -15,7 +16,6 @@ from gapmeter.rollout.sampling import Drawn, stream
 from gapmeter.simulators.engine import Bodies
 from gapmeter.simulators.kinematics import link_points
 from gapmeter.simulators.model.mechanism import Mechanism
-from gapmeter.simulators.model.rotations import cross_matrix
 
 _PUSH_SECONDS = 0.1
 _NOISE_ROWS = 100

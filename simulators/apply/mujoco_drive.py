@@ -12,7 +12,7 @@ from gapmeter.core.quaternions import from_matrix
 from gapmeter.simulators.apply.drive import JointDrive, ValuesUnder
 from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
 from gapmeter.simulators.engines.mujoco.solver import SOLVER_OPTIONS
-from gapmeter.simulators.export.blueprint import in_frame, possible_moments
+from gapmeter.simulators.export.exported_model import in_frame, possible_moments
 from gapmeter.simulators.model.mechanism import welded
 from gapmeter.simulators.model.mujoco_models import (
     ACTUATOR_GROUPS,
@@ -94,7 +94,7 @@ class MujocoDrive(JointDrive):
         creeping = creeping if self._values["mujoco.sticking_friction"][0, 0] >= 0.5 else dofs[:0]
         model.dof_solimp[creeping, :2] = STICKING_IMPEDANCE
         model.dof_solref[creeping, 0] = 2 * self.timestep
-        for pattern in self._robot.mends.unlimited_joints:
+        for pattern in self._robot.repairs.unlimited_joints:
             for name in select(pattern, self.joint_names):
                 model.joint(name).limited[:] = 0
 
@@ -162,11 +162,11 @@ class MujocoDrive(JointDrive):
     def _set_inertials(self) -> None:
         """Only of bodies that a parameter or a mend changes, so that the user's own edits stay."""
         model, links = self._model, self._mechanism.links
-        mends = self._robot.mends
+        repairs = self._robot.repairs
         changes = {}
         for body, parts in links_of_bodies(self._mechanism, model).items():
-            if mends.repair_inertias or any(
-                self._inertials[i] is not links[i].inertial or links[i].name in mends.inertias
+            if repairs.repair_inertias or any(
+                self._inertials[i] is not links[i].inertial or links[i].name in repairs.inertias
                 for i in parts
             ):
                 whole, frame = welded([self._inertials[i] for i in parts]), links[parts[0]]

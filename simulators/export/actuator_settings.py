@@ -2,7 +2,7 @@
 
 import re
 
-from gapmeter.simulators.export.blueprint import Blueprint
+from gapmeter.simulators.export.exported_model import ExportedModel
 
 _NO_LIMIT = 1e9
 # MuJoCo refuses an empty range.
@@ -30,7 +30,7 @@ def limited_to(torque):
 '''
 
 
-def isaaclab_settings(blueprint: Blueprint) -> str:
+def isaaclab_settings(exported: ExportedModel) -> str:
     config = "DelayedPDActuatorCfg"
     text = _HEAD.format(
         tool="Isaac Lab",
@@ -38,26 +38,26 @@ def isaaclab_settings(blueprint: Blueprint) -> str:
         "is a torque, as from Isaac Sim 5.",
         module="isaaclab.actuators",
         config=config,
-        timestep=blueprint.timestep,
+        timestep=exported.timestep,
     )
     text += _ISAACLAB_LIMITS + "ACTUATORS = {\n"
-    for index, name in enumerate(blueprint.mechanism.joint_names):
-        friction, lag = blueprint.value("friction", index), _lag(blueprint, index)
+    for index, name in enumerate(exported.mechanism.joint_names):
+        friction, lag = exported.value("friction", index), _lag(exported, index)
         fields = {
             "joint_names_expr": [re.escape(name)],
-            **_shared_fields(blueprint, index),
+            **_shared_fields(exported, index),
             "friction": friction,
             "dynamic_friction": friction,
-            "viscous_friction": blueprint.value("damping", index),
+            "viscous_friction": exported.value("damping", index),
             "min_delay": lag,
             "max_delay": lag,
         }
-        limits = f"**limited_to({_torque_limit(blueprint, index)!r})"
+        limits = f"**limited_to({_torque_limit(exported, index)!r})"
         text += f"    {name!r}: {_call(config, fields, limits)}"
     return text + "}\n"
 
 
-def mjlab_settings(blueprint: Blueprint) -> str:
+def mjlab_settings(exported: ExportedModel) -> str:
     config = "IdealPdActuatorCfg"
     text = _HEAD.format(
         tool="mjlab",
@@ -65,52 +65,52 @@ def mjlab_settings(blueprint: Blueprint) -> str:
         "no actuators of its own. A joint's actuatorfrcrange still applies, beside effort_limit.",
         module="mjlab.actuator",
         config=config,
-        timestep=blueprint.timestep,
+        timestep=exported.timestep,
     )
     text += "ACTUATORS = (\n"
-    for index, name in enumerate(blueprint.mechanism.joint_names):
+    for index, name in enumerate(exported.mechanism.joint_names):
         fields = {
             "target_names_expr": (re.escape(name),),
-            **_shared_fields(blueprint, index),
-            "effort_limit": _torque_limit(blueprint, index),
-            "frictionloss": blueprint.value("friction", index),
-            "viscous_damping": blueprint.value("damping", index),
-            "delay_min_lag": _lag(blueprint, index),
-            "delay_max_lag": _lag(blueprint, index),
+            **_shared_fields(exported, index),
+            "effort_limit": _torque_limit(exported, index),
+            "frictionloss": exported.value("friction", index),
+            "viscous_damping": exported.value("damping", index),
+            "delay_min_lag": _lag(exported, index),
+            "delay_max_lag": _lag(exported, index),
         }
         text += f"    {_call(config, fields)}"
     return text + ")\n"
 
 
-def feedforward_notes(blueprint: Blueprint) -> list[str]:
+def feedforward_notes(exported: ExportedModel) -> list[str]:
     """`strength` is in the gains and the limit, but both tools add a feed-forward as it comes."""
     factors = [
         f"{strength:.6g} for {name}"
-        for index, name in enumerate(blueprint.mechanism.joint_names)
-        if name in blueprint.servos and (strength := blueprint.value("strength", index)) != 1
+        for index, name in enumerate(exported.mechanism.joint_names)
+        if name in exported.servos and (strength := exported.value("strength", index)) != 1
     ]
     note = f"multiply any torque that you command by its `strength`: {', '.join(factors)}"
     return [note] * bool(factors)
 
 
-def _shared_fields(blueprint: Blueprint, index: int) -> dict[str, object]:
+def _shared_fields(exported: ExportedModel, index: int) -> dict[str, object]:
     """A joint that is not driven gets zero gains, since only an actuator can hold its friction."""
-    servo = blueprint.servos.get(blueprint.mechanism.joint_names[index])
+    servo = exported.servos.get(exported.mechanism.joint_names[index])
     return {
         "stiffness": servo.kp if servo else 0.0,
         "damping": servo.kd if servo else 0.0,
-        "armature": blueprint.value("armature", index),
+        "armature": exported.value("armature", index),
     }
 
 
-def _torque_limit(blueprint: Blueprint, index: int) -> float:
-    servo = blueprint.servos.get(blueprint.mechanism.joint_names[index])
-    limit = servo.highest if servo else blueprint.value("torque_limit", index)
+def _torque_limit(exported: ExportedModel, index: int) -> float:
+    servo = exported.servos.get(exported.mechanism.joint_names[index])
+    limit = servo.highest if servo else exported.value("torque_limit", index)
     return min(max(limit, _MIN_LIMIT), _NO_LIMIT)
 
 
-def _lag(blueprint: Blueprint, index: int) -> int:
-    return round(blueprint.value("delay", index) / blueprint.timestep)
+def _lag(exported: ExportedModel, index: int) -> int:
+    return round(exported.value("delay", index) / exported.timestep)
 
 
 def _call(config: str, fields: dict[str, object], *more: str) -> str:

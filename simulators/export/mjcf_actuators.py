@@ -5,9 +5,9 @@ import math
 import mujoco
 import numpy as np
 
-from gapmeter.simulators.export.blueprint import Blueprint
-from gapmeter.simulators.export.xml_text import Node
+from gapmeter.simulators.export.exported_model import ExportedModel
 from gapmeter.simulators.loading.actuators import actuators_on
+from gapmeter.simulators.model.xml_text import Node
 
 # What a new actuator could inherit from the file's top default class, and the value that undoes it.
 _NEUTRAL = {"gear": "1", "armature": "0", "damping": "0 0 0", "delay": "0", "actearly": "false"}
@@ -32,7 +32,7 @@ def disabled_groups(root: Node) -> set[int]:
     return {int(group) for option in options for group in option.numbers("actuatorgroupdisable")}
 
 
-def write_servos(root: Node, blueprint: Blueprint, model: mujoco.MjModel) -> dict[str, Node]:
+def write_servos(root: Node, exported: ExportedModel, model: mujoco.MjModel) -> dict[str, Node]:
     """By joint. No actuator is removed or moved, so code that indexes `ctrl` goes on working."""
     nodes, off = all_actuators(root), disabled_groups(root)
     taken = {node.get("name") for node in nodes}
@@ -46,8 +46,8 @@ def write_servos(root: Node, blueprint: Blueprint, model: mujoco.MjModel) -> dic
     }
     usual_group = next((int(n.get("group")) for n in reversed(inherited) if n.get("group")), 0)
     written = {}
-    for joint in blueprint.servos:
-        same, others = blueprint.same_actuator(joint), actuators_on(model, model.joint(joint).id)
+    for joint in exported.servos:
+        same, others = exported.same_actuator(joint), actuators_on(model, model.joint(joint).id)
         index = same.index if same else next(iter(others), None)
         node = written[joint] = (
             root.ensure("actuator").add("general") if index is None else nodes[index]
@@ -66,7 +66,7 @@ def write_servos(root: Node, blueprint: Blueprint, model: mujoco.MjModel) -> dic
         # Its control and its sensors count in units of the gear.
         is_geared = index is not None and (same or kept.get("name") in sensed)
         gear = float(model.actuator_gear[index, 0] or 1) if is_geared else 1.0
-        _describe(node, joint, gear, blueprint, model)
+        _describe(node, joint, gear, exported, model)
         _remove_if_unused(root, instance)
     return written
 
@@ -77,35 +77,35 @@ def write_delay(node: Node, delay: float, timestep: float) -> None:
 
 
 def _describe(
-    node: Node, joint: str, gear: float, blueprint: Blueprint, model: mujoco.MjModel
+    node: Node, joint: str, gear: float, exported: ExportedModel, model: mujoco.MjModel
 ) -> None:
-    servo, control = blueprint.servos[joint], blueprint.control(joint)
+    servo, control = exported.servos[joint], exported.control(joint)
     node.set(**{"gear": gear} if gear != 1 else {})
     node.set(dyntype="none", gaintype="fixed", biastype="affine")
-    bias = np.array([servo.bias, -servo.kp, -servo.kd]) - _others_share(joint, blueprint, model)
+    bias = np.array([servo.bias, -servo.kp, -servo.kd]) - _others_share(joint, exported, model)
     node.set(gainprm=servo.gain / (gear * control.scale), biasprm=bias / [gear, gear**2, gear**2])
     is_limited = math.isfinite(control.highest)
     node.set(ctrllimited=str(is_limited).lower())
     if is_limited:
         node.set(ctrlrange=sorted(control.scale * end for end in (control.lowest, control.highest)))
-    lowest, highest = blueprint.actuator_range(joint, model.jnt_actgravcomp[model.joint(joint).id])
+    lowest, highest = exported.actuator_range(joint, model.jnt_actgravcomp[model.joint(joint).id])
     node.set(forcelimited=str(math.isfinite(highest)).lower())
     if math.isfinite(highest):
         node.set(forcerange=sorted(np.array([lowest, max(highest, lowest + _MIN_RANGE)]) / gear))
     if servo.target_filter:
         node.set(dyntype="filterexact", dynprm=servo.target_filter)
     if servo.delay:
-        write_delay(node, servo.delay, blueprint.timestep)
+        write_delay(node, servo.delay, exported.timestep)
 
 
-def _others_share(joint: str, blueprint: Blueprint, model: mujoco.MjModel) -> np.ndarray:
+def _others_share(joint: str, exported: ExportedModel, model: mujoco.MjModel) -> np.ndarray:
     """The bias, −kp and −kd that the joint's other actuators go on giving."""
-    place, share = blueprint.mechanism.joint_names.index(joint), np.zeros(3)
-    for actuator in blueprint.kept_actuators:
+    place, share = exported.mechanism.joint_names.index(joint), np.zeros(3)
+    for actuator in exported.kept_actuators:
         if actuator.joints == (place,) and actuator.has_gains and not actuator.is_native:
             gear = model.actuator_gear[actuator.index, 0]
             share += model.actuator_biasprm[actuator.index, :3] * [gear, gear**2, gear**2]
-    return share * blueprint.gain_factors(place)
+    return share * exported.gain_factors(place)
 
 
 def _remove_if_unused(root: Node, instance: str) -> None:

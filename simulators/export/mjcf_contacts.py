@@ -6,19 +6,19 @@ import mujoco
 import numpy as np
 
 from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
-from gapmeter.simulators.export.blueprint import Blueprint
+from gapmeter.simulators.export.exported_model import ExportedModel
 from gapmeter.simulators.export.model_files import class_setting
-from gapmeter.simulators.export.xml_text import Node
+from gapmeter.simulators.model.xml_text import Node
 
 _SURFACE = ("friction", "solref", "solimp", "margin")
 
 
-def write_contacts(root: Node, bodies: list[Node], blueprint: Blueprint) -> list[str]:
+def write_contacts(root: Node, bodies: list[Node], exported: ExportedModel) -> list[str]:
     """The shapes get a priority, so that their values are the pair's on any plain floor."""
-    mechanism = blueprint.mechanism
+    mechanism = exported.mechanism
     if not mechanism.shapes:
         return []
-    model = MujocoSimulator(mechanism).configured_model(blueprint.values, blueprint.timestep)
+    model = MujocoSimulator(mechanism).configured_model(exported.values, exported.timestep)
     source, option = pickle.loads(mechanism.mujoco_model), root.ensure("option", first=True)
     if (model.opt.cone, model.opt.impratio) != (source.opt.cone, source.opt.impratio):
         is_elliptic = model.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC.value
@@ -30,7 +30,7 @@ def write_contacts(root: Node, bodies: list[Node], blueprint: Blueprint) -> list
         return []  # The file's own contact was replayed as it is.
     _write_pairs(root, model)
     collides = (model.geom_contype | model.geom_conaffinity) != 0
-    friction = blueprint.values["contact_friction"][0, 0]
+    friction = exported.values["contact_friction"][0, 0]
     for node, link in zip(bodies, mechanism.links, strict=True):
         body = model.body(link.name)
         geoms = np.flatnonzero(collides & (model.geom_bodyid == body.id) & (body.weldid > 0))

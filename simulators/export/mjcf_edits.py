@@ -1,4 +1,4 @@
-"""Writes a blueprint's values into an MJCF, touching only what differs."""
+"""Writes the exported values into an MJCF, touching only what differs."""
 
 import math
 from pathlib import Path
@@ -10,8 +10,8 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing, select
 from gapmeter.core.quaternions import from_matrix
-from gapmeter.simulators.export.blueprint import (
-    Blueprint,
+from gapmeter.simulators.export.exported_model import (
+    ExportedModel,
     changes_mass_only,
     in_frame,
     possible_moments,
@@ -22,28 +22,28 @@ from gapmeter.simulators.export.mjcf_keyframes import add_free_base, edit_keyfra
 from gapmeter.simulators.export.mjcf_options import edit_options, is_implicit
 from gapmeter.simulators.export.mjcf_other_actuators import edit_bystanders
 from gapmeter.simulators.export.model_files import class_setting, setting
-from gapmeter.simulators.export.xml_text import Node, as_text
 from gapmeter.simulators.loading.load import written_model
 from gapmeter.simulators.model.mechanism import Inertial, Link
+from gapmeter.simulators.model.xml_text import Node, as_text
 from gapmeter.simulators.parameters.sticking import STICKING_IMPEDANCE, creeping_joints
 
 _PASSIVE = {"armature": "armature", "damping": "damping", "friction": "frictionloss"}
 
 
-def edit_mjcf(root: Node, blueprint: Blueprint) -> list[str]:
-    mechanism = blueprint.mechanism
-    bodies, joints = _bodies_and_joints(root, blueprint)
-    model = written_model(Path(mechanism.source), blueprint.mends)
+def edit_mjcf(root: Node, exported: ExportedModel) -> list[str]:
+    mechanism = exported.mechanism
+    bodies, joints = _bodies_and_joints(root, exported)
+    model = written_model(Path(mechanism.source), exported.repairs)
     for index, node in enumerate(joints):
-        _edit_joint(root, node, index, blueprint, model)
-    _undo_spring_dampers(root, joints, blueprint)
-    _shift_tendons(root, blueprint, model)
-    _edit_inertials(root, bodies, blueprint)
-    servos = write_servos(root, blueprint, model)
-    edit_keyframes(root, servos, blueprint, model)
-    notes = edit_options(root, blueprint, model)
-    notes += edit_bystanders(root, servos.values(), blueprint, model)
-    notes += write_contacts(root, bodies, blueprint)
+        _edit_joint(root, node, index, exported, model)
+    _undo_spring_dampers(root, joints, exported)
+    _shift_tendons(root, exported, model)
+    _edit_inertials(root, bodies, exported)
+    servos = write_servos(root, exported, model)
+    edit_keyframes(root, servos, exported, model)
+    notes = edit_options(root, exported, model)
+    notes += edit_bystanders(root, servos.values(), exported, model)
+    notes += write_contacts(root, bodies, exported)
     for link in mechanism.bodies.values():
         if mechanism.links[link].name not in mechanism.free_links:
             bodies[link].ensure("freejoint", first=True)
@@ -52,16 +52,16 @@ def edit_mjcf(root: Node, blueprint: Blueprint) -> list[str]:
         notes.append(
             "the free joint is kept; to replay a held robot, remove it and turn contacts off"
         )
-    return notes + _control_notes(blueprint)
+    return notes + _control_notes(exported)
 
 
-def _control_notes(blueprint: Blueprint) -> list[str]:
+def _control_notes(exported: ExportedModel) -> list[str]:
     """What the code that drives the file must know."""
-    mechanism, servos, notes = blueprint.mechanism, blueprint.servos, []
+    mechanism, servos, notes = exported.mechanism, exported.servos, []
     actuated = {mechanism.joint_names[own.joints[0]] for own in mechanism.actuators if own.command}
     for command in dict.fromkeys(servo.command for servo in servos.values()):
         joints = (name for name in servos if name in actuated and servos[name].command == command)
-        if changed := [name for name in joints if not blueprint.same_actuator(name)]:
+        if changed := [name for name in joints if not exported.same_actuator(name)]:
             notes.append(f"ctrl is now the {command}, in SI units, of {listing(changed)}")
     filtered = (joint.name for joint in mechanism.joints if joint.drive.target_filter)
     if lost := [name for name in filtered if name in servos and not servos[name].target_filter]:
@@ -81,9 +81,9 @@ def write_inertial(body: Node, link: Link, inertial: Inertial) -> None:
     node.set(pos=local.center, quat=from_matrix(axes), mass=local.mass, diaginertia=moments)
 
 
-def _bodies_and_joints(root: Node, blueprint: Blueprint) -> tuple[list[Node], list[Node]]:
+def _bodies_and_joints(root: Node, exported: ExportedModel) -> tuple[list[Node], list[Node]]:
     """The elements of the mechanism's links and joints: by name, or if unnamed by their place."""
-    mechanism = blueprint.mechanism
+    mechanism = exported.mechanism
     bodies = [body for world in root.children("worldbody") for body in world.descendants("body")]
     joints = [joint for body in bodies for joint in _own_joints(root, body)]
     matched = []
@@ -113,25 +113,23 @@ def _own_joints(root: Node, body: Node) -> list[Node]:
 
 
 def _edit_joint(
-    root: Node, node: Node, index: int, blueprint: Blueprint, model: mujoco.MjModel
+    root: Node, node: Node, index: int, exported: ExportedModel, model: mujoco.MjModel
 ) -> None:
-    joint = blueprint.mechanism.joints[index]
-    servo, place = blueprint.servos.get(joint.name), model.joint(joint.name).id
-    dof, values = model.jnt_dofadr[place], {kind: blueprint.value(kind, index) for kind in _PASSIVE}
-    if servo and is_implicit(blueprint) and not blueprint.value("implicit_kd", index):
+    joint = exported.mechanism.joints[index]
+    servo, place = exported.servos.get(joint.name), model.joint(joint.name).id
+    dof, values = model.jnt_dofadr[place], {kind: exported.value(kind, index) for kind in _PASSIVE}
+    if servo and is_implicit(exported) and not exported.value("implicit_kd", index):
         # An implicit kd acts as an explicit one beside this much inertia.
-        values["armature"] = max(values["armature"] - blueprint.timestep * servo.kd, 0)
+        values["armature"] = max(values["armature"] - exported.timestep * servo.kd, 0)
     for kind, name in _PASSIVE.items():
         if not math.isclose(values[kind], getattr(model, f"dof_{name}")[dof], rel_tol=1e-14):
             _set_linear_term(node, name, values[kind])
-    sticks = blueprint.value("mujoco.sticking_friction", 0) >= 0.5
+    sticks = exported.value("mujoco.sticking_friction", 0) >= 0.5
     if values["friction"] and sticks and creeping_joints(model)[dof]:
-        node.set(
-            solimpfriction=[STICKING_IMPEDANCE] * 2, solreffriction=(2 * blueprint.timestep, 1)
-        )
-    if any(select(pattern, [joint.name]) for pattern in blueprint.mends.unlimited_joints):
+        node.set(solimpfriction=[STICKING_IMPEDANCE] * 2, solreffriction=(2 * exported.timestep, 1))
+    if any(select(pattern, [joint.name]) for pattern in exported.repairs.unlimited_joints):
         node.set(limited="false")
-    if offset := blueprint.value("encoder_offset", index):  # So that qpos is the encoder's reading.
+    if offset := exported.value("encoder_offset", index):  # So that qpos is the encoder's reading.
         unit = 1 if joint.slides or setting(root, "angle") == "radian" else math.degrees(1)
         node.set(ref=unit * (joint.reference + offset))
         # A tendon's slack length is by default taken at the springs' pose.
@@ -144,7 +142,7 @@ def _edit_joint(
     if servo is not None and model.jnt_actfrclimited[place]:
         low, high = model.jnt_actfrcrange[place]
         wanted = servo.lowest, servo.highest
-        if blueprint.actuator_range(joint.name, model.jnt_actgravcomp[place]) != wanted:
+        if exported.actuator_range(joint.name, model.jnt_actgravcomp[place]) != wanted:
             if model.jnt_actgravcomp[place]:  # The sum is limited there, with the bias in it.
                 wanted = servo.lowest - servo.bias, servo.highest - servo.bias
             node.set(**{"actuatorfrcrange": wanted} if wanted != (low, high) else {})
@@ -152,16 +150,16 @@ def _edit_joint(
             node.set(actuatorfrclimited="false")
 
 
-def _undo_spring_dampers(root: Node, joints: list[Node], blueprint: Blueprint) -> None:
+def _undo_spring_dampers(root: Node, joints: list[Node], exported: ExportedModel) -> None:
     """`springdamper` would work out stiffness and damping anew, over the written values."""
     derived = [node for node in root.descendants("joint") if any(node.numbers("springdamper"))]
     for node in derived:
         node.unset("springdamper")
     for index, node in enumerate(joints if derived else ()):
-        stiffness = blueprint.mechanism.joints[index].stiffness
+        stiffness = exported.mechanism.joints[index].stiffness
         if stiffness:
             _set_linear_term(node, "stiffness", stiffness)
-            _set_linear_term(node, "damping", blueprint.value("damping", index))
+            _set_linear_term(node, "damping", exported.value("damping", index))
 
 
 def _set_linear_term(node: Node, name: str, value: float) -> None:
@@ -169,9 +167,9 @@ def _set_linear_term(node: Node, name: str, value: float) -> None:
     node.set(**{name: " ".join([as_text(value), *node.get(name).split()[1:]])})
 
 
-def _shift_tendons(root: Node, blueprint: Blueprint, model: mujoco.MjModel) -> None:
+def _shift_tendons(root: Node, exported: ExportedModel, model: mujoco.MjModel) -> None:
     """A fixed tendon's length is a sum over `qpos`, which now includes the encoder offsets."""
-    offsets = blueprint.offsets
+    offsets = exported.offsets
     tendons = [node for section in root.children("tendon") for node in section.children()]
     for index, node in enumerate(tendons):
         terms = node.children("joint")
@@ -182,12 +180,12 @@ def _shift_tendons(root: Node, blueprint: Blueprint, model: mujoco.MjModel) -> N
                 node.set(range=model.tendon_range[index] + shift)
 
 
-def _edit_inertials(root: Node, bodies: list[Node], blueprint: Blueprint) -> None:
-    parts = list(zip(bodies, blueprint.mechanism.links, blueprint.inertials, strict=True))
+def _edit_inertials(root: Node, bodies: list[Node], exported: ExportedModel) -> None:
+    parts = list(zip(bodies, exported.mechanism.links, exported.inertials, strict=True))
     changed = [
         (body, link, inertial)
         for body, link, inertial in parts
-        if inertial is not link.inertial or blueprint.is_mended(link, _stated_inertia(body))
+        if inertial is not link.inertial or exported.is_repaired(link, _stated_inertia(body))
     ]
     overruled = any(_is_overruled(root, inertial) for _, _, inertial in changed)
     if overruled:  # Every body then states its own instead.
@@ -195,7 +193,7 @@ def _edit_inertials(root: Node, bodies: list[Node], blueprint: Blueprint) -> Non
             compiler.unset("inertiafromgeom", "settotalmass", "boundmass", "boundinertia")
     for body, link, inertial in parts if overruled else changed:
         stated = _stated_inertia(body)
-        keeps_shape = not (overruled or stated is None or blueprint.is_mended(link, stated))
+        keeps_shape = not (overruled or stated is None or exported.is_repaired(link, stated))
         if keeps_shape and changes_mass_only(link, inertial):
             body.ensure("inertial").set(mass=inertial.mass)
         else:

@@ -10,9 +10,9 @@ from gapmeter.core.quaternions import from_euler, from_matrix
 from gapmeter.simulators.engines.quiet import mujoco_warnings
 from gapmeter.simulators.export.mjcf_edits import write_inertial
 from gapmeter.simulators.export.model_files import path_from
-from gapmeter.simulators.export.xml_text import Node, parse_document
 from gapmeter.simulators.loading.meshes import find_mesh
 from gapmeter.simulators.model.mechanism import Mechanism
+from gapmeter.simulators.model.xml_text import Node, parse_document
 
 _VISUAL = {"contype": "0", "conaffinity": "0", "group": "2"}
 

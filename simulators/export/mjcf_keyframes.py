@@ -7,10 +7,10 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.quaternions import from_matrix
-from gapmeter.simulators.export.blueprint import Blueprint
+from gapmeter.simulators.export.exported_model import ExportedModel
 from gapmeter.simulators.export.mjcf_actuators import all_actuators
-from gapmeter.simulators.export.xml_text import Node
 from gapmeter.simulators.model.mechanism import Link
+from gapmeter.simulators.model.xml_text import Node
 
 
 def keyframes(root: Node) -> list[Node]:
@@ -18,11 +18,11 @@ def keyframes(root: Node) -> list[Node]:
 
 
 def edit_keyframes(
-    root: Node, servos: Mapping[str, Node], blueprint: Blueprint, model: mujoco.MjModel
+    root: Node, servos: Mapping[str, Node], exported: ExportedModel, model: mujoco.MjModel
 ) -> None:
     """`model` is the file as it was, and `servos` are the exported ones by joint."""
     joints, shift = {node: joint for joint, node in servos.items()}, np.zeros(model.nq)
-    for joint, offset in blueprint.offsets.items():
+    for joint, offset in exported.offsets.items():
         shift[model.joint(joint).qposadr] = offset
     for key in keyframes(root):
         qpos = _stated(key, "qpos", model.qpos0) + shift
@@ -39,7 +39,7 @@ def edit_keyframes(
                 own_act = act[model.actuator_actadr[index] :][: model.actuator_actnum[index]]
             if node in joints:
                 position = qpos[model.joint(joints[node]).qposadr[0]]
-                own_ctrl, own_act = _of_servo(joints[node], position, own_ctrl, own_act, blueprint)
+                own_ctrl, own_act = _of_servo(joints[node], position, own_ctrl, own_act, exported)
             controls += own_ctrl.tolist()
             activations += own_act.tolist()
         if key.get("qpos") and shift.any():
@@ -63,12 +63,12 @@ def add_free_base(root: Node, link: Link, model: mujoco.MjModel) -> None:
 
 
 def _of_servo(
-    joint: str, position: float, ctrl: Floats, act: Floats, blueprint: Blueprint
+    joint: str, position: float, ctrl: Floats, act: Floats, exported: ExportedModel
 ) -> tuple[Floats, Floats]:
     """A control that meant something else holds the pose. A new filter starts from the control."""
-    servo, same = blueprint.servos[joint], blueprint.same_actuator(joint)
+    servo, same = exported.servos[joint], exported.same_actuator(joint)
     is_position = servo.command == "target"
-    shift = is_position * blueprint.offsets[joint] * blueprint.control(joint).scale
+    shift = is_position * exported.offsets[joint] * exported.control(joint).scale
     ctrl = ctrl + shift if same else np.array([position * is_position])
     if not servo.target_filter:
         return ctrl, np.zeros(0)

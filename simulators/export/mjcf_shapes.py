@@ -12,7 +12,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.names import count
 from gapmeter.simulators.engines.quiet import mujoco_warnings
 from gapmeter.simulators.export.model_files import ModelFiles, path_from
-from gapmeter.simulators.export.xml_text import Value
+from gapmeter.simulators.model.xml_text import Value
 
 _Geom = mujoco.mjtGeom
 _MESH_SUFFIXES = (".stl", ".obj")

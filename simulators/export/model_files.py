@@ -5,8 +5,8 @@ from pathlib import Path
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import count, listing
-from gapmeter.simulators.export.xml_text import Node, read_document
 from gapmeter.simulators.loading.meshes import find_mesh
+from gapmeter.simulators.model.xml_text import Node, read_document
 
 _CUBE_FILES = ("fileright", "fileleft", "fileup", "filedown", "filefront", "fileback")
 _FOLDERS = ("meshdir", "texturedir", "assetdir")

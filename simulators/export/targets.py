@@ -11,16 +11,19 @@ from gapmeter.simulators.export.actuator_settings import (
     isaaclab_settings,
     mjlab_settings,
 )
-from gapmeter.simulators.export.blueprint import Blueprint
+from gapmeter.simulators.export.exported_model import ExportedModel
 from gapmeter.simulators.export.mjcf_edits import edit_mjcf
 from gapmeter.simulators.export.mjcf_from_urdf import mjcf_from_urdf
 from gapmeter.simulators.export.mjcf_shapes import mjcf_shapes
 from gapmeter.simulators.export.model_files import ModelFiles
-from gapmeter.simulators.export.plain_loading import mujoco_problem, pybullet_problem
-from gapmeter.simulators.export.plain_replay import plain_differences
 from gapmeter.simulators.export.urdf_edits import edit_urdf, move_meshes
 from gapmeter.simulators.export.urdf_from_mjcf import urdf_from_mjcf
-from gapmeter.simulators.export.xml_text import Node
+from gapmeter.simulators.export.verification import (
+    mujoco_problem,
+    plain_differences,
+    pybullet_problem,
+)
+from gapmeter.simulators.model.xml_text import Node
 from gapmeter.simulators.parameters.kinds import KINDS
 
 _EARTH = (0, 0, -9.81)
@@ -33,7 +36,7 @@ class Target:
     """One format.
 
     Attributes:
-        write: From a blueprint, the model's files and the output's folder to XML or Python
+        write: From the exported model, the model's files and the output's folder to XML or Python
             text, and notes.
         problem: Why the plain engine refuses a file, if it does. None if there is no engine here.
         differences: By joint, how far a written file moves from gapmeter's replay of its values.
@@ -47,9 +50,9 @@ class Target:
     name: str
     title: str
     suffixes: tuple[str, ...]
-    write: Callable[[Blueprint, ModelFiles, Path], Written]
+    write: Callable[[ExportedModel, ModelFiles, Path], Written]
     problem: Callable[[Path], str | None] | None = None
-    differences: Callable[[Path, Blueprint], dict[str, float]] | None = None
+    differences: Callable[[Path, ExportedModel], dict[str, float]] | None = None
     one_command: bool = False
     whole_steps: bool = False
     one_step_or_more: bool = False
@@ -77,48 +80,50 @@ def with_remarks(written: Node | str, remarks: Iterable[str]) -> str:
     return str(written)
 
 
-def _mjcf(blueprint: Blueprint, source: ModelFiles, folder: Path) -> Written:
+def _mjcf(exported: ExportedModel, source: ModelFiles, folder: Path) -> Written:
     if source.root.tag == "robot":
-        document, notes = mjcf_from_urdf(source.root, blueprint.mechanism, folder)
+        document, notes = mjcf_from_urdf(source.root, exported.mechanism, folder)
     else:
         document, notes = source.document, source.move_to(folder)
-    notes += edit_mjcf(document.children()[0], blueprint)
+    notes += edit_mjcf(document.children()[0], exported)
     return document, notes
 
 
-def _urdf(blueprint: Blueprint, source: ModelFiles, folder: Path) -> Written:
+def _urdf(exported: ExportedModel, source: ModelFiles, folder: Path) -> Written:
     if source.root.tag == "robot":
         notes = move_meshes(source.root, source.paths[0].parent, folder)
-        notes += edit_urdf(source.root, blueprint)
+        notes += edit_urdf(source.root, exported)
         document = source.document
     else:
         shapes, notes = mjcf_shapes(source, folder)
-        document = urdf_from_mjcf(blueprint, shapes)
+        document = urdf_from_mjcf(exported, shapes)
     notes.append(
         "a URDF holds no controller and no time step: the gap is under the runs' own commands "
-        f"and gains, at a step of {1e3 * blueprint.timestep:.3g} ms"
+        f"and gains, at a step of {1e3 * exported.timestep:.3g} ms"
     )
     notes.append(
         "PyBullet reads a URDF's inertias only with URDF_USE_INERTIA_FROM_FILE, and never applies "
         "its joint friction; gapmeter.apply_parameters sets both"
     )
-    return document, notes + _gravity_notes(blueprint)
+    return document, notes + _gravity_notes(exported)
 
 
 def _settings(
-    write: Callable[[Blueprint], str],
-) -> Callable[[Blueprint, ModelFiles, Path], Written]:
-    def written(blueprint: Blueprint, _source: ModelFiles, _folder: Path) -> Written:
-        mends = blueprint.mends
-        mended = bool(mends.inertias or mends.unlimited_joints or mends.repair_inertias)
-        notes = ["robot.toml's mends belong in the model: export an MJCF or URDF too"] * mended
-        return write(blueprint), notes + feedforward_notes(blueprint) + _gravity_notes(blueprint)
+    write: Callable[[ExportedModel], str],
+) -> Callable[[ExportedModel, ModelFiles, Path], Written]:
+    def written(exported: ExportedModel, _source: ModelFiles, _folder: Path) -> Written:
+        repairs = exported.repairs
+        repaired = bool(repairs.inertias or repairs.unlimited_joints or repairs.repair_inertias)
+        notes = [
+            "the repairs under robot.toml's [mend] belong in the model: export an MJCF or URDF too"
+        ] * repaired
+        return write(exported), notes + feedforward_notes(exported) + _gravity_notes(exported)
 
     return written
 
 
-def _gravity_notes(blueprint: Blueprint) -> list[str]:
-    gravity = tuple(blueprint.mechanism.gravity)
+def _gravity_notes(exported: ExportedModel) -> list[str]:
+    gravity = tuple(exported.mechanism.gravity)
     return [f"the file holds no gravity: set it to {gravity}"] * (gravity != _EARTH)
 
 

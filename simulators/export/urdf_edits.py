@@ -1,4 +1,4 @@
-"""Writes a blueprint's values into a URDF, touching only what differs."""
+"""Writes the exported values into a URDF, touching only what differs."""
 
 import math
 from pathlib import Path
@@ -7,11 +7,11 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.names import count, listing
-from gapmeter.simulators.export.blueprint import Blueprint, changes_mass_only, in_frame
+from gapmeter.simulators.export.exported_model import ExportedModel, changes_mass_only, in_frame
 from gapmeter.simulators.export.model_files import path_from
-from gapmeter.simulators.export.xml_text import Node
 from gapmeter.simulators.loading.meshes import find_mesh
 from gapmeter.simulators.model.mechanism import Inertial, Joint, rounding_room
+from gapmeter.simulators.model.xml_text import Node
 
 # URDF cannot leave out a speed limit or a slider's stops.
 NO_LIMIT = 1e6
@@ -28,24 +28,24 @@ _ENTRIES = {
 }
 
 
-def edit_urdf(robot: Node, blueprint: Blueprint) -> list[str]:
-    mechanism = blueprint.mechanism
+def edit_urdf(robot: Node, exported: ExportedModel) -> list[str]:
+    mechanism = exported.mechanism
     joints = {node.get("name"): node for node in robot.children("joint")}
     for index, joint in enumerate(mechanism.joints):
         if joint.name in joints:  # A planar joint's three parts have no element of their own.
-            _edit_joint(joints[joint.name], index, blueprint)
+            _edit_joint(joints[joint.name], index, exported)
     links = {node.get("name"): node for node in robot.children("link")}
     parents = {parent.get("link") for parent in robot.at("joint", "parent")}
     if "world" in parents - set(links):  # MuJoCo takes it as given, and PyBullet does not.
         robot.add("link", {"name": "world"}, first=True)
-    for link, inertial in zip(mechanism.links, blueprint.inertials, strict=True):
+    for link, inertial in zip(mechanism.links, exported.inertials, strict=True):
         node = links[link.name]
         stated = _stated_inertia(node)
         is_flat = stated is not None and rounding_room(stated) > 0
-        mended = is_flat or blueprint.is_mended(link, stated)
-        if inertial is link.inertial and not mended:
+        repaired = is_flat or exported.is_repaired(link, stated)
+        if inertial is link.inertial and not repaired:
             continue
-        if stated is not None and not mended and changes_mass_only(link, inertial):
+        if stated is not None and not repaired and changes_mass_only(link, inertial):
             node.ensure("inertial").ensure("mass").set(value=inertial.mass)
         else:
             write_inertial(node, in_frame(inertial, link.position, link.rotation))
@@ -93,12 +93,12 @@ def write_effort(joint: Node, effort: float) -> None:
     limit.set(velocity=limit.get("velocity") or NO_LIMIT)
 
 
-def _edit_joint(node: Node, index: int, blueprint: Blueprint) -> None:
-    joint = blueprint.mechanism.joints[index]
-    values = {kind: blueprint.value(kind, index) for kind in ("damping", "friction")}
+def _edit_joint(node: Node, index: int, exported: ExportedModel) -> None:
+    joint = exported.mechanism.joints[index]
+    values = {kind: exported.value(kind, index) for kind in ("damping", "friction")}
     if values != {"damping": joint.damping, "friction": joint.friction}:
         node.ensure("dynamics").set(**values)
-    if (effort := blueprint.value("torque_limit", index)) != joint.drive.torque_limit:
+    if (effort := exported.value("torque_limit", index)) != joint.drive.torque_limit:
         write_effort(node, effort)
     _spell_out_limits(node, joint)
     for axis in node.children("axis"):  # PyBullet does not normalise it.

@@ -1,4 +1,4 @@
-"""An MJCF robot as a URDF with its own names, a blueprint's values and its shapes."""
+"""An MJCF robot as a URDF with its own names, the exported values and its shapes."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.simulators.export.blueprint import Blueprint, in_frame
+from gapmeter.core.quaternions import from_rotation_vector, roll_pitch_yaw, to_matrix
+from gapmeter.simulators.export.exported_model import ExportedModel, in_frame
 from gapmeter.simulators.export.mjcf_shapes import Shape
 from gapmeter.simulators.export.urdf_edits import (
     NEARLY_NOTHING,
@@ -14,9 +15,8 @@ from gapmeter.simulators.export.urdf_edits import (
     write_effort,
     write_inertial,
 )
-from gapmeter.simulators.export.xml_text import Node, parse_document
 from gapmeter.simulators.model.mechanism import Link
-from gapmeter.simulators.model.rotations import about_axis, roll_pitch_yaw
+from gapmeter.simulators.model.xml_text import Node, parse_document
 
 
 class _Frame(NamedTuple):
@@ -27,8 +27,8 @@ class _Frame(NamedTuple):
     rotation: Floats
 
 
-def urdf_from_mjcf(blueprint: Blueprint, shapes: dict[int, list[Shape]]) -> Node:
-    mechanism = blueprint.mechanism
+def urdf_from_mjcf(exported: ExportedModel, shapes: dict[int, list[Shape]]) -> Node:
+    mechanism = exported.mechanism
     document = parse_document('<?xml version="1.0"?>\n<robot/>\n')
     robot = document.children()[0]
     robot.set(name=Path(mechanism.source).stem)
@@ -39,9 +39,7 @@ def urdf_from_mjcf(blueprint: Blueprint, shapes: dict[int, list[Shape]]) -> Node
     frames = {-1: _Frame("world", np.zeros(3), np.eye(3))}
     if not is_root:
         robot.add("link", {"name": "world"})
-    for index, (link, inertial) in enumerate(
-        zip(mechanism.links, blueprint.inertials, strict=True)
-    ):
+    for index, (link, inertial) in enumerate(zip(mechanism.links, exported.inertials, strict=True)):
         joints = [place for place, joint in enumerate(mechanism.joints) if joint.link == index]
         parent, frame = frames[link.parent], _Frame(link.name, link.position, link.rotation)
         if not joints and not (is_root and index == 0):
@@ -50,7 +48,7 @@ def urdf_from_mjcf(blueprint: Blueprint, shapes: dict[int, list[Shape]]) -> Node
             joint, is_last = mechanism.joints[place], place == joints[-1]
             name = link.name if is_last else _unused(f"{joint.name}_link", taken)
             frame = _Frame(name, joint.anchor, link.rotation)
-            _add_moving_joint(robot, blueprint, place, parent, frame)
+            _add_moving_joint(robot, exported, place, parent, frame)
             if not is_last:
                 write_inertial(robot.add("link", {"name": name}), NEARLY_NOTHING)
             parent = frame
@@ -72,15 +70,15 @@ def _add_joint(robot: Node, name: str, kind: str, parent: _Frame, child: _Frame)
 
 
 def _add_moving_joint(
-    robot: Node, blueprint: Blueprint, index: int, parent: _Frame, child: _Frame
+    robot: Node, exported: ExportedModel, index: int, parent: _Frame, child: _Frame
 ) -> None:
-    mechanism = blueprint.mechanism
+    mechanism = exported.mechanism
     joint = mechanism.joints[index]
     # A URDF places a link at a joint position of zero, and an MJCF at its `ref`.
     if joint.slides:
         at_zero = child._replace(position=child.position - joint.reference * joint.axis)
     else:
-        turn = about_axis(joint.axis, np.array([-joint.reference]))[0]
+        turn = to_matrix(from_rotation_vector(-joint.reference * joint.axis))
         at_zero = child._replace(rotation=turn @ child.rotation)
     kind = "prismatic" if joint.slides else "revolute" if joint.limits else "continuous"
     node = _add_joint(robot, joint.name, kind, parent, at_zero)
@@ -88,8 +86,8 @@ def _add_moving_joint(
     if kind != "continuous":
         low, high = joint.limits or (-NO_LIMIT, NO_LIMIT)
         node.add("limit", {"lower": low, "upper": high})
-    write_effort(node, blueprint.value("torque_limit", index))
-    node.add("dynamics", {name: blueprint.value(name, index) for name in ("damping", "friction")})
+    write_effort(node, exported.value("torque_limit", index))
+    node.add("dynamics", {name: exported.value(name, index) for name in ("damping", "friction")})
     if index in mechanism.couplings:
         leader, offset, factor = mechanism.couplings[index]
         node.add("mimic").set(joint=mechanism.joint_names[leader], multiplier=factor, offset=offset)

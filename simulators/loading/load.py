@@ -16,7 +16,7 @@ from gapmeter.simulators.loading import contacts, describe
 from gapmeter.simulators.loading.actuators import describe_actuators, resolve_damping_ratios
 from gapmeter.simulators.loading.blank_servos import use_blank_servos
 from gapmeter.simulators.loading.mjcf import mjcf_spec
-from gapmeter.simulators.loading.repairs import REPAIR, Mends, apply_mends
+from gapmeter.simulators.loading.repairs import REPAIR, Repairs, apply_repairs
 from gapmeter.simulators.loading.scene import (
     FLOOR,
     MODEL,
@@ -45,7 +45,9 @@ _CURES = {
 }
 
 
-def load_mechanism(path: Path, mends: Mends | None = None, setup: Setup | None = None) -> Mechanism:
+def load_mechanism(
+    path: Path, repairs: Repairs | None = None, setup: Setup | None = None
+) -> Mechanism:
     setup = setup or Setup()
     with _compiling(path) as warnings:
         contact = setup.has_contact
@@ -55,7 +57,7 @@ def load_mechanism(path: Path, mends: Mends | None = None, setup: Setup | None =
         floating = floating_links(spec, setup, path)
         _set_scene(spec, setup)
         _refuse_unsupported(spec, path)
-        notes += apply_mends(spec, mends or Mends(), str(path))
+        notes += apply_repairs(spec, repairs or Repairs(), str(path))
         resolve_damping_ratios(spec)
         free_links = _hold_free_links(spec)
         model = spec.compile()
@@ -94,21 +96,21 @@ def load_mechanism(path: Path, mends: Mends | None = None, setup: Setup | None =
     )
 
 
-def colliding_model(path: Path, mends: Mends) -> mujoco.MjModel:
+def colliding_model(path: Path, repairs: Repairs) -> mujoco.MjModel:
     """Held, with its collision shapes, for questions of geometry alone."""
     with _compiling(path):
         spec = _read_spec(path, contact=True)[0]
         dissolve_pairs(spec, list(spec.pairs))
         _hold_free_links(spec)
-        apply_mends(spec, mends, str(path))
+        apply_repairs(spec, repairs, str(path))
         return spec.compile()
 
 
-def written_model(path: Path, mends: Mends) -> mujoco.MjModel:
+def written_model(path: Path, repairs: Repairs) -> mujoco.MjModel:
     """With the file's own actuators and free joints, for edits of that file."""
     with _compiling(path):
         spec = _read_spec(path, contact=False)[0]
-        apply_mends(spec, mends, str(path))
+        apply_repairs(spec, repairs, str(path))
         return spec.compile()
 
 

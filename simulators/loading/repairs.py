@@ -17,7 +17,7 @@ _ALUMINIUM, _TOKEN_MASS = 2700.0, 1e-3
 
 
 @dataclass(frozen=True)
-class Mends:
+class Repairs:
     """`inertias` are moments about a link's centre of mass, along the link's own axes."""
 
     source: str = ""
@@ -26,10 +26,10 @@ class Mends:
     repair_inertias: bool = False
 
 
-def parse_mends(section: Section) -> Mends:
+def parse_repairs(section: Section) -> Repairs:
     section = section.allowing("inertia", "unlimited_joints", "repair_inertias")
     inertias = section.section("inertia")
-    return Mends(
+    return Repairs(
         f"{section.source}, {section.name}",
         {link: inertias.numbers(link, 3, ()) for link in inertias.entries},
         section.texts("unlimited_joints"),
@@ -37,28 +37,28 @@ def parse_mends(section: Section) -> Mends:
     )
 
 
-def apply_mends(spec: mujoco.MjSpec, mends: Mends, path: str) -> list[str]:
+def apply_repairs(spec: mujoco.MjSpec, repairs: Repairs, path: str) -> list[str]:
     """Also refuses any impossible inertia that is left, with its moments."""
     bodies = {body.name: body for body in spec.bodies[1:]}
     joints = {joint.name: joint for joint in spec.joints}
-    for link, moments in mends.inertias.items():
+    for link, moments in repairs.inertias.items():
         if link not in bodies or not bodies[link].explicitinertial:
             cure = suggest(link, bodies) if link not in bodies else "Give it one in the model"
-            raise InputError(mends.source, f"no link {link!r} with an <inertial>", cure)
+            raise InputError(repairs.source, f"no link {link!r} with an <inertial>", cure)
         _set_moments(bodies[link], np.array(moments))
-    for pattern in mends.unlimited_joints:
+    for pattern in repairs.unlimited_joints:
         names = select(pattern, joints)
         if not names:
             raise InputError(
-                mends.source, f"{pattern!r} matches no joint", suggest(pattern, joints)
+                repairs.source, f"{pattern!r} matches no joint", suggest(pattern, joints)
             )
         for name in names:
             joints[name].limited = mujoco.mjtLimited.mjLIMITED_FALSE
     bare = [body for body in bodies.values() if body.joints and _has_no_inertia(body, spec)]
-    notes = [_give_inertia(body) for body in bare if mends.repair_inertias]
+    notes = [_give_inertia(body) for body in bare if repairs.repair_inertias]
     if spec.compiler.balanceinertia:
         return notes
-    checked = (_check(body, mends, path) for body in bodies.values() if body.explicitinertial)
+    checked = (_check(body, repairs, path) for body in bodies.values() if body.explicitinertial)
     return notes + [note for note in checked if note]
 
 
@@ -82,7 +82,7 @@ def _give_inertia(body: mujoco.MjsBody) -> str:
     return f"link {body.name} has no inertia, and gets that of a metal ball of {body.mass:g} kg"
 
 
-def _check(body: mujoco.MjsBody, mends: Mends, path: str) -> str | None:
+def _check(body: mujoco.MjsBody, repairs: Repairs, path: str) -> str | None:
     diagonal, inertia = body.inertia, np.diag(body.inertia)
     if not np.isnan(body.fullinertia[0]):
         diagonal = body.fullinertia[:3]
@@ -92,7 +92,7 @@ def _check(body: mujoco.MjsBody, mends: Mends, path: str) -> str | None:
         diagonal += rounding_room(inertia)
         return None
     listed = ", ".join(f"{moment:.4g}" for moment in moments)
-    if not mends.repair_inertias:
+    if not repairs.repair_inertias:
         raise InputError(
             f"{path}, link {body.name}",
             f"no rigid body has the moments of inertia {listed}: the largest is over the sum of "

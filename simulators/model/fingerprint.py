@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gapmeter.simulators.model.mechanism import Inertial, Mechanism
-from gapmeter.simulators.parameters.fit_context import Outline
+from gapmeter.simulators.parameters.fit_context import Fingerprint
 
 PASSIVE = ("armature", "damping", "friction")
 # Two descriptions of one robot differ by their rounding.
@@ -29,7 +29,7 @@ _FIGURES = {
 }
 
 
-def outline(
+def fingerprint(
     mechanism: Mechanism, inertials: Sequence[Inertial], parts: Collection[str]
 ) -> dict[str, dict[str, float | str]]:
     """Of every joint with the body that it carries, and in more detail of the `parts` named."""
@@ -72,7 +72,7 @@ class Difference(NamedTuple):
     is_slight: bool
 
 
-def differences(then: Outline, now: Outline) -> Iterator[Difference]:
+def differences(then: Fingerprint, now: Fingerprint) -> Iterator[Difference]:
     """Each part's figure that both have and that differs."""
     for part, figures in then.items():
         for figure, (words, least) in _FIGURES.items():

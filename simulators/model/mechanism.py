@@ -236,3 +236,11 @@ def rounding_room(inertia: Floats) -> float:
     """
     least, middle, most = np.linalg.eigvalsh(inertia)
     return float(3 * ROUNDING * most) if least + middle - most < ROUNDING * most else 0.0
+
+
+def principal_axes(inertia: Floats) -> tuple[Floats, Floats]:
+    """An inertia's principal moments, and the rotation whose columns are their axes."""
+    moments, axes = np.linalg.eigh(inertia)
+    if np.linalg.det(axes) < 0:
+        axes[:, 0] *= -1
+    return np.maximum(moments, 0), axes

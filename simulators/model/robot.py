@@ -13,7 +13,7 @@ from gapmeter.recordings.mapping_file import parse_mapping
 from gapmeter.recordings.recording import Recording
 from gapmeter.simulators.actuators.motors import MOTORS, PD, MotorModel
 from gapmeter.simulators.loading.load import load_mechanism
-from gapmeter.simulators.loading.repairs import Mends, parse_mends
+from gapmeter.simulators.loading.repairs import Repairs, parse_repairs
 from gapmeter.simulators.loading.scene import FLOOR, MODEL, NOTHING, Setup
 from gapmeter.simulators.model.conditions import ConditionRule, parse_conditions
 from gapmeter.simulators.model.mechanism import Joint, Mechanism
@@ -54,7 +54,7 @@ class Robot:
     kd: Mapping[str, float] = field(default_factory=dict)
     weights: Mapping[str, float] = field(default_factory=dict)
     conditions: tuple[ConditionRule, ...] = ()
-    mends: Mends = field(default_factory=Mends)
+    repairs: Repairs = field(default_factory=Repairs)
     starts_at_impact: bool = False
     start_lag: float = 0.0
     limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
@@ -77,7 +77,7 @@ class Robot:
         _check_base(base)
         if base is None or (base == "free") == ("base" in self.mechanism.bodies):
             return replace(self, base=base or self.base)
-        robot = read_robot(Path(self.source), self.layout.motor, base, self.mends)
+        robot = read_robot(Path(self.source), self.layout.motor, base, self.repairs)
         return replace(robot, kp=self.kp, kd=self.kd, servos=self.servos, known=self.known)
 
     def for_runs(self, recordings: Sequence[Recording]) -> "Robot":
@@ -99,23 +99,26 @@ class Robot:
 
 
 def read_robot(
-    path: Path, motor: MotorModel | None = None, base: str | None = None, mends: Mends | None = None
+    path: Path,
+    motor: MotorModel | None = None,
+    base: str | None = None,
+    repairs: Repairs | None = None,
 ) -> Robot:
-    """From a robot.toml, which `motor` and `base` override, or a bare model with its `mends`."""
+    """From a robot.toml, which `motor` and `base` override, or a bare model with its `repairs`."""
     _check_base(base)
     if path.suffix.lower() != ".toml":
-        mechanism = load_mechanism(path, mends, Setup(base == "free"))
+        mechanism = load_mechanism(path, repairs, Setup(base == "free"))
         return Robot(
-            str(path), ParameterLayout(mechanism, motor or PD), base, mends=mends or Mends()
+            str(path), ParameterLayout(mechanism, motor or PD), base, repairs=repairs or Repairs()
         )
     file = read_settings(path).allowing(*_KEYS)
     stated_base = file.choice("base", BASES) if "base" in file else None
-    mends, base = parse_mends(file.section("mend")), base or stated_base
+    repairs, base = parse_repairs(file.section("mend")), base or stated_base
     # A scene that was written for a free base would catch the feet of a robot hung over it.
     scene = (
         _scene(file, path) if "scene" in file and (base, stated_base) != ("fixed", "free") else None
     )
-    mechanism = load_mechanism(_file(file, "model", path), mends, Setup(base == "free", scene))
+    mechanism = load_mechanism(_file(file, "model", path), repairs, Setup(base == "free", scene))
     mechanism = replace(mechanism, gravity=file.numbers("gravity", 3, mechanism.gravity))
     gains = file.section("gains").allowing("kp", "kd")
     stated = file.section("parameters").flattened()
@@ -137,7 +140,7 @@ def read_robot(
         source=str(path),
         layout=layout,
         conditions=parse_conditions(file.section("conditions"), layout),
-        mends=mends,
+        repairs=repairs,
         base=base,
         start_lag=file.number("start_lag", 0.0),
         mapping=parse_mapping(file.section("log"), mechanism.joint_names),

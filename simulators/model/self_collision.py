@@ -25,7 +25,7 @@ class SelfCollision:
         self.notes: list[str] = []
         self._is_checked = False
         try:
-            model = colliding_model(Path(robot.mechanism.source), robot.mends)
+            model = colliding_model(Path(robot.mechanism.source), robot.repairs)
         except InputError as error:
             self.notes.append(f"self-collision was NOT checked: {error}")
             return

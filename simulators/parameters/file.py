@@ -10,7 +10,7 @@ import tomli_w
 from gapmeter.core.files import write_text
 from gapmeter.core.settings import Section, read_settings
 from gapmeter.recordings.recording import GAINS
-from gapmeter.simulators.parameters.fit_context import ROBOT, SOURCES, FitContext, Gain, Outline
+from gapmeter.simulators.parameters.fit_context import ROBOT, SOURCES, Fingerprint, FitContext, Gain
 from gapmeter.simulators.parameters.layout import Parameters
 
 # Version 1 had no table CONTEXT.
@@ -53,7 +53,7 @@ def read_context(file: Section) -> FitContext | None:
         table.text("motor"),
         {joint: _read_gains(gains.section(joint)) for joint in gains.entries},
         {name: stated.number(name, finite=False) for name in stated.entries},
-        *(_read_outline(table.section(key)) for key in ("model", "fitted_model")),
+        *(_read_fingerprint(table.section(key)) for key in ("model", "fitted_model")),
     )
 
 
@@ -75,8 +75,8 @@ def context_tables(context: FitContext) -> dict[str, Mapping[str, Any]]:
         | {f"{name}_from": gain.source for name, gain in own.items()}
         for joint, own in context.gains.items()
     }
-    outlines = {"model": context.model, "fitted_model": context.fitted_model}
-    return {"gains": gains, "stated": context.stated, **outlines}
+    fingerprints = {"model": context.model, "fitted_model": context.fitted_model}
+    return {"gains": gains, "stated": context.stated, **fingerprints}
 
 
 def _line(key: str, value: object) -> str:
@@ -96,7 +96,7 @@ def _read_gains(entry: Section) -> dict[str, Gain]:
     return gains
 
 
-def _read_outline(table: Section) -> Outline:
+def _read_fingerprint(table: Section) -> Fingerprint:
     parts = {part: table.section(part) for part in table.entries}
     return {
         part: {

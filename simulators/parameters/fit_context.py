@@ -8,7 +8,7 @@ from typing import NamedTuple
 LOG, OPTION, ROBOT, SERVO, UNSTATED = SOURCES = "log", "option", "robot.toml", "model", "nowhere"
 
 # By `joint.<name>` or `link.<name>`, then by quantity.
-Outline = Mapping[str, Mapping[str, float | str]]
+Fingerprint = Mapping[str, Mapping[str, float | str]]
 
 
 class Gain(NamedTuple):
@@ -26,11 +26,11 @@ class FitContext:
         motor: The motor model's name.
         gains: By joint, then "kp" or "kd". One that varied over the runs is absent.
         stated: The values that robot.toml stated, by exact name.
-        model: The model's outline. `fitted_model` has the parts that the values change.
+        model: The model's fingerprint. `fitted_model` has the parts that the values change.
     """
 
     motor: str
     gains: Mapping[str, Mapping[str, Gain]] = field(default_factory=dict)
     stated: Mapping[str, float] = field(default_factory=dict)
-    model: Outline = field(default_factory=dict)
-    fitted_model: Outline = field(default_factory=dict)
+    model: Fingerprint = field(default_factory=dict)
+    fitted_model: Fingerprint = field(default_factory=dict)

@@ -46,7 +46,7 @@ def on_the_course(robot: Robot) -> Robot:
     with tempfile.TemporaryDirectory() as folder:
         scene = Path(folder) / "course.xml"
         write_scene(scene)
-        mechanism = load_mechanism(Path(before.source), robot.mends, Setup(True, scene))
+        mechanism = load_mechanism(Path(before.source), robot.repairs, Setup(True, scene))
     mechanism = replace(mechanism, gravity=before.gravity)
     stated = {
         parameter.name: float(value)

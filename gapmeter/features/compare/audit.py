@@ -12,8 +12,7 @@ from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.transmission import is_flexible
 from gapmeter.simulators.engine import Engine, Loaded
 from gapmeter.simulators.link_inertia import lane_inertials
-from gapmeter.simulators.model.mechanism import Mechanism
-from gapmeter.simulators.model.rotations import principal_axes
+from gapmeter.simulators.model.mechanism import Mechanism, principal_axes
 from gapmeter.simulators.parameters.kinds import KINDS, kinds_of_stage
 
 # Single precision passes, and so does the speck of mass that an engine gives a massless link.

@@ -13,7 +13,7 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.recording import GAINS
 from gapmeter.simulators.actuators.controllers import Controllers, controllers_of
 from gapmeter.simulators.actuators.motors import PD
-from gapmeter.simulators.export.blueprint import Gains
+from gapmeter.simulators.export.exported_model import Gains
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.stability import is_too_stiff
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,6 @@ from gapmeter.features.export.gains import (
     with_own_actuators,
 )
 from gapmeter.features.export.reduction import (
-    Dropped,
     Reduction,
     around_natives,
     beyond_gains,
@@ -28,9 +27,9 @@ from gapmeter.features.export.reduction import (
     with_lag_for_delay,
     without_short_delays,
 )
+from gapmeter.features.export.result import Dropped, Export, ExportCost
 from gapmeter.metrics.bound import without_bound
 from gapmeter.metrics.measure import measure_gap
-from gapmeter.metrics.results import Gap
 from gapmeter.playback.joint_channels import actuator_targets
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
@@ -38,13 +37,12 @@ from gapmeter.playback.timestep import choose_timestep
 from gapmeter.recordings.recording import BASE_QUANTITIES, Recording, split_channel
 from gapmeter.simulators.actuators.controllers import Controllers, controllers_of
 from gapmeter.simulators.actuators.motors import effective_gains
-from gapmeter.simulators.export.blueprint import Blueprint, Gains, Servo
+from gapmeter.simulators.export.exported_model import ExportedModel, Gains
 from gapmeter.simulators.export.mjcf_actuators import actuated_joints
 from gapmeter.simulators.export.mjcf_keyframes import keyframes
 from gapmeter.simulators.export.model_files import ModelFiles
-from gapmeter.simulators.export.plain_loading import check_loads
-from gapmeter.simulators.export.plain_replay import SAME_MOTION
 from gapmeter.simulators.export.targets import Target, find_target, with_remarks
+from gapmeter.simulators.export.verification import SAME_MOTION, check_loads
 from gapmeter.simulators.model.conditions import ConditionRule
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
@@ -54,41 +52,6 @@ from gapmeter.sysid.pipeline import refit
 from gapmeter.sysid.splits import keep_apart
 
 _EXTRA_COMMANDS = ("target_velocity", "feedforward")
-
-
-@dataclass(frozen=True)
-class ExportCost:
-    """The gap of the full model, and of the model that the file holds, on the same runs."""
-
-    full: Gap
-    exported: Gap
-
-
-@dataclass(frozen=True)
-class Export:
-    """What was written, and what that cost.
-
-    Attributes:
-        run_in_target: Whether the file was loaded in its plain engine. False means not run.
-        plain_difference: The most that a joint strays from gapmeter's replay when plain MuJoCo
-            runs the file briefly. Infinite if that replay failed, and None for other targets.
-        actuators: By joint, as the file holds them. A URDF holds none.
-        params: The values in the file that differ from the model's, after any refit.
-        train: None if no runs were given. Likewise `holdout`.
-    """
-
-    format: str
-    file: Path
-    run_in_target: bool
-    plain_difference: float | None
-    timestep: float
-    actuators: dict[str, Servo] = field(repr=False)
-    dropped: tuple[Dropped, ...]
-    refitted: bool
-    params: Parameters = field(repr=False)
-    train: ExportCost | None = field(repr=False)
-    holdout: ExportCost | None = field(repr=False)
-    notes: tuple[str, ...]
 
 
 def export_robot(
@@ -179,9 +142,9 @@ def export_robot(
         dropped += beyond_gains(robot.mechanism, controllers)
     layout = reduction.robot.layout
     values = layout.unpack(layout.resolve(carried)[None], controllers)
-    blueprint = Blueprint(layout.mechanism, robot.mends, values, gains, step)
+    exported = ExportedModel(layout.mechanism, robot.repairs, values, gains, step)
     with writing_to(out):  # The writers and the check use scratch files.
-        written, written_notes = target.write(blueprint, source, out.parent)
+        written, written_notes = target.write(exported, source, out.parent)
         remarks = [
             f"Not carried over from gapmeter's model: {d.in_words(len(d.on))}" for d in dropped
         ]
@@ -192,14 +155,14 @@ def export_robot(
         if target.problem:
             check_loads(text, out, target.problem)
     output.write_text(out, text)
-    differences = target.differences(out, blueprint) if target.differences else {}
+    differences = target.differences(out, exported) if target.differences else {}
     return Export(
         format=target.name,
         file=out,
         run_in_target=target.problem is not None,
         plain_difference=max(differences.values(), default=None),
         timestep=step,
-        actuators=blueprint.servos,
+        actuators=exported.servos,
         dropped=tuple(dropped),
         refitted=refitted,
         params=replace(carried, timestep=step),

@@ -10,9 +10,10 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.names import listing, select
+from gapmeter.features.export.result import Dropped
 from gapmeter.simulators.actuators.controllers import Controllers
 from gapmeter.simulators.actuators.motors import PD, VOLTAGE_SERVO, effective_gains
-from gapmeter.simulators.export.blueprint import Gains
+from gapmeter.simulators.export.exported_model import Gains
 from gapmeter.simulators.export.targets import Target
 from gapmeter.simulators.model.mechanism import CONTACTS, EQUALITIES, FREE_BODIES, Mechanism
 from gapmeter.simulators.model.robot import Robot
@@ -21,17 +22,6 @@ from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
 
 _GAIN_KINDS = {"kp_scale", "kd_scale", "kp_step", "kd_step", "strength"}
 _MIN_MEMORY = 1e-9
-
-
-@dataclass(frozen=True)
-class Dropped:
-    """Something that the target cannot carry, and the joints or links that it was on."""
-
-    what: str
-    on: tuple[str, ...] = ()
-
-    def in_words(self, most: int = 4) -> str:
-        return self.what + f" ({listing(self.on, most)})" * bool(self.on)
 
 
 @dataclass(frozen=True)

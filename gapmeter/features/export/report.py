@@ -1,10 +1,10 @@
 """An export as sentences and a table."""
 
-from gapmeter.features.export.pipeline import Export
+from gapmeter.features.export.result import Export
 from gapmeter.features.gap.report import engine_name, number
 from gapmeter.report.tables import TextTable, figure_text
-from gapmeter.simulators.export.plain_replay import SAME_MOTION
 from gapmeter.simulators.export.targets import TARGETS
+from gapmeter.simulators.export.verification import SAME_MOTION
 
 
 def export_verdict(export: Export) -> str:

@@ -4,7 +4,8 @@ from dataclasses import replace
 from functools import partial
 
 from gapmeter.core.files import PathLike
-from gapmeter.features.export.pipeline import Export, export_robot
+from gapmeter.features.export.pipeline import export_robot
+from gapmeter.features.export.result import Export
 from gapmeter.features.inputs import (
     Globs,
     Values,

@@ -81,7 +81,7 @@ def _document(
         elif robot.mechanism.free_links and robot.base is None:
             document.guess("the base was held (hung, clamped or bolted), though the model floats")
         document.entry("base", robot.base or ("free" if is_free else "fixed"))
-        if robot.mends.repair_inertias:
+        if robot.repairs.repair_inertias:
             document.table("mend")
             document.guess(
                 "some links' inertias are missing or impossible, and are replaced. Each replay "

@@ -10,7 +10,7 @@ from gapmeter.features.init.draft import Draft, draft_robot
 from gapmeter.features.inputs import load_robot
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.formats import BY_SUFFIX
-from gapmeter.simulators.loading.repairs import Mends
+from gapmeter.simulators.loading.repairs import Repairs
 from gapmeter.simulators.model.robot import Robot, read_robot
 
 
@@ -20,7 +20,7 @@ def _loaded_or_repaired(model: PathLike, base: str | None) -> Robot:
     except InputError:
         if Path(model).suffix.lower() in BY_SUFFIX or Path(model).is_dir():
             raise
-    return read_robot(Path(model), None, base, Mends(repair_inertias=True))
+    return read_robot(Path(model), None, base, Repairs(repair_inertias=True))
 
 
 def init(

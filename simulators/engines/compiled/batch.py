@@ -19,7 +19,7 @@ from gapmeter.simulators.engines.compiled.tree import ENTRY_FIELDS, LINK_FIELDS,
 from gapmeter.simulators.parameters.kinds import joint_kinds
 
 
-class PackedBatch:
+class SimdBatch:
     """From a sensed state, (lanes, joints). The last pack is filled up with the last lane.
 
     Attributes:

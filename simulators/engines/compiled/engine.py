@@ -10,7 +10,7 @@ from gapmeter.simulators.actuators.delay_line import earlier_steps, latest
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import MOTORS, PD, MotorModel
 from gapmeter.simulators.engine import Bodies, Engine, Motion
-from gapmeter.simulators.engines.compiled.batch import PackedBatch
+from gapmeter.simulators.engines.compiled.batch import SimdBatch
 from gapmeter.simulators.engines.compiled.simd import lanes_of
 from gapmeter.simulators.engines.compiled.tree import Tree
 from gapmeter.simulators.model.mechanism import Mechanism
@@ -21,7 +21,7 @@ class CompiledEngine(Engine):
     name = "compiled"
     max_lanes = 128
     seconds_per_joint_step = 2e-8
-    is_packed = True
+    is_compiled = True
     has_implicit_kd = True
     precision: ClassVar[str] = "float64"
     lanes_at_once = lanes_of(precision)
@@ -50,10 +50,10 @@ class CompiledEngine(Engine):
 
     def start(
         self, values: LaneValues, position: Floats, velocity: Floats, timestep: float
-    ) -> PackedBatch:
+    ) -> SimdBatch:
         """A reset for a caller that advances the batch itself, on commands that lanes share."""
         state = position, velocity
-        batch = PackedBatch(self.tree, self.motor, self.precision, values, state, timestep)
+        batch = SimdBatch(self.tree, self.motor, self.precision, values, state, timestep)
         self.diverged_at = batch.diverged_at
         return batch
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from gapmeter.core import quaternions
 from gapmeter.core.arrays import Flags, Floats
+from gapmeter.core.quaternions import cross_matrix
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.engine import DIVERGED_SPEED, LIMIT_RETURN_SECONDS, Bodies, Loaded
@@ -22,7 +23,6 @@ from gapmeter.simulators.engines.quiet import silenced
 from gapmeter.simulators.kinematics import in_body_frame
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Mechanism
-from gapmeter.simulators.model.rotations import cross_matrix
 from gapmeter.simulators.simulator import Simulator
 
 # A step with contact is solved again while the solver's kick changes by this, in rad/s or m/s.

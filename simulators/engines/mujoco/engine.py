@@ -21,9 +21,15 @@ from gapmeter.simulators.engines.quiet import mujoco_muted
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.loading.contacts import pair_friction
 from gapmeter.simulators.model.assembly import assembler_of
-from gapmeter.simulators.model.mechanism import BALL_JOINTS, CONTACTS, Inertial, Mechanism, welded
+from gapmeter.simulators.model.mechanism import (
+    BALL_JOINTS,
+    CONTACTS,
+    Inertial,
+    Mechanism,
+    principal_axes,
+    welded,
+)
 from gapmeter.simulators.model.mujoco_models import let_parameters_act, links_of_bodies
-from gapmeter.simulators.model.rotations import principal_axes
 from gapmeter.simulators.parameters.sticking import creeping_joints
 from gapmeter.simulators.simulator import Simulator
 

@@ -10,8 +10,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.simulators.model.mechanism import Inertial, Mechanism, rounding_room
-from gapmeter.simulators.model.rotations import principal_axes, roll_pitch_yaw
+from gapmeter.core.quaternions import roll_pitch_yaw
+from gapmeter.simulators.model.mechanism import Inertial, Mechanism, principal_axes, rounding_room
 from gapmeter.simulators.model.shapes import Shape
 
 # Engines read a mass of zero as "never moves".

@@ -11,9 +11,8 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.simulators.actuators.law import LaneValues, stepped
 from gapmeter.simulators.link_inertia import lane_inertials
-from gapmeter.simulators.loading.repairs import Mends
-from gapmeter.simulators.model.mechanism import Actuator, Inertial, Link, Mechanism
-from gapmeter.simulators.model.rotations import principal_axes
+from gapmeter.simulators.loading.repairs import Repairs
+from gapmeter.simulators.model.mechanism import Actuator, Inertial, Link, Mechanism, principal_axes
 
 
 @dataclass(frozen=True)
@@ -53,14 +52,14 @@ class Servo:
 
 
 @dataclass(frozen=True, eq=False)
-class Blueprint:
+class ExportedModel:
     """`values` are of one lane under the PD motor model, and `gains` are by joint name.
 
     Among the values are the controllers: where the model's own actuators stay, and which.
     """
 
     mechanism: Mechanism
-    mends: Mends
+    repairs: Repairs
     values: LaneValues
     gains: dict[str, Gains]
     timestep: float
@@ -126,11 +125,11 @@ class Blueprint:
         names = self.mechanism.joint_names
         return {name: self._servo(names.index(name), gains) for name, gains in self.gains.items()}
 
-    def is_mended(self, link: Link, stated_inertia: Floats | None) -> bool:
+    def is_repaired(self, link: Link, stated_inertia: Floats | None) -> bool:
         """Whether robot.toml replaces the inertia that the file states for this link."""
-        if link.name in self.mends.inertias:
+        if link.name in self.repairs.inertias:
             return True
-        if stated_inertia is None or not self.mends.repair_inertias:
+        if stated_inertia is None or not self.repairs.repair_inertias:
             return False
         least, middle, most = np.linalg.eigvalsh(stated_inertia)
         return bool(most > least + middle)
