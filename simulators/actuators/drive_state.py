@@ -40,8 +40,7 @@ def needs_by_lane(values: LaneValues) -> Flags:
         is_used = values[kind.key] != kind.default
         for stage in kind.stages:
             used[stage] = used[stage] | is_used if stage in used else is_used
-    by_lane: Flags = np.array([used[stage] for stage in Needs._fields]).any(axis=2).T
-    return by_lane
+    return np.transpose(np.any([used[stage] for stage in Needs._fields], axis=2))
 
 
 def needs_of(values: LaneValues) -> Needs:
