@@ -7,6 +7,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.core.errors import InputError
+from gapmeter.core.spelling import option
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.model.mechanism import Mechanism
@@ -103,7 +104,7 @@ class Engine(ABC):
             raise InputError(
                 self.mechanism.source,
                 f"has {feature} ({example}), which {self.name} cannot simulate here",
-                "Use --sim mujoco, or take them out of the model",
+                f"Use {option('sim', 'mujoco')}, or take them out of the model",
             )
 
     def supports(self, feature: str) -> bool:
@@ -161,7 +162,9 @@ class Engine(ABC):
     def set_gravity(self, gravity: Floats) -> None:
         """(lanes, 3), until the next reset. Slopes and pushes are made of it."""
         raise InputError(
-            f"--sim {self.name}", "cannot simulate a slope or a push", "Use --sim mujoco"
+            option("sim", self.name),
+            "cannot simulate a slope or a push",
+            f"Use {option('sim', 'mujoco')}",
         )
 
     def retire(self, lanes: Flags) -> None:  # noqa: B027 (an engine may step them anyway)

@@ -93,6 +93,6 @@ def is_too_stiff(layout: ParameterLayout, known: Parameters, kd: Floats) -> bool
     if layout.motor != PD or not kd.any():
         return False
     mechanism, limit = layout.mechanism, StabilityLimit()
-    pose = np.array([[joint.reference for joint in mechanism.joints]])
+    pose = mechanism.reference_pose[None]
     limit.add(mechanism, pose, layout.unpack(layout.resolve(known)[None]), 0 * kd, kd)
     return limit.strain(2 * MIN_TIMESTEP) > SMOOTH

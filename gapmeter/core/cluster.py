@@ -1,12 +1,13 @@
 """An executor on a dask.distributed cluster that is already running. See docs/speed.md."""
 
+import asyncio
 import logging
 import pickle
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
 from typing import Any, Generic, TypeVar
@@ -15,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from gapmeter.core.errors import ClusterError
 from gapmeter.core.extras import require
+from gapmeter.core.spelling import option
 from gapmeter.core.user_code import neighbours
 
 Context = TypeVar("Context")
@@ -24,16 +26,15 @@ Result = TypeVar("Result")
 # How long the scheduler may be silent, and how long it may have no worker.
 ANSWER_SECONDS, WORKERLESS_SECONDS = 10.0, 60.0
 _POLL_SECONDS = 2.0
-_RESUME = "A fit goes on from its checkpoint with --resume, there or here"
 # Most engines keep state for the whole process, so a worker's threads take turns with them.
-_turn = threading.Lock()
+_engine_lock = threading.Lock()
 
 
 class ClusterExecutor(Generic[Context]):
     """The context is the result of a task, so that the scheduler can remake it if workers die."""
 
-    def __init__(self, context: Context, address: str, most_workers: int | None) -> None:
-        self._where, self._most = f"--scheduler {address}", most_workers
+    def __init__(self, context: Context, address: str, max_workers: int | None) -> None:
+        self._where, self._max_workers = option("scheduler", address), max_workers
         self._distributed = require("distributed", "cluster", self._where)
         self._pickler = require("cloudpickle", "cluster", self._where)
         self._context, self._address = context, address
@@ -43,15 +44,15 @@ class ClusterExecutor(Generic[Context]):
         self._while_open = ExitStack()
 
     def workers(self, in_threads: bool) -> int:
-        with self._explained():
+        with self._as_cluster_errors():
             threads = self._await_workers()
         count = sum(threads.values()) if in_threads else len(threads)
-        return min(count, self._most or count)
+        return min(count, self._max_workers or count)
 
     def map(
         self, function: Callable[[Context, Job], Result], jobs: Sequence[Job], in_threads: bool
     ) -> list[Result]:
-        with self._explained():
+        with self._as_cluster_errors():
             if self._shared is None:
                 self._check_new_workers()
                 self._shared = self._submit(pickle.loads, self._pickled_context())
@@ -63,10 +64,10 @@ class ClusterExecutor(Generic[Context]):
             return results
 
     def close(self) -> None:
-        with self._while_open:
+        with self._while_open, suppress(OSError, CancelledError):
             client, self._client, self._shared = self._client, None, None
             if client is not None:
-                client.close()
+                client.close(_POLL_SECONDS)
 
     def _pickled_context(self) -> Any:
         """With the user's own modules in it, unless they hold what cannot be pickled."""
@@ -82,13 +83,13 @@ class ClusterExecutor(Generic[Context]):
 
     def _result(self, future: Any) -> Any:
         """However long it takes, as long as the scheduler answers and has workers."""
-        patience = _POLL_SECONDS
+        timeout = _POLL_SECONDS
         while True:
             with suppress(TimeoutError):
-                return future.result(timeout=patience)
+                return future.result(timeout=timeout)
             self._await_workers()
             if future.done():  # Each try fetches the result anew, and it may be large.
-                patience *= 2
+                timeout *= 2
 
     def _await_workers(self) -> dict[str, int]:
         """Each worker's threads, once there is one."""
@@ -99,19 +100,23 @@ class ClusterExecutor(Generic[Context]):
         while time.monotonic() < deadline:
             if self._client.status != "running":
                 raise ConnectionError
-            client = self._client
-            if threads := client.sync(client.scheduler.ncores, callback_timeout=ANSWER_SECONDS):
+            if threads := self._client.nthreads(callback_timeout=ANSWER_SECONDS):
                 return dict(threads)
             time.sleep(_POLL_SECONDS / 10)
         raise ClusterError(
             self._where,
             f"has had no worker for {WORKERLESS_SECONDS:g} s",
-            f"Start some with `dask worker {self._address}`. {_RESUME}",
+            f"Start some with `dask worker {self._address}`. {_how_to_resume()}",
         )
 
     def _connect(self) -> Any:
+        class Client(self._distributed.Client):  # type: ignore[misc,name-defined]
+            def __del__(self) -> None:
+                """dask's would close it again, on a loop that has ended, and can deadlock."""
+
+        loop = self._while_open.enter_context(_event_loop())
         try:
-            return _open_client(self._distributed, self._address)
+            return Client(self._address, loop=loop, timeout=ANSWER_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             problem = "does not answer" if isinstance(error, OSError) else f"is not usable: {error}"
             cure = "Give the address that `dask scheduler` prints, such as tcp://127.0.0.1:8786"
@@ -131,45 +136,47 @@ class ClusterExecutor(Generic[Context]):
         self._checked |= workers
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_cluster_errors(self) -> Iterator[None]:
         closed = self._distributed.client.ClosedClientError
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
                 yield
         except (OSError, CancelledError, closed):
-            cure = f"Start it again, or leave out --scheduler. {_RESUME}"
+            cure = f"Start it again, or leave out {option('scheduler')}. {_how_to_resume()}"
             raise ClusterError(self._where, "the scheduler stopped answering", cure) from None
         except ImportError as error:
             cure = "Install it on every worker"
             raise ClusterError(self._where, f"a worker lacks a module: {error}", cure) from None
         except self._distributed.KilledWorker:
-            cure = f"See the workers' logs; they may need more memory. {_RESUME}"
+            cure = f"See the workers' logs; they may need more memory. {_how_to_resume()}"
             raise ClusterError(self._where, "one job outlived several workers", cure) from None
 
 
-def _open_client(distributed: Any, address: str) -> Any:
-    """A client that ends with its thread, also when it fails to connect or to take its leave."""
+def _how_to_resume() -> str:
+    return f"A fit goes on from its checkpoint with {option('resume', True)}, there or here"
 
-    class Client(distributed.Client):  # type: ignore[misc]
-        def start(self, **options: object) -> None:
-            try:
-                super().start(**options)
-            except BaseException:
-                self.close()
-                raise
 
-        def close(self, timeout: float = _POLL_SECONDS) -> None:
-            with suppress(OSError, CancelledError):
-                try:
-                    super().close(timeout)
-                finally:
-                    self._loop_runner.stop()
+@contextmanager
+def _event_loop() -> Iterator[Any]:
+    """A loop for the client. dask's own would run on after a failure to connect or to close."""
+    from tornado.ioloop import IOLoop
 
-        def __del__(self) -> None:
-            """dask's takes a lock that a starting client holds, in whichever thread collects."""
+    started = Future[tuple[IOLoop, asyncio.Event]]()
 
-    return Client(address, timeout=ANSWER_SECONDS, set_as_default=False)
+    async def run_until_stopped() -> None:
+        stop = asyncio.Event()
+        started.set_result((IOLoop.current(), stop))
+        await stop.wait()
+
+    thread = threading.Thread(None, asyncio.run, "IO loop", [run_until_stopped()], daemon=True)
+    thread.start()
+    loop, stop = started.result()
+    try:
+        yield loop
+    finally:
+        loop.add_callback(stop.set)
+        thread.join(ANSWER_SECONDS)
 
 
 @contextmanager
@@ -191,8 +198,10 @@ def _run_job(context: object, message: bytes) -> Any:
     try:
         if in_threads:
             return function(context, job)
-        with _turn, threadpool_limits(1):
+        with _engine_lock, threadpool_limits(1):
             return function(context, job)
     except OSError as error:  # dask raises it again as it is, like a lost connection of its own.
-        cure = f"See the workers' logs and disks. {_RESUME}"
-        raise ClusterError("--scheduler", f"a job failed on its worker: {error}", cure) from error
+        cure = f"See the workers' logs and disks. {_how_to_resume()}"
+        raise ClusterError(
+            option("scheduler"), f"a job failed on its worker: {error}", cure
+        ) from error

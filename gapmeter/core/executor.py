@@ -9,6 +9,7 @@ from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from typing import Any, Generic, Protocol, TypeVar
 
 from gapmeter.core.errors import InputError
+from gapmeter.core.spelling import option
 
 Context = TypeVar("Context")
 Shared = TypeVar("Shared", covariant=True)
@@ -89,8 +90,8 @@ class LocalExecutor(Generic[Context]):
             self._pool.shutdown(kill_workers=True)
             self._pool = None
             if isinstance(error, BrokenExecutor):
-                cure = "If memory ran out, use fewer. --workers 1 shows any other cause"
-                raise InputError("--workers", "a worker process died", cure) from error
+                cure = f"If memory ran out, use fewer. {option('workers', 1)} shows any other cause"
+                raise InputError(option("workers"), "a worker process died", cure) from error
             raise
 
     def close(self) -> None:

@@ -47,7 +47,7 @@ class MujocoDrive(JointDrive):
         # An exported MJCF holds its encoder offsets in `ref`, and the law adds them itself.
         # A URDF has no `ref`, and already counts from the mechanism's zero.
         stated = model.qpos0[self._positions]
-        references = np.array([joint.reference for joint in self._mechanism.joints])
+        references = self._mechanism.reference_pose
         self._shift = np.where(stated == 0, 0, stated - references)
         self._set_inertials()
         self._set_joints()

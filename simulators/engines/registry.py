@@ -4,6 +4,7 @@ from functools import cache
 from importlib.metadata import entry_points
 
 from gapmeter.core.errors import InputError, suggest
+from gapmeter.core.spelling import option
 from gapmeter.simulators.engine import Engine
 
 GROUP = "gapmeter.simulators"
@@ -25,9 +26,9 @@ def find_engine(name: str) -> type[Engine]:
                 engine: type[Engine] = entry.load()
             except ImportError as error:
                 raise InputError(
-                    f"--sim {name}",
+                    option("sim", name),
                     f"cannot be loaded: {error}",
                     "Install the packages that this engine needs",
                 ) from None
             return engine
-    raise InputError("--sim", f"no engine called {name!r}", suggest(name, engine_names()))
+    raise InputError(option("sim"), f"no engine called {name!r}", suggest(name, engine_names()))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gapmeter.core.errors import InputError, suggest
+from gapmeter.core.spelling import option
 from gapmeter.simulators.export.actuator_settings import (
     feedforward_notes,
     isaaclab_settings,
@@ -44,7 +45,7 @@ class Target:
         whole_steps: Whether a delay is a whole number of steps.
         one_step_or_more: Whether a delay under one step acts as a whole step.
         keeps_actuators: Whether an MJCF's own actuators go into it as they are.
-        lopsided_torque: Whether the torque limit may differ between the two directions.
+        asymmetric_torque: Whether the torque limit may differ between the two directions.
     """
 
     name: str
@@ -57,7 +58,7 @@ class Target:
     whole_steps: bool = False
     one_step_or_more: bool = False
     keeps_actuators: bool = False
-    lopsided_torque: bool = False
+    asymmetric_torque: bool = False
 
     @property
     def kinds(self) -> frozenset[str]:
@@ -140,7 +141,7 @@ TARGETS = {
             one_command=True,
             one_step_or_more=True,
             keeps_actuators=True,
-            lopsided_torque=True,
+            asymmetric_torque=True,
         ),
         Target("urdf", "URDF", (".urdf",), _urdf, pybullet_problem),
         Target(
@@ -157,5 +158,5 @@ TARGETS = {
 
 def find_target(name: str) -> Target:
     if name.lower() not in TARGETS:
-        raise InputError("--to", f"{name!r} is not known", suggest(name, TARGETS))
+        raise InputError(option("to"), f"{name!r} is not known", suggest(name, TARGETS))
     return TARGETS[name.lower()]

@@ -53,7 +53,7 @@ def _swing(exported: ExportedModel) -> tuple[Floats, Floats]:
     low, high = np.array([joint.limits or (-math.inf, math.inf) for joint in mechanism.joints]).T
     travel = np.array([_SLIDER_TRAVEL if j.slides else _HINGE_TRAVEL for j in mechanism.joints])
     travel = np.minimum(travel, (high - low) / 5)
-    aside = np.array([joint.reference for joint in mechanism.joints]) + travel
+    aside = mechanism.reference_pose + travel
     start = np.clip(aside, low + 2 * travel, high - 2 * travel)
     leaders = [own.joints[0] for own in mechanism.actuators] or range(len(start))
     is_known = np.isin(range(len(start)), list(set(leaders) - mechanism.couplings.keys()))

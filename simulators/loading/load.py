@@ -16,7 +16,7 @@ from gapmeter.simulators.loading import contacts, describe
 from gapmeter.simulators.loading.actuators import describe_actuators, resolve_damping_ratios
 from gapmeter.simulators.loading.blank_servos import use_blank_servos
 from gapmeter.simulators.loading.mjcf import mjcf_spec
-from gapmeter.simulators.loading.repairs import REPAIR, Repairs, apply_repairs
+from gapmeter.simulators.loading.repairs import Repairs, apply_repairs, repair_advice
 from gapmeter.simulators.loading.scene import (
     FLOOR,
     MODEL,
@@ -37,12 +37,6 @@ MAX_JOINTS = 120
 MAX_LINKS = 1000
 _MIN_MEMORY = 10 * MEGABYTE
 _EXPLICIT_INTEGRATORS = mujoco.mjtIntegrator.mjINT_EULER.value, mujoco.mjtIntegrator.mjINT_RK4.value
-_CURES = {
-    "A + B >= C": "No rigid body has those moments: correct the link's inertia",
-    "mass and inertia of moving bodies": f"Give that link a mass and an inertia, or {REPAIR}",
-    "positive eigenvalues": "Give that link three moments of inertia above zero",
-    "only be used on top level": "Hang the link that floats from the world itself",
-}
 
 
 def load_mechanism(
@@ -128,8 +122,18 @@ def _compiling(path: Path) -> Iterator[list[str]]:
             yield warnings
     except (ValueError, mujoco.FatalError) as error:
         problem = " ".join(str(error).removeprefix("Error: ").split())
-        cure = next((cure for sign, cure in _CURES.items() if sign in problem), "Correct the model")
-        raise InputError(path, problem, cure) from None
+        raise InputError(path, problem, _cure_for(problem)) from None
+
+
+def _cure_for(problem: str) -> str:
+    """MuJoCo's errors have no type or code, only their text. One that changes gets plain advice."""
+    cures = {
+        "A + B >= C": "No rigid body has those moments: correct the link's inertia",
+        "mass and inertia of moving": f"Give that link a mass and an inertia, or {repair_advice()}",
+        "positive eigenvalues": "Give that link three moments of inertia above zero",
+        "only be used on top level": "Hang the link that floats from the world itself",
+    }
+    return next((cure for sign, cure in cures.items() if sign in problem), "Correct the model")
 
 
 def _read_spec(

@@ -9,9 +9,9 @@ import numpy as np
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import select
 from gapmeter.core.settings import Section
+from gapmeter.core.spelling import command
 from gapmeter.simulators.model.mechanism import ROUNDING, rounding_room
 
-REPAIR = "put repair_inertias = true under [mend] in robot.toml, as `gapmeter init` does"
 # In kg/m³, and in kg for a link that only joins two joints.
 _ALUMINIUM, _TOKEN_MASS = 2700.0, 1e-3
 
@@ -24,6 +24,10 @@ class Repairs:
     inertias: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     unlimited_joints: tuple[str, ...] = ()
     repair_inertias: bool = False
+
+
+def repair_advice() -> str:
+    return f"put repair_inertias = true under [mend] in robot.toml, as {command('init')} does"
 
 
 def parse_repairs(section: Section) -> Repairs:
@@ -97,7 +101,7 @@ def _check(body: mujoco.MjsBody, repairs: Repairs, path: str) -> str | None:
             f"{path}, link {body.name}",
             f"no rigid body has the moments of inertia {listed}: the largest is over the sum of "
             "the other two",
-            f"Correct them, or {REPAIR}",
+            f"Correct them, or {repair_advice()}",
         )
     _set_moments(body, np.full(3, moments.mean()))
     return f"link {body.name}'s impossible moments {listed} are each replaced by their mean"

@@ -9,6 +9,7 @@ import numpy as np
 
 from gapmeter.core import quaternions
 from gapmeter.core.errors import InputError
+from gapmeter.core.spelling import option
 from gapmeter.simulators.model.shapes import Shape
 
 FLOOR, MODEL, NOTHING = "floor", "model", "none"
@@ -52,7 +53,9 @@ def floating_links(spec: mujoco.MjSpec, setup: Setup, path: Path) -> dict[str, s
     base = next(iter(jointed or free or sorted(roots, key=_has_moving_joints)[::-1]), None)
     if base is None:
         raise InputError(
-            path, "has no link that could float", "Give it a base link, or use --base fixed"
+            path,
+            "has no link that could float",
+            f"Give it a base link, or use {option('base', 'fixed')}",
         )
     if len(free) > MAX_BODIES:
         raise InputError(

@@ -195,6 +195,11 @@ class Mechanism:
     def joint_names(self) -> tuple[str, ...]:
         return tuple(joint.name for joint in self.joints)
 
+    @property
+    def reference_pose(self) -> Floats:
+        """The joints' positions in the pose that the file describes."""
+        return np.array([joint.reference for joint in self.joints])
+
     @cached_property
     def carriers(self) -> tuple[int, ...]:
         """For each link, the last joint between it and the world, or -1 if there is none."""

@@ -8,6 +8,7 @@ from typing import Any
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import select
 from gapmeter.core.settings import Section, read_settings
+from gapmeter.core.spelling import option
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.mapping_file import parse_mapping
 from gapmeter.recordings.recording import Recording
@@ -90,11 +91,14 @@ class Robot:
             raise InputError(
                 self.source,
                 f"link {free_links[0]} has a free joint, and the log does not record it",
-                'If it was held (hung, clamped or bolted), pass --base fixed or put base = "fixed" '
-                "in robot.toml; if it stood on the ground, pass --base free",
+                f"If it was held (hung, clamped or bolted), pass {option('base', 'fixed')} or put "
+                'base = "fixed" in robot.toml; if it stood on the ground, pass '
+                f"{option('base', 'free')}",
             )
         if not (self.mechanism.joints or self.mechanism.bodies):
-            raise InputError(self.source, "has no hinge or slider", "Add one, or pass --base free")
+            raise InputError(
+                self.source, "has no hinge or slider", f"Add one, or pass {option('base', 'free')}"
+            )
         return self
 
 
@@ -154,7 +158,7 @@ def read_robot(
 
 def _check_base(base: str | None) -> None:
     if base is not None and base not in BASES:
-        raise InputError("--base", f"{base!r} is not known", suggest(base, BASES))
+        raise InputError(option("base"), f"{base!r} is not known", suggest(base, BASES))
 
 
 def _file(file: Section, key: str, path: Path) -> Path:

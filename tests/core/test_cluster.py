@@ -257,5 +257,5 @@ def test_a_cluster_that_cannot_work_says_why(two_links, logs, start, monkeypatch
     with pytest.raises(InputError, match="does not answer"):
         gapmeter.gap(two_links, logs, scheduler=remote.address)
     for address in (" ", "nonsense://127.0.0.1:1", "127.0.0.1:port"):
-        with pytest.raises(InputError, match="--scheduler"):
+        with pytest.raises(InputError, match="scheduler="):
             gapmeter.gap(two_links, logs, scheduler=address)

@@ -228,7 +228,7 @@ def test_a_standing_robot_stays_up(tmp_path):
 
     assert most_tilt("fixed") > 0.8
     assert 0.02 < most_tilt("free") < 0.5
-    with pytest.raises(InputError, match="--base fixed"):
+    with pytest.raises(InputError, match='base="fixed"'):
         gapmeter.excite(path, **options)
 
 

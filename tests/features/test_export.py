@@ -321,7 +321,7 @@ def test_isaac_lab_gets_one_even_torque_limit_under_each_versions_name(tmp_path)
     config = loaded_settings(result.file, "isaaclab")
     assert (config.actuator_effort_limit, config.joint_effort_limit) == (3, 1e9)
     assert loaded_settings(result.file, "isaaclab 2.3").effort_limit == 3
-    assert [item.what for item in result.dropped] == ["lopsided torque range"]
+    assert [item.what for item in result.dropped] == ["asymmetric torque range"]
     assert any("`strength`: 1.5 for j1" in note for note in result.notes)
 
 

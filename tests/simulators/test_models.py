@@ -146,7 +146,7 @@ def test_a_free_joint_needs_the_base_stated(tmp_path):
     )
     path = rigs.write(tmp_path, "free.xml", text.replace("</worldbody>", "</body></worldbody>"))
     log = rigs.recording(rigs.plain_log(rigs.pendulum(), step=0.002))
-    with pytest.raises(InputError, match=r"trunk has a free joint.*--base fixed"):
+    with pytest.raises(InputError, match=r'trunk has a free joint.*base="fixed"'):
         gapmeter.gap(path, log)
     assert "height is from its lowest point" in " ".join(gapmeter.gap(path, log, base="free").notes)
     assert gapmeter.gap(path, log, base="fixed").delta < 1e-9

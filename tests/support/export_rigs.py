@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 
 import gapmeter
-from gapmeter.features.export.pipeline import export_robot
+from gapmeter.features.export.pipeline import ExportOptions, export_robot
 from gapmeter.playback.options import ReplayOptions
 
 import rigs
@@ -40,16 +40,8 @@ def two_link_mjcf(more="", j1="", j2="", arm=""):
 def export(robot, values, to, out, runs=(), holdout=(), motor=None, exact_delay=False, **options):
     loaded = gapmeter.load_robot(robot, motor=motor)
     parameters = gapmeter.Parameters(values, rigs.STEP)
-    return export_robot(
-        loaded,
-        parameters,
-        to,
-        out,
-        runs,
-        holdout,
-        ReplayOptions(**options),
-        exact_delay=exact_delay,
-    )
+    wanted = ExportOptions(to, out, exact_delay=exact_delay, replay=ReplayOptions(**options))
+    return export_robot(loaded, parameters, wanted, runs, holdout)
 
 
 def table(run, names, quantity):

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from gapmeter.core.files import PathLike
-from gapmeter.features.export.pipeline import export_robot
+from gapmeter.features.export.pipeline import ExportOptions, export_robot
 from gapmeter.features.export.result import Export
 from gapmeter.features.inputs import (
     Globs,
@@ -61,14 +62,13 @@ def export(
     train, unseen = (load_runs(part, robot=loaded) if part else [] for part in (runs, holdout))
     every_run = [*train, *unseen]
     loaded = loaded.for_runs(every_run) if every_run else loaded
-    told = told_gains(loaded, train or unseen, kp, kd)
-    loaded, parameters, notes = restore(loaded, as_parameters(params), told)
+    given = told_gains(loaded, train or unseen, kp, kd)
+    loaded, parameters, notes = restore(loaded, as_parameters(params), given)
     if every_run:
         usable = require_sound_runs(every_run, loaded, options, as_globs(allow))[1]
         train, unseen = usable[: len(train)], usable[len(train) :]
-    result = export_robot(
-        loaded, parameters, to, out, train, unseen, options, overwrite, exact_delay
-    )
+    wanted = ExportOptions(to, Path(out), overwrite, exact_delay, options)
+    result = export_robot(loaded, parameters, wanted, train, unseen)
     return replace(result, notes=(*result.notes, *notes))
 
 
@@ -82,5 +82,5 @@ def apply_parameters(
     under = partial(restore, load_robot(robot), as_parameters(params))
     loaded, parameters, _ = under(None)
     return attach_drive(
-        model, loaded, parameters, lambda told: under(told).parameters, data, client
+        model, loaded, parameters, lambda given: under(given).parameters, data, client
     )

@@ -6,6 +6,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
+from gapmeter.core.spelling import option
 from gapmeter.simulators.actuators.delay_line import earlier_steps, latest
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import MOTORS, PD, MotorModel
@@ -29,7 +30,9 @@ class CompiledEngine(Engine):
     def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
         super().__init__(mechanism, motor)
         if not mechanism.joints:
-            raise InputError(mechanism.source, "has no hinge or slider", "Use --sim mujoco")
+            raise InputError(
+                mechanism.source, "has no hinge or slider", f"Use {option('sim', 'mujoco')}"
+            )
         self.tree = Tree(mechanism)
         self._compile()
 
@@ -79,7 +82,7 @@ class CompiledEngine(Engine):
             raise InputError(
                 f"motor model {self.motor.name}",
                 "cannot be compiled",
-                "Use --sim mujoco, or only the functions that docs/speed.md lists",
+                f"Use {option('sim', 'mujoco')}, or only the functions that docs/speed.md lists",
             ) from error
 
 

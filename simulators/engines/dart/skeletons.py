@@ -9,9 +9,10 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.extras import require
+from gapmeter.core.spelling import option
 from gapmeter.simulators.model.mechanism import Inertial, Mechanism
 
-dartpy = require("dartpy", "dart", "--sim dart")
+dartpy = require("dartpy", "dart", option("sim", "dart"))
 
 FREE_DOFS = 6
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
+from gapmeter.core.spelling import option
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.engine import Bodies, Loaded
@@ -42,7 +43,7 @@ class PybulletSimulator(Simulator):
         self._blueprints: dict[bytes, Blueprint] = {}
         self._by_tree = np.array([joint for tree in self._trees for joint in tree.joints], int)
         self._by_joint = np.argsort(self._by_tree)
-        self._reference = np.array([joint.reference for joint in mechanism.joints])
+        self._reference = mechanism.reference_pose
         self._stiffness = np.array([joint.stiffness for joint in mechanism.joints])
         self._slack = np.array([joint.spring_reference for joint in mechanism.joints])
 
@@ -140,7 +141,7 @@ class PybulletSimulator(Simulator):
             raise InputError(
                 self.mechanism.source,
                 "PyBullet cannot give load-dependent friction its load on a free base",
-                "Use --sim mujoco, or set those parameters to 0",
+                f"Use {option('sim', 'mujoco')}, or set those parameters to 0",
             )
         position, velocity = self._previous_state
         states = zip(self._worlds, position - self._reference, velocity, strict=True)

@@ -47,7 +47,7 @@ def gentle_limits(timestep: float) -> dict[str, float]:
 
 def link_inertias(mechanism: Mechanism, inertials: list[Inertial]) -> Floats:
     """What each joint moves at the reference pose, without its rotor."""
-    pose = np.array([[joint.reference for joint in mechanism.joints]])
+    pose = mechanism.reference_pose[None]
     inertias: Floats = mass_and_gravity(mechanism, pose, inertials)[0][0].diagonal()
     return inertias
 

@@ -1,24 +1,74 @@
-"""Decides which joints an export drives, by which command and with which gains."""
+"""Decides which joints an export drives, with which command and gains, and at what time step."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
+from gapmeter.core.spelling import option
 from gapmeter.playback.joint_channels import is_commanded
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.timestep import choose_timestep
 from gapmeter.recordings.recording import GAINS
 from gapmeter.simulators.actuators.controllers import Controllers, controllers_of
-from gapmeter.simulators.actuators.motors import PD
+from gapmeter.simulators.actuators.motors import PD, effective_gains
 from gapmeter.simulators.export.exported_model import Gains
+from gapmeter.simulators.export.mjcf_actuators import actuated_joints
+from gapmeter.simulators.export.model_files import ModelFiles
+from gapmeter.simulators.export.targets import Target
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.simulators.stability import is_too_stiff
+from gapmeter.simulators.parameters.layout import Parameters
+from gapmeter.simulators.stability import StabilityLimit, is_too_stiff, own_step
 
 
-def gains_of_runs(replayer: Replayer) -> tuple[dict[str, Gains], list[str]]:
+@dataclass(frozen=True)
+class Actuation:
+    """How the exported model is driven. `gains` has an entry for each joint that gets a servo."""
+
+    gains: dict[str, Gains]
+    controllers: Controllers
+    timestep: float
+    notes: list[str]
+
+
+def choose_actuation(
+    robot: Robot,
+    parameters: Parameters,
+    target: Target,
+    source: ModelFiles,
+    replayers: Sequence[Replayer],
+    options: ReplayOptions,
+) -> Actuation:
+    """The first of the `replayers` gives the gains. With none, the options and files do."""
+    vector, first = robot.layout.resolve(parameters), next(iter(replayers), None)
+    gains: dict[str, Gains] = {}
+    notes: list[str] = []
+    controllers = controllers_of(robot.mechanism)
+    if target.has_actuators:
+        if first:
+            gains, notes = _gains_of_runs(first)
+            notes += _other_gains_notes(gains, replayers)
+        else:
+            scales = vector[robot.layout.of_kind["kp_scale"] + robot.layout.of_kind["kd_scale"]]
+            keeps_motors = target.keeps_actuators and bool((scales == 1).all())
+            gains = _stated_gains(robot, options, actuated_joints(source.root), keeps_motors)
+        gains, controllers = _with_own_actuators(robot, gains, first)
+    step = options.timestep or parameters.timestep or robot.mechanism.timestep
+    if first:
+        step = choose_timestep(first, vector, parameters.timestep)[0]
+    stable = step if options.timestep else _stable_step(robot, vector, gains, controllers, step)
+    if stable != step:
+        notes.append(
+            f"these gains are unstable at {1e3 * step:.3g} ms, so the step is {1e3 * stable:.3g} ms"
+        )
+    return Actuation(gains, controllers, stable, notes)
+
+
+def _gains_of_runs(replayer: Replayer) -> tuple[dict[str, Gains], list[str]]:
     """The runs' gains while their motors were on. Where they differ, the options name them."""
     gains = {}
     for index, joint in enumerate(replayer.mechanism.joint_names):
@@ -29,29 +79,29 @@ def gains_of_runs(replayer: Replayer) -> tuple[dict[str, Gains], list[str]]:
                 continue
             chosen[gain] = used[0]
             if not np.isclose(used[0], used[-1], rtol=1e-6, atol=0):
-                if (option := getattr(replayer.options, gain)) is None:
+                if (wanted := getattr(replayer.options, gain)) is None:
                     raise InputError(
-                        f"--{gain}",
+                        option(gain),
                         f"the runs hold several values of {gain} for {joint} "
                         f"({listing(f'{value:g}' for value in used)}), and an export holds one",
-                        f"Name it with --{gain}, or give only runs that agree",
+                        f"Name it with {option(gain)}, or give only runs that agree",
                     )
-                chosen[gain] = option
+                chosen[gain] = wanted
         if chosen and not _is_left_to_mujoco(replayer, index):
             own = _with_command(chosen["kp"], chosen["kd"])
-            told = [run.track.command(own.command).values[:, index] for run in replayer.runs]
-            span = min(values.min() for values in told), max(values.max() for values in told)
+            given = [run.track.command(own.command).values[:, index] for run in replayer.runs]
+            span = min(values.min() for values in given), max(values.max() for values in given)
             gains[joint] = replace(own, span=tuple(map(float, span)))
     unused = [
-        f"--{gain} is not used where the runs agree on their own"
+        f"{option(gain)} is not used where the runs agree on their own"
         for gain in ("kp", "kd")
-        if (option := getattr(replayer.options, gain)) is not None
-        and any(getattr(item, gain) != option for item in gains.values())
+        if (wanted := getattr(replayer.options, gain)) is not None
+        and any(getattr(item, gain) != wanted for item in gains.values())
     ]
     return gains, unused
 
 
-def other_gains_notes(gains: dict[str, Gains], replayers: Iterable[Replayer]) -> list[str]:
+def _other_gains_notes(gains: dict[str, Gains], replayers: Iterable[Replayer]) -> list[str]:
     """A run can only be compared with a replay under the gains that it was recorded with."""
     differ = any(
         not np.allclose(_used_gains(replayer, gain, index), getattr(gains[joint], gain), 1e-6, 0)
@@ -64,13 +114,13 @@ def other_gains_notes(gains: dict[str, Gains], replayers: Iterable[Replayer]) ->
     return [note] * differ
 
 
-def stated_gains(
+def _stated_gains(
     robot: Robot, options: ReplayOptions, actuated: Collection[str], keeps_motors: bool
 ) -> dict[str, Gains]:
     """With no runs: the options', else robot.toml's, else those of the model's own servo.
 
     If the model has actuators, only their joints and those in robot.toml are driven. Those
-    of its joints that nobody gives gains are left for `with_own_actuators`.
+    of its joints that nobody gives gains are left for `_with_own_actuators`.
     """
     gains = {}
     for index, joint in enumerate(robot.mechanism.joints):
@@ -80,21 +130,26 @@ def stated_gains(
         # A motor's gains come from a controller, which only a file that keeps the motor can lack.
         is_native = any(index in own.joints for own in robot.mechanism.native_actuators)
         needs_none = keeps_motors or is_native or robot.servo_gain(joint, "kd") is not None
-        if joint.name in actuated and needs_none and not _is_told(robot, options, joint.name):
+        if (
+            joint.name in actuated
+            and needs_none
+            and not _has_given_gains(robot, options, joint.name)
+        ):
             continue
         kp = _first(options.kp, robot.kp.get(joint.name), robot.servo_gain(joint, "kp"))
         kd = _first(options.kd, robot.kd.get(joint.name), robot.servo_gain(joint, "kd"))
         if kp is None or (kd is None and kp and robot.layout.motor == PD):
             raise InputError(
-                "--kp" if kp is None else "--kd",
+                option("kp" if kp is None else "kd"),
                 f"nothing gives the gains of {joint.name}",
-                "Give the runs, or --kp and --kd; --kp 0 --kd 0 gives motors that take a torque",
+                f"Give the runs, or {option('kp')} and {option('kd')}; with both at 0, the motors "
+                "take a torque",
             )
         gains[joint.name] = _with_command(kp, kd or 0)
     return gains
 
 
-def with_own_actuators(
+def _with_own_actuators(
     robot: Robot, gains: dict[str, Gains], replayer: Replayer | None
 ) -> tuple[dict[str, Gains], Controllers]:
     """Wherever no given gain or other command replaces them, the model's actuators stay."""
@@ -103,11 +158,8 @@ def with_own_actuators(
         commands = {
             a.command for a in mechanism.actuators if a.joints == (index,) and not a.is_native
         }
-        stays = (
-            all(run.track.controllers["own_servo"][index] for run in replayer.runs)
-            if replayer
-            else False
-        )
+        runs = replayer.runs if replayer else ()
+        stays = bool(runs) and all(run.track.controllers["own_servo"][index] for run in runs)
         if joint.name in gains:
             own.append(stays and gains[joint.name].command in commands)
             continue
@@ -123,7 +175,7 @@ def with_own_actuators(
     )
 
 
-def _is_told(robot: Robot, options: ReplayOptions, joint: str) -> bool:
+def _has_given_gains(robot: Robot, options: ReplayOptions, joint: str) -> bool:
     is_given = (getattr(options, g) is not None or joint in getattr(robot, g) for g in GAINS)
     return any(is_given) or robot.layout.motor != PD
 
@@ -158,3 +210,22 @@ def _with_command(kp: float, kd: float) -> Gains:
 
 def _first(*values: float | None) -> float | None:
     return next((value for value in values if value is not None), None)
+
+
+def _stable_step(
+    robot: Robot, vector: Floats, gains: dict[str, Gains], controllers: Controllers, step: float
+) -> float:
+    """The step of the fit, unless the exported gains are unstable at it."""
+    mechanism = robot.mechanism
+    given = [gains.get(name, Gains("feedforward", 0, 0)) for name in mechanism.joint_names]
+    kp, kd = np.array([(item.kp, item.kd) for item in given], float).reshape(-1, 2).T
+
+    def limit_of(vector: Floats) -> StabilityLimit:
+        values, limit = robot.layout.unpack(vector[None], controllers), StabilityLimit()
+        stiffness, damping = effective_gains(robot.layout.motor, kp, kd, values)
+        limit.add(mechanism, mechanism.reference_pose[None], values, stiffness[0], damping[0])
+        return limit
+
+    limit, own = limit_of(vector), own_step(mechanism, True, controllers["own_servo"] > 0)
+    is_stable = limit.allows(step, own, lambda: limit_of(robot.layout.stock))
+    return step if is_stable else limit.smooth_step(step)
