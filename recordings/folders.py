@@ -9,7 +9,6 @@ from gapmeter.core.names import listing
 from gapmeter.recordings import live_log
 from gapmeter.recordings.formats import BY_SUFFIX, is_log_folder
 from gapmeter.recordings.mapping import LogMapping
-from gapmeter.recordings.readers.bam_reader import may_be_bam
 from gapmeter.recordings.readers.csv.reader import column_names
 from gapmeter.recordings.recording import as_channel
 
@@ -62,12 +61,10 @@ def _is_log(entry: Path, mapping: LogMapping) -> bool:
         return is_log_folder(entry)
     if suffix == live_log.SUFFIX:  # One whose recording is there too was about to be removed.
         return not entry.with_suffix(".h5").exists()
-    if suffix == ".json":
-        return entry.is_file() and may_be_bam(entry)
     if suffix in _TEXT:
         names = column_names(entry, mapping.clocks)
         return any(
             as_channel(name) or mapping.names(name) or name in ("position", "field.position0")
             for name in names
         )
-    return suffix in BY_SUFFIX
+    return suffix in BY_SUFFIX and BY_SUFFIX[suffix].is_log(entry)

@@ -17,6 +17,7 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import MEGABYTE, check_readable
+from gapmeter.core.spelling import command
 from gapmeter.recordings.recording import MAX_VALUES, Channel, Condition, Recording
 
 SUFFIX, FORMAT, FORMAT_VERSION = ".live", "gapmeter-live-log", 1
@@ -143,7 +144,7 @@ def read_live_log(path: Path) -> Recording:
             aborted=CUT_SHORT,
         )
     except (ValueError, KeyError, TypeError, RecursionError):
-        cure = "Leave it out; only `gapmeter record` writes such files"
+        cure = f"Leave it out; only {command('record')} writes such files"
         raise InputError(path, "is damaged, or holds no rows", cure) from None
 
 

@@ -9,17 +9,17 @@ from pathlib import Path
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.files import PathLike
 from gapmeter.recordings import live_log, store
-from gapmeter.recordings.copies import each_once
-from gapmeter.recordings.episodes import by_episode
-from gapmeter.recordings.facts import MAPPED
+from gapmeter.recordings.duplicates import each_once
 from gapmeter.recordings.file_groups import FileGroup, group_of
 from gapmeter.recordings.folders import Folder, list_folder
 from gapmeter.recordings.formats import is_log_folder, read_tables
-from gapmeter.recordings.importer import import_tables
+from gapmeter.recordings.importing.episodes import by_episode
+from gapmeter.recordings.importing.facts import MAPPED
+from gapmeter.recordings.importing.importer import import_tables
+from gapmeter.recordings.importing.named_rows import by_joint
 from gapmeter.recordings.mapping import DEFAULT_CLOCK, LogMapping
-from gapmeter.recordings.named_rows import by_joint
 from gapmeter.recordings.readers.csv.reader import has_column
-from gapmeter.recordings.readers.rostopic import with_ros_clock
+from gapmeter.recordings.readers.csv.rostopic import with_ros_clock
 from gapmeter.recordings.readers.table import Request, Table, without_index
 from gapmeter.recordings.recording import Recording
 

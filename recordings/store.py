@@ -16,7 +16,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import check_readable, replacing
 from gapmeter.recordings.findings import Finding
-from gapmeter.recordings.readers.hdf5_reader import open_hdf5
+from gapmeter.recordings.readers.hdf5 import open_hdf5
 from gapmeter.recordings.recording import MAX_VALUES, Channel, Condition, Recording, compacted
 
 FORMAT = "gapmeter-recording"

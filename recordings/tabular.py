@@ -12,7 +12,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.files import replacing
-from gapmeter.recordings.facts import as_columns, as_text
+from gapmeter.recordings.importing.facts import as_columns, as_text
 from gapmeter.recordings.recording import Channel, Recording
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.simulated_runs import named_channels
-from gapmeter.recordings.copies import Motion
+from gapmeter.recordings.duplicates import MeasuredMotion
 from gapmeter.recordings.recording import (
     BASE_QUANTITIES,
     MEASURED,
@@ -31,10 +31,10 @@ def keep_apart(
     """The train runs without any data that the holdout has too, and notes of what was left out."""
     if not holdout:
         return train, []
-    held = [Motion(recording) for recording in holdout]
+    held = [MeasuredMotion(recording) for recording in holdout]
     kept, shared, cut = list[Recording](), [], []
     for recording in train:
-        motion = Motion(recording)
+        motion = MeasuredMotion(recording)
         if any(motion.equals(other) or motion.span_in(other) for other in held):
             shared.append(recording.name)
         elif spans := [span for other in held if (span := other.overlap_with(motion))]:
@@ -53,7 +53,9 @@ def keep_apart(
     return kept, [f"{text}: {listing(names)}" for text, names in notes.items() if names]
 
 
-def _around(run: Recording, motion: Motion, spans: list[tuple[float, float]]) -> list[Recording]:
+def _around(
+    run: Recording, motion: MeasuredMotion, spans: list[tuple[float, float]]
+) -> list[Recording]:
     """The stretches outside the spans, each as a run."""
     time = max((channel.time for channel in motion.channels), key=len)
     is_free = np.ones(len(time), bool)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gapmeter.recordings.clock import TRUE_RATE
 from gapmeter.recordings.findings import Finding
+from gapmeter.recordings.importing.clock import TRUE_RATE
 from gapmeter.validation.bad_samples import THROUGHOUT, BadSamples
 from gapmeter.validation.expected_loads import ExpectedLoads
 from gapmeter.validation.unit_guess import named_factor

@@ -8,8 +8,8 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.names import count, listing
 from gapmeter.playback.aligned_run import MAX_PERIOD
-from gapmeter.recordings.clock import TRUE_RATE
 from gapmeter.recordings.findings import Finding
+from gapmeter.recordings.importing.clock import TRUE_RATE
 from gapmeter.recordings.recording import MEASURED, Recording, split_channel
 from gapmeter.recordings.steps import HOLE_STEPS, usual_step
 from gapmeter.validation.grid import Clock

@@ -70,7 +70,7 @@ class Table:
         texts: The first text in each column that holds any, such as a joint's name.
         labels: Every row's text, in those columns of text whose name suggests a label.
         joint_names: The file's own list, for arrays with a column for each joint.
-        doubts: Why the file's commands cannot be taken as they are, unless a mapping says so.
+        findings: Why the file's commands cannot be taken as they are, unless a mapping says so.
         rows: Each row's place in the file, if the table is a part of it.
         uncut: In an episode, the columns on other rows, which still hold the whole file's.
     """
@@ -89,7 +89,7 @@ class Table:
     texts: Mapping[str, str] = field(default_factory=dict)
     labels: Mapping[str, Labels] = field(default_factory=dict)
     joint_names: tuple[str, ...] = ()
-    doubts: tuple[Finding, ...] = ()
+    findings: tuple[Finding, ...] = ()
     rows: Ints | None = None
     uncut: frozenset[str] = frozenset()
 

@@ -58,7 +58,7 @@ def test_arrays_and_listed_cells_with_no_stamps_need_a_rate(tmp_path, two_links,
     np.savez(tmp_path / "run.npz", **arrays)
     cells = {name: [str(row) for row in array.tolist()] for name, array in arrays.items()}
     for log in (tmp_path / "run.npz", rigs.write_csv(tmp_path, "run.csv", cells)):
-        with pytest.raises(InputError, match="--rate"):
+        with pytest.raises(InputError, match="rate="):
             gapmeter.init(two_links, log, out=tmp_path / "robot.toml")
         draft = gapmeter.init(two_links, log, out=log.with_suffix(f"{log.suffix}.toml"), rate=100)
         assert gapmeter.gap(draft.file, log, kp=10, kd=0.3).delta < 1e-9

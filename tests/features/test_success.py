@@ -269,7 +269,7 @@ def test_what_was_assumed_is_noted(tmp_path):
         (HEADER + "a,real,1\nsource,policy,success\nreal,a,1\n", "line 3: is a second header"),
         ("policy,success\na,1\n", "no column 'source'"),
         ("policy,source,success,Success\na,real,1,0\n", "twice"),
-        ("time,j1.position\n0,0\n", "--task"),
+        ("time,j1.position\n0,0\n", "task="),
     ],
 )
 def test_bad_tables(tmp_path, text, message):

@@ -21,7 +21,8 @@ import scipy.sparse
 import gapmeter
 from gapmeter.core.errors import InputError
 from gapmeter.recordings.formats import read_tables
-from gapmeter.recordings.readers import array_catalog, array_files, hdf5_reader, npz_reader
+from gapmeter.recordings.readers import array_catalog, array_files, npz
+from gapmeter.recordings.readers import hdf5 as hdf5_reader
 from gapmeter.recordings.readers.mat import elements
 from gapmeter.recordings.readers.table import Request
 
@@ -113,7 +114,7 @@ def test_the_plain_layout_needs_no_mapping(write, name):
 
 @every_format
 def test_matrices_are_read_in_blocks(write, name, monkeypatch):
-    for module in (hdf5_reader, elements, npz_reader):
+    for module in (hdf5_reader, elements, npz):
         monkeypatch.setattr(module, "BLOCK_BYTES", 64)
     shares = []
     arrays = {

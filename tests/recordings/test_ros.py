@@ -607,9 +607,10 @@ def test_small_files_with_huge_claims_are_refused_under_a_memory_cap(tmp_path):
     claims[write_mcap(tmp_path, [array])] = "does not fit the definition"
     script = (
         "import sys, pathlib, gapmeter\n"
-        "from gapmeter.recordings.readers import ros_reader, table\n"
+        "from gapmeter.recordings.readers import table\n"
+        "from gapmeter.recordings.readers.ros import reader\n"
         "for name in sys.argv[1:]:\n"
-        "    try: ros_reader.read_ros(pathlib.Path(name), table.Request())\n"
+        "    try: reader.read_ros(pathlib.Path(name), table.Request())\n"
         "    except gapmeter.InputError as error: print(error)"
     )
     result = subprocess.run(

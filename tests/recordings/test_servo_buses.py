@@ -129,7 +129,7 @@ def test_the_driver_and_the_emulator_each_speak_the_manuals_packets(maker):
     line, terminal = os.openpty()
     tty.setraw(terminal)
     port = BusPort(serial, os.ttyname(terminal), 1_000_000)
-    port.patience = 5
+    port.timeout = 5
 
     def registers_of(servos):
         driver = DRIVERS[maker]("abcd"[:servos], {"port": "-", "ids": [1, 2, 3, 4][:servos]})
@@ -178,7 +178,7 @@ def test_the_driver_and_the_emulator_each_speak_the_manuals_packets(maker):
 )
 def test_bad_settings_are_refused(maker, changes, complaint):
     given = {key: value for key, value in settings("-", **changes).items() if value is not None}
-    with pytest.raises(InputError, match=f"--driver {maker}.*{complaint}"):
+    with pytest.raises(InputError, match=f'driver="{maker}".*{complaint}'):
         DRIVERS[maker](JOINTS, given)
 
 

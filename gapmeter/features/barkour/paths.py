@@ -9,10 +9,11 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import PathLike
 from gapmeter.core.names import count, listing
-from gapmeter.recordings.clock import order_rows
-from gapmeter.recordings.formats import BY_SUFFIX
+from gapmeter.core.spelling import option
+from gapmeter.recordings.importing.clock import order_rows
 from gapmeter.recordings.mapping import LogMapping
-from gapmeter.recordings.readers.csv.reader import read_csv
+from gapmeter.recordings.readers.csv.layout import NoHeaderError
+from gapmeter.recordings.readers.csv.reader import SUFFIXES, read_csv
 from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.recording import SIMULATED_COLUMN, Recording
 from gapmeter.recordings.sources import read_runs
@@ -24,13 +25,13 @@ from gapmeter.tasks.barkour_contact import TOUCHED, board_touched
 from gapmeter.tasks.barkour_course import START, START_TABLE
 
 _HEADER = "Give it a header with the columns time, x and y, and optionally touched"
-_FARTHEST, _FEW_ROWS = 1e30, 20
+_MAX_VALUE, _FEW_ROWS = 1e30, 20
 
 
 def read_path(run: PathLike | Recording, mapping: LogMapping, robot: Robot | None) -> BasePath:
     """With a robot, a log goes through its mapping, and its shapes can show a touched board."""
     table = None
-    if not isinstance(run, Recording) and BY_SUFFIX.get(Path(run).suffix.lower()) is read_csv:
+    if not isinstance(run, Recording) and Path(run).suffix.lower() in SUFFIXES:
         is_mapped = mapping != LogMapping()
         table = None if is_mapped else _read_table(Path(run))
         if table and (robot is None or table.find("base.x") is None):
@@ -64,10 +65,8 @@ def check_frame(result: BarkourScore) -> None:
 def _read_table(file: Path) -> Table:
     try:
         return read_csv(file, Request(everything=True))[0]
-    except InputError as error:
-        if error.problem.startswith("found no header"):
-            raise InputError(error.where, error.problem, _HEADER) from None
-        raise
+    except NoHeaderError as error:
+        raise InputError(error.where, error.problem, _HEADER) from None
 
 
 def _from_table(table: Table) -> BasePath:
@@ -84,7 +83,7 @@ def _from_table(table: Table) -> BasePath:
     if (np.diff(stamps) < 0).any():
         order = order_rows(time, rows, table.path, table.place)
         for finding in (finding for finding in order.findings if finding.stops):
-            raise InputError(table.path, finding.message.rpartition(":")[0], finding.cure)
+            raise InputError(table.path, finding.message, finding.cure)
         rows, stamps = order.rows, order.time
         notes += [finding.message for finding in order.findings]
     touched = _touched(table)
@@ -108,7 +107,7 @@ def _column(table: Table, quantity: str) -> Floats:
         raise InputError(where, f"the unit {unit!r} is not known", cure)
     if values.ndim != 1:
         raise InputError(where, "holds lists", "Give one number a row")
-    for row in np.flatnonzero(abs(values) > _FARTHEST)[:1].tolist():
+    for row in np.flatnonzero(abs(values) > _MAX_VALUE)[:1].tolist():
         problem = f"{values[row]:g} in {table.place(row)} is no measurement"
         raise InputError(where, problem, "Empty the cell, or remove the row")
     return values * factor
@@ -134,10 +133,10 @@ def _touched(table: Table) -> bool | None:
 def _from_recording(run: Recording, robot: Robot | None) -> BasePath:
     channels, where = run.channels, run.file or f"run {run.name}"
     for name in (name for name in ("base.x", "base.y") if name not in channels):
-        cure = "Record the base's position, or map it under [log.base] in the file of --robot"
+        cure = f"Record the base's position, or map it under [log.base] in {option('robot')}"
         raise InputError(where, f"has no channel {name}", cure)
     for finding in (finding for finding in run.findings if finding.stops):
-        raise InputError(where, finding.message.rpartition(":")[0], finding.cure)
+        raise InputError(where, finding.message, finding.cure)
     time, x = channels["base.x"].time, channels["base.x"].values
     z = channels["base.z"].at(time) if "base.z" in channels else None
     touched = board_touched(robot.with_base("free").mechanism if robot else None, channels)

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.files import Output, check_writable
-from gapmeter.recordings.copies import Motion
+from gapmeter.core.spelling import option
+from gapmeter.recordings.duplicates import MeasuredMotion
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.recording import Recording
@@ -33,7 +34,7 @@ def save_runs(
 ) -> list[Imported]:
     """All or none, with one in memory at a time. A file is replaced only by the same run."""
     if to not in WRITERS:
-        raise InputError("--to", f"{to!r} is not known", suggest(to, WRITERS))
+        raise InputError(option("to"), f"{to!r} is not known", suggest(to, WRITERS))
     check_writable(out)
     with Output("import", overwrite).folder(out) as folder:
         staged: dict[Imported, str] = {}
@@ -76,16 +77,20 @@ def _check_free(staged: dict[Imported, str], paths: list[Path], overwrite: bool)
             raise InputError(path, "two runs would both be saved there", "Rename one")
         seen.add(path)
         if path.resolve() in sources:
-            raise InputError(path, "is one of the logs being read", "Choose another --out")
+            raise InputError(
+                path, "is one of the logs being read", f"Choose another {option('out')}"
+            )
         # The log of an earlier import may be gone, which makes that file the only copy.
         if path.exists() and not (overwrite or _is_same(item.file, path)):
-            cure = "Choose another --out, or pass --overwrite to replace it"
+            cure = (
+                f"Choose another {option('out')}, or pass {option('overwrite', True)} to replace it"
+            )
             raise InputError(path, "exists and holds another run", cure)
 
 
 def _is_same(*files: Path) -> bool:
     try:
-        first, second = (Motion(read_runs(file, LogMapping())[0]) for file in files)
+        first, second = (MeasuredMotion(read_runs(file, LogMapping())[0]) for file in files)
     except InputError:
         return False
     return first.equals(second)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
-from gapmeter.recordings.column_words import (
+from gapmeter.recordings.importing.column_words import (
     Reading,
     name_words,
     names_time,
@@ -16,7 +16,7 @@ from gapmeter.recordings.column_words import (
     spelled_out,
     words_of,
 )
-from gapmeter.recordings.columns import default_channels
+from gapmeter.recordings.importing.columns import default_channels
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.table import Table
 from gapmeter.recordings.recording import JOINT_QUANTITIES, MEASURED, split_channel
@@ -25,13 +25,13 @@ _MAX_JOINTS = 120
 
 
 @dataclass(eq=False)
-class Family:
+class ColumnGroup:
     """Columns named alike, one for each joint. A joint's label is its name or number in the log.
 
     Attributes:
         is_stated: The plain layout or the format says what these are, so it is no guess.
         array: The one array that holds them all, if there is one.
-        doubt: How many words of their names mean nothing known.
+        unknown_words: How many words of their names mean nothing known.
         limb: Those words, where the columns are numbered.
     """
 
@@ -39,7 +39,7 @@ class Family:
     reading: Reading
     is_stated: bool = False
     array: str = ""
-    doubt: int = 0
+    unknown_words: int = 0
     limb: tuple[str, ...] = ()
     columns: dict[str, str] = field(default_factory=dict)
 
@@ -71,8 +71,8 @@ class Family:
         return finite
 
 
-def find_families(table: Table, side: str, joints: Sequence[str]) -> list[Family]:
-    families: dict[object, Family] = {}
+def find_groups(table: Table, side: str, joints: Sequence[str]) -> list[ColumnGroup]:
+    groups: dict[object, ColumnGroup] = {}
     _refuse_unread_names(table, joints)
     stated = set()
     for channel, pick in default_channels(table, LogMapping()):
@@ -80,8 +80,8 @@ def find_families(table: Table, side: str, joints: Sequence[str]) -> list[Family
         if side == "commanded" and quantity in MEASURED:  # As a JointState that is sent.
             continue
         if quantity in JOINT_QUANTITIES and pick.column not in table.faults:
-            family = families.setdefault(quantity, Family(table, Reading(quantity, (), ""), True))
-            family.columns[label] = pick.column
+            group = groups.setdefault(quantity, ColumnGroup(table, Reading(quantity, (), ""), True))
+            group.columns[label] = pick.column
         stated |= {pick.column, pick.column.rpartition("[")[0]}
     findable = _not_counted_otherwise(table, joints)
     for column, array in table.columns.items():
@@ -89,31 +89,33 @@ def find_families(table: Table, side: str, joints: Sequence[str]) -> list[Family
             continue
         if not array.size or not np.isfinite(array).any():
             continue
-        for key, label, name, family in _guesses(table, column, side, findable, len(joints)):
-            families.setdefault(key, family).columns.setdefault(label, name)
-    return _with_limbs_joined(list(families.values()), joints)
+        for key, label, name, group in _guesses(table, column, side, findable, len(joints)):
+            groups.setdefault(key, group).columns.setdefault(label, name)
+    return _with_limbs_joined(list(groups.values()), joints)
 
 
-def _with_limbs_joined(families: list[Family], joints: Sequence[str]) -> list[Family]:
-    """FR_0_q and FL_0_q are two joints, not rivals for one, if the model agrees."""
+def _with_limbs_joined(groups: list[ColumnGroup], joints: Sequence[str]) -> list[ColumnGroup]:
+    """FR_0_q and FL_0_q are two joints, not two candidates for one, if the model agrees."""
     alike = defaultdict(list)
-    for family in (family for family in families if family.limb):
-        words = words_of(next(iter(family.columns.values())))
-        alike[tuple(w for w in words if not w.isdigit() and w not in family.limb)].append(family)
+    for group in (group for group in groups if group.limb):
+        words = words_of(next(iter(group.columns.values())))
+        alike[tuple(w for w in words if not w.isdigit() and w not in group.limb)].append(group)
     for limbs in (own for own in alike.values() if len(own) > 1):
         columns = {
-            "_".join((*family.limb, number)): column
-            for family in limbs
-            for number, column in family.columns.items()
+            "_".join((*group.limb, number)): column
+            for group in limbs
+            for number, column in group.columns.items()
         }
         named = {word for joint in joints for word in words_of(joint)}
         is_named = all(named.issuperset(own.limb) for own in limbs)
-        # Else only if no other family could be the joints', as beside ee_pos_0 and cube_pos_0.
-        is_alone = all(own in limbs for own in families if own.quantity == limbs[0].quantity)
+        # Else only if no other group could be the joints', as beside ee_pos_0 and cube_pos_0.
+        is_alone = all(own in limbs for own in groups if own.quantity == limbs[0].quantity)
         if is_named or (is_alone and len(columns) == (len(joints) or len(columns))):
-            joined = replace(limbs[0], columns=columns, doubt=limbs[0].doubt - len(limbs[0].limb))
-            families = [*(own for own in families if own not in limbs), joined]
-    return families
+            joined = replace(
+                limbs[0], columns=columns, unknown_words=limbs[0].unknown_words - len(limbs[0].limb)
+            )
+            groups = [*(own for own in groups if own not in limbs), joined]
+    return groups
 
 
 def _not_counted_otherwise(table: Table, joints: Sequence[str]) -> list[str]:
@@ -156,36 +158,38 @@ def _repeats_rows(table: Table) -> bool:
     )
 
 
-def best_families(families: list[Family]) -> tuple[dict[str, Family], list[Family]]:
+def best_groups(groups: list[ColumnGroup]) -> tuple[dict[str, ColumnGroup], list[ColumnGroup]]:
     """The likeliest for each quantity, and those that lost."""
-    by_quantity: dict[str, list[Family]] = defaultdict(list)
-    for family in families:
-        stated = [other for other in by_quantity[family.quantity] if other.is_stated]
-        if family.is_stated and stated:  # As a bag spreads its joints over topics.
-            stated[0].columns |= family.columns
+    by_quantity: dict[str, list[ColumnGroup]] = defaultdict(list)
+    for group in groups:
+        stated = [other for other in by_quantity[group.quantity] if other.is_stated]
+        if group.is_stated and stated:  # As a bag spreads its joints over topics.
+            stated[0].columns |= group.columns
         else:
-            by_quantity[family.quantity].append(family)
+            by_quantity[group.quantity].append(group)
     best = {
-        quantity: min(rivals, key=lambda f: (not f.is_stated, -len(f.columns), f.doubt))
-        for quantity, rivals in by_quantity.items()
+        quantity: min(candidates, key=lambda f: (not f.is_stated, -len(f.columns), f.unknown_words))
+        for quantity, candidates in by_quantity.items()
     }
     lead = best.get("position") or best.get("target")
     best = {q: f for q, f in best.items() if f.is_stated or not lead or _shares_joints(f, lead)}
-    return best, [f for rivals in by_quantity.values() for f in rivals if f not in best.values()]
+    return best, [
+        group for own in by_quantity.values() for group in own if group not in best.values()
+    ]
 
 
-def _shares_joints(family: Family, lead: Family) -> bool:
+def _shares_joints(group: ColumnGroup, lead: ColumnGroup) -> bool:
     """Labels of another sort, in the same number, are taken to be in the same order."""
-    is_apart = not family.columns.keys() & lead.columns.keys()
-    is_unnamed = all(label.isdigit() or not label for label in family.columns)
-    if is_apart and is_unnamed and len(family.columns) == len(lead.columns):
-        family.columns = dict(zip(lead.columns, family.columns.values(), strict=True))
-    return bool(family.columns.keys() & lead.columns.keys())
+    is_apart = not group.columns.keys() & lead.columns.keys()
+    is_unnamed = all(label.isdigit() or not label for label in group.columns)
+    if is_apart and is_unnamed and len(group.columns) == len(lead.columns):
+        group.columns = dict(zip(lead.columns, group.columns.values(), strict=True))
+    return bool(group.columns.keys() & lead.columns.keys())
 
 
 def _guesses(
     table: Table, column: str, side: str, joints: Sequence[str], joint_count: int
-) -> Iterator[tuple[object, str, str, Family]]:
+) -> Iterator[tuple[object, str, str, ColumnGroup]]:
     joint, words = _without_joint(column, joints)
     is_bare = bool(joint) and not words  # A joint's name alone is likeliest its position.
     words = ["angle"] if is_bare else spelled_out(words)
@@ -193,20 +197,22 @@ def _guesses(
     if reading is None:
         return
     # A policy's action is often a target before its scale and offset.
-    doubt = int(is_bare or bool({"action", "actions"}.intersection(words)))
+    unknown_words = int(is_bare or bool({"action", "actions"}.intersection(words)))
     array = table.columns[column]
     is_gain_list = (
         reading.quantity in ("kp", "kd") and array.ndim == 1 and len(array) == joint_count
     )
     if (array.ndim == 2 and 1 < min(array.shape) <= _MAX_JOINTS) or is_gain_list:
-        family = Family(table, reading, array=column, doubt=doubt + len(reading.rest))
+        group = ColumnGroup(
+            table, reading, array=column, unknown_words=unknown_words + len(reading.rest)
+        )
         names = table.joint_names
         for index in range(min(array.shape)):
             yield (
                 column,
                 names[index] if len(names) == min(array.shape) else str(index),
                 f"{column}[{index}]",
-                family,
+                group,
             )
         return
     numbers = [word for word in reading.rest if word.isdigit()]
@@ -216,8 +222,10 @@ def _guesses(
     label = joint or (numbers[0] if is_named else "_".join(reading.rest))
     pattern = tuple(word for word in words if word not in (numbers if is_named else reading.rest))
     limb = others if label.isdigit() else ()
-    family = Family(table, reading, doubt=doubt + len(others) * is_named, limb=limb)
-    yield (is_bare, pattern), label, column, family
+    group = ColumnGroup(
+        table, reading, unknown_words=unknown_words + len(others) * is_named, limb=limb
+    )
+    yield (is_bare, pattern), label, column, group
 
 
 def _without_joint(column: str, joints: Sequence[str]) -> tuple[str, list[str]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gapmeter.core.arrays import Flags
-from gapmeter.recordings.column_words import names_time, words_of
+from gapmeter.recordings.importing.column_words import names_time, words_of
 from gapmeter.recordings.readers.table import Table, without_index
 from gapmeter.recordings.units import is_time_unit
 

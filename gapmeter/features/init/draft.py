@@ -7,6 +7,7 @@ from pathlib import Path
 from gapmeter.core.arguments import check_positive
 from gapmeter.core.files import Output, check_suffix
 from gapmeter.core.settings import FORMAT_VERSION, Section
+from gapmeter.core.spelling import option
 from gapmeter.features.init.log_guess import LogGuess
 from gapmeter.features.init.log_table import gains_in_name, write_log_table
 from gapmeter.features.init.samples import read_sample
@@ -52,7 +53,7 @@ def draft_robot(
         mapping = parse_mapping(Section("the draft", "log", tomllib.loads(str(document))["log"]))
         return document, read_runs(guess.sample.paths, mapping)
 
-    if "velocity" in guess.families:
+    if "velocity" in guess.groups:
         guess.learn_speeds(read_with_draft()[1])
     document, recordings = read_with_draft()
     findings = check_runs(recordings, robot, options)[0]
@@ -97,15 +98,16 @@ def _write_gains(
     document: Document, robot: Robot | None, guess: LogGuess, options: ReplayOptions
 ) -> None:
     given = {gain: value for gain in ("kp", "kd") if (value := getattr(options, gain)) is not None}
-    is_logged = "kp" in guess.families or bool(gains_in_name(guess))
+    is_logged = "kp" in guess.groups or bool(gains_in_name(guess))
     is_logged = is_logged or any("kp" in table.conditions for table in guess.sample.first)
-    if not given and (is_logged or "target" not in guess.families):
+    if not given and (is_logged or "target" not in guess.groups):
         return
     document.table("gains")
     if not given and robot and all(joint.drive.kp for joint in robot.mechanism.joints):
         document.guess("the log holds no gains, so the model's own servos stand in")
     elif not given:
-        document.comment("The log holds no gains. A replay needs them, here or as --kp and --kd.")
+        as_options = f"{option('kp')} and {option('kd')}"
+        document.comment(f"The log holds no gains. A replay needs them, here or as {as_options}.")
     for gain, example in (("kp", 20.0), ("kd", 0.5)):
         document.entry(gain, given.get(gain, example), is_off=gain not in given)
 

@@ -34,8 +34,8 @@ def match_labels(labels: Sequence[str], model: Sequence[str] | None) -> JointMat
         for label in labels:
             free = [joint for joint in model if joint not in matched.values()]
             found = [joint for joint in free if label not in matched and fits(label, joint)]
-            rivals = [x for x in labels if x not in matched and found and fits(x, found[0])]
-            if len(found) == len(rivals) == 1:
+            fitting = [x for x in labels if x not in matched and found and fits(x, found[0])]
+            if len(found) == len(fitting) == 1:
                 matched[label] = found[0]
                 guesses += [] if is_sure else [f"{label} is {found[0]}, as their names are alike"]
     left = [label for label in labels if label not in matched]

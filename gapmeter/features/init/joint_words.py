@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from gapmeter.recordings.column_words import name_words
+from gapmeter.recordings.importing.column_words import name_words
 
 Words = dict[str, tuple[str, ...]]
 PLACES = ({"left", "right"}, {"front", "middle", "rear"}, {"upper", "lower"})
@@ -22,11 +22,11 @@ _SPELLINGS = {
 }
 _SPELLED = {short: full.split() for full, own in _SPELLINGS.items() for short in own.split()}
 # As in LHipYaw and leftknee.
-_SEAMS = re.compile(r"(?<=[A-Z])(?=[A-Z][a-z])|(?i:(?<=left)|(?<=right)|(?=left|right))")
+_WORD_BREAKS = re.compile(r"(?<=[A-Z])(?=[A-Z][a-z])|(?i:(?<=left)|(?<=right)|(?=left|right))")
 
 
 def joint_words(names: Sequence[str]) -> Words:
-    split = {name: name_words(_SEAMS.sub(" ", name)) for name in names}
+    split = {name: name_words(_WORD_BREAKS.sub(" ", name)) for name in names}
     known = {word for words in split.values() for word in words}
 
     def spelled(word: str) -> list[str]:

@@ -7,14 +7,14 @@ import numpy as np
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
-from gapmeter.features.init.candidates import Family, best_families, find_families
+from gapmeter.features.init.candidates import ColumnGroup, best_groups, find_groups
 from gapmeter.features.init.joint_guess import match_labels
 from gapmeter.features.init.samples import Sample
 from gapmeter.features.init.scale_guess import (
+    Alternative,
     Angles,
-    Offer,
     Scaling,
-    as_share,
+    as_fraction,
     guess_angles,
     speed_unit,
 )
@@ -32,41 +32,41 @@ class LogGuess:
     """The decisions, with their reasons.
 
     Attributes:
-        families: The columns chosen for each quantity, and `rivals` those passed over.
-        set_aside: Columns that only the user can decide on, each with the reason.
+        groups: The columns chosen for each quantity, and `rejected` those passed over.
+        ambiguous: Columns that only the user can decide on, each with the reason.
         labels: The log's joints, for which `match` has the model's.
         scalings: By quantity, one for each label; `reasons` says why.
-        offers: By quantity, other scalings that would fit the numbers too.
+        alternatives: By quantity, other scalings that would fit the numbers too.
     """
 
     def __init__(self, sample: Sample, mechanism: Mechanism | None) -> None:
         self.sample, self._mechanism = sample, mechanism
         model = mechanism.joint_names if mechanism else None
         found = [
-            family
+            group
             for table in sample.first
-            for family in find_families(table, sample.side(table), model or ())
+            for group in find_groups(table, sample.side(table), model or ())
         ]
-        self.families, self.rivals = best_families(found)
-        self.set_aside = [
-            (self.families.pop(quantity), reason)
-            for quantity, family in list(self.families.items())
-            if (reason := self._doubt(family))
+        self.groups, self.rejected = best_groups(found)
+        self.ambiguous = [
+            (self.groups.pop(quantity), reason)
+            for quantity, group in list(self.groups.items())
+            if (reason := self._ambiguity(group))
         ]
-        if not self.families:
+        if not self.groups:
             names = listing((name for table in sample.first for name in table.columns), 8)
             raise InputError(
                 sample.paths[0],
                 f"no column's name says what it holds (found {names})",
                 "Name columns like knee.position and knee.target, or write [log] yourself",
             )
-        self.labels = _labels(self.families)
+        self.labels = _labels(self.groups)
         self.match = match_labels(self.labels, model)
         self.scalings: dict[str, list[Scaling]] = {}
-        self.offers: dict[str, Offer] = {}
+        self.alternatives: dict[str, Alternative] = {}
         self.reasons: dict[str, list[str]] = defaultdict(list)
         for quantity in (*ANGLES, *_SPEEDS):
-            if quantity in self.families and not self.families[quantity].stated_unit:
+            if quantity in self.groups and not self.groups[quantity].stated_unit:
                 self._guess_unit(quantity)
 
     def learn_speeds(self, runs: Sequence[Recording]) -> None:
@@ -79,28 +79,28 @@ class LogGuess:
             return
         medians = {name: float(np.median(values)) for name, values in ratios.items()}
         unit = speed_unit(float(np.median(list(medians.values()))))
-        for quantity in self.families.keys() & _SPEEDS - self.scalings.keys():
-            if not self.families[quantity].stated_unit:
+        for quantity in self.groups.keys() & _SPEEDS - self.scalings.keys():
+            if not self.groups[quantity].stated_unit:
                 self._all_in(quantity, unit, "by how fast the positions change")
         for quantity in () if unit else self.scalings.keys() & ANGLES:
             for place, item in self._angles(quantity).items():
-                share = as_share(item, medians.get(item.name))
+                share = as_fraction(item, medians.get(item.name))
                 if share and self.scalings[quantity][place] == Scaling():
                     self.scalings[quantity][place] = share
                     reason = f"{item.name} is 0 to 1 over its limits, as its velocity shows"
                     self.reasons[quantity].append(reason)
 
-    def _doubt(self, family: Family) -> str:
-        if family.quantity == "torque":
+    def _ambiguity(self, group: ColumnGroup) -> str:
+        if group.quantity == "torque":
             return "a torque could be measured or commanded"
-        if family.reading.is_plain_torque and "target" in self.families:
+        if group.reading.is_plain_torque and "target" in self.groups:
             return "beside a target it may be the PD law's own output"
-        if factor_to_si(family.quantity, family.stated_unit) is None:
-            return f"its unit, {family.stated_unit}, needs a `scale` to SI"
+        if factor_to_si(group.quantity, group.stated_unit) is None:
+            return f"its unit, {group.stated_unit}, needs a `scale` to SI"
         return ""
 
     def _guess_unit(self, quantity: str) -> None:
-        word = self.families[quantity].reading.unit
+        word = self.groups[quantity].reading.unit
         named = f"{word}/s" if quantity in _SPEEDS and word != "rpm" else word
         is_lerobot = any("fps" in table.conditions for table in self.sample.first)
         if word and factor_to_si(quantity, named):
@@ -108,14 +108,16 @@ class LogGuess:
         elif is_lerobot and quantity == "target" and "position" in self.scalings:
             self.scalings[quantity] = list(self.scalings["position"])
             self.reasons[quantity] = ["in the unit of the position, as LeRobot logs them"]
-            if "position" in self.offers:
-                self.offers[quantity] = self.offers["position"]
+            if "position" in self.alternatives:
+                self.alternatives[quantity] = self.alternatives["position"]
         elif quantity in ANGLES and (angles := self._angles(quantity)):
-            scalings, reasons, offer = guess_angles(list(angles.values()), is_lerobot)
+            scalings, reasons, alternative = guess_angles(list(angles.values()), is_lerobot)
             self.scalings[quantity] = self._by_label(angles, scalings)
             self.reasons[quantity] = reasons
-            if offer:
-                self.offers[quantity] = Offer(offer.when, self._by_label(angles, offer.scalings))
+            if alternative:
+                self.alternatives[quantity] = Alternative(
+                    alternative.when, self._by_label(angles, alternative.scalings)
+                )
 
     def _by_label(self, places: Iterable[int], scalings: list[Scaling]) -> list[Scaling]:
         by_place = dict(zip(places, scalings, strict=True))
@@ -127,14 +129,14 @@ class LogGuess:
 
     def _angles(self, quantity: str) -> dict[int, Angles]:
         """By the label's place."""
-        family = self.families[quantity]
+        group = self.groups[quantity]
         joints = {j.name: j for j in self._mechanism.joints} if self._mechanism else {}
-        tables = [family.table] if self.sample.sides else self.sample.tables
+        tables = [group.table] if self.sample.sides else self.sample.tables
         angles = {}
         for place, (label, name) in enumerate(zip(self.labels, self.match.joints, strict=True)):
-            values = family.values(label, tables)
+            values = group.values(label, tables)
             if quantity == "target":  # One that is switched off may hold anything.
-                gain = self.families["kp"].values(label, tables) if "kp" in self.families else ()
+                gain = self.groups["kp"].values(label, tables) if "kp" in self.groups else ()
                 acts = np.not_equal(gain, 0) if len(gain) == len(values) else True
                 values = values[acts & ~is_stop_value(values, quantity)]
             if name and values.size:
@@ -142,7 +144,7 @@ class LogGuess:
         return angles
 
 
-def _labels(families: dict[str, Family]) -> list[str]:
-    leading = [families[name] for name in ANGLES if name in families] or list(families.values())
-    labels = list(dict.fromkeys(label for family in leading for label in family.columns))
+def _labels(groups: dict[str, ColumnGroup]) -> list[str]:
+    leading = [groups[name] for name in ANGLES if name in groups] or list(groups.values())
+    labels = list(dict.fromkeys(label for group in leading for label in group.columns))
     return sorted(labels, key=int) if all(label.isdigit() for label in labels) else labels

@@ -4,7 +4,8 @@ import re
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
-from gapmeter.features.init.candidates import Family
+from gapmeter.core.spelling import option
+from gapmeter.features.init.candidates import ColumnGroup
 from gapmeter.features.init.clock_guess import ClockGuess, guess_clock
 from gapmeter.features.init.log_guess import LogGuess
 from gapmeter.features.init.scale_guess import Scaling
@@ -27,7 +28,7 @@ _MEANINGS = {
 
 def gains_in_name(guess: LogGuess) -> str:
     match = _GAINS_IN_NAME.search(guess.sample.paths[0].stem)
-    return f"*{match[1]}{{kp}}{match[2]}{{kd}}*" if match and "kp" not in guess.families else ""
+    return f"*{match[1]}{{kp}}{match[2]}{{kd}}*" if match and "kp" not in guess.groups else ""
 
 
 def write_log_table(document: Document, guess: LogGuess, rate: float | None) -> None:
@@ -35,7 +36,7 @@ def write_log_table(document: Document, guess: LogGuess, rate: float | None) -> 
     own_clocks = {}
     if rate:
         document.entry("rate", rate)
-    elif not all(family.table.clock for family in guess.families.values()):
+    elif not all(group.table.clock for group in guess.groups.values()):
         own_clocks = _write_clock(document, guess)
     for text in guess.match.guesses:
         document.guess(text)
@@ -45,32 +46,33 @@ def write_log_table(document: Document, guess: LogGuess, rate: float | None) -> 
     if pattern := gains_in_name(guess):
         document.guess("the file's name gives the gains, in SI")
         document.entry("file_name", pattern)
-    for family, reason in guess.set_aside:
-        document.guess(f"{family.title} is left out, as {reason}")
-    if guess.set_aside:
-        names = (f.array or name for f, _ in guess.set_aside for name in f.columns.values())
+    for group, reason in guess.ambiguous:
+        document.guess(f"{group.title} is left out, as {reason}")
+    if guess.ambiguous:
+        names = (f.array or name for f, _ in guess.ambiguous for name in f.columns.values())
         document.entry("ignore", list(dict.fromkeys(names)))
 
     document.table("log.columns")
-    for quantity in (name for name in JOINT_QUANTITIES if name in guess.families):
-        _write_quantity(document, guess, guess.families[quantity], own_clocks.get(quantity))
-    for family, _ in guess.set_aside:
-        if family.quantity in ("torque", "feedforward"):
-            document.comment(f"To use {family.title}, switch on one: measured, or commanded.")
+    for quantity in (name for name in JOINT_QUANTITIES if name in guess.groups):
+        _write_quantity(document, guess, guess.groups[quantity], own_clocks.get(quantity))
+    for group, _ in guess.ambiguous:
+        if group.quantity in ("torque", "feedforward"):
+            document.comment(f"To use {group.title}, switch on one: measured, or commanded.")
             for quantity in ("effort", "feedforward"):
-                document.entry(quantity, _columns(guess, family), is_off=True)
+                document.entry(quantity, _columns(guess, group), is_off=True)
 
 
 def _write_clock(document: Document, guess: LogGuess) -> dict[str, ClockGuess]:
     """Returns the clocks of the quantities that have their own."""
     clocks = {
         quantity: clock
-        for quantity, family in guess.families.items()
-        if (clock := guess_clock(family.table, next(iter(family.columns.values()))))
+        for quantity, group in guess.groups.items()
+        if (clock := guess_clock(group.table, next(iter(group.columns.values()))))
     }
     if not clocks:
         problem = "no column looks like rising time stamps"
-        raise InputError(guess.sample.paths[0], problem, "Give its rows a second with --rate")
+        cure = f"Give its rows a second with {option('rate')}"
+        raise InputError(guess.sample.paths[0], problem, cure)
     common = clocks.get("position") or next(iter(clocks.values()))
     if common.why:
         document.guess(f"{common.column} is the clock, {common.why}")
@@ -79,16 +81,16 @@ def _write_clock(document: Document, guess: LogGuess) -> dict[str, ClockGuess]:
 
 
 def _write_quantity(
-    document: Document, guess: LogGuess, family: Family, clock: ClockGuess | None
+    document: Document, guess: LogGuess, group: ColumnGroup, clock: ClockGuess | None
 ) -> None:
-    quantity, entry = family.quantity, dict[str, Value]()
-    if not family.is_stated:
-        rivals = [other.title for other in guess.rivals if other.quantity == quantity]
-        instead = f", rather than {listing(rivals)}" if rivals else ""
-        document.guess(f"{family.title} is {_MEANINGS[quantity]}, by its name{instead}")
-        entry["column"] = _columns(guess, family)
-    if family.table.path in guess.sample.sides:
-        entry["file"] = guess.sample.sides[family.table.path][1]
+    quantity, entry = group.quantity, dict[str, Value]()
+    if not group.is_stated:
+        others = [other.title for other in guess.rejected if other.quantity == quantity]
+        instead = f", rather than {listing(others)}" if others else ""
+        document.guess(f"{group.title} is {_MEANINGS[quantity]}, by its name{instead}")
+        entry["column"] = _columns(guess, group)
+    if group.table.path in guess.sample.sides:
+        entry["file"] = guess.sample.sides[group.table.path][1]
     if clock:
         document.guess(f"{quantity}: stamped by {clock.column}, from the same zero as the others")
         entry["time"] = _clock_value(clock)
@@ -96,9 +98,9 @@ def _write_quantity(
         document.guess(f"{quantity}: {reason}")
     if chosen := entry | _scaling_fields(guess.scalings.get(quantity, [])):
         document.entry(quantity, chosen["column"] if list(chosen) == ["column"] else chosen)
-    if offer := guess.offers.get(quantity):
-        document.comment(f"If {offer.when}, use this line in place of the one above.")
-        document.entry(quantity, entry | _scaling_fields(offer.scalings), is_off=True)
+    if alternative := guess.alternatives.get(quantity):
+        document.comment(f"If {alternative.when}, use this line in place of the one above.")
+        document.entry(quantity, entry | _scaling_fields(alternative.scalings), is_off=True)
 
 
 def _scaling_fields(scalings: list[Scaling]) -> dict[str, Value]:
@@ -111,15 +113,15 @@ def _scaling_fields(scalings: list[Scaling]) -> dict[str, Value]:
 
 
 def _renames(guess: LogGuess) -> bool:
-    is_stated = any(family.is_stated for family in guess.families.values())
+    is_stated = any(group.is_stated for group in guess.groups.values())
     return is_stated and guess.labels != guess.match.joints
 
 
-def _columns(guess: LogGuess, family: Family) -> str | list[str]:
+def _columns(guess: LogGuess, group: ColumnGroup) -> str | list[str]:
     """As one name with a field in it, where that gives them all."""
-    if family.array and len(family.columns) == len(guess.labels):
-        return family.array
-    columns = [family.columns.get(label, "") for label in guess.labels]
+    if group.array and len(group.columns) == len(guess.labels):
+        return group.array
+    columns = [group.columns.get(label, "") for label in guess.labels]
     if len(columns) == 1:
         return columns[0]
     fields = {

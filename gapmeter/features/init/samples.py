@@ -8,8 +8,8 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.recordings import store
-from gapmeter.recordings.column_words import COMMANDED, MEASURED, words_of
 from gapmeter.recordings.formats import read_tables
+from gapmeter.recordings.importing.column_words import COMMANDED, MEASURED, words_of
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.sources import find_logs, is_episode, tables_by_run

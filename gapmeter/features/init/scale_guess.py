@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.recordings.column_words import words_of
+from gapmeter.recordings.importing.column_words import words_of
 from gapmeter.simulators.model.mechanism import Joint
 from gapmeter.validation.ranges import largest_plausible
 from gapmeter.validation.series import extent
@@ -45,7 +45,7 @@ class Angles:
         return bool(_GRIPPERS.intersection(words_of(self.name)))
 
 
-class Offer(NamedTuple):
+class Alternative(NamedTuple):
     """The other way to read the same numbers, and when it is the right one."""
 
     when: str
@@ -55,7 +55,7 @@ class Offer(NamedTuple):
 class AngleGuess(NamedTuple):
     scalings: list[Scaling]
     reasons: list[str]
-    offer: Offer | None
+    alternative: Alternative | None
 
 
 def guess_angles(joints: list[Angles], is_lerobot: bool) -> AngleGuess:
@@ -97,11 +97,11 @@ def guess_angles(joints: list[Angles], is_lerobot: bool) -> AngleGuess:
         elif item in large or (large_in_arm and not item.slides):
             scalings[item] = Scaling("mm" if item.slides else "deg")
             guesses.append(f"{item.name} is in {scalings[item].unit}, as it reaches {high:.3g}")
-    offer = Offer(when, list((scalings | instead).values())) if instead else None
-    return AngleGuess(list(scalings.values()), guesses, offer)
+    alternative = Alternative(when, list((scalings | instead).values())) if instead else None
+    return AngleGuess(list(scalings.values()), guesses, alternative)
 
 
-def as_share(item: Angles, speed_ratio: float | None) -> Scaling | None:
+def as_fraction(item: Angles, speed_ratio: float | None) -> Scaling | None:
     """For a joint logged from 0 to 1 beside a velocity in SI."""
     fits = item.values.min() >= 0 and item.values.max() <= 1 and 1.5 < (speed_ratio or 0) < 7
     return _over_travel(item, 0, 1) if fits and item.limits else None

@@ -91,6 +91,6 @@ def _content_notes(run: Recording, robot: Robot | None) -> list[str]:
     if robot:
         known = {name.casefold() for name in robot.mechanism.joint_names}
         owners = dict.fromkeys(owner for owner, quantity in parts if quantity in JOINT_QUANTITIES)
-        if strangers := [owner for owner in owners if owner.casefold() not in known]:
-            notes.append(f"not joints of the model, so checked without it: {listing(strangers)}")
+        if unknown := [owner for owner in owners if owner.casefold() not in known]:
+            notes.append(f"not joints of the model, so checked without it: {listing(unknown)}")
     return notes

@@ -10,6 +10,7 @@ from pathlib import Path
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import MEGABYTE, check_readable, read_text, text_encoding
 from gapmeter.core.names import listing
+from gapmeter.core.spelling import option
 from gapmeter.features.success.rows import (
     COLUMNS,
     MAX_OUTCOMES,
@@ -95,7 +96,7 @@ def _check_header(path: Path, layout: Layout) -> None:
         raise InputError(
             path,
             "has no header with the columns policy, source and success",
-            "Add one; or, if this is a log, judge it with --robot and --task",
+            f"Add one; or, if this is a log, judge it with {option('robot')} and {option('task')}",
         )
     if lacking:
         raise InputError(

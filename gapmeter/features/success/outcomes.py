@@ -18,9 +18,9 @@ from gapmeter.features.success.rows import (
     parse_outcome,
 )
 from gapmeter.playback.joint_channels import where
-from gapmeter.recordings.copies import Originals
-from gapmeter.recordings.facts import OUTCOME
+from gapmeter.recordings.duplicates import DuplicateIndex
 from gapmeter.recordings.folders import OUTCOMES
+from gapmeter.recordings.importing.facts import OUTCOME
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.csv.reader import has_column
 from gapmeter.recordings.recording import Recording
@@ -164,7 +164,7 @@ def _add_runs(
     judged: list[JudgedRun] = []
     outcomes: list[Outcome] = []
     files, overruled, copies = [], [], []
-    originals = Originals[int]()
+    originals = DuplicateIndex[int]()
     for run in recordings:
         policy = as_text(run.conditions.get("policy")) or default_policy
         source = REAL

@@ -14,6 +14,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.extras import require
 from gapmeter.core.settings import Section
+from gapmeter.core.spelling import option
 from gapmeter.recordings.drivers.driver import Command, Driver, DriverFault, Reading
 from gapmeter.recordings.drivers.servo_bus.family import Family, Register, Reply
 from gapmeter.recordings.drivers.servo_bus.port import BusPort
@@ -25,7 +26,7 @@ STOP_REPEATS = 3
 # An older position is not held: the joint has moved on, and would jump back.
 FRESH_SECONDS = 0.1
 # About 3 degrees. A limp arm may rest this far past its servos' limits.
-SLACK_COUNTS = 32
+TOLERANCE_COUNTS = 32
 # A state is asked for in this many lengths, so that a late reply is not taken for the next.
 STATE_LENGTHS = 3
 
@@ -38,7 +39,7 @@ class ServoBus(Driver):
 
     def __init__(self, joints: Sequence[str], settings: Mapping[str, Any]) -> None:
         super().__init__(joints, settings)
-        self._where = f"--driver {self.family.name}"
+        self._where = option("driver", self.family.name)
         table = Section(self._where, "driver", settings)
         self._bus = read_bus_settings(table, self.joints, self.family.bauds)
         self._sdk = self._load_sdk()
@@ -102,7 +103,7 @@ class ServoBus(Driver):
     def write(self, command: Command) -> Command:
         wanted = self._bus.counts(command.target)
         goal = np.clip(wanted, self._low, self._high)
-        for index in np.flatnonzero(~(np.abs(goal - wanted) <= SLACK_COUNTS)):
+        for index in np.flatnonzero(~(np.abs(goal - wanted) <= TOLERANCE_COUNTS)):
             raise DriverFault(f"{self._bus.name(index)} cannot go to count {wanted[index]:.0f}")
         self._goal = goal
         is_first = not self._is_engaged
@@ -181,7 +182,7 @@ class ServoBus(Driver):
             )
 
     def _check_gain(self, name: str, gains: Floats, least: int) -> None:
-        top = self.family.top_gain
+        top = self.family.max_gain
         fits = (gains == gains[0]) & (gains == np.rint(gains)) & (gains >= least) & (gains <= top)
         for index in np.flatnonzero(~fits.all(axis=0)):
             raise self._refusal(
@@ -199,20 +200,26 @@ class ServoBus(Driver):
             if not self._is_known(model):
                 problem = f"has model number {model}, whose control table this driver does not know"
                 raise self._refusal(index, problem, "See docs/servos.md for the models")
-        replies = self._registers.insist(self.family.state)
+        replies = self._registers.read_with_retries(self.family.state)
         self._raise_on_errors(replies)
         self._position, _ = self._decode(replies)
         self._low, self._high = self._check_configuration()
         for extremes in self._planned:
             self._check_reach(extremes, "the range that its position limits allow")
         beyond = np.maximum(self._low - self._position, self._position - self._high)
-        for index in np.flatnonzero(beyond > SLACK_COUNTS).tolist():
+        for index in np.flatnonzero(beyond > TOLERANCE_COUNTS).tolist():
             problem = f"stands at count {self._position[index]:.0f}, outside its position limits"
             raise self._refusal(index, problem, "Move it inside them by hand")
         # Read now, as the first command has little more than a tick.
         family = self.family
-        lent = (*family.profile, family.kp, family.kd, *family.other_gains, family.eeprom_lock)
-        self._registers.remember([register for register in lent if register])
+        overridable = (
+            *family.profile,
+            family.kp,
+            family.kd,
+            *family.other_gains,
+            family.eeprom_lock,
+        )
+        self._registers.remember([register for register in overridable if register])
 
     def _prepare(self, goal: Floats) -> None:
         """Replace any stale goal before the profile goes. A goal may itself turn torque on."""
@@ -221,23 +228,23 @@ class ServoBus(Driver):
             self._registers.send(self.family.goal, goal)
             held = np.array(self._registers.get(self.family.goal))
             # A limp servo may keep its goal at its position, which is as safe.
-            if np.all((held == goal) | (np.abs(held - self._position) <= SLACK_COUNTS)):
+            if np.all((held == goal) | (np.abs(held - self._position) <= TOLERANCE_COUNTS)):
                 break
         else:
             raise DriverFault("the servos do not take their first goal")
         for register in self.family.profile:
-            self._registers.borrow(register, self._all(0))
+            self._registers.override(register, self._all(0))
 
     def _set_gains(self, command: Command) -> Command:
-        gains = np.clip(np.rint([command.kp, command.kd]), 0, self.family.top_gain)
+        gains = np.clip(np.rint([command.kp, command.kd]), 0, self.family.max_gain)
         if self._gains is None:
             if self.family.eeprom_lock:
-                self._registers.borrow(self.family.eeprom_lock, self._all(1))
+                self._registers.override(self.family.eeprom_lock, self._all(1))
             for register in self.family.other_gains:
-                self._registers.borrow(register, self._all(0))
+                self._registers.override(register, self._all(0))
         if self._gains is None or np.any(gains != self._gains):
-            self._registers.borrow(self.family.kp, [int(gain) for gain in gains[0]])
-            self._registers.borrow(self.family.kd, [int(gain) for gain in gains[1]])
+            self._registers.override(self.family.kp, [int(gain) for gain in gains[0]])
+            self._registers.override(self.family.kd, [int(gain) for gain in gains[1]])
             self._gains = gains
         return command._replace(kp=gains[0], kd=gains[1])
 

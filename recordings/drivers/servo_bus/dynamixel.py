@@ -14,7 +14,7 @@ from gapmeter.core.extras import require
 from gapmeter.recordings.drivers.driver import DriverFault, Reading
 from gapmeter.recordings.drivers.servo_bus.driver import ServoBus
 from gapmeter.recordings.drivers.servo_bus.family import Family, Register, Reply, name_errors
-from gapmeter.recordings.drivers.servo_bus.registers import SETUP_PATIENCE, Registers
+from gapmeter.recordings.drivers.servo_bus.registers import SETUP_TIMEOUT, Registers
 from gapmeter.recordings.drivers.servo_bus.settings import COUNTS_PER_TURN
 
 FIRMWARE = Register("Firmware Version", 6, 1)
@@ -29,7 +29,7 @@ MX_MODELS = {30, 311, 321}
 X_MODELS = {*range(1000, 1250, 10), 1001, 1011, 1101, 1111, 1270, 1280, 1310, 1710}
 POSITION_MODE = 3
 # Position mode ignores a larger one.
-TOP_HOMING_OFFSET = 1024
+MAX_HOMING_OFFSET = 1024
 VELOCITY_UNIT = 0.229 * 2 * math.pi / 60
 WATCHDOG_FIRMWARE = 38
 WATCHDOG_UNIT = 0.02
@@ -86,7 +86,7 @@ class DynamixelDriver(ServoBus):
         profile=(Register("Profile Acceleration", 108, 4), Register("Profile Velocity", 112, 4)),
         kp=Register("Position P Gain", 84, 2),
         kd=Register("Position D Gain", 80, 2),
-        top_gain=16_383,
+        max_gain=16_383,
         other_gains=(
             Register("Position I Gain", 82, 2),
             Register("Feedforward 2nd Gain", 88, 2),
@@ -116,7 +116,7 @@ class DynamixelDriver(ServoBus):
     def _check_configuration(self) -> tuple[Floats, Floats]:
         self._expect(MODE, POSITION_MODE, "Set Position Control Mode with DYNAMIXEL Wizard")
         offsets = np.array(self._registers.get(HOMING_OFFSET), dtype=np.uint32).astype(np.int32)
-        turned = self._position - np.where(np.abs(offsets) <= TOP_HOMING_OFFSET, offsets, 0)
+        turned = self._position - np.where(np.abs(offsets) <= MAX_HOMING_OFFSET, offsets, 0)
         # A limp servo counts past a turn, and drops the whole turns when its torque comes on.
         for index in np.flatnonzero((turned < 0) | (turned >= COUNTS_PER_TURN)):
             problem = f"has been turned past its encoder's end, to {self._position[index]:.0f}"
@@ -144,7 +144,7 @@ class DynamixelDriver(ServoBus):
     def _hardware_error(self, reply: Reply) -> str:
         if not reply.error & ALERT:
             return ""
-        replies = self._registers.ask(HARDWARE_ERROR, SETUP_PATIENCE)
+        replies = self._registers.ask(HARDWARE_ERROR, SETUP_TIMEOUT)
         statuses = {each.servo_id: each.data[0] for each in replies}
         error = name_errors(statuses.get(reply.servo_id, 0), ERRORS) or "a hardware error"
         return f"{error}, which it keeps until its power is cycled"

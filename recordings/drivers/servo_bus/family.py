@@ -43,7 +43,7 @@ class Family(NamedTuple):
     profile: tuple[Register, ...]
     kp: Register
     kd: Register
-    top_gain: int
+    max_gain: int
     other_gains: tuple[Register, ...]
     eeprom_lock: Register | None = None
 

@@ -80,7 +80,7 @@ class FeetechDriver(ServoBus):
         ),
         kp=Register("P coefficient", 21, 1),
         kd=Register("D coefficient", 22, 1),
-        top_gain=254,
+        max_gain=254,
         other_gains=(Register("I coefficient", 23, 1),),
         eeprom_lock=Register("EEPROM lock", 55, 1),
     )

@@ -18,11 +18,11 @@ class BusPort:
     that babbles, and stays "in use" after an exception, so that a stop would not be sent.
 
     Attributes:
-        patience: How many seconds after a packet its replies are waited for.
+        timeout: How many seconds after a packet its replies are waited for.
     """
 
     def __init__(self, pyserial: ModuleType, name: str, baud: int) -> None:
-        self.name, self.patience = name, 0.0
+        self.name, self.timeout = name, 0.0
         self._deadline = 0.0
         self._bytes_in_time: int | None = None
         self._serial = pyserial.Serial(
@@ -52,7 +52,7 @@ class BusPort:
     def writePort(self, packet: Sequence[int]) -> int:
         with self._faults():
             written = int(self._serial.write(bytes(packet)))
-        self._deadline, self._bytes_in_time = time.monotonic() + self.patience, None
+        self._deadline, self._bytes_in_time = time.monotonic() + self.timeout, None
         return written
 
     def readPort(self, length: int) -> bytes:
@@ -67,7 +67,7 @@ class BusPort:
             return bytes(self._serial.read(length))
 
     def setPacketTimeout(self, _: int) -> None:
-        """The wait is `patience`, whatever the packet's length."""
+        """The wait is `timeout`, whatever the packet's length."""
 
     def isPacketTimeout(self) -> bool:
         return self._bytes_in_time == 0

@@ -11,7 +11,7 @@ from gapmeter.recordings.drivers.servo_bus.family import Family, Register, Reply
 from gapmeter.recordings.drivers.servo_bus.port import BusPort
 from gapmeter.recordings.drivers.servo_bus.settings import BusSettings
 
-SETUP_PATIENCE = 0.2
+SETUP_TIMEOUT = 0.2
 SETUP_TRIES = 3
 
 
@@ -25,11 +25,11 @@ class Registers(ABC):
         self._exchange = family.exchange_seconds(len(bus.ids), bus.baud)
         self._tick = self._exchange + bus.latency
         self._found: dict[Register, list[int]] = {}
-        self._borrowed: dict[Register, list[int]] = {}
+        self._overridden: dict[Register, list[int]] = {}
 
     def model_number(self, servo_id: int) -> int | None:
         """None if that servo does not answer."""
-        self.port.patience = SETUP_PATIENCE + self._tick
+        self.port.timeout = SETUP_TIMEOUT + self._tick
         for _ in range(SETUP_TRIES):
             # The SDKs index past the end of a reply that is sound and too short.
             with suppress(IndexError):
@@ -37,9 +37,9 @@ class Registers(ABC):
                     return model
         return None
 
-    def ask(self, register: Register, patience: float) -> list[Reply]:
+    def ask(self, register: Register, timeout: float) -> list[Reply]:
         """The servos' replies in order, as far as the first that is garbled or missing."""
-        self.port.patience = patience
+        self.port.timeout = timeout
         self._sync_read(register)
         replies: list[Reply] = []
         while len(replies) < len(self._bus.ids):
@@ -51,9 +51,9 @@ class Registers(ABC):
                 replies.append(reply)
         return replies
 
-    def insist(self, register: Register) -> list[Reply]:
+    def read_with_retries(self, register: Register) -> list[Reply]:
         for attempt in range(SETUP_TRIES):
-            replies = self.ask(register, SETUP_PATIENCE + self._tick)
+            replies = self.ask(register, SETUP_TIMEOUT + self._tick)
             if len(replies) == len(self._bus.ids):
                 if attempt:
                     # That may have been the earlier reply, with this one's still to come.
@@ -62,7 +62,7 @@ class Registers(ABC):
         raise DriverFault(f"{self._bus.name(len(replies))} does not report its {register.name}")
 
     def get(self, register: Register) -> list[int]:
-        return [int.from_bytes(reply.data, "little") for reply in self.insist(register)]
+        return [int.from_bytes(reply.data, "little") for reply in self.read_with_retries(register)]
 
     def send(self, register: Register, values: Iterable[float]) -> None:
         """Nothing acknowledges it."""
@@ -80,23 +80,23 @@ class Registers(ABC):
         raise DriverFault(f"the servos do not take {values} as their {register.name}")
 
     def remember(self, registers: Sequence[Register]) -> None:
-        """Read those that may be borrowed."""
+        """Read those that may be overridden."""
         self._found = {register: self.get(register) for register in registers}
 
-    def borrow(self, register: Register, values: list[int]) -> None:
+    def override(self, register: Register, values: list[int]) -> None:
         """Set a register until `restore`."""
-        if values == self._found[register] and register not in self._borrowed:
+        if values == self._found[register] and register not in self._overridden:
             # The power may have been cycled between two trials.
             self.send(register, values)
         else:
-            self._borrowed.setdefault(register, self._found[register])
+            self._overridden.setdefault(register, self._found[register])
             self.set(register, values)
 
     def restore(self) -> None:
         """Last first, so that the EEPROM is unlocked only once the gains are seen to be back."""
         is_answering = True
-        while self._borrowed:
-            register, values = self._borrowed.popitem()
+        while self._overridden:
+            register, values = self._overridden.popitem()
             if is_answering:
                 try:
                     self.set(register, values)

@@ -13,7 +13,7 @@ from gapmeter.core.settings import Section
 
 COUNTS_PER_TURN = 4096
 RADIANS_PER_COUNT = 2 * math.pi / COUNTS_PER_TURN
-TOP_ID = 252
+MAX_ID = 252
 USB_LATENCY = 0.004
 
 
@@ -53,8 +53,8 @@ def read_bus_settings(table: Section, joints: Sequence[str], bauds: Sequence[int
     if not 0 < latency <= 0.1:
         raise table.error("latency", f"{latency:g} is out of range", "Give seconds, up to 0.1")
     ids = _by_joint(table, "ids", joints, None)
-    if not set(ids) <= set(range(TOP_ID + 1)) or len(set(ids)) < len(ids):
-        cure = f"Give each joint a whole number of its own, from 0 to {TOP_ID}"
+    if not set(ids) <= set(range(MAX_ID + 1)) or len(set(ids)) < len(ids):
+        cure = f"Give each joint a whole number of its own, from 0 to {MAX_ID}"
         raise table.error("ids", f"{table.entries['ids']} cannot be the servos' ids", cure)
     zeros = _by_joint(table, "zeros", joints, COUNTS_PER_TURN // 2)
     signs = _by_joint(table, "signs", joints, 1)

@@ -13,7 +13,7 @@ from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.extras import require
 from gapmeter.recordings.drivers.driver import Command, Driver, DriverFault, Reading
 from gapmeter.recordings.drivers.unitree.messages import LOW_COMMAND, LOW_STATE, Message, checksum
-from gapmeter.recordings.drivers.unitree.settings import MAX_KD, WHERE, read_unitree_settings
+from gapmeter.recordings.drivers.unitree.settings import MAX_KD, read_unitree_settings, where
 from gapmeter.recordings.drivers.unitree.states import StateStream
 
 if TYPE_CHECKING:
@@ -38,8 +38,8 @@ _IMU_CHANNELS = tuple(f"base.{name}" for name in ("qw", "qx", "qy", "qz", "wx", 
 # Bits of `bit_flag`. A sound robot sets others, such as that for a remote which is off.
 _BOARD_FAULTS = {0x80: "its motors have stopped answering", 0x02: "its current protection tripped"}
 # A temperature is a byte for -100 to 150 °C.
-_TOP_TEMPERATURE = 150
-_RIVAL = f"something else is sending commands on {LOW_COMMAND.topic}"
+_MAX_TEMPERATURE = 150
+_OTHER_CONTROLLER = f"something else is sending commands on {LOW_COMMAND.topic}"
 
 
 class UnitreeDriver(Driver):
@@ -52,14 +52,14 @@ class UnitreeDriver(Driver):
         self._options = read_unitree_settings(settings)
         self.is_hardware = not self._options.on_loopback  # Only a simulator answers there.
         self._motors = np.array(_motor_numbers(self.joints), dtype=int)
-        require("cyclonedds", "unitree", WHERE)
+        require("cyclonedds", "unitree", where())
         # In the order of a Command.
         self._limits = np.empty((5, len(self.joints)))
         self._limits[:4] = [[_MAX_ANGLE], [_MAX_SPEED], [_MAX_KP], [MAX_KD]]
         self._limits[4] = _MAX_TORQUES[self._motors]
         self._floors = -self._limits * [[1], [1], [0], [0], [1]]
         self._message = _damping(self._options.stop_damping)
-        self._stop_wire = _sealed(self._message)
+        self._stop_wire = _with_checksum(self._message)
         self._states = StateStream(self._options.verify_crc)
         self._latest = LOW_STATE.blank()
         self._link: Link | None = None
@@ -68,12 +68,12 @@ class UnitreeDriver(Driver):
     def check(self, plan: Command, motor: str) -> None:
         if motor != "pd":
             raise InputError(
-                WHERE,
+                where(),
                 f"a Go2's motors take PD gains in SI units, and this robot's motor is {motor!r}",
                 'Set motor = "pd" in robot.toml',
             )
         if problem := self._excess(np.stack(np.broadcast_arrays(*plan), axis=-2)):
-            raise InputError(WHERE, problem, "Plan a gentler motion, with gains in SI units")
+            raise InputError(where(), problem, "Plan a gentler motion, with gains in SI units")
 
     def open(self) -> None:
         from gapmeter.recordings.drivers.unitree.link import Link
@@ -81,21 +81,21 @@ class UnitreeDriver(Driver):
         interfaces = [name for _, name in socket.if_nameindex()]
         if self._options.interface not in interfaces:
             raise InputError(
-                f"{WHERE}, driver.interface",
+                f"{where()}, driver.interface",
                 f"this machine has no interface {self._options.interface!r}",
                 suggest(self._options.interface, interfaces),
             )
         link = Link(self._options)
         self._states = StateStream(self._options.verify_crc)
         try:
-            has_rival = self._listen(link)
+            has_other_controller = self._listen(link)
             _await_listener(link)
             if self._release_mode(link):
-                link.heard_rival()  # Those were the mode's own commands.
-                has_rival = self._listen(link)
-            if has_rival:
+                link.heard_other_controller()  # Those were the mode's own commands.
+                has_other_controller = self._listen(link)
+            if has_other_controller:
                 cure = "End any other controller, such as one on the robot's own computer"
-                raise InputError(WHERE, _RIVAL, cure)
+                raise InputError(where(), _OTHER_CONTROLLER, cure)
         except BaseException:
             link.close()
             raise
@@ -105,11 +105,11 @@ class UnitreeDriver(Driver):
 
     def read(self) -> Reading | None:
         link = self._connected()
-        if link.heard_rival():
+        if link.heard_other_controller():
             if not self._driving:
                 # Nothing of ours needs stopping, so leave the robot to it.
                 self.close()
-            raise DriverFault(_RIVAL)
+            raise DriverFault(_OTHER_CONTROLLER)
         state = self._newest_state(link)
         self.lost = self._states.lost
         if state is None:
@@ -136,7 +136,7 @@ class UnitreeDriver(Driver):
         for field, row in zip(_COMMAND_FIELDS, rounded, strict=True):
             motors[field][self._motors] = row
         self._driving = True
-        link.send(_sealed(self._message))
+        link.send(_with_checksum(self._message))
         return Command(*rounded.astype(float))
 
     def stop(self) -> None:
@@ -184,7 +184,7 @@ class UnitreeDriver(Driver):
         arrivals = link.take_states()
         now = time.monotonic()
         if len(arrivals) == link.backlog:
-            self._states.excuse_gap()
+            self._states.ignore_next_gap()
         newest = None
         for wire, sent in arrivals:
             state = self._states.accept(wire, sent, now)
@@ -194,7 +194,7 @@ class UnitreeDriver(Driver):
 
     def _watch_temperature(self, motors: Message) -> None:
         temperatures = motors["temperature"][: len(MOTORS)].astype(int)
-        temperatures[temperatures > _TOP_TEMPERATURE] -= 256
+        temperatures[temperatures > _MAX_TEMPERATURE] -= 256
         hottest = int(temperatures.argmax())
         if temperatures[hottest] > self._options.max_temperature:
             raise DriverFault(
@@ -208,17 +208,17 @@ class UnitreeDriver(Driver):
             time.monotonic() + CONNECT_SECONDS,
             self._states.sound + _STATES_TO_CONNECT,
         )
-        found = has_rival = False
+        found = has_other_controller = False
         while time.monotonic() < deadline:
             self._newest_state(link)
-            has_rival |= link.heard_rival()
+            has_other_controller |= link.heard_other_controller()
             if not found and self._states.sound >= enough:
                 found, deadline = True, time.monotonic() + _LISTEN_SECONDS
             # Short, as the soonest arrival sets the clocks.
             time.sleep(0.0005)
         if not found:
-            raise InputError(WHERE, *self._why_not_found())
-        return has_rival
+            raise InputError(where(), *self._why_not_found())
+        return has_other_controller
 
     def _release_mode(self, link: Link) -> bool:
         """Turn off whichever of the robot's own controllers is on. True if one was."""
@@ -227,7 +227,7 @@ class UnitreeDriver(Driver):
         deadline, released = time.monotonic() + RELEASE_SECONDS, None
         while (mode := link.switcher.mode(RELEASE_SECONDS / 15)) != "":
             if time.monotonic() > deadline:
-                raise InputError(WHERE, *_why_not_released(mode or released))
+                raise InputError(where(), *_why_not_released(mode or released))
             if mode is not None:
                 self._refuse_to_drop(link, mode)
                 link.switcher.release(RELEASE_SECONDS / 3)
@@ -240,7 +240,7 @@ class UnitreeDriver(Driver):
         knees = self._latest["motor_state"]["tau_est"][2 : len(MOTORS) : 3]
         if not knees.mean() < _CARRYING_TORQUE:
             raise InputError(
-                WHERE,
+                where(),
                 f"the robot stands under its own mode {mode!r}, and would fall without it",
                 "Lay it down with the remote, or hang it up",
             )
@@ -289,7 +289,7 @@ def _await_listener(link: Link) -> None:
     while not link.is_heard():
         if time.monotonic() > deadline:
             raise InputError(
-                WHERE,
+                where(),
                 f"the robot sends its state, but nothing listens on {LOW_COMMAND.topic}",
                 "Check that this Go2 allows low-level control",
             )
@@ -303,13 +303,13 @@ def _motor_numbers(joints: Sequence[str]) -> list[int]:
         number = by_name.get(_plain(joint))
         if number is None:
             raise InputError(
-                WHERE,
+                where(),
                 f"a Go2 has no joint {joint!r}",
                 f"Give the model's joints Unitree's names. {suggest(joint, MOTORS)}",
             )
         if number in taken:
             raise InputError(
-                WHERE, f"{taken[number]!r} and {joint!r} name the same motor", "Rename one"
+                where(), f"{taken[number]!r} and {joint!r} name the same motor", "Rename one"
             )
         taken[number] = joint
     return list(taken)
@@ -329,6 +329,6 @@ def _damping(kd: float) -> Message:
     return message
 
 
-def _sealed(message: Message) -> bytes:
+def _with_checksum(message: Message) -> bytes:
     message["crc"] = checksum(message)
     return LOW_COMMAND.encode(message)

@@ -63,7 +63,7 @@ class Link:
             self._states = DataReader(
                 self._participant, states, Qos(unreliable, Policy.History.KeepLast(self.backlog))
             )
-            self._rivals = DataReader(
+            self._other_commands = DataReader(
                 self._participant, commands, Qos(unreliable, Policy.IgnoreLocal.Participant)
             )
             # The default, as the maker's is: reliable and one deep, so it never blocks.
@@ -82,9 +82,9 @@ class Link:
             for sample in _take(self._states, self.backlog)
         ]
 
-    def heard_rival(self) -> bool:
+    def heard_other_controller(self) -> bool:
         """Whether anything else has sent a command since the last call."""
-        return bool(_take(self._rivals, 2))
+        return bool(_take(self._other_commands, 2))
 
     def send(self, wire: bytes) -> None:
         try:

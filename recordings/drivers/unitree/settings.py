@@ -1,4 +1,4 @@
-"""The options of `--driver unitree`."""
+"""The `[driver]` table of a Unitree Go2."""
 
 import re
 from collections.abc import Mapping
@@ -6,8 +6,8 @@ from ipaddress import IPv4Address
 from typing import Any, NamedTuple
 
 from gapmeter.core.settings import Section
+from gapmeter.core.spelling import option
 
-WHERE = "--driver unitree"
 MAX_KD = 10.0
 _LOOPBACK = "lo"
 _MAX_DOMAIN = 232
@@ -41,8 +41,13 @@ class UnitreeSettings(NamedTuple):
         return self.interface == _LOOPBACK
 
 
+def where() -> str:
+    """How an error names this driver."""
+    return option("driver", "unitree")
+
+
 def read_unitree_settings(entries: Mapping[str, Any]) -> UnitreeSettings:
-    section = Section(WHERE, "driver", entries).allowing(*_KEYS)
+    section = Section(where(), "driver", entries).allowing(*_KEYS)
     interface = _interface(section)
     domain = section.number("domain", 0.0)
     if not (domain.is_integer() and 0 <= domain <= _MAX_DOMAIN):

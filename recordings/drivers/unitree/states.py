@@ -10,7 +10,7 @@ _TICK_WRAP = 2**32
 # How fast two quartz clocks may drift apart.
 _CLOCK_DRIFT = 1e-4
 # A simulator's tick is its own time, which stands between its steps. Any longer, and it is frozen.
-_LONGEST_TICK = 0.05
+_MAX_TICK_SECONDS = 0.05
 
 
 class StateStream:
@@ -33,7 +33,7 @@ class StateStream:
         self._may_have_skipped = False
         self._last_sent = self._clock_offset = math.inf
 
-    def excuse_gap(self) -> None:
+    def ignore_next_gap(self) -> None:
         """The states before the next one were not collected, which is no fault of the link."""
         self._may_have_skipped = True
 
@@ -42,7 +42,7 @@ class StateStream:
         state = LOW_STATE.decode(wire)
         if state is not None and self._is_intact(state):
             tick, motors = int(state["tick"]), state["motor_state"].tobytes()
-            is_recent = 0 <= sent - self._tick_began < _LONGEST_TICK
+            is_recent = 0 <= sent - self._tick_began < _MAX_TICK_SECONDS
             is_repeat = tick == self._tick and tick != 0 and is_recent
             if is_repeat and motors == self._motors:
                 return None  # Nothing is lost, and a later stamp would make it wrong.

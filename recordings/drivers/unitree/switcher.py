@@ -33,7 +33,7 @@ Response = _struct("Response_", header=_ResponseHeader, data=str, binary=_OCTETS
 
 
 class MotionSwitcher:
-    """Each call waits at most `patience` seconds for its answer."""
+    """Each call waits at most `timeout` seconds for its answer."""
 
     def __init__(self, participant: Any) -> None:
         self._writer = DataWriter(participant, Topic(participant, f"{TOPIC}/request", Request))
@@ -43,21 +43,21 @@ class MotionSwitcher:
     def is_there(self) -> bool:
         return bool(self._reader.get_matched_publications())
 
-    def mode(self, patience: float) -> str | None:
+    def mode(self, timeout: float) -> str | None:
         """The name of the one that is on, "" if none is, and None if the robot does not say."""
         try:
-            name = json.loads(self._call(_CHECK_MODE, patience))["name"]
+            name = json.loads(self._call(_CHECK_MODE, timeout))["name"]
         except (ValueError, KeyError, TypeError, RecursionError):
             return None
         return name if isinstance(name, str) else None
 
-    def release(self, patience: float) -> None:
+    def release(self, timeout: float) -> None:
         """Only `mode` shows whether it worked."""
-        self._call(_RELEASE_MODE, patience)
+        self._call(_RELEASE_MODE, timeout)
 
-    def _call(self, api: int, patience: float) -> str:
+    def _call(self, api: int, timeout: float) -> str:
         """The answer's data, which is empty after a failure. Others' answers come here too."""
-        identity, deadline = _Identity(time.monotonic_ns(), api), time.monotonic() + patience
+        identity, deadline = _Identity(time.monotonic_ns(), api), time.monotonic() + timeout
         try:
             self._writer.write(Request(_Header(identity, _Lease(0), _Policy(0, False)), "{}", []))
             while time.monotonic() < deadline:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gapmeter.core.errors import InputError
+from gapmeter.core.spelling import command
 from gapmeter.recordings.readers.csv.numbers import parse_list, parse_number
 from gapmeter.recordings.units import is_time_unit
 
@@ -17,6 +18,10 @@ BLANKS = " "
 _SEPARATORS = (",", ";", "\t", "|", BLANKS)
 _NAME_WITH_UNIT = re.compile(r"(.*?)[(\[]([^\d(\[].{0,15})[)\]]")
 _NUMBERED = re.compile(r"column_\d+", re.IGNORECASE)
+
+
+class NoHeaderError(InputError):
+    """No line names the clock and has numbers beneath it."""
 
 
 @dataclass(frozen=True)
@@ -69,11 +74,11 @@ def _no_header(path: Path, head: Sequence[str], clocks: Sequence[str]) -> InputE
     start = f"the file starts with {next((x.strip() for x in head if x.strip()), '')[:80]!r}"
     if not clocks:
         return InputError(path, f"found no table of numbers ({start})", "Check that it is a log")
-    return InputError(
+    return NoHeaderError(
         path,
         f"found no header with a column {clocks[0]!r} that has numbers beneath it ({start})",
         f"Call the column of seconds {clocks[0]!r}, or name it under [log] in robot.toml; "
-        "`gapmeter init` drafts one",
+        f"{command('init')} drafts one",
     )
 
 

@@ -24,11 +24,12 @@ from gapmeter.recordings.readers.csv.layout import (
     find_layout,
     split_line,
 )
-from gapmeter.recordings.readers.rostopic import JointStateRows, holds_joint_states
+from gapmeter.recordings.readers.csv.rostopic import JointStateRows, holds_joint_states
 from gapmeter.recordings.readers.split_stamps import with_joined_stamps
 from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.recording import MAX_VALUES
 
+SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".log")
 MAX_BYTES = 8192 * MEGABYTE
 MAX_LINE_LENGTH = MEGABYTE
 _BLOCK_CHARACTERS = 2 * MEGABYTE

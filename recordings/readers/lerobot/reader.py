@@ -24,7 +24,7 @@ from gapmeter.recordings.readers.lerobot.layout import (
     find_root,
     read_info,
 )
-from gapmeter.recordings.readers.parquet_reader import Column, open_parquet
+from gapmeter.recordings.readers.parquet import Column, open_parquet
 from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.recording import Condition
 

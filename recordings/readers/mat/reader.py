@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import MEGABYTE
-from gapmeter.recordings.readers import hdf5_reader
+from gapmeter.recordings.readers import hdf5
 from gapmeter.recordings.readers.array_catalog import Catalog
 from gapmeter.recordings.readers.array_files import (
     COMPLEX,
@@ -73,8 +73,8 @@ def read_mat(path: Path, request: Request) -> list[Table]:
                 "Save it again with save('log.mat', '-v7'), in MATLAB or Octave",
             )
         if struct.unpack(f"{order}H", header[124:126])[0] == _VERSION_7_3:
-            with hdf5_reader.open_hdf5(path) as hdf5_file:
-                hdf5_reader.walk(catalog, hdf5_file, _describe_hdf5)
+            with hdf5.open_hdf5(path) as hdf5_file:
+                hdf5.walk(catalog, hdf5_file, _describe_hdf5)
                 return [catalog.table()]
         _describe_variables(catalog, file, order)
         return [catalog.table()]
@@ -95,7 +95,7 @@ def _char_rows(codes: NDArray[Any], dimensions: Shape) -> list[str]:
 def _describe_hdf5(catalog: Catalog, name: str, member: Any) -> bool:
     if name.startswith("#"):  # MATLAB's own store for the contents of cells and objects.
         return False
-    matlab_class = hdf5_reader.text_attribute(member, "MATLAB_class")
+    matlab_class = hdf5.text_attribute(member, "MATLAB_class")
     if isinstance(member, h5py.Group):
         if matlab_class != "struct":
             catalog.add_closed_group(
@@ -119,7 +119,7 @@ def _describe_hdf5(catalog: Catalog, name: str, member: Any) -> bool:
     elif member.dtype.names:
         catalog.add_flawed(name, COMPLEX)
     else:
-        blocks = partial(hdf5_reader.blocks, member)
+        blocks = partial(hdf5.blocks, member)
         catalog.add_blocks(name, member.dtype, _squeezed(dimensions), blocks, column_major=True)
     return False
 
@@ -134,8 +134,8 @@ def _hdf5_texts(dataset: h5py.Dataset) -> list[str]:
     items = [dataset.file[reference] for reference in dataset[()].flat] if is_cell else [dataset]
     texts = []
     for item in items:
-        is_char = hdf5_reader.text_attribute(item, "MATLAB_class") == "char"
-        if not is_char or hdf5_reader.storage_flaw(item) or item.nbytes > 64 * MAX_NAME_BYTES:
+        is_char = hdf5.text_attribute(item, "MATLAB_class") == "char"
+        if not is_char or hdf5.storage_flaw(item) or item.nbytes > 64 * MAX_NAME_BYTES:
             return []
         if "MATLAB_empty" not in item.attrs:
             texts += _char_rows(item[()].ravel(), item.shape[::-1])

@@ -56,21 +56,21 @@ class _Anchors(NamedTuple):
         return np.asarray(np.interp(received, self.received, self.header) + beyond * self.speed())
 
 
-def choose_clocks(topics: dict[str, Stamps], leaders: list[str]) -> tuple[dict[str, Clock], str]:
-    """The first of `leaders` that has sound header stamps sets the clock. Also returns a note."""
+def choose_clocks(topics: dict[str, Stamps], candidates: list[str]) -> tuple[dict[str, Clock], str]:
+    """The first candidate with valid header stamps sets the clock. Also returns a note."""
     flaws = {name: _flaw(stamps) for name, stamps in topics.items()}
     anchors = {
         name: _anchors(received, header)
         for name, (received, header) in topics.items()
         if header is not None and not flaws[name]
     }
-    leader = next((name for name in leaders if name in anchors), None)
+    reference = next((name for name in candidates if name in anchors), None)
     clocks = {}
     treated: dict[str, list[str]] = defaultdict(list)
     for name, (received, header) in topics.items():
-        carried = anchors[leader].header_time(received) if leader else received
-        if leader and header is not None and name in anchors:
-            if name == leader or _agree(anchors[name], anchors[leader]):
+        carried = anchors[reference].header_time(received) if reference else received
+        if reference and header is not None and name in anchors:
+            if name == reference or _agree(anchors[name], anchors[reference]):
                 missing = np.isnan(header)
                 if missing.any():
                     clocks[name] = Clock(ALIGNED, np.where(missing, carried, header))
@@ -84,8 +84,8 @@ def choose_clocks(topics: dict[str, Stamps], leaders: list[str]) -> tuple[dict[s
         how = "receive times" if carried is received else "receive times moved onto that clock"
         treated[how].append(f"{name} ({flaws[name]})" if flaws[name] else name)
     parts = [f"{how} for {listing(names)}" for how, names in treated.items()]
-    if leader and len(treated) > 1:
-        parts.insert(0, _relation(leader, anchors[leader]))
+    if reference and len(treated) > 1:
+        parts.insert(0, _relation(reference, anchors[reference]))
     return clocks, f"time: {'; '.join(parts)}"
 
 
@@ -120,15 +120,15 @@ def _anchors(received: Floats, header: Floats) -> _Anchors:
     return _Anchors(received[chosen], header[chosen])
 
 
-def _agree(anchors: _Anchors, leader: _Anchors) -> bool:
-    apart = np.abs(leader.header_time(anchors.received) - anchors.header)
-    return bool(np.percentile(apart, 90) <= MAX_LAG * max(leader.speed(), 1))
+def _agree(anchors: _Anchors, reference: _Anchors) -> bool:
+    apart = np.abs(reference.header_time(anchors.received) - anchors.header)
+    return bool(np.percentile(apart, 90) <= MAX_LAG * max(reference.speed(), 1))
 
 
-def _relation(leader: str, anchors: _Anchors) -> str:
+def _relation(reference: str, anchors: _Anchors) -> str:
     lag = float(np.median(anchors.received - anchors.header))
     if anchors.is_recorder_clock():
-        return f"{leader} arrives {abs(lag) * 1000:.1f} ms after its header stamps"
+        return f"{reference} arrives {abs(lag) * 1000:.1f} ms after its header stamps"
     side = "behind" if lag > 0 else "ahead of"
     pace = f" and {anchors.speed():.2f} times as fast" if abs(anchors.speed() - 1) > 0.01 else ""
-    return f"the header clock of {leader} is {abs(lag):,.3f} s {side} the recorder's{pace}"
+    return f"the header clock of {reference} is {abs(lag):,.3f} s {side} the recorder's{pace}"

@@ -69,7 +69,7 @@ class Defaults(NamedTuple):
 
     channels: dict[str, dict[str, str]]
     notes: list[str]
-    doubts: list[Finding]
+    findings: list[Finding]
 
 
 def role_of(topic: str, message: MessageType) -> Role | None:
@@ -88,37 +88,39 @@ def role_of(topic: str, message: MessageType) -> Role | None:
 def default_channels(topics: list[Topic], named: frozenset[str]) -> Defaults:
     """Nothing is assumed about the `named` columns, which the mapping explains."""
     claims: list[_Claim] = []
-    doubts, stops = [], []
+    warnings, findings = [], []
     for topic in topics:
         role = role_of(topic.name, topic.message)
         if role is _WAYPOINTS and "points" in topic.left_out:
             problem = f"{topic.name} holds trajectories of several points, which give no targets"
-            doubts.append(problem)
-            stops.append(Finding("command", (), problem, _RECORD_STATE, stops=True))
+            warnings.append(problem)
+            findings.append(Finding("command", (), problem, _RECORD_STATE, stops=True))
         elif role:
             claims += _claims(topic.name, role, topic.columns())
             if unnamed := [k.field for k in topic.unused | topic.columns() if _unnamed(k, role)]:
-                doubts.append(
+                warnings.append(
                     f"some or all messages on {topic.name} lack one distinct name for each value "
                     f"of {listing(unnamed)}, so those values have no default: {_MAP_IT}"
                 )
                 if role is not _STATES:
                     problem = f"the commands on {topic.name} do not name their joints"
-                    stops.append(Finding("command", (), problem, _CHOOSE, stops=True))
-    claims, preferences = _drop_second_hand(claims)
-    claims, rivalries = _drop_ties(claims)
+                    findings.append(Finding("command", (), problem, _CHOOSE, stops=True))
+    claims, preferences = _drop_indirect(claims)
+    claims, conflicts = _drop_ties(claims)
     ties = []
-    for rivals, contested in rivalries.items():
-        problem = f"{rivals} compete for {listing(contested)}"
+    for sources, shared in conflicts.items():
+        problem = f"{sources} compete for {listing(shared)}"
         ties.append(f"{problem}, so none of them is the default: {_MAP_IT}")
-        if sent := [name for name in contested if split_channel(name)[1] in DRIVING]:
-            stops.append(Finding("command", tuple(sent), problem, _CHOOSE, stops=True))
-    stops += filter(None, (_gradual_waypoints(topic, claims) for topic in topics))
+        if sent := [name for name in shared if split_channel(name)[1] in DRIVING]:
+            findings.append(Finding("command", tuple(sent), problem, _CHOOSE, stops=True))
+    findings += filter(None, (_gradual_waypoints(topic, claims) for topic in topics))
     channels: dict[str, dict[str, str]] = defaultdict(dict)
     for claim in claims:
         channels[claim.topic][claim.column] = f"{claim.joint}.{claim.quantity}"
     assumed = [claim for claim in claims if without_index(claim.column).casefold() not in named]
-    return Defaults(dict(channels), [*_assumptions(assumed), *preferences, *ties, *doubts], stops)
+    return Defaults(
+        dict(channels), [*_assumptions(assumed), *preferences, *ties, *warnings], findings
+    )
 
 
 def _gradual_waypoints(topic: Topic, claims: list[_Claim]) -> Finding | None:
@@ -152,9 +154,9 @@ def _claims(topic: str, role: Role, columns: dict[ColumnKey, Floats]) -> Iterato
                 yield _Claim(topic, role, field, f"{column}[{index}]", joint, quantity)
 
 
-def _drop_second_hand(claims: list[_Claim]) -> tuple[list[_Claim], list[str]]:
+def _drop_indirect(claims: list[_Claim]) -> tuple[list[_Claim], list[str]]:
     """A controller only repeats the driver's state, and it is what turns waypoints into targets."""
-    first_hand = {
+    direct = {
         (claim.joint, claim.quantity in MEASURED): claim.topic
         for claim in claims
         if (claim.role is _STATES and claim.quantity == "position")
@@ -163,7 +165,7 @@ def _drop_second_hand(claims: list[_Claim]) -> tuple[list[_Claim], list[str]]:
     kept, notes = [], []
     for claim in claims:
         measured = claim.quantity in MEASURED
-        winner = first_hand.get((claim.joint, measured))
+        winner = direct.get((claim.joint, measured))
         if winner and claim.role is (_CONTROLLER if measured else _WAYPOINTS):
             what = "measured state" if measured else "targets"
             notes.append(f"preferred {winner} to {claim.topic} for the {what}")
@@ -173,7 +175,7 @@ def _drop_second_hand(claims: list[_Claim]) -> tuple[list[_Claim], list[str]]:
 
 
 def _drop_ties(claims: list[_Claim]) -> tuple[list[_Claim], dict[str, list[str]]]:
-    """With the channels that each set of rivals competes for."""
+    """With the channels that each set of topics competes for."""
     by_channel: dict[str, list[_Claim]] = defaultdict(list)
     for claim in claims:
         by_channel[f"{claim.joint}.{claim.quantity}".casefold()].append(claim)
@@ -181,8 +183,8 @@ def _drop_ties(claims: list[_Claim]) -> tuple[list[_Claim], dict[str, list[str]]
     for first, *others in by_channel.values():
         if others:
             topics = dict.fromkeys(claim.topic for claim in (first, *others))
-            rivals = " and ".join(topics) if len(topics) > 1 else f"columns of {first.topic}"
-            ties[rivals].append(f"{first.joint}.{first.quantity}")
+            sources = " and ".join(topics) if len(topics) > 1 else f"columns of {first.topic}"
+            ties[sources].append(f"{first.joint}.{first.quantity}")
     return [first for first, *others in by_channel.values() if not others], ties
 
 

@@ -66,7 +66,7 @@ class _Walk:
         fields = self.message.structs[type_name]
         if self.is_cdr and not fields:
             self._advance(1, 1)
-        self._spend(len(fields))
+        self._count_fields(len(fields))
         return {field.name: self._field(field, depth) for field in fields}
 
     def as_far_as_it_fits(self, sure_fields: int) -> dict[str, Any]:
@@ -85,7 +85,7 @@ class _Walk:
             code, size = self._code(field)
             start = self._advance(size, length)
             return Numbers(code, range(start, self.position, size))
-        self._spend(length)
+        self._count_fields(length)
         return [self._item(field, depth) for _ in range(length)]
 
     def _item(self, field: Field, depth: int) -> Any:
@@ -121,7 +121,7 @@ class _Walk:
             raise _mismatch(self.message)
         return start
 
-    def _spend(self, fields: int) -> None:
+    def _count_fields(self, fields: int) -> None:
         self.fields_left -= abs(fields)
         if self.fields_left < 0:
             raise bulk_data() if fields <= len(self.data) else _mismatch(self.message)

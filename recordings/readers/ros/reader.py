@@ -8,6 +8,7 @@ import numpy as np
 from gapmeter.core.errors import InputError
 from gapmeter.core.extras import require
 from gapmeter.core.names import listing
+from gapmeter.core.spelling import command
 from gapmeter.recordings.readers.ros.clock import HEADER, RECEIVED, Clock, Stamps, choose_clocks
 from gapmeter.recordings.readers.ros.defaults import TIME_FROM_START, default_channels, role_of
 from gapmeter.recordings.readers.ros.fields import ColumnKey
@@ -88,7 +89,9 @@ class _Bag:
             has_role = role and key.owner and key.field in role.quantities
             return bool(has_role) or key in TIME_FROM_START or self.request.wants(key.column(name))
 
-        topic = self.topics.setdefault(name, Topic(self.path, name, message, keeps, self._spend))
+        topic = self.topics.setdefault(
+            name, Topic(self.path, name, message, keeps, self._count_values)
+        )
         if topic.message != message:
             problem = f"carries two different types, {topic.message.name} and {message.name}"
             topic.give_up(UndecodableError(problem, "Record each on a topic of its own"))
@@ -108,7 +111,7 @@ class _Bag:
             for name, topic in sorted(self.topics.items())
             if name not in self.faults and len(topic.received())
         ]
-        channels, notes, doubts = default_channels(topics, self.request.named)
+        channels, notes, findings = default_channels(topics, self.request.named)
         tables = {topic.name: self._table(topic, channels.get(topic.name, {})) for topic in topics}
         for topic in topics:
             if not tables[topic.name].columns:
@@ -119,10 +122,10 @@ class _Bag:
             raise self._nothing_to_read(notes, skipped)
 
         stamps = {name: _stamps(self.topics[name]) for name in tables}
-        clocks, clock_note = choose_clocks(stamps, _clock_leaders(tables))
+        clocks, clock_note = choose_clocks(stamps, _reference_candidates(tables))
         first, *others = (_timed(tables[name], name, stamps[name], clocks[name]) for name in tables)
         notes += [clock_note, *self._fault_notes()]
-        first = replace(first, notes=tuple(notes), doubts=tuple(doubts))
+        first = replace(first, notes=tuple(notes), findings=tuple(findings))
         return [replace(first, skipped=(*first.skipped, *skipped)), *others]
 
     def _table(self, topic: Topic, channels: dict[str, str]) -> Table:
@@ -143,7 +146,7 @@ class _Bag:
     def _is_named(self, topic: str) -> bool:
         return any(column.startswith(f"{topic.casefold()}/") for column in self.request.named)
 
-    def _spend(self, values: int) -> None:
+    def _count_values(self, values: int) -> None:
         self.values += values
         if self.values > MAX_VALUES:
             raise InputError(
@@ -170,7 +173,7 @@ class _Bag:
         return InputError(
             self.path,
             f"no topic is known to hold joint states or commands ({found})",
-            "Map its columns under [log] in robot.toml; `gapmeter init` drafts that",
+            f"Map its columns under [log] in robot.toml; {command('init')} drafts that",
         )
 
 
@@ -181,7 +184,7 @@ def _stamps(topic: Topic) -> Stamps:
     return Stamps(topic.received(), header)
 
 
-def _clock_leaders(tables: dict[str, Table]) -> list[str]:
+def _reference_candidates(tables: dict[str, Table]) -> list[str]:
     """Measured positions are what is scored, so their stamps come first. Then the longest topic."""
 
     def rank(name: str) -> tuple[bool, int]:

@@ -110,11 +110,11 @@ class Topic:
         self.left_out |= flat.left_out
         values = {}
         if flat.stamp:
-            seconds, nanoseconds = (_lift(messages, part) for part in flat.stamp)
+            seconds, nanoseconds = (_extract(messages, part) for part in flat.stamp)
             values[HEADER_KEY] = seconds + nanoseconds / 1e9
         for key, numbers in flat.columns.items():
             if key in self._columns or (key not in self.unused and self.keeps(key)):
-                values[key] = _lift(messages, numbers)
+                values[key] = _extract(messages, numbers)
             else:
                 self.unused[key] = None
         if len(self._columns.keys() | values.keys()) + len(self.unused) > MAX_COLUMNS:
@@ -169,7 +169,7 @@ def _by_layout(
             rows, messages = rows[~alike], messages[~alike]
 
 
-def _lift(messages: Bytes, numbers: Numbers) -> Floats:
+def _extract(messages: Bytes, numbers: Numbers) -> Floats:
     dtype = np.dtype(numbers.code)
     if isinstance(numbers.offsets, int):
         found = messages[:, numbers.offsets : numbers.offsets + dtype.itemsize].view(dtype)[:, 0]

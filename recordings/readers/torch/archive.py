@@ -183,14 +183,14 @@ class Archive:
             return None if flat is None else flat.reshape(())
         items = value if isinstance(value, list | tuple) else [value]
         if all(isinstance(item, int | float) for item in items):
-            self._spend(len(items))
+            self._count_values(len(items))
             return np.array(value, np.float64)
         return None
 
     def _tensor(self, storage: _Storage, offset: int, shape: Any, strides: Any) -> Floats:
         dtype = _number_type(self._byte_order, storage.code)
         size = math.prod(int(length) for length in shape)
-        self._spend(size)
+        self._count_values(size)
         if dtype is None or offset < 0 or any(stride < 0 for stride in strides):
             raise ValueError("a tensor is malformed")
         if size == 0:
@@ -207,10 +207,10 @@ class Archive:
         dtype = _number_type(described.state[1], described.arguments[0])
         if dtype is None:
             return None
-        self._spend(len(data) // dtype.itemsize)
+        self._count_values(len(data) // dtype.itemsize)
         return np.frombuffer(data, dtype).astype(np.float64)
 
-    def _spend(self, values: int) -> None:
+    def _count_values(self, values: int) -> None:
         self._values_left -= abs(values)
         self._check_size(self._values_left >= 0)
 

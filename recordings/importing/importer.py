@@ -10,14 +10,15 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
 from gapmeter.core.notes import Note
-from gapmeter.recordings.clock import Order, find_clock, order_rows, read_stamps
-from gapmeter.recordings.columns import Pick, is_ignored, pick_columns
-from gapmeter.recordings.conversion import channel_series
-from gapmeter.recordings.facts import Facts, is_one_text
+from gapmeter.core.spelling import command
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.frames import to_own_frames
+from gapmeter.recordings.importing.clock import Order, find_clock, order_rows, read_stamps
+from gapmeter.recordings.importing.columns import Pick, is_ignored, pick_columns
+from gapmeter.recordings.importing.conversion import channel_series
+from gapmeter.recordings.importing.facts import Facts, is_one_text
+from gapmeter.recordings.importing.misspellings import refuse_misspellings
 from gapmeter.recordings.mapping import LogMapping, Source
-from gapmeter.recordings.misspellings import refuse_misspellings
 from gapmeter.recordings.readers.labels import is_fact
 from gapmeter.recordings.readers.table import Table, without_index
 from gapmeter.recordings.recording import (
@@ -33,18 +34,18 @@ from gapmeter.recordings.recording import (
 
 def import_tables(path: Path, name: str, tables: list[Table], mapping: LogMapping) -> Recording:
     picks = pick_columns(tables, mapping)
-    gathered = _Gathered(mapping, tables)
+    reader = _ChannelReader(mapping, tables)
     by_clock: dict[tuple[Table, Source | None], dict[str, Pick]] = defaultdict(dict)
     for channel, pick in picks.items():
         by_clock[pick.table, pick.source.clock][channel] = pick
     for (table, clock), group in by_clock.items():
-        gathered.add(table, clock, group)
-    facts = gathered.facts(path)
-    unused = {table: gathered.unused(table) for table in tables}
+        reader.add(table, clock, group)
+    facts = reader.facts(path)
+    unused = {table: reader.unused(table) for table in tables}
     for table in tables:
         refuse_misspellings(table, mapping, unused[table], picks)
-    left_out = [*(c for table in tables for c in unused[table]), *gathered.skipped()]
-    channels = {key: gathered.channels[key] for key in picks if key in gathered.channels}
+    left_out = [*(c for table in tables for c in unused[table]), *reader.skipped()]
+    channels = {key: reader.channels[key] for key in picks if key in reader.channels}
     if not channels:
         remarks = "".join(f"; {note}" for table in tables for note in table.notes)
         raise InputError(
@@ -52,14 +53,14 @@ def import_tables(path: Path, name: str, tables: list[Table], mapping: LogMappin
             f"no column holds a known channel (found {listing(left_out, 8) or 'only the time'}"
             f"{remarks})",
             "Call columns <joint>.position and <joint>.target, or map them under [log] in a "
-            "robot.toml; `gapmeter init` drafts one",
+            f"robot.toml; {command('init')} drafts one",
         )
     _clip_to_episode(channels, picks)
     _spread_gains(channels, facts.conditions)
     relative = _make_targets_absolute(channels, picks, mapping, path)
     for body, frames in mapping.frames.items():
         to_own_frames(channels, body, frames, path)
-    notes = [*dict.fromkeys(note for table in tables for note in table.notes), *gathered.notes()]
+    notes = [*dict.fromkeys(note for table in tables for note in table.notes), *reader.notes()]
     if relative:
         notes.append(f"the measured position is added to the targets of {listing(relative)}")
     lacking = [item.column for key, item in mapping.channels.items() if key not in picks]
@@ -72,9 +73,9 @@ def import_tables(path: Path, name: str, tables: list[Table], mapping: LogMappin
         notes.append(Note(f"unused columns: {unused_names}", "unused_columns"))
     if "{kp}" in mapping.file_name and not any(key.endswith(".kp") for key in channels):
         notes.append(f"its name does not fit {mapping.file_name!r}, so it gives no gains")
-    findings = [replace(item, channels=tuple(on)) for item, on in gathered.findings.items()]
-    doubts = (doubt for table in tables for doubt in table.doubts)
-    findings += filter(None, (_unsettled(doubt, picks, mapping) for doubt in doubts))
+    findings = [replace(item, channels=tuple(on)) for item, on in reader.findings.items()]
+    from_format = (finding for table in tables for finding in table.findings)
+    findings += filter(None, (_unresolved(finding, picks, mapping) for finding in from_format))
     run = Recording(
         name,
         channels,
@@ -86,7 +87,7 @@ def import_tables(path: Path, name: str, tables: list[Table], mapping: LogMappin
     return facts.onto(run)
 
 
-class _Gathered:
+class _ChannelReader:
     """Channels as they are read. Each keeps the stamps at which it has a value."""
 
     def __init__(self, mapping: LogMapping, tables: list[Table]) -> None:
@@ -187,18 +188,19 @@ class _Gathered:
         return notes
 
 
-def _unsettled(doubt: Finding, picks: dict[str, Pick], mapping: LogMapping) -> Finding | None:
-    """A doubt of some channels ends once they are mapped; any other, once there are commands."""
+def _unresolved(finding: Finding, picks: dict[str, Pick], mapping: LogMapping) -> Finding | None:
+    """A mapping resolves a finding on the channels that it maps. Any command resolves the rest."""
     parts = list(map(split_channel, picks))
-    if not doubt.channels:
-        is_settled = any(quantity in COMMANDED for _, quantity in parts)
-        return None if is_settled else replace(doubt, channels=tuple(picks))
+    if not finding.channels:
+        is_resolved = any(quantity in COMMANDED for _, quantity in parts)
+        return None if is_resolved else replace(finding, channels=tuple(picks))
     names = (
-        f"{mapping.model_name(j)}.{quantity}" for j, quantity in map(split_channel, doubt.channels)
+        f"{mapping.model_name(j)}.{quantity}"
+        for j, quantity in map(split_channel, finding.channels)
     )
     mapped = {name for name, pick in picks.items() if pick.source.column}
-    unsettled = tuple(name for name in names if name not in mapped)
-    return replace(doubt, channels=unsettled) if unsettled else None
+    unresolved = tuple(name for name in names if name not in mapped)
+    return replace(finding, channels=unresolved) if unresolved else None
 
 
 def _clip_to_episode(channels: dict[str, Channel], picks: dict[str, Pick]) -> None:

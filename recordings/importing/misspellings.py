@@ -9,7 +9,8 @@ from collections.abc import Collection
 import numpy as np
 
 from gapmeter.core.errors import InputError
-from gapmeter.recordings.column_words import read_words, spelled_out, words_of
+from gapmeter.core.spelling import command
+from gapmeter.recordings.importing.column_words import read_words, spelled_out, words_of
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.table import Table
 from gapmeter.recordings.recording import DRIVING, JOINT_QUANTITIES, split_channel
@@ -59,7 +60,7 @@ def _check_plain_name(
             where,
             f"is not a channel, and the log has no {owner}.{close[0]}",
             "Rename it if that is what it holds (a unit goes in brackets), or map it in a "
-            "robot.toml, which `gapmeter init` drafts; if not, list it in `ignore` there",
+            f"robot.toml, which {command('init')} drafts; if not, list it in `ignore` there",
         )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.names import listing
-from gapmeter.recordings.episodes import episode_columns, repeats_stamps, stamp_columns
+from gapmeter.recordings.importing.episodes import episode_columns, repeats_stamps, stamp_columns
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.labels import JOINT, Labels, is_fact
 from gapmeter.recordings.readers.ros.defaults import CONTROLLER_FIELDS
@@ -39,9 +39,9 @@ def by_joint(table: Table, mapping: LogMapping) -> list[Table]:
     if table.clock:
         return [table]
     shared = {*stamp_columns(table, mapping), *episode_columns(table, mapping)}
-    slots = _several_a_row(table, shared)
+    slots = _wide_slots(table, shared)
     is_long = not slots
-    if not (slots := slots or _one_a_row(table, mapping, shared)):
+    if not (slots := slots or _long_slots(table, mapping, shared)):
         return [table]
     places: dict[str, list[tuple[_Slot, Ints]]] = defaultdict(list)
     for slot in slots:
@@ -63,7 +63,7 @@ def by_joint(table: Table, mapping: LogMapping) -> list[Table]:
     return [*tables, replace(rest, notes=(*rest.notes, *notes))]
 
 
-def _several_a_row(table: Table, shared: set[str]) -> list[_Slot]:
+def _wide_slots(table: Table, shared: set[str]) -> list[_Slot]:
     named: dict[str, dict[int, tuple[str, Labels]]] = defaultdict(dict)
     for column in table.columns:
         if not (match := JOINT.fullmatch(column)):
@@ -95,7 +95,7 @@ def _several_a_row(table: Table, shared: set[str]) -> list[_Slot]:
     return slots
 
 
-def _one_a_row(table: Table, mapping: LogMapping, shared: set[str]) -> list[_Slot]:
+def _long_slots(table: Table, mapping: LogMapping, shared: set[str]) -> list[_Slot]:
     """A column of names in a table with columns for each joint only tells which one was moved."""
     if any((as_channel(column) or "").endswith(".position") for column in table.columns):
         return []
@@ -104,7 +104,7 @@ def _one_a_row(table: Table, mapping: LogMapping, shared: set[str]) -> list[_Slo
         for name, source in mapping.channels.items()
         if split_channel(name)[1] not in JOINT_QUANTITIES
     }
-    for column, match in _likeliest_first(table):
+    for column, match in _joint_name_columns(table):
         is_repeated = repeats_stamps(table, mapping)
         is_numbered = bool(re.search("(?i)(id|idx|index|num|number|name)$", column))
         if not (names := _names(table, column, is_repeated or is_numbered)):
@@ -124,7 +124,7 @@ def _one_a_row(table: Table, mapping: LogMapping, shared: set[str]) -> list[_Slo
     return []
 
 
-def _likeliest_first(table: Table) -> Iterator[tuple[str, re.Match[str]]]:
+def _joint_name_columns(table: Table) -> Iterator[tuple[str, re.Match[str]]]:
     for column in sorted(table.columns, key=lambda name: name not in table.labels):
         if (match := JOINT.fullmatch(column)) and not match["slot"]:
             yield column, match

@@ -10,7 +10,7 @@ import numpy as np
 from gapmeter.core.arrays import Ints
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import count, listing
-from gapmeter.recordings.columns import is_ignored
+from gapmeter.recordings.importing.columns import is_ignored
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.labels import EPISODE, FIRST_ROW, LAST_ROW, Labels, of_numbers
 from gapmeter.recordings.readers.lerobot.layout import MAX_EPISODES
@@ -29,7 +29,7 @@ def by_episode(tables: list[Table], mapping: LogMapping) -> dict[str, list[Table
     cuts = [_episode_rows(table, mapping) for table in tables]
     names = list(dict.fromkeys(name for cut in cuts for name in cut))
     if len(names) < 2:
-        return {"": _with_a_word_on_the_mapping(tables, mapping)}
+        return {"": _check_episode_column(tables, mapping)}
     short = [name for name in names if all(len(cut.get(name, ())) < 2 for cut in cuts)]
     notes = [f"episodes of one row are left out: {listing(short)}"] if short else []
     runs = {name: [] for name in names}
@@ -153,7 +153,7 @@ def _check_count(table: Table, columns: list[str], episodes: int) -> None:
         )
 
 
-def _with_a_word_on_the_mapping(tables: list[Table], mapping: LogMapping) -> list[Table]:
+def _check_episode_column(tables: list[Table], mapping: LogMapping) -> list[Table]:
     """If it names a column of episodes that the log lacks."""
     if not (mapping.episode and tables) or any(table.find(mapping.episode) for table in tables):
         return tables

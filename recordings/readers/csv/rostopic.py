@@ -20,7 +20,7 @@ _ARRAY = re.compile(r"field\.(name|position|velocity|effort)\d+")
 _FIRST_NAME, _HEADER = "field.name0", "field.header.stamp"
 _AMBIGUOUS = "some rows have a second array that is velocity or effort, so it is left out"
 # In nanoseconds, as for bags: a header usually this near the recorder's time is on its clock.
-_SAME_CLOCK, _FARTHEST = 50e6, 1e9
+_SAME_CLOCK, _MAX_OFFSET = 50e6, 1e9
 
 
 def with_ros_clock(table: Table, prefers_header: bool) -> Table:
@@ -34,7 +34,7 @@ def with_ros_clock(table: Table, prefers_header: bool) -> Table:
         return table
     if prefers_header and _HEADER in clocks:
         apart = np.abs(columns[_HEADER] - columns["time"])
-        if np.median(apart) < _SAME_CLOCK and apart.max() < _FARTHEST:
+        if np.median(apart) < _SAME_CLOCK and apart.max() < _MAX_OFFSET:
             columns["time"] = columns[_HEADER]
             notes += (f"took {_HEADER} as the time",)
     units = {**table.units, **dict.fromkeys(clocks, "ns")}

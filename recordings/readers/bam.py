@@ -23,6 +23,8 @@ _COLUMNS = {
 
 def may_be_bam(path: Path) -> bool:
     """As against other JSON, such as settings. A damaged log counts, so that its error says so."""
+    if not path.is_file():
+        return False
     with path.open(encoding=text_encoding(path), errors="replace") as file:
         head = file.read(MEGABYTE).lower()
     return bool(re.search(r'"\s*entries\s*"', head)) or not head.strip()

@@ -8,9 +8,10 @@ import numpy as np
 from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import count, listing
-from gapmeter.recordings.columns import Pick
-from gapmeter.recordings.conversion import to_si
+from gapmeter.core.spelling import command
 from gapmeter.recordings.findings import Finding
+from gapmeter.recordings.importing.columns import Pick
+from gapmeter.recordings.importing.conversion import to_si
 from gapmeter.recordings.mapping import DEFAULT_CLOCK, LogMapping, Source
 from gapmeter.recordings.readers.table import Table
 
@@ -42,7 +43,7 @@ def find_clock(table: Table, own: Source | None, mapping: LogMapping) -> Pick:
         raise InputError(
             table.path,
             f"has no column {name or DEFAULT_CLOCK!r} (found {listing(table.columns, 8)})",
-            "Give `time` or `rate` under [log] in robot.toml; `gapmeter init` drafts one",
+            f"Give `time` or `rate` under [log] in robot.toml; {command('init')} drafts one",
         )
     return Pick(table, column, source)
 
@@ -78,7 +79,7 @@ def order_rows(stamps: Floats, rows: Ints, where: object, place: Callable[[int],
         )
     period = float(np.median(steps[steps > 0]))
 
-    stray = _strays(time, MAX_BACKWARD_STEPS * period)
+    stray = _outliers(time, MAX_BACKWARD_STEPS * period)
     report(rows[stray], "a stray time stamp", "left out", _CHECK_LOGGER)
     rows, time = rows[~stray], time[~stray]
 
@@ -106,7 +107,7 @@ def order_rows(stamps: Floats, rows: Ints, where: object, place: Callable[[int],
     return Order(rows[last], time[last], findings)
 
 
-def _strays(time: Floats, reach: float) -> Flags:
+def _outliers(time: Floats, reach: float) -> Flags:
     """Single stamps far from two neighbours that agree with each other."""
     before, middle, after = time[:-2], time[1:-1], time[2:]
     agree = (before <= after) & (after - before <= reach)

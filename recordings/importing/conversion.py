@@ -8,7 +8,7 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import count, select
-from gapmeter.recordings.columns import Pick
+from gapmeter.recordings.importing.columns import Pick
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.recording import ANGLES, GAINS, SIGNED, is_stop_value, split_channel
 from gapmeter.recordings.units import factor_to_si, si_unit
