@@ -8,6 +8,7 @@ import numpy as np
 from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.quaternions import cross_matrix
 from gapmeter.simulators.model.mechanism import Frame, Inertial, Mechanism
+from gapmeter.simulators.model.shapes import Shape
 
 _ROWS_AT_ONCE = 5000
 
@@ -28,6 +29,23 @@ def link_points(mechanism: Mechanism, links: Ints, points: Floats, positions: Fl
     motions = _motions(mechanism, positions)[np.array(mechanism.carriers)[links], :, :3]
     moved: Floats = np.einsum("pnij,pj->npi", motions, np.c_[points, np.ones(len(points))])
     return moved
+
+
+def robot_shapes(mechanism: Mechanism) -> list[Shape]:
+    """The collision shapes that move with a free base."""
+    if "base" not in mechanism.bodies:
+        return []
+    return [s for s in mechanism.shapes if s.link >= 0 and mechanism.floaters[s.link] == 0]
+
+
+def shape_corners(mechanism: Mechanism, positions: Floats) -> tuple[Floats, Floats]:
+    """The corners of the robot's shapes as `link_points` gives them, and the radius around each."""
+    shapes = robot_shapes(mechanism)
+    corners = [shape.corners() for shape in shapes]
+    counts = [len(points) for points in corners]
+    links = np.repeat([shape.link for shape in shapes], counts)
+    radii = np.repeat([shape.padding for shape in shapes], counts)
+    return link_points(mechanism, links, np.vstack(corners), positions), radii
 
 
 def in_body_frame(mechanism: Mechanism, body: int, points: Floats) -> Floats:

@@ -1,11 +1,14 @@
-"""What the verbs take: robots, runs, parameters, search spaces and progress."""
+"""Turns the public functions' arguments into robots, runs, parameters and options."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import PathLike, is_folder
 from gapmeter.core.progress import OnProgress, Progress
+from gapmeter.core.spelling import option
 from gapmeter.recordings.formats import BY_SUFFIX, is_log_folder
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.recording import Recording
@@ -17,8 +20,12 @@ from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid.choices import Choice, read_choices
 from gapmeter.sysid.results import Fit
 
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
 Globs = str | Iterable[str]
 Values = PathLike | Parameters | Fit | Mapping[str, float]
+Options = TypeVar("Options", bound="DataclassInstance")
 
 
 def load_robot(
@@ -41,7 +48,7 @@ def load_runs(runs: Runs, *, robot: PathLike | Robot | None = None) -> list[Reco
 
 
 def mapping_of(robot: PathLike | Robot | None) -> tuple[LogMapping, Robot | None]:
-    """With the robot, unless there is none or its file names no model."""
+    """The log mapping, and the robot unless there is none or its file names no model."""
     if robot is None:
         return LogMapping(), None
     if not isinstance(robot, Robot) and (bare := read_bare_mapping(Path(robot))):
@@ -70,7 +77,7 @@ def as_choices(free: Globs, space: PathLike | None, fix: Globs) -> tuple[Choice,
     return (
         *(Choice(pattern) for pattern in as_globs(free)),
         *(() if space is None else read_choices(Path(space))),
-        *(Choice(pattern, "--fix", fixed=True) for pattern in as_globs(fix)),
+        *(Choice(pattern, option("fix"), fixed=True) for pattern in as_globs(fix)),
     )
 
 
@@ -78,15 +85,31 @@ def or_silent(progress: OnProgress | None) -> OnProgress:
     return progress or (lambda _: None)
 
 
-def on_share(progress: OnProgress | None, stage: str) -> Callable[[float], None]:
-    return lambda share: or_silent(progress)(Progress(stage, share))
+def on_share(
+    progress: OnProgress | None, stage: str, part: int = 0, parts: int = 1
+) -> Callable[[float], None]:
+    """A callback for the completed share of a stage, or of one of its equal parts."""
+    return lambda share: or_silent(progress)(Progress(stage, (part + share) / parts))
+
+
+def options_from(kind: type[Options], arguments: Mapping[str, Any], **others: Any) -> Options:
+    """Fill a dataclass of options from a public function's `locals()`, by the fields' names.
+
+    The public functions take flat keywords, and everything below them takes these dataclasses.
+    A field that the function has no argument for keeps its default, unless it is in `others`.
+    """
+    given = {field.name: arguments[field.name] for field in fields(kind) if field.name in arguments}
+    globs = {name: as_globs(given[name]) for name in given.keys() & {"joints", "free"}}
+    return kind(**given | globs | others)
 
 
 def load_robot_with_base(robot: PathLike | Robot, base: str | None) -> Robot:
+    """For moving a real robot, where it must be stated whether a floating base is held."""
     loaded = load_robot(robot, base=base)
     if loaded.base is None and loaded.mechanism.free_links:
         problem = f"link {loaded.mechanism.free_links[0]} has a free joint"
-        cure = "If it will be hung or clamped, pass --base fixed; if it will stand, --base free"
+        fixed, free = option("base", "fixed"), option("base", "free")
+        cure = f"If it will be hung or clamped, pass {fixed}; if it will stand, {free}"
         raise InputError(loaded.source, problem, cure)
     return loaded
 

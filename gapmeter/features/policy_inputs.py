@@ -12,29 +12,29 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import PathLike
 from gapmeter.core.settings import Section, read_settings
+from gapmeter.core.spelling import option
 from gapmeter.core.user_code import load_named
-from gapmeter.features.inputs import Globs, Values, as_globs, as_parameters, load_robot
+from gapmeter.features.inputs import Globs, Values, as_globs, as_parameters
 from gapmeter.rollout.conditions import (
-    NAMED,
+    BUILT_IN,
     PARAMETER_GROUPS,
     SETTING,
     Distribution,
-    canonical,
-    overlaid,
+    canonical_name,
+    override,
     parse_assignment,
     parse_conditions,
 )
-from gapmeter.rollout.fitted_values import Recentring, means_of, restore_for
+from gapmeter.rollout.fitted_values import Recentering, means_of, restore_fit_for
 from gapmeter.rollout.policy import Policy, Senses
 from gapmeter.rollout.policy_file import read_policy
-from gapmeter.rollout.runner import Runner, TrialOptions
+from gapmeter.rollout.runner import TrialInputs
 from gapmeter.rollout.sampling import Sampler
 from gapmeter.simulators.engines.registry import find_engine
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.file import read_context
 from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid.randomization.results import Randomization
-from gapmeter.tasks.task import read_task
 
 AnyPolicy = PathLike | Policy | Callable[[Senses], Floats]
 OneSource = PathLike | Mapping[str, Any] | Sampler
@@ -65,49 +65,43 @@ def load_policy(policy: AnyPolicy, *, network: Callable[[Floats], Floats] | None
     return Policy(policy, name=getattr(policy, "__name__", "policy"))
 
 
-def open_runner(
-    robot: PathLike | Robot,
+def load_trial_inputs(
+    robot: Robot,
     policy: AnyPolicy | Sequence[AnyPolicy],
-    task: PathLike,
     params: Values | None,
     conditions: AnyConditions,
-    options: TrialOptions,
-    base: str | None = None,
-) -> Runner:
-    """For the verbs that are built on trials."""
-    policies = [load_policy(item) for item in _as_list(policy)]
-    if not policies:
-        raise InputError("policy", "none was given", "Name a policy's TOML file")
-    names = [item.name for item in policies]
-    policies = [
-        replace(item, name=f"{item.name} {number}") if names.count(item.name) > 1 else item
-        for number, item in enumerate(policies, 1)
-    ]
-    loaded, rules = load_robot(robot, base=base), read_task(Path(task))
-    loaded, parameters, stated, samplers = trial_inputs(loaded, policies, params, conditions)
-    return Runner(loaded, policies, rules, parameters, options, stated, samplers)
-
-
-def trial_inputs(
-    robot: Robot, policies: Sequence[Policy], params: Values | None, conditions: AnyConditions
-) -> tuple[Robot, Parameters, dict[str, Distribution], list[Sampler]]:
-    """What was fitted, be it `params` or ranges from logs, keeps the meaning that it had."""
+) -> TrialInputs:
+    """Fitted values, be they `params` or ranges from logs, keep the meaning that they had."""
+    policies = _load_policies(policy)
     if robot.base is None and robot.mechanism.free_links:
         robot = robot.with_base("free")
     parameters, stated, samplers = as_parameters(params), dict[str, Distribution](), list[Sampler]()
     for source in map(_from_randomize, _as_list(conditions)):
         own = {} if callable(source) else _conditions(source)
         if means := _fitted_means(source, own):
-            robot, restored = restore_for(policies, robot, means)
-            recentring = Recentring(means.values, restored.values)
-            own = recentring.conditions(own)
-            source = recentring.sampler(source) if callable(source) else source
+            robot, restored = restore_fit_for(policies, robot, means)
+            recentering = Recentering(means.values, restored.values)
+            own = recentering.conditions(own)
+            source = recentering.sampler(source) if callable(source) else source
             if params is None and means.fitted_under:
                 fixed = {n: v for n, v in restored.values.items() if n in means.fitted_under.stated}
                 parameters = Parameters(fixed, None, means.source)
-        stated = overlaid(stated, own)
+        stated = override(stated, own)
         samplers += [source] if callable(source) else []
-    return *restore_for(policies, robot, parameters), stated, samplers
+    robot, parameters = restore_fit_for(policies, robot, parameters)
+    return TrialInputs(robot, policies, parameters, stated, samplers)
+
+
+def _load_policies(given: AnyPolicy | Sequence[AnyPolicy]) -> list[Policy]:
+    """Policies that share a name are numbered."""
+    policies = [load_policy(policy) for policy in _as_list(given)]
+    if not policies:
+        raise InputError("policy", "none was given", "Name a policy's TOML file")
+    names = [policy.name for policy in policies]
+    return [
+        replace(policy, name=f"{policy.name} {number}") if names.count(policy.name) > 1 else policy
+        for number, policy in enumerate(policies, 1)
+    ]
 
 
 def _fitted_means(source: OneSource, conditions: dict[str, Distribution]) -> Parameters | None:
@@ -143,20 +137,23 @@ def _conditions(source: PathLike | Mapping[str, Any]) -> dict[str, Distribution]
     if isinstance(source, Mapping):
         return parse_conditions(Section("conditions", "", _as_toml(source)))
     if isinstance(source, str) and "=" in source and not Path(source).is_file():
-        name, spreads = parse_assignment(source, "--set")
-        if len(spreads) > 1:
-            cure = "Write a range as LOW:HIGH and decimals with a point; a list is for --sweep"
-            raise InputError(spreads[0].where, "gives several values", cure)
-        return {name: spreads[0]}
+        name, distributions = parse_assignment(source, option("conditions", source, flag="set"))
+        if len(distributions) > 1:
+            cure = "Write a range as LOW:HIGH and decimals with a point; a list is for "
+            cure += option("sweep")
+            raise InputError(distributions[0].where, "gives several values", cure)
+        return {name: distributions[0]}
     file = read_settings(Path(source))
     tables = [key for key in file.entries if key.lower() == "conditions"]
     if not tables and "parameters" in file:
-        raise InputError(source, "holds parameters, not conditions", "Give it as --params")
+        raise InputError(
+            source, "holds parameters, not conditions", f"Give it as {option('params')}"
+        )
     if not tables:
         return parse_conditions(file)
-    groups = {name.partition(".")[0] for name in (*NAMED, *PARAMETER_GROUPS, SETTING)}
+    groups = {name.partition(".")[0] for name in (*BUILT_IN, *PARAMETER_GROUPS, SETTING)}
     for key in file.entries:
-        if key in tables[1:] or canonical(key).lower().partition(".")[0] in groups:
+        if key in tables[1:] or canonical_name(key).lower().partition(".")[0] in groups:
             raise file.error(key, f"stands outside [{tables[0]}]", "Move it under that heading")
     return parse_conditions(file.section(tables[0]))
 

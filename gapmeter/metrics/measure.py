@@ -37,7 +37,7 @@ from gapmeter.playback.segments import Segment
 from gapmeter.playback.timestep import choose_timestep
 from gapmeter.recordings.recording import split_channel
 from gapmeter.simulators.parameters.layout import Parameters
-from gapmeter.tasks.success import judge_runs
+from gapmeter.tasks.recorded_runs import judge_runs
 from gapmeter.tasks.task import Task
 
 CURVE_POINTS = 201

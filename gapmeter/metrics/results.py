@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from gapmeter.core.arrays import Floats
 from gapmeter.recordings.findings import Finding
-from gapmeter.tasks.success import Success
+from gapmeter.tasks.recorded_runs import Success
 
 # With `base.position`, `base.rotation` and so on, the parts that a gap keeps apart.
 JOINTS, SLIDERS = "joints", "sliders"

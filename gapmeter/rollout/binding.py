@@ -1,4 +1,4 @@
-"""A policy on one robot: its joints' places, its gains, its start pose and its IMU."""
+"""A policy bound to one robot: the indices of its joints, its gains, start pose and IMU."""
 
 import numpy as np
 
@@ -38,7 +38,8 @@ class BoundPolicy:
             raise InputError(robot.source, "has no joint for a policy to drive", "Add one")
         self.joints = np.array([known.index(name) for name in names])
         home = [rest_position(j) if j.home is None else j.home for j in mechanism.joints]
-        self.pose = self._overlaid(np.array(home, float), "default_pose")
+        self.limits = np.array([joint.limits or (-np.inf, np.inf) for joint in mechanism.joints])
+        self.pose = self._override(np.array(home, float), "default_pose")
         self.kp, self.kd = self._gains(robot, "kp"), self._gains(robot, "kd")
         self.imu_offset, self.imu_axes = self._imu(robot)
         own = np.array([name not in {*robot.kp, *robot.kd} for name in known])
@@ -52,7 +53,7 @@ class BoundPolicy:
     def controllers(self, engine: type[Engine]) -> Controllers:
         return for_engine(self._controllers, engine.has_implicit_kd)
 
-    def _overlaid(self, values: Floats, key: str) -> Floats:
+    def _override(self, values: Floats, key: str) -> Floats:
         stated = getattr(self.policy, key)
         if stated is not None:
             try:
@@ -72,7 +73,7 @@ class BoundPolicy:
         values = np.array([stated.get(j.name, o) for j, o in zip(joints, own, strict=True)], float)
         if action == "feedforward" or (action, gain) == ("target_velocity", "kp"):
             values[self.joints] = 0
-        values = self._overlaid(values, gain)
+        values = self._override(values, gain)
         is_needed = (action, gain) in (("target", "kp"), ("target_velocity", "kd"))
         if is_needed and np.isnan(values[self.joints]).any():
             cure = f"Give `{gain}` with the policy, or [gains] in robot.toml"

@@ -11,46 +11,51 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.settings import MAX_DEPTH, Section
+from gapmeter.core.spelling import option
 from gapmeter.simulators.parameters.kinds import MAX_DELAY
+from gapmeter.simulators.parameters.layout import ParameterLayout
 
-NOISY = ("position", "velocity", "linear_velocity", "angular_velocity", "gravity")
+NOISY_SENSORS = ("position", "velocity", "linear_velocity", "angular_velocity", "gravity")
 COMMAND = ("command.forward", "command.left", "command.yaw")
 SETTING = "policy."
 ACTION_SCALE = f"{SETTING}action_scale"
 PARAMETER_GROUPS = ("joint.", "actuator.", "link.", "contact.", "engine.", "*")
 VALUE, FACTOR, OFFSET = "value", "factor", "offset"
 _SIGNS = {FACTOR: "*=", OFFSET: "+="}
-_SPREAD_KEYS = ("value", "low", "high", "mean", "std", "as", "each")
+_DISTRIBUTION_KEYS = ("value", "low", "high", "mean", "std", "as", "each")
 _ASSIGNMENT = re.compile(r"\s*(.*?[^.\s])\s*([*+]?)=(.*)")
 _DECIMAL_COMMA = re.compile(r"\d,0\d")
-_MOST = 1e3
+_MAX_MAGNITUDE = 1e3
 
 
-class Named(NamedTuple):
-    """A condition that is no parameter of the model. With a default of NaN it is worked out."""
+class BuiltInCondition(NamedTuple):
+    """A condition that is not a model parameter. A default of NaN is computed for each trial."""
 
     unit: str
     default: float = 0.0
     lowest: float = 0.0
-    highest: float = _MOST
+    highest: float = _MAX_MAGNITUDE
 
 
-NAMED = {
-    "latency": Named("s", highest=MAX_DELAY),
-    "payload": Named("kg", highest=1e5),
-    "slope": Named("rad", 0, -math.pi / 2, math.pi / 2),
-    "push": Named("m/s"),
-    "push_interval": Named("s", 2, 0.01),
-    "start.position": Named("rad"),
-    "start.velocity": Named("m/s, rad/s"),
-    "start.x": Named("m", 0, -_MOST),
-    "start.y": Named("m", 0, -_MOST),
-    "start.yaw": Named("rad", 0, -_MOST),
-    "start.height": Named("m", math.nan, -_MOST),
-    **{name: Named("rad/s" if "yaw" in name else "m/s", 0, -_MOST) for name in COMMAND},
-    **{f"noise.{name}": Named("") for name in NOISY},
-    "noise.scale": Named("", 1),
-    **{f"{SETTING}{name}_scale": Named("", 1) for name in ("kp", "kd")},
+BUILT_IN = {
+    "latency": BuiltInCondition("s", highest=MAX_DELAY),
+    "payload": BuiltInCondition("kg", highest=1e5),
+    "slope": BuiltInCondition("rad", 0, -math.pi / 2, math.pi / 2),
+    "push": BuiltInCondition("m/s"),
+    "push_interval": BuiltInCondition("s", 2, 0.01),
+    "start.position": BuiltInCondition("rad"),
+    "start.velocity": BuiltInCondition("m/s, rad/s"),
+    "start.x": BuiltInCondition("m", 0, -_MAX_MAGNITUDE),
+    "start.y": BuiltInCondition("m", 0, -_MAX_MAGNITUDE),
+    "start.yaw": BuiltInCondition("rad", 0, -_MAX_MAGNITUDE),
+    "start.height": BuiltInCondition("m", math.nan, -_MAX_MAGNITUDE),
+    **{
+        name: BuiltInCondition("rad/s" if "yaw" in name else "m/s", 0, -_MAX_MAGNITUDE)
+        for name in COMMAND
+    },
+    **{f"noise.{name}": BuiltInCondition("") for name in NOISY_SENSORS},
+    "noise.scale": BuiltInCondition("", 1),
+    **{f"{SETTING}{name}_scale": BuiltInCondition("", 1) for name in ("kp", "kd")},
 }
 
 
@@ -75,6 +80,10 @@ class Distribution:
     def is_fixed(self) -> bool:
         return self.low == self.high
 
+    @property
+    def center(self) -> float:
+        return (self.low + self.high) / 2 if self.std is None else self.mean
+
     def draw(self, random: np.random.Generator, count: int) -> Floats:
         if self.std is None:
             return random.uniform(self.low, self.high, count)
@@ -98,41 +107,51 @@ def parse_conditions(section: Section, prefix: str = "", depth: int = 0) -> dict
         raise section.error("", f"nested more than {MAX_DEPTH} deep", "Write full names as keys")
     conditions: dict[str, Distribution] = {}
     for key, value in section.entries.items():
-        if isinstance(value, dict) and not any(k.lower() in _SPREAD_KEYS for k in value):
+        if isinstance(value, dict) and not any(k.lower() in _DISTRIBUTION_KEYS for k in value):
             found = parse_conditions(section.section(key), f"{prefix}{key}.", depth + 1)
         else:
-            (name, mode), spread = split_mode(prefix + key), _spread(section, key)
-            if VALUE not in (mode, spread.mode) and mode != spread.mode:
+            (name, mode), distribution = split_mode(prefix + key), _distribution(section, key)
+            if VALUE not in (mode, distribution.mode) and mode != distribution.mode:
                 raise section.error(key, "is both a factor and an offset", "Take out `as`")
-            found = {canonical(name): spread if mode == VALUE else replace(spread, mode=mode)}
+            found = {
+                canonical_name(name): distribution
+                if mode == VALUE
+                else replace(distribution, mode=mode)
+            }
         for name in found.keys() & conditions.keys():
             raise section.error(name, "given twice", "Keep one")
         conditions |= found
     return dict(sorted(conditions.items(), key=lambda item: not _is_value_of_glob(*item)))
 
 
-def overlaid(earlier: Conditions, later: Conditions) -> dict[str, Distribution]:
-    """Those of the same name are replaced, and the later ones come last."""
-    for name, spread in later.items():
+def override(earlier: Conditions, later: Conditions) -> dict[str, Distribution]:
+    """Replace earlier conditions by later ones of the same name. The later ones come last."""
+    for name, distribution in later.items():
         is_stated = name in earlier and earlier[name].mode == VALUE
-        if is_stated and spread.mode != VALUE and is_named(name):
+        if is_stated and distribution.mode != VALUE and not is_parameter(name):
             problem = f"would act on the default of {name}, not on {earlier[name].where}"
-            raise InputError(spread.where, problem, f"Give the value itself, as {name}=...")
+            raise InputError(distribution.where, problem, f"Give the value itself, as {name}=...")
     return {name: own for name, own in earlier.items() if name not in later} | dict(later)
 
 
-def is_named(name: str) -> bool:
-    """Whether it is no parameter of the model."""
-    return name in NAMED or name.startswith(SETTING)
+def is_parameter(name: str) -> bool:
+    """Whether a condition names model parameters, and not a built-in or a policy's setting."""
+    return name not in BUILT_IN and not name.startswith(SETTING)
 
 
-def unstated_setting(name: str) -> float:
+def unit_of(layout: ParameterLayout, name: str) -> str:
+    if is_parameter(name):
+        return layout.parameters[layout.matching(name, name)[0]].unit
+    return BUILT_IN[name].unit if name in BUILT_IN else ""
+
+
+def default_setting(name: str) -> float:
     return float(name == ACTION_SCALE)
 
 
-def parse_assignment(text: str, option: str) -> tuple[str, list[Distribution]]:
-    """`NAME=1,2` or `NAME=LOW:HIGH`; `*=` gives factors and `+=` offsets."""
-    where, match = f"{option} {text}", _ASSIGNMENT.fullmatch(text)
+def parse_assignment(text: str, where: str) -> tuple[str, list[Distribution]]:
+    """Parse `NAME=1,2` or `NAME=LOW:HIGH`. `*=` gives factors and `+=` gives offsets."""
+    match = _ASSIGNMENT.fullmatch(text)
     cure = "Write it as latency=0.02, contact.friction=0.4:1 or 'link.*.mass*=1.1', in SI"
     if match is None:
         raise InputError(where, "has no NAME=VALUE", cure)
@@ -142,7 +161,7 @@ def parse_assignment(text: str, option: str) -> tuple[str, list[Distribution]]:
     if _DECIMAL_COMMA.search(match[3]):
         cure = "Write decimals with a point, as in 0.01,0.02"
         raise InputError(where, "seems to have a decimal comma", cure)
-    mode, spreads = {"": VALUE, "*": FACTOR, "+": OFFSET}[match[2]], []
+    mode, distributions = {"": VALUE, "*": FACTOR, "+": OFFSET}[match[2]], []
     for item in match[3].split(","):
         try:
             ends = [float(end) for end in item.split(":", 1)]
@@ -152,20 +171,21 @@ def parse_assignment(text: str, option: str) -> tuple[str, list[Distribution]]:
             raise InputError(where, f"{item.strip()} is no range of finite numbers", cure)
         if ends[0] > ends[-1]:
             raise InputError(where, "runs from high to low", f"Write {ends[1]:g}:{ends[0]:g}")
-        spreads.append(Distribution(ends[0], ends[-1], mode=mode, where=where))
-    return canonical(match[1]), spreads
+        distributions.append(Distribution(ends[0], ends[-1], mode=mode, where=where))
+    return canonical_name(match[1]), distributions
 
 
 def parse_ranges(texts: Iterable[str]) -> dict[str, Distribution]:
-    """Of `--vary`: each `NAME=LOW:HIGH`, perhaps of factors or offsets."""
+    """Parse the texts of `vary`: each is `NAME=LOW:HIGH`, perhaps of factors or offsets."""
     ranges: dict[str, Distribution] = {}
-    for name, (spread, *others) in (parse_assignment(text, "--vary") for text in texts):
-        if others or spread.is_fixed:
+    for text in texts:
+        name, (distribution, *others) = parse_assignment(text, option("vary", text))
+        if others or distribution.is_fixed:
             cure = "Write it as latency=0:0.04, with decimal points"
-            raise InputError(spread.where, "is no range from LOW to HIGH", cure)
+            raise InputError(distribution.where, "is no range from LOW to HIGH", cure)
         if name in ranges:
-            raise InputError(spread.where, f"{name} is varied twice", "Keep one")
-        ranges[name] = spread
+            raise InputError(distribution.where, f"{name} is varied twice", "Keep one")
+        ranges[name] = distribution
     return ranges
 
 
@@ -174,10 +194,10 @@ def parse_value_ranges(
 ) -> dict[str, tuple[float, float]]:
     """The key of a factor or an offset on parameters ends in its sign, as "link.*.mass*=" does."""
     ranges = parse_ranges(texts)
-    for name, spread in ranges.items():
-        if spread.mode != VALUE and (is_named(name) or not scaling_parameters):
+    for name, distribution in ranges.items():
+        if distribution.mode != VALUE and (not is_parameter(name) or not scaling_parameters):
             cure = "Give the values themselves, as in latency=0:0.04"
-            raise InputError(spread.where, "factors or offsets cannot be searched here", cure)
+            raise InputError(distribution.where, "factors or offsets cannot be searched here", cure)
     return {name + _SIGNS.get(own.mode, ""): (own.low, own.high) for name, own in ranges.items()}
 
 
@@ -189,30 +209,32 @@ def split_mode(key: str) -> tuple[str, str]:
     return key, VALUE
 
 
-def canonical(name: str) -> str:
+def canonical_name(name: str) -> str:
     folded = name.strip().lower().replace("-", "_")
-    return folded if folded in NAMED else name.strip()
+    return folded if folded in BUILT_IN else name.strip()
 
 
-def _is_value_of_glob(name: str, spread: Distribution) -> bool:
-    return spread.mode == VALUE and any(sign in name for sign in "*?[")
+def _is_value_of_glob(name: str, distribution: Distribution) -> bool:
+    return distribution.mode == VALUE and any(sign in name for sign in "*?[")
 
 
-def _spread(parent: Section, key: str) -> Distribution:
+def _distribution(parent: Section, key: str) -> Distribution:
     where, value = parent.error(key, "", "").where, parent.entries[key]
     if isinstance(value, list):
         low, high = parent.numbers(key, 2, ())
-        spread = Distribution(low, high, where=where)
+        distribution = Distribution(low, high, where=where)
     elif isinstance(value, dict):
-        spread = _table_spread(parent.section(key).allowing(*_SPREAD_KEYS), where)
+        distribution = _table_distribution(parent.section(key).allowing(*_DISTRIBUTION_KEYS), where)
     else:
-        spread = fixed(parent.number(key, finite=False), where=where)
-    if spread.low > spread.high:
-        raise parent.error(key, f"{spread.low:g} is above {spread.high:g}", "Swap the two")
-    return spread
+        distribution = fixed(parent.number(key, finite=False), where=where)
+    if distribution.low > distribution.high:
+        raise parent.error(
+            key, f"{distribution.low:g} is above {distribution.high:g}", "Swap the two"
+        )
+    return distribution
 
 
-def _table_spread(table: Section, where: str) -> Distribution:
+def _table_distribution(table: Section, where: str) -> Distribution:
     mode = table.choice("as", (VALUE, FACTOR, OFFSET)) if "as" in table else VALUE
     each, is_normal = table.flag("each", False), "mean" in table or "std" in table
     if "value" in table:

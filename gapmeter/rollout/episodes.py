@@ -1,4 +1,4 @@
-"""The closed loop itself, for one batch of trials. A worker runs this."""
+"""The closed-loop rollout of one batch of trials. Workers run this."""
 
 from dataclasses import dataclass, field
 
@@ -9,23 +9,20 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.user_code import as_bad_input
 from gapmeter.recordings.recording import Channel, Recording
 from gapmeter.rollout.binding import BoundPolicy
-from gapmeter.rollout.environment import World
+from gapmeter.rollout.environment import Environment
 from gapmeter.rollout.history import History
 from gapmeter.rollout.policy import Senses
-from gapmeter.rollout.sampling import Drawn
+from gapmeter.rollout.sampling import Sample
 from gapmeter.simulators.actuators.delay_line import throughout
 from gapmeter.simulators.actuators.law import Commands, clipped
 from gapmeter.simulators.engine import Bodies, Engine
 from gapmeter.simulators.engines.pool import EnginePool
-from gapmeter.tasks.judge import Verdict, broken_rows, judge, row_by_row
+from gapmeter.tasks.judge import Verdict, broken_rows, instant_rules, judge
 from gapmeter.tasks.signals import Signals
 from gapmeter.tasks.task import Task
 
 # A trial that has broken a rule for good is stopped within this time.
 _CHECK_SECONDS = 1.0
-
-
-_NOT_IN_JSON = {"json": False}
 
 
 @dataclass(frozen=True)
@@ -39,11 +36,11 @@ class TrialRun:
     measures: dict[str, float]
     conditions: dict[str, float]
     timestep: float
-    recording: Recording | None = field(default=None, repr=False, metadata=_NOT_IN_JSON)
+    recording: Recording | None = field(default=None, repr=False, metadata={"json": False})
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class TrialSetup:
     """What every batch shares."""
 
     engines: EnginePool
@@ -60,7 +57,7 @@ class Batch:
     engine: type[Engine]
     policy: int
     substeps: int
-    lanes: list[Drawn]
+    lanes: list[Sample]
     keep: bool
 
 
@@ -68,39 +65,45 @@ def policy_steps(seconds: float, rate: float) -> int:
     return max(int(np.ceil(seconds * rate - 1e-6)), 1)
 
 
-def run_batch(stage: Stage, batch: Batch) -> list[TrialRun]:
-    loop = _Loop(stage, batch)
-    loop.run()
-    return [loop.result(lane) for lane in range(len(batch.lanes))]
+def run_batch(setup: TrialSetup, batch: Batch) -> list[TrialRun]:
+    rollout = _Rollout(setup, batch)
+    rollout.run()
+    return [rollout.result(lane) for lane in range(len(batch.lanes))]
 
 
-class _Loop:
-    def __init__(self, stage: Stage, batch: Batch) -> None:
-        self._stage, self._batch, self._mounted = stage, batch, stage.policies[batch.policy]
-        self._policy, self._mechanism = self._mounted.policy, stage.engines.layout.mechanism
-        self._steps, lanes = policy_steps(stage.seconds, self._policy.rate), len(batch.lanes)
-        self._world = World(self._mechanism, self._mounted, batch.lanes, stage.seed)
+class _Rollout:
+    def __init__(self, setup: TrialSetup, batch: Batch) -> None:
+        self._setup, self._batch, self._bound = setup, batch, setup.policies[batch.policy]
+        self._policy, self._mechanism = self._bound.policy, setup.engines.layout.mechanism
+        self._steps, lanes = policy_steps(setup.seconds, self._policy.rate), len(batch.lanes)
+        self._environment = Environment(self._mechanism, self._bound, batch.lanes, setup.seed)
         self._history = History(self._mechanism, self._policy.action, self._steps, lanes)
-        self._engine = stage.engines.opened(batch.engine)
+        self._engine = setup.engines.opened(batch.engine)
         self._last_rows = np.full(lanes, self._steps)
         self._is_over = np.zeros(lanes, bool)
-        self._accidents: dict[int, str] = {}
-        gains = {gain: getattr(self._mounted, gain) for gain in ("kp", "kd")}
+        self._aborts: dict[int, str] = {}
+        gains = {gain: getattr(self._bound, gain) for gain in ("kp", "kd")}
         scaled = {
-            g: own * self._world.named[f"policy.{g}_scale"][:, None] for g, own in gains.items()
+            g: own * self._environment.values[f"policy.{g}_scale"][:, None]
+            for g, own in gains.items()
         }
         zero = np.zeros_like(scaled["kp"])
         self._idle = Commands(
-            zero + self._mounted.pose, zero, scaled["kp"], scaled["kd"], zero, zero + 1
+            zero + self._bound.pose, zero, scaled["kp"], scaled["kd"], zero, zero + 1
         )
 
     def run(self) -> None:
-        engine, history, world, rate = self._engine, self._history, self._world, self._policy.rate
-        position, bodies = world.start()
+        engine, history, environment, rate = (
+            self._engine,
+            self._history,
+            self._environment,
+            self._policy.rate,
+        )
+        position, bodies = environment.start()
         velocity, checked = np.zeros_like(position), 0
-        values = self._stage.engines.layout.unpack(
+        values = self._setup.engines.layout.unpack(
             np.array([own.vector for own in self._batch.lanes]),
-            self._mounted.controllers(self._batch.engine),
+            self._bound.controllers(self._batch.engine),
         )
         earlier = Commands(*(field[None] for field in self._idle))
         engine.reset(values, position, velocity, earlier, 1 / rate / self._batch.substeps, bodies)
@@ -108,25 +111,19 @@ class _Loop:
         held = {name: throughout(field, steps) for name, field in earlier._asdict().items()}
         history.write(0, position=position, pose=bodies.pose, twist=bodies.twist)
         for step in range(self._steps):
-            command = self._command(step, world.senses(step, position, velocity, bodies))
+            command = self._command(step, environment.senses(step, position, velocity, bodies))
             history.write(step, **{"target": self._idle.target, self._policy.action: command})
-            if (gravity := world.new_gravity(step)) is not None:
+            if (gravity := environment.new_gravity(step)) is not None:
                 engine.set_gravity(gravity)
-            command = clipped(command, *self._mounted.action_range)
+            command = clipped(command, *self._bound.action_range)
             held[self._policy.action] = throughout(command[None], steps)
             state = [part[-1] for part in engine.advance(Commands(**held))]
             if not np.isnan(engine.diverged_at).all():
                 state = [np.nan_to_num(part) for part in state]
                 self._end(~np.isnan(engine.diverged_at), step, "diverged")
             position, velocity, effort, pose, twist = state
-            history.write(
-                step + 1,
-                position=position,
-                velocity=velocity,
-                effort=effort,
-                pose=pose,
-                twist=twist,
-            )
+            history.write(step + 1, position=position, velocity=velocity, effort=effort)
+            history.write(step + 1, pose=pose, twist=twist)
             bodies = Bodies(pose, twist)
             if step - checked >= _CHECK_SECONDS * rate:
                 self._end(self._has_failed(slice(checked, step + 1)), step)
@@ -136,45 +133,50 @@ class _Loop:
         history.write(self._steps, **{"target": self._idle.target, self._policy.action: command})
 
     def result(self, lane: int) -> TrialRun:
-        drawn, task = self._batch.lanes[lane], self._stage.task
+        sample, task = self._batch.lanes[lane], self._setup.task
         stamps = np.arange(self._last_rows[lane] + 1) / self._policy.rate
         channels = self._history.of_lane(lane, stamps)
-        signals = Signals(task, self._mechanism, channels, f"trial {drawn.number}")
-        verdict = judge(row_by_row(task) if self._is_over[lane] else task, signals, signals, stamps)
+        signals = Signals(task, self._mechanism, channels, f"trial {sample.number}")
+        verdict = judge(
+            instant_rules(task) if self._is_over[lane] else task, signals, signals, stamps
+        )
         aborted = ""
-        if lane in self._accidents:
-            verdict = Verdict(self._accidents[lane], {})
+        if lane in self._aborts:
+            verdict = Verdict(self._aborts[lane], {})
             aborted = f"the simulation diverged, and ends there: {verdict.failure}"
         recording = None
         if self._batch.keep:
-            own = self._mounted.controllers(self._batch.engine)["own_servo"] > 0
-            own &= all(drawn.named[f"policy.{gain}_scale"] == 1 for gain in ("kp", "kd"))
-            gains = {
-                f"{joint}.{gain}": Channel(stamps[:1], getattr(self._idle, gain)[lane, [place]])
-                for place, joint in enumerate(self._mechanism.joint_names)
-                for gain in ("kp", "kd")
-                if not own[place]  # A replay would take a recorded gain to replace that servo.
-            }
-            outcome, name = verdict.failure is None, f"trial-{drawn.number}"
             recording = Recording(
-                name,
-                {**channels, **gains},
-                drawn.shown,
-                outcome,
+                f"trial-{sample.number}",
+                {**channels, **self._gain_channels(lane)},
+                sample.reported,
+                verdict.failure is None,
                 simulated=True,
                 notes=(aborted,) if aborted else (),
                 aborted=aborted,
             )
         return TrialRun(
-            number=drawn.number,
+            number=sample.number,
             success=verdict.failure is None,
             failure=verdict.failure,
             seconds=float(stamps[-1]),
             measures=verdict.measures,
-            conditions=drawn.shown,
+            conditions=sample.reported,
             timestep=1 / self._policy.rate / self._batch.substeps,
             recording=recording,
         )
+
+    def _gain_channels(self, lane: int) -> dict[str, Channel]:
+        """Joints under the model's own servos get none, as a replay would replace those servos."""
+        values = self._batch.lanes[lane].values
+        has_servo = self._bound.controllers(self._batch.engine)["own_servo"] > 0
+        has_servo &= all(values[f"policy.{gain}_scale"] == 1 for gain in ("kp", "kd"))
+        return {
+            f"{joint}.{gain}": Channel(np.zeros(1), getattr(self._idle, gain)[lane, [index]])
+            for index, joint in enumerate(self._mechanism.joint_names)
+            for gain in ("kp", "kd")
+            if not has_servo[index]
+        }
 
     def _command(self, step: int, senses: Senses) -> Floats:
         with as_bad_input(f"policy {self._policy.name}", "Correct it"):
@@ -189,11 +191,11 @@ class _Loop:
             self._end(~np.isfinite(answer).all(axis=1), step, "the policy gave no finite action")
             answer = np.where(np.isfinite(answer), answer, 0)
         command: Floats = getattr(self._idle, self._policy.action).copy()
-        command[:, self._mounted.joints] = answer
+        command[:, self._bound.joints] = answer
         return command
 
     def _has_failed(self, steps: slice) -> Flags:
-        task, lanes = self._stage.task, np.flatnonzero(~self._is_over)
+        task, lanes = self._setup.task, np.flatnonzero(~self._is_over)
         failed = np.zeros(len(self._is_over), bool)
         if len(lanes):
             channels, stamps = self._history.end_to_end(steps, lanes)
@@ -203,13 +205,13 @@ class _Loop:
             failed[lanes] = broken.reshape(-1, len(lanes)).any(axis=0)
         return failed
 
-    def _end(self, lanes: Flags, step: int, accident: str | None = None) -> None:
+    def _end(self, lanes: Flags, step: int, abort: str | None = None) -> None:
         newly = np.flatnonzero(lanes & ~self._is_over)
         if not len(newly):
             return
         self._is_over[newly], self._last_rows[newly] = True, step
-        if accident:
-            self._accidents |= dict.fromkeys(
-                newly.tolist(), f"{accident} at {step / self._policy.rate:.4g} s"
+        if abort:
+            self._aborts |= dict.fromkeys(
+                newly.tolist(), f"{abort} at {step / self._policy.rate:.4g} s"
             )
         self._engine.retire(self._is_over)

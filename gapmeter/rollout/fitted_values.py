@@ -1,4 +1,4 @@
-"""Fitted values, and ranges about them, under a policy's gains."""
+"""Transfers fitted values, and ranges around them, to the gains that a policy uses."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from gapmeter.core.names import select
 from gapmeter.playback.fit_transfer import restore
 from gapmeter.recordings.recording import GAINS
 from gapmeter.rollout.binding import BoundPolicy
-from gapmeter.rollout.conditions import VALUE, Conditions, Distribution, is_named
+from gapmeter.rollout.conditions import VALUE, Conditions, Distribution, is_parameter
 from gapmeter.rollout.policy import Policy
 from gapmeter.rollout.sampling import Sampler
 from gapmeter.simulators.link_inertia import STRETCH
@@ -16,7 +16,7 @@ from gapmeter.simulators.parameters.fit_context import LOG
 from gapmeter.simulators.parameters.layout import Parameters
 
 
-def restore_for(
+def restore_fit_for(
     policies: Sequence[Policy], robot: Robot, parameters: Parameters
 ) -> tuple[Robot, Parameters]:
     if (context := parameters.fitted_under) is None:
@@ -29,26 +29,28 @@ def restore_for(
     }
     parameters = replace(parameters, fitted_under=replace(context, gains=gains))
     with_gains, names = restore(robot, parameters, {}).robot, robot.mechanism.joint_names
-    told: dict[str, dict[str, float]] = {gain: {} for gain in GAINS}
-    for mounted in (BoundPolicy(policy, with_gains) for policy in policies):
-        for gain in (gain for gain in GAINS if getattr(mounted.policy, gain) is not None):
-            for index in mounted.joints:
-                value = float(getattr(mounted, gain)[index])
-                told[gain][names[index]] = max(value, told[gain].get(names[index], 0))
-    return restore(robot, parameters, told)[:2]
+    policy_gains: dict[str, dict[str, float]] = {gain: {} for gain in GAINS}
+    for bound in (BoundPolicy(policy, with_gains) for policy in policies):
+        for gain in (gain for gain in GAINS if getattr(bound.policy, gain) is not None):
+            for index in bound.joints:
+                value = float(getattr(bound, gain)[index])
+                policy_gains[gain][names[index]] = max(
+                    value, policy_gains[gain].get(names[index], 0)
+                )
+    return restore(robot, parameters, policy_gains)[:2]
 
 
 def means_of(conditions: Conditions) -> dict[str, float]:
     return {
-        name: (spread.low + spread.high) / 2 if spread.std is None else spread.mean
-        for name, spread in conditions.items()
-        if spread.mode == VALUE and not is_named(name)
+        name: distribution.center
+        for name, distribution in conditions.items()
+        if distribution.mode == VALUE and is_parameter(name)
     }
 
 
 @dataclass(frozen=True)
-class Recentring:
-    """Moves draws as `restore_for` moved their means, from `before` to `after`."""
+class Recentering:
+    """Moves draws as `restore_fit_for` moved their means, from `before` to `after`."""
 
     before: Mapping[str, float]
     after: Mapping[str, float]
@@ -56,11 +58,16 @@ class Recentring:
     def conditions(self, conditions: Conditions) -> dict[str, Distribution]:
         moved = dict(conditions)
         for name in moved.keys() & self.before.keys():
-            spread, (factor, shift) = moved[name], self._change(name)
+            distribution, (factor, shift) = moved[name], self._change(name)
             if (factor, shift) != (1, 0):
-                low, high = (self._moved(name, end) for end in (spread.low, spread.high))
-                std, mean = spread.std and spread.std * factor, spread.mean * factor + shift
-                moved[name] = replace(spread, low=low, high=high, mean=mean, std=std)
+                low, high = (
+                    self._moved(name, end) for end in (distribution.low, distribution.high)
+                )
+                std, mean = (
+                    distribution.std and distribution.std * factor,
+                    distribution.mean * factor + shift,
+                )
+                moved[name] = replace(distribution, low=low, high=high, mean=mean, std=std)
         return moved
 
     def sampler(self, sampler: Sampler) -> Sampler:

@@ -1,7 +1,6 @@
 """Notes on input that can be run, but is probably not what was meant."""
 
 import difflib
-import inspect
 import math
 from collections.abc import Iterator, Sequence
 
@@ -11,65 +10,72 @@ from gapmeter.core.names import listing
 from gapmeter.rollout.binding import BoundPolicy
 from gapmeter.rollout.conditions import (
     ACTION_SCALE,
+    BUILT_IN,
     COMMAND,
     FACTOR,
-    NAMED,
     SETTING,
     VALUE,
     Conditions,
     Distribution,
-    is_named,
-    unstated_setting,
+    default_setting,
+    is_parameter,
 )
-from gapmeter.rollout.observations import DescribedNetwork
+from gapmeter.rollout.observations import NetworkPolicy, network_of
 from gapmeter.rollout.runner import Runner
 from gapmeter.rollout.sampling import Randomizer, Trial
 from gapmeter.simulators.model.mechanism import Mechanism
 
 _LIKE_A_PERCENTAGE, _LIKE_A_TYPO, _PAST_A_LIMIT = 20, 0.8, 0.01
 _LIKE_A_FACTOR = 0.5
+_FACTOR_HINT = "for ± 10%, give 0.9 to 1.1"
 _MAX_RADIANS = {"start.position": math.pi, "start.yaw": 2 * math.pi}
 
 
-def doubts(runner: Runner, changes: Sequence[Conditions]) -> list[str]:
-    """`changes` has those of each case."""
-    stated = [item for own in (runner.dealer.conditions, *changes) for item in own.items()]
-    notes = [note for item in stated for note in _of_condition(runner.dealer, *item)]
+def input_notes(runner: Runner, changes: Sequence[Conditions]) -> list[str]:
+    """`changes` holds the conditions that each swept or varied case overrides."""
+    stated = [item for own in (runner.randomizer.conditions, *changes) for item in own.items()]
+    notes = [note for item in stated for note in _check_condition(runner.randomizer, *item)]
     names = [name for name, _ in stated]
-    for mounted in runner.stage.policies:
-        notes += _of_pose(mounted, runner.robot.mechanism)
-        notes += _of_gains(mounted, names)
-        notes += _of_damping(mounted, runner.dealer)
-        notes += _of_command(mounted, runner.dealer, names)
-        notes += _of_settings(mounted, names)
+    for bound in runner.setup.policies:
+        notes += _check_pose(bound, runner.robot.mechanism)
+        notes += _check_gains(bound, names)
+        notes += _check_damping(bound, runner.randomizer)
+        notes += _check_command(bound, runner.randomizer, names)
+        notes += _check_settings(bound, names)
     return list(dict.fromkeys(notes))
 
 
-def _of_condition(dealer: Randomizer, name: str, spread: Distribution) -> Iterator[str]:
-    low, high = (spread.low, spread.high) if spread.std is None else (spread.mean, spread.mean)
-    if spread.mode == VALUE:
+def _check_condition(
+    randomizer: Randomizer, name: str, distribution: Distribution
+) -> Iterator[str]:
+    low, high = (
+        (distribution.low, distribution.high)
+        if distribution.std is None
+        else (distribution.mean, distribution.mean)
+    )
+    if distribution.mode == VALUE:
         if max(-low, high) > _MAX_RADIANS.get(name, math.inf):
-            yield f"{spread.where}: this is in radians, though it looks like degrees"
+            yield f"{distribution.where}: this is in radians, though it looks like degrees"
         if name.endswith((".strength", "_scale")) and low >= _LIKE_A_PERCENTAGE:
-            yield f"{spread.where}: this is a factor, not a percentage; for ± 10%, give 0.9 to 1.1"
-        if not is_named(name) and _LIKE_A_FACTOR <= low < 1 < high <= 1 / _LIKE_A_FACTOR:
-            yield from _of_values_near_one(dealer, name, spread.where)
+            yield f"{distribution.where}: this is a factor, not a percentage; {_FACTOR_HINT}"
+        if is_parameter(name) and _LIKE_A_FACTOR <= low < 1 < high <= 1 / _LIKE_A_FACTOR:
+            yield from _check_values_near_one(randomizer, name, distribution.where)
         return
-    drawn = dealer.draw(Trial(0))
-    if is_named(name):
-        values = np.array([drawn.named.get(name, unstated_setting(name))])
+    sample = randomizer.draw(Trial(0))
+    if not is_parameter(name):
+        values = np.array([sample.values.get(name, default_setting(name))])
     else:
-        values = drawn.vector[dealer.layout.matching(name, spread.where)]
-    is_zero = (values == 0) & (spread.mode == FACTOR and low > 0)
+        values = sample.vector[randomizer.layout.matching(name, distribution.where)]
+    is_zero = (values == 0) & (distribution.mode == FACTOR and low > 0)
     if (is_zero | ~np.isfinite(values)).all():
-        yield f"{spread.where} changes nothing, as {name} is zero or not set; give it a value"
-    elif spread.mode == FACTOR and (low >= _LIKE_A_PERCENTAGE or low < 0):
-        yield f"{spread.where}: this multiplies {name} by {low:g}; for ± 10%, give 0.9 to 1.1"
+        yield f"{distribution.where} changes nothing, as {name} is zero or not set; give it a value"
+    elif distribution.mode == FACTOR and (low >= _LIKE_A_PERCENTAGE or low < 0):
+        yield f"{distribution.where}: this multiplies {name} by {low:g}; {_FACTOR_HINT}"
 
 
-def _of_values_near_one(dealer: Randomizer, name: str, where: str) -> Iterator[str]:
-    places = dealer.layout.matching(name, where)
-    unit, own = dealer.layout.parameters[places[0]].unit, dealer.nominal[places]
+def _check_values_near_one(randomizer: Randomizer, name: str, where: str) -> Iterator[str]:
+    places = randomizer.layout.matching(name, where)
+    unit, own = randomizer.layout.parameters[places[0]].unit, randomizer.nominal[places]
     is_far = (
         (own > 0) & np.isfinite(own) & ((own < _LIKE_A_FACTOR / 2) | (own > 2 / _LIKE_A_FACTOR))
     )
@@ -80,50 +86,48 @@ def _of_values_near_one(dealer: Randomizer, name: str, where: str) -> Iterator[s
         )
 
 
-def _of_damping(mounted: BoundPolicy, dealer: Randomizer) -> Iterator[str]:
+def _check_damping(bound: BoundPolicy, randomizer: Randomizer) -> Iterator[str]:
     """Models for training often hold the controller's kd as their joints' damping."""
-    joints, kd = dealer.layout.mechanism.joints, mounted.kd[mounted.joints]
-    damping = dealer.nominal[dealer.layout.of_kind["damping"]][mounted.joints]
-    drives = [joints[place].drive for place in mounted.joints]
+    joints, kd = randomizer.layout.mechanism.joints, bound.kd[bound.joints]
+    damping = randomizer.nominal[randomizer.layout.of_kind["damping"]][bound.joints]
+    drives = [joints[place].drive for place in bound.joints]
     if all(drive.kp and not drive.kd for drive in drives) and kd.all() and np.allclose(kd, damping):
         yield (
-            f"the kd of {mounted.policy.name} acts on top of the joints' damping of the same size. "
+            f"the kd of {bound.policy.name} acts on top of the joints' damping of the same size. "
             "The model's servos have no kd, so if that damping is the kd of training, leave kd out"
         )
 
 
-def _of_pose(mounted: BoundPolicy, mechanism: Mechanism) -> Iterator[str]:
-    limits = np.array([joint.limits or (-np.inf, np.inf) for joint in mechanism.joints])
-    is_past = abs(mounted.pose - np.clip(mounted.pose, *limits.T)) > _PAST_A_LIMIT
-    names = [mechanism.joint_names[place] for place in mounted.joints if is_past[place]]
-    if names and mounted.policy.default_pose is not None:
+def _check_pose(bound: BoundPolicy, mechanism: Mechanism) -> Iterator[str]:
+    is_past = abs(bound.pose - np.clip(bound.pose, *bound.limits.T)) > _PAST_A_LIMIT
+    names = [mechanism.joint_names[place] for place in bound.joints if is_past[place]]
+    if names and bound.policy.default_pose is not None:
         yield (
-            f"the default_pose of {mounted.policy.name} is past the limits of {listing(names)}; "
+            f"the default_pose of {bound.policy.name} is past the limits of {listing(names)}; "
             "check that it is in radians, and in the order of `joints`"
         )
 
 
-def _of_gains(mounted: BoundPolicy, names: list[str]) -> Iterator[str]:
+def _check_gains(bound: BoundPolicy, names: list[str]) -> Iterator[str]:
     for gain in ("kp", "kd"):
-        if (name := f"{SETTING}{gain}_scale") in names and not getattr(mounted, gain).any():
-            yield f"{name} changes nothing, as the {gain} of {mounted.policy.name} is zero"
+        if (name := f"{SETTING}{gain}_scale") in names and not getattr(bound, gain).any():
+            yield f"{name} changes nothing, as the {gain} of {bound.policy.name} is zero"
 
 
-def _of_command(mounted: BoundPolicy, dealer: Randomizer, names: list[str]) -> Iterator[str]:
-    act, named = mounted.policy.act, dealer.draw(Trial(0)).named
-    is_told = any(name in names or named[name] for name in COMMAND)
-    terms = act.terms if isinstance(act, DescribedNetwork) else ()
-    if not is_told and any(term.kind == "command" for term in terms):
-        yield f"no command is set, so {mounted.policy.name} is told to stand; set {COMMAND[0]}"
+def _check_command(bound: BoundPolicy, randomizer: Randomizer, names: list[str]) -> Iterator[str]:
+    act, values = bound.policy.act, randomizer.draw(Trial(0)).values
+    is_set = any(name in names or values[name] for name in COMMAND)
+    # Not unwrapped, since a wrapper such as the Barkour navigator sets the command itself.
+    if not is_set and isinstance(act, NetworkPolicy) and "command" in act.kinds:
+        yield f"no command is set, so {bound.policy.name} is told to stand; set {COMMAND[0]}"
 
 
-def _of_settings(mounted: BoundPolicy, names: list[str]) -> Iterator[str]:
-    act, own = inspect.unwrap(mounted.policy.act), mounted.policy.name
-    if isinstance(act, DescribedNetwork):
+def _check_settings(bound: BoundPolicy, names: list[str]) -> Iterator[str]:
+    if network_of(bound.policy):
         return
-    built_in = [name[len(SETTING) :] for name in NAMED if name.startswith(SETTING)]
-    for name in (name for name in names if is_named(name) and name not in NAMED):
+    built_in = [name[len(SETTING) :] for name in BUILT_IN if name.startswith(SETTING)]
+    for name in (name for name in names if not is_parameter(name) and name not in BUILT_IN):
         close = difflib.get_close_matches(name[len(SETTING) :].lower(), built_in, 1, _LIKE_A_TYPO)
         if close or name == ACTION_SCALE:
             meant = f"; did you mean {SETTING}{close[0]}?" if close else ""
-            yield f"{name} acts only if {own} reads it from senses.settings{meant}"
+            yield f"{name} acts only if {bound.policy.name} reads it from senses.settings{meant}"

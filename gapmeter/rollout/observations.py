@@ -1,5 +1,6 @@
 """A network with what goes into it and what comes out, as a policy file describes them."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,9 +10,9 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
-from gapmeter.rollout.policy import Senses
+from gapmeter.rollout.policy import Policy, Senses
 
-# None is one for each joint.
+# The number of values in each kind of observation. None is one for each joint.
 WIDTHS = {
     "position": None,
     "velocity": None,
@@ -28,7 +29,7 @@ Network = Callable[[Floats, dict[str, Any]], Floats]
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
+class ObservationTerm:
     """(its value − offset) × scale, for the last `history` steps."""
 
     kind: str
@@ -51,19 +52,19 @@ class Term:
             value = senses.settings.get(self.name, np.zeros(lanes))[:, None]
         else:
             value = getattr(senses, self.kind)
-        return value if self._is_plain else (value - self.offset) * self.scale
+        return value if self._is_identity else (value - self.offset) * self.scale
 
     @cached_property
-    def _is_plain(self) -> bool:
+    def _is_identity(self) -> bool:
         return bool((self.scale == 1).all() and not self.offset.any())
 
 
 @dataclass(frozen=True, eq=False)
-class DescribedNetwork:
+class NetworkPolicy:
     """command = offset + scale × the network's clipped output."""
 
     network: Network
-    terms: tuple[Term, ...]
+    terms: tuple[ObservationTerm, ...]
     history: int
     observation_clip: float
     offset: Floats
@@ -75,6 +76,10 @@ class DescribedNetwork:
         return self.history * sum(term.history * len(term.scale) for term in self.terms)
 
     @property
+    def kinds(self) -> set[str]:
+        return {term.kind for term in self.terms}
+
+    @property
     def setting_names(self) -> list[str]:
         return ["action_scale", *(term.name for term in self.terms if term.kind == "setting")]
 
@@ -82,12 +87,12 @@ class DescribedNetwork:
         memory = senses.memory
         previous = memory["action"] if "action" in memory else np.zeros(senses.position.shape)
         parts = [
-            _with_past(term.read(senses, previous), term.history, memory, f"term {place}")
+            _with_history(term.read(senses, previous), term.history, memory, f"term {place}")
             for place, term in enumerate(self.terms)
         ]
-        observation = _with_past(np.concatenate(parts, axis=1), self.history, memory, "all")
+        observation = _with_history(np.concatenate(parts, axis=1), self.history, memory, "all")
         output = self.network(_clipped(observation, self.observation_clip), memory)
-        if output.shape != senses.position.shape:  # It could be spread over joints or trials.
+        if output.shape != senses.position.shape:  # It could be broadcast over joints or trials.
             cure = f"Return a row for each trial and a column for each joint: {previous.shape}"
             raise InputError("network", f"returned an array of shape {output.shape}", cure)
         action = memory["action"] = _clipped(output, self.clip)
@@ -96,8 +101,14 @@ class DescribedNetwork:
         return self.offset + self.scale * action
 
 
+def network_of(policy: Policy) -> NetworkPolicy | None:
+    """The network of a policy that was read from a file. None for a user's function."""
+    act = inspect.unwrap(policy.act)
+    return act if isinstance(act, NetworkPolicy) else None
+
+
 @dataclass(frozen=True)
-class PlainNetwork:
+class FunctionNetwork:
     """A user's function of the observations alone."""
 
     function: Callable[[Floats], Floats]
@@ -106,7 +117,7 @@ class PlainNetwork:
         return np.asarray(self.function(observation), float)
 
 
-def _with_past(value: Floats, steps: int, memory: dict[str, Any], key: str) -> Floats:
+def _with_history(value: Floats, steps: int, memory: dict[str, Any], key: str) -> Floats:
     """Oldest first. Before the start, the first value stood."""
     if steps > 1:
         older = memory[key][:, value.shape[1] :] if key in memory else np.tile(value, steps - 1)

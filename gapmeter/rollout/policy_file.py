@@ -8,7 +8,13 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.settings import Section, read_settings
-from gapmeter.rollout.observations import WIDTHS, DescribedNetwork, Network, PlainNetwork, Term
+from gapmeter.rollout.observations import (
+    WIDTHS,
+    FunctionNetwork,
+    Network,
+    NetworkPolicy,
+    ObservationTerm,
+)
 from gapmeter.rollout.onnx_network import MAX_INPUTS, OnnxNetwork
 from gapmeter.rollout.policy import ACTIONS, Policy
 
@@ -32,8 +38,8 @@ def read_policy(path: Path, function: Callable[[Floats], Floats] | None = None) 
     terms = tuple(_term(section, pose) for section in file.sections("observation"))
     if not terms:
         raise file.error("", "describes no observation", "Add an [[observation]] for each part")
-    network: Network = PlainNetwork(function) if function else _network(file, path)
-    described = DescribedNetwork(
+    network: Network = FunctionNetwork(function) if function else _network(file, path)
+    described = NetworkPolicy(
         network,
         terms,
         _history(file),
@@ -65,12 +71,12 @@ def _network(file: Section, path: Path) -> OnnxNetwork:
     return OnnxNetwork(named)
 
 
-def _term(section: Section, pose: Floats) -> Term:
+def _term(section: Section, pose: Floats) -> ObservationTerm:
     common = "kind", "offset", "scale", "history"
     kind = section.allowing(*common, "period", "name").choice("kind", WIDTHS)
     section = section.allowing(*common, *_OWN_KEYS.get(kind, ()))
     width = WIDTHS[kind] or len(pose)
-    return Term(
+    return ObservationTerm(
         kind,
         _numbers(section, "offset", width, pose if kind == "position" else 0.0),
         _numbers(section, "scale", width, 1.0),

@@ -1,9 +1,8 @@
 """Runs trials as lanes, in batches that do not depend on the number of workers."""
 
-import inspect
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -14,6 +13,7 @@ from gapmeter.core.arguments import check_positive
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.executor import open_executor
+from gapmeter.core.spelling import option
 from gapmeter.playback.options import (
     MAX_TIMESTEP,
     check_timestep,
@@ -21,17 +21,17 @@ from gapmeter.playback.options import (
 )
 from gapmeter.rollout.binding import BoundPolicy
 from gapmeter.rollout.conditions import (
-    NAMED,
+    BUILT_IN,
     SETTING,
     Conditions,
-    overlaid,
+    default_setting,
+    override,
     parse_conditions,
-    unstated_setting,
 )
-from gapmeter.rollout.episodes import Batch, Stage, TrialRun, policy_steps, run_batch
-from gapmeter.rollout.observations import DescribedNetwork
+from gapmeter.rollout.episodes import Batch, TrialRun, TrialSetup, policy_steps, run_batch
+from gapmeter.rollout.observations import network_of
 from gapmeter.rollout.policy import Policy
-from gapmeter.rollout.sampling import Drawn, Randomizer, Sampler, Trial
+from gapmeter.rollout.sampling import Randomizer, Sample, Sampler, Trial
 from gapmeter.simulators.actuators.motors import effective_gains
 from gapmeter.simulators.engine import Engine
 from gapmeter.simulators.engines.pool import EnginePool
@@ -44,13 +44,13 @@ from gapmeter.tasks.task import Task
 DEFAULT_SECONDS = 10.0
 MAX_POLICY_STEPS, MAX_TRIALS = 500_000, 1_000_000
 # Of the policy's steps: in one batch's lanes together, and in all the recordings that are kept.
-_ROWS_A_BATCH, _MAX_KEPT_ROWS = 500_000, 4_000_000
+_MAX_BATCH_ROWS, _MAX_KEPT_ROWS = 500_000, 4_000_000
 # A batch pays for Python at each step, so trials are split only into parts of this many seconds.
 _BATCH_SECONDS, _MAX_LANES = 4.0, 50
 # Worker processes start only for work of at least this many seconds.
-_WORTH_WORKERS = 4.0
-_BATCHES_A_WORKER = 8
-_OF_A_MOVING_BASE = {"linear_velocity", "angular_velocity", "height"}
+_MIN_SECONDS_FOR_WORKERS = 4.0
+_BATCHES_PER_WORKER = 8
+_BASE_OBSERVATIONS = {"linear_velocity", "angular_velocity", "height"}
 
 
 @dataclass(frozen=True)
@@ -69,54 +69,52 @@ class TrialOptions:
         check_workers(self.workers, self.scheduler)
 
 
-def _check_base(policy: Policy, robot: Robot) -> None:
-    """A walker on a base that is held only by default could never fall."""
-    act = inspect.unwrap(policy.act)
-    senses = {term.kind for term in act.terms} if isinstance(act, DescribedNetwork) else set()
-    if robot.base is None and "base" not in robot.mechanism.bodies and senses & _OF_A_MOVING_BASE:
-        problem = f"has no free joint, and {policy.name} senses the motion of its base"
-        raise InputError(robot.source, problem, "Pass --base free, or --base fixed to hold it")
+@dataclass(frozen=True)
+class TrialInputs:
+    """What to run. `conditions` and `samplers` override the task's own conditions."""
+
+    robot: Robot
+    policies: Sequence[Policy]
+    parameters: Parameters
+    conditions: Conditions
+    samplers: Sequence[Sampler]
 
 
 class Runner:
-    """`conditions` and `samplers` go on top of the task's own conditions."""
+    """Runs trials of some policies on one robot. Use it in a `with` block."""
 
-    def __init__(
-        self,
-        robot: Robot,
-        policies: Sequence[Policy],
-        task: Task,
-        parameters: Parameters,
-        options: TrialOptions,
-        conditions: Conditions | None = None,
-        samplers: Iterable[Sampler] = (),
-    ) -> None:
-        self.robot, self.options, self._fitted_at = robot, options, parameters.timestep
-        self.fitted_under = parameters.fitted_under
-        self.variant = f"with {parameters.source}" if parameters.values else ""
-        stated = overlaid(parse_conditions(task.conditions), conditions or {})
-        self.dealer = Randomizer(robot.layout, parameters, stated, options.seed, samplers)
+    def __init__(self, inputs: TrialInputs, task: Task, options: TrialOptions) -> None:
+        robot, policies, parameters = inputs.robot, inputs.policies, inputs.parameters
+        self.robot, self.parameters, self.options = robot, parameters, options
+        conditions = override(parse_conditions(task.conditions), inputs.conditions)
+        self.randomizer = Randomizer(
+            robot.layout,
+            robot.layout.resolve(parameters),
+            conditions,
+            options.seed,
+            inputs.samplers,
+        )
         seconds = options.seconds or task.min_duration or DEFAULT_SECONDS
         if seconds < task.min_duration:
             problem = f"{seconds:g} s is under the task's min_duration, so every trial would fail"
-            raise InputError("--seconds", problem, f"Give {task.min_duration:g} or more")
+            raise InputError(option("seconds"), problem, f"Give {task.min_duration:g} or more")
         if any(seconds * policy.rate > MAX_POLICY_STEPS for policy in policies):
             problem = f"a trial of {seconds:g} s is over {MAX_POLICY_STEPS} steps of the policy"
-            raise InputError("--seconds", problem, "Make it shorter")
+            raise InputError(option("seconds"), problem, "Make it shorter")
         for policy in policies:
             _check_base(policy, robot)
-        mounted = tuple(BoundPolicy(policy, robot) for policy in policies)
-        self.stage = Stage(EnginePool(robot.layout), mounted, task, seconds, options.seed)
-        self._executor = open_executor(self.stage, options.workers, options.scheduler)
-        self._last_substeps = b"", 0  # Trials in a row often share their values.
-        self._spent = 0.0
+        bound = tuple(BoundPolicy(policy, robot) for policy in policies)
+        self.setup = TrialSetup(EnginePool(robot.layout), bound, task, seconds, options.seed)
+        self._executor = open_executor(self.setup, options.workers, options.scheduler)
+        self._last_substeps = b"", 0  # Consecutive trials often share their values.
+        self._total_cost = 0.0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._executor.close()
-        self.stage.engines.close()
+        self.setup.engines.close()
 
     def run(
         self,
@@ -126,14 +124,14 @@ class Runner:
         keep: bool = False,
         on_share: Callable[[float], None] | None = None,
     ) -> list[TrialRun]:
-        """In the order given. `keep` gives each its recording."""
+        """Return the results in the order given. With `keep`, each has its recording."""
         self.check_size(len(trials), keep)
-        drawn = self.check(trials, policy)
-        places, batches = self._batched(drawn, sim, policy, keep)
-        self._spent += sum(map(self._cost, batches))
-        is_small = self._spent < _WORTH_WORKERS and self.options.scheduler is None
-        stays_here = is_small or not self._can_travel
-        at_once = 1 if stays_here else _BATCHES_A_WORKER * self._executor.workers(False)
+        samples = self.check(trials, policy)
+        places, batches = self._batched(samples, sim, policy, keep)
+        self._total_cost += sum(map(self._cost, batches))
+        is_small = self._total_cost < _MIN_SECONDS_FOR_WORKERS and self.options.scheduler is None
+        is_local = is_small or not self._is_picklable
+        at_once = 1 if is_local else _BATCHES_PER_WORKER * self._executor.workers(False)
         results: list[TrialRun] = []
         for first in range(0, len(batches), at_once):
             for runs in self._executor.map(run_batch, batches[first : first + at_once], False):
@@ -144,36 +142,38 @@ class Runner:
 
     def check_size(self, trials: int, keep: bool) -> None:
         if trials > MAX_TRIALS:
-            raise InputError("--trials", f"{trials} trials are over {MAX_TRIALS}", "Ask for fewer")
-        rate = max(mounted.policy.rate for mounted in self.stage.policies)
-        if keep and trials * self.stage.seconds * rate > _MAX_KEPT_ROWS:
+            raise InputError(
+                option("trials"), f"{trials} trials are over {MAX_TRIALS}", "Ask for fewer"
+            )
+        rate = max(bound.policy.rate for bound in self.setup.policies)
+        if keep and trials * self.setup.seconds * rate > _MAX_KEPT_ROWS:
             problem = f"the recordings would have over {_MAX_KEPT_ROWS} rows together"
-            raise InputError("--keep", problem, "Keep fewer or shorter trials")
+            raise InputError(option("keep"), problem, "Keep fewer or shorter trials")
 
     def approximations(self, sim: str) -> list[str]:
-        engine, vector = find_engine(sim), self.dealer.draw(Trial(0)).vector
-        values = self.robot.layout.unpack(vector[None], self.stage.policies[0].controllers(engine))
-        return self.stage.engines.opened(engine).all_approximations(values)
+        engine, vector = find_engine(sim), self.randomizer.draw(Trial(0)).vector
+        values = self.robot.layout.unpack(vector[None], self.setup.policies[0].controllers(engine))
+        return self.setup.engines.opened(engine).all_approximations(values)
 
-    def check(self, trials: Sequence[Trial], policy: int = 0) -> list[Drawn]:
-        """Their draws. A function may read any setting, but a network only those that it lists."""
-        drawn = [self.dealer.draw(trial) for trial in trials]
-        own = self.stage.policies[policy].policy
-        settings = {name for lane in drawn for name in lane.named}.difference(NAMED)
-        if isinstance(act := inspect.unwrap(own.act), DescribedNetwork):
-            known = [*NAMED, *(SETTING + name for name in act.setting_names)]
+    def check(self, trials: Sequence[Trial], policy: int = 0) -> list[Sample]:
+        """Draw the trials' conditions, and refuse settings that the policy's network lacks."""
+        samples = [self.randomizer.draw(trial) for trial in trials]
+        own = self.setup.policies[policy].policy
+        settings = {name for lane in samples for name in lane.values}.difference(BUILT_IN)
+        if network := network_of(own):
+            known = [*BUILT_IN, *(SETTING + name for name in network.setting_names)]
             for name in settings.difference(known):
                 raise InputError(name, f"is no setting of {own.name}", suggest(name, known))
-        for lane in drawn:  # So that what a policy is told does not depend on its batch.
-            lane.named.update({n: unstated_setting(n) for n in settings - lane.named.keys()})
-        return drawn
+        for lane in samples:  # So that what a policy is told does not depend on its batch.
+            lane.values.update({n: default_setting(n) for n in settings - lane.values.keys()})
+        return samples
 
     @cached_property
-    def _can_travel(self) -> bool:
+    def _is_picklable(self) -> bool:
         """A function that holds an open session, a file or a lock cannot be sent to a worker."""
         from loky.backend.reduction import dumps
 
-        for own in (mounted.policy for mounted in self.stage.policies):
+        for own in (bound.policy for bound in self.setup.policies):
             try:
                 dumps(own)
             except Exception as error:
@@ -185,60 +185,70 @@ class Runner:
         return True
 
     def _batched(
-        self, drawn: Sequence[Drawn], sim: str, policy: int, keep: bool
+        self, samples: Sequence[Sample], sim: str, policy: int, keep: bool
     ) -> tuple[list[int], list[Batch]]:
-        """With the trials' places, in the order of the batches' lanes."""
+        """Return the batches, and the index of the trial in each of their lanes."""
         engine, layout = find_engine(sim), self.robot.layout
-        opened, groups = self.stage.engines.opened(engine), defaultdict(list)
-        controllers = self.stage.policies[policy].controllers(engine)
-        for place, lane in enumerate(drawn):
+        opened, groups = self.setup.engines.opened(engine), defaultdict(list)
+        controllers = self.setup.policies[policy].controllers(engine)
+        for place, lane in enumerate(samples):
             method = opened.methods(layout.unpack(lane.vector[None], controllers))[0]
-            groups[self._substeps_of(lane, policy, engine), method].append(place)
-        steps = policy_steps(self.stage.seconds, self.stage.policies[policy].policy.rate)
-        limit = min(_MAX_LANES, engine.max_lanes, max(_ROWS_A_BATCH // steps, 1))
+            groups[self._substeps(lane, policy, engine), method].append(place)
+        steps = policy_steps(self.setup.seconds, self.setup.policies[policy].policy.rate)
+        limit = min(_MAX_LANES, engine.max_lanes, max(_MAX_BATCH_ROWS // steps, 1))
         places, batches = [], []
         for (substeps, _), members in groups.items():
-            cost = self._cost(Batch(engine, policy, substeps, [drawn[members[0]]], keep))
+            cost = self._cost(Batch(engine, policy, substeps, [samples[members[0]]], keep))
             most = min(math.ceil(_BATCH_SECONDS / cost), limit)
             for part in np.array_split(members, math.ceil(len(members) / most)):
                 places += part.tolist()
-                batches.append(Batch(engine, policy, substeps, [drawn[i] for i in part], keep))
+                batches.append(Batch(engine, policy, substeps, [samples[i] for i in part], keep))
         return places, batches
 
-    def _substeps_of(self, lane: Drawn, policy: int, engine: type[Engine]) -> int:
-        """The step is chosen as in a replay."""
-        mounted, layout = self.stage.policies[policy], self.robot.layout
-        period = 1 / mounted.policy.rate
+    def _substeps(self, lane: Sample, policy: int, engine: type[Engine]) -> int:
+        """The engine's steps for each of the policy's. The timestep is chosen as in a replay."""
+        bound, layout = self.setup.policies[policy], self.robot.layout
+        period = 1 / bound.policy.rate
         if self.options.timestep is not None:
             return math.ceil(period / self.options.timestep - 1e-6)
-        scales = [lane.named[f"{SETTING}{gain}_scale"] for gain in ("kp", "kd")]
+        scales = [lane.values[f"{SETTING}{gain}_scale"] for gain in ("kp", "kd")]
         key = np.r_[policy, engine.has_implicit_kd, scales, lane.vector].tobytes()
         if key != self._last_substeps[0]:
 
             def limit_of(vector: Floats, scales: Sequence[float] = (1, 1)) -> StabilityLimit:
-                values = layout.unpack(vector[None], mounted.controllers(engine))
-                gains = scales[0] * mounted.kp, scales[1] * mounted.kd
+                values = layout.unpack(vector[None], bound.controllers(engine))
+                gains = scales[0] * bound.kp, scales[1] * bound.kd
                 kp, kd = effective_gains(layout.motor, *gains, values)
                 limit = StabilityLimit()
-                limit.add(layout.mechanism, mounted.pose[None], values, kp[0], kd[0])
+                limit.add(layout.mechanism, bound.pose[None], values, kp[0], kd[0])
                 return limit
 
             limit = limit_of(lane.vector, scales)
-            own = own_step(layout.mechanism, engine.has_implicit_kd, mounted.own_servos)
-            step = self._fitted_at or own
+            own = own_step(layout.mechanism, engine.has_implicit_kd, bound.own_servos)
+            step = self.parameters.timestep or own
             if step is None or not limit.allows(step, own, lambda: limit_of(layout.stock)):
                 step = limit.smooth_step(min(layout.mechanism.timestep, MAX_TIMESTEP))
             if step < MIN_TIMESTEP:
                 problem = f"its gains are too stiff for {self.robot.source} at any usable step"
                 cure = "Check that they are in SI units, or give the joints some armature"
-                raise InputError(f"policy {mounted.policy.name}", problem, cure)
+                raise InputError(f"policy {bound.policy.name}", problem, cure)
             self._last_substeps = key, math.ceil(period / step - 1e-6)
         return self._last_substeps[1]
 
     def _cost(self, batch: Batch) -> float:
         """Roughly, in seconds of one core."""
         mechanism, engine = self.robot.mechanism, batch.engine
-        steps = self.stage.seconds * self.stage.policies[batch.policy].policy.rate * batch.substeps
+        steps = self.setup.seconds * self.setup.policies[batch.policy].policy.rate * batch.substeps
         size = len(mechanism.joints) + 6 * len(mechanism.bodies)
         slowdown = engine.contact_slowdown if mechanism.shapes else 1
         return len(batch.lanes) * steps * size * slowdown * engine.seconds_per_joint_step
+
+
+def _check_base(policy: Policy, robot: Robot) -> None:
+    """A walking robot whose base is fixed only by default could never fall."""
+    network = network_of(policy)
+    observes_base = network and network.kinds & _BASE_OBSERVATIONS
+    if observes_base and robot.base is None and "base" not in robot.mechanism.bodies:
+        problem = f"has no free joint, and {policy.name} senses the motion of its base"
+        cure = f"Pass {option('base', 'free')}, or {option('base', 'fixed')} to hold it"
+        raise InputError(robot.source, problem, cure)

@@ -1,4 +1,4 @@
-"""From conditions and a trial's number to that trial's own values."""
+"""Domain randomization: from the conditions and a trial's number to that trial's values."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
@@ -9,21 +9,22 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.settings import Section
+from gapmeter.core.spelling import option
 from gapmeter.core.user_code import as_bad_input
 from gapmeter.rollout.conditions import (
+    BUILT_IN,
     FACTOR,
-    NAMED,
     OFFSET,
     PARAMETER_GROUPS,
     VALUE,
     Conditions,
     Distribution,
-    is_named,
-    overlaid,
+    default_setting,
+    is_parameter,
+    override,
     parse_conditions,
-    unstated_setting,
 )
-from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
+from gapmeter.simulators.parameters.layout import ParameterLayout
 
 Sampler = Callable[[np.random.Generator], Mapping[str, float]]
 _NEEDS_A_BASE = ("payload", "start.velocity", "start.x", "start.y", "start.yaw", "start.height")
@@ -31,7 +32,7 @@ _NEEDS_A_BASE = ("payload", "start.velocity", "start.x", "start.y", "start.yaw",
 
 @dataclass(frozen=True)
 class Trial:
-    """Trials of one number meet the same chance.
+    """Trials with the same number get the same random draws.
 
     A value in `changes` replaces the condition of its name. A factor or an offset acts on top.
     """
@@ -41,17 +42,23 @@ class Trial:
 
 
 @dataclass(frozen=True, eq=False)
-class Drawn:
-    """`named` has every condition that is no parameter, and `shown` what varies or was changed."""
+class Sample:
+    """One trial's draw of all conditions.
+
+    Attributes:
+        vector: The model's parameters.
+        values: The conditions that are not parameters.
+        reported: The conditions that vary or were changed, which the result lists.
+    """
 
     number: int
     vector: Floats
-    named: dict[str, float]
-    shown: dict[str, float]
+    values: dict[str, float]
+    reported: dict[str, float]
 
 
 def stream(seed: int, number: int, name: str) -> np.random.Generator:
-    """One for each purpose, so that a new condition leaves the others' draws as they were."""
+    """A generator for one purpose, so that a new condition does not change the others' draws."""
     return np.random.default_rng(
         int(hashlib.sha256(f"{seed} {number} {name}".encode()).hexdigest(), 16)
     )
@@ -63,33 +70,39 @@ class Randomizer:
     def __init__(
         self,
         layout: ParameterLayout,
-        parameters: Parameters,
+        nominal: Floats,
         conditions: Conditions,
         seed: int,
         samplers: Iterable[Sampler] = (),
     ) -> None:
         self.layout, self.conditions, self.seed = layout, conditions, seed
-        self.nominal, self._samplers = layout.resolve(parameters), list(samplers)
+        self.nominal, self._samplers = nominal, list(samplers)
         self._matches: dict[str, list[int]] = {}
 
-    def draw(self, trial: Trial) -> Drawn:
+    def draw(self, trial: Trial) -> Sample:
         sampled, changes = self._sampled(trial.number), trial.changes
         stated = [
-            (name, spread, name not in changes and (name in sampled or not spread.is_fixed))
-            for name, spread in overlaid(self.conditions, sampled).items()
+            (
+                name,
+                distribution,
+                name not in changes and (name in sampled or not distribution.is_fixed),
+            )
+            for name, distribution in override(self.conditions, sampled).items()
             if name not in changes or changes[name].mode != VALUE
         ]
-        steps = [*stated, *((name, spread, True) for name, spread in changes.items())]
-        named = {name: own.default for name, own in NAMED.items()}
-        drawn = Drawn(trial.number, self.nominal.copy(), named, {})
-        for name, spread, is_shown in sorted(steps, key=lambda step: step[1].mode != VALUE):
-            values = self._apply(drawn, name, spread)
-            if is_shown:
-                drawn.shown.update(values)
-        self._add_loads(drawn)
-        if not np.array_equal(drawn.vector, self.nominal):
-            self.layout.check_together(drawn.vector, "the conditions")
-        return drawn
+        steps = [*stated, *((name, distribution, True) for name, distribution in changes.items())]
+        defaults = {name: own.default for name, own in BUILT_IN.items()}
+        sample = Sample(trial.number, self.nominal.copy(), defaults, {})
+        for name, distribution, is_reported in sorted(
+            steps, key=lambda step: step[1].mode != VALUE
+        ):
+            values = self._apply(sample, name, distribution)
+            if is_reported:
+                sample.reported.update(values)
+        self._add_loads(sample)
+        if not np.array_equal(sample.vector, self.nominal):
+            self.layout.check_together(sample.vector, "the conditions")
+        return sample
 
     def _sampled(self, number: int) -> dict[str, Distribution]:
         sampled: dict[str, Distribution] = {}
@@ -97,86 +110,100 @@ class Randomizer:
             with as_bad_input("the sampler", "Return a dict of numbers by name"):
                 values = sampler(stream(self.seed, number, f"sampler {place}"))
                 entries = {str(name): float(value) for name, value in values.items()}
-            sampled = overlaid(sampled, parse_conditions(Section("the sampler", "", entries)))
+            sampled = override(sampled, parse_conditions(Section("the sampler", "", entries)))
         return sampled
 
-    def _apply(self, drawn: Drawn, name: str, spread: Distribution) -> dict[str, float]:
-        if is_named(name):
-            return {name: self._apply_named(drawn, name, spread)}
-        indices = self._matching(name, spread.where)
+    def _apply(self, sample: Sample, name: str, distribution: Distribution) -> dict[str, float]:
+        if not is_parameter(name):
+            return {name: self._apply_built_in(sample, name, distribution)}
+        indices = self._matching(name, distribution.where)
         parameters = [self.layout.parameters[index] for index in indices]
         lowest, highest = max(p.lowest for p in parameters), min(p.highest for p in parameters)
-        _check_size(spread, lowest, highest, parameters[0].unit)
-        if spread.mode == VALUE and spread.std is None:
-            for end in (spread.low, spread.high):
-                self.layout.check(indices[0], end, spread.where)
-        values = self._values(drawn, name, spread, len(indices) * spread.each, lowest, highest)
-        combined = _combined(drawn.vector[indices], values, spread.mode)
-        drawn.vector[indices] = np.clip(combined, lowest, highest)
+        _check_size(distribution, lowest, highest, parameters[0].unit)
+        if distribution.mode == VALUE and distribution.std is None:
+            for end in (distribution.low, distribution.high):
+                self.layout.check(indices[0], end, distribution.where)
+        values = self._values(
+            sample, name, distribution, len(indices) * distribution.each, lowest, highest
+        )
+        combined = _combined(sample.vector[indices], values, distribution.mode)
+        sample.vector[indices] = np.clip(combined, lowest, highest)
         names = [parameter.name for parameter in parameters] if len(values) > 1 else [name]
         return dict(zip(names, values.tolist(), strict=True))
 
-    def _apply_named(self, drawn: Drawn, name: str, spread: Distribution) -> float:
-        unit, _, lowest, highest = NAMED.get(name, ("", 0.0, -np.inf, np.inf))
-        _check_size(spread, lowest, highest, unit)
-        is_plain = spread.mode == VALUE and spread.std is None
+    def _apply_built_in(self, sample: Sample, name: str, distribution: Distribution) -> float:
+        unit, _, lowest, highest = BUILT_IN.get(name, ("", 0.0, -np.inf, np.inf))
+        _check_size(distribution, lowest, highest, unit)
+        is_plain = distribution.mode == VALUE and distribution.std is None
         if is_plain and not (
-            lowest <= spread.low <= spread.high <= highest and spread.high < np.inf
+            lowest <= distribution.low <= distribution.high <= highest
+            and distribution.high < np.inf
         ):
-            raise _outside(spread, lowest, highest, unit)
-        is_used = spread.low or spread.high
+            raise _outside(distribution, lowest, highest, unit)
+        is_used = distribution.low or distribution.high
         if name in _NEEDS_A_BASE and is_used and "base" not in self.layout.mechanism.bodies:
-            cure = "Pass --base free; or for a payload, add to a link's mass: link.NAME.mass+=1"
-            raise InputError(spread.where, "needs a free base", cure)
-        value = self._values(drawn, name, spread, 1, lowest, highest)
-        before = np.array([drawn.named.get(name, unstated_setting(name))])
-        drawn.named[name] = float(
-            np.clip(_combined(before, value, spread.mode), lowest, highest)[0]
+            free = option("base", "free")
+            cure = f"Pass {free}; or for a payload, add to a link's mass: link.NAME.mass+=1"
+            raise InputError(distribution.where, "needs a free base", cure)
+        value = self._values(sample, name, distribution, 1, lowest, highest)
+        before = np.array([sample.values.get(name, default_setting(name))])
+        sample.values[name] = float(
+            np.clip(_combined(before, value, distribution.mode), lowest, highest)[0]
         )
         return float(value[0])
 
     def _values(
         self,
-        drawn: Drawn,
+        sample: Sample,
         name: str,
-        spread: Distribution,
+        distribution: Distribution,
         count: int,
         lowest: float,
         highest: float,
     ) -> Floats:
-        if spread.is_fixed:
-            return np.array([spread.low])
-        if spread.mode == VALUE:
-            spread = replace(spread, low=max(spread.low, lowest), high=min(spread.high, highest))
-        return spread.draw(stream(self.seed, drawn.number, name), max(count, 1))
+        if distribution.is_fixed:
+            return np.array([distribution.low])
+        if distribution.mode == VALUE:
+            distribution = replace(
+                distribution,
+                low=max(distribution.low, lowest),
+                high=min(distribution.high, highest),
+            )
+        return distribution.draw(stream(self.seed, sample.number, name), max(count, 1))
 
     def _matching(self, name: str, where: str) -> list[int]:
         if name not in self._matches:
             if not name.startswith(PARAMETER_GROUPS):
-                known = [*NAMED, "contact.friction"]
+                known = [*BUILT_IN, "contact.friction"]
                 raise InputError(where, f"{name!r} is no condition", suggest(name, known))
             self._matches[name] = self.layout.matching(name, where)
         return self._matches[name]
 
-    def _add_loads(self, drawn: Drawn) -> None:
+    def _add_loads(self, sample: Sample) -> None:
         of_kind, bodies = self.layout.of_kind, self.layout.mechanism.bodies
-        drawn.vector[of_kind["delay"]] += drawn.named["latency"]
+        sample.vector[of_kind["delay"]] += sample.values["latency"]
         if "base" in bodies:
-            drawn.vector[of_kind["mass"][bodies["base"]]] += drawn.named["payload"]
+            sample.vector[of_kind["mass"][bodies["base"]]] += sample.values["payload"]
 
 
-def _check_size(spread: Distribution, lowest: float, highest: float, unit: str) -> None:
+def _check_size(distribution: Distribution, lowest: float, highest: float, unit: str) -> None:
     """Clipping would hide a wrong unit in a normal distribution's mean, or in an offset."""
-    ends = (spread.low, spread.high) if spread.std is None else (spread.mean,)
-    if spread.mode == VALUE and spread.std is not None and not lowest <= spread.mean <= highest:
-        raise _outside(spread, lowest, highest, unit)
-    if spread.mode == OFFSET and max(map(abs, ends)) > highest - lowest:
-        raise _outside(spread, lowest, highest, unit)
+    ends = (
+        (distribution.low, distribution.high) if distribution.std is None else (distribution.mean,)
+    )
+    if (
+        distribution.mode == VALUE
+        and distribution.std is not None
+        and not lowest <= distribution.mean <= highest
+    ):
+        raise _outside(distribution, lowest, highest, unit)
+    if distribution.mode == OFFSET and max(map(abs, ends)) > highest - lowest:
+        raise _outside(distribution, lowest, highest, unit)
 
 
-def _outside(spread: Distribution, lowest: float, highest: float, unit: str) -> InputError:
+def _outside(distribution: Distribution, lowest: float, highest: float, unit: str) -> InputError:
     span = f"{lowest:g} to {highest:g} {unit}".strip()
-    return InputError(spread.where, f"is outside {span}", "Give it in SI units")
+    return InputError(distribution.where, f"is outside {span}", "Give it in SI units")
 
 
 def _combined(before: Floats, values: Floats, mode: str) -> Floats:

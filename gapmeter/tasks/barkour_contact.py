@@ -7,16 +7,15 @@ import numpy as np
 from gapmeter.core import quaternions
 from gapmeter.core.arrays import Floats
 from gapmeter.recordings.recording import POSITION, QUATERNION, Channel
-from gapmeter.simulators.kinematics import in_body_frame, link_points
+from gapmeter.simulators.kinematics import in_body_frame, robot_shapes, shape_corners
 from gapmeter.simulators.model.mechanism import Mechanism
-from gapmeter.simulators.model.shapes import Shape
 from gapmeter.tasks.barkour_course import BOARD
 
 TOUCHED = "touched"
 # Engines hold a resting foot up to a few millimetres off the ground.
 TOUCH_HEIGHT = 0.003
 # In seconds, about the least that a running foot stays down; and in metres, how far a leg reaches.
-_SHORTEST_STANCE, _BY_THE_BOARD = 0.11, 0.5
+_SHORTEST_STANCE, _LEG_REACH = 0.11, 0.5
 _POINTS_AT_ONCE = 1_000_000
 _POSE = tuple(f"base.{part}" for part in (*POSITION, *QUATERNION))
 
@@ -34,20 +33,20 @@ def board_touched(
         return None
     if ((span[0] <= times) & (times <= span[1])).any():
         return True
-    return False if _is_watched(channels, _needed(mechanism), span) else None
+    return False if _is_sampled_densely(channels, _needed(mechanism), span) else None
 
 
 def _needed(mechanism: Mechanism) -> list[str]:
     return [*_POSE, *(f"{joint}.position" for joint in mechanism.joint_names)]
 
 
-def _is_watched(
+def _is_sampled_densely(
     channels: Mapping[str, Channel], names: list[str], span: tuple[float, float]
 ) -> bool:
     """Whether the rows are too close for a step to hide in, whenever the base is by the board."""
     x = channels["base.x"].between(*span)
     offsets = np.column_stack([x.values, channels["base.y"].at(x.time)]) - BOARD.centre
-    sides = np.sign(offsets) * (abs(offsets) > np.add(BOARD.half_widths, _BY_THE_BOARD))
+    sides = np.sign(offsets) * (abs(offsets) > np.add(BOARD.half_widths, _LEG_REACH))
     is_by = (sides[:-1] * sides[1:] <= 0).all(axis=1)
     for name in names:
         time = np.r_[-np.inf, channels[name].time, np.inf]
@@ -59,7 +58,7 @@ def _is_watched(
 
 def times_on_board(mechanism: Mechanism, channels: Mapping[str, Channel]) -> Floats | None:
     """None unless the robot has shapes, and the run its whole pose and every joint."""
-    shapes = own_shapes(mechanism)
+    shapes = robot_shapes(mechanism)
     if not shapes or any(name not in channels for name in _needed(mechanism)):
         return None
     time = channels["base.x"].time
@@ -78,12 +77,6 @@ def times_on_board(mechanism: Mechanism, channels: Mapping[str, Channel]) -> Flo
     return np.concatenate(touching)
 
 
-def own_shapes(mechanism: Mechanism) -> list[Shape]:
-    if "base" not in mechanism.bodies:
-        return []
-    return [s for s in mechanism.shapes if s.link >= 0 and mechanism.floaters[s.link] == 0]
-
-
 def undersides_at(mechanism: Mechanism, channels: Mapping[str, Channel], time: Floats) -> Floats:
     place = np.column_stack([channels[name].at(time) for name in _POSE[:3]])
     turned_at = channels[_POSE[3]].time
@@ -95,11 +88,8 @@ def undersides_at(mechanism: Mechanism, channels: Mapping[str, Channel], time: F
 
 def undersides(mechanism: Mechanism, place: Floats, turn: Floats, angles: Floats) -> Floats:
     """(rows, points, 3) in the world: the shapes' corners, and the bottoms of their round ends."""
-    shapes = own_shapes(mechanism)
-    corners = [shape.corners() for shape in shapes]
-    counts = [len(points) for points in corners]
-    links = np.repeat([shape.link for shape in shapes], counts)
-    local = in_body_frame(mechanism, 0, link_points(mechanism, links, np.vstack(corners), angles))
+    corners, radii = shape_corners(mechanism, angles)
+    local = in_body_frame(mechanism, 0, corners)
     points: Floats = place[:, None] + local @ quaternions.to_matrix(quaternions.normalised(turn)).mT
-    points[..., 2] -= np.repeat([shape.padding for shape in shapes], counts)
+    points[..., 2] -= radii
     return points

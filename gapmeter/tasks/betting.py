@@ -1,7 +1,7 @@
 """Intervals for the mean of bounded values, by betting (Waudby-Smith and Ramdas, 2010.09686).
 
 A gambler bets, value by value, that the mean is above a candidate. Against the true mean no
-gambler grows rich, so a candidate that made one rich is ruled out.
+gambler grows threshold, so a candidate that made one threshold is ruled out.
 """
 
 import hashlib
@@ -11,10 +11,10 @@ from collections.abc import Callable
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.tasks.intervals import Interval, boundary
+from gapmeter.tasks.intervals import Interval, bisect_boundary
 
 # No single bet can lose more than this share of the wealth.
-_MAX_AT_STAKE = 0.75
+_MAX_STAKE = 0.75
 _SHUFFLES, _MAX_SHUFFLED_VALUES = 32, 100_000
 
 
@@ -47,25 +47,25 @@ def shuffled_betting_interval(
 def _interval(
     orders: Floats, confidence: float, bounds: Interval, evidence: Callable[[Floats], float]
 ) -> Interval:
-    least, span = bounds[0], bounds[1] - bounds[0]
-    scaled, rich = (orders - least) / span, math.log(2 / (1 - confidence))
-    bets = _bets(scaled, rich)
+    low, span = bounds[0], bounds[1] - bounds[0]
+    scaled, threshold = (orders - low) / span, math.log(2 / (1 - confidence))
+    bets = _bets(scaled, threshold)
 
-    def least_mean(values: Floats) -> float:
+    def lower_bound(values: Floats) -> float:
         def is_too_low(mean: float) -> bool:
-            gains = np.minimum(bets, _MAX_AT_STAKE / mean) * (values - mean)
-            return bool(evidence(np.cumsum(np.log1p(gains), axis=1)) >= rich)
+            gains = np.minimum(bets, _MAX_STAKE / mean) * (values - mean)
+            return bool(evidence(np.cumsum(np.log1p(gains), axis=1)) >= threshold)
 
-        return boundary(is_too_low, 0.0, 1.0)
+        return bisect_boundary(is_too_low, 0.0, 1.0)
 
-    return least + span * least_mean(scaled), least + span * (1 - least_mean(1 - scaled))
+    return low + span * lower_bound(scaled), low + span * (1 - lower_bound(1 - scaled))
 
 
-def _bets(values: Floats, rich: float) -> Floats:
+def _bets(values: Floats, threshold: float) -> Floats:
     """Each is sized by the spread of the values before it."""
     seen = np.arange(2, values.shape[1] + 2)
     means = (0.5 + np.cumsum(values, axis=1)) / seen
     variances = (0.25 + np.cumsum((values - means) ** 2, axis=1)) / seen
     before = np.insert(variances[:, :-1], 0, 0.25, axis=1)
-    bets: Floats = np.sqrt(2 * rich / (values.shape[1] * before))
+    bets: Floats = np.sqrt(2 * threshold / (values.shape[1] * before))
     return bets

@@ -1,4 +1,4 @@
-"""Intervals for a share of runs, and for the difference of two shares."""
+"""Confidence intervals for a success rate, and for the difference of two rates."""
 
 import math
 from bisect import bisect_left
@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
+# SciPy has Wilson's interval too, but only for whole counts, and scipy.stats is slow to import.
 Interval = tuple[float, float]
 # Successes, runs and confidence. Planning needs successes that are not whole.
 ShareInterval = Callable[[float, int, float], Interval]
@@ -22,6 +23,22 @@ def wilson(count: float, runs: int, confidence: float = 0.95) -> Interval:
     center = (rate + spread / 2) / (1 + spread)
     half = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
     return center - half if count > 0 else 0.0, center + half if count < runs else 1.0
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A share of runs, with its 95% Wilson interval."""
+
+    count: int
+    runs: int
+    rate: float
+    low: float
+    high: float
+
+
+def wilson_rate(outcomes: Sequence[bool]) -> Rate:
+    count, runs = sum(outcomes), len(outcomes)
+    return Rate(count, runs, count / runs, *wilson(count, runs))
 
 
 def clopper_pearson(count: float, runs: int, confidence: float = 0.95) -> Interval:
@@ -70,10 +87,10 @@ def _tango_low(gains: int, losses: int, pairs: int, z: float) -> float:
         deviation = math.sqrt(max(pairs * (2 * lost + bend), 0))
         return gains - losses - pairs * difference > z * deviation
 
-    return boundary(is_too_low, -1.0, (gains - losses) / pairs)
+    return bisect_boundary(is_too_low, -1.0, (gains - losses) / pairs)
 
 
-def boundary(is_too_low: Callable[[float], bool], low: float, high: float) -> float:
+def bisect_boundary(is_too_low: Callable[[float], bool], low: float, high: float) -> float:
     """Where a test stops holding, by bisection. It errs to the low side, by under 1e-6."""
     while high - low > 1e-6:
         middle = (low + high) / 2
@@ -91,19 +108,3 @@ def runs_needed(
         return high - low <= 2 * half_width
 
     return 1 + bisect_left(range(1, _MAX_PLANNED_RUNS), True, key=is_enough)
-
-
-@dataclass(frozen=True)
-class Rate:
-    """A share of runs, with its 95% Wilson interval."""
-
-    count: int
-    runs: int
-    rate: float
-    low: float
-    high: float
-
-
-def wilson_rate(outcomes: Sequence[bool]) -> Rate:
-    count, runs = sum(outcomes), len(outcomes)
-    return Rate(count, runs, count / runs, *wilson(count, runs))

@@ -35,7 +35,7 @@ def judge(task: Task, signals: Signals, recorded: Signals, stamps: Floats) -> Ve
         failures.append(f"lasts {elapsed[-1]:.4g} s, under {task.min_duration:g} s")
     for rule in task.rules:
         if rule.kind == BARKOUR:
-            verdict = _on_the_course(rule, signals.base_path(rule, stamps))
+            verdict = _judge_barkour(rule, signals.base_path(rule, stamps))
             failures.append(verdict.failure)
             measures |= verdict.measures
             continue
@@ -49,16 +49,14 @@ def judge(task: Task, signals: Signals, recorded: Signals, stamps: Floats) -> Ve
                 if not rule.above <= mean <= rule.below:
                     failures.append(f"the mean of {name}, {mean:.4g}, is out of bounds")
         else:
-            failures.append(_breach(rule, names, _within(rule, values[:, judged]), elapsed[judged]))
+            failures.append(
+                _violation(rule, names, _within(rule, values[:, judged]), elapsed[judged])
+            )
     return Verdict(next(filter(None, failures), None), measures)
 
 
-def first_failure(task: Task, signals: Signals, recorded: Signals, stamps: Floats) -> str | None:
-    return judge(task, signals, recorded, stamps).failure
-
-
-def row_by_row(task: Task) -> Task:
-    """With only the rules that one row can break for good."""
+def instant_rules(task: Task) -> Task:
+    """The task with only the rules that a single row can break."""
     rules = tuple(rule for rule in task.rules if rule.kind in ("always", "tracking"))
     return replace(task, min_duration=0.0, rules=rules)
 
@@ -66,13 +64,13 @@ def row_by_row(task: Task) -> Task:
 def broken_rows(task: Task, signals: Signals, stamps: Floats, elapsed: Floats) -> Flags:
     """The rows that break such a rule. They may be of many runs, each `elapsed` into its own."""
     broken = np.zeros(len(stamps), bool)
-    for rule in row_by_row(task).rules:
+    for rule in instant_rules(task).rules:
         kept = _within(rule, _readings(rule, signals, signals, stamps)[1]).all(axis=0)
         broken |= ~kept & (elapsed >= rule.after - TIME_SLACK)
     return broken
 
 
-def _on_the_course(rule: Rule, path: BasePath) -> Verdict:
+def _judge_barkour(rule: Rule, path: BasePath) -> Verdict:
     """A board that may or may not have been touched is never left to decide the outcome."""
     if path.touched is None:
         path = replace(path, touched=rule.touched)
@@ -135,7 +133,7 @@ def _latest(channel: Channel, stamps: Floats) -> Floats:
     return HeldCommands(channel.time, channel.values).at(stamps)
 
 
-def _breach(rule: Rule, names: list[str], kept: Flags, elapsed: Floats) -> str | None:
+def _violation(rule: Rule, names: list[str], kept: Flags, elapsed: Floats) -> str | None:
     """`kept` is (channels, rows): where each channel is within the rule's bounds."""
     all_kept: Flags = np.logical_and.reduce(kept)
     if rule.kind == "held":

@@ -1,5 +1,6 @@
-"""The outcome of a recording, by a task or as stored. Nothing is simulated."""
+"""Judges recorded runs by a task: on their own, or beside their replays."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 from gapmeter.core.arrays import Floats
@@ -10,7 +11,8 @@ from gapmeter.playback.effective_commands import effective_commands
 from gapmeter.playback.joint_channels import match_joints, where
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.plausibility import check_units
-from gapmeter.playback.simulated_runs import named_channels
+from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.simulated_runs import named_channels, simulate_runs
 from gapmeter.playback.zero_order_hold import merged_clock
 from gapmeter.recordings.recording import (
     DOWN,
@@ -23,7 +25,8 @@ from gapmeter.recordings.recording import (
 from gapmeter.recordings.steps import usual_step
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.tasks.judge import first_failure
+from gapmeter.tasks.intervals import Rate, wilson_rate
+from gapmeter.tasks.judge import judge
 from gapmeter.tasks.signals import Signals
 from gapmeter.tasks.task import Task
 
@@ -31,6 +34,8 @@ _STATE = ("position", *POSITION, *QUATERNION, *DOWN)
 
 
 class Judge:
+    """Judges a recording as it stands. Nothing is simulated."""
+
     def __init__(self, task: Task, robot: Robot) -> None:
         self.task, self._robot = task, robot
 
@@ -41,7 +46,7 @@ class Judge:
         mechanism = self._mechanism(run)
         channels = _named_channels(run, mechanism)
         signals = Signals(self.task, mechanism, channels, run.name)
-        return first_failure(self.task, signals, signals, _stamps(run, channels))
+        return judge(self.task, signals, signals, _stamps(run, channels)).failure
 
     @cached_property
     def _floating(self) -> Mechanism:
@@ -89,3 +94,60 @@ def _stamps(run: Recording, channels: dict[str, Channel]) -> Floats:
             "If time is not in seconds, give its unit: `time [ms]` in the header, or in robot.toml",
         )
     return stamps[stamps >= max(float(item.time[0]) for item in state)]
+
+
+@dataclass(frozen=True)
+class RunOutcome:
+    name: str
+    real: bool
+    simulated: bool
+    real_failure: str | None
+    simulated_failure: str | None
+
+
+@dataclass(frozen=True)
+class Success:
+    """`agreement` counts the runs whose replay has the real run's outcome."""
+
+    task: str
+    real: Rate
+    simulated: Rate
+    agreement: Rate
+    runs: tuple[RunOutcome, ...]
+
+
+def judge_runs(task: Task, replayer: Replayer, vector: Floats, timestep: float) -> Success:
+    """Replays are judged whole: a restart from a measured state would do the task for them."""
+    mechanism, runs = replayer.mechanism, replayer.runs
+    recorded = [
+        Signals(
+            task, mechanism, named_channels(mechanism, run.channels, run.bodies), run.recording.name
+        )
+        for run in runs
+    ]
+    # The real runs go first, so that a mistake in the task shows before any simulation.
+    real_failures = [
+        run.recording.aborted or judge(task, real, real, run.stamps).failure
+        for real, run in zip(recorded, runs, strict=True)
+    ]
+    outcomes = []
+    for index, (replay, diverged_after) in enumerate(simulate_runs(replayer, vector, timestep)):
+        failure: str | None
+        if diverged_after is not None:
+            failure = f"diverged at {diverged_after:.4g} s"
+        elif replay.aborted:
+            failure = "only the part before the real run was aborted can be replayed"
+        else:
+            signals = Signals(task, mechanism, replay.channels, replay.name)
+            failure = judge(task, signals, recorded[index], runs[index].stamps).failure
+        real_failure = real_failures[index]
+        outcomes.append(
+            RunOutcome(replay.name, real_failure is None, failure is None, real_failure, failure)
+        )
+    return Success(
+        task=task.name,
+        real=wilson_rate([outcome.real for outcome in outcomes]),
+        simulated=wilson_rate([outcome.simulated for outcome in outcomes]),
+        agreement=wilson_rate([outcome.real == outcome.simulated for outcome in outcomes]),
+        runs=tuple(outcomes),
+    )

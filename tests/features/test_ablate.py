@@ -13,10 +13,9 @@ from test_free_base import BRICK, toss
 
 import gapmeter
 from gapmeter import InputError
+from gapmeter.features.ablate.closed_loop import find_brackets, morris_effects
 from gapmeter.features.ablate.factors import Factor
-from gapmeter.features.ablate.result import Uncertain
-from gapmeter.features.ablate.sensitivity import morris_effects
-from gapmeter.features.ablate.tolerance import search_sides
+from gapmeter.features.ablate.result import UncertainRange
 from gapmeter.simulators.parameters.kinds import GROUPS
 from gapmeter.tasks.intervals import wilson_rate
 
@@ -170,7 +169,9 @@ def test_a_policy_that_already_fails_is_not_varied(pendulum, task, tmp_path):
 
 
 def unit_factor(name, uncertain=(-1, 1)):
-    return Factor(name, "value", name, "", False, 0.0, (-4, 4), Uncertain(*uncertain, "stated"))
+    return Factor(
+        name, "value", name, "", False, 0.0, (-4, 4), UncertainRange(*uncertain, "stated")
+    )
 
 
 def judged_by(rule):
@@ -184,7 +185,7 @@ def judged_by(rule):
 @given(st.floats(-5, 0), st.floats(0, 5))
 def test_the_search_brackets_any_limits(lowest, highest):
     outcomes = judged_by(lambda values: lowest <= values.x <= highest)
-    (sides,) = search_sides(outcomes, [unit_factor("x")], wilson_rate([True] * 3))
+    (sides,) = find_brackets(outcomes, [unit_factor("x")], wilson_rate([True] * 3))
     for side, limit in zip(sides, (-lowest, highest), strict=True):
         if limit >= 4:
             assert (abs(side.good), side.bad) == (4, None)

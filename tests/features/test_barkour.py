@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 import gapmeter
 from gapmeter import Channel, InputError, Recording
 from gapmeter.features.barkour import page as barkour_page
-from gapmeter.features.barkour.navigator import Navigator, Pilot, Plan
+from gapmeter.features.barkour.navigator import Navigator, RouteFollower, RoutePlan
 from gapmeter.features.barkour.scene import on_the_course, write_scene
 from gapmeter.simulators.actuators.law import Commands
 from gapmeter.simulators.engine import Bodies
@@ -260,7 +260,7 @@ def test_the_scene_replaces_no_other_file_and_a_robot_keeps_its_parameters(tmp_p
 
 def steered(plan, is_blocked=lambda x, y: False):
     """A point that does just as it is told, unless a wall is in its way."""
-    pilot, place, heading, points = Pilot(plan), complex(0.5, -0.5), 0.0, []
+    pilot, place, heading, points = RouteFollower(plan), complex(0.5, -0.5), 0.0, []
     while pilot.ending is None:
         assert len(points) < 4500 / min(plan.speed, 1)
         forward, left, yaw = pilot.command(len(points) / 50, place.real, place.imag, heading)
@@ -281,7 +281,7 @@ SKIPPABLE = list(barkour_course.OBSTACLES)[1:]
 
 @pytest.mark.parametrize("skip", [own for n in range(5) for own in combinations(SKIPPABLE, n)])
 def test_the_navigator_does_every_obstacle_but_those_skipped(skip):
-    pilot, result = steered(Plan(1.0, frozenset(skip)))
+    pilot, result = steered(RoutePlan(1.0, frozenset(skip)))
     assert done(result) == [name for name in barkour_course.OBSTACLES if name not in skip]
     assert not pilot.gave_up
     x, y = result.path.x, result.path.y
@@ -302,7 +302,7 @@ def test_the_navigator_does_every_obstacle_but_those_skipped(skip):
     ],
 )
 def test_the_navigator_gives_up_where_it_is_stuck(obstacle, wall, speed):
-    pilot, result = steered(Plan(speed), wall)
+    pilot, result = steered(RoutePlan(speed), wall)
     assert list(pilot.gave_up) == [obstacle]
     assert done(result) == [name for name in barkour_course.OBSTACLES if name != obstacle]
 
@@ -320,7 +320,7 @@ def test_a_fall_ends_the_run_and_a_trunk_that_cannot_collide_is_noted(tmp_path):
     assert "trunk has no collision shape" in result.notes[0]
     misspelt = gapmeter.barkour_run(robot, policy, trials=1, conditions="policy.kp_scal=2")
     assert any("did you mean policy.kp_scale" in note for note in misspelt.notes)
-    assert pickle.loads(pickle.dumps(Navigator(hold, Plan(1.0)))).act is hold
+    assert pickle.loads(pickle.dumps(Navigator(hold, RoutePlan(1.0)))).act is hold
     for bad in ({"skip": "start-table"}, {"speed": math.nan}, {"conditions": "command.yaw=1"}):
         with pytest.raises(InputError):
             gapmeter.barkour_run(robot, policy, **bad)

@@ -15,7 +15,7 @@ from gapmeter.core.files import Output
 from gapmeter.features.randomize.range_files import check_flow_folder, check_range_folder
 from gapmeter.features.widen.best_box import best_box
 from gapmeter.features.widen.box import as_box
-from gapmeter.features.widen.flow_and_box import hold_contest, reach
+from gapmeter.features.widen.flow_and_box import learn_flow_and_box, point_coverage
 
 import rigs
 
@@ -76,7 +76,7 @@ def test_on_a_ring_the_flow_covers_more_than_any_box():
         numbers.append(range(first, first + len(values)))
         return in_ring(values)
 
-    found = hold_contest(as_box(square, ""), run_trials, 1200, 0.9, 0, lambda _: None)
+    found = learn_flow_and_box(as_box(square, ""), run_trials, 1200, 0.9, 0, lambda _: None)
     assert all(own.start >= numbers[0].stop for own in numbers[1:])
     assert ring_area_in(-1, 1, -1, 1) == pytest.approx(RING_AREA)
 
@@ -103,7 +103,7 @@ def test_a_rate_that_needs_no_narrowing_leaves_both_whole():
     def always(values, first):
         return np.ones(len(values), bool)
 
-    found = hold_contest(as_box(BOX, ""), always, 50, 0.9, 0, lambda _: None)
+    found = learn_flow_and_box(as_box(BOX, ""), always, 50, 0.9, 0, lambda _: None)
     assert found.alpha is None and found.best_box == BOX
     assert found.by_flow.coverage.value == found.by_box.coverage.value == 1
     fewest = stats.binomtest(50, 50).proportion_ci(method="wilson").low
@@ -136,7 +136,7 @@ def test_the_best_box_is_found_past_a_smaller_but_safer_region():
 
 def test_the_coverage_of_a_box_is_the_share_of_the_region_inside():
     # The region is 0.4 of the cube; a box of 0.11 holds a quarter of it, at 91% success.
-    assert reach(np.array([1 / 0.11, 0, 0, 0]), 0.4, 0.9).mean() == 0.25
+    assert point_coverage(np.array([1 / 0.11, 0, 0, 0]), 0.4, 0.9).mean() == 0.25
 
 
 @pytest.mark.parametrize("is_uniform", [True, False])

@@ -201,7 +201,7 @@ def test_a_trial_is_the_same_whatever_runs_and_stops_beside_it(sled, task, sim):
 
 
 def test_workers_change_nothing(pendulum, task, monkeypatch):
-    monkeypatch.setattr("gapmeter.rollout.runner._WORTH_WORKERS", 0)
+    monkeypatch.setattr("gapmeter.rollout.runner._MIN_SECONDS_FOR_WORKERS", 0)
     options = {"task": task(rule("mean", "j1.position", above=0.8)), "trials": 60, "seconds": 1}
     options["conditions"] = "link.arm.mass=0.5:2"
     one, two = (gapmeter.trials(pendulum, hold(1), workers=n, **options) for n in (1, 2))
@@ -269,7 +269,7 @@ def test_the_command_writes_outcomes_runs_and_a_page(pendulum, task, tmp_path, c
 
 
 def test_a_worker_that_dies_gets_one_message(pendulum, task, monkeypatch):
-    monkeypatch.setattr("gapmeter.rollout.runner._WORTH_WORKERS", 0)
+    monkeypatch.setattr("gapmeter.rollout.runner._MIN_SECONDS_FOR_WORKERS", 0)
     parent = os.getpid()
     policy = Policy(lambda senses: senses.position if os.getpid() == parent else os._exit(1), kp=1)
     with pytest.raises(InputError, match="a worker process died"):
@@ -386,7 +386,7 @@ def test_what_a_policy_is_told_depends_on_neither_its_batch_nor_its_own_edits(pe
 
 
 def test_a_policy_that_cannot_be_pickled_runs_here(pendulum, task, monkeypatch):
-    monkeypatch.setattr("gapmeter.rollout.runner._WORTH_WORKERS", 0)
+    monkeypatch.setattr("gapmeter.rollout.runner._MIN_SECONDS_FOR_WORKERS", 0)
     lock = threading.Lock()
     policy = Policy(lambda senses: lock.locked() * senses.position, kp=1)
     result = gapmeter.trials(

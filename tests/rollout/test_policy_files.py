@@ -186,6 +186,6 @@ def test_a_command_that_is_never_set_gets_a_note(two_links, tmp_path):
 
 def test_a_policy_that_senses_its_base_is_not_run_on_one_held_by_default(two_links, tmp_path):
     text, still = HEAD + '[[observation]]\nkind = "angular_velocity"\n', lambda seen: seen[:, :2]
-    with pytest.raises(InputError, match="--base free"):
+    with pytest.raises(InputError, match='base="free"'):
         run(two_links, tmp_path, text, still)
     assert run(two_links, tmp_path, text, still, base="fixed")

@@ -103,7 +103,7 @@ class Edge:
 
 
 @dataclass(frozen=True)
-class Uncertain:
+class UncertainRange:
     """The values that a factor may really have. `source` is "fit", "assumed" or "stated"."""
 
     low: float
@@ -136,7 +136,7 @@ class Tolerance:
     nominal: float
     low: Edge
     high: Edge
-    uncertain: Uncertain
+    uncertain: UncertainRange
     covered: bool
     effect: Effect
     points: tuple[Point, ...] = field(repr=False)

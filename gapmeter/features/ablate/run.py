@@ -1,6 +1,7 @@
-"""The verb that finds which details of a model matter."""
+"""`ablate`: which groups of parameters matter to the logs, and which to a policy."""
 
 import time
+from pathlib import Path
 
 from gapmeter.core.arguments import check_count, refuse_without
 from gapmeter.core.errors import InputError
@@ -8,21 +9,35 @@ from gapmeter.core.files import PathLike
 from gapmeter.core.progress import OnProgress
 from gapmeter.core.spelling import option
 from gapmeter.features.ablate.advice import advise
+from gapmeter.features.ablate.closed_loop import vary_factors
 from gapmeter.features.ablate.factors import choose_factors
 from gapmeter.features.ablate.open_loop import leave_out_groups
-from gapmeter.features.ablate.policy_study import vary_factors
 from gapmeter.features.ablate.result import Ablation
 from gapmeter.features.checked_runs import load_checked_runs
-from gapmeter.features.inputs import Globs, Values, as_globs, as_parameters, load_robot, or_silent
-from gapmeter.features.policy_inputs import AnyConditions, AnyPolicy, load_policy, open_runner
+from gapmeter.features.inputs import (
+    Globs,
+    Values,
+    as_globs,
+    as_parameters,
+    load_robot,
+    options_from,
+    or_silent,
+)
+from gapmeter.features.policy_inputs import (
+    AnyConditions,
+    AnyPolicy,
+    load_policy,
+    load_trial_inputs,
+)
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.sources import Runs
-from gapmeter.rollout.input_notes import doubts
-from gapmeter.rollout.runner import TrialOptions
+from gapmeter.rollout.input_notes import input_notes
+from gapmeter.rollout.runner import Runner, TrialOptions
 from gapmeter.simulators.engines.registry import find_engine
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.sysid.options import FitOptions
+from gapmeter.tasks.task import read_task
 
 _TRIALS, _MAX_TRIALS = 10, 1000
 
@@ -70,12 +85,12 @@ def ablate(
     The other arguments are as for `gap` and `fit`.
     """
     began, report = time.monotonic(), or_silent(progress)
-    options = ReplayOptions(
-        sim, window, None, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
-    )
+    options = options_from(ReplayOptions, locals())
+    trial_options = options_from(TrialOptions, locals())
     plan = FitOptions(seed=seed, max_evaluations=max_evaluations, max_seconds=max_seconds)
     if not runs and policy is None:
-        raise InputError("ablate", "has nothing to work on", "Give runs, or --policy and --task")
+        cure = f"Give runs, or {option('policy')} and {option('task')}"
+        raise InputError("ablate", "has nothing to work on", cure)
     if not runs:
         of_logs = {"holdout": holdout or None, "joints": joints or None, "allow": allow or None}
         refuse_without("runs", **of_logs, window=window, start=start, end=end, kp=kp, kd=kd)
@@ -88,34 +103,36 @@ def ablate(
     count = check_count("trials", _TRIALS if trials is None else trials, 2, _MAX_TRIALS)
     loaded, values = load_robot(robot, base=base), as_parameters(params)
     simulator = find_engine(sim)
-    # A robot that was hung up for its logs is let down for its policy.
-    walker = load_robot(robot) if runs and base == "fixed" else loaded
-    trial_options = TrialOptions(None, seed, timestep, workers, scheduler)
-    own = None if policy is None else load_policy(policy)
+    # A robot whose base was fixed for its logs still has to stand under its policy.
+    policy_robot = load_robot(robot) if runs and base == "fixed" else loaded
+    loaded_policy = None if policy is None else load_policy(policy)
 
     open_loop, closed_loop, notes, findings = None, None, list[str](), tuple[Finding, ...]()
     if runs:
-        if own and task:  # A mistake shows before the fits.
-            with open_runner(walker, own, task, values, conditions, trial_options) as runner:
-                choose_factors(runner.dealer, as_globs(vary), None)
+        if loaded_policy and task:  # A mistake shows before the fits.
+            inputs = load_trial_inputs(policy_robot, loaded_policy, values, conditions)
+            with Runner(inputs, read_task(Path(task)), trial_options) as runner:
+                choose_factors(runner.randomizer, as_globs(vary), None)
         checked = load_checked_runs(loaded, values, runs, holdout, options, allow)
         train, held_out, findings = checked.train, checked.holdout, checked.findings
         open_loop = leave_out_groups(
             checked.robot, train, held_out, options, checked.parameters, plan, report
         )
         if open_loop.set_aside:
-            notes.append(f"with no --holdout, {open_loop.set_aside} was set aside from every fit")
+            aside = f"{open_loop.set_aside} was set aside from every fit"
+            notes.append(f"with no {option('holdout')}, {aside}")
         notes += [*open_loop.fit.notes, *checked.notes]
-    if own and task:
+    if loaded_policy and task:
         fit = open_loop.fit if open_loop else None
-        with open_runner(walker, own, task, fit or values, conditions, trial_options) as runner:
-            factors, left_out = choose_factors(runner.dealer, as_globs(vary), fit)
+        inputs = load_trial_inputs(policy_robot, loaded_policy, fit or values, conditions)
+        with Runner(inputs, read_task(Path(task)), trial_options) as runner:
+            factors, left_out = choose_factors(runner.randomizer, as_globs(vary), fit)
             closed_loop, of_trials = vary_factors(runner, simulator.name, factors, count, report)
             ranges = [f.at(end) for f in factors for end in (f.uncertain.low, f.uncertain.high)]
-            notes += doubts(runner, ranges if vary else ())
+            notes += input_notes(runner, ranges if vary else ())
         notes += [*left_out, *of_trials]
         if vary:
-            notes.append("the policy's advice on a group speaks only for what --vary named in it")
+            notes.append(f"the policy's advice on a group covers only what {option('vary')} names")
     return Ablation(
         advice=advise(open_loop, closed_loop),
         simulator=simulator.name,

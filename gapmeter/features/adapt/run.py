@@ -1,22 +1,24 @@
-"""The verb that adapts a policy's settings in simulation."""
+"""`adapt`: a few-trial search over a policy's settings, run in simulation."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
 
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.files import PathLike
 from gapmeter.core.names import select
 from gapmeter.core.progress import OnProgress
+from gapmeter.core.spelling import option
 from gapmeter.features.adapt.result import Adaptation
-from gapmeter.features.adapt.search import Adapter, PlanSimulation
-from gapmeter.features.inputs import Globs, Values, as_globs, on_share
-from gapmeter.features.policy_inputs import AnyConditions, AnyPolicy, open_runner
+from gapmeter.features.adapt.search import Adapter, SimulatedAdapter
+from gapmeter.features.inputs import Globs, Values, as_globs, load_robot, on_share, options_from
+from gapmeter.features.policy_inputs import AnyConditions, AnyPolicy, load_trial_inputs
 from gapmeter.rollout.conditions import fixed, parse_value_ranges
 from gapmeter.rollout.episodes import TrialRun
-from gapmeter.rollout.runner import TrialOptions
+from gapmeter.rollout.runner import Runner, TrialOptions
 from gapmeter.rollout.sampling import Trial
 from gapmeter.simulators.engines.registry import find_engine
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.tasks.task import BARKOUR, Task
+from gapmeter.tasks.task import BARKOUR, Task, read_task
 
 Ranges = Mapping[str, Sequence[float]]
 Score = str | Callable[[TrialRun], float] | None
@@ -49,24 +51,29 @@ def adapt(
             then raised. By default 1 for a success, plus the share of the time that it lasted.
         file: Saves the search, and goes on with one that is there.
     """
+    options = options_from(TrialOptions, locals(), workers=1)
     ranges = vary if isinstance(vary, Mapping) else parse_value_ranges(as_globs(vary))
-    options = TrialOptions(seconds, seed, timestep, workers=1)
     find_engine(sim)
-    ranges = Adapter(ranges).result().ranges  # Checked, before anything is written.
-    with open_runner(robot, policy, task, params, conditions, options, base) as runner:
+    ranges = Adapter(ranges).result().ranges  # This checks them before anything is written.
+    inputs = load_trial_inputs(load_robot(robot, base=base), policy, params, conditions)
+    with Runner(inputs, read_task(Path(task)), options) as runner:
         if isinstance(score, str):
-            _check_measure(score, runner.stage.task)
+            _check_measure(score, runner.setup.task)
         for end in (0, -1):
-            changes = {name: fixed(ends[end], where="--vary") for name, ends in ranges.items()}
+            changes = {n: fixed(ends[end], where=option("vary")) for n, ends in ranges.items()}
             runner.check([Trial(0, changes)])
-        adapter = PlanSimulation(ranges, method=method, trials=trials, seed=seed, file=file)
+        adapter = SimulatedAdapter(ranges, method=method, trials=trials, seed=seed, file=file)
         for number in range(len(adapter.result().trials), trials):
             changes = {name: fixed(value) for name, value in adapter.ask().items()}
             [run] = runner.run([Trial(number, changes)], sim, keep=callable(score))
             if callable(score):
                 adapter.tell(score(run))
+            elif score is None:
+                adapter.tell_measure(run.success + run.seconds / runner.setup.seconds)
+            elif score not in run.measures and (run.measures or run.success):
+                raise _unknown_measure(score, run.measures)
             else:
-                adapter.tell_measure(_score(run, score, runner.stage.seconds))
+                adapter.tell_measure(run.measures.get(score))
             on_share(progress, "trials")((number + 1) / trials)
     return adapter.result()
 
@@ -76,18 +83,9 @@ def _check_measure(measure: str, task: Task) -> None:
     known = [f"mean {rule.channel}" for rule in task.rules if rule.kind == "mean"]
     is_known = any(select(pattern, [measure]) for pattern in known)
     if not is_known and all(rule.kind != BARKOUR for rule in task.rules):
-        cure = suggest(measure, known) if known else "Add a `mean` rule"
-        raise InputError("--score", f"the task has no measure {measure!r}", cure)
+        raise _unknown_measure(measure, known)
 
 
-def _score(run: TrialRun, measure: str | None, seconds: float) -> float | None:
-    if measure is None:
-        return run.success + run.seconds / seconds
-    if measure not in run.measures and (run.measures or run.success):
-        problem = f"the task has no measure {measure!r}"
-        raise InputError(
-            "--score",
-            problem,
-            suggest(measure, run.measures) if run.measures else "Add a `mean` rule",
-        )
-    return run.measures.get(measure)
+def _unknown_measure(measure: str, known: Collection[str]) -> InputError:
+    cure = suggest(measure, known) if known else "Add a `mean` rule"
+    return InputError(option("score"), f"the task has no measure {measure!r}", cure)

@@ -1,4 +1,4 @@
-"""A search that is asked and told, and whose whole state is its history."""
+"""An ask-and-tell search over a policy's settings, whose whole state is its history."""
 
 import numbers
 from collections.abc import Mapping, Sequence
@@ -13,6 +13,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.files import PathLike, check_suffix, read_text, write_text
 from gapmeter.core.settings import FORMAT_VERSION, MAX_BYTES, Section, read_settings
+from gapmeter.core.spelling import option
 from gapmeter.features.adapt.methods import METHODS
 from gapmeter.features.adapt.result import Adaptation, ScoredTrial
 
@@ -37,9 +38,9 @@ class Adapter:
         file: PathLike | None = None,
     ) -> None:
         self._where = str(file or "adapt")
-        self._ranges = {name: self._checked(name, ends) for name, ends in ranges.items()}
+        self._ranges = {name: self._checked_range(name, ends) for name, ends in ranges.items()}
         if not 1 <= len(ranges) <= MAX_SETTINGS:
-            cure = f"Give 1 to {MAX_SETTINGS}, each as --vary NAME=LOW:HIGH"
+            cure = f"Give 1 to {MAX_SETTINGS}, each as {option('vary', 'NAME=LOW:HIGH')}"
             raise InputError(self._where, f"has {len(ranges)} settings to search", cure)
         if method not in METHODS:
             raise InputError(self._where, f"no method {method!r}", suggest(method, METHODS))
@@ -51,13 +52,13 @@ class Adapter:
         self._pending: dict[str, float] | None = None
         self._is_simulated = False
         self._file = None if file is None else check_suffix(Path(file), (".toml",))
-        self._seen = self._on_disk()
+        self._saved_text = self._on_disk()
         planned = None
-        if self._file is not None and self._seen is not None:
+        if self._file is not None and self._saved_text is not None:
             stored = read_settings(self._file).allowing(*_KEYS)
-            self._take_up(stored)
+            self._load(stored)
             planned = stored.optional_number("trials")
-        if planned != self._budget:  # Only to look leaves the file and its comments alone.
+        if planned != self._budget:  # Merely reading leaves the file and its comments alone.
             self._save()
 
     @classmethod
@@ -110,7 +111,7 @@ class Adapter:
         pairs = zip(self._ranges.items(), point.tolist(), strict=True)
         return {name: low + (high - low) * (at + 1) / 2 for (name, (low, high)), at in pairs}
 
-    def _checked(self, name: str, ends: Sequence[float]) -> tuple[float, float]:
+    def _checked_range(self, name: str, ends: Sequence[float]) -> tuple[float, float]:
         is_pair = np.shape(ends) == (2,) and all(isinstance(end, numbers.Real) for end in ends)
         if not (is_pair and -_LARGEST < ends[0] < ends[1] < _LARGEST):
             raise InputError(
@@ -118,12 +119,12 @@ class Adapter:
             )
         return float(ends[0]), float(ends[1])
 
-    def _take_up(self, stored: Section) -> None:
-        theirs = _ranges(stored), stored.text("method"), stored.number("seed")
-        if theirs != (self._ranges, self._method, self._seed):
+    def _load(self, stored: Section) -> None:
+        saved = _ranges(stored), stored.text("method"), stored.number("seed")
+        if saved != (self._ranges, self._method, self._seed):
             cure = "Give the same ranges, method and seed to go on, or name another file"
             raise InputError(self._where, "holds another search", cure)
-        self._ranges = theirs[0]  # In their order.
+        self._ranges = saved[0]  # In their order.
         self._is_simulated = stored.flag("simulated", False)
 
         def settings(table: Section) -> dict[str, float]:
@@ -152,7 +153,7 @@ class Adapter:
     def _save(self) -> None:
         if self._file is None:
             return
-        if self._on_disk() not in (self._seen, None):
+        if self._on_disk() not in (self._saved_text, None):
             problem = "was changed by something else, whose trials would be lost"
             raise InputError(self._where, problem, "Go on with Adapter.resume(file)")
         document = {
@@ -166,13 +167,13 @@ class Adapter:
             "trial": [{"score": trial.score, "settings": trial.settings} for trial in self._trials],
         }
         # The user's comments go to the top. One that ends a line takes that line along.
-        noted = (line.strip() for line in (self._seen or "").splitlines() if "#" in line)
+        noted = (line.strip() for line in (self._saved_text or "").splitlines() if "#" in line)
         comments = dict.fromkeys(line if line[0] == "#" else f"# {line}" for line in noted)
         write_text(self._file, "\n".join([*comments, tomli_w.dumps(document)]))
-        self._seen = self._on_disk()
+        self._saved_text = self._on_disk()
 
 
-class PlanSimulation(Adapter):
+class SimulatedAdapter(Adapter):
     """A search on simulated trials, which never adds to one that was told real scores."""
 
     def tell(self, score: float) -> None:
@@ -193,10 +194,10 @@ class PlanSimulation(Adapter):
         lowest, *rest = sorted({0.0, *(trial.score for trial in self._trials)})
         return lowest if lowest / 2 in rest[:1] else 2 * lowest
 
-    def _take_up(self, stored: Section) -> None:
-        super()._take_up(stored)
+    def _load(self, stored: Section) -> None:
+        super()._load(stored)
         if self._trials and not self._is_simulated:
-            cure = "Name another --file, or put simulated = true in it if it is a rehearsal"
+            cure = f"Name another {option('file')}, or put simulated = true in it if it was"
             raise InputError(self._where, "holds a search that is not marked as simulated", cure)
 
 

@@ -1,124 +1,58 @@
-"""Runs a policy round the course under the navigator, and scores each trial."""
+"""Sets up trials on the course, and scores each one."""
 
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 
 from gapmeter.core import quaternions
-from gapmeter.core.errors import InputError, suggest
-from gapmeter.features.barkour.navigator import Navigator, Pilot, Plan, level_poses
-from gapmeter.features.barkour.result import BarkourCase, BarkourRuns, BarkourTrial
+from gapmeter.core.errors import InputError
+from gapmeter.core.spelling import option
+from gapmeter.features.barkour.navigator import Navigator, RouteFollower, RoutePlan, planar_poses
+from gapmeter.features.barkour.result import BarkourTrial
 from gapmeter.features.barkour.scene import on_the_course
 from gapmeter.recordings.recording import POSITION, QUATERNION, Channel
-from gapmeter.recordings.store import write_recording
 from gapmeter.rollout.binding import BoundPolicy
-from gapmeter.rollout.conditions import COMMAND, Conditions, Distribution, fixed, overlaid
+from gapmeter.rollout.conditions import COMMAND, Distribution, fixed, override
 from gapmeter.rollout.episodes import TrialRun
-from gapmeter.rollout.input_notes import doubts
-from gapmeter.rollout.observations import DescribedNetwork
+from gapmeter.rollout.observations import NetworkPolicy
 from gapmeter.rollout.policy import Policy
-from gapmeter.rollout.runner import Runner, TrialOptions
-from gapmeter.rollout.sampling import Sampler, Trial
+from gapmeter.rollout.runner import TrialInputs
+from gapmeter.simulators.kinematics import robot_shapes
+from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.tasks import barkour_contact as contact
 from gapmeter.tasks.barkour import BasePath, score_path
-from gapmeter.tasks.barkour_course import OBSTACLES, START, START_TABLE
-from gapmeter.tasks.body_signals import derived
+from gapmeter.tasks.barkour_course import START_TABLE
+from gapmeter.tasks.signals import Signals
 from gapmeter.tasks.task import Rule, Task
 
-SLOWEST, FASTEST = 0.1, 5.0
-# The time limit at 1 m/s or more. Slower runs get longer.
-_SECONDS = 90.0
-# A tilt of 75°: the A-frame's slope and as much again do not reach it.
+# A tilt of 75°, which is more than twice the A-frame's slope.
 _FALLEN = 1.3
-_STAY_UP = Task(
-    "the course", "Barkour", 0, {}, (Rule("a fall", "always", "base.tilt", 0, _FALLEN),)
-)
-# Of the start's place in m, and of its heading and joint angles in rad.
+_FALL_RULE = Rule("a fall", "always", "base.tilt", 0, _FALLEN)
+STAY_UPRIGHT = Task("the course", "Barkour", 0, {}, (_FALL_RULE,))
+# The start's random offset in m and rad, and its height above the table in m.
 _SCATTER, _DROP = 0.03, 0.01
 
 
-def make_plan(speed: float, skip: Iterable[str]) -> Plan:
-    if not SLOWEST <= speed <= FASTEST:
-        raise InputError("--speed", f"{speed:g} m/s", f"Give {SLOWEST:g} to {FASTEST:g}")
-    known, skipped = [name for name in OBSTACLES if name != START], set()
-    for given in skip:
-        folded = "-".join(given.lower().replace("_", " ").split())
-        matches = [name for name in known if folded in (name, *name.split("-"))]
-        if not matches or folded == "table":
-            raise InputError("--skip", f"{given!r} cannot be skipped", suggest(given, known))
-        skipped.add(matches[0])
-    return Plan(speed, frozenset(skipped))
-
-
-def run_course(
-    robot: Robot,
-    policy: Policy,
-    plan: Plan,
-    sims: Sequence[str],
-    runs: int,
-    parameters: Parameters,
-    conditions: Conditions,
-    samplers: Sequence[Sampler],
-    options: TrialOptions,
-    on_share: Callable[[float], None],
-) -> BarkourRuns:
-    _check_steerable(policy, conditions)
-    robot = on_the_course(robot)
-    notes = _collision_notes(robot)
-    conditions = overlaid(_start(robot, policy), conditions)
-    steered = replace(policy, act=Navigator(policy.act, plan))
-    options = replace(options, seconds=_SECONDS / min(plan.speed, 1.0))
-    cases = []
-    with Runner(robot, [steered], _STAY_UP, parameters, options, conditions, samplers) as runner:
-        runner.check_size(runs * len(sims), keep=True)
-        notes += [note for sim in sims for note in runner.approximations(sim)]
-        notes += doubts(runner, ())
-        for done, sim in enumerate(sims):
-
-            def report(share: float, done: int = done) -> None:
-                on_share((done + share) / len(sims))
-
-            results = runner.run([Trial(number) for number in range(runs)], sim, 0, True, report)
-            cases.append(_case(sim, [_scored(r, robot, policy, plan, sim) for r in results]))
-    notes += [note for case in cases for trial in case.trials for note in trial.result.notes]
-    skipped = tuple(name for name in OBSTACLES if name in plan.skip)
-    return BarkourRuns(
-        policy=policy.name,
-        model=robot.source,
-        speed=plan.speed,
-        skipped=skipped,
-        seed=options.seed,
-        cases=tuple(cases),
-        notes=tuple(dict.fromkeys(notes)),
-    )
-
-
-def save_runs(result: BarkourRuns, out: Path) -> None:
-    for case in result.cases:
-        for trial in case.trials:
-            write_recording(trial.recording, out / f"{case.simulator}-{trial.number:03}.h5")
-
-
-def _check_steerable(policy: Policy, conditions: Conditions) -> None:
+def course_inputs(inputs: TrialInputs, plan: RoutePlan) -> TrialInputs:
+    """Put the robot on the start table, and let the navigator command its policy."""
+    [policy], conditions = inputs.policies, inputs.conditions
     for name in (name for name in COMMAND if name in conditions):
-        raise InputError(conditions[name].where, "is the navigator's to set", "Use --speed")
-    act = policy.act
-    if isinstance(act, DescribedNetwork) and all(term.kind != "command" for term in act.terms):
+        cure = f"Use {option('speed')}"
+        raise InputError(conditions[name].where, "is the navigator's to set", cure)
+    if isinstance(policy.act, NetworkPolicy) and "command" not in policy.act.kinds:
         cure = 'Use a policy that tracks a velocity: one with an observation of kind "command"'
         raise InputError(f"policy {policy.name}", "cannot be steered", cure)
-
-
-def _collision_notes(robot: Robot) -> list[str]:
-    mechanism = robot.mechanism
-    shapes = contact.own_shapes(mechanism)
-    if not shapes:
+    robot = on_the_course(inputs.robot)
+    if not robot_shapes(robot.mechanism):
         raise InputError(robot.source, "has no collision shapes", "Give its links some")
-    if any(mechanism.carriers[shape.link] < 0 for shape in shapes):
+    steered = replace(policy, act=Navigator(policy.act, plan))
+    conditions = override(_start(robot, policy), conditions)
+    return replace(inputs, robot=robot, policies=[steered], conditions=conditions)
+
+
+def collision_notes(mechanism: Mechanism) -> list[str]:
+    if any(mechanism.carriers[shape.link] < 0 for shape in robot_shapes(mechanism)):
         return []
     return [
         "the robot's trunk has no collision shape, so it passes through poles and edges and the "
@@ -139,18 +73,21 @@ def _start(robot: Robot, policy: Policy) -> dict[str, Distribution]:
     }
 
 
-def _scored(run: TrialRun, robot: Robot, policy: Policy, plan: Plan, sim: str) -> BarkourTrial:
+def score_trial(run: TrialRun, inputs: TrialInputs, plan: RoutePlan, sim: str) -> BarkourTrial:
+    """Cut the recording where the robot fell or the navigator ended, and score its path."""
+    robot, [policy] = inputs.robot, inputs.policies
     assert run.recording is not None
     channels, name = run.recording.channels, f"{sim}-{run.number:03}"
     time = channels["base.x"].time
     poses = np.column_stack([channels[f"base.{part}"].values for part in (*POSITION, *QUATERNION)])
-    is_down = derived("base.tilt", channels, name, name).values > _FALLEN
-    pilot, ending, last = Pilot(plan), run.failure or "out of time", len(time) - 1
-    for row, fix in enumerate(level_poses(poses).tolist()):
-        pilot.command(float(time[row]), *fix)
-        if is_down[row] or pilot.ending:
+    signals = Signals(STAY_UPRIGHT, robot.mechanism, channels, name)
+    is_down = signals.read("base.tilt", _FALL_RULE).values > _FALLEN
+    follower, ending, last = RouteFollower(plan), run.failure or "out of time", len(time) - 1
+    for row, pose in enumerate(planar_poses(poses).tolist()):
+        follower.command(float(time[row]), *pose)
+        if is_down[row] or follower.ending:
             # The row at which the navigator ends a trial holds no true command.
-            ending, last = pilot.ending or "fell", row - bool(pilot.ending)
+            ending, last = follower.ending or "fell", row - bool(follower.ending)
             break
     time, poses = time[: last + 1], poses[: last + 1]
     channels = {key: channel.between(0, time[-1]) for key, channel in channels.items()}
@@ -175,13 +112,6 @@ def _scored(run: TrialRun, robot: Robot, policy: Policy, plan: Plan, sim: str) -
         source=f"policy {policy.name} on the Barkour course in {sim}",
     )
     fell, ending = ending == "fell", "finished" if result.finished else ending
-    return BarkourTrial(run.number, result, ending, fell, pilot.gave_up, run.conditions, recording)
-
-
-def _case(sim: str, trials: list[BarkourTrial]) -> BarkourCase:
-    scores = [trial.result.score for trial in trials]
-    done = {name: sum(trial.result.obstacles[name].done for trial in trials) for name in OBSTACLES}
-    falls = sum(trial.fell for trial in trials)
-    return BarkourCase(
-        sim, fmean(scores), min(scores), max(scores), len(trials), falls, done, tuple(trials)
+    return BarkourTrial(
+        run.number, result, ending, fell, follower.gave_up, run.conditions, recording
     )

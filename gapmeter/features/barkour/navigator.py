@@ -18,21 +18,21 @@ Command = tuple[float, float, float]
 _Steps = Generator[Command, None, bool]
 _MAX_YAW_RATE, _YAW_GAIN = 1.2, 4.0
 # Shares of the forward speed, and the speed that any bend allows.
-_SIDEWAYS, _BACKWARDS, _SLOWEST = 0.6, 0.6, 0.45
+_SIDEWAYS, _BACKWARDS, _MIN_SPEED = 0.6, 0.6, 0.45
 _SPACING, _LOOK_AHEAD, _ARRIVED = 0.02, 0.2, 0.12
 # It is stuck when it has neither gained this far along its route nor turned this far towards it.
-_PATIENCE_SECONDS, _GAIN, _TURN = 3.0, 0.1, 0.5
-_TRIES_AT_THE_END = 3
-_MEMORY = "barkour pilots"
+_STUCK_SECONDS, _MIN_ADVANCE, _MIN_TURN = 3.0, 0.1, 0.5
+_END_TABLE_ATTEMPTS = 3
+_MEMORY = "barkour followers"
 
 
 @dataclass(frozen=True)
-class Plan:
+class RoutePlan:
     speed: float
     skip: frozenset[str] = frozenset()
 
 
-class _Fix(NamedTuple):
+class _Pose(NamedTuple):
     time: float
     x: float
     y: float
@@ -43,27 +43,27 @@ class _Fix(NamedTuple):
         return self.x, self.y
 
 
-class Pilot:
-    """One trial's way round. It depends on the poses alone, so a recording can be run past it.
+class RouteFollower:
+    """One trial's navigation. It depends on the poses alone, so it can be rerun on a recording.
 
     Attributes:
         gave_up: When it gave up each obstacle that it did.
         ending: Once it has nothing left to do: why, should the scorer find the run unfinished.
     """
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: RoutePlan) -> None:
         self.gave_up: dict[str, float] = {}
         self.ending: str | None = None
         self._plan, self._commands = plan, self._course(plan)
         self._arrived_at = math.inf
 
     def command(self, time: float, x: float, y: float, heading: float) -> Command:
-        self._now = _Fix(time, x, y, heading)
+        self._now = _Pose(time, x, y, heading)
         if max(abs(x - END_TABLE.centre[0]), abs(y - END_TABLE.centre[1])) < ON_TABLE:
             self._arrived_at = min(self._arrived_at, time)
         return next(self._commands, (0.0, 0.0, 0.0))
 
-    def _course(self, plan: Plan) -> Iterator[Command]:
+    def _course(self, plan: RoutePlan) -> Iterator[Command]:
         for name in list(OBSTACLES)[:-1]:
             if name not in plan.skip:
                 if (yield from self._follow(routes.through(name, self._now.place))):
@@ -77,7 +77,7 @@ class Pilot:
             yield from self._follow(routes.around(END, self._now.place))
             self.ending = "stopped short of the end table"
             return
-        for attempt in range(_TRIES_AT_THE_END):
+        for attempt in range(_END_TABLE_ATTEMPTS):
             if attempt:
                 yield from self._back_away(END)
             yield from self._follow(routes.through(END, self._now.place))
@@ -100,7 +100,7 @@ class Pilot:
         """Pure pursuit. Returns whether it got to the last waypoint."""
         if not waypoints:
             return True
-        points, headings, speeds = _trail([self._now.place, *waypoints], self._plan.speed)
+        points, headings, speeds = _densify([self._now.place, *waypoints], self._plan.speed)
         here, last, ahead = 0, len(points) - 1, round(_LOOK_AHEAD / _SPACING)
         best_place, best_error, since = 0, math.inf, self._now.time
         while True:
@@ -110,9 +110,11 @@ class Pilot:
             if (last - here) * _SPACING <= _ARRIVED:
                 return True
             error = math.remainder(headings[here] + math.pi * backwards - now.heading, math.tau)
-            if (here - best_place) * _SPACING >= _GAIN or abs(error) < best_error - _TURN:
+            if (here - best_place) * _SPACING >= _MIN_ADVANCE or abs(
+                error
+            ) < best_error - _MIN_TURN:
                 best_place, best_error, since = here, abs(error), now.time
-            elif now.time - since > _PATIENCE_SECONDS:
+            elif now.time - since > _STUCK_SECONDS:
                 return False
             speed = speeds[here] * max(math.cos(error), 0.0) ** 2 * (_BACKWARDS if backwards else 1)
             yaw_rate = min(max(_YAW_GAIN * error, -_MAX_YAW_RATE), _MAX_YAW_RATE)
@@ -128,10 +130,10 @@ class Pilot:
 
 @dataclass(frozen=True, eq=False)
 class Navigator:
-    """A policy's `act`, with the pilots' commands in place of the trial's."""
+    """A policy's `act`, with the followers' commands in place of the trial's."""
 
     act: Callable[[Senses], Floats]
-    plan: Plan
+    plan: RoutePlan
 
     @property
     def __wrapped__(self) -> Callable[[Senses], Floats]:
@@ -140,24 +142,24 @@ class Navigator:
 
     def __call__(self, senses: Senses) -> Floats:
         if _MEMORY not in senses.memory:
-            senses.memory[_MEMORY] = [Pilot(self.plan) for _ in senses.trial]
-        pilots = senses.memory[_MEMORY]
-        fixes = zip(pilots, level_poses(senses.pose).tolist(), strict=True)
-        command = np.array([pilot.command(senses.time, *fix) for pilot, fix in fixes])
+            senses.memory[_MEMORY] = [RouteFollower(self.plan) for _ in senses.trial]
+        followers = senses.memory[_MEMORY]
+        poses = zip(followers, planar_poses(senses.pose).tolist(), strict=True)
+        command = np.array([follower.command(senses.time, *pose) for follower, pose in poses])
         action = np.array(self.act(replace(senses, command=command)), float)
         if action.shape == senses.position.shape:
             # No action ends a trial, which saves simulating the rest of its time.
-            action[[pilot.ending is not None for pilot in pilots]] = np.nan
+            action[[follower.ending is not None for follower in followers]] = np.nan
         return action
 
 
-def level_poses(poses: Floats) -> Floats:
+def planar_poses(poses: Floats) -> Floats:
     """Rows of x, y and the heading of the base's own x axis."""
     axes = quaternions.to_matrix(poses[:, 3:])
     return np.column_stack([poses[:, :2], np.arctan2(axes[:, 1, 0], axes[:, 0, 0])])
 
 
-def _trail(waypoints: list[Place], speed: float) -> tuple[list[Place], list[float], list[float]]:
+def _densify(waypoints: list[Place], speed: float) -> tuple[list[Place], list[float], list[float]]:
     """Evenly spaced points; at each, the way to face and the speed that the bend there allows."""
     corners = np.array(waypoints) @ [1, 1j]
     lengths = np.r_[0, np.cumsum(abs(np.diff(corners)))]
@@ -169,6 +171,6 @@ def _trail(waypoints: list[Place], speed: float) -> tuple[list[Place], list[floa
         return np.asarray(np.angle(ends[1] - ends[0]))
 
     bend = abs(np.angle(np.exp(1j * (facing(_LOOK_AHEAD) - facing(0))))) / _LOOK_AHEAD
-    speeds = np.minimum(np.maximum(_MAX_YAW_RATE / (bend + 1e-9), _SLOWEST), speed)
+    speeds = np.minimum(np.maximum(_MAX_YAW_RATE / (bend + 1e-9), _MIN_SPEED), speed)
     points = np.interp(along, lengths, corners).tolist()
     return [(point.real, point.imag) for point in points], facing(0).tolist(), speeds.tolist()

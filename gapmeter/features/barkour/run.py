@@ -1,14 +1,24 @@
-"""The verbs of the Barkour course."""
+"""`barkour`: score a path on the Barkour agility course, or run a policy round it."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 from gapmeter.core.arguments import check_count
+from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.files import Output, PathLike
 from gapmeter.core.progress import OnProgress
-from gapmeter.features.barkour.course_trials import make_plan, run_course, save_runs
+from gapmeter.core.spelling import option
+from gapmeter.features.barkour.course_trials import (
+    STAY_UPRIGHT,
+    collision_notes,
+    course_inputs,
+    score_trial,
+)
+from gapmeter.features.barkour.navigator import RoutePlan
 from gapmeter.features.barkour.paths import check_frame, read_path
-from gapmeter.features.barkour.result import BarkourRuns
+from gapmeter.features.barkour.result import BarkourCase, BarkourRuns, BarkourTrial
 from gapmeter.features.inputs import (
     Globs,
     Values,
@@ -16,19 +26,27 @@ from gapmeter.features.inputs import (
     load_robot,
     mapping_of,
     on_share,
+    options_from,
 )
 from gapmeter.features.policy_inputs import (
     AnyConditions,
     AnyPolicy,
     engines_named,
-    load_policy,
-    trial_inputs,
+    load_trial_inputs,
 )
-from gapmeter.features.trials.files import check_folder, study_folder
+from gapmeter.features.trials.files import check_folder, recordings_folder
 from gapmeter.recordings.recording import Recording
-from gapmeter.rollout.runner import TrialOptions
+from gapmeter.recordings.store import write_recording
+from gapmeter.rollout.input_notes import input_notes
+from gapmeter.rollout.runner import Runner, TrialOptions
+from gapmeter.rollout.sampling import Trial
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.tasks.barkour import BarkourScore, score_path
+from gapmeter.tasks.barkour_course import OBSTACLES, START
+
+_MIN_SPEED, _MAX_SPEED = 0.1, 5.0
+# The time limit at 1 m/s or more. Slower runs get longer.
+_SECONDS = 90.0
 
 
 def barkour_score(
@@ -71,28 +89,58 @@ def barkour_run(
         conditions: As for `trials`.
         out: A folder for the runs' recordings.
     """
-    trials = check_count("trials", trials)
-    plan = make_plan(speed, as_globs(skip))
-    options = TrialOptions(None, seed, timestep, workers, scheduler)
-    sims = engines_named(sim)
-    output = Output("barkour run")
+    trials, plan = check_count("trials", trials), _route_plan(speed, as_globs(skip))
+    options = options_from(TrialOptions, locals(), seconds=_SECONDS / min(speed, 1.0))
+    sims, output = engines_named(sim), Output("barkour run")
     if out is not None:
         check_folder(Path(out), output)
-    loaded, own = load_robot(robot, base="free"), load_policy(policy)
-    loaded, parameters, stated, samplers = trial_inputs(loaded, [own], params, conditions)
-    result = run_course(
-        loaded,
-        own,
-        plan,
-        sims,
-        trials,
-        parameters,
-        stated,
-        samplers,
-        options,
-        on_share(progress, "trials"),
-    )
+    inputs = load_trial_inputs(load_robot(robot, base="free"), [policy], params, conditions)
+    inputs, cases = course_inputs(inputs, plan), []
+    with Runner(inputs, STAY_UPRIGHT, options) as runner:
+        runner.check_size(trials * len(sims), keep=True)
+        notes = collision_notes(inputs.robot.mechanism)
+        notes += [note for name in sims for note in runner.approximations(name)]
+        notes += input_notes(runner, ())
+        planned = [Trial(number) for number in range(trials)]
+        for part, name in enumerate(sims):
+            report = on_share(progress, "trials", part, len(sims))
+            runs = runner.run(planned, name, keep=True, on_share=report)
+            cases.append(_case(name, [score_trial(run, inputs, plan, name) for run in runs]))
+    scored = [trial for case in cases for trial in case.trials]
     if out is not None:
-        with study_folder(Path(out), output) as staged:
-            save_runs(result, staged)
-    return result
+        with recordings_folder(Path(out), output) as staged:
+            for trial in scored:
+                write_recording(trial.recording, staged / f"{trial.recording.name}.h5")
+    notes += [note for trial in scored for note in trial.result.notes]
+    return BarkourRuns(
+        policy=inputs.policies[0].name,
+        model=inputs.robot.source,
+        speed=speed,
+        skipped=tuple(name for name in OBSTACLES if name in plan.skip),
+        seed=seed,
+        cases=tuple(cases),
+        notes=tuple(dict.fromkeys(notes)),
+    )
+
+
+def _route_plan(speed: float, skip: Iterable[str]) -> RoutePlan:
+    if not _MIN_SPEED <= speed <= _MAX_SPEED:
+        cure = f"Give {_MIN_SPEED:g} to {_MAX_SPEED:g}"
+        raise InputError(option("speed"), f"{speed:g} m/s", cure)
+    known, skipped = [name for name in OBSTACLES if name != START], set()
+    for given in skip:
+        folded = "-".join(given.lower().replace("_", " ").split())
+        matches = [name for name in known if folded in (name, *name.split("-"))]
+        if not matches or folded == "table":
+            raise InputError(option("skip"), f"{given!r} cannot be skipped", suggest(given, known))
+        skipped.add(matches[0])
+    return RoutePlan(speed, frozenset(skipped))
+
+
+def _case(sim: str, trials: list[BarkourTrial]) -> BarkourCase:
+    scores = [trial.result.score for trial in trials]
+    done = {name: sum(trial.result.obstacles[name].done for trial in trials) for name in OBSTACLES}
+    falls = sum(trial.fell for trial in trials)
+    return BarkourCase(
+        sim, fmean(scores), min(scores), max(scores), len(trials), falls, done, tuple(trials)
+    )

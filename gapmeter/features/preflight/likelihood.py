@@ -4,19 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from gapmeter.core.arrays import Floats
+from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import count, listing
-from gapmeter.features.preflight.nuisance import leeway
+from gapmeter.core.spelling import option
 from gapmeter.features.widen.box import Box
-from gapmeter.features.widen.policy_study import is_replayable, trial_at
-from gapmeter.features.widen.store import Learnt
+from gapmeter.features.widen.conditions import is_replayable, trial_at
+from gapmeter.features.widen.store import TrainedFlow
 from gapmeter.playback.deviation import deviations
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.playback.timestep import choose_timestep
 from gapmeter.rollout.conditions import fixed
 from gapmeter.rollout.sampling import Randomizer
+from gapmeter.simulators.link_inertia import CENTER
+from gapmeter.simulators.parameters.layout import ParameterLayout
 
 MIN_WINDOWS, MAX_WINDOWS, MIN_ROWS = 8, 300, 3
 _MAX_ROWS = 25
@@ -24,34 +26,37 @@ _MAX_ROWS = 25
 _DIVERGED = 10.0
 # A sensor's noise enters at the row, and through the window's start position and velocity.
 _NOISE_ENTERS = 3
+# The nuisance parameters' deviations, as shares of their values and the base's radius of gyration.
+_JOINT_KINDS, _SHARE, _CENTER_SHARE = ("friction", "damping", "armature"), 0.15, 0.1
 
 
-class Evidence:
+class Likelihood:
     """Points are in the unit cube of `box`, which has only the conditions that a replay shows.
 
     Attributes:
         starts: Each window's first row among the errors.
     """
 
-    def __init__(self, replayer: Replayer, learnt: Learnt) -> None:
-        self._replayer, layout, setting = replayer, replayer.layout, learnt.setting
-        if set(setting.joints) != set(replayer.mechanism.joint_names):
-            problem = f"has other joints than the flow's robot ({listing(setting.joints)})"
+    def __init__(self, replayer: Replayer, trained: TrainedFlow) -> None:
+        self._replayer, layout, held = replayer, replayer.layout, trained.held
+        if set(held.joints) != set(replayer.mechanism.joint_names):
+            problem = f"has other joints than the flow's robot ({listing(held.joints)})"
             raise InputError(replayer.robot.source, problem, "Name the robot that it was made for")
-        self.replayed = np.array([self._shows(name) for name in learnt.box.names])
+        self.replayed = np.array([self._shows(name) for name in trained.box.names])
         if not self.replayed.any():
-            problem = f"a replay of these runs shows none of {listing(learnt.box.names)}"
+            problem = f"a replay of these runs shows none of {listing(trained.box.names)}"
             cure = "Vary a parameter or the latency, or record the robot on the ground"
-            raise InputError("--flow", problem, cure)
-        names = tuple(name for name in learnt.box.names if self._shows(name))
-        self.box = Box(names, learnt.box.low[self.replayed], learnt.box.high[self.replayed])
-        loads = {name: fixed(load) for name, load in setting.loads.items() if self._shows(name)}
-        stated = {n: v for n, v in setting.parameters.values.items() if n in layout.index}
-        self._dealer = Randomizer(layout, replace(setting.parameters, values=stated), loads, 0)
+            raise InputError(option("flow"), problem, cure)
+        names = tuple(name for name in trained.box.names if self._shows(name))
+        self.box = Box(names, trained.box.low[self.replayed], trained.box.high[self.replayed])
+        loads = {name: fixed(load) for name, load in held.loads.items() if self._shows(name)}
+        stated = {n: v for n, v in held.parameters.values.items() if n in layout.index}
+        nominal = layout.resolve(replace(held.parameters, values=stated))
+        self._randomizer = Randomizer(layout, nominal, loads, 0)
         corners = self._vectors(np.array([np.zeros(len(names)), np.ones(len(names))]))
-        self._leeway = leeway(layout, corners[0], corners[0] != corners[1])
+        self._nuisance_steps = _nuisance_steps(layout, corners[0], corners[0] != corners[1])
         self._timestep = min(
-            choose_timestep(replayer, corner, setting.parameters.timestep)[0] for corner in corners
+            choose_timestep(replayer, corner, held.parameters.timestep)[0] for corner in corners
         )
         usable = self._usable(float(corners[:, layout.of_kind["delay"]].max(initial=0)))
         kept = np.linspace(0, len(usable) - 1, min(len(usable), MAX_WINDOWS)).round()
@@ -63,9 +68,9 @@ class Evidence:
         """(points, columns, rows)."""
         return self._errors(self._vectors(points))
 
-    def errors_astray(self, point: Floats) -> Floats:
-        """(ways, columns, rows) at one point, with the model off in each way of its leeway."""
-        vectors = self._vectors(point[None]) + self._leeway
+    def nuisance_errors(self, point: Floats) -> Floats:
+        """(directions, columns, rows) at one point, after a step in each nuisance direction."""
+        vectors = self._vectors(point[None]) + self._nuisance_steps
         return self._errors(vectors) if len(vectors) else self.errors(point[None])
 
     def _errors(self, vectors: Floats) -> Floats:
@@ -99,7 +104,7 @@ class Evidence:
 
     def _vectors(self, points: Floats) -> Floats:
         trials = (trial_at(0, self.box.names, row) for row in self.box.values_at(points))
-        return np.array([self._dealer.draw(trial).vector for trial in trials])
+        return np.array([self._randomizer.draw(trial).vector for trial in trials])
 
     def _usable(self, delay: float) -> list[Segment]:
         """Until the longest delay has passed, commands from before the log may still act."""
@@ -110,6 +115,25 @@ class Evidence:
                 listing(run.recording.name for run in self._replayer.runs),
                 f"{count(len(usable), 'window')} of {MIN_ROWS} rows or more are too few",
                 f"Record enough for {MIN_WINDOWS} after the longest delay, or give a "
-                f"{'longer' if len(windows) > 2 * MIN_WINDOWS else 'shorter'} --window",
+                f"{'longer' if len(windows) > 2 * MIN_WINDOWS else 'shorter'} {option('window')}",
             )
         return usable
+
+
+def _nuisance_steps(layout: ParameterLayout, nominal: Floats, is_varied: Flags) -> Floats:
+    """One standard deviation along each nuisance direction, as (directions, parameters).
+
+    These are differences between robot and model that the flow does not vary. Each would pass for
+    a change in the condition that acts most like it, so the posterior is widened by that much.
+    They are not inferred, since a short run's noise would mislead them and the conditions.
+    """
+    directions = np.zeros((len(_JOINT_KINDS) + len(CENTER), len(nominal)))
+    for direction, kind in zip(directions, _JOINT_KINDS, strict=False):
+        direction[layout.of_kind[kind]] = _SHARE * nominal[layout.of_kind[kind]]
+    if (base := layout.mechanism.bodies.get("base")) is not None:
+        inertial = layout.mechanism.links[base].inertial
+        radius = np.sqrt(np.trace(inertial.inertia) / 2 / (inertial.mass or np.inf))
+        for direction, kind in zip(directions[len(_JOINT_KINDS) :], CENTER, strict=True):
+            direction[layout.of_kind[kind][base]] = _CENTER_SHARE * radius
+    directions[:, is_varied] = 0
+    return directions[directions.any(axis=1)]

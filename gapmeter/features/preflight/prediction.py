@@ -1,45 +1,45 @@
-"""What the flow and the value function say of a belief. Points are in the unit cube."""
+"""What the flow and the value function say of a posterior. Points are in the unit cube."""
 
 import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
-from gapmeter.features.widen.box import even_points
-from gapmeter.features.widen.store import Learnt
+from gapmeter.features.widen.box import sobol_points
+from gapmeter.features.widen.store import TrainedFlow
 
 # A point is outside the flow under this share of the density that its own draws have on average.
 _MIN_DENSITY = 0.1
 _PROBES, _FEW_DRAWS, _UNSEEN_DRAWS, _BINS, _CURVE_POINTS = 2048, 256, 32, 10, 21
 
 
-class Outlook:
+class Prediction:
     """`chance` is the mean of the value function, taken as zero outside the flow."""
 
-    def __init__(self, learnt: Learnt, draws: Floats, random: np.random.Generator) -> None:
-        self._learnt, self._draws, self._random = learnt, draws, random
-        self._probes = even_points(_PROBES, draws.shape[1], random)
+    def __init__(self, trained: TrainedFlow, draws: Floats, random: np.random.Generator) -> None:
+        self._learnt, self._draws, self._random = trained, draws, random
+        self._probes = sobol_points(_PROBES, draws.shape[1], random)
         self._density = self._density_at(self._probes)
-        self._least = _MIN_DENSITY * (self._density**2).sum() / self._density.sum()
-        self._worth = self._worth_at(draws)
-        self.chance = float(self._worth.mean())
-        self.in_flow = float((self._worth > 0).mean())
+        self._min_density = _MIN_DENSITY * (self._density**2).sum() / self._density.sum()
+        self._chances = self._chances_at(draws)
+        self.chance = float(self._chances.mean())
+        self.in_flow = float((self._chances > 0).mean())
 
-    def hope(self, replayed: Flags, needed: float) -> float:
+    def chance_of_go(self, replayed: Flags, needed: float) -> float:
         """The chance of a go if all that a replay shows came to be known."""
         points = np.repeat(self._draws[:_FEW_DRAWS], 1 if replayed.all() else _UNSEEN_DRAWS, 0)
         unseen = np.resize(self._probes[:_UNSEEN_DRAWS], points.shape)
-        worth = self._worth_at(np.where(replayed, points, unseen)).reshape(_FEW_DRAWS, -1)
-        return float((worth.mean(axis=1) >= needed).mean())
+        chances = self._chances_at(np.where(replayed, points, unseen)).reshape(_FEW_DRAWS, -1)
+        return float((chances.mean(axis=1) >= needed).mean())
 
-    def doubts(self) -> Floats:
+    def variance_explained(self) -> Floats:
         """By axis, the variance of the chance that knowing its value would remove."""
         return np.array(
             [
-                np.var([part.mean() for part in np.array_split(self._worth[order], _BINS)])
+                np.var([part.mean() for part in np.array_split(self._chances[order], _BINS)])
                 for order in np.argsort(self._draws, axis=0).T
             ]
         )
 
-    def cures(self) -> Floats:
+    def chances_if_typical(self) -> Floats:
         """By axis, the mean value if it alone were drawn from the flow instead."""
         shares = self._density / self._density.sum()
         usual = self._random.choice(self._probes, _FEW_DRAWS, p=shares)
@@ -54,8 +54,10 @@ class Outlook:
         points[:, axis] = values
         return float(self._learnt.value(points).mean())
 
-    def _worth_at(self, points: Floats) -> Floats:
-        return np.where(self._density_at(points) >= self._least, self._learnt.value(points), 0)
+    def _chances_at(self, points: Floats) -> Floats:
+        return np.where(
+            self._density_at(points) >= self._min_density, self._learnt.value(points), 0
+        )
 
     def _density_at(self, points: Floats) -> Floats:
         box = self._learnt.box

@@ -1,4 +1,4 @@
-"""What the preflight check gives."""
+"""What `preflight` returns."""
 
 from dataclasses import dataclass, field
 
@@ -12,13 +12,13 @@ _NOT_IN_JSON = {"json": False}
 
 @dataclass(frozen=True)
 class Marginal:
-    """One varied condition: the belief's median and 95% interval.
+    """One varied condition: the posterior's median and 95% interval.
 
     Attributes:
         replayed: Whether a replay of these runs can show it at all.
         informed: Whether the runs at least halve its variance.
-        edge: "low" or "high", if the belief piles up at that end of its range.
-        draws: From the belief. Those of one place in each condition belong together.
+        edge: "low" or "high", if the posterior piles up at that end of its range.
+        draws: From the posterior. Those of one place in each condition belong together.
         chances: The chance of success along its range, with the others as believed.
     """
 
@@ -43,7 +43,7 @@ class Preflight:
         reason: "likely", "unlikely", "unexplained", "edge", "uncertain" or "uninformed".
         blame: The condition at fault, or the one to record more about.
         chance: That the policy works there; None if no value in the ranges explains the runs.
-        in_flow: The share of the belief where the flow has its mass.
+        in_flow: The share of the posterior where the flow has its mass.
         misfit: The error left in the part that fits worst, beyond noise, over its motion.
     """
 

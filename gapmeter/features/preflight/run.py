@@ -1,22 +1,32 @@
-"""The verbs that find where a policy works, and check a robot against that."""
+"""`preflight`: infer a robot's conditions from short runs, and predict if a policy works."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from gapmeter.core.arguments import check_positive, check_share
+import numpy as np
+
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import PathLike
+from gapmeter.core.names import count, listing
 from gapmeter.core.progress import OnProgress
 from gapmeter.features.checked_runs import load_checked_runs
-from gapmeter.features.inputs import Globs, as_globs, load_robot, on_share
-from gapmeter.features.preflight.check import Limits, check
-from gapmeter.features.preflight.result import Preflight
-from gapmeter.features.widen.store import read_learnt
+from gapmeter.features.inputs import Globs, as_globs, load_robot, on_share, options_from
+from gapmeter.features.preflight.likelihood import Likelihood
+from gapmeter.features.preflight.posterior import DRAWS, infer
+from gapmeter.features.preflight.prediction import Prediction
+from gapmeter.features.preflight.result import Marginal, Preflight
+from gapmeter.features.preflight.verdict import Thresholds, decide, edges_reached
+from gapmeter.features.widen.store import TrainedFlow, read_trained_flow
 from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.sources import Runs
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.validation.gate import ALL, require_sound_runs
+
+# Half the variance of the uniform prior.
+_INFORMED_VARIANCE = 1 / 24
 
 
 def preflight(
@@ -50,23 +60,86 @@ def preflight(
         window: Seconds after which a replay restarts from the measured state.
         sim: By default the engine of the flow's trials. The rest is as for `gap`.
     """
-    check_share("min_chance", min_chance)
-    check_positive("max_misfit", max_misfit)
+    thresholds = Thresholds(min_chance, max_misfit)
     if not isinstance(flow, str | os.PathLike):
         raise InputError("flow", f"got a {type(flow).__name__}", "Name the folder that widen wrote")
-    loaded, learnt = load_robot(robot, base=base), read_learnt(Path(flow))
-    sim = sim or learnt.setting.simulator
-    options = ReplayOptions(
-        sim, window, None, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
-    )
+    loaded, trained = load_robot(robot, base=base), read_trained_flow(Path(flow))
+    options = options_from(ReplayOptions, locals(), sim=sim or trained.held.simulator)
     checked = load_checked_runs(
-        loaded, learnt.setting.parameters, runs, None, options, (*as_globs(allow), ALL)
+        loaded, trained.held.parameters, runs, None, options, (*as_globs(allow), ALL)
     )
-    learnt = replace(learnt, setting=replace(learnt.setting, parameters=checked.parameters))
+    trained = replace(trained, held=replace(trained.held, parameters=checked.parameters))
     with checked.replayers() as (replayer, _):
-        limits = Limits(min_chance, max_misfit)
-        result = check(replayer, learnt, limits, seed, on_share(progress, "belief"))
+        result = _predict(replayer, trained, thresholds, seed, on_share(progress, "belief"))
     # A short gait can look like swapped joints, so findings stop only unexplained runs.
     if result.chance is None:
         require_sound_runs(checked.train, checked.robot, options, as_globs(allow))
     return checked.annotated(result)
+
+
+def _predict(
+    replayer: Replayer,
+    trained: TrainedFlow,
+    thresholds: Thresholds,
+    seed: int,
+    report: Callable[[float], None],
+) -> Preflight:
+    random, box = np.random.default_rng(abs(seed)), trained.box
+    likelihood = Likelihood(replayer, trained)
+    size, starts = len(likelihood.box.names), likelihood.starts
+    posterior = infer(likelihood.errors, size, starts, random, report, likelihood.nuisance_errors)
+    draws = random.random((DRAWS, len(box.names)))  # What no replay shows keeps its prior.
+    draws[:, likelihood.replayed] = posterior.draws
+    prediction, edges = Prediction(trained, draws, random), edges_reached(likelihood, posterior)
+    parameters = {}
+    for axis, (name, values) in enumerate(zip(box.names, box.values_at(draws).T, strict=True)):
+        value, low, high = np.quantile(values, [0.5, 0.025, 0.975]).tolist()
+        parameters[name] = Marginal(
+            value=value,
+            low=low,
+            high=high,
+            unit=trained.units[name],
+            range=box.ranges[name],
+            replayed=bool(likelihood.replayed[axis]),
+            informed=bool(draws[:, axis].var() < _INFORMED_VARIANCE),
+            edge=edges.get(name),
+            draws=values,
+            chances=prediction.curve(axis),
+        )
+    misfit, part = likelihood.misfit(posterior.errors)
+    verdict, reason, blame = decide(prediction, parameters, list(edges), misfit, thresholds)
+    recordings = [run.recording for run in replayer.runs]
+    return Preflight(
+        verdict=verdict,
+        reason=reason,
+        blame=blame,
+        chance=None if misfit > thresholds.max_misfit else prediction.chance,
+        min_chance=thresholds.min_chance,
+        in_flow=prediction.in_flow,
+        misfit=misfit,
+        misfit_part=part,
+        max_misfit=thresholds.max_misfit,
+        parameters=parameters,
+        task=trained.held.task,
+        policy=trained.held.policy,
+        model=replayer.robot.source,
+        simulator=replayer.engine.name,
+        runs=tuple(recording.name for recording in recordings),
+        synthetic=all(recording.simulated for recording in recordings),
+        windows=len(likelihood.windows),
+        seconds=sum(window.duration for window in likelihood.windows),
+        seed=seed,
+        notes=(*_notes(likelihood, trained), *replayer.notes()),
+    )
+
+
+def _notes(likelihood: Likelihood, trained: TrainedFlow) -> list[str]:
+    notes = []
+    if unseen := [name for name in trained.box.names if name not in likelihood.box.names]:
+        notes.append(f"a replay of these runs cannot show {listing(unseen)}, so the prior stands")
+    if trained.held.drawn:
+        drawn = listing(trained.held.drawn)
+        notes.append(f"the trials drew {drawn} without varying them; replays use their centre")
+    if likelihood.left_out:
+        notes.append(f"to save time, {count(likelihood.left_out, 'window')} went unused")
+    return notes

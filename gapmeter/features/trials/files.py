@@ -17,7 +17,7 @@ _COLUMNS = ("policy", "source", "success", "condition", "failure")
 
 
 def check_folder(out: Path, output: Output) -> None:
-    """Recordings that are not ours to remove would be counted with the study's."""
+    """Recordings that are not ours to remove would be counted with the new ones."""
     check_writable(out)
     for path in out.glob("*.h5"):
         if not output.owns(path):
@@ -27,8 +27,8 @@ def check_folder(out: Path, output: Output) -> None:
 
 
 @contextmanager
-def study_folder(out: Path, output: Output) -> Iterator[Path]:
-    """The folder to write in. An earlier study's recordings go, or the two would mix."""
+def recordings_folder(out: Path, output: Output) -> Iterator[Path]:
+    """The folder to write in. The recordings of earlier trials go, or the two would mix."""
     with output.folder(out) as staged:
         yield staged
         stale = [path for path in out.glob("*.h5") if not (staged / path.name).exists()]

@@ -34,7 +34,7 @@ class TrialCase:
 
 @dataclass(frozen=True)
 class Trials:
-    """Every case meets the same chance: trial n has the same start, noise and pushes in each."""
+    """The cases share their random draws: trial n has the same start, noise and pushes in each."""
 
     task: str
     model: str

@@ -1,6 +1,8 @@
-"""The verbs that run a policy."""
+"""`trials`: closed-loop rollouts of policies under randomized conditions."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -9,18 +11,33 @@ from gapmeter.core.arguments import check_count
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import Output, PathLike
 from gapmeter.core.progress import OnProgress
-from gapmeter.features.inputs import Globs, Values, as_globs, on_share
-from gapmeter.features.policy_inputs import AnyConditions, AnyPolicy, engines_named, open_runner
-from gapmeter.features.trials.files import check_folder, save_trials, study_folder
-from gapmeter.features.trials.result import Trials
-from gapmeter.features.trials.study import run_study
+from gapmeter.core.spelling import option
+from gapmeter.features.inputs import Globs, Values, as_globs, load_robot, on_share, options_from
+from gapmeter.features.policy_inputs import (
+    AnyConditions,
+    AnyPolicy,
+    engines_named,
+    load_trial_inputs,
+)
+from gapmeter.features.trials.files import check_folder, recordings_folder, save_trials
+from gapmeter.features.trials.result import TrialCase, Trials
 from gapmeter.recordings.folders import OUTCOMES
 from gapmeter.rollout.conditions import (
+    FACTOR,
+    NOISY_SENSORS,
+    OFFSET,
+    Conditions,
     Distribution,
     parse_assignment,
+    unit_of,
 )
-from gapmeter.rollout.runner import TrialOptions
+from gapmeter.rollout.episodes import TrialRun
+from gapmeter.rollout.input_notes import input_notes
+from gapmeter.rollout.runner import Runner, TrialOptions
+from gapmeter.rollout.sampling import Trial
 from gapmeter.simulators.model.robot import Robot
+from gapmeter.tasks.intervals import wilson_rate
+from gapmeter.tasks.task import read_task
 
 
 def trials(
@@ -55,29 +72,111 @@ def trials(
         keep: Give each trial its `recording`.
         out: A folder for outcomes.csv and any recordings.
     """
+    options = options_from(TrialOptions, locals())
     trials = check_count("trials", trials)
-    options = TrialOptions(seconds, seed, timestep, workers, scheduler)
-    sims = engines_named(sim)
-    output = Output("trials", overwrite)
+    sims, sweeps, output = engines_named(sim), _parse_sweeps(sweep), Output("trials", overwrite)
     if out is not None:
         check_folder(Path(out), output)
         output.check(Path(out) / OUTCOMES)
-    with open_runner(robot, policy, task, params, conditions, options, base) as runner:
-        result = run_study(runner, sims, trials, _sweeps(sweep), keep, on_share(progress, "trials"))
+    inputs = load_trial_inputs(load_robot(robot, base=base), policy, params, conditions)
+    with Runner(inputs, read_task(Path(task)), options) as runner:
+        result = _run_cases(runner, sims, sweeps, trials, keep, progress)
     if out is not None:
-        with study_folder(Path(out), output) as staged:
+        with recordings_folder(Path(out), output) as staged:
             save_trials(result, staged)
     return result
 
 
-def _sweeps(sweep: Mapping[str, Iterable[float]] | Globs) -> dict[str, list[Distribution]]:
+def _run_cases(
+    runner: Runner,
+    sims: Sequence[str],
+    sweeps: Mapping[str, Sequence[Distribution]],
+    count: int,
+    keep: bool,
+    progress: OnProgress | None,
+) -> Trials:
+    """Run `count` trials for each policy, engine and swept value, one condition at a time."""
+    setup = runner.setup
+    changes = [{name: value} for name, values in sweeps.items() for value in values] or [{}]
+    pairs = list(product(range(len(setup.policies)), sims))
+    runner.check_size(count * len(changes) * len(pairs), keep)
+    planned = [Trial(number, change) for change in changes for number in range(count)]
+    for policy in range(len(setup.policies)):  # A mistake shows before any simulation.
+        runner.check(planned[::count], policy)
+    notes = list(runner.robot.mechanism.notes)
+    notes += [note for sim in sims for note in runner.approximations(sim)]
+    notes += input_notes(runner, changes)
+
+    cases = []
+    for part, (policy, sim) in enumerate(pairs):
+        report = on_share(progress, "trials", part, len(pairs))
+        runs = runner.run(planned, sim, policy, keep, report)
+        for index, change in enumerate(changes):
+            own = runs[index * count : (index + 1) * count]
+            cases.append(_case(runner, policy, sim, change, own))
+
+    by_change = zip(changes, cases, strict=False)
+    deterministic = sum(not _is_random(runner, change, case.trials) for change, case in by_change)
+    if count > 1 and deterministic:
+        notes.append(
+            f"{'at some swept values ' * (deterministic < len(changes))}"
+            "nothing is left to chance, so the trials of a case are all the same and the intervals "
+            "mean nothing; add start.position or noise to the task's [conditions]"
+        )
+    layout = runner.robot.layout
+    units = {
+        _swept_name(name, first): "" if first.mode == FACTOR else unit_of(layout, name)
+        for name, (first, *_) in sweeps.items()
+    }
+    model, seconds = runner.robot.source, setup.seconds
+    return Trials(setup.task.name, model, seconds, setup.seed, tuple(cases), units, tuple(notes))
+
+
+def _case(
+    runner: Runner, policy: int, sim: str, change: Conditions, runs: list[TrialRun]
+) -> TrialCase:
+    name, parameters = runner.setup.policies[policy].policy.name, runner.parameters
+    source = f"{sim} with {parameters.source}".strip() if parameters.values else sim
+    swept, value = next(((_swept_name(n, own), own.low) for n, own in change.items()), (None, None))
+    names = dict.fromkeys(measure for run in runs for measure in run.measures)
+    measures = {n: float(np.mean([r.measures[n] for r in runs if n in r.measures])) for n in names}
+    rate = asdict(wilson_rate([run.success for run in runs]))
+    case = TrialCase(name, sim, source, swept, value, **rate, measures=measures, trials=())
+    return replace(case, trials=tuple(_labelled(run, case, runner.setup.seed) for run in runs))
+
+
+def _labelled(run: TrialRun, case: TrialCase, seed: int) -> TrialRun:
+    """Label a kept recording, so that `success` can group it and pair it with others."""
+    if run.recording is None:
+        return run
+    labels = {"policy": case.label, "simulator": case.source}
+    labels["condition"] = f"seed {seed} trial {run.number}"
+    labels |= {"failure": run.failure} if run.failure else {}
+    source = f"policy {case.policy} in {case.simulator} at {run.timestep:g} s a step"
+    conditions = {**run.recording.conditions, **labels}
+    return replace(run, recording=replace(run.recording, conditions=conditions, source=source))
+
+
+def _swept_name(name: str, value: Distribution) -> str:
+    return name + {FACTOR: "*", OFFSET: "+"}.get(value.mode, "")
+
+
+def _is_random(runner: Runner, change: Conditions, runs: Sequence[TrialRun]) -> bool:
+    values = runner.randomizer.draw(Trial(0, change)).values
+    noises = [values[f"noise.{name}"] * values["noise.scale"] for name in NOISY_SENSORS]
+    disturbances = [values[name] for name in ("start.position", "start.velocity", "push")]
+    return any(noises + disturbances) or any(run.conditions != runs[0].conditions for run in runs)
+
+
+def _parse_sweeps(sweep: Mapping[str, Iterable[float]] | Globs) -> dict[str, list[Distribution]]:
     if isinstance(sweep, Mapping):
         lists = {n: [own] if np.isscalar(own) else own for n, own in sweep.items()}
         sweep = [f"{n.removesuffix('=')}={','.join(map(str, own))}" for n, own in lists.items()]
     sweeps: dict[str, list[Distribution]] = {}
-    for name, spreads in (parse_assignment(text, "--sweep") for text in as_globs(sweep)):
-        if name in sweeps or not all(spread.is_fixed for spread in spreads):
+    for text in as_globs(sweep):
+        name, values = parse_assignment(text, option("sweep", text))
+        if name in sweeps or not all(value.is_fixed for value in values):
             cure = "List its values once, as in latency=0.01,0.02,0.03"
-            raise InputError(spreads[0].where, "is no plain list of values", cure)
-        sweeps[name] = sorted(set(spreads), key=lambda spread: spread.low)
+            raise InputError(values[0].where, "is no plain list of values", cure)
+        sweeps[name] = sorted(set(values), key=lambda value: value.low)
     return sweeps

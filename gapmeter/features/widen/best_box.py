@@ -1,4 +1,4 @@
-"""The flow's rival: the box that holds the most successes at the wanted success rate."""
+"""The baseline for the flow: the box that holds the most successes at the wanted success rate."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -6,12 +6,12 @@ from functools import lru_cache
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.features.widen.box import even_points
+from gapmeter.features.widen.box import sobol_points
 
 Value = Callable[[Floats], Floats]
 
-_CLOUD, _SEARCH_POINTS, _FINAL_POINTS = 4096, 256, 4096
-_SEEDS, _STARTS, _NARROWEST, _SLACK = 32, 12, 1e-3, 2e-3
+_CANDIDATES, _SEARCH_POINTS, _FINAL_POINTS = 4096, 256, 4096
+_SEEDS, _STARTS, _MIN_WIDTH, _SLACK = 32, 12, 1e-3, 2e-3
 
 
 def best_box(value: Value, size: int, success: float, random: np.random.Generator) -> Floats:
@@ -19,18 +19,18 @@ def best_box(value: Value, size: int, success: float, random: np.random.Generato
 
     Boxes grown around many good points are each improved by SLSQP, and the best once more.
     """
-    cloud = even_points(_CLOUD, size, random)
-    worth = value(cloud)
-    if worth.mean() >= success:
+    candidates = sobol_points(_CANDIDATES, size, random)
+    chances = value(candidates)
+    if chances.mean() >= success:
         return np.array([np.zeros(size), np.ones(size)])
-    order = np.argsort(-worth)
-    good = random.permutation(order[: max((worth >= success).sum(), 1)])
-    coarse = _Search(value, cloud[:_SEARCH_POINTS], success)
-    grown = [coarse.grown(cloud[place]) for place in (order[0], *good[:_SEEDS])]
+    order = np.argsort(-chances)
+    good = random.permutation(order[: max((chances >= success).sum(), 1)])
+    coarse = _Search(value, candidates[:_SEARCH_POINTS], success)
+    grown = [coarse.grown(candidates[place]) for place in (order[0], *good[:_SEEDS])]
     # The largest are most promising, and the others may lie in other basins.
     starts = [*sorted(grown, key=coarse.score)[-_STARTS // 2 :], *grown[: _STARTS // 2]]
     found = max([*starts, *map(coarse.improved, starts)], key=coarse.score)
-    fine = _Search(value, even_points(_FINAL_POINTS, size, random), success)
+    fine = _Search(value, sobol_points(_FINAL_POINTS, size, random), success)
     return max(fine.improved(found), found, key=fine.score)
 
 
@@ -53,7 +53,7 @@ class _Search:
         def around(reach: float) -> Floats:
             return np.clip([centre - reach, centre + reach], 0, 1)
 
-        low, high = _NARROWEST, 1.0
+        low, high = _MIN_WIDTH, 1.0
         for _ in range(8):
             middle = (low + high) / 2
             is_safe = self.rate(around(middle)) >= self._success
@@ -75,7 +75,7 @@ class _Search:
 
         limits = [
             {"type": "ineq", "fun": lambda corners: rate(*corners) - self._success},
-            {"type": "ineq", "fun": lambda corners: widths(corners) - _NARROWEST},
+            {"type": "ineq", "fun": lambda corners: widths(corners) - _MIN_WIDTH},
         ]
         found = minimize(
             shortfall,

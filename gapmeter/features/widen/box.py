@@ -55,7 +55,7 @@ def as_box(ranges: Ranges, where: object) -> Box:
     return Box(tuple(map(str, ranges)), lows, highs)
 
 
-def even_points(count: int, size: int, random: np.random.Generator) -> Floats:
+def sobol_points(count: int, size: int, random: np.random.Generator) -> Floats:
     """Uniform on the unit cube, but spread more evenly than by chance."""
     from scipy.stats import qmc
 

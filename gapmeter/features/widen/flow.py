@@ -1,27 +1,26 @@
 """A spline flow on a box, trained by entropy-regularized reward (GoFlow, arXiv 2502.01800)."""
 
 import math
-import numbers
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gapmeter.core.arguments import check_positive
+from gapmeter.core.arguments import check_count, check_positive
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import Output, PathLike, check_suffix
 from gapmeter.features.widen import plain_data
 from gapmeter.features.widen.box import Ranges, as_box
-from gapmeter.features.widen.torch_state import borrowed_torch, flow_library
+from gapmeter.features.widen.torch_state import flow_library, isolated_torch
 
 FLOW_FILE = "flow.toml"
 _SHAPE = {"transforms": 3, "bins": 8, "width": 64}
 _LARGEST_SHAPE = {"transforms": 8, "bins": 32, "width": 256}
 # The splines end at five standard deviations, and so must the box's faces.
 _MARGIN = 1e-6
-_ROWS_AT_ONCE, _MAX_HELD_DRAWS, _WITNESSES = 8192, 1024, 8
+_ROWS_AT_ONCE, _MAX_HELD_DRAWS, _CHECK_POINTS = 8192, 1024, 8
 
 
 class Flow:
@@ -51,9 +50,9 @@ class Flow:
     def sample(self, count: int, random: np.random.Generator | None = None) -> Floats:
         from scipy.special import ndtr
 
-        _check_count("count", count)
+        check_count("count", count)
         noise = (random or self._random).standard_normal((count, len(self._box.names)))
-        return self._box.values_at(ndtr(self._mapped(self._network().transform.inv, noise)))
+        return self._box.values_at(ndtr(self._mapped(self._network.transform().inv, noise)))
 
     def log_density(self, values: ArrayLike) -> Floats:
         """For each row, in the box's own units; minus infinity outside the box."""
@@ -84,7 +83,7 @@ class Flow:
         check_positive("alpha", alpha)
         check_positive("beta", beta, or_zero=True)
         check_positive("learning_rate", learning_rate)
-        _check_count("steps", steps)
+        check_count("steps", steps)
         points = self._points(values)
         if len(points) < 2 or not (np.abs(points - 0.5) <= 0.5 + _MARGIN).all():
             raise InputError("values", "are too few, or outside the box", "Draw many, within it")
@@ -95,7 +94,7 @@ class Flow:
         if drawn_at is not None:
             source = _per_row("drawn_at", drawn_at, len(points)) + self._box.log_volume
         held = self._points(self.sample(min(len(points), _MAX_HELD_DRAWS))) if beta else points[:0]
-        with borrowed_torch(gradients=True) as torch:
+        with isolated_torch(gradients=True) as torch:
             weights = list(self._network.parameters())
             self._optimiser = self._optimiser or torch.optim.Adam(weights)
             self._optimiser.param_groups[0]["lr"] = learning_rate
@@ -114,7 +113,7 @@ class Flow:
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """As plain numbers, in a .toml file or in a folder's flow.toml."""
-        points = np.random.default_rng(0).random((_WITNESSES, len(self._box.names))).round(3)
+        points = np.random.default_rng(0).random((_CHECK_POINTS, len(self._box.names))).round(3)
         witness = {
             "points": points.ravel().tolist(),
             "log_density": self.log_density(self._box.values_at(points)).tolist(),
@@ -135,22 +134,22 @@ class Flow:
         shape = {key: plain_data.read_count(table, key, n) for key, n in _LARGEST_SHAPE.items()}
         flow = cls(box.ranges, seed=seed)
         flow._build(shape)
-        with borrowed_torch(gradients=False) as torch:
+        with isolated_torch(gradients=False) as torch:
             for place, own in enumerate(flow._network.parameters()):
                 saved = plain_data.read_array(file.section("weights"), str(place), own.shape)
                 own.copy_(torch.tensor(saved))
         # The weights mean what zuko takes them to mean, so prove that it still reads them alike.
         witness = file.section("witness")
-        points = plain_data.read_array(witness, "points", (_WITNESSES, len(box.names)))
-        expected = plain_data.read_array(witness, "log_density", (_WITNESSES,))
+        points = plain_data.read_array(witness, "points", (_CHECK_POINTS, len(box.names)))
+        expected = plain_data.read_array(witness, "log_density", (_CHECK_POINTS,))
         if not np.allclose(flow.log_density(box.values_at(points)), expected, rtol=0, atol=0.02):
             problem = "its weights do not give the densities that were saved with them"
-            raise InputError(file.source, problem, plain_data.MAKE_AGAIN)
+            raise InputError(file.source, problem, plain_data.make_again())
         return flow
 
     def _build(self, shape: dict[str, int]) -> None:
         zuko, size = flow_library(), len(self._box.names)
-        with borrowed_torch(gradients=False) as torch, torch.random.fork_rng(devices=[]):
+        with isolated_torch(gradients=False) as torch, torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(self._random.integers(2**62)))
             self._network = zuko.flows.NSF(
                 size,
@@ -165,11 +164,11 @@ class Flow:
 
     def _log_ratio(self, normal: Any) -> Any:
         """The log of the density over the uniform one."""
-        latent, log_slope = self._network().transform.call_and_ladj(normal)
+        latent, log_slope = self._network.transform().call_and_ladj(normal)
         return (normal**2 - latent**2).sum(-1) / 2 + log_slope
 
     def _mapped(self, function: Any, rows: Floats) -> Floats:
-        with borrowed_torch(gradients=False) as torch:
+        with isolated_torch(gradients=False) as torch:
             parts = torch.tensor(rows).float().split(_ROWS_AT_ONCE)
             return np.concatenate([function(part).numpy() for part in parts], dtype=float)
 
@@ -205,11 +204,6 @@ def _per_row(name: str, given: ArrayLike, rows: int) -> Floats:
     if array.shape not in ((rows,), (rows, 1)):
         raise InputError(name, f"have the shape {array.shape}", f"Give {rows}, one for each row")
     return array.ravel()
-
-
-def _check_count(name: str, count: int) -> None:
-    if not isinstance(count, numbers.Integral) or count < 1:
-        raise InputError(name, f"{count} cannot be used", "Give a whole number above zero")
 
 
 def _file_of(path: PathLike) -> Path:

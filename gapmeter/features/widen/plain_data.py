@@ -12,9 +12,16 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import write_text
 from gapmeter.core.settings import FORMAT_VERSION, Section, read_settings
+from gapmeter.core.spelling import command, option
 from gapmeter.features.widen.box import Box, as_box
 
-MAKE_AGAIN = "Copy it again, or make it with `gapmeter randomize --policy`"
+
+def widen_command() -> str:
+    return f"{command('randomize', function='widen')} with {option('policy')}"
+
+
+def make_again() -> str:
+    return f"Copy it again, or make it with {widen_command()}"
 
 
 def write_plain(path: Path, entries: Mapping[str, Any]) -> None:
@@ -24,10 +31,10 @@ def write_plain(path: Path, entries: Mapping[str, Any]) -> None:
 def read_plain(path: Path, *keys: str) -> Section:
     """`keys` are those that mark its kind."""
     if not path.exists():
-        raise InputError(path, "no such file", "Name a folder from `gapmeter randomize --policy`")
+        raise InputError(path, "no such file", f"Name a folder from {widen_command()}")
     file = read_settings(path)
     for key in (key for key in keys if key not in file):
-        raise InputError(path, f"has no {key!r}, so it is another file, or cut short", MAKE_AGAIN)
+        raise InputError(path, f"has no {key!r}, so it is another file, or cut short", make_again())
     return file
 
 
@@ -39,14 +46,14 @@ def flat(array: Floats) -> list[float]:
 def read_array(table: Section, key: str, shape: tuple[int, ...]) -> Floats:
     values, size = table.entries.get(key), math.prod(shape)
     if not isinstance(values, list) or len(values) != size:
-        raise table.error(key, f"is not a list of {size} numbers", MAKE_AGAIN)
+        raise table.error(key, f"is not a list of {size} numbers", make_again())
     return np.reshape(table.numbers(key, size, ()), shape)
 
 
 def read_count(table: Section, key: str, most: int) -> int:
     value = table.number(key)
     if not (value.is_integer() and 1 <= value <= most):
-        raise table.error(key, f"is not a whole number from 1 to {most}", MAKE_AGAIN)
+        raise table.error(key, f"is not a whole number from 1 to {most}", make_again())
     return int(value)
 
 

@@ -1,4 +1,4 @@
-"""What widening gives."""
+"""What `widen` returns."""
 
 from dataclasses import dataclass, field
 
@@ -20,7 +20,7 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Standing:
+class Performance:
     """One distribution on fresh trials.
 
     Attributes:
@@ -43,7 +43,7 @@ class Outcomes:
 
 
 @dataclass(frozen=True)
-class Contest:
+class FlowAndBox:
     """The flow against the best box.
 
     Attributes:
@@ -51,7 +51,7 @@ class Contest:
         alpha: The weight of the entropy; None if the flow stayed uniform.
         whole: Success in fresh uniform trials on all the ranges.
         gain: The flow's coverage less the box's.
-        accuracy: How often the value function foretold the outcome of those uniform trials.
+        accuracy: How often the value function predicted the outcome of those uniform trials.
         trials: Under "training", "uniform", "flow" and "box".
     """
 
@@ -62,8 +62,8 @@ class Contest:
     alpha: float | None
     training_trials: int
     whole: Rate
-    by_flow: Standing
-    by_box: Standing
+    by_flow: Performance
+    by_box: Performance
     gain: Estimate | None
     accuracy: float
     flow: Flow = field(repr=False, metadata=_NOT_IN_JSON)
@@ -72,7 +72,7 @@ class Contest:
 
 
 @dataclass(frozen=True)
-class Widening(Contest):
+class Widening(FlowAndBox):
     """`flow` is the widest distribution found, and `best_box` the widest box. All is simulated."""
 
     task: str

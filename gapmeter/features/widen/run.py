@@ -1,23 +1,50 @@
 """`widen`: the widest randomization under which a policy works."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from statistics import median_low
+
+import numpy as np
 
 from gapmeter.core.arguments import check_count, check_share
+from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import Output, PathLike
-from gapmeter.core.progress import OnProgress
-from gapmeter.features.inputs import Globs, Values, as_globs, or_silent
-from gapmeter.features.policy_inputs import AnyConditions, AnyPolicy, open_runner
-from gapmeter.features.widen.box import as_box
-from gapmeter.features.widen.flow_and_box import MAX_RUNS, MIN_RUNS
-from gapmeter.features.widen.policy_study import widen_policy
-from gapmeter.features.widen.result import Widening
+from gapmeter.core.progress import OnProgress, Progress
+from gapmeter.core.spelling import option
+from gapmeter.features.inputs import Globs, Values, as_globs, load_robot, options_from, or_silent
+from gapmeter.features.policy_inputs import AnyConditions, AnyPolicy, load_trial_inputs
+from gapmeter.features.widen.box import Box, as_box
+from gapmeter.features.widen.conditions import (
+    box_conditions,
+    check_varied,
+    held_conditions,
+    trial_at,
+)
+from gapmeter.features.widen.flow_and_box import (
+    MAX_RUNS,
+    MIN_RUNS,
+    learn_flow_and_box,
+    validation_runs,
+)
+from gapmeter.features.widen.result import FlowAndBox, Widening
 from gapmeter.features.widen.store import check_widening_folder, save_widening
-from gapmeter.rollout.conditions import parse_value_ranges
-from gapmeter.rollout.runner import TrialOptions
+from gapmeter.features.widen.torch_state import flow_library
+from gapmeter.rollout.conditions import (
+    FACTOR,
+    parse_value_ranges,
+    split_mode,
+    unit_of,
+)
+from gapmeter.rollout.input_notes import input_notes
+from gapmeter.rollout.runner import Runner, TrialOptions
 from gapmeter.simulators.engines.registry import find_engine
 from gapmeter.simulators.model.robot import Robot
+from gapmeter.tasks.task import read_task
+
+# The share of the progress bar that training the flow takes.
+_FLOW_SHARE = 0.1
+_MIN_ACCURACY = 0.8
 
 
 def widen(
@@ -49,23 +76,90 @@ def widen(
         conditions: As for `trials`. Those that are varied are replaced.
         out: A folder for the flow, the value function, the box and the trials.
     """
-    if isinstance(vary, Mapping):
-        ranges = as_box(vary, "--vary").ranges
-        vary = [f"{key.removesuffix('=')}={low}:{high}" for key, (low, high) in ranges.items()]
-    box = as_box(parse_value_ranges(as_globs(vary), scaling_parameters=True), "--vary")
-    trials = check_count("trials", trials, MIN_RUNS, MAX_RUNS)
+    options = options_from(TrialOptions, locals())
+    box, trials = _parse_box(vary), check_count("trials", trials, MIN_RUNS, MAX_RUNS)
     check_share("success", success)
     if isinstance(policy, list | tuple):
         raise InputError("policy", "is a list", "Give one policy")
-    options, sim = TrialOptions(None, seed, timestep, workers, scheduler), find_engine(sim).name
-    output = Output("randomize", overwrite)
+    sim, output = find_engine(sim).name, Output("randomize", overwrite)
     if out is not None:
         check_widening_folder(Path(out), output)
-    with open_runner(robot, policy, task, params, conditions, options, base) as runner:
-        result, setting = widen_policy(
-            runner, box, sim, trials, float(success), or_silent(progress)
+    inputs = load_trial_inputs(load_robot(robot, base=base), policy, params, conditions)
+    with Runner(inputs, read_task(Path(task)), options) as runner:
+        check_varied(runner.randomizer, box)
+        flow_library()  # A missing package shows before any simulation.
+        run_trials = _TrialRunner(runner, box, sim, trials, or_silent(progress))
+        found = learn_flow_and_box(
+            box, run_trials, trials, float(success), seed, run_trials.on_training
         )
+        held = held_conditions(runner, box, sim, median_low(run_trials.timesteps))
+        notes = input_notes(runner, [box_conditions(box.names, box.low, box.high)])
+        notes += [*_notes(found), *runner.approximations(sim)]
+    units = {}
+    for key in box.names:
+        name, mode = split_mode(key)
+        units[key] = "×" if mode == FACTOR else unit_of(inputs.robot.layout, name)
+    result = Widening(
+        **vars(found),
+        task=held.task,
+        model=inputs.robot.source,
+        policy=held.policy,
+        simulator=sim,
+        seed=seed,
+        units=units,
+        notes=tuple(notes),
+    )
     if out is not None:
         with output.folder(Path(out)) as staged:
-            save_widening(result, setting, staged)
+            save_widening(result, held, staged)
     return result
+
+
+def _parse_box(vary: Mapping[str, Sequence[float]] | Globs) -> Box:
+    if isinstance(vary, Mapping):
+        ranges = as_box(vary, option("vary")).ranges
+        vary = [f"{key.removesuffix('=')}={low}:{high}" for key, (low, high) in ranges.items()]
+    return as_box(parse_value_ranges(as_globs(vary), scaling_parameters=True), option("vary"))
+
+
+class _TrialRunner:
+    """Runs trials at points of the box, and reports the progress of the whole study."""
+
+    def __init__(self, runner: Runner, box: Box, sim: str, runs: int, report: OnProgress) -> None:
+        self._runner, self._names, self._sim, self._report = runner, box.names, sim, report
+        self._total = (runs + 3 * validation_runs(runs)) / (1 - _FLOW_SHARE)
+        self.timesteps: list[float] = []
+
+    def __call__(self, values: Floats, first: int) -> Flags:
+        def on_share(share: float) -> None:
+            done = (len(self.timesteps) + share * len(values)) / self._total
+            self._report(Progress("trials", done + _FLOW_SHARE * bool(first)))
+
+        trials = [trial_at(number, self._names, row) for number, row in enumerate(values, first)]
+        runs = self._runner.run(trials, self._sim, on_share=on_share)
+        self.timesteps += [run.timestep for run in runs]
+        return np.array([run.success for run in runs])
+
+    def on_training(self, share: float) -> None:
+        self._report(Progress("flow", len(self.timesteps) / self._total + _FLOW_SHARE * share))
+
+
+def _notes(found: FlowAndBox) -> Iterator[str]:
+    if found.aimed_at < found.wanted:
+        yield (
+            f"no part of the ranges was found to succeed {found.wanted:.0%} of the time, so the "
+            f"flow and the box aim at {found.aimed_at:.0%}"
+        )
+    if found.alpha is None:
+        yield (
+            "the whole of the ranges succeeds often enough, so the flow is uniform; widen them to "
+            "find the policy's limits"
+        )
+    for name, own in (("flow", found.by_flow), ("box", found.by_box)):
+        if own.success.high < found.aimed_at:
+            yield f"the {name} misses its success rate in fresh trials; raise {option('trials')}"
+    if found.accuracy < _MIN_ACCURACY:
+        yield (
+            f"the value function predicts only {found.accuracy:.0%} of fresh trials, so chance "
+            f"or a condition that is not varied decides many, or {option('trials')} is too low"
+        )

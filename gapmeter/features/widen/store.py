@@ -1,4 +1,4 @@
-"""A widening on disk, as plain data. See docs/flow.md."""
+"""The folder that `widen` writes and `preflight` reads. It holds only plain data."""
 
 import csv
 import io
@@ -12,10 +12,11 @@ from gapmeter.core.settings import FORMAT_VERSION
 from gapmeter.features.randomize.range_files import check_flow_folder
 from gapmeter.features.widen import plain_data
 from gapmeter.features.widen.box import Box
+from gapmeter.features.widen.conditions import HeldConditions
 from gapmeter.features.widen.flow import FLOW_FILE, Flow
 from gapmeter.features.widen.result import Widening
 from gapmeter.features.widen.value_function import ValueFunction, array_shapes
-from gapmeter.rollout.conditions import canonical
+from gapmeter.rollout.conditions import canonical_name
 from gapmeter.simulators.parameters.file import CONTEXT, context_tables, read_context
 from gapmeter.simulators.parameters.layout import Parameters
 
@@ -24,30 +25,11 @@ _MAX_MEMBERS, _MAX_WIDTH = 32, 256
 
 
 @dataclass(frozen=True)
-class Setting:
-    """What the trials held constant, which a replay must hold too.
-
-    Attributes:
-        parameters: By their exact names, those that were not the robot's own.
-        loads: The latency and payload, where not varied.
-        drawn: Conditions that were drawn but not varied, and stand at their middle here.
-    """
-
-    task: str
-    policy: str
-    simulator: str
-    joints: tuple[str, ...]
-    parameters: Parameters
-    loads: dict[str, float]
-    drawn: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Learnt:
+class TrainedFlow:
     box: Box
     flow: Flow
     value: ValueFunction
-    setting: Setting
+    held: HeldConditions
     units: dict[str, str]
 
 
@@ -56,23 +38,23 @@ def check_widening_folder(out: Path, output: Output) -> None:
     check_flow_folder(out)
 
 
-def save_widening(result: Widening, setting: Setting, out: Path) -> None:
+def save_widening(result: Widening, held: HeldConditions, out: Path) -> None:
     members, _, width = result.value.arrays[0].shape
     entries = {
-        "task": setting.task,
-        "policy": setting.policy,
-        "simulator": setting.simulator,
-        "timestep": setting.parameters.timestep,
-        "joints": setting.joints,
-        "drawn": setting.drawn,
+        "task": held.task,
+        "policy": held.policy,
+        "simulator": held.simulator,
+        "timestep": held.parameters.timestep,
+        "joints": held.joints,
+        "drawn": held.drawn,
         "ranges": result.ranges,
         "units": result.units,
-        "parameters": dict(setting.parameters.values),
-        "loads": setting.loads,
+        "parameters": dict(held.parameters.values),
+        "loads": held.loads,
         "shape": {"members": members, "width": width},
         "weights": {str(n): plain_data.flat(array) for n, array in enumerate(result.value.arrays)},
     }
-    if context := setting.parameters.fitted_under:
+    if context := held.parameters.fitted_under:
         entries[CONTEXT] = {"motor": context.motor, **context_tables(context)}
     result.flow.save(out / FLOW_FILE)
     write_text(out / _BOX_FILE, _box_text(result))
@@ -80,10 +62,10 @@ def save_widening(result: Widening, setting: Setting, out: Path) -> None:
     plain_data.write_plain(out / _VALUE_FILE, entries)
 
 
-def read_learnt(folder: Path) -> Learnt:
+def read_trained_flow(folder: Path) -> TrainedFlow:
     folder = folder.parent if folder.name in (FLOW_FILE, _VALUE_FILE) else folder
     if folder.is_file():
-        raise InputError(folder, "is no folder", "Name one from `gapmeter randomize --policy`")
+        raise InputError(folder, "is no folder", f"Name one from {plain_data.widen_command()}")
     file = plain_data.read_plain(folder / _VALUE_FILE, "ranges", "shape", "weights", "joints")
     box, shape = plain_data.read_box(file), file.section("shape")
     shapes = array_shapes(
@@ -94,21 +76,21 @@ def read_learnt(folder: Path) -> Learnt:
     weights, stated, loads = map(file.section, ("weights", "parameters", "loads"))
     arrays = tuple(plain_data.read_array(weights, str(n), own) for n, own in enumerate(shapes))
     values = {name: stated.number(name, finite=False) for name in stated.entries}
-    setting = Setting(
+    held = HeldConditions(
         task=file.text("task"),
         policy=file.text("policy"),
         simulator=file.text("simulator"),
         joints=file.texts("joints"),
         parameters=Parameters(values, file.number("timestep"), file.source, read_context(file)),
-        loads={canonical(name): loads.number(name) for name in loads.entries},
+        loads={canonical_name(name): loads.number(name) for name in loads.entries},
         drawn=file.texts("drawn"),
     )
     flow = Flow.load(folder / FLOW_FILE)
     if list(flow.ranges.items()) != list(box.ranges.items()):
         problem = f"its {FLOW_FILE} and {_VALUE_FILE} are for different ranges"
-        raise InputError(folder, problem, plain_data.MAKE_AGAIN)
+        raise InputError(folder, problem, plain_data.make_again())
     units = {name: file.section("units").text(name, "") for name in box.names}
-    return Learnt(box, flow, ValueFunction(arrays), setting, units)
+    return TrainedFlow(box, flow, ValueFunction(arrays), held, units)
 
 
 def _box_text(result: Widening) -> str:

@@ -1,5 +1,6 @@
 """Torch, with its global state left as the user's training loop has it."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,22 +9,26 @@ from gapmeter.core.extras import require
 
 
 def flow_library() -> Any:
-    """Importing zuko turns off the argument checks of all of torch's distributions."""
-    distribution = require("torch", "flow", "the flow").distributions.Distribution
-    checks = distribution._validate_args
+    """Import zuko. That turns off the argument checks of all torch distributions, so undo it."""
+    if "zuko" in sys.modules:
+        return require("zuko", "flow", "the flow")
+    with isolated_torch(gradients=False) as torch:
+        try:  # Torch has no public getter for this setting, so try an invalid argument.
+            torch.distributions.Bernoulli(probs=2.0)
+            validates = False
+        except ValueError:
+            validates = True
     zuko = require("zuko", "flow", "the flow")
-    distribution.set_default_validate_args(checks)
+    torch.distributions.Distribution.set_default_validate_args(validates)
     return zuko
 
 
 @contextmanager
-def borrowed_torch(*, gradients: bool) -> Iterator[Any]:
-    """On one thread: the networks are small, and the sums must not depend on the cores."""
+def isolated_torch(*, gradients: bool) -> Iterator[Any]:
+    """Torch on one CPU thread: the networks are small, and sums must not depend on the cores."""
     torch: Any = require("torch", "flow", "the flow")
-    threads, distribution = torch.get_num_threads(), torch.distributions.Distribution
-    checks = distribution._validate_args
+    threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    distribution.set_default_validate_args(False)  # As zuko expects.
     try:
         with (
             torch.inference_mode(False),
@@ -34,4 +39,3 @@ def borrowed_torch(*, gradients: bool) -> Iterator[Any]:
             yield torch
     finally:
         torch.set_num_threads(threads)
-        distribution.set_default_validate_args(checks)

@@ -7,18 +7,18 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.features.widen.best_box import Value
-from gapmeter.features.widen.box import Box, even_points
+from gapmeter.features.widen.box import Box, sobol_points
 from gapmeter.features.widen.flow import Flow
 
 _STEPS, _DRAWS, _POOL, _LEARNING_RATE = 300, 512, 32768, 5e-3
-_COLDEST, _HOTTEST, _STEERING = 0.01, 100.0, 0.1
+_MIN_ALPHA, _MAX_ALPHA, _ALPHA_GAIN = 0.01, 100.0, 0.1
 # A flow is not asked to do better than this share of the box does at its best.
 _BEST_SHARE = 0.01
 
 
-def reachable(value: Value, size: int, random: np.random.Generator) -> float:
-    worth = np.sort(value(even_points(_POOL, size, random)))
-    return float(worth[-int(_BEST_SHARE * _POOL) :].mean())
+def max_reachable_rate(value: Value, size: int, random: np.random.Generator) -> float:
+    chances = np.sort(value(sobol_points(_POOL, size, random)))
+    return float(chances[-int(_BEST_SHARE * _POOL) :].mean())
 
 
 def train_flow(
@@ -36,23 +36,23 @@ def train_flow(
     from scipy.optimize import brentq
 
     flow = Flow(box.ranges, seed=int(random.integers(2**62)))
-    pool = even_points(_POOL, len(box.names), random)
-    worth, values = value(pool), box.values_at(pool)
+    pool = sobol_points(_POOL, len(box.names), random)
+    chances, values = value(pool), box.values_at(pool)
 
     def surplus(alpha: float) -> float:
-        return _weighted(worth, worth / alpha) - success
+        return _weighted(chances, chances / alpha) - success
 
-    if surplus(_HOTTEST) >= 0:
+    if surplus(_MAX_ALPHA) >= 0:
         return flow, None
-    alpha = brentq(surplus, _COLDEST, _HOTTEST) if surplus(_COLDEST) > 0 else _COLDEST
+    alpha = brentq(surplus, _MIN_ALPHA, _MAX_ALPHA) if surplus(_MIN_ALPHA) > 0 else _MIN_ALPHA
     # Most draws go where the optimum has its mass, lest a small region get too few.
-    ideal = np.exp((worth - worth.max()) / alpha)
+    ideal = np.exp((chances - chances.max()) / alpha)
     share = (ideal / ideal.sum() + 1 / _POOL) / 2
     drawn_at = np.log(share * _POOL) - box.log_volume
     for step, rows in enumerate(random.choice(_POOL, (_STEPS, _DRAWS), p=share), 1):
         flow.update(
             values[rows],
-            worth[rows],
+            chances[rows],
             alpha=alpha,
             steps=1,
             learning_rate=_LEARNING_RATE * min(step / 20, 1, 2 * (1.01 - step / _STEPS)),
@@ -60,9 +60,9 @@ def train_flow(
             drawn_at=drawn_at[rows],
         )
         if step > _STEPS / 3 and step % 3 == 0:
-            rate = _weighted(worth[rows], flow.log_density(values[rows]) - drawn_at[rows])
+            rate = _weighted(chances[rows], flow.log_density(values[rows]) - drawn_at[rows])
             miss = np.clip((rate - success) / (1 - success), -1, 1)
-            alpha = float(np.clip(alpha * math.exp(_STEERING * miss), _COLDEST, _HOTTEST))
+            alpha = float(np.clip(alpha * math.exp(_ALPHA_GAIN * miss), _MIN_ALPHA, _MAX_ALPHA))
         on_share(step / _STEPS)
     return flow, alpha
 

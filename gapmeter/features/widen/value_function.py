@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
-from gapmeter.features.widen.torch_state import borrowed_torch
+from gapmeter.features.widen.torch_state import isolated_torch
 
 _FOLDS, _WIDTH, _STEPS, _LEARNING_RATE = 5, 24, 600, 0.02
 # The prior's pull on each squared weight, against the summed log loss.
 _DECAY = 0.05
-_MAX_ROWS_A_STEP, _STEPS_A_CHECK = 2000, 10
+_BATCH_SIZE, _STEPS_PER_CHECK = 2000, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ def learn_value(points: Floats, success: Flags, random: np.random.Generator) -> 
         random.standard_normal(shape) / np.sqrt(2 * shape[1])
         for shape in array_shapes(size, _FOLDS, _WIDTH)
     ]
-    with borrowed_torch(gradients=True) as torch:
+    with isolated_torch(gradients=True) as torch:
         arrays = [torch.tensor(array).float().requires_grad_() for array in best]
         inputs, signs, left_out = (
             torch.tensor(array).float() for array in (points, 1.0 - 2 * success, is_left_out)
@@ -52,13 +52,13 @@ def learn_value(points: Floats, success: Flags, random: np.random.Generator) -> 
         optimiser, least = torch.optim.Adam(arrays, _LEARNING_RATE), np.full(_FOLDS, np.inf)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, _STEPS)
         for step in range(1, _STEPS + 1):
-            rows = torch.tensor(random.permutation(count)[:_MAX_ROWS_A_STEP])
+            rows = torch.tensor(random.permutation(count)[:_BATCH_SIZE])
             misfit = (losses(rows) * (1 - left_out[:, rows])).sum() * count / len(rows)
             optimiser.zero_grad()
             (misfit + _DECAY * sum((weights**2).sum() for weights in arrays[::2])).backward()
             optimiser.step()
             schedule.step()
-            if step % _STEPS_A_CHECK == 0:
+            if step % _STEPS_PER_CHECK == 0:
                 scores = (losses(slice(None)) * left_out).sum(1).detach().numpy()
                 for kept, array in zip(best, arrays, strict=True):
                     kept[scores < least] = array.detach().numpy()[scores < least]
