@@ -87,3 +87,9 @@ def pytest_runtest_makereport(item, call):
         report.outcome = "failed"
         report.longrepr = "no test may be skipped while GAPMETER_DATA is set"
     return report
+
+
+@pytest.fixture(autouse=True)
+def called_from_python(monkeypatch):
+    """A test that ran the command in this process must not make later messages name flags."""
+    monkeypatch.delenv("GAPMETER_IN_A_SHELL", raising=False)
