@@ -12,7 +12,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 import gapmeter
-from gapmeter.report import PAGES
+from gapmeter.report.lookup import report_modules
 
 NAME, WIDTHS = "<b>x</b>", (1280, 390)
 STORED = Path(__file__).parents[1] / "tests/format_1"
@@ -37,6 +37,8 @@ def results(folder):
     yield gapmeter.gap(robot, run, task=task, sources=True)
     yield gapmeter.fit(robot, run, **free)
     yield gapmeter.compare(robot, run)
+    yield gapmeter.export(robot, run, params=params, to="urdf", out=folder / f"{NAME}.urdf")
+    yield gapmeter.Adapter({NAME: (0, 1)}).result()
     yield gapmeter.randomize(robot, run, window=0.1, **free)
     yield gapmeter.ablate(robot, policy=policy, task=task, vary=vary, trials=4)
     yield gapmeter.barkour_score(gapmeter.Recording(NAME, path, simulated=True))
@@ -73,8 +75,9 @@ def main():
             file = folder / f"{type(result).__name__}.html"
             gapmeter.write_report(result, file, command=f"gapmeter {file.stem}")
             found += [fault for width in WIDTHS for fault in faults(browser, file, width)]
-            seen.add(PAGES[file.stem])
-    found += [f"{module} was not tried" for module in set(PAGES.values()) - seen]
+            seen.add(report_modules()[file.stem])
+    public = {module for name, module in report_modules().items() if name in gapmeter.__all__}
+    found += [f"{module} was not tried" for module in public - seen]
     sys.exit("\n".join(found) or None)
 
 

@@ -22,12 +22,13 @@ _PANELS = {
     "See what it means for a policy": ["trials", "success", "ablate", "barkour"],
     "Train and deploy": ["randomize", "preflight", "adapt"],
 }
+_RENAMED = {"import_runs": "import"}  # Python allows no package of that name.
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 for _panel, _features in _PANELS.items():
     for _feature in _features:
         _command = getattr(import_module(f"gapmeter.features.{_feature}.command"), _feature)
-        _name = _feature.partition("_")[0]  # A package cannot be called `import`.
+        _name = _RENAMED.get(_feature, _feature.replace("_", "-"))
         if isinstance(_command, typer.Typer):
             app.add_typer(_command, name=_name, rich_help_panel=_panel)
         else:

@@ -10,13 +10,17 @@ def spell_for_a_shell() -> None:
     os.environ[_IN_A_SHELL] = "1"
 
 
+def in_a_shell() -> bool:
+    return _IN_A_SHELL in os.environ
+
+
 def option(keyword: str, value: object = None, *, flag: str | None = None) -> str:
     """`--base fixed` or `base="fixed"`, and with no value `--base` or `base=`.
 
     `flag` is the shell's name where that is not the keyword's. Call this as the message is made:
     when a module is imported, the caller is not yet known.
     """
-    if _IN_A_SHELL not in os.environ:
+    if not in_a_shell():
         written = "" if value is None else f'"{value}"' if isinstance(value, str) else value
         return f"{keyword}={written}"
     name = f"--{'no-' * (value is False)}{(flag or keyword).replace('_', '-')}"
@@ -25,4 +29,4 @@ def option(keyword: str, value: object = None, *, flag: str | None = None) -> st
 
 def command(name: str, *, function: str | None = None) -> str:
     """`gapmeter inspect` or `gapmeter.inspect`. `function` is the Python name, if that differs."""
-    return f"`gapmeter {name}`" if _IN_A_SHELL in os.environ else f"`gapmeter.{function or name}`"
+    return f"`gapmeter {name}`" if in_a_shell() else f"`gapmeter.{function or name}`"

@@ -1,17 +1,5 @@
-"""Results as sentences, JSON, plots and HTML pages."""
+"""Shows a result in a terminal, as an HTML page or in a notebook.
 
-# Each result's module with a `write_page`. By name, as Matplotlib is slow to import.
-PAGES = {
-    "Gap": "gap",
-    "Fit": "gap",
-    "Inspection": "gap",
-    "Comparison": "compare",
-    "Trials": "trials",
-    "SuccessRates": "success",
-    "Ablation": "ablate",
-    "Randomization": "randomize",
-    "Widening": "widen",
-    "Preflight": "preflight",
-    "BarkourRuns": "barkour",
-    "BarkourScore": "barkour",
-}
+A feature describes its result once, as the blocks of `blocks.py`. `terminal.py` and `html.py`
+render that description, and `lookup.py` finds it.
+"""

@@ -1,28 +1,25 @@
-"""Results as tables and plots in Jupyter. Their classes themselves know nothing of HTML."""
+"""Shows results as tables and plots in Jupyter. Their classes themselves know nothing of HTML."""
 
-import re
+import ast
 import sys
-import tempfile
-from pathlib import Path
+from importlib.resources import files
 
-import gapmeter
-from gapmeter.report import PAGES
+from gapmeter.report.lookup import report_modules, report_of
 
 
-def show_results_as_pages() -> None:
+def register_formatters() -> None:
+    """IPython is given the names of the classes, as importing them would load every engine."""
     shell = sys.modules["IPython"].get_ipython()
     if shell is None:
         return
-    formatters = shell.display_formatter.formatters
-    for name in PAGES:
-        formatters["text/html"].for_type(getattr(gapmeter, name), as_html)
+    formatter = shell.display_formatter.formatters["text/html"]
+    public_names = ast.parse((files("gapmeter") / "__init__.pyi").read_text("utf-8"))
+    for line in public_names.body:
+        if isinstance(line, ast.ImportFrom) and (name := line.names[0].name) in report_modules():
+            formatter.for_type_by_name(f"gapmeter.{line.module}", name, _as_html)
 
 
-def as_html(result: object) -> str:
-    """The body of its report, without the style that would change the whole notebook."""
-    with tempfile.TemporaryDirectory(prefix="gapmeter-") as folder:
-        gapmeter.write_report(result, Path(folder, "page.html"))
-        page = Path(folder, "page.html").read_text(encoding="utf-8")
-    body = page.partition("<main>")[2].rpartition("</main>")[0]
-    # Lower headings, so that it reads as a cell's output.
-    return re.sub(r"<(/?)h([12])\b", lambda tag: f"<{tag[1]}h{int(tag[2]) + 2}", body)
+def _as_html(result: object) -> str:
+    from gapmeter.report.html import notebook_html
+
+    return notebook_html(report_of(result))

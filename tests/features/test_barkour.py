@@ -12,7 +12,6 @@ from scipy.spatial.transform import Rotation
 
 import gapmeter
 from gapmeter import Channel, InputError, Recording
-from gapmeter.features.barkour import page as barkour_page
 from gapmeter.features.barkour.navigator import Navigator, RouteFollower, RoutePlan
 from gapmeter.features.barkour.scene import on_the_course, write_scene
 from gapmeter.simulators.actuators.law import Commands
@@ -337,5 +336,5 @@ def test_go1_weaves_but_neither_climbs_nor_jumps(real_data, tmp_path):
     assert trial.result.touched
     again = gapmeter.barkour_score(out / "mujoco-000.h5")
     assert (again.score, again.touched, again.simulated) == (trial.result.score, True, True)
-    barkour_page.write_page(result, tmp_path / "r.html", None)
+    gapmeter.write_report(result, tmp_path / "r.html")
     assert "A-frame (stuck)" in (tmp_path / "r.html").read_text()

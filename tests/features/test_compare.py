@@ -11,9 +11,9 @@ from scipy import stats
 import gapmeter
 from gapmeter import InputError
 from gapmeter.features.compare.ranking import outfitted, overall_winner
-from gapmeter.features.compare.report import facts, verdict
 from gapmeter.features.compare.result import Transfer
 from gapmeter.metrics.ranking import Errors, rank
+from gapmeter.report.lookup import report_of
 from gapmeter.simulators.engines import registry
 from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
 
@@ -152,7 +152,7 @@ def test_engines_that_agree_have_no_winner_and_their_own_gaps(two_links):
     run = rigs.recording(rigs.plain_log(rigs.two_links(), seconds=4, damping=0.1))
     result = gapmeter.compare(two_links, run, sim=BOTH, workers=1)
     assert result.winner is None
-    assert "no clear winner" in verdict(result)
+    assert "no clear winner" in report_of(result).verdict
     ranking = result.stock.rankings["joints"]
     assert (ranking.evidence, ranking.count) == ("block", 4)
     assert result.stock.distances[0].parts["joints"].rmse < 0.05 * ranking.order[0].rmse
@@ -187,7 +187,7 @@ def test_a_wrong_engine_loses_and_the_audit_names_its_fault(plug_ins, pendulum):
         0,
         EXTRA_DAMPING,
     )
-    assert "syrupy loaded values that differ" in facts(result)[-1]
+    assert "syrupy loaded values that differ" in report_of(result).facts[-1]
     apart = [
         damped.channels["j1.position"].values - plain.channels["j1.position"].values
         for damped, plain in zip(logs(damping=EXTRA_DAMPING), runs, strict=True)
@@ -205,7 +205,7 @@ def test_a_diverged_engine_ranks_last_and_those_that_cannot_run_are_named(
     order = result.stock.rankings["joints"].order
     assert [(item.simulator, item.rank) for item in order] == [("mujoco", 1), ("exploding", 2)]
     assert order[1].rmse is result.stock.distances[0].parts["joints"].rmse is None
-    assert "exploding diverged" in verdict(result)
+    assert "exploding diverged" in report_of(result).verdict
     assert list(result.skipped) == ["absent", "picky"]
     page = (tmp_path / "out/report.html").read_text("utf-8")
     assert "a_package_that_is_not_installed" in page

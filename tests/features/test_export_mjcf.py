@@ -9,7 +9,7 @@ import pytest
 from export_rigs import FITTED, OFFSETS, TENDON, chirp, export, native_replay, table, two_link_mjcf
 
 import gapmeter
-from gapmeter.features.export.report import export_verdict
+from gapmeter.report.lookup import report_of
 
 import rigs
 from own_logs import held_model, own_log
@@ -64,7 +64,7 @@ def test_the_reported_gap_is_the_files_own(tmp_path, case):
     result = exported(tmp_path, *CASES[case], run)
     assert plain_rmse(result, run) == pytest.approx(result.holdout.exported.rmse, rel=1e-5)
     assert result.plain_difference < 1e-6
-    assert "moves there as it does" in export_verdict(result)
+    assert "moves there as it does" in report_of(result).verdict
 
 
 def test_a_servo_that_the_runs_do_not_command_goes_on_working(tmp_path):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import gapmeter
-from gapmeter.features.compare import report
-from gapmeter.features.gap import report as sentences
 from gapmeter.features.gap import source_report
+from gapmeter.report.lookup import report_of
+from gapmeter.report.wording import number
 
 import rigs
 
@@ -62,7 +62,7 @@ def test_a_body_in_the_right_place_that_has_turned_fails_the_check(command, tmp_
 def test_sliders_have_the_headline_a_bound_and_sources(tmp_path, lift):
     runs = [rigs.recording(lift_log(seconds=1, top=2 + n), f"run{n}") for n in range(3)]
     gap = gapmeter.gap(lift, runs, sources=True, coverage=0.75, tolerance=0.02)
-    assert f"sliding joints, Δ = {gap.sliders.delta:.3f} m" in sentences.gap_verdict(gap)
+    assert f"sliding joints, Δ = {gap.sliders.delta:.3f} m" in report_of(gap).verdict
     assert gap.bound.parts["sliders"].delta == gap.sliders.delta
     assert "on the sliding joints is the model" in source_report.source_verdict(gap)[1]
     assert gap.time_to_tolerance is None is not gap.sliders.time_to_tolerance
@@ -84,7 +84,7 @@ def test_a_fit_that_mends_the_slider_says_so(lift):
     train, holdout = (rigs.recording(lift_log(top=top), f"to{top}") for top in (4, 3))
     fit = gapmeter.fit(lift, train, holdout=holdout, free="joint.*.damping", workers=1)
     assert fit.parameters["joint.slide.damping"].value == pytest.approx(6, rel=0.01)
-    verdict = sentences.fit_verdict(fit)
+    verdict = report_of(fit).verdict
     assert "the fit cuts MuJoCo's RMSE on the sliding joints" in verdict
     assert "raises" not in verdict
 
@@ -92,7 +92,7 @@ def test_a_fit_that_mends_the_slider_says_so(lift):
 def test_a_comparison_names_every_part_even_for_one_engine(lift):
     result = gapmeter.compare(lift, rigs.recording(lift_log()), sim=["mujoco"])
     rmse = result.stock.engines["mujoco"].gap.sliders.rmse
-    assert f"{sentences.number(rmse)} m" in report.verdict(result)
+    assert f"{number(rmse)} m" in report_of(result).verdict
 
 
 def test_an_ablation_does_not_ignore_what_only_the_slider_needs(tmp_path, lift):

@@ -175,7 +175,7 @@ def test_a_long_run_is_sampled(two_links, monkeypatch, window):
     assert gap.sources.share == pytest.approx(1 / 3, abs=0.03)
     assert gap.sources.main == "model"
     assert (gap.sources.model.curve[-1] is None) == (window is None)
-    assert "To bound the cost" in source_report.source_facts(gap)[-1]
+    assert "To bound the cost" in source_report.source_section(gap).blocks[0].points[-1]
 
 
 def test_the_command_measures_sources_when_asked_or_for_a_page(two_links, tmp_path, command):
@@ -198,7 +198,7 @@ def test_real_repeats_differ_mostly_by_their_timing(sets, monkeypatch):
     assert (raw.min(), raw.max()) == pytest.approx((0.004, 0.013), abs=0.0005)
     assert (targets.min(), targets.max()) == pytest.approx((0.006, 0.016), abs=0.0005)
     assert (net < 0.7 * raw).all() and net.max() < 0.005
-    text = " ".join(source_report.source_facts(gap))
+    text = " ".join(source_report.source_section(gap).blocks[0].points)
     assert "to 0.013 rad RMS" in text and "their timing" in text
 
 

@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 
 import gapmeter
 from gapmeter import Channel, InputError, Recording
-from gapmeter.features.fit.report import term_tables
+from gapmeter.features.fit.report import term_table
 from gapmeter.sysid import settling
 
 import rigs
@@ -55,7 +55,7 @@ def test_model_choice_adds_nothing_for_noise(pendulum):
     assert len(fit.terms) > 5
     assert not any(trial.kept for trial in fit.terms)
     unstable = replace(fit.terms[0], after=None, unstable=True)
-    (table,) = term_tables(replace(fit, terms=(*fit.terms, unstable)))
+    table = term_table(replace(fit, terms=(*fit.terms, unstable)))
     assert {"no gain"} <= {row[-1] for row in table.rows[1:-1]} <= {"no gain", "too little gain"}
     assert table.rows[-1][-1] == "unstable"
     assert not fit.residuals.structured

@@ -1,1 +1,3 @@
 """Which details of a model matter, to its logs and to a policy. See docs/ablate.md."""
+
+RESULTS = ["Ablation"]  # What report.py describes.

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import gapmeter
-from gapmeter.cli import groups, options, terminal
+from gapmeter.cli import groups, options
 from gapmeter.cli.keywords import many, one, passing
-from gapmeter.cli.presenting import present
+from gapmeter.cli.progress import Stage, working
+from gapmeter.cli.terminal import present
 
 _POLICY = "With a policy"
 _OF_A_POLICY = {
@@ -18,6 +19,7 @@ _OF_A_POLICY = {
     "trials": one(int, "--trials", "N", "At each value; by default 10.", _POLICY),
     **groups.conditions(_POLICY),
 }
+_STAGES = {"ablate": Stage("Leaving out one group at a time")}
 
 
 @passing(groups.PARAMS, groups.SEED, groups.HOLDOUT, groups.BUDGET, _OF_A_POLICY, groups.REPLAY)
@@ -34,19 +36,6 @@ def ablate(
     Example: gapmeter ablate go2/robot.toml go2/train --holdout go2/holdout --report ablate.html
     """
     options.refuse_a_policy_among(runs)
-    with terminal.working("read") as progress:
+    with working("read", _STAGES) as progress:
         result = gapmeter.ablate(robot, runs, progress=progress, **keywords)
-    present(result, _show, as_json, report, overwrite=overwrite)
-
-
-def _show(result: gapmeter.Ablation) -> None:
-    from gapmeter.features.ablate import report as ablation_summary
-
-    terminal.show_verdict(ablation_summary.verdict(result), ablation_summary.facts(result))
-    tables = [ablation_summary.advice_table(result)]
-    if result.open_loop:
-        tables += map(ablation_summary.group_table, result.open_loop.all_parts)
-    if result.closed_loop and result.closed_loop.factors:
-        tables.append(ablation_summary.factor_table(result.closed_loop))
-    terminal.show_tables(tables)
-    terminal.show_notes(result.notes)
+    present(result, as_json, report, overwrite)

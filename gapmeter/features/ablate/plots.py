@@ -1,7 +1,5 @@
 """An ablation's plots, as PNG bytes."""
 
-import math
-
 import numpy as np
 
 from gapmeter.features.ablate.result import ClosedLoop, RankedGroups
@@ -11,11 +9,10 @@ from gapmeter.report.canvas import (
     REAL,
     add_legend,
     as_png,
+    axis_label,
     new_figure,
-    short_name,
+    new_grid,
 )
-
-_COLUMNS = 3
 
 
 def groups_plot(study: RankedGroups) -> bytes:
@@ -44,11 +41,8 @@ def groups_plot(study: RankedGroups) -> bytes:
 
 
 def tolerance_plot(closed: ClosedLoop) -> bytes:
-    columns = min(len(closed.factors), _COLUMNS)
-    rows = math.ceil(len(closed.factors) / columns)
-    with new_figure(0.4 + 1.9 * rows) as figure:
-        grid = figure.subplots(rows, columns, squeeze=False, sharey=True)
-        for axes, item in zip(grid.flat, closed.factors, strict=False):
+    with new_grid(len(closed.factors), 1.9) as (figure, grid):
+        for axes, item in zip(grid, closed.factors, strict=True):
             values = [point.value for point in item.points]
             rates = np.array([(p.success.rate, p.success.low, p.success.high) for p in item.points])
             tolerated = item.low.tolerated, item.high.tolerated
@@ -58,10 +52,7 @@ def tolerance_plot(closed: ClosedLoop) -> bytes:
             axes.axvline(item.nominal, color=REAL, lw=0.8, ls=":", label="nominal")
             axes.vlines(values, rates[:, 1], rates[:, 2], color=BLUE, lw=0.8)
             axes.plot(values, rates[:, 0], "o-", color=BLUE, ms=3, label="success, with 95%")
-            axes.set_xlabel(", ".join(filter(None, [short_name(item.factor), item.unit])))
-        for axes in grid.flat[len(closed.factors) :]:
-            axes.set_visible(False)
-        for axes in grid[:, 0]:
-            axes.set(ylabel="success rate", ylim=(-0.2, 1.08), yticks=(0, 0.5, 1))
-        add_legend(figure, grid[0, 0])
+            axes.set(xlabel=axis_label(item.factor, item.unit), ylabel="success rate")
+            axes.set(ylim=(-0.2, 1.08), yticks=(0, 0.5, 1))
+        add_legend(figure, grid[0])
         return as_png(figure)

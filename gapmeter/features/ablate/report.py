@@ -1,7 +1,11 @@
-"""An ablation in words and tables, which the terminal and the page share."""
+"""The report of an ablation."""
+
+from functools import partial
 
 from gapmeter.core.names import count
+from gapmeter.core.spelling import command, option
 from gapmeter.features.ablate.advice import span_text, tolerated_text
+from gapmeter.features.ablate.plots import groups_plot, tolerance_plot
 from gapmeter.features.ablate.result import (
     FROM_FIT,
     IDENTIFY,
@@ -12,36 +16,89 @@ from gapmeter.features.ablate.result import (
     GroupGap,
     RankedGroups,
 )
-from gapmeter.features.gap.report import engine_name, number, part_name, rate
-from gapmeter.metrics.ranking import Errors
 from gapmeter.metrics.results import JOINTS
-from gapmeter.report.tables import TextTable
+from gapmeter.report.blocks import Block, Plot, Report, Section, Table
+from gapmeter.report.wording import (
+    and_list,
+    engine_name,
+    engine_package,
+    number,
+    number_or_diverged,
+    part_name,
+    rate,
+    run_names,
+)
+
+_OPEN_TEXT = (
+    "The model is fitted with all groups, again with each group left as it was while the others "
+    "make up for it, and with each group alone. All are scored on runs that no fit saw."
+)
+_CLOSED_TEXT = (
+    "One factor at a time moves away from its nominal value, under the same seeds, until the "
+    "policy fails. μ* is from Morris's method, which varies all factors within their uncertain "
+    "ranges: the share of runs whose outcome changes as a factor crosses two thirds of its range."
+)
 
 
-def verdict(result: Ablation) -> str:
+def report(result: Ablation) -> Report:
+    blocks: list[Block] = [_advice_table(result)]
+    settings = {"model": result.model, "engine": result.simulator, "seed": result.seed}
+    packages = [engine_package(result.simulator)]
+    if study := result.open_loop:
+        caption = "Each group left out, and each alone: the RMSE"
+        plots = [
+            Plot(caption + _of_part(own), partial(groups_plot, own)) for own in study.all_parts
+        ]
+        tables = [_group_table(own) for own in study.all_parts]
+        blocks.append(Section("Open loop: what the logs need", [*plots, *tables], _OPEN_TEXT))
+        settings["fitted on"] = run_names(study.fit.train.after)
+        if study.fit.holdout:
+            settings["scored on"] = run_names(study.fit.holdout.after)
+        packages.append("nevergrad")
+    if closed := result.closed_loop:
+        if closed.factors:
+            plot = Plot("Simulated success against each factor", partial(tolerance_plot, closed))
+            heading = "Closed loop: what the policy needs"
+            blocks.append(Section(heading, [plot, _factor_table(closed)], _CLOSED_TEXT))
+        trials = f"{closed.trials}, with {closed.trajectories} Morris trajectories"
+        settings |= {"policy": closed.policy, "task": closed.task, "trials": trials}
+        packages.append("SALib")
+    return Report(
+        "Ablation",
+        _verdict(result),
+        _facts(result),
+        blocks,
+        result.notes,
+        synthetic=_is_synthetic(result),
+        settings=settings,
+        packages=packages,
+    )
+
+
+def _verdict(result: Ablation) -> str:
     clauses = []
     for action in (IDENTIFY, RANDOMIZE, IGNORE):
         if groups := [item.group for item in result.advice if item.action == action]:
-            clauses.append(f"{action} {_in_words(groups)}")
+            clauses.append(f"{action} {and_list(groups)}")
     advice = "; ".join(clauses)
     advice = advice and f"{advice[0].upper()}{advice[1:]}."
     if (closed := result.closed_loop) and not closed.factors:
         runs = f"{closed.nominal.count} of {count(closed.nominal.runs, 'trial')}"
-        failure = f"The policy succeeds in only {runs} at the nominal values, so mend that first."
+        failure = f"The policy succeeds in only {runs} at the nominal values, so fix that first."
         return f"{failure} For the logs: {advice}" if advice else failure
     return advice
 
 
-def facts(result: Ablation) -> list[str]:
+def _facts(result: Ablation) -> list[str]:
     engine, lines = engine_name(result.simulator), []
     for study in result.open_loop.all_parts if result.open_loop else ():
-        runs = "synthetic runs" if is_synthetic(result) else "runs"
-        part, unit = of_part(study), study.full.unit
+        runs = "synthetic runs" if _is_synthetic(result) else "runs"
+        part, unit = _of_part(study), study.full.unit
         lines.append(
             f"On {runs} that no fit saw, the fit with all groups takes {engine}'s RMSE{part} from "
-            f"{_rmse(study.stock)} to {_rmse(study.full)} {unit}. The 95% intervals rest on "
-            f"{count(study.count, study.evidence)}, and a rise under "
-            f"{number(study.negligible, unit)} is negligible."
+            f"{number_or_diverged(study.stock.rmse)} to {number_or_diverged(study.full.rmse)} "
+            f"{unit}. The 95% intervals rest on {count(study.count, study.evidence)}, "
+            f"and a rise under {number(study.negligible, unit)} is negligible."
         )
     if closed := result.closed_loop:
         values = "fitted" if result.open_loop else "nominal"
@@ -50,7 +107,8 @@ def facts(result: Ablation) -> list[str]:
         )
         lines += _policy_facts(closed)
     elif result.open_loop:
-        lines.append("This is about these logs. --policy and --task show what a policy needs.")
+        options = f"{option('policy')} and {option('task')}"
+        lines.append(f"This is about these logs. {options} show what a policy needs.")
     return lines
 
 
@@ -65,36 +123,37 @@ def _policy_facts(closed: ClosedLoop) -> list[str]:
     if any(item.uncertain.source != FROM_FIT for item in closed.factors):
         lines.append(
             "Where no fit gives an interval, the real value is unknown, and a plausible range "
-            "stands in for it. --vary states your own."
+            f"stands in for it. {option('vary')} states your own."
         )
+    widen = command("randomize --policy", function="widen")
     lines.append(
         "To ignore a group is to need no better value for it. The policy may owe that to its "
-        "training, so keep randomizing what you did; `randomize --policy` finds the ranges."
+        f"training, so keep randomizing what you did; {widen} finds the ranges."
     )
     return lines
 
 
-def is_synthetic(result: Ablation) -> bool:
+def _is_synthetic(result: Ablation) -> bool:
     return result.open_loop is not None and result.open_loop.fit.train.after.synthetic
 
 
-def advice_table(result: Ablation) -> TextTable:
-    rows: list[tuple[str, ...]] = [
+def _advice_table(result: Ablation) -> Table:
+    rows = [
         ("", "", reason) if place else (item.action, item.group, reason)
         for item in result.advice
         for place, reason in enumerate(item.reasons)
     ]
-    return TextTable("Advice", ("", "group", "why"), rows)
+    return Table("Advice", ("", "group", "why"), rows)
 
 
-def of_part(study: RankedGroups) -> str:
+def _of_part(study: RankedGroups) -> str:
     return "" if study.part == JOINTS else f" of {part_name(study.part)}"
 
 
-def group_table(study: RankedGroups) -> TextTable:
+def _group_table(study: RankedGroups) -> Table:
     header = ("group", "without", "rise", "95% interval", "alone", "the rise is", "fitted")
     rows = [row for item in study.groups if (row := _group_row(item))]
-    return TextTable(f"Holdout RMSE{of_part(study)}, {study.full.unit}", header, rows, range(1, 5))
+    return Table(f"Holdout RMSE{_of_part(study)}, {study.full.unit}", header, rows, range(1, 5))
 
 
 def _group_row(item: GroupGap) -> tuple[str, ...]:
@@ -104,13 +163,18 @@ def _group_row(item: GroupGap) -> tuple[str, ...]:
     interval = "–"
     if rise.low is not None and item.fitted:
         interval = f"{rise.low:.2g} to {rise.high:.2g}"
-    figures = _rmse(item.without), number(rise.size), interval, _rmse(item.alone)
+    figures = (
+        number_or_diverged(item.without.rmse),
+        number(rise.size),
+        interval,
+        number_or_diverged(item.alone.rmse),
+    )
     return item.group, *figures, rise.outcome, ", ".join(item.fitted) or "nothing"
 
 
-def factor_table(closed: ClosedLoop) -> TextTable:
+def _factor_table(closed: ClosedLoop) -> Table:
     header = ("factor", "nominal", "tolerated", "fails at", "uncertain", "from", "μ* (95%)")
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (
             item.factor,
             f"{item.nominal:.3g}",
@@ -123,12 +187,4 @@ def factor_table(closed: ClosedLoop) -> TextTable:
         )
         for item in closed.factors
     ]
-    return TextTable("What the policy tolerates", header, rows, range(6, 7))
-
-
-def _rmse(errors: Errors) -> str:
-    return "diverged" if errors.rmse is None else number(errors.rmse)
-
-
-def _in_words(items: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+    return Table("What the policy tolerates", header, rows, range(6, 7))

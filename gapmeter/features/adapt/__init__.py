@@ -1,1 +1,3 @@
 """Searches a policy's settings in a few trials, asked and told. See docs/adapt.md."""
+
+RESULTS = ["Adaptation"]  # What report.py describes.

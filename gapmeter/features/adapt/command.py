@@ -8,10 +8,12 @@ from typing import Annotated, Any
 import typer
 
 import gapmeter
-from gapmeter.cli import groups, options, terminal
+from gapmeter.cli import groups, options
 from gapmeter.cli.keywords import one, only, passing, word
 from gapmeter.cli.options import option
-from gapmeter.cli.presenting import present
+from gapmeter.cli.progress import working
+from gapmeter.cli.terminal import present, print_json
+from gapmeter.report.terminal import say
 
 adapt = typer.Typer(
     help="Search a policy's settings in a few trials, on hardware or in simulation.",
@@ -37,7 +39,7 @@ def start(file: SearchFile, vary: Vary, as_json: options.Json = False, **keyword
     from gapmeter.rollout.conditions import parse_value_ranges
 
     adapter = gapmeter.Adapter(parse_value_ranges(vary), file=file, **keywords)
-    present(adapter.result(), _show, as_json)
+    present(adapter.result(), as_json)
 
 
 @adapt.command()
@@ -49,11 +51,11 @@ def ask(file: SearchFile, as_json: options.Json = False) -> None:
     adapter = gapmeter.Adapter.resume(file)
     settings, number = adapter.ask(), len(adapter.result().trials) + 1
     if as_json:
-        terminal.show_json({"trial": number, "settings": settings, "done": adapter.is_done})
+        print_json({"trial": number, "settings": settings, "done": adapter.is_done})
         return
-    terminal.say(f"Trial {number}" + ", past those planned" * adapter.is_done, "bold")
+    say(f"Trial {number}" + ", past those planned" * adapter.is_done, "bold")
     for name, value in settings.items():
-        terminal.say(f"{name} = {value:.6g}")
+        say(f"{name} = {value:.6g}")
 
 
 # A negative score would be taken for an option.
@@ -69,7 +71,7 @@ def tell(
     """
     adapter = gapmeter.Adapter.resume(file)
     adapter.tell(score)
-    present(adapter.result(), _show, as_json)
+    present(adapter.result(), as_json)
 
 
 @adapt.command()
@@ -78,7 +80,7 @@ def show(file: SearchFile, as_json: options.Json = False) -> None:
 
     Example: gapmeter adapt show search.toml
     """
-    present(gapmeter.Adapter.resume(file).result(), _show, as_json)
+    present(gapmeter.Adapter.resume(file).result(), as_json)
 
 
 @adapt.command()
@@ -99,17 +101,10 @@ def run(
     as_json: options.Json = False,
     **keywords: Any,
 ) -> None:
-    """Rehearse a whole search in a simulator.
+    """Run a whole search in a simulator.
 
     Example: gapmeter adapt run robot.toml policy.toml --task walk.toml --vary policy.kp_scale=0.5:2
     """
-    with terminal.working("trials") as progress:
+    with working("trials") as progress:
         result = gapmeter.adapt(robot, policy, task=task, vary=vary, progress=progress, **keywords)
-    present(result, _show, as_json)
-
-
-def _show(result: gapmeter.Adaptation) -> None:
-    from gapmeter.features.adapt import report
-
-    terminal.show_verdict(report.verdict(result))
-    terminal.show_tables([report.settings_table(result)])
+    present(result, as_json)

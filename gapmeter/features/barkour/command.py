@@ -8,11 +8,13 @@ from typing import Annotated, Any
 import typer
 
 import gapmeter
-from gapmeter.cli import groups, options, terminal
+from gapmeter.cli import groups, options
 from gapmeter.cli.keywords import many, one, passing
 from gapmeter.cli.options import option
-from gapmeter.cli.presenting import present
+from gapmeter.cli.progress import working
+from gapmeter.cli.terminal import present, print_json
 from gapmeter.core.files import Output, check_suffix
+from gapmeter.report.terminal import say
 
 barkour = typer.Typer(
     no_args_is_help=True, help="Score a run of the Barkour agility course, or simulate one."
@@ -46,10 +48,10 @@ def score(
 
     Example: gapmeter barkour score run.csv --plot run.png
     """
-    with terminal.working("read"):
+    with working("read"):
         result = gapmeter.barkour_score(run, touched=touched, robot=robot)
         _draw(result, plot, overwrite)
-    present(result, _show, as_json, report, [plot], overwrite=overwrite)
+    present(result, as_json, report, overwrite, [plot])
 
 
 @barkour.command("run")
@@ -79,10 +81,10 @@ def run(
 
     Example: gapmeter barkour run whole-body.toml policy.toml --sim mujoco --sim pybullet
     """
-    with terminal.working("trials") as progress:
+    with working("trials") as progress:
         result = gapmeter.barkour_run(robot, policy, out=out, progress=progress, **keywords)
         _draw(result, plot, overwrite)
-    present(result, _show, as_json, report, [out, plot], overwrite=overwrite)
+    present(result, as_json, report, overwrite, [out, plot])
 
 
 @barkour.command("scene")
@@ -101,24 +103,16 @@ def scene(
 
     write_scene(check_suffix(out, (".xml",)), overwrite)
     if as_json:
-        terminal.show_json({"file": out})
+        print_json({"file": out})
         return
-    terminal.say(f'Wrote {out}. In a robot.toml beside it, put scene = "{out.name}"')
+    say(f'Wrote {out}. In a robot.toml beside it, put scene = "{out.name}"')
 
 
 def _draw(
     result: gapmeter.BarkourScore | gapmeter.BarkourRuns, plot: Path | None, overwrite: bool
 ) -> None:
     if plot:
-        from gapmeter.features.barkour.page import write_plot
+        from gapmeter.features.barkour.plots import course_plot
 
         with Output("report", overwrite).file(plot) as scratch:
-            write_plot(result, scratch)
-
-
-def _show(result: gapmeter.BarkourScore | gapmeter.BarkourRuns) -> None:
-    from gapmeter.features.barkour import report as barkour_summary
-
-    terminal.show_verdict(barkour_summary.verdict(result), barkour_summary.facts(result))
-    terminal.show_tables(barkour_summary.tables(result))
-    terminal.show_notes(result.notes)
+            scratch.write_bytes(course_plot(result))

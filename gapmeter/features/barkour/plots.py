@@ -1,20 +1,24 @@
 """The course from above, with paths over it."""
 
-import math
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from matplotlib.patches import Circle, Patch, Polygon, Rectangle
 
-from gapmeter.report.canvas import BLUE, REAL, RED, as_png, new_figure, short_name
+from gapmeter.features.barkour.result import BarkourRuns
+from gapmeter.report.canvas import BLUE, MAX_COLUMNS, REAL, RED, as_png, new_grid, short_name
+from gapmeter.report.wording import engine_name
 from gapmeter.tasks import barkour_course as course
 from gapmeter.tasks.barkour import BarkourScore
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.patches import Patch
+
 _GREEN, _DONE, _FAILED, _OTHER = "#1b7f4b", "#cfe9da", "#f7d4d4", "#9db4d0"
-_MAX_POINTS, _MAX_OTHERS, _COLUMNS = 5000, 20, 3
+_MAX_POINTS, _MAX_OTHERS = 5000, 20
 _LABELS = {
     course.START: (0.5, -1.22),
     course.WEAVE: (2.45, -1.3),
@@ -24,7 +28,7 @@ _LABELS = {
 }
 
 
-class Panel(NamedTuple):
+class _Panel(NamedTuple):
     """Gates and obstacles are coloured for `shown`. The `others` are drawn faintly."""
 
     title: str
@@ -32,12 +36,14 @@ class Panel(NamedTuple):
     others: Sequence[BarkourScore] = ()
 
 
-def course_plot(panels: Sequence[Panel]) -> bytes:
-    columns = min(len(panels), _COLUMNS)
-    rows = math.ceil(len(panels) / columns)
-    with new_figure(0.4 + rows * min(9.9 / columns, 6.8)) as figure:
-        for number, panel in enumerate(panels, 1):
-            _draw(figure.add_subplot(rows, columns, number), panel)
+def course_plot(result: BarkourScore | BarkourRuns) -> bytes:
+    from matplotlib.lines import Line2D
+    from matplotlib.patches import Patch
+
+    panels = _panels(result)
+    with new_grid(len(panels), min(9.9 / min(len(panels), MAX_COLUMNS), 6.8)) as (figure, grid):
+        for axes, panel in zip(grid, panels, strict=True):
+            _draw(axes, panel)
         handles = [
             Line2D([], [], color=BLUE, label="path"),
             Line2D([], [], color=REAL, marker="X", ls="", label="its end"),
@@ -51,7 +57,24 @@ def course_plot(panels: Sequence[Panel]) -> bytes:
         return as_png(figure)
 
 
-def _draw(axes: Axes, panel: Panel) -> None:
+def _panels(result: BarkourScore | BarkourRuns) -> list[_Panel]:
+    """One for a single path, or one for each engine that shows its median run."""
+    if isinstance(result, BarkourScore):
+        return [
+            _Panel(f"{result.name}{', simulated' * result.simulated}: {result.score:.3f}", result)
+        ]
+    panels = []
+    for case in result.cases:
+        scores = sorted((trial.result for trial in case.trials), key=lambda own: own.score)
+        median = scores.pop((len(scores) - 1) // 2)
+        title = f"{engine_name(case.simulator)}, simulated: {median.score:.3f}"
+        panels.append(_Panel(title, median, scores))
+    return panels
+
+
+def _draw(axes: Axes, panel: _Panel) -> None:
+    from matplotlib.patches import Rectangle
+
     (left, bottom), (right, top) = course.CORNERS
     axes.add_patch(Rectangle((left, bottom), right - left, top - bottom, fill=False, ec=_OTHER))
     for name, own in panel.shown.obstacles.items():
@@ -90,6 +113,8 @@ def _draw_path(axes: Axes, result: BarkourScore, colour: str, end: str, width: f
 
 
 def _patches(name: str) -> list[Patch]:
+    from matplotlib.patches import Circle, Polygon, Rectangle
+
     if name == course.WEAVE:
         return [Circle(place, 0.05, zorder=3) for place in course.POLES]
     if name == course.A_FRAME:

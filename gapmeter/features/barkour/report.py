@@ -1,47 +1,73 @@
-"""Barkour scores as sentences and tables."""
+"""The report of a Barkour score, or of a policy's runs round the course."""
+
+from functools import partial
 
 from gapmeter.core.names import count, listing
+from gapmeter.core.spelling import in_a_shell, option
+from gapmeter.features.barkour.plots import course_plot
 from gapmeter.features.barkour.result import BarkourRuns, BarkourTrial
-from gapmeter.features.gap.report import engine_name
-from gapmeter.report.tables import TextTable
+from gapmeter.report.blocks import Plot, Report, Section, Table
+from gapmeter.report.wording import engine_name
 from gapmeter.tasks.barkour import BarkourScore
-from gapmeter.tasks.barkour_course import OBSTACLES
+from gapmeter.tasks.barkour_course import JUMP, OBSTACLES
 
 _MAX_ROWS = 60
+_RULES = (
+    "A score starts at 1. It loses 0.1 for each obstacle not done, and 0.01 for each second beyond "
+    "the time allotted to those that were. A run that does not stay 5 s on the end table loses a "
+    "flat 0.5 for its time."
+)
 
 
-def verdict(result: BarkourScore | BarkourRuns) -> str:
-    if isinstance(result, BarkourScore):
-        ending = f"in {result.run_seconds:.2f} s" if result.finished else "and does not finish"
-        return (
-            f"The {'simulated ' * result.simulated}run {result.name} scores {result.score:.3f} on "
-            f"the Barkour course: it does {result.obstacles_done} of {len(OBSTACLES)} obstacles "
-            f"{ending}.{_if_cleared(result)}"
-        )
+def report(result: BarkourScore | BarkourRuns) -> Report:
+    return _score_report(result) if isinstance(result, BarkourScore) else _runs_report(result)
+
+
+def _score_report(result: BarkourScore) -> Report:
+    ending = f"in {result.run_seconds:.2f} s" if result.finished else "and does not finish"
+    verdict = (
+        f"The {'simulated ' * result.simulated}run {result.name} scores {result.score:.3f} on "
+        f"the Barkour course: it does {result.obstacles_done} of {len(OBSTACLES)} obstacles "
+        f"{ending}.{_if_cleared(result)}"
+    )
+    plot = Plot("The base's path", partial(course_plot, result))
+    return Report(
+        "Barkour report",
+        verdict,
+        _score_facts(result),
+        [_obstacle_table(result), Section("The course", [plot], _RULES)],
+        result.notes,
+        synthetic=result.simulated,
+        settings={"run": result.name},
+    )
+
+
+def _runs_report(result: BarkourRuns) -> Report:
     scores = ", ".join(
         f"{case.score:.2f} in {engine_name(case.simulator)}" for case in result.cases
     )
     runs = result.cases[0].runs
-    means = f", as the mean of {count(runs, 'run')}" * (runs > 1)
-    return f"On the simulated Barkour course, {result.policy} scores {scores}{means}."
-
-
-def facts(result: BarkourScore | BarkourRuns) -> list[str]:
-    return _score_facts(result) if isinstance(result, BarkourScore) else _run_facts(result)
-
-
-def tables(result: BarkourScore | BarkourRuns) -> list[TextTable]:
-    if isinstance(result, BarkourScore):
-        return [_obstacle_table(result)]
-    return [_engine_table(result), _trial_table(result)]
+    means = f", as the mean of {count(runs, 'run')}" if runs > 1 else ""
+    caption = "Gates and obstacles are coloured for each engine's median run"
+    details = [Plot(caption, partial(course_plot, result)), _trial_table(result)]
+    return Report(
+        "Barkour report",
+        f"On the simulated Barkour course, {result.policy} scores {scores}{means}.",
+        _run_facts(result),
+        [_engine_table(result), Section("The course", details, _RULES)],
+        result.notes,
+        synthetic=True,
+        settings={"model": result.model, "seed": result.seed},
+    )
 
 
 def _if_cleared(result: BarkourScore) -> str:
     if result.score_if_cleared is None:
         return ""
+    untouched = option("untouched") if in_a_shell() else option("touched", False)
     return (
         f" If it never touched the jump board, it scores {result.score_if_cleared:.3f}: "
-        "say so with --untouched, or in a column `touched`."
+        f"say so with {untouched}, or in a column `touched`."
     )
 
 
@@ -72,8 +98,8 @@ def _run_facts(result: BarkourRuns) -> list[str]:
     return lines
 
 
-def _obstacle_table(result: BarkourScore) -> TextTable:
-    rows: list[tuple[str, ...]] = [
+def _obstacle_table(result: BarkourScore) -> Table:
+    rows = [
         (
             OBSTACLES[name].title,
             f"{len(own.passed_at)} of {own.gates}",
@@ -82,13 +108,13 @@ def _obstacle_table(result: BarkourScore) -> TextTable:
         )
         for name, own in result.obstacles.items()
     ]
-    return TextTable("", ("obstacle", "gates", "last at", "outcome"), rows, range(1, 3))
+    return Table("", ("obstacle", "gates", "last at", "outcome"), rows, range(1, 3))
 
 
-def _engine_table(result: BarkourRuns) -> TextTable:
+def _engine_table(result: BarkourRuns) -> Table:
     titles = [own.title for own in OBSTACLES.values()]
     header = "engine", "mean score", "worst", "best", *titles, "falls"
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (
             engine_name(case.simulator),
             *(f"{score:.3f}" for score in (case.score, case.worst, case.best)),
@@ -96,12 +122,12 @@ def _engine_table(result: BarkourRuns) -> TextTable:
         )
         for case in result.cases
     ]
-    return TextTable("", header, rows, range(1, len(header)))
+    return Table("", header, rows, range(1, len(header)))
 
 
-def _trial_table(result: BarkourRuns) -> TextTable:
-    most = max(_MAX_ROWS // len(result.cases), 1)
-    rows: list[tuple[str, ...]] = [
+def _trial_table(result: BarkourRuns) -> Table:
+    limit = max(_MAX_ROWS // len(result.cases), 1)
+    rows = [
         (
             engine_name(case.simulator),
             str(trial.number),
@@ -111,17 +137,18 @@ def _trial_table(result: BarkourRuns) -> TextTable:
             _not_done(trial, result.skipped),
         )
         for case in result.cases
-        for trial in case.trials[:most]
+        for trial in case.trials[:limit]
     ]
-    title = "By run" if result.cases[0].runs <= most else f"The first {most} runs"
+    title = "By run" if result.cases[0].runs <= limit else f"The first {limit} runs"
     header = "engine", "run", "score", "lasted", "ending", "not done"
-    return TextTable(title, header, rows, range(1, 4))
+    return Table(title, header, rows, range(1, 4))
 
 
 def _not_done(trial: BarkourTrial, skipped: tuple[str, ...]) -> str:
-    reasons = dict.fromkeys(trial.gave_up, " (stuck)") | dict.fromkeys(skipped, " (skipped)")
+    reasons = {JUMP: " (touched)"} if trial.result.touched else {}
+    reasons |= dict.fromkeys(trial.gave_up, " (stuck)") | dict.fromkeys(skipped, " (skipped)")
     return ", ".join(
-        OBSTACLES[name].title + reasons.get(name, " (touched)" * ("touched" in own.failure))
+        OBSTACLES[name].title + reasons.get(name, "")
         for name, own in trial.result.obstacles.items()
         if own.failure
     )

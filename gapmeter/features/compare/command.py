@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import gapmeter
-from gapmeter.cli import groups, options, terminal
+from gapmeter.cli import groups, options
 from gapmeter.cli.keywords import many, one, passing, switch
-from gapmeter.cli.presenting import present
-from gapmeter.features.fit.command import ON_INTERRUPT
+from gapmeter.cli.progress import STOPPED, ProgressBar, Stage, working
+from gapmeter.cli.terminal import command_line, present
+from gapmeter.features.fit.command import FIT_STAGES, ON_INTERRUPT
+from gapmeter.report.terminal import say
+
+_STAGES = {**FIT_STAGES, "transfer": Stage("Trying its fit in the other engines")}
 
 
 @passing(
@@ -37,44 +42,29 @@ def compare(
 
     Example: gapmeter compare go2/robot.toml go2/train --fit --holdout go2/holdout --out engines
     """
-    on_interrupt = ON_INTERRUPT if "fit" in keywords and out else terminal.STOPPED
-    with terminal.working("read", on_interrupt) as progress:
+    on_interrupt = ON_INTERRUPT if "fit" in keywords and out else STOPPED
+    with working("read", _STAGES, on_interrupt) as bar:
         result = gapmeter.compare(
             robot,
             runs,
             out=out,
             overwrite=overwrite,
-            progress=progress,
-            command=terminal.command_line(),
+            progress=partial(_show_progress, bar),
+            command=command_line(),
             **keywords,
         )
     files = ["report.html", *(f"{name}/params.toml" for name in result.fits)]
-    present(
-        result,
-        _show,
-        as_json,
-        report,
-        [out / file for file in files] if out else [],
-        overwrite=overwrite,
-    )
+    present(result, as_json, report, overwrite, [out / file for file in files] if out else [])
     if result.fits and out is None and not as_json:
-        terminal.say("The fitted parameters were not saved; --out DIR keeps them.")
+        say("The fitted parameters were not saved; --out DIR keeps them.")
 
 
-def _show(result: gapmeter.Comparison) -> None:
-    from gapmeter.features.compare import report as compare_sentences
-    from gapmeter.features.compare import tables
+def _show_progress(bar: ProgressBar, state: gapmeter.Progress) -> None:
+    """The engines take turns, and each fills its own part of the bar."""
+    from gapmeter.features.compare.engines import EngineProgress
+    from gapmeter.report.wording import engine_name
 
-    terminal.show_verdict(compare_sentences.verdict(result), compare_sentences.facts(result))
-    terminal.show_tables(
-        [
-            *tables.gap_tables(result),
-            *tables.success_tables(result),
-            *tables.difference_tables(result)[:1],
-            *tables.transfer_tables(result),
-            *tables.distance_tables(result),
-            tables.cost_table(result),
-            *tables.mismatch_tables(result),
-        ]
-    )
-    terminal.show_notes([*compare_sentences.approximations(result), *result.notes])
+    if isinstance(state, EngineProgress):
+        bar(state, f"{engine_name(state.simulator)}: ", state.span)
+    else:
+        bar(state)

@@ -5,8 +5,8 @@ from itertools import cycle
 import numpy as np
 
 from gapmeter.features.compare.result import Comparison
-from gapmeter.features.gap.report import NORM_NAMES, engine_name
 from gapmeter.report.canvas import SERIES, add_legend, as_png, new_figure
+from gapmeter.report.wording import NORM_NAMES, engine_name
 
 # Later lines are thinner and broken, so that engines that agree do not hide each other.
 _STROKES = ((3.2, "-"), (2.0, "--"), (1.6, ":"), (1.2, "-."))

@@ -1,32 +1,117 @@
-"""A comparison's verdict and the facts behind it, in words that the terminal and the page share."""
+"""The report of a comparison of engines."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 
 from gapmeter.core.names import count, listing
-from gapmeter.features.compare.result import Comparison, Evaluation
-from gapmeter.features.gap.report import engine_name, number, part_name
-from gapmeter.metrics.ranking import DIVERGED, MIN_UNITS, NEGLIGIBLE, UNCLEAR, Ranking
+from gapmeter.features.compare.plots import engines_plot
+from gapmeter.features.compare.result import Audit, Comparison, Evaluation, Transfer
+from gapmeter.metrics.ranking import DIVERGED, MIN_UNITS, NEGLIGIBLE, UNCLEAR, Errors, Ranking
 from gapmeter.metrics.results import Gap
+from gapmeter.report.blocks import Plot, Report, Section, Table
+from gapmeter.report.wording import (
+    NORM_NAMES,
+    and_list,
+    count_runs,
+    engine_name,
+    engine_package,
+    fault_facts,
+    kind_of_runs,
+    number,
+    number_or_diverged,
+    part_name,
+    rate,
+    run_names,
+    seconds,
+)
+
+_QUANTITY_NAMES = {"friction": "dry friction", "contact_friction": "contact friction"}
+_DELTA_TEXT = (
+    "The same recorded commands drive each engine open loop from the same measured state. Δ(T) is "
+    "the largest distance from the measured positions up to time T. A cross marks a divergence."
+)
+_RANKING_TEXT = (
+    "Each interval is widened for the number of pairs, so that all those of one part hold together "
+    "at 95%. A lead is clear if its interval is above zero and it is large enough to matter."
+)
+_DISTANCE_TEXT = (
+    "One engine's replay measured against another's, as the gap measures it against the log. Where "
+    "this is far below the gap, changing the engine will not close the gap."
+)
+_TRANSFER_TEXT = (
+    "Parameters that are physical do about as well in another engine. Those that do much worse "
+    "there have absorbed something of the engine that they were fitted in."
+)
+_AUDIT_TEXT = "These values were read back from each engine after its first step."
 
 
-def any_gap(result: Comparison) -> Gap:
+def report(result: Comparison) -> Report:
+    curves = [
+        Plot(
+            f"Δ(T) of {part_name(part)} against the horizon T", partial(engines_plot, result, part)
+        )
+        for part in result.stock.rankings
+    ]
+    differences = [_difference_table(label, item) for label, item in result.evaluations.items()]
+    last, earlier = differences[-1], (replace(table, only="page") for table in differences[:-1])
+    audit = [_audit_table(result), _mismatch_table(result)]
+    blocks = [
+        *_gap_tables(result),
+        _success_table(result),
+        Section("Δ(T)", curves, _DELTA_TEXT),
+        Section("Ranking", [last, *earlier], _RANKING_TEXT),
+        Section("Transfer", [_transfer_table(result)], _TRANSFER_TEXT),
+        Section("Distance between engines", [_distance_table(result)], _DISTANCE_TEXT),
+        Section("Cost", [_cost_table(result)]),
+        Section("What each engine loaded", audit, _AUDIT_TEXT),
+    ]
+    return Report(
+        "Engine comparison",
+        _verdict(result),
+        _facts(result),
+        blocks,
+        [*_approximations(result), *result.notes],
+        synthetic=_any_gap(result).synthetic,
+        settings=_settings(result),
+        packages=[*map(engine_package, result.simulators), *(["nevergrad"] if result.fits else [])],
+    )
+
+
+def _any_gap(result: Comparison) -> Gap:
     """For what all the engines' gaps share, such as the runs and the horizon."""
     return next(iter(result.stock.engines.values())).gap
 
 
-def verdict(result: Comparison) -> str:
-    gap, last = any_gap(result), result.fitted or result.stock
-    runs = count(len(gap.runs), "synthetic run" if gap.synthetic else "run")
+def _settings(result: Comparison) -> dict[str, object]:
+    gap = _any_gap(result)
+    options = (f"{name}={value!r}" for name, value in gap.options.items() if name != "sim")
+    settings: dict[str, object] = {
+        "model": gap.model,
+        "engines": ", ".join(result.simulators),
+        "norm and horizon": f"{gap.norm}, {seconds(gap.horizon)}",
+        "options": ", ".join(options),
+        "scored on": run_names(gap),
+    }
+    if fit := next(iter(result.fits.values()), None):
+        settings["fitted on"] = run_names(fit.train.after)
+        settings["search"] = f"seed {fit.seed}, {fit.loss} loss"
+    return settings
+
+
+def _verdict(result: Comparison) -> str:
+    gap, last = _any_gap(result), result.fitted or result.stock
+    runs = count_runs(len(gap.runs), gap.synthetic)
     setting = f"On {runs}"
     if result.fitted:
         unseen = f"{'synthetic ' * gap.synthetic}data set aside" if result.set_aside else runs
         setting = f"After each engine's own fit, on {unseen} that no fit saw"
     caveat = " This ranks the fits as much as the engines." * bool(result.outfitted)
-    return f"{setting}, {_round_outcome(last)}.{_other_parts(last)}{caveat}"
+    return f"{setting}, {_overall_outcome(last)}.{_other_parts(last)}{caveat}"
 
 
-def facts(result: Comparison) -> list[str]:
-    gap = any_gap(result)
+def _facts(result: Comparison) -> list[str]:
+    gap = _any_gap(result)
     lines = [f"{engine_name(name)} was left out. {why}" for name, why in result.skipped.items()]
     lines += [
         f"{engine_name(name)} does far better with {engine_name(source)}'s fit than with its own, "
@@ -35,7 +120,7 @@ def facts(result: Comparison) -> list[str]:
     ]
     if result.fitted:
         lines.append(
-            f"Before the fits, {_round_outcome(result.stock)}.{_other_parts(result.stock)}"
+            f"Before the fits, {_overall_outcome(result.stock)}.{_other_parts(result.stock)}"
         )
         fitted_on = next(iter(result.fits.values())).train.after.runs
         aside = f", with {result.set_aside} set aside for all engines" if result.set_aside else ""
@@ -43,12 +128,10 @@ def facts(result: Comparison) -> list[str]:
         lines.append(f"The fits used {count(len(fitted_on), 'run')} ({names}){aside}.")
     if source := gap.options.get("params"):
         lines.append(f"Stock here means the model with the values of {source}.")
-    if kinds := dict.fromkeys(finding.kind for finding in result.findings if finding.stops):
-        lines.append(f"These figures may mean nothing, as the log has faults: {', '.join(kinds)}.")
-    return [*lines, audit_fact(result)]
+    return [*lines, *fault_facts(result.findings), _audit_fact(result)]
 
 
-def audit_fact(result: Comparison) -> str:
+def _audit_fact(result: Comparison) -> str:
     audits = [
         (name, engine.audit)
         for item in result.evaluations.values()
@@ -66,7 +149,7 @@ def audit_fact(result: Comparison) -> str:
     return f"Audit: {'; '.join(said)}."
 
 
-def approximations(result: Comparison) -> list[str]:
+def _approximations(result: Comparison) -> list[str]:
     stated: dict[tuple[str, str], str] = {}
     for label, item in result.evaluations.items():
         for name, engine in item.engines.items():
@@ -80,7 +163,7 @@ def approximations(result: Comparison) -> list[str]:
     return lines
 
 
-def _round_outcome(item: Evaluation) -> str:
+def _overall_outcome(item: Evaluation) -> str:
     part, leading = next(iter(item.rankings.items()))
     if leading.winner and not item.winner:
         other, pair = next(
@@ -119,10 +202,10 @@ def _outcome(ranking: Ranking, on_part: str) -> str:
         ]
         against = f", against {' and '.join(rivals)}" if rivals else ""
         return f"{name} is closest, with an RMSE of {rmse}{on_part}{against}{diverged}"
-    doubt = "may be chance" if ranking.count >= MIN_UNITS else "rests on too little data"
+    caveat = "may be chance" if ranking.count >= MIN_UNITS else "rests on too little data"
     reasons = [
         f"over {_names(behind)} {text}"
-        for outcome, text in ((NEGLIGIBLE, "is negligible"), (UNCLEAR, doubt))
+        for outcome, text in ((NEGLIGIBLE, "is negligible"), (UNCLEAR, caveat))
         if (behind := [pair.behind for pair in pairs if pair.outcome == outcome])
     ]
     return (
@@ -132,5 +215,150 @@ def _outcome(ranking: Ranking, on_part: str) -> str:
 
 
 def _names(simulators: Iterable[str]) -> str:
-    *others, last = map(engine_name, simulators)
-    return f"{', '.join(others)} and {last}" if others else last
+    return and_list(map(engine_name, simulators))
+
+
+def _columns(result: Comparison, *names: str) -> list[str]:
+    """Headers for some figures of each evaluation: before the fits, and after."""
+    return [
+        f"{label} {name}" if result.fitted else name
+        for label in result.evaluations
+        for name in names
+    ]
+
+
+def _error_cells(errors: Iterable[Errors]) -> list[str]:
+    return [number_or_diverged(value) for own in errors for value in (own.rmse, own.delta)]
+
+
+def _gap_tables(result: Comparison) -> Iterator[Table]:
+    """One for each part, with the engines in the order of the last evaluation."""
+    gap, header = _any_gap(result), ("rank", "engine", *_columns(result, "RMSE", "Δ"))
+    for part, ranking in (result.fitted or result.stock).rankings.items():
+        rows = []
+        for standing in ranking.order:
+            name = standing.simulator
+            errors = (item.engines[name].parts[part] for item in result.evaluations.values())
+            rows.append((str(standing.rank), engine_name(name), *_error_cells(errors)))
+        norm = f", {NORM_NAMES[gap.norm]}" if gap.all_parts[part].joints else ""
+        title = f"Gap of {part_name(part)}, {ranking.unit} (T = {seconds(gap.horizon)}{norm})"
+        yield Table(title, header, rows, range(2, len(header)))
+
+
+def _cost_table(result: Comparison) -> Table:
+    header, rows = ["engine", *_columns(result, "step, ms", "cost")], []
+    for name in result.simulators:
+        row = [engine_name(name)]
+        for engine in (item.engines[name] for item in result.evaluations.values()):
+            row += [f"{1e3 * engine.gap.timestep:.3g}", f"{engine.cost:.2g}"]
+        if fit := result.fits.get(name):
+            row += [str(fit.evaluations), f"{fit.elapsed:.0f}"]
+        rows.append(row)
+    header += ["evaluations", "fit, s"] if result.fits else []
+    title = "Cost, in CPU seconds of one core for a simulated second"
+    return Table(title, header, rows, range(1, len(header)))
+
+
+def _success_table(result: Comparison) -> Table | None:
+    task = _any_gap(result).success
+    if task is None:
+        return None
+    logged = kind_of_runs(_any_gap(result))
+    rows = [(logged, rate(task.real), "")]
+    for label, item in result.evaluations.items():
+        for name, engine in item.engines.items():
+            if own := engine.gap.success:
+                who = engine_name(name) + f", {label}" * bool(result.fitted)
+                rows.append((who, rate(own.simulated), rate(own.agreement)))
+    header = ("", "runs that succeed (95% interval)", f"same outcome as the {logged} run")
+    return Table(f"Task: {task.task}", header, rows)
+
+
+def _difference_table(label: str, item: Evaluation) -> Table:
+    rows = [
+        (
+            f"{part}, {ranking.unit}",
+            engine_name(pair.ahead),
+            engine_name(pair.behind),
+            number(pair.difference),
+            "–" if pair.low is None else f"{pair.low:.2g} to {pair.high:.2g}",
+            pair.outcome,
+        )
+        for part, ranking in item.rankings.items()
+        for pair in ranking.pairs
+    ]
+    leading = next(iter(item.rankings.values()))
+    title = f"Differences in RMSE, {label}, paired over {count(leading.count, leading.evidence)}"
+    header = ("part", "ahead", "behind", "by", "95% interval", "outcome")
+    return Table(title, header, rows, range(3, 5))
+
+
+def _distance_table(result: Comparison) -> Table:
+    header, rows = ("part", "between", *_columns(result, "RMSE", "Δ")), []
+    for part, ranking in result.stock.rankings.items():
+        for same in zip(*(item.distances for item in result.evaluations.values()), strict=True):
+            errors = _error_cells(distance.parts[part] for distance in same)
+            pair = _names([same[0].first, same[0].second])
+            rows.append((f"{part}, {ranking.unit}", pair, *errors))
+    return Table("Distance between engines", header, rows, range(2, len(header)))
+
+
+def _transfer_table(result: Comparison) -> Table | None:
+    names = result.simulators
+    if not result.transfer or len(names) == 1:
+        return None
+    cells = {(cell.fitted_in, cell.run_in): cell for cell in result.transfer}
+    rows = [
+        (
+            f"{part}, {ranking.unit}",
+            engine_name(source),
+            *(_transferred(cells[source, target], part) for target in names),
+        )
+        for part, ranking in result.stock.rankings.items()
+        for source in names
+    ]
+    header = ("part", "fitted in", *(f"run in {engine_name(name)}" for name in names))
+    title = "Transfer: the RMSE of each fit in each engine"
+    return Table(title, header, rows, range(2, len(header)))
+
+
+def _transferred(cell: Transfer, part: str) -> str:
+    return "refused" if cell.refused else number_or_diverged(cell.parts[part].rmse)
+
+
+def _audit_table(result: Comparison) -> Table:
+    audits = [engine.audit for engine in result.stock.engines.values()]
+    quantities = dict.fromkeys(name for audit in audits if audit for name in audit.quantities)
+    rows = [
+        (_QUANTITY_NAMES.get(name, name), *(_tally(audit, name) for audit in audits))
+        for name in quantities
+    ]
+    header = ("quantity", *map(engine_name, result.simulators))
+    return Table("Values loaded as in the model, stock", header, rows, only="page")
+
+
+def _tally(audit: Audit | None, quantity: str) -> str:
+    if audit is None:
+        return "–"
+    tally = audit.quantities[quantity]
+    inside = tally.agree + tally.differ
+    said = [f"{tally.agree} of {inside}"] * bool(inside)
+    return ", ".join(said + [f"{tally.outside} applied by gapmeter"] * bool(tally.outside))
+
+
+def _mismatch_table(result: Comparison) -> Table:
+    rows = [
+        (
+            engine_name(name) + f", {label}" * bool(result.fitted),
+            _QUANTITY_NAMES.get(miss.quantity, miss.quantity),
+            miss.name,
+            f"{miss.model:.6g}",
+            f"{miss.loaded:.6g}",
+            miss.unit,
+        )
+        for label, item in result.evaluations.items()
+        for name, engine in item.engines.items()
+        for miss in (engine.audit.mismatches if engine.audit else ())
+    ]
+    header = ("engine", "quantity", "of", "model", "loaded", "unit")
+    return Table("Loaded differently from the model", header, rows, range(3, 5))

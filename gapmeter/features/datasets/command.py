@@ -6,7 +6,10 @@ from typing import Annotated
 import typer
 
 import gapmeter
-from gapmeter.cli import options, terminal
+from gapmeter.cli import options
+from gapmeter.cli.progress import Stage, working
+from gapmeter.cli.terminal import print_json
+from gapmeter.report.terminal import say
 
 datasets = typer.Typer(help="Public logs of real robots, ready to use.", no_args_is_help=True)
 
@@ -20,11 +23,11 @@ def list_datasets(as_json: options.Json = False) -> None:
     from gapmeter.features.datasets.download import catalog
 
     if as_json:
-        terminal.show_json({"datasets": [_facts(name) for name in catalog()]})
+        print_json({"datasets": [_facts(name) for name in catalog()]})
         return
     for name in catalog():
         _describe(name)
-        terminal.say()
+        say()
 
 
 @datasets.command("get")
@@ -40,18 +43,18 @@ def get_dataset(
     """
     from gapmeter.features.datasets.download import find_dataset
 
-    with terminal.working("download"):
+    with working("download", {"download": Stage("Fetching")}):
         robot = gapmeter.get_dataset(name, out, overwrite=overwrite)
     if as_json:
-        terminal.show_json(_facts(name) | {"robot": robot if robot.is_file() else None})
+        print_json(_facts(name) | {"robot": robot if robot.is_file() else None})
         return
     _describe(name)
-    terminal.say(f"\nWrote {out}." + " Next:" * robot.is_file())
+    say(f"\nWrote {out}." + " Next:" * robot.is_file())
     if not robot.is_file():
         return
     words = (find_dataset(name).first_command or "gap ./robot.toml ./holdout").split()
     placed = [str(out / word) if word.startswith("./") else word for word in words]
-    terminal.say("  " + shlex.join(["gapmeter", *placed]))
+    say("  " + shlex.join(["gapmeter", *placed]))
 
 
 def _facts(name: str) -> dict[str, object]:
@@ -65,5 +68,5 @@ def _facts(name: str) -> dict[str, object]:
 def _describe(name: str) -> None:
     facts = _facts(name)
     runs = f": {facts['train']} train and {facts['holdout']} holdout runs" if facts["train"] else ""
-    terminal.say(name + runs, "bold")
-    terminal.say(f"{facts['summary']}.\nCredit: {facts['credit']}.\nLicence: {facts['licence']}.")
+    say(name + runs, "bold")
+    say(f"{facts['summary']}.\nCredit: {facts['credit']}.\nLicence: {facts['licence']}.")

@@ -1,1 +1,3 @@
 """`gapmeter demo`."""
+
+RESULTS = ["Demonstration"]  # What report.py describes.

@@ -3,8 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from gapmeter.cli import options, terminal
+from gapmeter.cli import options
+from gapmeter.cli.progress import Stage, working
+from gapmeter.cli.terminal import command_line, present
 from gapmeter.core.files import Output
+from gapmeter.features.fit.command import FIT_STAGES
+from gapmeter.report.terminal import say
+
+_STAGES = {**FIT_STAGES, "synthesise": Stage("Making synthetic runs", 0, 0.02)}
 
 
 def demo(
@@ -19,25 +25,19 @@ def demo(
     Example: gapmeter demo --out demo
     """
     from gapmeter.features.demo.run import demonstrate
-    from gapmeter.features.fit import report
     from gapmeter.features.fit.run import save_fit
-    from gapmeter.features.gap import report as sentences
 
     output = Output("demo", overwrite)
     output.check(out / "params.toml", out / "report.html")
     if not as_json:
-        terminal.say(
+        say(
             "Synthetic data: a Laikago in PyBullet, with hidden parameters, delay and noise, "
             "stands in for hardware. The fit runs in MuJoCo and sees only the logs.\n"
         )
-    with terminal.working("synthesise") as progress:
+    with working("synthesise", _STAGES) as progress:
         result = demonstrate(out, output, progress)
         with output.folder(out) as staged:
-            save_fit(result.fit, staged, terminal.command_line())
-    if as_json:
-        terminal.show_json(result)
-        return
-    terminal.say(sentences.fit_verdict(result.fit), "bold")
-    grids = report.parameter_grids(result.fit, result.hidden)
-    terminal.show_tables([report.engine_table(result.engines), *grids])
-    terminal.say(f"Wrote {out / 'report.html'}, beside the runs and the fitted params.toml")
+            save_fit(result.fit, staged, command_line())
+    present(result, as_json)
+    if not as_json:
+        say(f"Wrote {out / 'report.html'}, beside the runs and the fitted params.toml")

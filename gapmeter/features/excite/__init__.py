@@ -1,1 +1,3 @@
 """`gapmeter excite`."""
+
+RESULTS = ["Excitation"]  # What report.py describes.

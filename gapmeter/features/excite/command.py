@@ -8,10 +8,13 @@ from typing import Annotated, Any
 import typer
 
 import gapmeter
-from gapmeter.cli import groups, options, terminal
+from gapmeter.cli import groups, options
 from gapmeter.cli.keywords import many, one, passing, word
 from gapmeter.cli.options import option
+from gapmeter.cli.progress import Stage, working
+from gapmeter.cli.terminal import present
 from gapmeter.features.record.command import LIMITED, LIMITS, Conditions, parse_pairs
+from gapmeter.report.terminal import say
 
 _MOTION = "Motion"
 Optimise = Annotated[
@@ -20,6 +23,10 @@ Optimise = Annotated[
         "--optimise", "--optimize", help="Design the most telling motion.", rich_help_panel=_MOTION
     ),
 ]
+_STAGES = {
+    "plan": Stage("Fitting the motion into the limits", 0, 0.05),
+    "design": Stage("Designing the motion", 0.05, 1),
+}
 
 
 @passing(
@@ -55,20 +62,10 @@ def excite(
 
     Example: gapmeter excite go2.xml --base fixed --seconds 20 --kp 25 --kd 1 --out plan.h5
     """
-
-    from gapmeter.features.record import report
-
     keywords["center"] = parse_pairs("--center", center, int | float)
     keywords["conditions"] = parse_pairs("--condition", condition, int | float | str)
-    with terminal.working("plan") as progress:
+    with working("plan", _STAGES) as progress:
         result = gapmeter.excite(robot, out=out, overwrite=overwrite, progress=progress, **keywords)
-    if as_json:
-        terminal.show_json(result)
-        return
-    terminal.show_tables([report.dry_run_table(result.dry_run)])
-    if result.errors:
-        terminal.say(report.design_verdict(result), "bold")
-    terminal.show_notes(result.dry_run.notes)
-    terminal.say(
-        f"Wrote {out} ({result.kind}). Rehearse it with `gapmeter record --driver mujoco`."
-    )
+    present(result, as_json)
+    if not as_json:
+        say(f"Wrote {out} ({result.kind}). Try it in simulation: gapmeter record --driver mujoco")

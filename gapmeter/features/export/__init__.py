@@ -1,1 +1,3 @@
 """`gapmeter export`."""
+
+RESULTS = ["Export"]  # What report.py describes.

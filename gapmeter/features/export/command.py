@@ -8,10 +8,11 @@ from typing import Annotated, Any
 import typer
 
 import gapmeter
-from gapmeter.cli import groups, options, terminal
+from gapmeter.cli import groups, options
 from gapmeter.cli.keywords import one, passing, switch
 from gapmeter.cli.options import option
-from gapmeter.cli.presenting import present
+from gapmeter.cli.progress import working
+from gapmeter.cli.terminal import present
 
 
 @passing(
@@ -38,16 +39,8 @@ def export(
 
     Example: gapmeter export robot.toml train --params fit/params.toml --to mjcf --out fitted.xml
     """
-    with terminal.working("replay"):
+    with working("replay"):
         result = gapmeter.export(
             robot, runs, params=params, to=to, out=out, overwrite=overwrite, **keywords
         )
-    present(result, _show, as_json)
-
-
-def _show(result: gapmeter.Export) -> None:
-    from gapmeter.features.export import report as summary
-
-    terminal.show_verdict(summary.export_verdict(result), summary.export_facts(result))
-    terminal.show_tables(summary.export_tables(result))
-    terminal.show_notes(result.notes)
+    present(result, as_json)

@@ -1,13 +1,17 @@
-"""An export as sentences and a table."""
+"""The report of an export."""
 
 from gapmeter.features.export.result import Export
-from gapmeter.features.gap.report import engine_name, number
-from gapmeter.report.tables import TextTable, figure_text
+from gapmeter.report.blocks import Report, Table
+from gapmeter.report.wording import engine_name, figure_text, number
 from gapmeter.simulators.export.targets import TARGETS
 from gapmeter.simulators.export.verification import SAME_MOTION
 
 
-def export_verdict(export: Export) -> str:
+def report(export: Export) -> Report:
+    return Report("Export", _verdict(export), _facts(export), [_gap_table(export)], export.notes)
+
+
+def _verdict(export: Export) -> str:
     title = TARGETS[export.format].title
     if not export.run_in_target:
         return f"Wrote {export.file} for {title}. NOT RUN: gapmeter cannot run {title}."
@@ -20,7 +24,7 @@ def export_verdict(export: Export) -> str:
     return f"{loads} and, in a brief replay, moves there as it does in gapmeter."
 
 
-def export_facts(export: Export) -> list[str]:
+def _facts(export: Export) -> list[str]:
     title = TARGETS[export.format].title
     facts = [f"{title} cannot carry:" if export.dropped else f"{title} carries the whole model."]
     facts += [f"  {item.in_words()}" for item in export.dropped]
@@ -31,7 +35,7 @@ def export_facts(export: Export) -> list[str]:
     return facts
 
 
-def export_tables(export: Export) -> list[TextTable]:
+def _gap_table(export: Export) -> Table | None:
     gaps = [
         (split, model, gap)
         for split, cost in (("train", export.train), ("holdout", export.holdout))
@@ -39,8 +43,8 @@ def export_tables(export: Export) -> list[TextTable]:
         for model, gap in (("full", cost.full), ("exported", cost.exported))
     ]
     if not gaps:
-        return []
-    rows: list[tuple[str, ...]] = [
+        return None
+    rows = [
         (
             split + " (synthetic)" * gap.synthetic,
             model,
@@ -53,4 +57,4 @@ def export_tables(export: Export) -> list[TextTable]:
         for name, part in gap.all_parts.items()
     ]
     title = f"Gap as gapmeter replays it in {engine_name(gaps[0][2].simulator)}"
-    return [TextTable(title, ("runs", "model", "part", "Δ", "RMSE", "unit"), rows, range(3, 5))]
+    return Table(title, ("runs", "model", "part", "Δ", "RMSE", "unit"), rows, range(3, 5))

@@ -1,1 +1,3 @@
 """`gapmeter fit`."""
+
+RESULTS = ["Fit"]  # What report.py describes.

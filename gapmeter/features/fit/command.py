@@ -6,13 +6,26 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import gapmeter
-from gapmeter.cli import groups, options, terminal
+from gapmeter.cli import groups, options
 from gapmeter.cli.groups import FITTING
 from gapmeter.cli.keywords import one, passing, switch
-from gapmeter.cli.presenting import present
-from gapmeter.core.names import listing
+from gapmeter.cli.progress import Stage, working
+from gapmeter.cli.terminal import command_line, present
 
 ON_INTERRUPT = "Stopped. Run the same command with --resume to go on from here."
+FIT_STAGES = {
+    "measure": Stage("Measuring the start", 0.02, 0.04),
+    "compile": Stage("Loading the compiled engine (slow the first time)", 0.04, 0.04),
+    "nudge": Stage("Measuring each parameter's sensitivity", 0.04, 0.06),
+    "search": Stage("Searching with Nevergrad", 0.06, 0.25),
+    "refine": Stage("Refining with Nevergrad", 0.25, 0.95),
+    "settle": Stage("Fitting the plain model", 0.25, 0.3),
+    "choose": Stage("Trying richer models", 0.3, 0.7),
+    "polish": Stage("Polishing by least squares", 0.7, 0.88),
+    "refit": Stage("Refitting on everything", 0.88, 0.93),
+    "intervals": Stage("Taking intervals", 0.93, 0.95),
+    "check": Stage("Measuring the result", 0.95, 0.99),
+}
 
 
 @passing(
@@ -38,42 +51,14 @@ def fit(
 
     Example: gapmeter fit go2/robot.toml go2/train --holdout go2/holdout --out fitted
     """
-    command = terminal.command_line()
-    with terminal.working("measure", ON_INTERRUPT) as progress:
+    with working("measure", FIT_STAGES, ON_INTERRUPT) as progress:
         result = gapmeter.fit(
             robot,
             runs,
             out=out,
             overwrite=overwrite,
             progress=progress,
-            command=command,
+            command=command_line(),
             **keywords,
         )
-    present(
-        result,
-        _show,
-        as_json,
-        report,
-        [out / "params.toml", out / "report.html"],
-        overwrite=overwrite,
-    )
-
-
-def _show(result: gapmeter.Fit) -> None:
-    from gapmeter.features.fit import report as fit_tables
-    from gapmeter.features.gap import report as sentences
-
-    runs = listing(run.name for run in result.train.after.runs)
-    fitted_on = f"Fitted on {runs}."
-    if result.set_aside:
-        fitted_on = f"That was {result.set_aside}. The values below were then refitted on {runs}."
-    terminal.show_verdict(sentences.fit_verdict(result), [fitted_on])
-    terminal.show_tables(
-        [
-            fit_tables.fit_table(result),
-            *fit_tables.term_tables(result),
-            *fit_tables.parameter_grids(result),
-        ]
-    )
-    terminal.say(fit_tables.GRID_KEY)
-    terminal.show_notes(result.notes)
+    present(result, as_json, report, overwrite, [out / "params.toml", out / "report.html"])

@@ -1,27 +1,128 @@
-"""A fit as tables of plain text."""
+"""The report of a fit."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 
-from gapmeter.features.gap.report import engine_name, number
-from gapmeter.report.tables import TextTable, figure_text
+from gapmeter.core.names import listing
+from gapmeter.features.fit.plots import residual_plot
+from gapmeter.features.gap.report import (
+    bound_facts,
+    counted_runs,
+    delta_and_rmse,
+    gap_facts,
+    gap_sections,
+    gap_settings,
+)
+from gapmeter.metrics.results import Figures, Gap
+from gapmeter.metrics.scoring import NEGLIGIBLE_SHARE, NEGLIGIBLE_SIZE
+from gapmeter.report.blocks import Bullets, Plot, Report, Section, Table, Text
+from gapmeter.report.wording import (
+    NORM_NAMES,
+    engine_name,
+    engine_package,
+    fault_facts,
+    figure_text,
+    number,
+    on_part,
+    span,
+)
 from gapmeter.sysid.results import BeforeAfter, Fit, FittedParameter, TermTrial
 
-GRID_KEY = "± is the 95% interval; * ended on a bound; ? not determined by these runs"
+_GRID_KEY = "± is the 95% interval; * ended on a bound; ? not determined by these runs"
+_CHOICE_TEXT = (
+    "Each term was fitted on some blocks of the train runs and scored on others, on top of the "
+    "terms kept before it. A dash means that it did not help even where it was fitted."
+)
+_PARAMETER_TEXT = (
+    "An interval shows how much a value would change with other runs like these. It cannot show "
+    "what the model lacks: a value may stand in for an effect that is not modelled."
+)
 
 
-def fit_table(fit: Fit) -> TextTable:
-    splits = {"train": fit.train} | (
-        {"set aside" if fit.set_aside else "holdout": fit.holdout} if fit.holdout else {}
+def report(fit: Fit) -> Report:
+    split = fit.holdout or fit.train
+    gap, of_runs = split.after, f" ({'holdout' if fit.holdout else 'train'} runs)"
+    splits = {"train": fit.train}
+    if fit.holdout:
+        splits["set aside" if fit.set_aside else "holdout"] = fit.holdout
+    details = gap_sections({"before": split.before, "after": gap}, of_runs)
+    blocks = [
+        before_after_table("Before and after", splits),
+        Bullets([*gap_facts(gap), *bound_facts(gap, is_holdout=True)], only="page"),
+        *(replace(section, only="page") for section in details),
+        Section("Model choice", [term_table(fit)], _CHOICE_TEXT),
+        _parameter_section(fit),
+        Section("What is left (train runs)", [_residual_plot(fit)]),
+    ]
+    # The options are those that the user gave, which only the gap before the fit still has.
+    settings = gap_settings(replace(gap, options=fit.train.before.options)) | {
+        "fitted on": ", ".join(run.name for run in fit.train.after.runs),
+        "search": f"seed {fit.seed}, {fit.evaluations} evaluations in {fit.elapsed:.0f} s",
+    }
+    return Report(
+        "Fit report",
+        fit_verdict(fit),
+        [_fitted_on(fit), *fault_facts(gap.findings)],
+        blocks,
+        fit.notes,
+        synthetic=gap.synthetic or fit.train.after.synthetic,
+        settings=settings,
+        packages=[engine_package(gap.simulator), "nevergrad"],
     )
-    return before_after_table("Before and after", splits)
 
 
-def engine_table(engines: Mapping[str, BeforeAfter]) -> TextTable:
-    named = {engine_name(name): pair for name, pair in engines.items()}
-    return before_after_table("Synthetic holdout run in each engine", named)
+def fit_verdict(fit: Fit) -> str:
+    split = fit.holdout or fit.train
+    before, after = split.before, split.after
+    engine = engine_name(after.simulator)
+    if not fit.improved:
+        return f"The fit found nothing better than its start in {engine}: {_all_figures(after)}."
+    runs = counted_runs(after)
+    seen = f"{runs} that it never saw" if fit.holdout else f"the {runs} that it was fitted on"
+    if fit.set_aside:
+        seen = f"{'synthetic ' * after.synthetic}data that was set aside"
+    if after.diverged_at is not None:
+        return f"The fitted model diverges in {engine} on {seen}."
+    if before.diverged_at is not None:
+        return f"On {seen}, the fit stops {engine} diverging and leaves {_all_figures(after)}."
+    pairs = {name: (before.all_parts[name], part) for name, part in after.all_parts.items()}
+    # What the fit improved comes first.
+    order = sorted(pairs, key=lambda name: _move(*pairs[name]) != "cuts")
+    texts: list[str] = []
+    for name in order:
+        old, new = pairs[name]
+        opening = "It" if texts else f"On {seen}, the fit"
+        norm = f", {NORM_NAMES[new.norm]}" * bool(new.joints)
+        texts.append(
+            f"{opening} {_move(old, new)} {engine}'s RMSE{on_part(name, after)} from "
+            f"{number(old.rmse)} to {number(new.rmse, new.unit)}, and Δ({new.horizon:.4g} s{norm}) "
+            f"goes from {number(old.delta)} to {number(new.delta, new.unit)}."
+        )
+    return " ".join(texts)
 
 
-def before_after_table(title: str, pairs: Mapping[str, BeforeAfter]) -> TextTable:
+def _move(before: Figures, after: Figures) -> str:
+    old, new = before.rmse or 0.0, after.rmse or 0.0
+    if new < (1 - NEGLIGIBLE_SHARE) * old:
+        return "cuts"
+    return "raises" if new - old > max(NEGLIGIBLE_SHARE * old, NEGLIGIBLE_SIZE) else "barely moves"
+
+
+def _all_figures(gap: Gap) -> str:
+    return "; ".join(
+        delta_and_rmse(part) + on_part(name, gap) for name, part in gap.all_parts.items()
+    )
+
+
+def _fitted_on(fit: Fit) -> str:
+    runs = listing(run.name for run in fit.train.after.runs)
+    if fit.set_aside:
+        return f"That was {fit.set_aside}. The values below were then refitted on {runs}."
+    return f"Fitted on {runs}."
+
+
+def before_after_table(title: str, pairs: Mapping[str, BeforeAfter]) -> Table:
     whole = next(iter(pairs.values())).after
     if whole.parts:
         pairs = {
@@ -29,7 +130,7 @@ def before_after_table(title: str, pairs: Mapping[str, BeforeAfter]) -> TextTabl
             for label, pair in pairs.items()
             for name, part in pair.after.all_parts.items()
         }
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (
             label,
             *(
@@ -40,28 +141,44 @@ def before_after_table(title: str, pairs: Mapping[str, BeforeAfter]) -> TextTabl
         for label, pair in pairs.items()
     ]
     title = title if whole.parts else f"{title}, {whole.unit}"
-    return TextTable(title, ("", "RMSE", "Δ", "99% of rows"), rows, range(1, 4))
+    return Table(title, ("", "RMSE", "Δ", "99% of rows"), rows, range(1, 4))
 
 
-def parameter_table(fit: Fit) -> TextTable:
+def _parameter_section(fit: Fit) -> Section:
+    """A page has room for every figure. The terminal gets a compact grid."""
+    advice = [
+        f"The runs cannot separate {listing(group.parameters, 12)}. {group.advice}."
+        for group in fit.inseparable
+    ]
+    correlations = [(pair.first, pair.second, f"{pair.value:+.3f}") for pair in fit.correlations]
+    header = ("parameter", "with", "correlation")
+    blocks = [
+        _parameter_table(fit),
+        Table("Values that trade off", header, correlations, range(2, 3), only="page"),
+        Section("", [*parameter_grids(fit), Text(_GRID_KEY)], only="terminal"),
+    ]
+    return Section("Parameters", blocks, " ".join([_PARAMETER_TEXT, *advice]))
+
+
+def _parameter_table(fit: Fit) -> Table:
     """In full, with tied parameters on one row."""
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (
             name,
             number(parameter.start),
             number(parameter.value),
             _interval(parameter),
-            f"{number(parameter.bounds[0])} to {number(parameter.bounds[1])}",
+            span(*parameter.bounds),
             parameter.unit,
             _remark(parameter),
         )
         for name, parameter in _untied(fit).items()
     ]
     header = ("parameter", "before", "after", "95% interval", "searched", "unit", "")
-    return TextTable("Parameters", header, rows, range(1, 5))
+    return Table("Parameters", header, rows, range(1, 5), only="page")
 
 
-def parameter_grids(fit: Fit, hidden: Mapping[str, float] | None = None) -> list[TextTable]:
+def parameter_grids(fit: Fit, hidden: Mapping[str, float] | None = None) -> list[Table]:
     """Compact: a row a joint and a column a kind, then whatever belongs to no single joint."""
     by_joint: dict[str, dict[str, str]] = {}
     units: dict[str, set[str]] = {}
@@ -81,11 +198,10 @@ def parameter_grids(fit: Fit, hidden: Mapping[str, float] | None = None) -> list
     title = "Fitted values" if hidden is None else "Found values (hidden ones in brackets)"
     header = ("joint", *(f"{kind}\n{', '.join(sorted(unit))}" for kind, unit in units.items()))
     rows = [(joint, *(cells.get(kind, "") for kind in units)) for joint, cells in by_joint.items()]
-    grid = TextTable(title, header, rows, range(1, len(header)))
-    rest_table = TextTable(
-        "" if rows else title, ("parameter", "value", "unit"), others, range(1, 2)
-    )
-    return [table for table in (grid, rest_table) if table.rows]
+    return [
+        Table(title, header, rows, range(1, len(header))),
+        Table("" if rows else title, ("parameter", "value", "unit"), others, range(1, 2)),
+    ]
 
 
 def _untied(fit: Fit) -> dict[str, FittedParameter]:
@@ -113,11 +229,11 @@ def _grid_cell(parameter: FittedParameter, with_interval: bool) -> str:
 def _interval(parameter: FittedParameter) -> str:
     if parameter.identifiable is False:
         return "not determined"
-    return "–" if parameter.low is None else f"{number(parameter.low)} to {number(parameter.high)}"
+    return "–" if parameter.low is None else span(parameter.low, parameter.high)
 
 
-def term_tables(fit: Fit) -> list[TextTable]:
-    rows: list[tuple[str, ...]] = [
+def term_table(fit: Fit) -> Table:
+    rows = [
         (
             trial.term,
             "" if trial.after is None else number(trial.after),
@@ -126,11 +242,10 @@ def term_tables(fit: Fit) -> list[TextTable]:
         )
         for trial in fit.terms
     ]
-    if not rows:
-        return []
-    rows.insert(0, ("the plain model", number(fit.terms[0].before), "", ""))
+    if rows:
+        rows.insert(0, ("the plain model", number(fit.terms[0].before), "", ""))
     header = ("term added", "validation loss", "change", "")
-    return [TextTable("Model choice", header, rows, range(1, 3))]
+    return Table("Model choice", header, rows, range(1, 3))
 
 
 def _term_verdict(trial: TermTrial) -> str:
@@ -143,9 +258,8 @@ def _term_verdict(trial: TermTrial) -> str:
     )
 
 
-def correlation_tables(fit: Fit) -> list[TextTable]:
-    rows: list[tuple[str, ...]] = [
-        (pair.first, pair.second, f"{pair.value:+.3f}") for pair in fit.correlations
-    ]
-    header = ("parameter", "with", "correlation")
-    return [TextTable("Values that trade off", header, rows, range(2, 3))] if rows else []
+def _residual_plot(fit: Fit) -> Plot | None:
+    if not fit.residuals:
+        return None
+    draw = partial(residual_plot, fit.residuals, fit.train.after.unit)
+    return Plot("Error by frequency and by joint speed", draw)

@@ -1,1 +1,3 @@
 """`gapmeter gap`."""
+
+RESULTS = ["Gap"]  # What report.py describes.

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import gapmeter
-from gapmeter.cli import groups, options, terminal, thresholds
-from gapmeter.cli.keywords import one, passing
-from gapmeter.cli.presenting import present
-from gapmeter.core.errors import InputError
+from gapmeter.cli import groups, options, thresholds
+from gapmeter.cli.keywords import many, one, passing
+from gapmeter.cli.progress import Stage, working
+from gapmeter.cli.terminal import present
+from gapmeter.core.errors import InputError, suggest
+
+_SLOW = "Replaying slowly: such light joints need short steps (a fit adds armature)"
+_STAGES = {"crawl": Stage(_SLOW, is_warning=True)}
+_EXIT_IF = (
+    "Exit with 1 if {} is above this on any part, each in its own unit. "
+    "With PART=, on that part instead."
+)
 
 
 @passing(
@@ -21,6 +30,8 @@ from gapmeter.core.errors import InputError
     tolerance=one(float, "--tolerance", "Δ", "Report the time until Δ(T) passes this."),
     task=one(Path, "--task", "FILE", "Judge each run and its replay by this task."),
     coverage=one(float, "--coverage", "SHARE", "Of the bound on the next run; by default 0.9."),
+    max_delta=many(str, "--max-delta", "[PART=]Δ", _EXIT_IF.format("Δ(T)"), thresholds.PANEL),
+    max_rmse=many(str, "--max-rmse", "[PART=]RMSE", _EXIT_IF.format("the RMSE"), thresholds.PANEL),
 )
 def gap(
     robot: options.RobotFile,
@@ -37,8 +48,6 @@ def gap(
             show_default=False,
         ),
     ] = None,
-    max_delta: thresholds.MaxDelta = None,
-    max_rmse: thresholds.MaxRmse = None,
     min_success: thresholds.MinSuccess = None,
     **keywords: Any,
 ) -> None:
@@ -46,32 +55,48 @@ def gap(
 
     Example: gapmeter gap go2.xml run.csv --base fixed --report gap.html
     """
-    thresholds.check_min_success(min_success)
-    ceilings = thresholds.Ceiling("delta", max_delta), thresholds.Ceiling("rmse", max_rmse)
+    limits = [_Limit(figure, keywords.pop(f"max_{figure}", None)) for figure in ("delta", "rmse")]
     if min_success is not None and "task" not in keywords:
         raise InputError("--min-success", "has no rule to judge by", "Add --task FILE")
     sources = report is not None if sources is None else sources
-    with terminal.working("read") as progress:
+    with working("read", _STAGES) as progress:
         result = gapmeter.gap(robot, runs, sources=sources, progress=progress, **keywords)
-    present(result, _show, as_json, report, overwrite=overwrite)
+    present(result, as_json, report, overwrite)
     rates = [("the replays", result.success.simulated.rate)] if result.success else []
-    misses = [miss for ceiling in ceilings for miss in ceiling.misses(result)]
+    misses = [miss for limit in limits for miss in limit.misses(result)]
     thresholds.exit_if_missed(misses + thresholds.success_misses(rates, min_success))
 
 
-def _show(result: gapmeter.Gap) -> None:
-    from gapmeter.features.gap import report as sentences
-    from gapmeter.features.gap import source_report
-    from gapmeter.report import tables
+class _Limit:
+    """The limit on one figure, by part. The empty name stands for all the other parts."""
 
-    terminal.show_verdict(
-        sentences.gap_verdict(result),
-        [*sentences.gap_facts(result), *sentences.bound_facts(result)],
-    )
-    if result.sources:
-        verdict = " ".join(source_report.source_verdict(result))
-        terminal.show_verdict(verdict, source_report.source_facts(result))
-    task_tables = tables.success_tables(result)
-    breakdown = [*tables.run_tables(result), tables.joint_table(result)]
-    terminal.show_tables([*breakdown, *source_report.source_tables(result), *task_tables])
-    terminal.show_notes(result.notes)
+    def __init__(self, figure: str, given: list[str] | None) -> None:
+        self._figure, self._flag = figure, f"--max-{figure}"
+        self._limits: dict[str, float] = {}
+        for text in given or ():
+            part, _, value = text.rpartition("=")
+            try:
+                limit = float(value)
+            except ValueError:
+                limit = math.nan
+            if not 0 <= limit < math.inf:
+                cure = "Give zero or more, such as 0.05 or base.position=0.2"
+                raise InputError(self._flag, f"{text} cannot be used", cure)
+            self._limits[part.strip()] = limit
+
+    def misses(self, gap: gapmeter.Gap) -> list[str]:
+        from gapmeter.report.wording import part_name
+
+        parts, title = gap.all_parts, {"delta": "Δ", "rmse": "the RMSE"}[self._figure]
+        for name in self._limits:
+            if name and name not in parts:
+                raise InputError(self._flag, f"no part {name!r} was scored", suggest(name, parts))
+        if self._limits and gap.diverged_at is not None:
+            return [f"the replay diverged, which is over {self._flag}"]
+        return [
+            f"{title}{f' of {part_name(name)}' * bool(gap.parts)} is {found:.4g} {part.unit}, "
+            f"over {self._flag} {limit:g}"
+            for name, part in parts.items()
+            if (found := getattr(part, self._figure) or 0.0)
+            > (limit := self._limits.get(name, self._limits.get("", math.inf)))
+        ]

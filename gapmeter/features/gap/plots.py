@@ -1,12 +1,10 @@
-"""The plots of a gap or a fit, as PNG bytes."""
+"""The plots of a gap, or of the gaps before and after a fit, as PNG bytes."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.features.gap.report import NORM_NAMES
 from gapmeter.features.gap.source_report import SOURCE_NAMES, named_sources
 from gapmeter.metrics.results import Gap, RunGap, RunTraces
 from gapmeter.report.canvas import (
@@ -19,8 +17,7 @@ from gapmeter.report.canvas import (
     new_figure,
     short_name,
 )
-from gapmeter.report.panels import Panel, line, panels_png
-from gapmeter.sysid.results import Band, Residuals
+from gapmeter.report.wording import NORM_NAMES
 
 _MAX_JOINT_PANELS = 12
 _FEW_RUNS, _MAX_RUN_LINES = 10, 50
@@ -97,6 +94,8 @@ def joint_plot(series: Series) -> bytes:
 
 def trace_plot(runs: Mapping[str, RunGap], units: Mapping[str, str], close_up: bool) -> bytes:
     """One run's joints, real against each replay; `close_up` shows only around the worst error."""
+    from gapmeter.report.panels import Panel, line, panels_png
+
     last = list(runs.values())[-1]
     time, rows = last.traces.time, slice(None)
     if close_up:
@@ -125,30 +124,6 @@ def _worst_joints(traces: RunTraces) -> list[int]:
         return list(joints)
     errors = [np.nansum(np.square(traces.measured[:, j] - traces.simulated[:, j])) for j in joints]
     return sorted(sorted(joints, key=lambda joint: -errors[joint])[:_MAX_JOINT_PANELS])
-
-
-def residual_plot(residuals: Residuals, unit: str) -> bytes:
-    with new_figure(max(2.8, 1.2 + 0.2 * len(residuals.joints))) as figure:
-        by_frequency, by_speed = figure.subplots(1, 2, width_ratios=(3, 2))
-        grid = [[band.rms for band in joint.by_frequency] for joint in residuals.joints.values()]
-        image = by_frequency.imshow(grid, cmap="Blues", vmin=0, aspect="auto")
-        by_frequency.set_yticks(range(len(grid)), [short_name(name) for name in residuals.joints])
-        by_frequency.set_xticks(range(len(grid[0])), _band_labels(residuals.by_frequency))
-        by_frequency.set_xlabel("frequency of the error, Hz")
-        by_frequency.grid(visible=False)
-        figure.colorbar(image, ax=by_frequency, label=f"RMS error, {unit}")
-        places, errors = range(len(residuals.by_speed)), [band.rms for band in residuals.by_speed]
-        by_speed.bar(places, errors, color=_COLOURS["after"])
-        by_speed.axhline(residuals.noise, color=REAL, ls=":", label="noise")
-        by_speed.set_xticks(places, [f"{band.high:.2g}" for band in residuals.by_speed])
-        by_speed.set(xlabel=f"fifths of joint speed, up to ({unit}/s)", ylabel=f"RMS error, {unit}")
-        by_speed.grid(axis="x", visible=False)
-        add_legend(figure, by_speed)
-        return as_png(figure)
-
-
-def _band_labels(bands: tuple[Band, ...]) -> list[str]:
-    return [f"{b.low:g}–{b.high:g}" if math.isfinite(b.high) else f"{b.low:g}+" for b in bands]
 
 
 def has_close_up(run: RunGap) -> bool:

@@ -1,42 +1,95 @@
-"""The verdict and the facts behind it, in words that the terminal and the page share."""
+"""The report of a gap. A fit's report shows the same sections, before and after."""
 
 import math
+from functools import partial
 
-from gapmeter.core.names import count
-from gapmeter.metrics.results import JOINTS, SLIDERS, Figures, Gap
-from gapmeter.metrics.scoring import NEGLIGIBLE_SHARE, NEGLIGIBLE_SIZE
-from gapmeter.recordings.recording import split_channel
-from gapmeter.sysid.results import Fit
-from gapmeter.tasks.intervals import Rate
+from gapmeter.core.names import count, listing
+from gapmeter.features.gap import plots
+from gapmeter.features.gap.animation import animation_svg, slowdown
+from gapmeter.features.gap.source_report import source_section, source_verdict
+from gapmeter.metrics.results import Figures, Gap
+from gapmeter.report.blocks import Block, Bullets, Plot, Report, Section, Table, Text
+from gapmeter.report.wording import (
+    NORM_NAMES,
+    count_runs,
+    engine_name,
+    engine_package,
+    fault_facts,
+    figure_text,
+    kind_of_runs,
+    number,
+    part_name,
+    rate,
+    run_label,
+    seconds,
+)
 
-NORM_NAMES = {"l2": "L2", "linf": "L∞", "l1": "L1", "rms": "RMS"}
-_ENGINE_NAMES = {"mujoco": "MuJoCo", "pybullet": "PyBullet", "dart": "DART"}
-
-
-def engine_name(name: str) -> str:
-    return _ENGINE_NAMES.get(name, name)
-
-
-def number(value: float | None, unit: str = "") -> str:
-    """Three significant digits, or a dash for a figure that does not exist."""
-    if value is None:
-        return "–"
-    if math.isinf(value):
-        return "none"
-    text = f"{value:.0f}" if 100 <= abs(value) < 1e6 else f"{value:#.3g}" if value else "0"
-    return f"{text} {unit}".rstrip()
-
-
-def seconds(value: float) -> str:
-    return f"{round(value, 3) or value:.6g} s"
-
-
-def rate(share: Rate) -> str:
-    return f"{share.count} of {share.runs}, {share.rate:.0%} ({share.low:.0%} to {share.high:.0%})"
+_MAX_RUNS, _MAX_TRACED_RUNS = 12, 3
+_DELTA_TEXT = (
+    "The recorded commands drive the simulator open loop from a measured state. Δ(T) is the "
+    "largest distance between the measured and simulated positions up to time T."
+)
 
 
-def gap_verdict(gap: Gap) -> str:
-    engine, runs = engine_name(gap.simulator), _runs(gap, "run")
+def report(gap: Gap) -> Report:
+    rates, outcomes = _task_tables(gap)
+    return Report(
+        "Gap report",
+        _verdict(gap),
+        [*source_verdict(gap), *gap_facts(gap), *fault_facts(gap.findings), *bound_facts(gap)],
+        [rates, *gap_sections({"simulated": gap}), Section("Task", [outcomes])],
+        gap.notes,
+        synthetic=gap.synthetic,
+        settings=gap_settings(gap),
+        packages=[engine_package(gap.simulator)],
+    )
+
+
+def gap_settings(gap: Gap) -> dict[str, object]:
+    return {
+        "model": gap.model,
+        "simulator": f"{gap.simulator}, {1e3 * gap.timestep:.3g} ms a step",
+        "norm and horizon": f"{gap.norm}, {seconds(gap.horizon)}",
+        "options": ", ".join(f"{name}={value!r}" for name, value in gap.options.items()),
+        "scored on": ", ".join(run.name for run in gap.runs),
+    }
+
+
+def gap_sections(series: plots.Series, of_runs: str = "") -> list[Section]:
+    """The details of one gap, or of the gaps before and after a fit. `of_runs` ends headings."""
+    *earlier, gap = series.values()
+    views = {
+        part_name(name): {label: item.all_parts[name] for label, item in series.items()}
+        for name in gap.all_parts
+    }
+    curves = [
+        Plot(f"Δ(T) of {name} against the horizon T", partial(plots.delta_plot, view))
+        for name, view in views.items()
+    ]
+    run_tables = [
+        _run_table(part, f": {part_name(name)}" if gap.parts else "")
+        for name, part in gap.all_parts.items()
+    ]
+    traces = [
+        plot
+        for place, (name, view) in enumerate(views.items())
+        for plot in _traces(view, f": {name}" if gap.parts else "")[: 1 if place else None]
+    ]
+    by_joint = [
+        Plot("RMSE by joint", partial(plots.joint_plot, series)) if gap.joints else None,
+        None if earlier else _joint_table(gap),
+    ]
+    return [
+        Section(f"Δ(T){of_runs}", [*curves, *run_tables], _DELTA_TEXT),
+        source_section(gap),
+        Section("A bound for the next run", _bound_blocks(gap, bool(earlier)), only="page"),
+        Section(f"Real against simulated{of_runs}", [_animation(series), *traces]),
+        Section(f"Error by {'part' if gap.parts else 'joint'}{of_runs}", by_joint),
+    ]
+
+
+def _verdict(gap: Gap) -> str:
+    engine, runs = engine_name(gap.simulator), counted_runs(gap)
     if gap.diverged_at is not None:
         failed = next(run.name for run in gap.runs if run.diverged_at == gap.diverged_at)
         return f"{engine} diverged at {seconds(gap.diverged_at)} in {failed}, so Δ does not exist."
@@ -46,7 +99,7 @@ def gap_verdict(gap: Gap) -> str:
     return (
         f"Over {within}, {engine} strays from {runs} by up to Δ = {delta} ({_norm(first)}), "
         f"with an RMSE of {rmse}."
-    ) + "".join(f" On {part_name(name)}, {_delta_and_rmse(part)}." for name, part in others)
+    ) + "".join(f" On {part_name(name)}, {delta_and_rmse(part)}." for name, part in others)
 
 
 def gap_facts(gap: Gap) -> list[str]:
@@ -57,8 +110,6 @@ def gap_facts(gap: Gap) -> list[str]:
         facts += (
             own if is_alone or not own else [f"{part_name(name).capitalize()}: {' '.join(own)}"]
         )
-    if kinds := dict.fromkeys(finding.kind for finding in gap.findings if finding.stops):
-        facts.append(f"These figures may mean nothing, as the log has faults: {', '.join(kinds)}.")
     facts.append(f"The time step is {1e3 * gap.timestep:.3g} ms.")
     return facts
 
@@ -113,62 +164,15 @@ def bound_facts(gap: Gap, is_holdout: bool = False) -> list[str]:
     ]
 
 
-def fit_verdict(fit: Fit) -> str:
-    split = fit.holdout or fit.train
-    before, after = split.before, split.after
-    engine = engine_name(after.simulator)
-    if not fit.improved:
-        return f"The fit found nothing better than its start in {engine}: {_all_figures(after)}."
-    runs = _runs(after, "run")
-    seen = f"{runs} that it never saw" if fit.holdout else f"the {runs} that it was fitted on"
-    if fit.set_aside:
-        seen = f"{'synthetic ' * after.synthetic}data that was set aside"
-    if after.diverged_at is not None:
-        return f"The fitted model diverges in {engine} on {seen}."
-    if before.diverged_at is not None:
-        return f"On {seen}, the fit stops {engine} diverging and leaves {_all_figures(after)}."
-    pairs = {name: (before.all_parts[name], part) for name, part in after.all_parts.items()}
-    # What the fit mended comes first.
-    order = sorted(pairs, key=lambda name: _move(*pairs[name]) != "cuts")
-    texts: list[str] = []
-    for name in order:
-        old, new = pairs[name]
-        opening = "It" if texts else f"On {seen}, the fit"
-        norm = f", {NORM_NAMES[new.norm]}" * bool(new.joints)
-        texts.append(
-            f"{opening} {_move(old, new)} {engine}'s RMSE{_on(name, after)} from "
-            f"{number(old.rmse)} to {number(new.rmse, new.unit)}, and Δ({new.horizon:.4g} s{norm}) "
-            f"goes from {number(old.delta)} to {number(new.delta, new.unit)}."
-        )
-    return " ".join(texts)
+def counted_runs(gap: Gap) -> str:
+    total, synthetic = len(gap.runs), sum(run.synthetic for run in gap.runs)
+    some = f" ({synthetic} synthetic)" if 0 < synthetic < total else ""
+    return count_runs(total, synthetic == total) + some
 
 
-def _move(before: Figures, after: Figures) -> str:
-    old, new = before.rmse or 0.0, after.rmse or 0.0
-    if new < (1 - NEGLIGIBLE_SHARE) * old:
-        return "cuts"
-    return "raises" if new - old > max(NEGLIGIBLE_SHARE * old, NEGLIGIBLE_SIZE) else "barely moves"
-
-
-def _on(part: str, gap: Gap) -> str:
-    return f" on {part_name(part)}" * bool(gap.parts)
-
-
-def _all_figures(gap: Gap) -> str:
-    return "; ".join(_delta_and_rmse(part) + _on(name, gap) for name, part in gap.all_parts.items())
-
-
-def _runs(gap: Gap, noun: str) -> str:
-    synthetic = sum(run.synthetic for run in gap.runs)
-    if synthetic == len(gap.runs):
-        return count(synthetic, f"synthetic {noun}")
-    return count(len(gap.runs), noun) + (f" ({synthetic} synthetic)" if synthetic else "")
-
-
-def part_name(part: str) -> str:
-    """`base.rotation` as "the base's rotation"."""
-    named = {JOINTS: "the joints", SLIDERS: "the sliding joints"}
-    return named.get(part) or "the {}'s {}".format(*split_channel(part))
+def delta_and_rmse(figures: Figures) -> str:
+    unit = figures.unit
+    return f"Δ = {number(figures.delta, unit)}, RMSE {number(figures.rmse, unit)}"
 
 
 def _norm(gap: Gap) -> str:
@@ -177,6 +181,99 @@ def _norm(gap: Gap) -> str:
     return f"{NORM_NAMES[gap.norm]} over {count(len(gap.channels), 'joint position')}"
 
 
-def _delta_and_rmse(figures: Figures) -> str:
-    unit = figures.unit
-    return f"Δ = {number(figures.delta, unit)}, RMSE {number(figures.rmse, unit)}"
+def _bound_blocks(gap: Gap, is_holdout: bool) -> list[Block]:
+    if gap.bound is None or gap.bound.delta is None:
+        return []
+    text = (
+        f"{bound_facts(gap, is_holdout)[0]} That is number {gap.bound.rank} of their Δ, "
+        "counted from the smallest (split conformal prediction). It assumes that:"
+    )
+    return [Text(text), Bullets(gap.bound.assumptions)]
+
+
+def _run_table(gap: Gap, of: str) -> Table:
+    runs, title = [run for run in gap.runs if run.is_scored], "By run"
+    if len(runs) > _MAX_RUNS:
+        runs.sort(key=lambda run: -math.inf if run.delta is None else -run.delta)
+        runs, title = runs[:_MAX_RUNS], f"The worst {_MAX_RUNS} of {len(runs)} runs"
+    rows = [
+        (
+            run_label(run.name, run.synthetic),
+            figure_text(run, "delta"),
+            number(run.p99),
+            number(run.rmse),
+            seconds(run.worst.time if run.worst else run.diverged_at or 0),
+        )
+        for run in runs
+    ]
+    return Table(
+        f"{title}{of}, {gap.unit}", ("run", "Δ", "99%", "RMSE", "worst at"), rows, range(1, 5)
+    )
+
+
+def _joint_table(gap: Gap) -> Table:
+    rows = [
+        (name, number(joint.rmse), number(joint.max), joint.unit)
+        for name, joint in gap.joints.items()
+    ]
+    bodies = {name: part for name, part in gap.parts.items() if not part.joints}
+    rows += [(name, number(x.rmse), number(x.delta), x.unit) for name, x in bodies.items()]
+    kind = "part" if bodies else "joint"
+    return Table(f"By {kind}", (kind, "RMSE", "largest", "unit"), rows, range(1, 3))
+
+
+def _task_tables(gap: Gap) -> tuple[Table, Table] | tuple[None, None]:
+    """The success rates, and each run's outcome."""
+    if (success := gap.success) is None:
+        return None, None
+    logged = kind_of_runs(gap)
+    rates = [
+        (f"{logged} runs succeed", rate(success.real)),
+        ("replays succeed", rate(success.simulated)),
+        ("the two agree", rate(success.agreement)),
+    ]
+    outcomes = [
+        (run.name, _outcome(run.real_failure), _outcome(run.simulated_failure))
+        for run in success.runs
+    ]
+    return (
+        Table(f"Task: {success.task}", ("", "runs (95% Wilson interval)"), rates),
+        Table("Outcome by run", ("run", logged, "replay"), outcomes),
+    )
+
+
+def _outcome(failure: str | None) -> str:
+    return "success" if failure is None else f"failure: {failure}"
+
+
+def _animation(series: plots.Series) -> Plot | None:
+    label, gap = list(series.items())[-1]
+    if (clip := gap.clip) is None:
+        return None
+    caption = f"The skeletons of run {clip.run} around the worst error"
+    caption += f", {slowdown(clip)} times slower." if slowdown(clip) > 1 else "."
+    if clip.borrowed:
+        caption += f" Not in the log, and so drawn as simulated: {listing(clip.borrowed)}."
+    draw = partial(animation_svg, clip, "synthetic log" if gap.synthetic else "real", label)
+    return Plot(caption, draw, media_type="image/svg+xml")
+
+
+def _traces(series: plots.Series, of: str) -> list[Plot]:
+    """The worst run close up, then the worst few whole."""
+    gap = list(series.values())[-1]
+    units = {name: joint.unit for name, joint in gap.joints.items()}
+    units = units or dict.fromkeys(
+        gap.runs[0].traces.joints, "m" if gap.unit == "m" else "unit vector"
+    )
+    deltas = [math.inf if run.delta is None else run.delta for run in gap.runs]
+    scored = (index for index, run in enumerate(gap.runs) if run.is_scored and run.traces.joints)
+    traces: list[Plot] = []
+    for index in sorted(scored, key=lambda i: -deltas[i])[:_MAX_TRACED_RUNS]:
+        runs = {label: item.runs[index] for label, item in series.items()}
+        name = gap.runs[index].name
+        if not traces and plots.has_close_up(gap.runs[index]):
+            close_up = partial(plots.trace_plot, runs, units, close_up=True)
+            traces.append(Plot(f"{name}, around the worst error{of}", close_up))
+        whole = partial(plots.trace_plot, runs, units, close_up=False)
+        traces.append(Plot(f"{name}, all that was scored{of}", whole, folded=bool(traces)))
+    return traces

@@ -1,11 +1,11 @@
-"""Where a gap comes from, in words and tables."""
+"""The part of a gap's report that says where the gap comes from."""
 
 from collections.abc import Sequence
 
 from gapmeter.core.names import count, listing
-from gapmeter.features.gap.report import number, part_name, seconds
 from gapmeter.metrics.results import Gap, Source, Sources
-from gapmeter.report.tables import TextTable
+from gapmeter.report.blocks import Block, Bullets, Section, Table
+from gapmeter.report.wording import number, on_part, seconds
 
 SOURCE_NAMES = {
     "noise": "sensor noise",
@@ -15,6 +15,18 @@ SOURCE_NAMES = {
     "model": "the model",
 }
 _MAX_PAIRS = 12
+_SOURCE_TEXT = (
+    "Each source is the gap that it would give alone, and is drawn on the Δ(T) plot. Noise is "
+    "estimated from the log. The start is varied within what the log leaves open, and the step is "
+    "shortened. The model's part is what the best of those replays still misses beyond the rest."
+)
+
+
+def source_section(gap: Gap) -> Section:
+    blocks: list[Block] = []
+    if sources := gap.sources:
+        blocks = [Bullets(_facts(sources)), _source_table(gap, sources), _repeat_table(sources)]
+    return Section("Where the gap comes from", blocks, _SOURCE_TEXT)
 
 
 def named_sources(sources: Sources) -> dict[str, Source]:
@@ -24,7 +36,7 @@ def named_sources(sources: Sources) -> dict[str, Source]:
 def source_verdict(gap: Gap) -> list[str]:
     """A sentence for each part, if the sources were measured."""
     return [
-        _main_source(part.sources, f" on {part_name(name)}" * bool(gap.parts))
+        _main_source(part.sources, on_part(name, gap))
         for name, part in gap.all_parts.items()
         if part.sources
     ]
@@ -45,9 +57,7 @@ def _main_source(sources: Sources, on: str) -> str:
     return f"{opening} {name}, {size}."
 
 
-def source_facts(gap: Gap) -> list[str]:
-    if (sources := gap.sources) is None:
-        return []
+def _facts(sources: Sources) -> list[str]:
     facts, unit = [], sources.unit
     if sources.repeats:
         pairs = sources.pairs
@@ -64,10 +74,10 @@ def source_facts(gap: Gap) -> list[str]:
         places = listing(f"{item.run} at {seconds(item.time)}" for item in sources.odd_starts)
         facts.append(f"The start state disagrees with the rows that follow it in {places}.")
     if sources.short_step_rmse is not None and sources.total.rmse is not None:
-        mended = " and with those starts mended" * bool(sources.odd_starts)
+        corrected = " and with those starts corrected" * bool(sources.odd_starts)
         old, new = number(sources.total.rmse), number(sources.short_step_rmse)
         change = f"stays at {old}" if old == new else f"goes from {old} to {new}"
-        facts.append(f"At {_step(sources)}{mended}, the RMSE {change} {unit}.")
+        facts.append(f"At {_step(sources)}{corrected}, the RMSE {change} {unit}.")
     if sources.share < 1:
         facts.append(
             f"To bound the cost, the sources cover {100 * sources.share:.2g}% of the replayed "
@@ -76,32 +86,30 @@ def source_facts(gap: Gap) -> list[str]:
     return facts
 
 
-def source_tables(gap: Gap) -> list[TextTable]:
-    if gap.sources is None:
-        return []
-    columns = ({"joints": gap.sources} if gap.channels else {}) | gap.sources.parts
+def _source_table(gap: Gap, sources: Sources) -> Table:
+    columns = ({"joints": sources} if gap.channels else {}) | sources.parts
     header = [
         f"{name} {figure}, {item.unit}" if len(columns) > 1 else f"{figure}, {item.unit}"
         for name, item in columns.items()
         for figure in ("RMSE", "Δ")
     ]
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (label, *(cell for item in columns.values() for cell in _cells(getattr(item, name))))
         for name, label in (SOURCE_NAMES | {"total": "the whole gap"}).items()
     ]
     title = "Sources (need not add up)"
-    return [TextTable(title, ("source", *header), rows, range(1, len(header) + 1))]
+    return Table(title, ("source", *header), rows, range(1, len(header) + 1))
 
 
-def repeat_tables(gap: Gap) -> list[TextTable]:
-    if gap.sources is None or not gap.sources.pairs:
-        return []
-    rows: list[tuple[str, ...]] = [
+def _repeat_table(sources: Sources) -> Table:
+    rows = [
         (pair.repeat, pair.original, number(pair.raw), number(pair.targets), number(pair.net))
-        for pair in gap.sources.pairs[:_MAX_PAIRS]
+        for pair in sources.pairs[:_MAX_PAIRS]
     ]
     header = ("run", "repeats", "measured", "targets", "left after the replays")
-    return [TextTable(f"RMS differences of repeats, {gap.sources.unit}", header, rows, range(2, 5))]
+    return Table(
+        f"RMS differences of repeats, {sources.unit}", header, rows, range(2, 5), only="page"
+    )
 
 
 def _cells(source: Source | None) -> tuple[str, str]:

@@ -1,13 +1,16 @@
-"""`gapmeter import`, `gapmeter init` and `gapmeter inspect`."""
+"""`gapmeter import`."""
 
 from __future__ import annotations
 
 from pathlib import Path
 from typing import Annotated
 
-from gapmeter.cli import options, terminal
+from gapmeter.cli import options
 from gapmeter.cli.options import option
+from gapmeter.cli.progress import working
+from gapmeter.cli.terminal import print_json
 from gapmeter.core.names import count
+from gapmeter.report.terminal import print_notes, say
 
 
 def import_runs(
@@ -26,14 +29,14 @@ def import_runs(
     """
     from gapmeter.features.import_runs.run import import_with_details
 
-    with terminal.working("read") as progress:
+    with working("read") as progress:
         saved = import_with_details(runs, out, robot, to.lower(), progress, overwrite)
     if as_json:
-        terminal.show_json({"runs": saved})
+        print_json({"runs": saved})
         return
     said: set[str] = set()
     for run in saved:
-        terminal.say(f"Wrote {run.file}: {count(len(run.channels), 'channel')}")
+        say(f"Wrote {run.file}: {count(len(run.channels), 'channel')}")
         notes = [note for note in (*run.notes, *map(str, run.findings)) if note not in said]
-        terminal.show_notes(notes)
+        print_notes(notes)
         said.update(notes)

@@ -9,11 +9,13 @@ from typing import Annotated, Any
 import typer
 
 import gapmeter
-from gapmeter.cli import groups, options, terminal
+from gapmeter.cli import groups, options
 from gapmeter.cli.keywords import one, only, passing
 from gapmeter.cli.options import option
+from gapmeter.cli.progress import working
+from gapmeter.cli.terminal import present
 from gapmeter.core.errors import InputError
-from gapmeter.features.inspect.command import show_findings
+from gapmeter.report.terminal import say
 
 _MODEL_SUFFIXES = (".urdf", ".xml", ".mjcf", ".xacro", ".toml")
 
@@ -43,14 +45,9 @@ def init(
     if len(models) > 1 or not runs:
         raise InputError("init", "takes one model at most, and a log", "See gapmeter init --help")
     model = models[0] if models else None
-    with terminal.working("read"):
+    with working("read"):
         draft = gapmeter.init(model, runs, out=out, overwrite=overwrite, **keywords)
-    if as_json:
-        terminal.show_json(draft)
-        return
-    terminal.say(f"Wrote {draft.file}. Check its guesses:\n", "bold")
-    terminal.say(draft.text)
-    terminal.show_notes(draft.notes)
-    show_findings(draft.findings, len({run for item in draft.findings for run in item.runs}))
-    command = ["gapmeter", "inspect", *map(str, runs), "--robot", str(draft.file)]
-    terminal.say(f"Next: {shlex.join(command)} --report log.html")
+    present(draft, as_json)
+    if not as_json:
+        command = ["gapmeter", "inspect", *map(str, runs), "--robot", str(draft.file)]
+        say(f"Next: {shlex.join(command)} --report log.html")

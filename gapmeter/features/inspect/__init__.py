@@ -1,1 +1,3 @@
 """`gapmeter inspect`."""
+
+RESULTS = ["Inspection"]  # What report.py describes.

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import gapmeter
-from gapmeter.cli import groups, options, terminal
+from gapmeter.cli import groups, options
 from gapmeter.cli.keywords import one, only, passing
-from gapmeter.cli.presenting import present
+from gapmeter.cli.progress import working
+from gapmeter.cli.terminal import present
+from gapmeter.report.terminal import say
 
 
 @passing(
@@ -27,25 +28,8 @@ def inspect(
 
     Example: gapmeter inspect run.csv --robot robot.toml --report log.html
     """
-    with terminal.working("read") as progress:
+    with working("read") as progress:
         result = gapmeter.inspect(runs, progress=progress, **keywords)
-    present(result, _show_inspection, as_json, report, overwrite=overwrite)
+    present(result, as_json, report, overwrite)
     if not (as_json or report):
-        terminal.say("For plots, add --report log.html")
-
-
-def _show_inspection(result: gapmeter.Inspection) -> None:
-    from gapmeter.features.inspect import report as summary
-
-    terminal.show_verdict(summary.verdict(result), summary.facts(result))
-    terminal.show_tables([summary.run_table(result), summary.joint_table(result)])
-    show_findings(result.findings, len(result.runs))
-    terminal.show_notes(summary.notes(result))
-
-
-def show_findings(findings: Sequence[gapmeter.Finding], run_count: int) -> None:
-    from gapmeter.features.inspect.report import heading
-
-    for finding in findings:
-        terminal.say(heading(finding, run_count), "bold red" if finding.stops else "bold yellow")
-        terminal.say(f"  {finding.message}.\n  {finding.cure}.\n")
+        say("For plots, add --report log.html")

@@ -8,11 +8,14 @@ from typing import Annotated, Any
 import typer
 
 import gapmeter
-from gapmeter.cli import groups, options, terminal
+from gapmeter.cli import groups, options
 from gapmeter.cli.groups import SIMULATION
 from gapmeter.cli.keywords import one, passing
 from gapmeter.cli.options import option
-from gapmeter.cli.presenting import present
+from gapmeter.cli.progress import Stage, working
+from gapmeter.cli.terminal import present
+
+_STAGES = {"belief": Stage("Weighing what the runs allow")}
 
 
 @passing(
@@ -40,15 +43,7 @@ def preflight(
     """
     from gapmeter.features.preflight.result import EXIT_CODES
 
-    with terminal.working("belief") as progress:
+    with working("belief", _STAGES) as progress:
         result = gapmeter.preflight(robot, runs, flow=flow, progress=progress, **keywords)
-    present(result, _show, as_json, report, overwrite=overwrite)
+    present(result, as_json, report, overwrite)
     raise typer.Exit(EXIT_CODES[result.verdict])
-
-
-def _show(result: gapmeter.Preflight) -> None:
-    from gapmeter.features.preflight import report as preflight_summary
-
-    terminal.show_verdict(preflight_summary.verdict(result), preflight_summary.facts(result))
-    terminal.show_tables([preflight_summary.belief_table(result)])
-    terminal.show_notes(result.notes)

@@ -1,18 +1,33 @@
-"""A preflight check as sentences and tables."""
+"""The report of a preflight check."""
 
-from gapmeter.core.names import count
-from gapmeter.features.gap.report import engine_name, number, seconds
+from functools import partial
+
+from gapmeter.core.names import listing
+from gapmeter.core.spelling import option
+from gapmeter.features.preflight.plots import belief_plot
 from gapmeter.features.preflight.result import Marginal, Preflight
-from gapmeter.features.widen.report import span
-from gapmeter.report.tables import TextTable
+from gapmeter.report.blocks import Plot, Report, Section, Table
+from gapmeter.report.wording import count_runs, engine_name, number, seconds, span
+
+_CAPTION = "The chance along each range is with the other conditions as believed."
+_UNEXPLAINED = "These values come closest to the runs, but do not explain them."
 
 
-def verdict(result: Preflight) -> str:
-    return f"{result.verdict.capitalize()}: {_why(result)}"
+def report(result: Preflight) -> Report:
+    belief = [Plot(_CAPTION, partial(belief_plot, result)), _belief_table(result)]
+    return Report(
+        "Preflight check",
+        f"{result.verdict.capitalize()}: {_why(result)}",
+        _facts(result),
+        [Section("The belief", belief, _UNEXPLAINED if result.chance is None else "")],
+        result.notes,
+        synthetic=result.synthetic,
+        settings={"model": result.model, "runs": listing(result.runs), "seed": result.seed},
+    )
 
 
-def facts(result: Preflight) -> list[str]:
-    runs = count(len(result.runs), "synthetic run" if result.synthetic else "run")
+def _facts(result: Preflight) -> list[str]:
+    runs = count_runs(len(result.runs), result.synthetic)
     runs += " taken as one robot" * (len(result.runs) > 1)
     return [
         f"The task is “{result.task}”, and the chance is that of simulated trials.",
@@ -25,12 +40,12 @@ def facts(result: Preflight) -> list[str]:
     ]
 
 
-def belief_table(result: Preflight) -> TextTable:
-    rows: list[tuple[str, ...]] = [
+def _belief_table(result: Preflight) -> Table:
+    rows = [
         (name, number(own.value), span(own.low, own.high), span(*own.range), own.unit, _remark(own))
         for name, own in result.parameters.items()
     ]
-    return TextTable("", ("condition", "belief", "95%", "range", "unit", ""), rows, range(1, 4))
+    return Table("", ("condition", "belief", "95%", "range", "unit", ""), rows, range(1, 4))
 
 
 def _why(result: Preflight) -> str:
@@ -38,7 +53,8 @@ def _why(result: Preflight) -> str:
         widen = f". Or widen the range of {result.blame}" * bool(result.blame)
         return (
             "no value in the flow's ranges explains the runs. "
-            f"Look for a fault, fit the model first, or --vary what else may differ{widen}."
+            f"Look for a fault, fit the model first, or give {option('vary')} what else may "
+            f"differ{widen}."
         )
     # Rounded down, so that a chance that falls short never reads as the one needed.
     percent = min(int(100 * result.chance), 99)
@@ -57,7 +73,7 @@ def _why(result: Preflight) -> str:
         return f"{short}. Most to blame is {name}{at}."
     if not own.replayed:
         return f"{short}. It turns on {name}, which these runs cannot show."
-    interval = f"{number(own.low)} to {number(own.high, own.unit)}"
+    interval = span(own.low, own.high, own.unit)
     return f"{short}. It turns on {name}, which may be {interval}."
 
 

@@ -1,1 +1,3 @@
 """`gapmeter randomize`."""
+
+RESULTS = ["Randomization"]  # What report.py describes.

@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import gapmeter
-from gapmeter.cli import groups, options, terminal
+from gapmeter.cli import groups, options
 from gapmeter.cli.keywords import many, one, only, passing
-from gapmeter.cli.presenting import present
+from gapmeter.cli.progress import Stage, working
+from gapmeter.cli.terminal import command_line, present
 from gapmeter.core import spelling
 from gapmeter.core.errors import InputError
+from gapmeter.features.fit.command import FIT_STAGES
 
 _POLICY = "With a policy"
 _OF_A_POLICY = {
@@ -23,6 +25,11 @@ _OF_A_POLICY = {
 }
 _OF_DATA = {**groups.HOLDOUT, **groups.SPACE, **only(groups.SCORING, "horizon"), **groups.REPLAY}
 _OF_BOTH = {**groups.PARAMS, **groups.SEED, **only(groups.REPLAY, "sim", "base"), **groups.STEPPING}
+_STAGES = {
+    **FIT_STAGES,
+    "spread": Stage("Searching for the spread that explains the runs"),
+    "flow": Stage("Training the flow"),
+}
 
 
 @passing(groups.PARAMS, groups.SEED, _OF_A_POLICY, _OF_DATA)
@@ -42,30 +49,23 @@ def randomize(
     options.refuse_a_policy_among(runs)
     _check_mode(bool(runs), keywords)
     if runs:
-        with terminal.working("measure") as progress:
+        with working("measure", _STAGES) as progress:
             ranges = gapmeter.randomize(
                 robot,
                 runs,
                 out=out,
                 overwrite=overwrite,
                 progress=progress,
-                command=terminal.command_line(),
+                command=command_line(),
                 **keywords,
             )
-        present(
-            ranges,
-            _show_ranges,
-            as_json,
-            report,
-            [out and out / "ranges.toml"],
-            overwrite=overwrite,
-        )
+        present(ranges, as_json, report, overwrite, [out and out / "ranges.toml"])
         return
-    with terminal.working("trials") as progress:
+    with working("trials", _STAGES) as progress:
         widening = gapmeter.widen(
             robot, out=out, overwrite=overwrite, progress=progress, **keywords
         )
-    present(widening, _show_widening, as_json, report, [out], overwrite=overwrite)
+    present(widening, as_json, report, overwrite, [out])
 
 
 def _check_mode(has_runs: bool, keywords: dict[str, Any]) -> None:
@@ -86,19 +86,3 @@ def _check_mode(has_runs: bool, keywords: dict[str, Any]) -> None:
         raise InputError("--policy", "needs a task to succeed at", "Add --task FILE")
     if "vary" not in keywords:
         raise InputError("--policy", "needs ranges to search", "Add such as --vary latency=0:0.04")
-
-
-def _show_ranges(result: gapmeter.Randomization) -> None:
-    from gapmeter.features.randomize import report as summary
-
-    terminal.show_verdict(summary.verdict(result), summary.facts(result))
-    terminal.show_tables([summary.parameter_table(result)])
-    terminal.show_notes(result.notes)
-
-
-def _show_widening(result: gapmeter.Widening) -> None:
-    from gapmeter.features.widen import report as summary
-
-    terminal.show_verdict(summary.verdict(result), summary.facts(result))
-    terminal.show_tables([summary.rival_table(result), summary.range_table(result)])
-    terminal.show_notes(result.notes)

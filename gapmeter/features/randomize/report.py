@@ -1,12 +1,54 @@
-"""A randomization in sentences and tables."""
+"""The report of a randomization that was fitted to logs."""
 
-from gapmeter.core.names import count
-from gapmeter.features.gap.report import engine_name, number, seconds
-from gapmeter.report.tables import TextTable
+from functools import partial
+
+from gapmeter.core.names import count, listing
+from gapmeter.features.randomize.plots import coverage_plot, ranges_plot
+from gapmeter.report.blocks import Plot, Report, Section, Table
+from gapmeter.report.wording import count_runs, engine_name, engine_package, number, seconds
 from gapmeter.sysid.randomization.results import Coverage, Randomization, RandomParameter
 
+_MAX_RUN_NAMES = 40
+_RANGES_TEXT = (
+    "Each parameter is drawn by itself, from a normal distribution that is cut at low and high. "
+    "A std of 0 means that these runs show no spread, not that another robot would have none."
+)
+_BAND_TEXT = (
+    "Each window is replayed from the log under the same draws, and noise of size epsilon is "
+    "added to where they end. The 90% band holds a window unless the log's end is among the tenth "
+    "that lie farthest from the middle, over all signals together."
+)
 
-def distinct(result: Randomization) -> dict[str, RandomParameter]:
+
+def report(result: Randomization) -> Report:
+    listed, holdout = _distinct(result), result.holdout
+    varies = any(own.std for own in listed.values())
+    ranges = Plot("The ranges, by kind", partial(ranges_plot, listed)) if varies else None
+    blocks = [Section("What to randomize", [ranges, _parameter_table(result)], _RANGES_TEXT)]
+    if holdout:
+        plot = Plot("Below the dotted line, a band is too narrow", partial(coverage_plot, holdout))
+        blocks.append(Section("The band", [plot, _signal_table(holdout)], _BAND_TEXT, only="page"))
+    settings = {
+        "model": result.model,
+        "engine": result.simulator,
+        "searched in": result.searched_in,
+        "seed": result.seed,
+        "fitted on": listing(result.runs, _MAX_RUN_NAMES),
+        "held out": listing(holdout.runs, _MAX_RUN_NAMES) if holdout else "none",
+    }
+    return Report(
+        "Randomization",
+        _verdict(result),
+        _facts(result),
+        blocks,
+        result.notes,
+        synthetic=result.synthetic,
+        settings=settings,
+        packages=[engine_package(result.simulator), "nevergrad"],
+    )
+
+
+def _distinct(result: Randomization) -> dict[str, RandomParameter]:
     """Those that share a draw are listed once, under their glob."""
     listed = {}
     for name, own in result.parameters.items():
@@ -15,37 +57,37 @@ def distinct(result: Randomization) -> dict[str, RandomParameter]:
     return listed
 
 
-def verdict(result: Randomization) -> str:
-    listed = distinct(result).values()
-    varied, unseen = sum(own.std > 0 for own in listed), result.holdout
+def _verdict(result: Randomization) -> str:
+    listed = _distinct(result).values()
+    varied, holdout = sum(own.std > 0 for own in listed), result.holdout
     found = (
         f"{varied} of {count(len(listed), 'parameter')} {'vary' if varied > 1 else 'varies'} "
         f"{result.varies}"
         if varied
         else "No parameter varies by more than chance explains"
     )
-    if unseen is None:
+    if holdout is None:
         return f"{found}."
     return (
-        f"{found}, and the 90% band holds {unseen.held:.0%} of "
-        f"{count(unseen.windows, 'held-out window')} in {engine_name(result.simulator)}."
+        f"{found}, and the 90% band holds {holdout.held:.0%} of "
+        f"{count(holdout.windows, 'held-out window')} in {engine_name(result.simulator)}."
     )
 
 
-def facts(result: Randomization) -> list[str]:
-    runs = count(len(result.runs), "synthetic run" if result.synthetic else "run")
+def _facts(result: Randomization) -> list[str]:
+    runs = count_runs(len(result.runs), result.synthetic)
     lines = [f"Fitted on {runs}, in windows of {seconds(result.window)}."]
-    if unseen := result.holdout:
+    if holdout := result.holdout:
         lines.append(
-            f"The parameters make {unseen.parameter_share:.0%} of the band's variance, and alone "
-            f"hold {unseen.held_by_parameters:.0%} of the windows. The rest is epsilon: noise "
+            f"The parameters make {holdout.parameter_share:.0%} of the band's variance, and alone "
+            f"hold {holdout.held_by_parameters:.0%} of the windows. The rest is epsilon: noise "
             "that was added until the band held 90% of the train windows."
         )
     return lines
 
 
-def parameter_table(result: Randomization) -> TextTable:
-    rows: list[tuple[str, ...]] = [
+def _parameter_table(result: Randomization) -> Table:
+    rows = [
         (
             name,
             number(own.mean),
@@ -53,16 +95,16 @@ def parameter_table(result: Randomization) -> TextTable:
             *(number(end) if own.std else "" for end in (own.low, own.high)),
             own.unit,
         )
-        for name, own in distinct(result).items()
+        for name, own in _distinct(result).items()
     ]
     header = "parameter", "mean", "std", "low", "high", "unit"
-    return TextTable("What to randomize", header, rows, range(1, 5))
+    return Table("What to randomize", header, rows, range(1, 5))
 
 
-def signal_table(unseen: Coverage) -> TextTable:
-    rows: list[tuple[str, ...]] = [
+def _signal_table(holdout: Coverage) -> Table:
+    rows = [
         (name, number(own.error), number(own.parameters), number(own.epsilon), own.unit)
-        for name, own in unseen.signals.items()
+        for name, own in holdout.signals.items()
     ]
     header = "signal", "error", "parameters", "epsilon", "unit"
-    return TextTable("RMS at the ends of held-out windows", header, rows, range(1, 4))
+    return Table("RMS at the ends of held-out windows", header, rows, range(1, 4))

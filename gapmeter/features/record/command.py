@@ -1,10 +1,11 @@
-"""`gapmeter excite` and `gapmeter record`."""
+"""`gapmeter record`."""
 
 from __future__ import annotations
 
 import signal
 import sys
 import tomllib
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,7 +15,9 @@ import gapmeter
 from gapmeter.cli import groups, options, terminal
 from gapmeter.cli.keywords import one, passing
 from gapmeter.cli.options import option
+from gapmeter.cli.terminal import complain, print_json
 from gapmeter.core.errors import InputError
+from gapmeter.report.terminal import print_blocks, print_notes, say
 
 if TYPE_CHECKING:
     from gapmeter.features.excite.dry_run import DryRun
@@ -65,6 +68,7 @@ def record(
 
     Example: gapmeter record go2.xml plan.h5 --base fixed --driver mujoco --out runs
     """
+    from gapmeter.features.excite.report import dry_run_table
     from gapmeter.features.record import report
     from gapmeter.features.record.interrupts import SIGNALS
 
@@ -77,9 +81,9 @@ def record(
 
     def confirm(dry_run: DryRun) -> bool:
         # On standard error, so that it shows with --json too.
-        with terminal.on_standard_error():
-            terminal.show_tables([report.dry_run_table(dry_run)])
-            terminal.show_notes(dry_run.notes)
+        with redirect_stdout(sys.stderr):
+            print_blocks([dry_run_table(dry_run)])
+            print_notes(dry_run.notes)
         question = f"Stand clear, with the power switch in reach. Move the robot ({driver})?"
         if not (yes or terminal.ask(question, "--yes")):
             return False
@@ -95,7 +99,7 @@ def record(
     def show_trial(trial: RecordedTrial) -> None:
         trials.append(trial)
         if not as_json:
-            terminal.say(report.trial_line(trial))
+            say(report.trial_line(trial))
 
     try:
         result = gapmeter.record(
@@ -112,15 +116,15 @@ def record(
         )
     except KeyboardInterrupt:
         if trials and trials[-1].fault:
-            terminal.complain(report.fault_line(trials[-1].fault))
+            complain(report.fault_line(trials[-1].fault))
         else:
-            with terminal.on_standard_error():
-                terminal.say("Interrupted, with the robot at rest.")
+            with redirect_stdout(sys.stderr):
+                say("Interrupted, with the robot at rest.")
         sys.exit(128 + (received[0] if received else signal.SIGINT))
     if as_json:
-        terminal.show_json(result)
+        print_json(result)
     if result.fault is not None:
-        terminal.complain(report.fault_line(result.fault))
+        complain(report.fault_line(result.fault))
         sys.exit(1)
 
 

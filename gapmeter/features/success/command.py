@@ -8,11 +8,12 @@ from typing import Annotated, Any
 import typer
 
 import gapmeter
-from gapmeter.cli import options, terminal
+from gapmeter.cli import options
 from gapmeter.cli.keywords import one, passing, word
-from gapmeter.cli.presenting import present
+from gapmeter.cli.progress import Stage, working
+from gapmeter.cli.terminal import present
 
-_MAX_RUNS = 30
+_STAGES = {"judge": Stage("Judging the runs")}
 
 
 @passing(
@@ -43,23 +44,6 @@ def success(
 
     Example: gapmeter success outcomes.csv --precision 0.05 --report success.html
     """
-    with terminal.working("read") as progress:
+    with working("read", _STAGES) as progress:
         result = gapmeter.success(outcomes, progress=progress, **keywords)
-    present(result, _show, as_json, report, overwrite=overwrite)
-
-
-def _show(result: gapmeter.SuccessRates) -> None:
-    from gapmeter.features.success import report as success_sentences
-    from gapmeter.features.success import tables as success_tables
-
-    terminal.show_verdict(success_sentences.verdict(result), success_sentences.facts(result))
-    tables = [
-        success_tables.rate_table(result),
-        success_tables.difference_table(result),
-        success_tables.powered_table(result),
-        success_tables.ranking_table(result),
-        success_tables.more_trials_table(result),
-        success_tables.run_table(result, _MAX_RUNS),
-    ]
-    terminal.show_tables(table for table in tables if table.rows)
-    terminal.show_notes(result.notes)
+    present(result, as_json, report, overwrite)

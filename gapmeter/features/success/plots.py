@@ -4,13 +4,10 @@ from collections.abc import Iterable
 from itertools import cycle
 from typing import Any
 
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-
-from gapmeter.features.gap.report import engine_name
 from gapmeter.features.success.result import REAL, SourceRate, SuccessRates, source_order
 from gapmeter.report import canvas
-from gapmeter.report.canvas import as_png, new_figure, short_name
+from gapmeter.report.canvas import as_png, new_figure, new_grid, short_name
+from gapmeter.report.wording import engine_name
 
 MAX_POLICIES, MAX_SIMULATORS = 30, 6
 _MAX_LABELS = 12
@@ -34,7 +31,9 @@ def rates_plot(result: SuccessRates) -> bytes:
         axes.set_yticks(range(len(policies)), [short_name(name) for name in policies])
         axes.set(xlabel="success, %", xlim=_LIMITS, ylim=(len(policies) - 0.5, -0.5))
         axes.grid(False, axis="y")
-        _add_legend(figure, styles)
+        handles = [axes.plot([], [], **style)[0] for style in styles.values()]
+        labels = [short_name(engine_name(name)) for name in styles]
+        figure.legend(handles, labels, loc="outside upper right", ncols=4)
         return as_png(figure)
 
 
@@ -44,11 +43,9 @@ def agreement_plot(result: SuccessRates) -> bytes:
     names = [name for name, item in result.ranking.items() if item.policies > 1][:MAX_SIMULATORS]
     real = {rate.policy: rate for rate in result.rates if rate.source == REAL}
     compared = [rate for rate in result.rates if rate.policy in real]
-    columns = min(len(names), 3)
-    rows = -(-len(names) // columns)
-    with new_figure(rows * (3.4 if columns == 3 else 4.4)) as figure:
-        for place, name in enumerate(names, 1):
-            axes = figure.add_subplot(rows, columns, place, aspect="equal")
+    with new_grid(len(names), 3.2 if len(names) > 2 else 4.0) as (figure, grid):
+        for axes, name in zip(grid, names, strict=True):
+            axes.set_aspect("equal")
             axes.plot((0, 100), (0, 100), color="#9aa3b0", lw=1, ls="--")
             style = styles.get(name, {"color": canvas.BLUE, "marker": "o"})
             labels: dict[tuple[float, float], list[str]] = {}
@@ -94,9 +91,3 @@ def _crowded_by(
 
 def _reach(rate: SourceRate) -> list[list[float]]:
     return [[100 * max(rate.rate - rate.low, 0)], [100 * max(rate.high - rate.rate, 0)]]
-
-
-def _add_legend(figure: Figure, styles: dict[str, dict[str, Any]]) -> None:
-    handles = [Line2D([], [], **style) for style in styles.values()]
-    labels = [short_name(engine_name(name)) for name in styles]
-    figure.legend(handles, labels, loc="outside upper right", ncols=4)

@@ -1,27 +1,87 @@
-"""The verdict on success rates, in words that the terminal and the page share."""
+"""The report of real and simulated success rates."""
+
+from functools import partial
 
 from gapmeter.core.names import count, listing
-from gapmeter.features.gap.report import engine_name
-from gapmeter.features.success.result import REAL, Difference, SourceRate, SuccessRates
+from gapmeter.core.spelling import in_a_shell, option
+from gapmeter.features.success import plots
+from gapmeter.features.success.result import REAL, Difference, PoweredRate, SourceRate, SuccessRates
+from gapmeter.report.blocks import Medium, Plot, Report, Section, Table
+from gapmeter.report.wording import engine_name
 
-INTERVAL_NAMES = {"wilson": "Wilson", "clopper-pearson": "Clopper-Pearson"}
+_INTERVAL_NAMES = {"wilson": "Wilson", "clopper-pearson": "Clopper-Pearson"}
+_METHODS = {
+    "newcombe": "all runs, unpaired (Newcombe)",
+    "tango": "{} paired conditions (Tango)",
+    "betting": "{} paired conditions with repeats (betting)",
+}
+_MAX_RUNS: dict[Medium, int] = {"terminal": 30, "page": 500}
+_DIFFERENCE_TEXT = (
+    "Above zero, the simulator is too optimistic. An interval that holds zero does not show that "
+    "the simulator is right: any difference within it fits these trials."
+)
+_POWERED_TEXT = (
+    "The simulated rate over all conditions, corrected by the simulator's error on those that the "
+    "robot ran too (SureSim). It holds if the robot's conditions were picked at random and the "
+    "simulator was not fitted on them. Choose between it and the real trials alone before "
+    "looking: always taking the narrower misses more often than stated."
+)
+_RANKING_TEXT = (
+    "MMRV is the real success lost, at worst, by trusting the simulator's order of two policies, "
+    "averaged over policies; 0 is best. These figures take the measured rates as exact."
+)
+_AGREEMENT_TEXT = "Each point is a policy. Above the dashed line, the simulator is too optimistic."
 
 
-def percent(share: float) -> str:
+def report(result: SuccessRates) -> Report:
+    interval = f"{_level(result)} {_INTERVAL_NAMES[result.interval]}"
+    caption = f"Rates with {interval} intervals{_left_out(result)}"
+    ranking = _ranking_table(result)
+    agreement = Plot(_AGREEMENT_TEXT, partial(plots.agreement_plot, result))
+    blocks = [
+        _section(
+            _rate_table(result, interval), plot=Plot(caption, partial(plots.rates_plot, result))
+        ),
+        _section(_difference_table(result), _DIFFERENCE_TEXT),
+        _section(_powered_table(result), _POWERED_TEXT),
+        _section(ranking, _RANKING_TEXT, agreement if ranking.rows else None),
+        _section(_more_trials_table(result)),
+        *(_section(_run_table(result, medium)) for medium in _MAX_RUNS),
+    ]
+    settings = {"intervals": interval, "outcomes": f"{sum(own.runs for own in result.rates):,}"}
+    # It is not marked as synthetic, since each rate names its own source.
+    return Report(
+        "Success rates", _verdict(result), _facts(result), blocks, result.notes, settings=settings
+    )
+
+
+def _section(table: Table, explanation: str = "", plot: Plot | None = None) -> Section:
+    return Section(table.title, [plot, table], explanation)
+
+
+def _left_out(result: SuccessRates) -> str:
+    policies = {rate.policy for rate in result.rates}
+    simulators = {rate.source for rate in result.rates} - {REAL}
+    if len(policies) <= plots.MAX_POLICIES and len(simulators) <= plots.MAX_SIMULATORS:
+        return ""
+    return f", for the first {plots.MAX_POLICIES} policies and {plots.MAX_SIMULATORS} simulators"
+
+
+def _percent(share: float) -> str:
     """Whole, unless that would pass for none or all."""
     is_near_an_end = 0 < min(share, 1 - share) < 0.01
     return f"{min(max(share, 0.001), 0.999):.1%}" if is_near_an_end else f"{share:.0%}"
 
 
-def points(difference: float) -> str:
+def _points(difference: float) -> str:
     return f"{100 * difference:+.{0 if abs(difference) >= 0.01 else 1}f}" if difference else "0"
 
 
-def level(result: SuccessRates) -> str:
+def _level(result: SuccessRates) -> str:
     return f"{100 * result.confidence:g}%"
 
 
-def verdict(result: SuccessRates) -> str:
+def _verdict(result: SuccessRates) -> str:
     if not result.differences:
         return _rates_verdict(result)
     if len(result.differences) == 1:
@@ -42,20 +102,20 @@ def verdict(result: SuccessRates) -> str:
     )
 
 
-def facts(result: SuccessRates) -> list[str]:
+def _facts(result: SuccessRates) -> list[str]:
     lines = []
     if len(result.differences) > 1:
         clear = [
-            f"{item.policy} in {engine_name(item.simulator)} ({points(item.difference)} points)"
+            f"{item.policy} in {engine_name(item.simulator)} ({_points(item.difference)} points)"
             for item in result.differences
             if _is_clear(item)
         ]
         total = len(result.differences)
         lines.append(
-            f"{len(clear)} of {total} differences, each judged alone at {level(result)}, "
+            f"{len(clear)} of {total} differences, each judged alone at {_level(result)}, "
             f"{'is' if len(clear) == 1 else 'are'} beyond chance: {listing(clear)}."
             if clear
-            else f"None of the {total} differences is beyond chance at {level(result)}, which "
+            else f"None of the {total} differences is beyond chance at {_level(result)}, which "
             "does not show that they are small."
         )
     elif not result.differences:
@@ -80,15 +140,15 @@ def _rates_verdict(result: SuccessRates) -> str:
     rates = [rate for rate in result.rates if rate.source == REAL] or result.rates
     best, worst = (pick(rates, key=lambda rate: rate.rate) for pick in (max, min))
     if len(rates) > 1 and best is worst:
-        return f"All {len(rates)} success rates are {percent(best.rate)}."
+        return f"All {len(rates)} success rates are {_percent(best.rate)}."
     if len(rates) == 1:
         return (
-            f"“{best.policy}” succeeds in {_share(best)}: {percent(best.rate)} "
-            f"({level(result)} interval {percent(best.low)} to {percent(best.high)})."
+            f"“{best.policy}” succeeds in {_share(best)}: {_percent(best.rate)} "
+            f"({_level(result)} interval {_percent(best.low)} to {_percent(best.high)})."
         )
     return (
-        f"Success ranges from {percent(worst.rate)} ({worst.policy}, {_share(worst)}) to "
-        f"{percent(best.rate)} ({best.policy}, {_share(best)})."
+        f"Success ranges from {_percent(worst.rate)} ({worst.policy}, {_share(worst)}) to "
+        f"{_percent(best.rate)} ({best.policy}, {_share(best)})."
     )
 
 
@@ -96,12 +156,12 @@ def _difference_verdict(result: SuccessRates, item: Difference) -> str:
     rates = {rate.source: rate for rate in result.rates if rate.policy == item.policy}
     finding = "these trials cannot tell the two apart"
     if _is_clear(item):
-        finding = f"the simulator is too {'hopeful' if item.low > 0 else 'gloomy'}"
+        finding = f"the simulator is too {'optimistic' if item.low > 0 else 'pessimistic'}"
     basis = f" on {count(item.pairs, 'pair')}" if item.pairs else ""
     return (
         f"“{item.policy}” succeeds in {_share(rates[REAL])} and {_share(rates[item.simulator])}; "
-        f"{finding} ({points(item.difference)} points{basis}, {level(result)} interval "
-        f"{points(item.low)} to {points(item.high)})."
+        f"{finding} ({_points(item.difference)} points{basis}, {_level(result)} interval "
+        f"{_points(item.low)} to {_points(item.high)})."
     )
 
 
@@ -112,7 +172,7 @@ def _powered_fact(result: SuccessRates) -> str:
         (item,) = result.prediction_powered
         return (
             f"With {count(item.further, 'further simulated condition')}, the real rate is put at "
-            f"{percent(item.rate)} ({percent(item.low)} to {percent(item.high)}), an interval "
+            f"{_percent(item.rate)} ({_percent(item.low)} to {_percent(item.high)}), an interval "
             f"{'narrower' if gains else 'no narrower'} than that of the real trials alone."
         )
     return (
@@ -132,3 +192,93 @@ def _precision_fact(result: SuccessRates) -> str:
         f"A precision of {goal} takes about {count(more, 'more real trial')}{scope}, "
         f"and at most {at_most}."
     )
+
+
+def _rate_table(result: SuccessRates, interval: str) -> Table:
+    rows = [
+        (x.policy, engine_name(x.source), f"{x.count} of {x.runs}", _percent(x.rate), _span(x))
+        for x in result.rates
+    ]
+    header = ("policy", "source", "successes", "rate", f"{interval} interval")
+    return Table("Success rates", header, rows, range(2, 5))
+
+
+def _difference_table(result: SuccessRates) -> Table:
+    rows = [
+        (
+            item.policy,
+            engine_name(item.simulator),
+            _points(item.difference),
+            f"{_points(item.low)} to {_points(item.high)}",
+            _METHODS[item.method].format(item.pairs),
+        )
+        for item in result.differences
+    ]
+    header = ("policy", "simulator", "points", f"{_level(result)} interval", "from")
+    return Table("Simulated minus real", header, rows, range(2, 4))
+
+
+def _powered_table(result: SuccessRates) -> Table:
+    alone = {rate.policy: rate for rate in result.rates if rate.source == REAL}
+    rows = [
+        (
+            item.policy,
+            engine_name(item.simulator),
+            f"{item.pairs} + {item.further}",
+            _percent(item.rate),
+            _span(item),
+            _span(alone[item.policy]),
+            "narrower" if item.narrower else "no narrower",
+        )
+        for item in result.prediction_powered
+    ]
+    interval = f"{_level(result)} interval"
+    header = ("policy", "simulator", "pairs + further", "rate", interval, "real trials alone", "")
+    return Table("Prediction-powered real rate", header, rows, range(2, 6))
+
+
+def _ranking_table(result: SuccessRates) -> Table:
+    rows = [
+        (
+            engine_name(name),
+            str(item.policies),
+            f"{item.mean_absolute_error:.3f}",
+            f"{item.mmrv:.3f}",
+            "undefined" if item.pearson is None else f"{item.pearson:.3f}",
+        )
+        for name, item in result.ranking.items()
+        if item.mmrv is not None
+    ]
+    header = ("simulator", "policies", "mean absolute error", "MMRV", "Pearson r")
+    return Table("Across policies", header, rows, range(1, 5))
+
+
+def _more_trials_table(result: SuccessRates) -> Table:
+    """One policy's figures are in a sentence already."""
+    items = result.more_trials if len(result.more_trials) > 1 else ()
+    rows = [(x.policy, str(x.more), str(x.at_most)) for x in items]
+    title = f"More real trials for ±{100 * result.precision:g} points"
+    return Table(title, ("policy", "if the rate stays", "at most"), rows, range(1, 3))
+
+
+def _run_table(result: SuccessRates, medium: Medium) -> Table:
+    runs, title = result.runs, f"Runs judged by {result.task}" if result.task else "Stored outcomes"
+    if len(runs) > (limit := _MAX_RUNS[medium]):
+        runs = tuple(sorted(runs, key=lambda run: (run.source != REAL, run.success))[:limit])
+        whole = option("json") if in_a_shell() else "`runs`"
+        title += f": {limit} of {len(result.runs)}, real runs and failures first ({whole} has all)"
+    rows = [
+        (
+            run.name,
+            run.policy,
+            engine_name(run.source),
+            "success" if run.success else "failure",
+            run.failure or "",
+        )
+        for run in runs
+    ]
+    return Table(title, ("run", "policy", "source", "outcome", "reason"), rows, only=medium)
+
+
+def _span(rate: SourceRate | PoweredRate) -> str:
+    return f"{_percent(rate.low)} to {_percent(rate.high)}"

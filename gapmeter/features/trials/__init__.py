@@ -1,1 +1,3 @@
 """`gapmeter trials`."""
+
+RESULTS = ["Trials"]  # What report.py describes.

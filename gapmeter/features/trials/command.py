@@ -8,10 +8,11 @@ from typing import Annotated, Any
 import typer
 
 import gapmeter
-from gapmeter.cli import groups, options, terminal, thresholds
+from gapmeter.cli import groups, options, thresholds
 from gapmeter.cli.keywords import many, one, passing, switch
 from gapmeter.cli.options import option
-from gapmeter.cli.presenting import present
+from gapmeter.cli.progress import working
+from gapmeter.cli.terminal import present
 from gapmeter.core.errors import InputError
 
 
@@ -46,21 +47,12 @@ def trials(
     """
     from gapmeter.features.trials.report import describe
 
-    thresholds.check_min_success(min_success)
     if "keep" in keywords and out is None:
         raise InputError("--keep", "has no folder to write to", "Add --out DIR")
-    with terminal.working("trials") as progress:
+    with working("trials") as progress:
         result = gapmeter.trials(
             robot, policies, task=task, out=out, overwrite=overwrite, progress=progress, **keywords
         )
-    present(result, _show, as_json, report, [out], overwrite=overwrite)
+    present(result, as_json, report, overwrite, [out])
     rates = [(describe(case, result), case.rate) for case in result.cases]
     thresholds.exit_if_missed(thresholds.success_misses(rates, min_success))
-
-
-def _show(result: gapmeter.Trials) -> None:
-    from gapmeter.features.trials import report as summary
-
-    terminal.show_verdict(summary.verdict(result), summary.facts(result))
-    terminal.show_tables([summary.case_table(result), *summary.failure_tables(result)])
-    terminal.show_notes(result.notes)

@@ -1,25 +1,56 @@
-"""Trials as sentences and tables."""
+"""The report of closed-loop trials."""
 
-import re
 from collections import defaultdict
+from functools import partial
 from statistics import median
 
+import numpy as np
+
 from gapmeter.core.names import count, listing
-from gapmeter.features.gap.report import engine_name, number, seconds
+from gapmeter.core.notes import Note
+from gapmeter.features.trials import plots
 from gapmeter.features.trials.result import TrialCase, Trials
-from gapmeter.report.tables import TextTable
+from gapmeter.report.blocks import Plot, Report, Section, Table
+from gapmeter.report.wording import engine_name, number, seconds
 
-_MAX_MEASURES, _MAX_REASONS = 6, 8
-_FIGURES = re.compile(r" at [-\d.e+]+ s$|, [-\d.e+]+,")
+_MAX_MEASURES, _MAX_REASONS, _MAX_DRAWN = 6, 8, 9
+_DRAWS_TEXT = "Each mark is one trial, at the value that it drew."
 
 
-def verdict(result: Trials) -> str:
+def report(result: Trials) -> Report:
+    if result.units:
+        draw = partial(plots.sweep_plot, result)
+    else:
+        labels = [describe(case, result) for case in result.cases]
+        draw = partial(plots.case_plot, result.cases, labels)
+    rates = Plot("Success rates with their 95% intervals", draw)
+    return Report(
+        "Trials report",
+        _verdict(result),
+        _facts(result),
+        [
+            Section("Success", [rates, _case_table(result)]),
+            Section("Why trials failed", [_failure_table(result)]),
+            Section("Outcome against what was drawn", [_draw_plot(result)], _DRAWS_TEXT),
+        ],
+        result.notes,
+        synthetic=True,
+        settings={"model": result.model, "seed": result.seed},
+    )
+
+
+def describe(case: TrialCase, result: Trials) -> str:
+    """By what sets it apart from the other cases."""
+    return ", ".join(cell for cell in _columns(case, result).values() if cell)
+
+
+def _verdict(result: Trials) -> str:
     cases = result.cases
     best, worst = (pick(cases, key=lambda case: case.rate) for pick in (max, min))
     if len(cases) == 1:
         return (
             f"In {engine_name(best.simulator)}, {best.policy} succeeds in {best.count} of "
-            f"{count(best.runs, 'simulated trial')}: {best.rate:.0%} ({interval(best)})."
+            f"{count(best.runs, 'simulated trial')}: {best.rate:.0%} ({_interval(best)})."
         )
     if best.rate == worst.rate:
         return f"In all {len(cases)} cases, {best.count} of {best.runs} simulated trials succeed."
@@ -29,7 +60,7 @@ def verdict(result: Trials) -> str:
     )
 
 
-def facts(result: Trials) -> list[str]:
+def _facts(result: Trials) -> list[str]:
     steps = sorted({trial.timestep for case in result.cases for trial in case.trials})
     lines = [
         f"The task is “{result.task}”, for {seconds(result.seconds)}, "
@@ -47,46 +78,58 @@ def facts(result: Trials) -> list[str]:
     return lines + _disagreement(result)
 
 
-def interval(case: TrialCase) -> str:
+def _interval(case: TrialCase) -> str:
     return f"{case.low:.0%} to {case.high:.0%}"
 
 
-def describe(case: TrialCase, result: Trials) -> str:
-    """By what sets it apart from the other cases."""
-    return ", ".join(cell for cell in _columns(case, result).values() if cell)
-
-
-def case_table(result: Trials) -> TextTable:
+def _case_table(result: Trials) -> Table:
     measures = list(dict.fromkeys(name for case in result.cases for name in case.measures))
     measures = measures[:_MAX_MEASURES]
     first = list(_columns(result.cases[0], result))
     order = list(dict.fromkeys((case.swept, case.value) for case in result.cases))
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (
             *_columns(case, result).values(),
             f"{case.count} of {case.runs}",
             f"{case.rate:.0%}",
-            interval(case),
+            _interval(case),
             *(number(case.measures.get(name)) for name in measures),
         )
         for case in sorted(result.cases, key=lambda case: order.index((case.swept, case.value)))
     ]
     header = (*first, "successes", "rate", "interval", *measures)
-    return TextTable("", header, rows, range(len(first), len(header)))
+    return Table("", header, rows, range(len(first), len(header)))
 
 
-def failure_tables(result: Trials) -> list[TextTable]:
+def _failure_table(result: Trials) -> Table:
+    """Failures that differ only in their time or their figures share a row."""
     times = defaultdict(list)
     for trial in (trial for case in result.cases for trial in case.trials):
         if trial.failure:
-            when = re.search(r" at (\S+) s$", trial.failure)
-            times[_FIGURES.sub("", trial.failure)].append(float(when[1]) if when else trial.seconds)
+            fields = trial.failure.fields if isinstance(trial.failure, Note) else {}
+            times[fields.get("reason", trial.failure)].append(fields.get("time", trial.seconds))
     reasons = sorted(times, key=lambda reason: -len(times[reason]))[:_MAX_REASONS]
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (reason, str(len(times[reason])), number(median(times[reason]), "s")) for reason in reasons
     ]
-    header = "reason", "trials", "median time"
-    return [TextTable("Why trials failed", header, rows, range(1, 3))] if rows else []
+    return Table("Why trials failed", ("reason", "trials", "median time"), rows, range(1, 3))
+
+
+def _draw_plot(result: Trials) -> Plot | None:
+    """Of the case with the most mixed outcomes, the conditions that best tell them apart."""
+    case = min(result.cases, key=lambda case: abs(case.rate - 0.5))
+    if case.count in (0, case.runs):
+        return None
+    success = np.array([trial.success for trial in case.trials])
+    draws = {
+        name: np.array([trial.conditions.get(name, np.nan) for trial in case.trials])
+        for name in case.trials[0].conditions
+    }
+    links = {n: abs(np.corrcoef(v, success)[0, 1]) for n, v in draws.items() if np.ptp(v) > 0}
+    if not links:
+        return None
+    shown = {name: draws[name] for name in sorted(links, key=lambda n: -links[n])[:_MAX_DRAWN]}
+    return Plot(describe(case, result), partial(plots.outcome_plot, shown, success))
 
 
 def _columns(case: TrialCase, result: Trials) -> dict[str, str]:

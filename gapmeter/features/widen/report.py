@@ -1,14 +1,44 @@
-"""A widening as sentences and tables."""
+"""The report of a randomization that was learnt from a policy's task."""
+
+from functools import cache
 
 import numpy as np
 
-from gapmeter.features.gap.report import engine_name, number
+from gapmeter.features.widen.plots import marginal_plot, pair_plot
 from gapmeter.features.widen.result import Estimate, Widening
-from gapmeter.report.tables import TextTable
+from gapmeter.report.blocks import Plot, Report, Section, Table
+from gapmeter.report.wording import engine_name, span
 from gapmeter.tasks.intervals import Rate
 
+_DRAWS = 40_000
+_COVERAGE_TEXT = (
+    "Coverage is the share of the successful region that a distribution reaches. For a box it is "
+    "the share inside. Volume is the exponential of the entropy, as a share of all the ranges."
+)
+_SINGLES_TEXT = "Each condition, over all values of the others"
+_PAIRS_TEXT = "Darker blue is more of the flow. A mark inside the box may fail for a third value."
 
-def verdict(result: Widening) -> str:
+
+def report(result: Widening) -> Report:
+    draws = cache(lambda: result.flow.sample(_DRAWS, np.random.default_rng(0)))
+    singles = Plot(_SINGLES_TEXT, lambda: marginal_plot(result, draws()))
+    pairs = Plot(_PAIRS_TEXT, lambda: pair_plot(result, draws()))
+    return Report(
+        "Randomization from a task",
+        _verdict(result),
+        _facts(result),
+        [
+            Section("Flow and box", [_coverage_table(result)], _COVERAGE_TEXT),
+            Section("Ranges", [singles, _range_table(result)]),
+            Section("Pairs", [pairs]) if len(result.ranges) > 1 else None,
+        ],
+        result.notes,
+        synthetic=True,
+        settings={"model": result.model, "seed": result.seed},
+    )
+
+
+def _verdict(result: Widening) -> str:
     flow, box = result.by_flow, result.by_box
     if result.alpha is None:
         return (
@@ -26,7 +56,7 @@ def verdict(result: Widening) -> str:
     )
 
 
-def facts(result: Widening) -> list[str]:
+def _facts(result: Widening) -> list[str]:
     lines = [
         f"The task is “{result.task}”, in {engine_name(result.simulator)}.",
         f"Both aim at {result.aimed_at:.0%} success, learnt from {result.training_trials} trials.",
@@ -41,27 +71,23 @@ def facts(result: Widening) -> list[str]:
     return lines
 
 
-def rival_table(result: Widening) -> TextTable:
-    rows: list[tuple[str, ...]] = [
+def _coverage_table(result: Widening) -> Table:
+    rows = [
         (name, _rate(own.success), _share(own.coverage), f"{own.volume:.0%}")
         for name, own in (("the flow", result.by_flow), ("the best box", result.by_box))
     ]
     rows.append(("all the ranges", _rate(result.whole), "–", "100%"))
-    return TextTable("", ("drawn from", "success", "coverage", "volume"), rows, range(1, 4))
+    return Table("", ("drawn from", "success", "coverage", "volume"), rows, range(1, 4))
 
 
-def range_table(result: Widening) -> TextTable:
+def _range_table(result: Widening) -> Table:
     middles = np.quantile(result.trials["flow"].values, [0.05, 0.95], axis=0).T
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (name, span(*ends), span(*result.best_box[name]), span(*middle), result.units[name])
         for (name, ends), middle in zip(result.ranges.items(), middles, strict=True)
     ]
     header = "condition", "searched", "best box", "90% of the flow's draws", "unit"
-    return TextTable("Ranges", header, rows, range(1, 4))
-
-
-def span(low: float, high: float) -> str:
-    return f"{number(low)} to {number(high)}"
+    return Table("Ranges", header, rows, range(1, 4))
 
 
 def _rate(rate: Rate) -> str:
