@@ -17,7 +17,7 @@ from gapmeter.simulators.actuators.delay_line import throughout
 from gapmeter.simulators.actuators.law import Commands, clipped
 from gapmeter.simulators.engine import Bodies, Engine
 from gapmeter.simulators.engines.pool import EnginePool
-from gapmeter.tasks.judge import Verdict, broken_rows, instant_rules, judge
+from gapmeter.tasks.judge import Verdict, broken_rows, failure_at, instant_rules, judge
 from gapmeter.tasks.signals import Signals
 from gapmeter.tasks.task import Task
 
@@ -212,6 +212,6 @@ class _Rollout:
         self._is_over[newly], self._last_rows[newly] = True, step
         if abort:
             self._aborts |= dict.fromkeys(
-                newly.tolist(), f"{abort} at {step / self._policy.rate:.4g} s"
+                newly.tolist(), failure_at(abort, step / self._policy.rate)
             )
         self._engine.retire(self._is_over)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
+from gapmeter.core.notes import Note
 from gapmeter.playback.aligned_run import TIME_SLACK
 from gapmeter.playback.zero_order_hold import HeldCommands
 from gapmeter.recordings.recording import Channel, split_channel
@@ -47,7 +48,8 @@ def judge(task: Task, signals: Signals, recorded: Signals, stamps: Floats) -> Ve
             for name, mean in zip(names, _means(values[:, judged], elapsed[judged]), strict=True):
                 measures[f"mean {name}"] = mean
                 if not rule.above <= mean <= rule.below:
-                    failures.append(f"the mean of {name}, {mean:.4g}, is out of bounds")
+                    sentence = f"the mean of {name}, {mean:.4g}, is out of bounds"
+                    failures.append(Note(sentence, reason=f"the mean of {name} is out of bounds"))
         else:
             failures.append(
                 _violation(rule, names, _within(rule, values[:, judged]), elapsed[judged])
@@ -90,9 +92,9 @@ def _judge_barkour(rule: Rule, path: BasePath) -> Verdict:
         return Verdict(None, measures)
     failed = [OBSTACLES[name].title for name, own in result.obstacles.items() if not own.done]
     why = f"not done: {', '.join(failed)}" if failed else "too slow"
-    return Verdict(
-        f"the Barkour score, {result.score:.4g}, is under {rule.above:g} ({why})", measures
-    )
+    under = f"is under {rule.above:g} ({why})"
+    sentence = f"the Barkour score, {result.score:.4g}, {under}"
+    return Verdict(Note(sentence, reason=f"the Barkour score {under}"), measures)
 
 
 def _readings(
@@ -148,7 +150,12 @@ def _violation(rule: Rule, names: list[str], kept: Flags, elapsed: Floats) -> st
         return None
     row = int(all_kept.argmin())
     problem = "strays from its reference" if rule.kind == "tracking" else "is out of bounds"
-    return f"{names[int(kept[:, row].argmin())]} {problem} at {elapsed[row]:.4g} s"
+    return failure_at(f"{names[int(kept[:, row].argmin())]} {problem}", float(elapsed[row]))
+
+
+def failure_at(reason: str, time: float) -> Note:
+    """A report groups failures by their `reason`, which holds no figure of the run."""
+    return Note(f"{reason} at {time:.4g} s", reason=reason, time=time)
 
 
 def _longest_stay(kept: Flags, elapsed: Floats) -> float:
