@@ -1,6 +1,6 @@
 """gapmeter's search for the 49 parameters that `peer_sysid.py` fits, timed by itself.
 
-The clock runs from the first nudge to the end of the check against MuJoCo. A fit on a second of
+The clock runs from the screening to the end of the check against MuJoCo. A fit on a second of
 data goes first, so that imports and compiled code are already loaded.
 """
 
@@ -36,7 +36,7 @@ def main() -> None:
 
     Objective.values = noting_the_best
     fit = gapmeter.fit(robot, train, holdout=holdout, free=FREE, progress=note_stage)
-    start, end = began["nudge"], began["intervals"]
+    start, end = began["sensitivity"], began["intervals"]
 
     def holdout_rmse(vector) -> float | None:
         params = {name: float(vector[robot.layout.index[name]]) for name in fit.parameters}

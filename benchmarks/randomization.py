@@ -67,7 +67,7 @@ def peng_draws(replayer: Replayer, means: np.ndarray, is_centred: bool) -> np.nd
     return vectors
 
 
-def at_coverage(ends: band.Ends, wanted: float) -> Coverage:
+def at_coverage(ends: band.EndErrors, wanted: float) -> Coverage:
     """The narrowest band of that coverage: shrunk about its middle, or widened by epsilon."""
     middle = np.nanmean(ends.errors, axis=1, keepdims=True)
     steps = [(scale, 0.0) for scale in np.geomspace(0.05, 1, 60)]

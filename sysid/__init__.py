@@ -1,1 +1,1 @@
-"""Search spaces, the objective and the optimisers that fit a simulator to logs."""
+"""System identification: the parameters under which replays match logs. Start at pipeline.py."""

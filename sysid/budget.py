@@ -9,7 +9,9 @@ from contextlib import contextmanager
 class Budget:
     """An evaluation is one candidate replayed. Time is checked between batches of them."""
 
-    def __init__(self, max_evaluations: int | None, max_seconds: float | None) -> None:
+    def __init__(
+        self, max_evaluations: int | None = None, max_seconds: float | None = None
+    ) -> None:
         self.evaluations = 0
         self.ran_out = False
         self._last_evaluation = max_evaluations or math.inf
@@ -35,4 +37,11 @@ class Budget:
             yield
         finally:
             self._last_evaluation, self._deadline = whole
-            self.ran_out = False  # The later stages say whether the fit as a whole settled.
+            self.ran_out = False  # The later stages say whether the fit as a whole converged.
+
+    @contextmanager
+    def optional(self) -> Iterator[None]:
+        """A refusal within this block does not count as running out before the fit converged."""
+        ran_out = self.ran_out
+        yield
+        self.ran_out = ran_out

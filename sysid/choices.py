@@ -1,8 +1,8 @@
-"""Which parameters to free: by default, by globs, or by a file. See docs/fitting.md."""
+"""Which parameters to free: by default, by globs, or by a file."""
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +10,18 @@ import numpy as np
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.settings import Section, read_settings
+from gapmeter.core.spelling import option
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.link_inertia import CENTER
 from gapmeter.sysid.scales import Scales
 from gapmeter.sysid.space import Dimension, Space
 
 MAX_DIMENSIONS = 700
-_KD_SPREAD = 1.5
+# The ratio between the runs' highest and lowest kd from which its scale is fitted.
+_KD_RATIO = 1.5
 # A search begins within this many deviations of a prior, as far out its penalty levels off.
 _PRIOR_REACH = 3.0
-# In radians, and of the hinge that travels most.
+# A hinge is still under this travel in radians, and under this share of the largest travel.
 _STILL, _STILL_SHARE = 0.03, 0.05
 
 
@@ -32,7 +34,7 @@ class Choice:
     """
 
     pattern: str
-    where: str = "--free"
+    where: str = field(default_factory=lambda: option("free"))
     low: float | None = None
     high: float | None = None
     start: float | None = None
@@ -74,6 +76,15 @@ def _parse_choice(section: Section) -> Choice:
     )
 
 
+def check_size(dimensions: int, limit: int) -> None:
+    if not 0 < dimensions <= limit:
+        raise InputError(
+            f"{option('free')} and {option('fix')}",
+            f"leave {dimensions} parameters free, where 1 to {limit} can be",
+            f"Change the globs, or tie parameters in a file for {option('space')}",
+        )
+
+
 def joint_selection(replayer: Replayer, choice: Choice, joints: Flags) -> Selection:
     layout = replayer.layout
     matches = layout.matching(choice.pattern, choice.where)
@@ -103,10 +114,10 @@ class SpaceBuilder:
         replayer: Replayer,
         base: Floats,
         choices: Sequence[Choice],
-        spare_still: bool = True,
+        skip_still: bool = True,
     ) -> None:
         self._replayer, self._layout, self._base = replayer, replayer.layout, base
-        self.joints = replayer.scored & ~still_joints(replayer) if spare_still else replayer.scored
+        self.joints = replayer.scored & ~still_joints(replayer) if skip_still else replayer.scored
         self._scales = Scales(replayer, base)
         matched = [
             (choice, self._layout.matching(choice.pattern, choice.where)) for choice in choices
@@ -117,22 +128,17 @@ class SpaceBuilder:
     def space(self) -> Space:
         """With nothing freed, the default space."""
         dimensions = self.dimensions(self._freed or self._default_selections())
-        if not 0 < len(dimensions) <= MAX_DIMENSIONS:
-            raise InputError(
-                "--free and --fix",
-                f"leave {len(dimensions)} parameters free, where 1 to {MAX_DIMENSIONS} can be",
-                "Change the globs, or tie parameters in a --space file",
-            )
+        check_size(len(dimensions), MAX_DIMENSIONS)
         return Space(dimensions, self._base)
 
     def dimensions(
         self, selections: Sequence[Selection], taken: Collection[int] = (), as_trial: bool = False
     ) -> list[Dimension]:
-        """A trial starts with its effect felt."""
+        """Without the indices in `taken`. A trial of a term starts where the term has an effect."""
         groups = self._groups(selections, taken)
         return [self._dimension(choice, indices, as_trial) for choice, indices in groups]
 
-    def permitted_start(self) -> dict[str, float]:
+    def feasible_start(self) -> dict[str, float]:
         """The start values that must move to obey the bounds and ties that the user stated."""
         vector = self._base.copy()
         for choice, indices in self._groups(self._freed, ()):
@@ -144,10 +150,10 @@ class SpaceBuilder:
 
     def _groups(self, selections: Sequence[Selection], taken: Collection[int]) -> list[Selection]:
         """The parameters of each dimension. Where selections overlap, the later one wins."""
-        barred = {*self._fixed, *taken}
+        excluded = {*self._fixed, *taken}
         if not self._freed:  # What a run's conditions set is not the fit's to find.
-            barred |= self._replayer.runs[0].track.conditioned.keys()
-        owner = {i: choice for choice, indices in selections for i in indices if i not in barred}
+            excluded |= self._replayer.runs[0].track.conditioned.keys()
+        owner = {i: choice for choice, indices in selections for i in indices if i not in excluded}
         groups: list[Selection] = []
         for choice in dict.fromkeys(choice for choice, _ in selections):
             by_kind: dict[str, list[int]] = {}
@@ -183,9 +189,9 @@ class SpaceBuilder:
         kinds = self._replayer.engine.contact_parameters if mechanism.shapes else ()
         # A spring and a restitution exclude each other, so one that the start has is kept.
         has_spring = np.isfinite(self._base[index["contact.stiffness"]])
-        barred = {"restitution"} if has_spring else set()
-        barred |= {"stiffness", "damping"} if self._base[index["contact.restitution"]] else set()
-        names = [f"contact.{kind}" for kind in kinds if kind not in barred]
+        excluded = {"restitution"} if has_spring else set()
+        excluded |= {"stiffness", "damping"} if self._base[index["contact.restitution"]] else set()
+        names = [f"contact.{kind}" for kind in kinds if kind not in excluded]
         masses = self._base[self._layout.of_kind["mass"]] * np.less(mechanism.carriers, 0)
         for place, root in enumerate(mechanism.bodies.values()):
             link = mechanism.links[int((masses * np.equal(mechanism.floaters, place)).argmax())]
@@ -200,7 +206,7 @@ class SpaceBuilder:
         for run in self._replayer.runs:
             kd = run.track.command("kd").values
             least = np.minimum(least, np.where(kd > 0, kd, np.inf).min(axis=0))
-        varies: Flags = self._replayer.highest("kd") >= _KD_SPREAD * least
+        varies: Flags = self._replayer.highest("kd") >= _KD_RATIO * least
         return varies
 
     def _dimension(self, choice: Choice, indices: list[int], as_trial: bool) -> Dimension:
@@ -217,7 +223,7 @@ class SpaceBuilder:
             raise InputError(
                 choice.where,
                 f"{first.name} would range from {low:.4g} to {high:.4g}",
-                "Give a `low` below its `high`; to hold it at one value, use --params instead",
+                f"Give a `low` below its `high`; to hold it at one value, use {option('params')}",
             )
         if choice.start is not None and not low <= choice.start <= high:
             raise InputError(

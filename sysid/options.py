@@ -5,13 +5,15 @@ from pathlib import Path
 
 from gapmeter.core.arguments import check_positive
 from gapmeter.core.errors import InputError, suggest
+from gapmeter.core.spelling import option
 from gapmeter.playback.losses import LOSSES
+from gapmeter.sysid.budget import Budget
 from gapmeter.sysid.choices import Choice
 
 
 @dataclass(frozen=True)
 class FitOptions:
-    """Choices that free anything replace the default space, and switch model choice off."""
+    """Choices that free anything replace the default space, and switch term selection off."""
 
     choices: tuple[Choice, ...] = ()
     seed: int = 0
@@ -30,11 +32,18 @@ class FitOptions:
         check_positive("max_evaluations", self.max_evaluations)
         check_positive("max_seconds", self.max_seconds)
         if not (self.search or self.polish):
-            raise InputError("--no-search --no-polish", "leaves nothing to do", "Drop one")
+            both = f"{option('search', False)} and {option('polish', False)}"
+            raise InputError(both, "leave nothing to do", "Drop one")
         if self.loss is not None and self.loss not in LOSSES:
-            raise InputError("--loss", f"{self.loss!r} is not known", suggest(self.loss, LOSSES))
+            raise InputError(
+                option("loss"), f"{self.loss!r} is not known", suggest(self.loss, LOSSES)
+            )
         if self.resume and self.checkpoint is None:
-            raise InputError("resume", "has no checkpoint to read", "Give the same `out` as before")
+            cure = f"Give the same {option('out')} as before"
+            raise InputError(option("resume"), "has no checkpoint to read", cure)
+
+    def new_budget(self) -> Budget:
+        return Budget(self.max_evaluations, self.max_seconds)
 
     @property
     def chooses_model(self) -> bool:

@@ -36,17 +36,17 @@ def regressed_point(
     if late:
         delays = space.from_unit(np.linspace(0, 1, _DELAYS)[:, None])[:, late[0]]
     samples = [_samples(replayer, window, vector, delays) for window in windows]
-    columns, unexplained = (np.concatenate(part, axis=1) for part in zip(*samples, strict=True))
+    regressor, unexplained = (np.concatenate(part, axis=1) for part in zip(*samples, strict=True))
 
     guesses, misfits = np.tile(vector, (len(delays), 1)), np.zeros(len(delays))
     for joint in np.flatnonzero(replayer.scored):
         indices = np.array([layout.of_kind[kind][joint] for kind in _KINDS])
-        is_free, speed = np.isin(indices, list(place_of)), np.abs(columns[1, :, joint])
+        is_free, speed = np.isin(indices, list(place_of)), np.abs(regressor[1, :, joint])
         moving = speed > _MOVING * np.sqrt(np.mean(speed**2)) if len(speed) else speed > 0
         if moving.sum() >= _MIN_SAMPLES:
             places = [place_of[index] for index in indices[is_free]]
             room = space.low[places] - point[places], space.high[places] - point[places]
-            known = columns[is_free][:, moving, joint].T
+            known = regressor[is_free][:, moving, joint].T
             for number, torque in enumerate(unexplained[:, moving, joint]):
                 change = _bounded_least_squares(known, torque, room)
                 guesses[number, indices[is_free]] += change
@@ -60,7 +60,7 @@ def regressed_point(
 def _samples(
     replayer: Replayer, window: Segment, vector: Floats, delays: Floats
 ) -> tuple[Floats, Floats]:
-    """What multiplies each of `_KINDS`, and by delay the torque left: (…, samples, joints)."""
+    """The regressor for `_KINDS`, and by delay the torque left: (…, samples, joints)."""
     track, layout = replayer.runs[window.run].track, replayer.layout
     rows = slice(window.rows.start, window.rows.stop)
     stamps, measured = track.time[rows], track.position[rows]
@@ -98,10 +98,12 @@ def _samples(
     return np.array([acceleration, velocity, np.sign(velocity), -enabled]), np.array(unexplained)
 
 
-def _bounded_least_squares(columns: Floats, target: Floats, room: tuple[Floats, Floats]) -> Floats:
+def _bounded_least_squares(
+    regressor: Floats, target: Floats, room: tuple[Floats, Floats]
+) -> Floats:
     from scipy.optimize import lsq_linear
 
-    if not columns.size:
+    if not regressor.size:
         return np.empty(0)
-    solution: Floats = lsq_linear(columns, target, room, method="bvls").x
+    solution: Floats = lsq_linear(regressor, target, room, method="bvls").x
     return solution

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from gapmeter.core.arrays import Floats
 from gapmeter.metrics.results import Gap
 from gapmeter.recordings.findings import Finding
 from gapmeter.simulators.parameters.layout import Parameters
@@ -48,6 +51,31 @@ class TermTrial:
     after: float | None
     kept: bool
     unstable: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """For the dimensions of a search space that are in `free`, in that order.
+
+    Attributes:
+        half_width: Of the 95% interval, in each dimension's own unit. NaN if unknown.
+        covariance: Each dimension may be on a scale of its own.
+        inseparable: Groups of dimensions that trade off with no change in the replay.
+    """
+
+    free: list[int]
+    half_width: Floats
+    covariance: Floats
+    inseparable: list[list[int]]
+
+    @property
+    def correlation(self) -> Floats:
+        deviation = np.sqrt(np.maximum(self.covariance.diagonal(), 1e-300))
+        correlation: Floats = self.covariance / np.outer(deviation, deviation)
+        return correlation
+
+    def is_separable(self, dimension: int) -> bool:
+        return not any(dimension in group for group in self.inseparable)
 
 
 @dataclass(frozen=True)
@@ -110,7 +138,7 @@ class Fit:
         set_aside: What the fit held out by itself, if no holdout was given. The holdout figures are
             then those of the fit on the rest, before the refit on everything.
         params: What `params.toml` holds, ready to pass to `gap`.
-        terms: What model choice tried, in order.
+        terms: What term selection tried, in order.
         correlations: The strongest between fitted parameters.
         improved: False if nothing beat the start, which is then what is returned. A start outside
             the user's bounds or ties is never returned.

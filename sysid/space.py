@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapmeter.core.arrays import Floats
+from gapmeter.core.arrays import Floats, Ints
 
 # Near zero a range is linear over this share of its width, and logarithmic beyond.
 _LINEAR_SHARE = 0.01
@@ -25,6 +25,11 @@ class Dimension:
     start: float
     prior_mean: float = 0.0
     prior_std: float = math.inf
+
+    @property
+    def tied_as(self) -> str | None:
+        """The glob under which several parameters share it."""
+        return self.name if len(self.indices) > 1 else None
 
     @property
     def knee(self) -> float:
@@ -61,6 +66,17 @@ class Space:
 
     def from_unit(self, unit: Floats) -> Floats:
         return self.clip(self._knee * np.sinh(self._floor + unit * self._span))
+
+    def moved(self, point: Floats, places: Sequence[int] | Ints, units: Floats) -> Floats:
+        """That point with some dimensions set to unit coordinates, once for each row of `units`."""
+        points = np.tile(point, (*units.shape[:-1], 1))
+        whole = self.to_unit(points)
+        whole[..., places] = units
+        points[..., places] = self.from_unit(whole)[..., places]
+        return points
+
+    def subspace(self, places: Sequence[int]) -> "Space":
+        return Space([self.dimensions[place] for place in places], self.base)
 
     def clip(self, points: Floats) -> Floats:
         return np.clip(points, self.low, self.high)

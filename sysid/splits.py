@@ -44,7 +44,7 @@ def keep_apart(
             kept.append(recording)
     if not kept:
         raise InputError(
-            "--holdout", "holds every run that was given to fit on", "Hold out other runs"
+            option("holdout"), "holds every run that was given to fit on", "Hold out other runs"
         )
     notes = {
         "also given as holdout, so not fitted on": shared,
@@ -58,10 +58,10 @@ def _around(
 ) -> list[Recording]:
     """The stretches outside the spans, each as a run."""
     time = max((channel.time for channel in motion.channels), key=len)
-    is_free = np.ones(len(time), bool)
+    is_unshared = np.ones(len(time), bool)
     for first, last in spans:
-        is_free &= (time < first) | (time > last)
-    edges = np.flatnonzero(np.diff(is_free, prepend=False, append=False)).reshape(-1, 2)
+        is_unshared &= (time < first) | (time > last)
+    edges = np.flatnonzero(np.diff(is_unshared, prepend=False, append=False)).reshape(-1, 2)
     return [
         replace(
             run,

@@ -1,4 +1,4 @@
-"""The richer structures that a fit tries, plainest first. See docs/fitting.md."""
+"""The further terms that a fit tries, simplest first. A new one is a line in the list."""
 
 from dataclasses import dataclass
 
@@ -12,14 +12,14 @@ from gapmeter.sysid.choices import Choice, Selection, joint_selection
 
 @dataclass(frozen=True)
 class Term:
-    """`after` names a term without which this one is not tried."""
+    """`requires` names a term without which this one is not tried."""
 
     name: str
     selections: list[Selection]
-    after: str | None = None
+    requires: str | None = None
 
 
-def richer_terms(replayer: Replayer, scored: Flags) -> list[Term]:
+def candidate_terms(replayer: Replayer, scored: Flags) -> list[Term]:
     driven = scored & (replayer.highest("enabled") > 0)
     servoed = driven & (replayer.highest("kp") > 0)
     is_pd = replayer.layout.motor == PD
@@ -35,7 +35,9 @@ def richer_terms(replayer: Replayer, scored: Flags) -> list[Term]:
 
     return [
         Term("link masses and inertias", links("mass", "inertia_scale")),
-        Term("centres of mass", links("com_x", "com_y", "com_z"), after="link masses and inertias"),
+        Term(
+            "centres of mass", links("com_x", "com_y", "com_z"), requires="link masses and inertias"
+        ),
         Term("encoder offsets", each(scored, "actuator.*.encoder_offset")),
         Term("load-dependent friction", shared(scored, "joint.*.load_friction")),
         Term(
@@ -54,17 +56,17 @@ def richer_terms(replayer: Replayer, scored: Flags) -> list[Term]:
         Term(
             "directional friction",
             shared(driven, "joint.*.motor_load_friction", "joint.*.external_load_friction"),
-            after="load-dependent friction",
+            requires="load-dependent friction",
         ),
         Term(
             "directional Stribeck friction",
             shared(driven, "joint.*.motor_load_stribeck", "joint.*.external_load_stribeck"),
-            after="load-dependent Stribeck friction",
+            requires="load-dependent Stribeck friction",
         ),
         Term(
             "quadratic friction",
             shared(driven, "joint.*.motor_quadratic", "joint.*.external_quadratic"),
-            after="load-dependent Stribeck friction",
+            requires="load-dependent Stribeck friction",
         ),
         Term("motor strength", each(driven & ~servoed, "actuator.*.strength")),
         Term("gain scales", each(servoed & is_pd, "actuator.*.kp_scale")),

@@ -1,105 +1,176 @@
 """95% intervals by a jackknife over blocks and over runs, and what the data cannot separate.
 
-Each leave-out refit is one Gauss-Newton step from the slopes already taken, so it needs no replay.
+Each leave-out refit is one Gauss-Newton step from the Jacobian already taken, so it needs no
+replay. Directions are orthonormal rows, with every column of the Jacobian scaled to length 1.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from gapmeter.core.arrays import Flags, Floats, Ints
+from gapmeter.core.arrays import Floats, Ints
+from gapmeter.core.progress import Progress
+from gapmeter.playback.losses import Loss
+from gapmeter.playback.replayer import Replayer
 from gapmeter.sysid.objective import Objective
-from gapmeter.sysid.polish import prior_precision
-from gapmeter.sysid.response import Slopes
+from gapmeter.sysid.optimizers.jacobian import FiniteDifferences, NormalEquations
+from gapmeter.sysid.optimizers.least_squares import Iterate, prior_precision
+from gapmeter.sysid.results import Uncertainty
+from gapmeter.sysid.windows import validation_split
 
-# With every slope scaled to length 1, a direction this flat is lost in the error of the finite
-# differences. Central ones are the finer.
+# In CPU seconds: a Jacobian that is cheap enough for central differences, a sample that shows how
+# noisy a slower one is, and what measuring the weak directions again may take.
+_CENTRAL_SECONDS, _SAMPLE_SECONDS, _REMEASURE_SECONDS = 5.0, 1.0, 60.0
+# An eigenvalue this small is lost in the error of the finite differences.
 _FLAT_CENTRAL, _FLAT_FORWARD = 1e-5, 1e-4
-# A dimension is caught in the flat directions if they hold this share of it.
+# An eigenvalue under the first is often only the Jacobian's noise, and under the second it can be.
+_WEAK, _MAYBE_WEAK = 0.02, 0.2
+# The Jacobian is noisy along a direction if a replay along it misses this share of its power.
+_NOISY = 0.25
+# An eigenvalue that falls this many times over was mostly noise, and may still hold some.
+_COLLAPSE = 2.0
+_MAX_PASSES = 4
+# A dimension takes part in some directions if they hold this share of it.
 _SHARE = 0.01
 _MIN_BLOCKS = 4
 
 
-@dataclass(frozen=True, eq=False)
-class Uncertainty:
-    """For the dimensions in `free`, in that order.
-
-    Attributes:
-        half_width: Of the 95% interval, in each dimension's own unit. NaN if unknown.
-        inseparable: Groups of dimensions that trade off with no change in the replay.
-    """
-
-    free: list[int]
-    half_width: Floats
-    correlation: Floats
-    inseparable: list[list[int]]
-
-
-def estimate_uncertainty(
-    objective: Objective, slopes: Slopes, free: list[int], unchecked: Floats
+def jackknife_uncertainty(
+    replayer: Replayer, solution: Iterate, free: list[int]
 ) -> Uncertainty | None:
-    """None if there are too few blocks to learn a spread from.
+    """None if the budget allows no Jacobian, or there are too few blocks to learn a spread from."""
+    objective, point, equations = solution.objective, solution.point, solution.equations
+    if objective.loss.kind == "delta":  # One row decides Δ, which gives no spread to learn from.
+        objective, equations = replace(objective, loss=Loss()), None
+    differences, budget = FiniteDifferences(objective, free), objective.budget
+    central = differences.seconds < _CENTRAL_SECONDS
+    with budget.optional():
+        is_wanted = central or equations is None
+        if is_wanted and budget.allows((1 + central) * differences.evaluations):
+            objective.report(Progress("intervals", 0.0))
+            equations = differences.normal_equations(point, central)
+        if equations is None:
+            return None
+        limit = _MAYBE_WEAK
+        if not central:
+            sample = objective.on(validation_split(replayer, objective, free, _SAMPLE_SECONDS)[0])
+            limit = _MAYBE_WEAK if _is_noisy(sample, point, free, equations) else _WEAK
+        equations, unchecked = _remeasure_below(limit, objective, point, free, equations)
+    return _intervals(objective, equations, free, unchecked)
 
-    `unchecked` holds the weak directions that were not measured again, and so may be flat.
-    """
+
+def _intervals(
+    objective: Objective, equations: NormalEquations, free: list[int], unchecked: Floats
+) -> Uncertainty | None:
+    """`unchecked` holds the weak directions that were not measured again, and so may be flat."""
     from scipy.special import stdtrit
 
-    used = slopes.curvature.any(axis=(1, 2))
+    used, residual = equations.hessian.any(axis=(1, 2)), objective.residual
     if used.sum() < _MIN_BLOCKS:
         return None
-    prior = np.diag(prior_precision(objective, slopes, free))
-    total = slopes.curvature.sum(axis=0) + prior
+    prior = np.diag(prior_precision(objective, equations, free))
+    total = equations.hessian.sum(axis=0) + prior
     scale = np.sqrt(np.maximum(total.diagonal(), 1e-300))
-    outer = np.outer(scale, scale)
-    flat = flat_curvature(slopes)
-    jackknife = _Jackknife(
-        total / outer, slopes.curvature[used] / outer, slopes.gradient[used] / scale, flat
-    )
-    # Blocks see slow errors within a run, and runs see what changes from one to the next.
-    variance = np.maximum(
-        jackknife.variance(np.arange(used.sum())),
-        jackknife.variance(objective.bench.blocks.runs[used]),
-    )
-    covariance = _inverse(total / outer, flat)
-    # What a prior settles is only as sure as that prior, though no block would move it.
-    noise = float(slopes.squares.sum()) / objective.evidence
-    variance += noise * (covariance @ (prior / outer) @ covariance).diagonal()
-    spread = stdtrit(used.sum() - 1, 0.975) * np.sqrt(variance) / scale
-    spread[(unchecked**2).sum(axis=0) > _SHARE] = np.nan
-    deviation = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
-    groups = _flat_groups(total / outer, flat)
-    return Uncertainty(
-        free,
-        spread * objective.space.width[free],
-        covariance / np.outer(deviation, deviation),
-        [[free[place] for place in group] for group in groups],
-    )
+    outer, flat = np.outer(scale, scale), _flat(equations)
+    total, hessian = total / outer, equations.hessian[used] / outer
+    covariance, gradient = _inverse(total, flat), equations.gradient[used] / scale
+    # Centred, as a value on a bound or an early stop leaves some gradient in the whole.
+    gradient = gradient - hessian @ (covariance @ gradient.sum(axis=0))
 
-
-def flat_curvature(slopes: Slopes) -> float:
-    return _FLAT_CENTRAL if slopes.is_central else _FLAT_FORWARD
-
-
-class _Jackknife:
-    def __init__(self, total: Floats, curvature: Floats, gradient: Floats, flat: float) -> None:
-        self._total, self._curvature, self._flat = total, curvature, flat
-        # Centred, as a value on a bound or a loose stop leaves some slope in the whole.
-        step = _inverse(total, flat) @ gradient.sum(axis=0)
-        self._gradient = gradient - curvature @ step
-
-    def variance(self, labels: Ints) -> Floats:
-        """Of the estimate, from leaving out the blocks of one label at a time."""
+    def jackknife(labels: Ints) -> Floats:
         groups = [labels == label for label in np.unique(labels)]
         if len(groups) < 2:
-            return np.zeros(len(self._total))
-        shifts = np.array([self._shift(group) for group in groups])
-        variance: Floats = (len(groups) - 1) * shifts.var(axis=0)
+            return np.zeros(len(total))
+        shifts = [
+            _inverse(total - hessian[left_out].sum(axis=0), flat) @ gradient[left_out].sum(axis=0)
+            for left_out in groups
+        ]
+        variance: Floats = (len(groups) - 1) * np.var(shifts, axis=0)
         return variance
 
-    def _shift(self, left_out: Flags) -> Floats:
-        rest = self._total - self._curvature[left_out].sum(axis=0)
-        shift: Floats = _inverse(rest, self._flat) @ self._gradient[left_out].sum(axis=0)
-        return shift
+    # Blocks see slow errors within a run, and runs see what changes from one to the next.
+    variance = np.maximum(jackknife(np.arange(used.sum())), jackknife(residual.blocks.runs[used]))
+    # What a prior determines is only as sure as that prior, though no block would move it.
+    noise = float(equations.squares.sum()) / residual.independent_samples
+    variance += noise * (covariance @ (prior / outer) @ covariance).diagonal()
+    half_width = stdtrit(used.sum() - 1, 0.975) * np.sqrt(variance) / scale
+    half_width[(unchecked**2).sum(axis=0) > _SHARE] = np.nan
+    inseparable = [[free[place] for place in group] for group in _flat_groups(total, flat)]
+    return Uncertainty(free, half_width * objective.space.width[free], covariance, inseparable)
+
+
+def _remeasure_below(
+    limit: float, objective: Objective, point: Floats, free: list[int], equations: NormalEquations
+) -> tuple[NormalEquations, Floats]:
+    """Better equations, and the weak directions that the budget left unchecked.
+
+    The derivative along a weak direction is a small difference of large ones. Dry friction adds
+    noise to each of those, which makes a flat direction look determined. A replay along the
+    direction itself has no such cancellation.
+    """
+    differences = FiniteDifferences(objective, free)
+    cost = (1 + equations.is_central) * differences.evaluations
+    passes = min(max(int(_REMEASURE_SECONDS / differences.seconds), 1), _MAX_PASSES)
+    for number in range(1, passes + 1):
+        weak = _directions(equations, -np.inf, limit)
+        if not (len(weak) and objective.budget.allows(cost + 2 * len(weak))):
+            return equations, _directions(equations, -np.inf, _WEAK)
+        objective.report(Progress("intervals", number / (number + 1)))
+        before, scale = _spectrum(equations)[0], _column_norms(equations)
+        along, shares = weak / scale, weak * scale
+        both = differences.normal_equations(point, equations.is_central, along)
+        # J + (D − J·alongᵀ)·shares, as a mix of the columns of [J D].
+        mix = np.vstack([np.eye(len(scale)) - along.T @ shares, shares])
+        equations = replace(both, hessian=mix.T @ both.hessian @ mix, gradient=both.gradient @ mix)
+        # Only if an eigenvalue is still falling could another pass show it to be flat.
+        pairs = zip(before, _spectrum(equations)[0], strict=False)
+        if not any(_flat(equations) < now < then / _COLLAPSE for then, now in pairs):
+            break
+    return equations, np.empty((0, len(free)))
+
+
+def _is_noisy(
+    sample: Objective, point: Floats, free: list[int], equations: NormalEquations
+) -> bool:
+    """Whether the directions that may be weak need measuring again, judged on a cheap sample."""
+    directions = _directions(equations, _WEAK, _MAYBE_WEAK)
+    differences, along = FiniteDifferences(sample, free), directions / _column_norms(equations)
+    cost = (1 + equations.is_central) * differences.evaluations + 2 * len(along)
+    if not (len(along) and sample.budget.allows(cost)):
+        return False
+    products = differences.normal_equations(point, equations.is_central, along).hessian.sum(axis=0)
+    expected, missed = (
+        np.einsum("ij,jk,ik->i", mix, products, mix)
+        for mix in (np.hstack([along, -share * np.eye(len(along))]) for share in (0, 1))
+    )
+    return bool((missed > _NOISY * expected).any())
+
+
+def _flat(equations: NormalEquations) -> float:
+    return _FLAT_CENTRAL if equations.is_central else _FLAT_FORWARD
+
+
+def _directions(equations: NormalEquations, low: float, high: float) -> Floats:
+    """Those whose eigenvalues lie in that range."""
+    values, directions = _spectrum(equations)
+    chosen: Floats = directions[(low <= values) & (values < high)]
+    return chosen
+
+
+def _spectrum(equations: NormalEquations) -> tuple[Floats, Floats]:
+    """The eigenvalues, least first, and their directions. Columns of zeros are left out."""
+    hessian, scale = equations.hessian.sum(axis=0), _column_norms(equations)
+    felt = np.flatnonzero(hessian.diagonal() > 0)
+    values, vectors = np.linalg.eigh((hessian / np.outer(scale, scale))[np.ix_(felt, felt)])
+    directions = np.zeros((len(values), len(scale)))
+    directions[:, felt] = vectors.T
+    return values, directions
+
+
+def _column_norms(equations: NormalEquations) -> Floats:
+    squares = equations.hessian.sum(axis=0).diagonal()
+    norms: Floats = np.sqrt(np.where(squares > 0, squares, 1))
+    return norms
 
 
 def _inverse(matrix: Floats, flat: float) -> Floats:
@@ -115,7 +186,7 @@ def _flat_groups(matrix: Floats, flat: float) -> list[list[int]]:
 
     values, vectors = np.linalg.eigh(matrix)
     projector = vectors[:, values <= flat] @ vectors[:, values <= flat].T
-    caught = np.flatnonzero(projector.diagonal() > _SHARE**2)
-    linked = np.abs(projector[np.ix_(caught, caught)]) > _SHARE / 10
-    count, labels = connected_components(linked, directed=False) if len(caught) else (0, None)
-    return [caught[labels == label].tolist() for label in range(count)]
+    involved = np.flatnonzero(projector.diagonal() > _SHARE**2)
+    linked = np.abs(projector[np.ix_(involved, involved)]) > _SHARE / 10
+    count, labels = connected_components(linked, directed=False) if len(involved) else (0, None)
+    return [involved[labels == label].tolist() for label in range(count)]

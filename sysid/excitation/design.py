@@ -1,6 +1,6 @@
 """Searches for the motion that best determines some parameters, inside the limits.
 
-A motion is a few passages, in each of which every depth along a limb has its own pace, size and
+A motion is a few sections, in each of which every depth along a limb has its own pace, size and
 shape. The score is the mean, over the parameters, of the predicted error as a share of a chirp's,
 so it needs no common unit and no parameter can be given up for the rest.
 """
@@ -14,23 +14,24 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.progress import OnProgress, Progress
+from gapmeter.core.spelling import option
 from gapmeter.playback.motion_plan import MotionPlan
 from gapmeter.playback.plan_simulation import PlanSimulation
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.model.limits import Limits
 from gapmeter.sysid.choices import Choice, SpaceBuilder
 from gapmeter.sysid.excitation import waveforms
-from gapmeter.sysid.excitation.information import bench_of, deviations, informations
+from gapmeter.sysid.excitation.information import deviations, informations
 from gapmeter.sysid.excitation.shaping import shrunk, usage, within_limits
-from gapmeter.sysid.optimizers.cma import Evolution
-from gapmeter.sysid.surrogate import faster_replayer
+from gapmeter.sysid.optimizers.cma import CMA, mirrored
+from gapmeter.sysid.surrogate import surrogate_for
 
 _POPULATION, _GENERATIONS, _STEP = 16, 60, 0.15
 # Pace, size and shape: a creep for friction, long strokes for damping, a shake for inertia.
 _START = ((0.3, 0.3, 0.1), (0.75, 0.9, 0.1), (0.95, 0.9, 0.5))
-_PASSAGES, _BLEND_SECONDS = len(_START), 0.2
+_SECTIONS, _BLEND_SECONDS = len(_START), 0.2
 _SHRINKS, _WORST_SCORE = 2, 1e3
-# No joint may rest. Where it sticks looks telling, but depends as much on where it started.
+# No joint may rest. Where it sticks looks informative, but depends as much on where it started.
 _MIN_SIZE = 0.25
 
 
@@ -38,7 +39,7 @@ _MIN_SIZE = 0.25
 class Setting:
     """What every candidate shares. `amplitude` is by joint, and zero for one that holds still."""
 
-    rehearsal: PlanSimulation
+    simulation: PlanSimulation
     limits: Limits
     center: Floats
     amplitude: Floats
@@ -49,23 +50,23 @@ def design(
     chirp: MotionPlan, setting: Setting, choices: Sequence[Choice], seed: int, report: OnProgress
 ) -> tuple[MotionPlan, dict[str, float]]:
     """The best plan found, which may be the chirp, and each error as a share of the chirp's."""
-    judge = _Judge(chirp, setting, choices)
-    start = np.repeat(_START, judge.depths.max() + 1)
-    optimizer = Evolution(np.r_[np.full(_PASSAGES, 0.5), start], _STEP, _POPULATION, seed)
+    evaluator = _Evaluator(chirp, setting, choices)
+    start = np.repeat(_START, evaluator.depths.max() + 1)
+    optimizer = CMA(np.r_[np.full(_SECTIONS, 0.5), start], _STEP, _POPULATION, seed)
     best, lowest = chirp, 1.0
     for generation in range(_GENERATIONS):
         report(Progress("design", generation / _GENERATIONS, lowest))
         with warnings.catch_warnings(action="ignore"):
-            plans = judge.nearly_inside([judge.plan(asked) for asked in optimizer.ask()])
-            scores = [score(shares) for shares in judge.shares(plans)]
+            plans = evaluator.nearly_inside([evaluator.plan(asked) for asked in optimizer.ask()])
+            scores = [score(shares) for shares in evaluator.shares(plans)]
         optimizer.tell(scores)
         if min(scores) < lowest:
             best, lowest = plans[scores.index(min(scores))], min(scores)
-    best = within_limits(best, setting.rehearsal, setting.limits, setting.center, is_local=True)
-    shares = judge.shares([best])[0]
+    best = within_limits(best, setting.simulation, setting.limits, setting.center, is_local=True)
+    shares = evaluator.shares([best])[0]
     if score(shares) >= 1:
         best, shares = chirp, np.ones_like(shares)
-    return best, dict(zip(judge.names, shares.tolist(), strict=True))
+    return best, dict(zip(evaluator.names, shares.tolist(), strict=True))
 
 
 def score(shares: Floats) -> float:
@@ -73,22 +74,22 @@ def score(shares: Floats) -> float:
     return float(np.fmin(shares.mean(), _WORST_SCORE))
 
 
-class _Judge:
+class _Evaluator:
     def __init__(self, chirp: MotionPlan, setting: Setting, choices: Sequence[Choice]) -> None:
-        self._chirp, self._setting, rehearsal = chirp, setting, setting.rehearsal
-        joints = rehearsal.robot.mechanism.joints
+        self._chirp, self._setting, simulation = chirp, setting, setting.simulation
+        joints = simulation.robot.mechanism.joints
         depths: list[int] = []
         for joint in joints:
             depths.append(depths[joint.parent] + 1 if joint.parent >= 0 else 0)
         self.depths = np.array(depths)[chirp.joints]
-        with rehearsal.replayer([chirp]) as replayer:
+        with simulation.replayer([chirp]) as replayer:
             self._space = SpaceBuilder(
-                replayer, rehearsal.vectors[0], choices, spare_still=False
+                replayer, simulation.vectors[0], choices, skip_still=False
             ).space()
-            self._timestep = rehearsal.timestep(replayer)
-            self._engine = faster_replayer(bench_of(replayer)).engine
+            self._timestep = simulation.timestep(replayer)
+            self._engine = surrogate_for(replayer, lambda _: None).engine
         moves = np.isin(np.arange(len(joints)), chirp.joints[setting.amplitude > 0])
-        parameters = rehearsal.robot.layout.parameters
+        parameters = simulation.robot.layout.parameters
         self._free = [
             place
             for place, dimension in enumerate(self._space.dimensions)
@@ -98,19 +99,21 @@ class _Judge:
             self._free = list(np.compress(np.isfinite(self._deviations([chirp])[0]), self._free))
         if not self._free:
             problem = "none of those parameters has an effect on the joints that move"
-            raise InputError("--free", problem, "Name others, or move more --joints")
+            raise InputError(
+                option("free"), problem, f"Name others, or move more {option('joints')}"
+            )
         self._of_chirp = self._deviations([chirp])[0]
         self.names = [self._space.dimensions[place].name for place in self._free]
 
     def plan(self, coordinates: Floats) -> MotionPlan:
-        """From a length for each passage, and by passage and depth a pace, a size and a shape."""
+        """From a length for each section, and by section and depth a pace, a size and a shape."""
         from scipy.ndimage import uniform_filter1d
 
-        unit, setting = 1 - np.abs(1 - np.mod(coordinates, 2)), self._setting
+        unit, setting = mirrored(coordinates), self._setting
         time, top = self._chirp.time, setting.top_frequency
-        ends = np.cumsum(unit[:_PASSAGES] + 1e-3)
-        passage = np.searchsorted(ends[:-1], time / time[-1] * ends[-1])
-        by_row = unit[_PASSAGES:].reshape(_PASSAGES, 3, -1)[..., self.depths][passage]
+        ends = np.cumsum(unit[:_SECTIONS] + 1e-3)
+        section = np.searchsorted(ends[:-1], time / time[-1] * ends[-1])
+        by_row = unit[_SECTIONS:].reshape(_SECTIONS, 3, -1)[..., self.depths][section]
         blend = max(round(_BLEND_SECONDS * self._chirp.rate), 1)
         pace, size, shape = uniform_filter1d(by_row, blend, axis=0).swapaxes(0, 1)
         frequency = top * (waveforms.slowest(top) / top) ** (1 - pace)
@@ -124,8 +127,8 @@ class _Judge:
         """Only the winner is held to the limits exactly, and checked for collisions."""
         setting = self._setting
         for _ in range(_SHRINKS):
-            with setting.rehearsal.replayer(plans) as replayer:
-                played = setting.rehearsal.play_on(
+            with setting.simulation.replayer(plans) as replayer:
+                played = setting.simulation.play_on(
                     self._fast(replayer), plans, self._timestep, collides=False
                 )
             plans = [
@@ -139,7 +142,7 @@ class _Judge:
         return shares
 
     def _deviations(self, plans: Sequence[MotionPlan]) -> Floats:
-        with self._setting.rehearsal.replayer(plans) as replayer:
+        with self._setting.simulation.replayer(plans) as replayer:
             each = informations(self._fast(replayer), self._space, self._free, self._timestep)
         return np.array([deviations(information) for information in each])
 

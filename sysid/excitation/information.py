@@ -6,28 +6,24 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.playback.replayer import Replayer
-from gapmeter.sysid.budget import Budget
-from gapmeter.sysid.checkpoint import Checkpoint
 from gapmeter.sysid.objective import Objective
-from gapmeter.sysid.response import Probe
+from gapmeter.sysid.optimizers.jacobian import FiniteDifferences
+from gapmeter.sysid.residuals.trajectories import TrajectoryResidual
 from gapmeter.sysid.space import Space
-from gapmeter.sysid.workbench import Workbench
+from gapmeter.sysid.strategies import choose_strategy
 
 # Added to the information, as a share of its own diagonal, so that it can be inverted.
 _RIDGE = 1e-6
 
 
-def bench_of(replayer: Replayer) -> Workbench:
-    return Workbench(replayer, Budget(None, None), Checkpoint(), lambda _: None)
-
-
 def informations(
     replayer: Replayer, space: Space, free: Sequence[int], timestep: float
 ) -> list[Floats]:
-    """GᵀG for each run, where G holds the slopes of its positions in shares of each range."""
-    bench = bench_of(replayer)
-    probes = (Probe(Objective(bench, space, [part], timestep), free) for part in replayer.segments)
-    return [probe.slopes(space.start).curvature.sum(axis=0) for probe in probes]
+    """JᵀJ for each run, where J is the Jacobian of its positions per whole range."""
+    residual = TrajectoryResidual(replayer, replayer.segments, timestep)
+    objective = Objective(residual, space, choose_strategy(replayer.mechanism).difference_step)
+    each = (FiniteDifferences(objective.on([part]), free) for part in replayer.segments)
+    return [differences.normal_equations(space.start).hessian.sum(axis=0) for differences in each]
 
 
 def deviations(information: Floats) -> Floats:

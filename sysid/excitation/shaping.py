@@ -4,6 +4,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
+from gapmeter.core.spelling import option
 from gapmeter.playback.motion_plan import MotionPlan
 from gapmeter.playback.plan_simulation import PlanSimulation, Played, first_breach
 from gapmeter.simulators.model.limits import Limits
@@ -11,7 +12,8 @@ from gapmeter.simulators.model.limits import Limits
 # A plan takes these shares of the limits, as the robot will not move just as its model does.
 HEADROOM, HEADROOM_OF_TRAVEL = 0.7, 0.85
 _REACH_SECONDS = 0.5
-_OVERSHRINK, _MISHAP = 1.02, 1.3
+# A motion shrinks this much more than it is over, and a fall or a collision counts as this usage.
+_OVERSHRINK, _ON_FAILURE = 1.02, 1.3
 # After the first few, a joint that is still over is being thrown about by the others.
 _OWN_ROUNDS, _MAX_ROUNDS = 4, 25
 
@@ -25,9 +27,9 @@ def usage(plan: MotionPlan, played: Played, limits: Limits, center: Floats) -> F
         np.abs(played.velocity).max(axis=0) / limits.speed / HEADROOM,
         np.abs(played.torque).max(axis=0) / limits.torque / HEADROOM,
     ]
-    used: Floats = np.nan_to_num(np.max(shares, axis=0), nan=_MISHAP)
+    used: Floats = np.nan_to_num(np.max(shares, axis=0), nan=_ON_FAILURE)
     rows = list(played.mishaps)
-    used[rows] = np.maximum(used[rows], _MISHAP)
+    used[rows] = np.maximum(used[rows], _ON_FAILURE)
     return used
 
 
@@ -47,37 +49,37 @@ def shrunk(plan: MotionPlan, used: Floats, center: Floats, is_local: bool) -> Mo
 
 
 def within_limits(
-    plan: MotionPlan, rehearsal: PlanSimulation, limits: Limits, center: Floats, is_local: bool
+    plan: MotionPlan, simulation: PlanSimulation, limits: Limits, center: Floats, is_local: bool
 ) -> MotionPlan:
     """`limits` and `center` are of the plan's joints."""
     for number in range(_MAX_ROUNDS):
-        played = rehearsal.play(plan)
+        played = simulation.play(plan)
         used = usage(plan, played, limits, center)
         if used.max() <= 1:
             return plan
         if number == 0:
-            _check_center(plan, rehearsal, limits, center)
+            _check_center(plan, simulation, limits, center)
         if number >= _OWN_ROUNDS:
             used[:] = used.max(axis=1, keepdims=True)
         # What tips a robot over or makes it diverge may lie long before.
         plan = shrunk(plan, used, center, is_local and not (played.mishaps and number))
     raise InputError(
-        rehearsal.robot.source,
+        simulation.robot.source,
         "no motion was found that stays inside the limits",
-        "Choose another --center or other gains, or raise the limits",
+        f"Choose another {option('center')} or other gains, or raise the limits",
     )
 
 
 def _check_center(
-    plan: MotionPlan, rehearsal: PlanSimulation, limits: Limits, center: Floats
+    plan: MotionPlan, simulation: PlanSimulation, limits: Limits, center: Floats
 ) -> None:
     still = plan.with_targets(np.broadcast_to(center, plan.commands.target.shape))
-    played = rehearsal.play(still)
+    played = simulation.play(still)
     used = usage(still, played, limits, center)
     if used.max() > 1:
         nearly = f"{limits.names[used.max(axis=0).argmax()]} comes too near a limit"
         raise InputError(
-            rehearsal.robot.source,
+            simulation.robot.source,
             f"even when it holds its centre pose, {first_breach(still, played, limits) or nearly}",
-            "Choose another pose with --center JOINT=VALUE, stiffer gains, or higher limits",
+            f"Choose another pose with {option('center')}, stiffer gains, or higher limits",
         )

@@ -10,8 +10,7 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.sysid.randomization.likelihood import log_likelihood
 from gapmeter.sysid.randomization.results import Coverage, SignalBand
-from gapmeter.sysid.randomization.signals import signal_units
-from gapmeter.sysid.randomization.windows import measured
+from gapmeter.sysid.residuals.trajectories import measured
 
 LEVEL = 0.9
 # With the log they make 40, of which the band holds the nearest 36.
@@ -23,7 +22,7 @@ _TINY = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Ends:
+class EndErrors:
     """(windows, draws, signals): replay less log, at the last row that each signal has.
 
     NaN for a signal that a window lacks, and for a draw that diverged.
@@ -42,7 +41,7 @@ class Ends:
 
 def replay_ends(
     replayer: Replayer, folds: Sequence[Floats], windows: Sequence[Segment], timestep: float
-) -> Ends:
+) -> EndErrors:
     """The runs take the folds' draws in turn, and all the windows of a fold meet the same ones."""
     ends, diverged, signals = [], [], np.arange(len(replayer.weights))
     pieces = []
@@ -60,7 +59,7 @@ def replay_ends(
             is_known = known.any(axis=0) & ~np.isnan(last).any(axis=1, keepdims=True)
             ends.append(np.where(is_known, last / replayer.weights.clip(_TINY), np.nan))
     replayed = [window for _, piece in pieces for window in piece]
-    return Ends(replayer, replayed, np.array(ends, float), float(np.mean(diverged)))
+    return EndErrors(replayer, replayed, np.array(ends, float), float(np.mean(diverged)))
 
 
 def ranks(errors: Floats, epsilon: Floats, seed: int) -> Floats:
@@ -85,7 +84,7 @@ def held(window_ranks: Floats) -> float:
     return float(np.mean(window_ranks < LEVEL - _TINY))
 
 
-def calibrate(train: Ends, seed: int) -> Floats:
+def calibrate(train: EndErrors, seed: int) -> Floats:
     """The least noise, in proportion to each signal's error, at which the band holds its share."""
     misses = np.nan_to_num(train.misses)
     enough = (f for f in _FACTORS if held(ranks(train.errors, f * misses, seed)) >= LEVEL)
@@ -93,7 +92,7 @@ def calibrate(train: Ends, seed: int) -> Floats:
     return epsilon
 
 
-def coverage(ends: Ends, epsilon: Floats, train: Ends, seed: int) -> Coverage:
+def coverage(ends: EndErrors, epsilon: Floats, train: EndErrors, seed: int) -> Coverage:
     replayer, errors, misses = ends.replayer, ends.errors, ends.misses
     spreads = np.sqrt(_mean(_mean((errors - _mean(errors, 1)[:, None]) ** 2, 1), 0))
     signals = {
@@ -137,3 +136,14 @@ def _mean(values: Floats, axis: int) -> Floats:
     counts = (~np.isnan(values)).sum(axis=axis)
     mean: Floats = np.nansum(values, axis=axis) / np.where(counts, counts, np.nan)
     return mean
+
+
+_BODY_AXES = (("x", "m"), ("y", "m"), ("z", "m"), *((f"turn_{a}", "rad") for a in "xyz"))
+
+
+def signal_units(replayer: Replayer) -> dict[str, str]:
+    mechanism = replayer.mechanism
+    units = {joint.name: joint.unit for joint in mechanism.joints}
+    return units | {
+        f"{body}.{axis}": unit for body in mechanism.bodies for axis, unit in _BODY_AXES
+    }

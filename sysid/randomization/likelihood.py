@@ -30,15 +30,15 @@ class Limits:
     high: Floats
     prior_mean: Floats
     prior_std: Floats
-    least_epsilon: float
+    min_epsilon: float
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class LinearData:
     """Each group of windows has one draw x, and errors of `roots` @ [x, 1] against unit noise.
 
     Attributes:
-        roots: (groups, rows, parameters + 1), triangular: all that the group's errors say.
+        roots: (groups, rows, parameters + 1), triangular: a sufficient statistic of the errors.
         values: How many independent errors each group has.
     """
 
@@ -46,28 +46,28 @@ class Evidence:
     values: Floats
     limits: Limits
 
-    def part(self, is_kept: Flags) -> "Evidence":
-        return Evidence(self.roots[is_kept], self.values[is_kept], self.limits)
+    def part(self, is_kept: Flags) -> "LinearData":
+        return LinearData(self.roots[is_kept], self.values[is_kept], self.limits)
 
-    def merged(self, owners: Ints) -> "Evidence":
+    def merged(self, owners: Ints) -> "LinearData":
         """With one draw for all the groups of each owner."""
         size = self.roots.shape[-1]
         roots = np.zeros((owners.max() + 1, size, size))
         for owner, root in enumerate(roots):
             found = triangular(self.roots[owners == owner].reshape(-1, size))
             root[: len(found)] = found
-        return Evidence(roots, np.bincount(owners, self.values).astype(float), self.limits)
+        return LinearData(roots, np.bincount(owners, self.values).astype(float), self.limits)
 
 
-class Explanation:
+class VarianceFit:
     """The likelihood under some variances and a factor on epsilon, at the best means.
 
     The means are integrated out, without which few runs would give too small a spread.
     """
 
-    def __init__(self, evidence: Evidence, variances: Floats, epsilon: float) -> None:
-        self.evidence, self.variances, self.epsilon = evidence, variances, epsilon
-        roots, limits = evidence.roots, evidence.limits
+    def __init__(self, data: LinearData, variances: Floats, epsilon: float) -> None:
+        self.data, self.variances, self.epsilon = data, variances, epsilon
+        roots, limits = data.roots, data.limits
         spread = (roots[..., :-1] * np.sqrt(variances))[..., variances > 0]
         covariances = spread @ spread.mT + epsilon * np.eye(roots.shape[1])
         factors = np.linalg.cholesky(covariances)
@@ -78,21 +78,21 @@ class Explanation:
         self.means = _bounded_solution(self._whole[:-1], limits)
         self._misses = white @ np.append(self.means, 1)
         volume = 2 * np.log(factors.diagonal(axis1=1, axis2=2)).sum()
-        volume += (evidence.values.sum() - roots[..., 0].size) * math.log(epsilon)
+        volume += (data.values.sum() - roots[..., 0].size) * math.log(epsilon)
         volume += 2 * np.log(np.abs(self._whole.diagonal()[:-1])).sum()
         self.value = -float(volume + np.square(self._whole @ np.append(self.means, 1)).sum()) / 2
 
     @cached_property
-    def pulls(self) -> Floats:
-        """(groups, parameters): the slope of each group's log likelihood along each mean."""
-        pulls: Floats = -np.einsum("grp,gr->gp", self._white[..., :-1], self._misses)
-        return pulls
+    def scores(self) -> Floats:
+        """(groups, parameters): the derivative of each group's log likelihood along each mean."""
+        scores: Floats = -np.einsum("grp,gr->gp", self._white[..., :-1], self._misses)
+        return scores
 
     @cached_property
     def precisions(self) -> Floats:
-        """The variance that each pull would have, if this explanation were true."""
-        slopes = self._white[..., :-1]
-        curvatures = slopes.mT @ slopes
+        """The variance that each score would have, if this fit were the truth."""
+        jacobian = self._white[..., :-1]
+        curvatures = jacobian.mT @ jacobian
         spent = np.square(curvatures @ np.linalg.inv(self._whole[:-1, :-1])).sum(axis=2)
         precisions: Floats = (curvatures.diagonal(axis1=1, axis2=2) - spent).clip(1e-30)
         return precisions
@@ -100,13 +100,13 @@ class Explanation:
     @property
     def draws(self) -> Floats:
         """Each group's likeliest values."""
-        return self.means + self.variances * self.pulls
+        return self.means + self.variances * self.scores
 
     @property
     def gains(self) -> Floats:
         """Roughly what the log likelihood would lose without each parameter's variance."""
         left = (1 - self.variances * self.precisions).clip(1e-9)
-        gains: Floats = (np.log(left) + self.variances * self.pulls**2 / left).sum(axis=0) / 2
+        gains: Floats = (np.log(left) + self.variances * self.scores**2 / left).sum(axis=0) / 2
         return gains
 
 

@@ -4,34 +4,33 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gapmeter.core.arrays import Flags, Floats
-from gapmeter.playback.deviation import is_measured
+from gapmeter.core.arrays import Floats
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment, cut
-from gapmeter.recordings.steps import usual_step
-from gapmeter.sysid.randomization.signals import motion
+from gapmeter.sysid.windows import shortest_window
 
-_LENGTHS = (1.0, 0.5, 0.25, 0.125)
-_MIN_ROWS = 10
 _ENOUGH_WINDOWS = 16
-# Replays that stray by more than this share of the motion no longer answer to the parameters.
+# Replays that stray by more than this share of the motion are no longer linear in the parameters.
 _STRAY = 0.25
 _TRIAL_SECONDS = 1.0
+_MIN_MOTION = 1e-3
 
 
-def choose_window(replayer: Replayer, vector: Floats, timestep: float) -> float | None:
+def choose_window(
+    replayer: Replayer, vector: Floats, timestep: float, lengths: Sequence[float]
+) -> float | None:
     """The longest that leaves enough windows, in which replays stay near. None is whole runs."""
     options = replayer.options
     if options.window or options.horizon or replayer.robot.starts_at_impact:
         return options.window
-    shortest = _MIN_ROWS * max(usual_step(run.track.time) for run in replayer.runs)
-    lengths = [max(length, shortest) for length in _LENGTHS[bool(replayer.mechanism.shapes) :]]
+    shortest = shortest_window(replayer)
+    lengths = [max(length, shortest) for length in lengths]
     for length in lengths[:-1]:
         windows = cut_windows(replayer, length)
         if len(windows) >= _ENOUGH_WINDOWS:
-            sample = affordable(replayer, windows, timestep, _TRIAL_SECONDS, 4 * _ENOUGH_WINDOWS)
+            sample = random_sample(replayer, windows, timestep, _TRIAL_SECONDS, 4 * _ENOUGH_WINDOWS)
             errors = replayer.errors(vector[None], sample, timestep)[0].astype(float)
-            if np.sqrt(np.square(errors).mean(axis=1).sum()) <= _STRAY * motion(replayer):
+            if np.sqrt(np.square(errors).mean(axis=1).sum()) <= _STRAY * weighted_motion(replayer):
                 return length
     return lengths[-1]
 
@@ -45,17 +44,23 @@ def cut_windows(replayer: Replayer, length: float | None) -> list[Segment]:
     return [window for window in windows if window.duration >= usual / 2]
 
 
-def affordable(
-    replayer: Replayer, windows: Sequence[Segment], timestep: float, seconds: float, most: int
+def random_sample(
+    replayer: Replayer, windows: Sequence[Segment], timestep: float, seconds: float, limit: int
 ) -> list[Segment]:
     """As many as one core replays in about that time, drawn from all over the runs."""
     each = replayer.cost(float(np.mean([window.duration for window in windows])) / timestep)
-    count = int(np.clip(seconds / each, _ENOUGH_WINDOWS, most))
+    count = int(np.clip(seconds / each, _ENOUGH_WINDOWS, limit))
     # Drawn, since a stride could follow a cycle in the motion.
     drawn = np.random.default_rng(0).permutation(len(windows))[:count]
     return [windows[index] for index in np.sort(drawn)]
 
 
-def measured(replayer: Replayer, window: Segment) -> Flags:
-    """(rows, signals)."""
-    return is_measured(replayer.runs[window.run].track, slice(window.rows.start, window.rows.stop))
+def weighted_motion(replayer: Replayer) -> float:
+    """The scored joints' RMS distance from their means, weighted as errors are; else a radian."""
+    weights = replayer.weights[: len(replayer.mechanism.joints)]
+    squares = [
+        np.nanvar((run.track.position * weights)[:, run.scored], axis=0).sum()
+        for run in replayer.runs
+        if run.scored.any()
+    ]
+    return max(float(np.sqrt(np.mean(squares or [1]))), _MIN_MOTION)

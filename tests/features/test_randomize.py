@@ -19,9 +19,9 @@ import gapmeter
 from gapmeter.features.randomize.range_files import save_ranges
 from gapmeter.simulators.export.event_terms import Range, isaaclab_events, mjlab_events
 from gapmeter.sysid.randomization import band
-from gapmeter.sysid.randomization.likelihood import Evidence, Explanation, Limits, log_likelihood
+from gapmeter.sysid.randomization.likelihood import Limits, LinearData, VarianceFit, log_likelihood
+from gapmeter.sysid.randomization.maximization import maximize
 from gapmeter.sysid.randomization.normals import cut_normal, widest
-from gapmeter.sysid.randomization.search import polish
 
 import rigs
 
@@ -91,33 +91,33 @@ def test_dropo_worked_example():
     )
 
 
-def linear_evidence(slopes, errors, prior_std):
+def linear_data(slopes, errors, prior_std):
     size = slopes.shape[-1]
     limits = Limits(*np.outer([-1e3, 1e3, 0, prior_std], np.ones(size)), 1e-12)
     roots = np.linalg.qr(np.dstack([slopes, errors]), mode="r")
-    return Evidence(roots, np.full(len(errors), errors.shape[1]), limits)
+    return LinearData(roots, np.full(len(errors), errors.shape[1]), limits)
 
 
 @given(st.integers(0, 1000))
 def test_the_closed_form_is_a_normal_density(seed):
     random = np.random.default_rng(seed)
     slopes, errors = random.normal(size=(5, 7, 3)), random.normal(size=(5, 7))
-    evidence = linear_evidence(slopes, errors, prior_std=1e-7)
+    data = linear_data(slopes, errors, prior_std=1e-7)
     differences = []
     for variances, epsilon in ((random.random(3), 0.3), (np.array([0, 2.0, 0.1]), 1.7)):
         densities = [
             stats.multivariate_normal.logpdf(own, cov=j * variances @ j.T + epsilon * np.eye(7))
             for j, own in zip(slopes, errors, strict=True)
         ]
-        differences.append(Explanation(evidence, variances, epsilon).value - sum(densities))
+        differences.append(VarianceFit(data, variances, epsilon).value - sum(densities))
     assert differences[0] == pytest.approx(differences[1], abs=1e-6)
 
 
 def test_one_parameter_gives_the_analysis_of_variance():
     random = np.random.default_rng(0)
     seen = random.normal(3, 1, (6, 1)) + random.normal(0, 0.5, (6, 10))
-    start = Explanation(linear_evidence(np.ones((6, 10, 1)), -seen, 1e3), np.ones(1), 1.0)
-    best, within = polish(start, lambda _: np.full(1, np.inf)), seen.var(axis=1, ddof=1).mean()
+    start = VarianceFit(linear_data(np.ones((6, 10, 1)), -seen, 1e3), np.ones(1), 1.0)
+    best, within = maximize(start, lambda _: np.full(1, np.inf)), seen.var(axis=1, ddof=1).mean()
     assert best.means[0] == pytest.approx(seen.mean(), rel=1e-4)
     assert best.epsilon == pytest.approx(within, rel=0.01)
     assert best.variances[0] == pytest.approx(seen.mean(axis=1).var(ddof=1) - within / 10, rel=0.01)

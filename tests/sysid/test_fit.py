@@ -6,7 +6,7 @@ import pytest
 import gapmeter
 from gapmeter import InputError, Parameters
 from gapmeter.playback import replayer
-from gapmeter.sysid import response
+from gapmeter.sysid.optimizers import jacobian
 
 import rigs
 
@@ -157,12 +157,12 @@ def test_a_holdout_run_is_never_fitted_on_under_any_name(pendulum):
     )
     assert [run.name for run in fit.train.after.runs] == ["a"]
     assert values(fit)["joint.j1.damping"] == pytest.approx(0.1, rel=1e-3)
-    with pytest.raises(InputError, match="--holdout"):
+    with pytest.raises(InputError, match="holdout=: holds every run"):
         gapmeter.fit(pendulum, runs[0], holdout=runs[0])
 
 
 def test_limbs_share_replays_and_thinned_rows_still_converge(tmp_path, monkeypatch):
-    monkeypatch.setattr(response, "MAX_VALUES", 500)
+    monkeypatch.setattr(jacobian, "MAX_VALUES", 500)
     other = f'<link name="other">{rigs.inertial()}</link>' + rigs.joint("j2", "base", "other")
     model = rigs.pendulum(more=other)
     run = log(model=model, damping=[0.1, 0.4], armature=[0.02, 0.005])

@@ -13,7 +13,7 @@ from scipy.signal import lfilter
 import gapmeter
 from gapmeter import Channel, InputError, Recording
 from gapmeter.features.fit.report import term_table
-from gapmeter.sysid import settling
+from gapmeter.sysid import uncertainty
 
 import rigs
 
@@ -132,7 +132,7 @@ def sticky_fit(robot, friction, free, **options):
 @pytest.mark.parametrize("central", [True, False])
 def test_dry_friction_does_not_hide_what_is_inseparable(pendulum, monkeypatch, friction, central):
     """A pendulum shows only its inertia about the hinge and its weight's torque."""
-    monkeypatch.setattr(settling, "_CHEAP_SECONDS", np.inf if central else 0)
+    monkeypatch.setattr(uncertainty, "_CENTRAL_SECONDS", np.inf if central else 0)
     inertias = {"link.arm.inertia_scale", "joint.j1.armature"}
     fit = sticky_fit(pendulum, friction, [*sorted(inertias), "link.arm.mass", "joint.*.damping"])
     assert [set(group.parameters) for group in fit.inseparable] == [inertias]

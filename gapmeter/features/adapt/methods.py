@@ -1,13 +1,11 @@
 """The searches, on coordinates from −1 to 1. Told the same history, each is in the same state."""
 
-import warnings
 from abc import ABC, abstractmethod
-from typing import Any
 
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.sysid.optimizers.cma import import_nevergrad
+from gapmeter.sysid.optimizers.cma import CMA, mirrored
 
 _START_SPREAD, _MIN_SPREAD = 0.5, 0.05
 # Of advantage-weighted regression: trials before the first update, the temperature as a share of
@@ -59,35 +57,26 @@ class WeightedRegression(Method):
 class Evolution(Method):
     """Nevergrad's CMA-ES. The centre is the mean of the best fifth of the trials."""
 
-    _asked: Any
-
     def __init__(self, dimensions: int, seed: int) -> None:
         super().__init__(dimensions, seed)
-        nevergrad = import_nevergrad()
-        # CMA-ES needs two dimensions, so a single setting gets a spare one.
-        array = nevergrad.p.Array(init=np.zeros(max(dimensions, 2)))
-        array.set_mutation(sigma=_START_SPREAD)
-        array.random_state = self._random
-        # On equal scores it starts again from the middle, which finds more than going on does.
-        self._optimizer = nevergrad.families.ParametrizedCMA(popsize=_POPULATION)(array)
+        # CMA-ES needs two dimensions, so a single setting gets a spare one. On equal scores it
+        # starts again from the middle, which finds more than going on does.
+        start = np.zeros(max(dimensions, 2))
+        self._optimizer = CMA(start, _START_SPREAD, _POPULATION, seed, batch=1)
         self._propose()
 
     def _learn(self) -> None:
-        points, scores = self._points, self._scores
+        points, scores, tried = self._points, self._scores, None
         if not np.allclose(self.proposal, points[-1]):  # As when another version proposed it.
-            tried = np.r_[points[-1], self._asked.value[len(self.center) :]]
-            self._asked = self._optimizer.parametrization.spawn_child(new_value=tried)
-        with warnings.catch_warnings(action="ignore"):
-            self._optimizer.tell(self._asked, -float(scores[-1]))
+            tried = [np.r_[points[-1], self._asked[len(self.center) :]]]
+        self._optimizer.tell([-scores[-1]], tried)
         if np.ptp(scores) > 0:
             self.center = points[scores >= np.quantile(scores, 1 - _ELITE_SHARE)].mean(axis=0)
         self._propose()
 
     def _propose(self) -> None:
-        with warnings.catch_warnings(action="ignore"):
-            self._asked = self._optimizer.ask()
-        # Mirrored at the ends. A clip would leave flat ground beyond them, to drift away on.
-        self.proposal = 1 - np.abs(2 - np.mod(self._asked.value[: len(self.center)] + 1, 4))
+        (self._asked,) = self._optimizer.ask()
+        self.proposal = 2 * mirrored((self._asked[: len(self.center)] + 1) / 2) - 1
 
 
 METHODS: dict[str, type[Method]] = {"awr": WeightedRegression, "nevergrad": Evolution}

@@ -16,10 +16,10 @@ ON_INTERRUPT = "Stopped. Run the same command with --resume to go on from here."
 FIT_STAGES = {
     "measure": Stage("Measuring the start", 0.02, 0.04),
     "compile": Stage("Loading the compiled engine (slow the first time)", 0.04, 0.04),
-    "nudge": Stage("Measuring each parameter's sensitivity", 0.04, 0.06),
+    "sensitivity": Stage("Measuring each parameter's sensitivity", 0.04, 0.06),
     "search": Stage("Searching with Nevergrad", 0.06, 0.25),
     "refine": Stage("Refining with Nevergrad", 0.25, 0.95),
-    "settle": Stage("Fitting the plain model", 0.25, 0.3),
+    "baseline": Stage("Fitting the plain model", 0.25, 0.3),
     "choose": Stage("Trying richer models", 0.3, 0.7),
     "polish": Stage("Polishing by least squares", 0.7, 0.88),
     "refit": Stage("Refitting on everything", 0.88, 0.93),

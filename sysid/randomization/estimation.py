@@ -1,4 +1,4 @@
-"""From a fit to the means and deviations that explain the runs: replay, maximise, and repeat."""
+"""From a fit to the means and deviations that fit_at the runs: replay, maximise, and repeat."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -7,19 +7,18 @@ import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
+from gapmeter.core.spelling import option
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
-from gapmeter.sysid.randomization.likelihood import Evidence, Explanation, Limits, triangular
+from gapmeter.sysid.randomization.likelihood import Limits, LinearData, VarianceFit, triangular
+from gapmeter.sysid.randomization.linearization import Linearization, Linearizer, Scheme
+from gapmeter.sysid.randomization.maximization import maximize, prune, search_kinds
 from gapmeter.sysid.randomization.normals import widest
-from gapmeter.sysid.randomization.responses import STEP_UNDER_CONTACT, Prober, Responses
-from gapmeter.sysid.randomization.search import polish, prune, search_kinds
-from gapmeter.sysid.randomization.signals import motion
-from gapmeter.sysid.randomization.windows import affordable
+from gapmeter.sysid.randomization.windows import random_sample, weighted_motion
 from gapmeter.sysid.space import Space
 
-_ROUNDS, _ROUNDS_UNDER_CONTACT = 5, 2
-# What one round's replays may cost one core, and the most numbers in its slopes.
-_ROUND_SECONDS, _MAX_SLOPES = 15.0, 2_000_000
+# What one round's replays may cost one core, and the most numbers in its Jacobian.
+_ROUND_SECONDS, _MAX_JACOBIAN_VALUES = 15.0, 2_000_000
 _MAX_WINDOWS, _FOLDS = 600, 4
 # In unit coordinates: the farthest that a run's own values move in a round.
 _REACH = 0.2
@@ -39,7 +38,7 @@ class Moments:
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class SpreadEstimate:
     """Of n `folds`, fold k is fitted without the runs whose number leaves k when divided by n."""
 
     moments: Moments
@@ -49,46 +48,56 @@ class Estimate:
     windows: int
 
 
-def estimate(
+def estimate_spread(
     replayer: Replayer,
     space: Space,
     point: Floats,
     windows: Sequence[Segment],
     timestep: float,
+    scheme: Scheme,
     seed: int,
     on_share: Callable[[float], None],
-) -> Estimate:
-    lanes = 1 + len(space) * (2 if replayer.mechanism.shapes else 1)
-    most = min(_MAX_SLOPES // (20 * len(replayer.weights) * len(space)), _MAX_WINDOWS)
-    sample = affordable(replayer, windows, timestep, _ROUND_SECONDS / lanes, max(most, 32))
-    return _Estimator(Prober(replayer, space, sample, timestep), point, seed).run(on_share)
+) -> SpreadEstimate:
+    lanes = 1 + len(space) * (2 if scheme.is_rough else 1)
+    limit = min(_MAX_JACOBIAN_VALUES // (20 * len(replayer.weights) * len(space)), _MAX_WINDOWS)
+    sample = random_sample(replayer, windows, timestep, _ROUND_SECONDS / lanes, max(limit, 32))
+    return _Estimator(Linearizer(replayer, space, sample, timestep, scheme), point, seed).run(
+        on_share
+    )
 
 
 class _Estimator:
     """The likelihood's parameters count from `origin`, in widths of their ranges."""
 
-    def __init__(self, prober: Prober, origin: Floats, seed: int) -> None:
-        self._prober, self._space, self._origin, self._seed = prober, prober.space, origin, seed
-        self._anchors = np.tile(origin, (prober.runs.max() + 1, 1))
+    def __init__(self, linearizer: Linearizer, origin: Floats, seed: int) -> None:
+        self._linearizer, self._space, self._origin, self._seed = (
+            linearizer,
+            linearizer.space,
+            origin,
+            seed,
+        )
+        self._anchors = np.tile(origin, (linearizer.runs.max() + 1, 1))
         self._reach = np.ones(len(self._anchors))
-        self._responses = prober.responses(self._anchors, np.zeros(len(origin)))
-        self._starts = prober.start_errors(origin)
-        self._weights = np.isfinite(self._responses.errors).all(axis=(1, 2)).astype(float)
+        self._linearization = linearizer.linearize(self._anchors, np.zeros(len(origin)))
+        self._starts = linearizer.start_errors(origin)
+        self._weights = np.isfinite(self._linearization.errors).all(axis=(1, 2)).astype(float)
         if not self._weights.any():
-            cure = "Give a shorter --window, or a fit as --params"
-            raise InputError(prober.replayer.robot.source, "every replay diverges", cure)
-        self._least_noise = _MIN_NOISE * motion(prober.replayer)
-        self._noise = self._by_signal(np.nan_to_num(self._responses.errors)).clip(self._least_noise)
+            cure = f"Give a shorter {option('window')}, or a fit as {option('params')}"
+            raise InputError(linearizer.replayer.robot.source, "every replay diverges", cure)
+        self._min_noise = _MIN_NOISE * weighted_motion(linearizer.replayer)
+        self._noise = self._by_signal(np.nan_to_num(self._linearization.errors)).clip(
+            self._min_noise
+        )
 
-    def run(self, on_share: Callable[[float], None]) -> Estimate:
-        rounds = _ROUNDS_UNDER_CONTACT if self._prober.is_rough else _ROUNDS
-        found = self._search(self._evidence(by_run=True))
+    def run(self, on_share: Callable[[float], None]) -> SpreadEstimate:
+        rounds = self._linearizer.scheme.rounds
+        found = self._search(self._data(by_run=True))
         for number in range(1, rounds):
             on_share(number / (rounds + 1))
             self._reweigh(found, by_run=True)
             self._move_anchors(found)
             found = self._resumed(found, by_run=True)
-        # Both explain the same numbers under the same weights, so their likelihoods compare.
+        # Both fit_at the same numbers under the same weights, so their likelihoods compare.
         by_run = len(self._anchors) == len(self._weights)
         if not by_run:
             within = self._resumed(found, by_run=False)
@@ -98,117 +107,119 @@ class _Estimator:
         for _ in range(2):
             self._reweigh(found, by_run)
             found = self._resumed(found, by_run)
-        found = polish(prune(found, self._ceiling), self._ceiling)
-        has_effect = np.asarray(self._responses.slopes.any(axis=(0, 1, 2)))
+        found = maximize(prune(found, self._ceiling), self._ceiling)
+        has_effect = np.asarray(self._linearization.jacobian.any(axis=(0, 1, 2)))
         folds = self._folds(found, by_run)
-        return Estimate(self._moments(found), folds, has_effect, by_run, len(self._weights))
+        return SpreadEstimate(self._moments(found), folds, has_effect, by_run, len(self._weights))
 
-    def _share_within_runs(self, found: Explanation) -> float:
+    def _share_within_runs(self, found: VarianceFit) -> float:
         """Each parameter counts by its effect."""
-        draws, runs = found.draws * np.sqrt(found.precisions.mean(axis=0)), self._prober.runs
+        draws, runs = found.draws * np.sqrt(found.precisions.mean(axis=0)), self._linearizer.runs
         within = sum(
             np.var(draws[runs == run], axis=0).sum() * np.mean(runs == run) for run in set(runs)
         )
         total = np.var(draws, axis=0).sum()
         return float(within / total) if total else 0.0
 
-    def _folds(self, found: Explanation, by_run: bool) -> list[Moments]:
-        runs = np.array([window.run for window in self._prober.windows])
+    def _folds(self, found: VarianceFit, by_run: bool) -> list[Moments]:
+        runs = np.array([window.run for window in self._linearizer.windows])
         runs, count = np.unique(runs) if by_run else runs, min(len(self._anchors), _FOLDS)
         parts = [runs % count != fold for fold in range(count)]
         if not all(part.any() for part in parts):
             return [self._moments(found)]
-        starts = (
-            Explanation(found.evidence.part(p), found.variances, found.epsilon) for p in parts
-        )
-        return [self._moments(polish(start, self._ceiling)) for start in starts]
+        starts = (VarianceFit(found.data.part(p), found.variances, found.epsilon) for p in parts)
+        return [self._moments(maximize(start, self._ceiling)) for start in starts]
 
-    def _moments(self, found: Explanation) -> Moments:
+    def _moments(self, found: VarianceFit) -> Moments:
         variances = np.minimum(found.variances, self._ceiling(found.means))
         return Moments(self._point(found.means), self._space.width * np.sqrt(variances))
 
-    def _search(self, evidence: Evidence) -> Explanation:
+    def _search(self, data: LinearData) -> VarianceFit:
         dimensions = self._space.dimensions
         kinds = np.unique([dimension.kind for dimension in dimensions], return_inverse=True)[1]
         sizes = np.hypot(self._origin, [dimension.knee for dimension in dimensions])
-        found = search_kinds(evidence, sizes / self._space.width, kinds, self._seed)
-        return polish(found, self._ceiling)
+        found = search_kinds(data, sizes / self._space.width, kinds, self._seed)
+        return maximize(found, self._ceiling)
 
-    def _resumed(self, found: Explanation, by_run: bool) -> Explanation:
+    def _resumed(self, found: VarianceFit, by_run: bool) -> VarianceFit:
         """A variance that has shrunk out of sight gets a new chance."""
         seen = 1 / np.maximum(found.precisions.mean(axis=0), 1e3)
         variances = np.maximum(found.variances, 0.1 * seen)
-        return polish(Explanation(self._evidence(by_run), variances, 1.0), self._ceiling)
+        return maximize(VarianceFit(self._data(by_run), variances, 1.0), self._ceiling)
 
-    def _move_anchors(self, found: Explanation) -> None:
-        """Replay each run near its own values, where slopes are true. Impacts allow only means."""
-        prober, space = self._prober, self._space
-        if prober.is_rough:
+    def _move_anchors(self, found: VarianceFit) -> None:
+        """Linearise each run near its own values. Under contact, all stay at the means."""
+        linearizer, space = self._linearizer, self._space
+        if linearizer.scheme.is_rough:
             self._anchors[:] = self._point(found.means)
-            moved = prober.responses(self._anchors, space.width * np.sqrt(found.variances))
+            moved = linearizer.linearize(self._anchors, space.width * np.sqrt(found.variances))
             is_finite = np.asarray(np.isfinite(moved.errors).all(axis=(1, 2)))
-            self._responses = moved.where(is_finite, self._responses)
+            self._linearization = moved.where(is_finite, self._linearization)
             return
         now = space.to_unit(self._anchors)
         step = space.to_unit(self._point(found.draws)) - now
         longest = np.abs(step).max(axis=1).clip(_REACH)
         anchors = space.from_unit(now + step * (self._reach * _REACH / longest)[:, None])
-        moved = prober.responses(anchors, np.zeros(len(space)))
-        is_better = self._costs(moved) <= 1.05 * self._costs(self._responses)
+        moved = linearizer.linearize(anchors, np.zeros(len(space)))
+        is_better = self._costs(moved) <= 1.05 * self._costs(self._linearization)
         self._reach = np.where(is_better, 1, self._reach / 3)
         self._anchors[is_better] = anchors[is_better]
-        self._responses = moved.where(is_better[prober.runs], self._responses)
+        self._linearization = moved.where(is_better[linearizer.runs], self._linearization)
 
-    def _costs(self, responses: Responses) -> Floats:
+    def _costs(self, linearization: Linearization) -> Floats:
         """Each run's squared error; infinite if a window has newly diverged."""
-        squares = np.square(self._whitened(responses.errors[..., None])[0]).sum(axis=(1, 2))
-        squares[np.isnan(responses.errors).any(axis=(1, 2)) & (self._weights > 0)] = np.inf
-        return np.asarray(np.bincount(self._prober.runs, squares), float)
+        squares = np.square(self._whitened(linearization.errors[..., None])[0]).sum(axis=(1, 2))
+        squares[np.isnan(linearization.errors).any(axis=(1, 2)) & (self._weights > 0)] = np.inf
+        return np.asarray(np.bincount(self._linearizer.runs, squares), float)
 
-    def _reweigh(self, found: Explanation, by_run: bool) -> None:
+    def _reweigh(self, found: VarianceFit, by_run: bool) -> None:
         """Give each signal the noise that is left in it, and discount windows far beyond that."""
-        draws = found.draws[self._prober.runs] if by_run else found.draws
+        draws = found.draws[self._linearizer.runs] if by_run else found.draws
         linear = self._linear()
         left = np.einsum("wtsp,wp->wts", linear[..., :-1], draws) + linear[..., -1]
         left = self._whitened(left[..., None])[0].reshape(left.shape)
-        sizes, measured = self._by_signal(left), self._prober.measured
+        sizes, measured = self._by_signal(left), self._linearizer.measured
         usual = max(float(np.sqrt(np.square(left).sum() / measured.sum())), 1e-30)
-        self._noise = (self._noise * sizes / usual * found.epsilon**0.5).clip(self._least_noise)
+        self._noise = (self._noise * sizes / usual * found.epsilon**0.5).clip(self._min_noise)
         squares = np.square(left).sum(axis=(1, 2)) / measured.sum(axis=(1, 2)).clip(1)
         is_used = self._weights > 0
         squares = squares[is_used] / self._weights[is_used] ** 2
         limit = _OUTLIER * max(float(np.median(squares)), usual**2 / _OUTLIER)
         self._weights[is_used] = np.sqrt(limit / np.maximum(squares, limit))
 
-    def _evidence(self, by_run: bool) -> Evidence:
+    def _data(self, by_run: bool) -> LinearData:
         white, values = self._whitened(self._linear())
-        evidence = Evidence(triangular(white), values, self._limits())
-        return evidence.merged(self._prober.runs) if by_run else evidence
+        data = LinearData(triangular(white), values, self._limits())
+        return data.merged(self._linearizer.runs) if by_run else data
 
     def _linear(self) -> Floats:
-        """The slopes, and last the errors that they imply at the origin."""
-        responses = self._responses
-        shift = np.einsum("wtsp,wp->wts", responses.slopes, self._origin - responses.anchors)
-        at_origin = (responses.errors + shift)[..., None]
-        return np.concatenate([responses.slopes * self._space.width, at_origin], axis=-1)
+        """The Jacobian, and last the errors that it implies at the origin."""
+        linearization = self._linearization
+        shift = np.einsum(
+            "wtsp,wp->wts", linearization.jacobian, self._origin - linearization.anchors
+        )
+        at_origin = (linearization.errors + shift)[..., None]
+        return np.concatenate([linearization.jacobian * self._space.width, at_origin], axis=-1)
 
     def _whitened(self, columns: Floats) -> tuple[Floats, Floats]:
         """In units of noise, less what a wrong start explains; and each window's free values."""
         scale = self._weights[:, None, None, None] / self._noise[:, None]
-        shape = len(scale), self._prober.measured[0].size
+        shape = len(scale), self._linearizer.measured[0].size
         white = (np.nan_to_num(columns) * scale).reshape(*shape, columns.shape[-1])
         starts = (self._starts * scale).reshape(*shape, self._starts.shape[-1])
         squares, axes = np.linalg.eigh(starts.mT @ starts)
         roots, along = np.sqrt(1 + squares.clip(0)), starts @ axes
         white -= along @ (along.mT @ white / (roots * (1 + roots))[..., None])
-        values = self._prober.measured.sum(axis=(1, 2)) * (self._weights > 0)
+        values = self._linearizer.measured.sum(axis=(1, 2)) * (self._weights > 0)
         return white, values - (1 - roots**-2).sum(axis=1)
 
     def _limits(self) -> Limits:
         space, low, high = self._space, self._space.low, self._space.high
-        if self._prober.is_rough:  # Rough slopes hold only as far as they were taken.
-            unit = space.to_unit(self._anchors[0])
-            low, high = (space.from_unit(unit + sign * STEP_UNDER_CONTACT) for sign in (-1, 1))
+        if (
+            self._linearizer.scheme.is_rough
+        ):  # Rough differences hold only as far as they were taken.
+            unit, step = space.to_unit(self._anchors[0]), self._linearizer.scheme.step
+            low, high = (space.from_unit(unit + sign * step) for sign in (-1, 1))
         has_prior = np.isfinite(space.prior_std)
         limits = Limits(
             (low - self._origin) / space.width,
@@ -217,10 +228,10 @@ class _Estimator:
             np.where(has_prior, space.prior_std / space.width, 0.1),
             0.0,
         )
-        return replace(limits, least_epsilon=float(self._least_noise / self._noise.max()) ** 2)
+        return replace(limits, min_epsilon=float(self._min_noise / self._noise.max()) ** 2)
 
     def _by_signal(self, errors: Floats) -> Floats:
-        counts = self._prober.measured.sum(axis=(0, 1)).clip(1)
+        counts = self._linearizer.measured.sum(axis=(0, 1)).clip(1)
         sizes: Floats = np.sqrt(np.square(errors).sum(axis=(0, 1)) / counts)
         return sizes
 

@@ -1,4 +1,7 @@
-"""Tells motor models apart by what they do, as a closure, a global or a helper can change that."""
+"""A hash of a model and its runs, by which a checkpoint knows that it still applies."""
+
+import pickle
+from importlib.metadata import version
 
 import numpy as np
 
@@ -12,8 +15,21 @@ _LANES = 256
 _SIZES = (1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0)
 
 
-def motor_fingerprint(replayer: Replayer) -> str:
-    """A hash of its torques under the runs' commands, at seeded states and parameter values."""
+def fingerprint(replayer: Replayer) -> str:
+    """It changes with anything but the parameters and the engine that could change a replay."""
+    mechanism = replayer.mechanism
+    parts: list[object] = [version("gapmeter"), replayer.weights, _motor_fingerprint(replayer)]
+    parts += [mechanism.mujoco_model, mechanism.gravity, pickle.dumps(mechanism.joints)]
+    for track in (run.track for run in replayer.runs):
+        parts += [track.time, track.position, track.pose, track.conditioned]
+        parts += track.controllers.values()
+        for held in filter(None, (*track.commands, track.controls)):
+            parts += [held.time, held.values]
+    return digest(*parts)
+
+
+def _motor_fingerprint(replayer: Replayer) -> str:
+    """Of its torques at seeded states and values, as a closure or a global can change those."""
     layout, random = replayer.layout, np.random.default_rng(0)
     logged = np.concatenate([_commands(replayer, run) for run in range(len(replayer.runs))], axis=1)
     results: list[object] = []

@@ -7,25 +7,25 @@ import numpy as np
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment, cut
 from gapmeter.recordings.steps import usual_step
+from gapmeter.sysid.objective import Objective
+from gapmeter.sysid.optimizers.jacobian import FiniteDifferences
 
-_WINDOW_ROWS = 10
-_PROBE_SECONDS = 0.5
-# One impact says little, so more are taken, while they cost one core under this many seconds.
-_MORE_UNDER_CONTACT, _CONTACT_SECONDS = 4, 0.6
-_BLOCK_SECONDS = 2.5
+SEARCH_WINDOWS = 12
+_MIN_ROWS = 10
+_WINDOW_SECONDS, _BLOCK_SECONDS = 0.5, 2.5
 _MIN_BLOCKS = 6
 # Runs up to this long are not cut, if there are enough of them.
 _SHORT_RUN_SECONDS = 8.0
 
 
-def probe_windows(replayer: Replayer, count: int, stretch: int = 1) -> list[Segment]:
-    """Short windows from all over the runs, on which even a poor model stays near the robot."""
-    windows = _windows(replayer, stretch * _PROBE_SECONDS)
-    if replayer.mechanism.shapes:
-        steps = np.mean([window.duration for window in windows]) / replayer.mechanism.timestep
-        affordable = _CONTACT_SECONDS / replayer.cost(float(steps))
-        count = int(np.clip(affordable, count, count * _MORE_UNDER_CONTACT))
-    return spread(replayer, windows, count)
+def short_windows(replayer: Replayer, stretch: int = 1) -> list[Segment]:
+    """Windows within which even a poor model stays near the robot, or `stretch` times as long."""
+    return _windows(replayer, stretch * _WINDOW_SECONDS)
+
+
+def shortest_window(replayer: Replayer) -> float:
+    """In seconds: the least that holds enough rows of every run."""
+    return _MIN_ROWS * max(usual_step(run.track.time) for run in replayer.runs)
 
 
 def all_blocks(replayer: Replayer) -> list[Segment]:
@@ -37,17 +37,21 @@ def all_blocks(replayer: Replayer) -> list[Segment]:
     return blocks
 
 
-def split_blocks(replayer: Replayer, seconds: float) -> tuple[list[Segment], list[Segment]]:
-    """About that many seconds to fit on, and separate blocks to validate on."""
+def validation_split(
+    replayer: Replayer, whole: Objective, active: Sequence[int], jacobian_seconds: float
+) -> tuple[list[Segment], list[Segment]]:
+    """Blocks to fit on, whose Jacobian takes about those CPU seconds, and others to validate on."""
+    duration = sum(segment.duration for segment in whole.residual.segments)
+    affordable = duration * jacobian_seconds / FiniteDifferences(whole, active).seconds
     blocks = all_blocks(replayer)
-    count = max(round(seconds / np.mean([block.duration for block in blocks])), _MIN_BLOCKS)
+    count = max(round(affordable / np.mean([block.duration for block in blocks])), _MIN_BLOCKS)
     # Shuffled, since runs are often recorded in a cycle of conditions that a stride would follow.
     order = np.random.default_rng(0).permutation(len(blocks))
     halves = [[blocks[index] for index in np.sort(order[half::2])] for half in (0, 1)]
-    return spread(replayer, halves[0], count), spread(replayer, halves[1], 4 * count)
+    return subsample(replayer, halves[0], count), subsample(replayer, halves[1], 4 * count)
 
 
-def spread(replayer: Replayer, windows: Sequence[Segment], count: int) -> list[Segment]:
+def subsample(replayer: Replayer, windows: Sequence[Segment], count: int) -> list[Segment]:
     """Only windows that move say anything of inertia and damping, so travel weights the choice."""
     if len(windows) <= count:
         return list(windows)
@@ -62,8 +66,7 @@ def _windows(replayer: Replayer, seconds: float) -> list[Segment]:
     # Nothing past the horizon is fitted on, and a thrown body's velocity is good only in flight.
     if options.horizon or replayer.robot.starts_at_impact:
         return replayer.segments
-    period = max(usual_step(run.track.time) for run in replayer.runs)
-    length = min(max(seconds, _WINDOW_ROWS * period), options.window or np.inf)
+    length = min(max(seconds, shortest_window(replayer)), options.window or np.inf)
     return cut(replayer.runs, replayer.mechanism, length)
 
 

@@ -1,4 +1,4 @@
-"""Long stretches of the runs, which are the units of evidence: samples within one are not."""
+"""Long stretches of the runs, whose errors are independent as those of single rows are not."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from gapmeter.core.arrays import Ints
 from gapmeter.playback.replayer import Replayer
 
 _SECONDS = 4.0
-_FEWEST, _MOST = 12, 80
+_MIN_BLOCKS, _MAX_BLOCKS = 12, 80
 
 
 class Blocks:
@@ -18,11 +18,11 @@ class Blocks:
         for segment in replayer.segments:
             end = segment.start + segment.duration - self._times[segment.run][0]
             reached[segment.run] = max(reached[segment.run], end)
-        length = max(min(_SECONDS, reached.sum() / _FEWEST), reached.sum() / _MOST)
+        length = max(min(_SECONDS, reached.sum() / _MIN_BLOCKS), reached.sum() / _MAX_BLOCKS)
         self._counts = np.maximum(np.round(reached / length), 1).astype(int)
         self._lengths = reached / self._counts
         self._firsts = np.cumsum(self._counts) - self._counts
-        self.count = min(int(self._counts.sum()), 2 * _MOST)
+        self.count = min(int(self._counts.sum()), 2 * _MAX_BLOCKS)
         self.runs = np.repeat(np.arange(len(self._times)), self._counts)[: self.count]
 
     def of_rows(self, run: int, rows: range) -> Ints:

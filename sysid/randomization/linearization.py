@@ -1,4 +1,4 @@
-"""How each window's errors answer to the parameters: a linear stand-in for an ensemble."""
+"""Each window's errors as a linear function of the parameters, a surrogate for an ensemble."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,14 +8,11 @@ import numpy as np
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
-from gapmeter.sysid.randomization.signals import motion
-from gapmeter.sysid.randomization.windows import measured
+from gapmeter.sysid.randomization.windows import weighted_motion
+from gapmeter.sysid.residuals.trajectories import measured
 from gapmeter.sysid.space import Space
+from gapmeter.sysid.strategies import Contact, Smooth
 
-# A window's errors are averaged over this many stretches. An impact's error lasts, so it has fewer.
-_STRETCHES, _STRETCHES_UNDER_CONTACT = 20, 4
-# In unit coordinates. Under contact it spans the roughness that impacts make.
-_STEP, STEP_UNDER_CONTACT = 0.004, 0.04
 _MAX_VALUES = 10_000_000
 # A start is moved by this share of the motion, and by that in a tenth of a second.
 _START_STEP, _START_RATE = 0.005, 10.0
@@ -23,57 +20,86 @@ _START_STEP, _START_RATE = 0.005, 10.0
 _START_ERROR = 20.0
 
 
+@dataclass(frozen=True)
+class Scheme:
+    """How one of the fit's strategies linearises the errors.
+
+    Attributes:
+        window_lengths: Those to choose from, in seconds.
+        stretches: A window's errors are averaged over this many. An impact's error lasts.
+        step: For finite differences, in unit coordinates.
+        rounds: How many times the errors are linearised.
+        is_rough: Differences are central and span the spread, and hold only that far.
+    """
+
+    window_lengths: tuple[float, ...]
+    stretches: int
+    step: float
+    rounds: int
+    is_rough: bool
+
+
+SCHEMES = {
+    Smooth: Scheme((1.0, 0.5, 0.25, 0.125), stretches=20, step=0.004, rounds=5, is_rough=False),
+    Contact: Scheme((0.5, 0.25, 0.125), stretches=4, step=0.04, rounds=2, is_rough=True),
+}
+
+
 @dataclass(frozen=True, eq=False)
-class Responses:
-    """Each window's errors at its `anchors`, (windows, stretches, signals), and their `slopes`."""
+class Linearization:
+    """The errors at each window's anchor, (windows, stretches, signals), and their Jacobian."""
 
     anchors: Floats
     errors: Floats
-    slopes: Floats
+    jacobian: Floats
 
-    def where(self, keep: Flags, other: "Responses") -> "Responses":
-        return Responses(
+    def where(self, keep: Flags, other: "Linearization") -> "Linearization":
+        return Linearization(
             np.where(keep[:, None], self.anchors, other.anchors),
             np.where(keep[:, None, None], self.errors, other.errors),
-            np.where(keep[:, None, None, None], self.slopes, other.slopes),
+            np.where(keep[:, None, None, None], self.jacobian, other.jacobian),
         )
 
 
-class Prober:
+class Linearizer:
     """Replays some windows. A replay that diverges gives NaN."""
 
     def __init__(
-        self, replayer: Replayer, space: Space, windows: Sequence[Segment], timestep: float
+        self,
+        replayer: Replayer,
+        space: Space,
+        windows: Sequence[Segment],
+        timestep: float,
+        scheme: Scheme,
     ) -> None:
         self.replayer, self.space, self.windows, self.timestep = replayer, space, windows, timestep
-        self.is_rough = bool(replayer.mechanism.shapes)
+        self.scheme = scheme
         self.runs = np.unique([window.run for window in windows], return_inverse=True)[1]
-        stretches = _STRETCHES_UNDER_CONTACT if self.is_rough else _STRETCHES
-        self._stretches = min(stretches, max(len(window.rows) for window in windows))
+        self._stretches = min(scheme.stretches, max(len(window.rows) for window in windows))
         self._rows = -(-max(len(window.rows) for window in windows) // self._stretches)
         self._counts = np.array([self._sums(measured(replayer, w).T) for w in windows])
         self.measured: Flags = self._counts > 0
 
-    def responses(self, anchors: Floats, spread: Floats) -> Responses:
-        """Around one point for each run. Rough slopes are taken across the spread."""
+    def linearize(self, anchors: Floats, spread: Floats) -> Linearization:
+        """Around one point for each run. Rough differences are taken across the spread."""
         errors = np.empty(self._counts.shape)
-        slopes = np.empty((*errors.shape, len(self.space)))
+        jacobian = np.empty((*errors.shape, len(self.space)))
         points, owners = np.unique(anchors, axis=0, return_inverse=True)
         for number, anchor in enumerate(points):
             places = np.flatnonzero(owners.ravel()[self.runs] == number)
             upper, lower = self._ends(anchor, spread)
             moved = [np.where(np.eye(len(anchor)), end, anchor) for end in (upper, lower)]
-            tried = np.vstack([anchor, *moved[: 1 + self.is_rough]])
+            tried = np.vstack([anchor, *moved[: 1 + self.scheme.is_rough]])
             found = self._errors(tried, [self.windows[place] for place in places.tolist()], places)
             ahead, behind = found[1 : 1 + len(anchor)], found[1 + len(anchor) :]
-            change = np.moveaxis(ahead - (behind if self.is_rough else found[0]), 0, -1)
-            errors[places], slopes[places] = found[0], np.nan_to_num(change / (upper - lower))
-        return Responses(anchors[self.runs], errors, slopes)
+            change = np.moveaxis(ahead - (behind if self.scheme.is_rough else found[0]), 0, -1)
+            errors[places], jacobian[places] = found[0], np.nan_to_num(change / (upper - lower))
+        return Linearization(anchors[self.runs], errors, jacobian)
 
     def start_errors(self, point: Floats) -> Floats:
         """What a wrong start in each joint's position and speed would do, along the last axis."""
-        joints = () if self.is_rough else np.flatnonzero(self.replayer.scored)
-        step, places = _START_STEP * motion(self.replayer), np.arange(len(self.windows))
+        joints = () if self.scheme.is_rough else np.flatnonzero(self.replayer.scored)
+        step, places = _START_STEP * weighted_motion(self.replayer), np.arange(len(self.windows))
         changes = np.zeros((*self._counts.shape, 2 * len(joints)))
         base = self._errors(point[None], self.windows, places)[0] if len(joints) else 0.0
         for number, shift in enumerate(step * np.eye(len(self.replayer.scored))[list(joints)]):
@@ -84,11 +110,11 @@ class Prober:
         return _START_ERROR * np.nan_to_num(changes)
 
     def _ends(self, anchor: Floats, spread: Floats) -> tuple[Floats, Floats]:
-        space, unit = self.space, self.space.to_unit(anchor)
-        if not self.is_rough:
-            return space.from_unit(unit + np.where(unit < 0.9, _STEP, -_STEP)), anchor
-        upper = np.maximum(space.from_unit(unit + STEP_UNDER_CONTACT), anchor + spread)
-        lower = np.minimum(space.from_unit(unit - STEP_UNDER_CONTACT), anchor - spread)
+        space, unit, step = self.space, self.space.to_unit(anchor), self.scheme.step
+        if not self.scheme.is_rough:
+            return space.from_unit(unit + np.where(unit < 0.9, step, -step)), anchor
+        upper = np.maximum(space.from_unit(unit + step), anchor + spread)
+        lower = np.minimum(space.from_unit(unit - step), anchor - spread)
         return space.clip(upper), space.clip(lower)
 
     def _errors(self, points: Floats, windows: Sequence[Segment], places: np.ndarray) -> Floats:

@@ -1,0 +1,182 @@
+"""What is to be fitted, and the estimate that each stage of a fit hands to the next."""
+
+import math
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from gapmeter.core.arrays import Floats
+from gapmeter.core.progress import OnProgress
+from gapmeter.playback.losses import Loss
+from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.timestep import choose_timestep
+from gapmeter.simulators.parameters.layout import Parameters
+from gapmeter.sysid.budget import Budget
+from gapmeter.sysid.checkpoint import Checkpoint
+from gapmeter.sysid.choices import SpaceBuilder
+from gapmeter.sysid.objective import Objective
+from gapmeter.sysid.optimizers.least_squares import Iterate
+from gapmeter.sysid.options import FitOptions
+from gapmeter.sysid.residuals.fingerprint import fingerprint
+from gapmeter.sysid.residuals.residual import Residual
+from gapmeter.sysid.residuals.trajectories import TrajectoryResidual, stable_timestep
+from gapmeter.sysid.results import TermTrial, Uncertainty
+from gapmeter.sysid.space import Space
+from gapmeter.sysid.surrogate import surrogate_for
+
+if TYPE_CHECKING:
+    from gapmeter.sysid.strategies import Strategy
+
+# A robust loss turns linear at this many median errors.
+_ROBUST_SCALE = 2.0
+# A candidate loses if it needs this many times the start's steps: it has shed all its inertia.
+_MAX_SLOWDOWN = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """The best point so far in a search space, and what the stages have found out about it.
+
+    Attributes:
+        insensitive: The dimensions that change nothing in these runs. No stage moves them.
+        is_screened: False if the budget could not pay for finding those.
+        engines: Those that have searched, the latest last.
+        solution: Where the local optimiser ended, so that the intervals can reuse its Jacobian.
+    """
+
+    space: Space
+    point: Floats
+    insensitive: tuple[int, ...] = ()
+    is_screened: bool = False
+    timestep: float = math.nan
+    engines: tuple[str, ...] = ()
+    terms: tuple[TermTrial, ...] = ()
+    solution: Iterate | None = None
+    uncertainty: Uncertainty | None = None
+
+    @property
+    def active(self) -> list[int]:
+        return [index for index in range(len(self.space)) if index not in self.insensitive]
+
+    @property
+    def vector(self) -> Floats:
+        return self.space.vector(self.point)
+
+    def at(self, point: Floats) -> Self:
+        """Without what held only at the old point."""
+        return replace(self, point=point, solution=None, uncertainty=None)
+
+
+@dataclass(frozen=True, eq=False)
+class FitProblem:
+    """One set of runs, what may be changed to match them, and what the search may spend.
+
+    Attributes:
+        replayer: The runs to fit on, in the engine that the user named.
+        space: The parameters that are free at the start. `builder` can add further ones.
+        selects_terms: Whether further terms are tried.
+    """
+
+    replayer: Replayer
+    start: Parameters
+    options: FitOptions
+    strategy: "Strategy"
+    builder: SpaceBuilder
+    space: Space
+    selects_terms: bool
+    budget: Budget
+    report: OnProgress
+    checkpoint: Checkpoint | None = None
+
+    @property
+    def loss(self) -> str:
+        """A body that tips onto another face is an outlier, which would dominate an RMSE."""
+        return self.options.loss or ("rmse" if self.replayer.scored.any() else "robust")
+
+    @cached_property
+    def searcher(self) -> Replayer:
+        """The runs in the engine that searches: a faster surrogate if one is allowed and pays."""
+        return surrogate_for(self.replayer, self.report) if self.options.compiled else self.replayer
+
+    @cached_property
+    def motion(self) -> float:
+        """The RMS distance of the scored joints from their means; a radian if there are none."""
+        spreads = [
+            np.nanvar(run.track.position[:, run.scored], axis=0).mean()
+            for run in self.replayer.runs
+            if run.scored.any()
+        ]
+        return float(np.sqrt(np.mean(spreads or [1])))
+
+    def on(self, replayer: Replayer, start: Parameters) -> Self:
+        """The same request on other runs or from another start. It shares this one's budget."""
+        builder = SpaceBuilder(replayer, replayer.layout.resolve(start), self.options.choices)
+        return replace(self, replayer=replayer, start=start, builder=builder, space=builder.space())
+
+    def begun(self, baseline_error: float | None) -> Self:
+        """With the clock of its budget started now, and its checkpoint opened."""
+        options, path = self.options, self.options.checkpoint
+        checkpoint = None if path is None else Checkpoint(path, options.resume, baseline_error)
+        return replace(self, budget=options.new_budget(), checkpoint=checkpoint)
+
+    def without_surrogate(self) -> Self:
+        return replace(self, options=replace(self.options, compiled=False))
+
+    def timestep(self, vector: Floats) -> float:
+        return choose_timestep(self.searcher, vector, self.start.timestep)[0]
+
+    def residual(self, timestep: float) -> TrajectoryResidual:
+        """On all the runs, in the engine that searches."""
+        searcher, shortest = self.searcher, min(timestep, self._start_step / _MAX_SLOWDOWN)
+        return TrajectoryResidual(
+            searcher, searcher.segments, timestep, shortest, self._fingerprint
+        )
+
+    def reference(self, timestep: float) -> TrajectoryResidual:
+        """On all the runs, in the engine that the user named."""
+        named = self.replayer
+        return TrajectoryResidual(named, named.segments, timestep, fingerprint=self._fingerprint)
+
+    def objective(self, space: Space, residual: Residual) -> Objective:
+        """The RMSE of that residual. `with_loss` turns it into the loss that was asked for."""
+        step = self.strategy.difference_step
+        return Objective(residual, space, step, Loss(), self.budget, self.checkpoint, self.report)
+
+    def with_loss(self, objective: Objective, point: Floats, share: float = 1.0) -> Objective:
+        """A robust loss is scaled to that share of the errors at `point`."""
+        loss = Loss(self.loss, norm=self.options.norm)
+        if loss.kind == "robust":
+            scale = share * _ROBUST_SCALE * objective.median_error(point)
+            loss = replace(loss, scale=max(scale, 1e-9))
+        return replace(objective, loss=loss)
+
+    def parameters(self, estimate: Estimate) -> Parameters:
+        """The start, with the values that the estimate moved."""
+        names, start = list(self.replayer.layout.index), self.start
+        moved = {
+            names[index]: float(estimate.point[place])
+            for place in estimate.active
+            for index in estimate.space.dimensions[place].indices
+        }
+        values = {**start.values, **moved}
+        return Parameters(values, estimate.timestep, "fitted parameters", start.fitted_under)
+
+    @cached_property
+    def _start_step(self) -> float:
+        return stable_timestep(self.searcher, self.space.base, self.start.timestep)
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint(self.replayer) if self.checkpoint else ""
+
+
+def single_threaded() -> AbstractContextManager[object]:
+    """Threaded linear algebra rounds differently on different machines, and gains nothing here."""
+    import scipy.linalg  # noqa: F401  # Its own BLAS is limited only if it is already loaded.
+
+    limits: AbstractContextManager[object] = threadpool_limits(1)
+    return limits

@@ -1,0 +1,142 @@
+"""The two ways to fit: one for smooth dynamics, and one for runs with contact.
+
+An impact sends a body another way at the least change of a parameter. The loss is then rough at
+every scale, and a Jacobian shows mostly that roughness. All that follows from this is here.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+
+import numpy as np
+
+from gapmeter.core.arrays import Floats
+from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.segments import Segment
+from gapmeter.simulators.model.mechanism import Mechanism
+from gapmeter.sysid.objective import Objective
+from gapmeter.sysid.optimizers.least_squares import Iterate
+from gapmeter.sysid.optimizers.response_surface import MAX_DIMENSIONS, design_size, minimize_surface
+from gapmeter.sysid.problem import Estimate, FitProblem
+from gapmeter.sysid.refinement import refine_locally
+from gapmeter.sysid.uncertainty import jackknife_uncertainty
+from gapmeter.sysid.windows import SEARCH_WINDOWS, short_windows, subsample
+
+# One impact says little, so up to this many times the windows are taken, within these CPU seconds.
+_CONTACT_WINDOW_FACTOR, _CONTACT_WINDOW_SECONDS = 4, 0.6
+# Before the global search, the errors are expected to shrink to this share.
+_EXPECTED_SHRINKAGE = 0.25
+# The CPU seconds that the replays for one response surface may take.
+_SURFACE_SECONDS = 200.0
+
+
+class Strategy(ABC):
+    """The parts of the method that depend on how smooth the loss is.
+
+    Attributes:
+        difference_step: For finite differences, in unit coordinates.
+        selects_terms: Whether a validation loss can tell which further terms help.
+        tries_sticking: Whether a free dry friction is searched as one that sticks.
+        interval_note: What to tell the user if the fit has no intervals.
+    """
+
+    name: str
+    difference_step: float
+    selects_terms: bool
+    tries_sticking: bool
+    interval_note: str | None = None
+
+    @abstractmethod
+    def sample_windows(self, replayer: Replayer, count: int, stretch: int = 1) -> list[Segment]:
+        """About that many short windows, which stand in for the runs in a global search."""
+
+    @abstractmethod
+    def for_search(self, problem: FitProblem, rmse: Objective, point: Floats) -> Objective:
+        """What the global search from `point` minimises."""
+
+    @abstractmethod
+    def refine(self, problem: FitProblem, estimate: Estimate, stage: str) -> Estimate:
+        """The best point on all the runs. Progress is reported under the name `stage`."""
+
+    @abstractmethod
+    def with_uncertainty(self, problem: FitProblem, estimate: Estimate) -> Estimate:
+        """The estimate with its intervals, if they can be had."""
+
+
+class Smooth(Strategy):
+    """Levenberg-Marquardt, with intervals from a jackknife of its Jacobian."""
+
+    name = "smooth"
+    # About 1% of a value, which steps over the small kinks of dry friction.
+    difference_step = 2e-3
+    selects_terms = True
+    tries_sticking = True
+
+    def sample_windows(self, replayer: Replayer, count: int, stretch: int = 1) -> list[Segment]:
+        return subsample(replayer, short_windows(replayer, stretch), count)
+
+    def for_search(self, problem: FitProblem, rmse: Objective, point: Floats) -> Objective:
+        return rmse
+
+    def refine(self, problem: FitProblem, estimate: Estimate, stage: str) -> Estimate:
+        return refine_locally(problem, estimate, stage)
+
+    def with_uncertainty(self, problem: FitProblem, estimate: Estimate) -> Estimate:
+        if not estimate.active:
+            return estimate
+        solution, point = estimate.solution, estimate.point
+        if solution is None:
+            residual = problem.residual(problem.timestep(estimate.vector))
+            objective = problem.with_loss(problem.objective(estimate.space, residual), point)
+            solution = Iterate(objective, point)
+        uncertainty = jackknife_uncertainty(problem.replayer, solution, estimate.active)
+        return replace(estimate, uncertainty=uncertainty)
+
+
+class Contact(Strategy):
+    """A quadratic response surface, with intervals from a bootstrap of that surface.
+
+    With too many parameters for a surface, it is Levenberg-Marquardt with long differences.
+    """
+
+    name = "contact"
+    difference_step = 0.02
+    selects_terms = False  # Chance would decide which terms seem to help.
+    tries_sticking = False
+    interval_note = (
+        f"under contact, intervals need at most {MAX_DIMENSIONS} free parameters and several runs "
+        "or windows"
+    )
+
+    def sample_windows(self, replayer: Replayer, count: int, stretch: int = 1) -> list[Segment]:
+        windows = short_windows(replayer, stretch)
+        steps = np.mean([window.duration for window in windows]) / replayer.mechanism.timestep
+        affordable = _CONTACT_WINDOW_SECONDS / replayer.cost(float(steps))
+        count = int(np.clip(affordable, count, count * _CONTACT_WINDOW_FACTOR))
+        return subsample(replayer, windows, count)
+
+    def for_search(self, problem: FitProblem, rmse: Objective, point: Floats) -> Objective:
+        is_robust = problem.loss == "robust"
+        return problem.with_loss(rmse, point, _EXPECTED_SHRINKAGE) if is_robust else rmse
+
+    def refine(self, problem: FitProblem, estimate: Estimate, stage: str) -> Estimate:
+        active, options = estimate.active, problem.options
+        if not (options.polish and 0 < len(active) <= MAX_DIMENSIONS and problem.loss != "delta"):
+            return refine_locally(problem, estimate, stage)
+        whole = problem.residual(problem.timestep(estimate.vector))
+        sample = self.sample_windows(problem.searcher, SEARCH_WINDOWS)
+        share = _SURFACE_SECONDS / (design_size(len(active)) * whole.cost())
+        count = max(int(share * len(whole.segments)), len(sample))
+        residual = whole.on(subsample(problem.searcher, whole.segments, count))
+        objective = problem.with_loss(problem.objective(estimate.space, residual), estimate.point)
+        point, uncertainty = minimize_surface(
+            objective, sample, estimate.point, active, options.seed
+        )
+        return replace(estimate.at(point), timestep=whole.timestep, uncertainty=uncertainty)
+
+    def with_uncertainty(self, problem: FitProblem, estimate: Estimate) -> Estimate:
+        """Only the surface gives any. A Jacobian through impacts would give false confidence."""
+        return estimate
+
+
+def choose_strategy(mechanism: Mechanism) -> Strategy:
+    return Contact() if mechanism.shapes else Smooth()
