@@ -1,4 +1,4 @@
-"""The other start states that a log allows: within its noise, or mended where it is plainly off.
+"""The other start states that a log allows: within its noise, or corrected where it is plainly off.
 
 Both change the log's channels and take the start from them as every replay does.
 """
@@ -33,16 +33,16 @@ _STATE = ("position", "velocity", *POSITION, *LINEAR, *ANGULAR)
 _Channels = dict[str, Channel]
 
 
-def mended_starts(robot: Robot, run: AlignedRun, segments: Sequence[Segment]) -> list[Segment]:
+def corrected_starts(robot: Robot, run: AlignedRun, segments: Sequence[Segment]) -> list[Segment]:
     """Each segment itself, or a copy that starts where the rows after its start point back to."""
     stamps = _start_stamps(run, segments)
 
     def mend(channels: _Channels) -> _Channels:
-        mended = {name: _mended(channel, stamps) for name, channel in channels.items()}
-        for rate in _RATES.keys() & mended.keys():
-            if _RATES[rate] in mended:
-                mended[rate] = _agreeing_with(mended[_RATES[rate]], mended[rate], stamps)
-        return mended
+        corrected = {name: _corrected(channel, stamps) for name, channel in channels.items()}
+        for rate in _RATES.keys() & corrected.keys():
+            if _RATES[rate] in corrected:
+                corrected[rate] = _agreeing_with(corrected[_RATES[rate]], corrected[rate], stamps)
+        return corrected
 
     starts = _restarted(robot, _edited(run, mend), segments)
     return [old if _is_same(old, new) else new for old, new in zip(segments, starts, strict=True)]
@@ -78,8 +78,8 @@ def drawn_starts(
             name = run.recording.name
             flight = before_impact(robot.mechanism, noisy.bodies, robot.start_lag, name)[1]
             noisy = replace(noisy, bodies=[flight, *noisy.bodies[1:]])
-        shaken = _with_odometry_doubt(robot, run, _restarted(robot, noisy, segments), random)
-        return [_moved(*three) for three in zip(segments, plain, shaken, strict=True)]
+        perturbed = _with_odometry_error(robot, run, _restarted(robot, noisy, segments), random)
+        return [_moved(*three) for three in zip(segments, plain, perturbed, strict=True)]
 
     return [draw() for _ in range(draws)]
 
@@ -120,7 +120,7 @@ def _restarted(robot: Robot, run: AlignedRun, segments: Sequence[Segment]) -> li
     ]
 
 
-def _with_odometry_doubt(
+def _with_odometry_error(
     robot: Robot, run: AlignedRun, starts: list[Segment], random: np.random.Generator
 ) -> list[Segment]:
     """Feet slip and roll, so the legs' velocity a moment earlier or later is as good a guess."""
@@ -137,10 +137,10 @@ def _with_odometry_doubt(
     ]
 
 
-def _moved(segment: Segment, plain: Segment, shaken: Segment) -> Segment:
+def _moved(segment: Segment, plain: Segment, perturbed: Segment) -> Segment:
     position, velocity, pose, twist = (
         own + new - old
-        for own, old, new in zip(*map(_state, (segment, plain, shaken)), strict=True)
+        for own, old, new in zip(*map(_state, (segment, plain, perturbed)), strict=True)
     )
     pose[:, 3:] = quaternions.normalised(pose[:, 3:])
     return replace(segment, position=position, velocity=velocity, pose=pose, twist=twist)
@@ -155,12 +155,12 @@ def _is_same(first: Segment, second: Segment) -> bool:
     return all(np.allclose(one, other, rtol=0, atol=_ROUNDING) for one, other in pairs)
 
 
-def _mended(channel: Channel, stamps: Floats) -> Channel:
+def _corrected(channel: Channel, stamps: Floats) -> Channel:
     rows, probes = _rows_at(channel, stamps), _probes(channel)
     if not len(rows):
         return channel
     usual = _look_back(channel, probes)[0] - channel.values[probes]
-    return _overruled(channel, rows, _look_back(channel, rows)[0], usual)
+    return _without_outliers(channel, rows, _look_back(channel, rows)[0], usual)
 
 
 def _agreeing_with(position: Channel, rate: Channel, stamps: Floats) -> Channel:
@@ -171,10 +171,10 @@ def _agreeing_with(position: Channel, rate: Channel, stamps: Floats) -> Channel:
     probes = probes[probes > 0]
     central = np.gradient(position.values, position.time)[probes]
     usual = _look_back(position, probes)[1] - central
-    return _overruled(rate, rows, _look_back(position, rows)[1], usual)
+    return _without_outliers(rate, rows, _look_back(position, rows)[1], usual)
 
 
-def _overruled(channel: Channel, rows: Ints, expected: Floats, usual: Floats) -> Channel:
+def _without_outliers(channel: Channel, rows: Ints, expected: Floats, usual: Floats) -> Channel:
     limit = _PLAINLY * np.quantile(np.abs(usual), 0.95) + _ROUNDING
     off, values = np.abs(expected - channel.values[rows]) > limit, channel.values.copy()
     values[rows[off]] = expected[off]

@@ -12,7 +12,7 @@ import numpy as np
 from gapmeter.core import quaternions
 from gapmeter.core.arrays import Floats
 from gapmeter.metrics.noise import sensor_errors
-from gapmeter.metrics.other_starts import drawn_starts, guessed_velocities, mended_starts
+from gapmeter.metrics.other_starts import corrected_starts, drawn_starts, guessed_velocities
 from gapmeter.metrics.repeats import Pair, find_repeats, onto_rows, raw_difference
 from gapmeter.metrics.scoring import row_blocks
 from gapmeter.playback.aligned_run import AlignedRun, Track
@@ -30,8 +30,8 @@ _MAX_RUNS, _MAX_PAIRS = 200, 50
 _MAX_VALUES = 600_000
 # A start state is estimated from the rows either side of it.
 _MARGIN_ROWS = 100
-# A mended start stands only if it leaves at most this share of the squared error.
-_MEND_LEAVES = 0.8
+# A corrected start stands only if it leaves at most this share of the squared error.
+_CORRECTION_LEAVES = 0.8
 
 Replays = list[tuple[Segment, Trace]]
 
@@ -50,16 +50,16 @@ class Experiments:
     """Each of these, save the repeats, covers the same sample of the segments.
 
     Attributes:
-        plain: The replays as they are. `mended` starts anew those in `odd_starts`, and `fine` also
-            has the shorter step.
+        plain: The replays as they are. `corrected` starts anew those in `odd_starts`, and `fine`
+            also has the shorter step.
         starts: By draw, how far another start leads from the plain replay; `spreads` from the
-            mended one.
-        step: How far the fine replay is from the mended one.
+            corrected one.
+        step: How far the fine replay is from the corrected one.
         share: Of the replayed time, how much the sample covers.
     """
 
     plain: Replays
-    mended: Replays
+    corrected: Replays
     fine: Replays
     noise: Replays
     starts: list[Replays]
@@ -87,16 +87,16 @@ def run_experiments(
     proposed = [
         start
         for run, own in by_run.items()
-        for start in mended_starts(robot, excerpts[run][0], [segment for segment, _ in own])
+        for start in corrected_starts(robot, excerpts[run][0], [segment for segment, _ in own])
     ]
     tried = dict(replay([new for new, (old, _) in zip(proposed, plain, strict=True) if new != old]))
-    mended = [
+    corrected = [
         (new, tried[new]) if new in tried and _helps(replayer, (new, tried[new]), old) else old
         for new, old in zip(proposed, plain, strict=True)
     ]
     draws: list[list[Segment]] = [[] for _ in range(DRAWS)]
     noise: Replays = []
-    for run, own in _by_run(mended).items():
+    for run, own in _by_run(corrected).items():
         starts, (excerpt, rows) = [segment for segment, _ in own], excerpts[run]
         drawn = drawn_starts(robot, excerpt, starts, DRAWS, random)
         draws = [earlier + more for earlier, more in zip(draws, drawn, strict=True)]
@@ -106,18 +106,18 @@ def run_experiments(
         )
         noise += _laid_out(track, starts, sensor_errors(part, random), rows.start)
     lanes = replay([segment for draw in draws for segment in draw])
-    shaken = [lanes[first : first + len(plain)] for first in range(0, len(lanes), len(plain))]
-    fine = replay([segment for segment, _ in mended], timestep / STEP_DIVISOR)
+    perturbed = [lanes[first : first + len(plain)] for first in range(0, len(lanes), len(plain))]
+    fine = replay([segment for segment, _ in corrected], timestep / STEP_DIVISOR)
     return Experiments(
         plain=plain,
-        mended=mended,
+        corrected=corrected,
         fine=fine,
         noise=noise,
-        starts=[_apart(replayer, plain, draw) for draw in shaken],
-        spreads=[_apart(replayer, mended, draw) for draw in shaken],
-        step=_apart(replayer, mended, fine),
+        starts=[_apart(replayer, plain, draw) for draw in perturbed],
+        spreads=[_apart(replayer, corrected, draw) for draw in perturbed],
+        step=_apart(replayer, corrected, fine),
         repeats=_repeats(replayer, _by_run(every)),
-        odd_starts=[segment for segment, _ in mended if segment in tried],
+        odd_starts=[segment for segment, _ in corrected if segment in tried],
         has_guessed_start=any(any(guessed_velocities(replayer.runs[run])) for run in by_run),
         share=math.fsum(s.duration for s, _ in plain) / math.fsum(s.duration for s, _ in every),
     )
@@ -129,9 +129,9 @@ def _sample(
     """The worst segment and a draw of the others. One too long for the budget is cut short."""
     steps_left = BUDGET_SECONDS / replayer.cost(DRAWS + STEP_DIVISOR + 1)
     worst = int(np.argmax([_squared_error(replayer, item) / len(item[0].rows) for item in every]))
-    most_rows = _most_rows(replayer.runs[0])
-    if step_count(every[worst][0], timestep) > steps_left or len(every[worst][0].rows) > most_rows:
-        return [_shortened(replayer, *every[worst], steps_left * timestep, most_rows)]
+    max_rows = _max_rows(replayer.runs[0])
+    if step_count(every[worst][0], timestep) > steps_left or len(every[worst][0].rows) > max_rows:
+        return [_shortened(replayer, *every[worst], steps_left * timestep, max_rows)]
     chosen: list[int] = []
     spans: dict[int, tuple[int, int]] = {}
     for index in dict.fromkeys([worst, *random.permutation(len(every)).tolist()]):
@@ -140,20 +140,20 @@ def _sample(
         first, last = spans.get(segment.run, (segment.rows.start, segment.rows.stop))
         first, last = min(first, segment.rows.start), max(last, segment.rows.stop)
         has_room = segment.run in spans or len(spans) < _MAX_RUNS
-        if steps <= steps_left and has_room and last - first <= most_rows:
+        if steps <= steps_left and has_room and last - first <= max_rows:
             steps_left -= steps
             chosen.append(index)
             spans[segment.run] = first, last
     return [every[index] for index in sorted(chosen)]
 
 
-def _most_rows(run: AlignedRun) -> int:
+def _max_rows(run: AlignedRun) -> int:
     return _MAX_VALUES // (len(run.channels) + 7 * len(run.bodies))
 
 
 def _excerpt(run: AlignedRun, sample: Replays) -> tuple[AlignedRun, slice]:
     """The run with its joints' channels cut to a stretch that holds the sample, and those rows."""
-    length = _most_rows(run)
+    length = _max_rows(run)
     if len(run.stamps) <= length:
         return run, slice(0, len(run.stamps))
     first = max(min(sample[0][0].rows.start, len(run.stamps) - length) - _MARGIN_ROWS, 0)
@@ -166,10 +166,10 @@ def _excerpt(run: AlignedRun, sample: Replays) -> tuple[AlignedRun, slice]:
 
 
 def _shortened(
-    replayer: Replayer, segment: Segment, trace: Trace, seconds: float, most_rows: int
+    replayer: Replayer, segment: Segment, trace: Trace, seconds: float, max_rows: int
 ) -> tuple[Segment, Trace]:
     elapsed = replayer.runs[segment.run].track.time[_rows(segment)] - segment.start
-    kept = min(max(int(np.searchsorted(elapsed, seconds)), 2), len(elapsed), most_rows)
+    kept = min(max(int(np.searchsorted(elapsed, seconds)), 2), len(elapsed), max_rows)
     short = replace(segment, rows=segment.rows[:kept], duration=float(elapsed[kept - 1]))
     begun = Trace(trace.position[:kept], None, None, trace.pose[:kept], None, trace.diverged_after)
     return short, begun if begun.has_diverged.any() else replace(begun, diverged_after=None)
@@ -219,7 +219,7 @@ def _squared_error(replayer: Replayer, replay: tuple[Segment, Trace]) -> float:
 
 
 def _helps(replayer: Replayer, new: tuple[Segment, Trace], old: tuple[Segment, Trace]) -> bool:
-    return _squared_error(replayer, new) < _MEND_LEAVES * _squared_error(replayer, old)
+    return _squared_error(replayer, new) < _CORRECTION_LEAVES * _squared_error(replayer, old)
 
 
 def _apart(replayer: Replayer, firsts: Replays, seconds: Replays) -> Replays:

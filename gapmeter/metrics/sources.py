@@ -51,18 +51,18 @@ def _sources(gap: Gap, replayer: Replayer, part: Part, found: Experiments) -> So
         curve = tuple(map(finite, np.where(is_covered, size.curve, math.nan)))
         return Source(finite(size.rmse), finite(size.curve[is_covered][-1]), curve)
 
-    noise, step, plain, mended, fine = map(
-        size, (found.noise, found.step, found.plain, found.mended, found.fine)
+    noise, step, plain, corrected, fine = map(
+        size, (found.noise, found.step, found.plain, found.corrected, found.fine)
     )
     start, spread = (_median([*map(size, draws)]) for draws in (found.starts, found.spreads))
     repeats = [item for item in found.repeats if part.applies_to(runs[item.pair.repeat])]
     net = size([replay for item in repeats for replay in item.net])
     # Both runs of a pair stray, so each does by 1/√2 of their difference.
     scatter = _Size(net.rmse / math.sqrt(2), net.curve / math.sqrt(2))
-    best = fine if fine.rmse < mended.rmse else mended
+    best = fine if fine.rmse < corrected.rmse else corrected
     model = min(_rest(best, noise, spread), _rest(best, scatter), key=lambda rest: rest.rmse)
     # A lucky start leaves a gap smaller than the spread, and cannot be blamed for more than that.
-    from_start = min(start.rmse, _rest(plain, noise).rmse) if math.isfinite(mended.rmse) else 0.0
+    from_start = min(start.rmse, _rest(plain, noise).rmse) if math.isfinite(corrected.rmse) else 0.0
     # A start that is only as noisy as the log's other rows is the sensors' fault.
     carried = 0.0 if found.has_guessed_start else min(spread.rmse, from_start)
     from_noise = math.hypot(noise.rmse, carried)
@@ -70,7 +70,7 @@ def _sources(gap: Gap, replayer: Replayer, part: Part, found: Experiments) -> So
     is_robots = scatter.rmse**2 > 2 * (noise.rmse**2 + start.rmse**2)
     blame = {
         "model": model.rmse,
-        "timestep": step.rmse if fine.rmse < _SHORTER_STEP_LEAVES * mended.rmse else 0.0,
+        "timestep": step.rmse if fine.rmse < _SHORTER_STEP_LEAVES * corrected.rmse else 0.0,
         "noise": max(from_noise, 0.0 if is_robots else _rest(scatter, start).rmse),
         "repeats": scatter.rmse if is_robots else 0.0,
         "start": math.sqrt(from_start**2 - carried**2),

@@ -60,8 +60,8 @@ def restore(robot: Robot, parameters: Parameters, told: Told | None) -> Restored
     parameters = _with_implied_solver(robot.layout, parameters)
     if context is None:
         kp = {**robot.kp, **(told or {}).get("kp", {})}
-        doubts = _doubted_scales(robot, parameters, kp) if is_old_fit else ()
-        return Restored(replace(robot, known=parameters), parameters, doubts)
+        ambiguous = _ambiguous_scales(robot, parameters, kp) if is_old_fit else ()
+        return Restored(replace(robot, known=parameters), parameters, ambiguous)
     layout = robot.layout
     taken = layout.stated | layout.places_of(parameters)
     stated = {
@@ -71,12 +71,12 @@ def restore(robot: Robot, parameters: Parameters, told: Told | None) -> Restored
     }
     parameters = replace(parameters, values={**parameters.values, **stated})
     robot = replace(robot, known=Parameters(stated))
-    held, notes = _held_by_the_model(robot, parameters, context)
+    held, notes = _already_in_the_model(robot, parameters, context)
     parameters = replace(parameters, values={**parameters.values, **held})
     robot, gain_notes = _with_gains(robot, context, told or {})
-    held = _held_by_its_servos(robot, parameters, context, told or {})
+    held = _already_in_its_servos(robot, parameters, context, told or {})
     parameters = replace(parameters, values={**parameters.values, **held})
-    robot, parameters, servo_notes = _beside_told_gains(robot, parameters, context, told)
+    robot, parameters, servo_notes = _beside_given_gains(robot, parameters, context, told)
     return Restored(robot, parameters, (*notes, *gain_notes, *servo_notes))
 
 
@@ -105,7 +105,7 @@ def _with_implied_solver(layout: ParameterLayout, parameters: Parameters) -> Par
     return replace(parameters, values={**parameters.values, **changes}, implies_solver=False)
 
 
-def _doubted_scales(
+def _ambiguous_scales(
     robot: Robot, parameters: Parameters, told: Mapping[str, float]
 ) -> tuple[str, ...]:
     """A fit in format 1 does not say whether its kp_scale was fitted to the model's own servo."""
@@ -114,14 +114,14 @@ def _doubted_scales(
         own, kp = robot.servo_gain(joint, "kp"), told.get(joint.name)
         if not (own and kp and scale) or 1 / _FAR < scale < _FAR:
             continue
-        doubt = (
+        problem = (
             f"kp_scale turns the kp of {kp:g} at {joint.name} into {kp * scale:.3g}, and may have "
             f"been fitted to the model's own {own:g}"
         )
         if 1 / _FAR < own * scale / kp < _FAR:
             cure = 'Fit again, or if that fit was given gains, add [fitted_under] with motor = "pd"'
-            raise InputError(parameters.source, doubt, cure)
-        return (f"{doubt}; a new fit records which",)
+            raise InputError(parameters.source, problem, cure)
+        return (f"{problem}; a new fit records which",)
     return ()
 
 
@@ -140,7 +140,7 @@ def _with_motor(robot: Robot, context: FitContext, source: str) -> Robot:
     )
 
 
-def _held_by_the_model(
+def _already_in_the_model(
     robot: Robot, parameters: Parameters, context: FitContext
 ) -> tuple[dict[str, float], list[str]]:
     """Refuses another model. An export already holds some values, which must not act twice."""
@@ -178,7 +178,7 @@ def _held_by_the_model(
     return held, notes + [note] * bool(held)
 
 
-def _held_by_its_servos(
+def _already_in_its_servos(
     robot: Robot, parameters: Parameters, context: FitContext, told: Told
 ) -> dict[str, float]:
     """An export's own servos may have the delay as a lag, and those that MuJoCo runs the scales."""
@@ -216,7 +216,7 @@ def _with_gains(robot: Robot, context: FitContext, told: Told) -> tuple[Robot, l
     return replace(robot, kp=stated["kp"], kd=stated["kd"]), notes
 
 
-def _beside_told_gains(
+def _beside_given_gains(
     robot: Robot, parameters: Parameters, context: FitContext, told: Told | None
 ) -> tuple[Robot, Parameters, list[str]]:
     """A scale that was fitted to the model's own servo goes into that servo, if others may come."""

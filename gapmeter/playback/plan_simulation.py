@@ -78,11 +78,11 @@ class PlanSimulation:
         self._reaches = (_WARY_REACH, 1.0) if is_wary else (1.0,)
         layout, vector = robot.layout, robot.layout.resolve(parameters)
         stated = layout.places_of(parameters)
-        doubted = [
+        unstated = [
             i for i in layout.of_kind["damping"] if is_wary and vector[i] and i not in stated
         ]
-        self.vectors = np.tile(vector, (2 if doubted else 1, 1))
-        self.vectors[1:, doubted] = 0
+        self.vectors = np.tile(vector, (2 if unstated else 1, 1))
+        self.vectors[1:, unstated] = 0
 
     def replayer(self, plans: Sequence[MotionPlan]) -> Replayer:
         runs = [as_run(plan, self.robot) for plan in plans]

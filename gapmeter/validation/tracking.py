@@ -33,7 +33,7 @@ def gain_finding(joint: JointView, expected: ExpectedLoads) -> Finding | None:
     is_wide = joint.travel > 2 * _OFFSET * joint.size  # Or friction could make it so.
     if not (is_gross or (gain > _ODD_GAIN and match.unexplained < 0.03 and is_wide)):
         return None
-    is_sure = is_gross and _is_beyond_doubt(joint)
+    is_sure = is_gross and _is_certain(joint)
     if not is_sure and (_is_brief(joint) or _only_settles(joint, gain) or expected.explain(joint)):
         return None
     return _scale_finding(joint, gain, is_gross)
@@ -50,7 +50,7 @@ def _only_settles(joint: JointView, gain: float) -> bool:
     return bool(gain > 1 and (moved < MIN_TRAVEL * joint.size or moved < gain * asked / 2))
 
 
-def _is_beyond_doubt(joint: JointView) -> bool:
+def _is_certain(joint: JointView) -> bool:
     if joint.keeps_to_its_stops:
         return False
     sizes = [np.abs(values[joint.tracked]).max() for values in (joint.position, joint.target)]
