@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 from gapmeter.features.inputs import Globs, as_globs, load_runs
 from gapmeter.playback.aligned_run import require_measurements
@@ -15,7 +15,7 @@ from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import Runs
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
-from gapmeter.sysid.splits import keep_apart
+from gapmeter.sysid.splits import keep_apart, split_holdout
 from gapmeter.validation.gate import as_notes, require_sound_runs
 from gapmeter.validation.stamps import even_stamp_notes
 
@@ -32,7 +32,11 @@ Result = TypeVar("Result", bound=_HasNotes)
 
 @dataclass(frozen=True)
 class CheckedRuns:
-    """`robot` has its base as the runs need it, and what `parameters` were fitted under."""
+    """The robot has its base as the runs need it, and the gains that `parameters` were fitted with.
+
+    Attributes:
+        set_aside: In words, the holdout that `split` took from the training runs.
+    """
 
     robot: Robot
     parameters: Parameters
@@ -41,10 +45,20 @@ class CheckedRuns:
     options: ReplayOptions
     findings: tuple[Finding, ...]
     notes: tuple[str, ...]
+    set_aside: str | None = None
+
+    def split(self, sim: str) -> Self | None:
+        """Take a holdout from the training runs. None if they are too few and too short."""
+        with Replayer(self.robot, self.train, replace(self.options, sim=sim)) as whole:
+            split = split_holdout(whole)
+        if split is None:
+            return None
+        parts = replace(self, train=split.train, holdout=split.holdout, options=split.options)
+        return replace(parts, set_aside=split.description)
 
     @contextmanager
     def replayers(self) -> Iterator[tuple[Replayer, Replayer | None]]:
-        """Of the train runs, and of the holdout if there is one."""
+        """Replayers of the training runs, and of the holdout if there is one."""
         with ExitStack() as stack:
 
             def opened(runs: list[Recording]) -> Replayer:
@@ -53,7 +67,7 @@ class CheckedRuns:
             yield opened(self.train), opened(self.holdout) if self.holdout else None
 
     def annotated(self, result: Result) -> Result:
-        """With what there is to say of the runs."""
+        """The result, with the notes and findings on the runs."""
         return replace(result, notes=(*result.notes, *self.notes), findings=self.findings)
 
 

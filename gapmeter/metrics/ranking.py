@@ -19,6 +19,10 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 
 CLEAR, NEGLIGIBLE, UNCLEAR, DIVERGED = "clear", "negligible", "unclear", "diverged"
+# Intervals rest on independent units: the runs if there are enough, or else blocks of them.
+MIN_UNITS, _ENOUGH_RUNS = 3, 5
+_BLOCKS, _MIN_BLOCK_SECONDS = 10, 1.0
+_RISK = 0.05
 
 
 @dataclass(frozen=True)
@@ -71,10 +75,6 @@ class Ranking:
     count: int
 
 
-MIN_UNITS = 3
-_RISK = 0.05
-
-
 def rank(squares: Mapping[str, Floats], samples: Floats, unit: str, evidence: str) -> Ranking:
     """`squares` has each engine's sum of squared errors by unit, infinite where it diverged."""
     rmse = {name: math.sqrt(own.sum() / samples.sum()) for name, own in squares.items()}
@@ -87,7 +87,7 @@ def rank(squares: Mapping[str, Floats], samples: Floats, unit: str, evidence: st
             return Difference(ahead, behind, None, None, None, outcome)
         size = rmse[behind] - rmse[ahead]
         half = _half_width(squares[ahead], squares[behind], samples, risk)
-        outcome = _outcome(size, half, max(NEGLIGIBLE_SHARE * rmse[ahead], NEGLIGIBLE_SIZE))
+        outcome = significance(size, half, max(NEGLIGIBLE_SHARE * rmse[ahead], NEGLIGIBLE_SIZE))
         return Difference(ahead, behind, size, finite(size - half), finite(size + half), outcome)
 
     pairs = tuple(difference(*pair) for pair in combinations(names, 2))
@@ -116,49 +116,44 @@ def _half_width(first: Floats, second: Floats, samples: Floats, risk: float) -> 
     return float(stdtrit(units - 1, 1 - risk / 2)) * error
 
 
-def _outcome(size: float, half_width: float, negligible: float) -> str:
+def significance(size: float, half_width: float, negligible: float) -> str:
+    """Whether a difference is clear, too small to matter, or within its interval of zero."""
     if size > half_width:
         return CLEAR if size > negligible else NEGLIGIBLE
     reach = size if math.isinf(half_width) else size + half_width
     return NEGLIGIBLE if reach <= negligible else UNCLEAR
 
 
-_ENOUGH_RUNS = 5
-_BLOCKS, _SHORTEST_BLOCK_SECONDS = 10, 1.0
-
-
-def rank_replays(replayer: Replayer, traces: Mapping[str, list[Trace]], yardstick: Part) -> Ranking:
+def rank_replays(replayer: Replayer, traces: Mapping[str, list[Trace]], part: Part) -> Ranking:
     """`traces` has, for each engine, one for each of the replayer's segments."""
-    blocks = _blocks_by_run(replayer, yardstick)
-    sums = {name: _sums(replayer, own, yardstick, blocks) for name, own in traces.items()}
+    blocks = _blocks_by_run(replayer, part)
+    sums = {name: _sums(replayer, own, part, blocks) for name, own in traces.items()}
     samples = np.max([own[1] for own in sums.values()], axis=0)
     used = samples > 0
     squares = {name: own[0][used] for name, own in sums.items()}
     evidence = "run" if max(blocks.values()) == 1 else "block"
-    return rank(squares, samples[used], yardstick.unit, evidence)
+    return rank(squares, samples[used], part.unit, evidence)
 
 
-def _blocks_by_run(replayer: Replayer, yardstick: Part) -> dict[int, int]:
+def _blocks_by_run(replayer: Replayer, part: Part) -> dict[int, int]:
     seconds: dict[int, float] = defaultdict(float)
     for segment in replayer.segments:
-        if yardstick.applies_to(replayer.runs[segment.run]):
+        if part.applies_to(replayer.runs[segment.run]):
             seconds[segment.run] += segment.duration
     if len(seconds) >= _ENOUGH_RUNS:
         return dict.fromkeys(seconds, 1)
-    length = max(sum(seconds.values()) / _BLOCKS, _SHORTEST_BLOCK_SECONDS)
+    length = max(sum(seconds.values()) / _BLOCKS, _MIN_BLOCK_SECONDS)
     return {run: max(int(own / length + 1e-6), 1) for run, own in seconds.items()}
 
 
-def _sums(
-    replayer: Replayer, traces: list[Trace], yardstick: Part, blocks: Mapping[int, int]
-) -> Floats:
+def _sums(replayer: Replayer, traces: list[Trace], part: Part, blocks: Mapping[int, int]) -> Floats:
     """(2, units): the squared errors, infinite if it diverged, and the number of samples."""
     by_run = defaultdict(list)
     for segment, trace in zip(replayer.segments, traces, strict=True):
         if segment.run in blocks:
             rows = slice(segment.rows.start, segment.rows.stop)
             run = replayer.runs[segment.run]
-            errors = yardstick.errors(run, rows, trace.position, trace.pose)[1]
+            errors = part.errors(run, rows, trace.position, trace.pose)[1]
             by_row = np.array([np.nansum(errors**2, axis=1), (~np.isnan(errors)).sum(axis=1)])
             if trace.diverged_after is not None:
                 by_row[:, -1] = np.inf, 1
@@ -171,33 +166,33 @@ def _sums(
     return np.array(units).T
 
 
-def part_yardsticks(replayer: Replayer, norm: str) -> dict[str, Part]:
+def scored_parts(replayer: Replayer, norm: str) -> dict[str, Part]:
     """The leading part comes first."""
     return {name: item for name, item in measured_parts(replayer, norm).items() if item.channels}
 
 
 def part_errors(gap: Gap) -> dict[str, Errors]:
-    return {name: _errors(part) for name, part in gap.all_parts.items()}
+    return {name: _errors(figures) for name, figures in gap.all_parts.items()}
 
 
 def errors_between(
     replayer: Replayer, first: list[Trace], second: list[Trace], norm: str
 ) -> dict[str, Errors]:
     """The gap that the second replay would have if the robot had moved as the first."""
-    by_part = part_yardsticks(replayer, norm)
+    by_part = scored_parts(replayer, norm)
     if any(trace.diverged_after is not None for trace in (*first, *second)):
         return {name: Errors(item.unit, None, None, None) for name, item in by_part.items()}
     runs = _as_if_measured(replayer, first)
 
-    def under(yardstick: Part) -> Errors:
+    def under(part: Part) -> Errors:
         scores = [
-            SegmentScore(runs[segment.run], segment, trace, yardstick)
+            SegmentScore(runs[segment.run], segment, trace, part)
             for segment, trace in zip(replayer.segments, second, strict=True)
-            if yardstick.applies_to(runs[segment.run])
+            if part.applies_to(runs[segment.run])
         ]
-        return _errors(pooled(scores, yardstick.unit, None))
+        return _errors(pooled(scores, part.unit, None))
 
-    return {name: under(yardstick) for name, yardstick in by_part.items()}
+    return {name: under(part) for name, part in by_part.items()}
 
 
 def _errors(figures: Figures) -> Errors:

@@ -264,7 +264,7 @@ def test_the_gains_of_the_model_never_reach_a_plan(tmp_path):
     )
     with pytest.raises(InputError, match="has no kp or kd"):
         gapmeter.excite(robot, replay=earlier_run())
-    with pytest.raises(InputError, match="--kp: is missing"):
+    with pytest.raises(InputError, match="kp=: is missing"):
         gapmeter.excite(robot, seconds=2)
 
 
@@ -280,14 +280,14 @@ def test_an_unsafe_replay_is_refused(tmp_path, arm):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"seconds": None}, "--seconds: is missing"),
+        ({"seconds": None}, "seconds=: is missing"),
         ({"seconds": -1}, "seconds=: -1 cannot be used"),
         ({"seconds": np.nan}, "seconds=: nan cannot be used"),
         ({"seconds": 1e308}, "Keep it to 3600 s"),
         ({"seconds": 3600, "rate": 2000}, "under 12,000,000 targets"),
         ({"seconds": 0.001}, "over 10 rows"),
         ({"kp": 0}, "kp=: 0 cannot be used"),
-        ({"kd": None}, "--kd: is missing"),
+        ({"kd": None}, "kd=: is missing"),
         ({"rate": 1}, "rate=: 1 Hz"),
         ({"max_frequency": 100}, "Keep it to 62.5 Hz"),
         ({"amplitude": np.inf}, "amplitude=: inf cannot be used"),
@@ -298,8 +298,8 @@ def test_an_unsafe_replay_is_refused(tmp_path, arm):
         ({"center": {"elbow": np.nan}}, "between -1.2 and 1.2"),
         ({"center": {"shoulder": 0.4}}, "centre pose, .* post touches hand"),
         ({"center": {"shoulder": -1}, "max_torque": 0.5}, "centre pose, .* torque limit"),
-        ({"free": "*.damping"}, "needs --optimise"),
-        ({"optimise": True, "kind": "steps"}, "Leave out --kind"),
+        ({"free": "*.damping"}, "needs optimise=True"),
+        ({"optimise": True, "kind": "steps"}, "Leave out kind="),
         ({"optimise": True, "seconds": 61}, "at most 60 s"),
         ({"optimise": True, "free": "*.dampng"}, "matches no parameter"),
         ({"optimise": True, "free": "*.elbow.damping", "joints": "shoulder"}, "has an effect"),

@@ -339,7 +339,7 @@ def test_there_is_no_default_port_or_interface(record, driver, setting):
         ({"watchdog": 0.01}, "under two ticks"),
         ({"watchdog": 3}, "too long to be safe"),
         ({"repeats": 0}, "repeats="),
-        ({"conditions": {"max_speed": 50}}, "Use --max-speed"),
+        ({"conditions": {"max_speed": 50}}, "Use max_speed="),
     ],
 )
 def test_bad_input_is_refused_before_anything_moves(record, journal, changes, message):

@@ -16,10 +16,10 @@ from scipy import stats
 
 import gapmeter
 from gapmeter import InputError
+from gapmeter.features.success.rates import mean_absolute_error, mmrv, pearson
 from gapmeter.tasks import prediction_powered as powered
 from gapmeter.tasks.betting import betting_interval, shuffled_betting_interval
 from gapmeter.tasks.intervals import clopper_pearson, newcombe, runs_needed, tango, wilson
-from gapmeter.tasks.ranking import mean_absolute_error, mmrv, pearson
 
 import rigs
 
@@ -282,7 +282,7 @@ def test_bad_tables(tmp_path, text, message):
     [{"confidence": 95}, {"precision": math.nan}, {"interval": "wald"}, {"task": SWING_UP}],
 )
 def test_bad_options(option):
-    with pytest.raises(InputError, match=f"--{next(iter(option))}"):
+    with pytest.raises(InputError, match=f"{next(iter(option))}="):
         gapmeter.success(rows("a", "real", 1, 2), **option)
 
 
@@ -308,7 +308,7 @@ def test_runs_are_judged_without_simulation(pendulum, slowly):
     result = gapmeter.success(runs, robot=pendulum, task=slowly, policy="p")
     assert counts(result) == [("p", "real", 1, 3)]
     assert "j1.velocity" in result.runs[1].failure and "hot" in result.runs[2].failure
-    with pytest.raises(InputError, match=r"slow: stores no outcome.*--task"):
+    with pytest.raises(InputError, match=r"slow: stores no outcome.*task="):
         gapmeter.success(runs)
 
 

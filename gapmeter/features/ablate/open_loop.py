@@ -1,38 +1,36 @@
-"""Fits with every group, without each and with each alone, and scores all on unseen runs."""
+"""Fits with every group, without each and with each alone, and scores all on the holdout."""
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.progress import OnProgress, Progress
+from gapmeter.core.spelling import command, option
 from gapmeter.features.ablate.result import GroupGap, OpenLoop, RankedGroups, Rise
+from gapmeter.features.checked_runs import CheckedRuns
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.metrics.ranking import (
-    CLEAR,
     DIVERGED,
     NEGLIGIBLE,
-    UNCLEAR,
     CachingReplayer,
     Errors,
     part_errors,
-    part_yardsticks,
     rank_replays,
+    scored_parts,
+    significance,
 )
 from gapmeter.metrics.scoring import finite
 from gapmeter.playback.jobs import Trace
-from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
-from gapmeter.recordings.recording import Recording
-from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.kinds import CONTACT, GROUPS
 from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.partial import PartialFits
 from gapmeter.sysid.pipeline import fit_parameters
 from gapmeter.sysid.results import Fit
-from gapmeter.sysid.splits import no_holdout_error, split_holdout
+from gapmeter.sysid.splits import no_holdout_error
 
 _NORM = "l2"
 # A rise is negligible below this share of the full fit's RMSE, or below what sensors resolve.
@@ -40,28 +38,15 @@ _NORM = "l2"
 _NEGLIGIBLE_SHARE, _NEGLIGIBLE_SIZE = 0.05, 1e-4
 
 
-def leave_out_groups(
-    robot: Robot,
-    runs: Sequence[Recording],
-    holdout: Sequence[Recording],
-    options: ReplayOptions,
-    start: Parameters,
-    plan: FitOptions,
-    report: OnProgress,
-) -> OpenLoop:
-    aside = None
-    if not holdout:
-        with Replayer(robot, runs, options) as whole:
-            split = split_holdout(whole)
-        if split is None:
-            raise no_holdout_error("RUN", "groups")
-        runs, holdout, aside = split.train, split.holdout, split.description
-        options = split.options
+def leave_out_groups(runs: CheckedRuns, options: FitOptions, report: OnProgress) -> OpenLoop:
+    split = runs if runs.holdout else runs.split(runs.options.sim)
+    if split is None:
+        raise no_holdout_error("runs", "groups")
     with (
-        Replayer(robot, runs, options) as train,
-        CachingReplayer(robot, holdout, options) as unseen,
+        Replayer(split.robot, split.train, split.options) as train,
+        CachingReplayer(split.robot, split.holdout, split.options) as holdout,
     ):
-        return _Study(train, unseen, start, plan, report).run(aside)
+        return _Ablation(train, holdout, split.parameters, options, report).run(split.set_aside)
 
 
 @dataclass(frozen=True)
@@ -73,40 +58,42 @@ class _Score:
     on_train: dict[str, Errors]
 
 
-class _Study:
+class _Ablation:
     def __init__(
         self,
         train: Replayer,
-        unseen: Replayer,
+        holdout: Replayer,
         start: Parameters,
-        plan: FitOptions,
+        options: FitOptions,
         report: OnProgress,
     ) -> None:
-        self._train, self._unseen, self._start, self._plan = train, unseen, start, plan
-        self._report, self._turns = report, itertools.count()
-        self._yardsticks = part_yardsticks(unseen, _NORM)
-        self._partial = PartialFits(train, start, plan)
+        self._train, self._holdout, self._start, self._options = train, holdout, start, options
+        self._report, self._fits = report, itertools.count()
+        self._parts = scored_parts(holdout, _NORM)
+        self._partial = PartialFits(train, start, options)
         self._places = {group: set[int]() for group in GROUPS}
         for place, parameter in enumerate(train.layout.parameters):
             self._places[parameter.group].add(place)
 
     def run(self, aside: str | None) -> OpenLoop:
-        fit = fit_parameters(self._train, self._unseen, self._start, self._plan, self._next_turn())
+        fit = fit_parameters(
+            self._train, self._holdout, self._start, self._options, self._next_fit_progress()
+        )
         stock, full = self._score(self._start), self._score(fit.params)
         if any(errors.rmse is None for errors in full.errors.values()):
             raise InputError(
-                "--holdout" if aside is None else "RUN",
+                option("holdout") if aside is None else "runs",
                 "the fit with all groups diverges on the runs that it did not see",
-                "Try a --window, and look at the runs with `gapmeter inspect`",
+                f"Give a {option('window')}, and look at the runs with {command('inspect')}",
             )
         alone = {group: score for group in GROUPS if (score := self._alone(group))}
         fitted = {group: self._fitted_kinds(group, fit) for group in alone}
         refits = {group: self._without(group, fit) for group in alone if fitted[group]}
 
         def on(part: str) -> RankedGroups:
-            least = _rmse(full.errors[part])
-            negligible = max(_NEGLIGIBLE_SHARE * least, _NEGLIGIBLE_SIZE)
-            is_improved = least + negligible < _rmse(stock.errors[part]) - negligible
+            best = _rmse(full.errors[part])
+            negligible = max(_NEGLIGIBLE_SHARE * best, _NEGLIGIBLE_SIZE)
+            is_improved = best + negligible < _rmse(stock.errors[part]) - negligible
             groups = [GroupGap(g, self._why_untested(g)) for g in GROUPS if g not in alone]
             for group, own in alone.items():
                 # A fit that took nothing from the group is already the fit without it.
@@ -114,10 +101,10 @@ class _Study:
                     _best_without(group, refits[group], alone, part) if group in refits else full
                 )
                 rise = self._rise(full, without, negligible, part)
-                suffices = is_improved and _rmse(own.errors[part]) <= least + negligible
+                suffices = is_improved and _rmse(own.errors[part]) <= best + negligible
                 figures = without.errors[part], rise, own.errors[part]
                 groups.append(GroupGap(group, None, fitted[group], *figures, suffices))
-            evidence = rank_replays(self._unseen, {"full": full.traces}, self._yardsticks[part])
+            evidence = rank_replays(self._holdout, {"full": full.traces}, self._parts[part])
             return RankedGroups(
                 part=part,
                 stock=stock.errors[part],
@@ -128,16 +115,16 @@ class _Study:
                 count=evidence.count,
             )
 
-        leading, *others = map(on, self._yardsticks)
+        leading, *others = map(on, self._parts)
         return OpenLoop(**vars(leading), set_aside=aside, fit=fit, other_parts=tuple(others))
 
     def _alone(self, group: str) -> _Score | None:
-        found = self._partial.afresh(self._places[group], self._next_turn())
+        found = self._partial.afresh(self._places[group], self._next_fit_progress())
         return None if found is None else self._score(found)
 
     def _without(self, group: str, fit: Fit) -> _Score:
         others = set(range(len(self._train.layout.parameters))) - self._places[group]
-        return self._score(self._partial.again(fit, others, self._next_turn()))
+        return self._score(self._partial.again(fit, others, self._next_fit_progress()))
 
     def _fitted_kinds(self, group: str, fit: Fit) -> tuple[str, ...]:
         index = self._train.layout.index
@@ -157,10 +144,10 @@ class _Study:
         return "the fit tries none of its parameters on such runs"
 
     def _score(self, parameters: Parameters) -> _Score:
-        unseen = self._unseen
-        gap = measure_gap(unseen, parameters, _NORM)
-        vector = unseen.layout.resolve(parameters)
-        traces = unseen.traces(vector[None], unseen.segments, gap.timestep)[0]
+        holdout = self._holdout
+        gap = measure_gap(holdout, parameters, _NORM)
+        vector = holdout.layout.resolve(parameters)
+        traces = holdout.traces(vector[None], holdout.segments, gap.timestep)[0]
         on_train = measure_gap(self._train, parameters, _NORM)
         return _Score(part_errors(gap), traces, part_errors(on_train))
 
@@ -168,36 +155,32 @@ class _Study:
         if without is full:
             return Rise(0.0, 0.0, 0.0, NEGLIGIBLE)
         traces = {"full": full.traces, "without": without.traces}
-        (pair,) = rank_replays(self._unseen, traces, self._yardsticks[part]).pairs
+        (pair,) = rank_replays(self._holdout, traces, self._parts[part]).pairs
         if pair.difference is None:
             return Rise(None, None, None, DIVERGED)
         size = pair.difference if pair.ahead == "full" else -pair.difference
-        reach = math.inf if pair.high is None else pair.high - pair.difference
+        half_width = math.inf if pair.high is None else pair.high - pair.difference
         return Rise(
-            size, finite(size - reach), finite(size + reach), _outcome(size, reach, negligible)
+            size,
+            finite(size - half_width),
+            finite(size + half_width),
+            significance(size, half_width, negligible),
         )
 
-    def _next_turn(self) -> OnProgress:
+    def _next_fit_progress(self) -> OnProgress:
         """Each fit's own stages would fill the whole bar, so only its turn is shown."""
-        done = next(self._turns) / (1 + 2 * len(GROUPS))
+        done = next(self._fits) / (1 + 2 * len(GROUPS))
         return lambda _: self._report(Progress("ablate", done))
 
 
 def _best_without(group: str, refit: _Score, alone: Mapping[str, _Score], part: str) -> _Score:
     """Another group alone is also a fit without this one, and may have found a better term."""
-    rivals = (score for other, score in alone.items() if other != group)
-    return min((refit, *rivals), key=lambda score: _rmse(score.on_train.get(part)))
+    others = (score for other, score in alone.items() if other != group)
+    return min((refit, *others), key=lambda score: _rmse(score.on_train.get(part)))
 
 
 def _rmse(errors: Errors | None) -> float:
     return math.inf if errors is None or errors.rmse is None else errors.rmse
-
-
-def _outcome(size: float, reach: float, negligible: float) -> str:
-    if size > reach:
-        return CLEAR if size > negligible else NEGLIGIBLE
-    most = size if math.isinf(reach) else size + reach
-    return NEGLIGIBLE if most <= negligible else UNCLEAR
 
 
 def _importance(item: GroupGap) -> tuple[float, ...]:

@@ -87,7 +87,7 @@ def ablate(
     began, report = time.monotonic(), or_silent(progress)
     options = options_from(ReplayOptions, locals())
     trial_options = options_from(TrialOptions, locals())
-    plan = FitOptions(seed=seed, max_evaluations=max_evaluations, max_seconds=max_seconds)
+    fit_options = options_from(FitOptions, locals())
     if not runs and policy is None:
         cure = f"Give runs, or {option('policy')} and {option('task')}"
         raise InputError("ablate", "has nothing to work on", cure)
@@ -114,10 +114,7 @@ def ablate(
             with Runner(inputs, read_task(Path(task)), trial_options) as runner:
                 choose_factors(runner.randomizer, as_globs(vary), None)
         checked = load_checked_runs(loaded, values, runs, holdout, options, allow)
-        train, held_out, findings = checked.train, checked.holdout, checked.findings
-        open_loop = leave_out_groups(
-            checked.robot, train, held_out, options, checked.parameters, plan, report
-        )
+        open_loop, findings = leave_out_groups(checked, fit_options, report), checked.findings
         if open_loop.set_aside:
             aside = f"{open_loop.set_aside} was set aside from every fit"
             notes.append(f"with no {option('holdout')}, {aside}")

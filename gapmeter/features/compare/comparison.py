@@ -7,124 +7,108 @@ from dataclasses import dataclass, replace
 
 from gapmeter.core.errors import ClusterError, InputError
 from gapmeter.core.progress import OnProgress, Progress
-from gapmeter.features.compare.engines import Roster, in_turn
-from gapmeter.features.compare.measurements import Entry, enter, judge
-from gapmeter.features.compare.ranking import outfitted
+from gapmeter.core.spelling import option
+from gapmeter.features.checked_runs import CheckedRuns
+from gapmeter.features.compare.engines import EngineSet
+from gapmeter.features.compare.evaluation import Measurement, evaluate, measure_engine, outfitted
 from gapmeter.features.compare.result import Comparison, Evaluation, Transfer
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.metrics.ranking import CachingReplayer, part_errors
-from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.recording import Recording
-from gapmeter.simulators.model.robot import Robot
-from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.pipeline import fit_parameters
 from gapmeter.sysid.results import Fit
-from gapmeter.sysid.splits import Split, no_holdout_error, split_holdout
+from gapmeter.sysid.splits import no_holdout_error
 from gapmeter.tasks.task import Task
 
+# The parts of the progress bar that each phase takes.
 _WHOLE, _BEFORE_FITS, _FITS, _TRANSFERS = (0.0, 1.0), (0.0, 0.03), (0.03, 0.95), (0.95, 1.0)
 
 
 @dataclass(frozen=True)
-class Contest:
-    """What all the engines share. `options.sim` is set for each in turn."""
+class Comparer:
+    """Does the same work in each engine."""
 
-    robot: Robot
-    roster: Roster
-    options: ReplayOptions
-    start: Parameters
+    runs: CheckedRuns
+    engines: EngineSet
     norm: str
     task: Task | None
     report: OnProgress
 
-    def stock(self, runs: Sequence[Recording]) -> Comparison:
-        def stock_entry(name: str) -> Entry:
-            with self._remembering(name, runs) as replayer:
-                return self._stock_entry(name, replayer, _WHOLE)
+    def stock(self) -> Comparison:
+        def measure(name: str) -> Measurement:
+            with self._replayer(name, self.runs.train) as replayer:
+                return self._measure_stock(name, replayer, _WHOLE)
 
-        stock = judge(self.roster.each(stock_entry), self.norm)
-        names, skipped = tuple(self.roster.names), self.roster.skipped
-        return Comparison(
-            stock.winner, names, skipped, stock, None, (), {}, None, _notes([stock], {})
-        )
+        stock = evaluate(self.engines.each(measure), self.norm)
+        names, skipped, notes = tuple(self.engines.names), self.engines.skipped, _notes([stock], {})
+        return Comparison(stock.winner, names, skipped, stock, None, (), {}, None, notes)
 
-    def fitted(
-        self,
-        train: Sequence[Recording],
-        holdout: Sequence[Recording],
-        plans: Mapping[str, FitOptions],
-    ) -> Comparison:
-        if not holdout:
-            return self._with_some_set_aside(train, plans)
-        roster = self.roster
+    def fitted(self, options: Mapping[str, FitOptions]) -> Comparison:
+        """`options` has each engine's own. All figures are those on the holdout."""
+        runs, each = self.runs, self.engines.each
+        if not runs.holdout:
+            split = next(iter(each(runs.split).values()))
+            if split is None:
+                raise no_holdout_error(option("fit", True), "engines")
+            return replace(self, runs=split).fitted(options)
         with ExitStack() as stack:
-            unseen = roster.each(lambda name: stack.enter_context(self._remembering(name, holdout)))
-            before = roster.each(lambda name: self._stock_entry(name, unseen[name], _BEFORE_FITS))
-            fits = roster.each(lambda name: self._fit(name, train, unseen[name], plans[name]))
-            after = roster.each(
-                lambda name: enter(unseen[name], fits[name].params, self.norm, self.task)
+            holdout = each(lambda name: stack.enter_context(self._replayer(name, runs.holdout)))
+            before = each(lambda name: self._measure_stock(name, holdout[name], _BEFORE_FITS))
+            fits = each(lambda name: self._fit(name, holdout[name], options[name]))
+            after = each(
+                lambda name: measure_engine(holdout[name], fits[name].params, self.norm, self.task)
             )
             fits = {name: fits[name] for name in after}
             transfer = tuple(
-                self._transfer(source, fit, target, unseen[target])
+                self._transfer(source, fit, target, holdout[target])
                 for source, fit in fits.items()
                 for target in fits
             )
-        stock = judge({name: before[name] for name in after}, self.norm)
-        fitted = judge(after, self.norm)
+        stock = evaluate({name: before[name] for name in after}, self.norm)
+        fitted = evaluate(after, self.norm)
+        notes = _notes([stock, fitted], fits)
+        if runs.set_aside:
+            note = f"with no {option('holdout')}, {runs.set_aside} was set aside, and no fit saw it"
+            fits = {name: replace(fit, notes=(note, *fit.notes)) for name, fit in fits.items()}
         return Comparison(
             winner=fitted.winner,
             simulators=tuple(after),
-            skipped=roster.skipped,
+            skipped=self.engines.skipped,
             stock=stock,
             fitted=fitted,
             transfer=transfer,
             fits=fits,
-            set_aside=None,
-            notes=_notes([stock, fitted], fits),
+            set_aside=runs.set_aside,
+            notes=notes,
             outfitted=dict(ChainMap(*(outfitted(transfer, part) for part in fitted.rankings))),
         )
 
-    def _with_some_set_aside(
-        self, runs: Sequence[Recording], plans: Mapping[str, FitOptions]
-    ) -> Comparison:
-        def split_of(name: str) -> Split | None:
-            with Replayer(self.robot, runs, replace(self.options, sim=name)) as replayer:
-                return split_holdout(replayer)
+    def _replayer(self, name: str, runs: Sequence[Recording]) -> Replayer:
+        return CachingReplayer(self.runs.robot, runs, replace(self.runs.options, sim=name))
 
-        split = next(iter(self.roster.each(split_of).values()))
-        if split is None:
-            raise no_holdout_error("--fit", "engines")
-        options = split.options
-        result = replace(self, options=options).fitted(split.train, split.holdout, plans)
-        note = f"with no --holdout, {split.description} was set aside, and no fit saw it"
-        fits = {name: replace(fit, notes=(note, *fit.notes)) for name, fit in result.fits.items()}
-        return replace(result, fits=fits, set_aside=split.description)
+    def _measure_stock(
+        self, name: str, replayer: Replayer, phase: tuple[float, float]
+    ) -> Measurement:
+        self.engines.progress(self.report, name, phase)(Progress("replay", 0.0))
+        return measure_engine(replayer, self.runs.parameters, self.norm, self.task)
 
-    def _remembering(self, name: str, runs: Sequence[Recording]) -> Replayer:
-        return CachingReplayer(self.robot, runs, replace(self.options, sim=name))
+    def _fit(self, name: str, holdout: Replayer, options: FitOptions) -> Fit:
+        runs, report = self.runs, self.engines.progress(self.report, name, _FITS)
+        with Replayer(runs.robot, runs.train, replace(runs.options, sim=name)) as train:
+            return fit_parameters(train, holdout, runs.parameters, options, report)
 
-    def _stock_entry(self, name: str, replayer: Replayer, phase: tuple[float, float]) -> Entry:
-        in_turn(self.report, name, self.roster.names, phase)(Progress("replay", 0.0))
-        return enter(replayer, self.start, self.norm, self.task)
-
-    def _fit(self, name: str, runs: Sequence[Recording], unseen: Replayer, plan: FitOptions) -> Fit:
-        report = in_turn(self.report, name, self.roster.names, _FITS)
-        with Replayer(self.robot, runs, replace(self.options, sim=name)) as train:
-            return fit_parameters(train, unseen, self.start, plan, report)
-
-    def _transfer(self, source: str, fit: Fit, target: str, unseen: Replayer) -> Transfer:
-        in_turn(self.report, source, self.roster.names, _TRANSFERS)(Progress("transfer", 0.0))
+    def _transfer(self, source: str, fit: Fit, target: str, holdout: Replayer) -> Transfer:
+        self.engines.progress(self.report, source, _TRANSFERS)(Progress("transfer", 0.0))
         try:
-            gap = measure_gap(unseen, fit.params, self.norm, task=self.task)
+            gap = measure_gap(holdout, fit.params, self.norm, task=self.task)
         except ClusterError:
             raise
         except InputError as error:
             return Transfer(source, target, {}, refused=str(error))
         success = gap.success.simulated if gap.success else None
-        approximations = unseen.approximations(unseen.layout.resolve(fit.params))
+        approximations = holdout.approximations(holdout.layout.resolve(fit.params))
         return Transfer(source, target, part_errors(gap), success, tuple(approximations))
 
 

@@ -1,17 +1,18 @@
-"""The verb that compares engines."""
+"""`compare`: the same runs in several engines, ranked by their gap."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from gapmeter.core.arguments import refuse_without
+from gapmeter.core.errors import InputError
 from gapmeter.core.files import Output, PathLike
 from gapmeter.core.progress import OnProgress
 from gapmeter.core.spelling import option
 from gapmeter.features.checked_runs import CheckedRuns, load_checked_runs
-from gapmeter.features.compare.comparison import Contest
-from gapmeter.features.compare.engines import Roster
+from gapmeter.features.compare.comparison import Comparer
+from gapmeter.features.compare.engines import EngineSet
 from gapmeter.features.compare.result import Comparison, Evaluation
-from gapmeter.features.fit.run import check_fit_folder, save_fit
+from gapmeter.features.fit.files import check_fit_folder, save_fit
 from gapmeter.features.inputs import (
     Globs,
     Values,
@@ -19,6 +20,7 @@ from gapmeter.features.inputs import (
     as_globs,
     as_parameters,
     load_robot,
+    options_from,
     or_silent,
 )
 from gapmeter.metrics.measure import check_norm
@@ -79,42 +81,36 @@ def compare(
     The other arguments are as for `gap` and `fit`.
     """
     check_norm(norm)
-    roster = Roster(as_globs(sim))
-    first = roster.names[0]
-    options = ReplayOptions(
-        first, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
-    )
+    engines = EngineSet(as_globs(sim))
+    options = options_from(ReplayOptions, locals(), sim=engines.names[0])
     if not fit:
-        refuse_without(
-            option("fit", True),
-            holdout=holdout or None,
-            free=free or None,
-            fix=fix or None,
-            space=space,
-            seed=seed or None,
-            no_model_choice=None if model_choice else True,
-            loss=loss,
-            resume=resume or None,
-            max_evaluations=max_evaluations,
-            max_seconds=max_seconds,
-        )
-    plan = FitOptions(as_choices(free, space, fix), seed, True, True, model_choice, loss, norm)
-    plan = replace(plan, max_evaluations=max_evaluations, max_seconds=max_seconds)
-    folder = None if out is None else Path(out)
-    output = Output("compare", overwrite)
+        needed = option("fit", True)
+        refuse_without(needed, holdout=holdout or None, free=free or None, fix=fix or None)
+        refuse_without(needed, space=space, seed=seed or None, loss=loss, resume=resume or None)
+        refuse_without(needed, max_evaluations=max_evaluations, max_seconds=max_seconds)
+        if not model_choice:
+            cure = f"Add {needed}, or drop it"
+            raise InputError(option("model_choice", False), f"needs {needed}", cure)
+    choices = as_choices(free, space, fix)
+    shared = options_from(
+        FitOptions, locals(), choices=choices, choose_model=model_choice, resume=False
+    )
+    folder, output = None if out is None else Path(out), Output("compare", overwrite)
     if folder is not None:
         output.check(folder / "report.html")
-    plans = {name: _engine_plan(plan, name, folder, resume, output) for name in roster.names if fit}
+    fit_options = {}
+    for name in engines.names if fit else ():
+        checkpoint = None
+        if folder is not None:
+            check_fit_folder(folder / name, output)
+            checkpoint = folder / name / CHECKPOINT_FILE
+        fit_options[name] = replace(shared, checkpoint=checkpoint, resume=resume)
 
     loaded, initial = load_robot(robot, base=base), as_parameters(params)
     rules = None if task is None else read_task(Path(task))
     checked = load_checked_runs(loaded, initial, runs, holdout, options, allow)
-    contest = Contest(
-        checked.robot, roster, options, checked.parameters, norm, rules, or_silent(progress)
-    )
-    train, held_out = checked.train, checked.holdout
-    result = contest.fitted(train, held_out, plans) if fit else contest.stock(train)
-    result = _annotated(result, checked)
+    comparer = Comparer(checked, engines, norm, rules, or_silent(progress))
+    result = _annotated(comparer.fitted(fit_options) if fit else comparer.stock(), checked)
     if folder is not None:
         with output.folder(folder) as staged:
             for name, engine_fit in result.fits.items():
@@ -123,15 +119,6 @@ def compare(
         for name in result.fits:
             (folder / name / CHECKPOINT_FILE).unlink(missing_ok=True)
     return result
-
-
-def _engine_plan(
-    plan: FitOptions, name: str, folder: Path | None, resume: bool, output: Output
-) -> FitOptions:
-    if folder is None:
-        return replace(plan, resume=resume)
-    check_fit_folder(folder / name, output)
-    return replace(plan, checkpoint=folder / name / CHECKPOINT_FILE, resume=resume)
 
 
 def _annotated(result: Comparison, checked: CheckedRuns) -> Comparison:

@@ -25,7 +25,7 @@ def demo(
     Example: gapmeter demo --out demo
     """
     from gapmeter.features.demo.run import demonstrate
-    from gapmeter.features.fit.run import save_fit
+    from gapmeter.features.fit.files import save_fit
 
     output = Output("demo", overwrite)
     output.check(out / "params.toml", out / "report.html")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gapmeter.core.files import Output
 from gapmeter.core.progress import OnProgress, Progress
-from gapmeter.features.demo.synthetic_robot import make_stand_in
+from gapmeter.features.demo.synthetic_robot import make_synthetic_robot
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
@@ -30,18 +30,18 @@ class Demonstration:
 
 def demonstrate(out: Path, output: Output, report: OnProgress) -> Demonstration:
     report(Progress("synthesise", 0.0))
-    stand_in = make_stand_in(out, output)
-    robot, stock = stand_in.robot, Parameters()
-    train_runs = read_runs(stand_in.train, robot.mapping)
-    holdout_runs = read_runs(stand_in.holdout, robot.mapping)
+    synthetic = make_synthetic_robot(out, output)
+    robot, stock = synthetic.robot, Parameters()
+    train_runs = read_runs(synthetic.train, robot.mapping)
+    holdout_runs = read_runs(synthetic.holdout, robot.mapping)
     with (
         Replayer(robot, train_runs, ReplayOptions()) as train,
         Replayer(robot, holdout_runs, ReplayOptions()) as holdout,
     ):
-        plan = FitOptions(choose_model=False, max_evaluations=_MAX_EVALUATIONS)
-        fit = fit_parameters(train, holdout, stock, plan, report)
+        options = FitOptions(choose_model=False, max_evaluations=_MAX_EVALUATIONS)
+        fit = fit_parameters(train, holdout, stock, options, report)
     with Replayer(robot, holdout_runs, ReplayOptions(sim="pybullet")) as other:
         in_pybullet = BeforeAfter(measure_gap(other, stock), measure_gap(other, fit.params))
     assert fit.holdout is not None
     engines = {"mujoco": fit.holdout, "pybullet": in_pybullet}
-    return Demonstration(engines, fit, dict(stand_in.hidden.values))
+    return Demonstration(engines, fit, dict(synthetic.hidden.values))

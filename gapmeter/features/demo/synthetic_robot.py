@@ -36,14 +36,14 @@ _SWEEPS = (
 
 
 @dataclass(frozen=True)
-class StandIn:
+class SyntheticRobot:
     robot: Robot
     train: list[Path]
     holdout: list[Path]
     hidden: Parameters
 
 
-def make_stand_in(out: Path, output: Output) -> StandIn:
+def make_synthetic_robot(out: Path, output: Output) -> SyntheticRobot:
     """Write robot.toml, train/ and holdout/ under `out`."""
     files = [out / folder / f"{name}.h5" for folder, name, *_ in _SWEEPS]
     output.check(out / "robot.toml", *files)
@@ -62,7 +62,7 @@ def make_stand_in(out: Path, output: Output) -> StandIn:
         for file, (recording, _) in zip(files, runs, strict=True):
             write_recording(_with_noise(recording, random), staged / file.relative_to(out))
     train, holdout = ([f for f in files if f.parent.name == part] for part in ("train", "holdout"))
-    return StandIn(robot, train, holdout, Parameters(hidden))
+    return SyntheticRobot(robot, train, holdout, Parameters(hidden))
 
 
 def _write_robot(path: Path, output: Output) -> Robot:

@@ -6,6 +6,7 @@ import numpy as np
 
 from gapmeter.core.arguments import check_positive
 from gapmeter.core.errors import InputError
+from gapmeter.core.spelling import option
 from gapmeter.playback.motion_plan import MotionPlan
 from gapmeter.playback.plan_simulation import PlanSimulation, first_breach
 from gapmeter.simulators.model.limits import Limits, limits_of
@@ -51,14 +52,15 @@ def with_limits(
     return replace(plan, conditions=conditions), limits_of(robot, *stated).of(plan.joints)
 
 
-def dry_run(plan: MotionPlan, rehearsal: PlanSimulation, limits: Limits) -> DryRun:
-    played = rehearsal.play(plan)
+def dry_run(plan: MotionPlan, simulation: PlanSimulation, limits: Limits) -> DryRun:
+    played = simulation.play(plan)
     if breach := first_breach(plan, played, limits):
         raise InputError(
             f"plan {plan.name}",
             f"in simulation, {breach}",
             "Make a gentler plan, or if the robot can take it, raise the limit where it is set: "
-            "--max-speed, --max-torque, [limits] in robot.toml, or the model's range and velocity",
+            f"{option('max_speed')}, {option('max_torque')}, [limits] in robot.toml, or the "
+            "model's range and velocity",
         )
     both = (0, 1)
     extremes = played.position.min(both), played.position.max(both)
@@ -67,7 +69,8 @@ def dry_run(plan: MotionPlan, rehearsal: PlanSimulation, limits: Limits) -> DryR
     joints = {
         name: JointUse(*row) for name, row in zip(limits.names, table.T.tolist(), strict=True)
     }
-    notes = list(rehearsal.collision.notes)
+    notes = list(simulation.collision.notes)
     if np.isinf(limits.torque).any():
-        notes.append("the model gives some joints no torque limit; set one with --max-torque")
+        cure = f"set one with {option('max_torque')}"
+        notes.append(f"the model gives some joints no torque limit; {cure}")
     return DryRun(plan.seconds, plan.rate, joints, tuple(notes))

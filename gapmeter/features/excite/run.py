@@ -6,18 +6,20 @@ from pathlib import Path
 
 from gapmeter.core.files import Output, PathLike, check_suffix
 from gapmeter.core.progress import OnProgress
-from gapmeter.features.excite.planning import Request, make_plan, plan_from_run
+from gapmeter.features.excite.dry_run import dry_run, with_limits
+from gapmeter.features.excite.planning import ExciteOptions, make_plan, plan_from_run
 from gapmeter.features.excite.result import Excitation
 from gapmeter.features.inputs import (
     Globs,
     Values,
-    as_globs,
     as_parameters,
     load_one_run,
     load_robot_with_base,
+    options_from,
     or_silent,
 )
 from gapmeter.playback.fit_transfer import restore, told_gains
+from gapmeter.playback.plan_simulation import PlanSimulation
 from gapmeter.recordings import store
 from gapmeter.recordings.recording import Condition, Recording
 from gapmeter.simulators.model.robot import Robot
@@ -64,9 +66,8 @@ def excite(
         conditions: Such as a load, for the rules under [conditions] in robot.toml.
     """
     path = None if out is None else check_suffix(Path(out), store.SUFFIXES)
-    shaping = as_globs(joints), center or {}, amplitude, max_frequency, max_speed, max_torque, rate
-    request = Request(
-        seconds, kp, kd, kind, *shaping, optimise, as_globs(free), seed, conditions or {}
+    options = options_from(
+        ExciteOptions, locals(), center=center or {}, conditions=conditions or {}
     )
     output = Output("excite", overwrite)
     if path is not None:
@@ -77,10 +78,16 @@ def excite(
     told = {gain: {**logged[gain], **asked[gain]} for gain in logged}
     loaded, parameters, notes = restore(loaded, as_parameters(params), told)
     if runs:
-        result = plan_from_run(loaded, parameters, request, name, runs[0])
+        plan, errors = plan_from_run(loaded, options, name, runs[0]), dict[str, float]()
+        kind = f"replay of {runs[0].name}"
     else:
-        result = make_plan(loaded, parameters, request, name, or_silent(progress))
-    result = replace(result, dry_run=replace(result.dry_run, notes=(*notes, *result.dry_run.notes)))
+        plan, errors = make_plan(loaded, parameters, options, name, or_silent(progress))
+        kind = "optimised" if optimise else kind
+    simulation = PlanSimulation(loaded, parameters)
+    plan, limits = with_limits(plan, simulation.robot, max_speed, max_torque)
+    stored = plan.as_recording(simulation.robot, f"a plan with no measurements: {kind}")
+    dry = dry_run(plan, simulation, limits)
+    result = Excitation(kind, replace(dry, notes=(*notes, *dry.notes)), errors, stored)
     if path is not None:
         with output.file(path) as scratch:
             store.write_recording(result.plan, scratch)

@@ -14,6 +14,7 @@ from gapmeter.features.inputs import (
     as_parameters,
     load_robot,
     load_runs,
+    options_from,
 )
 from gapmeter.playback.fit_transfer import restore, told_gains
 from gapmeter.playback.options import ReplayOptions
@@ -55,9 +56,7 @@ def export(
         exact_delay: Write delay buffers into an MJCF that has keyframes, which cannot fill them.
         kp: The stiffness to write, where the runs differ or hold none. Likewise `kd`.
     """
-    options = ReplayOptions(
-        sim, window, None, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
-    )
+    options = options_from(ReplayOptions, locals())
     loaded = load_robot(robot, base=base)
     train, unseen = (load_runs(part, robot=loaded) if part else [] for part in (runs, holdout))
     every_run = [*train, *unseen]

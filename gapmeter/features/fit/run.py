@@ -3,26 +3,24 @@
 from pathlib import Path
 
 from gapmeter.core.files import Output, PathLike
-from gapmeter.core.names import count
 from gapmeter.core.progress import OnProgress
 from gapmeter.features.checked_runs import load_checked_runs
+from gapmeter.features.fit.files import check_fit_folder, save_fit
 from gapmeter.features.inputs import (
     Globs,
     Values,
     as_choices,
-    as_globs,
     as_parameters,
     load_robot,
+    options_from,
     or_silent,
 )
 from gapmeter.metrics.measure import check_norm
 from gapmeter.playback.fit_transfer import as_a_start
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.sources import Runs
-from gapmeter.report.write import write_report
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.simulators.parameters.file import write_parameters
-from gapmeter.sysid.checkpoint import CHECKPOINT_FILE, is_checkpoint
+from gapmeter.sysid.checkpoint import CHECKPOINT_FILE
 from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.pipeline import fit_parameters
 from gapmeter.sysid.results import Fit
@@ -90,9 +88,7 @@ def fit(
     output = Output("fit", overwrite)
     if out is not None:
         check_fit_folder(Path(out), output)
-    options = ReplayOptions(
-        sim, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
-    )
+    options = options_from(ReplayOptions, locals())
     checkpoint = None if out is None else Path(out) / CHECKPOINT_FILE
     plan = FitOptions(
         as_choices(free, space, fix),
@@ -118,17 +114,3 @@ def fit(
             save_fit(result, staged, command)
         (Path(out) / CHECKPOINT_FILE).unlink(missing_ok=True)
     return result
-
-
-def save_fit(result: Fit, out: Path, command: str | None = None) -> None:
-    after = result.train.after
-    runs = count(len(after.runs), "synthetic run" if after.synthetic else "run")
-    comment = f"Fitted by gapmeter in {after.simulator} on {runs}. Values are in SI units."
-    write_parameters(result.params, out / "params.toml", comment)
-    write_report(result, out / "report.html", command=command)
-
-
-def check_fit_folder(out: Path, output: Output) -> None:
-    output.check(out / "params.toml", out / "report.html")
-    if not is_checkpoint(out / CHECKPOINT_FILE):
-        output.check(out / CHECKPOINT_FILE)

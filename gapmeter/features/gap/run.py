@@ -1,4 +1,4 @@
-"""The verbs that replay runs."""
+"""`gap` and `replay`: open-loop replays of recorded commands, and how far they stray."""
 
 from pathlib import Path
 
@@ -8,11 +8,11 @@ from gapmeter.features.checked_runs import load_checked_runs
 from gapmeter.features.inputs import (
     Globs,
     Values,
-    as_globs,
     as_parameters,
     load_robot,
     load_runs,
     on_share,
+    options_from,
 )
 from gapmeter.metrics.bound import COVERAGE, check_coverage
 from gapmeter.metrics.measure import check_norm, measure_gap
@@ -75,9 +75,7 @@ def gap(
     """
     check_norm(norm)
     check_coverage(coverage)
-    options = ReplayOptions(
-        sim, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
-    )
+    options = options_from(ReplayOptions, locals())
     loaded, parameters = load_robot(robot, base=base), as_parameters(params)
     rules = None if task is None else read_task(Path(task))
     checked = load_checked_runs(loaded, parameters, runs, None, options, allow)
@@ -109,7 +107,7 @@ def replay(
 
     One that diverges ends there, and says so in its notes.
     """
-    options = ReplayOptions(sim, None, None, start, end, (), kp, kd, timestep, workers)
+    options = options_from(ReplayOptions, locals())
     loaded, parameters = load_robot(robot, base=base), as_parameters(params)
     recordings = load_runs(runs, robot=loaded)
     loaded = loaded.for_runs(recordings)

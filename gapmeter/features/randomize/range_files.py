@@ -8,6 +8,7 @@ import tomli_w
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import Output, write_text
 from gapmeter.core.names import count, listing, select
+from gapmeter.core.spelling import option
 from gapmeter.features.widen.flow import FLOW_FILE
 from gapmeter.simulators.export.event_terms import Range, isaaclab_events, mjlab_events
 from gapmeter.simulators.parameters.file import context_text, write_parameters
@@ -15,8 +16,6 @@ from gapmeter.simulators.parameters.layout import ParameterLayout
 from gapmeter.sysid.randomization.results import Randomization, RandomParameter
 
 _MARK, _RANGES_FILE = "by gapmeter randomize", "ranges.toml"
-_STALE = "which would pass for a part of the new result"
-_ONE_STUDY = "Choose another --out, or empty that folder"
 _TOOLS = {
     "isaaclab_events.py": ("Isaac Lab", isaaclab_events),
     "mjlab_events.py": ("mjlab", mjlab_events),
@@ -26,17 +25,19 @@ _TOOLS = {
 def check_range_folder(out: Path, output: Output) -> None:
     output.check(*(out / name for name in (_RANGES_FILE, "params.toml", *_TOOLS, "report.html")))
     if (out / FLOW_FILE).is_file():
-        raise InputError(out, f"holds a policy's {FLOW_FILE}, {_STALE}", _ONE_STUDY)
+        raise _stale_file(out, f"a policy's {FLOW_FILE}")
 
 
 def check_flow_folder(out: Path) -> None:
     """For randomizing from a task, whose files would stand beside those found from logs."""
-    if (out / _RANGES_FILE).is_file() and _is_marked(out / _RANGES_FILE):
-        raise InputError(out, f"holds a {_RANGES_FILE} found from logs, {_STALE}", _ONE_STUDY)
+    file = out / _RANGES_FILE
+    if file.is_file() and _MARK in file.read_text("utf-8", "replace"):
+        raise _stale_file(out, f"a {_RANGES_FILE} found from logs")
 
 
-def _is_marked(file: Path) -> bool:
-    return _MARK in file.read_text("utf-8", "replace")
+def _stale_file(out: Path, what: str) -> InputError:
+    problem = f"holds {what}, which would pass for a part of the new result"
+    return InputError(out, problem, f"Choose another {option('out')}, or empty that folder")
 
 
 def save_ranges(result: Randomization, layout: ParameterLayout, out: Path) -> list[str]:
@@ -55,7 +56,7 @@ def save_ranges(result: Randomization, layout: ParameterLayout, out: Path) -> li
         text, left_out = write(ranges)
         write_text(out / file, text)
         if left_out:
-            kinds = dict.fromkeys(_of_all(name) for name in left_out)
+            kinds = dict.fromkeys(_glob_of_kind(name) for name in left_out)
             notes.append(f"{tool} gets no term for {listing(kinds, 8)}; {file} lists their ranges")
     return notes
 
@@ -73,8 +74,8 @@ def _conditions(
     globs: dict[str, RandomParameter | float] = {}
     untied, taken = list[str](), set[str]()
     for (pattern, _), names in sorted(ties.items(), key=lambda item: len(item[1])):
-        is_of_one_kind = len({_of_all(name) for name in select(pattern, layout.index)}) == 1
-        glob = pattern if is_of_one_kind else _of_all(names[0])
+        is_of_one_kind = len({_glob_of_kind(name) for name in select(pattern, layout.index)}) == 1
+        glob = pattern if is_of_one_kind else _glob_of_kind(names[0])
         if glob in globs or taken.intersection(names):
             untied.append(pattern)
             continue
@@ -88,7 +89,7 @@ def _conditions(
     return globs | exact, untied
 
 
-def _of_all(name: str) -> str:
+def _glob_of_kind(name: str) -> str:
     group, *middle, kind = name.split(".")
     return f"{group}.*.{kind}" if middle else name
 

@@ -1,4 +1,4 @@
-"""The verb that finds what to randomize, from recorded runs."""
+"""`randomize`: ranges for domain randomization, inferred from recorded runs."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,9 +10,9 @@ from gapmeter.features.inputs import (
     Globs,
     Values,
     as_choices,
-    as_globs,
     as_parameters,
     load_robot,
+    options_from,
     or_silent,
 )
 from gapmeter.features.randomize.range_files import check_range_folder, save_ranges
@@ -69,20 +69,21 @@ def randomize(
     output = Output("randomize", overwrite)
     if out is not None:
         check_range_folder(Path(out), output)
-    options = ReplayOptions(
-        sim, window, horizon, start, end, as_globs(joints), kp, kd, timestep, workers, scheduler
-    )
+    options = options_from(ReplayOptions, locals())
     # Richer terms would be chosen to stand in for the spread itself.
-    plan = FitOptions(as_choices(free, space, fix), seed, search=params is None, choose_model=False)
+    fit_options = FitOptions(
+        as_choices(free, space, fix), seed, search=params is None, choose_model=False
+    )
     loaded, initial = load_robot(robot, base=base), as_parameters(params)
     checked = load_checked_runs(loaded, initial, runs, holdout, options, allow)
-    with checked.replayers() as (train, unseen):
-        result = find_distribution(train, unseen, checked.parameters, plan, or_silent(progress))
+    with checked.replayers() as (train, held_out):
+        result = find_distribution(
+            train, held_out, checked.parameters, fit_options, or_silent(progress)
+        )
     result = checked.annotated(result)
     if out is not None:
         with output.folder(Path(out)) as staged:
-            result = replace(
-                result, notes=(*result.notes, *save_ranges(result, train.layout, staged))
-            )
+            notes = save_ranges(result, train.layout, staged)
+            result = replace(result, notes=(*result.notes, *notes))
             write_report(result, staged / "report.html", command=command)
     return result

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gapmeter.core.errors import InputError, suggest
+from gapmeter.core.spelling import option
 from gapmeter.core.user_code import as_bad_input, load_named
 from gapmeter.features.record.simulated_driver import SimulatedDriver
 from gapmeter.recordings.drivers.driver import Driver
@@ -30,15 +31,19 @@ def make_driver(
         return SimulatedDriver(joints, options, find_engine(driver))
     kind = _named(_BUILT_IN.get(driver.lower(), driver)) if isinstance(driver, str) else driver
     if not (isinstance(kind, type) and issubclass(kind, Driver)):
-        raise InputError("--driver", f"{driver} is no subclass of gapmeter.Driver", "Make it one")
+        raise InputError(
+            option("driver"), f"{driver} is no subclass of gapmeter.Driver", "Make it one"
+        )
     if missing := sorted(kind.__abstractmethods__):
-        raise InputError("--driver", f"{kind.__name__} lacks {', '.join(missing)}", "Add them")
-    with as_bad_input(f"--driver {kind.__name__}", "Correct it, or its settings"):
+        raise InputError(
+            option("driver"), f"{kind.__name__} lacks {', '.join(missing)}", "Add them"
+        )
+    with as_bad_input(option("driver", kind.__name__), "Correct it, or its settings"):
         return kind(joints, {**table, **options})
 
 
 def _named(name: str) -> object:
     if ":" not in name[1:]:
         cure = suggest(name, [*_BUILT_IN, *engine_names(), "FILE.py:CLASS"])
-        raise InputError("--driver", f"there is none called {name!r}", cure)
-    return load_named(name, "--driver")
+        raise InputError(option("driver"), f"there is none called {name!r}", cure)
+    return load_named(name, option("driver"))

@@ -22,12 +22,12 @@ class Guard:
         self,
         limits: Limits,
         torque_of: Callable[[Command, Floats, Floats], Floats],
-        patience: float,
+        timeout: float,
         start: Reading,
     ) -> None:
-        self._limits, self._torque_of, self.patience = limits, torque_of, patience
+        self._limits, self._torque_of, self.timeout = limits, torque_of, timeout
         self.latest = self._earlier = start
-        self._heard_at = start.time
+        self._last_heard = start.time
         self._velocity = np.zeros(len(limits.names))
         self._check_shape(start)
         self.allow(start.position)
@@ -38,19 +38,19 @@ class Guard:
         self._low = np.minimum(limits.low, limits.low if pose is None else pose) - margin
         self._high = np.maximum(limits.high, limits.high if pose is None else pose) + margin
 
-    def excuse_silence(self, until: float) -> None:
-        self._heard_at = max(self._heard_at, until)
+    def reset_timeout(self, until: float) -> None:
+        self._last_heard = max(self._last_heard, until)
 
     def take(self, reading: Reading | None, now: float) -> Reading | None:
         """The reading, if it is a new one."""
         if reading is not None:
             self._check_shape(reading)
-            if not reading.time <= now + self.patience:
+            if not reading.time <= now + self.timeout:
                 raise DriverFault("the driver's stamps are not those of time.monotonic()")
             reading = reading if reading.time > self.latest.time else None
         self.latest = reading or self.latest
-        self._heard_at = max(self._heard_at, self.latest.time)
-        if now - self._heard_at > self.patience:
+        self._last_heard = max(self._last_heard, self.latest.time)
+        if now - self._last_heard > self.timeout:
             raise DriverFault(f"no fresh state for {1e3 * (now - self.latest.time):.0f} ms")
         if reading is not None:
             self._update_velocity(reading)

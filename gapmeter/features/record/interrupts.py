@@ -1,14 +1,16 @@
-"""Turns the signals that would kill or freeze the recorder into a request to stop."""
+"""Turns a signal that would kill or freeze the recorder, or a hung driver, into a safe stop."""
 
 import signal
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from gapmeter.recordings.drivers.driver import DriverFault
 
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP")
 SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
+_POLL_SECONDS = 0.1
 
 
 class Interrupts:
@@ -45,3 +47,37 @@ class Interrupts:
         is_again, self.received = self.received is not None, self.received or signal.Signals(number)
         if is_again:
             self.break_in(f"interrupted by {self.received.name}")
+
+
+@contextmanager
+def hang_watch(deadline: Callable[[], float], break_in: Callable[[], None]) -> Iterator[None]:
+    """Past `deadline()` on the monotonic clock, `break_in` runs inside the blocked call.
+
+    The guard runs only between a driver's calls, so it cannot see one that never returns. Breaking
+    in takes a signal, so nothing is watched on Windows or off the main thread.
+    """
+    main = threading.get_ident()
+    if not (hasattr(signal, "SIGURG") and main == threading.main_thread().ident):
+        yield
+        return
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(_POLL_SECONDS):
+            if time.monotonic() > deadline():
+                signal.pthread_kill(main, signal.SIGURG)
+
+    def on_signal(*_: object) -> None:
+        if time.monotonic() > deadline():
+            break_in()
+
+    # SIGURG is ignored by default, so one that comes late does no harm.
+    earlier = signal.signal(signal.SIGURG, on_signal)
+    thread = threading.Thread(target=watch, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        signal.signal(signal.SIGURG, earlier or signal.SIG_DFL)

@@ -1,4 +1,4 @@
-"""Any of the engines as a robot that runs in real time, to rehearse on."""
+"""Any of the engines as a robot that runs in real time, to try a plan on."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.settings import Section
+from gapmeter.core.spelling import option
 from gapmeter.playback.fit_transfer import restore, told_gains
 from gapmeter.playback.motion_plan import MotionPlan
 from gapmeter.playback.plan_simulation import PlanSimulation
@@ -36,7 +37,7 @@ class SimulatedDriver(Driver):
         self, joints: Sequence[str], settings: Mapping[str, Any], engine: type[Engine]
     ) -> None:
         super().__init__(joints, settings)
-        table = Section(f"--driver {engine.name}", "", settings).allowing("params")
+        table = Section(option("driver", engine.name), "", settings).allowing("params")
         hidden = table.entries.get("params")
         self._hidden = None if hidden is None else read_parameters(Path(str(hidden)))
         self._engine = engine
@@ -46,15 +47,15 @@ class SimulatedDriver(Driver):
         self._times: list[float] = []
         self._sent: list[Floats] = []
 
-    def load(self, plan: MotionPlan, rehearsal: PlanSimulation) -> None:
-        robot, self._places = rehearsal.robot, plan.joints
+    def load(self, plan: MotionPlan, simulation: PlanSimulation) -> None:
+        robot, self._places = simulation.robot, plan.joints
         if self._hidden is not None:
             told = told_gains(robot, [plan.as_recording(robot)])
             robot, hidden, _ = restore(robot, self._hidden, told)
-            rehearsal = PlanSimulation(robot, hidden)
-        with rehearsal.replayer([plan]) as replayer:
-            self._timestep, self._start = rehearsal.timestep(replayer), replayer.segments[0]
-            track, self._values = replayer.runs[0].track, replayer.values(0, rehearsal.vectors[0])
+            simulation = PlanSimulation(robot, hidden)
+        with simulation.replayer([plan]) as replayer:
+            self._timestep, self._start = simulation.timestep(replayer), replayer.segments[0]
+            track, self._values = replayer.runs[0].track, replayer.values(0, simulation.vectors[0])
         self._idle = np.array([held.values[0] for held in track.commands])
         self._bodies = list(robot.mechanism.bodies)
         self._simulator = self._engine(robot.mechanism, robot.layout.motor)

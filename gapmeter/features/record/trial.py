@@ -16,9 +16,8 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.notes import Note
 from gapmeter.core.user_code import raised
 from gapmeter.features.record.guard import Guard
-from gapmeter.features.record.interrupts import Interrupts
+from gapmeter.features.record.interrupts import Interrupts, hang_watch
 from gapmeter.features.record.ticker import Ticker
-from gapmeter.features.record.watchdog import hang_watch
 from gapmeter.playback.motion_plan import MotionPlan
 from gapmeter.recordings.drivers.driver import Command, Driver, DriverFault, Reading
 from gapmeter.recordings.live_log import LiveLog
@@ -29,41 +28,43 @@ from gapmeter.simulators.model.limits import Limits
 _RAMP_SPEED, _RAMP_SECONDS, _SETTLE_SECONDS = 0.5, 1.0, 0.5
 # The most for the first state, and for the first write, in which a driver may set the robot up.
 _FIRST_STATE_SECONDS, _FIRST_WRITE_SECONDS = 3.0, 5.0
-# A driver's call counts as hung this long after the patience has run out.
+# A driver's call counts as hung this long after the timeout has run out.
 _HUNG_SECONDS = 0.2
 # In radians. A joint found further outside its range has another zero or sign than the model.
-_MISPLACED = 0.3
+_MAX_OUT_OF_RANGE = 0.3
 _PATH_POSES = 100
 # The kind of a fault in which the robot could not be stopped.
 STOP_FAILED = "stop failed"
 
 
 @dataclass(frozen=True, eq=False)
-class Rig:
+class TrialSetup:
     """What all the trials share.
 
     Attributes:
-        first_touch: Of some poses, two links that touch in any, or None.
-        patience: The seconds for which the robot may be silent, or the loop held up.
+        first_collision: Of some poses, two links that touch in any, or None.
+        timeout: The seconds for which the robot may be silent, or the loop held up.
     """
 
     driver: Driver
     plan: MotionPlan
     limits: Limits
     torque_of: Callable[[Command, Floats, Floats], Floats]
-    first_touch: Callable[[Floats], str | None]
-    patience: float
+    first_collision: Callable[[Floats], str | None]
+    timeout: float
     interrupts: Interrupts
 
 
 class Trial:
     """After `run`, `fault` says why it ended early, if it did, and `path` has any rows."""
 
-    def __init__(self, rig: Rig, paths: Iterator[Path], about: Mapping[str, Any]) -> None:
-        self._rig, self._paths, self._about = rig, paths, about
-        self.ticker = Ticker(rig.plan.rate)
+    def __init__(
+        self, setup: TrialSetup, paths: Iterator[Path], metadata: Mapping[str, Any]
+    ) -> None:
+        self._setup, self._paths, self._metadata = setup, paths, metadata
+        self.ticker = Ticker(setup.plan.rate)
         self.fault: str | None = None
-        self.is_whole = False
+        self.is_complete = False
         self._log: LiveLog | None = None
         self._last_tick = self._hung_at = math.inf
 
@@ -78,7 +79,7 @@ class Trial:
     def run(self) -> None:
         # A collection over all that exists takes many ticks. A driver's own garbage is quick.
         gc.freeze()
-        hung = partial(self._rig.interrupts.break_in, "the driver hung, or the loop was held up")
+        hung = partial(self._setup.interrupts.break_in, "the driver hung, or the loop was held up")
         try:
             with hang_watch(lambda: self._hung_at, hung):
                 self._move_and_stop()
@@ -86,7 +87,7 @@ class Trial:
             gc.unfreeze()
 
     def _move_and_stop(self) -> None:
-        interrupts = self._rig.interrupts
+        interrupts = self._setup.interrupts
         try:
             try:
                 interrupts.may_break_in = True
@@ -94,7 +95,7 @@ class Trial:
             finally:
                 interrupts.may_break_in, self._hung_at = False, math.inf
         except Exception as error:  # Whatever a user's driver raises, the robot is stopped.
-            self.fault = in_words(error)
+            self.fault = _describe(error)
         finally:
             self._stop()
             if self._log is not None:
@@ -103,55 +104,55 @@ class Trial:
 
     def _stop(self) -> None:
         try:
-            self._rig.driver.stop()
+            self._setup.driver.stop()
         except Exception as error:
-            failure = f"THE SAFE STOP FAILED ({in_words(error)}): cut the power"
+            failure = f"THE SAFE STOP FAILED ({_describe(error)}): cut the power"
             self.fault = Note(f"{self.fault}; {failure}" if self.fault else failure, STOP_FAILED)
 
     def _move(self) -> None:
-        rig, commands = self._rig, self._rig.plan.commands
+        setup, commands = self._setup, self._setup.plan.commands
         first, last = (Command(*(field[row] for field in commands)) for row in (0, -1))
         found = self._first_reading()
-        Guard(rig.limits, rig.torque_of, rig.patience, found)  # Refuses a malformed reading.
+        Guard(setup.limits, setup.torque_of, setup.timeout, found)  # Refuses a malformed reading.
         self._check_paths(found.position, first.target, last.target)
         # Those checks took time, in which the robot may have sagged.
         found = self._first_reading()
-        self._guard = Guard(rig.limits, rig.torque_of, rig.patience, found)
-        self._log = LiveLog(self._paths, *self._columns(found), self._about)
+        self._guard = Guard(setup.limits, setup.torque_of, setup.timeout, found)
+        self._log = LiveLog(self._paths, *self._columns(found), self._metadata)
         zero = np.zeros_like(found.position)
         hold = Command(found.position, zero, first.kp, first.kd, zero)
         self._take_hold(hold)
         self._ramp(hold, first)
         self._guard.allow(None)
         self._play(self._log, found)
-        self.is_whole = True
+        self.is_complete = True
         self._guard.allow(found.position)
         self._ramp(last, Command(found.position, zero, last.kp, last.kd, zero))
 
     def _first_reading(self) -> Reading:
         began, reading = time.monotonic(), None
-        self._hung_at = began + _FIRST_STATE_SECONDS + self._rig.patience + _HUNG_SECONDS
+        self._hung_at = began + _FIRST_STATE_SECONDS + self._setup.timeout + _HUNG_SECONDS
         while time.monotonic() < began + _FIRST_STATE_SECONDS:
-            self._rig.interrupts.check()
-            reading = _as_arrays(self._rig.driver.read())
-            if reading is not None and reading.time >= time.monotonic() - self._rig.patience / 2:
+            self._setup.interrupts.check()
+            reading = _as_arrays(self._setup.driver.read())
+            if reading is not None and reading.time >= time.monotonic() - self._setup.timeout / 2:
                 self._hung_at = math.inf
                 return reading
-            time.sleep(1 / self._rig.plan.rate)
+            time.sleep(1 / self._setup.plan.rate)
         hint = "" if reading is None else "; are its stamps those of time.monotonic()?"
         raise DriverFault(f"the robot sent no fresh state in {_FIRST_STATE_SECONDS:g} s{hint}")
 
     def _check_paths(self, found: Floats, *ends: Floats) -> None:
-        limits = self._rig.limits
+        limits = self._setup.limits
         outside = np.maximum(limits.low - found, found - limits.high) / limits.scale
-        for joint in np.flatnonzero(outside > _MISPLACED):
+        for joint in np.flatnonzero(outside > _MAX_OUT_OF_RANGE):
             raise DriverFault(
                 f"{limits.names[joint]} reads {found[joint]:.3g}, far outside its range, so "
                 "nothing was moved; check its zero and its sign"
             )
         for end in ends:
             poses = np.linspace(found, end, _PATH_POSES)
-            if touch := self._rig.first_touch(poses):
+            if touch := self._setup.first_collision(poses):
                 problem = f"on the way from this pose, {touch}, so nothing was moved"
                 raise DriverFault(f"{problem}; put the robot nearer the plan's start")
 
@@ -162,11 +163,11 @@ class Trial:
         self._guard.check(hold)
         self._write(hold)
         self._note_tick(time.monotonic())
-        self._guard.excuse_silence(until=self._last_tick)
+        self._guard.reset_timeout(until=self._last_tick)
 
     def _ramp(self, start: Command, end: Command) -> None:
-        rate, distance = self._rig.plan.rate, np.abs(end.target - start.target)
-        top = np.minimum(_RAMP_SPEED * self._rig.limits.scale, self._rig.limits.speed / 2)
+        rate, distance = self._setup.plan.rate, np.abs(end.target - start.target)
+        top = np.minimum(_RAMP_SPEED * self._setup.limits.scale, self._setup.limits.speed / 2)
         seconds = max(1.5 * (distance / top).max(), _RAMP_SECONDS)
         end = end._replace(target_velocity=0 * end.target)
         start = start._replace(target_velocity=end.target_velocity)
@@ -177,7 +178,7 @@ class Trial:
 
     def _play(self, log: LiveLog, found: Reading) -> None:
         width, others = 1 + len(self._columns(found)[0]), list(found.others)
-        commands, missing = self._rig.plan.commands, [np.full(width, np.nan)]
+        commands, missing = self._setup.plan.commands, [np.full(width, np.nan)]
         for tick in self.ticker.ticks(len(commands.target)):
             command = Command(*(field[tick] for field in commands))
             reading, failure = self._receive(), None
@@ -195,22 +196,22 @@ class Trial:
         self._send(command)
 
     def _receive(self) -> Reading | None:
-        self._rig.interrupts.check()
-        return self._guard.take(_as_arrays(self._rig.driver.read()), time.monotonic())
+        self._setup.interrupts.check()
+        return self._guard.take(_as_arrays(self._setup.driver.read()), time.monotonic())
 
     def _send(self, command: Command) -> tuple[float, Command]:
         self._guard.check(command)
         now = time.monotonic()
-        if now - self._last_tick > self._guard.patience:  # The target would leap.
+        if now - self._last_tick > self._guard.timeout:  # The target would leap.
             raise DriverFault(f"the loop was held up for {1e3 * (now - self._last_tick):.0f} ms")
         self._note_tick(now)
         return now, self._write(command)
 
     def _note_tick(self, now: float) -> None:
-        self._last_tick, self._hung_at = now, now + self._rig.patience + _HUNG_SECONDS
+        self._last_tick, self._hung_at = now, now + self._setup.timeout + _HUNG_SECONDS
 
     def _write(self, command: Command) -> Command:
-        sent = self._rig.driver.write(command)
+        sent = self._setup.driver.write(command)
         if sent is None:
             return command
         if not (isinstance(sent, Command) and {*map(np.shape, sent)} == {command.target.shape}):
@@ -218,7 +219,7 @@ class Trial:
         return sent
 
     def _columns(self, reading: Reading) -> tuple[list[str], list[str]]:
-        joints = self._rig.limits.names
+        joints = self._setup.limits.names
         measured = [name for name in MEASURED if getattr(reading, name) is not None]
         return (
             [*(f"{joint}.{name}" for name in measured for joint in joints), *reading.others],
@@ -226,7 +227,7 @@ class Trial:
         )
 
 
-def in_words(error: Exception) -> str:
+def _describe(error: Exception) -> str:
     if isinstance(error, DriverFault | InputError):
         return str(error)
     return f"the driver {raised(error)}"

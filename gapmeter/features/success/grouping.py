@@ -20,7 +20,7 @@ _HARDWARE = re.compile(r"\breal|hardware|\brobot$|physical|^hw$")
 Groups = dict[str, dict[str, list[Outcome]]]
 
 
-def grouped(outcomes: Sequence[Outcome]) -> tuple[Groups, list[str]]:
+def group_outcomes(outcomes: Sequence[Outcome]) -> tuple[Groups, list[str]]:
     policies, notes = _spellings((row.policy for row in outcomes), "policy", MAX_POLICIES)
     sources = _spellings((row.source for row in outcomes), "source", MAX_SOURCES)[0]
     sources |= {name: REAL for name in sources if _REAL.fullmatch(name.casefold())}

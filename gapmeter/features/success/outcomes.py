@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import count, listing
+from gapmeter.core.spelling import option
 from gapmeter.features.success import outcome_table
 from gapmeter.features.success.result import REAL, JudgedRun
 from gapmeter.features.success.rows import (
@@ -27,62 +28,61 @@ from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import OnShare, each_run, find_logs, names_apart
 from gapmeter.tasks.recorded_runs import Judge
 
-# The table that lists the recordings of its own folder.
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
-_DEEPEST_NESTING = 3
+_MAX_NESTING = 3
 
 Group = tuple[str, str]
 
 
 @dataclass
-class Gathered:
+class Collected:
     outcomes: list[Outcome] = field(default_factory=list)
     runs: list[JudgedRun] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def gather(
+def collect_outcomes(
     given: object, mapping: LogMapping, judge: Judge | None, policy: str | None, progress: OnShare
-) -> Gathered:
-    gathered = Gathered()
-    tables, runs = _sorted_out(given, mapping, judge is not None, gathered)
+) -> Collected:
+    collected = Collected()
+    tables, runs = _tables_and_runs(given, mapping, judge is not None, collected)
     indexes = {
-        item.path.resolve().parent: _Index(item)
+        item.path.resolve().parent: _FolderTable(item)
         for item in tables
         if item.path.name.casefold() == OUTCOMES
     }
     recordings = each_run(runs, mapping, progress) if runs else iter(())
-    _add_runs(gathered, recordings, indexes, judge, policy)
+    _add_runs(collected, recordings, indexes, judge, policy)
     for item in tables:
         index = indexes.get(item.path.resolve().parent)
         outcomes, notes = item.outcomes, item.notes
         if index is not None and index.table is item and index.found:
             outcomes, notes = index.rest(judge is not None), [*notes, index.note(judge is not None)]
-        gathered.outcomes += outcomes
-        gathered.notes += notes
-    if not gathered.outcomes:
+        collected.outcomes += outcomes
+        collected.notes += notes
+    if not collected.outcomes:
         raise InputError("outcomes", "none was given", "Name a CSV file, recordings or a folder")
-    if judge is not None and not gathered.runs:
-        gathered.notes.append("--task judges recordings and logs, and none was given")
-    if policy is not None and not any(run.policy == policy for run in gathered.runs):
-        gathered.notes.append("--policy names runs that hold no policy, and there are none")
-    return gathered
+    if judge is not None and not collected.runs:
+        collected.notes.append(f"{option('task')} judges recordings and logs, and none was given")
+    if policy is not None and not any(run.policy == policy for run in collected.runs):
+        collected.notes.append(f"{option('policy')} names runs with no policy, and there are none")
+    return collected
 
 
-def _sorted_out(
-    given: object, mapping: LogMapping, has_task: bool, gathered: Gathered
+def _tables_and_runs(
+    given: object, mapping: LogMapping, has_task: bool, collected: Collected
 ) -> tuple[list[outcome_table.OutcomeTable], list[Path | Recording]]:
-    """The tables and the runs. Loose rows and notes are added to `gathered`."""
-    rows = gathered.outcomes
+    """The tables and the runs. Loose rows and notes are added to `collected`."""
+    rows = collected.outcomes
     tables: dict[Path, Path] = {}
     runs: list[Path | Recording] = []
-    for item in _items(given, _DEEPEST_NESTING):
+    for item in _items(given, _MAX_NESTING):
         if isinstance(item, Recording):
             runs.append(item)
         elif isinstance(item, Path):
             folder = find_logs(item, mapping, with_outcomes=True)
             files = folder.logs
-            gathered.notes += folder.notes
+            collected.notes += folder.notes
             found = [file for file in files if _is_table(file, has_task)]
             tables |= {file.resolve(): file for file in found}
             # A whole folder is read by the robot's file patterns, which skip what does not fit.
@@ -121,7 +121,7 @@ def _is_table(file: Path, has_task: bool) -> bool:
     return not has_task or outcome_table.is_table(file)
 
 
-class _Index:
+class _FolderTable:
     """A folder's outcomes.csv. Its rows and the recordings beside it are the same trials."""
 
     def __init__(self, source: outcome_table.OutcomeTable) -> None:
@@ -155,9 +155,9 @@ class _Index:
 
 
 def _add_runs(
-    gathered: Gathered,
+    collected: Collected,
     recordings: Iterable[Recording],
-    indexes: Mapping[Path, _Index],
+    indexes: Mapping[Path, _FolderTable],
     judge: Judge | None,
     default_policy: str | None,
 ) -> None:
@@ -189,13 +189,13 @@ def _add_runs(
         outcomes.append(Outcome(policy, source, success, condition))
         judged.append(JudgedRun(run.name, policy, source, condition or None, success, failure))
         files.append((run.name, run.file))
-    gathered.outcomes += outcomes
+    collected.outcomes += outcomes
     names = names_apart(files)
-    gathered.runs += [replace(run, name=name) for run, name in zip(judged, names, strict=True)]
+    collected.runs += [replace(run, name=name) for run, name in zip(judged, names, strict=True)]
     if overruled:
-        gathered.notes.append(f"the task overrules the stored outcome of {listing(overruled)}")
+        collected.notes.append(f"the task overrules the stored outcome of {listing(overruled)}")
     if copies:
-        gathered.notes.append(f"copies of other runs are not counted: {listing(copies)}")
+        collected.notes.append(f"copies of other runs are not counted: {listing(copies)}")
 
 
 def _outcome(run: Recording, judge: Judge | None) -> tuple[bool, str | None]:
@@ -203,7 +203,9 @@ def _outcome(run: Recording, judge: Judge | None) -> tuple[bool, str | None]:
         failure = judge.failure(run)
         return failure is None, failure
     if run.outcome is None:
-        cure = "Judge it with --robot ROBOT --task FILE, or list the outcomes in a CSV file"
+        cure = (
+            f"Judge it with {option('robot')} and {option('task')}, or list the outcomes in a CSV"
+        )
         raise InputError(where(run), "stores no outcome", cure)
     reason = run.aborted or as_text(run.conditions.get("failure")) or None
     return bool(run.outcome), None if run.outcome else reason

@@ -27,7 +27,7 @@ def by_condition(outcomes: Sequence[Outcome]) -> ByCondition:
     return dict(conditions)
 
 
-def contrast(
+def compare_with_real(
     real: SourceRate,
     simulated: SourceRate,
     on_robot: ByCondition,
@@ -38,10 +38,10 @@ def contrast(
     names = real.policy, simulated.source
     shared = sorted(on_robot)
     repeats = any(len(on_robot[name]) > 1 or len(in_simulator.get(name, ())) > 1 for name in shared)
-    if obstacle := _obstacle(on_robot, in_simulator, repeats):
+    if reason := _why_unpaired(on_robot, in_simulator, repeats):
         ends = newcombe(simulated.count, simulated.runs, real.count, real.runs, confidence)
         difference = Difference(*names, simulated.rate - real.rate, *ends, "newcombe", 0)
-        return difference, None, obstacle if any(on_robot) else None
+        return difference, None, reason if any(on_robot) else None
     further = sorted(in_simulator.keys() - {"", *shared})
     sample = Paired(
         _means(on_robot, shared), _means(in_simulator, shared), _means(in_simulator, further)
@@ -50,22 +50,19 @@ def contrast(
     if repeats:
         method, ends = "betting", shuffled_betting_interval(errors, confidence, (-1, 1))
     else:
-        too_good, too_bad = int((errors > 0).sum()), int((errors < 0).sum())
-        method, ends = "tango", tango(too_good, too_bad, len(shared), confidence)
+        false_successes, false_failures = int((errors > 0).sum()), int((errors < 0).sum())
+        method, ends = "tango", tango(false_successes, false_failures, len(shared), confidence)
     difference = Difference(*names, float(errors.mean()), *ends, method, len(shared))
     if not further:
         return difference, None, None
     low, high = suresim(sample, confidence)
     narrower = high - low < real.high - real.low
     rate = powered_estimate(sample)
-    return (
-        difference,
-        PoweredRate(*names, rate, low, high, len(shared), len(further), narrower),
-        None,
-    )
+    powered = PoweredRate(*names, rate, low, high, len(shared), len(further), narrower)
+    return difference, powered, None
 
 
-def _obstacle(on_robot: ByCondition, in_simulator: ByCondition, repeats: bool) -> str | None:
+def _why_unpaired(on_robot: ByCondition, in_simulator: ByCondition, repeats: bool) -> str | None:
     if "" in on_robot:
         return "some real runs have no condition"
     if lacking := sorted(on_robot.keys() - in_simulator.keys()):

@@ -5,11 +5,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from gapmeter.core.arguments import bad_value
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import listing
-from gapmeter.features.success.grouping import Groups, grouped
-from gapmeter.features.success.outcomes import Gathered
-from gapmeter.features.success.pairing import by_condition, contrast
+from gapmeter.core.spelling import option
+from gapmeter.features.success.grouping import Groups, group_outcomes
+from gapmeter.features.success.outcomes import Collected
+from gapmeter.features.success.pairing import by_condition, compare_with_real
 from gapmeter.features.success.result import (
     REAL,
     Difference,
@@ -22,7 +26,6 @@ from gapmeter.features.success.result import (
 )
 from gapmeter.features.success.rows import Outcome
 from gapmeter.tasks.intervals import SHARE_INTERVALS, runs_needed
-from gapmeter.tasks.ranking import mean_absolute_error, mmrv, pearson
 
 Rates = dict[tuple[str, str], SourceRate]
 
@@ -36,25 +39,24 @@ class RateOptions:
     def __post_init__(self) -> None:
         if self.interval not in SHARE_INTERVALS:
             cure = suggest(str(self.interval), SHARE_INTERVALS)
-            raise InputError("--interval", f"{self.interval!r} is not known", cure)
-        _check_share("--confidence", self.confidence, 0.5, 0.9999, "0.95 for 95%")
-        _check_share("--precision", self.precision, 0.001, 0.5, "0.05 for ±5 points")
+            raise InputError(option("interval"), f"{self.interval!r} is not known", cure)
+        _check_share("confidence", self.confidence, 0.5, 0.9999, "0.95 for 95%")
+        _check_share("precision", self.precision, 0.001, 0.5, "0.05 for ±5 points")
 
 
-def _check_share(option: str, value: float, least: float, most: float, example: str) -> None:
-    if not (isinstance(value, numbers.Real) and least <= value <= most):
-        cure = f"Give a share from {least} to {most}, such as {example}"
-        raise InputError(option, f"{value!r} cannot be used", cure)
+def _check_share(name: str, value: float, low: float, high: float, example: str) -> None:
+    if not (isinstance(value, numbers.Real) and low <= value <= high):
+        raise bad_value(name, value, f"Give a share from {low} to {high}, such as {example}")
 
 
-def rate_outcomes(gathered: Gathered, options: RateOptions, task: str | None) -> SuccessRates:
-    groups, naming_notes = grouped(gathered.outcomes)
+def rate_outcomes(collected: Collected, options: RateOptions, task: str | None) -> SuccessRates:
+    groups, naming_notes = group_outcomes(collected.outcomes)
     rates = {
         (policy, source): _rate(policy, source, outcomes, options)
         for policy, sources in groups.items()
         for source, outcomes in sources.items()
     }
-    differences, powered, pairing_notes = _contrasts(groups, rates, options.confidence)
+    differences, powered, pairing_notes = _differences(groups, rates, options.confidence)
     real = [rate for rate in rates.values() if rate.source == REAL]
     return SuccessRates(
         interval=options.interval,
@@ -66,8 +68,8 @@ def rate_outcomes(gathered: Gathered, options: RateOptions, task: str | None) ->
         ranking=_rankings(rates),
         more_trials=tuple(_more_trials(rate, options) for rate in real),
         task=task,
-        runs=tuple(gathered.runs),
-        notes=(*gathered.notes, *naming_notes, *pairing_notes, *_design_notes(groups)),
+        runs=tuple(collected.runs),
+        notes=(*collected.notes, *naming_notes, *pairing_notes, *_design_notes(groups)),
     )
 
 
@@ -77,7 +79,7 @@ def _rate(policy: str, source: str, rows: Sequence[Outcome], options: RateOption
     return SourceRate(policy, source, count, runs, count / runs, *ends)
 
 
-def _contrasts(
+def _differences(
     groups: Groups, rates: Rates, confidence: float
 ) -> tuple[list[Difference], list[PoweredRate], list[str]]:
     differences, powered, unpaired = [], [], defaultdict(list)
@@ -88,12 +90,14 @@ def _contrasts(
         for source in (name for name in sources if name != REAL):
             both = rates[policy, REAL], rates[policy, source]
             in_simulator = by_condition(sources[source])
-            difference, estimate, obstacle = contrast(*both, on_robot, in_simulator, confidence)
+            difference, estimate, reason = compare_with_real(
+                *both, on_robot, in_simulator, confidence
+            )
             differences.append(difference)
             if estimate is not None:
                 powered.append(estimate)
-            if obstacle is not None:
-                unpaired[obstacle].append(f"{policy} in {source}")
+            if reason is not None:
+                unpaired[reason].append(f"{policy} in {source}")
     notes = [f"not paired, as {why}: {listing(which)}" for why, which in unpaired.items()]
     return differences, powered, notes
 
@@ -113,6 +117,27 @@ def _rankings(rates: Rates) -> dict[str, Ranking]:
             policies=len(real),
         )
     return rankings
+
+
+def mmrv(real: Sequence[float], simulated: Sequence[float]) -> float:
+    """Mean maximum rank violation (SimplerEnv, 2405.05941); 0 is the right order.
+
+    For each policy, the largest real difference to one that the simulator puts on the wrong side.
+    """
+    lead, simulated_lead = np.subtract.outer(real, real), np.subtract.outer(simulated, simulated)
+    violations = np.abs(lead) * ((lead > 0) != (simulated_lead > 0))
+    return float(violations.max(axis=1).mean())
+
+
+def pearson(real: Sequence[float], simulated: Sequence[float]) -> float | None:
+    """None if either side gives every policy the same rate."""
+    if min(real) == max(real) or min(simulated) == max(simulated):
+        return None
+    return float(np.corrcoef(real, simulated)[0, 1])
+
+
+def mean_absolute_error(real: Sequence[float], simulated: Sequence[float]) -> float:
+    return float(np.abs(np.subtract(real, simulated)).mean())
 
 
 def _more_trials(real: SourceRate, options: RateOptions) -> MoreTrials:

@@ -1,12 +1,13 @@
-"""The verb that sets real success beside simulated success."""
+"""`success`: real success rates beside simulated ones."""
 
 from pathlib import Path
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import PathLike
 from gapmeter.core.progress import OnProgress
+from gapmeter.core.spelling import option
 from gapmeter.features.inputs import load_robot, mapping_of, on_share
-from gapmeter.features.success.outcomes import gather
+from gapmeter.features.success.outcomes import collect_outcomes
 from gapmeter.features.success.rates import RateOptions, rate_outcomes
 from gapmeter.features.success.result import SuccessRates
 from gapmeter.features.success.rows import as_text
@@ -41,9 +42,9 @@ def success(
     judge = None
     if task is not None:
         if robot is None:
-            raise InputError("--task", "needs the robot's model", "Add --robot ROBOT")
+            raise InputError(option("task"), "needs the robot's model", f"Add {option('robot')}")
         judge = Judge(read_task(Path(task)), loaded or load_robot(robot))
-    gathered = gather(
+    collected = collect_outcomes(
         outcomes, mapping, judge, as_text(policy) or None, on_share(progress, "judge")
     )
-    return rate_outcomes(gathered, options, judge.task.name if judge else None)
+    return rate_outcomes(collected, options, judge.task.name if judge else None)
