@@ -324,7 +324,7 @@ def test_order_never_pairs_joints_that_their_names_put_apart(labels, model, expe
 def test_a_model_whose_inertias_do_not_load_gets_a_mend_table(tmp_path, inertial):
     model = rigs.write(tmp_path, "p.urdf", rigs.pendulum(inertial))
     log = rigs.write_csv(tmp_path, "run.csv", rigs.plain_log(rigs.pendulum()))
-    with pytest.raises(InputError, match="gapmeter init"):
+    with pytest.raises(InputError, match=r"gapmeter\.init"):
         gapmeter.load_robot(model)
     draft, _ = drafted(tmp_path, model, log)
     assert "[mend]" in draft.text
