@@ -62,9 +62,10 @@ class Channel:
                 f"time has shape {time.shape} and values {values.shape}",
                 "Give one value for each of one or more time stamps",
             )
-        if not (np.isfinite(time).all() and np.isfinite(values).all()):
+        rises = (time[1:] > time[:-1]).all()  # Then only its ends can be NaN or infinite.
+        if not (np.isfinite(time[[0, -1]] if rises else time).all() and np.isfinite(values).all()):
             raise InputError("Channel", "holds NaN or infinity", "Leave those samples out")
-        if (time[1:] <= time[:-1]).any():
+        if not rises:
             raise InputError("Channel", "its time stamps do not rise", "Sort them and drop repeats")
         object.__setattr__(self, "time", time)
         object.__setattr__(self, "values", values)
@@ -130,10 +131,17 @@ class Recording:
 
 
 def compacted(values: Floats) -> Floats:
-    """The same values; read-only, if they are a long constant such as a gain."""
-    if values.ndim == 1 and len(values) >= _LONG and (values == values[0]).all():
-        return np.broadcast_to(np.float64(values[0]), values.shape)
+    """The same values, in the memory of one if they are a long constant such as a gain."""
+    if values.ndim == 1 and len(values) >= _LONG and values[0] == values[-1]:
+        return constant(values[0], len(values)) if (values == values[0]).all() else values
     return values
+
+
+def constant(value: float, length: int) -> Floats:
+    """A long one is read-only."""
+    if length < _LONG:
+        return np.full(length, value, np.float64)
+    return np.broadcast_to(np.float64(value), length)
 
 
 def is_stop_value(values: Floats, quantity: str) -> Flags:

@@ -2,9 +2,11 @@
 
 import io
 import json
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -15,6 +17,7 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import check_readable, replacing
+from gapmeter.core.notes import Note, kind_of
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.readers.hdf5 import open_hdf5
 from gapmeter.recordings.recording import MAX_VALUES, Channel, Condition, Recording, compacted
@@ -22,12 +25,7 @@ from gapmeter.recordings.recording import MAX_VALUES, Channel, Condition, Record
 FORMAT = "gapmeter-recording"
 FORMAT_VERSION = 1
 SUFFIXES = (".h5", ".hdf5")
-# Files without the attribute `aborted` told of an early end only in a note that starts so.
-_OLD_ABORT_NOTES = (
-    "ended in a safe stop",
-    "the simulation diverged",
-    "the recording was cut short",
-)
+_CHUNK_VALUES = 2**16
 _COPY_AGAIN = "Copy it again, or import it again from the original log"
 
 
@@ -45,6 +43,7 @@ def write_recording(recording: Recording, path: Path) -> None:
             file.attrs["outcome"] = recording.outcome
         notes = [_storable(note) for note in recording.notes]
         file.attrs.create("notes", notes, dtype=h5py.string_dtype())
+        file.attrs.create("note_kinds", [*map(kind_of, recording.notes)], dtype=h5py.string_dtype())
         findings = [json.dumps(asdict(finding)) for finding in recording.findings]
         file.attrs.create("findings", findings, dtype=h5py.string_dtype())
         conditions = file.create_group("conditions").attrs
@@ -75,8 +74,8 @@ def read_recording(path: Path) -> Recording:
             _check_format(file, path)
             attributes = file.attrs
             conditions = _member(file, "conditions").attrs if "conditions" in file else {}
-            notes = tuple(_text(note) for note in attributes.get("notes", ()))
-            noted = next((note for note in notes if note.startswith(_OLD_ABORT_NOTES)), "")
+            texts, kinds = (map(_text, attributes.get(key, ())) for key in ("notes", "note_kinds"))
+            notes = tuple(map(Note, texts, chain(kinds, repeat(""))))
             findings = (json.loads(_text(item)) for item in attributes.get("findings", ()))
             return Recording(
                 name=_text(attributes.get("name", path.stem)),
@@ -87,13 +86,19 @@ def read_recording(path: Path) -> Recording:
                 source=_text(attributes.get("source", "")),
                 notes=notes,
                 findings=tuple(map(finding_from_json, findings)),
-                aborted=_text(attributes.get("aborted", noted)),
+                aborted=_text(attributes.get("aborted", _migrate_aborted(notes))),
                 mapped=bool(attributes.get("mapped", False)),
             )
     except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError) as error:
         raise InputError(
             path, f"the HDF5 file is damaged or cut short ({error})", _COPY_AGAIN
         ) from None
+
+
+def _migrate_aborted(notes: tuple[str, ...]) -> str:
+    """A migration: files from before the attribute `aborted` have only one of these notes."""
+    starts = ("ended in a safe stop", "the simulation diverged", "the recording was cut short")
+    return next((note for note in notes if note.startswith(starts)), "")
 
 
 @contextmanager
@@ -138,17 +143,24 @@ def _write_channels(file: h5py.File, recording: Recording) -> None:
     channel_group = file.create_group("channels", track_order=True)
     clocks: list[Floats] = []
     for name, channel in recording.channels.items():
-        shared = (n for n, clock in enumerate(clocks) if np.array_equal(clock, channel.time))
+        time = channel.time
+        shared = (n for n, own in enumerate(clocks) if own is time or np.array_equal(own, time))
         number = next(shared, len(clocks))
         if number == len(clocks):
-            clocks.append(channel.time)
-            clock_group.create_dataset(str(number), data=channel.time, fletcher32=True)
-        dataset = channel_group.create_dataset(
-            quote(name, safe=" "), data=channel.values, fletcher32=True
-        )
+            clocks.append(time)
+            _write_array(clock_group, str(number), time)
+        dataset = _write_array(channel_group, quote(name, safe=" "), channel.values)
         dataset.attrs["clock"] = str(number)
         if channel.unit:
             dataset.attrs["unit"] = channel.unit
+
+
+def _write_array(group: h5py.Group, name: str, values: Floats) -> h5py.Dataset:
+    if len(values) > 1 and values.strides == (0,):
+        # A compacted constant is only a fill value. `track_order` gives its header a checksum.
+        return group.create_dataset(name, values.shape, "f8", fillvalue=values[0], track_order=True)
+    chunk = math.ceil(len(values) / math.ceil(len(values) / _CHUNK_VALUES))
+    return group.create_dataset(name, data=values, chunks=(chunk,), fletcher32=True)
 
 
 def _check_format(file: h5py.File, path: Path) -> None:

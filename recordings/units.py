@@ -3,6 +3,7 @@
 import math
 import re
 
+_NAME_WITH_UNIT = re.compile(r"(.+?)[(\[]([^\d(\[].{0,15})[)\]]")
 _DEGREE = math.pi / 180
 _TIME = {"s": 1, "sec": 1, "seconds": 1, "ms": 1e-3, "us": 1e-6, "μs": 1e-6, "ns": 1e-9}
 _TIME |= {"msec": 1e-3, "usec": 1e-6, "nsec": 1e-9}
@@ -29,6 +30,13 @@ _FACTORS: dict[str, dict[str, float] | dict[str, int]] = {
     **dict.fromkeys(("x", "y", "z", "roll", "pitch", "yaw"), _POSITION),
     **dict.fromkeys(("vx", "vy", "vz", "wx", "wy", "wz"), _VELOCITY),
 }
+
+
+def split_unit(name: str) -> tuple[str, str]:
+    """`time [ms]` or `time (ms)` as `time` and `ms`. The unit is empty if there is none."""
+    name = name.strip()
+    match = _NAME_WITH_UNIT.fullmatch(name)
+    return (match[1].strip(), match[2]) if match else (name, "")
 
 
 def is_time_unit(unit: str) -> bool:

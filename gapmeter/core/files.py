@@ -1,6 +1,5 @@
 """Opening users' files and writing results, with errors that name the file."""
 
-import codecs
 import hashlib
 import os
 import platform
@@ -11,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 import platformdirs
 import psutil
@@ -20,6 +20,10 @@ from gapmeter.core.spelling import option
 
 PathLike = str | os.PathLike[str]
 MEGABYTE = 2**20
+# A few words cannot tell more code pages apart than these.
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_ENCODINGS = (*_UNICODE, "cp1252", "cp1251")
+_NUMBERS = re.compile(rb"[\t-@]{3,}")
 # How each format takes a last line that its readers pass over.
 _COMMENTS = {
     **dict.fromkeys((".toml", ".py", ".h5", ".hdf5"), "# {}\n"),
@@ -56,26 +60,29 @@ def check_suffix(path: Path, suffixes: tuple[str, ...]) -> Path:
     return path
 
 
-def text_encoding(path: Path) -> str:
-    """The encoding that a file's first bytes show: UTF-8, UTF-16, UTF-32 or Windows-1252."""
+def open_text(path: Path, max_bytes: int) -> TextIO:
+    """Open a user's text file, in the encoding that chardet finds in its first megabyte."""
+    import chardet
+
+    check_readable(path, max_bytes)
     with path.open("rb") as file:
         head = file.read(MEGABYTE)
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in head[:2]:
-        return "utf-16-be" if head[0] == 0 else "utf-16-le"
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(head)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"
+    found = chardet.detect(_telling_words(head), include_encodings=_ENCODINGS)
+    # It finds none in a binary file, which the caller's parser then refuses in its own words.
+    return path.open(encoding=found["encoding"] or "cp1252", errors="replace")
+
+
+def _telling_words(head: bytes) -> bytes:
+    """A log is nearly all ASCII numbers, which would drown the few words that show its encoding."""
+    if b"\0" in head[:256]:  # Characters of several bytes would be cut apart.
+        return head
+    lines = (line.strip(b"\0") for line in head.splitlines() if not line.isascii())
+    return _NUMBERS.sub(b" ", b" ".join(lines))
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    check_readable(path, max_bytes)
-    return path.read_text(encoding=text_encoding(path), errors="replace")
+    with open_text(path, max_bytes) as file:
+        return file.read()
 
 
 def check_writable(folder: Path) -> None:

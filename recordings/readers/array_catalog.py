@@ -5,7 +5,6 @@ anything is allocated.
 """
 
 import math
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -34,13 +33,13 @@ from gapmeter.recordings.readers.array_files import (
 from gapmeter.recordings.readers.labels import Labels, is_fact, of_texts
 from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.recording import JOINT_QUANTITIES, MAX_VALUES, as_channel
+from gapmeter.recordings.units import split_unit
 
 MAX_MEMBERS = 20_000
 MAX_DEPTH = 16
 # What no mapping names is loaded within these, so that a misspelled name can be pointed out.
 SPARE_VALUES = 10_000_000
 MAX_SPARE_WIDTH = 1_000
-_NAME_WITH_UNIT = re.compile(r"(.{1,500}?)[(\[]([^\d(\[].{0,15})[)\]]")
 
 FieldPath = tuple[str, ...]
 # Given the fields that are needed, yields an array's elements in their stored order.
@@ -234,7 +233,7 @@ class Catalog:
         return arrays
 
     def _is_needed(self, name: str) -> bool:
-        bare = _split_unit(name)[0]
+        bare = split_unit(name)[0]
         return is_fact(bare) or bool(as_channel(bare)) or self.is_named(name) or self.is_named(bare)
 
     def _goes_by_rows(self, entry: _Entry) -> bool:
@@ -260,10 +259,10 @@ class Catalog:
     def _with_final_names(self, wrapper: str) -> tuple[list[_Entry], dict[str, Flaw]]:
         stored = [entry.name for entry in self._entries] + list(self._flaws)
         inner = {name: name.removeprefix(wrapper) for name in stored}
-        bare_counts = Counter(_split_unit(name)[0] for name in inner.values())
+        bare_counts = Counter(split_unit(name)[0] for name in inner.values())
         final = {}
         for name, inner_name in inner.items():
-            bare = _split_unit(inner_name)[0]
+            bare = split_unit(inner_name)[0]
             keeps_unit = self.is_named(inner_name) or bare_counts[bare] > 1
             final[name] = inner_name if keeps_unit else bare
         flaws = {final[name]: flaw for name, flaw in self._flaws.items()}
@@ -271,7 +270,7 @@ class Catalog:
             if times > 1:
                 flaws[name] = Flaw(f"is the name of {times} arrays", "Rename or remove one")
         entries = [
-            replace(entry, name=final[entry.name], unit=entry.unit or _split_unit(entry.name)[1])
+            replace(entry, name=final[entry.name], unit=entry.unit or split_unit(entry.name)[1])
             for entry in self._entries
         ]
         return entries, flaws
@@ -284,7 +283,7 @@ class Catalog:
             return ""
         if any(column.startswith(prefix.casefold()) for column in self._named):
             return ""
-        inner = {_split_unit(name.removeprefix(prefix))[0].casefold() for name in series}
+        inner = {split_unit(name.removeprefix(prefix))[0].casefold() for name in series}
         return prefix if any(clock.casefold() in inner for clock in self.request.clocks) else ""
 
     def _choose(self, entries: list[_Entry]) -> list[_Entry]:
@@ -317,8 +316,3 @@ def _field(block: NDArray[Any], fields: FieldPath) -> NDArray[Any]:
     for field in fields:
         block = block[field]
     return block
-
-
-def _split_unit(name: str) -> tuple[str, str]:
-    match = _NAME_WITH_UNIT.fullmatch(name.strip())
-    return (match[1].strip(), match[2]) if match else (name.strip(), "")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gapmeter.core.errors import InputError
-from gapmeter.core.files import MEGABYTE, read_text, text_encoding
+from gapmeter.core.files import MEGABYTE, open_text, read_text
 from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.recording import Condition
 
@@ -25,7 +25,9 @@ def may_be_bam(path: Path) -> bool:
     """As against other JSON, such as settings. A damaged log counts, so that its error says so."""
     if not path.is_file():
         return False
-    with path.open(encoding=text_encoding(path), errors="replace") as file:
+    if not path.stat().st_size:
+        return True
+    with open_text(path, max_bytes=2**63) as file:
         head = file.read(MEGABYTE).lower()
     return bool(re.search(r'"\s*entries\s*"', head)) or not head.strip()
 

@@ -3,12 +3,13 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gapmeter
 from gapmeter import InputError
 from gapmeter.recordings.readers.csv import reader
+from gapmeter.recordings.readers.table import Request
 
 import rigs
 
@@ -73,6 +74,20 @@ def test_encodings(tmp_path, encoding):
     assert run.channels["Süd.position"].values == pytest.approx([math.pi, math.pi / 2])
 
 
+@pytest.mark.parametrize("power_cut", ["", "\0" * 50], ids=["whole", "padded"])
+@pytest.mark.parametrize(
+    ("joint", "encoding"),
+    [
+        *((joint, "cp1252") for joint in ("Süd", "épaule", "muñeca", "Fuß", "højre", "rotação")),
+        *((joint, "cp1251") for joint in ("колено", "плечо")),
+        *(("膝", encoding) for encoding in ("utf-8", "utf-16", "utf-16-be", "utf-32")),
+    ],
+)
+def test_one_word_among_many_numbers_tells_the_encoding(tmp_path, joint, encoding, power_cut):
+    text = lines(f"time,{joint}.position", *(f"{n / 100},{n / 7:.4f}" for n in range(2000)))
+    assert list(read(tmp_path, text + power_cut, encoding).channels) == [f"{joint}.position"]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -128,9 +143,11 @@ def test_dates_are_unix_time(tmp_path):
     assert read(tmp_path, text).channels["j.position"].time.tolist() == [1e9 + 0.25, 1e9 + 0.5]
 
 
+@pytest.mark.parametrize("min_bytes", [0, 10**9], ids=["pandas", "numpy"])
 @pytest.mark.parametrize("odd", ["", "\n", "# pause\n", "{time},,1\n"])
-def test_a_long_file_reads_alike_in_every_block(tmp_path, monkeypatch, odd):
+def test_a_long_file_reads_alike_in_every_block(tmp_path, monkeypatch, odd, min_bytes):
     monkeypatch.setattr(reader, "_BLOCK_CHARACTERS", 300)
+    monkeypatch.setattr(reader, "_MIN_BYTES_FOR_PANDAS", min_bytes)
     rows = [f"{n / 100},{n / 7!r},{-n}\n" for n in range(400)]
     rows.insert(300, odd.format(time=2.995))
     run = read(tmp_path, HEADER + "\n" + "".join(rows))
@@ -138,6 +155,60 @@ def test_a_long_file_reads_alike_in_every_block(tmp_path, monkeypatch, odd):
     rows[350] = "3.49,x,0\n"
     with pytest.raises(InputError, match=f"line {351 + bool(odd)}, column 'j1.position'"):
         read(tmp_path, HEADER + "\n" + "".join(rows))
+
+
+ODD_CELLS = [
+    *("", " ", "nan", "NA", "inf", "-Infinity", "True", "false", "walk", "1_000", "0x10", "1e400"),
+    *("1d5", "+.5", "5.", " 2 ", "1\x002", "\x1a", "#3", "9" * 30, "0.1234567890123456789", "é"),
+    *('"', '"7"', '"a\nb"', "\n", "1,2", "1;2", "1 2", "2001-09-09T01:46:40Z", "time"),
+]
+
+
+def table_or_error(path, **settings):
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in settings.items():
+            patch.setattr(reader, name, value)
+        try:
+            [table] = reader.read_csv(path, Request())
+        except InputError as error:
+            return str(error)
+    # Which cell is named as ambiguous depends on the cells that were seen one by one.
+    return (
+        {name: str((values + 0).tolist()) for name, values in table.columns.items()},
+        {name: (own.codes.tolist(), own.values) for name, own in table.labels.items()},
+        (table.lines.tolist(), table.notes, table.texts, list(table.faults)),
+    )
+
+
+@settings(max_examples=100)
+@given(
+    st.sampled_from([(",", "."), (";", "."), (";", ","), ("\t", ","), (" ", ".")]),
+    st.lists(
+        st.tuples(st.integers(260, 299), st.integers(0, 3), st.none() | st.sampled_from(ODD_CELLS)),
+        max_size=2,
+    ),
+    st.sampled_from(["3", "walk"]),
+)
+def test_the_libraries_read_a_block_as_the_line_by_line_reader_does(
+    tmp_path_factory, marks, edits, episode
+):
+    separator, decimal = marks
+    rows = [[f"{n / 8}", f"{n / 7!r}", str(n), episode] for n in range(300)]
+    rows = [[cell.replace(".", decimal) for cell in row] for row in rows]
+    for row, place, cell in edits:
+        rows[row][place : place + 1] = [] if cell is None else [cell]
+    path = tmp_path_factory.mktemp("csv") / "run.csv"
+    path.write_text(lines(*map(separator.join, [["time", "a", "b", "episode"], *rows])), "utf-8")
+    expected = table_or_error(path)
+    assert table_or_error(path, _BLOCK_CHARACTERS=40, _MIN_BYTES_FOR_PANDAS=0) == expected
+    assert table_or_error(path, _BLOCK_CHARACTERS=40) == expected
+
+
+def test_a_line_over_the_limit_is_refused_in_any_block(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "_BLOCK_CHARACTERS", 300)
+    rows = [f"{n},1,2" for n in range(400)]
+    with pytest.raises(InputError, match="line 402: longer than 1 MB"):
+        read(tmp_path, lines(HEADER, *rows, "400,1," + "0" * 2**20))
 
 
 def test_mapping_names_scales_and_offsets_columns(tmp_path, two_links):

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 import gapmeter
 from gapmeter import Channel, InputError, Recording
+from gapmeter.core.notes import Note, kind_of
+from gapmeter.recordings.recording import constant
 from gapmeter.recordings.store import write_recording
 
 import rigs
@@ -138,3 +140,22 @@ def test_a_long_constant_takes_no_memory_and_is_stored_whole(tmp_path):
         (run,) = gapmeter.load_runs(tmp_path / name)
     values = run.channels["j.kp"].values
     assert values.strides == (0,) and values.tolist() == [25.0] * len(time)
+
+
+def test_a_note_keeps_its_kind(tmp_path):
+    run = gapmeter.Recording("a", {}, notes=("plain", Note("typed", "unused_columns")))
+    gapmeter.save_run(run, tmp_path / "a.h5")
+    notes = gapmeter.load_runs(tmp_path / "a.h5")[0].notes
+    assert [(note, kind_of(note)) for note in notes] == [("plain", ""), ("typed", "unused_columns")]
+
+
+def test_a_long_constant_takes_no_room_and_cannot_change_unnoticed(tmp_path):
+    time, path = np.arange(200_000) / 500, tmp_path / "a.h5"
+    gain = gapmeter.Channel(time, constant(20.1, len(time)))
+    gapmeter.save_run(gapmeter.Recording("a", {"j.kp": gain}), path)
+    assert path.stat().st_size < 1.1 * time.nbytes
+    with h5py.File(path) as file:
+        assert np.array_equal(file["channels/j.kp"], gain.values)
+    path.write_bytes(path.read_bytes().replace(np.float64(20.1).tobytes(), bytes(8)))
+    with pytest.raises(InputError, match="damaged"):
+        gapmeter.load_runs(path)

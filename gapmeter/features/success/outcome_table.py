@@ -2,13 +2,13 @@
 
 import csv
 import io
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 from gapmeter.core.errors import InputError
-from gapmeter.core.files import MEGABYTE, check_readable, read_text, text_encoding
+from gapmeter.core.files import MEGABYTE, open_text, read_text
 from gapmeter.core.names import listing
 from gapmeter.core.spelling import option
 from gapmeter.features.success.rows import (
@@ -21,19 +21,17 @@ from gapmeter.features.success.rows import (
 )
 from gapmeter.recordings.readers.csv.layout import (
     BLANKS,
-    COMMENT_MARKS,
     MAX_LINES_ABOVE_HEADER,
     Layout,
+    is_comment,
     name_and_unit,
-    split_line,
+    possible_layouts,
 )
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".log")
 MAX_BYTES = 64 * MEGABYTE
-_SEPARATORS = (",", ";", "\t", "|", BLANKS)
 _HEAD_CHARACTERS = 100_000
 # `trials` writes the reason for each failure.
-_PASSED_OVER = ("failure", "")
+_IGNORED = ("failure", "")
 
 
 @dataclass(frozen=True)
@@ -45,8 +43,7 @@ class OutcomeTable:
 
 def is_table(path: Path) -> bool:
     """As against a log. One that lacks a column still is, so that its message names the column."""
-    check_readable(path, max_bytes=2**63)
-    with path.open(encoding=text_encoding(path), errors="replace") as file:
+    with open_text(path, max_bytes=2**63) as file:
         names = _header(file.read(_HEAD_CHARACTERS)).names
     is_log = any(name.endswith(".position") for name in names)
     return not is_log and len(set(REQUIRED) & set(names)) >= 2
@@ -65,18 +62,15 @@ def read_table(path: Path) -> OutcomeTable:
     ]
     if not outcomes:
         raise InputError(path, "has no rows under its header", "Add a row for each trial")
-    unused = [name for name in layout.names if name not in (*COLUMNS, *_PASSED_OVER)]
+    unused = [name for name in layout.names if name not in (*COLUMNS, *_IGNORED)]
     notes = [f"{path.name}: unused columns: {listing(unused)}"] if unused else []
     return OutcomeTable(path, outcomes, notes)
 
 
 def _header(head: str) -> Layout:
     """The first line with the most of the known names. Blanks part a title too, so come last."""
-    layouts = [Layout(",", [], [], 0)]
-    for number, line in enumerate(head.split("\n")[:MAX_LINES_ABOVE_HEADER], 1):
-        for mark in _SEPARATORS:
-            names = _names(split_line(line.lstrip("#%/\ufeff"), mark))
-            layouts.append(Layout(mark, names, [], number))
+    found = possible_layouts(head.split("\n"), REQUIRED)
+    layouts = [Layout(",", [], [], 0), *(replace(own, names=_folded(own.names)) for own in found)]
 
     def merit(layout: Layout) -> tuple[bool, int]:
         required = len(set(REQUIRED) & set(layout.names))
@@ -85,8 +79,8 @@ def _header(head: str) -> Layout:
     return max(layouts, key=merit)
 
 
-def _names(cells: list[str]) -> list[str]:
-    return [name_and_unit(cell)[0].rstrip("?:* ").casefold() for cell in cells]
+def _folded(names: Iterable[str]) -> list[str]:
+    return [name.rstrip("?:* ").casefold() for name in names]
 
 
 def _check_header(path: Path, layout: Layout) -> None:
@@ -142,13 +136,15 @@ def _outcome(cells: list[str], names: list[str], where: str) -> Outcome | None:
         return None
     row = dict(zip(names, cells, strict=False))
     is_outcome = as_success(row.get("success")) is not None
-    if cells[0].lstrip().startswith(COMMENT_MARKS) and not cells[0].startswith("#N/A"):
+    if is_comment(cells[0]):
         if not is_outcome:
             return None
         problem = f"starts with {cells[0][:20]!r}, so it may be a trial or a comment"
         raise InputError(where, problem, "Remove the mark to count it, or else the row")
-    if "source" in "".join(cells).casefold() and set(REQUIRED) <= set(_names(cells)):
-        if [name for name in _names(cells) if name] != [name for name in names if name]:
+    may_be_header = "source" in "".join(cells).casefold()
+    as_names = _folded(name_and_unit(cell)[0] for cell in cells) if may_be_header else []
+    if set(REQUIRED) <= set(as_names):
+        if [name for name in as_names if name] != [name for name in names if name]:
             raise InputError(where, "is a second header, unlike the first", "Split the file there")
         return None
     if any(cell.strip() for cell in cells[len(names) :]):

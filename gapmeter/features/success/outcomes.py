@@ -23,7 +23,7 @@ from gapmeter.recordings.duplicates import DuplicateIndex
 from gapmeter.recordings.folders import OUTCOMES
 from gapmeter.recordings.importing.facts import OUTCOME
 from gapmeter.recordings.mapping import LogMapping
-from gapmeter.recordings.readers.csv.reader import has_column
+from gapmeter.recordings.readers.csv.reader import SUFFIXES, has_column
 from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import OnShare, each_run, find_logs, names_apart
 from gapmeter.tasks.recorded_runs import Judge
@@ -115,7 +115,7 @@ def _items(given: object, depth: int) -> Iterator[Path | Recording | Mapping[obj
 def _is_table(file: Path, has_task: bool) -> bool:
     if file.suffix.lower() in _SPREADSHEETS:
         raise InputError(file, "is a spreadsheet", "Save it as CSV")
-    if file.suffix.lower() not in outcome_table.SUFFIXES or has_column(file, OUTCOME):
+    if file.suffix.lower() not in SUFFIXES or has_column(file, OUTCOME):
         return False
     # Without a task, text that stores no run's outcome can only have been meant as a table.
     return not has_task or outcome_table.is_table(file)

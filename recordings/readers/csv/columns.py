@@ -1,29 +1,29 @@
 """Gathers the numbers of a CSV file's columns, and remembers where their text was odd."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
+from gapmeter.recordings.readers.csv.growing import GrowingArray
 from gapmeter.recordings.readers.csv.numbers import decimal_mark, parse_list, parse_number
-from gapmeter.recordings.readers.growing import GrowingArray
 from gapmeter.recordings.readers.labels import Labels, folded, of_numbers
 
 
 class Column:
     """Cells that hold lists, such as `[0.1, 0.2]`, make it an array of rows × items."""
 
-    def __init__(self, name: str, keeps_text: bool) -> None:
+    def __init__(self, name: str, keeps_text: bool, share_read: Callable[[], float]) -> None:
         self.name = name
         self.first_text: tuple[int, str] | None = None
         self.first_with_mark: dict[str, tuple[int, str]] = {}
-        self._numbers = GrowingArray()
+        self._numbers = GrowingArray(share_read)
         self._list_length = 0
         self._keeps_text = keeps_text
         self._texts: dict[str, int] = {}
-        self._text_rows, self._text_codes = GrowingArray(), GrowingArray()
+        self._text_rows, self._text_codes = GrowingArray(share_read), GrowingArray(share_read)
 
     def __len__(self) -> int:
         return len(self._numbers)

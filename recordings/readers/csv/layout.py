@@ -2,21 +2,20 @@
 
 import csv
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import command
 from gapmeter.recordings.readers.csv.numbers import parse_list, parse_number
-from gapmeter.recordings.units import is_time_unit
+from gapmeter.recordings.units import is_time_unit, split_unit
 
 MAX_LINES_ABOVE_HEADER = 200
 MAX_COLUMNS = 10_000
-COMMENT_MARKS = ("#", "//", "%")
+_COMMENT_MARKS = ("#", "//", "%")
 BLANKS = " "
 _SEPARATORS = (",", ";", "\t", "|", BLANKS)
-_NAME_WITH_UNIT = re.compile(r"(.*?)[(\[]([^\d(\[].{0,15})[)\]]")
 _NUMBERED = re.compile(r"column_\d+", re.IGNORECASE)
 
 
@@ -42,23 +41,31 @@ def split_line(line: str, separator: str) -> list[str]:
     return line.split() if separator == BLANKS else line.rstrip("\r\n").split(separator)
 
 
+def is_comment(line: str) -> bool:
+    start = line.lstrip()
+    return start.startswith(_COMMENT_MARKS) and not start.startswith("#N/A")
+
+
 def name_and_unit(cell: str) -> tuple[str, str]:
     name = cell.strip().strip("'\u200b")
-    name = "time" if name == "%time" else name  # As rostopic spells it.
-    match = _NAME_WITH_UNIT.fullmatch(name)
-    return (match[1].strip(), match[2]) if match and match[1].strip() else (name, "")
+    return ("time", "") if name == "%time" else split_unit(name)  # As rostopic spells it.
+
+
+def possible_layouts(head: Sequence[str], words: Collection[str] = ()) -> Iterator[Layout]:
+    """Each line as the header, with each separator. With `words`, only lines that hold one."""
+    for number, line in enumerate(head[:MAX_LINES_ABOVE_HEADER], 1):
+        if not words or any(word in line.casefold() for word in words):
+            header = line.lstrip("#%/\ufeff")  # NumPy writes the header as a comment.
+            for separator in _SEPARATORS:
+                named = [name_and_unit(cell) for cell in split_line(header, separator)]
+                yield Layout(separator, [n for n, _ in named], [u for _, u in named], number)
 
 
 def find_layout(path: Path, head: Sequence[str], clocks: Sequence[str]) -> Layout:
     """The header is the widest line of names, with any of the clocks, above rows of numbers."""
     wanted = {name_and_unit(clock)[0].casefold() for clock in clocks}
-    found = [
-        layout
-        for number, line in enumerate(head[:MAX_LINES_ABOVE_HEADER])
-        if not wanted or any(name in line.casefold() for name in wanted)
-        for separator in _SEPARATORS
-        if (layout := _under_header(head, number, separator, wanted))
-    ]
+    above_numbers = (_above_numbers(head, own, wanted) for own in possible_layouts(head, wanted))
+    found = [layout for layout in above_numbers if layout]
     if not found and all(map(_NUMBERED.fullmatch, wanted)):
         found = [layout for mark in _SEPARATORS if (layout := _without_header(head, mark))]
     if not found:
@@ -82,10 +89,9 @@ def _no_header(path: Path, head: Sequence[str], clocks: Sequence[str]) -> InputE
     )
 
 
-def _under_header(head: Sequence[str], number: int, mark: str, clocks: set[str]) -> Layout | None:
-    header = head[number].lstrip("#%/\ufeff")  # NumPy writes the header as a comment.
-    named = [name_and_unit(cell) for cell in split_line(header, mark)]
-    names, units = [name for name, _ in named], [unit for _, unit in named]
+def _above_numbers(head: Sequence[str], layout: Layout, clocks: set[str]) -> Layout | None:
+    """The layout with any row of units, or None if no numbers lie beneath its header."""
+    names = layout.names
     keys = [index for index, name in enumerate(names) if name.casefold() in clocks]
     if not clocks:
         keys = [index for index, name in enumerate(names) if name]
@@ -93,20 +99,19 @@ def _under_header(head: Sequence[str], number: int, mark: str, clocks: set[str])
             return None
     if len(names) < 2 or not keys:
         return None
-    body_start = number + 1
-    for below, line in enumerate(head[body_start:], body_start):
-        cells = split_line(line, mark)
+    for below, line in enumerate(head[layout.body_start :], layout.body_start):
+        cells = split_line(line, layout.separator)
         filled = [cell for cell in cells if cell.strip()]
         stamps = [cells[key] for key in keys if key < len(cells) and cells[key].strip()]
-        if line.lstrip().startswith(COMMENT_MARKS) or not filled or len(cells) <= keys[0]:
+        if line.lstrip().startswith(_COMMENT_MARKS) or not filled or len(cells) <= keys[0]:
             continue
         if any(map(is_time_unit, stamps)):
             units = [cell.strip() for cell in cells] + [""] * (len(names) - len(cells))
-            body_start = below + 1
+            layout = replace(layout, units=units, body_start=below + 1)
         elif not any(map(_is_data, filled)) or (not clocks and not _fits(names, cells)):
             return None
         elif stamps:
-            return Layout(mark, names, units, body_start)
+            return layout
     return None
 
 

@@ -1,7 +1,7 @@
-"""The CSV that `rostopic echo -p` prints: its clocks, and its rows of joint states.
+"""CSV files exported from ROS: their clocks, and their rows of joint states.
 
-Its header describes only the first message. A later one with other joints or other arrays has
-another width, with its values moved up.
+The header that `rostopic echo -p` prints describes only the first message. A later one with other
+joints or other arrays has another width, with its values moved up.
 """
 
 import re
@@ -17,10 +17,27 @@ from gapmeter.recordings.readers.table import Table
 from gapmeter.recordings.recording import MEASURED
 
 _ARRAY = re.compile(r"field\.(name|position|velocity|effort)\d+")
+_NANOSECONDS = re.compile(r"(.*?)n(?:ano)?(secs?)", re.IGNORECASE)
 _FIRST_NAME, _HEADER = "field.name0", "field.header.stamp"
 _AMBIGUOUS = "some rows have a second array that is velocity or effort, so it is left out"
 # In nanoseconds, as for bags: a header usually this near the recorder's time is on its clock.
 _SAME_CLOCK, _MAX_OFFSET = 50e6, 1e9
+
+
+def with_joined_stamps(table: Table) -> Table:
+    """Adds a column of nanoseconds to its column of seconds, which then holds the whole stamp."""
+    columns, notes = dict(table.columns), list(table.notes)
+    for name, nanoseconds in table.columns.items():
+        match = _NANOSECONDS.fullmatch(name)
+        whole = table.find(match[1] + match[2]) if match else None
+        if whole not in columns or whole is None or {name, whole} & table.faults.keys():
+            continue
+        seconds = columns[whole]
+        is_split = not (np.any(seconds % 1 > 0) or np.any(nanoseconds >= 1e9))
+        if is_split and seconds.shape == nanoseconds.shape:
+            columns[whole] = seconds + columns.pop(name) / 1e9
+            notes.append(f"{name} is added to {whole}, as the two halves of one stamp")
+    return replace(table, columns=columns, notes=tuple(notes))
 
 
 def with_ros_clock(table: Table, prefers_header: bool) -> Table:
