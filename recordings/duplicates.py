@@ -1,4 +1,4 @@
-"""Tells the same data under another name, in another format or with fewer digits."""
+"""Recognises the same data under another name, in another format or with fewer digits."""
 
 import math
 from bisect import bisect_left, bisect_right, insort

@@ -1,4 +1,4 @@
-"""Which files of a folder are runs."""
+"""Which files of a folder are runs, and which make one run together."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
 from gapmeter.recordings import live_log
 from gapmeter.recordings.formats import BY_SUFFIX, is_log_folder
-from gapmeter.recordings.mapping import LogMapping
+from gapmeter.recordings.mapping import LogMapping, starred_part
 from gapmeter.recordings.readers.csv.reader import column_names
 from gapmeter.recordings.recording import as_channel
 
@@ -16,7 +16,7 @@ from gapmeter.recordings.recording import as_channel
 OUTCOMES = "outcomes.csv"
 # These are as often notes as logs, so their header decides.
 _TEXT = (".txt", ".dat", ".log")
-_NEVER_LOGS = re.compile(
+_OTHER_SUFFIXES = re.compile(
     r"\.(toml|urdf|xml|ya?ml|md|html|pdf|png|jpe?g|svg|gif|mp4|stl|obj|py|live)"
 )
 
@@ -27,6 +27,14 @@ class Folder:
 
     logs: list[Path]
     notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class FileGroup:
+    """The files of one run, such as a plan and its measurement."""
+
+    name: str
+    files: tuple[Path, ...]
 
 
 def list_folder(path: Path, mapping: LogMapping, with_outcomes: bool) -> Folder:
@@ -40,7 +48,7 @@ def list_folder(path: Path, mapping: LogMapping, with_outcomes: bool) -> Folder:
     others = [
         entry.name + "/" * entry.is_dir()
         for entry in entries
-        if entry not in taken and not _NEVER_LOGS.fullmatch(entry.suffix.lower())
+        if entry not in taken and not _OTHER_SUFFIXES.fullmatch(entry.suffix.lower())
     ]
     if not logs:
         raise InputError(
@@ -68,3 +76,27 @@ def _is_log(entry: Path, mapping: LogMapping) -> bool:
             for name in names
         )
     return suffix in BY_SUFFIX and BY_SUFFIX[suffix].is_log(entry)
+
+
+def group_of(path: Path, patterns: tuple[str, ...], from_folder: bool) -> FileGroup | None:
+    """None for a file of a folder that fits no pattern. A star stands for the same text in each."""
+    if not patterns:
+        return FileGroup(path.resolve().name if path.is_dir() else path.stem, (path,))
+    parts = [part for pattern in patterns if (part := starred_part(path.name, pattern)) is not None]
+    if not parts:
+        if from_folder:
+            return None
+        problem = f"its name fits none of {', '.join(patterns)}"
+        raise InputError(path, problem, "Rename it, or correct `file` under [log] in robot.toml")
+    shared = min(parts, key=len)
+    files = tuple(_sibling(path, pattern.replace("*", shared)) for pattern in patterns)
+    return FileGroup(shared.strip("_-. ") or path.resolve().parent.name, files)
+
+
+def _sibling(path: Path, name: str) -> Path:
+    if (exact := path.with_name(name)).exists():
+        return exact
+    for entry in path.parent.iterdir():
+        if entry.name.lower() == name.lower():
+            return entry
+    raise InputError(path, f"its partner {name} is missing", "Put both files in one folder")

@@ -69,4 +69,5 @@ def read_tables(path: Path, request: Request) -> list[Table]:
     try:
         return found.read(path, request)
     except MemoryError:
-        raise InputError(path, "does not fit in the memory that is free", "Split the run") from None
+        cure = "Split the run or keep only the joints' data, or copy it again if it is damaged"
+        raise InputError(path, "needs more memory than there is", cure) from None

@@ -92,7 +92,13 @@ class LogMapping:
         return self.joints.get(log_name.casefold(), log_name)
 
     def is_relative(self, joint: str) -> bool:
-        return any(select(glob.casefold(), [joint.casefold()]) for glob in self.relative_targets)
+        return any(_matches(glob, joint) for glob in self.relative_targets)
+
+    def sign(self, joint: str) -> float:
+        return _last_match(self.signs, joint, 1.0)
+
+    def offset(self, joint: str) -> float:
+        return _last_match(self.offsets, joint, 0.0)
 
     def numbers_in_name(self, path: Path) -> dict[str, float]:
         """Empty if the name does not fit the pattern."""
@@ -104,6 +110,24 @@ class LogMapping:
             return {}
         names = [part[1:-1] for part in parts[1::2] if part != "*"]
         return {name: float(text) for name, text in zip(names, match.groups(), strict=True)}
+
+
+def starred_part(name: str, pattern: str) -> str | None:
+    """What the star of a file pattern stands for in a name; None if the name does not fit."""
+    head, star, tail = pattern.lower().partition("*")
+    folded = name.lower()
+    if not star:
+        return "" if folded == head else None
+    fits = folded.startswith(head) and folded.endswith(tail) and len(name) >= len(head + tail)
+    return name[len(head) : len(name) - len(tail)] if fits else None
+
+
+def _matches(glob: str, joint: str) -> bool:
+    return bool(select(glob.casefold(), [joint.casefold()]))
+
+
+def _last_match(by_glob: Mapping[str, float], joint: str, default: float) -> float:
+    return next((v for glob, v in reversed([*by_glob.items()]) if _matches(glob, joint)), default)
 
 
 def count_fields(file_name: str) -> int:

@@ -10,8 +10,7 @@ from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.files import PathLike
 from gapmeter.recordings import live_log, store
 from gapmeter.recordings.duplicates import each_once
-from gapmeter.recordings.file_groups import FileGroup, group_of
-from gapmeter.recordings.folders import Folder, list_folder
+from gapmeter.recordings.folders import FileGroup, Folder, group_of, list_folder
 from gapmeter.recordings.formats import is_log_folder, read_tables
 from gapmeter.recordings.importing.episodes import by_episode
 from gapmeter.recordings.importing.facts import MAPPED

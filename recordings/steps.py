@@ -1,4 +1,4 @@
-"""The pace of a clock, and its holes."""
+"""The sampling period of a channel, and the holes in it."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The seam that every robot sits behind while it is recorded."""
+"""The interface through which every robot is recorded."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from gapmeter.core.errors import InputError
-from gapmeter.recordings.mapping import LogMapping, Source
+from gapmeter.recordings.mapping import LogMapping, Source, starred_part
 from gapmeter.recordings.readers.table import Table
 from gapmeter.recordings.recording import as_channel, split_channel
 
@@ -25,7 +25,7 @@ def pick_columns(tables: list[Table], mapping: LogMapping) -> dict[str, Pick]:
         found = _named(tables, defaults, source) if source.column else []
         if not source.column:
             found = [p for name, p in defaults if _same(_renamed(name, mapping), channel)]
-        found = [pick for pick in found if in_file(pick.table, source.file)]
+        found = [pick for pick in found if _in_file(pick.table, source.file)]
         if len(found) > 1:
             raise _twice(channel, *found[:2])
         if found:
@@ -58,10 +58,8 @@ def is_ignored(column: str, mapping: LogMapping) -> bool:
     )
 
 
-def in_file(table: Table, pattern: str) -> bool:
-    head, star, tail = pattern.casefold().partition("*")
-    name = table.path.name.casefold()
-    return not pattern or (name.startswith(head) and name.endswith(tail) if star else name == head)
+def _in_file(table: Table, pattern: str) -> bool:
+    return not pattern or starred_part(table.path.name, pattern) is not None
 
 
 def _named(tables: list[Table], defaults: list[tuple[str, Pick]], source: Source) -> list[Pick]:
@@ -77,7 +75,7 @@ def _in_joints_rows(
     wanted = f"{split_channel(channel)[0]}.{source.column}"
     for table in tables:
         for column in table.columns if table.rows is not None else ():
-            if in_file(table, source.file) and _same(_renamed(column, mapping), wanted):
+            if _in_file(table, source.file) and _same(_renamed(column, mapping), wanted):
                 return Pick(table, column, replace(source, place=(0, 1)))
     return None
 

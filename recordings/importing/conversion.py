@@ -1,13 +1,12 @@
 """A picked column's numbers, in SI and in the model's own directions."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
-from gapmeter.core.names import count, select
+from gapmeter.core.names import count
 from gapmeter.recordings.importing.columns import Pick
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.recording import ANGLES, GAINS, SIGNED, is_stop_value, split_channel
@@ -29,9 +28,9 @@ def channel_series(channel: str, pick: Pick, mapping: LogMapping, row_count: int
     if quantity == "target" and series.values is not logged:  # It is no angle in any unit.
         is_off = is_stop_value(logged, quantity)
         series = Series(np.where(is_off, logged, series.values), series.unit)
-    sign = _setting(mapping.signs, joint, 1.0) if quantity in SIGNED else 1.0
+    sign = mapping.sign(joint) if quantity in SIGNED else 1.0
     has_zero = quantity in ANGLES and not (quantity == "target" and mapping.is_relative(joint))
-    offset = _setting(mapping.offsets, joint, 0.0) if has_zero else 0.0
+    offset = mapping.offset(joint) if has_zero else 0.0
     if (sign, offset) == (1, 0):
         return series
     return Series(sign * series.values + offset, series.unit)
@@ -57,11 +56,6 @@ def to_si(pick: Pick, values: Floats, quantity: str) -> Series:
     with np.errstate(over="ignore"):  # An infinite value counts as missing.
         in_si = values if (scale, source.offset) == (1, 0) else values * scale + source.offset
     return Series(in_si, si_unit(unit) if abs(own) == 1 else "")
-
-
-def _setting(by_glob: Mapping[str, float], joint: str, default: float) -> float:
-    matches = [v for glob, v in by_glob.items() if select(glob.casefold(), [joint.casefold()])]
-    return matches[-1] if matches else default
 
 
 def _joint_values(pick: Pick, quantity: str, row_count: int) -> Floats:

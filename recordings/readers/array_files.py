@@ -46,12 +46,8 @@ def reading(path: Path, kind: str) -> Iterator[None]:
             raise InputError(path, "is a Git LFS pointer, not the data", "Run: git lfs pull")
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
-    except MemoryError:
-        raise InputError(
-            path, "needs more memory than there is", "Split the run, or copy it again if damaged"
-        ) from None
     except Exception as error:  # The libraries document no closed set of errors.
         reason = " ".join(str(error).split())[:200] or type(error).__name__
         raise InputError(

@@ -1,4 +1,8 @@
-"""Reads NumPy's .npz archives and structured .npy files. Nothing is ever unpickled."""
+"""Reads NumPy's .npz archives and structured .npy files. Nothing is ever unpickled.
+
+`numpy.load` allocates whatever a header claims, and loads every field of a structured array, images
+included. So NumPy only parses the headers, and the chosen numbers are copied out block by block.
+"""
 
 import io
 import math

@@ -608,9 +608,9 @@ def test_small_files_with_huge_claims_are_refused_under_a_memory_cap(tmp_path):
     script = (
         "import sys, pathlib, gapmeter\n"
         "from gapmeter.recordings.readers import table\n"
-        "from gapmeter.recordings.readers.ros import reader\n"
+        "from gapmeter.recordings.formats import read_tables\n"
         "for name in sys.argv[1:]:\n"
-        "    try: reader.read_ros(pathlib.Path(name), table.Request())\n"
+        "    try: read_tables(pathlib.Path(name), table.Request())\n"
         "    except gapmeter.InputError as error: print(error)"
     )
     result = subprocess.run(

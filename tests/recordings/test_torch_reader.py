@@ -153,7 +153,7 @@ def test_code_in_the_file_is_never_run(save, tmp_path, legacy):
 @pytest.mark.parametrize(
     ("entries", "message"),
     [
-        ({"time": Tensor([0], (3,), (1,))}, "not a whole torch.save archive"),
+        ({"time": Tensor([0], (3,), (1,))}, "not a whole torch.save file"),
         ({"time": Tensor([0], (10**6, 10**6), (0, 0))}, "over the limit"),
         ({"time": TIME, "q": np.zeros((3, 5))}, r"shape \(3, 5\).*3 rows of 2 joints"),
         ({"t": TIME, "q": np.zeros((3, 2))}, "has no column 'time'"),
@@ -166,5 +166,5 @@ def test_malformed_archives_are_refused(save, entries, message):
 
 
 def test_a_file_that_is_no_archive_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"not a whole torch\.save archive"):
+    with pytest.raises(InputError, match=r"not a whole torch\.save file"):
         gapmeter.load_runs(rigs.write(tmp_path, "run.pt", "text"))

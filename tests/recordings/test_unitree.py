@@ -217,7 +217,7 @@ def test_only_a_trusted_simulator_may_leave_the_tick_at_zero(verify_crc, tick, a
     stream = StateStream(verify_crc)
     for sent in range(3):
         stream.accept(state_bytes(tick), sent, sent)
-    assert (stream.sound, stream.lost) == (accepted, 3 - accepted)
+    assert (stream.accepted, stream.lost) == (accepted, 3 - accepted)
 
 
 def test_a_state_is_timed_by_when_it_was_sent_on_any_clock():

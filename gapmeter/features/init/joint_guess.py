@@ -1,12 +1,32 @@
 """Matches the log's joints to the model's: by name where it can, and else by order."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from gapmeter.core.names import listing
-from gapmeter.features.init.joint_words import PLACES, Words, joint_words
+from gapmeter.recordings.importing.column_words import name_words
+
+Words = dict[str, tuple[str, ...]]
+_PLACES = ({"left", "right"}, {"front", "middle", "rear"}, {"upper", "lower"})
+_SPELLINGS = {
+    "left": "l",
+    "right": "r",
+    "front": "f fore",
+    "middle": "mid",
+    "rear": "h hind back",
+    "front left": "fl lf",
+    "front right": "fr rf",
+    "middle left": "ml lm",
+    "middle right": "mr rm",
+    "rear left": "rl hl bl lh lb lr",
+    "rear right": "rr hr br rh rb",
+}
+_SPELLED = {short: full.split() for full, own in _SPELLINGS.items() for short in own.split()}
+# As in LHipYaw and leftknee.
+_WORD_BREAKS = re.compile(r"(?<=[A-Z])(?=[A-Z][a-z])|(?i:(?<=left)|(?<=right)|(?=left|right))")
 
 
 @dataclass(frozen=True)
@@ -25,7 +45,7 @@ def match_labels(labels: Sequence[str], model: Sequence[str] | None) -> JointMat
         )
         return JointMatch(made_up, guesses)
     matched: dict[str, str] = {}
-    guesses, words = [], joint_words(labels) | joint_words(model)
+    guesses, words = [], _joint_words(labels) | _joint_words(model)
     for is_sure, fits in ((True, _is_same), (False, partial(_is_alike, words))):
         # Before alike names, which would pair left_1 with left_joint1 in a log that counts from 0.
         if not is_sure and (in_limbs := _by_limb(labels, model, matched, words)):
@@ -54,6 +74,18 @@ def match_labels(labels: Sequence[str], model: Sequence[str] | None) -> JointMat
     if dropped := [label for label in labels if label not in matched]:
         guesses.append(f'no joint of the model fits {listing(dropped, 8)}; "" leaves it out')
     return JointMatch([matched.get(label, "") for label in labels], guesses)
+
+
+def _joint_words(names: Sequence[str]) -> Words:
+    """The words of each name, with each side and end of the body under one spelling."""
+    split = {name: name_words(_WORD_BREAKS.sub(" ", name)) for name in names}
+    known = {word for words in split.values() for word in words}
+
+    def spelled(word: str) -> list[str]:
+        is_twin = word[0] in "lr" and {f"l{word[1:]}", f"r{word[1:]}"} <= known  # lknee, rknee.
+        return _SPELLED.get(word) or ([*_SPELLED[word[0]], word[1:]] if is_twin else [word])
+
+    return {name: tuple(w for word in own for w in spelled(word)) for name, own in split.items()}
 
 
 def _by_limb(
@@ -85,7 +117,7 @@ def _by_order(
         {word for name in names for word in words[name]} for names in (labels, model)
     )
     shared = {word for word in logged & modelled if not word.isdigit()}
-    places = {word for pair in PLACES if logged & pair and modelled & pair for word in pair}
+    places = {word for pair in _PLACES if logged & pair and modelled & pair for word in pair}
     matched: dict[str, str] = {}
     for telling in (shared | places, places):
         known = taken | matched

@@ -1,4 +1,4 @@
-"""A recording's course on a bus of serial servos, whoever made them. See docs/servos.md."""
+"""The driver of a bus of serial servos, whoever made them. See docs/servos.md."""
 
 import math
 import time

@@ -206,13 +206,13 @@ class UnitreeDriver(Driver):
         """Wait for sound states, and a while more. True if anything else sends commands."""
         deadline, enough = (
             time.monotonic() + CONNECT_SECONDS,
-            self._states.sound + _STATES_TO_CONNECT,
+            self._states.accepted + _STATES_TO_CONNECT,
         )
         found = has_other_controller = False
         while time.monotonic() < deadline:
             self._newest_state(link)
             has_other_controller |= link.heard_other_controller()
-            if not found and self._states.sound >= enough:
+            if not found and self._states.accepted >= enough:
                 found, deadline = True, time.monotonic() + _LISTEN_SECONDS
             # Short, as the soonest arrival sets the clocks.
             time.sleep(0.0005)

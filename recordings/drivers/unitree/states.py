@@ -1,4 +1,4 @@
-"""Sorts the states that a Go2 sends into sound and lost ones, and times them."""
+"""Sorts the states that a Go2 sends into valid and lost ones, and times them."""
 
 import math
 from collections import deque
@@ -17,13 +17,13 @@ class StateStream:
     """The states of one connection, in the order in which they came.
 
     Attributes:
-        sound: How many were accepted. `bad_checksums` and `repeats` count the refused ones.
+        accepted: How many were valid and new. `bad_checksums` and `repeats` count the refused ones.
         lost: How many were refused, or are missing between two ticks.
-        time: `time.monotonic()` when the last sound state was sent.
+        time: `time.monotonic()` when the last valid state was sent.
     """
 
     def __init__(self, verify_crc: bool) -> None:
-        self.sound = self.bad_checksums = self.repeats = self.lost = 0
+        self.accepted = self.bad_checksums = self.repeats = self.lost = 0
         self.time = -math.inf
         self._verify_crc = verify_crc
         self._tick: int | None = None
@@ -38,7 +38,7 @@ class StateStream:
         self._may_have_skipped = True
 
     def accept(self, wire: bytes, sent: float, now: float) -> Message | None:
-        """The state, if it is sound and new. `sent` is by the robot's clock."""
+        """The state, if it is valid and new. `sent` is by the robot's clock."""
         state = LOW_STATE.decode(wire)
         if state is not None and self._is_intact(state):
             tick, motors = int(state["tick"]), state["motor_state"].tobytes()
@@ -48,7 +48,7 @@ class StateStream:
                 return None  # Nothing is lost, and a later stamp would make it wrong.
             if is_repeat or self._advance(tick):
                 self._tick_began, self._motors = self._tick_began if is_repeat else sent, motors
-                self.sound += 1
+                self.accepted += 1
                 self._refused_in_a_row = 0
                 self._set_time(sent, now)
                 return state

@@ -47,14 +47,8 @@ def is_ros2_bag(folder: Path) -> bool:
 def read_ros(path: Path, request: Request) -> list[Table]:
     require("rosbags.typesys", "ros", path)
     bag = _Bag(path, request)
-    try:
-        stream_bag(path, bag.subscribe, request.progress)
-        tables = bag.tables()
-    except MemoryError:
-        bag.topics.clear()
-        raise InputError(
-            path, "needs more memory than there is", "Split it, or keep only the joints' topics"
-        ) from None
+    stream_bag(path, bag.subscribe, request.progress)
+    tables = bag.tables()
     request.progress(1.0)
     return tables
 

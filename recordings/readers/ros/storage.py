@@ -1,7 +1,9 @@
 """What the three containers of ROS messages share: connections, size limits and unpacking.
 
-The containers are walked here, not by rosbags, whose readers hold a Python object for every
-message of a ROS 1 bag and unpack whatever size a chunk comes to.
+The containers are walked here because the libraries cannot keep the limits. rosbags (0.11) and mcap
+(1.6) unpack a chunk in one call, whatever size it states, so a check beforehand would not stop a
+decompression bomb. rosbags also holds a Python object for every message of a ROS 1 bag, and
+ignores the journal in which an interrupted sqlite3 recording has its last messages.
 """
 
 import bz2

@@ -1,8 +1,5 @@
 """Reads the arrays of a `torch.save` file, however its dicts and lists are nested."""
 
-import pickle
-import zipfile
-import zlib
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,31 +11,18 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import check_readable
 from gapmeter.recordings.readers.array_catalog import MAX_DEPTH, Catalog
-from gapmeter.recordings.readers.array_files import NOT_NUMBERS, lists_joints
+from gapmeter.recordings.readers.array_files import NOT_NUMBERS, lists_joints, reading
 from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.readers.torch.archive import SAVE_AGAIN, Archive
 from gapmeter.recordings.recording import MAX_VALUES
 
 # A pickle can name one list many times, so a small file could describe a vast tree.
 _ITEMS_A_BYTE = 10
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    pickle.UnpicklingError,
-    ArithmeticError,
-    AttributeError,
-    EOFError,
-    LookupError,
-    OSError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-)
 
 
 def read_torch(path: Path, request: Request) -> list[Table]:
     check_readable(path, 8 * MAX_VALUES)
-    try:
+    with reading(path, "torch.save"):
         with path.open("rb") as file:
             archive = Archive(path, file)
         tree, content = _Tree(archive), archive.content
@@ -53,10 +37,6 @@ def read_torch(path: Path, request: Request) -> list[Table]:
             replace(tree.table(episode, request), episode=f"episode_{number}")
             for number, episode in enumerate(content)
         ]
-    except _DAMAGE as error:
-        raise InputError(
-            path, f"not a whole torch.save archive ({error})", "Copy or save it again"
-        ) from None
 
 
 class _Tree:
