@@ -27,16 +27,18 @@ def with_sticking(problem: FitProblem) -> FitProblem:
     return problem.on(problem.replayer, sticking)
 
 
-def better_with_creep(
+def with_better_friction(
     problem: FitProblem, estimate: Estimate, start: Parameters
-) -> Estimate | None:
-    """The same estimate under the friction law of `start`, if that is clearly better."""
-    if not problem.budget.allows(3):
-        return None
+) -> tuple[FitProblem, Estimate]:
+    """Undo `with_sticking` and refit, if the friction law of the given start is clearly better."""
+    if problem.start is start or not problem.budget.allows(3):
+        return problem, estimate
     space = Space(estimate.space.dimensions, problem.replayer.layout.resolve(start))
     residual = problem.reference(estimate.timestep)
     sticks, creeps = problem.objective(estimate.space, residual), problem.objective(space, residual)
     best = min(estimate.point, space.nearest_point(space.base), key=creeps.value)
     if not creeps.value(best) < _CLEARLY_LESS * sticks.value(estimate.point):
-        return None
-    return replace(estimate.at(best), space=space)
+        return problem, estimate
+    problem = replace(problem.without_surrogate(), start=start, space=space)
+    estimate = problem.strategy.refine(problem, replace(estimate.at(best), space=space), "refit")
+    return problem, problem.strategy.with_uncertainty(problem, estimate)

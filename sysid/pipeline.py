@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 
 from gapmeter.core.progress import OnProgress, Progress
 from gapmeter.metrics.measure import measure_gap
@@ -11,7 +10,7 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid.acceptance import accept_if_better
 from gapmeter.sysid.choices import Choice, SpaceBuilder, still_joints
-from gapmeter.sysid.dry_friction import better_with_creep, with_sticking
+from gapmeter.sysid.dry_friction import with_better_friction, with_sticking
 from gapmeter.sysid.initial_estimate import initial_estimate, screened_again
 from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.problem import Estimate, FitProblem, single_threaded
@@ -48,7 +47,7 @@ def fit_parameters(
         else:
             estimate, unseen = _validate_and_refit(problem, split, start)
         estimate = problem.strategy.with_uncertainty(problem, estimate)
-        problem, estimate = _reconsider_friction(problem, estimate, start)
+        problem, estimate = with_better_friction(problem, estimate, start)
 
     report(Progress("check", 0.0))
     outcome = accept_if_better(problem, estimate, start, baseline)
@@ -105,18 +104,6 @@ def _validate_and_refit(
     if has_more_to_fit:
         return estimate_parameters(problem), unseen
     return problem.strategy.refine(problem, screened_again(problem, estimate), "refit"), unseen
-
-
-def _reconsider_friction(
-    problem: FitProblem, estimate: Estimate, start: Parameters
-) -> tuple[FitProblem, Estimate]:
-    """Go back to the friction law of the given start, if the runs clearly follow that."""
-    creeping = None if problem.start is start else better_with_creep(problem, estimate, start)
-    if creeping is None:
-        return problem, estimate
-    problem = replace(problem.without_surrogate(), start=start, space=creeping.space)
-    estimate = problem.strategy.refine(problem, creeping, "refit")
-    return problem, problem.strategy.with_uncertainty(problem, estimate)
 
 
 def _before_and_after(

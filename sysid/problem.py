@@ -21,9 +21,8 @@ from gapmeter.sysid.choices import SpaceBuilder
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.optimizers.least_squares import Iterate
 from gapmeter.sysid.options import FitOptions
-from gapmeter.sysid.residuals.fingerprint import fingerprint
 from gapmeter.sysid.residuals.residual import Residual
-from gapmeter.sysid.residuals.trajectories import TrajectoryResidual, stable_timestep
+from gapmeter.sysid.residuals.trajectories import TrajectoryResidual, fingerprint, stable_timestep
 from gapmeter.sysid.results import TermTrial, Uncertainty
 from gapmeter.sysid.space import Space
 from gapmeter.sysid.surrogate import surrogate_for

@@ -6,6 +6,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.names import listing
+from gapmeter.core.notes import body_of
 from gapmeter.core.spelling import option
 from gapmeter.metrics.bound import without_bound
 from gapmeter.metrics.results import Gap
@@ -49,7 +50,7 @@ def summarize(
     inseparable, residuals = _inseparable_groups(estimate), analyse_residuals(after)
     notes = list(after.notes)
     if holdout and not split:
-        notes += [note for note in holdout.after.notes if not note.endswith(after.notes)]
+        notes += [note for note in holdout.after.notes if body_of(note) not in after.notes]
     notes += _mass_notes(parameters)
     notes += _parameter_notes(parameters, inseparable)
     notes += _search_notes(problem, outcome, residuals)

@@ -40,12 +40,18 @@ def notes_of_runs(runs: Sequence[tuple[str, Iterable[str]]]) -> list[str]:
         for note in notes:
             # A stored recording keeps only its notes' sentences, so kinds cannot group them.
             alike[re.sub(r"[\d.]+", "", note)][note].append(name)
-    merged = []
+    merged: list[str] = []
     for variants in alike.values():
         shown = list(variants.items())[: 1 if len(variants) > _MAX_ALIKE else None]
         others = sum(map(len, variants.values())) - sum(len(names) for _, names in shown)
         for note, names in shown:
             prefix = "" if len(names) == len(runs) > 1 else f"{listing(names, 3)}: "
             suffix = f"; likewise in {count(others, 'more run')}" if others else ""
-            merged.append(reworded(note, prefix + note + suffix))
+            fields = (note.fields if isinstance(note, Note) else {}) | {"body": note + suffix}
+            merged.append(Note(prefix + note + suffix, kind_of(note), **fields))
     return merged
+
+
+def body_of(note: str) -> str:
+    """Without the names of runs that `notes_of_runs` put before it."""
+    return str(note.fields.get("body", note)) if isinstance(note, Note) else note

@@ -21,9 +21,13 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.model.limits import Limits
 from gapmeter.sysid.choices import Choice, SpaceBuilder
 from gapmeter.sysid.excitation import waveforms
-from gapmeter.sysid.excitation.information import deviations, informations
 from gapmeter.sysid.excitation.shaping import shrunk, usage, within_limits
+from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.optimizers.cma import CMA, mirrored
+from gapmeter.sysid.optimizers.jacobian import FiniteDifferences
+from gapmeter.sysid.residuals.trajectories import TrajectoryResidual
+from gapmeter.sysid.space import Space
+from gapmeter.sysid.strategies import choose_strategy
 from gapmeter.sysid.surrogate import surrogate_for
 
 _POPULATION, _GENERATIONS, _STEP = 16, 60, 0.15
@@ -33,6 +37,8 @@ _SECTIONS, _BLEND_SECONDS = len(_START), 0.2
 _SHRINKS, _WORST_SCORE = 2, 1e3
 # No joint may rest. Where it sticks looks informative, but depends as much on where it started.
 _MIN_SIZE = 0.25
+# Added to the information, as a share of its own diagonal, so that it can be inverted.
+_RIDGE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,3 +154,23 @@ class _Evaluator:
 
     def _fast(self, replayer: Replayer) -> Replayer:
         return replayer.in_engine(self._engine)
+
+
+def informations(
+    replayer: Replayer, space: Space, free: Sequence[int], timestep: float
+) -> list[Floats]:
+    """JᵀJ for each run, where J is the Jacobian of its positions per whole range."""
+    residual = TrajectoryResidual(replayer, replayer.segments, timestep)
+    objective = Objective(residual, space, choose_strategy(replayer.mechanism).difference_step)
+    each = (FiniteDifferences(objective.on([part]), free) for part in replayer.segments)
+    return [differences.normal_equations(space.start).hessian.sum(axis=0) for differences in each]
+
+
+def deviations(information: Floats) -> Floats:
+    """Of each parameter's estimate, under white noise of size 1; infinite if it has no effect."""
+    scale = np.sqrt(information.diagonal())
+    felt, spread = scale > 0, np.full(len(scale), np.inf)
+    balanced = information[np.ix_(felt, felt)] / np.outer(scale[felt], scale[felt])
+    inverse = np.linalg.inv(balanced + _RIDGE * np.eye(len(balanced)))
+    spread[felt] = np.sqrt(inverse.diagonal()) / scale[felt]
+    return spread

@@ -10,7 +10,8 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.sysid.randomization.likelihood import log_likelihood
 from gapmeter.sysid.randomization.results import Coverage, SignalBand
-from gapmeter.sysid.residuals.trajectories import measured
+from gapmeter.sysid.randomization.windows import errors_by_window
+from gapmeter.sysid.residuals.trajectories import TrajectoryResidual
 
 LEVEL = 0.9
 # With the log they make 40, of which the band holds the nearest 36.
@@ -19,6 +20,7 @@ _WINDOWS_AT_ONCE = 16
 # Epsilon's deviation, in RMS errors of each signal.
 _FACTORS = np.geomspace(0.01, 4, 60)
 _TINY = 1e-9
+_BODY_AXES = (("x", "m"), ("y", "m"), ("z", "m"), *((f"turn_{a}", "rad") for a in "xyz"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,21 +46,19 @@ def replay_ends(
 ) -> EndErrors:
     """The runs take the folds' draws in turn, and all the windows of a fold meet the same ones."""
     ends, diverged, signals = [], [], np.arange(len(replayer.weights))
-    pieces = []
+    replayed: list[Segment] = []
     for fold, vectors in enumerate(folds):
         own = [window for window in windows if window.run % len(folds) == fold]
-        firsts = range(0, len(own), _WINDOWS_AT_ONCE)
-        pieces += [(vectors, own[first : first + _WINDOWS_AT_ONCE]) for first in firsts]
-    for vectors, piece in pieces:
-        edges = np.cumsum([len(window.rows) for window in piece])[:-1]
-        parts = np.split(replayer.errors(vectors, piece, timestep), edges, axis=-1)
-        for window, errors in zip(piece, parts, strict=True):
-            known = measured(replayer, window) & (replayer.weights > 0)
+        residual = TrajectoryResidual(replayer, own, timestep)
+        replayed += own
+        for window, errors in zip(
+            own, errors_by_window(residual, vectors, _WINDOWS_AT_ONCE), strict=True
+        ):
+            known = residual.measured(window) & (replayer.weights > 0)
             last = errors[:, signals, len(known) - 1 - known[::-1].argmax(axis=0)]
             diverged.append(np.isnan(last).any(axis=1))
             is_known = known.any(axis=0) & ~np.isnan(last).any(axis=1, keepdims=True)
             ends.append(np.where(is_known, last / replayer.weights.clip(_TINY), np.nan))
-    replayed = [window for _, piece in pieces for window in piece]
     return EndErrors(replayer, replayed, np.array(ends, float), float(np.mean(diverged)))
 
 
@@ -136,9 +136,6 @@ def _mean(values: Floats, axis: int) -> Floats:
     counts = (~np.isnan(values)).sum(axis=axis)
     mean: Floats = np.nansum(values, axis=axis) / np.where(counts, counts, np.nan)
     return mean
-
-
-_BODY_AXES = (("x", "m"), ("y", "m"), ("z", "m"), *((f"turn_{a}", "rad") for a in "xyz"))
 
 
 def signal_units(replayer: Replayer) -> dict[str, str]:

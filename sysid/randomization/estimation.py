@@ -1,6 +1,6 @@
-"""From a fit to the means and deviations that fit_at the runs: replay, maximise, and repeat."""
+"""From a fit to the means and deviations that explain the runs: replay, maximise, and repeat."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,13 +8,19 @@ import numpy as np
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import option
-from gapmeter.playback.replayer import Replayer
-from gapmeter.playback.segments import Segment
-from gapmeter.sysid.randomization.likelihood import Limits, LinearData, VarianceFit, triangular
+from gapmeter.sysid.randomization.likelihood import (
+    Limits,
+    LinearData,
+    VarianceFit,
+    maximize,
+    prune,
+    search_kinds,
+    triangular,
+)
 from gapmeter.sysid.randomization.linearization import Linearization, Linearizer, Scheme
-from gapmeter.sysid.randomization.maximization import maximize, prune, search_kinds
 from gapmeter.sysid.randomization.normals import widest
 from gapmeter.sysid.randomization.windows import random_sample, weighted_motion
+from gapmeter.sysid.residuals.trajectories import TrajectoryResidual
 from gapmeter.sysid.space import Space
 
 # What one round's replays may cost one core, and the most numbers in its Jacobian.
@@ -48,56 +54,37 @@ class SpreadEstimate:
     windows: int
 
 
-def estimate_spread(
-    replayer: Replayer,
-    space: Space,
-    point: Floats,
-    windows: Sequence[Segment],
-    timestep: float,
-    scheme: Scheme,
-    seed: int,
-    on_share: Callable[[float], None],
-) -> SpreadEstimate:
-    lanes = 1 + len(space) * (2 if scheme.is_rough else 1)
-    limit = min(_MAX_JACOBIAN_VALUES // (20 * len(replayer.weights) * len(space)), _MAX_WINDOWS)
-    sample = random_sample(replayer, windows, timestep, _ROUND_SECONDS / lanes, max(limit, 32))
-    return _Estimator(Linearizer(replayer, space, sample, timestep, scheme), point, seed).run(
-        on_share
-    )
-
-
-class _Estimator:
+class SpreadEstimator:
     """The likelihood's parameters count from `origin`, in widths of their ranges."""
 
-    def __init__(self, linearizer: Linearizer, origin: Floats, seed: int) -> None:
-        self._linearizer, self._space, self._origin, self._seed = (
-            linearizer,
-            linearizer.space,
-            origin,
-            seed,
-        )
+    def __init__(
+        self, windows: TrajectoryResidual, space: Space, origin: Floats, scheme: Scheme, seed: int
+    ) -> None:
+        self._space, self._origin, self._scheme, self._seed = space, origin, scheme, seed
+        replayer, lanes = windows.replayer, 1 + len(space) * (2 if scheme.is_rough else 1)
+        limit = min(_MAX_JACOBIAN_VALUES // (20 * len(replayer.weights) * len(space)), _MAX_WINDOWS)
+        sample = random_sample(windows, _ROUND_SECONDS / lanes, max(limit, 32))
+        self._linearizer = linearizer = Linearizer(sample, space, scheme)
         self._anchors = np.tile(origin, (linearizer.runs.max() + 1, 1))
         self._reach = np.ones(len(self._anchors))
-        self._linearization = linearizer.linearize(self._anchors, np.zeros(len(origin)))
+        self._local = linearizer.linearize(self._anchors, np.zeros(len(origin)))
         self._starts = linearizer.start_errors(origin)
-        self._weights = np.isfinite(self._linearization.errors).all(axis=(1, 2)).astype(float)
+        self._weights = np.isfinite(self._local.errors).all(axis=(1, 2)).astype(float)
         if not self._weights.any():
             cure = f"Give a shorter {option('window')}, or a fit as {option('params')}"
-            raise InputError(linearizer.replayer.robot.source, "every replay diverges", cure)
-        self._min_noise = _MIN_NOISE * weighted_motion(linearizer.replayer)
-        self._noise = self._by_signal(np.nan_to_num(self._linearization.errors)).clip(
-            self._min_noise
-        )
+            raise InputError(replayer.robot.source, "every replay diverges", cure)
+        self._min_noise = _MIN_NOISE * weighted_motion(replayer)
+        self._noise = self._by_signal(np.nan_to_num(self._local.errors)).clip(self._min_noise)
 
     def run(self, on_share: Callable[[float], None]) -> SpreadEstimate:
-        rounds = self._linearizer.scheme.rounds
+        rounds = self._scheme.rounds
         found = self._search(self._data(by_run=True))
         for number in range(1, rounds):
             on_share(number / (rounds + 1))
             self._reweigh(found, by_run=True)
             self._move_anchors(found)
             found = self._resumed(found, by_run=True)
-        # Both fit_at the same numbers under the same weights, so their likelihoods compare.
+        # Both explain the same numbers under the same weights, so their likelihoods compare.
         by_run = len(self._anchors) == len(self._weights)
         if not by_run:
             within = self._resumed(found, by_run=False)
@@ -108,7 +95,7 @@ class _Estimator:
             self._reweigh(found, by_run)
             found = self._resumed(found, by_run)
         found = maximize(prune(found, self._ceiling), self._ceiling)
-        has_effect = np.asarray(self._linearization.jacobian.any(axis=(0, 1, 2)))
+        has_effect = np.asarray(self._local.jacobian.any(axis=(0, 1, 2)))
         folds = self._folds(found, by_run)
         return SpreadEstimate(self._moments(found), folds, has_effect, by_run, len(self._weights))
 
@@ -150,21 +137,21 @@ class _Estimator:
     def _move_anchors(self, found: VarianceFit) -> None:
         """Linearise each run near its own values. Under contact, all stay at the means."""
         linearizer, space = self._linearizer, self._space
-        if linearizer.scheme.is_rough:
+        if self._scheme.is_rough:
             self._anchors[:] = self._point(found.means)
             moved = linearizer.linearize(self._anchors, space.width * np.sqrt(found.variances))
             is_finite = np.asarray(np.isfinite(moved.errors).all(axis=(1, 2)))
-            self._linearization = moved.where(is_finite, self._linearization)
+            self._local = moved.where(is_finite, self._local)
             return
         now = space.to_unit(self._anchors)
         step = space.to_unit(self._point(found.draws)) - now
         longest = np.abs(step).max(axis=1).clip(_REACH)
         anchors = space.from_unit(now + step * (self._reach * _REACH / longest)[:, None])
         moved = linearizer.linearize(anchors, np.zeros(len(space)))
-        is_better = self._costs(moved) <= 1.05 * self._costs(self._linearization)
+        is_better = self._costs(moved) <= 1.05 * self._costs(self._local)
         self._reach = np.where(is_better, 1, self._reach / 3)
         self._anchors[is_better] = anchors[is_better]
-        self._linearization = moved.where(is_better[linearizer.runs], self._linearization)
+        self._local = moved.where(is_better[linearizer.runs], self._local)
 
     def _costs(self, linearization: Linearization) -> Floats:
         """Each run's squared error; infinite if a window has newly diverged."""
@@ -194,12 +181,10 @@ class _Estimator:
 
     def _linear(self) -> Floats:
         """The Jacobian, and last the errors that it implies at the origin."""
-        linearization = self._linearization
-        shift = np.einsum(
-            "wtsp,wp->wts", linearization.jacobian, self._origin - linearization.anchors
-        )
-        at_origin = (linearization.errors + shift)[..., None]
-        return np.concatenate([linearization.jacobian * self._space.width, at_origin], axis=-1)
+        local = self._local
+        shift = np.einsum("wtsp,wp->wts", local.jacobian, self._origin - local.anchors)
+        at_origin = (local.errors + shift)[..., None]
+        return np.concatenate([local.jacobian * self._space.width, at_origin], axis=-1)
 
     def _whitened(self, columns: Floats) -> tuple[Floats, Floats]:
         """In units of noise, less what a wrong start explains; and each window's free values."""
@@ -215,10 +200,8 @@ class _Estimator:
 
     def _limits(self) -> Limits:
         space, low, high = self._space, self._space.low, self._space.high
-        if (
-            self._linearizer.scheme.is_rough
-        ):  # Rough differences hold only as far as they were taken.
-            unit, step = space.to_unit(self._anchors[0]), self._linearizer.scheme.step
+        if self._scheme.is_rough:  # Rough differences hold only as far as they were taken.
+            unit, step = space.to_unit(self._anchors[0]), self._scheme.step
             low, high = (space.from_unit(unit + sign * step) for sign in (-1, 1))
         has_prior = np.isfinite(space.prior_std)
         limits = Limits(

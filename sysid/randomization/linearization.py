@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
-from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
-from gapmeter.sysid.randomization.windows import weighted_motion
-from gapmeter.sysid.residuals.trajectories import measured
+from gapmeter.sysid.randomization.windows import errors_by_window, weighted_motion
+from gapmeter.sysid.residuals.trajectories import TrajectoryResidual
 from gapmeter.sysid.space import Space
 from gapmeter.sysid.strategies import Contact, Smooth
 
@@ -62,22 +61,16 @@ class Linearization:
 
 
 class Linearizer:
-    """Replays some windows. A replay that diverges gives NaN."""
+    """Replays the windows that are the residual's segments. A replay that diverges gives NaN."""
 
-    def __init__(
-        self,
-        replayer: Replayer,
-        space: Space,
-        windows: Sequence[Segment],
-        timestep: float,
-        scheme: Scheme,
-    ) -> None:
-        self.replayer, self.space, self.windows, self.timestep = replayer, space, windows, timestep
-        self.scheme = scheme
+    def __init__(self, residual: TrajectoryResidual, space: Space, scheme: Scheme) -> None:
+        self._residual, self.space, self.scheme = residual, space, scheme
+        self.replayer, self.windows = residual.replayer, residual.segments
+        windows = self.windows
         self.runs = np.unique([window.run for window in windows], return_inverse=True)[1]
         self._stretches = min(scheme.stretches, max(len(window.rows) for window in windows))
         self._rows = -(-max(len(window.rows) for window in windows) // self._stretches)
-        self._counts = np.array([self._sums(measured(replayer, w).T) for w in windows])
+        self._counts = np.array([self._sums(residual.measured(w).T) for w in windows])
         self.measured: Flags = self._counts > 0
 
     def linearize(self, anchors: Floats, spread: Floats) -> Linearization:
@@ -119,13 +112,9 @@ class Linearizer:
 
     def _errors(self, points: Floats, windows: Sequence[Segment], places: np.ndarray) -> Floats:
         """(points, windows, stretches, signals), scaled so that white noise keeps its size."""
-        vectors, sums = self.space.vectors(points), []
         at_once = max(_MAX_VALUES // (len(points) * self._rows * self._counts[0].size), 1)
-        for first in range(0, len(windows), at_once):
-            piece = windows[first : first + at_once]
-            errors = self.replayer.errors(vectors, piece, self.timestep)
-            edges = np.cumsum([len(window.rows) for window in piece])[:-1]
-            sums += [self._sums(part) for part in np.split(errors, edges, axis=-1)]
+        each = errors_by_window(self._residual.on(windows), self.space.vectors(points), at_once)
+        sums = [self._sums(errors) for errors in each]
         scaled: Floats = np.stack(sums, axis=1) / np.sqrt(self._counts[places].clip(1))
         return scaled
 

@@ -19,11 +19,12 @@ from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.pipeline import define_problem, estimate_parameters
 from gapmeter.sysid.problem import FitProblem, single_threaded
 from gapmeter.sysid.randomization import band
-from gapmeter.sysid.randomization.estimation import Moments, SpreadEstimate, estimate_spread
+from gapmeter.sysid.randomization.estimation import Moments, SpreadEstimate, SpreadEstimator
 from gapmeter.sysid.randomization.linearization import SCHEMES
 from gapmeter.sysid.randomization.normals import cut_normal, widest
 from gapmeter.sysid.randomization.results import Coverage, Randomization, RandomParameter
 from gapmeter.sysid.randomization.windows import choose_window, cut_windows, random_sample
+from gapmeter.sysid.residuals.trajectories import TrajectoryResidual
 from gapmeter.sysid.space import Dimension, Space
 from gapmeter.sysid.splits import split_holdout
 
@@ -138,8 +139,9 @@ class _Study:
 
         on_share(0.0)
         fit = self.fit
-        around = fit.searcher, fit.space, fit.point, self.windows, fit.timestep
-        return estimate_spread(*around, self._scheme, self._seed, on_share)
+        windows = TrajectoryResidual(fit.searcher, self.windows, fit.timestep)
+        estimator = SpreadEstimator(windows, fit.space, fit.point, self._scheme, self._seed)
+        return estimator.run(on_share)
 
     def describe(self, found: SpreadEstimate) -> dict[str, RandomParameter]:
         listed, space = self._problem.replayer.layout.parameters, self.fit.space
@@ -180,9 +182,9 @@ class _Study:
             random = np.random.default_rng(self._seed % 2**32)
             points = [[normal.draw(random) for normal in normals] for _ in range(band.DRAWS)]
             vectors.append(self.fit.space.vectors(np.array(points)))
-        windows, seconds = cut_windows(replayer, self.window), _BAND_SECONDS / band.DRAWS
-        sample = random_sample(replayer, windows, timestep, seconds, _BAND_WINDOWS)
-        return band.replay_ends(replayer, vectors, sample, timestep)
+        windows = TrajectoryResidual(replayer, cut_windows(replayer, self.window), timestep)
+        sample = random_sample(windows, _BAND_SECONDS / band.DRAWS, _BAND_WINDOWS)
+        return band.replay_ends(replayer, vectors, sample.segments, timestep)
 
     def _normals(self, moments: Moments) -> list[RandomParameter]:
         columns = self.fit.space.dimensions, moments.means.tolist(), moments.deviations.tolist()

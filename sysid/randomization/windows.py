@@ -1,12 +1,13 @@
 """The windows on which a distribution is fitted and judged."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment, cut
+from gapmeter.sysid.residuals.trajectories import TrajectoryResidual
 from gapmeter.sysid.windows import shortest_window
 
 _ENOUGH_WINDOWS = 16
@@ -28,8 +29,9 @@ def choose_window(
     for length in lengths[:-1]:
         windows = cut_windows(replayer, length)
         if len(windows) >= _ENOUGH_WINDOWS:
-            sample = random_sample(replayer, windows, timestep, _TRIAL_SECONDS, 4 * _ENOUGH_WINDOWS)
-            errors = replayer.errors(vector[None], sample, timestep)[0].astype(float)
+            whole = TrajectoryResidual(replayer, windows, timestep)
+            sample = random_sample(whole, _TRIAL_SECONDS, 4 * _ENOUGH_WINDOWS)
+            errors = sample.errors(vector[None])[0].astype(float)
             if np.sqrt(np.square(errors).mean(axis=1).sum()) <= _STRAY * weighted_motion(replayer):
                 return length
     return lengths[-1]
@@ -44,15 +46,25 @@ def cut_windows(replayer: Replayer, length: float | None) -> list[Segment]:
     return [window for window in windows if window.duration >= usual / 2]
 
 
-def random_sample(
-    replayer: Replayer, windows: Sequence[Segment], timestep: float, seconds: float, limit: int
-) -> list[Segment]:
-    """As many as one core replays in about that time, drawn from all over the runs."""
-    each = replayer.cost(float(np.mean([window.duration for window in windows])) / timestep)
+def random_sample(residual: TrajectoryResidual, seconds: float, limit: int) -> TrajectoryResidual:
+    """On as many of its windows as take about those CPU seconds, drawn from all over the runs."""
+    windows = residual.segments
+    duration = float(np.mean([window.duration for window in windows]))
+    each = residual.replayer.cost(duration / residual.timestep)
     count = int(np.clip(seconds / each, _ENOUGH_WINDOWS, limit))
     # Drawn, since a stride could follow a cycle in the motion.
     drawn = np.random.default_rng(0).permutation(len(windows))[:count]
-    return [windows[index] for index in np.sort(drawn)]
+    return residual.on([windows[index] for index in np.sort(drawn)])
+
+
+def errors_by_window(
+    residual: TrajectoryResidual, vectors: Floats, at_once: int
+) -> Iterator[Floats]:
+    """(candidates, signals, rows) for each window. Only so many are held in memory at once."""
+    for first in range(0, len(residual.segments), at_once):
+        windows = residual.segments[first : first + at_once]
+        edges = np.cumsum([len(window.rows) for window in windows])[:-1]
+        yield from np.split(residual.on(windows).errors(vectors), edges, axis=-1)
 
 
 def weighted_motion(replayer: Replayer) -> float:

@@ -3,10 +3,42 @@
 from collections.abc import Sequence
 from typing import Protocol, Self
 
-from gapmeter.core.arrays import Flags, Floats
+import numpy as np
+
+from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.segments import Segment
-from gapmeter.sysid.residuals.blocks import Blocks
+
+_BLOCK_SECONDS = 4.0
+_MIN_BLOCKS, _MAX_BLOCKS = 12, 80
+
+
+class Blocks:
+    """Long stretches of the runs, whose errors are independent as those of single rows are not.
+
+    Each run is cut into equal blocks. With very many runs, several share a block. `times` has the
+    time of each row of each run, and `segments` are all that is fitted on.
+    """
+
+    def __init__(self, times: Sequence[Floats], segments: Sequence[Segment]) -> None:
+        self._times = times
+        reached = np.zeros(len(self._times))
+        for segment in segments:
+            end = segment.start + segment.duration - self._times[segment.run][0]
+            reached[segment.run] = max(reached[segment.run], end)
+        length = max(min(_BLOCK_SECONDS, reached.sum() / _MIN_BLOCKS), reached.sum() / _MAX_BLOCKS)
+        self._counts = np.maximum(np.round(reached / length), 1).astype(int)
+        self._lengths = reached / self._counts
+        self._firsts = np.cumsum(self._counts) - self._counts
+        self.count = min(int(self._counts.sum()), 2 * _MAX_BLOCKS)
+        self.runs = np.repeat(np.arange(len(self._times)), self._counts)[: self.count]
+
+    def of_rows(self, run: int, rows: range) -> Ints:
+        time = self._times[run]
+        elapsed = time[rows.start : rows.stop : rows.step] - time[0]
+        within = np.minimum(elapsed // self._lengths[run], self._counts[run] - 1).astype(np.intp)
+        blocks: Ints = (self._firsts[run] + within) % self.count
+        return blocks
 
 
 class Residual(Protocol):
@@ -19,8 +51,7 @@ class Residual(Protocol):
     def segments(self) -> Sequence[Segment]: ...
 
     @property
-    def blocks(self) -> Blocks:
-        """The stretches of the runs whose errors are taken to be independent."""
+    def blocks(self) -> Blocks: ...
 
     @property
     def independent_samples(self) -> float:

@@ -1,8 +1,10 @@
 """The usual residual: replayed positions less logged ones, also called the output error."""
 
+import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib.metadata import version
 from typing import Self
 
 import numpy as np
@@ -14,11 +16,15 @@ from gapmeter.playback.losses import Loss
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.playback.timestep import choose_timestep
+from gapmeter.simulators.actuators.law import Commands
 from gapmeter.sysid.checkpoint import digest
-from gapmeter.sysid.residuals.blocks import Blocks
+from gapmeter.sysid.residuals.residual import Blocks
 
 # A joint's error is taken to be independent of its past after this long.
 _CORRELATION_SECONDS = 0.5
+# A motor model is fingerprinted at this many states of each size, from an encoder's step to a
+# runaway, since a search meets them all.
+_STATES, _SIZES = 256, (1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0)
 
 
 def stable_timestep(replayer: Replayer, vector: Floats, preferred: float | None) -> float:
@@ -27,12 +33,6 @@ def stable_timestep(replayer: Replayer, vector: Floats, preferred: float | None)
         return choose_timestep(replayer, vector, preferred)[0]
     except InputError:
         return 0.0
-
-
-def measured(replayer: Replayer, segment: Segment) -> Flags:
-    """(rows, signals): where the log has a value."""
-    rows = slice(segment.rows.start, segment.rows.stop)
-    return is_measured(replayer.runs[segment.run].track, rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class TrajectoryResidual:
 
     @cached_property
     def blocks(self) -> Blocks:
-        return Blocks(self.replayer)
+        return Blocks([run.track.time for run in self.replayer.runs], self.replayer.segments)
 
     @cached_property
     def independent_samples(self) -> float:
@@ -85,7 +85,8 @@ class TrajectoryResidual:
         return self.replayer.lane_losses(vectors, self.segments, self.timestep, loss)
 
     def measured(self, segment: Segment) -> Flags:
-        return measured(self.replayer, segment)
+        rows = slice(segment.rows.start, segment.rows.stop)
+        return is_measured(self.replayer.runs[segment.run].track, rows)
 
     def sparsity(self, groups: Sequence[Sequence[int]]) -> Flags:
         """Limbs on a fixed base cannot affect each other. A floating body is affected by all."""
@@ -98,3 +99,44 @@ class TrajectoryResidual:
         """Friction or a torque limit can keep a candidate from diverging though it is unstable."""
         step = stable_timestep(self.replayer, vector, self.timestep)
         return step > 0 and step >= self.min_timestep
+
+
+def fingerprint(replayer: Replayer) -> str:
+    """A hash of the model and the runs, by which a checkpoint knows that it still applies."""
+    mechanism = replayer.mechanism
+    parts: list[object] = [version("gapmeter"), replayer.weights, _motor_fingerprint(replayer)]
+    parts += [mechanism.mujoco_model, mechanism.gravity, pickle.dumps(mechanism.joints)]
+    for track in (run.track for run in replayer.runs):
+        parts += [track.time, track.position, track.pose, track.conditioned]
+        parts += track.controllers.values()
+        for held in filter(None, (*track.commands, track.controls)):
+            parts += [held.time, held.values]
+    return digest(*parts)
+
+
+def _motor_fingerprint(replayer: Replayer) -> str:
+    """Of its torques at seeded states and values, as a closure or a global can change those."""
+    layout, random = replayer.layout, np.random.default_rng(0)
+    logged = np.concatenate([_commands(replayer, run) for run in range(len(replayer.runs))], axis=1)
+    results: list[object] = []
+    for size in _SIZES:
+        commands = Commands(*logged[:, random.integers(logged.shape[1], size=_STATES)])
+        error, velocity = random.normal(0, size, (2, *commands.target.shape))
+        vectors = np.nan_to_num(layout.stock, nan=1.0, posinf=np.inf)
+        values = dict(layout.unpack(vectors * 4 ** random.uniform(-1, 1, (_STATES, len(vectors)))))
+        for name, parameter in layout.motor.parameters.items():
+            if parameter.bounds:
+                values[name] = random.uniform(*parameter.bounds, error.shape)
+        try:
+            with np.errstate(all="ignore"):
+                torque = layout.motor.torque(commands, commands.target + error, velocity, values)
+            results.append(np.asarray(torque))
+        except Exception as refusal:  # A user's table may not reach as far as these states.
+            results.append(type(refusal).__name__)
+    return digest(*results)
+
+
+def _commands(replayer: Replayer, run: int) -> Floats:
+    track = replayer.runs[run].track
+    times = np.linspace(track.time[0], track.time[-1], _STATES)
+    return np.array([held.at(times) for held in track.commands])

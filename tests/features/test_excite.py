@@ -14,7 +14,7 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings import store
 from gapmeter.sysid.choices import Choice, SpaceBuilder
 from gapmeter.sysid.excitation import design
-from gapmeter.sysid.excitation.information import deviations, informations
+from gapmeter.sysid.excitation.design import deviations, informations
 
 import rigs
 

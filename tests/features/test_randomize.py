@@ -19,8 +19,13 @@ import gapmeter
 from gapmeter.features.randomize.range_files import save_ranges
 from gapmeter.simulators.export.event_terms import Range, isaaclab_events, mjlab_events
 from gapmeter.sysid.randomization import band
-from gapmeter.sysid.randomization.likelihood import Limits, LinearData, VarianceFit, log_likelihood
-from gapmeter.sysid.randomization.maximization import maximize
+from gapmeter.sysid.randomization.likelihood import (
+    Limits,
+    LinearData,
+    VarianceFit,
+    log_likelihood,
+    maximize,
+)
 from gapmeter.sysid.randomization.normals import cut_normal, widest
 
 import rigs

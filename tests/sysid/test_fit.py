@@ -1,5 +1,7 @@
 """Known parameters, hidden in logs that plain MuJoCo made, must be found again."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -248,3 +250,16 @@ def test_a_candidate_too_stiff_for_any_step_loses_and_the_fit_goes_on(tmp_path):
     assert fit.improved
     assert 0 < fit.parameters["joint.j1.armature"].value < 0.01
     assert fit.params.timestep >= fit.train.before.timestep / 20
+
+
+def test_a_note_on_every_train_run_is_not_repeated_for_the_holdout(pendulum):
+    first, second, unseen = (
+        replace(log(name, seconds=0.5, top=top), notes=notes)
+        for name, top, notes in [
+            ("a", 2, ("cold",)),
+            ("b", 3, ("cold",)),
+            ("c", 4, ("cold", "wet")),
+        ]
+    )
+    fit = gapmeter.fit(pendulum, [first, second], holdout=unseen, max_evaluations=1)
+    assert {"cold", "c: cold", "c: wet"} & set(fit.notes) == {"cold", "c: wet"}

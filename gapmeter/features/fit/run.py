@@ -1,4 +1,4 @@
-"""The verbs that fit parameters and take them home."""
+"""`fit`: system identification from files to a result. The method is in sysid/pipeline.py."""
 
 from pathlib import Path
 
@@ -74,7 +74,7 @@ def fit(
         space: A file of parameters to fit, with bounds and ties, in place of the default ones.
         params: Values to start from. Those not freed stay as given.
         search: Whether Nevergrad searches. `polish` is whether least squares follows.
-        model_choice: Whether to try richer structures, if neither `free` nor `space` frees any.
+        model_choice: Whether to try further model terms, if neither `free` nor `space` frees any.
         compiled: Whether the compiled engine may stand in for `sim` in the search.
         loss: "rmse", "robust" against outliers, or "delta" for Δ(T) itself. None is "rmse",
             or "robust" where only floating bodies are scored.
@@ -88,26 +88,27 @@ def fit(
     output = Output("fit", overwrite)
     if out is not None:
         check_fit_folder(Path(out), output)
-    options = options_from(ReplayOptions, locals())
-    checkpoint = None if out is None else Path(out) / CHECKPOINT_FILE
-    plan = FitOptions(
-        as_choices(free, space, fix),
-        seed,
-        search,
-        polish,
-        model_choice,
-        loss,
-        norm,
-        max_evaluations,
-        max_seconds,
-        checkpoint,
-        resume,
-        compiled,
+    replay_options = options_from(ReplayOptions, locals())
+    options = FitOptions(
+        choices=as_choices(free, space, fix),
+        seed=seed,
+        search=search,
+        polish=polish,
+        choose_model=model_choice,
+        loss=loss,
+        norm=norm,
+        max_evaluations=max_evaluations,
+        max_seconds=max_seconds,
+        checkpoint=None if out is None else Path(out) / CHECKPOINT_FILE,
+        resume=resume,
+        compiled=compiled,
     )
     loaded, initial = load_robot(robot, base=base), as_parameters(params)
-    checked = load_checked_runs(loaded, as_a_start(loaded, initial), runs, holdout, options, allow)
+    checked = load_checked_runs(
+        loaded, as_a_start(loaded, initial), runs, holdout, replay_options, allow
+    )
     with checked.replayers() as (train, unseen):
-        result = fit_parameters(train, unseen, checked.parameters, plan, or_silent(progress))
+        result = fit_parameters(train, unseen, checked.parameters, options, or_silent(progress))
     result = checked.annotated(result)
     if out is not None:
         with output.folder(Path(out)) as staged:
