@@ -19,6 +19,8 @@ LIMIT_RETURN_SECONDS = 0.05
 # An engine may support these beside `Mechanism.features`.
 SELF_COLLISION, CREEPING_FRICTION = "self-collision", "creeping friction"
 NATIVE_ACTUATORS = "actuators that are no plain motor or servo on one joint"
+# What a step costs with no joints at all, and what a floating body adds, in joints.
+_STEP_OVERHEAD = 4
 
 
 class Motion(NamedTuple):
@@ -98,6 +100,16 @@ class Engine(ABC):
         self.mechanism, self.motor = mechanism, motor
         for feature, example in mechanism.features.items():
             self.require(feature, example)
+
+    @classmethod
+    def cost(cls, mechanism: Mechanism, steps: float) -> float:
+        """Roughly the CPU seconds for that many steps of one lane.
+
+        It is never a timing, so that what is decided by it repeats on every machine.
+        """
+        size = len(mechanism.joints) + _STEP_OVERHEAD * (1 + len(mechanism.bodies))
+        slowdown = cls.contact_slowdown if mechanism.shapes else 1
+        return steps * size * slowdown * cls.seconds_per_joint_step
 
     def require(self, feature: str, example: str) -> None:
         if not self.supports(feature):

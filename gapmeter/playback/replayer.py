@@ -36,8 +36,6 @@ WORKERS_PAY_AFTER_SECONDS = 2.0
 _MIN_SHARE_SECONDS = 0.01
 # Each process holds its own copy of the logs. One replay of this many values is not worth that.
 _MAX_COPIED_VALUES = 5_000_000
-# What a step costs with no joints at all, and what a floating body adds, in joints.
-_STEP_OVERHEAD = 4
 
 
 class Replayer:
@@ -108,9 +106,7 @@ class Replayer:
 
     def cost(self, steps: float) -> float:
         """Roughly the seconds that one core needs for that many steps of one lane."""
-        size = len(self.mechanism.joints) + _STEP_OVERHEAD * (1 + len(self.mechanism.bodies))
-        slowdown = self.engine.contact_slowdown if self.mechanism.shapes else 1
-        return steps * size * slowdown * self.engine.seconds_per_joint_step
+        return self.engine.cost(self.mechanism, steps)
 
     def values(self, run: int, vector: Floats) -> LaneValues:
         """Those of one lane in that run."""

@@ -237,11 +237,8 @@ class Runner:
 
     def _cost(self, batch: Batch) -> float:
         """Roughly, in seconds of one core."""
-        mechanism, engine = self.robot.mechanism, batch.engine
         steps = self.setup.seconds * self.setup.policies[batch.policy].policy.rate * batch.substeps
-        size = len(mechanism.joints) + 6 * len(mechanism.bodies)
-        slowdown = engine.contact_slowdown if mechanism.shapes else 1
-        return len(batch.lanes) * steps * size * slowdown * engine.seconds_per_joint_step
+        return batch.engine.cost(self.robot.mechanism, len(batch.lanes) * steps)
 
 
 def _check_base(policy: Policy, robot: Robot) -> None:
