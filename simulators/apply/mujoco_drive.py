@@ -1,24 +1,28 @@
 """Parameters in the user's own MjModel."""
 
 import pickle
+from typing import Any
 
 import mujoco
 import numpy as np
 
-from gapmeter.core.arrays import Floats, Ints
+from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing, select
-from gapmeter.core.quaternions import from_matrix
+from gapmeter.core.quaternions import IDENTITY
 from gapmeter.simulators.apply.drive import JointDrive, ValuesUnder
+from gapmeter.simulators.engines.mujoco.contacts import SOFTNESS, portable_surfaces
 from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
-from gapmeter.simulators.engines.mujoco.solver import SOLVER_OPTIONS
-from gapmeter.simulators.export.exported_model import in_frame, possible_moments
-from gapmeter.simulators.model.mechanism import welded
+from gapmeter.simulators.model.mechanism import Inertial, Link, in_frame, welded
 from gapmeter.simulators.model.mujoco_models import (
     ACTUATOR_GROUPS,
     ON_JOINTS,
+    SOLVER_OPTIONS,
+    body_inertial,
+    colliding_geoms_of,
     let_parameters_act,
     links_of_bodies,
+    moved_dofs,
 )
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
@@ -105,36 +109,39 @@ class MujocoDrive(JointDrive):
                 setattr(self._model.opt, field, value if field == "impratio" else round(value))
 
     def _set_contacts(self) -> None:
-        """As in an export, with a priority that makes them the pair's on any plain floor."""
-        robot, model = self._robot, self._model
+        robot, model, friction = self._robot, self._model, self._values["contact_friction"][0, 0]
         mechanism = self._mechanism if self._mechanism.shapes else robot.with_base("free").mechanism
         fitted = MujocoSimulator(mechanism).configured_model(self._values, self.timestep)
         stock = pickle.loads(mechanism.mujoco_model)
         model.opt.cone, model.opt.impratio = fitted.opt.cone, fitted.opt.impratio
         for body, parts in links_of_bodies(mechanism, model).items():
-            own = fitted.body(mechanism.links[parts[0]].name).id
-            sources, geoms = _colliding(fitted, own), _colliding(model, body)
-            if not (len(sources) and fitted.body_weldid[own]):
+            surfaces = portable_surfaces(fitted, mechanism.links[parts[0]].name, friction)
+            if not surfaces:
                 continue
-            sources = sources if len(sources) == len(geoms) else sources[:1]
-            for field in ("solref", "solimp", "margin", "friction", "condim"):
-                getattr(model, f"geom_{field}")[geoms] = getattr(fitted, f"geom_{field}")[sources]
-            model.geom_friction[geoms, 0] = self._values["contact_friction"][0, 0]
-            model.geom_priority[geoms] = np.maximum(model.geom_priority[geoms], 1)
+            geoms, first = colliding_geoms_of(model, body), next(iter(surfaces))
+            sources = list(surfaces) if len(surfaces) == len(geoms) else [first] * len(geoms)
+            for geom, source in zip(geoms, sources, strict=True):
+                priority = max(model.geom_priority[geom], 1)
+                for field, value in (surfaces[source] | {"priority": priority}).items():
+                    getattr(model, f"geom_{field}")[geom] = value
             pairs = np.isin(model.pair_geom1, geoms) | np.isin(model.pair_geom2, geoms)
-            model.pair_friction[pairs, :2] = self._values["contact_friction"][0, 0]
+            model.pair_friction[pairs, :2] = friction
             model.pair_dim[pairs] = np.maximum(model.pair_dim[pairs], 3)
-            for field in ("solref", "solimp", "margin"):
-                own_value = getattr(fitted, f"geom_{field}")[sources[0]]
-                if not np.array_equal(own_value, getattr(stock, f"geom_{field}")[sources[0]]):
-                    getattr(model, f"pair_{field}")[pairs] = own_value
+            for field in SOFTNESS:
+                if not np.array_equal(
+                    surfaces[first][field], getattr(stock, f"geom_{field}")[first]
+                ):
+                    getattr(model, f"pair_{field}")[pairs] = surfaces[first][field]
 
     def _silence_actuators(self, joints: list[int]) -> None:
         model = self._model
         own = np.isin(model.actuator_trntype, ON_JOINTS) & np.isin(
             model.actuator_trnid[:, 0], joints
         )
-        if servos := [index for index in self._indirect_servos() if not own[index]]:
+        # A servo may also push the joints with no command of its own, as through a tendon.
+        pushes = np.array([np.isin(dofs, self._dofs).any() for dofs in moved_dofs(model)], bool)
+        has_bias = (model.actuator_biastype != 0) & model.actuator_biasprm.any(axis=1)
+        if servos := np.flatnonzero(pushes & has_bias & ~own).tolist():
             own[servos] = True
             names = listing(model.actuator(index).name or f"number {index}" for index in servos)
             self.notes.append(f"these servos would fight the drive, so they are silenced: {names}")
@@ -146,53 +153,38 @@ class MujocoDrive(JointDrive):
         for field in ("armature", "damping", "dampingpoly", "forcelimited"):
             getattr(model, f"actuator_{field}")[own] = 0
 
-    def _indirect_servos(self) -> list[int]:
-        """The actuators that push the robot's joints with no command, as through a tendon."""
-        model, scratch = self._model, self._scratch
-        mujoco.mj_fwdPosition(model, scratch)
-        servos = []
-        for index in np.flatnonzero(model.actuator_biastype).tolist():
-            row = model.actuator_outadr[index]
-            first = scratch.moment_rowadr[row]
-            moved = scratch.moment_colind[first : first + scratch.moment_rownnz[row]]
-            if model.actuator_biasprm[index].any() and np.isin(moved, self._dofs).any():
-                servos.append(index)
-        return servos
-
     def _set_inertials(self) -> None:
-        """Only of bodies that a parameter or a mend changes, so that the user's own edits stay."""
-        model, links = self._model, self._mechanism.links
-        repairs = self._robot.repairs
+        """Sets only the bodies that a parameter or a repair changes, so the user's edits stay."""
+        model, links, repairs = self._model, self._mechanism.links, self._robot.repairs
         changes = {}
         for body, parts in links_of_bodies(self._mechanism, model).items():
             if repairs.repair_inertias or any(
                 self._inertials[i] is not links[i].inertial or links[i].name in repairs.inertias
                 for i in parts
             ):
-                whole, frame = welded([self._inertials[i] for i in parts]), links[parts[0]]
-                local = changes[body] = in_frame(whole, frame.position, frame.rotation)
-                is_aligned = np.allclose(
-                    local.inertia, np.diag(local.inertia.diagonal()), atol=1e-14
+                is_simple = model.body_simple[body] and model.body_dofnum[body]
+                whole = welded([self._inertials[i] for i in parts])
+                changes[body] = (_simple_inertial if is_simple else body_inertial)(
+                    links[parts[0]], whole
                 )
-                if (
-                    model.body_simple[body]
-                    and model.body_dofnum[body]
-                    and (np.abs(local.center).max() > 1e-12 or not is_aligned)
-                ):
-                    raise InputError(
-                        f"the MjModel, body {frame.name}",
-                        "was compiled as simple, so its centre of mass and axes cannot move",
-                        'Compile it with simple="false"',
-                    )
-        for body, local in changes.items():
-            moments, axes = local.inertia.diagonal(), np.eye(3)
-            if not (model.body_simple[body] and model.body_dofnum[body]):
-                moments, axes = possible_moments(local.inertia)
-                model.body_simple[body] = 0
-            model.body_mass[body], model.body_inertia[body] = local.mass, moments
-            model.body_ipos[body], model.body_iquat[body] = local.center, from_matrix(axes)
+        for (
+            body,
+            fields,
+        ) in changes.items():  # Only now, so that a refusal leaves the model as it was.
+            model.body_simple[body] *= model.body_dofnum[body] > 0
+            for field, value in fields.items():
+                getattr(model, f"body_{field}")[body] = value
 
 
-def _colliding(model: mujoco.MjModel, body: int) -> Ints:
-    collides = (model.geom_contype | model.geom_conaffinity) != 0
-    return np.flatnonzero(collides & (model.geom_bodyid == body))
+def _simple_inertial(link: Link, inertial: Inertial) -> dict[str, Any]:
+    """As `body_inertial`, for a body whose centre and axes MuJoCo has compiled in."""
+    local = in_frame(inertial, link.position, link.rotation)
+    moments = local.inertia.diagonal()
+    is_aligned = np.allclose(local.inertia, np.diag(moments), atol=1e-14)
+    if np.abs(local.center).max() > 1e-12 or not is_aligned:
+        raise InputError(
+            f"the MjModel, body {link.name}",
+            "was compiled as simple, so its centre of mass and axes cannot move",
+            'Compile it with simple="false"',
+        )
+    return {"mass": local.mass, "inertia": moments, "ipos": local.center, "iquat": IDENTITY}

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pybullet
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
@@ -18,9 +19,6 @@ from gapmeter.simulators.model.mechanism import Inertial, welded
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.kinds import KINDS
 from gapmeter.simulators.parameters.layout import Parameters
-
-with silenced():
-    import pybullet
 
 # PyBullet reads a mass of zero as "never moves".
 _MIN_MASS = 1e-9

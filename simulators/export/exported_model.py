@@ -12,7 +12,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.simulators.actuators.law import LaneValues, stepped
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.loading.repairs import Repairs
-from gapmeter.simulators.model.mechanism import Actuator, Inertial, Link, Mechanism, principal_axes
+from gapmeter.simulators.model.mechanism import Actuator, Inertial, Link, Mechanism
 
 
 @dataclass(frozen=True)
@@ -152,18 +152,6 @@ class ExportedModel:
         gain = {"target": kp, "target_velocity": kd, "feedforward": strength}[gains.command]
         lag = self.value("target_filter", joint) * (gains.command == "target")
         return Servo(gains.command, gain, kp, kd, bias, low, high, self.value("delay", joint), lag)
-
-
-def in_frame(inertial: Inertial, position: Floats, rotation: Floats) -> Inertial:
-    center = rotation.T @ (inertial.center - position)
-    return Inertial(inertial.mass, center, rotation.T @ inertial.inertia @ rotation)
-
-
-def possible_moments(inertia: Floats) -> tuple[Floats, Floats]:
-    """Principal moments and axes. Rounding must not push a flat body's past what can exist."""
-    moments, axes = principal_axes(inertia)
-    moments[2] = min(moments[2], moments[0] + moments[1])
-    return moments, axes
 
 
 def changes_mass_only(link: Link, inertial: Inertial) -> bool:

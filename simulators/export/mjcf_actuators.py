@@ -1,21 +1,29 @@
 """Writes each driven joint's servo in the place of the file's own, with that one's control."""
 
 import math
+from collections.abc import Collection
 
 import mujoco
 import numpy as np
 
+from gapmeter.core.names import listing
 from gapmeter.simulators.export.exported_model import ExportedModel
 from gapmeter.simulators.loading.actuators import actuators_on
+from gapmeter.simulators.model.mechanism import Actuator
+from gapmeter.simulators.model.mujoco_models import ACTUATOR_GROUPS, ON_JOINTS
 from gapmeter.simulators.model.xml_text import Node
 
 # What a new actuator could inherit from the file's top default class, and the value that undoes it.
 _NEUTRAL = {"gear": "1", "armature": "0", "damping": "0 0 0", "delay": "0", "actearly": "false"}
 _NEUTRAL |= {"actlimited": "false", "actrange": "0 0", "actdim": "-1", "ctrlrange": "0 0"}
-# The groups that `actuatorgroupdisable` can name.
-GROUPS = range(31)
 _NO_ACTUATORS = ("default", "joint", "tendon", "geom", "site")
 _MIN_RANGE = 1e-12
+_IDLE_AT_ZERO = ("motor", "damper", "adhesion")
+_SHORTHAND = ("kp", "kv", "dampratio", "timeconst", "inheritrange")
+_DYNAMICS = {
+    getattr(mujoco.mjtDyn, f"mjDYN_{name.upper()}").value: name
+    for name in ("none", "integrator", "filter", "filterexact")
+}
 
 
 def all_actuators(root: Node) -> list[Node]:
@@ -27,14 +35,14 @@ def actuated_joints(root: Node) -> set[str]:
     return {node.get("joint") or node.get("jointinparent") for node in all_actuators(root)}
 
 
-def disabled_groups(root: Node) -> set[int]:
+def _disabled_groups(root: Node) -> set[int]:
     options = root.children("option")
     return {int(group) for option in options for group in option.numbers("actuatorgroupdisable")}
 
 
 def write_servos(root: Node, exported: ExportedModel, model: mujoco.MjModel) -> dict[str, Node]:
     """By joint. No actuator is removed or moved, so code that indexes `ctrl` goes on working."""
-    nodes, off = all_actuators(root), disabled_groups(root)
+    nodes, off = all_actuators(root), _disabled_groups(root)
     taken = {node.get("name") for node in nodes}
     sensed = {
         sensor.get("actuator") for top in root.children("sensor") for sensor in top.children()
@@ -55,14 +63,17 @@ def write_servos(root: Node, exported: ExportedModel, model: mujoco.MjModel) -> 
         kept = {name: node.get(name) for name in ("name", "user") if node.get(name)}
         group = usual_group if index is None else int(model.actuator_group[index])
         if group in off:
-            group = next((free for free in GROUPS if free not in off), len(GROUPS))
+            group = next(
+                (free for free in ACTUATOR_GROUPS if free not in off), len(ACTUATOR_GROUPS)
+            )
         name = kept.get("name", joint)
         while "name" not in kept and name in taken:
             name += "_drive"
         instance = node.get("instance")
         node.become("general")
         node.set(**{"name": name, "joint": joint} | kept | resets)
-        node.set(**{"group": group} if group != usual_group else {})
+        if group != usual_group:
+            node.set(group=group)
         # Its control and its sensors count in units of the gear.
         is_geared = index is not None and (same or kept.get("name") in sensed)
         gear = float(model.actuator_gear[index, 0] or 1) if is_geared else 1.0
@@ -71,7 +82,7 @@ def write_servos(root: Node, exported: ExportedModel, model: mujoco.MjModel) -> 
     return written
 
 
-def write_delay(node: Node, delay: float, timestep: float) -> None:
+def _write_delay(node: Node, delay: float, timestep: float) -> None:
     """MuJoCo silently cuts a delay that its buffer cannot hold."""
     node.set(delay=delay, nsample=math.ceil(delay / timestep) + 2, interp="linear")
 
@@ -80,7 +91,8 @@ def _describe(
     node: Node, joint: str, gear: float, exported: ExportedModel, model: mujoco.MjModel
 ) -> None:
     servo, control = exported.servos[joint], exported.control(joint)
-    node.set(**{"gear": gear} if gear != 1 else {})
+    if gear != 1:
+        node.set(gear=gear)
     node.set(dyntype="none", gaintype="fixed", biastype="affine")
     bias = np.array([servo.bias, -servo.kp, -servo.kd]) - _others_share(joint, exported, model)
     node.set(gainprm=servo.gain / (gear * control.scale), biasprm=bias / [gear, gear**2, gear**2])
@@ -95,7 +107,7 @@ def _describe(
     if servo.target_filter:
         node.set(dyntype="filterexact", dynprm=servo.target_filter)
     if servo.delay:
-        write_delay(node, servo.delay, exported.timestep)
+        _write_delay(node, servo.delay, exported.timestep)
 
 
 def _others_share(joint: str, exported: ExportedModel, model: mujoco.MjModel) -> np.ndarray:
@@ -114,3 +126,80 @@ def _remove_if_unused(root: Node, instance: str) -> None:
         for node in root.at("extension", "plugin", "instance"):
             if node.get("name") == instance:
                 node.remove()
+
+
+def edit_other_actuators(
+    root: Node, servos: Collection[Node], exported: ExportedModel, model: mujoco.MjModel
+) -> list[str]:
+    """They go on working, unless they would fight a servo whose gains were given."""
+    nodes, stopped = all_actuators(root), {}
+    for index, node in enumerate(nodes[: model.nactuator]):
+        if model.actuator_trntype[index] in ON_JOINTS and node not in servos:
+            is_plain = (
+                model.joint(model.actuator_trnid[index, 0]).name in exported.mechanism.joint_names
+            )
+            has_passive_side = model.actuator_armature[index] or model.actuator_damping[index]
+            if is_plain and has_passive_side:  # The joint now holds these.
+                node.set(armature=0, damping=[0, *model.actuator_dampingpoly[index]])
+    for actuator in exported.mechanism.actuators:
+        node = nodes[actuator.index]
+        if actuator in exported.kept_actuators:
+            _carry_values(node, actuator, exported, model)
+        elif node not in servos and node.tag not in _IDLE_AT_ZERO:
+            stopped[node] = actuator.name or node.get("joint") or node.get("tendon") or node.tag
+    if not stopped:
+        return []
+    defaults = [node for top in root.children("default") for node in top.descendants()]
+    used = {int(float(node.get("group"))) for node in nodes + defaults if node.get("group")}
+    spare = next((group for group in ACTUATOR_GROUPS[1:] if group not in used), ACTUATOR_GROUPS[-1])
+    for node in stopped:
+        node.set(group=spare)
+    if spare not in _disabled_groups(root):
+        option = root.ensure("option", first=True)
+        option.set(actuatorgroupdisable=[*option.numbers("actuatorgroupdisable"), spare])
+    return [
+        "these actuators would fight the servos that have the given gains, so they are in the "
+        f"disabled group {spare}: {listing(stopped.values())}"
+    ]
+
+
+def _carry_values(
+    node: Node, actuator: Actuator, exported: ExportedModel, model: mujoco.MjModel
+) -> None:
+    """As in a replay, it has the gain scales, strength and delay of its first joint."""
+    index, joint = actuator.index, actuator.joints[0]
+    delay = exported.value("delay", joint) + actuator.delay * actuator.is_native
+    if delay != actuator.delay:
+        _write_delay(node, delay, exported.timestep)
+    if not actuator.has_gains or model.actuator_dyntype[index] not in _DYNAMICS:
+        return
+    factors = exported.gain_factors(joint)
+    bias = model.actuator_biasprm[index, :3] * factors
+    bias[0] -= bias[1] * _length_shift(actuator, exported, model)
+    gain = model.actuator_gainprm[index, 0] * factors[1 if bias[1] else 2]
+    # Spelled out, as `dampratio` and `inheritrange` would follow the new masses and ranges.
+    node.rename("general")
+    node.unset(*_SHORTHAND)
+    node.set(gaintype="fixed", biastype="affine", gainprm=gain, biasprm=bias)
+    node.set(
+        dyntype=_DYNAMICS[model.actuator_dyntype[index]], dynprm=model.actuator_dynprm[index, 0]
+    )
+    for kind, place, factor in (
+        ("ctrl", model.actuator_ctrladr[index], 1),
+        ("act", index, 1),
+        ("force", index, factors[0]),
+    ):
+        if getattr(model, f"actuator_{kind}limited")[place]:
+            ends = getattr(model, f"actuator_{kind}range")[place] * max(factor, 1e-12)
+            node.set(**{f"{kind}limited": "true", f"{kind}range": ends})
+
+
+def _length_shift(actuator: Actuator, exported: ExportedModel, model: mujoco.MjModel) -> float:
+    """A fixed tendon's length now includes the encoder offsets."""
+    index, tendon = actuator.index, model.actuator_trnid[actuator.index, 0]
+    if model.actuator_trntype[index] != mujoco.mjtTrn.mjTRN_TENDON.value:
+        return 0.0
+    wraps = model.tendon_adr[tendon] + np.arange(model.tendon_num[tendon])
+    wraps = wraps[model.wrap_type[wraps] == mujoco.mjtWrap.mjWRAP_JOINT.value]
+    offsets = [exported.offsets[model.joint(joint).name] for joint in model.wrap_objid[wraps]]
+    return float(model.actuator_gear[index, 0] * model.wrap_prm[wraps] @ offsets)

@@ -5,16 +5,16 @@ import pickle
 import mujoco
 import numpy as np
 
+from gapmeter.simulators.engines.mujoco.contacts import SOFTNESS, portable_surfaces
 from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
 from gapmeter.simulators.export.exported_model import ExportedModel
 from gapmeter.simulators.export.model_files import class_setting
 from gapmeter.simulators.model.xml_text import Node
 
-_SURFACE = ("friction", "solref", "solimp", "margin")
+_SURFACE = ("friction", *SOFTNESS)
 
 
 def write_contacts(root: Node, bodies: list[Node], exported: ExportedModel) -> list[str]:
-    """The shapes get a priority, so that their values are the pair's on any plain floor."""
     mechanism = exported.mechanism
     if not mechanism.shapes:
         return []
@@ -29,20 +29,11 @@ def write_contacts(root: Node, bodies: list[Node], exported: ExportedModel) -> l
     ):
         return []  # The file's own contact was replayed as it is.
     _write_pairs(root, model)
-    collides = (model.geom_contype | model.geom_conaffinity) != 0
     friction = exported.values["contact_friction"][0, 0]
     for node, link in zip(bodies, mechanism.links, strict=True):
-        body = model.body(link.name)
-        geoms = np.flatnonzero(collides & (model.geom_bodyid == body.id) & (body.weldid > 0))
-        for shape, geom in zip(_colliding(root, node), geoms, strict=False):
-            shape.set(
-                priority=str(max(model.geom_priority[geom], 1)),
-                condim=str(max(model.geom_condim[geom], 3)),
-                friction=[friction, *model.geom_friction[geom, 1:]],
-                solref=model.geom_solref[geom],
-                solimp=model.geom_solimp[geom],
-                margin=model.geom_margin[geom],
-            )
+        surfaces = portable_surfaces(model, link.name, friction).values()
+        for shape, surface in zip(_colliding(root, node), surfaces, strict=False):
+            shape.set(**surface)
     return [
         "the contact is written onto the moving shapes, for this time step and these masses; no "
         "floor is added, and the shapes collide with each other as the model has it"

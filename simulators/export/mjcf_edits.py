@@ -9,21 +9,18 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing, select
-from gapmeter.core.quaternions import from_matrix
 from gapmeter.simulators.export.exported_model import (
     ExportedModel,
     changes_mass_only,
-    in_frame,
-    possible_moments,
 )
-from gapmeter.simulators.export.mjcf_actuators import write_servos
+from gapmeter.simulators.export.mjcf_actuators import edit_other_actuators, write_servos
 from gapmeter.simulators.export.mjcf_contacts import write_contacts
 from gapmeter.simulators.export.mjcf_keyframes import add_free_base, edit_keyframes
 from gapmeter.simulators.export.mjcf_options import edit_options, is_implicit
-from gapmeter.simulators.export.mjcf_other_actuators import edit_bystanders
 from gapmeter.simulators.export.model_files import class_setting, setting
 from gapmeter.simulators.loading.load import written_model
 from gapmeter.simulators.model.mechanism import Inertial, Link
+from gapmeter.simulators.model.mujoco_models import body_inertial
 from gapmeter.simulators.model.xml_text import Node, as_text
 from gapmeter.simulators.parameters.sticking import STICKING_IMPEDANCE, creeping_joints
 
@@ -42,7 +39,7 @@ def edit_mjcf(root: Node, exported: ExportedModel) -> list[str]:
     servos = write_servos(root, exported, model)
     edit_keyframes(root, servos, exported, model)
     notes = edit_options(root, exported, model)
-    notes += edit_bystanders(root, servos.values(), exported, model)
+    notes += edit_other_actuators(root, servos.values(), exported, model)
     notes += write_contacts(root, bodies, exported)
     for link in mechanism.bodies.values():
         if mechanism.links[link].name not in mechanism.free_links:
@@ -74,11 +71,9 @@ def _control_notes(exported: ExportedModel) -> list[str]:
 
 
 def write_inertial(body: Node, link: Link, inertial: Inertial) -> None:
-    local = in_frame(inertial, link.position, link.rotation)
-    moments, axes = possible_moments(local.inertia)
-    node = body.ensure("inertial", first=True)
+    own, node = body_inertial(link, inertial), body.ensure("inertial", first=True)
     node.unset("fullinertia", "euler", "axisangle", "xyaxes", "zaxis")
-    node.set(pos=local.center, quat=from_matrix(axes), mass=local.mass, diaginertia=moments)
+    node.set(pos=own["ipos"], quat=own["iquat"], mass=own["mass"], diaginertia=own["inertia"])
 
 
 def _bodies_and_joints(root: Node, exported: ExportedModel) -> tuple[list[Node], list[Node]]:
@@ -145,7 +140,8 @@ def _edit_joint(
         if exported.actuator_range(joint.name, model.jnt_actgravcomp[place]) != wanted:
             if model.jnt_actgravcomp[place]:  # The sum is limited there, with the bias in it.
                 wanted = servo.lowest - servo.bias, servo.highest - servo.bias
-            node.set(**{"actuatorfrcrange": wanted} if wanted != (low, high) else {})
+            if wanted != (low, high):
+                node.set(actuatorfrcrange=wanted)
         elif not low <= servo.lowest <= servo.highest <= high:
             node.set(actuatorfrclimited="false")
 

@@ -10,7 +10,7 @@ from gapmeter.core.quaternions import from_euler, from_matrix
 from gapmeter.simulators.engines.quiet import mujoco_warnings
 from gapmeter.simulators.export.mjcf_edits import write_inertial
 from gapmeter.simulators.export.model_files import path_from
-from gapmeter.simulators.loading.meshes import find_mesh
+from gapmeter.simulators.loading.meshes import find_urdf_mesh
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.simulators.model.xml_text import Node, parse_document
 
@@ -23,7 +23,7 @@ def mjcf_from_urdf(robot: Node, mechanism: Mechanism, folder: Path) -> tuple[Nod
     root.set(model=robot.get("name", "robot"))
     root.add("compiler", {"angle": "radian", "inertiafromgeom": "false"})
     root.add("option")
-    meshes = _Meshes(root, Path(mechanism.source).parent, folder)
+    meshes = _Meshes(root, robot, Path(mechanism.source).parent, folder)
     bodies = {-1: root.add("worldbody")}
     sources = {link.get("name"): link for link in robot.children("link")}
     for index, link in enumerate(mechanism.links):
@@ -59,13 +59,15 @@ def mjcf_from_urdf(robot: Node, mechanism: Mechanism, folder: Path) -> tuple[Nod
 class _Meshes:
     """The MJCF's mesh assets, one for each file and scale."""
 
-    def __init__(self, root: Node, source: Path, folder: Path) -> None:
+    def __init__(self, root: Node, robot: Node, source: Path, folder: Path) -> None:
         self._root, self._source, self._folder = root, source, folder
+        self._compilers = robot.at("mujoco", "compiler")
         self._names: dict[tuple[Path, str], str] = {}
         self.lost: dict[str, None] = {}
 
     def name_of(self, mesh: Node) -> str | None:
-        file, scale = find_mesh(mesh.get("filename"), self._source), mesh.get("scale", "1 1 1")
+        file = find_urdf_mesh(mesh.get("filename"), self._source, self._compilers)
+        scale = mesh.get("scale", "1 1 1")
         if file is None or not ((file, scale) in self._names or _is_readable(file)):
             self.lost[mesh.get("filename")] = None
             return None

@@ -4,13 +4,12 @@ import mujoco
 
 from gapmeter.simulators.export.exported_model import ExportedModel
 from gapmeter.simulators.export.model_files import setting
+from gapmeter.simulators.model.mujoco_models import SOLVER_OPTIONS
 from gapmeter.simulators.model.xml_text import Node
 
 _NEEDED_FLAGS = ("constraint", "frictionloss", "damper", "gravity", "actuation")
 _COUNTS = {
-    "iterations": "solver_iterations",
-    "ls_iterations": "line_search_iterations",
-    "noslip_iterations": "noslip_iterations",
+    name: SOLVER_OPTIONS[name] for name in ("iterations", "ls_iterations", "noslip_iterations")
 }
 
 

@@ -4,9 +4,11 @@ import os
 from pathlib import Path
 
 from gapmeter.core.errors import InputError
+from gapmeter.core.files import read_text
 from gapmeter.core.names import count, listing
-from gapmeter.simulators.loading.meshes import find_mesh
-from gapmeter.simulators.model.xml_text import Node, read_document
+from gapmeter.simulators.loading.load import MAX_BYTES
+from gapmeter.simulators.loading.meshes import file_name, find_mesh
+from gapmeter.simulators.model.xml_text import Node, parse_document
 
 _CUBE_FILES = ("fileright", "fileleft", "fileup", "filedown", "filefront", "fileback")
 _FOLDERS = ("meshdir", "texturedir", "assetdir")
@@ -24,7 +26,7 @@ class ModelFiles:
     """A model file with its includes attached. `paths` lists every file that was read."""
 
     def __init__(self, path: Path) -> None:
-        self.document = read_document(path)
+        self.document = parse_document(read_text(path, MAX_BYTES))
         self.root = self.document.children()[0]
         self.paths = [path]
         self._folder = path.parent
@@ -75,7 +77,7 @@ class ModelFiles:
                     raise InputError(file, "is included twice", "Include it once")
                 self.paths.append(file)
                 self._includes[node] = file
-                included = read_document(file).children()[0]
+                included = parse_document(read_text(file, MAX_BYTES)).children()[0]
                 self._attach(included, file.parent)
                 node.include(included)
 
@@ -85,7 +87,7 @@ class ModelFiles:
         for name in filter(asset.get, ("file", *_CUBE_FILES)):
             reference = asset.get(name)
             if setting(self.root, "strippath") == "true":
-                reference = reference.replace("\\", "/").rpartition("/")[2]
+                reference = file_name(reference)
             places = (start, home, home / stated_folder)
             found = next(filter(None, (find_mesh(reference, place) for place in places)), None)
             if found is None:

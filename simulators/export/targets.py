@@ -15,7 +15,6 @@ from gapmeter.simulators.export.actuator_settings import (
 from gapmeter.simulators.export.exported_model import ExportedModel
 from gapmeter.simulators.export.mjcf_edits import edit_mjcf
 from gapmeter.simulators.export.mjcf_from_urdf import mjcf_from_urdf
-from gapmeter.simulators.export.mjcf_shapes import mjcf_shapes
 from gapmeter.simulators.export.model_files import ModelFiles
 from gapmeter.simulators.export.urdf_edits import edit_urdf, move_meshes
 from gapmeter.simulators.export.urdf_from_mjcf import urdf_from_mjcf
@@ -96,8 +95,7 @@ def _urdf(exported: ExportedModel, source: ModelFiles, folder: Path) -> Written:
         notes += edit_urdf(source.root, exported)
         document = source.document
     else:
-        shapes, notes = mjcf_shapes(source, folder)
-        document = urdf_from_mjcf(exported, shapes)
+        document, notes = urdf_from_mjcf(exported, source, folder)
     notes.append(
         "a URDF holds no controller and no time step: the gap is under the runs' own commands "
         f"and gains, at a step of {1e3 * exported.timestep:.3g} ms"

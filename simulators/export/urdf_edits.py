@@ -7,10 +7,11 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.names import count, listing
-from gapmeter.simulators.export.exported_model import ExportedModel, changes_mass_only, in_frame
+from gapmeter.simulators.export.exported_model import ExportedModel, changes_mass_only
 from gapmeter.simulators.export.model_files import path_from
-from gapmeter.simulators.loading.meshes import find_mesh
-from gapmeter.simulators.model.mechanism import Inertial, Joint, rounding_room
+from gapmeter.simulators.loading.meshes import find_urdf_mesh
+from gapmeter.simulators.model.mechanism import Inertial, Joint, in_frame, rounding_room
+from gapmeter.simulators.model.urdf_elements import INERTIA_ENTRIES, write_inertial
 from gapmeter.simulators.model.xml_text import Node
 
 # URDF cannot leave out a speed limit or a slider's stops.
@@ -18,14 +19,6 @@ NO_LIMIT = 1e6
 # PyBullet gives 1 kg to a link with no <inertial>, and reads a mass of zero as "never moves".
 NEARLY_NOTHING = Inertial(1e-9, np.zeros(3), 1e-12 * np.eye(3))
 _AXIS_TOLERANCE = 1e-6
-_ENTRIES = {
-    "ixx": (0, 0),
-    "ixy": (0, 1),
-    "ixz": (0, 2),
-    "iyy": (1, 1),
-    "iyz": (1, 2),
-    "izz": (2, 2),
-}
 
 
 def edit_urdf(robot: Node, exported: ExportedModel) -> list[str]:
@@ -67,7 +60,7 @@ def move_meshes(robot: Node, source: Path, folder: Path) -> list[str]:
         reference = node.get("filename")
         if not reference:
             continue
-        found = find_mesh(reference, source)
+        found = find_urdf_mesh(reference, source, robot.at("mujoco", "compiler"))
         if found is None:
             missing.append(reference)
             shape = node.parent.parent if node.tag == "mesh" and node.parent else None
@@ -77,14 +70,6 @@ def move_meshes(robot: Node, source: Path, folder: Path) -> list[str]:
     files = list(dict.fromkeys(missing))
     note = f"left out {count(len(files), 'file')} not found, and their shapes: {listing(files)}"
     return [note] * bool(files)
-
-
-def write_inertial(link: Node, local: Inertial) -> None:
-    node = link.ensure("inertial", first=True)
-    node.ensure("origin", first=True).set(xyz=local.center, rpy="0 0 0")
-    node.ensure("mass").set(value=local.mass)
-    inertia = local.inertia + rounding_room(local.inertia) * np.eye(3)
-    node.ensure("inertia").set(**{name: inertia[at] for name, at in _ENTRIES.items()})
 
 
 def write_effort(joint: Node, effort: float) -> None:
@@ -123,7 +108,7 @@ def _spell_out_limits(node: Node, joint: Joint) -> None:
 def _stated_inertia(link: Node) -> Floats | None:
     for node in link.at("inertial", "inertia"):
         inertia = np.zeros((3, 3))
-        for name, (row, column) in _ENTRIES.items():
+        for name, (row, column) in INERTIA_ENTRIES.items():
             inertia[row, column] = inertia[column, row] = float(node.get(name, "0"))
         return inertia
     return None

@@ -1,22 +1,37 @@
 """An MJCF robot as a URDF with its own names, the exported values and its shapes."""
 
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+import mujoco
 import numpy as np
 
 from gapmeter.core.arrays import Floats
+from gapmeter.core.names import count
 from gapmeter.core.quaternions import from_rotation_vector, roll_pitch_yaw, to_matrix
-from gapmeter.simulators.export.exported_model import ExportedModel, in_frame
-from gapmeter.simulators.export.mjcf_shapes import Shape
+from gapmeter.simulators.engines.quiet import mujoco_warnings
+from gapmeter.simulators.export.exported_model import ExportedModel
+from gapmeter.simulators.export.model_files import ModelFiles, path_from
 from gapmeter.simulators.export.urdf_edits import (
     NEARLY_NOTHING,
     NO_LIMIT,
     write_effort,
+)
+from gapmeter.simulators.loading.contacts import SHAPE_KINDS
+from gapmeter.simulators.model.mechanism import Link, in_frame
+from gapmeter.simulators.model.urdf_elements import (
+    Geometry,
+    add_joint,
+    add_shape,
+    joint_type,
+    new_urdf,
+    primitive,
     write_inertial,
 )
-from gapmeter.simulators.model.mechanism import Link
-from gapmeter.simulators.model.xml_text import Node, parse_document
+from gapmeter.simulators.model.xml_text import Node
+
+_MESH_SUFFIXES = (".stl", ".obj")
 
 
 class _Frame(NamedTuple):
@@ -27,11 +42,21 @@ class _Frame(NamedTuple):
     rotation: Floats
 
 
-def urdf_from_mjcf(exported: ExportedModel, shapes: dict[int, list[Shape]]) -> Node:
+class _Shape(NamedTuple):
+    """A geom, placed in its body's frame."""
+
+    geometry: Geometry
+    position: Floats
+    rotation: Floats
+    collides: bool
+
+
+def urdf_from_mjcf(
+    exported: ExportedModel, source: ModelFiles, folder: Path
+) -> tuple[Node, list[str]]:
     mechanism = exported.mechanism
-    document = parse_document('<?xml version="1.0"?>\n<robot/>\n')
-    robot = document.children()[0]
-    robot.set(name=Path(mechanism.source).stem)
+    shapes, notes = _mjcf_shapes(source, folder)
+    document, robot = new_urdf(Path(mechanism.source).stem)
     taken = {*mechanism.joint_names, *(link.name for link in mechanism.links)}
     base = mechanism.links[0]
     is_only_root = [link.parent for link in mechanism.links].count(-1) == 1
@@ -57,16 +82,13 @@ def urdf_from_mjcf(exported: ExportedModel, shapes: dict[int, list[Shape]]) -> N
         local = in_frame(inertial, frame.position, frame.rotation)
         write_inertial(node, local if local.mass else NEARLY_NOTHING)
         _add_shapes(node, shapes.get(index, []), link, frame)
-    return document
+    return document, notes
 
 
 def _add_joint(robot: Node, name: str, kind: str, parent: _Frame, child: _Frame) -> Node:
-    node = robot.add("joint", {"name": name, "type": kind})
-    node.add("parent", {"link": parent.name})
-    node.add("child", {"link": child.name})
-    position = parent.rotation.T @ (child.position - parent.position)
-    node.add("origin", {"xyz": position, "rpy": roll_pitch_yaw(parent.rotation.T @ child.rotation)})
-    return node
+    xyz = parent.rotation.T @ (child.position - parent.position)
+    rpy = roll_pitch_yaw(parent.rotation.T @ child.rotation)
+    return add_joint(robot, name, kind, parent.name, child.name, xyz=xyz, rpy=rpy)
 
 
 def _add_moving_joint(
@@ -80,7 +102,7 @@ def _add_moving_joint(
     else:
         turn = to_matrix(from_rotation_vector(-joint.reference * joint.axis))
         at_zero = child._replace(rotation=turn @ child.rotation)
-    kind = "prismatic" if joint.slides else "revolute" if joint.limits else "continuous"
+    kind = joint_type(joint)
     node = _add_joint(robot, joint.name, kind, parent, at_zero)
     node.add("axis", {"xyz": child.rotation.T @ joint.axis})
     if kind != "continuous":
@@ -93,13 +115,11 @@ def _add_moving_joint(
         node.add("mimic").set(joint=mechanism.joint_names[leader], multiplier=factor, offset=offset)
 
 
-def _add_shapes(node: Node, shapes: list[Shape], link: Link, frame: _Frame) -> None:
+def _add_shapes(node: Node, shapes: list[_Shape], link: Link, frame: _Frame) -> None:
     shift = link.rotation.T @ (link.position - frame.position)
     for shape in shapes:
         for role in ("visual", "collision") if shape.collides else ("visual",):
-            part = node.add(role)
-            part.add("origin").set(xyz=shape.position + shift, rpy=roll_pitch_yaw(shape.rotation))
-            part.add("geometry").add(shape.tag, shape.attributes)
+            add_shape(node, role, shape.geometry, shape.position + shift, shape.rotation)
 
 
 def _unused(name: str, taken: set[str]) -> str:
@@ -107,3 +127,49 @@ def _unused(name: str, taken: set[str]) -> str:
         name += "_"
     taken.add(name)
     return name
+
+
+def _mjcf_shapes(source: ModelFiles, folder: Path) -> tuple[dict[int, list[_Shape]], list[str]]:
+    """By the index of their link, with mesh paths that start at `folder`."""
+    with tempfile.TemporaryDirectory(prefix="gapmeter-") as scratch, mujoco_warnings():
+        notes, path = source.move_to(Path(scratch)), Path(scratch) / "model.xml"
+        path.write_text(str(source.document), encoding="utf-8", errors="replace")
+        try:
+            spec = mujoco.MjSpec.from_file(str(path))
+            spec.compiler.fusestatic = False
+            spec.compiler.balanceinertia = True  # robot.toml may repair them, and shapes need none.
+            model = spec.compile()
+        except (ValueError, mujoco.FatalError) as error:
+            return {}, [f"left out all shapes, as MuJoCo says: {' '.join(str(error).split())}"]
+        files = {
+            mesh.name: path_from(folder, Path(scratch) / mesh.compiler.meshdir / mesh.file)
+            for mesh in spec.meshes
+            if mesh.file.lower().endswith(_MESH_SUFFIXES)
+        }
+    shapes: dict[int, list[_Shape]] = {}
+    left_out = 0
+    for geom in np.flatnonzero(model.geom_bodyid > 0).tolist():
+        parts = _shapes_of(model, geom, files)
+        shapes.setdefault(int(model.geom_bodyid[geom]) - 1, []).extend(parts)
+        left_out += not parts
+    note = f"left out {count(left_out, 'geom')} of kinds that URDF lacks"
+    return shapes, notes + [note] * bool(left_out)
+
+
+def _shapes_of(model: mujoco.MjModel, geom: int, files: dict[str, str]) -> list[_Shape]:
+    position, rotation = model.geom_pos[geom], to_matrix(model.geom_quat[geom])
+    collides = bool(model.geom_contype[geom] or model.geom_conaffinity[geom])
+    size, mesh = model.geom_size[geom], model.geom_dataid[geom]
+    kind = SHAPE_KINDS.get(model.geom_type[geom])
+    if kind == "hull" and (file := files.get(model.mesh(mesh).name)):
+        # The compiler moved the mesh to its own principal axes, and the file did not follow.
+        rotation = rotation @ to_matrix(model.mesh_quat[mesh]).T
+        geometry = Geometry("mesh", {"filename": file, "scale": model.mesh_scale[mesh]})
+        return [_Shape(geometry, position - rotation @ model.mesh_pos[mesh], rotation, collides)]
+    parts = [(kind, 0.0)] if kind in ("box", "sphere", "cylinder") else []
+    if kind == "capsule":
+        parts = [("cylinder", 0.0), ("sphere", size[1]), ("sphere", -size[1])]
+    return [
+        _Shape(primitive(part, size), position + height * rotation[:, 2], rotation, collides)
+        for part, height in parts
+    ]

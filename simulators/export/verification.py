@@ -19,6 +19,7 @@ from gapmeter.simulators.export.exported_model import ExportedModel
 from gapmeter.simulators.kinematics import mass_and_gravity
 from gapmeter.simulators.loading.actuators import actuators_on
 from gapmeter.simulators.loading.mjcf import mjcf_spec
+from gapmeter.simulators.loading.scene import hold_free_links
 from gapmeter.simulators.model.assembly import assembled, assembler_of
 from gapmeter.simulators.model.mechanism import BALL_JOINTS
 from gapmeter.simulators.model.mujoco_models import plain_joints
@@ -131,8 +132,7 @@ def _plain(
 
 def _held_model(path: Path) -> mujoco.MjModel:
     spec = mjcf_spec(path, path.read_text(encoding="utf-8"))[0]
-    for joint in [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]:
-        spec.delete(joint)
+    hold_free_links(spec)
     model = spec.compile()
     model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT.value
     return model

@@ -1,17 +1,30 @@
 """Reads an MJCF's own actuators: as numbers for the actuator law, or as left to MuJoCo."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection
 
 import mujoco
 import numpy as np
 
 from gapmeter.core.arrays import Floats
+from gapmeter.simulators.loading.scene import undo_defaults
 from gapmeter.simulators.model.mechanism import Actuator, Drive
-from gapmeter.simulators.model.mujoco_models import ON_JOINTS, is_on, is_switched_on, plain_joints
+from gapmeter.simulators.model.mujoco_models import (
+    ON_JOINTS,
+    is_on,
+    is_switched_on,
+    moved_dofs,
+    plain_joints,
+)
 
 _Dyn, _Gain, _Bias = mujoco.mjtDyn, mujoco.mjtGain, mujoco.mjtBias
 _NO_RANGE = (-math.inf, math.inf)
+# A new actuator takes these from the file's defaults, which must have no say.
+_INHERITED = (
+    *("gainprm", "gaintype", "biasprm", "dyntype", "gear", "damping", "armature", "group"),
+    *("actdim", "actlimited", "actrange", "ctrlrange", "ctrlspec", "inheritrange"),
+    *("delay", "nsample"),
+)
 
 
 def has_damping_ratio(spec: mujoco.MjSpec) -> bool:
@@ -30,7 +43,7 @@ def describe_actuators(model: mujoco.MjModel) -> tuple[Actuator, ...]:
     """Those that are switched on and move a hinge or a slider."""
     places = {int(model.jnt_dofadr[joint]): i for i, joint in enumerate(plain_joints(model))}
     actuators = []
-    for index, dofs in enumerate(_moved_dofs(model)):
+    for index, dofs in enumerate(moved_dofs(model)):
         joints = tuple(places[dof] for dof in dofs if dof in places)
         if not (joints and is_switched_on(model, index)):
             continue
@@ -86,17 +99,6 @@ def actuators_on(model: mujoco.MjModel, joint: int) -> list[int]:
         is_direct & (model.actuator_trnid[:, 0] == joint)
     ).tolist()
     return actuators
-
-
-def _moved_dofs(model: mujoco.MjModel) -> Iterator[list[int]]:
-    """By actuator. In the file's own pose a lever arm may happen to be zero, so it is left."""
-    data = mujoco.MjData(model)
-    mujoco.mj_integratePos(model, data.qpos, np.sin(1.0 + np.arange(model.nv)), 0.01)
-    for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_tendon, mujoco.mj_transmission):
-        stage(model, data)
-    for first, count in zip(model.actuator_outadr, model.actuator_outnum, strict=True):
-        rows = zip(data.moment_rowadr[first:][:count], data.moment_rownnz[first:], strict=False)
-        yield list(dict.fromkeys(int(dof) for at, n in rows for dof in data.moment_colind[at:][:n]))
 
 
 def _switched_on(model: mujoco.MjModel, joint: int) -> list[int]:
@@ -186,3 +188,25 @@ def _torque_range(model: mujoco.MjModel, index: int) -> Floats:
     if model.actuator_forcelimited[index]:
         force = np.clip(force, *model.actuator_forcerange[index])
     return np.sort(force * gear) if gear else np.zeros(2)
+
+
+def use_blank_servos(spec: mujoco.MjSpec, kept: Collection[int]) -> None:
+    """Each gives control + biasprm[1] × position + biasprm[2] × velocity, within its range.
+
+    They follow the file's actuators at the places `kept`, and replace the others.
+    """
+    for index, actuator in enumerate(spec.actuators):
+        if index not in kept:
+            spec.delete(actuator)
+            continue
+        actuator.delay = actuator.nsample = 0  # Its control comes already delayed.
+        if actuator.trntype.value in ON_JOINTS:
+            actuator.armature = actuator.damping[0] = 0  # The joint's parameters hold these.
+    empty = mujoco.MjSpec()
+    plain = empty.add_actuator()
+    for joint in (joint for joint in spec.joints if joint.type != mujoco.mjtJoint.mjJNT_BALL):
+        servo = spec.add_actuator(target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+        undo_defaults(servo, plain, _INHERITED)
+        servo.biastype = mujoco.mjtBias.mjBIAS_AFFINE
+        servo.ctrllimited = mujoco.mjtLimited.mjLIMITED_FALSE
+        servo.forcelimited, servo.forcerange = mujoco.mjtLimited.mjLIMITED_TRUE, (-1, 1)

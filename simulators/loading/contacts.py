@@ -9,10 +9,10 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.simulators.loading.scene import GEOM_TYPES
-from gapmeter.simulators.model.mujoco_models import is_on
+from gapmeter.simulators.model.mujoco_models import SOLVER_OPTIONS, is_on
 from gapmeter.simulators.model.shapes import Shape
 
-_KINDS = {kind.value: name for name, kind in GEOM_TYPES.items()}
+SHAPE_KINDS = {kind.value: name for name, kind in GEOM_TYPES.items()}
 _ELLIPSOID_POINTS = 200
 _FRICTION_RULES: dict[int, Callable[[list[float]], float]] = {
     mujoco.mjtFricMix.mjFRICMIX_MAX.value: max,
@@ -24,7 +24,7 @@ _FRICTION_RULES: dict[int, Callable[[list[float]], float]] = {
 def describe_shapes(model: mujoco.MjModel, data: mujoco.MjData, source: str) -> tuple[Shape, ...]:
     shapes = []
     for geom in _colliding(model):
-        kind, vertices = _KINDS.get(model.geom_type[geom]), None
+        kind, vertices = SHAPE_KINDS.get(model.geom_type[geom]), None
         if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_ELLIPSOID.value:
             kind, vertices = "hull", _on_sphere() * model.geom_size[geom]
         elif kind == "hull":
@@ -95,16 +95,11 @@ def touches_itself(model: mujoco.MjModel) -> bool:
 
 
 def _settings(model: mujoco.MjModel) -> dict[str, float]:
-    option = model.opt
-    is_euler = option.integrator == mujoco.mjtIntegrator.mjINT_EULER.value
-    settings = {
-        "elliptic_cone": option.cone == mujoco.mjtCone.mjCONE_ELLIPTIC.value,
-        "impratio": option.impratio,
-        "noslip_iterations": option.noslip_iterations,
-        "solver_iterations": option.iterations,
-        "line_search_iterations": option.ls_iterations,
-        "implicit_damping": is_on(model, mujoco.mjtDisableBit.mjDSBL_EULERDAMP) or not is_euler,
-    }
+    is_euler = model.opt.integrator == mujoco.mjtIntegrator.mjINT_EULER.value
+    settings = {name: getattr(model.opt, field) for field, name in SOLVER_OPTIONS.items()}
+    settings["implicit_damping"] = (
+        is_on(model, mujoco.mjtDisableBit.mjDSBL_EULERDAMP) or not is_euler
+    )
     return {f"mujoco.{name}": float(value) for name, value in settings.items()}
 
 

@@ -8,33 +8,25 @@ from gapmeter.simulators.model.mechanism import (
     BALL_JOINTS,
     EQUALITIES,
     Frame,
-    Inertial,
     Joint,
     Link,
 )
-from gapmeter.simulators.model.mujoco_models import is_on, plain_joints
+from gapmeter.simulators.model.mujoco_models import is_on, plain_joints, read_inertial
 
 _Off = mujoco.mjtDisableBit
 
 
 def describe_links(model: mujoco.MjModel, data: mujoco.MjData) -> tuple[Link, ...]:
-    links = []
-    for body in range(1, model.nbody):
-        axes = data.ximat[body].reshape(3, 3)
-        inertia = axes @ np.diag(model.body_inertia[body]) @ axes.T
-        mass = float(model.body_mass[body])
-        # MuJoCo leaves a massless body's centre anywhere. A payload belongs at its origin.
-        center = data.xipos[body] if mass else data.xpos[body]
-        links.append(
-            Link(
-                name=model.body(body).name,
-                parent=int(model.body_parentid[body]) - 1,
-                position=data.xpos[body].copy(),
-                rotation=data.xmat[body].reshape(3, 3).copy(),
-                inertial=Inertial(mass, center.copy(), inertia),
-            )
+    return tuple(
+        Link(
+            name=model.body(body).name,
+            parent=int(model.body_parentid[body]) - 1,
+            position=data.xpos[body].copy(),
+            rotation=data.xmat[body].reshape(3, 3).copy(),
+            inertial=read_inertial(model, data, body),
         )
-    return tuple(links)
+        for body in range(1, model.nbody)
+    )
 
 
 def describe_frames(

@@ -13,24 +13,28 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.files import MEGABYTE, read_text
 from gapmeter.simulators.engines.quiet import mujoco_warnings
 from gapmeter.simulators.loading import contacts, describe
-from gapmeter.simulators.loading.actuators import describe_actuators, resolve_damping_ratios
-from gapmeter.simulators.loading.blank_servos import use_blank_servos
+from gapmeter.simulators.loading.actuators import (
+    describe_actuators,
+    resolve_damping_ratios,
+    use_blank_servos,
+)
 from gapmeter.simulators.loading.mjcf import mjcf_spec
 from gapmeter.simulators.loading.repairs import Repairs, apply_repairs, repair_advice
 from gapmeter.simulators.loading.scene import (
     FLOOR,
     MODEL,
     Setup,
+    dissolve_pairs,
     floating_links,
+    free_joints,
     has_scene,
+    hold_free_links,
     replace_scene,
     separate_trees,
 )
-from gapmeter.simulators.loading.surfaces import dissolve_pairs, scene_pairs
 from gapmeter.simulators.loading.urdf import speed_limits, urdf_spec
 from gapmeter.simulators.loading.xml_lines import parse_xml
 from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Mechanism
-from gapmeter.simulators.model.shapes import Shape
 
 MAX_BYTES = 32 * MEGABYTE
 MAX_JOINTS = 120
@@ -53,7 +57,7 @@ def load_mechanism(
         _refuse_unsupported(spec, path)
         notes += apply_repairs(spec, repairs or Repairs(), str(path))
         resolve_damping_ratios(spec)
-        free_links = _hold_free_links(spec)
+        free_links = hold_free_links(spec)
         model = spec.compile()
         actuators = describe_actuators(model)
         use_blank_servos(spec, [actuator.index for actuator in actuators if actuator.is_native])
@@ -95,7 +99,7 @@ def colliding_model(path: Path, repairs: Repairs) -> mujoco.MjModel:
     with _compiling(path):
         spec = _read_spec(path, contact=True)[0]
         dissolve_pairs(spec, list(spec.pairs))
-        _hold_free_links(spec)
+        hold_free_links(spec)
         apply_repairs(spec, repairs, str(path))
         return spec.compile()
 
@@ -168,29 +172,16 @@ def _set_scene(spec: mujoco.MjSpec, setup: Setup) -> None:
             problem = "has moving parts" if scene.shapes else "has no collision shapes"
             cure = "A scene file holds fixed shapes; put what moves in the robot's own MJCF"
             raise InputError(setup.scene, problem, cure)
-        _replace_scene(spec, list(scene.shapes))
+        replace_scene(spec, list(scene.shapes))
     elif setup.scene == FLOOR or (setup.is_free and setup.scene is None and not has_scene(spec)):
-        _replace_scene(spec, None)
-
-
-def _replace_scene(spec: mujoco.MjSpec, shapes: list[Shape] | None) -> None:
-    dissolve_pairs(spec, scene_pairs(spec))
-    replace_scene(spec, shapes)
-
-
-def _hold_free_links(spec: mujoco.MjSpec) -> tuple[str, ...]:
-    free = [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]
-    links = tuple(joint.parent.name for joint in free)
-    for joint in free:
-        spec.delete(joint)
-    return links
+        replace_scene(spec, None)
 
 
 def _refuse_unsupported(spec: mujoco.MjSpec, path: Path) -> None:
     has_ipc = spec.option.enableflags & mujoco.mjtEnableBit.mjENBL_IPC.value
     if has_ipc or any(flex.ipc for flex in spec.flexes):
         raise InputError(path, "IPC contact is not supported", "Take `ipc` out of the model")
-    joints = sum(joint.type != mujoco.mjtJoint.mjJNT_FREE for joint in spec.joints)
+    joints = len(spec.joints) - len(free_joints(spec))
     if joints > MAX_JOINTS or len(spec.bodies) > MAX_LINKS + 1:
         raise InputError(
             path,

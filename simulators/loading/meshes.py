@@ -1,7 +1,11 @@
 """Finds the mesh files that a model names."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from gapmeter.simulators.model.xml_text import Node
 
 _PACKAGE_SCHEMES = ("package://", "model://")
 _FOLDERS_UP = 4
@@ -9,10 +13,22 @@ _FOLDERS_UP = 4
 
 def find_mesh(reference: str, folder: Path) -> Path | None:
     """`folder` is where the model's relative paths start."""
-    for place in places_to_search(reference, folder):
+    for place in _places_to_search(reference, folder):
         if os.path.isfile(place):  # noqa: PTH113 (Path.is_file raises on a name too long)
             return place
     return None
+
+
+def find_urdf_mesh(
+    reference: str, folder: Path, compilers: Iterable[Element | Node]
+) -> Path | None:
+    """Looks where the URDF says, and then in the `meshdir` of its <mujoco><compiler> elements."""
+    found = find_mesh(reference, folder)
+    for compiler in compilers:
+        if not found and (meshes := compiler.get("meshdir")):
+            name = file_name(reference) if compiler.get("strippath") == "true" else reference
+            found = find_mesh(name, folder / meshes)
+    return found
 
 
 def file_name(reference: str) -> str:
@@ -20,7 +36,7 @@ def file_name(reference: str) -> str:
     return reference.replace("\\", "/").rpartition("/")[2]
 
 
-def places_to_search(reference: str, folder: Path) -> list[Path]:
+def _places_to_search(reference: str, folder: Path) -> list[Path]:
     scheme = next((scheme for scheme in _PACKAGE_SCHEMES if reference.startswith(scheme)), None)
     if scheme is None:
         return [folder / reference.removeprefix("file://")]
@@ -36,7 +52,7 @@ def places_to_search(reference: str, folder: Path) -> list[Path]:
 
 
 def describe_search(reference: str, folder: Path) -> str:
-    return "searched " + ", ".join(map(str, places_to_search(reference, folder)))
+    return "searched " + ", ".join(map(str, _places_to_search(reference, folder)))
 
 
 def _listed(variable: str) -> list[Path]:

@@ -5,9 +5,20 @@ from pathlib import Path
 
 import mujoco
 
-from gapmeter.simulators.loading.mjcf_meshes import keep_needed_meshes
-from gapmeter.simulators.loading.scene import has_scene
-from gapmeter.simulators.loading.surfaces import check_pairs, dissolve_override
+from gapmeter.core.errors import InputError
+from gapmeter.core.names import listing
+from gapmeter.simulators.loading.actuators import has_damping_ratio
+from gapmeter.simulators.loading.meshes import describe_search, file_name, find_mesh
+from gapmeter.simulators.loading.scene import (
+    check_pairs,
+    colliding_geoms,
+    dissolve_override,
+    free_joints,
+    has_scene,
+)
+
+# MuJoCo's parser folds the two slashes of a URI into one.
+_URI = re.compile(r"^(package|model):/+")
 
 
 def mjcf_spec(
@@ -26,7 +37,7 @@ def mjcf_spec(
     check_pairs(spec, path)
     _drop_textures(spec)
     # Only MuJoCo knows the folder of an attached model's meshes.
-    notes += keep_needed_meshes(spec, path, contact, re.search(r"<model\s", text) is not None)
+    notes += _keep_needed_meshes(spec, path, contact, re.search(r"<model\s", text) is not None)
     return spec, notes, home
 
 
@@ -44,3 +55,79 @@ def _drop_textures(spec: mujoco.MjSpec) -> None:
         spec.delete(light)
     for texture in spec.textures:
         spec.delete(texture)
+
+
+def _keep_needed_meshes(
+    spec: mujoco.MjSpec, path: Path, contact: bool, attaches: bool
+) -> list[str]:
+    """Returns notes. A file that `attaches` others is left to find its own meshes, bar URIs."""
+    needed: dict[str, str] = {}
+    is_solid, trimmed = colliding_geoms(spec), []
+    weighs_base = contact or (bool(free_joints(spec)) and has_damping_ratio(spec))
+    for geom in spec.geoms:
+        body, collides = geom.parent, contact and is_solid(geom)
+        if geom.hfieldname and collides:
+            where = f"{path}, link {body.name}"
+            raise InputError(where, "has a height field", "Use planes, boxes or meshes")
+        if not (geom.meshname and (collides or _gives_mass(spec, body, geom, weighs_base))):
+            if geom.meshname or geom.hfieldname:
+                spec.delete(geom)
+            continue
+        mesh = spec.mesh(geom.meshname)
+        if not (mesh and mesh.file) or (attaches and not _URI.match(mesh.file)):
+            needed[geom.meshname] = mesh.file if mesh else ""
+            continue
+        reference = file_name(mesh.file) if spec.strippath else _URI.sub(r"\1://", mesh.file)
+        folder = path.parent if "://" in reference else path.parent / mesh.compiler.meshdir
+        if found := find_mesh(reference, folder):
+            needed[mesh.name] = str(found.resolve())
+        elif _is_trim(geom) and not is_solid(geom):
+            trimmed.append(body.name)
+            spec.delete(geom)
+        else:
+            raise InputError(
+                f"{path}, link {body.name}",
+                f"{'collides by' if collides else 'takes its mass from'} mesh {reference}, which "
+                f"was not found ({describe_search(reference, folder)})",
+                f"Put the mesh there, or give it {'a shape' if collides else 'an <inertial>'}",
+            )
+    for hfield in spec.hfields:
+        spec.delete(hfield)
+    for mesh in spec.meshes:
+        if mesh.name in needed:
+            mesh.file = needed[mesh.name]
+        else:
+            spec.delete(mesh)
+    spec.strippath &= attaches
+    note = f"a visual mesh was not found, so it adds no mass to: {listing(trimmed)}"
+    return [note] * bool(trimmed)
+
+
+def _is_trim(geom: mujoco.MjsGeom) -> bool:
+    """Whether it is given no mass itself, and only covers a link whose inertia the file states."""
+    body = geom.parent
+    return bool(not geom.mass > 0 and not body.joints and body.parent.explicitinertial)
+
+
+def _gives_mass(
+    spec: mujoco.MjSpec, body: mujoco.MjsBody, geom: mujoco.MjsGeom, weighs_base: bool
+) -> bool:
+    mode = body.compiler.inertiafromgeom
+    from_geoms = mode == mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE or (
+        mode == mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_AUTO and not body.explicitinertial
+    )
+    first_group, last_group = body.compiler.inertiagrouprange
+    has_mass = geom.mass > 0 or (geom.mass != 0 and geom.density > 0)  # An unset mass is NaN.
+    in_group = first_group <= geom.group <= last_group
+    counts = _moves(body) or (
+        (weighs_base or spec.compiler.settotalmass > 0) and body.name != "world"
+    )
+    return bool(from_geoms and has_mass and in_group and counts)
+
+
+def _moves(body: mujoco.MjsBody) -> bool:
+    while body.name != "world":
+        if any(joint.type != mujoco.mjtJoint.mjJNT_FREE for joint in body.joints):
+            return True
+        body = body.parent
+    return False

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from gapmeter.core import quaternions
-from gapmeter.core.errors import InputError
+from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.spelling import option
 from gapmeter.simulators.model.shapes import Shape
 
@@ -28,6 +28,10 @@ _FLOOR = Shape(-1, "plane", np.array([0.0, 0.0, 1.0]), np.zeros(3), np.eye(3))
 # A scene's place and form are its own. Its friction and softness stay the file's defaults.
 _GEOM_DEFAULTS = ("alt", "fromto", "meshname", "hfieldname", "surfacevel")
 _MESH_DEFAULTS = ("scale", "refpos", "refquat", "maxhullvert")
+# A shape's three frictions among a contact's five: sliding, spinning and rolling.
+_OF_FIVE = [0, 2, 3]
+# A bit of the masks that only an added scene answers.
+_SCENE_ALONE = 2**30
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Setup:
 
 def floating_links(spec: mujoco.MjSpec, setup: Setup, path: Path) -> dict[str, str]:
     """By the name that their channels go by. The base, if it floats, is the first."""
-    free = [joint.parent for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]
+    free = [joint.parent for joint in free_joints(spec)]
     jointed = [body for body in free if _has_moving_joints(body)]
     if not setup.is_free:
         passive = [body for body in free if body not in jointed[:1]] if setup.has_contact else []
@@ -81,6 +85,7 @@ def scene_geoms(spec: mujoco.MjSpec) -> list[mujoco.MjsGeom]:
 
 def replace_scene(spec: mujoco.MjSpec, shapes: list[Shape] | None) -> None:
     """With some shapes, or with a floor at z = 0."""
+    dissolve_pairs(spec, _scene_pairs(spec))
     for geom in scene_geoms(spec):
         spec.delete(geom)
     empty = mujoco.MjSpec()
@@ -121,3 +126,66 @@ def separate_trees(model: mujoco.MjModel) -> None:
 def _has_moving_joints(body: mujoco.MjsBody) -> bool:
     joints = body.find_all(mujoco.mjtObj.mjOBJ_JOINT)
     return any(joint.type != mujoco.mjtJoint.mjJNT_FREE for joint in joints)
+
+
+def check_pairs(spec: mujoco.MjSpec, path: Path) -> None:
+    known = [geom.name for geom in spec.geoms if geom.name]
+    for name in {name for pair in spec.pairs for name in _names(pair)}.difference(known):
+        raise InputError(path, f"a <pair> names no geom, {name!r}", suggest(name, known))
+
+
+def _scene_pairs(spec: mujoco.MjSpec) -> list[mujoco.MjsPair]:
+    scene = {geom.name for geom in scene_geoms(spec)}
+    return [pair for pair in spec.pairs if _names(pair) & scene]
+
+
+def dissolve_pairs(spec: mujoco.MjSpec, pairs: list[mujoco.MjsPair]) -> None:
+    """So that their shapes meet another scene as they met the file's own."""
+    scene = {geom.name for geom in scene_geoms(spec)}
+    priority = 1 + max((geom.priority for geom in spec.geoms), default=0)
+    planes = {geom.name for geom in spec.geoms if geom.type == mujoco.mjtGeom.mjGEOM_PLANE}
+    # A shape has one set of values, so its first pair with a plane is applied last.
+    for pair in sorted(pairs, key=lambda own: planes.isdisjoint(_names(own)))[::-1]:
+        names = _names(pair)
+        for geom in map(spec.geom, names):
+            geom.contype |= _SCENE_ALONE
+            if names & scene and geom.name not in scene:
+                geom.priority, geom.condim = priority, pair.condim
+                geom.friction = pair.friction[_OF_FIVE]
+                geom.solref, geom.solimp = pair.solref, pair.solimp
+        spec.delete(pair)
+
+
+def _names(pair: mujoco.MjsPair) -> set[str]:
+    return {pair.geomname1, pair.geomname2}
+
+
+def dissolve_override(spec: mujoco.MjSpec) -> None:
+    """While that flag is on, MuJoCo would pass over every `contact.*`."""
+    option, flag = spec.option, mujoco.mjtEnableBit.mjENBL_OVERRIDE.value
+    if not option.enableflags & flag:
+        return
+    option.enableflags &= ~flag
+    for geom in (*spec.geoms, spec.default.geom):  # A floor that is added takes the default.
+        geom.friction = option.o_friction[_OF_FIVE]
+        geom.solref, geom.solimp = option.o_solref, option.o_solimp
+        geom.margin = option.o_margin / 2 or geom.margin  # Two shapes' margins add up.
+    for pair in spec.pairs:
+        pair.friction, pair.solref, pair.solimp = (
+            option.o_friction,
+            option.o_solref,
+            option.o_solimp,
+        )
+        pair.margin = option.o_margin
+
+
+def free_joints(spec: mujoco.MjSpec) -> list[mujoco.MjsJoint]:
+    return [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]
+
+
+def hold_free_links(spec: mujoco.MjSpec) -> tuple[str, ...]:
+    """Removes the free joints, and returns the names of their links."""
+    links = tuple(joint.parent.name for joint in free_joints(spec))
+    for joint in free_joints(spec):
+        spec.delete(joint)
+    return links

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import mujoco
 
 from gapmeter.core.errors import InputError, suggest
-from gapmeter.simulators.loading.meshes import describe_search, file_name, find_mesh
+from gapmeter.simulators.loading.meshes import describe_search, find_urdf_mesh
 from gapmeter.simulators.loading.xml_lines import Lines, on_own_lines
 
 # A URDF names no time step. This one keeps the integrator's error below typical model error.
@@ -91,21 +91,11 @@ def _keep_children(element: ElementTree.Element, *tags: str) -> None:
     element[:] = [child for child in element if child.tag in tags]
 
 
-def _find(robot: ElementTree.Element, reference: str, folder: Path) -> Path | None:
-    """Where the URDF says, or else in the `meshdir` that it gives MuJoCo."""
-    found = find_mesh(reference, folder)
-    for compiler in robot.iterfind("mujoco/compiler[@meshdir]"):
-        meshes = folder / compiler.attrib["meshdir"]
-        name = file_name(reference) if compiler.get("strippath") == "true" else reference
-        found = found or find_mesh(name, meshes)
-    return found
-
-
 def _resolve_collision_meshes(robot: ElementTree.Element, path: Path) -> None:
     for link in robot.iterfind("link"):
         for mesh in link.iterfind("collision/geometry/mesh"):
             reference, where = mesh.get("filename", ""), f"{path}, link {link.get('name')}"
-            found = _find(robot, reference, path.parent)
+            found = find_urdf_mesh(reference, path.parent, robot.findall("mujoco/compiler"))
             if found is None or found.suffix.lower() not in (".stl", ".obj"):
                 why = "is not STL or OBJ" if found else "was not found"
                 places = "" if found else f" ({describe_search(reference, path.parent)})"
@@ -119,7 +109,7 @@ def _missing_collision_meshes(robot: ElementTree.Element, folder: Path) -> list[
         (link.get("name"), mesh.get("filename", ""))
         for link in robot.iterfind("link")
         for mesh in link.iterfind("collision/geometry/mesh")
-        if _find(robot, mesh.get("filename", ""), folder) is None
+        if not find_urdf_mesh(mesh.get("filename", ""), folder, robot.findall("mujoco/compiler"))
     ]
     if not missing:
         return []

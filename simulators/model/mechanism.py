@@ -249,3 +249,8 @@ def principal_axes(inertia: Floats) -> tuple[Floats, Floats]:
     if np.linalg.det(axes) < 0:
         axes[:, 0] *= -1
     return np.maximum(moments, 0), axes
+
+
+def in_frame(inertial: Inertial, position: Floats, rotation: Floats) -> Inertial:
+    center = rotation.T @ (inertial.center - position)
+    return Inertial(inertial.mass, center, rotation.T @ inertial.inertia @ rotation)

@@ -1,12 +1,24 @@
 """What the loader, the MuJoCo engine and a user's own MjModel all need of a compiled model."""
 
-import mujoco
+from collections.abc import Iterator
+from typing import Any
 
-from gapmeter.simulators.model.mechanism import Mechanism
+import mujoco
+import numpy as np
+
+from gapmeter.simulators.model.mechanism import Inertial, Link, Mechanism, principal_axes
 
 ON_JOINTS = (mujoco.mjtTrn.mjTRN_JOINT.value, mujoco.mjtTrn.mjTRN_JOINTINPARENT.value)
 # Those that `opt.disableactuator` can switch off.
 ACTUATOR_GROUPS = range(31)
+# The fields of `model.opt` that are the parameters `engine.mujoco.<value>`.
+SOLVER_OPTIONS = {
+    "cone": "elliptic_cone",
+    "impratio": "impratio",
+    "noslip_iterations": "noslip_iterations",
+    "iterations": "solver_iterations",
+    "ls_iterations": "line_search_iterations",
+}
 _Off = mujoco.mjtDisableBit
 
 
@@ -55,3 +67,40 @@ def links_of_bodies(mechanism: Mechanism, model: mujoco.MjModel) -> dict[int, li
         if bodies[-1] > 0:
             links.setdefault(bodies[-1], []).append(index)
     return links
+
+
+def body_inertial(link: Link, inertial: Inertial) -> dict[str, Any]:
+    """An inertial in world axes as the fields `body_<key>` of the link's body."""
+    moments, axes = principal_axes(inertial.inertia)
+    moments[2] = min(moments[2], moments[0] + moments[1])  # Rounding can push a flat body past it.
+    center, orientation = link.rotation.T @ (inertial.center - link.position), np.empty(4)
+    mujoco.mju_mat2Quat(orientation, (link.rotation.T @ axes).ravel())
+    return {"mass": inertial.mass, "inertia": moments, "ipos": center, "iquat": orientation}
+
+
+def read_inertial(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> Inertial:
+    """A body's inertial in world axes, at the pose of `data`."""
+    axes, mass = data.ximat[body].reshape(3, 3), float(model.body_mass[body])
+    # MuJoCo leaves a massless body's centre anywhere. A payload belongs at its origin.
+    center = data.xipos[body] if mass else data.xpos[body]
+    return Inertial(mass, center.copy(), axes @ np.diag(model.body_inertia[body]) @ axes.T)
+
+
+def colliding_geoms_of(model: mujoco.MjModel, body: int) -> list[int]:
+    collides = (model.geom_contype | model.geom_conaffinity) != 0
+    geoms: list[int] = np.flatnonzero(collides & (model.geom_bodyid == body)).tolist()
+    return geoms
+
+
+def moved_dofs(model: mujoco.MjModel) -> Iterator[list[int]]:
+    """The degrees of freedom that each actuator moves.
+
+    A lever arm may happen to be zero in the file's own pose, so they are found near that pose.
+    """
+    data = mujoco.MjData(model)
+    mujoco.mj_integratePos(model, data.qpos, np.sin(1.0 + np.arange(model.nv)), 0.01)
+    for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_tendon, mujoco.mj_transmission):
+        stage(model, data)
+    for first, count in zip(model.actuator_outadr, model.actuator_outnum, strict=True):
+        rows = zip(data.moment_rowadr[first:][:count], data.moment_rownnz[first:], strict=False)
+        yield list(dict.fromkeys(int(dof) for at, n in rows for dof in data.moment_colind[at:][:n]))

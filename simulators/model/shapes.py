@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapmeter.core.arrays import Floats
+from gapmeter.core.arrays import Floats, Ints
 
 _RING = np.linspace(0, 2 * np.pi, 16, endpoint=False)
 
@@ -44,3 +44,9 @@ class Shape:
             local = np.vstack([np.c_[ring, np.full(len(ring), z)] for z in (-half, half)])
         corners: Floats = self.position + local @ self.rotation.T
         return corners
+
+
+def obj_text(vertices: Floats, triangles: Ints) -> str:
+    """A mesh as an OBJ file, for engines that take meshes only from files."""
+    lines = [f"v {x!r} {y!r} {z!r}\n" for x, y, z in vertices.tolist()]
+    return "".join(lines + [f"f {a} {b} {c}\n" for a, b, c in (triangles + 1).tolist()])

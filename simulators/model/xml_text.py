@@ -7,11 +7,7 @@ allows in comments. The text must be well formed, which loading the model has al
 import html
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from xml.sax.saxutils import escape
-
-from gapmeter.core.files import read_text
-from gapmeter.simulators.loading.load import MAX_BYTES
 
 _TOKEN = re.compile(
     r"<!--.*?-->|<!\[CDATA\[.*?\]\]>|<[?!].*?>|<(?:[^>\"']|\"[^\"]*\"|'[^']*')*>|[^<]+", re.DOTALL
@@ -151,10 +147,6 @@ def parse_document(text: str) -> Node:
             current.content.append(node)
             current = current if token.endswith("/>") else node
     return document
-
-
-def read_document(path: Path) -> Node:
-    return parse_document(read_text(path, MAX_BYTES))
 
 
 def as_text(value: Value) -> str:

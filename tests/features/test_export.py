@@ -393,3 +393,18 @@ def test_a_massless_link_weighs_nothing_in_plain_pybullet(tmp_path, client):
     body = pybullet.loadURDF(str(out), useFixedBase=True, physicsClientId=client)
     masses = [pybullet.getDynamicsInfo(body, link, client)[0] for link in (0, 1)]
     assert masses == pytest.approx([1, 0], abs=1e-6)
+
+
+@pytest.mark.parametrize(("to", "name"), [("urdf", "arm.urdf"), ("mjcf", "arm.xml")])
+def test_a_mesh_in_a_urdfs_meshdir_is_exported(tmp_path, to, name):
+    rigs.write(tmp_path, "parts/a.obj", TETRAHEDRON)
+    text = f"""<robot name="r"><mujoco><compiler meshdir="parts"/></mujoco><link name="base"/>
+      <link name="arm">{rigs.inertial()}
+        <collision><geometry><mesh filename="a.obj"/></geometry></collision></link>
+      <joint name="j1" type="continuous"><parent link="base"/><child link="arm"/></joint></robot>"""
+    out = tmp_path / "out" / name
+    result = export(rigs.write(tmp_path, "arm.urdf", text), {}, to, out, kp=1, kd=0.1)
+    assert not any("left out" in note for note in result.notes)
+    assert "../parts/a.obj" in out.read_text()
+    assert gapmeter.load_robot(out, base="free").mechanism.shapes[-1].kind == "hull"
+    mujoco.MjModel.from_xml_path(str(out))

@@ -8,7 +8,7 @@ from test_contact_conformance import HALF, MASS, PLANE, TILE, UPRIGHT, Rig, free
 import gapmeter
 from gapmeter import Parameters
 from gapmeter.simulators.engines.dart import sticking
-from gapmeter.simulators.engines.dart.contacts import spring_restitution
+from gapmeter.simulators.engines.restitution import spring_restitution
 
 import rigs
 

@@ -1,9 +1,13 @@
 """`export` and `apply_parameters`: fitted values in another tool's model."""
 
+import numbers
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import mujoco
+
+from gapmeter.core.errors import InputError
 from gapmeter.core.files import PathLike
 from gapmeter.features.export.pipeline import ExportOptions, export_robot
 from gapmeter.features.export.result import Export
@@ -19,8 +23,8 @@ from gapmeter.features.inputs import (
 from gapmeter.playback.fit_transfer import restore, told_gains
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.sources import Runs
-from gapmeter.simulators.apply.attach import attach_drive
 from gapmeter.simulators.apply.drive import JointDrive
+from gapmeter.simulators.apply.mujoco_drive import MujocoDrive
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.validation.gate import require_sound_runs
 
@@ -78,8 +82,21 @@ def apply_parameters(
 
     The drive that is returned holds the delay buffers: call its `command` before every step.
     """
-    under = partial(restore, load_robot(robot), as_parameters(params))
-    loaded, parameters, _ = under(None)
-    return attach_drive(
-        model, loaded, parameters, lambda given: under(given).parameters, data, client
-    )
+    restored = partial(restore, load_robot(robot), as_parameters(params))
+    loaded, parameters, _ = restored(None)
+    if parameters.timestep is not None and not 0 < parameters.timestep < 1:
+        raise InputError(parameters.source, f"a timestep of {parameters.timestep} s", "Correct it")
+    if isinstance(model, mujoco.MjModel):
+        if not isinstance(data, mujoco.MjData):
+            raise InputError(
+                "apply_parameters", "got an MjModel alone", "Pass its MjData as `data`"
+            )
+        return MujocoDrive(model, data, loaded, parameters, lambda g: restored(g).parameters)
+    if isinstance(model, numbers.Integral):
+        from gapmeter.simulators.apply.pybullet_drive import PybulletDrive  # Slow to import.
+
+        return PybulletDrive(
+            int(model), client, loaded, parameters, lambda g: restored(g).parameters
+        )
+    cure = "Pass an MjModel or a PyBullet body's id"
+    raise InputError("apply_parameters", f"got a {type(model).__name__}", cure)

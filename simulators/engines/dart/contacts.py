@@ -12,8 +12,9 @@ from scipy.spatial import ConvexHull
 from gapmeter.core.arrays import Floats
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.engines.dart.skeletons import Skeleton, dartpy, placement, relative
+from gapmeter.simulators.engines.restitution import spring_restitution
 from gapmeter.simulators.model.mechanism import Inertial, Mechanism
-from gapmeter.simulators.model.shapes import Shape
+from gapmeter.simulators.model.shapes import Shape, obj_text
 
 # On how many points a shape lands. A box's corner meets a quarter of its mass, too.
 _POINTS = {"sphere": 1, "capsule": 2}
@@ -80,14 +81,6 @@ class Contacts:
         return body.mass / _POINTS.get(foot.kind, _FLAT_POINTS)
 
 
-def spring_restitution(damping_ratio: float) -> float:
-    """Of a spring and damper that let go when their force reaches zero, and never pull."""
-    if damping_ratio == 1:
-        return math.exp(-2)
-    angle = math.acos(damping_ratio) if damping_ratio < 1 else math.acosh(damping_ratio)
-    return math.exp(-2 * damping_ratio * angle / math.sqrt(abs(1 - damping_ratio**2)))
-
-
 def _capsule_ends(mechanism: Mechanism) -> list[Shape]:
     """Spheres, as a capsule on a box or a cylinder gets one contact point, and rocks its way in."""
     trees = [mechanism.roots[shape.link] if shape.link >= 0 else -1 for shape in mechanism.shapes]
@@ -120,11 +113,9 @@ def _hull(vertices: Floats) -> Any:
     hull = ConvexHull(vertices)
     a, b, c = vertices[hull.simplices.T]
     is_outward = (np.cross(b - a, c - a) * hull.equations[:, :3]).sum(axis=1) > 0
-    faces = np.where(is_outward[:, None], hull.simplices, hull.simplices[:, ::-1]) + 1
-    lines = [f"v {x!r} {y!r} {z!r}" for x, y, z in vertices.tolist()]
-    lines += [f"f {i} {j} {k}" for i, j, k in faces.tolist()]
+    faces = np.where(is_outward[:, None], hull.simplices, hull.simplices[:, ::-1])
     with tempfile.TemporaryDirectory(prefix="gapmeter-") as folder:
-        Path(folder, "hull.obj").write_text("\n".join(lines) + "\n")
+        Path(folder, "hull.obj").write_text(obj_text(vertices, faces))
         model = Path(folder, "hull.urdf")
         model.write_text(
             '<robot name="hull"><link name="hull"><collision><geometry>'

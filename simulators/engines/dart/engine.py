@@ -45,7 +45,7 @@ class DartSimulator(Simulator):
             self._contacts = Contacts(mechanism) if mechanism.shapes else None
         joints = mechanism.joints
         self._joints = np.s_[:, : len(joints)]
-        self._reference = np.array([joint.reference for joint in joints])
+        self._reference = mechanism.reference_pose
         self._stiffness = np.array([joint.stiffness for joint in joints])
         self._slack = np.array([joint.spring_reference for joint in joints]) - self._reference
         self._limits = np.full((2, len(joints) + FREE_DOFS * len(mechanism.bodies)), np.inf)
@@ -183,8 +183,7 @@ class DartSimulator(Simulator):
         )
         orientation = quaternions.from_rotation_vector(position[..., :3])
         # By matrices, as this runs at every step and NumPy's cross product is slow.
-        skew = cross_matrix(orientation[..., 1:])
-        axes = np.eye(3) + 2 * (orientation[..., :1, None] * skew + skew @ skew)
+        axes = quaternions.to_matrix(orientation)
         arm = axes @ self._centers[..., None]
         spin, swing = axes.mT @ velocity[..., :3, None], cross_matrix(velocity[..., :3]) @ arm
         return Bodies(

@@ -10,7 +10,7 @@ import numpy as np
 from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.extras import require
 from gapmeter.core.spelling import option
-from gapmeter.simulators.model.mechanism import Inertial, Mechanism
+from gapmeter.simulators.model.mechanism import Inertial, Mechanism, in_frame
 
 dartpy = require("dartpy", "dart", option("sim", "dart"))
 
@@ -98,9 +98,8 @@ class Skeleton:
         self.joints.append(native)
 
     def _set_inertial(self, carrier: int, inertial: Inertial) -> None:
-        axes, origin = self.frames[carrier][:3, :3], self.frames[carrier][:3, 3]
-        center, inertia = (inertial.center - origin) @ axes, axes.T @ inertial.inertia @ axes
-        self.nodes[carrier].setInertia(dartpy.dynamics.Inertia(inertial.mass, center, inertia))
+        own = in_frame(inertial, self.frames[carrier][:3, 3], self.frames[carrier][:3, :3])
+        self.nodes[carrier].setInertia(dartpy.dynamics.Inertia(own.mass, own.center, own.inertia))
 
 
 def placement(position: Floats, rotation: Floats) -> Floats:

@@ -5,6 +5,7 @@ implicit spring and damper give K·r + (B + hK)·v + (hB + h²K)·a, so d and ar
 """
 
 import math
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -13,9 +14,12 @@ from mujoco.batch import Batch
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.engines.mujoco.solver import switched_off
+from gapmeter.simulators.engines.restitution import damping_ratio
 from gapmeter.simulators.model.mechanism import Mechanism
+from gapmeter.simulators.model.mujoco_models import colliding_geoms_of
 from gapmeter.simulators.parameters.sticking import DEFAULT_IMPEDANCE, DEFAULT_SOLREF
 
+SOFTNESS = ("solref", "solimp", "margin")
 _IMPEDANCE_RANGE = (1e-4, 0.9999)
 # A bounce is a spring that takes this many steps to push back.
 _BOUNCE_STEPS = 20
@@ -56,7 +60,7 @@ class Contacts:
             batch.expand("geom_solimp")[lane, self._moving, :2] = impedance
             batch.expand("geom_priority")[lane] = self._moving
             batch.expand("geom_margin")[lane] = 0
-            for field in ("solref", "solimp", "margin"):
+            for field in SOFTNESS:
                 batch.expand(f"pair_{field}")[lane] = batch.expand(f"geom_{field}")[lane, leaders]
 
 
@@ -85,19 +89,26 @@ def _bounce(restitution: float, step: float) -> tuple[Floats, Floats]:
 
     Friction shares that damping, so the bouncier a contact is, the more slowly it grips.
     """
-    ratio = _damping_ratio(restitution)
+    ratio = damping_ratio(restitution)
     frequency = math.pi / (_BOUNCE_STEPS * step)
     return -np.array([frequency**2, 2 * ratio * frequency]), np.array(_IMPEDANCE_RANGE[1])
 
 
-def _damping_ratio(restitution: float) -> float:
-    """Of a spring and damper that let go when their force reaches zero, and never pull."""
-    ratios = np.linspace(0, 0.999, 200), np.geomspace(1.001, 100, 200)
-    low, high = ratios
-    exponents = np.concatenate(
-        [
-            2 * low * np.arccos(low) / np.sqrt(1 - low**2),
-            2 * high * np.arccosh(high) / np.sqrt(high**2 - 1),
-        ]
-    )
-    return float(np.interp(-math.log(restitution), exponents, np.concatenate(ratios)))
+def portable_surfaces(
+    model: mujoco.MjModel, link: str, friction: float
+) -> dict[int, dict[str, Any]]:
+    """The contact settings of a moving link's geoms in a configured model, for use in another.
+
+    They include a priority, so that they also hold against any plain floor there.
+    """
+    body = model.body(link)
+    return {
+        geom: {
+            "priority": max(model.geom_priority[geom], 1),
+            "condim": max(model.geom_condim[geom], 3),
+            "friction": [friction, *model.geom_friction[geom, 1:]],
+            **{field: getattr(model, f"geom_{field}")[geom] for field in SOFTNESS},
+        }
+        for geom in colliding_geoms_of(model, body.id)
+        if body.weldid > 0
+    }

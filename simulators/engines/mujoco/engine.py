@@ -29,7 +29,12 @@ from gapmeter.simulators.model.mechanism import (
     principal_axes,
     welded,
 )
-from gapmeter.simulators.model.mujoco_models import let_parameters_act, links_of_bodies
+from gapmeter.simulators.model.mujoco_models import (
+    body_inertial,
+    let_parameters_act,
+    links_of_bodies,
+    read_inertial,
+)
 from gapmeter.simulators.parameters.sticking import creeping_joints
 from gapmeter.simulators.simulator import Simulator
 
@@ -242,27 +247,15 @@ class MujocoSimulator(Simulator):
 
     def _set_inertials(self, lane: int, inertials: list[Inertial]) -> None:
         for body, links in self._links_of_body.items():
-            if all(inertials[link] is self.mechanism.links[link].inertial for link in links):
-                continue
-            frame = self.mechanism.links[links[0]]
-            whole = welded([inertials[link] for link in links])
-            moments, axes = principal_axes(whole.inertia)
-            center = frame.rotation.T @ (whole.center - frame.position)
-            self._batch.expand("body_mass")[lane, body] = whole.mass
-            self._batch.expand("body_inertia")[lane, body] = moments
-            self._batch.expand("body_ipos")[lane, body] = center
-            orientation = np.empty(4)
-            mujoco.mju_mat2Quat(orientation, (frame.rotation.T @ axes).ravel())
-            self._batch.expand("body_iquat")[lane, body] = orientation
+            if any(inertials[link] is not self.mechanism.links[link].inertial for link in links):
+                whole = welded([inertials[link] for link in links])
+                for field, value in body_inertial(self.mechanism.links[links[0]], whole).items():
+                    self._batch.expand(f"body_{field}")[lane, body] = value
 
 
 def _rigid_body(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> Inertial:
-    parts = []
-    for part in np.flatnonzero(model.body_weldid == body):
-        axes = data.ximat[part].reshape(3, 3)
-        inertia = axes * model.body_inertia[part] @ axes.T
-        parts.append(Inertial(float(model.body_mass[part]), data.xipos[part], inertia))
-    return welded(parts)
+    parts = np.flatnonzero(model.body_weldid == body).tolist()
+    return welded([read_inertial(model, data, part) for part in parts])
 
 
 def _as_index(places: Ints) -> slice | Ints:

@@ -6,15 +6,8 @@ from mujoco.batch import Batch
 
 from gapmeter.core.arrays import Flags
 from gapmeter.simulators.actuators.law import LaneValues
+from gapmeter.simulators.model.mujoco_models import SOLVER_OPTIONS
 from gapmeter.simulators.parameters.sticking import STICKING_IMPEDANCE
-
-SOLVER_OPTIONS = {
-    "cone": "elliptic_cone",
-    "impratio": "impratio",
-    "noslip_iterations": "noslip_iterations",
-    "iterations": "solver_iterations",
-    "ls_iterations": "line_search_iterations",
-}
 
 
 def switched_off(values: LaneValues, setting: str) -> Flags:

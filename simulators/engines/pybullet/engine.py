@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager
 
 import numpy as np
+import pybullet
 
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
@@ -10,22 +11,18 @@ from gapmeter.core.spelling import option
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.engine import Bodies, Loaded
-from gapmeter.simulators.engines.pybullet.contacts import HIGHEST_FRICTION
 from gapmeter.simulators.engines.pybullet.frames import InertialFrames
-from gapmeter.simulators.engines.pybullet.trees import Blueprint, draw_blueprint, split_trees
-from gapmeter.simulators.engines.pybullet.world import World
+from gapmeter.simulators.engines.pybullet.trees import BodyModels, body_models, split_trees
+from gapmeter.simulators.engines.pybullet.world import MAX_FRICTION, World
 from gapmeter.simulators.engines.quiet import silenced
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Mechanism
 from gapmeter.simulators.parameters.kinds import KINDS
 from gapmeter.simulators.simulator import Simulator
 
-with silenced():
-    import pybullet
-
 _INERTIAL_KINDS = [key for key, kind in KINDS.items() if kind.owner == "link"]
 _WORLD_KINDS = [key for key, kind in KINDS.items() if kind.owner in ("contact", "engine")]
-_BLUEPRINTS_KEPT = 128
+_MAX_CACHED_MODELS = 128
 _MIN_ROTOR = 1e-9
 
 
@@ -40,7 +37,7 @@ class PybulletSimulator(Simulator):
         super().__init__(mechanism, motor)
         self._clients: list[int] = []
         self._trees = split_trees(mechanism)
-        self._blueprints: dict[bytes, Blueprint] = {}
+        self._cached_models: dict[bytes, BodyModels] = {}
         self._by_tree = np.array([joint for tree in self._trees for joint in tree.joints], int)
         self._by_joint = np.argsort(self._by_tree)
         self._reference = mechanism.reference_pose
@@ -60,8 +57,8 @@ class PybulletSimulator(Simulator):
                 "PyBullet finds a flat face's contact points one at a time, "
                 "so the face may rest on fewer springs than it has corners"
             )
-        if self.mechanism.shapes and (values["contact_friction"] > HIGHEST_FRICTION).any():
-            notes.append(f"PyBullet caps contact friction at {HIGHEST_FRICTION:g}")
+        if self.mechanism.shapes and (values["contact_friction"] > MAX_FRICTION).any():
+            notes.append(f"PyBullet caps contact friction at {MAX_FRICTION:g}")
         return notes
 
     def set_gravity(self, gravity: Floats) -> None:
@@ -91,14 +88,12 @@ class PybulletSimulator(Simulator):
         rotors = self._rotors = np.maximum(rotors, _MIN_ROTOR * values["implicit_kd"])
         self._worlds, centers = [], []
         for lane, client in enumerate(self._clients[: len(position)]):
-            blueprint = self._blueprint(values, lane)
+            models = self._body_models(values, lane)
             own = {kind: float(values[kind][lane, 0]) for kind in _WORLD_KINDS}
-            world = World(
-                client, self.mechanism, self._trees, blueprint, own, rotors[lane], timestep
-            )
+            world = World(client, self.mechanism, self._trees, models, own, rotors[lane], timestep)
             world.place_joints(position[lane] - self._reference, velocity[lane])
             self._worlds.append(world)
-            centers.append([root.center for root in blueprint.roots])
+            centers.append([root.center for root in models.roots])
         if self.mechanism.bodies:
             at_reference = self._body_states()
             at_reference[..., :3] = centers
@@ -150,14 +145,14 @@ class PybulletSimulator(Simulator):
     def _quiet(self) -> AbstractContextManager[object]:
         return silenced()
 
-    def _blueprint(self, values: LaneValues, lane: int) -> Blueprint:
+    def _body_models(self, values: LaneValues, lane: int) -> BodyModels:
         key = b"".join(values[kind][lane].tobytes() for kind in _INERTIAL_KINDS)
-        if key not in self._blueprints:
-            if len(self._blueprints) >= _BLUEPRINTS_KEPT:
-                self._blueprints.clear()
+        if key not in self._cached_models:
+            if len(self._cached_models) >= _MAX_CACHED_MODELS:
+                self._cached_models.clear()
             inertials = lane_inertials(self.mechanism, values, lane)
-            self._blueprints[key] = draw_blueprint(self.mechanism, self._trees, inertials)
-        return self._blueprints[key]
+            self._cached_models[key] = body_models(self.mechanism, self._trees, inertials)
+        return self._cached_models[key]
 
     def _body_states(self) -> Floats:
         states = np.array([world.body_states() for world in self._worlds])

@@ -7,24 +7,15 @@ from gapmeter.core.arrays import Floats
 from gapmeter.simulators.engine import Bodies
 from gapmeter.simulators.model.mechanism import Mechanism
 
-_UNITS = np.eye(4)
-_INVERSES = quaternions.inverse(_UNITS)[None]
 # Row i is the quaternion w, x, y, z for PyBullet's i-th component of x, y, z, w.
-_FROM_PYBULLET = _UNITS[[1, 2, 3, 0]]
-# A rotation matrix is linear in the products of its quaternion's components.
-_MATRIX_OF_PRODUCTS = np.stack(
-    [
-        quaternions.multiply(quaternions.multiply(_UNITS, axis)[:, None], _INVERSES)[..., 1:]
-        for axis in _UNITS[1:]
-    ],
-    axis=-1,
-).reshape(16, 9)
+_FROM_PYBULLET = np.eye(4)[[1, 2, 3, 0]]
 
 
 class InertialFrames:
     """A PyBullet state is 13 numbers: position, quaternion x, y, z, w, and two world velocities.
 
-    It is read at every step, so that conversion is a few matrix products.
+    It is read at every step, so that conversion is a few matrix products. Quaternions are rows,
+    (lanes, bodies, 1, 4), so that no lane's rounding depends on the number of lanes.
     """
 
     def __init__(self, mechanism: Mechanism, at_reference: Floats) -> None:
@@ -41,7 +32,7 @@ class InertialFrames:
 
     def states(self, bodies: Bodies) -> Floats:
         own = self._last = quaternions.normalised(bodies.pose[..., None, 3:])
-        rotation, spin = _matrix(own), bodies.twist[..., 3:, None]
+        rotation, spin = quaternions.to_matrix(own)[..., 0, :, :], bodies.twist[..., 3:, None]
         parts = (
             bodies.pose[..., :3, None] - rotation @ self._arm,
             self._to_own @ own.mT,
@@ -54,16 +45,9 @@ class InertialFrames:
         own = states[..., None, 3:7] @ self._to_own
         own *= np.copysign(1, own @ self._last.mT)  # PyBullet's sign jumps about.
         self._last = own
-        rotation = _matrix(own)
+        rotation = quaternions.to_matrix(own)[..., 0, :, :]
         spin = rotation.mT @ states[..., 10:, None]
         position = states[..., :3, None] + rotation @ self._arm
         velocity = states[..., 7:10, None] + rotation @ (self._cross_arm @ spin)
         whole = np.concatenate([position, own.mT, velocity, spin], axis=-2)
         return Bodies(whole[..., :7, 0], whole[..., 7:, 0])
-
-
-def _matrix(rows: Floats) -> Floats:
-    """Of quaternions (…, 1, 4)."""
-    shape = rows.shape[:-2]
-    # One small product a body, so that no lane's rounding depends on the number of lanes.
-    return ((rows.mT * rows).reshape(*shape, 1, 16) @ _MATRIX_OF_PRODUCTS).reshape(*shape, 3, 3)

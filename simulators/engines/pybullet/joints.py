@@ -5,16 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+import pybullet
 
 from gapmeter.core.arrays import Floats
 from gapmeter.simulators.engine import DIVERGED_SPEED, LIMIT_RETURN_SECONDS
 from gapmeter.simulators.engines.pybullet.urdf_writer import rotors_urdf
-from gapmeter.simulators.engines.quiet import silenced
 from gapmeter.simulators.kinematics import mass_and_gravity
 from gapmeter.simulators.model.mechanism import Inertial, Mechanism
-
-with silenced():
-    import pybullet
 
 
 def load_numbered(
@@ -74,7 +71,7 @@ class GearedJoints:
         geared = np.flatnonzero(rotor_inertia > 0).tolist()
         if not geared:
             return
-        rotors, wheels = load_numbered(client, rotors_urdf(rotor_inertia[geared]))
+        rotors, wheels = load_numbered(client, rotors_urdf(tuple(rotor_inertia[geared])))
         self._remove_drag(rotors, wheels)
         for index, wheel in zip(geared, wheels, strict=True):
             ends, frames = (body, joints[index], rotors, wheel), ((0, 0, 1), (0, 0, 0), (0, 0, 0))

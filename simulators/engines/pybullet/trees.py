@@ -1,13 +1,17 @@
 """Splits a mechanism into PyBullet bodies, each of which touches all the others and not itself."""
 
+import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from gapmeter.core.arrays import Floats
-from gapmeter.simulators.engines.pybullet.hulls import hull_obj
 from gapmeter.simulators.engines.pybullet.joints import link_inertias
 from gapmeter.simulators.engines.pybullet.urdf_writer import tree_urdf
 from gapmeter.simulators.model.mechanism import Inertial, Mechanism
-from gapmeter.simulators.model.shapes import Shape
+from gapmeter.simulators.model.shapes import Shape, obj_text
+
+_HULL_MARGIN = 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,12 +21,11 @@ class Tree:
     floater: int
     joints: list[int]
     shapes: list[Shape]
-    mesh_files: dict[Shape, str]
     meshes: dict[str, str]
 
 
 @dataclass(frozen=True, eq=False)
-class Blueprint:
+class BodyModels:
     """All that follows from the links' inertials, so that lanes which share them share it."""
 
     urdfs: list[str]
@@ -48,21 +51,35 @@ def split_trees(mechanism: Mechanism) -> list[Tree]:
     return trees + [_tree(-1, [], [shape]) for shape in mechanism.shapes if shape not in taken]
 
 
-def draw_blueprint(mechanism: Mechanism, trees: list[Tree], inertials: list[Inertial]) -> Blueprint:
+def body_models(mechanism: Mechanism, trees: list[Tree], inertials: list[Inertial]) -> BodyModels:
     roots = [mechanism.floating_inertial(body, inertials) for body in range(len(mechanism.bodies))]
     urdfs = []
     for tree in trees:
         base = roots[tree.floater] if tree.floater >= 0 else None
-        urdfs.append(
-            tree_urdf(mechanism, inertials, tree.joints, base, tree.shapes, tree.mesh_files)
-        )
-    return Blueprint(urdfs, roots, link_inertias(mechanism, inertials))
+        urdfs.append(tree_urdf(mechanism, inertials, tree.joints, tree.shapes, base))
+    return BodyModels(urdfs, roots, link_inertias(mechanism, inertials))
 
 
 def _tree(floater: int, joints: list[int], shapes: list[Shape]) -> Tree:
-    files, meshes = {}, {}
-    for number, shape in enumerate(shapes):
-        if shape.vertices is not None:
-            files[shape] = f"{number}.obj"
-            meshes[files[shape]] = hull_obj(shape.vertices)
-    return Tree(floater, joints, shapes, files, meshes)
+    hulls = ((number, shape.vertices) for number, shape in enumerate(shapes))
+    meshes = {f"{n}.obj": _hull_obj(vertices) for n, vertices in hulls if vertices is not None}
+    return Tree(floater, joints, shapes, meshes)
+
+
+def _hull_obj(vertices: Floats) -> str:
+    """PyBullet pads a hull with a margin, so every face is first moved in by that much."""
+    points = _inset(vertices)
+    # PyBullet takes the hull of whichever vertices some face uses.
+    return obj_text(points, np.resize(np.arange(len(points)), (math.ceil(len(points) / 3), 3)))
+
+
+def _inset(vertices: Floats) -> Floats:
+    # Imported here, as it would double the start-up time of a worker that has no hulls.
+    from scipy.spatial import ConvexHull, HalfspaceIntersection, QhullError
+
+    try:
+        faces = ConvexHull(vertices).equations + np.array([0, 0, 0, _HULL_MARGIN])
+        corners = HalfspaceIntersection(faces, vertices.mean(axis=0)).intersections
+        return np.asarray(corners[ConvexHull(corners).vertices])
+    except QhullError:  # It is thinner than two margins.
+        return vertices

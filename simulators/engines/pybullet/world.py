@@ -1,20 +1,22 @@
 """One lane of PyBullet, built anew at each reset so that no contact or warm start survives."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+import pybullet
 
 from gapmeter.core.arrays import Floats
 from gapmeter.simulators.engine import Loaded
-from gapmeter.simulators.engines.pybullet.contacts import HIGHEST_FRICTION, push_back, surface
 from gapmeter.simulators.engines.pybullet.joints import GearedJoints, gentle_limits, load_numbered
-from gapmeter.simulators.engines.pybullet.trees import Blueprint, Tree
-from gapmeter.simulators.engines.quiet import silenced
+from gapmeter.simulators.engines.pybullet.trees import BodyModels, Tree
 from gapmeter.simulators.model.mechanism import Mechanism
 
-with silenced():
-    import pybullet
+MAX_FRICTION = 10.0
+# The share of a rigid contact's depth that is undone in a step. It adds to every rebound, so
+# PyBullet's own value is lowered where a restitution is stated.
+_PUSH_BACK, _BOUNCY_PUSH_BACK = 0.08, 0.01
 
 
 class _Jointed(NamedTuple):
@@ -37,7 +39,7 @@ class World:
         client: int,
         mechanism: Mechanism,
         trees: list[Tree],
-        blueprint: Blueprint,
+        models: BodyModels,
         lane: Mapping[str, float],
         rotor_inertia: Floats,
         timestep: float,
@@ -50,11 +52,11 @@ class World:
         self._surfaces: list[tuple[int, int]] = []
         from_shapes = lane["pybullet.inertia_from_shapes"] >= 0.5
         drag = lane["pybullet.link_damping"]
-        for tree, urdf in zip(trees, blueprint.urdfs, strict=True):
+        for tree, urdf in zip(trees, models.urdfs, strict=True):
             floats, own = tree.floater >= 0, tree.joints
             body, joints = load_numbered(client, urdf, floats, tree.meshes, from_shapes)
             geared = GearedJoints(
-                client, body, joints, blueprint.link_inertia[own], rotor_inertia[own]
+                client, body, joints, models.link_inertia[own], rotor_inertia[own]
             )
             if drag:
                 pybullet.changeDynamics(
@@ -67,7 +69,7 @@ class World:
             if tree.shapes:
                 self._surfaces += [(body, link) for link in (-1, *joints)]
         for body, link in self._surfaces:
-            pybullet.changeDynamics(body, link, **surface(lane), physicsClientId=client)
+            pybullet.changeDynamics(body, link, **_surface(lane), physicsClientId=client)
 
     def place_joints(self, position: Floats, velocity: Floats) -> None:
         for body, joints, own, geared in self._jointed:
@@ -147,7 +149,7 @@ class World:
             rotors,
             np.full(count, np.nan),
             friction,
-            min(shares[0] * shares[1], HIGHEST_FRICTION) if shares else np.nan,
+            min(shares[0] * shares[1], MAX_FRICTION) if shares else np.nan,
         )
 
 
@@ -158,8 +160,29 @@ def _begin(client: int, mechanism: Mechanism, lane: Mapping[str, float], timeste
         fixedTimeStep=timestep,
         enableFileCaching=0,
         **gentle_limits(timestep),
-        contactERP=push_back(lane),
+        contactERP=_push_back(lane),
         numSolverIterations=round(lane["pybullet.solver_iterations"]),
         solverResidualThreshold=lane["pybullet.solver_tolerance"],
         physicsClientId=client,
     )
+
+
+def _push_back(lane: Mapping[str, float]) -> float:
+    return _BOUNCY_PUSH_BACK if lane["contact_restitution"] > 0 else _PUSH_BACK
+
+
+def _surface(lane: Mapping[str, float]) -> dict[str, float]:
+    """The arguments of `changeDynamics` that give contacts the values of `contact.*`.
+
+    PyBullet multiplies two surfaces' frictions and restitutions, puts their springs in series and
+    adds their dampers. Every surface gets the same share, so that any pair has the stated values.
+    """
+    arguments = {"lateralFriction": math.sqrt(lane["contact_friction"])}
+    if math.isfinite(lane["contact_stiffness"]):
+        arguments["contactStiffness"] = 2 * lane["contact_stiffness"]
+        arguments["contactDamping"] = lane["contact_damping"] / 2
+    elif lane["contact_restitution"] > 0:
+        arguments["restitution"] = math.sqrt(lane["contact_restitution"])
+        # Otherwise a body is braked just before it touches, and has little left to bounce with.
+        arguments["contactProcessingThreshold"] = 0.0
+    return arguments
