@@ -1,4 +1,8 @@
-"""The seam that every engine sits behind: a batch of independent lanes."""
+"""The interface that every engine implements.
+
+An engine steps a batch of lanes. A lane is one independent simulation of the mechanism, with its
+own parameters, state and commands.
+"""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
@@ -120,15 +124,15 @@ class Engine(ABC):
             )
 
     def supports(self, feature: str) -> bool:
-        """Whether the engine honours one of `Mechanism.features`, or of those above."""
+        """Whether the engine simulates one of `Mechanism.features`, or of the constants above."""
         return False
 
     def approximations(self, values: LaneValues) -> list[str]:
-        """What it will only approximate of one lane's values, in words for the user."""
+        """Notes for the user on what the engine only approximates of one lane's values."""
         return []
 
     def all_approximations(self, values: LaneValues) -> list[str]:
-        """With those that follow from what it does not support."""
+        """Adds the approximations that follow from the features that it does not support."""
         notes, name = list(self.approximations(values)), self.name
         if self.mechanism.touches_itself and not self.supports(SELF_COLLISION):
             notes.append(f"the model's links can collide with each other, but not in {name}")
@@ -162,17 +166,17 @@ class Engine(ABC):
 
     @abstractmethod
     def advance(self, commands: Commands) -> Motion:
-        """By as many steps as there are commands."""
+        """Take one step for each row of the commands."""
 
     def control(self, controls: Floats, earlier: Floats | None = None) -> None:
-        """For the next `advance`: the native actuators' controls, (steps, lanes, natives).
+        """Set the native actuators' controls for the next `advance`: (steps, lanes, natives).
 
         Right after a reset, `earlier` has those of some steps before.
         """
         raise NotImplementedError
 
     def set_gravity(self, gravity: Floats) -> None:
-        """(lanes, 3), until the next reset. Slopes and pushes are made of it."""
+        """Set each lane's gravity, (lanes, 3), until the next reset. It makes slopes and pushes."""
         raise InputError(
             option("sim", self.name),
             "cannot simulate a slope or a push",
@@ -183,7 +187,7 @@ class Engine(ABC):
         """These lanes need not be stepped until the next reset, and their states mean nothing."""
 
     def loaded(self) -> Loaded | None:
-        """After a reset and a step. None if the engine cannot say."""
+        """What the engine holds after a reset and a step, or None if it cannot say."""
         return None
 
     def close(self) -> None:  # noqa: B027 (optional for engines that hold nothing)

@@ -25,7 +25,7 @@ def point_path(mechanism: Mechanism, frame: Frame, offset: Floats, positions: Fl
 
 
 def link_points(mechanism: Mechanism, links: Ints, points: Floats, positions: Floats) -> Floats:
-    """(n, points, 3): where points on some links, given at the reference pose, are carried."""
+    """Where points on some links, given at the reference pose, move to: (n, points, 3)."""
     motions = _motions(mechanism, positions)[np.array(mechanism.carriers)[links], :, :3]
     moved: Floats = np.einsum("pnij,pj->npi", motions, np.c_[points, np.ones(len(points))])
     return moved
@@ -49,7 +49,7 @@ def shape_corners(mechanism: Mechanism, positions: Floats) -> tuple[Floats, Floa
 
 
 def in_body_frame(mechanism: Mechanism, body: int, points: Floats) -> Floats:
-    """Points of a floating tree, from the world of the reference pose into its root's frame."""
+    """Express points of a floating tree, given at the reference pose, in its root's frame."""
     root = mechanism.links[list(mechanism.bodies.values())[body]]
     local: Floats = (points - root.position) @ root.rotation
     return local
@@ -64,7 +64,7 @@ def mass_and_gravity(
 
 
 class Loads:
-    """All that each joint carries, as one rigid body, at n poses. Inner arrays are (joints, n)."""
+    """Each joint's subtree as one rigid body, at n poses. Inner arrays are (joints, n)."""
 
     def __init__(
         self, mechanism: Mechanism, positions: Floats, inertials: Sequence[Inertial]
@@ -92,7 +92,7 @@ class Loads:
 
     @cached_property
     def gravity(self) -> Floats:
-        """(n, joints) torques."""
+        """Gravity's torque on each joint, (n, joints)."""
         torques: Floats = (self._momentum @ self._down).T
         return torques
 

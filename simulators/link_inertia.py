@@ -39,7 +39,7 @@ def link_inertials(mechanism: Mechanism, values: LaneValues) -> tuple[Floats, Fl
 
 
 def lane_inertials(mechanism: Mechanism, values: LaneValues, lane: int = 0) -> list[Inertial]:
-    """One a link. A link whose parameters are the model's gets the model's own object."""
+    """Each link's inertial in one lane. An unchanged link gets the model's own object."""
     own = {kind: values[kind][lane : lane + 1] for kind in KINDS}
     rows = np.concatenate(list(own.values())).T.tolist()
     inertials = [link.inertial for link in mechanism.links]
@@ -56,6 +56,6 @@ def lane_inertials(mechanism: Mechanism, values: LaneValues, lane: int = 0) -> l
 
 
 def _trace(matrices: Floats) -> Floats:
-    """On the diagonal of a matrix."""
+    """Each matrix's trace times the identity."""
     scaled: Floats = np.trace(matrices, axis1=-2, axis2=-1)[..., None, None] * np.eye(3)
     return scaled

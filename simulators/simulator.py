@@ -14,8 +14,11 @@ from gapmeter.simulators.engine import DIVERGED_SPEED, Bodies, Engine, Motion
 
 
 class Simulator(Engine):
-    """A subclass supplies `_start`, `_step` and `_external_torque`; to support free bodies, also
-    `_place_bodies` and `_bodies`."""
+    """The base class for an engine that takes torques.
+
+    A subclass supplies `_start`, `_step` and `_external_torque`. To support free bodies it also
+    supplies `_place_bodies` and `_bodies`.
+    """
 
     def reset(
         self,
@@ -90,18 +93,18 @@ class Simulator(Engine):
 
     @abstractmethod
     def _external_torque(self, is_start: bool) -> Floats:
-        """Of gravity and the motion itself, in the state before the last step, or at the start."""
+        """The torque of gravity and motion in the state before the last step, or at the start."""
 
     def _damp(self, damping: Floats) -> None:
         """With `has_implicit_kd`: from now on, add step × this to each joint's rotor inertia."""
         raise NotImplementedError
 
     def _place_bodies(self, bodies: Bodies) -> None:
-        """Right after `_start`."""
+        """Set the floating bodies' state. This is called right after `_start`."""
         raise NotImplementedError
 
     def _bodies(self) -> Bodies:
-        """After the last step. They may be live views."""
+        """The floating bodies' state after the last step. The arrays may be live views."""
         raise NotImplementedError
 
     def _failed_lanes(self) -> Flags | bool:

@@ -23,7 +23,7 @@ MIN_TIMESTEP = 1e-5
 
 
 class StabilityLimit:
-    """The worst of some cases, each with its own poses, parameters and gains."""
+    """Finds the worst of several cases, each with its own poses, parameters and gains."""
 
     def __init__(self) -> None:
         # Mass matrices, and by joint the explicit stiffness and damping, and the implicit kd.
@@ -32,7 +32,7 @@ class StabilityLimit:
     def add(
         self, mechanism: Mechanism, poses: Floats, values: LaneValues, kp: Floats, kd: Floats
     ) -> None:
-        """`values` are of one lane, and `kp` and `kd` its motors' gains in SI."""
+        """Add a case. `values` are one lane's, and `kp` and `kd` are its motors' gains in SI."""
         if not mechanism.joints:
             return
         rotor, flexible = rotor_inertia(values)[0], is_flexible(values)[0]
@@ -55,8 +55,8 @@ class StabilityLimit:
                 (rotors, flexible * (kp + stiffness), flexible * (kd + damping), implicit)
             )
 
-    def strain(self, timestep: float) -> float:
-        """The largest eigenvalue above. An implicit kd counts as an inertia of step × kd."""
+    def max_eigenvalue(self, timestep: float) -> float:
+        """The eigenvalue that `STABLE` bounds. An implicit kd counts as an inertia of step × kd."""
         largest = 0.0
         for mass, kp, kd, implicit in self._cases:
             inverse = np.linalg.pinv(mass + np.diag(timestep * implicit), hermitian=True)
@@ -66,20 +66,20 @@ class StabilityLimit:
         return largest
 
     def allows(self, step: float, own: float | None, stock: Callable[[], "StabilityLimit"]) -> bool:
-        """`own_step` holds while it is strained no more than the `stock` model strains it."""
-        strain = self.strain(step)
-        return strain <= STABLE or (step == own and strain <= stock().strain(step))
+        """Whether a step is stable, or is the file's `own` and no worse than under `stock`."""
+        largest = self.max_eigenvalue(step)
+        return largest <= STABLE or (step == own and largest <= stock().max_eigenvalue(step))
 
     def smooth_step(self, longest: float) -> float:
         """The longest whole fraction of `longest` that is smooth."""
         parts = 1
-        while (strain := self.strain(longest / parts)) > SMOOTH:
-            parts = max(parts + 1, int(parts * math.sqrt(strain)))
+        while (largest := self.max_eigenvalue(longest / parts)) > SMOOTH:
+            parts = max(parts + 1, int(parts * math.sqrt(largest)))
         return longest / parts
 
 
 def own_step(mechanism: Mechanism, has_implicit_kd: bool, own_servos: Flags) -> float | None:
-    """The file's, if it runs as written. Its author may rely on limits that this test ignores."""
+    """The file's time step if the file runs as written, since its author has tuned it for that."""
     integrates_alike = has_implicit_kd or not mechanism.is_implicit
     runs_as_written = mechanism.actuators and own_servos.all() and integrates_alike
     return mechanism.timestep if runs_as_written else None
@@ -95,4 +95,4 @@ def is_too_stiff(layout: ParameterLayout, known: Parameters, kd: Floats) -> bool
     mechanism, limit = layout.mechanism, StabilityLimit()
     pose = mechanism.reference_pose[None]
     limit.add(mechanism, pose, layout.unpack(layout.resolve(known)[None]), 0 * kd, kd)
-    return limit.strain(2 * MIN_TIMESTEP) > SMOOTH
+    return limit.max_eigenvalue(2 * MIN_TIMESTEP) > SMOOTH

@@ -70,7 +70,7 @@ class ClusterExecutor(Generic[Context]):
                 client.close(_POLL_SECONDS)
 
     def _pickled_context(self) -> Any:
-        """With the user's own modules in it, unless they hold what cannot be pickled."""
+        """The context with the user's own modules in it, unless those cannot be pickled."""
         with suppress(TypeError, pickle.PicklingError), ExitStack() as while_pickling:
             for module in neighbours():
                 self._pickler.register_pickle_by_value(module)
@@ -82,7 +82,7 @@ class ClusterExecutor(Generic[Context]):
         return self._client.submit(function, *arguments, pure=False)
 
     def _result(self, future: Any) -> Any:
-        """However long it takes, as long as the scheduler answers and has workers."""
+        """Wait for a result for as long as the scheduler answers and has workers."""
         timeout = _POLL_SECONDS
         while True:
             with suppress(TimeoutError):
@@ -92,7 +92,7 @@ class ClusterExecutor(Generic[Context]):
                 timeout *= 2
 
     def _await_workers(self) -> dict[str, int]:
-        """Each worker's threads, once there is one."""
+        """Wait for at least one worker, and return each worker's number of threads."""
         if self._client is None:
             self._while_open.enter_context(_silenced_logs())
             self._client = self._connect()
@@ -123,7 +123,7 @@ class ClusterExecutor(Generic[Context]):
             raise ClusterError(self._where, problem, cure) from None
 
     def _check_new_workers(self) -> None:
-        """Another version could replay differently, with no sign of it."""
+        """Refuse workers with another version, which could silently replay differently."""
         if not (workers := self._await_workers().keys() - self._checked):
             return
         for package in ("gapmeter", "mujoco"):

@@ -29,7 +29,7 @@ class Executor(Protocol[Shared]):
     def map(
         self, function: Callable[[Shared, Job], Result], jobs: Sequence[Job], in_threads: bool
     ) -> list[Result]:
-        """In the order of the jobs."""
+        """The results of `function(context, job)`, in the order of the jobs."""
 
     def close(self) -> None: ...
 

@@ -62,7 +62,7 @@ def is_slow(replayer: Replayer, step: float) -> bool:
 
 
 def _smooth_step(replayer: Replayer, limit: StabilityLimit) -> float:
-    if limit.strain(MIN_TIMESTEP) > 1:
+    if limit.max_eigenvalue(MIN_TIMESTEP) > 1:
         raise InputError(
             replayer.robot.source,
             f"the gains are too stiff for its inertias at any step down to {MIN_TIMESTEP} s",

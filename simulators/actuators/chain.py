@@ -31,12 +31,12 @@ _LINEAR_STAGES = ("target_shaping", "gain_steps", "implicit_kd")
 
 
 class LinearLaw(NamedTuple):
-    """torque = clip(push − stiffness × position − damping × velocity, lowest, highest).
+    """torque = clip(offset − stiffness × position − damping × velocity, lowest, highest).
 
-    Each is (steps, lanes, joints). Any but `push` may have one step, which then holds throughout.
+    Each is (steps, lanes, joints). Any but `offset` may have one step, which then holds throughout.
     """
 
-    push: Floats
+    offset: Floats
     stiffness: Floats
     damping: Floats
     lowest: Floats
@@ -44,7 +44,7 @@ class LinearLaw(NamedTuple):
 
 
 def is_linear(motor: MotorModel, values: LaneValues) -> Flags:
-    """By lane: whether the law comes down to a `LinearLaw` and a constant friction."""
+    """For each lane, whether the law reduces to a `LinearLaw` and a constant friction."""
     others = needs_by_lane(values)[:, ~np.isin(Needs._fields, _LINEAR_STAGES)]
     return np.asarray(~others.any(axis=1) & (motor == PD))
 
@@ -84,11 +84,11 @@ class ActuatorChain:
 
     @property
     def implicit_damping(self) -> Floats:
-        """After `act`: by how much its torque falls with the speed, where kd is implicit."""
+        """After `act`, how fast the torque falls with speed at joints whose kd is implicit."""
         return self._drive["_implicit_damping"]
 
     def receive(self, commands: Commands) -> Commands:
-        """Some steps of commands as the controller will see them."""
+        """Delay, shape and scale some steps of commands, as the controller will see them."""
         late = self._delay_line.pass_through(commands)
         if self.needs.target_shaping:
             late = late._replace(target=self._shaped(late.target))
@@ -98,7 +98,7 @@ class ActuatorChain:
     def act(
         self, command: Commands, position: Floats, velocity: Floats, external: Floats
     ) -> tuple[Floats, Floats, Floats]:
-        """For one step, as `wiring.act`."""
+        """Run the law for one step. See `wiring.act` for what is returned."""
         drive = self._drive
         demand = self._motor.torque(command, *self.reading, drive)
         return wiring.act(
@@ -113,7 +113,7 @@ class ActuatorChain:
         wiring.read(position, velocity.copy(), self._drive, self.needs)
 
     def as_linear(self, commands: Commands) -> LinearLaw:
-        """For received commands, in lanes of which `is_linear` holds."""
+        """The law under received commands. It is valid only for lanes that are `is_linear`."""
         drive, steps = self._drive, len(commands.target)
         commands = Commands(*map(steady, commands))
         gain, bias = commands.enabled * drive["strength"], commands.enabled * drive["torque_bias"]
@@ -127,7 +127,7 @@ class ActuatorChain:
         )
 
     def as_read(self, position: Floats) -> Floats:
-        """In those lanes too."""
+        """What the encoder shows at a true position, in lanes that are `is_linear`."""
         return position + self._drive["encoder_offset"]
 
     def _shaped(self, targets: Floats) -> Floats:

@@ -21,7 +21,11 @@ def controllers_of(
     natives: Collection[int] = (),
     is_too_stiff: bool = False,
 ) -> Controllers:
-    """`natives` are places in `mechanism.native_actuators`. `is_too_stiff` is said of given kd."""
+    """`own` marks the joints that keep the file's actuators.
+
+    `natives` are the places in `mechanism.native_actuators` that are on. `is_too_stiff` says that
+    the given kd must be integrated implicitly.
+    """
     drives = [joint.drive for joint in mechanism.joints]
     own = np.broadcast_to(own, len(drives))
     has_kd = np.array([drive.kd is not None for drive in drives], bool)
@@ -38,7 +42,7 @@ def for_engine(controllers: Controllers, has_implicit_kd: bool) -> Controllers:
 
 
 def command_ranges(mechanism: Mechanism, command: str, own: Flags) -> tuple[Floats, Floats]:
-    """By joint: what the file's `ctrlrange` lets through of one command, in SI."""
+    """Each joint's lowest and highest command that the file's `ctrlrange` lets through, in SI."""
     low, high = np.outer([-np.inf, np.inf], np.ones(len(mechanism.joints)))
     for actuator in mechanism.actuators:
         joint = actuator.joints[0]

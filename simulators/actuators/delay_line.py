@@ -30,19 +30,19 @@ def earlier_steps(values: LaneValues, timestep: float) -> int:
 
 
 def latest(commands: Commands, steps: int) -> Commands:
-    """Before the earliest command that is known, that command stood."""
+    """The last `steps` commands. The earliest known one is repeated if there are too few."""
     return Commands(
         *(field[np.maximum(np.arange(-steps, 0) + len(field), 0)] for field in commands)
     )
 
 
 def steady(field: Floats) -> Floats:
-    """One step alone if it is a broadcast of that step, which spares the arithmetic on the rest."""
+    """Collapse a field that is a broadcast of one step, to save the arithmetic on the rest."""
     return field[:1] if field.strides[0] == 0 else field
 
 
 def throughout(field: Floats, steps: int) -> Floats:
-    """The reverse. np.broadcast_to takes as long as a step of the physics."""
+    """Broadcast one step to `steps`. np.broadcast_to would take as long as a physics step."""
     if len(field) == steps:
         return field
     row = np.ascontiguousarray(field[0])
@@ -50,7 +50,7 @@ def throughout(field: Floats, steps: int) -> Floats:
 
 
 def past_states(position: Floats, velocity: Floats, delay: Floats, timestep: float) -> Floats:
-    """A ring, (steps, lanes, joints, 2), filled by running the start velocity backwards.
+    """A ring buffer, (steps, lanes, joints, 2), filled by running the start velocity backwards.
 
     The present is at place 0, and the past before it wraps around.
     """

@@ -1,4 +1,4 @@
-"""What the law holds of each joint at a start, and which of its stages a batch needs."""
+"""The actuator law's state at the start of a run, and which of its stages a batch needs."""
 
 import math
 from typing import NamedTuple
@@ -20,7 +20,7 @@ _HUGE = 1e30
 
 
 class Needs(NamedTuple):
-    """The stages that some lane needs. The others are skipped."""
+    """The law's optional stages, each true if some lane needs it. A `Kind` names its own."""
 
     target_shaping: bool
     implicit_kd: bool
@@ -34,7 +34,7 @@ class Needs(NamedTuple):
 
 
 def needs_by_lane(values: LaneValues) -> Flags:
-    """(lanes, stages), in the order of `Needs`. A stage runs if one of its kinds is in use."""
+    """Whether each lane needs each stage: (lanes, stages), in the order of `Needs`."""
     used = {"implicit_kd": values["implicit_kd"] != 0}
     for kind in _OPTIONAL_KINDS:
         is_used = values[kind.key] != kind.default
@@ -55,7 +55,7 @@ def true_position(reading: Floats, velocity: Floats, values: LaneValues) -> Floa
 def starting_drive(
     mechanism: Mechanism, values: LaneValues, reading: Floats, velocity: Floats, timestep: float
 ) -> DriveState:
-    """From a sensed state, (lanes, joints). A rotor starts in the middle of its play."""
+    """The law's state for a sensed (lanes, joints). A rotor starts in the middle of its play."""
     lowest, highest = _torque_range(mechanism, values["torque_limit"])
     lag = values["velocity_filter"]
     return {
@@ -64,7 +64,7 @@ def starting_drive(
         "_lowest_torque": lowest,
         "_highest_torque": highest,
         "_stall_torque": _stall_torque(values),
-        "_most_slew": values["target_rate_limit"] * timestep,
+        "_max_slew": values["target_rate_limit"] * timestep,
         "_filter_memory": lag / (lag + timestep),
         "_target_memory": np.exp(-timestep / np.maximum(values["target_filter"], timestep / 1e3)),
         **dict.fromkeys(("_target", "_slewed", "_filtered"), reading),
@@ -77,7 +77,7 @@ def starting_drive(
 
 
 def _torque_range(mechanism: Mechanism, limit: Floats) -> tuple[Floats, Floats]:
-    """A model's range may be lopsided. The limit parameter scales it as a whole."""
+    """A model's torque range may be asymmetric, and `torque_limit` scales it as a whole."""
     shares = np.array(
         [
             (drive.lowest_torque / drive.torque_limit, drive.highest_torque / drive.torque_limit)
@@ -91,6 +91,6 @@ def _torque_range(mechanism: Mechanism, limit: Floats) -> tuple[Floats, Floats]:
 
 
 def _stall_torque(values: LaneValues) -> Floats:
-    """With a no-load speed but no stall torque stated, the torque limit stands in."""
+    """The torque limit stands in where there is a no-load speed but no stall torque."""
     stall, slopes = values["stall_torque"], np.isfinite(values["no_load_speed"])
     return np.minimum(np.where(np.isinf(stall) & slopes, values["torque_limit"], stall), _HUGE)

@@ -35,13 +35,13 @@ def delayed(newer: Floats, older: Floats, fraction: Floats) -> Floats:
 
 
 def clipped(value: Floats, lowest: Floats, highest: Floats) -> Floats:
-    """Several times faster than np.clip on small arrays."""
+    """Like np.clip, but several times faster on small arrays."""
     result: Floats = np.minimum(np.maximum(value, lowest), highest)
     return result
 
 
-def slewed(previous: Floats, target: Floats, most: Floats) -> Floats:
-    return clipped(target, previous - most, previous + most)
+def slewed(previous: Floats, target: Floats, max_step: Floats) -> Floats:
+    return clipped(target, previous - max_step, previous + max_step)
 
 
 def stepped(gain: Floats, step: Floats) -> Floats:
@@ -84,7 +84,10 @@ def speed_limited(
 
 
 def friction_budget(velocity: Floats, motor: Floats, external: Floats, p: LaneValues) -> Floats:
-    """The dry part of BAM's model M6, of which M1 to M5 are special cases (arXiv 2410.08650)."""
+    """The most torque that dry friction can exert at this speed and load.
+
+    This is the dry part of BAM's model M6, of which M1 to M5 are special cases (arXiv 2410.08650).
+    """
     near_rest = np.exp(-(np.abs(velocity / p["stribeck_speed"]) ** p["stribeck_exponent"]))
     load = np.abs(
         (p["load_friction"] + p["motor_load_friction"]) * motor
@@ -108,7 +111,7 @@ def friction_budget(velocity: Floats, motor: Floats, external: Floats, p: LaneVa
 def coupling_torque(
     twist: Floats, twist_rate: Floats, backlash: Floats, stiffness: Floats, damping: Floats
 ) -> Floats:
-    """Between rotor and link: nothing within the play, and beyond it teeth that only push."""
+    """The torque between rotor and link: zero within the play, and beyond it never pulling."""
     strain = twist - clipped(twist, -backlash / 2, backlash / 2)
     torque = stiffness * strain + damping * twist_rate
     return np.where((backlash == 0) | (torque * strain > 0), torque, 0)
@@ -122,7 +125,7 @@ def rotor_velocity(
     friction: Floats,
     step: float,
 ) -> Floats:
-    """After one step, in which friction can stop the rotor but not reverse it."""
+    """The rotor's speed after one step, in which friction can stop it but not reverse it."""
     momentum = inertia * velocity + step * torque
     return (momentum - clipped(momentum, -step * friction, step * friction)) / (
         inertia + step * damping

@@ -16,7 +16,7 @@ _PROBE = 1e-7
 
 @dataclass(frozen=True)
 class MotorParameter:
-    """Becomes `actuator.<joint>.<name>`.
+    """A motor model's own parameter, which is named `actuator.<joint>.<name>`.
 
     Attributes:
         default: None if robot.toml or a parameter file must state it.
@@ -88,8 +88,8 @@ def _servo_torque(command: Commands, position: Floats, velocity: Floats, p: Lane
     voltage = p["supply_voltage"] * p["duty_gain"] * pd(command, position, velocity)
     drop = p["resistance"] * p["max_current"]
     voltage = clipped(voltage, back_emf - drop, back_emf + drop)
-    most = p["supply_voltage"] * p["max_duty"]
-    current = (clipped(voltage, -most, most) - back_emf) / p["resistance"]
+    limit = p["supply_voltage"] * p["max_duty"]
+    current = (clipped(voltage, -limit, limit) - back_emf) / p["resistance"]
     return p["torque_constant"] * current + command.feedforward
 
 

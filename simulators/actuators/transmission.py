@@ -25,7 +25,7 @@ def rotor_inertia(values: LaneValues) -> Floats:
 
 
 def link_side(values: LaneValues) -> LaneValues:
-    """What is on a rotor of its own is the law's to simulate, not the engine's."""
+    """The values for the engine. The law itself simulates a rotor that moves apart."""
     return {
         **values,
         "armature": values["armature"] - rotor_inertia(values),
@@ -34,7 +34,7 @@ def link_side(values: LaneValues) -> LaneValues:
 
 
 def rotor_side(values: LaneValues, timestep: float) -> LaneValues:
-    """The constants that `wiring` needs of a rotor and its teeth."""
+    """The constants that `wiring` needs for a rotor and its coupling to the link."""
     flexible, inertia = is_flexible(values), np.maximum(rotor_inertia(values), _MIN_INERTIA)
     # Hard teeth are as stiff and as damped as this step can carry between the two halves.
     stated, reduced = np.isfinite(values["series_stiffness"]), inertia / 2
@@ -43,6 +43,6 @@ def rotor_side(values: LaneValues, timestep: float) -> LaneValues:
         "_flexible": 1.0 * flexible,
         "_senses_rotor": 1.0 * (flexible & (values["output_encoder"] == 0)),
         "_rotor_inertia": inertia,
-        "_teeth_stiffness": stiffness,
-        "_teeth_damping": np.where(stated, values["series_damping"], reduced / (2 * timestep)),
+        "_coupling_stiffness": stiffness,
+        "_coupling_damping": np.where(stated, values["series_damping"], reduced / (2 * timestep)),
     }

@@ -13,9 +13,9 @@ from gapmeter.simulators.actuators.law import Commands
 
 
 def shape_target(target: Floats, drive: DriveState) -> Floats:
-    """The rate limit, then the filter, which as in MuJoCo acts on the state before the step."""
+    """Apply the rate limit, then the filter, whose output is one step late as in MuJoCo."""
     slewed, memory = (
-        law.slewed(drive["_slewed"], target, drive["_most_slew"]),
+        law.slewed(drive["_slewed"], target, drive["_max_slew"]),
         drive["_target_memory"],
     )
     drive["_target"] = np.where(memory > 0, drive["_filtered"], slewed)
@@ -41,7 +41,7 @@ def act(
     needs: Needs,
     timestep: float,
 ) -> tuple[Floats, Floats, Floats]:
-    """From the motor model's demand: the motor's torque, the link's, and its friction budget.
+    """Turn the motor model's demand into the motor's torque, the link's, and a friction budget.
 
     The engine's solver spends that budget, so that friction stops a joint but never reverses it.
     `external` is the torque of gravity and of the mechanism's own motion. The part of the
@@ -49,7 +49,7 @@ def act(
     """
     coupling = external
     if needs.transmission:
-        coupling = _teeth_torque(position, velocity, drive)
+        coupling = _coupling_torque(position, velocity, drive)
         velocity = np.where(drive["_flexible"] > 0, drive["_rotor_velocity"], velocity)
         external = np.where(drive["_flexible"] > 0, -coupling, external)
     lowest, highest = drive["_lowest_torque"], drive["_highest_torque"]
@@ -91,9 +91,9 @@ def read(position: Floats, velocity: Floats, drive: DriveState, needs: Needs) ->
     drive["_read_velocity"] = velocity
 
 
-def _teeth_torque(position: Floats, velocity: Floats, drive: DriveState) -> Floats:
+def _coupling_torque(position: Floats, velocity: Floats, drive: DriveState) -> Floats:
     twist, rate = drive["_rotor_position"] - position, drive["_rotor_velocity"] - velocity
-    stiffness, damping = drive["_teeth_stiffness"], drive["_teeth_damping"]
+    stiffness, damping = drive["_coupling_stiffness"], drive["_coupling_damping"]
     return law.coupling_torque(twist, rate, drive["backlash"], stiffness, damping)
 
 

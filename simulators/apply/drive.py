@@ -103,7 +103,7 @@ class JointDrive(ABC):
 
     @abstractmethod
     def _external_torque(self) -> Floats:
-        """That of gravity and of the mechanism's own motion."""
+        """The torque of gravity and of the mechanism's own motion."""
 
     @abstractmethod
     def _apply(self, torque: Floats, friction: Floats, implicit_kd: Floats) -> None:
@@ -120,15 +120,15 @@ class JointDrive(ABC):
         return np.array(has_none, bool)
 
     def _take_damping(self, gains: Mapping[str, ArrayLike | None]) -> None:
-        """That of a fit which was told no kd depends on the gains that are commanded now."""
-        told = {
+        """Update the damping, which depends on the commanded gains if the fit was given no kd."""
+        commanded = {
             gain: dict(zip(self.joint_names, self._by_joint(gain, own).tolist(), strict=True))
             for gain, own in gains.items()
             if own is not None
         }
         layout = self._robot.layout
         places = layout.of_kind["damping"]
-        self._vector[places] = layout.resolve(self._values_under(told))[places]
+        self._vector[places] = layout.resolve(self._values_under(commanded))[places]
         self._damping = link_side(layout.unpack(self._vector[None]))["damping"][0]
 
     def _start(self, first: Commands, position: Floats, velocity: Floats) -> ActuatorChain:

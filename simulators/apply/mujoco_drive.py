@@ -1,4 +1,4 @@
-"""Parameters in the user's own MjModel."""
+"""Applies parameters to the user's own MjModel."""
 
 import pickle
 from typing import Any
@@ -20,7 +20,7 @@ from gapmeter.simulators.model.mujoco_models import (
     SOLVER_OPTIONS,
     body_inertial,
     colliding_geoms_of,
-    let_parameters_act,
+    enable_fitted_physics,
     links_of_bodies,
     moved_dofs,
 )
@@ -65,7 +65,7 @@ class MujocoDrive(JointDrive):
             model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER.value
             self.notes.append("the integrator is now Euler, as in the fit")
         flags = model.opt.disableflags
-        let_parameters_act(model)
+        enable_fitted_physics(model)
         if model.opt.disableflags != flags:
             self.notes.append(
                 "dry friction, implicit damping and gravity are now on, as in the fit"

@@ -1,4 +1,4 @@
-"""Parameters in the user's own PyBullet body."""
+"""Applies parameters to the user's own PyBullet body."""
 
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
 from gapmeter.simulators.actuators.controllers import controllers_of
 from gapmeter.simulators.apply.drive import JointDrive, ValuesUnder
-from gapmeter.simulators.engines.pybullet.joints import GearedJoints, gentle_limits, link_inertias
+from gapmeter.simulators.engines.pybullet.joints import GearedJoints, limit_settings, link_inertias
 from gapmeter.simulators.engines.quiet import silenced
 from gapmeter.simulators.export.urdf_edits import NO_LIMIT
 from gapmeter.simulators.model.inverse_dynamics import InverseDynamics
@@ -24,7 +24,7 @@ from gapmeter.simulators.parameters.layout import Parameters
 _MIN_MASS = 1e-9
 # Of the base and the robot in `rotors_urdf`.
 _FLYWHEEL_NAMES = (b"-1", b"gapmeter")
-_ENDLESS = (-np.inf, np.inf)
+_UNLIMITED = (-np.inf, np.inf)
 _TOLERANCE = 1e-3
 
 
@@ -60,7 +60,7 @@ class PybulletDrive(JointDrive):
             numSolverIterations=max(engine["numSolverIterations"], iterations),
             solverResidualThreshold=KINDS["pybullet.solver_tolerance"].default,
             numSubSteps=0,  # A torque lasts for only the first of them.
-            **gentle_limits(self.timestep),
+            **limit_settings(self.timestep),
             **self._in,
         )
         links = {info[12].decode(): info[0] for info in infos}
@@ -78,7 +78,7 @@ class PybulletDrive(JointDrive):
             self._geared = GearedJoints(client, body, self._joints, link_inertia, rotor_inertia)
         self._geared.set_friction(self._values["friction"][0])
         self._stiffness = np.array([joint.stiffness for joint in self._mechanism.joints])
-        self._slack = np.array([joint.spring_reference for joint in self._mechanism.joints])
+        self._spring_rest = np.array([joint.spring_reference for joint in self._mechanism.joints])
         if "contact.friction" in self._given:  # PyBullet multiplies it by the floor's.
             friction = self._values["contact_friction"][0, 0]
             for link in links.values():
@@ -102,7 +102,7 @@ class PybulletDrive(JointDrive):
 
     @cached_property
     def _dynamics(self) -> InverseDynamics:
-        """PyBullet's own keeps the masses that it first saw, and turns gravity with the base."""
+        """PyBullet's own inverse dynamics keeps stale masses, and turns gravity with the base."""
         return InverseDynamics(self._mechanism, self._values)
 
     def _apply(self, torque: Floats, friction: Floats, implicit_kd: Floats) -> None:
@@ -111,7 +111,7 @@ class PybulletDrive(JointDrive):
             self._rotors = rotors
             self._geared.set_rotors(np.maximum(rotors, _MIN_MASS))
         position, velocity = self._state()
-        total = torque - self._damping * velocity - self._stiffness * (position - self._slack)
+        total = torque - self._damping * velocity - self._stiffness * (position - self._spring_rest)
         self._geared.set_friction(friction)
         pybullet.setJointMotorControlArray(
             self._body, self._joints, pybullet.TORQUE_CONTROL, forces=total.tolist(), **self._in
@@ -122,7 +122,7 @@ class PybulletDrive(JointDrive):
         return [pybullet.getBodyUniqueId(index, **self._in) for index in range(count)]
 
     def _remove_flywheels(self) -> None:
-        """Those that an earlier call geared to this body. The user's own gears stay."""
+        """Remove the flywheels that an earlier call geared to this body. Other gears stay."""
         count, flywheels = pybullet.getNumConstraints(**self._in), set()
         for gear in [pybullet.getConstraintUniqueId(index, **self._in) for index in range(count)]:
             parent, _, child, _, kind = pybullet.getConstraintInfo(gear, **self._in)[:5]
@@ -137,8 +137,8 @@ class PybulletDrive(JointDrive):
         names = []
         for joint, info in zip(self._mechanism.joints, infos, strict=True):
             low, high = info[8:10]
-            limits = (low, high) if low <= high and high - low < NO_LIMIT else _ENDLESS
-            has_same_limits = np.allclose(limits, joint.limits or _ENDLESS, atol=_TOLERANCE)
+            limits = (low, high) if low <= high and high - low < NO_LIMIT else _UNLIMITED
+            has_same_limits = np.allclose(limits, joint.limits or _UNLIMITED, atol=_TOLERANCE)
             if not has_same_limits or abs(np.linalg.norm(info[13]) - 1) > _TOLERANCE:
                 names.append(joint.name)
         if names:
@@ -148,7 +148,7 @@ class PybulletDrive(JointDrive):
             )
 
     def _merged_inertials(self, links: dict[str, int]) -> dict[int, Inertial]:
-        """By link that PyBullet has, with those that URDF_MERGE_FIXED_LINKS has welded to it."""
+        """The inertial of each link in PyBullet, with any that URDF_MERGE_FIXED_LINKS merged."""
         jointed = {joint.link for joint in self._mechanism.joints}
         owners: dict[int, int] = {}
         parts: dict[int, list[Inertial]] = {}
@@ -163,7 +163,7 @@ class PybulletDrive(JointDrive):
         return {index: welded(own) for index, own in parts.items()}
 
     def _set_inertials(self, links: dict[str, int]) -> None:
-        """Of every link, since by default PyBullet makes inertias up from the collision shapes."""
+        """Set every link's, since by default PyBullet derives inertias from collision shapes."""
         inexact = []
         for index, inertial in self._merged_inertials(links).items():
             link = self._mechanism.links[index]

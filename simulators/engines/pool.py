@@ -9,7 +9,7 @@ from gapmeter.simulators.parameters.layout import ParameterLayout
 
 
 class EnginePool:
-    """Each thread of each process opens its own. It pickles without them."""
+    """Each thread of each process opens its own engines. The pool pickles without them."""
 
     def __init__(self, layout: ParameterLayout) -> None:
         self.layout = layout

@@ -30,7 +30,7 @@ def mujoco_warnings() -> Iterator[list[str]]:
 
 @contextmanager
 def mujoco_muted() -> Iterator[None]:
-    """Drop those warnings. The handler is the process's, so the last thread out restores it."""
+    """Drop MuJoCo's warnings. The handler is the process's, so the last thread out restores it."""
     import mujoco
 
     with _muting:

@@ -83,7 +83,7 @@ def mjlab_settings(exported: ExportedModel) -> str:
 
 
 def feedforward_notes(exported: ExportedModel) -> list[str]:
-    """`strength` is in the gains and the limit, but both tools add a feed-forward as it comes."""
+    """Warn that `strength` is in the gains and the limit, but not in a commanded torque."""
     factors = [
         f"{strength:.6g} for {name}"
         for index, name in enumerate(exported.mechanism.joint_names)

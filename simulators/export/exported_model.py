@@ -17,7 +17,7 @@ from gapmeter.simulators.model.mechanism import Actuator, Inertial, Link, Mechan
 
 @dataclass(frozen=True)
 class Gains:
-    """As the controller is told them. `command` is target, target_velocity or feedforward.
+    """A controller's gains before any scale. `command` is target, target_velocity or feedforward.
 
     `span` has the lowest and the highest of that command in the runs, if there are any.
     """
@@ -53,9 +53,10 @@ class Servo:
 
 @dataclass(frozen=True, eq=False)
 class ExportedModel:
-    """`values` are of one lane under the PD motor model, and `gains` are by joint name.
+    """The robot as the file is to hold it.
 
-    Among the values are the controllers: where the model's own actuators stay, and which.
+    `values` are one lane's under the PD motor model, and include the controllers, which say where
+    the model's own actuators stay. `gains` are by joint name.
     """
 
     mechanism: Mechanism
@@ -71,20 +72,20 @@ class ExportedModel:
 
     @cached_property
     def kept_actuators(self) -> list[Actuator]:
-        """Those of the model that go on working beside the servos."""
+        """The model's actuators that go on working beside the exported servos."""
         natives = compress(self.mechanism.native_actuators, self.values["native_on"][0])
         servos = [self.same_actuator(joint) for joint in self.gains]
         own = (a for a in self.mechanism.actuators if self.value("own_servo", a.joints[0]))
         return [*natives, *(a for a in own if not a.is_native and a not in servos)]
 
     def same_actuator(self, joint: str) -> Actuator | None:
-        """The model's own on a driven joint, if it takes the command that the servo takes."""
+        """The model's actuator on a driven joint, if it takes the same command as the servo."""
         wanted = (self.mechanism.joint_names.index(joint),), self.gains[joint].command
         alike = (a for a in self.mechanism.actuators if (a.joints, a.command) == wanted)
         return next((a for a in alike if a.has_gains or not a.is_native), None)
 
     def control(self, joint: str) -> Control:
-        """Given gains are replayed with no range, so theirs grows to hold the runs' commands."""
+        """The servo's control. Under given gains its range grows to hold the runs' commands."""
         if (same := self.same_actuator(joint)) is None:
             return Control()
         ends = [end / same.scale for end in same.control_range]
@@ -109,7 +110,7 @@ class ExportedModel:
         return drive.own_range[0] * factor + servo.bias, drive.own_range[1] * factor + servo.bias
 
     def gain_factors(self, joint: int) -> Floats:
-        """Of the constant, the stiffness and the damping of one of the model's actuators."""
+        """The factors on the bias, stiffness and damping of a model's actuator on this joint."""
         scales = [1, self.value("kp_scale", joint), self.value("kd_scale", joint)]
         return np.multiply(scales, self.value("strength", joint), dtype=np.float64)
 
@@ -131,8 +132,8 @@ class ExportedModel:
             return True
         if stated_inertia is None or not self.repairs.repair_inertias:
             return False
-        least, middle, most = np.linalg.eigvalsh(stated_inertia)
-        return bool(most > least + middle)
+        smallest, middle, largest = np.linalg.eigvalsh(stated_inertia)
+        return bool(largest > smallest + middle)
 
     def _servo(self, joint: int, gains: Gains) -> Servo:
         strength, bias = self.value("strength", joint), self.value("torque_bias", joint)

@@ -1,4 +1,4 @@
-"""Writes each driven joint's servo in the place of the file's own, with that one's control."""
+"""Writes each driven joint's servo into an MJCF, and keeps or disables the other actuators."""
 
 import math
 from collections.abc import Collection
@@ -27,7 +27,7 @@ _DYNAMICS = {
 
 
 def all_actuators(root: Node) -> list[Node]:
-    """In the order of the compiled model's."""
+    """The actuators' elements, in the order of the compiled model."""
     return [node for section in root.children("actuator") for node in section.children()]
 
 
@@ -41,7 +41,7 @@ def _disabled_groups(root: Node) -> set[int]:
 
 
 def write_servos(root: Node, exported: ExportedModel, model: mujoco.MjModel) -> dict[str, Node]:
-    """By joint. No actuator is removed or moved, so code that indexes `ctrl` goes on working."""
+    """Returns each joint's element. No actuator moves, so code that indexes `ctrl` still works."""
     nodes, off = all_actuators(root), _disabled_groups(root)
     taken = {node.get("name") for node in nodes}
     sensed = {
@@ -131,7 +131,7 @@ def _remove_if_unused(root: Node, instance: str) -> None:
 def edit_other_actuators(
     root: Node, servos: Collection[Node], exported: ExportedModel, model: mujoco.MjModel
 ) -> list[str]:
-    """They go on working, unless they would fight a servo whose gains were given."""
+    """Keep the actuators that no servo replaces, unless they would fight one with given gains."""
     nodes, stopped = all_actuators(root), {}
     for index, node in enumerate(nodes[: model.nactuator]):
         if model.actuator_trntype[index] in ON_JOINTS and node not in servos:
@@ -166,7 +166,7 @@ def edit_other_actuators(
 def _carry_values(
     node: Node, actuator: Actuator, exported: ExportedModel, model: mujoco.MjModel
 ) -> None:
-    """As in a replay, it has the gain scales, strength and delay of its first joint."""
+    """Give a kept actuator the gain scales, strength and delay of its first joint."""
     index, joint = actuator.index, actuator.joints[0]
     delay = exported.value("delay", joint) + actuator.delay * actuator.is_native
     if delay != actuator.delay:
@@ -195,7 +195,7 @@ def _carry_values(
 
 
 def _length_shift(actuator: Actuator, exported: ExportedModel, model: mujoco.MjModel) -> float:
-    """A fixed tendon's length now includes the encoder offsets."""
+    """How far the encoder offsets in `qpos` shift the length of an actuator on a fixed tendon."""
     index, tendon = actuator.index, model.actuator_trnid[actuator.index, 0]
     if model.actuator_trntype[index] != mujoco.mjtTrn.mjTRN_TENDON.value:
         return 0.0

@@ -53,7 +53,7 @@ def edit_mjcf(root: Node, exported: ExportedModel) -> list[str]:
 
 
 def _control_notes(exported: ExportedModel) -> list[str]:
-    """What the code that drives the file must know."""
+    """Notes on what the code that drives the file must know."""
     mechanism, servos, notes = exported.mechanism, exported.servos, []
     actuated = {mechanism.joint_names[own.joints[0]] for own in mechanism.actuators if own.command}
     for command in dict.fromkeys(servo.command for servo in servos.values()):
@@ -98,7 +98,7 @@ def _bodies_and_joints(root: Node, exported: ExportedModel) -> tuple[list[Node],
 
 
 def _own_joints(root: Node, body: Node) -> list[Node]:
-    """Its hinges and sliders."""
+    """The elements of a body's hinges and sliders."""
     return [
         joint
         for node in body.children("joint", "frame")
@@ -159,7 +159,7 @@ def _undo_spring_dampers(root: Node, joints: list[Node], exported: ExportedModel
 
 
 def _set_linear_term(node: Node, name: str, value: float) -> None:
-    """Later numbers are nonlinear terms."""
+    """Set an attribute's first number. Any later ones are nonlinear terms, and stay."""
     node.set(**{name: " ".join([as_text(value), *node.get(name).split()[1:]])})
 
 
@@ -198,11 +198,11 @@ def _edit_inertials(root: Node, bodies: list[Node], exported: ExportedModel) -> 
 
 def _is_overruled(root: Node, inertial: Inertial) -> bool:
     """Whether the compiler's settings would change a written <inertial>."""
-    total, least_mass, least_moment = (
+    total, min_mass, min_moment = (
         float(setting(root, name) or 0) for name in ("settotalmass", "boundmass", "boundinertia")
     )
-    is_too_light = inertial.mass < least_mass or (
-        least_moment > 0 and np.linalg.eigvalsh(inertial.inertia)[0] < least_moment
+    is_too_light = inertial.mass < min_mass or (
+        min_moment > 0 and np.linalg.eigvalsh(inertial.inertia)[0] < min_moment
     )
     return bool(setting(root, "inertiafromgeom") == "true" or total > 0 or is_too_light)
 

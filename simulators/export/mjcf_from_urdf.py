@@ -1,4 +1,4 @@
-"""A URDF robot as an MJCF with its own names, its stock values and its shapes."""
+"""Converts a URDF robot to an MJCF with the same names, stock values and shapes."""
 
 from pathlib import Path
 

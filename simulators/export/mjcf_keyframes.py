@@ -50,7 +50,7 @@ def edit_keyframes(
 
 
 def add_free_base(root: Node, link: Link, model: mujoco.MjModel) -> None:
-    """A base that the file held now floats, and each keyframe needs its pose."""
+    """Add the base's pose to each keyframe, for a base that the file held and that now floats."""
     later = np.flatnonzero(model.jnt_bodyid > model.body(link.name).id)
     places = (model.nq, model.nv)
     if len(later):
@@ -65,7 +65,7 @@ def add_free_base(root: Node, link: Link, model: mujoco.MjModel) -> None:
 def _of_servo(
     joint: str, position: float, ctrl: Floats, act: Floats, exported: ExportedModel
 ) -> tuple[Floats, Floats]:
-    """A control that meant something else holds the pose. A new filter starts from the control."""
+    """A servo's `ctrl` and `act` in a keyframe. If its command has changed, it holds the pose."""
     servo, same = exported.servos[joint], exported.same_actuator(joint)
     is_position = servo.command == "target"
     shift = is_position * exported.offsets[joint] * exported.control(joint).scale

@@ -15,7 +15,7 @@ _FOLDERS = ("meshdir", "texturedir", "assetdir")
 
 
 def path_from(folder: Path, file: Path) -> str:
-    """Relative if the two share more than the root, so that they can move together."""
+    """A path to the file, relative if the two share a folder, so that they can move together."""
     folder, file = folder.resolve(), file.resolve()
     if folder.parts[:2] != file.parts[:2]:
         return file.as_posix()
@@ -118,7 +118,7 @@ class ModelFiles:
 
 
 def class_setting(root: Node, element: Node, name: str) -> str:
-    """The element's own, or else that of its default class."""
+    """An attribute of the element itself, or else of its default class."""
     group, ancestor = element.get("class"), element.parent
     while ancestor and not group:
         group, ancestor = ancestor.get("childclass"), ancestor.parent

@@ -70,7 +70,7 @@ class Target:
 
 
 def with_remarks(written: Node | str, remarks: Iterable[str]) -> str:
-    """As a comment at its top, for whoever gets the file without the command's output."""
+    """The file's text with remarks as a comment at its top, for readers who have only the file."""
     plain = ("".join(c if c.isprintable() else " " for c in remark) for remark in remarks)
     lines = [line for remark in plain for line in textwrap.wrap(remark, 94, subsequent_indent="  ")]
     if isinstance(written, str):

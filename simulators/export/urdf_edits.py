@@ -10,14 +10,14 @@ from gapmeter.core.names import count, listing
 from gapmeter.simulators.export.exported_model import ExportedModel, changes_mass_only
 from gapmeter.simulators.export.model_files import path_from
 from gapmeter.simulators.loading.meshes import find_urdf_mesh
-from gapmeter.simulators.model.mechanism import Inertial, Joint, in_frame, rounding_room
+from gapmeter.simulators.model.mechanism import Inertial, Joint, in_frame, rounding_margin
 from gapmeter.simulators.model.urdf_elements import INERTIA_ENTRIES, write_inertial
 from gapmeter.simulators.model.xml_text import Node
 
 # URDF cannot leave out a speed limit or a slider's stops.
 NO_LIMIT = 1e6
 # PyBullet gives 1 kg to a link with no <inertial>, and reads a mass of zero as "never moves".
-NEARLY_NOTHING = Inertial(1e-9, np.zeros(3), 1e-12 * np.eye(3))
+NEGLIGIBLE_INERTIAL = Inertial(1e-9, np.zeros(3), 1e-12 * np.eye(3))
 _AXIS_TOLERANCE = 1e-6
 
 
@@ -34,7 +34,7 @@ def edit_urdf(robot: Node, exported: ExportedModel) -> list[str]:
     for link, inertial in zip(mechanism.links, exported.inertials, strict=True):
         node = links[link.name]
         stated = _stated_inertia(node)
-        is_flat = stated is not None and rounding_room(stated) > 0
+        is_flat = stated is not None and rounding_margin(stated) > 0
         repaired = is_flat or exported.is_repaired(link, stated)
         if inertial is link.inertial and not repaired:
             continue
@@ -48,7 +48,7 @@ def edit_urdf(robot: Node, exported: ExportedModel) -> list[str]:
         if carrier >= 0 and not links[link.name].children("inertial")
     ]
     for name in bare:
-        write_inertial(links[name], NEARLY_NOTHING)
+        write_inertial(links[name], NEGLIGIBLE_INERTIAL)
     note = f"given next to no mass, where PyBullet would give each 1 kg: {listing(bare)}"
     return [note] * bool(bare)
 

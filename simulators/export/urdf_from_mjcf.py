@@ -1,4 +1,4 @@
-"""An MJCF robot as a URDF with its own names, the exported values and its shapes."""
+"""Converts an MJCF robot to a URDF with the same names and shapes, and the exported values."""
 
 import tempfile
 from pathlib import Path
@@ -14,7 +14,7 @@ from gapmeter.simulators.engines.quiet import mujoco_warnings
 from gapmeter.simulators.export.exported_model import ExportedModel
 from gapmeter.simulators.export.model_files import ModelFiles, path_from
 from gapmeter.simulators.export.urdf_edits import (
-    NEARLY_NOTHING,
+    NEGLIGIBLE_INERTIAL,
     NO_LIMIT,
     write_effort,
 )
@@ -75,12 +75,12 @@ def urdf_from_mjcf(
             frame = _Frame(name, joint.anchor, link.rotation)
             _add_moving_joint(robot, exported, place, parent, frame)
             if not is_last:
-                write_inertial(robot.add("link", {"name": name}), NEARLY_NOTHING)
+                write_inertial(robot.add("link", {"name": name}), NEGLIGIBLE_INERTIAL)
             parent = frame
         frames[index] = frame
         node = robot.add("link", {"name": link.name})
         local = in_frame(inertial, frame.position, frame.rotation)
-        write_inertial(node, local if local.mass else NEARLY_NOTHING)
+        write_inertial(node, local if local.mass else NEGLIGIBLE_INERTIAL)
         _add_shapes(node, shapes.get(index, []), link, frame)
     return document, notes
 
@@ -130,7 +130,7 @@ def _unused(name: str, taken: set[str]) -> str:
 
 
 def _mjcf_shapes(source: ModelFiles, folder: Path) -> tuple[dict[int, list[_Shape]], list[str]]:
-    """By the index of their link, with mesh paths that start at `folder`."""
+    """Each link's shapes by its index, and notes. MuJoCo resolves their classes and frames."""
     with tempfile.TemporaryDirectory(prefix="gapmeter-") as scratch, mujoco_warnings():
         notes, path = source.move_to(Path(scratch)), Path(scratch) / "model.xml"
         path.write_text(str(source.document), encoding="utf-8", errors="replace")

@@ -1,4 +1,4 @@
-"""Checks that a written MJCF moves, through its own actuators, as gapmeter replays its values."""
+"""Checks that an export loads in its engine, and that an MJCF moves there as it does here."""
 
 import math
 import os
@@ -27,15 +27,18 @@ from gapmeter.simulators.model.mujoco_models import plain_joints
 # In radians or metres: under an encoder's step, and above what the solver's rounding grows to.
 SAME_MOTION = 1e-4
 _SECONDS, _MAX_STEPS = 0.5, 2000
-_RADIANS_A_SECOND = 4 * math.pi
+_FREQUENCY = 4 * math.pi
 _HINGE_TRAVEL, _SLIDER_TRAVEL = 0.3, 0.03
 _Dyn = mujoco.mjtDyn
-_FOLLOWERS = _Dyn.mjDYN_FILTER.value, _Dyn.mjDYN_FILTEREXACT.value, _Dyn.mjDYN_MUSCLE.value
+_FILTERED = _Dyn.mjDYN_FILTER.value, _Dyn.mjDYN_FILTEREXACT.value, _Dyn.mjDYN_MUSCLE.value
 
 
 def plain_differences(path: Path, exported: ExportedModel) -> dict[str, float]:
-    """Each joint's largest difference in a brief swing; infinite if either
-    replay fails. The swing is made up, as a run may be missing or may begin at rest."""
+    """Each joint's largest difference between the file and gapmeter in a brief swing.
+
+    It is infinite if either replay fails. The swing is made up, since there may be no run, or one
+    that begins at rest.
+    """
     if exported.mechanism.shapes or exported.mechanism.bodies:
         return {}  # The file has no scene to stand on.
     start, travel = _swing(exported)
@@ -62,15 +65,15 @@ def _swing(exported: ExportedModel) -> tuple[Floats, Floats]:
 
 
 def _commands(exported: ExportedModel, start: Floats, travel: Floats) -> Commands:
-    """(steps, joints) each."""
+    """The swing's commands, (steps, joints) each."""
     mechanism, step = exported.mechanism, exported.timestep
     time = step * np.arange(min(math.ceil(_SECONDS / step), _MAX_STEPS))
-    wave = travel * np.sin(_RADIANS_A_SECOND * time[:, None] + np.arange(len(start)))
+    wave = travel * np.sin(_FREQUENCY * time[:, None] + np.arange(len(start)))
     inertia = mass_and_gravity(mechanism, start[None], exported.inertials)[0][0].diagonal()
-    push = (inertia + exported.values["armature"][0]) * _RADIANS_A_SECOND**2 / 4
+    push = (inertia + exported.values["armature"][0]) * _FREQUENCY**2 / 4
     swings = {
         "target": start + wave,
-        "target_velocity": _RADIANS_A_SECOND * wave,
+        "target_velocity": _FREQUENCY * wave,
         "feedforward": (push + 2 * exported.values["friction"][0] / travel) * wave,
     }
     fields = {name: np.zeros_like(wave) for name in Commands._fields}
@@ -85,7 +88,7 @@ def _commands(exported: ExportedModel, start: Floats, travel: Floats) -> Command
 
 
 def _native_controls(exported: ExportedModel) -> Floats:
-    """A steady one for each of the actuators that MuJoCo runs itself."""
+    """A constant control for each of the actuators that MuJoCo runs itself."""
     ranges = [own.control_range for own in exported.mechanism.native_actuators]
     ends = np.array([own if math.isfinite(own[1]) else (0, _HINGE_TRAVEL) for own in ranges])
     controls: Floats = ends.reshape(-1, 2) @ [0.6, 0.4] * exported.values["native_on"][0]
@@ -120,7 +123,7 @@ def _plain(
                 data.qpos[:] = assembler_of(mechanism).solve(start, 0 * start, known)[0][0]
             data.qpos[angles] = reading
             controls = _controls(model, exported, commands, natives)
-            _as_if_it_had_stood(model, data, controls[0])
+            _fill_histories(model, data, controls[0])
             for position, control in zip(positions, controls, strict=True):
                 data.ctrl[:] = control
                 mujoco.mj_step(model, data)
@@ -141,7 +144,7 @@ def _held_model(path: Path) -> mujoco.MjModel:
 def _controls(
     model: mujoco.MjModel, exported: ExportedModel, commands: Commands, natives: Floats
 ) -> Floats:
-    """`ctrl` for each step."""
+    """The file's `ctrl` for each step."""
     controls, mechanism = np.zeros((len(commands.target), model.nu)), exported.mechanism
     for own, control in zip(mechanism.native_actuators, natives, strict=True):
         if model.actuator_ctrlnum[own.index]:
@@ -154,7 +157,7 @@ def _controls(
     return controls
 
 
-def _as_if_it_had_stood(model: mujoco.MjModel, data: mujoco.MjData, ctrl: Floats) -> None:
+def _fill_histories(model: mujoco.MjModel, data: mujoco.MjData, ctrl: Floats) -> None:
     """Fills the delay buffers and filters with the first control, as a replay does."""
     mujoco.mj_fwdPosition(model, data)
     for index in np.flatnonzero(model.actuator_ctrlnum).tolist():
@@ -163,14 +166,14 @@ def _as_if_it_had_stood(model: mujoco.MjModel, data: mujoco.MjData, ctrl: Floats
         if samples := model.actuator_history[index, 0]:
             mujoco.mj_initCtrlHistory(model, data, index, None, np.tile(control, (samples, 1)))
         last = model.actuator_actadr[index] + model.actuator_actnum[index] - 1
-        if dynamics in _FOLLOWERS:
+        if dynamics in _FILTERED:
             data.act[last] = control[0]
         elif dynamics == _Dyn.mjDYN_INTEGRATOR.value and model.actuator_biasprm[index, 1:3].any():
             data.act[last] = data.actuator_length[model.actuator_outadr[index]]
 
 
 def check_loads(text: str, out: Path, load: Callable[[Path], str | None]) -> None:
-    """The trial file stands beside `out`, where its relative paths start."""
+    """Refuse a text that does not load. The trial file is beside `out`, for relative paths."""
     out.parent.mkdir(parents=True, exist_ok=True)
     descriptor, name = tempfile.mkstemp(out.suffix.lower(), ".gapmeter-", out.parent)
     try:

@@ -40,7 +40,7 @@ def resolve_damping_ratios(spec: mujoco.MjSpec) -> None:
 
 
 def describe_actuators(model: mujoco.MjModel) -> tuple[Actuator, ...]:
-    """Those that are switched on and move a hinge or a slider."""
+    """The actuators that are switched on and move a hinge or a slider."""
     places = {int(model.jnt_dofadr[joint]): i for i, joint in enumerate(plain_joints(model))}
     actuators = []
     for index, dofs in enumerate(moved_dofs(model)):
@@ -49,7 +49,7 @@ def describe_actuators(model: mujoco.MjModel) -> tuple[Actuator, ...]:
             continue
         is_on_joint = model.actuator_trntype[index] in ON_JOINTS
         command, scale = _command(model, index) if is_on_joint else (None, 1.0)
-        is_native = not (is_on_joint and _suit_the_law(model, model.actuator_trnid[index, 0]))
+        is_native = not (is_on_joint and _fit_the_law(model, model.actuator_trnid[index, 0]))
         actuators.append(
             Actuator(
                 index=index,
@@ -67,13 +67,14 @@ def describe_actuators(model: mujoco.MjModel) -> tuple[Actuator, ...]:
 
 
 def describe_drive(model: mujoco.MjModel, joint: int) -> Drive:
+    """Sum a joint's actuators into one PD law, or give only their range if they do not fit one."""
     actuators = _switched_on(model, joint)
     ranges = [_torque_range(model, actuator) for actuator in actuators]
     own_range = np.sum(ranges, axis=0) if ranges else np.array(_NO_RANGE)
     torque = own_range
     if model.jnt_actfrclimited[joint]:
         torque = np.clip(torque, *model.jnt_actfrcrange[joint])
-    if not _suit_the_law(model, joint):
+    if not _fit_the_law(model, joint):
         return Drive(*torque.tolist())
     gears = model.actuator_gear[actuators, 0]
     biases = np.array([_bias(model, actuator) for actuator in actuators]).reshape(-1, 3)
@@ -105,7 +106,7 @@ def _switched_on(model: mujoco.MjModel, joint: int) -> list[int]:
     return [actuator for actuator in actuators_on(model, joint) if is_switched_on(model, actuator)]
 
 
-def _suit_the_law(model: mujoco.MjModel, joint: int) -> bool:
+def _fit_the_law(model: mujoco.MjModel, joint: int) -> bool:
     """Whether all of a joint's actuators add up to one PD law with one limit and one delay."""
     actuators = _switched_on(model, joint)
     commands = {_command(model, actuator)[0] for actuator in actuators}
@@ -118,7 +119,7 @@ def _suit_the_law(model: mujoco.MjModel, joint: int) -> bool:
 
 
 def _is_plain(model: mujoco.MjModel, index: int) -> bool:
-    """A motor or a servo with constant gains, and at most a `timeconst` on a position target."""
+    """Whether it is a motor or a servo with constant gains, and at most a filter on its target."""
     is_filtered = (
         model.actuator_dyntype[index] == _Dyn.mjDYN_FILTEREXACT.value
         and _command(model, index)[0] == "target"
@@ -191,9 +192,10 @@ def _torque_range(model: mujoco.MjModel, index: int) -> Floats:
 
 
 def use_blank_servos(spec: mujoco.MjSpec, kept: Collection[int]) -> None:
-    """Each gives control + biasprm[1] × position + biasprm[2] × velocity, within its range.
+    """Replace the actuators, except those at the places `kept`, with one idle servo per joint.
 
-    They follow the file's actuators at the places `kept`, and replace the others.
+    The engine sets each up to give control + biasprm[1] × position + biasprm[2] × velocity, within
+    its force range. They come after the kept actuators.
     """
     for index, actuator in enumerate(spec.actuators):
         if index not in kept:

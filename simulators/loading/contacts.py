@@ -39,7 +39,7 @@ def describe_shapes(model: mujoco.MjModel, data: mujoco.MjData, source: str) -> 
 
 
 def pair_friction(model: mujoco.MjModel, data: mujoco.MjData) -> float:
-    """By MuJoCo's rule, between the scene and the shape most likely to stand on it.
+    """The friction between the scene and the shape most likely to stand on it, by MuJoCo's rule.
 
     What floats must have its free joint in this model.
     """
@@ -47,8 +47,8 @@ def pair_friction(model: mujoco.MjModel, data: mujoco.MjData) -> float:
     moving = [geom for geom in geoms if model.body_dofnum[model.body_weldid[bodies[geom]]]]
     if not moving:
         return 1.0
-    is_furniture = (bodies > 0) & (model.geom_type != mujoco.mjtGeom.mjGEOM_PLANE.value)
-    scene = sorted(set(geoms) - set(moving), key=lambda geom: (is_furniture[geom], geom))
+    is_obstacle = (bodies > 0) & (model.geom_type != mujoco.mjtGeom.mjGEOM_PLANE.value)
+    scene = sorted(set(geoms) - set(moving), key=lambda geom: (is_obstacle[geom], geom))
     foot = max(moving, key=lambda geom: (model.geom_priority[geom], -data.geom_xpos[geom, 2]))
     pair = [foot, *scene[:1]]
     for stated in range(model.npair):
@@ -60,7 +60,7 @@ def pair_friction(model: mujoco.MjModel, data: mujoco.MjData) -> float:
 
 
 def surface_features(model: mujoco.MjModel) -> dict[str, str]:
-    """Among `Mechanism.features`: what a shape does beyond friction and softness."""
+    """The `Mechanism.features` for what shapes do beyond friction and softness."""
     kinds = {"moving surfaces": model.geom_surfacevel, "adhesive shapes": model.geom_adhesion}
     return {
         kind: model.geom(geom).name or f"a shape of {model.body(model.geom_bodyid[geom]).name}"
@@ -71,7 +71,7 @@ def surface_features(model: mujoco.MjModel) -> dict[str, str]:
 
 
 def own_settings(model: mujoco.MjModel, is_urdf: bool) -> dict[str, float]:
-    """An MJCF's are all its own. A URDF has only those that a <mujoco> tag in it changes."""
+    """The solver settings that a file states: all for an MJCF, and a URDF's <mujoco> changes."""
     settings = _settings(model)
     if not is_urdf:
         # A file with no dry friction says nothing of how it acts.

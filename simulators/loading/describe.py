@@ -96,7 +96,7 @@ def describe_couplings(model: mujoco.MjModel) -> dict[int, tuple[int, float, flo
 
 
 def describe_features(model: mujoco.MjModel) -> dict[str, str]:
-    """What moves the model besides its tree, each with a place where the user can find it."""
+    """What moves the model besides its tree, each with an example that the user can look up."""
     features = {}
     if model.ntendon:
         features["tendons"] = model.tendon(0).name or "the first <tendon>"

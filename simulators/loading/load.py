@@ -24,11 +24,11 @@ from gapmeter.simulators.loading.scene import (
     FLOOR,
     MODEL,
     Setup,
-    dissolve_pairs,
     floating_links,
     free_joints,
     has_scene,
     hold_free_links,
+    move_pairs_to_geoms,
     replace_scene,
     separate_trees,
 )
@@ -95,17 +95,17 @@ def load_mechanism(
 
 
 def colliding_model(path: Path, repairs: Repairs) -> mujoco.MjModel:
-    """Held, with its collision shapes, for questions of geometry alone."""
+    """The model with its base held and its collision shapes, for questions of geometry."""
     with _compiling(path):
         spec = _read_spec(path, contact=True)[0]
-        dissolve_pairs(spec, list(spec.pairs))
+        move_pairs_to_geoms(spec, list(spec.pairs))
         hold_free_links(spec)
         apply_repairs(spec, repairs, str(path))
         return spec.compile()
 
 
 def written_model(path: Path, repairs: Repairs) -> mujoco.MjModel:
-    """With the file's own actuators and free joints, for edits of that file."""
+    """The model with the file's own actuators and free joints, for edits of that file."""
     with _compiling(path):
         spec = _read_spec(path, contact=False)[0]
         apply_repairs(spec, repairs, str(path))
@@ -120,7 +120,7 @@ def _at_reference(model: mujoco.MjModel) -> mujoco.MjData:
 
 @contextmanager
 def _compiling(path: Path) -> Iterator[list[str]]:
-    """Collects MuJoCo's warnings, and words its errors."""
+    """Collect MuJoCo's warnings, and turn its errors into InputErrors."""
     try:
         with mujoco_warnings() as warnings:
             yield warnings
@@ -143,7 +143,7 @@ def _cure_for(problem: str) -> str:
 def _read_spec(
     path: Path, contact: bool
 ) -> tuple[mujoco.MjSpec, list[str], dict[str, dict[str, Any]], bool]:
-    """With notes, each joint's fields that a compiled model lacks, and whether it is a URDF."""
+    """The spec, notes, the joints' fields that compiling would lose, and whether it is a URDF."""
     text = read_text(path, MAX_BYTES)
     root, lines = parse_xml(path, text)
     is_urdf = root.tag == "robot"

@@ -12,7 +12,7 @@ _FOLDERS_UP = 4
 
 
 def find_mesh(reference: str, folder: Path) -> Path | None:
-    """`folder` is where the model's relative paths start."""
+    """Find a path or a package:// URI. `folder` is where the model's relative paths start."""
     for place in _places_to_search(reference, folder):
         if os.path.isfile(place):  # noqa: PTH113 (Path.is_file raises on a name too long)
             return place
@@ -32,7 +32,7 @@ def find_urdf_mesh(
 
 
 def file_name(reference: str) -> str:
-    """What MuJoCo's `strippath` leaves of it."""
+    """The part of a reference that MuJoCo's `strippath` keeps."""
     return reference.replace("\\", "/").rpartition("/")[2]
 
 

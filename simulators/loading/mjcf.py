@@ -12,9 +12,9 @@ from gapmeter.simulators.loading.meshes import describe_search, file_name, find_
 from gapmeter.simulators.loading.scene import (
     check_pairs,
     colliding_geoms,
-    dissolve_override,
     free_joints,
     has_scene,
+    move_override_to_geoms,
 )
 
 # MuJoCo's parser folds the two slashes of a URI into one.
@@ -24,14 +24,14 @@ _URI = re.compile(r"^(package|model):/+")
 def mjcf_spec(
     path: Path, text: str, contact: bool = False
 ) -> tuple[mujoco.MjSpec, list[str], dict[str, float]]:
-    """With notes, and the named joints' positions in the first keyframe."""
+    """Returns the spec, notes, and the named joints' positions in the first keyframe."""
     # Only from_file resolves includes, but it picks its parser by the file's suffix.
     plain = path.suffix == ".xml" and b"\0" not in path.read_bytes()[:4]
     spec = mujoco.MjSpec.from_file(str(path)) if plain else mujoco.MjSpec.from_string(text)
     notes, home = [], _first_keyframe(spec)
     if has_scene(spec) and not contact:
         notes.append("contacts are off, so the scene's floor and obstacles play no part")
-    dissolve_override(spec)
+    move_override_to_geoms(spec)
     for element in (*spec.sensors, *spec.keys, *spec.pairs * (not contact), *spec.skins):
         spec.delete(element)
     check_pairs(spec, path)
@@ -60,7 +60,10 @@ def _drop_textures(spec: mujoco.MjSpec) -> None:
 def _keep_needed_meshes(
     spec: mujoco.MjSpec, path: Path, contact: bool, attaches: bool
 ) -> list[str]:
-    """Returns notes. A file that `attaches` others is left to find its own meshes, bar URIs."""
+    """Keep only the meshes that collide or give a body its mass, and return notes.
+
+    A file that `attaches` other models is left to find its own meshes, except for URIs.
+    """
     needed: dict[str, str] = {}
     is_solid, trimmed = colliding_geoms(spec), []
     weighs_base = contact or (bool(free_joints(spec)) and has_damping_ratio(spec))
@@ -81,7 +84,7 @@ def _keep_needed_meshes(
         folder = path.parent if "://" in reference else path.parent / mesh.compiler.meshdir
         if found := find_mesh(reference, folder):
             needed[mesh.name] = str(found.resolve())
-        elif _is_trim(geom) and not is_solid(geom):
+        elif _is_cosmetic(geom) and not is_solid(geom):
             trimmed.append(body.name)
             spec.delete(geom)
         else:
@@ -103,8 +106,8 @@ def _keep_needed_meshes(
     return [note] * bool(trimmed)
 
 
-def _is_trim(geom: mujoco.MjsGeom) -> bool:
-    """Whether it is given no mass itself, and only covers a link whose inertia the file states."""
+def _is_cosmetic(geom: mujoco.MjsGeom) -> bool:
+    """Whether a geom has no mass of its own, and only covers a link with a stated inertia."""
     body = geom.parent
     return bool(not geom.mass > 0 and not body.joints and body.parent.explicitinertial)
 

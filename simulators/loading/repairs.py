@@ -10,7 +10,7 @@ from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import select
 from gapmeter.core.settings import Section
 from gapmeter.core.spelling import command
-from gapmeter.simulators.model.mechanism import ROUNDING, rounding_room
+from gapmeter.simulators.model.mechanism import ROUNDING, rounding_margin
 
 # In kg/m³, and in kg for a link that only joins two joints.
 _ALUMINIUM, _TOKEN_MASS = 2700.0, 1e-3
@@ -18,7 +18,7 @@ _ALUMINIUM, _TOKEN_MASS = 2700.0, 1e-3
 
 @dataclass(frozen=True)
 class Repairs:
-    """`inertias` are moments about a link's centre of mass, along the link's own axes."""
+    """The table [mend]. `inertias` are moments about the centre of mass, along a link's axes."""
 
     source: str = ""
     inertias: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
@@ -42,7 +42,7 @@ def parse_repairs(section: Section) -> Repairs:
 
 
 def apply_repairs(spec: mujoco.MjSpec, repairs: Repairs, path: str) -> list[str]:
-    """Also refuses any impossible inertia that is left, with its moments."""
+    """Repair the spec and return notes. An impossible inertia that is left is refused."""
     bodies = {body.name: body for body in spec.bodies[1:]}
     joints = {joint.name: joint for joint in spec.joints}
     for link, moments in repairs.inertias.items():
@@ -67,7 +67,7 @@ def apply_repairs(spec: mujoco.MjSpec, repairs: Repairs, path: str) -> list[str]
 
 
 def _has_no_inertia(body: mujoco.MjsBody, spec: mujoco.MjSpec) -> bool:
-    """Neither its own, nor that of its shapes or of a link welded to it."""
+    """Whether neither the body, nor its shapes, nor a link welded to it has any inertia."""
     if body.explicitinertial:
         stated = body.inertia if np.isnan(body.fullinertia[0]) else body.fullinertia[:3]
         has_own = body.mass > 0 and stated.any()
@@ -93,7 +93,7 @@ def _check(body: mujoco.MjsBody, repairs: Repairs, path: str) -> str | None:
         inertia = body.fullinertia[[[0, 3, 4], [3, 1, 5], [4, 5, 2]]]
     moments = np.linalg.eigvalsh(inertia)
     if moments[2] <= (moments[0] + moments[1]) * (1 + ROUNDING) + body.compiler.boundinertia:
-        diagonal += rounding_room(inertia)
+        diagonal += rounding_margin(inertia)
         return None
     listed = ", ".join(f"{moment:.4g}" for moment in moments)
     if not repairs.repair_inertias:

@@ -36,7 +36,11 @@ _SCENE_ALONE = 2**30
 
 @dataclass(frozen=True)
 class Setup:
-    """`scene` is FLOOR, MODEL, NOTHING or a file. None: a free base gets the model's or a floor."""
+    """Whether the base floats, and what it can touch.
+
+    `scene` is FLOOR, MODEL, NOTHING or a file. With None, a free base gets the model's own scene,
+    or a floor if it has none.
+    """
 
     is_free: bool = False
     scene: str | Path | None = None
@@ -47,7 +51,7 @@ class Setup:
 
 
 def floating_links(spec: mujoco.MjSpec, setup: Setup, path: Path) -> dict[str, str]:
-    """By the name that their channels go by. The base, if it floats, is the first."""
+    """The links that float, by the name of their channels. A floating base comes first."""
     free = [joint.parent for joint in free_joints(spec)]
     jointed = [body for body in free if _has_moving_joints(body)]
     if not setup.is_free:
@@ -69,7 +73,7 @@ def floating_links(spec: mujoco.MjSpec, setup: Setup, path: Path) -> dict[str, s
 
 
 def colliding_geoms(spec: mujoco.MjSpec) -> Callable[[mujoco.MjsGeom], bool]:
-    """Tells them. A <pair> collides whatever its masks say, and models for GPUs rely on that."""
+    """A test of whether a geom collides. One in a <pair> does, whatever its masks say."""
     paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
     return lambda geom: bool(geom.contype or geom.conaffinity or geom.name in paired)
 
@@ -79,13 +83,13 @@ def has_scene(spec: mujoco.MjSpec) -> bool:
 
 
 def scene_geoms(spec: mujoco.MjSpec) -> list[mujoco.MjsGeom]:
-    """The world's own, and any plane, which may lie in a fixed body."""
+    """The world's own geoms, and any plane, which may lie in a fixed body."""
     return [g for g in spec.geoms if g.parent.name == "world" or g.type == _Geom.mjGEOM_PLANE]
 
 
 def replace_scene(spec: mujoco.MjSpec, shapes: list[Shape] | None) -> None:
-    """With some shapes, or with a floor at z = 0."""
-    dissolve_pairs(spec, _scene_pairs(spec))
+    """Replace the file's scene with some shapes, or for None with a floor at z = 0."""
+    move_pairs_to_geoms(spec, _scene_pairs(spec))
     for geom in scene_geoms(spec):
         spec.delete(geom)
     empty = mujoco.MjSpec()
@@ -103,13 +107,13 @@ def replace_scene(spec: mujoco.MjSpec, shapes: list[Shape] | None) -> None:
 
 
 def undo_defaults(element: object, plain: object, names: Iterable[str]) -> None:
-    """A new element starts from the file's <default>. `plain` is one of an empty spec."""
+    """Undo the file's <default> on a new element. `plain` is such an element of an empty spec."""
     for name in names:
         setattr(element, name, getattr(plain, name))
 
 
 def separate_trees(model: mujoco.MjModel) -> None:
-    """Each tree touches the scene and the other trees, and never itself."""
+    """Set the masks so that each tree touches the scene and the other trees, but not itself."""
     moving = set(model.body_rootid[model.dof_bodyid].tolist())
     bits = {root: 2 << number % 30 for number, root in enumerate(sorted(moving))}
     for geom in range(model.ngeom):
@@ -139,8 +143,8 @@ def _scene_pairs(spec: mujoco.MjSpec) -> list[mujoco.MjsPair]:
     return [pair for pair in spec.pairs if _names(pair) & scene]
 
 
-def dissolve_pairs(spec: mujoco.MjSpec, pairs: list[mujoco.MjsPair]) -> None:
-    """So that their shapes meet another scene as they met the file's own."""
+def move_pairs_to_geoms(spec: mujoco.MjSpec, pairs: list[mujoco.MjsPair]) -> None:
+    """Move the pairs' settings onto their geoms, so that they also hold against another scene."""
     scene = {geom.name for geom in scene_geoms(spec)}
     priority = 1 + max((geom.priority for geom in spec.geoms), default=0)
     planes = {geom.name for geom in spec.geoms if geom.type == mujoco.mjtGeom.mjGEOM_PLANE}
@@ -160,8 +164,8 @@ def _names(pair: mujoco.MjsPair) -> set[str]:
     return {pair.geomname1, pair.geomname2}
 
 
-def dissolve_override(spec: mujoco.MjSpec) -> None:
-    """While that flag is on, MuJoCo would pass over every `contact.*`."""
+def move_override_to_geoms(spec: mujoco.MjSpec) -> None:
+    """Move the contact override onto the geoms. MuJoCo would otherwise ignore `contact.*`."""
     option, flag = spec.option, mujoco.mjtEnableBit.mjENBL_OVERRIDE.value
     if not option.enableflags & flag:
         return

@@ -13,7 +13,7 @@ from gapmeter.simulators.loading.xml_lines import Lines, on_own_lines
 # A URDF names no time step. This one keeps the integrator's error below typical model error.
 TIMESTEP = 0.001
 # Converters write "no limit" as ±1e16, or as infinity.
-_ENDLESS = 1e9
+_UNLIMITED = 1e9
 
 
 def urdf_spec(
@@ -50,7 +50,7 @@ def urdf_spec(
 
 
 def speed_limits(robot: ElementTree.Element, path: Path) -> dict[str, float]:
-    """By joint. Exporters write 0 or -1 where there is none."""
+    """Each joint's velocity limit, if it has one. Exporters write 0 or -1 where there is none."""
     limits = {}
     for joint in robot.iterfind("joint/limit[@velocity]/.."):
         name, text = joint.get("name", ""), joint.findall("limit[@velocity]")[0].attrib["velocity"]
@@ -59,7 +59,7 @@ def speed_limits(robot: ElementTree.Element, path: Path) -> dict[str, float]:
         except ValueError:
             problem = f"the velocity limit {text!r} is not a number"
             raise InputError(f"{path}, joint {name}", problem, "Give it in rad/s or m/s") from None
-    return {name: limit for name, limit in limits.items() if 0 < limit < _ENDLESS}
+    return {name: limit for name, limit in limits.items() if 0 < limit < _UNLIMITED}
 
 
 def _complete_limit(limit: ElementTree.Element) -> None:
@@ -68,7 +68,7 @@ def _complete_limit(limit: ElementTree.Element) -> None:
     # In a URDF an end that is left out is zero. MuJoCo would drop the other end too.
     ends = {end: limit.get(end, "0") for end in ("lower", "upper")}
     with suppress(ValueError):  # MuJoCo names the place of a bad number.
-        if min(-float(ends["lower"]), float(ends["upper"])) >= _ENDLESS:
+        if min(-float(ends["lower"]), float(ends["upper"])) >= _UNLIMITED:
             ends = dict.fromkeys(ends, "0")
     limit.attrib.update(ends)
 

@@ -35,7 +35,7 @@ def parse_xml(path: Path, text: str) -> tuple[ElementTree.Element, Lines]:
 
 
 def on_own_lines(root: ElementTree.Element, lines: Lines) -> str:
-    """So that an error in the edited tree cites the user's line."""
+    """The edited tree as text, with each element on its old line so that errors cite that line."""
     parents = {child: (own, place) for own in root.iter() for place, child in enumerate(own)}
     line = lines[root]
     for element in root.iter():

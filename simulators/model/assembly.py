@@ -15,7 +15,7 @@ from gapmeter.simulators.model.mujoco_models import plain_joints
 # to the way that it was built.
 _STRIDE = 0.15
 _MAX_STRIDES, _MAX_ITERATIONS = 60, 30
-_SETTLED = 1e-10
+_TOLERANCE = 1e-10
 # Redundant constraints, as of a planar loop, leave singular values of about this share.
 _RANK_TOLERANCE = 1e-6
 
@@ -23,7 +23,7 @@ _RANK_TOLERANCE = 1e-6
 def assembled(
     mechanism: Mechanism, position: Floats, velocity: Floats, is_known: Flags
 ) -> tuple[Floats, Floats]:
-    """States (times, joints), in which the unknown joints satisfy the equality constraints."""
+    """Complete states (times, joints) so that the unknown joints satisfy the equalities."""
     if not mechanism.has_equalities or is_known.all():
         return position, velocity
     assembler = assembler_of(mechanism)
@@ -51,39 +51,41 @@ class Assembler:
         is_limited = model.jnt_limited[joints, None] != 0
         self._low, self._high = np.where(is_limited, model.jnt_range[joints], [-np.inf, np.inf]).T
         # Where a loop leaves a choice, a sprung joint gives way last.
-        self._ease = 1 / np.sqrt(1 + np.abs(model.jnt_stiffness[model.dof_jntid]))
-        self._ease *= model.jnt_type[model.dof_jntid] != mujoco.mjtJoint.mjJNT_FREE.value
+        self._compliance = 1 / np.sqrt(1 + np.abs(model.jnt_stiffness[model.dof_jntid]))
+        self._compliance *= model.jnt_type[model.dof_jntid] != mujoco.mjtJoint.mjJNT_FREE.value
 
     def solve(self, position: Floats, velocity: Floats, is_known: Flags) -> tuple[Floats, Floats]:
         """MuJoCo's qpos and qvel for each row."""
-        data, ease = mujoco.MjData(self._model), self._ease.copy()
-        ease[self.dofs[is_known]] = 0
+        data, compliance = mujoco.MjData(self._model), self._compliance.copy()
+        compliance[self.dofs[is_known]] = 0
         qpos = np.tile(self._model.qpos0, (len(position), 1))
         qvel = np.zeros((len(position), self._model.nv))
         qpos[:, self.angles], qvel[:, self.dofs] = position, velocity
         for pose, speed in zip(qpos, qvel, strict=True):
             data.qpos[:] = pose
-            jacobian, free = self._close(data, self.angles[is_known], ease)
+            jacobian, free = self._close(data, self.angles[is_known], compliance)
             pose[:] = data.qpos
             speed += _least_change(jacobian, jacobian @ speed, free)
         return qpos, qvel
 
-    def _close(self, data: mujoco.MjData, known: Floats, ease: Floats) -> tuple[Floats, Floats]:
-        """Returns the constraints' Jacobian, and `ease` less the joints that rest on a limit."""
+    def _close(
+        self, data: mujoco.MjData, known: Floats, compliance: Floats
+    ) -> tuple[Floats, Floats]:
+        """Returns the constraints' Jacobian, and `compliance` with 0 for joints at a limit."""
         goal, built = data.qpos[known], self._model.qpos0[known]
         strides = min(math.ceil(np.abs(goal - built).max(initial=0) / _STRIDE), _MAX_STRIDES)
         for stride in range(1, strides):
             data.qpos[known] = built + (goal - built) * stride / strides
-            self._correct(data, ease)
+            self._correct(data, compliance)
         data.qpos[known] = goal
         for _ in range(_MAX_ITERATIONS):
-            jacobian, free, size = self._correct(data, ease)
-            if size < _SETTLED:
+            jacobian, free, size = self._correct(data, compliance)
+            if size < _TOLERANCE:
                 break
         return jacobian, free
 
-    def _correct(self, data: mujoco.MjData, ease: Floats) -> tuple[Floats, Floats, float]:
-        model, free = self._model, ease.copy()
+    def _correct(self, data: mujoco.MjData, compliance: Floats) -> tuple[Floats, Floats, float]:
+        model, free = self._model, compliance.copy()
         mujoco.mj_fwdPosition(model, data)
         jacobian = data.efc_J[: data.ne * model.nv].reshape(data.ne, model.nv).copy()
         position, pinned = data.qpos[self.angles], np.zeros(model.nv)
@@ -92,7 +94,7 @@ class Assembler:
                 jacobian, data.efc_pos[: data.ne] + jacobian @ pinned, free
             )
             allowed = np.clip(position + change[self.dofs], self._low, self._high) - position
-            stops = (np.abs(allowed - change[self.dofs]) > _SETTLED) & (free[self.dofs] > 0)
+            stops = (np.abs(allowed - change[self.dofs]) > _TOLERANCE) & (free[self.dofs] > 0)
             if not stops.any():
                 break
             pinned[self.dofs[stops]], free[self.dofs[stops]] = allowed[stops], 0
@@ -100,8 +102,10 @@ class Assembler:
         return jacobian, free, float(np.abs(change).max())
 
 
-def _least_change(jacobian: Floats, residual: Floats, ease: Floats) -> Floats:
-    change: Floats = -ease * np.linalg.lstsq(jacobian * ease, residual, rcond=_RANK_TOLERANCE)[0]
+def _least_change(jacobian: Floats, residual: Floats, compliance: Floats) -> Floats:
+    change: Floats = (
+        -compliance * np.linalg.lstsq(jacobian * compliance, residual, rcond=_RANK_TOLERANCE)[0]
+    )
     return change
 
 

@@ -38,7 +38,7 @@ def conditioned_values(
     layout: ParameterLayout,
     where: str,
 ) -> dict[int, float]:
-    """Values by their place in the parameter vector."""
+    """The values that a run's conditions set, by their place in the parameter vector."""
     by_folded = {name.casefold(): value for name, value in conditions.items()}
     values = {}
     for rule in rules:

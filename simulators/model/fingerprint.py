@@ -12,10 +12,10 @@ from gapmeter.simulators.parameters.fit_context import Fingerprint
 
 PASSIVE = ("armature", "damping", "friction")
 # Two descriptions of one robot differ by their rounding.
-_SHARE = 0.01
+_RELATIVE_TOLERANCE = 0.01
 _WEIGHTLESS = 1e-5
 # Two models of one robot, such as its URDF and its MJCF, may share out its mass this differently.
-_SLIGHT_FACTOR = 1.5
+_MINOR_FACTOR = 1.5
 # Each figure in words, and the difference in it that never counts.
 _FIGURES = {
     "type": ("type", 0.0),
@@ -32,7 +32,7 @@ _FIGURES = {
 def fingerprint(
     mechanism: Mechanism, inertials: Sequence[Inertial], parts: Collection[str]
 ) -> dict[str, dict[str, float | str]]:
-    """Of every joint with the body that it carries, and in more detail of the `parts` named."""
+    """Figures for every joint and the body that it carries, and more for the `parts` named."""
     figures = {}
     for index, joint in enumerate(mechanism.joints):
         name = f"joint.{joint.name}"
@@ -52,7 +52,7 @@ def fingerprint(
 
 
 def own_servos(mechanism: Mechanism) -> dict[str, dict[str, float]]:
-    """What an export changes of them, beyond a fit's gains. These figures are never compared."""
+    """The servos' figures that an export changes beyond a fit's gains. They are never compared."""
     servos = {
         f"joint.{j.name}": {"filter": j.drive.target_filter} for j in mechanism.joints if j.drive.kp
     }
@@ -73,20 +73,20 @@ class Difference(NamedTuple):
 
 
 def differences(then: Fingerprint, now: Fingerprint) -> Iterator[Difference]:
-    """Each part's figure that both have and that differs."""
+    """Yield each figure that both fingerprints have and that differs."""
     for part, figures in then.items():
-        for figure, (words, least) in _FIGURES.items():
+        for figure, (words, tolerance) in _FIGURES.items():
             old, new = figures.get(figure), now.get(part, {}).get(figure)
             if old is None or new is None or old == new:
                 continue
             is_slight = part.startswith("joint.") and figure in ("mass", "inertia", "lever")
             if isinstance(old, str) or isinstance(new, str):
                 change = f"{new or 'none'} here and was {old or 'none'}"
-            elif math.isclose(old, new, rel_tol=_SHARE, abs_tol=least):
+            elif math.isclose(old, new, rel_tol=_RELATIVE_TOLERANCE, abs_tol=tolerance):
                 continue
             else:
                 change = f"{new:.4g} here and was {old:.4g}"
-                is_slight &= max(old, new) < _SLIGHT_FACTOR * min(old, new)
+                is_slight &= max(old, new) < _MINOR_FACTOR * min(old, new)
             text = f"at {part.replace('.', ' ', 1)}, the {words} is {change}"
             yield Difference(f"{part}.{figure}", text, is_slight)
 

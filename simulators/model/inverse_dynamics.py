@@ -10,7 +10,7 @@ from gapmeter.simulators.model.mechanism import Mechanism
 
 
 class InverseDynamics:
-    """Under one lane's values. A body that floats is held where the model places it."""
+    """Uses one lane's values. A body that floats is held where the model places it."""
 
     def __init__(self, mechanism: Mechanism, values: LaneValues) -> None:
         model = MujocoSimulator(mechanism).configured_model(values, mechanism.timestep)
@@ -21,7 +21,7 @@ class InverseDynamics:
         self._angles, self._dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
 
     def torques(self, position: Floats, velocity: Floats, acceleration: Floats) -> Floats:
-        """(samples, joints), with armature and damping, but no friction."""
+        """The torques (samples, joints) for a motion, with armature and damping but no friction."""
         torques = np.empty_like(position)
         for torque, *state in zip(torques, position, velocity, acceleration, strict=True):
             self._solve(*state)
@@ -29,7 +29,7 @@ class InverseDynamics:
         return torques
 
     def bias(self, position: Floats, velocity: Floats) -> Floats:
-        """What gravity and the motion itself take, in one state."""
+        """The torque that gravity and the Coriolis forces take in one state."""
         self._solve(position, velocity, np.zeros_like(velocity))
         torque: Floats = self._data.qfrc_bias[self._dofs]
         return torque

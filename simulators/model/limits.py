@@ -15,7 +15,7 @@ _USUAL_SPEED, _USUAL_SLIDING_SPEED = 6.0, 0.5
 
 @dataclass(frozen=True, eq=False)
 class Limits:
-    """By joint. `scale` is 1 for a hinge, and for a slider the metres that count as a radian."""
+    """Each joint's limits. `scale` is 1 for a hinge, and a slider's metres for one radian."""
 
     names: tuple[str, ...]
     low: Floats
@@ -30,7 +30,7 @@ class Limits:
 
 
 def limits_of(robot: Robot, speed: float | None = None, torque: float | None = None) -> Limits:
-    """robot.toml's, within the model's range and speed limits.
+    """The limits in robot.toml, narrowed to the model's range and speed limits.
 
     `speed` and `torque` are for all joints alike, so they loosen nothing that either file states.
     """

@@ -28,7 +28,7 @@ class Inertial:
 
 @dataclass(frozen=True, eq=False)
 class Link:
-    """Placed in the world with every joint at its reference. `parent` is -1 for the world."""
+    """A link, placed in the world at the reference pose. `parent` is -1 for the world."""
 
     name: str
     parent: int
@@ -224,6 +224,7 @@ class Mechanism:
 
 
 def welded(parts: Sequence[Inertial]) -> Inertial:
+    """The inertial of several bodies that are rigidly joined."""
     mass = sum(part.mass for part in parts)
     center, inertia = np.zeros(3), np.zeros((3, 3))
     for part in parts:
@@ -234,13 +235,15 @@ def welded(parts: Sequence[Inertial]) -> Inertial:
     return Inertial(mass, center, inertia)
 
 
-def rounding_room(inertia: Floats) -> float:
+def rounding_margin(inertia: Floats) -> float:
     """What to add to each moment of a flat body, whose largest is the sum of the other two.
 
     Once rounding puts it over that sum, MuJoCo refuses the body and PyBullet zeroes its inertia.
     """
-    least, middle, most = np.linalg.eigvalsh(inertia)
-    return float(3 * ROUNDING * most) if least + middle - most < ROUNDING * most else 0.0
+    smallest, middle, largest = np.linalg.eigvalsh(inertia)
+    return (
+        float(3 * ROUNDING * largest) if smallest + middle - largest < ROUNDING * largest else 0.0
+    )
 
 
 def principal_axes(inertia: Floats) -> tuple[Floats, Floats]:
@@ -252,5 +255,6 @@ def principal_axes(inertia: Floats) -> tuple[Floats, Floats]:
 
 
 def in_frame(inertial: Inertial, position: Floats, rotation: Floats) -> Inertial:
+    """An inertial that is given in the world, expressed in the frame at this pose."""
     center = rotation.T @ (inertial.center - position)
     return Inertial(inertial.mass, center, rotation.T @ inertial.inertia @ rotation)

@@ -39,8 +39,8 @@ def plain_joints(model: mujoco.MjModel) -> list[int]:
     return [joint for joint in range(model.njnt) if model.jnt_type[joint] in kinds]
 
 
-def let_parameters_act(model: mujoco.MjModel) -> None:
-    """What a file switches off is zero in the Mechanism, so a parameter can still set it."""
+def enable_fitted_physics(model: mujoco.MjModel) -> None:
+    """Switch on what parameters act through. What the file had off is zero in the Mechanism."""
     off = int(model.opt.disableflags)
     if off & _Off.mjDSBL_CONSTRAINT.value:
         off |= _Off.mjDSBL_LIMIT.value | _Off.mjDSBL_EQUALITY.value | _Off.mjDSBL_CONTACT.value
@@ -56,7 +56,7 @@ def let_parameters_act(model: mujoco.MjModel) -> None:
 
 
 def links_of_bodies(mechanism: Mechanism, model: mujoco.MjModel) -> dict[int, list[int]]:
-    """The links that each body was fused from, its own first. A URDF's fixed links are fused."""
+    """The links that each body stands for, its own first, since a URDF's fixed links are fused."""
     bodies: list[int] = []
     links: dict[int, list[int]] = {}
     unnamed = (body for body in range(1, model.nbody) if not model.body(body).name)

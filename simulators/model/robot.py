@@ -68,7 +68,7 @@ class Robot:
         return self.layout.mechanism
 
     def servo_gain(self, joint: Joint, gain: str) -> float | None:
-        """That of the model's own position servo, whose kd is 0 if the file gives it none."""
+        """The "kp" or "kd" of the model's own position servo. Its kd is 0 if the file has none."""
         if self.layout.motor != PD:  # Other motors' gains are not in SI.
             return None
         own: float | None = getattr(joint.drive, gain)
@@ -82,7 +82,7 @@ class Robot:
         return replace(robot, kp=self.kp, kd=self.kd, servos=self.servos, known=self.known)
 
     def for_runs(self, recordings: Sequence[Recording]) -> "Robot":
-        """With no base stated, a free joint floats if the runs record it."""
+        """Decide an unstated base: a free joint floats if the runs record it."""
         free_links = self.mechanism.free_links
         is_free = self.base is None and bool(free_links or not self.mechanism.joints)
         if is_free and all(any(n.startswith("base.") for n in run.channels) for run in recordings):
@@ -108,7 +108,7 @@ def read_robot(
     base: str | None = None,
     repairs: Repairs | None = None,
 ) -> Robot:
-    """From a robot.toml, which `motor` and `base` override, or a bare model with its `repairs`."""
+    """Read a robot.toml, which `motor` and `base` override, or a bare model with `repairs`."""
     _check_base(base)
     if path.suffix.lower() != ".toml":
         mechanism = load_mechanism(path, repairs, Setup(base == "free"))
@@ -185,7 +185,7 @@ def read_bare_mapping(path: Path) -> LogMapping | None:
 def _by_name(
     parent: Section, key: str, known: Sequence[str], is_signed: bool = False
 ) -> dict[str, float]:
-    """One number for all joints, or a table of globs in which later ones win."""
+    """Read one number for all joints, or a table of globs in which later ones win."""
     if key not in parent:
         return {}
     if isinstance(parent.entries[key], dict):

@@ -15,7 +15,7 @@ Pair = tuple[int, int]
 
 
 class SelfCollision:
-    """Links that overlap both at zero and at a motion's ends are modelled so, and pass.
+    """Links that overlap both at zero and at a motion's ends are taken to be modelled that way.
 
     Attributes:
         notes: What is not checked, and why.
@@ -48,7 +48,7 @@ class SelfCollision:
             )
 
     def touches(self, poses: Floats) -> list[str | None]:
-        """For each of (poses, joints): two links that touch, in words, or None."""
+        """For each of (poses, joints), a phrase that names two links which touch, or None."""
         if not self._is_checked:
             return [None] * len(poses)
         touching = []

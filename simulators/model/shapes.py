@@ -12,7 +12,7 @@ _RING = np.linspace(0, 2 * np.pi, 16, endpoint=False)
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """Placed in the world with every joint at its reference. `link` is -1 for the scene.
+    """A collision shape, placed in the world at the reference pose. `link` is -1 for the scene.
 
     Attributes:
         kind: "plane", "sphere", "capsule", "cylinder", "box", or "hull" of the `vertices`.
@@ -32,7 +32,7 @@ class Shape:
         return float(self.size[0]) if self.kind in ("sphere", "capsule") else 0.0
 
     def corners(self) -> Floats:
-        """(n, 3) in the world. A plane has only its origin."""
+        """The shape's extreme points in the world, (n, 3). A plane has only its origin."""
         local = np.zeros((1, 3)) if self.vertices is None else self.vertices
         if self.kind == "box":
             local = np.array(list(itertools.product((-1, 1), repeat=3))) * self.size

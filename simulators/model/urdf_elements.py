@@ -7,7 +7,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.quaternions import roll_pitch_yaw
-from gapmeter.simulators.model.mechanism import Inertial, Joint, rounding_room
+from gapmeter.simulators.model.mechanism import Inertial, Joint, rounding_margin
 from gapmeter.simulators.model.xml_text import Node, Value, parse_document
 
 INERTIA_ENTRIES = {f"i{'xyz'[i]}{'xyz'[j]}": (i, j) for i in range(3) for j in range(i, 3)}
@@ -33,7 +33,7 @@ def write_inertial(link: Node, local: Inertial, rpy: Iterable[float] = (0, 0, 0)
     node = link.ensure("inertial", first=True)
     node.ensure("origin", first=True).set(xyz=local.center, rpy=rpy)
     node.ensure("mass").set(value=local.mass)
-    inertia = local.inertia + rounding_room(local.inertia) * np.eye(3)
+    inertia = local.inertia + rounding_margin(local.inertia) * np.eye(3)
     node.ensure("inertia").set(**{name: inertia[at] for name, at in INERTIA_ENTRIES.items()})
 
 

@@ -52,7 +52,7 @@ class Node:
                 self._splice(*match.span(), "")
 
     def children(self, *tags: str) -> list["Node"]:
-        """Those with one of the tags, or all. Includes are seen through."""
+        """The children with one of the tags, or all of them. An <include> stands for its file's."""
         found = []
         for child in self.content:
             if isinstance(child, Node) and child.included:
@@ -105,7 +105,7 @@ class Node:
         self.tag, self.closing = tag, self.closing and f"</{tag}>"
 
     def comment(self, lines: Iterable[str]) -> None:
-        """As its first content. Nothing in the lines can end the comment."""
+        """Add a comment as the first content. Nothing in the lines can end the comment."""
         text = re.sub(r"-(?=-)", "- ", "".join(f"\n    {line}" for line in lines))
         self.content.insert(0, f"\n  <!--{text}\n  -->")
 

@@ -1,4 +1,4 @@
-"""params.toml: Parameters on disk. See docs/actuators.md."""
+"""Reads and writes parameter files such as params.toml. See docs/actuators.md."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -58,7 +58,7 @@ def read_context(file: Section) -> FitContext | None:
 
 
 def context_text(context: FitContext | None) -> str:
-    """With one line a joint or link."""
+    """The table `fitted_under` as TOML, with one line for each joint or link."""
     if context is None:
         return ""
     text = "\n" + tomli_w.dumps({CONTEXT: {"motor": context.motor}})

@@ -1,4 +1,4 @@
-"""What a fit's values were found under, without which they mean other physics."""
+"""The model, gains and motor model of a fit. Under others, its values mean other physics."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ Fingerprint = Mapping[str, Mapping[str, float | str]]
 
 
 class Gain(NamedTuple):
-    """Before its scale."""
+    """A controller gain before `kp_scale` or `kd_scale`, and where it came from."""
 
     value: float
     source: str
@@ -20,7 +20,7 @@ class Gain(NamedTuple):
 
 @dataclass(frozen=True)
 class FitContext:
-    """See docs/actuators.md.
+    """What a fit's values were found under. See docs/actuators.md.
 
     Attributes:
         motor: The motor model's name.

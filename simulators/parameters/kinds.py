@@ -2,6 +2,7 @@
 
 To add a kind, add its row to `KINDS` and use `drive["its_name"]` in the actuator law
 (`simulators/actuators`). Parameter files, every engine, fits, ablation and exports follow the row.
+A format that is listed in its `exports` must also write it (`simulators/export`).
 """
 
 import math

@@ -82,6 +82,7 @@ class ParameterLayout:
         self.stated = self.places_of(stated or Parameters())
 
     def matching(self, pattern: str, where: str) -> list[int]:
+        """The places of the parameters that a name or glob selects. It must select some."""
         names = [pattern] if pattern in self.index else select(pattern, self.index)
         if not names and pattern.lower() == "payload":
             cure = "Add it to the mass of the base's link, under link.NAME.mass"
@@ -107,7 +108,7 @@ class ParameterLayout:
         return {i for glob in parameters.values for i in self.matching(glob, parameters.source)}
 
     def resolve(self, parameters: Parameters) -> Floats:
-        """The stock values, then the globs in order, then the exact names."""
+        """The full vector: stock values, overlaid with the globs in order and then exact names."""
         vector = self._overlaid(self.stock, parameters)
         for index in np.flatnonzero(np.isnan(vector)):
             raise InputError(
@@ -136,7 +137,7 @@ class ParameterLayout:
             )
 
     def unpack(self, vectors: Floats, controllers: Controllers | None = None) -> LaneValues:
-        """(lanes, parameters) as one array a kind. By default, all joints have given gains."""
+        """Split (lanes, parameters) into one array per kind, and add the controllers' flags."""
         lanes = np.zeros((len(vectors), 1))
         values = {kind: vectors.take(indices, axis=1) for kind, indices in self.of_kind.items()}
         own = (controllers or self._given).items()  # A servo's own filter adds to the parameter.

@@ -13,14 +13,14 @@ DEFAULT_IMPEDANCE = (0.9, 0.95)
 
 
 def creeping_joints(model: mujoco.MjModel) -> Flags:
-    """The degrees of freedom that have MuJoCo's default setting, not one of the file's own."""
+    """Whether each degree of freedom has MuJoCo's default friction softness, which creeps."""
     default_impedance = (model.dof_solimp[:, :2] == DEFAULT_IMPEDANCE).all(axis=1)
     creeping: Flags = default_impedance & (model.dof_solref == DEFAULT_SOLREF).all(axis=1)
     return creeping
 
 
 def sticking_settings(layout: ParameterLayout) -> dict[str, float]:
-    """As parameters. So stiff a constraint blows up in a solver that a file stops early."""
+    """The parameters to raise for sticking. It blows up in a solver that a file stops early."""
     names = ("sticking_friction", "solver_iterations", "line_search_iterations", "implicit_damping")
-    least = {f"engine.mujoco.{name}": KINDS[f"mujoco.{name}"].default for name in names}
-    return {name: float(v) for name, v in least.items() if layout.stock[layout.index[name]] < v}
+    minimum = {f"engine.mujoco.{name}": KINDS[f"mujoco.{name}"].default for name in names}
+    return {name: float(v) for name, v in minimum.items() if layout.stock[layout.index[name]] < v}

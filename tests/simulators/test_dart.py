@@ -31,13 +31,15 @@ def test_sticking_solve_meets_the_conditions_of_the_optimum(monkeypatch, guesses
     lowest = random.choice([-np.inf, -0.5, 0, 0.1], free.shape)
     highest = random.choice([np.inf, 0.5], free.shape)
     problem = mass, free, grip, lowest, highest
-    held = sticking.held_back(*problem)
+    held = sticking.constrained_velocity(*problem)
     assert ((lowest <= held) & (held <= highest)).all()
     impulse = (mass @ (held - free)[..., None])[..., 0]
     most = np.where(held == lowest, np.inf, np.where(held > 0, -grip, grip))
     least = np.where(held == highest, -np.inf, np.where(held < 0, grip, -grip))
     assert ((least - 1e-7 <= impulse) & (impulse <= most + 1e-7)).all()
-    alone = [sticking.held_back(*(part[[lane]] for part in problem))[0] for lane in range(9)]
+    alone = [
+        sticking.constrained_velocity(*(part[[lane]] for part in problem))[0] for lane in range(9)
+    ]
     assert np.array_equal(alone, held[:9])
 
 

@@ -102,7 +102,7 @@ def _gains_of_runs(replayer: Replayer) -> tuple[dict[str, Gains], list[str]]:
 
 
 def _other_gains_notes(gains: dict[str, Gains], replayers: Iterable[Replayer]) -> list[str]:
-    """A run can only be compared with a replay under the gains that it was recorded with."""
+    """Warn if a run has other gains than the file, since it is replayed under its own."""
     differ = any(
         not np.allclose(_used_gains(replayer, gain, index), getattr(gains[joint], gain), 1e-6, 0)
         for replayer in replayers
@@ -117,7 +117,7 @@ def _other_gains_notes(gains: dict[str, Gains], replayers: Iterable[Replayer]) -
 def _stated_gains(
     robot: Robot, options: ReplayOptions, actuated: Collection[str], keeps_motors: bool
 ) -> dict[str, Gains]:
-    """With no runs: the options', else robot.toml's, else those of the model's own servo.
+    """The gains without runs: the options', else robot.toml's, else the model's own servo's.
 
     If the model has actuators, only their joints and those in robot.toml are driven. Those
     of its joints that nobody gives gains are left for `_with_own_actuators`.
@@ -152,7 +152,7 @@ def _stated_gains(
 def _with_own_actuators(
     robot: Robot, gains: dict[str, Gains], replayer: Replayer | None
 ) -> tuple[dict[str, Gains], Controllers]:
-    """Wherever no given gain or other command replaces them, the model's actuators stay."""
+    """Keep the model's actuators wherever no given gain or other command replaces them."""
     mechanism, gains, own = robot.mechanism, dict(gains), []
     for index, joint in enumerate(mechanism.joints):
         commands = {

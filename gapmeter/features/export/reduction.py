@@ -180,7 +180,7 @@ def beyond_gains(mechanism: Mechanism, controllers: Controllers) -> list[Dropped
 def without_short_delays(
     layout: ParameterLayout, parameters: Parameters, timestep: float
 ) -> tuple[Parameters, list[Dropped]]:
-    """Each delay under one step becomes none or one step, whichever is nearer."""
+    """Round each delay of under one step to none or to one step."""
     vector = layout.resolve(parameters)
     rounded = {
         layout.parameters[index].name: round(vector[index] / timestep) * timestep
@@ -229,7 +229,7 @@ def _linearise_motor(values: dict[str, Floats], robot: Robot, gains: Mapping[str
 
 
 def _without_mjcf_extras(mechanism: Mechanism) -> tuple[Mechanism, list[Dropped], list[str]]:
-    """Springs are taken out, so that the gap shows their cost."""
+    """Take out the springs, which a URDF lacks, so that the gap shows their cost."""
     model = pickle.loads(mechanism.mujoco_model)
     model.jnt_stiffness[:] = 0
     joints = tuple(replace(joint, stiffness=0.0) for joint in mechanism.joints)

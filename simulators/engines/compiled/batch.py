@@ -1,4 +1,7 @@
-"""One batch of lanes, packed into the kernel's tables and read back from them."""
+"""One batch of lanes, laid out in the kernel's tables and read back from them.
+
+A block is as many lanes as fill a SIMD register, and the kernel steps one block at a time.
+"""
 
 from collections.abc import Callable, Mapping
 
@@ -10,8 +13,8 @@ from gapmeter.simulators.actuators.drive_state import needs_of, starting_drive
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import MotorModel
 from gapmeter.simulators.actuators.transmission import link_side
-from gapmeter.simulators.engines.compiled.compiling import comparer, kernel_for
-from gapmeter.simulators.engines.compiled.kernel import FIELDS, Feed, Span, Tables
+from gapmeter.simulators.engines.compiled.compiling import error_kernel, kernel_for
+from gapmeter.simulators.engines.compiled.kernel import FIELDS, Span, Streams, Tables
 from gapmeter.simulators.engines.compiled.sampling import Samples
 from gapmeter.simulators.engines.compiled.simd import lanes_of
 from gapmeter.simulators.engines.compiled.tables import Field, Table, new_table, row_type
@@ -20,7 +23,7 @@ from gapmeter.simulators.parameters.kinds import joint_kinds
 
 
 class SimdBatch:
-    """From a sensed state, (lanes, joints). The last pack is filled up with the last lane.
+    """Starts from a sensed state, (lanes, joints). The last lane fills up the last block.
 
     Attributes:
         diverged_at: Seconds from the start to each lane's divergence; NaN while it is sound.
@@ -46,7 +49,7 @@ class SimdBatch:
         of_joints = {kind: values[kind] for kind in kinds}
         drive = starting_drive(tree.mechanism, of_joints, *state, timestep)
         drive["_delay_fraction"], whole = np.modf(values["delay"] / timestep)
-        self._delay_steps = self._packed(whole).astype(np.int32)
+        self._delay_steps = self._in_blocks(whole).astype(np.int32)
         lag = values["sensor_delay"]
         drive["_sensor_fraction"], drive["_sensor_steps"] = np.modf(lag / timestep)
         position = drive["_rotor_position"]
@@ -57,47 +60,47 @@ class SimdBatch:
                 self._drives(drive),
                 self._table(self._joints * FIELDS, "late", "older"),
                 self._sensed(past_states(position, state[1], lag, timestep)),
-                self._table(len(tree.crews) - 1, "is_sound", "steps"),
-                tree.crews,
+                self._table(len(tree.groups) - 1, "is_sound", "steps"),
+                tree.groups,
             )
-        self._tables.health["is_sound"] = 1
+        self._tables.status["is_sound"] = 1
 
     def advance(
         self, commands: Commands, earlier: int, steps: int, streams: Ints, with_rates: bool
     ) -> tuple[Table, Table]:
-        """The `position` before the first step and after each; the `velocity` and `effort`.
+        """Returns the `position` before the first step and after each, and `velocity` and `effort`.
 
         Lane i follows stream `streams[i]`. A field of `commands` is (earlier + steps, streams,
-        joints), or has one row if it never changes. Each result is (packs, steps, links, lanes),
+        joints), or has one row if it never changes. Each result is (blocks, steps, links, lanes),
         and NaN from the step at which a lane diverges.
         """
         positions = self._results(steps + 1, "position")
         rates = self._results(steps * with_rates, "velocity", "effort")
         positions["position"][:, 0] = self._tables.drives["_reading"]
         span = Span(self._done, 0 if self._done else self._ramp, steps, float(self._timestep))
-        self._tables.health["steps"] = 0
-        feed = self._feed(commands, earlier, streams)
-        self._kernel(self._tables, feed, span, self._needs, positions, rates)
+        self._tables.status["steps"] = 0
+        inputs = self._streams(commands, earlier, streams)
+        self._kernel(self._tables, inputs, span, self._needs, positions, rates)
         self._mark_divergence(positions[:, 1:], rates)
         self._done += steps
         return positions, rates
 
     def errors(self, positions: Table, lanes: slice, samples: Samples, condensed: bool) -> Floats:
-        """Weighted, (lanes, joints, rows), from what `advance` gave; 0 where unmeasured."""
+        """The weighted errors (lanes, joints, rows) of `advance`'s positions; 0 if unmeasured."""
         shape = lanes.stop - lanes.start, self._joints, 1 if condensed else len(samples.below)
         errors = np.empty(shape, self._precision)
-        comparer()(positions, lanes.start, self._tree.order, samples, condensed, errors)
+        error_kernel()(positions, lanes.start, self._tree.order, samples, condensed, errors)
         return errors
 
-    def by_lane(self, packed: np.ndarray) -> Floats:
+    def by_lane(self, blocks: np.ndarray) -> Floats:
         """A result of `advance` as (steps, lanes, joints)."""
-        flat = packed.transpose(1, 0, 3, 2).reshape(packed.shape[1], -1, self._joints)
+        flat = blocks.transpose(1, 0, 3, 2).reshape(blocks.shape[1], -1, self._joints)
         return flat[:, : len(self.diverged_at), np.argsort(self._tree.order)].astype(float)
 
-    def _packed(self, by_lane: np.ndarray) -> np.ndarray:
-        """(lanes, joints, …) as (packs, links, …, lanes)."""
-        packed: np.ndarray = np.moveaxis(by_lane[:, self._tree.order][self._lanes], 1, -1)
-        return packed
+    def _in_blocks(self, by_lane: np.ndarray) -> np.ndarray:
+        """(lanes, joints, …) as (blocks, links, …, lanes)."""
+        blocks: np.ndarray = np.moveaxis(by_lane[:, self._tree.order][self._lanes], 1, -1)
+        return blocks
 
     def _table(self, rows: int, *fields: Field, integers: tuple[str, ...] = ()) -> Table:
         kind = row_type(self._precision, fields, integers)
@@ -117,24 +120,24 @@ class SimdBatch:
         own = self._tree.bodies(values) | {kind: rigid[kind] for kind in ("armature", "damping")}
         own |= {"position": position, "velocity": velocity, "slip": np.sign(velocity)}
         for name, by_lane in own.items():
-            links[name] = self._packed(by_lane)
+            links[name] = self._in_blocks(by_lane)
         return table
 
     def _drives(self, drive: Mapping[str, Floats]) -> Table:
-        table = self._table(self._joints, *drive, integers=("_least_age", "_most_age"))
-        packs = table.view(self._precision).reshape(*table.shape, -1, self._lanes.shape[1])
-        packs[:, :, : len(drive)] = self._packed(np.stack(list(drive.values()), axis=-1))
-        table["_least_age"] = table["_sensor_steps"].min(axis=-1)
-        table["_most_age"] = table["_sensor_steps"].max(axis=-1)
+        table = self._table(self._joints, *drive, integers=("_min_age", "_max_age"))
+        blocks = table.view(self._precision).reshape(*table.shape, -1, self._lanes.shape[1])
+        blocks[:, :, : len(drive)] = self._in_blocks(np.stack(list(drive.values()), axis=-1))
+        table["_min_age"] = table["_sensor_steps"].min(axis=-1)
+        table["_max_age"] = table["_sensor_steps"].max(axis=-1)
         return table
 
     def _sensed(self, past: Floats) -> Table:
         table = self._table(self._joints * len(past), "position", "velocity")
-        rings = self._packed(past.transpose(1, 2, 0, 3)).reshape(*table.shape, 2, -1)
+        rings = self._in_blocks(past.transpose(1, 2, 0, 3)).reshape(*table.shape, 2, -1)
         table["position"], table["velocity"] = rings[:, :, 0], rings[:, :, 1]
         return table
 
-    def _feed(self, commands: Commands, earlier: int, streams: Ints) -> Feed:
+    def _streams(self, commands: Commands, earlier: int, streams: Ints) -> Streams:
         stride = commands.target[0].size
         strides = np.array([stride * (len(field) > 1) for field in commands])
         sizes = np.array([field.size for field in commands])
@@ -142,15 +145,15 @@ class SimdBatch:
         with np.errstate(over="ignore"):
             values = np.concatenate(commands, axis=None, dtype=self._precision)
         places = np.ascontiguousarray([place, place - stride * self._delay_steps], np.int32)
-        return Feed(values, np.cumsum(sizes) - sizes + earlier * strides, strides, places)
+        return Streams(values, np.cumsum(sizes) - sizes + earlier * strides, strides, places)
 
     def _mark_divergence(self, positions: Table, rates: Table) -> None:
-        health = self._tables.health
-        is_lost = health["is_sound"].min(axis=1).ravel() == 0
+        status = self._tables.status
+        is_lost = status["is_sound"].min(axis=1).ravel() == 0
         for lane in np.flatnonzero(is_lost[: len(self.diverged_at)]):
-            pack, place = divmod(lane, self._lanes.shape[1])
-            sound = int(health["steps"][pack, :, place].min())
+            block, place = divmod(lane, self._lanes.shape[1])
+            sound = int(status["steps"][block, :, place].min())
             for states in (positions["position"], rates["velocity"], rates["effort"]):
-                states[pack, sound:, :, place] = np.nan
+                states[block, sound:, :, place] = np.nan
             if np.isnan(self.diverged_at[lane]):
                 self.diverged_at[lane] = (self._done + sound + 1) * self._timestep

@@ -25,7 +25,7 @@ from gapmeter.simulators.engines.compiled.tables import Row, Rows
 
 
 @inlined
-def weigh(links: Rows, entries: Rows, first: int, last: int) -> None:
+def update(links: Rows, entries: Rows, first: int, last: int) -> None:
     """Set each link's `bias` and the entries' `mass`, for the present state."""
     for index in range(first, last):
         _place(links[index])
@@ -76,7 +76,7 @@ def _move(link: Row, parent: Row) -> None:
 
 @inlined
 def _move_root(link: Row, world: Row) -> None:
-    """The same, less the terms that are zero or that the world takes up."""
+    """As `_move` for a link on the world, without the terms that are then zero."""
     zero, acceleration = like(link.mass, 0), _from_parent(link, world.acceleration)
     link.spin = Vector(zero, zero, zero if link.slides else link.velocity)
     link.acceleration = acceleration

@@ -70,7 +70,7 @@ class CompiledEngine(Engine):
         return Motion(*map(self._batch.by_lane, states), *no_bodies)
 
     def _compile(self) -> None:
-        """Now, so that a motor model which numba cannot take is refused before any work."""
+        """Compile now, so that a motor model which numba cannot take is refused before any work."""
         layout, rest = ParameterLayout(self.mechanism, self.motor), np.zeros(len(self.tree.order))
         commands = Commands(*[rest[None, None]] * len(Commands._fields))
         try:
@@ -87,7 +87,7 @@ class CompiledEngine(Engine):
 
 
 class SingleEngine(CompiledEngine):
-    """In single precision, which doubles the lanes. A fit searches in it."""
+    """The engine in single precision, which doubles the lanes. A fit searches in it."""
 
     seconds_per_joint_step = 1e-8
     resolution = 2e-5

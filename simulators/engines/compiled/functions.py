@@ -1,7 +1,7 @@
-"""Elementary functions of a pack, as power series: a library's would go lane by lane.
+"""Elementary functions of SIMD values, as power series. A library's would go lane by lane.
 
-With `packs`, the law and a motor model can use abs, **, and NumPy's abs, clip, cos, exp, floor,
-log, maximum, minimum, rint, sign, sin, sqrt, square, tanh and where.
+With `simd.py`, they let the law and a motor model use abs, **, and NumPy's abs, clip, cos, exp,
+floor, log, maximum, minimum, rint, sign, sin, sqrt, square, tanh and where.
 """
 
 import math
@@ -15,7 +15,7 @@ from numba.extending import overload, register_jitable
 
 from gapmeter.simulators.engines.compiled.simd import (
     Lanes,
-    Pack,
+    Simd,
     binary_exponent,
     like,
     power_of_two,
@@ -36,9 +36,9 @@ def inlined(function: Function) -> Function:
     return function
 
 
-def _coefficients(term: Callable[[int], float], reach: float, pack: Pack) -> tuple[float, ...]:
-    """Highest first, as many as show in the pack's precision for arguments up to `reach`."""
-    resolution = np.finfo(str(pack.number)).eps / 2
+def _coefficients(term: Callable[[int], float], reach: float, simd: Simd) -> tuple[float, ...]:
+    """A series' terms, highest first, as far as they matter for arguments up to `reach`."""
+    resolution = np.finfo(str(simd.number)).eps / 2
     count = next(n for n in range(1, 40) if abs(term(n)) * reach**n < resolution)
     return tuple(term(n) for n in reversed(range(count)))
 
@@ -51,7 +51,7 @@ def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
     return total
 
 
-def _of_packs(function: Any) -> Callable[[Any], Any]:
+def _for_simd(function: Any) -> Callable[[Any], Any]:
     return overload(function, jit_options=OPTIONS, strict=False)  # type: ignore[no-any-return]
 
 
@@ -59,8 +59,8 @@ def cos_sin(angle: Lanes) -> tuple[Lanes, Lanes]:
     return np.cos(angle), np.sin(angle)
 
 
-@_of_packs(cos_sin)
-def _cos_sin(angle: Pack) -> Any:
+@_for_simd(cos_sin)
+def _cos_sin(angle: Simd) -> Any:
     reach = (math.pi / 2) ** 2
     even = _coefficients(lambda n: (-1) ** n / math.factorial(2 * n), reach, angle)
     odd = _coefficients(lambda n: (-1) ** n / math.factorial(2 * n + 1), reach, angle)
@@ -73,9 +73,9 @@ def _cos_sin(angle: Pack) -> Any:
     return by_half_angle
 
 
-@_of_packs(np.exp)
+@_for_simd(np.exp)
 def _exp(x: Any) -> Any:
-    if not isinstance(x, Pack):
+    if not isinstance(x, Simd):
         return None
     series = _coefficients(lambda n: 1 / math.factorial(n), math.log(2) / 2, x)
 
@@ -87,9 +87,9 @@ def _exp(x: Any) -> Any:
     return by_doubling
 
 
-@_of_packs(np.log)
+@_for_simd(np.log)
 def _log(x: Any) -> Any:
-    if not isinstance(x, Pack):
+    if not isinstance(x, Simd):
         return None
     series = _coefficients(lambda n: 2 / (2 * n + 1), (3 - math.sqrt(8)) ** 2, x)
 
@@ -103,7 +103,7 @@ def _log(x: Any) -> Any:
     return by_halving
 
 
-@_of_packs(operator.pow)
+@_for_simd(operator.pow)
 def _power(base: Any, exponent: Any) -> Any:
     def by_products(base: Lanes, exponent: int) -> Lanes:
         product = like(base, 1)
@@ -116,13 +116,13 @@ def _power(base: Any, exponent: Any) -> Any:
         size = np.where(base == 0, 0, np.exp(exponent * np.log(abs(base))))
         return np.where((base < 0) & odd, -size, size)
 
-    if not isinstance(base, Pack):
+    if not isinstance(base, Simd):
         return None
     return by_products if isinstance(exponent, types.Integer) else by_logarithm
 
 
 def _define(function: Any, formula: Callable[..., Lanes]) -> None:
-    _of_packs(function)(lambda x, *others: formula if isinstance(x, Pack) else None)
+    _for_simd(function)(lambda x, *others: formula if isinstance(x, Simd) else None)
 
 
 _define(np.clip, lambda x, *ends: np.minimum(np.maximum(x, ends[0]), ends[1]))

@@ -1,4 +1,4 @@
-"""Vectors and inertias whose parts are packs, and the plane rotations that move them."""
+"""Vectors and inertias whose parts are SIMD values, and the plane rotations that move them."""
 
 import operator
 from typing import Any, NamedTuple
@@ -29,7 +29,7 @@ class Inertia(NamedTuple):
     yz: Lanes
 
 
-# What a table's field of so many packs is read as.
+# What a table's field of so many SIMD values is read as.
 COMPOUNDS = {2: Angle, 3: Vector, 6: Inertia}
 
 

@@ -1,4 +1,4 @@
-"""The loop that steps packs of lanes: commands, the actuator law, dynamics, and the sensor."""
+"""The loop that steps blocks of lanes: commands, the actuator law, dynamics, and the sensor."""
 
 from collections.abc import Callable
 from inspect import isfunction
@@ -25,14 +25,14 @@ for _module in (law, wiring):
 
 
 class Tables(NamedTuple):
-    """All the state of a batch. Each table is (packs, rows), and links give the joints' order.
+    """All the state of a batch. Each table is (blocks, rows), and links give the joints' order.
 
     Attributes:
         drives: By link: its `DriveState`, and the whole and fractional steps of its delays.
         commands: By link and field: the `late` command, and the `older` step that it blends.
         sensed: By link, a ring of the encoder's past `position` and `velocity`.
-        crews: The tree's.
-        health: By crew: whether a lane `is_sound`, and for how many `steps` of this call it was.
+        groups: `Tree.groups`.
+        status: By group: whether a lane `is_sound`, and for how many `steps` of this call it was.
     """
 
     links: Table
@@ -40,18 +40,18 @@ class Tables(NamedTuple):
     drives: Table
     commands: Table
     sensed: Table
-    health: Table
-    crews: Ints
+    status: Table
+    groups: Ints
 
 
-class Feed(NamedTuple):
+class Streams(NamedTuple):
     """Streams of commands, which lanes may share.
 
     Attributes:
         values: All the fields, flattened. Each is (steps, streams, joints).
         starts: By field, where its step 0 is. The earlier steps come before that.
         strides: By field, the numbers in a step; 0 if it is one step that holds throughout.
-        places: (2, packs, links, lanes): a lane's place in a step, then that less its delay.
+        places: (2, blocks, links, lanes): a lane's place in a step, then that less its delay.
     """
 
     values: np.ndarray
@@ -69,30 +69,30 @@ class Span(NamedTuple):
     timestep: float
 
 
-def stepping(motor_torque: Callable[..., Any], sources: str) -> Callable[..., None]:
-    """The function to compile. Its cache is keyed on `sources`, which it holds for no other end."""
+def make_step_kernel(motor_torque: Callable[..., Any], sources: str) -> Callable[..., None]:
+    """The function to compile. It holds `sources` only so that its cache is keyed on them."""
 
     def advance(
-        tables: Tables, feed: Feed, span: Span, needs: Needs, positions: Table, rates: Table
+        tables: Tables, streams: Streams, span: Span, needs: Needs, positions: Table, rates: Table
     ) -> None:
-        """Fills step 1 onwards of `positions`, and `rates` unless empty: (packs, steps, links)."""
+        """Fills step 1 onwards of `positions`, and `rates` unless empty: (blocks, steps, links)."""
         assert sources
         count, timestep = tables.drives.shape[1], span.timestep
         ring = tables.sensed.shape[1] // count
-        for pack, crew in np.ndindex(tables.health.shape):
-            links, entries = rows(tables.links[pack]), rows(tables.entries[pack])
-            drives, commands = rows(tables.drives[pack]), rows(tables.commands[pack])
-            sensed, health = rows(tables.sensed[pack]), rows(tables.health[pack])[crew]
-            shown, shown_rates = rows(positions[pack]), rows(rates[pack])
-            first, last = int(tables.crews[crew]), int(tables.crews[crew + 1])
-            _receive(commands, drives, first, last, feed, pack, -span.ramp - 1, True)
+        for block, group in np.ndindex(tables.status.shape):
+            links, entries = rows(tables.links[block]), rows(tables.entries[block])
+            drives, commands = rows(tables.drives[block]), rows(tables.commands[block])
+            sensed, status = rows(tables.sensed[block]), rows(tables.status[block])[group]
+            outputs, output_rates = rows(positions[block]), rows(rates[block])
+            first, last = int(tables.groups[group]), int(tables.groups[group + 1])
+            _receive(commands, drives, first, last, streams, block, -span.ramp - 1, True)
             for step in range(-span.ramp, span.steps):
-                _receive(commands, drives, first, last, feed, pack, step, False)
+                _receive(commands, drives, first, last, streams, block, step, False)
                 if needs.target_shaping:
                     _shape_targets(commands, drives, first, last, step == -span.ramp < 0)
                 if step < 0:
                     continue
-                dynamics.weigh(links, entries, first, last)
+                dynamics.update(links, entries, first, last)
                 for index in range(first, last):
                     link, drive = links[index], drives[index]
                     command = _late(commands, index, drive, needs)
@@ -103,22 +103,22 @@ def stepping(motor_torque: Callable[..., Any], sources: str) -> Callable[..., No
                     link.effort, torque, friction = wiring.act(
                         demand, command, *state, drive, needs, timestep
                     )
-                    solver.push(link, entries[link.entry], torque, friction, timestep)
+                    solver.set_forces(link, entries[link.entry], torque, friction, timestep)
                     if needs.implicit_kd:
                         entries[link.entry].mass += timestep * drive._implicit_damping
                 solver.solve(links, entries, first, last)
-                is_sound = health.is_sound > 0
+                is_sound = status.is_sound > 0
                 for index in range(first, last):
                     link, drive, place = links[index], drives[index], step * count + index
                     link.velocity += link.change
                     link.position += timestep * link.velocity
                     _sense(link, drive, sensed, index, ring, span.done + step + 1, needs)
                     is_sound = is_sound & (abs(drive._read_velocity) < DIVERGED_SPEED)
-                    shown[place + count].position = drive._reading
+                    outputs[place + count].position = drive._reading
                     if rates.shape[1]:
-                        shown_rates[place].velocity = drive._read_velocity
-                        shown_rates[place].effort = link.effort
-                health.is_sound, health.steps = is_sound, health.steps + is_sound
+                        output_rates[place].velocity = drive._read_velocity
+                        output_rates[place].effort = link.effort
+                status.is_sound, status.steps = is_sound, status.steps + is_sound
 
     return advance
 
@@ -129,21 +129,21 @@ def _receive(
     drives: Rows,
     first: int,
     last: int,
-    feed: Feed,
-    pack: int,
+    streams: Streams,
+    block: int,
     step: int,
     begins: bool,
 ) -> None:
-    """The fields that change, or all of them where a call `begins`."""
-    _, packs, count, lanes = feed.places.shape
+    """Read the command fields that change, or all of them where a call `begins`."""
+    _, blocks, count, lanes = streams.places.shape
     for field in range(FIELDS):
-        stride = feed.strides[field]
+        stride = streams.strides[field]
         if not (stride or begins):
             continue
-        start, row = feed.starts[field] + step * stride, (pack + packs * (stride > 0)) * count
+        start, row = streams.starts[field] + step * stride, (block + blocks * (stride > 0)) * count
         for index in range(first, last):
             command = commands[index * FIELDS + field]
-            newer = gather(feed.values, start, feed.places, (row + index) * lanes)
+            newer = gather(streams.values, start, streams.places, (row + index) * lanes)
             older = newer if begins else command.older
             command.late = law.delayed(newer, older, drives[index]._delay_fraction)
             command.older = newer
@@ -179,7 +179,7 @@ def _sense(
     if needs.sensor_delay:
         newest = sensed[index * ring + now % ring]
         newest.position, newest.velocity = position, velocity
-        for age in range(drive._least_age, drive._most_age + 1):
+        for age in range(drive._min_age, drive._max_age + 1):
             newer = sensed[index * ring + (now + ring - age) % ring]
             older = sensed[index * ring + (now + ring - age - 1) % ring]
             is_due, fraction = drive._sensor_steps == age, drive._sensor_fraction

@@ -1,4 +1,4 @@
-"""The loop that holds packed positions against measured ones, at the measurements' own times."""
+"""The loop that compares simulated positions with measured ones, at the measurements' times."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -24,8 +24,8 @@ class Samples(NamedTuple):
     weights: Floats
 
 
-def comparing(sources: str) -> Callable[..., None]:
-    """The function to compile, keyed like `stepping`'s."""
+def make_error_kernel(sources: str) -> Callable[..., None]:
+    """The function to compile, whose cache is keyed like that of `make_step_kernel`."""
 
     def compare(
         positions: Table, first: int, joints: Ints, samples: Samples, condensed: bool, out: Floats
@@ -36,8 +36,8 @@ def comparing(sources: str) -> Callable[..., None]:
         below, share, measured, weights = samples
         table = np.empty(links * kept, positions.dtype)
         errors, numbers = rows(table), table.view(out.dtype)
-        for pack in range(first // width, (first + lanes - 1) // width + 1):
-            path, offset = rows(positions[pack]), pack * width - first
+        for block in range(first // width, (first + lanes - 1) // width + 1):
+            path, offset = rows(positions[block]), block * width - first
             if condensed:
                 numbers[:] = 0
             for row in range(len(below)):

@@ -1,6 +1,6 @@
 """Teaches numba a number that fills a SIMD register, so that scalar code steps many lanes at once.
 
-LLVM's own vectoriser gives up on loops this long. A `Pack` is an LLVM vector from the start, and
+LLVM's own vectoriser gives up on loops this long. A `Simd` is an LLVM vector from the start, and
 each operator below is one instruction on it.
 """
 
@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model
 
-# In annotations: a pack or a mask of compiled code, which Python itself never holds.
+# In annotations: a SIMD value or a mask of compiled code, which Python itself never holds.
 Lanes = Any
 
 # AVX2's. Wider registers are left half empty, and narrower ones take two instructions.
@@ -28,25 +28,25 @@ def lanes_of(precision: str) -> int:
     return REGISTER_BYTES // np.dtype(precision).itemsize
 
 
-class Pack(types.Type):
+class Simd(types.Type):
     def __init__(self, number: types.Float) -> None:
         self.number, self.lanes = number, 8 * REGISTER_BYTES // number.bitwidth
-        super().__init__(f"Pack({number})")
+        super().__init__(f"Simd({number})")
 
 
 class Mask(types.Type):
-    """A truth value for each lane of a pack."""
+    """A truth value for each lane of a SIMD value."""
 
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
         super().__init__(f"Mask({lanes})")
 
 
-@register_model(Pack)
-class _PackModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, pack: Pack) -> None:
-        number = manager.lookup(pack.number).get_value_type()
-        super().__init__(manager, pack, ir.VectorType(number, pack.lanes))
+@register_model(Simd)
+class _SimdModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, simd: Simd) -> None:
+        number = manager.lookup(simd.number).get_value_type()
+        super().__init__(manager, simd, ir.VectorType(number, simd.lanes))
 
 
 @register_model(Mask)
@@ -55,54 +55,54 @@ class _MaskModel(models.PrimitiveModel):
         super().__init__(manager, mask, ir.VectorType(ir.IntType(1), mask.lanes))
 
 
-@lower_cast(types.Number, Pack)
-def _broadcast(context: Any, builder: Any, source: Any, pack: Pack, value: Any) -> Any:
-    empty = context.get_value_type(pack)(ir.Undefined)
-    number = context.cast(builder, value, source, pack.number)
+@lower_cast(types.Number, Simd)
+def _broadcast(context: Any, builder: Any, source: Any, simd: Simd, value: Any) -> Any:
+    empty = context.get_value_type(simd)(ir.Undefined)
+    number = context.cast(builder, value, source, simd.number)
     first = builder.insert_element(empty, number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), pack.lanes)(None))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), simd.lanes)(None))
 
 
-@lower_cast(Mask, Pack)
-def _ones_and_zeros(context: Any, builder: Any, mask: Mask, pack: Pack, value: Any) -> Any:
-    return builder.uitofp(value, context.get_value_type(pack))
+@lower_cast(Mask, Simd)
+def _ones_and_zeros(context: Any, builder: Any, mask: Mask, simd: Simd, value: Any) -> Any:
+    return builder.uitofp(value, context.get_value_type(simd))
 
 
 def _define(function: Any, emit: Callable[..., Any], signature: str) -> None:
-    """In the signature, P is a pack or what can stand for one, M a mask; the result is last."""
+    """Register an operator. In the signature P is a SIMD value, M a mask, and the result last."""
     takes, gives = signature.split(" ")
 
     @infer_global(function)
     class Template(AbstractTemplate):
         def generic(self, arguments: Any, keywords: Any) -> Any:
-            wide = [item for item in arguments if isinstance(item, Pack | Mask)]
+            wide = [item for item in arguments if isinstance(item, Simd | Mask)]
             numbers = [item for item in arguments if isinstance(item, types.Number)]
             if not wide or keywords or not len(wide + numbers) == len(arguments) == len(takes):
                 return None
-            packs = [item for item in wide if isinstance(item, Pack)]
-            kinds: dict[str, Any] = {"M": Mask(wide[0].lanes), "P": packs[0] if packs else None}
+            values = [item for item in wide if isinstance(item, Simd)]
+            kinds: dict[str, Any] = {"M": Mask(wide[0].lanes), "P": values[0] if values else None}
             pairs = zip(takes, arguments, strict=True)
             if any(kinds[k] is None or (k == "M" and item != kinds[k]) for k, item in pairs):
                 return None
             return kinds[gives](*(kinds[kind] for kind in takes))
 
-    @lower_builtin(function, *({"P": Pack, "M": Mask}[kind] for kind in takes))
+    @lower_builtin(function, *({"P": Simd, "M": Mask}[kind] for kind in takes))
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return emit(builder, *arguments)
 
 
 def _llvm(name: str) -> Callable[..., Any]:
-    def emit(builder: Any, pack: Any) -> Any:
-        bits = 8 * REGISTER_BYTES // pack.type.count
-        kind = ir.FunctionType(pack.type, [pack.type])
-        full_name = f"llvm.{name}.v{pack.type.count}f{bits}"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), [pack])
+    def emit(builder: Any, simd: Any) -> Any:
+        bits = 8 * REGISTER_BYTES // simd.type.count
+        kind = ir.FunctionType(simd.type, [simd.type])
+        full_name = f"llvm.{name}.v{simd.type.count}f{bits}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), [simd])
 
     return emit
 
 
 def _arithmetic(name: str) -> Callable[..., Any]:
-    return lambda builder, *packs: getattr(builder, name)(*packs, flags=_FUSED)
+    return lambda builder, *values: getattr(builder, name)(*values, flags=_FUSED)
 
 
 def _comparison(sign: str) -> Callable[..., Any]:
@@ -140,37 +140,37 @@ def any_lane(typing: Any, mask: Mask) -> Any:
 
 
 @intrinsic
-def like(typing: Any, pack: Pack, number: Any) -> Any:
-    """That number in every lane, in the precision of `pack`."""
-    return pack(pack, pack), lambda context, builder, signature, arguments: arguments[1]
+def like(typing: Any, simd: Simd, number: Any) -> Any:
+    """A number in every lane, in the precision of `simd`."""
+    return simd(simd, simd), lambda context, builder, signature, arguments: arguments[1]
 
 
-def _bit_layout(pack: Pack) -> tuple[Any, int, int]:
-    """The integers of a pack's size, the bits of a mantissa, and the exponent's bias."""
-    details = np.finfo(str(pack.number))
-    integers = ir.VectorType(ir.IntType(details.bits), pack.lanes)
+def _bit_layout(simd: Simd) -> tuple[Any, int, int]:
+    """The integers of a SIMD value's size, the bits of a mantissa, and the exponent's bias."""
+    details = np.finfo(str(simd.number))
+    integers = ir.VectorType(ir.IntType(details.bits), simd.lanes)
     return integers, details.nmant, details.maxexp - 1
 
 
 @intrinsic
-def power_of_two(typing: Any, pack: Pack) -> Any:
-    """For whole exponents within the normal range."""
+def power_of_two(typing: Any, simd: Simd) -> Any:
+    """2 to the power of whole exponents within the normal range."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        integers, mantissa, bias = _bit_layout(pack)
+        integers, mantissa, bias = _bit_layout(simd)
         exponent = builder.add(builder.fptosi(arguments[0], integers), integers(bias))
         return builder.bitcast(builder.shl(exponent, integers(mantissa)), arguments[0].type)
 
-    return pack(pack), emit
+    return simd(simd), emit
 
 
 @intrinsic
-def binary_exponent(typing: Any, pack: Pack) -> Any:
+def binary_exponent(typing: Any, simd: Simd) -> Any:
     """⌊log₂ x⌋ of a positive, normal x."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        integers, mantissa, bias = _bit_layout(pack)
+        integers, mantissa, bias = _bit_layout(simd)
         biased = builder.lshr(builder.bitcast(arguments[0], integers), integers(mantissa))
         return builder.sitofp(builder.sub(biased, integers(bias)), arguments[0].type)
 
-    return pack(pack), emit
+    return simd(simd), emit

@@ -1,7 +1,7 @@
 """One semi-implicit Euler step, with implicit damping, friction that sticks, and joint limits.
 
 It guesses that each joint slides or sticks as it did, and solves for the changes of velocity. A
-joint that would reverse sticks instead, one that needs more than its grip slides, and it solves
+joint that would reverse sticks instead, one that needs more than its friction slides, and it solves
 again until nothing changes.
 """
 
@@ -18,19 +18,19 @@ _LIMIT_SECONDS, _LIMIT_IMPEDANCE = 0.02, 0.95
 
 
 @inlined
-def push(link: Row, entry: Row, torque: Lanes, friction: Lanes, timestep: float) -> None:
+def set_forces(link: Row, entry: Row, torque: Lanes, friction: Lanes, timestep: float) -> None:
     """Set what acts on one joint during the step. `entry` is its diagonal of the mass matrix."""
     passive = link.stiffness * (link.rest - link.position) - link.damping * link.velocity
     link.impulse = timestep * (torque - link.bias + passive)
-    link.grip = timestep * friction
+    link.max_friction = timestep * friction
     depth = link.position - np.clip(link.position, link.lowest, link.highest)
-    link.wall_mass = 0
+    link.limit_mass = 0
     if any_lane(depth != 0):
         rate = 1 / (max(_LIMIT_SECONDS, 2 * timestep) * _LIMIT_IMPEDANCE)
         stiffness = _LIMIT_IMPEDANCE * rate**2
-        link.wall_change = -timestep * (2 * rate * link.velocity + stiffness * depth)
+        link.limit_change = -timestep * (2 * rate * link.velocity + stiffness * depth)
         # Its sign says which way the limit pushes.
-        link.wall_mass = -np.sign(depth) * entry.mass * (_LIMIT_IMPEDANCE / (1 - _LIMIT_IMPEDANCE))
+        link.limit_mass = -np.sign(depth) * entry.mass * (_LIMIT_IMPEDANCE / (1 - _LIMIT_IMPEDANCE))
     entry.mass += timestep * link.damping
 
 
@@ -51,9 +51,9 @@ def solve(links: Rows, entries: Rows, first: int, last: int) -> None:
 
 @inlined
 def _set_up(link: Row, entries: Rows) -> None:
-    wall = abs(link.wall_mass)
-    link.remainder = link.impulse - link.slip * link.grip + wall * link.wall_change
-    entries[link.entry].reduced = entries[link.entry].mass + wall
+    limit = abs(link.limit_mass)
+    link.remainder = link.impulse - link.slip * link.max_friction + limit * link.limit_change
+    entries[link.entry].reduced = entries[link.entry].mass + limit
     for place in range(link.entry + 1, link.entry + link.depth + 1):
         entries[place].reduced = entries[place].mass
 
@@ -76,18 +76,20 @@ def _eliminate(link: Row, links: Rows, entries: Rows) -> None:
 @inlined
 def _substitute(link: Row, links: Rows, entries: Rows) -> bool:
     """Find its change. True if the guess was wrong in some lane, and has been revised."""
-    change, unmet, ancestor = link.alone, link.remainder, link
+    change, residual, ancestor = link.alone, link.remainder, link
     for place in range(link.entry + 1, link.entry + link.depth + 1):
         ancestor = links[ancestor.parent]
         change -= entries[place].ratio * ancestor.change
-        unmet -= entries[place].reduced * ancestor.change
-    unmet -= entries[link.entry].reduced * change
+        residual -= entries[place].reduced * ancestor.change
+    residual -= entries[link.entry].reduced * change
     link.change = change
-    reverses = ((link.velocity + change) * link.slip < 0) & (link.grip > 0)
-    breaks_free = (link.slip == 0) & (abs(unmet) > link.grip)
-    wall_pulls = (link.wall_change - change) * link.wall_mass < 0
-    if not any_lane(reverses | breaks_free | wall_pulls):
+    reverses = ((link.velocity + change) * link.slip < 0) & (link.max_friction > 0)
+    breaks_free = (link.slip == 0) & (abs(residual) > link.max_friction)
+    limit_pulls = (link.limit_change - change) * link.limit_mass < 0
+    if not any_lane(reverses | breaks_free | limit_pulls):
         return False
-    link.slip = np.where(breaks_free, np.sign(unmet), np.where(reverses, like(unmet, 0), link.slip))
-    link.wall_mass = np.where(wall_pulls, 0, link.wall_mass)
+    link.slip = np.where(
+        breaks_free, np.sign(residual), np.where(reverses, like(residual, 0), link.slip)
+    )
+    link.limit_mass = np.where(limit_pulls, 0, link.limit_mass)
     return True

@@ -1,4 +1,4 @@
-"""Tables of named packs: NumPy fills them as structured arrays, and compiled code reads them.
+"""Tables of named SIMD values: NumPy fills them as structured arrays, and compiled code reads them.
 
 There, `rows(table)[i].name` and `rows(table)[i]["name"]` are a load from a fixed offset, with no
 bounds check and no reference count.
@@ -23,13 +23,13 @@ from numba.core.typing.templates import (
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from gapmeter.simulators.engines.compiled.geometry import COMPOUNDS
-from gapmeter.simulators.engines.compiled.simd import REGISTER_BYTES, Pack, lanes_of
+from gapmeter.simulators.engines.compiled.simd import REGISTER_BYTES, Simd, lanes_of
 
 # In annotations: a structured array, and what compiled code makes of it and of one of its rows.
 Table = Any
 Rows = Any
 Row = Any
-# The name of one pack, or a name with one of the `COMPOUNDS`.
+# The name of one SIMD value, or a name with one of the `COMPOUNDS`.
 Field = str | tuple[str, Any]
 
 _BYTE_POINTER = ir.IntType(8).as_pointer()
@@ -37,7 +37,7 @@ _BYTE_POINTER = ir.IntType(8).as_pointer()
 
 @cache
 def row_type(precision: str, fields: tuple[Field, ...], integers: tuple[str, ...]) -> np.dtype:
-    """The packs come first, then integers that all lanes share."""
+    """The SIMD values come first, then integers that all lanes share."""
     lanes = lanes_of(precision)
     parts: list[Any] = [
         (field, precision, (lanes,))
@@ -51,7 +51,7 @@ def row_type(precision: str, fields: tuple[Field, ...], integers: tuple[str, ...
 
 
 def new_table(shape: tuple[int, ...], kind: np.dtype, zeroed: bool) -> Table:
-    """Placed so that no pack straddles two cache lines."""
+    """A table that is aligned so that no SIMD value straddles two cache lines."""
     size = math.prod(shape) * kind.itemsize
     memory = (np.zeros if zeroed else np.empty)(size + REGISTER_BYTES, np.uint8)
     start = -memory.ctypes.data % REGISTER_BYTES
@@ -77,10 +77,10 @@ class _Row(_Pointer):
         field = self.record.typeof(name)
         if not isinstance(field, types.NestedArray):
             return field
-        pack = Pack(field.dtype)
+        simd = Simd(field.dtype)
         if field.ndim == 1:
-            return pack
-        return types.NamedUniTuple(pack, field.shape[0], COMPOUNDS[field.shape[0]])
+            return simd
+        return types.NamedUniTuple(simd, field.shape[0], COMPOUNDS[field.shape[0]])
 
     def address(self, context: Any, builder: Any, row: Any, name: str) -> Any:
         place = builder.gep(row, [ir.IntType(64)(self.record.offset(name))], inbounds=True)
@@ -96,7 +96,7 @@ class _PointerModel(models.PrimitiveModel):
 
 @intrinsic
 def rows(typing: Any, table: Any) -> Any:
-    """Of a contiguous table, which the caller keeps alive."""
+    """A pointer to the rows of a contiguous table, which the caller must keep alive."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array = context.make_array(table)(context, builder, arguments[0])
@@ -177,20 +177,20 @@ def _store_by_name(context: Any, builder: Any, signature: Any, arguments: Any) -
 
 @intrinsic
 def gather(typing: Any, numbers: Any, start: Any, offsets: Any, first: Any) -> Any:
-    """A pack whose lane i holds `numbers.flat[start + offsets.flat[first + i]]`."""
-    pack = Pack(numbers.dtype)
+    """A SIMD value whose lane i holds `numbers.flat[start + offsets.flat[first + i]]`."""
+    simd = Simd(numbers.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         source, lookup = (
             builder.gep(context.make_array(kind)(context, builder, array).data, [shift])
             for kind, array, shift in ((numbers, *arguments[:2]), (offsets, *arguments[2:]))
         )
-        result = context.get_value_type(pack)(ir.Undefined)
-        for lane in map(ir.IntType(32), range(pack.lanes)):
+        result = context.get_value_type(simd)(ir.Undefined)
+        for lane in map(ir.IntType(32), range(simd.lanes)):
             offset = builder.load(builder.gep(lookup, [lane]))
             result = builder.insert_element(
                 result, builder.load(builder.gep(source, [offset])), lane
             )
         return result
 
-    return pack(numbers, types.intp, offsets, types.intp), emit
+    return simd(numbers, types.intp, offsets, types.intp), emit

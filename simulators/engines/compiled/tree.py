@@ -32,24 +32,25 @@ LINK_FIELDS: tuple[Field, ...] = (
     *(("spin", Vector), ("spin_rate", Vector), ("acceleration", Vector)),
     *(("force", Vector), ("torque", Vector), "bias"),
     *("external", "effort"),
-    *("impulse", "grip", "wall_mass", "wall_change", "remainder", "alone", "change"),
+    *("impulse", "max_friction", "limit_mass", "limit_change", "remainder", "alone", "change"),
 )
 # `entry` is where its row of the mass matrix begins: itself, then its `depth` ancestors.
 LINK_INTEGERS = ("parent", "depth", "entry", "slides", "swings", "tilts")
 ENTRY_FIELDS = ("mass", "reduced", "ratio")
 
-_CREW_LINKS = 6
+_LINKS_PER_GROUP = 6
 _PARALLEL = 1e-12
 _INERTIA_PARTS = [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]
 
 
 class Tree:
-    """Limbs cannot feel each other, so they are stepped in crews small enough for the first cache.
+    """The links in the kernel's order, in groups of limbs that are small enough for the L1 cache.
 
-    A crew's links are listed by depth, so that neighbours seldom wait for each other's results.
+    Limbs cannot feel each other, so each group is stepped on its own. Its links are listed by
+    depth, so that neighbours seldom wait for each other's results.
 
     Attributes:
-        crews: Where each crew's links begin, and where the last one's end.
+        groups: Where each group's links begin, and where the last one's end.
         order: The joint of each link. The world is one more link, after the last.
         shared: The fields that are the same in all lanes, (links, …).
     """
@@ -59,8 +60,11 @@ class Tree:
         depths: list[int] = []
         for joint in joints:
             depths.append(depths[joint.parent] + 1 if joint.parent >= 0 else 0)
-        crews = _crews(mechanism.limbs)
-        self.order, self.crews = np.lexsort((depths, crews)), np.r_[0, np.bincount(crews).cumsum()]
+        groups = _groups(mechanism.limbs)
+        self.order, self.groups = (
+            np.lexsort((depths, groups)),
+            np.r_[0, np.bincount(groups).cumsum()],
+        )
         self.entries = sum(depths) + len(depths)
         self._anchors = np.array([joint.anchor for joint in joints])
         self._frames = np.array([self._frame(index) for index in range(len(joints))])
@@ -73,10 +77,10 @@ class Tree:
         sizes = self.shared["depth"] + 1
         self.shared["entry"] = np.cumsum(sizes) - sizes
         self._carries = np.equal.outer(np.arange(len(joints)), mechanism.carriers)
-        self._bears = np.eye(len(joints))
+        self._subtrees = np.eye(len(joints))
         for index in reversed(range(len(joints))):
             if joints[index].parent >= 0:
-                self._bears[joints[index].parent] += self._bears[index]
+                self._subtrees[joints[index].parent] += self._subtrees[index]
 
     def bodies(self, values: LaneValues) -> dict[str, Floats]:
         """The rigid body on each joint, (lanes, joints, …), in the mechanism's order."""
@@ -90,7 +94,7 @@ class Tree:
         whole = self._carries @ parts
         return {
             "mass": whole[..., 0],
-            "all_mass": (self._bears @ whole)[..., 0],
+            "all_mass": (self._subtrees @ whole)[..., 0],
             "moment": whole[..., 1:4],
             "inertia": whole[..., 4:],
         }
@@ -136,15 +140,15 @@ class Tree:
         }
 
 
-def _crews(limbs: tuple[int, ...]) -> list[int]:
-    """For each joint. Whole limbs join a crew until it is full."""
-    sizes, crew_of = [0], {}
+def _groups(limbs: tuple[int, ...]) -> list[int]:
+    """Each joint's group. Whole limbs join a group until it is full."""
+    sizes, group_of = [0], {}
     for limb, size in Counter(limbs).items():
-        if sizes[-1] and sizes[-1] + size > _CREW_LINKS:
+        if sizes[-1] and sizes[-1] + size > _LINKS_PER_GROUP:
             sizes.append(0)
         sizes[-1] += size
-        crew_of[limb] = len(sizes) - 1
-    return [crew_of[limb] for limb in limbs]
+        group_of[limb] = len(sizes) - 1
+    return [group_of[limb] for limb in limbs]
 
 
 def _plane_rotations(rotation: Floats) -> tuple[float, float, float]:

@@ -56,14 +56,14 @@ class Contacts:
         world.addSkeleton(scene)
 
     def restitution(self, values: LaneValues, lane: int, inertials: Sequence[Inertial]) -> float:
-        """The stated one, or else that of the stated spring and damper."""
+        """The stated restitution, or else that of the stated spring and damper."""
         stiffness, damping = (values[f"contact_{k}"][lane, 0] for k in ("stiffness", "damping"))
         if math.isinf(stiffness) or not (mass := self._mass_on_a_point(inertials)):
             return float(values["contact_restitution"][lane, 0])
         return spring_restitution(damping / (2 * math.sqrt(stiffness * mass)))
 
     def _mass_on_a_point(self, inertials: Sequence[Inertial]) -> float:
-        """Of the rigid body with the lowest shape that can move, which is the likeliest to land."""
+        """The mass per contact point of the body with the lowest shape, which lands first."""
         mechanism = self._mechanism
         carriers, floaters = mechanism.carriers, mechanism.floaters
         moving = [
@@ -82,7 +82,7 @@ class Contacts:
 
 
 def _capsule_ends(mechanism: Mechanism) -> list[Shape]:
-    """Spheres, as a capsule on a box or a cylinder gets one contact point, and rocks its way in."""
+    """Spheres for capsules' ends. On a box, a capsule alone gets one contact and sinks in."""
     trees = [mechanism.roots[shape.link] if shape.link >= 0 else -1 for shape in mechanism.shapes]
     shapes = list(zip(mechanism.shapes, trees, strict=True))
     flat = {tree for shape, tree in shapes if shape.kind in ("box", "cylinder")}

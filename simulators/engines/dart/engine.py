@@ -18,15 +18,15 @@ from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.engine import DIVERGED_SPEED, LIMIT_RETURN_SECONDS, Bodies, Loaded
 from gapmeter.simulators.engines.dart.contacts import Contacts
 from gapmeter.simulators.engines.dart.skeletons import FREE_DOFS, Skeleton, dartpy, moving_trees
-from gapmeter.simulators.engines.dart.sticking import held_back
+from gapmeter.simulators.engines.dart.sticking import constrained_velocity
 from gapmeter.simulators.engines.quiet import silenced
 from gapmeter.simulators.kinematics import in_body_frame
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Mechanism
 from gapmeter.simulators.simulator import Simulator
 
-# A step with contact is solved again while the solver's kick changes by this, in rad/s or m/s.
-_KICK_TOLERANCE = 0.05
+# A step with contact is solved again while the jump in speed changes by this, in rad/s or m/s.
+_JUMP_TOLERANCE = 0.05
 _MAX_SOLVES = 8
 
 
@@ -47,7 +47,7 @@ class DartSimulator(Simulator):
         self._joints = np.s_[:, : len(joints)]
         self._reference = mechanism.reference_pose
         self._stiffness = np.array([joint.stiffness for joint in joints])
-        self._slack = np.array([joint.spring_reference for joint in joints]) - self._reference
+        self._spring_rest = np.array([joint.spring_reference for joint in joints]) - self._reference
         self._limits = np.full((2, len(joints) + FREE_DOFS * len(mechanism.bodies)), np.inf)
         self._limits[0] *= -1
         for index, joint in enumerate(joints):
@@ -120,7 +120,7 @@ class DartSimulator(Simulator):
         self.close()
         shape = len(position), self._limits.shape[1]
         self._position, self._velocity, self._rotors, self._friction = np.zeros((4, *shape))
-        self._kick, self._owed = np.zeros((2, *shape))
+        self._jump, self._remainder = np.zeros((2, *shape))
         self._position[self._joints] = position - self._reference
         self._velocity[self._joints] = velocity
         self._values = values
@@ -198,7 +198,8 @@ class DartSimulator(Simulator):
         forces[joints] = (
             torque
             + self._armature / self._timestep * self._velocity[joints]
-            - self._stiffness * (self._position[joints] - self._slack)  # Explicit, as in MuJoCo.
+            - self._stiffness
+            * (self._position[joints] - self._spring_rest)  # Explicit, as in MuJoCo.
         )
         self._drop_lanes(np.isfinite(forces))
         if self._contacts:
@@ -235,7 +236,9 @@ class DartSimulator(Simulator):
             mass = np.array([native.getMassMatrix() for native in natives])
             mass += self._rotors[at][..., None] * np.eye(len(tree.dofs))
             grip = step * self._friction[at]
-            velocity[at] = held = held_back(mass, velocity[at], grip, lowest[at], highest[at])
+            velocity[at] = held = constrained_velocity(
+                mass, velocity[at], grip, lowest[at], highest[at]
+            )
             for native, row in zip(natives, held, strict=True):
                 native.setVelocities(row)
 
@@ -257,20 +260,24 @@ class DartSimulator(Simulator):
                 skeleton.set_limits(joint, *limits)
 
     def _solve_with_contact(self, lane: int, forces: Floats) -> None:
-        """The solver kicks the joints to new speeds as if they had no rotors.
+        """One step with contact. DART's solver makes speeds jump as if there were no rotors.
 
-        So the step is solved again with the torque that the rotors take for that kick. What is
-        still owed goes into the next step, so that contacts always hold and no momentum is lost.
+        So the step is solved again with the torque that the rotors take for that jump. The
+        remainder goes into the next step, so that contacts always hold and no momentum is lost.
         """
         skeletons, velocity = self._skeletons[lane], self._velocity[lane]
-        rotors, kick, owed = self._rotors[lane] / self._timestep, self._kick[lane], self._owed[lane]
+        rotors, jump, remainder = (
+            self._rotors[lane] / self._timestep,
+            self._jump[lane],
+            self._remainder[lane],
+        )
         solver, free = self._worlds[lane].getConstraintSolver(), np.empty_like(velocity)
         for attempt in range(_MAX_SOLVES):
             if attempt:
                 for skeleton in skeletons:
                     skeleton.native.setVelocities(self._earlier[1][lane][skeleton.tree.dofs])
-            expected = kick.copy()
-            self._accelerate(lane, forces - rotors * (owed + expected), free)
+            expected = jump.copy()
+            self._accelerate(lane, forces - rotors * (remainder + expected), free)
             solver.solve()
             for skeleton in skeletons:
                 if skeleton.native.isImpulseApplied():
@@ -279,12 +286,12 @@ class DartSimulator(Simulator):
                 velocity[skeleton.tree.dofs] = skeleton.native.getVelocities()
             if not rotors.any():
                 return
-            kick[:] = (velocity - free) * (rotors > 0)
-            if not np.abs(kick - expected).max() > _KICK_TOLERANCE:
-                owed[:] = kick - expected
+            jump[:] = (velocity - free) * (rotors > 0)
+            if not np.abs(jump - expected).max() > _JUMP_TOLERANCE:
+                remainder[:] = jump - expected
                 return
-        owed[:] = kick - expected
-        kick /= 2  # An impact is dying away, and expecting all of it again would make a bounce.
+        remainder[:] = jump - expected
+        jump /= 2  # An impact is dying away, and expecting all of it again would make a bounce.
 
     def _accelerate(self, lane: int, forces: Floats, velocity: Floats) -> None:
         """Advance the velocities as if nothing touched or stuck, and write them to `velocity`."""

@@ -9,7 +9,9 @@ _SWEEPS = 200
 _TOLERANCE = 1e-11
 
 
-def held_back(mass: Floats, free: Floats, grip: Floats, lowest: Floats, highest: Floats) -> Floats:
+def constrained_velocity(
+    mass: Floats, free: Floats, grip: Floats, lowest: Floats, highest: Floats
+) -> Floats:
     """The velocities (lanes, n) within bounds that minimise ½|v − free|² in `mass`, plus grip·|v|.
 
     `grip` is the impulse that friction can spend. Each round guesses which joints stick, slide or

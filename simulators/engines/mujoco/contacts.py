@@ -32,7 +32,7 @@ class Contacts:
         self._soft = {kind: _has_default_softness(model, kind) for kind in ("geom", "pair")}
 
     def apply(self, batch: Batch, values: LaneValues, timestep: float) -> None:
-        """After the masses are set, as stiffness is relative to them."""
+        """Call this after the masses are set, since MuJoCo's stiffness is relative to them."""
         model = self._model
         for lane in np.flatnonzero(~switched_off(values, "hard_contact")):
             for kind, is_soft in self._soft.items():

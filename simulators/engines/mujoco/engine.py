@@ -14,7 +14,7 @@ from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.engine import Bodies, Loaded, Motion
 from gapmeter.simulators.engines.mujoco.contacts import Contacts
-from gapmeter.simulators.engines.mujoco.natives import Natives
+from gapmeter.simulators.engines.mujoco.natives import NativeActuators
 from gapmeter.simulators.engines.mujoco.servos import SharedLimits, roll_out
 from gapmeter.simulators.engines.mujoco.solver import apply_solver_settings
 from gapmeter.simulators.engines.quiet import mujoco_muted
@@ -31,7 +31,7 @@ from gapmeter.simulators.model.mechanism import (
 )
 from gapmeter.simulators.model.mujoco_models import (
     body_inertial,
-    let_parameters_act,
+    enable_fitted_physics,
     links_of_bodies,
     read_inertial,
 )
@@ -77,7 +77,7 @@ class MujocoSimulator(Simulator):
         model.body_sameframe[1:] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE.value
         self._creeping = creeping_joints(model)
         self._links_of_body = links_of_bodies(mechanism, model)
-        self._natives = Natives(mechanism, model) if mechanism.native_actuators else None
+        self._natives = NativeActuators(mechanism, model) if mechanism.native_actuators else None
         self._shared = SharedLimits(mechanism, model)
         self._controls: Floats | None = None
         self._own_integrator = model.opt.integrator
@@ -104,7 +104,7 @@ class MujocoSimulator(Simulator):
                 "MuJoCo has no restitution, so a damped spring of 20 steps stands in for it, which "
                 "also weakens the contact's friction"
             )
-        if self._natives and (kinds := self._natives.passed_over(values)):
+        if self._natives and (kinds := self._natives.ignored_kinds(values)):
             notes.append(f"the actuators that MuJoCo runs itself do not feel {listing(kinds)}")
         if self._own_integrator == _RK4 and (self.methods(values) != _AS_WRITTEN).any():
             notes.append("RK4 adds energy under a held torque, so semi-implicit Euler replaces it")
@@ -118,7 +118,7 @@ class MujocoSimulator(Simulator):
                 self._natives.start(self._batch, earlier)
 
     def configured_model(self, values: LaneValues, timestep: float) -> mujoco.MjModel:
-        """As one lane would run it."""
+        """The model with one lane's values in it, as the engine would step it."""
         rest = np.zeros((1, len(self.mechanism.joints)))
         self._start(values, rest, rest, timestep)
         return self._batch.get_model(0)
@@ -189,7 +189,7 @@ class MujocoSimulator(Simulator):
             )
         self._qpos[:, self._angles], self._qvel[:, self._dofs] = position, velocity
         self._controls = None
-        self._payback: Floats | None = None
+        self._implicit_kd: Floats | None = None
         self._applied = batch.bind("qfrc_applied")
         self._raised = np.zeros(len(position), bool)
         self._stepped = None
@@ -200,7 +200,7 @@ class MujocoSimulator(Simulator):
             return super()._run(commands)
         law, natives = self._shared.widened(self._chain.as_linear(commands)), self._controls
         if self._natives and natives is None:
-            natives = np.zeros((*law.push.shape[:2], self._model.nu))
+            natives = np.zeros((*law.offset.shape[:2], self._model.nu))
         records = roll_out(self._batch, law, natives, self._raised, self._stepped)
         qpos, qvel, effort = (record.swapaxes(0, 1) for record in records)
         position = self._chain.as_read(qpos[..., self._angles])
@@ -208,8 +208,8 @@ class MujocoSimulator(Simulator):
         return Motion(position, qvel[..., self._dofs], effort[..., self._dofs], *bodies)
 
     def _step(self, torque: Floats, friction: Floats) -> tuple[Floats, Floats]:
-        if self._payback is not None:
-            torque = torque + self._payback * self._qvel[:, self._dofs]
+        if self._implicit_kd is not None:
+            torque = torque + self._implicit_kd * self._qvel[:, self._dofs]
         if self._controls is not None:
             self._batch.bind("ctrl")[:] = next(self._next_controls)
         self._applied[:, self._dofs] = torque
@@ -221,9 +221,9 @@ class MujocoSimulator(Simulator):
         return self._qpos[:, self._angles], self._qvel[:, self._dofs]
 
     def _damp(self, damping: Floats) -> None:
-        """As joint damping whose drag is paid back, since that is how MuJoCo's solver meets it."""
+        """Add an implicit kd as joint damping, whose drag `_step` cancels with a torque."""
         self._batch.expand("dof_damping")[:, self._dofs] = self._damping + damping
-        self._payback = damping
+        self._implicit_kd = damping
 
     def _place_bodies(self, bodies: Bodies) -> None:
         self._qpos[:, self._poses], self._qvel[:, self._twists] = bodies
@@ -259,13 +259,13 @@ def _rigid_body(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> Inerti
 
 
 def _as_index(places: Ints) -> slice | Ints:
-    """A slice where it can be, as that is faster."""
+    """The places as a slice if they are consecutive, since that indexes faster."""
     is_run = len(places) and (np.diff(places) == 1).all()
     return slice(int(places[0]), int(places[-1]) + 1) if is_run else places
 
 
 def _set_flags(model: mujoco.MjModel, has_contact: bool) -> None:
-    let_parameters_act(model)
+    enable_fitted_physics(model)
     off = model.opt.disableflags & ~_Off.mjDSBL_CONTACT.value & ~_Off.mjDSBL_ACTUATION.value
     off |= _Off.mjDSBL_ISLAND.value  # They only cost time at this size.
     model.opt.disableflags = off if has_contact else off | _Off.mjDSBL_CONTACT.value

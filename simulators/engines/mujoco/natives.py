@@ -13,10 +13,10 @@ from gapmeter.simulators.parameters.kinds import KINDS
 
 _Dyn = mujoco.mjtDyn
 # The kinds that only the actuator law has, each with the value at which it does nothing.
-_LAW_ALONE = {k.key: k.default for k in KINDS.values() if k.owner == "actuator" and k.stages}
+_LAW_ONLY_KINDS = {k.key: k.default for k in KINDS.values() if k.owner == "actuator" and k.stages}
 
 
-class Natives:
+class NativeActuators:
     """They come first among the engine model's actuators, in the mechanism's order."""
 
     def __init__(self, mechanism: Mechanism, model: mujoco.MjModel) -> None:
@@ -26,7 +26,7 @@ class Natives:
         self._controls = model.actuator_ctrladr[:count][self._takes_control]
 
     def apply(self, batch: Batch, values: LaneValues) -> None:
-        """Each takes its gain scales and strength from the first joint that it moves."""
+        """Give each actuator the gain scales and strength of the first joint that it moves."""
         for place, actuator in enumerate(self._actuators):
             kp, kd, strength = (
                 values[kind][:, actuator.joints[0]] for kind in ("kp_scale", "kd_scale", "strength")
@@ -41,11 +41,11 @@ class Natives:
             is_off = values["native_on"][:, place] == 0
             batch.expand("actuator_forcelimited")[is_off, place], force_range[is_off] = True, 0
 
-    def passed_over(self, values: LaneValues) -> list[str]:
-        """The kinds of parameter, set for a running one's first joint, that it does not feel."""
+    def ignored_kinds(self, values: LaneValues) -> list[str]:
+        """The kinds that are set on a running actuator's first joint but have no effect on it."""
         joints = [own.joints[0] for own in compress(self._actuators, values["native_on"][0])]
         limits = [self._joints[joint].drive.torque_limit for joint in joints]
-        stock = {"torque_limit": limits} | _LAW_ALONE
+        stock = {"torque_limit": limits} | _LAW_ONLY_KINDS
         return [kind for kind, own in stock.items() if (values[kind][0, joints] != own).any()]
 
     def as_ctrl(self, controls: Floats) -> Floats:
@@ -55,7 +55,7 @@ class Natives:
         return ctrl
 
     def start(self, batch: Batch, earlier: Floats) -> None:
-        """Activations as the earlier controls, (steps, lanes, natives), have left them."""
+        """Set the activations that the earlier controls, (steps, lanes, natives), would leave."""
         model, step = self._model, self._model.opt.timestep
         lengths = batch.bind("actuator_length")
         batch.forward(stage=mujoco.mjtStage.mjSTAGE_POS.value)

@@ -14,12 +14,15 @@ from gapmeter.simulators.model.mujoco_models import plain_joints
 
 _RECORDED = ("qpos", "qvel", "qfrc_actuator")
 # MuJoCo zeroes a control past 1e10. This much blows any robot up, as the real value would.
-_MAX_PUSH = 1e9
+_MAX_TORQUE = 1e9
 
 
 class SharedLimits:
-    """A joint's `actuatorfrcrange` is part of the law's limit, and MuJoCo need not know of it,
-    unless it also bounds a native actuator or gravity compensation. Then MuJoCo applies it."""
+    """The joints whose `actuatorfrcrange` MuJoCo must apply itself.
+
+    It is normally part of the law's torque limit. At these joints it also bounds a native actuator
+    or gravity compensation.
+    """
 
     def __init__(self, mechanism: Mechanism, model: mujoco.MjModel) -> None:
         joints = np.array(plain_joints(model), int)
@@ -32,17 +35,17 @@ class SharedLimits:
         drives = [mechanism.joints[place].drive for place in self._places]
         self._limits = np.array([drive.torque_limit for drive in drives])
         self._own_ranges = np.array([drive.own_range for drive in drives]).clip(
-            -_MAX_PUSH, _MAX_PUSH
+            -_MAX_TORQUE, _MAX_TORQUE
         )
 
     def apply(self, batch: Batch, values: LaneValues) -> None:
         if len(self._places):
-            limits = np.minimum(values["torque_limit"], _MAX_PUSH) * values["strength"]
+            limits = np.minimum(values["torque_limit"], _MAX_TORQUE) * values["strength"]
             self._scales = limits[:, self._places] / self._limits
             batch.expand("jnt_actfrcrange")[:, self._joints] *= self._scales[..., None]
 
     def widened(self, law: LinearLaw) -> LinearLaw:
-        """With only the actuators' own limits at those joints, while they are enabled."""
+        """The law with only the actuators' own limits at those joints, while they are enabled."""
         if not len(self._places):
             return law
         ends = np.array([law.lowest, law.highest])
@@ -60,17 +63,17 @@ def roll_out(
     A lane on which MuJoCo gives up is marked in `failed`, and its later numbers mean nothing.
     If `lanes` are given, only they are stepped, and the others read zero.
     """
-    settings = np.empty((max(map(len, law[1:])), *law.push.shape[1:], 4))
+    settings = np.empty((max(map(len, law[1:])), *law.offset.shape[1:], 4))
     for place, setting in enumerate(law[1:]):
         settings[..., place] = setting
     changes = []
     if len(settings) > 1:
         changes = (np.flatnonzero((settings[1:] != settings[:-1]).any(axis=(1, 2, 3))) + 1).tolist()
-    control, parts, joints = law.push.clip(-_MAX_PUSH, _MAX_PUSH), [], law.push.shape[-1]
+    control, parts, joints = law.offset.clip(-_MAX_TORQUE, _MAX_TORQUE), [], law.offset.shape[-1]
     if natives is not None:
         control = np.concatenate([natives[..., :-joints], control], axis=-1)
     control, servos = control.swapaxes(0, 1), slice(batch.model.nactuator - joints, None)
-    for first, last in pairwise([0, *changes, len(law.push)]):
+    for first, last in pairwise([0, *changes, len(law.offset)]):
         batch.expand("actuator_biasprm")[:, servos, 1:3] = -settings[first, ..., :2]
         batch.expand("actuator_forcerange")[:, servos] = settings[first, ..., 2:]
         parts.append(_records(batch, control[:, first:last], failed, lanes))

@@ -42,7 +42,7 @@ class PybulletSimulator(Simulator):
         self._by_joint = np.argsort(self._by_tree)
         self._reference = mechanism.reference_pose
         self._stiffness = np.array([joint.stiffness for joint in mechanism.joints])
-        self._slack = np.array([joint.spring_reference for joint in mechanism.joints])
+        self._spring_rest = np.array([joint.spring_reference for joint in mechanism.joints])
 
     def supports(self, feature: str) -> bool:
         return feature in (FREE_BODIES, CONTACTS)
@@ -113,7 +113,7 @@ class PybulletSimulator(Simulator):
             for world, budget in zip(self._worlds, friction, strict=True):
                 world.set_friction(budget)
         position, velocity = self._previous_state = self._state
-        total = torque - self._damping * velocity - self._stiffness * (position - self._slack)
+        total = torque - self._damping * velocity - self._stiffness * (position - self._spring_rest)
         steps = zip(self._worlds, total.take(self._by_tree, 1).tolist(), strict=True)
         states = np.array([world.step(torques) for world, torques in steps]).take(self._by_joint, 2)
         self._state = states[:, 0] + self._reference, states[:, 1]

@@ -1,4 +1,4 @@
-"""Between floating links' own frames and PyBullet's, which are their principal axes of inertia."""
+"""Converts between floating links' own frames and PyBullet's, which are their principal axes."""
 
 import numpy as np
 

@@ -21,7 +21,7 @@ def load_numbered(
     meshes: Mapping[str, str] | None = None,
     inertia_from_shapes: bool = False,
 ) -> tuple[int, list[int]]:
-    """A body whose joints are named by number, and PyBullet's index for each of them."""
+    """Load a body whose joints are named by number, and return PyBullet's index for each."""
     flags = pybullet.URDF_IGNORE_VISUAL_SHAPES | pybullet.URDF_USE_IMPLICIT_CYLINDER
     if not inertia_from_shapes:
         flags |= pybullet.URDF_USE_INERTIA_FROM_FILE
@@ -37,13 +37,13 @@ def load_numbered(
     )
 
 
-def gentle_limits(timestep: float) -> dict[str, float]:
-    """Engine parameters. By default a joint past its limit is thrown back, or stays stuck there."""
+def limit_settings(timestep: float) -> dict[str, float]:
+    """Settings for joint limits. By default a joint past one is thrown back, or stays stuck."""
     return {"useSplitImpulse": 0, "erp": min(0.2, timestep / LIMIT_RETURN_SECONDS)}
 
 
 def link_inertias(mechanism: Mechanism, inertials: list[Inertial]) -> Floats:
-    """What each joint moves at the reference pose, without its rotor."""
+    """The inertia that each joint moves at the reference pose, without its rotor."""
     pose = mechanism.reference_pose[None]
     inertias: Floats = mass_and_gravity(mechanism, pose, inertials)[0][0].diagonal()
     return inertias
@@ -90,7 +90,7 @@ class GearedJoints:
             pybullet.resetJointState(*wheel, 0, velocity[index], physicsClientId=self._client)
 
     def rotor_inertia(self) -> Floats:
-        """As PyBullet holds it."""
+        """The flywheels' inertias, read back from PyBullet."""
         inertia = np.zeros(len(self.friction))
         for index, wheel in self._wheels.items():
             inertia[index] = pybullet.getDynamicsInfo(*wheel, self._client)[2][2]

@@ -16,7 +16,10 @@ _HULL_MARGIN = 0.001
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """`floater` is its place in `Mechanism.bodies`, or -1. `meshes` are texts by file name."""
+    """One PyBullet body. `floater` is its place in `Mechanism.bodies`, or -1 if it is held.
+
+    `meshes` has the text of each OBJ file by its name.
+    """
 
     floater: int
     joints: list[int]
@@ -34,7 +37,7 @@ class BodyModels:
 
 
 def split_trees(mechanism: Mechanism) -> list[Tree]:
-    """The floating ones come first, in their order. With contacts off, the held ones are one."""
+    """Floating trees come first, in their order. With contacts off, the held ones are one body."""
 
     def root(link: int) -> int:
         is_apart = link >= 0 and (mechanism.shapes or mechanism.floaters[link] >= 0)

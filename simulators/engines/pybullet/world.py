@@ -9,14 +9,14 @@ import pybullet
 
 from gapmeter.core.arrays import Floats
 from gapmeter.simulators.engine import Loaded
-from gapmeter.simulators.engines.pybullet.joints import GearedJoints, gentle_limits, load_numbered
+from gapmeter.simulators.engines.pybullet.joints import GearedJoints, limit_settings, load_numbered
 from gapmeter.simulators.engines.pybullet.trees import BodyModels, Tree
 from gapmeter.simulators.model.mechanism import Mechanism
 
 MAX_FRICTION = 10.0
 # The share of a rigid contact's depth that is undone in a step. It adds to every rebound, so
 # PyBullet's own value is lowered where a restitution is stated.
-_PUSH_BACK, _BOUNCY_PUSH_BACK = 0.08, 0.01
+_CONTACT_ERP, _BOUNCY_CONTACT_ERP = 0.08, 0.01
 
 
 class _Jointed(NamedTuple):
@@ -83,7 +83,7 @@ class World:
             pybullet.resetBaseVelocity(body, state[7:10], state[10:], self._client)
 
     def body_states(self) -> list[float]:
-        """One after another, as `InertialFrames` takes them."""
+        """The floating bodies' states in one flat list, as `InertialFrames` takes them."""
         states: list[float] = []
         for body in self._floating:
             position, orientation = pybullet.getBasePositionAndOrientation(body, self._client)
@@ -159,16 +159,16 @@ def _begin(client: int, mechanism: Mechanism, lane: Mapping[str, float], timeste
     pybullet.setPhysicsEngineParameter(
         fixedTimeStep=timestep,
         enableFileCaching=0,
-        **gentle_limits(timestep),
-        contactERP=_push_back(lane),
+        **limit_settings(timestep),
+        contactERP=_contact_erp(lane),
         numSolverIterations=round(lane["pybullet.solver_iterations"]),
         solverResidualThreshold=lane["pybullet.solver_tolerance"],
         physicsClientId=client,
     )
 
 
-def _push_back(lane: Mapping[str, float]) -> float:
-    return _BOUNCY_PUSH_BACK if lane["contact_restitution"] > 0 else _PUSH_BACK
+def _contact_erp(lane: Mapping[str, float]) -> float:
+    return _BOUNCY_CONTACT_ERP if lane["contact_restitution"] > 0 else _CONTACT_ERP
 
 
 def _surface(lane: Mapping[str, float]) -> dict[str, float]:
