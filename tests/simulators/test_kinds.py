@@ -17,7 +17,8 @@ def test_a_row_names_only_what_exists_and_searches_a_physical_range(kind):
     assert set(kind.exports) <= set(TARGETS)
     assert set(kind.stages) <= set(Needs._fields)
     assert kind.limits[0] <= kind.default <= kind.limits[1]
-    scale = Scale(*[0.5] * len(Scale._fields))
+    value = kind.default if 0 < kind.default < math.inf else 0.5
+    scale = Scale(value, *[0.5] * (len(Scale._fields) - 1))
     low, high = kind.search(scale) if callable(kind.search) else kind.search
     assert -math.inf < low < high < math.inf
     assert kind.limits[0] <= low
