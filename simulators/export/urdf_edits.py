@@ -55,18 +55,21 @@ def edit_urdf(robot: Node, exported: ExportedModel) -> list[str]:
 
 def move_meshes(robot: Node, source: Path, folder: Path) -> list[str]:
     """Point every file name at its file from `folder`, and drop what cannot be found."""
-    missing = []
+    missing, compilers, moved = [], robot.at("mujoco", "compiler"), False
     for node in list(robot.descendants("mesh", "texture")):
         reference = node.get("filename")
         if not reference:
             continue
-        found = find_urdf_mesh(reference, source, robot.at("mujoco", "compiler"))
+        found = find_urdf_mesh(reference, source, compilers)
         if found is None:
             missing.append(reference)
             shape = node.parent.parent if node.tag == "mesh" and node.parent else None
             (shape or node).remove()
         elif found.resolve() != (folder / reference).resolve():
             node.set(filename=path_from(folder, found))
+            moved = True
+    for compiler in compilers if moved else ():  # MuJoCo would look for the new paths in there.
+        compiler.unset("meshdir", "strippath")
     files = list(dict.fromkeys(missing))
     note = f"left out {count(len(files), 'file')} not found, and their shapes: {listing(files)}"
     return [note] * bool(files)

@@ -398,8 +398,8 @@ def test_a_massless_link_weighs_nothing_in_plain_pybullet(tmp_path, client):
 @pytest.mark.parametrize(("to", "name"), [("urdf", "arm.urdf"), ("mjcf", "arm.xml")])
 def test_a_mesh_in_a_urdfs_meshdir_is_exported(tmp_path, to, name):
     rigs.write(tmp_path, "parts/a.obj", TETRAHEDRON)
-    text = f"""<robot name="r"><mujoco><compiler meshdir="parts"/></mujoco><link name="base"/>
-      <link name="arm">{rigs.inertial()}
+    text = f"""<robot name="r"><mujoco><compiler meshdir="parts"/></mujoco>
+      <link name="base">{rigs.inertial()}</link><link name="arm">{rigs.inertial()}
         <collision><geometry><mesh filename="a.obj"/></geometry></collision></link>
       <joint name="j1" type="continuous"><parent link="base"/><child link="arm"/></joint></robot>"""
     out = tmp_path / "out" / name
