@@ -166,21 +166,21 @@ def _names(pair: mujoco.MjsPair) -> set[str]:
 
 def move_override_to_geoms(spec: mujoco.MjSpec) -> None:
     """Move the contact override onto the geoms. MuJoCo would otherwise ignore `contact.*`."""
-    option, flag = spec.option, mujoco.mjtEnableBit.mjENBL_OVERRIDE.value
-    if not option.enableflags & flag:
+    opt, flag = spec.option, mujoco.mjtEnableBit.mjENBL_OVERRIDE.value
+    if not opt.enableflags & flag:
         return
-    option.enableflags &= ~flag
+    opt.enableflags &= ~flag
     for geom in (*spec.geoms, spec.default.geom):  # A floor that is added takes the default.
-        geom.friction = option.o_friction[_OF_FIVE]
-        geom.solref, geom.solimp = option.o_solref, option.o_solimp
-        geom.margin = option.o_margin / 2 or geom.margin  # Two shapes' margins add up.
+        geom.friction = opt.o_friction[_OF_FIVE]
+        geom.solref, geom.solimp = opt.o_solref, opt.o_solimp
+        geom.margin = opt.o_margin / 2 or geom.margin  # Two shapes' margins add up.
     for pair in spec.pairs:
         pair.friction, pair.solref, pair.solimp = (
-            option.o_friction,
-            option.o_solref,
-            option.o_solimp,
+            opt.o_friction,
+            opt.o_solref,
+            opt.o_solimp,
         )
-        pair.margin = option.o_margin
+        pair.margin = opt.o_margin
 
 
 def free_joints(spec: mujoco.MjSpec) -> list[mujoco.MjsJoint]:

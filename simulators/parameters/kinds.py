@@ -1,8 +1,11 @@
 """The table of parameter kinds, which is all that gapmeter knows about each of them.
 
-To add a kind, add its row to `KINDS` and use `drive["its_name"]` in the actuator law
-(`simulators/actuators`). Parameter files, every engine, fits, ablation and exports follow the row.
-A format that is listed in its `exports` must also write it (`simulators/export`).
+To add a term, add a row here that names a stage, and apply the term in that stage of the actuator
+law (`simulators/actuators/wiring.py`). A new stage is one more field of `Needs`. Without a stage,
+MuJoCo would take the law to be linear and skip the term.
+
+Parameter files, every engine, fits, ablation and exports then follow the row. A format that is
+listed in its `exports` must also write it (`simulators/export`).
 """
 
 import math
