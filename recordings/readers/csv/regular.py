@@ -4,6 +4,7 @@ Both functions return the block's columns, or None if it is not regular.
 """
 
 import io
+import re
 import warnings
 
 import numpy as np
@@ -12,6 +13,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.recordings.readers.csv.layout import BLANKS, Layout
 
 Cells = Floats | list[str]
+_STARTS_WITH_NUMBER = re.compile(r"\s*[-+]?[\d.]+(?:[eE][-+]?\d+)?[\s,;|]")
 
 
 def parse_with_pandas(block: str, layout: Layout, decimal: str) -> list[Cells] | None:
@@ -19,6 +21,8 @@ def parse_with_pandas(block: str, layout: Layout, decimal: str) -> list[Cells] |
     import pandas
 
     if '"' in block or "\0" in block or decimal == layout.separator:
+        return None
+    if not _STARTS_WITH_NUMBER.match(block):  # As with dates. Parsing it would be wasted.
         return None
     try:
         frame = pandas.read_csv(
