@@ -105,16 +105,6 @@ class Engine(ABC):
         for feature, example in mechanism.features.items():
             self.require(feature, example)
 
-    @classmethod
-    def cost(cls, mechanism: Mechanism, steps: float) -> float:
-        """Roughly the CPU seconds for that many steps of one lane.
-
-        It is never a timing, so that what is decided by it repeats on every machine.
-        """
-        size = len(mechanism.joints) + _STEP_OVERHEAD * (1 + len(mechanism.bodies))
-        slowdown = cls.contact_slowdown if mechanism.shapes else 1
-        return steps * size * slowdown * cls.seconds_per_joint_step
-
     def require(self, feature: str, example: str) -> None:
         if not self.supports(feature):
             raise InputError(
@@ -192,3 +182,13 @@ class Engine(ABC):
 
     def close(self) -> None:  # noqa: B027 (optional for engines that hold nothing)
         """Free what the engine holds."""
+
+
+def stepping_cost(engine: type[Engine], mechanism: Mechanism, steps: float) -> float:
+    """Roughly the CPU seconds for that many steps of one lane.
+
+    It is never a timing, so that what is decided by it repeats on every machine.
+    """
+    size = len(mechanism.joints) + _STEP_OVERHEAD * (1 + len(mechanism.bodies))
+    slowdown = engine.contact_slowdown if mechanism.shapes else 1
+    return steps * size * slowdown * engine.seconds_per_joint_step

@@ -23,7 +23,7 @@ from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.segments import Segment, cut
 from gapmeter.recordings.recording import Recording
 from gapmeter.simulators.actuators.law import LaneValues
-from gapmeter.simulators.engine import NATIVE_ACTUATORS, Engine
+from gapmeter.simulators.engine import NATIVE_ACTUATORS, Engine, stepping_cost
 from gapmeter.simulators.engines.registry import find_engine
 from gapmeter.simulators.model.robot import Robot
 
@@ -106,7 +106,7 @@ class Replayer:
 
     def cost(self, steps: float) -> float:
         """Roughly the seconds that one core needs for that many steps of one lane."""
-        return self.engine.cost(self.mechanism, steps)
+        return stepping_cost(self.engine, self.mechanism, steps)
 
     def values(self, run: int, vector: Floats) -> LaneValues:
         """Those of one lane in that run."""

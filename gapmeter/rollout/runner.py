@@ -33,7 +33,7 @@ from gapmeter.rollout.observations import network_of
 from gapmeter.rollout.policy import Policy
 from gapmeter.rollout.sampling import Randomizer, Sample, Sampler, Trial
 from gapmeter.simulators.actuators.motors import effective_gains
-from gapmeter.simulators.engine import Engine
+from gapmeter.simulators.engine import Engine, stepping_cost
 from gapmeter.simulators.engines.pool import EnginePool
 from gapmeter.simulators.engines.registry import find_engine
 from gapmeter.simulators.model.robot import Robot
@@ -238,7 +238,7 @@ class Runner:
     def _cost(self, batch: Batch) -> float:
         """Roughly, in seconds of one core."""
         steps = self.setup.seconds * self.setup.policies[batch.policy].policy.rate * batch.substeps
-        return batch.engine.cost(self.robot.mechanism, len(batch.lanes) * steps)
+        return stepping_cost(batch.engine, self.robot.mechanism, len(batch.lanes) * steps)
 
 
 def _check_base(policy: Policy, robot: Robot) -> None:
