@@ -54,7 +54,7 @@ def load_policy(policy: AnyPolicy, *, network: Callable[[Floats], Floats] | None
             if isinstance(policy, Policy) and policy.name == Policy.name:
                 policy = replace(policy, name=text.rpartition(":")[2])
         elif text.lower().endswith((".onnx", ".py", ".pt", ".pth", ".jit")):
-            cure = "Name a TOML file that describes the network (docs/trials.md), or FILE.py:NAME"
+            cure = "Name a TOML file that describes the network, or FILE.py:NAME"
             raise InputError(text, "is not a whole policy", cure)
         else:
             return read_policy(Path(text), network)
@@ -71,7 +71,7 @@ def load_trial_inputs(
     params: Values | None,
     conditions: AnyConditions,
 ) -> TrialInputs:
-    """Fitted values, be they `params` or ranges from logs, keep the meaning that they had."""
+    """Load everything for a runner, and adjust fitted values to the policies' gains."""
     policies = _load_policies(policy)
     if robot.base is None and robot.mechanism.free_links:
         robot = robot.with_base("free")
@@ -122,7 +122,7 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _from_randomize(source: OneSource) -> OneSource:
-    """Either kind of folder that `randomize` writes, or its flow."""
+    """Resolve a folder that `randomize` or `widen` wrote to its ranges or its flow."""
     if not isinstance(source, str | os.PathLike):
         return source
     path = Path(source)

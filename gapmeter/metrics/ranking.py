@@ -101,7 +101,7 @@ def rank(squares: Mapping[str, Floats], samples: Floats, unit: str, evidence: st
 
 
 def _half_width(first: Floats, second: Floats, samples: Floats, risk: float) -> float:
-    """By the jackknife, so that the interval is about the very RMSEs that the gaps report."""
+    """Use the jackknife, so that the interval is for the same RMSEs that the gaps report."""
     units = len(samples)
     if units < MIN_UNITS:
         return math.inf
@@ -147,7 +147,7 @@ def _blocks_by_run(replayer: Replayer, part: Part) -> dict[int, int]:
 
 
 def _sums(replayer: Replayer, traces: list[Trace], part: Part, blocks: Mapping[int, int]) -> Floats:
-    """(2, units): the squared errors, infinite if it diverged, and the number of samples."""
+    """The squared errors and the sample counts of each unit. Divergence is infinite error."""
     by_run = defaultdict(list)
     for segment, trace in zip(replayer.segments, traces, strict=True):
         if segment.run in blocks:
@@ -167,7 +167,7 @@ def _sums(replayer: Replayer, traces: list[Trace], part: Part, blocks: Mapping[i
 
 
 def scored_parts(replayer: Replayer, norm: str) -> dict[str, Part]:
-    """The leading part comes first."""
+    """The parts that have measurements, with the leading part first."""
     return {name: item for name, item in measured_parts(replayer, norm).items() if item.channels}
 
 

@@ -83,7 +83,7 @@ class BoundPolicy:
         return np.nan_to_num(values)
 
     def _imu(self, robot: Robot) -> tuple[Floats, Floats]:
-        """Its place and its axes in the base's frame."""
+        """The IMU's position and axes in the base's frame."""
         mechanism, name = robot.mechanism, self.policy.imu
         if name is None:
             return np.zeros(3), np.eye(3)

@@ -1,4 +1,4 @@
-"""The conditions of trials: a number or a distribution under each name. See docs/trials.md."""
+"""The conditions of trials: a number or a distribution under each name."""
 
 import math
 import re
@@ -192,7 +192,7 @@ def parse_ranges(texts: Iterable[str]) -> dict[str, Distribution]:
 def parse_value_ranges(
     texts: Iterable[str], *, scaling_parameters: bool = False
 ) -> dict[str, tuple[float, float]]:
-    """The key of a factor or an offset on parameters ends in its sign, as "link.*.mass*=" does."""
+    """Parse `vary` into pairs. A factor's or an offset's key keeps its sign: "link.*.mass*="."""
     ranges = parse_ranges(texts)
     for name, distribution in ranges.items():
         if distribution.mode != VALUE and (not is_parameter(name) or not scaling_parameters):

@@ -58,7 +58,7 @@ class Environment:
         self._memory: dict[str, Any] = {}
 
     def start(self) -> tuple[Floats, Bodies]:
-        """The joints' positions, and the floating bodies."""
+        """The initial joint positions and floating bodies."""
         mechanism, values, joints = self._mechanism, self.values, len(self._bound.pose)
         uniform = np.array([own.uniform(-1, 1, 6 + joints) for own in self._streams("start")])
         position = self._bound.pose + values["start.position"][:, None] * uniform[:, 6:]
@@ -130,7 +130,7 @@ class Environment:
 
 
 def _imu_map(bound: BoundPolicy) -> Floats:
-    """From the base's velocity, down and spin in its own frame to the IMU's senses."""
+    """The matrix from the base's velocity, gravity and spin in its frame to the IMU's readings."""
     axes, zero = bound.imu_axes, np.zeros((3, 3))
     swing = cross_matrix(bound.imu_offset) @ axes
     return np.block([[axes, zero, zero], [zero, zero, axes], [swing, axes, zero]])

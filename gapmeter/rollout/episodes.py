@@ -52,7 +52,7 @@ class TrialSetup:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """`substeps` are the engine's steps to one of the policy's."""
+    """Trials that are stepped together. The engine takes `substeps` for each policy step."""
 
     engine: type[Engine]
     policy: int

@@ -19,6 +19,7 @@ from gapmeter.simulators.parameters.layout import Parameters
 def restore_fit_for(
     policies: Sequence[Policy], robot: Robot, parameters: Parameters
 ) -> tuple[Robot, Parameters]:
+    """Restore what a fit was made under, with the gains that these policies set."""
     if (context := parameters.fitted_under) is None:
         return restore(robot, parameters, None)[:2]
     # A policy that names no gains was made for the model's servos, and not for a log's gains.
@@ -78,7 +79,7 @@ class Recentering:
         return max(value + shift, 0) if name.endswith(".damping") else value * factor + shift
 
     def _change(self, name: str) -> tuple[float, float]:
-        """A glob is a shared draw, which follows its first member."""
+        """The factor and shift for a name. A glob is one draw, which follows its first match."""
         members = [own for own in select(name, self.after) if own not in self.before]
         old, new = self.before[name], self.after[members[0] if members else name]
         if old == new:

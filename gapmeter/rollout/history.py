@@ -37,14 +37,14 @@ class History:
         return _Channels(self._columns, stamps, self.rows[: len(stamps), lane])
 
     def end_to_end(self, steps: slice, lanes: Ints) -> tuple[Mapping[str, Channel], Floats]:
-        """Some rows of many lanes as one run, with its made-up stamps, to judge them at once."""
+        """Join some rows of many lanes into one run with dummy stamps, to judge them at once."""
         table = self.rows[steps][:, lanes].reshape(-1, len(self._columns))
         stamps = np.arange(len(table), dtype=float)
         return _Channels(self._columns, stamps, table), stamps
 
 
 class _Channels(Mapping[str, Channel]):
-    """Made when asked for, as a task reads few of them."""
+    """Channels are made on demand, since a task reads few of them."""
 
     def __init__(self, columns: Mapping[str, int], stamps: Floats, table: Floats) -> None:
         self._columns, self._stamps, self._table = columns, stamps, table

@@ -1,4 +1,4 @@
-"""A network with what goes into it and what comes out, as a policy file describes them."""
+"""A network with its observations and actions, as a policy file describes them."""
 
 import inspect
 from collections.abc import Callable
@@ -118,7 +118,7 @@ class FunctionNetwork:
 
 
 def _with_history(value: Floats, steps: int, memory: dict[str, Any], key: str) -> Floats:
-    """Oldest first. Before the start, the first value stood."""
+    """Stack the last `steps` values, oldest first. The first value fills the time before it."""
     if steps > 1:
         older = memory[key][:, value.shape[1] :] if key in memory else np.tile(value, steps - 1)
         value = memory[key] = np.concatenate([older, value], axis=1)

@@ -97,7 +97,7 @@ class OnnxNetwork:
         return int(first[0].size)
 
     def _try_batches(self, graph: Any) -> None:
-        """Exporters often fix the batch at 1. Freed, it is kept if it gives the same answers."""
+        """Exporters often fix the batch size at 1. Free it, if the answers stay the same."""
         probe, fixed = np.random.default_rng(0).normal(size=(3, self.inputs)), self._model
         expected = self(probe, {})
         for port in (*graph.graph.input, *graph.graph.output):
@@ -120,7 +120,7 @@ def _one_row(shape: list[int | str | None]) -> list[int]:
 
 
 def _check_parts(onnx: Any, graph: Any, path: Path) -> None:
-    """A file may not read other files, draw, or run without end, as only a Loop can."""
+    """Refuse a file that reads other files, draws random numbers or may never end."""
     for part in _parts(graph):
         if isinstance(part, onnx.NodeProto) and part.op_type == "Loop":
             cure = f"{_EXPORT_AGAIN}, by tracing, which unrolls loops"

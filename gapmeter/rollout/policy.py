@@ -1,4 +1,4 @@
-"""A policy, and what it is told at each of its steps."""
+"""A policy, and what it observes at each of its steps."""
 
 import math
 import numbers

@@ -1,4 +1,4 @@
-"""A policy's TOML description. See docs/trials.md."""
+"""Reads a policy's TOML description."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -87,7 +87,7 @@ def _term(section: Section, pose: Floats) -> ObservationTerm:
 
 
 def _numbers(section: Section, key: str, length: int, default: Floats | float | None) -> Floats:
-    """One number stands for all."""
+    """Read a list of numbers, or one number that stands for all of them."""
     values: Sequence[float] | Floats | float
     if key not in section and default is not None:
         values = default

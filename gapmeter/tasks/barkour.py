@@ -1,4 +1,4 @@
-"""The Barkour agility score of a path, by the rules of its authors' scorer. See docs/barkour.md."""
+"""The Barkour agility score of a path, by the rules of its authors' scorer."""
 
 from dataclasses import dataclass, field, replace
 
@@ -28,7 +28,7 @@ _UNKNOWN = "nothing shows that the board was cleared"
 
 @dataclass(frozen=True, eq=False)
 class BasePath:
-    """`touched` is whether the jump board was, or None if that is not known."""
+    """The base's path. `touched` says if the jump board was touched, or is None if unknown."""
 
     name: str
     time: Floats
@@ -167,7 +167,7 @@ def _missed_climb(path: BasePath, rows: list[int]) -> str | None:
 
 
 def _passing_rows(x: Floats, y: Floats, gates: tuple[Gate, ...]) -> list[int]:
-    """An obstacle watches only its next gate, and gains at most one a row."""
+    """The row at which each gate is passed. Gates count in order, and at most one in a row."""
     rows: list[int] = []
     start = 0
     while start < len(x) and len(rows) < len(gates):

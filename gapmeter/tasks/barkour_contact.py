@@ -25,7 +25,7 @@ def board_touched(
     channels: Mapping[str, Channel],
     span: tuple[float, float] = (-np.inf, np.inf),
 ) -> bool | None:
-    """By the run's `touched` channel, else by kinematics; None if neither can tell."""
+    """Use the run's `touched` channel, or else kinematics. None if neither can tell."""
     if TOUCHED in channels:
         flags = channels[TOUCHED].between(*span).values
         return bool(flags.any()) if len(flags) else None
@@ -57,7 +57,7 @@ def _is_sampled_densely(
 
 
 def times_on_board(mechanism: Mechanism, channels: Mapping[str, Channel]) -> Floats | None:
-    """None unless the robot has shapes, and the run its whole pose and every joint."""
+    """The stamps at which the robot touches the board. None without shapes or a full state."""
     shapes = robot_shapes(mechanism)
     if not shapes or any(name not in channels for name in _needed(mechanism)):
         return None
@@ -87,7 +87,7 @@ def undersides_at(mechanism: Mechanism, channels: Mapping[str, Channel], time: F
 
 
 def undersides(mechanism: Mechanism, place: Floats, turn: Floats, angles: Floats) -> Floats:
-    """(rows, points, 3) in the world: the shapes' corners, and the bottoms of their round ends."""
+    """The lowest point under each shape's corners in the world, as (rows, points, 3)."""
     corners, radii = shape_corners(mechanism, angles)
     local = in_body_frame(mechanism, 0, corners)
     points: Floats = place[:, None] + local @ quaternions.to_matrix(quaternions.normalised(turn)).mT

@@ -55,6 +55,6 @@ RAMP_HEADING = math.atan2(RAMP_FEET[1][1] - RAMP_FEET[0][1], RAMP_FEET[1][0] - R
 
 
 def by_the_ramp(along: float, left: float = 0.0) -> Place:
-    """Measured from the A-frame's first foot, facing up it."""
+    """A place measured from the A-frame's first foot, facing up the ramp."""
     (x, y), cosine, sine = RAMP_FEET[0], math.cos(RAMP_HEADING), math.sin(RAMP_HEADING)
     return x + along * cosine - left * sine, y + along * sine + left * cosine

@@ -21,14 +21,14 @@ _SHUFFLES, _MAX_SHUFFLED_VALUES = 32, 100_000
 def betting_interval(
     values: Floats, confidence: float = 0.95, bounds: Interval = (0, 1)
 ) -> Interval:
-    """For values in the order in which they were drawn. A sorted order gives nonsense."""
+    """The values must be in the order in which they were drawn, and never sorted."""
     return _interval(values[None], confidence, bounds, np.max)
 
 
 def shuffled_betting_interval(
     values: Floats, confidence: float = 0.95, bounds: Interval = (0, 1)
 ) -> Interval:
-    """The same for any order of the values.
+    """An interval that is the same for any order of the values.
 
     The final wealth is averaged over shuffles, which keeps the bet fair and evens out their luck.
     """
@@ -62,7 +62,7 @@ def _interval(
 
 
 def _bets(values: Floats, threshold: float) -> Floats:
-    """Each is sized by the spread of the values before it."""
+    """Size each bet by the variance of the values before it."""
     seen = np.arange(2, values.shape[1] + 2)
     means = (0.5 + np.cumsum(values, axis=1)) / seen
     variances = (0.25 + np.cumsum((values - means) ** 2, axis=1)) / seen

@@ -64,7 +64,7 @@ def instant_rules(task: Task) -> Task:
 
 
 def broken_rows(task: Task, signals: Signals, stamps: Floats, elapsed: Floats) -> Flags:
-    """The rows that break such a rule. They may be of many runs, each `elapsed` into its own."""
+    """The rows that break an instant rule. Each row is `elapsed` into its own run."""
     broken = np.zeros(len(stamps), bool)
     for rule in instant_rules(task).rules:
         kept = _within(rule, _readings(rule, signals, signals, stamps)[1]).all(axis=0)
@@ -109,7 +109,7 @@ def _within(rule: Rule, values: Floats) -> Flags:
 
 
 def _means(values: Floats, time: Floats) -> list[float]:
-    """Over time, so that uneven stamps do not weigh."""
+    """Average over time, so that uneven stamps do not bias the means."""
     means = np.trapezoid(values, time) / np.ptp(time) if len(time) > 1 else values[:, 0]
     return [float(mean) for mean in np.asarray(means)]
 

@@ -68,7 +68,7 @@ class Judge:
 
 
 def _named_channels(run: Recording, mechanism: Mechanism) -> dict[str, Channel]:
-    """Under the model's names, with velocities estimated if need be."""
+    """The run's channels under the model's names, with velocities estimated if they are missing."""
     by_joint = match_joints(run, mechanism)[0]
     check_units(by_joint, mechanism, where(run))
     pairs = zip(by_joint, mechanism.joints, strict=True)
@@ -81,7 +81,7 @@ def _named_channels(run: Recording, mechanism: Mechanism) -> dict[str, Channel]:
 
 
 def _stamps(run: Recording, channels: dict[str, Channel]) -> Floats:
-    """Those of the measured state, from when all of it has begun."""
+    """The stamps of the measured state, from when all of its channels have begun."""
     state = [item for name, item in channels.items() if split_channel(name)[1] in _STATE]
     if not state:
         cure = "Record a joint's position or the base's pose, or map it under [log] in robot.toml"

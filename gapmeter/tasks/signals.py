@@ -54,7 +54,7 @@ class Signals:
         return self._derived(name, rule) if self._is_derived(name) else self._point(name, rule)
 
     def base_path(self, rule: Rule, stamps: Floats) -> BasePath:
-        """On the base's own stamps, from the first of `stamps` to the last."""
+        """The base's path on its own stamps, from the first of `stamps` to the last."""
         for name in (name for name in ("base.x", "base.y") if name not in self._channels):
             cure = "Record the position of a free base, in the course's frame"
             raise InputError(rule.where, f"run {self._run} has no channel {name!r}", cure)

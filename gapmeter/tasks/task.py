@@ -1,4 +1,4 @@
-"""A success rule, read from a TOML file that holds no code. See docs/tasks.md."""
+"""A success criterion, read from a TOML file that holds no code."""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""The rule that turns the figures into advice. docs/ablate.md states it."""
+"""Turns the results of the ablations into advice: identify, randomize or ignore."""
 
 from gapmeter.features.ablate.result import (
     ACTIONS,
@@ -49,7 +49,7 @@ def advise(open_loop: OpenLoop | None, closed_loop: ClosedLoop | None) -> tuple[
 
 
 def _joined(of_logs: str, of_policy: set[str]) -> str:
-    """A policy that was tried settles what the logs leave in doubt."""
+    """Combine the actions. Trials of a policy settle what the logs leave open."""
     if RANDOMIZE in of_policy:
         return RANDOMIZE
     if IDENTIFY in (of_logs, *of_policy):

@@ -65,7 +65,7 @@ def vary_factors(
 
 
 def _successes_needed(nominal: Rate) -> int:
-    """A tenth of the trials may be lost, or what chance would lose if that is more."""
+    """A tolerated value may lose a tenth of the trials, or more if chance alone would."""
     chance = math.sqrt(2 * nominal.runs * nominal.rate * (1 - nominal.rate))
     return max(nominal.count - int(max(_SLACK_SHARE * nominal.runs, chance)), 1)
 
@@ -121,7 +121,7 @@ def find_brackets(
 
 
 def _bracket(factor: Factor, direction: int) -> Bracket:
-    """The uncertain range's ends are tried themselves, since the advice rests on them."""
+    """The ends of the uncertain range are always tried, since the advice depends on them."""
     ends = {factor.uncertain.low, factor.uncertain.high, *factor.searched}
     outwards = [end for end in ends if direction * (end - factor.nominal) > 0]
     return Bracket(factor, sorted(outwards, reverse=direction < 0), factor.nominal)

@@ -184,7 +184,7 @@ def _rmse(errors: Errors | None) -> float:
 
 
 def _importance(item: GroupGap) -> tuple[float, ...]:
-    """One that suffices, then by the rise, and where that is negligible by what it does alone."""
+    """Sort groups that suffice first, then by their rise, then by their error alone."""
     if item.rise is None or item.alone is None:
         return (math.inf,)
     size = math.inf if item.rise.size is None else max(item.rise.size, 0)

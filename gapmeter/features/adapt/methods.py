@@ -1,4 +1,4 @@
-"""The searches, on coordinates from −1 to 1. Told the same history, each is in the same state."""
+"""Search methods on coordinates from −1 to 1. Their state depends only on their history."""
 
 from abc import ABC, abstractmethod
 

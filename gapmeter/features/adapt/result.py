@@ -11,7 +11,7 @@ class ScoredTrial:
 
 @dataclass(frozen=True)
 class Adaptation:
-    """`settings` are those to deploy: the search's centre, as its best trial is partly luck.
+    """The `settings` to deploy are the search's centre, since its best trial is partly luck.
 
     Attributes:
         budget: The number of trials that was planned.

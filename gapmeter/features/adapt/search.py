@@ -74,7 +74,7 @@ class Adapter:
         return len(self._trials) >= self._budget
 
     def ask(self) -> dict[str, float]:
-        """The same again until they are told, so a spoilt trial can be repeated."""
+        """Return the same settings until a score is told, so a spoilt trial can be repeated."""
         if len(self._trials) >= MAX_TRIALS:
             raise InputError(self._where, f"holds {MAX_TRIALS} trials", "Start a new search")
         if self._pending is None:
@@ -180,7 +180,7 @@ class SimulatedAdapter(Adapter):
         self._tell(score, is_simulated=True)
 
     def tell_measure(self, score: float | None) -> None:
-        """None is for a trial that stopped early, which is kept below all the others."""
+        """A score of None marks a trial that stopped early, which ranks below all others."""
         floor = self._floor()
         if score is not None and 2 * score < floor:
             earlier, self._trials = self._trials, []

@@ -61,7 +61,7 @@ def collision_notes(mechanism: Mechanism) -> list[str]:
 
 
 def _start(robot: Robot, policy: Policy) -> dict[str, Distribution]:
-    """Standing on the start table, a little differently each time."""
+    """The conditions that put the robot on the start table, with a small random offset."""
     mechanism, pose = robot.mechanism, BoundPolicy(policy, robot).pose
     upright = quaternions.from_matrix(mechanism.links[mechanism.bodies["base"]].rotation)
     lowest = contact.undersides(mechanism, np.zeros((1, 3)), upright[None], pose[None])[..., 2]

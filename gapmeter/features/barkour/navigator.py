@@ -137,7 +137,7 @@ class Navigator:
 
     @property
     def __wrapped__(self) -> Callable[[Senses], Floats]:
-        """So that conditions are still checked against the policy's own settings."""
+        """Expose the policy, so that conditions are still checked against its settings."""
         return self.act
 
     def __call__(self, senses: Senses) -> Floats:
@@ -160,7 +160,7 @@ def planar_poses(poses: Floats) -> Floats:
 
 
 def _densify(waypoints: list[Place], speed: float) -> tuple[list[Place], list[float], list[float]]:
-    """Evenly spaced points; at each, the way to face and the speed that the bend there allows."""
+    """Return evenly spaced points, and at each the heading and the speed that its bend allows."""
     corners = np.array(waypoints) @ [1, 1j]
     lengths = np.r_[0, np.cumsum(abs(np.diff(corners)))]
     along = np.arange(0, lengths[-1] + _SPACING, _SPACING)

@@ -1,4 +1,4 @@
-"""What a policy's runs of the course give."""
+"""What `barkour_run` returns."""
 
 from dataclasses import dataclass, field
 
@@ -35,7 +35,7 @@ class BarkourCase:
 
 @dataclass(frozen=True)
 class BarkourRuns:
-    """All simulated. Trial n has the same start and conditions in every engine."""
+    """Simulated runs. Trial n has the same start and conditions in every engine."""
 
     policy: str
     model: str

@@ -1,4 +1,4 @@
-"""The waypoints through each obstacle and round it. No way round passes all of its gates."""
+"""The waypoints through each obstacle and around it. No detour passes all of its gates."""
 
 import numpy as np
 
@@ -54,7 +54,7 @@ def around(obstacle: str, start: Place) -> list[Place]:
 
 
 def retreat(obstacle: str, start: Place, heading: float) -> list[Place]:
-    """To be walked backwards, out of wherever it got stuck."""
+    """The waypoints along which a stuck robot walks backwards."""
     if obstacle == A_FRAME:
         return [_BELOW_THE_RAMP]
     distance = 0.8 if obstacle == END else 0.35

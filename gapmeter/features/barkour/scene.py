@@ -40,7 +40,7 @@ def _scene_text() -> str:
 
 
 def on_the_course(robot: Robot) -> Robot:
-    """With a free base and the course for its scene. It keeps its parameters and its friction."""
+    """The robot with a free base in the course's scene. It keeps its parameters and friction."""
     robot = robot.with_base("free")
     before, layout = robot.mechanism, robot.layout
     with tempfile.TemporaryDirectory() as folder:

@@ -1,4 +1,4 @@
-"""Reads back what an engine holds, and sets it against the model and its parameters."""
+"""Reads the model back from an engine, and compares it with what the engine was given."""
 
 from dataclasses import replace
 
@@ -22,7 +22,7 @@ _RELATIVE, _ABSOLUTE = 1e-4, 1e-9
 def audit_engine(
     replayer: Replayer, simulator: Engine, vector: Floats, timestep: float
 ) -> Audit | None:
-    """After one step of the first run, under that run's conditions."""
+    """Audit the engine after one step of the first run, under that run's conditions."""
     first, tracks = replayer.segments[0], [run.track for run in replayer.runs]
     values = replayer.layout.unpack(tracks[first.run].under_conditions(vector)[None])
     one_step = replace(first, duration=timestep, rows=first.rows[:1])
@@ -51,7 +51,7 @@ def audit_loaded(mechanism: Mechanism, values: LaneValues, loaded: Loaded) -> Au
 def _quantities(
     mechanism: Mechanism, values: LaneValues, loaded: Loaded
 ) -> dict[str, tuple[list[str], list[str], Floats, Floats]]:
-    """For each: the names and units of its values, the model's values and the engine's."""
+    """For each quantity: the names and units of its values, the model's and the engine's."""
     joints, inertials = mechanism.joints, lane_inertials(mechanism, values)
     bodies = [mechanism.carried_by(index, inertials) for index in range(len(joints))]
     bodies += [mechanism.floating_inertial(i, inertials) for i in range(len(mechanism.bodies))]

@@ -1,4 +1,4 @@
-"""A whole comparison: every engine stock, then after its own fit, then with the others' fits."""
+"""Compares the engines as they are, after each one's own fit, and with the others' fits."""
 
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
@@ -113,7 +113,7 @@ class Comparer:
 
 
 def _notes(evaluations: Sequence[Evaluation], fits: Mapping[str, Fit]) -> tuple[str, ...]:
-    """What holds for every engine is said once. Approximations have their own place."""
+    """List shared notes once, and the others under their engine. Leave out approximations."""
     by_engine = {}
     for name, stock in evaluations[0].engines.items():
         notes = dict.fromkeys([*stock.gap.notes, *(fits[name].notes if fits else ())])

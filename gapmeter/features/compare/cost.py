@@ -37,7 +37,7 @@ class _Stopwatch:
 
 
 def measure_cost(replayer: Replayer, simulator: Engine, vector: Floats, timestep: float) -> float:
-    """On the starts of a few segments from all over the runs, stepped together as in a replay."""
+    """Time the starts of a few segments from all over the runs, batched as in a replay."""
     lanes = min(len(replayer.segments), _MAX_LANES, simulator.max_lanes)
     places = np.linspace(0, len(replayer.segments) - 1, lanes).astype(int)
     chosen = [replayer.segments[place] for place in places]

@@ -66,6 +66,7 @@ def evaluate(measurements: Mapping[str, Measurement], norm: str) -> Evaluation:
 
 
 def overall_winner(rankings: Mapping[str, Ranking]) -> str | None:
+    """The winner on the leading part, unless another engine beats it on another part."""
     winner = next(iter(rankings.values())).winner
     standings = (standing for ranking in rankings.values() for standing in ranking.order)
     is_beaten = any(item.simulator == winner and item.rank > 1 for item in standings)
@@ -73,7 +74,7 @@ def overall_winner(rankings: Mapping[str, Ranking]) -> str | None:
 
 
 def outfitted(transfer: Sequence[Transfer], part: str) -> dict[str, str]:
-    """Each engine whose own fit is far from the best one in it, with the source of the best."""
+    """Map each engine that does far better with another engine's fit to that other engine."""
     rmse: dict[str, dict[str, float]] = {}
     for cell in (cell for cell in transfer if not cell.refused):
         error = cell.parts[part].rmse

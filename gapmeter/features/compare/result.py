@@ -23,7 +23,7 @@ class Distance:
 
 @dataclass(frozen=True)
 class Tally:
-    """Of one quantity's values: `outside` counts those that gapmeter applies for the engine."""
+    """Counts of one quantity's values. `outside` are those that gapmeter applies itself."""
 
     agree: int
     differ: int

@@ -122,7 +122,7 @@ def compare(
 
 
 def _annotated(result: Comparison, checked: CheckedRuns) -> Comparison:
-    """Each gap and fit says of the logs what it would say on its own."""
+    """Give each gap and fit the notes on the logs that it would have on its own."""
 
     def annotated(item: Evaluation) -> Evaluation:
         engines = {

@@ -1,6 +1,6 @@
 """The report of the demo: the gap in each engine, and the found values beside the hidden ones."""
 
-from gapmeter.features.demo.run import Demonstration
+from gapmeter.features.demo.result import Demonstration
 from gapmeter.features.fit.report import before_after_table, fit_verdict, parameter_grids
 from gapmeter.report.blocks import Report
 from gapmeter.report.wording import engine_name

@@ -1,10 +1,10 @@
 """The demo: measure a synthetic robot's gap in both engines, fit, and compare with the truth."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from gapmeter.core.files import Output
 from gapmeter.core.progress import OnProgress, Progress
+from gapmeter.features.demo.result import Demonstration
 from gapmeter.features.demo.synthetic_robot import make_synthetic_robot
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.playback.options import ReplayOptions
@@ -13,19 +13,9 @@ from gapmeter.recordings.sources import read_runs
 from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.pipeline import fit_parameters
-from gapmeter.sysid.results import BeforeAfter, Fit
+from gapmeter.sysid.results import BeforeAfter
 
 _MAX_EVALUATIONS = 400
-
-
-@dataclass(frozen=True)
-class Demonstration:
-    """`engines` has the holdout gap in each engine, under the parameters fitted in MuJoCo."""
-
-    engines: dict[str, BeforeAfter]
-    fit: Fit
-    hidden: dict[str, float]
-    synthetic: bool = True
 
 
 def demonstrate(out: Path, output: Output, report: OnProgress) -> Demonstration:

@@ -18,7 +18,7 @@ LIMIT_KEYS = ("max_speed", "max_torque")
 
 @dataclass(frozen=True)
 class JointUse:
-    """The most that a joint does in simulation, each beside its limit."""
+    """The extremes that a joint reaches in simulation, and its limits."""
 
     low: float
     high: float
@@ -43,7 +43,7 @@ class DryRun:
 def with_limits(
     plan: MotionPlan, robot: Robot, speed: float | None, torque: float | None
 ) -> tuple[MotionPlan, Limits]:
-    """Those given, else those that the plan was made for. The plan then carries them."""
+    """Return the plan and its limits: those given, or else those that it was made for."""
     conditions = dict(plan.conditions)
     for key, given in zip(LIMIT_KEYS, (speed, torque), strict=True):
         conditions |= {} if given is None else {key: given}
@@ -53,6 +53,7 @@ def with_limits(
 
 
 def dry_run(plan: MotionPlan, simulation: PlanSimulation, limits: Limits) -> DryRun:
+    """Simulate the plan, and refuse it if it passes a limit or the robot touches itself."""
     played = simulation.play(plan)
     if breach := first_breach(plan, played, limits):
         raise InputError(

@@ -107,7 +107,7 @@ def make_plan(
 
 
 def plan_from_run(robot: Robot, options: ExciteOptions, name: str, run: Recording) -> MotionPlan:
-    """Its commands are kept, but for the gains given, so a run that passes a limit is refused."""
+    """Copy a run's commands unchanged, apart from any gains that were given."""
     shaping = options.joints, options.center, options.amplitude, options.max_frequency
     if any(shaping) or options.optimise or options.kind != "chirp":
         problem = "repeats a run's commands as they were"
@@ -148,7 +148,7 @@ def _matching(patterns: Sequence[str], limits: Limits, keyword: str) -> list[str
 
 
 def _gain(robot: Robot, names: Sequence[str], gain: str, given: float | None) -> Floats:
-    """Never the model's own, which may be a placeholder many times too stiff."""
+    """The model's own gain is never used, since it may be a far too stiff placeholder."""
     values = [getattr(robot, gain).get(name) if given is None else given for name in names]
     if None in values:
         cure = f"Pass {option('kp')} and {option('kd')}, or give [gains] in robot.toml"

@@ -1,4 +1,4 @@
-"""`excite`: plans a motion that shows the dynamics."""
+"""`excite`: plans an excitation trajectory for system identification."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -65,11 +65,11 @@ class Likelihood:
         self.starts = np.cumsum([0, *(len(w.rows[:: self._stride]) for w in self.windows[:-1])])
 
     def errors(self, points: Floats) -> Floats:
-        """(points, columns, rows)."""
+        """The replay errors at some points, with the shape (points, columns, rows)."""
         return self._errors(self._vectors(points))
 
     def nuisance_errors(self, point: Floats) -> Floats:
-        """(directions, columns, rows) at one point, after a step in each nuisance direction."""
+        """The errors after a step in each nuisance direction, as (directions, columns, rows)."""
         vectors = self._vectors(point[None]) + self._nuisance_steps
         return self._errors(vectors) if len(vectors) else self.errors(point[None])
 
@@ -78,7 +78,7 @@ class Likelihood:
         return np.nan_to_num(errors, nan=_DIVERGED).clip(-_DIVERGED, _DIVERGED).astype(float)
 
     def misfit(self, errors: Floats) -> tuple[float, str]:
-        """The worst column's error beyond noise, over how far it or the average column moves."""
+        """The worst column's error beyond noise, relative to its motion, and that column's name."""
         parts = np.split(errors, self.starts[1:], axis=1)
         # What is left of an error after two differences is white, with six times its variance.
         noise = (np.hstack([np.diff(part, 2) for part in parts]) ** 2).mean(axis=1) / 6
@@ -107,7 +107,7 @@ class Likelihood:
         return np.array([self._randomizer.draw(trial).vector for trial in trials])
 
     def _usable(self, delay: float) -> list[Segment]:
-        """Until the longest delay has passed, commands from before the log may still act."""
+        """Skip windows within the longest delay, where commands from before the log still act."""
         windows = self._replayer.segments
         usable = [w for w in windows if w.start >= delay and len(w.rows) >= MIN_ROWS]
         if len(usable) < MIN_WINDOWS:

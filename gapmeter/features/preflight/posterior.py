@@ -49,8 +49,9 @@ def infer(
     on_share: Callable[[float], None],
     nuisance_errors: Errors | None = None,
 ) -> Posterior:
-    """`starts` has the first row of each window. A column's rows in one count as one at most.
+    """Sample the posterior. `starts` has the first row of each window.
 
+    A column's rows in one window count as at most one observation.
     `nuisance_errors` gives one point's errors under some models that are each one deviation off.
     """
     points = np.vstack([np.full(size, 0.5), sobol_points(_STARTS_PER_AXIS * size, size, random)])
@@ -80,6 +81,7 @@ def _best(points: Floats, errors: Floats) -> tuple[Floats, Floats]:
 
 
 def _descend(errors: Errors, point: Floats, error: Floats) -> tuple[Floats, Floats]:
+    """Take bounded Gauss-Newton steps while they still cut the squared error."""
     from scipy.optimize import lsq_linear
 
     for _ in range(_MAX_STEPS):
@@ -102,6 +104,8 @@ def _descend(errors: Errors, point: Floats, error: Floats) -> tuple[Floats, Floa
 
 
 class _PiecewiseModel:
+    """The errors near a point, as a sum of one piecewise linear function for each axis."""
+
     def __init__(self, errors: Errors, point: Floats, error: Floats, starts: Ints) -> None:
         self.point, self.error, self.best = point, error, (point, error)
         self._knots = [_knots(centre) for centre in point]
@@ -133,7 +137,7 @@ class _PiecewiseModel:
         self.unbounded = point - self._gain @ error.ravel()
 
     def shifts(self, others: Floats) -> Floats:
-        """(others, axes): how far the best point would move, were the errors those instead."""
+        """How far the optimum would move under each of the other errors, as (others, axes)."""
         return np.asarray((self.error - others).reshape(len(others), -1) @ self._gain.T)
 
     def misfit(self, points: Floats) -> Floats:
@@ -155,7 +159,7 @@ def _knots(centre: float) -> Floats:
 
 
 def _inflation(slopes: Floats, errors: Floats, starts: Ints) -> float:
-    """How many rows make one independent observation: a window's, or more if the scores say so."""
+    """The rows in one independent observation: a window's, or more if they are correlated."""
     scores, expected = (slopes * errors).sum(axis=1), _cost(slopes)
     inflation = errors.shape[1] / len(starts)
     for edges in (starts, starts[::_WINDOWS_PER_BLOCK]):
@@ -165,7 +169,7 @@ def _inflation(slopes: Floats, errors: Floats, starts: Ints) -> float:
 
 
 def _draw(misfit: Callable[[Floats], Floats], size: int, random: np.random.Generator) -> Floats:
-    """Sequential Monte Carlo, which lets the likelihood in by steps that keep half the draws."""
+    """Sequential Monte Carlo, tempered so that each stage keeps half of the effective draws."""
     points = sobol_points(DRAWS, size, random)
     costs, power = misfit(points), 0.0
     for _ in range(_MAX_STAGES):

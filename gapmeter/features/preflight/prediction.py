@@ -1,4 +1,4 @@
-"""What the flow and the value function say of a posterior. Points are in the unit cube."""
+"""Predicts a policy's success under a posterior. Points are in the unit cube."""
 
 import numpy as np
 
@@ -24,14 +24,14 @@ class Prediction:
         self.in_flow = float((self._chances > 0).mean())
 
     def chance_of_go(self, replayed: Flags, needed: float) -> float:
-        """The chance of a go if all that a replay shows came to be known."""
+        """The chance of a go if every condition that a replay shows were known exactly."""
         points = np.repeat(self._draws[:_FEW_DRAWS], 1 if replayed.all() else _UNSEEN_DRAWS, 0)
         unseen = np.resize(self._probes[:_UNSEEN_DRAWS], points.shape)
         chances = self._chances_at(np.where(replayed, points, unseen)).reshape(_FEW_DRAWS, -1)
         return float((chances.mean(axis=1) >= needed).mean())
 
     def variance_explained(self) -> Floats:
-        """By axis, the variance of the chance that knowing its value would remove."""
+        """For each axis, the variance of the success chance that knowing its value removes."""
         return np.array(
             [
                 np.var([part.mean() for part in np.array_split(self._chances[order], _BINS)])
@@ -40,13 +40,13 @@ class Prediction:
         )
 
     def chances_if_typical(self) -> Floats:
-        """By axis, the mean value if it alone were drawn from the flow instead."""
+        """For each axis, the success chance if it alone were drawn from the flow."""
         shares = self._density / self._density.sum()
         usual = self._random.choice(self._probes, _FEW_DRAWS, p=shares)
         return np.array([self._mean_with(axis, own) for axis, own in enumerate(usual.T)])
 
     def curve(self, axis: int) -> Floats:
-        """The mean value at even steps along one axis."""
+        """The success chance at even steps along one axis."""
         return np.array([self._mean_with(axis, at) for at in np.linspace(0, 1, _CURVE_POINTS)])
 
     def _mean_with(self, axis: int, values: Floats | float) -> float:

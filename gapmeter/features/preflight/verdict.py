@@ -53,6 +53,7 @@ def decide(
     misfit: float,
     thresholds: Thresholds,
 ) -> tuple[str, str, str | None]:
+    """Return the verdict, its reason, and the condition to blame or to record more about."""
     replayed = np.array([own.replayed for own in parameters.values()])
 
     def highest(scores: Floats, among: Flags | bool = True) -> str:

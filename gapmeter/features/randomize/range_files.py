@@ -29,7 +29,7 @@ def check_range_folder(out: Path, output: Output) -> None:
 
 
 def check_flow_folder(out: Path) -> None:
-    """For randomizing from a task, whose files would stand beside those found from logs."""
+    """Refuse to put a flow beside ranges that were found from logs."""
     file = out / _RANGES_FILE
     if file.is_file() and _MARK in file.read_text("utf-8", "replace"):
         raise _stale_file(out, f"a {_RANGES_FILE} found from logs")
@@ -41,7 +41,7 @@ def _stale_file(out: Path, what: str) -> InputError:
 
 
 def save_ranges(result: Randomization, layout: ParameterLayout, out: Path) -> list[str]:
-    """Returns notes on what a file cannot carry."""
+    """Write the files, and return notes on what some of them cannot express."""
     runs = count(len(result.runs), "synthetic run" if result.synthetic else "run")
     origin = f"Found {_MARK} in {result.simulator} on {runs}. Values are in SI units."
     conditions, untied = _conditions(result, layout)
@@ -103,6 +103,6 @@ def _line(name: str, value: RandomParameter | float) -> str:
 
 
 def _uniform(own: RandomParameter) -> Range:
-    """Of the same deviation, if that fits within the cut."""
+    """The uniform range with the same deviation, limited to the normal's bounds."""
     room = min(own.mean - own.low, own.high - own.mean)
     return Range(own.mean, min(math.sqrt(3) * own.std, room))

@@ -1,4 +1,4 @@
-"""From what the user calls a driver to one that is set up, and has touched nothing yet."""
+"""Makes a driver from its name or class. It is not opened here."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

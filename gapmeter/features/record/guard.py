@@ -42,7 +42,7 @@ class Guard:
         self._last_heard = max(self._last_heard, until)
 
     def take(self, reading: Reading | None, now: float) -> Reading | None:
-        """The reading, if it is a new one."""
+        """Check a reading, and return it if it is a new one."""
         if reading is not None:
             self._check_shape(reading)
             if not reading.time <= now + self.timeout:

@@ -25,14 +25,14 @@ class Interrupts:
             raise DriverFault(f"interrupted by {self.received.name}")
 
     def break_in(self, reason: str) -> None:
-        """For a signal's handler. It raises once at most, and only while the robot is driven."""
+        """Raise from a signal handler, at most once and only while the robot is driven."""
         if self.may_break_in:
             self.may_break_in = False
             raise DriverFault(reason)
 
     @contextmanager
     def catching(self) -> Iterator[None]:
-        """On leaving, the signal is raised again, for whoever would have had it."""
+        """Defer signals during the block, and then raise them again for the earlier handler."""
         is_main = threading.current_thread() is threading.main_thread()
         earlier = {number: signal.signal(number, self._note) for number in SIGNALS * is_main}
         try:

@@ -134,7 +134,7 @@ def _prepare(
 
 
 def _check_d_register(plan: MotionPlan, simulation: PlanSimulation) -> None:
-    """Taken at face value, it would damp the dry run and a fit far more than it does a servo."""
+    """An unscaled kd would damp the dry run and a fit far more than it damps a servo."""
     is_unscaled = simulation.values(plan, simulation.vectors[0])["kd_scale"] == 1
     if (plan.commands.kd.any(axis=0) & is_unscaled).any():
         raise InputError(

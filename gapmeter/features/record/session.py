@@ -147,7 +147,7 @@ class Session:
         return run, self._saved(run, path, replace(result, file=path))
 
     def _saved(self, run: Recording, live: Path, result: RecordedTrial) -> RecordedTrial:
-        """The live log stays until the recording is whole, and for good if that cannot be."""
+        """Write the recording. The live log is deleted only once that has succeeded."""
         try:
             store.write_recording(run, live.with_suffix(".h5"))
         except InputError as error:
@@ -187,7 +187,7 @@ def trial_setup(
 
 
 def _next_paths(folder: Path, plan_name: str) -> Iterator[Path]:
-    """Numbered after all that are there, and on, as another recorder may get there first."""
+    """Yield unused file names without end, since another recorder may take one first."""
     stem = re.sub(r"[^\w-]", "_", plan_name)[:100]
     numbers = [path.stem.rpartition("-")[2] for path in folder.glob(f"{stem}-*")]
     last = max((int(number) for number in numbers if number.isdecimal()), default=0)

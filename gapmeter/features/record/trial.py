@@ -234,7 +234,7 @@ def _describe(error: Exception) -> str:
 
 
 def _as_arrays(reading: Reading | None) -> Reading | None:
-    """Copies, as a driver may hand out lists, or arrays that it goes on to change."""
+    """Copy a reading, since a driver may return lists, or arrays that it changes later."""
     if reading is None:
         return None
     velocity, effort = (None if part is None else np.array(part, float) for part in reading[2:4])

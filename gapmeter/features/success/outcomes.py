@@ -1,4 +1,4 @@
-"""From whatever the user names (tables, recordings, folders, rows) to outcomes, each once."""
+"""Collects outcomes from tables, recordings, folders and rows, and counts each trial once."""
 
 import os
 from collections import Counter, defaultdict
@@ -132,7 +132,7 @@ class _FolderTable:
             self._policies[row.source.casefold()][row.policy.casefold()] = row.policy
 
     def claim(self, policy: str | None, source: str) -> str | None:
-        """The policy under which it lists such a run, if it does."""
+        """Return the policy under which the table lists such a run, if it does."""
         known = self._policies[source.casefold()]
         key = next(iter(known)) if policy is None and len(known) == 1 else (policy or "").casefold()
         if key in known:

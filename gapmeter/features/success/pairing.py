@@ -34,7 +34,7 @@ def compare_with_real(
     in_simulator: ByCondition,
     confidence: float,
 ) -> tuple[Difference, PoweredRate | None, str | None]:
-    """With the reason, if conditions were given and do not pair. No outcome sways the method."""
+    """Also return why conditions could not be paired. The method never depends on outcomes."""
     names = real.policy, simulated.source
     shared = sorted(on_robot)
     repeats = any(len(on_robot[name]) > 1 or len(in_simulator.get(name, ())) > 1 for name in shared)

@@ -11,8 +11,7 @@ from gapmeter.core.arguments import bad_value
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import listing
 from gapmeter.core.spelling import option
-from gapmeter.features.success.grouping import Groups, group_outcomes
-from gapmeter.features.success.outcomes import Collected
+from gapmeter.features.success.grouping import Groups
 from gapmeter.features.success.pairing import by_condition, compare_with_real
 from gapmeter.features.success.result import (
     REAL,
@@ -21,7 +20,6 @@ from gapmeter.features.success.result import (
     PoweredRate,
     Ranking,
     SourceRate,
-    SuccessRates,
     source_order,
 )
 from gapmeter.features.success.rows import Outcome
@@ -49,37 +47,15 @@ def _check_share(name: str, value: float, low: float, high: float, example: str)
         raise bad_value(name, value, f"Give a share from {low} to {high}, such as {example}")
 
 
-def rate_outcomes(collected: Collected, options: RateOptions, task: str | None) -> SuccessRates:
-    groups, naming_notes = group_outcomes(collected.outcomes)
-    rates = {
-        (policy, source): _rate(policy, source, outcomes, options)
-        for policy, sources in groups.items()
-        for source, outcomes in sources.items()
-    }
-    differences, powered, pairing_notes = _differences(groups, rates, options.confidence)
-    real = [rate for rate in rates.values() if rate.source == REAL]
-    return SuccessRates(
-        interval=options.interval,
-        confidence=float(options.confidence),
-        precision=float(options.precision),
-        rates=tuple(rates.values()),
-        differences=tuple(differences),
-        prediction_powered=tuple(powered),
-        ranking=_rankings(rates),
-        more_trials=tuple(_more_trials(rate, options) for rate in real),
-        task=task,
-        runs=tuple(collected.runs),
-        notes=(*collected.notes, *naming_notes, *pairing_notes, *_design_notes(groups)),
-    )
-
-
-def _rate(policy: str, source: str, rows: Sequence[Outcome], options: RateOptions) -> SourceRate:
+def source_rate(
+    policy: str, source: str, rows: Sequence[Outcome], options: RateOptions
+) -> SourceRate:
     count, runs = sum(row.success for row in rows), len(rows)
     ends = SHARE_INTERVALS[options.interval](count, runs, options.confidence)
     return SourceRate(policy, source, count, runs, count / runs, *ends)
 
 
-def _differences(
+def differences_from_real(
     groups: Groups, rates: Rates, confidence: float
 ) -> tuple[list[Difference], list[PoweredRate], list[str]]:
     differences, powered, unpaired = [], [], defaultdict(list)
@@ -102,7 +78,7 @@ def _differences(
     return differences, powered, notes
 
 
-def _rankings(rates: Rates) -> dict[str, Ranking]:
+def rank_simulators(rates: Rates) -> dict[str, Ranking]:
     shared = defaultdict(list)
     for (policy, source), rate in rates.items():
         if source != REAL and (policy, REAL) in rates:
@@ -140,7 +116,7 @@ def mean_absolute_error(real: Sequence[float], simulated: Sequence[float]) -> fl
     return float(np.abs(np.subtract(real, simulated)).mean())
 
 
-def _more_trials(real: SourceRate, options: RateOptions) -> MoreTrials:
+def more_trials(real: SourceRate, options: RateOptions) -> MoreTrials:
     interval = SHARE_INTERVALS[options.interval]
     # An interval is widest at a rate of one half.
     more, at_most = (
@@ -150,7 +126,7 @@ def _more_trials(real: SourceRate, options: RateOptions) -> MoreTrials:
     return MoreTrials(real.policy, more, at_most)
 
 
-def _design_notes(groups: Groups) -> list[str]:
+def design_notes(groups: Groups) -> list[str]:
     repeated = []
     for policy, sources in groups.items():
         for source, outcomes in sources.items():

@@ -24,7 +24,7 @@ _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
 
 
 class Outcome(NamedTuple):
-    """An empty condition is none."""
+    """One trial's outcome. `condition` is empty if it has none."""
 
     policy: str
     source: str

@@ -7,9 +7,20 @@ from gapmeter.core.files import PathLike
 from gapmeter.core.progress import OnProgress
 from gapmeter.core.spelling import option
 from gapmeter.features.inputs import load_robot, mapping_of, on_share
+from gapmeter.features.success.grouping import group_outcomes
 from gapmeter.features.success.outcomes import collect_outcomes
-from gapmeter.features.success.rates import RateOptions, rate_outcomes
-from gapmeter.features.success.result import SuccessRates
+from gapmeter.features.success.rates import (
+    RateOptions,
+    design_notes,
+    differences_from_real,
+    more_trials,
+    rank_simulators,
+    source_rate,
+)
+from gapmeter.features.success.result import (
+    REAL,
+    SuccessRates,
+)
 from gapmeter.features.success.rows import as_text
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.tasks.recorded_runs import Judge
@@ -47,4 +58,25 @@ def success(
     collected = collect_outcomes(
         outcomes, mapping, judge, as_text(policy) or None, on_share(progress, "judge")
     )
-    return rate_outcomes(collected, options, judge.task.name if judge else None)
+
+    groups, naming_notes = group_outcomes(collected.outcomes)
+    rates = {
+        (policy, source): source_rate(policy, source, rows, options)
+        for policy, sources in groups.items()
+        for source, rows in sources.items()
+    }
+    differences, powered, pairing_notes = differences_from_real(groups, rates, options.confidence)
+    real = [rate for rate in rates.values() if rate.source == REAL]
+    return SuccessRates(
+        interval=options.interval,
+        confidence=float(options.confidence),
+        precision=float(options.precision),
+        rates=tuple(rates.values()),
+        differences=tuple(differences),
+        prediction_powered=tuple(powered),
+        ranking=rank_simulators(rates),
+        more_trials=tuple(more_trials(rate, options) for rate in real),
+        task=judge.task.name if judge else None,
+        runs=tuple(collected.runs),
+        notes=(*collected.notes, *naming_notes, *pairing_notes, *design_notes(groups)),
+    )

@@ -17,7 +17,7 @@ _COLUMNS = ("policy", "source", "success", "condition", "failure")
 
 
 def check_folder(out: Path, output: Output) -> None:
-    """Recordings that are not ours to remove would be counted with the new ones."""
+    """Refuse a folder with foreign recordings, which would be counted with the new ones."""
     check_writable(out)
     for path in out.glob("*.h5"):
         if not output.owns(path):
@@ -54,5 +54,5 @@ def save_trials(result: Trials, out: Path) -> None:
 
 
 def _as_text(cell: str) -> str:
-    """A spreadsheet would run it as a formula."""
+    """Escape a cell that a spreadsheet would run as a formula."""
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

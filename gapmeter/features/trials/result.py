@@ -45,7 +45,7 @@ class Trials:
     notes: tuple[str, ...]
 
     def outcomes(self) -> list[dict[str, object]]:
-        """A row a trial, as `success` takes them."""
+        """One row for each trial, as `success` takes them."""
         return [
             {
                 "policy": case.label,

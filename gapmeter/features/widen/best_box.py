@@ -15,7 +15,7 @@ _SEEDS, _STARTS, _MIN_WIDTH, _SLACK = 32, 12, 1e-3, 2e-3
 
 
 def best_box(value: Value, size: int, success: float, random: np.random.Generator) -> Floats:
-    """Its low and its high corner in the unit cube.
+    """Return the box's low and high corners in the unit cube.
 
     Boxes grown around many good points are each improved by SLSQP, and the best once more.
     """
@@ -44,7 +44,7 @@ class _Search:
         return float(self._value(box[0] + self._points * (box[1] - box[0])).mean())
 
     def score(self, box: Floats) -> float:
-        """Its successful volume; negative if it misses the rate."""
+        """The box's successful volume, or a negative number if it misses the rate."""
         rate = self.rate(box)
         is_allowed = rate >= self._success - _SLACK and (box[1] > box[0]).all()
         return rate * float(np.prod(box[1] - box[0])) if is_allowed else rate - 1

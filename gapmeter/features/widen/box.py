@@ -56,7 +56,7 @@ def as_box(ranges: Ranges, where: object) -> Box:
 
 
 def sobol_points(count: int, size: int, random: np.random.Generator) -> Floats:
-    """Uniform on the unit cube, but spread more evenly than by chance."""
+    """Quasi-random points that cover the unit cube evenly."""
     from scipy.stats import qmc
 
     points: Floats = qmc.Sobol(size, seed=random).random_base2(math.ceil(math.log2(count)))

@@ -55,7 +55,7 @@ class Flow:
         return self._box.values_at(ndtr(self._mapped(self._network.transform().inv, noise)))
 
     def log_density(self, values: ArrayLike) -> Floats:
-        """For each row, in the box's own units; minus infinity outside the box."""
+        """The log density of each row in the box's units; minus infinity outside the box."""
         points = self._points(values)
         inside = self._mapped(self._log_ratio, _as_normal(points)) - self._box.log_volume
         return np.where(((points >= 0) & (points <= 1)).all(axis=1), inside, -np.inf)
@@ -112,7 +112,7 @@ class Flow:
                 self._optimiser.step()
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """As plain numbers, in a .toml file or in a folder's flow.toml."""
+        """Save the flow as plain numbers, in a .toml file or in a folder's flow.toml."""
         points = np.random.default_rng(0).random((_CHECK_POINTS, len(self._box.names))).round(3)
         witness = {
             "points": points.ravel().tolist(),
@@ -128,7 +128,7 @@ class Flow:
 
     @classmethod
     def load(cls, path: PathLike, *, seed: int = 0) -> Self:
-        """From what `save` or `widen` wrote. No code is run."""
+        """Read what `save` or `widen` wrote. No code is run."""
         file = plain_data.read_plain(_file_of(path), "ranges", "shape", "weights", "witness")
         box, table = plain_data.read_box(file), file.section("shape")
         shape = {key: plain_data.read_count(table, key, n) for key, n in _LARGEST_SHAPE.items()}
@@ -183,7 +183,7 @@ class Flow:
 
 
 def _as_normal(points: Floats) -> Floats:
-    """Where a uniform point of the unit cube is a standard normal one."""
+    """Map uniform points of the unit cube to standard normal ones."""
     from scipy.special import ndtri
 
     return np.asarray(ndtri(np.clip(points, _MARGIN, 1 - _MARGIN)))

@@ -87,7 +87,7 @@ def learn_flow_and_box(
 
 
 def point_coverage(density: Floats, region: float, success: float) -> Floats:
-    """How fully a distribution reaches each of some successful points, from 0 to 1.
+    """How fully a distribution covers each of some successful points, from 0 to 1.
 
     The best that one can do at a success rate is to spread that share of its draws evenly over the
     successful region. A point counts in full at that density, and in proportion below it. Densities

@@ -29,7 +29,7 @@ def write_plain(path: Path, entries: Mapping[str, Any]) -> None:
 
 
 def read_plain(path: Path, *keys: str) -> Section:
-    """`keys` are those that mark its kind."""
+    """Read a TOML file that must have all of `keys`."""
     if not path.exists():
         raise InputError(path, "no such file", f"Name a folder from {widen_command()}")
     file = read_settings(path)
@@ -39,7 +39,7 @@ def read_plain(path: Path, *keys: str) -> Section:
 
 
 def flat(array: Floats) -> list[float]:
-    """In the fewest digits that keep single precision."""
+    """The array as a list, in the fewest digits that keep single precision."""
     return [float(text) for text in array.astype(np.float32).ravel().astype(str)]
 
 

@@ -12,7 +12,7 @@ _NOT_IN_JSON = {"json": False}
 
 @dataclass(frozen=True)
 class Estimate:
-    """With its 95% interval."""
+    """A value with its 95% interval."""
 
     value: float
     low: float

@@ -17,6 +17,7 @@ _BEST_SHARE = 0.01
 
 
 def max_reachable_rate(value: Value, size: int, random: np.random.Generator) -> float:
+    """The success rate in the best hundredth of the box."""
     chances = np.sort(value(sobol_points(_POOL, size, random)))
     return float(chances[-int(_BEST_SHARE * _POOL) :].mean())
 
@@ -28,7 +29,7 @@ def train_flow(
     random: np.random.Generator,
     on_share: Callable[[float], None],
 ) -> tuple[Flow, float | None]:
-    """With its alpha, unless the whole box succeeds often enough for the flow to stay uniform.
+    """Return the flow and its alpha, which is None if the uniform flow succeeds often enough.
 
     At the optimum the density goes as exp(value / alpha), which gives the first alpha. A flow falls
     a little short of that optimum, so alpha is then steered by the flow's own rate.

@@ -16,7 +16,7 @@ _BATCH_SIZE, _STEPS_PER_CHECK = 2000, 10
 
 @dataclass(frozen=True, eq=False)
 class ValueFunction:
-    """The mean of some small networks. Each array has those along its first axis."""
+    """An ensemble of small networks. The first axis of each array runs over its members."""
 
     arrays: tuple[Floats, ...]
 
