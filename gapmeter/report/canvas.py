@@ -6,9 +6,10 @@ plots.py, imports it only inside the functions that draw.
 
 from __future__ import annotations
 
-import io
 import math
+import struct
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -82,12 +83,20 @@ def new_renderer(width: int, height: int) -> Any:
 
 
 def pixels_as_png(renderer: Any) -> bytes:
-    from PIL import Image
+    """Matplotlib and Pillow try five filters on each row, which gains nothing on plots.
 
-    file = io.BytesIO()
-    image = Image.fromarray(np.asarray(renderer.buffer_rgba())).convert("RGB")
-    image.save(file, "png", compress_level=1)  # Higher levels take longer and gain 1%.
-    return file.getvalue()
+    That takes twice as long, and made a whole page 12 to 15% slower to write.
+    """
+    pixels = np.asarray(renderer.buffer_rgba())
+    height, width = pixels.shape[:2]
+    rows = np.zeros((height, 1 + 4 * width), np.uint8)
+    rows[:, 1:] = pixels.reshape(height, -1)
+    header = struct.pack(">IIBBBBB", width, height, 8, 6, 0, 0, 0)
+    chunks = b"IHDR" + header, b"IDAT" + zlib.compress(rows.data, 3), b"IEND"
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in chunks
+    )
 
 
 def short_name(name: str) -> str:

@@ -195,12 +195,12 @@ def _outcome(ranking: Ranking, on_part: str) -> str:
     diverged = f"; {_names(lost)} diverged" if lost else ""
     pairs = [p for p in ranking.pairs if p.ahead == best.simulator and p.outcome != DIVERGED]
     if ranking.winner:
-        rivals = [
+        behind_it = [
             f"{number(item.rmse)} for {engine_name(item.simulator)}"
             for item in others
             if item.rmse is not None
         ]
-        against = f", against {' and '.join(rivals)}" if rivals else ""
+        against = f", against {' and '.join(behind_it)}" if behind_it else ""
         return f"{name} is closest, with an RMSE of {rmse}{on_part}{against}{diverged}"
     caveat = "may be chance" if ranking.count >= MIN_UNITS else "rests on too little data"
     reasons = [

@@ -12,9 +12,7 @@ def report(result: Excitation) -> Report:
     dry_run = result.dry_run
     return Report(
         "Planned motion",
-        _design_verdict(result.errors)
-        if result.errors
-        else f"The plan takes {dry_run.seconds:g} s.",
+        _verdict(result),
         blocks=[dry_run_table(dry_run)],
         notes=dry_run.notes,
         synthetic=True,
@@ -41,7 +39,9 @@ def dry_run_table(dry_run: DryRun) -> Table:
     return Table(title, header, rows, range(1, len(header)))
 
 
-def _design_verdict(errors: dict[str, float]) -> str:
+def _verdict(result: Excitation) -> str:
+    if not (errors := result.errors):
+        return f"The plan takes {result.dry_run.seconds:g} s."
     if not fmean(errors.values()) < 1:
         return "Nothing better than a chirp was found, so the plan is one."
     worst = max(errors, key=lambda name: errors[name])

@@ -55,7 +55,7 @@ def report(fit: Fit) -> Report:
         _parameter_section(fit),
         Section("What is left (train runs)", [_residual_plot(fit)]),
     ]
-    # The options are those that the user gave, which only the gap before the fit still has.
+    # To reproduce a fit, one needs the options that it started with.
     settings = gap_settings(replace(gap, options=fit.train.before.options)) | {
         "fitted on": ", ".join(run.name for run in fit.train.after.runs),
         "search": f"seed {fit.seed}, {fit.evaluations} evaluations in {fit.elapsed:.0f} s",

@@ -71,13 +71,12 @@ def randomize(
 def _check_mode(has_runs: bool, keywords: dict[str, Any]) -> None:
     own = [name for name in keywords if name not in _OF_BOTH]
     of_data = ["RUN"] * has_runs + [spelling.option(name) for name in own if name in _OF_DATA]
-    of_policy = [spelling.option(name) for name in own if name in _OF_A_POLICY]
+    of_policy = [name for name in own if name in _OF_A_POLICY]
     cure = "Give either RUN... to randomize from data, or --policy, --task and --vary"
     if of_data and of_policy:
         problem = f"is for randomizing from a task, and {of_data[0]} for randomizing from data"
-        raise InputError(
-            of_policy[0].replace("--conditions", "--conditions or --set"), problem, cure
-        )
+        flag = spelling.option(of_policy[0]) + " or --set" * (of_policy[0] == "conditions")
+        raise InputError(flag, problem, cure)
     if has_runs:
         return
     if "policy" not in keywords:

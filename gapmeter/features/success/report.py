@@ -86,18 +86,20 @@ def _verdict(result: SuccessRates) -> str:
         return _rates_verdict(result)
     if len(result.differences) == 1:
         return _difference_verdict(result, result.differences[0])
-    # Errors over different policies cannot be compared, so only the fullest sets compete.
-    most = max(ranking.policies for ranking in result.ranking.values())
-    rivals = {name: item for name, item in result.ranking.items() if item.policies == most}
-    name = min(rivals, key=lambda name: rivals[name].mean_absolute_error)
-    best, engine = rivals[name], engine_name(name)
-    subject = engine if len(rivals) == 1 else f"The closest of {len(rivals)} simulators, {engine},"
+    # Errors over different policies cannot be compared, so only the fullest sets are.
+    policies = max(ranking.policies for ranking in result.ranking.values())
+    compared = {name: item for name, item in result.ranking.items() if item.policies == policies}
+    name = min(compared, key=lambda name: compared[name].mean_absolute_error)
+    best, engine = compared[name], engine_name(name)
+    subject = (
+        engine if len(compared) == 1 else f"The closest of {len(compared)} simulators, {engine},"
+    )
     miss = f"{100 * best.mean_absolute_error:.0f} points"
     if best.mmrv is None:
         return f"{subject} misses the real success rate by {miss}."
     order = "ranks them as the real trials do" if best.mmrv == 0 else "ranks some out of order"
     return (
-        f"{subject} misses the real success rates of {most} policies by {miss} on average, and "
+        f"{subject} misses the real success rates of {policies} policies by {miss} on average, and "
         f"{order} (MMRV {best.mmrv:.2g})."
     )
 
