@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 from dataclasses import replace
+from html import escape
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
@@ -29,15 +30,17 @@ def results(folder):
     run = replace(gapmeter.load_runs(STORED / "swing.h5")[0], name=NAME)
     policy = gapmeter.Policy(lambda senses: 0.5 + 0 * senses.position, name=NAME)
     free, vary = {"params": params, "free": "joint.*.damping"}, "link.arm.mass=0.5:4"
-    path = {
-        f"base.{axis}": gapmeter.Channel([0, 1], [0.5, end]) for axis, end in [("x", 2), ("y", 0)]
-    }
+    ends = {"base.x": [0.5, 2], "base.y": [-0.5, -0.5]}  # From the start table, through its gate.
+    path = {name: gapmeter.Channel([0, 1], values) for name, values in ends.items()}
+    renamed = folder / "renamed.urdf"
+    renamed.write_text((STORED / "pendulum.urdf").read_text().replace("j1", escape(NAME)))
     trials = gapmeter.trials(robot, policy, task=task, conditions=vary, sweep="latency=0,0.02")
     yield from (trials, gapmeter.success(trials), gapmeter.inspect(run, robot=robot))
     yield gapmeter.gap(robot, run, task=task, sources=True)
     yield gapmeter.fit(robot, run, **free)
     yield gapmeter.compare(robot, run)
     yield gapmeter.export(robot, run, params=params, to="urdf", out=folder / f"{NAME}.urdf")
+    yield gapmeter.excite(renamed, base="fixed", seconds=2, kp=10, kd=0.3)
     yield gapmeter.Adapter({NAME: (0, 1)}).result()
     yield gapmeter.randomize(robot, run, window=0.1, **free)
     yield gapmeter.ablate(robot, policy=policy, task=task, vary=vary, trials=4)

@@ -26,8 +26,8 @@ def _verdict(export: Export) -> str:
 
 def _facts(export: Export) -> list[str]:
     title = TARGETS[export.format].title
-    facts = [f"{title} cannot carry:" if export.dropped else f"{title} carries the whole model."]
-    facts += [f"  {item.in_words()}" for item in export.dropped]
+    dropped = "".join(f"\n  {item.in_words()}" for item in export.dropped)
+    facts = [f"{title} cannot carry:{dropped}" if dropped else f"{title} carries the whole model."]
     if export.refitted:
         facts.append("What it can carry was refitted on the runs.")
     if not (export.train or export.holdout):
