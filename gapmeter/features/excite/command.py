@@ -1,7 +1,5 @@
 """`gapmeter excite`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated, Any
 

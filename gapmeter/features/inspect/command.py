@@ -1,7 +1,5 @@
 """`gapmeter inspect`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

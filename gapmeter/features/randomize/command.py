@@ -1,7 +1,5 @@
 """`gapmeter randomize`: from data, or from a policy's task."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated, Any
 
