@@ -147,8 +147,8 @@ def _merged(findings: list[Finding]) -> list[Finding]:
     for finding in findings:
         # The cure tells one check from another, except where it holds the run's own estimate.
         cure = "" if finding.kind in ("units", "offset") else finding.cure
-        key = finding.kind, finding.stops, finding.channels, cure
-        seen[finding.runs, key] += 1  # Those of one run all differ.
-        if (first := alike.setdefault((key, seen[finding.runs, key]), finding)) is not finding:
-            alike[key] = replace(first, runs=tuple(dict.fromkeys(first.runs + finding.runs)))
+        check = finding.kind, finding.stops, finding.channels, cure
+        seen[finding.runs, check] += 1  # Those of one run all differ.
+        first = alike.setdefault(key := (check, seen[finding.runs, check]), finding)
+        alike[key] = replace(first, runs=tuple(dict.fromkeys(first.runs + finding.runs)))
     return list(alike.values())

@@ -302,3 +302,13 @@ def test_command_columns_of_zeros_do_not_make_torques_a_free_swing(arm, two_link
     log = rigs.without(arm, "target", "kp", "kd")
     log |= {f"{joint}.{name}": 0 * TIME for joint in ("j1", "j2") for name in zeros}
     assert [item.kind for item in faults(log, two_links)] == ["uncommanded"]
+
+
+def test_a_finding_that_several_runs_show_is_given_once(two_links):
+    runs = []
+    for seed in range(3):
+        log = arm_log(waves(seed))
+        log["j2.position"] += 0.6 + 0.02 * seed
+        runs.append(rigs.recording(log, str(seed)))
+    (finding,) = gapmeter.inspect(runs, robot=two_links).findings
+    assert (finding.kind, finding.runs) == ("offset", ("0", "1", "2"))
