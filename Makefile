@@ -4,7 +4,7 @@ READY := .venv/.ready
 # mypy, import-linter and editors do not follow setup.py's folder map, so they get links.
 LINKS := $(addprefix gapmeter/,cli recordings simulators sysid)
 
-.PHONY: install demo bytecode test manual figures lint format
+.PHONY: install demo bytecode test manual docs figures lint format
 
 install: $(READY) $(LINKS)
 
@@ -29,6 +29,9 @@ test: bytecode
 
 manual: bytecode
 	$(BIN)/pytest --numprocesses 2 -m manual
+
+docs: install
+	$(BIN)/mkdocs build --strict
 
 figures: $(READY)
 	$(BIN)/python benchmarks/figures.py

@@ -17,7 +17,7 @@ from pathlib import Path
 from pages import Difference, Printed, Review
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = "README.md", "docs/*.md", "examples/*/README.md"
+PAGES = "README.md", "docs/**/*.md", "examples/*/README.md"
 QUICK_SECONDS = 60
 # Two pictures match if no more than this share of their pixels differ visibly.
 PIXEL_SHARE, VISIBLE = 0.001, 32
@@ -45,6 +45,19 @@ class Job:
         return ".".join(filter(None, (self.script, self.part)))
 
 
+PICTURE_SECONDS = {
+    "go2-fit": 20,
+    "logs": 10,
+    "gap": 10,
+    "fit": 10,
+    "contact": 10,
+    "compare": 10,
+    "trials": 20,
+    "barkour": 10,
+    "ablate": 60,
+    "randomize": 40,
+    "flow": 50,
+}
 JOBS = [
     Job("ablations", "go2-chirps", 50),
     Job("ablations", "so101", 170),
@@ -80,7 +93,7 @@ JOBS = [
     Job("laikago", "study", 1700, ("--out", "laikago")),
     Job("long_log", "", 150),
     Job("menagerie", "", 60),
-    Job("picture", "", 20, picture="go2-fit.png"),
+    *(Job("picture", name, own, picture=f"{name}.png") for name, own in PICTURE_SECONDS.items()),
     Job("planted_faults", "", 50),
     Job("preflight_auroc", "", 480, ("--flow", "flow")),
     Job("randomization", "synthetic", 90),
@@ -141,9 +154,9 @@ def review_pages(jobs: list[Job], folder: Path, write: bool, with_times: bool) -
 def review_pictures(jobs: list[Job], folder: Path, write: bool) -> list[Difference]:
     differences = []
     for name in (job.picture for job in jobs if job.picture):
-        stated = ROOT / "docs" / name
+        stated = ROOT / "docs/images" / name
         if not (stated.exists() and pictures_match(stated, folder / name)):
-            differences.append(Difference(f"docs/{name}", "all", "one picture", "another"))
+            differences.append(Difference(f"docs/images/{name}", "all", "one picture", "another"))
             if write:
                 shutil.copyfile(folder / name, stated)
     return differences

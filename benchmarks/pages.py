@@ -9,6 +9,7 @@ time, which never fails. The pages hold no marks.
 """
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -129,6 +130,19 @@ class Review:
             one_line = " ".join(stated.split())
             self.differences.append(Difference(page, place, one_line, _shown(fresh), any(failures)))
         return merged
+
+
+def commands(text: str) -> list[list[str]]:
+    """The words after `gapmeter` of each such command in a page's shell blocks."""
+    lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.S)).replace("\\\n", " ").splitlines()
+    lines = [line.partition("&&")[0] for line in lines if line.startswith("gapmeter ")]
+    return [shlex.split(line, comments=True)[1:] for line in lines]
+
+
+def listed_files(text: str) -> dict[str, str]:
+    """The code blocks whose first line is a comment with the name of their file."""
+    blocks = re.findall(r"```\w+\n(# (\w+\.(?:py|toml))\n.*?)```", text, re.S)
+    return {name: content for content, name in blocks}
 
 
 def _agree(mark: str, stated: str, fresh: str) -> bool:

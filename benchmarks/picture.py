@@ -1,17 +1,60 @@
-"""Draws the README's picture: one leg of go2-chirps, before and after the default fit."""
+"""Draws one of the manual's pictures.
+
+A guide's picture is a plot from the report of its opening commands. Their output goes to standard
+error, so that the guide's excerpt of it can be brought up to date.
+"""
 
 import argparse
+import base64
+import io
+import re
+import subprocess
+import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from PIL import Image
+
 import gapmeter
 from gapmeter.features.gap.plots import trace_plot
 
+from pages import commands, listed_files
+
+GUIDES = Path(__file__).resolve().parents[1] / "docs/guides"
+# For each guide, the report that its commands write, and the plot's place among the PNGs there.
+PLOTS = {
+    "logs": ("log.html", 0),
+    "gap": ("gap.html", 0),
+    "fit": ("fitted/report.html", 1),
+    "contact": ("cube.html", 2),
+    "compare": ("compare.html", 0),
+    "trials": ("trials.html", 0),
+    "barkour": ("barkour.html", 0),
+    "ablate": ("ablate.html", 0),
+    "randomize": ("ranges/report.html", 0),
+    "flow": ("flow.html", 1),
+}
 ONE_LEG = slice(0, 3)
 
 
-def draw(folder: Path) -> bytes:
+def run_opening_commands(guide: str, folder: Path) -> None:
+    text = (GUIDES / f"{guide}.md").read_text("utf-8")
+    for name, content in listed_files(text).items():
+        (folder / name).write_text(content, "utf-8")
+    for words in commands(text.partition("```text")[0]):
+        command = [sys.executable, "-m", "gapmeter", *words]
+        subprocess.run(command, cwd=folder, stdout=sys.stderr, check=True)
+
+
+def report_plot(guide: str, folder: Path) -> bytes:
+    report, place = PLOTS[guide]
+    plots = re.findall(r'data:image/png;base64,([^"]+)', (folder / report).read_text("utf-8"))
+    return base64.b64decode(plots[place])
+
+
+def go2_fit(folder: Path) -> bytes:
+    """The README's picture: one leg of go2-chirps, before and after the default fit."""
     robot, holdout, runs = gapmeter.get_dataset("go2-chirps", folder), folder / "holdout", {}
     fit = gapmeter.fit(robot, folder / "train", holdout=holdout)
     for label, params in (("before", None), ("after", fit.params)):
@@ -29,12 +72,24 @@ def draw(folder: Path) -> bytes:
     return trace_plot(runs, dict.fromkeys(gap.joints, "rad"), close_up=True)
 
 
+def save_small(png: bytes, path: Path) -> None:
+    """A palette keeps a plot's look at a fraction of its size."""
+    image = Image.open(io.BytesIO(png)).convert("RGB")
+    image.quantize(method=Image.Quantize.FASTOCTREE).save(path, optimize=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=["go2-fit", *PLOTS])
     parser.add_argument("png", type=Path)
-    png = parser.parse_args().png
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        png.write_bytes(draw(Path(scratch)))
+        if arguments.name in PLOTS:
+            run_opening_commands(arguments.name, Path(scratch))
+            png = report_plot(arguments.name, Path(scratch))
+        else:
+            png = go2_fit(Path(scratch))
+    save_small(png, arguments.png)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,17 @@
 """benchmarks/figures.py on made-up pages, and its ties to the real ones."""
 
 import re
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+import figures
+from figures import Job
+from pages import MARKED_TABLE, Printed, Review
+
 ROOT = Path(__file__).parents[2]
-sys.path.append(str(ROOT / "benchmarks"))
-import figures  # noqa: E402
-from figures import Job  # noqa: E402
-from pages import MARKED_TABLE, Printed, Review  # noqa: E402
 
 HEADER = "| set | error | cost |\n| --- | --- | --- |\n"
 PAGE = f"""# Made up
@@ -85,8 +84,8 @@ def test_words_that_no_longer_meet_are_failures_that_writing_cannot_mend():
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    for folder in ("docs", "benchmarks"):
-        (tmp_path / folder).mkdir()
+    for folder in ("docs/images", "benchmarks"):
+        (tmp_path / folder).mkdir(parents=True)
     (tmp_path / "docs/page.md").write_text(PAGE.replace("0.0704", "0.09"))
     outputs = {"go2": GO2, "arm": ARM}
     (tmp_path / "benchmarks/made_up.py").write_text(f"import sys; print({outputs}[sys.argv[1]])")
@@ -115,7 +114,7 @@ def test_the_command_checks_keeps_and_writes(project, capsys):
 
 def test_a_picture_with_another_line_is_replaced(project):
     pixels, jobs = np.full((100, 100), 255, np.uint8), [Job("draw", "", 1, picture="a.png")]
-    Image.fromarray(pixels).save(project / "docs/a.png")
+    Image.fromarray(pixels).save(project / "docs/images/a.png")
     pixels[50] = 0
     Image.fromarray(pixels).save(project / "a.png")
     assert figures.review_pictures(jobs, project, write=False)
@@ -133,3 +132,8 @@ def test_every_marked_table_has_a_script_and_every_script_a_use():
     assert marked == {script for script in run if "print_header(" in sources[script]}
     for name in sources.keys() - run - {"figures"}:
         assert any(re.search(rf'from {name} import|"{name}.py"', own) for own in sources.values())
+
+
+def test_every_picture_has_a_job_that_draws_it():
+    pictures = {path.name for path in ROOT.glob("docs/images/*")}
+    assert pictures == {job.picture for job in figures.JOBS if job.picture}

@@ -1,7 +1,8 @@
-"""The manual's commands and links."""
+"""The manual's commands and links, and its site."""
 
 import re
-import shlex
+import subprocess
+import sys
 from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -9,27 +10,17 @@ from pathlib import Path
 import pytest
 import typer
 
+import gapmeter
 from gapmeter.cli.main import app
 
+from figures import PAGES as PATTERNS
+from pages import commands, listed_files
 from stand_ins import provide
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
+PAGES = [page for pattern in PATTERNS for page in sorted(ROOT.glob(pattern))]
+PAGES += [ROOT / "CHANGELOG.md"]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-
-
-def commands(text):
-    lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.S)).replace("\\\n", " ").splitlines()
-    lines = [line.partition("&&")[0] for line in lines if line.startswith("gapmeter ")]
-    return [shlex.split(line, comments=True)[1:] for line in lines]
-
-
-def filled_in(words):
-    """A synopsis, with stand-ins for its capitals and without what it leaves optional."""
-    if "RUN..." not in words:
-        return words
-    line = re.sub(r"\[.*?\](\.\.\.)?", "", " ".join(words))
-    return [{"ROBOT": "robot.toml", "RUN...": "train"}.get(word, word) for word in line.split()]
 
 
 def shortening(words):
@@ -60,7 +51,7 @@ def small_cluster():
 
 
 # Each page starts in an empty folder, but for the one that goes on from another.
-FOLLOWS = {"preflight.md": [ROOT / "docs/flow.md"]}
+FOLLOWS = {"deploy.md": [ROOT / "docs/guides/flow.md"]}
 WALKS = [
     [*FOLLOWS.get(page.name, ()), page]
     for page in PAGES
@@ -81,7 +72,7 @@ def test_its_commands_parse(page):
             command = command.commands[words.pop(0)]
         flags = {flag for own in command.params for flag in (*own.opts, *own.secondary_opts)}
         assert set(re.findall(r"--[\w-]+", " ".join(words))) <= flags
-        command.make_context(command.name, filled_in(words))
+        command.make_context(command.name, words)
 
 
 @each_page
@@ -93,13 +84,23 @@ def test_its_links_lead_somewhere(page):
 
 
 @pytest.mark.manual
+def test_the_site_builds_with_its_generated_references(tmp_path):
+    build = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    done = subprocess.run(build, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "--max-evaluations" in (tmp_path / "reference/commands.html").read_text()
+    python = (tmp_path / "reference/python.html").read_text()
+    assert not [name for name in gapmeter.__all__ if f'id="gapmeter.{name}"' not in python]
+
+
+@pytest.mark.manual
 @pytest.mark.parametrize("pages", WALKS, ids=lambda pages: pages[-1].stem)
 def test_its_commands_run(pages, sets, tmp_path, command):
     text = "".join(page.read_text() for page in pages)
-    for code, name in re.findall(r"```python\n(# (\w+\.py)\n.*?)```", text, re.S):
-        (tmp_path / name).write_text(code)
+    for name, content in listed_files(text).items():
+        (tmp_path / name).write_text(content)
     with ExitStack() as stack:
-        for words in map(filled_in, commands(text)):
+        for words in commands(text):
             if "--scheduler" in words:
                 words[words.index("--scheduler") + 1] = stack.enter_context(small_cluster())
             for before, word in pairwise(words):

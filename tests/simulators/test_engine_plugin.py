@@ -14,7 +14,7 @@ from gapmeter.simulators.engines.registry import GROUP, engine_names, find_engin
 
 import rigs
 
-PAGE = (Path(__file__).parents[2] / "docs" / "engines.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/reference/engines.md").read_text(encoding="utf-8")
 # Each process that loads the engine leaves a file behind.
 WITNESS = "\nimport os\nopen(f'{__file__}.{os.getpid()}.loaded', 'w').close()\n"
 
