@@ -147,8 +147,11 @@ def _merged(findings: list[Finding]) -> list[Finding]:
     for finding in findings:
         # The cure tells one check from another, except where it holds the run's own estimate.
         cure = "" if finding.kind in ("units", "offset") else finding.cure
-        check = finding.kind, finding.stops, finding.channels, cure
+        is_of_the_run = finding.kind in ("clock", "dropout") and len(finding.channels) > 1
+        check = finding.kind, finding.stops, () if is_of_the_run else finding.channels, cure
         seen[finding.runs, check] += 1  # Those of one run all differ.
         first = alike.setdefault(key := (check, seen[finding.runs, check]), finding)
-        alike[key] = replace(first, runs=tuple(dict.fromkeys(first.runs + finding.runs)))
+        channels = tuple(dict.fromkeys(first.channels + finding.channels))
+        runs = tuple(dict.fromkeys(first.runs + finding.runs))
+        alike[key] = replace(first, channels=channels, runs=runs)
     return list(alike.values())
