@@ -1,4 +1,8 @@
-"""A whole fit: define the problem, estimate, select terms, refine, and take the uncertainty."""
+"""A whole fit: define the problem, estimate, select terms, refine, and take the uncertainty.
+
+Each stage takes a `FitProblem` and an `Estimate`, and returns a better estimate. What differs
+between smooth runs and runs with contact is left to the problem's `Strategy`.
+"""
 
 import time
 from collections.abc import Sequence
@@ -56,6 +60,13 @@ def fit_parameters(
     return summarize(problem, outcome, unseen, split, time.monotonic() - began)
 
 
+def estimate_parameters(problem: FitProblem) -> Estimate:
+    """The point estimate on all of the problem's runs."""
+    estimate = initial_estimate(problem)
+    estimate = select_terms(problem, estimate)
+    return problem.strategy.refine(problem, estimate, "polish")
+
+
 def define_problem(
     train: Replayer, start: Parameters, options: FitOptions, report: OnProgress
 ) -> FitProblem:
@@ -73,13 +84,6 @@ def define_problem(
         budget=options.new_budget(),
         report=report,
     )
-
-
-def estimate_parameters(problem: FitProblem) -> Estimate:
-    """The point estimate on all of the problem's runs."""
-    estimate = initial_estimate(problem)
-    estimate = select_terms(problem, estimate)
-    return problem.strategy.refine(problem, estimate, "polish")
 
 
 def refit(train: Replayer, start: Parameters, choices: Sequence[Choice]) -> Parameters:

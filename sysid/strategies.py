@@ -39,7 +39,6 @@ class Strategy(ABC):
         interval_note: What to tell the user if the fit has no intervals.
     """
 
-    name: str
     difference_step: float
     selects_terms: bool
     tries_sticking: bool
@@ -65,7 +64,6 @@ class Strategy(ABC):
 class Smooth(Strategy):
     """Levenberg-Marquardt, with intervals from a jackknife of its Jacobian."""
 
-    name = "smooth"
     # About 1% of a value, which steps over the small kinks of dry friction.
     difference_step = 2e-3
     selects_terms = True
@@ -98,7 +96,6 @@ class Contact(Strategy):
     With too many parameters for a surface, it is Levenberg-Marquardt with long differences.
     """
 
-    name = "contact"
     difference_step = 0.02
     selects_terms = False  # Chance would decide which terms seem to help.
     tries_sticking = False

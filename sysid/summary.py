@@ -57,7 +57,7 @@ def summarize(
     notes += _holdout_notes(problem, after, holdout, split)
     return Fit(
         train=_without_bounds(outcome.train),
-        # A bound needs runs that were never fitted on, and a split's holdout is in the end.
+        # A bound holds only on unseen runs, and the refit saw the holdout of a split.
         holdout=_without_bounds(holdout) if holdout and split else holdout,
         set_aside=split.description if split else None,
         parameters=parameters,

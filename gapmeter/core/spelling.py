@@ -24,7 +24,9 @@ def option(keyword: str, value: object = None, *, flag: str | None = None) -> st
         written = "" if value is None else f'"{value}"' if isinstance(value, str) else value
         return f"{keyword}={written}"
     name = f"--{'no-' * (value is False)}{(flag or keyword).replace('_', '-')}"
-    return name if value is None or isinstance(value, bool) else f"{name} {value}"
+    if value is None or isinstance(value, bool):
+        return name
+    return f"{name} '{value}'" if "*" in str(value) else f"{name} {value}"  # A shell expands globs.
 
 
 def command(name: str, *, function: str | None = None) -> str:

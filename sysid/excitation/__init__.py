@@ -1,1 +1,1 @@
-"""Motions that make a robot show its parameters. See docs/excite.md."""
+"""Motions that make a robot show its parameters."""

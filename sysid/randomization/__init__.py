@@ -1,1 +1,1 @@
-"""A distribution of parameters that explains recorded runs. See docs/randomize.md."""
+"""Ranges for domain randomization: a distribution of parameters that explains recorded runs."""

@@ -39,7 +39,7 @@ def triangular(rows: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Limits:
-    """Where the means may lie, and a prior on them that settles only what the runs do not."""
+    """Where the means may lie, and a prior on them that determines only what the runs do not."""
 
     low: Floats
     high: Floats

@@ -53,7 +53,7 @@ class SignalBand:
 
 @dataclass(frozen=True)
 class Coverage:
-    """How the 90% band holds some windows. docs/randomize.md defines it.
+    """How many windows of the logs end inside the 90% band of the distribution's replays.
 
     Attributes:
         held_by_parameters: The share of the windows that it holds with no epsilon.

@@ -263,3 +263,10 @@ def test_a_note_on_every_train_run_is_not_repeated_for_the_holdout(pendulum):
     )
     fit = gapmeter.fit(pendulum, [first, second], holdout=unseen, max_evaluations=1)
     assert {"cold", "c: cold", "c: wet"} & set(fit.notes) == {"cold", "c: wet"}
+
+
+def test_a_glob_in_a_note_is_quoted_for_a_shell(pendulum, monkeypatch):
+    monkeypatch.setenv("GAPMETER_IN_A_SHELL", "1")
+    run = log(model=rigs.pendulum(rigs.inertial(3)))
+    fit = gapmeter.fit(pendulum, run, free="link.arm.mass", search=False, allow="all")
+    assert any(note.endswith("--fix 'link.*'") for note in fit.notes)
