@@ -39,6 +39,8 @@ def initial_estimate(problem: FitProblem) -> Estimate:
         with budget.share(_SEARCH_SHARE):
             sample = problem.strategy.for_search(problem, sample, point)
             point = search_by_kind(sample, point, active, problem.options.seed)
+        # Friction can hide that it shed its inertia, and all later stages would need shorter steps.
+        point = _with_stable_armature(problem, point)
 
     # What did nothing at the start, or within the windows, may matter now.
     timestep = problem.timestep(space.vector(point))
