@@ -4,7 +4,7 @@ READY := .venv/.ready
 # mypy, import-linter and editors do not follow setup.py's folder map, so they get links.
 LINKS := $(addprefix gapmeter/,cli recordings simulators sysid)
 
-.PHONY: install demo bytecode test manual docs figures lint format
+.PHONY: install check demo bytecode test manual docs figures lint format
 
 install: $(READY) $(LINKS)
 
@@ -23,6 +23,9 @@ demo: $(READY)
 # images, each would compile the package anew.
 bytecode: $(READY)
 	$(BIN)/python -m compileall -q gapmeter cli recordings simulators sysid tests
+
+check: lint bytecode
+	$(BIN)/pytest --quiet --numprocesses 2 -m "not (slow or manual)"
 
 test: bytecode
 	$(BIN)/pytest --numprocesses 2 -m "not manual"

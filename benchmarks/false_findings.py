@@ -17,10 +17,9 @@ from harness import print_header, print_row
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 import other_sets
-import sound_logs
-
 import own_logs
 import rigs
+import sound_logs
 
 CATALOG = ("go2-chirps", "go2-repeats", "so101", "sts3032", "double-pendulum", "go1-walk")
 HELD, EACH_MODEL, GAITS = 200, 3, 20

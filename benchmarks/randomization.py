@@ -19,10 +19,8 @@ from gapmeter.sysid.randomization.windows import cut_windows
 from harness import print_header, print_quote, print_row
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests/features"))
-from test_randomize import TRUTH, drawn_runs, go2_text, ratios
-
 import rigs
+from drawn_robots import TRUTH, drawn_runs, go2_text, ratios
 
 # Peng et al. 2020: factors on a fit's values; additions, which are centred here; and values.
 FACTORS = {"mass": (0.8, 1.2), "inertia_scale": (0.5, 1.5), "strength": (0.8, 1.2)}

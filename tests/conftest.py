@@ -80,6 +80,14 @@ def command(tmp_path):
     return run
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        sim = getattr(item, "callspec", None) and item.callspec.params.get("sim")
+        if {"real_data", "command"} & set(item.fixturenames) or sim not in (None, "mujoco"):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield

@@ -139,6 +139,7 @@ def test_the_command_starts_without_heavy_imports():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard_for_workers(tmp_path, pendulum, run):
     script = f"""
 import gapmeter, gapmeter.playback.replayer as replayer

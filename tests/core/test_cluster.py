@@ -21,6 +21,8 @@ from gapmeter.playback import jobs
 
 import rigs
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = {"free": ["joint.*.damping", "joint.*.armature", "actuator.*.delay"], "seed": 3}
 
 

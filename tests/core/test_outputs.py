@@ -90,6 +90,7 @@ def edit(path):
         path.write_text(f"{first}\n\n{rest}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -134,6 +135,7 @@ def test_one_command_does_not_replace_anothers_file(tmp_path, writers, pendulum,
         writers["report.html"](tmp_path, 1)
 
 
+@pytest.mark.slow
 def test_an_edit_made_during_a_fit_is_kept(tmp_path, writers):
     def meanwhile(_):
         rigs.write(tmp_path, "out/params.toml", "# mine")
@@ -182,6 +184,7 @@ def on_a_full_disk(folder, room, *words):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("to", ["mjcf", "urdf"])
 def test_an_export_to_a_full_disk_gives_one_message(tmp_path, pendulum, to):
     params = rigs.write(tmp_path, "params.toml", '"joint.j1.damping" = 0.1')
@@ -194,6 +197,7 @@ def test_an_export_to_a_full_disk_gives_one_message(tmp_path, pendulum, to):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_a_fit_that_has_no_room_for_its_report_leaves_the_last_fit_whole(tmp_path, writers, log):
     out = tmp_path / "out"
     writers["params.toml"](out, 1)

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from test_free_base import BRICK, toss
 
 import gapmeter
 from gapmeter import InputError
@@ -20,6 +19,7 @@ from gapmeter.simulators.parameters.kinds import GROUPS
 from gapmeter.tasks.intervals import wilson_rate
 
 import rigs
+from tosses import BRICK, toss
 
 KP, TARGET, LOWEST = 10.0, 1.0, 0.8
 # At rest kp·strength·(target − q) = weight·mass·sin q, so q stays above LOWEST up to this ratio.
@@ -61,6 +61,7 @@ def test_every_parameter_has_one_of_the_six_groups(pendulum):
     assert {parameter.group for parameter in parameters} == set(GROUPS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("wrong", "truth"),
     [
@@ -77,6 +78,7 @@ def test_finds_the_one_group_that_is_wrong(pendulum, wrong, truth):
     assert advised(result, "untested") == ["contact"]
 
 
+@pytest.mark.slow
 def test_names_both_groups_where_physics_cannot_tell_them_apart(pendulum):
     # On a pendulum, an encoder's offset is the same as a centre of mass turned about the hinge.
     train, holdout = swings(offset=0.18)
@@ -85,6 +87,7 @@ def test_names_both_groups_where_physics_cannot_tell_them_apart(pendulum):
     assert "cannot tell it from" in result.advice[0].reasons[0]
 
 
+@pytest.mark.slow
 def test_finds_a_wrong_floor(tmp_path):
     brick = rigs.write(tmp_path, "brick.xml", BRICK.format(friction=0.3))
     runs = [rigs.recording(toss(0.5, v, seconds=0.3), f"synthetic {v}") for v in (1, 1.2, 1.4, 1.6)]
@@ -93,6 +96,7 @@ def test_finds_a_wrong_floor(tmp_path):
     assert advised(result, "untested") == ["friction", "actuator dynamics", "latency", "sensing"]
 
 
+@pytest.mark.slow
 def test_logs_find_a_latency_and_give_the_policy_its_interval(pendulum, task, tmp_path):
     vary = ["actuator.*.delay=0:0.2", "link.arm.mass*=0.9:1.1"]
     result = gapmeter.ablate(
@@ -147,12 +151,14 @@ def test_a_policys_limits_are_those_of_statics(command, pendulum, task, tmp_path
     assert actions == dict.fromkeys(GROUPS, "untested") | expected
 
 
+@pytest.mark.slow
 def test_the_default_factors_leave_out_what_the_model_lacks(pendulum, task):
     result = gapmeter.ablate(pendulum, policy=HOLD, task=task, trials=2, workers=1)
     assert advised(result, "untested") == ["contact", "friction"]
     assert any("joint.*.friction is zero" in note for note in result.notes)
 
 
+@pytest.mark.slow
 def test_what_no_fit_could_settle_is_to_be_randomized(pendulum, task):
     follow = replace(HOLD, act=lambda senses: TARGET + 0.5 * (TARGET - senses.position))
     vary = "noise.position=0:20"
@@ -182,6 +188,7 @@ def judged_by(rule):
     return outcomes
 
 
+@pytest.mark.slow
 @given(st.floats(-5, 0), st.floats(0, 5))
 def test_the_search_brackets_any_limits(lowest, highest):
     outcomes = judged_by(lambda values: lowest <= values.x <= highest)
@@ -202,6 +209,7 @@ def test_morris_sees_a_factor_that_matters_only_with_another():
     assert together == pytest.approx(0.75, abs=0.08)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [

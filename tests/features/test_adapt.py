@@ -26,6 +26,7 @@ def finish(adapter, score=lambda settings: -distance(settings)):
     return adapter.result()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_fifty_noisy_trials_come_close_to_the_best(method):
     random, misses = np.random.default_rng(0), []
@@ -39,6 +40,7 @@ def test_fifty_noisy_trials_come_close_to_the_best(method):
     assert np.mean(misses) < 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_a_single_setting_does_not_stick_at_the_end_of_its_range(method):
     for seed in range(8):
@@ -63,6 +65,7 @@ def test_the_scale_of_the_scores_changes_nothing_and_equal_ones_teach_nothing():
     assert finish(Adapter(RANGES), lambda _: 1).settings == {"a": 0, "b.c": 20, "d": 0.5}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_a_search_resumed_at_every_step_is_the_same_search(tmp_path, method):
     file = tmp_path / "search.toml"
@@ -97,6 +100,7 @@ def test_the_commands_ask_and_tell(command):
     assert told["trials"] == [{"settings": asked["settings"], "score": -0.5}]
 
 
+@pytest.mark.slow
 def test_in_simulation_it_finds_the_target_that_makes_up_for_the_sag(pendulum, tmp_path):
     policy = gapmeter.Policy(lambda senses: senses.settings["aim"][:, None], kp=10, kd=1)
     result = gapmeter.adapt(
@@ -161,6 +165,7 @@ def test_a_search_keeps_the_comments_in_its_file(tmp_path):
     assert file.read_text().startswith("# on carpet\n# seed = 0 # lucky\nformat_version")
 
 
+@pytest.mark.slow
 def test_a_trial_that_stops_early_ranks_below_measures_under_zero(pendulum, tmp_path):
     task = """min_duration = 1.5
     rule = [{kind = "always", channel = "j1.position", above = -0.7},

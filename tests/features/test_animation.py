@@ -27,6 +27,7 @@ def hovering(**channels):
     return {"time": time} | {f"base.{name}": 0 * time + value for name, value in channels.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_the_real_anchors_are_where_mujoco_puts_them(tmp_path, seed):
     text = rigs.random_tree(seed)
@@ -52,6 +53,7 @@ def test_a_box_shows_as_its_twelve_edges_over_the_ground(tmp_path):
     assert clip.simulated[-1, :, 2].max() == pytest.approx(3.3 - 9.81 * 0.3**2 / 2, abs=0.005)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "shape", ['size=".1"', 'type="capsule" size=".1 .2"', 'type="cylinder" size=".1 .2"']
 )
@@ -63,6 +65,7 @@ def test_an_unknown_position_is_the_simulated_one_and_the_page_says_so(tmp_path,
     assert "drawn as simulated: the base&#39;s position" in animation_of(gap, tmp_path)[0]
 
 
+@pytest.mark.slow
 def test_the_page_holds_a_light_animation_and_no_script(two_links, tmp_path):
     log = rigs.plain_log(rigs.two_links(), seconds=6, damping=0.3)
     gap = gapmeter.gap(two_links, rigs.recording(log, "<script>x</script>"))
@@ -76,6 +79,7 @@ def test_the_page_holds_a_light_animation_and_no_script(two_links, tmp_path):
         assert len(set(frames)) > 10
 
 
+@pytest.mark.slow
 def test_a_blow_up_is_shown_until_it_happens(two_links, tmp_path):
     log = rigs.plain_log(rigs.two_links(), kd=2.0, step=0.0005)
     gap = gapmeter.gap(two_links, rigs.recording(log), timestep=0.02)

@@ -229,6 +229,7 @@ def test_a_body_with_no_joints_is_compared_on_its_position_and_rotation(plug_ins
     assert result.stock.engines["mujoco"].audit.quantities["contact_friction"].agree == 1
 
 
+@pytest.mark.slow
 def test_fits_absorb_an_engines_fault_and_the_transfer_shows_it(plug_ins, pendulum, tmp_path):
     train, unseen = logs(2, damping=0.5), logs(first=2, damping=0.5)
     engines, out = ("mujoco", "syrupy"), tmp_path / "out"
@@ -248,6 +249,7 @@ def test_fits_absorb_an_engines_fault_and_the_transfer_shows_it(plug_ins, pendul
     assert "Transfer" in (out / "report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_data_set_aside_is_never_fitted_on(plug_ins, pendulum):
     fitting = {"fit": True, "free": "joint.*.damping", "max_evaluations": 40}
     runs = logs(4, damping=0.3)
@@ -261,6 +263,7 @@ def test_data_set_aside_is_never_fitted_on(plug_ins, pendulum):
     assert second.fits["mujoco"].params == first.fits["mujoco"].params
 
 
+@pytest.mark.slow
 def test_an_interrupted_comparison_resumes(plug_ins, pendulum, tmp_path):
     def interrupt(progress):
         if progress.stage == "transfer":
@@ -275,6 +278,7 @@ def test_an_interrupted_comparison_resumes(plug_ins, pendulum, tmp_path):
     assert not list(tmp_path.glob("*/checkpoint.jsonl"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sim", "options", "message"),
     [

@@ -79,6 +79,7 @@ def test_an_edited_robot_file_is_not_overwritten(tmp_path, served):
     assert edited.read_text() == "# mine"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["raw/p.urdf", "train/run 1.h5", "CREDIT.txt"])
 def test_a_second_get_keeps_what_was_edited_unless_told(tmp_path, served, name):
     for _ in range(2):

@@ -67,6 +67,7 @@ def plain_play(text, result, joints=JOINTS):
     return map(np.array, zip(*rows[1000:], strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     ("options", "binding"),
@@ -89,6 +90,7 @@ def test_a_plan_uses_its_limits_and_keeps_its_margin(arm, kind, options, binding
     assert reported == pytest.approx(np.abs(velocity).max(axis=0), rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_plan_keeps_clear_of_the_end_stops(tmp_path, kind):
     arm = load(tmp_path, arm_text(torque=100))
@@ -101,6 +103,7 @@ def test_a_plan_keeps_clear_of_the_end_stops(tmp_path, kind):
     assert targets(result)[[0, -1]] == pytest.approx(np.array([[0, 0.7]] * 2))
 
 
+@pytest.mark.slow
 def test_damping_is_trusted_only_where_it_is_stated(tmp_path):
     robot = load(tmp_path, arm_text(damping=2))
 
@@ -118,6 +121,7 @@ def test_the_sag_before_a_plan_does_not_count_as_its_speed(arm):
     assert 0.05 < np.abs(list(plain_play(arm_text(), result))[1]).max() < 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_plan_keeps_clear_of_the_robot_itself(tmp_path, kind):
     options = {"seconds": 4, "kind": kind, "max_frequency": 1, "max_speed": 50}
@@ -147,6 +151,7 @@ def test_what_cannot_be_checked_is_said(tmp_path, pendulum):
     assert "post and hand" in note
 
 
+@pytest.mark.slow
 def test_a_chirp_rises_evenly_to_its_top_frequency(arm):
     result = gapmeter.excite(arm, seconds=20, amplitude=0.01, max_frequency=4, rate=250, **GAINS)
     wave = targets(result)[:, 0]
@@ -157,6 +162,7 @@ def test_a_chirp_rises_evenly_to_its_top_frequency(arm):
     assert np.abs(wave).max() == pytest.approx(0.01, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_multisine_has_eight_tones_under_its_top_frequency(arm):
     options = {"seconds": 60, "amplitude": 0.01, "max_frequency": 10, "rate": 250}
     waves = targets(gapmeter.excite(arm, kind="multisine", **options, **GAINS))
@@ -170,6 +176,7 @@ def test_a_multisine_has_eight_tones_under_its_top_frequency(arm):
     assert abs(np.corrcoef(waves.T)[0, 1]) < 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_steps_alternate_and_are_held(arm, seed):
     for wave in targets(gapmeter.excite(arm, seconds=8, kind="steps", seed=seed, **GAINS)).T:
@@ -181,6 +188,7 @@ def test_steps_alternate_and_are_held(arm, seed):
         assert holds[-1] > 0.19
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["multisine", "steps"])
 def test_a_seed_repeats_a_plan(arm, kind):
     first, again, other = (
@@ -207,6 +215,7 @@ def test_the_limits_in_robot_toml_cannot_be_loosened(tmp_path):
     assert np.abs(velocity).max() < 1
 
 
+@pytest.mark.slow
 def test_a_standing_robot_stays_up(tmp_path):
     legs = "".join(
         f'<body pos="{x} {y} 0"><joint name="hip{n}" axis="0 1 0" armature="0.02"/>'
@@ -393,6 +402,7 @@ def plain_deviations(result):
     return np.linalg.inv(np.array(slopes) @ np.transpose(slopes)).diagonal() ** 0.5
 
 
+@pytest.mark.slow
 def test_an_optimised_plan_tells_more_than_a_chirp_inside_the_same_limits(arm, monkeypatch):
     monkeypatch.setattr(design, "_GENERATIONS", 8)
     options = {"seconds": 4, "max_speed": 3, "params": {"*.damping": 0.05}, **GAINS}
@@ -416,6 +426,7 @@ def limited_pendulum(velocity, effort=9, more=""):
     return rigs.pendulum(kind="revolute", extra=limit, more=more)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "table"), [({}, ""), ({"max_speed": 4}, ""), ({}, "[limits]\nspeed = 4")]
 )
@@ -430,6 +441,7 @@ def test_a_plan_keeps_to_the_urdfs_speed_limit(tmp_path, options, table):
     assert result.dry_run.joints["j1"].speed_limit == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("velocity", ["0", "-1", "", "30", "1e16", "inf"])
 def test_a_urdf_with_no_lower_speed_limit_keeps_the_usual_one(tmp_path, velocity):
     robot = rigs.write(tmp_path, "p.urdf", limited_pendulum(velocity))
@@ -454,6 +466,7 @@ def test_one_limit_for_all_joints_loosens_no_weaker_joints_own(tmp_path):
     assert limits == [(4, 3), (0.5, 20)]
 
 
+@pytest.mark.slow
 def test_links_that_overlap_only_in_the_zero_pose_are_kept_apart(tmp_path):
     text = arm_text('<body name="post" pos="0 0 -0.45"><geom size="0.06"/></body>', torque=50)
     options = {"seconds": 3, "max_frequency": 1, "max_speed": 50, "amplitude": 0.6}

@@ -50,6 +50,7 @@ def client():
     pybullet.disconnect(number)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "more",
     [
@@ -103,6 +104,7 @@ def test_torque_commands_get_a_motor_and_mends_and_gravity_are_carried(tmp_path)
     assert (model.jnt_limited[0], model.dof_damping[0], model.body_inertia[1, 0]) == (0, 0.2, 0.03)
 
 
+@pytest.mark.slow
 def test_voltage_servo_is_carried(pendulum, tmp_path):
     robot = rigs.write(
         tmp_path, "r.toml", 'format_version = 1\nmodel = "p.urdf"\nmotor = "voltage"'
@@ -128,6 +130,7 @@ def test_a_users_motor_model_is_named_and_replaced_by_its_slopes(pendulum, tmp_p
     assert "soft motor model" in result.dropped[0].what
 
 
+@pytest.mark.slow
 def test_what_is_dropped_is_named_refitted_and_priced(pendulum, tmp_path):
     values = {"joint.j1.armature": 0.02, "joint.j1.load_friction": 0.2}
     commands = [chirp(rigs.pendulum(), all_commands=True, top=top) for top in (3, 4)]
@@ -203,6 +206,7 @@ def test_urdf_keeps_its_text_and_finds_its_meshes(tmp_path, client):
     assert pybullet.getVisualShapeData(body, physicsClientId=client)[-1][4].endswith(b"here.obj")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moments", rigs.FLAT.values(), ids=rigs.FLAT)
 @pytest.mark.parametrize("values", [{}, {"link.arm.com_x": 0.01}])
 def test_flat_link_keeps_its_inertia_in_every_export(tmp_path, client, moments, values):
@@ -260,6 +264,7 @@ def test_meshes_pass_between_the_formats_and_stay_in_place(tmp_path):
     assert abs(after.geom_quat[-1] @ before.geom_quat[0]) == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_a_condition_is_written_where_the_runs_agree_and_else_named(pendulum, tmp_path):
     toml = 'format_version = 1\nmodel = "p.urdf"\n[conditions]\nload = "link.arm.mass"'
     robot, run = rigs.write(tmp_path, "r.toml", toml), chirp(rigs.pendulum())
@@ -270,6 +275,7 @@ def test_a_condition_is_written_where_the_runs_agree_and_else_named(pendulum, tm
     assert [item.what for item in result.dropped] == ["condition load"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_urdf_of_an_mjcf_has_its_mass_matrix_in_pybullet(tmp_path, client, seed):
     source = rigs.write(tmp_path, "tree.xml", rigs.random_tree(seed))

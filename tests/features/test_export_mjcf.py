@@ -58,6 +58,7 @@ def plain_rmse(result, run):
     return np.sqrt(np.mean((native - table(run, names, "position")) ** 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_the_reported_gap_is_the_files_own(tmp_path, case):
     run = chirp()

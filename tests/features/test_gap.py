@@ -224,6 +224,7 @@ def test_any_number_of_workers_gives_the_same_result(two_links, sim, monkeypatch
     assert one == three
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.lists(st.floats(-2, 2), min_size=3, max_size=12), st.sampled_from([None, 0.2]))
 def test_delta_never_falls_as_the_horizon_grows(still, positions, window):
@@ -233,6 +234,7 @@ def test_delta_never_falls_as_the_horizon_grows(still, positions, window):
     assert gap.delta + 1e-12 >= gap.rmse
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.randoms(use_true_random=False), st.floats(-1e3, 2e9))
 def test_the_order_of_columns_and_the_origin_of_time_change_nothing(

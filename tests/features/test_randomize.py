@@ -8,7 +8,6 @@ import types
 from dataclasses import replace
 from unittest import mock
 
-import mujoco
 import numpy as np
 import pytest
 from hypothesis import given
@@ -29,45 +28,7 @@ from gapmeter.sysid.randomization.likelihood import (
 from gapmeter.sysid.randomization.normals import cut_normal, widest
 
 import rigs
-
-TRUTH = {"damping": (0.2, 0.03), "armature": (0.02, 0.003), "friction": (0.15, 0.02)}
-
-
-def drawn_runs(text, count, seed, noise=0.0, velocities=True, truth=TRUTH, seconds=2.0):
-    """Each run has its own values for each joint."""
-    random, runs = np.random.default_rng(seed), []
-    joints = mujoco.MjSpec.from_string(text).compile().nv
-    for number in range(count):
-        drawn = {kind: random.normal(*normal, joints) for kind, normal in truth.items()}
-        drawn["frictionloss"] = drawn.pop("friction")
-        columns = rigs.plain_log(text, seconds=seconds, **drawn)
-        for name in (name for name in columns if name.endswith(".position")):
-            columns[name] += random.normal(0, noise, len(columns[name]))
-        columns = columns if velocities else rigs.without(columns, "velocity")
-        runs.append(rigs.recording(columns, f"run{number}"))
-    return runs
-
-
-def go2_text(path):
-    """Held, with no limits that a swing about zero would meet, and no shapes."""
-    spec = mujoco.MjSpec.from_file(str(path))
-    free = [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]
-    for part in (*spec.keys, *spec.sensors, *spec.actuators, *spec.geoms, *spec.meshes, *free):
-        spec.delete(part)
-    for joint in spec.joints:
-        joint.limited = mujoco.mjtLimited.mjLIMITED_FALSE
-    spec.option.timestep = rigs.STEP
-    return spec.to_xml()
-
-
-def ratios(result, truth):
-    """The found mean and deviation over the true ones, for each parameter that varies."""
-    kinds = {name: truth.get(name.rpartition(".")[2], (0, 0)) for name in result.parameters}
-    return [
-        (result.parameters[name].mean / mean, result.parameters[name].std / std)
-        for name, (mean, std) in kinds.items()
-        if std
-    ]
+from drawn_robots import TRUTH, drawn_runs, go2_text, ratios
 
 
 def assert_recovered(result, count, truth=TRUTH):
@@ -148,12 +109,14 @@ def test_the_band_holds_its_share_of_any_shape():
     assert band.held(band.ranks(errors * np.nan, none, 0)) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "noise"), [(1, 0.0), (2, 0.002)])
 def test_recovers_a_pendulum(pendulum, seed, noise):
     runs = drawn_runs(rigs.pendulum(), 20, seed, noise, velocities=seed != 2)
     assert_recovered(gapmeter.randomize(pendulum, runs, seed=seed, workers=1), 3)
 
 
+@pytest.mark.slow
 def test_recovers_an_arm(found):
     assert_recovered(found, 6)
     assert found.varies == "between runs"
@@ -169,6 +132,7 @@ def test_recovers_a_go2(sets, tmp_path):
     assert_recovered(gapmeter.randomize(robot, runs[1:], holdout=runs[:1], free=free), 36)
 
 
+@pytest.mark.slow
 def test_what_is_constant_gets_no_spread_and_the_holdout_changes_nothing(pendulum):
     truth = TRUTH | {"armature": (0.02, 0), "friction": (0.15, 0)}
     runs = drawn_runs(rigs.pendulum(), 32, 4, 0.002, velocities=False, truth=truth)
@@ -187,6 +151,7 @@ def test_what_is_constant_gets_no_spread_and_the_holdout_changes_nothing(pendulu
     assert any("stray farther" in note for note in again.notes)
 
 
+@pytest.mark.slow
 def test_one_steady_run_shows_no_spread(pendulum, tmp_path):
     runs = drawn_runs(rigs.pendulum(), 1, 0, 0.001, seconds=8.0)
     free = ["joint.*.armature", "joint.*.damping", "joint.*.friction", "contact.friction"]
@@ -287,6 +252,7 @@ def test_refusals(pendulum, tmp_path):
         gapmeter.randomize(pendulum, runs, out=tmp_path / "fit")
 
 
+@pytest.mark.slow
 def test_a_finer_step_in_the_logs_does_not_look_like_variation_within_runs(pendulum, tmp_path):
     dampings = [0.25, 0.31, 0.36, 0.29]
     logs = [rigs.plain_log(rigs.pendulum(), damping=own, step=5e-4) for own in dampings]

@@ -118,6 +118,7 @@ def only_run(out):
     return run
 
 
+@pytest.mark.slow
 def test_a_users_class_plays_the_plan_and_the_run_is_stored(record, journal, out):
     recorded = record(conditions={"load": 0.5})
     (result,), run = recorded.trials, only_run(out)
@@ -138,6 +139,7 @@ def test_a_users_class_plays_the_plan_and_the_run_is_stored(record, journal, out
     assert (times - target.time).min() > (times[:-1] - position.time[1:]).max()
 
 
+@pytest.mark.slow
 def test_missed_ticks_are_counted_and_the_plan_keeps_to_its_clock(record, out):
     class Stalls(Follower):
         def write(self, command):
@@ -151,6 +153,7 @@ def test_missed_ticks_are_counted_and_the_plan_keeps_to_its_clock(record, out):
     assert f"{timing.missed} ticks were missed" in only_run(out).notes[0]
 
 
+@pytest.mark.slow
 def test_the_robot_is_ramped_slowly_to_the_start_and_back(record, journal):
     assert record(start=0.4).fault is None
     times, targets = journal("ramp")[:, : journal().index("play") - 1]
@@ -166,6 +169,7 @@ def test_a_robot_far_outside_its_range_is_not_moved(record, journal):
     assert (journal(), recorded.trials[0].file) == (["open", "stop", "close"], None)
 
 
+@pytest.mark.slow
 def test_a_slow_first_write_is_no_fault(record, journal):
     class SlowToEngage(Follower):
         quiet_until = None
@@ -204,6 +208,7 @@ SILENCES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS | SILENCES)
 def test_a_fault_ends_in_a_safe_stop_with_the_data_kept(record, journal, out, fault):
     driver, watchdog = (FAULTS | SILENCES)[fault], 1 if fault in SILENCES else WATCHDOG
@@ -226,6 +231,7 @@ def test_robot_toml_tightens_the_limits(record, journal, tmp_path):
     assert journal() == []
 
 
+@pytest.mark.slow
 def test_a_full_disk_ends_in_a_safe_stop_with_the_data_kept(record_command, journal, model, out):
     done = record_command("OnAFullDisk", "--yes", seconds=30, bytes=5000)
     assert done.returncode == 1
@@ -244,6 +250,7 @@ def test_with_no_room_nothing_is_played(record, tmp_path, monkeypatch):
         record()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_in_a_safe_stop_with_the_data_kept(record_command, journal, out, number):
     done = record_command("Signalled", "--yes", seconds=10, signal=int(number), after=AFTER)
@@ -254,6 +261,7 @@ def test_a_signal_ends_in_a_safe_stop_with_the_data_kept(record_command, journal
     assert np.array_equal(only_run(out).channels["j1.target"].values, journal("play")[1])
 
 
+@pytest.mark.slow
 def test_a_stop_that_fails_after_a_signal_is_told(record_command):
     done = record_command("Unstoppable", "--yes", seconds=10, signal=2, after=AFTER)
     assert done.returncode == 130
@@ -286,6 +294,7 @@ def live(tmp_path):
     return log.path
 
 
+@pytest.mark.slow
 def test_a_live_log_reads_wherever_it_was_cut(live):
     whole = live.read_bytes()
     header = whole.index(b"\n") + 1
@@ -304,6 +313,7 @@ def test_zeros_left_by_a_loss_of_power_are_dropped(live):
     assert read_live_log(live).channels["j1.target"].values.tolist() == [*range(0, -20, -1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("answer", "message"), [("", "or --yes"), ("n\n", "nothing was moved")])
 def test_nothing_moves_without_a_yes(record_command, journal, out, answer, message):
     done = record_command("Follower", answer=answer)
@@ -354,6 +364,7 @@ def test_a_drivers_file_that_raises_is_refused_with_its_line(record, tmp_path):
         record(f"{path}:Arm")
 
 
+@pytest.mark.slow
 def test_each_repeat_has_a_stop_a_file_and_an_outcome(record, journal, out):
     recorded = record(repeats=3, judge={1: True, 2: False, 3: None}.get)
     assert [result.outcome for result in recorded.trials] == [True, False, None]
@@ -363,6 +374,7 @@ def test_each_repeat_has_a_stop_a_file_and_an_outcome(record, journal, out):
     assert sorted(out.iterdir()) == [out / f"plan-00{number}.h5" for number in (1, 2, 3, 4)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("below", "outcome"), [(0.2, True), (0.05, False)])
 def test_a_task_decides_the_outcome(record, out, tmp_path, below, outcome):
     rule = f'[[rule]]\nkind = "always"\nchannel = "j1.position"\nbelow = {below}\n'
@@ -371,6 +383,7 @@ def test_a_task_decides_the_outcome(record, out, tmp_path, below, outcome):
     assert only_run(out).outcome is outcome
 
 
+@pytest.mark.slow
 def test_a_class_counts_as_hardware_unless_it_says_otherwise(record, out):
     record(type("Real", (Follower,), {"is_hardware": gapmeter.Driver.is_hardware}))
     record()
@@ -378,6 +391,7 @@ def test_a_class_counts_as_hardware_unless_it_says_otherwise(record, out):
     assert [run.simulated for run in runs] == [False, True]
 
 
+@pytest.mark.slow
 def test_mujoco_stands_in_for_the_robot_and_its_runs_say_so(record, model, out, tmp_path):
     robot = rigs.write(tmp_path, "robot.toml", 'model = "rotor.xml"\n[driver]\nport = "absent"\n')
     hidden = rigs.write(tmp_path, "hidden.toml", '[parameters]\n"joint.j1.damping" = 1.0\n')
@@ -404,6 +418,7 @@ def test_the_dry_run_and_the_guard_keep_to_the_urdfs_speed_limit(record, tmp_pat
     assert record(racing, robot=robot).fault == "the speed of j1 is 1.5, past its limit of 1"
 
 
+@pytest.mark.slow
 def test_the_ramp_keeps_under_a_low_speed_limit(record, journal, tmp_path):
     record(robot=slow_urdf(tmp_path, 0.2), plan=make_plan(amplitude=0.01), start=0.05)
     times, targets = journal("ramp")
@@ -411,6 +426,7 @@ def test_the_ramp_keeps_under_a_low_speed_limit(record, journal, tmp_path):
     assert (targets[begun] - targets[arrived]) / (times[arrived] - times[begun]) < 0.12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lag", [0, 0.15, 1.0])
 def test_two_recorders_in_one_folder_each_keep_their_own_trial(record, out, lag):
     both_have_begun = threading.Barrier(2)

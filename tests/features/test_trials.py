@@ -64,6 +64,7 @@ def spy(seen):
     return Policy(act, action="feedforward", imu="imu")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("latency", [0, 0.014, 0.04])
 def test_the_loop_matches_a_plain_one_with_a_queue_of_targets(pendulum, task, sim, latency):
     def law(time, position, velocity):
@@ -88,6 +89,7 @@ def test_the_loop_matches_a_plain_one_with_a_queue_of_targets(pendulum, task, si
     assert gapmeter.gap(pendulum, run, params=params, timestep=0.002, allow="all").rmse < 0.02
 
 
+@pytest.mark.slow
 def test_success_follows_the_static_balance_for_each_drawn_mass(pendulum, task):
     """kp (1 − q) = m g l sin q passes q = 0.8 at this mass."""
     critical = 10 * 0.2 / (rigs.WEIGHT_TORQUE * np.sin(0.8))
@@ -105,6 +107,7 @@ def test_success_follows_the_static_balance_for_each_drawn_mass(pendulum, task):
     assert 15 < case.count < 45
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sim", CONTACT_ENGINES)
 def test_a_slope_and_a_push_move_a_sled_as_newton_says(sled, task, sim):
     conditions = {"slope": 0.5, "contact.friction": 0.2}
@@ -145,6 +148,7 @@ def test_senses_are_those_of_mujocos_own_sensors(sled, task):
     assert (senses.time, senses.command[0].tolist()) == (0.6, [0, 0.3, 0])
 
 
+@pytest.mark.slow
 def test_noise_is_uniform_and_the_same_under_other_conditions(sled, task):
     def noise(**more):
         seen = []
@@ -157,6 +161,7 @@ def test_noise_is_uniform_and_the_same_under_other_conditions(sled, task):
     assert noise(latency=(0, 0.1), payload=(0, 1)) == pytest.approx(alone, abs=1e-9)
 
 
+@pytest.mark.slow
 def test_draws_have_the_stated_distributions(two_links, task):
     conditions = {
         "link.*arm.mass": {"low": 0.5, "high": 1.5, "as": "factor", "each": True},
@@ -177,6 +182,7 @@ def test_draws_have_the_stated_distributions(two_links, task):
     assert set(drawn["latency"]) == {0.01, 0.02}
 
 
+@pytest.mark.slow
 def test_a_swept_factor_acts_on_top_of_the_stated_value(pendulum, task):
     file = task(rule("mean", "j1.position", above=0, after=2.5) + "[conditions]\nlink.arm.mass = 2")
     swept = gapmeter.trials(
@@ -188,6 +194,7 @@ def test_a_swept_factor_acts_on_top_of_the_stated_value(pendulum, task):
     assert swept.cases[0].measures == stated.cases[0].measures
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sim", CONTACT_ENGINES)
 def test_a_trial_is_the_same_whatever_runs_and_stops_beside_it(sled, task, sim):
     file = task("min_duration = 2.5\n" + rule("always", "base.x", above=-0.1))
@@ -200,6 +207,7 @@ def test_a_trial_is_the_same_whatever_runs_and_stops_beside_it(sled, task, sim):
         assert values(alone, "base.x").tolist() == values(beside, "base.x").tolist()
 
 
+@pytest.mark.slow
 def test_workers_change_nothing(pendulum, task, monkeypatch):
     monkeypatch.setattr("gapmeter.rollout.runner._MIN_SECONDS_FOR_WORKERS", 0)
     options = {"task": task(rule("mean", "j1.position", above=0.8)), "trials": 60, "seconds": 1}
@@ -268,6 +276,7 @@ def test_the_command_writes_outcomes_runs_and_a_page(pendulum, task, tmp_path, c
         assert [rate.rate for rate in gapmeter.success(outcomes).rates] == [1, 0]
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_gets_one_message(pendulum, task, monkeypatch):
     monkeypatch.setattr("gapmeter.rollout.runner._MIN_SECONDS_FOR_WORKERS", 0)
     parent = os.getpid()

@@ -69,6 +69,7 @@ def tilted():
     return flow
 
 
+@pytest.mark.slow
 def test_on_a_ring_the_flow_covers_more_than_any_box():
     square, numbers = {"x": (-1, 1), "y": (-1, 1)}, []
 
@@ -99,6 +100,7 @@ def test_on_a_ring_the_flow_covers_more_than_any_box():
     assert found.gain.low > 0
 
 
+@pytest.mark.slow
 def test_a_rate_that_needs_no_narrowing_leaves_both_whole():
     def always(values, first):
         return np.ones(len(values), bool)
@@ -139,6 +141,7 @@ def test_the_coverage_of_a_box_is_the_share_of_the_region_inside():
     assert point_coverage(np.array([1 / 0.11, 0, 0, 0]), 0.4, 0.9).mean() == 0.25
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_uniform", [True, False])
 def test_training_reaches_the_optimum_of_the_objective(is_uniform):
     """Returns of 1 and 0 at alpha = 0.5 have the weights 0.8808 and 0.1192."""
@@ -186,6 +189,7 @@ def test_torch_is_left_as_the_training_loop_had_it():
     assert torch.equal(state, torch.get_rng_state()) and threads == torch.get_num_threads()
 
 
+@pytest.mark.slow
 def test_the_libraries_first_imports_leave_torchs_checks_and_numpys_seed_alone():
     script = """if True:
         import gapmeter, numpy as np, pytest, torch

@@ -83,6 +83,7 @@ def test_the_command_takes_a_coverage(pendulum, tmp_path, command):
     assert json.loads(done.stdout)["bound"]["delta"] == pytest.approx(0.2)
 
 
+@pytest.mark.slow
 def test_only_runs_that_a_fit_never_saw_give_a_bound(pendulum, tmp_path):
     runs = [
         rigs.recording(

@@ -59,6 +59,7 @@ def test_a_body_in_the_right_place_that_has_turned_fails_the_check(command, tmp_
     assert "the base's rotation is 0.5 rad" in done.stderr
 
 
+@pytest.mark.slow
 def test_sliders_have_the_headline_a_bound_and_sources(tmp_path, lift):
     runs = [rigs.recording(lift_log(seconds=1, top=2 + n), f"run{n}") for n in range(3)]
     gap = gapmeter.gap(lift, runs, sources=True, coverage=0.75, tolerance=0.02)
@@ -70,6 +71,7 @@ def test_sliders_have_the_headline_a_bound_and_sources(tmp_path, lift):
     assert "Δ(T) of the sliding joints" in (tmp_path / "gap.html").read_text().replace("&#39;", "'")
 
 
+@pytest.mark.slow
 def test_runs_that_measure_different_parts_share_a_report(tmp_path, lift):
     def only(joint):
         kept = {k: v for k, v in lift_log().items() if k.startswith(("time", joint))}
@@ -80,6 +82,7 @@ def test_runs_that_measure_different_parts_share_a_report(tmp_path, lift):
     gapmeter.write_report(gap, tmp_path / "gap.html")
 
 
+@pytest.mark.slow
 def test_a_fit_that_mends_the_slider_says_so(lift):
     train, holdout = (rigs.recording(lift_log(top=top), f"to{top}") for top in (4, 3))
     fit = gapmeter.fit(lift, train, holdout=holdout, free="joint.*.damping", workers=1)
@@ -95,6 +98,7 @@ def test_a_comparison_names_every_part_even_for_one_engine(lift):
     assert f"{number(rmse)} m" in report_of(result).verdict
 
 
+@pytest.mark.slow
 def test_an_ablation_does_not_ignore_what_only_the_slider_needs(tmp_path, lift):
     train, holdout = (rigs.recording(lift_log(top=top, seconds=3), f"to{top}") for top in (4, 3))
     result = gapmeter.ablate(lift, train, holdout=holdout, max_evaluations=80, workers=1)

@@ -49,6 +49,7 @@ def thrown():
     return {"time": np.arange(201) * 0.005} | columns
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("window", [None, 1.0])
 def test_only_noise(two_links, window):
     sources = sources_of(two_links, noisy(arm_log(), 0.003), window=window).sources
@@ -66,6 +67,7 @@ def test_noise_that_the_start_amplifies(two_links):
     assert gap.sources.start.rmse == pytest.approx(gap.rmse, rel=0.5)
 
 
+@pytest.mark.slow
 def test_only_noise_with_no_velocity_and_with_repeats(two_links):
     logs = [noisy(rigs.without(arm_log(kd=0.5), "velocity"), 0.003, seed) for seed in range(3)]
     sources = sources_of(two_links, *logs).sources
@@ -98,6 +100,7 @@ def test_only_stale_rows(two_links):
     assert sources.noise.rmse == pytest.approx(planted, rel=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("channel", "error", "lacks"),
     [("j1.position", 0.1, ()), ("j1.velocity", 2.0, ()), ("j1.position", 0.05, ("velocity",))],
@@ -149,6 +152,7 @@ def test_the_replays_account_for_a_difference_in_commands(two_links):
     assert pair.net < 1e-6
 
 
+@pytest.mark.slow
 def test_other_commands_or_gains_and_copies_are_no_repeats(two_links):
     logs = arm_log(), arm_log(top=3.0), arm_log(kp=11.0), arm_log()
     assert sources_of(two_links, *logs).sources.repeats is None
@@ -202,6 +206,7 @@ def test_real_repeats_differ_mostly_by_their_timing(sets, monkeypatch):
     assert "to 0.013 rad RMS" in text and "their timing" in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("window", [None, 0.25])
 def test_the_sources_of_a_long_run_keep_to_one_stretch(two_links, monkeypatch, window):
     log = noisy(arm_log(), 0.003)

@@ -68,6 +68,7 @@ def by_option(tmp_path_factory):
     return model, fitted(folder, model, run("kp", "kd"), kp=KP, kd=KD)
 
 
+@pytest.mark.slow
 def test_a_scale_on_the_models_servo_multiplies_no_other_gain_in_a_replay(on_servo):
     model, params = on_servo
     mixed = [run(name="with gains"), run("kp", "kd", start=0.2)]
@@ -81,6 +82,7 @@ def test_a_scale_on_the_models_servo_multiplies_no_other_gain_in_a_replay(on_ser
     assert engine.gap.delta < 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gains", [{}, {"kp": KP}, {"kp": KP, "kd": KD}])
 def test_an_export_has_the_stiffness_and_damping_of_the_robot(on_servo, tmp_path, gains):
     model = exported(*on_servo, tmp_path, **gains)
@@ -89,6 +91,7 @@ def test_an_export_has_the_stiffness_and_damping_of_the_robot(on_servo, tmp_path
     assert total == pytest.approx([KD + DAMPING] * 2, rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_dry_run_moves_as_the_robot_will(on_servo, tmp_path):
     model, params = on_servo
     result = gapmeter.excite(model, params=params, kp=KP, kd=KD, seconds=2, max_speed=4)
@@ -104,6 +107,7 @@ def test_a_dry_run_moves_as_the_robot_will(on_servo, tmp_path):
     assert seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gains", [{}, {"kp": KP, "kd": KD}])
 def test_a_policy_meets_the_fitted_robot(on_servo, tmp_path, gains):
     model, params = on_servo
@@ -111,6 +115,7 @@ def test_a_policy_meets_the_fitted_robot(on_servo, tmp_path, gains):
     assert angle == pytest.approx(true_mean_angle(tmp_path), abs=0.003)
 
 
+@pytest.mark.slow
 def test_ranges_on_the_models_servo_keep_their_meaning(tmp_path):
     model = rigs.write(tmp_path, "arm.xml", two_link_mjcf(SERVOS.format('kp="100"')))
     runs = [run("kp", "kd", name=f"r{n}", kp=KP + n, start=0.1 * n) for n in (-0.2, 0, 0.2)]
@@ -130,6 +135,7 @@ def test_applied_values_leave_a_commanded_gain_as_it_is(on_servo):
     assert model.dof_damping == pytest.approx([DAMPING] * 2, abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_fit_that_goes_on_with_logged_gains_starts_from_the_same_robot(on_servo):
     result = gapmeter.fit(on_servo[0], run(), params=on_servo[1], free="joint.*.damping", **QUICK)
     assert result.train.before.delta < 0.01
@@ -145,6 +151,7 @@ def test_the_servo_of_the_fit_holds_on_a_urdf_that_has_none(on_servo, two_links)
     assert gapmeter.gap(two_links, run("kp", "kd"), params=on_servo[1]).delta < 0.01
 
 
+@pytest.mark.slow
 def test_gains_given_at_the_fit_need_not_be_repeated(by_option, tmp_path):
     model, params = by_option
     rigs.write(tmp_path, "arm.xml", two_link_mjcf(SERVOS.format('kp="100"')))
@@ -158,6 +165,7 @@ def test_gains_given_at_the_fit_need_not_be_repeated(by_option, tmp_path):
     assert angle == pytest.approx(true_mean_angle(tmp_path), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_scale_on_logged_gains_is_the_robots_and_multiplies_others(two_links, tmp_path):
     def overstated(kp):
         return rigs.recording(columns(kp=kp) | {f"j{n}.kp": np.full(101, 2 * kp) for n in (1, 2)})
@@ -177,6 +185,7 @@ def test_a_missing_kd_is_asked_for(two_links, tmp_path):
     assert gapmeter.gap(two_links, run("kd", kd=0), kd=0, params=exact).delta < 0.01
 
 
+@pytest.mark.slow
 def test_the_motor_model_and_stated_values_come_with_the_fit(pendulum, tmp_path):
     servo = {"torque_constant": 1, "resistance": 2, "duty_gain": 0.5, "supply_voltage": 6}
     lines = "".join(f'"actuator.*.{name}" = {value}\n' for name, value in servo.items())
@@ -189,6 +198,7 @@ def test_the_motor_model_and_stated_values_come_with_the_fit(pendulum, tmp_path)
         gapmeter.gap(robot, log, params=params, kd=1)
 
 
+@pytest.mark.slow
 def test_values_of_ones_own_motor_model_do_not_run_under_another(pendulum, tmp_path):
     def torque(command, position, velocity, _):
         return 2 * command.kp * (command.target - position) - command.kd * velocity
@@ -212,6 +222,7 @@ OTHER_ARMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("difference", OTHER_ARMS)
 def test_another_model_with_the_same_names_is_stopped(by_option, tmp_path, difference):
     other, params = rigs.write(tmp_path, "other.xml", OTHER_ARMS[difference]), by_option[1]
@@ -253,6 +264,7 @@ def test_values_go_to_another_model_once_its_record_is_deleted(by_option, tmp_pa
     assert gapmeter.gap(model, run("kp", "kd", text=heavy), params=params).delta < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("to", ["mjcf", "urdf"])
 def test_an_export_replays_with_the_values_that_it_was_made_from(two_links, tmp_path, to):
     values = {"link.forearm.mass": 0.9, "link.arm.inertia_scale": 3, "link.arm.com_x": 0.02}
@@ -269,6 +281,7 @@ def test_an_export_replays_with_the_values_that_it_was_made_from(two_links, tmp_
         assert native_replay(out, run())[1][:, :1] == pytest.approx(source, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_a_scale_on_a_tendons_servo_multiplies_no_other_gain(tmp_path):
     own = (
         TENDON.format("")
@@ -283,6 +296,7 @@ def test_a_scale_on_a_tendons_servo_multiplies_no_other_gain(tmp_path):
     assert gapmeter.gap(model, undamped, params=params).delta < 1e-6
 
 
+@pytest.mark.slow
 def test_a_flow_keeps_the_gains_and_the_model_of_its_fit(by_option, tmp_path, monkeypatch):
     monkeypatch.setattr("gapmeter.features.widen.training._STEPS", 5)
     policy = gapmeter.Policy(lambda senses: 1 + 0 * senses.position)
@@ -296,6 +310,7 @@ def test_a_flow_keeps_the_gains_and_the_model_of_its_fit(by_option, tmp_path, mo
         gapmeter.preflight(other, run(), flow=tmp_path)
 
 
+@pytest.mark.slow
 def test_an_export_of_a_models_own_servos_replays_with_its_values(tmp_path):
     own = '<actuator><position name="pull" tendon="t" kp="9" kv="0.5"/>'
     own += '<position joint="j2" kp="20" kv="1"/></actuator><keyframe><key/></keyframe>'

@@ -2,7 +2,6 @@
 
 import json
 
-import mujoco
 import numpy as np
 import pytest
 from hypothesis import given
@@ -16,14 +15,8 @@ from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 
 import rigs
+from tosses import BRICK, OPTIONS, STATE, plain_motion, toss
 
-STATE = ["x", "y", "z", "qw", "qx", "qy", "qz", "vx", "vy", "vz", "wx", "wy", "wz"]
-OPTIONS = '<option timestep="0.001" cone="elliptic" impratio="100"/>'
-BRICK = (
-    f'<mujoco>{OPTIONS}<default><geom friction="{{friction}}" solref="0.002 1"/></default>'
-    '<worldbody><geom type="plane" size="0 0 1"/><body name="brick"><freejoint/>'
-    '<geom type="box" size=".06 .05 .02" mass="0.4"/></body></worldbody></mujoco>'
-)
 LEG = (
     '<body pos="{x} {y} 0"><joint name="hip{n}" axis="0 1 0" armature="0.02"/>'
     '<geom size="0.02" pos="0 0 -0.2" mass="0.1"/></body>'
@@ -34,30 +27,6 @@ TABLE = (
     '<geom type="plane" size="0 0 1"/><body name="trunk" pos="0 0 0.22"><freejoint/>'
     f'<geom type="box" size=".2 .1 .02" mass="2"/>{"".join(LEGS)}</body></worldbody></mujoco>'
 )
-
-
-def plain_motion(text, seconds, pose=None, twist=0.0, target=None):
-    """Columns at 100 Hz, from plain MuJoCo."""
-    model = mujoco.MjModel.from_xml_string(text)
-    data = mujoco.MjData(model)
-    data.qpos[:7], data.qvel[:6] = data.qpos[:7] if pose is None else pose, twist
-    time, rows = np.arange(round(100 * seconds) + 1) / 100, []
-    for now in time:
-        goal = target(now) if target else 0.0
-        rows.append([*data.qpos[:7], *data.qvel[:6], goal, *data.qpos[7:], *data.qvel[6:]])
-        for _ in range(10):
-            data.qfrc_applied[6:] = 40 * (goal - data.qpos[7:]) - data.qvel[6:]
-            mujoco.mj_step(model, data)
-    values, joints = np.array(rows).T, [model.joint(n).name for n in range(1, model.njnt)]
-    names = [f"{joint}.{quantity}" for quantity in ("position", "velocity") for joint in joints]
-    columns = {"time": time} | {f"base.{name}": values[i] for i, name in enumerate(STATE)}
-    columns |= dict(zip(names, values[14:], strict=True))
-    return columns | {f"{joint}.target": values[13] for joint in joints}
-
-
-def toss(friction=0.3, speed=1.5, height=0.02, spin=(0, 0, 0), seconds=0.6):
-    pose = [0, 0, height, 1, 0, 0, 0]
-    return plain_motion(BRICK.format(friction=friction), seconds, pose, [speed, 0.3, 0, *spin])
 
 
 @pytest.fixture
@@ -198,6 +167,7 @@ def test_a_task_judges_a_point_on_a_floating_body(tmp_path, brick):
     assert (success.real.count, success.simulated.count) == (1, 0)
 
 
+@pytest.mark.slow
 def test_a_fit_finds_the_floors_friction_and_names_it_where_nothing_touches(brick):
     runs = [rigs.recording(toss(0.5, speed), f"synthetic {speed}") for speed in (1, 1.5, 2)]
     fit = gapmeter.fit(brick, runs[::2], holdout=runs[1], free="contact.friction")

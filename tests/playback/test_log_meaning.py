@@ -91,6 +91,7 @@ def test_a_target_that_is_switched_off_never_reaches_the_motor(tmp_path, idle, g
     assert wheel_gap(tmp_path, log, params=late, **given).delta < EXACT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("idle", "gain"), [(POSITION_STOP, 2), (999, 0)])
 @pytest.mark.parametrize("factor", [1, 180 / np.pi])
 def test_a_draft_takes_no_unit_from_targets_that_are_off(tmp_path, idle, gain, factor):
@@ -130,6 +131,7 @@ TARGETS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TARGETS)
 @pytest.mark.parametrize("error", [wrapped, float], ids=["shortest way", "counts turns"])
 @pytest.mark.parametrize("encoder", [wrapped, np.array], ids=["wraps", "counts"])

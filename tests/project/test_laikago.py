@@ -19,6 +19,8 @@ from laikago_model import JOINTS, write_robot
 from random_search import search
 from training import TIMESTEP, Recipe, train, write_tasks
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = Path(__file__).parents[2] / "examples/laikago"
 
 

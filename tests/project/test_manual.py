@@ -64,6 +64,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
+@pytest.mark.slow
 @each_page
 def test_its_commands_parse(page):
     for words in commands(page.read_text()):

@@ -131,6 +131,7 @@ def test_the_best_box_is_drawn_from():
     assert 0.5 <= mass.min() < 0.7 < 1.3 < mass.max() <= 1.538
 
 
+@pytest.mark.slow
 def test_a_flow_and_its_value_function_judge_a_robot():
     flow = gapmeter.Flow.load(STORED / "flow")
     assert flow.ranges == {"link.arm.mass": (0.5, 2.5), "latency": (0, 0.02)}

@@ -464,6 +464,7 @@ def problems_in_capped_process(*files):
     return done.stdout.splitlines()
 
 
+@pytest.mark.slow
 def test_damage_that_would_hang_or_abort_the_libraries(write):
     hdf5 = write("log.h5", PLAIN | {"joint_names": ["hip", "knee"]})
     data = bytearray(hdf5.read_bytes())

@@ -38,6 +38,7 @@ def stopped_in_an_old_file(folder):
     return folder / "old.h5"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("trial", [lambda _: KILLED, stopped_in_an_old_file])
 def test_an_aborted_trial_fails_everywhere(tmp_path, pendulum, easy, trial, route):
@@ -56,6 +57,7 @@ def test_a_csv_keeps_the_outcome_and_the_labels_of_a_trial(tmp_path):
     assert (judged.policy, judged.source, judged.success) == ("walk, fast", "dart", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("fault", ["jumps back", "stamp repeats", "is in m, but the joint turns"])
 def test_a_fault_still_stops_a_replay_after_any_conversion(tmp_path, pendulum, fault, route):
@@ -120,6 +122,7 @@ def in_degrees_and_later(folder, log):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("save", [in_single_precision, with_four_decimals, in_degrees_and_later])
 def test_a_rounded_copy_counts_once_and_is_never_trained_on(tmp_path, five, pendulum, save):
     copy = save(tmp_path, noisy_log(3))
@@ -129,6 +132,7 @@ def test_a_rounded_copy_counts_once_and_is_never_trained_on(tmp_path, five, pend
     assert [run.name for run in fit.train.after.runs] == list("0124")
 
 
+@pytest.mark.slow
 def test_repeats_on_a_coarse_encoder_are_no_copies():
     logs = [noisy_log(seed) for seed in range(30)]
     for log in logs:

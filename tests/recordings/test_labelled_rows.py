@@ -50,6 +50,7 @@ NUMBER, WITHIN = np.repeat([4, 5, 6], ROWS), np.tile(np.arange(ROWS), 3)
 NAME = np.repeat(["pick", "place", "wave"], ROWS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("restarts", [False, True])
 @pytest.mark.parametrize(
     ("suffix", "marks"),
@@ -118,6 +119,7 @@ def test_arrays_on_another_clock_keep_to_their_episode(tmp_path):
     assert second.channels["j1.position"].time[[0, -1]].tolist() == [0.3, 0.5]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("restarts", [False, True])
 def test_init_sees_the_episodes(tmp_path, two_links, restarts):
     log = {n.replace(".position", "_q"): v for n, v in episodes(restarts).items()}
@@ -159,6 +161,7 @@ def rostopic(folder, messages, log=SWING, name="run.csv", fields=("position", "v
 MEASURED = ("position", "velocity")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("messages", MESSAGES)
 def test_rostopic_rows_are_read_by_name_with_and_without_a_draft(tmp_path, two_links, messages):
     path = rostopic(tmp_path, MESSAGES[messages])
@@ -202,6 +205,7 @@ def long_form(log, by_joint=False, names=("j1", "j2")):
     return {key: (v if by_joint else v.T).ravel() for key, v in stacked.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by_joint", [False, True])
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "npz", "h5"])
 def test_a_row_for_each_joint_needs_no_mapping(tmp_path, two_links, suffix, by_joint):
@@ -210,6 +214,7 @@ def test_a_row_for_each_joint_needs_no_mapping(tmp_path, two_links, suffix, by_j
     assert len(gap.runs) == 3 and gap.delta < EXACT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", [("j1", "j2"), (1, 2)])
 def test_a_row_for_each_joint_with_other_names_is_mapped_or_drafted(tmp_path, two_links, names):
     other = {"position": "q", "target": "q_des", "time": "t"}

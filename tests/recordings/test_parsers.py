@@ -52,6 +52,7 @@ def edited(data, changes):
     return bytes(data)
 
 
+@pytest.mark.slow
 @each_format
 @given(matrix=matrices)
 def test_a_matrix_reads_back(tmp_path_factory, name, write, matrix):
@@ -60,6 +61,7 @@ def test_a_matrix_reads_back(tmp_path_factory, name, write, matrix):
     assert np.array_equal(columns(path)["q"], matrix)
 
 
+@pytest.mark.slow
 @each_format
 @given(changes=edits)
 def test_damage_is_refused_or_survived(tmp_path_factory, name, write, changes):

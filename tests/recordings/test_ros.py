@@ -516,6 +516,7 @@ def test_progress_rises_to_one(tmp_path, form):
     assert shares[-1] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMATS)
 def test_damage_is_refused_or_survived(tmp_path, form):
     path = write_bag(tmp_path, states() + commands(), form)

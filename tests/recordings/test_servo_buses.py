@@ -24,6 +24,8 @@ from gapmeter.recordings.drivers.servo_bus.port import BusPort
 
 from servo_emulator import COUNT, MAKERS, MOTOR, Emulator
 
+pytestmark = pytest.mark.slow
+
 DRIVERS = {"feetech": FeetechDriver, "dynamixel": DynamixelDriver}
 KP = {"feetech": 16, "dynamixel": 400}
 JOINTS = ("hip", "knee")

@@ -39,6 +39,7 @@ def saved(tmp_path):
     return path
 
 
+@pytest.mark.slow
 @given(recordings)
 def test_round_trip_keeps_everything(tmp_path_factory, recording):
     path = tmp_path_factory.mktemp("store") / "run.h5"

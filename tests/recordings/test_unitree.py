@@ -22,6 +22,8 @@ from gapmeter.recordings.drivers.unitree.states import StateStream
 
 import unitree_emulator as emulator
 
+pytestmark = pytest.mark.slow
+
 JOINTS = ("RR_hip_joint", "RR_thigh_joint", "RR_calf_joint")
 LEG = """<mujoco>
 <compiler angle="radian"/>

@@ -80,6 +80,7 @@ def test_gain_steps_round_down(move):
     assert move(WHEEL, 1, params, kd=0.5, feedforward=0.6)[1][-1] == pytest.approx(2)
 
 
+@pytest.mark.slow
 def test_stribeck_friction_holds_until_it_breaks_away(move):
     params = {"friction": 0.05, "stribeck_friction": 0.1, "damping": 0.05}
     assert np.abs(move(WHEEL, 2, params, feedforward=0.14)[0]).max() < 1e-4
@@ -94,6 +95,7 @@ def test_load_friction_locks_a_loaded_joint(move):
     assert speed[-1] == pytest.approx(-0.02 * falling, rel=2e-3)
 
 
+@pytest.mark.slow
 def test_engines_agree_on_the_external_torque_of_a_tree(tmp_path):
     robot = rigs.write(tmp_path, "tree.xml", rigs.random_tree(4))
     log = rigs.recording(rigs.plain_log(rigs.random_tree(4), seconds=0.5, kp=30))
@@ -115,6 +117,7 @@ def test_target_rate_limit(move):
     assert (speed[60], position[-1]) == pytest.approx((2, 1), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_series_spring_rings_at_its_closed_form_frequency(move):
     params = {"series_stiffness": 4, "armature": 0.03}
     _, speed = move(WHEEL, 1, params, timestep=2e-4, feedforward=0.04)
@@ -141,6 +144,7 @@ def test_sensor_delay_and_velocity_filter(move):
     assert smooth == pytest.approx(time - 0.05 * (1 - np.exp(-time / 0.05)), abs=3e-4)
 
 
+@pytest.mark.slow
 def test_sensor_delay_acts_inside_the_loop(move):
     """dv/dt = -a·v(t - d) is unstable once a·d passes π/2. Here a is 50."""
     for delay, grows in ((0.028, False), (0.034, True)):
@@ -165,6 +169,7 @@ def test_a_plain_lane_is_the_same_beside_lanes_that_need_every_stage(two_links, 
         assert together.tolist() == apart
 
 
+@pytest.mark.slow
 def test_a_users_own_motor_model_runs_and_is_fitted(pendulum, sim):
     def soft(command, position, velocity, parameters):
         stiffness = parameters["stiffness"] * command.kp

@@ -38,6 +38,7 @@ def driven(drive, run, position, step):
     return np.array(states)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "more",
     [
@@ -83,6 +84,7 @@ def pybullet_states(body, client, robot, values, run):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("more", [{}, {"joint.*.load_friction": 0.2}])
 @pytest.mark.parametrize("base", ["", rigs.inertial(rpy=(1, 0.5, 0))], ids=["bare", "turned"])
 def test_parameters_apply_to_a_users_pybullet_body_each_time(tmp_path, client, base, more):

@@ -24,6 +24,8 @@ from gapmeter.sysid import surrogate
 
 import rigs
 
+pytestmark = pytest.mark.slow
+
 both_precisions = pytest.mark.parametrize("engine", [SingleEngine, CompiledEngine])
 EVERY_STAGE = {
     **{"armature": 0.02, "friction": 0.05, "delay": 0.0043, "torque_bias": 0.1, "strength": 0.9},

@@ -53,6 +53,7 @@ def test_free_swing_keeps_its_amplitude_and_has_the_exact_period(swing):
 BOX = '<collision><geometry><box size=".05 .05 .05"/></geometry></collision>'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "params", "inertia", "weight_torque"),
     [
@@ -112,6 +113,7 @@ def test_torque_limit_bias_and_enabled(swing):
     assert final_speed(feedforward=5, enabled=0) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moments", rigs.FLAT.values(), ids=rigs.FLAT)
 def test_flat_link_keeps_its_inertia_however_it_is_turned(swing, moments):
     for rpy in rigs.TURNS:
@@ -162,6 +164,7 @@ def test_delay_between_steps_is_exact_for_an_impulse(tmp_path, sim, delay):
     assert replayed.channels["j1.velocity"].values[-1] == pytest.approx(0.8 - delay, abs=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5))
 def test_random_trees_match_plain_mujoco(tmp_path, sim, seed):
     text = rigs.random_tree(seed)

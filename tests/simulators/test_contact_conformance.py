@@ -319,6 +319,7 @@ def test_engine_reports_what_the_mechanism_states(rig):
         assert np.isnan(held).all() or held == pytest.approx(values, abs=1e-9), kind
 
 
+@pytest.mark.slow
 def test_a_reset_forgets_every_contact_for_any_number_of_workers(rig, sim, monkeypatch):
     monkeypatch.setattr(replaying, "WORKERS_PAY_AFTER_SECONDS", 0)
     robot = rig(TABLE + free_body(BOX, LOPSIDED)).robot
@@ -391,6 +392,7 @@ def test_links_collide_with_each_other_where_the_file_lets_them(tmp_path):
     assert robot.mechanism.touches_itself
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["defaults", "pair"])
 @pytest.mark.parametrize(
     "params",

@@ -43,6 +43,7 @@ def test_sticking_solve_meets_the_conditions_of_the_optimum(monkeypatch, guesses
     assert np.array_equal(alone, held[:9])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scene", ["none", "floor"])
 def test_armature_with_dry_friction_matches_plain_mujoco(tmp_path, scene):
     ball = '<collision><geometry><sphere radius="0.01"/></geometry></collision>'

@@ -106,6 +106,7 @@ NATIVE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("name", [*PLAIN, *MUJOCO_ALONE, *NATIVE])
 def test_a_file_replays_its_own_log(tmp_path, name, seed):
@@ -113,22 +114,26 @@ def test_a_file_replays_its_own_log(tmp_path, name, seed):
     assert own_gap(tmp_path, text, seed).delta < 2e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["filter", "delay", "filtered tendon", "early filter", "muscle"])
 def test_a_window_starts_with_the_filter_in_mid_motion(tmp_path, name):
     assert own_gap(tmp_path, (PLAIN | NATIVE)[name], window=0.3).delta < 2e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PLAIN)
 def test_every_engine_runs_a_plain_servo_alike(tmp_path, sim, name):
     assert own_gap(tmp_path, PLAIN[name], sim=sim).delta < 5e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["filter", "stiff", "implicit at its limit", *NATIVE])
 def test_the_law_in_python_runs_them_as_a_rollout_does(tmp_path, name):
     too_little_to_feel = {"joint.*.stribeck_friction": 1e-12}
     assert own_gap(tmp_path, (PLAIN | NATIVE)[name], params=too_little_to_feel).delta < 2e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other", ["pybullet", "dart", "compiled"])
 def test_other_engines_refuse_a_native_actuator_by_name_but_only_while_it_runs(tmp_path, other):
     with pytest.raises(InputError, match=rf"no plain motor.*shoulder_servo.*{other} cannot"):
@@ -166,6 +171,7 @@ def test_a_held_base_keeps_the_damping_that_mujoco_derives_for_the_floating_one(
     assert [joint.drive.kd for joint in joints] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["filter", "stiff", "tendon"])
 def test_parameters_act_around_them(tmp_path, name):
     def edit(model):
@@ -183,6 +189,7 @@ def test_parameters_act_around_them(tmp_path, name):
     assert own_gap(tmp_path, text, edit=edit, log=late, params=values, **later).delta < 1e-6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["filter", "tendon"])
 def test_a_fit_finds_the_damping_behind_them(tmp_path, name):
     path = rigs.write(tmp_path, "a.xml", (PLAIN | NATIVE)[name])
@@ -194,6 +201,7 @@ def test_a_fit_finds_the_damping_behind_them(tmp_path, name):
     assert found == pytest.approx([0.6, 0.25], rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sticks", [False, True])
 def test_a_fit_keeps_the_friction_law_that_the_log_follows(tmp_path, sticks):
     text = arm(servos('kp="8" kv="0.4"'), joint='armature="0.02" frictionloss="0.1"')

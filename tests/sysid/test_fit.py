@@ -25,6 +25,7 @@ def space(folder, *entries):
     return rigs.write(folder, "space.toml", f"free = [{', '.join(entries)}]")
 
 
+@pytest.mark.slow
 def test_default_space_recovers_everything_and_holds_on_an_unseen_run(tmp_path, two_links):
     truth = {
         "model": rigs.two_links(),
@@ -43,6 +44,7 @@ def test_default_space_recovers_everything_and_holds_on_an_unseen_run(tmp_path, 
     assert again.rmse == fit.holdout.after.rmse
 
 
+@pytest.mark.slow
 def test_a_delay_between_steps_is_found_within_a_step(pendulum, sim):
     run = log(delay=0.023, all_commands=True)
     fit = gapmeter.fit(pendulum, run, free="actuator.*.delay", sim=sim, timestep=0.002)
@@ -50,6 +52,7 @@ def test_a_delay_between_steps_is_found_within_a_step(pendulum, sim):
     assert values(fit)["actuator.j1.delay"] / 0.002 % 1 > 1e-3
 
 
+@pytest.mark.slow
 def test_a_wrong_kd_is_told_from_damping_only_when_kd_differs_between_runs(pendulum):
     runs = []
     for stated in (0.3, 1.0):
@@ -62,6 +65,7 @@ def test_a_wrong_kd_is_told_from_damping_only_when_kd_differs_between_runs(pendu
     assert "actuator.j1.kd_scale" not in values(gapmeter.fit(pendulum, runs[0], max_evaluations=1))
 
 
+@pytest.mark.slow
 def test_truth_beyond_a_bound_is_flagged(tmp_path, pendulum):
     bounded = space(tmp_path, "{name='joint.j1.damping', low=0, high=0.1}")
     fit = gapmeter.fit(pendulum, log(damping=0.5), space=bounded)
@@ -70,6 +74,7 @@ def test_truth_beyond_a_bound_is_flagged(tmp_path, pendulum):
     assert any("on a bound" in note and "joint.j1.damping" in note for note in fit.notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", ["search", "polish"])
 def test_a_start_on_a_bound_does_not_stick(tmp_path, pendulum, stage):
     tiny = space(tmp_path, "{name='joint.j1.damping', low=0, high=2, start=1e-8}")
@@ -78,6 +83,7 @@ def test_a_start_on_a_bound_does_not_stick(tmp_path, pendulum, stage):
     assert fit.parameters["joint.j1.damping"].on_bound is None
 
 
+@pytest.mark.slow
 def test_parameters_with_no_effect_are_named_and_left_alone(pendulum):
     free = ["contact.friction", "link.base.mass", "joint.j1.damping"]
     fit = gapmeter.fit(pendulum, log(damping=0.2), free=free, search=False)
@@ -87,6 +93,7 @@ def test_parameters_with_no_effect_are_named_and_left_alone(pendulum):
     assert not gapmeter.fit(pendulum, log(damping=0.2), free="contact.friction").improved
 
 
+@pytest.mark.slow
 def test_nevergrad_alone_copes_with_unlike_scales_on_noise_free_data(tmp_path, pendulum):
     run = log(model=rigs.pendulum(rigs.inertial(4.24)), armature=0.003, seconds=0.8)
     wide = space(
@@ -99,6 +106,7 @@ def test_nevergrad_alone_copes_with_unlike_scales_on_noise_free_data(tmp_path, p
     assert fit.evaluations <= 800
 
 
+@pytest.mark.slow
 def test_never_returns_worse_than_the_start_and_still_gives_intervals(tmp_path, pendulum):
     elsewhere = space(tmp_path, "{name='joint.j1.damping', start=1, high=2}")
     start = Parameters({"joint.j1.damping": 0.1})
@@ -111,6 +119,7 @@ def test_never_returns_worse_than_the_start_and_still_gives_intervals(tmp_path, 
     assert (damping.low, damping.high) == pytest.approx((0.1, 0.1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["rmse", "robust"])
 @pytest.mark.parametrize(
     "entry",
@@ -139,6 +148,7 @@ def test_a_tie_holds_against_a_start_that_fits_better(tmp_path, two_links):
     assert 0.1 < first == second < 0.3
 
 
+@pytest.mark.slow
 def test_seeded_whatever_the_workers_and_blind_to_the_holdout(two_links, monkeypatch):
     monkeypatch.setattr(replayer, "WORKERS_PAY_AFTER_SECONDS", 0)
     run = log(model=rigs.two_links().replace('"0.5"', '"0.9"'), damping=0.2, seconds=0.6)
@@ -152,6 +162,7 @@ def test_seeded_whatever_the_workers_and_blind_to_the_holdout(two_links, monkeyp
     assert first != found(seed=2, workers=1)
 
 
+@pytest.mark.slow
 def test_a_holdout_run_is_never_fitted_on_under_any_name(pendulum):
     runs = [log("a", damping=0.1), log("b", damping=0.3)]
     fit = gapmeter.fit(
@@ -163,6 +174,7 @@ def test_a_holdout_run_is_never_fitted_on_under_any_name(pendulum):
         gapmeter.fit(pendulum, runs[0], holdout=runs[0])
 
 
+@pytest.mark.slow
 def test_limbs_share_replays_and_thinned_rows_still_converge(tmp_path, monkeypatch):
     monkeypatch.setattr(jacobian, "MAX_VALUES", 500)
     other = f'<link name="other">{rigs.inertial()}</link>' + rigs.joint("j2", "base", "other")
@@ -173,6 +185,7 @@ def test_limbs_share_replays_and_thinned_rows_still_converge(tmp_path, monkeypat
     assert list(values(fit).values()) == pytest.approx([0.1, 0.4, 0.02, 0.005], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_start_that_diverges_is_fitted_out_of(pendulum):
     run = log(kp=50, kd=20, armature=0.3, step=0.01)
     fit = gapmeter.fit(pendulum, run, free="joint.j1.armature", timestep=0.01)
@@ -188,6 +201,7 @@ def test_a_time_budget_ends_the_search_and_progress_is_reported(pendulum):
     assert [seen[0].stage, seen[-1].stage] == ["measure", "check"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -206,6 +220,7 @@ def test_bad_requests_are_refused(tmp_path, pendulum, options, message):
         gapmeter.fit(pendulum, log(), **options)
 
 
+@pytest.mark.slow
 def test_a_joint_that_barely_moves_keeps_its_values_unless_a_run_set_aside_moves_it(tmp_path):
     beside = f'<link name="other">{rigs.inertial()}</link>' + rigs.joint("j2", "base", "other")
     model = rigs.pendulum(more=beside)
@@ -226,6 +241,7 @@ def test_a_joint_that_barely_moves_keeps_its_values_unless_a_run_set_aside_moves
     assert "joint.j2.damping" in fit.params.values
 
 
+@pytest.mark.slow
 def test_a_mass_far_from_the_models_gets_a_note(pendulum):
     for mass, is_noted in ((1.5, False), (3, True)):
         run = log(model=rigs.pendulum(rigs.inertial(mass)))
@@ -238,6 +254,7 @@ def test_a_path_is_not_taken_for_values():
         Parameters("fit/params.toml")
 
 
+@pytest.mark.slow
 def test_a_candidate_too_stiff_for_any_step_loses_and_the_fit_goes_on(tmp_path):
     """Damping holds a disc with no inertia together, and such a disc follows the resets best."""
     disc = """<mujoco><worldbody><body><joint name="j1" damping="1" armature="0.01"/>

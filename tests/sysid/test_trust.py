@@ -37,6 +37,7 @@ def synthetic(robot, params, name, **options):
     return gapmeter.replay(robot, plan, params=params, timestep=0.005)[0]
 
 
+@pytest.mark.slow
 def test_model_choice_keeps_the_term_that_is_there_and_no_other(pendulum):
     truth = {"joint.j1.damping": 0.05, "joint.j1.friction": 0.05, "joint.j1.load_friction": 0.15}
     run, other = (synthetic(pendulum, truth, f"{top}", seconds=6, top=top) for top in (3, 2))
@@ -47,6 +48,7 @@ def test_model_choice_keeps_the_term_that_is_there_and_no_other(pendulum):
     assert gapmeter.fit(pendulum, run, holdout=other, free="joint.*.damping", **QUICK).terms == ()
 
 
+@pytest.mark.slow
 def test_model_choice_adds_nothing_for_noise(pendulum):
     run, other = (
         rigs.recording(noisy(columns(6, damping=0.1), seed, memory=0), f"{seed}") for seed in (0, 1)
@@ -62,6 +64,7 @@ def test_model_choice_adds_nothing_for_noise(pendulum):
     assert fit.residuals.noise == pytest.approx(0.002, rel=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 4])
 def test_with_no_holdout_data_is_set_aside_and_then_used(pendulum, count):
     """Only what is set aside differs from the rest, so the two fits can be told apart."""
@@ -82,6 +85,7 @@ def test_with_no_holdout_data_is_set_aside_and_then_used(pendulum, count):
     assert len(fit.train.after.runs) == count
 
 
+@pytest.mark.slow
 def test_a_noisy_restart_of_the_part_set_aside_is_not_blamed_on_the_fit(pendulum):
     log = rigs.without(noisy(columns(8, top=3, damping=0.1), 0, memory=0), "velocity")
     fit = gapmeter.fit(pendulum, rigs.recording(log), free="joint.*.damping", **QUICK)
@@ -89,6 +93,7 @@ def test_a_noisy_restart_of_the_part_set_aside_is_not_blamed_on_the_fit(pendulum
     assert not any("carry over" in note for note in fit.notes)
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth_under_correlated_noise(pendulum):
     clean, other = columns(8, damping=0.1, armature=0.01), rigs.recording(columns(0.2))
     truth, found, covered, widths = {"joint.j1.damping": 0.1, "joint.j1.armature": 0.01}, [], [], []
@@ -102,6 +107,7 @@ def test_intervals_cover_the_truth_under_correlated_noise(pendulum):
     assert (np.median(widths, axis=0) < 3 * 2 * 1.96 * np.std(found, axis=0, ddof=1)).all()
 
 
+@pytest.mark.slow
 def test_mass_inertia_and_gains_together_are_named_as_inseparable(pendulum):
     free = ["link.arm.mass", "link.arm.inertia_scale", "actuator.j1.k?_scale", "actuator.j1.delay"]
     log = rigs.plain_log(rigs.pendulum(rigs.inertial(1.5)), step=0.005, delay=0.01)
@@ -128,6 +134,7 @@ def sticky_fit(robot, friction, free, **options):
     return gapmeter.fit(robot, run, holdout=other, free=free, params=start, **QUICK, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("friction", [0.1, 0.6, 1.5])
 @pytest.mark.parametrize("central", [True, False])
 def test_dry_friction_does_not_hide_what_is_inseparable(pendulum, monkeypatch, friction, central):
@@ -142,6 +149,7 @@ def test_dry_friction_does_not_hide_what_is_inseparable(pendulum, monkeypatch, f
     assert [item.identifiable for item in fit.parameters.values()] == [False] * 3
 
 
+@pytest.mark.slow
 def test_a_weak_combination_that_the_budget_leaves_unchecked_gets_no_interval(pendulum):
     free = ["link.arm.mass", "link.arm.com_z", "*.armature"]
     enough = sticky_fit(pendulum, 0.1, free).evaluations
@@ -149,6 +157,7 @@ def test_a_weak_combination_that_the_budget_leaves_unchecked_gets_no_interval(pe
     assert not any(item.identifiable for item in fit.parameters.values())
 
 
+@pytest.mark.slow
 def test_a_missing_spring_is_blamed_on_the_structure_with_its_frequency(pendulum):
     """Rotor and link ring at √(20·(1/0.05 + 1/0.02)) / 2π = 6 Hz."""
     spring = {
@@ -166,6 +175,7 @@ def test_a_missing_spring_is_blamed_on_the_structure_with_its_frequency(pendulum
     assert any("structure, not the budget" in note and "flexible" in note for note in fit.notes)
 
 
+@pytest.mark.slow
 def test_a_fit_that_fails_at_other_gains_is_warned_of(pendulum):
     runs = []
     for stated in (0.3, 1.0):
@@ -177,6 +187,7 @@ def test_a_fit_that_fails_at_other_gains_is_warned_of(pendulum):
     assert any("does not carry over" in note and "kd_scale" in note for note in fit.notes)
 
 
+@pytest.mark.slow
 def test_each_loss_wins_on_its_own_terms(pendulum):
     log = columns(damping=0.1)
     log["j1.position"][100:108] += 0.3 * np.sign(log["j1.position"][100:108])
@@ -191,6 +202,7 @@ def test_each_loss_wins_on_its_own_terms(pendulum):
     assert plain.train.after.rmse < min(robust.train.after.rmse, delta.train.after.rmse)
 
 
+@pytest.mark.slow
 def test_a_prior_settles_what_the_data_cannot(tmp_path, pendulum):
     text = """
         [[free]]
@@ -208,6 +220,7 @@ def test_a_prior_settles_what_the_data_cannot(tmp_path, pendulum):
     assert scale.high - scale.value == pytest.approx(2 * 0.01, rel=0.3)
 
 
+@pytest.mark.slow
 def test_a_limit_far_above_the_demand_is_still_found(tmp_path):
     robot = rigs.write(
         tmp_path, "p.urdf", rigs.pendulum(extra='<limit effort="1e6" velocity="1"/>')
@@ -229,6 +242,7 @@ def test_the_step_that_came_with_the_start_values_is_kept(pendulum):
     assert (fit.params.timestep, fit.train.after.rmse < 1e-7) == (0.005, True)
 
 
+@pytest.mark.slow
 def test_an_interrupted_fit_resumes_to_the_same_result(tmp_path, pendulum):
     run, out = rigs.recording(noisy(columns(damping=0.2), 0)), tmp_path / "out"
     options = {"free": ["joint.*.damping", "*.armature"], "timestep": 0.005}
@@ -253,6 +267,7 @@ def test_an_interrupted_fit_resumes_to_the_same_result(tmp_path, pendulum):
     assert any("afresh" in note for note in other.notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changed", [None, "limit", "exponent"])
 def test_a_checkpoint_is_used_only_if_the_motor_model_acts_the_same(tmp_path, pendulum, changed):
     """The exponent changes nothing at the start, where the gain is 1."""

@@ -40,6 +40,7 @@ def test_published_intervals():
     assert (math.ceil(1000 * low), math.floor(1000 * high)) == (541, 981)
 
 
+@pytest.mark.slow
 @given(st.integers(1, 300), st.floats(0, 1), st.sampled_from([0.8, 0.95, 0.99]))
 def test_share_intervals_agree_with_scipy(runs, share, confidence):
     test = stats.binomtest(count := round(share * runs), runs)
@@ -94,6 +95,7 @@ def test_coverage_of_differences():
         assert np.mean(coverage) == approx(0.955, abs=0.01) and min(coverage) > 0.92
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interval", [betting_interval, shuffled_betting_interval])
 def test_coverage_of_betting(interval):
     samples = np.random.default_rng(1).choice([-1, 0, 0.5, 1], (150, 25), p=[0.1, 0.5, 0.2, 0.2])
@@ -101,6 +103,7 @@ def test_coverage_of_betting(interval):
     assert holds(ends, 0.2).mean() >= 0.8 and np.diff(ends).mean() < 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [powered.suresim, powered.two_stage, powered.hedged])
 def test_coverage_with_a_biased_simulator(form):
     """At 80%, where a fault would show in few draws."""

@@ -19,6 +19,7 @@ def test_wilson_intervals_match_the_textbook():
     assert wilson_rate([False] * 10).high == pytest.approx(0.2775, abs=5e-5)
 
 
+@pytest.mark.slow
 def test_known_outcomes_give_exact_counts(tmp_path, pendulum, sim):
     """A torque τ holds a mass m at asin(τ / (m·g·l)), where the tip is 0.4·cos of that down.
 
@@ -45,6 +46,7 @@ def test_known_outcomes_give_exact_counts(tmp_path, pendulum, sim):
     assert judge(tmp_path, pendulum, runs, task, sim=sim, params=true_mass).agreement.count == 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "succeeds"),
     [

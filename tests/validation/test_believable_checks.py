@@ -5,12 +5,12 @@ import re
 import mujoco
 import numpy as np
 import pytest
-import sound_logs
 
 import gapmeter
 from gapmeter import InputError
 
 import rigs
+import sound_logs
 
 TIME = np.arange(800) / 100
 
@@ -55,23 +55,27 @@ def servo_model(folder, servo, joint=""):
     return rigs.write(folder, "servos.xml", text)
 
 
+@pytest.mark.slow
 def test_seeded_sound_logs_get_no_finding(tmp_path):
     for seed in range(16):
         text, log = sound_logs.held_robot(seed, seconds=1 + seed % 5)
         assert faults(log, rigs.write(tmp_path, f"{seed}.xml", text)) == [], seed
 
 
+@pytest.mark.slow
 def test_a_short_smooth_log_shows_no_delay(two_links):
     for seed in range(6):
         assert faults(arm_log(waves(seed)[:200]), two_links) == [], seed
 
 
+@pytest.mark.slow
 def test_twelve_joints_that_push_each_other_about_show_no_delay(tmp_path):
     for seed in range(6):
         text, log = sound_logs.held_robot(seed, (4, 3), seconds=5, kind="sines")
         assert faults(log, rigs.write(tmp_path, f"{seed}.xml", text)) == [], seed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seconds", "stops"), [(0.15, False), (0.9, True)])
 def test_a_true_dead_time_is_measured(two_links, seconds, stops):
     target, rows = waves(), round(100 * seconds)
@@ -82,6 +86,7 @@ def test_a_true_dead_time_is_measured(two_links, seconds, stops):
     assert float(re.search(r"(\d+) ms", finding.message)[1]) == pytest.approx(1e3 * seconds, abs=25)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("servo", "joint"),
     [
@@ -113,6 +118,7 @@ def test_an_idle_joint_that_friction_holds_shows_nothing_of_its_zero(pendulum):
     assert faults(log, pendulum) == []
 
 
+@pytest.mark.slow
 def test_firmware_that_holds_the_weight_is_no_wrong_zero(two_links):
     for seed in range(4):
         log = arm_log(waves(seed), lambda time, data, torque: torque + data.qfrc_bias)
@@ -128,6 +134,7 @@ def test_a_joint_that_the_ground_moves_against_its_target_is_sound():
     assert faults(log)[0].kind == "sign"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows_ahead", [-1, 0, 1])
 def test_a_target_that_copies_the_position_is_refused(arm, two_links, rows_ahead):
     log = arm | {"j2.target": np.roll(arm["j2.position"], -rows_ahead).round(7)}
@@ -152,6 +159,7 @@ def test_a_joint_that_rings_about_a_constant_target_is_sound(pendulum):
     assert faults(rigs.without(log, "velocity"), pendulum) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "dead",
     [lambda data: -0.2 * data.qvel, lambda data: data.qfrc_bias - 2 * data.qvel],
@@ -203,6 +211,7 @@ def test_a_free_swing_may_log_an_idle_torque_sensor(two_links, noise, bias):
     assert faults(log, two_links) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("centre", [(0.4, -0.3), (0, 0)])
 def test_relative_targets_are_named_and_the_cure_works(tmp_path, two_links, centre):
     log = arm_log(waves(1, centre))
@@ -226,6 +235,7 @@ def test_even_stamps_are_a_note_and_no_finding(tmp_path, arm):
 TRUE_ARM = {"joint.*.damping": 0.15}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factor", [-1, 1.6])
 def test_a_velocity_that_is_known_to_be_wrong_starts_no_window(two_links, factor):
     log = arm_log(waves())
@@ -247,6 +257,7 @@ def test_frozen_readings_are_not_scored(arm, two_links, joints):
     assert gap.delta < 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", ["target", ""], ids=["commands", "rows"])
 @pytest.mark.parametrize("window", [None, 0.5])
 def test_a_replay_starts_again_after_lost_commands(tmp_path, arm, two_links, lost, window):

@@ -42,10 +42,12 @@ def robot_file(folder, model, log):
     return rigs.write(folder, "robot.toml", f'model = "{model.name}"\n{log}')
 
 
+@pytest.mark.slow
 def test_clean_logs_raise_nothing(one, two, pendulum, two_links):
     assert found(one) == found(one, pendulum) == found(two) == found(two, two_links) == []
 
 
+@pytest.mark.slow
 @given(st.floats(2, 60), st.floats(0.02, 1.5), st.floats(0.6, 12), st.floats(0, 0.5), st.booleans())
 @settings(max_examples=25)
 def test_no_sound_joint_is_stopped_however_it_resonates_or_rubs(kp, kd, top, friction, pushed):
@@ -115,6 +117,7 @@ def test_a_flipped_axis_takes_one_sign_for_the_whole_joint(tmp_path, pendulum):
         assert read.channels[name].values.tolist() == channel.values.tolist()
 
 
+@pytest.mark.slow
 def test_stamps_counted_at_30_hz_of_a_loop_at_22(tmp_path, pendulum):
     columns = rigs.plain_log(rigs.pendulum(), time=np.arange(220) / 22, top=2, step=1 / 1100)
     columns["time"] = np.arange(220) / 30
@@ -172,6 +175,7 @@ def test_a_fault_outside_what_is_scored_only_warns(two, two_links):
         gapmeter.gap(two_links, run, allow="stuk")
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10**6), st.integers(1, 60), st.sampled_from([1e-9, 1, 1e12, 1e200]))
 def test_any_numbers_give_findings_and_no_crash(tmp_path_factory, seed, rows, size):
     random = np.random.default_rng(seed)

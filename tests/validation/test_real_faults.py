@@ -3,14 +3,14 @@
 import re
 
 import numpy as np
-import other_sets
 import pytest
-import sound_logs
 
 import gapmeter
 
+import other_sets
 import planting
 import rigs
+import sound_logs
 
 GRAVE = {"swapped", "sign", "units", "stuck"}
 # A set, one of its runs, and the joint to plant in.
