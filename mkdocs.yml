@@ -12,6 +12,8 @@ theme:
   font: false
   features: [navigation.sections, navigation.footer, content.code.copy]
 
+extra_css: [style.css]
+
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
