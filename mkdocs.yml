@@ -5,7 +5,7 @@ hooks: [docs/hooks.py]
 exclude_docs: |
   hooks.py
   __pycache__/
-watch: [README.md, CHANGELOG.md]
+watch: [README.md, CHANGELOG.md, CONTRIBUTING.md]
 
 theme:
   name: material
@@ -83,4 +83,5 @@ nav:
       - reference/limits.md
   - Project:
       - architecture.md
+      - contributing.md
       - changelog.md

@@ -23,6 +23,7 @@ ROOT = Path(__file__).parents[1]
 OUTSIDE_PAGES = {
     "index.md": "README.md",
     "changelog.md": "CHANGELOG.md",
+    "contributing.md": "CONTRIBUTING.md",
     "laikago.md": "examples/laikago/README.md",
 }
 _RELATIVE_LINK = re.compile(r"\[([^\[\]]*)\]\((?!https?:)([^)#\s]+)(#[^)]*)?\)")

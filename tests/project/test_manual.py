@@ -19,7 +19,7 @@ from stand_ins import provide
 
 ROOT = Path(__file__).parents[2]
 PAGES = [page for pattern in PATTERNS for page in sorted(ROOT.glob(pattern))]
-PAGES += [ROOT / "CHANGELOG.md"]
+PAGES += [ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
@@ -82,6 +82,13 @@ def test_its_links_lead_somewhere(page):
         target = page.parent / file if file else page
         assert target.exists(), file
         assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+def test_the_pages_that_the_source_names_exist():
+    folders = "gapmeter", "cli", "recordings", "simulators", "sysid", "benchmarks"
+    sources = (path.read_text() for name in folders for path in (ROOT / name).rglob("*.py"))
+    named = {page for source in sources for page in re.findall(r"docs/[\w/-]+\.md", source)}
+    assert named and not [page for page in named if not (ROOT / page).exists()]
 
 
 @pytest.mark.manual
