@@ -1,4 +1,4 @@
-"""`gapmeter ablate` on two sets of logs and on the Go1 policy: the tables of docs/ablate.md."""
+"""`gapmeter ablate` on two sets of logs and on the Go1 policy: the tables of docs/results.md."""
 
 import argparse
 import tempfile

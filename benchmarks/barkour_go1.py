@@ -1,4 +1,4 @@
-"""The Go1 policy's simulated Barkour scores in each engine, as in docs/barkour.md."""
+"""The Go1 policy's simulated Barkour scores in each engine, as in docs/results.md."""
 
 import math
 import tempfile

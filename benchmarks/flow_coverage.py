@@ -1,4 +1,4 @@
-"""The flow against the best box, on the Go1 policy: the table of docs/flow.md."""
+"""The flow against the best box, on the Go1 policy: the table of docs/results.md."""
 
 import argparse
 import tempfile

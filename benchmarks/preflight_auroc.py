@@ -1,4 +1,4 @@
-"""`preflight` on simulated Go1s, against the trial that each then runs: see docs/preflight.md."""
+"""`preflight` on simulated Go1s, against the trial that each then runs: see docs/results.md."""
 
 import argparse
 import tempfile

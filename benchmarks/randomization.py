@@ -1,4 +1,4 @@
-"""The figures of docs/randomize.md: known spreads recovered, and bands on real logs."""
+"""The figures of docs/results.md: known spreads recovered, and bands on real logs."""
 
 import argparse
 import sys

@@ -1,7 +1,7 @@
 """The file that grows while a run is recorded, and that reads whole wherever it was cut.
 
 It is one line of JSON, then rows of little-endian doubles: a reading's time and values, and a
-command's time and values. A tick with no reading has NaN there. See docs/formats.md.
+command's time and values. A tick with no reading has NaN there. See docs/reference/log-formats.md.
 """
 
 import json

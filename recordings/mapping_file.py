@@ -1,4 +1,4 @@
-"""Reads the [log] table of robot.toml. See docs/mapping.md."""
+"""Reads the [log] table of robot.toml. See docs/reference/robot.md."""
 
 import re
 from collections.abc import Collection, Iterator

@@ -1,4 +1,4 @@
-"""Recordings on disk: versioned HDF5 that plain h5py reads. See docs/logs.md."""
+"""Recordings on disk: versioned HDF5 that plain h5py reads. See docs/reference/log-formats.md."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-"""An executor on a dask.distributed cluster that is already running. See docs/speed.md."""
+"""An executor on a dask.distributed cluster that is already running. See docs/guides/fit.md."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""The state from which a floating body starts, from the log alone. See docs/contact.md."""
+"""The state from which a floating body starts, from the log alone. See docs/guides/contact.md."""
 
 import numpy as np
 

@@ -1,1 +1,1 @@
-"""Runs a policy in a simulator, under seeded conditions. See docs/trials.md."""
+"""Runs a policy in a simulator, under seeded conditions. See docs/guides/trials.md."""

@@ -1,1 +1,1 @@
-"""Drivers, which move real robots. See docs/record.md."""
+"""Drivers, which move real robots. See docs/reference/drivers.md."""

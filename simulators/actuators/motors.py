@@ -1,4 +1,4 @@
-"""Motor models: how a command and a reading become a torque. See docs/actuators.md."""
+"""Motor models: how a command and a reading become a torque. See docs/reference/parameters.md."""
 
 import math
 import numbers

@@ -1,4 +1,4 @@
-"""What a real robot's joints may do while it is recorded. See docs/record.md."""
+"""What a real robot's joints may do while it is recorded. See docs/guides/record.md."""
 
 import math
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""A Robot: a mechanism, how it is held, and how its logs are read. See docs/robots.md."""
+"""A Robot: a mechanism, how it is held, and how its logs are read. See docs/reference/robot.md."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""Reads and writes parameter files such as params.toml. See docs/actuators.md."""
+"""Reads and writes parameter files such as params.toml. See docs/reference/parameters.md."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -20,7 +20,7 @@ class Gain(NamedTuple):
 
 @dataclass(frozen=True)
 class FitContext:
-    """What a fit's values were found under. See docs/actuators.md.
+    """What a fit's values were found under. See docs/reference/parameters.md.
 
     Attributes:
         motor: The motor model's name.

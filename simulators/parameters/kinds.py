@@ -163,7 +163,7 @@ _time_constant = partial(_actuator, unit="s", limits=_SECONDS, search=(0.0, 0.05
 _link = partial(Kind, "link", group=INERTIA, exports=_MODEL_FILES)
 _contact = partial(Kind, "contact", group=CONTACT, exports=_MJCF)
 # Each engine reads its own solver settings and ignores the others'. The defaults are for a URDF,
-# since an MJCF has its own value for each of MuJoCo's. See docs/contact.md.
+# since an MJCF has its own value for each of MuJoCo's. See docs/reference/parameters.md.
 _mujoco = partial(Kind, "engine", group=CONTACT, exports=_MJCF)
 _pybullet = partial(Kind, "engine", group=CONTACT)
 

@@ -69,7 +69,7 @@ def test_rotor_passes_its_momentum_on_in_an_impact(tmp_path):
     motion = scene.run(0.1, [0, 0, HALF, *UPRIGHT], params={"contact.friction": 0}, speed=1)
     pusher, pushed = motion.velocity[-1, 0], motion.twist[-1, 0, 0]
     assert 1.6 * pusher + MASS * pushed == pytest.approx(1.6, rel=1e-4)
-    assert 0 <= pushed - pusher < 0.05  # The rebound that docs/engines.md states.
+    assert 0 <= pushed - pusher < 0.05  # The rebound that docs/reference/engines.md states.
 
 
 @pytest.mark.parametrize(("ratio", "stated"), [(10, 0.01), (100, 0.02), (1000, 0.09)])

@@ -1,4 +1,4 @@
-"""The plug-in of docs/engines.md, taken from the page and found through a real entry point."""
+"""The plug-in of docs/reference/engines.md, taken from the page and found by its entry point."""
 
 import json
 import re

@@ -1,3 +1,3 @@
-"""Which details of a model matter, to its logs and to a policy. See docs/ablate.md."""
+"""Which details of a model matter, to its logs and to a policy. See docs/guides/ablate.md."""
 
 RESULTS = ["Ablation"]  # What report.py describes.

@@ -1,4 +1,4 @@
-"""A whole export: reduce to the target, refit, measure both models, write. See docs/export.md."""
+"""A whole export: reduce to the target, refit, measure both models, write."""
 
 import math
 from collections.abc import Iterable, Sequence

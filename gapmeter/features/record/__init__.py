@@ -1,1 +1,1 @@
-"""Plays a plan on a real robot, and fails safe. See docs/record.md."""
+"""Plays a plan on a real robot, and fails safe. See docs/guides/record.md."""

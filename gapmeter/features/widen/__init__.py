@@ -1,3 +1,3 @@
-"""The widest distribution under which a policy succeeds. See docs/flow.md."""
+"""The widest distribution under which a policy succeeds. See docs/guides/flow.md."""
 
 RESULTS = ["Widening"]  # What report.py describes.

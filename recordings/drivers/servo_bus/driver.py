@@ -1,4 +1,4 @@
-"""The driver of a bus of serial servos, whoever made them. See docs/servos.md."""
+"""The driver of a bus of serial servos, whoever made them. See docs/reference/drivers.md."""
 
 import math
 import time
@@ -199,7 +199,7 @@ class ServoBus(Driver):
                 raise self._refusal(index, problem, "Check its power and cable, `ids` and `baud`")
             if not self._is_known(model):
                 problem = f"has model number {model}, whose control table this driver does not know"
-                raise self._refusal(index, problem, "See docs/servos.md for the models")
+                raise self._refusal(index, problem, "See docs/reference/drivers.md for the models")
         replies = self._registers.read_with_retries(self.family.state)
         self._raise_on_errors(replies)
         self._position, _ = self._decode(replies)

@@ -1,4 +1,4 @@
-"""Dynamixel X and MX servos under protocol 2.0, through ROBOTIS's own SDK. See docs/servos.md."""
+"""Dynamixel X and MX servos under protocol 2.0, through ROBOTIS's own SDK."""
 
 import math
 import struct

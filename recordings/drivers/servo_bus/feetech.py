@@ -1,4 +1,4 @@
-"""Feetech STS servos, through Feetech's own SDK. See docs/servos.md."""
+"""Feetech STS servos, through Feetech's own SDK. See docs/reference/drivers.md."""
 
 import struct
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""The `[driver]` table of a servo bus. See docs/servos.md."""
+"""The `[driver]` table of a servo bus. See docs/reference/drivers.md."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""gapmeter's own engine, for held trees with no contact. See docs/speed.md."""
+"""gapmeter's own engine, for held trees with no contact. See docs/reference/engines.md."""
 
 from typing import ClassVar
 
@@ -82,7 +82,7 @@ class CompiledEngine(Engine):
             raise InputError(
                 f"motor model {self.motor.name}",
                 "cannot be compiled",
-                f"Use {option('sim', 'mujoco')}, or only the functions that docs/speed.md lists",
+                f"Use {option('sim', 'mujoco')}, or only functions in docs/reference/engines.md",
             ) from error
 
 

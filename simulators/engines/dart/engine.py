@@ -1,4 +1,4 @@
-"""DART, with one world a lane. See docs/engines.md.
+"""DART, with one world a lane. See docs/reference/engines.md.
 
 DART has no armature, but its damping is implicit: a damping of armature / step, whose drag is paid
 back as a torque, is an armature. Only DART's constraint solver does not feel it.

@@ -1,4 +1,4 @@
-"""Gives MuJoCo's contacts the physical values of `contact.*`. See docs/contact.md.
+"""Gives MuJoCo's contacts the physical values of `contact.*`. See docs/reference/parameters.md.
 
 MuJoCo's contact force is (aref − a) / R, for R = (1 − d) / d × the body's inverse weight. An
 implicit spring and damper give K·r + (B + hK)·v + (hB + h²K)·a, so d and aref are set to match.

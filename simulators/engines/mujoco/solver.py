@@ -1,4 +1,4 @@
-"""Gives each lane its `engine.mujoco.*` solver settings. See docs/contact.md."""
+"""Gives each lane its `engine.mujoco.*` solver settings. See docs/reference/parameters.md."""
 
 import mujoco
 import numpy as np
