@@ -79,7 +79,7 @@ JOBS = [
     Job("fit_datasets", "sts3032", 40),
     Job("fit_datasets", "go1-walk", 1500),
     Job("fit_go2", "", 100),
-    Job("fit_lerobot", "", 40),
+    Job("fit_lerobot", "", 240),
     Job("flow_coverage", "", 150, ("--out", "flow")),
     Job("go1_engines", "engines", 500),
     Job("go1_engines", "settings", 200),

@@ -39,7 +39,8 @@ def initial_estimate(problem: FitProblem) -> Estimate:
         with budget.share(_SEARCH_SHARE):
             sample = problem.strategy.for_search(problem, sample, point)
             point = search_by_kind(sample, point, active, problem.options.seed)
-        # Friction can hide that it shed its inertia, and all later stages would need shorter steps.
+    if problem.selects_terms:
+        # Friction can hide that a joint shed its inertia, and each term would need a shorter step.
         point = _with_stable_armature(problem, point)
 
     # What did nothing at the start, or within the windows, may matter now.
