@@ -1,6 +1,5 @@
 """The flow against the best box, on the Go1 policy: the table of docs/results.md."""
 
-import argparse
 import tempfile
 import time
 from pathlib import Path
@@ -17,12 +16,13 @@ RANGES = {
 }
 
 
-def widen_go1(folder: Path, out: Path) -> gapmeter.Widening:
+def widen_go1(folder: Path, out: Path, params: dict[str, float] | None = None) -> gapmeter.Widening:
     return gapmeter.widen(
         folder / "robot.toml",
         folder / "policy.toml",
         task=folder / "walk.toml",
         vary=RANGES,
+        params=params,
         out=out,
         workers=1,
     )
@@ -49,13 +49,10 @@ def print_figures(result: gapmeter.Widening, cpu_seconds: float) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, help="keep the flow here, for preflight_auroc.py")
-    kept = parser.parse_args().out
     with tempfile.TemporaryDirectory() as scratch:
         folder, began = Path(scratch) / "go1", time.process_time()
         gapmeter.get_dataset("go1-policy", folder)
-        result = widen_go1(folder, kept or Path(scratch) / "flow")
+        result = widen_go1(folder, Path(scratch) / "flow")
     print_figures(result, time.process_time() - began)
 
 

@@ -22,6 +22,8 @@ HIDDEN = {
     "joint.*.damping": ("factor", 0.9, 1.1),
     "link.trunk.com_x": ("offset", -0.01, 0.01),
 }
+# The Go1's file stops its solver after one iteration, which makes it shake as no robot does.
+CONVERGED = {"engine.mujoco.solver_iterations": 100, "engine.mujoco.line_search_iterations": 50}
 # The log's noise, as deviations in SI.
 NOISE = {"position": 0.002, "velocity": 0.1}
 NOISE |= dict.fromkeys(("x", "y", "z"), 0.001)
@@ -90,6 +92,7 @@ def study(folder: Path, flow: Path, robots: int, seed: int) -> list[Case]:
                 policy,
                 task=folder / task,
                 conditions=truth | hidden,
+                params=CONVERGED,
                 trials=1,
                 keep=True,
                 seed=int(random.integers(1, 2**31)),
@@ -142,7 +145,7 @@ def report(cases: list[Case]) -> None:
     counts = Counter((c.check.verdict, c.check.reason, c.success) for c in cases)
     for key in sorted({key[:2] for key in counts}):
         print_row("{}, `{}`".format(*key), counts[*key, True], counts[*key, False])
-    print_header("condition", "median error", "its 95% interval holds the truth")
+    print_header("condition", "median error", "its likely range holds the truth")
     for name in RANGES:
         pairs = [(c.check.parameters[name], c.truth[name]) for c in cases]
         error = np.median([abs(own.value - truth) for own, truth in pairs])
@@ -152,15 +155,13 @@ def report(cases: list[Case]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--flow", type=Path, help="of flow_coverage.py --out; made if missing")
     parser.add_argument("--robots", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder, flow = Path(scratch) / "go1", given.flow or Path(scratch) / "flow"
+        folder, flow = Path(scratch) / "go1", Path(scratch) / "flow"
         gapmeter.get_dataset("go1-policy", folder)
-        if not (flow / "flow.toml").exists():
-            widen_go1(folder, flow)
+        widen_go1(folder, flow, CONVERGED)
         report(study(folder, flow, given.robots, given.seed))
 
 

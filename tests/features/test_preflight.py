@@ -225,3 +225,19 @@ def test_the_intervals_hold_on_robots_whose_damping_the_ranges_do_not_vary(study
 
 def test_a_robot_just_inside_a_range_is_not_said_to_lie_past_it(study):
     assert check(study, log(0.51, noise=0)).reason == "likely"
+
+
+@mock.patch("gapmeter.features.widen.training._STEPS", 5)
+def test_a_solver_that_the_file_cuts_short_does_not_blur_the_belief(sets, tmp_path):
+    """Synthetic: the Go1's file stops after one iteration, and a real robot is not so noisy."""
+    robot, policy = sets / "go1-policy/robot.toml", sets / "go1-policy/policy.toml"
+    task = rigs.write(tmp_path, "t.toml", "min_duration = 1.5\n[conditions]\ncommand.forward = 0.5")
+    gapmeter.widen(robot, policy, task=task, vary="payload=0:20", trials=400, out=tmp_path / "flow")
+    options = {"task": task, "params": {"engine.mujoco.solver_iterations": 100}, "keep": True}
+    for payload in (3, 8, 13):
+        study = gapmeter.trials(robot, policy, conditions={"payload": payload}, trials=1, **options)
+        check = gapmeter.preflight(
+            robot, study.cases[0].trials[0].recording, flow=tmp_path / "flow"
+        )
+        assert check.misfit < 0.05
+        assert check.parameters["payload"].value == pytest.approx(payload, abs=0.3)

@@ -45,7 +45,9 @@ def _belief_table(result: Preflight) -> Table:
         (name, number(own.value), span(own.low, own.high), span(*own.range), own.unit, _remark(own))
         for name, own in result.parameters.items()
     ]
-    return Table("", ("condition", "belief", "95%", "range", "unit", ""), rows, range(1, 4))
+    return Table(
+        "", ("condition", "belief", "likely within", "range", "unit", ""), rows, range(1, 4)
+    )
 
 
 def _why(result: Preflight) -> str:

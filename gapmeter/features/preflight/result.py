@@ -12,7 +12,7 @@ _NOT_IN_JSON = {"json": False}
 
 @dataclass(frozen=True)
 class Marginal:
-    """One varied condition: the posterior's median and 95% interval.
+    """One varied condition: the posterior's median, and its 2.5% and 97.5% quantiles.
 
     Attributes:
         replayed: Whether a replay of these runs can show it at all.
