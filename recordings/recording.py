@@ -97,7 +97,7 @@ class Recording:
         simulated: True for anything that no hardware produced.
         source: Where the run came from.
         notes: What was done to the log on reading it.
-        findings: Faults of the log's stamps that reading has mended, and that no longer show.
+        findings: Faults of the log's stamps that reading has corrected, and that no longer show.
         file: The path that it was just read from, for messages. It is not stored.
         aborted: Why the run ended early, if it did. Its outcome is then a failure.
         mapped: True once a mapping has put it in a model's terms, so that none applies again.

@@ -10,11 +10,11 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import option
 
 
-def check_count(name: str, value: int, fewest: int = 1, most: int | None = None) -> int:
+def check_count(name: str, value: int, low: int = 1, high: int | None = None) -> int:
     is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    if is_whole and value >= fewest and (most is None or value <= most):
+    if is_whole and value >= low and (high is None or value <= high):
         return int(value)
-    wanted = f"of {fewest} or more" if most is None else f"from {fewest} to {most}"
+    wanted = f"of {low} or more" if high is None else f"from {low} to {high}"
     raise bad_value(name, value, f"Give a whole number {wanted}")
 
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 from gapmeter.features.inputs import Globs, as_globs, load_runs
 from gapmeter.playback.aligned_run import require_measurements
-from gapmeter.playback.fit_transfer import restore, told_gains
+from gapmeter.playback.fit_transfer import given_gains, restore
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.findings import Finding
@@ -85,7 +85,7 @@ def load_checked_runs(
     robot = robot.for_runs(every_run)
     for run in every_run:
         require_measurements(run, robot.mechanism)
-    told = told_gains(robot, every_run, options.kp, options.kd)
+    told = given_gains(robot, every_run, options.kp, options.kd)
     robot, parameters, fit_notes = restore(robot, parameters, told)
     findings, usable = require_sound_runs(every_run, robot, options, as_globs(allow))
     train, held_out = usable[: len(train)], usable[len(train) :]

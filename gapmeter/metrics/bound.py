@@ -33,7 +33,7 @@ def conformal_rank(runs: int, coverage: float) -> int:
     return math.ceil((runs + 1) * _exact(coverage))
 
 
-def fewest_runs(coverage: float) -> int:
+def min_runs(coverage: float) -> int:
     share = _exact(coverage)
     return math.ceil(share / (1 - share))
 
@@ -85,7 +85,7 @@ def _bound(gap: Gap, coverage: float) -> Bound:
         runs=len(scores),
         rank=conformal_rank(len(scores), coverage),
         diverged=scores.count(math.inf),
-        more_runs_needed=max(fewest_runs(coverage) - len(scores), 0),
+        more_runs_needed=max(min_runs(coverage) - len(scores), 0),
         assumptions=tuple(assumptions),
     )
 

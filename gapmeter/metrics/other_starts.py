@@ -37,14 +37,14 @@ def corrected_starts(robot: Robot, run: AlignedRun, segments: Sequence[Segment])
     """Each segment itself, or a copy that starts where the rows after its start point back to."""
     stamps = _start_stamps(run, segments)
 
-    def mend(channels: _Channels) -> _Channels:
+    def correct(channels: _Channels) -> _Channels:
         corrected = {name: _corrected(channel, stamps) for name, channel in channels.items()}
         for rate in _RATES.keys() & corrected.keys():
             if _RATES[rate] in corrected:
                 corrected[rate] = _agreeing_with(corrected[_RATES[rate]], corrected[rate], stamps)
         return corrected
 
-    starts = _restarted(robot, _edited(run, mend), segments)
+    starts = _restarted(robot, _edited(run, correct), segments)
     return [old if _is_same(old, new) else new for old, new in zip(segments, starts, strict=True)]
 
 
@@ -130,9 +130,9 @@ def _with_odometry_error(
     stamps = _start_stamps(run, starts) + random.uniform(-1, 1, len(starts)) * _ODOMETRY_SECONDS
     stamps = np.clip(stamps, run.stamps[0], run.stamps[-1])
     nearby = body_states(robot.mechanism, run.channels, run.bodies, stamps)[1]
-    doubted = np.outer(guessed, np.arange(6) < 2)
+    is_guessed = np.outer(guessed, np.arange(6) < 2)
     return [
-        replace(start, twist=np.where(doubted, twist, start.twist))
+        replace(start, twist=np.where(is_guessed, twist, start.twist))
         for start, twist in zip(starts, nearby, strict=True)
     ]
 

@@ -172,7 +172,7 @@ class Sources:
         main: "noise", "repeats", "start", "timestep" or "model".
         total: The gap on the `share` of the replayed time that the sources cover.
         repeats: One run's scatter, from `pairs`. None if no run repeats another.
-        short_step_rmse: The gap at `short_step`, with `odd_starts` mended.
+        short_step_rmse: The gap at `short_step`, with `odd_starts` corrected.
         parts: The same for each of `sliders`, `base.position` and so on.
     """
 

@@ -20,7 +20,7 @@ from gapmeter.simulators.engine import Engine
 from gapmeter.simulators.engines.compiled.engine import CompiledEngine
 from gapmeter.simulators.engines.compiled.sampling import Samples
 
-# Steps times joints. A pack's chunk then fits in the processor's second cache.
+# Steps times joints. A SIMD group's chunk then fits in the processor's second cache.
 _CHUNK_NUMBERS = 6000
 # The history before a chunk is a multiple of this, so that most delays share their averages.
 _HISTORY_STEPS = 32

@@ -22,7 +22,7 @@ from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
 from gapmeter.simulators.parameters.sticking import sticking_settings
 
 # The gains that a use brings along: by "kp" or "kd", then by joint. Of several, the highest.
-Told = Mapping[str, Mapping[str, float]]
+GivenGains = Mapping[str, Mapping[str, float]]
 # Of the way from the stiffness that a fit found back to the model's own.
 _NEAR = 0.1
 # A gain in SI is seldom off by this factor, and a model's placeholder often is.
@@ -35,9 +35,9 @@ class Restored(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def told_gains(
+def given_gains(
     robot: Robot, runs: Iterable[Recording] = (), kp: float | None = None, kd: float | None = None
-) -> Told:
+) -> GivenGains:
     """The runs' own, and for the joints that have none, the options'."""
     names = robot.mechanism.joint_names
     logged: dict[str, dict[str, float]] = {gain: {} for gain in GAINS}
@@ -52,7 +52,7 @@ def told_gains(
     }
 
 
-def restore(robot: Robot, parameters: Parameters, told: Told | None) -> Restored:
+def restore(robot: Robot, parameters: Parameters, told: GivenGains | None) -> Restored:
     """The robot gets the fit's motor model and gains. `told` is None if that is not yet known."""
     context = parameters.fitted_under
     is_old_fit = parameters.implies_solver
@@ -179,7 +179,7 @@ def _already_in_the_model(
 
 
 def _already_in_its_servos(
-    robot: Robot, parameters: Parameters, context: FitContext, told: Told
+    robot: Robot, parameters: Parameters, context: FitContext, told: GivenGains
 ) -> dict[str, float]:
     """An export's own servos may have the delay as a lag, and those that MuJoCo runs the scales."""
     layout = robot.layout
@@ -199,7 +199,7 @@ def _already_in_its_servos(
     return held
 
 
-def _with_gains(robot: Robot, context: FitContext, told: Told) -> tuple[Robot, list[str]]:
+def _with_gains(robot: Robot, context: FitContext, told: GivenGains) -> tuple[Robot, list[str]]:
     """An option overruled robot.toml in the fit, so it does again."""
     stated, notes = {gain: dict(getattr(robot, gain)) for gain in GAINS}, []
     for gain in GAINS:
@@ -217,7 +217,7 @@ def _with_gains(robot: Robot, context: FitContext, told: Told) -> tuple[Robot, l
 
 
 def _beside_given_gains(
-    robot: Robot, parameters: Parameters, context: FitContext, told: Told | None
+    robot: Robot, parameters: Parameters, context: FitContext, told: GivenGains | None
 ) -> tuple[Robot, Parameters, list[str]]:
     """A scale that was fitted to the model's own servo goes into that servo, if others may come."""
     layout, values, vector = robot.layout, {}, robot.layout.resolve(parameters)

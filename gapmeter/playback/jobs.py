@@ -180,8 +180,8 @@ def _spans(job: Job) -> Iterator[range]:
     start = 0
     for lane, segment in enumerate(job.segments):
         is_short = segment.duration < _SIMILAR_LENGTH * job.segments[start].duration
-        is_between_packs = (lane - start) % job.engine.lanes_at_once == 0
-        if (is_short and is_between_packs) or lane - start == job.engine.max_lanes:
+        is_between_groups = (lane - start) % job.engine.lanes_at_once == 0
+        if (is_short and is_between_groups) or lane - start == job.engine.max_lanes:
             yield range(start, lane)
             start = lane
     yield range(start, len(job.segments))

@@ -15,7 +15,7 @@ from gapmeter.simulators.model.mechanism import Mechanism
 _STANCE_HEIGHT = 0.012
 # Odometry is at its worst as the feet change, so a median is taken over about one such change.
 _AROUND_SECONDS = np.linspace(-0.08, 0.08, 9)
-_NUDGE_SECONDS = 1e-4
+_DIFFERENCE_SECONDS = 1e-4
 _TIMES_AT_ONCE = 200
 
 
@@ -60,7 +60,7 @@ class Legs:
 
     def _odometry(self, times: Floats, knows_yaw: bool) -> Floats:
         offsets = self._offsets(times)
-        speeds = (self._offsets(times, _NUDGE_SECONDS) - offsets) / _NUDGE_SECONDS
+        speeds = (self._offsets(times, _DIFFERENCE_SECONDS) - offsets) / _DIFFERENCE_SECONDS
         heights = offsets[..., 2] - self._padding
         stands = (heights < heights.min(axis=1, keepdims=True) + _STANCE_HEIGHT)[..., None]
         shares = stands / stands.sum(axis=1, keepdims=True)

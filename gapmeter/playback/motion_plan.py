@@ -18,7 +18,7 @@ from gapmeter.recordings.recording import Channel, Condition, Recording
 from gapmeter.recordings.steps import usual_step
 from gapmeter.simulators.model.robot import Robot
 
-# Half an hour of 12 joints at 500 Hz fits. A rehearsal holds many copies in memory.
+# Half an hour of 12 joints at 500 Hz fits. A dry run holds many copies in memory.
 MAX_SECONDS, MAX_TARGETS = 3600.0, 12_000_000
 RATES = (5.0, 2000.0)
 

@@ -26,27 +26,27 @@ from gapmeter.simulators.parameters.layout import Parameters
 _POSES_A_SECOND, _MIN_STATES_A_SECOND = 100, 250
 # `record` ramps to the first command, so the robot has already sagged when a plan begins.
 _SETTLE_SECONDS = 1.0
-# A wary rehearsal wants clearance for a robot that strays this much further than its model.
-_WARY_REACH = 1.15
+# The margin is clearance for a robot that strays this much further than its model.
+_MARGIN_REACH = 1.15
 # In radians. A floating base that leans further has as good as fallen.
 _MAX_TILT = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Played:
+class SimulatedPlan:
     """A plan's joints in simulation, (samples, rows, joints) each, and NaN once diverged.
 
     A row has a sample for each variant of the robot, or several if its command stands for long.
 
     Attributes:
         torque: What the controller asks for, before any limit of the motor's.
-        mishaps: By row: a self-collision, a fall or a divergence, in words.
+        failures: By row: a self-collision, a fall or a divergence, in words.
     """
 
     position: Floats
     velocity: Floats
     torque: Floats
-    mishaps: dict[int, str]
+    failures: dict[int, str]
 
 
 def demanded_torque(
@@ -69,17 +69,17 @@ def as_run(plan: MotionPlan, robot: Robot) -> Recording:
 
 
 class PlanSimulation:
-    """If `is_wary`, links must keep some clearance, and each plan is also played without the
+    """If `with_margin`, links must keep some clearance, and each plan is also played without the
     damping that `parameters` do not state, as stock models often have far more than the robot."""
 
-    def __init__(self, robot: Robot, parameters: Parameters, is_wary: bool = False) -> None:
+    def __init__(self, robot: Robot, parameters: Parameters, with_margin: bool = False) -> None:
         self.robot, self.parameters = robot, parameters
         self.collision = SelfCollision(robot)
-        self._reaches = (_WARY_REACH, 1.0) if is_wary else (1.0,)
+        self._reaches = (_MARGIN_REACH, 1.0) if with_margin else (1.0,)
         layout, vector = robot.layout, robot.layout.resolve(parameters)
         stated = layout.places_of(parameters)
         unstated = [
-            i for i in layout.of_kind["damping"] if is_wary and vector[i] and i not in stated
+            i for i in layout.of_kind["damping"] if with_margin and vector[i] and i not in stated
         ]
         self.vectors = np.tile(vector, (2 if unstated else 1, 1))
         self.vectors[1:, unstated] = 0
@@ -91,7 +91,7 @@ class PlanSimulation:
     def timestep(self, replayer: Replayer) -> float:
         return choose_timestep(replayer, self.vectors[0], self.parameters.timestep)[0]
 
-    def play(self, plan: MotionPlan) -> Played:
+    def play(self, plan: MotionPlan) -> SimulatedPlan:
         """From rest under the first command, and watched between slow commands too."""
         count, lead = len(plan.commands.target), math.ceil(_SETTLE_SECONDS * plan.rate)
         looks = math.ceil(_MIN_STATES_A_SECOND / plan.rate)
@@ -105,15 +105,15 @@ class PlanSimulation:
             split = states[:, lead * looks :].reshape(len(states), count, looks, -1)
             return split.swapaxes(1, 2).reshape(-1, *plan.commands.target.shape)
 
-        latest_first = sorted(played.mishaps.items(), reverse=True)
-        mishaps = {int(rows[look]): text for look, text in latest_first}
-        return Played(
-            by_row(played.position), by_row(played.velocity), by_row(played.torque), mishaps
+        latest_first = sorted(played.failures.items(), reverse=True)
+        failures = {int(rows[look]): text for look, text in latest_first}
+        return SimulatedPlan(
+            by_row(played.position), by_row(played.velocity), by_row(played.torque), failures
         )
 
     def play_on(
         self, replayer: Replayer, plans: Sequence[MotionPlan], timestep: float, collides: bool
-    ) -> list[Played]:
+    ) -> list[SimulatedPlan]:
         by_variant = replayer.traces(self.vectors, replayer.segments, timestep, full=True)
         results = []
         for plan, run, *traces in zip(plans, replayer.runs, *by_variant, strict=True):
@@ -122,10 +122,10 @@ class PlanSimulation:
             values = self.values(plan, run.track.under_conditions(self.vectors[0]))
             motor = self.robot.layout.motor
             torque = demanded_torque(motor, values, plan.commands, position, velocity)
-            mishaps: dict[int, str] = {}
+            failures: dict[int, str] = {}
             for trace in traces:
-                mishaps |= self._mishaps(trace, plan.rate, collides)
-            results.append(Played(position, velocity, torque, mishaps))
+                failures |= self._failures(trace, plan.rate, collides)
+            results.append(SimulatedPlan(position, velocity, torque, failures))
         return results
 
     def values(self, plan: MotionPlan, vector: Floats) -> LaneValues:
@@ -134,25 +134,25 @@ class PlanSimulation:
         kinds = joint_kinds(layout.motor)
         return {kind: vector[layout.of_kind[kind]][plan.joints] for kind in kinds}
 
-    def _mishaps(self, trace: Trace, rate: float, collides: bool) -> dict[int, str]:
+    def _failures(self, trace: Trace, rate: float, collides: bool) -> dict[int, str]:
         if trace.diverged_after is not None:
             return {int(trace.has_diverged.argmax()): "the simulation diverges"}
-        mishaps = {}
+        failures = {}
         if "base" in self.robot.mechanism.bodies:
             attitude = trace.pose[:, 0, 3:]
             tilt = np.linalg.norm(quaternions.tilt_between(attitude[:1], attitude), axis=-1)
-            mishaps = dict.fromkeys(np.flatnonzero(tilt > _MAX_TILT)[:1].tolist(), "it falls over")
+            failures = dict.fromkeys(np.flatnonzero(tilt > _MAX_TILT)[:1].tolist(), "it falls over")
         rows = range(0, len(trace.position) * collides, max(int(rate / _POSES_A_SECOND), 1))
         start = trace.position[0]
         for reach in self._reaches:
             touches = self.collision.touches(start + reach * (trace.position[rows] - start))
-            mishaps |= {row: pair for row, pair in zip(rows, touches, strict=True) if pair}
-        return mishaps
+            failures |= {row: pair for row, pair in zip(rows, touches, strict=True) if pair}
+        return failures
 
 
-def first_breach(plan: MotionPlan, played: Played, limits: Limits) -> str | None:
+def first_breach(plan: MotionPlan, played: SimulatedPlan, limits: Limits) -> str | None:
     """The earliest thing that goes wrong, in words. `limits` are of the plan's joints."""
-    found = list(played.mishaps.items())
+    found = list(played.failures.items())
     speed, torque = np.abs(played.velocity).max(axis=0), np.abs(played.torque).max(axis=0)
     low = np.minimum(played.position.min(axis=0), plan.commands.target)
     high = np.maximum(played.position.max(axis=0), plan.commands.target)

@@ -32,7 +32,7 @@ _MIN_STEP = 0.3
 # In seconds: from here on a delay looks like a part of a stride; and no control loop takes this.
 _STRIDE, _GROSS = 0.25, 0.6
 _SHIFT = "shift that column's `time` by an `offset` under [log] in robot.toml"
-_CLOCKS = f"The two clocks probably disagree, which no fit can mend: {_SHIFT}"
+_CLOCKS = f"The two clocks probably disagree, which no fit can correct: {_SHIFT}"
 _CURE = (
     "A fit takes this up as actuator.*.delay, or as damping, which looks alike; "
     f"if only the log is late, {_SHIFT}"

@@ -81,7 +81,7 @@ def _response(position: Floats, target: FilteredTarget, valid: Flags, step: floa
     return Response(
         direct,
         _best(*fits, shifts, step, sign=-1)[0],
-        _best(*by_speed, shifts, step, sign=1, doubt=_UNLIKELY_DEAD_TIME * 6)[0],
+        _best(*by_speed, shifts, step, sign=1, unlikely=_UNLIKELY_DEAD_TIME * 6)[0],
         (position - target.at(filter_index, shift))[valid],
     )
 
@@ -101,10 +101,10 @@ def _best(
     shifts: Ints,
     step: float,
     sign: int,
-    doubt: float = _UNLIKELY_DEAD_TIME,
+    unlikely: float = _UNLIKELY_DEAD_TIME,
 ) -> tuple[Match, int, int]:
     unexplained = np.where(sign * gains > 0, unexplained, 1.0)
-    costs = (unexplained + 0.003) * _penalties(int(shifts[0]), int(shifts[-1]), step, doubt)
+    costs = (unexplained + 0.003) * _penalties(int(shifts[0]), int(shifts[-1]), step, unlikely)
     row, column = divmod(int(costs.argmin()), len(shifts))
     gain, left, cost = (float(table[row, column]) for table in (gains, unexplained, costs))
     shift = int(shifts[column])
@@ -112,9 +112,9 @@ def _best(
 
 
 @lru_cache(maxsize=4)
-def _penalties(first: int, last: int, step: float, doubt: float) -> Floats:
+def _penalties(first: int, last: int, step: float, unlikely: float) -> Floats:
     """(filters, shifts). The plainest explanation is the likeliest."""
     dead_times = np.arange(first, last + 1) * step
-    penalties: Floats = 1 + np.abs(dead_times) / doubt + BANK[:, :1]
+    penalties: Floats = 1 + np.abs(dead_times) / unlikely + BANK[:, :1]
     penalties *= np.where(dead_times < -step, 1.5, 1) * (1 + 10 * BANK[:, 1:])
     return penalties

@@ -23,13 +23,13 @@ def clipped_position(joint: JointView) -> Finding | None:
         stop, errors = position.max(), target - position
         if joint.limits and stop > max(sign * end for end in joint.limits) - _NEAR * joint.size:
             continue  # The model has that stop.
-        at_stop, fewest = position > stop - 0.002 * travel, max(3 * _SHARE * len(position), 10)
-        if np.count_nonzero(at_stop) < fewest:
+        at_stop, min_rows = position > stop - 0.002 * travel, max(3 * _SHARE * len(position), 10)
+        if np.count_nonzero(at_stop) < min_rows:
             continue
         pressed, free = joint.tracked & at_stop & (errors > 0), joint.tracked & ~at_stop
         # Reached in the last stretch alone, it could as well be a sensor that died.
         was_left = bool(free[at_stop.argmax() :].any())
-        if pressed.sum() < fewest or not was_left:
+        if pressed.sum() < min_rows or not was_left:
             continue
         # A load also keeps a joint short of its target, but then it does so on the way as well.
         usual = 0.0 if _is_struck(position, pressed) else np.quantile(np.abs(errors[free]), 0.75)
@@ -54,14 +54,14 @@ def clipped_effort(joint: JointView) -> Finding | None:
     effort = joint.logged.get("effort")
     if effort is None:
         return None
-    sizes, fewest = np.abs(effort.values), max(_SHARE * len(effort.values), 10)
+    sizes, min_rows = np.abs(effort.values), max(_SHARE * len(effort.values), 10)
     flat = _at_ceiling(sizes, ceiling := sizes.max())
-    if np.count_nonzero(flat) <= fewest or len(np.unique(effort.values[:100_000])) <= MIN_ROWS:
+    if np.count_nonzero(flat) <= min_rows or len(np.unique(effort.values[:100_000])) <= MIN_ROWS:
         return None
     position = joint.logged["position"]
     flat &= np.gradient(np.interp(effort.time, position.time, position.values)) != 0
     # A periodic motion meets one peak again and again too, but does not stay at it.
-    if flat.sum() <= fewest or not 1 < len(stretches(flat)[0]) < flat.sum() / 1.5:
+    if flat.sum() <= min_rows or not 1 < len(stretches(flat)[0]) < flat.sum() / 1.5:
         return None
     return Finding(
         "saturated",

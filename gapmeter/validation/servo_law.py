@@ -59,9 +59,9 @@ class ServoLaw:
         self._squares, self._products = np.vecdot(both[1:], both[1:]), both[1:] @ both[0]
         self._speeds = float(both[0] @ both[0]) + 1e-300
 
-    def misfits(self, most_lag: Floats | float = np.inf) -> Floats:
-        """At each dead time, with the lag that suits it between 0 and `most_lag`."""
-        lags = np.clip(self._products / self._speeds, 0, np.maximum(most_lag, 0))
+    def misfits(self, max_lag: Floats | float = np.inf) -> Floats:
+        """At each dead time, with the lag that suits it between 0 and `max_lag`."""
+        lags = np.clip(self._products / self._speeds, 0, np.maximum(max_lag, 0))
         left = self._squares - 2 * lags * self._products + lags**2 * self._speeds
         misfits: Floats = np.sqrt(np.maximum(left, 0) / self._size)
         return misfits

@@ -20,7 +20,7 @@ _OFFSET, _GROSS_OFFSET = 0.12, 0.5
 # A joint that starts away from its target may take this long to follow it.
 _SETTLE_SECONDS = 2.0
 # No start or load gives a position this many times the size of its target, or the reverse.
-_BEYOND_DOUBT = 20
+_CERTAIN_FACTOR = 20
 _WHERE = "under [log.channels] in robot.toml"
 
 
@@ -54,7 +54,7 @@ def _is_certain(joint: JointView) -> bool:
     if joint.keeps_to_its_stops:
         return False
     sizes = [np.abs(values[joint.tracked]).max() for values in (joint.position, joint.target)]
-    return bool(max(sizes) > _BEYOND_DOUBT * min(sizes) and max(sizes) > joint.size)
+    return bool(max(sizes) > _CERTAIN_FACTOR * min(sizes) and max(sizes) > joint.size)
 
 
 def _scale_finding(joint: JointView, gain: float, stops: bool) -> Finding:

@@ -78,7 +78,7 @@ class Facts:
             self.findings = tuple(map(finding_from_json, details["findings"]))
             self.units = {str(name): str(unit) for name, unit in details["units"].items()}
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-            cure = "Import the original log again, or mend its faults and remove this column"
+            cure = "Import the original log again, or correct its faults and remove this column"
             where = f"{table.path}, column {column!r}"
             raise InputError(where, "is not as gapmeter wrote it", cure) from None
 

@@ -6,7 +6,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import option
 from gapmeter.playback.motion_plan import MotionPlan
-from gapmeter.playback.plan_simulation import PlanSimulation, Played, first_breach
+from gapmeter.playback.plan_simulation import PlanSimulation, SimulatedPlan, first_breach
 from gapmeter.simulators.model.limits import Limits
 
 # A plan takes these shares of the limits, as the robot will not move just as its model does.
@@ -18,7 +18,7 @@ _OVERSHRINK, _ON_FAILURE = 1.02, 1.3
 _OWN_ROUNDS, _MAX_ROUNDS = 4, 25
 
 
-def usage(plan: MotionPlan, played: Played, limits: Limits, center: Floats) -> Floats:
+def usage(plan: MotionPlan, played: SimulatedPlan, limits: Limits, center: Floats) -> Floats:
     """(rows, joints): over 1 where the motion takes more than a plan may."""
     offset = np.concatenate([played.position, plan.commands.target[None]]) - center
     room = np.where(offset > 0, limits.high - center, center - limits.low)
@@ -28,7 +28,7 @@ def usage(plan: MotionPlan, played: Played, limits: Limits, center: Floats) -> F
         np.abs(played.torque).max(axis=0) / limits.torque / HEADROOM,
     ]
     used: Floats = np.nan_to_num(np.max(shares, axis=0), nan=_ON_FAILURE)
-    rows = list(played.mishaps)
+    rows = list(played.failures)
     used[rows] = np.maximum(used[rows], _ON_FAILURE)
     return used
 
@@ -62,7 +62,7 @@ def within_limits(
         if number >= _OWN_ROUNDS:
             used[:] = used.max(axis=1, keepdims=True)
         # What tips a robot over or makes it diverge may lie long before.
-        plan = shrunk(plan, used, center, is_local and not (played.mishaps and number))
+        plan = shrunk(plan, used, center, is_local and not (played.failures and number))
     raise InputError(
         simulation.robot.source,
         "no motion was found that stays inside the limits",

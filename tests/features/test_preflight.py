@@ -22,7 +22,7 @@ import rigs
 pytestmark = pytest.mark.slow
 
 MASS = "link.arm.mass"
-# Told to hold 1 rad, it must pass 0.8, and kp (1 − q) = m g l sin q.
+# GivenGains to hold 1 rad, it must pass 0.8, and kp (1 − q) = m g l sin q.
 HEAVIEST = 10 * 0.2 / (rigs.WEIGHT_TORQUE * np.sin(0.8))
 TASK = """name = "<b>lift</b>"
 min_duration = 2

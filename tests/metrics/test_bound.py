@@ -8,7 +8,7 @@ import pytest
 
 import gapmeter
 from gapmeter.features.gap.report import bound_facts
-from gapmeter.metrics.bound import conformal_bound, conformal_rank, fewest_runs
+from gapmeter.metrics.bound import conformal_bound, conformal_rank, min_runs
 
 import rigs
 
@@ -30,7 +30,7 @@ def gap_of(model, logs, **options):
 
 def test_textbook_values():
     assert [conformal_bound(SCORES, share) for share in (0.9, 0.95, 0.99)] == [0.18, 0.19, math.inf]
-    assert [fewest_runs(share) for share in (0.9, 0.95, 0.99)] == [9, 19, 99]
+    assert [min_runs(share) for share in (0.9, 0.95, 0.99)] == [9, 19, 99]
 
 
 def test_the_rank_is_exact_where_floats_are_not():

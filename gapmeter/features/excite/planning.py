@@ -96,7 +96,7 @@ def make_plan(
     plan = MotionPlan(name, joints, rate, still, options.conditions)
     random = np.random.default_rng(options.seed % 2**32)
     signal = WAVEFORMS[options.kind](plan.time, len(joints), top, random)
-    simulation = PlanSimulation(robot, parameters, is_wary=True)
+    simulation = PlanSimulation(robot, parameters, with_margin=True)
     plan = plan.with_targets(center + amplitude * signal)
     plan = within_limits(plan, simulation, limits, center, options.kind == "chirp")
     if not options.optimise:

@@ -18,7 +18,7 @@ from gapmeter.features.inputs import (
     options_from,
     or_silent,
 )
-from gapmeter.playback.fit_transfer import restore, told_gains
+from gapmeter.playback.fit_transfer import given_gains, restore
 from gapmeter.playback.plan_simulation import PlanSimulation
 from gapmeter.recordings import store
 from gapmeter.recordings.recording import Condition, Recording
@@ -74,7 +74,7 @@ def excite(
         output.check(path)
     loaded, name = load_robot_with_base(robot, base), path.stem if path else "plan"
     runs = [] if replay is None else [load_one_run(replay, loaded)]
-    logged, asked = told_gains(loaded, runs), told_gains(loaded, (), kp, kd)
+    logged, asked = given_gains(loaded, runs), given_gains(loaded, (), kp, kd)
     told = {gain: {**logged[gain], **asked[gain]} for gain in logged}
     loaded, parameters, notes = restore(loaded, as_parameters(params), told)
     if runs:

@@ -20,7 +20,7 @@ from gapmeter.features.inputs import (
     load_runs,
     options_from,
 )
-from gapmeter.playback.fit_transfer import restore, told_gains
+from gapmeter.playback.fit_transfer import given_gains, restore
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.sources import Runs
 from gapmeter.simulators.apply.drive import JointDrive
@@ -65,7 +65,7 @@ def export(
     train, unseen = (load_runs(part, robot=loaded) if part else [] for part in (runs, holdout))
     every_run = [*train, *unseen]
     loaded = loaded.for_runs(every_run) if every_run else loaded
-    given = told_gains(loaded, train or unseen, kp, kd)
+    given = given_gains(loaded, train or unseen, kp, kd)
     loaded, parameters, notes = restore(loaded, as_parameters(params), given)
     if every_run:
         usable = require_sound_runs(every_run, loaded, options, as_globs(allow))[1]

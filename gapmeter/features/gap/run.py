@@ -17,7 +17,7 @@ from gapmeter.features.inputs import (
 from gapmeter.metrics.bound import COVERAGE, check_coverage
 from gapmeter.metrics.measure import check_norm, measure_gap
 from gapmeter.metrics.results import Gap
-from gapmeter.playback.fit_transfer import restore, told_gains
+from gapmeter.playback.fit_transfer import given_gains, restore
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.simulated_runs import simulate_runs
@@ -111,7 +111,7 @@ def replay(
     loaded, parameters = load_robot(robot, base=base), as_parameters(params)
     recordings = load_runs(runs, robot=loaded)
     loaded = loaded.for_runs(recordings)
-    loaded, parameters, _ = restore(loaded, parameters, told_gains(loaded, recordings, kp, kd))
+    loaded, parameters, _ = restore(loaded, parameters, given_gains(loaded, recordings, kp, kd))
     with Replayer(loaded, recordings, options) as replayer:
         vector = replayer.layout.resolve(parameters)
         step = choose_timestep(replayer, vector, parameters.timestep)[0]

@@ -23,7 +23,7 @@ from gapmeter.features.record.driver_lookup import make_driver
 from gapmeter.features.record.result import Recorded, RecordedTrial
 from gapmeter.features.record.session import RecordOptions, Session, trial_setup
 from gapmeter.features.record.simulated_driver import SimulatedDriver
-from gapmeter.playback.fit_transfer import restore, told_gains
+from gapmeter.playback.fit_transfer import given_gains, restore
 from gapmeter.playback.motion_plan import MotionPlan, plan_of
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.plan_simulation import PlanSimulation
@@ -84,7 +84,7 @@ def record(
     )
     loaded = load_robot_with_base(robot, base)
     run = plan.plan if isinstance(plan, Excitation) else load_one_run(plan, loaded)
-    loaded, parameters, _ = restore(loaded, as_parameters(params), told_gains(loaded, [run]))
+    loaded, parameters, _ = restore(loaded, as_parameters(params), given_gains(loaded, [run]))
     simulation = PlanSimulation(loaded, parameters)
 
     device, motion, limits = _prepare(run, simulation, settings)

@@ -10,7 +10,7 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.settings import Section
 from gapmeter.core.spelling import option
-from gapmeter.playback.fit_transfer import restore, told_gains
+from gapmeter.playback.fit_transfer import given_gains, restore
 from gapmeter.playback.motion_plan import MotionPlan
 from gapmeter.playback.plan_simulation import PlanSimulation
 from gapmeter.playback.zero_order_hold import HeldCommands
@@ -50,7 +50,7 @@ class SimulatedDriver(Driver):
     def load(self, plan: MotionPlan, simulation: PlanSimulation) -> None:
         robot, self._places = simulation.robot, plan.joints
         if self._hidden is not None:
-            told = told_gains(robot, [plan.as_recording(robot)])
+            told = given_gains(robot, [plan.as_recording(robot)])
             robot, hidden, _ = restore(robot, self._hidden, told)
             simulation = PlanSimulation(robot, hidden)
         with simulation.replayer([plan]) as replayer:
