@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from go1_engines import RIGID, as_params
 
 import gapmeter
 
@@ -128,11 +129,13 @@ def main() -> None:
         fit = gapmeter.fit(hung, logs, workers=arguments.workers)
         print_fit(hidden, fit)
         policies = variants(gapmeter.load_policy(Path(scratch, "policy.toml")))
+        rigid = {**fit.params.values, **as_params(*RIGID.values())}
         # The stand-in has a seed of its own, as a real robot's noise is not the simulator's.
         setups = {
             "real": {"sim": "pybullet", "params": hidden, "seed": 1},
             "stock": {"seed": 2},
             "fitted": {"params": fit.params, "seed": 2},
+            "fitted, made rigid": {"params": replace(fit.params, values=rigid), "seed": 2},
             "hidden values": {"params": hidden, "seed": 2},
         }
         shared = {"task": Path(scratch, "walk.toml"), "conditions": CONDITIONS, **vars(arguments)}

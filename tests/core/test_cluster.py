@@ -123,7 +123,9 @@ def test_a_fit_is_the_same_as_a_local_one_even_if_a_worker_is_killed(two_links, 
 
 def test_gap_and_compare_run_there_and_the_logs_are_sent_once(two_links, logs, start, monkeypatch):
     remote, sent, pickled = start(), [], jobs.ReplayContext.__reduce__
-    monkeypatch.setattr(jobs.ReplayContext, "__reduce__", lambda bench: sent.append(1) or pickled(bench))
+    monkeypatch.setattr(
+        jobs.ReplayContext, "__reduce__", lambda bench: sent.append(1) or pickled(bench)
+    )
     fit(two_links, logs, scheduler=remote.address, search=False)
     assert len(sent) == 2  # The train runs, and the holdout.
 
