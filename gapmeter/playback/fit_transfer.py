@@ -147,9 +147,13 @@ def _already_in_the_model(
     layout, mechanism = robot.layout, robot.mechanism
     now = fingerprint(mechanism, [link.inertial for link in mechanism.links], context.model)
     given = [layout.parameters[i] for i in sorted(layout.stated | layout.places_of(parameters))]
-    replaced = {item.name for item in given if item.kind in PASSIVE}
+    ignored = {item.name for item in given if item.kind in PASSIVE}
+    # A delay is the controller's, and rests on none of its joint's own values.
+    dynamic = {item.joint for item in given if item.kind != "delay"}
+    untouched = (name for index, name in enumerate(mechanism.joint_names) if index not in dynamic)
+    ignored |= {f"joint.{name}.{kind}" for name in untouched for kind in PASSIVE}
     from_stock, from_fitted = (
-        [item for item in differences(then, now) if item.name not in replaced]
+        [item for item in differences(then, now) if item.name not in ignored]
         for then in (context.model, {**context.model, **context.fitted_model})
     )
     notes = []

@@ -243,6 +243,12 @@ def test_a_joints_values_go_to_a_model_whose_link_was_weighed_anew(by_option, tm
     assert "the mass in kg is 1.1 here and was 1" in " ".join(gap.notes)
 
 
+def test_a_delay_alone_goes_to_a_model_with_other_armature(two_links, tmp_path):
+    fit = gapmeter.fit(two_links, run(), free="actuator.*.delay", max_evaluations=3, workers=1)
+    other = rigs.write(tmp_path, "other.xml", two_link_mjcf(j1='armature="0.05"'))
+    assert gapmeter.gap(other, run(), params=fit).delta < 1
+
+
 def test_the_same_robot_written_otherwise_is_taken(by_option, tmp_path):
     base = '<body name="base" pos="1 2 3" euler="0 0 70"><freejoint/><geom size="0.1"/>'
     floating = two_link_mjcf(j1='damping="3"').replace(
