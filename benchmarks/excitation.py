@@ -17,6 +17,8 @@ import gapmeter
 from harness import print_header, print_quote, print_row, run_gapmeter, scientific
 
 GUESS = {"armature": 0.015, "damping": 0.1, "friction": 0.3, "delay": 0.006}
+# The leg's friction sticks, as a real one's does.
+STICKING = {"engine.mujoco.sticking_friction": 1}
 PLAN = {"seconds": 10, "kp": 25, "kd": 1}
 NOISE, MAX_BIAS = 2e-3, 0.2
 FEW_SEEDS, SEEDS = 20, 100
@@ -88,7 +90,7 @@ class Study:
 def study(model: Path, with_bias: bool) -> Study:
     robot = one_leg(model, model.with_name("leg.xml"))
     free = [f"*.{kind}" for kind in (*GUESS, *["torque_bias"] * with_bias)]
-    guess = {f"*.{kind}": value for kind, value in GUESS.items()}
+    guess = {f"*.{kind}": value for kind, value in GUESS.items()} | STICKING
     motions = (
         gapmeter.excite(robot, params=guess, **PLAN),
         gapmeter.excite(robot, params=guess, optimise=True, free=free, **PLAN),
@@ -101,7 +103,7 @@ def study(model: Path, with_bias: bool) -> Study:
         delays = [name for name in truth if name.endswith("delay")]
         names = [name for name in truth if name not in delays[1:]]  # The joints share one delay.
         for own, motion in zip(errors, motions, strict=True):
-            run = performed(robot, motion.plan, truth, random)
+            run = performed(robot, motion.plan, truth | STICKING, random)
             fit = gapmeter.fit(robot, run, free=free, **options)
             own.append([fit.parameters[name].value - truth[name] for name in names])
     return Study(motions, np.array([name.split(".")[-1] for name in names]), np.array(errors))
