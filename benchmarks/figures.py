@@ -60,7 +60,7 @@ PICTURE_SECONDS = {
 }
 JOBS = [
     Job("ablations", "go2-chirps", 50),
-    Job("ablations", "so101", 170),
+    Job("ablations", "so101", 760),
     Job("ablations", "go1-policy", 100),
     Job("barkour_go1", "", 120),
     Job("bound_coverage", "", 10),
