@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gapmeter.core.arrays import stretches
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import count, listing
 from gapmeter.core.spelling import option
@@ -61,7 +62,7 @@ def _around(
     is_unshared = np.ones(len(time), bool)
     for first, last in spans:
         is_unshared &= (time < first) | (time > last)
-    edges = np.flatnonzero(np.diff(is_unshared, prepend=False, append=False)).reshape(-1, 2)
+    edges = zip(*stretches(is_unshared), strict=True)
     return [
         replace(
             run,

@@ -72,18 +72,6 @@ class Replayer:
         other.engine = engine
         return other
 
-    def losses(
-        self,
-        vectors: Floats,
-        segments: Sequence[Segment],
-        timestep: float,
-        loss: Loss | None = None,
-    ) -> Floats:
-        """Each candidate's total over the segments; by default its sum of squared errors."""
-        loss = loss or Loss()
-        by_lane = self.lane_losses(vectors, segments, timestep, loss)
-        return np.array([loss.combine(row) for row in by_lane.tolist()])
-
     def lane_losses(
         self, vectors: Floats, segments: Sequence[Segment], timestep: float, loss: Loss
     ) -> Floats:

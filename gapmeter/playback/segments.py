@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapmeter.core.arrays import Floats
+from gapmeter.core.arrays import Floats, stretches
 from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import option
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
@@ -90,7 +90,7 @@ def _between(stamps: Floats, holes: list[tuple[float, float]]) -> list[tuple[int
     for start, end in holes:
         first, last = np.searchsorted(stamps, [start + TIME_SLACK, end - TIME_SLACK])
         is_known[max(first - 1, 0) : last] = False
-    edges = np.flatnonzero(np.diff(is_known, prepend=False, append=False)).reshape(-1, 2)
+    edges = zip(*stretches(is_known), strict=True)
     return [(int(first), int(last)) for first, last in edges] or [(0, len(is_known))]
 
 

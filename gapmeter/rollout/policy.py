@@ -8,8 +8,8 @@ from typing import Any
 
 from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.errors import InputError, suggest
+from gapmeter.recordings.recording import DRIVING
 
-ACTIONS = ("target", "target_velocity", "feedforward")
 MAX_RATE = 10_000.0
 PerJoint = float | Sequence[float] | Floats
 
@@ -73,6 +73,6 @@ class Policy:
         is_number = isinstance(self.rate, numbers.Real) and math.isfinite(self.rate)
         if not (is_number and 1 <= self.rate <= MAX_RATE):
             raise InputError(where, f"a rate of {self.rate}", f"Give 1 to {MAX_RATE:g} Hz")
-        if self.action not in ACTIONS:
+        if self.action not in DRIVING:
             problem = f"the action {self.action!r} is not known"
-            raise InputError(where, problem, suggest(self.action, ACTIONS))
+            raise InputError(where, problem, suggest(self.action, DRIVING))

@@ -8,6 +8,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.settings import Section, read_settings
+from gapmeter.recordings.recording import DRIVING
 from gapmeter.rollout.observations import (
     WIDTHS,
     FunctionNetwork,
@@ -16,7 +17,7 @@ from gapmeter.rollout.observations import (
     ObservationTerm,
 )
 from gapmeter.rollout.onnx_network import MAX_INPUTS, OnnxNetwork
-from gapmeter.rollout.policy import ACTIONS, Policy
+from gapmeter.rollout.policy import Policy
 
 MAX_HISTORY = 1000
 _KEYS = (
@@ -34,7 +35,7 @@ def read_policy(path: Path, function: Callable[[Floats], Floats] | None = None) 
         raise file.error("", "lists no joints", "Add `joints`, in the order of the network")
     pose = _numbers(file, "default_pose", len(joints), None)
     action = file.section("action").allowing("kind", "scale", "offset", "clip")
-    kind = action.choice("kind", ACTIONS) if "kind" in action else "target"
+    kind = action.choice("kind", DRIVING) if "kind" in action else "target"
     terms = tuple(_term(section, pose) for section in file.sections("observation"))
     if not terms:
         raise file.error("", "describes no observation", "Add an [[observation]] for each part")

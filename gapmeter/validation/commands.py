@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gapmeter.core.arrays import stretches
 from gapmeter.core.names import listing
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.recording import DRIVING
 from gapmeter.validation.bad_samples import leave_out
 from gapmeter.validation.expected_loads import ExpectedLoads
 from gapmeter.validation.ranges import is_too_large
-from gapmeter.validation.series import extent, rate, smoothed, stretches
+from gapmeter.validation.series import extent, rate, smoothed
 from gapmeter.validation.views import MIN_ROWS, MIN_TRAVEL, JointView, RunView
 
 # No robot reaches this in SI units, nor has a target this many times as far as it ever goes.

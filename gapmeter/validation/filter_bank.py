@@ -5,8 +5,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from gapmeter.core.arrays import Flags, Floats, Ints
-from gapmeter.validation.series import stretches
+from gapmeter.core.arrays import Flags, Floats, Ints, stretches
 
 _LAGS = (0.01, 0.02, 0.035, 0.05, 0.07, 0.1, 0.14, 0.2, 0.28, 0.4)
 _DAMPING_RATIOS = (0.1, 0.2, 0.35, 0.6, 1.0, np.inf)

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapmeter.core.arrays import Flags, Floats
+from gapmeter.core.arrays import Flags, Floats, stretches
 from gapmeter.core.spelling import option
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.steps import LONG_HOLE
 from gapmeter.validation.bad_samples import BadSamples, leave_out
 from gapmeter.validation.expected_loads import ExpectedLoads
 from gapmeter.validation.saturation import AT_A_STOP
-from gapmeter.validation.series import quantiles, stretches
+from gapmeter.validation.series import quantiles
 from gapmeter.validation.speeds import speed_ratio
 from gapmeter.validation.views import JointView
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from gapmeter.core.arrays import Flags, Floats
+from gapmeter.core.arrays import Flags, Floats, stretches
 from gapmeter.recordings.findings import Finding
-from gapmeter.validation.series import stretches
 from gapmeter.validation.views import MIN_ROWS, JointView
 
 _SHARE = 0.01

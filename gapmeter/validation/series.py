@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gapmeter.core.arrays import Flags, Floats, Ints
+from gapmeter.core.arrays import Floats
 
 
 def smoothed(values: Floats, rows: int) -> Floats:
@@ -19,13 +19,6 @@ def bounds(values: Floats, rows: int) -> Floats:
 
     extremes = minimum_filter1d, maximum_filter1d
     return np.array([extreme(values, rows | 1, mode="nearest") for extreme in extremes])
-
-
-def stretches(flags: Flags) -> tuple[Ints, Ints]:
-    """Where each run of true values starts, and where it stops."""
-    closed = np.concatenate([[False], flags, [False]])
-    edges = np.flatnonzero(closed[1:] != closed[:-1])
-    return edges[::2], edges[1::2]
 
 
 def extent(values: Floats) -> tuple[float, float]:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gapmeter.core.arrays import Flags, Floats, Ints
+from gapmeter.core.arrays import Flags, Floats, Ints, stretches
 from gapmeter.core.names import listing
 from gapmeter.recordings.findings import Finding
 from gapmeter.validation.bad_samples import leave_out
 from gapmeter.validation.expected_loads import ExpectedLoads
-from gapmeter.validation.series import bounds, quantiles, smoothed, stretches
+from gapmeter.validation.series import bounds, quantiles, smoothed
 from gapmeter.validation.views import JointView
 
 # In radians: past any dead band, backlash or friction.

@@ -12,6 +12,14 @@ DEFAULT_SOLREF = (0.02, 1.0)
 DEFAULT_IMPEDANCE = (0.9, 0.95)
 
 
+def _defaults(*names: str) -> dict[str, float]:
+    return {f"engine.mujoco.{name}": KINDS[f"mujoco.{name}"].default for name in names}
+
+
+# The fewest iterations at which MuJoCo's solver counts as converged.
+CONVERGED_SOLVER = _defaults("solver_iterations", "line_search_iterations")
+
+
 def creeping_joints(model: mujoco.MjModel) -> Flags:
     """Whether each degree of freedom has MuJoCo's default friction softness, which creeps."""
     default_impedance = (model.dof_solimp[:, :2] == DEFAULT_IMPEDANCE).all(axis=1)
@@ -21,6 +29,5 @@ def creeping_joints(model: mujoco.MjModel) -> Flags:
 
 def sticking_settings(layout: ParameterLayout) -> dict[str, float]:
     """The parameters to raise for sticking. It blows up in a solver that a file stops early."""
-    names = ("sticking_friction", "solver_iterations", "line_search_iterations", "implicit_damping")
-    minimum = {f"engine.mujoco.{name}": KINDS[f"mujoco.{name}"].default for name in names}
+    minimum = _defaults("sticking_friction") | CONVERGED_SOLVER | _defaults("implicit_damping")
     return {name: float(v) for name, v in minimum.items() if layout.stock[layout.index[name]] < v}

@@ -164,8 +164,8 @@ def test_a_plain_lane_is_the_same_beside_lanes_that_need_every_stage(two_links, 
             bench.layout.resolve(Parameters({f"*.{kind}": value for kind, value in values.items()}))
             for values in ({"friction": 0.1, "delay": 0.004}, rich)
         )
-        together = bench.losses(np.array([plain, other]), bench.segments, 0.001)
-        apart = [bench.losses(v[None], bench.segments, 0.001)[0] for v in (plain, other)]
+        together = rigs.losses(bench, np.array([plain, other]), bench.segments, 0.001)
+        apart = [rigs.losses(bench, v[None], bench.segments, 0.001)[0] for v in (plain, other)]
         assert together.tolist() == apart
 
 

@@ -90,7 +90,7 @@ def test_losses_match_mujocos_with_holes_in_the_log(two_links, engine, loss):
         vectors = np.tile(replayer.layout.stock, (11, 1))
         vectors[:, replayer.layout.index["joint.j1.damping"]] = np.linspace(0.1, 1, 11)
         expected, found = (
-            each.losses(vectors, replayer.segments, 0.0007, loss)
+            rigs.losses(each, vectors, replayer.segments, 0.0007, loss)
             for each in (replayer, replayer.in_engine(engine))
         )
     assert found == pytest.approx(expected, rel=1e-3 if engine is SingleEngine else 1e-9)
@@ -107,7 +107,7 @@ def test_a_lanes_loss_is_the_same_in_any_pack_and_on_any_number_of_threads(two_l
     vectors = np.array([robot.layout.resolve(Parameters(each)) for each in values])
     for workers in (1, 3):
         with Replayer(robot, [log], ReplayOptions(window=1.5, workers=workers)) as named:
-            losses = partial(named.in_engine(SingleEngine).losses, segments=named.segments)
+            losses = partial(rigs.losses, named.in_engine(SingleEngine), segments=named.segments)
             results.append(losses(vectors, timestep=1e-4).tolist())
             results.append([losses(vector[None], timestep=1e-4)[0] for vector in vectors])
     assert results[1:] == results[:-1]

@@ -78,7 +78,7 @@ def test_mass_applied_twice_equals_an_edited_file(tmp_path, pendulum, sim):
     with Replayer(robot, [log], ReplayOptions(sim=sim)) as replayer:
         vector = replayer.layout.resolve(doubled)[None]
         for _ in range(2):
-            assert replayer.losses(vector, replayer.segments, rigs.STEP)[0] < 1e-12
+            assert rigs.losses(replayer, vector, replayer.segments, rigs.STEP)[0] < 1e-12
     assert gapmeter.gap(pendulum, log, sim=sim).delta > 0.05
     rigs.write(tmp_path, pendulum.name, rigs.pendulum(rigs.inertial(2.0)))
     assert gapmeter.gap(pendulum, log, sim=sim).delta < 1e-7
@@ -209,7 +209,7 @@ def test_lanes_are_independent_and_a_reset_forgets_everything(two_links, sim):
         )
 
         def errors(*vectors):
-            return replayer.losses(np.array(vectors), replayer.segments, 0.001).tolist()
+            return rigs.losses(replayer, np.array(vectors), replayer.segments, 0.001).tolist()
 
         (alone_a,), (alone_b,) = errors(a), errors(b)
         assert alone_a != alone_b

@@ -338,7 +338,7 @@ def test_a_reset_forgets_every_contact_for_any_number_of_workers(rig, sim, monke
     def errors(workers, *batches):
         options = ReplayOptions(sim=sim, workers=workers)
         with replaying.Replayer(robot, [rigs.recording(columns)], options) as replayer:
-            parts = [replayer.losses(np.array(x), replayer.segments, STEP) for x in batches]
+            parts = [rigs.losses(replayer, np.array(x), replayer.segments, STEP) for x in batches]
         return np.concatenate(parts).tolist()
 
     first, other, again = errors(1, [a], [b], [a])

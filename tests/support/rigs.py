@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 import gapmeter
+from gapmeter.playback.losses import Loss
 
 # The pendulum: 1 kg, 0.2 m below a hinge about y.
 INERTIA = 0.01 + 1.0 * 0.2**2
@@ -178,3 +179,10 @@ def random_tree(seed):
         f'<mujoco><compiler angle="radian"/><option timestep="{STEP}"/>'
         f"<worldbody>{body(0)}{body(0)}</worldbody></mujoco>"
     )
+
+
+def losses(replayer, vectors, segments, timestep, loss=None):
+    """Each candidate's total over the segments; by default its sum of squared errors."""
+    loss = loss or Loss()
+    by_lane = replayer.lane_losses(vectors, segments, timestep, loss)
+    return np.array([loss.combine(row) for row in by_lane.tolist()])

@@ -18,8 +18,8 @@ from gapmeter.playback.timestep import choose_timestep
 from gapmeter.rollout.conditions import fixed
 from gapmeter.rollout.sampling import Randomizer
 from gapmeter.simulators.link_inertia import CENTER
-from gapmeter.simulators.parameters.kinds import KINDS
 from gapmeter.simulators.parameters.layout import ParameterLayout
+from gapmeter.simulators.parameters.sticking import CONVERGED_SOLVER
 
 MIN_WINDOWS, MAX_WINDOWS, MIN_ROWS = 8, 300, 3
 _MAX_ROWS = 25
@@ -54,9 +54,8 @@ class Likelihood:
         stated = {n: v for n, v in held.parameters.values.items() if n in layout.index}
         nominal = layout.resolve(replace(held.parameters, values=stated))
         # A solver that a training file cuts short adds noise, which no real robot has.
-        for name in ("mujoco.solver_iterations", "mujoco.line_search_iterations"):
-            index = layout.index[f"engine.{name}"]
-            nominal[index] = max(nominal[index], KINDS[name].default)
+        for name, iterations in CONVERGED_SOLVER.items():
+            nominal[layout.index[name]] = max(nominal[layout.index[name]], iterations)
         self._randomizer = Randomizer(layout, nominal, loads, 0)
         corners = self._vectors(np.array([np.zeros(len(names)), np.ones(len(names))]))
         self._nuisance_steps = _nuisance_steps(layout, corners[0], corners[0] != corners[1])
