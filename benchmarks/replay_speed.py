@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 import gapmeter
 from gapmeter.metrics.measure import measure_gap
+from gapmeter.playback.losses import Loss
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.engines.compiled.engine import CompiledEngine, SingleEngine
@@ -96,7 +97,8 @@ def print_compiled_speeds(robot: gapmeter.Robot, runs: list) -> None:
     speeds = []
     with Replayer(robot, runs, ReplayOptions(workers=1)) as replayer:
         for engine in (SingleEngine, CompiledEngine):
-            ours = partial(replayer.in_engine(engine).losses, vectors, replayer.segments, timestep)
+            losses = replayer.in_engine(engine).lane_losses
+            ours = partial(losses, vectors, replayer.segments, timestep, Loss())
             speeds.append(len(runs) * steps / BATCH_STEPS / ratio(ours, bare))
     print_quote(
         "The compiled engine does ~{:.0f} times the steps of `mujoco.batch.Batch` in single "
