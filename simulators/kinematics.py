@@ -7,8 +7,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.quaternions import cross_matrix
-from gapmeter.simulators.model.mechanism import Frame, Inertial, Mechanism
-from gapmeter.simulators.model.shapes import Shape
+from gapmeter.simulators.model.mechanism import Frame, Inertial, Mechanism, Shape
 
 _ROWS_AT_ONCE = 5000
 

@@ -8,8 +8,7 @@ import numpy as np
 from gapmeter.core import quaternions
 from gapmeter.core.arrays import Floats
 from gapmeter.simulators.kinematics import in_body_frame, link_points
-from gapmeter.simulators.model.mechanism import Mechanism
-from gapmeter.simulators.model.shapes import Shape
+from gapmeter.simulators.model.mechanism import Mechanism, Shape
 
 _MAX_EDGES, _MAX_SHAPES = 48, 4
 _RING = np.linspace(0, 2 * np.pi, 13)

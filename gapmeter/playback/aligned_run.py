@@ -22,7 +22,6 @@ from gapmeter.playback.zero_order_hold import HeldCommands, hold_together, merge
 from gapmeter.recordings.recording import COMMANDED, DRIVING, GAINS, Channel, Recording
 from gapmeter.recordings.steps import jumped_holes, usual_step
 from gapmeter.simulators.actuators.controllers import Controllers, controllers_of
-from gapmeter.simulators.model.conditions import conditioned_values
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.stability import is_too_stiff
@@ -130,9 +129,7 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     }
     is_stiff = is_too_stiff(robot.layout, robot.known, commands["kd"].values.max(axis=0) * ~own)
     by_native = [controls.get(place, 0.0) for place in range(len(mechanism.native_actuators))]
-    conditioned = conditioned_values(
-        robot.conditions, recording.conditions, robot.layout, where(recording)
-    )
+    conditioned = robot.conditioned_values(recording.conditions, where(recording))
     notes += sources.notes + row_notes + measurement_notes(channels, mechanism)
     notes += body_notes + start_notes(mechanism, bodies)
     notes += ["kd is too stiff for any explicit step, so it is integrated implicitly"] * is_stiff

@@ -13,7 +13,7 @@ from gapmeter.playback.segments import Segment
 from gapmeter.simulators.actuators.controllers import for_engine
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.engine import Engine
-from gapmeter.simulators.engines.pool import EnginePool
+from gapmeter.simulators.engines.registry import EnginePool
 from gapmeter.simulators.parameters.layout import ParameterLayout
 
 # Lanes step together, so a batch takes no lane shorter than this share of its longest.

@@ -16,7 +16,7 @@ from gapmeter.rollout.sampling import Sample
 from gapmeter.simulators.actuators.delay_line import throughout
 from gapmeter.simulators.actuators.law import Commands, clipped
 from gapmeter.simulators.engine import Bodies, Engine
-from gapmeter.simulators.engines.pool import EnginePool
+from gapmeter.simulators.engines.registry import EnginePool
 from gapmeter.tasks.judge import Verdict, broken_rows, failure_at, instant_rules, judge
 from gapmeter.tasks.signals import Signals
 from gapmeter.tasks.task import Task

@@ -34,8 +34,7 @@ from gapmeter.rollout.policy import Policy
 from gapmeter.rollout.sampling import Randomizer, Sample, Sampler, Trial
 from gapmeter.simulators.actuators.motors import effective_gains
 from gapmeter.simulators.engine import Engine, stepping_cost
-from gapmeter.simulators.engines.pool import EnginePool
-from gapmeter.simulators.engines.registry import find_engine
+from gapmeter.simulators.engines.registry import EnginePool, find_engine
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.simulators.stability import MIN_TIMESTEP, StabilityLimit, own_step

@@ -9,8 +9,8 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.simulators.loading.scene import GEOM_TYPES
+from gapmeter.simulators.model.mechanism import Shape
 from gapmeter.simulators.model.mujoco_models import SOLVER_OPTIONS, is_on
-from gapmeter.simulators.model.shapes import Shape
 
 SHAPE_KINDS = {kind.value: name for name, kind in GEOM_TYPES.items()}
 _ELLIPSOID_POINTS = 200

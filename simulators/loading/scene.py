@@ -10,7 +10,7 @@ import numpy as np
 from gapmeter.core import quaternions
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.spelling import option
-from gapmeter.simulators.model.shapes import Shape
+from gapmeter.simulators.model.mechanism import Shape
 
 FLOOR, MODEL, NOTHING = "floor", "model", "none"
 MAX_BODIES = 24

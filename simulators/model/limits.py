@@ -37,7 +37,7 @@ def limits_of(robot: Robot, speed: float | None = None, torque: float | None = N
     mechanism, layout = robot.mechanism, robot.layout
     joints, names = mechanism.joints, mechanism.joint_names
     slides = np.array([joint.slides for joint in joints])
-    ends = np.array([joint.limits or (-math.inf, math.inf) for joint in joints]).reshape(-1, 2)
+    ends = mechanism.joint_limits
     top = np.array([joint.speed_limit or math.inf for joint in joints])
     for follower, (leader, _, factor) in mechanism.couplings.items():
         top[leader] = min(top[leader], top[follower] / abs(factor) if factor else math.inf)

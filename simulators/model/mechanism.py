@@ -1,5 +1,6 @@
 """The model as plain, frozen, picklable data, on which every engine builds."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,13 +9,13 @@ from functools import cached_property
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.simulators.model.shapes import Shape
 
 # Among `Mechanism.features`.
 FREE_BODIES, CONTACTS = "free bodies", "contacts"
 EQUALITIES, BALL_JOINTS = "mimic joints or equality constraints", "ball joints"
 # Relative to a body's largest moment of inertia.
 ROUNDING = 1e-9
+_RING = np.linspace(0, 2 * np.pi, 16, endpoint=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +124,42 @@ class Frame:
 
 
 @dataclass(frozen=True, eq=False)
+class Shape:
+    """A collision shape, placed in the world at the reference pose. `link` is -1 for the scene.
+
+    Attributes:
+        kind: "plane", "sphere", "capsule", "cylinder", "box", or "hull" of the `vertices`.
+        size: A radius; a radius and half the length along z; or a box's three half widths.
+    """
+
+    link: int
+    kind: str
+    size: Floats
+    position: Floats
+    rotation: Floats
+    vertices: Floats | None = None
+
+    @property
+    def padding(self) -> float:
+        """How far the surface lies outside the hull of `corners`."""
+        return float(self.size[0]) if self.kind in ("sphere", "capsule") else 0.0
+
+    def corners(self) -> Floats:
+        """The shape's extreme points in the world, (n, 3). A plane has only its origin."""
+        local = np.zeros((1, 3)) if self.vertices is None else self.vertices
+        if self.kind == "box":
+            local = np.array(list(itertools.product((-1, 1), repeat=3))) * self.size
+        elif self.kind == "capsule":
+            local = np.array([[0, 0, -self.size[1]], [0, 0, self.size[1]]])
+        elif self.kind == "cylinder":
+            radius, half = self.size[:2]
+            ring = radius * np.c_[np.cos(_RING), np.sin(_RING)]
+            local = np.vstack([np.c_[ring, np.full(len(ring), z)] for z in (-half, half)])
+        corners: Floats = self.position + local @ self.rotation.T
+        return corners
+
+
+@dataclass(frozen=True, eq=False)
 class Mechanism:
     """Trees that are held or that float. Links and joints are listed after their parents.
 
@@ -199,6 +236,18 @@ class Mechanism:
     def reference_pose(self) -> Floats:
         """The joints' positions in the pose that the file describes."""
         return np.array([joint.reference for joint in self.joints])
+
+    @property
+    def joint_limits(self) -> Floats:
+        """Each joint's lowest and highest position, (joints, 2), infinite where it has none."""
+        return np.reshape([joint.limits or (-math.inf, math.inf) for joint in self.joints], (-1, 2))
+
+    @cached_property
+    def springs(self) -> Floats:
+        """The stiffness of each joint's spring and the position at which it rests, (2, joints)."""
+        return np.array(
+            [[j.stiffness for j in self.joints], [j.spring_reference for j in self.joints]]
+        )
 
     @cached_property
     def carriers(self) -> tuple[int, ...]:

@@ -11,12 +11,11 @@ from gapmeter.core.settings import Section, read_settings
 from gapmeter.core.spelling import option
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.mapping_file import parse_mapping
-from gapmeter.recordings.recording import Recording
+from gapmeter.recordings.recording import Condition, Recording
 from gapmeter.simulators.actuators.motors import MOTORS, PD, MotorModel
 from gapmeter.simulators.loading.load import load_mechanism
 from gapmeter.simulators.loading.repairs import Repairs, parse_repairs
 from gapmeter.simulators.loading.scene import FLOOR, MODEL, NOTHING, Setup
-from gapmeter.simulators.model.conditions import ConditionRule, parse_conditions
 from gapmeter.simulators.model.mechanism import Joint, Mechanism
 from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
 
@@ -27,6 +26,16 @@ _KEYS = (
     *("model", "base", "scene", "start", "start_lag", "gravity", "gains", "weights"),
     *("log", "motor", "parameters", "conditions", "mend", "limits", "driver"),
 )
+
+
+@dataclass(frozen=True)
+class ConditionRule:
+    """A run's condition, such as its load, sets a parameter to condition × scale + offset."""
+
+    condition: str
+    parameter: str
+    scale: float = 1.0
+    offset: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +82,26 @@ class Robot:
             return None
         own: float | None = getattr(joint.drive, gain)
         return self.servos.get((joint.name, gain), 0.0 if joint.drive.kp and not own else own)
+
+    def conditioned_values(
+        self, conditions: Mapping[str, Condition], where: str
+    ) -> dict[int, float]:
+        """The values that a run's conditions set, by their place in the parameter vector."""
+        by_folded = {name.casefold(): value for name, value in conditions.items()}
+        values = {}
+        for rule in self.conditions:
+            stated = by_folded.get(rule.condition.casefold())
+            if stated is None or isinstance(stated, str):
+                raise InputError(
+                    where,
+                    f"has no number for its condition {rule.condition!r}, which sets "
+                    f"{rule.parameter}",
+                    "Add it to the log, or take it out of [conditions] in robot.toml",
+                )
+            for index in self.layout.matching(rule.parameter, where):
+                values[index] = stated * rule.scale + rule.offset
+                self.layout.check(index, values[index], f"{where}, condition {rule.condition}")
+        return values
 
     def with_base(self, base: str | None) -> "Robot":
         _check_base(base)
@@ -143,7 +172,7 @@ def read_robot(
         driver=dict(file.section("driver").entries),
         source=str(path),
         layout=layout,
-        conditions=parse_conditions(file.section("conditions"), layout),
+        conditions=_parse_conditions(file.section("conditions"), layout),
         repairs=repairs,
         base=base,
         start_lag=file.number("start_lag", 0.0),
@@ -203,3 +232,16 @@ def _by_name(
             raise parent.error(key, f"{value} is negative", "Give zero or more")
         values |= dict.fromkeys(names, value)
     return values
+
+
+def _parse_conditions(section: Section, layout: ParameterLayout) -> tuple[ConditionRule, ...]:
+    rules = []
+    for name, value in section.entries.items():
+        if isinstance(value, dict):
+            entry = section.section(name).allowing("parameter", "scale", "offset")
+            scale, offset = entry.number("scale", 1.0), entry.number("offset", 0.0)
+            rules.append(ConditionRule(name, entry.text("parameter"), scale, offset))
+        else:
+            rules.append(ConditionRule(name, section.text(name)))
+        layout.matching(rules[-1].parameter, f"{section.source}, {section.name}.{name}")
+    return tuple(rules)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapmeter.core.arrays import Floats
+from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.quaternions import roll_pitch_yaw
 from gapmeter.simulators.model.mechanism import Inertial, Joint, rounding_margin
 from gapmeter.simulators.model.xml_text import Node, Value, parse_document
@@ -65,3 +65,9 @@ def add_shape(link: Node, role: str, shape: Geometry, position: Floats, rotation
     part = link.add(role)
     part.add("origin", {"xyz": position, "rpy": roll_pitch_yaw(rotation)})
     part.add("geometry").add(*shape)
+
+
+def obj_text(vertices: Floats, triangles: Ints) -> str:
+    """A mesh as an OBJ file, for engines that take meshes only from files."""
+    lines = [f"v {x!r} {y!r} {z!r}\n" for x, y, z in vertices.tolist()]
+    return "".join(lines + [f"f {a} {b} {c}\n" for a, b, c in (triangles + 1).tolist()])

@@ -16,8 +16,7 @@ from gapmeter.features.barkour.navigator import Navigator, RouteFollower, RouteP
 from gapmeter.features.barkour.scene import on_the_course, write_scene
 from gapmeter.simulators.actuators.law import Commands
 from gapmeter.simulators.engine import Bodies
-from gapmeter.simulators.engines.pool import EnginePool
-from gapmeter.simulators.engines.registry import find_engine
+from gapmeter.simulators.engines.registry import EnginePool, find_engine
 from gapmeter.tasks import barkour, barkour_course
 from gapmeter.tasks.barkour import BasePath, score_path
 from gapmeter.tasks.judge import judge

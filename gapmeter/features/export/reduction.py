@@ -20,9 +20,8 @@ from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, VOLTAGE_SERVO, effective_gains
 from gapmeter.simulators.export.exported_model import Gains
 from gapmeter.simulators.export.targets import Target
-from gapmeter.simulators.model.conditions import ConditionRule
 from gapmeter.simulators.model.mechanism import CONTACTS, EQUALITIES, FREE_BODIES, Mechanism
-from gapmeter.simulators.model.robot import Robot
+from gapmeter.simulators.model.robot import ConditionRule, Robot
 from gapmeter.simulators.parameters.kinds import CONTACT, KINDS
 from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
 

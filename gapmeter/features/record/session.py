@@ -27,7 +27,6 @@ from gapmeter.playback.plan_simulation import PlanSimulation, demanded_torque
 from gapmeter.recordings import live_log, store
 from gapmeter.recordings.drivers.driver import Driver
 from gapmeter.recordings.recording import Condition, Recording
-from gapmeter.simulators.model.conditions import conditioned_values
 from gapmeter.simulators.model.limits import Limits
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.tasks.recorded_runs import Judge
@@ -170,7 +169,7 @@ def trial_setup(
     options: RecordOptions,
 ) -> TrialSetup:
     robot, vector = simulation.robot, simulation.vectors[0].copy()
-    conditioned = conditioned_values(robot.conditions, plan.conditions, robot.layout, plan.name)
+    conditioned = robot.conditioned_values(plan.conditions, plan.name)
     vector[list(conditioned)] = list(conditioned.values())
     torque_of = partial(demanded_torque, robot.layout.motor, simulation.values(plan, vector))
     rest = np.array([joint.reference for joint in robot.mechanism.joints])

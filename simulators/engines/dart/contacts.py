@@ -13,8 +13,8 @@ from gapmeter.core.arrays import Floats
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.engines.dart.skeletons import Skeleton, dartpy, placement, relative
 from gapmeter.simulators.engines.restitution import spring_restitution
-from gapmeter.simulators.model.mechanism import Inertial, Mechanism
-from gapmeter.simulators.model.shapes import Shape, obj_text
+from gapmeter.simulators.model.mechanism import Inertial, Mechanism, Shape
+from gapmeter.simulators.model.urdf_elements import obj_text
 
 # On how many points a shape lands. A box's corner meets a quarter of its mass, too.
 _POINTS = {"sphere": 1, "capsule": 2}

@@ -8,8 +8,8 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.simulators.engines.pybullet.joints import link_inertias
 from gapmeter.simulators.engines.pybullet.urdf_writer import tree_urdf
-from gapmeter.simulators.model.mechanism import Inertial, Mechanism
-from gapmeter.simulators.model.shapes import Shape, obj_text
+from gapmeter.simulators.model.mechanism import Inertial, Mechanism, Shape
+from gapmeter.simulators.model.urdf_elements import obj_text
 
 _HULL_MARGIN = 0.001
 

@@ -11,8 +11,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.quaternions import roll_pitch_yaw
-from gapmeter.simulators.model.mechanism import Inertial, Mechanism, principal_axes
-from gapmeter.simulators.model.shapes import Shape
+from gapmeter.simulators.model.mechanism import Inertial, Mechanism, Shape, principal_axes
 from gapmeter.simulators.model.urdf_elements import (
     Geometry,
     add_joint,
