@@ -10,8 +10,8 @@ from gapmeter.metrics.noise import spread_over
 from gapmeter.metrics.results import Clip, Gap
 from gapmeter.metrics.skeleton import build_skeleton
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
+from gapmeter.playback.body_start import ground_height
 from gapmeter.playback.jobs import Trace
-from gapmeter.playback.leg_odometry import ground_height
 from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.recording import POSITION
 

@@ -31,7 +31,7 @@ from gapmeter.metrics.scoring import SegmentScore, finite, pooled, row_blocks
 from gapmeter.metrics.sources import with_sources
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.jobs import Trace
-from gapmeter.playback.norms import NORMS
+from gapmeter.playback.losses import NORMS
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.playback.timestep import choose_timestep

@@ -13,8 +13,7 @@ from gapmeter.core.arrays import Floats, Ints
 from gapmeter.metrics.noise import noise_level, spread_over
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
 from gapmeter.playback.body_log import BodyLog
-from gapmeter.playback.body_start import body_states
-from gapmeter.playback.free_flight import before_impact
+from gapmeter.playback.body_start import before_impact, body_states
 from gapmeter.playback.segments import Segment
 from gapmeter.playback.start_state import has_usable_velocity, start_states
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, Channel

@@ -11,7 +11,7 @@ from gapmeter.metrics.parts import Part
 from gapmeter.metrics.results import Figures, Worst
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
 from gapmeter.playback.jobs import Trace
-from gapmeter.playback.norms import NORMS, fill_missing
+from gapmeter.playback.losses import NORMS
 from gapmeter.playback.segments import Segment
 
 # Nobody would care for a change of RMSE below this share, or what sensors resolve (rad or m).
@@ -45,7 +45,7 @@ class SegmentScore:
             self.squared_sum += float(np.square(known).sum())
             self.absolute_sum += float(np.abs(known).sum())
             if len(known) < errors.size:
-                errors = fill_missing(errors if latest is None else np.vstack([latest, errors]))[
+                errors = _fill_missing(errors if latest is None else np.vstack([latest, errors]))[
                     -len(errors) :
                 ]
             norms = self.norms[own] = NORMS[part.norm](errors)
@@ -118,3 +118,12 @@ def _is_stale(position: Floats, row: int) -> bool:
     if not (ahead > 0).any():
         return False
     return bool(ahead[(ahead > 0).argmax()] > 1.5 * np.median(moves[moves > 0]))
+
+
+def _fill_missing(errors: Floats) -> Floats:
+    """A joint with no sample on a row keeps its latest error, so the norm spans all joints."""
+    missing = np.isnan(errors)
+    if not missing.any():
+        return errors
+    latest = np.maximum.accumulate(np.where(missing, 0, np.arange(len(errors))[:, None]))
+    return np.nan_to_num(np.take_along_axis(errors, latest, axis=0))

@@ -171,7 +171,7 @@ def _shortened(
     elapsed = replayer.runs[segment.run].track.time[_rows(segment)] - segment.start
     kept = min(max(int(np.searchsorted(elapsed, seconds)), 2), len(elapsed), max_rows)
     short = replace(segment, rows=segment.rows[:kept], duration=float(elapsed[kept - 1]))
-    begun = Trace(trace.position[:kept], None, None, trace.pose[:kept], None, trace.diverged_after)
+    begun = Trace(short, trace.diverged_after, trace.position[:kept], trace.pose[:kept])
     return short, begun if begun.has_diverged.any() else replace(begun, diverged_after=None)
 
 
@@ -257,4 +257,4 @@ def _as_trace(track: Track, segment: Segment, difference: Floats) -> Trace:
     pose[..., :3] += bodies[..., :3]
     turn = quaternions.from_rotation_vector(bodies[..., 3:])
     pose[..., 3:] = quaternions.multiply(pose[..., 3:], turn)
-    return Trace(position + difference[:, :joints], None, None, pose, None, None)
+    return Trace(segment, None, position + difference[:, :joints], pose)

@@ -1,5 +1,6 @@
 """A recording laid out in a model's joint order, ready to replay."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,14 +11,17 @@ from gapmeter.core.names import count, listing, select
 from gapmeter.core.notes import kind_of
 from gapmeter.core.spelling import option
 from gapmeter.playback.body_log import BodyLog, match_bodies
-from gapmeter.playback.body_start import start_notes
-from gapmeter.playback.command_sources import CommandSources
+from gapmeter.playback.body_start import before_impact, start_notes
+from gapmeter.playback.command_sources import (
+    CommandSources,
+    native_controls,
+    own_joints,
+    within_range,
+)
 from gapmeter.playback.effective_commands import use_effective_commands
-from gapmeter.playback.free_flight import before_impact
-from gapmeter.playback.joint_channels import JointChannels, match_joints, where
+from gapmeter.playback.joint_channels import JointChannels, check_units, match_joints, where
 from gapmeter.playback.options import ReplayOptions
-from gapmeter.playback.own_actuators import native_controls, own_joints, within_range
-from gapmeter.playback.plausibility import check_units, measurement_notes
+from gapmeter.playback.start_state import measurement_notes
 from gapmeter.playback.zero_order_hold import HeldCommands, hold_together, merged_clock
 from gapmeter.recordings.recording import COMMANDED, DRIVING, GAINS, Channel, Recording
 from gapmeter.recordings.steps import jumped_holes, usual_step
@@ -91,9 +95,12 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     channels, notes = match_joints(recording, mechanism)
     check_units(channels, mechanism, where(recording))
     notes += use_effective_commands(channels, robot, options)
-    scored = _scored_joints(channels, mechanism, options)
+    chosen = _chosen_joints(mechanism, options)
+    pairs = zip(mechanism.joint_names, channels, strict=True)
+    scored = np.array([name in chosen and "position" in logged for name, logged in pairs], bool)
     if not (scored.any() or poses):
-        raise _nothing_to_score(recording, mechanism, options)
+        names = listing(chosen) or "the base"
+        raise _unmeasured(recording, f"holds no measured position for {names}")
     own = own_joints(channels, robot, options)
     controls = native_controls(recording, channels, mechanism, own)
     natives = [mechanism.native_actuators[place] for place in controls]
@@ -107,7 +114,10 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
         notes.append(
             "the replay starts just before the first impact, at the velocity of the flight"
         )
-    stamps, row_notes = _rows(recording, channels, scored, poses, of_natives, origin, options)
+    measured = merged_clock([*(channels[j]["position"] for j in np.flatnonzero(scored)), *poses])
+    needed = [*poses, *of_natives, *_each(channels, ("position", *COMMANDED))]
+    begun = max((float(item.time[0]) for item in needed if len(item.time) > 1), default=origin)
+    stamps, row_notes = _rows(recording, measured, begun, origin, options)
     pose = np.array([body.measured(stamps) for body in bodies]).reshape(-1, len(stamps), 7)
     tilt_only = np.array([body.is_tilt_only for body in bodies], bool)
 
@@ -133,8 +143,8 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     notes += sources.notes + row_notes + measurement_notes(channels, mechanism)
     notes += body_notes + start_notes(mechanism, bodies)
     notes += ["kd is too stiff for any explicit step, so it is integrated implicitly"] * is_stiff
-    driving = (joint[name] for joint in channels for name in DRIVING if name in joint)
-    lost = sorted({hole for item in (*driving, *of_natives) for hole in jumped_holes(item)})
+    driving = [*_each(channels, DRIVING), *of_natives]
+    lost = sorted({hole for item in driving for hole in jumped_holes(item)})
     lost = [(start, end) for start, end in lost if start < stamps[-1] and stamps[0] < end]
     if lost:
         holes = count(len(lost), "hole")
@@ -162,6 +172,10 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     )
 
 
+def _each(channels: JointChannels, quantities: Sequence[str]) -> list[Channel]:
+    return [joint[name] for joint in channels for name in quantities if name in joint]
+
+
 def _compact(source: Channel | float, field: str) -> Channel | float:
     """Gains and switches seldom change, so only their changes are kept."""
     if field not in (*GAINS, "enabled") or not isinstance(source, Channel):
@@ -170,25 +184,26 @@ def _compact(source: Channel | float, field: str) -> Channel | float:
     return Channel(source.time[changes], source.values[changes])
 
 
-def _unused_columns(recording: Recording) -> str:
-    return "".join(f" ({note})" for note in recording.notes if kind_of(note) == "unused_columns")
-
-
 def require_measurements(recording: Recording, mechanism: Mechanism) -> None:
     has_joints = any(name.endswith(".position") for name in recording.channels)
     if not (has_joints or any(b.pose_channels for b in match_bodies(recording, mechanism)[0])):
+        held = listing(recording.channels) or "its stamps"
+        raise _unmeasured(recording, f"holds no measured state, only {held}")
+
+
+def _unmeasured(recording: Recording, problem: str) -> InputError:
+    cure = "A gap needs a column <joint>.position; record one, or map it under [log] in robot.toml"
+    unused = (f" ({note})" for note in recording.notes if kind_of(note) == "unused_columns")
+    return InputError(where(recording), problem, cure + "".join(unused))
+
+
+def check_period(recording: Recording, stamps: Floats) -> None:
+    if (period := usual_step(stamps)) > MAX_PERIOD:
         raise InputError(
             where(recording),
-            f"holds no measured state, only {listing(recording.channels) or 'its stamps'}",
-            "A gap needs a measured position for a joint; record one, or map it under [log] in "
-            f"robot.toml{_unused_columns(recording)}",
+            f"its rows are {period:g} s apart, and the limit is {MAX_PERIOD} s",
+            "If time is not in seconds, give its unit: `time [ms]` in the header, or in robot.toml",
         )
-
-
-def _scored_joints(channels: JointChannels, mechanism: Mechanism, options: ReplayOptions) -> Flags:
-    chosen = _chosen_joints(mechanism, options)
-    pairs = zip(mechanism.joint_names, channels, strict=True)
-    return np.array([name in chosen and "position" in logged for name, logged in pairs], bool)
 
 
 def _chosen_joints(mechanism: Mechanism, options: ReplayOptions) -> list[str]:
@@ -201,43 +216,12 @@ def _chosen_joints(mechanism: Mechanism, options: ReplayOptions) -> list[str]:
     return [name for pattern in options.joints or ("*",) for name in select(pattern, names)]
 
 
-def _nothing_to_score(
-    recording: Recording, mechanism: Mechanism, options: ReplayOptions
-) -> InputError:
-    return InputError(
-        where(recording),
-        "holds no measured position for "
-        + (listing(_chosen_joints(mechanism, options)) or "the base"),
-        "A gap needs a column <joint>.position; add one, or check `position` under "
-        "[log.columns] in robot.toml" + _unused_columns(recording),
-    )
-
-
 def _rows(
-    recording: Recording,
-    channels: JointChannels,
-    scored: Flags,
-    poses: list[Channel],
-    controls: list[Channel],
-    origin: float,
-    options: ReplayOptions,
+    recording: Recording, stamps: Floats, begun: float, origin: float, options: ReplayOptions
 ) -> tuple[Floats, list[str]]:
-    """The stamps to replay: the measured ones, from when every needed channel has begun."""
-    stamps = merged_clock([*(channels[j]["position"] for j in np.flatnonzero(scored)), *poses])
+    """The stamps to replay: the chosen ones, from when every needed channel has `begun`."""
+    check_period(recording, stamps)
     length = stamps[-1] - origin
-    if (period := usual_step(stamps)) > MAX_PERIOD:
-        raise InputError(
-            where(recording),
-            f"its rows are {period:g} s apart, and the limit is {MAX_PERIOD} s",
-            "If time is not in seconds, give its unit: `time [ms]` in the header, or in robot.toml",
-        )
-    needed = controls + [
-        channel
-        for logged in channels
-        for quantity, channel in logged.items()
-        if quantity in ("position", *COMMANDED)
-    ]
-    begun = max((float(c.time[0]) for c in (*needed, *poses) if len(c.time) > 1), default=origin)
     wanted = stamps >= origin + (options.start or 0) - TIME_SLACK
     if options.end is not None:
         wanted &= stamps <= origin + options.end + TIME_SLACK

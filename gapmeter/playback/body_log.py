@@ -63,11 +63,6 @@ class BodyLog:
         return quaternions.normalised(np.column_stack(parts))
 
 
-def angular_velocity(orientation: Floats, rates: Floats) -> Floats:
-    """In the body frame, from quaternions and their rates of change."""
-    return 2 * quaternions.multiply(quaternions.inverse(orientation), rates)[:, 1:]
-
-
 def match_bodies(recording: Recording, mechanism: Mechanism) -> tuple[list[BodyLog], list[str]]:
     """A body goes by its own name or by its link's."""
     by_owner: dict[str, dict[str, Channel]] = {}

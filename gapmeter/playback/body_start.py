@@ -1,15 +1,27 @@
 """The state from which a floating body starts, from the log alone. See docs/guides/contact.md."""
 
+from dataclasses import replace
+from functools import cached_property
+
 import numpy as np
 
 from gapmeter.core import quaternions
-from gapmeter.core.arrays import Floats
-from gapmeter.playback.body_log import BodyLog, angular_velocity
+from gapmeter.core.arrays import Floats, Ints
+from gapmeter.core.errors import InputError
+from gapmeter.playback.body_log import BodyLog
 from gapmeter.playback.joint_channels import JointChannels
-from gapmeter.playback.leg_odometry import Legs
-from gapmeter.playback.start_state import estimate_velocity
+from gapmeter.playback.start_state import estimate_velocity, start_states
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, Channel
-from gapmeter.simulators.model.mechanism import Mechanism
+from gapmeter.simulators.kinematics import in_body_frame, link_points
+from gapmeter.simulators.model.mechanism import Mechanism, Shape
+
+# In metres: a foot this near the lowest one counts as standing.
+_STANCE_HEIGHT = 0.012
+# Odometry is at its worst as the feet change, so a median is taken over about one such change.
+_AROUND_SECONDS = np.linspace(-0.08, 0.08, 9)
+_DIFFERENCE_SECONDS = 1e-4
+_TIMES_AT_ONCE = 200
+_ROWS_BEFORE, _MIN_ROWS = 3, 4
 
 
 def body_states(
@@ -18,7 +30,7 @@ def body_states(
     """Poses (times, bodies, 7) and twists (times, bodies, 6)."""
     states = np.zeros((len(times), len(bodies), 13))
     for place, log in enumerate(bodies):
-        states[:, place] = _state(mechanism, joints, place, log, times)
+        states[:, place] = _Body(mechanism, joints, place, log).state(times)
     return states[..., :7], states[..., 7:]
 
 
@@ -47,46 +59,158 @@ def start_notes(mechanism: Mechanism, bodies: list[BodyLog]) -> list[str]:
     return notes
 
 
-def _state(
-    mechanism: Mechanism, joints: JointChannels, place: int, log: BodyLog, times: Floats
-) -> Floats:
-    link, has = mechanism.links[mechanism.bodies[log.name]], log.channels
-    position, linear = np.tile(link.position, (len(times), 1)), np.zeros((len(times), 3))
-    for axis, name in enumerate(POSITION):
-        if name in has:
-            position[:, axis] = has[name].at(times)
-            linear[:, axis] = estimate_velocity(has[name], times)
-    orientation, angular = _attitude(log, link.rotation, times)
-    is_complete = "z" in has and ("x" in has or LINEAR[0] in has)
-    if _stands_on_legs(mechanism, place, log) and not is_complete:
-        legs = Legs(mechanism, joints, place, lambda at: _attitude(log, link.rotation, at))
-        if "z" not in has:
-            position[:, 2] = legs.height(times)
-        if "x" not in has:
-            knows_yaw = ANGULAR[0] in has or (len(log.time) > 0 and not log.is_tilt_only)
-            linear[:, :2], yaw_rate = legs.velocity(times, knows_yaw)
-            angular -= (
-                quaternions.rotate(quaternions.inverse(orientation), quaternions.DOWN) * yaw_rate
-            )
-    if LINEAR[0] in has:
-        linear = np.column_stack([has[name].at(times) for name in LINEAR])
-    return np.hstack([position, orientation, linear, angular])
-
-
-def _attitude(log: BodyLog, rest: Floats, times: Floats) -> tuple[Floats, Floats]:
-    """The orientation and the angular velocity."""
-    orientation = np.tile(quaternions.from_matrix(rest), (len(times), 1))
-    angular = np.zeros((len(times), 3))
-    if len(log.time):
-        orientation = log.orientation_at(times)
-        rates = [estimate_velocity(Channel(log.time, part), times) for part in log.orientation.T]
-        angular = angular_velocity(orientation, np.column_stack(rates))
-    if ANGULAR[0] in log.channels:
-        angular = np.column_stack([log.channels[name].at(times) for name in ANGULAR])
-    return orientation, angular
-
-
 def _stands_on_legs(mechanism: Mechanism, place: int, log: BodyLog) -> bool:
     """A passive body that was not recorded stays where the model has it."""
-    has_shapes = any(s.link >= 0 and mechanism.floaters[s.link] == place for s in mechanism.shapes)
-    return has_shapes and log.name == "base"
+    return log.name == "base" and bool(_shapes_of(mechanism, place))
+
+
+def _shapes_of(mechanism: Mechanism, body: int) -> list[Shape]:
+    return [s for s in mechanism.shapes if s.link >= 0 and mechanism.floaters[s.link] == body]
+
+
+class _Body:
+    """What the log lacks of a base comes from its legs: its lowest points stand still."""
+
+    def __init__(
+        self, mechanism: Mechanism, joints: JointChannels, place: int, log: BodyLog
+    ) -> None:
+        self._mechanism, self._joints, self._place, self._log = mechanism, joints, place, log
+        self._link = mechanism.links[mechanism.bodies[log.name]]
+
+    def state(self, times: Floats) -> Floats:
+        log, has = self._log, self._log.channels
+        position, linear = np.tile(self._link.position, (len(times), 1)), np.zeros((len(times), 3))
+        for axis, name in enumerate(POSITION):
+            if name in has:
+                position[:, axis] = has[name].at(times)
+                linear[:, axis] = estimate_velocity(has[name], times)
+        orientation, angular = self._attitude(times)
+        is_complete = "z" in has and ("x" in has or LINEAR[0] in has)
+        if _stands_on_legs(self._mechanism, self._place, log) and not is_complete:
+            if "z" not in has:
+                position[:, 2] = self._height(times)
+            if "x" not in has:
+                linear[:, :2], yaw_rate = self._velocity(times)
+                down = quaternions.rotate(quaternions.inverse(orientation), quaternions.DOWN)
+                angular -= down * yaw_rate
+        if LINEAR[0] in has:
+            linear = np.column_stack([has[name].at(times) for name in LINEAR])
+        return np.hstack([position, orientation, linear, angular])
+
+    def _attitude(self, times: Floats) -> tuple[Floats, Floats]:
+        """The orientation and the angular velocity."""
+        log, angular = self._log, np.zeros((len(times), 3))
+        orientation = np.tile(quaternions.from_matrix(self._link.rotation), (len(times), 1))
+        if len(log.time):
+            orientation = log.orientation_at(times)
+            rates = [estimate_velocity(Channel(log.time, q), times) for q in log.orientation.T]
+            angular = _angular_velocity(orientation, np.column_stack(rates))
+        if ANGULAR[0] in log.channels:
+            angular = np.column_stack([log.channels[name].at(times) for name in ANGULAR])
+        return orientation, angular
+
+    @cached_property
+    def _corners(self) -> tuple[Ints, Floats, Floats]:
+        """The link, the place and the padding of each corner of the body's shapes."""
+        shapes = _shapes_of(self._mechanism, self._place)
+        corners = [shape.corners() for shape in shapes]
+        counts = [len(points) for points in corners]
+        links = np.repeat([shape.link for shape in shapes], counts)
+        return links, np.vstack(corners), np.repeat([shape.padding for shape in shapes], counts)
+
+    def _height(self, times: Floats) -> Floats:
+        parts = np.array_split(times, len(times) // _TIMES_AT_ONCE + 1)
+        lowest = [self._offsets(part)[1].min(axis=1) for part in parts]
+        heights: Floats = ground_height(self._mechanism) - np.concatenate(lowest)
+        return heights
+
+    def _velocity(self, times: Floats) -> tuple[Floats, Floats]:
+        """The horizontal velocity, and the yaw rate that the attitude lacks."""
+        measured = [logged["position"].time for logged in self._joints if "position" in logged]
+        first, last = (measured[0][0], measured[0][-1]) if measured else (-np.inf, np.inf)
+        around = np.clip(times[:, None] + _AROUND_SECONDS, first, last).ravel()
+        parts = np.array_split(around, len(around) // _TIMES_AT_ONCE + 1)
+        raw = np.vstack([self._odometry(part) for part in parts])
+        smooth = np.median(raw.reshape(len(times), -1, 3), axis=1)
+        return smooth[:, :2], smooth[:, 2:]
+
+    def _odometry(self, times: Floats) -> Floats:
+        log, (offsets, heights) = self._log, self._offsets(times)
+        knows_yaw = ANGULAR[0] in log.channels or (len(log.time) > 0 and not log.is_tilt_only)
+        speeds = (self._offsets(times, _DIFFERENCE_SECONDS)[0] - offsets) / _DIFFERENCE_SECONDS
+        stands = (heights < heights.min(axis=1, keepdims=True) + _STANCE_HEIGHT)[..., None]
+        shares = stands / stands.sum(axis=1, keepdims=True)
+        centre, drift = ((shares * part[..., :2]).sum(axis=1) for part in (offsets, speeds))
+        arms = offsets[..., :2] - centre[:, None]
+        moments = arms[..., 0] * speeds[..., 1] - arms[..., 1] * speeds[..., 0]
+        turning = (shares[..., 0] * moments).sum(axis=1)
+        # One foot shows no yaw, hence the floor under the spread of the feet.
+        yaw_rate = -turning / ((shares * arms**2).sum(axis=(1, 2)) + 1e-3) * (not knows_yaw)
+        linear = -drift + yaw_rate[:, None] * centre[:, ::-1] * [1, -1]
+        return np.column_stack([linear, yaw_rate])
+
+    def _offsets(self, times: Floats, ahead: float = 0.0) -> tuple[Floats, Floats]:
+        """(times, corners, 3) from the base along the world's axes, and each underside's height."""
+        mechanism, (links, points, padding) = self._mechanism, self._corners
+        position, velocity = start_states(mechanism, self._joints, times)
+        moved = link_points(mechanism, links, points, position + ahead * velocity)
+        orientation, angular = self._attitude(times)
+        turn = quaternions.from_rotation_vector(ahead * angular)
+        rotation = quaternions.to_matrix(quaternions.multiply(orientation, turn))
+        offsets = in_body_frame(mechanism, self._place, moved) @ rotation.mT
+        return offsets, offsets[..., 2] - padding
+
+
+def ground_height(mechanism: Mechanism) -> float:
+    """The top of the scene's widest shape."""
+    scene = [shape for shape in mechanism.shapes if shape.link < 0]
+    if not scene:
+        return 0.0
+    ground = max(scene, key=lambda s: np.inf if s.kind == "plane" else np.ptp(s.corners()[:, :2]))
+    return float(ground.corners()[:, 2].max() + ground.padding)
+
+
+def _reach(mechanism: Mechanism) -> float:
+    """The radius about the first body's origin that holds its shapes at the reference pose."""
+    distances = (
+        np.linalg.norm(in_body_frame(mechanism, 0, shape.corners()), axis=1).max() + shape.padding
+        for shape in _shapes_of(mechanism, 0)
+    )
+    return float(max(distances, default=0.0))
+
+
+def before_impact(
+    mechanism: Mechanism, bodies: list[BodyLog], lag: float, run: str
+) -> tuple[float, BodyLog]:
+    """The stamp just before a thrown body lands, and its log with the flight's velocity there.
+
+    A tracker's velocity at one row is noisy, and an impact amplifies that. The flight itself
+    teaches nothing of contact.
+    """
+    if not bodies or not bodies[0].channels.keys() >= {*POSITION, "qw"}:
+        cure = 'Record its position and quaternion, or take start = "impact" out of robot.toml'
+        raise InputError(run, "holds no pose of a thrown body", cure)
+    log = bodies[0]
+    time = log.time
+    path = np.column_stack([log.channels[n].at(time) for n in POSITION])
+    is_near_ground = path[:, 2] <= ground_height(mechanism) + _reach(mechanism)
+    row = max(int(is_near_ground.argmax()) - _ROWS_BEFORE, 0)
+    if row < _MIN_ROWS:
+        return float(time[row]), log
+    elapsed, gravity = time[:row] - time[0], np.array(mechanism.gravity)
+    level = path[:row] - np.outer(elapsed**2 / 2, gravity)
+    linear = np.polyfit(elapsed, level, 1)[0] + gravity * (time[row] - time[0]) * (1 - lag / row)
+    turns = quaternions.turn_between(log.orientation[:row], log.orientation[1 : row + 1])
+    angular = turns.sum(axis=0) / (time[row] - time[0])
+    spin = _angular_velocity(log.orientation, np.gradient(log.orientation, time, axis=0))
+    channels, rates = dict(log.channels), np.hstack([np.gradient(path, time, axis=0), spin])
+    for name, value, rate in zip((*LINEAR, *ANGULAR), (*linear, *angular), rates.T, strict=True):
+        values = channels[name].at(time) if name in channels else rate
+        values[row] = value
+        channels[name] = Channel(time, values)
+    return float(time[row]), replace(log, channels=channels)
+
+
+def _angular_velocity(orientation: Floats, rates: Floats) -> Floats:
+    """In the body frame, from quaternions and their rates of change."""
+    return 2 * quaternions.multiply(quaternions.inverse(orientation), rates)[:, 1:]

@@ -2,20 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
+import numpy as np
+
+from gapmeter.core.arrays import Flags
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
 from gapmeter.core.notes import Note, reworded
 from gapmeter.core.spelling import option
-from gapmeter.playback.joint_channels import JointChannels, is_commanded
+from gapmeter.playback.joint_channels import JointChannels, actuator_targets, is_commanded
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.start_state import rest_position
-from gapmeter.recordings.recording import COMMANDED, Channel
+from gapmeter.playback.zero_order_hold import HeldCommands
+from gapmeter.recordings.recording import COMMANDED, GAINS, Channel, Recording
+from gapmeter.simulators.actuators.controllers import command_ranges
 from gapmeter.simulators.actuators.motors import PD
-from gapmeter.simulators.model.mechanism import Actuator, Joint
+from gapmeter.simulators.model.mechanism import Actuator, Joint, Mechanism
 from gapmeter.simulators.model.robot import Robot
 
 Sources = dict[str, Channel | float]
+# By place in `Mechanism.native_actuators`, for those that run, in their own units.
+Controls = dict[int, Channel | float]
 
 
 class CommandSources:
@@ -35,8 +43,7 @@ class CommandSources:
         self._robot, self._options, self._run, self._natives = robot, options, run, natives
         self._remarks: dict[str, list[str]] = defaultdict(list)
         self.own_servos: set[str] = set()
-        pairs = zip(robot.mechanism.joints, channels, strict=True)
-        self.by_joint = [self._sources(joint, logged) for joint, logged in pairs]
+        self.by_joint = [self._sources(index, logged) for index, logged in enumerate(channels)]
         if any(map(is_commanded, channels)) or natives or not channels:
             self.notes = [
                 reworded(text, f"{text}: {listing(joints)}")
@@ -48,7 +55,8 @@ class CommandSources:
                 "so it is replayed as a free swing with the motors off"
             ]
 
-    def _sources(self, joint: Joint, logged: dict[str, Channel]) -> Sources:
+    def _sources(self, index: int, logged: dict[str, Channel]) -> Sources:
+        joint = self._robot.mechanism.joints[index]
         sources: Sources = dict.fromkeys(COMMANDED, 0.0)
         if "kp" in logged and logged["kp"].values.any() and "target" not in logged:
             raise InputError(
@@ -56,7 +64,6 @@ class CommandSources:
                 f"{joint.name} has a kp but no target",
                 f"Add the column {joint.name}.target, or check its spelling",
             )
-        index = self._robot.mechanism.joints.index(joint)
         movers = [actuator for actuator in self._natives if index in actuator.joints]
         if movers and (not is_commanded(logged) or any(actuator.command for actuator in movers)):
             self._remarks["driven by the model's own actuators"].append(joint.name)
@@ -101,30 +108,67 @@ class CommandSources:
         if gain == "kd" and "target" in logged and self._robot.layout.motor != PD:
             return 0.0  # Such firmware often has no such term, and the motor model its own damping.
         index = self._robot.mechanism.joints.index(joint)
+        problem = f"{joint.name} has a target but no {gain}"
+        cure = f"Pass {option('kp')} and {option('kd')}"
         for actuator in self._robot.mechanism.native_actuators:
             if index in actuator.joints and not actuator.command:
-                raise InputError(
-                    self._run,
-                    f"{joint.name} has a target but no {gain}, and no servo of its own",
-                    f"Pass {option('kp')} and {option('kd')}, or log its actuator's command as "
-                    f"{actuator.name}.target",
-                )
-        raise InputError(
-            self._run,
-            f"{joint.name} has a target but no {gain}",
-            f"Pass {option('kp')} and {option('kd')} (0 if the controller has none), add the "
-            f"column {joint.name}.{gain}"
-            ", give [gains] in robot.toml, or use an MJCF that has its own servos",
+                cure += f", or log its actuator's command as {actuator.name}.target"
+                raise InputError(self._run, f"{problem}, and no servo of its own", cure)
+        cure += (
+            f" (0 if the controller has none), add the column {joint.name}.{gain}, "
+            "give [gains] in robot.toml, or use an MJCF that has its own servos"
         )
+        raise InputError(self._run, problem, cure)
 
     def _check_ranges(self, joint: Joint, logged: dict[str, Channel]) -> None:
         for field, highest in (("kp", 1e9), ("kd", 1e9), ("enabled", 1)):
             if field in logged:
                 values = logged[field].values
-                outside = values[(values < 0) | (values > highest)]
-                if len(outside):
-                    raise InputError(
-                        self._run,
-                        f"{joint.name}.{field} holds {outside[0]:g}",
-                        f"Keep it between 0 and {highest:g}",
-                    )
+                for value in values[(values < 0) | (values > highest)][:1]:
+                    problem = f"{joint.name}.{field} holds {value:g}"
+                    raise InputError(self._run, problem, f"Keep it between 0 and {highest:g}")
+
+
+def own_joints(channels: JointChannels, robot: Robot, options: ReplayOptions) -> Flags:
+    """Those whose controller no gain from the log or the user replaces."""
+
+    def is_replaced(name: str, logged: dict[str, Channel]) -> bool:
+        takes_gains = bool(logged.keys() & {"target", "target_velocity"})
+        is_told = any(getattr(options, g) is not None or name in getattr(robot, g) for g in GAINS)
+        has_motor_model = is_commanded(logged) and robot.layout.motor != PD
+        return bool(logged.keys() & GAINS) or (takes_gains and is_told) or has_motor_model
+
+    return ~np.array(list(map(is_replaced, robot.mechanism.joint_names, channels)), bool)
+
+
+def native_controls(
+    recording: Recording, channels: JointChannels, mechanism: Mechanism, own: Flags
+) -> Controls:
+    """One with no command gets a control of 0, as in MuJoCo, unless its joints swing freely or
+    follow another controller."""
+    named, natives = actuator_targets(recording, mechanism), mechanism.native_actuators
+    controls: Controls = {}
+    is_left_to_file = [not logged for logged in channels]
+    for actuator in mechanism.actuators:
+        first = actuator.joints[0]
+        command = named.get(actuator)
+        logged = channels[first].get(actuator.command or "")
+        if command is None and own[first] and logged:
+            command = replace(logged, values=logged.values * actuator.scale)
+        if command is not None and actuator.is_native:
+            controls[natives.index(actuator)] = command
+        for joint in actuator.joints:
+            is_left_to_file[joint] |= command is not None and bool(own[joint])
+    for place, actuator in enumerate(natives):
+        if all(is_left_to_file[joint] for joint in actuator.joints):
+            controls.setdefault(place, 0.0)
+    return controls
+
+
+def within_range(
+    held: HeldCommands, command: str, mechanism: Mechanism, own: Flags
+) -> HeldCommands:
+    low, high = command_ranges(mechanism, command, own)
+    if np.isinf(low).all() and np.isinf(high).all():
+        return held
+    return HeldCommands(held.time, np.clip(held.values, low, high))

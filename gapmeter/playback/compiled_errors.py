@@ -1,21 +1,22 @@
-"""`batch_errors` for the compiled engine, where NumPy's handling would cost more than the physics.
+"""`Batch.errors` for the compiled engine, where NumPy's handling would cost more than the physics.
 
 Commands are averaged once for all the lanes of a segment, and errors are taken by a compiled loop.
 """
 
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.playback.aligned_run import Track
-from gapmeter.playback.batch import Errors, command_streams, lane_groups, step_averages, streams_of
-from gapmeter.playback.segments import Segment
+from gapmeter.playback.batch import (
+    Batch,
+    LaneGroup,
+    step_averages,
+)
 from gapmeter.playback.zero_order_hold import HeldCommands
 from gapmeter.simulators.actuators.delay_line import earlier_steps
-from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.engine import Engine
 from gapmeter.simulators.engines.compiled.engine import CompiledEngine
 from gapmeter.simulators.engines.compiled.sampling import Samples
@@ -28,34 +29,22 @@ _REMEMBERED_BYTES = 64 * 2**20
 
 
 def compiled_errors(
-    simulator: Engine,
-    tracks: Sequence[Track],
-    segments: Sequence[Segment],
-    values: LaneValues,
-    timestep: float,
-    weights: Floats,
-    condensed: bool,
-) -> Iterator[Errors]:
+    batch: Batch, weights: Floats, condensed: bool
+) -> Iterator[tuple[LaneGroup, slice, Floats]]:
     """If `condensed`, a chunk's rows come as one: the root of their sum of squares."""
-    engine, groups = cast(CompiledEngine, simulator), lane_groups(tracks, segments, timestep)
-    position = np.array([segment.position for segment in segments])
-    velocity = np.array([segment.velocity for segment in segments])
-    batch, streams = engine.start(values, position, velocity, timestep), streams_of(groups)
+    engine = cast(CompiledEngine, batch.simulator)
+    lanes = engine.start(batch.values, batch.position, batch.velocity, batch.timestep)
     averages = _averages.setdefault(engine, _Averages(engine.precision))
-    earlier = earlier_steps(values, timestep)
+    earlier = earlier_steps(batch.values, batch.timestep)
     earlier += -earlier % _HISTORY_STEPS
-    total, chunk = max(group.steps for group in groups), _CHUNK_NUMBERS // len(weights)
-    for first in range(0, total, chunk):
-        last = min(first + chunk, total)
-        span = first - earlier, last, timestep
-        commands = command_streams(groups, *span, averages, engine.precision)
-        positions, _ = batch.advance(commands, earlier, last - first, streams, with_rates=False)
-        for group in (group for group in groups if first < group.steps):
+    for first, last, groups in batch.chunks(_CHUNK_NUMBERS // len(weights)):
+        commands = batch.commands(first - earlier, last, averages, engine.precision)
+        moved, _ = lanes.advance(commands, earlier, last - first, batch.streams, with_rates=False)
+        for group in groups:
             rows, below, share = group.next_rows(first, last)
             samples = Samples(below, share, group.track.position[rows], weights)
-            errors = batch.errors(positions, group.lanes, samples, condensed)
-            yield Errors(group.lanes, group.segment, rows, errors)
-        if not np.isnan(batch.diverged_at).any():
+            yield group, rows, lanes.errors(moved, group.lanes, samples, condensed)
+        if not np.isnan(lanes.diverged_at).any():
             return
 
 

@@ -1,5 +1,6 @@
 """A joint's commands as its firmware took them, which the replay and the checks both go by."""
 
+import math
 from collections import defaultdict
 from dataclasses import replace
 
@@ -10,7 +11,6 @@ from gapmeter.core.names import listing
 from gapmeter.playback.joint_channels import JointChannels
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.start_state import rest_position
-from gapmeter.playback.unwrapping import on_one_turn, unwrapped
 from gapmeter.recordings.recording import STOP_VALUES, Channel, is_stop_value
 from gapmeter.simulators.actuators.motors import PD
 from gapmeter.simulators.model.mechanism import Joint
@@ -18,6 +18,10 @@ from gapmeter.simulators.model.robot import Robot
 
 Logged = dict[str, Channel]
 _GAINS = {"target": "kp", "target_velocity": "kd"}
+# A jump between two rows this close to a whole turn is a wrap.
+_WRAP_SLACK = 1.0
+# Beyond this a float32 has lost the angle within the turn, so the number is no angle.
+_MAX_TURNS = 1e5
 
 
 def use_effective_commands(
@@ -43,7 +47,7 @@ def effective_commands(
     """
     logged, remarks = dict(logged), []
     is_endless = joint is not None and not (joint.slides or joint.limits) and "position" in logged
-    whole = unwrapped(logged["position"]) if is_endless else None
+    whole = _unwrapped(logged["position"]) if is_endless else None
     if whole:
         logged["position"] = whole
         remarks.append("angles jump by whole turns, and are unwrapped")
@@ -62,7 +66,7 @@ def effective_commands(
             given = logged.get(gain) or _stated_gain(gain, joint, robot, options)
             logged |= _gated(gain, given, Channel(command.time, np.where(is_stopped, 0.0, 1.0)))
         if field == "target" and is_endless and acts.any():
-            logged["position"], turned = on_one_turn(logged["position"], command, acts, bool(whole))
+            logged["position"], turned = _on_a_turn(logged["position"], command, acts, bool(whole))
             if turned is not command and not whole:
                 remarks.append("targets lie whole turns away, and are followed the shortest way")
             command = turned
@@ -119,3 +123,59 @@ def _nearest_acting(command: Channel, acts: Flags, idle: float) -> Channel:
     nearest = np.searchsorted((rows[1:] + rows[:-1]) / 2, np.arange(len(acts)))
     values: Floats = command.values[rows[nearest]]
     return replace(command, values=values)
+
+
+def _unwrapped(angle: Channel) -> Channel | None:
+    """None unless it wraps. Values that span well over a turn do not, however they jump."""
+    if not _wraps(angle.values).any() or np.ptp(angle.values) >= math.tau + _WRAP_SLACK:
+        return None
+    return replace(angle, values=np.unwrap(angle.values))
+
+
+def _on_a_turn(
+    position: Channel, target: Channel, acts: Flags, was_wrapped: bool
+) -> tuple[Channel, Channel]:
+    """Both, such that their difference is the error that the servo saw.
+
+    Some servos go the shortest way round, and others count turns. While the target is over half a
+    turn away, the first kind stays by the nearest equal angle, and the second passes it by.
+    `acts` marks the target's live samples.
+    """
+    if was_wrapped and _is_sawtooth(target.values[acts]):
+        values = target.values.copy()
+        values[acts] = np.unwrap(values[acts])
+        target = replace(target, values=values)
+    time = np.union1d(target.time, position.time[position.time > target.time[0]])
+    time = time[Channel(target.time, acts.astype(float)).held(time) > 0]
+    time = time[time <= position.time[-1]]
+    error = (target.held(time) - position.at(time)) / math.tau
+    if not 0.5 < np.abs(error).max(initial=0) < _MAX_TURNS:
+        return position, target
+    turns = np.round(error)
+    firsts = np.append(0, 1 + np.flatnonzero(np.diff(turns)))
+    lasts = np.append(firsts[1:], len(time)) - 1
+    # A stretch on one turn is passed through if it ends far from the angle, or begins gradually.
+    distance = np.abs(error - turns)
+    is_drawn = np.maximum.reduceat(distance, firsts) > distance[lasts]
+    ends_far = distance[lasts] > np.where(is_drawn, 1 / 4, 1 / 8)
+    passes = ends_far | np.append(False, np.abs(np.diff(error)[lasts[:-1]]) < 0.25)
+    if was_wrapped:  # The log has lost the joint's own count of turns.
+        lost = turns[firsts[ends_far.argmin()]]
+        position = replace(position, values=position.values + math.tau * lost)
+        turns -= lost
+    rows_away = (lasts + 1 - firsts) * (turns[firsts] != 0)
+    if rows_away[passes].sum() >= rows_away[~passes].sum():
+        return position, target
+    shift = math.tau * Channel(time, turns).held(target.time)
+    return position, replace(target, values=target.values - shift)
+
+
+def _wraps(values: Floats) -> Flags:
+    wraps: Flags = np.abs(np.abs(np.diff(values)) - math.tau) < _WRAP_SLACK
+    return wraps
+
+
+def _is_sawtooth(values: Floats) -> bool:
+    """Whether it wraps in mid-motion, which a step of one turn from rest does not."""
+    moving = _wraps(values)[1:] & (np.diff(values)[:-1] != 0)
+    return bool(moving.any() and np.ptp(values) < math.tau + _WRAP_SLACK)

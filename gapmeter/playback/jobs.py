@@ -1,13 +1,13 @@
 """The picklable replay jobs that an executor runs, and the context that they share."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.playback.aligned_run import Track
-from gapmeter.playback.batch import Errors, batch_errors, replay_batch, step_count
+from gapmeter.playback.batch import Batch
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.segments import Segment
 from gapmeter.simulators.actuators.controllers import for_engine
@@ -44,136 +44,99 @@ class ReplayContext:
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """Lane i replays `segments[i]` with `vectors[candidates[i]]`. Longer segments come first.
-
-    Errors are kept at every `stride`-th row, and a `full` trace has velocity and effort too.
-    """
+    """Lane i replays `segments[i]` with `vectors[candidates[i]]`. Longer segments come first."""
 
     engine: type[Engine]
     vectors: Floats
     candidates: list[int]
     segments: list[Segment]
     timestep: float
-    stride: int = 1
-    full: bool = False
-    loss: Loss = field(default_factory=Loss)
 
 
 @dataclass(frozen=True, eq=False)
 class Trace:
     """One lane's Motion at its segment's rows, and NaN once it has diverged."""
 
-    position: Floats
-    velocity: Floats | None
-    effort: Floats | None
-    pose: Floats
-    twist: Floats | None
+    segment: Segment
     diverged_after: float | None
+    position: Floats
+    pose: Floats
+    velocity: Floats | None = None
+    effort: Floats | None = None
+    twist: Floats | None = None
 
     @property
     def has_diverged(self) -> Flags:
         """By row."""
         if self.diverged_after is None:
             return np.zeros(len(self.position), bool)
-        return np.asarray(
-            np.isnan(self.position).any(axis=1) | np.isnan(self.pose).any(axis=(1, 2))
-        )
+        in_joints = np.isnan(self.position).any(axis=1)
+        return np.asarray(in_joints | np.isnan(self.pose).any(axis=(1, 2)))
 
 
-def losses(context: ReplayContext, job: Job) -> list[float]:
-    """Each lane's total under the job's loss; infinite if it diverged."""
+def losses(context: ReplayContext, job: Job, loss: Loss) -> list[float]:
+    """Each lane's total under the loss; infinite if it diverged."""
     totals = np.zeros(len(job.segments))
-    for batch in _batches(context, job):
-        sums = np.zeros(len(batch.lanes))
-        for chunk in batch.errors(may_condense=job.loss.kind == "rmse"):
-            sums[chunk.lanes] = job.loss.accumulate(sums[chunk.lanes], chunk.values)
+    for lanes, batch in _batches(context, job):
+        sums = np.zeros(len(lanes))
+        for group, _, values in batch.errors(context.weights, may_condense=loss.kind == "rmse"):
+            sums[group.lanes] = loss.accumulate(sums[group.lanes], values)
         sums[[after is not None for after in batch.divergences()]] = np.inf
-        totals[batch.lanes] = np.where(np.isnan(sums), np.inf, sums)
+        totals[lanes] = np.where(np.isnan(sums), np.inf, sums)
     return list(totals)
 
 
-def errors(context: ReplayContext, job: Job) -> list[Floats]:
-    """Each lane's weighted `deviations`, (columns, rows): 0 if unmeasured, NaN once diverged."""
+def errors(context: ReplayContext, job: Job, stride: int) -> list[Floats]:
+    """Each lane's `Batch.errors` at every `stride`-th row, and NaN once it has diverged."""
     results: dict[int, Floats] = {}
-    for batch in _batches(context, job):
-        kept: dict[int, Floats] = {}
-        for chunk in batch.errors():
-            rows = chunk.segment.rows
-            if chunk.lanes.start not in kept:
-                shape = *chunk.values.shape[:2], len(rows[:: job.stride])
-                kept[chunk.lanes.start] = np.full(shape, np.nan, chunk.values.dtype)
-                results.update(zip(batch.lanes[chunk.lanes], kept[chunk.lanes.start], strict=True))
-            filled, skipped = divmod(rows.start - chunk.rows.start, job.stride)
-            values = chunk.values[..., skipped :: job.stride]
-            kept[chunk.lanes.start][..., -filled : -filled + values.shape[-1]] = values
+    for lanes, batch in _batches(context, job):
+        kept = {}
+        for group, rows, values in batch.errors(context.weights):
+            if group not in kept:
+                shape = *values.shape[:2], len(group.segment.rows[::stride])
+                kept[group] = np.full(shape, np.nan, values.dtype)
+                results.update(zip(lanes[group.lanes], kept[group], strict=True))
+            filled, skipped = divmod(group.segment.rows.start - rows.start, stride)
+            values = values[..., skipped::stride]
+            kept[group][..., -filled : -filled + values.shape[-1]] = values
     return [results[lane] for lane in range(len(job.segments))]
 
 
-def traces(context: ReplayContext, job: Job) -> list[Trace]:
+def traces(context: ReplayContext, job: Job, full: bool) -> list[Trace]:
+    """A `full` trace has velocities and efforts too."""
     results: dict[int, Trace] = {}
-    for batch in _batches(context, job):
-        kept = [_unfilled(segment, job) for segment in batch.segments]
-        for chunk in replay_batch(
-            batch.simulator, *batch.inputs, names=tuple(kept[0]), is_summed=False
-        ):
-            offset = chunk.segment.rows.start
-            rows = slice(chunk.rows.start - offset, chunk.rows.stop - offset)
-            for place, states in enumerate(kept[chunk.lanes]):
-                for name, state in states.items():
-                    state[rows] = chunk.states[name][:, place]
-        for lane, states, after in zip(batch.lanes, kept, batch.divergences(), strict=True):
-            rates = states.get("velocity"), states.get("effort")
-            results[lane] = Trace(
-                states["position"], *rates, states["pose"], states.get("twist"), after
-            )
+    for lanes, batch in _batches(context, job):
+        kept = [_unfilled(segment, full) for segment in batch.segments]
+        for group, rows, states in batch.states(tuple(kept[0]), is_summed=False):
+            offset = group.segment.rows.start
+            for place, own in enumerate(kept[group.lanes]):
+                for name, state in own.items():
+                    state[rows.start - offset : rows.stop - offset] = states[name][:, place]
+        for lane, own, after in zip(lanes, kept, batch.divergences(), strict=True):
+            results[lane] = Trace(job.segments[lane], after, **own)
     return [results[lane] for lane in range(len(job.segments))]
 
 
-def _unfilled(segment: Segment, job: Job) -> dict[str, Floats]:
+def _unfilled(segment: Segment, full: bool) -> dict[str, Floats]:
     like = {"position": segment.position, "pose": segment.pose}
-    if job.full:
+    if full:
         like |= {"velocity": segment.velocity, "effort": segment.velocity, "twist": segment.twist}
     return {name: np.full((len(segment.rows), *at.shape), np.nan) for name, at in like.items()}
 
 
-class _Batch:
-    """Some of a job's lanes, to be stepped together."""
-
-    def __init__(
-        self, context: ReplayContext, job: Job, lanes: list[int], values: LaneValues
-    ) -> None:
-        self.simulator, self.lanes = context.simulator(job.engine), lanes
-        self.segments = [job.segments[lane] for lane in lanes]
-        self.inputs = context.tracks, self.segments, values, job.timestep
-        self._weights, self._timestep = context.weights, job.timestep
-
-    def errors(self, may_condense: bool = False) -> Iterator[Errors]:
-        if self.simulator.is_compiled:
-            from gapmeter.playback.compiled_errors import compiled_errors  # Imports numba.
-
-            return compiled_errors(self.simulator, *self.inputs, self._weights, may_condense)
-        return batch_errors(self.simulator, *self.inputs, self._weights)
-
-    def divergences(self) -> list[float | None]:
-        """A lane runs on past its segment's end while others finish; what happens there is moot."""
-        step = self._timestep
-        return [
-            float(after) if after < (step_count(segment, step) + 0.5) * step else None
-            for after, segment in zip(self.simulator.diverged_at, self.segments, strict=True)
-        ]
-
-
-def _batches(context: ReplayContext, job: Job) -> Iterator[_Batch]:
+def _batches(context: ReplayContext, job: Job) -> Iterator[tuple[list[int], Batch]]:
+    """Each with the job's lanes that are in it."""
+    simulator = context.simulator(job.engine)
     for span in _spans(job):
-        runs = [job.segments[lane].run for lane in span]
-        values = context.values(
-            job.engine, runs, job.vectors[job.candidates[span.start : span.stop]]
-        )
-        methods = context.simulator(job.engine).methods(values)
+        vectors = job.vectors[job.candidates[span.start : span.stop]]
+        values = context.values(job.engine, [job.segments[lane].run for lane in span], vectors)
+        methods = simulator.methods(values)
         for method in np.unique(methods):
             alike = np.flatnonzero(methods == method)
             own = values if len(alike) == len(span) else {k: v[alike] for k, v in values.items()}
-            yield _Batch(context, job, [span[place] for place in alike], own)
+            lanes = [span[place] for place in alike]
+            segments = [job.segments[lane] for lane in lanes]
+            yield lanes, Batch(simulator, context.tracks, segments, own, job.timestep)
 
 
 def _spans(job: Job) -> Iterator[range]:

@@ -5,12 +5,7 @@ from dataclasses import replace
 
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import listing
-from gapmeter.recordings.recording import (
-    JOINT_QUANTITIES,
-    Channel,
-    Recording,
-    split_channel,
-)
+from gapmeter.recordings.recording import JOINT_QUANTITIES, Channel, Recording, split_channel
 from gapmeter.simulators.model.mechanism import Actuator, Mechanism
 
 # For each of the model's joints, in order, its channels by quantity.
@@ -90,3 +85,15 @@ def is_commanded(channels: dict[str, Channel]) -> bool:
 
 def _is_complete(channels: dict[str, Channel]) -> bool:
     return "position" in channels and is_commanded(channels)
+
+
+def check_units(channels: JointChannels, mechanism: Mechanism, run: str) -> None:
+    for joint, logged in zip(mechanism.joints, channels, strict=True):
+        for quantity, channel in logged.items():
+            if channel.unit and channel.unit.removesuffix("/s") != joint.unit:
+                raise InputError(
+                    run,
+                    f"{joint.name}.{quantity} is in {channel.unit}, but the joint "
+                    f"{'slides' if joint.slides else 'turns'}",
+                    "Correct the unit, or convert with a `scale` under [log.columns] in robot.toml",
+                )

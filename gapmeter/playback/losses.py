@@ -1,17 +1,22 @@
-"""Ways to reduce position errors to the one number that a fit minimises."""
+"""The norms over a row of joint errors, and the losses that a fit minimises."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.playback.norms import NORMS
 
 LOSSES = ("rmse", "robust", "delta")
 # Δ has no slope but at its worst row, so steps are aimed by a high power of the norm instead.
 _DELTA_POWER = 6
+NORMS: dict[str, Callable[[Floats], Floats]] = {
+    "l2": lambda errors: np.sqrt(np.einsum("rj,rj->r", errors, errors)),
+    "linf": lambda errors: np.abs(errors).max(axis=1),
+    "l1": lambda errors: np.abs(errors).sum(axis=1),
+    "rms": lambda errors: np.sqrt(np.einsum("rj,rj->r", errors, errors) / errors.shape[1]),
+}
 
 
 @dataclass(frozen=True)

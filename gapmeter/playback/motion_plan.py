@@ -9,9 +9,8 @@ from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import command, option
 from gapmeter.playback.command_sources import CommandSources
-from gapmeter.playback.joint_channels import is_commanded, match_joints, where
+from gapmeter.playback.joint_channels import check_units, is_commanded, match_joints, where
 from gapmeter.playback.options import ReplayOptions
-from gapmeter.playback.plausibility import check_units
 from gapmeter.playback.zero_order_hold import hold_together, merged_clock
 from gapmeter.recordings.drivers.driver import Command
 from gapmeter.recordings.recording import Channel, Condition, Recording

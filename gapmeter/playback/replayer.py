@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import Self, TypeVar
 
@@ -76,15 +76,14 @@ class Replayer:
         self, vectors: Floats, segments: Sequence[Segment], timestep: float, loss: Loss
     ) -> Floats:
         """(candidates, segments)."""
-        job = jobs.Job(self.engine, vectors, [], [], timestep, loss=loss)
-        return np.array(self._spread(jobs.losses, job, segments))
+        return np.array(self._spread(partial(jobs.losses, loss=loss), vectors, segments, timestep))
 
     def errors(
         self, vectors: Floats, segments: Sequence[Segment], timestep: float, stride: int = 1
     ) -> Floats:
         """(candidates, columns, rows) of `jobs.errors`, the segments' rows one after another."""
-        job = jobs.Job(self.engine, vectors, [], [], timestep, stride)
-        by_candidate = self._spread(jobs.errors, job, segments)
+        work = partial(jobs.errors, stride=stride)
+        by_candidate = self._spread(work, vectors, segments, timestep)
         shape = len(vectors), len(self.weights), sum(len(s.rows[::stride]) for s in segments)
         errors = np.empty(shape, by_candidate[0][0].dtype)
         for joined, parts in zip(errors, by_candidate, strict=True):
@@ -107,8 +106,11 @@ class Replayer:
         self, vectors: Floats, segments: Sequence[Segment], timestep: float, full: bool = False
     ) -> list[list[jobs.Trace]]:
         """By candidate, then by segment."""
-        job = jobs.Job(self.engine, vectors, [], [], timestep, full=full)
-        return self._spread(jobs.traces, job, segments)
+        return self._spread(partial(jobs.traces, full=full), vectors, segments, timestep)
+
+    def replay(self, vector: Floats, timestep: float) -> list[jobs.Trace]:
+        """One candidate on all the segments."""
+        return self.traces(vector[None], self.segments, timestep)[0]
 
     def highest(self, field: str) -> Floats:
         """Each joint's largest value of one command field, over all the runs."""
@@ -130,12 +132,13 @@ class Replayer:
     def _spread(
         self,
         function: Callable[[jobs.ReplayContext, jobs.Job], list[Result]],
-        template: jobs.Job,
+        vectors: Floats,
         segments: Sequence[Segment],
+        timestep: float,
     ) -> list[list[Result]]:
-        candidates = range(len(template.vectors))
-        steps = [step_count(segment, template.timestep) for segment in segments]
-        self._check_length(segments[int(np.argmax(steps))], max(steps), template.timestep)
+        candidates = range(len(vectors))
+        steps = [step_count(segment, timestep) for segment in segments]
+        self._check_length(segments[int(np.argmax(steps))], max(steps), timestep)
         longest_first = sorted(range(len(segments)), key=lambda index: -steps[index])
         lanes = [(candidate, index) for index in longest_first for candidate in candidates]
 
@@ -144,21 +147,14 @@ class Replayer:
         work = np.array([steps[index] for _, index in lanes[::at_once]], dtype=float)
         simulator = self._context.simulator(self.engine)
         controllers = self.runs[segments[0].run].track.controllers
-        in_threads = simulator.suits_threads(self.layout.unpack(template.vectors, controllers))
+        in_threads = simulator.suits_threads(self.layout.unpack(vectors, controllers))
         workers = self._useful_workers(self.cost(work.sum() * at_once), len(candidates), in_threads)
         owners = ((np.cumsum(work) - work / 2) * workers // work.sum()).repeat(at_once)
-        owners = owners[: len(lanes)]
-        shares = [
-            [lanes[i] for i in np.flatnonzero(owners == owner)] for owner in np.unique(owners)
-        ]
-        job_list = [
-            replace(
-                template,
-                candidates=[candidate for candidate, _ in share],
-                segments=[segments[index] for _, index in share],
-            )
-            for share in shares
-        ]
+        job_list = []
+        for owner in np.unique(owners):
+            share = list(compress(lanes, owners == owner))
+            own = [candidate for candidate, _ in share], [segments[index] for _, index in share]
+            job_list.append(jobs.Job(self.engine, vectors, *own, timestep))
         done = self._executor.map(function, job_list, in_threads)
         by_lane = dict(zip(lanes, (lane for share in done for lane in share), strict=True))
         return [[by_lane[c, index] for index in range(len(segments))] for c in candidates]

@@ -30,6 +30,17 @@ class Segment:
     pose: Floats
     twist: Floats
 
+    @property
+    def span(self) -> slice:
+        """The rows, to index with."""
+        return slice(self.rows.start, self.rows.stop)
+
+
+def states_at(mechanism: Mechanism, run: AlignedRun, stamps: Floats) -> list[Floats]:
+    """The positions, velocities, poses and twists from which replays start at those stamps."""
+    joints = start_states(mechanism, run.channels, stamps)
+    return [*joints, *body_states(mechanism, run.channels, run.bodies, stamps)]
+
 
 def cut(
     runs: Sequence[AlignedRun],
@@ -45,13 +56,9 @@ def cut(
     segments = []
     for index, run in enumerate(runs):
         time = run.track.time
-        spans = [
-            span
-            for first, last in _between(run.stamps, [] if through_holes else run.lost_commands)
-            for span in (
-                _window_spans(time[: last + 1], first, window) if window else [(first, last)]
-            )
-        ]
+        spans = _between(run.stamps, [] if through_holes else run.lost_commands)
+        if window:
+            spans = [span for stretch in spans for span in _window_spans(time, *stretch, window)]
         if horizon is not None:
             spans = [
                 (first, min(last, _last_within(time, first, horizon))) for first, last in spans
@@ -65,22 +72,10 @@ def cut(
                 f"Make {option('window')} and {option('horizon')} longer",
             )
         spans = _with_known_start(run, spans)
-        stamps = run.stamps[[first for first, _ in spans]]
-        positions, velocities = start_states(mechanism, run.channels, stamps)
-        poses, twists = body_states(mechanism, run.channels, run.bodies, stamps)
-        segments += [
-            Segment(
-                run=index,
-                start=float(time[first]),
-                duration=float(time[last] - time[first]),
-                rows=range(first + 1 if window else first, last + 1),
-                position=positions[number],
-                velocity=velocities[number],
-                pose=poses[number],
-                twist=twists[number],
-            )
-            for number, (first, last) in enumerate(spans)
-        ]
+        states = states_at(mechanism, run, run.stamps[[first for first, _ in spans]])
+        for (first, last), *state in zip(spans, *states, strict=True):
+            start, rows = float(time[first]), range(first + 1 if window else first, last + 1)
+            segments.append(Segment(index, start, float(time[last]) - start, rows, *state))
     return segments
 
 
@@ -112,7 +107,8 @@ def _with_known_start(run: AlignedRun, spans: list[tuple[int, int]]) -> list[tup
     return [span for span, is_known in zip(spans, known, strict=True) if is_known]
 
 
-def _window_spans(time: Floats, first: int, window: float) -> list[tuple[int, int]]:
+def _window_spans(time: Floats, first: int, end: int, window: float) -> list[tuple[int, int]]:
+    time = time[: end + 1]
     if min(len(time), (time[-1] - time[0]) / window) > MAX_WINDOWS:
         raise InputError(
             option("window"), f"gives a run over {MAX_WINDOWS:,} windows", "Make the window longer"

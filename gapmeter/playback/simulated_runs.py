@@ -26,6 +26,7 @@ from gapmeter.recordings.recording import (
 from gapmeter.simulators.model.mechanism import Mechanism
 
 _ROWS_AT_ONCE = 100_000
+_BODY_STATE = (*POSITION, *QUATERNION, *LINEAR, *ANGULAR)
 
 
 def simulate_runs(
@@ -61,12 +62,10 @@ def _as_recording(replayer: Replayer, run: AlignedRun, trace: Trace, timestep: f
     sound = ~trace.has_diverged
     sound[0] = True
     stamps = run.stamps[sound]
-    own, natives = (
-        run.track.controllers["own_servo"],
-        actuator_targets(run.recording, replayer.mechanism),
-    )
+    mechanism, own = replayer.mechanism, run.track.controllers["own_servo"]
+    natives = actuator_targets(run.recording, mechanism)
     channels = {f"{actuator.name}.target": channel for actuator, channel in natives.items()}
-    for index, joint in enumerate(replayer.mechanism.joint_names):
+    for index, joint in enumerate(mechanism.joint_names):
         for quantity in MEASURED:
             values = getattr(trace, quantity)[sound, index]
             channels[f"{joint}.{quantity}"] = Channel(stamps, np.nan_to_num(values))
@@ -79,13 +78,9 @@ def _as_recording(replayer: Replayer, run: AlignedRun, trace: Trace, timestep: f
     assert trace.twist is not None
     states = np.concatenate([trace.pose, trace.twist], axis=-1)[sound]
     states[..., 3:7] = quaternions.normalised(states[..., 3:7])
-    for name, state in zip(
-        replayer.mechanism.bodies, np.nan_to_num(states).transpose(1, 2, 0), strict=True
-    ):
-        quantities = zip((*POSITION, *QUATERNION, *LINEAR, *ANGULAR), state, strict=True)
-        channels |= {
-            f"{name}.{quantity}": Channel(stamps, values) for quantity, values in quantities
-        }
+    for name, state in zip(mechanism.bodies, np.nan_to_num(states).transpose(1, 2, 0), strict=True):
+        for quantity, values in zip(_BODY_STATE, state, strict=True):
+            channels[f"{name}.{quantity}"] = Channel(stamps, values)
     notes = []
     if trace.diverged_after is not None:
         notes.append(f"the simulation diverged after {trace.diverged_after:.4g} s, and ends there")

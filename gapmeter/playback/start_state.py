@@ -3,6 +3,8 @@
 import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
+from gapmeter.core.names import listing
+from gapmeter.playback.joint_channels import JointChannels
 from gapmeter.recordings.recording import Channel
 from gapmeter.recordings.steps import usual_step
 from gapmeter.simulators.model.assembly import assembled
@@ -27,7 +29,7 @@ def has_usable_velocity(channels: dict[str, Channel]) -> bool:
 
 
 def start_states(
-    mechanism: Mechanism, channels: list[dict[str, Channel]], times: Floats
+    mechanism: Mechanism, channels: JointChannels, times: Floats
 ) -> tuple[Floats, Floats]:
     """Positions and velocities, (times, joints), at some times on the recording's own clock."""
     pairs = zip(mechanism.joints, channels, strict=True)
@@ -83,3 +85,23 @@ def estimate_velocity(position: Channel, times: Floats) -> Floats:
     powers = offsets[:, :, None] ** np.arange(min(4, width))
     slopes: Floats = np.einsum("nr,nr->n", np.linalg.pinv(powers)[:, 1], position.values[rows])
     return slopes / span
+
+
+def measurement_notes(channels: JointChannels, mechanism: Mechanism) -> list[str]:
+    unmeasured, estimated = [], []
+    for index, (joint, logged) in enumerate(zip(mechanism.joints, channels, strict=True)):
+        if "position" not in logged:
+            if index not in mechanism.couplings:
+                unmeasured.append(joint.name)
+        elif not has_usable_velocity(logged):
+            estimated.append(joint.name)
+    start = "where its loop closes" if mechanism.has_equalities else "at the model's pose"
+    notes = {
+        f"not measured, so not scored, and started at its target or else {start}": unmeasured,
+        "no usable velocity, so the start velocity is estimated from positions": estimated,
+    }
+    return [
+        f"{text}: {'all joints' if len(joints) == len(channels) > 1 else listing(joints)}"
+        for text, joints in notes.items()
+        if joints
+    ]

@@ -8,7 +8,7 @@ import numpy as np
 from gapmeter.core import quaternions
 from gapmeter.core.arrays import Floats
 from gapmeter.core.quaternions import cross_matrix
-from gapmeter.playback.leg_odometry import ground_height
+from gapmeter.playback.body_start import ground_height
 from gapmeter.rollout.binding import BoundPolicy
 from gapmeter.rollout.conditions import COMMAND, NOISY_SENSORS, SETTING, default_setting
 from gapmeter.rollout.policy import Senses

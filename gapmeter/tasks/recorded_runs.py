@@ -5,12 +5,11 @@ from functools import cached_property
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
-from gapmeter.playback.aligned_run import MAX_PERIOD
+from gapmeter.playback.aligned_run import check_period
 from gapmeter.playback.body_log import match_bodies
 from gapmeter.playback.effective_commands import effective_commands
-from gapmeter.playback.joint_channels import match_joints, where
+from gapmeter.playback.joint_channels import check_units, match_joints, where
 from gapmeter.playback.options import ReplayOptions
-from gapmeter.playback.plausibility import check_units
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.simulated_runs import named_channels, simulate_runs
 from gapmeter.playback.zero_order_hold import merged_clock
@@ -22,7 +21,6 @@ from gapmeter.recordings.recording import (
     Recording,
     split_channel,
 )
-from gapmeter.recordings.steps import usual_step
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.tasks.intervals import Rate, wilson_rate
@@ -87,12 +85,8 @@ def _stamps(run: Recording, channels: dict[str, Channel]) -> Floats:
         cure = "Record a joint's position or the base's pose, or map it under [log] in robot.toml"
         raise InputError(where(run), "holds no measured state to judge", cure)
     stamps = merged_clock(state)
-    if len(stamps) > 1 and (period := usual_step(stamps)) > MAX_PERIOD:
-        raise InputError(
-            where(run),
-            f"its rows are {period:g} s apart, and the limit is {MAX_PERIOD} s",
-            "If time is not in seconds, give its unit: `time [ms]` in the header, or in robot.toml",
-        )
+    if len(stamps) > 1:
+        check_period(run, stamps)
     return stamps[stamps >= max(float(item.time[0]) for item in state)]
 
 

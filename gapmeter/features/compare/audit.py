@@ -6,7 +6,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.features.compare.result import Audit, Mismatch, Tally
-from gapmeter.playback.batch import replay_batch
+from gapmeter.playback.batch import Batch
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.transmission import is_flexible
@@ -26,7 +26,7 @@ def audit_engine(
     first, tracks = replayer.segments[0], [run.track for run in replayer.runs]
     values = replayer.layout.unpack(tracks[first.run].under_conditions(vector)[None])
     one_step = replace(first, duration=timestep, rows=first.rows[:1])
-    for _ in replay_batch(simulator, tracks, [one_step], values, timestep):
+    for _ in Batch(simulator, tracks, [one_step], values, timestep).states():
         pass
     loaded = simulator.loaded()
     return None if loaded is None else audit_loaded(replayer.mechanism, values, loaded)

@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from gapmeter.core.arrays import Floats
-from gapmeter.playback.batch import replay_batch
+from gapmeter.playback.batch import Batch
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.actuators.law import Commands
 from gapmeter.simulators.engine import Engine, Motion
@@ -49,6 +49,6 @@ def measure_cost(replayer: Replayer, simulator: Engine, vector: Floats, timestep
     with threadpool_limits(1):
         while len(watches) < _MAX_TIMINGS and sum(w.seconds for w in watches) < _ENOUGH_SECONDS:
             watches.append(_Stopwatch(simulator))
-            for _ in replay_batch(cast(Engine, watches[-1]), tracks, segments, values, timestep):
+            for _ in Batch(cast(Engine, watches[-1]), tracks, segments, values, timestep).states():
                 pass
     return min(watch.seconds / (watch.lane_steps * timestep) for watch in watches)
