@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gapmeter.core.arrays import stretches
+from gapmeter.core.arrays import Floats, stretches
 from gapmeter.core.names import listing
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.recording import DRIVING
+from gapmeter.validation import expected
 from gapmeter.validation.bad_samples import leave_out
-from gapmeter.validation.expected_loads import ExpectedLoads
-from gapmeter.validation.ranges import is_too_large
-from gapmeter.validation.series import extent, rate, smoothed
-from gapmeter.validation.views import MIN_ROWS, MIN_TRAVEL, JointView, RunView
+from gapmeter.validation.series import extent, slowed, smoothed
+from gapmeter.validation.units import is_too_large
+from gapmeter.validation.views import MIN_ROWS, MIN_TRAVEL, JointView, RunView, channels_of
 
 # No robot reaches this in SI units, nor has a target this many times as far as it ever goes.
 _IMPOSSIBLE, _FAR = 1e9, 100
@@ -28,6 +28,7 @@ _NOISE, _SLIGHT = 4, 0.1
 _SLOW_SECONDS, _DYING_SECONDS = 0.1, 1.5
 # In seconds: how far a servo trails.
 _LAGS = (0.004, 1.5)
+_MAP_IT = "Map the column that was sent to the motors under [log] in robot.toml"
 
 
 def impossible_values(run: RunView) -> Iterator[Finding]:
@@ -59,18 +60,16 @@ def impossible_values(run: RunView) -> Iterator[Finding]:
         )
 
 
-def copied_targets(joints: list[JointView], origin: float) -> Iterator[Finding]:
+def copied_targets(joints: list[JointView]) -> Iterator[Finding]:
     """A servo needs an error to move, so a target that equals the position did not move it."""
-    copies = {joint: span for joint in joints if (span := _copied(joint))}
-    if copies:
+    if copies := {joint: span for joint in joints if (span := _copied(joint))}:
         start, end = next(iter(copies.values()))
         yield Finding(
             "command",
-            tuple(joint.channel("target") for joint in copies),
+            channels_of(copies, "target"),
             f"the target of {listing(joint.name for joint in copies)} is a copy of the measured "
-            f"position from {start - origin:.4g} s to {end - origin:.4g} s, so it is no command",
-            "Map the column that was sent to the motors under [log] in robot.toml, or "
-            f"{leave_out()}",
+            f"position from {start:.4g} s to {end:.4g} s, so it is no command",
+            f"{_MAP_IT}, or {leave_out()}",
             stops=True,
         )
 
@@ -78,8 +77,10 @@ def copied_targets(joints: list[JointView], origin: float) -> Iterator[Finding]:
 def _copied(joint: JointView) -> tuple[float, float] | None:
     if not joint.is_servoed or joint.travel < MIN_TRAVEL * joint.size or _has_feedforward(joint):
         return None
-    position = joint.logged["position"]
-    target, steps = joint.logged["target"].held(position.time), np.abs(np.diff(position.values))
+    position, sent = joint.logged["position"], joint.logged["target"]
+    is_in_step = joint.clock("target") is joint.clock("position")
+    target = sent.values if is_in_step else sent.held(position.time)
+    steps = np.abs(np.diff(position.values))
     # A quick servo reaches each target by the next row, but not to the last digit of its noise.
     is_quick = (joint.natural_lag or 1) * _SETTLING < joint.clock("position").step
     ahead = _COPIED_AHEAD * (not is_quick or np.array_equal(target[:-1], position.values[1:]))
@@ -96,16 +97,17 @@ def _copied(joint: JointView) -> tuple[float, float] | None:
             moves &= np.ptp(position.values[start:stop]) > MIN_TRAVEL * joint.size
             is_on = joint.tracked[slice(*np.searchsorted(joint.grid, [first, last]))].all()
             if share and moves and is_on and last - first >= _COPY_SECONDS:
-                return float(first), float(last)
+                return float(first - joint.run.origin), float(last - joint.run.origin)
     return None
 
 
-def idle_targets(joints: list[JointView], expected: ExpectedLoads) -> Iterator[Finding]:
+def idle_targets(run: RunView) -> Iterator[Finding]:
     """What the servos' damping takes from a held robot, their targets must put in.
 
     A copy of the position that was rounded, held or filtered puts in nothing, and nor does noise.
     """
-    if expected.is_on_the_ground or not all(j.has_si_gains and j.model for j in joints):
+    joints = run.joints
+    if run.is_on_the_ground or not all(j.has_si_gains and j.model for j in joints):
         return
     if not any(joint.moves_both_ways for joint in joints) or any(map(_has_feedforward, joints)):
         return
@@ -113,15 +115,15 @@ def idle_targets(joints: list[JointView], expected: ExpectedLoads) -> Iterator[F
     for joint in joints:
         speed = smoothed(joint.speed, 3) * joint.tracked
         work += float((joint.command("kp") * (joint.target - joint.position)) @ speed)
-        lost += float((joint.damping * speed) @ speed)
+        lost += float((joint.gain("kd") * speed) @ speed)
         stored += float(expected.load(joint) @ speed)
     if work < _NO_WORK * lost and abs(stored) < _LOAD_SHARE * lost:
         yield Finding(
             "command",
-            tuple(joint.channel("target") for joint in joints),
+            channels_of(joints, "target"),
             "the targets never lead the positions, so they did not move the joints: they are no "
             "commands, or their clock is late",
-            "Map the column that was sent to the motors under [log] in robot.toml",
+            _MAP_IT,
             stops=True,
         )
 
@@ -134,9 +136,7 @@ def _has_feedforward(joint: JointView) -> bool:
     return "feedforward" in joint.logged and bool(joint.logged["feedforward"].values.any())
 
 
-def constant_targets(
-    joints: list[JointView], origin: float, expected: ExpectedLoads
-) -> Iterator[Finding]:
+def constant_targets(joints: list[JointView]) -> Iterator[Finding]:
     """A column that was never filled in, beside a joint that something else moves."""
     commands = (j.logged.get(name) for j in joints for name in DRIVING)
     is_undriven = not any(channel and np.ptp(channel.values) for channel in commands)
@@ -144,72 +144,69 @@ def constant_targets(
         joint
         for joint in joints
         if joint.is_servoed and not joint.tracked_travels[1]
-        if _moves_by_itself(joint, is_undriven, expected)
+        if _moves_by_itself(joint, is_undriven)
     ]
     if ignored:
         first = ignored[0]
+        start = first.grid[first.tracked][0] - first.run.origin
         yield Finding(
             "command",
-            tuple(joint.channel("target") for joint in ignored),
+            channels_of(ignored, "target"),
             f"the target of {listing(joint.name for joint in ignored)} is constant "
-            f"({first.centres[1]:.3g}) from {first.grid[first.tracked][0] - origin:.4g} s on, "
+            f"({first.centres[1]:.3g}) from {start:.4g} s on, "
             "while the joint keeps moving as its servo would not let it, so it is no command",
-            "Map the column that was sent to the motors under [log] in robot.toml; if they were "
-            "off, leave the target out or give a kp of 0",
+            f"{_MAP_IT}; if they were off, leave the target out or give a kp of 0",
             stops=True,
         )
 
 
-def _moves_by_itself(joint: JointView, is_undriven: bool, expected: ExpectedLoads) -> bool:
+def _moves_by_itself(joint: JointView, is_undriven: bool) -> bool:
     if joint.seconds < _DYING_SECONDS or joint.tracked_travels[0] < 2 * MIN_TRAVEL * joint.size:
         return False
     early, middle, late = map(np.ptp, np.array_split(joint.position[joint.tracked], 3))
     if sorted([early, middle, late])[1] < 2 * MIN_TRAVEL * joint.size:
         return False
-    if joint.stiffness is None or joint.natural_lag is None:
+    if joint.natural_lag is None:
         return bool(is_undriven and min(middle, late) > 0.9 * early)
     # With nothing to drive it, its damping cannot go on taking more energy than it ever held.
     speed, errors = smoothed(joint.speed, 3), joint.error
     lost = joint.natural_lag * speed @ (speed * joint.tracked) * joint.step
     if is_undriven and lost > 2 * np.max(errors**2) and min(middle, late) > early / 2:
         return True
-    if joint.model is None or expected.is_on_the_ground or expected.is_tied(joint):
+    if joint.model is None or joint.run.is_on_the_ground or joint.is_tied:
         return False
     rows = np.array_split(np.flatnonzero(joint.tracked & ~expected.saturated(joint)), 2)[1]
-    load = (expected.load(joint) - joint.command("feedforward")) / np.maximum(
-        joint.stiffness, 1e-12
-    )
+    load = _load_error(joint)
     errors = (errors - np.clip(errors, np.minimum(2 * load, 0), np.maximum(2 * load, 0)))[rows]
     # It may ring about its target or creep to it, with more inertia or damping than stated.
-    for term in (rate(speed, joint.step)[rows], speed[rows]):
+    for term in (np.gradient(speed, joint.step)[rows], speed[rows]):
         errors = errors - max(float(errors @ term / (term @ term + 1e-300)), 0) * term
-    play = MIN_TRAVEL * joint.size + joint.model.friction / np.max(joint.stiffness)
+    play = MIN_TRAVEL * joint.size + joint.model.friction / joint.gain("kp").max()
     return len(rows) >= MIN_ROWS and bool(errors.std() > play and np.abs(errors).mean() > 2 * play)
 
 
-def relative_targets(
-    joints: list[JointView], expected: ExpectedLoads, has_other_faults: bool
-) -> Finding | None:
+def _load_error(joint: JointView) -> Floats:
+    return joint.deflection(expected.load(joint) - joint.command("feedforward"))
+
+
+def relative_targets(run: RunView, has_other_faults: bool) -> Finding | None:
     """`has_other_faults` says that joints do not follow the targets as they stand."""
-    moving = [j for j in joints if j.response and j.travel > 2 * MIN_TRAVEL * j.size]
+    moving = [j for j in run.joints if j.response and j.travel > 2 * MIN_TRAVEL * j.size]
     # The servos' errors, if the targets are relative and if they are not.
     relative = sum(np.abs(j.target[j.tracked]).mean() / j.size for j in moving)
     absolute = sum(np.abs(j.target - j.position)[j.tracked].mean() / j.size for j in moving)
     if not relative < 0.7 * absolute:
         return None
-    if all(map(expected.are_known, moving)) and not expected.is_on_the_ground:
-        has_other_faults = 2 * sum(_gives_the_torque(joint, expected) for joint in moving) > len(
-            moving
-        )
-    elif 3 * relative < absolute and not any(joint.model for joint in moving):
-        has_other_faults = True
-    if not has_other_faults:
-        return None
-    if 2 * sum(map(_is_an_error, moving)) <= len(moving):
+    if all(joint.has_known_loads for joint in moving) and not run.is_on_the_ground:
+        is_shown = 2 * sum(map(_gives_the_torque, moving)) > len(moving)
+    else:
+        is_plain = 3 * relative < absolute and not any(joint.model for joint in moving)
+        is_shown = has_other_faults or is_plain
+    if not is_shown or 2 * sum(map(_is_an_error, moving)) <= len(moving):
         return None
     return Finding(
         "command",
-        tuple(joint.channel("target") for joint in joints if joint.is_servoed),
+        tuple(joint.channel("target") for joint in run.joints if joint.is_servoed),
         "the targets are relative to the measured positions: they say how the joints move next, "
         "and not where they go",
         "Put `relative_targets = true` under [log] in robot.toml",
@@ -219,10 +216,10 @@ def relative_targets(
 
 def _is_an_error(joint: JointView) -> bool:
     """Whether the target goes with the speed, as a servo's error does, and not the position."""
-    width = max(round(_SLOW_SECONDS / 2 / joint.step), 3)
-    position, target = smoothed(smoothed(np.array([joint.position, joint.target]), width), width)
-    speed = rate(position, joint.step)
-    terms = np.array([target, position, speed, rate(speed, joint.step)])[:, joint.tracked]
+    width = max(joint.rows(_SLOW_SECONDS / 2), 3)
+    position, target = slowed(np.array([joint.position, joint.target]), width)
+    speed = np.gradient(position, joint.step)
+    terms = np.array([target, position, speed, np.gradient(speed, joint.step)])[:, joint.tracked]
     target, *others = terms - terms.mean(axis=1, keepdims=True)
     spring, lag, _ = np.linalg.lstsq(np.transpose(others), target)[0]
     # An absolute target has a spring of 1, and one in another unit has too short or long a lag.
@@ -232,16 +229,13 @@ def _is_an_error(joint: JointView) -> bool:
     return bool(lags and not is_sprung and not is_too_large(joint, "position"))
 
 
-def _gives_the_torque(joint: JointView, expected: ExpectedLoads) -> bool:
+def _gives_the_torque(joint: JointView) -> bool:
     """Whether it is much nearer than target less position to the error that the model needs."""
-    assert joint.stiffness is not None
-    load = expected.load(joint) - joint.command("feedforward")
-    error = expected.lag_error(joint) + load / np.maximum(joint.stiffness, 1e-12)
-    left = (joint.target - error)[joint.tracked]
+    left = (joint.target - expected.lag_error(joint) - _load_error(joint))[joint.tracked]
     return bool(2.5 * np.abs(left).mean() < np.abs(left - joint.position[joint.tracked]).mean())
 
 
-def missing_commands(run: RunView, expected: ExpectedLoads) -> Iterator[Finding]:
+def missing_commands(run: RunView) -> Iterator[Finding]:
     """Torque shows that a motor was on, so its joint did not swing freely."""
     measured = {joint.name for joint in run.joints}
     if any(n.endswith(".target") and n.rpartition(".")[0] not in measured for n in run.channels):
@@ -251,12 +245,12 @@ def missing_commands(run: RunView, expected: ExpectedLoads) -> Iterator[Finding]
         joint
         for joint in run.joints
         if "effort" in joint.logged and not _is_driven(joint)
-        if not (is_driven and expected.is_tied(joint)) and _has_torque(joint, expected)
+        if not (is_driven and joint.is_tied) and _has_torque(joint)
     ]
     if powered:
         yield Finding(
             "uncommanded",
-            tuple(joint.channel("effort") for joint in powered),
+            channels_of(powered, "effort"),
             f"the log has torques but no commands for {listing(j.name for j in powered)}: the "
             "motors were on, so it is no free swing, and there is nothing to replay",
             "Log the targets and gains too. If those torques are the ones that were commanded, map "
@@ -272,12 +266,13 @@ def _is_driven(joint: JointView) -> bool:
     return has_servo or bool(used & {"target_velocity", "feedforward", "kd"})
 
 
-def _has_torque(joint: JointView, expected: ExpectedLoads) -> bool:
+def _has_torque(joint: JointView) -> bool:
     effort, scatter = joint.logged["effort"].values, 0.0
     if len(effort) > 2:
         width = min(max(round(_SLOW_SECONDS / joint.clock("effort").step), 9), len(effort))
         scatter = np.diff(effort, 2).std() / np.sqrt(6 * width)
         effort = smoothed(effort, width)
     slow = np.sqrt(np.mean(effort**2))
+    load = np.sqrt(np.mean(expected.torques(joint) ** 2, axis=1)).max()
     # A sensor's bias, or its filtered noise, is slow too.
-    return bool(slow > _NOISE * scatter and slow > _SLIGHT * expected.size(joint))
+    return bool(slow > _NOISE * scatter and slow > _SLIGHT * load)

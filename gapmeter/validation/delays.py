@@ -12,10 +12,10 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.recordings.findings import Finding
-from gapmeter.validation.expected_loads import ExpectedLoads
-from gapmeter.validation.response import Match
-from gapmeter.validation.servo_law import ServoLaw
-from gapmeter.validation.views import JointView
+from gapmeter.validation import expected
+from gapmeter.validation.response import Match, busiest
+from gapmeter.validation.series import last_direction, slowed, smoothed
+from gapmeter.validation.views import JointView, channels_of
 
 # A dead time is ordinary up to the longer of these seconds and these rows.
 _ORDINARY, _ORDINARY_ROWS = 0.035, 6
@@ -37,11 +37,70 @@ _CURE = (
     "A fit takes this up as actuator.*.delay, or as damping, which looks alike; "
     f"if only the log is late, {_SHIFT}"
 )
+_SMOOTHING_SECONDS = 0.04
+# Of the largest: a combination of terms that is smaller is rounding.
+_NO_RANK = 1e-6
+
+
+class ServoLaw:
+    """A servo's equation of motion, fitted to one joint at each dead time near its match's.
+
+    target(t - dead time) - position = lag × speed + inertia, friction, spring and load terms.
+    Misfits are in seconds: the RMS error that is left, over the RMS speed.
+    """
+
+    def __init__(self, joint: JointView, match: Match, with_loads: bool) -> None:
+        valid = joint.tracked & ~expected.saturated(joint) if with_loads else joint.tracked
+        part, step = busiest(joint.target, valid), joint.step
+        width = max(joint.rows(_SMOOTHING_SECONDS), 3)
+        load = expected.load(joint) if with_loads else joint.position
+        signals = [signal[part] for signal in (joint.position, _equivalent_target(joint), load)]
+        signals.append(last_direction(smoothed(np.gradient(signals[0], step), 3) / joint.size))
+        position, target, load, direction = slowed(np.array(signals), width)
+        first = joint.rows(min(match.dead_time, 0) - _EARLY)
+        last = joint.rows(max(match.dead_time + match.lag, 0) + 2 * _EARLY)
+        shifts, rows = np.arange(first, last + 1), np.flatnonzero(valid[part])[:: width // 2]
+        rows = rows[(rows > last + width) & (rows < len(target) + first - width - 1)]
+        self.dead_times, self.seconds = shifts * step, len(rows) * (width // 2) * step
+        speed = np.gradient(position, step)
+        self._size = float(speed[rows] @ speed[rows]) or np.inf
+        others = [np.ones(len(target)), position, np.gradient(speed, step), direction, load]
+        terms = np.array(others)[:, rows]
+        terms = np.nan_to_num(terms / (np.linalg.norm(terms, axis=1, keepdims=True) + 1e-300))
+        both = np.vstack([speed[rows], target[rows - shifts[:, None]] - position[rows]])
+        both -= both @ np.linalg.pinv(terms, _NO_RANK) @ terms
+        self._squares, self._products = np.vecdot(both[1:], both[1:]), both[1:] @ both[0]
+        self._speeds = float(both[0] @ both[0]) + 1e-300
+
+    def misfits(self, max_lag: Floats | float = np.inf) -> Floats:
+        """At each dead time, with the lag that suits it between 0 and `max_lag`."""
+        lags = np.clip(self._products / self._speeds, 0, np.maximum(max_lag, 0))
+        left = self._squares - 2 * lags * self._products + lags**2 * self._speeds
+        misfits: Floats = np.sqrt(np.maximum(left, 0) / self._size)
+        return misfits
+
+    @property
+    def dead_time(self) -> float:
+        return float(self.dead_times[self.misfits().argmin()])
+
+    @property
+    def trail(self) -> float:
+        """The dead time and the lag together, which slow motion shows better than either."""
+        lag = self._products[self.misfits().argmin()] / self._speeds
+        return self.dead_time + max(float(lag), 0)
+
+
 # Gives a law's misfits under what a sound joint may do.
 _Sound = Callable[[ServoLaw], Floats]
 
 
-def delay_findings(joints: list[JointView], expected: ExpectedLoads) -> Iterator[Finding]:
+def _equivalent_target(joint: JointView) -> Floats:
+    """The target that would ask for the same torque with no other command beside it."""
+    push = joint.gain("kd") * joint.command("target_velocity") + joint.command("feedforward")
+    return joint.clipped_target + joint.deflection(push * joint.tracked * joint.has_stiffness)
+
+
+def delay_findings(joints: list[JointView]) -> Iterator[Finding]:
     timings = {joint: joint.response.timing for joint in joints if joint.response}
     if not timings:
         return
@@ -52,8 +111,9 @@ def delay_findings(joints: list[JointView], expected: ExpectedLoads) -> Iterator
         return law.misfits()[(law.dead_times > -_EARLY) & (law.dead_times <= ordinary)]
 
     odd = [joint for joint, match in timings.items() if not -_EARLY < match.dead_time <= ordinary]
-    dead = {j: law.dead_time for j in odd if (law := _delayed_law(j, timings[j], prompt, expected))}
-    if expected.is_on_the_ground and 2 * len(dead) <= len(timings):
+    dead = {j: law.dead_time for j in odd if (law := _delayed_law(j, timings[j], prompt))}
+    is_on_the_ground = joints[0].run.is_on_the_ground
+    if is_on_the_ground and 2 * len(dead) <= len(timings):
         # The ground can move one joint as its target does a stride later, but not most of them.
         dead = {joint: seconds for joint, seconds in dead.items() if 0 < seconds < _STRIDE}
     if early := {joint: seconds for joint, seconds in dead.items() if seconds < 0}:
@@ -61,13 +121,12 @@ def delay_findings(joints: list[JointView], expected: ExpectedLoads) -> Iterator
     if late := {joint: seconds for joint, seconds in dead.items() if seconds > 0}:
         yield _finding(late, "answers its command about {} late", _CURE)
     rest = {joint: match for joint, match in timings.items() if joint not in dead}
-    if behind := _behind(rest, ordinary, expected):
+    behind = _behind(rest, ordinary)
+    if behind and not (is_on_the_ground and max(behind.values()) > _STRIDE):
         yield _finding(behind, "answers about {} later than the others", _CURE)
 
 
-def _behind(
-    timings: dict[JointView, Match], ordinary: float, expected: ExpectedLoads
-) -> dict[JointView, float]:
+def _behind(timings: dict[JointView, Match], ordinary: float) -> dict[JointView, float]:
     """Slow motion shows only the sum of dead time and lag, so the other joints must bound it."""
     natural = {joint: joint.natural_lag for joint in timings if joint.natural_lag is not None}
     trails = {joint: timings[joint].dead_time + timings[joint].lag for joint in natural}
@@ -81,44 +140,36 @@ def _behind(
         most = usual + abs(natural[joint] - median(natural[other] for other in others)) / 2 + _APART
         if trails[joint] <= most:
             continue
-        law = _delayed_law(joint, timings[joint], partial(_trailing_up_to, most), expected)
+        law = _delayed_law(joint, timings[joint], partial(_trailing_up_to, most))
         # With no dead time to speak of, it is damping that the model lacks.
         if law and max(least, (law.trail - usual) / 2) < law.dead_time < _GROSS:
             behind[joint] = law.trail - usual
-    is_stride = expected.is_on_the_ground and max(behind.values(), default=0) > _STRIDE
-    return {} if is_stride else behind
+    return behind
 
 
 def _trailing_up_to(seconds: float, law: ServoLaw) -> Floats:
     return law.misfits(seconds - law.dead_times)[law.dead_times <= seconds]
 
 
-def _delayed_law(
-    joint: JointView, match: Match, sound: _Sound, expected: ExpectedLoads
-) -> ServoLaw | None:
+def _delayed_law(joint: JointView, match: Match, sound: _Sound) -> ServoLaw | None:
     """The joint's law, unless a sound one fits nearly as well."""
-    if match.unexplained > _ROUGH or not joint.moves_both_ways or expected.is_tied(joint):
+    if match.unexplained > _ROUGH or not joint.moves_both_ways or joint.is_tied:
         return None
-    if expected.is_on_the_ground and joint.travel < _MIN_STEP * joint.size:
+    if joint.run.is_on_the_ground and joint.travel < _MIN_STEP * joint.size:
         return None
-    span = min(match.dead_time, 0) - _EARLY, max(match.dead_time + match.lag, 0) + 2 * _EARLY
-    # The model's loads are slow to work out, so they are asked second.
-    if not _needs_delay(ServoLaw(joint, span), sound):
-        return None
-    law = ServoLaw(joint, span, expected.load(joint), ~expected.saturated(joint))
-    return law if _needs_delay(law, sound) else None
-
-
-def _needs_delay(law: ServoLaw, sound: _Sound) -> bool:
-    if law.seconds < _MIN_SECONDS:
-        return False
-    best, share = law.misfits().min(), max(np.sqrt(_PROOF_SECONDS / law.seconds), _MIN_SHARE)
-    return bool(sound(law).min() ** 2 - best**2 > max(_MIN_MISFIT, share * best) ** 2)
+    for with_loads in (False, True):  # The model's loads are slow to work out, so they come second.
+        law = ServoLaw(joint, match, with_loads)
+        if law.seconds < _MIN_SECONDS:
+            return None
+        best, share = law.misfits().min(), max(np.sqrt(_PROOF_SECONDS / law.seconds), _MIN_SHARE)
+        if not sound(law).min() ** 2 - best**2 > max(_MIN_MISFIT, share * best) ** 2:
+            return None
+    return law
 
 
 def _finding(delays: dict[JointView, float], text: str, cure: str) -> Finding:
     subject = next(iter(delays)).name if len(delays) == 1 else f"each of {len(delays)} joints"
     size = abs(median(delays.values()))
-    channels = tuple(joint.channel("position") for joint in delays)
     message = f"{subject} {text.format(f'{1e3 * size:.0f} ms')}"
-    return Finding("delay", channels, message, _CLOCKS if size > _GROSS else cure, size > _GROSS)
+    cure = _CLOCKS if size > _GROSS else cure
+    return Finding("delay", channels_of(delays, "position"), message, cure, size > _GROSS)

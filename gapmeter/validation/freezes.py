@@ -1,19 +1,19 @@
 """Positions that stay exactly the same when they should not: stuck joints and stale rows."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from gapmeter.core.arrays import Flags, Floats, stretches
+from gapmeter.core.arrays import Floats, stretches
 from gapmeter.core.spelling import option
 from gapmeter.recordings.findings import Finding
+from gapmeter.recordings.recording import Channel
 from gapmeter.recordings.steps import LONG_HOLE
+from gapmeter.validation import expected
 from gapmeter.validation.bad_samples import BadSamples, leave_out
-from gapmeter.validation.expected_loads import ExpectedLoads
 from gapmeter.validation.saturation import AT_A_STOP
-from gapmeter.validation.series import quantiles
 from gapmeter.validation.speeds import speed_ratio
-from gapmeter.validation.views import JointView
+from gapmeter.validation.views import JointView, channels_of
 
 _MIN_ROWS, _STUCK_SECONDS = 5, 0.5
 # In radians: travel that the velocity or a jump proves, and target travel past any dead band.
@@ -26,20 +26,15 @@ _DIGITS = (1e-5, 0.0016)
 _CURE = "Check its encoder, cable and brake"
 
 
-@dataclass(frozen=True)
-class _Freeze:
-    start: float
-    end: float
+class _Freeze(NamedTuple):
+    seconds: float
+    span: tuple[float, float]
     is_proven: bool
     is_at_a_stop: bool
 
-    @property
-    def seconds(self) -> float:
-        return self.end - self.start
 
-
-def stale_rows(joints: list[JointView], origin: float) -> tuple[Finding | None, Flags | None]:
-    """Rows at which every position repeats in mid-motion, and for each step whether it is one."""
+def stale_rows(joints: list[JointView]) -> tuple[Finding | None, Channel | None]:
+    """Rows at which every position repeats in mid-motion, and a channel that is 1 at those."""
     if not joints:
         return None, None
     time = joints[0].logged["position"].time
@@ -56,7 +51,7 @@ def stale_rows(joints: list[JointView], origin: float) -> tuple[Finding | None, 
     padded = np.concatenate([[0], steps, [0, np.inf]])
     before, after = padded[starts], padded[stops + 1]
     # An encoder's last digit also repeats, so the motion either side must span several.
-    least = np.clip(quantiles(steps[steps > 0], 0.2)[0], *_DIGITS)
+    least = np.clip(np.quantile(steps[steps > 0], 0.2), *_DIGITS)
     is_stale = (np.minimum(before, after) > 3.5 * least) & (after > 1.3 * before)
     is_stale |= (after > np.maximum(4 * padded[stops + 2], _PROVEN)) & (before > least)
     if len(joints) == 1:  # A long one is then a stuck joint.
@@ -74,17 +69,17 @@ def stale_rows(joints: list[JointView], origin: float) -> tuple[Finding | None, 
     spans = np.c_[time[starts], time[stops]]
     finding = BadSamples(
         "dropout",
-        tuple(joint.channel("position") for joint in joints),
+        channels_of(joints, "position"),
         f"in {lengths.sum() / len(time):.1%} of rows or more, every position repeats in "
-        f"mid-motion, for up to {stop - start:.2g} s (at {start - origin:.4g} s)",
+        f"mid-motion, for up to {stop - start:.2g} s (at {start - joints[0].run.origin:.4g} s)",
         f"No new state had arrived. Stretches under {1e3 * LONG_HOLE:g} ms are scored and add "
         "to Δ, so see the 99th percentile too, or log a row only when a state arrives",
         spans=tuple((first, last) for first, last in spans if last - first >= LONG_HOLE),
     )
-    return finding, np.cumsum(marks)[:-1] > 0
+    return finding, Channel(time, np.append(0.0, np.cumsum(marks)[:-1]))
 
 
-def never_moves(joint: JointView, expected: ExpectedLoads) -> Finding | None:
+def never_moves(joint: JointView) -> Finding | None:
     if not joint.is_servoed:
         return None
     moved, asked = joint.tracked_travels
@@ -92,7 +87,7 @@ def never_moves(joint: JointView, expected: ExpectedLoads) -> Finding | None:
     if not is_still or asked <= (_ASKED if moved else _ASKED_OF_ALL) * joint.size:
         return None
     # A stop or friction can hold it, but the ground does not hold a joint to the last digit.
-    if expected.are_known(joint) and (moved or not expected.is_on_the_ground):
+    if joint.has_known_loads and (moved or not joint.run.is_on_the_ground):
         is_free = (np.abs(joint.error) > expected.sag(joint)) & ~expected.saturated(joint)
         if np.count_nonzero(is_free & joint.tracked) * joint.step < _ANSWER_SECONDS:
             return None
@@ -101,15 +96,14 @@ def never_moves(joint: JointView, expected: ExpectedLoads) -> Finding | None:
     return Finding("stuck", joint.channels("position"), message, cure, stops=True)
 
 
-def freeze_finding(joint: JointView, origin: float, stale: Flags | None) -> Finding | None:
+def freeze_finding(joint: JointView, stale: Channel | None) -> Finding | None:
     channels = joint.channels("position")
-    freezes = _freezes(joint, stale)
-    if not freezes:
+    if not (freezes := _freezes(joint, stale)):
         return None
     worst = max(freezes, key=lambda freeze: freeze.seconds)
     message = (
         f"{joint.channel('position')} is frozen for {worst.seconds:.3g} s from "
-        f"{worst.start - origin:.4g} s, while "
+        f"{worst.span[0] - joint.run.origin:.4g} s, while "
         + ("the joint moves" if worst.is_proven else "its target moves")
         + (f", and {len(freezes) - 1} more times" if len(freezes) > 1 else "")
     )
@@ -121,12 +115,12 @@ def freeze_finding(joint: JointView, origin: float, stale: Flags | None) -> Find
     cure = f"{_CURE}, or {leave_out()}"
     share = sum(freeze.seconds for freeze in freezes) / np.ptp(joint.grid)
     stops = is_stuck and share > (0.1 if worst.is_proven else 0.5)
-    spans = tuple((freeze.start, freeze.end) for freeze in freezes if freeze.is_proven)
+    spans = tuple(freeze.span for freeze in freezes if freeze.is_proven)
     kind = "stuck" if is_stuck else "dropout"
     return BadSamples(kind, channels, message, cure, bool(stops), spans=spans)
 
 
-def _freezes(joint: JointView, stale: Flags | None) -> list[_Freeze]:
+def _freezes(joint: JointView, stale: Channel | None) -> list[_Freeze]:
     time, values = joint.logged["position"].time, joint.logged["position"].values
     starts, stops = stretches(values[1:] == values[:-1])
     is_long = stops - starts >= max(_MIN_ROWS, LONG_HOLE / joint.clock("position").step)
@@ -137,13 +131,13 @@ def _freezes(joint: JointView, stale: Flags | None) -> list[_Freeze]:
     if not could_count.any():
         return []
     steps = np.abs(np.diff(values))
-    largest = quantiles(steps[steps > 0], 0.98)[0] if steps.any() else 0.0
+    largest = np.quantile(steps[steps > 0], 0.98) if steps.any() else 0.0
     covered, ends = _covered(joint), (values.min(), values.max())
-    margin = max(round(_ANSWER_SECONDS / joint.step), 1)
+    margin = max(joint.rows(_ANSWER_SECONDS), 1)
     freezes = []
     for first, last in zip(starts[could_count], stops[could_count], strict=True):
         # One that ends with a stretch of stale rows is that stretch's doing.
-        if stale is not None and len(stale) == len(steps) and stale[last - _MIN_ROWS : last].all():
+        if stale and len(stale.time) == len(time) and stale.values[: last + 1][-_MIN_ROWS:].all():
             continue
         rows = slice(*np.searchsorted(joint.grid, time[[first, last]]))
         if rows.stop - rows.start < 2:
@@ -161,7 +155,7 @@ def _freezes(joint: JointView, stale: Flags | None) -> list[_Freeze]:
             # A sensor that died does not come back at the very value at which it stopped.
             is_at_a_stop = values[first] in ends and last < len(steps) and jump <= 2 * largest
             freezes.append(
-                _Freeze(float(time[first]), float(time[last]), bool(is_proven), is_at_a_stop)
+                _Freeze(seconds, (time[first], time[last]), bool(is_proven), is_at_a_stop)
             )
     return freezes
 
@@ -170,13 +164,11 @@ def _covered(joint: JointView) -> Floats | None:
     """The path by the velocities, unless they are wrong themselves."""
     if "velocity" not in joint.logged or abs(speed_ratio(joint) or 1) > 2:
         return None
-    return (
-        np.cumsum(joint.clock("velocity").resampled(joint.logged["velocity"].values)) * joint.step
-    )
+    return np.cumsum(joint.logged["velocity"].at(joint.grid)) * joint.step
 
 
 def _was_asked(joint: JointView, rows: slice) -> bool:
-    answering = min(round(_ANSWER_SECONDS / joint.step), (rows.stop - rows.start) // 2)
+    answering = min(joint.rows(_ANSWER_SECONDS), (rows.stop - rows.start) // 2)
     rows = slice(rows.start, rows.stop - answering)
     target = (joint.position + joint.error)[rows][joint.tracked[rows]]
     if not len(target) or np.ptp(target) < _ASKED * joint.size:

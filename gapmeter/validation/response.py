@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gapmeter.core.arrays import Flags, Floats, Ints
-from gapmeter.validation.filter_bank import BANK, FilteredTarget
+from gapmeter.core.arrays import Flags, Floats, stretches
 
 # Dead times in seconds: all that are tried, and those that are tried first.
 _ANY, _SHORT = (-1.0, 2.0), (-0.02, 0.08)
@@ -18,6 +18,19 @@ _PLAIN_SHARE, _PLAIN_DEAD_TIME = 0.06, 0.05
 _MAX_ROWS = 3000
 # A periodic motion fits at many dead times, so one this long doubles a fit's cost.
 _UNLIKELY_DEAD_TIME = 0.15
+_LAGS = (0.01, 0.02, 0.035, 0.05, 0.07, 0.1, 0.14, 0.2, 0.28, 0.4)
+_DAMPING_RATIOS = (0.1, 0.2, 0.35, 0.6, 1.0, np.inf)
+# Each filter is 1 / (1 + lag s + inertia s²).
+_BANK = np.array([(0, 0), *((lag, (lag / 2 / z) ** 2) for lag in _LAGS for z in _DAMPING_RATIOS)])
+_SETTLE_SECONDS, _MAX_SETTLE_ROWS = 3.0, 3000
+_SPEED_ROWS = 3
+# Up to this many shifts, plain products are faster than transforms.
+_FEW_SHIFTS = 100
+# Of the largest variance: what is left of none at all in single precision.
+_ROUNDING = 1e-5
+
+# Twice as fast, and a share of the variance is needed to three digits only.
+_Singles = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -51,39 +64,21 @@ class Responses:
     """Fits the joints of one run. Those on the same command share its filtering."""
 
     def __init__(self) -> None:
-        self._filtered: dict[tuple[bytes, bytes], FilteredTarget] = {}
+        self._filtered: dict[tuple[bytes, bytes], _FilteredTarget] = {}
 
     def fit(self, position: Floats, target: Floats, valid: Flags, step: float) -> Response:
         rows = busiest(target, valid)
         position, target, valid = position[rows], target[rows], valid[rows]
         if (key := (target.tobytes(), valid.tobytes())) not in self._filtered:
-            shifts = _shifts(_SHORT, len(target), step)
-            self._filtered[key] = FilteredTarget(target, valid, step, shifts)
-        response = _response(position, self._filtered[key], valid, step)
+            self._filtered[key] = _FilteredTarget(target, valid, step, _SHORT)
+        response = self._filtered[key].response(position)
         if _is_plain(response.direct) and _is_plain(response.timing):
             return response
-        filtered = FilteredTarget(target, valid, step, _shifts(_ANY, len(target), step))
-        return _response(position, filtered, valid, step)
+        return _FilteredTarget(target, valid, step, _ANY).response(position)
 
 
 def _is_plain(match: Match) -> bool:
     return match.unexplained < _PLAIN_SHARE and 0 <= match.dead_time <= _PLAIN_DEAD_TIME
-
-
-def _shifts(dead_times: tuple[float, float], rows: int, step: float) -> Ints:
-    early, late = (max(round(abs(seconds) / step), 1) for seconds in dead_times)
-    return np.arange(-min(early, rows // 8), min(late, rows // 4) + 1)
-
-
-def _response(position: Floats, target: FilteredTarget, valid: Flags, step: float) -> Response:
-    shifts, (fits, by_speed) = target.shifts, zip(*target.explain(position), strict=True)
-    direct, filter_index, shift = _best(*fits, shifts, step, sign=1)
-    return Response(
-        direct,
-        _best(*fits, shifts, step, sign=-1)[0],
-        _best(*by_speed, shifts, step, sign=1, unlikely=_UNLIKELY_DEAD_TIME * 6)[0],
-        (position - target.at(filter_index, shift))[valid],
-    )
 
 
 def busiest(target: Floats, valid: Flags) -> slice:
@@ -95,26 +90,116 @@ def busiest(target: Floats, valid: Flags) -> slice:
     return slice(start, start + _MAX_ROWS)
 
 
-def _best(
-    gains: Floats,
-    unexplained: Floats,
-    shifts: Ints,
-    step: float,
-    sign: int,
-    unlikely: float = _UNLIKELY_DEAD_TIME,
-) -> tuple[Match, int, int]:
-    unexplained = np.where(sign * gains > 0, unexplained, 1.0)
-    costs = (unexplained + 0.003) * _penalties(int(shifts[0]), int(shifts[-1]), step, unlikely)
-    row, column = divmod(int(costs.argmin()), len(shifts))
-    gain, left, cost = (float(table[row, column]) for table in (gains, unexplained, costs))
-    shift = int(shifts[column])
-    return Match(gain, shift * step, float(BANK[row, 0]), left, cost), row, shift
+class _FilteredTarget:
+    """A target passed through every filter from rest, to regress positions on at each dead time."""
+
+    def __init__(
+        self, target: Floats, valid: Flags, step: float, dead_times: tuple[float, float]
+    ) -> None:
+        from scipy.fft import irfft, next_fast_len, rfft
+
+        early, late = (max(round(abs(seconds) / step), 1) for seconds in dead_times)
+        shifts = np.arange(-min(early, len(target) // 8), min(late, len(target) // 4) + 1)
+        self._shifts, self._step = shifts, step
+        self._span = min(_SPEED_ROWS, len(target) - 1)
+        self._centre, self._scale = float(target.mean()), float(np.ptp(target)) or 1.0
+        padded = np.pad(target - target[0], (shifts[-1], 1 - shifts[0]), "edge") / self._scale
+        settle = min(round(_SETTLE_SECONDS / step), _MAX_SETTLE_ROWS)
+        size = next_fast_len(len(padded) + settle, real=True)
+        spectrum = rfft(padded, size)
+        spectrum[0] += size * (target[0] - self._centre) / self._scale
+        filtered = irfft(spectrum.astype(np.complex64) * _responses(size, step), size)
+        self._filtered: _Singles = filtered[:, : len(padded) - 1]
+        span, signals = self._span, self._filtered
+        self._valids = valid, valid[span:] & valid[:-span]
+        speeds = signals[:, span:] - signals[:, :-span]
+        self._variances = np.array([*map(_variances, (signals, speeds), self._valids)])
+
+    def response(self, position: Floats) -> Response:
+        fits, by_speed = zip(*self._regress(position), strict=True)
+        direct, filter_index, shift = self._best(*fits, sign=1)
+        rows = self._filtered[filter_index, self._shifts[-1] - shift :][: len(position)]
+        followed = np.asarray(rows, np.float64) * self._scale + self._centre
+        return Response(
+            direct,
+            self._best(*fits, sign=-1)[0],
+            self._best(*by_speed, sign=1, unlikely=_UNLIKELY_DEAD_TIME * 6)[0],
+            (position - followed)[self._valids[0]],
+        )
+
+    def _best(
+        self, gains: Floats, unexplained: Floats, sign: int, unlikely: float = _UNLIKELY_DEAD_TIME
+    ) -> tuple[Match, int, int]:
+        """With its filter and its shift. The plainest explanation is the likeliest."""
+        unexplained = np.where(sign * gains > 0, unexplained, 1.0)
+        dead_times = self._shifts * self._step
+        costs = (unexplained + 0.003) * (1 + np.abs(dead_times) / unlikely + _BANK[:, :1])
+        costs *= np.where(self._shifts < -1, 1.5, 1) * (1 + 10 * _BANK[:, 1:])
+        row, column = divmod(int(costs.argmin()), len(dead_times))
+        gain, left, cost = (float(table[row, column]) for table in (gains, unexplained, costs))
+        match = Match(gain, float(dead_times[column]), float(_BANK[row, 0]), left, cost)
+        return match, row, int(self._shifts[column])
+
+    def _regress(self, position: Floats) -> tuple[Floats, Floats]:
+        """Slopes and unexplained shares, (2, filters, shifts): of the position, then its speed."""
+        span, position = self._span, position / self._scale
+        (own, size), (speed, speed_size) = map(
+            _standardised, (position, position[span:] - position[:-span]), self._valids
+        )
+        # Summing by parts moves the differences from every filter onto the one position.
+        both = np.array([own, np.zeros(len(own))], np.float32)
+        both[1] = np.concatenate([np.zeros(span), speed]) - np.concatenate([speed, np.zeros(span)])
+        covariances = self._products(both)
+        slopes = covariances / self._variances
+        return slopes * [[[size]], [[speed_size]]], np.maximum(1 - covariances * slopes, 0)
+
+    def _products(self, series: _Singles) -> _Singles:
+        """(series, filters, shifts)."""
+        from scipy.fft import irfft, next_fast_len, rfft
+
+        count, length = len(self._shifts), self._filtered.shape[1]
+        if count > _FEW_SHIFTS:
+            size = next_fast_len(length, real=True)
+            spectra = rfft(self._filtered, size) * np.conj(rfft(series, size))[:, None]
+            products: _Singles = irfft(spectra, size)[..., count - 1 :: -1]
+            return products
+        shifted = np.zeros((len(series), count, length), np.float32)
+        for start in range(count):
+            shifted[:, -1 - start, start : start + series.shape[1]] = series
+        products = self._filtered @ shifted.reshape(-1, length).T
+        return products.reshape(-1, len(series), count).swapaxes(0, 1)
 
 
-@lru_cache(maxsize=4)
-def _penalties(first: int, last: int, step: float, unlikely: float) -> Floats:
-    """(filters, shifts). The plainest explanation is the likeliest."""
-    dead_times = np.arange(first, last + 1) * step
-    penalties: Floats = 1 + np.abs(dead_times) / unlikely + BANK[:, :1]
-    penalties *= np.where(dead_times < -step, 1.5, 1) * (1 + 10 * BANK[:, 1:])
-    return penalties
+def _standardised(values: Floats, valid: Flags) -> tuple[Floats, float]:
+    """Centred, zero where not valid, and of length one; and the length that it had."""
+    centred = (values - values @ valid / max(int(valid.sum()), 1)) * valid
+    size = max(float(np.sqrt(centred @ centred)), 1e-50)
+    return centred / size, size
+
+
+def _variances(signals: _Singles, valid: Flags) -> Floats:
+    """(filters, shifts): squared deviations, summed over the valid rows."""
+    # The last shift begins where the signals do.
+    flush = signals[:, : len(valid)] if valid.all() else signals[:, : len(valid)] * valid
+    totals = np.zeros((2, len(signals), signals.shape[1] - len(valid) + 1))
+    totals[:, :, 0] = flush @ np.ones(len(valid), np.float32), np.vecdot(flush, flush)
+    # With each shift, one row leaves each stretch and another enters it.
+    for edges, sign in zip(stretches(valid), (-1, 1), strict=True):
+        for edge in edges:
+            passing = signals[:, edge : edge + totals.shape[2] - 1].astype(float)
+            totals[0, :, 1:] += sign * passing
+            totals[1, :, 1:] += sign * passing**2
+    sums, squares = np.cumsum(totals, axis=2)[..., ::-1]
+    variances: Floats = squares - sums**2 / max(np.count_nonzero(valid), 1)
+    return np.maximum(variances, _ROUNDING * float(squares.max()) + 1e-100)
+
+
+@lru_cache(maxsize=2)
+def _responses(size: int, step: float) -> NDArray[np.complex64]:
+    lags, inertias = _BANK.T[:, :, None].astype(np.float32)
+    speeds = (2 * np.pi * np.fft.rfftfreq(size, step)).astype(np.float32)
+    real, imaginary = 1 - inertias * speeds**2, lags * speeds
+    squared = real**2 + imaginary**2
+    responses = np.empty(real.shape, np.complex64)
+    responses.real, responses.imag = real / squared, -imaginary / squared
+    return responses

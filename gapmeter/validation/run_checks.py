@@ -16,22 +16,20 @@ from gapmeter.validation import (
     commands,
     delays,
     freezes,
-    ranges,
     saturation,
     speeds,
     stamps,
     swaps,
     tracking,
     tracking_loss,
+    units,
 )
 from gapmeter.validation.bad_samples import without_bad_samples
-from gapmeter.validation.expected_loads import ExpectedLoads
-from gapmeter.validation.loads import load_findings
-from gapmeter.validation.views import JointView, RunView, view_run
+from gapmeter.validation.balance import load_findings
+from gapmeter.validation.views import JointView, RunView
 
 # In radians: a few steps of a hobby servo's encoder.
 _UNEXCITED = 0.03
-_Check = Callable[[JointView], Finding | None]
 
 
 def check_runs(
@@ -45,7 +43,7 @@ def check_runs(
     usable = []
     is_still: dict[str, bool] = {}
     for recording in recordings:
-        run = view_run(recording, robot, options)
+        run = RunView(recording, robot, options)
         with np.errstate(all="ignore"):  # Absurd values are findings, not warnings.
             found = [*recording.findings, *_check_run(run)]
         usable.append(without_bad_samples(recording, found))
@@ -57,11 +55,11 @@ def check_runs(
                 joint.channel("position") in item.channels for item in found if item.stops
             )
             is_still[joint.name] = is_still.get(joint.name, True) and bool(stays)
+        run.joints.clear()  # They refer back to the run, which would delay freeing their arrays.
     if still := [name for name, stays in is_still.items() if stays]:
         findings.append(_unexcited(still, recordings))
-    return tuple(
-        sorted(_merged(findings), key=lambda f: (not f.stops, KINDS.index(f.kind)))
-    ), usable
+    ranked = sorted(_merged(findings), key=lambda item: (not item.stops, KINDS.index(item.kind)))
+    return tuple(ranked), usable
 
 
 class _Unexplained:
@@ -77,9 +75,13 @@ class _Unexplained:
         self.findings += found
         self.joints = [joint for joint in self.joints if joint.name not in named]
 
-    def each(self, *checks: _Check) -> None:
+    def each(self, *checks: Callable[[JointView], Finding | None]) -> None:
         for check in checks:
             self.explain(map(check, self.joints))
+
+    def together(self, *checks: Callable[[list[JointView]], Iterable[Finding]]) -> None:
+        for check in checks:
+            self.explain(check(self.joints))
 
 
 def _check_run(run: RunView) -> list[Finding]:
@@ -91,40 +93,32 @@ def _check_run(run: RunView) -> list[Finding]:
 
     if impossible := list(commands.impossible_values(run)):
         return timing + impossible  # They would drown everything else.
-    expected, left = ExpectedLoads(run), _Unexplained(run.joints)
-    left.explain(commands.copied_targets(left.joints, run.origin))
-    left.explain(swaps.swapped_commands(left.joints, expected))
-    left.explain(commands.constant_targets(left.joints, run.origin, expected))
-    left.findings += commands.missing_commands(run, expected)
-    left.explain(swaps.swapped_responses(left.joints, expected))
-    left.explain(swaps.swapped_velocities(left.joints, expected))
-    left.each(lambda joint: tracking.gain_finding(joint, expected))
-    left.each(tracking.still_gain_finding, ranges.unit_finding)
+    left = _Unexplained(run.joints)
+    left.together(commands.copied_targets, swaps.swapped_commands, commands.constant_targets)
+    left.findings += commands.missing_commands(run)
+    left.together(swaps.swapped_responses, swaps.swapped_velocities)
+    left.each(units.gain_finding, units.still_gain_finding, units.unit_finding)
     in_other_units = sum(finding.kind == "units" and finding.stops for finding in left.findings)
     if 3 * in_other_units <= len(run.joints):  # Or the others probably are too, and would mislead.
-        stale, stale_steps = freezes.stale_rows(left.joints, run.origin)
-        timing += filter(None, [stale])
-        left.each(lambda joint: tracking.sign_finding(joint, expected))
-        left.each(saturation.clipped_position, lambda joint: freezes.never_moves(joint, expected))
-        left.each(lambda joint: tracking.offset_finding(joint, expected))
-        left.each(lambda joint: ranges.limit_finding(joint, expected.is_tied(joint)))
-        ignored = list(
-            tracking_loss.tracking_loss_findings(left.joints, run.origin, expected, stale_steps)
-        )
+        dropout, stale = freezes.stale_rows(left.joints)
+        timing += filter(None, [dropout])
+        left.each(tracking.sign_finding, saturation.clipped_position, freezes.never_moves)
+        left.each(tracking.offset_finding, tracking.limit_finding)
+        ignored = list(tracking_loss.tracking_loss_findings(left.joints, stale))
         if ignored and not left.findings:  # Swapped soft joints look alike, as do two clocks.
-            causes = chain(load_findings(run), delays.delay_findings(left.joints, expected))
+            causes = chain(load_findings(run), delays.delay_findings(left.joints))
             ignored = [item for item in causes if item.stops] or ignored
         left.explain(ignored)
-        left.each(lambda joint: freezes.freeze_finding(joint, run.origin, stale_steps))
-        left.findings += speeds.speed_findings(left.joints, len(run.joints), expected)
+        left.each(lambda joint: freezes.freeze_finding(joint, stale))
+        left.findings += speeds.speed_findings(left.joints)
         if not left.findings:  # Any other fault would upset the balance of torques.
             left.explain(load_findings(run))
-        left.findings += delays.delay_findings(left.joints, expected)
+        left.findings += delays.delay_findings(left.joints)
         if not any(finding.stops for finding in left.findings):
-            left.explain(commands.idle_targets(run.joints, expected))
+            left.explain(commands.idle_targets(run))
         left.each(saturation.clipped_effort, saturation.demand_over_limit)
     has_other_faults = any(finding.stops or finding.kind == "offset" for finding in left.findings)
-    if relative := commands.relative_targets(run.joints, expected, has_other_faults):
+    if relative := commands.relative_targets(run, has_other_faults):
         return [*timing, relative]  # It is the cause of the others.
     return timing + left.findings
 

@@ -75,7 +75,7 @@ def demand_over_limit(joint: JointView) -> Finding | None:
     is_known = joint.has_si_gains or (joint.gains is not None and "target" not in joint.logged)
     if joint.model is None or not is_known:
         return None
-    demand, drive = joint.demand(joint.speed), joint.model.drive
+    demand, drive = joint.demand, joint.model.drive
     over = (demand > drive.highest_torque) | (demand < drive.lowest_torque)
     share = np.count_nonzero(over & (joint.command("enabled", 1) > 0)) / len(over)
     if share < 3 * _SHARE:

@@ -8,9 +8,8 @@ import numpy as np
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.importing.clock import TRUE_RATE
 from gapmeter.validation.bad_samples import THROUGHOUT, BadSamples
-from gapmeter.validation.expected_loads import ExpectedLoads
-from gapmeter.validation.unit_guess import named_factor
-from gapmeter.validation.views import MIN_TRAVEL, SPAN_SECONDS, JointView
+from gapmeter.validation.units import mapping_cure, named_factor, unit_setting
+from gapmeter.validation.views import MIN_TRAVEL, SPAN_SECONDS, JointView, channels_of
 
 _ALIKE = 0.9
 # Ratios past which a clock is wrong, if enough joints agree on it, and a velocity's scale is.
@@ -27,17 +26,12 @@ def speed_ratio(joint: JointView) -> float | None:
     """Logged velocity over the position's own; None unless the two have one shape."""
     if joint.travel < MIN_TRAVEL * joint.size / 50 or (pair := joint.distances) is None:
         return None
-    if _is_undersampled(joint):
-        return None
+    if joint.clock("velocity").step > SPAN_SECONDS and _persistence(joint) < 0.6:
+        return None  # Speeds sampled once or twice a move do not add up to the distance.
     first, second = pair
     sizes = math.sqrt(first @ first), math.sqrt(second @ second)
     likeness = float(first @ second) / (sizes[0] * sizes[1])
     return math.copysign(sizes[1] / sizes[0], likeness) if abs(likeness) > _ALIKE else None
-
-
-def _is_undersampled(joint: JointView) -> bool:
-    """Speeds sampled once or twice a move do not add up to the distance."""
-    return joint.clock("velocity").step > SPAN_SECONDS and _persistence(joint) < 0.6
 
 
 def _persistence(joint: JointView) -> float:
@@ -46,7 +40,7 @@ def _persistence(joint: JointView) -> float:
     return float(speeds[1:] @ speeds[:-1] / (speeds @ speeds + 1e-300))
 
 
-def ripple(joint: JointView, expected: ExpectedLoads) -> float:
+def ripple(joint: JointView) -> float:
     """The share by which a sound joint's sampled velocity may differ from its mean over a row.
 
     A target moves in steps. A servo that is quick beside the rows dashes after each step and
@@ -58,27 +52,24 @@ def ripple(joint: JointView, expected: ExpectedLoads) -> float:
     period, errors = joint.clock("velocity").step, joint.error[joint.tracked]
     closed = period * joint.speed[joint.tracked].std() / (errors.std() + 1e-12)
     closed *= (1 + closed) / 2  # From the share of its error that it closes in a row.
-    if joint.model and joint.stiffness is not None:
-        by_inertia = period**2 * np.max(joint.stiffness) / expected.inertia(joint) / 6
+    if joint.has_known_loads:
+        by_inertia = period**2 * joint.gain("kp").max() / joint.run.least_inertias[joint.place] / 6
         closed = min(closed, by_inertia, period / (joint.natural_lag or 1e-12))
     return float(max(closed, abrupt))
 
 
-def speed_findings(
-    joints: list[JointView], count: int, expected: ExpectedLoads
-) -> Iterator[Finding]:
-    """`count` is the number of measured joints, of which these are the ones not yet explained."""
+def speed_findings(joints: list[JointView]) -> Iterator[Finding]:
     ratios = {joint: ratio for joint in joints if (ratio := speed_ratio(joint))}
     if all(ratio > 0 and _apart(ratio) < _CLOCK_RATIO for ratio in ratios.values()):
         return
-    ripples = {joint: ripple(joint, expected) for joint in ratios}
+    ripples = {joint: ripple(joint) for joint in ratios}
     # A wrong clock scales every joint alike, which one joint of many cannot show.
     informative = [joint for joint in ratios if ripples[joint] < 1]
     common = float(np.median([abs(ratios[joint]) for joint in informative] or 1))
     alike = [joint for joint in informative if _apart(ratios[joint] / common) < _AGREEMENT]
     proven = [j for j in alike if _is_beyond(common, ripples[j], _CLOCK_RATIO)]
     if (
-        len(proven) >= min(_MIN_AGREEING, count)
+        len(proven) >= min(_MIN_AGREEING, len(joints[0].run.joints))
         and len(alike) > 0.7 * len(informative)
         and _apart(common) < _GROSS_RATIO
     ):
@@ -91,8 +82,7 @@ def speed_findings(
                 (joint.channel("velocity"),),
                 f"{joint.name}'s velocity points against the way that its position moves"
                 + _LEFT_OUT,
-                f'Put "{joint.channel("velocity")}" = {{ scale = -1 }} under [log.channels] in '
-                "robot.toml",
+                mapping_cure(joint.channel("velocity"), "scale = -1"),
                 spans=THROUGHOUT,
             )
         if _is_beyond(abs(ratio), ripples[joint], _UNIT_RATIO):
@@ -107,7 +97,7 @@ def _clock_finding(joints: list[JointView], ratio: float) -> Finding:
     rate = ratio / joints[0].clock("position").step
     return Finding(
         "clock",
-        tuple(joint.channel("position") for joint in joints),
+        channels_of(joints, "position"),
         f"by the stamps the positions change {1 / ratio:.3g} times as fast as the velocities say, "
         f"so the loop probably ran at {rate:.4g} Hz",
         f"Check that, and {TRUE_RATE}; or else give the velocities a `scale`",
@@ -117,19 +107,19 @@ def _clock_finding(joints: list[JointView], ratio: float) -> Finding:
 
 def _unit_finding(joint: JointView, ratio: float) -> Finding:
     message = f"{joint.name}'s velocity is {ratio:.3g} times its position's rate of change"
-    where = "under [log.channels] in robot.toml"
     is_share = joint.position.min() >= 0 and joint.position.max() <= 1 and ratio < 7
     is_share &= joint.travel > 0.3
     if ratio > 1 / _GROSS_RATIO and not (is_share and ratio > _SHARE_RATIO):
-        unit = named_factor(ratio, "velocity")
-        setting = f'unit = "{unit}"' if unit else f"scale = {1 / ratio:.3g}"
-        cure = f'Put "{joint.channel("velocity")}" = {{ {setting} }} {where}'
+        setting = unit_setting(named_factor(ratio, "velocity"), ratio)
+        cure = mapping_cure(joint.channel("velocity"), setting)
         channels, stops = joint.channels("velocity"), ratio > _GROSS_RATIO
         message += _LEFT_OUT * (not stops)
         return BadSamples("units", channels, message, cure, stops, spans=THROUGHOUT)
     unit = named_factor(1 / ratio, "position")
-    setting = f'unit = "{unit}"' if unit else f"scale = {ratio:.3g}"
-    cure = f"If the velocity is in SI, give the position and target `{setting}` {where}"
+    cure = (
+        f"If the velocity is in SI, give the position and target `{unit_setting(unit, 1 / ratio)}` "
+        "under [log.channels] in robot.toml"
+    )
     return Finding("units", joint.channels("position", "target"), message, cure, bool(unit))
 
 

@@ -12,9 +12,8 @@ from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.importing.clock import TRUE_RATE
 from gapmeter.recordings.recording import MEASURED, Recording, split_channel
 from gapmeter.recordings.steps import HOLE_STEPS, usual_step
-from gapmeter.validation.grid import Clock
-from gapmeter.validation.series import quantiles
-from gapmeter.validation.views import MIN_ROWS, RunView
+from gapmeter.validation.series import Clock
+from gapmeter.validation.views import MIN_ROWS, RunView, channels_of
 
 # In usual steps between rows.
 _JITTER_STEPS = 0.1
@@ -29,7 +28,7 @@ def wrong_time_unit(run: RunView) -> Finding | None:
         return None
     return Finding(
         "clock",
-        tuple(joint.channel("position") for joint in run.joints),
+        channels_of(run.joints, "position"),
         f"its rows are {period:.3g} s apart, so time is probably not in seconds",
         'Give the unit, as `time [ms]` in the header or `time = { unit = "ms" }` under [log] in '
         f"robot.toml; if it counts frames, {TRUE_RATE}",
@@ -39,7 +38,10 @@ def wrong_time_unit(run: RunView) -> Finding | None:
 
 def stamp_findings(run: RunView) -> Iterator[Finding]:
     end = max((float(channel.time[-1]) for channel in run.channels.values()), default=0.0)
-    for clock, names in _by_clock(run):
+    by_clock: dict[Clock, tuple[str, ...]] = defaultdict(tuple)
+    for name, channel in run.channels.items():
+        by_clock[run.clock(channel.time)] += (name,)
+    for clock, names in by_clock.items():
         if len(time := clock.time) < MIN_ROWS:
             continue
         is_measured = any(split_channel(name)[1] in MEASURED for name in names)
@@ -48,7 +50,7 @@ def stamp_findings(run: RunView) -> Iterator[Finding]:
         if not is_measured:  # Commands may well be sent only when they change.
             continue
         jitter = np.where(steps > HOLE_STEPS * period, 0, np.abs(steps - period))
-        if quantiles(jitter, 0.75)[0] > _JITTER_STEPS * period:
+        if np.mean(jitter > _JITTER_STEPS * period) > 0.25:
             yield Finding(
                 "clock",
                 names,
@@ -71,13 +73,6 @@ def even_stamp_notes(recording: Recording) -> list[str]:
         f"the stamps are perfectly even at {1 / usual_step(time):.4g} Hz, so they may be counted "
         f"and not measured. If the loop ran at another speed, {TRUE_RATE}"
     ]
-
-
-def _by_clock(run: RunView) -> list[tuple[Clock, tuple[str, ...]]]:
-    names = defaultdict(list)
-    for name, channel in run.channels.items():
-        names[run.clocks.of(channel.time)].append(name)
-    return [(clock, tuple(on_it)) for clock, on_it in names.items()]
 
 
 def _holes(

@@ -7,10 +7,10 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats, Ints
 from gapmeter.recordings.findings import Finding
-from gapmeter.validation.expected_loads import ExpectedLoads
+from gapmeter.validation import expected
 from gapmeter.validation.series import smoothed
 from gapmeter.validation.speeds import ripple
-from gapmeter.validation.views import MIN_ROWS, MIN_TRAVEL, JointView
+from gapmeter.validation.views import MIN_ROWS, MIN_TRAVEL, JointView, channels_of
 
 # Slow motion is compared, as every sound joint follows that, whatever its lag.
 _SMOOTHING_SECONDS, _LAG_SECONDS = 0.3, (0.0, 0.06, 0.15, 0.3)
@@ -23,7 +23,7 @@ _MAX_ROWS = 20_000
 _CURE = "Correct the order of `joints` under [log] in robot.toml, or the columns' names"
 
 
-def swapped_commands(joints: list[JointView], expected: ExpectedLoads) -> Iterator[Finding]:
+def swapped_commands(joints: list[JointView]) -> Iterator[Finding]:
     """Correlation cannot tell joints on one sweep apart, so centre and amplitude count too."""
     joints = [joint for joint in joints if joint.is_servoed]
     if len(joints) < 2 or np.all([j.tracked for j in joints], axis=0).sum() < MIN_ROWS:
@@ -45,10 +45,10 @@ def swapped_commands(joints: list[JointView], expected: ExpectedLoads) -> Iterat
         if index not in moved and np.array_equal(joints[index].position, joints[other].position):
             moved.append(index)
             pairs.append((joints[index], joints[other]))
-    yield from _unless_loads_explain(pairs, expected)
+    yield from _unless_loads_explain(pairs)
 
 
-def swapped_responses(joints: list[JointView], expected: ExpectedLoads) -> Iterator[Finding]:
+def swapped_responses(joints: list[JointView]) -> Iterator[Finding]:
     """A soft joint is far from every target, but it still answers to only one of them."""
     lost = [
         (joint, joint.response.direct.unexplained)
@@ -59,16 +59,14 @@ def swapped_responses(joints: list[JointView], expected: ExpectedLoads) -> Itera
     costs = np.diag([_BETTER * own for _, own in lost])
     for row, column in itertools.permutations(range(len(lost)), 2):
         joint, other = lost[row][0], lost[column][0]
-        match = joint.responses.fit(joint.position, other.target, joint.tracked, joint.step).direct
-        costs[row, column] = match.unexplained if 0.3 < match.gain < 3 else 1
+        match = joint.run.responses.fit(joint.position, other.target, joint.tracked, joint.step)
+        costs[row, column] = match.direct.unexplained if 0.3 < match.direct.gain < 3 else 1
     follows = _assignment(costs)
     pairs = [(lost[i][0], lost[other][0]) for i, other in enumerate(follows) if other != i]
-    yield from _unless_loads_explain(pairs, expected)
+    yield from _unless_loads_explain(pairs)
 
 
-def _unless_loads_explain(
-    pairs: list[tuple[JointView, JointView]], expected: ExpectedLoads
-) -> Iterator[Finding]:
+def _unless_loads_explain(pairs: list[tuple[JointView, JointView]]) -> Iterator[Finding]:
     """A joint that sags or steps may lie nearer to another's target than to its own."""
     if not all(expected.may_be_sound(other, joint.position) for joint, other in pairs):
         yield swap_finding(pairs, stops=not all(expected.explain(joint) for joint, _ in pairs))
@@ -84,7 +82,7 @@ def swap_finding(pairs: list[tuple[JointView, JointView]], stops: bool = True) -
     )
 
 
-def swapped_velocities(joints: list[JointView], expected: ExpectedLoads) -> Iterator[Finding]:
+def swapped_velocities(joints: list[JointView]) -> Iterator[Finding]:
     """Also finds joints that share one command, if their velocities stayed in place."""
     moving = [
         (joint, pair)
@@ -95,7 +93,7 @@ def swapped_velocities(joints: list[JointView], expected: ExpectedLoads) -> Iter
         return
     # Two joints' positions differ as their velocities do, unless the positions have changed places.
     size = len(moving)
-    alike = _correlations(np.array([pair[side] for side in (0, 1) for _, pair in moving]))
+    alike = np.asarray(np.corrcoef([pair[side] for side in (0, 1) for _, pair in moving]))
     positions, mixed, velocities = alike[:size, :size], alike[:size, size:], alike[size:, size:]
     own = np.abs(mixed.diagonal())
     shared = own[:, None] + own - np.abs(mixed) - np.abs(mixed.T)
@@ -108,12 +106,12 @@ def swapped_velocities(joints: list[JointView], expected: ExpectedLoads) -> Iter
         first, second = (moving[index][0] for index in both)
         # Velocities that are sampled too seldom are off by that much on their own.
         apart = np.sqrt(2 * (1 - abs(positions[both[0], both[1]])))
-        if apart > max(ripple(first, expected), ripple(second, expected)) / 2:
+        if apart > max(ripple(first), ripple(second)) / 2:
             pairs += [(first, second), (second, first)]
     if pairs:
         yield Finding(
             "swapped",
-            tuple(name for joint, _ in pairs for name in joint.channels("position", "velocity")),
+            channels_of((joint for joint, _ in pairs), "position", "velocity"),
             "; ".join(_velocity_swap(a, b) for a, b in pairs),
             _CURE,
             stops=any(np.std(a.position - b.position) > MIN_TRAVEL * a.size for a, b in pairs),
@@ -124,14 +122,6 @@ def _velocity_swap(joint: JointView, other: JointView) -> str:
     if "target" in other.logged:
         return f"{joint.name} follows {other.name}'s command, as its velocity shows"
     return f"{joint.name} moves at {other.name}'s velocity"
-
-
-def _correlations(signals: Floats) -> Floats:
-    """Of the rows, which it centres in place."""
-    signals -= signals.mean(axis=1, keepdims=True)
-    products = signals @ signals.T
-    sizes = np.sqrt(products.diagonal())
-    return np.clip(products / sizes / sizes[:, None], -1, 1)
 
 
 def _assignment(costs: Floats) -> Ints:

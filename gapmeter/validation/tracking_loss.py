@@ -7,10 +7,11 @@ import numpy as np
 from gapmeter.core.arrays import Flags, Floats, Ints, stretches
 from gapmeter.core.names import listing
 from gapmeter.recordings.findings import Finding
+from gapmeter.recordings.recording import Channel
+from gapmeter.validation import expected
 from gapmeter.validation.bad_samples import leave_out
-from gapmeter.validation.expected_loads import ExpectedLoads
-from gapmeter.validation.series import bounds, quantiles, smoothed
-from gapmeter.validation.views import JointView
+from gapmeter.validation.series import bounds, smoothed
+from gapmeter.validation.views import JointView, channels_of
 
 # In radians: past any dead band, backlash or friction.
 _FAR = 0.1
@@ -29,33 +30,26 @@ _STILL, _STALE = 0.05, 0.1
 _Span = tuple[int, int]
 
 
-def tracking_loss_findings(
-    joints: list[JointView], origin: float, expected: ExpectedLoads, stale_steps: Flags | None
-) -> Iterator[Finding]:
-    """`stale_steps` are those of the first joint's position in which no new state arrived."""
-    stale = None
-    if stale_steps is not None:
-        stale = joints[0].clock("position").resampled(np.append(0.0, stale_steps))
+def tracking_loss_findings(joints: list[JointView], stale: Channel | None) -> Iterator[Finding]:
+    """`stale` is 1 where no new state arrived."""
     joints = [joint for joint in joints if joint.is_servoed and _is_ever_off(joint)]
-    still = {joint: span for joint in joints if (span := _stands_still(joint, expected, stale))}
+    still = {joint: span for joint in joints if (span := _stands_still(joint, stale))}
     # A grasp or the ground holds a few joints, but not most of those that are asked to move.
     asked = [joint for joint in joints if joint.tracked_travels[1] > 2 * _FAR * joint.size]
     is_general = len(still) > max(len(asked) / 2, 1)
     spans = {
         joint: span
         for joint, span in still.items()
-        if is_general or not (expected.is_on_the_ground or _is_blocked(joint, *span))
+        if is_general or not (joint.run.is_on_the_ground or _is_blocked(joint, *span))
     }
     spans |= {
-        joint: min(span, spans.get(joint, span))
-        for joint in joints
-        if (span := _drifts_off(joint, expected))
+        joint: min(span, spans.get(joint, span)) for joint in joints if (span := _drifts_off(joint))
     }
     if spans:
-        start, end = joints[0].grid[list(min(spans.values()))] - origin
+        start, end = joints[0].grid[list(min(spans.values()))] - joints[0].run.origin
         yield Finding(
             "stuck",
-            tuple(joint.channel("position") for joint in spans),
+            channels_of(spans, "position"),
             f"from about {start:.3g} s to {end:.3g} s, "
             f"{listing(joint.name for joint in spans)} did not obey the target",
             f"If a motor was off, braked or pushed, or its encoder stuck, {leave_out()}",
@@ -67,23 +61,23 @@ def _is_ever_off(joint: JointView) -> bool:
     return bool(np.abs(joint.error[joint.tracked]).max() > _FAR * joint.size)
 
 
-def _stands_still(joint: JointView, expected: ExpectedLoads, stale: Floats | None) -> _Span | None:
+def _stands_still(joint: JointView, stale: Channel | None) -> _Span | None:
     """The first stretch in which it stays put, while its target moves and pulls."""
-    width = round(2 * _SECONDS / joint.step) | 1
+    width = joint.rows(2 * _SECONDS) | 1
     asked = np.ptp(bounds(joint.position + joint.error, width), axis=0)
     position = smoothed(joint.position, width // 20)
     moved = np.ptp(bounds(position, width), axis=0)
     is_still = (asked > 1.5 * _FAR * joint.size) & (moved < _STILL * asked)
     is_still &= bounds(joint.tracked.astype(float), width)[0] > 0
     if stale is not None:
-        is_still &= smoothed(stale, width) < _STALE
+        is_still &= smoothed(stale.at(joint.grid), width) < _STALE
     is_still[: width // 2] = is_still[-width // 2 :] = False
     if not is_still.any():
         return None
     # A step at the very end of a stretch has had no time to be answered.
     pull = smoothed(np.abs(joint.error), width) / joint.size
     is_still &= pull > _FAR / 2 + _ANSWER_SECONDS * asked / joint.size
-    if is_still.any() and expected.are_known(joint) and not expected.is_on_the_ground:
+    if is_still.any() and joint.has_known_loads and not joint.run.is_on_the_ground:
         held = np.minimum(expected.sag(joint), 1e9) + _MARGIN * np.abs(expected.lag_error(joint))
         is_still &= smoothed((np.abs(joint.error) - held) * ~expected.saturated(joint), width) > 0
     if not is_still.any():
@@ -96,16 +90,17 @@ def _stands_still(joint: JointView, expected: ExpectedLoads, stale: Floats | Non
     return int(starts[which]), int(stops[which] - 1)
 
 
-def _drifts_off(joint: JointView, expected: ExpectedLoads) -> _Span | None:
+def _drifts_off(joint: JointView) -> _Span | None:
     """The first stretch in which it is further off than its loads and its own habit explain."""
-    if not expected.are_known(joint) or (distance := _distance(joint)).max() < _FAR * joint.size:
+    if not joint.has_known_loads or (distance := _distance(joint)).max() < _FAR * joint.size:
         return None
-    width = round(_SECONDS / joint.step)
+    width = joint.rows(_SECONDS)
     errors = smoothed(distance, width)
     is_asked = np.ptp(bounds(joint.target, width), axis=0) > 0
     habit = errors[joint.tracked & is_asked]
-    follows = expected.is_on_the_ground or not joint.response or _follows(joint)
-    usual = quantiles(habit, 0.1)[0] if len(habit) and follows else 0.0
+    is_lost = joint.response and not joint.response.direct.unexplained < 0.5
+    follows = joint.run.is_on_the_ground or not is_lost
+    usual = np.quantile(habit, 0.1) if len(habit) and follows else 0.0
     strays = errors > max(_FAR * joint.size, _UNUSUAL * usual)
     if strays.sum() < width:
         return None
@@ -116,10 +111,6 @@ def _drifts_off(joint: JointView, expected: ExpectedLoads) -> _Span | None:
         if len(rows) >= width and not _is_blocked(joint, rows[0], rows[-1]):
             return max(int(rows[0]) - width // 2, 0), int(rows[-1])
     return None
-
-
-def _follows(joint: JointView) -> bool:
-    return joint.response is not None and joint.response.direct.unexplained < 0.5
 
 
 def _joined(flags: Flags, gap: int) -> Iterator[Ints]:
@@ -134,13 +125,13 @@ def _distance(joint: JointView) -> Floats:
     target = np.append(np.full(rows // 2, joint.position[0]), joint.position + joint.error)
     low, high = bounds(target, rows)[:, : len(joint.grid)]
     errors = (np.clip(joint.position, low, high) - joint.position) * joint.tracked
-    return np.abs(smoothed(errors, round(_SECONDS / joint.step) // 3))
+    return np.abs(smoothed(errors, joint.rows(_SECONDS) // 3))
 
 
 def _is_blocked(joint: JointView, first: int, last: int) -> bool:
     """A grasp or a stop holds a sound joint back one way only, and never draws it off."""
     errors, path = joint.error[first : last + 1], joint.position[first : last + 1]
     side, margin = np.sign(errors.mean()), _FAR * joint.size
-    retreats = side * (joint.position[max(first - round(_SECONDS / 2 / joint.step), 0)] - path)
+    retreats = side * (joint.position[max(first - joint.rows(_SECONDS / 2), 0)] - path)
     is_one_way = (side * errors).min() > -margin / 2
     return bool(is_one_way and not ((retreats > margin) & (side * errors > margin)).any())

@@ -151,6 +151,20 @@ def test_a_clock_that_jumps_back_stops_and_a_stray_stamp_does_not(tmp_path, pend
     assert gap.delta < 1e-9 and "stray time stamp in 1 row (line 152)" in gap.findings[0].message
 
 
+def test_stale_rows_keep_their_clock_once_their_joint_is_explained():
+    slow, fast = np.arange(1000) / 100, np.arange(2000) / 200
+    stale = np.sin(3 * slow)
+    stale[100:110] = stale[100]
+    series = {
+        "a.position": (slow, -stale),
+        "a.target": (slow, np.sin(3 * slow)),
+        "b.position": (fast, np.cos(2 * fast)),
+        "b.target": (fast, np.cos(2 * fast + 0.05)),
+    }
+    run = gapmeter.Recording("run", {name: gapmeter.Channel(*own) for name, own in series.items()})
+    assert found(run) == [("sign", "a.position"), ("dropout", "a.position")]
+
+
 def test_the_other_kinds(one, two, pendulum):
     assert found(planting.restamped(one, 1000)) == [("clock", "j1.position")]
     assert found(planting.without_rows(one, 4, 4.5))[0][:2] == ("dropout", "j1.position")

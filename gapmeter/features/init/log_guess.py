@@ -23,7 +23,7 @@ from gapmeter.recordings.recording import ANGLES, Recording, is_stop_value
 from gapmeter.recordings.units import factor_to_si
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.validation.speeds import speed_ratio
-from gapmeter.validation.views import view_run
+from gapmeter.validation.views import RunView
 
 _SPEEDS = ("velocity", "target_velocity")
 
@@ -72,7 +72,7 @@ class LogGuess:
     def learn_speeds(self, runs: Sequence[Recording]) -> None:
         """From runs read with the draft so far: the velocities' unit, and any share of travel."""
         ratios = defaultdict(list)
-        for joint in (j for run in runs for j in view_run(run, None, ReplayOptions()).joints):
+        for joint in (j for run in runs for j in RunView(run, None, ReplayOptions()).joints):
             if ratio := speed_ratio(joint):
                 ratios[joint.name].append(abs(ratio))
         if not ratios:

@@ -9,9 +9,8 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.recordings.importing.column_words import words_of
 from gapmeter.simulators.model.mechanism import Joint
-from gapmeter.validation.ranges import largest_plausible
 from gapmeter.validation.series import extent
-from gapmeter.validation.unit_guess import DEGREES
+from gapmeter.validation.units import DEGREES, largest_plausible
 
 _TICKS = 4096
 _GRIPPERS = {"gripper", "jaw"}
