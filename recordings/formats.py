@@ -11,14 +11,14 @@ from gapmeter.recordings.readers.bam import may_be_bam, read_bam
 from gapmeter.recordings.readers.csv.reader import SUFFIXES as CSV_SUFFIXES
 from gapmeter.recordings.readers.csv.reader import read_csv
 from gapmeter.recordings.readers.hdf5 import read_hdf5
-from gapmeter.recordings.readers.lerobot.reader import is_lerobot, read_lerobot
-from gapmeter.recordings.readers.mat.reader import read_mat
+from gapmeter.recordings.readers.lerobot import is_lerobot, read_lerobot
+from gapmeter.recordings.readers.mat import read_mat
 from gapmeter.recordings.readers.npz import read_npz
 from gapmeter.recordings.readers.parquet import read_parquet
 from gapmeter.recordings.readers.ros.reader import is_ros2_bag, read_ros
 from gapmeter.recordings.readers.sage import is_sage_run, read_sage
 from gapmeter.recordings.readers.table import Request, Table
-from gapmeter.recordings.readers.torch.reader import read_torch
+from gapmeter.recordings.readers.torch_save import read_torch
 
 
 @dataclass(frozen=True)

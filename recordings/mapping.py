@@ -8,9 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gapmeter.core.names import select
-from gapmeter.recordings.frames import Frames
 
-_FIELD_OR_STAR = re.compile(r"(\{\w+\}|\*)")
+FIELD_OR_STAR = re.compile(r"(\{\w+\}|\*)")
 DEFAULT_CLOCK = "time"
 
 
@@ -33,6 +32,14 @@ class Source:
     place: tuple[int, int] = (0, 1)
     clock: Source | None = None
     file: str = ""
+
+
+@dataclass(frozen=True)
+class Frames:
+    """gapmeter's own are the world's for the linear velocity, and the body's for the angular."""
+
+    linear: str = "world"
+    angular: str = "body"
 
 
 @dataclass(frozen=True)
@@ -102,7 +109,7 @@ class LogMapping:
 
     def numbers_in_name(self, path: Path) -> dict[str, float]:
         """Empty if the name does not fit the pattern."""
-        parts = _FIELD_OR_STAR.split(self.file_name)
+        parts = FIELD_OR_STAR.split(self.file_name)
         pattern = "".join(map(_as_regex, parts))
         regex = re.compile(pattern, re.IGNORECASE)
         match = regex.fullmatch(path.stem) or regex.fullmatch(path.name)
@@ -130,11 +137,7 @@ def _last_match(by_glob: Mapping[str, float], joint: str, default: float) -> flo
     return next((v for glob, v in reversed([*by_glob.items()]) if _matches(glob, joint)), default)
 
 
-def count_fields(file_name: str) -> int:
-    return len(_FIELD_OR_STAR.findall(file_name))
-
-
 def _as_regex(part: str) -> str:
     if part == "*":
         return ".*?"
-    return r"(-?\d+(?:\.\d+)?)" if _FIELD_OR_STAR.fullmatch(part) else re.escape(part)
+    return r"(-?\d+(?:\.\d+)?)" if FIELD_OR_STAR.fullmatch(part) else re.escape(part)

@@ -7,8 +7,7 @@ from dataclasses import replace
 from gapmeter.core.errors import suggest
 from gapmeter.core.names import select
 from gapmeter.core.settings import Section
-from gapmeter.recordings.frames import Frames
-from gapmeter.recordings.mapping import LogMapping, Source, count_fields
+from gapmeter.recordings.mapping import FIELD_OR_STAR, Frames, LogMapping, Source
 from gapmeter.recordings.recording import (
     ANGULAR,
     DOWN,
@@ -80,7 +79,7 @@ def parse_mapping(section: Section, model_joints: Collection[str] | None = None)
 def _check(section: Section, mapping: LogMapping) -> None:
     if mapping.rate is not None and not 1e-3 <= mapping.rate <= 1e7:
         raise section.error("rate", f"{mapping.rate:g} cannot be used", "Give rows a second")
-    if count_fields(mapping.file_name) > MAX_FILE_NAME_FIELDS:
+    if len(FIELD_OR_STAR.findall(mapping.file_name)) > MAX_FILE_NAME_FIELDS:
         raise section.error(
             "file_name", f"more than {MAX_FILE_NAME_FIELDS} fields and stars", "Use fewer"
         )

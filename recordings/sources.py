@@ -1,29 +1,53 @@
 """From whatever the user names as a run (a recording, a log, a folder) to Recordings."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.files import PathLike
+from gapmeter.core.names import listing
 from gapmeter.recordings import live_log, store
 from gapmeter.recordings.duplicates import each_once
-from gapmeter.recordings.folders import FileGroup, Folder, group_of, list_folder
-from gapmeter.recordings.formats import is_log_folder, read_tables
+from gapmeter.recordings.formats import BY_SUFFIX, is_log_folder, read_tables
 from gapmeter.recordings.importing.episodes import by_episode
-from gapmeter.recordings.importing.facts import MAPPED
 from gapmeter.recordings.importing.importer import import_tables
 from gapmeter.recordings.importing.named_rows import by_joint
-from gapmeter.recordings.mapping import DEFAULT_CLOCK, LogMapping
-from gapmeter.recordings.readers.csv.reader import has_column
+from gapmeter.recordings.mapping import DEFAULT_CLOCK, LogMapping, starred_part
+from gapmeter.recordings.readers.csv.reader import column_names, has_column
 from gapmeter.recordings.readers.csv.rostopic import with_ros_clock
 from gapmeter.recordings.readers.table import Request, Table, without_index
-from gapmeter.recordings.recording import Recording
+from gapmeter.recordings.recording import Recording, as_channel
+from gapmeter.recordings.tabular import MAPPED
 
 Runs = PathLike | Recording | Iterable[PathLike | Recording]
 OnShare = Callable[[float], None]
+# The table that `trials` writes beside its runs.
+OUTCOMES = "outcomes.csv"
+# These are as often notes as logs, so their header decides.
+_TEXT = (".txt", ".dat", ".log")
+_OTHER_SUFFIXES = re.compile(
+    r"\.(toml|urdf|xml|ya?ml|md|html|pdf|png|jpe?g|svg|gif|mp4|stl|obj|py|live)"
+)
+
+
+@dataclass(frozen=True)
+class Folder:
+    """`notes` name what was passed over, and might be or hold a log."""
+
+    logs: list[Path]
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class FileGroup:
+    """The files of one run, such as a plan and its measurement."""
+
+    name: str
+    files: tuple[Path, ...]
 
 
 def read_runs(runs: Runs, mapping: LogMapping, progress: OnShare | None = None) -> list[Recording]:
@@ -83,7 +107,7 @@ def _distinct_sources(
             is_stored = (
                 store.is_recording(path) or path.suffix == live_log.SUFFIX or _is_mapped(path)
             )
-            group = group_of(path, () if is_stored else mapping.files, Path(item) != path)
+            group = _group_of(path, () if is_stored else mapping.files, Path(item) != path)
             if group is not None:
                 sources.setdefault(group.files[0].resolve(), group)
     twice = {whole / name for whole in episodes.keys() & sources.keys() for name in episodes[whole]}
@@ -136,13 +160,11 @@ def _read(group: FileGroup, mapping: LogMapping, progress: OnShare) -> Iterator[
 def find_logs(path: Path, mapping: LogMapping, with_outcomes: bool = False) -> Folder:
     """The path itself if it is one log, or else the logs in it."""
     try:
-        if is_episode(path):
-            return Folder([path])
-        if not path.exists():
+        if not (path.exists() or is_episode(path)):
             raise InputError(path, "no such file or folder", "Check the path")
         if not path.is_dir() or is_log_folder(path):
             return Folder([path])
-        return list_folder(path, mapping, with_outcomes)
+        return _list_folder(path, mapping, with_outcomes)
     except OSError as error:
         raise InputError(path, f"cannot be read ({error.strerror})", "Check the path") from None
 
@@ -158,3 +180,68 @@ def names_apart(runs: list[tuple[str, str]]) -> list[str]:
         seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
     return names
+
+
+def _list_folder(path: Path, mapping: LogMapping, with_outcomes: bool) -> Folder:
+    """In natural order. Subfolders are not searched, as one may be a holdout or hold rejects."""
+    entries = [entry for entry in path.iterdir() if not entry.name.startswith((".", "~$"))]
+    entries.sort(key=lambda entry: re.sub(r"\d+", lambda n: n[0].zfill(20), entry.name))
+    logs = [entry for entry in entries if _is_log(entry, mapping)]
+    # With no mapping yet, any table of numbers may be meant.
+    logs = logs or [e for e in entries if e.suffix.lower() in _TEXT and column_names(e, ())]
+    taken = set(logs)
+    others = [
+        entry.name + "/" * entry.is_dir()
+        for entry in entries
+        if entry not in taken and not _OTHER_SUFFIXES.fullmatch(entry.suffix.lower())
+    ]
+    if not logs:
+        raise InputError(
+            path,
+            f"holds no runs ({', '.join(sorted(BY_SUFFIX))})"
+            + (f", only {listing(others)}" if others else ""),
+            "Name the folder that the files are in; folders within it are not searched",
+        )
+    if not with_outcomes and any(file.suffix == ".h5" for file in logs):
+        logs = [file for file in logs if file.name != OUTCOMES]
+    note = f"passed over in {path}, so name any that are runs: {listing(others, 8)}"
+    return Folder(logs, (note,) if others else ())
+
+
+def _is_log(entry: Path, mapping: LogMapping) -> bool:
+    suffix = entry.suffix.lower()
+    if entry.is_dir():
+        return is_log_folder(entry)
+    if suffix == live_log.SUFFIX:  # One whose recording is there too was about to be removed.
+        return not entry.with_suffix(".h5").exists()
+    if suffix in _TEXT:
+        names = column_names(entry, mapping.clocks)
+        return any(
+            as_channel(name) or mapping.names(name) or name in ("position", "field.position0")
+            for name in names
+        )
+    return suffix in BY_SUFFIX and BY_SUFFIX[suffix].is_log(entry)
+
+
+def _group_of(path: Path, patterns: tuple[str, ...], from_folder: bool) -> FileGroup | None:
+    """None for a file of a folder that fits no pattern. A star stands for the same text in each."""
+    if not patterns:
+        return FileGroup(path.resolve().name if path.is_dir() else path.stem, (path,))
+    parts = [part for pattern in patterns if (part := starred_part(path.name, pattern)) is not None]
+    if not parts:
+        if from_folder:
+            return None
+        problem = f"its name fits none of {', '.join(patterns)}"
+        raise InputError(path, problem, "Rename it, or correct `file` under [log] in robot.toml")
+    shared = min(parts, key=len)
+    files = tuple(_sibling(path, pattern.replace("*", shared)) for pattern in patterns)
+    return FileGroup(shared.strip("_-. ") or path.resolve().parent.name, files)
+
+
+def _sibling(path: Path, name: str) -> Path:
+    if (exact := path.with_name(name)).exists():
+        return exact
+    for entry in path.parent.iterdir():
+        if entry.name.lower() == name.lower():
+            return entry
+    raise InputError(path, f"its partner {name} is missing", "Put both files in one folder")

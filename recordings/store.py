@@ -20,6 +20,7 @@ from gapmeter.core.files import check_readable, replacing
 from gapmeter.core.notes import Note, kind_of
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.readers.hdf5 import open_hdf5
+from gapmeter.recordings.readers.limits import Budget, refusing_damage
 from gapmeter.recordings.recording import MAX_VALUES, Channel, Condition, Recording, compacted
 
 FORMAT = "gapmeter-recording"
@@ -69,30 +70,26 @@ def is_recording(path: Path) -> bool:
 
 def read_recording(path: Path) -> Recording:
     check_readable(path, max_bytes=16 * MAX_VALUES)
-    try:
-        with open_hdf5(path) as file:
-            _check_format(file, path)
-            attributes = file.attrs
-            conditions = _member(file, "conditions").attrs if "conditions" in file else {}
-            texts, kinds = (map(_text, attributes.get(key, ())) for key in ("notes", "note_kinds"))
-            notes = tuple(map(Note, texts, chain(kinds, repeat(""))))
-            findings = (json.loads(_text(item)) for item in attributes.get("findings", ()))
-            return Recording(
-                name=_text(attributes.get("name", path.stem)),
-                channels=_read_channels(file, path),
-                conditions={key: _condition(value) for key, value in conditions.items()},
-                outcome=bool(attributes["outcome"]) if "outcome" in attributes else None,
-                simulated=bool(attributes.get("simulated", False)),
-                source=_text(attributes.get("source", "")),
-                notes=notes,
-                findings=tuple(map(finding_from_json, findings)),
-                aborted=_text(attributes.get("aborted", _migrate_aborted(notes))),
-                mapped=bool(attributes.get("mapped", False)),
-            )
-    except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError) as error:
-        raise InputError(
-            path, f"the HDF5 file is damaged or cut short ({error})", _COPY_AGAIN
-        ) from None
+    problem = "the HDF5 file is damaged or cut short"
+    with refusing_damage(path, problem, _COPY_AGAIN), open_hdf5(path) as file:
+        _check_format(file, path)
+        attributes = file.attrs
+        conditions = _member(file, "conditions").attrs if "conditions" in file else {}
+        texts, kinds = (map(_text, attributes.get(key, ())) for key in ("notes", "note_kinds"))
+        notes = tuple(map(Note, texts, chain(kinds, repeat(""))))
+        findings = (json.loads(_text(item)) for item in attributes.get("findings", ()))
+        return Recording(
+            name=_text(attributes.get("name", path.stem)),
+            channels=_read_channels(file, path),
+            conditions={key: _condition(value) for key, value in conditions.items()},
+            outcome=bool(attributes["outcome"]) if "outcome" in attributes else None,
+            simulated=bool(attributes.get("simulated", False)),
+            source=_text(attributes.get("source", "")),
+            notes=notes,
+            findings=tuple(map(finding_from_json, findings)),
+            aborted=_text(attributes.get("aborted", _migrate_aborted(notes))),
+            mapped=bool(attributes.get("mapped", False)),
+        )
 
 
 def _migrate_aborted(notes: tuple[str, ...]) -> str:
@@ -168,21 +165,14 @@ def _check_format(file: h5py.File, path: Path) -> None:
         raise InputError(path, "an HDF5 file, but not a gapmeter recording", "Import it first")
     version = file.attrs["format_version"]
     if version != FORMAT_VERSION:
-        raise InputError(
-            path,
-            f"format_version is {version}, and this gapmeter reads {FORMAT_VERSION}",
-            "Upgrade gapmeter",
-        )
+        problem = f"format_version is {version}, and this gapmeter reads {FORMAT_VERSION}"
+        raise InputError(path, problem, "Upgrade gapmeter")
 
 
 def _read_channels(file: h5py.File, path: Path) -> dict[str, Channel]:
     clock_sets = _datasets(_member(file, "clocks"))
     channel_sets = _datasets(_member(file, "channels"))
-    claimed = sum(dataset.size for dataset in (*clock_sets.values(), *channel_sets.values()))
-    if claimed > MAX_VALUES:
-        raise InputError(
-            path, f"holds {claimed:,} numbers, over the limit of {MAX_VALUES:,}", "Split the run"
-        )
+    Budget(path).reserve(sum(own.size for own in (*clock_sets.values(), *channel_sets.values())))
     clocks = {name: np.asarray(dataset, np.float64) for name, dataset in clock_sets.items()}
     channels = {}
     for key, dataset in channel_sets.items():

@@ -68,8 +68,7 @@ def open_text(path: Path, max_bytes: int) -> TextIO:
     with path.open("rb") as file:
         head = file.read(MEGABYTE)
     found = chardet.detect(_telling_words(head), include_encodings=_ENCODINGS)
-    # It finds none in a binary file, which the caller's parser then refuses in its own words.
-    return path.open(encoding=found["encoding"] or "cp1252", errors="replace")
+    return path.open(encoding=found["encoding"], errors="replace")
 
 
 def _telling_words(head: bytes) -> bytes:

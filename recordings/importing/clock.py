@@ -10,8 +10,7 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.names import count, listing
 from gapmeter.core.spelling import command
 from gapmeter.recordings.findings import Finding
-from gapmeter.recordings.importing.columns import Pick
-from gapmeter.recordings.importing.conversion import to_si
+from gapmeter.recordings.importing.columns import Pick, to_si
 from gapmeter.recordings.mapping import DEFAULT_CLOCK, LogMapping, Source
 from gapmeter.recordings.readers.table import Table
 
@@ -53,7 +52,7 @@ def read_stamps(clock: Pick) -> Floats:
     if time.size != max(time.shape, default=0):
         problem = f"{clock.column!r} has shape {time.shape}"
         raise InputError(clock.table.path, problem, "Give one stamp a row")
-    return to_si(clock, time.ravel(), "time").values
+    return to_si(clock, time.ravel(), "time")[0]
 
 
 def order_rows(stamps: Floats, rows: Ints, where: object, place: Callable[[int], str]) -> Order:

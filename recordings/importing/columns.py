@@ -1,13 +1,25 @@
-"""Decides which column of which table gives each channel."""
+"""Decides which column of which table gives each channel, and converts its numbers to SI."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
+import numpy as np
+
+from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
+from gapmeter.core.names import count
 from gapmeter.recordings.mapping import LogMapping, Source, starred_part
 from gapmeter.recordings.readers.table import Table
-from gapmeter.recordings.recording import as_channel, split_channel
+from gapmeter.recordings.recording import (
+    ANGLES,
+    GAINS,
+    SIGNED,
+    as_channel,
+    is_stop_value,
+    split_channel,
+)
+from gapmeter.recordings.units import factor_to_si, si_unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,4 +109,63 @@ def _twice(channel: str, first: Pick, second: Pick) -> InputError:
         first.table.path,
         f"its column {first.column!r} gives {channel}, and so does {second.table.path.name}",
         "Say which with `file` under [log] in robot.toml",
+    )
+
+
+def channel_values(
+    channel: str, pick: Pick, mapping: LogMapping, row_count: int
+) -> tuple[Floats, str]:
+    """In the model's terms: one value a row, or one for the whole run. With a Channel's unit."""
+    joint, quantity = split_channel(channel)
+    logged = _joint_values(pick, quantity, row_count)
+    values, unit = to_si(pick, logged, quantity)
+    if quantity == "target" and values is not logged:  # A stop value is no angle in any unit.
+        values = np.where(is_stop_value(logged, quantity), logged, values)
+    sign = mapping.sign(joint) if quantity in SIGNED else 1.0
+    has_zero = quantity in ANGLES and not (quantity == "target" and mapping.is_relative(joint))
+    offset = mapping.offset(joint) if has_zero else 0.0
+    return values if (sign, offset) == (1, 0) else sign * values + offset, unit
+
+
+def to_si(pick: Pick, values: Floats, quantity: str) -> tuple[Floats, str]:
+    table, source = pick.table, pick.source
+    where, in_file = f"{table.path}, column {pick.column!r}", table.unit_of(pick.column)
+    unit = source.unit or in_file
+    factor, file_factor = factor_to_si(quantity, unit), factor_to_si(quantity, in_file)
+    if factor is None and (source.scale is None or source.unit):
+        raise InputError(
+            where,
+            f"{unit!r} is not a known unit for {quantity}",
+            "Convert the column to SI, or give it a `scale` under [log] in robot.toml",
+        )
+    if in_file and file_factor not in (None, factor):
+        raise InputError(
+            where, f"is in {in_file}, but robot.toml says {unit}", "Correct one of them"
+        )
+    own = source.scale or 1.0
+    scale = own * (factor or 1)
+    with np.errstate(over="ignore"):  # An infinite value counts as missing.
+        in_si = values if (scale, source.offset) == (1, 0) else values * scale + source.offset
+    return in_si, si_unit(unit) if abs(own) == 1 else ""
+
+
+def _joint_values(pick: Pick, quantity: str, row_count: int) -> Floats:
+    array, (index, joint_count) = pick.table.read(pick.column), pick.source.place
+    is_gain = quantity in GAINS
+    if array.shape == (row_count, joint_count):
+        return array[:, index]
+    if array.shape == (joint_count, row_count):
+        along_rows: Floats = array[index]
+        return along_rows
+    if is_gain and array.size == 1:
+        return array.reshape(1)
+    if is_gain and array.shape == (joint_count,):
+        return array[index : index + 1]
+    if array.shape == (row_count,) and (joint_count == 1 or is_gain or quantity == "enabled"):
+        return array
+    raise InputError(
+        f"{pick.table.path}, column {pick.column!r}",
+        f"has shape {array.shape}, where {row_count} rows of {count(joint_count, 'joint')} "
+        "are expected",
+        "Check `joints` under [log] in robot.toml, or give the column its own `time`",
     )

@@ -12,9 +12,15 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.names import count, listing
 from gapmeter.recordings.importing.columns import is_ignored
 from gapmeter.recordings.mapping import LogMapping
-from gapmeter.recordings.readers.labels import EPISODE, FIRST_ROW, LAST_ROW, Labels, of_numbers
-from gapmeter.recordings.readers.lerobot.layout import MAX_EPISODES
-from gapmeter.recordings.readers.table import Table
+from gapmeter.recordings.readers.limits import MAX_EPISODES
+from gapmeter.recordings.readers.table import (
+    EPISODE,
+    FIRST_ROW,
+    LAST_ROW,
+    Labels,
+    Table,
+    of_numbers,
+)
 
 _STAMP = re.compile(r"(?:.*[./_ ])?(?:t|time\w*|stamp\w*|secs?|seconds)", re.IGNORECASE)
 

@@ -1,35 +1,38 @@
 """Applies a mapping to a reader's tables, giving a Recording."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from gapmeter.core import quaternions
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
 from gapmeter.core.notes import Note
 from gapmeter.core.spelling import command
 from gapmeter.recordings.findings import Finding
-from gapmeter.recordings.frames import to_own_frames
 from gapmeter.recordings.importing.clock import Order, find_clock, order_rows, read_stamps
-from gapmeter.recordings.importing.columns import Pick, is_ignored, pick_columns
-from gapmeter.recordings.importing.conversion import channel_series
-from gapmeter.recordings.importing.facts import Facts, is_one_text
+from gapmeter.recordings.importing.columns import Pick, channel_values, is_ignored, pick_columns
 from gapmeter.recordings.importing.misspellings import refuse_misspellings
-from gapmeter.recordings.mapping import LogMapping, Source
-from gapmeter.recordings.readers.labels import is_fact
-from gapmeter.recordings.readers.table import Table, without_index
+from gapmeter.recordings.mapping import Frames, LogMapping, Source
+from gapmeter.recordings.readers.table import Table, is_fact, without_index
 from gapmeter.recordings.recording import (
+    ANGULAR,
     COMMANDED,
+    EULER,
     GAINS,
+    LINEAR,
+    QUATERNION,
     Channel,
     Condition,
     Recording,
     compacted,
     split_channel,
 )
+from gapmeter.recordings.tabular import Facts, is_one_text
 
 
 def import_tables(path: Path, name: str, tables: list[Table], mapping: LogMapping) -> Recording:
@@ -59,7 +62,7 @@ def import_tables(path: Path, name: str, tables: list[Table], mapping: LogMappin
     _spread_gains(channels, facts.conditions)
     relative = _make_targets_absolute(channels, picks, mapping, path)
     for body, frames in mapping.frames.items():
-        to_own_frames(channels, body, frames, path)
+        _to_own_frames(channels, body, frames, path)
     notes = [*dict.fromkeys(note for table in tables for note in table.notes), *reader.notes()]
     if relative:
         notes.append(f"the measured position is added to the targets of {listing(relative)}")
@@ -105,10 +108,10 @@ class _ChannelReader:
         orders: dict[bytes, Order] = {}
         for name, pick in picks.items():
             self._used[table.path].add(pick.column)
-            series = channel_series(name, pick, self._mapping, len(stamps))
-            present = np.isfinite(series.values)
+            values, unit = channel_values(name, pick, self._mapping, len(stamps))
+            present = np.isfinite(values)
             if len(present) < len(stamps) and present.any():  # One gain for the whole run.
-                self.channels[name] = Channel(stamps[stamped][:1], series.values)
+                self.channels[name] = Channel(stamps[stamped][:1], values)
                 continue
             present = present & is_kept
             if not (present & stamped).any():
@@ -119,8 +122,8 @@ class _ChannelReader:
                 orders[key] = order_rows(stamps, np.flatnonzero(present), table.path, table.place)
             order = orders[key]
             is_whole = len(order.rows) == len(stamps) and not order.findings
-            values = series.values if is_whole else series.values[order.rows]
-            self.channels[name] = Channel(order.time, compacted(values), series.unit)
+            values = values if is_whole else values[order.rows]
+            self.channels[name] = Channel(order.time, compacted(values), unit)
             for finding in order.findings:
                 self.findings[self._located(finding, table)].append(name)
             if (missing := stamped & ~present).any():
@@ -141,13 +144,10 @@ class _ChannelReader:
         return stamps
 
     def _located(self, finding: Finding, table: Table) -> Finding:
-        if len(self._tables) == 1:
+        in_same_file = sum(other.path == table.path for other in self._tables)
+        if in_same_file == len(self._tables) and (in_same_file == 1 or not table.clock):
             return finding
-        is_own_file = sum(other.path == table.path for other in self._tables) == 1
-        is_one_file = all(other.path == table.path for other in self._tables)
-        prefix = table.clock if table.clock and not is_own_file else table.path.name
-        if is_one_file and not table.clock:
-            return finding
+        prefix = table.clock if table.clock and in_same_file > 1 else table.path.name
         return replace(finding, message=f"{prefix}: {finding.message}")
 
     def facts(self, path: Path) -> Facts:
@@ -243,3 +243,42 @@ def _spread_gains(channels: dict[str, Channel], conditions: dict[str, Condition]
                 owner, quantity = split_channel(name)
                 if quantity == "target":
                     channels.setdefault(f"{owner}.{gain}", Channel(channel.time[:1], value))
+
+
+def _to_own_frames(channels: dict[str, Channel], body: str, frames: Frames, where: object) -> None:
+    """Brings a floating body's channels from the frames that a log declares. In place."""
+
+    def read(group: Sequence[str], time: Floats | None = None) -> tuple[Floats, Floats]:
+        parts = [channels[f"{body}.{name}"] for name in group]
+        time = parts[0].time if time is None else time
+        return time, np.column_stack([np.interp(time, part.time, part.values) for part in parts])
+
+    def write(group: Sequence[str], time: Floats, values: Floats) -> None:
+        for name, column in zip(group, values.T, strict=True):
+            channels[f"{body}.{name}"] = Channel(time, column)
+
+    def has(group: Sequence[str]) -> bool:
+        return all(f"{body}.{name}" in channels for name in group)
+
+    if has(EULER):
+        time, angles = read(EULER)
+        write(QUATERNION, time, quaternions.from_euler(angles))
+    for name in EULER:
+        channels.pop(f"{body}.{name}", None)
+    for group, is_other in (
+        (LINEAR, frames.linear == "body"),
+        (ANGULAR, frames.angular == "world"),
+    ):
+        if not (is_other and has(group)):
+            continue
+        if not has(QUATERNION):
+            problem = f"the frame of {body}'s velocity cannot be changed without its orientation"
+            raise InputError(where, problem, "Map its `quaternion` or `euler` too")
+        (time, vectors), (stamps, turns) = read(group), read(QUATERNION)
+        turns = np.column_stack(
+            [np.interp(time, stamps, x) for x in quaternions.continuous(turns).T]
+        )
+        with np.errstate(invalid="ignore"):
+            turns = np.nan_to_num(quaternions.normalised(turns))
+        turns = turns if group == LINEAR else quaternions.inverse(turns)
+        write(group, time, quaternions.rotate(turns, vectors))

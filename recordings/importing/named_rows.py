@@ -14,9 +14,8 @@ from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.names import listing
 from gapmeter.recordings.importing.episodes import episode_columns, repeats_stamps, stamp_columns
 from gapmeter.recordings.mapping import LogMapping
-from gapmeter.recordings.readers.labels import JOINT, Labels, is_fact
 from gapmeter.recordings.readers.ros.defaults import CONTROLLER_FIELDS
-from gapmeter.recordings.readers.table import Table, without_index
+from gapmeter.recordings.readers.table import JOINT, Labels, Table, is_fact, without_index
 from gapmeter.recordings.recording import JOINT_QUANTITIES, as_channel, split_channel
 
 _MAX_JOINTS = 1000

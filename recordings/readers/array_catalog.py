@@ -5,12 +5,13 @@ anything is allocated.
 """
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,32 +19,34 @@ from numpy.typing import NDArray
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
-from gapmeter.recordings.readers.array_files import (
-    COMPLEX,
-    MAX_JOINT_NAMES,
-    MAX_NAME_BYTES,
-    NOT_NUMBERS,
-    TEXT,
-    Flaw,
-    Shape,
-    as_floats,
-    as_text,
-    check_size,
-)
-from gapmeter.recordings.readers.labels import Labels, is_fact, of_texts
-from gapmeter.recordings.readers.table import Request, Table
-from gapmeter.recordings.recording import JOINT_QUANTITIES, MAX_VALUES, as_channel
+from gapmeter.recordings.readers.limits import MAX_DEPTH, MAX_NAME_BYTES, Budget
+from gapmeter.recordings.readers.table import Labels, Request, Table, is_fact, of_texts
+from gapmeter.recordings.recording import JOINT_QUANTITIES, as_channel
 from gapmeter.recordings.units import split_unit
 
 MAX_MEMBERS = 20_000
-MAX_DEPTH = 16
+MAX_JOINT_NAMES = 200
 # What no mapping names is loaded within these, so that a misspelled name can be pointed out.
 SPARE_VALUES = 10_000_000
 MAX_SPARE_WIDTH = 1_000
+_JOINT_LIST = re.compile(r"(?:.*[./])?(?:(?:joint|dof|motor)s?[_ ]?)?(?:names?|joints)", re.I)
 
+Shape = tuple[int, ...]
 FieldPath = tuple[str, ...]
 # Given the fields that are needed, yields an array's elements in their stored order.
 Blocks = Callable[[list[str]], Iterable[NDArray[Any]]]
+
+
+class Flaw(NamedTuple):
+    """Why an array cannot be used, and what to do about it."""
+
+    problem: str
+    cure: str
+
+
+TEXT = Flaw("holds text", "Save it as numbers")
+COMPLEX = Flaw("holds complex numbers", "Save its real part")
+NOT_NUMBERS = Flaw("is not an array of numbers", "Save it as one, with a row for each time stamp")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,23 +65,25 @@ class _Entry:
 
 
 class Catalog:
-    """`separator` joins a group's name to its members'."""
+    """`separator` joins a group's name to its members'.
+
+    `flaws` has the arrays that a mapping might well name, but cannot use. `skipped` names the
+    rest of what is not read.
+    """
 
     def __init__(self, path: Path, request: Request, separator: str = ".") -> None:
         self.path = path
-        self.request = request
-        self.separator = separator
+        self.budget = Budget(path, request.progress)
+        self.request, self.separator = request, separator
         self.notes: list[str] = []
         self._named = request.named | {clock.casefold() for clock in request.clocks}
         self._entries: list[_Entry] = []
-        self._flaws: dict[str, Flaw] = {}
+        self.flaws: dict[str, Flaw] = {}
         self._labels: dict[str, Labels] = {}
         self._joint_names: set[tuple[str, ...]] = set()
         self._closed_groups: dict[str, Flaw] = {}
-        self._skipped: list[str] = []
+        self.skipped: list[str] = []
         self._members = 0
-        self._to_load = 0
-        self._loaded = 0
 
     def count_member(self, depth: int) -> None:
         self._members += 1
@@ -120,15 +125,20 @@ class Catalog:
 
         self._add_fields(_Entry(name, shape, load, unit), dtype, blocks)
 
-    def add_flawed(self, name: str, flaw: Flaw) -> None:
-        """What a mapping might well name, but cannot use."""
-        self._flaws[name] = flaw
-
     def add_texts(self, name: str, shape: Shape, load: Callable[[], Iterable[object]]) -> None:
-        """Text, with an item for each row. It is read only if it may name episodes or joints."""
-        self.add_flawed(name, TEXT)
+        """Text is read only if it may list the joints, or name each row's episode or joint."""
+        if lists_joints(name, shape):
+            self.note_joint_names(name, load())
+        elif shape:
+            self.add_labels(name, shape, load)
+        else:
+            self.skip(name, TEXT)
+
+    def add_labels(self, name: str, shape: Shape, load: Callable[[], Iterable[object]]) -> None:
+        """Text, with an item for each row."""
+        self.flaws[name] = TEXT
         if len(shape) == 1 and self.request.is_label(name):
-            self.reserve(shape[0])
+            self.budget.reserve(shape[0])
             self._labels[name] = of_texts(map(as_text, load()))
 
     def add_closed_group(self, name: str, flaw: Flaw) -> None:
@@ -139,27 +149,18 @@ class Catalog:
     def skip(self, name: str, flaw: Flaw) -> None:
         """What is hardly part of the log. The flaw is told only to a mapping that needs it."""
         if self._is_needed(name):
-            self.add_flawed(name, flaw)
+            self.flaws[name] = flaw
         else:
-            self._skipped.append(name)
+            self.skipped.append(name)
 
     def note_joint_names(self, name: str, joints: Iterable[object]) -> None:
         words = [as_text(joint)[:80] for joint in joints]
         if len(set(words)) < len(words):  # One for each row.
-            self.add_texts(name, (len(words),), lambda: words)
+            self.add_labels(name, (len(words),), lambda: words)
             return
         self._joint_names.add(tuple(words))
         self.notes.append(f"{name!r} lists the names {listing(words, MAX_JOINT_NAMES)}")
         self.skip(name, TEXT)
-
-    def advance(self, values: int) -> None:
-        self._loaded += values
-        self.request.progress(min(1.0, self._loaded / max(self._to_load, 1)))
-
-    def reserve(self, values: int) -> None:
-        """Make room for an array that turns out larger than its estimate."""
-        self._to_load += values
-        check_size(self.path, self._to_load)
 
     def table(self) -> Table:
         self._refuse_if_unreachable()
@@ -168,24 +169,22 @@ class Catalog:
         by_loader: dict[object, list[_Entry]] = {}
         for entry in self._choose([entry for entry in entries if entry.name not in flaws]):
             by_loader.setdefault(entry.load, []).append(entry)
-        columns, units = {}, {}
+        columns = {}
         for group in by_loader.values():
             for entry, values in zip(group, group[0].load(group), strict=True):
                 if isinstance(values, Flaw):
                     flaws[entry.name] = values
-                    continue
-                columns[entry.name] = values
-                if entry.unit:
-                    units[entry.name] = entry.unit
+                else:
+                    columns[entry.name] = values
         self.request.progress(1.0)
         return Table(
             self.path,
             # A mapping finds a fault through its column.
             columns | {name: np.empty(0) for name in flaws},
-            units,
+            {entry.name: entry.unit for entry in entries if entry.unit and entry.name in columns},
             faults={name: self._error(name, flaw) for name, flaw in flaws.items()},
             notes=tuple(self.notes),
-            skipped=tuple(self._skipped),
+            skipped=tuple(self.skipped),
             joint_names=min(self._joint_names) if len(self._joint_names) == 1 else (),
             labels={name.removeprefix(wrapper): item for name, item in self._labels.items()},
         )
@@ -197,7 +196,7 @@ class Catalog:
             cure = "Save it as rows × columns, with a row for each time stamp"
             self.skip(entry.name, Flaw(f"has shape {entry.shape}", cure))
         elif entry.size == 0:
-            self._skipped.append(entry.name)
+            self.skipped.append(entry.name)
         else:
             self._entries.append(entry)
 
@@ -210,11 +209,11 @@ class Catalog:
                 self._add_fields(replace(entry, name=name, fields=fields), dtype[field], blocks)
         elif dtype.kind in "fiubmM":
             self._add(replace(entry, unit="s") if dtype.kind in "mM" else entry)
-        elif dtype.kind in "SU" and dtype.itemsize <= MAX_NAME_BYTES and len(entry.shape) == 1:
-            parts = (_field(b, entry.fields) for b in blocks(list(entry.fields[:1])))
+        elif dtype.kind in "SU" and dtype.itemsize <= MAX_NAME_BYTES and len(entry.shape) <= 2:
+            parts = (_field(b, entry.fields).flat for b in blocks(list(entry.fields[:1])))
             self.add_texts(entry.name, entry.shape, lambda: chain.from_iterable(parts))
         elif dtype.kind in "cSU" and len(entry.shape) in (1, 2):
-            self.add_flawed(entry.name, COMPLEX if dtype.kind == "c" else TEXT)
+            self.flaws[entry.name] = COMPLEX if dtype.kind == "c" else TEXT
         else:
             self.skip(entry.name, NOT_NUMBERS)
 
@@ -226,8 +225,8 @@ class Catalog:
                 values = _field(block, entry.fields)
                 start = filled[number]
                 filled[number] += values.size
-                arrays[number][start : filled[number]] = as_floats(values).ravel()
-                self.advance(values.size)
+                arrays[number][start : filled[number]] = _as_floats(values).ravel()
+                self.budget.advance(values.size)
         if filled != [entry.size for entry in entries]:
             raise ValueError(f"{entries[0].name!r} ends early")
         return arrays
@@ -248,16 +247,16 @@ class Catalog:
             prefix = self.join(name, "").casefold()
             if not has_series or any(column.startswith(prefix) for column in self._named):
                 raise self._error(name, flaw)
-        if not self._entries and not self._flaws:
+        if not self._entries and not self.flaws:
             raise InputError(
                 self.path,
                 f"holds no array of numbers with one or two dimensions "
-                f"(found {listing(self._skipped, 8) or 'nothing'})",
+                f"(found {listing(self.skipped, 8) or 'nothing'})",
                 "Save each quantity with a row for each time stamp",
             )
 
     def _with_final_names(self, wrapper: str) -> tuple[list[_Entry], dict[str, Flaw]]:
-        stored = [entry.name for entry in self._entries] + list(self._flaws)
+        stored = [entry.name for entry in self._entries] + list(self.flaws)
         inner = {name: name.removeprefix(wrapper) for name in stored}
         bare_counts = Counter(split_unit(name)[0] for name in inner.values())
         final = {}
@@ -265,7 +264,7 @@ class Catalog:
             bare = split_unit(inner_name)[0]
             keeps_unit = self.is_named(inner_name) or bare_counts[bare] > 1
             final[name] = inner_name if keeps_unit else bare
-        flaws = {final[name]: flaw for name, flaw in self._flaws.items()}
+        flaws = {final[name]: flaw for name, flaw in self.flaws.items()}
         for name, times in Counter(final[name] for name in stored).items():
             if times > 1:
                 flaws[name] = Flaw(f"is the name of {times} arrays", "Rename or remove one")
@@ -290,9 +289,8 @@ class Catalog:
         chosen = {
             entry for entry in entries if self._is_needed(entry.name) or self._goes_by_rows(entry)
         }
-        self.reserve(sum(entry.size for entry in chosen))
-        room = MAX_VALUES - self._to_load
-        room = room if self.request.everything else min(room, SPARE_VALUES)
+        self.budget.reserve(sum(entry.size for entry in chosen))
+        room = self.budget.room if self.request.everything else min(self.budget.room, SPARE_VALUES)
         left_out = []
         for entry in sorted(entries, key=lambda entry: entry.size):
             if entry in chosen:
@@ -300,9 +298,9 @@ class Catalog:
             if entry.size <= room and math.prod(entry.shape[1:]) <= MAX_SPARE_WIDTH:
                 chosen.add(entry)
                 room -= entry.size
-                self._to_load += entry.size
+                self.budget.reserve(entry.size)
             else:
-                self._skipped.append(entry.name)
+                self.skipped.append(entry.name)
                 left_out.append(f"{entry.name} {entry.shape}")
         if left_out and self.request.everything:
             self.notes.append(f"too large or wide to read unless mapped: {listing(left_out)}")
@@ -310,6 +308,25 @@ class Catalog:
 
     def _error(self, name: str, flaw: Flaw) -> InputError:
         return InputError(f"{self.path}, {name!r}", *flaw)
+
+
+def lists_joints(name: str, shape: Shape) -> bool:
+    """Whether a text array's name and shape suggest the joints' names."""
+    return bool(_JOINT_LIST.fullmatch(name)) and 0 < math.prod(shape) <= MAX_JOINT_NAMES
+
+
+def as_text(value: object) -> str:
+    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+
+
+def _as_floats(array: NDArray[Any]) -> Floats:
+    """Dates and durations become seconds."""
+    if array.dtype.kind == "M":
+        array = array - np.datetime64(0, "s")
+    if array.dtype.kind == "m":
+        array = array / np.timedelta64(1, "s")
+    with np.errstate(invalid="ignore", over="ignore"):
+        return array.astype(np.float64, copy=False)
 
 
 def _field(block: NDArray[Any], fields: FieldPath) -> NDArray[Any]:

@@ -9,11 +9,13 @@ import numpy as np
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import MEGABYTE, open_text, read_text
+from gapmeter.recordings.readers.limits import refusing_damage
 from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.recording import Condition
 
 MAX_BYTES = 256 * MEGABYTE
 _COLUMNS = {
+    "timestamp": "timestamp",
     "position": "servo.position",
     "speed": "servo.velocity",
     "goal_position": "servo.target",
@@ -34,23 +36,18 @@ def may_be_bam(path: Path) -> bool:
 
 def read_bam(path: Path, request: Request) -> list[Table]:
     """The values beside `entries`, such as the mass and the gain, are the run's conditions."""
-    try:
+    with refusing_damage(path, "not valid JSON", "Correct it, or save it again"):
         document = json.loads(
             read_text(path, MAX_BYTES), object_pairs_hook=_folded, parse_int=float
         )
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            path, f"not valid JSON ({error})", "Correct it, or save it again"
-        ) from None
     entries = document.get("entries") if isinstance(document, dict) else None
     if not (isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)):
         raise InputError(path, "not a BAM log, which has a list of `entries`", "Export a plain CSV")
-    names = _COLUMNS | {"timestamp": "timestamp"}
     columns = {
         column: np.array(
             [_number(entry.get(key), path, row, key) for row, entry in enumerate(entries)]
         )
-        for key, column in names.items()
+        for key, column in _COLUMNS.items()
         if any(key in entry for entry in entries)
     }
     conditions: dict[str, Condition] = {

@@ -14,17 +14,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapmeter.core.files import MEGABYTE
-from gapmeter.recordings.readers.array_catalog import MAX_MEMBERS, Catalog
-from gapmeter.recordings.readers.array_files import (
-    BLOCK_BYTES,
-    MAX_NAME_BYTES,
+from gapmeter.recordings.readers.array_catalog import (
+    MAX_MEMBERS,
     NOT_NUMBERS,
     TEXT,
+    Catalog,
     Flaw,
     as_text,
     lists_joints,
-    reading,
 )
+from gapmeter.recordings.readers.limits import BLOCK_BYTES, MAX_NAME_BYTES, reading
 from gapmeter.recordings.readers.table import Request, Table
 
 MAX_GROUP_MEMBERS = MAX_MEMBERS // 2
@@ -33,7 +32,6 @@ MAX_CHUNK_BYTES = 512 * MEGABYTE
 _CHUNKS_A_READ = 4096
 _HEAP_SIGNATURE = b"GCOL\x01\0\0\0"
 _HEAP_HEADER = struct.Struct("<H6xI4x")
-_COPY_IN = "Copy the data itself into the file"
 
 
 def read_hdf5(path: Path, request: Request) -> list[Table]:
@@ -113,7 +111,7 @@ def walk(
 def storage_flaw(dataset: h5py.Dataset) -> Flaw | None:
     # First, since even asking a virtual array for its shape can open other files.
     if dataset.is_virtual or dataset.external:
-        return Flaw("is stored in other files, which are not opened", _COPY_IN)
+        return Flaw("is stored in other files, which are not opened", "Copy the data into the file")
     try:
         item_bytes = dataset.dtype.itemsize
     except (TypeError, ValueError):
@@ -159,11 +157,8 @@ def _describe(catalog: Catalog, name: str, member: Any) -> bool:
         # One unit cannot hold for the time and the angles of a compound array alike.
         unit = text_attribute(member, keys[0]) if keys and not member.dtype.names else ""
         catalog.add_blocks(name, member.dtype, member.shape, partial(blocks, member), unit)
-    elif lists_joints(name, member.shape) and member.dtype.itemsize <= MAX_NAME_BYTES:
-        catalog.note_joint_names(name, np.ravel(member[()]))
-    elif member.shape:
-        is_short = member.dtype.itemsize <= MAX_NAME_BYTES
-        texts = (text for block in blocks(member, []) for text in block) if is_short else ()
+    elif member.dtype.itemsize <= MAX_NAME_BYTES:
+        texts = (text for block in blocks(member, []) for text in block.flat)
         catalog.add_texts(name, member.shape, lambda: texts)
     else:
         catalog.skip(name, TEXT)

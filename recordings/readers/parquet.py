@@ -1,7 +1,7 @@
 """Reads the columns of a Parquet file, one at a time and only if they are needed."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -13,15 +13,14 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.extras import require
 from gapmeter.core.files import MEGABYTE
-from gapmeter.recordings.readers.array_catalog import MAX_DEPTH, Catalog
-from gapmeter.recordings.readers.array_files import (
-    BLOCK_BYTES,
+from gapmeter.recordings.readers.array_catalog import (
     NOT_NUMBERS,
+    Catalog,
     Flaw,
     Shape,
     lists_joints,
-    reading,
 )
+from gapmeter.recordings.readers.limits import BLOCK_BYTES, MAX_DEPTH, Budget, reading
 from gapmeter.recordings.readers.table import Request, Table
 
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -45,6 +44,10 @@ class Column:
     content: str
     shape: Shape
     depth: int
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.content in ("numbers", "seconds")
 
 
 class ParquetColumns:
@@ -88,10 +91,8 @@ class ParquetColumns:
         for batch in self._batches(column, _TEXTS_AT_ONCE):
             yield from ("" if item is None else str(item) for item in batch.to_pylist())
 
-    def read(
-        self, column: Column, reserve: Callable[[int], None], advance: Callable[[int], None]
-    ) -> Floats | Flaw:
-        """`reserve` is told of any values beyond the column's estimate before they are stored."""
+    def read(self, column: Column, budget: Budget) -> Floats | Flaw:
+        """The budget has room for the column's estimate, and is asked for any more."""
         estimate = math.prod(column.shape[1:])
         values = np.empty(self.rows) if len(column.shape) == 1 else None
         end = 0
@@ -101,13 +102,13 @@ class ParquetColumns:
                 values[start:end] = self._floats(batch)
             elif (lengths := batch.value_lengths().fill_null(0).to_numpy()).any():
                 if values is None:
-                    reserve(self.rows * max(0, int(lengths.max()) - estimate))
+                    budget.reserve(self.rows * max(0, int(lengths.max()) - estimate))
                     values = np.full((self.rows, lengths.max()), np.nan)
                 present, width = lengths > 0, values.shape[-1]
                 if (lengths[present] != width).any():
                     return _RAGGED
                 values[start:end][present] = self._floats(batch.flatten()).reshape(-1, width)
-            advance(len(batch) * estimate)
+            budget.advance(len(batch) * estimate)
         if end != self.rows:
             raise ValueError(f"{column.name!r} has {end:,} of its {self.rows:,} rows")
         return np.full(self.rows, np.nan) if values is None else values
@@ -198,13 +199,12 @@ def read_parquet(path: Path, request: Request) -> list[Table]:
 
 def _describe(catalog: Catalog, file: ParquetColumns, column: Column) -> None:
     name = "index" if column.name == _UNNAMED_INDEX else column.name
-    if column.content == "other":
-        catalog.skip(name, NOT_NUMBERS)
-    elif column.content != "text":
-        load = partial(file.read, column, catalog.reserve, catalog.advance)
+    if column.is_numeric:
+        load = partial(file.read, column, catalog.budget)
         catalog.add(name, column.shape, load, unit="s" if column.content == "seconds" else "")
-    elif len(column.shape) == 2 and lists_joints(name, column.shape[1:]):
-        catalog.note_joint_names(name, file.first_list(column))
-        catalog.add_texts(name, column.shape[:1], partial(file.texts, column))
+    elif column.content == "text":
+        if len(column.shape) == 2 and lists_joints(name, column.shape[1:]):
+            catalog.note_joint_names(name, file.first_list(column))
+        catalog.add_labels(name, column.shape[:1], partial(file.texts, column))
     else:
-        catalog.add_texts(name, column.shape[:1], partial(file.texts, column))
+        catalog.skip(name, NOT_NUMBERS)

@@ -21,9 +21,8 @@ import scipy.sparse
 import gapmeter
 from gapmeter.core.errors import InputError
 from gapmeter.recordings.formats import read_tables
-from gapmeter.recordings.readers import array_catalog, array_files, npz
+from gapmeter.recordings.readers import array_catalog, limits, mat, npz
 from gapmeter.recordings.readers import hdf5 as hdf5_reader
-from gapmeter.recordings.readers.mat import elements
 from gapmeter.recordings.readers.table import Request
 
 TIME = np.arange(50) / 100
@@ -114,7 +113,7 @@ def test_the_plain_layout_needs_no_mapping(write, name):
 
 @every_format
 def test_matrices_are_read_in_blocks(write, name, monkeypatch):
-    for module in (hdf5_reader, elements, npz):
+    for module in (hdf5_reader, mat, npz):
         monkeypatch.setattr(module, "BLOCK_BYTES", 64)
     shares = []
     arrays = {
@@ -145,8 +144,7 @@ def test_large_arrays_are_loaded_only_if_wanted(write, name, monkeypatch):
     assert read(path).skipped == ("cloud",)
     assert read(path, "cloud").columns["cloud"].shape == (50, 20)
     assert "cloud" in read(path, everything=True).columns
-    for module in (array_catalog, array_files):
-        monkeypatch.setattr(module, "MAX_VALUES", 500)
+    monkeypatch.setattr(limits, "MAX_VALUES", 500)
     assert_is_plain(path)
     assert "too large" in read(path, everything=True).notes[0]
     with pytest.raises(InputError, match="1,150 numbers, over the limit"):

@@ -9,8 +9,8 @@ import pytest
 
 import gapmeter
 from gapmeter.core.errors import InputError
-from gapmeter.recordings.readers import array_files
-from gapmeter.recordings.readers.lerobot.reader import is_lerobot, read_lerobot
+from gapmeter.recordings.readers import limits
+from gapmeter.recordings.readers.lerobot import is_lerobot, read_lerobot
 from gapmeter.recordings.readers.table import Request
 
 from lerobot_sets import write_lerobot
@@ -187,7 +187,7 @@ def test_the_limit_holds_for_all_episodes_together(data_set, monkeypatch):
     read_lerobot(data_set, Request(progress=shares.append))
     assert shares == sorted(shares) and shares[-1] == 1
     shares.clear()
-    monkeypatch.setattr(array_files, "MAX_VALUES", 400)
+    monkeypatch.setattr(limits, "MAX_VALUES", 400)
     with pytest.raises(InputError, match="over the limit of 400"):
         read_lerobot(data_set, Request(progress=shares.append))
     assert not shares

@@ -23,7 +23,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 import gapmeter
 from gapmeter.core.errors import InputError
-from gapmeter.recordings.readers.ros import reader
+from gapmeter.recordings.readers import limits
 from gapmeter.recordings.readers.ros.reader import is_ros2_bag, read_ros
 from gapmeter.recordings.readers.table import Request
 
@@ -583,8 +583,8 @@ def test_a_definition_cannot_run_code_or_run_away(tmp_path, monkeypatch, type_na
 
 
 def test_the_limit_on_numbers_holds_without_an_index(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "MAX_VALUES", 50)
-    with pytest.raises(InputError, match="over the limit of 50 numbers"):
+    monkeypatch.setattr(limits, "MAX_VALUES", 50)
+    with pytest.raises(InputError, match="numbers, over the limit of 50"):
         Read(write_mcap(tmp_path, [state_channel()], use_statistics=False))
 
 

@@ -18,9 +18,9 @@ from gapmeter.recordings.drivers.driver import Command, DriverFault
 from gapmeter.recordings.drivers.servo_bus import driver as servo_bus
 from gapmeter.recordings.drivers.servo_bus import dynamixel
 from gapmeter.recordings.drivers.servo_bus.dynamixel import DynamixelDriver
-from gapmeter.recordings.drivers.servo_bus.family import Register
 from gapmeter.recordings.drivers.servo_bus.feetech import FeetechDriver
 from gapmeter.recordings.drivers.servo_bus.port import BusPort
+from gapmeter.recordings.drivers.servo_bus.registers import Register
 
 from servo_emulator import COUNT, MAKERS, MOTOR, Emulator
 

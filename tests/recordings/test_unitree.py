@@ -471,10 +471,8 @@ def test_only_a_simulator_may_lack_the_motion_switcher(model, monkeypatch):
 
 
 def test_a_request_has_the_bytes_of_plain_cdr():
-    from gapmeter.recordings.drivers.unitree import switcher
-
     wire = b"\0\1\0\0" + struct.pack("<qqqi?3xI3sxI", 7, 1003, 0, 0, False, 3, b"{}\0", 0)
-    request = switcher.Request.deserialize(wire)
+    request = link.Request.deserialize(wire)
     assert (request.header.identity.api_id, request.parameter) == (1003, "{}")
     assert request.serialize() == wire
 

@@ -25,10 +25,10 @@ def import_runs(
 
     Example: gapmeter import run.bag --out runs
     """
-    from gapmeter.features.import_runs.run import import_with_details
+    from gapmeter.features.import_runs.run import save_runs
 
     with working("read") as progress:
-        saved = import_with_details(runs, out, robot, to.lower(), progress, overwrite)
+        saved = save_runs(runs, out, robot, to.lower(), overwrite, progress)
     if as_json:
         print_json({"runs": saved})
         return

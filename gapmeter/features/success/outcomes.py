@@ -20,12 +20,11 @@ from gapmeter.features.success.rows import (
 )
 from gapmeter.playback.joint_channels import where
 from gapmeter.recordings.duplicates import DuplicateIndex
-from gapmeter.recordings.folders import OUTCOMES
-from gapmeter.recordings.importing.facts import OUTCOME
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.csv.reader import SUFFIXES, has_column
 from gapmeter.recordings.recording import Recording
-from gapmeter.recordings.sources import OnShare, each_run, find_logs, names_apart
+from gapmeter.recordings.sources import OUTCOMES, OnShare, each_run, find_logs, names_apart
+from gapmeter.recordings.tabular import OUTCOME
 from gapmeter.tasks.recorded_runs import Judge
 
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")

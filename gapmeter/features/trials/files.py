@@ -10,7 +10,7 @@ from pathlib import Path
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import Output, check_writable, write_text
 from gapmeter.features.trials.result import Trials
-from gapmeter.recordings.folders import OUTCOMES
+from gapmeter.recordings.sources import OUTCOMES
 from gapmeter.recordings.store import write_recording
 
 _COLUMNS = ("policy", "source", "success", "condition", "failure")

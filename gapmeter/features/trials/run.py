@@ -21,7 +21,7 @@ from gapmeter.features.policy_inputs import (
 )
 from gapmeter.features.trials.files import check_folder, recordings_folder, save_trials
 from gapmeter.features.trials.result import TrialCase, Trials
-from gapmeter.recordings.folders import OUTCOMES
+from gapmeter.recordings.sources import OUTCOMES
 from gapmeter.rollout.conditions import (
     FACTOR,
     NOISY_SENSORS,

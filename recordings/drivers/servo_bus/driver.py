@@ -16,9 +16,14 @@ from gapmeter.core.extras import require
 from gapmeter.core.settings import Section
 from gapmeter.core.spelling import option
 from gapmeter.recordings.drivers.driver import Command, Driver, DriverFault, Reading
-from gapmeter.recordings.drivers.servo_bus.family import Family, Register, Reply
 from gapmeter.recordings.drivers.servo_bus.port import BusPort
-from gapmeter.recordings.drivers.servo_bus.registers import SETUP_TRIES, Registers
+from gapmeter.recordings.drivers.servo_bus.registers import (
+    SETUP_TRIES,
+    Family,
+    Register,
+    Registers,
+    Reply,
+)
 from gapmeter.recordings.drivers.servo_bus.settings import COUNTS_PER_TURN, read_bus_settings
 
 # Nothing acknowledges a sync write, and the first may collide with a late reply.

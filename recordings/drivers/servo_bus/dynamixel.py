@@ -13,8 +13,14 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.extras import require
 from gapmeter.recordings.drivers.driver import DriverFault, Reading
 from gapmeter.recordings.drivers.servo_bus.driver import ServoBus
-from gapmeter.recordings.drivers.servo_bus.family import Family, Register, Reply, name_errors
-from gapmeter.recordings.drivers.servo_bus.registers import SETUP_TIMEOUT, Registers
+from gapmeter.recordings.drivers.servo_bus.registers import (
+    SETUP_TIMEOUT,
+    Family,
+    Register,
+    Registers,
+    Reply,
+    name_errors,
+)
 from gapmeter.recordings.drivers.servo_bus.settings import COUNTS_PER_TURN
 
 FIRMWARE = Register("Firmware Version", 6, 1)

@@ -11,8 +11,13 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.extras import require
 from gapmeter.recordings.drivers.servo_bus.driver import ServoBus
-from gapmeter.recordings.drivers.servo_bus.family import Family, Register, Reply, name_errors
-from gapmeter.recordings.drivers.servo_bus.registers import Registers
+from gapmeter.recordings.drivers.servo_bus.registers import (
+    Family,
+    Register,
+    Registers,
+    Reply,
+    name_errors,
+)
 from gapmeter.recordings.drivers.servo_bus.settings import COUNTS_PER_TURN, RADIANS_PER_COUNT
 
 LOW_LIMIT = Register("lower angle limit", 9, 2)

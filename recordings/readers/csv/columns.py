@@ -1,104 +1,110 @@
 """Gathers the numbers of a CSV file's columns, and remembers where their text was odd."""
 
+from array import array
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
-from gapmeter.recordings.readers.csv.growing import GrowingArray
 from gapmeter.recordings.readers.csv.numbers import decimal_mark, parse_list, parse_number
-from gapmeter.recordings.readers.labels import Labels, folded, of_numbers
+from gapmeter.recordings.readers.table import Labels, folded, of_numbers
+from gapmeter.recordings.recording import MAX_VALUES, constant
 
 
 class Column:
-    """Cells that hold lists, such as `[0.1, 0.2]`, make it an array of rows × items."""
+    """Cells that hold lists, such as `[0.1, 0.2]`, make it an array of rows × items.
+
+    Its buffer is sized from the share of the file that has been read, so it is seldom copied. While
+    all values are the same, as a gain's often are, they are only counted.
+    """
 
     def __init__(self, name: str, keeps_text: bool, share_read: Callable[[], float]) -> None:
-        self.name = name
+        self.name, self._keeps_text, self._share_read = name, keeps_text, share_read
         self.first_text: tuple[int, str] | None = None
         self.first_with_mark: dict[str, tuple[int, str]] = {}
-        self._numbers = GrowingArray(share_read)
-        self._list_length = 0
-        self._keeps_text = keeps_text
+        self.size = self.list_length = 0
+        self._buffer: Floats | None = None
+        self._first = np.nan
         self._texts: dict[str, int] = {}
-        self._text_rows, self._text_codes = GrowingArray(share_read), GrowingArray(share_read)
+        self._text_rows, self._text_codes = array("q"), array("q")
 
-    def __len__(self) -> int:
-        return len(self._numbers)
+    def values(self) -> Floats:
+        flat = self._flat()
+        return flat.reshape(-1, self.list_length) if self.list_length else flat
 
-    @property
-    def holds_lists(self) -> bool:
-        return self._list_length > 0
-
-    @property
-    def has_labels(self) -> bool:
-        return bool(self._texts)
-
-    def labels(self) -> Labels:
-        """Its numbers, then its texts."""
-        numbers, rows = of_numbers(self.values()), self._text_rows.values().astype(np.intp)
-        numbers.codes[rows] = len(numbers.values) + self._text_codes.values()
+    def labels(self) -> Labels | None:
+        """Its numbers, then its texts. None if it has kept no text."""
+        if not self._texts:
+            return None
+        numbers = of_numbers(self.values())
+        numbers.codes[self._text_rows] = np.add(self._text_codes, len(numbers.values))
         return folded(Labels(numbers.codes, [*numbers.values, *self._texts]))
-
-    def add_numbers(self, values: Floats) -> None:
-        self._numbers.extend(values)
 
     def width(self, cells: Sequence[str]) -> int:
         """How many numbers each cell gives, which the column's first cell decides."""
-        if not self._numbers and (first := next(filter(str.strip, cells), None)):
-            self._list_length = len(parse_list(first) or ())
-        return self._list_length or 1
+        if not self.size and (first := next(filter(str.strip, cells), None)):
+            self.list_length = len(parse_list(first) or ())
+        return self.list_length or 1
+
+    def add_numbers(self, values: ArrayLike) -> None:
+        more = np.asarray(values, np.float64).ravel()
+        if not self.size:
+            self._first = more[0]
+        end = self.size + len(more)
+        differs = ~np.isnan(more) if np.isnan(self._first) else more != self._first
+        if self._buffer is not None or differs.any():
+            if self._buffer is None or end > len(self._buffer):
+                # Spare room takes no memory until it is written to.
+                larger = np.empty(max(end, min(int(1.1 * end / self._share_read()), MAX_VALUES)))
+                larger[: self.size] = self._flat()
+                self._buffer = larger
+            self._buffer[self.size : end] = more
+        self.size = end
 
     def add_cells(self, cells: Sequence[str], line_numbers: Sequence[int]) -> None:
         """After `width` has seen them."""
-        if self._list_length:
-            self._numbers.extend(np.ravel(list(map(self._parse_list, cells, line_numbers))))
+        if self.list_length:
+            self.add_numbers(list(map(self._parse_list, cells, line_numbers)))
             return
         try:
             values = [float(cell) for cell in cells]
         except ValueError:
-            values = list(map(self._parse, cells, line_numbers))
-            if self._keeps_text:
-                self._keep_texts(cells)
+            values = self._parse_cells(cells, line_numbers)
         else:
-            if "." not in self.first_with_mark:
-                marked = (row for row in zip(line_numbers, cells, strict=True) if "." in row[1])
-                if first_marked := next(marked, None):
-                    self.first_with_mark["."] = first_marked
-        self._numbers.extend(values)
+            marked = (row for row in zip(line_numbers, cells, strict=True) if "." in row[1])
+            if "." not in self.first_with_mark and (first_marked := next(marked, None)):
+                self.first_with_mark["."] = first_marked
+        self.add_numbers(values)
 
-    def values(self) -> Floats:
-        flat = self._numbers.values()
-        return flat.reshape(-1, self._list_length) if self._list_length else flat
+    def _flat(self) -> Floats:
+        if self._buffer is None:
+            return constant(self._first, self.size)
+        return self._buffer[: self.size]
 
-    def _keep_texts(self, cells: Sequence[str]) -> None:
-        is_text = {cell: parse_number(cell) is None for cell in set(cells)}
-        rows = [row for row, cell in enumerate(cells) if is_text[cell]]
-        self._text_rows.extend(len(self) + np.array(rows))
-        texts = self._texts
-        self._text_codes.extend([texts.setdefault(cells[row].strip(), len(texts)) for row in rows])
-
-    def _parse(self, cell: str, line_number: int) -> float:
-        value = parse_number(cell)
-        if value is None:
-            self.first_text = self.first_text or (line_number, cell)
-            return np.nan
-        if mark := decimal_mark(cell):
-            self.first_with_mark.setdefault(mark, (line_number, cell))
-        return value
+    def _parse_cells(self, cells: Sequence[str], line_numbers: Sequence[int]) -> list[float]:
+        parsed = {cell: parse_number(cell) for cell in set(cells)}
+        values: list[float] = []
+        for cell, line_number in zip(cells, line_numbers, strict=True):
+            if (value := parsed[cell]) is None:
+                self.first_text = self.first_text or (line_number, cell)
+                if self._keeps_text:
+                    self._text_rows.append(self.size + len(values))
+                    self._text_codes.append(self._texts.setdefault(cell.strip(), len(self._texts)))
+            elif mark := decimal_mark(cell):
+                self.first_with_mark.setdefault(mark, (line_number, cell))
+            values.append(np.nan if value is None else value)
+        return values
 
     def _parse_list(self, cell: str, line_number: int) -> list[float]:
         items = parse_list(cell)
-        if items is not None and len(items) == self._list_length:
+        if items is not None and len(items) == self.list_length:
             return items
         if cell.strip():
             self.first_text = self.first_text or (line_number, cell)
-        return [np.nan] * self._list_length
-
-    def expected(self) -> str:
-        return f"a list of {self._list_length} numbers" if self._list_length else "a number"
+        return [np.nan] * self.list_length
 
 
 def column_faults(path: Path, columns: list[Column]) -> dict[str, InputError]:
@@ -114,9 +120,12 @@ def column_faults(path: Path, columns: list[Column]) -> dict[str, InputError]:
             )
         elif column.first_text:
             line, cell = column.first_text
+            expected = (
+                f"a list of {column.list_length} numbers" if column.list_length else "a number"
+            )
             faults[column.name] = InputError(
                 f"{path}, line {line}, column {column.name!r}",
-                f"{cell.strip()[:40]!r} is not {column.expected()}",
+                f"{cell.strip()[:40]!r} is not {expected}",
                 "Write a plain number there (time in seconds or as an ISO date), empty the cell, "
                 "or remove the row",
             )

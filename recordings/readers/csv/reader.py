@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
@@ -31,13 +32,6 @@ from gapmeter.recordings.readers.csv.rostopic import (
     holds_joint_states,
     with_joined_stamps,
 )
-from gapmeter.recordings.readers.csv.text import (
-    MAX_LINE_LENGTH,
-    join_quoted_cells,
-    may_have_long_line,
-    read_block,
-    read_lines,
-)
 from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.recording import MAX_VALUES
 
@@ -47,6 +41,10 @@ _BLOCK_CHARACTERS = 2 * MEGABYTE
 _HEAD_LINES = MAX_LINES_ABOVE_HEADER + 50
 # From this size on, pandas repays the time and the memory that importing it takes.
 _MIN_BYTES_FOR_PANDAS = 128 * MEGABYTE
+MAX_LINE_LENGTH = MEGABYTE
+_MAX_LINES_IN_A_CELL = 20
+_OPENS_A_CELL = re.compile(r'(?:^|[,;\t|])"(?:[^"]|"")*$')
+_CLOSES_A_CELL = re.compile(r'(?:[^"]|"")*(?<![,;\t|])"(?:[,;\t|]|$)')
 
 
 def read_csv(path: Path, request: Request) -> list[Table]:
@@ -57,15 +55,18 @@ def read_csv(path: Path, request: Request) -> list[Table]:
             return min(os.lseek(file.fileno(), 0, os.SEEK_CUR) / size, 1.0)
 
         try:
-            head = list(islice(read_lines(path, file), _HEAD_LINES))
+            head = list(islice(_read_lines(path, file), _HEAD_LINES))
             held: list[str] = []
-            joined = [*join_quoted_cells(head, held), *held]
+            joined = [*_join_quoted_cells(head, held), *held]
             body = _Body(path, find_layout(path, joined, request.clocks), request, share_read)
-            block = "".join(head[body.layout.body_start :]) + read_block(file, _BLOCK_CHARACTERS)
-            while block:  # Later blocks are larger, since each call of pandas has a fixed cost.
+            # The first block is short, as it is read cell by cell.
+            block = "".join(head[body.layout.body_start :]) + _read_block(
+                file, _BLOCK_CHARACTERS // 8
+            )
+            while block:  # The others are long, since each call of pandas has a fixed cost.
                 body.add(block)
                 request.progress(share_read())
-                block = read_block(file, 2 * _BLOCK_CHARACTERS)
+                block = _read_block(file, 2 * _BLOCK_CHARACTERS)
             return [with_joined_stamps(body.table())]
         except csv.Error as error:
             raise InputError(path, f"not valid CSV ({error})", "Check its quotes") from None
@@ -81,7 +82,7 @@ def column_names(path: Path, clocks: tuple[str, ...]) -> list[str]:
     """Empty unless it starts as a table of numbers does."""
     try:
         with open_text(path, MAX_BYTES) as file:
-            head = list(islice(read_lines(path, file), _HEAD_LINES))
+            head = list(islice(_read_lines(path, file), _HEAD_LINES))
         return find_layout(path, head, clocks).names
     except (InputError, csv.Error):
         return []
@@ -96,7 +97,7 @@ class _Body:
         self._states: JointStateRows | None = None
         if holds_joint_states(layout):
             with open_text(path, MAX_BYTES) as file:
-                lines = islice(read_lines(path, file), layout.body_start, None)
+                lines = islice(_read_lines(path, file), layout.body_start, None)
                 self._states = JointStateRows(layout, lines)
         self._path, self.layout = path, self._states.layout if self._states else layout
         is_large = path.stat().st_size >= _MIN_BYTES_FOR_PANDAS
@@ -118,8 +119,8 @@ class _Body:
     def add(self, block: str) -> None:
         if not self._add_regular(block):
             first = self._next_line + len(self._open_cell)
-            lines = read_lines(self._path, io.StringIO(block), first)
-            for batch in _batches(join_quoted_cells(lines, self._open_cell), self._full_width):
+            lines = _read_lines(self._path, io.StringIO(block), first)
+            for batch in _batches(_join_quoted_cells(lines, self._open_cell), self._full_width):
                 self._add_lines(batch)
         self._check_size(coming=0)
 
@@ -135,7 +136,7 @@ class _Body:
             lines=np.concatenate(self._line_numbers),
             notes=(*([cut] if cut else ()), *(self._states.notes if self._states else ())),
             texts={c.name: c.first_text[1].strip() for c in columns.values() if c.first_text},
-            labels={c.name: c.labels() for c in columns.values() if c.has_labels},
+            labels={c.name: own for c in columns.values() if (own := c.labels())},
         )
 
     def _add_regular(self, block: str) -> bool:
@@ -144,10 +145,10 @@ class _Body:
         marks = {mark for column in columns for mark in column.first_with_mark}
         # The first rows are read cell by cell, to learn how each column is written.
         is_known = len(self._line_numbers) > 1 and len(marks) < 2
-        is_special = self._states or any(column.holds_lists for column in columns)
+        is_special = self._states or any(column.list_length for column in columns)
         if not is_known or is_special or self._short or self._open_cell:
             return False
-        if may_have_long_line(block):
+        if _may_have_long_line(block):
             return False
         parsed = self._parse(block, self.layout, "," if "," in marks else ".")
         if parsed is None:
@@ -176,7 +177,7 @@ class _Body:
             column.add_cells(by_column[index], line_numbers)
 
     def _check_size(self, coming: int) -> None:
-        if sum(map(len, self._columns.values())) + coming > MAX_VALUES:
+        if sum(column.size for column in self._columns.values()) + coming > MAX_VALUES:
             raise InputError(self._path, f"more than {MAX_VALUES:,} cells", "Split the run")
 
     def _rows(self, lines: list[str], first: int) -> Iterator[tuple[int, list[str]]]:
@@ -228,3 +229,42 @@ def _batches(lines: Iterable[str], width: int) -> Iterator[list[str]]:
             yield batch
             batch, size = [], 0
     yield batch
+
+
+def _read_block(file: TextIO, characters: int) -> str:
+    """About that many characters, up to the end of a line."""
+    return file.read(characters) + file.readline(MAX_LINE_LENGTH)
+
+
+def _read_lines(path: Path, file: TextIO, first_number: int = 1) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH), ""), first_number):
+        if len(line) == MAX_LINE_LENGTH:
+            raise InputError(f"{path}, line {number}", "longer than 1 MB", "Check that it is a CSV")
+        yield line
+
+
+def _may_have_long_line(block: str) -> bool:
+    step = MAX_LINE_LENGTH // 2
+    return any(block.find("\n", at, at + step) < 0 for at in range(0, len(block) - step + 1, step))
+
+
+def _join_quoted_cells(lines: Iterable[str], held: list[str]) -> Iterator[str]:
+    """Joins the lines of a quoted cell. Empty lines take their place, to keep the numbering.
+
+    `held` has the lines of a cell that is still open, before the call and after it. A parser would
+    take a stray quote for the start of a cell that swallows the rows after it.
+    """
+    for line in lines:
+        is_odd = line.count('"') % 2
+        if held and is_odd and _CLOSES_A_CELL.match(line):
+            yield "".join([*held, line]).replace("\n", " ").rstrip(" ") + "\n"
+            yield from ["\n"] * len(held)
+            held.clear()
+            continue
+        if held and (is_odd or len(held) == _MAX_LINES_IN_A_CELL):
+            yield from held
+            held.clear()
+        if held or (is_odd and _OPENS_A_CELL.search(line)):
+            held.append(line)
+        else:
+            yield line

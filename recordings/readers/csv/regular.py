@@ -37,9 +37,12 @@ def parse_with_pandas(block: str, layout: Layout, decimal: str) -> list[Cells] |
     except ValueError:  # A row is too long.
         return None
     rows, width = frame.shape
+    is_numeric = [dtype.kind in "fiub" for dtype in frame.dtypes]
+    # All at once, as taking the columns one by one costs a fifth as much as parsing them.
+    numbers = iter((frame if all(is_numeric) else frame.loc[:, is_numeric]).to_numpy(np.float64).T)
     columns: list[Cells] = [
-        column.to_numpy(np.float64) if column.dtype.kind in "fiub" else [*map(str, column.tolist())]
-        for _, column in frame.items()
+        next(numbers) if is_number else [*map(str, frame[place].tolist())]
+        for place, is_number in enumerate(is_numeric)
     ]
     # A comment, an empty line or a second header shows as text in the first column.
     if width != len(layout.names) or isinstance(columns[0], list):

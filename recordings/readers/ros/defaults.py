@@ -10,7 +10,7 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.names import listing
 from gapmeter.recordings.findings import Finding
-from gapmeter.recordings.readers.ros.fields import ColumnKey
+from gapmeter.recordings.readers.ros.layout import ColumnKey
 from gapmeter.recordings.readers.ros.topic import Topic
 from gapmeter.recordings.readers.ros.types import CONTROLLER_STATE, NUMBER_CODES, MessageType
 from gapmeter.recordings.readers.table import without_index

@@ -1,38 +1,21 @@
 """Finds the files of a bag, and streams each according to its first bytes."""
 
-import sqlite3
-import struct
 import tempfile
 from pathlib import Path, PureWindowsPath
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.extras import require
 from gapmeter.core.files import MEGABYTE, check_readable, read_text
+from gapmeter.recordings.readers.limits import MAX_FILE_BYTES, Progress, refusing_damage
 from gapmeter.recordings.readers.ros import bag1, mcap, sqlite
-from gapmeter.recordings.readers.ros.storage import (
-    MAX_RECORD_BYTES,
-    ZSTD_MAGIC,
-    Progress,
-    Subscribe,
-    zstd,
-)
+from gapmeter.recordings.readers.ros.storage import MAX_RECORD_BYTES, ZSTD_MAGIC, Subscribe, zstd
 
 METADATA = "metadata.yaml"
 METADATA_KEY = "rosbag2_bagfile_information"
-MAX_FILE_BYTES = 2**40
 MAX_METADATA_BYTES = 4 * MEGABYTE
 MAX_COMPRESSION_RATIO = 200
-_DAMAGE = (
-    sqlite3.Error,
-    struct.error,
-    AttributeError,
-    EOFError,
-    LookupError,
-    OSError,
-    OverflowError,
-    RuntimeError,
-    TypeError,
-    ValueError,
+_REPAIR = (
+    "Copy it again, or repair it with `rosbag reindex`, `mcap recover` or sqlite3's `.recover`"
 )
 
 
@@ -43,17 +26,9 @@ def stream_bag(path: Path, subscribe: Subscribe, progress: Progress) -> None:
     sizes = [file.stat().st_size for file in files]
     before = 0
     for file, size in zip(files, sizes, strict=True):
-        try:
+        with refusing_damage(file, "is damaged or cut off", _REPAIR):
             part = _part(progress, before / sum(sizes), size / sum(sizes))
             _stream_file(file, file, subscribe, part)
-        except (*_DAMAGE, zstd(path).ZstdError) as error:
-            detail = f"it lacks the entry {error}" if isinstance(error, KeyError) else error
-            raise InputError(
-                file,
-                f"is damaged or cut off ({detail})",
-                "Copy it again, or repair it with `rosbag reindex`, `mcap recover` or sqlite3's "
-                "`.recover`",
-            ) from None
         before += size
 
 
@@ -65,19 +40,13 @@ def _listed_files(folder: Path) -> list[Path]:
     metadata = folder / METADATA
     text = read_text(metadata, MAX_METADATA_BYTES)
     yaml = require("ruamel.yaml", "ros", folder)
-    try:
+    cure = "Run `ros2 bag reindex` on the folder, or name the .db3 or .mcap file in it"
+    with refusing_damage(metadata, "is damaged", cure):
         listed = yaml.YAML(typ="safe").load(text)[METADATA_KEY]["relative_file_paths"]
+        if not listed:
+            raise ValueError("it lists no files")
         # Early versions put the folder's name first. No path may lead out of the folder.
-        files = [folder / PureWindowsPath(name).name for name in listed]
-    except (yaml.YAMLError, *_DAMAGE):
-        files = []
-    if not files:
-        raise InputError(
-            metadata,
-            "is damaged, or lists no files",
-            "Run `ros2 bag reindex` on the folder, or name the .db3 or .mcap file in it",
-        )
-    return list(dict.fromkeys(files))
+        return list(dict.fromkeys(folder / PureWindowsPath(name).name for name in listed))
 
 
 def _stream_file(path: Path, stored: Path, subscribe: Subscribe, progress: Progress) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from gapmeter.core.errors import InputError
+from gapmeter.recordings.readers.limits import Progress
 from gapmeter.recordings.readers.ros.storage import (
     Connection,
-    Progress,
     Sink,
     Subscribe,
     file_size,

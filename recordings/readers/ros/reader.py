@@ -9,15 +9,15 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.extras import require
 from gapmeter.core.names import listing
 from gapmeter.core.spelling import command
+from gapmeter.recordings.readers.limits import Budget
 from gapmeter.recordings.readers.ros.clock import HEADER, RECEIVED, Clock, Stamps, choose_clocks
 from gapmeter.recordings.readers.ros.defaults import TIME_FROM_START, default_channels, role_of
-from gapmeter.recordings.readers.ros.fields import ColumnKey
 from gapmeter.recordings.readers.ros.files import METADATA, METADATA_KEY, stream_bag
+from gapmeter.recordings.readers.ros.layout import ColumnKey
 from gapmeter.recordings.readers.ros.storage import Connection, Sink
 from gapmeter.recordings.readers.ros.topic import HEADER_KEY, Topic
 from gapmeter.recordings.readers.ros.types import UndecodableError, message_type, short_name
 from gapmeter.recordings.readers.table import Request, Table, without_index
-from gapmeter.recordings.recording import MAX_VALUES
 
 # Sensor frames, maps, drawings and logs, by the type's name within its package.
 _BULK_TYPES = frozenset(
@@ -62,7 +62,7 @@ class _Bag:
         self.topics: dict[str, Topic] = {}
         self.passed_over: dict[str, str] = {}
         self.faults: dict[str, UndecodableError] = {}
-        self.values = 0
+        self.budget = Budget(path, cure="Split it, or keep only the joints' topics")
 
     def subscribe(self, connection: Connection) -> Sink | None:
         name, type_name = connection.topic, short_name(connection.type_name)
@@ -83,9 +83,7 @@ class _Bag:
             has_role = role and key.owner and key.field in role.quantities
             return bool(has_role) or key in TIME_FROM_START or self.request.wants(key.column(name))
 
-        topic = self.topics.setdefault(
-            name, Topic(self.path, name, message, keeps, self._count_values)
-        )
+        topic = self.topics.setdefault(name, Topic(name, message, keeps, self.budget))
         if topic.message != message:
             problem = f"carries two different types, {topic.message.name} and {message.name}"
             topic.give_up(UndecodableError(problem, "Record each on a topic of its own"))
@@ -139,15 +137,6 @@ class _Bag:
 
     def _is_named(self, topic: str) -> bool:
         return any(column.startswith(f"{topic.casefold()}/") for column in self.request.named)
-
-    def _count_values(self, values: int) -> None:
-        self.values += values
-        if self.values > MAX_VALUES:
-            raise InputError(
-                self.path,
-                f"holds or claims over the limit of {MAX_VALUES:,} numbers",
-                "Split it, or keep only the joints' topics",
-            )
 
     def _fault_notes(self) -> list[str]:
         notes = [f"left out {name}, which {fault.problem}" for name, fault in self.faults.items()]

@@ -6,12 +6,8 @@ import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from gapmeter.recordings.readers.ros.storage import (
-    MAX_RECORD_BYTES,
-    Connection,
-    Progress,
-    Subscribe,
-)
+from gapmeter.recordings.readers.limits import Progress
+from gapmeter.recordings.readers.ros.storage import MAX_RECORD_BYTES, Connection, Subscribe
 
 MAGIC = b"SQLite format 3\0"
 _ROWS_BETWEEN_REPORTS = 4096

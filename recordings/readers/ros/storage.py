@@ -41,7 +41,6 @@ class Connection:
 
 Sink = Callable[[float, bytes], None]  # Takes a message's receive time in seconds, and its bytes.
 Subscribe = Callable[[Connection], Sink | None]
-Progress = Callable[[float], None]
 
 
 def file_size(file: BinaryIO) -> int:

@@ -2,15 +2,14 @@
 
 from array import array
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.files import MEGABYTE
-from gapmeter.recordings.readers.ros.fields import ColumnKey, FlatMessage
-from gapmeter.recordings.readers.ros.layout import Numbers, bulk_data, find_layout
+from gapmeter.recordings.readers.limits import Budget
+from gapmeter.recordings.readers.ros.layout import ColumnKey, Layout, Numbers, bulk_data
 from gapmeter.recordings.readers.ros.storage import ZSTD_MAGIC, decompressor
 from gapmeter.recordings.readers.ros.types import MessageType, UndecodableError
 
@@ -28,7 +27,6 @@ class Topic:
 
     Attributes:
         keeps: Whether a column is worth its memory.
-        spend: Is told of every change in the count of numbers held, before they are.
         expected_rows: What the file's index says, so that columns are allocated once.
         unused: The columns that were not kept.
         left_out: The fields that no column can hold.
@@ -36,18 +34,9 @@ class Topic:
     """
 
     def __init__(
-        self,
-        path: Path,
-        name: str,
-        message: MessageType,
-        keeps: Callable[[ColumnKey], bool],
-        spend: Callable[[int], None],
+        self, name: str, message: MessageType, keeps: Callable[[ColumnKey], bool], budget: Budget
     ) -> None:
-        self.path = path
-        self.name = name
-        self.message = message
-        self.keeps = keeps
-        self.spend = spend
+        self.name, self.message, self.keeps, self._budget = name, message, keeps, budget
         self.expected_rows = 0
         self.unused: dict[ColumnKey, None] = {}
         self.left_out: set[str] = set()
@@ -64,7 +53,7 @@ class Topic:
         if self.fault:
             return
         if data.startswith(ZSTD_MAGIC) and self.message.encoding == "cdr":
-            data = decompressor(self.path, "zstd").decompress(data, MAX_MESSAGE_BYTES + 1)
+            data = decompressor(self._budget.path, "zstd").decompress(data, MAX_MESSAGE_BYTES + 1)
         self._received.append(received)
         self._batch.append(data)
         self._batch_bytes += len(data)
@@ -78,15 +67,16 @@ class Topic:
         first = len(self._received) - len(batch)
         self._make_room(first)
         try:
-            for flat, rows, messages in _by_layout(self.message, batch):
-                self._store(flat, first + rows, messages)
+            for layout, rows, messages in _by_layout(self.message, batch):
+                self._store(layout, first + rows, messages)
         except UndecodableError as fault:
             self.give_up(fault)
 
     def give_up(self, fault: UndecodableError) -> None:
         self.fault = fault.with_traceback(None)
         self._columns.clear()
-        self._reserve(0, 0)
+        self._width = 0
+        self._reserve()
 
     def received(self) -> Floats:
         return np.frombuffer(self._received)
@@ -98,7 +88,7 @@ class Topic:
         rows = len(self._received)
         if rows > self._capacity:
             expected = self.expected_rows if self.expected_rows >= rows else rows + rows // 4
-            self._reserve(max(rows, self.expected_rows), self._width)
+            self._reserve()
             self._capacity = expected
             for key, column in self._columns.items():
                 self._columns[key] = np.empty((expected, *column.shape[1:]))
@@ -106,13 +96,13 @@ class Topic:
         for column in self._columns.values():
             column[first:rows] = np.nan
 
-    def _store(self, flat: FlatMessage, rows: Ints, messages: Bytes) -> None:
-        self.left_out |= flat.left_out
+    def _store(self, layout: Layout, rows: Ints, messages: Bytes) -> None:
+        self.left_out |= layout.left_out
         values = {}
-        if flat.stamp:
-            seconds, nanoseconds = (_extract(messages, part) for part in flat.stamp)
+        if layout.stamp:
+            seconds, nanoseconds = (_extract(messages, part) for part in layout.stamp)
             values[HEADER_KEY] = seconds + nanoseconds / 1e9
-        for key, numbers in flat.columns.items():
+        for key, numbers in layout.columns.items():
             if key in self._columns or (key not in self.unused and self.keeps(key)):
                 values[key] = _extract(messages, numbers)
             else:
@@ -138,21 +128,21 @@ class Topic:
         rows = len(self._received)
         for key, shape in grown.items():
             self._width += max(shape, default=1) - (old[key][0].size if key in old else 0)
-        self._reserve(max(rows, self.expected_rows), self._width)
+        self._reserve()
         for key, shape in grown.items():
             column = self._columns[key] = np.empty((self._capacity, *shape))
             column[:rows] = np.nan
             if key in old:
                 column[:rows, : old[key][0].size] = old[key][:rows].reshape(rows, -1)
 
-    def _reserve(self, rows: int, width: int) -> None:
-        self.spend(rows * width - self._spent)
-        self._spent = rows * width
+    def _reserve(self) -> None:
+        """Before the columns are allocated."""
+        values = max(len(self._received), self.expected_rows) * self._width
+        self._budget.reserve(values - self._spent)
+        self._spent = values
 
 
-def _by_layout(
-    message: MessageType, batch: list[bytes]
-) -> Iterator[tuple[FlatMessage, Ints, Bytes]]:
+def _by_layout(message: MessageType, batch: list[bytes]) -> Iterator[tuple[Layout, Ints, Bytes]]:
     """Each layout in a batch, with the rows that have it and their bytes, one message a row."""
     lengths = np.fromiter(map(len, batch), np.intp, len(batch))
     if lengths.max() > MAX_MESSAGE_BYTES:
@@ -162,10 +152,10 @@ def _by_layout(
         joined = b"".join([batch[row] for row in rows.tolist()])
         messages = np.frombuffer(joined, np.uint8).reshape(len(rows), length)
         while len(rows):
-            layout = find_layout(message, batch[rows[0]])
+            layout = Layout(message, batch[rows[0]])
             keys = messages.take(layout.key_bytes, axis=1)
             alike = (keys == keys[0]).all(axis=1)
-            yield FlatMessage(layout.tree), rows[alike], messages[alike]
+            yield layout, rows[alike], messages[alike]
             rows, messages = rows[~alike], messages[~alike]
 
 

@@ -44,13 +44,12 @@ _UNSTATED = {
 _SURE_CONTROLLER_FIELDS = 4
 
 
+@dataclass(eq=False)
 class UndecodableError(Exception):
     """Why one topic cannot be read, and what to do about it."""
 
-    def __init__(self, problem: str, cure: str) -> None:
-        self.problem = problem
-        self.cure = cure
-        super().__init__(problem, cure)
+    problem: str
+    cure: str
 
 
 class Field(NamedTuple):

@@ -1,1 +1,0 @@
-"""LeRobot data sets."""

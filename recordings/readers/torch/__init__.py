@@ -1,1 +1,0 @@
-"""`torch.save` files."""
