@@ -17,11 +17,13 @@ from gapmeter.simulators.parameters.layout import ParameterLayout
 
 NOISY_SENSORS = ("position", "velocity", "linear_velocity", "angular_velocity", "gravity")
 COMMAND = ("command.forward", "command.left", "command.yaw")
+# The built-in conditions that are offsets on parameters.
+LOADS = ("latency", "payload")
 SETTING = "policy."
 ACTION_SCALE = f"{SETTING}action_scale"
 PARAMETER_GROUPS = ("joint.", "actuator.", "link.", "contact.", "engine.", "*")
 VALUE, FACTOR, OFFSET = "value", "factor", "offset"
-_SIGNS = {FACTOR: "*=", OFFSET: "+="}
+SIGNS = {FACTOR: "*=", OFFSET: "+="}
 _DISTRIBUTION_KEYS = ("value", "low", "high", "mean", "std", "as", "each")
 _ASSIGNMENT = re.compile(r"\s*(.*?[^.\s])\s*([*+]?)=(.*)")
 _DECIMAL_COMMA = re.compile(r"\d,0\d")
@@ -139,6 +141,11 @@ def is_parameter(name: str) -> bool:
     return name not in BUILT_IN and not name.startswith(SETTING)
 
 
+def is_replayable(name: str) -> bool:
+    """Whether a condition acts on the model, so that a replay can show it."""
+    return is_parameter(name) or name in LOADS
+
+
 def unit_of(layout: ParameterLayout, name: str) -> str:
     if is_parameter(name):
         return layout.parameters[layout.matching(name, name)[0]].unit
@@ -189,21 +196,9 @@ def parse_ranges(texts: Iterable[str]) -> dict[str, Distribution]:
     return ranges
 
 
-def parse_value_ranges(
-    texts: Iterable[str], *, scaling_parameters: bool = False
-) -> dict[str, tuple[float, float]]:
-    """Parse `vary` into pairs. A factor's or an offset's key keeps its sign: "link.*.mass*="."""
-    ranges = parse_ranges(texts)
-    for name, distribution in ranges.items():
-        if distribution.mode != VALUE and (not is_parameter(name) or not scaling_parameters):
-            cure = "Give the values themselves, as in latency=0:0.04"
-            raise InputError(distribution.where, "factors or offsets cannot be searched here", cure)
-    return {name + _SIGNS.get(own.mode, ""): (own.low, own.high) for name, own in ranges.items()}
-
-
 def split_mode(key: str) -> tuple[str, str]:
     """The name in a key, and whether its numbers are values, factors or offsets."""
-    for mode, sign in _SIGNS.items():
+    for mode, sign in SIGNS.items():
         if key.endswith(sign):
             return key.removesuffix(sign).rstrip(), mode
     return key, VALUE

@@ -14,8 +14,8 @@ from gapmeter import Flow, InputError
 from gapmeter.core.files import Output
 from gapmeter.features.randomize.range_files import check_flow_folder, check_range_folder
 from gapmeter.features.widen.best_box import best_box
-from gapmeter.features.widen.box import as_box
-from gapmeter.features.widen.flow_and_box import learn_flow_and_box, point_coverage
+from gapmeter.features.widen.training import learn_flow_and_box, point_coverage
+from gapmeter.rollout.box import as_box
 
 import rigs
 

@@ -34,10 +34,11 @@ def start(file: SearchFile, vary: Vary, as_json: options.Json = False, **keyword
 
     Example: gapmeter adapt start search.toml --vary kp=20:60 --vary z=-2:2
     """
-    from gapmeter.rollout.conditions import parse_value_ranges
+    from gapmeter.features.adapt.search import MAX_SETTINGS
+    from gapmeter.rollout.box import parse_box
 
-    adapter = gapmeter.Adapter(parse_value_ranges(vary), file=file, **keywords)
-    present(adapter.result(), as_json)
+    ranges = parse_box(vary, MAX_SETTINGS, scaling=False).ranges
+    present(gapmeter.Adapter(ranges, file=file, **keywords).result(), as_json)
 
 
 @adapt.command()

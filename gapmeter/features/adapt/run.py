@@ -1,6 +1,6 @@
 """`adapt`: a few-trial search over a policy's settings, run in simulation."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from gapmeter.core.errors import InputError, suggest
@@ -9,10 +9,11 @@ from gapmeter.core.names import select
 from gapmeter.core.progress import OnProgress
 from gapmeter.core.spelling import option
 from gapmeter.features.adapt.result import Adaptation
-from gapmeter.features.adapt.search import Adapter, SimulatedAdapter
-from gapmeter.features.inputs import Globs, Values, as_globs, load_robot, on_share, options_from
+from gapmeter.features.adapt.search import MAX_SETTINGS, SimulatedAdapter
+from gapmeter.features.inputs import Globs, Values, load_robot, on_share, options_from
 from gapmeter.features.policy_inputs import AnyConditions, AnyPolicy, load_trial_inputs
-from gapmeter.rollout.conditions import fixed, parse_value_ranges
+from gapmeter.rollout.box import Ranges, parse_box
+from gapmeter.rollout.conditions import fixed
 from gapmeter.rollout.episodes import TrialRun
 from gapmeter.rollout.runner import Runner, TrialOptions
 from gapmeter.rollout.sampling import Trial
@@ -20,7 +21,6 @@ from gapmeter.simulators.engines.registry import find_engine
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.tasks.task import BARKOUR, Task, read_task
 
-Ranges = Mapping[str, Sequence[float]]
 Score = str | Callable[[TrialRun], float] | None
 
 
@@ -52,17 +52,14 @@ def adapt(
         file: Saves the search, and goes on with one that is there.
     """
     options = options_from(TrialOptions, locals(), workers=1)
-    ranges = vary if isinstance(vary, Mapping) else parse_value_ranges(as_globs(vary))
+    box = parse_box(vary, MAX_SETTINGS, scaling=False)
     find_engine(sim)
-    ranges = Adapter(ranges).result().ranges  # This checks them before anything is written.
     inputs = load_trial_inputs(load_robot(robot, base=base), policy, params, conditions)
     with Runner(inputs, read_task(Path(task)), options) as runner:
         if isinstance(score, str):
             _check_measure(score, runner.setup.task)
-        for end in (0, -1):
-            changes = {n: fixed(ends[end], where=option("vary")) for n, ends in ranges.items()}
-            runner.check([Trial(0, changes)])
-        adapter = SimulatedAdapter(ranges, method=method, trials=trials, seed=seed, file=file)
+        runner.check([box.trial(0, box.low), box.trial(0, box.high)])
+        adapter = SimulatedAdapter(box.ranges, method=method, trials=trials, seed=seed, file=file)
         for number in range(len(adapter.result().trials), trials):
             changes = {name: fixed(value) for name, value in adapter.ask().items()}
             [run] = runner.run([Trial(number, changes)], sim, keep=callable(score))

@@ -1,7 +1,6 @@
 """An ask-and-tell search over a policy's settings, whose whole state is its history."""
 
 import numbers
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -16,6 +15,7 @@ from gapmeter.core.settings import FORMAT_VERSION, MAX_BYTES, Section, read_sett
 from gapmeter.core.spelling import option
 from gapmeter.features.adapt.methods import METHODS
 from gapmeter.features.adapt.result import Adaptation, ScoredTrial
+from gapmeter.rollout.box import Box, Ranges, as_box, read_box
 
 MAX_SETTINGS, MAX_TRIALS = 50, 1000
 _LARGEST = 1e100
@@ -28,9 +28,11 @@ class Adapter:
     With a `file`, each call is saved at once, and a search that is already there goes on.
     """
 
+    _simulates = False
+
     def __init__(
         self,
-        ranges: Mapping[str, Sequence[float]],
+        ranges: Ranges,
         *,
         method: str = "awr",
         trials: int = 50,
@@ -38,10 +40,7 @@ class Adapter:
         file: PathLike | None = None,
     ) -> None:
         self._where = str(file or "adapt")
-        self._ranges = {name: self._checked_range(name, ends) for name, ends in ranges.items()}
-        if not 1 <= len(ranges) <= MAX_SETTINGS:
-            cure = f"Give 1 to {MAX_SETTINGS}, each as {option('vary', 'NAME=LOW:HIGH')}"
-            raise InputError(self._where, f"has {len(ranges)} settings to search", cure)
+        self._box = as_box(ranges, self._where, MAX_SETTINGS)
         if method not in METHODS:
             raise InputError(self._where, f"no method {method!r}", suggest(method, METHODS))
         if trials not in range(1, MAX_TRIALS + 1):
@@ -53,21 +52,21 @@ class Adapter:
         self._is_simulated = False
         self._file = None if file is None else check_suffix(Path(file), (".toml",))
         self._saved_text = self._on_disk()
-        planned = None
-        if self._file is not None and self._saved_text is not None:
-            stored = read_settings(self._file).allowing(*_KEYS)
-            self._load(stored)
-            planned = stored.optional_number("trials")
-        if planned != self._budget:  # Merely reading leaves the file and its comments alone.
+        if self._file is None or self._saved_text is None:
+            self._save()
+            return
+        stored = read_settings(self._file).allowing(*_KEYS)
+        self._load(stored)
+        # Merely reading leaves the file and its comments alone.
+        if stored.optional_number("trials") != self._budget:
             self._save()
 
     @classmethod
     def resume(cls, file: PathLike) -> Self:
         stored = read_settings(Path(file)).allowing(*_KEYS)
         trials, seed = (int(stored.number(key)) for key in ("trials", "seed"))
-        return cls(
-            _ranges(stored), method=stored.text("method"), trials=trials, seed=seed, file=file
-        )
+        ranges = read_box(stored, MAX_SETTINGS).ranges
+        return cls(ranges, method=stored.text("method"), trials=trials, seed=seed, file=file)
 
     @property
     def is_done(self) -> bool:
@@ -83,69 +82,48 @@ class Adapter:
         return dict(self._pending)
 
     def tell(self, score: float) -> None:
-        self._tell(score, is_simulated=False)
-
-    def _tell(self, score: float, is_simulated: bool) -> None:
         if self._pending is None:
             raise InputError(self._where, "is waiting for no score", "Ask for settings first")
         if not (isinstance(score, numbers.Real | np.bool_) and abs(float(score)) < _LARGEST):
             cure = "Give a finite number, and a low one for a failure"
             raise InputError(self._where, f"the score {score} cannot be used", cure)
         self._learn_from(ScoredTrial(self._pending, float(score)))
-        self._pending, self._is_simulated = None, is_simulated
+        self._pending, self._is_simulated = None, self._simulates
         self._save()
 
     def result(self) -> Adaptation:
         best, trials = self._as_settings(self._search.center), tuple(self._trials)
-        return Adaptation(
-            self._method, best, dict(self._ranges), self._budget, trials, self._pending
-        )
+        return Adaptation(self._method, best, self._box.ranges, self._budget, trials, self._pending)
 
     def _learn_from(self, trial: ScoredTrial) -> None:
-        low, high = np.array(list(self._ranges.values())).T
-        tried = np.array([trial.settings[name] for name in self._ranges])
-        self._search.tell(2 * (tried - low) / (high - low) - 1, trial.score)
+        tried = np.array([trial.settings[name] for name in self._box.names])
+        self._search.tell(2 * self._box.points_of(tried) - 1, trial.score)
         self._trials.append(trial)
 
     def _as_settings(self, point: Floats) -> dict[str, float]:
-        pairs = zip(self._ranges.items(), point.tolist(), strict=True)
-        return {name: low + (high - low) * (at + 1) / 2 for (name, (low, high)), at in pairs}
-
-    def _checked_range(self, name: str, ends: Sequence[float]) -> tuple[float, float]:
-        is_pair = np.shape(ends) == (2,) and all(isinstance(end, numbers.Real) for end in ends)
-        if not (is_pair and -_LARGEST < ends[0] < ends[1] < _LARGEST):
-            raise InputError(
-                f"{self._where}, {name}", "has no range", "Give LOW:HIGH, with LOW lower"
-            )
-        return float(ends[0]), float(ends[1])
+        values = self._box.values_at((point + 1) / 2)
+        return dict(zip(self._box.names, values.tolist(), strict=True))
 
     def _load(self, stored: Section) -> None:
-        saved = _ranges(stored), stored.text("method"), stored.number("seed")
-        if saved != (self._ranges, self._method, self._seed):
+        box = read_box(stored, MAX_SETTINGS)
+        saved = box.ranges, stored.text("method"), stored.number("seed")
+        if saved != (self._box.ranges, self._method, self._seed):
             cure = "Give the same ranges, method and seed to go on, or name another file"
             raise InputError(self._where, "holds another search", cure)
-        self._ranges = saved[0]  # In their order.
+        self._box = box  # In the file's order.
         self._is_simulated = stored.flag("simulated", False)
-
-        def settings(table: Section) -> dict[str, float]:
-            values = {name: table.number(name) for name in self._ranges}
-            for name, (low, high) in self._ranges.items():
-                slack = 1e-9 * (high - low) + 2 * np.spacing(abs(values[name]))
-                if not low - slack <= values[name] <= high + slack:
-                    problem = f"{values[name]:g} is outside its range, {low:g} to {high:g}"
-                    raise table.error(name, problem, "Correct it, or widen the range")
-            return values
-
         trials = [trial.allowing("settings", "score") for trial in stored.sections("trial")]
         if len(trials) > MAX_TRIALS:
             raise stored.error("trial", f"over {MAX_TRIALS} trials", "Start a new search")
         for trial in trials:
-            if abs(trial.number("score")) >= _LARGEST:
+            if abs(score := trial.number("score")) >= _LARGEST:
                 raise trial.error("score", "is too large", "Give a low one for a failure")
-            self._learn_from(
-                ScoredTrial(settings(trial.section("settings")), trial.number("score"))
-            )
-        self._pending = settings(stored.section("pending")) if "pending" in stored else None
+            self._learn_from(ScoredTrial(_read_values(trial.section("settings"), box), score))
+        if "pending" in stored:
+            self._pending = _read_values(stored.section("pending"), box)
+        if self._simulates and trials and not self._is_simulated:
+            cure = f"Name another {option('file')}, or put simulated = true in it if it was"
+            raise InputError(self._where, "holds a search that is not marked as simulated", cure)
 
     def _on_disk(self) -> str | None:
         return read_text(self._file, MAX_BYTES) if self._file and self._file.exists() else None
@@ -162,7 +140,7 @@ class Adapter:
             "trials": self._budget,
             "seed": self._seed,
             **({"simulated": True} if self._is_simulated else {}),
-            "ranges": self._ranges,
+            "ranges": self._box.ranges,
             **({"pending": self._pending} if self._pending else {}),
             "trial": [{"score": trial.score, "settings": trial.settings} for trial in self._trials],
         }
@@ -176,15 +154,14 @@ class Adapter:
 class SimulatedAdapter(Adapter):
     """A search on simulated trials, which never adds to one that was told real scores."""
 
-    def tell(self, score: float) -> None:
-        self._tell(score, is_simulated=True)
+    _simulates = True
 
     def tell_measure(self, score: float | None) -> None:
         """A score of None marks a trial that stopped early, which ranks below all others."""
         floor = self._floor()
         if score is not None and 2 * score < floor:
             earlier, self._trials = self._trials, []
-            self._search = METHODS[self._method](len(self._ranges), self._seed)
+            self._search = METHODS[self._method](len(self._box.names), self._seed)
             for trial in earlier:
                 self._learn_from(replace(trial, score=2 * score) if trial.score == floor else trial)
         self.tell(floor if score is None else score)
@@ -194,14 +171,12 @@ class SimulatedAdapter(Adapter):
         lowest, *rest = sorted({0.0, *(trial.score for trial in self._trials)})
         return lowest if lowest / 2 in rest[:1] else 2 * lowest
 
-    def _load(self, stored: Section) -> None:
-        super()._load(stored)
-        if self._trials and not self._is_simulated:
-            cure = f"Name another {option('file')}, or put simulated = true in it if it was"
-            raise InputError(self._where, "holds a search that is not marked as simulated", cure)
 
-
-def _ranges(stored: Section) -> dict[str, tuple[float, float]]:
-    table = stored.section("ranges")
-    pairs = {name: table.numbers(name, 2, ()) for name in table.entries}
-    return {name: (low, high) for name, (low, high) in pairs.items()}
+def _read_values(table: Section, box: Box) -> dict[str, float]:
+    values = {name: table.number(name) for name in box.names}
+    for name, (low, high) in box.ranges.items():
+        slack = 1e-9 * (high - low) + 2 * np.spacing(abs(values[name]))
+        if not low - slack <= values[name] <= high + slack:
+            problem = f"{values[name]:g} is outside its range, {low:g} to {high:g}"
+            raise table.error(name, problem, "Correct it, or widen the range")
+    return values

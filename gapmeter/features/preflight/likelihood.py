@@ -1,5 +1,6 @@
 """Short windows of the runs, replayed under candidate values of the varied conditions."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,14 +9,14 @@ from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import count, listing
 from gapmeter.core.spelling import option
-from gapmeter.features.widen.box import Box
-from gapmeter.features.widen.conditions import is_replayable, trial_at
+from gapmeter.features.preflight.posterior import Posterior, infer
 from gapmeter.features.widen.store import TrainedFlow
 from gapmeter.playback.deviation import deviations
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.playback.timestep import choose_timestep
-from gapmeter.rollout.conditions import fixed
+from gapmeter.rollout.box import Box
+from gapmeter.rollout.conditions import fixed, is_replayable
 from gapmeter.rollout.sampling import Randomizer
 from gapmeter.simulators.link_inertia import CENTER
 from gapmeter.simulators.parameters.layout import ParameterLayout
@@ -32,11 +33,7 @@ _JOINT_KINDS, _SHARE, _CENTER_SHARE = ("friction", "damping", "armature"), 0.15,
 
 
 class Likelihood:
-    """Points are in the unit cube of `box`, which has only the conditions that a replay shows.
-
-    Attributes:
-        starts: Each window's first row among the errors.
-    """
+    """Points are in the unit cube of `box`, which has only the conditions that a replay shows."""
 
     def __init__(self, replayer: Replayer, trained: TrainedFlow) -> None:
         self._replayer, layout, held = replayer, replayer.layout, trained.held
@@ -66,16 +63,17 @@ class Likelihood:
         kept = np.linspace(0, len(usable) - 1, min(len(usable), MAX_WINDOWS)).round()
         self.windows, self.left_out = [usable[int(n)] for n in kept], len(usable) - len(kept)
         self._stride = max(min(len(window.rows) for window in self.windows) // _MAX_ROWS, 1)
-        self.starts = np.cumsum([0, *(len(w.rows[:: self._stride]) for w in self.windows[:-1])])
+        self._starts = np.cumsum([0, *(len(w.rows[:: self._stride]) for w in self.windows[:-1])])
 
-    def errors(self, points: Floats) -> Floats:
-        """The replay errors at some points, with the shape (points, columns, rows)."""
-        return self._errors(self._vectors(points))
+    def posterior(self, random: np.random.Generator, report: Callable[[float], None]) -> Posterior:
+        def errors(points: Floats) -> Floats:
+            return self._errors(self._vectors(points))
 
-    def nuisance_errors(self, point: Floats) -> Floats:
-        """The errors after a step in each nuisance direction, as (directions, columns, rows)."""
-        vectors = self._vectors(point[None]) + self._nuisance_steps
-        return self._errors(vectors) if len(vectors) else self.errors(point[None])
+        def nuisance_errors(point: Floats) -> Floats:
+            vectors = self._vectors(point[None]) + self._nuisance_steps
+            return self._errors(vectors) if len(vectors) else errors(point[None])
+
+        return infer(errors, len(self.box.names), self._starts, random, report, nuisance_errors)
 
     def _errors(self, vectors: Floats) -> Floats:
         errors = self._replayer.errors(vectors, self.windows, self._timestep, self._stride)
@@ -83,7 +81,7 @@ class Likelihood:
 
     def misfit(self, errors: Floats) -> tuple[float, str]:
         """The worst column's error beyond noise, relative to its motion, and that column's name."""
-        parts = np.split(errors, self.starts[1:], axis=1)
+        parts = np.split(errors, self._starts[1:], axis=1)
         # What is left of an error after two differences is white, with six times its variance.
         noise = (np.hstack([np.diff(part, 2) for part in parts]) ** 2).mean(axis=1) / 6
         excess = np.maximum((errors**2).mean(axis=1) - _NOISE_ENTERS * noise, 0)
@@ -107,7 +105,7 @@ class Likelihood:
         return "base" in mechanism.bodies if name == "payload" else is_replayable(name)
 
     def _vectors(self, points: Floats) -> Floats:
-        trials = (trial_at(0, self.box.names, row) for row in self.box.values_at(points))
+        trials = (self.box.trial(0, row) for row in self.box.values_at(points))
         return np.array([self._randomizer.draw(trial).vector for trial in trials])
 
     def _usable(self, delay: float) -> list[Segment]:

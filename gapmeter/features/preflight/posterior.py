@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gapmeter.core.arrays import Floats, Ints
-from gapmeter.features.widen.box import sobol_points
+from gapmeter.rollout.box import sobol_points
+from gapmeter.sysid.optimizers.cma import mirrored
 
 # From (points, axes) to (points, columns, rows).
 Errors = Callable[[Floats], Floats]
@@ -67,8 +68,7 @@ def infer(
     if nuisance_errors:
         shifts = model.shifts(nuisance_errors(model.point))
         spread = draws + random.normal(size=(DRAWS, len(shifts))) @ shifts
-    mirrored = 1 - np.abs(1 - spread % 2)
-    return Posterior(mirrored, draws, error, model.unbounded)
+    return Posterior(mirrored(spread), draws, error, model.unbounded)
 
 
 def _cost(errors: Floats) -> Floats:
@@ -110,10 +110,8 @@ class _PiecewiseModel:
         self.point, self.error, self.best = point, error, (point, error)
         self._knots = [_knots(centre) for centre in point]
         spread = np.sqrt((error**2).mean(axis=1, keepdims=True))
-        spread = np.maximum(
-            spread, np.median(spread[spread > 0]) / _MAX_WEIGHT if spread.any() else 0
-        )
-        spread = np.maximum(spread, 1e-9)
+        typical = np.median(spread[spread > 0]) if spread.any() else 0.0
+        spread = np.maximum(spread, max(typical / _MAX_WEIGHT, 1e-9))
         changes, slopes = [], []
         for axis, knots in enumerate(self._knots):
             points = np.where(np.arange(len(point)) == axis, knots[:, None], point)
@@ -125,15 +123,11 @@ class _PiecewiseModel:
         scaled, slope = error / spread, np.array(slopes)
         inflation = _inflation(slope, scaled, starts)
         table = np.concatenate(changes).reshape(-1, error.size)
-        self._quadratic, self._linear = (
-            table @ table.T / inflation,
-            table @ scaled.ravel() / inflation,
-        )
+        self._quadratic = table @ table.T / inflation
+        self._linear = table @ scaled.ravel() / inflation
         slope = slope.reshape(len(point), -1)
         precision = slope @ slope.T / inflation + np.eye(len(point)) / _PRIOR_VARIANCE
-        self._gain = np.linalg.solve(precision, slope / inflation) / np.repeat(
-            spread, error.shape[1]
-        )
+        self._gain = np.linalg.solve(precision, slope / inflation) / spread.repeat(error.shape[1])
         self.unbounded = point - self._gain @ error.ravel()
 
     def shifts(self, others: Floats) -> Floats:

@@ -2,19 +2,30 @@
 
 from functools import partial
 
+import numpy as np
+
 from gapmeter.core.names import listing
 from gapmeter.core.spelling import option
-from gapmeter.features.preflight.plots import belief_plot
 from gapmeter.features.preflight.result import Marginal, Preflight
 from gapmeter.report.blocks import Plot, Report, Section, Table
+from gapmeter.report.canvas import (
+    BLUE,
+    ORANGE,
+    REAL,
+    add_legend,
+    as_png,
+    axis_label,
+    new_grid,
+)
 from gapmeter.report.wording import count_runs, engine_name, number, seconds, span
 
 _CAPTION = "The chance along each range is with the other conditions as believed."
 _UNEXPLAINED = "These values come closest to the runs, but do not explain them."
+_BINS = 60
 
 
 def report(result: Preflight) -> Report:
-    belief = [Plot(_CAPTION, partial(belief_plot, result)), _belief_table(result)]
+    belief = [Plot(_CAPTION, partial(_belief_plot, result)), _belief_table(result)]
     return Report(
         "Preflight check",
         f"{result.verdict.capitalize()}: {_why(result)}",
@@ -85,3 +96,17 @@ def _remark(own: Marginal) -> str:
     if not own.replayed:
         return "the runs cannot show it"
     return "" if own.informed else "the runs say little"
+
+
+def _belief_plot(result: Preflight) -> bytes:
+    with new_grid(len(result.parameters), 2.2) as (figure, grid):
+        for axes, (name, own) in zip(grid, result.parameters.items(), strict=True):
+            heights, edges = np.histogram(own.draws, _BINS, own.range)
+            shares, label = 100 * heights / heights.max(), "the belief, % of its peak"
+            axes.stairs(shares, edges, fill=True, color=BLUE, alpha=0.5, label=label)
+            places = np.linspace(*own.range, len(own.chances))
+            axes.plot(places, 100 * own.chances, color=REAL, label="chance of success, %")
+            axes.axhline(100 * result.min_chance, color=ORANGE, ls="--", lw=1, label="needed")
+            axes.set(xlabel=axis_label(name, own.unit), xlim=own.range, ylim=(0, 103))
+        add_legend(figure, grid[0])
+        return as_png(figure)

@@ -1,12 +1,12 @@
 """`preflight`: infer a robot's conditions from short runs, and predict if a policy works."""
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from gapmeter.core.arguments import check_positive, check_share
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import PathLike
 from gapmeter.core.names import count, listing
@@ -14,19 +14,14 @@ from gapmeter.core.progress import OnProgress
 from gapmeter.features.checked_runs import load_checked_runs
 from gapmeter.features.inputs import Globs, as_globs, load_robot, on_share, options_from
 from gapmeter.features.preflight.likelihood import Likelihood
-from gapmeter.features.preflight.posterior import DRAWS, infer
-from gapmeter.features.preflight.prediction import Prediction
-from gapmeter.features.preflight.result import Marginal, Preflight
-from gapmeter.features.preflight.verdict import Thresholds, decide, edges_reached
+from gapmeter.features.preflight.posterior import DRAWS
+from gapmeter.features.preflight.prediction import Prediction, edges_reached
+from gapmeter.features.preflight.result import NO_GO, Preflight
 from gapmeter.features.widen.store import TrainedFlow, read_trained_flow
 from gapmeter.playback.options import ReplayOptions
-from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.sources import Runs
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.validation.gate import ALL, require_sound_runs
-
-# Half the variance of the uniform prior.
-_INFORMED_VARIANCE = 1 / 24
 
 
 def preflight(
@@ -60,7 +55,8 @@ def preflight(
         window: Seconds after which a replay restarts from the measured state.
         sim: By default the engine of the flow's trials. The rest is as for `gap`.
     """
-    thresholds = Thresholds(min_chance, max_misfit)
+    check_share("min_chance", min_chance)
+    check_positive("max_misfit", max_misfit)
     if not isinstance(flow, str | os.PathLike):
         raise InputError("flow", f"got a {type(flow).__name__}", "Name the folder that widen wrote")
     loaded, trained = load_robot(robot, base=base), read_trained_flow(Path(flow))
@@ -70,55 +66,35 @@ def preflight(
     )
     trained = replace(trained, held=replace(trained.held, parameters=checked.parameters))
     with checked.replayers() as (replayer, _):
-        result = _predict(replayer, trained, thresholds, seed, on_share(progress, "belief"))
-    # A short gait can look like swapped joints, so findings stop only unexplained runs.
-    if result.chance is None:
-        require_sound_runs(checked.train, checked.robot, options, as_globs(allow))
-    return checked.annotated(result)
-
-
-def _predict(
-    replayer: Replayer,
-    trained: TrainedFlow,
-    thresholds: Thresholds,
-    seed: int,
-    report: Callable[[float], None],
-) -> Preflight:
-    random, box = np.random.default_rng(abs(seed)), trained.box
-    likelihood = Likelihood(replayer, trained)
-    size, starts = len(likelihood.box.names), likelihood.starts
-    posterior = infer(likelihood.errors, size, starts, random, report, likelihood.nuisance_errors)
-    draws = random.random((DRAWS, len(box.names)))  # What no replay shows keeps its prior.
+        likelihood, random = Likelihood(replayer, trained), np.random.default_rng(abs(seed))
+        posterior = likelihood.posterior(random, on_share(progress, "belief"))
+        misfit, part = likelihood.misfit(posterior.errors)
+        notes = *_notes(likelihood, trained), *replayer.notes()
+    draws = random.random((DRAWS, len(trained.box.names)))  # What no replay shows keeps its prior.
     draws[:, likelihood.replayed] = posterior.draws
-    prediction, edges = Prediction(trained, draws, random), edges_reached(likelihood, posterior)
-    parameters = {}
-    for axis, (name, values) in enumerate(zip(box.names, box.values_at(draws).T, strict=True)):
-        value, low, high = np.quantile(values, [0.5, 0.025, 0.975]).tolist()
-        parameters[name] = Marginal(
-            value=value,
-            low=low,
-            high=high,
-            unit=trained.units[name],
-            range=box.ranges[name],
-            replayed=bool(likelihood.replayed[axis]),
-            informed=bool(draws[:, axis].var() < _INFORMED_VARIANCE),
-            edge=edges.get(name),
-            draws=values,
-            chances=prediction.curve(axis),
-        )
-    misfit, part = likelihood.misfit(posterior.errors)
-    verdict, reason, blame = decide(prediction, parameters, list(edges), misfit, thresholds)
+    prediction, edges = Prediction(trained, draws, random), edges_reached(likelihood.box, posterior)
+    parameters = {
+        name: prediction.marginal(name, name in likelihood.box.names, edges.get(name))
+        for name in trained.box.names
+    }
+    blame = next(iter(edges), None)
+    if misfit > max_misfit:
+        # A short gait can look like swapped joints, so findings stop only unexplained runs.
+        require_sound_runs(checked.train, checked.robot, options, as_globs(allow))
+        verdict, reason = NO_GO, "unexplained"
+    else:
+        verdict, reason, blame = prediction.verdict(parameters, blame, min_chance)
     recordings = [run.recording for run in replayer.runs]
-    return Preflight(
+    result = Preflight(
         verdict=verdict,
         reason=reason,
         blame=blame,
-        chance=None if misfit > thresholds.max_misfit else prediction.chance,
-        min_chance=thresholds.min_chance,
+        chance=None if misfit > max_misfit else prediction.chance,
+        min_chance=min_chance,
         in_flow=prediction.in_flow,
         misfit=misfit,
         misfit_part=part,
-        max_misfit=thresholds.max_misfit,
+        max_misfit=max_misfit,
         parameters=parameters,
         task=trained.held.task,
         policy=trained.held.policy,
@@ -129,8 +105,9 @@ def _predict(
         windows=len(likelihood.windows),
         seconds=sum(window.duration for window in likelihood.windows),
         seed=seed,
-        notes=(*_notes(likelihood, trained), *replayer.notes()),
+        notes=notes,
     )
+    return checked.annotated(result)
 
 
 def _notes(likelihood: Likelihood, trained: TrainedFlow) -> list[str]:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -38,21 +38,22 @@ def recordings_folder(out: Path, output: Output) -> Iterator[Path]:
 
 def save_trials(result: Trials, out: Path) -> None:
     runs = [(place, case, run) for place, case in enumerate(result.cases) for run in case.trials]
-    table = io.StringIO()
-    writer = csv.DictWriter(table, _COLUMNS)
-    writer.writeheader()
+    rows = []
     for row, (place, case, run) in zip(result.outcomes(), runs, strict=True):
-        texts = {
-            key: _as_text(str(value or ""))
-            for key, value in {**row, "failure": run.failure}.items()
-        }
-        writer.writerow(texts | {"success": int(run.success)})
+        rows.append([case.label, case.source, int(run.success), row["condition"], run.failure])
         if run.recording is not None:
             stem = re.sub(r"[^\w.=-]+", "_", f"{case.label}-{case.simulator}")[:100]
             write_recording(run.recording, out / f"{place:02}-{stem}-{run.number:03}.h5")
-    write_text(out / OUTCOMES, table.getvalue().replace("\r\n", "\n"))
+    write_csv(out / OUTCOMES, _COLUMNS, rows)
 
 
-def _as_text(cell: str) -> str:
-    """Escape a cell that a spreadsheet would run as a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = io.StringIO()
+    csv.writer(table).writerows(map(_escaped, row) for row in (header, *rows))
+    write_text(path, table.getvalue().replace("\r\n", "\n"))
+
+
+def _escaped(cell: object) -> object:
+    """Escape text that a spreadsheet would run as a formula."""
+    is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if is_formula else cell

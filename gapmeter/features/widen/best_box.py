@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.features.widen.box import sobol_points
+from gapmeter.rollout.box import sobol_points
 
 Value = Callable[[Floats], Floats]
 

@@ -1,19 +1,22 @@
 """A spline flow on a box, trained by entropy-regularized reward (GoFlow, arXiv 2502.01800)."""
 
 import math
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import tomli_w
 from numpy.typing import ArrayLike
 
 from gapmeter.core.arguments import check_count, check_positive
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
-from gapmeter.core.files import Output, PathLike, check_suffix
-from gapmeter.features.widen import plain_data
-from gapmeter.features.widen.box import Ranges, as_box
+from gapmeter.core.files import Output, PathLike, check_suffix, write_text
+from gapmeter.core.settings import FORMAT_VERSION, Section, read_settings
+from gapmeter.core.spelling import command, option
 from gapmeter.features.widen.torch_state import flow_library, isolated_torch
+from gapmeter.rollout.box import Ranges, as_box, read_box
 
 FLOW_FILE = "flow.toml"
 _SHAPE = {"transforms": 3, "bins": 8, "width": 64}
@@ -118,33 +121,30 @@ class Flow:
             "points": points.ravel().tolist(),
             "log_density": self.log_density(self._box.values_at(points)).tolist(),
         }
-        weights = {
-            str(place): plain_data.flat(own.detach().numpy())
-            for place, own in enumerate(self._network.parameters())
-        }
-        entries = {"ranges": self.ranges, "shape": self._shape, "weights": weights}
+        entries = {"ranges": self.ranges, "shape": self._shape, "witness": witness}
+        weights = (own.detach().numpy() for own in self._network.parameters())
         with Output("Flow save", overwrite).file(_file_of(path)) as scratch:
-            plain_data.write_plain(scratch, entries | {"witness": witness})
+            write_plain(scratch, entries, weights)
 
     @classmethod
     def load(cls, path: PathLike, *, seed: int = 0) -> Self:
         """Read what `save` or `widen` wrote. No code is run."""
-        file = plain_data.read_plain(_file_of(path), "ranges", "shape", "weights", "witness")
-        box, table = plain_data.read_box(file), file.section("shape")
-        shape = {key: plain_data.read_count(table, key, n) for key, n in _LARGEST_SHAPE.items()}
+        file = read_plain(_file_of(path), "ranges", "shape", "weights", "witness")
+        box, table = read_box(file), file.section("shape")
+        shape = {key: read_count(table, key, n) for key, n in _LARGEST_SHAPE.items()}
         flow = cls(box.ranges, seed=seed)
         flow._build(shape)
         with isolated_torch(gradients=False) as torch:
             for place, own in enumerate(flow._network.parameters()):
-                saved = plain_data.read_array(file.section("weights"), str(place), own.shape)
+                saved = read_array(file.section("weights"), str(place), own.shape)
                 own.copy_(torch.tensor(saved))
         # The weights mean what zuko takes them to mean, so prove that it still reads them alike.
         witness = file.section("witness")
-        points = plain_data.read_array(witness, "points", (_CHECK_POINTS, len(box.names)))
-        expected = plain_data.read_array(witness, "log_density", (_CHECK_POINTS,))
+        points = read_array(witness, "points", (_CHECK_POINTS, len(box.names)))
+        expected = read_array(witness, "log_density", (_CHECK_POINTS,))
         if not np.allclose(flow.log_density(box.values_at(points)), expected, rtol=0, atol=0.02):
             problem = "its weights do not give the densities that were saved with them"
-            raise InputError(file.source, problem, plain_data.make_again())
+            raise InputError(file.source, problem, make_again())
         return flow
 
     def _build(self, shape: dict[str, int]) -> None:
@@ -210,3 +210,43 @@ def _file_of(path: PathLike) -> Path:
     given = Path(path)
     is_folder = given.is_dir() or not (given.suffix or given.exists())
     return given / FLOW_FILE if is_folder else check_suffix(given, (".toml",))
+
+
+def widen_command() -> str:
+    return f"{command('randomize', function='widen')} with {option('policy')}"
+
+
+def make_again() -> str:
+    return f"Copy it again, or make it with {widen_command()}"
+
+
+def read_plain(path: Path, *keys: str) -> Section:
+    """Read a TOML file that must have all of `keys`."""
+    if not path.exists():
+        raise InputError(path, "no such file", f"Name a folder from {widen_command()}")
+    file = read_settings(path)
+    for key in (key for key in keys if key not in file):
+        raise InputError(path, f"has no {key!r}, so it is another file, or cut short", make_again())
+    return file
+
+
+def write_plain(path: Path, entries: Mapping[str, Any], weights: Iterable[Floats]) -> None:
+    """The weights get the fewest digits that keep single precision."""
+    digits = (array.astype(np.float32).ravel().astype(str) for array in weights)
+    table = {str(place): list(map(float, own)) for place, own in enumerate(digits)}
+    document = {"format_version": FORMAT_VERSION, **entries, "weights": table}
+    write_text(path, tomli_w.dumps(document, indent=0))
+
+
+def read_array(table: Section, key: str, shape: tuple[int, ...]) -> Floats:
+    values, size = table.entries.get(key), math.prod(shape)
+    if not isinstance(values, list) or len(values) != size:
+        raise table.error(key, f"is not a list of {size} numbers", make_again())
+    return np.reshape(table.numbers(key, size, ()), shape)
+
+
+def read_count(table: Section, key: str, most: int) -> int:
+    value = table.number(key)
+    if not (value.is_integer() and 1 <= value <= most):
+        raise table.error(key, f"is not a whole number from 1 to {most}", make_again())
+    return int(value)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.features.widen.flow import Flow
 from gapmeter.features.widen.value_function import ValueFunction
-from gapmeter.tasks.intervals import Rate
+from gapmeter.tasks.intervals import Rate, wilson_rate
 
 _NOT_IN_JSON = {"json": False}
 
@@ -40,6 +40,10 @@ class Outcomes:
 
     values: Floats
     success: Flags
+
+    @property
+    def rate(self) -> Rate:
+        return wilson_rate(self.success.tolist())
 
 
 @dataclass(frozen=True)

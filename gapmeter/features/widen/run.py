@@ -1,6 +1,6 @@
 """`widen`: the widest randomization under which a policy works."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median_low
 
@@ -12,32 +12,22 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.files import Output, PathLike
 from gapmeter.core.progress import OnProgress, Progress
 from gapmeter.core.spelling import option
-from gapmeter.features.inputs import Globs, Values, as_globs, load_robot, options_from, or_silent
+from gapmeter.features.inputs import Globs, Values, load_robot, options_from, or_silent
 from gapmeter.features.policy_inputs import AnyConditions, AnyPolicy, load_trial_inputs
-from gapmeter.features.widen.box import Box, as_box
-from gapmeter.features.widen.conditions import (
-    box_conditions,
-    check_varied,
-    held_conditions,
-    trial_at,
-)
-from gapmeter.features.widen.flow_and_box import (
-    MAX_RUNS,
-    MIN_RUNS,
-    learn_flow_and_box,
-    validation_runs,
-)
 from gapmeter.features.widen.result import FlowAndBox, Widening
-from gapmeter.features.widen.store import check_widening_folder, save_widening
-from gapmeter.features.widen.torch_state import flow_library
-from gapmeter.rollout.conditions import (
-    FACTOR,
-    parse_value_ranges,
-    split_mode,
-    unit_of,
+from gapmeter.features.widen.store import (
+    HeldConditions,
+    check_widening_folder,
+    held_conditions,
+    save_widening,
 )
+from gapmeter.features.widen.torch_state import flow_library
+from gapmeter.features.widen.training import MAX_RUNS, MIN_RUNS, learn_flow_and_box, validation_runs
+from gapmeter.rollout.box import Box, Ranges, parse_box
+from gapmeter.rollout.conditions import FACTOR, VALUE, is_parameter, split_mode, unit_of
 from gapmeter.rollout.input_notes import input_notes
 from gapmeter.rollout.runner import Runner, TrialOptions
+from gapmeter.rollout.sampling import Randomizer
 from gapmeter.simulators.engines.registry import find_engine
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.tasks.task import read_task
@@ -52,7 +42,7 @@ def widen(
     policy: AnyPolicy,
     *,
     task: PathLike,
-    vary: Mapping[str, Sequence[float]] | Globs,
+    vary: Ranges | Globs,
     trials: int = 1000,
     success: float = 0.9,
     params: Values | None = None,
@@ -77,7 +67,7 @@ def widen(
         out: A folder for the flow, the value function, the box and the trials.
     """
     options = options_from(TrialOptions, locals())
-    box, trials = _parse_box(vary), check_count("trials", trials, MIN_RUNS, MAX_RUNS)
+    box, trials = parse_box(vary, scaling=True), check_count("trials", trials, MIN_RUNS, MAX_RUNS)
     check_share("success", success)
     if isinstance(policy, list | tuple):
         raise InputError("policy", "is a list", "Give one policy")
@@ -86,14 +76,10 @@ def widen(
         check_widening_folder(Path(out), output)
     inputs = load_trial_inputs(load_robot(robot, base=base), policy, params, conditions)
     with Runner(inputs, read_task(Path(task)), options) as runner:
-        check_varied(runner.randomizer, box)
+        _check_varied(runner.randomizer, box)
         flow_library()  # A missing package shows before any simulation.
-        run_trials = _TrialRunner(runner, box, sim, trials, or_silent(progress))
-        found = learn_flow_and_box(
-            box, run_trials, trials, float(success), seed, run_trials.on_training
-        )
-        held = held_conditions(runner, box, sim, median_low(run_trials.timesteps))
-        notes = input_notes(runner, [box_conditions(box.names, box.low, box.high)])
+        found, held = _learn(runner, box, sim, trials, float(success), or_silent(progress))
+        notes = input_notes(runner, [box.conditions(box.low, box.high)])
         notes += [*_notes(found), *runner.approximations(sim)]
     units = {}
     for key in box.names:
@@ -115,33 +101,48 @@ def widen(
     return result
 
 
-def _parse_box(vary: Mapping[str, Sequence[float]] | Globs) -> Box:
-    if isinstance(vary, Mapping):
-        ranges = as_box(vary, option("vary")).ranges
-        vary = [f"{key.removesuffix('=')}={low}:{high}" for key, (low, high) in ranges.items()]
-    return as_box(parse_value_ranges(as_globs(vary), scaling_parameters=True), option("vary"))
+def _check_varied(randomizer: Randomizer, box: Box) -> None:
+    """Refuse bad values, and two conditions on one parameter, which no replay can tell apart."""
+    for corner in (box.low, box.high):
+        randomizer.draw(box.trial(0, corner))
+    stated, vary = randomizer.conditions, option("vary")
+    for name, mode in map(split_mode, box.names):
+        if mode != VALUE and name in stated:  # A later draw would replace it.
+            problem = f"sets the same parameter that {vary} scales, {name}"
+            raise InputError(stated[name].where, problem, f"Give it in {option('params')}")
+    owners: dict[int, str] = {}
+    scaling = [name for name, own in stated.items() if own.mode != VALUE]
+    for name in filter(is_parameter, (*box.names, *scaling)):
+        for index in randomizer.layout.matching(split_mode(name)[0], vary):
+            if owners.get(index, name) != name:
+                problem = f"{owners[index]} and {name} set the same parameter"
+                raise InputError(vary, problem, "Keep one, or narrow the glob")
+            if name in box.names:
+                owners[index] = name
 
 
-class _TrialRunner:
-    """Runs trials at points of the box, and reports the progress of the whole study."""
+def _learn(
+    runner: Runner, box: Box, sim: str, trials: int, success: float, report: OnProgress
+) -> tuple[FlowAndBox, HeldConditions]:
+    """Run the study, with one progress bar for all its trials and the flow's training."""
+    total = (trials + 3 * validation_runs(trials)) / (1 - _FLOW_SHARE)
+    timesteps: list[float] = []
 
-    def __init__(self, runner: Runner, box: Box, sim: str, runs: int, report: OnProgress) -> None:
-        self._runner, self._names, self._sim, self._report = runner, box.names, sim, report
-        self._total = (runs + 3 * validation_runs(runs)) / (1 - _FLOW_SHARE)
-        self.timesteps: list[float] = []
-
-    def __call__(self, values: Floats, first: int) -> Flags:
+    def run_trials(values: Floats, first: int) -> Flags:
         def on_share(share: float) -> None:
-            done = (len(self.timesteps) + share * len(values)) / self._total
-            self._report(Progress("trials", done + _FLOW_SHARE * bool(first)))
+            done = (len(timesteps) + share * len(values)) / total
+            report(Progress("trials", done + _FLOW_SHARE * bool(first)))
 
-        trials = [trial_at(number, self._names, row) for number, row in enumerate(values, first)]
-        runs = self._runner.run(trials, self._sim, on_share=on_share)
-        self.timesteps += [run.timestep for run in runs]
+        planned = [box.trial(number, row) for number, row in enumerate(values, first)]
+        runs = runner.run(planned, sim, on_share=on_share)
+        timesteps.extend(run.timestep for run in runs)
         return np.array([run.success for run in runs])
 
-    def on_training(self, share: float) -> None:
-        self._report(Progress("flow", len(self.timesteps) / self._total + _FLOW_SHARE * share))
+    def on_training(share: float) -> None:
+        report(Progress("flow", trials / total + _FLOW_SHARE * share))
+
+    found = learn_flow_and_box(box, run_trials, trials, success, runner.options.seed, on_training)
+    return found, held_conditions(runner, box, sim, median_low(timesteps))
 
 
 def _notes(found: FlowAndBox) -> Iterator[str]:
