@@ -86,6 +86,11 @@ class Distribution:
     def center(self) -> float:
         return (self.low + self.high) / 2 if self.std is None else self.mean
 
+    @property
+    def stated(self) -> tuple[float, float]:
+        """The ends of a uniform distribution, or twice the mean of a normal one."""
+        return (self.low, self.high) if self.std is None else (self.mean, self.mean)
+
     def draw(self, random: np.random.Generator, count: int) -> Floats:
         if self.std is None:
             return random.uniform(self.low, self.high, count)
@@ -115,11 +120,8 @@ def parse_conditions(section: Section, prefix: str = "", depth: int = 0) -> dict
             (name, mode), distribution = split_mode(prefix + key), _distribution(section, key)
             if VALUE not in (mode, distribution.mode) and mode != distribution.mode:
                 raise section.error(key, "is both a factor and an offset", "Take out `as`")
-            found = {
-                canonical_name(name): distribution
-                if mode == VALUE
-                else replace(distribution, mode=mode)
-            }
+            mode = distribution.mode if mode == VALUE else mode
+            found = {canonical_name(name): replace(distribution, mode=mode)}
         for name in found.keys() & conditions.keys():
             raise section.error(name, "given twice", "Keep one")
         conditions |= found
@@ -217,16 +219,14 @@ def _distribution(parent: Section, key: str) -> Distribution:
     where, value = parent.error(key, "", "").where, parent.entries[key]
     if isinstance(value, list):
         low, high = parent.numbers(key, 2, ())
-        distribution = Distribution(low, high, where=where)
+        own = Distribution(low, high, where=where)
     elif isinstance(value, dict):
-        distribution = _table_distribution(parent.section(key).allowing(*_DISTRIBUTION_KEYS), where)
+        own = _table_distribution(parent.section(key).allowing(*_DISTRIBUTION_KEYS), where)
     else:
-        distribution = fixed(parent.number(key, finite=False), where=where)
-    if distribution.low > distribution.high:
-        raise parent.error(
-            key, f"{distribution.low:g} is above {distribution.high:g}", "Swap the two"
-        )
-    return distribution
+        own = fixed(parent.number(key, finite=False), where=where)
+    if own.low > own.high:
+        raise parent.error(key, f"{own.low:g} is above {own.high:g}", "Swap the two")
+    return own
 
 
 def _table_distribution(table: Section, where: str) -> Distribution:
@@ -241,6 +241,6 @@ def _table_distribution(table: Section, where: str) -> Distribution:
     low, high = table.number("low", -math.inf), table.number("high", math.inf)
     if std < 0 or not low <= mean <= high:
         raise table.error("", "is no normal distribution", "Give low ≤ mean ≤ high and std ≥ 0")
-    return (
-        Distribution(low, high, mean, std, mode, each, where) if std else fixed(mean, mode, where)
-    )
+    if not std:
+        return fixed(mean, mode, where)
+    return Distribution(low, high, mean, std, mode, each, where)

@@ -1,22 +1,31 @@
 """The closed-loop rollout of one batch of trials. Workers run this."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from gapmeter.core.arrays import Flags, Floats
+from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.core.errors import InputError
 from gapmeter.core.user_code import as_bad_input
-from gapmeter.recordings.recording import Channel, Recording
+from gapmeter.recordings.recording import (
+    ANGULAR,
+    LINEAR,
+    MEASURED,
+    POSITION,
+    QUATERNION,
+    Channel,
+    Recording,
+)
 from gapmeter.rollout.binding import BoundPolicy
 from gapmeter.rollout.environment import Environment
-from gapmeter.rollout.history import History
 from gapmeter.rollout.policy import Senses
 from gapmeter.rollout.sampling import Sample
 from gapmeter.simulators.actuators.delay_line import throughout
 from gapmeter.simulators.actuators.law import Commands, clipped
 from gapmeter.simulators.engine import Bodies, Engine
 from gapmeter.simulators.engines.registry import EnginePool
+from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.tasks.judge import Verdict, broken_rows, failure_at, instant_rules, judge
 from gapmeter.tasks.signals import Signals
 from gapmeter.tasks.task import Task
@@ -77,28 +86,19 @@ class _Rollout:
         self._policy, self._mechanism = self._bound.policy, setup.engines.layout.mechanism
         self._steps, lanes = policy_steps(setup.seconds, self._policy.rate), len(batch.lanes)
         self._environment = Environment(self._mechanism, self._bound, batch.lanes, setup.seed)
-        self._history = History(self._mechanism, self._policy.action, self._steps, lanes)
+        self._history = _History(self._mechanism, self._policy.action, self._steps, lanes)
         self._engine = setup.engines.opened(batch.engine)
         self._last_rows = np.full(lanes, self._steps)
         self._is_over = np.zeros(lanes, bool)
         self._aborts: dict[int, str] = {}
-        gains = {gain: getattr(self._bound, gain) for gain in ("kp", "kd")}
-        scaled = {
-            g: own * self._environment.values[f"policy.{g}_scale"][:, None]
-            for g, own in gains.items()
-        }
-        zero = np.zeros_like(scaled["kp"])
-        self._idle = Commands(
-            zero + self._bound.pose, zero, scaled["kp"], scaled["kd"], zero, zero + 1
-        )
+        kp = self._bound.kp * self._environment.values["policy.kp_scale"][:, None]
+        kd = self._bound.kd * self._environment.values["policy.kd_scale"][:, None]
+        zero = np.zeros_like(kp)
+        self._idle = Commands(zero + self._bound.pose, zero, kp, kd, zero, zero + 1)
 
     def run(self) -> None:
-        engine, history, environment, rate = (
-            self._engine,
-            self._history,
-            self._environment,
-            self._policy.rate,
-        )
+        engine, history, environment = self._engine, self._history, self._environment
+        rate, steps = self._policy.rate, self._batch.substeps
         position, bodies = environment.start()
         velocity, checked = np.zeros_like(position), 0
         values = self._setup.engines.layout.unpack(
@@ -106,8 +106,7 @@ class _Rollout:
             self._bound.controllers(self._batch.engine),
         )
         earlier = Commands(*(field[None] for field in self._idle))
-        engine.reset(values, position, velocity, earlier, 1 / rate / self._batch.substeps, bodies)
-        steps = self._batch.substeps
+        engine.reset(values, position, velocity, earlier, 1 / rate / steps, bodies)
         held = {name: throughout(field, steps) for name, field in earlier._asdict().items()}
         history.write(0, position=position, pose=bodies.pose, twist=bodies.twist)
         for step in range(self._steps):
@@ -137,10 +136,8 @@ class _Rollout:
         stamps = np.arange(self._last_rows[lane] + 1) / self._policy.rate
         channels = self._history.of_lane(lane, stamps)
         signals = Signals(task, self._mechanism, channels, f"trial {sample.number}")
-        verdict = judge(
-            instant_rules(task) if self._is_over[lane] else task, signals, signals, stamps
-        )
-        aborted = ""
+        task = instant_rules(task) if self._is_over[lane] else task
+        verdict, aborted = judge(task, signals, signals, stamps), ""
         if lane in self._aborts:
             verdict = Verdict(self._aborts[lane], {})
             aborted = f"the simulation diverged, and ends there: {verdict.failure}"
@@ -211,7 +208,59 @@ class _Rollout:
             return
         self._is_over[newly], self._last_rows[newly] = True, step
         if abort:
-            self._aborts |= dict.fromkeys(
-                newly.tolist(), failure_at(abort, step / self._policy.rate)
-            )
+            failure = failure_at(abort, step / self._policy.rate)
+            self._aborts |= dict.fromkeys(newly.tolist(), failure)
         self._engine.retire(self._is_over)
+
+
+class _History:
+    """`rows` is (steps, lanes, channels). A row holds a state and the command given in it."""
+
+    def __init__(self, mechanism: Mechanism, action: str, steps: int, lanes: int) -> None:
+        commanded = dict.fromkeys((action, "target"))
+        groups = {
+            **{q: (mechanism.joint_names, (q,)) for q in (*MEASURED, *commanded)},
+            "pose": (tuple(mechanism.bodies), (*POSITION, *QUATERNION)),
+            "twist": (tuple(mechanism.bodies), (*LINEAR, *ANGULAR)),
+        }
+        names: list[str] = []
+        self._spans = {}
+        for group, (owners, quantities) in groups.items():
+            first = len(names)
+            names += [f"{owner}.{quantity}" for owner in owners for quantity in quantities]
+            self._spans[group] = slice(first, len(names))
+        self._columns = {name: column for column, name in enumerate(names)}
+        self.rows = np.zeros((steps + 1, lanes, len(names)))
+
+    def write(self, step: int, **groups: Floats) -> None:
+        row = self.rows[step]
+        for group, values in groups.items():
+            row[:, self._spans[group]] = values.reshape(len(row), -1)
+
+    def of_lane(self, lane: int, stamps: Floats) -> Mapping[str, Channel]:
+        return _Channels(self._columns, stamps, self.rows[: len(stamps), lane])
+
+    def end_to_end(self, steps: slice, lanes: Ints) -> tuple[Mapping[str, Channel], Floats]:
+        """Join some rows of many lanes into one run with dummy stamps, to judge them at once."""
+        table = self.rows[steps][:, lanes].reshape(-1, len(self._columns))
+        stamps = np.arange(len(table), dtype=float)
+        return _Channels(self._columns, stamps, table), stamps
+
+
+class _Channels(Mapping[str, Channel]):
+    """Channels are made on demand, since a task reads few of them."""
+
+    def __init__(self, columns: Mapping[str, int], stamps: Floats, table: Floats) -> None:
+        self._columns, self._stamps, self._table = columns, stamps, table
+
+    def __getitem__(self, name: str) -> Channel:
+        return Channel(self._stamps, self._table[:, self._columns[name]].copy())
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)

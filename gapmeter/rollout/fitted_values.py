@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 from gapmeter.core.names import select
 from gapmeter.playback.fit_transfer import restore
@@ -31,13 +32,10 @@ def restore_fit_for(
     parameters = replace(parameters, fitted_under=replace(context, gains=gains))
     with_gains, names = restore(robot, parameters, {}).robot, robot.mechanism.joint_names
     policy_gains: dict[str, dict[str, float]] = {gain: {} for gain in GAINS}
-    for bound in (BoundPolicy(policy, with_gains) for policy in policies):
-        for gain in (gain for gain in GAINS if getattr(bound.policy, gain) is not None):
-            for index in bound.joints:
-                value = float(getattr(bound, gain)[index])
-                policy_gains[gain][names[index]] = max(
-                    value, policy_gains[gain].get(names[index], 0)
-                )
+    for bound, gain in product([BoundPolicy(policy, with_gains) for policy in policies], GAINS):
+        highest, values = policy_gains[gain], getattr(bound, gain).tolist()
+        for index in bound.joints if getattr(bound.policy, gain) is not None else ():
+            highest[names[index]] = max(values[index], highest.get(names[index], 0))
     return restore(robot, parameters, policy_gains)[:2]
 
 
@@ -59,16 +57,11 @@ class Recentering:
     def conditions(self, conditions: Conditions) -> dict[str, Distribution]:
         moved = dict(conditions)
         for name in moved.keys() & self.before.keys():
-            distribution, (factor, shift) = moved[name], self._change(name)
+            own, (factor, shift) = moved[name], self._change(name)
             if (factor, shift) != (1, 0):
-                low, high = (
-                    self._moved(name, end) for end in (distribution.low, distribution.high)
-                )
-                std, mean = (
-                    distribution.std and distribution.std * factor,
-                    distribution.mean * factor + shift,
-                )
-                moved[name] = replace(distribution, low=low, high=high, mean=mean, std=std)
+                low, high = self._moved(name, own.low), self._moved(name, own.high)
+                mean, std = own.mean * factor + shift, own.std and own.std * factor
+                moved[name] = replace(own, low=low, high=high, mean=mean, std=std)
         return moved
 
     def sampler(self, sampler: Sampler) -> Sampler:

@@ -20,7 +20,7 @@ from gapmeter.rollout.conditions import (
     default_setting,
     is_parameter,
 )
-from gapmeter.rollout.observations import NetworkPolicy, network_of
+from gapmeter.rollout.policy_file import NetworkPolicy, network_of
 from gapmeter.rollout.runner import Runner
 from gapmeter.rollout.sampling import Randomizer, Trial
 from gapmeter.simulators.model.mechanism import Mechanism
@@ -48,11 +48,7 @@ def input_notes(runner: Runner, changes: Sequence[Conditions]) -> list[str]:
 def _check_condition(
     randomizer: Randomizer, name: str, distribution: Distribution
 ) -> Iterator[str]:
-    low, high = (
-        (distribution.low, distribution.high)
-        if distribution.std is None
-        else (distribution.mean, distribution.mean)
-    )
+    low, high = distribution.stated
     if distribution.mode == VALUE:
         if max(-low, high) > _MAX_RADIANS.get(name, math.inf):
             yield f"{distribution.where}: this is in radians, though it looks like degrees"
@@ -76,9 +72,8 @@ def _check_condition(
 def _check_values_near_one(randomizer: Randomizer, name: str, where: str) -> Iterator[str]:
     places = randomizer.layout.matching(name, where)
     unit, own = randomizer.layout.parameters[places[0]].unit, randomizer.nominal[places]
-    is_far = (
-        (own > 0) & np.isfinite(own) & ((own < _LIKE_A_FACTOR / 2) | (own > 2 / _LIKE_A_FACTOR))
-    )
+    own = own[(own > 0) & np.isfinite(own)]
+    is_far = (own < _LIKE_A_FACTOR / 2) | (own > 2 / _LIKE_A_FACTOR)
     if unit and is_far.any():
         yield (
             f"{where}: these are values in {unit}, in place of {own[is_far].max():.3g}; "

@@ -14,11 +14,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.executor import open_executor
 from gapmeter.core.spelling import option
-from gapmeter.playback.options import (
-    MAX_TIMESTEP,
-    check_timestep,
-    check_workers,
-)
+from gapmeter.playback.options import MAX_TIMESTEP, check_timestep, check_workers
 from gapmeter.rollout.binding import BoundPolicy
 from gapmeter.rollout.conditions import (
     BUILT_IN,
@@ -29,8 +25,8 @@ from gapmeter.rollout.conditions import (
     parse_conditions,
 )
 from gapmeter.rollout.episodes import Batch, TrialRun, TrialSetup, policy_steps, run_batch
-from gapmeter.rollout.observations import network_of
 from gapmeter.rollout.policy import Policy
+from gapmeter.rollout.policy_file import network_of
 from gapmeter.rollout.sampling import Randomizer, Sample, Sampler, Trial
 from gapmeter.simulators.actuators.motors import effective_gains
 from gapmeter.simulators.engine import Engine, stepping_cost
@@ -86,13 +82,8 @@ class Runner:
         robot, policies, parameters = inputs.robot, inputs.policies, inputs.parameters
         self.robot, self.parameters, self.options = robot, parameters, options
         conditions = override(parse_conditions(task.conditions), inputs.conditions)
-        self.randomizer = Randomizer(
-            robot.layout,
-            robot.layout.resolve(parameters),
-            conditions,
-            options.seed,
-            inputs.samplers,
-        )
+        layout, nominal = robot.layout, robot.layout.resolve(parameters)
+        self.randomizer = Randomizer(layout, nominal, conditions, options.seed, inputs.samplers)
         seconds = options.seconds or task.min_duration or DEFAULT_SECONDS
         if seconds < task.min_duration:
             problem = f"{seconds:g} s is under the task's min_duration, so every trial would fail"
@@ -103,7 +94,7 @@ class Runner:
         for policy in policies:
             _check_base(policy, robot)
         bound = tuple(BoundPolicy(policy, robot) for policy in policies)
-        self.setup = TrialSetup(EnginePool(robot.layout), bound, task, seconds, options.seed)
+        self.setup = TrialSetup(EnginePool(layout), bound, task, seconds, options.seed)
         self._executor = open_executor(self.setup, options.workers, options.scheduler)
         self._last_substeps = b"", 0  # Consecutive trials often share their values.
         self._total_cost = 0.0
@@ -141,9 +132,8 @@ class Runner:
 
     def check_size(self, trials: int, keep: bool) -> None:
         if trials > MAX_TRIALS:
-            raise InputError(
-                option("trials"), f"{trials} trials are over {MAX_TRIALS}", "Ask for fewer"
-            )
+            problem = f"{trials} trials are over {MAX_TRIALS}"
+            raise InputError(option("trials"), problem, "Ask for fewer")
         rate = max(bound.policy.rate for bound in self.setup.policies)
         if keep and trials * self.setup.seconds * rate > _MAX_KEPT_ROWS:
             problem = f"the recordings would have over {_MAX_KEPT_ROWS} rows together"

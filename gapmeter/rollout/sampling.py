@@ -25,6 +25,7 @@ from gapmeter.rollout.conditions import (
     parse_conditions,
 )
 from gapmeter.simulators.parameters.layout import ParameterLayout
+from gapmeter.tasks.intervals import Interval
 
 Sampler = Callable[[np.random.Generator], Mapping[str, float]]
 _NEEDS_A_BASE = ("payload", "start.velocity", "start.x", "start.y", "start.yaw", "start.height")
@@ -81,24 +82,20 @@ class Randomizer:
 
     def draw(self, trial: Trial) -> Sample:
         sampled, changes = self._sampled(trial.number), trial.changes
-        stated = [
-            (
-                name,
-                distribution,
-                name not in changes and (name in sampled or not distribution.is_fixed),
-            )
-            for name, distribution in override(self.conditions, sampled).items()
+        stated = override(self.conditions, sampled)
+        varied = {name for name, own in stated.items() if name in sampled or not own.is_fixed}
+        steps = [
+            (name, own, name in varied and name not in changes)
+            for name, own in stated.items()
             if name not in changes or changes[name].mode != VALUE
         ]
-        steps = [*stated, *((name, distribution, True) for name, distribution in changes.items())]
+        steps += [(name, own, True) for name, own in changes.items()]
         defaults = {name: own.default for name, own in BUILT_IN.items()}
         sample = Sample(trial.number, self.nominal.copy(), defaults, {})
-        for name, distribution, is_reported in sorted(
-            steps, key=lambda step: step[1].mode != VALUE
-        ):
-            values = self._apply(sample, name, distribution)
-            if is_reported:
-                sample.reported.update(values)
+        for name, own, is_reported in sorted(steps, key=lambda step: step[1].mode != VALUE):
+            apply = self._apply_to_parameters if is_parameter(name) else self._apply_built_in
+            draws = apply(sample, name, own)
+            sample.reported.update(draws if is_reported else {})
         self._add_loads(sample)
         if not np.array_equal(sample.vector, self.nominal):
             self.layout.check_together(sample.vector, "the conditions")
@@ -113,63 +110,49 @@ class Randomizer:
             sampled = override(sampled, parse_conditions(Section("the sampler", "", entries)))
         return sampled
 
-    def _apply(self, sample: Sample, name: str, distribution: Distribution) -> dict[str, float]:
-        if not is_parameter(name):
-            return {name: self._apply_built_in(sample, name, distribution)}
-        indices = self._matching(name, distribution.where)
+    def _apply_to_parameters(
+        self, sample: Sample, name: str, own: Distribution
+    ) -> dict[str, float]:
+        indices = self._matching(name, own.where)
         parameters = [self.layout.parameters[index] for index in indices]
-        lowest, highest = max(p.lowest for p in parameters), min(p.highest for p in parameters)
-        _check_size(distribution, lowest, highest, parameters[0].unit)
-        if distribution.mode == VALUE and distribution.std is None:
-            for end in (distribution.low, distribution.high):
-                self.layout.check(indices[0], end, distribution.where)
-        values = self._values(
-            sample, name, distribution, len(indices) * distribution.each, lowest, highest
+        limits = max(p.lowest for p in parameters), min(p.highest for p in parameters)
+        if own.mode == VALUE and own.std is None:
+            for end in own.stated:
+                self.layout.check(indices[0], end, own.where)
+        else:
+            _check_size(own, *limits, parameters[0].unit)
+        draws, sample.vector[indices] = self._drawn(
+            sample, name, own, sample.vector[indices], limits
         )
-        combined = _combined(sample.vector[indices], values, distribution.mode)
-        sample.vector[indices] = np.clip(combined, lowest, highest)
-        names = [parameter.name for parameter in parameters] if len(values) > 1 else [name]
-        return dict(zip(names, values.tolist(), strict=True))
+        names = [parameter.name for parameter in parameters] if len(draws) > 1 else [name]
+        return dict(zip(names, draws.tolist(), strict=True))
 
-    def _apply_built_in(self, sample: Sample, name: str, distribution: Distribution) -> float:
+    def _apply_built_in(self, sample: Sample, name: str, own: Distribution) -> dict[str, float]:
         unit, _, lowest, highest = BUILT_IN.get(name, ("", 0.0, -np.inf, np.inf))
-        _check_size(distribution, lowest, highest, unit)
-        is_plain = distribution.mode == VALUE and distribution.std is None
-        if is_plain and not (
-            lowest <= distribution.low <= distribution.high <= highest
-            and distribution.high < np.inf
-        ):
-            raise _outside(distribution, lowest, highest, unit)
-        is_used = distribution.low or distribution.high
-        if name in _NEEDS_A_BASE and is_used and "base" not in self.layout.mechanism.bodies:
+        _check_size(own, lowest, highest, unit)
+        has_base = "base" in self.layout.mechanism.bodies
+        if name in _NEEDS_A_BASE and (own.low or own.high) and not has_base:
             free = option("base", "free")
             cure = f"Pass {free}; or for a payload, add to a link's mass: link.NAME.mass+=1"
-            raise InputError(distribution.where, "needs a free base", cure)
-        value = self._values(sample, name, distribution, 1, lowest, highest)
+            raise InputError(own.where, "needs a free base", cure)
         before = np.array([sample.values.get(name, default_setting(name))])
-        sample.values[name] = float(
-            np.clip(_combined(before, value, distribution.mode), lowest, highest)[0]
-        )
-        return float(value[0])
+        draws, after = self._drawn(sample, name, own, before, (lowest, highest))
+        sample.values[name] = after.item()
+        return {name: draws.item()}
 
-    def _values(
-        self,
-        sample: Sample,
-        name: str,
-        distribution: Distribution,
-        count: int,
-        lowest: float,
-        highest: float,
-    ) -> Floats:
-        if distribution.is_fixed:
-            return np.array([distribution.low])
-        if distribution.mode == VALUE:
-            distribution = replace(
-                distribution,
-                low=max(distribution.low, lowest),
-                high=min(distribution.high, highest),
-            )
-        return distribution.draw(stream(self.seed, sample.number, name), max(count, 1))
+    def _drawn(
+        self, sample: Sample, name: str, own: Distribution, before: Floats, limits: Interval
+    ) -> tuple[Floats, Floats]:
+        """The draws, and the values that they turn `before` into."""
+        draws = np.array([own.low])
+        if not own.is_fixed:
+            if own.mode == VALUE:
+                own = replace(own, low=max(own.low, limits[0]), high=min(own.high, limits[1]))
+            draws = own.draw(stream(self.seed, sample.number, name), len(before) if own.each else 1)
+        after = before + draws if own.mode == OFFSET else draws
+        if own.mode == FACTOR:  # Zero times "no limit" would be NaN.
+            after = np.where(np.isinf(before) & (draws == 0), 0.0, before) * draws
+        return draws, np.clip(after, *limits)
 
     def _matching(self, name: str, where: str) -> list[int]:
         if name not in self._matches:
@@ -186,27 +169,10 @@ class Randomizer:
             sample.vector[of_kind["mass"][bodies["base"]]] += sample.values["payload"]
 
 
-def _check_size(distribution: Distribution, lowest: float, highest: float, unit: str) -> None:
-    """Clipping would hide a wrong unit in a normal distribution's mean, or in an offset."""
-    ends = (
-        (distribution.low, distribution.high) if distribution.std is None else (distribution.mean,)
-    )
-    if (
-        distribution.mode == VALUE
-        and distribution.std is not None
-        and not lowest <= distribution.mean <= highest
-    ):
-        raise _outside(distribution, lowest, highest, unit)
-    if distribution.mode == OFFSET and max(map(abs, ends)) > highest - lowest:
-        raise _outside(distribution, lowest, highest, unit)
-
-
-def _outside(distribution: Distribution, lowest: float, highest: float, unit: str) -> InputError:
-    span = f"{lowest:g} to {highest:g} {unit}".strip()
-    return InputError(distribution.where, f"is outside {span}", "Give it in SI units")
-
-
-def _combined(before: Floats, values: Floats, mode: str) -> Floats:
-    if mode == FACTOR:  # Zero times "no limit" would be NaN.
-        before = np.where(np.isinf(before) & (values == 0), 0.0, before)
-    return before * values if mode == FACTOR else before + values if mode == OFFSET else values
+def _check_size(own: Distribution, lowest: float, highest: float, unit: str) -> None:
+    """Clipping would hide a wrong unit in a value or an offset."""
+    low, high = own.stated
+    is_outside = own.mode == VALUE and not (lowest <= low <= high <= highest and high < np.inf)
+    if is_outside or (own.mode == OFFSET and max(-low, high) > highest - lowest):
+        span = f"{lowest:g} to {highest:g} {unit}".strip()
+        raise InputError(own.where, f"is outside {span}", "Give it in SI units")

@@ -1,4 +1,4 @@
-"""Where a robot's collision shapes are over the course, from its pose and its joint angles."""
+"""A run's path over the Barkour course, and where its collision shapes touch the jump board."""
 
 from collections.abc import Mapping
 
@@ -9,6 +9,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.recordings.recording import POSITION, QUATERNION, Channel
 from gapmeter.simulators.kinematics import in_body_frame, robot_shapes, shape_corners
 from gapmeter.simulators.model.mechanism import Mechanism
+from gapmeter.tasks.barkour import BasePath
 from gapmeter.tasks.barkour_course import BOARD
 
 TOUCHED = "touched"
@@ -17,13 +18,24 @@ TOUCH_HEIGHT = 0.003
 # In seconds, about the least that a running foot stays down; and in metres, how far a leg reaches.
 _SHORTEST_STANCE, _LEG_REACH = 0.11, 0.5
 _POINTS_AT_ONCE = 1_000_000
-_POSE = tuple(f"base.{part}" for part in (*POSITION, *QUATERNION))
+POSE = tuple(f"base.{part}" for part in (*POSITION, *QUATERNION))
+Span = tuple[float, float]
 
 
-def board_touched(
+def base_path(
+    run: str,
     mechanism: Mechanism | None,
     channels: Mapping[str, Channel],
-    span: tuple[float, float] = (-np.inf, np.inf),
+    span: Span = (-np.inf, np.inf),
+) -> BasePath:
+    """The base's path on its own stamps, within a span of time."""
+    x, touched = channels["base.x"].between(*span), _board_touched(mechanism, channels, span)
+    z = channels["base.z"].at(x.time) if "base.z" in channels else None
+    return BasePath(run, x.time, x.values, channels["base.y"].at(x.time), touched, z)
+
+
+def _board_touched(
+    mechanism: Mechanism | None, channels: Mapping[str, Channel], span: Span
 ) -> bool | None:
     """Use the run's `touched` channel, or else kinematics. None if neither can tell."""
     if TOUCHED in channels:
@@ -37,12 +49,10 @@ def board_touched(
 
 
 def _needed(mechanism: Mechanism) -> list[str]:
-    return [*_POSE, *(f"{joint}.position" for joint in mechanism.joint_names)]
+    return [*POSE, *(f"{joint}.position" for joint in mechanism.joint_names)]
 
 
-def _is_sampled_densely(
-    channels: Mapping[str, Channel], names: list[str], span: tuple[float, float]
-) -> bool:
+def _is_sampled_densely(channels: Mapping[str, Channel], names: list[str], span: Span) -> bool:
     """Whether the rows are too close for a step to hide in, whenever the base is by the board."""
     x = channels["base.x"].between(*span)
     offsets = np.column_stack([x.values, channels["base.y"].at(x.time)]) - BOARD.centre
@@ -78,9 +88,9 @@ def times_on_board(mechanism: Mechanism, channels: Mapping[str, Channel]) -> Flo
 
 
 def undersides_at(mechanism: Mechanism, channels: Mapping[str, Channel], time: Floats) -> Floats:
-    place = np.column_stack([channels[name].at(time) for name in _POSE[:3]])
-    turned_at = channels[_POSE[3]].time
-    turns = quaternions.continuous(np.column_stack([channels[n].at(turned_at) for n in _POSE[3:]]))
+    place = np.column_stack([channels[name].at(time) for name in POSE[:3]])
+    turned_at = channels[POSE[3]].time
+    turns = quaternions.continuous(np.column_stack([channels[n].at(turned_at) for n in POSE[3:]]))
     turn = np.column_stack([np.interp(time, turned_at, part) for part in turns.T])
     angles = [channels[f"{joint}.position"].at(time) for joint in mechanism.joint_names]
     return undersides(mechanism, place, turn, np.reshape(angles, (len(angles), len(time))).T)

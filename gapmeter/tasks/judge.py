@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapmeter.core.arrays import Flags, Floats
+from gapmeter.core.arrays import Flags, Floats, stretches
 from gapmeter.core.errors import InputError
 from gapmeter.core.notes import Note
 from gapmeter.playback.aligned_run import TIME_SLACK
-from gapmeter.playback.zero_order_hold import HeldCommands
-from gapmeter.recordings.recording import Channel, split_channel
+from gapmeter.recordings.recording import split_channel
 from gapmeter.tasks.barkour import BasePath, score_path
 from gapmeter.tasks.barkour_course import OBSTACLES
 from gapmeter.tasks.signals import Signals
@@ -51,9 +50,7 @@ def judge(task: Task, signals: Signals, recorded: Signals, stamps: Floats) -> Ve
                     sentence = f"the mean of {name}, {mean:.4g}, is out of bounds"
                     failures.append(Note(sentence, reason=f"the mean of {name} is out of bounds"))
         else:
-            failures.append(
-                _violation(rule, names, _within(rule, values[:, judged]), elapsed[judged])
-            )
+            failures.append(_violation(rule, names, values[:, judged], elapsed[judged]))
     return Verdict(next(filter(None, failures), None), measures)
 
 
@@ -67,7 +64,7 @@ def broken_rows(task: Task, signals: Signals, stamps: Floats, elapsed: Floats) -
     """The rows that break an instant rule. Each row is `elapsed` into its own run."""
     broken = np.zeros(len(stamps), bool)
     for rule in instant_rules(task).rules:
-        kept = _within(rule, _readings(rule, signals, signals, stamps)[1]).all(axis=0)
+        kept = rule.allows(_readings(rule, signals, signals, stamps)[1]).all(axis=0)
         broken |= ~kept & (elapsed >= rule.after - TIME_SLACK)
     return broken
 
@@ -104,10 +101,6 @@ def _readings(
     return names, np.array([_values(rule, name, signals, recorded, stamps) for name in names])
 
 
-def _within(rule: Rule, values: Floats) -> Flags:
-    return (rule.above <= values) & (values <= rule.below)
-
-
 def _means(values: Floats, time: Floats) -> list[float]:
     """Average over time, so that uneven stamps do not bias the means."""
     means = np.trapezoid(values, time) / np.ptp(time) if len(time) > 1 else values[:, 0]
@@ -115,7 +108,7 @@ def _means(values: Floats, time: Floats) -> list[float]:
 
 
 def _values(rule: Rule, name: str, signals: Signals, recorded: Signals, stamps: Floats) -> Floats:
-    values = _latest(signals.read(name, rule), stamps)
+    values = signals.read(name, rule).held(stamps)
     if rule.kind != "tracking":
         return values
     if isinstance(rule.reference, float):
@@ -128,18 +121,16 @@ def _values(rule: Rule, name: str, signals: Signals, recorded: Signals, stamps: 
         references = [other for other in references if split_channel(other)[0] == owner]
     if len(references) != 1:
         raise InputError(rule.where, f"{name} has no single reference", "Name one channel")
-    return values - _latest(signals.read(references[0], rule), stamps)
+    return values - signals.read(references[0], rule).held(stamps)
 
 
-def _latest(channel: Channel, stamps: Floats) -> Floats:
-    return HeldCommands(channel.time, channel.values).at(stamps)
-
-
-def _violation(rule: Rule, names: list[str], kept: Flags, elapsed: Floats) -> str | None:
-    """`kept` is (channels, rows): where each channel is within the rule's bounds."""
+def _violation(rule: Rule, names: list[str], values: Floats, elapsed: Floats) -> str | None:
+    """`values` is (channels, rows)."""
+    kept = rule.allows(values)
     all_kept: Flags = np.logical_and.reduce(kept)
     if rule.kind == "held":
-        if all_kept.any() and _longest_stay(all_kept, elapsed) >= rule.seconds - TIME_SLACK:
+        starts, stops = stretches(all_kept)
+        if (elapsed[stops - 1] - elapsed[starts] >= rule.seconds - TIME_SLACK).any():
             return None
         return f"{rule.channel} is never within bounds for {rule.seconds:g} s"
     if rule.kind == "finally":
@@ -156,8 +147,3 @@ def _violation(rule: Rule, names: list[str], kept: Flags, elapsed: Floats) -> st
 def failure_at(reason: str, time: float) -> Note:
     """A report groups failures by their `reason`, which holds no figure of the run."""
     return Note(f"{reason} at {time:.4g} s", reason=reason, time=time)
-
-
-def _longest_stay(kept: Flags, elapsed: Floats) -> float:
-    edges = np.flatnonzero(np.diff(np.concatenate([[False], kept, [False]])))
-    return float((elapsed[edges[1::2] - 1] - elapsed[edges[::2]]).max())

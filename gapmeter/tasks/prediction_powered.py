@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.tasks.betting import shuffled_betting_interval
-from gapmeter.tasks.intervals import Interval, normal_quantile
+from gapmeter.tasks.intervals import Interval, normal_quantile, shuffled_betting_interval
 
 
 @dataclass(frozen=True, eq=False)

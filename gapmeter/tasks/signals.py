@@ -13,7 +13,7 @@ from gapmeter.recordings.recording import DOWN, LINEAR, POSITION, QUATERNION, Ch
 from gapmeter.simulators.kinematics import in_body_frame, point_path
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.tasks.barkour import BasePath
-from gapmeter.tasks.barkour_contact import board_touched
+from gapmeter.tasks.barkour_contact import base_path
 from gapmeter.tasks.task import Point, Rule, Task
 
 _DERIVED = ("tilt", "heading", "forward", "left", "speed")
@@ -58,11 +58,7 @@ class Signals:
         for name in (name for name in ("base.x", "base.y") if name not in self._channels):
             cure = "Record the position of a free base, in the course's frame"
             raise InputError(rule.where, f"run {self._run} has no channel {name!r}", cure)
-        own = self._channels["base.x"].between(stamps[0], stamps[-1])
-        touched = board_touched(self._mechanism, self._channels, (stamps[0], stamps[-1]))
-        y = self._channels["base.y"].at(own.time)
-        z = self._channels["base.z"].at(own.time) if "base.z" in self._channels else None
-        return BasePath(self._run, own.time, own.values, y, touched, z)
+        return base_path(self._run, self._mechanism, self._channels, (stamps[0], stamps[-1]))
 
     def _is_derived(self, name: str) -> bool:
         body, quantity = split_channel(name)

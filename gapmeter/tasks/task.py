@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.settings import Section, read_settings
 
 BARKOUR = "barkour"
@@ -47,6 +48,9 @@ class Rule:
     after: float = 0.0
     reference: str | float | None = None
     touched: bool | None = None
+
+    def allows(self, values: Floats) -> Flags:
+        return (self.above <= values) & (values <= self.below)
 
 
 @dataclass(frozen=True)

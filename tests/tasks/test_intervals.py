@@ -11,8 +11,14 @@ from pytest import approx
 from scipy import stats
 
 from gapmeter.tasks import prediction_powered as powered
-from gapmeter.tasks.betting import betting_interval, shuffled_betting_interval
-from gapmeter.tasks.intervals import clopper_pearson, newcombe, tango, wilson
+from gapmeter.tasks.intervals import (
+    betting_interval,
+    clopper_pearson,
+    newcombe,
+    shuffled_betting_interval,
+    tango,
+    wilson,
+)
 
 
 def holds(ends, truth):

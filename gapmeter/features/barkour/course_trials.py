@@ -10,18 +10,18 @@ from gapmeter.core.spelling import option
 from gapmeter.features.barkour.navigator import Navigator, RouteFollower, RoutePlan, planar_poses
 from gapmeter.features.barkour.result import BarkourTrial
 from gapmeter.features.barkour.scene import on_the_course
-from gapmeter.recordings.recording import POSITION, QUATERNION, Channel
+from gapmeter.recordings.recording import Channel
 from gapmeter.rollout.binding import BoundPolicy
 from gapmeter.rollout.conditions import COMMAND, Distribution, fixed, override
 from gapmeter.rollout.episodes import TrialRun
-from gapmeter.rollout.observations import NetworkPolicy
 from gapmeter.rollout.policy import Policy
+from gapmeter.rollout.policy_file import NetworkPolicy
 from gapmeter.rollout.runner import TrialInputs
 from gapmeter.simulators.kinematics import robot_shapes
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.tasks import barkour_contact as contact
-from gapmeter.tasks.barkour import BasePath, score_path
+from gapmeter.tasks.barkour import score_path
 from gapmeter.tasks.barkour_course import START_TABLE
 from gapmeter.tasks.signals import Signals
 from gapmeter.tasks.task import Rule, Task
@@ -79,7 +79,7 @@ def score_trial(run: TrialRun, inputs: TrialInputs, plan: RoutePlan, sim: str) -
     assert run.recording is not None
     channels, name = run.recording.channels, f"{sim}-{run.number:03}"
     time = channels["base.x"].time
-    poses = np.column_stack([channels[f"base.{part}"].values for part in (*POSITION, *QUATERNION)])
+    poses = np.column_stack([channels[part].values for part in contact.POSE])
     signals = Signals(STAY_UPRIGHT, robot.mechanism, channels, name)
     is_down = signals.read("base.tilt", _FALL_RULE).values > _FALLEN
     follower, ending, last = RouteFollower(plan), run.failure or "out of time", len(time) - 1
@@ -89,13 +89,12 @@ def score_trial(run: TrialRun, inputs: TrialInputs, plan: RoutePlan, sim: str) -
             # The row at which the navigator ends a trial holds no true command.
             ending, last = follower.ending or "fell", row - bool(follower.ending)
             break
-    time, poses = time[: last + 1], poses[: last + 1]
+    time = time[: last + 1]
     channels = {key: channel.between(0, time[-1]) for key, channel in channels.items()}
     on_board = contact.times_on_board(robot.mechanism, channels)
     assert on_board is not None
     channels[contact.TOUCHED] = Channel(time, np.isin(time, on_board).astype(float))
-    x, y, z = poses[:, :3].T
-    result = score_path(BasePath(name, time, x, y, len(on_board) > 0, z, simulated=True))
+    result = score_path(replace(contact.base_path(name, None, channels), simulated=True))
     stance = contact.undersides_at(robot.mechanism, channels, time[time > time[-1] - 1])
     if result.finished and stance[..., 2].min() <= contact.TOUCH_HEIGHT:
         note = (

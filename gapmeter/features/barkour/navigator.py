@@ -9,10 +9,20 @@ import numpy as np
 
 from gapmeter.core import quaternions
 from gapmeter.core.arrays import Floats
-from gapmeter.features.barkour import routes
 from gapmeter.rollout.policy import Senses
 from gapmeter.tasks.barkour import ON_TABLE, STAY_SECONDS
-from gapmeter.tasks.barkour_course import END, END_TABLE, OBSTACLES, Place
+from gapmeter.tasks.barkour_course import (
+    A_FRAME,
+    END,
+    END_TABLE,
+    JUMP,
+    OBSTACLES,
+    RAMP_LENGTH,
+    START,
+    WEAVE,
+    Place,
+    by_the_ramp,
+)
 
 Command = tuple[float, float, float]
 _Steps = Generator[Command, None, bool]
@@ -24,6 +34,28 @@ _SPACING, _LOOK_AHEAD, _ARRIVED = 0.02, 0.2, 0.12
 _STUCK_SECONDS, _MIN_ADVANCE, _MIN_TURN = 3.0, 0.1, 0.5
 _END_TABLE_ATTEMPTS = 3
 _MEMORY = "barkour followers"
+# Midway between the A-frame's side and the board's corner.
+_LANE = 0.85
+_BELOW_THE_RAMP = by_the_ramp(-0.55)
+# The waypoints through each obstacle, and around it. No detour passes all of its gates.
+_THROUGH: dict[str, list[Place]] = {
+    START: [(1.2, -0.42), (1.5, -0.38)],
+    WEAVE: [
+        *[(1.8, -0.36), (2.1, -0.6), (2.35, -0.85), (2.62, -0.85), (2.85, -0.6), (3.05, -0.36)],
+        *[(3.35, -0.36), (3.5, -0.6), (3.65, -0.84), (3.92, -0.84), (4.05, -0.6), (4.18, -0.35)],
+        *[(4.55, -0.35), (4.68, -0.8)],
+    ],
+    A_FRAME: [(4.65, -1.0), _BELOW_THE_RAMP, by_the_ramp(RAMP_LENGTH + 0.4)],
+    JUMP: [(1.25, -4.5), (3.3, -4.5)],
+    END: [END_TABLE.centre],
+}
+_AROUND: dict[str, list[Place]] = {
+    START: [],
+    WEAVE: [*((x, -0.15) for x in np.arange(1.9, 4.7, 0.3).tolist()), (4.75, -0.8)],
+    A_FRAME: [(4.75, -1.6), by_the_ramp(0, _LANE)],
+    JUMP: [(1.2, -4.4), by_the_ramp(RAMP_LENGTH, _LANE), by_the_ramp(2.2, _LANE), (4.5, -3.2)],
+    END: [(3.86, -4.5)],  # Past the jump's last gate, and short of the table.
+}
 
 
 @dataclass(frozen=True)
@@ -66,21 +98,21 @@ class RouteFollower:
     def _course(self, plan: RoutePlan) -> Iterator[Command]:
         for name in list(OBSTACLES)[:-1]:
             if name not in plan.skip:
-                if (yield from self._follow(routes.through(name, self._now.place))):
+                if (yield from self._follow(_through(name, self._now.place))):
                     continue
                 self.gave_up[name] = self._now.time
                 yield from self._back_away(name)
-            if not (yield from self._follow(routes.around(name, self._now.place))):
+            if not (yield from self._follow(_around(name, self._now.place))):
                 self.ending = f"stuck on the way round the {OBSTACLES[name].title}"
                 return
         if END in plan.skip:
-            yield from self._follow(routes.around(END, self._now.place))
+            yield from self._follow(_around(END, self._now.place))
             self.ending = "stopped short of the end table"
             return
         for attempt in range(_END_TABLE_ATTEMPTS):
             if attempt:
                 yield from self._back_away(END)
-            yield from self._follow(routes.through(END, self._now.place))
+            yield from self._follow(_through(END, self._now.place))
             if self._arrived_at <= self._now.time:
                 yield from self._stay()
                 self.ending = "did not stay on the end table"
@@ -88,7 +120,9 @@ class RouteFollower:
         self.gave_up[END], self.ending = self._now.time, "stuck at the end table"
 
     def _back_away(self, name: str) -> _Steps:
-        return self._follow(routes.retreat(name, self._now.place, self._now.heading), True)
+        now, distance = self._now, 0.8 if name == END else 0.35
+        behind = now.x - distance * math.cos(now.heading), now.y - distance * math.sin(now.heading)
+        return self._follow([_BELOW_THE_RAMP if name == A_FRAME else behind], backwards=True)
 
     def _stay(self) -> Iterator[Command]:
         while self._now.time < self._arrived_at + STAY_SECONDS + 0.5:
@@ -110,9 +144,8 @@ class RouteFollower:
             if (last - here) * _SPACING <= _ARRIVED:
                 return True
             error = math.remainder(headings[here] + math.pi * backwards - now.heading, math.tau)
-            if (here - best_place) * _SPACING >= _MIN_ADVANCE or abs(
-                error
-            ) < best_error - _MIN_TURN:
+            has_advanced = (here - best_place) * _SPACING >= _MIN_ADVANCE
+            if has_advanced or abs(error) < best_error - _MIN_TURN:
                 best_place, best_error, since = here, abs(error), now.time
             elif now.time - since > _STUCK_SECONDS:
                 return False
@@ -174,3 +207,19 @@ def _densify(waypoints: list[Place], speed: float) -> tuple[list[Place], list[fl
     speeds = np.minimum(np.maximum(_MAX_YAW_RATE / (bend + 1e-9), _MIN_SPEED), speed)
     points = np.interp(along, lengths, corners).tolist()
     return [(point.real, point.imag) for point in points], facing(0).tolist(), speeds.tolist()
+
+
+def _through(obstacle: str, start: Place) -> list[Place]:
+    if obstacle == JUMP:  # The run-up is from the west, whichever side of the A-frame it is on.
+        is_beside = start[0] > 2
+        approach = [by_the_ramp(RAMP_LENGTH + 0.1, _LANE)] if is_beside else [(0.85, -4.2)]
+        return approach + _THROUGH[JUMP]
+    return _THROUGH[obstacle]
+
+
+def _around(obstacle: str, start: Place) -> list[Place]:
+    """The weave and the jump run along x, so their detours are joined at the next waypoint."""
+    waypoints = _AROUND[obstacle]
+    if obstacle in (WEAVE, JUMP):
+        return [place for place in waypoints[:-1] if place[0] > start[0]] + waypoints[-1:]
+    return [] if obstacle == END and start[1] > -4 else waypoints

@@ -21,7 +21,7 @@ from gapmeter.recordings.steps import usual_step
 from gapmeter.recordings.units import factor_to_si, si_unit
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.tasks.barkour import ON_TABLE, STAY_SECONDS, BarkourScore, BasePath
-from gapmeter.tasks.barkour_contact import TOUCHED, board_touched
+from gapmeter.tasks.barkour_contact import TOUCHED, base_path
 from gapmeter.tasks.barkour_course import START, START_TABLE
 
 _HEADER = "Give it a header with the columns time, x and y, and optionally touched"
@@ -114,17 +114,15 @@ def _column(table: Table, quantity: str) -> Floats:
 
 
 def _touched(table: Table) -> bool | None:
-    name = table.find(TOUCHED)
+    name, cure = table.find(TOUCHED), "Write 0 or 1, or true or false"
     if name is None:
         return None
     if name in table.texts:
-        raise InputError(
-            table.faults[name].where, "is not 0 or 1", "Write 0 or 1, or true or false"
-        )
+        raise InputError(table.faults[name].where, "is not 0 or 1", cure)
     flags = table.read(name).reshape(len(table.read(name)), -1).max(axis=1)
     for row in np.flatnonzero(~np.isin(flags, (0, 1)) & ~np.isnan(flags))[:1].tolist():
         where = f"{table.path}, {table.place(row)}, column {name!r}"
-        raise InputError(where, f"{flags[row]:g} is not 0 or 1", "Write 0 or 1, or true or false")
+        raise InputError(where, f"{flags[row]:g} is not 0 or 1", cure)
     # One cell speaks for the run. Several speak for their rows, and an empty one may hide a touch.
     is_told = np.count_nonzero(flags == 0) in (1, len(flags))
     return True if (flags == 1).any() else False if is_told else None
@@ -137,10 +135,6 @@ def _from_recording(run: Recording, robot: Robot | None) -> BasePath:
         raise InputError(where, f"has no channel {name}", cure)
     for finding in (finding for finding in run.findings if finding.stops):
         raise InputError(where, finding.message, finding.cure)
-    time, x = channels["base.x"].time, channels["base.x"].values
-    z = channels["base.z"].at(time) if "base.z" in channels else None
-    touched = board_touched(robot.with_base("free").mechanism if robot else None, channels)
+    path = base_path(run.name, robot.with_base("free").mechanism if robot else None, channels)
     notes = tuple(finding.message for finding in run.findings)
-    return BasePath(
-        run.name, time, x, channels["base.y"].at(time), touched, z, run.simulated, notes
-    )
+    return replace(path, simulated=run.simulated, notes=notes)

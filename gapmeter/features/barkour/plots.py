@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -28,26 +27,19 @@ _LABELS = {
 }
 
 
-class _Panel(NamedTuple):
-    """Gates and obstacles are coloured for `shown`. The `others` are drawn faintly."""
-
-    title: str
-    shown: BarkourScore
-    others: Sequence[BarkourScore] = ()
-
-
 def course_plot(result: BarkourScore | BarkourRuns) -> bytes:
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
 
     panels = _panels(result)
+    has_others = any(others for *_, others in panels)
     with new_grid(len(panels), min(9.9 / min(len(panels), MAX_COLUMNS), 6.8)) as (figure, grid):
         for axes, panel in zip(grid, panels, strict=True):
-            _draw(axes, panel)
+            _draw(axes, *panel)
         handles = [
             Line2D([], [], color=BLUE, label="path"),
             Line2D([], [], color=REAL, marker="X", ls="", label="its end"),
-            *[Line2D([], [], color=_OTHER, label="other runs")] * any(p.others for p in panels),
+            *[Line2D([], [], color=_OTHER, label="other runs")] * has_others,
             Line2D([], [], color=_GREEN, label="gate passed"),
             Line2D([], [], color=RED, ls="--", label="gate missed"),
             Patch(color=_DONE, label="obstacle done"),
@@ -57,27 +49,29 @@ def course_plot(result: BarkourScore | BarkourRuns) -> bytes:
         return as_png(figure)
 
 
-def _panels(result: BarkourScore | BarkourRuns) -> list[_Panel]:
-    """One for a single path, or one for each engine that shows its median run."""
+def _panels(
+    result: BarkourScore | BarkourRuns,
+) -> list[tuple[str, BarkourScore, list[BarkourScore]]]:
+    """Each title, the run that its gates are coloured for, and others that are drawn faintly."""
     if isinstance(result, BarkourScore):
         return [
-            _Panel(f"{result.name}{', simulated' * result.simulated}: {result.score:.3f}", result)
+            (f"{result.name}{', simulated' * result.simulated}: {result.score:.3f}", result, [])
         ]
     panels = []
     for case in result.cases:
         scores = sorted((trial.result for trial in case.trials), key=lambda own: own.score)
         median = scores.pop((len(scores) - 1) // 2)
         title = f"{engine_name(case.simulator)}, simulated: {median.score:.3f}"
-        panels.append(_Panel(title, median, scores))
+        panels.append((title, median, scores))
     return panels
 
 
-def _draw(axes: Axes, panel: _Panel) -> None:
+def _draw(axes: Axes, title: str, shown: BarkourScore, others: list[BarkourScore]) -> None:
     from matplotlib.patches import Rectangle
 
     (left, bottom), (right, top) = course.CORNERS
     axes.add_patch(Rectangle((left, bottom), right - left, top - bottom, fill=False, ec=_OTHER))
-    for name, own in panel.shown.obstacles.items():
+    for name, own in shown.obstacles.items():
         colour = _GREEN if own.done else RED
         for patch in _patches(name):
             hatch = None if own.done else "//"
@@ -90,12 +84,12 @@ def _draw(axes: Axes, panel: _Panel) -> None:
             axes.plot(*zip(*gate, strict=True), style, color=_GREEN if is_passed else RED, lw=1.6)
         label = f"{'✓' if own.done else '✗'} {course.OBSTACLES[name].title}"
         axes.text(*_LABELS[name], label, color=colour, ha="center", va="center")
-    for other in panel.others[:_MAX_OTHERS]:
+    for other in others[:_MAX_OTHERS]:
         _draw_path(axes, other, _OTHER, _OTHER, 0.8)
-    _draw_path(axes, panel.shown, BLUE, REAL, 1.6)
+    _draw_path(axes, shown, BLUE, REAL, 1.6)
     axes.update_datalim([(left - 0.1, bottom - 0.25), (right + 0.1, top + 0.1)])
     axes.margins(0.03)
-    axes.set(aspect="equal", xlabel="x, m", ylabel="y, m", title=short_name(panel.title))
+    axes.set(aspect="equal", xlabel="x, m", ylabel="y, m", title=short_name(title))
     axes.grid(False)
 
 

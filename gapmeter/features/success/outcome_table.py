@@ -1,24 +1,20 @@
-"""Reads a CSV file of outcomes, however it was saved."""
+"""Reads outcomes from rows, with cells as people type them, and from a CSV file of such rows."""
 
 import csv
 import io
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import MEGABYTE, open_text, read_text
 from gapmeter.core.names import listing
 from gapmeter.core.spelling import option
-from gapmeter.features.success.rows import (
-    COLUMNS,
-    MAX_OUTCOMES,
-    REQUIRED,
-    Outcome,
-    as_success,
-    parse_outcome,
-)
 from gapmeter.recordings.readers.csv.layout import (
     BLANKS,
     MAX_LINES_ABOVE_HEADER,
@@ -27,18 +23,75 @@ from gapmeter.recordings.readers.csv.layout import (
     name_and_unit,
     possible_layouts,
 )
+from gapmeter.recordings.readers.csv.numbers import parse_number
 
+REQUIRED = ("policy", "source", "success")
+COLUMNS = (*REQUIRED, "condition")
+MAX_OUTCOMES = 1_000_000
+_MAX_NAME_LENGTH = 200
+_SUCCESSES = "1 true t yes y success successful succeeded pass passed ok wahr vrai ✓ ✔"
+_FAILURES = "0 false f no n failure unsuccessful fail failed falsch faux ✗ ✘"
+_WORDS = dict.fromkeys(_SUCCESSES.split(), True) | dict.fromkeys(_FAILURES.split(), False)
+# How programs write an empty cell. A policy or a condition may well be called "none".
+_MISSING = {"", "nan", "<na>", "#n/a", "null"}
+# Colour codes, and marks that take no room.
+_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00\u200b\ufeff]")
+_WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
 MAX_BYTES = 64 * MEGABYTE
 _HEAD_CHARACTERS = 100_000
 # `trials` writes the reason for each failure.
 _IGNORED = ("failure", "")
 
 
-@dataclass(frozen=True)
-class OutcomeTable:
-    path: Path
-    outcomes: list[Outcome]
-    notes: list[str]
+class Outcome(NamedTuple):
+    """One trial's outcome. `condition` is empty if it has none."""
+
+    policy: str
+    source: str
+    success: bool
+    condition: str
+
+
+def parse_outcome(row: Mapping[str, object], where: str) -> Outcome:
+    policy, source = (_name(row.get(column), column, where) for column in REQUIRED[:2])
+    if (success := as_success(text := as_text(row.get("success")))) is not None:
+        return Outcome(policy, source, success, as_condition(row.get("condition")))
+    if not text:
+        raise InputError(where, "success is blank", "Write 1 or 0, or remove the row")
+    cure = "Write 1 or 0, true or false, yes or no, or pass or fail"
+    if (number := parse_number(text.rstrip("%"))) is not None and math.isfinite(number):
+        cure = "Give each trial a row with 1 or 0; a share or a total does not tell how sure it is"
+    raise InputError(where, f"success is {text[:40]!r}", cure)
+
+
+def as_text(value: object) -> str:
+    text = "" if value is None else unicodedata.normalize("NFC", _UNSEEN.sub("", str(value)))
+    text = " ".join(text.split()).strip("' ")
+    return "" if text.casefold() in _MISSING else text
+
+
+def as_condition(value: object) -> str:
+    """A column with a hole turns 7 into 7.0, and the two must still pair."""
+    text = as_text(value).casefold()
+    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
+
+
+def as_success(value: object) -> bool | None:
+    text = as_text(value).casefold()
+    if text in _WORDS:
+        return _WORDS[text]
+    number = parse_number(text)
+    return bool(number) if number in (0, 1) else None
+
+
+def _name(value: object, column: str, where: str) -> str:
+    name = as_text(value)
+    if not name:
+        raise InputError(where, f"has no {column}", "Fill it in on every row, or remove the row")
+    if len(name) > _MAX_NAME_LENGTH:
+        problem = f"its {column} is over {_MAX_NAME_LENGTH} characters long"
+        raise InputError(where, problem, "Shorten it, or close a quote that was left open")
+    return name
 
 
 def is_table(path: Path) -> bool:
@@ -49,7 +102,8 @@ def is_table(path: Path) -> bool:
     return not is_log and len(set(REQUIRED) & set(names)) >= 2
 
 
-def read_table(path: Path) -> OutcomeTable:
+def read_table(path: Path) -> tuple[list[Outcome], list[str]]:
+    """The outcomes, and notes."""
     text = read_text(path, MAX_BYTES)
     if text.count("\n") > MAX_OUTCOMES + MAX_LINES_ABOVE_HEADER:
         raise InputError(path, f"has over {MAX_OUTCOMES:,} rows", "Split it by policy")
@@ -63,8 +117,7 @@ def read_table(path: Path) -> OutcomeTable:
     if not outcomes:
         raise InputError(path, "has no rows under its header", "Add a row for each trial")
     unused = [name for name in layout.names if name not in (*COLUMNS, *_IGNORED)]
-    notes = [f"{path.name}: unused columns: {listing(unused)}"] if unused else []
-    return OutcomeTable(path, outcomes, notes)
+    return outcomes, [f"{path.name}: unused columns: {listing(unused)}"] if unused else []
 
 
 def _header(head: str) -> Layout:

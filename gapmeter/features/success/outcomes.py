@@ -1,23 +1,26 @@
-"""Collects outcomes from tables, recordings, folders and rows, and counts each trial once."""
+"""Collects outcomes from tables, recordings and rows, counts each trial once, and groups them."""
 
+import difflib
 import os
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import count, listing
 from gapmeter.core.spelling import option
-from gapmeter.features.success import outcome_table
-from gapmeter.features.success.result import REAL, JudgedRun
-from gapmeter.features.success.rows import (
+from gapmeter.features.success.outcome_table import (
     MAX_OUTCOMES,
     Outcome,
     as_condition,
     as_text,
+    is_table,
     parse_outcome,
+    read_table,
 )
+from gapmeter.features.success.result import REAL, JudgedRun, natural_order, source_order
 from gapmeter.playback.joint_channels import where
 from gapmeter.recordings.duplicates import DuplicateIndex
 from gapmeter.recordings.mapping import LogMapping
@@ -29,69 +32,131 @@ from gapmeter.tasks.recorded_runs import Judge
 
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 _MAX_NESTING = 3
+MAX_POLICIES, MAX_SOURCES = 500, 50
+_REAL = re.compile(
+    r"(?:(?:real|physical)[ _-]?)?(?:robot|hardware|hw)|real(?:[ _-]?world)?|physical"
+)
+_HARDWARE = re.compile(r"\breal|hardware|\brobot$|physical|^hw$")
 
-Group = tuple[str, str]
-
-
-@dataclass
-class Collected:
-    outcomes: list[Outcome] = field(default_factory=list)
-    runs: list[JudgedRun] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-
-def collect_outcomes(
-    given: object, mapping: LogMapping, judge: Judge | None, policy: str | None, progress: OnShare
-) -> Collected:
-    collected = Collected()
-    tables, runs = _tables_and_runs(given, mapping, judge is not None, collected)
-    indexes = {
-        item.path.resolve().parent: _FolderTable(item)
-        for item in tables
-        if item.path.name.casefold() == OUTCOMES
-    }
-    recordings = each_run(runs, mapping, progress) if runs else iter(())
-    _add_runs(collected, recordings, indexes, judge, policy)
-    for item in tables:
-        index = indexes.get(item.path.resolve().parent)
-        outcomes, notes = item.outcomes, item.notes
-        if index is not None and index.table is item and index.found:
-            outcomes, notes = index.rest(judge is not None), [*notes, index.note(judge is not None)]
-        collected.outcomes += outcomes
-        collected.notes += notes
-    if not collected.outcomes:
-        raise InputError("outcomes", "none was given", "Name a CSV file, recordings or a folder")
-    if judge is not None and not collected.runs:
-        collected.notes.append(f"{option('task')} judges recordings and logs, and none was given")
-    if policy is not None and not any(run.policy == policy for run in collected.runs):
-        collected.notes.append(f"{option('policy')} names runs with no policy, and there are none")
-    return collected
+# Each trial's success, under its condition or "".
+ByCondition = dict[str, list[bool]]
+# By policy and source, with "real" first.
+Groups = dict[tuple[str, str], ByCondition]
 
 
-def _tables_and_runs(
-    given: object, mapping: LogMapping, has_task: bool, collected: Collected
-) -> tuple[list[outcome_table.OutcomeTable], list[Path | Recording]]:
-    """The tables and the runs. Loose rows and notes are added to `collected`."""
-    rows = collected.outcomes
-    tables: dict[Path, Path] = {}
-    runs: list[Path | Recording] = []
-    for item in _items(given, _MAX_NESTING):
-        if isinstance(item, Recording):
-            runs.append(item)
-        elif isinstance(item, Path):
-            folder = find_logs(item, mapping, with_outcomes=True)
-            files = folder.logs
-            collected.notes += folder.notes
-            found = [file for file in files if _is_table(file, has_task)]
-            tables |= {file.resolve(): file for file in found}
-            # A whole folder is read by the robot's file patterns, which skip what does not fit.
-            runs += [file for file in files if file not in found] if found else [item]
-        elif len(rows) < MAX_OUTCOMES:
-            cells = {as_text(key).casefold(): value for key, value in item.items()}
-            rows.append(parse_outcome(cells, f"outcomes, row {len(rows) + 1}"))
-        else:
-            raise InputError("outcomes", f"over {MAX_OUTCOMES:,} rows", "Split them by policy")
-    return [outcome_table.read_table(path) for path in tables.values()], runs
+class _Table:
+    """A CSV file. A folder's outcomes.csv lists the same trials as the recordings beside it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, (self.outcomes, self.notes) = path, read_table(path)
+        self.recorded: Counter[tuple[str, str]] = Counter()
+        self._policies: dict[str, dict[str, str]] = defaultdict(dict)
+        for row in self.outcomes:
+            self._policies[row.source.casefold()][row.policy.casefold()] = row.policy
+
+    def claim(self, policy: str | None, source: str) -> str | None:
+        """Return the policy under which the table lists such a run, if it does."""
+        known = self._policies[source.casefold()]
+        key = next(iter(known)) if policy is None and len(known) == 1 else (policy or "").casefold()
+        if key in known:
+            self.recorded[key, source.casefold()] += 1
+        return known.get(key)
+
+    def is_recorded(self, row: Outcome) -> bool:
+        return (row.policy.casefold(), row.source.casefold()) in self.recorded
+
+
+class CollectedOutcomes:
+    """The trials in what was given. `runs` are those among the `outcomes` that have a recording."""
+
+    def __init__(self, judge: Judge | None, default_policy: str | None) -> None:
+        self._judge, self._default_policy = judge, default_policy
+        self.outcomes: list[Outcome] = []
+        self.runs: list[JudgedRun] = []
+        self.notes: list[str] = []
+
+    def add(self, given: object, mapping: LogMapping, progress: OnShare) -> None:
+        tables, runs = self._sort_out(given, mapping)
+        indexes = {t.path.resolve().parent: t for t in tables if t.path.name.casefold() == OUTCOMES}
+        self._add_runs(each_run(runs, mapping, progress) if runs else (), indexes)
+        for table in tables:
+            self._add_table(table)
+        if not self.outcomes:
+            raise InputError(
+                "outcomes", "none was given", "Name a CSV file, recordings or a folder"
+            )
+        if self._judge and not self.runs:
+            self.notes.append(f"{option('task')} judges recordings and logs, and none was given")
+        if self._default_policy and all(run.policy != self._default_policy for run in self.runs):
+            self.notes.append(f"{option('policy')} names runs with no policy, and there are none")
+
+    def _sort_out(
+        self, given: object, mapping: LogMapping
+    ) -> tuple[list[_Table], list[Path | Recording]]:
+        """Add the loose rows, and return the tables and the runs."""
+        tables: dict[Path, Path] = {}
+        runs: list[Path | Recording] = []
+        for item in _items(given, _MAX_NESTING):
+            if isinstance(item, Recording):
+                runs.append(item)
+            elif isinstance(item, Path):
+                folder = find_logs(item, mapping, with_outcomes=True)
+                self.notes += folder.notes
+                found = [file for file in folder.logs if _is_table(file, self._judge is not None)]
+                tables |= {file.resolve(): file for file in found}
+                # A whole folder is read by the robot's file patterns, which skip what does not fit.
+                runs += [file for file in folder.logs if file not in found] if found else [item]
+            elif (number := len(self.outcomes) + 1) <= MAX_OUTCOMES:
+                cells = {as_text(key).casefold(): value for key, value in item.items()}
+                self.outcomes.append(parse_outcome(cells, f"outcomes, row {number}"))
+            else:
+                raise InputError("outcomes", f"over {MAX_OUTCOMES:,} rows", "Split them by policy")
+        return [_Table(path) for path in tables.values()], runs
+
+    def _add_runs(self, recordings: Iterable[Recording], indexes: Mapping[Path, _Table]) -> None:
+        judged: list[JudgedRun] = []
+        files, overruled, copies = [], [], []
+        originals = DuplicateIndex[int]()
+        for run in recordings:
+            policy = as_text(run.conditions.get("policy")) or self._default_policy
+            simulator = as_text(run.conditions.get("simulator")) or "simulated"
+            source = simulator if run.simulated else REAL
+            index = indexes.get(Path(run.file).resolve().parent) if run.file else None
+            listed = index.claim(policy, source) if index else None
+            if listed and self._judge is None:
+                continue
+            success, failure = _outcome(run, self._judge)
+            if run.outcome not in (None, success):
+                overruled.append(run.name)
+            first = originals.setdefault(run, len(judged), True) if run.channels else len(judged)
+            if first < len(judged):
+                copies.append(run.file or run.name)
+                if not success:  # The first may have lost what made it fail.
+                    judged[first] = replace(judged[first], success=False, failure=failure)
+                continue
+            policy = listed or policy or "policy"
+            condition = as_condition(run.conditions.get("condition")) or None
+            judged.append(JudgedRun(run.name, policy, source, condition, success, failure))
+            files.append((run.name, run.file))
+        for own, name in zip(judged, names_apart(files), strict=True):
+            self.runs.append(replace(own, name=name))
+            self.outcomes.append(Outcome(own.policy, own.source, own.success, own.condition or ""))
+        if overruled:
+            self.notes.append(f"the task overrules the stored outcome of {listing(overruled)}")
+        if copies:
+            self.notes.append(f"copies of other runs are not counted: {listing(copies)}")
+
+    def _add_table(self, table: _Table) -> None:
+        """A trial that is also recorded counts by its row, unless a task judges the recording."""
+        rest = [row for row in table.outcomes if not table.is_recorded(row)]
+        self.outcomes += rest if self._judge else table.outcomes
+        self.notes += table.notes
+        rows = count(len(table.outcomes) - len(rest), "row")
+        runs = f"the {count(table.recorded.total(), 'recording')} beside it"
+        if table.recorded and self._judge:
+            self.notes.append(f"{table.path}: the task judged {runs}, in place of {rows}")
+        elif table.recorded:
+            self.notes.append(f"{table.path}: counted {rows}, in place of {runs}")
 
 
 def _items(given: object, depth: int) -> Iterator[Path | Recording | Mapping[object, object]]:
@@ -117,84 +182,7 @@ def _is_table(file: Path, has_task: bool) -> bool:
     if file.suffix.lower() not in SUFFIXES or has_column(file, OUTCOME):
         return False
     # Without a task, text that stores no run's outcome can only have been meant as a table.
-    return not has_task or outcome_table.is_table(file)
-
-
-class _FolderTable:
-    """A folder's outcomes.csv. Its rows and the recordings beside it are the same trials."""
-
-    def __init__(self, source: outcome_table.OutcomeTable) -> None:
-        self.table = source
-        self.found: Counter[Group] = Counter()
-        self._policies: dict[str, dict[str, str]] = defaultdict(dict)
-        for row in source.outcomes:
-            self._policies[row.source.casefold()][row.policy.casefold()] = row.policy
-
-    def claim(self, policy: str | None, source: str) -> str | None:
-        """Return the policy under which the table lists such a run, if it does."""
-        known = self._policies[source.casefold()]
-        key = next(iter(known)) if policy is None and len(known) == 1 else (policy or "").casefold()
-        if key in known:
-            self.found[key, source.casefold()] += 1
-        return known.get(key)
-
-    def rest(self, is_judged: bool) -> list[Outcome]:
-        """The rows that count."""
-        return [row for row in self.table.outcomes if not (is_judged and self._is_recorded(row))]
-
-    def note(self, is_judged: bool) -> str:
-        rows = count(sum(map(self._is_recorded, self.table.outcomes)), "row")
-        runs, path = count(self.found.total(), "recording"), self.table.path
-        if is_judged:
-            return f"{path}: the task judged the {runs} beside it, in place of {rows}"
-        return f"{path}: counted {rows}, in place of the {runs} beside it"
-
-    def _is_recorded(self, row: Outcome) -> bool:
-        return (row.policy.casefold(), row.source.casefold()) in self.found
-
-
-def _add_runs(
-    collected: Collected,
-    recordings: Iterable[Recording],
-    indexes: Mapping[Path, _FolderTable],
-    judge: Judge | None,
-    default_policy: str | None,
-) -> None:
-    judged: list[JudgedRun] = []
-    outcomes: list[Outcome] = []
-    files, overruled, copies = [], [], []
-    originals = DuplicateIndex[int]()
-    for run in recordings:
-        policy = as_text(run.conditions.get("policy")) or default_policy
-        source = REAL
-        if run.simulated:
-            source = as_text(run.conditions.get("simulator")) or "simulated"
-        index = indexes.get(Path(run.file).resolve().parent) if run.file else None
-        listed = index.claim(policy, source) if index else None
-        if listed and judge is None:
-            continue
-        success, failure = _outcome(run, judge)
-        if run.outcome not in (None, success):
-            overruled.append(run.name)
-        first = originals.setdefault(run, len(judged), True) if run.channels else len(judged)
-        if first < len(judged):
-            copies.append(run.file or run.name)
-            if not success:  # The first may have lost what made it fail.
-                outcomes[first] = outcomes[first]._replace(success=False)
-                judged[first] = replace(judged[first], success=False, failure=failure)
-            continue
-        policy = listed or policy or "policy"
-        condition = as_condition(run.conditions.get("condition"))
-        outcomes.append(Outcome(policy, source, success, condition))
-        judged.append(JudgedRun(run.name, policy, source, condition or None, success, failure))
-        files.append((run.name, run.file))
-    collected.outcomes += outcomes
-    names = names_apart(files)
-    collected.runs += [replace(run, name=name) for run, name in zip(judged, names, strict=True)]
-    if overruled:
-        collected.notes.append(f"the task overrules the stored outcome of {listing(overruled)}")
-    if copies:
-        collected.notes.append(f"copies of other runs are not counted: {listing(copies)}")
+    return not has_task or is_table(file)
 
 
 def _outcome(run: Recording, judge: Judge | None) -> tuple[bool, str | None]:
@@ -208,3 +196,32 @@ def _outcome(run: Recording, judge: Judge | None) -> tuple[bool, str | None]:
         raise InputError(where(run), "stores no outcome", cure)
     reason = run.aborted or as_text(run.conditions.get("failure")) or None
     return bool(run.outcome), None if run.outcome else reason
+
+
+def group_outcomes(outcomes: Sequence[Outcome]) -> tuple[Groups, list[str]]:
+    policies, notes = _spellings((row.policy for row in outcomes), "policy", MAX_POLICIES)
+    sources = _spellings((row.source for row in outcomes), "source", MAX_SOURCES)[0]
+    sources |= {name: REAL for name in sources if _REAL.fullmatch(name.casefold())}
+    groups: Groups = defaultdict(lambda: defaultdict(list))
+    for row in outcomes:
+        groups[policies[row.policy], sources[row.source]][row.condition].append(row.success)
+    for name in sorted(set(sources.values()) - {REAL}):
+        folded = name.casefold()
+        if _HARDWARE.search(folded) or difflib.get_close_matches(folded, [REAL], cutoff=0.75):
+            cure = "Call it 'real' if it is the robot, and otherwise by its simulator's name"
+            raise InputError("outcomes", f"source {name!r} could be a robot or a simulator", cure)
+    order = sorted(groups, key=lambda key: (natural_order(key[0]), source_order(key[1])))
+    return {key: dict(groups[key]) for key in order}, notes
+
+
+def _spellings(names: Iterable[str], kind: str, most: int) -> tuple[dict[str, str], list[str]]:
+    """Names that differ only in letter case all take the commonest of them."""
+    counts = Counter(names)
+    alike = defaultdict(list)
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
+        alike[name.casefold()].append(name)
+    if len(alike) > most:
+        problem = f"{len(alike):,} names under {kind} are over the limit of {most}"
+        raise InputError("outcomes", problem, f"Check that the column names a {kind}, not a trial")
+    notes = [f"{listing(same)} are taken as one {kind}" for same in alike.values() if len(same) > 1]
+    return {name: alike[name.casefold()][0] for name in counts}, notes

@@ -1,18 +1,14 @@
 """From outcomes to rates, differences, rankings and the trials still needed."""
 
-import numbers
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import fmean
 
 import numpy as np
 
-from gapmeter.core.arguments import bad_value
-from gapmeter.core.errors import InputError, suggest
+from gapmeter.core.arrays import Floats
 from gapmeter.core.names import listing
-from gapmeter.core.spelling import option
-from gapmeter.features.success.grouping import Groups
-from gapmeter.features.success.pairing import by_condition, compare_with_real
+from gapmeter.features.success.outcomes import ByCondition, Groups
 from gapmeter.features.success.result import (
     REAL,
     Difference,
@@ -22,60 +18,79 @@ from gapmeter.features.success.result import (
     SourceRate,
     source_order,
 )
-from gapmeter.features.success.rows import Outcome
-from gapmeter.tasks.intervals import SHARE_INTERVALS, runs_needed
+from gapmeter.tasks.intervals import (
+    ShareInterval,
+    newcombe,
+    runs_needed,
+    shuffled_betting_interval,
+    tango,
+)
+from gapmeter.tasks.prediction_powered import Paired, powered_estimate, suresim
+
+# Fewer conditions, each run many times, are kinds of trial rather than a sample of situations.
+MIN_REPEATED_CONDITIONS = 10
 
 Rates = dict[tuple[str, str], SourceRate]
 
 
-@dataclass(frozen=True)
-class RateOptions:
-    interval: str
-    confidence: float
-    precision: float
-
-    def __post_init__(self) -> None:
-        if self.interval not in SHARE_INTERVALS:
-            cure = suggest(str(self.interval), SHARE_INTERVALS)
-            raise InputError(option("interval"), f"{self.interval!r} is not known", cure)
-        _check_share("confidence", self.confidence, 0.5, 0.9999, "0.95 for 95%")
-        _check_share("precision", self.precision, 0.001, 0.5, "0.05 for ±5 points")
+def source_rates(groups: Groups, interval: ShareInterval, confidence: float) -> Rates:
+    rates = {}
+    for (policy, source), conditions in groups.items():
+        count, runs = sum(map(sum, conditions.values())), sum(map(len, conditions.values()))
+        ends = interval(count, runs, confidence)
+        rates[policy, source] = SourceRate(policy, source, count, runs, count / runs, *ends)
+    return rates
 
 
-def _check_share(name: str, value: float, low: float, high: float, example: str) -> None:
-    if not (isinstance(value, numbers.Real) and low <= value <= high):
-        raise bad_value(name, value, f"Give a share from {low} to {high}, such as {example}")
-
-
-def source_rate(
-    policy: str, source: str, rows: Sequence[Outcome], options: RateOptions
-) -> SourceRate:
-    count, runs = sum(row.success for row in rows), len(rows)
-    ends = SHARE_INTERVALS[options.interval](count, runs, options.confidence)
-    return SourceRate(policy, source, count, runs, count / runs, *ends)
-
-
-def differences_from_real(
+def compare_with_real(
     groups: Groups, rates: Rates, confidence: float
 ) -> tuple[list[Difference], list[PoweredRate], list[str]]:
+    """Also return notes on conditions that do not pair. The method never depends on outcomes."""
     differences, powered, unpaired = [], [], defaultdict(list)
-    for policy, sources in groups.items():
-        if REAL not in sources:
+    for policy, source in groups:
+        if source == REAL or (policy, REAL) not in groups:
             continue
-        on_robot = by_condition(sources[REAL])
-        for source in (name for name in sources if name != REAL):
-            both = rates[policy, REAL], rates[policy, source]
-            in_simulator = by_condition(sources[source])
-            difference, estimate, reason = compare_with_real(
-                *both, on_robot, in_simulator, confidence
-            )
-            differences.append(difference)
-            if estimate is not None:
-                powered.append(estimate)
-            if reason is not None:
+        on_robot, in_simulator = groups[policy, REAL], groups[policy, source]
+        real, simulated = rates[policy, REAL], rates[policy, source]
+        shared, further = sorted(on_robot), sorted(in_simulator.keys() - {"", *on_robot})
+        repeats = any(len(on_robot[n]) > 1 or len(in_simulator.get(n, ())) > 1 for n in shared)
+        if reason := _why_unpaired(on_robot, in_simulator, repeats):
+            ends = newcombe(simulated.count, simulated.runs, real.count, real.runs, confidence)
+            lead = simulated.rate - real.rate
+            differences.append(Difference(policy, source, lead, *ends, "newcombe", 0))
+            if any(on_robot):
                 unpaired[reason].append(f"{policy} in {source}")
+            continue
+        sample = Paired(
+            _means(on_robot, shared), _means(in_simulator, shared), _means(in_simulator, further)
+        )
+        errors, pairs = sample.simulated - sample.real, len(shared)
+        if repeats:
+            method, ends = "betting", shuffled_betting_interval(errors, confidence, (-1, 1))
+        else:
+            false_successes, false_failures = int((errors > 0).sum()), int((errors < 0).sum())
+            method, ends = "tango", tango(false_successes, false_failures, pairs, confidence)
+        differences.append(Difference(policy, source, float(errors.mean()), *ends, method, pairs))
+        if further:
+            rate, (low, high) = powered_estimate(sample), suresim(sample, confidence)
+            gains = high - low < real.high - real.low
+            powered.append(PoweredRate(policy, source, rate, low, high, pairs, len(further), gains))
     notes = [f"not paired, as {why}: {listing(which)}" for why, which in unpaired.items()]
     return differences, powered, notes
+
+
+def _why_unpaired(on_robot: ByCondition, in_simulator: ByCondition, repeats: bool) -> str | None:
+    if "" in on_robot:
+        return "some real runs have no condition"
+    if lacking := sorted(on_robot.keys() - in_simulator.keys()):
+        return f"no simulated run has the condition {listing(map(repr, lacking))}"
+    if repeats and len(on_robot) < MIN_REPEATED_CONDITIONS:
+        return f"conditions repeat, and there are under {MIN_REPEATED_CONDITIONS} of them"
+    return None
+
+
+def _means(outcomes: ByCondition, conditions: Iterable[str]) -> Floats:
+    return np.array([fmean(outcomes[name]) for name in conditions])
 
 
 def rank_simulators(rates: Rates) -> dict[str, Ranking]:
@@ -116,32 +131,27 @@ def mean_absolute_error(real: Sequence[float], simulated: Sequence[float]) -> fl
     return float(np.abs(np.subtract(real, simulated)).mean())
 
 
-def more_trials(real: SourceRate, options: RateOptions) -> MoreTrials:
-    interval = SHARE_INTERVALS[options.interval]
+def more_trials(
+    real: SourceRate, precision: float, interval: ShareInterval, confidence: float
+) -> MoreTrials:
     # An interval is widest at a rate of one half.
-    more, at_most = (
-        max(runs_needed(rate, options.precision, interval, options.confidence) - real.runs, 0)
-        for rate in (real.rate, 0.5)
-    )
-    return MoreTrials(real.policy, more, at_most)
+    needed = (runs_needed(rate, precision, interval, confidence) for rate in (real.rate, 0.5))
+    return MoreTrials(real.policy, *(max(runs - real.runs, 0) for runs in needed))
 
 
-def design_notes(groups: Groups) -> list[str]:
-    repeated = []
-    for policy, sources in groups.items():
-        for source, outcomes in sources.items():
-            conditions = [row.condition for row in outcomes if row.condition]
-            if len(set(conditions)) < len(conditions):
-                repeated.append(f"{policy} in {source}")
-    notes = []
+def design_notes(groups: Groups) -> Iterator[str]:
+    repeated = [
+        f"{policy} in {source}"
+        for (policy, source), conditions in groups.items()
+        if any(name and len(runs) > 1 for name, runs in conditions.items())
+    ]
     if repeated:
-        notes.append(
+        yield (
             "conditions repeat, so a rate's interval holds for these conditions and not for new "
             f"ones: {listing(repeated)}"
         )
-    only_real = [policy for policy, sources in groups.items() if set(sources) == {REAL}]
-    only_simulated = [policy for policy, sources in groups.items() if REAL not in sources]
-    for policies, lack in ((only_real, "simulated"), (only_simulated, "real")):
-        if policies and (len(policies) < len(groups)):
-            notes.append(f"no {lack} outcomes, so not compared: {listing(policies)}")
-    return notes
+    policies = dict.fromkeys(policy for policy, _ in groups)
+    for kind in ("simulated", REAL):
+        having = {policy for policy, source in groups if (source == REAL) == (kind == REAL)}
+        if having and (lacking := [policy for policy in policies if policy not in having]):
+            yield f"no {kind} outcomes, so not compared: {listing(lacking)}"

@@ -112,8 +112,8 @@ class SuccessRates:
 
 
 def source_order(name: str) -> tuple[bool, tuple[str, str]]:
-    return name != REAL, _natural(name)
+    return name != REAL, natural_order(name)
 
 
-def _natural(name: str) -> tuple[str, str]:
+def natural_order(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold()), name

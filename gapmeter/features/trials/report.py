@@ -1,28 +1,38 @@
 """The report of closed-loop trials."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
+from itertools import cycle, permutations
 from statistics import median
 
 import numpy as np
 
+from gapmeter.core.arrays import Floats
 from gapmeter.core.names import count, listing
 from gapmeter.core.notes import Note
-from gapmeter.features.trials import plots
 from gapmeter.features.trials.result import TrialCase, Trials
 from gapmeter.report.blocks import Plot, Report, Section, Table
+from gapmeter.report.canvas import (
+    BLUE,
+    RED,
+    SERIES,
+    add_legend,
+    as_png,
+    axis_label,
+    new_figure,
+    new_grid,
+    short_name,
+)
 from gapmeter.report.wording import engine_name, number, seconds
 
 _MAX_MEASURES, _MAX_REASONS, _MAX_DRAWN = 6, 8, 9
 _DRAWS_TEXT = "Each mark is one trial, at the value that it drew."
+_MARKERS = "osD^vP"
 
 
 def report(result: Trials) -> Report:
-    if result.units:
-        draw = partial(plots.sweep_plot, result)
-    else:
-        labels = [describe(case, result) for case in result.cases]
-        draw = partial(plots.case_plot, result.cases, labels)
+    draw = partial(_sweep_plot if result.units else _case_plot, result)
     rates = Plot("Success rates with their 95% intervals", draw)
     return Report(
         "Trials report",
@@ -67,11 +77,7 @@ def _facts(result: Trials) -> list[str]:
         f"at a step of {listing(f'{1e3 * step:.3g}' for step in steps)} ms.",
         "Intervals are Wilson's, at 95%.",
     ]
-    if any(
-        trial.measures.keys() != case.measures.keys()
-        for case in result.cases
-        for trial in case.trials
-    ):
+    if any(len(own.measures) < len(case.measures) for case in result.cases for own in case.trials):
         lines.append("A mean leaves out the trials that stopped before it could be taken.")
     if len(result.cases) > 1:
         lines.append("Every case meets the same starts, noise and pushes.")
@@ -126,10 +132,19 @@ def _draw_plot(result: Trials) -> Plot | None:
         for name in case.trials[0].conditions
     }
     links = {n: abs(np.corrcoef(v, success)[0, 1]) for n, v in draws.items() if np.ptp(v) > 0}
-    if not links:
-        return None
-    shown = {name: draws[name] for name in sorted(links, key=lambda n: -links[n])[:_MAX_DRAWN]}
-    return Plot(describe(case, result), partial(plots.outcome_plot, shown, success))
+    shown = sorted(links, key=lambda name: -links[name])[:_MAX_DRAWN]
+
+    def draw() -> bytes:
+        with new_grid(len(shown), 1.3) as (figure, grid):
+            for axes, name in zip(grid, shown, strict=True):
+                axes.scatter(
+                    draws[name], success, c=np.where(success, BLUE, RED), marker="|", s=200
+                )
+                axes.set(xlabel=short_name(name), ylim=(-0.6, 1.6))
+                axes.set_yticks([0, 1], ["fails", "succeeds"])
+            return as_png(figure)
+
+    return Plot(describe(case, result), draw) if shown else None
 
 
 def _columns(case: TrialCase, result: Trials) -> dict[str, str]:
@@ -150,8 +165,7 @@ def _condition(case: TrialCase, result: Trials) -> str:
 def _disagreement(result: Trials) -> list[str]:
     pairs = [
         (first, second)
-        for first in result.cases
-        for second in result.cases
+        for first, second in permutations(result.cases, 2)
         if first.label == second.label and first.low > second.high
     ]
     if not pairs:
@@ -162,3 +176,41 @@ def _disagreement(result: Trials) -> list[str]:
         f"The engines disagree{where}: {first.rate:.0%} in {engine_name(first.simulator)} and "
         f"{second.rate:.0%} in {engine_name(second.simulator)}. Trust neither there."
     ]
+
+
+def _case_plot(result: Trials) -> bytes:
+    cases = result.cases
+    with new_figure(0.8 + 0.35 * len(cases)) as figure:
+        axes, places = figure.subplots(), range(len(cases))
+        rates, errors = _percent(cases)
+        axes.errorbar(rates, places, xerr=errors, fmt="o", color=BLUE, capsize=3, clip_on=False)
+        axes.set_yticks(places, [short_name(describe(case, result)) for case in cases])
+        axes.set(xlim=(0, 100), ylim=(len(cases) - 0.5, -0.5), xlabel="success, %")
+        return as_png(figure)
+
+
+def _sweep_plot(result: Trials) -> bytes:
+    has_policies = len({case.policy for case in result.cases}) > 1
+    with new_grid(len(result.units), 2.7) as (figure, grid):
+        for axes, (name, unit) in zip(grid, result.units.items(), strict=True):
+            lines = defaultdict(list)
+            for case in (case for case in result.cases if case.swept == name):
+                label = f"{short_name(case.policy)}, " * has_policies + engine_name(case.simulator)
+                lines[label].append(case)
+            styles = zip(lines.items(), cycle(SERIES), cycle(_MARKERS))
+            for place, ((label, cases), colour, marker) in enumerate(styles):
+                values = np.array([case.value for case in cases])
+                # Side by side, so that equal rates do not hide each other.
+                values = values + 0.012 * np.ptp(values) * (place - (len(lines) - 1) / 2)
+                rates, errors = _percent(cases)
+                style = {"color": colour, "marker": marker, "ms": 4, "elinewidth": 0.8}
+                axes.errorbar(values, rates, errors, label=label, **style)  # type: ignore[arg-type]
+            axes.set(xlabel=axis_label(name, unit), ylim=(-3, 103))
+        grid[0].set_ylabel("success, %")
+        add_legend(figure, grid[0])
+        return as_png(figure)
+
+
+def _percent(cases: Sequence[TrialCase]) -> tuple[Floats, Floats]:
+    low, rate, high = 100 * np.array([(case.low, case.rate, case.high) for case in cases]).T
+    return rate, np.array([rate - low, high - rate])

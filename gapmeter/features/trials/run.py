@@ -25,7 +25,7 @@ from gapmeter.recordings.sources import OUTCOMES
 from gapmeter.rollout.conditions import (
     FACTOR,
     NOISY_SENSORS,
-    OFFSET,
+    SIGNS,
     Conditions,
     Distribution,
     parse_assignment,
@@ -79,57 +79,39 @@ def trials(
         check_folder(Path(out), output)
         output.check(Path(out) / OUTCOMES)
     inputs = load_trial_inputs(load_robot(robot, base=base), policy, params, conditions)
-    with Runner(inputs, read_task(Path(task)), options) as runner:
-        result = _run_cases(runner, sims, sweeps, trials, keep, progress)
-    if out is not None:
-        with recordings_folder(Path(out), output) as staged:
-            save_trials(result, staged)
-    return result
-
-
-def _run_cases(
-    runner: Runner,
-    sims: Sequence[str],
-    sweeps: Mapping[str, Sequence[Distribution]],
-    count: int,
-    keep: bool,
-    progress: OnProgress | None,
-) -> Trials:
-    """Run `count` trials for each policy, engine and swept value, one condition at a time."""
-    setup = runner.setup
     changes = [{name: value} for name, values in sweeps.items() for value in values] or [{}]
-    pairs = list(product(range(len(setup.policies)), sims))
-    runner.check_size(count * len(changes) * len(pairs), keep)
-    planned = [Trial(number, change) for change in changes for number in range(count)]
-    for policy in range(len(setup.policies)):  # A mistake shows before any simulation.
-        runner.check(planned[::count], policy)
-    notes = list(runner.robot.mechanism.notes)
-    notes += [note for sim in sims for note in runner.approximations(sim)]
-    notes += input_notes(runner, changes)
-
-    cases = []
-    for part, (policy, sim) in enumerate(pairs):
-        report = on_share(progress, "trials", part, len(pairs))
-        runs = runner.run(planned, sim, policy, keep, report)
-        for index, change in enumerate(changes):
-            own = runs[index * count : (index + 1) * count]
-            cases.append(_case(runner, policy, sim, change, own))
-
+    pairs, cases = list(product(range(len(inputs.policies)), sims)), []
+    with Runner(inputs, read_task(Path(task)), options) as runner:
+        runner.check_size(trials * len(changes) * len(pairs), keep)
+        planned = [Trial(number, change) for change in changes for number in range(trials)]
+        for place in range(len(inputs.policies)):  # A mistake shows before any simulation.
+            runner.check(planned[::trials], place)
+        notes = list(runner.robot.mechanism.notes)
+        notes += [note for name in sims for note in runner.approximations(name)]
+        notes += input_notes(runner, changes)
+        for part, (place, name) in enumerate(pairs):
+            report = on_share(progress, "trials", part, len(pairs))
+            runs = runner.run(planned, name, place, keep, report)
+            for first, change in zip(range(0, len(runs), trials), changes, strict=True):
+                cases.append(_case(runner, place, name, change, runs[first : first + trials]))
     by_change = zip(changes, cases, strict=False)
     deterministic = sum(not _is_random(runner, change, case.trials) for change, case in by_change)
-    if count > 1 and deterministic:
+    if trials > 1 and deterministic:
         notes.append(
             f"{'at some swept values ' * (deterministic < len(changes))}"
             "nothing is left to chance, so the trials of a case are all the same and the intervals "
             "mean nothing; add start.position or noise to the task's [conditions]"
         )
-    layout = runner.robot.layout
     units = {
-        _swept_name(name, first): "" if first.mode == FACTOR else unit_of(layout, name)
+        _swept_name(name, first): "" if first.mode == FACTOR else unit_of(inputs.robot.layout, name)
         for name, (first, *_) in sweeps.items()
     }
-    model, seconds = runner.robot.source, setup.seconds
-    return Trials(setup.task.name, model, seconds, setup.seed, tuple(cases), units, tuple(notes))
+    setup, model = runner.setup, inputs.robot.source
+    result = Trials(setup.task.name, model, setup.seconds, seed, tuple(cases), units, tuple(notes))
+    if out is not None:
+        with recordings_folder(Path(out), output) as staged:
+            save_trials(result, staged)
+    return result
 
 
 def _case(
@@ -158,7 +140,7 @@ def _labelled(run: TrialRun, case: TrialCase, seed: int) -> TrialRun:
 
 
 def _swept_name(name: str, value: Distribution) -> str:
-    return name + {FACTOR: "*", OFFSET: "+"}.get(value.mode, "")
+    return name + SIGNS.get(value.mode, "").removesuffix("=")
 
 
 def _is_random(runner: Runner, change: Conditions, runs: Sequence[TrialRun]) -> bool:
