@@ -95,12 +95,14 @@ def _tango_low(gains: int, losses: int, pairs: int, z: float) -> float:
         deviation = math.sqrt(max(pairs * (2 * lost + bend), 0))
         return gains - losses - pairs * difference > z * deviation
 
-    return _bisect_boundary(is_too_low, -1.0, (gains - losses) / pairs)
+    return bisect_boundary(is_too_low, -1.0, (gains - losses) / pairs)
 
 
-def _bisect_boundary(is_too_low: Callable[[float], bool], low: float, high: float) -> float:
-    """Where a test stops holding, by bisection. It errs to the low side, by under 1e-6."""
-    while high - low > 1e-6:
+def bisect_boundary(
+    is_too_low: Callable[[float], bool], low: float, high: float, tolerance: float = 1e-6
+) -> float:
+    """Where a test stops holding, by bisection. It errs to the low side."""
+    while high - low > tolerance:
         middle = (low + high) / 2
         low, high = (middle, high) if is_too_low(middle) else (low, middle)
     return low
@@ -160,7 +162,7 @@ def _betting_interval(
             gains = np.minimum(bets, _MAX_STAKE / mean) * (values - mean)
             return bool(evidence(np.cumsum(np.log1p(gains), axis=1)) >= threshold)
 
-        return _bisect_boundary(is_too_low, 0.0, 1.0)
+        return bisect_boundary(is_too_low, 0.0, 1.0)
 
     return low + span * lower_bound(scaled), low + span * (1 - lower_bound(1 - scaled))
 

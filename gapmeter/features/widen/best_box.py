@@ -7,6 +7,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.rollout.box import sobol_points
+from gapmeter.tasks.intervals import bisect_boundary
 
 Value = Callable[[Floats], Floats]
 
@@ -53,12 +54,10 @@ class _Search:
         def around(reach: float) -> Floats:
             return np.clip([centre - reach, centre + reach], 0, 1)
 
-        low, high = _MIN_WIDTH, 1.0
-        for _ in range(8):
-            middle = (low + high) / 2
-            is_safe = self.rate(around(middle)) >= self._success
-            low, high = (middle, high) if is_safe else (low, middle)
-        return around(low)
+        def is_safe(reach: float) -> bool:
+            return self.rate(around(reach)) >= self._success
+
+        return around(bisect_boundary(is_safe, _MIN_WIDTH, 1.0, tolerance=0.005))
 
     def improved(self, box: Floats) -> Floats:
         from scipy.optimize import minimize
