@@ -1,14 +1,11 @@
 """A distribution-free bound on the next run's Δ, by split conformal prediction."""
 
 import math
-import numbers
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from gapmeter.core.errors import InputError
 from gapmeter.core.names import count
-from gapmeter.core.spelling import option
 from gapmeter.metrics.results import Bound, Gap
 from gapmeter.metrics.scoring import finite
 from gapmeter.playback.aligned_run import TIME_SLACK
@@ -20,12 +17,6 @@ _ASSUMPTIONS = (
     "none of these runs was used to fit the parameters or to choose the model",
     "the coverage is an average over sets of runs like this one",
 )
-
-
-def check_coverage(coverage: float) -> None:
-    if not (isinstance(coverage, numbers.Real) and 0 < coverage < 1):
-        cure = "Give a share between 0 and 1, such as 0.9"
-        raise InputError(option("coverage"), f"{coverage} cannot be used", cure)
 
 
 def conformal_rank(runs: int, coverage: float) -> int:

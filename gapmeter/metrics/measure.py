@@ -1,20 +1,17 @@
 """Replays runs under one set of parameters and measures the gap."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import fields, replace
 from itertools import compress, pairwise
 
 import numpy as np
 
-from gapmeter.core.arguments import check_positive
-from gapmeter.core.arrays import Floats, Ints
+from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import listing
 from gapmeter.core.spelling import option
-from gapmeter.metrics.bound import COVERAGE, check_coverage, with_bound
+from gapmeter.metrics.bound import COVERAGE, with_bound
 from gapmeter.metrics.clip import worst_clip
-from gapmeter.metrics.parts import JointPart, Part, measured_parts
 from gapmeter.metrics.results import (
     JOINTS,
     SLIDERS,
@@ -27,13 +24,22 @@ from gapmeter.metrics.results import (
     RunTraces,
     Windows,
 )
-from gapmeter.metrics.scoring import SegmentScore, finite, pooled, row_blocks
+from gapmeter.metrics.scoring import (
+    JointPart,
+    Part,
+    Score,
+    by_run,
+    deltas_at,
+    finite,
+    measured_parts,
+    pooled,
+    scores_of,
+)
 from gapmeter.metrics.sources import with_sources
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.losses import NORMS
 from gapmeter.playback.replayer import Replayer
-from gapmeter.playback.segments import Segment
 from gapmeter.playback.timestep import choose_timestep
 from gapmeter.recordings.recording import split_channel
 from gapmeter.simulators.parameters.layout import Parameters
@@ -58,37 +64,20 @@ def measure_gap(
     sources: bool = False,
     coverage: float = COVERAGE,
 ) -> Gap:
-    check_norm(norm)
-    check_coverage(coverage)
-    check_positive("tolerance", tolerance)
     vector = replayer.layout.resolve(parameters)
     timestep, step_notes = choose_timestep(replayer, vector, parameters.timestep)
     success = judge_runs(task, replayer, vector, timestep) if task else None
-    traces = replayer.traces(vector[None], replayer.segments, timestep)[0]
+    traces, options = replayer.replay(vector, timestep), _chosen(replayer, parameters)
     notes = (*replayer.notes(), *step_notes, *replayer.approximations(vector))
-    gap = score_traces(replayer, traces, parameters, timestep, norm, tolerance, coverage)
-    if sources:
-        gap = with_sources(gap, replayer, vector, traces)
-    notes = (*notes, *_limit_notes(replayer, traces))
-    return replace(gap, success=success, notes=notes, clip=worst_clip(gap, replayer, traces))
-
-
-def score_traces(
-    replayer: Replayer,
-    traces: list[Trace],
-    parameters: Parameters,
-    timestep: float,
-    norm: str = "l2",
-    tolerance: float | None = None,
-    coverage: float = COVERAGE,
-) -> Gap:
-    """`traces` has one for each of the replayer's segments."""
-    options = _chosen(replayer, parameters)
     parts = {
         name: _gap(replayer, traces, part, tolerance, timestep, options)
         for name, part in measured_parts(replayer, norm).items()
     }
-    return with_bound(_with_parts(parts.pop(JOINTS), parts, replayer), coverage)
+    gap = with_bound(_with_parts(parts.pop(JOINTS), parts, replayer), coverage)
+    if sources:
+        gap = with_sources(gap, replayer, vector, traces)
+    notes = (*notes, *_limit_notes(replayer, traces))
+    return replace(gap, success=success, notes=notes, clip=worst_clip(gap, replayer, traces))
 
 
 def _gap(
@@ -99,18 +88,22 @@ def _gap(
     timestep: float,
     options: dict[str, object],
 ) -> Gap:
-    scores, horizon = _scores(replayer, traces, part), _horizon(replayer)
+    horizon, scores, runs = _horizon(replayer), list[Score](), list[RunGap]()
     horizons = np.linspace(0, horizon, CURVE_POINTS)
-    own_traces, own_scores = defaultdict(list), defaultdict(list)
-    for segment, trace in zip(replayer.segments, traces, strict=True):
-        own_traces[segment.run].append((segment, trace))
-    for score in scores:
-        own_scores[score.segment.run].append(score)
-    runs = tuple(
-        _run_gap(run, own_traces[index], own_scores[index], part, tolerance, horizons)
-        for index, run in enumerate(replayer.runs)
-    )
+    for run, own in zip(replayer.runs, by_run(traces).values(), strict=True):
+        scores += (of_run := scores_of(replayer.runs, own, part))
+        runs.append(
+            RunGap(
+                **vars(pooled(of_run, part.unit, tolerance)),
+                name=run.recording.name,
+                duration=float(run.track.time[-1] - run.track.time[0]),
+                synthetic=run.recording.simulated,
+                curve=_across(np.max, of_run, horizons),
+                traces=_run_traces(run, own, part),
+            )
+        )
     window = replayer.options.window
+    largest, median = (_across(reduce, scores, horizons) for reduce in (np.max, np.median))
     return Gap(
         **vars(pooled(scores, part.unit, tolerance)),
         model=replayer.robot.source,
@@ -121,9 +114,9 @@ def _gap(
         channels=part.channels,
         options=options,
         tolerance=tolerance,
-        joints=_joint_gaps(replayer, runs) if isinstance(part, JointPart) else {},
-        runs=runs,
-        curve=_curve(scores, horizons),
+        joints=_joint_gaps(replayer, scores) if isinstance(part, JointPart) else {},
+        runs=tuple(runs),
+        curve=Curve(tuple(horizons.tolist()), largest, median),
         windows=_windows(scores, window) if window and scores else None,
         sliders=None,
         success=None,
@@ -187,14 +180,6 @@ def _chosen(replayer: Replayer, parameters: Parameters) -> dict[str, object]:
     return {name: value for name, value in options.items() if value not in (None, ())}
 
 
-def _scores(replayer: Replayer, traces: list[Trace], part: Part) -> list[SegmentScore]:
-    return [
-        SegmentScore(replayer.runs[segment.run], segment, trace, part)
-        for segment, trace in zip(replayer.segments, traces, strict=True)
-        if part.applies_to(replayer.runs[segment.run])
-    ]
-
-
 def _horizon(replayer: Replayer) -> float:
     """What the user asked for, as far as the longest run reaches."""
     longest = max(float(run.track.time[-1] - run.track.time[0]) for run in replayer.runs)
@@ -202,76 +187,40 @@ def _horizon(replayer: Replayer) -> float:
     return min([longest, *(seconds for seconds in asked if seconds is not None)])
 
 
-def _run_gap(
-    run: AlignedRun,
-    own: list[tuple[Segment, Trace]],
-    scores: list[SegmentScore],
-    part: Part,
-    tolerance: float | None,
-    horizons: Floats,
-) -> RunGap:
-    rows = _rows_of([segment for segment, _ in own])
+def _run_traces(run: AlignedRun, traces: list[Trace], part: Part) -> RunTraces:
+    """Where it can be avoided, nothing is copied."""
+    spans = [trace.segment.span for trace in traces]
+    is_unbroken = all(one.stop == other.start for one, other in pairwise(spans))
+    rows = slice(spans[0].start, spans[-1].stop) if is_unbroken else np.r_[*spans]
     names, measured = part.shown(run, run.track.position[rows], run.track.pose[rows])
-    simulated = [part.shown(run, trace.position, trace.pose)[1] for _, trace in own]
-    joined = simulated[0] if len(own) == 1 else np.concatenate(simulated)
-    return RunGap(
-        **vars(pooled(scores, part.unit, tolerance)),
-        name=run.recording.name,
-        duration=float(run.track.time[-1] - run.track.time[0]),
-        synthetic=run.recording.simulated,
-        curve=_figures(_deltas(scores, horizons).max(axis=0)),
-        traces=RunTraces(tuple(names), run.track.time[rows], measured, joined),
-    )
+    simulated = [part.shown(run, trace.position, trace.pose)[1] for trace in traces]
+    joined = simulated[0] if len(traces) == 1 else np.concatenate(simulated)
+    return RunTraces(tuple(names), run.track.time[rows], measured, joined)
 
 
-def _rows_of(segments: list[Segment]) -> slice | Ints:
-    """A slice where they are back to back, so that the measurements are not copied."""
-    if all(one.rows.stop == other.rows.start for one, other in pairwise(segments)):
-        return slice(segments[0].rows.start, segments[-1].rows.stop)
-    return np.concatenate([np.arange(part.rows.start, part.rows.stop) for part in segments])
-
-
-def _joint_gaps(replayer: Replayer, runs: tuple[RunGap, ...]) -> dict[str, JointGap]:
+def _joint_gaps(replayer: Replayer, scores: list[Score]) -> dict[str, JointGap]:
     joints, names = replayer.mechanism.joints, replayer.mechanism.joint_names
     samples, squares, largest = np.zeros((3, len(joints)))
-    for traces in (run.traces for run in runs):
-        places = [names.index(name) for name in traces.joints]
-        for rows, _ in row_blocks(range(len(traces.time))):
-            measured = traces.measured[rows]
-            errors = measured - traces.simulated[rows]
-            samples[places] += len(errors)
-            if (missing := np.isnan(measured)).any():
-                errors[missing] = 0  # NaN now means diverged.
-                samples[places] -= missing.sum(axis=0)
-            sizes = np.abs(errors.T, order="C")
-            squares[places] += np.einsum("jr,jr->j", sizes, sizes)
-            largest[places] = np.maximum(largest[places], sizes.max(axis=1))
+    for score in scores:
+        places = [names.index(name) for name in score.names]
+        samples[places] += score.samples
+        squares[places] += score.squares
+        largest[places] = np.maximum(largest[places], score.largest)
+    rmse = np.sqrt(squares / samples.clip(1))
     return {
-        names[j]: JointGap(
-            joints[j].unit, finite(np.sqrt(squares[j] / samples[j])), finite(largest[j])
-        )
-        for j in np.flatnonzero(samples)
+        names[j]: JointGap(joints[j].unit, finite(rmse[j]), finite(largest[j]))
+        for j in np.flatnonzero(samples + largest)
     }
 
 
-def _curve(scores: list[SegmentScore], horizons: Floats) -> Curve:
-    deltas = _deltas(scores, horizons)
-    return Curve(
-        horizon=tuple(horizons.tolist()),
-        delta=_figures(deltas.max(axis=0)),
-        median=_figures(np.median(deltas, axis=0)),
-    )
+def _across(
+    reduce: Callable[..., Floats], scores: list[Score], horizons: Floats
+) -> tuple[float | None, ...]:
+    deltas = deltas_at(scores, horizons) or [horizons * np.nan]
+    return tuple(map(finite, reduce(deltas, axis=0).tolist()))
 
 
-def _deltas(scores: list[SegmentScore], horizons: Floats) -> Floats:
-    return np.array([score.delta_at(horizons) for score in scores] or [horizons * np.nan])
-
-
-def _figures(values: Floats) -> tuple[float | None, ...]:
-    return tuple(map(finite, values.tolist()))
-
-
-def _windows(scores: list[SegmentScore], length: float) -> Windows:
+def _windows(scores: list[Score], length: float) -> Windows:
     deltas = np.array([score.delta for score in scores])
     return Windows(
         length=length,

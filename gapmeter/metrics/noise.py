@@ -44,12 +44,12 @@ def stale_rows(values: Floats) -> Flags:
     return stale
 
 
-def sensor_errors(track: Track, random: np.random.Generator) -> Floats:
-    """A draw of what even a perfect model would miss this log by, in `deviations`' columns."""
-    groups = [track.position]
-    for pose in track.pose.swapaxes(0, 1):
+def sensor_errors(track: Track, rows: slice, random: np.random.Generator) -> Floats:
+    """A draw of what even a perfect model would miss those rows by, in `deviations`' columns."""
+    groups = [track.position[rows]]
+    for pose in track.pose[rows].swapaxes(0, 1):
         groups += [pose[:, :3], _turned(pose[:, 3:])]
-    return np.hstack([_group_errors(track.time, values, random) for values in groups])
+    return np.hstack([_group_errors(track.time[rows], values, random) for values in groups])
 
 
 def _group_errors(time: Floats, values: Floats, random: np.random.Generator) -> Floats:

@@ -3,8 +3,9 @@
 Both change the log's channels and take the start from them as every replay does.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 
@@ -14,8 +15,8 @@ from gapmeter.metrics.noise import noise_level, spread_over
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
 from gapmeter.playback.body_log import BodyLog
 from gapmeter.playback.body_start import before_impact, body_states
-from gapmeter.playback.segments import Segment
-from gapmeter.playback.start_state import has_usable_velocity, start_states
+from gapmeter.playback.segments import Segment, states_at
+from gapmeter.playback.start_state import has_usable_velocity
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, Channel
 from gapmeter.simulators.model.robot import Robot
 
@@ -43,44 +44,47 @@ def corrected_starts(robot: Robot, run: AlignedRun, segments: Sequence[Segment])
                 corrected[rate] = _agreeing_with(corrected[_RATES[rate]], corrected[rate], stamps)
         return corrected
 
-    starts = _restarted(robot, _edited(run, correct), segments)
+    states = states_at(robot.mechanism, _edited(run, correct), stamps)
+    starts = _started_in(states, segments)
     return [old if _is_same(old, new) else new for old, new in zip(segments, starts, strict=True)]
 
 
 def drawn_starts(
-    robot: Robot,
-    run: AlignedRun,
-    segments: Sequence[Segment],
-    draws: int,
-    random: np.random.Generator,
-) -> list[list[Segment]]:
-    """By draw: each start, moved by as much as another helping of the log's noise moves it."""
-    levels: list[float] = []
+    robot: Robot, run: AlignedRun, segments: Sequence[Segment], random: np.random.Generator
+) -> Iterator[list[Segment]]:
+    """Endless draws: each start, moved by as much as another helping of noise moves it."""
+    mechanism, stamps, levels = robot.mechanism, _start_stamps(run, segments), list[float]()
 
     def measure(channels: _Channels) -> _Channels:
         levels.extend(noise_level(item.time, item.values) for item in channels.values())
         return channels
 
-    plain = _restarted(robot, _edited(run, measure), segments)
+    def shake(channels: _Channels) -> _Channels:
+        return {
+            name: replace(item, values=random.normal(item.values, next(level)))
+            for name, item in channels.items()
+        }
 
-    def draw() -> list[Segment]:
-        level = iter(levels)
-
-        def shake(channels: _Channels) -> _Channels:
-            return {
-                name: replace(item, values=random.normal(item.values, next(level)))
-                for name, item in channels.items()
-            }
-
+    plain = states_at(mechanism, _edited(run, measure), stamps)
+    level = cycle(levels)
+    while True:
         noisy = _edited(run, shake)
         if robot.starts_at_impact:
-            name = run.recording.name
-            flight = before_impact(robot.mechanism, noisy.bodies, robot.start_lag, name)[1]
+            flight = before_impact(mechanism, noisy.bodies, robot.start_lag, run.recording.name)[1]
             noisy = replace(noisy, bodies=[flight, *noisy.bodies[1:]])
-        perturbed = _with_odometry_error(robot, run, _restarted(robot, noisy, segments), random)
-        return [_moved(*three) for three in zip(segments, plain, perturbed, strict=True)]
-
-    return [draw() for _ in range(draws)]
+        moved = states_at(mechanism, noisy, stamps)
+        if any(guessed := guessed_velocities(run)):
+            # Feet slip and roll, so the legs' velocity a moment earlier or later is as good.
+            near = stamps + random.uniform(-1, 1, len(stamps)) * _ODOMETRY_SECONDS
+            near = np.clip(near, run.stamps[0], run.stamps[-1])
+            twists = body_states(mechanism, run.channels, run.bodies, near)[1]
+            np.copyto(moved[-1], twists, where=np.outer(guessed, np.arange(6) < 2))
+        given = map(np.array, zip(*map(_state, segments), strict=True))
+        position, velocity, pose, twist = (
+            own + new - old for own, new, old in zip(given, moved, plain, strict=True)
+        )
+        pose[..., 3:] = quaternions.normalised(pose[..., 3:])
+        yield _started_in([position, velocity, pose, twist], segments)
 
 
 def guessed_velocities(run: AlignedRun) -> list[bool]:
@@ -109,40 +113,9 @@ def _start_stamps(run: AlignedRun, segments: Sequence[Segment]) -> Floats:
     return run.stamps[np.searchsorted(run.track.time, [segment.start for segment in segments])]
 
 
-def _restarted(robot: Robot, run: AlignedRun, segments: Sequence[Segment]) -> list[Segment]:
-    stamps = _start_stamps(run, segments)
-    position, velocity = start_states(robot.mechanism, run.channels, stamps)
-    pose, twist = body_states(robot.mechanism, run.channels, run.bodies, stamps)
-    return [
-        replace(segment, position=position[n], velocity=velocity[n], pose=pose[n], twist=twist[n])
-        for n, segment in enumerate(segments)
-    ]
-
-
-def _with_odometry_error(
-    robot: Robot, run: AlignedRun, starts: list[Segment], random: np.random.Generator
-) -> list[Segment]:
-    """Feet slip and roll, so the legs' velocity a moment earlier or later is as good a guess."""
-    guessed = guessed_velocities(run)
-    if not any(guessed):
-        return starts
-    stamps = _start_stamps(run, starts) + random.uniform(-1, 1, len(starts)) * _ODOMETRY_SECONDS
-    stamps = np.clip(stamps, run.stamps[0], run.stamps[-1])
-    nearby = body_states(robot.mechanism, run.channels, run.bodies, stamps)[1]
-    is_guessed = np.outer(guessed, np.arange(6) < 2)
-    return [
-        replace(start, twist=np.where(is_guessed, twist, start.twist))
-        for start, twist in zip(starts, nearby, strict=True)
-    ]
-
-
-def _moved(segment: Segment, plain: Segment, perturbed: Segment) -> Segment:
-    position, velocity, pose, twist = (
-        own + new - old
-        for own, old, new in zip(*map(_state, (segment, plain, perturbed)), strict=True)
-    )
-    pose[:, 3:] = quaternions.normalised(pose[:, 3:])
-    return replace(segment, position=position, velocity=velocity, pose=pose, twist=twist)
+def _started_in(states: list[Floats], segments: Sequence[Segment]) -> list[Segment]:
+    pairs = zip(segments, *states, strict=True)
+    return [Segment(own.run, own.start, own.duration, own.rows, *state) for own, *state in pairs]
 
 
 def _state(segment: Segment) -> tuple[Floats, ...]:

@@ -1,8 +1,7 @@
 """Ranks several replays of the same runs by RMSE, with paired confidence intervals."""
 
 import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -10,13 +9,19 @@ from itertools import combinations
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.metrics.parts import Part, measured_parts
 from gapmeter.metrics.results import Figures, Gap
-from gapmeter.metrics.scoring import NEGLIGIBLE_SHARE, NEGLIGIBLE_SIZE, SegmentScore, finite, pooled
-from gapmeter.playback.aligned_run import AlignedRun
+from gapmeter.metrics.scoring import (
+    NEGLIGIBLE_SHARE,
+    NEGLIGIBLE_SIZE,
+    Part,
+    by_run,
+    finite,
+    measured_parts,
+    pooled,
+    scores_of,
+)
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.replayer import Replayer
-from gapmeter.playback.segments import Segment
 
 CLEAR, NEGLIGIBLE, UNCLEAR, DIVERGED = "clear", "negligible", "unclear", "diverged"
 # Intervals rest on independent units: the runs if there are enough, or else blocks of them.
@@ -126,43 +131,36 @@ def significance(size: float, half_width: float, negligible: float) -> str:
 
 def rank_replays(replayer: Replayer, traces: Mapping[str, list[Trace]], part: Part) -> Ranking:
     """`traces` has, for each engine, one for each of the replayer's segments."""
-    blocks = _blocks_by_run(replayer, part)
-    sums = {name: _sums(replayer, own, part, blocks) for name, own in traces.items()}
-    samples = np.max([own[1] for own in sums.values()], axis=0)
-    used = samples > 0
-    squares = {name: own[0][used] for name, own in sums.items()}
-    evidence = "run" if max(blocks.values()) == 1 else "block"
-    return rank(squares, samples[used], part.unit, evidence)
-
-
-def _blocks_by_run(replayer: Replayer, part: Part) -> dict[int, int]:
-    seconds: dict[int, float] = defaultdict(float)
-    for segment in replayer.segments:
-        if part.applies_to(replayer.runs[segment.run]):
-            seconds[segment.run] += segment.duration
-    if len(seconds) >= _ENOUGH_RUNS:
-        return dict.fromkeys(seconds, 1)
+    seconds = {
+        run: sum(trace.segment.duration for trace in own)
+        for run, own in by_run(next(iter(traces.values()))).items()
+        if part.columns(replayer.runs[run])
+    }
     length = max(sum(seconds.values()) / _BLOCKS, _MIN_BLOCK_SECONDS)
-    return {run: max(int(own / length + 1e-6), 1) for run, own in seconds.items()}
+    if len(seconds) >= _ENOUGH_RUNS:
+        length = math.inf
+    blocks = {run: max(int(own / length + 1e-6), 1) for run, own in seconds.items()}
+    sums = {name: _sums(replayer, by_run(own), part, blocks) for name, own in traces.items()}
+    samples = np.max([own[1] for own in sums.values()], axis=0)
+    squares = {name: own[0][samples > 0] for name, own in sums.items()}
+    evidence = "run" if max(blocks.values()) == 1 else "block"
+    return rank(squares, samples[samples > 0], part.unit, evidence)
 
 
-def _sums(replayer: Replayer, traces: list[Trace], part: Part, blocks: Mapping[int, int]) -> Floats:
+def _sums(
+    replayer: Replayer, traces: Mapping[int, list[Trace]], part: Part, blocks: Mapping[int, int]
+) -> Floats:
     """The squared errors and the sample counts of each unit. Divergence is infinite error."""
-    by_run = defaultdict(list)
-    for segment, trace in zip(replayer.segments, traces, strict=True):
-        if segment.run in blocks:
-            rows = slice(segment.rows.start, segment.rows.stop)
-            run = replayer.runs[segment.run]
-            errors = part.errors(run, rows, trace.position, trace.pose)[1]
-            by_row = np.array([np.nansum(errors**2, axis=1), (~np.isnan(errors)).sum(axis=1)])
+    units = []
+    for index, count in blocks.items():
+        run, by_row = replayer.runs[index], []
+        weights = list(part.columns(run).values())
+        for trace in traces[index]:
+            errors = part.errors(run, trace.segment.span, trace.position, trace.pose) * weights
+            by_row.append(np.array([np.nansum(errors**2, axis=1), (~np.isnan(errors)).sum(axis=1)]))
             if trace.diverged_after is not None:
-                by_row[:, -1] = np.inf, 1
-            by_run[segment.run].append(by_row)
-    units = [
-        block.sum(axis=1)
-        for run, parts in by_run.items()
-        for block in np.array_split(np.hstack(parts), blocks[run], axis=1)
-    ]
+                by_row[-1][:, -1] = np.inf, 1
+        units += [block.sum(axis=1) for block in np.array_split(np.hstack(by_row), count, axis=1)]
     return np.array(units).T
 
 
@@ -179,55 +177,35 @@ def errors_between(
     replayer: Replayer, first: list[Trace], second: list[Trace], norm: str
 ) -> dict[str, Errors]:
     """The gap that the second replay would have if the robot had moved as the first."""
-    by_part = scored_parts(replayer, norm)
+    parts = scored_parts(replayer, norm)
     if any(trace.diverged_after is not None for trace in (*first, *second)):
-        return {name: Errors(item.unit, None, None, None) for name, item in by_part.items()}
-    runs = _as_if_measured(replayer, first)
-
-    def under(part: Part) -> Errors:
-        scores = [
-            SegmentScore(runs[segment.run], segment, trace, part)
-            for segment, trace in zip(replayer.segments, second, strict=True)
-            if part.applies_to(runs[segment.run])
-        ]
-        return _errors(pooled(scores, part.unit, None))
-
-    return {name: under(part) for name, part in by_part.items()}
+        return {name: Errors(part.unit, None, None, None) for name, part in parts.items()}
+    runs = []
+    for run, own in zip(replayer.runs, by_run(first).values(), strict=True):
+        position, pose = run.track.position.copy(), run.track.pose.copy()
+        for trace in own:
+            for measured, simulated in ((position, trace.position), (pose, trace.pose)):
+                rows = measured[trace.segment.span]
+                np.copyto(rows, simulated, where=~np.isnan(rows))
+        runs.append(replace(run, track=replace(run.track, position=position, pose=pose)))
+    return {
+        name: _errors(pooled(scores_of(runs, second, part), part.unit))
+        for name, part in parts.items()
+    }
 
 
 def _errors(figures: Figures) -> Errors:
     return Errors(figures.unit, figures.delta, figures.rmse, figures.mae)
 
 
-def _as_if_measured(replayer: Replayer, traces: list[Trace]) -> list[AlignedRun]:
-    tracks = [
-        replace(run.track, position=run.track.position.copy(), pose=run.track.pose.copy())
-        for run in replayer.runs
-    ]
-    for segment, trace in zip(replayer.segments, traces, strict=True):
-        track, rows = tracks[segment.run], slice(segment.rows.start, segment.rows.stop)
-        _overwrite_samples(track.position[rows], trace.position)
-        _overwrite_samples(track.pose[rows], trace.pose)
-    return [replace(run, track=track) for run, track in zip(replayer.runs, tracks, strict=True)]
-
-
-def _overwrite_samples(measured: Floats, simulated: Floats) -> None:
-    np.copyto(measured, simulated, where=~np.isnan(measured))
-
-
 class CachingReplayer(Replayer):
     """Keeps its whole replays, which the gap, the fit's holdout and the ranking all ask for."""
 
     @cached_property
-    def _replays(self) -> dict[tuple[bytes, float], list[list[Trace]]]:
+    def _replays(self) -> dict[tuple[object, ...], list[Trace]]:
         return {}
 
-    def traces(
-        self, vectors: Floats, segments: Sequence[Segment], timestep: float, full: bool = False
-    ) -> list[list[Trace]]:
-        if segments is not self.segments or len(vectors) > 1 or full:
-            return super().traces(vectors, segments, timestep, full)
-        key = vectors.tobytes(), timestep
-        if key not in self._replays:
-            self._replays[key] = super().traces(vectors, segments, timestep)
+    def replay(self, vector: Floats, timestep: float) -> list[Trace]:
+        if (key := (self.engine, vector.tobytes(), timestep)) not in self._replays:
+            self._replays[key] = super().replay(vector, timestep)
         return self._replays[key]

@@ -1,13 +1,13 @@
 """Finds runs that repeat each other's commands, and how far apart they end up."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.playback.aligned_run import AlignedRun, Track
 from gapmeter.playback.deviation import body_errors
+from gapmeter.recordings.recording import COMMANDED
 
 _MAX_ORIGINALS = 50
 _COMMAND_SAMPLES = 499
@@ -18,17 +18,8 @@ _COMMAND_SLACK, _START_SLACK = 0.15, 0.5
 _ROUNDING = 1e-4
 
 
-@dataclass(frozen=True)
-class Pair:
-    """Run `repeat` follows the commands of run `original`, up to an RMS difference in targets."""
-
-    original: int
-    repeat: int
-    targets: float
-
-
-def find_repeats(runs: Sequence[AlignedRun]) -> list[Pair]:
-    """Each run is paired with the first that it repeats."""
+def find_repeats(runs: Sequence[AlignedRun]) -> list[tuple[int, int, float]]:
+    """The first run that each repeats, the repeat, and the RMS difference of their targets."""
     originals: list[int] = []
     pairs = []
     for index, run in enumerate(runs):
@@ -39,8 +30,8 @@ def find_repeats(runs: Sequence[AlignedRun]) -> list[Pair]:
         if first is None:
             originals += [index] * (len(originals) < _MAX_ORIGINALS)
         elif not np.array_equal(runs[first].track.position, track.position, equal_nan=True):
-            one, other = (_command(runs[first].track, track, "target")[side] for side in (0, 1))
-            pairs.append(Pair(first, index, _rms(one - other)))
+            one, other = _command(runs[first].track, track, "target")
+            pairs.append((first, index, _rms(one - other)))
     return pairs
 
 
@@ -63,12 +54,10 @@ def onto_rows(track: Track, values: Floats, other: Track) -> Floats:
 
 
 def _repeats(original: Track, track: Track) -> bool:
-    lengths = np.ptp(original.time), np.ptp(track.time)
-    if original.conditioned != track.conditioned or min(lengths) < (1 - _LENGTH_SLACK) * max(
-        lengths
-    ):
+    shorter, longer = sorted((np.ptp(original.time), np.ptp(track.time)))
+    if original.conditioned != track.conditioned or shorter < (1 - _LENGTH_SLACK) * longer:
         return False
-    for field in ("target", "kp", "kd", "feedforward", "target_velocity", "enabled"):
+    for field in COMMANDED:
         one, other = _command(original, track, field)
         if _rms(one - other) > _COMMAND_SLACK * _variation(one) + _ROUNDING * _rms(one):
             return False

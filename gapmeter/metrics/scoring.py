@@ -1,24 +1,119 @@
-"""Reduces replayed segments to figures."""
+"""Reduces traces to figures, for each part: some joints of one unit, or half of a body's pose."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress, groupby
 
 import numpy as np
 
-from gapmeter.core.arrays import Floats
-from gapmeter.metrics.parts import Part
-from gapmeter.metrics.results import Figures, Worst
+from gapmeter.core import quaternions
+from gapmeter.core.arrays import Flags, Floats
+from gapmeter.metrics.results import JOINTS, SLIDERS, Figures, Worst
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
+from gapmeter.playback.deviation import body_errors
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.losses import NORMS
-from gapmeter.playback.segments import Segment
+from gapmeter.playback.replayer import Replayer
+from gapmeter.recordings.recording import DOWN, POSITION
 
 # Nobody would care for a change of RMSE below this share, or what sensors resolve (rad or m).
 NEGLIGIBLE_SHARE, NEGLIGIBLE_SIZE = 0.02, 1e-4
 _ROWS_AT_ONCE = 2048
 # The rows either side of the worst one that show whether it is stale.
 _AROUND = 50
+
+
+@dataclass(frozen=True, eq=False)
+class JointPart:
+    """Which joints count, with what weight, under which norm."""
+
+    names: tuple[str, ...]
+    joints: Flags
+    weights: Floats
+    unit: str
+    norm: str
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return tuple(f"{name}.position" for name in compress(self.names, self.joints))
+
+    def columns(self, run: AlignedRun) -> dict[str, float]:
+        """The name and weight of each column of `errors`. Empty if the run measures none."""
+        return dict(compress(zip(self.names, self.weights, strict=False), self.joints & run.scored))
+
+    def errors(self, run: AlignedRun, rows: slice, position: Floats, pose: Floats) -> Floats:
+        """Of some simulated states, which stand at those rows of the run."""
+        return self.shown(run, run.track.position[rows] - position, pose)[1]
+
+    def shown(self, run: AlignedRun, position: Floats, pose: Floats) -> tuple[list[str], Floats]:
+        """The signals to plot. With no copy if all are chosen, as an hour's positions are large."""
+        chosen = self.joints & run.scored
+        return list(compress(self.names, chosen)), position if chosen.all() else position[:, chosen]
+
+
+@dataclass(frozen=True, eq=False)
+class BodyPart:
+    """One error a row: the distance between origins in m, or the geodesic angle in rad."""
+
+    body: str
+    place: int
+    unit: str
+    norm: str = "l2"
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return (f"{self.body}.{'position' if self.unit == 'm' else 'rotation'}",)
+
+    @property
+    def _axes(self) -> slice:
+        return slice(0, 3) if self.unit == "m" else slice(3, 6)
+
+    def columns(self, run: AlignedRun) -> dict[str, float]:
+        is_missing = np.isnan(run.track.pose[:, self.place, self._axes]).all()
+        return {} if is_missing else {self.channels[0]: 1.0}
+
+    def errors(self, run: AlignedRun, rows: slice, position: Floats, pose: Floats) -> Floats:
+        errors = body_errors(run.track.pose[rows], pose, run.track.tilt_only)
+        own = errors[:, self.place, self._axes]
+        sizes = np.where(np.isnan(own).all(axis=1), np.nan, np.sqrt(np.nansum(own**2, axis=1)))
+        return sizes[:, None]
+
+    def shown(self, run: AlignedRun, position: Floats, pose: Floats) -> tuple[list[str], Floats]:
+        """A rotation shows as gravity's direction in the body, which has no gimbal lock."""
+        own = pose[:, self.place]
+        if self.unit == "m":
+            return [f"{self.body}.{axis}" for axis in POSITION], own[:, :3]
+        down = quaternions.rotate(quaternions.inverse(own[:, 3:]), quaternions.DOWN)
+        return [f"{self.body}.{axis}" for axis in DOWN], down
+
+
+Part = JointPart | BodyPart
+
+
+def measured_parts(replayer: Replayer, norm: str) -> dict[str, Part]:
+    """Those that some run measures, and the joints' even if empty. Units mix only under weights."""
+    names, scored = replayer.mechanism.joint_names, replayer.scored
+    slides = np.array([joint.slides for joint in replayer.mechanism.joints], bool)
+    by_unit = {"rad": scored & ~slides, "m": scored & slides}
+    by_unit = {unit: own for unit, own in by_unit.items() if own.any()} or {"rad": scored}
+    if replayer.robot.weights.keys() & names:
+        by_unit = {"weighted": scored}
+    parts: dict[str, Part] = {
+        name: JointPart(names, joints, replayer.weights, unit, norm)
+        for name, (unit, joints) in zip((JOINTS, SLIDERS), by_unit.items(), strict=False)
+    }
+    for place, body in enumerate(replayer.mechanism.bodies):
+        for part in (BodyPart(body, place, "m"), BodyPart(body, place, "rad")):
+            if any(map(part.columns, replayer.runs)):
+                parts[part.channels[0]] = part
+    return parts
+
+
+def by_run(traces: Iterable[Trace]) -> dict[int, list[Trace]]:
+    """Of traces that are in the order of their runs."""
+    return {run: list(own) for run, own in groupby(traces, lambda trace: trace.segment.run)}
 
 
 def row_blocks(rows: range) -> Iterator[tuple[slice, slice]]:
@@ -28,42 +123,43 @@ def row_blocks(rows: range) -> Iterator[tuple[slice, slice]]:
         yield slice(first, first + len(block)), slice(block.start, block.stop)
 
 
-class SegmentScore:
-    """One segment's errors under one part. The norm is infinite once it has diverged."""
+class Score:
+    """One trace's errors under one part. The norm is infinite once it has diverged.
 
-    def __init__(self, run: AlignedRun, segment: Segment, trace: Trace, part: Part) -> None:
-        self.run, self.segment, self.diverged_after = run, segment, trace.diverged_after
-        self.elapsed = run.track.time[segment.rows.start : segment.rows.stop] - segment.start
-        self.samples, self.squared_sum, self.absolute_sum = 0, 0.0, 0.0
-        self.norms = np.empty(len(segment.rows))
-        latest: Floats | None = None
-        for own, rows in row_blocks(segment.rows):
-            names, errors = part.errors(run, rows, trace.position[own], trace.pose[own])
-            missing = np.isnan(errors)
-            known = errors[~missing] if missing.any() else errors.ravel()
-            self.samples += len(known)
-            self.squared_sum += float(np.square(known).sum())
-            self.absolute_sum += float(np.abs(known).sum())
-            if len(known) < errors.size:
-                errors = _fill_missing(errors if latest is None else np.vstack([latest, errors]))[
-                    -len(errors) :
-                ]
-            norms = self.norms[own] = NORMS[part.norm](errors)
-            row = int(norms.argmax())
-            if latest is None or norms[row] > self.norms[self._worst_row]:
-                self._worst_row: int = own.start + row
-                self._worst_joint = names[np.abs(errors[row]).argmax()]
-            latest = errors[-1]
+    `samples`, `sums`, `squares` and `largest` are of the errors' sizes by column, unweighted.
+    """
+
+    def __init__(self, run: AlignedRun, trace: Trace, part: Part) -> None:
+        self.run, self.segment, self.diverged_after = run, trace.segment, trace.diverged_after
+        self.elapsed = run.track.time[self.segment.span] - self.segment.start
+        columns = part.columns(run)
+        self.names, self.weights = list(columns), np.array(list(columns.values()))
+        self.samples, self.sums, self.squares, self.largest = np.zeros((4, len(columns)))
+        self.norms, latest = np.zeros(len(self.elapsed)), np.zeros(len(columns))
+        self._worst_row, self._worst_name = 0, self.names[0]
+        for own, rows in row_blocks(self.segment.rows):
+            errors = part.errors(run, rows, trace.position[own], trace.pose[own])
+            sizes = np.abs(errors.T, order="C")
+            self.samples += len(errors)
+            if (missing := np.isnan(sizes)).any():
+                sizes[missing] = 0
+                self.samples -= missing.sum(axis=1)
+                errors = _with_latest(np.vstack([latest, errors]))[1:]
+            self.sums += sizes.sum(axis=1)
+            self.squares += np.einsum("jr,jr->j", sizes, sizes)
+            self.largest = np.maximum(self.largest, sizes.max(axis=1))
+            latest, errors = errors[-1], errors * self.weights
+            norms = NORMS[part.norm](errors)
+            if norms[row := int(norms.argmax())] > self.norms[self._worst_row]:
+                self._worst_row = own.start + row
+                self._worst_name = self.names[np.abs(errors[row]).argmax()]
+            self.norms[own] = norms
         if trace.diverged_after is not None:
-            self.norms[trace.has_diverged] = math.inf
+            self.norms[trace.has_diverged] = self.squares[:] = self.largest[:] = math.inf
         self.delta = float(self.norms.max())
 
-    def delta_at(self, horizons: Floats) -> Floats:
-        rows = np.searchsorted(self.elapsed, horizons + TIME_SLACK, side="right")
-        return self._largest_so_far[rows]
-
     @cached_property
-    def _largest_so_far(self) -> Floats:
+    def largest_so_far(self) -> Floats:
         return np.concatenate([[0.0], np.maximum.accumulate(self.norms)])
 
     def time_to(self, tolerance: float) -> float:
@@ -72,33 +168,45 @@ class SegmentScore:
 
     def worst(self) -> Worst:
         row, track = self.segment.rows[self._worst_row], self.run.track
-        stale = _is_stale(
-            track.position[max(row - _AROUND, 0) : row + _AROUND, self.run.scored],
-            min(row, _AROUND),
-        )
-        return Worst(self.run.recording.name, float(track.time[row]), self._worst_joint, stale)
+        near = track.position[max(row - _AROUND, 0) : row + _AROUND, self.run.scored]
+        stale = _is_stale(near, min(row, _AROUND))
+        return Worst(self.run.recording.name, float(track.time[row]), self._worst_name, stale)
 
 
-def pooled(scores: Sequence[SegmentScore], unit: str, tolerance: float | None) -> Figures:
+def scores_of(runs: Sequence[AlignedRun], traces: Iterable[Trace], part: Part) -> list[Score]:
+    """Of the traces whose runs measure the part."""
+    pairs = ((runs[trace.segment.run], trace) for trace in traces)
+    return [Score(run, trace, part) for run, trace in pairs if part.columns(run)]
+
+
+def deltas_at(scores: Sequence[Score], horizons: Floats) -> list[Floats]:
+    """Each score's Δ(T)."""
+    ends = horizons + TIME_SLACK
+    return [own.largest_so_far[own.elapsed.searchsorted(ends, side="right")] for own in scores]
+
+
+def pooled_rmse(scores: Sequence[Score]) -> float:
+    if any(score.diverged_after is not None for score in scores):
+        return math.inf
+    samples = max(sum(score.samples.sum() for score in scores), 1)
+    return math.sqrt(sum(score.squares @ score.weights**2 for score in scores) / samples)
+
+
+def pooled(scores: Sequence[Score], unit: str, tolerance: float | None = None) -> Figures:
     passed_after = None
     if tolerance is not None:
         passed_after = finite(min((score.time_to(tolerance) for score in scores), default=math.inf))
-    divergences = [
-        score.segment.start + score.diverged_after
-        for score in scores
-        if score.diverged_after is not None
-    ]
-    samples = sum(score.samples for score in scores)
-    if divergences or not samples:
-        diverged_at = min(divergences, default=None)
-        return Figures(unit, None, None, None, None, None, passed_after, diverged_at)
+    ends = [s.segment.start + s.diverged_after for s in scores if s.diverged_after is not None]
+    samples = sum(score.samples.sum() for score in scores)
+    if ends or not samples:
+        return Figures(unit, None, None, None, None, None, passed_after, min(ends, default=None))
     worst = max(scores, key=lambda score: score.delta)
     return Figures(
         unit=unit,
         delta=worst.delta,
         p99=float(np.quantile(np.concatenate([score.norms for score in scores]), 0.99)),
-        rmse=math.sqrt(sum(score.squared_sum for score in scores) / samples),
-        mae=sum(score.absolute_sum for score in scores) / samples,
+        rmse=pooled_rmse(scores),
+        mae=float(sum(score.sums @ score.weights for score in scores) / samples),
         worst=worst.worst(),
         time_to_tolerance=passed_after,
         diverged_at=None,
@@ -107,6 +215,12 @@ def pooled(scores: Sequence[SegmentScore], unit: str, tolerance: float | None) -
 
 def finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
+
+
+def _with_latest(errors: Floats) -> Floats:
+    """A joint with no sample on a row keeps its latest error, so the norm spans all joints."""
+    rows = np.where(np.isnan(errors), 0, np.arange(len(errors))[:, None])
+    return np.take_along_axis(errors, np.maximum.accumulate(rows), axis=0)
 
 
 def _is_stale(position: Floats, row: int) -> bool:
@@ -118,12 +232,3 @@ def _is_stale(position: Floats, row: int) -> bool:
     if not (ahead > 0).any():
         return False
     return bool(ahead[(ahead > 0).argmax()] > 1.5 * np.median(moves[moves > 0]))
-
-
-def _fill_missing(errors: Floats) -> Floats:
-    """A joint with no sample on a row keeps its latest error, so the norm spans all joints."""
-    missing = np.isnan(errors)
-    if not missing.any():
-        return errors
-    latest = np.maximum.accumulate(np.where(missing, 0, np.arange(len(errors))[:, None]))
-    return np.nan_to_num(np.take_along_axis(errors, latest, axis=0))

@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.metrics.parts import Part, measured_parts
 from gapmeter.metrics.results import JOINTS, Gap, OddStart, RepeatPair, Source, Sources
-from gapmeter.metrics.scoring import SegmentScore, finite
-from gapmeter.metrics.source_replays import STEP_DIVISOR, Experiments, Replays, run_experiments
+from gapmeter.metrics.scoring import Part, deltas_at, finite, measured_parts, pooled_rmse, scores_of
+from gapmeter.metrics.source_replays import STEP_DIVISOR, Experiments, run_experiments
 from gapmeter.playback.aligned_run import TIME_SLACK
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.replayer import Replayer
@@ -41,11 +40,13 @@ def with_sources(gap: Gap, replayer: Replayer, vector: Floats, traces: list[Trac
 
 def _sources(gap: Gap, replayer: Replayer, part: Part, found: Experiments) -> Sources:
     horizons, runs = np.array(gap.curve.horizon), replayer.runs
-    longest = max(segment.duration for segment, _ in found.plain)
+    longest = max(trace.segment.duration for trace in found.plain)
     is_covered = (horizons <= longest + TIME_SLACK) | (found.share == 1) | bool(gap.windows)
 
-    def size(replays: Replays) -> _Size:
-        return _size(replayer, part, replays, horizons)
+    def size(traces: list[Trace]) -> _Size:
+        scores = scores_of(runs, traces, part)
+        curve = np.max([0 * horizons, *deltas_at(scores, horizons)], axis=0)
+        return _Size(pooled_rmse(scores), curve)
 
     def source(size: _Size) -> Source:
         curve = tuple(map(finite, np.where(is_covered, size.curve, math.nan)))
@@ -55,7 +56,7 @@ def _sources(gap: Gap, replayer: Replayer, part: Part, found: Experiments) -> So
         size, (found.noise, found.step, found.plain, found.corrected, found.fine)
     )
     start, spread = (_median([*map(size, draws)]) for draws in (found.starts, found.spreads))
-    repeats = [item for item in found.repeats if part.applies_to(runs[item.pair.repeat])]
+    repeats = [item for item in found.repeats if part.columns(runs[item.run])]
     net = size([replay for item in repeats for replay in item.net])
     # Both runs of a pair stray, so each does by 1/√2 of their difference.
     scatter = _Size(net.rmse / math.sqrt(2), net.curve / math.sqrt(2))
@@ -89,29 +90,16 @@ def _sources(gap: Gap, replayer: Replayer, part: Part, found: Experiments) -> So
         share=found.share,
         pairs=tuple(
             RepeatPair(
-                original=runs[item.pair.original].recording.name,
-                repeat=runs[item.pair.repeat].recording.name,
+                original=runs[item.original].recording.name,
+                repeat=runs[item.run].recording.name,
                 raw=size(item.raw).rmse,
-                targets=item.pair.targets,
+                targets=item.targets,
                 net=size(item.net).rmse,
             )
             for item in repeats
         ),
         odd_starts=tuple(OddStart(runs[s.run].recording.name, s.start) for s in found.odd_starts),
     )
-
-
-def _size(replayer: Replayer, part: Part, replays: Replays, horizons: Floats) -> _Size:
-    scores = [
-        SegmentScore(replayer.runs[segment.run], segment, trace, part)
-        for segment, trace in replays
-        if part.applies_to(replayer.runs[segment.run])
-    ]
-    curve = np.max([0 * horizons, *(score.delta_at(horizons) for score in scores)], axis=0)
-    if any(score.diverged_after is not None for score in scores):
-        return _Size(math.inf, curve)
-    samples = max(sum(score.samples for score in scores), 1)
-    return _Size(math.sqrt(sum(score.squared_sum for score in scores) / samples), curve)
 
 
 def _median(draws: list[_Size]) -> _Size:

@@ -147,7 +147,7 @@ class _Ablation:
         holdout = self._holdout
         gap = measure_gap(holdout, parameters, _NORM)
         vector = holdout.layout.resolve(parameters)
-        traces = holdout.traces(vector[None], holdout.segments, gap.timestep)[0]
+        traces = holdout.replay(vector, gap.timestep)
         on_train = measure_gap(self._train, parameters, _NORM)
         return _Score(part_errors(gap), traces, part_errors(on_train))
 

@@ -46,7 +46,7 @@ def measure_engine(
         cost = measure_cost(replayer, simulator, vector, gap.timestep)
     approximations = tuple(replayer.approximations(vector))
     result = EngineResult(gap, part_errors(gap), cost, approximations, audit)
-    traces = replayer.traces(vector[None], replayer.segments, gap.timestep)[0]
+    traces = replayer.replay(vector, gap.timestep)
     return Measurement(result, replayer, traces)
 
 

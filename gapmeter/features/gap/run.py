@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from gapmeter.core.arguments import check_positive, check_share
 from gapmeter.core.files import PathLike
 from gapmeter.core.progress import OnProgress
 from gapmeter.features.checked_runs import load_checked_runs
@@ -14,7 +15,7 @@ from gapmeter.features.inputs import (
     on_share,
     options_from,
 )
-from gapmeter.metrics.bound import COVERAGE, check_coverage
+from gapmeter.metrics.bound import COVERAGE
 from gapmeter.metrics.measure import check_norm, measure_gap
 from gapmeter.metrics.results import Gap
 from gapmeter.playback.fit_transfer import given_gains, restore
@@ -74,7 +75,8 @@ def gap(
         scheduler: The address of a trusted dask.distributed scheduler, whose workers then replay.
     """
     check_norm(norm)
-    check_coverage(coverage)
+    check_share("coverage", coverage)
+    check_positive("tolerance", tolerance)
     options = options_from(ReplayOptions, locals())
     loaded, parameters = load_robot(robot, base=base), as_parameters(params)
     rules = None if task is None else read_task(Path(task))
