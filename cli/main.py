@@ -4,12 +4,12 @@ import errno
 import io
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from gapmeter.cli import terminal
-from gapmeter.cli.holdout_glob import HoldoutCommand
 from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import spell_for_a_shell
 
@@ -23,6 +23,34 @@ _PANELS = {
     "Train and deploy": ["randomize", "preflight", "adapt"],
 }
 _RENAMED = {"import_runs": "import"}  # Python allows no package of that name.
+_HOLDOUT = "--holdout"
+
+
+class _HoldoutCommand(TyperCommand):
+    """All words after `--holdout`, up to the next option, are held out, for `b*.csv`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spread = _with_a_flag_each(args)
+        if spread != args and not ctx.resilient_parsing:
+            given, read = (self.make_parser(ctx).parse_args([*own])[0] for own in (args, spread))
+            has_runs = isinstance(runs := read.get("runs"), tuple | list) and runs
+            if not has_runs or read["robot"] != given["robot"]:
+                cure = f"Name the robot and the runs to fit on before {_HOLDOUT}"
+                raise InputError(
+                    _HOLDOUT, "takes all the files after it, which leaves no others", cure
+                )
+        return super().parse_args(ctx, spread)
+
+
+def _with_a_flag_each(words: list[str]) -> list[str]:
+    spread: list[str] = []
+    for word in words:
+        follows = spread[-2:-1] == [_HOLDOUT] or (spread and spread[-1].startswith(f"{_HOLDOUT}="))
+        if follows and not word.startswith("-"):
+            spread.append(_HOLDOUT)
+        spread.append(word)
+    return spread
+
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 for _panel, _features in _PANELS.items():
@@ -32,7 +60,7 @@ for _panel, _features in _PANELS.items():
         if isinstance(_command, typer.Typer):
             app.add_typer(_command, name=_name, rich_help_panel=_panel)
         else:
-            app.command(_name, cls=HoldoutCommand, rich_help_panel=_panel)(_command)
+            app.command(_name, cls=_HoldoutCommand, rich_help_panel=_panel)(_command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,8 +1,11 @@
 """What a command prints and asks. The layout of a result is in `gapmeter.report`."""
 
+import dataclasses
+import json
+import math
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from rich.console import Console
@@ -11,7 +14,6 @@ from rich.text import Text
 import gapmeter
 from gapmeter.cli.progress import working
 from gapmeter.core.errors import InputError
-from gapmeter.report.as_json import to_json
 from gapmeter.report.lookup import report_of
 from gapmeter.report.terminal import plain, print_report, say
 
@@ -36,7 +38,7 @@ def present(
 
 
 def print_json(result: object) -> None:
-    print(to_json(result))
+    print(json.dumps(_as_json(result), indent=2, allow_nan=False))
 
 
 def complain(text: str, kind: str = "error") -> None:
@@ -56,3 +58,16 @@ def ask(question: str, instead: str) -> bool:
 
 def command_line() -> str:
     return shlex.join(["gapmeter", *sys.argv[1:]])
+
+
+def _as_json(value: object) -> object:
+    if dataclasses.is_dataclass(value):
+        fields = (item for item in dataclasses.fields(value) if item.metadata.get("json", True))
+        return {item.name: _as_json(getattr(value, item.name)) for item in fields}
+    if isinstance(value, Mapping):
+        return {key: _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return str(value) if isinstance(value, Path) else value

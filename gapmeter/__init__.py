@@ -8,4 +8,4 @@ import lazy_loader
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 if "IPython" in sys.modules:
-    import_module("gapmeter.report.notebook").register_formatters()
+    import_module("gapmeter.report.lookup").register_formatters()

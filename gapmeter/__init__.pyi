@@ -48,7 +48,7 @@ from .recordings.drivers.driver import Reading as Reading
 from .recordings.findings import Finding as Finding
 from .recordings.recording import Channel as Channel
 from .recordings.recording import Recording as Recording
-from .report.write import write_report as write_report
+from .report.html import write_report as write_report
 from .rollout.policy import Policy as Policy
 from .rollout.policy import Senses as Senses
 from .simulators.actuators.motors import MotorModel as MotorModel

@@ -69,13 +69,11 @@ def restore(robot: Robot, parameters: Parameters, told: GivenGains | None) -> Re
         for name, value in context.stated.items()
         if name in layout.index and layout.index[name] not in taken
     }
-    parameters = replace(parameters, values={**parameters.values, **stated})
-    robot = replace(robot, known=Parameters(stated))
+    parameters, robot = _with(parameters, stated), replace(robot, known=Parameters(stated))
     held, notes = _already_in_the_model(robot, parameters, context)
-    parameters = replace(parameters, values={**parameters.values, **held})
+    parameters = _with(parameters, held)
     robot, gain_notes = _with_gains(robot, context, told or {})
-    held = _already_in_its_servos(robot, parameters, context, told or {})
-    parameters = replace(parameters, values={**parameters.values, **held})
+    parameters = _with(parameters, _already_in_its_servos(robot, parameters, context, told or {}))
     robot, parameters, servo_notes = _beside_given_gains(robot, parameters, context, told)
     return Restored(robot, parameters, (*notes, *gain_notes, *servo_notes))
 
@@ -86,6 +84,10 @@ def as_a_start(robot: Robot, parameters: Parameters) -> Parameters:
     if context is None or context.motor != PD.name or motor == PD:
         return parameters
     return replace(parameters, fitted_under=replace(context, motor=motor.name, gains={}))
+
+
+def _with(parameters: Parameters, values: Mapping[str, float]) -> Parameters:
+    return replace(parameters, values={**parameters.values, **values})
 
 
 def _with_implied_solver(layout: ParameterLayout, parameters: Parameters) -> Parameters:
@@ -102,7 +104,7 @@ def _with_implied_solver(layout: ParameterLayout, parameters: Parameters) -> Par
             implied[f"engine.mujoco.{name}"] = KINDS[f"mujoco.{name}"].default
     unstated = {n: v for n, v in implied.items() if layout.index[n] not in given | layout.stated}
     changes = {n: v for n, v in unstated.items() if layout.stock[layout.index[n]] != v}
-    return replace(parameters, values={**parameters.values, **changes}, implies_solver=False)
+    return replace(_with(parameters, changes), implies_solver=False)
 
 
 def _ambiguous_scales(
@@ -244,12 +246,8 @@ def _beside_given_gains(
     for joint, own in _gains(robot, context, "kd").items():
         index = layout.index[name := f"joint.{joint}.damping"]
         strength = vector[layout.index[f"actuator.{joint}.strength"]]
-        if (
-            (joint, "kd") not in servos
-            or own.source != SERVO
-            or joint not in given["kd"]
-            or not strength
-        ):
+        is_told_now = (joint, "kd") in servos and own.source == SERVO and joint in given["kd"]
+        if not (is_told_now and strength):
             continue
         # The fit saw only the sum of the joint's damping and a kd that nobody had told it.
         damping = vector[index]
@@ -266,11 +264,7 @@ def _beside_given_gains(
         f"what this kd leaves of that sum: {listing(moved)}. A fit with {option('kp')} and "
         f"{option('kd')} parts them"
     )
-    parameters = replace(
-        parameters,
-        values={**parameters.values, **values},
-        fitted_under=replace(context, gains=gains),
-    )
+    parameters = replace(_with(parameters, values), fitted_under=replace(context, gains=gains))
     return replace(robot, servos=servos), parameters, [note] * bool(moved)
 
 

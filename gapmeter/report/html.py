@@ -4,10 +4,13 @@ import base64
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 
 import jinja2
 
+from gapmeter.core.files import Output, PathLike, check_suffix, write_text
 from gapmeter.report.blocks import Plot, Report, Table, shown_in
+from gapmeter.report.lookup import report_of
 
 
 def page_html(report: Report, command: str | None) -> str:
@@ -46,3 +49,14 @@ def _versions(packages: Iterable[str]) -> Iterator[str]:
     for package in dict.fromkeys(["gapmeter", "numpy", *packages]):
         with suppress(PackageNotFoundError):  # An engine need not be named after its package.
             yield f"{package} {version(package)}"
+
+
+def write_report(
+    result: object, path: PathLike, *, command: str | None = None, overwrite: bool = False
+) -> None:
+    """Write one self-contained HTML page. `command` is shown as the way to reproduce it."""
+    report, output = report_of(result), Output("report", overwrite)
+    file = check_suffix(Path(path), (".html", ".htm"))
+    output.check(file)
+    with output.file(file) as scratch:
+        write_text(scratch, page_html(report, command))

@@ -1,12 +1,15 @@
-"""Finds the report of a result.
+"""Finds the report of a result, for a command, a page or a notebook.
 
 A feature's `__init__.py` names its result classes in `RESULTS`, and its `report.py` has a function
 `report(result)`. So no report is imported until it is needed.
 """
 
+import ast
 import pkgutil
+import sys
 from functools import cache
 from importlib import import_module
+from importlib.resources import files
 
 from gapmeter.core.errors import InputError
 from gapmeter.report.blocks import Report
@@ -33,3 +36,21 @@ def report_of(result: object) -> Report:
         raise InputError("write_report", f"got a {kind.__name__}", cure)
     report: Report = import_module(report_modules()[kind.__name__]).report(result)
     return report
+
+
+def register_formatters() -> None:
+    """Have Jupyter show reports. It gets the classes' names, as they would load every engine."""
+    shell = sys.modules["IPython"].get_ipython()
+    if shell is None:
+        return
+    formatter = shell.display_formatter.formatters["text/html"]
+    public_names = ast.parse((files("gapmeter") / "__init__.pyi").read_text("utf-8"))
+    for line in public_names.body:
+        if isinstance(line, ast.ImportFrom) and (name := line.names[0].name) in report_modules():
+            formatter.for_type_by_name(f"gapmeter.{line.module}", name, _as_html)
+
+
+def _as_html(result: object) -> str:
+    from gapmeter.report.html import notebook_html
+
+    return notebook_html(report_of(result))

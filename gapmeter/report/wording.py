@@ -36,6 +36,10 @@ def span(low: float | None, high: float | None, unit: str = "") -> str:
     return f"{number(low)} to {number(high, unit)}"
 
 
+def interval(low: float | None, high: float | None) -> str:
+    return "–" if low is None else f"{low:.2g} to {high:.2g}"
+
+
 def seconds(value: float) -> str:
     return f"{round(value, 3) or value:.6g} s"
 

@@ -1,7 +1,7 @@
 """From a fit to the means and deviations that explain the runs: replay, maximise, and repeat."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from gapmeter.sysid.randomization.likelihood import (
     triangular,
 )
 from gapmeter.sysid.randomization.linearization import Linearization, Linearizer, Scheme
-from gapmeter.sysid.randomization.normals import widest
+from gapmeter.sysid.randomization.results import widest
 from gapmeter.sysid.randomization.windows import random_sample, weighted_motion
 from gapmeter.sysid.residuals.trajectories import TrajectoryResidual
 from gapmeter.sysid.space import Space
@@ -204,14 +204,13 @@ class SpreadEstimator:
             unit, step = space.to_unit(self._anchors[0]), self._scheme.step
             low, high = (space.from_unit(unit + sign * step) for sign in (-1, 1))
         has_prior = np.isfinite(space.prior_std)
-        limits = Limits(
+        return Limits(
             (low - self._origin) / space.width,
             (high - self._origin) / space.width,
             np.where(has_prior, space.prior_mean - self._origin, 0) / space.width,
             np.where(has_prior, space.prior_std / space.width, 0.1),
-            0.0,
+            float(self._min_noise / self._noise.max()) ** 2,
         )
-        return replace(limits, min_epsilon=float(self._min_noise / self._noise.max()) ** 2)
 
     def _by_signal(self, errors: Floats) -> Floats:
         counts = self._linearizer.measured.sum(axis=(0, 1)).clip(1)

@@ -21,8 +21,13 @@ from gapmeter.sysid.problem import FitProblem, single_threaded
 from gapmeter.sysid.randomization import band
 from gapmeter.sysid.randomization.estimation import Moments, SpreadEstimate, SpreadEstimator
 from gapmeter.sysid.randomization.linearization import SCHEMES
-from gapmeter.sysid.randomization.normals import cut_normal, widest
-from gapmeter.sysid.randomization.results import Coverage, Randomization, RandomParameter
+from gapmeter.sysid.randomization.results import (
+    Coverage,
+    Randomization,
+    RandomParameter,
+    cut_normal,
+    widest,
+)
 from gapmeter.sysid.randomization.windows import choose_window, cut_windows, random_sample
 from gapmeter.sysid.residuals.trajectories import TrajectoryResidual
 from gapmeter.sysid.space import Dimension, Space

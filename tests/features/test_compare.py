@@ -10,7 +10,7 @@ from scipy import stats
 
 import gapmeter
 from gapmeter import InputError
-from gapmeter.features.compare.evaluation import outfitted, overall_winner
+from gapmeter.features.compare.comparison import outfitted, overall_winner
 from gapmeter.features.compare.result import Transfer
 from gapmeter.metrics.ranking import Errors, rank
 from gapmeter.report.lookup import report_of

@@ -25,7 +25,7 @@ from gapmeter.sysid.randomization.likelihood import (
     log_likelihood,
     maximize,
 )
-from gapmeter.sysid.randomization.normals import cut_normal, widest
+from gapmeter.sysid.randomization.results import cut_normal, widest
 
 import rigs
 from drawn_robots import TRUTH, drawn_runs, go2_text, ratios

@@ -81,10 +81,6 @@ class Bracket:
     halvings: int = 0
     points: list[Point] = field(default_factory=list)
 
-    @property
-    def edge(self) -> Edge:
-        return Edge(self.good, self.bad)
-
     def next_value(self) -> float | None:
         if self.bad is None:
             return self.coarse[len(self.points)] if len(self.points) < len(self.coarse) else None
@@ -136,8 +132,8 @@ def _tolerance(low: Bracket, high: Bracket, effect: Effect, nominal: Rate) -> To
         unit=factor.unit,
         of_world=factor.of_world,
         nominal=factor.nominal,
-        low=low.edge,
-        high=high.edge,
+        low=Edge(low.good, low.bad),
+        high=Edge(high.good, high.bad),
         uncertain=factor.uncertain,
         covered=low.good <= factor.uncertain.low and factor.uncertain.high <= high.good,
         effect=effect,
@@ -168,10 +164,7 @@ def morris_effects(
         trials.append(Trial(row // (size + 1), changes))
     results = np.array(outcomes(trials), float)
     mu_stars = analyze(problem, design, results, num_levels=_LEVELS, seed=seed)["mu_star"]
-    return [_effect(_STEP * float(own), trajectories) for own in mu_stars], float(results.mean())
-
-
-def _effect(share: float, trajectories: int) -> Effect:
-    """Outcomes are 0 or 1, so μ* is a rate. SALib's bootstrap has no width where that is zero."""
-    changed = round(share * trajectories)
-    return Effect(changed / trajectories, *wilson(changed, trajectories))
+    # Outcomes are 0 or 1, so μ* is a rate. SALib's bootstrap has no width where that is zero.
+    changed = [round(_STEP * float(own) * trajectories) for own in mu_stars]
+    effects = [Effect(count / trajectories, *wilson(count, trajectories)) for count in changed]
+    return effects, float(results.mean())

@@ -2,10 +2,11 @@
 
 from functools import partial
 
+import numpy as np
+
 from gapmeter.core.names import count
 from gapmeter.core.spelling import command, option
 from gapmeter.features.ablate.advice import span_text, tolerated_text
-from gapmeter.features.ablate.plots import groups_plot, tolerance_plot
 from gapmeter.features.ablate.result import (
     FROM_FIT,
     IDENTIFY,
@@ -13,15 +14,25 @@ from gapmeter.features.ablate.result import (
     RANDOMIZE,
     Ablation,
     ClosedLoop,
-    GroupGap,
     RankedGroups,
 )
 from gapmeter.metrics.results import JOINTS
 from gapmeter.report.blocks import Block, Plot, Report, Section, Table
+from gapmeter.report.canvas import (
+    BLUE,
+    ORANGE,
+    REAL,
+    add_legend,
+    as_png,
+    axis_label,
+    new_figure,
+    new_grid,
+)
 from gapmeter.report.wording import (
     and_list,
     engine_name,
     engine_package,
+    interval,
     number,
     number_or_diverged,
     part_name,
@@ -47,7 +58,7 @@ def report(result: Ablation) -> Report:
     if study := result.open_loop:
         caption = "Each group left out, and each alone: the RMSE"
         plots = [
-            Plot(caption + _of_part(own), partial(groups_plot, own)) for own in study.all_parts
+            Plot(caption + _of_part(own), partial(_groups_plot, own)) for own in study.all_parts
         ]
         tables = [_group_table(own) for own in study.all_parts]
         blocks.append(Section("Open loop: what the logs need", [*plots, *tables], _OPEN_TEXT))
@@ -57,7 +68,7 @@ def report(result: Ablation) -> Report:
         packages.append("nevergrad")
     if closed := result.closed_loop:
         if closed.factors:
-            plot = Plot("Simulated success against each factor", partial(tolerance_plot, closed))
+            plot = Plot("Simulated success against each factor", partial(_tolerance_plot, closed))
             heading = "Closed loop: what the policy needs"
             blocks.append(Section(heading, [plot, _factor_table(closed)], _CLOSED_TEXT))
         trials = f"{closed.trials}, with {closed.trajectories} Morris trajectories"
@@ -151,25 +162,21 @@ def _of_part(study: RankedGroups) -> str:
 
 
 def _group_table(study: RankedGroups) -> Table:
+    rows = [
+        (
+            item.group,
+            number_or_diverged(item.without.rmse),
+            number(item.rise.size),
+            interval(item.rise.low, item.rise.high) if item.fitted else "–",
+            number_or_diverged(item.alone.rmse),
+            item.rise.outcome,
+            ", ".join(item.fitted) or "nothing",
+        )
+        for item in study.groups
+        if item.rise and item.without and item.alone
+    ]
     header = ("group", "without", "rise", "95% interval", "alone", "the rise is", "fitted")
-    rows = [row for item in study.groups if (row := _group_row(item))]
     return Table(f"Holdout RMSE{_of_part(study)}, {study.full.unit}", header, rows, range(1, 5))
-
-
-def _group_row(item: GroupGap) -> tuple[str, ...]:
-    rise = item.rise
-    if rise is None or item.without is None or item.alone is None:
-        return ()
-    interval = "–"
-    if rise.low is not None and item.fitted:
-        interval = f"{rise.low:.2g} to {rise.high:.2g}"
-    figures = (
-        number_or_diverged(item.without.rmse),
-        number(rise.size),
-        interval,
-        number_or_diverged(item.alone.rmse),
-    )
-    return item.group, *figures, rise.outcome, ", ".join(item.fitted) or "nothing"
 
 
 def _factor_table(closed: ClosedLoop) -> Table:
@@ -188,3 +195,46 @@ def _factor_table(closed: ClosedLoop) -> Table:
         for item in closed.factors
     ]
     return Table("What the policy tolerates", header, rows, range(6, 7))
+
+
+def _groups_plot(study: RankedGroups) -> bytes:
+    tested = [(g.group, g.rise, g.alone) for g in study.groups if g.rise and g.alone]
+    names, rises, alone = zip(*tested, strict=True)
+    size, high = (np.array([getattr(r, key) for r in rises], float) for key in ("size", "high"))
+    unit, rows = study.full.unit, np.arange(len(names))
+    with new_figure(1.2 + 0.35 * len(names)) as figure:
+        left, right = figure.subplots(1, 2, sharey=True)
+        left.barh(rows, size, 0.6, xerr=high - size, color=BLUE, ecolor=REAL, capsize=3)
+        left.axvline(0, color=REAL, lw=0.8)
+        left.set(xlabel=f"rise of the RMSE without the group, {unit}")
+        left.set_yticks(rows, names)
+        left.invert_yaxis()
+        left.locator_params("x", nbins=4)
+        right.barh(rows, np.array([errors.rmse for errors in alone], float), 0.6, color=ORANGE)
+        for label, errors, dashes in (
+            ("no fit", study.stock, ":"),
+            ("all groups", study.full, "-"),
+        ):
+            if errors.rmse is not None:
+                right.axvline(errors.rmse, color=REAL, ls=dashes, label=label)
+        right.set(xlabel=f"RMSE with the group alone, {unit}")
+        add_legend(figure, right)
+        return as_png(figure)
+
+
+def _tolerance_plot(closed: ClosedLoop) -> bytes:
+    with new_grid(len(closed.factors), 1.9) as (figure, grid):
+        for axes, item in zip(grid, closed.factors, strict=True):
+            values = [point.value for point in item.points]
+            rates = np.array([(p.success.rate, p.success.low, p.success.high) for p in item.points])
+            tolerated = item.low.tolerated, item.high.tolerated
+            axes.axvspan(*tolerated, color=BLUE, alpha=0.15, lw=0, label="tolerated")
+            uncertain = item.uncertain.low, item.uncertain.high
+            axes.plot(uncertain, [-0.1] * 2, "|-", color=ORANGE, lw=4, ms=9, label="uncertain")
+            axes.axvline(item.nominal, color=REAL, lw=0.8, ls=":", label="nominal")
+            axes.vlines(values, rates[:, 1], rates[:, 2], color=BLUE, lw=0.8)
+            axes.plot(values, rates[:, 0], "o-", color=BLUE, ms=3, label="success, with 95%")
+            axes.set(xlabel=axis_label(item.factor, item.unit), ylabel="success rate")
+            axes.set(ylim=(-0.2, 1.08), yticks=(0, 0.5, 1))
+        add_legend(figure, grid[0])
+        return as_png(figure)

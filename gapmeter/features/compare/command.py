@@ -61,7 +61,7 @@ def compare(
 
 def _show_progress(bar: ProgressBar, state: gapmeter.Progress) -> None:
     """The engines take turns, and each fills its own part of the bar."""
-    from gapmeter.features.compare.engines import EngineProgress
+    from gapmeter.features.compare.comparison import EngineProgress
     from gapmeter.report.wording import engine_name
 
     if isinstance(state, EngineProgress):

@@ -17,6 +17,7 @@ from gapmeter.report.wording import (
     engine_name,
     engine_package,
     fault_facts,
+    interval,
     kind_of_runs,
     number,
     number_or_diverged,
@@ -281,7 +282,7 @@ def _difference_table(label: str, item: Evaluation) -> Table:
             engine_name(pair.ahead),
             engine_name(pair.behind),
             number(pair.difference),
-            "–" if pair.low is None else f"{pair.low:.2g} to {pair.high:.2g}",
+            interval(pair.low, pair.high),
             pair.outcome,
         )
         for part, ranking in item.rankings.items()

@@ -8,10 +8,9 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.files import Output, PathLike
 from gapmeter.core.progress import OnProgress
 from gapmeter.core.spelling import option
-from gapmeter.features.checked_runs import CheckedRuns, load_checked_runs
-from gapmeter.features.compare.comparison import Comparer
-from gapmeter.features.compare.engines import EngineSet
-from gapmeter.features.compare.result import Comparison, Evaluation
+from gapmeter.features.checked_runs import load_checked_runs
+from gapmeter.features.compare.comparison import Comparer, chosen_engines
+from gapmeter.features.compare.result import Comparison
 from gapmeter.features.fit.files import check_fit_folder, save_fit
 from gapmeter.features.inputs import (
     Globs,
@@ -26,7 +25,7 @@ from gapmeter.features.inputs import (
 from gapmeter.metrics.measure import check_norm
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.sources import Runs
-from gapmeter.report.write import write_report
+from gapmeter.report.html import write_report
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.sysid.checkpoint import CHECKPOINT_FILE
 from gapmeter.sysid.options import FitOptions
@@ -81,8 +80,8 @@ def compare(
     The other arguments are as for `gap` and `fit`.
     """
     check_norm(norm)
-    engines = EngineSet(as_globs(sim))
-    options = options_from(ReplayOptions, locals(), sim=engines.names[0])
+    engines = chosen_engines(as_globs(sim))
+    options = options_from(ReplayOptions, locals(), sim=engines[0])
     if not fit:
         needed = option("fit", True)
         refuse_without(needed, holdout=holdout or None, free=free or None, fix=fix or None)
@@ -99,7 +98,7 @@ def compare(
     if folder is not None:
         output.check(folder / "report.html")
     fit_options = {}
-    for name in engines.names if fit else ():
+    for name in engines if fit else ():
         checkpoint = None
         if folder is not None:
             check_fit_folder(folder / name, output)
@@ -110,7 +109,7 @@ def compare(
     rules = None if task is None else read_task(Path(task))
     checked = load_checked_runs(loaded, initial, runs, holdout, options, allow)
     comparer = Comparer(checked, engines, norm, rules, or_silent(progress))
-    result = _annotated(comparer.fitted(fit_options) if fit else comparer.stock(), checked)
+    result = comparer.fitted(fit_options) if fit else comparer.stock()
     if folder is not None:
         with output.folder(folder) as staged:
             for name, engine_fit in result.fits.items():
@@ -119,21 +118,3 @@ def compare(
         for name in result.fits:
             (folder / name / CHECKPOINT_FILE).unlink(missing_ok=True)
     return result
-
-
-def _annotated(result: Comparison, checked: CheckedRuns) -> Comparison:
-    """Give each gap and fit the notes on the logs that it would have on its own."""
-
-    def annotated(item: Evaluation) -> Evaluation:
-        engines = {
-            name: replace(engine, gap=checked.annotated(engine.gap))
-            for name, engine in item.engines.items()
-        }
-        return replace(item, engines=engines)
-
-    return replace(
-        checked.annotated(result),
-        stock=annotated(result.stock),
-        fitted=annotated(result.fitted) if result.fitted else None,
-        fits={name: checked.annotated(fit) for name, fit in result.fits.items()},
-    )

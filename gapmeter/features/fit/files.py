@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gapmeter.core.files import Output
 from gapmeter.core.names import count
-from gapmeter.report.write import write_report
+from gapmeter.report.html import write_report
 from gapmeter.simulators.parameters.file import write_parameters
 from gapmeter.sysid.checkpoint import CHECKPOINT_FILE, is_checkpoint
 from gapmeter.sysid.results import Fit

@@ -46,24 +46,14 @@ def randomize(
     """
     options.refuse_a_policy_among(runs)
     _check_mode(bool(runs), keywords)
-    if runs:
-        with working("measure", _STAGES) as progress:
-            ranges = gapmeter.randomize(
-                robot,
-                runs,
-                out=out,
-                overwrite=overwrite,
-                progress=progress,
-                command=command_line(),
-                **keywords,
-            )
-        present(ranges, as_json, report, overwrite, [out and out / "ranges.toml"])
-        return
-    with working("trials", _STAGES) as progress:
-        widening = gapmeter.widen(
-            robot, out=out, overwrite=overwrite, progress=progress, **keywords
+    with working("measure" if runs else "trials", _STAGES) as progress:
+        keywords |= {"out": out, "overwrite": overwrite, "progress": progress}
+        result = (
+            gapmeter.randomize(robot, runs, command=command_line(), **keywords)
+            if runs
+            else gapmeter.widen(robot, **keywords)
         )
-    present(widening, as_json, report, overwrite, [out])
+    present(result, as_json, report, overwrite, [out / "ranges.toml" if out and runs else out])
 
 
 def _check_mode(has_runs: bool, keywords: dict[str, Any]) -> None:

@@ -1,10 +1,23 @@
 """The report of a randomization that was fitted to logs."""
 
+from collections.abc import Mapping
 from functools import partial
 
+import numpy as np
+
 from gapmeter.core.names import count, listing
-from gapmeter.features.randomize.plots import coverage_plot, ranges_plot
 from gapmeter.report.blocks import Plot, Report, Section, Table
+from gapmeter.report.canvas import (
+    BLUE,
+    ORANGE,
+    REAL,
+    add_legend,
+    as_png,
+    axis_label,
+    new_figure,
+    new_grid,
+    short_name,
+)
 from gapmeter.report.wording import count_runs, engine_name, engine_package, number, seconds
 from gapmeter.sysid.randomization.results import Coverage, Randomization, RandomParameter
 
@@ -23,10 +36,10 @@ _BAND_TEXT = (
 def report(result: Randomization) -> Report:
     listed, holdout = _distinct(result), result.holdout
     varies = any(own.std for own in listed.values())
-    ranges = Plot("The ranges, by kind", partial(ranges_plot, listed)) if varies else None
+    ranges = Plot("The ranges, by kind", partial(_ranges_plot, listed)) if varies else None
     blocks = [Section("What to randomize", [ranges, _parameter_table(result)], _RANGES_TEXT)]
     if holdout:
-        plot = Plot("Below the dotted line, a band is too narrow", partial(coverage_plot, holdout))
+        plot = Plot("Below the dotted line, a band is too narrow", partial(_coverage_plot, holdout))
         blocks.append(Section("The band", [plot, _signal_table(holdout)], _BAND_TEXT, only="page"))
     settings = {
         "model": result.model,
@@ -108,3 +121,43 @@ def _signal_table(holdout: Coverage) -> Table:
     ]
     header = "signal", "error", "parameters", "epsilon", "unit"
     return Table("RMS at the ends of held-out windows", header, rows, range(1, 4))
+
+
+def _ranges_plot(parameters: Mapping[str, RandomParameter]) -> bytes:
+    """A panel for each kind in which something varies."""
+    by_kind: dict[tuple[str, str], dict[str, RandomParameter]] = {}
+    for name, own in parameters.items():
+        group, *middle, kind = name.split(".")
+        by_kind.setdefault((f"{group} {kind}", own.unit), {})[".".join(middle) or group] = own
+    by_kind = {key: part for key, part in by_kind.items() if any(p.std for p in part.values())}
+    tallest = max(len(part) for part in by_kind.values())
+    with new_grid(len(by_kind), 0.7 + 0.17 * tallest, max_columns=2) as (figure, grid):
+        for axes, ((kind, unit), part) in zip(grid, by_kind.items(), strict=True):
+            low, mean, high, std = np.array(
+                [(p.low, p.mean, p.high, p.std) for p in part.values()]
+            ).T
+            places = np.arange(len(part))
+            axes.hlines(places, low, high, color=BLUE, lw=1, label="all draws")
+            axes.hlines(places, mean - std, mean + std, color=BLUE, lw=5, label="± std")
+            axes.plot(mean, places, "|", color=REAL, ms=10, mew=1.5, label="mean")
+            axes.set_yticks(places, ["all" if n == "*" else short_name(n) for n in part])
+            axes.set(xlabel=axis_label(kind, unit), ylim=(len(part) - 0.4, -0.6))
+            axes.locator_params(axis="x", nbins=5)
+        add_legend(figure, grid[0])
+        return as_png(figure)
+
+
+def _coverage_plot(holdout: Coverage) -> bytes:
+    levels = np.linspace(0, 0.95, 20)
+    with new_figure(3.2) as figure:
+        axes = figure.subplots()
+        axes.plot([0, 100], [0, 100], color=REAL, lw=0.8, ls=":", label="as promised")
+        for label, ranks, color in (
+            ("parameters and epsilon", holdout.ranks, BLUE),
+            ("parameters alone", holdout.ranks_by_parameters, ORANGE),
+        ):
+            held = np.less.outer(ranks, levels - 1e-9).mean(axis=0)
+            axes.plot(100 * levels, 100 * held, "o-", ms=3, color=color, label=label)
+        axes.set(xlabel="level of the band, %", ylabel="held-out windows held, %")
+        add_legend(figure, axes)
+        return as_png(figure)

@@ -18,7 +18,7 @@ from gapmeter.features.inputs import (
 from gapmeter.features.randomize.range_files import check_range_folder, save_ranges
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.sources import Runs
-from gapmeter.report.write import write_report
+from gapmeter.report.html import write_report
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.randomization.results import Randomization
