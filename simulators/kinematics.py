@@ -62,6 +62,11 @@ def mass_and_gravity(
     return loads.mass_matrices(), loads.gravity
 
 
+def joint_inertias(mechanism: Mechanism, pose: Floats, inertials: Sequence[Inertial]) -> Floats:
+    """The inertia that each joint moves in one pose, without its rotor."""
+    return Loads(mechanism, pose[None], inertials).mass_matrices().diagonal(0, 1, 2).ravel()
+
+
 class Loads:
     """Each joint's subtree as one rigid body, at n poses. Inner arrays are (joints, n)."""
 

@@ -42,7 +42,7 @@ class StabilityLimit:
         has_spring = np.isfinite(values["series_stiffness"][0])
         stiffness = 2 * np.where(has_spring, values["series_stiffness"][0], 0)
         damping = 2 * has_spring * values["series_damping"][0]
-        springs = np.array([max(joint.stiffness, 0) for joint in mechanism.joints])
+        springs = np.maximum(mechanism.springs[0], 0)
         implicit = kd * values["implicit_kd"][0]
         kd = kd - implicit + values["damping"][0] * (values["mujoco.implicit_damping"][0] < 0.5)
         stiffnesses = springs + np.where(flexible, stiffness, kp)

@@ -80,9 +80,21 @@ def load_checked_runs(
     allow: Globs,
 ) -> CheckedRuns:
     held_out = load_runs(holdout, robot=robot) if holdout else []
-    train, split_notes = keep_apart(load_runs(runs, robot=robot), held_out)
+    return checked_runs(robot, parameters, load_runs(runs, robot=robot), held_out, options, allow)
+
+
+def checked_runs(
+    robot: Robot,
+    parameters: Parameters,
+    train: list[Recording],
+    held_out: list[Recording],
+    options: ReplayOptions,
+    allow: Globs,
+) -> CheckedRuns:
+    """Either list may be empty, as for an export."""
+    train, split_notes = keep_apart(train, held_out) if train else ([], [])
     every_run = [*train, *held_out]
-    robot = robot.for_runs(every_run)
+    robot = robot.for_runs(every_run) if every_run else robot
     for run in every_run:
         require_measurements(run, robot.mechanism)
     told = given_gains(robot, every_run, options.kp, options.kd)

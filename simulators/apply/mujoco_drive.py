@@ -11,8 +11,8 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing, select
 from gapmeter.core.quaternions import IDENTITY
 from gapmeter.simulators.apply.drive import JointDrive, ValuesUnder
-from gapmeter.simulators.engines.mujoco.contacts import SOFTNESS, portable_surfaces
 from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
+from gapmeter.simulators.engines.mujoco.solver import SOFTNESS, portable_surfaces
 from gapmeter.simulators.model.mechanism import Inertial, Link, in_frame, welded
 from gapmeter.simulators.model.mujoco_models import (
     ACTUATOR_GROUPS,
@@ -21,6 +21,7 @@ from gapmeter.simulators.model.mujoco_models import (
     body_inertial,
     colliding_geoms_of,
     enable_fitted_physics,
+    joint_addresses,
     links_of_bodies,
     moved_dofs,
 )
@@ -43,11 +44,8 @@ class MujocoDrive(JointDrive):
         super().__init__(robot, parameters, under, parameters.timestep or float(model.opt.timestep))
         self._model, self._data = model, data
         self._scratch = mujoco.MjData(model)
-        self._require_joints(
-            [model.joint(index).name for index in range(model.njnt)], "the MjModel"
-        )
-        joints = [model.joint(name).id for name in self.joint_names]
-        self._positions, self._dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
+        self._require_joints([model.joint(i).name for i in range(model.njnt)], "the MjModel")
+        self._positions, self._dofs = joint_addresses(robot.mechanism, model)
         # An exported MJCF holds its encoder offsets in `ref`, and the law adds them itself.
         # A URDF has no `ref`, and already counts from the mechanism's zero.
         stated = model.qpos0[self._positions]
@@ -55,7 +53,7 @@ class MujocoDrive(JointDrive):
         self._shift = np.where(stated == 0, 0, stated - references)
         self._set_inertials()
         self._set_joints()
-        self._silence_actuators(joints)
+        self._silence_actuators()
         self._set_solver()
         if any(name.startswith("contact.") for name in self._given):
             self._set_contacts()
@@ -94,10 +92,10 @@ class MujocoDrive(JointDrive):
         model, dofs = self._model, self._dofs
         model.dof_armature[dofs], model.dof_damping[dofs] = self._armature, self._damping
         model.dof_frictionloss[dofs] = self._values["friction"][0]
-        creeping = dofs[creeping_joints(model)[dofs]]
-        creeping = creeping if self._values["mujoco.sticking_friction"][0, 0] >= 0.5 else dofs[:0]
-        model.dof_solimp[creeping, :2] = STICKING_IMPEDANCE
-        model.dof_solref[creeping, 0] = 2 * self.timestep
+        if self._values["mujoco.sticking_friction"][0, 0] >= 0.5:
+            creeping = dofs[creeping_joints(model)[dofs]]
+            model.dof_solimp[creeping, :2] = STICKING_IMPEDANCE
+            model.dof_solref[creeping, 0] = 2 * self.timestep
         for pattern in self._robot.repairs.unlimited_joints:
             for name in select(pattern, self.joint_names):
                 model.joint(name).limited[:] = 0
@@ -128,16 +126,14 @@ class MujocoDrive(JointDrive):
             model.pair_friction[pairs, :2] = friction
             model.pair_dim[pairs] = np.maximum(model.pair_dim[pairs], 3)
             for field in SOFTNESS:
-                if not np.array_equal(
-                    surfaces[first][field], getattr(stock, f"geom_{field}")[first]
-                ):
-                    getattr(model, f"pair_{field}")[pairs] = surfaces[first][field]
+                value = surfaces[first][field]
+                if not np.array_equal(value, getattr(stock, f"geom_{field}")[first]):
+                    getattr(model, f"pair_{field}")[pairs] = value
 
-    def _silence_actuators(self, joints: list[int]) -> None:
+    def _silence_actuators(self) -> None:
         model = self._model
-        own = np.isin(model.actuator_trntype, ON_JOINTS) & np.isin(
-            model.actuator_trnid[:, 0], joints
-        )
+        is_driven = np.isin(model.actuator_trnid[:, 0], model.dof_jntid[self._dofs])
+        own = np.isin(model.actuator_trntype, ON_JOINTS) & is_driven
         # A servo may also push the joints with no command of its own, as through a tendon.
         pushes = np.array([np.isin(dofs, self._dofs).any() for dofs in moved_dofs(model)], bool)
         has_bias = (model.actuator_biastype != 0) & model.actuator_biasprm.any(axis=1)
@@ -163,14 +159,10 @@ class MujocoDrive(JointDrive):
                 for i in parts
             ):
                 is_simple = model.body_simple[body] and model.body_dofnum[body]
+                fields_of = _simple_inertial if is_simple else body_inertial
                 whole = welded([self._inertials[i] for i in parts])
-                changes[body] = (_simple_inertial if is_simple else body_inertial)(
-                    links[parts[0]], whole
-                )
-        for (
-            body,
-            fields,
-        ) in changes.items():  # Only now, so that a refusal leaves the model as it was.
+                changes[body] = fields_of(links[parts[0]], whole)
+        for body, fields in changes.items():  # Only now, so that a refusal changes nothing.
             model.body_simple[body] *= model.body_dofnum[body] > 0
             for field, value in fields.items():
                 getattr(model, f"body_{field}")[body] = value

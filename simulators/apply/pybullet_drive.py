@@ -1,6 +1,8 @@
 """Applies parameters to the user's own PyBullet body."""
 
+import math
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,17 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
 from gapmeter.simulators.actuators.controllers import controllers_of
 from gapmeter.simulators.apply.drive import JointDrive, ValuesUnder
-from gapmeter.simulators.engines.pybullet.joints import GearedJoints, limit_settings, link_inertias
+from gapmeter.simulators.engines.pybullet.joints import (
+    GearedJoints,
+    joint_limits,
+    limit_settings,
+    set_drag,
+)
 from gapmeter.simulators.engines.quiet import silenced
-from gapmeter.simulators.export.urdf_edits import NO_LIMIT
+from gapmeter.simulators.export.urdf import NO_LIMIT
+from gapmeter.simulators.kinematics import joint_inertias
 from gapmeter.simulators.model.inverse_dynamics import InverseDynamics
-from gapmeter.simulators.model.mechanism import Inertial, welded
+from gapmeter.simulators.model.mechanism import fused_links, welded
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.kinds import KINDS
 from gapmeter.simulators.parameters.layout import Parameters
@@ -24,7 +32,6 @@ from gapmeter.simulators.parameters.layout import Parameters
 _MIN_MASS = 1e-9
 # Of the base and the robot in `rotors_urdf`.
 _FLYWHEEL_NAMES = (b"-1", b"gapmeter")
-_UNLIMITED = (-np.inf, np.inf)
 _TOLERANCE = 1e-3
 
 
@@ -34,21 +41,18 @@ class PybulletDrive(JointDrive):
     ) -> None:
         self._body, self._in = body, {"physicsClientId": client}
         if not pybullet.isConnected(client) or body not in self._bodies():
+            problem = f"PyBullet client {client} has no body {body}"
             cure = "Pass what loadURDF returned, and its client as `client`"
-            raise InputError(
-                "apply_parameters", f"PyBullet client {client} has no body {body}", cure
-            )
-        engine = pybullet.getPhysicsEngineParameters(**self._in)
+            raise InputError("apply_parameters", problem, cure)
+        engine = pybullet.getPhysicsEngineParameters(client)
         super().__init__(robot, parameters, under, parameters.timestep or engine["fixedTimeStep"])
-        infos = [
-            pybullet.getJointInfo(body, index, **self._in)
-            for index in range(pybullet.getNumJoints(body, **self._in))
-        ]
+        count = pybullet.getNumJoints(body, client)
+        infos = [pybullet.getJointInfo(body, index, client) for index in range(count)]
         by_name = {info[1].decode(): info[0] for info in infos}
         self._require_joints(list(by_name), "the PyBullet body")
         self._joints = [by_name[name] for name in self.joint_names]
-        self._is_held = pybullet.getDynamicsInfo(body, -1, **self._in)[0] == 0
-        if self._needs_external and not self._is_held:
+        is_held = pybullet.getDynamicsInfo(body, -1, **self._in)[0] == 0
+        if self._needs_external and not is_held:
             cure = "Load it with useFixedBase=True, or leave load friction out"
             raise InputError("the PyBullet body", "floats, and load friction needs it held", cure)
         pybullet.setGravity(*self._mechanism.gravity, **self._in)
@@ -64,21 +68,11 @@ class PybulletDrive(JointDrive):
             **self._in,
         )
         links = {info[12].decode(): info[0] for info in infos}
-        if not self._is_held:
+        if not is_held:
             links[pybullet.getBodyInfo(body, **self._in)[0].decode()] = -1
         self._set_inertials(links)
-        # Explicit damping plus an inertia of step × damping is implicit damping, as in the fit.
-        rotor_inertia = self._armature + self.timestep * self._damping
-        may_grow = controllers_of(self._mechanism, own=True)["implicit_kd"]
-        self._rotors = rotor_inertia
-        rotor_inertia = np.maximum(rotor_inertia, _MIN_MASS * may_grow)
         self._remove_flywheels()
-        link_inertia = link_inertias(self._mechanism, self._inertials)
-        with silenced():
-            self._geared = GearedJoints(client, body, self._joints, link_inertia, rotor_inertia)
-        self._geared.set_friction(self._values["friction"][0])
-        self._stiffness = np.array([joint.stiffness for joint in self._mechanism.joints])
-        self._spring_rest = np.array([joint.spring_reference for joint in self._mechanism.joints])
+        self._add_flywheels(client)
         if "contact.friction" in self._given:  # PyBullet multiplies it by the floor's.
             friction = self._values["contact_friction"][0, 0]
             for link in links.values():
@@ -89,6 +83,18 @@ class PybulletDrive(JointDrive):
         if self._mechanism.features:
             self.notes.append(f"not applied in PyBullet: {listing(self._mechanism.features)}")
         self._note_misread_joints([infos[joint] for joint in self._joints])
+
+    def _add_flywheels(self, client: int) -> None:
+        mechanism, joints = self._mechanism, [(self._body, joint) for joint in self._joints]
+        # Explicit damping plus an inertia of step × damping is implicit damping, as in the fit.
+        self._rotors = self._armature + self.timestep * self._damping
+        may_grow = controllers_of(mechanism, own=True)["implicit_kd"]
+        rotors = np.maximum(self._rotors, _MIN_MASS * may_grow)
+        links = joint_inertias(mechanism, mechanism.reference_pose, self._inertials)
+        with silenced():
+            set_drag(client, self._body)
+            self._geared = GearedJoints(client, joints, links, rotors)
+        self._geared.set_friction(self._values["friction"][0])
 
     def _state(self) -> tuple[Floats, Floats]:
         states = pybullet.getJointStates(self._body, self._joints, **self._in)
@@ -111,7 +117,8 @@ class PybulletDrive(JointDrive):
             self._rotors = rotors
             self._geared.set_rotors(np.maximum(rotors, _MIN_MASS))
         position, velocity = self._state()
-        total = torque - self._damping * velocity - self._stiffness * (position - self._spring_rest)
+        stiffness, rest = self._mechanism.springs
+        total = torque - self._damping * velocity - stiffness * (position - rest)
         self._geared.set_friction(friction)
         pybullet.setJointMotorControlArray(
             self._body, self._joints, pybullet.TORQUE_CONTROL, forces=total.tolist(), **self._in
@@ -134,57 +141,35 @@ class PybulletDrive(JointDrive):
             pybullet.removeBody(body, **self._in)
 
     def _note_misread_joints(self, infos: list[Any]) -> None:
-        names = []
-        for joint, info in zip(self._mechanism.joints, infos, strict=True):
-            low, high = info[8:10]
-            limits = (low, high) if low <= high and high - low < NO_LIMIT else _UNLIMITED
-            has_same_limits = np.allclose(limits, joint.limits or _UNLIMITED, atol=_TOLERANCE)
-            if not has_same_limits or abs(np.linalg.norm(info[13]) - 1) > _TOLERANCE:
-                names.append(joint.name)
-        if names:
+        mechanism = self._mechanism
+        limits = np.reshape([joint_limits(info) for info in infos], (-1, 2))
+        limits[limits[:, 1] - limits[:, 0] >= NO_LIMIT] = -np.inf, np.inf
+        is_same = np.isclose(limits, mechanism.joint_limits, atol=_TOLERANCE).all(axis=1)
+        is_same &= [abs(math.hypot(*info[13]) - 1) <= _TOLERANCE for info in infos]
+        if names := list(compress(mechanism.joint_names, ~is_same)):
             self.notes.append(
                 f"PyBullet reports other limits, or an axis whose length is not 1, on "
                 f"{listing(names)}: load an exported URDF"
             )
 
-    def _merged_inertials(self, links: dict[str, int]) -> dict[int, Inertial]:
-        """The inertial of each link in PyBullet, with any that URDF_MERGE_FIXED_LINKS merged."""
-        jointed = {joint.link for joint in self._mechanism.joints}
-        owners: dict[int, int] = {}
-        parts: dict[int, list[Inertial]] = {}
-        for index, link in enumerate(self._mechanism.links):
-            if link.name in links:
-                owners[index] = index
-            elif index not in jointed and link.parent in owners:
-                owners[index] = owners[link.parent]
-            else:
-                continue
-            parts.setdefault(owners[index], []).append(self._inertials[index])
-        return {index: welded(own) for index, own in parts.items()}
-
-    def _set_inertials(self, links: dict[str, int]) -> None:
+    def _set_inertials(self, by_name: dict[str, int]) -> None:
         """Set every link's, since by default PyBullet derives inertias from collision shapes."""
-        inexact = []
-        for index, inertial in self._merged_inertials(links).items():
-            link = self._mechanism.links[index]
-            center, orientation = pybullet.getDynamicsInfo(
-                self._body, links[link.name], **self._in
-            )[3:5]
+        mechanism, inexact = self._mechanism, []
+        anchors = {joint.link: joint.anchor for joint in mechanism.joints}
+        places = [by_name.get(link.name) for link in mechanism.links]
+        for place, parts in fused_links(mechanism, places).items():  # By URDF_MERGE_FIXED_LINKS.
+            link, inertial = mechanism.links[parts[0]], welded([self._inertials[i] for i in parts])
+            center, orientation = pybullet.getDynamicsInfo(self._body, place, **self._in)[3:5]
             axes = link.rotation @ np.reshape(pybullet.getMatrixFromQuaternion(orientation), (3, 3))
             inertia = axes.T @ inertial.inertia @ axes
             pybullet.changeDynamics(
                 self._body,
-                links[link.name],
+                place,
                 mass=max(inertial.mass, _MIN_MASS),
                 localInertiaDiagonal=np.maximum(inertia.diagonal(), _MIN_MASS**2).tolist(),
                 **self._in,
             )
-            anchors = [
-                joint.anchor
-                for joint in self._mechanism.joints
-                if self._mechanism.links[joint.link] is link
-            ]
-            arm = inertial.center - [link.position, *anchors][-1] - link.rotation @ center
+            arm = inertial.center - anchors.get(parts[0], link.position) - link.rotation @ center
             skew = np.abs(inertia - np.diag(inertia.diagonal())).max()
             if inertial.mass and (np.abs(arm).max() > 1e-6 or skew > 1e-3 * inertia.trace()):
                 inexact.append(link.name)

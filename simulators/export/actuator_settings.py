@@ -14,7 +14,7 @@ NOT RUN: gapmeter has not run this file in {tool}.
 Delays count physics steps, so simulate at PHYSICS_STEP seconds.
 """
 
-from {module} import {config}
+{imports}
 
 PHYSICS_STEP = {timestep!r}
 
@@ -28,92 +28,70 @@ def limited_to(torque):
 
 
 '''
+_ISAACLAB_JOINT = """\
+    {name!r}: DelayedPDActuatorCfg(
+        joint_names_expr=[{pattern!r}],
+        stiffness={kp!r},
+        damping={kd!r},
+        armature={armature!r},
+        friction={friction!r},
+        dynamic_friction={friction!r},
+        viscous_friction={damping!r},
+        min_delay={lag},
+        max_delay={lag},
+        **limited_to({limit!r}),
+    ),
+"""
+_MJLAB_JOINT = """\
+    IdealPdActuatorCfg(
+        target_names_expr=({pattern!r},),
+        stiffness={kp!r},
+        damping={kd!r},
+        armature={armature!r},
+        effort_limit={limit!r},
+        frictionloss={friction!r},
+        viscous_damping={damping!r},
+        delay_min_lag={lag},
+        delay_max_lag={lag},
+    ),
+"""
 
 
 def isaaclab_settings(exported: ExportedModel) -> str:
-    config = "DelayedPDActuatorCfg"
-    text = _HEAD.format(
+    head = _HEAD.format(
         tool="Isaac Lab",
         usage="Pass ACTUATORS to ArticulationCfg(actuators=...), in Isaac Lab 2.3 or 3. Friction\n"
         "is a torque, as from Isaac Sim 5.",
-        module="isaaclab.actuators",
-        config=config,
+        imports="from isaaclab.actuators import DelayedPDActuatorCfg",
         timestep=exported.timestep,
     )
-    text += _ISAACLAB_LIMITS + "ACTUATORS = {\n"
-    for index, name in enumerate(exported.mechanism.joint_names):
-        friction, lag = exported.value("friction", index), _lag(exported, index)
-        fields = {
-            "joint_names_expr": [re.escape(name)],
-            **_shared_fields(exported, index),
-            "friction": friction,
-            "dynamic_friction": friction,
-            "viscous_friction": exported.value("damping", index),
-            "min_delay": lag,
-            "max_delay": lag,
-        }
-        limits = f"**limited_to({_torque_limit(exported, index)!r})"
-        text += f"    {name!r}: {_call(config, fields, limits)}"
-    return text + "}\n"
+    return f"{head}{_ISAACLAB_LIMITS}ACTUATORS = {{\n{_joints(_ISAACLAB_JOINT, exported)}}}\n"
 
 
 def mjlab_settings(exported: ExportedModel) -> str:
-    config = "IdealPdActuatorCfg"
-    text = _HEAD.format(
+    head = _HEAD.format(
         tool="mjlab",
         usage="Pass ACTUATORS to EntityArticulationInfoCfg(actuators=...), for a model that has\n"
         "no actuators of its own. A joint's actuatorfrcrange still applies, beside effort_limit.",
-        module="mjlab.actuator",
-        config=config,
+        imports="from mjlab.actuator import IdealPdActuatorCfg",
         timestep=exported.timestep,
     )
-    text += "ACTUATORS = (\n"
-    for index, name in enumerate(exported.mechanism.joint_names):
-        fields = {
-            "target_names_expr": (re.escape(name),),
-            **_shared_fields(exported, index),
-            "effort_limit": _torque_limit(exported, index),
-            "frictionloss": exported.value("friction", index),
-            "viscous_damping": exported.value("damping", index),
-            "delay_min_lag": _lag(exported, index),
-            "delay_max_lag": _lag(exported, index),
-        }
-        text += f"    {_call(config, fields)}"
-    return text + ")\n"
+    return f"{head}ACTUATORS = (\n{_joints(_MJLAB_JOINT, exported)})\n"
 
 
-def feedforward_notes(exported: ExportedModel) -> list[str]:
-    """Warn that `strength` is in the gains and the limit, but not in a commanded torque."""
-    factors = [
-        f"{strength:.6g} for {name}"
-        for index, name in enumerate(exported.mechanism.joint_names)
-        if name in exported.servos and (strength := exported.value("strength", index)) != 1
-    ]
-    note = f"multiply any torque that you command by its `strength`: {', '.join(factors)}"
-    return [note] * bool(factors)
-
-
-def _shared_fields(exported: ExportedModel, index: int) -> dict[str, object]:
+def _joints(template: str, exported: ExportedModel) -> str:
     """A joint that is not driven gets zero gains, since only an actuator can hold its friction."""
-    servo = exported.servos.get(exported.mechanism.joint_names[index])
-    return {
-        "stiffness": servo.kp if servo else 0.0,
-        "damping": servo.kd if servo else 0.0,
-        "armature": exported.value("armature", index),
-    }
-
-
-def _torque_limit(exported: ExportedModel, index: int) -> float:
-    servo = exported.servos.get(exported.mechanism.joint_names[index])
-    limit = servo.highest if servo else exported.value("torque_limit", index)
-    return min(max(limit, _MIN_LIMIT), _NO_LIMIT)
-
-
-def _lag(exported: ExportedModel, index: int) -> int:
-    return round(exported.value("delay", index) / exported.timestep)
-
-
-def _call(config: str, fields: dict[str, object], *more: str) -> str:
-    arguments = (*(f"{name}={value!r}" for name, value in fields.items()), *more)
-    lines = "".join(f"        {argument},\n" for argument in arguments)
-    return f"{config}(\n{lines}    ),\n"
+    text = ""
+    for index, name in enumerate(exported.mechanism.joint_names):
+        servo = exported.servos.get(name)
+        limit = servo.highest if servo else exported.value("torque_limit", index)
+        text += template.format(
+            name=name,
+            pattern=re.escape(name),
+            kp=servo.kp if servo else 0.0,
+            kd=servo.kd if servo else 0.0,
+            limit=min(max(limit, _MIN_LIMIT), _NO_LIMIT),
+            lag=round(exported.value("delay", index) / exported.timestep),
+            **{kind: exported.value(kind, index) for kind in ("armature", "friction", "damping")},
+        )
+    return text

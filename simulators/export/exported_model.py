@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.simulators.actuators.law import LaneValues, stepped
 from gapmeter.simulators.link_inertia import lane_inertials
+from gapmeter.simulators.loading.load import parsed_model
 from gapmeter.simulators.loading.repairs import Repairs
 from gapmeter.simulators.model.mechanism import Actuator, Inertial, Link, Mechanism
 
@@ -101,10 +103,8 @@ class ExportedModel:
         drive, limit = self.mechanism.joints[index].drive, self.value("torque_limit", index)
         stays = shares_limit or self.value("own_servo", index)
         is_limited = -math.inf < servo.lowest < servo.highest and drive.torque_limit > 0
-        if not (stays and is_limited) or drive.own_range == (
-            drive.lowest_torque,
-            drive.highest_torque,
-        ):
+        is_same = drive.own_range == (drive.lowest_torque, drive.highest_torque)
+        if is_same or not (stays and is_limited):
             return servo.lowest, servo.highest
         factor = self.value("strength", index) * limit / drive.torque_limit
         return drive.own_range[0] * factor + servo.bias, drive.own_range[1] * factor + servo.bias
@@ -126,14 +126,16 @@ class ExportedModel:
         names = self.mechanism.joint_names
         return {name: self._servo(names.index(name), gains) for name, gains in self.gains.items()}
 
-    def is_repaired(self, link: Link, stated_inertia: Floats | None) -> bool:
-        """Whether robot.toml replaces the inertia that the file states for this link."""
-        if link.name in self.repairs.inertias:
-            return True
-        if stated_inertia is None or not self.repairs.repair_inertias:
-            return False
-        smallest, middle, largest = np.linalg.eigvalsh(stated_inertia)
-        return bool(largest > smallest + middle)
+    @cached_property
+    def _repaired_links(self) -> set[str]:
+        with parsed_model(Path(self.mechanism.source), self.repairs) as parsed:
+            return parsed.repaired
+
+    def changes_inertia(self, link: Link, inertial: Inertial) -> bool:
+        """Whether the file must get a new centre or inertia for a link, and not only a mass."""
+        same_center = np.allclose(inertial.center, link.inertial.center, rtol=0, atol=1e-13)
+        same_inertia = np.allclose(inertial.inertia, link.inertial.inertia, 1e-11, 1e-16)
+        return link.name in self._repaired_links or not (same_center and same_inertia)
 
     def _servo(self, joint: int, gains: Gains) -> Servo:
         strength, bias = self.value("strength", joint), self.value("torque_bias", joint)
@@ -153,8 +155,3 @@ class ExportedModel:
         gain = {"target": kp, "target_velocity": kd, "feedforward": strength}[gains.command]
         lag = self.value("target_filter", joint) * (gains.command == "target")
         return Servo(gains.command, gain, kp, kd, bias, low, high, self.value("delay", joint), lag)
-
-
-def changes_mass_only(link: Link, inertial: Inertial) -> bool:
-    same_center = np.allclose(inertial.center, link.inertial.center, rtol=0, atol=1e-13)
-    return same_center and np.allclose(inertial.inertia, link.inertial.inertia, 1e-11, 1e-16)

@@ -1,16 +1,17 @@
-"""Writes each driven joint's servo into an MJCF, and keeps or disables the other actuators."""
+"""Writes each driven joint's servo into an MJCF, and mends its other actuators and keyframes."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import mujoco
 import numpy as np
 
+from gapmeter.core.arrays import Floats
 from gapmeter.core.names import listing
 from gapmeter.simulators.export.exported_model import ExportedModel
 from gapmeter.simulators.loading.actuators import actuators_on
 from gapmeter.simulators.model.mechanism import Actuator
-from gapmeter.simulators.model.mujoco_models import ACTUATOR_GROUPS, ON_JOINTS
+from gapmeter.simulators.model.mujoco_models import ACTUATOR_GROUPS
 from gapmeter.simulators.model.xml_text import Node
 
 # What a new actuator could inherit from the file's top default class, and the value that undoes it.
@@ -26,13 +27,13 @@ _DYNAMICS = {
 }
 
 
-def all_actuators(root: Node) -> list[Node]:
+def _all_actuators(root: Node) -> list[Node]:
     """The actuators' elements, in the order of the compiled model."""
     return [node for section in root.children("actuator") for node in section.children()]
 
 
 def actuated_joints(root: Node) -> set[str]:
-    return {node.get("joint") or node.get("jointinparent") for node in all_actuators(root)}
+    return {node.get("joint") or node.get("jointinparent") for node in _all_actuators(root)}
 
 
 def _disabled_groups(root: Node) -> set[int]:
@@ -42,11 +43,9 @@ def _disabled_groups(root: Node) -> set[int]:
 
 def write_servos(root: Node, exported: ExportedModel, model: mujoco.MjModel) -> dict[str, Node]:
     """Returns each joint's element. No actuator moves, so code that indexes `ctrl` still works."""
-    nodes, off = all_actuators(root), _disabled_groups(root)
+    nodes, off = _all_actuators(root), _disabled_groups(root)
     taken = {node.get("name") for node in nodes}
-    sensed = {
-        sensor.get("actuator") for top in root.children("sensor") for sensor in top.children()
-    }
+    sensed = {node.get("actuator") for top in root.children("sensor") for node in top.children()}
     defaults = [node for top in root.children("default") for node in top.children()]
     inherited = [node for node in defaults if node.tag not in _NO_ACTUATORS]
     resets = {
@@ -63,9 +62,7 @@ def write_servos(root: Node, exported: ExportedModel, model: mujoco.MjModel) -> 
         kept = {name: node.get(name) for name in ("name", "user") if node.get(name)}
         group = usual_group if index is None else int(model.actuator_group[index])
         if group in off:
-            group = next(
-                (free for free in ACTUATOR_GROUPS if free not in off), len(ACTUATOR_GROUPS)
-            )
+            group = min({*ACTUATOR_GROUPS, len(ACTUATOR_GROUPS)} - off)
         name = kept.get("name", joint)
         while "name" not in kept and name in taken:
             name += "_drive"
@@ -132,15 +129,12 @@ def edit_other_actuators(
     root: Node, servos: Collection[Node], exported: ExportedModel, model: mujoco.MjModel
 ) -> list[str]:
     """Keep the actuators that no servo replaces, unless they would fight one with given gains."""
-    nodes, stopped = all_actuators(root), {}
-    for index, node in enumerate(nodes[: model.nactuator]):
-        if model.actuator_trntype[index] in ON_JOINTS and node not in servos:
-            is_plain = (
-                model.joint(model.actuator_trnid[index, 0]).name in exported.mechanism.joint_names
-            )
+    nodes, stopped = _all_actuators(root), {}
+    for joint in exported.mechanism.joint_names:  # It now holds its actuators' passive terms.
+        for index in actuators_on(model, model.joint(joint).id):
             has_passive_side = model.actuator_armature[index] or model.actuator_damping[index]
-            if is_plain and has_passive_side:  # The joint now holds these.
-                node.set(armature=0, damping=[0, *model.actuator_dampingpoly[index]])
+            if has_passive_side and nodes[index] not in servos:
+                nodes[index].set(armature=0, damping=[0, *model.actuator_dampingpoly[index]])
     for actuator in exported.mechanism.actuators:
         node = nodes[actuator.index]
         if actuator in exported.kept_actuators:
@@ -171,7 +165,8 @@ def _carry_values(
     delay = exported.value("delay", joint) + actuator.delay * actuator.is_native
     if delay != actuator.delay:
         _write_delay(node, delay, exported.timestep)
-    if not actuator.has_gains or model.actuator_dyntype[index] not in _DYNAMICS:
+    dynamics = _DYNAMICS.get(model.actuator_dyntype[index])
+    if not (actuator.has_gains and dynamics):
         return
     factors = exported.gain_factors(joint)
     bias = model.actuator_biasprm[index, :3] * factors
@@ -181,9 +176,7 @@ def _carry_values(
     node.rename("general")
     node.unset(*_SHORTHAND)
     node.set(gaintype="fixed", biastype="affine", gainprm=gain, biasprm=bias)
-    node.set(
-        dyntype=_DYNAMICS[model.actuator_dyntype[index]], dynprm=model.actuator_dynprm[index, 0]
-    )
+    node.set(dyntype=dynamics, dynprm=model.actuator_dynprm[index, 0])
     for kind, place, factor in (
         ("ctrl", model.actuator_ctrladr[index], 1),
         ("act", index, 1),
@@ -203,3 +196,51 @@ def _length_shift(actuator: Actuator, exported: ExportedModel, model: mujoco.MjM
     wraps = wraps[model.wrap_type[wraps] == mujoco.mjtWrap.mjWRAP_JOINT.value]
     offsets = [exported.offsets[model.joint(joint).name] for joint in model.wrap_objid[wraps]]
     return float(model.actuator_gear[index, 0] * model.wrap_prm[wraps] @ offsets)
+
+
+def edit_keyframes(
+    root: Node, servos: Mapping[str, Node], exported: ExportedModel, model: mujoco.MjModel
+) -> None:
+    """Keep the poses that they meant. `model` is the file as it was, and `servos` are by joint."""
+    joints, shift = {node: joint for joint, node in servos.items()}, np.zeros(model.nq)
+    for joint, offset in exported.offsets.items():
+        shift[model.joint(joint).qposadr] = offset
+    for key in root.at("keyframe", "key"):
+        qpos = _stated(key, "qpos", model.qpos0) + shift
+        ctrl = _stated(key, "ctrl", np.zeros(model.nu))
+        act = _stated(key, "act", np.zeros(model.na))
+        controls: list[float] = []
+        activations: list[float] = []
+        for index, node in enumerate(_all_actuators(root)):
+            own_ctrl, own_act = np.zeros(0), np.zeros(0)
+            if index < model.nactuator:
+                own_ctrl = ctrl[model.actuator_ctrladr[index] :][: model.actuator_ctrlnum[index]]
+                own_act = act[model.actuator_actadr[index] :][: model.actuator_actnum[index]]
+            if node in joints:
+                position = qpos[model.joint(joints[node]).qposadr[0]]
+                own_ctrl, own_act = _of_servo(joints[node], position, own_ctrl, own_act, exported)
+            controls += own_ctrl.tolist()
+            activations += own_act.tolist()
+        if key.get("qpos") and shift.any():
+            key.set(qpos=qpos)
+        for name, old, new in (("ctrl", ctrl, controls), ("act", act, activations)):
+            if not np.array_equal(old, new):
+                key.set(**{name: new}) if any(new) else key.unset(name)
+
+
+def _of_servo(
+    joint: str, position: float, ctrl: Floats, act: Floats, exported: ExportedModel
+) -> tuple[Floats, Floats]:
+    """A servo's `ctrl` and `act` in a keyframe. If its command has changed, it holds the pose."""
+    servo, same = exported.servos[joint], exported.same_actuator(joint)
+    is_position = servo.command == "target"
+    shift = is_position * exported.offsets[joint] * exported.control(joint).scale
+    ctrl = ctrl + shift if same else np.array([position * is_position])
+    if not servo.target_filter:
+        return ctrl, np.zeros(0)
+    return ctrl, act + shift if same and len(act) == 1 else ctrl
+
+
+def _stated(key: Node, name: str, default: Floats) -> Floats:
+    numbers = key.numbers(name)[: len(default)]
+    return np.array([*numbers, *default[len(numbers) :]], float)

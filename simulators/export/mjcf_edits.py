@@ -6,19 +6,18 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing, select
-from gapmeter.simulators.export.exported_model import (
-    ExportedModel,
-    changes_mass_only,
+from gapmeter.core.quaternions import from_matrix
+from gapmeter.simulators.export.exported_model import ExportedModel
+from gapmeter.simulators.export.mjcf_actuators import (
+    edit_keyframes,
+    edit_other_actuators,
+    write_servos,
 )
-from gapmeter.simulators.export.mjcf_actuators import edit_other_actuators, write_servos
-from gapmeter.simulators.export.mjcf_contacts import write_contacts
-from gapmeter.simulators.export.mjcf_keyframes import add_free_base, edit_keyframes
-from gapmeter.simulators.export.mjcf_options import edit_options, is_implicit
-from gapmeter.simulators.export.model_files import class_setting, setting
-from gapmeter.simulators.loading.load import written_model
+from gapmeter.simulators.export.mjcf_physics import edit_options, is_implicit, write_contacts
+from gapmeter.simulators.export.model_files import class_setting, own_elements, setting
+from gapmeter.simulators.loading.load import parsed_model
 from gapmeter.simulators.model.mechanism import Inertial, Link
 from gapmeter.simulators.model.mujoco_models import body_inertial
 from gapmeter.simulators.model.xml_text import Node, as_text
@@ -30,7 +29,8 @@ _PASSIVE = {"armature": "armature", "damping": "damping", "friction": "frictionl
 def edit_mjcf(root: Node, exported: ExportedModel) -> list[str]:
     mechanism = exported.mechanism
     bodies, joints = _bodies_and_joints(root, exported)
-    model = written_model(Path(mechanism.source), exported.repairs)
+    with parsed_model(Path(mechanism.source), exported.repairs) as parsed:
+        model = parsed.spec.compile()  # With the file's own actuators and free joints.
     for index, node in enumerate(joints):
         _edit_joint(root, node, index, exported, model)
     _undo_spring_dampers(root, joints, exported)
@@ -44,7 +44,7 @@ def edit_mjcf(root: Node, exported: ExportedModel) -> list[str]:
     for link in mechanism.bodies.values():
         if mechanism.links[link].name not in mechanism.free_links:
             bodies[link].ensure("freejoint", first=True)
-            add_free_base(root, mechanism.links[link], model)
+            _add_free_base(root, mechanism.links[link], model)
     if mechanism.free_links and not mechanism.bodies:
         notes.append(
             "the free joint is kept; to replay a held robot, remove it and turn contacts off"
@@ -64,7 +64,10 @@ def _control_notes(exported: ExportedModel) -> list[str]:
     if lost := [name for name in filtered if name in servos and not servos[name].target_filter]:
         notes.append(f"given gains act with no filter, so that of {listing(lost)} is gone")
     if any(servo.delay for servo in servos.values()):
-        notes.append("to start away from zero, fill each delay buffer by mj_initCtrlHistory")
+        notes.append(
+            "a reset fills the delay buffers with zeros, which kicks a robot that starts "
+            "elsewhere; fill them with its first ctrl by mj_initCtrlHistory"
+        )
     if any(servo.target_filter for servo in servos.values()):
         notes.append("to start away from a keyframe, set each servo's act to its first ctrl")
     return notes
@@ -80,7 +83,8 @@ def _bodies_and_joints(root: Node, exported: ExportedModel) -> tuple[list[Node],
     """The elements of the mechanism's links and joints: by name, or if unnamed by their place."""
     mechanism = exported.mechanism
     bodies = [body for world in root.children("worldbody") for body in world.descendants("body")]
-    joints = [joint for body in bodies for joint in _own_joints(root, body)]
+    joints = [joint for body in bodies for joint in own_elements(body, "joint")]
+    joints = [j for j in joints if class_setting(root, j, "type") not in ("free", "ball")]
     matched = []
     for nodes, parts in ((bodies, mechanism.links), (joints, mechanism.joints)):
         named = {node.get("name"): node for node in nodes}
@@ -95,16 +99,6 @@ def _bodies_and_joints(root: Node, exported: ExportedModel) -> tuple[list[Node],
             )
         matched.append([node for node in found if node])
     return matched[0], matched[1]
-
-
-def _own_joints(root: Node, body: Node) -> list[Node]:
-    """The elements of a body's hinges and sliders."""
-    return [
-        joint
-        for node in body.children("joint", "frame")
-        for joint in (_own_joints(root, node) if node.tag == "frame" else [node])
-        if class_setting(root, joint, "type") not in ("free", "ball")
-    ]
 
 
 def _edit_joint(
@@ -181,19 +175,17 @@ def _edit_inertials(root: Node, bodies: list[Node], exported: ExportedModel) -> 
     changed = [
         (body, link, inertial)
         for body, link, inertial in parts
-        if inertial is not link.inertial or exported.is_repaired(link, _stated_inertia(body))
+        if inertial is not link.inertial or exported.changes_inertia(link, inertial)
     ]
     overruled = any(_is_overruled(root, inertial) for _, _, inertial in changed)
     if overruled:  # Every body then states its own instead.
         for compiler in root.children("compiler"):
             compiler.unset("inertiafromgeom", "settotalmass", "boundmass", "boundinertia")
     for body, link, inertial in parts if overruled else changed:
-        stated = _stated_inertia(body)
-        keeps_shape = not (overruled or stated is None or exported.is_repaired(link, stated))
-        if keeps_shape and changes_mass_only(link, inertial):
-            body.ensure("inertial").set(mass=inertial.mass)
-        else:
+        if overruled or not body.children("inertial") or exported.changes_inertia(link, inertial):
             write_inertial(body, link, inertial)
+        else:
+            body.ensure("inertial").set(mass=inertial.mass)
 
 
 def _is_overruled(root: Node, inertial: Inertial) -> bool:
@@ -207,9 +199,14 @@ def _is_overruled(root: Node, inertial: Inertial) -> bool:
     return bool(setting(root, "inertiafromgeom") == "true" or total > 0 or is_too_light)
 
 
-def _stated_inertia(body: Node) -> Floats | None:
-    for node in body.children("inertial"):
-        if full := node.numbers("fullinertia"):
-            return np.array([[full[i] for i in row] for row in ((0, 3, 4), (3, 1, 5), (4, 5, 2))])
-        return np.diag(node.numbers("diaginertia", "0 0 0"))
-    return None
+def _add_free_base(root: Node, link: Link, model: mujoco.MjModel) -> None:
+    """Add the base's pose to each keyframe, for a base that the file held and that now floats."""
+    later = np.flatnonzero(model.jnt_bodyid > model.body(link.name).id)
+    places = (model.nq, model.nv)
+    if len(later):
+        places = model.jnt_qposadr[later[0]], model.jnt_dofadr[later[0]]
+    states = [*link.position, *from_matrix(link.rotation)], [0.0] * 6
+    for key in root.at("keyframe", "key"):
+        for name, place, state in zip(("qpos", "qvel"), places, states, strict=True):
+            if numbers := key.numbers(name):
+                key.set(**{name: [*numbers[:place], *state, *numbers[place:]]})

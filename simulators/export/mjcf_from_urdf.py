@@ -19,11 +19,11 @@ _VISUAL = {"contype": "0", "conaffinity": "0", "group": "2"}
 
 def mjcf_from_urdf(robot: Node, mechanism: Mechanism, folder: Path) -> tuple[Node, list[str]]:
     document = parse_document("<mujoco/>\n")
-    root = document.children()[0]
+    root = document.root
     root.set(model=robot.get("name", "robot"))
     root.add("compiler", {"angle": "radian", "inertiafromgeom": "false"})
     root.add("option")
-    meshes = _Meshes(root, robot, Path(mechanism.source).parent, folder)
+    meshes, notes = _add_meshes(root, robot, Path(mechanism.source).parent, folder)
     bodies = {-1: root.add("worldbody")}
     sources = {link.get("name"): link for link in robot.children("link")}
     for index, link in enumerate(mechanism.links):
@@ -36,10 +36,8 @@ def mjcf_from_urdf(robot: Node, mechanism: Mechanism, folder: Path) -> tuple[Nod
         if link.name in mechanism.free_links:
             body.add("freejoint")
         for joint in (joint for joint in mechanism.joints if joint.link == index):
-            node = body.add(
-                "joint", {"name": joint.name, "type": "slide" if joint.slides else "hinge"}
-            )
-            node.set(axis=link.rotation.T @ joint.axis)
+            node = body.add("joint", {"name": joint.name})
+            node.set(type="slide" if joint.slides else "hinge", axis=link.rotation.T @ joint.axis)
             node.set(armature=joint.armature, damping=joint.damping, frictionloss=joint.friction)
             if joint.limits:
                 node.set(range=joint.limits)
@@ -48,34 +46,33 @@ def mjcf_from_urdf(robot: Node, mechanism: Mechanism, folder: Path) -> tuple[Nod
     _exclude_base_contacts(root, mechanism)
     names = mechanism.joint_names
     for follower, (leader, offset, factor) in mechanism.couplings.items():
-        equality = root.ensure("equality").add("joint")
-        equality.set(
-            joint1=names[follower], joint2=names[leader], polycoef=(offset, factor, 0, 0, 0)
+        equality = root.ensure("equality").add("joint", {"joint1": names[follower]})
+        equality.set(joint2=names[leader], polycoef=(offset, factor, 0, 0, 0))
+    return document, notes
+
+
+def _add_meshes(
+    root: Node, robot: Node, source: Path, folder: Path
+) -> tuple[dict[Node, str], list[str]]:
+    """Add an asset for each file and scale. Returns the asset of each <mesh>, and notes."""
+    assets: dict[tuple[Path, str], str] = {}
+    names, lost = {}, []
+    for mesh in (mesh for link in robot.children("link") for mesh in link.descendants("mesh")):
+        file, scale = (
+            find_urdf_mesh(robot, mesh.get("filename"), source),
+            mesh.get("scale", "1 1 1"),
         )
-    note = f"left out meshes that are missing or that MuJoCo cannot read: {listing(meshes.lost)}"
-    return document, [note] * bool(meshes.lost)
-
-
-class _Meshes:
-    """The MJCF's mesh assets, one for each file and scale."""
-
-    def __init__(self, root: Node, robot: Node, source: Path, folder: Path) -> None:
-        self._root, self._source, self._folder = root, source, folder
-        self._compilers = robot.at("mujoco", "compiler")
-        self._names: dict[tuple[Path, str], str] = {}
-        self.lost: dict[str, None] = {}
-
-    def name_of(self, mesh: Node) -> str | None:
-        file = find_urdf_mesh(mesh.get("filename"), self._source, self._compilers)
-        scale = mesh.get("scale", "1 1 1")
-        if file is None or not ((file, scale) in self._names or _is_readable(file)):
-            self.lost[mesh.get("filename")] = None
-            return None
-        if (file, scale) not in self._names:
-            name = self._names[file, scale] = f"{file.stem}_{len(self._names)}"
-            asset = self._root.ensure("asset").add("mesh")
-            asset.set(name=name, file=path_from(self._folder, file), scale=scale)
-        return self._names[file, scale]
+        if file is None or not ((file, scale) in assets or _is_readable(file)):
+            lost.append(mesh.get("filename"))
+            continue
+        if (file, scale) not in assets:
+            name = assets[file, scale] = f"{file.stem}_{len(assets)}"
+            root.ensure("asset").add("mesh").set(
+                name=name, file=path_from(folder, file), scale=scale
+            )
+        names[mesh] = assets[file, scale]
+    note = "left out meshes that are missing or that MuJoCo cannot read: "
+    return names, [note + listing(dict.fromkeys(lost))] * bool(lost)
 
 
 def _is_readable(file: Path) -> bool:
@@ -90,7 +87,7 @@ def _is_readable(file: Path) -> bool:
     return True
 
 
-def _add_shapes(body: Node, link: Node, meshes: _Meshes) -> None:
+def _add_shapes(body: Node, link: Node, meshes: dict[Node, str]) -> None:
     for part in link.children("visual", "collision"):
         origin = (part.children("origin") or [Node("origin")])[0]
         for shape in (node for item in part.children("geometry") for node in item.children()):
@@ -98,8 +95,8 @@ def _add_shapes(body: Node, link: Node, meshes: _Meshes) -> None:
                 size = [side / 2 for side in shape.numbers("size")]
             else:
                 size = shape.numbers("radius") + [length / 2 for length in shape.numbers("length")]
-            if shape.tag == "mesh" and (mesh := meshes.name_of(shape)):
-                geom = body.add("geom", {"type": "mesh", "mesh": mesh})
+            if shape in meshes:
+                geom = body.add("geom", {"type": "mesh", "mesh": meshes[shape]})
             elif shape.tag in ("box", "sphere", "cylinder", "capsule") and min(size, default=0) > 0:
                 geom = body.add("geom", {"type": shape.tag, "size": size})
             else:
@@ -114,9 +111,7 @@ def _exclude_base_contacts(root: Node, mechanism: Mechanism) -> None:
     links = list(zip(mechanism.links, mechanism.carriers, strict=True))
     shaped = {body.get("name") for body in root.descendants("body") if body.children("geom")}
     held = [link.name for link, joint in links if joint < 0]
-    first = [
-        link.name for link, joint in links if joint >= 0 and mechanism.joints[joint].parent < 0
-    ]
+    first = [link.name for link, j in links if j >= 0 and mechanism.joints[j].parent < 0]
     for base in filter(shaped.__contains__, held):
         for limb in filter(shaped.__contains__, first):
             root.ensure("contact").add("exclude", {"body1": base, "body2": limb})

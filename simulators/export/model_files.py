@@ -5,7 +5,6 @@ from pathlib import Path
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import read_text
-from gapmeter.core.names import count, listing
 from gapmeter.simulators.loading.load import MAX_BYTES
 from gapmeter.simulators.loading.meshes import file_name, find_mesh
 from gapmeter.simulators.model.xml_text import Node, parse_document
@@ -27,7 +26,7 @@ class ModelFiles:
 
     def __init__(self, path: Path) -> None:
         self.document = parse_document(read_text(path, MAX_BYTES))
-        self.root = self.document.children()[0]
+        self.root = self.document.root
         self.paths = [path]
         self._folder = path.parent
         self._includes: dict[Node, Path] = {}
@@ -36,7 +35,10 @@ class ModelFiles:
             self._attach(self.root, path.parent)
 
     def move_to(self, folder: Path) -> list[str]:
-        """Point every path at its file from `folder`, and drop what cannot be found."""
+        """Point every path at its file from `folder`, and return the files that are not found.
+
+        MuJoCo loads no model that names one, so the elements that need them become comments.
+        """
         moves = folder.resolve() != self._folder.resolve()
         missing: list[str] = []
         needs_folder = False
@@ -47,26 +49,21 @@ class ModelFiles:
             missing += lost
             needs_folder |= not (lost or stated) and any(map(asset.get, ("file", *_CUBE_FILES)))
             if lost:
-                self._drop(asset)
+                self._comment_out(asset)
         if moves:
             for compiler in self.root.children("compiler"):
                 for name in filter(compiler.get, _FOLDERS):
                     compiler.set(**{name: path_from(folder, self._folder / compiler.get(name))})
             if needs_folder:
-                compilers = self.root.children("compiler") or [
-                    self.root.add("compiler", first=True)
-                ]
-                compilers[0].set(assetdir=path_from(folder, self._folder))
+                compilers = self.root.children("compiler")
+                compiler = compilers[0] if compilers else self.root.add("compiler", first=True)
+                compiler.set(assetdir=path_from(folder, self._folder))
             for model in self.root.at("asset", "model"):
                 model.set(file=path_from(folder, self._homes[model] / model.get("file")))
         for include, file in self._includes.items():
             if moves or not (folder / include.get("file")).is_file():
                 include.set(file=path_from(folder, file))
-        if not missing:
-            return []
-        return [
-            f"left out {count(len(missing), 'file')} not found, and their geoms: {listing(missing)}"
-        ]
+        return missing
 
     def _attach(self, root: Node, home: Path) -> None:
         for node in list(root.descendants()):
@@ -77,7 +74,7 @@ class ModelFiles:
                     raise InputError(file, "is included twice", "Include it once")
                 self.paths.append(file)
                 self._includes[node] = file
-                included = parse_document(read_text(file, MAX_BYTES)).children()[0]
+                included = parse_document(read_text(file, MAX_BYTES)).root
                 self._attach(included, file.parent)
                 node.include(included)
 
@@ -96,25 +93,32 @@ class ModelFiles:
                 asset.set(**{name: path_from(start, found)})
         return lost
 
-    def _drop(self, asset: Node) -> None:
+    def _comment_out(self, asset: Node) -> None:
         kind, name = asset.tag, asset.get("name") or Path(asset.get("file")).stem
         if kind == "texture":
             for user in list(self.root.descendants("material", "layer", "light")):
                 if user.get("texture") == name:
-                    user.remove() if user.tag == "layer" else user.unset("texture")
+                    user.comment_out() if user.tag == "layer" else user.unset("texture")
         elif kind in ("mesh", "hfield"):
-            geoms = [
-                g for body in self.root.children("worldbody") for g in body.descendants("geom")
-            ]
+            geoms = [g for top in self.root.children("worldbody") for g in top.descendants("geom")]
             for geom in [geom for geom in geoms if class_setting(self.root, geom, kind) == name]:
-                geom.remove()
+                geom.comment_out()
                 for pair in self.root.at("contact", "pair"):
                     if geom.get("name") in (pair.get("geom1"), pair.get("geom2")):
-                        pair.remove()
+                        pair.comment_out()
             for default in self.root.descendants("geom"):
                 if default.get(kind) == name:
                     default.unset(kind)
-        asset.remove()
+        asset.comment_out()
+
+
+def own_elements(body: Node, tag: str) -> list[Node]:
+    """A body's own joints or geoms, which may stand in frames."""
+    return [
+        element
+        for node in body.children(tag, "frame")
+        for element in (own_elements(node, tag) if node.tag == "frame" else [node])
+    ]
 
 
 def class_setting(root: Node, element: Node, name: str) -> str:

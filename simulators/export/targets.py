@@ -3,26 +3,18 @@
 import textwrap
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from gapmeter.core.errors import InputError, suggest
+from gapmeter.core.names import listing
 from gapmeter.core.spelling import option
-from gapmeter.simulators.export.actuator_settings import (
-    feedforward_notes,
-    isaaclab_settings,
-    mjlab_settings,
-)
+from gapmeter.simulators.export.actuator_settings import isaaclab_settings, mjlab_settings
 from gapmeter.simulators.export.exported_model import ExportedModel
 from gapmeter.simulators.export.mjcf_edits import edit_mjcf
 from gapmeter.simulators.export.mjcf_from_urdf import mjcf_from_urdf
 from gapmeter.simulators.export.model_files import ModelFiles
-from gapmeter.simulators.export.urdf_edits import edit_urdf, move_meshes
-from gapmeter.simulators.export.urdf_from_mjcf import urdf_from_mjcf
-from gapmeter.simulators.export.verification import (
-    mujoco_problem,
-    plain_differences,
-    pybullet_problem,
-)
+from gapmeter.simulators.export.urdf import edit_urdf, move_meshes, urdf_from_mjcf
 from gapmeter.simulators.model.xml_text import Node
 from gapmeter.simulators.parameters.kinds import KINDS
 
@@ -38,26 +30,24 @@ class Target:
     Attributes:
         write: From the exported model, the model's files and the output's folder to XML or Python
             text, and notes.
-        problem: Why the plain engine refuses a file, if it does. None if there is no engine here.
-        differences: By joint, how far a written file moves from gapmeter's replay of its values.
-        one_command: Whether a joint takes a single command, not a target, speed and torque.
+        engine: The plain engine in which the file is checked, or None if there is none here.
         whole_steps: Whether a delay is a whole number of steps.
-        one_step_or_more: Whether a delay under one step acts as a whole step.
-        keeps_actuators: Whether an MJCF's own actuators go into it as they are.
-        asymmetric_torque: Whether the torque limit may differ between the two directions.
     """
 
     name: str
     title: str
-    suffixes: tuple[str, ...]
+    suffix: str
     write: Callable[[ExportedModel, ModelFiles, Path], Written]
-    problem: Callable[[Path], str | None] | None = None
-    differences: Callable[[Path, ExportedModel], dict[str, float]] | None = None
-    one_command: bool = False
+    engine: str | None = None
     whole_steps: bool = False
-    one_step_or_more: bool = False
-    keeps_actuators: bool = False
-    asymmetric_torque: bool = False
+
+    @property
+    def is_mjcf(self) -> bool:
+        """Only an MJCF keeps a model's own actuators, and a torque limit for each direction.
+
+        But its joints take a single command, and a delay under one step acts as a whole one.
+        """
+        return self.name == "mjcf"
 
     @property
     def kinds(self) -> frozenset[str]:
@@ -76,7 +66,7 @@ def with_remarks(written: Node | str, remarks: Iterable[str]) -> str:
     if isinstance(written, str):
         return "".join(f"# {line}\n" for line in lines) + written
     if lines:
-        written.children()[0].comment(lines)
+        written.root.comment(lines)
     return str(written)
 
 
@@ -84,9 +74,10 @@ def _mjcf(exported: ExportedModel, source: ModelFiles, folder: Path) -> Written:
     if source.root.tag == "robot":
         document, notes = mjcf_from_urdf(source.root, exported.mechanism, folder)
     else:
-        document, notes = source.document, source.move_to(folder)
-    notes += edit_mjcf(document.children()[0], exported)
-    return document, notes
+        document, missing = source.document, source.move_to(folder)
+        note = f"so that MuJoCo loads it, files not found are commented out: {listing(missing)}"
+        notes = [note] * bool(missing)
+    return document, notes + edit_mjcf(document.root, exported)
 
 
 def _urdf(exported: ExportedModel, source: ModelFiles, folder: Path) -> Written:
@@ -108,17 +99,23 @@ def _urdf(exported: ExportedModel, source: ModelFiles, folder: Path) -> Written:
 
 
 def _settings(
-    write: Callable[[ExportedModel], str],
-) -> Callable[[ExportedModel, ModelFiles, Path], Written]:
-    def written(exported: ExportedModel, _source: ModelFiles, _folder: Path) -> Written:
-        repairs = exported.repairs
-        repaired = bool(repairs.inertias or repairs.unlimited_joints or repairs.repair_inertias)
-        notes = [
+    write: Callable[[ExportedModel], str], exported: ExportedModel, *_: object
+) -> Written:
+    repairs, notes = exported.repairs, []
+    if repairs.inertias or repairs.unlimited_joints or repairs.repair_inertias:
+        notes.append(
             "the repairs under robot.toml's [mend] belong in the model: export an MJCF or URDF too"
-        ] * repaired
-        return write(exported), notes + feedforward_notes(exported) + _gravity_notes(exported)
-
-    return written
+        )
+    factors = [  # `strength` is in the gains and the limit, but not in a commanded torque.
+        f"{strength:.6g} for {name}"
+        for index, name in enumerate(exported.mechanism.joint_names)
+        if name in exported.servos and (strength := exported.value("strength", index)) != 1
+    ]
+    if factors:
+        notes.append(
+            f"multiply any torque that you command by its `strength`: {', '.join(factors)}"
+        )
+    return write(exported), notes + _gravity_notes(exported)
 
 
 def _gravity_notes(exported: ExportedModel) -> list[str]:
@@ -126,32 +123,13 @@ def _gravity_notes(exported: ExportedModel) -> list[str]:
     return [f"the file holds no gravity: set it to {gravity}"] * (gravity != _EARTH)
 
 
-TARGETS = {
-    target.name: target
-    for target in (
-        Target(
-            "mjcf",
-            "MJCF",
-            (".xml",),
-            _mjcf,
-            mujoco_problem,
-            plain_differences,
-            one_command=True,
-            one_step_or_more=True,
-            keeps_actuators=True,
-            asymmetric_torque=True,
-        ),
-        Target("urdf", "URDF", (".urdf",), _urdf, pybullet_problem),
-        Target(
-            "isaaclab",
-            "Isaac Lab",
-            (".py",),
-            _settings(isaaclab_settings),
-            whole_steps=True,
-        ),
-        Target("mjlab", "mjlab", (".py",), _settings(mjlab_settings), whole_steps=True),
-    )
-}
+_ROWS = (
+    Target("mjcf", "MJCF", ".xml", _mjcf, "MuJoCo"),
+    Target("urdf", "URDF", ".urdf", _urdf, "PyBullet"),
+    Target("isaaclab", "Isaac Lab", ".py", partial(_settings, isaaclab_settings), whole_steps=True),
+    Target("mjlab", "mjlab", ".py", partial(_settings, mjlab_settings), whole_steps=True),
+)
+TARGETS = {target.name: target for target in _ROWS}
 
 
 def find_target(name: str) -> Target:

@@ -3,7 +3,6 @@
 import math
 import os
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 import mujoco
@@ -16,13 +15,15 @@ from gapmeter.simulators.actuators.law import Commands
 from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
 from gapmeter.simulators.engines.quiet import mujoco_warnings, silenced
 from gapmeter.simulators.export.exported_model import ExportedModel
-from gapmeter.simulators.kinematics import mass_and_gravity
+from gapmeter.simulators.kinematics import joint_inertias
 from gapmeter.simulators.loading.actuators import actuators_on
+from gapmeter.simulators.loading.meshes import find_urdf_mesh
 from gapmeter.simulators.loading.mjcf import mjcf_spec
 from gapmeter.simulators.loading.scene import hold_free_links
 from gapmeter.simulators.model.assembly import assembled, assembler_of
 from gapmeter.simulators.model.mechanism import BALL_JOINTS
 from gapmeter.simulators.model.mujoco_models import plain_joints
+from gapmeter.simulators.model.xml_text import parse_document
 
 # In radians or metres: under an encoder's step, and above what the solver's rounding grows to.
 SAME_MOTION = 1e-4
@@ -54,7 +55,7 @@ def plain_differences(path: Path, exported: ExportedModel) -> dict[str, float]:
 def _swing(exported: ExportedModel) -> tuple[Floats, Floats]:
     """Where each joint starts and how far it is sent, clear of its limits."""
     mechanism = exported.mechanism
-    low, high = np.array([joint.limits or (-math.inf, math.inf) for joint in mechanism.joints]).T
+    low, high = mechanism.joint_limits.T
     travel = np.array([_SLIDER_TRAVEL if j.slides else _HINGE_TRAVEL for j in mechanism.joints])
     travel = np.minimum(travel, (high - low) / 5)
     aside = mechanism.reference_pose + travel
@@ -69,7 +70,7 @@ def _commands(exported: ExportedModel, start: Floats, travel: Floats) -> Command
     mechanism, step = exported.mechanism, exported.timestep
     time = step * np.arange(min(math.ceil(_SECONDS / step), _MAX_STEPS))
     wave = travel * np.sin(_FREQUENCY * time[:, None] + np.arange(len(start)))
-    inertia = mass_and_gravity(mechanism, start[None], exported.inertials)[0][0].diagonal()
+    inertia = joint_inertias(mechanism, start, exported.inertials)
     push = (inertia + exported.values["armature"][0]) * _FREQUENCY**2 / 4
     swings = {
         "target": start + wave,
@@ -79,9 +80,8 @@ def _commands(exported: ExportedModel, start: Floats, travel: Floats) -> Command
     fields = {name: np.zeros_like(wave) for name in Commands._fields}
     for name, gains in exported.gains.items():
         joint = mechanism.joint_names.index(name)
-        fields[gains.command][:, joint] = swings[gains.command][:, joint].clip(
-            *exported.control(name)[1:]
-        )
+        _, lowest, highest = exported.control(name)
+        fields[gains.command][:, joint] = swings[gains.command][:, joint].clip(lowest, highest)
         for field, value in (("kp", gains.kp), ("kd", gains.kd), ("enabled", 1.0)):
             fields[field][:, joint] = value
     return Commands(**fields)
@@ -116,10 +116,8 @@ def _plain(
             model = _held_model(path)
             data, angles = mujoco.MjData(model), model.jnt_qposadr[plain_joints(model)]
             if BALL_JOINTS in mechanism.features and mechanism.has_equalities:
-                start, known = (
-                    reading - exported.values["encoder_offset"],
-                    np.ones(len(angles), bool),
-                )
+                start = reading - exported.values["encoder_offset"]
+                known = np.ones(len(angles), bool)
                 data.qpos[:] = assembler_of(mechanism).solve(start, 0 * start, known)[0][0]
             data.qpos[angles] = reading
             controls = _controls(model, exported, commands, natives)
@@ -134,7 +132,7 @@ def _plain(
 
 
 def _held_model(path: Path) -> mujoco.MjModel:
-    spec = mjcf_spec(path, path.read_text(encoding="utf-8"))[0]
+    spec = mjcf_spec(path, path.read_text(encoding="utf-8"), contact=False)[0]
     hold_free_links(spec)
     model = spec.compile()
     model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT.value
@@ -172,38 +170,46 @@ def _fill_histories(model: mujoco.MjModel, data: mujoco.MjData, ctrl: Floats) ->
             data.act[last] = data.actuator_length[model.actuator_outadr[index]]
 
 
-def check_loads(text: str, out: Path, load: Callable[[Path], str | None]) -> None:
-    """Refuse a text that does not load. The trial file is beside `out`, for relative paths."""
+def check_loads(text: str, out: Path) -> None:
+    """Refuse an MJCF or URDF that its plain engine does not load."""
     out.parent.mkdir(parents=True, exist_ok=True)
+    # The trial file is beside `out`, for relative paths.
     descriptor, name = tempfile.mkstemp(out.suffix.lower(), ".gapmeter-", out.parent)
+    os.close(descriptor)
     try:
-        with os.fdopen(descriptor, "w", encoding="utf-8", errors="replace") as file:
-            file.write(text)
-        problem = load(Path(name))
+        load = _pybullet_problem if name.endswith(".urdf") else _mujoco_problem
+        problem = load(text, Path(name))
     finally:
         Path(name).unlink()
     if problem:
-        raise InputError(
-            out, f"was not written, as {problem}", "Check that the model itself loads there"
-        )
+        cure = "Check that the model itself loads there"
+        raise InputError(out, f"was not written, as {problem}", cure)
 
 
-def mujoco_problem(path: Path) -> str | None:
+def _mujoco_problem(text: str, trial: Path) -> str | None:
+    trial.write_text(text, encoding="utf-8", errors="replace")
     try:
         with mujoco_warnings():
-            mujoco.MjModel.from_xml_path(str(path))
+            mujoco.MjModel.from_xml_path(str(trial))
     except (ValueError, mujoco.FatalError) as error:
         return f"MuJoCo refuses it: {' '.join(str(error).split())}"
     return None
 
 
-def pybullet_problem(path: Path) -> str | None:
+def _pybullet_problem(text: str, trial: Path) -> str | None:
+    """Shapes whose files are not on this machine are left out of the trial."""
+    document = parse_document(text)
+    for node in list(document.descendants("mesh", "texture")):
+        if not find_urdf_mesh(document.root, node.get("filename"), trial.parent):
+            shape = node.parent.parent if node.tag == "mesh" and node.parent else None
+            (shape or node).remove()
+    trial.write_text(str(document), encoding="utf-8", errors="replace")
     with silenced():
         import pybullet
 
         client = pybullet.connect(pybullet.DIRECT)
         try:
-            pybullet.loadURDF(str(path), useFixedBase=True, physicsClientId=client)
+            pybullet.loadURDF(str(trial), useFixedBase=True, physicsClientId=client)
         except pybullet.error:
             return "PyBullet refuses it"
         finally:

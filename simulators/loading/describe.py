@@ -4,13 +4,7 @@ import mujoco
 import numpy as np
 
 from gapmeter.simulators.loading.actuators import actuators_on, describe_drive
-from gapmeter.simulators.model.mechanism import (
-    BALL_JOINTS,
-    EQUALITIES,
-    Frame,
-    Joint,
-    Link,
-)
+from gapmeter.simulators.model.mechanism import BALL_JOINTS, EQUALITIES, Frame, Joint, Link
 from gapmeter.simulators.model.mujoco_models import is_on, plain_joints, read_inertial
 
 _Off = mujoco.mjtDisableBit

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import mujoco
 
@@ -19,7 +19,7 @@ from gapmeter.simulators.loading.actuators import (
     use_blank_servos,
 )
 from gapmeter.simulators.loading.mjcf import mjcf_spec
-from gapmeter.simulators.loading.repairs import Repairs, apply_repairs, repair_advice
+from gapmeter.simulators.loading.repairs import Repairs, apply_repairs, inertia_advice
 from gapmeter.simulators.loading.scene import (
     FLOOR,
     MODEL,
@@ -28,34 +28,47 @@ from gapmeter.simulators.loading.scene import (
     free_joints,
     has_scene,
     hold_free_links,
-    move_pairs_to_geoms,
     replace_scene,
     separate_trees,
 )
-from gapmeter.simulators.loading.urdf import speed_limits, urdf_spec
-from gapmeter.simulators.loading.xml_lines import parse_xml
+from gapmeter.simulators.loading.urdf import urdf_spec
 from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Mechanism
+from gapmeter.simulators.model.xml_text import root_tag
 
 MAX_BYTES = 32 * MEGABYTE
 MAX_JOINTS = 120
 MAX_LINKS = 1000
+# By the root's tag: the parser, and the field of `Joint` that it reads beside the spec.
+_PARSERS = {"robot": (urdf_spec, "speed_limit"), "mujoco": (mjcf_spec, "home")}
 _MIN_MEMORY = 10 * MEGABYTE
 _EXPLICIT_INTEGRATORS = mujoco.mjtIntegrator.mjINT_EULER.value, mujoco.mjtIntegrator.mjINT_RK4.value
+
+
+class ParsedModel(NamedTuple):
+    """A model with its repairs made, ready to compile.
+
+    Attributes:
+        stated: By the joint's name, the fields of `Joint` that compiling would lose.
+        repaired: The links whose inertia is no longer the file's.
+    """
+
+    spec: mujoco.MjSpec
+    is_urdf: bool
+    notes: list[str]
+    stated: dict[str, dict[str, Any]]
+    repaired: set[str]
 
 
 def load_mechanism(
     path: Path, repairs: Repairs | None = None, setup: Setup | None = None
 ) -> Mechanism:
     setup = setup or Setup()
-    with _compiling(path) as warnings:
-        contact = setup.has_contact
-        spec, notes, stated, is_urdf = _read_spec(path, contact)
+    contact = setup.has_contact
+    with parsed_model(path, repairs or Repairs(), contact) as (spec, is_urdf, notes, stated, _):
         if len(spec.bodies) == 1 and setup.scene != MODEL:
             raise InputError(path, "has no hinge or slider", "Use a model with moving links")
         floating = floating_links(spec, setup, path)
         _set_scene(spec, setup)
-        _refuse_unsupported(spec, path)
-        notes += apply_repairs(spec, repairs or Repairs(), str(path))
         resolve_damping_ratios(spec)
         free_links = hold_free_links(spec)
         model = spec.compile()
@@ -83,7 +96,7 @@ def load_mechanism(
         couplings=describe.describe_couplings(model),
         features=features,
         mujoco_model=pickle.dumps(engine_model),
-        notes=(*notes, *dict.fromkeys(warnings)),
+        notes=tuple(notes),
         bodies={name: names.index(link) for name, link in floating.items()},
         shapes=shapes,
         contact_friction=contacts.pair_friction(engine_model, _at_reference(engine_model)),
@@ -94,75 +107,43 @@ def load_mechanism(
     )
 
 
-def colliding_model(path: Path, repairs: Repairs) -> mujoco.MjModel:
-    """The model with its base held and its collision shapes, for questions of geometry."""
-    with _compiling(path):
-        spec = _read_spec(path, contact=True)[0]
-        move_pairs_to_geoms(spec, list(spec.pairs))
-        hold_free_links(spec)
-        apply_repairs(spec, repairs, str(path))
-        return spec.compile()
+@contextmanager
+def parsed_model(path: Path, repairs: Repairs, contact: bool = False) -> Iterator[ParsedModel]:
+    """Within the block, MuJoCo's errors become InputErrors. Its warnings then join the notes."""
+    text, cure = read_text(path, MAX_BYTES), "Correct the model"
+    if (tag := root_tag(path, text)) not in _PARSERS:
+        raise InputError(path, f"starts with <{tag}>", "Use a URDF (<robot>) or an MJCF (<mujoco>)")
+    parse, field = _PARSERS[tag]
+    try:
+        with mujoco_warnings() as warnings:
+            spec, notes, by_joint = parse(path, text, contact)
+            _refuse_unsupported(spec, path)
+            _prepare(spec)
+            mended = apply_repairs(spec, repairs, str(path))
+            notes += mended.values()
+            cure = inertia_advice(spec) or cure  # MuJoCo's errors have no type or code.
+            stated = {name: {field: value} for name, value in by_joint.items()}
+            yield ParsedModel(spec, tag == "robot", notes, stated, {*mended, *repairs.inertias})
+    except (ValueError, mujoco.FatalError) as error:
+        problem = " ".join(str(error).removeprefix("Error: ").split())
+        raise InputError(path, problem, cure) from None
+    notes += dict.fromkeys(warnings)
 
 
-def written_model(path: Path, repairs: Repairs) -> mujoco.MjModel:
-    """The model with the file's own actuators and free joints, for edits of that file."""
-    with _compiling(path):
-        spec = _read_spec(path, contact=False)[0]
-        apply_repairs(spec, repairs, str(path))
-        return spec.compile()
+def _prepare(spec: mujoco.MjSpec) -> None:
+    """Give every link and joint a name and a place of its own."""
+    for kind, elements in (("link", spec.bodies), ("joint", spec.joints)):
+        for index, element in enumerate(elements):
+            element.name = element.name or f"unnamed_{kind}_{index}"
+    spec.compiler.fusestatic = False
+    for body in spec.bodies:
+        body.sleep = mujoco.mjtSleepPolicy.mjSLEEP_AUTO  # Nothing sleeps in a replay.
 
 
 def _at_reference(model: mujoco.MjModel) -> mujoco.MjData:
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
     return data
-
-
-@contextmanager
-def _compiling(path: Path) -> Iterator[list[str]]:
-    """Collect MuJoCo's warnings, and turn its errors into InputErrors."""
-    try:
-        with mujoco_warnings() as warnings:
-            yield warnings
-    except (ValueError, mujoco.FatalError) as error:
-        problem = " ".join(str(error).removeprefix("Error: ").split())
-        raise InputError(path, problem, _cure_for(problem)) from None
-
-
-def _cure_for(problem: str) -> str:
-    """MuJoCo's errors have no type or code, only their text. One that changes gets plain advice."""
-    cures = {
-        "A + B >= C": "No rigid body has those moments: correct the link's inertia",
-        "mass and inertia of moving": f"Give that link a mass and an inertia, or {repair_advice()}",
-        "positive eigenvalues": "Give that link three moments of inertia above zero",
-        "only be used on top level": "Hang the link that floats from the world itself",
-    }
-    return next((cure for sign, cure in cures.items() if sign in problem), "Correct the model")
-
-
-def _read_spec(
-    path: Path, contact: bool
-) -> tuple[mujoco.MjSpec, list[str], dict[str, dict[str, Any]], bool]:
-    """The spec, notes, the joints' fields that compiling would lose, and whether it is a URDF."""
-    text = read_text(path, MAX_BYTES)
-    root, lines = parse_xml(path, text)
-    is_urdf = root.tag == "robot"
-    spec, notes, home = (
-        (*urdf_spec(root, lines, path, contact), {}) if is_urdf else mjcf_spec(path, text, contact)
-    )
-    stated = {name: {"home": position} for name, position in home.items()}
-    stated |= {name: {"speed_limit": top} for name, top in speed_limits(root, path).items()}
-    _name_the_unnamed(spec)
-    spec.compiler.fusestatic = False
-    for body in spec.bodies:
-        body.sleep = mujoco.mjtSleepPolicy.mjSLEEP_AUTO  # Nothing sleeps in a replay.
-    return spec, notes, stated, is_urdf
-
-
-def _name_the_unnamed(spec: mujoco.MjSpec) -> None:
-    for kind, elements in (("link", spec.bodies), ("joint", spec.joints)):
-        for index, element in enumerate(elements):
-            element.name = element.name or f"unnamed_{kind}_{index}"
 
 
 def _set_scene(spec: mujoco.MjSpec, setup: Setup) -> None:
@@ -172,9 +153,9 @@ def _set_scene(spec: mujoco.MjSpec, setup: Setup) -> None:
             problem = "has moving parts" if scene.shapes else "has no collision shapes"
             cure = "A scene file holds fixed shapes; put what moves in the robot's own MJCF"
             raise InputError(setup.scene, problem, cure)
-        replace_scene(spec, list(scene.shapes))
+        replace_scene(spec, scene.shapes)
     elif setup.scene == FLOOR or (setup.is_free and setup.scene is None and not has_scene(spec)):
-        replace_scene(spec, None)
+        replace_scene(spec)
 
 
 def _refuse_unsupported(spec: mujoco.MjSpec, path: Path) -> None:

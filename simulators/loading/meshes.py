@@ -1,9 +1,7 @@
 """Finds the mesh files that a model names."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
-from xml.etree.ElementTree import Element
 
 from gapmeter.simulators.model.xml_text import Node
 
@@ -19,12 +17,10 @@ def find_mesh(reference: str, folder: Path) -> Path | None:
     return None
 
 
-def find_urdf_mesh(
-    reference: str, folder: Path, compilers: Iterable[Element | Node]
-) -> Path | None:
+def find_urdf_mesh(robot: Node, reference: str, folder: Path) -> Path | None:
     """Looks where the URDF says, and then in the `meshdir` of its <mujoco><compiler> elements."""
     found = find_mesh(reference, folder)
-    for compiler in compilers:
+    for compiler in robot.at("mujoco", "compiler"):
         if not found and (meshes := compiler.get("meshdir")):
             name = file_name(reference) if compiler.get("strippath") == "true" else reference
             found = find_mesh(name, folder / meshes)
@@ -52,7 +48,7 @@ def _places_to_search(reference: str, folder: Path) -> list[Path]:
 
 
 def describe_search(reference: str, folder: Path) -> str:
-    return "searched " + ", ".join(map(str, _places_to_search(reference, folder)))
+    return f"was not found (searched {', '.join(map(str, _places_to_search(reference, folder)))})"
 
 
 def _listed(variable: str) -> list[Path]:

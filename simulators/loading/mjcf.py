@@ -22,7 +22,7 @@ _URI = re.compile(r"^(package|model):/+")
 
 
 def mjcf_spec(
-    path: Path, text: str, contact: bool = False
+    path: Path, text: str, contact: bool
 ) -> tuple[mujoco.MjSpec, list[str], dict[str, float]]:
     """Returns the spec, notes, and the named joints' positions in the first keyframe."""
     # Only from_file resolves includes, but it picks its parser by the file's suffix.
@@ -91,7 +91,7 @@ def _keep_needed_meshes(
             raise InputError(
                 f"{path}, link {body.name}",
                 f"{'collides by' if collides else 'takes its mass from'} mesh {reference}, which "
-                f"was not found ({describe_search(reference, folder)})",
+                f"{describe_search(reference, folder)}",
                 f"Put the mesh there, or give it {'a shape' if collides else 'an <inertial>'}",
             )
     for hfield in spec.hfields:

@@ -26,10 +26,6 @@ class Repairs:
     repair_inertias: bool = False
 
 
-def repair_advice() -> str:
-    return f"put repair_inertias = true under [mend] in robot.toml, as {command('init')} does"
-
-
 def parse_repairs(section: Section) -> Repairs:
     section = section.allowing("inertia", "unlimited_joints", "repair_inertias")
     inertias = section.section("inertia")
@@ -41,8 +37,8 @@ def parse_repairs(section: Section) -> Repairs:
     )
 
 
-def apply_repairs(spec: mujoco.MjSpec, repairs: Repairs, path: str) -> list[str]:
-    """Repair the spec and return notes. An impossible inertia that is left is refused."""
+def apply_repairs(spec: mujoco.MjSpec, repairs: Repairs, path: str) -> dict[str, str]:
+    """Returns notes by link on what `repair_inertias` did. An impossible inertia is refused."""
     bodies = {body.name: body for body in spec.bodies[1:]}
     joints = {joint.name: joint for joint in spec.joints}
     for link, moments in repairs.inertias.items():
@@ -58,12 +54,27 @@ def apply_repairs(spec: mujoco.MjSpec, repairs: Repairs, path: str) -> list[str]
             )
         for name in names:
             joints[name].limited = mujoco.mjtLimited.mjLIMITED_FALSE
-    bare = [body for body in bodies.values() if body.joints and _has_no_inertia(body, spec)]
-    notes = [_give_inertia(body) for body in bare if repairs.repair_inertias]
-    if spec.compiler.balanceinertia:
-        return notes
-    checked = (_check(body, repairs, path) for body in bodies.values() if body.explicitinertial)
-    return notes + [note for note in checked if note]
+    bare = _bare_links(spec) if repairs.repair_inertias else []
+    notes = {body.name: _give_inertia(body) for body in bare}
+    for name, body in () if spec.compiler.balanceinertia else bodies.items():
+        if body.explicitinertial and (note := _check(body, repairs, path)):
+            notes[name] = note
+    return notes
+
+
+def inertia_advice(spec: mujoco.MjSpec) -> str | None:
+    """What to do about a moving link with no inertia, if there is one. MuJoCo may refuse it."""
+    for body in _bare_links(spec):
+        return f"Give that link ({body.name}) a mass and an inertia, or {_repair_advice()}"
+    return None
+
+
+def _repair_advice() -> str:
+    return f"put repair_inertias = true under [mend] in robot.toml, as {command('init')} does"
+
+
+def _bare_links(spec: mujoco.MjSpec) -> list[mujoco.MjsBody]:
+    return [body for body in spec.bodies[1:] if body.joints and _has_no_inertia(body, spec)]
 
 
 def _has_no_inertia(body: mujoco.MjsBody, spec: mujoco.MjSpec) -> bool:
@@ -101,7 +112,7 @@ def _check(body: mujoco.MjsBody, repairs: Repairs, path: str) -> str | None:
             f"{path}, link {body.name}",
             f"no rigid body has the moments of inertia {listed}: the largest is over the sum of "
             "the other two",
-            f"Correct them, or {repair_advice()}",
+            f"Correct them, or {_repair_advice()}",
         )
     _set_moments(body, np.full(3, moments.mean()))
     return f"link {body.name}'s impossible moments {listed} are each replaced by their mean"

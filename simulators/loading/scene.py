@@ -74,7 +74,7 @@ def floating_links(spec: mujoco.MjSpec, setup: Setup, path: Path) -> dict[str, s
 
 def colliding_geoms(spec: mujoco.MjSpec) -> Callable[[mujoco.MjsGeom], bool]:
     """A test of whether a geom collides. One in a <pair> does, whatever its masks say."""
-    paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
+    paired = {name for pair in spec.pairs for name in _names(pair)}
     return lambda geom: bool(geom.contype or geom.conaffinity or geom.name in paired)
 
 
@@ -87,14 +87,15 @@ def scene_geoms(spec: mujoco.MjSpec) -> list[mujoco.MjsGeom]:
     return [g for g in spec.geoms if g.parent.name == "world" or g.type == _Geom.mjGEOM_PLANE]
 
 
-def replace_scene(spec: mujoco.MjSpec, shapes: list[Shape] | None) -> None:
-    """Replace the file's scene with some shapes, or for None with a floor at z = 0."""
-    move_pairs_to_geoms(spec, _scene_pairs(spec))
+def replace_scene(spec: mujoco.MjSpec, shapes: Iterable[Shape] = (_FLOOR,)) -> None:
+    """Replace the file's scene with some shapes, by default a floor at z = 0."""
+    scene = {geom.name for geom in scene_geoms(spec)}
+    move_pairs_to_geoms(spec, [pair for pair in spec.pairs if _names(pair) & scene])
     for geom in scene_geoms(spec):
         spec.delete(geom)
     empty = mujoco.MjSpec()
     plain_geom, plain_mesh = empty.worldbody.add_geom(), empty.add_mesh()
-    for number, shape in enumerate([_FLOOR] if shapes is None else shapes):
+    for number, shape in enumerate(shapes):
         geom = spec.worldbody.add_geom()
         undo_defaults(geom, plain_geom, _GEOM_DEFAULTS)
         geom.contype = geom.conaffinity = _EVERY_BIT
@@ -138,11 +139,6 @@ def check_pairs(spec: mujoco.MjSpec, path: Path) -> None:
         raise InputError(path, f"a <pair> names no geom, {name!r}", suggest(name, known))
 
 
-def _scene_pairs(spec: mujoco.MjSpec) -> list[mujoco.MjsPair]:
-    scene = {geom.name for geom in scene_geoms(spec)}
-    return [pair for pair in spec.pairs if _names(pair) & scene]
-
-
 def move_pairs_to_geoms(spec: mujoco.MjSpec, pairs: list[mujoco.MjsPair]) -> None:
     """Move the pairs' settings onto their geoms, so that they also hold against another scene."""
     scene = {geom.name for geom in scene_geoms(spec)}
@@ -175,12 +171,8 @@ def move_override_to_geoms(spec: mujoco.MjSpec) -> None:
         geom.solref, geom.solimp = opt.o_solref, opt.o_solimp
         geom.margin = opt.o_margin / 2 or geom.margin  # Two shapes' margins add up.
     for pair in spec.pairs:
-        pair.friction, pair.solref, pair.solimp = (
-            opt.o_friction,
-            opt.o_solref,
-            opt.o_solimp,
-        )
-        pair.margin = opt.o_margin
+        pair.friction, pair.margin = opt.o_friction, opt.o_margin
+        pair.solref, pair.solimp = opt.o_solref, opt.o_solimp
 
 
 def free_joints(spec: mujoco.MjSpec) -> list[mujoco.MjsJoint]:

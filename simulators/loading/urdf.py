@@ -1,14 +1,16 @@
-"""Prepares a URDF for MuJoCo's parser, so that it loads what the file says and no more."""
+"""Prepares a URDF for MuJoCo's parser, so that it loads what the file says and no more.
+
+Every edit leaves each element on its line, so that MuJoCo's errors cite the user's own.
+"""
 
 from contextlib import suppress
 from pathlib import Path
-from xml.etree import ElementTree
 
 import mujoco
 
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.simulators.loading.meshes import describe_search, find_urdf_mesh
-from gapmeter.simulators.loading.xml_lines import Lines, on_own_lines
+from gapmeter.simulators.model.xml_text import Node, parse_document
 
 # A URDF names no time step. This one keeps the integrator's error below typical model error.
 TIMESTEP = 0.001
@@ -17,105 +19,98 @@ _UNLIMITED = 1e9
 
 
 def urdf_spec(
-    robot: ElementTree.Element, lines: Lines, path: Path, contact: bool
-) -> tuple[mujoco.MjSpec, list[str]]:
-    if any(element.tag.startswith("xacro:") for element in robot.iter()) or _has_placeholders(
-        robot
-    ):
-        raise InputError(path, "still holds xacro macros", "Expand it with `xacro` first")
-    notes = _missing_collision_meshes(robot, path.parent)
-    if contact:
-        _resolve_collision_meshes(robot, path)
-    links = robot.findall("link")
-    for link in links:
-        _keep_children(link, "inertial", *["collision"] * contact)
-        for collision in link.iterfind("collision"):
-            _keep_children(collision, "origin", "geometry")
-            collision.attrib.clear()  # MuJoCo refuses names that repeat.
-    _keep_children(robot, "link", "joint", "mujoco")
-    parents = {parent.get("link") for parent in robot.iterfind("joint/parent")}
-    if "world" in parents - {link.get("name") for link in links}:
-        robot.insert(0, ElementTree.Element("link", name="world"))
-    _check_links_exist(robot, lines, path)
-    for limit in robot.iterfind("joint/limit"):
-        _complete_limit(limit)
-    for compiler in robot.iterfind("mujoco/compiler"):
-        compiler.attrib.pop("strippath", None)  # The parser would strip the paths just resolved.
-    spec = mujoco.MjSpec.from_string(on_own_lines(robot, lines))
+    path: Path, text: str, contact: bool
+) -> tuple[mujoco.MjSpec, list[str], dict[str, float]]:
+    """Returns the spec, notes, and the speed limits of the joints that have one."""
+    robot = parse_document(text).root
+    _refuse_xacro(robot, path)
+    notes = _find_collision_meshes(robot, path, contact)
+    robot.keep_only("link", "joint", "mujoco")
+    for link in robot.children("link"):
+        link.keep_only("inertial", *["collision"] * contact)
+    for collision in robot.at("link", "collision"):
+        collision.keep_only("origin", "geometry")
+        collision.unset("name")  # MuJoCo refuses names that repeat.
+    if lacks_world_link(robot):
+        robot.content.insert(0, Node("link", '<link name="world"/>'))
+    _check_links_exist(robot, path)
+    speed_limits = {
+        joint.get("name"): speed
+        for joint in robot.children("joint")
+        for limit in joint.children("limit")
+        if (speed := _complete_limit(limit, f"{path}, joint {joint.get('name')}"))
+    }
+    for compiler in robot.at("mujoco", "compiler"):
+        compiler.unset("strippath")  # The parser would strip the paths just resolved.
+    spec = mujoco.MjSpec.from_string("\n" * (robot.line - 1) + str(robot))
     spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
     spec.strippath = False
-    if robot.find("mujoco/option[@timestep]") is None:
+    if not any(option.get("timestep") for option in robot.at("mujoco", "option")):
         spec.option.timestep = TIMESTEP
-    return spec, notes
+    return spec, notes, speed_limits
 
 
-def speed_limits(robot: ElementTree.Element, path: Path) -> dict[str, float]:
-    """Each joint's velocity limit, if it has one. Exporters write 0 or -1 where there is none."""
-    limits = {}
-    for joint in robot.iterfind("joint/limit[@velocity]/.."):
-        name, text = joint.get("name", ""), joint.findall("limit[@velocity]")[0].attrib["velocity"]
-        try:
-            limits[name] = float(text.strip() or 0)
-        except ValueError:
-            problem = f"the velocity limit {text!r} is not a number"
-            raise InputError(f"{path}, joint {name}", problem, "Give it in rad/s or m/s") from None
-    return {name: limit for name, limit in limits.items() if 0 < limit < _UNLIMITED}
+def lacks_world_link(robot: Node) -> bool:
+    """Whether a joint hangs from a link "world" that the file takes as given."""
+    parents = {parent.get("link") for parent in robot.at("joint", "parent")}
+    return "world" in parents - {link.get("name") for link in robot.children("link")}
 
 
-def _complete_limit(limit: ElementTree.Element) -> None:
-    if limit.get("effort", "").strip().startswith("-"):  # Some exporters' "no limit".
-        limit.set("effort", "0")
+def _complete_limit(limit: Node, where: str) -> float | None:
+    """Spell a <limit> out for MuJoCo, and return its speed. Exporters write 0 or -1 for none."""
+    if limit.get("effort").strip().startswith("-"):
+        limit.set(effort=0)
     # In a URDF an end that is left out is zero. MuJoCo would drop the other end too.
-    ends = {end: limit.get(end, "0") for end in ("lower", "upper")}
+    lower, upper = limit.get("lower", "0"), limit.get("upper", "0")
     with suppress(ValueError):  # MuJoCo names the place of a bad number.
-        if min(-float(ends["lower"]), float(ends["upper"])) >= _UNLIMITED:
-            ends = dict.fromkeys(ends, "0")
-    limit.attrib.update(ends)
+        if min(-float(lower), float(upper)) >= _UNLIMITED:
+            lower = upper = "0"
+    limit.set(lower=lower, upper=upper)
+    try:
+        speed = float(limit.get("velocity").strip() or 0)
+    except ValueError:
+        problem = f"the velocity limit {limit.get('velocity')!r} is not a number"
+        raise InputError(where, problem, "Give it in rad/s or m/s") from None
+    return speed if 0 < speed < _UNLIMITED else None
 
 
-def _has_placeholders(robot: ElementTree.Element) -> bool:
-    physical = (*robot.iterfind("link/inertial/*"), *robot.iterfind("joint/*"))
-    return any("${" in value for element in physical for value in element.attrib.values())
+def _refuse_xacro(robot: Node, path: Path) -> None:
+    physical = [part for node in robot.at("link", "inertial") for part in node.children()]
+    physical += [part for node in robot.children("joint") for part in node.children()]
+    has_placeholders = any("${" in node.opening for node in physical)
+    if has_placeholders or any(node.tag.startswith("xacro:") for node in robot.descendants()):
+        raise InputError(path, "still holds xacro macros", "Expand it with `xacro` first")
 
 
-def _check_links_exist(robot: ElementTree.Element, lines: Lines, path: Path) -> None:
-    names = [link.get("name", "") for link in robot.iterfind("link")]
-    for joint in robot.iterfind("joint"):
-        for end in (*joint.iterfind("parent"), *joint.iterfind("child")):
-            if (link := end.get("link", "")) not in names:
-                where = f"{path}, line {lines[end]}, joint {joint.get('name')}"
+def _check_links_exist(robot: Node, path: Path) -> None:
+    names = [link.get("name") for link in robot.children("link")]
+    for joint in robot.children("joint"):
+        for end in joint.children("parent", "child"):
+            if (link := end.get("link")) not in names:
+                where = f"{path}, line {end.line}, joint {joint.get('name')}"
                 raise InputError(where, f"there is no link {link!r}", suggest(link, names))
 
 
-def _keep_children(element: ElementTree.Element, *tags: str) -> None:
-    element[:] = [child for child in element if child.tag in tags]
-
-
-def _resolve_collision_meshes(robot: ElementTree.Element, path: Path) -> None:
-    for link in robot.iterfind("link"):
-        for mesh in link.iterfind("collision/geometry/mesh"):
-            reference, where = mesh.get("filename", ""), f"{path}, link {link.get('name')}"
-            found = find_urdf_mesh(reference, path.parent, robot.findall("mujoco/compiler"))
-            if found is None or found.suffix.lower() not in (".stl", ".obj"):
-                why = "is not STL or OBJ" if found else "was not found"
-                places = "" if found else f" ({describe_search(reference, path.parent)})"
+def _find_collision_meshes(robot: Node, path: Path, contact: bool) -> list[str]:
+    """Point each at its file. One that is missing is an error with contacts, and else a note."""
+    missing = []
+    for link in robot.children("link"):
+        for mesh in link.at("collision", "geometry", "mesh"):
+            reference, name = mesh.get("filename"), link.get("name")
+            found = find_urdf_mesh(robot, reference, path.parent)
+            if found is None:
+                missing.append((name, reference))
+            if contact and found and found.suffix.lower() in (".stl", ".obj"):
+                mesh.set(filename=str(found.resolve()))
+            elif contact:
+                why = "is not STL or OBJ" if found else describe_search(reference, path.parent)
                 cure = "Put an STL or OBJ file there, or give the link a plain shape"
-                raise InputError(where, f"collision mesh {reference} {why}{places}", cure)
-            mesh.set("filename", str(found.resolve()))
-
-
-def _missing_collision_meshes(robot: ElementTree.Element, folder: Path) -> list[str]:
-    missing = [
-        (link.get("name"), mesh.get("filename", ""))
-        for link in robot.iterfind("link")
-        for mesh in link.iterfind("collision/geometry/mesh")
-        if not find_urdf_mesh(mesh.get("filename", ""), folder, robot.findall("mujoco/compiler"))
-    ]
+                raise InputError(f"{path}, link {name}", f"collision mesh {reference} {why}", cure)
     if not missing:
         return []
-    link, reference = missing[0]
+    name, reference = missing[0]
     others = f", nor {len(missing) - 1} more" if len(missing) > 1 else ""
     return [
-        f"collision mesh {reference} of link {link} was not found "
-        f"({describe_search(reference, folder)}){others}; a replay without contacts needs none"
+        f"collision mesh {reference} of link {name} {describe_search(reference, path.parent)}"
+        f"{others}; a replay without contacts needs none"
     ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.simulators.model.mechanism import Mechanism
-from gapmeter.simulators.model.mujoco_models import plain_joints
+from gapmeter.simulators.model.mujoco_models import joint_ranges, plain_joints
 
 # In radians. A loop can close in several ways, and small strides from the file's own pose keep
 # to the way that it was built.
@@ -48,8 +48,7 @@ class Assembler:
         joints = plain_joints(model)
         self._model = model
         self.angles, self.dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
-        is_limited = model.jnt_limited[joints, None] != 0
-        self._low, self._high = np.where(is_limited, model.jnt_range[joints], [-np.inf, np.inf]).T
+        self._low, self._high = joint_ranges(model).T
         # Where a loop leaves a choice, a sprung joint gives way last.
         self._compliance = 1 / np.sqrt(1 + np.abs(model.jnt_stiffness[model.dof_jntid]))
         self._compliance *= model.jnt_type[model.dof_jntid] != mujoco.mjtJoint.mjJNT_FREE.value

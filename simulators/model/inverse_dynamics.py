@@ -7,6 +7,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
 from gapmeter.simulators.model.mechanism import Mechanism
+from gapmeter.simulators.model.mujoco_models import joint_addresses
 
 
 class InverseDynamics:
@@ -17,8 +18,7 @@ class InverseDynamics:
         model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONSTRAINT.value
         model.opt.enableflags &= ~mujoco.mjtEnableBit.mjENBL_INVDISCRETE.value
         self._model, self._data = model, mujoco.MjData(model)
-        joints = [model.joint(name).id for name in mechanism.joint_names]
-        self._angles, self._dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
+        self._angles, self._dofs = joint_addresses(mechanism, model)
 
     def torques(self, position: Floats, velocity: Floats, acceleration: Floats) -> Floats:
         """The torques (samples, joints) for a motion, with armature and damping but no friction."""

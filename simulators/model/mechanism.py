@@ -272,6 +272,21 @@ class Mechanism:
         return welded([inertial for inertial, carrier in pairs if carrier == joint])
 
 
+def fused_links(mechanism: Mechanism, bodies: Sequence[int | None]) -> dict[int, list[int]]:
+    """The links in each body of an engine that may fuse fixed links into their parents.
+
+    `bodies` has each link's own body there, or None. A body's own link comes first.
+    """
+    owners, jointed = list(bodies), {joint.link for joint in mechanism.joints}
+    links: dict[int, list[int]] = {}
+    for index, link in enumerate(mechanism.links):
+        if owners[index] is None and link.parent >= 0 and index not in jointed:
+            owners[index] = owners[link.parent]
+        if (owner := owners[index]) is not None:
+            links.setdefault(owner, []).append(index)
+    return links
+
+
 def welded(parts: Sequence[Inertial]) -> Inertial:
     """The inertial of several bodies that are rigidly joined."""
     mass = sum(part.mass for part in parts)

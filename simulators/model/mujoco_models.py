@@ -6,7 +6,14 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from gapmeter.simulators.model.mechanism import Inertial, Link, Mechanism, principal_axes
+from gapmeter.core.arrays import Floats, Ints
+from gapmeter.simulators.model.mechanism import (
+    Inertial,
+    Link,
+    Mechanism,
+    fused_links,
+    principal_axes,
+)
 
 ON_JOINTS = (mujoco.mjtTrn.mjTRN_JOINT.value, mujoco.mjtTrn.mjTRN_JOINTINPARENT.value)
 # Those that `opt.disableactuator` can switch off.
@@ -44,29 +51,29 @@ def enable_fitted_physics(model: mujoco.MjModel) -> None:
     off = int(model.opt.disableflags)
     if off & _Off.mjDSBL_CONSTRAINT.value:
         off |= _Off.mjDSBL_LIMIT.value | _Off.mjDSBL_EQUALITY.value | _Off.mjDSBL_CONTACT.value
-    for flag in (
-        _Off.mjDSBL_CONSTRAINT,
-        _Off.mjDSBL_FRICTIONLOSS,
-        _Off.mjDSBL_DAMPER,
-        _Off.mjDSBL_EULERDAMP,
-        _Off.mjDSBL_GRAVITY,
-    ):
-        off &= ~flag.value
+    for name in ("CONSTRAINT", "FRICTIONLOSS", "DAMPER", "EULERDAMP", "GRAVITY"):
+        off &= ~getattr(_Off, f"mjDSBL_{name}").value
     model.opt.disableflags = off
 
 
+def joint_addresses(mechanism: Mechanism, model: mujoco.MjModel) -> tuple[Ints, Ints]:
+    """Where the mechanism's joints are in the model's `qpos`, and in its `qvel`."""
+    joints = [model.joint(name).id for name in mechanism.joint_names]
+    return model.jnt_qposadr[joints], model.jnt_dofadr[joints]
+
+
+def joint_ranges(model: mujoco.MjModel) -> Floats:
+    """The range of each hinge and slider, (joints, 2), infinite where it has none."""
+    joints = plain_joints(model)
+    return np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-np.inf, np.inf])
+
+
 def links_of_bodies(mechanism: Mechanism, model: mujoco.MjModel) -> dict[int, list[int]]:
-    """The links that each body stands for, its own first, since a URDF's fixed links are fused."""
-    bodies: list[int] = []
-    links: dict[int, list[int]] = {}
+    """The links that each body stands for, its own first."""
+    named = {model.body(body).name: body for body in range(1, model.nbody)}
     unnamed = (body for body in range(1, model.nbody) if not model.body(body).name)
-    for index, link in enumerate(mechanism.links):
-        body = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_BODY, link.name)
-        body = next(unnamed, -1) if body < 0 else body
-        bodies.append(body if body >= 0 or link.parent < 0 else bodies[link.parent])
-        if bodies[-1] > 0:
-            links.setdefault(bodies[-1], []).append(index)
-    return links
+    bodies = [named.get(link.name) or next(unnamed, None) for link in mechanism.links]
+    return fused_links(mechanism, bodies)
 
 
 def body_inertial(link: Link, inertial: Inertial) -> dict[str, Any]:

@@ -8,7 +8,8 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
-from gapmeter.simulators.loading.load import colliding_model
+from gapmeter.simulators.loading.load import parsed_model
+from gapmeter.simulators.loading.scene import hold_free_links, move_pairs_to_geoms
 from gapmeter.simulators.model.robot import Robot
 
 Pair = tuple[int, int]
@@ -23,9 +24,12 @@ class SelfCollision:
 
     def __init__(self, robot: Robot) -> None:
         self.notes: list[str] = []
-        self._is_checked = False
+        self._is_checked, path = False, Path(robot.mechanism.source)
         try:
-            model = colliding_model(Path(robot.mechanism.source), robot.repairs)
+            with parsed_model(path, robot.repairs, contact=True) as (spec, *_):
+                move_pairs_to_geoms(spec, list(spec.pairs))
+                hold_free_links(spec)
+                model = spec.compile()
         except InputError as error:
             self.notes.append(f"self-collision was NOT checked: {error}")
             return

@@ -23,9 +23,8 @@ class Geometry(NamedTuple):
 def new_urdf(name: str) -> tuple[Node, Node]:
     """An empty document and its <robot>."""
     document = parse_document('<?xml version="1.0"?>\n<robot/>\n')
-    robot = document.children()[0]
-    robot.set(name=name)
-    return document, robot
+    document.root.set(name=name)
+    return document, document.root
 
 
 def write_inertial(link: Node, local: Inertial, rpy: Iterable[float] = (0, 0, 0)) -> None:

@@ -1,18 +1,25 @@
 """An XML tree that gives back its text unchanged wherever it was not edited.
 
 ElementTree would reflow tags, lose what stands before the root, and refuse the `--` that MuJoCo
-allows in comments. The text must be well formed, which loading the model has already checked.
+allows in comments. The text must be well formed, which `root_tag` checks.
 """
 
 import html
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from xml.parsers import expat
 from xml.sax.saxutils import escape
 
+from gapmeter.core.errors import InputError
+
 _TOKEN = re.compile(
-    r"<!--.*?-->|<!\[CDATA\[.*?\]\]>|<[?!].*?>|<(?:[^>\"']|\"[^\"]*\"|'[^']*')*>|[^<]+", re.DOTALL
+    r"<!--.*?-->|<!\[CDATA\[.*?\]\]>|<[?!].*?>|<(?:[^>\"']++|\"[^\"]*\"|'[^']*')*>|[^<]+",
+    re.DOTALL,
 )
 _ATTRIBUTE = re.compile(r"(\s+)([^\s=]+)\s*=\s*(\"[^\"]*\"|'[^']*')")
+# MuJoCo accepts `--` inside a comment, and a declaration that does not come first. XML does not.
+_NOT_XML = re.compile(r"<!--.*?(?:-->|\Z)|<\?xml\s.*?(?:\?>|\Z)", re.DOTALL)
 _ESCAPES = {'"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#9;"}
 
 Value = str | float | Iterable[float]
@@ -24,10 +31,15 @@ class Node:
     def __init__(self, tag: str, opening: str | None = None, parent: "Node | None" = None) -> None:
         self.tag, self.parent = tag, parent
         self.opening = f"<{tag}/>" if opening is None else opening
-        self.closing = ""
+        self.closing, self.line = "", 1
         self.content: list[Node | str] = []
         self.included: Node | None = None
         self._text_as_included = ""
+
+    @property
+    def root(self) -> "Node":
+        """A document's root element."""
+        return self.children()[0]
 
     def get(self, name: str, default: str = "") -> str:
         match = self._match(name)
@@ -96,6 +108,17 @@ class Node:
             place = siblings.index(self)
             del siblings[place - (place > 0 and _is_blank(siblings[place - 1])) : place + 1]
 
+    def keep_only(self, *tags: str) -> None:
+        """Blank all content but the children with these tags, which stay on their lines."""
+        self.content = [
+            item if isinstance(item, Node) and item.tag in tags else _line_breaks(str(item))
+            for item in self.content
+        ]
+
+    def comment_out(self) -> None:
+        if self.parent and self in (siblings := self.parent.content):
+            siblings[siblings.index(self)] = _comment(f" {self} ")
+
     def become(self, tag: str) -> None:
         """Turn into an empty element of another kind, in the same place."""
         self.tag, self.opening, self.closing, self.content = tag, f"<{tag}/>", "", []
@@ -105,9 +128,9 @@ class Node:
         self.tag, self.closing = tag, self.closing and f"</{tag}>"
 
     def comment(self, lines: Iterable[str]) -> None:
-        """Add a comment as the first content. Nothing in the lines can end the comment."""
-        text = re.sub(r"-(?=-)", "- ", "".join(f"\n    {line}" for line in lines))
-        self.content.insert(0, f"\n  <!--{text}\n  -->")
+        """Add a comment as the first content."""
+        text = "".join(f"\n    {line}" for line in lines)
+        self.content.insert(0, "\n  " + _comment(f"{text}\n  "))
 
     def include(self, root: "Node") -> None:
         """The included file's content takes this element's place if it is edited."""
@@ -132,9 +155,24 @@ class Node:
         return str(before).rpartition("\n")[2] if _is_blank(before) else ""
 
 
+def root_tag(path: Path, text: str) -> str:
+    """Check that the text is well formed, and return the tag of its root."""
+    if "<!ENTITY" in text:
+        raise InputError(path, "declares XML entities", "Write their values out")
+    parser, tags = expat.ParserCreate(), list[str]()
+    parser.StartElementHandler = lambda tag, _: tags.append(tag)
+    try:
+        parser.Parse(_NOT_XML.sub(lambda found: _line_breaks(found[0]), text), True)
+    except expat.ExpatError as error:
+        cure = "Correct it there, if it is a URDF or an MJCF"
+        raise InputError(path, f"not valid XML ({error})", cure) from None
+    return tags[0]
+
+
 def parse_document(text: str) -> Node:
     """A nameless node that holds the root element and what stands around it."""
     document = current = Node("", "")
+    line = 1
     for token in _TOKEN.findall(text):
         if token.startswith("<?xml"):  # It is written back as UTF-8.
             token = re.sub(r"(?i)(encoding\s*=\s*[\"'])(?!utf-8)[^\"']*", r"\1utf-8", token)
@@ -144,8 +182,10 @@ def parse_document(text: str) -> Node:
             current.closing, current = token, current.parent or document
         else:
             node = Node(re.split(r"[\s/>]", token[1:])[0], token, current)
+            node.line = line
             current.content.append(node)
             current = current if token.endswith("/>") else node
+        line += token.count("\n")
     return document
 
 
@@ -158,3 +198,12 @@ def as_text(value: Value) -> str:
 
 def _is_blank(item: Node | str) -> bool:
     return isinstance(item, str) and not item.strip()
+
+
+def _line_breaks(text: str) -> str:
+    return "\n" * text.count("\n")
+
+
+def _comment(text: str) -> str:
+    """Nothing in the text can end the comment."""
+    return f"<!--{re.sub(r'-(?=-)', '- ', text)}-->"

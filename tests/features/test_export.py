@@ -182,6 +182,7 @@ def test_mjcf_finds_its_files_from_the_new_place(tmp_path):
     assert (model.nmesh, model.ngeom, model.nlight, model.dof_armature[0]) == (1, 1, 1, 0.02)
     assert "<!-- mine -->" in text and '<include file="../../robot/floor.xml"/>' in text
     assert "gone.obj, gone.png" in result.notes[0]
+    assert '<!-- <mesh file="gone.obj"/> -->' in text and '<!-- <geom class="lost"/> -->' in text
     with pytest.raises(gapmeter.InputError, match="is an input"):
         export(source, FITTED, "mjcf", tmp_path / "robot/arm.xml", kp=5, kd=0)
 
@@ -193,17 +194,35 @@ def test_urdf_keeps_its_text_and_finds_its_meshes(tmp_path, client):
     rigs.write(tmp_path, "kit/meshes/here.obj", TETRAHEDRON)
     result = export(source, FITTED | {"link.arm.mass": 1.5}, "urdf", tmp_path / "far/p.urdf")
     assert [item.what for item in result.dropped] == ["armature", "delay", "torque_bias"]
+    assert "package://kit/meshes/gone.obj" in result.notes[0]
     expected = (
         source.read_text()
-        .replace(shape.format("gone"), "")
-        .replace("package://", "../")
+        .replace("package://kit/meshes/here", "../kit/meshes/here")
         .replace('mass value="1.0"', 'mass value="1.5"')
     )
     added = r"(?s)\n  <!--\n.*?-->|\s*<dynamics .*?/>\s*|<!-- gapmeter export.*\n"
     assert re.sub(added, "", result.file.read_text()) == expected
+    rigs.write(tmp_path, "kit/meshes/gone.obj", TETRAHEDRON)  # As on the robot's own computer.
     body = pybullet.loadURDF(str(result.file), physicsClientId=client)
     assert pybullet.getJointInfo(body, 0, client)[6:8] == (0.05, 0.1)
-    assert pybullet.getVisualShapeData(body, physicsClientId=client)[-1][4].endswith(b"here.obj")
+    shapes = pybullet.getVisualShapeData(body, physicsClientId=client)[-2:]
+    assert [shape[4][-8:] for shape in shapes] == [b"here.obj", b"gone.obj"]
+
+
+def test_urdf_names_a_missing_mesh_from_its_new_place(tmp_path):
+    shape = '<collision><geometry><mesh filename="meshes/gone.stl"/></geometry></collision>'
+    source = rigs.write(tmp_path, "kit/p.urdf", rigs.pendulum(rigs.inertial() + shape))
+    out = export(source, {}, "urdf", tmp_path / "far/p.urdf").file
+    assert shape.replace("meshes", "../kit/meshes") in out.read_text()
+
+
+@pytest.mark.parametrize(("to", "suffix"), [("mjcf", "xml"), ("urdf", "urdf")])
+def test_a_link_that_is_given_an_inertia_keeps_it_in_the_export(tmp_path, to, suffix):
+    bare = '<mujoco><worldbody><body name="arm"><joint name="j1"/></body></worldbody></mujoco>'
+    rigs.write(tmp_path, f"p.{suffix}", bare if to == "mjcf" else rigs.pendulum(" "))
+    robot = rigs.write(tmp_path, "r.toml", f'model = "p.{suffix}"\n[mend]\nrepair_inertias = true')
+    out = export(robot, {}, to, tmp_path / f"new.{suffix}", kp=0, kd=0).file
+    assert mujoco.MjModel.from_xml_path(str(out)).body("arm").mass == pytest.approx(1e-3)
 
 
 @pytest.mark.slow

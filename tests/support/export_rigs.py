@@ -4,8 +4,6 @@ import mujoco
 import numpy as np
 
 import gapmeter
-from gapmeter.features.export.pipeline import ExportOptions, export_robot
-from gapmeter.playback.options import ReplayOptions
 
 import rigs
 
@@ -37,11 +35,9 @@ def two_link_mjcf(more="", j1="", j2="", arm=""):
       </body></worldbody>{more}</mujoco>"""
 
 
-def export(robot, values, to, out, runs=(), holdout=(), motor=None, exact_delay=False, **options):
-    loaded = gapmeter.load_robot(robot, motor=motor)
-    parameters = gapmeter.Parameters(values, rigs.STEP)
-    wanted = ExportOptions(to, out, exact_delay=exact_delay, replay=ReplayOptions(**options))
-    return export_robot(loaded, parameters, wanted, runs, holdout)
+def export(robot, values, to, out, runs=(), holdout=(), motor=None, **options):
+    loaded, params = gapmeter.load_robot(robot, motor=motor), gapmeter.Parameters(values, rigs.STEP)
+    return gapmeter.export(loaded, runs, params=params, to=to, out=out, holdout=holdout, **options)
 
 
 def table(run, names, quantity):

@@ -54,7 +54,7 @@ def choose_actuation(
             notes += _other_gains_notes(gains, replayers)
         else:
             scales = vector[robot.layout.of_kind["kp_scale"] + robot.layout.of_kind["kd_scale"]]
-            keeps_motors = target.keeps_actuators and bool((scales == 1).all())
+            keeps_motors = target.is_mjcf and bool((scales == 1).all())
             gains = _stated_gains(robot, options, actuated_joints(source.root), keeps_motors)
         gains, controllers = _with_own_actuators(robot, gains, first)
     step = options.timestep or parameters.timestep or robot.mechanism.timestep
@@ -73,7 +73,7 @@ def _gains_of_runs(replayer: Replayer) -> tuple[dict[str, Gains], list[str]]:
     gains = {}
     for index, joint in enumerate(replayer.mechanism.joint_names):
         chosen = {}
-        for gain in ("kp", "kd"):
+        for gain in GAINS:
             used = _used_gains(replayer, gain, index)
             if not used:
                 continue
@@ -94,7 +94,7 @@ def _gains_of_runs(replayer: Replayer) -> tuple[dict[str, Gains], list[str]]:
             gains[joint] = replace(own, span=tuple(map(float, span)))
     unused = [
         f"{option(gain)} is not used where the runs agree on their own"
-        for gain in ("kp", "kd")
+        for gain in GAINS
         if (wanted := getattr(replayer.options, gain)) is not None
         and any(getattr(item, gain) != wanted for item in gains.values())
     ]
@@ -107,7 +107,7 @@ def _other_gains_notes(gains: dict[str, Gains], replayers: Iterable[Replayer]) -
         not np.allclose(_used_gains(replayer, gain, index), getattr(gains[joint], gain), 1e-6, 0)
         for replayer in replayers
         for index, joint in enumerate(replayer.mechanism.joint_names)
-        for gain in ("kp", "kd")
+        for gain in GAINS
         if joint in gains
     )
     note = "some runs have other gains than the file's, so its gap is with theirs in their place"
@@ -123,6 +123,7 @@ def _stated_gains(
     of its joints that nobody gives gains are left for `_with_own_actuators`.
     """
     gains = {}
+    gives_all = options.kp is not None or options.kd is not None or robot.layout.motor != PD
     for index, joint in enumerate(robot.mechanism.joints):
         is_driven = joint.name in actuated if actuated else index not in robot.mechanism.couplings
         if not (is_driven or joint.name in robot.kp):
@@ -130,11 +131,8 @@ def _stated_gains(
         # A motor's gains come from a controller, which only a file that keeps the motor can lack.
         is_native = any(index in own.joints for own in robot.mechanism.native_actuators)
         needs_none = keeps_motors or is_native or robot.servo_gain(joint, "kd") is not None
-        if (
-            joint.name in actuated
-            and needs_none
-            and not _has_given_gains(robot, options, joint.name)
-        ):
+        is_given = gives_all or joint.name in robot.kp or joint.name in robot.kd
+        if joint.name in actuated and needs_none and not is_given:
             continue
         kp = _first(options.kp, robot.kp.get(joint.name), robot.servo_gain(joint, "kp"))
         kd = _first(options.kd, robot.kd.get(joint.name), robot.servo_gain(joint, "kd"))
@@ -173,11 +171,6 @@ def _with_own_actuators(
     return gains, controllers_of(
         mechanism, flags, natives, is_too_stiff(robot.layout, robot.known, kd * ~flags)
     )
-
-
-def _has_given_gains(robot: Robot, options: ReplayOptions, joint: str) -> bool:
-    is_given = (getattr(options, g) is not None or joint in getattr(robot, g) for g in GAINS)
-    return any(is_given) or robot.layout.motor != PD
 
 
 def _is_left_to_mujoco(replayer: Replayer, joint: int) -> bool:

@@ -12,10 +12,9 @@ def report(export: Export) -> Report:
 
 
 def _verdict(export: Export) -> str:
-    title = TARGETS[export.format].title
+    title, engine = TARGETS[export.format].title, TARGETS[export.format].engine
     if not export.run_in_target:
         return f"Wrote {export.file} for {title}. NOT RUN: gapmeter cannot run {title}."
-    engine = "MuJoCo" if export.format == "mjcf" else "PyBullet"
     loads = f"Wrote {export.file}, which loads in plain {engine}"
     if export.plain_difference is None:
         return f"{loads}."

@@ -16,8 +16,14 @@ from gapmeter.core.quaternions import cross_matrix
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.engine import DIVERGED_SPEED, LIMIT_RETURN_SECONDS, Bodies, Loaded
-from gapmeter.simulators.engines.dart.contacts import Contacts
-from gapmeter.simulators.engines.dart.skeletons import FREE_DOFS, Skeleton, dartpy, moving_trees
+from gapmeter.simulators.engines.dart.skeletons import (
+    FREE_DOFS,
+    Contacts,
+    Skeleton,
+    dartpy,
+    moving_trees,
+    set_limits,
+)
 from gapmeter.simulators.engines.dart.sticking import constrained_velocity
 from gapmeter.simulators.engines.quiet import silenced
 from gapmeter.simulators.kinematics import in_body_frame
@@ -43,18 +49,15 @@ class DartSimulator(Simulator):
         self._trees = moving_trees(mechanism)
         with silenced():
             self._contacts = Contacts(mechanism) if mechanism.shapes else None
-        joints = mechanism.joints
-        self._joints = np.s_[:, : len(joints)]
+        self._joints = np.s_[:, : len(mechanism.joints)]
         self._reference = mechanism.reference_pose
-        self._stiffness = np.array([joint.stiffness for joint in joints])
-        self._spring_rest = np.array([joint.spring_reference for joint in joints]) - self._reference
-        self._limits = np.full((2, len(joints) + FREE_DOFS * len(mechanism.bodies)), np.inf)
-        self._limits[0] *= -1
-        for index, joint in enumerate(joints):
-            if joint.limits:
-                self._limits[:, index] = np.subtract(joint.limits, joint.reference)
+        self._stiffness, rest = mechanism.springs
+        self._spring_rest = rest - self._reference
+        unlimited = np.tile([[-np.inf], [np.inf]], FREE_DOFS * len(mechanism.bodies))
+        self._limits = np.c_[mechanism.joint_limits.T - self._reference, unlimited]
         self._skeletons: list[list[Skeleton]] = []
         self._worlds: list[Any] = []
+        self._lane_joints: list[list[Any]] = []  # DART's, in the mechanism's order.
 
     def supports(self, feature: str) -> bool:
         return feature in (FREE_BODIES, CONTACTS)
@@ -86,11 +89,9 @@ class DartSimulator(Simulator):
         self._is_sound &= ~lanes
 
     def loaded(self) -> Loaded:
-        skeletons = self._skeletons[0]
-        nodes = {index: own.nodes[index] for own in skeletons for index in own.tree.joints}
-        bodies = [nodes[index] for index in sorted(nodes)]
-        joints = [body.getParentJoint() for body in bodies]
-        bodies += [own.nodes[-1] for own in skeletons if own.tree.body >= 0]
+        joints = self._lane_joints[0]
+        bodies = [joint.getChildBodyNode() for joint in joints]
+        bodies += [own.nodes[-1] for own in self._skeletons[0] if own.tree.body >= 0]
         limits = [(j.getPositionLowerLimit(0), j.getPositionUpperLimit(0)) for j in joints]
         # DART holds one coefficient for the two.
         both = np.array([joint.getDampingCoefficient(0) for joint in joints])
@@ -112,7 +113,7 @@ class DartSimulator(Simulator):
         )
 
     def close(self) -> None:
-        self._worlds, self._skeletons = [], []
+        self._worlds, self._skeletons, self._lane_joints = [], [], []
 
     def _start(
         self, values: LaneValues, position: Floats, velocity: Floats, timestep: float
@@ -135,10 +136,9 @@ class DartSimulator(Simulator):
         step = self._timestep
         self._armature = self._values["armature"] + step * damping
         self._rotors[self._joints] = self._armature + step * self._values["damping"]
-        for skeletons, rotors in zip(self._skeletons, self._rotors, strict=True):
-            for skeleton in skeletons:
-                for index, joint in zip(skeleton.tree.joints, skeleton.joints, strict=True):
-                    joint.setDampingCoefficient(0, rotors[index] / step)
+        for joints, rotors in zip(self._lane_joints, self._rotors[self._joints], strict=True):
+            for joint, rotor in zip(joints, rotors, strict=True):
+                joint.setDampingCoefficient(0, rotor / step)
 
     def _add_lane(self, values: LaneValues, lane: int, timestep: float) -> None:
         inertials = lane_inertials(self.mechanism, values, lane)
@@ -150,6 +150,8 @@ class DartSimulator(Simulator):
                 center = skeleton.frames[-1][:3, 3]
                 self._centers[lane, body] = in_body_frame(self.mechanism, body, center)
         self._skeletons.append(skeletons)
+        joints = {index: joint for own in skeletons for index, joint in own.joints.items()}
+        self._lane_joints.append([joints[index] for index in sorted(joints)])
         if not self._contacts:
             return
         world = dartpy.simulation.World()
@@ -195,12 +197,9 @@ class DartSimulator(Simulator):
         joints = self._joints
         self._earlier = self._position.copy(), self._velocity.copy()
         forces = np.zeros_like(self._position)
-        forces[joints] = (
-            torque
-            + self._armature / self._timestep * self._velocity[joints]
-            - self._stiffness
-            * (self._position[joints] - self._spring_rest)  # Explicit, as in MuJoCo.
-        )
+        # Explicit, as in MuJoCo.
+        spring = self._stiffness * (self._position[joints] - self._spring_rest)
+        forces[joints] = torque + self._armature / self._timestep * self._velocity[joints] - spring
         self._drop_lanes(np.isfinite(forces))
         if self._contacts:
             self._set_friction(friction)
@@ -229,10 +228,8 @@ class DartSimulator(Simulator):
         if not len(lanes):
             return
         for place, tree in enumerate(self._trees):
-            natives, at = (
-                [self._skeletons[i][place].native for i in lanes],
-                np.ix_(lanes, tree.dofs),
-            )
+            natives = [self._skeletons[lane][place].native for lane in lanes]
+            at = np.ix_(lanes, tree.dofs)
             mass = np.array([native.getMassMatrix() for native in natives])
             mass += self._rotors[at][..., None] * np.eye(len(tree.dofs))
             grip = step * self._friction[at]
@@ -249,15 +246,10 @@ class DartSimulator(Simulator):
         shifts = past * max(0.0, 1 - self._timestep / LIMIT_RETURN_SECONDS)
         places = np.argwhere((past[self._joints] != 0) & self._is_sound[:, None]).tolist()
         for lane, joint in places:
-            self._set_limits(lane, joint, self._limits[:, joint] + shifts[lane, joint])
+            set_limits(self._lane_joints[lane][joint], self._limits[:, joint] + shifts[lane, joint])
         yield
         for lane, joint in places:
-            self._set_limits(lane, joint, self._limits[:, joint])
-
-    def _set_limits(self, lane: int, joint: int, limits: Floats) -> None:
-        for skeleton in self._skeletons[lane]:
-            if joint in skeleton.tree.joints:
-                skeleton.set_limits(joint, *limits)
+            set_limits(self._lane_joints[lane][joint], self._limits[:, joint])
 
     def _solve_with_contact(self, lane: int, forces: Floats) -> None:
         """One step with contact. DART's solver makes speeds jump as if there were no rotors.
@@ -266,11 +258,8 @@ class DartSimulator(Simulator):
         remainder goes into the next step, so that contacts always hold and no momentum is lost.
         """
         skeletons, velocity = self._skeletons[lane], self._velocity[lane]
-        rotors, jump, remainder = (
-            self._rotors[lane] / self._timestep,
-            self._jump[lane],
-            self._remainder[lane],
-        )
+        rotors = self._rotors[lane] / self._timestep
+        jump, remainder = self._jump[lane], self._remainder[lane]
         solver, free = self._worlds[lane].getConstraintSolver(), np.empty_like(velocity)
         for attempt in range(_MAX_SOLVES):
             if attempt:
@@ -305,7 +294,7 @@ class DartSimulator(Simulator):
     def _external_torque(self, is_start: bool) -> Floats:
         if not is_start:
             self._write_state(*self._earlier)
-        bias = np.zeros_like(self._position)
+        bias: Floats = np.zeros_like(self._position)
         for lane in self._sound_lanes():
             for skeleton in self._skeletons[lane]:
                 bias[lane][skeleton.tree.dofs] = skeleton.native.getCoriolisAndGravityForces()
@@ -316,10 +305,8 @@ class DartSimulator(Simulator):
         return silenced()
 
     def _set_friction(self, budget: Floats) -> None:
-        for lane in np.flatnonzero((budget != self._friction[self._joints]).any(axis=1)):
-            for skeleton in self._skeletons[lane]:
-                for index, joint in zip(skeleton.tree.joints, skeleton.joints, strict=True):
-                    joint.setCoulombFriction(0, budget[lane, index])
+        for lane, index in np.argwhere(budget != self._friction[self._joints]).tolist():
+            self._lane_joints[lane][index].setCoulombFriction(0, budget[lane, index])
         self._friction[self._joints] = budget
 
     def _write_state(self, *state: Floats) -> None:

@@ -13,10 +13,8 @@ from gapmeter.simulators.actuators.chain import is_linear
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.engine import Bodies, Loaded, Motion
-from gapmeter.simulators.engines.mujoco.contacts import Contacts
-from gapmeter.simulators.engines.mujoco.natives import NativeActuators
-from gapmeter.simulators.engines.mujoco.servos import SharedLimits, roll_out
-from gapmeter.simulators.engines.mujoco.solver import apply_solver_settings
+from gapmeter.simulators.engines.mujoco.actuators import NativeActuators, SharedLimits, roll_out
+from gapmeter.simulators.engines.mujoco.solver import Contacts, apply_solver_settings
 from gapmeter.simulators.engines.quiet import mujoco_muted
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.loading.contacts import pair_friction
@@ -32,6 +30,8 @@ from gapmeter.simulators.model.mechanism import (
 from gapmeter.simulators.model.mujoco_models import (
     body_inertial,
     enable_fitted_physics,
+    joint_addresses,
+    joint_ranges,
     links_of_bodies,
     read_inertial,
 )
@@ -39,15 +39,10 @@ from gapmeter.simulators.parameters.sticking import creeping_joints
 from gapmeter.simulators.simulator import Simulator
 
 _Off = mujoco.mjtDisableBit
-_Warning = mujoco.mjtWarning
 _EULER, _RK4 = mujoco.mjtIntegrator.mjINT_EULER.value, mujoco.mjtIntegrator.mjINT_RK4.value
 # How a lane runs: by the law in Python, or as one rollout, under Euler or the file's integrator.
 _STEPPED, _ROLLED_OUT, _AS_WRITTEN = range(3)
-_BLOW_UPS = [
-    _Warning.mjWARN_BADQPOS.value,
-    _Warning.mjWARN_BADQVEL.value,
-    _Warning.mjWARN_BADQACC.value,
-]
+_BLOW_UPS = [getattr(mujoco.mjtWarning, f"mjWARN_BADQ{of}").value for of in ("POS", "VEL", "ACC")]
 
 
 class MujocoSimulator(Simulator):
@@ -62,13 +57,9 @@ class MujocoSimulator(Simulator):
         model = self._model = pickle.loads(mechanism.mujoco_model)
         _set_flags(model, has_contact=bool(mechanism.shapes))
         self._contacts = Contacts(mechanism, model) if mechanism.shapes else None
-        joints = [model.joint(name).id for name in mechanism.joint_names]
-        self._angles, self._dofs = (
-            _as_index(a[joints]) for a in (model.jnt_qposadr, model.jnt_dofadr)
-        )
-        free = [
-            model.body(mechanism.links[link].name).jntadr[0] for link in mechanism.bodies.values()
-        ]
+        self._angles, self._dofs = map(_as_index, joint_addresses(mechanism, model))
+        self._roots = [model.body(mechanism.links[i].name).id for i in mechanism.bodies.values()]
+        free = model.body_jntadr[self._roots]
         self._poses = model.jnt_qposadr[free, None] + np.arange(7)
         self._twists = model.jnt_dofadr[free, None] + np.arange(6)
         model.opt.gravity[:] = mechanism.gravity
@@ -132,21 +123,16 @@ class MujocoSimulator(Simulator):
     def loaded(self) -> Loaded:
         model, data = self._batch.get_model(0), mujoco.MjData(self._model)
         mujoco.mj_kinematics(model, data)
-        joints = [model.joint(name).id for name in self.mechanism.joint_names]
-        roots = [
-            model.body(self.mechanism.links[i].name).id for i in self.mechanism.bodies.values()
-        ]
-        owners = [*model.jnt_bodyid[joints], *roots]
+        owners = [*model.dof_bodyid[self._dofs], *self._roots]
         # Of several joints on one body, the last one carries it.
         bodies = [
             _rigid_body(model, data, owner if owner not in owners[place + 1 :] else -1)
             for place, owner in enumerate(owners)
         ]
-        is_limited = model.jnt_limited[joints, None] != 0
         return Loaded(
             np.array([body.mass for body in bodies]),
             np.array([principal_axes(body.inertia)[0] for body in bodies]),
-            np.where(is_limited, model.jnt_range[joints], [-np.inf, np.inf]),
+            joint_ranges(model),
             model.dof_armature[self._dofs],
             model.dof_damping[self._dofs],
             model.dof_frictionloss[self._dofs],

@@ -41,8 +41,7 @@ class PybulletSimulator(Simulator):
         self._by_tree = np.array([joint for tree in self._trees for joint in tree.joints], int)
         self._by_joint = np.argsort(self._by_tree)
         self._reference = mechanism.reference_pose
-        self._stiffness = np.array([joint.stiffness for joint in mechanism.joints])
-        self._spring_rest = np.array([joint.spring_reference for joint in mechanism.joints])
+        self._stiffness, self._spring_rest = mechanism.springs
 
     def supports(self, feature: str) -> bool:
         return feature in (FREE_BODIES, CONTACTS)
@@ -111,7 +110,7 @@ class PybulletSimulator(Simulator):
         if (friction != self._friction).any():
             self._friction = friction.copy()
             for world, budget in zip(self._worlds, friction, strict=True):
-                world.set_friction(budget)
+                world.geared.set_friction(budget)
         position, velocity = self._previous_state = self._state
         total = torque - self._damping * velocity - self._stiffness * (position - self._spring_rest)
         steps = zip(self._worlds, total.take(self._by_tree, 1).tolist(), strict=True)
@@ -120,10 +119,9 @@ class PybulletSimulator(Simulator):
         return self._state
 
     def _damp(self, damping: Floats) -> None:
-        for world, rotors in zip(
-            self._worlds, self._rotors + self._timestep * damping, strict=True
-        ):
-            world.set_rotors(rotors)
+        rotors = self._rotors + self._timestep * damping
+        for world, inertia in zip(self._worlds, rotors, strict=True):
+            world.geared.set_rotors(inertia)
 
     def _place_bodies(self, bodies: Bodies) -> None:
         self._set_body_states(self._frames.states(bodies))

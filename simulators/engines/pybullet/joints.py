@@ -3,15 +3,14 @@
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pybullet
 
 from gapmeter.core.arrays import Floats
 from gapmeter.simulators.engine import DIVERGED_SPEED, LIMIT_RETURN_SECONDS
-from gapmeter.simulators.engines.pybullet.urdf_writer import rotors_urdf
-from gapmeter.simulators.kinematics import mass_and_gravity
-from gapmeter.simulators.model.mechanism import Inertial, Mechanism
+from gapmeter.simulators.engines.pybullet.trees import rotors_urdf
 
 
 def load_numbered(
@@ -42,47 +41,54 @@ def limit_settings(timestep: float) -> dict[str, float]:
     return {"useSplitImpulse": 0, "erp": min(0.2, timestep / LIMIT_RETURN_SECONDS)}
 
 
-def link_inertias(mechanism: Mechanism, inertials: list[Inertial]) -> Floats:
-    """The inertia that each joint moves at the reference pose, without its rotor."""
-    pose = mechanism.reference_pose[None]
-    inertias: Floats = mass_and_gravity(mechanism, pose, inertials)[0][0].diagonal()
-    return inertias
+def joint_limits(info: tuple[Any, ...]) -> tuple[float, float]:
+    """From `getJointInfo`, where a lower limit above the upper one stands for none."""
+    return (info[8], info[9]) if info[8] <= info[9] else (-np.inf, np.inf)
+
+
+def set_drag(client: int, body: int, drag: float = 0.0) -> None:
+    pybullet.changeDynamics(
+        body,
+        -1,
+        linearDamping=drag,
+        angularDamping=drag,
+        maxJointVelocity=100 * DIVERGED_SPEED,  # The default of 100 would hide a blow-up.
+        physicsClientId=client,
+    )
 
 
 class GearedJoints:
-    """PyBullet has no armature, so each joint is geared to a flywheel on a second, shapeless body.
+    """PyBullet has no armature, so each joint is geared to a flywheel on a shapeless body.
 
-    `joints` are PyBullet's indices, in the mechanism's order.
+    `joints` are PyBullet's bodies and indices, in the mechanism's order.
     """
 
     def __init__(
         self,
         client: int,
-        body: int,
-        joints: list[int],
+        joints: list[tuple[int, int]],
         link_inertia: Floats,
         rotor_inertia: Floats,
     ) -> None:
-        self._client = client
-        self._remove_drag(body, joints)
-        self._brakes = [(body, joint) for joint in joints]
+        self._client, self._brakes = client, list(joints)
         self.friction = np.zeros(len(joints))
         self._wheels: dict[int, tuple[int, int]] = {}
-        geared = np.flatnonzero(rotor_inertia > 0).tolist()
-        if not geared:
-            return
-        rotors, wheels = load_numbered(client, rotors_urdf(tuple(rotor_inertia[geared])))
-        self._remove_drag(rotors, wheels)
-        for index, wheel in zip(geared, wheels, strict=True):
-            ends, frames = (body, joints[index], rotors, wheel), ((0, 0, 1), (0, 0, 0), (0, 0, 0))
+        if geared := np.flatnonzero(rotor_inertia > 0).tolist():
+            rotors, wheels = load_numbered(client, rotors_urdf(tuple(rotor_inertia[geared])))
+            set_drag(client, rotors)
+            self._wheels = {i: (rotors, wheel) for i, wheel in zip(geared, wheels, strict=True)}
+        for joint in (*joints, *self._wheels.values()):
+            pybullet.changeDynamics(*joint, jointDamping=0, physicsClientId=client)
+            self._brake(*joint, 0.0)
+        frames = (0, 0, 1), (0, 0, 0), (0, 0, 0)
+        for index, wheel in self._wheels.items():
             gear = pybullet.createConstraint(
-                *ends, pybullet.JOINT_GEAR, *frames, physicsClientId=client
+                *joints[index], *wheel, pybullet.JOINT_GEAR, *frames, physicsClientId=client
             )
             pybullet.changeConstraint(gear, gearRatio=-1, maxForce=1e9, physicsClientId=client)
-            self._wheels[index] = rotors, wheel
             # The solver converges in far fewer sweeps with friction on the heavier side.
             if rotor_inertia[index] > link_inertia[index]:
-                self._brakes[index] = rotors, wheel
+                self._brakes[index] = wheel
 
     def spin_wheels(self, velocity: Floats) -> None:
         """After a reset, each flywheel must turn with its joint."""
@@ -107,19 +113,6 @@ class GearedJoints:
         for index in np.flatnonzero(budget != self.friction).tolist():
             self._brake(*self._brakes[index], budget[index])
         self.friction = budget.copy()
-
-    def _remove_drag(self, body: int, joints: list[int]) -> None:
-        pybullet.changeDynamics(
-            body,
-            -1,
-            linearDamping=0,
-            angularDamping=0,
-            maxJointVelocity=100 * DIVERGED_SPEED,  # The default of 100 would hide a blow-up.
-            physicsClientId=self._client,
-        )
-        for joint in joints:
-            pybullet.changeDynamics(body, joint, jointDamping=0, physicsClientId=self._client)
-            self._brake(body, joint, 0.0)
 
     def _brake(self, body: int, joint: int, force: float) -> None:
         """Dry friction is a motor that aims at standstill with a limited force."""

@@ -2,14 +2,19 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 import pybullet
 
 from gapmeter.core.arrays import Floats
 from gapmeter.simulators.engine import Loaded
-from gapmeter.simulators.engines.pybullet.joints import GearedJoints, limit_settings, load_numbered
+from gapmeter.simulators.engines.pybullet.joints import (
+    GearedJoints,
+    joint_limits,
+    limit_settings,
+    load_numbered,
+    set_drag,
+)
 from gapmeter.simulators.engines.pybullet.trees import BodyModels, Tree
 from gapmeter.simulators.model.mechanism import Mechanism
 
@@ -17,15 +22,6 @@ MAX_FRICTION = 10.0
 # The share of a rigid contact's depth that is undone in a step. It adds to every rebound, so
 # PyBullet's own value is lowered where a restitution is stated.
 _CONTACT_ERP, _BOUNCY_CONTACT_ERP = 0.08, 0.01
-
-
-class _Jointed(NamedTuple):
-    """A body, with its joints by PyBullet's indices and by the mechanism's."""
-
-    body: int
-    joints: list[int]
-    own: list[int]
-    geared: GearedJoints
 
 
 class World:
@@ -48,34 +44,30 @@ class World:
         self.is_frozen = False
         _begin(client, mechanism, lane, timestep)
         self._floating: list[int] = []
-        self._jointed: list[_Jointed] = []
+        # Each body that has joints, with them by PyBullet's indices and by the mechanism's.
+        self._jointed: list[tuple[int, list[int], list[int]]] = []
         self._surfaces: list[tuple[int, int]] = []
         from_shapes = lane["pybullet.inertia_from_shapes"] >= 0.5
-        drag = lane["pybullet.link_damping"]
+        places: dict[int, tuple[int, int]] = {}
         for tree, urdf in zip(trees, models.urdfs, strict=True):
-            floats, own = tree.floater >= 0, tree.joints
-            body, joints = load_numbered(client, urdf, floats, tree.meshes, from_shapes)
-            geared = GearedJoints(
-                client, body, joints, models.link_inertia[own], rotor_inertia[own]
-            )
-            if drag:
-                pybullet.changeDynamics(
-                    body, -1, linearDamping=drag, angularDamping=drag, physicsClientId=client
-                )
-            if floats:
+            body, joints = load_numbered(client, urdf, tree.floater >= 0, tree.meshes, from_shapes)
+            set_drag(client, body, lane["pybullet.link_damping"])
+            places |= {own: (body, joint) for own, joint in zip(tree.joints, joints, strict=True)}
+            if tree.floater >= 0:
                 self._floating.append(body)
             if joints:
-                self._jointed.append(_Jointed(body, joints, own, geared))
+                self._jointed.append((body, joints, tree.joints))
             if tree.shapes:
                 self._surfaces += [(body, link) for link in (-1, *joints)]
+        self._joints = [places[index] for index in sorted(places)]
+        self.geared = GearedJoints(client, self._joints, models.link_inertia, rotor_inertia)
         for body, link in self._surfaces:
             pybullet.changeDynamics(body, link, **_surface(lane), physicsClientId=client)
 
     def place_joints(self, position: Floats, velocity: Floats) -> None:
-        for body, joints, own, geared in self._jointed:
-            for joint, angle, speed in zip(joints, position[own], velocity[own], strict=True):
-                pybullet.resetJointState(body, joint, angle, speed, physicsClientId=self._client)
-            geared.spin_wheels(velocity[own])
+        for joint, angle, speed in zip(self._joints, position, velocity, strict=True):
+            pybullet.resetJointState(*joint, angle, speed, physicsClientId=self._client)
+        self.geared.spin_wheels(velocity)
 
     def place_bodies(self, states: Floats) -> None:
         for body, state in zip(self._floating, states.tolist(), strict=True):
@@ -91,18 +83,10 @@ class World:
             states += position + orientation + linear + angular
         return states
 
-    def set_friction(self, budget: Floats) -> None:
-        for tree in self._jointed:
-            tree.geared.set_friction(budget[tree.own])
-
-    def set_rotors(self, inertia: Floats) -> None:
-        for tree in self._jointed:
-            tree.geared.set_rotors(inertia[tree.own])
-
     def step(self, torques: list[float]) -> tuple[tuple[float, ...], ...]:
         """Returns the positions and the velocities."""
         client, first = self._client, 0
-        for body, joints, _, _ in self._jointed:
+        for body, joints, _ in self._jointed:
             forces = torques[first : first + len(joints)]
             pybullet.setJointMotorControlArray(
                 body, joints, pybullet.TORQUE_CONTROL, forces=forces, physicsClientId=client
@@ -111,14 +95,14 @@ class World:
         if not self.is_frozen:
             pybullet.stepSimulation(client)
         states: list[tuple[float, ...]] = []
-        for body, joints, _, _ in self._jointed:
+        for body, joints, _ in self._jointed:
             states += pybullet.getJointStates(body, joints, client)
         return tuple(zip(*states, strict=True))[:2]
 
     def bias(self, position: Floats, velocity: Floats) -> Floats:
         """The torque that gravity and the motion itself take, on held trees."""
         bias = np.empty_like(position)
-        for body, joints, own, _ in self._jointed:
+        for body, joints, own in self._jointed:
             state = np.zeros((3, len(joints)))
             state[:2, joints] = position[own], velocity[own]
             torques = pybullet.calculateInverseDynamics(
@@ -129,26 +113,18 @@ class World:
 
     def loaded(self) -> Loaded:
         """`armature` is the whole of each flywheel. A brake's force cannot be read back."""
-        client, count = self._client, len(self._mechanism.joints)
-        links = {count + place: (body, -1) for place, body in enumerate(self._floating)}
-        limits, (rotors, friction) = np.empty((count, 2)), np.empty((2, count))
-        for body, joints, own, geared in self._jointed:
-            rotors[own], friction[own] = geared.rotor_inertia(), geared.friction
-            for joint, index in zip(joints, own, strict=True):
-                links[index] = body, joint
-                low, high = pybullet.getJointInfo(body, joint, client)[8:10]
-                limits[index] = (low, high) if low <= high else (-np.inf, np.inf)
-                limits[index] += self._mechanism.joints[index].reference
-        dynamics = [pybullet.getDynamicsInfo(*links[index], client) for index in sorted(links)]
+        client, links = self._client, self._joints + [(body, -1) for body in self._floating]
+        limits = [joint_limits(pybullet.getJointInfo(*joint, client)) for joint in self._joints]
+        dynamics = [pybullet.getDynamicsInfo(*link, client) for link in links]
         pair = self._surfaces[:1] + self._surfaces[-1:]
         shares = [pybullet.getDynamicsInfo(*link, client)[1] for link in pair]
         return Loaded(
             np.array([info[0] for info in dynamics]),
             np.sort([info[2] for info in dynamics]),
-            limits,
-            rotors,
-            np.full(count, np.nan),
-            friction,
+            np.reshape(limits, (-1, 2)) + self._mechanism.reference_pose[:, None],
+            self.geared.rotor_inertia(),
+            np.full(len(limits), np.nan),
+            self.geared.friction,
             min(shares[0] * shares[1], MAX_FRICTION) if shares else np.nan,
         )
 
@@ -160,15 +136,11 @@ def _begin(client: int, mechanism: Mechanism, lane: Mapping[str, float], timeste
         fixedTimeStep=timestep,
         enableFileCaching=0,
         **limit_settings(timestep),
-        contactERP=_contact_erp(lane),
+        contactERP=_BOUNCY_CONTACT_ERP if lane["contact_restitution"] > 0 else _CONTACT_ERP,
         numSolverIterations=round(lane["pybullet.solver_iterations"]),
         solverResidualThreshold=lane["pybullet.solver_tolerance"],
         physicsClientId=client,
     )
-
-
-def _contact_erp(lane: Mapping[str, float]) -> float:
-    return _BOUNCY_CONTACT_ERP if lane["contact_restitution"] > 0 else _CONTACT_ERP
 
 
 def _surface(lane: Mapping[str, float]) -> dict[str, float]:
