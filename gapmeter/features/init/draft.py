@@ -1,68 +1,37 @@
-"""A whole draft: guess, read the log with the guesses, check it, and write the file."""
+"""Writes the guesses as a robot.toml, with a comment on each."""
 
-import tomllib
-from dataclasses import dataclass
+import re
 from pathlib import Path
 
-from gapmeter.core.arguments import check_positive
-from gapmeter.core.files import Output, check_suffix
-from gapmeter.core.settings import FORMAT_VERSION, Section
+from gapmeter.core.errors import InputError
+from gapmeter.core.names import listing
+from gapmeter.core.settings import FORMAT_VERSION
 from gapmeter.core.spelling import option
+from gapmeter.features.init.candidates import ColumnGroup
+from gapmeter.features.init.clock_guess import ClockGuess, guess_clock
 from gapmeter.features.init.log_guess import LogGuess
-from gapmeter.features.init.log_table import gains_in_name, write_log_table
-from gapmeter.features.init.samples import read_sample
-from gapmeter.features.init.toml_text import Document
+from gapmeter.features.init.scale_guess import Scaling, UnitGuess
+from gapmeter.features.init.toml_text import Document, Value
 from gapmeter.playback.options import ReplayOptions
-from gapmeter.recordings.findings import Finding
-from gapmeter.recordings.mapping_file import parse_mapping
-from gapmeter.recordings.recording import Recording, as_channel
-from gapmeter.recordings.sources import read_runs
+from gapmeter.recordings.recording import JOINT_QUANTITIES, as_channel
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.validation.run_checks import check_runs
-from gapmeter.validation.stamps import even_stamp_notes
 
 _MAX_STEPS_UP = 2
+_GAINS_IN_NAME = re.compile(r"(?<![a-z])(k?p)\d+(?:\.\d+)?([_-]?k?d)\d", re.IGNORECASE)
+_MEANINGS = {
+    "position": "the measured position",
+    "velocity": "the measured velocity",
+    "effort": "the measured torque",
+    "target": "the commanded position",
+    "target_velocity": "the commanded velocity",
+    "feedforward": "the commanded torque",
+    "kp": "the stiffness, in SI",
+    "kd": "the damping gain, in SI",
+    "enabled": "whether the motor is on",
+}
 
 
-@dataclass(frozen=True)
-class Draft:
-    """`findings` are those of `inspect`, on the first few runs as the draft reads them."""
-
-    file: Path
-    text: str
-    guesses: tuple[str, ...]
-    notes: tuple[str, ...]
-    findings: tuple[Finding, ...]
-
-
-def draft_robot(
-    robot: Robot | None,
-    runs: list[Path],
-    out: Path,
-    rate: float | None,
-    options: ReplayOptions,
-    overwrite: bool,
-) -> Draft:
-    check_positive("rate", rate)
-    output = Output("init", overwrite)
-    output.check(check_suffix(out, (".toml",)))
-    guess = LogGuess(read_sample(runs), robot.mechanism if robot else None)
-
-    def read_with_draft() -> tuple[Document, list[Recording]]:
-        document = _document(robot, guess, out, rate, options)
-        mapping = parse_mapping(Section("the draft", "log", tomllib.loads(str(document))["log"]))
-        return document, read_runs(guess.sample.paths, mapping)
-
-    if "velocity" in guess.groups:
-        guess.learn_speeds(read_with_draft()[1])
-    document, recordings = read_with_draft()
-    findings = check_runs(recordings, robot, options)[0]
-    output.write_text(out, str(document))
-    notes = (*recordings[0].notes, *even_stamp_notes(recordings[0]))
-    return Draft(out, str(document), tuple(document.guesses), notes, findings)
-
-
-def _document(
+def draft_document(
     robot: Robot | None, guess: LogGuess, out: Path, rate: float | None, options: ReplayOptions
 ) -> Document:
     document = Document()
@@ -90,7 +59,7 @@ def _document(
             )
             document.entry("repair_inertias", True)
     _write_gains(document, robot, guess, options)
-    write_log_table(document, guess, rate)
+    _write_log(document, guess, rate)
     return document
 
 
@@ -98,7 +67,7 @@ def _write_gains(
     document: Document, robot: Robot | None, guess: LogGuess, options: ReplayOptions
 ) -> None:
     given = {gain: value for gain in ("kp", "kd") if (value := getattr(options, gain)) is not None}
-    is_logged = "kp" in guess.groups or bool(gains_in_name(guess))
+    is_logged = "kp" in guess.groups or bool(_gains_in_name(guess))
     is_logged = is_logged or any("kp" in table.conditions for table in guess.sample.first)
     if not given and (is_logged or "target" not in guess.groups):
         return
@@ -120,3 +89,119 @@ def _plain_path(path: Path, folder: Path) -> str:
         if path.is_relative_to(ancestor) and ancestor != ancestor.parent:
             return "../" * steps + path.relative_to(ancestor).as_posix()
     return path.as_posix()
+
+
+def _gains_in_name(guess: LogGuess) -> str:
+    match = _GAINS_IN_NAME.search(guess.sample.paths[0].stem)
+    return f"*{match[1]}{{kp}}{match[2]}{{kd}}*" if match and "kp" not in guess.groups else ""
+
+
+def _write_log(document: Document, guess: LogGuess, rate: float | None) -> None:
+    document.table("log")
+    own_clocks = {}
+    if rate:
+        document.entry("rate", rate)
+    elif not all(group.table.clock for group in guess.groups.values()):
+        own_clocks = _write_clock(document, guess)
+    for text in guess.match.guesses:
+        document.guess(text)
+    document.entry("joints", guess.match.joints)
+    if _renames(guess):
+        document.entry("names", guess.labels)
+    if pattern := _gains_in_name(guess):
+        document.guess("the file's name gives the gains, in SI")
+        document.entry("file_name", pattern)
+    for group, reason in guess.ambiguous:
+        document.guess(f"{group.title} is left out, as {reason}")
+    if guess.ambiguous:
+        names = (f.array or name for f, _ in guess.ambiguous for name in f.columns.values())
+        document.entry("ignore", list(dict.fromkeys(names)))
+
+    document.table("log.columns")
+    for quantity in (name for name in JOINT_QUANTITIES if name in guess.groups):
+        _write_quantity(document, guess, guess.groups[quantity], own_clocks.get(quantity))
+    for group, _ in guess.ambiguous:
+        if group.quantity in ("torque", "feedforward"):
+            document.comment(f"To use {group.title}, switch on one: measured, or commanded.")
+            for quantity in ("effort", "feedforward"):
+                document.entry(quantity, _columns(guess, group), is_off=True)
+
+
+def _write_clock(document: Document, guess: LogGuess) -> dict[str, ClockGuess]:
+    """Returns the clocks of the quantities that have their own."""
+    clocks = {
+        quantity: clock
+        for quantity, group in guess.groups.items()
+        if (clock := guess_clock(group.table, next(iter(group.columns.values()))))
+    }
+    if not clocks:
+        problem = "no column looks like rising time stamps"
+        cure = f"Give its rows a second with {option('rate')}"
+        raise InputError(guess.sample.paths[0], problem, cure)
+    common = clocks.get("position") or next(iter(clocks.values()))
+    if common.why:
+        document.guess(f"{common.column} is the clock, {common.why}")
+    document.entry("time", _clock_value(common))
+    return {name: clock for name, clock in clocks.items() if clock.column != common.column}
+
+
+def _write_quantity(
+    document: Document, guess: LogGuess, group: ColumnGroup, clock: ClockGuess | None
+) -> None:
+    quantity, entry = group.quantity, dict[str, Value]()
+    if not group.is_stated:
+        others = [other.title for other in guess.rejected if other.quantity == quantity]
+        instead = f", rather than {listing(others)}" if others else ""
+        document.guess(f"{group.title} is {_MEANINGS[quantity]}, by its name{instead}")
+        entry["column"] = _columns(guess, group)
+    if group.table.path in guess.sample.sides:
+        entry["file"] = guess.sample.sides[group.table.path][1]
+    if clock:
+        document.guess(f"{quantity}: stamped by {clock.column}, from the same zero as the others")
+        entry["time"] = _clock_value(clock)
+    unit, joints = guess.units.get(quantity, UnitGuess()), guess.match.joints
+    for reason in unit.reasons:
+        document.guess(f"{quantity}: {reason}")
+    if chosen := entry | _scaling_fields(unit.scalings, joints):
+        document.entry(quantity, chosen["column"] if list(chosen) == ["column"] else chosen)
+    if unit.instead:
+        document.comment(f"If {unit.when}, use this line in place of the one above.")
+        instead_fields = _scaling_fields(unit.scalings | unit.instead, joints)
+        document.entry(quantity, entry | instead_fields, is_off=True)
+
+
+def _scaling_fields(scalings: dict[str, Scaling], joints: list[str]) -> dict[str, Value]:
+    fields = dict[str, Value]()
+    for key in ("unit", "scale", "offset"):
+        values = [getattr(scalings.get(joint, Scaling()), key) for joint in joints]
+        if set(values) - {getattr(Scaling(), key)}:
+            fields[key] = values[0] if len(set(values)) == 1 else values
+    return fields
+
+
+def _renames(guess: LogGuess) -> bool:
+    is_stated = any(group.is_stated for group in guess.groups.values())
+    return is_stated and guess.labels != guess.match.joints
+
+
+def _columns(guess: LogGuess, group: ColumnGroup) -> str | list[str]:
+    """As one name with a field in it, where that gives them all."""
+    if group.array and len(group.columns) == len(guess.labels):
+        return group.array
+    columns = [group.columns.get(label, "") for label in guess.labels]
+    if len(columns) == 1:
+        return columns[0]
+    fields = {
+        "{joint}": guess.labels if _renames(guess) else guess.match.joints,
+        "{index}": [str(place) for place in range(len(columns))],
+        "{number}": [str(place + 1) for place in range(len(columns))],
+    }
+    for field, texts in fields.items():
+        head, _, tail = columns[0].rpartition(texts[0] or "\0")
+        if columns == [f"{head}{text}{tail}" for text in texts]:
+            return f"{head}{field}{tail}"
+    return columns
+
+
+def _clock_value(clock: ClockGuess) -> Value:
+    return {"column": clock.column, "unit": clock.unit} if clock.unit else clock.column

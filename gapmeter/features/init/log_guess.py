@@ -1,7 +1,8 @@
 """Everything that a draft decides about a log: columns, joints, clocks and units."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,9 +12,9 @@ from gapmeter.features.init.candidates import ColumnGroup, best_groups, find_gro
 from gapmeter.features.init.joint_guess import match_labels
 from gapmeter.features.init.samples import Sample
 from gapmeter.features.init.scale_guess import (
-    Alternative,
     Angles,
     Scaling,
+    UnitGuess,
     as_fraction,
     guess_angles,
     speed_unit,
@@ -35,8 +36,7 @@ class LogGuess:
         groups: The columns chosen for each quantity, and `rejected` those passed over.
         ambiguous: Columns that only the user can decide on, each with the reason.
         labels: The log's joints, for which `match` has the model's.
-        scalings: By quantity, one for each label; `reasons` says why.
-        alternatives: By quantity, other scalings that would fit the numbers too.
+        units: For each quantity whose unit was guessed.
     """
 
     def __init__(self, sample: Sample, mechanism: Mechanism | None) -> None:
@@ -62,9 +62,7 @@ class LogGuess:
             )
         self.labels = _labels(self.groups)
         self.match = match_labels(self.labels, model)
-        self.scalings: dict[str, list[Scaling]] = {}
-        self.alternatives: dict[str, Alternative] = {}
-        self.reasons: dict[str, list[str]] = defaultdict(list)
+        self.units: dict[str, UnitGuess] = {}
         for quantity in (*ANGLES, *_SPEEDS):
             if quantity in self.groups and not self.groups[quantity].stated_unit:
                 self._guess_unit(quantity)
@@ -79,16 +77,18 @@ class LogGuess:
             return
         medians = {name: float(np.median(values)) for name, values in ratios.items()}
         unit = speed_unit(float(np.median(list(medians.values()))))
-        for quantity in self.groups.keys() & _SPEEDS - self.scalings.keys():
+        for quantity in self.groups.keys() & _SPEEDS - self.units.keys():
             if not self.groups[quantity].stated_unit:
                 self._all_in(quantity, unit, "by how fast the positions change")
-        for quantity in () if unit else self.scalings.keys() & ANGLES:
-            for place, item in self._angles(quantity).items():
+        for quantity in () if unit else self.units.keys() & ANGLES:
+            guess = self.units[quantity]
+            for item in self._angles(quantity):
                 share = as_fraction(item, medians.get(item.name))
-                if share and self.scalings[quantity][place] == Scaling():
-                    self.scalings[quantity][place] = share
-                    reason = f"{item.name} is 0 to 1 over its limits, as its velocity shows"
-                    self.reasons[quantity].append(reason)
+                if share and guess.scalings.get(item.name, Scaling()) == Scaling():
+                    guess.scalings[item.name] = share
+                    guess.reasons.append(
+                        f"{item.name} is 0 to 1 over its limits, as its velocity shows"
+                    )
 
     def _ambiguity(self, group: ColumnGroup) -> str:
         if group.quantity == "torque":
@@ -105,42 +105,29 @@ class LogGuess:
         is_lerobot = any("fps" in table.conditions for table in self.sample.first)
         if word and factor_to_si(quantity, named):
             self._all_in(quantity, named, "as its name says")
-        elif is_lerobot and quantity == "target" and "position" in self.scalings:
-            self.scalings[quantity] = list(self.scalings["position"])
-            self.reasons[quantity] = ["in the unit of the position, as LeRobot logs them"]
-            if "position" in self.alternatives:
-                self.alternatives[quantity] = self.alternatives["position"]
+        elif is_lerobot and quantity == "target" and (own := self.units.get("position")):
+            reason = "in the unit of the position, as LeRobot logs them"
+            self.units[quantity] = replace(own, scalings=dict(own.scalings), reasons=[reason])
         elif quantity in ANGLES and (angles := self._angles(quantity)):
-            scalings, reasons, alternative = guess_angles(list(angles.values()), is_lerobot)
-            self.scalings[quantity] = self._by_label(angles, scalings)
-            self.reasons[quantity] = reasons
-            if alternative:
-                self.alternatives[quantity] = Alternative(
-                    alternative.when, self._by_label(angles, alternative.scalings)
-                )
-
-    def _by_label(self, places: Iterable[int], scalings: list[Scaling]) -> list[Scaling]:
-        by_place = dict(zip(places, scalings, strict=True))
-        return [by_place.get(place, Scaling()) for place in range(len(self.labels))]
+            self.units[quantity] = guess_angles(angles, is_lerobot)
 
     def _all_in(self, quantity: str, unit: str, reason: str) -> None:
-        self.scalings[quantity] = [Scaling(unit)] * len(self.labels)
-        self.reasons[quantity] = [f"in {unit or 'SI'}, {reason}"]
+        scalings = dict.fromkeys(self.match.joints, Scaling(unit))
+        self.units[quantity] = UnitGuess(scalings, [f"in {unit or 'SI'}, {reason}"])
 
-    def _angles(self, quantity: str) -> dict[int, Angles]:
-        """By the label's place."""
+    def _angles(self, quantity: str) -> list[Angles]:
         group = self.groups[quantity]
         joints = {j.name: j for j in self._mechanism.joints} if self._mechanism else {}
         tables = [group.table] if self.sample.sides else self.sample.tables
-        angles = {}
-        for place, (label, name) in enumerate(zip(self.labels, self.match.joints, strict=True)):
+        angles = []
+        for label, name in zip(self.labels, self.match.joints, strict=True):
             values = group.values(label, tables)
             if quantity == "target":  # One that is switched off may hold anything.
                 gain = self.groups["kp"].values(label, tables) if "kp" in self.groups else ()
                 acts = np.not_equal(gain, 0) if len(gain) == len(values) else True
                 values = values[acts & ~is_stop_value(values, quantity)]
             if name and values.size:
-                angles[place] = Angles(name, joints.get(name), values)
+                angles.append(Angles(name, joints.get(name), values))
         return angles
 
 

@@ -1,6 +1,6 @@
 """The report of a drafted robot.toml: its text, and what is wrong in the logs as it reads them."""
 
-from gapmeter.features.init.draft import Draft
+from gapmeter.features.init.result import Draft
 from gapmeter.features.inspect.report import finding_alert
 from gapmeter.report.blocks import Report, Text
 

@@ -1,17 +1,29 @@
 """`init`: drafts a robot.toml."""
 
 import os
+import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 
+from gapmeter.core.arguments import check_positive
 from gapmeter.core.errors import InputError
-from gapmeter.core.files import PathLike
-from gapmeter.features.init.draft import Draft, draft_robot
+from gapmeter.core.files import Output, PathLike, check_suffix
+from gapmeter.core.settings import Section
+from gapmeter.features.init.draft import draft_document
+from gapmeter.features.init.log_guess import LogGuess
+from gapmeter.features.init.result import Draft
+from gapmeter.features.init.samples import read_sample
+from gapmeter.features.init.toml_text import Document
 from gapmeter.features.inputs import load_robot
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.formats import BY_SUFFIX
+from gapmeter.recordings.mapping_file import parse_mapping
+from gapmeter.recordings.recording import Recording
+from gapmeter.recordings.sources import read_runs
 from gapmeter.simulators.loading.repairs import Repairs
 from gapmeter.simulators.model.robot import Robot, read_robot
+from gapmeter.validation.run_checks import check_runs
+from gapmeter.validation.stamps import even_stamp_notes
 
 
 def _loaded_or_repaired(model: PathLike, base: str | None) -> Robot:
@@ -45,4 +57,20 @@ def init(
     if not paths:
         raise InputError("runs", "none was given", "Name a log or a folder of them")
     robot = None if model is None else _loaded_or_repaired(model, base)
-    return draft_robot(robot, paths, Path(out), rate, ReplayOptions(kp=kp, kd=kd), overwrite)
+    options, out, output = ReplayOptions(kp=kp, kd=kd), Path(out), Output("init", overwrite)
+    check_positive("rate", rate)
+    output.check(check_suffix(out, (".toml",)))
+    guess = LogGuess(read_sample(paths), robot.mechanism if robot else None)
+
+    def read_with_draft() -> tuple[Document, list[Recording]]:
+        document = draft_document(robot, guess, out, rate, options)
+        mapping = parse_mapping(Section("the draft", "log", tomllib.loads(str(document))["log"]))
+        return document, read_runs(guess.sample.paths, mapping)
+
+    if "velocity" in guess.groups:
+        guess.learn_speeds(read_with_draft()[1])
+    document, recordings = read_with_draft()
+    findings = check_runs(recordings, robot, options)[0]
+    output.write_text(out, str(document))
+    notes = (*recordings[0].notes, *even_stamp_notes(recordings[0]))
+    return Draft(out, str(document), tuple(document.guesses), notes, findings)

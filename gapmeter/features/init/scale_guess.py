@@ -1,8 +1,7 @@
 """Guesses the units of angles and speeds from their sizes."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -44,44 +43,41 @@ class Angles:
         return bool(_GRIPPERS.intersection(words_of(self.name)))
 
 
-class Alternative(NamedTuple):
-    """The other way to read the same numbers, and when it is the right one."""
+@dataclass
+class UnitGuess:
+    """How to bring one quantity to SI, by joint. `instead` fits too, and is right `when` so."""
 
-    when: str
-    scalings: list[Scaling]
-
-
-class AngleGuess(NamedTuple):
-    scalings: list[Scaling]
-    reasons: list[str]
-    alternative: Alternative | None
+    scalings: dict[str, Scaling] = field(default_factory=dict)
+    reasons: list[str] = field(default_factory=list)
+    instead: dict[str, Scaling] = field(default_factory=dict)
+    when: str = ""
 
 
-def guess_angles(joints: list[Angles], is_lerobot: bool) -> AngleGuess:
+def guess_angles(joints: list[Angles], is_lerobot: bool) -> UnitGuess:
     """Joints are judged together, as one that stays near zero shows no unit by itself."""
-    large = list(filter(_is_large, joints))
+    large = [j for j in joints if np.abs(extent(j.values)).max() > largest_plausible(j.joint)]
     arm = [item for item in joints if not (item.slides or (item.is_gripper and is_lerobot))]
     large_in_arm = [item for item in large if item in arm]
-    scalings, guesses = dict.fromkeys(joints, Scaling()), []
-    when, instead = "", dict[Angles, Scaling]()
+    guess, names = UnitGuess(), [item.name for item in arm]
+    scalings, guesses, degrees = guess.scalings, guess.reasons, dict.fromkeys(names, Scaling("deg"))
     if not large_in_arm:
         guesses.append("in SI, as the values are small enough for that")
     elif all(map(_looks_like_ticks, arm)):
-        scalings |= dict.fromkeys(arm, Scaling("", math.tau / _TICKS, -math.pi))
+        scalings |= dict.fromkeys(names, Scaling("", math.tau / _TICKS, -math.pi))
         guesses.append(f"encoder ticks, {_TICKS} a turn with zero at the middle, as all are whole")
     elif is_lerobot and _looks_normalised(arm):
         scalings |= _normalised(arm)
-        when, instead = "they are in degrees", dict.fromkeys(arm, Scaling("deg"))
+        guess.when, guess.instead = "they are in degrees", degrees
         guesses.append(
             "-100 to 100 spans each joint's limits, as LeRobot logs without `use_degrees` do and "
             "the joints' steps differ. Your calibrated ranges may differ from the model's"
         )
     else:
-        scalings |= dict.fromkeys(arm, Scaling("deg"))
+        scalings |= degrees
         reach = max(np.abs(extent(item.values)).max() for item in large_in_arm)
         guesses.append(f"in degrees, as the values reach {reach:.3g}")
         if _could_be_normalised(arm):
-            when, instead = "-100 to 100 spans each joint's limits", _normalised(arm)
+            guess.when, guess.instead = "-100 to 100 spans each joint's limits", _normalised(arm)
             guesses[-1] += (
                 ", though they would fit -100 to 100 too: check `use_degrees`" * is_lerobot
             )
@@ -91,13 +87,13 @@ def guess_angles(joints: list[Angles], is_lerobot: bool) -> AngleGuess:
         low, high = extent(item.values)
         is_percent = is_lerobot and item.is_gripper and low >= -1 and high <= 101
         if is_percent and item.limits and (item in large or large_in_arm):
-            scalings[item] = _over_travel(item, 0, 100)
+            scalings[item.name] = _over_travel(item, 0, 100)
             guesses.append(f"{item.name} is 0 to 100 over its limits, as LeRobot logs grippers")
         elif item in large or (large_in_arm and not item.slides):
-            scalings[item] = Scaling("mm" if item.slides else "deg")
-            guesses.append(f"{item.name} is in {scalings[item].unit}, as it reaches {high:.3g}")
-    alternative = Alternative(when, list((scalings | instead).values())) if instead else None
-    return AngleGuess(list(scalings.values()), guesses, alternative)
+            unit = "mm" if item.slides else "deg"
+            scalings[item.name] = Scaling(unit)
+            guesses.append(f"{item.name} is in {unit}, as it reaches {high:.3g}")
+    return guess
 
 
 def as_fraction(item: Angles, speed_ratio: float | None) -> Scaling | None:
@@ -112,20 +108,14 @@ def speed_unit(ratio: float) -> str:
     return min(factors, key=lambda unit: abs(math.log(abs(ratio) / factors[unit])))
 
 
-def _is_large(item: Angles) -> bool:
-    return bool(np.abs(extent(item.values)).max() > largest_plausible(item.joint))
-
-
 def _over_travel(item: Angles, low: float, high: float) -> Scaling:
     assert item.limits is not None
     scale = (item.limits[1] - item.limits[0]) / (high - low)
     return Scaling("", scale, round(item.limits[0] - low * scale, 6) + 0.0)
 
 
-def _normalised(arm: list[Angles]) -> dict[Angles, Scaling]:
-    return {
-        item: _over_travel(item, *((0, 100) if item.is_gripper else (-100, 100))) for item in arm
-    }
+def _normalised(arm: list[Angles]) -> dict[str, Scaling]:
+    return {item.name: _over_travel(item, 0 if item.is_gripper else -100, 100) for item in arm}
 
 
 def _could_be_normalised(arm: list[Angles]) -> bool:

@@ -1,27 +1,26 @@
 """`record`: plays a plan on a robot, after a dry run and a confirmation."""
 
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gapmeter.core.errors import InputError
+from gapmeter.core.arguments import check_positive
+from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.files import MEGABYTE, PathLike, check_writable, nearest_existing
 from gapmeter.core.spelling import option
-from gapmeter.core.user_code import as_bad_input
-from gapmeter.features.excite.dry_run import DryRun, dry_run, with_limits
+from gapmeter.core.user_code import as_bad_input, load_named
+from gapmeter.features.excite.dry_run import LIMIT_KEYS, DryRun, dry_run, with_limits
 from gapmeter.features.excite.result import Excitation
 from gapmeter.features.inputs import (
     Values,
     as_parameters,
     load_one_run,
     load_robot_with_base,
-    options_from,
 )
-from gapmeter.features.record.driver_lookup import make_driver
 from gapmeter.features.record.result import Recorded, RecordedTrial
-from gapmeter.features.record.session import RecordOptions, Session, trial_setup
+from gapmeter.features.record.session import Session, trial_setup
 from gapmeter.features.record.simulated_driver import SimulatedDriver
 from gapmeter.playback.fit_transfer import given_gains, restore
 from gapmeter.playback.motion_plan import MotionPlan, plan_of
@@ -31,12 +30,18 @@ from gapmeter.playback.simulated_runs import simulate_runs
 from gapmeter.recordings.drivers.driver import Driver
 from gapmeter.recordings.drivers.servo_bus.driver import ServoBus
 from gapmeter.recordings.recording import Condition, Recording
-from gapmeter.simulators.model.limits import Limits
+from gapmeter.simulators.engines.registry import engine_names, find_engine
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.tasks.recorded_runs import Judge
 from gapmeter.tasks.task import read_task
 
 _NUMBERS_PER_JOINT, _SPARE_BYTES = 8, 8 * MEGABYTE
+_MAX_REPEATS, _MAX_WATCHDOG = 1000, 2.0
+_BUILT_IN = {
+    "unitree": "gapmeter.recordings.drivers.unitree.driver:UnitreeDriver",
+    "feetech": "gapmeter.recordings.drivers.servo_bus.feetech:FeetechDriver",
+    "dynamixel": "gapmeter.recordings.drivers.servo_bus.dynamixel:DynamixelDriver",
+}
 
 
 def record(
@@ -73,64 +78,95 @@ def record(
         task: A task file that decides each trial's outcome.
         judge: Otherwise, called with each trial's number, once stopped, for its outcome.
     """
-    settings = options_from(
-        RecordOptions,
-        locals(),
-        out=Path(out),
-        driver_settings=options or {},
-        conditions=conditions or {},
-        task=None if task is None else read_task(Path(task)),
-        on_trial=on_trial or (lambda _: None),
-    )
+    _check_arguments(repeats, rate, watchdog, conditions or {})
+    rules = None if task is None else read_task(Path(task))
     loaded = load_robot_with_base(robot, base)
     run = plan.plan if isinstance(plan, Excitation) else load_one_run(plan, loaded)
     loaded, parameters, _ = restore(loaded, as_parameters(params), given_gains(loaded, [run]))
     simulation = PlanSimulation(loaded, parameters)
 
-    device, motion, limits = _prepare(run, simulation, settings)
+    loaded, name = simulation.robot, driver if isinstance(driver, str) else driver.__name__
+    motion = plan_of(run, loaded, ReplayOptions(), rate)
+    joints = [loaded.mechanism.joint_names[joint] for joint in motion.joints]
+    device = _make_driver(driver, joints, loaded.driver, options or {})
+    if motion.rate > device.top_rate:
+        if rate:
+            problem = f"{rate:g} Hz is more than this driver can keep up"
+            raise InputError(option("rate"), problem, f"Keep it to {device.top_rate:g}")
+        motion = plan_of(run, loaded, ReplayOptions(), top_rate=device.top_rate)
+    if watchdog and watchdog * motion.rate < 2:
+        problem = f"{watchdog:g} s is under two ticks at {motion.rate:g} Hz"
+        raise InputError(option("watchdog"), problem, f"Give at least {2 / motion.rate:.3g}")
+    motion = replace(motion, conditions={**motion.conditions, **(conditions or {})})
+    motion, limits = with_limits(motion, loaded, max_speed, max_torque)
+
+    with as_bad_input(option("driver", name), "Correct it, or the plan"):
+        device.check(motion.commands, loaded.layout.motor.name)
+    if isinstance(device, ServoBus) and loaded.layout.motor.name == "voltage":
+        _check_d_register(motion, simulation)
     dry = dry_run(motion, simulation, limits)
-    _check_room(settings, motion)
-    if settings.task is not None:  # A mistake in it shows now, and not after the robot has moved.
+    _check_room(Path(out), motion, repeats)
+    if rules is not None:  # A mistake in it shows now, and not after the robot has moved.
         with simulation.replayer([motion]) as replayer:
             played = simulate_runs(replayer, simulation.vectors[0], simulation.timestep(replayer))
-        Judge(settings.task, simulation.robot).failure(played[0][0])
+        Judge(rules, loaded).failure(played[0][0])
     if isinstance(device, SimulatedDriver):
         device.load(motion, simulation)
         unused = ["[driver] in robot.toml is for the real robot, and is not used"]
-        dry = replace(dry, notes=(*dry.notes, *unused * bool(simulation.robot.driver)))
+        dry = replace(dry, notes=(*dry.notes, *unused * bool(loaded.driver)))
     if not (confirm(dry) if callable(confirm) else confirm is True):
         raise InputError("record", "was not confirmed, so nothing was moved", "Answer yes to go on")
 
-    session = Session(
-        trial_setup(device, motion, limits, simulation, settings), simulation.robot, settings
-    )
-    session.run()
-    return Recorded(settings.driver_name, dry, tuple(session.trials), session.fault)
+    def outcome_of(played: Recording, trials: list[RecordedTrial]) -> bool | None:
+        if rules is not None:
+            return Judge(rules, loaded).failure(played) is None
+        return judge(len(trials)) if judge and trials[-1].fault is None else None
+
+    setup = trial_setup(device, motion, limits, simulation, watchdog)
+    session = Session(setup, name, Path(out), outcome_of, on_trial or (lambda _: None))
+    session.run(repeats)
+    return Recorded(name, dry, tuple(session.trials), session.fault)
 
 
-def _prepare(
-    run: Recording, simulation: PlanSimulation, options: RecordOptions
-) -> tuple[Driver, MotionPlan, Limits]:
-    """Make the driver, and a plan at a rate that it can keep up. Nothing is opened yet."""
-    robot = simulation.robot
-    plan = plan_of(run, robot, ReplayOptions(), options.rate)
-    names = [robot.mechanism.joint_names[joint] for joint in plan.joints]
-    driver = make_driver(options.driver, names, robot.driver, options.driver_settings)
-    if plan.rate > driver.top_rate:
-        if options.rate:
-            problem = f"{options.rate:g} Hz is more than this driver can keep up"
-            raise InputError(option("rate"), problem, f"Keep it to {driver.top_rate:g}")
-        plan = plan_of(run, robot, ReplayOptions(), top_rate=driver.top_rate)
-    if options.watchdog and options.watchdog * plan.rate < 2:
-        problem = f"{options.watchdog:g} s is under two ticks at {plan.rate:g} Hz"
-        raise InputError(option("watchdog"), problem, f"Give at least {2 / plan.rate:.3g}")
-    plan = replace(plan, conditions={**plan.conditions, **options.conditions})
-    plan, limits = with_limits(plan, robot, options.max_speed, options.max_torque)
-    with as_bad_input(option("driver", options.driver_name), "Correct it, or the plan"):
-        driver.check(plan.commands, robot.layout.motor.name)
-    if isinstance(driver, ServoBus) and robot.layout.motor.name == "voltage":
-        _check_d_register(plan, simulation)
-    return driver, plan, limits
+def _check_arguments(
+    repeats: int, rate: float | None, watchdog: float | None, conditions: Mapping[str, Condition]
+) -> None:
+    for name, value in (("repeats", repeats), ("rate", rate), ("watchdog", watchdog)):
+        check_positive(name, value)
+    for key in conditions.keys() & LIMIT_KEYS:
+        where = option("conditions", flag="condition")
+        raise InputError(where, f"{key} is a limit", f"Use {option(key)}")
+    if repeats > _MAX_REPEATS:
+        raise InputError(option("repeats"), f"over the limit of {_MAX_REPEATS}", "Record in parts")
+    if (watchdog or 0) > _MAX_WATCHDOG:
+        cure = f"Keep it to {_MAX_WATCHDOG} s"
+        raise InputError(option("watchdog"), "is too long to be safe", cure)
+
+
+def _make_driver(
+    driver: str | type[Driver],
+    joints: Sequence[str],
+    table: Mapping[str, Any],
+    options: Mapping[str, Any],
+) -> Driver:
+    """Not opened yet. A class is only ever named by the caller: no file of data can make code run.
+
+    `table` is [driver] of robot.toml. It describes the real robot, so an engine does not get it.
+    """
+    kind, where = driver, option("driver")
+    if isinstance(driver, str):
+        if driver.lower() in engine_names():
+            return SimulatedDriver(joints, options, find_engine(driver))
+        if ":" not in (name := _BUILT_IN.get(driver.lower(), driver))[1:]:
+            cure = suggest(name, [*_BUILT_IN, *engine_names(), "FILE.py:CLASS"])
+            raise InputError(where, f"there is none called {name!r}", cure)
+        kind = load_named(name, where)
+    if not (isinstance(kind, type) and issubclass(kind, Driver)):
+        raise InputError(where, f"{driver} is no subclass of gapmeter.Driver", "Make it one")
+    if missing := sorted(kind.__abstractmethods__):
+        raise InputError(where, f"{kind.__name__} lacks {', '.join(missing)}", "Add them")
+    with as_bad_input(option("driver", kind.__name__), "Correct it, or its settings"):
+        return kind(joints, {**table, **options})
 
 
 def _check_d_register(plan: MotionPlan, simulation: PlanSimulation) -> None:
@@ -145,10 +181,9 @@ def _check_d_register(plan: MotionPlan, simulation: PlanSimulation) -> None:
         )
 
 
-def _check_room(options: RecordOptions, plan: MotionPlan) -> None:
-    folder = options.out
+def _check_room(folder: Path, plan: MotionPlan, repeats: int) -> None:
     check_writable(folder)
-    size = 8 * _NUMBERS_PER_JOINT * plan.commands.target.size * (options.repeats + 1)
+    size = 8 * _NUMBERS_PER_JOINT * plan.commands.target.size * (repeats + 1)
     nearest = nearest_existing(folder)
     needed = size + _SPARE_BYTES
     if not nearest.is_dir() or shutil.disk_usage(nearest).free < needed:

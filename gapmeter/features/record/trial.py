@@ -174,7 +174,8 @@ class Trial:
         for tick in Ticker(rate).ticks(math.ceil((seconds + _SETTLE_SECONDS) * rate)):
             share = min(tick / rate / seconds, 1)
             share *= share * (3 - 2 * share)
-            self._tick(Command(*(a + share * (b - a) for a, b in zip(start, end, strict=True))))
+            self._receive()
+            self._send(Command(*(a + share * (b - a) for a, b in zip(start, end, strict=True))))
 
     def _play(self, log: LiveLog, found: Reading) -> None:
         width, others = 1 + len(self._columns(found)[0]), list(found.others)
@@ -190,10 +191,6 @@ class Trial:
             log.append(np.concatenate([*measured, [sent_at - self.ticker.began], *sent]))
             if failure or log.failure:
                 raise failure or DriverFault(log.failure)
-
-    def _tick(self, command: Command) -> None:
-        self._receive()
-        self._send(command)
 
     def _receive(self) -> Reading | None:
         self._setup.interrupts.check()
