@@ -10,18 +10,15 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 from threadpoolctl import threadpool_limits
 
 from gapmeter.core.errors import ClusterError
+from gapmeter.core.executor import Context, Job, Result
 from gapmeter.core.extras import require
 from gapmeter.core.spelling import option
 from gapmeter.core.user_code import neighbours
-
-Context = TypeVar("Context")
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 # How long the scheduler may be silent, and how long it may have no worker.
 ANSWER_SECONDS, WORKERLESS_SECONDS = 10.0, 60.0

@@ -8,7 +8,7 @@ import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.files import MEGABYTE, read_text
@@ -17,6 +17,7 @@ MAX_BYTES = 4 * MEGABYTE
 MAX_DEPTH = 8
 FORMAT_VERSION = 1
 _TOML_CURE = "Put text in quotes, write paths with /, and numbers as 0.5"
+T = TypeVar("T")
 
 
 def read_settings(path: Path, newest: int = FORMAT_VERSION) -> Section:
@@ -65,11 +66,9 @@ class Section:
 
     def section(self, key: str) -> Section:
         """A table within this one; empty when absent."""
-        value = self.entries.get(key, {})
-        if not isinstance(value, dict):
-            raise self.error(
-                key, f"{reprlib.repr(value)} is not a table", "Write a table of keys and values"
-            )
+        value: dict[str, Any] = self._typed(
+            key, {}, dict, "a table", "Write a table of keys and values"
+        )
         return Section(self.source, self._place(key), value)
 
     def sections(self, key: str) -> list[Section]:
@@ -99,10 +98,7 @@ class Section:
         return Section(self.source, self.name, flat)
 
     def text(self, key: str, default: str | None = None) -> str:
-        value = self._get(key, default)
-        if not isinstance(value, str):
-            raise self.error(key, f"{reprlib.repr(value)} is not text", "Put the value in quotes")
-        return value
+        return self._typed(key, default, str, "text", "Put the value in quotes")
 
     def choice(self, key: str, choices: Collection[str]) -> str:
         value = self.text(key).strip().lower()
@@ -115,18 +111,11 @@ class Section:
         value = self.entries.get(key, [])
         items = [value] if isinstance(value, str) else value
         if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
-            raise self.error(
-                key, f"{reprlib.repr(value)} is not a list of names", 'Write it as ["a", "b"]'
-            )
+            raise self._is_not(key, value, "a list of names", 'Write it as ["a", "b"]')
         return tuple(items)
 
     def flag(self, key: str, default: bool) -> bool:
-        value = self._get(key, default)
-        if not isinstance(value, bool):
-            raise self.error(
-                key, f"{reprlib.repr(value)} is not true or false", "Write it without quotes"
-            )
-        return value
+        return self._typed(key, default, bool, "true or false", "Write it without quotes")
 
     def number(self, key: str, default: float | None = None, *, finite: bool = True) -> float:
         if key not in self and default is not None:
@@ -139,9 +128,7 @@ class Section:
     def numbers(self, key: str, length: int, default: tuple[float, ...]) -> tuple[float, ...]:
         value = self.entries.get(key, list(default))
         if not isinstance(value, list) or len(value) != length:
-            raise self.error(
-                key, f"{reprlib.repr(value)} is not a list of {length}", f"Give {length} numbers"
-            )
+            raise self._is_not(key, value, f"a list of {length}", f"Give {length} numbers")
         return tuple(self._as_number(key, item, finite=True) for item in value)
 
     def _as_number(self, key: str, value: object, finite: bool) -> float:
@@ -149,9 +136,15 @@ class Section:
             return float(value)
         if isinstance(value, float) and (math.isfinite(value) or (value > 0 and not finite)):
             return value
-        raise self.error(
-            key, f"{reprlib.repr(value)} is not a number", "Write it as 0.25, without quotes"
-        )
+        raise self._is_not(key, value, "a number", "Write it as 0.25, without quotes")
+
+    def _typed(self, key: str, default: T | None, kind: type[T], what: str, cure: str) -> T:
+        if not isinstance(value := self._get(key, default), kind):
+            raise self._is_not(key, value, what, cure)
+        return value
+
+    def _is_not(self, key: str, value: object, what: str, cure: str) -> InputError:
+        return self.error(key, f"{reprlib.repr(value)} is not {what}", cure)
 
     def _get(self, key: str, default: object) -> object:
         value = self.entries.get(key, default)

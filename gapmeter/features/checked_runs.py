@@ -96,7 +96,7 @@ def checked_runs(
     every_run = [*train, *held_out]
     robot = robot.for_runs(every_run) if every_run else robot
     for run in every_run:
-        require_measurements(run, robot.mechanism)
+        require_measurements(run, robot.mechanism)  # A finding would hide this plainer fault.
     told = given_gains(robot, every_run, options.kp, options.kd)
     robot, parameters, fit_notes = restore(robot, parameters, told)
     findings, usable = require_sound_runs(every_run, robot, options, as_globs(allow))

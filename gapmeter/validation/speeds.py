@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gapmeter.core.arrays import Floats
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.importing.clock import TRUE_RATE
 from gapmeter.validation.bad_samples import THROUGHOUT, BadSamples
-from gapmeter.validation.units import mapping_cure, named_factor, unit_setting
+from gapmeter.validation.units import DEGREES, SPEED_UNITS, is_about, mapping_cure, unit_setting
 from gapmeter.validation.views import MIN_TRAVEL, SPAN_SECONDS, JointView, channels_of
 
 _ALIKE = 0.9
@@ -17,8 +18,8 @@ _CLOCK_RATIO, _UNIT_RATIO = 1.13, 1.25
 _AGREEMENT, _MIN_AGREEING = 1.15, 3
 # A start velocity this many times off spoils a replay.
 _GROSS_RATIO = 5
-# A position from 0 to 1 may be a share of a travel of this many radians or more.
-_SHARE_RATIO = 1.5
+# A position from 0 to 1 may be a share of a travel of between these radians.
+_SHARE_RATIOS = (1.5, 7)
 _LEFT_OUT = ", so a replay does without it"
 
 
@@ -107,20 +108,25 @@ def _clock_finding(joints: list[JointView], ratio: float) -> Finding:
 
 def _unit_finding(joint: JointView, ratio: float) -> Finding:
     message = f"{joint.name}'s velocity is {ratio:.3g} times its position's rate of change"
-    is_share = joint.position.min() >= 0 and joint.position.max() <= 1 and ratio < 7
-    is_share &= joint.travel > 0.3
-    if ratio > 1 / _GROSS_RATIO and not (is_share and ratio > _SHARE_RATIO):
-        setting = unit_setting(named_factor(ratio, "velocity"), ratio)
-        cure = mapping_cure(joint.channel("velocity"), setting)
+    is_share = joint.travel > 0.3 and could_be_a_share(joint.position, ratio)
+    if ratio > 1 / _GROSS_RATIO and not is_share:
+        unit = next((name for name, size in SPEED_UNITS.items() if is_about(ratio, *size)), None)
+        cure = mapping_cure(joint.channel("velocity"), unit_setting(unit, ratio))
         channels, stops = joint.channels("velocity"), ratio > _GROSS_RATIO
         message += _LEFT_OUT * (not stops)
         return BadSamples("units", channels, message, cure, stops, spans=THROUGHOUT)
-    unit = named_factor(1 / ratio, "position")
+    unit = "deg" if is_about(ratio, DEGREES) else None
     cure = (
         f"If the velocity is in SI, give the position and target `{unit_setting(unit, 1 / ratio)}` "
         "under [log.channels] in robot.toml"
     )
     return Finding("units", joint.channels("position", "target"), message, cure, bool(unit))
+
+
+def could_be_a_share(positions: Floats, ratio: float) -> bool:
+    """Whether they may run from 0 to 1 over the travel, beside a velocity in SI."""
+    low, high = _SHARE_RATIOS
+    return bool(low < ratio < high and positions.min() >= 0 and positions.max() <= 1)
 
 
 def _apart(ratio: float) -> float:

@@ -12,10 +12,8 @@ from gapmeter.validation.series import extent
 from gapmeter.validation.views import MIN_TRAVEL, JointView
 
 DEGREES = 180 / math.pi
-_FACTORS = {
-    "position": {"deg": (DEGREES, 0.3)},
-    "velocity": {"deg/s": (DEGREES, 0.15), "rpm": (60 / math.tau, 0.03)},
-}
+# How many times its size in SI a speed is, and how near a ratio's logarithm must come to that.
+SPEED_UNITS = {"deg/s": (DEGREES, 0.15), "rpm": (60 / math.tau, 0.03)}
 # In radians past a limit: more than any error of calibration.
 FAR_OUTSIDE = 1.0
 # In radians: more than a load's sag.
@@ -32,12 +30,15 @@ SETTLE_SECONDS = 2.0
 _CERTAIN_FACTOR = 20
 
 
-def named_factor(factor: float, quantity: str) -> str | None:
-    """The unit in which a value is that many times its size in SI, or the inverse of that."""
-    for unit, (size, tolerance) in _FACTORS[quantity].items():
-        if abs(abs(math.log(abs(factor))) - math.log(size)) < tolerance:
-            return unit
-    return None
+def is_about(ratio: float, size: float, tolerance: float = 0.3) -> bool:
+    """Whether the ratio is near that size, or near its inverse."""
+    return abs(abs(math.log(ratio)) - math.log(size)) < tolerance
+
+
+def over_travel(limits: tuple[float, float], low: float, high: float) -> tuple[float, float]:
+    """The scale and the offset with which `low` to `high` spans the limits."""
+    scale = (limits[1] - limits[0]) / (high - low)
+    return scale, limits[0] - low * scale
 
 
 def position_unit(factor: float, is_slider: bool) -> str | None:
@@ -120,7 +121,7 @@ def still_gain_finding(joint: JointView) -> Finding | None:
     position, target = joint.centres
     if min(abs(position), abs(target)) < 0.02 or position * target < 0:
         return None
-    if not named_factor(position / target, "position"):
+    if not is_about(position / target, DEGREES):
         return None
     quantity = "position" if abs(position) > abs(target) else "target"
     return Finding(
@@ -161,8 +162,7 @@ def unit_finding(joint: JointView) -> Finding | None:
         cures.append(f'if that is {word}, `unit = "{unit}"`')
     if limits and low >= -100 and high <= 100:
         bottom = 0 if low >= 0 else -100
-        scale = (limits[1] - limits[0]) / (100 - bottom)
-        setting = f"scale = {scale:.4g}, offset = {limits[0] - bottom * scale:.4g}"
+        setting = "scale = {:.4g}, offset = {:.4g}".format(*over_travel(limits, bottom, 100))
         cures.append(f"if {bottom} to 100 spans its travel, `{setting}`")
     is_racing = np.quantile(np.abs(np.diff(joint.position)), 0.9) > _FASTEST_HINGE * joint.step
     return Finding(

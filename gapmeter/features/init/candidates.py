@@ -1,8 +1,8 @@
 """Sorts a log's columns by the quantity and the joint that each seems to hold."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,11 +37,11 @@ class ColumnGroup:
 
     table: Table
     reading: Reading
+    columns: dict[str, str]
+    unknown_words: int = 0
     is_stated: bool = False
     array: str = ""
-    unknown_words: int = 0
     limb: tuple[str, ...] = ()
-    columns: dict[str, str] = field(default_factory=dict)
 
     @property
     def quantity(self) -> str:
@@ -80,8 +80,8 @@ def find_groups(table: Table, side: str, joints: Sequence[str]) -> list[ColumnGr
         if side == "commanded" and quantity in MEASURED:  # As a JointState that is sent.
             continue
         if quantity in JOINT_QUANTITIES and pick.column not in table.faults:
-            group = groups.setdefault(quantity, ColumnGroup(table, Reading(quantity, (), ""), True))
-            group.columns[label] = pick.column
+            group = ColumnGroup(table, Reading(quantity, (), ""), {}, is_stated=True)
+            groups.setdefault(quantity, group).columns[label] = pick.column
         stated |= {pick.column, pick.column.rpartition("[")[0]}
     findable = _not_counted_otherwise(table, joints)
     for column, array in table.columns.items():
@@ -89,8 +89,10 @@ def find_groups(table: Table, side: str, joints: Sequence[str]) -> list[ColumnGr
             continue
         if not array.size or not np.isfinite(array).any():
             continue
-        for key, label, name, group in _guesses(table, column, side, findable, len(joints)):
-            groups.setdefault(key, group).columns.setdefault(label, name)
+        if guess := _guess(table, column, side, findable, len(joints)):
+            group = groups.setdefault(*guess)
+            for label, name in guess[1].columns.items():
+                group.columns.setdefault(label, name)
     return _with_limbs_joined(list(groups.values()), joints)
 
 
@@ -187,15 +189,16 @@ def _shares_joints(group: ColumnGroup, lead: ColumnGroup) -> bool:
     return bool(group.columns.keys() & lead.columns.keys())
 
 
-def _guesses(
+def _guess(
     table: Table, column: str, side: str, joints: Sequence[str], joint_count: int
-) -> Iterator[tuple[object, str, str, ColumnGroup]]:
+) -> tuple[object, ColumnGroup] | None:
+    """The column as a group of its own, and a key that the others of that group share."""
     joint, words = _without_joint(column, joints)
     is_bare = bool(joint) and not words  # A joint's name alone is likeliest its position.
     words = ["angle"] if is_bare else spelled_out(words)
     reading = read_words(words, side)
     if reading is None:
-        return
+        return None
     # A policy's action is often a target before its scale and offset.
     unknown_words = int(is_bare or bool({"action", "actions"}.intersection(words)))
     array = table.columns[column]
@@ -203,18 +206,11 @@ def _guesses(
         reading.quantity in ("kp", "kd") and array.ndim == 1 and len(array) == joint_count
     )
     if (array.ndim == 2 and 1 < min(array.shape) <= _MAX_JOINTS) or is_gain_list:
-        group = ColumnGroup(
-            table, reading, array=column, unknown_words=unknown_words + len(reading.rest)
-        )
-        names = table.joint_names
-        for index in range(min(array.shape)):
-            yield (
-                column,
-                names[index] if len(names) == min(array.shape) else str(index),
-                f"{column}[{index}]",
-                group,
-            )
-        return
+        group = ColumnGroup(table, reading, {}, unknown_words + len(reading.rest), array=column)
+        names, size = table.joint_names, min(array.shape)
+        for index, label in enumerate(names if len(names) == size else map(str, range(size))):
+            group.columns.setdefault(label, f"{column}[{index}]")
+        return column, group
     numbers = [word for word in reading.rest if word.isdigit()]
     others = tuple(word for word in reading.rest if not word.isdigit())
     # Beside a joint's name or number other words are noise; without either they are its name.
@@ -222,10 +218,9 @@ def _guesses(
     label = joint or (numbers[0] if is_named else "_".join(reading.rest))
     pattern = tuple(word for word in words if word not in (numbers if is_named else reading.rest))
     limb = others if label.isdigit() else ()
-    group = ColumnGroup(
-        table, reading, unknown_words=unknown_words + len(others) * is_named, limb=limb
-    )
-    yield (is_bare, pattern), label, column, group
+    unknown_words += len(others) * is_named
+    group = ColumnGroup(table, reading, {label: column}, unknown_words, limb=limb)
+    return (is_bare, pattern), group
 
 
 def _without_joint(column: str, joints: Sequence[str]) -> tuple[str, list[str]]:

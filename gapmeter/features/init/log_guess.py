@@ -15,7 +15,6 @@ from gapmeter.features.init.scale_guess import (
     Angles,
     Scaling,
     UnitGuess,
-    as_fraction,
     guess_angles,
     speed_unit,
 )
@@ -23,7 +22,7 @@ from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.recording import ANGLES, Recording, is_stop_value
 from gapmeter.recordings.units import factor_to_si
 from gapmeter.simulators.model.mechanism import Mechanism
-from gapmeter.validation.speeds import speed_ratio
+from gapmeter.validation.speeds import could_be_a_share, speed_ratio
 from gapmeter.validation.views import RunView
 
 _SPEEDS = ("velocity", "target_velocity")
@@ -83,9 +82,9 @@ class LogGuess:
         for quantity in () if unit else self.units.keys() & ANGLES:
             guess = self.units[quantity]
             for item in self._angles(quantity):
-                share = as_fraction(item, medians.get(item.name))
-                if share and guess.scalings.get(item.name, Scaling()) == Scaling():
-                    guess.scalings[item.name] = share
+                is_share = item.limits and could_be_a_share(item.values, medians.get(item.name, 0))
+                if is_share and guess.scalings.get(item.name, Scaling()) == Scaling():
+                    guess.scalings[item.name] = item.spanning(0, 1)
                     guess.reasons.append(
                         f"{item.name} is 0 to 1 over its limits, as its velocity shows"
                     )

@@ -9,11 +9,10 @@ from gapmeter.core.arguments import check_positive
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import Output, PathLike, check_suffix
 from gapmeter.core.settings import Section
-from gapmeter.features.init.draft import draft_document
+from gapmeter.features.init.draft import Document, draft_document
 from gapmeter.features.init.log_guess import LogGuess
 from gapmeter.features.init.result import Draft
 from gapmeter.features.init.samples import read_sample
-from gapmeter.features.init.toml_text import Document
 from gapmeter.features.inputs import load_robot
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.formats import BY_SUFFIX

@@ -9,7 +9,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.recordings.importing.column_words import words_of
 from gapmeter.simulators.model.mechanism import Joint
 from gapmeter.validation.series import extent
-from gapmeter.validation.units import DEGREES, largest_plausible
+from gapmeter.validation.units import SPEED_UNITS, largest_plausible, over_travel
 
 _TICKS = 4096
 _GRIPPERS = {"gripper", "jaw"}
@@ -41,6 +41,12 @@ class Angles:
     @property
     def is_gripper(self) -> bool:
         return bool(_GRIPPERS.intersection(words_of(self.name)))
+
+    def spanning(self, low: float, high: float) -> Scaling:
+        """With which those values span its limits."""
+        assert self.limits is not None
+        scale, offset = over_travel(self.limits, low, high)
+        return Scaling("", scale, round(offset, 6) + 0.0)
 
 
 @dataclass
@@ -87,7 +93,7 @@ def guess_angles(joints: list[Angles], is_lerobot: bool) -> UnitGuess:
         low, high = extent(item.values)
         is_percent = is_lerobot and item.is_gripper and low >= -1 and high <= 101
         if is_percent and item.limits and (item in large or large_in_arm):
-            scalings[item.name] = _over_travel(item, 0, 100)
+            scalings[item.name] = item.spanning(0, 100)
             guesses.append(f"{item.name} is 0 to 100 over its limits, as LeRobot logs grippers")
         elif item in large or (large_in_arm and not item.slides):
             unit = "mm" if item.slides else "deg"
@@ -96,26 +102,14 @@ def guess_angles(joints: list[Angles], is_lerobot: bool) -> UnitGuess:
     return guess
 
 
-def as_fraction(item: Angles, speed_ratio: float | None) -> Scaling | None:
-    """For a joint logged from 0 to 1 beside a velocity in SI."""
-    fits = item.values.min() >= 0 and item.values.max() <= 1 and 1.5 < (speed_ratio or 0) < 7
-    return _over_travel(item, 0, 1) if fits and item.limits else None
-
-
 def speed_unit(ratio: float) -> str:
     """From the logged speed over the true one."""
-    factors = {"": 1, "rpm": 60 / math.tau, "deg/s": DEGREES}
+    factors = {"": 1.0} | {unit: size for unit, (size, _) in SPEED_UNITS.items()}
     return min(factors, key=lambda unit: abs(math.log(abs(ratio) / factors[unit])))
 
 
-def _over_travel(item: Angles, low: float, high: float) -> Scaling:
-    assert item.limits is not None
-    scale = (item.limits[1] - item.limits[0]) / (high - low)
-    return Scaling("", scale, round(item.limits[0] - low * scale, 6) + 0.0)
-
-
 def _normalised(arm: list[Angles]) -> dict[str, Scaling]:
-    return {item.name: _over_travel(item, 0 if item.is_gripper else -100, 100) for item in arm}
+    return {item.name: item.spanning(0 if item.is_gripper else -100, 100) for item in arm}
 
 
 def _could_be_normalised(arm: list[Angles]) -> bool:
