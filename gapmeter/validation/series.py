@@ -35,8 +35,13 @@ def bounds(values: Floats, rows: int) -> Floats:
 
 def extent(values: Floats) -> tuple[float, float]:
     """The least and the greatest, past a few glitches."""
-    low, high = np.quantile(values[:: len(values) // 100_000 + 1], [0.003, 0.997])
+    low, high = quantiles(values[:: len(values) // 100_000 + 1], 0.003, 0.997)
     return float(low), float(high)
+
+
+def quantiles(values: Floats, *shares: float) -> Floats:
+    """As NumPy's, which are several times slower than its sort."""
+    return np.interp(np.multiply(shares, len(values) - 1), np.arange(len(values)), np.sort(values))
 
 
 def last_direction(speed: Floats) -> Floats:

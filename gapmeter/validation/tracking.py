@@ -4,7 +4,7 @@ import numpy as np
 
 from gapmeter.recordings.findings import Finding
 from gapmeter.validation import expected, units
-from gapmeter.validation.series import extent, smoothed
+from gapmeter.validation.series import extent, quantiles, smoothed
 from gapmeter.validation.units import FAR_OUTSIDE, OFFSET, SETTLE_SECONDS, clear_match, overshoot
 from gapmeter.validation.views import JointView
 
@@ -45,7 +45,7 @@ def offset_finding(joint: JointView) -> Finding | None:
         if response and is_followed
         else (joint.position - joint.target)[joint.tracked]
     )
-    low, offset, high = np.quantile(errors, [0.15, 0.5, 0.85])
+    low, offset, high = quantiles(errors, 0.15, 0.5, 0.85)
     if abs(offset) < OFFSET * joint.size or expected.explain(joint, one_way=True):
         return None
     is_gross = abs(offset) > _GROSS_OFFSET * joint.size

@@ -166,7 +166,7 @@ class JointView:
     def position(self) -> Floats:
         return self.logged["position"].at(self.grid)
 
-    @property
+    @cached_property
     def speed(self) -> Floats:
         """The position's own rate of change."""
         return np.gradient(self.position, self.step)
@@ -181,7 +181,7 @@ class JointView:
 
     def command(self, quantity: str, default: float = 0.0) -> Floats:
         if quantity not in self.logged:
-            return np.broadcast_to((self.gains or {}).get(quantity, default), self.grid.shape)
+            return np.full(len(self.grid), (self.gains or {}).get(quantity, default), float)
         return self.logged[quantity].values[self.clock(quantity).held_rows]
 
     @cached_property

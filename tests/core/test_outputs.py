@@ -210,8 +210,8 @@ def test_a_fit_that_has_no_room_for_its_report_leaves_the_last_fit_whole(tmp_pat
 
 def test_what_a_killed_import_left_goes_with_the_next_one(tmp_path, log):
     script = (
-        "import gapmeter, time; from gapmeter.features.import_runs import saving\n"
-        "saving.WRITERS['h5'] = lambda *_: time.sleep(60)\n"
+        "import gapmeter, time; from gapmeter.features.import_runs import run\n"
+        "run.WRITERS['h5'] = lambda *_: time.sleep(60)\n"
         f"gapmeter.import_runs({str(log)!r}, 'out')"
     )
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as process:
