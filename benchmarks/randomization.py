@@ -13,8 +13,8 @@ import gapmeter
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.sysid.randomization import band
+from gapmeter.sysid.randomization.linearization import cut_windows
 from gapmeter.sysid.randomization.results import Coverage
-from gapmeter.sysid.randomization.windows import cut_windows
 
 from harness import print_header, print_quote, print_row
 

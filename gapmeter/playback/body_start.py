@@ -1,19 +1,18 @@
 """The state from which a floating body starts, from the log alone. See docs/guides/contact.md."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from gapmeter.core import quaternions
-from gapmeter.core.arrays import Floats, Ints
+from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.playback.body_log import BodyLog
 from gapmeter.playback.joint_channels import JointChannels
 from gapmeter.playback.start_state import estimate_velocity, start_states
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, Channel
-from gapmeter.simulators.kinematics import in_body_frame, link_points
-from gapmeter.simulators.model.mechanism import Mechanism, Shape
+from gapmeter.simulators.kinematics import in_body_frame, robot_shapes, shape_corners
+from gapmeter.simulators.model.mechanism import Mechanism
 
 # In metres: a foot this near the lowest one counts as standing.
 _STANCE_HEIGHT = 0.012
@@ -30,14 +29,14 @@ def body_states(
     """Poses (times, bodies, 7) and twists (times, bodies, 6)."""
     states = np.zeros((len(times), len(bodies), 13))
     for place, log in enumerate(bodies):
-        states[:, place] = _Body(mechanism, joints, place, log).state(times)
+        states[:, place] = _Body(mechanism, joints, log).state(times)
     return states[..., :7], states[..., 7:]
 
 
 def start_notes(mechanism: Mechanism, bodies: list[BodyLog]) -> list[str]:
     notes = []
-    for place, log in enumerate(bodies):
-        has, on_legs = log.channels.keys(), _stands_on_legs(mechanism, place, log)
+    for log in bodies:
+        has, on_legs = log.channels.keys(), _stands_on_legs(mechanism, log)
         guesses = []
         if not len(log.time):
             guesses.append("its orientation is the model's, and is not scored")
@@ -59,22 +58,16 @@ def start_notes(mechanism: Mechanism, bodies: list[BodyLog]) -> list[str]:
     return notes
 
 
-def _stands_on_legs(mechanism: Mechanism, place: int, log: BodyLog) -> bool:
+def _stands_on_legs(mechanism: Mechanism, log: BodyLog) -> bool:
     """A passive body that was not recorded stays where the model has it."""
-    return log.name == "base" and bool(_shapes_of(mechanism, place))
-
-
-def _shapes_of(mechanism: Mechanism, body: int) -> list[Shape]:
-    return [s for s in mechanism.shapes if s.link >= 0 and mechanism.floaters[s.link] == body]
+    return log.name == "base" and bool(robot_shapes(mechanism))
 
 
 class _Body:
     """What the log lacks of a base comes from its legs: its lowest points stand still."""
 
-    def __init__(
-        self, mechanism: Mechanism, joints: JointChannels, place: int, log: BodyLog
-    ) -> None:
-        self._mechanism, self._joints, self._place, self._log = mechanism, joints, place, log
+    def __init__(self, mechanism: Mechanism, joints: JointChannels, log: BodyLog) -> None:
+        self._mechanism, self._joints, self._log = mechanism, joints, log
         self._link = mechanism.links[mechanism.bodies[log.name]]
 
     def state(self, times: Floats) -> Floats:
@@ -86,7 +79,7 @@ class _Body:
                 linear[:, axis] = estimate_velocity(has[name], times)
         orientation, angular = self._attitude(times)
         is_complete = "z" in has and ("x" in has or LINEAR[0] in has)
-        if _stands_on_legs(self._mechanism, self._place, log) and not is_complete:
+        if _stands_on_legs(self._mechanism, log) and not is_complete:
             if "z" not in has:
                 position[:, 2] = self._height(times)
             if "x" not in has:
@@ -108,15 +101,6 @@ class _Body:
         if ANGULAR[0] in log.channels:
             angular = np.column_stack([log.channels[name].at(times) for name in ANGULAR])
         return orientation, angular
-
-    @cached_property
-    def _corners(self) -> tuple[Ints, Floats, Floats]:
-        """The link, the place and the padding of each corner of the body's shapes."""
-        shapes = _shapes_of(self._mechanism, self._place)
-        corners = [shape.corners() for shape in shapes]
-        counts = [len(points) for points in corners]
-        links = np.repeat([shape.link for shape in shapes], counts)
-        return links, np.vstack(corners), np.repeat([shape.padding for shape in shapes], counts)
 
     def _height(self, times: Floats) -> Floats:
         parts = np.array_split(times, len(times) // _TIMES_AT_ONCE + 1)
@@ -151,13 +135,12 @@ class _Body:
 
     def _offsets(self, times: Floats, ahead: float = 0.0) -> tuple[Floats, Floats]:
         """(times, corners, 3) from the base along the world's axes, and each underside's height."""
-        mechanism, (links, points, padding) = self._mechanism, self._corners
-        position, velocity = start_states(mechanism, self._joints, times)
-        moved = link_points(mechanism, links, points, position + ahead * velocity)
+        position, velocity = start_states(self._mechanism, self._joints, times)
+        moved, padding = shape_corners(self._mechanism, position + ahead * velocity)
         orientation, angular = self._attitude(times)
         turn = quaternions.from_rotation_vector(ahead * angular)
         rotation = quaternions.to_matrix(quaternions.multiply(orientation, turn))
-        offsets = in_body_frame(mechanism, self._place, moved) @ rotation.mT
+        offsets = in_body_frame(self._mechanism, 0, moved) @ rotation.mT
         return offsets, offsets[..., 2] - padding
 
 
@@ -174,7 +157,8 @@ def _reach(mechanism: Mechanism) -> float:
     """The radius about the first body's origin that holds its shapes at the reference pose."""
     distances = (
         np.linalg.norm(in_body_frame(mechanism, 0, shape.corners()), axis=1).max() + shape.padding
-        for shape in _shapes_of(mechanism, 0)
+        for shape in mechanism.shapes
+        if shape.link >= 0 and mechanism.floaters[shape.link] == 0
     )
     return float(max(distances, default=0.0))
 

@@ -9,8 +9,8 @@ from gapmeter.core.arrays import Floats
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.sysid.randomization.likelihood import log_likelihood
+from gapmeter.sysid.randomization.linearization import errors_by_window
 from gapmeter.sysid.randomization.results import Coverage, SignalBand
-from gapmeter.sysid.randomization.windows import errors_by_window
 from gapmeter.sysid.residuals.trajectories import TrajectoryResidual
 
 LEVEL = 0.9

@@ -17,9 +17,14 @@ from gapmeter.sysid.randomization.likelihood import (
     search_kinds,
     triangular,
 )
-from gapmeter.sysid.randomization.linearization import Linearization, Linearizer, Scheme
+from gapmeter.sysid.randomization.linearization import (
+    Linearization,
+    Linearizer,
+    Scheme,
+    random_sample,
+    weighted_motion,
+)
 from gapmeter.sysid.randomization.results import widest
-from gapmeter.sysid.randomization.windows import random_sample, weighted_motion
 from gapmeter.sysid.residuals.trajectories import TrajectoryResidual
 from gapmeter.sysid.space import Space
 
@@ -140,8 +145,7 @@ class SpreadEstimator:
         if self._scheme.is_rough:
             self._anchors[:] = self._point(found.means)
             moved = linearizer.linearize(self._anchors, space.width * np.sqrt(found.variances))
-            is_finite = np.asarray(np.isfinite(moved.errors).all(axis=(1, 2)))
-            self._local = moved.where(is_finite, self._local)
+            self._local.update(moved, np.asarray(np.isfinite(moved.errors).all(axis=(1, 2))))
             return
         now = space.to_unit(self._anchors)
         step = space.to_unit(self._point(found.draws)) - now
@@ -151,7 +155,7 @@ class SpreadEstimator:
         is_better = self._costs(moved) <= 1.05 * self._costs(self._local)
         self._reach = np.where(is_better, 1, self._reach / 3)
         self._anchors[is_better] = anchors[is_better]
-        self._local = moved.where(is_better[linearizer.runs], self._local)
+        self._local.update(moved, is_better[linearizer.runs])
 
     def _costs(self, linearization: Linearization) -> Floats:
         """Each run's squared error; infinite if a window has newly diverged."""

@@ -1,22 +1,29 @@
-"""Each window's errors as a linear function of the parameters, a surrogate for an ensemble."""
+"""The windows, and their errors as a linear function of the parameters, in place of an ensemble."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
-from gapmeter.playback.segments import Segment
-from gapmeter.sysid.randomization.windows import errors_by_window, weighted_motion
+from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.segments import Segment, cut
 from gapmeter.sysid.residuals.trajectories import TrajectoryResidual
 from gapmeter.sysid.space import Space
 from gapmeter.sysid.strategies import Contact, Smooth
+from gapmeter.sysid.windows import shortest_window
 
 _MAX_VALUES = 10_000_000
 # A start is moved by this share of the motion, and by that in a tenth of a second.
 _START_STEP, _START_RATE = 0.005, 10.0
 # It may be wrong by this many such steps.
 _START_ERROR = 20.0
+_ENOUGH_WINDOWS = 16
+# Replays that stray by more than this share of the motion are no longer linear in the parameters.
+_STRAY = 0.25
+_TRIAL_SECONDS = 1.0
+_MIN_MOTION = 1e-3
 
 
 @dataclass(frozen=True)
@@ -44,20 +51,16 @@ SCHEMES = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Linearization:
+class Linearization(NamedTuple):
     """The errors at each window's anchor, (windows, stretches, signals), and their Jacobian."""
 
     anchors: Floats
     errors: Floats
     jacobian: Floats
 
-    def where(self, keep: Flags, other: "Linearization") -> "Linearization":
-        return Linearization(
-            np.where(keep[:, None], self.anchors, other.anchors),
-            np.where(keep[:, None, None], self.errors, other.errors),
-            np.where(keep[:, None, None, None], self.jacobian, other.jacobian),
-        )
+    def update(self, other: Self, windows: Flags) -> None:
+        for own, new in zip(self, other, strict=True):
+            own[windows] = new[windows]
 
 
 class Linearizer:
@@ -124,3 +127,64 @@ class Linearizer:
         sums = np.zeros((*values.shape[:-1], self._stretches))
         sums[..., : len(starts)] = np.add.reduceat(values, starts, axis=-1, dtype=float)
         return sums.swapaxes(-1, -2)
+
+
+def choose_window(
+    replayer: Replayer, vector: Floats, timestep: float, lengths: Sequence[float]
+) -> float | None:
+    """The longest that leaves enough windows, in which replays stay near. None is whole runs."""
+    options = replayer.options
+    if options.window or options.horizon or replayer.robot.starts_at_impact:
+        return options.window
+    shortest = shortest_window(replayer)
+    lengths = [max(length, shortest) for length in lengths]
+    for length in lengths[:-1]:
+        windows = cut_windows(replayer, length)
+        if len(windows) >= _ENOUGH_WINDOWS:
+            whole = TrajectoryResidual(replayer, windows, timestep)
+            sample = random_sample(whole, _TRIAL_SECONDS, 4 * _ENOUGH_WINDOWS)
+            errors = sample.errors(vector[None])[0].astype(float)
+            if np.sqrt(np.square(errors).mean(axis=1).sum()) <= _STRAY * weighted_motion(replayer):
+                return length
+    return lengths[-1]
+
+
+def cut_windows(replayer: Replayer, length: float | None) -> list[Segment]:
+    """Without the stubs at the ends of runs."""
+    if length is None:
+        return replayer.segments
+    windows = cut(replayer.runs, replayer.mechanism, length, replayer.options.horizon)
+    usual = np.median([window.duration for window in windows])
+    return [window for window in windows if window.duration >= usual / 2]
+
+
+def random_sample(residual: TrajectoryResidual, seconds: float, limit: int) -> TrajectoryResidual:
+    """On as many of its windows as take about those CPU seconds, drawn from all over the runs."""
+    windows = residual.segments
+    duration = float(np.mean([window.duration for window in windows]))
+    each = residual.replayer.cost(duration / residual.timestep)
+    count = int(np.clip(seconds / each, _ENOUGH_WINDOWS, limit))
+    # Drawn, since a stride could follow a cycle in the motion.
+    drawn = np.random.default_rng(0).permutation(len(windows))[:count]
+    return residual.on([windows[index] for index in np.sort(drawn)])
+
+
+def errors_by_window(
+    residual: TrajectoryResidual, vectors: Floats, at_once: int
+) -> Iterator[Floats]:
+    """(candidates, signals, rows) for each window. Only so many are held in memory at once."""
+    for first in range(0, len(residual.segments), at_once):
+        windows = residual.segments[first : first + at_once]
+        edges = np.cumsum([len(window.rows) for window in windows])[:-1]
+        yield from np.split(residual.on(windows).errors(vectors), edges, axis=-1)
+
+
+def weighted_motion(replayer: Replayer) -> float:
+    """The scored joints' RMS distance from their means, weighted as errors are; else a radian."""
+    weights = replayer.weights[: len(replayer.mechanism.joints)]
+    squares = [
+        np.nanvar((run.track.position * weights)[:, run.scored], axis=0).sum()
+        for run in replayer.runs
+        if run.scored.any()
+    ]
+    return max(float(np.sqrt(np.mean(squares or [1]))), _MIN_MOTION)

@@ -2,6 +2,8 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from gapmeter.core.progress import OnProgress, Progress
 from gapmeter.core.spelling import option
 from gapmeter.playback.fit_provenance import check_one_kind_of_gain, with_context
 from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.segments import Segment
 from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid.choices import check_size
 from gapmeter.sysid.dry_friction import with_sticking
@@ -20,7 +23,12 @@ from gapmeter.sysid.pipeline import define_problem, estimate_parameters
 from gapmeter.sysid.problem import FitProblem, single_threaded
 from gapmeter.sysid.randomization import band
 from gapmeter.sysid.randomization.estimation import Moments, SpreadEstimate, SpreadEstimator
-from gapmeter.sysid.randomization.linearization import SCHEMES
+from gapmeter.sysid.randomization.linearization import (
+    SCHEMES,
+    choose_window,
+    cut_windows,
+    random_sample,
+)
 from gapmeter.sysid.randomization.results import (
     Coverage,
     Randomization,
@@ -28,7 +36,6 @@ from gapmeter.sysid.randomization.results import (
     cut_normal,
     widest,
 )
-from gapmeter.sysid.randomization.windows import choose_window, cut_windows, random_sample
 from gapmeter.sysid.residuals.trajectories import TrajectoryResidual
 from gapmeter.sysid.space import Dimension, Space
 from gapmeter.sysid.splits import split_holdout
@@ -39,17 +46,6 @@ _BAND_SECONDS, _BAND_WINDOWS = 30.0, 300
 _FEW_RUNS, _AT_CEILING = 5, 0.97
 # Under this share of held windows, or under this share of the band, a note says so.
 _TOO_FEW_HELD, _MOSTLY_EPSILON = 0.8, 0.25
-
-
-@dataclass(frozen=True, eq=False)
-class _MeanFit:
-    """`space` has the dimensions that change a replay, and `insensitive` the other free ones."""
-
-    space: Space
-    point: Floats
-    insensitive: list[Dimension]
-    timestep: float
-    searcher: Replayer
 
 
 def find_distribution(
@@ -68,7 +64,7 @@ def find_distribution(
     split = split_holdout(train) if holdout is None else None
     with single_threaded():
         if split is None:
-            study = _Study(problem, _fit_means(problem))
+            study = _Study.of_fitted_means(problem)
             found = study.estimate(0.0, 0.6)
             unseen = study.coverage(found, holdout) if holdout else None
         else:
@@ -76,18 +72,15 @@ def find_distribution(
                 Replayer(train.robot, split.train, split.options) as kept,
                 Replayer(train.robot, split.holdout, split.options) as aside,
             ):
-                part = problem.on(kept, problem.start)
-                study = _Study(part, _fit_means(part))
+                study = _Study.of_fitted_means(problem.on(kept, problem.start))
                 found = study.estimate(0.0, 0.35)
                 unseen = study.coverage(found, aside)
-            searcher = train.in_engine(study.fit.searcher.engine)
-            study = _Study(
-                problem, replace(study.fit, point=found.moments.means, searcher=searcher)
-            )
+            searcher = train.in_engine(study.searcher.engine)
+            study = replace(study, problem=problem, point=found.moments.means, searcher=searcher)
             found = study.estimate(0.65, 1.0)
-    parameters, fit = study.describe(found), study.fit
+    parameters = study.describe(found)
     varies = "between runs" if found.is_by_run else "within runs"
-    means = Parameters(_values(train, problem.start, parameters), fit.timestep, "the means")
+    means = Parameters(_values(train, problem.start, parameters), study.timestep, "the means")
     result = Randomization(
         parameters=parameters,
         params=with_context(means, train, problem.start),
@@ -99,70 +92,81 @@ def find_distribution(
         runs=tuple(run.recording.name for run in train.runs),
         synthetic=any(run.recording.simulated for run in train.runs),
         simulator=train.engine.name,
-        searched_in=fit.searcher.engine.name,
+        searched_in=study.searcher.engine.name,
         seed=options.seed,
         elapsed=time.monotonic() - began,
         notes=(),
     )
-    notes = [*train.notes(), *train.approximations(fit.space.vector(found.moments.means))]
+    notes = [*train.notes(), *train.approximations(study.space.vector(found.moments.means))]
     notes += [*study.notes(found), *_notes(result, is_given=not options.search)]
     return replace(result, notes=tuple(dict.fromkeys(notes)))
 
 
-def _fit_means(problem: FitProblem) -> _MeanFit:
-    train, space = problem.replayer, problem.space
-    # Under contact, refining a given fit would cost as much as that fit did.
-    if SCHEMES[type(problem.strategy)].is_rough and not problem.options.search:
-        return _MeanFit(space, space.start, [], problem.timestep(space.vector(space.start)), train)
-    estimate = estimate_parameters(problem)
-    if not estimate.active:
-        cure = f"Free others with {option('free')}, or record a motion that they act on"
-        raise InputError("the free parameters", "change nothing in these runs", cure)
-    return _MeanFit(
-        estimate.space.subspace(estimate.active),
-        estimate.point[estimate.active],
-        [estimate.space.dimensions[place] for place in estimate.insensitive],
-        estimate.timestep,
-        train if estimate.engines[-1] == train.engine.name else problem.searcher,
-    )
-
-
+@dataclass(frozen=True, eq=False)
 class _Study:
-    """The spreads around one fit of the means."""
+    """The spreads around `point`, which is a fit of the means.
 
-    def __init__(self, problem: FitProblem, fit: _MeanFit) -> None:
-        self.fit, self._problem, self._seed = fit, problem, problem.options.seed
-        self._scheme, vector = SCHEMES[type(problem.strategy)], fit.space.vector(fit.point)
-        self.window = choose_window(fit.searcher, vector, fit.timestep, self._scheme.window_lengths)
-        self.windows = cut_windows(problem.replayer, self.window)
+    `space` has the dimensions that change a replay, and `insensitive` the other free ones.
+    """
+
+    problem: FitProblem
+    space: Space
+    point: Floats
+    insensitive: list[Dimension]
+    timestep: float
+    searcher: Replayer
+
+    @classmethod
+    def of_fitted_means(cls, problem: FitProblem) -> Self:
+        train, space = problem.replayer, problem.space
+        # Under contact, refining a given fit would cost as much as that fit did.
+        if SCHEMES[type(problem.strategy)].is_rough and not problem.options.search:
+            timestep = problem.timestep(space.vector(space.start))
+            return cls(problem, space, space.start, [], timestep, train)
+        fit = estimate_parameters(problem)
+        if not fit.active:
+            cure = f"Free others with {option('free')}, or record a motion that they act on"
+            raise InputError("the free parameters", "change nothing in these runs", cure)
+        space, point = fit.space.subspace(fit.active), fit.point[fit.active]
+        insensitive = [fit.space.dimensions[place] for place in fit.insensitive]
+        searcher = train if fit.engines[-1] == train.engine.name else problem.searcher
+        return cls(problem, space, point, insensitive, fit.timestep, searcher)
+
+    @cached_property
+    def window(self) -> float | None:
+        lengths = SCHEMES[type(self.problem.strategy)].window_lengths
+        return choose_window(self.searcher, self.space.vector(self.point), self.timestep, lengths)
+
+    @cached_property
+    def windows(self) -> list[Segment]:
+        return cut_windows(self.problem.replayer, self.window)
 
     def estimate(self, first: float, last: float) -> SpreadEstimate:
         """Its progress runs from `first` to `last`."""
 
         def on_share(share: float) -> None:
-            self._problem.report(Progress("spread", first + share * (last - first)))
+            self.problem.report(Progress("spread", first + share * (last - first)))
 
         on_share(0.0)
-        fit = self.fit
-        windows = TrajectoryResidual(fit.searcher, self.windows, fit.timestep)
-        estimator = SpreadEstimator(windows, fit.space, fit.point, self._scheme, self._seed)
-        return estimator.run(on_share)
+        windows = TrajectoryResidual(self.searcher, self.windows, self.timestep)
+        scheme, seed = SCHEMES[type(self.problem.strategy)], self.problem.options.seed
+        return SpreadEstimator(windows, self.space, self.point, scheme, seed).run(on_share)
 
     def describe(self, found: SpreadEstimate) -> dict[str, RandomParameter]:
-        listed, space = self._problem.replayer.layout.parameters, self.fit.space
+        listed, space = self.problem.replayer.layout.parameters, self.space
         described: dict[int, RandomParameter] = {}
         columns = space.dimensions, self._normals(found.moments), found.has_effect
         for dimension, normal, has_effect in zip(*columns, strict=True):
             shared = replace(normal, no_effect=not has_effect, tied_as=dimension.tied_as)
             described |= {i: replace(shared, unit=listed[i].unit) for i in dimension.indices}
-        for index in (index for dimension in self.fit.insensitive for index in dimension.indices):
+        for index in (index for dimension in self.insensitive for index in dimension.indices):
             value = float(space.base[index])
             kept = cut_normal(value, 0.0, (value, value), listed[index].unit)
             described[index] = replace(kept, no_effect=True)
         return {listed[index].name: described[index] for index in sorted(described)}
 
     def notes(self, found: SpreadEstimate) -> list[str]:
-        space, moments, notes = self.fit.space, found.moments, []
+        space, moments, notes = self.space, found.moments, []
         if found.windows < len(self.windows):
             notes.append(
                 f"the spreads rest on a draw of {found.windows} of {len(self.windows)} windows"
@@ -177,22 +181,22 @@ class _Study:
 
     def coverage(self, found: SpreadEstimate, unseen: Replayer) -> Coverage:
         """Epsilon comes from train runs, each under a distribution that was fitted without it."""
-        train = self._ends(self.fit.searcher, found.folds)
-        epsilon = band.calibrate(train, self._seed)
-        return band.coverage(self._ends(unseen, [found.moments]), epsilon, train, self._seed)
+        train, seed = self._ends(self.searcher, found.folds), self.problem.options.seed
+        epsilon = band.calibrate(train, seed)
+        return band.coverage(self._ends(unseen, [found.moments]), epsilon, train, seed)
 
     def _ends(self, replayer: Replayer, folds: list[Moments]) -> band.EndErrors:
-        vectors, timestep = [], self.fit.timestep
+        vectors, timestep = [], self.timestep
         for normals in map(self._normals, folds):
-            random = np.random.default_rng(self._seed % 2**32)
+            random = np.random.default_rng(self.problem.options.seed % 2**32)
             points = [[normal.draw(random) for normal in normals] for _ in range(band.DRAWS)]
-            vectors.append(self.fit.space.vectors(np.array(points)))
+            vectors.append(self.space.vectors(np.array(points)))
         windows = TrajectoryResidual(replayer, cut_windows(replayer, self.window), timestep)
         sample = random_sample(windows, _BAND_SECONDS / band.DRAWS, _BAND_WINDOWS)
         return band.replay_ends(replayer, vectors, sample.segments, timestep)
 
     def _normals(self, moments: Moments) -> list[RandomParameter]:
-        columns = self.fit.space.dimensions, moments.means.tolist(), moments.deviations.tolist()
+        columns = self.space.dimensions, moments.means.tolist(), moments.deviations.tolist()
         return [
             cut_normal(mean, std, (own.low, own.high), "")
             for own, mean, std in zip(*columns, strict=True)

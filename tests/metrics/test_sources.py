@@ -8,7 +8,7 @@ import pytest
 
 import gapmeter
 from gapmeter.features.gap import source_report
-from gapmeter.metrics import source_replays
+from gapmeter.metrics import sources as sources_module
 from gapmeter.metrics.noise import noise_level
 from gapmeter.playback.replayer import Replayer
 
@@ -174,7 +174,7 @@ def test_a_free_body(tmp_path):
 @pytest.mark.parametrize("window", [None, 0.25])
 def test_a_long_run_is_sampled(two_links, monkeypatch, window):
     # The budget then buys ten replays of 1050 steps, out of 3000.
-    monkeypatch.setattr(Replayer, "cost", lambda _, n: source_replays.BUDGET_SECONDS * n / 10_500)
+    monkeypatch.setattr(Replayer, "cost", lambda _, n: sources_module.BUDGET_SECONDS * n / 10_500)
     gap = sources_of(two_links, arm_log(edit=heavier), window=window)
     assert gap.sources.share == pytest.approx(1 / 3, abs=0.03)
     assert gap.sources.main == "model"
@@ -194,7 +194,7 @@ def test_the_command_measures_sources_when_asked_or_for_a_page(two_links, tmp_pa
 
 
 def test_real_repeats_differ_mostly_by_their_timing(sets, monkeypatch):
-    monkeypatch.setattr(source_replays, "BUDGET_SECONDS", 0.5)  # Repeats need no more replays.
+    monkeypatch.setattr(sources_module, "BUDGET_SECONDS", 0.5)  # Repeats need no more replays.
     folder = sets / "go2-repeats"
     gap = gapmeter.gap(folder / "robot.toml", [folder / "train", folder / "holdout"], sources=True)
     raw, targets, net = np.array([(p.raw, p.targets, p.net) for p in gap.sources.pairs]).T
@@ -210,7 +210,7 @@ def test_real_repeats_differ_mostly_by_their_timing(sets, monkeypatch):
 @pytest.mark.parametrize("window", [None, 0.25])
 def test_the_sources_of_a_long_run_keep_to_one_stretch(two_links, monkeypatch, window):
     log = noisy(arm_log(), 0.003)
-    monkeypatch.setattr(source_replays, "_MAX_VALUES", 2 * len(log["time"]) // 3)
+    monkeypatch.setattr(sources_module, "_MAX_VALUES", 2 * len(log["time"]) // 3)
     sources = sources_of(two_links, log, window=window).sources
     assert 0.2 < sources.share < 0.34
     assert sources.noise.rmse == pytest.approx(0.003, rel=0.2)
