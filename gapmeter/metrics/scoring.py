@@ -112,7 +112,7 @@ def measured_parts(replayer: Replayer, norm: str) -> dict[str, Part]:
 
 
 def by_run(traces: Iterable[Trace]) -> dict[int, list[Trace]]:
-    """Of traces that are in the order of their runs."""
+    """Each run's traces must be adjacent."""
     return {run: list(own) for run, own in groupby(traces, lambda trace: trace.segment.run)}
 
 
@@ -129,13 +129,14 @@ class Score:
     `samples`, `sums`, `squares` and `largest` are of the errors' sizes by column, unweighted.
     """
 
-    def __init__(self, run: AlignedRun, trace: Trace, part: Part) -> None:
+    def __init__(
+        self, run: AlignedRun, trace: Trace, part: Part, names: list[str], weights: Floats
+    ) -> None:
         self.run, self.segment, self.diverged_after = run, trace.segment, trace.diverged_after
         self.elapsed = run.track.time[self.segment.span] - self.segment.start
-        columns = part.columns(run)
-        self.names, self.weights = list(columns), np.array(list(columns.values()))
-        self.samples, self.sums, self.squares, self.largest = np.zeros((4, len(columns)))
-        self.norms, latest = np.zeros(len(self.elapsed)), np.zeros(len(columns))
+        self.names, self.weights = names, weights
+        self.samples, self.sums, self.squares, self.largest = np.zeros((4, len(names)))
+        self.norms, latest = np.zeros(len(self.elapsed)), np.zeros(len(names))
         self._worst_row, self._worst_name = 0, self.names[0]
         for own, rows in row_blocks(self.segment.rows):
             errors = part.errors(run, rows, trace.position[own], trace.pose[own])
@@ -175,8 +176,12 @@ class Score:
 
 def scores_of(runs: Sequence[AlignedRun], traces: Iterable[Trace], part: Part) -> list[Score]:
     """Of the traces whose runs measure the part."""
-    pairs = ((runs[trace.segment.run], trace) for trace in traces)
-    return [Score(run, trace, part) for run, trace in pairs if part.columns(run)]
+    scores = []
+    for run, own in by_run(traces).items():
+        if columns := part.columns(runs[run]):
+            names, weights = list(columns), np.array(list(columns.values()))
+            scores += [Score(runs[run], trace, part, names, weights) for trace in own]
+    return scores
 
 
 def deltas_at(scores: Sequence[Score], horizons: Floats) -> list[Floats]:
