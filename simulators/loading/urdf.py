@@ -23,7 +23,8 @@ def urdf_spec(
 ) -> tuple[mujoco.MjSpec, list[str], dict[str, float]]:
     """Returns the spec, notes, and the speed limits of the joints that have one."""
     robot = parse_document(text).root
-    _refuse_xacro(robot, path)
+    if ("xacro" in text or "${" in text) and _has_xacro(robot):
+        raise InputError(path, "still holds xacro macros", "Expand it with `xacro` first")
     notes = _find_collision_meshes(robot, path, contact)
     robot.keep_only("link", "joint", "mujoco")
     for link in robot.children("link"):
@@ -74,12 +75,10 @@ def _complete_limit(limit: Node, where: str) -> float | None:
     return speed if 0 < speed < _UNLIMITED else None
 
 
-def _refuse_xacro(robot: Node, path: Path) -> None:
-    physical = [part for node in robot.at("link", "inertial") for part in node.children()]
-    physical += [part for node in robot.children("joint") for part in node.children()]
-    has_placeholders = any("${" in node.opening for node in physical)
-    if has_placeholders or any(node.tag.startswith("xacro:") for node in robot.descendants()):
-        raise InputError(path, "still holds xacro macros", "Expand it with `xacro` first")
+def _has_xacro(robot: Node) -> bool:
+    physical = (*robot.at("link", "inertial"), *robot.children("joint"))
+    has_placeholders = any("${" in part.opening for node in physical for part in node.children())
+    return has_placeholders or any(node.tag.startswith("xacro:") for node in robot.descendants())
 
 
 def _check_links_exist(robot: Node, path: Path) -> None:

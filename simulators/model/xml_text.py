@@ -67,9 +67,11 @@ class Node:
         """The children with one of the tags, or all of them. An <include> stands for its file's."""
         found = []
         for child in self.content:
-            if isinstance(child, Node) and child.included:
+            if isinstance(child, str):
+                continue
+            if child.included:
                 found += child.included.children(*tags)
-            elif isinstance(child, Node) and (child.tag in tags or not tags):
+            elif child.tag in tags or not tags:
                 found.append(child)
         return found
 
@@ -143,7 +145,10 @@ class Node:
         return self.opening + "".join(map(str, self.content)) + self.closing
 
     def _match(self, name: str) -> re.Match[str] | None:
-        return next((m for m in _ATTRIBUTE.finditer(self.opening) if m[2] == name), None)
+        for match in _ATTRIBUTE.finditer(self.opening):
+            if match[2] == name:
+                return match
+        return None
 
     def _splice(self, start: int, end: int, text: str) -> None:
         self.opening = self.opening[:start] + text + self.opening[end:]
@@ -181,7 +186,7 @@ def parse_document(text: str) -> Node:
         elif token[1] == "/":
             current.closing, current = token, current.parent or document
         else:
-            node = Node(re.split(r"[\s/>]", token[1:])[0], token, current)
+            node = Node(token[1:-1].split(maxsplit=1)[0].rstrip("/"), token, current)
             node.line = line
             current.content.append(node)
             current = current if token.endswith("/>") else node
