@@ -29,7 +29,6 @@ from gapmeter.metrics.scoring import (
     Part,
     Score,
     by_run,
-    deltas_at,
     finite,
     measured_parts,
     pooled,
@@ -89,21 +88,21 @@ def _gap(
     options: dict[str, object],
 ) -> Gap:
     horizon, scores, runs = _horizon(replayer), list[Score](), list[RunGap]()
-    horizons = np.linspace(0, horizon, CURVE_POINTS)
+    horizons, deltas = np.linspace(0, horizon, CURVE_POINTS), list[Floats]()
     for run, own in zip(replayer.runs, by_run(traces).values(), strict=True):
         scores += (of_run := scores_of(replayer.runs, own, part))
+        deltas += (of_traces := [score.delta_at(horizons) for score in of_run])
         runs.append(
             RunGap(
                 **vars(pooled(of_run, part.unit, tolerance)),
                 name=run.recording.name,
                 duration=float(run.track.time[-1] - run.track.time[0]),
                 synthetic=run.recording.simulated,
-                curve=_across(np.max, of_run, horizons),
+                curve=_across(np.max, of_traces),
                 traces=_run_traces(run, own, part),
             )
         )
     window = replayer.options.window
-    largest, median = (_across(reduce, scores, horizons) for reduce in (np.max, np.median))
     return Gap(
         **vars(pooled(scores, part.unit, tolerance)),
         model=replayer.robot.source,
@@ -116,7 +115,7 @@ def _gap(
         tolerance=tolerance,
         joints=_joint_gaps(replayer, scores) if isinstance(part, JointPart) else {},
         runs=tuple(runs),
-        curve=Curve(tuple(horizons.tolist()), largest, median),
+        curve=Curve(tuple(horizons.tolist()), _across(np.max, deltas), _across(np.median, deltas)),
         windows=_windows(scores, window) if window and scores else None,
         sliders=None,
         success=None,
@@ -213,10 +212,9 @@ def _joint_gaps(replayer: Replayer, scores: list[Score]) -> dict[str, JointGap]:
     }
 
 
-def _across(
-    reduce: Callable[..., Floats], scores: list[Score], horizons: Floats
-) -> tuple[float | None, ...]:
-    deltas = deltas_at(scores, horizons) or [horizons * np.nan]
+def _across(reduce: Callable[..., Floats], deltas: list[Floats]) -> tuple[float | None, ...]:
+    if not deltas:
+        return (None,) * CURVE_POINTS
     return tuple(map(finite, reduce(deltas, axis=0).tolist()))
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import compress, groupby
 
 import numpy as np
@@ -157,11 +156,11 @@ class Score:
             self.norms[own] = norms
         if trace.diverged_after is not None:
             self.norms[trace.has_diverged] = self.squares[:] = self.largest[:] = math.inf
-        self.delta = float(self.norms.max())
+        self.delta, self.count = float(self.norms.max()), int(self.samples.sum())
 
-    @cached_property
-    def largest_so_far(self) -> Floats:
-        return np.concatenate([[0.0], np.maximum.accumulate(self.norms)])
+    def delta_at(self, horizons: Floats) -> Floats:
+        rows = self.elapsed.searchsorted(horizons + TIME_SLACK, side="right")
+        return np.concatenate([[0.0], np.maximum.accumulate(self.norms)])[rows]
 
     def time_to(self, tolerance: float) -> float:
         passed = self.norms > tolerance
@@ -184,16 +183,10 @@ def scores_of(runs: Sequence[AlignedRun], traces: Iterable[Trace], part: Part) -
     return scores
 
 
-def deltas_at(scores: Sequence[Score], horizons: Floats) -> list[Floats]:
-    """Each score's Δ(T)."""
-    ends = horizons + TIME_SLACK
-    return [own.largest_so_far[own.elapsed.searchsorted(ends, side="right")] for own in scores]
-
-
 def pooled_rmse(scores: Sequence[Score]) -> float:
     if any(score.diverged_after is not None for score in scores):
         return math.inf
-    samples = max(sum(score.samples.sum() for score in scores), 1)
+    samples = max(sum(score.count for score in scores), 1)
     return math.sqrt(sum(score.squares @ score.weights**2 for score in scores) / samples)
 
 
@@ -202,7 +195,7 @@ def pooled(scores: Sequence[Score], unit: str, tolerance: float | None = None) -
     if tolerance is not None:
         passed_after = finite(min((score.time_to(tolerance) for score in scores), default=math.inf))
     ends = [s.segment.start + s.diverged_after for s in scores if s.diverged_after is not None]
-    samples = sum(score.samples.sum() for score in scores)
+    samples = sum(score.count for score in scores)
     if ends or not samples:
         return Figures(unit, None, None, None, None, None, passed_after, min(ends, default=None))
     worst = max(scores, key=lambda score: score.delta)

@@ -14,7 +14,6 @@ from gapmeter.metrics.results import JOINTS, Gap, OddStart, RepeatPair, Source, 
 from gapmeter.metrics.scoring import (
     Part,
     by_run,
-    deltas_at,
     finite,
     measured_parts,
     pooled_rmse,
@@ -70,7 +69,7 @@ def _sources(gap: Gap, replayer: Replayer, part: Part, found: "_Experiments") ->
 
     def size(traces: list[Trace]) -> _Size:
         scores = scores_of(runs, traces, part)
-        curve = np.max([0 * horizons, *deltas_at(scores, horizons)], axis=0)
+        curve = np.max([0 * horizons, *(score.delta_at(horizons) for score in scores)], axis=0)
         return _Size(pooled_rmse(scores), curve)
 
     def source(size: _Size) -> Source:
