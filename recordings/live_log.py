@@ -18,6 +18,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import MEGABYTE, check_readable
 from gapmeter.core.spelling import command
+from gapmeter.recordings.readers.limits import refusing_damage
 from gapmeter.recordings.recording import MAX_VALUES, Channel, Condition, Recording
 
 SUFFIX, FORMAT, FORMAT_VERSION = ".live", "gapmeter-live-log", 1
@@ -122,7 +123,8 @@ def _write_all(file: int, data: bytes) -> None:
 
 def read_live_log(path: Path) -> Recording:
     check_readable(path, max_bytes=8 * MAX_VALUES)
-    try:
+    cure = f"Leave it out; only {command('record')} writes such files"
+    with refusing_damage(path, "is damaged, or holds no rows", cure):
         with path.open("rb") as file:
             header = json.loads(file.readline(MEGABYTE))
             if (header["format"], header["format_version"]) != (FORMAT, FORMAT_VERSION):
@@ -143,9 +145,6 @@ def read_live_log(path: Path) -> Recording:
             notes=(CUT_SHORT,),
             aborted=CUT_SHORT,
         )
-    except (ValueError, KeyError, TypeError, RecursionError):
-        cure = f"Leave it out; only {command('record')} writes such files"
-        raise InputError(path, "is damaged, or holds no rows", cure) from None
 
 
 def _channels(names: list[str], rows: Floats) -> dict[str, Channel]:
@@ -154,7 +153,7 @@ def _channels(names: list[str], rows: Floats) -> dict[str, Channel]:
     time = rows[kept, 0]
     kept = kept[np.r_[True, time[1:] > np.maximum.accumulate(time)[:-1]][: len(kept)]]
     if len(kept) < 2:
-        raise ValueError
+        raise ValueError("under two rows are whole")
     time = rows[kept, 0]
     return {name: Channel(time, rows[kept, place]) for place, name in enumerate(names, 1)}
 

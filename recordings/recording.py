@@ -63,7 +63,10 @@ class Channel:
                 "Give one value for each of one or more time stamps",
             )
         rises = (time[1:] > time[:-1]).all()  # Then only its ends can be NaN or infinite.
-        if not (np.isfinite(time[[0, -1]] if rises else time).all() and np.isfinite(values).all()):
+        distinct = values[:1] if is_constant(values) else values
+        if not (
+            np.isfinite(time[[0, -1]] if rises else time).all() and np.isfinite(distinct).all()
+        ):
             raise InputError("Channel", "holds NaN or infinity", "Leave those samples out")
         if not rises:
             raise InputError("Channel", "its time stamps do not rise", "Sort them and drop repeats")
@@ -132,9 +135,15 @@ class Recording:
 
 def compacted(values: Floats) -> Floats:
     """The same values, in the memory of one if they are a long constant such as a gain."""
-    if values.ndim == 1 and len(values) >= _LONG and values[0] == values[-1]:
-        return constant(values[0], len(values)) if (values == values[0]).all() else values
+    may_be = values.ndim == 1 and len(values) >= _LONG and values[0] == values[-1]
+    if may_be and not is_constant(values) and (values == values[0]).all():
+        return constant(values[0], len(values))
     return values
+
+
+def is_constant(values: Floats) -> bool:
+    """Whether it is a long constant in the memory of one value."""
+    return len(values) > 1 and values.strides == (0,)
 
 
 def constant(value: float, length: int) -> Floats:

@@ -21,7 +21,14 @@ from gapmeter.core.notes import Note, kind_of
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.readers.hdf5 import open_hdf5
 from gapmeter.recordings.readers.limits import Budget, refusing_damage
-from gapmeter.recordings.recording import MAX_VALUES, Channel, Condition, Recording, compacted
+from gapmeter.recordings.recording import (
+    MAX_VALUES,
+    Channel,
+    Condition,
+    Recording,
+    compacted,
+    is_constant,
+)
 
 FORMAT = "gapmeter-recording"
 FORMAT_VERSION = 1
@@ -153,7 +160,7 @@ def _write_channels(file: h5py.File, recording: Recording) -> None:
 
 
 def _write_array(group: h5py.Group, name: str, values: Floats) -> h5py.Dataset:
-    if len(values) > 1 and values.strides == (0,):
+    if is_constant(values):
         # A compacted constant is only a fill value. `track_order` gives its header a checksum.
         return group.create_dataset(name, values.shape, "f8", fillvalue=values[0], track_order=True)
     chunk = math.ceil(len(values) / math.ceil(len(values) / _CHUNK_VALUES))
@@ -176,8 +183,8 @@ def _read_channels(file: h5py.File, path: Path) -> dict[str, Channel]:
     clocks = {name: np.asarray(dataset, np.float64) for name, dataset in clock_sets.items()}
     channels = {}
     for key, dataset in channel_sets.items():
+        clock, unit = (_text(dataset.attrs.get(name, "")) for name in ("clock", "unit"))
         try:
-            clock, unit = (_text(dataset.attrs.get(name, "")) for name in ("clock", "unit"))
             channels[unquote(key)] = Channel(clocks[clock], compacted(np.asarray(dataset)), unit)
         except InputError as error:
             raise InputError(f"{path}, {unquote(key)}", error.problem, error.cure) from None

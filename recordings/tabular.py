@@ -19,6 +19,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import replacing
 from gapmeter.recordings.findings import Finding
+from gapmeter.recordings.readers.limits import refusing_damage
 from gapmeter.recordings.readers.table import Table
 from gapmeter.recordings.recording import (
     CONDITION_PREFIX,
@@ -141,14 +142,12 @@ class Facts:
         values = table.labels_of(column).values
         if set(values) <= {0}:
             return
-        try:
+        where = f"{table.path}, column {column!r}"
+        cure = "Import the original log again, or correct its faults and remove this column"
+        with refusing_damage(where, "is not as gapmeter wrote it", cure):
             details = json.loads(str(values[-1]))
             self.findings = tuple(map(finding_from_json, details["findings"]))
             self.units = {str(name): str(unit) for name, unit in details["units"].items()}
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-            cure = "Import the original log again, or correct its faults and remove this column"
-            where = f"{table.path}, column {column!r}"
-            raise InputError(where, "is not as gapmeter wrote it", cure) from None
 
 
 def is_one_text(table: Table, column: str) -> bool:

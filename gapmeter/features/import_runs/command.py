@@ -8,6 +8,7 @@ from gapmeter.cli.options import option
 from gapmeter.cli.progress import working
 from gapmeter.cli.terminal import print_json
 from gapmeter.core.names import count
+from gapmeter.core.progress import Progress
 from gapmeter.report.terminal import print_notes, say
 
 
@@ -28,7 +29,9 @@ def import_runs(
     from gapmeter.features.import_runs.run import save_runs
 
     with working("read") as progress:
-        saved = save_runs(runs, out, robot, to.lower(), overwrite, progress)
+        saved = save_runs(
+            runs, out, robot, to.lower(), overwrite, lambda share: progress(Progress("read", share))
+        )
     if as_json:
         print_json({"runs": saved})
         return

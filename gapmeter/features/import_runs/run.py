@@ -1,23 +1,26 @@
 """Saves runs in a folder, as recordings or as plain CSV."""
 
+from __future__ import annotations
+
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.files import Output, PathLike, check_suffix, check_writable
-from gapmeter.core.progress import OnProgress
 from gapmeter.core.spelling import option
-from gapmeter.features.inputs import mapping_of, on_share
 from gapmeter.recordings import store
 from gapmeter.recordings.duplicates import MeasuredMotion
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.recording import Recording
-from gapmeter.recordings.sources import Runs, each_run, names_apart, read_runs
+from gapmeter.recordings.sources import OnShare, Runs, each_run, names_apart, read_runs
 from gapmeter.recordings.store import write_recording
 from gapmeter.recordings.tabular import write_csv
-from gapmeter.simulators.model.robot import Robot
+
+if TYPE_CHECKING:
+    from gapmeter.simulators.model.robot import Robot
 
 WRITERS = {"h5": write_recording, "csv": write_csv}
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.')
@@ -57,16 +60,20 @@ def save_runs(
     robot: PathLike | Robot | None,
     to: str,
     overwrite: bool,
-    progress: OnProgress | None = None,
+    progress: OnShare | None = None,
 ) -> list[Imported]:
     """All or none, with one in memory at a time. A file is replaced only by the same run."""
-    recordings = each_run(runs, mapping_of(robot)[0], on_share(progress, "read"))
+    mapping = LogMapping()
+    if robot is not None:  # Only then is it worth the time to import MuJoCo.
+        from gapmeter.features.inputs import mapping_of
+
+        mapping = mapping_of(robot)[0]
     if to not in WRITERS:
         raise InputError(option("to"), f"{to!r} is not known", suggest(to, WRITERS))
     check_writable(out)
     with Output("import", overwrite).folder(out) as folder:
         staged: dict[Imported, str] = {}
-        for run in recordings:
+        for run in each_run(runs, mapping, progress):
             scratch = folder / f".{len(staged)}.{to}"
             try:
                 WRITERS[to](replace(run, name=scratch.stem), scratch)

@@ -37,7 +37,8 @@ from gapmeter.recordings.recording import MAX_VALUES
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".log")
 MAX_BYTES = 8192 * MEGABYTE
-_BLOCK_CHARACTERS = 2 * MEGABYTE
+# Long, since each call of pandas has a fixed cost.
+_BLOCK_CHARACTERS = 3 * MEGABYTE
 _HEAD_LINES = MAX_LINES_ABOVE_HEADER + 50
 # From this size on, pandas repays the time and the memory that importing it takes.
 _MIN_BYTES_FOR_PANDAS = 128 * MEGABYTE
@@ -63,10 +64,10 @@ def read_csv(path: Path, request: Request) -> list[Table]:
             block = "".join(head[body.layout.body_start :]) + _read_block(
                 file, _BLOCK_CHARACTERS // 8
             )
-            while block:  # The others are long, since each call of pandas has a fixed cost.
+            while block:
                 body.add(block)
                 request.progress(share_read())
-                block = _read_block(file, 2 * _BLOCK_CHARACTERS)
+                block = _read_block(file, _BLOCK_CHARACTERS)
             return [with_joined_stamps(body.table())]
         except csv.Error as error:
             raise InputError(path, f"not valid CSV ({error})", "Check its quotes") from None
@@ -102,6 +103,10 @@ class _Body:
         self._path, self.layout = path, self._states.layout if self._states else layout
         is_large = path.stat().st_size >= _MIN_BYTES_FOR_PANDAS
         self._parse = parse_with_pandas if is_large else parse_with_numpy
+        if is_large:
+            # glibc keeps free memory up to twice the largest allocation that it has seen freed.
+            # Without this one, it gives pandas new pages for each block: a fifth of the time.
+            np.empty(8 * _BLOCK_CHARACTERS, np.uint8)
         self._columns = {
             i: Column(name, request.is_label(name), share_read)
             for i, name in enumerate(_distinct(self.layout))
@@ -225,7 +230,7 @@ def _batches(lines: Iterable[str], width: int) -> Iterator[list[str]]:
     for line in lines:
         batch.append(line)
         size += len(line) + width
-        if size > _BLOCK_CHARACTERS:
+        if size > _BLOCK_CHARACTERS // 2:
             yield batch
             batch, size = [], 0
     yield batch

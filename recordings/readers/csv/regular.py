@@ -38,7 +38,7 @@ def parse_with_pandas(block: str, layout: Layout, decimal: str) -> list[Cells] |
         return None
     rows, width = frame.shape
     is_numeric = [dtype.kind in "fiub" for dtype in frame.dtypes]
-    # All at once, as taking the columns one by one costs a fifth as much as parsing them.
+    # All at once, as pandas is slow to hand out its columns one by one.
     numbers = iter((frame if all(is_numeric) else frame.loc[:, is_numeric]).to_numpy(np.float64).T)
     columns: list[Cells] = [
         next(numbers) if is_number else [*map(str, frame[place].tolist())]

@@ -63,13 +63,9 @@ class _Claim(NamedTuple):
     joint: str
     quantity: str
 
-
-class Defaults(NamedTuple):
-    """Each topic's `Table.channels`, the notes that explain them, and what stops a replay."""
-
-    channels: dict[str, dict[str, str]]
-    notes: list[str]
-    findings: list[Finding]
+    @property
+    def channel(self) -> str:
+        return f"{self.joint}.{self.quantity}"
 
 
 def role_of(topic: str, message: MessageType) -> Role | None:
@@ -85,8 +81,13 @@ def role_of(topic: str, message: MessageType) -> Role | None:
     return None
 
 
-def default_channels(topics: list[Topic], named: frozenset[str]) -> Defaults:
-    """Nothing is assumed about the `named` columns, which the mapping explains."""
+def default_channels(
+    topics: list[Topic], named: frozenset[str]
+) -> tuple[dict[str, dict[str, str]], list[str], list[Finding]]:
+    """Each topic's `Table.channels`, the notes that explain them, and what stops a replay.
+
+    Nothing is assumed about the `named` columns, which the mapping explains.
+    """
     claims: list[_Claim] = []
     warnings, findings = [], []
     for topic in topics:
@@ -116,11 +117,9 @@ def default_channels(topics: list[Topic], named: frozenset[str]) -> Defaults:
     findings += filter(None, (_gradual_waypoints(topic, claims) for topic in topics))
     channels: dict[str, dict[str, str]] = defaultdict(dict)
     for claim in claims:
-        channels[claim.topic][claim.column] = f"{claim.joint}.{claim.quantity}"
+        channels[claim.topic][claim.column] = claim.channel
     assumed = [claim for claim in claims if without_index(claim.column).casefold() not in named]
-    return Defaults(
-        dict(channels), [*_assumptions(assumed), *preferences, *ties, *warnings], findings
-    )
+    return dict(channels), [*_assumptions(assumed), *preferences, *ties, *warnings], findings
 
 
 def _gradual_waypoints(topic: Topic, claims: list[_Claim]) -> Finding | None:
@@ -130,7 +129,7 @@ def _gradual_waypoints(topic: Topic, claims: list[_Claim]) -> Finding | None:
     if not own or not (seconds := float(np.nanmedian(parts[0] + parts[1]))) > _AT_ONCE:
         return None
     problem = f"{topic.name} allows {seconds:.3g} s to reach each point, by an unknown path"
-    channels = tuple(f"{claim.joint}.{claim.quantity}" for claim in own)
+    channels = tuple(claim.channel for claim in own)
     return Finding("command", channels, problem, _RECORD_STATE, stops=True)
 
 
@@ -178,13 +177,13 @@ def _drop_ties(claims: list[_Claim]) -> tuple[list[_Claim], dict[str, list[str]]
     """With the channels that each set of topics competes for."""
     by_channel: dict[str, list[_Claim]] = defaultdict(list)
     for claim in claims:
-        by_channel[f"{claim.joint}.{claim.quantity}".casefold()].append(claim)
+        by_channel[claim.channel.casefold()].append(claim)
     ties: dict[str, list[str]] = defaultdict(list)
     for first, *others in by_channel.values():
         if others:
             topics = dict.fromkeys(claim.topic for claim in (first, *others))
             sources = " and ".join(topics) if len(topics) > 1 else f"columns of {first.topic}"
-            ties[sources].append(f"{first.joint}.{first.quantity}")
+            ties[sources].append(first.channel)
     return [first for first, *others in by_channel.values() if not others], ties
 
 
