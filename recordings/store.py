@@ -110,7 +110,8 @@ def _new_hdf5(path: Path) -> Iterator[h5py.File]:
     """Raises the system's own OSError if the disk fills, once the library has closed the file."""
     with _QuietFile(path, "w+") as target:
         try:
-            with h5py.File(target, "w", track_order=True) as file:
+            # Each chunk is written once, so a cache would only copy it.
+            with h5py.File(target, "w", track_order=True, rdcc_nbytes=0) as file:
                 yield file
         finally:
             if target.failure:

@@ -54,8 +54,7 @@ class Column:
         if not self.size:
             self._first = more[0]
         end = self.size + len(more)
-        differs = ~np.isnan(more) if np.isnan(self._first) else more != self._first
-        if self._buffer is not None or differs.any():
+        if self._buffer is not None or not _all_equal(more, self._first):
             if self._buffer is None or end > len(self._buffer):
                 # Spare room takes no memory until it is written to.
                 larger = np.empty(max(end, min(int(1.1 * end / self._share_read()), MAX_VALUES)))
@@ -105,6 +104,10 @@ class Column:
         if cell.strip():
             self.first_text = self.first_text or (line_number, cell)
         return [np.nan] * self.list_length
+
+
+def _all_equal(values: Floats, value: float) -> bool:
+    return bool((np.isnan(values) if np.isnan(value) else values == value).all())
 
 
 def column_faults(path: Path, columns: list[Column]) -> dict[str, InputError]:

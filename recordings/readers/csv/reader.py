@@ -38,7 +38,7 @@ from gapmeter.recordings.recording import MAX_VALUES
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".log")
 MAX_BYTES = 8192 * MEGABYTE
 # Long, since each call of pandas has a fixed cost.
-_BLOCK_CHARACTERS = 3 * MEGABYTE
+_BLOCK_CHARACTERS = 6 * MEGABYTE
 _HEAD_LINES = MAX_LINES_ABOVE_HEADER + 50
 # From this size on, pandas repays the time and the memory that importing it takes.
 _MIN_BYTES_FOR_PANDAS = 128 * MEGABYTE
@@ -62,7 +62,7 @@ def read_csv(path: Path, request: Request) -> list[Table]:
             body = _Body(path, find_layout(path, joined, request.clocks), request, share_read)
             # The first block is short, as it is read cell by cell.
             block = "".join(head[body.layout.body_start :]) + _read_block(
-                file, _BLOCK_CHARACTERS // 8
+                file, _BLOCK_CHARACTERS // 16
             )
             while block:
                 body.add(block)
@@ -106,7 +106,7 @@ class _Body:
         if is_large:
             # glibc keeps free memory up to twice the largest allocation that it has seen freed.
             # Without this one, it gives pandas new pages for each block: a fifth of the time.
-            np.empty(8 * _BLOCK_CHARACTERS, np.uint8)
+            np.empty(5 * _BLOCK_CHARACTERS, np.uint8)
         self._columns = {
             i: Column(name, request.is_label(name), share_read)
             for i, name in enumerate(_distinct(self.layout))
@@ -230,7 +230,7 @@ def _batches(lines: Iterable[str], width: int) -> Iterator[list[str]]:
     for line in lines:
         batch.append(line)
         size += len(line) + width
-        if size > _BLOCK_CHARACTERS // 2:
+        if size > _BLOCK_CHARACTERS // 4:
             yield batch
             batch, size = [], 0
     yield batch
@@ -238,7 +238,9 @@ def _batches(lines: Iterable[str], width: int) -> Iterator[list[str]]:
 
 def _read_block(file: TextIO, characters: int) -> str:
     """About that many characters, up to the end of a line."""
-    return file.read(characters) + file.readline(MAX_LINE_LENGTH)
+    block = file.read(characters)
+    block += file.readline(MAX_LINE_LENGTH)  # Unlike `+`, this seldom copies the block.
+    return block
 
 
 def _read_lines(path: Path, file: TextIO, first_number: int = 1) -> Iterator[str]:
