@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import gapmeter
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.files import Output, PathLike, check_suffix, check_writable
 from gapmeter.core.spelling import option
@@ -18,9 +18,6 @@ from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import OnShare, Runs, each_run, names_apart, read_runs
 from gapmeter.recordings.store import write_recording
 from gapmeter.recordings.tabular import write_csv
-
-if TYPE_CHECKING:
-    from gapmeter.simulators.model.robot import Robot
 
 WRITERS = {"h5": write_recording, "csv": write_csv}
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.')
@@ -46,7 +43,7 @@ def import_runs(
     runs: Runs,
     out: PathLike,
     *,
-    robot: PathLike | Robot | None = None,
+    robot: PathLike | gapmeter.Robot | None = None,
     to: str = "h5",
     overwrite: bool = False,
 ) -> list[Path]:
@@ -57,7 +54,7 @@ def import_runs(
 def save_runs(
     runs: Runs,
     out: Path,
-    robot: PathLike | Robot | None,
+    robot: PathLike | gapmeter.Robot | None,
     to: str,
     overwrite: bool,
     progress: OnShare | None = None,
