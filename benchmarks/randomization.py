@@ -71,7 +71,7 @@ def at_coverage(ends: band.EndErrors, wanted: float) -> Coverage:
     steps = [(scale, 0.0) for scale in np.geomspace(0.05, 1, 60)]
     for scale, factor in steps + [(1.0, factor) for factor in np.geomspace(0.01, 4, 120)]:
         errors, epsilon = middle + scale * (ends.errors - middle), factor * ends.misses
-        if band.held(band.ranks(errors, epsilon, 1)) >= wanted:
+        if band.share_in_band(band.ranks(errors, epsilon, 1)) >= wanted:
             break
     return band.coverage(replace(ends, errors=errors), epsilon, ends, 0)
 
@@ -116,7 +116,7 @@ def real(name: str, folder: Path, params: Path | None, workers: int | None) -> N
         for label, is_centred in (("Peng's", False), ("Peng's, centred", True)):
             draws = peng_draws(replayer, means, is_centred)
             ends = band.replay_ends(replayer, [draws], windows, result.params.timestep)
-            alone = band.held(band.ranks(ends.errors, 0 * ends.misses, 1))
+            alone = band.share_in_band(band.ranks(ends.errors, 0 * ends.misses, 1))
             show_band(name, label, at_coverage(ends, result.holdout.held), alone)
     print_quote(
         f"On {name} the parameters make {result.holdout.parameter_share:.0%} of the band's "

@@ -78,7 +78,7 @@ class StabilityLimit:
         return longest / parts
 
 
-def own_step(mechanism: Mechanism, has_implicit_kd: bool, own_servos: Flags) -> float | None:
+def model_timestep(mechanism: Mechanism, has_implicit_kd: bool, own_servos: Flags) -> float | None:
     """The file's time step if the file runs as written, since its author has tuned it for that."""
     integrates_alike = has_implicit_kd or not mechanism.is_implicit
     runs_as_written = mechanism.actuators and own_servos.all() and integrates_alike

@@ -37,6 +37,6 @@ def bad_value(name: str, value: object, cure: str) -> InputError:
 
 
 def refuse_without(lacking: str, **keywords: object) -> None:
-    """For keywords that mean nothing without `lacking`, which is as the caller spells it."""
+    """Refuse any of `keywords` that is given, as each needs the missing option `lacking`."""
     for name in (name for name, value in keywords.items() if value is not None):
         raise InputError(option(name), f"needs {lacking}", f"Add {lacking}, or drop it")

@@ -18,7 +18,7 @@ from gapmeter.core.errors import ClusterError
 from gapmeter.core.executor import Context, Job, Result
 from gapmeter.core.extras import require
 from gapmeter.core.spelling import option
-from gapmeter.core.user_code import neighbours
+from gapmeter.core.user_code import sibling_modules
 
 # How long the scheduler may be silent, and how long it may have no worker.
 ANSWER_SECONDS, WORKERLESS_SECONDS = 10.0, 60.0
@@ -69,7 +69,7 @@ class ClusterExecutor(Generic[Context]):
     def _pickled_context(self) -> Any:
         """The context with the user's own modules in it, unless those cannot be pickled."""
         with suppress(TypeError, pickle.PicklingError), ExitStack() as while_pickling:
-            for module in neighbours():
+            for module in sibling_modules():
                 self._pickler.register_pickle_by_value(module)
                 while_pickling.callback(self._pickler.unregister_pickle_by_value, module)
             return self._pickler.dumps(self._context)

@@ -44,7 +44,7 @@ def from_rotation_vector(vector: Floats) -> Floats:
     return np.concatenate([np.cos(angle / 2), vector * np.sinc(angle / (2 * np.pi)) / 2], axis=-1)
 
 
-def turn_between(first: Floats, second: Floats) -> Floats:
+def rotation_between(first: Floats, second: Floats) -> Floats:
     """The shortest rotation from one to the other, as a vector in the body frame."""
     turn = multiply(inverse(first), second)
     turn *= np.where(turn[..., :1] < 0, -1, 1)
@@ -52,12 +52,12 @@ def turn_between(first: Floats, second: Floats) -> Floats:
 
 
 def tilt_between(first: Floats, second: Floats) -> Floats:
-    """As `turn_between`, but blind to the heading: the turn between their downward directions."""
+    """As `rotation_between`, but ignoring yaw: the rotation between their gravity vectors."""
     down, other = (rotate(inverse(normalised(q)), DOWN) for q in (first, second))
     return _scaled_to_angle(np.cross(other, down), (down * other).sum(axis=-1, keepdims=True), 1)
 
 
-def from_down(down: Floats) -> Floats:
+def from_gravity(down: Floats) -> Floats:
     """The orientation with no yaw in which gravity points that way in the body frame."""
     x, y, z = np.moveaxis(normalised(down), -1, 0)
     return from_euler(np.stack([np.arctan2(-y, -z), np.arctan2(x, np.hypot(y, z)), 0 * x], axis=-1))

@@ -32,7 +32,7 @@ def load_named(name: str, where: str) -> Any:
     return names[attribute]
 
 
-def neighbours() -> list[ModuleType]:
+def sibling_modules() -> list[ModuleType]:
     """The imported modules and packages that lie beside a file that the user named."""
     return [
         module

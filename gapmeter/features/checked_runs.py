@@ -16,7 +16,7 @@ from gapmeter.recordings.sources import Runs
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid.splits import keep_apart, split_holdout
-from gapmeter.validation.gate import as_notes, require_sound_runs
+from gapmeter.validation.gate import as_notes, require_valid_runs
 from gapmeter.validation.stamps import even_stamp_notes
 
 
@@ -99,7 +99,7 @@ def checked_runs(
         require_measurements(run, robot.mechanism)  # A finding would hide this plainer fault.
     told = given_gains(robot, every_run, options.kp, options.kd)
     robot, parameters, fit_notes = restore(robot, parameters, told)
-    findings, usable = require_sound_runs(every_run, robot, options, as_globs(allow))
+    findings, usable = require_valid_runs(every_run, robot, options, as_globs(allow))
     train, held_out = usable[: len(train)], usable[len(train) :]
     notes = (*fit_notes, *split_notes, *as_notes(findings, len(every_run)))
     notes += tuple(dict.fromkeys(note for run in every_run for note in even_stamp_notes(run)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from gapmeter.core import quaternions
 from gapmeter.core.arrays import Floats
-from gapmeter.metrics.noise import spread_over
+from gapmeter.metrics.noise import evenly_spaced_indices
 from gapmeter.metrics.results import Clip, Gap
 from gapmeter.metrics.scoring import by_run
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
@@ -41,7 +41,9 @@ def worst_clip(gap: Gap, replayer: Replayer, traces: list[Trace]) -> Clip | None
     time = run.track.time[rows]
     begin = max(min(moment - _SECONDS / 2, time[-1] - _SECONDS), time[0])
     near = np.flatnonzero((begin <= time) & (time <= begin + _SECONDS))
-    shown = np.union1d(near[spread_over(len(near), _FRAMES)], np.abs(time - moment).argmin())
+    shown = np.union1d(
+        near[evenly_spaced_indices(len(near), _FRAMES)], np.abs(time - moment).argmin()
+    )
     if len(shown) < 2:
         return None
     simulated = trace.position[shown], trace.pose[shown]

@@ -21,10 +21,10 @@ _MIN_STEPS = 10
 def noise_level(time: Floats, values: Floats) -> float:
     """One signal's deviation, with its quantisation and without its stale rows."""
     fresh = ~stale_rows(values[:, None])
-    return max(_roughness(time[fresh], values[fresh]), quantum(values) / math.sqrt(12))
+    return max(_roughness(time[fresh], values[fresh]), encoder_resolution(values) / math.sqrt(12))
 
 
-def quantum(values: Floats) -> float:
+def encoder_resolution(values: Floats) -> float:
     """The encoder's step if all readings lie on a grid, and otherwise zero."""
     gaps = np.diff(np.unique(values))
     if len(gaps) < _MIN_STEPS or not (np.diff(values) == 0).any():
@@ -59,7 +59,7 @@ def _group_errors(time: Floats, values: Floats, random: np.random.Generator) -> 
         fresh, held = present & ~stale, present & stale
         if not fresh.any():
             continue
-        step = quantum(signal[present])
+        step = encoder_resolution(signal[present])
         white = math.sqrt(max(_roughness(time[fresh], signal[fresh]) ** 2 - step**2 / 12, 0))
         drawn = white * random.normal(size=len(time)) + step * random.uniform(-0.5, 0.5, len(time))
         drawn[held] += np.interp(time[held], time[fresh], signal[fresh]) - signal[held]
@@ -72,7 +72,7 @@ def _turned(orientation: Floats) -> Floats:
     present = ~np.isnan(orientation[:, 0])
     turned, known = np.full((len(orientation), 3), np.nan), orientation[present]
     if len(known):
-        turns = quaternions.turn_between(known[:-1], known[1:])
+        turns = quaternions.rotation_between(known[:-1], known[1:])
         turned[present] = np.vstack([np.zeros(3), np.cumsum(turns, axis=0)])
     return turned
 
@@ -80,7 +80,9 @@ def _turned(orientation: Floats) -> Floats:
 def _roughness(time: Floats, values: Floats) -> float:
     if len(time) < _STENCIL:
         return 0.0
-    rows = spread_over(len(time) - _STENCIL + 1, _MAX_STENCILS)[:, None] + np.arange(_STENCIL)
+    rows = evenly_spaced_indices(len(time) - _STENCIL + 1, _MAX_STENCILS)[:, None] + np.arange(
+        _STENCIL
+    )
     stamps = time[rows] - time[rows[:, :1]]
     stamps /= stamps[:, -1:]
     # Divided differences, scaled so that white noise keeps its deviation at any spacing.
@@ -91,6 +93,6 @@ def _roughness(time: Floats, values: Floats) -> float:
     return math.sqrt(np.square(clipped).mean())
 
 
-def spread_over(length: int, most: int) -> Ints:
+def evenly_spaced_indices(length: int, most: int) -> Ints:
     """At most so many indices, evenly from the first to the last."""
     return np.linspace(0, length - 1, min(length, most)).round().astype(np.intp)

@@ -11,7 +11,7 @@ import numpy as np
 
 from gapmeter.core import quaternions
 from gapmeter.core.arrays import Floats, Ints
-from gapmeter.metrics.noise import noise_level, spread_over
+from gapmeter.metrics.noise import evenly_spaced_indices, noise_level
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
 from gapmeter.playback.body_log import BodyLog
 from gapmeter.playback.body_start import before_impact, body_states
@@ -161,7 +161,7 @@ def _rows_at(channel: Channel, stamps: Floats) -> Ints:
 
 
 def _probes(channel: Channel) -> Ints:
-    return spread_over(max(len(channel.time) - _FOLLOWING_ROWS, 0), _MAX_PROBES)
+    return evenly_spaced_indices(max(len(channel.time) - _FOLLOWING_ROWS, 0), _MAX_PROBES)
 
 
 def _look_back(channel: Channel, rows: Ints) -> tuple[Floats, Floats]:

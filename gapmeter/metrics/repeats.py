@@ -37,13 +37,13 @@ def find_repeats(runs: Sequence[AlignedRun]) -> list[tuple[int, int, float]]:
 
 def raw_difference(original: Track, repeat: Track) -> Floats:
     """The original less the repeat, at the repeat's rows and in `deviations`' columns."""
-    position = onto_rows(original, original.position, repeat)
-    pose = onto_rows(original, original.pose.reshape(len(original.time), -1), repeat)
+    position = resample_onto(original, original.position, repeat)
+    pose = resample_onto(original, original.pose.reshape(len(original.time), -1), repeat)
     bodies = body_errors(repeat.pose, pose.reshape(repeat.pose.shape), repeat.tilt_only)
     return np.hstack([position - repeat.position, bodies.reshape(len(position), -1)])
 
 
-def onto_rows(track: Track, values: Floats, other: Track) -> Floats:
+def resample_onto(track: Track, values: Floats, other: Track) -> Floats:
     """Values at one track's rows, at the same times since the start in another. NaN beyond it."""
     time, wanted = track.time - track.time[0], other.time - other.time[0]
     moved = np.full((len(wanted), values.shape[1]), np.nan)

@@ -9,7 +9,7 @@ from gapmeter.core import quaternions
 from gapmeter.core.arrays import Floats
 from gapmeter.metrics.noise import sensor_errors
 from gapmeter.metrics.other_starts import corrected_starts, drawn_starts, guessed_velocities
-from gapmeter.metrics.repeats import find_repeats, onto_rows, raw_difference
+from gapmeter.metrics.repeats import find_repeats, raw_difference, resample_onto
 from gapmeter.metrics.results import JOINTS, Gap, OddStart, RepeatPair, Source, Sources
 from gapmeter.metrics.scoring import (
     Part,
@@ -279,7 +279,7 @@ def _repeats(replayer: Replayer, traces: dict[int, list[Trace]]) -> list[_Repeat
             continue
         original, track = replayer.runs[first].track, replayer.runs[index].track
         raw = _laid_out(track, traces[index], raw_difference(original, track))
-        net = onto_rows(original, errors(first), track) - errors(index)
+        net = resample_onto(original, errors(first), track) - errors(index)
         repeats.append(_Repeat(first, index, targets, raw, _laid_out(track, traces[index], net)))
     return repeats
 

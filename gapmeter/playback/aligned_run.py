@@ -14,15 +14,15 @@ from gapmeter.playback.body_log import BodyLog, match_bodies
 from gapmeter.playback.body_start import before_impact, start_notes
 from gapmeter.playback.command_sources import (
     CommandSources,
+    model_controlled_joints,
     native_controls,
-    own_joints,
     within_range,
 )
 from gapmeter.playback.effective_commands import use_effective_commands
 from gapmeter.playback.joint_channels import JointChannels, check_units, match_joints, where
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.start_state import measurement_notes
-from gapmeter.playback.zero_order_hold import HeldCommands, hold_together, merged_clock
+from gapmeter.playback.zero_order_hold import HeldCommands, merged_clock, zero_order_hold
 from gapmeter.recordings.recording import COMMANDED, DRIVING, GAINS, Channel, Recording
 from gapmeter.recordings.steps import jumped_holes, usual_step
 from gapmeter.simulators.actuators.controllers import Controllers, controllers_of
@@ -101,7 +101,7 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     if not (scored.any() or poses):
         names = listing(chosen) or "the base"
         raise _unmeasured(recording, f"holds no measured position for {names}")
-    own = own_joints(channels, robot, options)
+    own = model_controlled_joints(channels, robot, options)
     controls = native_controls(recording, channels, mechanism, own)
     natives = [mechanism.native_actuators[place] for place in controls]
     sources = CommandSources(channels, robot, options, where(recording), natives)
@@ -134,7 +134,9 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
         position[rows, joint] = channel.values[within]
         scored[joint] = within.stop > within.start
     commands = {
-        field: hold_together([_compact(joint[field], field) for joint in sources.by_joint], origin)
+        field: zero_order_hold(
+            [_compact(joint[field], field) for joint in sources.by_joint], origin
+        )
         for field in COMMANDED
     }
     is_stiff = is_too_stiff(robot.layout, robot.known, commands["kd"].values.max(axis=0) * ~own)
@@ -157,7 +159,7 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
         pose.swapaxes(0, 1),
         tilt_only,
         controllers_of(mechanism, own, controls, is_stiff),
-        hold_together(by_native, origin) if controls else None,
+        zero_order_hold(by_native, origin) if controls else None,
     )
     return AlignedRun(
         recording,

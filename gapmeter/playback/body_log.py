@@ -100,5 +100,5 @@ def _body_log(name: str, channels: dict[str, Channel], recording: Recording) -> 
             f"{time[odd][0] - time[0]:.4g} s",
             "Check that those columns hold " + ("a unit quaternion" if is_whole else "a direction"),
         )
-    orientation = quaternions.normalised(values) if is_whole else quaternions.from_down(values)
+    orientation = quaternions.normalised(values) if is_whole else quaternions.from_gravity(values)
     return BodyLog(name, channels, time, quaternions.continuous(orientation), not is_whole)

@@ -184,7 +184,7 @@ def before_impact(
     elapsed, gravity = time[:row] - time[0], np.array(mechanism.gravity)
     level = path[:row] - np.outer(elapsed**2 / 2, gravity)
     linear = np.polyfit(elapsed, level, 1)[0] + gravity * (time[row] - time[0]) * (1 - lag / row)
-    turns = quaternions.turn_between(log.orientation[:row], log.orientation[1 : row + 1])
+    turns = quaternions.rotation_between(log.orientation[:row], log.orientation[1 : row + 1])
     angular = turns.sum(axis=0) / (time[row] - time[0])
     spin = _angular_velocity(log.orientation, np.gradient(log.orientation, time, axis=0))
     channels, rates = dict(log.channels), np.hstack([np.gradient(path, time, axis=0), spin])

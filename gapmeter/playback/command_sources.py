@@ -129,8 +129,8 @@ class CommandSources:
                     raise InputError(self._run, problem, f"Keep it between 0 and {highest:g}")
 
 
-def own_joints(channels: JointChannels, robot: Robot, options: ReplayOptions) -> Flags:
-    """Those whose controller no gain from the log or the user replaces."""
+def model_controlled_joints(channels: JointChannels, robot: Robot, options: ReplayOptions) -> Flags:
+    """The joints that keep the model's controller, as neither log nor user gives them gains."""
 
     def is_replaced(name: str, logged: dict[str, Channel]) -> bool:
         takes_gains = bool(logged.keys() & {"target", "target_velocity"})

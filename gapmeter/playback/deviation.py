@@ -25,7 +25,7 @@ def deviations(track: Track, rows: slice, position: Floats, pose: Floats) -> Flo
 def body_errors(measured: Floats, simulated: Floats, tilt_only: Flags) -> Floats:
     """(…, bodies, 6): the shift, and the rotation vector whose length is the geodesic angle."""
     ends = measured[..., 3:], simulated[..., 3:]
-    turn = quaternions.turn_between(*ends)
+    turn = quaternions.rotation_between(*ends)
     if tilt_only.any():
         turn = np.where(tilt_only[:, None], quaternions.tilt_between(*ends), turn)
     return np.concatenate([simulated[..., :3] - measured[..., :3], turn], axis=-1)

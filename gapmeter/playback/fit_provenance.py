@@ -1,4 +1,4 @@
-"""Records what values were fitted under. `restoring` puts that back."""
+"""Records the model and gains under which values were fitted. `fit_transfer` reads them back."""
 
 from collections.abc import Collection
 from dataclasses import replace

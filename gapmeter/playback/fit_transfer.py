@@ -1,4 +1,4 @@
-"""Makes fitted values mean, on this robot and under these gains, what they meant in their fit."""
+"""Converts fitted values to this robot's model and gains, so that they give the same physics."""
 
 import math
 from collections.abc import Iterable, Mapping

@@ -11,7 +11,7 @@ from gapmeter.core.spelling import command, option
 from gapmeter.playback.command_sources import CommandSources
 from gapmeter.playback.joint_channels import check_units, is_commanded, match_joints, where
 from gapmeter.playback.options import ReplayOptions
-from gapmeter.playback.zero_order_hold import hold_together, merged_clock
+from gapmeter.playback.zero_order_hold import merged_clock, zero_order_hold
 from gapmeter.recordings.drivers.driver import Command
 from gapmeter.recordings.recording import Channel, Condition, Recording
 from gapmeter.recordings.steps import usual_step
@@ -104,7 +104,7 @@ def plan_of(
     time = (np.arange(row_count(last - first, rate, len(joints))) + 1e-3) / rate
     fields = []
     for name in Command._fields:
-        held = hold_together([sources[joint][name] for joint in joints], first)
+        held = zero_order_hold([sources[joint][name] for joint in joints], first)
         values = held.values if held.is_constant else held.at(time)
         fields.append(np.broadcast_to(values, (len(time), len(joints))))
     return MotionPlan(run.name, joints, rate, Command(*fields), run.conditions)

@@ -57,8 +57,8 @@ def demanded_torque(
     return motor.torque(scaled, position, velocity, values)
 
 
-def as_run(plan: MotionPlan, robot: Robot) -> Recording:
-    """With the targets for measurements, which gives a replay its start and its rows."""
+def with_targets_as_positions(plan: MotionPlan, robot: Robot) -> Recording:
+    """The plan as a run whose measured positions are its targets, so that it can be replayed."""
     run = plan.as_recording(robot)
     channels = dict(run.channels)
     for name, channel in run.channels.items():
@@ -85,7 +85,7 @@ class PlanSimulation:
         self.vectors[1:, unstated] = 0
 
     def replayer(self, plans: Sequence[MotionPlan]) -> Replayer:
-        runs = [as_run(plan, self.robot) for plan in plans]
+        runs = [with_targets_as_positions(plan, self.robot) for plan in plans]
         return Replayer(self.robot, runs, ReplayOptions(workers=1))
 
     def timestep(self, replayer: Replayer) -> float:
@@ -150,7 +150,7 @@ class PlanSimulation:
         return failures
 
 
-def first_breach(plan: MotionPlan, played: SimulatedPlan, limits: Limits) -> str | None:
+def first_violation(plan: MotionPlan, played: SimulatedPlan, limits: Limits) -> str | None:
     """The earliest thing that goes wrong, in words. `limits` are of the plan's joints."""
     found = list(played.failures.items())
     speed, torque = np.abs(played.velocity).max(axis=0), np.abs(played.torque).max(axis=0)

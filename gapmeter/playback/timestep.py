@@ -10,7 +10,7 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.start_state import start_states
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import effective_gains
-from gapmeter.simulators.stability import MIN_TIMESTEP, StabilityLimit, own_step
+from gapmeter.simulators.stability import MIN_TIMESTEP, StabilityLimit, model_timestep
 
 _POSES_A_RUN = 16
 
@@ -29,7 +29,7 @@ def choose_timestep(
     forced = replayer.options.timestep
     check_timestep("timestep of the parameters", fitted_at)
     own_servos = np.all([run.track.controllers["own_servo"] for run in replayer.runs], axis=0)
-    own = own_step(replayer.mechanism, replayer.engine.has_implicit_kd, own_servos)
+    own = model_timestep(replayer.mechanism, replayer.engine.has_implicit_kd, own_servos)
 
     def is_stable(step: float) -> bool:
         return limit.allows(step, own, lambda: _limit(replayer, replayer.layout.stock))

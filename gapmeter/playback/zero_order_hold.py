@@ -40,7 +40,7 @@ class HeldCommands:
         return means
 
 
-def hold_together(sources: Sequence[Channel | float], origin: float) -> HeldCommands:
+def zero_order_hold(sources: Sequence[Channel | float], origin: float) -> HeldCommands:
     """One source a joint, on the union of their clocks counted from `origin`."""
     varying = [item for item in sources if isinstance(item, Channel) and np.ptp(item.values) > 0]
     time = merged_clock(varying) if varying else np.array([origin])

@@ -33,7 +33,7 @@ from gapmeter.simulators.engine import Engine, stepping_cost
 from gapmeter.simulators.engines.registry import EnginePool, find_engine
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
-from gapmeter.simulators.stability import MIN_TIMESTEP, StabilityLimit, own_step
+from gapmeter.simulators.stability import MIN_TIMESTEP, StabilityLimit, model_timestep
 from gapmeter.tasks.task import Task
 
 DEFAULT_SECONDS = 10.0
@@ -213,7 +213,7 @@ class Runner:
                 return limit
 
             limit = limit_of(lane.vector, scales)
-            own = own_step(layout.mechanism, engine.has_implicit_kd, bound.own_servos)
+            own = model_timestep(layout.mechanism, engine.has_implicit_kd, bound.own_servos)
             step = self.parameters.timestep or own
             if step is None or not limit.allows(step, own, lambda: limit_of(layout.stock)):
                 step = limit.smooth_step(min(layout.mechanism.timestep, MAX_TIMESTEP))

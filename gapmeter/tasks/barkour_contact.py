@@ -80,23 +80,23 @@ def times_on_board(mechanism: Mechanism, channels: Mapping[str, Channel]) -> Flo
     time, touching = time[away < reach], [np.empty(0)]
     for part in np.array_split(time, len(time) * len(corners) // _POINTS_AT_ONCE + 1):
         if len(part):
-            points = undersides_at(mechanism, channels, part)
+            points = lowest_points_at(mechanism, channels, part)
             is_over = (abs(points[..., :2] - BOARD.centre) <= BOARD.half_widths).all(axis=-1)
             is_down = points[..., 2] <= BOARD.height + TOUCH_HEIGHT
             touching.append(part[(is_over & is_down).any(axis=1)])
     return np.concatenate(touching)
 
 
-def undersides_at(mechanism: Mechanism, channels: Mapping[str, Channel], time: Floats) -> Floats:
+def lowest_points_at(mechanism: Mechanism, channels: Mapping[str, Channel], time: Floats) -> Floats:
     place = np.column_stack([channels[name].at(time) for name in POSE[:3]])
     turned_at = channels[POSE[3]].time
     turns = quaternions.continuous(np.column_stack([channels[n].at(turned_at) for n in POSE[3:]]))
     turn = np.column_stack([np.interp(time, turned_at, part) for part in turns.T])
     angles = [channels[f"{joint}.position"].at(time) for joint in mechanism.joint_names]
-    return undersides(mechanism, place, turn, np.reshape(angles, (len(angles), len(time))).T)
+    return lowest_points(mechanism, place, turn, np.reshape(angles, (len(angles), len(time))).T)
 
 
-def undersides(mechanism: Mechanism, place: Floats, turn: Floats, angles: Floats) -> Floats:
+def lowest_points(mechanism: Mechanism, place: Floats, turn: Floats, angles: Floats) -> Floats:
     """The lowest point under each shape's corners in the world, as (rows, points, 3)."""
     corners, radii = shape_corners(mechanism, angles)
     local = in_body_frame(mechanism, 0, corners)

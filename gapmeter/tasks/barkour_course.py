@@ -54,7 +54,7 @@ RIDGE_HEIGHT = RAMP_LENGTH / 2 * math.tan(RAMP_SLOPE)
 RAMP_HEADING = math.atan2(RAMP_FEET[1][1] - RAMP_FEET[0][1], RAMP_FEET[1][0] - RAMP_FEET[0][0])
 
 
-def by_the_ramp(along: float, left: float = 0.0) -> Place:
+def from_ramp_frame(along: float, left: float = 0.0) -> Place:
     """A place measured from the A-frame's first foot, facing up the ramp."""
     (x, y), cosine, sine = RAMP_FEET[0], math.cos(RAMP_HEADING), math.sin(RAMP_HEADING)
     return x + along * cosine - left * sine, y + along * sine + left * cosine

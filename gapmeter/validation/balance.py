@@ -1,6 +1,6 @@
 """Mistakes that only the model's loads can show: a wrong zero, and swapped soft joints or limbs.
 
-They upset the balance of a slowed-down run: servo + gravity = inertia × acceleration + friction.
+They upset a low-passed run's torque balance: servo + gravity = inertia × acceleration + friction.
 """
 
 import itertools
@@ -14,7 +14,7 @@ from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.names import listing
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.recording import COMMANDED, Channel
-from gapmeter.validation.series import last_direction, slowed, smoothed
+from gapmeter.validation.series import last_direction, low_pass, smoothed
 from gapmeter.validation.swaps import swap_finding
 from gapmeter.validation.views import MIN_ROWS, JointView, RunView
 
@@ -37,7 +37,7 @@ _MAX_IN_A_LIMB = 8
 Limb = list[JointView]
 
 
-class Balance:
+class TorqueBalance:
     """Armature, damping and friction are unknown, so whatever they could explain is taken out."""
 
     def __init__(self, run: RunView, joints: list[JointView], rows: Ints, width: int) -> None:
@@ -49,7 +49,7 @@ class Balance:
             place, speed = joint.place, joint.speed
             push = joint.demand if self._is_si else joint.target - joint.position
             signals = np.array([joint.position, push, last_direction(smoothed(speed, 3))])
-            position, push, direction = slowed(signals, width)
+            position, push, direction = low_pass(signals, width)
             # The rows are far enough from the ends for smoothing and differencing to commute.
             speed = np.gradient(position, joint.step)
             positions[place], self._spent[place] = position[rows], push[rows]
@@ -92,7 +92,7 @@ class Balance:
         return misfits
 
 
-def _balance(run: RunView, logs: Mapping[JointView, dict[str, Channel]]) -> Balance | None:
+def _balance(run: RunView, logs: Mapping[JointView, dict[str, Channel]]) -> TorqueBalance | None:
     """With `logs` in place of some joints' own. None if too little is servoed, or it is absurd."""
     joints = [replace(j, logged=logs[j]) if j in logs else j for j in run.joints if j.model]
     tracked = [joint.tracked for joint in joints if joint.is_servoed]
@@ -103,7 +103,7 @@ def _balance(run: RunView, logs: Mapping[JointView, dict[str, Channel]]) -> Bala
     rows = np.flatnonzero(np.all(tracked, axis=0))[2 * width : -2 * width]
     if len(rows) < MIN_ROWS:
         return None
-    return Balance(run, joints, rows[:: len(rows) // _POSES + 1], width)
+    return TorqueBalance(run, joints, rows[:: len(rows) // _POSES + 1], width)
 
 
 def load_findings(run: RunView) -> Iterator[Finding]:
@@ -130,7 +130,7 @@ def load_findings(run: RunView) -> Iterator[Finding]:
 
 
 def _mirrored(
-    run: RunView, balance: Balance, suspects: list[Limb], limbs: list[Limb]
+    run: RunView, balance: TorqueBalance, suspects: list[Limb], limbs: list[Limb]
 ) -> list[Limb]:
     """Those of the limbs whose loads balance once two trade all their columns."""
     mirrored: list[Limb] = []
@@ -157,7 +157,7 @@ def _mirror_finding(limbs: list[Limb]) -> Finding:
     )
 
 
-def _swap(run: RunView, balance: Balance, limb: Limb) -> Finding | None:
+def _swap(run: RunView, balance: TorqueBalance, limb: Limb) -> Finding | None:
     soft = [j for j in limb if j.has_si_gains and j.response and j.response.errors.std() > _SOFT]
     if not soft or len(limb) > _MAX_IN_A_LIMB:
         return None
@@ -169,7 +169,7 @@ def _swap(run: RunView, balance: Balance, limb: Limb) -> Finding | None:
     return None
 
 
-def _best_zero(balance: Balance, limb: Limb) -> tuple[JointView, float] | None:
+def _best_zero(balance: TorqueBalance, limb: Limb) -> tuple[JointView, float] | None:
     """The hinge and the turn that balance the limb much better than the model's zeros do."""
     hinges = [joint for joint in limb if not joint.is_slider and joint.moves_both_ways]
     hinges = [joint for joint in hinges if joint.seconds >= _MIN_SECONDS]

@@ -10,7 +10,7 @@ from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.recording import DRIVING
 from gapmeter.validation import expected
 from gapmeter.validation.bad_samples import leave_out
-from gapmeter.validation.series import extent, slowed, smoothed
+from gapmeter.validation.series import extent, low_pass, smoothed
 from gapmeter.validation.units import is_too_large
 from gapmeter.validation.views import MIN_ROWS, MIN_TRAVEL, JointView, RunView, channels_of
 
@@ -217,7 +217,7 @@ def relative_targets(run: RunView, has_other_faults: bool) -> Finding | None:
 def _is_an_error(joint: JointView) -> bool:
     """Whether the target goes with the speed, as a servo's error does, and not the position."""
     width = max(joint.rows(_SLOW_SECONDS / 2), 3)
-    position, target = slowed(np.array([joint.position, joint.target]), width)
+    position, target = low_pass(np.array([joint.position, joint.target]), width)
     speed = np.gradient(position, joint.step)
     terms = np.array([target, position, speed, np.gradient(speed, joint.step)])[:, joint.tracked]
     target, *others = terms - terms.mean(axis=1, keepdims=True)

@@ -13,8 +13,8 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.recordings.findings import Finding
 from gapmeter.validation import expected
-from gapmeter.validation.response import Match, busiest
-from gapmeter.validation.series import last_direction, slowed, smoothed
+from gapmeter.validation.response import Match, most_active_rows
+from gapmeter.validation.series import last_direction, low_pass, smoothed
 from gapmeter.validation.views import JointView, channels_of
 
 # A dead time is ordinary up to the longer of these seconds and these rows.
@@ -51,12 +51,12 @@ class ServoLaw:
 
     def __init__(self, joint: JointView, match: Match, with_loads: bool) -> None:
         valid = joint.tracked & ~expected.saturated(joint) if with_loads else joint.tracked
-        part, step = busiest(joint.target, valid), joint.step
+        part, step = most_active_rows(joint.target, valid), joint.step
         width = max(joint.rows(_SMOOTHING_SECONDS), 3)
         load = expected.load(joint) if with_loads else joint.position
         signals = [signal[part] for signal in (joint.position, _equivalent_target(joint), load)]
         signals.append(last_direction(smoothed(np.gradient(signals[0], step), 3) / joint.size))
-        position, target, load, direction = slowed(np.array(signals), width)
+        position, target, load, direction = low_pass(np.array(signals), width)
         first = joint.rows(min(match.dead_time, 0) - _EARLY)
         last = joint.rows(max(match.dead_time + match.lag, 0) + 2 * _EARLY)
         shifts, rows = np.arange(first, last + 1), np.flatnonzero(valid[part])[:: width // 2]

@@ -1,4 +1,4 @@
-"""What can keep a sound joint from its target: the model's loads, its stops and its torque limit.
+"""What can keep a healthy joint from its target: the model's loads, its stops and its torque limit.
 
 A joint that strays no further than these allow is no evidence of a mistake.
 """
@@ -22,8 +22,8 @@ _SATURATED, _RECOVERY_SECONDS = 0.8, 0.3
 _STRIDE, _CURED = 0.15, 0.5
 
 
-def explain(joint: JointView, one_way: bool = False) -> bool:
-    """Whether they account for its mean distance from its target, or for that to one side."""
+def explains_error(joint: JointView, one_way: bool = False) -> bool:
+    """Whether loads and limits explain the mean tracking error, or with `one_way` its bias."""
     if not joint.has_known_loads:
         return joint.run.is_on_the_ground
     rows = joint.tracked & ~saturated(joint)
@@ -34,12 +34,12 @@ def explain(joint: JointView, one_way: bool = False) -> bool:
     return bool(sizes.min() < sag(joint)[rows].mean())
 
 
-def may_be_sound(joint: JointView, cured: Floats) -> bool:
-    """Whether the joint may be sound, though it would be nearer its target at `cured`.
+def may_be_healthy(joint: JointView, cured: Floats) -> bool:
+    """Whether the joint may be healthy, though the corrected positions `cured` track better.
 
     The ground can explain nearly any error, but not one that a cure all but removes.
     """
-    if not explain(joint):
+    if not explains_error(joint):
         return False
     own, left = np.abs(np.array([joint.error, joint.target - cured]))[:, joint.tracked].mean(axis=1)
     is_cured = own > _STRIDE * joint.size and left < _CURED * own

@@ -17,7 +17,7 @@ ALL = "all"
 _NEVER_ALLOWED = "uncommanded"
 
 
-def require_sound_runs(
+def require_valid_runs(
     runs: Sequence[Recording], robot: Robot, options: ReplayOptions, allow: Collection[str]
 ) -> tuple[tuple[Finding, ...], list[Recording]]:
     """`allow` names the kinds that only warn. So does a finding on joints that are not scored."""

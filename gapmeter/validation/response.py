@@ -67,7 +67,7 @@ class Responses:
         self._filtered: dict[tuple[bytes, bytes], _FilteredTarget] = {}
 
     def fit(self, position: Floats, target: Floats, valid: Flags, step: float) -> Response:
-        rows = busiest(target, valid)
+        rows = most_active_rows(target, valid)
         position, target, valid = position[rows], target[rows], valid[rows]
         if (key := (target.tobytes(), valid.tobytes())) not in self._filtered:
             self._filtered[key] = _FilteredTarget(target, valid, step, _SHORT)
@@ -81,7 +81,7 @@ def _is_plain(match: Match) -> bool:
     return match.unexplained < _PLAIN_SHARE and 0 <= match.dead_time <= _PLAIN_DEAD_TIME
 
 
-def busiest(target: Floats, valid: Flags) -> slice:
+def most_active_rows(target: Floats, valid: Flags) -> slice:
     if len(target) <= _MAX_ROWS:
         return slice(None)
     travel = np.cumsum((np.abs(np.diff(target, prepend=target[0])) + 1e-9) * valid)

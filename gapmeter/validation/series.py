@@ -20,7 +20,7 @@ def smoothed(values: Floats, rows: int) -> Floats:
     return averaged
 
 
-def slowed(values: Floats, rows: int) -> Floats:
+def low_pass(values: Floats, rows: int) -> Floats:
     """Smooth enough to be differenced twice."""
     return smoothed(smoothed(values, rows), rows)
 

@@ -108,7 +108,7 @@ def _clock_finding(joints: list[JointView], ratio: float) -> Finding:
 
 def _unit_finding(joint: JointView, ratio: float) -> Finding:
     message = f"{joint.name}'s velocity is {ratio:.3g} times its position's rate of change"
-    is_share = joint.travel > 0.3 and could_be_a_share(joint.position, ratio)
+    is_share = joint.travel > 0.3 and could_be_normalised(joint.position, ratio)
     if ratio > 1 / _GROSS_RATIO and not is_share:
         unit = next((name for name, size in SPEED_UNITS.items() if is_about(ratio, *size)), None)
         cure = mapping_cure(joint.channel("velocity"), unit_setting(unit, ratio))
@@ -123,8 +123,8 @@ def _unit_finding(joint: JointView, ratio: float) -> Finding:
     return Finding("units", joint.channels("position", "target"), message, cure, bool(unit))
 
 
-def could_be_a_share(positions: Floats, ratio: float) -> bool:
-    """Whether they may run from 0 to 1 over the travel, beside a velocity in SI."""
+def could_be_normalised(positions: Floats, ratio: float) -> bool:
+    """Whether the positions may run from 0 to 1 over the travel, beside a velocity in SI."""
     low, high = _SHARE_RATIOS
     return bool(low < ratio < high and positions.min() >= 0 and positions.max() <= 1)
 

@@ -68,8 +68,10 @@ def swapped_responses(joints: list[JointView]) -> Iterator[Finding]:
 
 def _unless_loads_explain(pairs: list[tuple[JointView, JointView]]) -> Iterator[Finding]:
     """A joint that sags or steps may lie nearer to another's target than to its own."""
-    if not all(expected.may_be_sound(other, joint.position) for joint, other in pairs):
-        yield swap_finding(pairs, stops=not all(expected.explain(joint) for joint, _ in pairs))
+    if not all(expected.may_be_healthy(other, joint.position) for joint, other in pairs):
+        yield swap_finding(
+            pairs, stops=not all(expected.explains_error(joint) for joint, _ in pairs)
+        )
 
 
 def swap_finding(pairs: list[tuple[JointView, JointView]], stops: bool = True) -> Finding:

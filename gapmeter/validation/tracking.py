@@ -24,7 +24,7 @@ def sign_finding(joint: JointView) -> Finding | None:
         message = f"{joint.name} stays near {position:.3g} with its target near {target:.3g}"
     else:
         return None
-    if joint.seconds < SETTLE_SECONDS or expected.may_be_sound(joint, -joint.position):
+    if joint.seconds < SETTLE_SECONDS or expected.may_be_healthy(joint, -joint.position):
         return None
     limits = joint.limits
     is_target = (
@@ -32,7 +32,7 @@ def sign_finding(joint: JointView) -> Finding | None:
     )
     channel = joint.channel("target" if is_target else "position")
     cure = units.mapping_cure(channel, "scale = -1") + ", or the same for the other of the two"
-    return Finding("sign", (channel,), message, cure, stops=not expected.explain(joint))
+    return Finding("sign", (channel,), message, cure, stops=not expected.explains_error(joint))
 
 
 def offset_finding(joint: JointView) -> Finding | None:
@@ -46,7 +46,7 @@ def offset_finding(joint: JointView) -> Finding | None:
         else (joint.position - joint.target)[joint.tracked]
     )
     low, offset, high = quantiles(errors, 0.15, 0.5, 0.85)
-    if abs(offset) < OFFSET * joint.size or expected.explain(joint, one_way=True):
+    if abs(offset) < OFFSET * joint.size or expected.explains_error(joint, one_way=True):
         return None
     is_gross = abs(offset) > _GROSS_OFFSET * joint.size
     if gain := _common_factor(joint):

@@ -35,7 +35,7 @@ def is_about(ratio: float, size: float, tolerance: float = 0.3) -> bool:
     return abs(abs(math.log(ratio)) - math.log(size)) < tolerance
 
 
-def over_travel(limits: tuple[float, float], low: float, high: float) -> tuple[float, float]:
+def scale_to_limits(limits: tuple[float, float], low: float, high: float) -> tuple[float, float]:
     """The scale and the offset with which `low` to `high` spans the limits."""
     scale = (limits[1] - limits[0]) / (high - low)
     return scale, limits[0] - low * scale
@@ -80,7 +80,7 @@ def gain_finding(joint: JointView) -> Finding | None:
         return None
     is_sure = is_gross and _is_certain(joint)
     is_brief = joint.seconds < SETTLE_SECONDS
-    if not is_sure and (is_brief or _only_settles(joint, gain) or expected.explain(joint)):
+    if not is_sure and (is_brief or _only_settles(joint, gain) or expected.explains_error(joint)):
         return None
     return scale_finding(joint, gain, is_gross)
 
@@ -162,7 +162,7 @@ def unit_finding(joint: JointView) -> Finding | None:
         cures.append(f'if that is {word}, `unit = "{unit}"`')
     if limits and low >= -100 and high <= 100:
         bottom = 0 if low >= 0 else -100
-        setting = "scale = {:.4g}, offset = {:.4g}".format(*over_travel(limits, bottom, 100))
+        setting = "scale = {:.4g}, offset = {:.4g}".format(*scale_to_limits(limits, bottom, 100))
         cures.append(f"if {bottom} to 100 spans its travel, `{setting}`")
     is_racing = np.quantile(np.abs(np.diff(joint.position)), 0.9) > _FASTEST_HINGE * joint.step
     return Finding(

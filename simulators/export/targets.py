@@ -59,7 +59,7 @@ class Target:
         return "kp_scale" in self.kinds
 
 
-def with_remarks(written: Node | str, remarks: Iterable[str]) -> str:
+def with_header_comment(written: Node | str, remarks: Iterable[str]) -> str:
     """The file's text with remarks as a comment at its top, for readers who have only the file."""
     plain = ("".join(c if c.isprintable() else " " for c in remark) for remark in remarks)
     lines = [line for remark in plain for line in textwrap.wrap(remark, 94, subsequent_indent="  ")]

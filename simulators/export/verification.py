@@ -34,7 +34,7 @@ _Dyn = mujoco.mjtDyn
 _FILTERED = _Dyn.mjDYN_FILTER.value, _Dyn.mjDYN_FILTEREXACT.value, _Dyn.mjDYN_MUSCLE.value
 
 
-def plain_differences(path: Path, exported: ExportedModel) -> dict[str, float]:
+def differences_in_mujoco(path: Path, exported: ExportedModel) -> dict[str, float]:
     """Each joint's largest difference between the file and gapmeter in a brief swing.
 
     It is infinite if either replay fails. The swing is made up, since there may be no run, or one

@@ -21,7 +21,7 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.model.limits import Limits
 from gapmeter.sysid.choices import Choice, SpaceBuilder
 from gapmeter.sysid.excitation import waveforms
-from gapmeter.sysid.excitation.shaping import shrunk, usage, within_limits
+from gapmeter.sysid.excitation.shaping import limit_usage, shrunk, within_limits
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.optimizers.cma import CMA, mirrored
 from gapmeter.sysid.optimizers.jacobian import FiniteDifferences
@@ -42,7 +42,7 @@ _RIDGE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class ExcitationSetup:
     """What every candidate shares. `amplitude` is by joint, and zero for one that holds still."""
 
     simulation: PlanSimulation
@@ -53,10 +53,14 @@ class Setting:
 
 
 def design(
-    chirp: MotionPlan, setting: Setting, choices: Sequence[Choice], seed: int, report: OnProgress
+    chirp: MotionPlan,
+    setup: ExcitationSetup,
+    choices: Sequence[Choice],
+    seed: int,
+    report: OnProgress,
 ) -> tuple[MotionPlan, dict[str, float]]:
     """The best plan found, which may be the chirp, and each error as a share of the chirp's."""
-    evaluator = _Evaluator(chirp, setting, choices)
+    evaluator = _Evaluator(chirp, setup, choices)
     start = np.repeat(_START, evaluator.depths.max() + 1)
     optimizer = CMA(np.r_[np.full(_SECTIONS, 0.5), start], _STEP, _POPULATION, seed)
     best, lowest = chirp, 1.0
@@ -68,7 +72,7 @@ def design(
         optimizer.tell(scores)
         if min(scores) < lowest:
             best, lowest = plans[scores.index(min(scores))], min(scores)
-    best = within_limits(best, setting.simulation, setting.limits, setting.center, is_local=True)
+    best = within_limits(best, setup.simulation, setup.limits, setup.center, is_local=True)
     shares = evaluator.shares([best])[0]
     if score(shares) >= 1:
         best, shares = chirp, np.ones_like(shares)
@@ -81,8 +85,10 @@ def score(shares: Floats) -> float:
 
 
 class _Evaluator:
-    def __init__(self, chirp: MotionPlan, setting: Setting, choices: Sequence[Choice]) -> None:
-        self._chirp, self._setting, simulation = chirp, setting, setting.simulation
+    def __init__(
+        self, chirp: MotionPlan, setup: ExcitationSetup, choices: Sequence[Choice]
+    ) -> None:
+        self._chirp, self._setup, simulation = chirp, setup, setup.simulation
         joints = simulation.robot.mechanism.joints
         depths: list[int] = []
         for joint in joints:
@@ -94,7 +100,7 @@ class _Evaluator:
             ).space()
             self._timestep = simulation.timestep(replayer)
             self._engine = surrogate_for(replayer, lambda _: None).engine
-        moves = np.isin(np.arange(len(joints)), chirp.joints[setting.amplitude > 0])
+        moves = np.isin(np.arange(len(joints)), chirp.joints[setup.amplitude > 0])
         parameters = simulation.robot.layout.parameters
         self._free = [
             place
@@ -115,30 +121,31 @@ class _Evaluator:
         """From a length for each section, and by section and depth a pace, a size and a shape."""
         from scipy.ndimage import uniform_filter1d
 
-        unit, setting = mirrored(coordinates), self._setting
-        time, top = self._chirp.time, setting.top_frequency
+        unit, setup = mirrored(coordinates), self._setup
+        time, top = self._chirp.time, setup.top_frequency
         ends = np.cumsum(unit[:_SECTIONS] + 1e-3)
         section = np.searchsorted(ends[:-1], time / time[-1] * ends[-1])
         by_row = unit[_SECTIONS:].reshape(_SECTIONS, 3, -1)[..., self.depths][section]
         blend = max(round(_BLEND_SECONDS * self._chirp.rate), 1)
         pace, size, shape = uniform_filter1d(by_row, blend, axis=0).swapaxes(0, 1)
-        frequency = top * (waveforms.slowest(top) / top) ** (1 - pace)
+        frequency = top * (waveforms.lowest_frequency(top) / top) ** (1 - pace)
         # A triangle of this size would move at the speed limit.
-        largest = np.minimum(setting.amplitude, setting.limits.speed / (4 * frequency))
+        largest = np.minimum(setup.amplitude, setup.limits.speed / (4 * frequency))
         size = _MIN_SIZE + (1 - _MIN_SIZE) * size
         signal = waveforms.sweep(time, frequency, 2 * shape - 1)
-        return self._chirp.with_targets(setting.center + largest * size * signal)
+        return self._chirp.with_targets(setup.center + largest * size * signal)
 
     def nearly_inside(self, plans: list[MotionPlan]) -> list[MotionPlan]:
         """Only the winner is held to the limits exactly, and checked for collisions."""
-        setting = self._setting
+        setup = self._setup
         for _ in range(_SHRINKS):
-            with setting.simulation.replayer(plans) as replayer:
-                played = setting.simulation.play_on(
+            with setup.simulation.replayer(plans) as replayer:
+                played = setup.simulation.play_on(
                     self._fast(replayer), plans, self._timestep, collides=False
                 )
+            limits, center = setup.limits, setup.center
             plans = [
-                shrunk(plan, usage(plan, own, setting.limits, setting.center), setting.center, True)
+                shrunk(plan, limit_usage(plan, own, limits, center), center, is_local=True)
                 for plan, own in zip(plans, played, strict=True)
             ]
         return plans
@@ -148,15 +155,15 @@ class _Evaluator:
         return shares
 
     def _deviations(self, plans: Sequence[MotionPlan]) -> Floats:
-        with self._setting.simulation.replayer(plans) as replayer:
-            each = informations(self._fast(replayer), self._space, self._free, self._timestep)
-        return np.array([deviations(information) for information in each])
+        with self._setup.simulation.replayer(plans) as replayer:
+            each = fisher_information(self._fast(replayer), self._space, self._free, self._timestep)
+        return np.array([standard_errors(information) for information in each])
 
     def _fast(self, replayer: Replayer) -> Replayer:
         return replayer.in_engine(self._engine)
 
 
-def informations(
+def fisher_information(
     replayer: Replayer, space: Space, free: Sequence[int], timestep: float
 ) -> list[Floats]:
     """JᵀJ for each run, where J is the Jacobian of its positions per whole range."""
@@ -166,8 +173,8 @@ def informations(
     return [differences.normal_equations(space.start).hessian.sum(axis=0) for differences in each]
 
 
-def deviations(information: Floats) -> Floats:
-    """Of each parameter's estimate, under white noise of size 1; infinite if it has no effect."""
+def standard_errors(information: Floats) -> Floats:
+    """Each parameter's standard error under unit white noise; infinite if it has no effect."""
     scale = np.sqrt(information.diagonal())
     felt, spread = scale > 0, np.full(len(scale), np.inf)
     balanced = information[np.ix_(felt, felt)] / np.outer(scale[felt], scale[felt])

@@ -6,7 +6,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import option
 from gapmeter.playback.motion_plan import MotionPlan
-from gapmeter.playback.plan_simulation import PlanSimulation, SimulatedPlan, first_breach
+from gapmeter.playback.plan_simulation import PlanSimulation, SimulatedPlan, first_violation
 from gapmeter.simulators.model.limits import Limits
 
 # A plan takes these shares of the limits, as the robot will not move just as its model does.
@@ -18,8 +18,8 @@ _OVERSHRINK, _ON_FAILURE = 1.02, 1.3
 _OWN_ROUNDS, _MAX_ROUNDS = 4, 25
 
 
-def usage(plan: MotionPlan, played: SimulatedPlan, limits: Limits, center: Floats) -> Floats:
-    """(rows, joints): over 1 where the motion takes more than a plan may."""
+def limit_usage(plan: MotionPlan, played: SimulatedPlan, limits: Limits, center: Floats) -> Floats:
+    """(rows, joints): the largest share used of a limit's allowance. Over 1 breaks a margin."""
     offset = np.concatenate([played.position, plan.commands.target[None]]) - center
     room = np.where(offset > 0, limits.high - center, center - limits.low)
     shares = [
@@ -54,7 +54,7 @@ def within_limits(
     """`limits` and `center` are of the plan's joints."""
     for number in range(_MAX_ROUNDS):
         played = simulation.play(plan)
-        used = usage(plan, played, limits, center)
+        used = limit_usage(plan, played, limits, center)
         if used.max() <= 1:
             return plan
         if number == 0:
@@ -75,11 +75,12 @@ def _check_center(
 ) -> None:
     still = plan.with_targets(np.broadcast_to(center, plan.commands.target.shape))
     played = simulation.play(still)
-    used = usage(still, played, limits, center)
+    used = limit_usage(still, played, limits, center)
     if used.max() > 1:
         nearly = f"{limits.names[used.max(axis=0).argmax()]} comes too near a limit"
+        violation = first_violation(still, played, limits) or nearly
         raise InputError(
             simulation.robot.source,
-            f"even when it holds its centre pose, {first_breach(still, played, limits) or nearly}",
+            f"even when it holds its centre pose, {violation}",
             f"Choose another pose with {option('center')}, stiffer gains, or higher limits",
         )

@@ -25,18 +25,20 @@ def sweep(time: Floats, frequency: Floats, shape: Floats | float = 0.0) -> Float
     return _faded(time, wave)
 
 
-def slowest(top: float) -> float:
+def lowest_frequency(top: float) -> float:
     return _SLOWEST_SHARE * top
 
 
 def chirp(time: Floats, joints: int, top: float, _: np.random.Generator) -> Floats:
-    return sweep(time, np.linspace(slowest(top), top, len(time))[:, None].repeat(joints, axis=1))
+    return sweep(
+        time, np.linspace(lowest_frequency(top), top, len(time))[:, None].repeat(joints, axis=1)
+    )
 
 
 def multisine(time: Floats, joints: int, top: float, random: np.random.Generator) -> Floats:
     """Each joint has tones of its own, weaker as they rise."""
     signal = np.zeros((len(time), joints))
-    for tone in np.geomspace(2 * slowest(top), top, _TONES):
+    for tone in np.geomspace(2 * lowest_frequency(top), top, _TONES):
         frequency, phase = tone * random.uniform(0.85, 1, joints), random.random(joints)
         signal += np.sin(2 * np.pi * (time[:, None] * frequency + phase)) / np.sqrt(tone)
     return _faded(time, signal / np.abs(signal).max(axis=0))

@@ -80,14 +80,14 @@ def ranks(errors: Floats, epsilon: Floats, seed: int) -> Floats:
     return np.where(is_finite.any(axis=1), shares, 1.0)
 
 
-def held(window_ranks: Floats) -> float:
+def share_in_band(window_ranks: Floats) -> float:
     return float(np.mean(window_ranks < LEVEL - _TINY))
 
 
 def calibrate(train: EndErrors, seed: int) -> Floats:
     """The least noise, in proportion to each signal's error, at which the band holds its share."""
     misses = np.nan_to_num(train.misses)
-    enough = (f for f in _FACTORS if held(ranks(train.errors, f * misses, seed)) >= LEVEL)
+    enough = (f for f in _FACTORS if share_in_band(ranks(train.errors, f * misses, seed)) >= LEVEL)
     epsilon: Floats = np.maximum(next(enough, _FACTORS[-1]) * misses, _TINY)
     return epsilon
 
@@ -108,8 +108,8 @@ def coverage(ends: EndErrors, epsilon: Floats, train: EndErrors, seed: int) -> C
     return Coverage(
         runs=tuple(dict.fromkeys(names)),
         windows=len(errors),
-        held=held(with_noise),
-        held_by_parameters=held(alone),
+        held=share_in_band(with_noise),
+        held_by_parameters=share_in_band(alone),
         parameter_share=float(np.mean(shares or [0])),
         likelihood=_likelihood(errors, best * usual),
         fixed_likelihood=_likelihood(_mean(errors, 1)[:, None], usual),

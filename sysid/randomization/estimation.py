@@ -9,18 +9,18 @@ from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import option
 from gapmeter.sysid.randomization.likelihood import (
-    Limits,
+    BoundsAndPrior,
     LinearData,
     VarianceFit,
     maximize,
     prune,
+    qr_triangle,
     search_kinds,
-    triangular,
 )
 from gapmeter.sysid.randomization.linearization import (
     Linearization,
+    LinearizationScheme,
     Linearizer,
-    Scheme,
     random_sample,
     weighted_motion,
 )
@@ -63,7 +63,12 @@ class SpreadEstimator:
     """The likelihood's parameters count from `origin`, in widths of their ranges."""
 
     def __init__(
-        self, windows: TrajectoryResidual, space: Space, origin: Floats, scheme: Scheme, seed: int
+        self,
+        windows: TrajectoryResidual,
+        space: Space,
+        origin: Floats,
+        scheme: LinearizationScheme,
+        seed: int,
     ) -> None:
         self._space, self._origin, self._scheme, self._seed = space, origin, scheme, seed
         replayer, lanes = windows.replayer, 1 + len(space) * (2 if scheme.is_rough else 1)
@@ -180,7 +185,7 @@ class SpreadEstimator:
 
     def _data(self, by_run: bool) -> LinearData:
         white, values = self._whitened(self._linear())
-        data = LinearData(triangular(white), values, self._limits())
+        data = LinearData(qr_triangle(white), values, self._limits())
         return data.merged(self._linearizer.runs) if by_run else data
 
     def _linear(self) -> Floats:
@@ -202,13 +207,13 @@ class SpreadEstimator:
         values = self._linearizer.measured.sum(axis=(1, 2)) * (self._weights > 0)
         return white, values - (1 - roots**-2).sum(axis=1)
 
-    def _limits(self) -> Limits:
+    def _limits(self) -> BoundsAndPrior:
         space, low, high = self._space, self._space.low, self._space.high
         if self._scheme.is_rough:  # Rough differences hold only as far as they were taken.
             unit, step = space.to_unit(self._anchors[0]), self._scheme.step
             low, high = (space.from_unit(unit + sign * step) for sign in (-1, 1))
         has_prior = np.isfinite(space.prior_std)
-        return Limits(
+        return BoundsAndPrior(
             (low - self._origin) / space.width,
             (high - self._origin) / space.width,
             np.where(has_prior, space.prior_mean - self._origin, 0) / space.width,

@@ -32,13 +32,13 @@ def log_likelihood(ensemble: Floats, recorded: Floats, epsilon: Floats) -> float
     return -float(volume + miss @ np.linalg.solve(covariance, miss)) / 2
 
 
-def triangular(rows: Floats) -> Floats:
-    """The fewest rows that give every combination of the columns the same sum of squares."""
+def qr_triangle(rows: Floats) -> Floats:
+    """R of the QR factorisation: the fewest rows that give the same sums of squares."""
     return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 @dataclass(frozen=True, eq=False)
-class Limits:
+class BoundsAndPrior:
     """Where the means may lie, and a prior on them that determines only what the runs do not."""
 
     low: Floats
@@ -59,7 +59,7 @@ class LinearData:
 
     roots: Floats
     values: Floats
-    limits: Limits
+    limits: BoundsAndPrior
 
     def part(self, is_kept: Flags) -> "LinearData":
         return LinearData(self.roots[is_kept], self.values[is_kept], self.limits)
@@ -69,7 +69,7 @@ class LinearData:
         size = self.roots.shape[-1]
         roots = np.zeros((owners.max() + 1, size, size))
         for owner, root in enumerate(roots):
-            found = triangular(self.roots[owners == owner].reshape(-1, size))
+            found = qr_triangle(self.roots[owners == owner].reshape(-1, size))
             root[: len(found)] = found
         return LinearData(roots, np.bincount(owners, self.values).astype(float), self.limits)
 
@@ -89,7 +89,7 @@ class VarianceFit:
         white = np.linalg.solve(factors, roots)
         prior = np.column_stack([np.eye(len(variances)), -limits.prior_mean])
         stacked = np.vstack([*white, prior / limits.prior_std[:, None]])
-        self._white, self._whole = white, triangular(stacked)
+        self._white, self._whole = white, qr_triangle(stacked)
         self.means = _bounded_solution(self._whole[:-1], limits)
         self._misses = white @ np.append(self.means, 1)
         volume = 2 * np.log(factors.diagonal(axis1=1, axis2=2)).sum()
@@ -125,7 +125,7 @@ class VarianceFit:
         return gains
 
 
-def _bounded_solution(root: Floats, limits: Limits) -> Floats:
+def _bounded_solution(root: Floats, limits: BoundsAndPrior) -> Floats:
     from scipy.optimize import lsq_linear
 
     free = np.asarray(np.linalg.solve(root[:, :-1], -root[:, -1]), float)

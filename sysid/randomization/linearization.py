@@ -27,7 +27,7 @@ _MIN_MOTION = 1e-3
 
 
 @dataclass(frozen=True)
-class Scheme:
+class LinearizationScheme:
     """How one of the fit's strategies linearises the errors.
 
     Attributes:
@@ -46,8 +46,12 @@ class Scheme:
 
 
 SCHEMES = {
-    Smooth: Scheme((1.0, 0.5, 0.25, 0.125), stretches=20, step=0.004, rounds=5, is_rough=False),
-    Contact: Scheme((0.5, 0.25, 0.125), stretches=4, step=0.04, rounds=2, is_rough=True),
+    Smooth: LinearizationScheme(
+        (1.0, 0.5, 0.25, 0.125), stretches=20, step=0.004, rounds=5, is_rough=False
+    ),
+    Contact: LinearizationScheme(
+        (0.5, 0.25, 0.125), stretches=4, step=0.04, rounds=2, is_rough=True
+    ),
 }
 
 
@@ -66,7 +70,9 @@ class Linearization(NamedTuple):
 class Linearizer:
     """Replays the windows that are the residual's segments. A replay that diverges gives NaN."""
 
-    def __init__(self, residual: TrajectoryResidual, space: Space, scheme: Scheme) -> None:
+    def __init__(
+        self, residual: TrajectoryResidual, space: Space, scheme: LinearizationScheme
+    ) -> None:
         self._residual, self.space, self.scheme = residual, space, scheme
         self.replayer, self.windows = residual.replayer, residual.segments
         windows = self.windows

@@ -14,7 +14,7 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings import store
 from gapmeter.sysid.choices import Choice, SpaceBuilder
 from gapmeter.sysid.excitation import design
-from gapmeter.sysid.excitation.design import deviations, informations
+from gapmeter.sysid.excitation.design import fisher_information, standard_errors
 
 import rigs
 
@@ -361,7 +361,7 @@ def test_information_matches_a_linear_joint(tmp_path):
     with Replayer(robot, [run], ReplayOptions(workers=1, **GAINS)) as replayer:
         choices = [Choice("joint.j1.armature"), Choice("joint.j1.damping")]
         space = SpaceBuilder(replayer, robot.layout.stock, choices).space()
-        (information,) = informations(replayer, space, [0, 1], 0.00025)
+        (information,) = fisher_information(replayer, space, [0, 1], 0.00025)
 
     squared = np.polymul([0.05, 0.8, 20], [0.05, 0.8, 20])
     slopes = np.array(
@@ -372,11 +372,13 @@ def test_information_matches_a_linear_joint(tmp_path):
     )
     expected = slopes @ slopes.T * np.outer(space.width, space.width)
     assert information.diagonal() == pytest.approx(expected.diagonal(), rel=0.03)
-    assert deviations(information) == pytest.approx(np.linalg.inv(expected).diagonal() ** 0.5, 0.03)
+    assert standard_errors(information) == pytest.approx(
+        np.linalg.inv(expected).diagonal() ** 0.5, 0.03
+    )
 
 
 def test_even_information_beats_a_larger_trace():
-    even, lopsided = deviations(np.diag([10.0, 10])), deviations(np.diag([100, 0.01]))
+    even, lopsided = standard_errors(np.diag([10.0, 10])), standard_errors(np.diag([100, 0.01]))
     assert (even**2).sum() == pytest.approx(0.2, rel=1e-4)
     assert (lopsided**2).sum() == pytest.approx(100.01, rel=1e-4)
     assert design.score(even) < design.score(lopsided)
@@ -384,8 +386,8 @@ def test_even_information_beats_a_larger_trace():
 
 
 def test_parameters_that_cannot_be_told_apart_have_large_errors():
-    assert deviations(np.array([[4.0, 2], [2, 1]])).min() > 100
-    assert deviations(np.diag([4.0, 0])) == pytest.approx([0.5, np.inf], rel=1e-4)
+    assert standard_errors(np.array([[4.0, 2], [2, 1]])).min() > 100
+    assert standard_errors(np.diag([4.0, 0])) == pytest.approx([0.5, np.inf], rel=1e-4)
 
 
 def plain_deviations(result):

@@ -19,7 +19,7 @@ from gapmeter.features.randomize.range_files import save_ranges
 from gapmeter.simulators.export.event_terms import Range, isaaclab_events, mjlab_events
 from gapmeter.sysid.randomization import band
 from gapmeter.sysid.randomization.likelihood import (
-    Limits,
+    BoundsAndPrior,
     LinearData,
     VarianceFit,
     log_likelihood,
@@ -59,7 +59,7 @@ def test_dropo_worked_example():
 
 def linear_data(slopes, errors, prior_std):
     size = slopes.shape[-1]
-    limits = Limits(*np.outer([-1e3, 1e3, 0, prior_std], np.ones(size)), 1e-12)
+    limits = BoundsAndPrior(*np.outer([-1e3, 1e3, 0, prior_std], np.ones(size)), 1e-12)
     roots = np.linalg.qr(np.dstack([slopes, errors]), mode="r")
     return LinearData(roots, np.full(len(errors), errors.shape[1]), limits)
 
@@ -104,9 +104,9 @@ def test_the_band_holds_its_share_of_any_shape():
     ends = random.exponential(size=(3000, band.DRAWS + 1, 3)).cumsum(axis=2)
     ends[::2, :, 1] = np.nan
     errors, none = ends[:, 1:] - ends[:, :1], np.zeros(3)
-    assert band.held(band.ranks(errors, none, 0)) == pytest.approx(0.9, abs=0.02)
-    assert band.held(band.ranks(errors + 20, none, 0)) < 0.01
-    assert band.held(band.ranks(errors * np.nan, none, 0)) == 0
+    assert band.share_in_band(band.ranks(errors, none, 0)) == pytest.approx(0.9, abs=0.02)
+    assert band.share_in_band(band.ranks(errors + 20, none, 0)) < 0.01
+    assert band.share_in_band(band.ranks(errors * np.nan, none, 0)) == 0
 
 
 @pytest.mark.slow

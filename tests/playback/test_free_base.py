@@ -38,7 +38,7 @@ def brick(tmp_path):
 def test_rotations_agree_with_scipy(seed):
     first, second = Rotation.random(2, random_state=seed)
     a, b = (turn.as_quat(scalar_first=True) for turn in (first, second))
-    assert quaternions.turn_between(a, -b) == pytest.approx((first.inv() * second).as_rotvec())
+    assert quaternions.rotation_between(a, -b) == pytest.approx((first.inv() * second).as_rotvec())
     assert quaternions.to_matrix(a) == pytest.approx(first.as_matrix())
     for found in (
         quaternions.from_matrix(first.as_matrix()),
@@ -46,7 +46,7 @@ def test_rotations_agree_with_scipy(seed):
     ):
         assert abs(found @ a) == pytest.approx(1)
     downs = [turn.inv().apply([0, 0, -1]) for turn in (first, second)]
-    tilt = np.linalg.norm(quaternions.tilt_between(quaternions.from_down(downs[0]), b))
+    tilt = np.linalg.norm(quaternions.tilt_between(quaternions.from_gravity(downs[0]), b))
     assert tilt == pytest.approx(np.arccos(downs[0] @ downs[1]))
 
 

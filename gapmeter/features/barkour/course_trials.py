@@ -64,7 +64,7 @@ def _start(robot: Robot, policy: Policy) -> dict[str, Distribution]:
     """The conditions that put the robot on the start table, with a small random offset."""
     mechanism, pose = robot.mechanism, BoundPolicy(policy, robot).pose
     upright = quaternions.from_matrix(mechanism.links[mechanism.bodies["base"]].rotation)
-    lowest = contact.undersides(mechanism, np.zeros((1, 3)), upright[None], pose[None])[..., 2]
+    lowest = contact.lowest_points(mechanism, np.zeros((1, 3)), upright[None], pose[None])[..., 2]
     middles = dict(zip(("start.x", "start.y", "start.yaw"), (*START_TABLE.centre, 0), strict=True))
     return {
         **{name: Distribution(at - _SCATTER, at + _SCATTER) for name, at in middles.items()},
@@ -95,7 +95,7 @@ def score_trial(run: TrialRun, inputs: TrialInputs, plan: RoutePlan, sim: str) -
     assert on_board is not None
     channels[contact.TOUCHED] = Channel(time, np.isin(time, on_board).astype(float))
     result = score_path(replace(contact.base_path(name, None, channels), simulated=True))
-    stance = contact.undersides_at(robot.mechanism, channels, time[time > time[-1] - 1])
+    stance = contact.lowest_points_at(robot.mechanism, channels, time[time > time[-1] - 1])
     if result.finished and stance[..., 2].min() <= contact.TOUCH_HEIGHT:
         note = (
             f"in {sim}, a run ends with its base over the end table but part of the robot on the "

@@ -21,7 +21,7 @@ from gapmeter.tasks.barkour_course import (
     START,
     WEAVE,
     Place,
-    by_the_ramp,
+    from_ramp_frame,
 )
 
 Command = tuple[float, float, float]
@@ -36,7 +36,7 @@ _END_TABLE_ATTEMPTS = 3
 _MEMORY = "barkour followers"
 # Midway between the A-frame's side and the board's corner.
 _LANE = 0.85
-_BELOW_THE_RAMP = by_the_ramp(-0.55)
+_BELOW_THE_RAMP = from_ramp_frame(-0.55)
 # The waypoints through each obstacle, and around it. No detour passes all of its gates.
 _THROUGH: dict[str, list[Place]] = {
     START: [(1.2, -0.42), (1.5, -0.38)],
@@ -45,15 +45,20 @@ _THROUGH: dict[str, list[Place]] = {
         *[(3.35, -0.36), (3.5, -0.6), (3.65, -0.84), (3.92, -0.84), (4.05, -0.6), (4.18, -0.35)],
         *[(4.55, -0.35), (4.68, -0.8)],
     ],
-    A_FRAME: [(4.65, -1.0), _BELOW_THE_RAMP, by_the_ramp(RAMP_LENGTH + 0.4)],
+    A_FRAME: [(4.65, -1.0), _BELOW_THE_RAMP, from_ramp_frame(RAMP_LENGTH + 0.4)],
     JUMP: [(1.25, -4.5), (3.3, -4.5)],
     END: [END_TABLE.centre],
 }
 _AROUND: dict[str, list[Place]] = {
     START: [],
     WEAVE: [*((x, -0.15) for x in np.arange(1.9, 4.7, 0.3).tolist()), (4.75, -0.8)],
-    A_FRAME: [(4.75, -1.6), by_the_ramp(0, _LANE)],
-    JUMP: [(1.2, -4.4), by_the_ramp(RAMP_LENGTH, _LANE), by_the_ramp(2.2, _LANE), (4.5, -3.2)],
+    A_FRAME: [(4.75, -1.6), from_ramp_frame(0, _LANE)],
+    JUMP: [
+        (1.2, -4.4),
+        from_ramp_frame(RAMP_LENGTH, _LANE),
+        from_ramp_frame(2.2, _LANE),
+        (4.5, -3.2),
+    ],
     END: [(3.86, -4.5)],  # Past the jump's last gate, and short of the table.
 }
 
@@ -212,7 +217,7 @@ def _densify(waypoints: list[Place], speed: float) -> tuple[list[Place], list[fl
 def _through(obstacle: str, start: Place) -> list[Place]:
     if obstacle == JUMP:  # The run-up is from the west, whichever side of the A-frame it is on.
         is_beside = start[0] > 2
-        approach = [by_the_ramp(RAMP_LENGTH + 0.1, _LANE)] if is_beside else [(0.85, -4.2)]
+        approach = [from_ramp_frame(RAMP_LENGTH + 0.1, _LANE)] if is_beside else [(0.85, -4.2)]
         return approach + _THROUGH[JUMP]
     return _THROUGH[obstacle]
 

@@ -114,7 +114,7 @@ def _patches(name: str) -> list[Patch]:
     if name == course.A_FRAME:
         length, half = course.RAMP_LENGTH, course.RAMP_WIDTH / 2
         corners = (0, half), (length, half), (length, -half), (0, -half)
-        return [Polygon([course.by_the_ramp(*corner) for corner in corners])]
+        return [Polygon([course.from_ramp_frame(*corner) for corner in corners])]
     slabs = {course.START: course.START_TABLE, course.JUMP: course.BOARD}
     (x, y), (half_x, half_y), _ = slabs.get(name, course.END_TABLE)
     return [Rectangle((x - half_x, y - half_y), 2 * half_x, 2 * half_y)]

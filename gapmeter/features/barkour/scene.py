@@ -78,7 +78,7 @@ def _ramp(name: str, rise: int) -> str:
         name,
         "box",
         size=(course.RAMP_LENGTH / 4 / cosine, course.RAMP_WIDTH / 2, half_depth),
-        pos=(*course.by_the_ramp(along), course.RIDGE_HEIGHT / 2 - half_depth * cosine),
+        pos=(*course.from_ramp_frame(along), course.RIDGE_HEIGHT / 2 - half_depth * cosine),
         euler=(course.RAMP_HEADING, -rise * course.RAMP_SLOPE, 0),
     )
 

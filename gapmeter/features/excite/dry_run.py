@@ -8,7 +8,7 @@ from gapmeter.core.arguments import check_positive
 from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import option
 from gapmeter.playback.motion_plan import MotionPlan
-from gapmeter.playback.plan_simulation import PlanSimulation, first_breach
+from gapmeter.playback.plan_simulation import PlanSimulation, first_violation
 from gapmeter.simulators.model.limits import Limits, limits_of
 from gapmeter.simulators.model.robot import Robot
 
@@ -55,7 +55,7 @@ def with_limits(
 def dry_run(plan: MotionPlan, simulation: PlanSimulation, limits: Limits) -> DryRun:
     """Simulate the plan, and refuse it if it passes a limit or the robot touches itself."""
     played = simulation.play(plan)
-    if breach := first_breach(plan, played, limits):
+    if breach := first_violation(plan, played, limits):
         raise InputError(
             f"plan {plan.name}",
             f"in simulation, {breach}",

@@ -20,7 +20,7 @@ from gapmeter.simulators.model.limits import Limits, limits_of
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid.choices import Choice
-from gapmeter.sysid.excitation.design import Setting, design
+from gapmeter.sysid.excitation.design import ExcitationSetup, design
 from gapmeter.sysid.excitation.shaping import HEADROOM_OF_TRAVEL, within_limits
 from gapmeter.sysid.excitation.waveforms import WAVEFORMS
 
@@ -101,9 +101,9 @@ def make_plan(
     plan = within_limits(plan, simulation, limits, center, options.kind == "chirp")
     if not options.optimise:
         return plan, {}
-    setting = Setting(simulation, limits, center, amplitude, top)
+    setup = ExcitationSetup(simulation, limits, center, amplitude, top)
     choices = [Choice(pattern) for pattern in options.free]
-    return design(plan, setting, choices, options.seed, report)
+    return design(plan, setup, choices, options.seed, report)
 
 
 def plan_from_run(robot: Robot, options: ExciteOptions, name: str, run: Recording) -> MotionPlan:

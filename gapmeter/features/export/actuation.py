@@ -22,7 +22,7 @@ from gapmeter.simulators.export.model_files import ModelFiles
 from gapmeter.simulators.export.targets import Target
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
-from gapmeter.simulators.stability import StabilityLimit, is_too_stiff, own_step
+from gapmeter.simulators.stability import StabilityLimit, is_too_stiff, model_timestep
 
 
 @dataclass(frozen=True)
@@ -219,6 +219,6 @@ def _stable_step(
         limit.add(mechanism, mechanism.reference_pose[None], values, stiffness[0], damping[0])
         return limit
 
-    limit, own = limit_of(vector), own_step(mechanism, True, controllers["own_servo"] > 0)
+    limit, own = limit_of(vector), model_timestep(mechanism, True, controllers["own_servo"] > 0)
     is_stable = limit.allows(step, own, lambda: limit_of(robot.layout.stock))
     return step if is_stable else limit.smooth_step(step)

@@ -40,8 +40,8 @@ from gapmeter.simulators.apply.drive import JointDrive
 from gapmeter.simulators.apply.mujoco_drive import MujocoDrive
 from gapmeter.simulators.export.exported_model import ExportedModel
 from gapmeter.simulators.export.model_files import ModelFiles
-from gapmeter.simulators.export.targets import Target, find_target, with_remarks
-from gapmeter.simulators.export.verification import SAME_MOTION, check_loads, plain_differences
+from gapmeter.simulators.export.targets import Target, find_target, with_header_comment
+from gapmeter.simulators.export.verification import SAME_MOTION, check_loads, differences_in_mujoco
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid.choices import Choice
@@ -173,11 +173,11 @@ def _export(
     exported = ExportedModel(reduced.mechanism, robot.repairs, values, actuation.gains, step)
     with writing_to(out):  # The writers and the check use scratch files.
         written, file_notes = target.write(exported, source, out.parent)
-        text = with_remarks(written, _remarks(reduction, refitted, file_notes))
+        text = with_header_comment(written, _remarks(reduction, refitted, file_notes))
         if target.engine:
             check_loads(text, out)
     output.write_text(out, text)
-    differences = plain_differences(out, exported) if target.is_mjcf else {}
+    differences = differences_in_mujoco(out, exported) if target.is_mjcf else {}
     notes = [*_difference_notes(differences), *file_notes, *notes, *checked.notes]
     return Export(
         format=target.name,

@@ -22,7 +22,7 @@ from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.recording import ANGLES, Recording, is_stop_value
 from gapmeter.recordings.units import factor_to_si
 from gapmeter.simulators.model.mechanism import Mechanism
-from gapmeter.validation.speeds import could_be_a_share, speed_ratio
+from gapmeter.validation.speeds import could_be_normalised, speed_ratio
 from gapmeter.validation.views import RunView
 
 _SPEEDS = ("velocity", "target_velocity")
@@ -82,7 +82,9 @@ class LogGuess:
         for quantity in () if unit else self.units.keys() & ANGLES:
             guess = self.units[quantity]
             for item in self._angles(quantity):
-                is_share = item.limits and could_be_a_share(item.values, medians.get(item.name, 0))
+                is_share = item.limits and could_be_normalised(
+                    item.values, medians.get(item.name, 0)
+                )
                 if is_share and guess.scalings.get(item.name, Scaling()) == Scaling():
                     guess.scalings[item.name] = item.spanning(0, 1)
                     guess.reasons.append(

@@ -9,7 +9,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.recordings.importing.column_words import words_of
 from gapmeter.simulators.model.mechanism import Joint
 from gapmeter.validation.series import extent
-from gapmeter.validation.units import SPEED_UNITS, largest_plausible, over_travel
+from gapmeter.validation.units import SPEED_UNITS, largest_plausible, scale_to_limits
 
 _TICKS = 4096
 _GRIPPERS = {"gripper", "jaw"}
@@ -45,7 +45,7 @@ class Angles:
     def spanning(self, low: float, high: float) -> Scaling:
         """With which those values span its limits."""
         assert self.limits is not None
-        scale, offset = over_travel(self.limits, low, high)
+        scale, offset = scale_to_limits(self.limits, low, high)
         return Scaling("", scale, round(offset, 6) + 0.0)
 
 

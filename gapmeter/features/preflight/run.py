@@ -21,7 +21,7 @@ from gapmeter.features.widen.store import TrainedFlow, read_trained_flow
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.sources import Runs
 from gapmeter.simulators.model.robot import Robot
-from gapmeter.validation.gate import ALL, require_sound_runs
+from gapmeter.validation.gate import ALL, require_valid_runs
 
 
 def preflight(
@@ -80,7 +80,7 @@ def preflight(
     blame = next(iter(edges), None)
     if misfit > max_misfit:
         # A short gait can look like swapped joints, so findings stop only unexplained runs.
-        require_sound_runs(checked.train, checked.robot, options, as_globs(allow))
+        require_valid_runs(checked.train, checked.robot, options, as_globs(allow))
         verdict, reason = NO_GO, "unexplained"
     else:
         verdict, reason, blame = prediction.verdict(parameters, blame, min_chance)

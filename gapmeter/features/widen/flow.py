@@ -144,7 +144,7 @@ class Flow:
         expected = read_array(witness, "log_density", (_CHECK_POINTS,))
         if not np.allclose(flow.log_density(box.values_at(points)), expected, rtol=0, atol=0.02):
             problem = "its weights do not give the densities that were saved with them"
-            raise InputError(file.source, problem, make_again())
+            raise InputError(file.source, problem, how_to_regenerate())
         return flow
 
     def _build(self, shape: dict[str, int]) -> None:
@@ -216,7 +216,7 @@ def widen_command() -> str:
     return f"{command('randomize', function='widen')} with {option('policy')}"
 
 
-def make_again() -> str:
+def how_to_regenerate() -> str:
     return f"Copy it again, or make it with {widen_command()}"
 
 
@@ -226,7 +226,9 @@ def read_plain(path: Path, *keys: str) -> Section:
         raise InputError(path, "no such file", f"Name a folder from {widen_command()}")
     file = read_settings(path)
     for key in (key for key in keys if key not in file):
-        raise InputError(path, f"has no {key!r}, so it is another file, or cut short", make_again())
+        raise InputError(
+            path, f"has no {key!r}, so it is another file, or cut short", how_to_regenerate()
+        )
     return file
 
 
@@ -241,12 +243,12 @@ def write_plain(path: Path, entries: Mapping[str, Any], weights: Iterable[Floats
 def read_array(table: Section, key: str, shape: tuple[int, ...]) -> Floats:
     values, size = table.entries.get(key), math.prod(shape)
     if not isinstance(values, list) or len(values) != size:
-        raise table.error(key, f"is not a list of {size} numbers", make_again())
+        raise table.error(key, f"is not a list of {size} numbers", how_to_regenerate())
     return np.reshape(table.numbers(key, size, ()), shape)
 
 
 def read_count(table: Section, key: str, most: int) -> int:
     value = table.number(key)
     if not (value.is_integer() and 1 <= value <= most):
-        raise table.error(key, f"is not a whole number from 1 to {most}", make_again())
+        raise table.error(key, f"is not a whole number from 1 to {most}", how_to_regenerate())
     return int(value)

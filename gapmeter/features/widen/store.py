@@ -14,7 +14,7 @@ from gapmeter.features.trials.files import write_csv
 from gapmeter.features.widen.flow import (
     FLOW_FILE,
     Flow,
-    make_again,
+    how_to_regenerate,
     read_array,
     read_count,
     read_plain,
@@ -150,7 +150,7 @@ def read_trained_flow(folder: Path) -> TrainedFlow:
     flow = Flow.load(folder / FLOW_FILE)
     if list(flow.ranges.items()) != list(box.ranges.items()):
         problem = f"its {FLOW_FILE} and {_VALUE_FILE} are for different ranges"
-        raise InputError(folder, problem, make_again())
+        raise InputError(folder, problem, how_to_regenerate())
     units = {name: file.section("units").text(name, "") for name in box.names}
     return TrainedFlow(box, flow, ValueFunction(arrays), held, units)
 

@@ -170,7 +170,7 @@ class DartSimulator(Simulator):
         orientation = quaternions.normalised(bodies.pose[..., 3:])
         arm = quaternions.rotate(orientation, self._centers)
         spin = quaternions.rotate(orientation, bodies.twist[..., 3:])
-        turn = quaternions.turn_between(quaternions.IDENTITY, orientation)
+        turn = quaternions.rotation_between(quaternions.IDENTITY, orientation)
         for state, parts in (
             (self._position, (turn, bodies.pose[..., :3] + arm)),
             (self._velocity, (spin, bodies.twist[..., :3] + np.cross(spin, arm))),
