@@ -11,7 +11,7 @@ from gapmeter.core.spelling import option
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
 from gapmeter.playback.body_start import body_states
 from gapmeter.playback.joint_channels import where
-from gapmeter.playback.start_state import has_sample_near, start_states
+from gapmeter.playback.start_state import error_histories, has_sample_near, start_states
 from gapmeter.simulators.model.mechanism import Mechanism
 
 MAX_WINDOWS = 100_000
@@ -19,7 +19,11 @@ MAX_WINDOWS = 100_000
 
 @dataclass(frozen=True, eq=False)
 class Segment:
-    """Starts at time `start` in a measured state, and is scored on `rows` of run `run`."""
+    """Starts at time `start` in a measured state, and is scored on `rows` of run `run`.
+
+    `history` has each joint's first position in the log, and the integral of its tracking error
+    since then. A controller's integral term starts from those.
+    """
 
     run: int
     start: float
@@ -29,6 +33,7 @@ class Segment:
     velocity: Floats
     pose: Floats
     twist: Floats
+    history: Floats
 
     @property
     def span(self) -> slice:
@@ -72,8 +77,10 @@ def cut(
                 f"Make {option('window')} and {option('horizon')} longer",
             )
         spans = _with_known_start(run, spans)
-        states = states_at(mechanism, run, run.stamps[[first for first, _ in spans]])
-        for (first, last), *state in zip(spans, *states, strict=True):
+        stamps = run.stamps[[first for first, _ in spans]]
+        states = states_at(mechanism, run, stamps)
+        histories = error_histories(run.channels, stamps, states[0])
+        for (first, last), *state in zip(spans, *states, histories, strict=True):
             start, rows = float(time[first]), range(first + 1 if window else first, last + 1)
             segments.append(Segment(index, start, float(time[last]) - start, rows, *state))
     return segments

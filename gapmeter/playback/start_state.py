@@ -56,6 +56,21 @@ def _start_state(
     return position.at(times), velocity
 
 
+def error_histories(channels: JointChannels, times: Floats, positions: Floats) -> Floats:
+    """(times, 2, joints): each joint's first position, and ∫ (target − position) dt since then."""
+    histories = np.stack([positions, np.zeros_like(positions)], axis=1)
+    for joint, logged in enumerate(channels):
+        if "position" in logged and "target" in logged and times[-1] > logged["position"].time[0]:
+            time, position = logged["position"].time, logged["position"].values
+            errors = logged["target"].held(time[:-1]) - (position[:-1] + position[1:]) / 2
+            integral = np.append(0, np.cumsum(errors * np.diff(time)))
+            histories[:, 0, joint], histories[:, 1, joint] = (
+                position[0],
+                np.interp(times, time, integral),
+            )
+    return histories
+
+
 def has_sample_near(channel: Channel, times: Floats) -> Flags:
     """Whether each time is within a usual step or two of a sample, and so not in a hole."""
     is_on_a_stamp = is_near(channel.time, times, 0.0)

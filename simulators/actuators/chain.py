@@ -17,6 +17,7 @@ from gapmeter.simulators.actuators.delay_line import (
 )
 from gapmeter.simulators.actuators.drive_state import (
     Needs,
+    holding_torque,
     needs_by_lane,
     needs_of,
     starting_drive,
@@ -62,7 +63,8 @@ class ActuatorChain:
         earlier: Commands,
         timestep: float,
     ) -> None:
-        self._motor, self._timestep, self.needs = motor, timestep, needs_of(values)
+        self._mechanism, self._motor, self._timestep = mechanism, motor, timestep
+        self.needs = needs_of(values)
         self._drive = starting_drive(mechanism, values, reading, velocity, timestep)
         self.start_position = true_position(reading, velocity, values)
         lag = values["sensor_delay"]
@@ -99,11 +101,13 @@ class ActuatorChain:
         self, command: Commands, position: Floats, velocity: Floats, external: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """Run the law for one step. See `wiring.act` for what is returned."""
-        drive = self._drive
-        demand = self._motor.torque(command, *self.reading, drive)
-        return wiring.act(
-            demand, command, position, velocity, external, drive, self.needs, self._timestep
-        )
+        drive, needs, timestep = self._drive, self.needs, self._timestep
+        command, *seen = wiring.at_controller(command, drive, needs)
+        demand = self._motor.torque(command, seen[0], seen[1], drive)
+        if needs.firmware:
+            holding = holding_torque(self._mechanism, position) if needs.gravity else 0 * position
+            demand = demand + wiring.firmware_torque(command, holding, drive, timestep)
+        return wiring.act(demand, command, position, velocity, external, drive, needs, timestep)
 
     def sense(self, position: Floats, velocity: Floats) -> None:
         """Take in the links' state after a step."""

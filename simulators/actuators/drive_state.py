@@ -8,6 +8,7 @@ import numpy as np
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.transmission import rotor_side
+from gapmeter.simulators.kinematics import Loads
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.simulators.parameters.kinds import KINDS
 
@@ -25,6 +26,8 @@ class Needs(NamedTuple):
     target_shaping: bool
     implicit_kd: bool
     gain_steps: bool
+    firmware: bool
+    gravity: bool
     speed_limit: bool
     varying_friction: bool
     external_torque: bool
@@ -68,12 +71,33 @@ def starting_drive(
         "_filter_memory": lag / (lag + timestep),
         "_target_memory": np.exp(-timestep / np.maximum(values["target_filter"], timestep / 1e3)),
         **dict.fromkeys(("_target", "_slewed", "_filtered"), reading),
+        "_period_steps": np.maximum(values["control_period"] / timestep, 1),
+        "_until_tick": np.zeros_like(reading),
+        "_held_position": reading,
+        "_held_velocity": velocity,
+        "_integral": _starting_integral(mechanism, values, reading),
         "_implicit_damping": np.zeros_like(reading),
         "_reading": reading,
         "_read_velocity": velocity,
         "_rotor_position": true_position(reading, velocity, values),
         "_rotor_velocity": velocity,
     }
+
+
+def holding_torque(mechanism: Mechanism, positions: Floats) -> Floats:
+    """What holds the model file's own links up, (n, joints). Firmware knows of no other load."""
+    return -Loads(mechanism, positions, [link.inertial for link in mechanism.links]).gravity
+
+
+def _starting_integral(mechanism: Mechanism, values: LaneValues, reading: Floats) -> Floats:
+    """A start in mid-run also has the run's `first_position`, and the `past_error` since then."""
+    if not values["integral_gain"].any():
+        return np.zeros_like(reading)
+    first = values.get("first_position", reading)
+    error = values.get("past_error", 0) - values["delay"] * (reading - first)
+    preload = values["integral_preload"] * (values["integral_gain"] > 0)
+    held = preload * (1 - values["gravity_compensation"]) * holding_torque(mechanism, first)
+    return held + values["integral_gain"] * error
 
 
 def _torque_range(mechanism: Mechanism, limit: Floats) -> tuple[Floats, Floats]:

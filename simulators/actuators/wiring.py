@@ -31,6 +31,33 @@ def with_real_gains(command: Commands, drive: DriveState, needs: Needs) -> Comma
     return Commands(target, target_velocity, kp, kd, feedforward, enabled)
 
 
+def at_controller(
+    command: Commands, drive: DriveState, needs: Needs
+) -> tuple[Commands, Floats, Floats]:
+    """The motor model's inputs: the reading at the last tick, and a target less the dead band."""
+    position, velocity = drive["_reading"], drive["_read_velocity"]
+    if needs.firmware:
+        ticks = drive["_until_tick"] < 0.5
+        drive["_until_tick"] = drive["_until_tick"] - 1 + ticks * drive["_period_steps"]
+        position = drive["_held_position"] = np.where(ticks, position, drive["_held_position"])
+        velocity = drive["_held_velocity"] = np.where(ticks, velocity, drive["_held_velocity"])
+        target, target_velocity, kp, kd, feedforward, enabled = command
+        target = target - law.clipped(target - position, -drive["deadband"], drive["deadband"])
+        command = Commands(target, target_velocity, kp, kd, feedforward, enabled)
+    return command, position, velocity
+
+
+def firmware_torque(
+    command: Commands, holding: Floats, drive: DriveState, timestep: float
+) -> Floats:
+    """The integral term and gravity compensation, which add to the motor model's demand."""
+    error, limit = command.target - drive["_held_position"], drive["integral_limit"]
+    integral = drive["_integral"] + timestep * drive["integral_gain"] * error
+    is_on = command.kp * command.enabled > 0
+    drive["_integral"] = np.where(is_on, law.clipped(integral, -limit, limit), 0)
+    return drive["_integral"] + drive["gravity_compensation"] * holding
+
+
 def act(
     demand: Floats,
     command: Commands,

@@ -50,6 +50,7 @@ class Scale(NamedTuple):
         lag: The seconds by which the joints typically trail their targets.
         angle: 1 for a hinge, and for a slider the metres that count as a radian.
         kp: The highest in the runs, as is `kd`.
+        lowest: The lowest position that the runs reach, as `highest` is the highest.
         gain_guess: If the gains are only the model's, the `kp_scale` that the logs suggest.
     """
 
@@ -68,6 +69,8 @@ class Scale(NamedTuple):
     angle: float = math.nan
     kp: float = math.nan
     kd: float = math.nan
+    lowest: float = math.nan
+    highest: float = math.nan
     gain_guess: float | None = None
 
 
@@ -91,7 +94,9 @@ class Kind:
         from_model: Reads the stock value from the joint, link or mechanism, if the model has one.
         search: The default bounds of a fit, which are widened to hold the starting value.
         start: Where a fit starts in place of `default`, if the cost has no slope there.
-        trial: For a limit, a value at which it acts, from which model selection tries it.
+        trial: If it has no slope while it is off, a value from which model selection tries it.
+        difference: How many times the usual finite difference it needs, if its effect is uneven.
+        scatter: How much like parts usually differ in it, as a share. Zero if they are not alike.
         group: Its group in an ablation.
         stages: The optional stages of the actuator law that run once it leaves its default.
         exports: The formats that can carry it. Any other export reports it as dropped.
@@ -106,6 +111,8 @@ class Kind:
     search: Bounds | Callable[[Scale], Bounds] = _USUAL_SEARCH
     start: Callable[[Scale, Bounds], float] | None = None
     trial: Callable[[Scale], float] | None = None
+    difference: float = 1.0
+    scatter: float = 0.0
     group: str = ACTUATOR
     stages: tuple[str, ...] = ()
     exports: tuple[str, ...] = ()
@@ -151,6 +158,10 @@ def _geometric_middle(_: Scale, bounds: Bounds) -> float:
     return math.sqrt(math.prod(bounds))
 
 
+def _limit(side: int, joint: Joint) -> float:
+    return (joint.limits or _ANY)[side]
+
+
 def _center(axis: int, link: Link) -> float:
     return float(local_center(link)[axis])
 
@@ -158,7 +169,9 @@ def _center(axis: int, link: Link) -> float:
 _joint = partial(Kind, "joint", group=FRICTION)
 _load_friction = partial(_joint, stages=("varying_friction", "external_torque"))
 _actuator = partial(Kind, "actuator", group=ACTUATOR)
-_gain = partial(_actuator, exports=_WITH_ACTUATORS)
+_gain = partial(_actuator, scatter=0.1, exports=_WITH_ACTUATORS)
+_firmware = partial(_actuator, stages=("firmware",))
+_stop = partial(Kind, "joint", unit="rad", limits=_ANY, group=CONTACT)
 _time_constant = partial(_actuator, unit="s", limits=_SECONDS, search=(0.0, 0.05))
 _link = partial(Kind, "link", group=INERTIA, exports=_MODEL_FILES)
 _contact = partial(Kind, "contact", group=CONTACT, exports=_MJCF)
@@ -174,6 +187,7 @@ _ROWS = (
         "kg·m²",
         from_model=lambda joint: joint.armature,
         search=lambda s: (0, 3 * max(s.torque / s.acceleration, s.inertia)),
+        scatter=0.15,
         group=INERTIA,
         exports=_WITH_ACTUATORS,
     ),
@@ -182,6 +196,7 @@ _ROWS = (
         "N·m·s/rad",
         from_model=lambda joint: joint.damping,
         search=_damping_bounds,
+        scatter=0.3,
         exports=_EVERY_FORMAT,
     ),
     _joint(
@@ -189,6 +204,7 @@ _ROWS = (
         "N·m",
         from_model=lambda joint: joint.friction,
         search=_friction_bounds,
+        scatter=0.3,
         exports=_EVERY_FORMAT,
     ),
     _joint("stribeck_friction", "N·m", search=_friction_bounds, stages=("varying_friction",)),
@@ -208,6 +224,20 @@ _ROWS = (
     _load_friction("external_load_stribeck", search=(0.0, 1.0)),
     _load_friction("motor_quadratic", "1/(N·m)", search=lambda s: (0, 1 / s.peak_torque)),
     _load_friction("external_quadratic", "1/(N·m)", search=lambda s: (0, 1 / s.peak_torque)),
+    _stop(
+        "lower_limit",
+        default=-INF,
+        from_model=partial(_limit, 0),
+        search=lambda s: (s.lowest - s.travel, s.lowest + s.travel),
+        trial=lambda s: s.lowest,
+    ),
+    _stop(
+        "upper_limit",
+        default=INF,
+        from_model=partial(_limit, 1),
+        search=lambda s: (s.highest - s.travel, s.highest + s.travel),
+        trial=lambda s: s.highest,
+    ),
     _actuator(
         "delay",
         "s",
@@ -231,7 +261,7 @@ _ROWS = (
         INF,
         from_model=lambda joint: joint.drive.torque_limit,
         search=lambda s: (0.05 * s.peak_torque, 1.5 * s.peak_torque),
-        trial=lambda s: 0.8 * s.peak_torque,
+        trial=lambda s: min(s.value, 0.8 * s.peak_torque),
         exports=_EVERY_FORMAT,
     ),
     _actuator(
@@ -249,13 +279,33 @@ _ROWS = (
         "kd_step", "N·m·s/rad", search=lambda s: (0, max(s.kd / 2, 1e-6)), stages=("gain_steps",)
     ),
     _gain("strength", "", 1),
+    _firmware("integral_gain", "N·m/(rad·s)", search=lambda s: (0, 20 * s.kp), scatter=0.1),
+    _actuator(
+        "integral_limit",
+        "N·m",
+        INF,
+        search=lambda s: (0.01 * s.torque, 2 * s.peak_torque),
+        trial=lambda s: min(s.value, 0.5 * s.torque),
+    ),
+    _actuator("integral_preload", search=(0.0, 1.5)),
+    _actuator("gravity_compensation", search=(0.0, 1.5), stages=("firmware", "gravity")),
+    _firmware("deadband", "rad", search=lambda s: (0, 0.1 * s.angle)),
+    _firmware(
+        "control_period",
+        "s",
+        limits=_SECONDS,
+        search=(0.0, 0.05),
+        trial=lambda s: s.value or 0.01,
+        difference=15,  # The ticks fall elsewhere at each period, which roughens the loss.
+        group=LATENCY,
+    ),
     _actuator(
         "stall_torque",
         "N·m",
         INF,
         _POSITIVE,
         search=lambda s: (0.1 * s.peak_torque, 20 * s.peak_torque),
-        trial=lambda s: 1.5 * s.peak_torque,
+        trial=lambda s: min(s.value, 1.5 * s.peak_torque),
         stages=("speed_limit",),
     ),
     _actuator(
@@ -264,7 +314,7 @@ _ROWS = (
         INF,
         _POSITIVE,
         search=_speed_bounds,
-        trial=lambda s: 1.5 * s.peak_speed,
+        trial=lambda s: min(s.value, 1.5 * s.peak_speed),
         stages=("speed_limit",),
     ),
     _actuator(
@@ -273,7 +323,7 @@ _ROWS = (
         INF,
         _POSITIVE,
         search=_speed_bounds,
-        trial=lambda s: 1.2 * s.peak_speed,
+        trial=lambda s: min(s.value, 1.2 * s.peak_speed),
         stages=("target_shaping",),
     ),
     _time_constant("target_filter", stages=("target_shaping",), exports=_MJCF),
@@ -284,6 +334,7 @@ _ROWS = (
         "rad",
         search=lambda s: (0, 0.1 * s.angle),
         start=lambda _, bounds: 0.05 * bounds[1],
+        trial=lambda s: s.value or 0.015 * s.angle,
         stages=("transmission",),
     ),
     _actuator(
@@ -304,6 +355,7 @@ _ROWS = (
         from_model=lambda link: link.inertial.mass,
         # A link with no mass is a bare frame that may carry a payload.
         search=lambda s: _inertia_bounds(5, s) if s.value else (0, s.total_mass),
+        scatter=0.03,
     ),
     *(
         _link(
@@ -315,7 +367,7 @@ _ROWS = (
         )
         for axis, name in enumerate(CENTER)
     ),
-    _link("inertia_scale", "", 1, _POSITIVE, search=partial(_inertia_bounds, 10)),
+    _link("inertia_scale", "", 1, _POSITIVE, search=partial(_inertia_bounds, 10), scatter=0.03),
     *(_link(name, "", 1, _POSITIVE, search=partial(_within_factor, 3)) for name in STRETCH),
     *(_link(name, limits=_ANY, search=(-1.0, 1.0)) for name in SHEAR),
     _contact("friction", from_model=lambda model: model.contact_friction, search=(0.02, 2.0)),
@@ -344,7 +396,7 @@ _ROWS = (
     _mujoco("mujoco.line_search_iterations", "", 50, (1, 100_000)),
     _mujoco("mujoco.implicit_damping", "", 1, _FRACTION),
     _mujoco("mujoco.hard_contact", "", 1, _FRACTION),
-    _mujoco("mujoco.sticking_friction", "", 1, _FRACTION),
+    _mujoco("mujoco.sticking_friction", "", 1, _FRACTION, search=_FRACTION, trial=lambda _: 0.0),
     # PyBullet's own are 0.04, 1, 50 and 1e-7. Heavy rotors on light links need the iterations.
     _pybullet("pybullet.link_damping", "1/s"),
     _pybullet("pybullet.inertia_from_shapes", "", 0, _FRACTION),

@@ -124,6 +124,9 @@ class ParameterLayout:
         values = self.unpack(vector[None])
         self._check_inertias(values, where)
         self._check_speed_limits(values, where)
+        for index in np.flatnonzero(values["lower_limit"] > values["upper_limit"]):
+            name = self.mechanism.joint_names[index]
+            raise InputError(where, f"joint {name}'s lower limit is above its upper", "Swap them")
         if self.mechanism.shapes:
             _check_contact(values, where)
 
@@ -186,7 +189,7 @@ def _of_kind(kind: Kind, mechanism: Mechanism) -> Iterator[Parameter]:
     def parameter(owner: str, part: object, joint: int, unit: str = kind.unit) -> Parameter:
         default = mechanism.settings.get(kind.key, kind.default)
         nominal = float(kind.from_model(part) if kind.from_model else default)
-        name, unlimited = f"{owner}.{kind.name}", kind.default == math.inf
+        name, unlimited = f"{owner}.{kind.name}", math.isinf(kind.default)
         return Parameter(name, kind.key, unit, nominal, joint, *kind.limits, unlimited, kind.group)
 
     if kind.is_per_joint:

@@ -1,8 +1,15 @@
 """The solver settings under which MuJoCo's dry friction sticks instead of creeping."""
 
-import mujoco
+import pickle
+from functools import lru_cache
 
-from gapmeter.core.arrays import Flags
+import mujoco
+import numpy as np
+
+from gapmeter.core.arrays import Flags, Floats
+from gapmeter.simulators.actuators.law import LaneValues
+from gapmeter.simulators.kinematics import mass_and_gravity
+from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.simulators.parameters.kinds import KINDS
 from gapmeter.simulators.parameters.layout import ParameterLayout
 
@@ -25,6 +32,31 @@ def creeping_joints(model: mujoco.MjModel) -> Flags:
     default_impedance = (model.dof_solimp[:, :2] == DEFAULT_IMPEDANCE).all(axis=1)
     creeping: Flags = default_impedance & (model.dof_solref == DEFAULT_SOLREF).all(axis=1)
     return creeping
+
+
+def creep(mechanism: Mechanism, values: LaneValues, timestep: float) -> tuple[Floats, Floats]:
+    """MuJoCo's soft dry friction, as two arrays of (lanes, joints).
+
+    They are the speed that a unit of impulse gives a joint which friction holds, and the share of
+    its speed that the joint loses in a step. Where friction sticks, they are 0 and 1.
+    """
+    armature, creeps = values["armature"], values["mujoco.sticking_friction"] < 0.5
+    if not (creeps.any() and values["friction"].any()):
+        return np.zeros_like(armature), np.ones_like(armature)
+    is_soft, links = _soft_joints(mechanism)
+    mobility = np.linalg.pinv(links + armature[..., None] * np.eye(len(links)), hermitian=True)
+    give = mobility.diagonal(axis1=1, axis2=2) * (1 / DEFAULT_IMPEDANCE[0] - 1)
+    drag = 2 * timestep / (DEFAULT_IMPEDANCE[1] * max(DEFAULT_SOLREF[0], 2 * timestep))
+    return np.where(creeps & is_soft, give, 0.0), np.where(creeps & is_soft, drag, 1.0)
+
+
+@lru_cache(maxsize=4)
+def _soft_joints(mechanism: Mechanism) -> tuple[Flags, Floats]:
+    """Which joints can creep, and the links' mass matrix by which MuJoCo scales that."""
+    model, inertials = pickle.loads(mechanism.mujoco_model), [x.inertial for x in mechanism.links]
+    dofs = [model.joint(name).dofadr[0] for name in mechanism.joint_names]
+    links = mass_and_gravity(mechanism, mechanism.reference_pose[None], inertials)[0][0]
+    return creeping_joints(model)[dofs], links
 
 
 def sticking_settings(layout: ParameterLayout) -> dict[str, float]:

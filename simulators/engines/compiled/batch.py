@@ -19,7 +19,9 @@ from gapmeter.simulators.engines.compiled.sampling import Samples
 from gapmeter.simulators.engines.compiled.simd import lanes_of
 from gapmeter.simulators.engines.compiled.tables import Field, Table, new_table, row_type
 from gapmeter.simulators.engines.compiled.tree import ENTRY_FIELDS, LINK_FIELDS, LINK_INTEGERS, Tree
+from gapmeter.simulators.link_inertia import link_inertials
 from gapmeter.simulators.parameters.kinds import joint_kinds
+from gapmeter.simulators.parameters.sticking import creep
 
 
 class SimdBatch:
@@ -46,8 +48,8 @@ class SimdBatch:
         self.diverged_at, self._done = np.full(count, np.nan), 0
 
         kinds = *joint_kinds(motor), "own_servo", "implicit_kd"
-        of_joints = {kind: values[kind] for kind in kinds}
-        drive = starting_drive(tree.mechanism, of_joints, *state, timestep)
+        whole_state = starting_drive(tree.mechanism, values, *state, timestep).items()
+        drive = {key: value for key, value in whole_state if key in kinds or key[0] == "_"}
         drive["_delay_fraction"], whole = np.modf(values["delay"] / timestep)
         self._delay_steps = self._in_blocks(whole).astype(np.int32)
         lag = values["sensor_delay"]
@@ -113,11 +115,13 @@ class SimdBatch:
     def _links(self, values: LaneValues, position: Floats, velocity: Floats) -> Table:
         table = self._table(self._joints + 1, *LINK_FIELDS, integers=LINK_INTEGERS)
         links, world = table[:, :-1], table[:, -1]
-        world["acceleration"] = -np.array(self._tree.mechanism.gravity)[:, None]
+        world["acceleration"] = world["lift"] = -np.array(self._tree.mechanism.gravity)[:, None]
         for name, shared in self._tree.shared.items():
             links[name] = shared if name in LINK_INTEGERS else shared[..., None]
-        rigid = link_side(values)
-        own = self._tree.bodies(values) | {kind: rigid[kind] for kind in ("armature", "damping")}
+        mechanism, rigid = self._tree.mechanism, link_side(values)
+        own = self._tree.bodies(*link_inertials(mechanism, values))
+        own |= {kind: rigid[kind] for kind in ("armature", "damping", "lower_limit", "upper_limit")}
+        own["give"], own["drag"] = creep(mechanism, rigid, self._timestep)
         own |= {"position": position, "velocity": velocity, "slip": np.sign(velocity)}
         for name, by_lane in own.items():
             links[name] = self._in_blocks(by_lane)

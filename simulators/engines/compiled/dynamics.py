@@ -45,6 +45,23 @@ def update(links: Rows, entries: Rows, first: int, last: int) -> None:
 
 
 @inlined
+def update_holding(links: Rows, first: int, last: int) -> None:
+    """After `update`, set the torque that would hold up the model file's own bodies."""
+    for index in range(first, last):
+        link = links[index]
+        link.lift = _from_parent(link, links[link.parent].lift)
+        link.stock_all_moment = link.stock_moment
+    for index in range(last - 1, first - 1, -1):
+        link, moment = links[index], links[index].stock_all_moment
+        force = scaled(link.lift, link.stock_all_mass)
+        link.holding = _along_axis(link, force, cross(moment, link.lift))
+        if link.depth:
+            moved = plus_scaled(_to_parent(link, moment), link.offset, link.stock_all_mass)
+            parent = links[link.parent]
+            parent.stock_all_moment = parent.stock_all_moment + moved
+
+
+@inlined
 def _place(link: Row) -> None:
     if link.slides:
         link.offset = plus_scaled(link.origin, link.slide, link.position)

@@ -93,10 +93,15 @@ def make_step_kernel(motor_torque: Callable[..., Any], sources: str) -> Callable
                 if step < 0:
                     continue
                 dynamics.update(links, entries, first, last)
+                if needs.gravity:
+                    dynamics.update_holding(links, first, last)
                 for index in range(first, last):
                     link, drive = links[index], drives[index]
                     command = _late(commands, index, drive, needs)
-                    demand = motor_torque(command, drive._reading, drive._read_velocity, drive)
+                    command, position, velocity = wiring.at_controller(command, drive, needs)
+                    demand = motor_torque(command, position, velocity, drive)
+                    if needs.firmware:
+                        demand += wiring.firmware_torque(command, link.holding, drive, timestep)
                     # As in the other engines, the law feels the load of the step before.
                     external = link.external if span.done + step else -link.bias
                     link.external, state = -link.bias, (link.position, link.velocity, external)

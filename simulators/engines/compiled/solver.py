@@ -2,7 +2,8 @@
 
 It guesses that each joint slides or sticks as it did, and solves for the changes of velocity. A
 joint that would reverse sticks instead, one that needs more than its friction slides, and it solves
-again until nothing changes.
+again until nothing changes. A joint that creeps, as in MuJoCo, loses only the share `drag` of its
+speed in a step while it sticks, and yields to an impulse by `give`.
 """
 
 import numpy as np
@@ -23,7 +24,7 @@ def set_forces(link: Row, entry: Row, torque: Lanes, friction: Lanes, timestep: 
     passive = link.stiffness * (link.rest - link.position) - link.damping * link.velocity
     link.impulse = timestep * (torque - link.bias + passive)
     link.max_friction = timestep * friction
-    depth = link.position - np.clip(link.position, link.lowest, link.highest)
+    depth = link.position - np.clip(link.position, link.lower_limit, link.upper_limit)
     link.limit_mass = 0
     if any_lane(depth != 0):
         rate = 1 / (max(_LIMIT_SECONDS, 2 * timestep) * _LIMIT_IMPEDANCE)
@@ -61,9 +62,10 @@ def _set_up(link: Row, entries: Rows) -> None:
 @inlined
 def _eliminate(link: Row, links: Rows, entries: Rows) -> None:
     """Its change is `alone`, less each ancestor's times a `ratio`. Take it out of their rows."""
-    sticks = link.slip == 0
-    inverse = np.where(sticks, 0, 1 / entries[link.entry].reduced)
-    link.alone = np.where(sticks, -link.velocity, inverse * link.remainder)
+    sticks, reduced = link.slip == 0, entries[link.entry].reduced
+    share = 1 / np.where(sticks, 1 + link.give * reduced, reduced)
+    inverse = np.where(sticks, link.give * share, share)
+    link.alone = inverse * link.remainder - np.where(sticks, share * link.drag * link.velocity, 0)
     ancestor = link
     for distance in range(1, link.depth + 1):
         ancestor, own = links[ancestor.parent], link.entry + distance
@@ -83,7 +85,8 @@ def _substitute(link: Row, links: Rows, entries: Rows) -> bool:
         residual -= entries[place].reduced * ancestor.change
     residual -= entries[link.entry].reduced * change
     link.change = change
-    reverses = ((link.velocity + change) * link.slip < 0) & (link.max_friction > 0)
+    ahead = (link.drag * link.velocity + change) * link.slip
+    reverses = (ahead < link.give * link.max_friction * abs(link.slip)) & (link.max_friction > 0)
     breaks_free = (link.slip == 0) & (abs(residual) > link.max_friction)
     limit_pulls = (link.limit_change - change) * link.limit_mass < 0
     if not any_lane(reverses | breaks_free | limit_pulls):

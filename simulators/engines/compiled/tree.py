@@ -7,14 +7,13 @@ swing, and often the tilt, is zero and can be skipped.
 
 import math
 from collections import Counter
+from dataclasses import astuple
 
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.engines.compiled.geometry import Angle, Inertia, Vector
 from gapmeter.simulators.engines.compiled.tables import Field
-from gapmeter.simulators.link_inertia import link_inertials
 from gapmeter.simulators.model.mechanism import Mechanism
 
 # A link's row. Its vectors are in its own frame, and about that frame's origin.
@@ -25,14 +24,17 @@ LINK_FIELDS: tuple[Field, ...] = (
     # Its own body, with the first moment of mass; then that body and all that it carries.
     *("mass", ("moment", Vector), ("inertia", Inertia)),
     *("all_mass", ("all_moment", Vector), ("all_inertia", Inertia)),
-    # Its joint. `slip` is the sign of the sliding, and 0 while it sticks.
-    *("armature", "damping", "stiffness", "rest", "lowest", "highest"),
+    # Its joint. `slip` is the sign of the sliding, and 0 while it sticks or creeps.
+    *("armature", "damping", "stiffness", "rest", "lower_limit", "upper_limit", "give", "drag"),
     *("position", "velocity", "slip"),
     # Worked out in a step by `dynamics`, by the law and by `solver`.
     *(("spin", Vector), ("spin_rate", Vector), ("acceleration", Vector)),
     *(("force", Vector), ("torque", Vector), "bias"),
     *("external", "effort"),
     *("impulse", "max_friction", "limit_mass", "limit_change", "remainder", "alone", "change"),
+    # For gravity compensation: the model file's own bodies, and what holds them up.
+    *(("stock_moment", Vector), ("stock_all_moment", Vector), "stock_all_mass"),
+    *(("lift", Vector), "holding"),
 )
 # `entry` is where its row of the mass matrix begins: itself, then its `depth` ancestors.
 LINK_INTEGERS = ("parent", "depth", "entry", "slides", "swings", "tilts")
@@ -81,10 +83,12 @@ class Tree:
         for index in reversed(range(len(joints))):
             if joints[index].parent >= 0:
                 self._subtrees[joints[index].parent] += self._subtrees[index]
+        inertials = [link.inertial for link in mechanism.links]
+        stock = self.bodies(*map(np.array, zip(*map(astuple, inertials), strict=True)))
+        self.shared |= {f"stock_{name}": stock[name][self.order] for name in ("moment", "all_mass")}
 
-    def bodies(self, values: LaneValues) -> dict[str, Floats]:
-        """The rigid body on each joint, (lanes, joints, …), in the mechanism's order."""
-        mass, center, inertia = link_inertials(self.mechanism, values)
+    def bodies(self, mass: Floats, center: Floats, inertia: Floats) -> dict[str, Floats]:
+        """The rigid body on each joint, (lanes, joints, …), given each link's in world axes."""
         carriers = list(self.mechanism.carriers)
         frames = self._frames[carriers]
         arm = frames.mT @ (center - self._anchors[carriers])[..., None]
@@ -121,7 +125,6 @@ class Tree:
         # The world does not move, so it does not matter where on it a tree stands.
         offset = parent.T @ (joint.anchor - self._anchors[index if is_root else joint.parent])
         slide = rotation[:, 2] * joint.slides
-        lowest, highest = joint.limits or (-math.inf, math.inf)
         return {
             "slides": joint.slides,
             "swings": swing != 0,
@@ -135,8 +138,6 @@ class Tree:
             "phase": math.remainder(phase - joint.reference, math.tau),
             "stiffness": joint.stiffness,
             "rest": joint.spring_reference,
-            "lowest": lowest,
-            "highest": highest,
         }
 
 

@@ -42,6 +42,7 @@ _Off = mujoco.mjtDisableBit
 _EULER, _RK4 = mujoco.mjtIntegrator.mjINT_EULER.value, mujoco.mjtIntegrator.mjINT_RK4.value
 # How a lane runs: by the law in Python, or as one rollout, under Euler or the file's integrator.
 _STEPPED, _ROLLED_OUT, _AS_WRITTEN = range(3)
+_NO_LIMIT = 1e9
 _BLOW_UPS = [getattr(mujoco.mjtWarning, f"mjWARN_BADQ{of}").value for of in ("POS", "VEL", "ACC")]
 
 
@@ -58,6 +59,7 @@ class MujocoSimulator(Simulator):
         _set_flags(model, has_contact=bool(mechanism.shapes))
         self._contacts = Contacts(mechanism, model) if mechanism.shapes else None
         self._angles, self._dofs = map(_as_index, joint_addresses(mechanism, model))
+        self._joints = model.dof_jntid[self._dofs]
         self._roots = [model.body(mechanism.links[i].name).id for i in mechanism.bodies.values()]
         free = model.body_jntadr[self._roots]
         self._poses = model.jnt_qposadr[free, None] + np.arange(7)
@@ -150,8 +152,11 @@ class MujocoSimulator(Simulator):
         # A rollout stops at a blow-up, which with no reset then shows in its last speeds.
         off = self._model.opt.disableflags & ~_Off.mjDSBL_AUTORESET.value
         self._model.opt.disableflags = off | _Off.mjDSBL_AUTORESET.value * self._rolls_out
+        limits = np.stack([values["lower_limit"], values["upper_limit"]], axis=-1)
+        self._model.jnt_limited[self._joints] = np.isfinite(limits).any(axis=(0, 2))
         # A new batch has no warm start or warning left from an earlier run.
         batch = self._batch = Batch(self._model, len(position), nthread=1)
+        batch.expand("jnt_range")[:, self._joints] = limits.clip(-_NO_LIMIT, _NO_LIMIT)
         batch.expand("dof_armature")[:, self._dofs] = values["armature"]
         batch.expand("dof_damping")[:, self._dofs] = self._damping = values["damping"]
         self._friction = batch.expand("dof_frictionloss")
