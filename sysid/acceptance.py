@@ -68,7 +68,7 @@ def _beats(
         return False
     points = np.array([space.nearest_point(vector) for vector in vectors])
     residual = problem.reference(fitted[1].timestep)
-    penalties = problem.objective(space, residual).prior_penalty(points)
+    penalties = problem.objective(space, residual).prior.penalty(points)
     if problem.loss != "rmse" or fitted[1].parts:
         objectives, nothing_free = [], np.empty(0)
         for (parameters, _), vector in zip((fitted, start), vectors, strict=True):

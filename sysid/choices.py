@@ -13,6 +13,8 @@ from gapmeter.core.settings import Section, read_settings
 from gapmeter.core.spelling import option
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.link_inertia import CENTER
+from gapmeter.simulators.parameters.kinds import kinds_with
+from gapmeter.sysid.like_parts import like_joints, like_links
 from gapmeter.sysid.scales import Scales
 from gapmeter.sysid.space import Dimension, Space
 
@@ -30,7 +32,8 @@ class Choice:
     """Frees what a glob matches, or with `fixed` keeps it from being freed.
 
     What is None takes its default, by which only delays are tied. `prior` is a mean and a standard
-    deviation; a mean of None is the start value.
+    deviation; a mean of None is the start value. `spread` narrows the default prior to that share
+    of the model's value, or of the reach of a signed one.
     """
 
     pattern: str
@@ -41,6 +44,7 @@ class Choice:
     tied: bool | None = None
     prior: tuple[float | None, float] | None = None
     fixed: bool = False
+    spread: float | None = None
 
 
 # A choice, with the places in the parameter vector that it applies to.
@@ -118,7 +122,8 @@ class SpaceBuilder:
     ) -> None:
         self._replayer, self._layout, self._base = replayer, replayer.layout, base
         self.joints = replayer.scored & ~still_joints(replayer) if skip_still else replayer.scored
-        self._scales = Scales(replayer, base)
+        self._scales, self._kinds = Scales(replayer, base), kinds_with(replayer.layout.motor)
+        self._like_joints, self._like_links = like_joints(replayer), like_links(replayer)
         matched = [
             (choice, self._layout.matching(choice.pattern, choice.where)) for choice in choices
         ]
@@ -238,4 +243,30 @@ class SpaceBuilder:
         prior = (start if mean is None else mean), deviation
         reach = _PRIOR_REACH * deviation
         start = float(np.clip(np.clip(start, prior[0] - reach, prior[0] + reach), low, high))
-        return Dimension(name, first.kind, tuple(indices), low, high, start, *prior)
+        kind = self._kinds[first.kind]
+        # A limit says nothing of where another might be, and a trial starts away from the model.
+        center = start if kind.trial or not as_trial else float(np.median(self._base[indices]))
+        spread = math.inf if kind.trial else high - low
+        if choice.spread:
+            spread = choice.spread * (center if low > 0 else (high - low) / 2)
+        is_pooled = kind.scatter and len(indices) == 1 and choice.prior is None
+        return Dimension(
+            name,
+            first.kind,
+            tuple(indices),
+            low,
+            high,
+            start,
+            *prior,
+            center,
+            spread,
+            self._pool(indices[0]) if is_pooled and (choice.spread or kind.is_per_joint) else None,
+            kind.scatter,
+            kind.difference,
+        )
+
+    def _pool(self, index: int) -> int:
+        parameter = self._layout.parameters[index]
+        if self._kinds[parameter.kind].is_per_joint:
+            return self._like_joints[parameter.joint]
+        return self._like_links[self._layout.of_kind[parameter.kind].index(index)]

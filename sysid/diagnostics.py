@@ -54,7 +54,7 @@ def analyse_residuals(gap: Gap) -> Residuals | None:
     )
 
 
-def structure_warning(residuals: Residuals, unit: str) -> str:
+def missing_physics(residuals: Residuals, unit: str) -> str:
     name, joint = max(residuals.joints.items(), key=lambda item: item[1].rmse)
     band = max(joint.by_frequency, key=lambda band: band.rms)
     where = (
@@ -62,7 +62,7 @@ def structure_warning(residuals: Residuals, unit: str) -> str:
     )
     suspects = "a flexible drive or mounting" if band.low >= 2 else "friction, backlash or a load"
     return (
-        "the model's structure, not the budget, is the likely limit: the search has converged, yet "
+        "the search has converged, yet "
         f"{name} is off by {joint.rmse:.2g} {unit} RMS against noise of {joint.noise:.1g}, with "
         f"{(band.rms / joint.rmse) ** 2:.0%} of that error's power at {where}. Look for {suspects}"
     )

@@ -31,7 +31,7 @@ def with_better_friction(
     problem: FitProblem, estimate: Estimate, start: Parameters
 ) -> tuple[FitProblem, Estimate]:
     """Undo `with_sticking` and refit, if the friction law of the given start is clearly better."""
-    if problem.start is start or not problem.budget.allows(3):
+    if problem.start is start or estimate.terms or not problem.budget.allows(3):
         return problem, estimate
     space = Space(estimate.space.dimensions, problem.replayer.layout.resolve(start))
     residual = problem.reference(estimate.timestep)
@@ -39,6 +39,6 @@ def with_better_friction(
     best = min(estimate.point, space.nearest_point(space.base), key=creeps.value)
     if not creeps.value(best) < _CLEARLY_LESS * sticks.value(estimate.point):
         return problem, estimate
-    problem = replace(problem.without_surrogate(), start=start, space=space)
+    problem = replace(problem, start=start, space=space)
     estimate = problem.strategy.refine(problem, replace(estimate.at(best), space=space), "refit")
     return problem, problem.strategy.with_uncertainty(problem, estimate)

@@ -14,6 +14,7 @@ from gapmeter.playback.losses import Loss
 from gapmeter.playback.segments import Segment
 from gapmeter.sysid.budget import Budget
 from gapmeter.sysid.checkpoint import Checkpoint
+from gapmeter.sysid.priors import Prior
 from gapmeter.sysid.residuals.residual import Residual
 from gapmeter.sysid.space import Space
 
@@ -30,6 +31,7 @@ class Objective:
     """`points` are rows of coordinates in `space`. Each that is evaluated counts against `budget`.
 
     `difference_step` is the step for finite differences, in the space's unit coordinates.
+    `joints` and `pooled_at` are as for `Prior`.
     """
 
     residual: Residual
@@ -39,6 +41,8 @@ class Objective:
     budget: Budget = field(default_factory=Budget)
     checkpoint: Checkpoint | None = None
     report: OnProgress = field(default=lambda _: None)
+    joints: int = 0
+    pooled_at: Floats | None = None
 
     def on(self, segments: Sequence[Segment]) -> Self:
         return replace(self, residual=self.residual.on(segments))
@@ -81,13 +85,9 @@ class Objective:
             values[best] = math.inf
         return values
 
-    def prior_penalty(self, points: Floats) -> Floats:
-        """The factor by which the priors raise each point's loss."""
-        mean, deviation = self.space.prior_mean, self.space.prior_std
-        unavoidable = ((self.space.clip(mean) - mean) / deviation) ** 2
-        squares = (((points - mean) / deviation) ** 2 - unavoidable).sum(axis=1)
-        penalty: Floats = np.exp(np.minimum(squares / (2 * self.residual.independent_samples), 100))
-        return penalty
+    @cached_property
+    def prior(self) -> Prior:
+        return Prior(self.space, self.residual.independent_samples, self.joints, self.pooled_at)
 
     def segment_totals(self, points: Floats) -> Floats:
         """(points, segments) of the loss, before any prior."""
@@ -146,7 +146,7 @@ class Objective:
 
     def _as_values(self, points: Floats, totals: Floats) -> Floats:
         total = np.array([self.loss.combine(list(column)) for column in totals.T])
-        values: Floats = self.loss.value(total, self._samples) * self.prior_penalty(points)
+        values: Floats = self.loss.value(total, self._samples) * self.prior.penalty(points)
         return values
 
     @cached_property

@@ -14,8 +14,8 @@ from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.pipeline import define_problem, estimate_parameters
 from gapmeter.sysid.problem import FitProblem, single_threaded
 from gapmeter.sysid.results import Fit
+from gapmeter.sysid.selection.terms import candidate_terms
 from gapmeter.sysid.space import Space
-from gapmeter.sysid.terms import candidate_terms
 
 # Of the armature that the gains need at the model's own time step.
 _MIN_ARMATURE = 0.25

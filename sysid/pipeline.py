@@ -19,10 +19,10 @@ from gapmeter.sysid.initial_estimate import initial_estimate, screened_again
 from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.problem import Estimate, FitProblem, single_threaded
 from gapmeter.sysid.results import BeforeAfter, Fit
+from gapmeter.sysid.selection.stepwise import select_terms
 from gapmeter.sysid.splits import Split, split_holdout
 from gapmeter.sysid.strategies import choose_strategy
 from gapmeter.sysid.summary import summarize
-from gapmeter.sysid.term_selection import select_terms
 
 # The share of a budget that the fit on a split may spend, before the refit on everything.
 _SPLIT_SHARE = 0.7

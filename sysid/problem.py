@@ -1,8 +1,9 @@
 """What is to be fitted, and the estimate that each stage of a fit hands to the next."""
 
 import math
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -24,7 +25,7 @@ from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.residuals.residual import Residual
 from gapmeter.sysid.residuals.trajectories import TrajectoryResidual, fingerprint, stable_timestep
 from gapmeter.sysid.results import TermTrial, Uncertainty
-from gapmeter.sysid.space import Space
+from gapmeter.sysid.space import Dimension, Space
 from gapmeter.sysid.surrogate import surrogate_for
 
 if TYPE_CHECKING:
@@ -44,6 +45,8 @@ class Estimate:
         insensitive: The dimensions that change nothing in these runs. No stage moves them.
         is_screened: False if the budget could not pay for finding those.
         engines: Those that have searched, the latest last.
+        terms: The further terms that were tried. `plain_terms` are those that it began with.
+        held: The dimensions that selection left at the start's values, each with its interval.
         solution: Where the local optimiser ended, so that the intervals can reuse its Jacobian.
     """
 
@@ -54,6 +57,8 @@ class Estimate:
     timestep: float = math.nan
     engines: tuple[str, ...] = ()
     terms: tuple[TermTrial, ...] = ()
+    plain_terms: tuple[TermTrial, ...] = ()
+    held: Mapping[Dimension, tuple[float, float] | None] = field(default_factory=dict)
     solution: Iterate | None = None
     uncertainty: Uncertainty | None = None
 
@@ -140,10 +145,13 @@ class FitProblem:
         named = self.replayer
         return TrajectoryResidual(named, named.segments, timestep, fingerprint=self._fingerprint)
 
-    def objective(self, space: Space, residual: Residual) -> Objective:
+    def objective(
+        self, space: Space, residual: Residual, pooled_at: Floats | None = None
+    ) -> Objective:
         """The RMSE of that residual. `with_loss` turns it into the loss that was asked for."""
-        step = self.strategy.difference_step
-        return Objective(residual, space, step, Loss(), self.budget, self.checkpoint, self.report)
+        step, spending = self.strategy.difference_step, (self.budget, self.checkpoint, self.report)
+        joints = int(self.builder.joints.sum()) * self.strategy.has_priors
+        return Objective(residual, space, step, Loss(), *spending, joints, pooled_at)
 
     def with_loss(self, objective: Objective, point: Floats, share: float = 1.0) -> Objective:
         """A robust loss is scaled to that share of the errors at `point`."""
@@ -161,7 +169,9 @@ class FitProblem:
             for place in estimate.active
             for index in estimate.space.dimensions[place].indices
         }
-        values = {**start.values, **moved}
+        base = estimate.space.base
+        switched = {names[i]: float(base[i]) for i in np.flatnonzero(base != self.space.base)}
+        values = {**start.values, **switched, **moved}
         return Parameters(values, estimate.timestep, "fitted parameters", start.fitted_under)
 
     @cached_property

@@ -12,7 +12,7 @@ from gapmeter.sysid.optimizers.search import search_each
 from gapmeter.sysid.problem import Estimate, FitProblem
 from gapmeter.sysid.residuals.trajectories import TrajectoryResidual
 from gapmeter.sysid.surrogate import agrees
-from gapmeter.sysid.windows import all_blocks, validation_split
+from gapmeter.sysid.windows import affordable_sample, all_blocks
 
 _SEARCH_WINDOWS = 24
 # The CPU seconds that least squares may spend over all its steps.
@@ -49,7 +49,7 @@ def _by_least_squares(
     problem: FitProblem, residual: TrajectoryResidual, estimate: Estimate, stage: str
 ) -> tuple[TrajectoryResidual, Iterate]:
     space, point, active = estimate.space, estimate.point, estimate.active
-    objective = problem.objective(space, residual)
+    objective = problem.objective(space, residual, point)
     steps = min(int(_TOTAL_SECONDS / FiniteDifferences(objective, active).seconds), MAX_STEPS)
     if steps < _ENOUGH_STEPS:
         point, steps = _warm_start(problem, objective, estimate, stage), _MIN_STEPS
@@ -60,7 +60,8 @@ def _by_least_squares(
         if timestep >= residual.timestep:
             break
         residual = replace(residual, timestep=timestep)
-        last = least_squares(problem.objective(space, residual), last.point, active, stage, steps)
+        objective = problem.objective(space, residual, last.point)
+        last = least_squares(objective, last.point, active, stage, steps)
     for _ in range(_LOSS_PASSES[problem.loss]):
         objective = problem.with_loss(last.objective, last.point)
         last = least_squares(objective, last.point, active, stage, steps)
@@ -72,7 +73,7 @@ def _warm_start(problem: FitProblem, whole: Objective, estimate: Estimate, stage
     point, active = estimate.point, estimate.active
     if not problem.budget.allows(3):
         return point
-    usual = validation_split(problem.replayer, whole, active, _WARM_START_SECONDS)[0]
+    usual = affordable_sample(problem.replayer, whole, active, _WARM_START_SECONDS)
     blocks = all_blocks(problem.replayer)
     errors = whole.on(blocks).segment_totals(point[None])[0]
     worst = [blocks[index] for index in np.argsort(-errors)[: len(usual) // 3]]

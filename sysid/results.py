@@ -41,8 +41,8 @@ class FittedParameter:
 class TermTrial:
     """The validation loss without and with a term.
 
-    `after` is None if the term did not help even in fitting, or if it was `unstable`: it helped,
-    but with values that the time step cannot carry.
+    All else is as in the final model. `after` is None if the term did not help, or if it was
+    `unstable`: it needs values that no time step can carry.
     """
 
     term: str
@@ -125,6 +125,61 @@ class Residuals:
 
 
 @dataclass(frozen=True)
+class Change:
+    """A way in which the robot differs from the start, and the parameters that clearly moved.
+
+    The validation losses are the evidence. They are None if the fit did not select its terms.
+    """
+
+    term: str
+    parameters: tuple[str, ...]
+    loss_without: float | None
+    loss_with: float | None
+
+
+@dataclass(frozen=True)
+class Outlier:
+    """A parameter that is unlike those of like parts, whose median is `usual`."""
+
+    parameter: str
+    value: float
+    mates: tuple[str, ...]
+    usual: float
+
+
+@dataclass(frozen=True)
+class NextMotion:
+    """What to record next.
+
+    Attributes:
+        reason: The joints stood "still" or got "worse", or the parameters are "vague".
+        command: The `excite` command that plans it, for a shell or for Python.
+    """
+
+    reason: str
+    parameters: tuple[str, ...]
+    joints: tuple[str, ...]
+    command: str | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a fit says of the robot.
+
+    Attributes:
+        changes: With the best evidence first. Empty if the runs show no difference.
+        worse_joints: Those whose RMSE rose, on the holdout if there is one.
+        missing_physics: What the error that is left looks like, if it is far above the noise.
+    """
+
+    changes: tuple[Change, ...] = ()
+    outliers: tuple[Outlier, ...] = ()
+    worse_joints: tuple[str, ...] = ()
+    missing_physics: str | None = None
+    next_motion: NextMotion | None = None
+
+
+@dataclass(frozen=True)
 class BeforeAfter:
     before: Gap
     after: Gap
@@ -138,7 +193,7 @@ class Fit:
         set_aside: What the fit held out by itself, if no holdout was given. The holdout figures are
             then those of the fit on the rest, before the refit on everything.
         params: What `params.toml` holds, ready to pass to `gap`.
-        terms: What term selection tried, in order.
+        terms: The further terms that model selection tried.
         correlations: The strongest between fitted parameters.
         improved: False if nothing beat the start, which is then what is returned. A start outside
             the user's bounds or ties is never returned.
@@ -163,3 +218,4 @@ class Fit:
     elapsed: float
     notes: tuple[str, ...]
     findings: tuple[Finding, ...] = ()
+    verdict: Verdict = field(default_factory=Verdict)

@@ -35,7 +35,7 @@ class Scales:
         parameter, start = self._layout.parameters[index], self.start(index, as_trial=False)
         low, high = self._range(index)
         if parameter.unlimited:
-            return min(low, start / 2) or low, high
+            return (min(low, start / 2) or low) if parameter.lowest >= 0 else low, high
         low = min(low, 2 * start if start < 0 else start)
         return max(low, parameter.lowest), min(max(high, 2 * start), parameter.highest)
 
@@ -43,7 +43,7 @@ class Scales:
         """A limit that is never reached has no slope, so a trial of one starts where it acts."""
         kind, value = self._kinds[self._layout.parameters[index].kind], float(self._base[index])
         if as_trial and kind.trial:
-            return min(value, kind.trial(self._scale(index)))
+            return kind.trial(self._scale(index))
         if kind.start and value == kind.default:
             return kind.start(self._scale(index), self._range(index))
         return value
@@ -74,7 +74,7 @@ def _measure_joints(replayer: Replayer, base: Floats) -> tuple[float, list[dict[
         inertias.append(matrix.diagonal(axis1=1, axis2=2))
         gravity.append(np.abs(load))
     samples, inertia = np.concatenate(by_run, axis=1), np.concatenate(inertias).mean(axis=0)
-    travel, rms_speed, torque, error = np.sqrt(np.square(samples).mean(axis=1))
+    travel, rms_speed, torque, error = np.sqrt(np.square(samples[:4]).mean(axis=1))
     # Floors keep the bounds finite for a joint that stood still.
     speed, travel = np.maximum(rms_speed, 0.01), np.maximum(travel, 1e-3)
     acceleration = np.maximum(rms_speed**2 / travel, 0.1)
@@ -93,6 +93,8 @@ def _measure_joints(replayer: Replayer, base: Floats) -> tuple[float, list[dict[
         "acceleration": acceleration,
         "travel": travel,
         "inertia": inertia,
+        "lowest": samples[4].min(axis=0),
+        "highest": samples[4].max(axis=0),
         "kp": kp,
         "kd": replayer.highest("kd"),
     }
@@ -112,7 +114,7 @@ def _size(link: Link) -> float:
 
 
 def _samples(track: Track, motor: MotorModel, values: LaneValues) -> Floats:
-    """Travel from the mean, speed, torque and tracking error: (4, samples, joints)."""
+    """Travel from the mean, speed, torque, tracking error and position: (5, samples, joints)."""
     time = track.time[:: math.ceil(len(track.time) / _SAMPLES_PER_RUN)]
     commands = Commands(*(held.at(time) for held in track.commands))
     position, velocity = commands.target.copy(), np.zeros_like(commands.target)
@@ -127,4 +129,4 @@ def _samples(track: Track, motor: MotorModel, values: LaneValues) -> Floats:
         motor.torque(commands, position, velocity, values), -limit, limit
     )
     lag = (commands.target - position) * (commands.kp * commands.enabled > 0)
-    return np.array([position - position.mean(axis=0), velocity, torque, lag])
+    return np.array([position - position.mean(axis=0), velocity, torque, lag, position])

@@ -15,7 +15,14 @@ _LINEAR_SHARE_OF_DELAY = 0.2
 
 @dataclass(frozen=True)
 class Dimension:
-    """One number to find. It sets several parameters at once if they are tied."""
+    """One number to find. It sets several parameters at once if they are tied.
+
+    Attributes:
+        prior_mean: With `prior_std`, the user's prior. It replaces the default one.
+        center: With `spread`, the mean and standard deviation of the default prior.
+        pool: A label that like parts share. They differ by about the share `scatter`.
+        difference: How many times the usual finite difference it takes.
+    """
 
     name: str
     kind: str
@@ -25,6 +32,11 @@ class Dimension:
     start: float
     prior_mean: float = 0.0
     prior_std: float = math.inf
+    center: float = 0.0
+    spread: float = math.inf
+    pool: int | None = None
+    scatter: float = 0.0
+    difference: float = 1.0
 
     @property
     def tied_as(self) -> str | None:

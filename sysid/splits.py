@@ -1,7 +1,7 @@
 """Keeps holdout runs out of the training data, and makes a holdout where none was given."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -9,10 +9,9 @@ from gapmeter.core.arrays import stretches
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import count, listing
 from gapmeter.core.spelling import option
-from gapmeter.playback.aligned_run import AlignedRun
+from gapmeter.playback.aligned_run import AlignedRun, RunPart
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
-from gapmeter.playback.simulated_runs import named_channels
 from gapmeter.recordings.duplicates import MeasuredMotion
 from gapmeter.recordings.recording import (
     BASE_QUANTITIES,
@@ -100,7 +99,7 @@ def split_holdout(train: Replayer) -> Split | None:
     if len(runs) >= _PARTS:
         # Drawn, since runs are often recorded in a cycle of conditions that a stride would follow.
         drawn = np.random.default_rng(0).permutation(len(runs))[: len(runs) // _PARTS]
-        whole = [_part(train, run, slice(None)) for run in runs]
+        whole = [_part(run, slice(None)) for run in runs]
         aside = [run for index, run in enumerate(whole) if index in drawn]
         names = f"{count(len(aside), 'run')} ({listing(run.name for run in aside)})"
         return Split(
@@ -111,24 +110,20 @@ def split_holdout(train: Replayer) -> Split | None:
         return None
     cuts = {run: len(run.stamps) * (_PARTS - 1) // _PARTS for run in long_enough}
     return Split(
-        [_part(train, run, slice(cuts.get(run))) for run in runs],
-        [_part(train, run, slice(cut, None), " (last quarter)") for run, cut in cuts.items()],
+        [_part(run, slice(cuts.get(run))) for run in runs],
+        [_part(run, slice(cut, None), " (last quarter)") for run, cut in cuts.items()],
         options,
         "the last quarter of each run",
     )
 
 
-def _part(train: Replayer, run: AlignedRun, rows: slice, label: str = "") -> Recording:
-    """The measurements within some rows. All commands stay, since a delay reaches back."""
+def _part(run: AlignedRun, rows: slice, label: str = "") -> Recording:
+    """All commands stay, since a delay reaches back, and so do the earlier measurements."""
     first, last = run.stamps[rows][[0, -1]]
-    if train.robot.starts_at_impact and not rows.start:
-        first = -np.inf  # The flight before the start gives its velocity.
-    # A part that starts in mid-motion needs its velocity estimated before the cut, from both sides.
-    whole = run.recording.channels
-    if rows.start:
-        whole = named_channels(train.mechanism, run.channels, run.bodies)
-    channels = _measured_within(whole, first, last)
-    return replace(run.recording, name=run.recording.name + label, channels=channels)
+    whole = {field.name: getattr(run.recording, field.name) for field in fields(Recording)}
+    channels = _measured_within(run.recording.channels, -np.inf, last)
+    own = {"name": run.recording.name + label, "channels": channels, "first_stamp": first}
+    return RunPart(**whole | own)
 
 
 def _measured_within(whole: Mapping[str, Channel], first: float, last: float) -> dict[str, Channel]:

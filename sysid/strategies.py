@@ -35,12 +35,14 @@ class Strategy(ABC):
     Attributes:
         difference_step: For finite differences, in unit coordinates.
         selects_terms: Whether a validation loss can tell which further terms help.
+        has_priors: Whether the default priors apply.
         tries_sticking: Whether a free dry friction is searched as one that sticks.
         interval_note: What to tell the user if the fit has no intervals.
     """
 
     difference_step: float
     selects_terms: bool
+    has_priors: bool
     tries_sticking: bool
     interval_note: str | None = None
 
@@ -67,6 +69,7 @@ class Smooth(Strategy):
     # About 1% of a value, which steps over the small kinks of dry friction.
     difference_step = 2e-3
     selects_terms = True
+    has_priors = True
     tries_sticking = True
 
     def sample_windows(self, replayer: Replayer, count: int, stretch: int = 1) -> list[Segment]:
@@ -84,7 +87,7 @@ class Smooth(Strategy):
         solution, point = estimate.solution, estimate.point
         if solution is None:
             residual = problem.residual(problem.timestep(estimate.vector))
-            objective = problem.with_loss(problem.objective(estimate.space, residual), point)
+            objective = problem.with_loss(problem.objective(estimate.space, residual, point), point)
             solution = Iterate(objective, point)
         uncertainty = jackknife_uncertainty(problem.replayer, solution, estimate.active)
         return replace(estimate, uncertainty=uncertainty)
@@ -98,6 +101,7 @@ class Contact(Strategy):
 
     difference_step = 0.02
     selects_terms = False  # Chance would decide which terms seem to help.
+    has_priors = False
     tries_sticking = False
     interval_note = (
         f"under contact, intervals need at most {MAX_DIMENSIONS} free parameters and several runs "

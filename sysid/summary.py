@@ -11,9 +11,9 @@ from gapmeter.core.spelling import option
 from gapmeter.metrics.bound import without_bound
 from gapmeter.metrics.results import Gap
 from gapmeter.playback.fit_provenance import with_context
-from gapmeter.simulators.parameters.layout import ParameterLayout
+from gapmeter.playback.replayer import Replayer
 from gapmeter.sysid.acceptance import Outcome
-from gapmeter.sysid.diagnostics import analyse_residuals, structure_warning
+from gapmeter.sysid.diagnostics import analyse_residuals, missing_physics
 from gapmeter.sysid.problem import Estimate, FitProblem
 from gapmeter.sysid.results import (
     BeforeAfter,
@@ -21,9 +21,11 @@ from gapmeter.sysid.results import (
     Fit,
     FittedParameter,
     Inseparable,
-    Residuals,
 )
+from gapmeter.sysid.space import Space
 from gapmeter.sysid.splits import Split
+from gapmeter.sysid.uncertainty import step_errors
+from gapmeter.sysid.verdict import judge
 
 # In unit coordinates.
 _ON_BOUND, _UNINFORMATIVE_WIDTH = 0.005, 0.6
@@ -46,15 +48,18 @@ def summarize(
 ) -> Fit:
     """`holdout` has the gaps on the user's holdout, or on that of the `split`."""
     estimate, after = outcome.estimate, outcome.train.after
-    parameters = _describe_parameters(problem.replayer.layout, outcome)
+    parameters = _describe_parameters(problem.replayer, problem.space, outcome)
     inseparable, residuals = _inseparable_groups(estimate), analyse_residuals(after)
     notes = list(after.notes)
     if holdout and not split:
         notes += [note for note in holdout.after.notes if body_of(note) not in after.notes]
-    notes += _mass_notes(parameters)
+    notes += [] if estimate.terms else _mass_notes(parameters)  # Else the verdict has the evidence.
     notes += _parameter_notes(parameters, inseparable)
-    notes += _search_notes(problem, outcome, residuals)
+    notes += _search_notes(problem, outcome)
     notes += _holdout_notes(problem, after, holdout, split)
+    has_converged, missing = problem.options.polish and not problem.budget.ran_out, None
+    if has_converged and residuals and residuals.structured:
+        missing = missing_physics(residuals, after.unit)
     return Fit(
         train=_without_bounds(outcome.train),
         # A bound holds only on unseen runs, and the refit saw the holdout of a split.
@@ -73,6 +78,7 @@ def summarize(
         evaluations=outcome.evaluations,
         elapsed=elapsed,
         notes=tuple(dict.fromkeys(notes)),
+        verdict=judge(problem, estimate, parameters, holdout or outcome.train, missing),
     )
 
 
@@ -80,11 +86,15 @@ def _without_bounds(gaps: BeforeAfter) -> BeforeAfter:
     return BeforeAfter(without_bound(gaps.before), without_bound(gaps.after))
 
 
-def _describe_parameters(layout: ParameterLayout, outcome: Outcome) -> dict[str, FittedParameter]:
+def _describe_parameters(
+    replayer: Replayer, first: Space, outcome: Outcome
+) -> dict[str, FittedParameter]:
+    """Those of the `first` space come first, whether model selection kept them or not."""
+    layout = replayer.layout
     estimate, vector, described = outcome.estimate, layout.resolve(outcome.params), {}
     space = estimate.space
     point = vector[[dimension.indices[0] for dimension in space.dimensions]]
-    intervals, units = _intervals(layout, estimate, point), space.to_unit(point)
+    intervals, units = _intervals(replayer, estimate, point), space.to_unit(point)
     for place, (dimension, unit) in enumerate(zip(space.dimensions, units, strict=True)):
         no_effect, bounds = place in estimate.insensitive, (dimension.low, dimension.high)
         low, high, identifiable = (
@@ -104,11 +114,30 @@ def _describe_parameters(layout: ParameterLayout, outcome: Outcome) -> dict[str,
                 no_effect=no_effect if estimate.is_screened else None,
                 tied_as=dimension.tied_as,
             )
-    return described
+    for dimension, ends in estimate.held.items():
+        bounds, tied_as = (dimension.low, dimension.high), dimension.tied_as
+        for index in dimension.indices:
+            parameter, value = layout.parameters[index], float(vector[index])
+            low, high = (min(ends[0], value), max(ends[1], value)) if ends else (None, None)
+            is_known = ends and ends[1] - ends[0] < _UNINFORMATIVE_WIDTH * (bounds[1] - bounds[0])
+            described[parameter.name] = FittedParameter(
+                value,
+                low,
+                high,
+                ends and bool(is_known),
+                value,
+                parameter.unit,
+                bounds,
+                None,
+                False,
+                tied_as,
+            )
+    began_with = [layout.parameters[i].name for item in first.dimensions for i in item.indices]
+    return {name: described[name] for name in [*began_with, *described] if name in described}
 
 
 def _intervals(
-    layout: ParameterLayout, estimate: Estimate, point: Floats
+    replayer: Replayer, estimate: Estimate, point: Floats
 ) -> dict[int, tuple[float, float, bool]]:
     """By dimension: the two ends, and whether the runs determine it."""
     uncertainty, space = estimate.uncertainty, estimate.space
@@ -116,12 +145,13 @@ def _intervals(
         return {}
     half = np.zeros(len(point))
     half[uncertainty.free] = uncertainty.half_width
+    half += step_errors(replayer, space, point, estimate.timestep)
     is_unknown, half = np.isnan(half), np.nan_to_num(half)
     widths = space.to_unit(space.clip(point + half)) - space.to_unit(space.clip(point - half))
     intervals = {}
     for place in uncertainty.free:
         dimension = space.dimensions[place]
-        physical = layout.parameters[dimension.indices[0]]
+        physical = replayer.layout.parameters[dimension.indices[0]]
         low = max(float(point[place] - half[place]), physical.lowest)
         high = min(float(point[place] + half[place]), physical.highest)
         if not uncertainty.is_separable(place):
@@ -212,7 +242,7 @@ def _parameter_notes(
     ]
 
 
-def _search_notes(problem: FitProblem, outcome: Outcome, residuals: Residuals | None) -> list[str]:
+def _search_notes(problem: FitProblem, outcome: Outcome) -> list[str]:
     notes, estimate, after = [], outcome.estimate, outcome.train.after
     is_constrained = outcome.is_start_infeasible or np.isfinite(estimate.space.prior_std).any()
     pairs = _rmse_pairs(outcome.train.before, after)
@@ -231,8 +261,6 @@ def _search_notes(problem: FitProblem, outcome: Outcome, residuals: Residuals | 
         notes.append("nothing tried was better than the start, so the start is returned")
     if problem.budget.ran_out:
         notes.append("the budget ran out before the fit had converged")
-    elif residuals and residuals.structured and problem.options.polish:
-        notes.append(structure_warning(residuals, after.unit))
     return notes
 
 

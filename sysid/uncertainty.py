@@ -12,11 +12,13 @@ from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.progress import Progress
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.timestep import motor_gains
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.optimizers.jacobian import FiniteDifferences, NormalEquations
-from gapmeter.sysid.optimizers.least_squares import Iterate, prior_precision
+from gapmeter.sysid.optimizers.least_squares import Iterate
 from gapmeter.sysid.results import Uncertainty
-from gapmeter.sysid.windows import validation_split
+from gapmeter.sysid.space import Space
+from gapmeter.sysid.windows import affordable_sample
 
 # In CPU seconds: a Jacobian that is cheap enough for central differences, a sample that shows how
 # noisy a slower one is, and what measuring the weak directions again may take.
@@ -53,14 +55,41 @@ def jackknife_uncertainty(
             return None
         limit = _MAYBE_WEAK
         if not central:
-            sample = objective.on(validation_split(replayer, objective, free, _SAMPLE_SECONDS)[0])
+            sample = objective.on(affordable_sample(replayer, objective, free, _SAMPLE_SECONDS))
             limit = _MAYBE_WEAK if _is_noisy(sample, point, free, equations) else _WEAK
         equations, unchecked = _remeasure_below(limit, objective, point, free, equations)
-    return _intervals(objective, equations, free, unchecked)
+    return _intervals(objective, point, equations, free, unchecked)
+
+
+def step_errors(replayer: Replayer, space: Space, point: Floats, timestep: float) -> Floats:
+    """How far the integrator's own error can move each dimension, in its unit.
+
+    A command acts half a step early and a velocity half a step late. The first passes for less
+    delay, and the second for less inertia in proportion to the damping. A user who sets the step
+    asks for the values at that step, so there is then no such error.
+    """
+    if replayer.options.timestep is not None:
+        return np.zeros(len(space))
+    layout, values = replayer.layout, replayer.values(0, space.vector(point))
+    kd = np.max(
+        [motor_gains(replayer, run, values)[1] for run in range(len(replayer.runs))], axis=0
+    )
+    errors = np.zeros(len(space))
+    for place, item in enumerate(space.dimensions):
+        own = layout.parameters[item.indices[0]]
+        if own.kind == "armature":
+            errors[place] = (kd[own.joint] + values["damping"][0, own.joint]) * timestep / 2
+        elif own.unit == "s":
+            errors[place] = timestep / 2
+    return errors
 
 
 def _intervals(
-    objective: Objective, equations: NormalEquations, free: list[int], unchecked: Floats
+    objective: Objective,
+    point: Floats,
+    equations: NormalEquations,
+    free: list[int],
+    unchecked: Floats,
 ) -> Uncertainty | None:
     """`unchecked` holds the weak directions that were not measured again, and so may be flat."""
     from scipy.special import stdtrit
@@ -68,8 +97,8 @@ def _intervals(
     used, residual = equations.hessian.any(axis=(1, 2)), objective.residual
     if used.sum() < _MIN_BLOCKS:
         return None
-    prior = np.diag(prior_precision(objective, equations, free))
-    total = equations.hessian.sum(axis=0) + prior
+    prior, squares = objective.prior.near(point, free), float(equations.squares.sum())
+    total = equations.hessian.sum(axis=0) + squares * prior.hessian
     scale = np.sqrt(np.maximum(total.diagonal(), 1e-300))
     outer, flat = np.outer(scale, scale), _flat(equations)
     total, hessian = total / outer, equations.hessian[used] / outer
@@ -91,11 +120,15 @@ def _intervals(
     # Blocks see slow errors within a run, and runs see what changes from one to the next.
     variance = np.maximum(jackknife(np.arange(used.sum())), jackknife(residual.blocks.runs[used]))
     # What a prior determines is only as sure as that prior, though no block would move it.
-    noise = float(equations.squares.sum()) / residual.independent_samples
-    variance += noise * (covariance @ (prior / outer) @ covariance).diagonal()
+    variance += squares**2 * (covariance @ (prior.scatter / outer) @ covariance).diagonal()
     half_width = stdtrit(used.sum() - 1, 0.975) * np.sqrt(variance) / scale
     half_width[(unchecked**2).sum(axis=0) > _SHARE] = np.nan
-    inseparable = [[free[place] for place in group] for group in _flat_groups(total, flat)]
+    # A default prior picks one point along a flat direction, but does not make it known.
+    stated = replace(objective, joints=0).prior.near(point, free).hessian
+    known = equations.hessian.sum(axis=0) + squares * stated
+    norms = np.sqrt(np.maximum(known.diagonal(), 1e-300))
+    groups = _flat_groups(known / np.outer(norms, norms), flat)
+    inseparable = [[free[place] for place in group] for group in groups]
     return Uncertainty(free, half_width * objective.space.width[free], covariance, inseparable)
 
 

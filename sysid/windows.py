@@ -37,18 +37,19 @@ def all_blocks(replayer: Replayer) -> list[Segment]:
     return blocks
 
 
-def validation_split(
+def affordable_sample(
     replayer: Replayer, whole: Objective, active: Sequence[int], jacobian_seconds: float
-) -> tuple[list[Segment], list[Segment]]:
-    """Blocks to fit on, whose Jacobian takes about those CPU seconds, and others to validate on."""
-    duration = sum(segment.duration for segment in whole.residual.segments)
-    affordable = duration * jacobian_seconds / FiniteDifferences(whole, active).seconds
+) -> Sequence[Segment]:
+    """The runs, or as many blocks of them as a Jacobian can cover in those CPU seconds."""
+    segments, share = (
+        whole.residual.segments,
+        jacobian_seconds / FiniteDifferences(whole, active).seconds,
+    )
+    if share >= 1:
+        return segments
     blocks = all_blocks(replayer)
-    count = max(round(affordable / np.mean([block.duration for block in blocks])), _MIN_BLOCKS)
-    # Shuffled, since runs are often recorded in a cycle of conditions that a stride would follow.
-    order = np.random.default_rng(0).permutation(len(blocks))
-    halves = [[blocks[index] for index in np.sort(order[half::2])] for half in (0, 1)]
-    return subsample(replayer, halves[0], count), subsample(replayer, halves[1], 4 * count)
+    count = share * sum(part.duration for part in segments) / np.mean([b.duration for b in blocks])
+    return subsample(replayer, blocks, max(round(count), 2 * _MIN_BLOCKS))
 
 
 def subsample(replayer: Replayer, windows: Sequence[Segment], count: int) -> list[Segment]:

@@ -1,5 +1,6 @@
 """A recording laid out in a model's joint order, ready to replay."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -87,6 +88,13 @@ class AlignedRun:
     lost_commands: list[tuple[float, float]]
 
 
+@dataclass(frozen=True, eq=False)
+class RunPart(Recording):
+    """A run that is replayed from `first_stamp` on. The rows before only give its start state."""
+
+    first_stamp: float = -math.inf
+
+
 def align(recording: Recording, robot: Robot, options: ReplayOptions) -> AlignedRun:
     mechanism = robot.mechanism
     bodies, body_notes = match_bodies(recording, mechanism)
@@ -108,6 +116,8 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     of_natives = [source for source in controls.values() if isinstance(source, Channel)]
     every = [*poses, *of_natives, *(channel for joint in channels for channel in joint.values())]
     origin = min(float(channel.time[0]) for channel in every)
+    if isinstance(recording, RunPart):
+        options = replace(options, start=max(options.start or 0, recording.first_stamp - origin))
     if robot.starts_at_impact:
         landing, bodies[0] = before_impact(mechanism, bodies, robot.start_lag, where(recording))
         options = replace(options, start=max(options.start or 0, landing - origin))

@@ -99,6 +99,9 @@ class Replayer:
         """Those of one lane in that run."""
         return self._context.values(self.engine, [run], vector[None])
 
+    def supports(self, feature: str) -> bool:
+        return self._context.simulator(self.engine).supports(feature)
+
     def approximations(self, vector: Floats) -> list[str]:
         return self._context.simulator(self.engine).all_approximations(self.values(0, vector))
 

@@ -24,7 +24,7 @@ BODY_PARTS = ("position", "rotation")
 _LIMITS = ("low", "high", "speed", "torque")
 _KEYS = (
     *("model", "base", "scene", "start", "start_lag", "gravity", "gains", "weights"),
-    *("log", "motor", "parameters", "conditions", "mend", "limits", "driver"),
+    *("log", "motor", "parameters", "conditions", "mend", "limits", "driver", "like_joints"),
 )
 
 
@@ -53,6 +53,7 @@ class Robot:
         limits: For recording: "low", "high", "speed" and "torque", each by joint name.
         driver: The settings of whatever driver records it.
         servos: By joint and "kp" or "kd": the gains that a fit took for the model's own servo.
+        like_joints: Groups of joints whose values a fit pools, if robot.toml states any.
         known: The values in use that no fit found.
     """
 
@@ -71,6 +72,7 @@ class Robot:
     driver: Mapping[str, Any] = field(default_factory=dict)
     servos: Mapping[tuple[str, str], float] = field(default_factory=dict)
     known: Parameters = field(default_factory=Parameters)
+    like_joints: tuple[tuple[int, ...], ...] | None = None
 
     @property
     def mechanism(self) -> Mechanism:
@@ -170,6 +172,7 @@ def read_robot(
             for kind in _LIMITS
         },
         driver=dict(file.section("driver").entries),
+        like_joints=_like_joints(file, mechanism.joint_names),
         source=str(path),
         layout=layout,
         conditions=_parse_conditions(file.section("conditions"), layout),
@@ -182,6 +185,25 @@ def read_robot(
         weights=_by_name(file, "weights", [*mechanism.joint_names, *parts]),
         starts_at_impact="start" in file
         and file.choice("start", ("first row", "impact")) == "impact",
+    )
+
+
+def _like_joints(file: Section, joints: Sequence[str]) -> tuple[tuple[int, ...], ...] | None:
+    """Each entry of the table names one group, by a glob or a list of them."""
+    if "like_joints" not in file:
+        return None
+    table, group_of = file.section("like_joints"), dict[str, str]()
+    for group in table.entries:
+        for pattern in table.texts(group):
+            if not (names := select(pattern, joints)):
+                raise table.error(group, f"{pattern!r} matches no joint", suggest(pattern, joints))
+            for name in names:
+                if group_of.setdefault(name, group) != group:
+                    problem = f"{name} is also in the group {group_of[name]}"
+                    raise table.error(group, problem, "Put each joint in one group at most")
+    return tuple(
+        tuple(place for place, name in enumerate(joints) if group_of.get(name) == group)
+        for group in table.entries
     )
 
 

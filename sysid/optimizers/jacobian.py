@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from gapmeter.sysid.residuals.residual import Residual
 MAX_VALUES = 20_000_000
 # The errors respond little along a weak direction, so a step along one is this many times as long.
 _LONG_STEP = 5
+# A block is near a tipping point if it is this many times as sensitive as the typical one.
+_WILD = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,25 @@ class NormalEquations:
     gradient: Floats
     squares: Floats
     is_central: bool
+
+    def tamed(self) -> Self:
+        """With less weight on blocks near a tipping point. Their huge slopes would bar any step."""
+        by_column = self.hessian.diagonal(axis1=1, axis2=2)
+        sensitivity = (by_column / (by_column.sum(axis=0) + 1e-300)).sum(axis=1)
+        limit = _WILD * np.median(sensitivity[sensitivity > 0].tolist() or [1])
+        if sensitivity.max() <= limit:
+            return self
+        weights = limit / np.maximum(sensitivity, limit)[:, None]
+        return replace(
+            self, hessian=weights[..., None] * self.hessian, gradient=weights * self.gradient
+        )
+
+
+class Probe(NamedTuple):
+    """A further column of a Jacobian: the change under these values by index, over `length`."""
+
+    values: dict[int, float]
+    length: float
 
 
 def insensitive_dimensions(
@@ -58,9 +80,12 @@ class FiniteDifferences:
         evaluations: What one forward Jacobian takes. `seconds` is the same in CPU time.
     """
 
-    def __init__(self, objective: Objective, dimensions: Sequence[int]) -> None:
-        self._objective, self._dimensions = objective, list(dimensions)
+    def __init__(
+        self, objective: Objective, dimensions: Sequence[int], probes: Sequence[Probe] = ()
+    ) -> None:
+        self._objective, self._dimensions, self._probes = objective, list(dimensions), probes
         indices = [objective.space.dimensions[place].indices for place in dimensions]
+        indices += [tuple(probe.values) for probe in probes]
         self._sparsity = objective.residual.sparsity(indices)
         self._group_of = _greedy_groups(self._sparsity)
         self._groups = len(set(self._group_of))
@@ -89,10 +114,14 @@ class FiniteDifferences:
         """Each row of `along`, a move in shares of the ranges, adds a column after the others."""
         objective, space = self._objective, self._objective.space
         unit = space.to_unit(point)
-        step = np.where(unit < 0.9, objective.difference_step, -objective.difference_step)
+        step = objective.difference_step * np.array([item.difference for item in space.dimensions])
+        step = np.where(unit < 0.9, step, -step)
         ends = [space.from_unit(unit + step), *([space.from_unit(unit - step)] if central else [])]
         lengths = ((ends[0] - (ends[1] if central else point)) / space.width)[self._dimensions]
         vectors = self._vectors(point, ends)
+        for group, probe in zip(self._group_of[len(lengths) :], self._probes, strict=True):
+            vectors[1 + group, list(probe.values)] = list(probe.values.values())
+        lengths = np.append(lengths, [probe.length for probe in self._probes])
         if along is not None:
             pairs, more = self._steps_along(point, along, np.abs(lengths) / len(ends))
             objective.budget.evaluations += len(pairs)
@@ -123,7 +152,7 @@ class FiniteDifferences:
         """The point itself, and then for each end the point with one group moved to it."""
         points, own = np.tile(point, (1 + len(ends) * self._groups, 1)), self._dimensions
         for number, end in enumerate(ends):
-            points[1 + number * self._groups + self._group_of, own] = end[own]
+            points[1 + number * self._groups + self._group_of[: len(own)], own] = end[own]
         self._objective.budget.evaluations += len(points)
         return self._objective.space.vectors(points)
 
@@ -140,7 +169,7 @@ class FiniteDifferences:
         roots = None if loss.kind == "rmse" else np.sqrt(loss.weights(base.astype(float)))
 
         # Column c of J is the difference between the errors of candidates upper[c] and lower[c].
-        directions = size - len(self._dimensions)
+        directions = size - len(self._group_of)
         singles = len(errors) - 2 * directions
         upper = 1 + self._group_of
         lower = upper + self._groups if singles > self.evaluations else 0 * upper

@@ -12,8 +12,7 @@ from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.optimizers.jacobian import FiniteDifferences, NormalEquations
 
 MAX_STEPS = 30
-# The second batch is tried only if the first gains nothing.
-_DAMPINGS = ((1e-6, 1e-3, 3e-2, 1.0), (0.2, 1e1, 1e2, 1e3))
+_DAMPINGS, _HIGH_DAMPINGS = (1e-6, 1e-3, 3e-2, 1.0), (0.2, 1e1, 1e2, 1e3)
 # A step that gains less than this share is the last.
 _MIN_GAIN = 3e-3
 _EXACT = 1e-9
@@ -45,7 +44,7 @@ def iterates(
 ) -> Iterator[Iterate]:
     """The start, then at most that many steps. Only steps that lower the loss are taken."""
     differences = FiniteDifferences(objective, active)
-    step_cost = differences.evaluations + len(_DAMPINGS[0])
+    step_cost = differences.evaluations + len(_DAMPINGS)
     if not active or not objective.budget.allows(1 + step_cost):
         return
     state = Iterate(objective, point, objective.value(point))
@@ -60,30 +59,34 @@ def iterates(
             return
 
 
-def prior_precision(objective: Objective, equations: NormalEquations, free: list[int]) -> Floats:
-    """The diagonal that the priors add to the Hessian."""
-    space = objective.space
-    precision: Floats = (space.width / space.prior_std)[free] ** 2
-    return precision * float(equations.squares.sum()) / objective.residual.independent_samples
-
-
 def _step(state: Iterate, free: list[int], equations: NormalEquations) -> Iterate:
+    """The best of several steps. The second batch is tried only if the first gains too little."""
     objective, space, point = state.objective, state.objective.space, state.point
-    width, precision = space.width[free], prior_precision(objective, equations, free)
-    hessian = equations.hessian.sum(axis=0) + np.diag(precision)
-    gradient = equations.gradient.sum(axis=0) + precision * (point - space.prior_mean)[free] / width
+    width, prior = space.width[free], objective.prior.near(point, free)
     room = (space.low - point)[free] / width, (space.high - point)[free] / width
-    for number, dampings in enumerate(_DAMPINGS):
-        if number and not objective.budget.allows(len(dampings)):
-            break
-        points = np.tile(point, (len(dampings), 1))
-        for candidate, damping in zip(points, dampings, strict=True):
-            candidate[free] += width * _bounded_step(hessian, gradient, damping, room)
+
+    def steps(own: NormalEquations, dampings: Sequence[float]) -> list[Floats]:
+        hessian = own.hessian.sum(axis=0) + own.squares.sum() * prior.hessian
+        gradient = own.gradient.sum(axis=0) + own.squares.sum() * prior.gradient
+        return [width * _bounded_step(hessian, gradient, damping, room) for damping in dampings]
+
+    def best_of(best: Iterate, moves: list[Floats]) -> Iterate:
+        points = np.tile(point, (len(moves), 1))
+        points[:, free] += moves
         points = space.clip(points)
-        values = objective.with_feasible_best(points, objective.values(points), state.value)
-        if values.min() < state.value:
-            return Iterate(objective, points[values.argmin()], float(values.min()), equations)
-    return replace(state, equations=equations)
+        values = objective.with_feasible_best(points, objective.values(points), best.value)
+        if not values.min() < best.value:
+            return best
+        return replace(best, point=points[values.argmin()], value=float(values.min()))
+
+    best = best_of(replace(state, equations=equations), steps(equations, _DAMPINGS))
+    if best.value > (1 - _MIN_GAIN) * state.value:
+        moves = steps(equations, _HIGH_DAMPINGS * (best.value == state.value))
+        if (tamed := equations.tamed()) is not equations:
+            moves += steps(tamed, _DAMPINGS)
+        if moves and objective.budget.allows(len(moves)):
+            best = best_of(best, moves)
+    return best
 
 
 def _bounded_step(

@@ -83,7 +83,7 @@ def _radii(objective: Objective, point: Floats, free: list[int]) -> Floats:
 
 def _totals_by_block(objective: Objective, points: Floats) -> Floats:
     """(points, blocks) totals of the loss, for the blocks that the segments start in."""
-    by_segment = objective.segment_totals(points) * objective.prior_penalty(points)[:, None] ** 2
+    by_segment = objective.segment_totals(points) * objective.prior.penalty(points)[:, None] ** 2
     blocks, segments = objective.residual.blocks, objective.residual.segments
     labels = np.array([blocks.of_rows(part.run, part.rows[:1])[0] for part in segments])
     return np.column_stack([by_segment[:, labels == x].sum(axis=1) for x in np.unique(labels)])

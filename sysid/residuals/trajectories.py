@@ -122,7 +122,7 @@ def _motor_fingerprint(replayer: Replayer) -> str:
     for size in _SIZES:
         commands = Commands(*logged[:, random.integers(logged.shape[1], size=_STATES)])
         error, velocity = random.normal(0, size, (2, *commands.target.shape))
-        vectors = np.nan_to_num(layout.stock, nan=1.0, posinf=np.inf)
+        vectors = np.nan_to_num(layout.stock, nan=1.0, posinf=np.inf, neginf=-np.inf)
         values = dict(layout.unpack(vectors * 4 ** random.uniform(-1, 1, (_STATES, len(vectors)))))
         for name, parameter in layout.motor.parameters.items():
             if parameter.bounds:

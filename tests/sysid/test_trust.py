@@ -4,7 +4,6 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ from scipy.signal import lfilter
 
 import gapmeter
 from gapmeter import Channel, InputError, Recording
-from gapmeter.features.fit.report import term_table
 from gapmeter.sysid import uncertainty
 
 import rigs
@@ -56,10 +54,7 @@ def test_model_choice_adds_nothing_for_noise(pendulum):
     fit = gapmeter.fit(pendulum, run, holdout=other, **QUICK)
     assert len(fit.terms) > 5
     assert not any(trial.kept for trial in fit.terms)
-    unstable = replace(fit.terms[0], after=None, unstable=True)
-    table = term_table(replace(fit, terms=(*fit.terms, unstable)))
-    assert {"no gain"} <= {row[-1] for row in table.rows[1:-1]} <= {"no gain", "too little gain"}
-    assert table.rows[-1][-1] == "unstable"
+    assert [change.term for change in fit.verdict.changes] == ["damping"]
     assert not fit.residuals.structured
     assert fit.residuals.noise == pytest.approx(0.002, rel=0.15)
 
@@ -172,7 +167,7 @@ def test_a_missing_spring_is_blamed_on_the_structure_with_its_frequency(pendulum
     bands = fit.residuals.joints["j1"].by_frequency
     assert sum(band.rms**2 for band in bands) == pytest.approx(fit.train.after.rmse**2)
     assert 2 <= max(bands, key=lambda band: band.rms).low <= 4
-    assert any("structure, not the budget" in note and "flexible" in note for note in fit.notes)
+    assert "flexible" in fit.verdict.missing_physics
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from functools import partial
 
 from gapmeter.core.names import listing
 from gapmeter.features.fit.plots import residual_plot
+from gapmeter.features.fit.verdict_report import verdict_section
 from gapmeter.features.gap.report import (
     bound_facts,
     counted_runs,
@@ -30,9 +31,10 @@ from gapmeter.report.wording import (
 from gapmeter.sysid.results import BeforeAfter, Fit, FittedParameter, TermTrial
 
 _GRID_KEY = "± is the 95% interval; * ended on a bound; ? not determined by these runs"
+_SMALL_GAIN = 0.01
 _CHOICE_TEXT = (
-    "Each term was fitted on some blocks of the train runs and scored on others, on top of the "
-    "terms kept before it. A dash means that it did not help even where it was fitted."
+    "The validation loss is the error on blocks of the train runs that were left out in turn. Each "
+    "row compares the final model without and with one term."
 )
 _PARAMETER_TEXT = (
     "An interval shows how much a value would change with other runs like these. It cannot show "
@@ -48,10 +50,11 @@ def report(fit: Fit) -> Report:
         splits["set aside" if fit.set_aside else "holdout"] = fit.holdout
     details = gap_sections({"before": split.before, "after": gap}, of_runs)
     blocks = [
+        verdict_section(fit),
         before_after_table("Before and after", splits),
         Bullets([*gap_facts(gap), *bound_facts(gap, is_holdout=True)], only="page"),
         *(replace(section, only="page") for section in details),
-        Section("Model choice", [term_table(fit)], _CHOICE_TEXT),
+        Section("Model choice", [term_table(fit), _other_terms(fit)], _CHOICE_TEXT),
         _parameter_section(fit),
         Section("What is left (train runs)", [_residual_plot(fit)]),
     ]
@@ -233,29 +236,27 @@ def _interval(parameter: FittedParameter) -> str:
 
 
 def term_table(fit: Fit) -> Table:
+    """The terms that gain anything, the best first."""
+    gains = [(trial.after / trial.before - 1, trial) for trial in fit.terms if trial.after]
     rows = [
-        (
-            trial.term,
-            "" if trial.after is None else number(trial.after),
-            "" if trial.after is None else f"{trial.after / trial.before - 1:+.0%}",
-            _term_verdict(trial),
-        )
-        for trial in fit.terms
+        (trial.term, number(trial.before), number(trial.after), f"{gain:+.0%}", _kept(trial))
+        for gain, trial in sorted(gains, key=lambda pair: pair[0])
+        if trial.kept or gain < -_SMALL_GAIN
     ]
-    if rows:
-        rows.insert(0, ("the plain model", number(fit.terms[0].before), "", ""))
-    header = ("term added", "validation loss", "change", "")
-    return Table("Model choice", header, rows, range(1, 3))
+    return Table("Model choice", ("term", "without", "with", "change", ""), rows, range(1, 4))
 
 
-def _term_verdict(trial: TermTrial) -> str:
-    if trial.kept:
-        return "kept"
-    if trial.unstable:
-        return "unstable"
-    return (
-        "too little gain" if trial.after is not None and trial.after < trial.before else "no gain"
-    )
+def _kept(trial: TermTrial) -> str:
+    return "kept" if trial.kept else "not enough"
+
+
+def _other_terms(fit: Fit) -> Text | None:
+    names = [
+        f"{trial.term} (unstable)" if trial.unstable else trial.term
+        for trial in fit.terms
+        if not (trial.kept or (trial.after and trial.after / trial.before < 1 - _SMALL_GAIN))
+    ]
+    return Text(f"Tried, with next to no gain: {', '.join(names)}.") if names else None
 
 
 def _residual_plot(fit: Fit) -> Plot | None:

@@ -6,6 +6,7 @@ from gapmeter.core.files import Output, PathLike
 from gapmeter.core.progress import OnProgress
 from gapmeter.features.checked_runs import load_checked_runs
 from gapmeter.features.fit.files import check_fit_folder, save_fit
+from gapmeter.features.fit.next_command import with_next_command
 from gapmeter.features.inputs import (
     Globs,
     Values,
@@ -109,6 +110,7 @@ def fit(
     )
     with checked.replayers() as (train, unseen):
         result = fit_parameters(train, unseen, checked.parameters, options, or_silent(progress))
+        result = with_next_command(result, train, None if out is None else Path(out, "params.toml"))
     result = checked.annotated(result)
     if out is not None:
         with output.folder(Path(out)) as staged:

@@ -1,0 +1,74 @@
+"""The verdict on a fit, in sentences."""
+
+from collections import defaultdict
+
+from gapmeter.core.names import count, listing
+from gapmeter.report.blocks import Bullets, Section, Text
+from gapmeter.report.wording import number
+from gapmeter.sysid.results import Change, Fit, FittedParameter
+
+_EXPLANATION = (
+    "A change is listed if the error on blocks left out of the fit rises without it, and if its "
+    "interval leaves out the value that the fit started from."
+)
+_MAX_NAMED = 3
+_REASONS = {
+    "still": "These joints hardly moved, so they keep the model's values",
+    "worse": "The train runs did not move these joints as the holdout does",
+    "vague": "The runs say least about",
+}
+
+
+def verdict_section(fit: Fit) -> Section:
+    verdict, gaps, values = fit.verdict, fit.holdout or fit.train, fit.parameters
+    points = [_change(change, fit) for change in verdict.changes]
+    points = points or ["No change: these runs show no difference between the robot and the model."]
+    points += [
+        f"Unlike its mates: {item.parameter} is {number(item.value, values[item.parameter].unit)}, "
+        f"against {number(item.usual)} for {count(len(item.mates), 'like part')}. Check that part "
+        "on the robot."
+        for item in verdict.outliers
+    ]
+    points += [
+        f"Worse than before: the RMSE of {name} rose from {number(gaps.before.joints[name].rmse)} "
+        f"to {number(gaps.after.joints[name].rmse, gaps.after.joints[name].unit)}."
+        for name in verdict.worse_joints
+    ]
+    if verdict.missing_physics:
+        points.append(f"Missing physics: {verdict.missing_physics}.")
+    command = None
+    if (motion := verdict.next_motion) and motion.command:
+        subjects = listing(motion.parameters or motion.joints)
+        points.append(f"Record next. {_REASONS[motion.reason]}: {subjects}. This plans the motion:")
+        command = Text(motion.command, is_code=True)
+    return Section("Verdict", [Bullets(points), command], _EXPLANATION)
+
+
+def _change(change: Change, fit: Fit) -> str:
+    by_kind: dict[str, dict[str, FittedParameter]] = defaultdict(dict)
+    for name in change.parameters:
+        own = fit.parameters[name]
+        by_kind[name.rpartition(".")[2]][own.tied_as or name] = own
+    values = "; ".join(_values(kind, named) for kind, named in by_kind.items())
+    text = f"{change.term[0].upper()}{change.term[1:]}: {values}."
+    if change.loss_without and change.loss_with:
+        ratio = change.loss_without / change.loss_with
+        rise = f"{ratio:.3g} times as large" if ratio >= 2 else f"{ratio - 1:.0%} larger"
+        text += f" Without it, the validation error is {rise}."
+    return text
+
+
+def _values(kind: str, named: dict[str, FittedParameter]) -> str:
+    every = list(named.values())
+    if len(every) <= _MAX_NAMED:
+        return ", ".join(
+            f"{name} {number(own.start)} → {number(own.value, own.unit)}"
+            for name, own in named.items()
+        )
+    before, after = _range([own.start for own in every]), _range([own.value for own in every])
+    units = " or ".join(sorted({own.unit for own in every}))
+    return f"{len(every)} values of {kind} go from {before} to {after} {units}".rstrip()
+
+
+def _range(values: list[float]) -> str:
+    return " … ".join(dict.fromkeys(map(number, (min(values), max(values)))))

@@ -1,0 +1,211 @@
+"""Stepwise selection of the fewest and cheapest terms that explain the runs.
+
+Each round screens every way to add, drop or swap a term by its linearised gain, and refits only the
+promising ones. A model's score is the logarithm of its cross-validated loss, plus its terms' costs.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from gapmeter.core.arrays import Floats
+from gapmeter.core.progress import Progress
+from gapmeter.simulators.parameters.sticking import STICKING
+from gapmeter.sysid.optimizers.least_squares import least_squares
+from gapmeter.sysid.problem import Estimate, FitProblem
+from gapmeter.sysid.residuals.trajectories import stable_timestep
+from gapmeter.sysid.results import TermTrial
+from gapmeter.sysid.selection.screening import ModelFit, Screening, dimensions_of, optimism
+from gapmeter.sysid.selection.terms import Model, Term, further_terms, plain_terms
+from gapmeter.sysid.space import Space
+from gapmeter.sysid.windows import affordable_sample
+
+# The share of what is left of the budget, and the CPU seconds that one screening may take.
+_BUDGET_SHARE, _SCREENING_SECONDS = 0.5, 1.5
+# Under this share of the motion a loss counts linearly, so that a term is not kept for absorbing
+# the integrator's error on near-perfect data.
+_SMALL_LOSS = 0.01
+# A term that is not linear is screened at one trial value, which shows only part of its gain.
+_NONLINEAR_DISCOUNT = 0.4
+# The moves of a round that are cross-validated, and the steps of a refit.
+_SHORTLIST, _STEPS = 6, 12
+# A term that failed its refit is tried again once the loss has fallen to this share.
+_RETRY = 0.7
+
+
+def select_terms(problem: FitProblem, estimate: Estimate) -> Estimate:
+    """The validation blocks come from the problem's own runs, so no holdout is seen."""
+    if not problem.selects_terms:
+        return estimate
+    with problem.budget.share(_BUDGET_SHARE):
+        return _Selection(problem, estimate).run()
+
+
+class _Selection:
+    def __init__(self, problem: FitProblem, initial: Estimate) -> None:
+        self._problem, self._initial, self._base = problem, initial, initial.space.base
+        dimensions = list(initial.space.dimensions)
+        self._plain = plain_terms(dimensions[place] for place in initial.active)
+        self._terms = self._plain + further_terms(problem.replayer, problem.builder, dimensions)
+        every = Space(dimensions_of(term for term in self._terms if not term.requires), self._base)
+        whole = problem.objective(every, problem.residual(initial.timestep))
+        sample = affordable_sample(problem.replayer, whole, range(len(every)), _SCREENING_SECONDS)
+        self._sample = problem.objective(initial.space, whole.residual.on(sample))
+        if problem.loss == "robust":
+            self._sample = problem.with_loss(self._sample, initial.point)
+        self._tried: set[Model] = set()
+        # By term: the loss of the model that it was added to, and the loss with it.
+        self._failed: dict[Term, tuple[float, float]] = {}
+
+    def run(self) -> Estimate:
+        plain, problem = frozenset(self._plain), self._problem
+        start = Space(dimensions_of(plain), self._base).nearest_point(self._initial.vector)
+        fit = self._refit(plain, [start], "baseline")
+        if fit is None:
+            return self._initial
+        while True:
+            terms = [term for term in self._terms if _is_allowed(term, fit.model)]
+            screening = Screening(fit, terms, self._base)
+            if not problem.budget.allows(screening.differences.evaluations):
+                return self._as_estimate(fit)
+            screening.measure()
+            if (better := self._improved(fit, screening, terms)) is None:
+                return self._with_evidence(self._as_estimate(fit), fit, screening, terms)
+            fit = better
+
+    def _improved(self, fit: ModelFit, screening: Screening, terms: list[Term]) -> ModelFit | None:
+        for model in self._promising(fit, screening, terms):
+            added = model - fit.model
+            if model in self._tried or any(self._has_failed(term, fit) for term in added):
+                continue
+            self._problem.report(Progress("choose", 1 - 4 / (3 + len(self._tried)), fit.loss))
+            trial = self._refit(model, screening.start(model), "choose")
+            if trial and self._score(model, trial.loss) < self._score(fit.model, fit.loss):
+                return trial
+            if model >= fit.model:
+                self._failed |= dict.fromkeys(added, (fit.loss, trial.loss if trial else math.inf))
+        return None
+
+    def _has_failed(self, term: Term, fit: ModelFit) -> bool:
+        return term in self._failed and fit.loss > _RETRY * self._failed[term][0]
+
+    def _promising(self, fit: ModelFit, screening: Screening, terms: list[Term]) -> list[Model]:
+        """The models that are predicted to beat the fit's, the best first."""
+        now = fit.model
+
+        def score_by(loss: Callable[[Model], float]) -> Callable[[Model], float]:
+            def score(model: Model) -> float:
+                untried = sum(term.cost for term in model - now if not term.is_linear)
+                return self._score(model, loss(model)) - (1 - _NONLINEAR_DISCOUNT) * untried
+
+            return cache(score)
+
+        rough, validated = score_by(screening.rough_loss), score_by(screening.loss)
+        absent = [term for term in terms if term not in now and not self._has_failed(term, fit)]
+        additions = sorted((now | {term} for term in absent), key=rough)
+        # A term that gains nothing here may still stand in for a costlier one.
+        costly = [term for term in terms if term in now and not term.is_plain]
+        swaps = sorted((_without(m, term) for m in additions for term in costly), key=rough)
+        shortlist = [now, *additions[:_SHORTLIST], *swaps[: _SHORTLIST // 2]]
+        # Dropping what an addition makes needless is less sure than the addition, so try both.
+        moves = [*(_pruned(model, rough) for model in shortlist), *shortlist, *_drops(now)]
+        moves = [model for model in dict.fromkeys(moves) if validated(model) < validated(now)]
+        return sorted(moves, key=validated)
+
+    def _score(self, model: Model, loss: float) -> float:
+        share = loss / (_SMALL_LOSS * self._problem.motion)
+        return (math.log(share) if share > 1 else share - 1) + math.fsum(t.cost for t in model)
+
+    def _refit(self, model: Model, starts: Sequence[Floats], stage: str) -> ModelFit | None:
+        """From the best of the starts. None if it is too stiff to step, or the budget ran out."""
+        self._tried.add(model)
+        problem, space = self._problem, Space(dimensions_of(model), self._base)
+        points = space.clip(np.array(starts))
+        point, step = points[-1], math.inf
+        if not problem.budget.allows(len(points)):
+            return None
+        while (needed := self._timestep(space.vector(point))) < step:
+            residual = problem.residual(step := needed).on(self._sample.residual.segments)
+            if not residual.is_feasible(space.vector(point)):
+                return None
+            objective = replace(self._sample, space=space, residual=residual, pooled_at=point)
+            point = points[objective.values(points).argmin()]
+            last = least_squares(objective, point, range(len(space)), stage, _STEPS)
+            point, points = last.point, last.point[None]
+        value = last.value if len(space) else objective.value(point)
+        if not math.isfinite(value):
+            return None
+        loss = value / float(objective.prior.penalty(point[None])[0])
+        loss *= optimism(objective, point, last.equations) if last.equations else 1
+        return ModelFit(model, objective, point, step, loss)
+
+    def _timestep(self, vector: Floats) -> float:
+        return stable_timestep(self._problem.searcher, vector, self._problem.start.timestep)
+
+    def _as_estimate(self, fit: ModelFit) -> Estimate:
+        """The dimensions that the fit began with come first, in their order."""
+        initial, vector, layout = self._initial, fit.vector, self._problem.replayer.layout
+        idle = [initial.space.dimensions[place] for place in initial.insensitive]
+        sticking, base = layout.index[STICKING], self._base.copy()
+        kept = [item for item in fit.objective.space.dimensions if item.indices != (sticking,)]
+        first = [item for item in initial.space.dimensions if item in kept or item in idle]
+        base[sticking] = vector[sticking]
+        space = Space([*first, *(item for item in kept if item not in first)], base)
+        return replace(
+            initial.at(space.nearest_point(vector)),
+            space=space,
+            insensitive=tuple(map(space.dimensions.index, idle)),
+            timestep=fit.timestep,
+            held=dict.fromkeys(item for item in initial.space.dimensions if item not in first),
+        )
+
+    def _with_evidence(
+        self, estimate: Estimate, fit: ModelFit, screening: Screening, terms: list[Term]
+    ) -> Estimate:
+        """With the loss with and without each term, and intervals for the plain ones left out."""
+        trials, held = dict[Term, TermTrial](), dict(estimate.held)
+        for term in terms:
+            before = after = fit.loss
+            if term in fit.model:
+                before = screening.loss(_without(fit.model, term))
+            elif term in self._failed:
+                after *= self._failed[term][1] / self._failed[term][0]
+            else:
+                after = screening.loss(fit.model | {term})
+            kept, unstable = term in fit.model, math.isinf(after)
+            shown = after if kept or after < before else None
+            trials[term] = TermTrial(term.label, term.parameters, before, shown, kept, unstable)
+            if term.is_plain and not kept:
+                held |= screening.intervals(term)
+        # Of the terms that exist for each link or joint, only the best is worth listing.
+        by_loss = sorted(terms, key=lambda term: trials[term].after or math.inf, reverse=True)
+        listed = {*{term.name: term for term in by_loss}.values(), *fit.model}
+        return replace(
+            estimate,
+            terms=tuple(trials[term] for term in terms if term in listed and not term.is_plain),
+            plain_terms=tuple(trials[term] for term in self._plain),
+            held=held,
+        )
+
+
+def _is_allowed(term: Term, model: Model) -> bool:
+    return term.requires is None or any(other.label == term.requires for other in model)
+
+
+def _without(model: Model, term: Term) -> Model:
+    rest = model - {term}
+    return frozenset(other for other in rest if _is_allowed(other, rest))
+
+
+def _drops(model: Model) -> Iterator[Model]:
+    """In a fixed order, which a set of terms lacks."""
+    return (_without(model, term) for term in sorted(model, key=lambda term: term.label))
+
+
+def _pruned(model: Model, score: Callable[[Model], float]) -> Model:
+    while (best := min([model, *_drops(model)], key=score)) != model:
+        model = best
+    return model

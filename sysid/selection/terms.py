@@ -1,0 +1,173 @@
+"""The terms that a fit can add to the model or leave out. A new one is a line in the list."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gapmeter.core.arrays import Flags
+from gapmeter.playback.replayer import Replayer
+from gapmeter.simulators.actuators.motors import PD
+from gapmeter.simulators.engine import CREEPING_FRICTION
+from gapmeter.simulators.link_inertia import CENTER
+from gapmeter.simulators.parameters.kinds import KINDS
+from gapmeter.simulators.parameters.sticking import STICKING
+from gapmeter.sysid.choices import Choice, Selection, SpaceBuilder, joint_selection
+from gapmeter.sysid.space import Dimension
+
+# The share of the validation loss that a term must save. Nearly every robot differs from its model
+# in the plain kinds, so those need less. Changing every link needs more than changing one.
+_PLAIN_COST, _COST, _COST_OF_ALL_LINKS = 0.01, 0.03, 0.06
+# How far a model's figures are usually off: masses and gains as a share of their values, and a
+# centre of mass as a share of its link's size.
+_MASS_SPREAD, _CENTER_SPREAD, _GAIN_SPREAD = 0.1, 0.05, 0.3
+_ALL_LINKS = "link masses and inertias"
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """Parameters that enter or leave a model together.
+
+    Attributes:
+        part: The link or joint, if there is one such term for each.
+        requires: The label of a term without which this one is not tried.
+        is_plain: Whether a fit starts with it.
+    """
+
+    name: str
+    selections: list[Selection]
+    part: str | None = None
+    requires: str | None = None
+    cost: float = _COST
+    is_plain: bool = False
+    dimensions: tuple[Dimension, ...] = ()
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.part})" if self.part else self.name
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(item.name for item in self.dimensions)
+
+    @property
+    def is_switch(self) -> bool:
+        """Whether it has no slope while it is off, as a limit that nothing reaches."""
+        return any(item.kind in KINDS and KINDS[item.kind].trial for item in self.dimensions)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether one slope shows about all that it can gain. A curve's shape has none at first."""
+        return not (self.is_switch or any(x.kind == "stribeck_speed" for x in self.dimensions))
+
+
+Model = frozenset[Term]
+
+
+def plain_terms(dimensions: Iterable[Dimension]) -> list[Term]:
+    """One for each kind among the dimensions that a fit starts with."""
+    by_kind: dict[str, list[Dimension]] = {}
+    for item in dimensions:
+        by_kind.setdefault(item.kind, []).append(item)
+    return [
+        Term(kind.replace("_", " "), [], cost=_PLAIN_COST, is_plain=True, dimensions=tuple(own))
+        for kind, own in by_kind.items()
+    ]
+
+
+def further_terms(replayer: Replayer, builder: SpaceBuilder, free: list[Dimension]) -> list[Term]:
+    """The candidates that apply here, without the parameters that are `free` already."""
+    taken = {index for item in free for index in item.indices}
+    terms = [
+        replace(term, dimensions=tuple(builder.dimensions(term.selections, taken, as_trial=True)))
+        for term in candidate_terms(replayer, builder.joints)
+    ]
+    return [term for term in terms if term.dimensions]
+
+
+def candidate_terms(replayer: Replayer, scored: Flags) -> list[Term]:
+    driven = scored & (replayer.highest("enabled") > 0)
+    servoed, damped = (driven & (replayer.highest(gain) > 0) for gain in ("kp", "kd"))
+    is_pd = replayer.layout.motor == PD
+
+    def each(joints: Flags, kind: str, spread: float | None = None) -> list[Selection]:
+        return [joint_selection(replayer, Choice(_glob(kind), spread=spread), joints)]
+
+    def shared(joints: Flags, *kinds: str) -> list[Selection]:
+        return [joint_selection(replayer, Choice(_glob(k), tied=True), joints) for k in kinds]
+
+    load, at_rest = "load-dependent friction", "load-dependent Stribeck friction"
+    can_creep = replayer.supports(CREEPING_FRICTION) and replayer.mechanism.joints
+    creeping = [(Choice(STICKING), [replayer.layout.index[STICKING]])] if can_creep else []
+    return [
+        *_link_terms(replayer, scored),
+        Term("gravity compensation", shared(driven, "gravity_compensation")),
+        Term("integral action", each(servoed, "integral_gain")),
+        Term("integral limit", shared(servoed, "integral_limit"), requires="integral action"),
+        Term("integral preload", shared(servoed, "integral_preload"), requires="integral action"),
+        Term("dead band", shared(servoed, "deadband")),
+        Term("target filter", shared(servoed, "target_filter")),
+        Term("target rate limit", shared(servoed, "target_rate_limit")),
+        Term("controller rate", shared(servoed, "control_period")),
+        Term("gain scales", each(servoed & is_pd, "kp_scale", _GAIN_SPREAD)),
+        Term("motor strength", each(driven & (is_pd | ~servoed), "strength", _GAIN_SPREAD)),
+        Term("torque limit", shared(driven & is_pd, "torque_limit")),
+        Term("torque-speed saturation", shared(driven & is_pd, "stall_torque", "no_load_speed")),
+        Term("encoder offsets", each(scored, "encoder_offset")),
+        Term("velocity filter", shared(damped, "velocity_filter")),
+        Term("sensor delay", shared(servoed, "sensor_delay")),
+        Term("backlash", shared(driven, "backlash")),
+        Term("creeping friction", creeping),
+        Term(load, shared(scored, "load_friction")),
+        Term("Stribeck friction", shared(scored, "stribeck_friction", "stribeck_speed")),
+        Term(at_rest, shared(scored, "load_stribeck", "stribeck_speed", "stribeck_exponent")),
+        Term(
+            "directional friction",
+            shared(driven, "motor_load_friction", "external_load_friction"),
+        ),
+        Term(
+            "directional Stribeck friction",
+            shared(driven, "motor_load_stribeck", "external_load_stribeck"),
+            requires=at_rest,
+        ),
+        Term(
+            "quadratic friction",
+            shared(driven, "motor_quadratic", "external_quadratic"),
+            requires=at_rest,
+        ),
+        *(
+            Term(f"{side} stop", each(np.arange(len(scored)) == joint, f"{side}_limit"), name)
+            for joint, name in enumerate(replayer.mechanism.joint_names)
+            for side in ("lower", "upper")
+            if scored[joint]
+        ),
+    ]
+
+
+def _glob(kind: str) -> str:
+    return f"{KINDS[kind].owner}.*.{kind}"
+
+
+def _link_terms(replayer: Replayer, scored: Flags) -> Iterator[Term]:
+    """For the heaviest link on each joint, since links welded together cannot be told apart."""
+    mechanism, of_kind = replayer.mechanism, replayer.layout.of_kind
+    masses, carriers = replayer.layout.stock[of_kind["mass"]], np.array(mechanism.carriers)
+    moved = [joint for joint in np.flatnonzero(scored) if (carriers == joint).any()]
+    links = [int(np.where(carriers == joint, masses, -1).argmax()) for joint in moved]
+
+    def of(some: list[int], *kinds: str, spread: float | None = None) -> list[Selection]:
+        return [
+            (Choice(_glob(kind), spread=spread), [of_kind[kind][link] for link in some])
+            for kind in kinds
+        ]
+
+    masses_and_inertias = of(links, "mass", "inertia_scale", spread=_MASS_SPREAD)
+    yield Term(_ALL_LINKS, masses_and_inertias, cost=_COST_OF_ALL_LINKS)
+    centers = of(links, *CENTER, spread=_CENTER_SPREAD)
+    yield Term("centres of mass", centers, requires=_ALL_LINKS, cost=_COST_OF_ALL_LINKS)
+    for link in links:
+        payload = Term("payload", of([link], "mass"), mechanism.links[link].name)
+        yield payload
+        yield Term(
+            "payload's place", of([link], *CENTER, "inertia_scale"), payload.part, payload.label
+        )

@@ -1,0 +1,133 @@
+"""The verdict on a fit: what changed, which part is unlike its mates, and what to record next."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from statistics import median_low
+
+import numpy as np
+
+from gapmeter.playback.replayer import Replayer
+from gapmeter.sysid.like_parts import carried_masses
+from gapmeter.sysid.problem import Estimate, FitProblem
+from gapmeter.sysid.results import (
+    BeforeAfter,
+    Change,
+    FittedParameter,
+    NextMotion,
+    Outlier,
+    TermTrial,
+    Verdict,
+)
+from gapmeter.sysid.selection.terms import plain_terms
+from gapmeter.sysid.uncertainty import step_errors
+
+Values = Mapping[str, FittedParameter]
+
+# A part is unlike its mates from this ratio on, and from this many times their own scatter.
+_ODD_RATIO, _ODD_SCATTER = 1.5, 3.0
+# A joint got worse if its RMSE rose by this share of its own, and of the whole robot's.
+_WORSE, _OF_ROBOT = 0.05, 0.02
+# A value is well known once its interval is under this share of it, or of the range searched.
+_KNOWN, _KNOWN_OF_RANGE = 0.2, 0.02
+_MAX_TARGETS = 4
+
+
+def judge(
+    problem: FitProblem, estimate: Estimate, values: Values, gaps: BeforeAfter, missing: str | None
+) -> Verdict:
+    """`gaps` are on the holdout, if there is one. `missing` says what the error left looks like."""
+    worse = _worse_joints(gaps)
+    return Verdict(
+        changes=tuple(_changes(problem.replayer, estimate, values)),
+        outliers=tuple(_outliers(problem.replayer, estimate, values)),
+        worse_joints=worse,
+        missing_physics=missing,
+        next_motion=_next_motion(problem, estimate, values, worse),
+    )
+
+
+def _changes(replayer: Replayer, estimate: Estimate, values: Values) -> Iterator[Change]:
+    """Each kept term, with those of its parameters whose interval leaves out the start's value."""
+    layout, trials = replayer.layout, [*estimate.plain_terms, *estimate.terms]
+    kept = [trial for trial in trials if trial.kept]
+    if not trials:
+        kinds = plain_terms(estimate.space.dimensions)
+        kept = [TermTrial(own.name, own.parameters, 0, None, kept=True) for own in kinds]
+    for trial in sorted(kept, key=lambda trial: -trial.before):
+        dimensions = (item for item in estimate.space.dimensions if item.name in trial.parameters)
+        names = [layout.parameters[index].name for item in dimensions for index in item.indices]
+        if moved := tuple(name for name in names if _has_moved(values[name])):
+            yield Change(trial.term, moved, trial.before or None, trial.after)
+
+
+def _has_moved(own: FittedParameter) -> bool:
+    """A value that trades off with others has its whole range as its interval, yet it moved."""
+    if own.low is None or own.high is None or (own.low, own.high) == own.bounds:
+        return own.value != own.start
+    return not own.low <= own.start <= own.high
+
+
+def _outliers(replayer: Replayer, estimate: Estimate, values: Values) -> Iterator[Outlier]:
+    pools, layout = defaultdict(list), replayer.layout
+    for item in estimate.space.dimensions:
+        if item.pool is not None and values[item.name].identifiable is not None:
+            pools[item.kind, item.pool].append(item.name)
+    masses = carried_masses(replayer.mechanism)
+    for names in (names for names in pools.values() if len(names) > 1):
+        carried = [masses[layout.parameters[layout.index[name]].joint] for name in names]
+        # Two joints are no standard for each other unless they are mirrored.
+        if len(names) == 2 and not math.isclose(carried[0], carried[1], rel_tol=0.05):
+            continue
+        # Wear adds friction, so where the pool splits evenly, its lower half is the standard.
+        usual = median_low(values[name].value for name in names)
+        scatter = median_low(abs(values[name].value - usual) for name in names)
+        usual_width = median_low(_half_width(values[name]) for name in names)
+        for name, own in ((name, values[name]) for name in names):
+            margin = max(_half_width(own) + usual_width, _ODD_SCATTER * scatter)
+            is_far = max(own.value, usual) >= _ODD_RATIO * min(own.value, usual)
+            if is_far and abs(own.value - usual) > margin:
+                yield Outlier(name, own.value, tuple(x for x in names if x != name), usual)
+
+
+def _half_width(own: FittedParameter) -> float:
+    if own.low is None or own.high is None:
+        return np.inf
+    return max(own.high - own.value, own.value - own.low)
+
+
+def _worse_joints(gaps: BeforeAfter) -> tuple[str, ...]:
+    floor, worse = _OF_ROBOT * (gaps.before.leading.rmse or 0), []
+    for name, joint in gaps.after.joints.items():
+        old, new = gaps.before.joints[name].rmse, joint.rmse
+        if old is not None and new is not None and new - old > max(_WORSE * old, floor):
+            worse.append(name)
+    return tuple(worse)
+
+
+def _next_motion(
+    problem: FitProblem, estimate: Estimate, values: Values, worse: tuple[str, ...]
+) -> NextMotion | None:
+    """For joints that stood still, else for those that got worse, else for the vaguest values."""
+    replayer, layout = problem.replayer, problem.replayer.layout
+    names, servoed = np.array(replayer.mechanism.joint_names), replayer.highest("kp") > 0
+    if replayer.mechanism.shapes or not servoed.any():
+        return None
+    still = servoed & replayer.scored & ~problem.builder.joints
+    for joints, reason in ((still, "still"), (servoed & np.isin(names, worse), "worse")):
+        if joints.any():
+            return NextMotion(reason, (), tuple(names[joints].tolist()))
+    errors = step_errors(replayer, estimate.space, estimate.point, estimate.timestep)
+    of_step = dict(zip((item.name for item in estimate.space.dimensions), errors, strict=True))
+    vagueness = {
+        name: (_half_width(own) - of_step.get(name, 0))  # No motion takes the step's share away.
+        / max(_KNOWN * abs(own.value), _KNOWN_OF_RANGE * np.ptp(own.bounds))
+        for name, own in values.items()
+        if own.low is not None and not (own.no_effect or own.tied_as)
+    }
+    vague = sorted((name for name in vagueness if vagueness[name] > 1), key=vagueness.__getitem__)
+    targets = tuple(reversed(vague[-_MAX_TARGETS:]))
+    limbs = np.array(replayer.mechanism.limbs)
+    moved = np.isin(limbs, [limbs[layout.parameters[layout.index[n]].joint] for n in targets])
+    joints = tuple(names[moved & servoed].tolist())
+    return NextMotion("vague", targets, joints) if joints else None
