@@ -15,6 +15,7 @@ from gapmeter.core.spelling import option
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.model.mechanism import Mechanism
+from gapmeter.simulators.parameters.stops import joint_stops
 
 # In rad/s or m/s. No joint of a robot comes near it, and an unstable one passes it quickly.
 DIVERGED_SPEED = 1e4
@@ -22,6 +23,7 @@ DIVERGED_SPEED = 1e4
 LIMIT_RETURN_SECONDS = 0.05
 # An engine may support these beside `Mechanism.features`.
 SELF_COLLISION, CREEPING_FRICTION = "self-collision", "creeping friction"
+JOINT_STOPS = "joint stops"
 NATIVE_ACTUATORS = "actuators that are no plain motor or servo on one joint"
 # What a step costs with no joints at all, and what a floating body adds, in joints.
 _STEP_OVERHEAD = 4
@@ -129,6 +131,9 @@ class Engine(ABC):
         creeps = values["friction"].any() and values["mujoco.sticking_friction"].max() < 0.5
         if creeps and not self.supports(CREEPING_FRICTION):
             notes.append(f"MuJoCo lets this model's dry friction creep, and in {name} it sticks")
+        has_stops = (joint_stops(values) != self.mechanism.joint_limits).any()
+        if has_stops and not self.supports(JOINT_STOPS):
+            notes.append(f"{name} ignores the parameters lower_limit and upper_limit")
         return notes
 
     def methods(self, values: LaneValues) -> Ints:

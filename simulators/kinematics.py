@@ -1,15 +1,16 @@
 """Forward kinematics, and the mass matrix and gravity load that follow from it."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from gapmeter.core.arrays import Floats, Ints
+from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.core.quaternions import cross_matrix
 from gapmeter.simulators.model.mechanism import Frame, Inertial, Mechanism, Shape
 
 _ROWS_AT_ONCE = 5000
+_UNMOVED = np.eye(4)
 
 
 def point_path(mechanism: Mechanism, frame: Frame, offset: Floats, positions: Floats) -> Floats:
@@ -60,6 +61,34 @@ def mass_and_gravity(
     """Mass matrices without armature, (n, joints, joints), and gravity's torques, (n, joints)."""
     loads = Loads(mechanism, positions, inertials)
     return loads.mass_matrices(), loads.gravity
+
+
+def holding_torque(mechanism: Mechanism, positions: Floats) -> Floats:
+    """What holds the model file's own links up against its gravity, (n, joints).
+
+    It is `-Loads.gravity` in few calls of NumPy, since the actuator law needs it at every step.
+    """
+    moves, joints = _joint_moves(mechanism, positions), mechanism.joints
+    weights, twists, up = _statics(mechanism)
+    moments = np.repeat(weights, len(positions), axis=1)
+    lifts = np.empty((len(joints) + 1, len(positions), 1, 4))
+    lifts[-1] = up
+    for index, joint in enumerate(joints):  # Which way is up, to each body.
+        np.matmul(lifts[joint.parent], moves[index], out=lifts[index])
+    for index in reversed(range(len(joints))):  # The first moment of all that each body carries.
+        if (parent := joints[index].parent) >= 0:
+            moments[parent] += moves[index] @ moments[index]
+    torques: Floats = np.einsum("jnx,jnx->nj", lifts[:-1, :, 0] @ twists, moments[..., 0])
+    return torques
+
+
+@lru_cache(maxsize=8)
+def _statics(mechanism: Mechanism) -> tuple[Floats, Floats, Floats]:
+    """Each joint's body as mass × (x, y, z, 1), the joints' twists, and the opposite of gravity."""
+    own = np.zeros((len(mechanism.joints) + 1, 4, 4))
+    np.add.at(own, list(mechanism.carriers), _mass_moments([x.inertial for x in mechanism.links]))
+    twists = _twist_powers(mechanism)[0][:, 0].reshape(-1, 4, 4)
+    return own[:-1, None, :, 3:], twists, -np.array([*mechanism.gravity, 0])
 
 
 def joint_inertias(mechanism: Mechanism, pose: Floats, inertials: Sequence[Inertial]) -> Floats:
@@ -139,19 +168,33 @@ def _mass_moments(inertials: Sequence[Inertial]) -> Floats:
 
 def _motions(mechanism: Mechanism, positions: Floats) -> Floats:
     """(joints + 1, n, 4, 4): how each joint's body has moved. The last, or -1, is the world."""
+    world = np.broadcast_to(_UNMOVED, (1, len(positions), 4, 4))
+    motions = np.concatenate([_joint_moves(mechanism, positions), world])
+    for index, joint in enumerate(mechanism.joints):
+        if joint.parent >= 0:
+            motions[index] = motions[joint.parent] @ motions[index]
+    return motions
+
+
+def _joint_moves(mechanism: Mechanism, positions: Floats) -> Floats:
+    """(joints, n, 4, 4): how each joint alone moves its body."""
+    powers, slides, reference = _twist_powers(mechanism)
+    travel = (positions - reference).T
+    # Rodrigues' formula, which holds for a slider too as its twist squares to zero.
+    shares = np.empty((*travel.shape, 2))
+    shares[..., 0], shares[..., 1] = np.where(slides, travel, np.sin(travel)), 1 - np.cos(travel)
+    moves: Floats = _UNMOVED + (shares @ powers).reshape(*travel.shape, 4, 4)
+    return moves
+
+
+@lru_cache(maxsize=8)
+def _twist_powers(mechanism: Mechanism) -> tuple[Floats, Flags, Floats]:
+    """Each joint's twist and its square, (joints, 2, 16), whether it slides, and its reference."""
     joints = mechanism.joints
     slides = np.array([joint.slides for joint in joints], bool)[:, None]
     axes, anchors = np.array([[j.axis, j.anchor] for j in joints]).reshape(-1, 2, 3).swapaxes(0, 1)
     twists = np.zeros((len(joints), 4, 4))
     twists[:, :3, :3] = cross_matrix(axes * ~slides)
     twists[:, :3, 3] = axes * slides - np.einsum("jxy,jy->jx", twists[:, :3, :3], anchors)
-    travel = (positions - [joint.reference for joint in joints]).T
-    # Rodrigues' formula, which holds for a slider too as its twist squares to zero.
-    shares = np.stack([np.where(slides, travel, np.sin(travel)), 1 - np.cos(travel)], axis=-1)
     powers = np.stack([twists, twists @ twists], axis=1).reshape(-1, 2, 16)
-    motions = np.tile(np.eye(4), (len(joints) + 1, len(positions), 1, 1))
-    motions[:-1] += (shares @ powers).reshape(motions[:-1].shape)
-    for index, joint in enumerate(joints):
-        if joint.parent >= 0:
-            motions[index] = motions[joint.parent] @ motions[index]
-    return motions
+    return powers, slides, mechanism.reference_pose

@@ -42,6 +42,7 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.timestep import choose_timestep
 from gapmeter.recordings.recording import split_channel
 from gapmeter.simulators.parameters.layout import Parameters
+from gapmeter.simulators.parameters.stops import joint_stops
 from gapmeter.tasks.recorded_runs import judge_runs
 from gapmeter.tasks.task import Task
 
@@ -75,7 +76,7 @@ def measure_gap(
     gap = with_bound(_with_parts(parts.pop(JOINTS), parts, replayer), coverage)
     if sources:
         gap = with_sources(gap, replayer, vector, traces)
-    notes = (*notes, *_limit_notes(replayer, traces))
+    notes = (*notes, *_limit_notes(replayer, vector, traces))
     return replace(gap, success=success, notes=notes, clip=worst_clip(gap, replayer, traces))
 
 
@@ -160,10 +161,10 @@ def _with_parts(gap: Gap, parts: dict[str, Gap], replayer: Replayer) -> Gap:
     )
 
 
-def _limit_notes(replayer: Replayer, traces: list[Trace]) -> list[str]:
-    joints = replayer.mechanism.joints
-    low, high = np.array([joint.limits or (-np.inf, np.inf) for joint in joints]).reshape(-1, 2).T
-    is_reached = np.zeros(len(joints), bool)
+def _limit_notes(replayer: Replayer, vector: Floats, traces: list[Trace]) -> list[str]:
+    values = replayer.layout.unpack(vector[None])
+    low, high = joint_stops(values)[0].T + values["encoder_offset"]
+    is_reached = np.zeros(len(low), bool)
     for position in (trace.position for trace in traces):
         if (outside := (position <= low) | (position >= high)).any():
             is_reached |= outside.any(axis=0)

@@ -115,7 +115,10 @@ def _start_stamps(run: AlignedRun, segments: Sequence[Segment]) -> Floats:
 
 def _started_in(states: list[Floats], segments: Sequence[Segment]) -> list[Segment]:
     pairs = zip(segments, *states, strict=True)
-    return [Segment(own.run, own.start, own.duration, own.rows, *state) for own, *state in pairs]
+    return [
+        replace(own, position=position, velocity=velocity, pose=pose, twist=twist)
+        for own, position, velocity, pose, twist in pairs
+    ]
 
 
 def _state(segment: Segment) -> tuple[Floats, ...]:

@@ -137,8 +137,7 @@ def _batches(context: ReplayContext, job: Job) -> Iterator[tuple[list[int], Batc
             lanes = [span[place] for place in alike]
             segments = [job.segments[lane] for lane in lanes]
             if own["integral_gain"].any():
-                past = np.array([segment.history for segment in segments]).swapaxes(0, 1)
-                own = {**own, "first_position": past[0], "past_error": past[1]}
+                own = {**own, "history": np.array([segment.history for segment in segments])}
             yield lanes, Batch(simulator, context.tracks, segments, own, job.timestep)
 
 

@@ -17,6 +17,7 @@ from gapmeter.recordings.drivers.driver import Command
 from gapmeter.recordings.recording import Recording, split_channel
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import MotorModel
+from gapmeter.simulators.kinematics import holding_torque
 from gapmeter.simulators.model.limits import Limits
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.model.self_collision import SelfCollision
@@ -122,6 +123,8 @@ class PlanSimulation:
             values = self.values(plan, run.track.under_conditions(self.vectors[0]))
             motor = self.robot.layout.motor
             torque = demanded_torque(motor, values, plan.commands, position, velocity)
+            if values["gravity_compensation"].any() or values["integral_gain"].any():
+                torque = self._with_firmware(torque, values, traces, plan)
             failures: dict[int, str] = {}
             for trace in traces:
                 failures |= self._failures(trace, plan.rate, collides)
@@ -133,6 +136,15 @@ class PlanSimulation:
         layout = self.robot.layout
         kinds = joint_kinds(layout.motor)
         return {kind: vector[layout.of_kind[kind]][plan.joints] for kind in kinds}
+
+    def _with_firmware(
+        self, torque: Floats, values: LaneValues, traces: Sequence[Trace], plan: MotionPlan
+    ) -> Floats:
+        """Add gravity compensation. An integral term shows only in the torque that was given."""
+        holding = np.array([holding_torque(self.robot.mechanism, own.position) for own in traces])
+        torque = torque + values["gravity_compensation"] * holding[..., plan.joints]
+        given = np.array([trace.effort for trace in traces])[..., plan.joints]
+        return np.where((values["integral_gain"] > 0) & (abs(given) > abs(torque)), given, torque)
 
     def _failures(self, trace: Trace, rate: float, collides: bool) -> dict[int, str]:
         if trace.diverged_after is not None:

@@ -21,8 +21,7 @@ MAX_WINDOWS = 100_000
 class Segment:
     """Starts at time `start` in a measured state, and is scored on `rows` of run `run`.
 
-    `history` has each joint's first position in the log, and the integral of its tracking error
-    since then. A controller's integral term starts from those.
+    A controller's integral term starts from `history`, as `error_histories` gives it.
     """
 
     run: int

@@ -12,6 +12,8 @@ from gapmeter.simulators.model.mechanism import Joint, Mechanism
 
 # A cubic over this many seconds either side follows motion up to about 10 Hz.
 _HALF_SPAN = 0.02
+# The ends of the stretches of a history, in seconds ago. The recent ones matter most.
+_AGES = np.array([np.inf, *np.geomspace(10, 0.03, 30), 0])
 
 
 def rest_position(joint: Joint) -> float:
@@ -57,17 +59,26 @@ def _start_state(
 
 
 def error_histories(channels: JointChannels, times: Floats, positions: Floats) -> Floats:
-    """(times, 2, joints): each joint's first position, and ∫ (target − position) dt since then."""
-    histories = np.stack([positions, np.zeros_like(positions)], axis=1)
+    """What each joint's controller has seen before some times, (times, rows, joints).
+
+    The first row is the position at which it came on. Each other one is ∫ (target − position) dt
+    over a stretch of the time since, the oldest first.
+    """
+    histories = np.zeros((len(times), len(_AGES), len(channels)))
+    histories[:, 0] = positions
     for joint, logged in enumerate(channels):
         if "position" in logged and "target" in logged and times[-1] > logged["position"].time[0]:
             time, position = logged["position"].time, logged["position"].values
             errors = logged["target"].held(time[:-1]) - (position[:-1] + position[1:]) / 2
             integral = np.append(0, np.cumsum(errors * np.diff(time)))
-            histories[:, 0, joint], histories[:, 1, joint] = (
-                position[0],
-                np.interp(times, time, integral),
-            )
+            is_off = np.zeros(len(errors), bool)
+            for switch in logged.keys() & {"enabled", "kp"}:
+                is_off |= logged[switch].held(time[:-1]) <= 0
+            came_on = np.maximum.accumulate(np.where(np.append(True, is_off), time, time[0]))
+            since = came_on[np.searchsorted(time[1:], times, side="right")]
+            edges = np.maximum(times[:, None] - _AGES, since[:, None])
+            histories[:, 0, joint] = np.interp(since, time, position)
+            histories[:, 1:, joint] = np.diff(np.interp(edges, time, integral))
     return histories
 
 

@@ -38,7 +38,7 @@ class BoundPolicy:
             raise InputError(robot.source, "has no joint for a policy to drive", "Add one")
         self.joints = np.array([known.index(name) for name in names])
         home = [rest_position(j) if j.home is None else j.home for j in mechanism.joints]
-        self.limits = np.array([joint.limits or (-np.inf, np.inf) for joint in mechanism.joints])
+        self._stops = [robot.layout.of_kind[kind] for kind in ("lower_limit", "upper_limit")]
         self.pose = self._override(np.array(home, float), "default_pose")
         self.kp, self.kd = self._gains(robot, "kp"), self._gains(robot, "kd")
         self.imu_offset, self.imu_axes = self._imu(robot)
@@ -49,6 +49,10 @@ class BoundPolicy:
         self._controllers = controllers_of(mechanism, own, (), is_stiff)
         self.action_range = command_ranges(mechanism, policy.action, own)
         self.own_servos = own
+
+    def inside_stops(self, pose: Floats, vectors: Floats) -> Floats:
+        """The nearest pose inside the stops, for each vector of parameters."""
+        return np.clip(pose, vectors[..., self._stops[0]], vectors[..., self._stops[1]])
 
     def controllers(self, engine: type[Engine]) -> Controllers:
         return for_engine(self._controllers, engine.has_implicit_kd)

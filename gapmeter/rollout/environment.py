@@ -62,7 +62,7 @@ class Environment:
         mechanism, values, joints = self._mechanism, self.values, len(self._bound.pose)
         uniform = np.array([own.uniform(-1, 1, 6 + joints) for own in self._streams("start")])
         position = self._bound.pose + values["start.position"][:, None] * uniform[:, 6:]
-        position = np.clip(position, *self._bound.limits.T)
+        position = self._bound.inside_stops(position, np.array([own.vector for own in self._lanes]))
         links = [mechanism.links[link] for link in mechanism.bodies.values()]
         rest = np.array([[*own.position, *quaternions.from_matrix(own.rotation)] for own in links])
         pose = np.tile(rest.reshape(-1, 7), (len(position), 1, 1))

@@ -23,7 +23,6 @@ from gapmeter.rollout.conditions import (
 from gapmeter.rollout.policy_file import NetworkPolicy, network_of
 from gapmeter.rollout.runner import Runner
 from gapmeter.rollout.sampling import Randomizer, Trial
-from gapmeter.simulators.model.mechanism import Mechanism
 
 _LIKE_A_PERCENTAGE, _LIKE_A_TYPO, _PAST_A_LIMIT = 20, 0.8, 0.01
 _LIKE_A_FACTOR = 0.5
@@ -37,7 +36,7 @@ def input_notes(runner: Runner, changes: Sequence[Conditions]) -> list[str]:
     notes = [note for item in stated for note in _check_condition(runner.randomizer, *item)]
     names = [name for name, _ in stated]
     for bound in runner.setup.policies:
-        notes += _check_pose(bound, runner.robot.mechanism)
+        notes += _check_pose(bound, runner.randomizer)
         notes += _check_gains(bound, names)
         notes += _check_damping(bound, runner.randomizer)
         notes += _check_command(bound, runner.randomizer, names)
@@ -93,8 +92,9 @@ def _check_damping(bound: BoundPolicy, randomizer: Randomizer) -> Iterator[str]:
         )
 
 
-def _check_pose(bound: BoundPolicy, mechanism: Mechanism) -> Iterator[str]:
-    is_past = abs(bound.pose - np.clip(bound.pose, *bound.limits.T)) > _PAST_A_LIMIT
+def _check_pose(bound: BoundPolicy, randomizer: Randomizer) -> Iterator[str]:
+    mechanism = randomizer.layout.mechanism
+    is_past = abs(bound.pose - bound.inside_stops(bound.pose, randomizer.nominal)) > _PAST_A_LIMIT
     names = [mechanism.joint_names[place] for place in bound.joints if is_past[place]]
     if names and bound.policy.default_pose is not None:
         yield (

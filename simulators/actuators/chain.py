@@ -17,7 +17,6 @@ from gapmeter.simulators.actuators.delay_line import (
 )
 from gapmeter.simulators.actuators.drive_state import (
     Needs,
-    holding_torque,
     needs_by_lane,
     needs_of,
     starting_drive,
@@ -25,6 +24,7 @@ from gapmeter.simulators.actuators.drive_state import (
 )
 from gapmeter.simulators.actuators.law import Commands, LaneValues, pd
 from gapmeter.simulators.actuators.motors import PD, MotorModel
+from gapmeter.simulators.kinematics import holding_torque
 from gapmeter.simulators.model.mechanism import Mechanism
 
 # These leave the torque linear in the joint's state.

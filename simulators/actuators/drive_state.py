@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
-from gapmeter.simulators.actuators.law import LaneValues
+from gapmeter.simulators.actuators.law import LaneValues, clipped
 from gapmeter.simulators.actuators.transmission import rotor_side
-from gapmeter.simulators.kinematics import Loads
+from gapmeter.simulators.kinematics import holding_torque
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.simulators.parameters.kinds import KINDS
 
@@ -75,7 +75,7 @@ def starting_drive(
         "_until_tick": np.zeros_like(reading),
         "_held_position": reading,
         "_held_velocity": velocity,
-        "_integral": _starting_integral(mechanism, values, reading),
+        "_integral": starting_integral(mechanism, values, reading),
         "_implicit_damping": np.zeros_like(reading),
         "_reading": reading,
         "_read_velocity": velocity,
@@ -84,20 +84,23 @@ def starting_drive(
     }
 
 
-def holding_torque(mechanism: Mechanism, positions: Floats) -> Floats:
-    """What holds the model file's own links up, (n, joints). Firmware knows of no other load."""
-    return -Loads(mechanism, positions, [link.inertial for link in mechanism.links]).gravity
+def starting_integral(mechanism: Mechanism, values: LaneValues, reading: Floats) -> Floats:
+    """The integral term's torque. A start in mid-run has the run's `history` among its values.
 
-
-def _starting_integral(mechanism: Mechanism, values: LaneValues, reading: Floats) -> Floats:
-    """A start in mid-run also has the run's `first_position`, and the `past_error` since then."""
-    if not values["integral_gain"].any():
+    That is (lanes, rows, joints): the first reading, then the error's integral over each stretch
+    of time since. They are added one by one, because a limited integral forgets its windup.
+    """
+    gain, limit = values["integral_gain"], values["integral_limit"]
+    if not gain.any():
         return np.zeros_like(reading)
-    first = values.get("first_position", reading)
-    error = values.get("past_error", 0) - values["delay"] * (reading - first)
-    preload = values["integral_preload"] * (values["integral_gain"] > 0)
-    held = preload * (1 - values["gravity_compensation"]) * holding_torque(mechanism, first)
-    return held + values["integral_gain"] * error
+    first, *errors = values["history"].swapaxes(0, 1) if "history" in values else [reading]
+    preload = values["integral_preload"] * (gain > 0) * (1 - values["gravity_compensation"])
+    integral = preload * holding_torque(mechanism, first - values["encoder_offset"])
+    # The controller has yet to see the last part of the target's travel.
+    unseen = (values["delay"] + values["target_filter"]) * (reading - first)
+    for error in (0, *errors):
+        integral = clipped(integral + gain * error, -limit, limit)
+    return np.where(abs(integral) < limit, integral - gain * unseen, integral)
 
 
 def _torque_range(mechanism: Mechanism, limit: Floats) -> tuple[Floats, Floats]:

@@ -18,6 +18,7 @@ from gapmeter.simulators.actuators.transmission import link_side
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
+from gapmeter.simulators.parameters.stops import joint_stops
 
 # From gains, by "kp" or "kd" and then by joint, to the values that hold under them.
 ValuesUnder = Callable[[Mapping[str, Mapping[str, float]]], Parameters]
@@ -44,6 +45,7 @@ class JointDrive(ABC):
         self._given = {robot.layout.parameters[i].name for i in robot.layout.places_of(parameters)}
         self._armature, self._damping = (link_side(values)[k][0] for k in ("armature", "damping"))
         self._inertials = lane_inertials(robot.mechanism, values)
+        self._stops = joint_stops(values)[0]
         self._needs_external = needs_of(values).external_torque
         self._chain: ActuatorChain | None = None
         self._values_under = under

@@ -13,7 +13,7 @@ from gapmeter.core.quaternions import IDENTITY
 from gapmeter.simulators.apply.drive import JointDrive, ValuesUnder
 from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
 from gapmeter.simulators.engines.mujoco.solver import SOFTNESS, portable_surfaces
-from gapmeter.simulators.model.mechanism import Inertial, Link, in_frame, welded
+from gapmeter.simulators.model.mechanism import GRAVCOMP, Inertial, Link, in_frame, welded
 from gapmeter.simulators.model.mujoco_models import (
     ACTUATOR_GROUPS,
     ON_JOINTS,
@@ -21,6 +21,7 @@ from gapmeter.simulators.model.mujoco_models import (
     body_inertial,
     colliding_geoms_of,
     enable_fitted_physics,
+    enable_limits,
     joint_addresses,
     links_of_bodies,
     moved_dofs,
@@ -28,6 +29,7 @@ from gapmeter.simulators.model.mujoco_models import (
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.simulators.parameters.sticking import STICKING_IMPEDANCE, creeping_joints
+from gapmeter.simulators.parameters.stops import closed_ends
 
 
 class MujocoDrive(JointDrive):
@@ -68,6 +70,7 @@ class MujocoDrive(JointDrive):
             self.notes.append(
                 "dry friction, implicit damping and gravity are now on, as in the fit"
             )
+        self._set_stops()
         # It moves the shapes' bounds with the new inertial frames, and overwrites the data's state.
         mujoco.mj_setConst(model, self._scratch)
 
@@ -99,6 +102,17 @@ class MujocoDrive(JointDrive):
         for pattern in self._robot.repairs.unlimited_joints:
             for name in select(pattern, self.joint_names):
                 model.joint(name).limited[:] = 0
+        if self._values["gravity_compensation"].any() and GRAVCOMP not in self._mechanism.features:
+            # An export holds it as `gravcomp`, and the law adds it itself.
+            model.body_gravcomp[np.isin(model.body_weldid, model.dof_bodyid[dofs])] = 0
+
+    def _set_stops(self) -> None:
+        """Sets only those that a parameter moves, so the user's edits stay."""
+        for index in np.flatnonzero((self._stops != self._mechanism.joint_limits).any(axis=1)):
+            enable_limits(self._model)
+            joint, stops = self._model.joint(self.joint_names[index]), self._stops[index]
+            joint.limited[:] = np.isfinite(stops).any()
+            joint.range[:] = closed_ends(stops + self._shift[index])
 
     def _set_solver(self) -> None:
         for field, setting in SOLVER_OPTIONS.items():

@@ -15,18 +15,17 @@ from gapmeter.simulators.actuators.controllers import controllers_of
 from gapmeter.simulators.apply.drive import JointDrive, ValuesUnder
 from gapmeter.simulators.engines.pybullet.joints import (
     GearedJoints,
-    joint_limits,
     limit_settings,
     set_drag,
 )
 from gapmeter.simulators.engines.quiet import silenced
-from gapmeter.simulators.export.urdf import NO_LIMIT
 from gapmeter.simulators.kinematics import joint_inertias
 from gapmeter.simulators.model.inverse_dynamics import InverseDynamics
 from gapmeter.simulators.model.mechanism import fused_links, welded
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.kinds import KINDS
 from gapmeter.simulators.parameters.layout import Parameters
+from gapmeter.simulators.parameters.stops import closed_ends
 
 # PyBullet reads a mass of zero as "never moves".
 _MIN_MASS = 1e-9
@@ -71,6 +70,7 @@ class PybulletDrive(JointDrive):
         if not is_held:
             links[pybullet.getBodyInfo(body, **self._in)[0].decode()] = -1
         self._set_inertials(links)
+        self._set_stops()
         self._remove_flywheels()
         self._add_flywheels(client)
         if "contact.friction" in self._given:  # PyBullet multiplies it by the floor's.
@@ -83,6 +83,13 @@ class PybulletDrive(JointDrive):
         if self._mechanism.features:
             self.notes.append(f"not applied in PyBullet: {listing(self._mechanism.features)}")
         self._note_misread_joints([infos[joint] for joint in self._joints])
+
+    def _set_stops(self) -> None:
+        """Set every joint's, since `getJointInfo` does not show what an earlier call set."""
+        for joint, (low, high) in zip(self._joints, closed_ends(self._stops), strict=True):
+            pybullet.changeDynamics(
+                self._body, joint, jointLowerLimit=low, jointUpperLimit=high, **self._in
+            )
 
     def _add_flywheels(self, client: int) -> None:
         mechanism, joints = self._mechanism, [(self._body, joint) for joint in self._joints]
@@ -141,15 +148,10 @@ class PybulletDrive(JointDrive):
             pybullet.removeBody(body, **self._in)
 
     def _note_misread_joints(self, infos: list[Any]) -> None:
-        mechanism = self._mechanism
-        limits = np.reshape([joint_limits(info) for info in infos], (-1, 2))
-        limits[limits[:, 1] - limits[:, 0] >= NO_LIMIT] = -np.inf, np.inf
-        is_same = np.isclose(limits, mechanism.joint_limits, atol=_TOLERANCE).all(axis=1)
-        is_same &= [abs(math.hypot(*info[13]) - 1) <= _TOLERANCE for info in infos]
-        if names := list(compress(mechanism.joint_names, ~is_same)):
+        is_misread = [abs(math.hypot(*info[13]) - 1) > _TOLERANCE for info in infos]
+        if names := listing(compress(self.joint_names, is_misread)):
             self.notes.append(
-                f"PyBullet reports other limits, or an axis whose length is not 1, on "
-                f"{listing(names)}: load an exported URDF"
+                f"PyBullet has an axis whose length is not 1 on {names}: load an exported URDF"
             )
 
     def _set_inertials(self, by_name: dict[str, int]) -> None:

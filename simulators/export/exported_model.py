@@ -15,6 +15,7 @@ from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.loading.load import parsed_model
 from gapmeter.simulators.loading.repairs import Repairs
 from gapmeter.simulators.model.mechanism import Actuator, Inertial, Link, Mechanism
+from gapmeter.simulators.parameters.stops import joint_stops
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,15 @@ class ExportedModel:
     def offsets(self) -> dict[str, float]:
         offsets = self.values["encoder_offset"][0].tolist()
         return dict(zip(self.mechanism.joint_names, offsets, strict=True))
+
+    @cached_property
+    def stops(self) -> Floats:
+        """(joints, 2), in true positions."""
+        stops: Floats = joint_stops(self.values)[0]
+        return stops
+
+    def moves_stops(self, joint: int) -> bool:
+        return bool((self.stops[joint] != self.mechanism.joint_limits[joint]).any())
 
     @cached_property
     def kept_actuators(self) -> list[Actuator]:

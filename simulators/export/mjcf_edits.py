@@ -19,9 +19,10 @@ from gapmeter.simulators.export.mjcf_physics import edit_options, is_implicit, w
 from gapmeter.simulators.export.model_files import class_setting, own_elements, setting
 from gapmeter.simulators.loading.load import parsed_model
 from gapmeter.simulators.model.mechanism import Inertial, Link
-from gapmeter.simulators.model.mujoco_models import body_inertial
+from gapmeter.simulators.model.mujoco_models import body_inertial, is_on
 from gapmeter.simulators.model.xml_text import Node, as_text
 from gapmeter.simulators.parameters.sticking import STICKING_IMPEDANCE, creeping_joints
+from gapmeter.simulators.parameters.stops import closed_ends
 
 _PASSIVE = {"armature": "armature", "damping": "damping", "friction": "frictionloss"}
 
@@ -49,6 +50,8 @@ def edit_mjcf(root: Node, exported: ExportedModel) -> list[str]:
         notes.append(
             "the free joint is kept; to replay a held robot, remove it and turn contacts off"
         )
+    if np.isfinite(exported.stops).any() and not is_on(model, mujoco.mjtDisableBit.mjDSBL_LIMIT):
+        notes.append("the file's <flag> turns all limits off, so the fitted stops do not act in it")
     return notes + _control_notes(exported)
 
 
@@ -116,16 +119,19 @@ def _edit_joint(
     sticks = exported.value("mujoco.sticking_friction", 0) >= 0.5
     if values["friction"] and sticks and creeping_joints(model)[dof]:
         node.set(solimpfriction=[STICKING_IMPEDANCE] * 2, solreffriction=(2 * exported.timestep, 1))
-    if any(select(pattern, [joint.name]) for pattern in exported.repairs.unlimited_joints):
-        node.set(limited="false")
+    unit = 1 if joint.slides or setting(root, "angle") == "radian" else math.degrees(1)
     if offset := exported.value("encoder_offset", index):  # So that qpos is the encoder's reading.
-        unit = 1 if joint.slides or setting(root, "angle") == "radian" else math.degrees(1)
         node.set(ref=unit * (joint.reference + offset))
         # A tendon's slack length is by default taken at the springs' pose.
         if joint.stiffness or model.jnt_stiffnesspoly[place].any() or model.ntendon:
             node.set(springref=unit * (joint.spring_reference + offset))
-        if joint.limits:
-            node.set(range=unit * np.add(joint.limits, offset))
+    stops, are_moved = exported.stops[index], exported.moves_stops(index)
+    is_limited = bool(np.isfinite(stops).any())
+    is_mended = any(select(pattern, [joint.name]) for pattern in exported.repairs.unlimited_joints)
+    if is_mended or is_limited != bool(joint.limits):
+        node.set(limited=str(is_limited).lower())
+    if is_limited and (offset or are_moved):
+        node.set(range=unit * closed_ends(stops + offset))
     if servo is not None:
         node.set(name=joint.name)
     if servo is not None and model.jnt_actfrclimited[place]:

@@ -50,6 +50,11 @@ class Target:
         return self.name == "mjcf"
 
     @property
+    def can_creep(self) -> bool:
+        """Whether it runs in MuJoCo, so that an MJCF's dry friction goes on creeping."""
+        return self.name in ("mjcf", "mjlab")
+
+    @property
     def kinds(self) -> frozenset[str]:
         """The kinds of parameter that it carries."""
         return frozenset(key for key, kind in KINDS.items() if self.name in kind.exports)

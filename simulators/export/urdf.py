@@ -17,7 +17,7 @@ from gapmeter.simulators.export.model_files import ModelFiles, path_from
 from gapmeter.simulators.loading.contacts import SHAPE_KINDS
 from gapmeter.simulators.loading.meshes import find_urdf_mesh
 from gapmeter.simulators.loading.urdf import lacks_world_link
-from gapmeter.simulators.model.mechanism import Inertial, Joint, in_frame, rounding_margin
+from gapmeter.simulators.model.mechanism import Inertial, in_frame, rounding_margin
 from gapmeter.simulators.model.urdf_elements import (
     INERTIA_ENTRIES,
     Geometry,
@@ -29,9 +29,8 @@ from gapmeter.simulators.model.urdf_elements import (
     write_inertial,
 )
 from gapmeter.simulators.model.xml_text import Node
+from gapmeter.simulators.parameters.stops import NO_LIMIT, closed_ends
 
-# URDF cannot leave out a speed limit or a slider's stops.
-NO_LIMIT = 1e6
 # PyBullet gives 1 kg to a link with no <inertial>, and reads a mass of zero as "never moves".
 _NEGLIGIBLE_INERTIAL = Inertial(1e-9, np.zeros(3), 1e-12 * np.eye(3))
 _AXIS_TOLERANCE = 1e-6
@@ -90,6 +89,7 @@ def move_meshes(robot: Node, source: Path, folder: Path) -> list[str]:
 
 
 def _write_effort(joint: Node, effort: float) -> None:
+    """URDF cannot leave out a torque or speed limit."""
     limit = joint.ensure("limit")
     limit.set(effort=effort if math.isfinite(effort) else NO_LIMIT)
     limit.set(velocity=limit.get("velocity") or NO_LIMIT)
@@ -102,24 +102,29 @@ def _edit_joint(node: Node, index: int, exported: ExportedModel) -> None:
         node.ensure("dynamics").set(**values)
     if (effort := exported.value("torque_limit", index)) != joint.drive.torque_limit:
         _write_effort(node, effort)
-    _spell_out_limits(node, joint)
+    _write_stops(node, index, exported)
     for axis in node.children("axis"):  # PyBullet does not normalise it.
         direction = np.array(axis.numbers("xyz", "1 0 0"))
         if abs((length := np.linalg.norm(direction)) - 1) > _AXIS_TOLERANCE:
             axis.set(xyz=direction / length)
 
 
-def _spell_out_limits(node: Node, joint: Joint) -> None:
+def _write_stops(node: Node, index: int, exported: ExportedModel) -> None:
     """PyBullet locks a joint between equal ends, and takes a missing upper one as -1."""
-    if joint.limits:
+    joint, stops = exported.mechanism.joints[index], exported.stops[index]
+    if joint.limits and not exported.moves_stops(index):
         for limit in node.children("limit"):
             limit.set(upper=limit.get("upper") or 0)
-    elif joint.slides:
-        node.ensure("limit").set(lower=-NO_LIMIT, upper=NO_LIMIT)
-    else:
-        node.set(type="continuous")
+        return
+    node.set(type=(kind := joint_type(joint, stops)))
+    if kind == "continuous":
         for limit in node.children("limit"):
             limit.unset("lower", "upper")
+        return
+    if not node.children("limit"):
+        _write_effort(node, exported.value("torque_limit", index))
+    low, high = closed_ends(stops)
+    node.ensure("limit").set(lower=low, upper=high)
 
 
 def _is_flat(link: Node) -> bool:
@@ -190,11 +195,11 @@ def _add_moving_joint(
     else:
         turn = to_matrix(from_rotation_vector(-joint.reference * joint.axis))
         at_zero = child._replace(rotation=turn @ child.rotation)
-    kind = joint_type(joint)
+    kind = joint_type(joint, exported.stops[index])
     node = _add_joint(robot, joint.name, kind, parent, at_zero)
     node.add("axis", {"xyz": child.rotation.T @ joint.axis})
     if kind != "continuous":
-        low, high = joint.limits or (-NO_LIMIT, NO_LIMIT)
+        low, high = closed_ends(exported.stops[index])
         node.add("limit", {"lower": low, "upper": high})
     _write_effort(node, exported.value("torque_limit", index))
     node.add("dynamics", {name: exported.value(name, index) for name in ("damping", "friction")})

@@ -55,7 +55,7 @@ def differences_in_mujoco(path: Path, exported: ExportedModel) -> dict[str, floa
 def _swing(exported: ExportedModel) -> tuple[Floats, Floats]:
     """Where each joint starts and how far it is sent, clear of its limits."""
     mechanism = exported.mechanism
-    low, high = mechanism.joint_limits.T
+    low, high = exported.stops.T
     travel = np.array([_SLIDER_TRAVEL if j.slides else _HINGE_TRAVEL for j in mechanism.joints])
     travel = np.minimum(travel, (high - low) / 5)
     aside = mechanism.reference_pose + travel

@@ -4,7 +4,14 @@ import mujoco
 import numpy as np
 
 from gapmeter.simulators.loading.actuators import actuators_on, describe_drive
-from gapmeter.simulators.model.mechanism import BALL_JOINTS, EQUALITIES, Frame, Joint, Link
+from gapmeter.simulators.model.mechanism import (
+    BALL_JOINTS,
+    EQUALITIES,
+    GRAVCOMP,
+    Frame,
+    Joint,
+    Link,
+)
 from gapmeter.simulators.model.mujoco_models import is_on, plain_joints, read_inertial
 
 _Off = mujoco.mjtDisableBit
@@ -101,7 +108,7 @@ def describe_features(model: mujoco.MjModel) -> dict[str, str]:
     if (is_ball := model.jnt_type == mujoco.mjtJoint.mjJNT_BALL.value).any():
         features[BALL_JOINTS] = model.joint(is_ball.argmax()).name
     if model.body_gravcomp.any():
-        features["gravity compensation"] = model.body(model.body_gravcomp.argmax()).name
+        features[GRAVCOMP] = model.body(model.body_gravcomp.argmax()).name
     if model.opt.density or model.opt.viscosity:
         features["fluid forces"] = "<option>"
     nonlinear = model.dof_dampingpoly.any(axis=1)[model.jnt_dofadr]

@@ -8,6 +8,8 @@ import numpy as np
 from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.errors import InputError
 from gapmeter.simulators.model.robot import Robot
+from gapmeter.simulators.parameters.layout import Parameters
+from gapmeter.simulators.parameters.stops import joint_stops, open_ends
 
 # In rad/s, and for a slider in m/s.
 _USUAL_SPEED, _USUAL_SLIDING_SPEED = 6.0, 0.5
@@ -29,15 +31,20 @@ class Limits:
         return replace(self, names=tuple(self.names[joint] for joint in joints), **arrays)
 
 
-def limits_of(robot: Robot, speed: float | None = None, torque: float | None = None) -> Limits:
-    """The limits in robot.toml, narrowed to the model's range and speed limits.
+def limits_of(
+    robot: Robot, parameters: Parameters, speed: float | None = None, torque: float | None = None
+) -> Limits:
+    """The limits in robot.toml, narrowed to the model's, and to the stops among the parameters.
 
     `speed` and `torque` are for all joints alike, so they loosen nothing that either file states.
     """
     mechanism, layout = robot.mechanism, robot.layout
     joints, names = mechanism.joints, mechanism.joint_names
     slides = np.array([joint.slides for joint in joints])
-    ends = mechanism.joint_limits
+    values = layout.unpack(layout.resolve(parameters)[None])
+    as_read = (joint_stops(values) + values["encoder_offset"][..., None])[0]
+    lows, highs = open_ends(np.array([mechanism.joint_limits, as_read])).T
+    low, high = lows.max(axis=1), highs.min(axis=1)
     top = np.array([joint.speed_limit or math.inf for joint in joints])
     for follower, (leader, _, factor) in mechanism.couplings.items():
         top[leader] = min(top[leader], top[follower] / abs(factor) if factor else math.inf)
@@ -51,8 +58,8 @@ def limits_of(robot: Robot, speed: float | None = None, torque: float | None = N
 
     limits = Limits(
         names,
-        np.maximum(stated("low", ends[:, 0]), ends[:, 0]),
-        np.minimum(stated("high", ends[:, 1]), ends[:, 1]),
+        np.maximum(stated("low", low), low),
+        np.minimum(stated("high", high), high),
         np.minimum(stated("speed", usual), top.clip(max=speed or math.inf)),
         stated("torque", layout.stock[layout.of_kind["torque_limit"]]).clip(max=torque or math.inf),
         np.where(slides, 0.1, 1.0),

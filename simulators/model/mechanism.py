@@ -13,6 +13,7 @@ from gapmeter.core.arrays import Floats
 # Among `Mechanism.features`.
 FREE_BODIES, CONTACTS = "free bodies", "contacts"
 EQUALITIES, BALL_JOINTS = "mimic joints or equality constraints", "ball joints"
+GRAVCOMP = "gravity compensation"
 # Relative to a body's largest moment of inertia.
 ROUNDING = 1e-9
 _RING = np.linspace(0, 2 * np.pi, 16, endpoint=False)

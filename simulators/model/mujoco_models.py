@@ -62,6 +62,13 @@ def joint_addresses(mechanism: Mechanism, model: mujoco.MjModel) -> tuple[Ints, 
     return model.jnt_qposadr[joints], model.jnt_dofadr[joints]
 
 
+def enable_limits(model: mujoco.MjModel) -> None:
+    """Let a joint be given a stop, and keep off the limits that the file's flag turned off."""
+    if not is_on(model, _Off.mjDSBL_LIMIT):
+        model.jnt_limited[:], model.tendon_limited[:] = 0, 0
+        model.opt.disableflags &= ~_Off.mjDSBL_LIMIT.value
+
+
 def joint_ranges(model: mujoco.MjModel) -> Floats:
     """The range of each hinge and slider, (joints, 2), infinite where it has none."""
     joints = plain_joints(model)

@@ -36,8 +36,8 @@ def write_inertial(link: Node, local: Inertial, rpy: Iterable[float] = (0, 0, 0)
     node.ensure("inertia").set(**{name: inertia[at] for name, at in INERTIA_ENTRIES.items()})
 
 
-def joint_type(joint: Joint) -> str:
-    return "prismatic" if joint.slides else "revolute" if joint.limits else "continuous"
+def joint_type(joint: Joint, stops: Floats) -> str:
+    return "prismatic" if joint.slides else "revolute" if np.isfinite(stops).any() else "continuous"
 
 
 def add_joint(robot: Node, name: str, kind: str, parent: str, child: str, **origin: Value) -> Node:

@@ -171,7 +171,7 @@ _load_friction = partial(_joint, stages=("varying_friction", "external_torque"))
 _actuator = partial(Kind, "actuator", group=ACTUATOR)
 _gain = partial(_actuator, scatter=0.1, exports=_WITH_ACTUATORS)
 _firmware = partial(_actuator, stages=("firmware",))
-_stop = partial(Kind, "joint", unit="rad", limits=_ANY, group=CONTACT)
+_stop = partial(Kind, "joint", unit="rad", limits=_ANY, group=ACTUATOR, exports=_MODEL_FILES)
 _time_constant = partial(_actuator, unit="s", limits=_SECONDS, search=(0.0, 0.05))
 _link = partial(Kind, "link", group=INERTIA, exports=_MODEL_FILES)
 _contact = partial(Kind, "contact", group=CONTACT, exports=_MJCF)
@@ -396,7 +396,15 @@ _ROWS = (
     _mujoco("mujoco.line_search_iterations", "", 50, (1, 100_000)),
     _mujoco("mujoco.implicit_damping", "", 1, _FRACTION),
     _mujoco("mujoco.hard_contact", "", 1, _FRACTION),
-    _mujoco("mujoco.sticking_friction", "", 1, _FRACTION, search=_FRACTION, trial=lambda _: 0.0),
+    _mujoco(
+        "mujoco.sticking_friction",
+        "",
+        1,
+        _FRACTION,
+        search=_FRACTION,
+        trial=lambda _: 0.0,
+        group=FRICTION,
+    ),
     # PyBullet's own are 0.04, 1, 50 and 1e-7. Heavy rotors on light links need the iterations.
     _pybullet("pybullet.link_damping", "1/s"),
     _pybullet("pybullet.inertia_from_shapes", "", 0, _FRACTION),

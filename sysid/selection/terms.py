@@ -8,7 +8,7 @@ import numpy as np
 from gapmeter.core.arrays import Flags
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.actuators.motors import PD
-from gapmeter.simulators.engine import CREEPING_FRICTION
+from gapmeter.simulators.engine import CREEPING_FRICTION, JOINT_STOPS
 from gapmeter.simulators.link_inertia import CENTER
 from gapmeter.simulators.parameters.kinds import KINDS
 from gapmeter.simulators.parameters.sticking import STICKING
@@ -139,7 +139,7 @@ def candidate_terms(replayer: Replayer, scored: Flags) -> list[Term]:
             Term(f"{side} stop", each(np.arange(len(scored)) == joint, f"{side}_limit"), name)
             for joint, name in enumerate(replayer.mechanism.joint_names)
             for side in ("lower", "upper")
-            if scored[joint]
+            if scored[joint] and replayer.supports(JOINT_STOPS)
         ),
     ]
 

@@ -115,9 +115,20 @@ def test_joint_that_starts_past_its_limit_comes_back(tmp_path, client):
     assert states[30:].max() < -0.19
 
 
-@pytest.mark.parametrize("text", ODD_JOINTS.values(), ids=ODD_JOINTS)
-def test_joint_that_pybullet_read_otherwise_is_named_until_exported(tmp_path, client, text):
-    source = rigs.write(tmp_path, "p.urdf", text)
+@pytest.mark.parametrize("odd", ["equal ends", "one end"])
+def test_limits_that_pybullet_read_otherwise_are_corrected(tmp_path, client, odd):
+    source = rigs.write(tmp_path, "p.urdf", ODD_JOINTS[odd])
+    body = held_body(source, client)
+    drive = gapmeter.apply_parameters(body, source, gapmeter.Parameters({}, 0.001), client=client)
+    for target, reached in ((-0.5, -0.5), (0.5, 0.0 if odd == "one end" else 0.5)):
+        for _ in range(400):
+            drive.command(target, kp=10, kd=0.6)
+            pybullet.stepSimulation(client)
+        assert pybullet.getJointState(body, 0, client)[0] == pytest.approx(reached, abs=0.01)
+
+
+def test_axis_that_pybullet_read_otherwise_is_named_until_exported(tmp_path, client):
+    source = rigs.write(tmp_path, "p.urdf", ODD_JOINTS["long axis"])
     out = export(source, {}, "urdf", tmp_path / "new.urdf").file
     before, after = (
         gapmeter.apply_parameters(held_body(path, client), source, {}, client=client).notes

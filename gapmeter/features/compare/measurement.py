@@ -22,6 +22,7 @@ from gapmeter.simulators.engine import Engine, Loaded, Motion
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.model.mechanism import Mechanism, principal_axes
 from gapmeter.simulators.parameters.kinds import KINDS, kinds_of_stage
+from gapmeter.simulators.parameters.stops import joint_stops, open_ends
 
 _MAX_LANES, _MAX_STEPS = 8, 1000
 # A short timing is noisy, so it is repeated and the least is kept.
@@ -96,8 +97,8 @@ def _audit(mechanism: Mechanism, values: LaneValues, loaded: Loaded) -> Audit:
         sizes, principal = ("least", "middle", "greatest"), principal_axes(body.inertia)[0]
         for size, model, held in zip(sizes, principal, moments, strict=True):
             check("inertia", f"{name}, {size} moment", "kg·m²", model, held)
-    for joint, limits in zip(joints, loaded.limits, strict=True):
-        stated = joint.limits or (-np.inf, np.inf)
+    stops = open_ends(joint_stops(values)[0]), open_ends(loaded.limits)
+    for joint, stated, limits in zip(joints, *stops, strict=True):
         for end, model, held in zip(("lower", "upper"), stated, limits, strict=True):
             check("limits", f"{joint.name}, {end}", joint.unit, model, held)
     # The actuator law keeps a flexible joint's rotor, and sets a varying friction at each step.

@@ -11,6 +11,7 @@ from gapmeter.playback.motion_plan import MotionPlan
 from gapmeter.playback.plan_simulation import PlanSimulation, first_violation
 from gapmeter.simulators.model.limits import Limits, limits_of
 from gapmeter.simulators.model.robot import Robot
+from gapmeter.simulators.parameters.layout import Parameters
 
 # Among a plan's conditions: the limits that it was made for.
 LIMIT_KEYS = ("max_speed", "max_torque")
@@ -41,7 +42,11 @@ class DryRun:
 
 
 def with_limits(
-    plan: MotionPlan, robot: Robot, speed: float | None, torque: float | None
+    plan: MotionPlan,
+    robot: Robot,
+    parameters: Parameters,
+    speed: float | None,
+    torque: float | None,
 ) -> tuple[MotionPlan, Limits]:
     """Return the plan and its limits: those given, or else those that it was made for."""
     conditions = dict(plan.conditions)
@@ -49,7 +54,9 @@ def with_limits(
         conditions |= {} if given is None else {key: given}
         check_positive(key, conditions.get(key))  # type: ignore[arg-type]
     stated = (float(conditions[key]) if key in conditions else None for key in LIMIT_KEYS)
-    return replace(plan, conditions=conditions), limits_of(robot, *stated).of(plan.joints)
+    return replace(plan, conditions=conditions), limits_of(robot, parameters, *stated).of(
+        plan.joints
+    )
 
 
 def dry_run(plan: MotionPlan, simulation: PlanSimulation, limits: Limits) -> DryRun:

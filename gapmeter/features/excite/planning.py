@@ -85,7 +85,7 @@ def make_plan(
         problem = f"{top:g} Hz is too fast for {rate:g} commands a second"
         cure = f"Keep it to {rate / _MIN_ROWS_PER_CYCLE:g} Hz"
         raise InputError(option("max_frequency"), problem, cure)
-    limits = limits_of(robot, options.max_speed, options.max_torque).of(joints)
+    limits = limits_of(robot, parameters, options.max_speed, options.max_torque).of(joints)
     center = _center(robot, joints, limits, options.center)
     room = HEADROOM_OF_TRAVEL * np.minimum(limits.high - center, center - limits.low)
     amplitude = np.minimum(options.amplitude or _DEFAULT_AMPLITUDE * limits.scale, room)
@@ -127,9 +127,11 @@ def _center(robot: Robot, joints: Ints, limits: Limits, stated: Mapping[str, flo
     own = [robot.mechanism.joints[joint] for joint in joints]
     home = np.array([joint.reference if joint.home is None else joint.home for joint in own])
     width = limits.high - limits.low
+    room = _DEFAULT_AMPLITUDE * limits.scale
+    clear_of_one_stop = np.clip(home, limits.low + room, limits.high - room)
     with np.errstate(invalid="ignore"):
         is_inside = np.minimum(home - limits.low, limits.high - home) >= 0.2 * width
-        middle = np.where(np.isfinite(width), (limits.low + limits.high) / 2, home)
+        middle = np.where(np.isfinite(width), (limits.low + limits.high) / 2, clear_of_one_stop)
     center = np.where(is_inside & [joint.home is not None for joint in own], home, middle)
     for pattern, value in stated.items():
         center[np.isin(limits.names, _matching([pattern], limits, "center"))] = value

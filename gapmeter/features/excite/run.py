@@ -84,7 +84,7 @@ def excite(
         plan, errors = make_plan(loaded, parameters, options, name, or_silent(progress))
         kind = "optimised" if optimise else kind
     simulation = PlanSimulation(loaded, parameters)
-    plan, limits = with_limits(plan, simulation.robot, max_speed, max_torque)
+    plan, limits = with_limits(plan, simulation.robot, parameters, max_speed, max_torque)
     stored = plan.as_recording(simulation.robot, f"a plan with no measurements: {kind}")
     dry = dry_run(plan, simulation, limits)
     result = Excitation(kind, replace(dry, notes=(*notes, *dry.notes)), errors, stored)

@@ -31,7 +31,10 @@ from gapmeter.simulators.parameters.kinds import CONTACT, INF, KINDS
 from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
 
 _GAIN_KINDS = {"kp_scale", "kd_scale", "kp_step", "kd_step", "strength"}
+# A target with only actuator settings goes with the user's model, which has its own of these.
+_IN_EVERY_MODEL = ("lower_limit", "upper_limit")
 _EXTRA_COMMANDS = ("target_velocity", "feedforward")
+_STICKING = "mujoco.sticking_friction"
 _MIN_MEMORY = 1e-9
 
 
@@ -61,6 +64,9 @@ class Reduction:
             self._drop(f"condition {rule.condition}", [rule.parameter])
         if target.name == "urdf":
             self._drop_mjcf_extras()
+        if not target.can_creep:
+            settings = {k: v for k, v in self._mechanism.settings.items() if k != _STICKING}
+            self._mechanism = replace(self._mechanism, settings=settings)
         if not target.is_mjcf:
             self._make_torque_ranges_symmetric()
         values = {kind: row.copy() for kind, row in robot.layout.unpack(vector[None]).items()}
@@ -188,7 +194,10 @@ class Reduction:
         for key, indices in layout.of_kind.items():
             kind, kept, stock, what = KINDS[key], values[key][0], layout.stock[indices], key
             if key not in self.kinds:  # A joint loses even the model's value, as no field holds it.
-                kept = np.full(len(indices), kind.default) if kind.is_per_joint else stock
+                is_cleared = kind.is_per_joint and key not in _IN_EVERY_MODEL
+                kept = np.full(len(indices), kind.default) if is_cleared else stock
+            if key == _STICKING:
+                what = "sticking friction" if values[key].any() else "creeping friction"
             if key == "delay" and whole_steps:
                 kept, what = np.round(kept / step) * step, "delay beyond whole steps"
             names = [layout.parameters[index].name for index in indices]

@@ -98,7 +98,7 @@ def record(
         problem = f"{watchdog:g} s is under two ticks at {motion.rate:g} Hz"
         raise InputError(option("watchdog"), problem, f"Give at least {2 / motion.rate:.3g}")
     motion = replace(motion, conditions={**motion.conditions, **(conditions or {})})
-    motion, limits = with_limits(motion, loaded, max_speed, max_torque)
+    motion, limits = with_limits(motion, loaded, simulation.parameters, max_speed, max_torque)
 
     with as_bad_input(option("driver", name), "Correct it, or the plan"):
         device.check(motion.commands, loaded.layout.motor.name)

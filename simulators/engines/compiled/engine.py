@@ -10,7 +10,7 @@ from gapmeter.core.spelling import option
 from gapmeter.simulators.actuators.delay_line import earlier_steps, latest
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import MOTORS, PD, MotorModel
-from gapmeter.simulators.engine import CREEPING_FRICTION, Bodies, Engine, Motion
+from gapmeter.simulators.engine import CREEPING_FRICTION, JOINT_STOPS, Bodies, Engine, Motion
 from gapmeter.simulators.engines.compiled.batch import SimdBatch
 from gapmeter.simulators.engines.compiled.simd import lanes_of
 from gapmeter.simulators.engines.compiled.tree import Tree
@@ -37,7 +37,7 @@ class CompiledEngine(Engine):
         self._compile()
 
     def supports(self, feature: str) -> bool:
-        return feature == CREEPING_FRICTION
+        return feature in (CREEPING_FRICTION, JOINT_STOPS)
 
     def suits_threads(self, values: LaneValues) -> bool:
         return True

@@ -15,7 +15,13 @@ from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.quaternions import cross_matrix
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
-from gapmeter.simulators.engine import DIVERGED_SPEED, LIMIT_RETURN_SECONDS, Bodies, Loaded
+from gapmeter.simulators.engine import (
+    DIVERGED_SPEED,
+    JOINT_STOPS,
+    LIMIT_RETURN_SECONDS,
+    Bodies,
+    Loaded,
+)
 from gapmeter.simulators.engines.dart.skeletons import (
     FREE_DOFS,
     Contacts,
@@ -29,6 +35,7 @@ from gapmeter.simulators.engines.quiet import silenced
 from gapmeter.simulators.kinematics import in_body_frame
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Mechanism
+from gapmeter.simulators.parameters.stops import joint_stops
 from gapmeter.simulators.simulator import Simulator
 
 # A step with contact is solved again while the jump in speed changes by this, in rad/s or m/s.
@@ -53,14 +60,12 @@ class DartSimulator(Simulator):
         self._reference = mechanism.reference_pose
         self._stiffness, rest = mechanism.springs
         self._spring_rest = rest - self._reference
-        unlimited = np.tile([[-np.inf], [np.inf]], FREE_DOFS * len(mechanism.bodies))
-        self._limits = np.c_[mechanism.joint_limits.T - self._reference, unlimited]
         self._skeletons: list[list[Skeleton]] = []
         self._worlds: list[Any] = []
         self._lane_joints: list[list[Any]] = []  # DART's, in the mechanism's order.
 
     def supports(self, feature: str) -> bool:
-        return feature in (FREE_BODIES, CONTACTS)
+        return feature in (FREE_BODIES, CONTACTS, JOINT_STOPS)
 
     def approximations(self, values: LaneValues) -> list[str]:
         if not self._contacts:
@@ -119,7 +124,10 @@ class DartSimulator(Simulator):
         self, values: LaneValues, position: Floats, velocity: Floats, timestep: float
     ) -> None:
         self.close()
-        shape = len(position), self._limits.shape[1]
+        shape = len(position), len(self._reference) + FREE_DOFS * len(self.mechanism.bodies)
+        self._limits = np.stack([np.full(shape, -np.inf), np.full(shape, np.inf)])
+        stops = np.moveaxis(joint_stops(values), -1, 0)
+        self._limits[..., : len(self._reference)] = stops - self._reference
         self._position, self._velocity, self._rotors, self._friction = np.zeros((4, *shape))
         self._jump, self._remainder = np.zeros((2, *shape))
         self._position[self._joints] = position - self._reference
@@ -152,6 +160,9 @@ class DartSimulator(Simulator):
         self._skeletons.append(skeletons)
         joints = {index: joint for own in skeletons for index, joint in own.joints.items()}
         self._lane_joints.append([joints[index] for index in sorted(joints)])
+        for index, joint in joints.items():
+            set_limits(joint, self._limits[:, lane, index])
+            joint.setLimitEnforcement(bool(np.isfinite(self._limits[:, lane, index]).any()))
         if not self._contacts:
             return
         world = dartpy.simulation.World()
@@ -220,7 +231,7 @@ class DartSimulator(Simulator):
         step, velocity = self._timestep, self._velocity
         for lane in self._sound_lanes():
             self._accelerate(lane, forces[lane], velocity[lane])
-        room = self._limits[:, None] - self._position
+        room = self._limits - self._position
         is_past = np.stack([room[0] > 0, room[1] < 0])
         lowest, highest = room / np.where(is_past, max(step, LIMIT_RETURN_SECONDS), step)
         is_resisted = (self._friction > 0) | (velocity < lowest) | (velocity > highest)
@@ -246,10 +257,12 @@ class DartSimulator(Simulator):
         shifts = past * max(0.0, 1 - self._timestep / LIMIT_RETURN_SECONDS)
         places = np.argwhere((past[self._joints] != 0) & self._is_sound[:, None]).tolist()
         for lane, joint in places:
-            set_limits(self._lane_joints[lane][joint], self._limits[:, joint] + shifts[lane, joint])
+            set_limits(
+                self._lane_joints[lane][joint], self._limits[:, lane, joint] + shifts[lane, joint]
+            )
         yield
         for lane, joint in places:
-            set_limits(self._lane_joints[lane][joint], self._limits[:, joint])
+            set_limits(self._lane_joints[lane][joint], self._limits[:, lane, joint])
 
     def _solve_with_contact(self, lane: int, forces: Floats) -> None:
         """One step with contact. DART's solver makes speeds jump as if there were no rotors.

@@ -97,9 +97,6 @@ class Skeleton:
         native.setTransformFromParentBodyNode(
             _relative(self.frames[joint.parent], self.frames[index])
         )
-        if joint.limits:
-            set_limits(native, np.subtract(joint.limits, joint.reference))
-            native.setLimitEnforcement(True)
         self.joints[index] = native
 
     def _set_inertial(self, carrier: int, inertial: Inertial) -> None:

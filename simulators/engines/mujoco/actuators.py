@@ -136,9 +136,12 @@ class NativeActuators:
 
     def ignored_kinds(self, values: LaneValues) -> list[str]:
         """The kinds that are set on a running actuator's first joint but have no effect on it."""
-        joints = [own.joints[0] for own in compress(self._actuators, values["native_on"][0])]
+        running = list(compress(self._actuators, values["native_on"][0]))
+        joints = [own.joints[0] for own in running]
         limits = [self._joints[joint].drive.torque_limit for joint in joints]
         stock = {"torque_limit": limits} | _LAW_ONLY_KINDS
+        if all(own.command for own in running):  # The law adds it at a joint that is commanded.
+            del stock["gravity_compensation"]
         return [kind for kind, own in stock.items() if (values[kind][0, joints] != own).any()]
 
     def as_ctrl(self, controls: Floats) -> Floats:

@@ -30,19 +30,20 @@ from gapmeter.simulators.model.mechanism import (
 from gapmeter.simulators.model.mujoco_models import (
     body_inertial,
     enable_fitted_physics,
+    enable_limits,
     joint_addresses,
     joint_ranges,
     links_of_bodies,
     read_inertial,
 )
 from gapmeter.simulators.parameters.sticking import creeping_joints
+from gapmeter.simulators.parameters.stops import closed_ends, joint_stops
 from gapmeter.simulators.simulator import Simulator
 
 _Off = mujoco.mjtDisableBit
 _EULER, _RK4 = mujoco.mjtIntegrator.mjINT_EULER.value, mujoco.mjtIntegrator.mjINT_RK4.value
 # How a lane runs: by the law in Python, or as one rollout, under Euler or the file's integrator.
 _STEPPED, _ROLLED_OUT, _AS_WRITTEN = range(3)
-_NO_LIMIT = 1e9
 _BLOW_UPS = [getattr(mujoco.mjtWarning, f"mjWARN_BADQ{of}").value for of in ("POS", "VEL", "ACC")]
 
 
@@ -152,11 +153,11 @@ class MujocoSimulator(Simulator):
         # A rollout stops at a blow-up, which with no reset then shows in its last speeds.
         off = self._model.opt.disableflags & ~_Off.mjDSBL_AUTORESET.value
         self._model.opt.disableflags = off | _Off.mjDSBL_AUTORESET.value * self._rolls_out
-        limits = np.stack([values["lower_limit"], values["upper_limit"]], axis=-1)
+        limits = joint_stops(values)
         self._model.jnt_limited[self._joints] = np.isfinite(limits).any(axis=(0, 2))
         # A new batch has no warm start or warning left from an earlier run.
         batch = self._batch = Batch(self._model, len(position), nthread=1)
-        batch.expand("jnt_range")[:, self._joints] = limits.clip(-_NO_LIMIT, _NO_LIMIT)
+        batch.expand("jnt_range")[:, self._joints] = closed_ends(limits)
         batch.expand("dof_armature")[:, self._dofs] = values["armature"]
         batch.expand("dof_damping")[:, self._dofs] = self._damping = values["damping"]
         self._friction = batch.expand("dof_frictionloss")
@@ -257,6 +258,7 @@ def _as_index(places: Ints) -> slice | Ints:
 
 def _set_flags(model: mujoco.MjModel, has_contact: bool) -> None:
     enable_fitted_physics(model)
+    enable_limits(model)
     off = model.opt.disableflags & ~_Off.mjDSBL_CONTACT.value & ~_Off.mjDSBL_ACTUATION.value
     off |= _Off.mjDSBL_ISLAND.value  # They only cost time at this size.
     model.opt.disableflags = off if has_contact else off | _Off.mjDSBL_CONTACT.value

@@ -10,7 +10,7 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import option
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
-from gapmeter.simulators.engine import Bodies, Loaded
+from gapmeter.simulators.engine import JOINT_STOPS, Bodies, Loaded
 from gapmeter.simulators.engines.pybullet.frames import InertialFrames
 from gapmeter.simulators.engines.pybullet.trees import BodyModels, body_models, split_trees
 from gapmeter.simulators.engines.pybullet.world import MAX_FRICTION, World
@@ -18,6 +18,7 @@ from gapmeter.simulators.engines.quiet import silenced
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Mechanism
 from gapmeter.simulators.parameters.kinds import KINDS
+from gapmeter.simulators.parameters.stops import joint_stops
 from gapmeter.simulators.simulator import Simulator
 
 _INERTIAL_KINDS = [key for key, kind in KINDS.items() if kind.owner == "link"]
@@ -44,7 +45,7 @@ class PybulletSimulator(Simulator):
         self._stiffness, self._spring_rest = mechanism.springs
 
     def supports(self, feature: str) -> bool:
-        return feature in (FREE_BODIES, CONTACTS)
+        return feature in (FREE_BODIES, CONTACTS, JOINT_STOPS)
 
     def approximations(self, values: LaneValues) -> list[str]:
         notes, kinds = [], {shape.kind for shape in self.mechanism.shapes}
@@ -144,12 +145,13 @@ class PybulletSimulator(Simulator):
         return silenced()
 
     def _body_models(self, values: LaneValues, lane: int) -> BodyModels:
-        key = b"".join(values[kind][lane].tobytes() for kind in _INERTIAL_KINDS)
+        stops = joint_stops(values)[lane]
+        key = b"".join([stops.tobytes(), *(values[k][lane].tobytes() for k in _INERTIAL_KINDS)])
         if key not in self._cached_models:
             if len(self._cached_models) >= _MAX_CACHED_MODELS:
                 self._cached_models.clear()
             inertials = lane_inertials(self.mechanism, values, lane)
-            self._cached_models[key] = body_models(self.mechanism, self._trees, inertials)
+            self._cached_models[key] = body_models(self.mechanism, self._trees, inertials, stops)
         return self._cached_models[key]
 
     def _body_states(self) -> Floats:

@@ -26,6 +26,7 @@ from gapmeter.simulators.model.urdf_elements import (
     write_inertial,
 )
 from gapmeter.simulators.model.xml_text import Node
+from gapmeter.simulators.parameters.stops import closed_ends
 
 _HULL_MARGIN = 0.001
 # Engines read a mass of zero as "never moves".
@@ -49,7 +50,7 @@ class Tree:
 
 @dataclass(frozen=True, eq=False)
 class BodyModels:
-    """All that follows from the links' inertials, so that lanes which share them share it."""
+    """All that follows from the inertials and stops, so that lanes which share them share it."""
 
     urdfs: list[str]
     roots: list[Inertial]
@@ -74,10 +75,12 @@ def split_trees(mechanism: Mechanism) -> list[Tree]:
     return trees + [_tree(-1, [], [shape]) for shape in mechanism.shapes if shape not in taken]
 
 
-def body_models(mechanism: Mechanism, trees: list[Tree], inertials: list[Inertial]) -> BodyModels:
+def body_models(
+    mechanism: Mechanism, trees: list[Tree], inertials: list[Inertial], stops: Floats
+) -> BodyModels:
     roots = [mechanism.floating_inertial(body, inertials) for body in range(len(mechanism.bodies))]
     bases = dict(enumerate(roots)) | {-1: _HELD_BASE}
-    urdfs = [_tree_urdf(mechanism, inertials, tree, bases[tree.floater]) for tree in trees]
+    urdfs = [_tree_urdf(mechanism, inertials, stops, tree, bases[tree.floater]) for tree in trees]
     return BodyModels(urdfs, roots, joint_inertias(mechanism, mechanism.reference_pose, inertials))
 
 
@@ -106,19 +109,22 @@ def _inset(vertices: Floats) -> Floats:
         return vertices
 
 
-def _tree_urdf(mechanism: Mechanism, inertials: list[Inertial], tree: Tree, base: Inertial) -> str:
+def _tree_urdf(
+    mechanism: Mechanism, inertials: list[Inertial], stops: Floats, tree: Tree, base: Inertial
+) -> str:
     """The base's frame is at its centre of mass. A hull is the file `<its place>.obj`."""
     document, robot = new_urdf("gapmeter")
     origins, links = {-1: base.center}, {-1: _add_link(robot, -1, base, base.center)}
     for index in tree.joints:
         joint, name = mechanism.joints[index], str(index)
-        kind, origins[index] = joint_type(joint), joint.anchor
+        kind, origins[index] = joint_type(joint, stops[index]), joint.anchor
         links[index] = _add_link(robot, index, mechanism.carried_by(index, inertials), joint.anchor)
         offset = joint.anchor - origins[joint.parent]
         node = add_joint(robot, name, kind, str(joint.parent), name, xyz=offset)
         node.add("axis", {"xyz": joint.axis})
         if kind != "continuous":  # A lower limit above the upper one stands for none.
-            low, high = np.subtract(joint.limits, joint.reference) if joint.limits else (1.0, -1.0)
+            is_limited = np.isfinite(stops[index]).any()
+            low, high = closed_ends(stops[index] - joint.reference) if is_limited else (1.0, -1.0)
             node.add("limit", {"lower": low, "upper": high, "effort": "0", "velocity": "0"})
     for number, shape in enumerate(tree.shapes):
         carrier = mechanism.carriers[shape.link] if shape.link >= 0 else -1
