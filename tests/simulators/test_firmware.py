@@ -98,7 +98,7 @@ def test_a_trial_comes_to_rest_where_statics_says(pendulum, tmp_path, values, re
     task = rigs.write(tmp_path, "hold.toml", f"min_duration = 2\nrule = [{{{rule}}}]")
     hold = gapmeter.Policy(lambda senses: np.ones_like(senses.position), kp=KP, kd=1.0)
     result = gapmeter.trials(pendulum, hold, task=task, trials=1, params=values, workers=1)
-    assert result.cases[0].rate.successes == 1
+    assert result.cases[0].rate == 1
 
 
 def test_it_acts_beside_the_implicit_kd_of_a_models_own_servo(tmp_path, sim):
