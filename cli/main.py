@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 from gapmeter.cli import terminal
+from gapmeter.cli.process import tune_process
 from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import spell_for_a_shell
 
@@ -81,6 +82,7 @@ def _common(
 
 
 def main() -> None:
+    tune_process()
     spell_for_a_shell()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Not every terminal has a Δ.
