@@ -55,12 +55,17 @@ class Panel:
 
 
 def line(time: Floats, values: Floats, colour: str, width: float, label: str = "") -> Line:
+    return Line(*_thinned(time, values, _MAX_POINTS // 2), colour, width, label)
+
+
+def _thinned(time: Floats, values: Floats, buckets: int) -> tuple[Floats, Floats]:
     """A long line keeps only each bucket's least and greatest value, so that no spike is lost."""
-    if (size := 2 * len(time) // _MAX_POINTS) > 2:
-        starts = np.arange(0, len(time), size)
-        extremes = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
-        time, values = np.repeat(time[starts], 2), np.column_stack(extremes).ravel()
-    return Line(time, values, colour, width, label)
+    if (size := len(time) // buckets) <= 2:
+        return time, values
+    starts = np.arange(0, len(time), size)
+    ends = np.column_stack([np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)])
+    ends[1::2] = ends[1::2, ::-1]  # One stroke a bucket, as each across a wide band is slow.
+    return np.repeat(time[starts], 2), ends.ravel()
 
 
 def panels_png(panels: Sequence[Panel], columns: int) -> bytes:
@@ -148,7 +153,8 @@ class _Frame:
             sheet.stroke([(left - _TICK, y), (left, y)], "black", _AXIS_POINTS)
             sheet.text(left - 2 * _TICK, y - _LETTER_HEIGHT / 2, text, anchor=1)
         for item in panel.lines:
-            sheet.stroke(self._placed(item.time, item.values), item.colour, item.width, self.box)
+            points = self._placed(*_thinned(item.time, item.values, round(self.box.width)))
+            sheet.stroke(points, item.colour, item.width, self.box)
         sheet.stroke([(left, top), (left, bottom), (right, bottom)], "black", _AXIS_POINTS)
         sheet.text(left, top + _BETWEEN_LINES, panel.title)
         if panel.remark:
