@@ -22,6 +22,13 @@ STABLE = 1.7
 MIN_TIMESTEP = 1e-5
 
 
+def link_masses(mechanism: Mechanism, poses: Floats, values: LaneValues) -> Floats:
+    """The mass matrix at each pose without any armature, under one lane's values."""
+    if not mechanism.joints:
+        return np.empty((len(poses), 0, 0))
+    return mass_and_gravity(mechanism, poses, lane_inertials(mechanism, values))[0]
+
+
 class StabilityLimit:
     """Finds the worst of several cases, each with its own poses, parameters and gains."""
 
@@ -30,14 +37,13 @@ class StabilityLimit:
         self._cases: list[tuple[Floats, Floats, Floats, Floats]] = []
 
     def add(
-        self, mechanism: Mechanism, poses: Floats, values: LaneValues, kp: Floats, kd: Floats
+        self, mechanism: Mechanism, masses: Floats, values: LaneValues, kp: Floats, kd: Floats
     ) -> None:
-        """Add a case. `values` are one lane's, and `kp` and `kd` are its motors' gains in SI."""
+        """Add one lane's case: its `link_masses`, its values, and its motors' gains in SI."""
         if not mechanism.joints:
             return
         rotor, flexible = rotor_inertia(values)[0], is_flexible(values)[0]
-        links = mass_and_gravity(mechanism, poses, lane_inertials(mechanism, values))[0]
-        links += np.diag(values["armature"][0] - rotor)
+        links = masses + np.diag(values["armature"][0] - rotor)
         # A series spring strains both of its ends at once, hence the factor of 2.
         has_spring = np.isfinite(values["series_stiffness"][0])
         stiffness = 2 * np.where(has_spring, values["series_stiffness"][0], 0)
@@ -93,6 +99,7 @@ def is_too_stiff(layout: ParameterLayout, known: Parameters, kd: Floats) -> bool
     if layout.motor != PD or not kd.any():
         return False
     mechanism, limit = layout.mechanism, StabilityLimit()
-    pose = mechanism.reference_pose[None]
-    limit.add(mechanism, pose, layout.unpack(layout.resolve(known)[None]), 0 * kd, kd)
+    values = layout.unpack(layout.resolve(known)[None])
+    masses = link_masses(mechanism, mechanism.reference_pose[None], values)
+    limit.add(mechanism, masses, values, 0 * kd, kd)
     return limit.max_eigenvalue(2 * MIN_TIMESTEP) > SMOOTH

@@ -1,24 +1,32 @@
 """Chooses the time step of a replay from its gains and inertias."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import option
+from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.options import MAX_TIMESTEP, check_timestep
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.start_state import start_states
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import effective_gains
-from gapmeter.simulators.stability import MIN_TIMESTEP, StabilityLimit, model_timestep
+from gapmeter.simulators.link_inertia import KINDS as LINK_KINDS
+from gapmeter.simulators.stability import MIN_TIMESTEP, StabilityLimit, link_masses, model_timestep
 
 _POSES_A_RUN = 16
+# By run. A fit checks hundreds of candidates, and most of them have the same links.
+_poses = WeakKeyDictionary[AlignedRun, Floats]()
+_masses = WeakKeyDictionary[AlignedRun, tuple[bytes, Floats]]()
 
 
 def sample_poses(replayer: Replayer, run_index: int) -> Floats:
-    run = replayer.runs[run_index]
-    stamps = run.stamps[np.linspace(0, len(run.stamps) - 1, _POSES_A_RUN).astype(int)]
-    return start_states(replayer.mechanism, run.channels, stamps)[0]
+    if (run := replayer.runs[run_index]) not in _poses:
+        stamps = run.stamps[np.linspace(0, len(run.stamps) - 1, _POSES_A_RUN).astype(int)]
+        _poses[run] = start_states(replayer.mechanism, run.channels, stamps)[0]
+    return _poses[run]
 
 
 def choose_timestep(
@@ -85,8 +93,16 @@ def _limit(replayer: Replayer, vector: Floats) -> StabilityLimit:
     for index in range(len(replayer.runs)):
         values = replayer.values(index, vector)
         gains = motor_gains(replayer, index, values)
-        limit.add(replayer.mechanism, sample_poses(replayer, index), values, *gains)
+        limit.add(replayer.mechanism, _link_masses(replayer, index, values), values, *gains)
     return limit
+
+
+def _link_masses(replayer: Replayer, run_index: int, values: LaneValues) -> Floats:
+    run, links = replayer.runs[run_index], b"".join(values[kind].tobytes() for kind in LINK_KINDS)
+    if run not in _masses or _masses[run][0] != links:
+        poses = sample_poses(replayer, run_index)
+        _masses[run] = links, link_masses(replayer.mechanism, poses, values)
+    return _masses[run][1]
 
 
 def _ms(seconds: float) -> str:

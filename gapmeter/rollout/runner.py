@@ -33,7 +33,7 @@ from gapmeter.simulators.engine import Engine, stepping_cost
 from gapmeter.simulators.engines.registry import EnginePool, find_engine
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
-from gapmeter.simulators.stability import MIN_TIMESTEP, StabilityLimit, model_timestep
+from gapmeter.simulators.stability import MIN_TIMESTEP, StabilityLimit, link_masses, model_timestep
 from gapmeter.tasks.task import Task
 
 DEFAULT_SECONDS = 10.0
@@ -209,7 +209,8 @@ class Runner:
                 gains = scales[0] * bound.kp, scales[1] * bound.kd
                 kp, kd = effective_gains(layout.motor, *gains, values)
                 limit = StabilityLimit()
-                limit.add(layout.mechanism, bound.pose[None], values, kp[0], kd[0])
+                masses = link_masses(layout.mechanism, bound.pose[None], values)
+                limit.add(layout.mechanism, masses, values, kp[0], kd[0])
                 return limit
 
             limit = limit_of(lane.vector, scales)

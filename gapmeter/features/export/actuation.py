@@ -22,7 +22,7 @@ from gapmeter.simulators.export.model_files import ModelFiles
 from gapmeter.simulators.export.targets import Target
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
-from gapmeter.simulators.stability import StabilityLimit, is_too_stiff, model_timestep
+from gapmeter.simulators.stability import StabilityLimit, is_too_stiff, link_masses, model_timestep
 
 
 @dataclass(frozen=True)
@@ -216,7 +216,8 @@ def _stable_step(
     def limit_of(vector: Floats) -> StabilityLimit:
         values, limit = robot.layout.unpack(vector[None], controllers), StabilityLimit()
         stiffness, damping = effective_gains(robot.layout.motor, kp, kd, values)
-        limit.add(mechanism, mechanism.reference_pose[None], values, stiffness[0], damping[0])
+        masses = link_masses(mechanism, mechanism.reference_pose[None], values)
+        limit.add(mechanism, masses, values, stiffness[0], damping[0])
         return limit
 
     limit, own = limit_of(vector), model_timestep(mechanism, True, controllers["own_servo"] > 0)
