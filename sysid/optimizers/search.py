@@ -15,6 +15,9 @@ from gapmeter.sysid.optimizers.cma import CMA, mirrored
 _MAX_UNGROUPED = 6
 # A search stops once this many generations gain less than this share.
 _PATIENCE, _MIN_GAIN = 30, 1e-3
+# It has found the basin once its typical candidate is within this share of the best, and has closed
+# all but this share of its first distance from it. On a plateau only the former holds.
+_BASIN = 0.1
 _DIVERGED_LOSS = 1e3
 
 
@@ -26,9 +29,10 @@ class _Schedule:
     step: float
     margin: float
     generations: int
+    ends_in_basin: bool = False
 
 
-_COARSE = _Schedule("search", step=0.2, margin=0.1, generations=25)
+_COARSE = _Schedule("search", step=0.2, margin=0.1, generations=25, ends_in_basin=True)
 _FINE = _Schedule("refine", step=0.05, margin=0.01, generations=200)
 
 
@@ -73,6 +77,7 @@ def _search(
     initial = np.clip(center, schedule.margin, 1 - schedule.margin)
     optimizer = CMA(initial, schedule.step, population, seed)
     best, history = start, [objective.value(start)]
+    medians: list[float] = []
     while len(history) <= schedule.generations and budget.allows(population):
         points = np.array([as_point(asked) for asked in optimizer.ask()])
         values = objective.with_feasible_best(points, objective.raced_values(points), history[-1])
@@ -86,7 +91,14 @@ def _search(
         objective.report(Progress(schedule.stage, done, shown))
         if _has_converged(history, values, _PATIENCE + len(groups)):
             break
+        medians.append(float(np.median(values)))
+        if schedule.ends_in_basin and _is_in_basin(history[-1], medians):
+            break
     return best
+
+
+def _is_in_basin(best: float, medians: list[float]) -> bool:
+    return medians[-1] - best < _BASIN * min(best, medians[0] - best)
 
 
 def _has_converged(history: list[float], values: Floats, patience: int) -> bool:
