@@ -10,7 +10,7 @@ from gapmeter.metrics.results import Gap
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.timestep import choose_timestep
 from gapmeter.simulators.parameters.layout import Parameters
-from gapmeter.sysid.problem import Estimate, FitProblem, single_threaded
+from gapmeter.sysid.problem import Estimate, FitProblem
 from gapmeter.sysid.results import BeforeAfter
 from gapmeter.sysid.space import Space
 
@@ -49,8 +49,7 @@ def accept_if_better(
         params, gap = Parameters(fallback.values, fallback_gap.timestep), fallback_gap
         point = estimate.space.nearest_point(train.layout.resolve(params))
         if estimate.active and not np.array_equal(point, estimate.point):
-            with single_threaded():
-                estimate = problem.strategy.with_uncertainty(problem, estimate.at(point))
+            estimate = problem.strategy.with_uncertainty(problem, estimate.at(point))
     gaps = BeforeAfter(baseline, gap)
     return Outcome(start, params, estimate, gaps, wins or bool(moved), bool(moved), evaluations)
 

@@ -28,6 +28,7 @@ from gapmeter.sysid.summary import summarize
 _SPLIT_SHARE = 0.7
 
 
+@single_threaded()
 def fit_parameters(
     train: Replayer,
     holdout: Replayer | None,
@@ -45,13 +46,12 @@ def fit_parameters(
     problem = problem.begun(baseline.leading.rmse)
 
     split = split_holdout(train) if holdout is None else None
-    with single_threaded():
-        if split is None:
-            estimate, unseen = estimate_parameters(problem), None
-        else:
-            estimate, unseen = _validate_and_refit(problem, split, start)
-        estimate = problem.strategy.with_uncertainty(problem, estimate)
-        problem, estimate = with_better_friction(problem, estimate, start)
+    if split is None:
+        estimate, unseen = estimate_parameters(problem), None
+    else:
+        estimate, unseen = _validate_and_refit(problem, split, start)
+    estimate = problem.strategy.with_uncertainty(problem, estimate)
+    problem, estimate = with_better_friction(problem, estimate, start)
 
     report(Progress("check", 0.0))
     outcome = accept_if_better(problem, estimate, start, baseline)

@@ -1,8 +1,8 @@
 """What is to be fitted, and the estimate that each stage of a fit hands to the next."""
 
 import math
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -183,9 +183,10 @@ class FitProblem:
         return fingerprint(self.replayer) if self.checkpoint else ""
 
 
-def single_threaded() -> AbstractContextManager[object]:
-    """Threaded linear algebra rounds differently on different machines, and gains nothing here."""
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Threaded linear algebra rounds differently on different machines, and its threads spin."""
     import scipy.linalg  # noqa: F401  # Its own BLAS is limited only if it is already loaded.
 
-    limits: AbstractContextManager[object] = threadpool_limits(1)
-    return limits
+    with threadpool_limits(1):
+        yield

@@ -40,7 +40,7 @@ def refine_locally(problem: FitProblem, estimate: Estimate, stage: str) -> Estim
         estimate.at(solution.point), timestep=residual.timestep, engines=engines, solution=solution
     )
     has_surrogate = problem.searcher is not problem.replayer
-    if has_surrogate and not agrees(residual, problem.replayer, solution):
+    if has_surrogate and not agrees(residual, problem.replayer, estimate.vector):
         return refine_locally(problem.without_surrogate(), estimate, stage)
     return estimate
 

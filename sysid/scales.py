@@ -8,9 +8,8 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.playback.aligned_run import Track
 from gapmeter.playback.replayer import Replayer
-from gapmeter.playback.start_state import estimate_velocity
+from gapmeter.playback.start_state import slopes
 from gapmeter.playback.timestep import sample_poses
-from gapmeter.recordings.recording import Channel
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import MotorModel
 from gapmeter.simulators.kinematics import mass_and_gravity
@@ -118,12 +117,14 @@ def _samples(track: Track, motor: MotorModel, values: LaneValues) -> Floats:
     time = track.time[:: math.ceil(len(track.time) / _SAMPLES_PER_RUN)]
     commands = Commands(*(held.at(time) for held in track.commands))
     position, velocity = commands.target.copy(), np.zeros_like(commands.target)
+    by_missing_rows: dict[bytes, list[int]] = {}
     for joint, measured in enumerate(track.position.T):
-        present = ~np.isnan(measured)
-        if present.any():
-            channel = Channel(track.time[present], measured[present])
-            position[:, joint] = np.interp(time, channel.time, channel.values)
-            velocity[:, joint] = estimate_velocity(channel, time)
+        by_missing_rows.setdefault(np.isnan(measured).tobytes(), []).append(joint)
+    for joints in by_missing_rows.values():
+        if (present := ~np.isnan(track.position[:, joints[0]])).any():
+            stamps, measured = track.time[present], track.position[present][:, joints]
+            position[:, joints] = np.transpose([np.interp(time, stamps, own) for own in measured.T])
+            velocity[:, joints] = slopes(stamps, measured, time)
     limit = values["torque_limit"]
     torque = commands.enabled * np.clip(
         motor.torque(commands, position, velocity, values), -limit, limit

@@ -1,25 +1,20 @@
 """When the compiled engine may search as a surrogate for the one that the user named."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.progress import OnProgress, Progress
+from gapmeter.playback.deviation import deviations, is_measured
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.actuators.motors import MOTORS
-from gapmeter.sysid.optimizers.least_squares import Iterate
-from gapmeter.sysid.residuals.residual import Residual
 from gapmeter.sysid.residuals.trajectories import TrajectoryResidual
-from gapmeter.sysid.windows import subsample
 
 # It pays once one replay of the runs costs the named engine this many seconds, as a fit takes
 # hundreds. A user's own motor model is compiled anew for each fit.
 _PAYS_SECONDS, _PAYS_UNCACHED_SECONDS = 0.02, 0.2
 # If the engines differ by this share of the error, a refit could gain half its square: 0.5%.
 _AGREEMENT = 0.1
-_COMPARISON_SECONDS = 5.0
 
 
 def surrogate_for(replayer: Replayer, report: OnProgress) -> Replayer:
@@ -41,19 +36,18 @@ def surrogate_for(replayer: Replayer, report: OnProgress) -> Replayer:
         return replayer
 
 
-def agrees(surrogate: TrajectoryResidual, named: Replayer, solution: Iterate) -> bool:
-    """Whether the named engine replays the solution alike, for all that a fit could tell."""
-    reference = replace(surrogate, replayer=named)
-    count = max(int(_COMPARISON_SECONDS / reference.cost() * len(reference.segments)), 1)
-    sample = reference.on(subsample(named, reference.segments, count))
-    objective = replace(solution.objective, residual=sample)
-    vector = objective.space.vector(solution.point)[None]
+def agrees(surrogate: TrajectoryResidual, named: Replayer, vector: Floats) -> bool:
+    """Whether the named engine replays the solution alike, for all that a fit could tell.
 
-    def squares(chunk: Residual) -> Floats:
-        own = chunk.errors(vector).astype(float).ravel()
-        other = surrogate.on(chunk.segments).errors(vector).astype(float).ravel()
-        other -= own
-        return np.array([other @ other, own @ own])
-
-    difference, error = np.sum(objective.in_chunks("agree", vector, squares), axis=0)
+    Its replay costs nothing more, as the fit's result is later scored on the same one.
+    """
+    difference = error = 0.0
+    others = surrogate.errors(vector[None])[0].T
+    for trace in named.replay(vector, surrogate.timestep):
+        track, rows = named.runs[trace.segment.run].track, trace.segment.span
+        own = deviations(track, rows, trace.position, trace.pose) * named.weights
+        own[~is_measured(track, rows)] = 0
+        other, others = np.split(others, [len(own)])
+        difference += np.square(other - own).sum()
+        error += np.square(own).sum()
     return bool(difference <= _AGREEMENT**2 * error)

@@ -47,9 +47,8 @@ def jackknife_uncertainty(
     differences, budget = FiniteDifferences(objective, free), objective.budget
     central = differences.seconds < _CENTRAL_SECONDS
     with budget.optional():
-        is_wanted = central or equations is None
-        if is_wanted and budget.allows((1 + central) * differences.evaluations):
-            objective.report(Progress("intervals", 0.0))
+        objective.report(Progress("intervals", 0.0))
+        if equations is None and budget.allows((1 + central) * differences.evaluations):
             equations = differences.normal_equations(point, central)
         if equations is None:
             return None
@@ -57,7 +56,7 @@ def jackknife_uncertainty(
         if not central:
             sample = objective.on(affordable_sample(replayer, objective, free, _SAMPLE_SECONDS))
             limit = _MAYBE_WEAK if _is_noisy(sample, point, free, equations) else _WEAK
-        equations, unchecked = _remeasure_below(limit, objective, point, free, equations)
+        equations, unchecked = _remeasure_below(limit, objective, point, free, equations, central)
     return _intervals(objective, point, equations, free, unchecked)
 
 
@@ -133,25 +132,40 @@ def _intervals(
 
 
 def _remeasure_below(
-    limit: float, objective: Objective, point: Floats, free: list[int], equations: NormalEquations
+    limit: float,
+    objective: Objective,
+    point: Floats,
+    free: list[int],
+    equations: NormalEquations,
+    central: bool,
 ) -> tuple[NormalEquations, Floats]:
     """Better equations, and the weak directions that the budget left unchecked.
 
     The derivative along a weak direction is a small difference of large ones. Dry friction adds
     noise to each of those, which makes a flat direction look determined. A replay along the
-    direction itself has no such cancellation.
+    direction itself has no such cancellation. Each pass takes a whole new Jacobian, so the first
+    can use the optimiser's last one to find those directions.
     """
     differences = FiniteDifferences(objective, free)
-    cost = (1 + equations.is_central) * differences.evaluations
+    cost = (1 + central) * differences.evaluations
     passes = min(max(int(_REMEASURE_SECONDS / differences.seconds), 1), _MAX_PASSES)
     for number in range(1, passes + 1):
         weak = _directions(equations, -np.inf, limit)
-        if not (len(weak) and objective.budget.allows(cost + 2 * len(weak))):
+        is_wanted = len(weak) or central != equations.is_central
+        if not (is_wanted and objective.budget.allows(cost + 2 * len(weak))):
             return equations, _directions(equations, -np.inf, _WEAK)
         objective.report(Progress("intervals", number / (number + 1)))
         before, scale = _spectrum(equations)[0], _column_norms(equations)
         along, shares = weak / scale, weak * scale
-        both = differences.normal_equations(point, equations.is_central, along)
+        both = differences.normal_equations(point, central, along)
+        size = len(free)
+        plain = replace(
+            both, hessian=both.hessian[:, :size, :size], gradient=both.gradient[:, :size]
+        )
+        powers = np.vecdot(along @ plain.hessian.sum(axis=0), along)
+        if central != equations.is_central and (powers > _COLLAPSE * limit).any():
+            equations = plain  # It has a jump that the optimiser's missed, which would spread.
+            continue
         # J + (D − J·alongᵀ)·shares, as a mix of the columns of [J D].
         mix = np.vstack([np.eye(len(scale)) - along.T @ shares, shares])
         equations = replace(both, hessian=mix.T @ both.hessian @ mix, gradient=both.gradient @ mix)

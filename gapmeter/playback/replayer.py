@@ -57,6 +57,7 @@ class Replayer:
         self.layout = self._context.layout
         self._executor = open_executor(self._context, options.workers, options.scheduler)
         self._seconds_of_work = 0.0
+        self._last_replay: dict[tuple[type[Engine], bytes, float], list[jobs.Trace]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -112,8 +113,10 @@ class Replayer:
         return self._spread(partial(jobs.traces, full=full), vectors, segments, timestep)
 
     def replay(self, vector: Floats, timestep: float) -> list[jobs.Trace]:
-        """One candidate on all the segments."""
-        return self.traces(vector[None], self.segments, timestep)[0]
+        """One candidate on all the segments. The last is kept, as callers often ask again."""
+        if (key := (self.engine, vector.tobytes(), timestep)) not in self._last_replay:
+            self._last_replay = {key: self.traces(vector[None], self.segments, timestep)[0]}
+        return self._last_replay[key]
 
     def highest(self, field: str) -> Floats:
         """Each joint's largest value of one command field, over all the runs."""

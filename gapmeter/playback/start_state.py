@@ -98,10 +98,13 @@ def is_near(stamps: Floats, times: Floats, reach: float) -> Flags:
 
 
 def estimate_velocity(position: Channel, times: Floats) -> Floats:
-    """The slope of a cubic through the nearest rows, centred where the log allows."""
-    stamps = position.time
+    return slopes(position.time, position.values, times)
+
+
+def slopes(stamps: Floats, values: Floats, times: Floats) -> Floats:
+    """Of a cubic through the nearest rows, centred where the log allows, for each column."""
     if len(stamps) < 2:
-        return np.zeros(len(times))
+        return np.zeros((len(times), *values.shape[1:]))
     period = usual_step(stamps)
     width = min(2 * int(np.clip(round(_HALF_SPAN / period), 2, 50)) + 1, len(stamps))
     first = np.clip(np.searchsorted(stamps, times) - width // 2, 0, len(stamps) - width)
@@ -109,8 +112,8 @@ def estimate_velocity(position: Channel, times: Floats) -> Floats:
     span = width * period
     offsets = (stamps[rows] - times[:, None]) / span
     powers = offsets[:, :, None] ** np.arange(min(4, width))
-    slopes: Floats = np.einsum("nr,nr->n", np.linalg.pinv(powers)[:, 1], position.values[rows])
-    return slopes / span
+    rises: Floats = np.einsum("nr,nr...->n...", np.linalg.pinv(powers)[:, 1], values[rows])
+    return rises / span
 
 
 def measurement_notes(channels: JointChannels, mechanism: Mechanism) -> list[str]:

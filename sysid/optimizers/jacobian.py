@@ -182,16 +182,17 @@ class FiniteDifferences:
         patterns, pattern_of = np.unique(self._sparsity, axis=1, return_inverse=True)
         for number, pattern in enumerate(patterns.T):
             felt = np.flatnonzero(np.append(pattern, np.ones(directions)))
-            signals = pattern_of == number
-            places, own = np.ix_([*felt, size], [*felt, size]), errors[:, signals]
-            steps = np.append(lengths[felt], 1)
+            signals, steps = np.flatnonzero(pattern_of == number), np.append(lengths[felt], 1)
+            places, areas = np.ix_([*felt, size], [*felt, size]), np.outer(steps, steps)
+            ends = upper[felt, None], lower[felt, None] if lower.any() else 0
             for rows in map(slice, edges, edges[1:]):
-                columns = np.empty((len(felt) + 1, *own[0, :, rows].shape))
-                np.subtract(own[upper[felt], :, rows], own[lower[felt], :, rows], out=columns[:-1])
+                columns = np.empty((len(felt) + 1, len(signals), rows.stop - rows.start))
+                above, below = (errors[end, signals, rows] for end in ends)
+                np.subtract(above, below, out=columns[:-1])
                 columns[-1] = base[signals, rows]
                 if roots is not None:
                     columns *= roots[signals, rows]
-                products[slots[rows.start]][places] += _gram(columns) / np.outer(steps, steps)
+                products[slots[rows.start]][places] += _gram(columns) / areas
         return np.column_stack([present, products.reshape(len(present), -1)])
 
 
@@ -210,6 +211,8 @@ def _greedy_groups(sparsity: Flags) -> Ints:
 def _gram(columns: Floats) -> Floats:
     """A diverged candidate's part counts as zero."""
     flat = columns.reshape(len(columns), -1)
-    if np.isnan(flat.sum()):
+    gram: Floats = flat @ flat.T
+    if np.isnan(gram).any():
         flat = np.nan_to_num(flat)
-    return flat @ flat.T
+        gram = flat @ flat.T
+    return gram
