@@ -187,12 +187,16 @@ def _already_in_the_model(
 def _already_in_its_servos(
     robot: Robot, parameters: Parameters, context: FitContext, told: GivenGains
 ) -> dict[str, float]:
-    """An export's own servos may have the delay as a lag, and those that MuJoCo runs the scales."""
+    """An export may have the delay as a lag, gravity compensation, and a native servo's scales."""
     layout = robot.layout
     held: dict[str, float] = {}
     vector, given = layout.resolve(parameters), {*robot.kp, *robot.kd, *chain(*told.values())}
     for part, now in own_servos(robot.mechanism).items():
         joint = part.removeprefix("joint.")
+        has_gravcomp_since = "gravcomp" in now.keys() - context.model.get(part, {}).keys()
+        name = f"actuator.{joint}.gravity_compensation"
+        if has_gravcomp_since and vector[layout.index[name]]:
+            held[name] = 0.0
         for figure in () if joint in given else now.keys() & context.model.get(part, {}).keys():
             then = float(context.model[part][figure])
             if math.isclose(now[figure], then, rel_tol=1e-5):

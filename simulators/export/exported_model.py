@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gapmeter.core.arrays import Floats
+from gapmeter.simulators.actuators.drive_state import starting_integral
 from gapmeter.simulators.actuators.law import LaneValues, stepped
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.loading.load import parsed_model
@@ -41,7 +42,11 @@ class Control(NamedTuple):
 
 @dataclass(frozen=True)
 class Servo:
-    """torque = clip(gain·command − kp·position − kd·velocity + bias, lowest, highest), in SI."""
+    """torque = clip(gain·command − kp·position − kd·velocity + bias, lowest, highest), in SI.
+
+    Two more terms may be inside the clip: ki·∫ error dt, which stays within ±`integral_limit`, and
+    the share `gravity_compensation` of the torque that holds up the model file's links.
+    """
 
     command: str
     gain: float
@@ -52,6 +57,9 @@ class Servo:
     highest: float
     delay: float
     target_filter: float
+    ki: float = 0.0
+    integral_limit: float = math.inf
+    gravity_compensation: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +118,8 @@ class ExportedModel:
         With `shares_limit`, that limit also bounds gravity compensation, so it must stay.
         """
         index, servo = self.mechanism.joint_names.index(joint), self.servos[joint]
+        if servo.gravity_compensation:
+            return -math.inf, math.inf
         drive, limit = self.mechanism.joints[index].drive, self.value("torque_limit", index)
         stays = shares_limit or self.value("own_servo", index)
         is_limited = -math.inf < servo.lowest < servo.highest and drive.torque_limit > 0
@@ -118,6 +128,17 @@ class ExportedModel:
             return servo.lowest, servo.highest
         factor = self.value("strength", index) * limit / drive.torque_limit
         return drive.own_range[0] * factor + servo.bias, drive.own_range[1] * factor + servo.bias
+
+    def integral_states(self, reading: Floats) -> dict[str, float]:
+        """By joint, the `act` with which a servo that has an integral term starts in a pose."""
+        torques = starting_integral(self.mechanism, self.values, reading[None])[0]
+        return {
+            name: float(
+                torques[index] * self.control(name).scale / self.value("integral_gain", index)
+            )
+            for index, name in enumerate(self.mechanism.joint_names)
+            if name in self.servos and self.servos[name].ki
+        }
 
     def gain_factors(self, joint: int) -> Floats:
         """The factors on the bias, stiffness and damping of a model's actuator on this joint."""
@@ -164,4 +185,10 @@ class ExportedModel:
             low, high = strength * low + bias, strength * high + bias
         gain = {"target": kp, "target_velocity": kd, "feedforward": strength}[gains.command]
         lag = self.value("target_filter", joint) * (gains.command == "target")
-        return Servo(gains.command, gain, kp, kd, bias, low, high, self.value("delay", joint), lag)
+        ki = strength * self.value("integral_gain", joint) * (kp > 0)
+        return Servo(
+            *(gains.command, gain, kp, kd, bias, low, high, self.value("delay", joint), lag),
+            ki=ki,
+            integral_limit=strength * self.value("integral_limit", joint) if ki else math.inf,
+            gravity_compensation=strength * self.value("gravity_compensation", joint),
+        )

@@ -11,7 +11,7 @@ from gapmeter.core.names import listing
 from gapmeter.simulators.export.exported_model import ExportedModel
 from gapmeter.simulators.loading.actuators import actuators_on
 from gapmeter.simulators.model.mechanism import Actuator
-from gapmeter.simulators.model.mujoco_models import ACTUATOR_GROUPS
+from gapmeter.simulators.model.mujoco_models import ACTUATOR_GROUPS, plain_joints
 from gapmeter.simulators.model.xml_text import Node
 
 # What a new actuator could inherit from the file's top default class, and the value that undoes it.
@@ -74,6 +74,8 @@ def write_servos(root: Node, exported: ExportedModel, model: mujoco.MjModel) -> 
         # Its control and its sensors count in units of the gear.
         is_geared = index is not None and (same or kept.get("name") in sensed)
         gear = float(model.actuator_gear[index, 0] or 1) if is_geared else 1.0
+        if exported.servos[joint].ki:  # Its control is compared with its length.
+            gear = exported.control(joint).scale
         _describe(node, joint, gear, exported, model)
         _remove_if_unused(root, instance)
     return written
@@ -103,6 +105,11 @@ def _describe(
         node.set(forcerange=sorted(np.array([lowest, max(highest, lowest + _MIN_RANGE)]) / gear))
     if servo.target_filter:
         node.set(dyntype="filterexact", dynprm=servo.target_filter)
+    if servo.ki:  # With `actrange` in place of `imax`, which lets the integral overshoot by a step.
+        node.set(dyntype="pid", gaintype="pid", input="pos", actearly="true")
+        node.set(gainprm=servo.ki / gear**2, dynprm=0)
+        if math.isfinite(most := abs(gear) * servo.integral_limit / servo.ki):
+            node.set(actlimited="true", actrange=(-most, max(most, _MIN_RANGE)))
     if servo.delay:
         _write_delay(node, servo.delay, exported.timestep)
 
@@ -209,6 +216,7 @@ def edit_keyframes(
         qpos = _stated(key, "qpos", model.qpos0) + shift
         ctrl = _stated(key, "ctrl", np.zeros(model.nu))
         act = _stated(key, "act", np.zeros(model.na))
+        integrals = exported.integral_states(qpos[model.jnt_qposadr[plain_joints(model)]])
         controls: list[float] = []
         activations: list[float] = []
         for index, node in enumerate(_all_actuators(root)):
@@ -219,6 +227,8 @@ def edit_keyframes(
             if node in joints:
                 position = qpos[model.joint(joints[node]).qposadr[0]]
                 own_ctrl, own_act = _of_servo(joints[node], position, own_ctrl, own_act, exported)
+                if joints[node] in integrals:
+                    own_act = np.array([integrals[joints[node]]])
             controls += own_ctrl.tolist()
             activations += own_act.tolist()
         if key.get("qpos") and shift.any():

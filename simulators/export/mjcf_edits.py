@@ -15,6 +15,7 @@ from gapmeter.simulators.export.mjcf_actuators import (
     edit_other_actuators,
     write_servos,
 )
+from gapmeter.simulators.export.mjcf_gravity import write_gravcomp, write_shared_limit
 from gapmeter.simulators.export.mjcf_physics import edit_options, is_implicit, write_contacts
 from gapmeter.simulators.export.model_files import class_setting, own_elements, setting
 from gapmeter.simulators.loading.load import parsed_model
@@ -42,6 +43,7 @@ def edit_mjcf(root: Node, exported: ExportedModel) -> list[str]:
     notes = edit_options(root, exported, model)
     notes += edit_other_actuators(root, servos.values(), exported, model)
     notes += write_contacts(root, bodies, exported)
+    notes += write_gravcomp(bodies, exported)
     for link in mechanism.bodies.values():
         if mechanism.links[link].name not in mechanism.free_links:
             bodies[link].ensure("freejoint", first=True)
@@ -73,6 +75,11 @@ def _control_notes(exported: ExportedModel) -> list[str]:
         )
     if any(servo.target_filter for servo in servos.values()):
         notes.append("to start away from a keyframe, set each servo's act to its first ctrl")
+    if (exported.values["integral_preload"] * exported.values["integral_gain"]).any():
+        notes.append(
+            "the runs began with the integral terms already holding a load, and so does each "
+            "keyframe; from any other start, let the robot settle first"
+        )
     return notes
 
 
@@ -134,7 +141,9 @@ def _edit_joint(
         node.set(range=unit * closed_ends(stops + offset))
     if servo is not None:
         node.set(name=joint.name)
-    if servo is not None and model.jnt_actfrclimited[place]:
+    if servo is not None and servo.gravity_compensation:
+        write_shared_limit(node, servo)
+    elif servo is not None and model.jnt_actfrclimited[place]:
         low, high = model.jnt_actfrcrange[place]
         wanted = servo.lowest, servo.highest
         if exported.actuator_range(joint.name, model.jnt_actgravcomp[place]) != wanted:

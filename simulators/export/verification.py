@@ -122,6 +122,8 @@ def _plain(
             data.qpos[angles] = reading
             controls = _controls(model, exported, commands, natives)
             _fill_histories(model, data, controls[0])
+            for name, state in exported.integral_states(reading).items():
+                data.act[model.actuator_actadr[_servo_of(name, model, exported)]] = state
             for position, control in zip(positions, controls, strict=True):
                 data.ctrl[:] = control
                 mujoco.mj_step(model, data)
@@ -149,10 +151,14 @@ def _controls(
             controls[:, model.actuator_ctrladr[own.index]] = control
     for name, gains in exported.gains.items():
         command = getattr(commands, gains.command)[:, mechanism.joint_names.index(name)]
-        same = exported.same_actuator(name)
-        index = same.index if same else actuators_on(model, model.joint(name).id)[0]
+        index = _servo_of(name, model, exported)
         controls[:, model.actuator_ctrladr[index]] = command * exported.control(name).scale
     return controls
+
+
+def _servo_of(joint: str, model: mujoco.MjModel, exported: ExportedModel) -> int:
+    same = exported.same_actuator(joint)
+    return same.index if same else actuators_on(model, model.joint(joint).id)[0]
 
 
 def _fill_histories(model: mujoco.MjModel, data: mujoco.MjData, ctrl: Floats) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapmeter.simulators.model.mechanism import Inertial, Mechanism
+from gapmeter.simulators.model.mechanism import GRAVCOMP, Inertial, Mechanism
 from gapmeter.simulators.parameters.fit_context import Fingerprint
 
 PASSIVE = ("armature", "damping", "friction")
@@ -61,6 +61,9 @@ def own_servos(mechanism: Mechanism) -> dict[str, dict[str, float]]:
         for own, (_, kp, kd, *_) in zip(mechanism.native_actuators, -biases, strict=False):
             if own.has_gains:
                 servos[f"joint.{mechanism.joint_names[own.joints[0]]}"] = {"kp": kp, "kd": kd}
+    if GRAVCOMP in mechanism.features:
+        for name in mechanism.joint_names:
+            servos.setdefault(f"joint.{name}", {})["gravcomp"] = 1.0
     return {name: {k: float(v) + 0.0 for k, v in own.items()} for name, own in servos.items()}
 
 

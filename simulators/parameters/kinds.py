@@ -279,16 +279,21 @@ _ROWS = (
         "kd_step", "N·m·s/rad", search=lambda s: (0, max(s.kd / 2, 1e-6)), stages=("gain_steps",)
     ),
     _gain("strength", "", 1),
-    _firmware("integral_gain", "N·m/(rad·s)", search=lambda s: (0, 20 * s.kp), scatter=0.1),
+    _firmware(
+        "integral_gain", "N·m/(rad·s)", search=lambda s: (0, 20 * s.kp), scatter=0.1, exports=_MJCF
+    ),
     _actuator(
         "integral_limit",
         "N·m",
         INF,
         search=lambda s: (0.01 * s.torque, 2 * s.peak_torque),
         trial=lambda s: min(s.value, 0.5 * s.torque),
+        exports=_MJCF,
     ),
-    _actuator("integral_preload", search=(0.0, 1.5)),
-    _actuator("gravity_compensation", search=(0.0, 1.5), stages=("firmware", "gravity")),
+    _actuator("integral_preload", search=(0.0, 1.5), exports=_MJCF),
+    _actuator(
+        "gravity_compensation", search=(0.0, 1.5), stages=("firmware", "gravity"), exports=_MJCF
+    ),
     _firmware("deadband", "rad", search=lambda s: (0, 0.1 * s.angle)),
     _firmware(
         "control_period",

@@ -10,7 +10,9 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.names import listing, select
+from gapmeter.core.spelling import option
 from gapmeter.features.export.actuation import Actuation
+from gapmeter.features.export.firmware import HOLDING_KINDS, fit_to_mjcf
 from gapmeter.features.export.result import Dropped
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.joint_channels import actuator_targets
@@ -47,6 +49,7 @@ class Reduction:
         robot: Its conditions are those on which the runs differ, and that the target can carry.
         kinds: The kinds of parameter that the file will hold.
         varying: The conditions in which the runs differ, of which a file holds one value.
+        holding: The fitted values of the `HOLDING_KINDS`, which stay in place during a refit.
     """
 
     def __init__(
@@ -80,6 +83,14 @@ class Reduction:
             self.notes.append(f"your controller's kp must be the logged one times about {factors}")
 
         layout = ParameterLayout(self._mechanism)
+        self.holding = {
+            layout.parameters[index].name: float(value)
+            for key in HOLDING_KINDS
+            for index, value in zip(layout.of_kind[key], values[key][0], strict=True)
+        }
+        self._left_to_controller = self._reduce_holding_kinds(values, target)
+        if target.is_mjcf:
+            self._replace_filters_with_delays(values)
         self.values = self._carried_values(layout, values, target.whole_steps)
         rules = tuple(
             rule
@@ -96,6 +107,17 @@ class Reduction:
         if target.is_mjcf:
             self._drop_around_native_actuators()
 
+    @property
+    def needs_refit(self) -> bool:
+        """Whether something is dropped for which the other values may make up."""
+        return any(item not in self._left_to_controller for item in self.dropped)
+
+    def without_holding(self, refitted: Parameters) -> Parameters:
+        """A refit that had `holding` in place, with only as much of that as the file holds."""
+        values = {name: own for name, own in refitted.values.items() if name not in self.holding}
+        values |= {name: own for name, own in self.values.items() if name in self.holding}
+        return replace(refitted, values=values)
+
     def replace_delays_with_filters(self) -> None:
         """A keyframe can set a filter's state but no delay buffer, whose zeros would kick a servo.
 
@@ -104,7 +126,7 @@ class Reduction:
         gains, step = self._actuation.gains, self._actuation.timestep
         layout, controllers = self.robot.layout, self._actuation.controllers
         lane = layout.unpack(layout.resolve(Parameters(self.values))[None], controllers)
-        leaders, changed = {own.joints[0] for own in self._natives}, []
+        leaders, changed, integrating = {own.joints[0] for own in self._natives}, [], []
         for index, joint in enumerate(self._mechanism.joint_names):
             is_target = joint in gains and gains[joint].command == "target"
             if not (lane["delay"][0, index] and (is_target or index in leaders)):
@@ -113,12 +135,19 @@ class Reduction:
             steps = lane["delay"][0, index] / step
             steps += 1 / -math.expm1(-step / seconds) if seconds else 0
             self.values[f"actuator.{joint}.delay"] = 0.0
+            self.kinds -= {"delay"}
+            if lane["integral_gain"][0, index]:  # That has taken the actuator's one state.
+                integrating.append(joint)
+                continue
             if is_target and steps >= 0.5:  # A filter's output is at least a step late.
                 seconds = -step / math.log(max(1 - 1 / steps, _MIN_MEMORY))
                 own = controllers["target_filter"][index]
                 self.values[f"actuator.{joint}.target_filter"] = seconds - own
             changed.append(joint)
-            self.kinds -= {"delay"}
+        kept_by = option("exact_delay", True)
+        self._drop(
+            f"a delay beside an integral term and a keyframe; {kept_by} keeps it", integrating
+        )
         self._drop("an exact delay, which kicks from a keyframe; a lag as long stands in", changed)
 
     def with_one_command(self, replayers: dict[str, Replayer]) -> dict[str, list[Recording]]:
@@ -177,6 +206,32 @@ class Reduction:
         """Name something as dropped, if it was on anything."""
         if names := tuple(on):
             self.dropped.append(Dropped(what, names))
+
+    def _reduce_holding_kinds(self, values: dict[str, Floats], target: Target) -> list[Dropped]:
+        """Returns what it drops."""
+        if target.is_mjcf:
+            lost = list(fit_to_mjcf(self._mechanism, self._actuation, values))
+        else:
+            lost = [(key, values[key][0] != KINDS[key].default) for key in HOLDING_KINDS]
+            values |= {key: np.full_like(values[key], KINDS[key].default) for key in HOLDING_KINDS}
+        names = self._mechanism.joint_names
+        dropped = [Dropped(what, tuple(compress(names, on))) for what, on in lost if on.any()]
+        self.dropped += dropped
+        if dropped:
+            self.notes.append(
+                f"no value was changed to make up for {listing(item.what for item in dropped)}: "
+                "add that in your controller, or use gapmeter.apply_parameters"
+            )
+        return dropped
+
+    def _replace_filters_with_delays(self, values: dict[str, Floats]) -> None:
+        """An actuator cannot both filter and integrate, so the target comes as late instead."""
+        both = (values["integral_gain"] > 0) & (values["target_filter"] > 0)
+        step = self._actuation.timestep
+        values["delay"][both] += step / -np.expm1(-step / values["target_filter"][both])
+        values["target_filter"][both] = 0
+        what = "target_filter beside an integral term; a delay as long stands in"
+        self._drop(what, compress(self._mechanism.joint_names, both[0]))
 
     def _own_actuators(self) -> list[Actuator]:
         """The model's actuators that no given gain replaces."""

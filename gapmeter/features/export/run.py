@@ -142,11 +142,13 @@ def _export(
     reduced, step = reduction.robot, actuation.timestep
     options = replace(options, timestep=step) if target.whole_steps else options
     carried = Parameters(reduction.values, step)
-    refitted = bool(reduction.dropped and checked.train and is_scored)
+    refitted = bool(reduction.needs_refit and checked.train and is_scored)
     if refitted:  # Each run keeps its conditions here, or friction would stand in for its load.
         with Replayer(reduced, splits["train"], options) as replayer:
-            carried = refit(replayer, carried, _choices(replayer, reduction, target, actuation))
-    elif reduction.dropped and not checked.train:
+            start = Parameters(reduction.values | reduction.holding, step)
+            choices = _choices(replayer, reduction, target, actuation)
+            carried = reduction.without_holding(refit(replayer, start, choices))
+    elif reduction.needs_refit and not checked.train:
         notes.append("no runs were given to refit on, so the other values are as fitted")
     if target.is_mjcf:
         carried = reduction.without_short_delays(carried)
