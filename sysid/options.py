@@ -27,6 +27,7 @@ class FitOptions:
     checkpoint: Path | None = None
     resume: bool = False
     compiled: bool = True
+    learn_residual: bool = False
 
     def __post_init__(self) -> None:
         check_positive("max_evaluations", self.max_evaluations)

@@ -6,6 +6,7 @@ between smooth runs and runs with contact is left to the problem's `Strategy`.
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gapmeter.core.progress import OnProgress, Progress
 from gapmeter.metrics.measure import measure_gap
@@ -16,6 +17,7 @@ from gapmeter.sysid.acceptance import accept_if_better
 from gapmeter.sysid.choices import Choice, SpaceBuilder, still_joints
 from gapmeter.sysid.dry_friction import with_better_friction, with_sticking
 from gapmeter.sysid.initial_estimate import initial_estimate, screened_again
+from gapmeter.sysid.learning.validation import with_learned_residual
 from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.problem import Estimate, FitProblem, single_threaded
 from gapmeter.sysid.results import BeforeAfter, Fit
@@ -57,7 +59,11 @@ def fit_parameters(
     outcome = accept_if_better(problem, estimate, start, baseline)
     if holdout is not None:
         unseen = _before_and_after(holdout, start, outcome.params, options.norm)
-    return summarize(problem, outcome, unseen, split, time.monotonic() - began)
+    fit = summarize(problem, outcome, unseen, split, time.monotonic() - began)
+    if options.learn_residual:
+        fit = with_learned_residual(fit, problem, holdout)
+        fit = replace(fit, elapsed=time.monotonic() - began)
+    return fit
 
 
 def estimate_parameters(problem: FitProblem) -> Estimate:

@@ -186,6 +186,44 @@ class BeforeAfter:
 
 
 @dataclass(frozen=True)
+class LearnedJoint:
+    """The bound of one joint's network, and RMS torques in a sample of the train runs.
+
+    Attributes:
+        torque: What the network adds. `friction` is its change of the dry friction.
+        motor_torque: The motor's own, to compare those with.
+    """
+
+    unit: str
+    limit: float
+    torque: float
+    friction: float
+    motor_torque: float
+
+
+@dataclass(frozen=True)
+class LearnedResidual:
+    """Whether networks on top of the physical fit were kept, and what they gain.
+
+    Attributes:
+        reason: Why they were not: too little "gain", an "uneven" one that some fold lost by, none
+            in the named "engine", too "short" a run, no "budget" left, or "nothing" to learn from.
+        validation_without: The RMSE of the physical fit on the train runs, and `validation_with`
+            that of networks which were each trained on other runs than they replay.
+        train: The gap without them (`before`) and with them (`after`).
+        holdout: Likewise, if they were kept and a holdout was given. It decides nothing.
+    """
+
+    kept: bool
+    reason: str | None
+    validation_without: float | None = None
+    validation_with: float | None = None
+    joints: dict[str, LearnedJoint] = field(default_factory=dict, repr=False)
+    train: BeforeAfter | None = field(default=None, repr=False)
+    holdout: BeforeAfter | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
 class Fit:
     """Fitted parameters, and the gap before and after on the train and holdout runs.
 
@@ -199,6 +237,8 @@ class Fit:
             the user's bounds or ties is never returned.
         searched_in: The engines that the search ran in. The last gave the intervals.
         evaluations: Candidates replayed during the search.
+        learned_residual: Only if one was asked for. If it was kept, `params` holds it. All the
+            other fields, the gaps too, are those of the physical fit alone.
     """
 
     train: BeforeAfter = field(repr=False)
@@ -219,3 +259,4 @@ class Fit:
     notes: tuple[str, ...]
     findings: tuple[Finding, ...] = ()
     verdict: Verdict = field(default_factory=Verdict)
+    learned_residual: LearnedResidual | None = None

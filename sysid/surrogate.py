@@ -17,14 +17,15 @@ _PAYS_SECONDS, _PAYS_UNCACHED_SECONDS = 0.02, 0.2
 _AGREEMENT = 0.1
 
 
-def surrogate_for(replayer: Replayer, report: OnProgress) -> Replayer:
+def surrogate_for(replayer: Replayer, report: OnProgress, work: float = 1.0) -> Replayer:
     """The same runs in single precision, or the same replayer if that does not apply or pay.
 
-    The choice never rests on a timing or on the cache, so that a seeded fit repeats.
+    `work` is how many times a fit's replays are to come. The choice never rests on a timing or on
+    the cache, so that a seeded fit repeats.
     """
     mechanism, is_cached = replayer.mechanism, replayer.layout.motor in MOTORS.values()
     seconds = replayer.cost(sum(part.duration for part in replayer.segments) / mechanism.timestep)
-    pays = seconds >= (_PAYS_SECONDS if is_cached else _PAYS_UNCACHED_SECONDS)
+    pays = work * seconds >= (_PAYS_SECONDS if is_cached else _PAYS_UNCACHED_SECONDS)
     if mechanism.features or replayer.engine.is_compiled or not pays:
         return replayer
     report(Progress("compile", 0.0))

@@ -56,6 +56,14 @@ class CheckedRuns:
         parts = replace(self, train=split.train, holdout=split.holdout, options=split.options)
         return replace(parts, set_aside=split.description)
 
+    def physical(self) -> Self:
+        """To fit from. A learned residual belongs to the very values that it was trained on."""
+        if not self.parameters.learned_residual:
+            return self
+        note = f"the learned residual of {self.parameters.source} is left out of a new fit"
+        parameters = replace(self.parameters, learned_residual={})
+        return replace(self, parameters=parameters, notes=(*self.notes, note))
+
     @contextmanager
     def replayers(self) -> Iterator[tuple[Replayer, Replayer | None]]:
         """Replayers of the training runs, and of the holdout if there is one."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
-from gapmeter.simulators.actuators import wiring
+from gapmeter.simulators.actuators import network, wiring
 from gapmeter.simulators.actuators.delay_line import (
     DelayLine,
     SensorLine,
@@ -67,6 +67,7 @@ class ActuatorChain:
         self.needs = needs_of(values)
         self._drive = starting_drive(mechanism, values, reading, velocity, timestep)
         self.start_position = true_position(reading, velocity, values)
+        self._memory = dict.fromkeys(network.MEMORY, np.zeros_like(reading))
         lag = values["sensor_delay"]
         self._sensor_line = SensorLine(self.start_position, velocity, lag, timestep)
 
@@ -107,6 +108,11 @@ class ActuatorChain:
         if needs.firmware:
             holding = holding_torque(self._mechanism, position) if needs.gravity else 0 * position
             demand = demand + wiring.firmware_torque(command, holding, drive, timestep)
+        if needs.network:
+            state = drive["_reading"], velocity, wiring.motor_torque(demand, command, drive)
+            inputs = np.stack(network.signals(command, *state, self._memory, timestep), axis=-1)
+            added = network.outputs(network.layers_of(drive["network"]), inputs)
+            drive["_added_torque"], drive["_added_friction"] = added
         return wiring.act(demand, command, position, velocity, external, drive, needs, timestep)
 
     def sense(self, position: Floats, velocity: Floats) -> None:

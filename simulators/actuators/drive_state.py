@@ -7,6 +7,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.simulators.actuators.law import LaneValues, clipped
+from gapmeter.simulators.actuators.network import LIMIT
 from gapmeter.simulators.actuators.transmission import rotor_side
 from gapmeter.simulators.kinematics import holding_torque
 from gapmeter.simulators.model.mechanism import Mechanism
@@ -34,16 +35,23 @@ class Needs(NamedTuple):
     transmission: bool
     sensor_delay: bool
     velocity_filter: bool
+    network: bool
 
 
 def needs_by_lane(values: LaneValues) -> Flags:
     """Whether each lane needs each stage: (lanes, stages), in the order of `Needs`."""
-    used = {"implicit_kd": values["implicit_kd"] != 0}
+    used = {"implicit_kd": values["implicit_kd"] != 0, "network": _has_network(values)}
     for kind in _OPTIONAL_KINDS:
         is_used = values[kind.key] != kind.default
         for stage in kind.stages:
             used[stage] = used[stage] | is_used if stage in used else is_used
     return np.transpose(np.any([used[stage] for stage in Needs._fields], axis=2))
+
+
+def _has_network(values: LaneValues) -> Flags:
+    """Whether each lane's joints have a learned residual."""
+    limits = values["network"][..., LIMIT : LIMIT + 1]  # Empty if the vectors hold no networks.
+    return np.asarray((limits > 0).any(axis=2))
 
 
 def needs_of(values: LaneValues) -> Needs:
@@ -77,6 +85,7 @@ def starting_drive(
         "_held_velocity": velocity,
         "_integral": starting_integral(mechanism, values, reading),
         "_implicit_damping": np.zeros_like(reading),
+        **dict.fromkeys(("_added_torque", "_added_friction"), np.zeros_like(reading)),
         "_reading": reading,
         "_read_velocity": velocity,
         "_rotor_position": true_position(reading, velocity, values),

@@ -58,6 +58,12 @@ def firmware_torque(
     return drive["_integral"] + drive["gravity_compensation"] * holding
 
 
+def motor_torque(demand: Floats, command: Commands, drive: DriveState) -> Floats:
+    """What the learned residual is told of the motor's torque, which `act` has yet to find."""
+    passed = law.clipped(demand, drive["_lowest_torque"], drive["_highest_torque"])
+    return command.enabled * (drive["strength"] * passed + drive["torque_bias"])
+
+
 def act(
     demand: Floats,
     command: Commands,
@@ -93,9 +99,12 @@ def act(
     torque, friction = effort, drive["friction"]
     if needs.varying_friction:
         friction = law.friction_budget(velocity, effort, external, drive)
+    if needs.network:
+        torque = effort + drive["_added_torque"]
+        friction = np.maximum(friction + drive["_added_friction"], 0)
     if needs.transmission:
-        _turn_rotor(effort - coupling, friction, drive, timestep)
-        torque = np.where(drive["_flexible"] > 0, coupling, effort)
+        _turn_rotor(torque - coupling, friction, drive, timestep)
+        torque = np.where(drive["_flexible"] > 0, coupling, torque)
         friction = np.where(drive["_flexible"] > 0, 0, friction)
         drive["_implicit_damping"] = (1 - drive["_flexible"]) * drive["_implicit_damping"]
     return effort, torque, friction

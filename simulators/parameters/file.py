@@ -12,15 +12,16 @@ from gapmeter.core.settings import Section, read_settings
 from gapmeter.recordings.recording import GAINS
 from gapmeter.simulators.parameters.fit_context import ROBOT, SOURCES, Fingerprint, FitContext, Gain
 from gapmeter.simulators.parameters.layout import Parameters
+from gapmeter.simulators.parameters.learned_residual import TABLE, networks_text, read_networks
 
-# Version 1 had no table CONTEXT.
+# Version 1 had no table CONTEXT. Only a file with a learned residual needs the version after.
 VERSION, CONTEXT = 2, "fitted_under"
 
 
 def read_parameters(path: Path) -> Parameters:
     """The [parameters] header may be left out, and so may the quotes around plain names."""
-    file = read_settings(path, VERSION)
-    rest = {key: value for key, value in file.entries.items() if key != CONTEXT}
+    file = read_settings(path, VERSION + 1)
+    rest = {key: value for key, value in file.entries.items() if key not in (CONTEXT, TABLE)}
     entries = replace(file, entries=rest).flattened()
     values: dict[str, float] = {}
     for key in entries.entries:
@@ -30,17 +31,19 @@ def read_parameters(path: Path) -> Parameters:
         values[name] = entries.number(key, finite=False)
     timestep = values.pop("timestep", None)
     is_old_fit = file.version == 1 and timestep is not None
-    return Parameters(values, timestep, str(path), read_context(file), is_old_fit)
+    context, networks = read_context(file), read_networks(file)
+    return Parameters(values, timestep, str(path), context, is_old_fit, networks)
 
 
 def write_parameters(parameters: Parameters, path: Path, comment: str = "") -> None:
-    head: dict[str, object] = {"format_version": VERSION}
+    head: dict[str, object] = {"format_version": VERSION + bool(parameters.learned_residual)}
     if parameters.timestep is not None:
         head["timestep"] = parameters.timestep
     values = {name: float(value) for name, value in parameters.values.items()}
     text = "".join(f"# {line}\n" for line in comment.splitlines()) + tomli_w.dumps(head)
     # The values come last, so that a line added at the end is one of them.
-    text += context_text(parameters.fitted_under) + "\n" + tomli_w.dumps({"parameters": values})
+    text += context_text(parameters.fitted_under) + networks_text(parameters.learned_residual)
+    text += "\n" + tomli_w.dumps({"parameters": values})
     write_text(path, text)
 
 

@@ -16,6 +16,7 @@ from gapmeter.simulators.actuators.transmission import is_flexible
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.simulators.parameters.fit_context import FitContext
 from gapmeter.simulators.parameters.kinds import Kind, joint_kinds, kinds_with
+from gapmeter.simulators.parameters.learned_residual import Networks, as_rows
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Parameters:
         source: Where they came from, for messages.
         fitted_under: A fit's model, gains and motor model. Its own attributes are not public.
         implies_solver: Whether they were fitted under the solver settings that format 1 implies.
+        learned_residual: By joint, the network that a fit added on top of the values.
     """
 
     values: Mapping[str, float] = field(default_factory=dict)
@@ -53,6 +55,7 @@ class Parameters:
     source: str = field(default="parameters", compare=False)
     fitted_under: FitContext | None = field(default=None, repr=False, metadata={"json": False})
     implies_solver: bool = field(default=False, repr=False, compare=False, metadata={"json": False})
+    learned_residual: Networks = field(default_factory=dict, repr=False, metadata={"json": False})
 
     def __post_init__(self) -> None:
         if not isinstance(self.values, Mapping):
@@ -108,7 +111,10 @@ class ParameterLayout:
         return {i for glob in parameters.values for i in self.matching(glob, parameters.source)}
 
     def resolve(self, parameters: Parameters) -> Floats:
-        """The full vector: stock values, overlaid with the globs in order and then exact names."""
+        """The full vector: stock values, overlaid with the globs in order and then exact names.
+
+        Only if there is a learned residual do its numbers follow, joint after joint.
+        """
         vector = self._overlaid(self.stock, parameters)
         for index in np.flatnonzero(np.isnan(vector)):
             raise InputError(
@@ -117,6 +123,8 @@ class ParameterLayout:
                 "State it under [parameters] in robot.toml",
             )
         self.check_together(vector, parameters.source)
+        if networks := parameters.learned_residual:
+            return np.append(vector, as_rows(networks, self.mechanism, parameters.source))
         return vector
 
     def check_together(self, vector: Floats, where: str) -> None:
@@ -143,6 +151,8 @@ class ParameterLayout:
         """Split (lanes, parameters) into one array per kind, and add the controllers' flags."""
         lanes = np.zeros((len(vectors), 1))
         values = {kind: vectors.take(indices, axis=1) for kind, indices in self.of_kind.items()}
+        tail, joints = vectors[:, len(self.parameters) :], len(self.mechanism.joints)
+        values["network"] = tail.reshape(len(vectors), joints, tail.shape[1] // max(joints, 1))
         own = (controllers or self._given).items()  # A servo's own filter adds to the parameter.
         return values | {kind: values.get(kind, lanes) + row for kind, row in own}
 

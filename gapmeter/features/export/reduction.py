@@ -65,6 +65,7 @@ class Reduction:
         vector, self.varying = _under_conditions(robot, robot.layout.resolve(parameters), replayer)
         for rule in self.varying:
             self._drop(f"condition {rule.condition}", [rule.parameter])
+        self._drop("the learned residual", parameters.learned_residual)
         if target.name == "urdf":
             self._drop_mjcf_extras()
         if not target.can_creep:

@@ -24,6 +24,11 @@ FIT_STAGES = {
     "intervals": Stage("Taking intervals", 0.93, 0.95),
     "check": Stage("Measuring the result", 0.95, 0.99),
 }
+# Training takes most of the time of a fit that has it.
+_LEARNING_STAGES = {
+    name: stage._replace(start=stage.start / 4, end=stage.end / 4)
+    for name, stage in FIT_STAGES.items()
+} | {"learn": Stage("Learning a residual", 0.25, 0.99)}
 
 
 @passing(
@@ -35,6 +40,7 @@ FIT_STAGES = {
     search=switch("--no-search", "Least squares alone.", FITTING),
     polish=switch("--no-polish", "Nevergrad alone.", FITTING),
     compiled=switch("--no-compiled", "Search in --sim, never in the compiled engine.", FITTING),
+    learn_residual=switch("--learn-residual", "Add a small network, if it validates.", FITTING),
 )
 def fit(
     robot: options.RobotFile,
@@ -49,7 +55,8 @@ def fit(
 
     Example: gapmeter fit go2/robot.toml go2/train --holdout go2/holdout --out fitted
     """
-    with working("measure", FIT_STAGES, ON_INTERRUPT) as progress:
+    stages = _LEARNING_STAGES if keywords.get("learn_residual") else FIT_STAGES
+    with working("measure", stages, ON_INTERRUPT) as progress:
         result = gapmeter.fit(
             robot,
             runs,

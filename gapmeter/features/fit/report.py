@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from gapmeter.core.names import listing
+from gapmeter.features.fit.learned_report import learned_facts, learned_section
 from gapmeter.features.fit.plots import residual_plot
 from gapmeter.features.fit.verdict_report import verdict_section
 from gapmeter.features.gap.report import (
@@ -56,6 +57,7 @@ def report(fit: Fit) -> Report:
         *(replace(section, only="page") for section in details),
         Section("Model choice", [term_table(fit), _other_terms(fit)], _CHOICE_TEXT),
         _parameter_section(fit),
+        learned_section(fit),
         Section("What is left (train runs)", [_residual_plot(fit)]),
     ]
     # To reproduce a fit, one needs the options that it started with.
@@ -66,7 +68,7 @@ def report(fit: Fit) -> Report:
     return Report(
         "Fit report",
         fit_verdict(fit),
-        [_fitted_on(fit), *fault_facts(gap.findings)],
+        [_fitted_on(fit), *learned_facts(fit), *fault_facts(gap.findings)],
         blocks,
         fit.notes,
         synthetic=gap.synthetic or fit.train.after.synthetic,

@@ -43,6 +43,7 @@ def fit(
     polish: bool = True,
     model_choice: bool = True,
     compiled: bool = True,
+    learn_residual: bool = False,
     loss: str | None = None,
     resume: bool = False,
     max_evaluations: int | None = None,
@@ -77,6 +78,8 @@ def fit(
         search: Whether Nevergrad searches. `polish` is whether least squares follows.
         model_choice: Whether to try further model terms, if neither `free` nor `space` frees any.
         compiled: Whether the compiled engine may stand in for `sim` in the search.
+        learn_residual: Also train a small network for each joint, which adds a bounded torque to
+            the physical fit. It is kept only if it helps on train runs that it did not see.
         loss: "rmse", "robust" against outliers, or "delta" for Δ(T) itself. None is "rmse",
             or "robust" where only floating bodies are scored.
         resume: Go on from the checkpoint that an interrupted fit left in `out`.
@@ -103,11 +106,12 @@ def fit(
         checkpoint=None if out is None else Path(out) / CHECKPOINT_FILE,
         resume=resume,
         compiled=compiled,
+        learn_residual=learn_residual,
     )
     loaded, initial = load_robot(robot, base=base), as_parameters(params)
     checked = load_checked_runs(
         loaded, as_a_start(loaded, initial), runs, holdout, replay_options, allow
-    )
+    ).physical()
     with checked.replayers() as (train, unseen):
         result = fit_parameters(train, unseen, checked.parameters, options, or_silent(progress))
         result = with_next_command(result, train, None if out is None else Path(out, "params.toml"))

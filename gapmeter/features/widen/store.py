@@ -35,6 +35,7 @@ from gapmeter.rollout.runner import Runner
 from gapmeter.rollout.sampling import Randomizer, Trial
 from gapmeter.simulators.parameters.file import CONTEXT, context_tables, read_context
 from gapmeter.simulators.parameters.layout import Parameters
+from gapmeter.simulators.parameters.learned_residual import TABLE, network_tables, read_networks
 
 _VALUE_FILE, _BOX_FILE, _TRIALS_FILE = "value.toml", "box.toml", "trials.csv"
 _LARGEST_SHAPE = {"members": 32, "width": 256}
@@ -68,9 +69,9 @@ def held_conditions(runner: Runner, box: Box, sim: str, timestep: float) -> Held
     randomizer = Randomizer(layout, runner.randomizer.nominal, centers, 0)
     loads = randomizer.draw(Trial(0)).values
     vector = randomizer.draw(Trial(0, dict.fromkeys(LOADS, fixed(0)))).vector
-    changed = np.flatnonzero(vector != layout.stock)
+    changed = np.flatnonzero(vector[: len(layout.stock)] != layout.stock)
     values = Parameters({layout.parameters[i].name: vector.item(i) for i in changed}, timestep)
-    fitted_under = runner.parameters.fitted_under
+    fitted_under, networks = runner.parameters.fitted_under, runner.parameters.learned_residual
     context = replace(
         model_context(layout, values), gains=fitted_under.gains if fitted_under else {}
     )
@@ -79,7 +80,7 @@ def held_conditions(runner: Runner, box: Box, sim: str, timestep: float) -> Held
         policy=runner.setup.policies[0].policy.name,
         simulator=sim,
         joints=tuple(layout.mechanism.joint_names),
-        parameters=replace(values, fitted_under=context),
+        parameters=replace(values, fitted_under=context, learned_residual=networks),
         loads={name: loads[name] for name in LOADS if loads[name]},
         drawn=tuple(name for name, own in held.items() if not own.is_fixed),
     )
@@ -116,6 +117,8 @@ def save_widening(result: Widening, held: HeldConditions, out: Path) -> None:
     }
     if context := held.parameters.fitted_under:
         entries[CONTEXT] = {"motor": context.motor, **context_tables(context)}
+    if networks := held.parameters.learned_residual:
+        entries[TABLE] = network_tables(networks)
     result.flow.save(out / FLOW_FILE)
     write_text(out / _BOX_FILE, _box_text(result))
     rows = [
@@ -138,12 +141,13 @@ def read_trained_flow(folder: Path) -> TrainedFlow:
     weights, stated, loads = map(file.section, ("weights", "parameters", "loads"))
     arrays = tuple(read_array(weights, str(n), own) for n, own in enumerate(shapes))
     values = {name: stated.number(name, finite=False) for name in stated.entries}
+    physical = Parameters(values, file.number("timestep"), file.source, read_context(file))
     held = HeldConditions(
         task=file.text("task"),
         policy=file.text("policy"),
         simulator=file.text("simulator"),
         joints=file.texts("joints"),
-        parameters=Parameters(values, file.number("timestep"), file.source, read_context(file)),
+        parameters=replace(physical, learned_residual=read_networks(file)),
         loads={canonical_name(name): loads.number(name) for name in loads.entries},
         drawn=file.texts("drawn"),
     )

@@ -12,6 +12,7 @@ from gapmeter.simulators.actuators.delay_line import past_states, shaping_steps
 from gapmeter.simulators.actuators.drive_state import needs_of, starting_drive
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import MotorModel
+from gapmeter.simulators.actuators.network import MEMORY
 from gapmeter.simulators.actuators.transmission import link_side
 from gapmeter.simulators.engines.compiled.compiling import error_kernel, kernel_for
 from gapmeter.simulators.engines.compiled.kernel import FIELDS, Span, Streams, Tables
@@ -63,6 +64,9 @@ class SimdBatch:
                 self._table(self._joints * FIELDS, "late", "older"),
                 self._sensed(past_states(position, state[1], lag, timestep)),
                 self._table(len(tree.groups) - 1, "is_sound", "steps"),
+                self._networks(values["network"]),
+                self._table(self._joints * self._needs.network, *MEMORY),
+                self._table(values["network"].shape[2], "value"),
                 tree.groups,
             )
         self._tables.status["is_sound"] = 1
@@ -133,6 +137,12 @@ class SimdBatch:
         blocks[:, :, : len(drive)] = self._in_blocks(np.stack(list(drive.values()), axis=-1))
         table["_min_age"] = table["_sensor_steps"].min(axis=-1)
         table["_max_age"] = table["_sensor_steps"].max(axis=-1)
+        return table
+
+    def _networks(self, numbers: Floats) -> Table:
+        table = self._table(numbers[0].size, "value")
+        if numbers.size:
+            table["value"] = self._in_blocks(numbers).reshape(table["value"].shape)
         return table
 
     def _sensed(self, past: Floats) -> Table:

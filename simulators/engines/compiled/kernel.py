@@ -10,8 +10,9 @@ from gapmeter.core.arrays import Ints
 from gapmeter.simulators.actuators import law, wiring
 from gapmeter.simulators.actuators.drive_state import Needs
 from gapmeter.simulators.actuators.law import Commands
+from gapmeter.simulators.actuators.network import signals
 from gapmeter.simulators.engine import DIVERGED_SPEED
-from gapmeter.simulators.engines.compiled import dynamics, solver
+from gapmeter.simulators.engines.compiled import dynamics, network, solver
 from gapmeter.simulators.engines.compiled.functions import inlined
 from gapmeter.simulators.engines.compiled.simd import Lanes
 from gapmeter.simulators.engines.compiled.tables import Row, Rows, Table, gather, rows
@@ -31,6 +32,8 @@ class Tables(NamedTuple):
         drives: By link: its `DriveState`, and the whole and fractional steps of its delays.
         commands: By link and field: the `late` command, and the `older` step that it blends.
         sensed: By link, a ring of the encoder's past `position` and `velocity`.
+        networks: By link, the numbers of its learned residual, if there is one. `memories` has
+            what each remembers, and `seen` is room for one network's inputs and units.
         groups: `Tree.groups`.
         status: By group: whether a lane `is_sound`, and for how many `steps` of this call it was.
     """
@@ -41,6 +44,9 @@ class Tables(NamedTuple):
     commands: Table
     sensed: Table
     status: Table
+    networks: Table
+    memories: Table
+    seen: Table
     groups: Ints
 
 
@@ -102,6 +108,8 @@ def make_step_kernel(motor_torque: Callable[..., Any], sources: str) -> Callable
                     demand = motor_torque(command, position, velocity, drive)
                     if needs.firmware:
                         demand += wiring.firmware_torque(command, link.holding, drive, timestep)
+                    if needs.network:
+                        _run_network(tables, block, index, link, drive, command, demand, timestep)
                     # As in the other engines, the law feels the load of the step before.
                     external = link.external if span.done + step else -link.bias
                     link.external, state = -link.bias, (link.position, link.velocity, external)
@@ -174,6 +182,26 @@ def _late(commands: Rows, index: int, drive: Row, needs: Needs) -> Commands:
         commands[first + 5].late,
     )
     return wiring.with_real_gains(command, drive, needs)
+
+
+@inlined
+def _run_network(
+    tables: Tables,
+    block: int,
+    index: int,
+    link: Row,
+    drive: Row,
+    command: Commands,
+    demand: Lanes,
+    timestep: float,
+) -> None:
+    count = tables.drives.shape[1]
+    joint, length = block * count + index, tables.networks.shape[1] // count
+    torque, memory = wiring.motor_torque(demand, command, drive), rows(tables.memories)[joint]
+    inputs = signals(command, drive._reading, link.velocity, torque, memory, timestep)
+    numbers, seen = rows(tables.networks), rows(tables.seen)
+    added = network.outputs(numbers, joint * length, length, inputs, seen)
+    drive._added_torque, drive._added_friction = added
 
 
 @inlined

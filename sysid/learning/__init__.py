@@ -1,0 +1,1 @@
+"""Learns the residual that is added to a physical fit. simulators/actuators/network.py runs it."""
