@@ -33,9 +33,11 @@ class PartialFits:
         """The default fit, with term selection. None if that tries nothing that is allowed."""
         allowed, selects_terms = self._with_rotors(allowed), self._default.selects_terms
         if allowed & self._by_default:
-            return self._fit([], allowed, selects_terms, report)
+            return self._fit(self._default.start, [], allowed, selects_terms, report)
         first = self._first_term(allowed)
-        return self._fit(first, allowed, selects_terms, report) if first else None
+        return (
+            self._fit(self._default.start, first, allowed, selects_terms, report) if first else None
+        )
 
     def again(self, fit: Fit, allowed: Set[int], report: OnProgress) -> Parameters:
         """What is allowed of that fit's own parameters, searched for again from its values."""
@@ -56,17 +58,29 @@ class PartialFits:
             )
             for name, item in sorted(kept.items(), key=lambda pair: not pair[1].tied_as)
         }
+        # What the fit set without searching for it, such as the law of dry friction.
+        settings = {
+            name: value
+            for name, value in fit.params.values.items()
+            if name not in fit.parameters and index.get(name) in allowed
+        }
+        start = replace(self._default.start, values={**self._default.start.values, **settings})
         if not choices:
-            return self._default.start
-        return self._fit([*choices.values()], {index[name] for name in kept}, False, report)
+            return start
+        return self._fit(start, [*choices.values()], {index[n] for n in kept}, False, report)
 
     def _fit(
-        self, freed: Sequence[Choice], allowed: Set[int], selects_terms: bool, report: OnProgress
+        self,
+        start: Parameters,
+        freed: Sequence[Choice],
+        allowed: Set[int],
+        selects_terms: bool,
+        report: OnProgress,
     ) -> Parameters:
         default, index = self._default, self._layout.index
         fixed = [Choice(name, fixed=True) for name in index if index[name] not in allowed]
         options = replace(default.options, choices=(*freed, *fixed))
-        problem = define_problem(default.replayer, default.start, options, report)
+        problem = define_problem(default.replayer, start, options, report)
         problem = replace(problem, selects_terms=selects_terms)
         if self._by_default.intersection(self._layout.of_kind["kp_scale"]) - allowed:
             problem = _with_min_armature(problem)

@@ -24,7 +24,7 @@ from gapmeter.sysid.space import Space
 from gapmeter.sysid.windows import affordable_sample
 
 # The share of what is left of the budget, and the CPU seconds that one screening may take.
-_BUDGET_SHARE, _SCREENING_SECONDS = 0.5, 1.5
+_BUDGET_SHARE, _SCREENING_SECONDS = 0.8, 1.5
 # Under this share of the motion a loss counts linearly, so that a term is not kept for absorbing
 # the integrator's error on near-perfect data.
 _SMALL_LOSS = 0.01

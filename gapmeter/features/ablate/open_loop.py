@@ -122,7 +122,8 @@ def _fitted_kinds(fit: Fit, train: Replayer, group: str) -> tuple[str, ...]:
     kinds = (
         name.rpartition(".")[2]
         for name, parameter in fit.parameters.items()
-        if layout.parameters[layout.index[name]].group == group and not parameter.no_effect
+        if layout.parameters[layout.index[name]].group == group
+        and parameter.value != parameter.start
     )
     return tuple(dict.fromkeys(kinds))
 
