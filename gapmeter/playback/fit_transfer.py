@@ -27,6 +27,11 @@ GivenGains = Mapping[str, Mapping[str, float]]
 _NEAR = 0.1
 # A gain in SI is seldom off by this factor, and a model's placeholder often is.
 _FAR = 2.0
+# What an export gains from a term of the firmware: that term, and whatever else it then holds.
+_EXPORTED_AS = {
+    "gravcomp": ("gravity_compensation",),
+    "native": ("integral_gain", "delay", "target_filter", "torque_bias"),
+}
 
 
 class Restored(NamedTuple):
@@ -187,16 +192,18 @@ def _already_in_the_model(
 def _already_in_its_servos(
     robot: Robot, parameters: Parameters, context: FitContext, told: GivenGains
 ) -> dict[str, float]:
-    """An export may have the delay as a lag, gravity compensation, and a native servo's scales."""
+    """An export may have the delay as a lag, the firmware's terms, and a native's scales."""
     layout = robot.layout
     held: dict[str, float] = {}
     vector, given = layout.resolve(parameters), {*robot.kp, *robot.kd, *chain(*told.values())}
     for part, now in own_servos(robot.mechanism).items():
         joint = part.removeprefix("joint.")
-        has_gravcomp_since = "gravcomp" in now.keys() - context.model.get(part, {}).keys()
-        name = f"actuator.{joint}.gravity_compensation"
-        if has_gravcomp_since and vector[layout.index[name]]:
-            held[name] = 0.0
+        added = now.keys() - context.model.get(part, {}).keys()
+        if joint in given:  # Given gains replace the actuator.
+            added.discard("native")
+        for kinds in (kinds for figure, kinds in _EXPORTED_AS.items() if figure in added):
+            if vector[layout.index[f"actuator.{joint}.{kinds[0]}"]]:
+                held |= {f"actuator.{joint}.{kind}": 0.0 for kind in kinds}
         for figure in () if joint in given else now.keys() & context.model.get(part, {}).keys():
             then = float(context.model[part][figure])
             if math.isclose(now[figure], then, rel_tol=1e-5):

@@ -59,8 +59,8 @@ def own_servos(mechanism: Mechanism) -> dict[str, dict[str, float]]:
     if mechanism.native_actuators:
         biases = pickle.loads(mechanism.mujoco_model).actuator_biasprm
         for own, (_, kp, kd, *_) in zip(mechanism.native_actuators, -biases, strict=False):
-            if own.has_gains:
-                servos[f"joint.{mechanism.joint_names[own.joints[0]]}"] = {"kp": kp, "kd": kd}
+            figures = {"kp": kp, "kd": kd} if own.has_gains else {"native": 1.0}
+            servos.setdefault(f"joint.{mechanism.joint_names[own.joints[0]]}", {}).update(figures)
     if GRAVCOMP in mechanism.features:
         for name in mechanism.joint_names:
             servos.setdefault(f"joint.{name}", {})["gravcomp"] = 1.0

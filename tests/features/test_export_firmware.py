@@ -68,12 +68,18 @@ def test_gravity_is_compensated_at_the_models_centre_of_mass_and_only_once(tmp_p
 
 
 @pytest.mark.slow
-def test_a_fit_used_on_its_own_export_compensates_gravity_once(tmp_path, arm):
-    run, start = firmware_log(gravity_compensation=0.9), gapmeter.Parameters(PAYLOAD, rigs.STEP)
-    free = ["actuator.*.gravity_compensation"]
-    fit = gapmeter.fit(arm, run, params=start, free=free, max_evaluations=40, workers=1)
-    out = gapmeter.export(arm, params=fit.params, to="mjcf", out=tmp_path / "new.xml").file
-    assert gapmeter.gap(out, run, params=fit.params).rmse < 1e-3
+@pytest.mark.parametrize("has_gains", [True, False])
+def test_a_fit_used_on_its_own_export_acts_once(tmp_path, has_gains):
+    servos = "".join(f'<position joint="{joint}" kp="{KP}" kv="{KD}"/>' for joint in JOINTS)
+    arm = rigs.write(tmp_path, "arm.xml", two_link_mjcf(f"<actuator>{servos}</actuator>"))
+    firmware = {"gravity_compensation": 0.9, "integral_gain": 3}
+    channels = firmware_log(**firmware).channels.items()
+    run = gapmeter.Recording("synthetic", {n: c for n, c in channels if has_gains or ".k" not in n})
+    start, fix = as_values(firmware | {"delay": 0.02, "torque_bias": 0.3}), ["actuator.*"]
+    params = gapmeter.fit(arm, run, params=start, fix=fix, max_evaluations=20, workers=1).params
+    out = gapmeter.export(arm, params=params, to="mjcf", out=tmp_path / "new.xml").file
+    before, after = (gapmeter.gap(model, run, params=params).rmse for model in (arm, out))
+    assert after == pytest.approx(before, rel=1e-4)
 
 
 @pytest.mark.parametrize(
