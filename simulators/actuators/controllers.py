@@ -10,8 +10,8 @@ import numpy as np
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.simulators.model.mechanism import Mechanism
 
-# By joint, as 0 or 1: `own_servo`, where no given gain replaces the file's actuators, and
-# `implicit_kd`. By joint in seconds: `target_filter`. By native actuator: `native_on`.
+# By joint, as 0 or 1: `own_servo`, where no given gain replaces the file's actuators, `implicit_kd`
+# and `filters_late`. By joint in seconds: `target_filter`. By native actuator: `native_on`.
 Controllers = dict[str, Floats]
 
 
@@ -33,6 +33,7 @@ def controllers_of(
         "own_servo": 1.0 * own,
         "implicit_kd": 1.0 * np.where(own, has_kd & mechanism.is_implicit, is_too_stiff),
         "target_filter": own * np.array([drive.target_filter for drive in drives]),
+        "filters_late": 1.0 * own * np.array([drive.filters_late for drive in drives]),
         "native_on": 1.0 * np.isin(np.arange(len(mechanism.native_actuators)), list(natives)),
     }
 

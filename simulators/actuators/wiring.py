@@ -13,13 +13,11 @@ from gapmeter.simulators.actuators.law import Commands
 
 
 def shape_target(target: Floats, drive: DriveState) -> Floats:
-    """Apply the rate limit, then the filter, whose output is one step late as in MuJoCo."""
-    slewed, memory = (
-        law.slewed(drive["_slewed"], target, drive["_max_slew"]),
-        drive["_target_memory"],
-    )
-    drive["_target"] = np.where(memory > 0, drive["_filtered"], slewed)
-    drive["_slewed"], drive["_filtered"] = slewed, law.smoothed(drive["_filtered"], slewed, memory)
+    """Apply the rate limit, and then the filter."""
+    slewed = law.slewed(drive["_slewed"], target, drive["_max_slew"])
+    filtered = law.smoothed(drive["_filtered"], slewed, drive["_target_memory"])
+    drive["_target"] = np.where(drive["filters_late"] > 0, drive["_filtered"], filtered)
+    drive["_slewed"], drive["_filtered"] = slewed, filtered
     return drive["_target"]
 
 

@@ -60,6 +60,7 @@ class Servo:
     ki: float = 0.0
     integral_limit: float = math.inf
     gravity_compensation: float = 0.0
+    filters_late: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,9 +187,13 @@ class ExportedModel:
         gain = {"target": kp, "target_velocity": kd, "feedforward": strength}[gains.command]
         lag = self.value("target_filter", joint) * (gains.command == "target")
         ki = strength * self.value("integral_gain", joint) * (kp > 0)
+        delay, is_late = self.value("delay", joint), bool(self.value("filters_late", joint))
+        if lag and not is_late and delay >= self.timestep:  # The same, with a shorter buffer.
+            delay, is_late = delay - self.timestep, True
         return Servo(
-            *(gains.command, gain, kp, kd, bias, low, high, self.value("delay", joint), lag),
+            *(gains.command, gain, kp, kd, bias, low, high, delay, lag),
             ki=ki,
+            filters_late=is_late,
             integral_limit=strength * self.value("integral_limit", joint) if ki else math.inf,
             gravity_compensation=strength * self.value("gravity_compensation", joint),
         )

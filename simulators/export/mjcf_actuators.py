@@ -105,6 +105,7 @@ def _describe(
         node.set(forcerange=sorted(np.array([lowest, max(highest, lowest + _MIN_RANGE)]) / gear))
     if servo.target_filter:
         node.set(dyntype="filterexact", dynprm=servo.target_filter)
+        node.set(actearly=str(not servo.filters_late).lower())
     if servo.ki:  # With `actrange` in place of `imax`, which lets the integral overshoot by a step.
         node.set(dyntype="pid", gaintype="pid", input="pos", actearly="true")
         node.set(gainprm=servo.ki / gear**2, dynprm=0)

@@ -91,6 +91,7 @@ def describe_drive(model: mujoco.MjModel, joint: int) -> Drive:
         bias=bias,
         target_filter=float(model.actuator_dynprm[filtered, 0].sum()),
         own_range=tuple((own_range - bias).tolist()),
+        filters_late=not model.actuator_actearly[filtered].all(),
     )
 
 
@@ -123,7 +124,7 @@ def _is_plain(model: mujoco.MjModel, index: int) -> bool:
     is_filtered = (
         model.actuator_dyntype[index] == _Dyn.mjDYN_FILTEREXACT.value
         and _command(model, index)[0] == "target"
-        and not (model.actuator_actearly[index] or model.actuator_actlimited[index])
+        and not model.actuator_actlimited[index]
     )
     return bool(
         _is_affine(model, index)

@@ -45,6 +45,7 @@ class Drive:
 
     Attributes:
         kp: Its own servo's, if it has one. Likewise `kd`, and `target_filter` in seconds.
+        filters_late: Whether that filter's output is one step late, as MuJoCo's is by default.
         own_range: The actuators' torque range, before the joint's limit on all that drives it.
     """
 
@@ -56,6 +57,7 @@ class Drive:
     bias: float = 0.0
     target_filter: float = 0.0
     own_range: tuple[float, ...] = (-math.inf, math.inf)
+    filters_late: bool = False
 
     @property
     def torque_limit(self) -> float:

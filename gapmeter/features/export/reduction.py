@@ -37,7 +37,6 @@ _GAIN_KINDS = {"kp_scale", "kd_scale", "kp_step", "kd_step", "strength"}
 _IN_EVERY_MODEL = ("lower_limit", "upper_limit")
 _EXTRA_COMMANDS = ("target_velocity", "feedforward")
 _STICKING = "mujoco.sticking_friction"
-_MIN_MEMORY = 1e-9
 
 
 class Reduction:
@@ -133,15 +132,18 @@ class Reduction:
             if not (lane["delay"][0, index] and (is_target or index in leaders)):
                 continue
             seconds = lane["target_filter"][0, index]
-            steps = lane["delay"][0, index] / step
-            steps += 1 / -math.expm1(-step / seconds) if seconds else 0
+            steps = (lane["delay"][0, index] + _filter_lag(seconds, step)) / step
             self.values[f"actuator.{joint}.delay"] = 0.0
             self.kinds -= {"delay"}
             if lane["integral_gain"][0, index]:  # That has taken the actuator's one state.
                 integrating.append(joint)
                 continue
-            if is_target and steps >= 0.5:  # A filter's output is at least a step late.
-                seconds = -step / math.log(max(1 - 1 / steps, _MIN_MEMORY))
+            if is_target:
+                if (
+                    steps > 1 and not lane["filters_late"][0, index]
+                ):  # The filter can hold one step.
+                    self.values[f"actuator.{joint}.delay"], steps = step, steps - 1
+                seconds = step / math.log1p(1 / steps)
                 own = controllers["target_filter"][index]
                 self.values[f"actuator.{joint}.target_filter"] = seconds - own
             changed.append(joint)
@@ -229,7 +231,8 @@ class Reduction:
         """An actuator cannot both filter and integrate, so the target comes as late instead."""
         both = (values["integral_gain"] > 0) & (values["target_filter"] > 0)
         step = self._actuation.timestep
-        values["delay"][both] += step / -np.expm1(-step / values["target_filter"][both])
+        lags = [_filter_lag(seconds, step) for seconds in values["target_filter"][both]]
+        values["delay"][both] += lags + step * values["filters_late"][both]
         values["target_filter"][both] = 0
         what = "target_filter beside an integral term; a delay as long stands in"
         self._drop(what, compress(self._mechanism.joint_names, both[0]))
@@ -353,3 +356,8 @@ def _under_conditions(
             else:
                 varying[rule] = True
     return vector, tuple(varying)
+
+
+def _filter_lag(seconds: float, step: float) -> float:
+    """How late a first-order filter makes its input on average."""
+    return step * math.exp(-step / seconds) / -math.expm1(-step / seconds) if seconds else 0.0
