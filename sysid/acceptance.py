@@ -63,7 +63,7 @@ def _beats(
         return new is not None
     train = problem.replayer
     vectors = [train.layout.resolve(parameters) for parameters, _ in (fitted, start)]
-    if np.array_equal(vectors[0], vectors[1]):
+    if np.array_equal(vectors[0], vectors[1]) and fitted[1].timestep == start[1].timestep:
         return False
     points = np.array([space.nearest_point(vector) for vector in vectors])
     residual = problem.reference(fitted[1].timestep)

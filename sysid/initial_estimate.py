@@ -49,12 +49,14 @@ def initial_estimate(problem: FitProblem) -> Estimate:
         whole = problem.objective(space, problem.residual(timestep))
         insensitive = insensitive_dimensions(whole, point, insensitive)
     is_screened, engines = insensitive is not None, (searcher.engine.name,)
-    return Estimate(space, point, tuple(insensitive or ()), is_screened, timestep, engines)
+    return Estimate(space, point, tuple(insensitive or ()), is_screened, timestep, engines=engines)
 
 
 def screened_again(problem: FitProblem, estimate: Estimate) -> Estimate:
     """For an estimate from fewer runs, in which a parameter may have had no effect."""
-    whole = problem.objective(estimate.space, problem.residual(problem.timestep(estimate.vector)))
+    whole = problem.objective(
+        estimate.space, problem.residual(problem.timestep(estimate.vector, estimate.halvings))
+    )
     insensitive = insensitive_dimensions(whole, estimate.point, estimate.insensitive)
     return estimate if insensitive is None else replace(estimate, insensitive=tuple(insensitive))
 

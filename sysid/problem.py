@@ -44,9 +44,11 @@ class Estimate:
     Attributes:
         insensitive: The dimensions that change nothing in these runs. No stage moves them.
         is_screened: False if the budget could not pay for finding those.
+        halvings: How often model selection has halved the time step that stability asks for.
         engines: Those that have searched, the latest last.
         terms: The further terms that were tried. `plain_terms` are those that it began with.
         held: The dimensions that selection left at the start's values, each with its interval.
+        step_errors: How far the integrator's error may have moved each dimension.
         solution: Where the local optimiser ended, so that the intervals can reuse its Jacobian.
     """
 
@@ -55,10 +57,12 @@ class Estimate:
     insensitive: tuple[int, ...] = ()
     is_screened: bool = False
     timestep: float = math.nan
+    halvings: int = 0
     engines: tuple[str, ...] = ()
     terms: tuple[TermTrial, ...] = ()
     plain_terms: tuple[TermTrial, ...] = ()
     held: Mapping[Dimension, tuple[float, float] | None] = field(default_factory=dict)
+    step_errors: Mapping[Dimension, float] = field(default_factory=dict)
     solution: Iterate | None = None
     uncertainty: Uncertainty | None = None
 
@@ -130,8 +134,8 @@ class FitProblem:
     def without_surrogate(self) -> Self:
         return replace(self, options=replace(self.options, compiled=False))
 
-    def timestep(self, vector: Floats) -> float:
-        return choose_timestep(self.searcher, vector, self.start.timestep)[0]
+    def timestep(self, vector: Floats, halvings: int = 0) -> float:
+        return choose_timestep(self.searcher, vector, self.start.timestep)[0] * 0.5**halvings
 
     def residual(self, timestep: float) -> TrajectoryResidual:
         """On all the runs, in the engine that searches."""

@@ -29,7 +29,7 @@ def refine_locally(problem: FitProblem, estimate: Estimate, stage: str) -> Estim
     """If the engine that the user named disagrees with a surrogate, it finishes the work."""
     if not estimate.active:
         return estimate
-    residual = problem.residual(problem.timestep(estimate.vector))
+    residual = problem.residual(problem.timestep(estimate.vector, estimate.halvings))
     if problem.options.polish:
         residual, solution = _by_least_squares(problem, residual, estimate, stage)
     else:
@@ -56,7 +56,7 @@ def _by_least_squares(
     last = least_squares(objective, point, active, stage, steps)
     # A lighter model than the search found needs a shorter step.
     while not problem.budget.ran_out:
-        timestep = problem.timestep(space.vector(last.point))
+        timestep = problem.timestep(space.vector(last.point), estimate.halvings)
         if timestep >= residual.timestep:
             break
         residual = replace(residual, timestep=timestep)

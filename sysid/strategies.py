@@ -86,7 +86,7 @@ class Smooth(Strategy):
             return estimate
         solution, point = estimate.solution, estimate.point
         if solution is None:
-            residual = problem.residual(problem.timestep(estimate.vector))
+            residual = problem.residual(problem.timestep(estimate.vector, estimate.halvings))
             objective = problem.with_loss(problem.objective(estimate.space, residual, point), point)
             solution = Iterate(objective, point)
         uncertainty = jackknife_uncertainty(problem.replayer, solution, estimate.active)
@@ -123,7 +123,7 @@ class Contact(Strategy):
         active, options = estimate.active, problem.options
         if not (options.polish and 0 < len(active) <= MAX_DIMENSIONS and problem.loss != "delta"):
             return refine_locally(problem, estimate, stage)
-        whole = problem.residual(problem.timestep(estimate.vector))
+        whole = problem.residual(problem.timestep(estimate.vector, estimate.halvings))
         sample = self.sample_windows(problem.searcher, SEARCH_WINDOWS)
         share = _SURFACE_SECONDS / (design_size(len(active)) * whole.cost())
         count = max(int(share * len(whole.segments)), len(sample))

@@ -24,7 +24,6 @@ from gapmeter.sysid.results import (
 )
 from gapmeter.sysid.space import Space
 from gapmeter.sysid.splits import Split
-from gapmeter.sysid.uncertainty import step_errors
 from gapmeter.sysid.verdict import judge
 
 # In unit coordinates.
@@ -145,7 +144,7 @@ def _intervals(
         return {}
     half = np.zeros(len(point))
     half[uncertainty.free] = uncertainty.half_width
-    half += step_errors(replayer, space, point, estimate.timestep)
+    half += [estimate.step_errors.get(item, 0) for item in space.dimensions]
     is_unknown, half = np.isnan(half), np.nan_to_num(half)
     widths = space.to_unit(space.clip(point + half)) - space.to_unit(space.clip(point - half))
     intervals = {}

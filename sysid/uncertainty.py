@@ -12,12 +12,10 @@ from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.progress import Progress
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.replayer import Replayer
-from gapmeter.playback.timestep import motor_gains
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.optimizers.jacobian import FiniteDifferences, NormalEquations
 from gapmeter.sysid.optimizers.least_squares import Iterate
 from gapmeter.sysid.results import Uncertainty
-from gapmeter.sysid.space import Space
 from gapmeter.sysid.windows import affordable_sample
 
 # In CPU seconds: a Jacobian that is cheap enough for central differences, a sample that shows how
@@ -58,29 +56,6 @@ def jackknife_uncertainty(
             limit = _MAYBE_WEAK if _is_noisy(sample, point, free, equations) else _WEAK
         equations, unchecked = _remeasure_below(limit, objective, point, free, equations, central)
     return _intervals(objective, point, equations, free, unchecked)
-
-
-def step_errors(replayer: Replayer, space: Space, point: Floats, timestep: float) -> Floats:
-    """How far the integrator's own error can move each dimension, in its unit.
-
-    A command acts half a step early and a velocity half a step late. The first passes for less
-    delay, and the second for less inertia in proportion to the damping. A user who sets the step
-    asks for the values at that step, so there is then no such error.
-    """
-    if replayer.options.timestep is not None:
-        return np.zeros(len(space))
-    layout, values = replayer.layout, replayer.values(0, space.vector(point))
-    kd = np.max(
-        [motor_gains(replayer, run, values)[1] for run in range(len(replayer.runs))], axis=0
-    )
-    errors = np.zeros(len(space))
-    for place, item in enumerate(space.dimensions):
-        own = layout.parameters[item.indices[0]]
-        if own.kind == "armature":
-            errors[place] = (kd[own.joint] + values["damping"][0, own.joint]) * timestep / 2
-        elif own.unit == "s":
-            errors[place] = timestep / 2
-    return errors
 
 
 def _intervals(

@@ -20,10 +20,11 @@ from gapmeter.sysid.results import (
     Verdict,
 )
 from gapmeter.sysid.selection.terms import plain_terms
-from gapmeter.sysid.uncertainty import step_errors
 
 Values = Mapping[str, FittedParameter]
 
+# In half widths of its interval. Among many values, one would leave its own by chance.
+_CLEARLY = 1.5
 # A part is unlike its mates from this ratio on, and from this many times their own scatter.
 _ODD_RATIO, _ODD_SCATTER = 1.5, 3.0
 # A joint got worse if its RMSE rose by this share of its own, and of the whole robot's.
@@ -48,7 +49,7 @@ def judge(
 
 
 def _changes(replayer: Replayer, estimate: Estimate, values: Values) -> Iterator[Change]:
-    """Each kept term, with those of its parameters whose interval leaves out the start's value."""
+    """Each kept term, with those of its parameters that have clearly left the start's value."""
     layout, trials = replayer.layout, [*estimate.plain_terms, *estimate.terms]
     kept = [trial for trial in trials if trial.kept]
     if not trials:
@@ -57,7 +58,10 @@ def _changes(replayer: Replayer, estimate: Estimate, values: Values) -> Iterator
     for trial in sorted(kept, key=lambda trial: -trial.before):
         dimensions = (item for item in estimate.space.dimensions if item.name in trial.parameters)
         names = [layout.parameters[index].name for item in dimensions for index in item.indices]
-        if moved := tuple(name for name in names if _has_moved(values[name])):
+        moved = tuple(name for name in names if _has_moved(values[name]))
+        if not moved and trial in estimate.terms:  # Its values count together, if not one by one.
+            moved = tuple(name for name in names if values[name].value != values[name].start)
+        if moved:
             yield Change(trial.term, moved, trial.before or None, trial.after)
 
 
@@ -65,7 +69,7 @@ def _has_moved(own: FittedParameter) -> bool:
     """A value that trades off with others has its whole range as its interval, yet it moved."""
     if own.low is None or own.high is None or (own.low, own.high) == own.bounds:
         return own.value != own.start
-    return not own.low <= own.start <= own.high
+    return abs(own.value - own.start) > _CLEARLY * _half_width(own)
 
 
 def _outliers(replayer: Replayer, estimate: Estimate, values: Values) -> Iterator[Outlier]:
@@ -117,8 +121,7 @@ def _next_motion(
     for joints, reason in ((still, "still"), (servoed & np.isin(names, worse), "worse")):
         if joints.any():
             return NextMotion(reason, (), tuple(names[joints].tolist()))
-    errors = step_errors(replayer, estimate.space, estimate.point, estimate.timestep)
-    of_step = dict(zip((item.name for item in estimate.space.dimensions), errors, strict=True))
+    of_step = {item.name: error for item, error in estimate.step_errors.items()}
     vagueness = {
         name: (_half_width(own) - of_step.get(name, 0))  # No motion takes the step's share away.
         / max(_KNOWN * abs(own.value), _KNOWN_OF_RANGE * np.ptp(own.bounds))

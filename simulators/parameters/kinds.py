@@ -331,7 +331,10 @@ _ROWS = (
         trial=lambda s: min(s.value, 1.2 * s.peak_speed),
         stages=("target_shaping",),
     ),
-    _time_constant("target_filter", stages=("target_shaping",), exports=_MJCF),
+    # A short filter is just a delay, so it is tried at a length where the two differ.
+    _time_constant(
+        "target_filter", trial=lambda s: s.value or 0.02, stages=("target_shaping",), exports=_MJCF
+    ),
     _time_constant("velocity_filter", group=SENSING, stages=("velocity_filter",)),
     _time_constant("sensor_delay", group=LATENCY, stages=("sensor_delay",)),
     _actuator(

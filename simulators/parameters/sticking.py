@@ -9,6 +9,8 @@ import numpy as np
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.kinematics import mass_and_gravity
+from gapmeter.simulators.link_inertia import KINDS as LINK_KINDS
+from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.simulators.parameters.kinds import KINDS
 from gapmeter.simulators.parameters.layout import ParameterLayout
@@ -43,20 +45,21 @@ def creep(mechanism: Mechanism, values: LaneValues, timestep: float) -> tuple[Fl
     armature, creeps = values["armature"], values["mujoco.sticking_friction"] < 0.5
     if not (creeps.any() and values["friction"].any()):
         return np.zeros_like(armature), np.ones_like(armature)
-    is_soft, links = _soft_joints(mechanism)
-    mobility = np.linalg.pinv(links + armature[..., None] * np.eye(len(links)), hermitian=True)
+    is_soft, pose = _soft_joints(mechanism), mechanism.reference_pose[None]
+    bodies = np.hstack([values[kind] for kind in LINK_KINDS])
+    _, lanes, like = np.unique(bodies, axis=0, return_index=True, return_inverse=True)
+    inertials = (lane_inertials(mechanism, values, lane) for lane in lanes)
+    links = np.array([mass_and_gravity(mechanism, pose, own)[0][0] for own in inertials])[like]
+    mobility = np.linalg.pinv(links + armature[..., None] * np.eye(len(is_soft)), hermitian=True)
     give = mobility.diagonal(axis1=1, axis2=2) * (1 / DEFAULT_IMPEDANCE[0] - 1)
     drag = 2 * timestep / (DEFAULT_IMPEDANCE[1] * max(DEFAULT_SOLREF[0], 2 * timestep))
     return np.where(creeps & is_soft, give, 0.0), np.where(creeps & is_soft, drag, 1.0)
 
 
 @lru_cache(maxsize=4)
-def _soft_joints(mechanism: Mechanism) -> tuple[Flags, Floats]:
-    """Which joints can creep, and the links' mass matrix by which MuJoCo scales that."""
-    model, inertials = pickle.loads(mechanism.mujoco_model), [x.inertial for x in mechanism.links]
-    dofs = [model.joint(name).dofadr[0] for name in mechanism.joint_names]
-    links = mass_and_gravity(mechanism, mechanism.reference_pose[None], inertials)[0][0]
-    return creeping_joints(model)[dofs], links
+def _soft_joints(mechanism: Mechanism) -> Flags:
+    model = pickle.loads(mechanism.mujoco_model)
+    return creeping_joints(model)[[model.joint(name).dofadr[0] for name in mechanism.joint_names]]
 
 
 def sticking_settings(layout: ParameterLayout) -> dict[str, float]:

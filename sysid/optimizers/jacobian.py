@@ -53,6 +53,10 @@ class Probe(NamedTuple):
     length: float
 
 
+# The column for the change in the errors if the time step went to zero.
+NO_STEP = Probe({}, 0.5)
+
+
 def insensitive_dimensions(
     objective: Objective, point: Floats, dimensions: Sequence[int]
 ) -> list[int] | None:
@@ -164,6 +168,9 @@ class FiniteDifferences:
         """A row for each block in the chunk: its number, then [J r]ᵀW[J r] flattened."""
         stride, of_rows = self._stride(vectors, chunk), self._objective.residual.blocks.of_rows
         errors = chunk.errors(vectors, stride)
+        if NO_STEP in self._probes:
+            row = 1 + self._group_of[len(self._dimensions) + self._probes.index(NO_STEP)]
+            errors[row] = chunk.refined().errors(vectors[:1], stride)[0]
         blocks = np.concatenate([of_rows(part.run, part.rows[::stride]) for part in chunk.segments])
         base, size, loss = np.nan_to_num(errors[0]), len(lengths), self._objective.loss
         roots = None if loss.kind == "rmse" else np.sqrt(loss.weights(base.astype(float)))

@@ -68,6 +68,9 @@ class Residual(Protocol):
     def on(self, segments: Sequence[Segment]) -> Self:
         """The same comparison on other segments of the same runs."""
 
+    def refined(self) -> Self:
+        """The same comparison at half the time step, which halves the integrator's error."""
+
     def cost(self, segments: Sequence[Segment] | None = None) -> float:
         """Roughly the CPU seconds for one candidate, by default on its own segments."""
 

@@ -74,6 +74,9 @@ class TrajectoryResidual:
     def on(self, segments: Sequence[Segment]) -> Self:
         return replace(self, segments=segments)
 
+    def refined(self) -> Self:
+        return replace(self, timestep=self.timestep / 2)
+
     def cost(self, segments: Sequence[Segment] | None = None) -> float:
         seconds = sum(part.duration for part in segments or self.segments)
         return self.replayer.cost(seconds / self.timestep)
@@ -93,7 +96,9 @@ class TrajectoryResidual:
         limbs, parameters = np.array(self.replayer.mechanism.limbs), self.replayer.layout.parameters
         limbs = np.append(limbs, [0] * (len(self.replayer.weights) - len(limbs)))
         joints = ([parameters[index].joint for index in group] for group in groups)
-        return np.array([np.isin(limbs, limbs[own] if min(own) >= 0 else limbs) for own in joints])
+        return np.array(
+            [np.isin(limbs, limbs[own] if min(own, default=-1) >= 0 else limbs) for own in joints]
+        )
 
     def is_feasible(self, vector: Floats) -> bool:
         """Friction or a torque limit can keep a candidate from diverging though it is unstable."""

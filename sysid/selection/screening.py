@@ -8,9 +8,9 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.sysid.objective import Objective
-from gapmeter.sysid.optimizers.jacobian import FiniteDifferences, NormalEquations, Probe
+from gapmeter.sysid.optimizers.jacobian import NO_STEP, FiniteDifferences, NormalEquations, Probe
 from gapmeter.sysid.priors import Quadratic
-from gapmeter.sysid.selection.terms import Model, Term
+from gapmeter.sysid.selection.terms import Model, Term, halvings
 from gapmeter.sysid.space import Dimension, Space
 
 _FOLDS = 8
@@ -56,7 +56,7 @@ class LinearProblem:
         step, left = np.zeros(len(gradient)), float(self.squares.sum())
         is_free = np.ones(len(step), bool)
         for _ in range(6):  # The prior weighs less as the error falls, so this repeats.
-            total, pull = self._with_prior(hessian, gradient, left)
+            total, pull = self.with_prior(hessian, gradient, left)
             pull = pull + total @ (step * ~is_free)
             step[is_free] = -np.linalg.solve(total[is_free][:, is_free], pull[is_free])
             is_out = (step < self.low) | (step > self.high)
@@ -70,7 +70,7 @@ class LinearProblem:
         """The squares of each fold under the step that the other folds would take."""
         step, left = self.solve()
         is_free, others = (self.low < step) & (step < self.high), len(self.squares) > 1
-        total, pull = self._with_prior(
+        total, pull = self.with_prior(
             self.hessian.sum(axis=0) - others * self.hessian,
             self.gradient.sum(axis=0) - others * self.gradient,
             left,
@@ -84,11 +84,11 @@ class LinearProblem:
     def half_widths(self, samples: float) -> Floats:
         """Of the step's 95% intervals, for that many independent errors."""
         left = self.solve()[1]
-        total = self._with_prior(self.hessian.sum(axis=0), self.gradient.sum(axis=0), left)[0]
+        total = self.with_prior(self.hessian.sum(axis=0), self.gradient.sum(axis=0), left)[0]
         widths: Floats = 2 * np.sqrt(np.abs(np.linalg.inv(total).diagonal()) * left / samples)
         return widths
 
-    def _with_prior(self, hessian: Floats, gradient: Floats, left: float) -> tuple[Floats, Floats]:
+    def with_prior(self, hessian: Floats, gradient: Floats, left: float) -> tuple[Floats, Floats]:
         diagonal = self.hessian.sum(axis=0).diagonal()
         damping = np.diag(_DAMPING * diagonal + 1e-12 * diagonal.max(initial=0) + 1e-200)
         return hessian + damping + left * self.prior.hessian, gradient + left * self.prior.gradient
@@ -136,13 +136,15 @@ class Screening:
             is_on = term in fit.model
             pairs = ((index, item) for item in term.dimensions for index in item.indices)
             probes[term] = Probe({i: base[i] if is_on else item.start for i, item in pairs}, 1.0)
+        if any(term.halves_step for term in terms):
+            probes["step"] = NO_STEP
         self._columns = {key: number for number, key in enumerate([*self._values, *probes])}
         self.differences = FiniteDifferences(fit.objective, range(len(space)), [*probes.values()])
 
     def measure(self) -> None:
         self._products = _by_fold(self.differences.normal_equations(self._fit.point))
-        self._validated = self._problem(self._fit.model)[0].validated()
-        self._fitted = self._problem(self._fit.model)[0].solve()[1]
+        own = self._problem(self._fit.model)[0]
+        self._fitted, self._validated = own.solve()[1], own.validated()
 
     def rough_loss(self, model: Model) -> float:
         """A quick `loss`, which favours terms with many parameters."""
@@ -154,11 +156,16 @@ class Screening:
     def start(self, model: Model) -> list[Floats]:
         """Points in `dimensions_of(model)` to refit from: where it stands, and along the step."""
         problem, space = self._problem(model)
-        moves = dict(zip(space.dimensions, problem.solve()[0], strict=False))
+        step, switches = problem.solve()[0], self._switches(model)
+        moved = self._point(space) + step[: len(space)] * space.width
+        values = dict(zip(space.dimensions, moved, strict=True))
+        for term, share in zip(switches, step[len(space) :], strict=True):
+            # What is zero while it is off scales with its effect. A limit does not.
+            values |= {x: x.start * share for x in term.dimensions if self._base[x.indices[0]] == 0}
         dimensions = dimensions_of(model)
         point = np.array([self._values.get(item.indices, item.start) for item in dimensions])
-        step = np.array([moves.get(item, 0) * (item.high - item.low) for item in dimensions])
-        return [point + share * step for share in (0, 0.3, 1)]
+        goal = np.array([values.get(item, item.start) for item in dimensions])
+        return [point + share * (goal - point) for share in (0, 0.3, 1)]
 
     def intervals(self, term: Term) -> dict[Dimension, tuple[float, float]]:
         """For a term that is off: the values that the runs would allow, if it were on."""
@@ -171,26 +178,58 @@ class Screening:
         )
         return {item: (low, high) for item, low, high in ends if item in term.dimensions}
 
-    def _point(self, space: Space) -> Floats:
-        return np.array([self._values.get(item.indices, item.center) for item in space.dimensions])
+    def step_errors(self) -> dict[Dimension, float]:
+        """How far each fitted value may have moved to make up for the integrator's error.
 
-    def _problem(self, model: Model) -> tuple[LinearProblem, Space]:
-        """Its unknowns are the dimensions of the space, and then the switches that come on."""
-        fit, columns = self._fit, self._columns
-        switches = sorted((t for t in model - fit.model if t.is_switch), key=columns.__getitem__)
-        free = [
-            item if item.indices in self._values else replace(item, pool=None)
-            for item in dimensions_of(model.difference(switches))
-        ]
-        space, kept = Space(free, self._base), {item.indices for item in free}
+        The runs show what share of that error there is to make up for: all of it on a real robot,
+        and none in a log from a simulator with the same step.
+        """
+        if "step" not in self._columns:
+            return {}
+        problem, space = self._problem(self._fit.model)
+        hessian, gradient, squares = (part.sum(axis=0) for part in self._products)
+        step, own = self._columns["step"], [self._columns[x.indices] for x in space.dimensions]
+        total, pull = problem.with_prior(problem.hessian.sum(axis=0), gradient[own], squares)
+        shifts = -np.linalg.solve(total, hessian[own, step])
+        unexplained = max(hessian[step, step] + hessian[step, own] @ shifts, 1e-200)
+        share = abs(gradient[step] + pull @ shifts) / unexplained
+        share += 2 * math.sqrt(
+            squares / unexplained / self._fit.objective.residual.independent_samples
+        )
+        errors = min(share, 1) * np.abs(shifts) * space.width
+        return dict(zip(space.dimensions, errors.tolist(), strict=True))
+
+    def _forced(self, model: Model) -> Floats:
+        """The move along each column that takes the terms which the model lacks out of the fit."""
+        columns, kept = self._columns, {item.indices for term in model for item in term.dimensions}
         forced = np.zeros(len(columns))
-        for term in fit.model - model:
+        for term in self._fit.model - model:
             if term.is_switch:
                 forced[columns[term]] = 1
                 continue
             for item in (item for item in term.dimensions if item.indices not in kept):
                 change = np.median(self._base[list(item.indices)]) - self._values[item.indices]
                 forced[columns[item.indices]] = change / (item.high - item.low)
+        if more_halvings := halvings(model) - halvings(self._fit.model):
+            forced[columns["step"]] = 1 - 0.5**more_halvings
+        return forced
+
+    def _switches(self, model: Model) -> list[Term]:
+        added = (term for term in model - self._fit.model if term.is_switch)
+        return sorted(added, key=self._columns.__getitem__)
+
+    def _point(self, space: Space) -> Floats:
+        return np.array([self._values.get(item.indices, item.center) for item in space.dimensions])
+
+    def _problem(self, model: Model) -> tuple[LinearProblem, Space]:
+        """Its unknowns are the dimensions of the space, and then the switches that come on."""
+        fit, columns, switches = self._fit, self._columns, self._switches(model)
+        free = [
+            item if item.indices in self._values else replace(item, pool=None)
+            for item in dimensions_of(model.difference(switches))
+        ]
+        space = Space(free, self._base)
+        forced = self._forced(model)
         hessian, gradient, squares = self._products
         pushed = gradient + hessian @ forced
         own = [*(columns[item.indices] for item in free), *map(columns.__getitem__, switches)]

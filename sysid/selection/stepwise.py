@@ -19,7 +19,15 @@ from gapmeter.sysid.problem import Estimate, FitProblem
 from gapmeter.sysid.residuals.trajectories import stable_timestep
 from gapmeter.sysid.results import TermTrial
 from gapmeter.sysid.selection.screening import ModelFit, Screening, dimensions_of, optimism
-from gapmeter.sysid.selection.terms import Model, Term, further_terms, plain_terms
+from gapmeter.sysid.selection.start_states import corrected_starts
+from gapmeter.sysid.selection.terms import (
+    Model,
+    Term,
+    further_terms,
+    halvings,
+    plain_terms,
+    step_terms,
+)
 from gapmeter.sysid.space import Space
 from gapmeter.sysid.windows import affordable_sample
 
@@ -34,6 +42,11 @@ _NONLINEAR_DISCOUNT = 0.4
 _SHORTLIST, _STEPS = 6, 12
 # A term that failed its refit is tried again once the loss has fallen to this share.
 _RETRY = 0.7
+# A large gain is predicted only roughly. So up to this many terms are refitted and compared, if
+# they promise this gain in the score, and this share of the best one's.
+_RIVALS, _CLEAR_GAIN, _CLOSE = 3, 0.3, 0.7
+# Corrected start states are used if they leave this share of the loss.
+_WORTH_CORRECTING = 0.98
 
 
 def select_terms(problem: FitProblem, estimate: Estimate) -> Estimate:
@@ -50,9 +63,12 @@ class _Selection:
         dimensions = list(initial.space.dimensions)
         self._plain = plain_terms(dimensions[place] for place in initial.active)
         self._terms = self._plain + further_terms(problem.replayer, problem.builder, dimensions)
+        if problem.replayer.options.timestep is None and problem.start.timestep is None:
+            self._terms += step_terms()
         every = Space(dimensions_of(term for term in self._terms if not term.requires), self._base)
         whole = problem.objective(every, problem.residual(initial.timestep))
         sample = affordable_sample(problem.replayer, whole, range(len(every)), _SCREENING_SECONDS)
+        self._measured_starts = sample
         self._sample = problem.objective(initial.space, whole.residual.on(sample))
         if problem.loss == "robust":
             self._sample = problem.with_loss(self._sample, initial.point)
@@ -67,33 +83,59 @@ class _Selection:
         if fit is None:
             return self._initial
         while True:
+            fit = self._with_corrected_starts(fit)
             terms = [term for term in self._terms if _is_allowed(term, fit.model)]
             screening = Screening(fit, terms, self._base)
             if not problem.budget.allows(screening.differences.evaluations):
                 return self._as_estimate(fit)
             screening.measure()
-            if (better := self._improved(fit, screening, terms)) is None:
+            # A term that can mimic many others would hide the cheap explanation, if tried first.
+            early = [term for term in terms if not term.is_last_resort]
+            better = self._improved(fit, screening, early) or self._improved(fit, screening, terms)
+            if better is None:
                 return self._with_evidence(self._as_estimate(fit), fit, screening, terms)
             fit = better
 
+    def _with_corrected_starts(self, fit: ModelFit) -> ModelFit:
+        problem, residual = self._problem, fit.objective.residual
+        if not (problem.replayer.scored.any() and problem.budget.allows(3 * len(fit.point))):
+            return fit
+        measured = replace(fit.objective, residual=residual.on(self._measured_starts))
+        segments = corrected_starts(problem.replayer, measured, fit.point)
+        corrected = fit.objective.on(segments)
+        if not corrected.value(fit.point) < _WORTH_CORRECTING * fit.objective.value(fit.point):
+            return fit
+        self._sample, self._tried = self._sample.on(segments), set()
+        return self._refit(fit.model, [fit.point], "choose") or replace(fit, objective=corrected)
+
     def _improved(self, fit: ModelFit, screening: Screening, terms: list[Term]) -> ModelFit | None:
-        for model in self._promising(fit, screening, terms):
+        """The first model that passes its refit, or the best of those that promised as much."""
+        best, needed, seen = fit, 0.0, set[Model]()
+        for model, gain in self._promising(fit, screening, terms):
             added = model - fit.model
-            if model in self._tried or any(self._has_failed(term, fit) for term in added):
+            if best is not fit and (gain < needed or len(seen) >= _RIVALS):
+                break
+            is_repeat = model in self._tried or (best is not fit and added in seen)
+            if is_repeat or any(self._has_failed(term, fit) for term in added):
                 continue
             self._problem.report(Progress("choose", 1 - 4 / (3 + len(self._tried)), fit.loss))
             trial = self._refit(model, screening.start(model), "choose")
-            if trial and self._score(model, trial.loss) < self._score(fit.model, fit.loss):
-                return trial
-            if model >= fit.model:
+            score = self._score(model, trial.loss) if trial else math.inf
+            if trial and score < self._score(fit.model, fit.loss):
+                needed = needed or max(_CLOSE * gain, _CLEAR_GAIN)
+                seen.add(added)
+                best = min(best, trial, key=lambda own: self._score(own.model, own.loss))
+            elif model >= fit.model:
                 self._failed |= dict.fromkeys(added, (fit.loss, trial.loss if trial else math.inf))
-        return None
+        return None if best is fit else best
 
     def _has_failed(self, term: Term, fit: ModelFit) -> bool:
         return term in self._failed and fit.loss > _RETRY * self._failed[term][0]
 
-    def _promising(self, fit: ModelFit, screening: Screening, terms: list[Term]) -> list[Model]:
-        """The models that are predicted to beat the fit's, the best first."""
+    def _promising(
+        self, fit: ModelFit, screening: Screening, terms: list[Term]
+    ) -> list[tuple[Model, float]]:
+        """The models that are predicted to beat the fit's, and by how much, the best first."""
         now = fit.model
 
         def score_by(loss: Callable[[Model], float]) -> Callable[[Model], float]:
@@ -110,10 +152,11 @@ class _Selection:
         costly = [term for term in terms if term in now and not term.is_plain]
         swaps = sorted((_without(m, term) for m in additions for term in costly), key=rough)
         shortlist = [now, *additions[:_SHORTLIST], *swaps[: _SHORTLIST // 2]]
-        # Dropping what an addition makes needless is less sure than the addition, so try both.
-        moves = [*(_pruned(model, rough) for model in shortlist), *shortlist, *_drops(now)]
+        # Next to a large gain, the prediction is too rough to say which small terms can go.
+        pruned = [_pruned(own, rough) for own in shortlist if rough(now) - rough(own) < _CLEAR_GAIN]
+        moves = [*pruned, *shortlist, *_drops(now)]
         moves = [model for model in dict.fromkeys(moves) if validated(model) < validated(now)]
-        return sorted(moves, key=validated)
+        return [(own, validated(now) - validated(own)) for own in sorted(moves, key=validated)]
 
     def _score(self, model: Model, loss: float) -> float:
         share = loss / (_SMALL_LOSS * self._problem.motion)
@@ -127,7 +170,7 @@ class _Selection:
         point, step = points[-1], math.inf
         if not problem.budget.allows(len(points)):
             return None
-        while (needed := self._timestep(space.vector(point))) < step:
+        while (needed := self._timestep(space.vector(point)) / 2 ** halvings(model)) < step:
             residual = problem.residual(step := needed).on(self._sample.residual.segments)
             if not residual.is_feasible(space.vector(point)):
                 return None
@@ -159,6 +202,7 @@ class _Selection:
             space=space,
             insensitive=tuple(map(space.dimensions.index, idle)),
             timestep=fit.timestep,
+            halvings=halvings(fit.model),
             held=dict.fromkeys(item for item in initial.space.dimensions if item not in first),
         )
 
@@ -185,10 +229,15 @@ class _Selection:
         listed = {*{term.name: term for term in by_loss}.values(), *fit.model}
         return replace(
             estimate,
-            terms=tuple(trials[term] for term in terms if term in listed and not term.is_plain),
+            terms=tuple(trials[term] for term in terms if term in listed and _is_further(term)),
             plain_terms=tuple(trials[term] for term in self._plain),
             held=held,
+            step_errors=screening.step_errors(),
         )
+
+
+def _is_further(term: Term) -> bool:
+    return not (term.is_plain or term.is_setting)
 
 
 def _is_allowed(term: Term, model: Model) -> bool:

@@ -16,11 +16,12 @@ from gapmeter.sysid.choices import Choice, Selection, SpaceBuilder, joint_select
 from gapmeter.sysid.space import Dimension
 
 # The share of the validation loss that a term must save. Nearly every robot differs from its model
-# in the plain kinds, so those need less. Changing every link needs more than changing one.
-_PLAIN_COST, _COST, _COST_OF_ALL_LINKS = 0.01, 0.03, 0.06
+# in the plain kinds, so those need less. One that can mimic many others needs more.
+_PLAIN_COST, _COST, _HIGH_COST = 0.01, 0.03, 0.06
 # How far a model's figures are usually off: masses and gains as a share of their values, and a
 # centre of mass as a share of its link's size.
 _MASS_SPREAD, _CENTER_SPREAD, _GAIN_SPREAD = 0.1, 0.05, 0.3
+_STEP_COST, _MAX_HALVINGS = 0.015, 3
 _ALL_LINKS = "link masses and inertias"
 
 
@@ -32,6 +33,8 @@ class Term:
         part: The link or joint, if there is one such term for each.
         requires: The label of a term without which this one is not tried.
         is_plain: Whether a fit starts with it.
+        is_setting: Whether it is a choice of how to simulate, and says nothing of the robot.
+        halves_step: Whether it halves the time step, in place of having parameters.
     """
 
     name: str
@@ -40,6 +43,8 @@ class Term:
     requires: str | None = None
     cost: float = _COST
     is_plain: bool = False
+    is_setting: bool = False
+    halves_step: bool = False
     dimensions: tuple[Dimension, ...] = ()
 
     @property
@@ -49,6 +54,10 @@ class Term:
     @property
     def parameters(self) -> tuple[str, ...]:
         return tuple(item.name for item in self.dimensions)
+
+    @property
+    def is_last_resort(self) -> bool:
+        return self.cost >= _HIGH_COST
 
     @property
     def is_switch(self) -> bool:
@@ -85,6 +94,19 @@ def further_terms(replayer: Replayer, builder: SpaceBuilder, free: list[Dimensio
     return [term for term in terms if term.dimensions]
 
 
+def step_terms() -> list[Term]:
+    """With little noise, other terms would be kept to make up for the integrator's error."""
+    terms: list[Term] = []
+    for count in range(1, _MAX_HALVINGS + 1):
+        term = Term("shorter time step", [], f"1/{2**count}", terms[-1].label if terms else None)
+        terms.append(replace(term, cost=_STEP_COST, is_setting=True, halves_step=True))
+    return terms
+
+
+def halvings(model: Model) -> int:
+    return sum(term.halves_step for term in model)
+
+
 def candidate_terms(replayer: Replayer, scored: Flags) -> list[Term]:
     driven = scored & (replayer.highest("enabled") > 0)
     servoed, damped = (driven & (replayer.highest(gain) > 0) for gain in ("kp", "kd"))
@@ -110,14 +132,18 @@ def candidate_terms(replayer: Replayer, scored: Flags) -> list[Term]:
         Term("target rate limit", shared(servoed, "target_rate_limit")),
         Term("controller rate", shared(servoed, "control_period")),
         Term("gain scales", each(servoed & is_pd, "kp_scale", _GAIN_SPREAD)),
-        Term("motor strength", each(driven & (is_pd | ~servoed), "strength", _GAIN_SPREAD)),
+        Term(
+            "motor strength",
+            each(driven & (is_pd | ~servoed), "strength", _GAIN_SPREAD),
+            cost=_HIGH_COST,
+        ),
         Term("torque limit", shared(driven & is_pd, "torque_limit")),
         Term("torque-speed saturation", shared(driven & is_pd, "stall_torque", "no_load_speed")),
         Term("encoder offsets", each(scored, "encoder_offset")),
         Term("velocity filter", shared(damped, "velocity_filter")),
         Term("sensor delay", shared(servoed, "sensor_delay")),
         Term("backlash", shared(driven, "backlash")),
-        Term("creeping friction", creeping),
+        Term("creeping friction", creeping, cost=_PLAIN_COST, is_setting=True),
         Term(load, shared(scored, "load_friction")),
         Term("Stribeck friction", shared(scored, "stribeck_friction", "stribeck_speed")),
         Term(at_rest, shared(scored, "load_stribeck", "stribeck_speed", "stribeck_exponent")),
@@ -162,9 +188,9 @@ def _link_terms(replayer: Replayer, scored: Flags) -> Iterator[Term]:
         ]
 
     masses_and_inertias = of(links, "mass", "inertia_scale", spread=_MASS_SPREAD)
-    yield Term(_ALL_LINKS, masses_and_inertias, cost=_COST_OF_ALL_LINKS)
+    yield Term(_ALL_LINKS, masses_and_inertias, cost=_HIGH_COST)
     centers = of(links, *CENTER, spread=_CENTER_SPREAD)
-    yield Term("centres of mass", centers, requires=_ALL_LINKS, cost=_COST_OF_ALL_LINKS)
+    yield Term("centres of mass", centers, requires=_ALL_LINKS, cost=_HIGH_COST)
     for link in links:
         payload = Term("payload", of([link], "mass"), mechanism.links[link].name)
         yield payload
