@@ -70,7 +70,8 @@ def add_legend(figure: Figure, axes: Axes) -> None:
 
 
 def as_png(figure: Figure) -> bytes:
-    renderer = new_renderer(*map(round, figure.bbox.size))
+    canvas: Any = figure.canvas
+    renderer = canvas.get_renderer()  # The layout's own, so that text is measured only once.
     figure.draw(renderer)  # `savefig` would draw it twice.
     return pixels_as_png(renderer)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gapmeter.core.arrays import Floats
+from gapmeter.sysid.optimizers.nevergrad_import import import_nevergrad
 
 
 class CMA:
@@ -18,11 +19,7 @@ class CMA:
     def __init__(
         self, start: Floats, step: float, population: int, seed: int, batch: int | None = None
     ) -> None:
-        # The import takes seconds, so only a search pays for it. It draws from the global state.
-        state = np.random.get_state()  # noqa: NPY002
-        import nevergrad
-
-        np.random.set_state(state)  # noqa: NPY002
+        nevergrad = import_nevergrad()
         array = nevergrad.p.Array(init=start)
         array.set_mutation(sigma=step)
         array.random_state = np.random.RandomState(seed % 2**32)
