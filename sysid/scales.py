@@ -2,6 +2,7 @@
 
 import math
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from gapmeter.simulators.model.mechanism import Link
 from gapmeter.simulators.parameters.kinds import MIN_GAIN_SCALE, Bounds, Scale, kinds_with
 
 _SAMPLES_PER_RUN = 2000
+# A fit takes its scales again for each start, and the velocities are most of that work.
+_motions = WeakKeyDictionary[Track, tuple[Floats, Floats]]()
 
 
 class Scales:
@@ -116,7 +119,20 @@ def _samples(track: Track, motor: MotorModel, values: LaneValues) -> Floats:
     """Travel from the mean, speed, torque, tracking error and position: (5, samples, joints)."""
     time = track.time[:: math.ceil(len(track.time) / _SAMPLES_PER_RUN)]
     commands = Commands(*(held.at(time) for held in track.commands))
-    position, velocity = commands.target.copy(), np.zeros_like(commands.target)
+    if track not in _motions:
+        _motions[track] = _motion(track, time, commands.target)
+    position, velocity = _motions[track]
+    limit = values["torque_limit"]
+    torque = commands.enabled * np.clip(
+        motor.torque(commands, position, velocity, values), -limit, limit
+    )
+    lag = (commands.target - position) * (commands.kp * commands.enabled > 0)
+    return np.array([position - position.mean(axis=0), velocity, torque, lag, position])
+
+
+def _motion(track: Track, time: Floats, target: Floats) -> tuple[Floats, Floats]:
+    """Positions and velocities at those times. A joint that is not measured is at its target."""
+    position, velocity = target.copy(), np.zeros_like(target)
     by_missing_rows: dict[bytes, list[int]] = {}
     for joint, measured in enumerate(track.position.T):
         by_missing_rows.setdefault(np.isnan(measured).tobytes(), []).append(joint)
@@ -125,9 +141,4 @@ def _samples(track: Track, motor: MotorModel, values: LaneValues) -> Floats:
             stamps, measured = track.time[present], track.position[present][:, joints]
             position[:, joints] = np.transpose([np.interp(time, stamps, own) for own in measured.T])
             velocity[:, joints] = slopes(stamps, measured, time)
-    limit = values["torque_limit"]
-    torque = commands.enabled * np.clip(
-        motor.torque(commands, position, velocity, values), -limit, limit
-    )
-    lag = (commands.target - position) * (commands.kp * commands.enabled > 0)
-    return np.array([position - position.mean(axis=0), velocity, torque, lag, position])
+    return position, velocity
