@@ -11,8 +11,12 @@ from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.settings import Section, read_settings
 from gapmeter.core.spelling import option
+from gapmeter.playback.command_sources import lacks_servo
+from gapmeter.playback.fit_provenance import unknown_gains
 from gapmeter.playback.replayer import Replayer
+from gapmeter.recordings.recording import GAINS
 from gapmeter.simulators.link_inertia import CENTER
+from gapmeter.simulators.model.fingerprint import PASSIVE
 from gapmeter.simulators.parameters.kinds import kinds_with
 from gapmeter.sysid.like_parts import like_joints, like_links
 from gapmeter.sysid.scales import Scales
@@ -23,6 +27,8 @@ MAX_DIMENSIONS = 700
 _KD_RATIO = 1.5
 # A search begins within this many deviations of a prior, as far out its penalty levels off.
 _PRIOR_REACH = 3.0
+# The share by which a model's own armature, damping or friction is usually off.
+_PASSIVE_SPREAD = 0.5
 # A hinge is still under this travel in radians, and under this share of the largest travel.
 _STILL, _STILL_SHARE = 0.03, 0.05
 
@@ -107,6 +113,13 @@ def still_joints(replayer: Replayer) -> Flags:
     return still
 
 
+def shows_kd(replayer: Replayer) -> Flags:
+    """The joints with a target velocity, on which kd acts and the joint's damping does not."""
+    by_run = [run.track.command("target_velocity").values.any(axis=0) for run in replayer.runs]
+    shown: Flags = np.any(by_run, axis=0)
+    return shown
+
+
 class SpaceBuilder:
     """Turns choices into the dimensions of a search space around the `base` vector.
 
@@ -124,6 +137,7 @@ class SpaceBuilder:
         self.joints = replayer.scored & ~still_joints(replayer) if skip_still else replayer.scored
         self._scales, self._kinds = Scales(replayer, base), kinds_with(replayer.layout.motor)
         self._like_joints, self._like_links = like_joints(replayer), like_links(replayer)
+        self._no_kp, self._no_kd = (unknown_gains(replayer, gain) for gain in GAINS)
         matched = [
             (choice, self._layout.matching(choice.pattern, choice.where)) for choice in choices
         ]
@@ -131,8 +145,9 @@ class SpaceBuilder:
         self._fixed = {index for choice, indices in matched if choice.fixed for index in indices}
 
     def space(self) -> Space:
-        """With nothing freed, the default space."""
-        dimensions = self.dimensions(self._freed or self._default_selections())
+        """With nothing freed, the default space. A gain that is a mere guess is always free."""
+        selections = [*self._guesses(), *self._freed] if self._freed else self._default_selections()
+        dimensions = self.dimensions(selections)
         check_size(len(dimensions), MAX_DIMENSIONS)
         return Space(dimensions, self._base)
 
@@ -172,21 +187,42 @@ class SpaceBuilder:
     def _default_selections(self) -> list[Selection]:
         replayer = self._replayer
         scored, driven = self.joints, replayer.highest("enabled") > 0
-        guessed = scored & np.any([run.guessed_gains for run in replayer.runs], axis=0)
+        no_kp = scored & self._no_kp & (replayer.highest("kp") > 0)
+        no_kd = scored & self._no_kd & (replayer.highest("kd") > 0)
+        # Where the model has no kd either, kd takes the sum, and the damping stays the model's.
+        is_guess = self._guessed("kd")
         joints_by_choice = {
             Choice("joint.*.armature"): scored,
-            Choice("joint.*.damping"): scored,
+            Choice("joint.*.damping"): scored & (shows_kd(replayer) | ~is_guess),
             Choice("joint.*.friction"): scored,
             Choice("actuator.*.torque_bias"): scored & driven,
-            Choice("actuator.*.kp_scale"): guessed,
-            Choice("actuator.*.kd_scale"): scored & self._kd_varies(),
-            Choice("actuator.*.kd_scale", tied=True): guessed & (replayer.highest("kd") > 0),
+            Choice("actuator.*.kp_scale"): scored & self._no_kp,
+            Choice("actuator.*.kd_scale"): is_guess | (scored & self._kd_varies()),
+            Choice("actuator.*.kd_scale", tied=True): no_kd & ~is_guess,
             Choice("actuator.*.delay"): driven,
+            # An unknown kd may act on the error, which would pass for a lack of armature.
+            Choice("actuator.*.target_lead", tied=True): no_kp & self._no_kd,
         }
         for name, parameter in self._layout.motor.parameters.items():
             joints_by_choice[Choice(f"actuator.*.{name}")] = scored & driven & parameter.fitted
         of_joints = joints_by_choice.items() if replayer.mechanism.joints else ()
         return [*(joint_selection(replayer, *item) for item in of_joints), *self._of_bodies()]
+
+    def _guessed(self, gain: str) -> Flags:
+        """The joints at which not even the model states that gain."""
+        replayer, is_unknown = self._replayer, self._no_kp if gain == "kp" else self._no_kd
+        lacks = [lacks_servo(joint, gain) for joint in replayer.mechanism.joints]
+        guessed: Flags = self.joints & is_unknown & np.array(lacks, bool)
+        return guessed & (replayer.highest(gain) > 0)
+
+    def _guesses(self) -> list[Selection]:
+        """The scales of guessed gains that no earlier fit has set."""
+        selections = []
+        for gain in GAINS:
+            places = np.array(self._layout.of_kind[f"{gain}_scale"], int)
+            places = places[self._guessed(gain) & (self._base[places] == 1)]
+            selections.append((Choice(f"actuator.*.{gain}_scale"), places.tolist()))
+        return selections
 
     def _of_bodies(self) -> list[Selection]:
         """The contact, and each floating body's inertia, or its mass if joint torques show that."""
@@ -244,11 +280,17 @@ class SpaceBuilder:
         reach = _PRIOR_REACH * deviation
         start = float(np.clip(np.clip(start, prior[0] - reach, prior[0] + reach), low, high))
         kind = self._kinds[first.kind]
-        # A limit says nothing of where another might be, and a trial starts away from the model.
-        center = start if kind.trial or not as_trial else float(np.median(self._base[indices]))
+        # A limit says nothing of where another might be, and a search may start off the model.
+        own = float(np.median(self._base[indices]))
+        center = own if choice.start is None and not kind.trial and low <= own <= high else start
         spread = math.inf if kind.trial else high - low
         if choice.spread:
             spread = choice.spread * (center if low > 0 else (high - low) / 2)
+        # With kp unknown, all that a joint's torque is made of can grow or shrink together, against
+        # gravity alone. The model's own figures for the joint are then evidence of that scale.
+        is_stated = first.kind in PASSIVE and center > 0 and choice.prior is None
+        if sets_scale := bool(is_stated and self._no_kp[first.joint]):
+            spread = _PASSIVE_SPREAD * center
         is_pooled = kind.scatter and len(indices) == 1 and choice.prior is None
         return Dimension(
             name,
@@ -263,6 +305,7 @@ class SpaceBuilder:
             self._pool(indices[0]) if is_pooled and (choice.spread or kind.is_per_joint) else None,
             kind.scatter,
             kind.difference,
+            sets_scale,
         )
 
     def _pool(self, index: int) -> int:

@@ -33,8 +33,8 @@ def initial_estimate(problem: FitProblem) -> Estimate:
         insensitive = insensitive_dimensions(sample, point, range(len(space)))
     active = [index for index in range(len(space)) if index not in (insensitive or ())]
 
-    if active and not searcher.mechanism.features and budget.allows(2):
-        point = _better_of_regression(problem, sample, point, active)
+    if active:
+        point = _best_start(problem, sample, point, active)
     if problem.options.search:
         with budget.share(_SEARCH_SHARE):
             sample = problem.strategy.for_search(problem, sample, point)
@@ -87,11 +87,20 @@ def _with_stable_armature(problem: FitProblem, point: Floats) -> Floats:
     return space.clip(point)
 
 
-def _better_of_regression(
-    problem: FitProblem, sample: Objective, point: Floats, active: list[int]
-) -> Floats:
-    guess = regressed_point(problem.searcher, sample.residual.segments, sample.space, point, active)
-    points = np.array([point, _with_stable_armature(problem, guess)])
+def _best_start(problem: FitProblem, sample: Objective, point: Floats, active: list[int]) -> Floats:
+    """Of `point` and the same with the model's own gains, each as it is and regressed."""
+    space, searcher = sample.space, problem.searcher
+    is_gain = [item.kind in ("kp_scale", "kd_scale") for item in space.dimensions]
+    own = np.where(is_gain, space.nearest_point(space.base), point)
+    starts = [point] if np.array_equal(own, point) else [point, own]
+    if not searcher.mechanism.features:
+        guesses = [
+            regressed_point(searcher, sample.residual.segments, space, x, active) for x in starts
+        ]
+        starts += [_with_stable_armature(problem, guess) for guess in guesses]
+    if len(starts) == 1 or not problem.budget.allows(len(starts)):
+        return point
+    points = np.array(starts)
     values = sample.values(points)
-    better: Floats = points[sample.with_feasible_best(points, values, values[0]).argmin()]
-    return better
+    best: Floats = points[sample.with_feasible_best(points, values, values[0]).argmin()]
+    return best

@@ -16,6 +16,7 @@ from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid.acceptance import accept_if_better
 from gapmeter.sysid.choices import Choice, SpaceBuilder, still_joints
 from gapmeter.sysid.dry_friction import with_better_friction, with_sticking
+from gapmeter.sysid.fitted_gains import target_baseline
 from gapmeter.sysid.initial_estimate import initial_estimate, screened_again
 from gapmeter.sysid.learning.validation import with_learned_residual
 from gapmeter.sysid.options import FitOptions
@@ -119,4 +120,5 @@ def _validate_and_refit(
 def _before_and_after(
     runs: Replayer, start: Parameters, fitted: Parameters, norm: str
 ) -> BeforeAfter:
-    return BeforeAfter(measure_gap(runs, start, norm), measure_gap(runs, fitted, norm))
+    before, after = measure_gap(runs, start, norm), measure_gap(runs, fitted, norm)
+    return BeforeAfter(before, after, target_baseline(runs, before, after))

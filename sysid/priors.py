@@ -17,8 +17,6 @@ from gapmeter.sysid.space import Space
 SAMPLES_A_JOINT = 25
 # Like parts scatter as Student's t, whose heavy tails let one worn joint leave its mates.
 _DEGREES_OF_FREEDOM = 3
-# A pool's scatter is a share of its mean value, which counts as at least this share of the range.
-_MIN_POOL_VALUE = 0.01
 
 
 class Quadratic(NamedTuple):
@@ -51,7 +49,8 @@ class Prior:
         pooled = _pool_rows(space, pooled_at) if joints and pooled_at is not None else []
         self._rows = np.vstack([np.diag(1 / deviation), *pooled])
         self._origin = self._rows @ center
-        self._is_pooled = np.arange(len(self._rows)) >= len(dimensions)
+        self._has_tails = np.ones(len(self._rows), bool)
+        self._has_tails[: len(dimensions)] = [item.has_tails for item in dimensions]
         self._weights = np.full(len(self._rows), 1 / (SAMPLES_A_JOINT * max(joints, 1)))
         self._weights[: len(dimensions)][is_stated] = 1 / samples
         unavoidable = ((space.clip(center) - center) / deviation) ** 2
@@ -60,13 +59,13 @@ class Prior:
     def penalty(self, points: Floats) -> Floats:
         """The factor by which it raises each point's loss."""
         squares, nu = (points @ self._rows.T - self._origin) ** 2, _DEGREES_OF_FREEDOM
-        squares = np.where(self._is_pooled, (nu + 1) * np.log1p(squares / nu), squares)
+        squares = np.where(self._has_tails, (nu + 1) * np.log1p(squares / nu), squares)
         penalty: Floats = np.exp(np.minimum((squares @ self._weights - self._floor) / 2, 100))
         return penalty
 
     def near(self, point: Floats, free: list[int]) -> Quadratic:
         deviations, nu = self._rows @ point - self._origin, _DEGREES_OF_FREEDOM
-        weights = self._weights * np.where(self._is_pooled, (nu + 1) / (nu + deviations**2), 1)
+        weights = self._weights * np.where(self._has_tails, (nu + 1) / (nu + deviations**2), 1)
         rows = (self._rows * self._width)[:, free]
         weighted = rows.T * weights
         return Quadratic(weighted @ deviations, weighted @ rows, weighted * self._weights @ rows)
@@ -80,7 +79,10 @@ def _pool_rows(space: Space, point: Floats) -> list[Floats]:
             pools[item.kind, item.pool].append(place)
     blocks = []
     for places in (places for places in pools.values() if len(places) > 1):
-        value = max(np.abs(point[places]).mean(), _MIN_POOL_VALUE * space.width[places].mean())
+        # The scatter is a share of the mean value, down to where the range turns linear.
+        value = max(
+            np.abs(point[places]).mean(), np.mean([space.dimensions[p].knee for p in places])
+        )
         block = np.eye(len(space))[places]
         blocks.append((block - block.mean(axis=0)) / (space.dimensions[places[0]].scatter * value))
     return blocks

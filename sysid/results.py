@@ -61,12 +61,14 @@ class Uncertainty:
         half_width: Of the 95% interval, in each dimension's own unit. NaN if unknown.
         covariance: Each dimension may be on a scale of its own.
         inseparable: Groups of dimensions that trade off with no change in the replay.
+        spreads: Matrices whose largest quadratic form is the squared half width of a weighted sum.
     """
 
     free: list[int]
     half_width: Floats
     covariance: Floats
     inseparable: list[list[int]]
+    spreads: Floats | None = None
 
     @property
     def correlation(self) -> Floats:
@@ -180,9 +182,41 @@ class Verdict:
 
 
 @dataclass(frozen=True)
+class FittedGain:
+    """In SI. `low` and `high` are its 95% interval, or None if the runs do not determine it."""
+
+    value: float
+    low: float | None
+    high: float | None
+    unit: str
+
+
+@dataclass(frozen=True)
+class JointGains:
+    """`kp` or `kd` is None if it was given. `total_damping` is kd plus the joint's damping."""
+
+    kp: FittedGain | None
+    kd: FittedGain | None
+    total_damping: FittedGain
+
+
+@dataclass(frozen=True)
+class TargetBaseline:
+    """The RMSE of "position equals target", and the model's on the same rows and joints."""
+
+    rmse: float
+    before: float | None
+    after: float | None
+    unit: str
+
+
+@dataclass(frozen=True)
 class BeforeAfter:
+    """`baseline` is there if the gains were unknown."""
+
     before: Gap
     after: Gap
+    baseline: TargetBaseline | None = None
 
 
 @dataclass(frozen=True)
@@ -239,6 +273,7 @@ class Fit:
         evaluations: Candidates replayed during the search.
         learned_residual: Only if one was asked for. If it was kept, `params` holds it. All the
             other fields, the gaps too, are those of the physical fit alone.
+        gains: By joint, the gains that nothing stated, as the fit found them.
     """
 
     train: BeforeAfter = field(repr=False)
@@ -260,3 +295,4 @@ class Fit:
     findings: tuple[Finding, ...] = ()
     verdict: Verdict = field(default_factory=Verdict)
     learned_residual: LearnedResidual | None = None
+    gains: dict[str, JointGains] = field(default_factory=dict, repr=False)

@@ -8,6 +8,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.playback.aligned_run import Track
+from gapmeter.playback.fit_provenance import unknown_gains
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.start_state import slopes
 from gapmeter.playback.timestep import sample_poses
@@ -15,10 +16,13 @@ from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import MotorModel
 from gapmeter.simulators.kinematics import mass_and_gravity
 from gapmeter.simulators.link_inertia import lane_inertials, local_center
+from gapmeter.simulators.model.fingerprint import PASSIVE
 from gapmeter.simulators.model.mechanism import Link
 from gapmeter.simulators.parameters.kinds import MIN_GAIN_SCALE, Bounds, Scale, kinds_with
 
 _SAMPLES_PER_RUN = 2000
+# No servo is taken to track to within less than this share of its travel.
+_MIN_ERROR = 0.003
 # A fit takes its scales again for each start, and the velocities are most of that work.
 _motions = WeakKeyDictionary[Track, tuple[Floats, Floats]]()
 
@@ -65,49 +69,90 @@ class Scales:
         )
 
 
+class Motion:
+    """What the runs and the model show of each joint. Figures are root mean squares by joint.
+
+    Attributes:
+        error: The target less the position, where a servo acts. `errors` has every sample.
+        lag: The seconds by which that error grows with speed.
+        needed: The torque that the model's links need for this motion.
+        stiffness: The kp at which that error would give the torque that the whole model needs.
+    """
+
+    def __init__(self, replayer: Replayer, base: Floats) -> None:
+        mechanism, layout = replayer.mechanism, replayer.layout
+        by_run, inertias, gravity = [], [], []
+        for index, run in enumerate(replayer.runs):
+            values = layout.unpack(run.track.under_conditions(base)[None])
+            by_run.append(_samples(run.track, layout.motor, values))
+            poses = sample_poses(replayer, index)
+            matrix, load = mass_and_gravity(mechanism, poses, lane_inertials(mechanism, values))
+            inertias.append(matrix.diagonal(axis1=1, axis2=2))
+            gravity.append(np.abs(load))
+        samples = np.concatenate(by_run, axis=1)
+        _, self.velocities, self.torques, self.errors, self.positions = samples
+        travel, speed, _, self.error = _rms(samples[:4])
+        # Floors keep the bounds finite for a joint that stood still.
+        self.speed, self.travel = np.maximum(speed, 0.01), np.maximum(travel, 1e-3)
+        self.acceleration = np.maximum(speed**2 / self.travel, 0.1)
+        self.lag = np.maximum((self.errors * self.velocities).mean(axis=0), 0) / self.speed**2
+        self.inertia = np.concatenate(inertias).mean(axis=0)
+        self.needed = np.concatenate(gravity).max(axis=0) + self.inertia * self.acceleration
+        armature, damping, friction = (base[layout.of_kind[kind]] for kind in PASSIVE)
+        whole = self.needed + armature * self.acceleration + damping * self.speed + friction
+        self.stiffness = whole / np.maximum(self.error, _MIN_ERROR * self.travel)
+        self.stiffness *= replayer.scored & (self.error > 0)
+
+
 def _measure_joints(replayer: Replayer, base: Floats) -> tuple[float, list[dict[str, Any]]]:
     """The typical lag in seconds, and for each joint its fields of a `Scale`."""
-    mechanism, by_run, inertias, gravity = replayer.mechanism, [], [], []
-    for index, run in enumerate(replayer.runs):
-        values = replayer.layout.unpack(run.track.under_conditions(base)[None])
-        by_run.append(_samples(run.track, replayer.layout.motor, values))
-        poses = sample_poses(replayer, index)
-        matrix, load = mass_and_gravity(mechanism, poses, lane_inertials(mechanism, values))
-        inertias.append(matrix.diagonal(axis1=1, axis2=2))
-        gravity.append(np.abs(load))
-    samples, inertia = np.concatenate(by_run, axis=1), np.concatenate(inertias).mean(axis=0)
-    travel, rms_speed, torque, error = np.sqrt(np.square(samples[:4]).mean(axis=1))
-    # Floors keep the bounds finite for a joint that stood still.
-    speed, travel = np.maximum(rms_speed, 0.01), np.maximum(travel, 1e-3)
-    acceleration = np.maximum(rms_speed**2 / travel, 0.1)
-    needed = np.concatenate(gravity).max(axis=0) + inertia * acceleration
-    torque, kp = np.maximum(np.maximum(torque, needed), 1e-9), replayer.highest("kp")
+    motion, kp, of_kind = Motion(replayer, base), replayer.highest("kp"), replayer.layout.of_kind
     # Too stiff a servo tracks perfectly at any gain, and a fit finds no slope on that plateau.
-    is_guessed = np.any([run.guessed_gains for run in replayer.runs], axis=0)
-    shown = is_guessed & replayer.scored & (error > 0)
-    softness = needed[shown] / error[shown] / kp[shown].clip(1e-9)
-    gain_guess = float(np.clip(softness.max(), MIN_GAIN_SCALE, 1) if len(softness) else 1)
+    is_unknown = unknown_gains(replayer, "kp")
+    softness = (motion.stiffness / kp.clip(1e-9))[is_unknown].max(initial=0)
+    gain_guess = float(np.clip(softness or 1, MIN_GAIN_SCALE, 1))
+    # What a placeholder gain would ask for says nothing of the robot's torques.
+    is_placeholder, limit = is_unknown & (kp > 0), base[of_kind["torque_limit"]]
+    kp = np.where(is_placeholder, gain_guess * kp, kp)
+    torques = np.where(is_placeholder, np.clip(kp * motion.errors, -limit, limit), motion.torques)
+    torque = np.maximum(np.maximum(_rms(torques), motion.needed), 1e-9)
+    peak_speed = np.maximum(np.quantile(np.abs(motion.velocities), 0.999, axis=0), motion.speed)
+    # Such a torque includes what holds a joint at rest, so its fastest motion bounds the inertia.
+    acceleration = np.maximum(
+        motion.acceleration, is_placeholder * peak_speed**2 / motion.travel / 2
+    )
+    # Less armature than this is lost in the step's own error, yet kd would need a shorter step.
+    has_kd = unknown_gains(replayer, "kd") & (replayer.highest("kd") > 0)
+    least_armature = has_kd * replayer.mechanism.timestep / 2 * kp * motion.lag
     columns = {
         "torque": torque,
-        "peak_torque": np.maximum(np.abs(samples[2]).max(axis=0), torque),
-        "speed": speed,
-        "peak_speed": np.maximum(np.quantile(np.abs(samples[1]), 0.999, axis=0), speed),
+        "peak_torque": np.maximum(np.abs(torques).max(axis=0), torque),
+        "speed": motion.speed,
+        "peak_speed": peak_speed,
         "acceleration": acceleration,
-        "travel": travel,
-        "inertia": inertia,
-        "lowest": samples[4].min(axis=0),
-        "highest": samples[4].max(axis=0),
+        "travel": motion.travel,
+        "inertia": motion.inertia,
+        "least_armature": least_armature,
+        "lowest": motion.positions.min(axis=0),
+        "highest": motion.positions.max(axis=0),
         "kp": kp,
         "kd": replayer.highest("kd"),
     }
-    return float(np.median((error / speed)[replayer.scored].tolist() or [0])), [
+    is_guessed = is_unknown | unknown_gains(replayer, "kd")
+    return float(np.median((motion.error / motion.speed)[replayer.scored].tolist() or [0])), [
         {name: float(column[index]) for name, column in columns.items()}
         | {
             "angle": 0.1 if joint.slides else 1.0,
             "gain_guess": gain_guess if is_guessed[index] else None,
         }
-        for index, joint in enumerate(mechanism.joints)
+        for index, joint in enumerate(replayer.mechanism.joints)
     ]
+
+
+def _rms(samples: Floats) -> Floats:
+    """Of (…, samples, joints)."""
+    rms: Floats = np.sqrt(np.square(samples).mean(axis=-2))
+    return rms
 
 
 def _size(link: Link) -> float:

@@ -22,6 +22,7 @@ class Dimension:
         center: With `spread`, the mean and standard deviation of the default prior.
         pool: A label that like parts share. They differ by about the share `scatter`.
         difference: How many times the usual finite difference it takes.
+        has_tails: Whether the default prior is Student's t, as the model's value may be far off.
     """
 
     name: str
@@ -37,6 +38,7 @@ class Dimension:
     pool: int | None = None
     scatter: float = 0.0
     difference: float = 1.0
+    has_tails: bool = False
 
     @property
     def tied_as(self) -> str | None:

@@ -1,5 +1,6 @@
 """Turns the outcome of a fit into its result: each value, how far to trust it, and the notes."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -14,6 +15,7 @@ from gapmeter.playback.fit_provenance import with_context
 from gapmeter.playback.replayer import Replayer
 from gapmeter.sysid.acceptance import Outcome
 from gapmeter.sysid.diagnostics import analyse_residuals, missing_physics
+from gapmeter.sysid.fitted_gains import fitted_gains, target_baseline
 from gapmeter.sysid.problem import Estimate, FitProblem
 from gapmeter.sysid.results import (
     BeforeAfter,
@@ -59,8 +61,9 @@ def summarize(
     has_converged, missing = problem.options.polish and not problem.budget.ran_out, None
     if has_converged and residuals and residuals.structured:
         missing = missing_physics(residuals, after.unit)
+    baseline = target_baseline(problem.replayer, outcome.train.before, after)
     return Fit(
-        train=_without_bounds(outcome.train),
+        train=_without_bounds(replace(outcome.train, baseline=baseline)),
         # A bound holds only on unseen runs, and the refit saw the holdout of a split.
         holdout=_without_bounds(holdout) if holdout and split else holdout,
         set_aside=split.description if split else None,
@@ -78,11 +81,12 @@ def summarize(
         elapsed=elapsed,
         notes=tuple(dict.fromkeys(notes)),
         verdict=judge(problem, estimate, parameters, holdout or outcome.train, missing),
+        gains=fitted_gains(problem.replayer, outcome, parameters),
     )
 
 
 def _without_bounds(gaps: BeforeAfter) -> BeforeAfter:
-    return BeforeAfter(without_bound(gaps.before), without_bound(gaps.after))
+    return replace(gaps, before=without_bound(gaps.before), after=without_bound(gaps.after))
 
 
 def _describe_parameters(

@@ -83,19 +83,22 @@ def _intervals(
     def jackknife(labels: Ints) -> Floats:
         groups = [labels == label for label in np.unique(labels)]
         if len(groups) < 2:
-            return np.zeros(len(total))
+            return np.zeros(outer.shape)
         shifts = [
             _inverse(total - hessian[left_out].sum(axis=0), flat) @ gradient[left_out].sum(axis=0)
             for left_out in groups
         ]
-        variance: Floats = (len(groups) - 1) * np.var(shifts, axis=0)
-        return variance
+        centred = shifts - np.mean(shifts, axis=0)
+        scatter: Floats = (1 - 1 / len(groups)) * centred.T @ centred
+        return scatter
 
     # Blocks see slow errors within a run, and runs see what changes from one to the next.
-    variance = np.maximum(jackknife(np.arange(used.sum())), jackknife(residual.blocks.runs[used]))
+    spreads = np.array([jackknife(np.arange(used.sum())), jackknife(residual.blocks.runs[used])])
     # What a prior determines is only as sure as that prior, though no block would move it.
-    variance += squares**2 * (covariance @ (prior.scatter / outer) @ covariance).diagonal()
-    half_width = stdtrit(used.sum() - 1, 0.975) * np.sqrt(variance) / scale
+    spreads += squares**2 * (covariance @ (prior.scatter / outer) @ covariance)
+    units = stdtrit(used.sum() - 1, 0.975) * objective.space.width[free] / scale
+    spreads *= np.outer(units, units)
+    half_width = np.sqrt(spreads.diagonal(axis1=1, axis2=2).max(axis=0))
     half_width[(unchecked**2).sum(axis=0) > _SHARE] = np.nan
     # A default prior picks one point along a flat direction, but does not make it known.
     stated = replace(objective, joints=0).prior.near(point, free).hessian
@@ -103,7 +106,7 @@ def _intervals(
     norms = np.sqrt(np.maximum(known.diagonal(), 1e-300))
     groups = _flat_groups(known / np.outer(norms, norms), flat)
     inseparable = [[free[place] for place in group] for group in groups]
-    return Uncertainty(free, half_width * objective.space.width[free], covariance, inseparable)
+    return Uncertainty(free, half_width, covariance, inseparable, spreads)
 
 
 def _remeasure_below(

@@ -15,6 +15,7 @@ from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import Runs
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
+from gapmeter.sysid.gain_guess import with_guessed_gains
 from gapmeter.sysid.splits import keep_apart, split_holdout
 from gapmeter.validation.gate import as_notes, require_valid_runs
 from gapmeter.validation.stamps import even_stamp_notes
@@ -56,13 +57,18 @@ class CheckedRuns:
         parts = replace(self, train=split.train, holdout=split.holdout, options=split.options)
         return replace(parts, set_aside=split.description)
 
-    def physical(self) -> Self:
-        """To fit from. A learned residual belongs to the very values that it was trained on."""
-        if not self.parameters.learned_residual:
-            return self
-        note = f"the learned residual of {self.parameters.source} is left out of a new fit"
-        parameters = replace(self.parameters, learned_residual={})
-        return replace(self, parameters=parameters, notes=(*self.notes, note))
+    def for_fit(self) -> Self:
+        """With a first guess at the gains that nothing gives, and without a learned residual.
+
+        That belongs to the very values that it was trained on.
+        """
+        parameters, notes = replace(self.parameters, learned_residual={}), self.notes
+        if self.parameters.learned_residual:
+            notes += (f"the learned residual of {parameters.source} is left out of a new fit",)
+        robot = with_guessed_gains(
+            self.robot, parameters, self.train, self.options, not self.holdout
+        )
+        return replace(self, robot=robot, parameters=parameters, notes=notes)
 
     @contextmanager
     def replayers(self) -> Iterator[tuple[Replayer, Replayer | None]]:

@@ -10,7 +10,7 @@ from gapmeter.core.arrays import Flags
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
 from gapmeter.core.notes import Note, reworded
-from gapmeter.core.spelling import option
+from gapmeter.core.spelling import command, option
 from gapmeter.playback.joint_channels import JointChannels, actuator_targets, is_commanded
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.start_state import rest_position
@@ -103,7 +103,8 @@ class CommandSources:
                 return value
         if (own := self._robot.servo_gain(joint, gain)) is not None:
             self.own_servos.add(joint.name)
-            self._remarks[f"no {gain} in the log, so the model's own is used"].append(joint.name)
+            whose = "the fit's" if lacks_servo(joint, gain) else "the model's own"
+            self._remarks[f"no {gain} in the log, so {whose} is used"].append(joint.name)
             return own
         if gain == "kd" and "target" in logged and self._robot.layout.motor != PD:
             return 0.0  # Such firmware often has no such term, and the motor model its own damping.
@@ -118,6 +119,8 @@ class CommandSources:
             f" (0 if the controller has none), add the column {joint.name}.{gain}, "
             "give [gains] in robot.toml, or use an MJCF that has its own servos"
         )
+        if "target" in logged and self._robot.layout.motor == PD:
+            cure += f". If nobody knows them, {command('fit')} finds them"
         raise InputError(self._run, problem, cure)
 
     def _check_ranges(self, joint: Joint, logged: dict[str, Channel]) -> None:
@@ -127,6 +130,27 @@ class CommandSources:
                 for value in values[(values < 0) | (values > highest)][:1]:
                     problem = f"{joint.name}.{field} holds {value:g}"
                     raise InputError(self._run, problem, f"Keep it between 0 and {highest:g}")
+
+
+def missing_gains(
+    channels: JointChannels, robot: Robot, options: ReplayOptions
+) -> list[tuple[str, str]]:
+    """The joint and "kp" or "kd" wherever a target needs a gain in SI that nothing gives."""
+    mechanism = robot.mechanism
+    by_mujoco = {index for actuator in mechanism.native_actuators for index in actuator.joints}
+    return [
+        (joint.name, gain)
+        for index, (joint, logged) in enumerate(zip(mechanism.joints, channels, strict=True))
+        if "target" in logged and index not in by_mujoco and robot.layout.motor == PD
+        for gain in GAINS
+        if gain not in logged and joint.name not in getattr(robot, gain)
+        if getattr(options, gain) is None and robot.servo_gain(joint, gain) is None
+    ]
+
+
+def lacks_servo(joint: Joint, gain: str) -> bool:
+    """Whether the model has no value of its own for that gain. A servo with no kv has a kd of 0."""
+    return joint.drive.kp is None and getattr(joint.drive, gain) is None
 
 
 def model_controlled_joints(channels: JointChannels, robot: Robot, options: ReplayOptions) -> Flags:
@@ -151,24 +175,22 @@ def native_controls(
     is_left_to_file = [not logged for logged in channels]
     for actuator in mechanism.actuators:
         first = actuator.joints[0]
-        command = named.get(actuator)
+        control = named.get(actuator)
         logged = channels[first].get(actuator.command or "")
-        if command is None and own[first] and logged:
-            command = replace(logged, values=logged.values * actuator.scale)
-        if command is not None and actuator.is_native:
-            controls[natives.index(actuator)] = command
+        if control is None and own[first] and logged:
+            control = replace(logged, values=logged.values * actuator.scale)
+        if control is not None and actuator.is_native:
+            controls[natives.index(actuator)] = control
         for joint in actuator.joints:
-            is_left_to_file[joint] |= command is not None and bool(own[joint])
+            is_left_to_file[joint] |= control is not None and bool(own[joint])
     for place, actuator in enumerate(natives):
         if all(is_left_to_file[joint] for joint in actuator.joints):
             controls.setdefault(place, 0.0)
     return controls
 
 
-def within_range(
-    held: HeldCommands, command: str, mechanism: Mechanism, own: Flags
-) -> HeldCommands:
-    low, high = command_ranges(mechanism, command, own)
+def within_range(held: HeldCommands, field: str, mechanism: Mechanism, own: Flags) -> HeldCommands:
+    low, high = command_ranges(mechanism, field, own)
     if np.isinf(low).all() and np.isinf(high).all():
         return held
     return HeldCommands(held.time, np.clip(held.values, low, high))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gapmeter.core.arrays import Flags
 from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import option
 from gapmeter.playback.aligned_run import AlignedRun
@@ -63,9 +64,20 @@ def check_one_kind_of_gain(*replayers: Replayer | None) -> None:
                 raise InputError(
                     where(by_source[fit_context.SERVO].recording),
                     f"has no {joint}.{gain}, though {by_source[fit_context.LOG].recording.name} "
-                    "has, and one fit cannot scale both the model's own servo and a logged gain",
+                    "has, and one fit cannot scale both an unknown gain and a logged one",
                     f"Pass {option('kp')} and {option('kd')} for the runs that hold none",
                 )
+
+
+def unknown_gains(replayer: Replayer, gain: str) -> Flags:
+    """The joints whose "kp" or "kd" nobody gave, so that a placeholder stands in for it."""
+    return np.array(
+        [
+            any(_source(replayer, run, joint, gain) == fit_context.SERVO for run in replayer.runs)
+            for joint in range(len(replayer.mechanism.joints))
+        ],
+        bool,
+    )
 
 
 def _steady_gains(train: Replayer, gain: str) -> dict[str, Gain]:

@@ -263,7 +263,7 @@ def _beside_given_gains(
         # The fit saw only the sum of the joint's damping and a kd that nobody had told it.
         damping = vector[index]
         rest = max(damping + strength * (servos[joint, "kd"] - given["kd"][joint]), 0)
-        if not _is_the_fitted_stiffness(context, servos, joint, given["kp"].get(joint)):
+        if not _is_the_fitted_stiffness(robot, context, servos, joint, given["kp"].get(joint)):
             rest = min(max(rest, layout.stock[index]), damping)
         if not math.isclose(rest, damping, rel_tol=1e-9):
             values[name] = float(rest)
@@ -280,13 +280,20 @@ def _beside_given_gains(
 
 
 def _is_the_fitted_stiffness(
-    context: FitContext, servos: Mapping[tuple[str, str], float], joint: str, kp: float | None
+    robot: Robot,
+    context: FitContext,
+    servos: Mapping[tuple[str, str], float],
+    joint: str,
+    kp: float | None,
 ) -> bool:
-    """Then the gains now told are those of the controller for which the model's servo stood in."""
-    if kp is None or "kp" not in context.gains[joint] or (joint, "kp") not in servos:
+    """Then the gains now told are those of the controller for which the fit's servo stood in."""
+    if kp is None or (then := context.gains[joint].get("kp")) is None:
         return False
-    found = servos[joint, "kp"]
-    return abs(kp - found) < _NEAR * min(abs(context.gains[joint]["kp"].value - found), found)
+    found = servos.get((joint, "kp"), then.value)
+    drive = robot.mechanism.joints[robot.mechanism.joint_names.index(joint)].drive
+    # A policy may just as well have been made for the model's own servo, but not for a guess.
+    to_own = abs(then.value - found) if then.source == SERVO and drive.kp else math.inf
+    return abs(kp - found) < _NEAR * min(to_own, found)
 
 
 def _gains(robot: Robot, context: FitContext, gain: str) -> dict[str, Gain]:

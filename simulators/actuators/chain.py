@@ -77,7 +77,7 @@ class ActuatorChain:
         self._delay_line = DelayLine(values["delay"], timestep, before)
         if self.needs.target_shaping:
             ramp = self._delay_line.pass_through(Commands(*(field[depth:] for field in earlier)))
-            self._drive["_slewed"] = self._drive["_filtered"] = ramp.target[0]
+            self._drive |= dict.fromkeys(("_slewed", "_filtered", "_lagged"), ramp.target[0])
             self._shaped(ramp.target)
 
     @property

@@ -14,7 +14,9 @@ _SHAPING_SECONDS, _TIME_CONSTANTS = 0.5, 30
 
 def shaping_steps(values: LaneValues, timestep: float) -> int:
     slowest = float(values["target_filter"].max(initial=0))
-    if not (slowest or np.isfinite(values["target_rate_limit"]).any()):
+    if not (
+        slowest or values["target_lead"].any() or np.isfinite(values["target_rate_limit"]).any()
+    ):
         return 0
     return math.ceil((_SHAPING_SECONDS + _TIME_CONSTANTS * slowest) / timestep)
 

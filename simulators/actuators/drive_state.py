@@ -19,6 +19,8 @@ DriveState = dict[str, Floats]
 _OPTIONAL_KINDS = [kind for kind in KINDS.values() if kind.stages]
 # Stands for "no limit" where infinity would give NaN. Single precision can hold it.
 _HUGE = 1e30
+# Seconds over which the target's rate is smoothed, so that a jump gives no one-step impulse.
+_LEAD_SMOOTHING = 0.005
 
 
 class Needs(NamedTuple):
@@ -78,7 +80,9 @@ def starting_drive(
         "_max_slew": values["target_rate_limit"] * timestep,
         "_filter_memory": lag / (lag + timestep),
         "_target_memory": np.exp(-timestep / np.maximum(values["target_filter"], timestep / 1e3)),
-        **dict.fromkeys(("_target", "_slewed", "_filtered"), reading),
+        "_lead_steps": values["target_lead"] / timestep,
+        "_lead_memory": np.full_like(reading, _LEAD_SMOOTHING / (_LEAD_SMOOTHING + timestep)),
+        **dict.fromkeys(("_target", "_slewed", "_filtered", "_lagged"), reading),
         "_period_steps": np.maximum(values["control_period"] / timestep, 1),
         "_until_tick": np.zeros_like(reading),
         "_held_position": reading,

@@ -13,11 +13,13 @@ from gapmeter.simulators.actuators.law import Commands
 
 
 def shape_target(target: Floats, drive: DriveState) -> Floats:
-    """Apply the rate limit, and then the filter."""
+    """Apply the rate limit, the filter, and the lead of a derivative term on the error."""
     slewed = law.slewed(drive["_slewed"], target, drive["_max_slew"])
     filtered = law.smoothed(drive["_filtered"], slewed, drive["_target_memory"])
-    drive["_target"] = np.where(drive["filters_late"] > 0, drive["_filtered"], filtered)
-    drive["_slewed"], drive["_filtered"] = slewed, filtered
+    shaped = np.where(drive["filters_late"] > 0, drive["_filtered"], filtered)
+    lagged = law.smoothed(drive["_lagged"], shaped, drive["_lead_memory"])
+    drive["_target"] = shaped + drive["_lead_steps"] * (lagged - drive["_lagged"])
+    drive["_slewed"], drive["_filtered"], drive["_lagged"] = slewed, filtered, lagged
     return drive["_target"]
 
 

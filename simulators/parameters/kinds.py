@@ -48,10 +48,11 @@ class Scale(NamedTuple):
         link_size: For a link's parameter, how far its centre of mass could plausibly move.
         on_root: Whether the link is part of a base or a free body, in a model where those float.
         lag: The seconds by which the joints typically trail their targets.
+        least_armature: What keeps an unknown kd stable at the model's time step.
         angle: 1 for a hinge, and for a slider the metres that count as a radian.
         kp: The highest in the runs, as is `kd`.
         lowest: The lowest position that the runs reach, as `highest` is the highest.
-        gain_guess: If the gains are only the model's, the `kp_scale` that the logs suggest.
+        gain_guess: If nothing states the gains, the `kp_scale` that the logs suggest.
     """
 
     value: float
@@ -66,6 +67,7 @@ class Scale(NamedTuple):
     acceleration: float = math.nan
     travel: float = math.nan
     inertia: float = math.nan
+    least_armature: float = 0.0
     angle: float = math.nan
     kp: float = math.nan
     kd: float = math.nan
@@ -147,7 +149,7 @@ def _speed_bounds(s: Scale) -> Bounds:
 
 
 def _gain_bounds(s: Scale) -> Bounds:
-    return (MIN_GAIN_SCALE, 4) if s.gain_guess else _within_factor(4, s)
+    return (MIN_GAIN_SCALE, 10) if s.gain_guess else _within_factor(4, s)
 
 
 def _inertia_bounds(factor: float, s: Scale) -> Bounds:
@@ -186,7 +188,7 @@ _ROWS = (
         "armature",
         "kg·m²",
         from_model=lambda joint: joint.armature,
-        search=lambda s: (0, 3 * max(s.torque / s.acceleration, s.inertia)),
+        search=lambda s: (s.least_armature, 3 * max(s.torque / s.acceleration, s.inertia)),
         scatter=0.15,
         group=INERTIA,
         exports=_WITH_ACTUATORS,
@@ -334,6 +336,13 @@ _ROWS = (
     # A short filter is just a delay, so it is tried at a length where the two differ.
     _time_constant(
         "target_filter", trial=lambda s: s.value or 0.02, stages=("target_shaping",), exports=_MJCF
+    ),
+    _actuator(
+        "target_lead",
+        "s",
+        limits=_SECONDS,
+        search=lambda s: (0, min(max(2 * s.lag, 0.05), 0.5)),
+        stages=("target_shaping",),
     ),
     _time_constant("velocity_filter", group=SENSING, stages=("velocity_filter",)),
     _time_constant("sensor_delay", group=LATENCY, stages=("sensor_delay",)),

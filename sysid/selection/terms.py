@@ -123,6 +123,7 @@ def candidate_terms(replayer: Replayer, scored: Flags) -> list[Term]:
     creeping = [(Choice(STICKING), [replayer.layout.index[STICKING]])] if can_creep else []
     return [
         *_link_terms(replayer, scored),
+        Term("damping", each(scored, "damping")),  # If an unknown kd has taken its place.
         Term("gravity compensation", shared(driven, "gravity_compensation")),
         Term("integral action", each(servoed, "integral_gain")),
         Term("integral limit", shared(servoed, "integral_limit"), requires="integral action"),

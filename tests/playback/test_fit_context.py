@@ -176,9 +176,8 @@ def test_a_scale_on_logged_gains_is_the_robots_and_multiplies_others(two_links, 
 
 
 def test_a_missing_kd_is_asked_for(two_links, tmp_path):
-    for verb in (gapmeter.gap, gapmeter.fit):
-        with pytest.raises(InputError, match="j1 has a target but no kd"):
-            verb(two_links, run("kd"))
+    with pytest.raises(InputError, match=r"j1 has a target but no kd.*fit\S* finds them"):
+        gapmeter.gap(two_links, run("kd"))
     with pytest.raises(InputError, match="kd="):
         exported(two_links, {}, tmp_path, kp=KP)
     exact = {"joint.*.damping": DAMPING}

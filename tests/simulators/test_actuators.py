@@ -259,3 +259,13 @@ def test_a_no_load_speed_with_no_torque_to_fall_from_is_refused(pendulum):
     log = rigs.recording(rigs.constant_log(1, position=0))
     with pytest.raises(InputError, match=r"actuator\.j1\.stall_torque"):
         gapmeter.gap(pendulum, log, params={"*.no_load_speed": 9})
+
+
+def test_a_lead_takes_its_time_off_the_lag_behind_a_ramp(tmp_path, sim):
+    """A damped servo trails a steady motion by kd / kp seconds, and a held target by half a row."""
+    robot = rigs.write(tmp_path, "m.urdf", WHEEL)
+    columns = rigs.constant_log(1, position=0, kp=20, kd=1)
+    run = rigs.recording(columns | {"j1.target": columns["time"]})
+    [replayed] = gapmeter.replay(robot, run, sim=sim, params={"actuator.*.target_lead": 0.03})
+    lag = 1 - replayed.channels["j1.position"].values[-1]
+    assert lag == pytest.approx(1 / 20 + 0.005 - 0.03, abs=1.5e-3)

@@ -31,6 +31,7 @@ EVERY_STAGE = {
     **{"armature": 0.02, "friction": 0.05, "delay": 0.0043, "torque_bias": 0.1, "strength": 0.9},
     **{"backlash": 0.01, "load_friction": 0.1, "sensor_delay": 0.0027, "encoder_offset": 0.02},
     **{"velocity_filter": 0.002, "target_rate_limit": 3, "kd_step": 0.07, "kp_scale": 1.2},
+    "target_lead": 0.01,
     **{"stall_torque": 3, "no_load_speed": 9, "stribeck_friction": 0.1, "motor_quadratic": 0.01},
 }
 

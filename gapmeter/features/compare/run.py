@@ -108,7 +108,7 @@ def compare(
     loaded, initial = load_robot(robot, base=base), as_parameters(params)
     rules = None if task is None else read_task(Path(task))
     checked = load_checked_runs(loaded, initial, runs, holdout, options, allow)
-    checked = checked.physical() if fit else checked
+    checked = checked.for_fit() if fit else checked
     comparer = Comparer(checked, engines, norm, rules, or_silent(progress))
     result = comparer.fitted(fit_options) if fit else comparer.stock()
     if folder is not None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from gapmeter.core.names import listing
+from gapmeter.features.fit.gain_report import baseline_sentence, gain_section
 from gapmeter.features.fit.learned_report import learned_facts, learned_section
 from gapmeter.features.fit.plots import residual_plot
 from gapmeter.features.fit.verdict_report import verdict_section
@@ -53,6 +54,7 @@ def report(fit: Fit) -> Report:
     blocks = [
         verdict_section(fit),
         before_after_table("Before and after", splits),
+        gain_section(fit, splits),
         Bullets([*gap_facts(gap), *bound_facts(gap, is_holdout=True)], only="page"),
         *(replace(section, only="page") for section in details),
         Section("Model choice", [term_table(fit), _other_terms(fit)], _CHOICE_TEXT),
@@ -67,7 +69,7 @@ def report(fit: Fit) -> Report:
     }
     return Report(
         "Fit report",
-        fit_verdict(fit),
+        fit_verdict(fit) + baseline_sentence(fit),
         [_fitted_on(fit), *learned_facts(fit), *fault_facts(gap.findings)],
         blocks,
         fit.notes,

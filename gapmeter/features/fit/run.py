@@ -111,7 +111,7 @@ def fit(
     loaded, initial = load_robot(robot, base=base), as_parameters(params)
     checked = load_checked_runs(
         loaded, as_a_start(loaded, initial), runs, holdout, replay_options, allow
-    ).physical()
+    ).for_fit()
     with checked.replayers() as (train, unseen):
         result = fit_parameters(train, unseen, checked.parameters, options, or_silent(progress))
         result = with_next_command(result, train, None if out is None else Path(out, "params.toml"))

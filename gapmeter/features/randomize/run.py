@@ -75,7 +75,7 @@ def randomize(
         as_choices(free, space, fix), seed, search=params is None, choose_model=False
     )
     loaded, initial = load_robot(robot, base=base), as_parameters(params)
-    checked = load_checked_runs(loaded, initial, runs, holdout, options, allow).physical()
+    checked = load_checked_runs(loaded, initial, runs, holdout, options, allow).for_fit()
     with checked.replayers() as (train, held_out):
         result = find_distribution(
             train, held_out, checked.parameters, fit_options, or_silent(progress)

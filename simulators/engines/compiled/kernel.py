@@ -167,6 +167,7 @@ def _shape_targets(commands: Rows, drives: Rows, first: int, last: int, begins: 
     for index in range(first, last):
         if begins:
             drives[index]._slewed = drives[index]._filtered = commands[index * FIELDS].late
+            drives[index]._lagged = commands[index * FIELDS].late
         wiring.shape_target(commands[index * FIELDS].late, drives[index])
 
 
