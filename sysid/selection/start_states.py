@@ -48,8 +48,9 @@ def corrected_starts(replayer: Replayer, objective: Objective, point: Floats) ->
         for limb in (limbs == label for label in np.unique(limbs)):
             columns = slopes[: 2 * limb.sum(), limb].reshape(2 * limb.sum(), -1)
             spread = np.maximum(noise[limb], _MIN_NOISE).repeat(2) / _MIN_NOISE
-            hessian = columns @ columns.T + np.diag(variance / spread**2 + 1e-200)
-            move = -np.linalg.solve(hessian, columns @ own[limb].ravel())
+            hessian = columns @ columns.T + np.diag(variance / spread**2)
+            # It is singular where friction holds a joint exactly on its log.
+            move = -np.linalg.lstsq(hessian, columns @ own[limb].ravel())[0]
             shift[:, limb] = (move.reshape(-1, 2) * scales).T
         return shift.ravel()
 
