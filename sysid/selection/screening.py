@@ -89,7 +89,7 @@ class LinearProblem:
         return widths
 
     def with_prior(self, hessian: Floats, gradient: Floats, left: float) -> tuple[Floats, Floats]:
-        diagonal = self.hessian.sum(axis=0).diagonal()
+        diagonal = self.hessian.diagonal(axis1=1, axis2=2).sum(axis=0)
         damping = np.diag(_DAMPING * diagonal + 1e-12 * diagonal.max(initial=0) + 1e-200)
         return hessian + damping + left * self.prior.hessian, gradient + left * self.prior.gradient
 
@@ -139,6 +139,8 @@ class Screening:
         if any(term.halves_step for term in terms):
             probes["step"] = NO_STEP
         self._columns = {key: number for number, key in enumerate([*self._values, *probes])}
+        # As shares of the fit's own, by model and by whether they are cross-validated.
+        self._squares: dict[tuple[Model, bool], float] = {}
         self.differences = FiniteDifferences(fit.objective, range(len(space)), [*probes.values()])
 
     def measure(self) -> None:
@@ -148,10 +150,14 @@ class Screening:
 
     def rough_loss(self, model: Model) -> float:
         """A quick `loss`, which favours terms with many parameters."""
-        return self._fit.loss * math.sqrt(self._problem(model)[0].solve()[1] / self._fitted)
+        if (model, False) not in self._squares:
+            self._squares[model, False] = self._problem(model)[0].solve()[1] / self._fitted
+        return self._fit.loss * math.sqrt(self._squares[model, False])
 
     def loss(self, model: Model) -> float:
-        return self._fit.loss * math.sqrt(self._problem(model)[0].validated() / self._validated)
+        if (model, True) not in self._squares:
+            self._squares[model, True] = self._problem(model)[0].validated() / self._validated
+        return self._fit.loss * math.sqrt(self._squares[model, True])
 
     def start(self, model: Model) -> list[Floats]:
         """Points in `dimensions_of(model)` to refit from: where it stands, and along the step."""
@@ -233,16 +239,16 @@ class Screening:
         hessian, gradient, squares = self._products
         pushed = gradient + hessian @ forced
         own = [*(columns[item.indices] for item in free), *map(columns.__getitem__, switches)]
-        point, more = self._point(space), (0, len(switches))
+        point, more = self._point(space), len(switches)
         prior = replace(fit.objective, space=space, pooled_at=point).prior
         near = prior.near(point, list(range(len(space))))
         return LinearProblem(
-            hessian[:, own][:, :, own],
+            hessian.take(own, axis=1).take(own, axis=2),
             pushed[:, own],
             squares + (gradient + pushed) @ forced,
-            Quadratic(*(np.pad(part, more) for part in near)),
-            np.pad((space.low - point) / space.width, more),
-            np.pad((space.high - point) / space.width, more, constant_values=_MAX_SWITCH),
+            Quadratic(*(np.pad(part, (0, more)) for part in near)) if more else near,
+            np.append((space.low - point) / space.width, [0.0] * more),
+            np.append((space.high - point) / space.width, [_MAX_SWITCH] * more),
         ), space
 
 
