@@ -32,8 +32,8 @@ Result = TypeVar("Result")
 MAX_STEPS = 100_000_000
 # Starting workers takes about a second, so they wait until this much work has come.
 WORKERS_PAY_AFTER_SECONDS = 2.0
-# Threads start at once, but each share costs a few milliseconds to set up.
-_MIN_SHARE_SECONDS = 0.01
+# Threads start at once, but each share costs about ten milliseconds of Python.
+_MIN_SHARE_SECONDS = 0.04
 # Each process holds its own copy of the logs. One replay of this many values is not worth that.
 _MAX_COPIED_VALUES = 5_000_000
 
