@@ -16,6 +16,7 @@ import numpy as np
 # Each with the names that Nevergrad binds as it loads. Any other name imports the real module.
 _DEFERRED = {
     "bayes_opt": ("BayesianOptimization", "UtilityFunction"),
+    "matplotlib.pyplot": ("gca", "ion", "savefig"),
     "pytest": (),
     "scipy.signal": (),
     "scipy.stats": ("kendalltau", "norm"),

@@ -12,7 +12,7 @@ from gapmeter.sysid.optimizers.cma import CMA
 
 search = CMA(np.zeros(2), 0.1, 8, seed=0)
 search.tell(point @ point for point in search.ask())
-print({"bayes_opt", "pytest", "scipy.signal", "scipy.stats", "sklearn"} & set(sys.modules))
+print({"matplotlib.pyplot", "scipy.signal", "scipy.stats", "sklearn"} & set(sys.modules))
 
 from nevergrad.parametrization.transforms import CumulativeDensity
 print(CumulativeDensity().forward(np.array([1.96])).round(3))
