@@ -153,3 +153,14 @@ def test_a_models_right_servos_stay_as_they_are(tmp_path):
     text = two_link_mjcf(SERVOS.format(f'kp="{KP}" kv="{KD}"'), JOINT, JOINT)
     result = fit(rigs.write(tmp_path, "arm.xml", text), joint=JOINT)
     assert all(own.value == own.start for own in result.parameters.values())
+
+
+@pytest.mark.parametrize(("damping", "share"), [(8, 0.3), (DAMPING, 1.05)])
+def test_an_export_makes_up_for_a_lead_unless_the_joint_would_ring(tmp_path, damping, share):
+    joint = f'armature="0.3" damping="{damping}"'
+    text = two_link_mjcf(SERVOS.format(f'kp="{KP}" kv="{KD}"'), joint, joint)
+    model, params = rigs.write(tmp_path, "arm.xml", text), {"actuator.*.target_lead": KD / KP}
+    file = gapmeter.export(model, params=params, to="mjcf", out=tmp_path / "out.xml").file
+    run = rigs.recording(columns(0, joint, on_error=1))
+    exported, without = (gapmeter.gap(own, run, allow="stuck").rmse for own in (file, model))
+    assert exported < share * without

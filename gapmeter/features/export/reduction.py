@@ -22,6 +22,8 @@ from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, VOLTAGE_SERVO, MotorModel, effective_gains
 from gapmeter.simulators.export.exported_model import Gains
 from gapmeter.simulators.export.targets import Target
+from gapmeter.simulators.kinematics import mass_and_gravity
+from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.model.mechanism import (
     CONTACTS,
     EQUALITIES,
@@ -81,6 +83,7 @@ class Reduction:
             self.kinds |= _GAIN_KINDS  # Logged gains mean nothing in SI without these.
             factors = listing(f"{f:.4g}" for f in (values["kp_scale"] * values["strength"])[0])
             self.notes.append(f"your controller's kp must be the logged one times about {factors}")
+        self._fold_target_lead(values)
 
         layout = ParameterLayout(self._mechanism)
         self.holding = {
@@ -300,6 +303,33 @@ class Reduction:
         self.notes.append(
             "the voltage servo is folded into gains, a torque limit and joint damping"
         )
+
+    def _fold_target_lead(self, values: dict[str, Floats]) -> None:
+        """Dividing the joint's response by 1 + lead·s leaves less damping and less inertia."""
+        if not values["target_lead"].any():
+            return
+        names, gains = self._mechanism.joint_names, self._actuation.gains
+        chosen = [gains.get(name, Gains("feedforward", 0, 0)) for name in names]
+        kp, kd = np.reshape([(item.kp, item.kd) for item in chosen], (-1, 2)).T
+        kp, kd = effective_gains(PD, kp, kd, values)
+        lead = values["target_lead"] * (kp > 0)
+        what = "target_lead; less delay, damping and armature stand in"
+        self._drop(what, compress(names, lead[0] > 0))
+        values["target_lead"] -= lead
+        cancelled = np.minimum(lead, values["delay"])
+        values["delay"] -= cancelled
+        # That holds below the resonance, so no joint is left with a damping ratio under a half.
+        mechanism, total = self._mechanism, np.maximum(kd + values["damping"], 1e-300)
+        inertials = lane_inertials(mechanism, values)
+        links = mass_and_gravity(mechanism, mechanism.reference_pose[None], inertials)[0][0]
+        left = np.maximum(total - kp * (lead := lead - cancelled), 0)
+        inertia = links.diagonal() + np.maximum(values["armature"] - lead * left, 0)
+        left = np.clip(left, np.sqrt(kp * inertia), total)
+        values["damping"] *= left / total
+        values["kd_scale"] *= left / total
+        least = np.minimum(values["armature"], self._actuation.timestep * kd * left / total)
+        shed = left * (total - left) / np.maximum(kp, 1e-300)
+        values["armature"] = np.maximum(values["armature"] - shed, least)
 
     def _linearise_motor(self, values: dict[str, Floats], motor: MotorModel) -> None:
         unit = Gains("target", 1.0, 1.0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from gapmeter.report.blocks import Section, Table
+from gapmeter.report.blocks import Section, Table, Text
 from gapmeter.report.wording import number
 from gapmeter.sysid.results import BeforeAfter, Fit, FittedGain
 
@@ -43,12 +43,11 @@ def gain_section(fit: Fit, splits: Mapping[str, BeforeAfter]) -> Section | None:
     ]
     rows = [(name, *map(_cell, own)) for name, own in by_joint.items()]
     gains = Table("Fitted gains, with 95% intervals", ("joint", *header), rows, range(1, 4))
-    texts = [
+    limits = [
         *[_OF_KP] * any(own.kp for own in fit.gains.values()),
         *[_OF_KD] * any(own.kd for own in fit.gains.values()),
-        _BEFORE,
     ]
-    return Section("Gains that nothing stated", [gains, baseline], " ".join(texts))
+    return Section("Gains that nothing stated", [gains, Text(" ".join(limits)), baseline], _BEFORE)
 
 
 def _cell(gain: FittedGain | None) -> str:
