@@ -47,6 +47,7 @@ class Estimate:
         halvings: How often model selection has halved the time step that stability asks for.
         engines: Those that have searched, the latest last.
         terms: The further terms that were tried. `plain_terms` are those that it began with.
+        is_cut_short: Whether the budget ended model selection early.
         held: The dimensions that selection left at the start's values, each with its interval.
         step_errors: How far the integrator's error may have moved each dimension.
         solution: Where the local optimiser ended, so that the intervals can reuse its Jacobian.
@@ -61,6 +62,7 @@ class Estimate:
     engines: tuple[str, ...] = ()
     terms: tuple[TermTrial, ...] = ()
     plain_terms: tuple[TermTrial, ...] = ()
+    is_cut_short: bool = False
     held: Mapping[Dimension, tuple[float, float] | None] = field(default_factory=dict)
     step_errors: Mapping[Dimension, float] = field(default_factory=dict)
     solution: Iterate | None = None

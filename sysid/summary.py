@@ -262,6 +262,13 @@ def _search_notes(problem: FitProblem, outcome: Outcome) -> list[str]:
         notes.append(problem.strategy.interval_note)
     if not outcome.improved:
         notes.append("nothing tried was better than the start, so the start is returned")
+    if estimate.halvings:
+        notes.append(
+            f"a time step of {1e3 * estimate.timestep:.3g} ms replays these runs better than a "
+            "longer one, so the values are fitted at it"
+        )
+    if estimate.is_cut_short:
+        notes.append("the budget ran out in model selection, so a term may be missing or needless")
     if problem.budget.ran_out:
         notes.append("the budget ran out before the fit had converged")
     return notes

@@ -302,7 +302,7 @@ _ROWS = (
         "s",
         limits=_SECONDS,
         search=(0.0, 0.05),
-        trial=lambda s: s.value or 0.01,
+        trial=lambda s: s.value or 0.005,
         difference=15,  # The ticks fall elsewhere at each period, which roughens the loss.
         group=LATENCY,
     ),

@@ -5,7 +5,7 @@ promising ones. A model's score is the logarithm of its cross-validated loss, pl
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -54,7 +54,7 @@ def select_terms(problem: FitProblem, estimate: Estimate) -> Estimate:
     if not problem.selects_terms:
         return estimate
     with problem.budget.share(_BUDGET_SHARE):
-        return _Selection(problem, estimate).run()
+        return replace(_Selection(problem, estimate).run(), is_cut_short=problem.budget.ran_out)
 
 
 class _Selection:
@@ -92,7 +92,7 @@ class _Selection:
             # A term that can mimic many others would hide the cheap explanation, if tried first.
             early = [term for term in terms if not term.is_last_resort]
             better = self._improved(fit, screening, early) or self._improved(fit, screening, terms)
-            if better is None:
+            if (better := better or self._without_links(fit, screening)) is None:
                 return self._with_evidence(self._as_estimate(fit), fit, screening, terms)
             fit = better
 
@@ -129,6 +129,19 @@ class _Selection:
                 self._failed |= dict.fromkeys(added, (fit.loss, trial.loss if trial else math.inf))
         return None if best is fit else best
 
+    def _without_links(self, fit: ModelFit, screening: Screening) -> ModelFit | None:
+        """Masses and gains can be far off together, too far for a slope to show the way back."""
+        kinds = {item.kind for term in fit.model for item in term.dimensions}
+        if "mass" not in kinds or not kinds & {"kp_scale", "strength"}:
+            return None
+        of_links = (term for term in fit.model if any(x.kind == "mass" for x in term.dimensions))
+        model = _without(fit.model, *of_links)
+        trial = (
+            None if model in self._tried else self._refit(model, screening.start(model), "choose")
+        )
+        is_better = trial and self._score(model, trial.loss) < self._score(fit.model, fit.loss)
+        return trial if is_better else None
+
     def _has_failed(self, term: Term, fit: ModelFit) -> bool:
         return term in self._failed and fit.loss > _RETRY * self._failed[term][0]
 
@@ -140,7 +153,7 @@ class _Selection:
 
         def score_by(loss: Callable[[Model], float]) -> Callable[[Model], float]:
             def score(model: Model) -> float:
-                untried = sum(term.cost for term in model - now if not term.is_linear)
+                untried = math.fsum(term.cost for term in model - now if not term.is_linear)
                 return self._score(model, loss(model)) - (1 - _NONLINEAR_DISCOUNT) * untried
 
             return cache(score)
@@ -149,7 +162,7 @@ class _Selection:
         absent = [term for term in terms if term not in now and not self._has_failed(term, fit)]
         additions = sorted((now | {term} for term in absent), key=rough)
         # A term that gains nothing here may still stand in for a costlier one.
-        costly = [term for term in terms if term in now and not term.is_plain]
+        costly = [term for term in terms if term in now and _is_further(term)]
         swaps = sorted((_without(m, term) for m in additions for term in costly), key=rough)
         shortlist = [now, *additions[:_SHORTLIST], *swaps[: _SHORTLIST // 2]]
         # Next to a large gain, the prediction is too rough to say which small terms can go.
@@ -244,14 +257,14 @@ def _is_allowed(term: Term, model: Model) -> bool:
     return term.requires is None or any(other.label == term.requires for other in model)
 
 
-def _without(model: Model, term: Term) -> Model:
-    rest = model - {term}
+def _without(model: Model, *terms: Term) -> Model:
+    rest = model.difference(terms)
     return frozenset(other for other in rest if _is_allowed(other, rest))
 
 
-def _drops(model: Model) -> Iterator[Model]:
+def _drops(model: Model) -> list[Model]:
     """In a fixed order, which a set of terms lacks."""
-    return (_without(model, term) for term in sorted(model, key=lambda term: term.label))
+    return [_without(model, term) for term in sorted(model, key=lambda x: x.label) if term.can_go]
 
 
 def _pruned(model: Model, score: Callable[[Model], float]) -> Model:

@@ -17,11 +17,14 @@ from gapmeter.sysid.space import Dimension
 
 # The share of the validation loss that a term must save. Nearly every robot differs from its model
 # in the plain kinds, so those need less. One that can mimic many others needs more.
-_PLAIN_COST, _COST, _HIGH_COST = 0.01, 0.03, 0.06
+_PLAIN_COST, _COST, _HIGH_COST = 0.01, 0.03, 0.04
 # How far a model's figures are usually off: masses and gains as a share of their values, and a
 # centre of mass as a share of its link's size.
 _MASS_SPREAD, _CENTER_SPREAD, _GAIN_SPREAD = 0.1, 0.05, 0.3
-_STEP_COST, _MAX_HALVINGS = 0.015, 3
+# Likewise an encoder's zero, as a share of how far it is searched: 0.07 rad.
+_OFFSET_SPREAD = 0.35
+# A shorter step is a better answer than a value that makes up for a long one.
+_STEP_COST, _MAX_HALVINGS = 0.009, 3
 _ALL_LINKS = "link masses and inertias"
 
 
@@ -33,6 +36,7 @@ class Term:
         part: The link or joint, if there is one such term for each.
         requires: The label of a term without which this one is not tried.
         is_plain: Whether a fit starts with it.
+        can_go: Whether model selection may drop it.
         is_setting: Whether it is a choice of how to simulate, and says nothing of the robot.
         halves_step: Whether it halves the time step, in place of having parameters.
     """
@@ -43,6 +47,7 @@ class Term:
     requires: str | None = None
     cost: float = _COST
     is_plain: bool = False
+    can_go: bool = True
     is_setting: bool = False
     halves_step: bool = False
     dimensions: tuple[Dimension, ...] = ()
@@ -78,8 +83,10 @@ def plain_terms(dimensions: Iterable[Dimension]) -> list[Term]:
     by_kind: dict[str, list[Dimension]] = {}
     for item in dimensions:
         by_kind.setdefault(item.kind, []).append(item)
+    plain = Term("", [], cost=_PLAIN_COST, is_plain=True)
+    # A motor model's own parameters are there to be fitted, and only act together. So they stay.
     return [
-        Term(kind.replace("_", " "), [], cost=_PLAIN_COST, is_plain=True, dimensions=tuple(own))
+        replace(plain, name=kind.replace("_", " "), dimensions=tuple(own), can_go=kind in KINDS)
         for kind, own in by_kind.items()
     ]
 
@@ -140,9 +147,9 @@ def candidate_terms(replayer: Replayer, scored: Flags) -> list[Term]:
         ),
         Term("torque limit", shared(driven & is_pd, "torque_limit")),
         Term("torque-speed saturation", shared(driven & is_pd, "stall_torque", "no_load_speed")),
-        Term("encoder offsets", each(scored, "encoder_offset")),
+        Term("encoder offsets", each(scored, "encoder_offset", _OFFSET_SPREAD), cost=_HIGH_COST),
         Term("velocity filter", shared(damped, "velocity_filter")),
-        Term("sensor delay", shared(servoed, "sensor_delay")),
+        Term("sensor delay", shared(servoed, "sensor_delay"), cost=_HIGH_COST),
         Term("backlash", shared(driven, "backlash")),
         Term("creeping friction", creeping, cost=_PLAIN_COST, is_setting=True),
         Term(load, shared(scored, "load_friction")),
