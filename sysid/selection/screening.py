@@ -164,13 +164,15 @@ class Screening:
         problem, space = self._problem(model)
         step, switches = problem.solve()[0], self._switches(model)
         moved = self._point(space) + step[: len(space)] * space.width
-        values = dict(zip(space.dimensions, moved, strict=True))
+        goals = dict(zip((item.indices for item in space.dimensions), moved, strict=True))
         for term, share in zip(switches, step[len(space) :], strict=True):
             # What is zero while it is off scales with its effect. A limit does not.
-            values |= {x: x.start * share for x in term.dimensions if self._base[x.indices[0]] == 0}
-        dimensions = dimensions_of(model)
-        point = np.array([self._values.get(item.indices, item.start) for item in dimensions])
-        goal = np.array([values.get(item, item.start) for item in dimensions])
+            scaling = (item for item in term.dimensions if self._base[item.indices[0]] == 0)
+            goals |= {item.indices: item.start * share for item in scaling}
+        point, goal = (
+            np.array([values.get(item.indices, item.start) for item in dimensions_of(model)])
+            for values in (self._values, goals)
+        )
         return [point + share * (goal - point) for share in (0, 0.3, 1)]
 
     def intervals(self, term: Term) -> dict[Dimension, tuple[float, float]]:
@@ -179,10 +181,9 @@ class Screening:
         samples, size = self._fit.objective.residual.independent_samples, len(space)
         middle = self._point(space) + problem.solve()[0][:size] * space.width
         half = problem.half_widths(samples)[:size] * space.width
-        ends = zip(
-            space.dimensions, space.clip(middle - half), space.clip(middle + half), strict=True
-        )
-        return {item: (low, high) for item, low, high in ends if item in term.dimensions}
+        ends = space.clip(np.array([middle - half, middle + half])).T.tolist()
+        by_indices = dict(zip((item.indices for item in space.dimensions), ends, strict=True))
+        return {x: tuple(by_indices[x.indices]) for x in term.dimensions if x.indices in by_indices}
 
     def step_errors(self) -> dict[Dimension, float]:
         """How far each fitted value may have moved to make up for the integrator's error.

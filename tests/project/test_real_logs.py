@@ -85,15 +85,29 @@ def test_stock_urdf_does_not_blow_up(real_data, sets, sim):
     assert gap.rmse < 0.05
 
 
-@pytest.mark.parametrize(("name", "rmse"), [("go2-chirps", 0.0057), ("go2-repeats", 0.0030)])
+@pytest.mark.parametrize(("name", "rmse"), [("go2-chirps", 0.0057), ("go2-repeats", 0.0026)])
 def test_default_fit_and_both_engines_agree_under_it(real_data, sets, name, rmse):
     folder = sets / name
     splits = {"runs": folder / "train", "holdout": folder / "holdout"}
-    # Model choice triples the time, so it runs here on one set and in the benchmarks on all.
-    fit = gapmeter.fit(folder / "robot.toml", **splits, model_choice=name == "go2-chirps")
+    fit = gapmeter.fit(folder / "robot.toml", **splits)
+    links = [own.value / own.start for name, own in fit.parameters.items() if "link." in name]
+    assert 0.65 <= min(links, default=1) <= max(links, default=1) <= 1.5
     assert fit.holdout.after.rmse <= rmse
     assert fit.holdout.after.delta <= 0.12
     for model in (MJCF, URDF):
         robot = gapmeter.load_robot(real_data / model, base="fixed")
         in_mujoco = gapmeter.replay(robot, folder / "holdout", params=fit.params)
         assert gapmeter.gap(robot, in_mujoco, params=fit.params, sim="pybullet").rmse < 0.002
+
+
+def test_the_bipeds_ankles_meet_stops_and_no_joint_gets_worse(real_data, tmp_path):
+    """Its source's author finds an armature of 0.106 for the left knee."""
+    robot = gapmeter.get_dataset("lerobot-biped", tmp_path)
+    fit = gapmeter.fit(robot, tmp_path / "train", holdout=tmp_path / "holdout")
+    before, after = fit.holdout.before, fit.holdout.after
+    assert after.rmse <= 0.0027
+    assert all(after.joints[name].rmse < joint.rmse for name, joint in before.joints.items())
+    for side in ("left", "right"):
+        assert fit.parameters[f"joint.anklex_{side}.lower_limit"].value == pytest.approx(
+            -0.113, abs=0.02
+        )
