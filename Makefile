@@ -36,7 +36,7 @@ manual: bytecode
 docs: install
 	$(BIN)/mkdocs build --strict
 
-figures: $(READY)
+figures: bytecode
 	$(BIN)/python benchmarks/figures.py
 
 lint: install
