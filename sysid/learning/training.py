@@ -13,13 +13,16 @@ import numpy as np
 from gapmeter.core.arrays import Floats, Ints
 from gapmeter.playback.segments import Segment
 from gapmeter.simulators.actuators.network import INPUTS, WIDTH, idle_rows, layers_of
+from gapmeter.sysid.choices import still_joints
 from gapmeter.sysid.learning.replays import Replays
 
 _UNITS = 8
 # A network's limit is this share of the peak of its motor's torque, or else the joint's friction.
 _LIMIT_SHARE, _PEAK = 0.5, 0.99
 # An input is squashed beyond this many times its RMS.
-_INPUT_RANGE, _SMALLEST_SCALE = 3.0, 1e-6
+_INPUT_RANGE = 3.0
+# An input that stays under this in the runs has taught nothing, and gets a scale that mutes it.
+_SILENT = 1e-6
 # The hidden weights start random. Every other unit mostly marks a place in the joint's range, as
 # the effects of cables and eccentric gears turn several times within it.
 _FIRST_WEIGHTS, _PLACE_WEIGHT = 1.5, 6.0
@@ -30,7 +33,7 @@ _OUTPUT_PRIOR, _HIDDEN_PRIOR = 10.0, 2.0
 _SAMPLE_RATE = 10.0
 # The loss is Cauchy's beyond this many times a joint's RMS error, so that one fall cannot lead it.
 _OUTLIER = 3.0
-_PROBES, _PROBE_SIZE = 4, 0.01
+PROBES, _PROBE_SIZE = 4, 0.01
 # Joints are trained together if one's network moves the other by this share of its own joint.
 _COUPLED = 0.4
 # In units of the prior.
@@ -145,10 +148,12 @@ def _scaled_rows(replays: Replays) -> Floats:
     position, torque = (inputs[..., INPUTS.index(name)] for name in ("position", "torque"))
     layers.center[:] = position.mean(axis=0)
     position -= layers.center
-    layers.scales[:] = np.maximum(_INPUT_RANGE * np.sqrt((inputs**2).mean(axis=0)), _SMALLEST_SCALE)
+    sizes = np.sqrt(np.square(inputs).mean(axis=0))
+    layers.scales[:] = np.where(sizes > _SILENT, _INPUT_RANGE * sizes, 1 / _SILENT)
     peak = np.quantile(np.abs(torque), _PEAK, axis=0)
     friction = replays.physical[replayer.layout.of_kind["friction"]]
-    layers.limit[:] = np.maximum(_LIMIT_SHARE * peak, friction) * replayer.scored
+    is_shown = replayer.scored & ~still_joints(replayer)
+    layers.limit[:] = np.maximum(_LIMIT_SHARE * peak, friction) * is_shown
     return idle
 
 
@@ -157,13 +162,13 @@ def _probe(
 ) -> tuple[Floats, Floats]:
     """How far small random outputs at each joint (rows) move each joint, and the RMS errors."""
     joints = len(idle)
-    probes = np.tile(with_random_units(idle, random), (1 + joints * _PROBES, 1, 1))
+    probes = np.tile(with_random_units(idle, random), (1 + joints * PROBES, 1, 1))
     for lane, output in enumerate(layers_of(probes[1:]).output):
-        output[lane // _PROBES] = random.normal(0, _PROBE_SIZE, output.shape[1:])
+        output[lane // PROBES] = random.normal(0, _PROBE_SIZE, output.shape[1:])
     errors = replays.errors(probes, segments)
     moves = np.square(np.nan_to_num(errors[1:] - errors[0])).mean(axis=2, dtype=float)
     left = np.square(np.nan_to_num(errors[0])).mean(axis=1, dtype=float)
-    return np.sqrt(moves.reshape(joints, _PROBES, joints).mean(axis=1)), np.sqrt(left)
+    return np.sqrt(moves.reshape(joints, PROBES, joints).mean(axis=1)), np.sqrt(left)
 
 
 def _equations(

@@ -21,7 +21,14 @@ from gapmeter.simulators.parameters.kinds import KINDS
 from gapmeter.simulators.parameters.learned_residual import from_rows
 from gapmeter.sysid.learning.folds import folds_of, share_of
 from gapmeter.sysid.learning.replays import Replays
-from gapmeter.sysid.learning.training import Design, averaged, design, iterates, with_random_units
+from gapmeter.sysid.learning.training import (
+    PROBES,
+    Design,
+    averaged,
+    design,
+    iterates,
+    with_random_units,
+)
 from gapmeter.sysid.problem import FitProblem
 from gapmeter.sysid.results import BeforeAfter, Fit, LearnedJoint, LearnedResidual
 from gapmeter.sysid.surrogate import surrogate_for
@@ -77,10 +84,11 @@ def _learn(
         return LearnedResidual(False, "nothing"), None
     if not (folds := folds_of(replayer, random)):
         return LearnedResidual(False, "short"), None
-    if not problem.budget.allows(1):
+    probes = PROBES * len(replayer.scored)
+    if not problem.budget.allows(probes):
         return LearnedResidual(False, "budget"), None
     problem.report(Progress("learn", 0.0))
-    plan = design(replays, _affordable(replays, replayer.segments, 100), random)
+    plan = design(replays, _affordable(replays, replayer.segments, probes), random)
     if not plan.groups:
         return LearnedResidual(False, "nothing"), None
     plain = _judged(replays, [plan.idle] * len(folds), folds)
