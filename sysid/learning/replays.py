@@ -36,12 +36,6 @@ class Replays:
         errors = self.replayer.errors(self._vectors(candidates), segments, self.timestep, stride)
         return errors[:, :joints]
 
-    def squares(self, rows: Floats, segments: Sequence[Segment]) -> Floats:
-        """Each joint's sum of squared errors under one candidate. Infinite if it diverges."""
-        means = np.square(self.errors(rows[None], segments)[0]).mean(axis=1, dtype=float)
-        count = sum(len(segment.rows) for segment in segments)
-        return np.where(np.isnan(means), np.inf, means * count)
-
     def seconds(self, segments: Sequence[Segment]) -> float:
         """Roughly the CPU time of one candidate."""
         return self.replayer.cost(sum(part.duration for part in segments) / self.timestep)

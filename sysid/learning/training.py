@@ -19,8 +19,9 @@ from gapmeter.sysid.learning.replays import Replays
 _UNITS = 8
 # A network's limit is this share of the peak of its motor's torque, or else the joint's friction.
 _LIMIT_SHARE, _PEAK = 0.5, 0.99
-# An input is squashed beyond this many times its RMS.
-_INPUT_RANGE = 3.0
+# An input is squashed beyond this many times its RMS, or this share of its peak if that is more,
+# so that rare events such as a step keep their size.
+_INPUT_RANGE, _PEAK_RANGE = 3.0, 0.7
 # An input that stays under this in the runs has taught nothing, and gets a scale that mutes it.
 _SILENT = 1e-6
 # The hidden weights start random. Every other unit mostly marks a place in the joint's range, as
@@ -66,6 +67,11 @@ class Design:
         """The candidates that one step takes, at most."""
         weights = np.count_nonzero(self.prior, axis=1).max()
         return int(weights * max(map(len, self.groups), default=0) + len(_DAMPINGS) + 2)
+
+    def losses(self, errors: Floats) -> Floats:
+        """The robust loss of errors that are (…, joints, rows). Infinite where they diverged."""
+        total = np.log1p(np.square(errors / self.outlier[:, None])).sum(axis=-1) * self.outlier**2
+        return np.where(np.isnan(total), np.inf, total)
 
 
 def design(replays: Replays, segments: Sequence[Segment], random: np.random.Generator) -> Design:
@@ -119,8 +125,7 @@ def iterates(
                 damped = hessian + np.diag(1 + plain + share * hessian.diagonal())
                 move = np.linalg.solve(damped, gradient).reshape(len(group), -1)
                 candidate[places] -= move * units[places]
-        errors = replays.errors(candidates, segments) / plan.outlier[:, None]
-        losses = np.nan_to_num(np.log1p(errors**2).sum(axis=2) * plan.outlier**2, nan=np.inf)
+        losses = plan.losses(replays.errors(candidates, segments))
         rows, decay = rows.copy(), np.square((candidates - start) / units).sum(axis=2)
         for group in plan.groups:
             misfit = samples * len(group) * np.log(losses[:, group].sum(axis=1) + 1e-300)
@@ -149,7 +154,8 @@ def _scaled_rows(replays: Replays) -> Floats:
     layers.center[:] = position.mean(axis=0)
     position -= layers.center
     sizes = np.sqrt(np.square(inputs).mean(axis=0))
-    layers.scales[:] = np.where(sizes > _SILENT, _INPUT_RANGE * sizes, 1 / _SILENT)
+    ranges = np.maximum(_INPUT_RANGE * sizes, _PEAK_RANGE * np.abs(inputs).max(axis=0))
+    layers.scales[:] = np.where(sizes > _SILENT, ranges, 1 / _SILENT)
     peak = np.quantile(np.abs(torque), _PEAK, axis=0)
     friction = replays.physical[replayer.layout.of_kind["friction"]]
     is_shown = replayer.scored & ~still_joints(replayer)

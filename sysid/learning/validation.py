@@ -47,10 +47,14 @@ _USAGE_SAMPLES = 2000
 
 
 class _Round(NamedTuple):
-    """A network for each fold, and its squared errors on that fold: (folds, joints)."""
+    """A network for each fold, and its squared errors and robust losses there: (folds, joints).
+
+    The squares show a rare, large failure. The losses are not led by one run that tips either way.
+    """
 
     members: list[Floats]
     squares: Floats
+    losses: Floats
 
 
 def with_learned_residual(fit: Fit, problem: FitProblem, holdout: Replayer | None) -> Fit:
@@ -91,7 +95,7 @@ def _learn(
     plan = design(replays, _affordable(replays, replayer.segments, probes), random)
     if not plan.groups:
         return LearnedResidual(False, "nothing"), None
-    plain = _judged(replays, [plan.idle] * len(folds), folds)
+    plain = _judged(replays, plan, [plan.idle] * len(folds), folds)
     if (best := _best_round(problem, replays, plan, folds, random)) is None:
         return LearnedResidual(False, "budget"), None
 
@@ -100,7 +104,7 @@ def _learn(
     learned = LearnedResidual(False, "gain", before, after if np.isfinite(after) else None)
     if not after < (1 - MIN_GAIN) * before:
         return learned, None
-    if (best.squares.sum(axis=1) > plain.squares.sum(axis=1)).any():
+    if (best.losses.sum(axis=1) > plain.losses.sum(axis=1)).any():
         return replace(learned, reason="uneven"), None
     rows = averaged(best.members)
     for group in plan.groups:
@@ -126,15 +130,22 @@ def _best_round(
     while len(rounds) < min(_MAX_STEPS, best + 1 + _PATIENCE):
         if not problem.budget.allows(len(folds) * plan.lanes):
             break
-        rounds.append(_judged(replays, [next(trainer) for trainer in trainers], folds))
-        best = int(np.argmin([own.squares.sum() for own in rounds]))
+        rounds.append(_judged(replays, plan, [next(trainer) for trainer in trainers], folds))
+        best = int(np.argmin([own.losses.sum() for own in rounds]))
         problem.report(Progress("learn", len(rounds) / _MAX_STEPS))
     return rounds[best] if rounds else None
 
 
-def _judged(replays: Replays, members: list[Floats], folds: list[list[Segment]]) -> _Round:
-    pairs = zip(members, folds, strict=True)
-    return _Round(members, np.array([replays.squares(rows, fold) for rows, fold in pairs]))
+def _judged(
+    replays: Replays, plan: Design, members: list[Floats], folds: list[list[Segment]]
+) -> _Round:
+    squares, losses = [], []
+    for rows, fold in zip(members, folds, strict=True):
+        errors = replays.errors(rows[None], fold)[0]
+        total = np.square(errors).mean(axis=1, dtype=float) * sum(len(part.rows) for part in fold)
+        squares.append(np.where(np.isnan(total), np.inf, total))
+        losses.append(plan.losses(errors))
+    return _Round(members, np.array(squares), np.array(losses))
 
 
 def _affordable(replays: Replays, segments: Sequence[Segment], lanes: int) -> Sequence[Segment]:

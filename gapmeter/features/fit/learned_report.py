@@ -14,7 +14,7 @@ _EXPLANATION = (
 )
 _REASONS = {
     "gain": f"it must cut the validation RMSE by {MIN_GAIN:.0%}",
-    "uneven": "it made some of the runs that it was not trained on worse",
+    "uneven": "it made a part of the train runs worse when it was trained on the rest",
     "engine": "it did not help in the engine that was named",
     "short": "the run is too short to train on one part and to judge on another",
     "budget": "the budget ran out before it was trained",
