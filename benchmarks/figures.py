@@ -91,7 +91,7 @@ JOBS = [
     Job("laikago", "gaits", 100),
     Job("laikago", "clips", 90),
     Job("laikago", "study", 1700, ("--out", "laikago")),
-    Job("learned_residual", "", 400),
+    Job("learned_residual", "", 270),
     Job("long_log", "", 150),
     Job("menagerie", "", 60),
     *(Job("picture", name, own, picture=f"{name}.png") for name, own in PICTURE_SECONDS.items()),

@@ -81,7 +81,9 @@ def excite(
         plan, errors = plan_from_run(loaded, options, name, runs[0]), dict[str, float]()
         kind = f"replay of {runs[0].name}"
     else:
-        plan, errors = make_plan(loaded, parameters, options, name, or_silent(progress))
+        # The motion is for the physical values, and a learned residual would slow its design.
+        physical = replace(parameters, learned_residual={})
+        plan, errors = make_plan(loaded, physical, options, name, or_silent(progress))
         kind = "optimised" if optimise else kind
     simulation = PlanSimulation(loaded, parameters)
     plan, limits = with_limits(plan, simulation.robot, parameters, max_speed, max_torque)
