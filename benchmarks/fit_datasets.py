@@ -17,6 +17,7 @@ SETS = {
     "so101": ("RMSE, five arm joints", []),
     "double-pendulum": ("RMSE, 1 s windows", ["--window", "1"]),
     "sts3032": ("MAE", []),
+    "lerobot-biped": ("RMSE", []),
     "go1-walk": ("RMSE, 0.5 s windows", ["--window", "0.5"]),
 }
 

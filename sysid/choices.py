@@ -135,7 +135,7 @@ class SpaceBuilder:
     ) -> None:
         self._replayer, self._layout, self._base = replayer, replayer.layout, base
         self.joints = replayer.scored & ~still_joints(replayer) if skip_still else replayer.scored
-        self._scales, self._kinds = Scales(replayer, base), kinds_with(replayer.layout.motor)
+        self.scales, self._kinds = Scales(replayer, base), kinds_with(replayer.layout.motor)
         self._like_joints, self._like_links = like_joints(replayer), like_links(replayer)
         self._no_kp, self._no_kd = (unknown_gains(replayer, gain) for gain in GAINS)
         matched = [
@@ -255,7 +255,7 @@ class SpaceBuilder:
         for value in (choice.low, choice.high, choice.start):
             if value is not None:
                 self._layout.check(indices[0], value, choice.where)
-        lows, highs = zip(*map(self._scales.bounds, indices), strict=True)
+        lows, highs = zip(*map(self.scales.bounds, indices), strict=True)
         low = float(min(lows) if choice.low is None else choice.low)
         high = float(max(highs) if choice.high is None else choice.high)
         if first.kind == "mass" and first.nominal > 0:  # Zero could leave a joint nothing to move.
@@ -272,7 +272,7 @@ class SpaceBuilder:
             )
         start = choice.start
         if start is None:
-            start = float(np.median([self._scales.start(index, as_trial) for index in indices]))
+            start = float(np.median([self.scales.start(index, as_trial) for index in indices]))
         start = float(np.clip(start, low, high))
         mean, deviation = choice.prior or (None, math.inf)
         name = first.name if len(indices) == 1 else choice.pattern

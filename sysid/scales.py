@@ -54,6 +54,12 @@ class Scales:
             return kind.start(self._scale(index), self._range(index))
         return value
 
+    def reached_limits(self) -> dict[int, float]:
+        """The torque limits that the runs' demands reach, by joint."""
+        limits = self._base[self._layout.of_kind["torque_limit"]].tolist()
+        pairs = enumerate(zip(limits, self._joints, strict=True))
+        return {joint: limit for joint, (limit, own) in pairs if 0 < limit <= own["peak_torque"]}
+
     def _range(self, index: int) -> Bounds:
         search = self._kinds[self._layout.parameters[index].kind].search
         return search(self._scale(index)) if callable(search) else search

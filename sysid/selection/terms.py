@@ -96,7 +96,7 @@ def further_terms(replayer: Replayer, builder: SpaceBuilder, free: list[Dimensio
     taken = {index for item in free for index in item.indices}
     terms = [
         replace(term, dimensions=tuple(builder.dimensions(term.selections, taken, as_trial=True)))
-        for term in candidate_terms(replayer, builder.joints)
+        for term in (*candidate_terms(replayer, builder.joints), *_raised_limits(replayer, builder))
     ]
     return [term for term in terms if term.dimensions]
 
@@ -176,6 +176,15 @@ def candidate_terms(replayer: Replayer, scored: Flags) -> list[Term]:
             if scored[joint] and replayer.supports(JOINT_STOPS)
         ),
     ]
+
+
+def _raised_limits(replayer: Replayer, builder: SpaceBuilder) -> Iterator[Term]:
+    """A model's torque limit is often a placeholder or a rated value, which the motor passes."""
+    for joint, limit in builder.scales.reached_limits().items():
+        if builder.joints[joint]:
+            choice = Choice(_glob("torque_limit"), low=limit, high=4 * limit, start=2 * limit)
+            own = [(choice, [replayer.layout.of_kind["torque_limit"][joint]])]
+            yield Term("higher torque limit", own, replayer.mechanism.joint_names[joint])
 
 
 def _glob(kind: str) -> str:

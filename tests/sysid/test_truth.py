@@ -74,6 +74,15 @@ def test_a_robot_that_is_as_its_model_says_shows_no_change(tmp_path, seed):
 
 
 @pytest.mark.slow
+def test_a_motor_that_passes_the_models_torque_limit_bends_no_gain_or_mass(tmp_path):
+    limited = rigs.pendulum(extra='<limit effort="3" velocity="50"/>')
+    run = rigs.recording(rigs.plain_log(rigs.pendulum(), seconds=6, damping=0.1))
+    fit = gapmeter.fit(rigs.write(tmp_path, "p.urdf", limited), run, search=False)
+    assert named(fit) == {"damping", "higher torque limit"}
+    assert fit.parameters["joint.j1.damping"].value == pytest.approx(0.1, rel=0.01)
+
+
+@pytest.mark.slow
 def test_a_worn_joint_stands_out_from_its_mates_and_keeps_its_own_value(tmp_path):
     robot, random = drawn(FOUR_LEGS, "friction")
     robot.truth["joint.j4.friction"] *= 2.5
