@@ -64,7 +64,9 @@ class PartialFits:
             for name, value in fit.params.values.items()
             if name not in fit.parameters and index.get(name) in allowed
         }
-        start = replace(self._default.start, values={**self._default.start.values, **settings})
+        # At a longer step than the fit's, the integrator's error would count against each group.
+        values = {**self._default.start.values, **settings}
+        start = replace(self._default.start, values=values, timestep=fit.params.timestep)
         if not choices:
             return start
         return self._fit(start, [*choices.values()], {index[n] for n in kept}, False, report)

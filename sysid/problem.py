@@ -25,6 +25,7 @@ from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.residuals.residual import Residual
 from gapmeter.sysid.residuals.trajectories import TrajectoryResidual, fingerprint, stable_timestep
 from gapmeter.sysid.results import TermTrial, Uncertainty
+from gapmeter.sysid.scales import MIN_TRAVEL
 from gapmeter.sysid.space import Dimension, Space
 from gapmeter.sysid.surrogate import surrogate_for
 
@@ -120,7 +121,7 @@ class FitProblem:
             for run in self.replayer.runs
             if run.scored.any()
         ]
-        return float(np.sqrt(np.mean(spreads or [1])))
+        return max(float(np.sqrt(np.mean(spreads or [1]))), MIN_TRAVEL)
 
     def on(self, replayer: Replayer, start: Parameters) -> Self:
         """The same request on other runs or from another start. It shares this one's budget."""

@@ -21,6 +21,8 @@ from gapmeter.simulators.model.mechanism import Link
 from gapmeter.simulators.parameters.kinds import MIN_GAIN_SCALE, Bounds, Scale, kinds_with
 
 _SAMPLES_PER_RUN = 2000
+# What stands in for the travel of a joint that stood still, in radians or metres.
+MIN_TRAVEL = 1e-3
 # No servo is taken to track to within less than this share of its travel.
 _MIN_ERROR = 0.003
 # A fit takes its scales again for each start, and the velocities are most of that work.
@@ -99,7 +101,7 @@ class Motion:
         _, self.velocities, self.torques, self.errors, self.positions = samples
         travel, speed, _, self.error = _rms(samples[:4])
         # Floors keep the bounds finite for a joint that stood still.
-        self.speed, self.travel = np.maximum(speed, 0.01), np.maximum(travel, 1e-3)
+        self.speed, self.travel = np.maximum(speed, 0.01), np.maximum(travel, MIN_TRAVEL)
         self.acceleration = np.maximum(speed**2 / self.travel, 0.1)
         self.lag = np.maximum((self.errors * self.velocities).mean(axis=0), 0) / self.speed**2
         self.inertia = np.concatenate(inertias).mean(axis=0)

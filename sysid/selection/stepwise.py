@@ -98,7 +98,8 @@ class _Selection:
 
     def _with_corrected_starts(self, fit: ModelFit) -> ModelFit:
         problem, residual = self._problem, fit.objective.residual
-        if not (problem.replayer.scored.any() and problem.budget.allows(3 * len(fit.point))):
+        scored = problem.replayer.scored
+        if not (scored.any() and problem.budget.allows(3 + 2 * len(scored))):
             return fit
         measured = replace(fit.objective, residual=residual.on(self._measured_starts))
         segments = corrected_starts(problem.replayer, measured, fit.point)
@@ -120,6 +121,8 @@ class _Selection:
                 continue
             self._problem.report(Progress("choose", 1 - 4 / (3 + len(self._tried)), fit.loss))
             trial = self._refit(model, screening.start(model), "choose")
+            if trial is None and self._problem.budget.ran_out:
+                break  # That says nothing of the term.
             score = self._score(model, trial.loss) if trial else math.inf
             if trial and score < self._score(fit.model, fit.loss):
                 needed = needed or max(_CLOSE * gain, _CLEAR_GAIN)

@@ -12,6 +12,8 @@ from gapmeter import InputError
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.sysid.like_parts import like_joints, like_links
+from gapmeter.sysid.options import FitOptions
+from gapmeter.sysid.partial import PartialFits
 from gapmeter.sysid.priors import SAMPLES_A_JOINT, Prior
 from gapmeter.sysid.space import Dimension, Space
 
@@ -104,6 +106,35 @@ def test_the_part_set_aside_starts_with_the_integral_of_its_past(tmp_path):
 def test_a_budget_that_cuts_model_selection_short_is_noted(tmp_path):
     fit = fitted(tmp_path, *drawn(TWO_JOINTS, "payload"), search=False, max_evaluations=70)
     assert any("ran out in model selection" in note for note in fit.notes)
+
+
+@pytest.mark.slow
+def test_a_term_that_the_budget_cannot_refit_is_not_called_unstable(tmp_path):
+    robot, random = drawn(TWO_JOINTS, "damping", "payload")
+    fit = fitted(tmp_path, robot, random, 4, search=False, max_evaluations=140)
+    assert any("ran out in model selection" in note for note in fit.notes)
+    assert fit.terms
+    assert not any(trial.unstable for trial in fit.terms)
+
+
+@pytest.mark.slow
+def test_a_log_in_which_nothing_moves_is_fitted(tmp_path):
+    run = rigs.recording(rigs.constant_log(1, position=0.25, target=0.3, kp=20, kd=1))
+    fit = gapmeter.fit(rigs.write(tmp_path, "arm.urdf", rigs.pendulum()), run, search=False)
+    assert fit.train.after.rmse < 0.1 * fit.train.before.rmse
+
+
+@pytest.mark.slow
+def test_a_refit_of_part_of_a_fit_keeps_the_shorter_step_that_the_fit_chose(tmp_path):
+    robot, random = drawn(TWO_JOINTS, "damping")
+    model = gapmeter.load_robot(rigs.write(tmp_path, "robot.xml", robot.xml))
+    train, holdout = (rigs.recording(log(robot, own, random), f"{own}") for own in (8, 1))
+    fit = gapmeter.fit(model, train, holdout=holdout, search=False, workers=1)
+    assert fit.params.timestep < model.mechanism.timestep
+    with Replayer(model, [train], ReplayOptions()) as runs:
+        partial = PartialFits(runs, gapmeter.Parameters(), FitOptions(search=False))
+        again = partial.again(fit, set(runs.layout.of_kind["damping"]), lambda _: None)
+    assert again.timestep == fit.params.timestep
 
 
 @pytest.mark.slow
