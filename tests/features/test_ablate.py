@@ -82,7 +82,7 @@ def test_finds_the_one_group_that_is_wrong(pendulum, wrong, truth):
 def test_names_both_groups_where_physics_cannot_tell_them_apart(pendulum):
     # On a pendulum, an encoder's offset is the same as a centre of mass turned about the hinge.
     train, holdout = swings(offset=0.18)
-    result = gapmeter.ablate(pendulum, train, holdout=holdout, max_evaluations=200, workers=1)
+    result = gapmeter.ablate(pendulum, train, holdout=holdout, max_evaluations=600, workers=1)
     assert sorted(advised(result, "identify")) == ["inertia", "sensing"]
     assert "cannot tell it from" in result.advice[0].reasons[0]
 
