@@ -21,6 +21,8 @@ _COPIED, _COPIED_AHEAD = 0.01, 1e-4
 _COPY_SECONDS = 0.5
 # Of what damping takes: work that counts as none, and the most that gravity may have given.
 _NO_WORK, _LOAD_SHARE = 0.005, 1 / 3
+# In seconds: the shortest kp/ki of a servo with integral action.
+_INTEGRAL_TIME = 0.1
 # A servo that is this many times faster than the rows reaches each target to the last digit.
 _SETTLING = 5
 # Torque is noise up to this many times its own scatter, or this share of the joint's loads.
@@ -105,19 +107,23 @@ def idle_targets(run: RunView) -> Iterator[Finding]:
     """What the servos' damping takes from a held robot, their targets must put in.
 
     A copy of the position that was rounded, held or filtered puts in nothing, and nor does noise.
+    Integral action may do that work instead, for a joint that swings wider than its target.
     """
     joints = run.joints
     if run.is_on_the_ground or not all(j.has_si_gains and j.model for j in joints):
         return
     if not any(joint.moves_both_ways for joint in joints) or any(map(_has_feedforward, joints)):
         return
-    work = lost = stored = 0.0
+    work = integral = lost = stored = 0.0
     for joint in joints:
         speed = smoothed(joint.speed, 3) * joint.tracked
-        work += float((joint.command("kp") * (joint.target - joint.position)) @ speed)
+        spring = joint.command("kp") * (joint.target - joint.position)
+        swing = (joint.position - joint.position.mean()) * joint.tracked
+        work += float(spring @ speed)
+        integral -= float(spring @ swing) / _INTEGRAL_TIME  # Its work, integrated by parts.
         lost += float((joint.gain("kd") * speed) @ speed)
         stored += float(expected.load(joint) @ speed)
-    if work < _NO_WORK * lost and abs(stored) < _LOAD_SHARE * lost:
+    if work + max(integral, 0) < _NO_WORK * lost and abs(stored) < _LOAD_SHARE * lost:
         yield Finding(
             "command",
             channels_of(joints, "target"),

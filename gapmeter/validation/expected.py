@@ -66,6 +66,14 @@ def lag_error(joint: JointView) -> Floats:
     return joint.deflection(own) + joint.own_filter * joint.speed
 
 
+def error_at_best_gains(joint: JointView) -> Floats:
+    """The error that its motion would need, at the kp and kd that explain its errors best."""
+    terms = np.array([torques(joint).sum(axis=0) + _friction(joint), smoothed(joint.speed, 3)]).T
+    weights = np.linalg.lstsq(terms[joint.tracked], joint.error[joint.tracked])[0]
+    errors: Floats = terms @ np.maximum(weights, 0)
+    return errors
+
+
 def load(joint: JointView) -> Floats:
     """The torque that gravity, its spring and the other joints' motion ask of it."""
     total: Floats = torques(joint)[:2].sum(axis=0)

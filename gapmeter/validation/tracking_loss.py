@@ -105,7 +105,10 @@ def _drifts_off(joint: JointView) -> _Span | None:
     if strays.sum() < width:
         return None
     own = np.abs(smoothed(expected.lag_error(joint), width // 3))
-    excess = distance - _MARGIN * own - np.minimum(expected.sag(joint), 1e9)
+    allowed = _MARGIN * own + np.minimum(expected.sag(joint), 1e9)
+    if not joint.has_si_gains:  # The model's own may be placeholders, far stiffer than the robot's.
+        allowed = np.maximum(allowed, _MARGIN * np.abs(expected.error_at_best_gains(joint)))
+    excess = distance - allowed
     strays &= smoothed(excess * ~expected.saturated(joint), width) > _FAR * joint.size / 2
     for rows in _joined(strays, 2 * width):
         if len(rows) >= width and not _is_blocked(joint, rows[0], rows[-1]):

@@ -47,8 +47,7 @@ def test_the_torque_limit_bounds_the_sum_of_the_terms(two_links, sim):
 def test_a_window_starts_with_the_integral_of_its_past(two_links, sim, name, off):
     firmware = CONTROLLERS[name]
     run, params = firmware_log(3, off=off, **firmware), Parameters(as_values(firmware), rigs.STEP)
-    # Under integral action this one sine leads its target, which the checks would refuse.
-    gap = gapmeter.gap(two_links, run, params=params, window=0.25, sim=sim, allow="command")
+    gap = gapmeter.gap(two_links, run, params=params, window=0.25, sim=sim)
     assert gap.delta < 2e-3
 
 

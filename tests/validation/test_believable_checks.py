@@ -176,6 +176,23 @@ def test_a_robot_that_stops_obeying_is_named_with_the_time(two_links, dead, end)
     assert gapmeter.gap(two_links, rigs.recording(log), end=3.9).findings == ()
 
 
+@pytest.mark.parametrize("is_limp", [False, True])
+def test_a_placeholder_gain_is_no_measure_of_obedience(tmp_path, is_limp):
+    def law(time, data, torque):
+        return -0.2 * data.qvel if is_limp and time > 4 else torque
+
+    log = arm_log(waves(centre=(0.3, -0.3)), law, kp=8.0)
+    log = {name: values for name, values in log.items() if not name.endswith((".kp", ".kd"))}
+    mujoco.mj_saveLastXML(
+        str(path := tmp_path / "stiff.xml"), mujoco.MjModel.from_xml_string(rigs.two_links())
+    )
+    servos = "".join(f'<position joint="j{n}" kp="1000" kv="10"/>' for n in (1, 2))
+    path.write_text(
+        path.read_text().replace("</mujoco>", f"<actuator>{servos}</actuator></mujoco>")
+    )
+    assert [item.kind for item in faults(log, path) if item.stops] == ["stuck"] * is_limp
+
+
 def test_a_grasp_is_no_disobedience(two_links):
     target = np.c_[0 * TIME, np.interp(TIME, [0, 2, 3, 5, 6, 8], [0, 0.5, 0.8, 1, 0.3, 0])]
 
