@@ -80,7 +80,7 @@ def summarize(
         evaluations=outcome.evaluations,
         elapsed=elapsed,
         notes=tuple(dict.fromkeys(notes)),
-        verdict=judge(problem, estimate, parameters, holdout or outcome.train, missing),
+        verdict=judge(problem, estimate, parameters, outcome.train, holdout, missing),
         gains=fitted_gains(problem.replayer, outcome, parameters),
     )
 

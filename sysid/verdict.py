@@ -35,16 +35,23 @@ _MAX_TARGETS = 4
 
 
 def judge(
-    problem: FitProblem, estimate: Estimate, values: Values, gaps: BeforeAfter, missing: str | None
+    problem: FitProblem,
+    estimate: Estimate,
+    values: Values,
+    train: BeforeAfter,
+    holdout: BeforeAfter | None,
+    missing: str | None,
 ) -> Verdict:
-    """`gaps` are on the holdout, if there is one. `missing` says what the error left looks like."""
-    worse = _worse_joints(gaps)
+    """`missing` says what the error left looks like."""
+    worse, given_up = _worse_joints(holdout or train), _worse_joints(train)
+    # More runs do not help a joint that the fit made worse on those that it had.
+    overfitted = tuple(name for name in worse if name not in given_up)
     return Verdict(
         changes=tuple(_changes(problem.replayer, estimate, values)),
         outliers=tuple(_outliers(problem.replayer, estimate, values)),
         worse_joints=worse,
         missing_physics=missing,
-        next_motion=_next_motion(problem, estimate, values, worse),
+        next_motion=_next_motion(problem, estimate, values, overfitted),
     )
 
 
@@ -67,7 +74,7 @@ def _changes(replayer: Replayer, estimate: Estimate, values: Values) -> Iterator
 
 def _has_moved(own: FittedParameter) -> bool:
     """A value that trades off with others has its whole range as its interval, yet it moved."""
-    if own.low is None or own.high is None or (own.low, own.high) == own.bounds:
+    if own.low is None or own.high is None or own.low <= own.bounds[0] < own.bounds[1] <= own.high:
         return own.value != own.start
     return abs(own.value - own.start) > _CLEARLY * _half_width(own)
 

@@ -20,7 +20,7 @@ def number(value: float | None, unit: str = "") -> str:
         return "–"
     if math.isinf(value):
         return "none"
-    text = f"{value:.0f}" if 100 <= abs(value) < 1e6 else f"{value:#.3g}" if value else "0"
+    text = f"{value:.0f}" if 99.95 <= abs(value) < 1e6 else f"{value:#.3g}" if value else "0"
     return f"{text} {unit}".rstrip()
 
 

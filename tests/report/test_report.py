@@ -12,6 +12,7 @@ from gapmeter.report.blocks import Alert, Bullets, Plot, Report, Section, Table,
 from gapmeter.report.html import notebook_html, page_html
 from gapmeter.report.lookup import report_modules, report_of
 from gapmeter.report.terminal import print_report
+from gapmeter.report.wording import number
 
 STORED = Path(__file__).parents[1] / "format_1"
 NAME = "<b>[red]x\x1b"
@@ -121,3 +122,7 @@ html = shell.display_formatter.format(gapmeter.inspect("swing.h5"))[0]["text/htm
 print("<table" in html and "<img" in html)
 """
     assert python(script) == "set()\nTrue\n"
+
+
+def test_a_number_that_rounds_up_to_a_hundred_has_no_point():
+    assert [number(value) for value in (99.94, 99.96, -99.99)] == ["99.9", "100", "-100"]

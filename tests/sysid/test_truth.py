@@ -11,11 +11,14 @@ import gapmeter
 from gapmeter import InputError
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
+from gapmeter.report.lookup import report_of
 from gapmeter.sysid.like_parts import like_joints, like_links
 from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.partial import PartialFits
 from gapmeter.sysid.priors import SAMPLES_A_JOINT, Prior
+from gapmeter.sysid.results import FittedParameter
 from gapmeter.sysid.space import Dimension, Space
+from gapmeter.sysid.verdict import _has_moved
 
 import rigs
 from synthetic_robots import log, plant, random_robot
@@ -151,6 +154,25 @@ def test_the_next_command_moves_the_joint_that_stood_still_and_runs(tmp_path, co
     (plan,) = gapmeter.load_runs(tmp_path / "next.h5")
     travel = [np.ptp(plan.channels[f"{joint}.target"].values) for joint in ("j1", "j2")]
     assert travel[0] == 0 < travel[1]
+
+
+@pytest.mark.slow
+def test_a_joint_that_got_worse_on_the_train_runs_too_is_not_blamed_on_them(tmp_path):
+    beside = f'<link name="other">{rigs.inertial()}</link>' + rigs.joint("j2", "base", "other")
+    model = rigs.write(tmp_path, "two.urdf", rigs.pendulum(more=beside))
+    damped, free = (rigs.plain_log(rigs.pendulum(), seconds=3, damping=own) for own in (1, 0))
+    run = rigs.recording(damped | {name.replace("j1", "j2"): own for name, own in free.items()})
+    space = rigs.write(tmp_path, "space.toml", '[[free]]\nname = "joint.*.damping"\ntied = true')
+    fit = gapmeter.fit(model, run, space=space, search=False)
+    assert fit.verdict.worse_joints == ("j2",)
+    assert fit.verdict.next_motion is None
+    assert "tried no further terms. The changes above may stand in" in str(report_of(fit))
+
+
+def test_a_value_that_trades_off_has_moved_even_if_its_interval_passes_its_bounds():
+    own = FittedParameter(0.15, -0.02, 0.4, False, 0.08, "m", (0, 0.15), "high", False, None)
+    assert _has_moved(own)
+    assert not _has_moved(replace(own, low=0.05))
 
 
 def replayer_of(folder, table=None):

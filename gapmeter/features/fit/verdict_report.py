@@ -35,7 +35,9 @@ def verdict_section(fit: Fit) -> Section:
         for name in verdict.worse_joints
     ]
     if verdict.missing_physics:
-        points.append(f"Missing physics: {verdict.missing_physics}.")
+        untried = "" if fit.terms else " Model selection tried no further terms."
+        doubt = " The changes above may stand in for it." if verdict.changes else ""
+        points.append(f"Missing physics: {verdict.missing_physics}.{untried}{doubt}")
     command = None
     if (motion := verdict.next_motion) and motion.command:
         subjects = listing(motion.parameters or motion.joints)
