@@ -47,6 +47,8 @@ def accept_if_better(
     )
     if not wins:
         params, gap = Parameters(fallback.values, fallback_gap.timestep), fallback_gap
+        rejected = tuple(replace(trial, kept=False) for trial in estimate.terms)
+        estimate = replace(estimate, terms=rejected, halvings=0)
         point = estimate.space.nearest_point(train.layout.resolve(params))
         if estimate.active and not np.array_equal(point, estimate.point):
             estimate = problem.strategy.with_uncertainty(problem, estimate.at(point))

@@ -13,7 +13,7 @@ _MIN_BLOCKS = 12
 
 
 def folds_of(replayer: Replayer, random: np.random.Generator) -> list[list[Segment]]:
-    """Whole runs if there are several, else thirds of the one run. None if that is too short."""
+    """Whole runs if there are several, else thirds of the one run. Empty if that is too short."""
     segments, runs = replayer.segments, len(replayer.runs)
     if runs > 1:
         fold_of = random.permutation(runs) % _FOLDS
@@ -38,14 +38,17 @@ def share_of(replayer: Replayer, segments: Sequence[Segment], share: float) -> S
 
 
 def _within(parts: Sequence[Segment], wholes: Sequence[Segment]) -> list[Segment]:
-    covered: dict[int, list[range]] = {}
+    """The parts whose first and last rows are in some of the wholes."""
+    covered = {whole.run: np.zeros(whole.rows.stop, bool) for whole in sorted(wholes, key=_end)}
     for whole in wholes:
-        covered.setdefault(whole.run, []).append(whole.rows)
-    return [
-        part
-        for part in parts
-        if all(
-            any(row in rows for rows in covered.get(part.run, ()))
-            for row in (part.rows[0], part.rows[-1])
-        )
-    ]
+        covered[whole.run][whole.rows.start : whole.rows.stop] = True
+
+    def is_covered(part: Segment) -> bool:
+        rows = covered.get(part.run, ())
+        return _end(part) <= len(rows) and bool(rows[part.rows[0]] and rows[part.rows[-1]])
+
+    return list(filter(is_covered, parts))
+
+
+def _end(segment: Segment) -> int:
+    return segment.rows.stop

@@ -1,6 +1,7 @@
 """Imports Nevergrad, but defers the packages that only its other optimisers use.
 
-They are three quarters of its import, which would otherwise cost as much as a small fit.
+They are three quarters of its import, which would otherwise cost as much as a small fit. Only
+the command does this: a library must not touch `sys.modules` under its caller.
 """
 
 import sys
@@ -12,6 +13,8 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+
+from gapmeter.core.spelling import in_a_shell
 
 # Each with the names that Nevergrad binds as it loads. Any other name imports the real module.
 _DEFERRED = {
@@ -25,7 +28,8 @@ _DEFERRED = {
 
 def import_nevergrad() -> Any:
     state = np.random.get_state()  # noqa: NPY002  # The import draws from the global state.
-    sys.modules.update({name: _ModuleProxy(name) for name in _DEFERRED if name not in sys.modules})
+    absent = (name for name in _DEFERRED if name not in sys.modules)
+    sys.modules.update({name: _ModuleProxy(name) for name in absent if in_a_shell()})
     with suppress(ImportError):  # Another version may want a submodule, which a proxy lacks.
         try:
             import_module("nevergrad")

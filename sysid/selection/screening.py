@@ -260,10 +260,12 @@ def _slope_probe(item: Dimension) -> Probe:
 
 def _by_fold(equations: NormalEquations) -> tuple[Floats, Floats, Floats]:
     """Neighbouring blocks go to different folds, so that each fold leaves most of every run."""
-    equations, used = equations.tamed(), np.flatnonzero(equations.squares > 0)
-    folds = [used[first::_FOLDS] for first in range(max(min(_FOLDS, len(used)), 1))]
+    used = equations.squares > 0
+    parts = {name: getattr(equations, name)[used] for name in ("hessian", "gradient", "squares")}
+    own = replace(equations, **parts) if used.any() else equations
+    own, count = own.tamed(), max(min(_FOLDS, int(used.sum())), 1)
     hessian, gradient, squares = (
-        np.array([part[fold].sum(axis=0) for fold in folds])
-        for part in (equations.hessian, equations.gradient, equations.squares)
+        np.array([part[first::count].sum(axis=0) for first in range(count)])
+        for part in (own.hessian, own.gradient, own.squares)
     )
     return hessian, gradient, squares + 1e-200

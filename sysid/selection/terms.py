@@ -21,8 +21,8 @@ _PLAIN_COST, _COST, _HIGH_COST = 0.01, 0.03, 0.04
 # How far a model's figures are usually off: masses and gains as a share of their values, and a
 # centre of mass as a share of its link's size.
 _MASS_SPREAD, _CENTER_SPREAD, _GAIN_SPREAD = 0.1, 0.05, 0.3
-# Likewise an encoder's zero, as a share of how far it is searched: 0.07 rad.
-_OFFSET_SPREAD = 0.35
+# Likewise an encoder's zero, as a share of how far it is searched: 0.1 rad.
+_OFFSET_SPREAD = 0.5
 # A shorter step is a better answer than a value that makes up for a long one.
 _STEP_COST, _MAX_HALVINGS = 0.009, 3
 _ALL_LINKS = "link masses and inertias"
@@ -137,6 +137,7 @@ def candidate_terms(replayer: Replayer, scored: Flags) -> list[Term]:
         Term("integral preload", shared(servoed, "integral_preload"), requires="integral action"),
         Term("dead band", shared(servoed, "deadband")),
         Term("target filter", shared(servoed, "target_filter")),
+        Term("derivative on the error", shared(servoed, "target_lead")),
         Term("target rate limit", shared(servoed, "target_rate_limit")),
         Term("controller rate", shared(servoed, "control_period")),
         Term("gain scales", each(servoed & is_pd, "kp_scale", _GAIN_SPREAD)),

@@ -1,4 +1,4 @@
-"""A search leaves the slow packages unloaded, and Nevergrad whole for whoever else uses it."""
+"""The command's search leaves the slow packages unloaded, and Nevergrad whole."""
 
 import subprocess
 import sys
@@ -8,7 +8,10 @@ import pytest
 SCRIPT = """
 import sys
 import numpy as np
+from gapmeter.core.spelling import spell_for_a_shell
 from gapmeter.sysid.optimizers.cma import CMA
+
+spell_for_a_shell()
 
 search = CMA(np.zeros(2), 0.1, 8, seed=0)
 search.tell(point @ point for point in search.ask())
