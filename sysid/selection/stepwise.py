@@ -40,6 +40,8 @@ _SMALL_LOSS = 0.01
 _NONLINEAR_DISCOUNT = 0.4
 # The moves of a round that are cross-validated, and the steps of a refit.
 _SHORTLIST, _STEPS = 6, 12
+# A refit may have far to go. Differences this many times as long see past the kinks of friction.
+_COARSE = 4
 # A term that failed its refit is tried again once the loss has fallen to this share.
 _RETRY = 0.7
 # A large gain is predicted only roughly. So up to this many terms are refitted and compared, if
@@ -192,7 +194,8 @@ class _Selection:
                 return None
             objective = replace(self._sample, space=space, residual=residual, pooled_at=point)
             point = points[objective.values(points).argmin()]
-            last = least_squares(objective, point, range(len(space)), stage, _STEPS)
+            coarse = replace(objective, difference_step=_COARSE * objective.difference_step)
+            last = least_squares(coarse, point, range(len(space)), stage, _STEPS)
             point, points = last.point, last.point[None]
         value = last.value if len(space) else objective.value(point)
         if not math.isfinite(value):
