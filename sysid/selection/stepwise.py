@@ -193,6 +193,7 @@ class _Selection:
             if not residual.is_feasible(space.vector(point)):
                 return None
             objective = replace(self._sample, space=space, residual=residual, pooled_at=point)
+            points = _with_whole_periods(space, points, step)
             point = points[objective.values(points).argmin()]
             coarse = replace(objective, difference_step=_COARSE * objective.difference_step)
             last = least_squares(coarse, point, range(len(space)), stage, _STEPS)
@@ -253,6 +254,15 @@ class _Selection:
             held=held,
             step_errors=screening.step_errors(),
         )
+
+
+def _with_whole_periods(space: Space, points: Floats, step: float) -> Floats:
+    """A controller's ticks keep time with the log only at its exact rate, which no slope finds."""
+    is_period = np.array([item.kind == "control_period" for item in space.dimensions], bool)
+    if not is_period.any():
+        return points
+    whole = [np.where(is_period, step * by(points / step), points) for by in (np.floor, np.ceil)]
+    return space.clip(np.vstack([points, *whole]))
 
 
 def _is_further(term: Term) -> bool:
