@@ -141,12 +141,13 @@ def log(
         return robot.values("actuator.j{}." + kind, default)
 
     kp, bias, ki = robot.kp * own("kp_scale", 1), own("torque_bias"), own("integral_gain")
-    late, period = (round(own(kind)[0] / STEP) for kind in ("delay", "control_period"))
+    late, period = (round(x[0] / STEP) for x in (own("delay"), own("control_period", STEP)))
     lag, band, compensates = (
         own("target_filter")[0],
         own("deadband"),
         own("gravity_compensation")[0],
     )
+    most = own("integral_limit", np.inf)
     data.qpos[:], filtered, integral = targets[0], targets[0], np.zeros(count)
     positions, steps_a_row = [], round(1 / RATE / STEP)
     for step in range(len(time) * steps_a_row):
@@ -154,16 +155,15 @@ def log(
             positions.append(data.qpos.copy())
         target = targets[max(step - late, 0) // steps_a_row]
         filtered = filtered + (target - filtered) * (1 - np.exp(-STEP / lag)) if lag else target
-        if step % max(period, 1) == 0:
-            position, velocity = data.qpos.copy(), data.qvel.copy()
-        error = filtered - position
-        error -= np.minimum(np.maximum(error, -band), band)
-        integral += STEP * ki * error
-        data.qfrc_applied[:] = kp * error - robot.kd * velocity + integral + bias
-        if compensates:
-            still.qpos[:] = data.qpos
-            mujoco.mj_forward(stock, still)
-            data.qfrc_applied += still.qfrc_bias
+        if step % period == 0:
+            error = filtered - data.qpos
+            error -= np.minimum(np.maximum(error, -band), band)
+            integral = np.minimum(np.maximum(integral + period * STEP * ki * error, -most), most)
+            data.qfrc_applied[:] = kp * error - robot.kd * data.qvel + integral + bias
+            if compensates:
+                still.qpos[:] = data.qpos
+                mujoco.mj_forward(stock, still)
+                data.qfrc_applied += still.qfrc_bias
         mujoco.mj_step(model, data)
     noise = random.normal(0, robot.noise, targets.shape)
     for row in range(1, len(noise)):

@@ -172,6 +172,7 @@ class Verdict:
         changes: With the best evidence first. Empty if the runs show no difference.
         worse_joints: Those whose RMSE rose, on the holdout if there is one.
         missing_physics: What the error that is left looks like, if it is far above the noise.
+        is_provisional: Whether the budget ran out, so that the changes may be the wrong ones.
     """
 
     changes: tuple[Change, ...] = ()
@@ -179,6 +180,7 @@ class Verdict:
     worse_joints: tuple[str, ...] = ()
     missing_physics: str | None = None
     next_motion: NextMotion | None = None
+    is_provisional: bool = False
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ def judge(
     overfitted = tuple(name for name in worse if name not in given_up)
     return Verdict(
         changes=tuple(_changes(problem.replayer, estimate, values)),
+        is_provisional=estimate.is_cut_short or problem.budget.ran_out,
         outliers=tuple(_outliers(problem.replayer, estimate, values)),
         worse_joints=worse,
         missing_physics=missing,

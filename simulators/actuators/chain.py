@@ -103,11 +103,12 @@ class ActuatorChain:
     ) -> tuple[Floats, Floats, Floats]:
         """Run the law for one step. See `wiring.act` for what is returned."""
         drive, needs, timestep = self._drive, self.needs, self._timestep
-        command, *seen = wiring.at_controller(command, drive, needs)
-        demand = self._motor.torque(command, seen[0], seen[1], drive)
+        if needs.firmware:
+            command = wiring.past_deadband(command, drive)
+        demand = self._motor.torque(command, *self.reading, drive)
         if needs.firmware:
             holding = holding_torque(self._mechanism, position) if needs.gravity else 0 * position
-            demand = demand + wiring.firmware_torque(command, holding, drive, timestep)
+            demand = wiring.firmware_demand(demand, command, holding, drive, timestep)
         if needs.network:
             state = drive["_reading"], velocity, wiring.motor_torque(demand, command, drive)
             inputs = np.stack(network.signals(command, *state, self._memory, timestep), axis=-1)

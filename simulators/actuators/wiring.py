@@ -31,31 +31,26 @@ def with_real_gains(command: Commands, drive: DriveState, needs: Needs) -> Comma
     return Commands(target, target_velocity, kp, kd, feedforward, enabled)
 
 
-def at_controller(
-    command: Commands, drive: DriveState, needs: Needs
-) -> tuple[Commands, Floats, Floats]:
-    """The motor model's inputs: the reading at the last tick, and a target less the dead band."""
-    position, velocity = drive["_reading"], drive["_read_velocity"]
-    if needs.firmware:
-        ticks = drive["_until_tick"] < 0.5
-        drive["_until_tick"] = drive["_until_tick"] - 1 + ticks * drive["_period_steps"]
-        position = drive["_held_position"] = np.where(ticks, position, drive["_held_position"])
-        velocity = drive["_held_velocity"] = np.where(ticks, velocity, drive["_held_velocity"])
-        target, target_velocity, kp, kd, feedforward, enabled = command
-        target = target - law.clipped(target - position, -drive["deadband"], drive["deadband"])
-        command = Commands(target, target_velocity, kp, kd, feedforward, enabled)
-    return command, position, velocity
+def past_deadband(command: Commands, drive: DriveState) -> Commands:
+    """With a target that is nearer to the reading by the dead band."""
+    target, target_velocity, kp, kd, feedforward, enabled = command
+    ignored = law.clipped(target - drive["_reading"], -drive["deadband"], drive["deadband"])
+    return Commands(target - ignored, target_velocity, kp, kd, feedforward, enabled)
 
 
-def firmware_torque(
-    command: Commands, holding: Floats, drive: DriveState, timestep: float
+def firmware_demand(
+    demand: Floats, command: Commands, holding: Floats, drive: DriveState, timestep: float
 ) -> Floats:
-    """The integral term and gravity compensation, which add to the motor model's demand."""
-    error, limit = command.target - drive["_held_position"], drive["integral_limit"]
+    """The demand with the integral term and gravity compensation, as it was at the last tick."""
+    error, limit = command.target - drive["_reading"], drive["integral_limit"]
     integral = drive["_integral"] + timestep * drive["integral_gain"] * error
     is_on = command.kp * command.enabled > 0
     drive["_integral"] = np.where(is_on, law.clipped(integral, -limit, limit), 0)
-    return drive["_integral"] + drive["gravity_compensation"] * holding
+    demand = demand + drive["_integral"] + drive["gravity_compensation"] * holding
+    ticks = drive["_until_tick"] < 0.5
+    drive["_until_tick"] = drive["_until_tick"] - 1 + ticks * drive["_period_steps"]
+    drive["_held_demand"] = np.where(ticks, demand, drive["_held_demand"])
+    return drive["_held_demand"]
 
 
 def motor_torque(demand: Floats, command: Commands, drive: DriveState) -> Floats:

@@ -156,6 +156,12 @@ def _inertia_bounds(factor: float, s: Scale) -> Bounds:
     return _within_factor(2 if s.on_root else factor, s)
 
 
+def _mass_bounds(s: Scale) -> Bounds:
+    """A light flange may carry a payload of many times its own mass."""
+    low, high = _inertia_bounds(5, s) if s.value else (0, s.total_mass)
+    return low, high if s.on_root else max(high, s.value + s.total_mass / 4)
+
+
 def _geometric_middle(_: Scale, bounds: Bounds) -> float:
     return math.sqrt(math.prod(bounds))
 
@@ -275,7 +281,7 @@ _ROWS = (
         exports=_MJCF,
     ),
     _gain("kp_scale", "", 1, search=_gain_bounds, start=lambda s, _: s.gain_guess or 1.0),
-    _gain("kd_scale", "", 1, search=_gain_bounds, start=lambda s, _: math.sqrt(s.gain_guess or 1)),
+    _gain("kd_scale", "", 1, search=_gain_bounds, start=lambda s, _: s.gain_guess or 1.0),
     _gain("kp_step", "N·m/rad", search=lambda s: (0, max(s.kp / 2, 1e-6)), stages=("gain_steps",)),
     _gain(
         "kd_step", "N·m·s/rad", search=lambda s: (0, max(s.kd / 2, 1e-6)), stages=("gain_steps",)
@@ -303,7 +309,7 @@ _ROWS = (
         limits=_SECONDS,
         search=(0.0, 0.05),
         trial=lambda s: s.value or 0.005,
-        difference=15,  # The ticks fall elsewhere at each period, which roughens the loss.
+        difference=5,  # The ticks fall elsewhere at each period, which roughens the loss.
         group=LATENCY,
     ),
     _actuator(
@@ -371,7 +377,7 @@ _ROWS = (
         "kg",
         from_model=lambda link: link.inertial.mass,
         # A link with no mass is a bare frame that may carry a payload.
-        search=lambda s: _inertia_bounds(5, s) if s.value else (0, s.total_mass),
+        search=_mass_bounds,
         scatter=0.03,
     ),
     *(

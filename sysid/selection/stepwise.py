@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from gapmeter.sysid.optimizers.least_squares import least_squares
 from gapmeter.sysid.problem import Estimate, FitProblem
 from gapmeter.sysid.residuals.trajectories import stable_timestep
 from gapmeter.sysid.results import TermTrial
+from gapmeter.sysid.selection import leaps
 from gapmeter.sysid.selection.screening import ModelFit, Screening, dimensions_of, optimism
 from gapmeter.sysid.selection.start_states import corrected_starts
 from gapmeter.sysid.selection.terms import (
@@ -25,8 +27,10 @@ from gapmeter.sysid.selection.terms import (
     Term,
     further_terms,
     halvings,
+    is_allowed,
     plain_terms,
     step_terms,
+    without,
 )
 from gapmeter.sysid.space import Space
 from gapmeter.sysid.windows import affordable_sample
@@ -75,6 +79,7 @@ class _Selection:
         if problem.loss == "robust":
             self._sample = problem.with_loss(self._sample, initial.point)
         self._tried: set[Model] = set()
+        self._leaps: set[Model] = set()
         # By term: the loss of the model that it was added to, and the loss with it.
         self._failed: dict[Term, tuple[float, float]] = {}
 
@@ -86,7 +91,7 @@ class _Selection:
             return self._initial
         while True:
             fit = self._with_corrected_starts(fit)
-            terms = [term for term in self._terms if _is_allowed(term, fit.model)]
+            terms = [term for term in self._terms if is_allowed(term, fit.model)]
             screening = Screening(fit, terms, self._base)
             if not problem.budget.allows(screening.differences.evaluations):
                 return self._as_estimate(fit)
@@ -94,7 +99,7 @@ class _Selection:
             # A term that can mimic many others would hide the cheap explanation, if tried first.
             early = [term for term in terms if not term.is_last_resort]
             better = self._improved(fit, screening, early) or self._improved(fit, screening, terms)
-            if (better := better or self._without_links(fit, screening)) is None:
+            if (better := better or self._leapt(fit, screening, terms)) is None:
                 return self._with_evidence(self._as_estimate(fit), fit, screening, terms)
             fit = better
 
@@ -134,18 +139,19 @@ class _Selection:
                 self._failed |= dict.fromkeys(added, (fit.loss, trial.loss if trial else math.inf))
         return None if best is fit else best
 
-    def _without_links(self, fit: ModelFit, screening: Screening) -> ModelFit | None:
-        """Masses and gains can be far off together, too far for a slope to show the way back."""
-        kinds = {item.kind for term in fit.model for item in term.dimensions}
-        if "mass" not in kinds or not kinds & {"kp_scale", "strength"}:
-            return None
-        of_links = (term for term in fit.model if any(x.kind == "mass" for x in term.dimensions))
-        model = _without(fit.model, *of_links)
-        trial = (
-            None if model in self._tried else self._refit(model, screening.start(model), "choose")
-        )
-        is_better = trial and self._score(model, trial.loss) < self._score(fit.model, fit.loss)
-        return trial if is_better else None
+    def _leapt(self, fit: ModelFit, screening: Screening, terms: list[Term]) -> ModelFit | None:
+        is_clean = fit.loss < _SMALL_LOSS * self._problem.motion
+        for model, starts in chain(
+            leaps.without_masses(fit, screening),
+            leaps.with_limited_integral(self._problem.replayer, fit, terms),
+            leaps.at_exact_rate(fit, terms, is_clean),
+        ):
+            if model not in self._leaps:
+                self._leaps.add(model)
+                trial = self._refit(model, starts, "choose")
+                if trial and self._score(model, trial.loss) < self._score(fit.model, fit.loss):
+                    return trial
+        return None
 
     def _has_failed(self, term: Term, fit: ModelFit) -> bool:
         return term in self._failed and fit.loss > _RETRY * self._failed[term][0]
@@ -168,7 +174,7 @@ class _Selection:
         additions = sorted((now | {term} for term in absent), key=rough)
         # A term that gains nothing here may still stand in for a costlier one.
         costly = [term for term in terms if term in now and _is_further(term)]
-        swaps = sorted((_without(m, term) for m in additions for term in costly), key=rough)
+        swaps = sorted((without(m, term) for m in additions for term in costly), key=rough)
         shortlist = [now, *additions[:_SHORTLIST], *swaps[: _SHORTLIST // 2]]
         # Next to a large gain, the prediction is too rough to say which small terms can go.
         pruned = [_pruned(own, rough) for own in shortlist if rough(now) - rough(own) < _CLEAR_GAIN]
@@ -193,7 +199,6 @@ class _Selection:
             if not residual.is_feasible(space.vector(point)):
                 return None
             objective = replace(self._sample, space=space, residual=residual, pooled_at=point)
-            points = _with_whole_periods(space, points, step)
             point = points[objective.values(points).argmin()]
             coarse = replace(objective, difference_step=_COARSE * objective.difference_step)
             last = least_squares(coarse, point, range(len(space)), stage, _STEPS)
@@ -234,7 +239,7 @@ class _Selection:
         for term in terms:
             before = after = fit.loss
             if term in fit.model:
-                before = screening.loss(_without(fit.model, term))
+                before = screening.loss(without(fit.model, term))
             elif term in self._failed:
                 after *= self._failed[term][1] / self._failed[term][0]
             else:
@@ -256,31 +261,13 @@ class _Selection:
         )
 
 
-def _with_whole_periods(space: Space, points: Floats, step: float) -> Floats:
-    """A controller's ticks keep time with the log only at its exact rate, which no slope finds."""
-    is_period = np.array([item.kind == "control_period" for item in space.dimensions], bool)
-    if not is_period.any():
-        return points
-    whole = [np.where(is_period, step * by(points / step), points) for by in (np.floor, np.ceil)]
-    return space.clip(np.vstack([points, *whole]))
-
-
 def _is_further(term: Term) -> bool:
     return not (term.is_plain or term.is_setting)
 
 
-def _is_allowed(term: Term, model: Model) -> bool:
-    return term.requires is None or any(other.label == term.requires for other in model)
-
-
-def _without(model: Model, *terms: Term) -> Model:
-    rest = model.difference(terms)
-    return frozenset(other for other in rest if _is_allowed(other, rest))
-
-
 def _drops(model: Model) -> list[Model]:
     """In a fixed order, which a set of terms lacks."""
-    return [_without(model, term) for term in sorted(model, key=lambda x: x.label) if term.can_go]
+    return [without(model, term) for term in sorted(model, key=lambda x: x.label) if term.can_go]
 
 
 def _pruned(model: Model, score: Callable[[Model], float]) -> Model:

@@ -9,7 +9,7 @@ from gapmeter.core.arrays import Flags
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.actuators.motors import PD
 from gapmeter.simulators.engine import CREEPING_FRICTION, JOINT_STOPS
-from gapmeter.simulators.link_inertia import CENTER
+from gapmeter.simulators.link_inertia import CENTER, SHEAR, STRETCH
 from gapmeter.simulators.parameters.kinds import KINDS
 from gapmeter.simulators.parameters.sticking import STICKING
 from gapmeter.sysid.choices import Choice, Selection, SpaceBuilder, joint_selection
@@ -25,6 +25,7 @@ _MASS_SPREAD, _CENTER_SPREAD, _GAIN_SPREAD = 0.1, 0.05, 0.3
 _OFFSET_SPREAD = 0.5
 # A shorter step is a better answer than a value that makes up for a long one.
 _STEP_COST, _MAX_HALVINGS = 0.009, 3
+INTEGRAL_LIMIT, CONTROLLER_RATE = "integral limit", "controller rate"
 _ALL_LINKS = "link masses and inertias"
 
 
@@ -76,6 +77,15 @@ class Term:
 
 
 Model = frozenset[Term]
+
+
+def is_allowed(term: Term, model: Model) -> bool:
+    return term.requires is None or any(other.label == term.requires for other in model)
+
+
+def without(model: Model, *terms: Term) -> Model:
+    rest = model.difference(terms)
+    return frozenset(other for other in rest if is_allowed(other, rest))
 
 
 def plain_terms(dimensions: Iterable[Dimension]) -> list[Term]:
@@ -133,13 +143,14 @@ def candidate_terms(replayer: Replayer, scored: Flags) -> list[Term]:
         Term("damping", each(scored, "damping")),  # If an unknown kd has taken its place.
         Term("gravity compensation", shared(driven, "gravity_compensation")),
         Term("integral action", each(servoed, "integral_gain")),
-        Term("integral limit", shared(servoed, "integral_limit"), requires="integral action"),
+        Term(INTEGRAL_LIMIT, shared(servoed, "integral_limit"), requires="integral action"),
         Term("integral preload", shared(servoed, "integral_preload"), requires="integral action"),
         Term("dead band", shared(servoed, "deadband")),
         Term("target filter", shared(servoed, "target_filter")),
         Term("derivative on the error", shared(servoed, "target_lead")),
         Term("target rate limit", shared(servoed, "target_rate_limit")),
-        Term("controller rate", shared(servoed, "control_period")),
+        # It acts much like less armature, less damping and more delay, and is the simpler answer.
+        Term(CONTROLLER_RATE, shared(servoed, "control_period"), cost=1.5 * _PLAIN_COST),
         Term("gain scales", each(servoed & is_pd, "kp_scale", _GAIN_SPREAD)),
         Term(
             "motor strength",
@@ -213,5 +224,5 @@ def _link_terms(replayer: Replayer, scored: Flags) -> Iterator[Term]:
         payload = Term("payload", of([link], "mass"), mechanism.links[link].name)
         yield payload
         yield Term(
-            "payload's place", of([link], *CENTER, "inertia_scale"), payload.part, payload.label
+            "payload's place", of([link], *CENTER, *STRETCH, *SHEAR), payload.part, payload.label
         )

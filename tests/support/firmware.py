@@ -13,7 +13,7 @@ CONTROLLERS = {
     "integral preload": {"integral_gain": 5.0, "integral_preload": 1.0},
     "gravity": {"gravity_compensation": 0.9},
     "dead band": {"deadband": 0.05},
-    "period": {"control_period": 0.005},
+    "period": {"control_period": 0.007},
 }
 PAYLOAD = {"link.forearm.mass": 0.8}
 

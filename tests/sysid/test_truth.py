@@ -54,6 +54,7 @@ def named(fit):
         "dead band",
         "target filter",
         "lower stop",
+        "controller rate",
     ],
 )
 def test_a_planted_term_is_named_and_no_mass_makes_up_for_it(tmp_path, kind):
@@ -88,6 +89,16 @@ def test_a_motor_that_passes_the_models_torque_limit_bends_no_gain_or_mass(tmp_p
 
 
 @pytest.mark.slow
+def test_an_integral_that_sits_on_its_limit_is_found_with_that_limit(tmp_path):
+    robot, random = drawn(TWO_JOINTS, "integral action")
+    robot.truth |= {f"actuator.j{joint}.integral_limit": 0.2 * robot.torque[0] for joint in (0, 1)}
+    fit = fitted(tmp_path, robot, random)
+    assert named(fit) == {"integral action", "integral limit"}
+    found = {name: fit.parameters[name].value for name in robot.truth}
+    assert found == pytest.approx(robot.truth, rel=0.05)
+
+
+@pytest.mark.slow
 def test_a_worn_joint_stands_out_from_its_mates_and_keeps_its_own_value(tmp_path):
     robot, random = drawn(FOUR_LEGS, "friction")
     robot.truth["joint.j4.friction"] *= 2.5
@@ -109,6 +120,7 @@ def test_the_part_set_aside_starts_with_the_integral_of_its_past(tmp_path):
 def test_a_budget_that_cuts_model_selection_short_is_noted(tmp_path):
     fit = fitted(tmp_path, *drawn(TWO_JOINTS, "payload"), search=False, max_evaluations=70)
     assert any("ran out in model selection" in note for note in fit.notes)
+    assert fit.verdict.is_provisional
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from gapmeter.sysid.results import Change, Fit, FittedParameter
 
 _EXPLANATION = (
     "A change is listed if the error on blocks left out of the fit rises without it, and if its "
-    "interval leaves out the value that the fit started from."
+    "values have clearly left those that the fit started from."
 )
 _MAX_NAMED = 3
 _REASONS = {
@@ -23,6 +23,8 @@ def verdict_section(fit: Fit) -> Section:
     verdict, gaps, values = fit.verdict, fit.holdout or fit.train, fit.parameters
     points = [_change(change, fit) for change in verdict.changes]
     points = points or ["No change: these runs show no difference between the robot and the model."]
+    if verdict.is_provisional:
+        points = ["The budget ran out, so it is too early to say how the robot differs."]
     points += [
         f"Unlike its mates: {item.parameter} is {number(item.value, values[item.parameter].unit)}, "
         f"against {number(item.usual)} for {count(len(item.mates), 'like part')}. Check that part "

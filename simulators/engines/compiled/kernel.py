@@ -104,10 +104,13 @@ def make_step_kernel(motor_torque: Callable[..., Any], sources: str) -> Callable
                 for index in range(first, last):
                     link, drive = links[index], drives[index]
                     command = _late(commands, index, drive, needs)
-                    command, position, velocity = wiring.at_controller(command, drive, needs)
-                    demand = motor_torque(command, position, velocity, drive)
                     if needs.firmware:
-                        demand += wiring.firmware_torque(command, link.holding, drive, timestep)
+                        command = wiring.past_deadband(command, drive)
+                    demand = motor_torque(command, drive._reading, drive._read_velocity, drive)
+                    if needs.firmware:
+                        demand = wiring.firmware_demand(
+                            demand, command, link.holding, drive, timestep
+                        )
                     if needs.network:
                         _run_network(tables, block, index, link, drive, command, demand, timestep)
                     # As in the other engines, the law feels the load of the step before.
