@@ -40,8 +40,9 @@ _BUDGET_SHARE, _SCREENING_SECONDS = 0.8, 1.5
 # Under this share of the motion a loss counts linearly, so that a term is not kept for absorbing
 # the integrator's error on near-perfect data.
 _SMALL_LOSS = 0.01
-# A term that is not linear is screened at one trial value, which shows only part of its gain.
-_NONLINEAR_DISCOUNT = 0.4
+# A term that is not linear is screened at one trial value, which shows only part of its gain. So
+# it is refitted if it promises this much, whatever its cost.
+_NONLINEAR_COST = 0.012
 # The moves of a round that are cross-validated, and the steps of a refit.
 _SHORTLIST, _STEPS = 6, 12
 # A refit may have far to go. Differences this many times as long see past the kinks of friction.
@@ -164,8 +165,9 @@ class _Selection:
 
         def score_by(loss: Callable[[Model], float]) -> Callable[[Model], float]:
             def score(model: Model) -> float:
-                untried = math.fsum(term.cost for term in model - now if not term.is_linear)
-                return self._score(model, loss(model)) - (1 - _NONLINEAR_DISCOUNT) * untried
+                untried = (term for term in model - now if not term.is_linear)
+                discount = math.fsum(max(term.cost - _NONLINEAR_COST, 0) for term in untried)
+                return self._score(model, loss(model)) - discount
 
             return cache(score)
 
