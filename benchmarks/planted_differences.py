@@ -11,7 +11,7 @@ import numpy as np
 
 import gapmeter
 
-from harness import print_header, print_row
+from harness import print_header, print_quote, print_row
 from synthetic_robots import KINDS, log, plant, random_robot
 
 
@@ -78,6 +78,8 @@ def main() -> None:
         "95% intervals that hold the planted value", f"{np.mean(covered):.1%} of {len(covered)}"
     )
     print_row("Median error of the planted values", f"{np.median(errors):.1%}")
+    exact = sum(own.named == own.planted for own in planted)
+    print_quote(f"planted differences, the fit names exactly those in {exact} of {len(planted)}")
     print_header("kind", "planted", "missed", "named wrongly")
     every = [*planted, *sound]
     for kind in dict.fromkeys([*KINDS, *sorted(name for own in every for name in own.named)]):

@@ -32,8 +32,9 @@ Result = TypeVar("Result")
 MAX_STEPS = 100_000_000
 # Starting workers takes about a second, so they wait until this much work has come.
 WORKERS_PAY_AFTER_SECONDS = 2.0
-# Threads start at once, but each share costs about ten milliseconds of Python.
-_MIN_SHARE_SECONDS = 0.04
+# Threads start at once, but each share costs about ten milliseconds of Python. On a cluster, that
+# is another machine's time.
+_MIN_SHARE_SECONDS, _MIN_REMOTE_SHARE_SECONDS = 0.04, 0.01
 # Each process holds its own copy of the logs. One replay of this many values is not worth that.
 _MAX_COPIED_VALUES = 5_000_000
 
@@ -167,7 +168,9 @@ class Replayer:
 
     def _useful_workers(self, seconds: float, candidates: int, in_threads: bool) -> int:
         most = self._executor.workers(in_threads)
-        if in_threads or self.options.scheduler is not None:
+        if self.options.scheduler is not None:
+            return int(np.clip(seconds / _MIN_REMOTE_SHARE_SECONDS, 1, most))
+        if in_threads:
             return int(np.clip(seconds / _MIN_SHARE_SECONDS, 1, most))
         values = sum(track.position.size for track in self._context.tracks)
         if candidates == 1 and values > _MAX_COPIED_VALUES:

@@ -16,7 +16,7 @@ URDF = "models/go2_description/go2_description.urdf"
 
 def test_catalog_agrees_with_the_manifest(real_data):
     manifest = {}
-    for name in ("legged.tsv", "benches.tsv", "policies.tsv"):
+    for name in ("legged.tsv", "benches.tsv", "policies.tsv", "bipeds.tsv"):
         with (real_data / name).open() as file:
             manifest |= {row["path"]: row for row in csv.DictReader(file, delimiter="\t")}
     for dataset in catalog().values():

@@ -55,6 +55,9 @@ def _change(change: Change, fit: Fit) -> str:
         by_kind[name.rpartition(".")[2]][own.tied_as or name] = own
     values = "; ".join(_values(kind, named) for kind, named in by_kind.items())
     text = f"{change.term[0].upper()}{change.term[1:]}: {values}."
+    first = fit.parameters[change.parameters[0]]
+    if change.parameters[0].endswith(".mass") and len(by_kind) == 1 and first.value < first.start:
+        text = f"Less mass than the model has: {values}."
     if change.loss_without and change.loss_with:
         ratio = change.loss_without / change.loss_with
         rise = f"{ratio:.3g} times as large" if ratio >= 2 else f"{ratio - 1:.0%} larger"

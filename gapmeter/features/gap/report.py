@@ -259,7 +259,7 @@ def _animation(series: plots.Series) -> Plot | None:
 
 
 def _traces(series: plots.Series, of: str) -> list[Plot]:
-    """The worst run close up, then the worst few whole."""
+    """The worst run close up, then the worst few whole. A fit's page has only the worst."""
     gap = list(series.values())[-1]
     units = {name: joint.unit for name, joint in gap.joints.items()}
     units = units or dict.fromkeys(
@@ -268,7 +268,8 @@ def _traces(series: plots.Series, of: str) -> list[Plot]:
     deltas = [math.inf if run.delta is None else run.delta for run in gap.runs]
     scored = (index for index, run in enumerate(gap.runs) if run.is_scored and run.traces.joints)
     traces: list[Plot] = []
-    for index in sorted(scored, key=lambda i: -deltas[i])[:_MAX_TRACED_RUNS]:
+    most = _MAX_TRACED_RUNS if len(series) == 1 else 1
+    for index in sorted(scored, key=lambda i: -deltas[i])[:most]:
         runs = {label: item.runs[index] for label, item in series.items()}
         name = gap.runs[index].name
         if not traces and plots.has_close_up(gap.runs[index]):
