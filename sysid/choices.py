@@ -39,7 +39,7 @@ class Choice:
 
     What is None takes its default, by which only delays are tied. `prior` is a mean and a standard
     deviation; a mean of None is the start value. `spread` narrows the default prior to that share
-    of the model's value, or of the reach of a signed one.
+    of the model's value, or of the reach of a signed one. `pools` draws like parts together.
     """
 
     pattern: str
@@ -51,6 +51,7 @@ class Choice:
     prior: tuple[float | None, float] | None = None
     fixed: bool = False
     spread: float | None = None
+    pools: bool = True
 
 
 # A choice, with the places in the parameter vector that it applies to.
@@ -83,6 +84,7 @@ def _parse_choice(section: Section) -> Choice:
         entry.optional_number("start"),
         entry.flag("tied", False) if "tied" in entry else None,
         prior,
+        pools=False,
     )
 
 
@@ -291,7 +293,7 @@ class SpaceBuilder:
         is_stated = first.kind in PASSIVE and center > 0 and choice.prior is None
         if sets_scale := bool(is_stated and self._no_kp[first.joint]):
             spread = _PASSIVE_SPREAD * center
-        is_pooled = kind.scatter and len(indices) == 1 and choice.prior is None
+        is_pooled = kind.scatter and len(indices) == 1 and choice.pools
         return Dimension(
             name,
             first.kind,

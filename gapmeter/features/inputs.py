@@ -75,7 +75,7 @@ def as_parameters(params: Values | None) -> Parameters:
 
 def as_choices(free: Globs, space: PathLike | None, fix: Globs) -> tuple[Choice, ...]:
     return (
-        *(Choice(pattern) for pattern in as_globs(free)),
+        *(Choice(pattern, pools=False) for pattern in as_globs(free)),
         *(() if space is None else read_choices(Path(space))),
         *(Choice(pattern, option("fix"), fixed=True) for pattern in as_globs(fix)),
     )
