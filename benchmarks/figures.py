@@ -60,7 +60,7 @@ PICTURE_SECONDS = {
 }
 JOBS = [
     Job("ablations", "go2-chirps", 50),
-    Job("ablations", "so101", 760),
+    Job("ablations", "so101", 130),
     Job("ablations", "go1-policy", 100),
     Job("barkour_go1", "", 120),
     Job("bound_coverage", "", 10),
@@ -80,7 +80,7 @@ JOBS = [
     Job("fit_datasets", "lerobot-biped", 20),
     Job("fit_datasets", "go1-walk", 1500),
     Job("fit_go2", "", 100),
-    Job("fit_lerobot", "", 240),
+    Job("fit_lerobot", "", 40),
     Job("flow_coverage", "", 150),
     Job("go1_engines", "engines", 500),
     Job("go1_engines", "settings", 200),
@@ -96,7 +96,7 @@ JOBS = [
     Job("long_log", "", 150),
     Job("menagerie", "", 60),
     *(Job("picture", name, own, picture=f"{name}.png") for name, own in PICTURE_SECONDS.items()),
-    Job("planted_differences", "", 1100),
+    Job("planted_differences", "", 1000),
     Job("planted_faults", "", 50),
     Job("preflight_auroc", "", 560),
     Job("randomization", "synthetic", 90),
