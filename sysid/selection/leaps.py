@@ -39,17 +39,14 @@ def with_limited_integral(
     """Without its limit only a weak integral fits, and that never reaches a limit."""
     for limit in (term for term in terms if term.name == INTEGRAL_LIMIT and term not in fit.model):
         model = fit.model | {limit, *(term for term in terms if term.is_plain)}
-        space, of_kind = (
-            Space(dimensions_of(model), fit.objective.space.base),
-            replayer.layout.of_kind,
-        )
+        space = Space(dimensions_of(model), fit.objective.space.base)
+        of_kind = replayer.layout.of_kind
         # Whatever else was fitted may have been making up for the integral.
         vectors, (own,) = np.repeat([fit.vector, space.base], _LIMITS, axis=0), limit.dimensions
         vectors[:, of_kind["torque_bias"]] = space.base[of_kind["torque_bias"]]
         vectors[:, of_kind["integral_gain"]] = _INTEGRAL_RATE * replayer.highest("kp")
-        vectors[:, own.indices] = np.tile(np.geomspace(own.high / 50, own.high, _LIMITS), 2)[
-            :, None
-        ]
+        limits = np.geomspace(own.high / 50, own.high, _LIMITS)
+        vectors[:, own.indices] = np.tile(limits, 2)[:, None]
         yield model, [space.nearest_point(vector) for vector in vectors]
 
 
@@ -64,18 +61,13 @@ def at_exact_rate(fit: ModelFit, terms: Sequence[Term], is_clean: bool) -> Itera
     model, indices = fit.model | {rate}, rate.dimensions[0].indices
     halving = next((term for term in terms if term.halves_step and term not in model), None)
     if halving and fit.timestep > _FINE_STEP:
-        model, objective = (
-            model | {halving},
-            replace(objective, residual=objective.residual.refined()),
-        )
+        model |= {halving}
+        objective = replace(objective, residual=objective.residual.refined())
     free = [place for place, item in enumerate(space.dimensions) if item.indices != indices]
     probes = [Probe(dict.fromkeys(indices, period), 1) for period in _PERIODS]
     equations = FiniteDifferences(objective, free, probes).normal_equations(fit.point)
-    hessian, gradient, size = (
-        equations.hessian.sum(axis=0),
-        equations.gradient.sum(axis=0),
-        len(free),
-    )
+    hessian, gradient = equations.hessian.sum(axis=0), equations.gradient.sum(axis=0)
+    size = len(free)
     pulls = gradient[:size, None] + hessian[:size, size:]
     steps = -np.linalg.lstsq(hessian[:size, :size], pulls)[0]
     left = 2 * gradient[size:] + hessian.diagonal()[size:] + (pulls * steps).sum(axis=0)

@@ -7,7 +7,7 @@ promising ones. A model's score is the logarithm of its cross-validated loss, pl
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -131,11 +131,10 @@ class _Selection:
             trial = self._refit(model, screening.start(model), "choose")
             if trial is None and self._problem.budget.ran_out:
                 break  # That says nothing of the term.
-            score = self._score(model, trial.loss) if trial else math.inf
-            if trial and score < self._score(fit.model, fit.loss):
+            if trial and self._beats(trial, fit):
                 needed = needed or max(_CLOSE * gain, _CLEAR_GAIN)
                 seen.add(added)
-                best = min(best, trial, key=lambda own: self._score(own.model, own.loss))
+                best = trial if self._beats(trial, best) else best
             elif model >= fit.model:
                 self._failed |= dict.fromkeys(added, (fit.loss, trial.loss if trial else math.inf))
         return None if best is fit else best
@@ -150,7 +149,7 @@ class _Selection:
             if model not in self._leaps:
                 self._leaps.add(model)
                 trial = self._refit(model, starts, "choose")
-                if trial and self._score(model, trial.loss) < self._score(fit.model, fit.loss):
+                if trial and self._beats(trial, fit):
                     return trial
         return None
 
@@ -163,15 +162,13 @@ class _Selection:
         """The models that are predicted to beat the fit's, and by how much, the best first."""
         now = fit.model
 
-        def score_by(loss: Callable[[Model], float]) -> Callable[[Model], float]:
-            def score(model: Model) -> float:
-                untried = (term for term in model - now if not term.is_linear)
-                discount = math.fsum(max(term.cost - _NONLINEAR_COST, 0) for term in untried)
-                return self._score(model, loss(model)) - discount
+        def predicted(loss: Callable[[Model], float], model: Model) -> float:
+            untried = (term for term in model - now if not term.is_linear)
+            discount = math.fsum(max(term.cost - _NONLINEAR_COST, 0) for term in untried)
+            return self._score(model, loss(model)) - discount
 
-            return cache(score)
-
-        rough, validated = score_by(screening.rough_loss), score_by(screening.loss)
+        rough = partial(predicted, screening.rough_loss)
+        validated = partial(predicted, screening.loss)
         absent = [term for term in terms if term not in now and not self._has_failed(term, fit)]
         additions = sorted((now | {term} for term in absent), key=rough)
         # A term that gains nothing here may still stand in for a costlier one.
@@ -183,6 +180,9 @@ class _Selection:
         moves = [*pruned, *shortlist, *_drops(now)]
         moves = [model for model in dict.fromkeys(moves) if validated(model) < validated(now)]
         return [(own, validated(now) - validated(own)) for own in sorted(moves, key=validated)]
+
+    def _beats(self, trial: ModelFit, fit: ModelFit) -> bool:
+        return self._score(trial.model, trial.loss) < self._score(fit.model, fit.loss)
 
     def _score(self, model: Model, loss: float) -> float:
         share = loss / (_SMALL_LOSS * self._problem.motion)
