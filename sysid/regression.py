@@ -12,7 +12,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.simulators.actuators.law import Commands
-from gapmeter.simulators.model.inverse_dynamics import InverseDynamics
+from gapmeter.simulators.dynamics.mujoco_inverse import InverseDynamics
 from gapmeter.sysid.space import Space
 
 _KINDS = ("armature", "damping", "friction", "torque_bias")

@@ -13,6 +13,7 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
 from gapmeter.simulators.actuators.controllers import controllers_of
 from gapmeter.simulators.apply.drive import JointDrive, ValuesUnder
+from gapmeter.simulators.dynamics.mujoco_inverse import InverseDynamics
 from gapmeter.simulators.engines.pybullet.joints import (
     GearedJoints,
     limit_settings,
@@ -20,7 +21,6 @@ from gapmeter.simulators.engines.pybullet.joints import (
 )
 from gapmeter.simulators.engines.quiet import silenced
 from gapmeter.simulators.kinematics import joint_inertias
-from gapmeter.simulators.model.inverse_dynamics import InverseDynamics
 from gapmeter.simulators.model.mechanism import fused_links, welded
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.kinds import KINDS

@@ -1,0 +1,1 @@
+"""Inverse dynamics: the torques that a held mechanism needs for a motion."""
