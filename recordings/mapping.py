@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gapmeter.core.names import select
+from gapmeter.recordings.transmissions import Transmission
 
 FIELD_OR_STAR = re.compile(r"(\{\w+\}|\*)")
 DEFAULT_CLOCK = "time"
@@ -55,6 +56,7 @@ class LogMapping:
         ignore: Globs of columns that are left out.
         file_name: A pattern such as `run_p{kp}d{kd}*` that reads numbers from a file's name.
         frames: Those of each floating body's velocities.
+        transmissions: Those whose motors the log has in place of their joints.
     """
 
     time: Source = Source()
@@ -69,6 +71,7 @@ class LogMapping:
     skip_rows: int = 0
     relative_targets: tuple[str, ...] = ()
     episode: str = ""
+    transmissions: tuple[Transmission, ...] = ()
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -100,6 +103,10 @@ class LogMapping:
 
     def is_relative(self, joint: str) -> bool:
         return any(_matches(glob, joint) for glob in self.relative_targets)
+
+    def is_motor(self, joint: str) -> bool:
+        """Whether the log has the motor in this joint's slot, and not the joint."""
+        return any(joint in transmission.joints for transmission in self.transmissions)
 
     def sign(self, joint: str) -> float:
         return _last_match(self.signs, joint, 1.0)

@@ -1,7 +1,7 @@
 """Reads the [log] table of robot.toml. See docs/reference/robot.md."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from gapmeter.core.errors import suggest
@@ -19,6 +19,7 @@ from gapmeter.recordings.recording import (
     as_channel,
     split_channel,
 )
+from gapmeter.recordings.transmissions import Transmission
 
 MAX_FILE_NAME_FIELDS = 8
 _FIELDS = ("{joint}", "{index}", "{number}")
@@ -36,7 +37,11 @@ _BODY_KEYS: dict[str, tuple[tuple[str, ...], str]] = {
 }
 
 
-def parse_mapping(section: Section, model_joints: Collection[str] | None = None) -> LogMapping:
+def parse_mapping(
+    section: Section,
+    model_joints: Collection[str] | None = None,
+    transmissions: Sequence[Transmission] = (),
+) -> LogMapping:
     """Joint names are checked against the model's, if there is a model."""
     section = section.allowing(
         *("time", "rate", "joints", "names", "columns", "channels"),
@@ -51,11 +56,15 @@ def parse_mapping(section: Section, model_joints: Collection[str] | None = None)
     for name, table in (tables | {"base": section.section("base")}).items():
         body_channels, frames[name] = _body(name, table)
         channels |= body_channels
+    logged = tuple(item for item in transmissions if item.logs_motors)
+    pairs = [pair for item in logged for pair in zip(item.motors, item.joints, strict=True)]
+    pairs += zip(names, joints, strict=True)
     mapping = LogMapping(
         time=_source(section, "time", _CLOCK_KEYS) if "time" in section else Source(),
         rate=section.optional_number("rate"),
         channels=channels,
-        joints={name.casefold(): joint for name, joint in zip(names, joints, strict=True)},
+        joints={name.casefold(): joint for name, joint in pairs},
+        transmissions=logged,
         signs=_by_glob(section, "signs", model_joints),
         offsets=_by_glob(section, "offsets", model_joints),
         ignore=section.texts("ignore"),

@@ -193,8 +193,11 @@ class SpaceBuilder:
         no_kd = scored & self._no_kd & (replayer.highest("kd") > 0)
         # Where the model has no kd either, kd takes the sum, and the damping stays the model's.
         is_guess = self._guessed("kd")
+        # A plain gear's values cannot be told from its joint's, so only a coupled motor's are free.
+        coupled = [motor.joint for motor in replayer.mechanism.motors if motor.is_coupled]
+        is_coupled = np.isin(np.arange(len(scored)), coupled)
         joints_by_choice = {
-            Choice("joint.*.armature"): scored,
+            Choice("joint.*.armature"): scored & ~is_coupled,
             Choice("joint.*.damping"): scored & (shows_kd(replayer) | ~is_guess),
             Choice("joint.*.friction"): scored,
             Choice("actuator.*.torque_bias"): scored & driven,
@@ -205,6 +208,8 @@ class SpaceBuilder:
             # An unknown kd may act on the error, which would pass for a lack of armature.
             Choice("actuator.*.target_lead", tied=True): no_kp & self._no_kd,
         }
+        for kind in PASSIVE if coupled else ():
+            joints_by_choice[Choice(f"motor.*.{kind}")] = scored & is_coupled
         for name, parameter in self._layout.motor.parameters.items():
             joints_by_choice[Choice(f"actuator.*.{name}")] = scored & driven & parameter.fitted
         of_joints = joints_by_choice.items() if replayer.mechanism.joints else ()

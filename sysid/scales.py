@@ -72,9 +72,13 @@ class Scales:
             size = _size(self._mechanism.links[self._layout.of_kind[parameter.kind].index(index)])
         on_root = parameter.joint < 0 and bool(self._mechanism.bodies)
         of_joint = self._joints[parameter.joint] if parameter.joint >= 0 else {}
-        return Scale(
+        scale = Scale(
             float(self._base[index]), self._total_mass, size, on_root, self._lag, **of_joint
         )
+        if self._kinds[parameter.kind].owner == "motor":
+            motor = self._mechanism.motors[self._layout.of_kind[parameter.kind].index(index)]
+            return scale.behind(abs(motor.ratio))
+        return scale
 
 
 class Motion:

@@ -123,7 +123,7 @@ def channel_values(
         values = np.where(is_stop_value(logged, quantity), logged, values)
     sign = mapping.sign(joint) if quantity in SIGNED else 1.0
     has_zero = quantity in ANGLES and not (quantity == "target" and mapping.is_relative(joint))
-    offset = mapping.offset(joint) if has_zero else 0.0
+    offset = mapping.offset(joint) if has_zero and not mapping.is_motor(joint) else 0.0
     return values if (sign, offset) == (1, 0) else sign * values + offset, unit
 
 

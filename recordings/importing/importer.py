@@ -17,6 +17,7 @@ from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.importing.clock import Order, find_clock, order_rows, read_stamps
 from gapmeter.recordings.importing.columns import Pick, channel_values, is_ignored, pick_columns
 from gapmeter.recordings.importing.misspellings import refuse_misspellings
+from gapmeter.recordings.importing.motor_side import to_joint_side
 from gapmeter.recordings.mapping import Frames, LogMapping, Source
 from gapmeter.recordings.readers.table import Table, is_fact, without_index
 from gapmeter.recordings.recording import (
@@ -61,6 +62,7 @@ def import_tables(path: Path, name: str, tables: list[Table], mapping: LogMappin
     _clip_to_episode(channels, picks)
     _spread_gains(channels, facts.conditions)
     relative = _make_targets_absolute(channels, picks, mapping, path)
+    to_joint_side(channels, mapping, path)
     for body, frames in mapping.frames.items():
         _to_own_frames(channels, body, frames, path)
     notes = [*dict.fromkeys(note for table in tables for note in table.notes), *reader.notes()]

@@ -118,6 +118,30 @@ class Joint:
 
 
 @dataclass(frozen=True, eq=False)
+class Motor:
+    """A motor behind a transmission of robot.toml. Its speed is `ratios` @ all the joints' speeds.
+
+    Attributes:
+        joint: The joint whose slot it takes, among the commands and the actuators' parameters.
+        is_controlled: Whether gains and limits act on it, and not on that joint.
+    """
+
+    name: str
+    joint: int
+    ratios: Floats
+    is_controlled: bool = False
+
+    @property
+    def ratio(self) -> float:
+        """To the joint in its slot. It is never zero."""
+        return float(self.ratios[self.joint])
+
+    @property
+    def is_coupled(self) -> bool:
+        return bool(np.count_nonzero(self.ratios) > 1)
+
+
+@dataclass(frozen=True, eq=False)
 class Frame:
     """A named point that moves with a link: the link's origin or one of the model's sites."""
 
@@ -181,6 +205,7 @@ class Mechanism:
         features: What the file has beyond these arrays, such as tendons, each with an example.
         mujoco_model: The pickled MjModel, which keeps those features for MuJoCo.
         notes: What was left out on loading.
+        motors: Those of robot.toml's transmissions, in the order of their slots.
     """
 
     source: str
@@ -201,6 +226,25 @@ class Mechanism:
     actuators: tuple[Actuator, ...] = field(default=(), metadata={"json": False})
     is_implicit: bool = False
     touches_itself: bool = False
+    motors: tuple[Motor, ...] = field(default=(), metadata={"json": False})
+
+    @cached_property
+    def motor_ratios(self) -> Floats:
+        """The motors' `ratios`, (motors, joints)."""
+        return np.reshape([m.ratios for m in self.motors], (len(self.motors), len(self.joints)))
+
+    @cached_property
+    def drive_matrix(self) -> Floats:
+        """From the joints' coordinates to those in which the actuator law acts, (joints, joints).
+
+        A controlled motor's row is its angle as the joint in its slot feels it, so the diagonal is
+        1. The law's torques reach the joints by the transpose.
+        """
+        matrix = np.eye(len(self.joints))
+        for motor in self.motors:
+            if motor.is_controlled:
+                matrix[motor.joint] = motor.ratios / motor.ratio
+        return matrix
 
     @cached_property
     def native_actuators(self) -> tuple[Actuator, ...]:
@@ -267,6 +311,9 @@ class Mechanism:
         limbs: list[int] = []
         for index, joint in enumerate(self.joints):
             limbs.append(limbs[joint.parent] if joint.parent >= 0 else index)
+        for motor in self.motors:
+            joined = {limbs[joint] for joint in np.flatnonzero(motor.ratios)}
+            limbs = [min(joined) if limb in joined else limb for limb in limbs]
         return (0,) * len(limbs) if self.features else tuple(limbs)
 
     def carried_by(self, joint: int, inertials: Sequence[Inertial]) -> Inertial:

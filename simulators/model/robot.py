@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import select
 from gapmeter.core.settings import Section, read_settings
@@ -12,17 +14,19 @@ from gapmeter.core.spelling import option
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.mapping_file import parse_mapping
 from gapmeter.recordings.recording import Condition, Recording
+from gapmeter.recordings.transmissions import Transmission, parse_transmissions
 from gapmeter.simulators.actuators.motors import MOTORS, PD, MotorModel
 from gapmeter.simulators.loading.load import load_mechanism
 from gapmeter.simulators.loading.repairs import Repairs, parse_repairs
 from gapmeter.simulators.loading.scene import FLOOR, MODEL, NOTHING, Setup
-from gapmeter.simulators.model.mechanism import Joint, Mechanism
+from gapmeter.simulators.model.mechanism import Joint, Mechanism, Motor
 from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
 
 BASES = ("fixed", "free")
 BODY_PARTS = ("position", "rotation")
 _LIMITS = ("low", "high", "speed", "torque")
 _KEYS = (
+    "transmission",
     *("model", "base", "scene", "start", "start_lag", "gravity", "gains", "weights"),
     *("log", "motor", "parameters", "conditions", "mend", "limits", "driver", "like_joints"),
 )
@@ -155,14 +159,18 @@ def read_robot(
     )
     mechanism = load_mechanism(_file(file, "model", path), repairs, Setup(base == "free", scene))
     mechanism = replace(mechanism, gravity=file.numbers("gravity", 3, mechanism.gravity))
+    transmissions = parse_transmissions(file, mechanism.joint_names)
+    mechanism = replace(mechanism, motors=_motors(transmissions, mechanism.joint_names))
     gains = file.section("gains").allowing("kp", "kd")
     stated = file.section("parameters").flattened()
+    values = {
+        f"actuator.{joint}.torque_limit": limit
+        for joint, limit in _of_motors(transmissions, "torque_limit").items()
+    } | {key: stated.number(key, finite=False) for key in stated.entries}
     layout = ParameterLayout(
         mechanism,
         motor or (MOTORS[file.choice("motor", MOTORS)] if "motor" in file else PD),
-        Parameters(
-            {key: stated.number(key, finite=False) for key in stated.entries}, None, str(path)
-        ),
+        Parameters(values, None, str(path)),
     )
     parts = [f"{body}.{part}" for body in {"base", *mechanism.bodies} for part in BODY_PARTS]
     limits = file.section("limits").allowing(*_LIMITS)
@@ -179,13 +187,28 @@ def read_robot(
         repairs=repairs,
         base=base,
         start_lag=file.number("start_lag", 0.0),
-        mapping=parse_mapping(file.section("log"), mechanism.joint_names),
-        kp=_by_name(gains, "kp", mechanism.joint_names),
-        kd=_by_name(gains, "kd", mechanism.joint_names),
+        mapping=parse_mapping(file.section("log"), mechanism.joint_names, transmissions),
+        kp=_by_name(gains, "kp", mechanism.joint_names) | _of_motors(transmissions, "kp"),
+        kd=_by_name(gains, "kd", mechanism.joint_names) | _of_motors(transmissions, "kd"),
         weights=_by_name(file, "weights", [*mechanism.joint_names, *parts]),
         starts_at_impact="start" in file
         and file.choice("start", ("first row", "impact")) == "impact",
     )
+
+
+def _motors(transmissions: Sequence[Transmission], joints: Sequence[str]) -> tuple[Motor, ...]:
+    motors = []
+    for item in transmissions:
+        slots = [joints.index(joint) for joint in item.joints]
+        rows = np.array(item.ratios) @ np.eye(len(joints))[slots]
+        motors += [
+            Motor(*own, item.controls_motors) for own in zip(item.motors, slots, rows, strict=True)
+        ]
+    return tuple(sorted(motors, key=lambda motor: motor.joint))
+
+
+def _of_motors(transmissions: Sequence[Transmission], key: str) -> dict[str, float]:
+    return {joint: v for item in transmissions for joint, v in item.at_joints(key).items()}
 
 
 def _like_joints(file: Section, joints: Sequence[str]) -> tuple[tuple[int, ...], ...] | None:
@@ -230,7 +253,9 @@ def read_bare_mapping(path: Path) -> LogMapping | None:
     if path.suffix.lower() != ".toml":
         return None
     file = read_settings(path).allowing(*_KEYS)
-    return None if "model" in file else parse_mapping(file.section("log"))
+    if "model" in file:
+        return None
+    return parse_mapping(file.section("log"), None, parse_transmissions(file))
 
 
 def _by_name(

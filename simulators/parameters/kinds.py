@@ -75,6 +75,16 @@ class Scale(NamedTuple):
     highest: float = math.nan
     gain_guess: float | None = None
 
+    def behind(self, ratio: float) -> "Scale":
+        """That of a motor which turns `ratio` times as fast as the joint."""
+        return self._replace(
+            torque=self.torque / ratio,
+            speed=self.speed * ratio,
+            acceleration=self.acceleration * ratio,
+            inertia=self.inertia / ratio**2,
+            least_armature=self.least_armature / ratio**2,
+        )
+
 
 def _within_factor(factor: float, s: Scale) -> Bounds:
     return (s.value / factor, s.value * factor) if s.value > 0 else (-1, 1)
@@ -88,7 +98,8 @@ class Kind:
     """One kind of parameter, such as the `damping` that each joint has.
 
     Attributes:
-        owner: The first word of its parameters' names: joint, actuator, link, contact or engine.
+        owner: The first word of its parameters' names: joint, actuator, motor, link, contact
+            or engine.
         unit: The unit on a hinge. A slider's follows from it.
         default: The stock value, at which an optional term does nothing. Infinity stands for "no
             limit", and NaN for a value that the user must state.
@@ -122,7 +133,7 @@ class Kind:
     @property
     def key(self) -> str:
         """Its name in `KINDS` and among a lane's values, where a joint has a `friction` too."""
-        return f"contact_{self.name}" if self.owner == "contact" else self.name
+        return f"{self.owner}_{self.name}" if self.owner in ("contact", "motor") else self.name
 
     @property
     def is_per_joint(self) -> bool:
@@ -133,6 +144,10 @@ class Kind:
         for hinge_unit, slider_unit in _SLIDER_UNITS if joint.slides else ():
             unit = unit.replace(hinge_unit, slider_unit)
         return unit
+
+
+def _armature_bounds(s: Scale) -> Bounds:
+    return s.least_armature, 3 * max(s.torque / s.acceleration, s.inertia)
 
 
 def _damping_bounds(s: Scale) -> Bounds:
@@ -181,6 +196,7 @@ _gain = partial(_actuator, scatter=0.1, exports=_WITH_ACTUATORS)
 _firmware = partial(_actuator, stages=("firmware",))
 _stop = partial(Kind, "joint", unit="rad", limits=_ANY, group=ACTUATOR, exports=_MODEL_FILES)
 _time_constant = partial(_actuator, unit="s", limits=_SECONDS, search=(0.0, 0.05))
+_motor = partial(Kind, "motor", group=FRICTION, exports=_MJCF)
 _link = partial(Kind, "link", group=INERTIA, exports=_MODEL_FILES)
 _contact = partial(Kind, "contact", group=CONTACT, exports=_MJCF)
 # Each engine reads its own solver settings and ignores the others'. The defaults are for a URDF,
@@ -194,7 +210,7 @@ _ROWS = (
         "armature",
         "kg·m²",
         from_model=lambda joint: joint.armature,
-        search=lambda s: (s.least_armature, 3 * max(s.torque / s.acceleration, s.inertia)),
+        search=_armature_bounds,
         scatter=0.15,
         group=INERTIA,
         exports=_WITH_ACTUATORS,
@@ -372,6 +388,9 @@ _ROWS = (
     ),
     _actuator("series_damping", "N·m·s/rad", search=_damping_bounds),
     _actuator("output_encoder", limits=_FRACTION, search=(0.0, 1.0), group=SENSING),
+    _motor("armature", "kg·m²", search=_armature_bounds, group=INERTIA),
+    _motor("damping", "N·m·s/rad", search=_damping_bounds),
+    _motor("friction", "N·m", search=_friction_bounds),
     _link(
         "mass",
         "kg",
@@ -435,6 +454,7 @@ _ROWS = (
     _pybullet("pybullet.solver_tolerance", "m²/s²", 1e-8),
 )
 KINDS = {kind.key: kind for kind in _ROWS}
+MOTOR_KINDS = tuple(key for key, kind in KINDS.items() if kind.owner == "motor")
 
 
 def kinds_with(motor: MotorModel) -> dict[str, Kind]:

@@ -15,7 +15,7 @@ from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.actuators.transmission import is_flexible
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.simulators.parameters.fit_context import FitContext
-from gapmeter.simulators.parameters.kinds import Kind, joint_kinds, kinds_with
+from gapmeter.simulators.parameters.kinds import MOTOR_KINDS, Kind, joint_kinds, kinds_with
 from gapmeter.simulators.parameters.learned_residual import Networks, as_rows
 
 
@@ -23,6 +23,7 @@ from gapmeter.simulators.parameters.learned_residual import Networks, as_rows
 class Parameter:
     """One entry of the vector. `joint` is the joint that it acts on, or that carries its link.
 
+    For a motor, it is the joint whose slot the motor takes.
     `nominal` is NaN if the user must state a value. `unlimited` allows infinity, for "no limit".
     """
 
@@ -77,7 +78,9 @@ class ParameterLayout:
             p for kind in kinds_with(motor).values() for p in _of_kind(kind, mechanism)
         ]
         self.index = {parameter.name: index for index, parameter in enumerate(self.parameters)}
-        self.of_kind: dict[str, list[int]] = {kind: [] for kind in joint_kinds(motor)}
+        self.of_kind: dict[str, list[int]] = {
+            kind: [] for kind in (*joint_kinds(motor), *MOTOR_KINDS)
+        }
         for index, parameter in enumerate(self.parameters):
             self.of_kind.setdefault(parameter.kind, []).append(index)
         nominal = np.array([parameter.nominal for parameter in self.parameters])
@@ -205,6 +208,9 @@ def _of_kind(kind: Kind, mechanism: Mechanism) -> Iterator[Parameter]:
     if kind.is_per_joint:
         for index, joint in enumerate(mechanism.joints):
             yield parameter(f"{kind.owner}.{joint.name}", joint, index, kind.unit_on(joint))
+    elif kind.owner == "motor":
+        for motor in mechanism.motors:
+            yield parameter(f"motor.{motor.name}", motor, motor.joint)
     elif kind.owner == "link":
         for link, carrier in zip(mechanism.links, mechanism.carriers, strict=True):
             yield parameter(f"link.{link.name}", link, carrier)

@@ -10,6 +10,8 @@ from gapmeter.simulators.actuators.drive_state import Needs, needs_of
 from gapmeter.simulators.export.targets import TARGETS
 from gapmeter.simulators.parameters.kinds import GROUPS, KINDS, Scale
 
+import rigs
+
 
 @pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 def test_a_row_names_only_what_exists_and_searches_a_physical_range(kind):
@@ -27,7 +29,8 @@ def test_a_row_names_only_what_exists_and_searches_a_physical_range(kind):
 
 
 def test_a_kind_switches_on_its_own_stages_of_the_law_and_no_others(two_links):
-    layout = gapmeter.load_robot(two_links).layout
+    text = f'model = "{two_links.name}"\n[[transmission]]\njoints = "j2"\nratios = 5'
+    layout = gapmeter.load_robot(rigs.write(two_links.parent, "robot.toml", text)).layout
     for key, kind in KINDS.items():
         vector = layout.stock.copy()
         vector[layout.of_kind[key][-1]] = 0.5
