@@ -44,6 +44,12 @@ REPLAY = {
         str, "--scheduler", "ADDRESS", "Run on this dask cluster, which you trust.", SIMULATION
     ),
 }
+SIGNAL = {
+    "signal": word(
+        "--signal", "position|torque|both", "What to compare; torque if a log has no commands."
+    ),
+    "cutoff": one(float, "--cutoff", "HZ", "Of the torques' filter; by default it suits each run."),
+}
 BASE = only(REPLAY, "base")
 STEPPING = only(REPLAY, "timestep", "workers", "scheduler")
 SEVERAL_ENGINES = {"sim": many(str, "--sim", ENGINES, "By default mujoco.", SIMULATION)}

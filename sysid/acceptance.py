@@ -60,7 +60,7 @@ def _beats(
     problem: FitProblem, space: Space, fitted: tuple[Parameters, Gap], start: tuple[Parameters, Gap]
 ) -> bool:
     """Under the loss and priors asked for, each at the step at which it would be used."""
-    new, old = fitted[1].leading.rmse, start[1].leading.rmse
+    new, old = fitted[1].main.rmse, start[1].main.rmse
     if new is None or old is None:
         return new is not None
     train = problem.replayer
@@ -70,7 +70,7 @@ def _beats(
     points = np.array([space.nearest_point(vector) for vector in vectors])
     residual = problem.reference(fitted[1].timestep)
     penalties = problem.objective(space, residual).prior.penalty(points)
-    if problem.loss != "rmse" or fitted[1].parts:
+    if problem.loss != "rmse" or fitted[1].parts or fitted[1].effort:
         objectives, nothing_free = [], np.empty(0)
         for (parameters, _), vector in zip((fitted, start), vectors, strict=True):
             residual = problem.reference(choose_timestep(train, vector, parameters.timestep)[0])

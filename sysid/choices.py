@@ -13,6 +13,7 @@ from gapmeter.core.settings import Section, read_settings
 from gapmeter.core.spelling import option
 from gapmeter.playback.command_sources import lacks_servo
 from gapmeter.playback.fit_provenance import unknown_gains
+from gapmeter.playback.options import TORQUE
 from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.recording import GAINS
 from gapmeter.simulators.link_inertia import CENTER
@@ -137,6 +138,8 @@ class SpaceBuilder:
     ) -> None:
         self._replayer, self._layout, self._base = replayer, replayer.layout, base
         self.joints = replayer.scored & ~still_joints(replayer) if skip_still else replayer.scored
+        if replayer.options.signal == TORQUE:
+            self.joints = self.joints & replayer.scored_efforts
         self.scales, self._kinds = Scales(replayer, base), kinds_with(replayer.layout.motor)
         self._like_joints, self._like_links = like_joints(replayer), like_links(replayer)
         self._no_kp, self._no_kd = (unknown_gains(replayer, gain) for gain in GAINS)
@@ -204,7 +207,7 @@ class SpaceBuilder:
             Choice("actuator.*.kp_scale"): scored & self._no_kp,
             Choice("actuator.*.kd_scale"): is_guess | (scored & self._kd_varies()),
             Choice("actuator.*.kd_scale", tied=True): no_kd & ~is_guess,
-            Choice("actuator.*.delay"): driven,
+            Choice("actuator.*.delay"): driven & (replayer.options.signal != TORQUE),
             # An unknown kd may act on the error, which would pass for a lack of armature.
             Choice("actuator.*.target_lead", tied=True): no_kp & self._no_kd,
         }

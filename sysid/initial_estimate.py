@@ -23,6 +23,11 @@ _SCREENING_SHARE, _SEARCH_SHARE = 0.5, 0.3
 def initial_estimate(problem: FitProblem) -> Estimate:
     """A point in the basin of the best one, and the dimensions that have no effect."""
     space, searcher, budget = problem.space, problem.searcher, problem.budget
+    if not problem.strategy.simulates:
+        step, every = problem.timestep(space.base), tuple(range(len(space)))
+        whole = problem.objective(space, problem.residual(step))
+        idle = insensitive_dimensions(whole, space.start, every)
+        return Estimate(space, space.start, tuple(idle or ()), idle is not None, step)
     point = _with_stable_armature(problem, space.start)
     problem.report(Progress("sensitivity", 0.0))
     windows = problem.strategy.sample_windows(searcher, SEARCH_WINDOWS)

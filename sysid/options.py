@@ -7,6 +7,7 @@ from gapmeter.core.arguments import check_positive
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.spelling import option
 from gapmeter.playback.losses import LOSSES
+from gapmeter.playback.options import BOTH, TORQUE
 from gapmeter.sysid.budget import Budget
 from gapmeter.sysid.choices import Choice
 
@@ -42,6 +43,16 @@ class FitOptions:
         if self.resume and self.checkpoint is None:
             cure = f"Give the same {option('out')} as before"
             raise InputError(option("resume"), "has no checkpoint to read", cure)
+
+    def check_signal(self, signal: str | None) -> None:
+        asked = {
+            option("loss", "delta"): self.loss == "delta",
+            option("learn_residual"): self.learn_residual,
+        }
+        for name in (name for name in asked if asked[name] and signal in (TORQUE, BOTH)):
+            raise InputError(
+                name, "works on positions alone, and this fit is on torques", "Drop it"
+            )
 
     def new_budget(self) -> Budget:
         return Budget(self.max_evaluations, self.max_seconds)

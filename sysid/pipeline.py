@@ -46,7 +46,7 @@ def fit_parameters(
 
     report(Progress("measure", 0.0))
     baseline = measure_gap(train, start, options.norm)
-    problem = problem.begun(baseline.leading.rmse)
+    problem = problem.begun(baseline.main.rmse)
 
     split = split_holdout(train) if holdout is None else None
     if split is None:
@@ -69,8 +69,11 @@ def fit_parameters(
 
 def estimate_parameters(problem: FitProblem) -> Estimate:
     """The point estimate on all of the problem's runs."""
+    problem.rebalance(problem.space.vector(problem.space.start))
     estimate = initial_estimate(problem)
+    problem.rebalance(estimate.vector)
     estimate = select_terms(problem, estimate)
+    problem.rebalance(estimate.vector, estimate.halvings)
     return problem.strategy.refine(problem, estimate, "polish")
 
 
@@ -78,8 +81,9 @@ def define_problem(
     train: Replayer, start: Parameters, options: FitOptions, report: OnProgress
 ) -> FitProblem:
     """A bad request ends here, before anything is simulated."""
+    options.check_signal(train.options.signal)
     builder = SpaceBuilder(train, train.layout.resolve(start), options.choices)
-    strategy = choose_strategy(train.mechanism)
+    strategy = choose_strategy(train)
     return FitProblem(
         replayer=train,
         start=start,

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from gapmeter.core.arrays import Floats
 from gapmeter.core.progress import OnProgress
 from gapmeter.playback.losses import Loss
+from gapmeter.playback.options import BOTH, POSITION, TORQUE
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.timestep import choose_timestep
 from gapmeter.simulators.parameters.layout import Parameters
@@ -23,6 +24,8 @@ from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.optimizers.least_squares import Iterate
 from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.residuals.residual import Residual
+from gapmeter.sysid.residuals.torque_errors import TorqueErrors
+from gapmeter.sysid.residuals.torques import CombinedResidual, TorqueResidual
 from gapmeter.sysid.residuals.trajectories import TrajectoryResidual, fingerprint, stable_timestep
 from gapmeter.sysid.results import TermTrial, Uncertainty
 from gapmeter.sysid.scales import MIN_TRAVEL
@@ -82,6 +85,13 @@ class Estimate:
         return replace(self, point=point, solution=None, uncertainty=None)
 
 
+@dataclass
+class Balance:
+    """What a torque's error is multiplied by, to count beside a position's."""
+
+    weight: float = 1.0
+
+
 @dataclass(frozen=True, eq=False)
 class FitProblem:
     """One set of runs, what may be changed to match them, and what the search may spend.
@@ -102,6 +112,11 @@ class FitProblem:
     budget: Budget
     report: OnProgress
     checkpoint: Checkpoint | None = None
+    balance: Balance = field(default_factory=Balance)
+
+    @property
+    def signal(self) -> str:
+        return self.replayer.options.signal or POSITION
 
     @property
     def loss(self) -> str:
@@ -111,11 +126,15 @@ class FitProblem:
     @cached_property
     def searcher(self) -> Replayer:
         """The runs in the engine that searches: a faster surrogate if one is allowed and pays."""
-        return surrogate_for(self.replayer, self.report) if self.options.compiled else self.replayer
+        if self.options.compiled and self.signal != TORQUE:
+            return surrogate_for(self.replayer, self.report)
+        return self.replayer
 
     @cached_property
     def motion(self) -> float:
-        """The RMS distance of the scored joints from their means; a radian if there are none."""
+        """The RMS distance of the scored signals from their means; a radian if there are none."""
+        if self.signal == TORQUE:
+            return self._torque_errors.spread
         spreads = [
             np.nanvar(run.track.position[:, run.scored], axis=0).mean()
             for run in self.replayer.runs
@@ -140,17 +159,37 @@ class FitProblem:
     def timestep(self, vector: Floats, halvings: int = 0) -> float:
         return choose_timestep(self.searcher, vector, self.start.timestep)[0] * 0.5**halvings
 
-    def residual(self, timestep: float) -> TrajectoryResidual:
+    def residual(self, timestep: float) -> Residual:
         """On all the runs, in the engine that searches."""
+        return self._with_torques(self.trajectories(timestep))
+
+    def reference(self, timestep: float) -> Residual:
+        """On all the runs, in the engine that the user named."""
+        named = self.replayer
+        return self._with_torques(
+            TrajectoryResidual(named, named.segments, timestep, fingerprint=self._fingerprint)
+        )
+
+    def trajectories(self, timestep: float) -> TrajectoryResidual:
+        """The positions' part of `residual`."""
         searcher, shortest = self.searcher, min(timestep, self._start_step / _MAX_SLOWDOWN)
         return TrajectoryResidual(
             searcher, searcher.segments, timestep, shortest, self._fingerprint
         )
 
-    def reference(self, timestep: float) -> TrajectoryResidual:
-        """On all the runs, in the engine that the user named."""
-        named = self.replayer
-        return TrajectoryResidual(named, named.segments, timestep, fingerprint=self._fingerprint)
+    def torques(self) -> TorqueResidual:
+        """The torques' part of `residual`."""
+        errors, weight = self._torque_errors, self.balance.weight
+        return TorqueResidual.of_whole_runs(errors, self._fingerprint, weight)
+
+    def rebalance(self, vector: Floats, halvings: int = 0) -> None:
+        """Weigh positions and torques by the inverse of the errors that are left in each."""
+        if self.signal == BOTH and self.budget.allows(2):
+            parts = self.trajectories(self.timestep(vector, halvings)), self.torques()
+            fixed, nothing = Space([], vector), np.empty(0)
+            position, torque = (self.objective(fixed, own).value(nothing) for own in parts)
+            if 0 < position < math.inf and torque > 0:
+                self.balance.weight *= position / torque
 
     def objective(
         self, space: Space, residual: Residual, pooled_at: Floats | None = None
@@ -179,7 +218,18 @@ class FitProblem:
         base = estimate.space.base
         switched = {names[i]: float(base[i]) for i in np.flatnonzero(base != self.space.base)}
         values = {**start.values, **switched, **moved}
-        return Parameters(values, estimate.timestep, "fitted parameters", start.fitted_under)
+        timestep = start.timestep if self.signal == TORQUE else estimate.timestep
+        return Parameters(values, timestep, "fitted parameters", start.fitted_under)
+
+    def _with_torques(self, positions: TrajectoryResidual) -> Residual:
+        if self.signal == POSITION:
+            return positions
+        torques = self.torques()
+        return torques if self.signal == TORQUE else CombinedResidual(positions, torques)
+
+    @cached_property
+    def _torque_errors(self) -> TorqueErrors:
+        return TorqueErrors(self.replayer, self.space.base)
 
     @cached_property
     def _start_step(self) -> float:

@@ -10,7 +10,7 @@ from gapmeter.sysid.optimizers.jacobian import FiniteDifferences
 from gapmeter.sysid.optimizers.least_squares import MAX_STEPS, Iterate, least_squares
 from gapmeter.sysid.optimizers.search import search_each
 from gapmeter.sysid.problem import Estimate, FitProblem
-from gapmeter.sysid.residuals.trajectories import TrajectoryResidual
+from gapmeter.sysid.residuals.residual import Residual
 from gapmeter.sysid.surrogate import agrees
 from gapmeter.sysid.windows import affordable_sample, all_blocks
 
@@ -29,43 +29,44 @@ def refine_locally(problem: FitProblem, estimate: Estimate, stage: str) -> Estim
     """If the engine that the user named disagrees with a surrogate, it finishes the work."""
     if not estimate.active:
         return estimate
-    residual = problem.residual(problem.timestep(estimate.vector, estimate.halvings))
+    timestep = problem.timestep(estimate.vector, estimate.halvings)
     if problem.options.polish:
-        residual, solution = _by_least_squares(problem, residual, estimate, stage)
+        timestep, solution = _by_least_squares(problem, timestep, estimate, stage)
     else:
-        solution = _by_search(problem, residual, estimate)
-    name = problem.searcher.engine.name
+        solution = _by_search(problem, problem.residual(timestep), estimate)
+    name = problem.searcher.engine.name if problem.strategy.simulates else "inverse dynamics"
     engines = (*(earlier for earlier in estimate.engines if earlier != name), name)
     estimate = replace(
-        estimate.at(solution.point), timestep=residual.timestep, engines=engines, solution=solution
+        estimate.at(solution.point), timestep=timestep, engines=engines, solution=solution
     )
     has_surrogate = problem.searcher is not problem.replayer
-    if has_surrogate and not agrees(residual, problem.replayer, estimate.vector):
+    if has_surrogate and not agrees(
+        problem.trajectories(timestep), problem.replayer, estimate.vector
+    ):
         return refine_locally(problem.without_surrogate(), estimate, stage)
     return estimate
 
 
 def _by_least_squares(
-    problem: FitProblem, residual: TrajectoryResidual, estimate: Estimate, stage: str
-) -> tuple[TrajectoryResidual, Iterate]:
+    problem: FitProblem, timestep: float, estimate: Estimate, stage: str
+) -> tuple[float, Iterate]:
     space, point, active = estimate.space, estimate.point, estimate.active
-    objective = problem.objective(space, residual, point)
+    objective = problem.objective(space, problem.residual(timestep), point)
     steps = min(int(_TOTAL_SECONDS / FiniteDifferences(objective, active).seconds), MAX_STEPS)
     if steps < _ENOUGH_STEPS:
         point, steps = _warm_start(problem, objective, estimate, stage), _MIN_STEPS
     last = least_squares(objective, point, active, stage, steps)
     # A lighter model than the search found needs a shorter step.
     while not problem.budget.ran_out:
-        timestep = problem.timestep(space.vector(last.point), estimate.halvings)
-        if timestep >= residual.timestep:
+        needed = problem.timestep(space.vector(last.point), estimate.halvings)
+        if needed >= timestep:
             break
-        residual = replace(residual, timestep=timestep)
-        objective = problem.objective(space, residual, last.point)
+        objective = problem.objective(space, problem.residual(timestep := needed), last.point)
         last = least_squares(objective, last.point, active, stage, steps)
     for _ in range(_LOSS_PASSES[problem.loss]):
         objective = problem.with_loss(last.objective, last.point)
         last = least_squares(objective, last.point, active, stage, steps)
-    return residual, last
+    return timestep, last
 
 
 def _warm_start(problem: FitProblem, whole: Objective, estimate: Estimate, stage: str) -> Floats:
@@ -84,7 +85,7 @@ def _warm_start(problem: FitProblem, whole: Objective, estimate: Estimate, stage
     return better
 
 
-def _by_search(problem: FitProblem, residual: TrajectoryResidual, estimate: Estimate) -> Iterate:
+def _by_search(problem: FitProblem, residual: Residual, estimate: Estimate) -> Iterate:
     """On the runs themselves, unless a sample of windows is much cheaper."""
     whole = problem.with_loss(problem.objective(estimate.space, residual), estimate.point)
     windows = problem.strategy.sample_windows(problem.searcher, _SEARCH_WINDOWS, stretch=2)

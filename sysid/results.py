@@ -96,6 +96,44 @@ class Inseparable:
 
 
 @dataclass(frozen=True)
+class BaseParameter:
+    """A sum of parameters that moves the torques, as none of them does alone.
+
+    Attributes:
+        name: That of the first of them. `combination` has the factor of each.
+        half_width: Of the 95% interval that the runs alone give it, with no prior.
+        excited: Whether that doubt would change the torques of other motions by less than the
+            error that the fit left.
+    """
+
+    name: str
+    combination: dict[str, float]
+    unit: str
+    start: float
+    value: float
+    half_width: float
+    excited: bool
+
+
+@dataclass(frozen=True)
+class BaseParameters:
+    """All that any motion could show of this robot.
+
+    Attributes:
+        inertial: How many of the `count` are led by a link's mass or inertia.
+        excited: How many the runs excited well.
+        condition: The condition number of the runs' regressor, with its columns scaled alike. None
+            if it is singular.
+    """
+
+    count: int
+    inertial: int
+    excited: int
+    condition: float | None
+    parameters: tuple[BaseParameter, ...] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Band:
     """The RMS error between two frequencies in Hz, or between two joint speeds."""
 
@@ -276,6 +314,7 @@ class Fit:
         learned_residual: Only if one was asked for. If it was kept, `params` holds it. All the
             other fields, the gaps too, are those of the physical fit alone.
         gains: By joint, the gains that nothing stated, as the fit found them.
+        base_parameters: Only if torques were fitted.
     """
 
     train: BeforeAfter = field(repr=False)
@@ -298,3 +337,4 @@ class Fit:
     verdict: Verdict = field(default_factory=Verdict)
     learned_residual: LearnedResidual | None = None
     gains: dict[str, JointGains] = field(default_factory=dict, repr=False)
+    base_parameters: BaseParameters | None = None

@@ -1,4 +1,4 @@
-"""The two ways to fit: one for smooth dynamics, and one for runs with contact.
+"""The ways to fit: for smooth dynamics, for torques alone, and for runs with contact.
 
 An impact sends a body another way at the least change of a parameter. The loss is then rough at
 every scale, and a Jacobian shows mostly that roughness. All that follows from this is here.
@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from gapmeter.core.arrays import Floats
+from gapmeter.playback.options import TORQUE
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
-from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.optimizers.least_squares import Iterate
 from gapmeter.sysid.optimizers.response_surface import MAX_DIMENSIONS, design_size, minimize_surface
@@ -37,6 +37,7 @@ class Strategy(ABC):
         selects_terms: Whether a validation loss can tell which further terms help.
         has_priors: Whether the default priors apply.
         tries_sticking: Whether a free dry friction is searched as one that sticks.
+        simulates: If not, there is no basin to search for, and no start state or time step.
         interval_note: What to tell the user if the fit has no intervals.
     """
 
@@ -44,6 +45,7 @@ class Strategy(ABC):
     selects_terms: bool
     has_priors: bool
     tries_sticking: bool
+    simulates = True
     interval_note: str | None = None
 
     @abstractmethod
@@ -93,6 +95,13 @@ class Smooth(Strategy):
         return replace(estimate, uncertainty=uncertainty)
 
 
+class Regression(Smooth):
+    """The torques are linear in nearly all the parameters, so least squares needs no search."""
+
+    difference_step = 1e-5
+    simulates = False
+
+
 class Contact(Strategy):
     """A quadratic response surface, with intervals from a bootstrap of that surface.
 
@@ -123,7 +132,7 @@ class Contact(Strategy):
         active, options = estimate.active, problem.options
         if not (options.polish and 0 < len(active) <= MAX_DIMENSIONS and problem.loss != "delta"):
             return refine_locally(problem, estimate, stage)
-        whole = problem.residual(problem.timestep(estimate.vector, estimate.halvings))
+        whole = problem.trajectories(problem.timestep(estimate.vector, estimate.halvings))
         sample = self.sample_windows(problem.searcher, SEARCH_WINDOWS)
         share = _SURFACE_SECONDS / (design_size(len(active)) * whole.cost())
         count = max(int(share * len(whole.segments)), len(sample))
@@ -139,5 +148,7 @@ class Contact(Strategy):
         return estimate
 
 
-def choose_strategy(mechanism: Mechanism) -> Strategy:
-    return Contact() if mechanism.shapes else Smooth()
+def choose_strategy(replayer: Replayer) -> Strategy:
+    if replayer.options.signal == TORQUE:
+        return Regression()
+    return Contact() if replayer.mechanism.shapes else Smooth()

@@ -12,8 +12,10 @@ from gapmeter.core.spelling import option
 from gapmeter.metrics.bound import without_bound
 from gapmeter.metrics.results import Gap
 from gapmeter.playback.fit_provenance import with_context
+from gapmeter.playback.options import TORQUE
 from gapmeter.playback.replayer import Replayer
 from gapmeter.sysid.acceptance import Outcome
+from gapmeter.sysid.base_parameters import describe_base_parameters
 from gapmeter.sysid.diagnostics import analyse_residuals, missing_physics
 from gapmeter.sysid.fitted_gains import fitted_gains, target_baseline
 from gapmeter.sysid.problem import Estimate, FitProblem
@@ -50,7 +52,11 @@ def summarize(
     """`holdout` has the gaps on the user's holdout, or on that of the `split`."""
     estimate, after = outcome.estimate, outcome.train.after
     parameters = _describe_parameters(problem.replayer, problem.space, outcome)
-    inseparable, residuals = _inseparable_groups(estimate), analyse_residuals(after)
+    inseparable, base = _inseparable_groups(estimate), None
+    residuals = analyse_residuals(after) if problem.strategy.simulates else None
+    if after.effort:
+        vectors = map(problem.replayer.layout.resolve, (outcome.start, outcome.params))
+        base = describe_base_parameters(problem.torques(), *vectors)
     notes = list(after.notes)
     if holdout and not split:
         notes += [note for note in holdout.after.notes if body_of(note) not in after.notes]
@@ -82,6 +88,7 @@ def summarize(
         notes=tuple(dict.fromkeys(notes)),
         verdict=judge(problem, estimate, parameters, outcome.train, holdout, missing),
         gains=fitted_gains(problem.replayer, outcome, parameters),
+        base_parameters=base,
     )
 
 
@@ -256,7 +263,7 @@ def _search_notes(problem: FitProblem, outcome: Outcome) -> list[str]:
         )
     if problem.options.resume and not (problem.checkpoint and problem.checkpoint.hits):
         notes.append("no checkpoint matched these runs and options, so the fit began afresh")
-    if after.sliders is not None:
+    if after.sliders is not None and problem.strategy.simulates:
         notes.append("the loss counts a metre as a radian; [weights] in robot.toml changes that")
     if estimate.uncertainty is None and problem.strategy.interval_note:
         notes.append(problem.strategy.interval_note)
@@ -288,16 +295,23 @@ def _holdout_notes(
     floor = (_OF_MOTION_IF_SPLIT if split else _OF_MOTION) * problem.motion
     ratios = [new / old for old, new in _rmse_pairs(train, holdout.after) if old and new > floor]
     if (ratio := max(ratios, default=0)) > _MUCH_WORSE:
+        of_gains = (
+            ". If the gains differ, the firmware's may not be in SI: train at two gains, or free "
+            "actuator.*.kd_scale"
+        )
         notes.append(
-            f"the holdout RMSE is {ratio:.1f} times the train RMSE, so the fit does "
-            "not carry over. Train on runs that move each joint as those do. If the gains differ, "
-            "the firmware's may not be in SI: train at two gains, or free actuator.*.kd_scale"
+            f"the holdout RMSE is {ratio:.1f} times the train RMSE, so the fit does not carry "
+            "over. Train on runs that move each joint as those do"
+            + of_gains
+            * problem.strategy.simulates
         )
     return notes
 
 
 def _rmse_pairs(first: Gap, second: Gap) -> list[tuple[float, float]]:
     """For each part that both have a figure for."""
+    if first.signal == TORQUE and first.effort and second.effort:
+        return [(first.effort.rmse, second.effort.rmse)]
     others = second.all_parts
     pairs = ((x.rmse, others[name].rmse) for name, x in first.all_parts.items() if name in others)
     return [(one, other) for one, other in pairs if one is not None and other is not None]

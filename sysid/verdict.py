@@ -109,9 +109,10 @@ def _half_width(own: FittedParameter) -> float:
 
 
 def _worse_joints(gaps: BeforeAfter) -> tuple[str, ...]:
-    floor, worse = _OF_ROBOT * (gaps.before.leading.rmse or 0), []
-    for name, joint in gaps.after.joints.items():
-        old, new = gaps.before.joints[name].rmse, joint.rmse
+    before, after = gaps.before.main, gaps.after.main
+    floor, worse = _OF_ROBOT * (before.rmse or 0), []
+    for name, joint in after.joints.items():
+        old, new = before.joints[name].rmse, joint.rmse
         if old is not None and new is not None and new - old > max(_WORSE * old, floor):
             worse.append(name)
     return tuple(worse)

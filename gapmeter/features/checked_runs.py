@@ -10,6 +10,7 @@ from gapmeter.playback.aligned_run import require_measurements
 from gapmeter.playback.fit_transfer import given_gains, restore
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.torque.drive import WINDOW_SECONDS, is_torque_driven
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import Runs
@@ -18,6 +19,7 @@ from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid.gain_guess import with_guessed_gains
 from gapmeter.sysid.splits import keep_apart, split_holdout
 from gapmeter.validation.gate import as_notes, require_valid_runs
+from gapmeter.validation.signal import with_signal
 from gapmeter.validation.stamps import even_stamp_notes
 
 
@@ -111,6 +113,9 @@ def checked_runs(
     robot = robot.for_runs(every_run) if every_run else robot
     for run in every_run:
         require_measurements(run, robot.mechanism)  # A finding would hide this plainer fault.
+    options = with_signal(every_run, robot, options)
+    if any(is_torque_driven(run, options) for run in every_run):
+        options = replace(options, window=options.window or options.horizon or WINDOW_SECONDS)
     told = given_gains(robot, every_run, options.kp, options.kd)
     robot, parameters, fit_notes = restore(robot, parameters, told)
     findings, usable = require_valid_runs(every_run, robot, options, as_globs(allow))

@@ -12,6 +12,7 @@ from gapmeter.core.names import listing
 from gapmeter.core.spelling import option
 from gapmeter.metrics.bound import COVERAGE, with_bound
 from gapmeter.metrics.clip import worst_clip
+from gapmeter.metrics.effort import effort_gap, effort_notes
 from gapmeter.metrics.results import (
     JOINTS,
     SLIDERS,
@@ -76,8 +77,10 @@ def measure_gap(
     gap = with_bound(_with_parts(parts.pop(JOINTS), parts, replayer), coverage)
     if sources:
         gap = with_sources(gap, replayer, vector, traces)
-    notes = (*notes, *_limit_notes(replayer, vector, traces))
-    return replace(gap, success=success, notes=notes, clip=worst_clip(gap, replayer, traces))
+    notes = (*notes, *_limit_notes(replayer, vector, traces), *effort_notes(replayer, vector))
+    signal, effort = replayer.options.signal or gap.signal, effort_gap(replayer, vector)
+    clip = worst_clip(gap, replayer, traces)
+    return replace(gap, success=success, notes=notes, clip=clip, signal=signal, effort=effort)
 
 
 def _gap(
@@ -175,7 +178,7 @@ def _limit_notes(replayer: Replayer, vector: Floats, traces: list[Trace]) -> lis
 
 def _chosen(replayer: Replayer, parameters: Parameters) -> dict[str, object]:
     options = vars(replayer.options) | {"base": replayer.robot.base, "workers": None}
-    del options["scheduler"]  # Where it ran changes nothing.
+    del options["scheduler"], options["signal"]  # The one changes nothing; the other has a field.
     options["params"] = parameters.source if parameters.values else None
     return {name: value for name, value in options.items() if value not in (None, ())}
 

@@ -7,6 +7,7 @@ start of a replay or window.
 from dataclasses import dataclass, field
 
 from gapmeter.core.arrays import Floats
+from gapmeter.playback.options import POSITION, TORQUE
 from gapmeter.recordings.findings import Finding
 from gapmeter.tasks.recorded_runs import Success
 
@@ -89,6 +90,32 @@ class RunGap(Figures):
     def is_scored(self) -> bool:
         """False for a run that does not measure this part."""
         return self.delta is not None or self.diverged_at is not None
+
+
+@dataclass(frozen=True)
+class RunEffort:
+    """`cutoff` is the filter's, in Hz. The `simulated` of its traces are the predicted torques."""
+
+    name: str
+    rmse: float
+    cutoff: float
+    traces: RunTraces = field(repr=False, compare=False, metadata={"json": False})
+
+
+@dataclass(frozen=True)
+class EffortGap:
+    """The torques that the model needs for the measured motion, less the measured ones.
+
+    Both are under the same `filter`. The figures are pooled over all samples and joints.
+    """
+
+    unit: str
+    rmse: float
+    mae: float
+    max: float
+    joints: dict[str, JointGap] = field(repr=False)
+    runs: tuple[RunEffort, ...] = field(repr=False)
+    filter: str = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -228,6 +255,9 @@ class Gap(Figures):
         parts: The whole gap again for each of `sliders`, `base.position` and so on.
         bound: Of the `leading` gap. None on runs that a fit was trained on.
         sources: Of the `leading` gap, if asked for.
+        signal: What was compared: "position", "torque" or "both". Under "torque", the measured
+            torques drive the replay that the positions' figures are of.
+        effort: The gap in torque, unless the signal is the position.
     """
 
     model: str
@@ -253,6 +283,8 @@ class Gap(Figures):
     bound: Bound | None = field(default=None, repr=False)
     sources: Sources | None = field(default=None, repr=False)
     clip: Clip | None = field(default=None, repr=False, compare=False, metadata={"json": False})
+    signal: str = POSITION
+    effort: EffortGap | None = None
 
     @property
     def all_parts(self) -> dict[str, "Gap"]:
@@ -262,3 +294,8 @@ class Gap(Figures):
     @property
     def leading(self) -> "Gap":
         return next(iter(self.all_parts.values()))
+
+    @property
+    def main(self) -> "Gap | EffortGap":
+        """The figures of what was compared first of all, and what a fit is judged by."""
+        return self.effort if self.effort and self.signal == TORQUE else self.leading

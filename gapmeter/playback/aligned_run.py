@@ -21,8 +21,15 @@ from gapmeter.playback.command_sources import (
 )
 from gapmeter.playback.effective_commands import use_effective_commands
 from gapmeter.playback.joint_channels import JointChannels, check_units, match_joints, where
-from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.options import BOTH, TORQUE, ReplayOptions
 from gapmeter.playback.start_state import measurement_notes
+from gapmeter.playback.torque.drive import (
+    drive_by_efforts,
+    is_torque_driven,
+    scored_efforts,
+    without_commands,
+)
+from gapmeter.playback.torque.filtering import TorqueTrack, filtered_track
 from gapmeter.playback.zero_order_hold import HeldCommands, merged_clock, zero_order_hold
 from gapmeter.recordings.recording import COMMANDED, DRIVING, GAINS, Channel, Recording
 from gapmeter.recordings.steps import jumped_holes, usual_step
@@ -75,6 +82,7 @@ class AlignedRun:
         stamps: The track's rows on the recording's own clock.
         guessed_gains: The joints that run on the model's own servo, as no gain was recorded.
         lost_commands: Holes, on the recording's clock, that a replay must not run through.
+        torque: The filtered torques and motion, if torques are scored.
     """
 
     recording: Recording
@@ -86,6 +94,7 @@ class AlignedRun:
     notes: tuple[str, ...]
     bodies: list[BodyLog]
     lost_commands: list[tuple[float, float]]
+    torque: TorqueTrack | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +109,12 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     bodies, body_notes = match_bodies(recording, mechanism)
     poses = [channel for body in bodies for channel in body.pose_channels]
     require_measurements(recording, mechanism)
-    channels, notes = match_joints(recording, mechanism)
+    by_torque = is_torque_driven(recording, options)
+    logged_run = without_commands(recording) if by_torque else recording
+    channels, notes = match_joints(logged_run, mechanism)
     check_units(channels, mechanism, where(recording))
+    if by_torque:
+        drive_by_efforts(channels, robot)
     notes += use_effective_commands(channels, robot, options)
     chosen = _chosen_joints(mechanism, options)
     pairs = zip(mechanism.joint_names, channels, strict=True)
@@ -110,7 +123,9 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
         names = listing(chosen) or "the base"
         raise _unmeasured(recording, f"holds no measured position for {names}")
     own = model_controlled_joints(channels, robot, options)
-    controls = native_controls(recording, channels, mechanism, own)
+    measured_torque = by_torque & np.array(["effort" in logged for logged in channels], bool)
+    own &= ~measured_torque
+    controls = native_controls(logged_run, channels, mechanism, own)
     natives = [mechanism.native_actuators[place] for place in controls]
     sources = CommandSources(channels, robot, options, where(recording), natives)
     of_natives = [source for source in controls.values() if isinstance(source, Channel)]
@@ -161,6 +176,15 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     if lost:
         holes = count(len(lost), "hole")
         notes.append(f"commands jump across {holes}, so the replay starts again after each")
+    torque = None
+    if options.signal in (TORQUE, BOTH):
+        efforts = scored_efforts(recording, channels, mechanism, scored)
+        if efforts.any():
+            cutoff, name = options.cutoff, where(recording)
+            torque = filtered_track(mechanism, channels, efforts, stamps, cutoff, name)
+        elif by_torque:
+            cure = "Map the column <joint>.effort under [log] in robot.toml"
+            raise InputError(where(recording), "holds no measured torque to score", cure)
     track = Track(
         stamps - origin,
         position,
@@ -168,7 +192,7 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
         conditioned,
         pose.swapaxes(0, 1),
         tilt_only,
-        controllers_of(mechanism, own, controls, is_stiff),
+        controllers_of(mechanism, own, controls, is_stiff, measured_torque),
         zero_order_hold(by_native, origin) if controls else None,
     )
     return AlignedRun(
@@ -181,6 +205,7 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
         (*recording.notes, *notes),
         bodies,
         lost,
+        torque,
     )
 
 

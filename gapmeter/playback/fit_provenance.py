@@ -10,6 +10,7 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import option
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.joint_channels import is_commanded, where
+from gapmeter.playback.options import TORQUE
 from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.recording import GAINS
 from gapmeter.simulators.link_inertia import lane_inertials
@@ -24,7 +25,8 @@ _DIGITS = 6
 def with_context(parameters: Parameters, train: Replayer, start: Parameters) -> Parameters:
     """For values that were fitted on `train`, from `start`."""
     earlier = start.fitted_under.gains if start.fitted_under else {}
-    gains: dict[str, dict[str, Gain]] = {}
+    # A fit on torques has no gains of its own, and leaves the start's as they are.
+    gains = {joint: dict(own) for joint, own in earlier.items() if train.options.signal == TORQUE}
     for name in GAINS:
         for joint, gain in _steady_gains(train, name).items():
             before = earlier.get(joint, {}).get(name)

@@ -34,7 +34,7 @@ class Loss:
             norms = NORMS[self.norm](errors.mT.reshape(-1, joints)).reshape(lanes, rows)
             largest: Floats = np.maximum(totals, norms.max(axis=1, initial=0))
             return largest
-        flat = np.ascontiguousarray(errors).reshape(lanes, -1)
+        flat = np.ascontiguousarray(errors).reshape(lanes, joints * rows)
         tamed = flat
         if self.kind == "robust":
             tamed = 2 * flat / (1 + np.sqrt(1 + (flat / self.scale) ** 2))

@@ -3,17 +3,21 @@
 from dataclasses import dataclass
 
 from gapmeter.core.arguments import bad_value, check_positive
-from gapmeter.core.errors import InputError
+from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.spelling import option
 from gapmeter.simulators.stability import MIN_TIMESTEP
 
 MAX_WORKERS = 256
 MAX_TIMESTEP = 0.1
+POSITION, TORQUE, BOTH = SIGNALS = "position", "torque", "both"
 
 
 @dataclass(frozen=True)
 class ReplayOptions:
-    """Times are in seconds; `start` and `end` count from each run's first stamp."""
+    """Times are in seconds; `start` and `end` count from each run's first stamp.
+
+    A `signal` of None is the position, until `with_signal` has looked at the runs.
+    """
 
     sim: str = "mujoco"
     window: float | None = None
@@ -26,9 +30,11 @@ class ReplayOptions:
     timestep: float | None = None
     workers: int | None = None
     scheduler: str | None = None
+    signal: str | None = None
+    cutoff: float | None = None
 
     def __post_init__(self) -> None:
-        for name in ("window", "horizon", "end"):
+        for name in ("window", "horizon", "end", "cutoff"):
             check_positive(name, getattr(self, name))
         for name in ("start", "kp", "kd"):
             check_positive(name, getattr(self, name), or_zero=True)
@@ -36,6 +42,9 @@ class ReplayOptions:
             raise InputError(
                 option("end"), f"{self.end} is not after {option('start')}", "Give a later time"
             )
+        if self.signal not in (None, *SIGNALS):
+            cure = suggest(str(self.signal), SIGNALS)
+            raise InputError(option("signal"), f"{self.signal!r} is not known", cure)
         check_timestep("timestep", self.timestep)
         check_workers(self.workers, self.scheduler)
 

@@ -19,7 +19,7 @@ from gapmeter.playback.batch import step_count
 from gapmeter.playback.deviation import fit_weights
 from gapmeter.playback.joint_channels import where
 from gapmeter.playback.losses import Loss
-from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.options import BOTH, ReplayOptions
 from gapmeter.playback.segments import Segment, cut
 from gapmeter.recordings.recording import Recording
 from gapmeter.simulators.actuators.law import LaneValues
@@ -51,6 +51,11 @@ class Replayer:
         self.runs = [align(recording, robot, options) for recording in recordings]
         self.segments = cut(self.runs, self.mechanism, options.window, options.horizon)
         self.scored = np.any([run.scored for run in self.runs], axis=0)
+        torques = [run.torque.scored for run in self.runs if run.torque]
+        self.scored_efforts = np.any([np.zeros_like(self.scored), *torques], axis=0)
+        if options.signal == BOTH and not torques:
+            cure = f"Map the columns <joint>.effort, or leave out {option('signal')}"
+            raise InputError(where(recordings[0]), "holds no measured torque to score", cure)
         self.weights = fit_weights(robot)
         tracks = tuple(run.track for run in self.runs)
         self._context = jobs.ReplayContext(robot.layout, tracks, self.weights)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats, stretches
 from gapmeter.core.names import listing
+from gapmeter.core.spelling import option
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.recording import DRIVING
 from gapmeter.validation import expected
@@ -242,30 +243,34 @@ def _gives_the_torque(joint: JointView) -> bool:
 
 
 def missing_commands(run: RunView) -> Iterator[Finding]:
-    """Torque shows that a motor was on, so its joint did not swing freely."""
-    measured = {joint.name for joint in run.joints}
-    if any(n.endswith(".target") and n.rpartition(".")[0] not in measured for n in run.channels):
-        return  # A tendon's servo, say, drives joints that have no command of their own.
-    is_driven = any(map(_is_driven, run.joints))
-    powered = [
-        joint
-        for joint in run.joints
-        if "effort" in joint.logged and not _is_driven(joint)
-        if not (is_driven and joint.is_tied) and _has_torque(joint)
-    ]
-    if powered:
+    if powered := powered_joints(run):
         yield Finding(
             "uncommanded",
             channels_of(powered, "effort"),
             f"the log has torques but no commands for {listing(j.name for j in powered)}: the "
             "motors were on, so it is no free swing, and there is nothing to replay",
-            "Log the targets and gains too. If those torques are the ones that were commanded, map "
-            "them as `feedforward`; if the motors were off, leave the effort columns out",
+            f"Log the targets and gains too, or pass {option('signal', 'torque')} to go by the "
+            "torques alone. If those torques are the ones that were commanded, map them as "
+            "`feedforward`; if the motors were off, leave the effort columns out",
             stops=True,
         )
 
 
-def _is_driven(joint: JointView) -> bool:
+def powered_joints(run: RunView) -> list[JointView]:
+    """Those with no command, whose torque shows that they did not swing freely."""
+    measured = {joint.name for joint in run.joints}
+    if any(n.endswith(".target") and n.rpartition(".")[0] not in measured for n in run.channels):
+        return []  # A tendon's servo, say, drives joints that have no command of their own.
+    has_commands = any(map(is_driven, run.joints))
+    return [
+        joint
+        for joint in run.joints
+        if "effort" in joint.logged and not is_driven(joint)
+        if not (has_commands and joint.is_tied) and _has_torque(joint)
+    ]
+
+
+def is_driven(joint: JointView) -> bool:
     """A logger leaves zeros in the columns that nothing fills, and those ask for no torque."""
     used = {name for name, channel in joint.logged.items() if channel.values.any()}
     has_servo = "target" in joint.logged and ("kp" in used or "kp" not in joint.logged)

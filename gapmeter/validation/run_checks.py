@@ -9,6 +9,7 @@ import numpy as np
 
 from gapmeter.core.names import listing
 from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.torque.drive import is_torque_driven, without_commands
 from gapmeter.recordings.findings import KINDS, Finding
 from gapmeter.recordings.recording import Recording, split_channel
 from gapmeter.simulators.model.robot import Robot
@@ -26,6 +27,7 @@ from gapmeter.validation import (
 )
 from gapmeter.validation.bad_samples import without_bad_samples
 from gapmeter.validation.balance import load_findings
+from gapmeter.validation.signal import with_signal
 from gapmeter.validation.views import JointView, RunView
 
 # In radians: a few steps of a hobby servo's encoder.
@@ -42,10 +44,13 @@ def check_runs(
     findings: list[Finding] = []
     usable = []
     is_still: dict[str, bool] = {}
+    options = with_signal(recordings, robot, options)
     for recording in recordings:
+        if by_torque := is_torque_driven(recording, options):
+            recording = without_commands(recording)
         run = RunView(recording, robot, options)
         with np.errstate(all="ignore"):  # Absurd values are findings, not warnings.
-            found = [*recording.findings, *_check_run(run)]
+            found = [*recording.findings, *_check_run(run, by_torque)]
         usable.append(without_bad_samples(recording, found))
         findings += [
             replace(item, stops=bool(item.stops), runs=(recording.name,)) for item in found
@@ -84,7 +89,7 @@ class _Unexplained:
             self.explain(check(self.joints))
 
 
-def _check_run(run: RunView) -> list[Finding]:
+def _check_run(run: RunView, by_torque: bool) -> list[Finding]:
     if wrong_unit := stamps.wrong_time_unit(run):
         return [wrong_unit]
     timing = list(stamps.stamp_findings(run))
@@ -95,7 +100,7 @@ def _check_run(run: RunView) -> list[Finding]:
         return timing + impossible  # They would drown everything else.
     left = _Unexplained(run.joints)
     left.together(commands.copied_targets, swaps.swapped_commands, commands.constant_targets)
-    left.findings += commands.missing_commands(run)
+    left.findings += () if by_torque else commands.missing_commands(run)
     left.together(swaps.swapped_responses, swaps.swapped_velocities)
     left.each(units.gain_finding, units.still_gain_finding, units.unit_finding)
     in_other_units = sum(finding.kind == "units" and finding.stops for finding in left.findings)

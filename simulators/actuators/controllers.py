@@ -10,8 +10,9 @@ import numpy as np
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.simulators.model.mechanism import Mechanism
 
-# By joint, as 0 or 1: `own_servo`, where no given gain replaces the file's actuators, `implicit_kd`
-# and `filters_late`. By joint in seconds: `target_filter`. By native actuator: `native_on`.
+# By joint, as 0 or 1: `own_servo`, where no given gain replaces the file's actuators,
+# `implicit_kd`, `filters_late`, and `measured_torque`, where that is the command. By joint in
+# seconds: `target_filter`. By native actuator: `native_on`.
 Controllers = dict[str, Floats]
 
 
@@ -20,6 +21,7 @@ def controllers_of(
     own: Flags | bool = False,
     natives: Collection[int] = (),
     is_too_stiff: bool = False,
+    measured_torque: Flags | bool = False,
 ) -> Controllers:
     """`own` marks the joints that keep the file's actuators.
 
@@ -34,6 +36,7 @@ def controllers_of(
         "implicit_kd": 1.0 * np.where(own, has_kd & mechanism.is_implicit, is_too_stiff),
         "target_filter": own * np.array([drive.target_filter for drive in drives]),
         "filters_late": 1.0 * own * np.array([drive.filters_late for drive in drives]),
+        "measured_torque": 1.0 * np.broadcast_to(measured_torque, len(drives)),
         "native_on": 1.0 * np.isin(np.arange(len(mechanism.native_actuators)), list(natives)),
     }
 

@@ -67,6 +67,33 @@ class Assembler:
             speed += _least_change(jacobian, jacobian @ speed, free)
         return qpos, qvel
 
+    def along(
+        self, position: Floats, is_driven: Flags, is_measured: Flags
+    ) -> tuple[Floats, Floats]:
+        """Assembled positions along a path, and for each what makes its speeds keep it so.
+
+        Those are (n, joints, joints) matrices. They leave the speeds of the driven joints alone.
+        """
+        data, compliance = mujoco.MjData(self._model), self._compliance.copy()
+        compliance[self.dofs[is_driven]] = 0
+        closed, transfer = position.copy(), np.empty((*position.shape, len(self.dofs)))
+        is_tied, identity = np.arange(len(self.dofs)), np.eye(self._model.nv)
+        for row, pose in enumerate(position):
+            if row and (np.abs(pose - position[row - 1]) < _TOLERANCE)[is_tied].all():
+                closed[row, is_tied], transfer[row] = closed[row - 1, is_tied], transfer[row - 1]
+                continue
+            data.qpos[self.angles[is_measured]] = pose[is_measured]
+            # Only the first row has far to go from the file's own pose.
+            jacobian, free = self._close(data, self.angles[is_driven & (row == 0)], compliance)
+            closed[row], is_tied = (
+                data.qpos[self.angles],
+                np.flatnonzero(jacobian[:, self.dofs].any(axis=0)),
+            )
+            inverse = np.linalg.pinv(jacobian * free, rcond=_RANK_TOLERANCE)
+            whole = identity - free[:, None] * inverse @ jacobian
+            transfer[row] = whole[np.ix_(self.dofs, self.dofs)]
+        return closed, transfer
+
     def _close(
         self, data: mujoco.MjData, known: Floats, compliance: Floats
     ) -> tuple[Floats, Floats]:

@@ -296,6 +296,7 @@ _ROWS = (
         group=SENSING,
         exports=_MJCF,
     ),
+    _actuator("effort_scale", "", 1, _POSITIVE, scatter=0.1, group=SENSING),
     _gain("kp_scale", "", 1, search=_gain_bounds, start=lambda s, _: s.gain_guess or 1.0),
     _gain("kd_scale", "", 1, search=_gain_bounds, start=lambda s, _: s.gain_guess or 1.0),
     _gain("kp_step", "N·m/rad", search=lambda s: (0, max(s.kp / 2, 1e-6)), stages=("gain_steps",)),
@@ -455,6 +456,11 @@ _ROWS = (
 )
 KINDS = {kind.key: kind for kind in _ROWS}
 MOTOR_KINDS = tuple(key for key, kind in KINDS.items() if kind.owner == "motor")
+# Those that change how a torque which is sent to a joint arrives there.
+BEFORE_THE_TORQUE = (
+    *("delay", "control_period", "gravity_compensation"),
+    *("torque_limit", "stall_torque", "no_load_speed"),
+)
 
 
 def kinds_with(motor: MotorModel) -> dict[str, Kind]:

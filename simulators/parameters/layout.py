@@ -15,7 +15,14 @@ from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.actuators.transmission import is_flexible
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.simulators.parameters.fit_context import FitContext
-from gapmeter.simulators.parameters.kinds import MOTOR_KINDS, Kind, joint_kinds, kinds_with
+from gapmeter.simulators.parameters.kinds import (
+    BEFORE_THE_TORQUE,
+    KINDS,
+    MOTOR_KINDS,
+    Kind,
+    joint_kinds,
+    kinds_with,
+)
 from gapmeter.simulators.parameters.learned_residual import Networks, as_rows
 
 
@@ -157,7 +164,13 @@ class ParameterLayout:
         tail, joints = vectors[:, len(self.parameters) :], len(self.mechanism.joints)
         values["network"] = tail.reshape(len(vectors), joints, tail.shape[1] // max(joints, 1))
         own = (controllers or self._given).items()  # A servo's own filter adds to the parameter.
-        return values | {kind: values.get(kind, lanes) + row for kind, row in own}
+        values |= {kind: values.get(kind, lanes) + row for kind, row in own}
+        if (is_measured := values["measured_torque"] > 0).any():
+            # The controller and the motor's limits have already acted on a measured torque.
+            idle = {kind: KINDS[kind].default for kind in BEFORE_THE_TORQUE}
+            for kind, value in (idle | {"strength": values["effort_scale"]}).items():
+                values[kind] = np.where(is_measured, value, values[kind])
+        return values
 
     def _overlaid(self, base: Floats, parameters: Parameters) -> Floats:
         vector = base.copy()

@@ -168,7 +168,7 @@ def fisher_information(
 ) -> list[Floats]:
     """JᵀJ for each run, where J is the Jacobian of its positions per whole range."""
     residual = TrajectoryResidual(replayer, replayer.segments, timestep)
-    objective = Objective(residual, space, choose_strategy(replayer.mechanism).difference_step)
+    objective = Objective(residual, space, choose_strategy(replayer).difference_step)
     each = (FiniteDifferences(objective.on([part]), free) for part in replayer.segments)
     return [differences.normal_equations(space.start).hessian.sum(axis=0) for differences in each]
 

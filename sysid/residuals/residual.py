@@ -9,6 +9,8 @@ from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.segments import Segment
 
+# A joint's error is taken to be independent of its past after this long.
+CORRELATION_SECONDS = 0.5
 _BLOCK_SECONDS = 4.0
 _MIN_BLOCKS, _MAX_BLOCKS = 12, 80
 

@@ -18,10 +18,8 @@ from gapmeter.playback.segments import Segment
 from gapmeter.playback.timestep import choose_timestep
 from gapmeter.simulators.actuators.law import Commands
 from gapmeter.sysid.checkpoint import digest
-from gapmeter.sysid.residuals.residual import Blocks
+from gapmeter.sysid.residuals.residual import CORRELATION_SECONDS, Blocks
 
-# A joint's error is taken to be independent of its past after this long.
-_CORRELATION_SECONDS = 0.5
 # A motor model is fingerprinted at this many states of each size, from an encoder's step to a
 # runaway, since a search meets them all.
 _STATES, _SIZES = 256, (1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0)
@@ -58,7 +56,7 @@ class TrajectoryResidual:
     def independent_samples(self) -> float:
         runs = self.replayer.runs
         seconds = sum(part.duration * runs[part.run].scored.sum() for part in self.segments)
-        return max(float(seconds) / _CORRELATION_SECONDS, 1.0)
+        return max(float(seconds) / CORRELATION_SECONDS, 1.0)
 
     @property
     def resolution(self) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gapmeter.core.arrays import Flags
+from gapmeter.playback.options import TORQUE
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.actuators.motors import PD
 from gapmeter.simulators.engine import CREEPING_FRICTION, JOINT_STOPS
@@ -125,6 +126,8 @@ def halvings(model: Model) -> int:
 
 
 def candidate_terms(replayer: Replayer, scored: Flags) -> list[Term]:
+    if replayer.options.signal == TORQUE:
+        return _torque_terms(replayer, scored)
     driven = scored & (replayer.highest("enabled") > 0)
     servoed, damped = (driven & (replayer.highest(gain) > 0) for gain in ("kp", "kd"))
     is_pd = replayer.layout.motor == PD
@@ -190,10 +193,23 @@ def candidate_terms(replayer: Replayer, scored: Flags) -> list[Term]:
     ]
 
 
+def _torque_terms(replayer: Replayer, scored: Flags) -> list[Term]:
+    """The controller has no part in a measured torque. Each joint's shows its own friction."""
+
+    def each(kind: str, tied: bool = False) -> Selection:
+        return joint_selection(replayer, Choice(_glob(kind), tied=tied), scored)
+
+    return [
+        *_link_terms(replayer, scored),
+        Term("load-dependent friction", [each("load_friction")]),
+        Term("Stribeck friction", [each("stribeck_friction"), each("stribeck_speed", tied=True)]),
+    ]
+
+
 def _raised_limits(replayer: Replayer, builder: SpaceBuilder) -> Iterator[Term]:
     """A model's torque limit is often a placeholder or a rated value, which the motor passes."""
     for joint, limit in builder.scales.reached_limits().items():
-        if builder.joints[joint]:
+        if builder.joints[joint] and replayer.options.signal != TORQUE:
             choice = Choice(_glob("torque_limit"), low=limit, high=4 * limit, start=2 * limit)
             own = [(choice, [replayer.layout.of_kind["torque_limit"][joint]])]
             yield Term("higher torque limit", own, replayer.mechanism.joint_names[joint])
@@ -217,9 +233,13 @@ def _link_terms(replayer: Replayer, scored: Flags) -> Iterator[Term]:
         ]
 
     masses_and_inertias = of(links, "mass", "inertia_scale", spread=_MASS_SPREAD)
-    yield Term(_ALL_LINKS, masses_and_inertias, cost=_HIGH_COST)
     centers = of(links, *CENTER, spread=_CENTER_SPREAD)
-    yield Term("centres of mass", centers, requires=_ALL_LINKS, cost=_HIGH_COST)
+    if replayer.scored_efforts.any():  # Torques show every link's whole inertial at once.
+        shapes = of(links, *STRETCH, *SHEAR, spread=_MASS_SPREAD)
+        yield Term(_ALL_LINKS, [*masses_and_inertias, *centers, *shapes], cost=_HIGH_COST)
+    else:
+        yield Term(_ALL_LINKS, masses_and_inertias, cost=_HIGH_COST)
+        yield Term("centres of mass", centers, requires=_ALL_LINKS, cost=_HIGH_COST)
     for link in links:
         payload = Term("payload", of([link], "mass"), mechanism.links[link].name)
         yield payload

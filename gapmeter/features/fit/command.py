@@ -36,6 +36,7 @@ _LEARNING_STAGES = {
     groups.SEED,
     groups.SEARCH,
     groups.REPLAY,
+    groups.SIGNAL,
     params=one(Path, "--params", "FILE", "Values to start from."),
     search=switch("--no-search", "Least squares alone.", FITTING),
     polish=switch("--no-polish", "Nevergrad alone.", FITTING),

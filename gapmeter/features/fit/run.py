@@ -64,8 +64,10 @@ def fit(
     allow: Globs = (),
     workers: int | None = None,
     scheduler: str | None = None,
+    signal: str | None = None,
+    cutoff: float | None = None,
 ) -> Fit:
-    """Find the parameters under which replays best match the runs' joint positions.
+    """Find the parameters under which replays best match the runs' joint positions or torques.
 
     Args:
         holdout: Runs that are scored before and after, and never fitted on. With none, some data

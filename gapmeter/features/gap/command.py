@@ -27,6 +27,7 @@ _EXIT_IF = (
     groups.PARAMS,
     groups.SCORING,
     groups.REPLAY,
+    groups.SIGNAL,
     tolerance=one(float, "--tolerance", "Δ", "Report the time until Δ(T) passes this."),
     task=one(Path, "--task", "FILE", "Judge each run and its replay by this task."),
     coverage=one(float, "--coverage", "SHARE", "Of the bound on the next run; by default 0.9."),

@@ -27,6 +27,7 @@ from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import Runs
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.tasks.task import read_task
+from gapmeter.validation.signal import with_signal
 
 
 def gap(
@@ -53,6 +54,8 @@ def gap(
     allow: Globs = (),
     workers: int | None = None,
     scheduler: str | None = None,
+    signal: str | None = None,
+    cutoff: float | None = None,
 ) -> Gap:
     """Replay the runs' commands open loop and measure how far the simulator strays.
 
@@ -73,6 +76,9 @@ def gap(
         allow: Kinds of findings that only warn instead of stopping the replay, or "all".
         workers: Cores to use. None is all; the result is the same for any number.
         scheduler: The address of a trusted dask.distributed scheduler, whose workers then replay.
+        signal: "position", "torque" or "both". None is "torque" for logs with torques and no
+            commands, and else "position".
+        cutoff: In Hz, of the filter on torques and their motion. None suits each run's motion.
     """
     check_norm(norm)
     check_share("coverage", coverage)
@@ -113,6 +119,7 @@ def replay(
     loaded, parameters = load_robot(robot, base=base), as_parameters(params)
     recordings = load_runs(runs, robot=loaded)
     loaded = loaded.for_runs(recordings)
+    options = with_signal(recordings, loaded, options)
     loaded, parameters, _ = restore(loaded, parameters, given_gains(loaded, recordings, kp, kd))
     with Replayer(loaded, recordings, options) as replayer:
         vector = replayer.layout.resolve(parameters)

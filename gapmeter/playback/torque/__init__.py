@@ -1,0 +1,1 @@
+"""Measured torque as a signal: filtering it with the motion, predicting it, and driving by it."""
