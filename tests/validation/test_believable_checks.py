@@ -214,9 +214,10 @@ def test_one_absurd_target_is_named_with_the_time(arm, two_links, value):
 
 def test_torques_with_no_commands_are_never_a_free_swing(arm, two_links):
     run = rigs.recording(rigs.without(arm, "target", "kp", "kd"))
+    assert gapmeter.gap(two_links, run).signal == "torque"
     for verb in (gapmeter.gap, gapmeter.fit):
         with pytest.raises(InputError, match="torques but no commands") as error:
-            verb(two_links, run, allow="all")
+            verb(two_links, run, allow="all", signal="position")
         assert "allow=" not in str(error.value)
 
 
@@ -329,7 +330,8 @@ def test_a_rough_copy_of_the_position_is_no_command(arm, two_links, copy):
 def test_command_columns_of_zeros_do_not_make_torques_a_free_swing(arm, two_links, zeros):
     log = rigs.without(arm, "target", "kp", "kd")
     log |= {f"{joint}.{name}": 0 * TIME for joint in ("j1", "j2") for name in zeros}
-    assert [item.kind for item in faults(log, two_links)] == ["uncommanded"]
+    gap = gapmeter.gap(two_links, rigs.recording(log))
+    assert (gap.signal, gap.findings) == ("torque", ())
 
 
 def test_a_finding_that_several_runs_show_is_given_once(two_links):
