@@ -16,7 +16,7 @@ URDF = "models/go2_description/go2_description.urdf"
 
 def test_catalog_agrees_with_the_manifest(real_data):
     manifest = {}
-    for name in ("legged.tsv", "benches.tsv", "policies.tsv", "bipeds.tsv"):
+    for name in ("legged.tsv", "benches.tsv", "policies.tsv", "bipeds.tsv", "arms.tsv"):
         with (real_data / name).open() as file:
             manifest |= {row["path"]: row for row in csv.DictReader(file, delimiter="\t")}
     for dataset in catalog().values():
@@ -49,6 +49,21 @@ def test_raw_files_are_runs_with_the_sets_robot_file(real_data, sets):
     rmse = gapmeter.gap(robot, raw).rmse
     assert rmse == gapmeter.gap(robot, sets / "go2-repeats/holdout").rmse
     assert rmse == pytest.approx(0.047, rel=0.03)
+
+
+@pytest.mark.parametrize(("name", "cutoff", "rmse"), [("tx40", 20, 13.94), ("gen3", 5, 5.41)])
+def test_stock_torque_error_of_an_arm_is_that_found_with_pinocchio(sets, name, cutoff, rmse):
+    gap = gapmeter.gap(sets / name / "robot.toml", sets / name / "holdout", cutoff=cutoff)
+    assert gap.effort.rmse == pytest.approx(rmse, rel=0.03)
+
+
+def test_the_tx40s_one_run_is_cut_into_splits_that_share_no_row(real_data, sets):
+    (whole,) = gapmeter.load_runs(real_data / "tx40", robot=sets / "tx40/robot.toml")
+    parts = gapmeter.load_runs([sets / "tx40/train", sets / "tx40/holdout"])
+    for name, channel in whole.channels.items():
+        train, holdout = (part.channels[name].values.tolist() for part in parts)
+        assert train == channel.values[500:27500].tolist()
+        assert holdout == channel.values[27500:37500].tolist()
 
 
 def test_stock_so101_matches_the_measured_figure_from_raw_folders(real_data, sets):

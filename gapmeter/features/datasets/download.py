@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.files import Output, cache_folder, replacing, write_text
+from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import read_runs
 from gapmeter.recordings.store import write_recording
 from gapmeter.simulators.model.robot import read_robot
@@ -23,7 +24,8 @@ _SPLITS = ("train", "holdout")
 class PinnedFile:
     """`mirror_path` is its place under GAPMETER_DATA, and `saved_as` under the output folder.
 
-    `run` is the folder that it is in, if several files make one run.
+    `run` is the folder that it is in, if several files make one run. A `role` may join two splits
+    with a plus.
     """
 
     role: str
@@ -54,10 +56,13 @@ class Dataset:
     texts: dict[str, str] = field(default_factory=dict)
     # What to run first, if it holds no runs. `./` is its folder.
     first_command: str = ""
+    # For runs that are in both splits, each one's seconds: from the first, and up to the second.
+    spans: dict[str, list[float]] = field(default_factory=dict)
 
     def runs(self, split: str) -> dict[str, PinnedFile]:
         """Each run's path, with one of its files."""
-        return {file.run or file.saved_as: file for file in self.files if file.role == split}
+        own = (file for file in self.files if split in file.role.split("+"))
+        return {file.run or file.saved_as: file for file in own}
 
 
 @cache
@@ -108,7 +113,17 @@ def _convert_runs(dataset: Dataset, folder: Path) -> None:
         for path, file in dataset.runs(split).items():
             source = file.url.rpartition("/")[0] if file.run else file.url
             recording = replace(read_runs(folder / path, mapping)[0], source=source)
+            if file.role != split:
+                recording = _cut(recording, *dataset.spans[split])
             write_recording(recording, folder / split / f"{recording.name}.h5")
+
+
+def _cut(run: Recording, start: float, end: float) -> Recording:
+    channels = {}
+    for name, channel in run.channels.items():
+        rows = slice(*channel.time.searchsorted([start, end]))
+        channels[name] = replace(channel, time=channel.time[rows], values=channel.values[rows])
+    return replace(run, name=f"{run.name}_{start:g}-{end:g}s", channels=channels)
 
 
 def _copy(source: Path, target: Path) -> None:
