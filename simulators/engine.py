@@ -99,6 +99,8 @@ class Engine(ABC):
     contact_parameters: ClassVar[tuple[str, ...]] = ("friction",)
     # Whether it can take kd implicitly. If not, it gets a step short enough for an explicit one.
     has_implicit_kd: ClassVar[bool] = False
+    # Whether it takes coupled motors' values itself. If not, a `Simulator` applies them as torques.
+    has_coupled_motors: ClassVar[bool] = False
 
     diverged_at: Floats
 
@@ -128,7 +130,8 @@ class Engine(ABC):
         notes, name = list(self.approximations(values)), self.name
         if self.mechanism.touches_itself and not self.supports(SELF_COLLISION):
             notes.append(f"the model's links can collide with each other, but not in {name}")
-        creeps = values["friction"].any() and values["mujoco.sticking_friction"].max() < 0.5
+        has_friction = values["friction"].any() or values["motor_friction"].any()
+        creeps = has_friction and values["mujoco.sticking_friction"].max() < 0.5
         if creeps and not self.supports(CREEPING_FRICTION):
             notes.append(f"MuJoCo lets this model's dry friction creep, and in {name} it sticks")
         has_stops = (joint_stops(values) != self.mechanism.joint_limits).any()

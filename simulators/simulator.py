@@ -7,9 +7,11 @@ import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
-from gapmeter.simulators.actuators.chain import ActuatorChain
+from gapmeter.simulators.actuators.coupled_chain import chain_for
+from gapmeter.simulators.actuators.gearing import on_joints
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.transmission import link_side
+from gapmeter.simulators.coupled_motors import APPROXIMATION, CoupledMotors
 from gapmeter.simulators.engine import DIVERGED_SPEED, Bodies, Engine, Motion
 
 
@@ -31,7 +33,8 @@ class Simulator(Engine):
     ) -> None:
         self._timestep = timestep
         self._steps = 0
-        chain = self._chain = ActuatorChain(
+        values = on_joints(self.mechanism, values)
+        chain = self._chain = chain_for(self.mechanism)(
             self.mechanism, self.motor, values, position, velocity, earlier, timestep
         )
         if chain.needs.external_torque and self.mechanism.shapes:
@@ -43,13 +46,25 @@ class Simulator(Engine):
         self._state = chain.start_position, velocity
         self._damped = np.zeros_like(position)
         self.diverged_at = np.full(len(position), np.nan)
+        values, self._coupled_motors = link_side(values), None
+        if self.mechanism.coupled_motors and not self.has_coupled_motors:
+            self._coupled_motors = CoupledMotors(self.mechanism, values, velocity, timestep)
+            values = {**values, "armature": values["armature"] + self._coupled_motors.armature}
         with self._quiet():
-            self._start(link_side(values), *self._state, timestep)
+            self._start(values, *self._state, timestep)
             if bodies is not None and self.mechanism.bodies:
                 self._place_bodies(bodies)
             self._external = np.zeros_like(position)
             if chain.needs.external_torque:
                 self._external = self._external_torque(is_start=True)
+
+    def all_approximations(self, values: LaneValues) -> list[str]:
+        values = on_joints(self.mechanism, values)
+        notes = super().all_approximations(values)
+        is_late = values["motor_armature"].any() or values["motor_friction"].any()
+        return notes + [f"{self.name} {APPROXIMATION}"] * bool(
+            is_late and not self.has_coupled_motors
+        )
 
     def advance(self, commands: Commands) -> Motion:
         with self._quiet(), np.errstate(all="ignore"):
@@ -69,7 +84,9 @@ class Simulator(Engine):
                 )
                 if chain.needs.implicit_kd and (chain.implicit_damping != self._damped).any():
                     self._damped = chain.implicit_damping
-                    self._damp(self._damped)
+                    self._damp_drives(self._damped)
+                if self._coupled_motors:
+                    torque = self._coupled_motors.added_to(torque, friction, *self._state)
                 self._state = self._step(torque, friction)
                 if chain.needs.external_torque:
                     self._external = self._external_torque(is_start=False)
@@ -98,6 +115,10 @@ class Simulator(Engine):
     def _damp(self, damping: Floats) -> None:
         """With `has_implicit_kd`: from now on, add step × this to each joint's rotor inertia."""
         raise NotImplementedError
+
+    def _damp_drives(self, damping: Floats) -> None:
+        """As `_damp`, for a damping in the coordinates of the law."""
+        self._damp(self._coupled_motors.damp(damping) if self._coupled_motors else damping)
 
     def _place_bodies(self, bodies: Bodies) -> None:
         """Set the floating bodies' state. This is called right after `_start`."""

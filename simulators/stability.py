@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
+from gapmeter.simulators.actuators.gearing import on_joints, rotor_inertias, split_gains
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD
 from gapmeter.simulators.actuators.transmission import is_flexible, rotor_inertia
@@ -33,8 +34,9 @@ class StabilityLimit:
     """Finds the worst of several cases, each with its own poses, parameters and gains."""
 
     def __init__(self) -> None:
-        # Mass matrices, and by joint the explicit stiffness and damping, and the implicit kd.
-        self._cases: list[tuple[Floats, Floats, Floats, Floats]] = []
+        # Mass matrices, the rows along which forces act, and by row the explicit stiffness and
+        # damping, and the implicit kd.
+        self._cases: list[tuple[Floats, ...]] = []
 
     def add(
         self, mechanism: Mechanism, masses: Floats, values: LaneValues, kp: Floats, kd: Floats
@@ -42,30 +44,37 @@ class StabilityLimit:
         """Add one lane's case: its `link_masses`, its values, and its motors' gains in SI."""
         if not mechanism.joints:
             return
+        values = on_joints(mechanism, values)
         rotor, flexible = rotor_inertia(values)[0], is_flexible(values)[0]
         links = masses + np.diag(values["armature"][0] - rotor)
+        links += rotor_inertias(mechanism, values["motor_armature"])
         # A series spring strains both of its ends at once, hence the factor of 2.
         has_spring = np.isfinite(values["series_stiffness"][0])
         stiffness = 2 * np.where(has_spring, values["series_stiffness"][0], 0)
         damping = 2 * has_spring * values["series_damping"][0]
         springs = np.maximum(mechanism.springs[0], 0)
         implicit = kd * values["implicit_kd"][0]
-        kd = kd - implicit + values["damping"][0] * (values["mujoco.implicit_damping"][0] < 0.5)
-        stiffnesses = springs + np.where(flexible, stiffness, kp)
-        self._cases.append(
-            (links, stiffnesses, np.where(flexible, damping, kd), implicit * ~flexible)
+        (kp, kd, implicit), of_motors = split_gains(
+            mechanism, np.array([kp, kd - implicit, implicit])
         )
+        of_motors[1] += values["motor_damping"][0]
+        kd = kd + values["damping"][0] * (values["mujoco.implicit_damping"][0] < 0.5)
+        stiffnesses = springs + np.where(flexible, stiffness, kp)
+        of_joints = stiffnesses, np.where(flexible, damping, kd), implicit * ~flexible
+        rows = np.vstack([joints := np.eye(len(kp)), mechanism.motor_ratios])
+        self._cases.append((links, rows, *np.hstack([of_joints, of_motors])))
         if flexible.any():
             rotors = np.diag(np.where(flexible, np.maximum(rotor, 1e-12), 1))
             self._cases.append(
-                (rotors, flexible * (kp + stiffness), flexible * (kd + damping), implicit)
+                (rotors, joints, flexible * (kp + stiffness), flexible * (kd + damping), implicit)
             )
 
     def max_eigenvalue(self, timestep: float) -> float:
         """The eigenvalue that `STABLE` bounds. An implicit kd counts as an inertia of step × kd."""
         largest = 0.0
-        for mass, kp, kd, implicit in self._cases:
-            inverse = np.linalg.pinv(mass + np.diag(timestep * implicit), hermitian=True)
+        for mass, rows, kp, kd, implicit in self._cases:
+            inertia = mass + rows.T * (timestep * implicit) @ rows
+            inverse = rows @ np.linalg.pinv(inertia, hermitian=True) @ rows.T
             # kp is weighted 4-fold: an oscillation is stable at 3 steps a cycle but not accurate.
             root = np.sqrt(timestep * kd + 2 * timestep**2 * kp)
             largest = max(largest, float(np.linalg.eigvalsh(root[:, None] * inverse * root).max()))
@@ -88,7 +97,7 @@ def model_timestep(mechanism: Mechanism, has_implicit_kd: bool, own_servos: Flag
     """The file's time step if the file runs as written, since its author has tuned it for that."""
     integrates_alike = has_implicit_kd or not mechanism.is_implicit
     runs_as_written = mechanism.actuators and own_servos.all() and integrates_alike
-    return mechanism.timestep if runs_as_written else None
+    return mechanism.timestep if runs_as_written and not mechanism.coupled_motors else None
 
 
 def is_too_stiff(layout: ParameterLayout, known: Parameters, kd: Floats) -> bool:

@@ -89,6 +89,11 @@ def _with_stable_armature(problem: FitProblem, point: Floats) -> Floats:
         if dimension.kind == "armature":
             joints = [replayer.layout.parameters[index].joint for index in dimension.indices]
             point[place] = max(point[place], needed[joints].max())
+    for motor, index in zip(
+        replayer.mechanism.motors, replayer.layout.of_kind["motor_armature"], strict=True
+    ):
+        for place in (p for p, item in enumerate(space.dimensions) if index in item.indices):
+            point[place] = max(point[place], needed[motor.joint] / motor.ratio**2)
     return space.clip(point)
 
 

@@ -1,7 +1,8 @@
 """A first guess that needs no replay: the torque that the model leaves unexplained, regressed.
 
 That torque is linear in a joint's armature, damping, friction and bias. Differencing the log makes
-it noisy and biased, so the guess only starts a search, and only if it replays better.
+it noisy and biased, so the guess only starts a search, and only if it replays better. The
+balance in a coupled motor's slot is that of the motor, and gives its values.
 """
 
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
+from gapmeter.simulators.actuators.gearing import drive_commands, on_joints, times
 from gapmeter.simulators.actuators.law import Commands
 from gapmeter.simulators.dynamics.mujoco_inverse import InverseDynamics
 from gapmeter.sysid.space import Space
@@ -41,6 +43,9 @@ def regressed_point(
     guesses, misfits = np.tile(vector, (len(delays), 1)), np.zeros(len(delays))
     for joint in np.flatnonzero(replayer.scored):
         indices = np.array([layout.of_kind[kind][joint] for kind in _KINDS])
+        for place, motor in enumerate(layout.mechanism.motors):
+            if motor.is_coupled and motor.joint == joint:
+                indices[:3] = [layout.of_kind[f"motor_{kind}"][place] for kind in _KINDS[:3]]
         is_free, speed = np.isin(indices, list(place_of)), np.abs(regressor[1, :, joint])
         moving = speed > _MOVING * np.sqrt(np.mean(speed**2)) if len(speed) else speed > 0
         if moving.sum() >= _MIN_SAMPLES:
@@ -79,12 +84,18 @@ def _samples(
     cubic = np.linalg.pinv(((np.arange(width) - width // 2) * period)[:, None] ** np.arange(4))
     smooth, velocity, acceleration = (cubic[:3] * [[1], [1], [2]] @ position[spans]).swapaxes(0, 1)
 
-    values = layout.unpack(track.under_conditions(vector)[None])
-    needed = InverseDynamics(replayer.mechanism, values).torques(smooth, velocity, acceleration)
+    mechanism = replayer.mechanism
+    values = on_joints(mechanism, layout.unpack(track.under_conditions(vector)[None]))
+    needed = InverseDynamics(mechanism, values).torques(smooth, velocity, acceleration)
     needed += values["friction"] * np.sign(velocity)
+    ratios = mechanism.motor_ratios
+    needed += times(ratios.T, values["motor_friction"] * np.sign(times(ratios, velocity)))
+    position = times(mechanism.drive_matrix, position)
     unexplained, speeds = [], np.gradient(position, period, axis=0)
     for delay in delays:
-        command = Commands(*(held.at(time - delay) for held in track.commands))
+        command = drive_commands(
+            mechanism, Commands(*(held.at(time - delay) for held in track.commands))
+        )
         command = command._replace(
             kp=command.kp * values["kp_scale"], kd=command.kd * values["kd_scale"]
         )
@@ -93,9 +104,15 @@ def _samples(
             values["torque_limit"],
         )
         torque = values["strength"] * np.clip(demand, -limit, limit) + values["torque_bias"]
-        unexplained.append(cubic[0] @ (command.enabled * torque)[spans] - needed)
+        torque = times(mechanism.drive_matrix.T, command.enabled * torque)
+        unexplained.append(cubic[0] @ torque[spans] - needed)
     enabled = track.command("enabled").at(time[spans[:, width // 2]])
-    return np.array([acceleration, velocity, np.sign(velocity), -enabled]), np.array(unexplained)
+    axes = np.eye(len(mechanism.joints))
+    for motor in mechanism.coupled_motors:
+        axes[motor.joint] = motor.ratios
+    acceleration, velocity = times(axes, acceleration), times(axes, velocity)
+    regressor = np.array([acceleration, velocity, np.sign(velocity), -enabled / axes.diagonal()])
+    return regressor, np.array(unexplained) @ np.linalg.inv(axes)
 
 
 def _bounded_least_squares(

@@ -12,13 +12,14 @@ from gapmeter.playback.fit_provenance import unknown_gains
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.start_state import slopes
 from gapmeter.playback.timestep import sample_poses
+from gapmeter.simulators.actuators.gearing import drive_commands, times
 from gapmeter.simulators.actuators.law import Commands, LaneValues
-from gapmeter.simulators.actuators.motors import MotorModel
 from gapmeter.simulators.kinematics import mass_and_gravity
 from gapmeter.simulators.link_inertia import lane_inertials, local_center
 from gapmeter.simulators.model.fingerprint import PASSIVE
 from gapmeter.simulators.model.mechanism import Link
 from gapmeter.simulators.parameters.kinds import MIN_GAIN_SCALE, Bounds, Scale, kinds_with
+from gapmeter.simulators.parameters.layout import ParameterLayout
 
 _SAMPLES_PER_RUN = 2000
 # What stands in for the travel of a joint that stood still, in radians or metres.
@@ -96,7 +97,7 @@ class Motion:
         by_run, inertias, gravity = [], [], []
         for index, run in enumerate(replayer.runs):
             values = layout.unpack(run.track.under_conditions(base)[None])
-            by_run.append(_samples(run.track, layout.motor, values))
+            by_run.append(_samples(run.track, layout, values))
             poses = sample_poses(replayer, index)
             matrix, load = mass_and_gravity(mechanism, poses, lane_inertials(mechanism, values))
             inertias.append(matrix.diagonal(axis1=1, axis2=2))
@@ -172,7 +173,7 @@ def _size(link: Link) -> float:
     return max(float(np.linalg.norm(local_center(link))), radius, 0.01)
 
 
-def _samples(track: Track, motor: MotorModel, values: LaneValues) -> Floats:
+def _samples(track: Track, layout: ParameterLayout, values: LaneValues) -> Floats:
     """Travel from the mean, speed, torque, tracking error and position: (5, samples, joints)."""
     time = track.time[:: math.ceil(len(track.time) / _SAMPLES_PER_RUN)]
     commands = Commands(*(held.at(time) for held in track.commands))
@@ -180,9 +181,9 @@ def _samples(track: Track, motor: MotorModel, values: LaneValues) -> Floats:
         _motions[track] = _motion(track, time, commands.target)
     position, velocity = _motions[track]
     limit = values["torque_limit"]
-    torque = commands.enabled * np.clip(
-        motor.torque(commands, position, velocity, values), -limit, limit
-    )
+    angle, speed = times(layout.mechanism.drive_matrix, np.array([position, velocity]))
+    demand = layout.motor.torque(drive_commands(layout.mechanism, commands), angle, speed, values)
+    torque = commands.enabled * np.clip(demand, -limit, limit)
     lag = (commands.target - position) * (commands.kp * commands.enabled > 0)
     return np.array([position - position.mean(axis=0), velocity, torque, lag, position])
 

@@ -26,7 +26,7 @@ def surrogate_for(replayer: Replayer, report: OnProgress, work: float = 1.0) -> 
     mechanism, is_cached = replayer.mechanism, replayer.layout.motor in MOTORS.values()
     seconds = replayer.cost(sum(part.duration for part in replayer.segments) / mechanism.timestep)
     pays = work * seconds >= (_PAYS_SECONDS if is_cached else _PAYS_UNCACHED_SECONDS)
-    if mechanism.features or replayer.engine.is_compiled or not pays:
+    if mechanism.features or mechanism.coupled_motors or replayer.engine.is_compiled or not pays:
         return replayer
     report(Progress("compile", 0.0))
     from gapmeter.simulators.engines.compiled.engine import SingleEngine

@@ -44,6 +44,7 @@ class CommandSources:
         self._remarks: dict[str, list[str]] = defaultdict(list)
         self.own_servos: set[str] = set()
         self.by_joint = [self._sources(index, logged) for index, logged in enumerate(channels)]
+        self._check_coupled_targets()
         if any(map(is_commanded, channels)) or natives or not channels:
             self.notes = [
                 reworded(text, f"{text}: {listing(joints)}")
@@ -122,6 +123,16 @@ class CommandSources:
         if "target" in logged and self._robot.layout.motor == PD:
             cure += f". If nobody knows them, {command('fit')} finds them"
         raise InputError(self._run, problem, cure)
+
+    def _check_coupled_targets(self) -> None:
+        mechanism = self._robot.mechanism
+        has_target = np.array([own["kp"] != 0 for own in self.by_joint])
+        for slot, motor in mechanism.coupled_drives.items():
+            for joint in np.flatnonzero(has_target[slot] * ~has_target * motor.ratios).tolist():
+                name = mechanism.joint_names[joint]
+                if not isinstance(self.by_joint[joint]["target"], Channel):
+                    problem = f"motor {motor.name} has a kp, and needs the target of {name} too"
+                    raise InputError(self._run, problem, f"Add the column {name}.target")
 
     def _check_ranges(self, joint: Joint, logged: dict[str, Channel]) -> None:
         for field, highest in (("kp", 1e9), ("kd", 1e9), ("enabled", 1)):

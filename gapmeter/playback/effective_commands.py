@@ -51,11 +51,15 @@ def effective_commands(
     if whole:
         logged["position"] = whole
         remarks.append("angles jump by whole turns, and are unwrapped")
+    # Where motors share a joint, its target acts while any of them is on.
+    is_shared = (
+        robot and joint and robot.mechanism.shares_drive[robot.mechanism.joints.index(joint)]
+    )
     for field, gain in _GAINS.items():
         if field not in logged:
             continue
         switches = [logged[name] for name in (gain, "enabled") if name in logged]
-        switches = [switch for switch in switches if not switch.values.all()]
+        switches = [switch for switch in switches if not (is_shared or switch.values.all())]
         command = _resampled(logged[field], switches)
         is_stopped = is_stop_value(command.values, field)
         acts = ~is_stopped

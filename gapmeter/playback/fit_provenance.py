@@ -14,9 +14,10 @@ from gapmeter.playback.options import TORQUE
 from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.recording import GAINS
 from gapmeter.simulators.link_inertia import lane_inertials
-from gapmeter.simulators.model.fingerprint import PASSIVE, fingerprint
+from gapmeter.simulators.model.fingerprint import PASSIVE, fingerprint, motor_figures
 from gapmeter.simulators.parameters import fit_context
 from gapmeter.simulators.parameters.fit_context import Fingerprint, FitContext, Gain
+from gapmeter.simulators.parameters.kinds import MOTOR_KINDS
 from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
 
 _DIGITS = 6
@@ -53,7 +54,19 @@ def model_context(layout: ParameterLayout, parameters: Parameters) -> FitContext
         for inertials in ([link.inertial for link in mechanism.links], fitted)
     )
     changed = {part: figures for part, figures in after.items() if figures != before[part]}
-    return FitContext(layout.motor.name, {}, stated, before, changed)
+    return FitContext(
+        layout.motor.name, {}, stated, {**before, **acting_motors(layout, parameters)}, changed
+    )
+
+
+def acting_motors(layout: ParameterLayout, parameters: Parameters) -> Fingerprint:
+    """Those that change the physics. A gear with no values of its own only converts logs."""
+    values = layout.unpack(layout.resolve(parameters)[None])
+    return {
+        name: figures
+        for place, (name, figures) in enumerate(motor_figures(layout.mechanism).items())
+        if "controlled" in figures or any(values[kind][0, place] for kind in MOTOR_KINDS)
+    }
 
 
 def check_one_kind_of_gain(*replayers: Replayer | None) -> None:

@@ -10,11 +10,18 @@ from typing import NamedTuple
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import count, listing
 from gapmeter.core.spelling import option
+from gapmeter.playback.fit_provenance import acting_motors
 from gapmeter.playback.joint_channels import match_joints
 from gapmeter.recordings.recording import GAINS, Recording
 from gapmeter.simulators import link_inertia
 from gapmeter.simulators.actuators.motors import MOTORS, PD
-from gapmeter.simulators.model.fingerprint import PASSIVE, differences, fingerprint, own_servos
+from gapmeter.simulators.model.fingerprint import (
+    PASSIVE,
+    differences,
+    fingerprint,
+    motor_figures,
+    own_servos,
+)
 from gapmeter.simulators.model.robot import Robot, read_robot
 from gapmeter.simulators.parameters.fit_context import OPTION, SERVO, UNSTATED, FitContext, Gain
 from gapmeter.simulators.parameters.kinds import KINDS
@@ -68,6 +75,7 @@ def restore(robot: Robot, parameters: Parameters, told: GivenGains | None) -> Re
         ambiguous = _ambiguous_scales(robot, parameters, kp) if is_old_fit else ()
         return Restored(replace(robot, known=parameters), parameters, ambiguous)
     layout = robot.layout
+    _check_transmissions(layout, parameters, context)
     taken = layout.stated | layout.places_of(parameters)
     stated = {
         name: value
@@ -145,6 +153,37 @@ def _with_motor(robot: Robot, context: FitContext, source: str) -> Robot:
         f"was fitted under the motor model {context.motor!r}, and this robot has {motor.name!r}",
         "Give the robot that motor model (your own with gapmeter.load_robot), or fit again",
     )
+
+
+def _check_transmissions(
+    layout: ParameterLayout, parameters: Parameters, context: FitContext
+) -> None:
+    """Under other ratios a motor's values mean other physics, and so do its joints'."""
+
+    def refusal(part: str, problem: str) -> InputError:
+        return InputError(
+            parameters.source,
+            f"was fitted {problem.format(part.replace('.', ' ', 1))}",
+            "Use the robot.toml that it was fitted under, or fit again. To use the values "
+            "regardless, delete the table [fitted_under.model] from the file",
+        )
+
+    now = motor_figures(layout.mechanism)
+    for part, then in ((p, own) for p, own in context.model.items() if p.startswith("motor.")):
+        if part not in now:
+            raise refusal(part, "with a [[transmission]] for {}, which this robot lacks")
+        if then.keys() != now[part].keys() or not all(
+            math.isclose(float(then[key]), float(now[part][key]), rel_tol=1e-4) for key in then
+        ):
+            raise refusal(part, "with other ratios for {}, or its gains on the other side")
+    if not (now and context.model):
+        return
+    given = (layout.parameters[index] for index in layout.places_of(parameters))
+    joints = layout.mechanism.joint_names
+    fitted = {f"joint.{joints[p.joint]}" for p in given if p.joint >= 0 and p.kind != "delay"}
+    for part, figures in acting_motors(layout, parameters).items():
+        if part not in context.model and fitted & figures.keys():
+            raise refusal(part, "without {}, for which its joints' values already stand in")
 
 
 def _already_in_the_model(

@@ -73,7 +73,7 @@ def clipped_effort(joint: JointView) -> Finding | None:
 
 def demand_over_limit(joint: JointView) -> Finding | None:
     is_known = joint.has_si_gains or (joint.gains is not None and "target" not in joint.logged)
-    if joint.model is None or not is_known:
+    if joint.model is None or not is_known or joint.run.mechanism.shares_drive[joint.place]:
         return None
     demand, drive = joint.demand, joint.model.drive
     over = (demand > drive.highest_torque) | (demand < drive.lowest_torque)

@@ -288,7 +288,9 @@ class JointView:
         mechanism = self.run.mechanism
         groups = [(own, rule[0]) for own, rule in mechanism.couplings.items()]
         shared = [item.joints for item in mechanism.actuators if len(item.joints) > 1]
-        return any(self.place in group for group in (*groups, *shared))
+        return bool(mechanism.is_coupled[self.place]) or any(
+            self.place in group for group in (*groups, *shared)
+        )
 
     @cached_property
     def natural_lag(self) -> float | None:

@@ -22,9 +22,9 @@ from gapmeter.simulators.actuators.drive_state import (
     starting_drive,
     true_position,
 )
+from gapmeter.simulators.actuators.gearing import drive_holding_torque
 from gapmeter.simulators.actuators.law import Commands, LaneValues, pd
 from gapmeter.simulators.actuators.motors import PD, MotorModel
-from gapmeter.simulators.kinematics import holding_torque
 from gapmeter.simulators.model.mechanism import Mechanism
 
 # These leave the torque linear in the joint's state.
@@ -105,9 +105,11 @@ class ActuatorChain:
         drive, needs, timestep = self._drive, self.needs, self._timestep
         if needs.firmware:
             command = wiring.past_deadband(command, drive)
-        demand = self._motor.torque(command, *self.reading, drive)
+        demand = self._motor.torque(command, drive["_reading"], drive["_read_velocity"], drive)
         if needs.firmware:
-            holding = holding_torque(self._mechanism, position) if needs.gravity else 0 * position
+            holding = (
+                drive_holding_torque(self._mechanism, position) if needs.gravity else 0 * position
+            )
             demand = wiring.firmware_demand(demand, command, holding, drive, timestep)
         if needs.network:
             state = drive["_reading"], velocity, wiring.motor_torque(demand, command, drive)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
+from gapmeter.simulators.actuators.gearing import drive_holding_torque
 from gapmeter.simulators.actuators.law import LaneValues, clipped
 from gapmeter.simulators.actuators.network import LIMIT
 from gapmeter.simulators.actuators.transmission import rotor_side
-from gapmeter.simulators.kinematics import holding_torque
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.simulators.parameters.kinds import KINDS
 
@@ -107,7 +107,7 @@ def starting_integral(mechanism: Mechanism, values: LaneValues, reading: Floats)
         return np.zeros_like(reading)
     first, *errors = values["history"].swapaxes(0, 1) if "history" in values else [reading]
     preload = values["integral_preload"] * (gain > 0) * (1 - values["gravity_compensation"])
-    integral = preload * holding_torque(mechanism, first - values["encoder_offset"])
+    integral = preload * drive_holding_torque(mechanism, first - values["encoder_offset"])
     # The controller has yet to see the last part of the target's travel.
     unseen = (values["delay"] + values["target_filter"]) * (reading - first)
     for error in (0, *errors):

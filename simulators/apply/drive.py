@@ -11,10 +11,13 @@ from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
 from gapmeter.simulators.actuators.chain import ActuatorChain
 from gapmeter.simulators.actuators.controllers import command_ranges, controllers_of
+from gapmeter.simulators.actuators.coupled_chain import chain_for
 from gapmeter.simulators.actuators.drive_state import needs_of
+from gapmeter.simulators.actuators.gearing import on_joints
 from gapmeter.simulators.actuators.law import Commands
 from gapmeter.simulators.actuators.motors import PD
 from gapmeter.simulators.actuators.transmission import link_side
+from gapmeter.simulators.coupled_motors import APPROXIMATION, CoupledMotors
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
@@ -41,9 +44,13 @@ class JointDrive(ABC):
         self.timestep = timestep
         self.notes: list[str] = []
         self._vector = robot.layout.resolve(parameters)
-        values = self._values = robot.layout.unpack(self._vector[None])
+        values = self._values = on_joints(self._mechanism, robot.layout.unpack(self._vector[None]))
         self._given = {robot.layout.parameters[i].name for i in robot.layout.places_of(parameters)}
         self._armature, self._damping = (link_side(values)[k][0] for k in ("armature", "damping"))
+        self._coupled_motors: CoupledMotors | None = None
+        if self._mechanism.coupled_motors:
+            self._armature = self._armature + self._couple(0 * values["armature"]).armature[0]
+            self.notes.append(f"a loaded model {APPROXIMATION}")
         self._inertials = lane_inertials(robot.mechanism, values)
         self._stops = joint_stops(values)[0]
         self._needs_external = needs_of(values).external_torque
@@ -89,12 +96,18 @@ class JointDrive(ABC):
         position, velocity = (state[None] for state in self._state())
         if self._chain is None:
             self._chain = self._start(commands, position, velocity)
+            self._coupled_motors = (
+                self._couple(velocity) if self._mechanism.coupled_motors else None
+            )
         else:
             self._chain.sense(position, velocity)
         late = Commands(*(field[0] for field in self._chain.receive(commands)))
         external = self._external_torque()[None] if self._needs_external else 0 * position
         motor, torque, friction = self._chain.act(late, position, velocity, external)
         implicit = self._chain.implicit_damping if self._chain.needs.implicit_kd else 0 * torque
+        if self._coupled_motors:
+            implicit = self._coupled_motors.damp(implicit)
+            torque = self._coupled_motors.added_to(torque, friction, position, velocity)
         self._apply(torque[0], friction[0], implicit[0])
         result: Floats = motor[0]
         return result
@@ -131,14 +144,19 @@ class JointDrive(ABC):
         layout = self._robot.layout
         places = layout.of_kind["damping"]
         self._vector[places] = layout.resolve(self._values_under(commanded))[places]
-        self._damping = link_side(layout.unpack(self._vector[None]))["damping"][0]
+        values = on_joints(self._mechanism, layout.unpack(self._vector[None]))
+        self._damping = link_side(values)["damping"][0]
+
+    def _couple(self, velocity: Floats) -> CoupledMotors:
+        return CoupledMotors(self._mechanism, link_side(self._values), velocity, self.timestep)
 
     def _start(self, first: Commands, position: Floats, velocity: Floats) -> ActuatorChain:
         controllers = controllers_of(self._mechanism, self._own)
         values = self._robot.layout.unpack(self._vector[None], controllers)
+        values = on_joints(self._mechanism, values)
         reading = position + values["encoder_offset"] - velocity * values["sensor_delay"]
         motor = self._robot.layout.motor
-        return ActuatorChain(
+        return chain_for(self._mechanism)(
             self._mechanism, motor, values, reading, velocity, first, self.timestep
         )
 

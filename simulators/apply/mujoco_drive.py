@@ -13,6 +13,8 @@ from gapmeter.core.quaternions import IDENTITY
 from gapmeter.simulators.apply.drive import JointDrive, ValuesUnder
 from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
 from gapmeter.simulators.engines.mujoco.solver import SOFTNESS, portable_surfaces
+from gapmeter.simulators.engines.mujoco.tendons import FIELDS
+from gapmeter.simulators.loading.motors import tendons_along
 from gapmeter.simulators.model.mechanism import GRAVCOMP, Inertial, Link, in_frame, welded
 from gapmeter.simulators.model.mujoco_models import (
     ACTUATOR_GROUPS,
@@ -99,6 +101,10 @@ class MujocoDrive(JointDrive):
             creeping = dofs[creeping_joints(model)[dofs]]
             model.dof_solimp[creeping, :2] = STICKING_IMPEDANCE
             model.dof_solref[creeping, 0] = 2 * self.timestep
+        for motor in self._mechanism.coupled_motors:  # The drive applies what such a tendon has.
+            tendons = [tendon for tendon, _ in tendons_along(model, motor, self.joint_names)]
+            for field in FIELDS.values():
+                getattr(model, f"tendon_{field}")[tendons] = 0
         for pattern in self._robot.repairs.unlimited_joints:
             for name in select(pattern, self.joint_names):
                 model.joint(name).limited[:] = 0

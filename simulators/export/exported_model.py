@@ -11,11 +11,12 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.simulators.actuators.drive_state import starting_integral
+from gapmeter.simulators.actuators.gearing import times
 from gapmeter.simulators.actuators.law import LaneValues, stepped
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.loading.load import parsed_model
 from gapmeter.simulators.loading.repairs import Repairs
-from gapmeter.simulators.model.mechanism import Actuator, Inertial, Link, Mechanism
+from gapmeter.simulators.model.mechanism import Actuator, Inertial, Link, Mechanism, Motor
 from gapmeter.simulators.parameters.stops import joint_stops
 
 
@@ -97,16 +98,26 @@ class ExportedModel:
         natives = compress(self.mechanism.native_actuators, self.values["native_on"][0])
         servos = [self.same_actuator(joint) for joint in self.gains]
         own = (a for a in self.mechanism.actuators if self.value("own_servo", a.joints[0]))
+        own = (a for a in own if a.joints[0] not in self.mechanism.coupled_drives)
         return [*natives, *(a for a in own if not a.is_native and a not in servos)]
+
+    def coupled_drive(self, joint: str) -> Motor | None:
+        """The motor that the servo in this joint's slot drives, if that is not the joint itself."""
+        return self.mechanism.coupled_drives.get(self.mechanism.joint_names.index(joint))
 
     def same_actuator(self, joint: str) -> Actuator | None:
         """The model's actuator on a driven joint, if it takes the same command as the servo."""
+        if self.coupled_drive(joint):
+            return None
         wanted = (self.mechanism.joint_names.index(joint),), self.gains[joint].command
         alike = (a for a in self.mechanism.actuators if (a.joints, a.command) == wanted)
         return next((a for a in alike if a.has_gains or not a.is_native), None)
 
     def control(self, joint: str) -> Control:
         """The servo's control. Under given gains its range grows to hold the runs' commands."""
+        if motor := self.coupled_drive(joint):
+            is_torque = self.gains[joint].command == "feedforward"
+            return Control(1 / motor.ratio if is_torque else motor.ratio)
         if (same := self.same_actuator(joint)) is None:
             return Control()
         ends = [end / same.scale for end in same.control_range]
@@ -125,14 +136,16 @@ class ExportedModel:
         stays = shares_limit or self.value("own_servo", index)
         is_limited = -math.inf < servo.lowest < servo.highest and drive.torque_limit > 0
         is_same = drive.own_range == (drive.lowest_torque, drive.highest_torque)
-        if is_same or not (stays and is_limited):
+        if is_same or self.mechanism.shares_drive[index] or not (stays and is_limited):
             return servo.lowest, servo.highest
         factor = self.value("strength", index) * limit / drive.torque_limit
         return drive.own_range[0] * factor + servo.bias, drive.own_range[1] * factor + servo.bias
 
     def integral_states(self, reading: Floats) -> dict[str, float]:
         """By joint, the `act` with which a servo that has an integral term starts in a pose."""
-        torques = starting_integral(self.mechanism, self.values, reading[None])[0]
+        matrix = self.mechanism.drive_matrix
+        values = {**self.values, "encoder_offset": times(matrix, self.values["encoder_offset"])}
+        torques = starting_integral(self.mechanism, values, times(matrix, reading[None]))[0]
         return {
             name: float(
                 torques[index] * self.control(name).scale / self.value("integral_gain", index)

@@ -63,12 +63,14 @@ def write_servos(root: Node, exported: ExportedModel, model: mujoco.MjModel) -> 
         group = usual_group if index is None else int(model.actuator_group[index])
         if group in off:
             group = min({*ACTUATOR_GROUPS, len(ACTUATOR_GROUPS)} - off)
-        name = kept.get("name", joint)
+        motor = exported.coupled_drive(joint)
+        name = kept.get("name", motor.name if motor else joint)
         while "name" not in kept and name in taken:
             name += "_drive"
         instance = node.get("instance")
         node.become("general")
-        node.set(**{"name": name, "joint": joint} | kept | resets)
+        driven = {"tendon": motor.tendon} if motor else {"joint": joint}
+        node.set(**{"name": name} | driven | kept | resets)
         if group != usual_group:
             node.set(group=group)
         # Its control and its sensors count in units of the gear.
@@ -76,6 +78,10 @@ def write_servos(root: Node, exported: ExportedModel, model: mujoco.MjModel) -> 
         gear = float(model.actuator_gear[index, 0] or 1) if is_geared else 1.0
         if exported.servos[joint].ki:  # Its control is compared with its length.
             gear = exported.control(joint).scale
+        if motor:  # The gear is in its tendon's coefficients.
+            gear = motor.ratio
+        elif gear != 1:
+            node.set(gear=gear)
         _describe(node, joint, gear, exported, model)
         _remove_if_unused(root, instance)
     return written
@@ -90,8 +96,6 @@ def _describe(
     node: Node, joint: str, gear: float, exported: ExportedModel, model: mujoco.MjModel
 ) -> None:
     servo, control = exported.servos[joint], exported.control(joint)
-    if gear != 1:
-        node.set(gear=gear)
     node.set(dyntype="none", gaintype="fixed", biastype="affine")
     bias = np.array([servo.bias, -servo.kp, -servo.kd]) - _others_share(joint, exported, model)
     node.set(gainprm=servo.gain / (gear * control.scale), biasprm=bias / [gear, gear**2, gear**2])
@@ -217,7 +221,8 @@ def edit_keyframes(
         qpos = _stated(key, "qpos", model.qpos0) + shift
         ctrl = _stated(key, "ctrl", np.zeros(model.nu))
         act = _stated(key, "act", np.zeros(model.na))
-        integrals = exported.integral_states(qpos[model.jnt_qposadr[plain_joints(model)]])
+        pose = qpos[model.jnt_qposadr[plain_joints(model)]]
+        integrals = exported.integral_states(pose)
         controls: list[float] = []
         activations: list[float] = []
         for index, node in enumerate(_all_actuators(root)):
@@ -227,6 +232,8 @@ def edit_keyframes(
                 own_act = act[model.actuator_actadr[index] :][: model.actuator_actnum[index]]
             if node in joints:
                 position = qpos[model.joint(joints[node]).qposadr[0]]
+                if motor := exported.coupled_drive(joints[node]):
+                    position = motor.ratios @ pose
                 own_ctrl, own_act = _of_servo(joints[node], position, own_ctrl, own_act, exported)
                 if joints[node] in integrals:
                     own_act = np.array([integrals[joints[node]]])

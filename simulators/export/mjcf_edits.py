@@ -17,6 +17,7 @@ from gapmeter.simulators.export.mjcf_actuators import (
 )
 from gapmeter.simulators.export.mjcf_gravity import write_gravcomp, write_shared_limit
 from gapmeter.simulators.export.mjcf_physics import edit_options, is_implicit, write_contacts
+from gapmeter.simulators.export.mjcf_tendons import write_tendons
 from gapmeter.simulators.export.model_files import class_setting, own_elements, setting
 from gapmeter.simulators.loading.load import parsed_model
 from gapmeter.simulators.model.mechanism import Inertial, Link
@@ -37,6 +38,7 @@ def edit_mjcf(root: Node, exported: ExportedModel) -> list[str]:
         _edit_joint(root, node, index, exported, model)
     _undo_spring_dampers(root, joints, exported)
     _shift_tendons(root, exported, model)
+    write_tendons(root, exported, model)
     _edit_inertials(root, bodies, exported)
     servos = write_servos(root, exported, model)
     edit_keyframes(root, servos, exported, model)
@@ -63,8 +65,15 @@ def _control_notes(exported: ExportedModel) -> list[str]:
     actuated = {mechanism.joint_names[own.joints[0]] for own in mechanism.actuators if own.command}
     for command in dict.fromkeys(servo.command for servo in servos.values()):
         joints = (name for name in servos if name in actuated and servos[name].command == command)
-        if changed := [name for name in joints if not exported.same_actuator(name)]:
+        if changed := [
+            n for n in joints if not (exported.same_actuator(n) or exported.coupled_drive(n))
+        ]:
             notes.append(f"ctrl is now the {command}, in SI units, of {listing(changed)}")
+    if tendons := [motor.tendon for motor in map(exported.coupled_drive, servos) if motor]:
+        notes.append(
+            f"the actuators on the tendons {listing(tendons)} drive coupled motors, so their ctrl "
+            "is the motor's own command, and a target is the tendon's length"
+        )
     filtered = (joint.name for joint in mechanism.joints if joint.drive.target_filter)
     if lost := [name for name in filtered if name in servos and not servos[name].target_filter]:
         notes.append(f"given gains act with no filter, so that of {listing(lost)} is gone")
@@ -117,7 +126,8 @@ def _edit_joint(
     joint = exported.mechanism.joints[index]
     servo, place = exported.servos.get(joint.name), model.joint(joint.name).id
     dof, values = model.jnt_dofadr[place], {kind: exported.value(kind, index) for kind in _PASSIVE}
-    if servo and is_implicit(exported) and not exported.value("implicit_kd", index):
+    is_explicit = not (exported.value("implicit_kd", index) or exported.coupled_drive(joint.name))
+    if servo and is_implicit(exported) and is_explicit:
         # An implicit kd acts as an explicit one beside this much inertia.
         values["armature"] = max(values["armature"] - exported.timestep * servo.kd, 0)
     for kind, name in _PASSIVE.items():
@@ -139,9 +149,11 @@ def _edit_joint(
         node.set(limited=str(is_limited).lower())
     if is_limited and (offset or are_moved):
         node.set(range=unit * closed_ends(stops + offset))
-    if servo is not None:
+    if servo is not None or exported.mechanism.is_coupled[index]:
         node.set(name=joint.name)
-    if servo is not None and servo.gravity_compensation:
+    if servo is not None and exported.mechanism.shares_drive[index]:  # Its motors have the limits.
+        node.set(**{"actuatorfrclimited": "false"} if model.jnt_actfrclimited[place] else {})
+    elif servo is not None and servo.gravity_compensation:
         write_shared_limit(node, servo)
     elif servo is not None and model.jnt_actfrclimited[place]:
         low, high = model.jnt_actfrcrange[place]

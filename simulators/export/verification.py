@@ -11,6 +11,7 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.simulators.actuators.delay_line import earlier_steps
+from gapmeter.simulators.actuators.gearing import drive_commands, on_joints
 from gapmeter.simulators.actuators.law import Commands
 from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
 from gapmeter.simulators.engines.quiet import mujoco_warnings, silenced
@@ -71,11 +72,12 @@ def _commands(exported: ExportedModel, start: Floats, travel: Floats) -> Command
     time = step * np.arange(min(math.ceil(_SECONDS / step), _MAX_STEPS))
     wave = travel * np.sin(_FREQUENCY * time[:, None] + np.arange(len(start)))
     inertia = joint_inertias(mechanism, start, exported.inertials)
-    push = (inertia + exported.values["armature"][0]) * _FREQUENCY**2 / 4
+    felt = on_joints(mechanism, exported.values, even_coupled=True)
+    push = (inertia + felt["armature"][0]) * _FREQUENCY**2 / 4
     swings = {
         "target": start + wave,
         "target_velocity": _FREQUENCY * wave,
-        "feedforward": (push + 2 * exported.values["friction"][0] / travel) * wave,
+        "feedforward": (push + 2 * felt["friction"][0] / travel) * wave,
     }
     fields = {name: np.zeros_like(wave) for name in Commands._fields}
     for name, gains in exported.gains.items():
@@ -149,6 +151,7 @@ def _controls(
     for own, control in zip(mechanism.native_actuators, natives, strict=True):
         if model.actuator_ctrlnum[own.index]:
             controls[:, model.actuator_ctrladr[own.index]] = control
+    commands = drive_commands(mechanism, commands)
     for name, gains in exported.gains.items():
         command = getattr(commands, gains.command)[:, mechanism.joint_names.index(name)]
         index = _servo_of(name, model, exported)
@@ -157,6 +160,11 @@ def _controls(
 
 
 def _servo_of(joint: str, model: mujoco.MjModel, exported: ExportedModel) -> int:
+    if motor := exported.coupled_drive(joint):
+        on_tendons = model.actuator_trntype == mujoco.mjtTrn.mjTRN_TENDON.value
+        return int(
+            (on_tendons & (model.actuator_trnid[:, 0] == model.tendon(motor.tendon).id)).argmax()
+        )
     same = exported.same_actuator(joint)
     return same.index if same else actuators_on(model, model.joint(joint).id)[0]
 

@@ -1,7 +1,7 @@
 """Loads a URDF or MJCF file as a Mechanism. MuJoCo's compiler is the one parser for all engines."""
 
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from gapmeter.simulators.loading.actuators import (
     use_blank_servos,
 )
 from gapmeter.simulators.loading.mjcf import mjcf_spec
+from gapmeter.simulators.loading.motors import add_tendons
 from gapmeter.simulators.loading.repairs import Repairs, apply_repairs, inertia_advice
 from gapmeter.simulators.loading.scene import (
     FLOOR,
@@ -32,7 +33,8 @@ from gapmeter.simulators.loading.scene import (
     separate_trees,
 )
 from gapmeter.simulators.loading.urdf import urdf_spec
-from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Mechanism
+from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Mechanism, Motor
+from gapmeter.simulators.model.mujoco_models import plain_joints
 from gapmeter.simulators.model.xml_text import root_tag
 
 MAX_BYTES = 32 * MEGABYTE
@@ -60,8 +62,12 @@ class ParsedModel(NamedTuple):
 
 
 def load_mechanism(
-    path: Path, repairs: Repairs | None = None, setup: Setup | None = None
+    path: Path,
+    repairs: Repairs | None = None,
+    setup: Setup | None = None,
+    motors_of: Callable[[Sequence[str]], Sequence[Motor]] = lambda _: (),
 ) -> Mechanism:
+    """`motors_of` gives the motors behind transmissions, from the names of the joints."""
     setup = setup or Setup()
     contact = setup.has_contact
     with parsed_model(path, repairs or Repairs(), contact) as (spec, is_urdf, notes, stated, _):
@@ -74,6 +80,8 @@ def load_mechanism(
         model = spec.compile()
         actuators = describe_actuators(model)
         use_blank_servos(spec, [actuator.index for actuator in actuators if actuator.is_native])
+        joint_names = [model.joint(joint).name for joint in plain_joints(model)]
+        motors = add_tendons(spec, model, motors_of(joint_names), joint_names)
         engine_model = _engine_model(spec, is_urdf and not contact, floating.values())
         # A URDF says nothing of what collides. MuJoCo would let a held base catch its own limbs.
         if is_urdf or set(free_links).difference(floating.values()):
@@ -104,6 +112,7 @@ def load_mechanism(
         actuators=actuators,
         is_implicit=model.opt.integrator not in _EXPLICIT_INTEGRATORS,
         touches_itself=contact and contacts.touches_itself(engine_model),
+        motors=motors,
     )
 
 

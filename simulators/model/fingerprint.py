@@ -51,6 +51,19 @@ def fingerprint(
     return figures
 
 
+def motor_figures(mechanism: Mechanism) -> dict[str, dict[str, float | str]]:
+    """Each motor's ratio to each joint that turns it, and whether it couples their control."""
+    return {
+        f"motor.{motor.name}": {
+            f"joint.{name}": ratio
+            for name, ratio in zip(mechanism.joint_names, motor.ratios.tolist(), strict=True)
+            if ratio
+        }
+        | ({"controlled": 1.0} if motor.joint in mechanism.coupled_drives else {})
+        for motor in mechanism.motors
+    }
+
+
 def own_servos(mechanism: Mechanism) -> dict[str, dict[str, float]]:
     """The servos' figures that an export changes beyond a fit's gains. They are never compared."""
     servos = {

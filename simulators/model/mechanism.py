@@ -2,13 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from gapmeter.core.arrays import Floats
+from gapmeter.core.arrays import Flags, Floats
 
 # Among `Mechanism.features`.
 FREE_BODIES, CONTACTS = "free bodies", "contacts"
@@ -124,12 +124,18 @@ class Motor:
     Attributes:
         joint: The joint whose slot it takes, among the commands and the actuators' parameters.
         is_controlled: Whether gains and limits act on it, and not on that joint.
+        tendon: If it is coupled, the name of the tendon that stands for it in MuJoCo.
+        armature: What the file's own tendons have along its row. Likewise the next two.
     """
 
     name: str
     joint: int
     ratios: Floats
     is_controlled: bool = False
+    tendon: str = ""
+    armature: float = 0.0
+    damping: float = 0.0
+    friction: float = 0.0
 
     @property
     def ratio(self) -> float:
@@ -247,6 +253,33 @@ class Mechanism:
         return matrix
 
     @cached_property
+    def drive_inverse(self) -> Floats:
+        return np.linalg.inv(self.drive_matrix).astype(float)
+
+    @cached_property
+    def coupled_motors(self) -> tuple[Motor, ...]:
+        return tuple(motor for motor in self.motors if motor.is_coupled)
+
+    @cached_property
+    def coupled_drives(self) -> dict[int, Motor]:
+        """By slot, the motors whose rows of `drive_matrix` are not the identity's."""
+        return {motor.joint: motor for motor in self.coupled_motors if motor.is_controlled}
+
+    @cached_property
+    def is_coupled(self) -> Flags:
+        """By joint, whether a coupled motor turns with it."""
+        return self._turning_with(self.coupled_motors)
+
+    @cached_property
+    def shares_drive(self) -> Flags:
+        """By joint, whether one of `coupled_drives` moves it."""
+        return self._turning_with(self.coupled_drives.values())
+
+    def _turning_with(self, motors: Iterable[Motor]) -> Flags:
+        rows = [np.zeros(len(self.joints)), *(motor.ratios for motor in motors)]
+        return np.asarray(np.any(rows, axis=0))
+
+    @cached_property
     def native_actuators(self) -> tuple[Actuator, ...]:
         return tuple(actuator for actuator in self.actuators if actuator.is_native)
 
@@ -311,7 +344,7 @@ class Mechanism:
         limbs: list[int] = []
         for index, joint in enumerate(self.joints):
             limbs.append(limbs[joint.parent] if joint.parent >= 0 else index)
-        for motor in self.motors:
+        for motor in self.coupled_motors:
             joined = {limbs[joint] for joint in np.flatnonzero(motor.ratios)}
             limbs = [min(joined) if limb in joined else limb for limb in limbs]
         return (0,) * len(limbs) if self.features else tuple(limbs)

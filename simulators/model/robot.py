@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -157,10 +158,11 @@ def read_robot(
     scene = (
         _scene(file, path) if "scene" in file and (base, stated_base) != ("fixed", "free") else None
     )
-    mechanism = load_mechanism(_file(file, "model", path), repairs, Setup(base == "free", scene))
+    mechanism = load_mechanism(
+        _file(file, "model", path), repairs, Setup(base == "free", scene), partial(_motors, file)
+    )
     mechanism = replace(mechanism, gravity=file.numbers("gravity", 3, mechanism.gravity))
     transmissions = parse_transmissions(file, mechanism.joint_names)
-    mechanism = replace(mechanism, motors=_motors(transmissions, mechanism.joint_names))
     gains = file.section("gains").allowing("kp", "kd")
     stated = file.section("parameters").flattened()
     values = {
@@ -196,9 +198,9 @@ def read_robot(
     )
 
 
-def _motors(transmissions: Sequence[Transmission], joints: Sequence[str]) -> tuple[Motor, ...]:
+def _motors(file: Section, joints: Sequence[str]) -> tuple[Motor, ...]:
     motors = []
-    for item in transmissions:
+    for item in parse_transmissions(file, joints):
         slots = [joints.index(joint) for joint in item.joints]
         rows = np.array(item.ratios) @ np.eye(len(joints))[slots]
         motors += [

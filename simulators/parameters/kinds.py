@@ -104,7 +104,7 @@ class Kind:
         default: The stock value, at which an optional term does nothing. Infinity stands for "no
             limit", and NaN for a value that the user must state.
         limits: The physical range, outside which a value is refused.
-        from_model: Reads the stock value from the joint, link or mechanism, if the model has one.
+        from_model: Reads the stock value from the joint, motor, link or mechanism, if it has one.
         search: The default bounds of a fit, which are widened to hold the starting value.
         start: Where a fit starts in place of `default`, if the cost has no slope there.
         trial: If it has no slope while it is off, a value from which model selection tries it.
@@ -389,9 +389,15 @@ _ROWS = (
     ),
     _actuator("series_damping", "N·m·s/rad", search=_damping_bounds),
     _actuator("output_encoder", limits=_FRACTION, search=(0.0, 1.0), group=SENSING),
-    _motor("armature", "kg·m²", search=_armature_bounds, group=INERTIA),
-    _motor("damping", "N·m·s/rad", search=_damping_bounds),
-    _motor("friction", "N·m", search=_friction_bounds),
+    _motor(
+        "armature",
+        "kg·m²",
+        from_model=lambda motor: motor.armature,
+        search=_armature_bounds,
+        group=INERTIA,
+    ),
+    _motor("damping", "N·m·s/rad", from_model=lambda motor: motor.damping, search=_damping_bounds),
+    _motor("friction", "N·m", from_model=lambda motor: motor.friction, search=_friction_bounds),
     _link(
         "mass",
         "kg",

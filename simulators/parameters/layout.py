@@ -10,6 +10,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import select
 from gapmeter.simulators.actuators.controllers import Controllers, controllers_of
+from gapmeter.simulators.actuators.gearing import on_joints
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.actuators.transmission import is_flexible
@@ -139,7 +140,7 @@ class ParameterLayout:
 
     def check_together(self, vector: Floats, where: str) -> None:
         """Refuse values that are each possible, but not with the others."""
-        values = self.unpack(vector[None])
+        values = on_joints(self.mechanism, self.unpack(vector[None]))
         self._check_inertias(values, where)
         self._check_speed_limits(values, where)
         for index in np.flatnonzero(values["lower_limit"] > values["upper_limit"]):
@@ -200,6 +201,12 @@ class ParameterLayout:
             if nominal[carriers == index].any() and not values["mass"][0, carriers == index].any():
                 raise InputError(
                     where, f"leaves joint {joint.name} no mass to move", "Give its link a mass"
+                )
+            if is_flexible(values)[0, index] and self.mechanism.is_coupled[index]:
+                raise InputError(
+                    where,
+                    f"joint {joint.name} has backlash or a series spring, and a coupled motor",
+                    "Take those out, as they cannot be simulated together",
                 )
             if is_flexible(values)[0, index] and values["armature"][0, index] == 0:
                 raise InputError(

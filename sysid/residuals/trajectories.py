@@ -109,6 +109,7 @@ def fingerprint(replayer: Replayer) -> str:
     mechanism = replayer.mechanism
     parts: list[object] = [version("gapmeter"), replayer.weights, _motor_fingerprint(replayer)]
     parts += [mechanism.mujoco_model, mechanism.gravity, pickle.dumps(mechanism.joints)]
+    parts += map(pickle.dumps, mechanism.motors)
     for track in (run.track for run in replayer.runs):
         parts += [track.time, track.position, track.pose, track.conditioned]
         parts += track.controllers.values()

@@ -165,7 +165,7 @@ def candidate_terms(replayer: Replayer, scored: Flags) -> list[Term]:
         Term("encoder offsets", each(scored, "encoder_offset", _OFFSET_SPREAD), cost=_HIGH_COST),
         Term("velocity filter", shared(damped, "velocity_filter")),
         Term("sensor delay", shared(servoed, "sensor_delay"), cost=_HIGH_COST),
-        Term("backlash", shared(driven, "backlash")),
+        Term("backlash", shared(driven & ~replayer.mechanism.is_coupled, "backlash")),
         Term("creeping friction", creeping, cost=_PLAIN_COST, is_setting=True),
         Term(load, shared(scored, "load_friction")),
         Term("Stribeck friction", shared(scored, "stribeck_friction", "stribeck_speed")),

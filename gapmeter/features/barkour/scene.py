@@ -46,7 +46,9 @@ def on_the_course(robot: Robot) -> Robot:
     with tempfile.TemporaryDirectory() as folder:
         scene = Path(folder) / "course.xml"
         write_scene(scene)
-        mechanism = load_mechanism(Path(before.source), robot.repairs, Setup(True, scene))
+        mechanism = load_mechanism(
+            Path(before.source), robot.repairs, Setup(True, scene), lambda _: before.motors
+        )
     mechanism = replace(mechanism, gravity=before.gravity)
     stated = {
         parameter.name: float(value)

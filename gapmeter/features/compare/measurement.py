@@ -16,6 +16,7 @@ from gapmeter.metrics.results import Gap
 from gapmeter.playback.batch import Batch
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
+from gapmeter.simulators.actuators.gearing import on_joints
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.transmission import is_flexible
 from gapmeter.simulators.engine import Engine, Loaded, Motion
@@ -102,9 +103,11 @@ def _audit(mechanism: Mechanism, values: LaneValues, loaded: Loaded) -> Audit:
         for end, model, held in zip(("lower", "upper"), stated, limits, strict=True):
             check("limits", f"{joint.name}, {end}", joint.unit, model, held)
     # The actuator law keeps a flexible joint's rotor, and sets a varying friction at each step.
-    flexes = is_flexible(values)[0]
+    flexes, values = is_flexible(values)[0], on_joints(mechanism, values)
+    # An engine may also hold part of a coupled motor's armature on its joints.
+    shares = flexes | mechanism.is_coupled
     varies = np.any([values[kind][0] for kind in kinds_of_stage("varying_friction")], axis=0)
-    for kind, outside in (("armature", flexes), ("damping", flexes), ("friction", flexes | varies)):
+    for kind, outside in (("armature", shares), ("damping", flexes), ("friction", flexes | varies)):
         for place, (joint, held) in enumerate(zip(joints, getattr(loaded, kind), strict=True)):
             if outside[place] or np.isnan(held):
                 counts[kind]["outside"] += 1

@@ -34,7 +34,7 @@ def fit_to_mjcf(
     # `gravcomp` lifts a body, which every joint between it and the world feels alike.
     own, strength = values["gravity_compensation"][0], values["strength"][0]
     limbs, held = np.array(mechanism.limbs), np.zeros_like(own)
-    can_hold = has_servo & (strength > 0) & ~_on_free_bases(mechanism)
+    can_hold = has_servo & (strength > 0) & ~_on_free_bases(mechanism) & ~mechanism.shares_drive
     for limb in (limbs == label for label in set(limbs[own > 0])):
         if can_hold[limb].all() and GRAVCOMP not in mechanism.features:
             held[limb] = np.median((own * strength)[limb & (own > 0)]) / strength[limb]

@@ -14,16 +14,19 @@ from gapmeter.core.spelling import option
 from gapmeter.features.export.actuation import Actuation
 from gapmeter.features.export.firmware import HOLDING_KINDS, fit_to_mjcf
 from gapmeter.features.export.result import Dropped
+from gapmeter.features.export.transmissions import spread_drives
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.joint_channels import actuator_targets
 from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.recording import BASE_QUANTITIES, Recording, split_channel
+from gapmeter.simulators.actuators.gearing import on_joints
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, VOLTAGE_SERVO, MotorModel, effective_gains
 from gapmeter.simulators.export.exported_model import Gains
 from gapmeter.simulators.export.targets import Target
 from gapmeter.simulators.kinematics import mass_and_gravity
 from gapmeter.simulators.link_inertia import lane_inertials
+from gapmeter.simulators.loading.motors import without_motors
 from gapmeter.simulators.model.mechanism import (
     CONTACTS,
     EQUALITIES,
@@ -31,7 +34,7 @@ from gapmeter.simulators.model.mechanism import (
     Actuator,
 )
 from gapmeter.simulators.model.robot import ConditionRule, Robot
-from gapmeter.simulators.parameters.kinds import CONTACT, INF, KINDS
+from gapmeter.simulators.parameters.kinds import CONTACT, INF, KINDS, MOTOR_KINDS
 from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
 
 _GAIN_KINDS = {"kp_scale", "kd_scale", "kp_step", "kd_step", "strength"}
@@ -74,7 +77,8 @@ class Reduction:
             self._mechanism = replace(self._mechanism, settings=settings)
         if not target.is_mjcf:
             self._make_torque_ranges_symmetric()
-        values = {kind: row.copy() for kind, row in robot.layout.unpack(vector[None]).items()}
+        lane = on_joints(self._mechanism, robot.layout.unpack(vector[None]))
+        values = {kind: row.copy() for kind, row in lane.items()}
         if robot.layout.motor == VOLTAGE_SERVO:
             self._fold_voltage_servo(values)
         elif robot.layout.motor != PD:
@@ -84,6 +88,8 @@ class Reduction:
             factors = listing(f"{f:.4g}" for f in (values["kp_scale"] * values["strength"])[0])
             self.notes.append(f"your controller's kp must be the logged one times about {factors}")
         self._fold_target_lead(values)
+        if not target.is_mjcf:
+            self._uncouple_motors(values, target)
 
         layout = ParameterLayout(self._mechanism)
         self.holding = {
@@ -256,7 +262,9 @@ class Reduction:
         for key, indices in layout.of_kind.items():
             kind, kept, stock, what = KINDS[key], values[key][0], layout.stock[indices], key
             if key not in self.kinds:  # A joint loses even the model's value, as no field holds it.
-                is_cleared = kind.is_per_joint and key not in _IN_EVERY_MODEL
+                is_cleared = key in MOTOR_KINDS or (
+                    kind.is_per_joint and key not in _IN_EVERY_MODEL
+                )
                 kept = np.full(len(indices), kind.default) if is_cleared else stock
             if key == _STICKING:
                 what = "sticking friction" if values[key].any() else "creeping friction"
@@ -342,6 +350,24 @@ class Reduction:
             np.divide(np.maximum(slope, 0), given, out=values[kind], where=given > 0)
         values["damping"] += passive
         self.dropped.append(Dropped(f"the {motor.name} motor model, beyond its slopes"))
+
+    def _uncouple_motors(self, values: dict[str, Floats], target: Target) -> None:
+        """Each joint takes what it feels of its motors while the other joints are held."""
+        mechanism = self._mechanism
+        drives = [motor.name for motor in mechanism.coupled_drives.values()]
+        acts = np.any([values[kind][0] for kind in MOTOR_KINDS], axis=0)
+        what = "the coupling by a motor's armature, damping and friction; the joints' own stand in"
+        self._drop(what, (motor.name for motor in compress(mechanism.motors, acts)))
+        values |= on_joints(mechanism, values, even_coupled=True)
+        if drives and target.has_actuators:
+            spread_drives(mechanism, self._actuation, values)
+            self._drop("a coupled motor's gains and limit; the joints' own stand in", drives)
+            self._mechanism = without_motors(mechanism)
+            values |= dict.fromkeys(MOTOR_KINDS, np.empty((1, 0)))
+        elif drives:
+            self.notes.append(
+                f"the gap is with your controller acting on the motors {listing(drives)}"
+            )
 
     def _drop_mjcf_extras(self) -> None:
         """Take out the springs, which a URDF lacks, so that the gap shows their cost."""

@@ -262,6 +262,9 @@ def _choices(
             choices.append(Choice("actuator.*.delay"))  # One delay for all, as before.
         else:
             free["delay"] = scored & driven
+    if "motor_armature" in target.kinds:
+        motors = (motor for motor in layout.mechanism.coupled_motors if scored[motor.joint])
+        choices += [Choice(f"motor.{motor.name}.*") for motor in motors]
     return choices + [
         Choice(layout.parameters[layout.of_kind[kind][joint]].name)
         for kind, joints in free.items()

@@ -8,6 +8,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import option
 from gapmeter.simulators.actuators.delay_line import earlier_steps, latest
+from gapmeter.simulators.actuators.gearing import on_joints
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import MOTORS, PD, MotorModel
 from gapmeter.simulators.engine import CREEPING_FRICTION, JOINT_STOPS, Bodies, Engine, Motion
@@ -33,6 +34,8 @@ class CompiledEngine(Engine):
             raise InputError(
                 mechanism.source, "has no hinge or slider", f"Use {option('sim', 'mujoco')}"
             )
+        for coupled in mechanism.coupled_motors:
+            self.require("coupled motors", coupled.name)
         self.tree = Tree(mechanism)
         self._compile()
 
@@ -58,7 +61,7 @@ class CompiledEngine(Engine):
         self, values: LaneValues, position: Floats, velocity: Floats, timestep: float
     ) -> SimdBatch:
         """A reset for a caller that advances the batch itself, on commands that lanes share."""
-        state = position, velocity
+        state, values = (position, velocity), on_joints(self.mechanism, values)
         batch = SimdBatch(self.tree, self.motor, self.precision, values, state, timestep)
         self.diverged_at = batch.diverged_at
         return batch

@@ -36,7 +36,7 @@ class SharedLimits:
         joints = np.array(plain_joints(model), int)
         is_shared = model.jnt_actgravcomp[joints] != 0
         is_shared[[joint for own in mechanism.native_actuators for joint in own.joints]] = True
-        is_shared &= model.jnt_actfrclimited[joints] != 0
+        is_shared &= (model.jnt_actfrclimited[joints] != 0) & ~mechanism.shares_drive
         model.jnt_actfrclimited[joints] = is_shared
         self._places = np.flatnonzero(is_shared)
         self._joints = joints[self._places]

@@ -10,11 +10,13 @@ from mujoco.batch import Batch, SimulationError
 from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.core.names import listing
 from gapmeter.simulators.actuators.chain import is_linear
+from gapmeter.simulators.actuators.gearing import on_joints, split_gains
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.engine import Bodies, Loaded, Motion
 from gapmeter.simulators.engines.mujoco.actuators import NativeActuators, SharedLimits, roll_out
 from gapmeter.simulators.engines.mujoco.solver import Contacts, apply_solver_settings
+from gapmeter.simulators.engines.mujoco.tendons import MotorTendons
 from gapmeter.simulators.engines.quiet import mujoco_muted
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.loading.contacts import pair_friction
@@ -52,6 +54,7 @@ class MujocoSimulator(Simulator):
     max_lanes = 256
     seconds_per_joint_step = 1e-6
     has_implicit_kd = True
+    has_coupled_motors = True
     contact_parameters = ("friction", "stiffness", "damping")
 
     def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
@@ -72,6 +75,7 @@ class MujocoSimulator(Simulator):
         self._creeping = creeping_joints(model)
         self._links_of_body = links_of_bodies(mechanism, model)
         self._natives = NativeActuators(mechanism, model) if mechanism.native_actuators else None
+        self._tendons = MotorTendons(mechanism, model) if mechanism.coupled_motors else None
         self._shared = SharedLimits(mechanism, model)
         self._controls: Floats | None = None
         self._own_integrator = model.opt.integrator
@@ -92,7 +96,7 @@ class MujocoSimulator(Simulator):
         return len(values["mass"]) == 1 and bool(self.methods(values).all())
 
     def approximations(self, values: LaneValues) -> list[str]:
-        notes = []
+        notes = self._tendons.approximations(values) if self._tendons else []
         if self._contacts and values["contact_restitution"].any():
             notes.append(
                 "MuJoCo has no restitution, so a damped spring of 20 steps stands in for it, which "
@@ -114,7 +118,7 @@ class MujocoSimulator(Simulator):
     def configured_model(self, values: LaneValues, timestep: float) -> mujoco.MjModel:
         """The model with one lane's values in it, as the engine would step it."""
         rest = np.zeros((1, len(self.mechanism.joints)))
-        self._start(values, rest, rest, timestep)
+        self._start(on_joints(self.mechanism, values), rest, rest, timestep)
         return self._batch.get_model(0)
 
     def set_gravity(self, gravity: Floats) -> None:
@@ -166,6 +170,8 @@ class MujocoSimulator(Simulator):
             self._set_inertials(lane, lane_inertials(self.mechanism, values, lane))
         if self._contacts:
             batch.expand("body_invweight0")
+        if self._tendons:
+            self._tendons.apply(batch, values)
         batch.set_const()
         apply_solver_settings(batch, values, self._creeping)
         if self._contacts:
@@ -216,6 +222,12 @@ class MujocoSimulator(Simulator):
         """Add an implicit kd as joint damping, whose drag `_step` cancels with a torque."""
         self._batch.expand("dof_damping")[:, self._dofs] = self._damping + damping
         self._implicit_kd = damping
+
+    def _damp_drives(self, damping: Floats) -> None:
+        if self._tendons:
+            damping, of_motors = split_gains(self.mechanism, damping)
+            self._tendons.damp(self._batch, of_motors)
+        self._damp(damping)
 
     def _place_bodies(self, bodies: Bodies) -> None:
         self._qpos[:, self._poses], self._qvel[:, self._twists] = bodies
