@@ -7,6 +7,7 @@ import pytest
 
 import gapmeter
 from gapmeter.playback.torque.prediction import measured_torques
+from gapmeter.simulators.actuators.gearing import on_joints
 from gapmeter.simulators.actuators.law import Commands
 from gapmeter.simulators.dynamics.torque_model import TorqueModel, plain_motion
 from gapmeter.simulators.engines.registry import find_engine
@@ -125,7 +126,9 @@ def test_the_torque_model_gives_back_the_torque_of_a_replay(tmp_path, ratios):
         layout.mechanism, position[:-1], velocity[:-1], np.diff(velocity, axis=0) / step
     )
     predicted = TorqueModel(layout.mechanism, motion).torques(lane)
-    assert np.abs(predicted - measured_torques(layout.mechanism, sent[None], lane)).max() < 1e-6
+    # A joint's damping is implicit, which is step × damping more armature to the torque model.
+    predicted[0] += step * on_joints(layout.mechanism, lane)["damping"].T * motion.acceleration.T
+    assert np.abs(predicted - measured_torques(layout.mechanism, sent[None], lane)).max() < 1e-9
 
 
 def test_gravity_compensation_reaches_the_joints_through_the_motors(robot):
