@@ -14,6 +14,7 @@ from gapmeter.metrics.results import Gap
 from gapmeter.playback.fit_provenance import with_context
 from gapmeter.playback.options import TORQUE
 from gapmeter.playback.replayer import Replayer
+from gapmeter.simulators.link_inertia import CENTER, SHEAR, STRETCH
 from gapmeter.sysid.acceptance import Outcome
 from gapmeter.sysid.base_parameters import describe_base_parameters
 from gapmeter.sysid.diagnostics import analyse_residuals, missing_physics
@@ -35,7 +36,7 @@ _ON_BOUND, _UNINFORMATIVE_WIDTH = 0.005, 0.6
 _STRONG_CORRELATION, _MAX_CORRELATIONS = 0.9, 30
 _FAR_MASS = 2.0
 _GAINS = {"kp_scale", "kd_scale", "strength", "duty_gain", "torque_constant", "resistance"}
-_INERTIAS = {"armature", "mass", "inertia_scale", "com_x", "com_y", "com_z"}
+_INERTIAS = {"armature", "mass", "inertia_scale", *CENTER, *STRETCH, *SHEAR}
 # A holdout error this many times the train error, and this share of the motion, is warned of.
 _MUCH_WORSE, _OF_MOTION = 2.0, 0.01
 # A part set aside may start in mid-motion, and the noise in that start is not the fit's fault.

@@ -40,6 +40,7 @@ from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.losses import NORMS
 from gapmeter.playback.replayer import Replayer
+from gapmeter.playback.simulated_runs import WHOLE_REPLAY_NOTE
 from gapmeter.playback.timestep import choose_timestep
 from gapmeter.recordings.recording import split_channel
 from gapmeter.simulators.parameters.layout import Parameters
@@ -78,6 +79,7 @@ def measure_gap(
     if sources:
         gap = with_sources(gap, replayer, vector, traces)
     notes = (*notes, *_limit_notes(replayer, vector, traces), *effort_notes(replayer, vector))
+    notes += (WHOLE_REPLAY_NOTE,) * bool(task and any(run.torque_driven for run in gap.runs))
     signal, effort = replayer.options.signal or gap.signal, effort_gap(replayer, vector)
     clip = worst_clip(gap, replayer, traces)
     return replace(gap, success=success, notes=notes, clip=clip, signal=signal, effort=effort)
@@ -104,6 +106,7 @@ def _gap(
                 synthetic=run.recording.simulated,
                 curve=_across(np.max, of_traces),
                 traces=_run_traces(run, own, part),
+                torque_driven=run.is_torque_driven,
             )
         )
     window = replayer.options.window

@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from gapmeter.core.arrays import Floats
-from gapmeter.metrics.results import Figures, Gap
+from gapmeter.metrics.results import EFFORT, EffortGap, Figures, Gap
 from gapmeter.metrics.scoring import (
     NEGLIGIBLE_SHARE,
     NEGLIGIBLE_SIZE,
@@ -27,6 +27,8 @@ CLEAR, NEGLIGIBLE, UNCLEAR, DIVERGED = "clear", "negligible", "unclear", "diverg
 # Intervals rest on independent units: the runs if there are enough, or else blocks of them.
 MIN_UNITS, _ENOUGH_RUNS = 3, 5
 _BLOCKS, _MIN_BLOCK_SECONDS = 10, 1.0
+# A torque's error is not carried along as a replay's is. Only its filter ties it to its neighbours.
+_MIN_BLOCK_PERIODS = 2
 _RISK = 0.05
 
 
@@ -136,15 +138,43 @@ def rank_replays(replayer: Replayer, traces: Mapping[str, list[Trace]], part: Pa
         for run, own in by_run(next(iter(traces.values()))).items()
         if part.columns(replayer.runs[run])
     }
-    length = max(sum(seconds.values()) / _BLOCKS, _MIN_BLOCK_SECONDS)
+    blocks = _blocks(seconds, _MIN_BLOCK_SECONDS)
+    sums = {name: _sums(replayer, by_run(own), part, blocks) for name, own in traces.items()}
+    return _rank_sums(sums, blocks, part.unit)
+
+
+def rank_efforts(efforts: Mapping[str, EffortGap]) -> Ranking:
+    """Several models' torques for the same runs."""
+    first = next(iter(efforts.values()))
+    seconds = {n: float(np.ptp(run.traces.time)) for n, run in enumerate(first.runs)}
+    blocks = _blocks(seconds, _MIN_BLOCK_PERIODS / min(run.cutoff for run in first.runs))
+
+    def sums(effort: EffortGap) -> Floats:
+        units = []
+        for run, count in zip(effort.runs, blocks.values(), strict=True):
+            is_pooled = [effort.joints[name].unit == effort.unit for name in run.traces.joints]
+            errors = (run.traces.simulated - run.traces.measured)[:, is_pooled]
+            units += [
+                (np.nansum(x**2), (~np.isnan(x)).sum()) for x in np.array_split(errors, count)
+            ]
+        return np.array(units).T
+
+    return _rank_sums({name: sums(own) for name, own in efforts.items()}, blocks, first.unit)
+
+
+def _blocks(seconds: Mapping[int, float], shortest: float) -> dict[int, int]:
+    """Into how many units each run is cut."""
+    length = max(sum(seconds.values()) / _BLOCKS, shortest)
     if len(seconds) >= _ENOUGH_RUNS:
         length = math.inf
-    blocks = {run: max(int(own / length + 1e-6), 1) for run, own in seconds.items()}
-    sums = {name: _sums(replayer, by_run(own), part, blocks) for name, own in traces.items()}
+    return {run: max(int(own / length + 1e-6), 1) for run, own in seconds.items()}
+
+
+def _rank_sums(sums: Mapping[str, Floats], blocks: Mapping[int, int], unit: str) -> Ranking:
     samples = np.max([own[1] for own in sums.values()], axis=0)
     squares = {name: own[0][samples > 0] for name, own in sums.items()}
     evidence = "run" if max(blocks.values()) == 1 else "block"
-    return rank(squares, samples[samples > 0], part.unit, evidence)
+    return rank(squares, samples[samples > 0], unit, evidence)
 
 
 def _sums(
@@ -170,7 +200,13 @@ def scored_parts(replayer: Replayer, norm: str) -> dict[str, Part]:
 
 
 def part_errors(gap: Gap) -> dict[str, Errors]:
-    return {name: _errors(figures) for name, figures in gap.all_parts.items()}
+    """With the torques last, if they were scored. They have no Δ."""
+    parts = {name: _errors(figures) for name, figures in gap.all_parts.items()}
+    return parts | effort_errors(gap.effort)
+
+
+def effort_errors(effort: EffortGap | None) -> dict[str, Errors]:
+    return {EFFORT: Errors(effort.unit, None, effort.rmse, effort.mae)} if effort else {}
 
 
 def errors_between(

@@ -13,6 +13,8 @@ from gapmeter.tasks.recorded_runs import Success
 
 # With `base.position`, `base.rotation` and so on, the parts that a gap keeps apart.
 JOINTS, SLIDERS = "joints", "sliders"
+# The torques, where they are listed beside those parts.
+EFFORT = "effort"
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,10 @@ class RunTraces:
 
 @dataclass(frozen=True)
 class RunGap(Figures):
-    """`curve` is this run's Δ(T) at the horizons of the whole result's curve."""
+    """`curve` is this run's Δ(T) at the horizons of the whole result's curve.
+
+    `torque_driven` if its measured torque drove the replay, in place of commands.
+    """
 
     name: str
     duration: float
@@ -85,6 +90,7 @@ class RunGap(Figures):
     curve: tuple[float | None, ...] = field(repr=False, metadata={"json": False})
     traces: RunTraces = field(repr=False, compare=False, metadata={"json": False})
     base: BodyGap | None = None
+    torque_driven: bool = False
 
     @property
     def is_scored(self) -> bool:

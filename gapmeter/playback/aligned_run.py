@@ -96,6 +96,10 @@ class AlignedRun:
     lost_commands: list[tuple[float, float]]
     torque: TorqueTrack | None
 
+    @property
+    def is_torque_driven(self) -> bool:
+        return bool(self.track.controllers["measured_torque"].any())
+
 
 @dataclass(frozen=True, eq=False)
 class RunPart(Recording):

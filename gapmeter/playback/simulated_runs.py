@@ -25,6 +25,10 @@ from gapmeter.recordings.recording import (
 )
 from gapmeter.simulators.model.mechanism import Mechanism
 
+WHOLE_REPLAY_NOTE = (
+    "the whole run is replayed by its measured torque alone. With no controller to hold it on "
+    "course, even a good model soon leaves the robot, and fails its task"
+)
 _ROWS_AT_ONCE = 100_000
 _BODY_STATE = (*POSITION, *QUATERNION, *LINEAR, *ANGULAR)
 
@@ -70,6 +74,9 @@ def _as_recording(replayer: Replayer, run: AlignedRun, trace: Trace, timestep: f
             values = getattr(trace, quantity)[sound, index]
             channels[f"{joint}.{quantity}"] = Channel(stamps, np.nan_to_num(values))
         logged = run.channels[index]
+        if run.track.controllers["measured_torque"][index]:  # It stays a log of torques.
+            channels[f"{joint}.effort"] = logged["effort"]
+            continue
         channels |= {f"{joint}.{field}": logged[field] for field in COMMANDED if field in logged}
         for gain in ("kp", "kd"):
             used = run.track.command(gain).at(run.track.time[:1])[:, index]
@@ -81,9 +88,10 @@ def _as_recording(replayer: Replayer, run: AlignedRun, trace: Trace, timestep: f
     for name, state in zip(mechanism.bodies, np.nan_to_num(states).transpose(1, 2, 0), strict=True):
         for quantity, values in zip(_BODY_STATE, state, strict=True):
             channels[f"{name}.{quantity}"] = Channel(stamps, values)
-    notes = []
+    notes, ending = [WHOLE_REPLAY_NOTE] * run.is_torque_driven, None
     if trace.diverged_after is not None:
-        notes.append(f"the simulation diverged after {trace.diverged_after:.4g} s, and ends there")
+        ending = f"the simulation diverged after {trace.diverged_after:.4g} s, and ends there"
+        notes.insert(0, ending)
     return Recording(
         run.recording.name,
         channels,
@@ -91,5 +99,5 @@ def _as_recording(replayer: Replayer, run: AlignedRun, trace: Trace, timestep: f
         simulated=True,
         source=f"{run.recording.name} replayed in {replayer.engine.name} at {timestep:g} s a step",
         notes=tuple(notes),
-        aborted=notes[0] if notes else run.recording.aborted,
+        aborted=ending or run.recording.aborted,
     )

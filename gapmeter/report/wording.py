@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from gapmeter.core.names import count, listing
-from gapmeter.metrics.results import JOINTS, SLIDERS, Figures, Gap
+from gapmeter.metrics.results import EFFORT, JOINTS, SLIDERS, EffortGap, Figures, Gap
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.recording import split_channel
 from gapmeter.tasks.intervals import Rate
@@ -64,13 +64,42 @@ def engine_package(name: str) -> str:
 
 def part_name(part: str) -> str:
     """`base.rotation` as "the base's rotation"."""
-    named = {JOINTS: "the joints", SLIDERS: "the sliding joints"}
+    named = {JOINTS: "the joints", SLIDERS: "the sliding joints", EFFORT: "the torques"}
     return named.get(part) or "the {}'s {}".format(*split_channel(part))
 
 
 def on_part(part: str, gap: Gap) -> str:
     """Names the part only if the gap has more than its joints."""
-    return f" on {part_name(part)}" if gap.parts else ""
+    if gap.parts:
+        return f" on {part_name(part)}"
+    return " on the positions" if gap.effort else ""
+
+
+def cutoffs(effort: EffortGap) -> str:
+    ends = (f"{end(run.cutoff for run in effort.runs):.3g}" for end in (min, max))
+    return f"{' to '.join(dict.fromkeys(ends))} Hz"
+
+
+def torque_method(effort: EffortGap) -> str:
+    return f"the model's inverse dynamics on the measured motion, filtered at {cutoffs(effort)}"
+
+
+def what_drives(gap: Gap) -> str:
+    """What the replays were driven by, as a plural."""
+    driven = [run.torque_driven for run in gap.runs]
+    if all(driven):
+        return "the measured torques"
+    return "the recorded commands" + " (or the measured torques, in runs with none)" * any(driven)
+
+
+def driven_windows(gap: Gap) -> str:
+    """For a gap in which a measured torque drove some run."""
+    whose = "" if all(run.torque_driven for run in gap.runs) else " where a run has no commands"
+    return f"windows of {gap.horizon:.3g} s driven by the measured torque{whose}"
+
+
+def has_driven_windows(gap: Gap) -> bool:
+    return any(run.torque_driven for run in gap.runs)
 
 
 def count_runs(total: int, synthetic: bool) -> str:

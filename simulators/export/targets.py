@@ -93,8 +93,8 @@ def _urdf(exported: ExportedModel, source: ModelFiles, folder: Path) -> Written:
     else:
         document, notes = urdf_from_mjcf(exported, source, folder)
     notes.append(
-        "a URDF holds no controller and no time step: the gap is under the runs' own commands "
-        f"and gains, at a step of {1e3 * exported.timestep:.3g} ms"
+        "a URDF holds no controller and no time step: the gap is under the runs' own torques, "
+        f"or commands and gains, at a step of {1e3 * exported.timestep:.3g} ms"
     )
     notes.append(
         "PyBullet reads a URDF's inertias only with URDF_USE_INERTIA_FROM_FILE, and never applies "

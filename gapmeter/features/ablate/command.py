@@ -20,7 +20,15 @@ _OF_A_POLICY = {
 _STAGES = {"ablate": Stage("Leaving out one group at a time")}
 
 
-@passing(groups.PARAMS, groups.SEED, groups.HOLDOUT, groups.BUDGET, _OF_A_POLICY, groups.REPLAY)
+@passing(
+    groups.PARAMS,
+    groups.SEED,
+    groups.HOLDOUT,
+    groups.BUDGET,
+    _OF_A_POLICY,
+    groups.REPLAY,
+    groups.SIGNAL,
+)
 def ablate(
     robot: options.RobotFile,
     runs: options.OptionalRuns = None,

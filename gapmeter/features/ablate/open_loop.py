@@ -9,6 +9,7 @@ from gapmeter.core.progress import OnProgress, Progress
 from gapmeter.core.spelling import command, option
 from gapmeter.features.ablate.result import GroupGap, OpenLoop, RankedGroups, Rise
 from gapmeter.features.checked_runs import CheckedRuns
+from gapmeter.metrics.effort import effort_gap
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.metrics.ranking import (
     DIVERGED,
@@ -16,15 +17,20 @@ from gapmeter.metrics.ranking import (
     CachingReplayer,
     Difference,
     Errors,
+    Ranking,
+    effort_errors,
     part_errors,
+    rank_efforts,
     rank_replays,
     scored_parts,
     significance,
 )
-from gapmeter.metrics.scoring import NEGLIGIBLE_SIZE, Part, finite
+from gapmeter.metrics.results import EFFORT, EffortGap
+from gapmeter.metrics.scoring import NEGLIGIBLE_SIZE, finite
 from gapmeter.playback.jobs import Trace
+from gapmeter.playback.options import TORQUE
 from gapmeter.playback.replayer import Replayer
-from gapmeter.simulators.parameters.kinds import CONTACT, GROUPS
+from gapmeter.simulators.parameters.kinds import CONTACT, GROUPS, LATENCY
 from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.partial import PartialFits
@@ -51,10 +57,11 @@ def leave_out_groups(runs: CheckedRuns, options: FitOptions, report: OnProgress)
 
 @dataclass(frozen=True)
 class _Score:
-    """`errors` and `traces` are on the holdout. Only `on_train` may choose between fits."""
+    """All is on the holdout but `on_train`, which alone may choose between fits."""
 
     errors: dict[str, Errors]
     traces: list[Trace]
+    effort: EffortGap | None
     on_train: dict[str, Errors]
 
 
@@ -68,10 +75,21 @@ def _ablation(
         done = next(turns) / (1 + 2 * len(GROUPS))
         return lambda _: report(Progress("ablate", done))
 
+    # A fit on torques alone is judged by them alone.
+    parts = {} if holdout.options.signal == TORQUE else scored_parts(holdout, _NORM)
+
     def score(values: Parameters) -> _Score:
+        if not parts:
+            effort, seen = (effort_gap(x, x.layout.resolve(values)) for x in (holdout, train))
+            return _Score(effort_errors(effort), [], effort, effort_errors(seen))
         gap, on_train = measure_gap(holdout, values, _NORM), measure_gap(train, values, _NORM)
         traces = holdout.replay(holdout.layout.resolve(values), gap.timestep)
-        return _Score(part_errors(gap), traces, part_errors(on_train))
+        return _Score(part_errors(gap), traces, gap.effort, part_errors(on_train))
+
+    def ranking(part: str, **scores: _Score) -> Ranking:
+        if part == EFFORT:
+            return rank_efforts({name: own.effort for name, own in scores.items() if own.effort})
+        return rank_replays(holdout, {name: x.traces for name, x in scores.items()}, parts[part])
 
     partial = PartialFits(train, runs.parameters, options)
     fit = fit_parameters(train, holdout, runs.parameters, options, next_fit())
@@ -92,7 +110,7 @@ def _ablation(
         if fitted[group]
     }
 
-    def on(name: str, part: Part) -> RankedGroups:
+    def on(name: str) -> RankedGroups:
         best = _rmse(full.errors[name])
         negligible = max(_NEGLIGIBLE_SHARE * best, NEGLIGIBLE_SIZE)
         is_improved = best + negligible < _rmse(stock.errors[name]) - negligible
@@ -104,16 +122,15 @@ def _ablation(
                 # Another group alone is also without this one, and may have found a better term.
                 others = (refits[group], *(alone[other] for other in alone if other != group))
                 without = min(others, key=lambda other: _rmse(other.on_train.get(name)))
-                traces = {"full": full.traces, "without": without.traces}
-                rise = _rise(rank_replays(holdout, traces, part).pairs[0], negligible)
+                rise = _rise(ranking(name, full=full, without=without).pairs[0], negligible)
             suffices = is_improved and _rmse(own.errors[name]) <= best + negligible
             figures = without.errors[name], rise, own.errors[name]
             groups.append(GroupGap(group, None, fitted[group], *figures, suffices))
-        units = rank_replays(holdout, {"full": full.traces}, part)
+        units = ranking(name, full=full)
         ends, ranked = (stock.errors[name], full.errors[name]), sorted(groups, key=_importance)
         return RankedGroups(name, *ends, negligible, tuple(ranked), units.evidence, units.count)
 
-    leading, *other_parts = itertools.starmap(on, scored_parts(holdout, _NORM).items())
+    leading, *other_parts = map(on, [*parts, *effort_errors(full.effort)])
     return OpenLoop(**vars(leading), set_aside=runs.set_aside, fit=fit, other_parts=(*other_parts,))
 
 
@@ -133,6 +150,8 @@ def _why_untested(train: Replayer, group: str) -> str:
         return "nothing touches in these runs"
     if not train.mechanism.joints:
         return "the model has no joints"
+    if train.options.signal == TORQUE and group == LATENCY:
+        return "a measured torque comes after the delays of its command"
     return "the fit tries none of its parameters on such runs"
 
 

@@ -16,7 +16,8 @@ from gapmeter.features.ablate.result import (
     ClosedLoop,
     RankedGroups,
 )
-from gapmeter.metrics.results import JOINTS
+from gapmeter.features.fit.report import search_packages
+from gapmeter.metrics.results import EFFORT, JOINTS
 from gapmeter.report.blocks import Block, Plot, Report, Section, Table
 from gapmeter.report.canvas import (
     BLUE,
@@ -38,6 +39,7 @@ from gapmeter.report.wording import (
     part_name,
     rate,
     run_names,
+    torque_method,
 )
 
 _OPEN_TEXT = (
@@ -65,7 +67,7 @@ def report(result: Ablation) -> Report:
         settings["fitted on"] = run_names(study.fit.train.after)
         if study.fit.holdout:
             settings["scored on"] = run_names(study.fit.holdout.after)
-        packages.append("nevergrad")
+        packages += search_packages(study.fit)
     if closed := result.closed_loop:
         if closed.factors:
             plot = Plot("Simulated success against each factor", partial(_tolerance_plot, closed))
@@ -104,13 +106,17 @@ def _facts(result: Ablation) -> list[str]:
     engine, lines = engine_name(result.simulator), []
     for study in result.open_loop.all_parts if result.open_loop else ():
         runs = "synthetic runs" if _is_synthetic(result) else "runs"
-        part, unit = _of_part(study), study.full.unit
+        unit = study.full.unit
+        figure = "the torque RMSE" if study.part == EFFORT else f"{engine}'s RMSE{_of_part(study)}"
         lines.append(
-            f"On {runs} that no fit saw, the fit with all groups takes {engine}'s RMSE{part} from "
+            f"On {runs} that no fit saw, the fit with all groups takes {figure} from "
             f"{number_or_diverged(study.stock.rmse)} to {number_or_diverged(study.full.rmse)} "
             f"{unit}. The 95% intervals rest on {count(study.count, study.evidence)}, "
             f"and a rise under {number(study.negligible, unit)} is negligible."
         )
+    holdout = result.open_loop.fit.holdout if result.open_loop else None
+    if holdout and (effort := holdout.after.effort):
+        lines.append(f"The predicted torque is {torque_method(effort)}.")
     if closed := result.closed_loop:
         values = "fitted" if result.open_loop else "nominal"
         lines.append(

@@ -69,6 +69,8 @@ def ablate(
     allow: Globs = (),
     workers: int | None = None,
     scheduler: str | None = None,
+    signal: str | None = None,
+    cutoff: float | None = None,
 ) -> Ablation:
     """Say which groups of parameters to identify, which to randomize and which to ignore.
 
@@ -94,6 +96,7 @@ def ablate(
     if not runs:
         of_logs = {"holdout": holdout or None, "joints": joints or None, "allow": allow or None}
         refuse_without("runs", **of_logs, window=window, start=start, end=end, kp=kp, kd=kd)
+        refuse_without("runs", signal=signal, cutoff=cutoff)
         refuse_without("runs", max_evaluations=max_evaluations, max_seconds=max_seconds)
     if policy is None:
         refuse_without(option("policy"), task=task, vary=vary or None, trials=trials)

@@ -7,16 +7,20 @@ from functools import partial
 from gapmeter.core.names import count, listing
 from gapmeter.features.compare.plots import engines_plot
 from gapmeter.features.compare.result import Audit, Comparison, Evaluation, Transfer
+from gapmeter.features.fit.report import search_packages
 from gapmeter.metrics.ranking import DIVERGED, MIN_UNITS, NEGLIGIBLE, UNCLEAR, Errors, Ranking
-from gapmeter.metrics.results import Gap
+from gapmeter.metrics.results import EffortGap, Gap
+from gapmeter.playback.options import TORQUE
 from gapmeter.report.blocks import Plot, Report, Section, Table
 from gapmeter.report.wording import (
     NORM_NAMES,
     and_list,
     count_runs,
+    driven_windows,
     engine_name,
     engine_package,
     fault_facts,
+    has_driven_windows,
     interval,
     kind_of_runs,
     number,
@@ -25,12 +29,14 @@ from gapmeter.report.wording import (
     rate,
     run_names,
     seconds,
+    torque_method,
+    what_drives,
 )
 
 _QUANTITY_NAMES = {"friction": "dry friction", "contact_friction": "contact friction"}
 _DELTA_TEXT = (
-    "The same recorded commands drive each engine open loop from the same measured state. Δ(T) is "
-    "the largest distance from the measured positions up to time T. A cross marks a divergence."
+    "{} drive each engine open loop from the same measured state. Δ(T) is the largest distance "
+    "from the measured positions up to time T. A cross marks a divergence."
 )
 _RANKING_TEXT = (
     "Each interval is widened for the number of pairs, so that all those of one part hold together "
@@ -58,15 +64,17 @@ def report(result: Comparison) -> Report:
     last, earlier = differences[-1], (replace(table, only="page") for table in differences[:-1])
     audit = [_audit_table(result), _mismatch_table(result)]
     blocks = [
+        _torque_table(result),
         *_gap_tables(result),
         _success_table(result),
-        Section("Δ(T)", curves, _DELTA_TEXT),
+        Section("Δ(T)", curves, _DELTA_TEXT.format(what_drives(_any_gap(result)).capitalize())),
         Section("Ranking", [last, *earlier], _RANKING_TEXT),
         Section("Transfer", [_transfer_table(result)], _TRANSFER_TEXT),
         Section("Distance between engines", [_distance_table(result)], _DISTANCE_TEXT),
         Section("Cost", [_cost_table(result)]),
         Section("What each engine loaded", audit, _AUDIT_TEXT),
     ]
+    searched_with = (name for fit in result.fits.values() for name in search_packages(fit))
     return Report(
         "Engine comparison",
         _verdict(result),
@@ -75,7 +83,7 @@ def report(result: Comparison) -> Report:
         [*_approximations(result), *result.notes],
         synthetic=_any_gap(result).synthetic,
         settings=_settings(result),
-        packages=[*map(engine_package, result.simulators), *(["nevergrad"] if result.fits else [])],
+        packages=[*map(engine_package, result.simulators), *searched_with],
     )
 
 
@@ -94,6 +102,8 @@ def _settings(result: Comparison) -> dict[str, object]:
         "options": ", ".join(options),
         "scored on": run_names(gap),
     }
+    if gap.effort:
+        settings["signal"] = gap.signal
     if fit := next(iter(result.fits.values()), None):
         settings["fitted on"] = run_names(fit.train.after)
         settings["search"] = f"seed {fit.seed}, {fit.loss} loss"
@@ -108,7 +118,46 @@ def _verdict(result: Comparison) -> str:
         unseen = f"{'synthetic ' * gap.synthetic}data set aside" if result.set_aside else runs
         setting = f"After each engine's own fit, on {unseen} that no fit saw"
     caveat = " This ranks the fits as much as the engines." * bool(result.outfitted)
-    return f"{setting}, {_overall_outcome(last)}.{_other_parts(last)}{caveat}"
+    setting += f", in {driven_windows(gap)}" * has_driven_windows(gap)
+    sentences = [f"{setting}, {_overall_outcome(last)}.{_other_parts(last)}{caveat}"]
+    sentences.insert(0 if gap.signal == TORQUE else 1, _torque_sentence(result))
+    return " ".join(filter(None, sentences))
+
+
+def _torque_sentence(result: Comparison) -> str:
+    if (stock := _any_gap(result).effort) is None:
+        return ""
+    figures = number(stock.rmse, stock.unit)
+    if fitted := [effort.rmse for effort in _fitted_efforts(result).values()]:
+        after = " to ".join(dict.fromkeys(number(end(fitted)) for end in (min, max)))
+        figures += f" before the fits and {after} {stock.unit} after"
+    return (
+        f"The torque RMSE is {figures}. It ranks no engine, as the predicted torque is "
+        f"{torque_method(stock)}, and so is the same in all."
+    )
+
+
+def _fitted_efforts(result: Comparison) -> dict[str, EffortGap]:
+    engines = result.fitted.engines if result.fitted else {}
+    return {name: own.gap.effort for name, own in engines.items() if own.gap.effort}
+
+
+def _torque_table(result: Comparison) -> Table | None:
+    """A column for each set of values. Fits that agree share one."""
+    if (stock := _any_gap(result).effort) is None:
+        return None
+
+    def column(effort: EffortGap) -> tuple[str, ...]:
+        return (*(number(joint.rmse) for joint in effort.joints.values()), number(effort.rmse))
+
+    fits: dict[tuple[str, ...], list[str]] = {}
+    for name, effort in _fitted_efforts(result).items():
+        fits.setdefault(column(effort), []).append(name)
+    titles = ["fitted" if len(fits) == 1 else f"fitted in {_names(own)}" for own in fits.values()]
+    units = [*(joint.unit for joint in stock.joints.values()), stock.unit]
+    rows = list(zip([*stock.joints, "all"], column(stock), *fits, units, strict=True))
+    header = ("joint", "stock", *titles, "unit")
+    return Table("Torque RMSE, in any engine", header, rows, range(1, len(header) - 1))
 
 
 def _facts(result: Comparison) -> list[str]:

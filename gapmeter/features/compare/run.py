@@ -67,6 +67,8 @@ def compare(
     allow: Globs = (),
     workers: int | None = None,
     scheduler: str | None = None,
+    signal: str | None = None,
+    cutoff: float | None = None,
 ) -> Comparison:
     """Replay the same runs in several engines, and rank them by how far they stray.
 

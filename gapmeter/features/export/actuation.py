@@ -9,6 +9,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
 from gapmeter.core.spelling import option
+from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.joint_channels import is_commanded
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
@@ -43,20 +44,22 @@ def choose_actuation(
     replayers: Sequence[Replayer],
     options: ReplayOptions,
 ) -> Actuation:
-    """The first of the `replayers` gives the gains. With none, the options and files do."""
+    """The first of the `replayers` gives the gains. With no commands, the options and files do."""
     vector, first = robot.layout.resolve(parameters), next(iter(replayers), None)
     gains: dict[str, Gains] = {}
     notes: list[str] = []
     controllers = controllers_of(robot.mechanism)
     if target.has_actuators:
-        if first:
-            gains, notes = _gains_of_runs(first)
+        commanded = first if first and _commanded_runs(first) else None
+        if commanded:
+            gains, notes = _gains_of_runs(commanded)
             notes += _other_gains_notes(gains, replayers)
         else:
             scales = vector[robot.layout.of_kind["kp_scale"] + robot.layout.of_kind["kd_scale"]]
             keeps_motors = target.is_mjcf and bool((scales == 1).all())
-            gains = _stated_gains(robot, options, actuated_joints(source.root), keeps_motors)
-        gains, controllers = _with_own_actuators(robot, gains, first)
+            actuated = actuated_joints(source.root)
+            gains = _stated_gains(robot, options, actuated, keeps_motors, bool(first))
+        gains, controllers = _with_own_actuators(robot, gains, commanded)
     step = options.timestep or parameters.timestep or robot.mechanism.timestep
     if first:
         step = choose_timestep(first, vector, parameters.timestep)[0]
@@ -66,6 +69,11 @@ def choose_actuation(
             f"these gains are unstable at {1e3 * step:.3g} ms, so the step is {1e3 * stable:.3g} ms"
         )
     return Actuation(gains, controllers, stable, notes)
+
+
+def _commanded_runs(replayer: Replayer) -> list[AlignedRun]:
+    """A measured torque says nothing of the controller that chose it."""
+    return [run for run in replayer.runs if not run.is_torque_driven]
 
 
 def _gains_of_runs(replayer: Replayer) -> tuple[dict[str, Gains], list[str]]:
@@ -89,7 +97,8 @@ def _gains_of_runs(replayer: Replayer) -> tuple[dict[str, Gains], list[str]]:
                 chosen[gain] = wanted
         if chosen and not _is_left_to_mujoco(replayer, index):
             own = _with_command(chosen["kp"], chosen["kd"])
-            given = [run.track.command(own.command).values[:, index] for run in replayer.runs]
+            tracks = (run.track for run in _commanded_runs(replayer))
+            given = [track.command(own.command).values[:, index] for track in tracks]
             span = min(values.min() for values in given), max(values.max() for values in given)
             gains[joint] = replace(own, span=tuple(map(float, span)))
     unused = [
@@ -115,12 +124,17 @@ def _other_gains_notes(gains: dict[str, Gains], replayers: Iterable[Replayer]) -
 
 
 def _stated_gains(
-    robot: Robot, options: ReplayOptions, actuated: Collection[str], keeps_motors: bool
+    robot: Robot,
+    options: ReplayOptions,
+    actuated: Collection[str],
+    keeps_motors: bool,
+    has_torques: bool,
 ) -> dict[str, Gains]:
     """The gains without runs: the options', else robot.toml's, else the model's own servo's.
 
     If the model has actuators, only their joints and those in robot.toml are driven. Those
-    of its joints that nobody gives gains are left for `_with_own_actuators`.
+    of its joints that nobody gives gains are left for `_with_own_actuators`. Failing all that,
+    a robot that `has_torques` in its runs gets motors that take a torque.
     """
     gains = {}
     gives_all = options.kp is not None or options.kd is not None or robot.layout.motor != PD
@@ -136,6 +150,8 @@ def _stated_gains(
             continue
         kp = _first(options.kp, robot.kp.get(joint.name), robot.servo_gain(joint, "kp"))
         kd = _first(options.kd, robot.kd.get(joint.name), robot.servo_gain(joint, "kd"))
+        if kp is None and kd is None and has_torques:
+            kp = 0.0
         if kp is None or (kd is None and kp and robot.layout.motor == PD):
             raise InputError(
                 option("kp" if kp is None else "kd"),
@@ -156,7 +172,7 @@ def _with_own_actuators(
         commands = {
             a.command for a in mechanism.actuators if a.joints == (index,) and not a.is_native
         }
-        runs = replayer.runs if replayer else ()
+        runs = _commanded_runs(replayer) if replayer else []
         stays = bool(runs) and all(run.track.controllers["own_servo"][index] for run in runs)
         if joint.name in gains:
             own.append(stays and gains[joint.name].command in commands)
@@ -184,13 +200,13 @@ def _is_left_to_mujoco(replayer: Replayer, joint: int) -> bool:
             and run.track.controllers["own_servo"][joint]
             and run.track.controllers["native_on"].any()
         )
-        for run in replayer.runs
+        for run in _commanded_runs(replayer)
     )
 
 
 def _used_gains(replayer: Replayer, gain: str, joint: int) -> list[float]:
     used: set[float] = set()
-    for run in replayer.runs:
+    for run in _commanded_runs(replayer):
         track = run.track
         on = track.command("enabled").at(track.time)[:, joint] > 0
         used.update(np.unique(track.command(gain).at(track.time)[on, joint]).tolist())

@@ -16,6 +16,7 @@ from gapmeter.cli.terminal import present
 @passing(
     groups.HOLDOUT,
     groups.REPLAY,
+    groups.SIGNAL,
     kp=one(float, "--kp", "N·m/rad", "Stiffness, where the runs differ or hold none."),
     kd=one(float, "--kd", "N·m·s/rad", "Damping gain, where the runs differ or hold none."),
     exact_delay=switch("--exact-delay", "Write delay buffers, though a keyframe cannot fill them."),

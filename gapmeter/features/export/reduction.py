@@ -41,6 +41,8 @@ _GAIN_KINDS = {"kp_scale", "kd_scale", "kp_step", "kd_step", "strength"}
 # A target with only actuator settings goes with the user's model, which has its own of these.
 _IN_EVERY_MODEL = ("lower_limit", "upper_limit")
 _EXTRA_COMMANDS = ("target_velocity", "feedforward")
+# It says how to read the log, and so stays for the replays although no file holds it.
+OF_THE_LOG = "effort_scale"
 _STICKING = "mujoco.sticking_friction"
 
 
@@ -170,6 +172,8 @@ class Reduction:
         lost: dict[str, list[str]] = {}
 
         def reduced(run: AlignedRun) -> Recording:
+            if run.is_torque_driven:
+                return run.recording
             channels = {
                 name: channel
                 for name, channel in run.recording.channels.items()
@@ -261,7 +265,8 @@ class Reduction:
         carried, step = dict[str, float](), self._actuation.timestep
         for key, indices in layout.of_kind.items():
             kind, kept, stock, what = KINDS[key], values[key][0], layout.stock[indices], key
-            if key not in self.kinds:  # A joint loses even the model's value, as no field holds it.
+            if key not in self.kinds and key != OF_THE_LOG:
+                # A joint loses even the model's value, as no field holds it.
                 is_cleared = key in MOTOR_KINDS or (
                     kind.is_per_joint and key not in _IN_EVERY_MODEL
                 )
@@ -365,9 +370,7 @@ class Reduction:
             self._mechanism = without_motors(mechanism)
             values |= dict.fromkeys(MOTOR_KINDS, np.empty((1, 0)))
         elif drives:
-            self.notes.append(
-                f"the gap is with your controller acting on the motors {listing(drives)}"
-            )
+            self.notes.append(f"the gap is with the drives acting on the motors {listing(drives)}")
 
     def _drop_mjcf_extras(self) -> None:
         """Take out the springs, which a URDF lacks, so that the gap shows their cost."""

@@ -1,14 +1,22 @@
 """The report of an export."""
 
 from gapmeter.features.export.result import Export
+from gapmeter.metrics.results import Gap
 from gapmeter.report.blocks import Report, Table
-from gapmeter.report.wording import engine_name, figure_text, number
+from gapmeter.report.wording import (
+    driven_windows,
+    engine_name,
+    figure_text,
+    has_driven_windows,
+    number,
+)
 from gapmeter.simulators.export.targets import TARGETS
 from gapmeter.simulators.export.verification import SAME_MOTION
 
 
 def report(export: Export) -> Report:
-    return Report("Export", _verdict(export), _facts(export), [_gap_table(export)], export.notes)
+    tables = [_torque_table(export), _gap_table(export)]
+    return Report("Export", _verdict(export), _facts(export), tables, export.notes)
 
 
 def _verdict(export: Export) -> str:
@@ -34,18 +42,31 @@ def _facts(export: Export) -> list[str]:
     return facts
 
 
-def _gap_table(export: Export) -> Table | None:
-    gaps = [
-        (split, model, gap)
+def _gaps(export: Export) -> list[tuple[str, str, Gap]]:
+    return [
+        (split + " (synthetic)" * gap.synthetic, model, gap)
         for split, cost in (("train", export.train), ("holdout", export.holdout))
         if cost
         for model, gap in (("full", cost.full), ("exported", cost.exported))
     ]
-    if not gaps:
+
+
+def _torque_table(export: Export) -> Table:
+    rows = [
+        (split, model, number(gap.effort.rmse), gap.effort.unit)
+        for split, model, gap in _gaps(export)
+        if gap.effort
+    ]
+    title = "Torque error, by inverse dynamics"
+    return Table(title, ("runs", "model", "RMSE", "unit"), rows, range(2, 3))
+
+
+def _gap_table(export: Export) -> Table | None:
+    if not (gaps := _gaps(export)):
         return None
     rows = [
         (
-            split + " (synthetic)" * gap.synthetic,
+            split,
             model,
             name,
             number(part.delta),
@@ -56,4 +77,5 @@ def _gap_table(export: Export) -> Table | None:
         for name, part in gap.all_parts.items()
     ]
     title = f"Gap as gapmeter replays it in {engine_name(gaps[0][2].simulator)}"
+    title += f", in {driven_windows(gaps[0][2])}" * has_driven_windows(gaps[0][2])
     return Table(title, ("runs", "model", "part", "Δ", "RMSE", "unit"), rows, range(3, 5))

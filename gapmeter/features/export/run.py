@@ -20,7 +20,7 @@ from gapmeter.core.notes import kind_of
 from gapmeter.core.spelling import option
 from gapmeter.features.checked_runs import CheckedRuns, checked_runs
 from gapmeter.features.export.actuation import Actuation, choose_actuation
-from gapmeter.features.export.reduction import Reduction
+from gapmeter.features.export.reduction import OF_THE_LOG, Reduction
 from gapmeter.features.export.result import Export, ExportCost
 from gapmeter.features.inputs import (
     Globs,
@@ -33,7 +33,7 @@ from gapmeter.features.inputs import (
 from gapmeter.metrics.bound import without_bound
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.playback.fit_transfer import restore
-from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.options import TORQUE, ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.sources import Runs
 from gapmeter.simulators.apply.drive import JointDrive
@@ -70,6 +70,8 @@ def export(
     allow: Globs = (),
     workers: int | None = None,
     scheduler: str | None = None,
+    signal: str | None = None,
+    cutoff: float | None = None,
 ) -> Export:
     """Write the fitted robot as "mjcf" or "urdf", or its actuators for "isaaclab" or "mjlab".
 
@@ -181,6 +183,9 @@ def _export(
     output.write_text(out, text)
     differences = differences_in_mujoco(out, exported) if target.is_mjcf else {}
     notes = [*_difference_notes(differences), *file_notes, *notes, *checked.notes]
+    if target.has_actuators and (values[OF_THE_LOG] != 1).any():
+        notes.append(f"the file's torques are in SI: multiply a logged effort by its {OF_THE_LOG}")
+    in_file = {k: own for k, own in carried.values.items() if not k.endswith(f".{OF_THE_LOG}")}
     return Export(
         format=target.name,
         file=out,
@@ -190,7 +195,7 @@ def _export(
         actuators=exported.servos,
         dropped=tuple(reduction.dropped),
         refitted=refitted,
-        params=replace(carried, timestep=step),
+        params=replace(carried, values=in_file, timestep=step),
         train=costs.get("train"),
         holdout=costs.get("holdout"),
         notes=tuple(dict.fromkeys(notes)),
@@ -257,7 +262,8 @@ def _choices(
         in_use = (values[f"{gain}_scale"][0] != 1) & (replayer.highest(gain) > 0)
         free[f"{gain}_scale"] = scored & in_use
     choices = []
-    if "delay" in reduction.kinds and not target.whole_steps and driven.any():
+    is_commanded = driven.any() and replayer.options.signal != TORQUE
+    if "delay" in reduction.kinds and not target.whole_steps and is_commanded:
         if np.ptp(values["delay"][0, driven]) == 0:
             choices.append(Choice("actuator.*.delay"))  # One delay for all, as before.
         else:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from gapmeter.core.names import listing
+from gapmeter.features.fit.base_report import base_section
 from gapmeter.features.fit.gain_report import baseline_sentence, gain_section
 from gapmeter.features.fit.learned_report import learned_facts, learned_section
 from gapmeter.features.fit.plots import residual_plot
@@ -17,23 +18,31 @@ from gapmeter.features.gap.report import (
     gap_sections,
     gap_settings,
 )
-from gapmeter.metrics.results import Figures, Gap
+from gapmeter.features.gap.torque_report import torque_facts, torque_section
+from gapmeter.metrics.results import EffortGap, Figures, Gap
 from gapmeter.metrics.scoring import NEGLIGIBLE_SHARE, NEGLIGIBLE_SIZE
+from gapmeter.playback.options import TORQUE
 from gapmeter.report.blocks import Bullets, Plot, Report, Section, Table, Text
 from gapmeter.report.wording import (
     NORM_NAMES,
+    driven_windows,
     engine_name,
     engine_package,
     fault_facts,
     figure_text,
+    has_driven_windows,
     number,
     on_part,
     span,
+    torque_method,
 )
 from gapmeter.sysid.results import BeforeAfter, Fit, FittedParameter, TermTrial
 
 _GRID_KEY = "± is the 95% interval; * ended on a bound; ? not determined by these runs"
+_MOTOR_TITLE = "On the motor's side of the gears"
 _SMALL_GAIN = 0.01
+# A link has eleven parameters, and a terminal has room for about this many.
+_LINK_COLUMNS = 4
 _CHOICE_TEXT = (
     "The validation loss is the error on blocks of the train runs that were left out in turn. Each "
     "row compares the final model without and with one term."
@@ -50,15 +59,21 @@ def report(fit: Fit) -> Report:
     splits = {"train": fit.train}
     if fit.holdout:
         splits["set aside" if fit.set_aside else "holdout"] = fit.holdout
-    details = gap_sections({"before": split.before, "after": gap}, of_runs)
+    series = {"before": split.before, "after": gap}
+    facts = [*torque_facts(gap), *gap_facts(gap), *bound_facts(gap, is_holdout=True)]
     blocks = [
         verdict_section(fit),
-        before_after_table("Before and after", splits),
+        _torque_table(splits),
+        before_after_table(
+            "Positions before and after" if gap.effort else "Before and after", splits
+        ),
         gain_section(fit, splits),
-        Bullets([*gap_facts(gap), *bound_facts(gap, is_holdout=True)], only="page"),
-        *(replace(section, only="page") for section in details),
+        Bullets(facts, only="page"),
+        torque_section(series, of_runs),
+        *(replace(section, only="page") for section in gap_sections(series, of_runs)),
         Section("Model choice", [term_table(fit), _other_terms(fit)], _CHOICE_TEXT),
         _parameter_section(fit),
+        base_section(fit),
         learned_section(fit),
         Section("What is left (train runs)", [_residual_plot(fit)]),
     ]
@@ -75,31 +90,60 @@ def report(fit: Fit) -> Report:
         fit.notes,
         synthetic=gap.synthetic or fit.train.after.synthetic,
         settings=settings,
-        packages=[engine_package(gap.simulator), "nevergrad"],
+        packages=[engine_package(gap.simulator), *search_packages(fit)],
     )
+
+
+def search_packages(fit: Fit) -> list[str]:
+    """Torques alone need only least squares."""
+    return [] if fit.train.after.signal == TORQUE else ["nevergrad"]
 
 
 def fit_verdict(fit: Fit) -> str:
     split = fit.holdout or fit.train
     before, after = split.before, split.after
-    engine = engine_name(after.simulator)
     if not fit.improved:
-        return f"The fit found nothing better than its start in {engine}: {_all_figures(after)}."
+        return _no_gain(after)
     runs = counted_runs(after)
     seen = f"{runs} that it never saw" if fit.holdout else f"the {runs} that it was fitted on"
     if fit.set_aside:
         seen = f"{'synthetic ' * after.synthetic}data that was set aside"
+    windows = driven_windows(after) if has_driven_windows(after) else None
+    if not (before.effort and after.effort):
+        return _position_verdict(before, after, f"On {seen}")
+    old, new = before.effort, after.effort
+    torques = (
+        f"{_move(old, new)} the torque RMSE from {number(old.rmse)} to "
+        f"{number(new.rmse, new.unit)}, by {torque_method(new)}."
+    )
+    if after.signal == TORQUE:
+        return f"On {seen}, the fit {torques} {_position_verdict(before, after, f'In {windows}')}"
+    setting = f"On {seen}" + f", in {windows}" * bool(windows)
+    return f"{_position_verdict(before, after, setting)} It {torques}"
+
+
+def _no_gain(gap: Gap) -> str:
+    opening, engine = "The fit found nothing better than its start", engine_name(gap.simulator)
+    if (effort := gap.effort) is None:
+        return f"{opening} in {engine}: {_all_figures(gap)}."
+    torques = f"a torque RMSE of {number(effort.rmse, effort.unit)}, by {torque_method(effort)}"
+    windows = f", in {driven_windows(gap)}" * has_driven_windows(gap)
+    return f"{opening}: {torques}. In {engine}{windows}, {_all_figures(gap)}."
+
+
+def _position_verdict(before: Gap, after: Gap, setting: str) -> str:
+    engine = engine_name(after.simulator)
     if after.diverged_at is not None:
-        return f"The fitted model diverges in {engine} on {seen}."
+        return f"The fitted model diverges in {engine} {setting[0].lower()}{setting[1:]}."
     if before.diverged_at is not None:
-        return f"On {seen}, the fit stops {engine} diverging and leaves {_all_figures(after)}."
+        return f"{setting}, the fit stops {engine} diverging and leaves {_all_figures(after)}."
     pairs = {name: (before.all_parts[name], part) for name, part in after.all_parts.items()}
     # What the fit improved comes first.
     order = sorted(pairs, key=lambda name: _move(*pairs[name]) != "cuts")
     texts: list[str] = []
     for name in order:
         old, new = pairs[name]
-        opening = "It" if texts else f"On {seen}, the fit"
+        opening = "It" if texts else f"{setting}, the fit"
         norm = f", {NORM_NAMES[new.norm]}" * bool(new.joints)
         texts.append(
             f"{opening} {_move(old, new)} {engine}'s RMSE{on_part(name, after)} from "
@@ -109,7 +153,7 @@ def fit_verdict(fit: Fit) -> str:
     return " ".join(texts)
 
 
-def _move(before: Figures, after: Figures) -> str:
+def _move(before: Figures | EffortGap, after: Figures | EffortGap) -> str:
     old, new = before.rmse or 0.0, after.rmse or 0.0
     if new < (1 - NEGLIGIBLE_SHARE) * old:
         return "cuts"
@@ -127,6 +171,25 @@ def _fitted_on(fit: Fit) -> str:
     if fit.set_aside:
         return f"That was {fit.set_aside}. The values below were then refitted on {runs}."
     return f"Fitted on {runs}."
+
+
+def _torque_table(splits: Mapping[str, BeforeAfter]) -> Table | None:
+    pairs = {
+        label: (pair.before.effort, pair.after.effort)
+        for label, pair in splits.items()
+        if pair.before.effort and pair.after.effort
+    }
+    rows = [
+        (
+            label,
+            *(" → ".join(number(getattr(x, key)) for x in pair) for key in ("rmse", "mae", "max")),
+        )
+        for label, pair in pairs.items()
+    ]
+    unit = next((after.unit for _, after in pairs.values()), "")
+    return Table(
+        f"Torques before and after, {unit}", ("", "RMSE", "MAE", "largest"), rows, range(1, 4)
+    )
 
 
 def before_after_table(title: str, pairs: Mapping[str, BeforeAfter]) -> Table:
@@ -186,29 +249,38 @@ def _parameter_table(fit: Fit) -> Table:
 
 
 def parameter_grids(fit: Fit, hidden: Mapping[str, float] | None = None) -> list[Table]:
-    """Compact: a row a joint and a column a kind, then whatever belongs to no single joint."""
-    by_joint: dict[str, dict[str, str]] = {}
-    units: dict[str, set[str]] = {}
-    others: list[tuple[str, ...]] = []
+    """Compact: a row for each joint, motor or link and a column a kind, then whatever is left."""
     first_names = {item.tied_as or name: name for name, item in reversed(fit.parameters.items())}
-    for label, parameter in _untied(fit).items():
-        text = _grid_cell(parameter, with_interval=hidden is None)
+    untied, cells = _untied(fit), {}
+    grids: dict[str, dict[tuple[str, str], str]] = {"joint": {}, "motor": {}, "link": {}}
+    for label, parameter in untied.items():
+        cells[label] = _grid_cell(parameter, with_interval=hidden is None)
         if hidden is not None and first_names[label] in hidden:
-            text += f" ({number(hidden[first_names[label]])})"
-        group, _, rest = label.partition(".")
-        joint, _, kind = rest.rpartition(".")
-        if group in ("joint", "actuator") and not parameter.tied_as:
-            by_joint.setdefault(joint, {})[kind] = text
-            units.setdefault(kind, set()).add(parameter.unit)
-        else:
-            others.append((label, text, parameter.unit))
+            cells[label] += f" ({number(hidden[first_names[label]])})"
+        owner, _, rest = label.partition(".")
+        name, _, kind = rest.rpartition(".")
+        if not parameter.tied_as:
+            grids.get("joint" if owner == "actuator" else owner, {})[name, kind] = label
+    if len({name for name, _ in grids["link"]}) < 2:  # One payload reads better as a list.
+        del grids["link"]
+    tables = []
+    for owner, labels in grids.items():
+        names, kinds = (list(dict.fromkeys(key[side] for key in labels)) for side in (0, 1))
+        width = _LINK_COLUMNS if owner == "link" else max(len(kinds), 1)
+        for shown in (kinds[first : first + width] for first in range(0, len(kinds), width)):
+            header = [owner]
+            for kind in shown:
+                units = {untied[label].unit for key, label in labels.items() if key[1] == kind}
+                header.append(f"{kind}\n{', '.join(sorted(units))}".rstrip())
+            rows = [(n, *(cells.get(labels.get((n, k), ""), "") for k in shown)) for n in names]
+            tables.append(
+                Table(_MOTOR_TITLE * (owner == "motor"), header, rows, range(1, len(header)))
+            )
+    placed = {label for labels in grids.values() for label in labels.values()}
+    others = [(label, cells[label], x.unit) for label, x in untied.items() if label not in placed]
+    first, *rest_of_tables = *tables, Table("", ("parameter", "value", "unit"), others, range(1, 2))
     title = "Fitted values" if hidden is None else "Found values (hidden ones in brackets)"
-    header = ("joint", *(f"{kind}\n{', '.join(sorted(unit))}" for kind, unit in units.items()))
-    rows = [(joint, *(cells.get(kind, "") for kind in units)) for joint, cells in by_joint.items()]
-    return [
-        Table(title, header, rows, range(1, len(header))),
-        Table("" if rows else title, ("parameter", "value", "unit"), others, range(1, 2)),
-    ]
+    return [replace(first, title=". ".join(filter(None, [title, first.title]))), *rest_of_tables]
 
 
 def _untied(fit: Fit) -> dict[str, FittedParameter]:

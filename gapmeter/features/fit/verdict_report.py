@@ -11,7 +11,8 @@ _EXPLANATION = (
     "A change is listed if the error on blocks left out of the fit rises without it, and if its "
     "values have clearly left those that the fit started from."
 )
-_MAX_NAMED = 3
+# A mass and its centre are four kinds. The shape of an inertia says little in a sentence.
+_MAX_NAMED, _MAX_KINDS = 3, 4
 _REASONS = {
     "still": "These joints hardly moved, so they keep the model's values",
     "worse": "The train runs did not move these joints as the holdout does",
@@ -31,9 +32,11 @@ def verdict_section(fit: Fit) -> Section:
         "on the robot."
         for item in verdict.outliers
     ]
+    before, after = gaps.before.main.joints, gaps.after.main.joints
+    figure = "torque RMSE" if gaps.after.main is gaps.after.effort else "RMSE"
     points += [
-        f"Worse than before: the RMSE of {name} rose from {number(gaps.before.joints[name].rmse)} "
-        f"to {number(gaps.after.joints[name].rmse, gaps.after.joints[name].unit)}."
+        f"Worse than before: the {figure} of {name} rose from {number(before[name].rmse)} "
+        f"to {number(after[name].rmse, after[name].unit)}."
         for name in verdict.worse_joints
     ]
     if verdict.missing_physics:
@@ -53,7 +56,10 @@ def _change(change: Change, fit: Fit) -> str:
     for name in change.parameters:
         own = fit.parameters[name]
         by_kind[name.rpartition(".")[2]][own.tied_as or name] = own
-    values = "; ".join(_values(kind, named) for kind, named in by_kind.items())
+    kinds = list(by_kind.items())
+    values = "; ".join(_values(kind, named) for kind, named in kinds[:_MAX_KINDS])
+    if rest := sum(len(named) for _, named in kinds[_MAX_KINDS:]):
+        values += f"; and {count(rest, 'more value')}"
     text = f"{change.term[0].upper()}{change.term[1:]}: {values}."
     first = fit.parameters[change.parameters[0]]
     if change.parameters[0].endswith(".mass") and len(by_kind) == 1 and first.value < first.start:

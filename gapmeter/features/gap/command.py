@@ -19,8 +19,9 @@ _SLOW = "Replaying slowly: such light joints need short steps (a fit adds armatu
 _STAGES = {"crawl": Stage(_SLOW, is_warning=True)}
 _EXIT_IF = (
     "Exit with 1 if {} is above this on any part, each in its own unit. "
-    "With PART=, on that part instead."
+    "With PART=, on that part instead{}."
 )
+_MAX_RMSE = _EXIT_IF.format("the RMSE", ": effort= is the torques")
 
 
 @passing(
@@ -31,8 +32,8 @@ _EXIT_IF = (
     tolerance=one(float, "--tolerance", "Δ", "Report the time until Δ(T) passes this."),
     task=one(Path, "--task", "FILE", "Judge each run and its replay by this task."),
     coverage=one(float, "--coverage", "SHARE", "Of the bound on the next run; by default 0.9."),
-    max_delta=many(str, "--max-delta", "[PART=]Δ", _EXIT_IF.format("Δ(T)"), thresholds.PANEL),
-    max_rmse=many(str, "--max-rmse", "[PART=]RMSE", _EXIT_IF.format("the RMSE"), thresholds.PANEL),
+    max_delta=many(str, "--max-delta", "[PART=]Δ", _EXIT_IF.format("Δ(T)", ""), thresholds.PANEL),
+    max_rmse=many(str, "--max-rmse", "[PART=]RMSE", _MAX_RMSE, thresholds.PANEL),
 )
 def gap(
     robot: options.RobotFile,
@@ -86,16 +87,21 @@ class _Limit:
             self._limits[part.strip()] = limit
 
     def misses(self, gap: gapmeter.Gap) -> list[str]:
+        from gapmeter.metrics.ranking import part_errors
+        from gapmeter.metrics.results import EFFORT
         from gapmeter.report.wording import part_name
 
-        parts, title = gap.all_parts, {"delta": "Δ", "rmse": "the RMSE"}[self._figure]
+        parts, title = part_errors(gap), {"delta": "Δ", "rmse": "the RMSE"}[self._figure]
+        if self._figure == "delta":  # Torques are not replayed, so they have no Δ(T).
+            parts.pop(EFFORT, None)
         for name in self._limits:
             if name and name not in parts:
                 raise InputError(self._flag, f"no part {name!r} was scored", suggest(name, parts))
-        if self._limits and gap.diverged_at is not None:
+        is_one_of_many = bool(gap.parts or gap.effort)
+        if self._limits.keys() - {EFFORT} and gap.diverged_at is not None:
             return [f"the replay diverged, which is over {self._flag}"]
         return [
-            f"{title}{f' of {part_name(name)}' * bool(gap.parts)} is {found:.4g} {part.unit}, "
+            f"{title}{f' of {part_name(name)}' * is_one_of_many} is {found:.4g} {part.unit}, "
             f"over {self._flag} {limit:g}"
             for name, part in parts.items()
             if (found := getattr(part, self._figure) or 0.0)

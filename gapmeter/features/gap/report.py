@@ -7,37 +7,44 @@ from gapmeter.core.names import count, listing
 from gapmeter.features.gap import plots
 from gapmeter.features.gap.animation import animation_svg, slowdown
 from gapmeter.features.gap.source_report import source_section, source_verdict
+from gapmeter.features.gap.torque_report import torque_facts, torque_section
 from gapmeter.metrics.results import Figures, Gap
+from gapmeter.playback.options import TORQUE
 from gapmeter.report.blocks import Block, Bullets, Plot, Report, Section, Table, Text
 from gapmeter.report.wording import (
     NORM_NAMES,
     count_runs,
+    driven_windows,
     engine_name,
     engine_package,
     fault_facts,
     figure_text,
+    has_driven_windows,
     kind_of_runs,
     number,
     part_name,
     rate,
     run_label,
     seconds,
+    torque_method,
+    what_drives,
 )
 
 _MAX_RUNS, _MAX_TRACED_RUNS = 12, 3
 _DELTA_TEXT = (
-    "The recorded commands drive the simulator open loop from a measured state. Δ(T) is the "
-    "largest distance between the measured and simulated positions up to time T."
+    "{} drive the simulator open loop from a measured state. Δ(T) is the largest distance between "
+    "the measured and simulated positions up to time T."
 )
 
 
 def report(gap: Gap) -> Report:
     rates, outcomes = _task_tables(gap)
+    series, facts = {"simulated": gap}, [*torque_facts(gap), *source_verdict(gap), *gap_facts(gap)]
     return Report(
         "Gap report",
         _verdict(gap),
-        [*source_verdict(gap), *gap_facts(gap), *fault_facts(gap.findings), *bound_facts(gap)],
-        [rates, *gap_sections({"simulated": gap}), Section("Task", [outcomes])],
+        [*facts, *fault_facts(gap.findings), *bound_facts(gap)],
+        [rates, torque_section(series, ""), *gap_sections(series), Section("Task", [outcomes])],
         gap.notes,
         synthetic=gap.synthetic,
         settings=gap_settings(gap),
@@ -52,7 +59,7 @@ def gap_settings(gap: Gap) -> dict[str, object]:
         "norm and horizon": f"{gap.norm}, {seconds(gap.horizon)}",
         "options": ", ".join(f"{name}={value!r}" for name, value in gap.options.items()),
         "scored on": ", ".join(run.name for run in gap.runs),
-    }
+    } | ({"signal": gap.signal} if gap.effort else {})
 
 
 def gap_sections(series: plots.Series, of_runs: str = "") -> list[Section]:
@@ -79,25 +86,40 @@ def gap_sections(series: plots.Series, of_runs: str = "") -> list[Section]:
         Plot("RMSE by joint", partial(plots.joint_plot, series)) if gap.joints else None,
         None if earlier else _joint_table(gap),
     ]
+    explanation = _DELTA_TEXT.format(what_drives(gap).capitalize())
+    error = "Position error" if gap.effort else "Error"
     return [
-        Section(f"Δ(T){of_runs}", [*curves, *run_tables], _DELTA_TEXT),
+        Section(f"Δ(T){of_runs}", [*curves, *run_tables], explanation),
         source_section(gap),
         Section("A bound for the next run", _bound_blocks(gap, bool(earlier)), only="page"),
         Section(f"Real against simulated{of_runs}", [_animation(series), *traces]),
-        Section(f"Error by {'part' if gap.parts else 'joint'}{of_runs}", by_joint),
+        Section(f"{error} by {'part' if gap.parts else 'joint'}{of_runs}", by_joint),
     ]
 
 
 def _verdict(gap: Gap) -> str:
+    if (effort := gap.effort) is None:
+        return _position_verdict(gap)
+    rmse, method = number(effort.rmse, effort.unit), torque_method(effort)
+    if gap.signal != TORQUE:
+        return f"{_position_verdict(gap)} The torque RMSE is {rmse}, by {method}."
+    return (
+        f"On {counted_runs(gap)}, the torque RMSE is {rmse}, by {method}. {_position_verdict(gap)}"
+    )
+
+
+def _position_verdict(gap: Gap) -> str:
     engine, runs = engine_name(gap.simulator), counted_runs(gap)
     if gap.diverged_at is not None:
         failed = next(run.name for run in gap.runs if run.diverged_at == gap.diverged_at)
         return f"{engine} diverged at {seconds(gap.diverged_at)} in {failed}, so Δ does not exist."
     within = f"windows of {gap.horizon:.3g} s" if gap.windows else f"{gap.horizon:.4g} s"
+    setting = f"In {driven_windows(gap)}" if has_driven_windows(gap) else f"Over {within}"
+    strays = "strays" if gap.signal == TORQUE else f"strays from {runs}"
     first, others = gap.leading, list(gap.all_parts.items())[1:]
     delta, rmse = number(first.delta, first.unit), number(first.rmse, first.unit)
     return (
-        f"Over {within}, {engine} strays from {runs} by up to Δ = {delta} ({_norm(first)}), "
+        f"{setting}, {engine} {strays} by up to Δ = {delta} ({_norm(first)}), "
         f"with an RMSE of {rmse}."
     ) + "".join(f" On {part_name(name)}, {delta_and_rmse(part)}." for name, part in others)
 
@@ -106,10 +128,9 @@ def gap_facts(gap: Gap) -> list[str]:
     facts = []
     for name, part in gap.all_parts.items():
         own = _part_facts(part)
-        is_alone = len(gap.all_parts) == 1
-        facts += (
-            own if is_alone or not own else [f"{part_name(name).capitalize()}: {' '.join(own)}"]
-        )
+        label = part_name(name).capitalize() if gap.parts else "The positions"
+        is_alone = len(gap.all_parts) == 1 and not gap.effort
+        facts += own if is_alone or not own else [f"{label}: {' '.join(own)}"]
     facts.append(f"The time step is {1e3 * gap.timestep:.3g} ms.")
     return facts
 
@@ -192,7 +213,8 @@ def _bound_blocks(gap: Gap, is_holdout: bool) -> list[Block]:
 
 
 def _run_table(gap: Gap, of: str) -> Table:
-    runs, title = [run for run in gap.runs if run.is_scored], "By run"
+    runs = [run for run in gap.runs if run.is_scored]
+    title = "Position error by run" if gap.effort else "By run"
     if len(runs) > _MAX_RUNS:
         runs.sort(key=lambda run: -math.inf if run.delta is None else -run.delta)
         runs, title = runs[:_MAX_RUNS], f"The worst {_MAX_RUNS} of {len(runs)} runs"
@@ -219,7 +241,8 @@ def _joint_table(gap: Gap) -> Table:
     bodies = {name: part for name, part in gap.parts.items() if not part.joints}
     rows += [(name, number(x.rmse), number(x.delta), x.unit) for name, x in bodies.items()]
     kind = "part" if bodies else "joint"
-    return Table(f"By {kind}", (kind, "RMSE", "largest", "unit"), rows, range(1, 3))
+    title = f"Position error by {kind}" if gap.effort else f"By {kind}"
+    return Table(title, (kind, "RMSE", "largest", "unit"), rows, range(1, 3))
 
 
 def _task_tables(gap: Gap) -> tuple[Table, Table] | tuple[None, None]:
@@ -272,7 +295,7 @@ def _traces(series: plots.Series, of: str) -> list[Plot]:
     for index in sorted(scored, key=lambda i: -deltas[i])[:most]:
         runs = {label: item.runs[index] for label, item in series.items()}
         name = gap.runs[index].name
-        if not traces and plots.has_close_up(gap.runs[index]):
+        if not traces and plots.has_close_up(gap.runs[index].traces):
             close_up = partial(plots.trace_plot, runs, units, close_up=True)
             traces.append(Plot(f"{name}, around the worst error{of}", close_up))
         whole = partial(plots.trace_plot, runs, units, close_up=False)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gapmeter.core.names import count, listing
 from gapmeter.metrics.results import Gap, Source, Sources
 from gapmeter.report.blocks import Block, Bullets, Section, Table
-from gapmeter.report.wording import number, on_part, seconds
+from gapmeter.report.wording import has_driven_windows, number, on_part, seconds
 
 SOURCE_NAMES = {
     "noise": "sensor noise",
@@ -20,12 +20,14 @@ _SOURCE_TEXT = (
     "estimated from the log. The start is varied within what the log leaves open, and the step is "
     "shortened. The model's part is what the best of those replays still misses beyond the rest."
 )
+_DRIVEN_FACT = "Noise in the measured torque that drives a window counts under the model."
 
 
 def source_section(gap: Gap) -> Section:
     blocks: list[Block] = []
     if sources := gap.sources:
-        blocks = [Bullets(_facts(sources)), _source_table(gap, sources), _repeat_table(sources)]
+        facts = _facts(sources) + [_DRIVEN_FACT] * has_driven_windows(gap)
+        blocks = [Bullets(facts), _source_table(gap, sources), _repeat_table(sources)]
     return Section("Where the gap comes from", blocks, _SOURCE_TEXT)
 
 

@@ -3,9 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
+from gapmeter.core.errors import InputError
 from gapmeter.core.files import Output, PathLike
 from gapmeter.core.progress import OnProgress
-from gapmeter.features.checked_runs import load_checked_runs
+from gapmeter.features.checked_runs import CheckedRuns, load_checked_runs
 from gapmeter.features.inputs import (
     Globs,
     Values,
@@ -16,7 +17,9 @@ from gapmeter.features.inputs import (
     or_silent,
 )
 from gapmeter.features.randomize.range_files import check_range_folder, save_ranges
+from gapmeter.playback.joint_channels import where
 from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.torque.drive import is_torque_driven
 from gapmeter.recordings.sources import Runs
 from gapmeter.report.html import write_report
 from gapmeter.simulators.model.robot import Robot
@@ -75,7 +78,9 @@ def randomize(
         as_choices(free, space, fix), seed, search=params is None, choose_model=False
     )
     loaded, initial = load_robot(robot, base=base), as_parameters(params)
-    checked = load_checked_runs(loaded, initial, runs, holdout, options, allow).for_fit()
+    checked = load_checked_runs(loaded, initial, runs, holdout, options, allow)
+    _require_commands(checked)
+    checked = checked.for_fit()
     with checked.replayers() as (train, held_out):
         result = find_distribution(
             train, held_out, checked.parameters, fit_options, or_silent(progress)
@@ -87,3 +92,14 @@ def randomize(
             result = replace(result, notes=(*result.notes, *notes))
             write_report(result, staged / "report.html", command=command)
     return result
+
+
+def _require_commands(checked: CheckedRuns) -> None:
+    for run in (*checked.train, *checked.holdout):
+        if is_torque_driven(run, checked.options):
+            raise InputError(
+                where(run),
+                "has torques and no commands, and a torque's noise would pass for a spread of the "
+                "parameters",
+                "Log the commands too, or choose ranges around the values and intervals of a fit",
+            )

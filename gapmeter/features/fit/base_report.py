@@ -1,0 +1,51 @@
+"""What a fit's report says of the base parameters, if torques were fitted."""
+
+from gapmeter.core.names import count, listing
+from gapmeter.report.blocks import Section, Table, Text
+from gapmeter.report.wording import number
+from gapmeter.sysid.results import BaseParameter, Fit
+
+_TEXT = (
+    "Torques show only these sums of the parameters, whatever the motion. A body is a link with "
+    "all that is welded to it, and its first moments and inertia are about its frame's origin. "
+    "Each interval is that of a regression on the runs alone, with no prior. A sum is well excited "
+    "if that doubt would change the torques of other motions by less than the error that the fit "
+    "left. The others lean on the model's own values."
+)
+
+
+def base_section(fit: Fit) -> Section | None:
+    if (base := fit.base_parameters) is None:
+        return None
+    regressor = "is singular"
+    if base.condition is not None:
+        regressor = f"has a condition number of {number(base.condition)}"
+    summary = (
+        f"The runs excite {base.excited} of {count(base.count, 'base parameter')} well, and their "
+        f"regressor {regressor}."
+    )
+    if poor := [own.name for own in base.parameters if not own.excited]:
+        summary += f" Poorly excited are those led by {listing(poor, 6)}."
+    rows = [
+        (
+            _combination(own),
+            number(own.start),
+            number(own.value),
+            f"±{own.half_width:.2g}",
+            own.unit,
+            "well" if own.excited else "poorly",
+        )
+        for own in base.parameters
+    ]
+    header = ("sum", "before", "after", "95% interval", "unit", "excited")
+    table = Table("Base parameters", header, rows, range(1, 4), only="page")
+    return Section("Base parameters", [Text(summary), table], _TEXT)
+
+
+def _combination(parameter: BaseParameter) -> str:
+    terms = [
+        f"{'-' if factor < 0 else '+'} {f'{abs(factor):.4g} '.removeprefix('1 ')}{name}"
+        for name, factor in parameter.combination.items()
+        if name != parameter.name
+    ]
+    return " ".join([parameter.name, *terms])
