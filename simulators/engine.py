@@ -134,7 +134,9 @@ class Engine(ABC):
         creeps = has_friction and values["mujoco.sticking_friction"].max() < 0.5
         if creeps and not self.supports(CREEPING_FRICTION):
             notes.append(f"MuJoCo lets this model's dry friction creep, and in {name} it sticks")
-        has_stops = (joint_stops(values) != self.mechanism.joint_limits).any()
+        has_stops = (joint_stops(values) != self.mechanism.joint_limits)[
+            values["following"] == 0
+        ].any()
         if has_stops and not self.supports(JOINT_STOPS):
             notes.append(f"{name} ignores the parameters lower_limit and upper_limit")
         return notes

@@ -24,6 +24,12 @@ def point_path(mechanism: Mechanism, frame: Frame, offset: Floats, positions: Fl
     return path
 
 
+def frame_poses(mechanism: Mechanism, frame: Frame, positions: Floats) -> tuple[Floats, Floats]:
+    """A frame's origins (n, 3) and axes (n, 3, 3), for (n, joints) joint positions."""
+    motion = _motions(mechanism, positions)[mechanism.carriers[frame.link], :, :3]
+    return motion @ np.append(frame.position, 1), motion[..., :3] @ frame.rotation
+
+
 def link_points(mechanism: Mechanism, links: Ints, points: Floats, positions: Floats) -> Floats:
     """Where points on some links, given at the reference pose, move to: (n, points, 3)."""
     motions = _motions(mechanism, positions)[np.array(mechanism.carriers)[links], :, :3]

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Protocol, Self, TypeVar
 from gapmeter.features.inputs import Globs, as_globs, load_runs
 from gapmeter.playback.aligned_run import require_measurements
 from gapmeter.playback.fit_transfer import given_gains, restore
+from gapmeter.playback.following import of_interest
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.torque.drive import WINDOW_SECONDS, is_torque_driven
@@ -114,7 +115,7 @@ def checked_runs(
     for run in every_run:
         require_measurements(run, robot.mechanism)  # A finding would hide this plainer fault.
     options = with_signal(every_run, robot, options)
-    if any(is_torque_driven(run, options) for run in every_run):
+    if any(is_torque_driven(of_interest(run, robot), options) for run in every_run):
         options = replace(options, window=options.window or options.horizon or WINDOW_SECONDS)
     told = given_gains(robot, every_run, options.kp, options.kd)
     robot, parameters, fit_notes = restore(robot, parameters, told)

@@ -13,6 +13,7 @@ from gapmeter.core.spelling import option
 from gapmeter.metrics.bound import COVERAGE, with_bound
 from gapmeter.metrics.clip import worst_clip
 from gapmeter.metrics.effort import effort_gap, effort_notes
+from gapmeter.metrics.frames import frame_gaps
 from gapmeter.metrics.results import (
     JOINTS,
     SLIDERS,
@@ -81,7 +82,7 @@ def measure_gap(
     notes = (*notes, *_limit_notes(replayer, vector, traces), *effort_notes(replayer, vector))
     notes += (WHOLE_REPLAY_NOTE,) * bool(task and any(run.torque_driven for run in gap.runs))
     signal, effort = replayer.options.signal or gap.signal, effort_gap(replayer, vector)
-    clip = worst_clip(gap, replayer, traces)
+    clip, gap = worst_clip(gap, replayer, traces), replace(gap, frames=frame_gaps(replayer, traces))
     return replace(gap, success=success, notes=notes, clip=clip, signal=signal, effort=effort)
 
 
@@ -171,9 +172,10 @@ def _limit_notes(replayer: Replayer, vector: Floats, traces: list[Trace]) -> lis
     values = replayer.layout.unpack(vector[None])
     low, high = joint_stops(values)[0].T + values["encoder_offset"]
     is_reached = np.zeros(len(low), bool)
-    for position in (trace.position for trace in traces):
-        if (outside := (position <= low) | (position >= high)).any():
-            is_reached |= outside.any(axis=0)
+    for trace in traces:
+        if (outside := (trace.position <= low) | (trace.position >= high)).any():
+            following = replayer.runs[trace.segment.run].track.controllers["following"]
+            is_reached |= outside.any(axis=0) & (following == 0)
     reached = list(compress(replayer.mechanism.joint_names, is_reached))
     text = "the replay reaches a joint limit, which each engine models its own way"
     return [f"{text}: {listing(reached)}"] if reached else []

@@ -67,6 +67,21 @@ class BodyGap:
     rotation_mae: float | None
 
 
+@dataclass(frozen=True)
+class FrameGap:
+    """A frame's distance and geodesic angle, between its measured and its simulated pose.
+
+    Both poses follow from the joints' positions, and count from the base.
+    """
+
+    delta: float | None
+    rmse: float | None
+    rotation_delta: float | None
+    rotation_rmse: float | None
+    unit: str = "mm"
+    rotation_unit: str = "rad"
+
+
 @dataclass(frozen=True, eq=False)
 class RunTraces:
     """The scored rows of one run: positions are (rows, joints)."""
@@ -264,6 +279,7 @@ class Gap(Figures):
         signal: What was compared: "position", "torque" or "both". Under "torque", the measured
             torques drive the replay that the positions' figures are of.
         effort: The gap in torque, unless the signal is the position.
+        frames: The gap of each link or site that was asked for.
     """
 
     model: str
@@ -291,6 +307,7 @@ class Gap(Figures):
     clip: Clip | None = field(default=None, repr=False, compare=False, metadata={"json": False})
     signal: str = POSITION
     effort: EffortGap | None = None
+    frames: dict[str, FrameGap] = field(default_factory=dict, repr=False)
 
     @property
     def all_parts(self) -> dict[str, "Gap"]:

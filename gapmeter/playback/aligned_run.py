@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -20,7 +21,9 @@ from gapmeter.playback.command_sources import (
     within_range,
 )
 from gapmeter.playback.effective_commands import use_effective_commands
+from gapmeter.playback.following import follow, following_joints, of_interest
 from gapmeter.playback.joint_channels import JointChannels, check_units, match_joints, where
+from gapmeter.playback.locked_columns import lock_notes
 from gapmeter.playback.options import BOTH, TORQUE, ReplayOptions
 from gapmeter.playback.start_state import measurement_notes
 from gapmeter.playback.torque.drive import (
@@ -31,7 +34,7 @@ from gapmeter.playback.torque.drive import (
 )
 from gapmeter.playback.torque.filtering import TorqueTrack, filtered_track
 from gapmeter.playback.zero_order_hold import HeldCommands, merged_clock, zero_order_hold
-from gapmeter.recordings.recording import COMMANDED, DRIVING, GAINS, Channel, Recording
+from gapmeter.recordings.recording import COMMANDED, DRIVING, GAINS, MEASURED, Channel, Recording
 from gapmeter.recordings.steps import jumped_holes, usual_step
 from gapmeter.simulators.actuators.controllers import Controllers, controllers_of
 from gapmeter.simulators.model.mechanism import Mechanism
@@ -51,7 +54,8 @@ class Track:
     Attributes:
         position: (rows, joints) as measured; NaN where missing or not scored.
         pose: (rows, bodies, 7) likewise; `tilt_only` marks bodies whose heading is unknown.
-        commands: One for each of `COMMANDED`.
+        commands: One for each of `COMMANDED`. They are zero for the joints that follow the log.
+        applied: Those that the engine gets, which move these joints too.
         conditioned: The parameters that this run's conditions set, by index.
         controls: One column for each native actuator, if any of them runs.
     """
@@ -64,6 +68,7 @@ class Track:
     tilt_only: Flags
     controllers: Controllers
     controls: HeldCommands | None
+    applied: tuple[HeldCommands, ...]
 
     def under_conditions(self, vector: Floats) -> Floats:
         vector = vector.copy()
@@ -113,25 +118,31 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     bodies, body_notes = match_bodies(recording, mechanism)
     poses = [channel for body in bodies for channel in body.pose_channels]
     require_measurements(recording, mechanism)
-    by_torque = is_torque_driven(recording, options)
+    by_torque = is_torque_driven(of_interest(recording, robot), options)
     logged_run = without_commands(recording) if by_torque else recording
     channels, notes = match_joints(logged_run, mechanism)
     check_units(channels, mechanism, where(recording))
     if by_torque:
         drive_by_efforts(channels, robot)
-    notes += use_effective_commands(channels, robot, options)
-    chosen = _chosen_joints(mechanism, options)
+    follows, follow_notes = following_joints(channels, robot, by_torque, where(recording))
+    following = list(compress(mechanism.joint_names, follows))
+    for joint in np.flatnonzero(follows):
+        channels[joint] = {name: own for name, own in channels[joint].items() if name in MEASURED}
+    notes += follow_notes + use_effective_commands(channels, robot, options)
+    chosen = _chosen_joints(mechanism, options, following, where(recording))
     pairs = zip(mechanism.joint_names, channels, strict=True)
     scored = np.array([name in chosen and "position" in logged for name, logged in pairs], bool)
     if not (scored.any() or poses):
         names = listing(chosen) or "the base"
         raise _unmeasured(recording, f"holds no measured position for {names}")
     own = model_controlled_joints(channels, robot, options)
-    measured_torque = by_torque & np.array(["effort" in logged for logged in channels], bool)
+    measured_torque = (
+        by_torque & ~follows & np.array(["effort" in logged for logged in channels], bool)
+    )
     own &= ~measured_torque
     controls = native_controls(logged_run, channels, mechanism, own)
     natives = [mechanism.native_actuators[place] for place in controls]
-    sources = CommandSources(channels, robot, options, where(recording), natives)
+    sources = CommandSources(channels, robot, options, where(recording), natives, following)
     of_natives = [source for source in controls.values() if isinstance(source, Channel)]
     every = [*poses, *of_natives, *(channel for joint in channels for channel in joint.values())]
     origin = min(float(channel.time[0]) for channel in every)
@@ -171,7 +182,7 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     is_stiff = is_too_stiff(robot.layout, robot.known, commands["kd"].values.max(axis=0) * ~own)
     by_native = [controls.get(place, 0.0) for place in range(len(mechanism.native_actuators))]
     conditioned = robot.conditioned_values(recording.conditions, where(recording))
-    notes += sources.notes + row_notes + measurement_notes(channels, mechanism)
+    notes += sources.notes + row_notes + measurement_notes(channels, mechanism, follows)
     notes += body_notes + start_notes(mechanism, bodies)
     notes += ["kd is too stiff for any explicit step, so it is integrated implicitly"] * is_stiff
     driving = [*_each(channels, DRIVING), *of_natives]
@@ -189,15 +200,19 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
         elif by_torque:
             cure = "Map the column <joint>.effort under [log] in robot.toml"
             raise InputError(where(recording), "holds no measured torque to score", cure)
+    notes += lock_notes(recording, mechanism, stamps[0], stamps[-1])
+    sent = tuple(within_range(held, field, mechanism, own) for field, held in commands.items())
+    paths = follow(mechanism, channels, follows, stamps[[0, -1]])
     track = Track(
         stamps - origin,
         position,
-        tuple(within_range(held, field, mechanism, own) for field, held in commands.items()),
+        sent,
         conditioned,
         pose.swapaxes(0, 1),
         tilt_only,
-        controllers_of(mechanism, own, controls, is_stiff, measured_torque),
+        controllers_of(mechanism, own, controls, is_stiff, measured_torque, paths.armature),
         zero_order_hold(by_native, origin) if controls else None,
+        paths.in_place_of(sent, origin),
     )
     return AlignedRun(
         recording,
@@ -247,14 +262,22 @@ def check_period(recording: Recording, stamps: Floats) -> None:
         )
 
 
-def _chosen_joints(mechanism: Mechanism, options: ReplayOptions) -> list[str]:
+def _chosen_joints(
+    mechanism: Mechanism, options: ReplayOptions, following: list[str], run: str
+) -> list[str]:
     names = mechanism.joint_names
     for pattern in options.joints:
-        if not select(pattern, names):
+        if not select(pattern, [*names, *mechanism.locked.positions]):
             raise InputError(
                 option("joints"), f"{pattern!r} matches no joint", suggest(pattern, names)
             )
-    return [name for pattern in options.joints or ("*",) for name in select(pattern, names)]
+    chosen = [name for pattern in options.joints or ("*",) for name in select(pattern, names)]
+    if names and set(chosen) <= set(following) and not mechanism.bodies:
+        problem = "every joint to score is locked or follows the log"
+        raise InputError(
+            run, problem, f"Change `lock` or `follow` in robot.toml, or {option('joints')}"
+        )
+    return [name for name in chosen if name not in following]
 
 
 def _rows(

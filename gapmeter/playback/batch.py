@@ -142,7 +142,7 @@ class Batch:
     ) -> Commands:
         """(steps, groups, joints), but one step alone of a field that never changes."""
         fields, groups = [], self.groups
-        for each in zip(*(group.track.commands for group in groups), strict=True):
+        for each in zip(*(group.track.applied for group in groups), strict=True):
             steps = 1 if all(held.is_constant for held in each) else last - first
             fields.append(np.empty((steps, len(groups), each[0].values.shape[1]), precision))
             for place, (held, group) in enumerate(zip(each, groups, strict=True)):

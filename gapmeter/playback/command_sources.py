@@ -1,7 +1,7 @@
 """Decides where each joint's commands and gains come from, and says so."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -29,7 +29,8 @@ Controls = dict[int, Channel | float]
 class CommandSources:
     """`by_joint` holds, for each joint, a channel or a constant for every command field.
 
-    `natives` are the model's actuators that MuJoCo runs itself in this run.
+    `natives` are the model's actuators that MuJoCo runs itself in this run. The joints in
+    `following` take no command, and nor do those that robot.toml lets follow the log.
     """
 
     def __init__(
@@ -39,8 +40,10 @@ class CommandSources:
         options: ReplayOptions,
         run: str,
         natives: Sequence[Actuator] = (),
+        following: Collection[str] = (),
     ) -> None:
         self._robot, self._options, self._run, self._natives = robot, options, run, natives
+        self._following = {*robot.following, *following}
         self._remarks: dict[str, list[str]] = defaultdict(list)
         self.own_servos: set[str] = set()
         self.by_joint = [self._sources(index, logged) for index, logged in enumerate(channels)]
@@ -59,6 +62,8 @@ class CommandSources:
     def _sources(self, index: int, logged: dict[str, Channel]) -> Sources:
         joint = self._robot.mechanism.joints[index]
         sources: Sources = dict.fromkeys(COMMANDED, 0.0)
+        if joint.name in self._following:
+            return sources
         if "kp" in logged and logged["kp"].values.any() and "target" not in logged:
             raise InputError(
                 self._run,

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import listing
+from gapmeter.playback.locked_columns import without_locked
 from gapmeter.recordings.recording import JOINT_QUANTITIES, Channel, Recording, split_channel
 from gapmeter.simulators.model.mechanism import Actuator, Mechanism
 
@@ -18,7 +19,7 @@ def where(recording: Recording) -> str:
 
 
 def match_joints(recording: Recording, mechanism: Mechanism) -> tuple[JointChannels, list[str]]:
-    names = mechanism.joint_names
+    names, recording = mechanism.joint_names, without_locked(recording, mechanism)
     by_folded = defaultdict(list)
     for name in names:
         by_folded[name.casefold()].append(name)

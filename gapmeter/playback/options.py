@@ -32,6 +32,7 @@ class ReplayOptions:
     scheduler: str | None = None
     signal: str | None = None
     cutoff: float | None = None
+    frames: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name in ("window", "horizon", "end", "cutoff"):

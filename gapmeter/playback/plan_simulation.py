@@ -87,7 +87,7 @@ class PlanSimulation:
 
     def replayer(self, plans: Sequence[MotionPlan]) -> Replayer:
         runs = [with_targets_as_positions(plan, self.robot) for plan in plans]
-        return Replayer(self.robot, runs, ReplayOptions(workers=1))
+        return Replayer(replace(self.robot, following=()), runs, ReplayOptions(workers=1))
 
     def timestep(self, replayer: Replayer) -> float:
         return choose_timestep(replayer, self.vectors[0], self.parameters.timestep)[0]

@@ -71,6 +71,8 @@ def _as_recording(replayer: Replayer, run: AlignedRun, trace: Trace, timestep: f
     channels = {f"{actuator.name}.target": channel for actuator, channel in natives.items()}
     for index, joint in enumerate(mechanism.joint_names):
         for quantity in MEASURED:
+            if quantity == "effort" and run.track.controllers["following"][index]:
+                continue  # It is the heavy rotor's.
             values = getattr(trace, quantity)[sound, index]
             channels[f"{joint}.{quantity}"] = Channel(stamps, np.nan_to_num(values))
         logged = run.channels[index]

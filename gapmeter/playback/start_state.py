@@ -116,9 +116,11 @@ def slopes(stamps: Floats, values: Floats, times: Floats) -> Floats:
     return rises / span
 
 
-def measurement_notes(channels: JointChannels, mechanism: Mechanism) -> list[str]:
+def measurement_notes(channels: JointChannels, mechanism: Mechanism, follows: Flags) -> list[str]:
     unmeasured, estimated = [], []
     for index, (joint, logged) in enumerate(zip(mechanism.joints, channels, strict=True)):
+        if follows[index]:
+            continue
         if "position" not in logged:
             if index not in mechanism.couplings:
                 unmeasured.append(joint.name)

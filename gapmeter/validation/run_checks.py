@@ -8,6 +8,7 @@ from itertools import chain
 import numpy as np
 
 from gapmeter.core.names import listing
+from gapmeter.playback.following import of_interest
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.torque.drive import is_torque_driven, without_commands
 from gapmeter.recordings.findings import KINDS, Finding
@@ -46,7 +47,7 @@ def check_runs(
     is_still: dict[str, bool] = {}
     options = with_signal(recordings, robot, options)
     for recording in recordings:
-        if by_torque := is_torque_driven(recording, options):
+        if by_torque := is_torque_driven(of_interest(recording, robot), options):
             recording = without_commands(recording)
         run = RunView(recording, robot, options)
         with np.errstate(all="ignore"):  # Absurd values are findings, not warnings.
@@ -61,7 +62,8 @@ def check_runs(
             )
             is_still[joint.name] = is_still.get(joint.name, True) and bool(stays)
         run.joints.clear()  # They refer back to the run, which would delay freeing their arrays.
-    if still := [name for name, stays in is_still.items() if stays]:
+    following = robot.following if robot else ()
+    if still := [name for name, stays in is_still.items() if stays and name not in following]:
         findings.append(_unexcited(still, recordings))
     ranked = sorted(_merged(findings), key=lambda item: (not item.stops, KINDS.index(item.kind)))
     return tuple(ranked), usable

@@ -11,6 +11,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.playback.effective_commands import effective_commands
+from gapmeter.playback.following import of_interest
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.start_state import rest_position
 from gapmeter.recordings.recording import GAINS, JOINT_QUANTITIES, Channel, Recording, split_channel
@@ -34,6 +35,7 @@ class RunView:
     def __init__(self, recording: Recording, robot: Robot | None, options: ReplayOptions) -> None:
         self.robot, self.options, self.responses = robot, options, Responses()
         self.origin = min((float(own.time[0]) for own in recording.channels.values()), default=0.0)
+        recording = of_interest(recording, robot)
         self.logs_its_base = any(name.startswith("base.") for name in recording.channels)
         self.channels: dict[str, Channel] = {}
         # By the id of each array of stamps, which is kept so that its id is not used again.

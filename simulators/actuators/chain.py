@@ -28,7 +28,7 @@ from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.model.mechanism import Mechanism
 
 # These leave the torque linear in the joint's state.
-_LINEAR_STAGES = ("target_shaping", "gain_steps", "implicit_kd")
+_LINEAR_STAGES = ("target_shaping", "gain_steps", "implicit_kd", "following")
 
 
 class LinearLaw(NamedTuple):
@@ -106,6 +106,8 @@ class ActuatorChain:
         if needs.firmware:
             command = wiring.past_deadband(command, drive)
         demand = self._motor.torque(command, drive["_reading"], drive["_read_velocity"], drive)
+        if needs.following:
+            demand = wiring.following_demand(demand, command, drive)
         if needs.firmware:
             holding = (
                 drive_holding_torque(self._mechanism, position) if needs.gravity else 0 * position

@@ -12,7 +12,8 @@ from gapmeter.simulators.model.mechanism import Mechanism
 
 # By joint, as 0 or 1: `own_servo`, where no given gain replaces the file's actuators,
 # `implicit_kd`, `filters_late`, and `measured_torque`, where that is the command. By joint in
-# seconds: `target_filter`. By native actuator: `native_on`.
+# seconds: `target_filter`. By joint, the armature that moves it along the log, or 0: `following`.
+# By native actuator: `native_on`.
 Controllers = dict[str, Floats]
 
 
@@ -22,6 +23,7 @@ def controllers_of(
     natives: Collection[int] = (),
     is_too_stiff: bool = False,
     measured_torque: Flags | bool = False,
+    following: Floats | float = 0.0,
 ) -> Controllers:
     """`own` marks the joints that keep the file's actuators.
 
@@ -37,6 +39,7 @@ def controllers_of(
         "target_filter": own * np.array([drive.target_filter for drive in drives]),
         "filters_late": 1.0 * own * np.array([drive.filters_late for drive in drives]),
         "measured_torque": 1.0 * np.broadcast_to(measured_torque, len(drives)),
+        "following": np.full(len(drives), following),
         "native_on": 1.0 * np.isin(np.arange(len(mechanism.native_actuators)), list(natives)),
     }
 

@@ -38,11 +38,13 @@ class Needs(NamedTuple):
     sensor_delay: bool
     velocity_filter: bool
     network: bool
+    following: bool
 
 
 def needs_by_lane(values: LaneValues) -> Flags:
     """Whether each lane needs each stage: (lanes, stages), in the order of `Needs`."""
     used = {"implicit_kd": values["implicit_kd"] != 0, "network": _has_network(values)}
+    used["following"] = values["following"] != 0
     for kind in _OPTIONAL_KINDS:
         is_used = values[kind.key] != kind.default
         for stage in kind.stages:

@@ -38,6 +38,12 @@ def past_deadband(command: Commands, drive: DriveState) -> Commands:
     return Commands(target - ignored, target_velocity, kp, kd, feedforward, enabled)
 
 
+def following_demand(demand: Floats, command: Commands, drive: DriveState) -> Floats:
+    """A joint that follows the log has gains in SI, whatever the motor model."""
+    own = law.pd(command, drive["_reading"], drive["_read_velocity"]) + command.feedforward
+    return np.where(drive["following"] > 0, own, demand)
+
+
 def firmware_demand(
     demand: Floats, command: Commands, holding: Floats, drive: DriveState, timestep: float
 ) -> Floats:

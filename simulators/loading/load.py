@@ -18,6 +18,7 @@ from gapmeter.simulators.loading.actuators import (
     resolve_damping_ratios,
     use_blank_servos,
 )
+from gapmeter.simulators.loading.locks import Locks, lock_joints
 from gapmeter.simulators.loading.mjcf import mjcf_spec
 from gapmeter.simulators.loading.motors import add_tendons
 from gapmeter.simulators.loading.repairs import Repairs, apply_repairs, inertia_advice
@@ -33,7 +34,7 @@ from gapmeter.simulators.loading.scene import (
     separate_trees,
 )
 from gapmeter.simulators.loading.urdf import urdf_spec
-from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Mechanism, Motor
+from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Locked, Mechanism, Motor
 from gapmeter.simulators.model.mujoco_models import plain_joints
 from gapmeter.simulators.model.xml_text import root_tag
 
@@ -65,7 +66,8 @@ def load_mechanism(
     path: Path,
     repairs: Repairs | None = None,
     setup: Setup | None = None,
-    motors_of: Callable[[Sequence[str]], Sequence[Motor]] = lambda _: (),
+    motors_of: Callable[[Sequence[str], Locked], Sequence[Motor]] = lambda *_: (),
+    locks: Locks | None = None,
 ) -> Mechanism:
     """`motors_of` gives the motors behind transmissions, from the names of the joints."""
     setup = setup or Setup()
@@ -77,11 +79,13 @@ def load_mechanism(
         _set_scene(spec, setup)
         resolve_damping_ratios(spec)
         free_links = hold_free_links(spec)
+        locked, lock_notes = lock_joints(spec, locks or Locks())
+        notes += lock_notes
         model = spec.compile()
         actuators = describe_actuators(model)
         use_blank_servos(spec, [actuator.index for actuator in actuators if actuator.is_native])
         joint_names = [model.joint(joint).name for joint in plain_joints(model)]
-        motors = add_tendons(spec, model, motors_of(joint_names), joint_names)
+        motors = add_tendons(spec, model, motors_of(joint_names, locked), joint_names)
         engine_model = _engine_model(spec, is_urdf and not contact, floating.values())
         # A URDF says nothing of what collides. MuJoCo would let a held base catch its own limbs.
         if is_urdf or set(free_links).difference(floating.values()):
@@ -113,6 +117,7 @@ def load_mechanism(
         is_implicit=model.opt.integrator not in _EXPLICIT_INTEGRATORS,
         touches_itself=contact and contacts.touches_itself(engine_model),
         motors=motors,
+        locked=locked,
     )
 
 

@@ -147,6 +147,15 @@ class Motor:
         return bool(np.count_nonzero(self.ratios) > 1)
 
 
+@dataclass(frozen=True)
+class Locked:
+    """The file's joints that are welded, each at its position, and the actuators that they had."""
+
+    positions: dict[str, float] = field(default_factory=dict)
+    sliders: frozenset[str] = frozenset()
+    actuators: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
     """A named point that moves with a link: the link's origin or one of the model's sites."""
@@ -233,6 +242,7 @@ class Mechanism:
     is_implicit: bool = False
     touches_itself: bool = False
     motors: tuple[Motor, ...] = field(default=(), metadata={"json": False})
+    locked: Locked = field(default_factory=Locked, metadata={"json": False})
 
     @cached_property
     def motor_ratios(self) -> Floats:

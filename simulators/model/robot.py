@@ -1,6 +1,6 @@
 """A Robot: a mechanism, how it is held, and how its logs are read. See docs/reference/robot.md."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gapmeter.core.errors import InputError, suggest
-from gapmeter.core.names import select
+from gapmeter.core.names import listing, select
 from gapmeter.core.settings import Section, read_settings
 from gapmeter.core.spelling import option
 from gapmeter.recordings.mapping import LogMapping
@@ -18,16 +18,17 @@ from gapmeter.recordings.recording import Condition, Recording
 from gapmeter.recordings.transmissions import Transmission, parse_transmissions
 from gapmeter.simulators.actuators.motors import MOTORS, PD, MotorModel
 from gapmeter.simulators.loading.load import load_mechanism
+from gapmeter.simulators.loading.locks import Locks, parse_locks
 from gapmeter.simulators.loading.repairs import Repairs, parse_repairs
 from gapmeter.simulators.loading.scene import FLOOR, MODEL, NOTHING, Setup
-from gapmeter.simulators.model.mechanism import Joint, Mechanism, Motor
+from gapmeter.simulators.model.mechanism import Joint, Locked, Mechanism, Motor
 from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
 
 BASES = ("fixed", "free")
 BODY_PARTS = ("position", "rotation")
 _LIMITS = ("low", "high", "speed", "torque")
 _KEYS = (
-    "transmission",
+    *("transmission", "lock", "follow"),
     *("model", "base", "scene", "start", "start_lag", "gravity", "gains", "weights"),
     *("log", "motor", "parameters", "conditions", "mend", "limits", "driver", "like_joints"),
 )
@@ -60,6 +61,7 @@ class Robot:
         servos: By joint and "kp" or "kd": the gains that a fit took for the model's own servo.
         like_joints: Groups of joints whose values a fit pools, if robot.toml states any.
         known: The values in use that no fit found.
+        following: The joints that a replay moves along the log.
     """
 
     source: str
@@ -78,6 +80,8 @@ class Robot:
     servos: Mapping[tuple[str, str], float] = field(default_factory=dict)
     known: Parameters = field(default_factory=Parameters)
     like_joints: tuple[tuple[int, ...], ...] | None = None
+    locks: Locks = field(default_factory=Locks, metadata={"json": False})
+    following: tuple[str, ...] = field(default=(), metadata={"json": False})
 
     @property
     def mechanism(self) -> Mechanism:
@@ -143,8 +147,9 @@ def read_robot(
     motor: MotorModel | None = None,
     base: str | None = None,
     repairs: Repairs | None = None,
+    locks: Locks | None = None,
 ) -> Robot:
-    """Read a robot.toml, which `motor` and `base` override, or a bare model with `repairs`."""
+    """Read a robot.toml, which the other arguments override, or a bare model with `repairs`."""
     _check_base(base)
     if path.suffix.lower() != ".toml":
         mechanism = load_mechanism(path, repairs, Setup(base == "free"))
@@ -158,16 +163,19 @@ def read_robot(
     scene = (
         _scene(file, path) if "scene" in file and (base, stated_base) != ("fixed", "free") else None
     )
+    setup, locks = Setup(base == "free", scene), locks or parse_locks(file)
     mechanism = load_mechanism(
-        _file(file, "model", path), repairs, Setup(base == "free", scene), partial(_motors, file)
+        _file(file, "model", path), repairs, setup, partial(_motors, file), locks
     )
     mechanism = replace(mechanism, gravity=file.numbers("gravity", 3, mechanism.gravity))
-    transmissions = parse_transmissions(file, mechanism.joint_names)
+    # The file may go on naming a joint that it locks.
+    joints, locked = mechanism.joint_names, mechanism.locked.positions
+    transmissions = parse_transmissions(file, (*joints, *locked))
     gains = file.section("gains").allowing("kp", "kd")
     stated = file.section("parameters").flattened()
     values = {
         f"actuator.{joint}.torque_limit": limit
-        for joint, limit in _of_motors(transmissions, "torque_limit").items()
+        for joint, limit in _of_motors(transmissions, "torque_limit", joints).items()
     } | {key: stated.number(key, finite=False) for key in stated.entries}
     layout = ParameterLayout(
         mechanism,
@@ -178,49 +186,77 @@ def read_robot(
     limits = file.section("limits").allowing(*_LIMITS)
     return Robot(
         limits={
-            kind: _by_name(limits, kind, mechanism.joint_names, is_signed=kind in ("low", "high"))
+            kind: _by_name(limits, kind, joints, locked, is_signed=kind in ("low", "high"))
             for kind in _LIMITS
         },
         driver=dict(file.section("driver").entries),
-        like_joints=_like_joints(file, mechanism.joint_names),
+        like_joints=_like_joints(file, joints, locked),
+        locks=locks,
+        following=_following(file, joints, locked),
         source=str(path),
         layout=layout,
         conditions=_parse_conditions(file.section("conditions"), layout),
         repairs=repairs,
         base=base,
         start_lag=file.number("start_lag", 0.0),
-        mapping=parse_mapping(file.section("log"), mechanism.joint_names, transmissions),
-        kp=_by_name(gains, "kp", mechanism.joint_names) | _of_motors(transmissions, "kp"),
-        kd=_by_name(gains, "kd", mechanism.joint_names) | _of_motors(transmissions, "kd"),
-        weights=_by_name(file, "weights", [*mechanism.joint_names, *parts]),
+        mapping=parse_mapping(file.section("log"), (*joints, *locked), transmissions),
+        kp=_by_name(gains, "kp", joints, locked) | _of_motors(transmissions, "kp", joints),
+        kd=_by_name(gains, "kd", joints, locked) | _of_motors(transmissions, "kd", joints),
+        weights=_by_name(file, "weights", [*joints, *parts], locked),
         starts_at_impact="start" in file
         and file.choice("start", ("first row", "impact")) == "impact",
     )
 
 
-def _motors(file: Section, joints: Sequence[str]) -> tuple[Motor, ...]:
-    motors = []
-    for item in parse_transmissions(file, joints):
-        slots = [joints.index(joint) for joint in item.joints]
-        rows = np.array(item.ratios) @ np.eye(len(joints))[slots]
-        motors += [
-            Motor(*own, item.controls_motors) for own in zip(item.motors, slots, rows, strict=True)
-        ]
+def _motors(file: Section, joints: Sequence[str], locked: Locked) -> tuple[Motor, ...]:
+    """Without those in the slots of locked joints."""
+    motors, names = [], [*joints, *locked.positions]
+    for item in parse_transmissions(file, names):
+        slots = [names.index(joint) for joint in item.joints]
+        rows = np.array(item.ratios) @ np.eye(len(names), len(joints))[slots]
+        for name, slot, row in zip(item.motors, slots, rows, strict=True):
+            if slot < len(joints):
+                motors.append(Motor(name, slot, row, item.controls_motors))
+            elif item.controls_motors and row.any():
+                others = listing(joints[joint] for joint in np.flatnonzero(row).tolist())
+                raise file.error(
+                    "lock",
+                    f"{names[slot]} is locked, but its motor drives {others} too",
+                    'Lock them all, or give control = "joint" in their [[transmission]]',
+                )
     return tuple(sorted(motors, key=lambda motor: motor.joint))
 
 
-def _of_motors(transmissions: Sequence[Transmission], key: str) -> dict[str, float]:
-    return {joint: v for item in transmissions for joint, v in item.at_joints(key).items()}
+def _of_motors(
+    transmissions: Sequence[Transmission], key: str, joints: Sequence[str]
+) -> dict[str, float]:
+    stated = (pair for item in transmissions for pair in item.at_joints(key).items())
+    return {joint: value for joint, value in stated if joint in joints}
 
 
-def _like_joints(file: Section, joints: Sequence[str]) -> tuple[tuple[int, ...], ...] | None:
+def _following(file: Section, joints: Sequence[str], locked: Collection[str]) -> tuple[str, ...]:
+    chosen: set[str] = set()
+    for pattern in file.texts("follow"):
+        if not (names := select(pattern, joints)):
+            if select(pattern, locked):
+                raise file.error(
+                    "follow", f"{pattern!r} is locked", "Lock a joint, or let it follow"
+                )
+            raise file.error("follow", f"{pattern!r} matches no joint", suggest(pattern, joints))
+        chosen.update(names)
+    return tuple(name for name in joints if name in chosen)
+
+
+def _like_joints(
+    file: Section, joints: Sequence[str], locked: Collection[str]
+) -> tuple[tuple[int, ...], ...] | None:
     """Each entry of the table names one group, by a glob or a list of them."""
     if "like_joints" not in file:
         return None
     table, group_of = file.section("like_joints"), dict[str, str]()
     for group in table.entries:
         for pattern in table.texts(group):
-            if not (names := select(pattern, joints)):
+            if not (names := select(pattern, [*joints, *locked])):
                 raise table.error(group, f"{pattern!r} matches no joint", suggest(pattern, joints))
             for name in names:
                 if group_of.setdefault(name, group) != group:
@@ -261,7 +297,11 @@ def read_bare_mapping(path: Path) -> LogMapping | None:
 
 
 def _by_name(
-    parent: Section, key: str, known: Sequence[str], is_signed: bool = False
+    parent: Section,
+    key: str,
+    known: Sequence[str],
+    locked: Collection[str],
+    is_signed: bool = False,
 ) -> dict[str, float]:
     """Read one number for all joints, or a table of globs in which later ones win."""
     if key not in parent:
@@ -273,13 +313,13 @@ def _by_name(
         by_glob = {"*": parent.number(key)}
     values: dict[str, float] = {}
     for pattern, value in by_glob.items():
-        names = select(pattern, known)
+        names = select(pattern, [*known, *locked])
         if not names:
             cure = suggest(pattern, known)
             raise parent.error(key, f"{pattern!r} matches no joint", cure)
         if value < 0 and not is_signed:
             raise parent.error(key, f"{value} is negative", "Give zero or more")
-        values |= dict.fromkeys(names, value)
+        values |= {name: value for name in names if name not in locked}
     return values
 
 

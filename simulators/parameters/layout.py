@@ -101,6 +101,11 @@ class ParameterLayout:
         if not names and pattern.lower() == "payload":
             cure = "Add it to the mass of the base's link, under link.NAME.mass"
             raise InputError(where, "'payload' is a condition of trials, and no parameter", cure)
+        for joint in () if names else self.mechanism.locked.positions:
+            kinds = (kind for kind in kinds_with(self.motor).values() if kind.is_per_joint)
+            if select(pattern, (f"{kind.owner}.{joint}.{kind.name}" for kind in kinds)):
+                problem = f"{pattern!r} belongs to {joint}, which is locked"
+                raise InputError(where, problem, "Leave it out, or unlock the joint in robot.toml")
         if not names:
             owner, _, kind = pattern.rpartition(".")
             globs = dict.fromkeys(_as_glob(name) for name in self.index)
@@ -171,6 +176,12 @@ class ParameterLayout:
             idle = {kind: KINDS[kind].default for kind in BEFORE_THE_TORQUE}
             for kind, value in (idle | {"strength": values["effort_scale"]}).items():
                 values[kind] = np.where(is_measured, value, values[kind])
+        if (follows := values["following"] > 0).any():
+            for kind in joint_kinds(PD):
+                if kind != "encoder_offset":  # The path is one of readings.
+                    values[kind] = np.where(follows, KINDS[kind].default, values[kind])
+            values["armature"] = values["armature"] + values["following"]
+            values["network"] = values["network"] * ~follows[..., None]
         return values
 
     def _overlaid(self, base: Floats, parameters: Parameters) -> Floats:

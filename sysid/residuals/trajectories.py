@@ -113,7 +113,7 @@ def fingerprint(replayer: Replayer) -> str:
     for track in (run.track for run in replayer.runs):
         parts += [track.time, track.position, track.pose, track.conditioned]
         parts += track.controllers.values()
-        for held in filter(None, (*track.commands, track.controls)):
+        for held in filter(None, (*track.applied, track.controls)):
             parts += [held.time, held.values]
     return digest(*parts)
 

@@ -47,7 +47,11 @@ def on_the_course(robot: Robot) -> Robot:
         scene = Path(folder) / "course.xml"
         write_scene(scene)
         mechanism = load_mechanism(
-            Path(before.source), robot.repairs, Setup(True, scene), lambda _: before.motors
+            Path(before.source),
+            robot.repairs,
+            Setup(True, scene),
+            lambda *_: before.motors,
+            robot.locks,
         )
     mechanism = replace(mechanism, gravity=before.gravity)
     stated = {

@@ -24,6 +24,7 @@ _STAGES = {**FIT_STAGES, "transfer": Stage("Trying its fit in the other engines"
     groups.SEARCH,
     groups.REPLAY,
     groups.SIGNAL,
+    groups.FRAMES,
     sim=many(str, "--sim", groups.ENGINES, "By default all.", groups.SIMULATION),
     params=one(Path, "--params", "FILE", "Parameters for all engines, or to start from."),
     task=one(Path, "--task", "FILE", "Judge each run and its replays by this task."),

@@ -16,6 +16,7 @@ from gapmeter.metrics.results import Gap
 from gapmeter.playback.batch import Batch
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
+from gapmeter.simulators.actuators.controllers import controllers_of
 from gapmeter.simulators.actuators.gearing import on_joints
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.transmission import is_flexible
@@ -57,7 +58,11 @@ def measure_engine(replayer: Replayer, vector: Floats, gap: Gap) -> EngineResult
     def play(simulator: Engine, segments: list[Segment], seconds: float) -> LaneValues:
         starts = [replace(own, duration=seconds, rows=own.rows[:1]) for own in segments]
         vectors = np.array([tracks[own.run].under_conditions(vector) for own in segments])
-        batch = Batch(simulator, tracks, starts, replayer.layout.unpack(vectors), timestep)
+        following = np.array([tracks[own.run].controllers["following"] for own in segments])
+        controllers = controllers_of(replayer.mechanism) | {"following": following}
+        batch = Batch(
+            simulator, tracks, starts, replayer.layout.unpack(vectors, controllers), timestep
+        )
         list(batch.states())
         return batch.values
 

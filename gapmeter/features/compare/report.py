@@ -8,6 +8,7 @@ from gapmeter.core.names import count, listing
 from gapmeter.features.compare.plots import engines_plot
 from gapmeter.features.compare.result import Audit, Comparison, Evaluation, Transfer
 from gapmeter.features.fit.report import search_packages
+from gapmeter.features.gap.frame_report import frame_table
 from gapmeter.metrics.ranking import DIVERGED, MIN_UNITS, NEGLIGIBLE, UNCLEAR, Errors, Ranking
 from gapmeter.metrics.results import EffortGap, Gap
 from gapmeter.playback.options import TORQUE
@@ -63,9 +64,15 @@ def report(result: Comparison) -> Report:
     differences = [_difference_table(label, item) for label, item in result.evaluations.items()]
     last, earlier = differences[-1], (replace(table, only="page") for table in differences[:-1])
     audit = [_audit_table(result), _mismatch_table(result)]
+    gaps = {
+        f"{label} {engine_name(name)}": engine.gap
+        for label, item in result.evaluations.items()
+        for name, engine in item.engines.items()
+    }
     blocks = [
         _torque_table(result),
         *_gap_tables(result),
+        frame_table(gaps),
         _success_table(result),
         Section("Δ(T)", curves, _DELTA_TEXT.format(what_drives(_any_gap(result)).capitalize())),
         Section("Ranking", [last, *earlier], _RANKING_TEXT),

@@ -69,6 +69,7 @@ def compare(
     scheduler: str | None = None,
     signal: str | None = None,
     cutoff: float | None = None,
+    frames: Globs = (),
 ) -> Comparison:
     """Replay the same runs in several engines, and rank them by how far they stray.
 

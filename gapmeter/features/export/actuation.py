@@ -59,7 +59,7 @@ def choose_actuation(
             keeps_motors = target.is_mjcf and bool((scales == 1).all())
             actuated = actuated_joints(source.root)
             gains = _stated_gains(robot, options, actuated, keeps_motors, bool(first))
-        gains, controllers = _with_own_actuators(robot, gains, commanded)
+        gains, controllers = with_own_actuators(robot, gains, commanded)
     step = options.timestep or parameters.timestep or robot.mechanism.timestep
     if first:
         step = choose_timestep(first, vector, parameters.timestep)[0]
@@ -133,7 +133,7 @@ def _stated_gains(
     """The gains without runs: the options', else robot.toml's, else the model's own servo's.
 
     If the model has actuators, only their joints and those in robot.toml are driven. Those
-    of its joints that nobody gives gains are left for `_with_own_actuators`. Failing all that,
+    of its joints that nobody gives gains are left for `with_own_actuators`. Failing all that,
     a robot that `has_torques` in its runs gets motors that take a torque.
     """
     gains = {}
@@ -163,7 +163,7 @@ def _stated_gains(
     return gains
 
 
-def _with_own_actuators(
+def with_own_actuators(
     robot: Robot, gains: dict[str, Gains], replayer: Replayer | None
 ) -> tuple[dict[str, Gains], Controllers]:
     """Keep the model's actuators wherever no given gain or other command replaces them."""

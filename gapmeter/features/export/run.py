@@ -22,6 +22,7 @@ from gapmeter.features.checked_runs import CheckedRuns, checked_runs
 from gapmeter.features.export.actuation import Actuation, choose_actuation
 from gapmeter.features.export.reduction import OF_THE_LOG, Reduction
 from gapmeter.features.export.result import Export, ExportCost
+from gapmeter.features.export.unlocking import unlocked
 from gapmeter.features.inputs import (
     Globs,
     Values,
@@ -175,6 +176,7 @@ def _export(
     step = next((cost.exported.timestep for cost in costs.values()), step)
     values = reduced.layout.unpack(reduced.layout.resolve(carried)[None], actuation.controllers)
     exported = ExportedModel(reduced.mechanism, robot.repairs, values, actuation.gains, step)
+    exported = unlocked(exported, robot)
     with writing_to(out):  # The writers and the check use scratch files.
         written, file_notes = target.write(exported, source, out.parent)
         text = with_header_comment(written, _remarks(reduction, refitted, file_notes))

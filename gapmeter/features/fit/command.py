@@ -37,6 +37,7 @@ _LEARNING_STAGES = {
     groups.SEARCH,
     groups.REPLAY,
     groups.SIGNAL,
+    groups.FRAMES,
     params=one(Path, "--params", "FILE", "Values to start from."),
     search=switch("--no-search", "Least squares alone.", FITTING),
     polish=switch("--no-polish", "Nevergrad alone.", FITTING),

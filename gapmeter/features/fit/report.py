@@ -10,6 +10,7 @@ from gapmeter.features.fit.gain_report import baseline_sentence, gain_section
 from gapmeter.features.fit.learned_report import learned_facts, learned_section
 from gapmeter.features.fit.plots import residual_plot
 from gapmeter.features.fit.verdict_report import verdict_section
+from gapmeter.features.gap.frame_report import frame_table
 from gapmeter.features.gap.report import (
     bound_facts,
     counted_runs,
@@ -67,6 +68,7 @@ def report(fit: Fit) -> Report:
         before_after_table(
             "Positions before and after" if gap.effort else "Before and after", splits
         ),
+        frame_table(series, of_runs),
         gain_section(fit, splits),
         Bullets(facts, only="page"),
         torque_section(series, of_runs),

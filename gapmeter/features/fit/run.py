@@ -66,6 +66,7 @@ def fit(
     scheduler: str | None = None,
     signal: str | None = None,
     cutoff: float | None = None,
+    frames: Globs = (),
 ) -> Fit:
     """Find the parameters under which replays best match the runs' joint positions or torques.
 

@@ -6,6 +6,7 @@ from functools import partial
 from gapmeter.core.names import count, listing
 from gapmeter.features.gap import plots
 from gapmeter.features.gap.animation import animation_svg, slowdown
+from gapmeter.features.gap.frame_report import frame_table
 from gapmeter.features.gap.source_report import source_section, source_verdict
 from gapmeter.features.gap.torque_report import torque_facts, torque_section
 from gapmeter.metrics.results import Figures, Gap
@@ -44,7 +45,13 @@ def report(gap: Gap) -> Report:
         "Gap report",
         _verdict(gap),
         [*facts, *fault_facts(gap.findings), *bound_facts(gap)],
-        [rates, torque_section(series, ""), *gap_sections(series), Section("Task", [outcomes])],
+        [
+            rates,
+            frame_table(series),
+            torque_section(series, ""),
+            *gap_sections(series),
+            Section("Task", [outcomes]),
+        ],
         gap.notes,
         synthetic=gap.synthetic,
         settings=gap_settings(gap),

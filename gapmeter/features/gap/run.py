@@ -56,6 +56,7 @@ def gap(
     scheduler: str | None = None,
     signal: str | None = None,
     cutoff: float | None = None,
+    frames: Globs = (),
 ) -> Gap:
     """Replay the runs' commands open loop and measure how far the simulator strays.
 
@@ -79,6 +80,7 @@ def gap(
         signal: "position", "torque" or "both". None is "torque" for logs with torques and no
             commands, and else "position".
         cutoff: In Hz, of the filter on torques and their motion. None suits each run's motion.
+        frames: Links or sites, such as the tool, whose error is also given, in millimetres.
     """
     check_norm(norm)
     check_share("coverage", coverage)

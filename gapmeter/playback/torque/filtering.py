@@ -88,7 +88,7 @@ def filtered_track(
             grid = _grid(start, end, step)
             states[:, rows], direction[rows], standing[rows] = sampler.motion(grid, cutoff, own)
             for joint, channel in efforts.items():
-                smooth = _low_pass(channel.at(grid), grid, cutoff, "even")
+                smooth = low_pass(channel.at(grid), grid, cutoff, "even")
                 effort[rows, joint] = np.interp(own, grid, smooth)
     if len(covered := np.flatnonzero(~np.isnan(effort).all(axis=1))) < 2:
         raise InputError(
@@ -143,7 +143,7 @@ class _Sampler:
         fine = grid[kept] - grid[0]
         position = np.tile(self.rest, (len(fine), 1))
         for joint, channel in self._positions.items():
-            position[:, joint] = _low_pass(channel.at(grid), grid, cutoff, "odd")[kept]
+            position[:, joint] = low_pass(channel.at(grid), grid, cutoff, "odd")[kept]
         spline, times = CubicSpline(fine, position), times - grid[0]
         speeds = spline(fine, 1) @ self._axes.T
         slow = _STANDING_NOISES * np.abs(self._axes) @ self._noise_of(1, cutoff) + 1e-9
@@ -151,7 +151,7 @@ class _Sampler:
         # Friction turns at once, so it is filtered as the torque is that holds it.
         direction = np.clip(speeds / slow, -1, 1)
         both = np.hstack([direction, 1 - np.abs(direction[:, : len(self.rest)])])
-        both = CubicSpline(fine, _low_pass(both, fine, cutoff, "even"))(times)
+        both = CubicSpline(fine, low_pass(both, fine, cutoff, "even"))(times)
         direction, standing = np.hsplit(both, [len(self._axes)])
         return (
             np.array([spline(times, order) for order in range(3)]),
@@ -186,7 +186,7 @@ def _grid(start: float, end: float, step: float) -> Floats:
     return np.linspace(start, end, round((end - start) / step) + 1)
 
 
-def _low_pass(values: Floats, grid: Floats, cutoff: float, mirror: str) -> Floats:
+def low_pass(values: Floats, grid: Floats, cutoff: float, mirror: str) -> Floats:
     from scipy.signal import butter, sosfiltfilt
 
     rate = (len(grid) - 1) / (grid[-1] - grid[0])

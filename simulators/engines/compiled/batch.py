@@ -48,7 +48,7 @@ class SimdBatch:
         self._lanes = np.minimum(np.arange(count + -count % width), count - 1).reshape(-1, width)
         self.diverged_at, self._done = np.full(count, np.nan), 0
 
-        kinds = *joint_kinds(motor), "own_servo", "implicit_kd", "filters_late"
+        kinds = *joint_kinds(motor), "own_servo", "implicit_kd", "filters_late", "following"
         whole_state = starting_drive(tree.mechanism, values, *state, timestep).items()
         drive = {key: value for key, value in whole_state if key in kinds or key[0] == "_"}
         drive["_delay_fraction"], whole = np.modf(values["delay"] / timestep)

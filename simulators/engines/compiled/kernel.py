@@ -107,6 +107,8 @@ def make_step_kernel(motor_torque: Callable[..., Any], sources: str) -> Callable
                     if needs.firmware:
                         command = wiring.past_deadband(command, drive)
                     demand = motor_torque(command, drive._reading, drive._read_velocity, drive)
+                    if needs.following:
+                        demand = wiring.following_demand(demand, command, drive)
                     if needs.firmware:
                         demand = wiring.firmware_demand(
                             demand, command, link.holding, drive, timestep

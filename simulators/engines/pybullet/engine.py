@@ -99,7 +99,10 @@ class PybulletSimulator(Simulator):
             at_reference[..., :3] = centers
             self._frames = InertialFrames(self.mechanism, at_reference)
             self._set_body_states(at_reference)
-        self._damping = values["damping"]
+        self._damping, self._following = (
+            values["damping"],
+            np.argwhere(values["following"]).tolist(),
+        )
         self._friction = np.zeros_like(position)
         self._state = self._previous_state = position, velocity
 
@@ -114,6 +117,9 @@ class PybulletSimulator(Simulator):
                 world.geared.set_friction(budget)
         position, velocity = self._previous_state = self._state
         total = torque - self._damping * velocity - self._stiffness * (position - self._spring_rest)
+        for lane, joint in self._following:  # On the link alone, it would pass the speed limit.
+            self._worlds[lane].geared.push_wheel(joint, total[lane, joint])
+            total[lane, joint] = 0
         steps = zip(self._worlds, total.take(self._by_tree, 1).tolist(), strict=True)
         states = np.array([world.step(torques) for world, torques in steps]).take(self._by_joint, 2)
         self._state = states[:, 0] + self._reference, states[:, 1]

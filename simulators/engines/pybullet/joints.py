@@ -95,6 +95,15 @@ class GearedJoints:
         for index, wheel in self._wheels.items():
             pybullet.resetJointState(*wheel, 0, velocity[index], physicsClientId=self._client)
 
+    def push_wheel(self, index: int, torque: float) -> None:
+        """For one step."""
+        pybullet.setJointMotorControl2(
+            *self._wheels[index],
+            pybullet.TORQUE_CONTROL,
+            force=torque,
+            physicsClientId=self._client,
+        )
+
     def rotor_inertia(self) -> Floats:
         """The flywheels' inertias, read back from PyBullet."""
         inertia = np.zeros(len(self.friction))

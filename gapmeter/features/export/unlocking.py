@@ -1,0 +1,44 @@
+"""Gives an export back the joints that robot.toml locks, as the model file has them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from gapmeter.features.export.actuation import with_own_actuators
+from gapmeter.simulators.export.exported_model import ExportedModel
+from gapmeter.simulators.loading.locks import Locks
+from gapmeter.simulators.loading.motors import without_motors
+from gapmeter.simulators.model.robot import Robot, read_robot
+from gapmeter.simulators.parameters.layout import ParameterLayout
+
+
+def unlocked(exported: ExportedModel, robot: Robot) -> ExportedModel:
+    """`robot` is the one that the export began with."""
+    part = exported.mechanism
+    if not part.locked.positions:
+        return exported
+    whole = read_robot(Path(robot.source), base=robot.base, locks=Locks())
+    mechanism = whole.mechanism if part.motors else without_motors(whole.mechanism)
+    layout, stock = ParameterLayout(mechanism), ParameterLayout(part)
+    # What a fit leaves alone keeps the whole model's own figure, to the last digit.
+    vector = layout.stock.copy()
+    for kind, places in stock.of_kind.items():
+        for place, value in zip(places, exported.values[kind][0], strict=True):
+            if value != stock.stock[place]:
+                vector[layout.index[stock.parameters[place].name]] = value
+    gains, controllers = with_own_actuators(replace(whole, layout=layout), {}, None)
+    values = dict(layout.unpack(vector[None], controllers))
+    moves = np.isin(mechanism.joint_names, part.joint_names)
+    for kind in controllers:
+        places_of_kind = moves
+        if kind == "native_on":
+            places_of_kind = np.array(
+                [moves[[*a.joints]].any() for a in mechanism.native_actuators], bool
+            )
+        values[kind][:, places_of_kind] = exported.values[kind]
+    gains = {
+        name: own for name, own in gains.items() if name in part.locked.positions
+    } | exported.gains
+    gains = {name: gains[name] for name in mechanism.joint_names if name in gains}
+    return replace(exported, mechanism=mechanism, values=values, gains=gains)
