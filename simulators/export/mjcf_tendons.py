@@ -3,16 +3,12 @@
 import mujoco
 import numpy as np
 
+from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
 from gapmeter.simulators.engines.mujoco.tendons import FIELDS
 from gapmeter.simulators.export.exported_model import ExportedModel
 from gapmeter.simulators.export.mjcf_physics import is_implicit
 from gapmeter.simulators.loading.motors import tendons_along
 from gapmeter.simulators.model.xml_text import Node
-from gapmeter.simulators.parameters.sticking import (
-    DEFAULT_IMPEDANCE,
-    DEFAULT_SOLREF,
-    STICKING_IMPEDANCE,
-)
 
 # What a new tendon could inherit from the file's top default class, and the value that undoes it.
 _NEUTRAL = {"stiffness": "0 0 0", "limited": "false", "actuatorfrclimited": "false"}
@@ -21,10 +17,10 @@ _NEUTRAL = {"stiffness": "0 0 0", "limited": "false", "actuatorfrclimited": "fal
 def write_tendons(root: Node, exported: ExportedModel, model: mujoco.MjModel) -> None:
     """`model` is the file as it was."""
     mechanism, step = exported.mechanism, exported.timestep
+    if not mechanism.coupled_motors:
+        return
     nodes = [node for section in root.children("tendon") for node in section.children()]
-    softness = {"solimpfriction": DEFAULT_IMPEDANCE, "solreffriction": DEFAULT_SOLREF}
-    if exported.value("mujoco.sticking_friction", 0) >= 0.5:
-        softness = {"solimpfriction": (STICKING_IMPEDANCE,) * 2, "solreffriction": (2 * step, 1)}
+    replayed = MujocoSimulator(mechanism).configured_model(exported.values, step)
     for place, motor in enumerate(mechanism.motors):
         if not motor.is_coupled:
             continue
@@ -33,7 +29,12 @@ def write_tendons(root: Node, exported: ExportedModel, model: mujoco.MjModel) ->
         values = {field: exported.value(f"motor_{kind}", place) for kind, field in FIELDS.items()}
         if is_implicit(exported):
             values["armature"] = max(values["armature"] - step * _explicit(exported, place), 0)
-        node = root.ensure("tendon").add("fixed", {"name": motor.tendon, **values, **softness})
+        node = root.ensure("tendon").add("fixed", {"name": motor.tendon, **values})
+        own = replayed.tendon(motor.tendon).id
+        node.set(
+            solimpfriction=replayed.tendon_solimp_fri[own],
+            solreffriction=replayed.tendon_solref_fri[own],
+        )
         node.set(**_NEUTRAL if root.at("default", "tendon") else {})
         for joint in np.flatnonzero(motor.ratios).tolist():
             node.add("joint", {"joint": mechanism.joint_names[joint], "coef": motor.ratios[joint]})

@@ -97,6 +97,7 @@ def load_mechanism(
     features |= {FREE_BODIES: next(iter(floating.values()))} if floating else {}
     features |= {CONTACTS: "its scene"} | contacts.surface_features(model) if contact else {}
     names, joints = [link.name for link in links], describe.describe_joints(model, data)
+    creeps = {"mujoco.sticking_friction": 0.0} if any(motor.friction for motor in motors) else {}
     return Mechanism(
         source=str(path),
         links=links,
@@ -112,7 +113,7 @@ def load_mechanism(
         bodies={name: names.index(link) for name, link in floating.items()},
         shapes=shapes,
         contact_friction=contacts.pair_friction(engine_model, _at_reference(engine_model)),
-        settings=contacts.own_settings(model, is_urdf),
+        settings=contacts.own_settings(model, is_urdf) | creeps,
         actuators=actuators,
         is_implicit=model.opt.integrator not in _EXPLICIT_INTEGRATORS,
         touches_itself=contact and contacts.touches_itself(engine_model),

@@ -46,20 +46,22 @@ def add_tendons(
         if not motor.is_coupled:
             completed.append(motor)
             continue
-        stock = np.zeros(3)
+        name = motor.name
+        while name in (tendon.name for tendon in spec.tendons):
+            name += "_motor"
+        tendon, stock = spec.add_tendon(name=name), np.zeros(3)
+        undo_defaults(tendon, plain, _INHERITED)
         for place, factor in tendons_along(model, motor, joints):
             own = spec.tendons[place]
+            if own.frictionloss:
+                tendon.solimp_friction = own.solimp_friction
+                tendon.solref_friction = own.solref_friction
             stock += (
                 own.armature * factor**2,
                 own.damping[0] * factor**2,
                 own.frictionloss * abs(factor),
             )
             own.armature = own.damping[0] = own.frictionloss = 0
-        name = motor.name
-        while name in (tendon.name for tendon in spec.tendons):
-            name += "_motor"
-        tendon = spec.add_tendon(name=name)
-        undo_defaults(tendon, plain, _INHERITED)
         for joint in np.flatnonzero(motor.ratios).tolist():
             tendon.wrap_joint(joints[joint], motor.ratios[joint])
         if motor.is_controlled:

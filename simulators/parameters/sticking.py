@@ -31,8 +31,16 @@ CONVERGED_SOLVER = _defaults("solver_iterations", "line_search_iterations")
 
 def creeping_joints(model: mujoco.MjModel) -> Flags:
     """Whether each degree of freedom has MuJoCo's default friction softness, which creeps."""
-    default_impedance = (model.dof_solimp[:, :2] == DEFAULT_IMPEDANCE).all(axis=1)
-    creeping: Flags = default_impedance & (model.dof_solref == DEFAULT_SOLREF).all(axis=1)
+    return _is_default(model.dof_solimp, model.dof_solref)
+
+
+def creeping_tendons(model: mujoco.MjModel) -> Flags:
+    return _is_default(model.tendon_solimp_fri, model.tendon_solref_fri)
+
+
+def _is_default(solimp: Floats, solref: Floats) -> Flags:
+    default_impedance = (solimp[:, :2] == DEFAULT_IMPEDANCE).all(axis=1)
+    creeping: Flags = default_impedance & (solref == DEFAULT_SOLREF).all(axis=1)
     return creeping
 
 

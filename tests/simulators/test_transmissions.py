@@ -1,5 +1,7 @@
 """Gears and coupled motors in a replay, a fit and an export. All logs here are synthetic."""
 
+import re
+
 import ankle
 import mujoco
 import numpy as np
@@ -64,6 +66,14 @@ def test_a_files_own_tendons_give_the_motors_their_stock_values(tmp_path, log):
     robot = ankle.robot_file(tmp_path, model=ankle.on_tendons())
     for params in (None, TRUTH):  # A value replaces the tendon's, and is not added to it.
         assert gapmeter.gap(robot, log, params=params).delta < 1e-7
+
+
+@pytest.mark.parametrize("softness", ["", 'solimpfriction="0.99 0.99"'], ids=["default", "stated"])
+def test_a_files_tendon_friction_is_as_soft_as_written(tmp_path, softness):
+    text = re.sub(r'solimpfriction=".*?" solreffriction=".*?"', softness, ankle.on_tendons())
+    log = ankle.motor_log(mujoco.MjModel.from_xml_string(text), seconds=0.5)
+    robot = ankle.robot_file(tmp_path, model=text)
+    assert gapmeter.gap(robot, rigs.write_csv(tmp_path, "run.csv", log)).delta < 1e-7
 
 
 def test_every_engine_runs_a_differential_or_refuses_it(robot, log, sim):
@@ -150,6 +160,29 @@ def test_the_step_is_short_enough_for_a_motors_damping(robot, log):
     result = gapmeter.gap(robot, log, params=damped, end=0.1)
     assert result.timestep < rigs.STEP / 4
     assert result.delta < 1
+
+
+def test_a_trial_runs_as_the_hand_written_file(robot, tmp_path):
+    target = np.array([0.2, -0.1])
+    policy = gapmeter.Policy(lambda senses: 0 * senses.position + target)
+    rule = '[[rule]]\nkind = "always"\nchannel = "pitch.position"\nabove = -1'
+    task = rigs.write(tmp_path, "task.toml", rule)
+    result = gapmeter.trials(
+        robot, policy, task=task, trials=1, seconds=0.1, params=TRUTH, keep=True
+    )
+    model = mujoco.MjModel.from_xml_string(ankle.on_tendons())
+    data, run = mujoco.MjData(model), result.cases[0].trials[0].recording
+    data.qpos[:], last = np.transpose(
+        [run.channels[f"{joint}.position"].values[[0, -1]] for joint in ("pitch", "roll")]
+    )
+    data.ctrl[:] = ankle.RATIOS @ target
+    mujoco.mj_step(model, data, 100)
+    assert last == pytest.approx(data.qpos, abs=1e-7)
+
+
+def test_a_built_in_driver_is_not_sent_joint_angles_for_motors(robot, log, tmp_path):
+    with pytest.raises(gapmeter.InputError, match="applies the ratios"):
+        gapmeter.record(robot, log, driver="feetech", out=tmp_path / "runs")
 
 
 def test_a_motors_kp_needs_the_targets_of_all_its_joints(robot):

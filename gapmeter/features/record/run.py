@@ -88,6 +88,8 @@ def record(
     loaded, name = simulation.robot, driver if isinstance(driver, str) else driver.__name__
     motion = plan_of(run, loaded, ReplayOptions(), rate)
     joints = [loaded.mechanism.joint_names[joint] for joint in motion.joints]
+    if isinstance(driver, str) and driver.lower() in _BUILT_IN:
+        _check_joint_side(loaded, joints)
     device = _make_driver(driver, joints, loaded.driver, options or {})
     if motion.rate > device.top_rate:
         if rate:
@@ -167,6 +169,15 @@ def _make_driver(
         raise InputError(where, f"{kind.__name__} lacks {', '.join(missing)}", "Add them")
     with as_bad_input(option("driver", kind.__name__), "Correct it, or its settings"):
         return kind(joints, {**table, **options})
+
+
+def _check_joint_side(robot: Robot, joints: Sequence[str]) -> None:
+    for joint in filter(robot.mapping.is_motor, joints):
+        raise InputError(
+            robot.source,
+            f'has log = "motor" for {joint}, and this driver would send joint angles to motors',
+            "Record with a driver of your own that applies the ratios",
+        )
 
 
 def _check_d_register(plan: MotionPlan, simulation: PlanSimulation) -> None:

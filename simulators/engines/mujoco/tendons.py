@@ -8,7 +8,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.names import listing
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.model.mechanism import Mechanism, Motor
-from gapmeter.simulators.parameters.sticking import STICKING_IMPEDANCE
+from gapmeter.simulators.parameters.sticking import STICKING_IMPEDANCE, creeping_tendons
 
 FIELDS = {"armature": "armature", "damping": "damping", "friction": "frictionloss"}
 
@@ -18,6 +18,7 @@ class MotorTendons:
         self._mechanism = mechanism
         self._motors = [i for i, motor in enumerate(mechanism.motors) if motor.is_coupled]
         self._tendons = [model.tendon(mechanism.motors[i].tendon).id for i in self._motors]
+        self._creeping = [tendon for tendon in self._tendons if creeping_tendons(model)[tendon]]
         model.tendon_frictionloss[self._tendons] = 1  # Any value: each lane gets its own.
 
     def apply(self, batch: Batch, values: LaneValues) -> None:
@@ -27,8 +28,10 @@ class MotorTendons:
             batch.expand(f"tendon_{field}")[:, self._tendons] = own
         batch.expand("tendon_invweight0")
         for lane in np.flatnonzero(values["mujoco.sticking_friction"] >= 0.5):
-            batch.expand("tendon_solref_fri")[lane, self._tendons, 0] = 2 * batch.model.opt.timestep
-            batch.expand("tendon_solimp_fri")[lane, self._tendons, :2] = STICKING_IMPEDANCE
+            batch.expand("tendon_solref_fri")[lane, self._creeping, 0] = (
+                2 * batch.model.opt.timestep
+            )
+            batch.expand("tendon_solimp_fri")[lane, self._creeping, :2] = STICKING_IMPEDANCE
         self._armature = values["motor_armature"]
 
     def damp(self, batch: Batch, damping: Floats) -> None:
