@@ -49,7 +49,9 @@ def parse_mapping(
         *("relative_targets", "episode"),
     )
     joints, names = _joints_and_names(section)
-    channels = dict(_by_quantity(section, joints, names)) | dict(_by_channel(section))
+    channels = dict(_by_quantity(section, joints, names))
+    for channel, source in _by_channel(section):
+        channels[channel] = _in_place_of(channels.get(channel, source), source)
     bodies = section.section("bodies")
     tables = {name: bodies.section(name) for name in bodies.entries}
     frames = {}
@@ -159,6 +161,14 @@ def _by_channel(section: Section) -> Iterator[tuple[str, Source]]:
             cure = f"Write <joint>.<quantity>. {suggest(split_channel(key)[1], JOINT_QUANTITIES)}"
             raise table.error(key, "is not a channel", cure)
         yield channel, _source(table, key, _SOURCE_KEYS)
+
+
+def _in_place_of(earlier: Source, source: Source) -> Source:
+    """An entry that names no column only converts the one that the channel has."""
+    if source.column:
+        return source
+    file, clock = source.file or earlier.file, source.clock or earlier.clock
+    return replace(source, column=earlier.column, place=earlier.place, file=file, clock=clock)
 
 
 def _entry(parent: Section, key: str, keys: tuple[str, ...]) -> Section:

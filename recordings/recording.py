@@ -47,6 +47,7 @@ class Channel:
 
     A command holds from each stamp to the next. A single sample holds for the whole run.
     `unit` is "rad", "m", "rad/s" or "m/s" if the log said which, and is checked against the joint.
+    An effort that is still a current has that unit, such as "A".
     """
 
     time: Floats

@@ -17,6 +17,7 @@ _POSITION = {
 }
 _VELOCITY = {f"{unit}/s": factor for unit, factor in _POSITION.items()} | {"rpm": math.tau / 60}
 _EFFORT = {"nm": 1, "n": 1, "mnm": 1e-3, "nmm": 1e-3}
+_CURRENT = {"a", "amp", "amps", "ampere", "amperes", "ma"}
 _FACTORS: dict[str, dict[str, float] | dict[str, int]] = {
     "time": _TIME,
     "position": _POSITION,
@@ -41,6 +42,10 @@ def split_unit(name: str) -> tuple[str, str]:
 
 def is_time_unit(unit: str) -> bool:
     return _normal(unit) in _TIME
+
+
+def is_current(unit: str) -> bool:
+    return _normal(unit) in _CURRENT
 
 
 def factor_to_si(quantity: str, unit: str) -> float | None:

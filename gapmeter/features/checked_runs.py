@@ -1,6 +1,6 @@
 """Runs that are read, kept apart from the holdout and checked, ready to be replayed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol, Self, TypeVar
@@ -17,8 +17,10 @@ from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import Runs
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
+from gapmeter.sysid.choices import Choice
 from gapmeter.sysid.gain_guess import with_guessed_gains
 from gapmeter.sysid.splits import keep_apart, split_holdout
+from gapmeter.validation.efforts import Given
 from gapmeter.validation.gate import as_notes, require_valid_runs
 from gapmeter.validation.signal import with_signal
 from gapmeter.validation.stamps import even_stamp_notes
@@ -95,9 +97,11 @@ def load_checked_runs(
     holdout: Runs | None,
     options: ReplayOptions,
     allow: Globs,
+    choices: Sequence[Choice] = (),
 ) -> CheckedRuns:
     held_out = load_runs(holdout, robot=robot) if holdout else []
-    return checked_runs(robot, parameters, load_runs(runs, robot=robot), held_out, options, allow)
+    train = load_runs(runs, robot=robot)
+    return checked_runs(robot, parameters, train, held_out, options, allow, choices)
 
 
 def checked_runs(
@@ -107,8 +111,9 @@ def checked_runs(
     held_out: list[Recording],
     options: ReplayOptions,
     allow: Globs,
+    choices: Sequence[Choice] = (),
 ) -> CheckedRuns:
-    """Either list may be empty, as for an export."""
+    """Either list may be empty, as for an export. `choices` are those of a fit that follows."""
     train, split_notes = keep_apart(train, held_out) if train else ([], [])
     every_run = [*train, *held_out]
     robot = robot.for_runs(every_run) if every_run else robot
@@ -119,8 +124,16 @@ def checked_runs(
         options = replace(options, window=options.window or options.horizon or WINDOW_SECONDS)
     told = given_gains(robot, every_run, options.kp, options.kd)
     robot, parameters, fit_notes = restore(robot, parameters, told)
-    findings, usable = require_valid_runs(every_run, robot, options, as_globs(allow))
+    given = Given(parameters, _freed(robot, choices))
+    findings, usable = require_valid_runs(every_run, robot, options, as_globs(allow), given)
     train, held_out = usable[: len(train)], usable[len(train) :]
     notes = (*fit_notes, *split_notes, *as_notes(findings, len(every_run)))
     notes += tuple(dict.fromkeys(note for run in every_run for note in even_stamp_notes(run)))
     return CheckedRuns(robot, parameters, train, held_out, options, findings, notes)
+
+
+def _freed(robot: Robot, choices: Sequence[Choice]) -> frozenset[int]:
+    places: dict[bool, set[int]] = {True: set(), False: set()}
+    for choice in choices:
+        places[choice.fixed].update(robot.layout.matching(choice.pattern, choice.where))
+    return frozenset(places[False] - places[True])

@@ -91,7 +91,7 @@ def _is_complete(channels: dict[str, Channel]) -> bool:
 def check_units(channels: JointChannels, mechanism: Mechanism, run: str) -> None:
     for joint, logged in zip(mechanism.joints, channels, strict=True):
         for quantity, channel in logged.items():
-            if channel.unit and channel.unit.removesuffix("/s") != joint.unit:
+            if quantity != "effort" and channel.unit.removesuffix("/s") not in ("", joint.unit):
                 raise InputError(
                     run,
                     f"{joint.name}.{quantity} is in {channel.unit}, but the joint "

@@ -7,6 +7,7 @@ import numpy as np
 from gapmeter.core.arrays import Floats, stretches
 from gapmeter.core.names import listing
 from gapmeter.core.spelling import option
+from gapmeter.playback.options import POSITION
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.recording import DRIVING
 from gapmeter.validation import expected
@@ -28,6 +29,8 @@ _INTEGRAL_TIME = 0.1
 _SETTLING = 5
 # Torque is noise up to this many times its own scatter, or this share of the joint's loads.
 _NOISE, _SLIGHT = 4, 0.1
+# Shares of its loads that no free swing needs, and of a true torque that the motion leaves open.
+_NEEDED = 0.5
 _SLOW_SECONDS, _DYING_SECONDS = 0.1, 1.5
 # In seconds: how far a servo trails.
 _LAGS = (0.004, 1.5)
@@ -35,10 +38,10 @@ _MAP_IT = "Map the column that was sent to the motors under [log] in robot.toml"
 
 
 def impossible_values(run: RunView) -> Iterator[Finding]:
-    """One finding for the run, at the first of them."""
-    found = []
+    """One finding for the run, at the first of them. An effort counts only if it is scored."""
+    found, efforts = [], ["effort"] * (run.options.signal != POSITION)
     for joint in run.joints:
-        for quantity in (*DRIVING, "position", "velocity"):
+        for quantity in (*DRIVING, "position", "velocity", *efforts):
             if (channel := joint.logged.get(quantity)) is None:
                 continue
             largest, bound = max(channel.values.max(), -channel.values.min()), _IMPOSSIBLE
@@ -48,6 +51,8 @@ def impossible_values(run: RunView) -> Iterator[Finding]:
                 sizes = np.abs(channel.values)
                 if sizes.min() <= stray and 10 * sizes[sizes <= stray].max() < stray:
                     bound = min(stray, bound)
+            elif quantity == "effort":
+                bound = min(_FAR * np.abs(extent(channel.values)).max() or bound, bound)
             if largest > bound:
                 row = int(np.argmax(np.abs(channel.values) > bound))
                 found.append((channel.time[row], joint.channel(quantity), channel.values[row]))
@@ -279,11 +284,25 @@ def is_driven(joint: JointView) -> bool:
 
 def _has_torque(joint: JointView) -> bool:
     effort, scatter = joint.logged["effort"].values, 0.0
+    if np.abs(effort).max() > _IMPOSSIBLE:  # Another check names it.
+        return True
     if len(effort) > 2:
+        effort = effort.clip(*extent(effort))
         width = min(max(round(_SLOW_SECONDS / joint.clock("effort").step), 9), len(effort))
         scatter = np.diff(effort, 2).std() / np.sqrt(6 * width)
         effort = smoothed(effort, width)
     slow = np.sqrt(np.mean(effort**2))
-    load = np.sqrt(np.mean(expected.torques(joint) ** 2, axis=1)).max()
-    # A sensor's bias, or its filtered noise, is slow too.
-    return bool(slow > _NOISE * scatter and slow > _SLIGHT * load)
+    if not slow > _NOISE * scatter:
+        return False
+    # A sensor's bias, or its filtered noise, is slow too. But it is slight.
+    parts = expected.torques(joint)
+    load = np.sqrt(np.mean(parts**2, axis=1)).max()
+    if slow > _SLIGHT * load:
+        return True
+    # A torque in too large a unit is slight as well, and goes with what the motion needs.
+    needed = smoothed(parts.sum(axis=0), joint.rows(_SLOW_SECONDS))
+    effort = np.interp(joint.grid, joint.logged["effort"].time, effort)
+    terms = np.c_[needed, joint.speed, np.sign(joint.speed), np.ones(len(needed))]
+    left = effort - terms @ np.linalg.lstsq(terms, effort)[0]
+    is_needed = np.sqrt(np.mean(needed**2)) > _NEEDED * load
+    return bool(is_needed and left.std() < _NEEDED * effort.std() > 1e-6 * slow)

@@ -10,6 +10,7 @@ from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.findings import KINDS, Finding
 from gapmeter.recordings.recording import Recording, split_channel
 from gapmeter.simulators.model.robot import Robot
+from gapmeter.validation.efforts import Given
 from gapmeter.validation.run_checks import check_runs
 
 ALL = "all"
@@ -18,13 +19,17 @@ _NEVER_ALLOWED = "uncommanded"
 
 
 def require_valid_runs(
-    runs: Sequence[Recording], robot: Robot, options: ReplayOptions, allow: Collection[str]
+    runs: Sequence[Recording],
+    robot: Robot,
+    options: ReplayOptions,
+    allow: Collection[str],
+    given: Given | None = None,
 ) -> tuple[tuple[Finding, ...], list[Recording]]:
     """`allow` names the kinds that only warn. So does a finding on joints that are not scored."""
     allowed = {kind.strip().lower() for text in allow for kind in text.split(",")}
     for kind in allowed - {*KINDS, ALL}:
         raise InputError(option("allow"), f"{kind!r} is not known", suggest(kind, (*KINDS, ALL)))
-    findings, usable = check_runs(runs, robot, options)
+    findings, usable = check_runs(runs, robot, options, given or Given())
     stopping = [
         finding
         for finding in findings

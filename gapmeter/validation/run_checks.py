@@ -9,7 +9,7 @@ import numpy as np
 
 from gapmeter.core.names import listing
 from gapmeter.playback.following import of_interest
-from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.options import POSITION, ReplayOptions
 from gapmeter.playback.torque.drive import is_torque_driven, without_commands
 from gapmeter.recordings.findings import KINDS, Finding
 from gapmeter.recordings.recording import Recording, split_channel
@@ -28,6 +28,7 @@ from gapmeter.validation import (
 )
 from gapmeter.validation.bad_samples import without_bad_samples
 from gapmeter.validation.balance import load_findings
+from gapmeter.validation.efforts import Given, effort_findings
 from gapmeter.validation.signal import with_signal
 from gapmeter.validation.views import JointView, RunView
 
@@ -36,22 +37,27 @@ _UNEXCITED = 0.03
 
 
 def check_runs(
-    recordings: Sequence[Recording], robot: Robot | None, options: ReplayOptions
+    recordings: Sequence[Recording],
+    robot: Robot | None,
+    options: ReplayOptions,
+    given: Given | None = None,
 ) -> tuple[tuple[Finding, ...], list[Recording]]:
     """The findings, and the runs without the measurements that those show to be wrong.
 
     The worst come first. Findings that differ only in their numbers are given once.
+    `given` is for a replay, which checks efforts against the model only if it scores them.
     """
     findings: list[Finding] = []
     usable = []
     is_still: dict[str, bool] = {}
     options = with_signal(recordings, robot, options)
+    given = Given() if given is None else None if options.signal == POSITION else given
     for recording in recordings:
         if by_torque := is_torque_driven(of_interest(recording, robot), options):
             recording = without_commands(recording)
         run = RunView(recording, robot, options)
         with np.errstate(all="ignore"):  # Absurd values are findings, not warnings.
-            found = [*recording.findings, *_check_run(run, by_torque)]
+            found = [*recording.findings, *_check_run(run, by_torque, given)]
         usable.append(without_bad_samples(recording, found))
         findings += [
             replace(item, stops=bool(item.stops), runs=(recording.name,)) for item in found
@@ -91,7 +97,7 @@ class _Unexplained:
             self.explain(check(self.joints))
 
 
-def _check_run(run: RunView, by_torque: bool) -> list[Finding]:
+def _check_run(run: RunView, by_torque: bool, given: Given | None) -> list[Finding]:
     if wrong_unit := stamps.wrong_time_unit(run):
         return [wrong_unit]
     timing = list(stamps.stamp_findings(run))
@@ -127,6 +133,8 @@ def _check_run(run: RunView, by_torque: bool) -> list[Finding]:
     has_other_faults = any(finding.stops or finding.kind == "offset" for finding in left.findings)
     if relative := commands.relative_targets(run, has_other_faults):
         return [*timing, relative]  # It is the cause of the others.
+    if given:
+        left.findings += effort_findings(run, given, not any(f.stops for f in left.findings))
     return timing + left.findings
 
 

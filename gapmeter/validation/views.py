@@ -37,6 +37,7 @@ class RunView:
         self.origin = min((float(own.time[0]) for own in recording.channels.values()), default=0.0)
         recording = of_interest(recording, robot)
         self.logs_its_base = any(name.startswith("base.") for name in recording.channels)
+        self.conditions = recording.conditions
         self.channels: dict[str, Channel] = {}
         # By the id of each array of stamps, which is kept so that its id is not used again.
         self._clocks: dict[int, tuple[Floats, Clock]] = {}
@@ -75,6 +76,9 @@ class RunView:
         if self.robot and self.robot.base == "fixed":
             return False
         return self.logs_its_base or bool(self.robot and "base" in self.mechanism.bodies)
+
+    def logs_motor(self, joint: str) -> bool:
+        return bool(self.robot and self.robot.mapping.is_motor(joint))
 
     def loads_at(self, positions: Mapping[int, Floats], count: int) -> Loads:
         """The model's, in `count` poses. `positions` are by place, and other joints are at rest."""

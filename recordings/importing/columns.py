@@ -19,7 +19,7 @@ from gapmeter.recordings.recording import (
     is_stop_value,
     split_channel,
 )
-from gapmeter.recordings.units import factor_to_si, si_unit
+from gapmeter.recordings.units import factor_to_si, is_current, si_unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +132,9 @@ def to_si(pick: Pick, values: Floats, quantity: str) -> tuple[Floats, str]:
     where, in_file = f"{table.path}, column {pick.column!r}", table.unit_of(pick.column)
     unit = source.unit or in_file
     factor, file_factor = factor_to_si(quantity, unit), factor_to_si(quantity, in_file)
-    if factor is None and (source.scale is None or source.unit):
+    # A current stays as it is logged. A `scale` other than a sign is its torque constant.
+    is_a_current = quantity == "effort" and is_current(unit)
+    if factor is None and not is_a_current and (source.scale is None or source.unit):
         raise InputError(
             where,
             f"{unit!r} is not a known unit for {quantity}",
@@ -146,6 +148,8 @@ def to_si(pick: Pick, values: Floats, quantity: str) -> tuple[Floats, str]:
     scale = own * (factor or 1)
     with np.errstate(over="ignore"):  # An infinite value counts as missing.
         in_si = values if (scale, source.offset) == (1, 0) else values * scale + source.offset
+    if is_a_current and source.scale in (None, -1):
+        return in_si, unit
     return in_si, si_unit(unit) if abs(own) == 1 else ""
 
 

@@ -67,4 +67,4 @@ def _sum(terms: list[tuple[float, Channel]], own: Channel, quantity: str, offset
     total = np.array([factor for factor, _ in terms]) @ parts + offset
     for part in () if is_measured else parts:  # A stop value is no angle on either side.
         total = np.where(is_stop_value(part, quantity), part, total)
-    return Channel(time, total)
+    return Channel(time, total, own.unit if quantity == "effort" else "")

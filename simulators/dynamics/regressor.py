@@ -33,6 +33,12 @@ def inertial_parameters(mechanism: Mechanism, values: LaneValues) -> Floats:
     return parameters
 
 
+def point_masses(centers: Floats) -> Floats:
+    """The parameters of a unit mass at each of some points: (points, 10)."""
+    arm = cross_matrix(centers)
+    return np.column_stack([np.ones(len(centers)), centers, -(arm @ arm)[:, _ROWS, _COLUMNS]])
+
+
 def regressor(
     mechanism: Mechanism, position: Floats, velocity: Floats, acceleration: Floats
 ) -> Floats:

@@ -116,7 +116,9 @@ def ablate(
             inputs = load_trial_inputs(policy_robot, loaded_policy, values, conditions)
             with Runner(inputs, read_task(Path(task)), trial_options) as runner:
                 choose_factors(runner.randomizer, as_globs(vary), None)
-        checked = load_checked_runs(loaded, values, runs, holdout, options, allow).for_fit()
+        checked = load_checked_runs(
+            loaded, values, runs, holdout, options, allow, fit_options.choices
+        ).for_fit()
         open_loop, findings = leave_out_groups(checked, fit_options, report), checked.findings
         if open_loop.set_aside:
             aside = f"{open_loop.set_aside} was set aside from every fit"

@@ -113,7 +113,7 @@ def fit(
     )
     loaded, initial = load_robot(robot, base=base), as_parameters(params)
     checked = load_checked_runs(
-        loaded, as_a_start(loaded, initial), runs, holdout, replay_options, allow
+        loaded, as_a_start(loaded, initial), runs, holdout, replay_options, allow, options.choices
     ).for_fit()
     with checked.replayers() as (train, unseen):
         result = fit_parameters(train, unseen, checked.parameters, options, or_silent(progress))

@@ -13,6 +13,7 @@ from gapmeter.report.terminal import say
 
 @passing(
     only(groups.REPLAY, "start", "end", "kp", "kd"),
+    only(groups.SIGNAL, "signal"),
     robot=one(Path, "--robot", "ROBOT", "Its mapping reads the logs; its model checks them."),
 )
 def inspect(

@@ -7,13 +7,16 @@ from gapmeter.core.progress import OnProgress
 from gapmeter.features.inputs import mapping_of, on_share
 from gapmeter.features.inspect.result import ChannelSummary, Inspection, RunSummary
 from gapmeter.playback.command_sources import CommandSources
+from gapmeter.playback.following import of_interest
 from gapmeter.playback.joint_channels import match_joints, where
 from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.torque.drive import is_torque_driven
 from gapmeter.recordings.recording import JOINT_QUANTITIES, Recording, split_channel
 from gapmeter.recordings.sources import Runs, read_runs
 from gapmeter.recordings.steps import usual_step
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.validation.run_checks import check_runs
+from gapmeter.validation.signal import with_signal
 from gapmeter.validation.stamps import even_stamp_notes
 
 
@@ -25,12 +28,14 @@ def inspect(
     end: float | None = None,
     kp: float | None = None,
     kd: float | None = None,
+    signal: str | None = None,
     progress: OnProgress | None = None,
 ) -> Inspection:
     """Summarise runs and look for wiring mistakes in them. Arguments are as for `gap`."""
-    options = ReplayOptions(start=start, end=end, kp=kp, kd=kd)
+    options = ReplayOptions(start=start, end=end, kp=kp, kd=kd, signal=signal)
     mapping, loaded = mapping_of(robot)
     recordings = read_runs(runs, mapping, on_share(progress, "read"))
+    options = with_signal(recordings, loaded, options)
     summaries = tuple(_summary(recording, loaded, options) for recording in recordings)
     findings = check_runs(recordings, loaded, options)[0]
     return Inspection(findings, summaries, loaded.source if loaded else None)
@@ -56,6 +61,10 @@ def _summary(run: Recording, robot: Robot | None, options: ReplayOptions) -> Run
 
 
 def _command_notes(run: Recording, robot: Robot | None, options: ReplayOptions) -> list[str]:
+    if is_torque_driven(of_interest(run, robot), options):
+        if any(name.endswith(".effort") for name in run.channels):
+            return ["it is scored on its measured torques, which also drive its replay"]
+        return ["it cannot be scored on torque, as it has no efforts"]
     try:
         if robot:
             CommandSources(match_joints(run, robot.mechanism)[0], robot, options, run.name)

@@ -1,0 +1,200 @@
+"""Measured efforts of the wrong sign or scale, or that are currents with no torque constant."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from gapmeter.core.arrays import Floats
+from gapmeter.core.errors import InputError
+from gapmeter.core.names import listing
+from gapmeter.core.spelling import command
+from gapmeter.playback.options import POSITION
+from gapmeter.recordings.findings import Finding
+from gapmeter.recordings.mapping import Source
+from gapmeter.recordings.units import is_current
+from gapmeter.simulators.parameters.layout import Parameters
+from gapmeter.validation.effort_bounds import MASS_MARGIN, JointTorques, arms_of, nearest
+from gapmeter.validation.units import is_about, mapping_cure
+from gapmeter.validation.views import JointView, RunView, channels_of
+
+# Of an effort: what no possible torque explains, before it is suspect and after a cure.
+_SUSPECT, _CURED = 0.25, 0.4
+# No motor keeps giving this many times its limit, even if that is the continuous one.
+_OVERLOAD = 3
+_SCALE = "actuator.{}.effort_scale"
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the user gave beside the robot. `freed` are the places of parameters to be fitted."""
+
+    parameters: Parameters = field(default_factory=Parameters)
+    freed: frozenset[int] = frozenset()
+
+
+class Proportion(NamedTuple):
+    """An effort is `factor` times the links' torque, beside friction and rotors of the same sign.
+
+    `misfit` is the share of the effort that this leaves.
+    """
+
+    factor: float
+    misfit: float
+    is_determined: bool
+
+
+def effort_findings(run: RunView, given: Given, is_motion_sound: bool) -> Iterator[Finding]:
+    """They stop a run only if its torque is scored."""
+    if run.robot is None or not any("effort" in own.logged and own.model for own in run.joints):
+        return
+    layout, is_scored = run.robot.layout, run.options.signal != POSITION
+    vector = layout.resolve(given.parameters) if given.parameters.values else layout.stock.copy()
+    stated = layout.stated | layout.places_of(given.parameters)
+    with suppress(InputError):  # A replay says so.
+        conditioned = run.robot.conditioned_values(run.conditions, "")
+        vector[list(conditioned)] = list(conditioned.values())
+        stated |= conditioned.keys()
+    places = {own: layout.index[_SCALE.format(own.name)] for own in run.joints if own.model}
+    currents = [
+        joint
+        for joint, place in places.items()
+        if "effort" in joint.logged and is_current(joint.logged["effort"].unit)
+        if place not in stated | given.freed and joint.logged["effort"].values.any()
+    ]
+    if currents and is_scored:
+        yield _needs_constants(currents)
+    unscaled = {*currents, *(joint for joint, place in places.items() if place in given.freed)}
+    values = layout.unpack(vector[None])
+    for arm in arms_of(run, values) if is_motion_sound else ():
+        overloaded = _overloaded(arm, values["torque_limit"][0])
+        sound = _sound_joints([own for own in arm if own not in overloaded])
+        for suspect in (own for own in arm if own not in sound):
+            scale = None if suspect.joint in unscaled else float(vector[places[suspect.joint]])
+            if fault := _fault(suspect, sound, scale, suspect in overloaded):
+                yield Finding(fault[0], suspect.joint.channels("effort"), *fault[1:], is_scored)
+
+
+def _overloaded(arm: list[JointTorques], limits: Floats) -> list[JointTorques]:
+    """Those far over their torque limits. Limits that the model itself breaks are placeholders."""
+    if any(np.abs(own.links).max() > limits[own.joint.place] for own in arm):
+        return []
+    sizes = {own: np.quantile(np.abs(own.effort), 0.9) for own in arm}
+    return [own for own in arm if sizes[own] > _OVERLOAD * limits[own.joint.place]]
+
+
+def _sound_joints(arm: list[JointTorques]) -> list[JointTorques]:
+    """The most whose efforts one possible arm explains together."""
+
+    def agree(joints: list[JointTorques]) -> bool:
+        return not joints or nearest(joints).misfits.max() < _SUSPECT
+
+    if agree(arm):
+        return arm
+    sound = [joint for joint in arm if agree([joint])]
+    while not agree(sound):
+        fewer = ([own for own in sound if own is not left] for left in sound)
+        sound = min(fewer, key=lambda joints: nearest(joints).cost)
+    return sound
+
+
+def _fault(
+    suspect: JointTorques, sound: list[JointTorques], scale: float | None, is_overloaded: bool
+) -> tuple[str, str, str] | None:
+    """Its kind, message and cure, if a cure explains it. `scale` is None where it is unknown."""
+    others = nearest(sound) if sound else None
+    misfit, negated = (
+        np.sqrt(max(nearest([*sound, suspect], own).cost - (others.cost if others else 0), 0))
+        for own in (None, suspect)
+    )
+    if misfit < _SUSPECT and not is_overloaded:
+        return None
+    # The other joints' payload may help, unless their efforts are wrong too.
+    fits = [proportion(suspect, suspect.links)]
+    if others:
+        fits.append(proportion(suspect, suspect.links + suspect.loads @ others.amounts))
+    factor, left, is_determined = found = min(fits, key=lambda own: own.misfit)
+    joint, is_cured = suspect.joint, left < _CURED * min(misfit, 1)
+    if negated < _CURED * min(misfit, 1) or (is_cured and np.signbit(factor)):
+        message = f"{joint.channel('effort')} opposes the torque that the joint's motion needs"
+        return "sign", message, _negating(joint)
+    if _has_negative_friction(suspect):
+        message = f"{joint.name} has negative friction, so its effort or its position is negated"
+        return "sign", message, f"{_negating(joint)}, or negate its position and velocity"
+    is_usual = is_determined and 1 / MASS_MARGIN < abs(factor) < MASS_MARGIN
+    if scale is None or is_usual or not (is_cured or is_overloaded):
+        return None
+    return "units", *_wrong_scale(suspect, found, scale)
+
+
+def proportion(torques: JointTorques, links: Floats) -> Proportion:
+    """For links that need `links`."""
+    from scipy.optimize import nnls
+
+    terms, size = np.c_[links, torques.drive], np.linalg.norm(torques.effort)
+    fits = {sign: nnls(terms, sign * torques.effort / size) for sign in (1.0, -1.0)}
+    sign = -1.0 if fits[-1][1] < _CURED * fits[1][1] else 1.0
+    amounts, misfit = fits[sign]
+    shown = amounts[0] * np.linalg.norm(_unexplained(links, torques.drive))
+    return Proportion(float(sign * amounts[0] * size), float(misfit), bool(shown > 1.5 * misfit))
+
+
+def _has_negative_friction(torques: JointTorques) -> bool:
+    """Whatever the links are like, since a wrong position spoils their torque too."""
+    from scipy.optimize import nnls
+
+    rotors = torques.drive[:, : -torques.friction.shape[1]]
+    free = np.c_[torques.loads, torques.static, torques.swung, torques.spun, rotors]
+    both = np.c_[torques.effort / np.linalg.norm(torques.effort), torques.friction]
+    both = _unexplained(both, np.c_[free, np.ones(len(free))])
+    before, after = np.linalg.norm(both[:, 0]), nnls(both[:, 1:], -both[:, 0])[1]
+    return bool(before > _SUSPECT / 2 and after < _CURED * before)
+
+
+def _unexplained(signals: Floats, terms: Floats) -> Floats:
+    left: Floats = signals - terms @ np.linalg.lstsq(terms, signals)[0]
+    return left
+
+
+def _negating(joint: JointView) -> str:
+    assert joint.run.robot
+    source = joint.run.robot.mapping.channels.get(joint.channel("effort"), Source())
+    unit = f'unit = "{source.unit}", ' * bool(source.unit)
+    return mapping_cure(joint.channel("effort"), f"{unit}scale = {-(source.scale or 1):g}")
+
+
+def _wrong_scale(torques: JointTorques, found: Proportion, scale: float) -> tuple[str, str]:
+    joint, factor = torques.joint, found.factor
+    name, where = _SCALE.format(joint.name), "under [parameters] in robot.toml"
+    if found.is_determined and factor > 0:
+        message = f"is about {factor:.2g} times the torque that the model needs"
+        cure = f'Put "{name}" = {scale / factor:.3g} {where}, with the exact factor if you know it'
+    else:
+        sizes = [np.sqrt(np.mean(own**2)) for own in (torques.effort, torques.links)]
+        factor = sizes[0] / max(sizes[1], 1e-300)
+        message = "has an RMS of {:.3g}, where the model's links need {:.3g}".format(*sizes)
+        cure = f'Give the torque for one unit of it as "{name}" {where}'
+    if factor < 1:
+        cause = "a current, or a motor's torque before its gear"
+    else:
+        is_milli = found.is_determined and is_about(factor, 1000, np.log(MASS_MARGIN))
+        cause = "in mN·m" if is_milli else "in per cent, or in a smaller unit"
+    return (
+        f"{joint.channel('effort')} {message}, as if it were {cause}",
+        f"{cure}. Check the other joints too, as friction can hide this",
+    )
+
+
+def _needs_constants(joints: list[JointView]) -> Finding:
+    return Finding(
+        "units",
+        channels_of(joints, "effort"),
+        f"the efforts of {listing(joint.name for joint in joints)} are currents in "
+        f"{joints[0].logged['effort'].unit}, and nothing gives their torque constants",
+        "Give each joint's torque for one unit of current, with its gear, as "
+        f'"{_SCALE.format("NAME")}" under [parameters] in robot.toml. Or find them from runs with '
+        f"and without a known mass, by {command('payload')}",
+        stops=True,
+    )
