@@ -52,6 +52,7 @@ class LogMapping:
         joints: The model's joint for each of the log's names that differs, in folded case.
         signs: By joint glob. With `offsets`, model angle = sign × logged angle + offset.
         relative_targets: Globs of the joints whose targets count from the measured position.
+        powered: Whether the motors were on, so that no run is a free swing.
         episode: The column that tells episodes apart, if it has none of the usual names.
         ignore: Globs of columns that are left out.
         file_name: A pattern such as `run_p{kp}d{kd}*` that reads numbers from a file's name.
@@ -71,6 +72,7 @@ class LogMapping:
     skip_rows: int = 0
     relative_targets: tuple[str, ...] = ()
     episode: str = ""
+    powered: bool = False
     transmissions: tuple[Transmission, ...] = ()
 
     @property
@@ -88,10 +90,8 @@ class LogMapping:
     def converts(self) -> bool:
         """Whether it would misread a table that it has already put in the plain layout."""
         has_frames = any(frames != Frames() for frames in self.frames.values())
-        return (
-            has_frames
-            or replace(self, frames={}, ignore=(), file_name="", episode="") != LogMapping()
-        )
+        rest = replace(self, frames={}, ignore=(), file_name="", episode="", powered=False)
+        return has_frames or rest != LogMapping()
 
     def names(self, column: str) -> bool:
         """Whether any channel is mapped to that column, or to a part of it."""

@@ -46,7 +46,7 @@ def parse_mapping(
     section = section.allowing(
         *("time", "rate", "joints", "names", "columns", "channels"),
         *("signs", "offsets", "ignore", "file_name", "skip_rows", "base", "bodies"),
-        *("relative_targets", "episode"),
+        *("relative_targets", "episode", "powered"),
     )
     joints, names = _joints_and_names(section)
     channels = dict(_by_quantity(section, joints, names))
@@ -74,6 +74,7 @@ def parse_mapping(
         frames=frames,
         skip_rows=max(int(section.number("skip_rows", 0)), 0),
         episode=section.text("episode", ""),
+        powered=section.flag("powered", False),
         relative_targets=_relative_targets(section, model_joints),
     )
     _check(section, mapping)

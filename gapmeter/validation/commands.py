@@ -17,7 +17,7 @@ from gapmeter.validation.units import is_too_large
 from gapmeter.validation.views import MIN_ROWS, MIN_TRAVEL, JointView, RunView, channels_of
 
 # No robot reaches this in SI units, nor has a target this many times as far as it ever goes.
-_IMPOSSIBLE, _FAR = 1e9, 100
+IMPOSSIBLE, _FAR = 1e9, 100
 # Of the joint's motion in one row: a servo's error is larger, and a copy's rounding is smaller.
 _COPIED, _COPIED_AHEAD = 0.01, 1e-4
 _COPY_SECONDS = 0.5
@@ -44,7 +44,7 @@ def impossible_values(run: RunView) -> Iterator[Finding]:
         for quantity in (*DRIVING, "position", "velocity", *efforts):
             if (channel := joint.logged.get(quantity)) is None:
                 continue
-            largest, bound = max(channel.values.max(), -channel.values.min()), _IMPOSSIBLE
+            largest, bound = max(channel.values.max(), -channel.values.min()), IMPOSSIBLE
             if quantity == "target" and largest > _FAR * joint.size:
                 stray = _FAR * max(joint.size, *np.abs(extent(joint.position)))
                 # A target in another unit is large throughout, or gets there by degrees.
@@ -284,7 +284,7 @@ def is_driven(joint: JointView) -> bool:
 
 def _has_torque(joint: JointView) -> bool:
     effort, scatter = joint.logged["effort"].values, 0.0
-    if np.abs(effort).max() > _IMPOSSIBLE:  # Another check names it.
+    if np.abs(effort).max() > IMPOSSIBLE:  # Another check names it.
         return True
     if len(effort) > 2:
         effort = effort.clip(*extent(effort))

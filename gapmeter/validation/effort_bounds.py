@@ -81,7 +81,7 @@ class JointTorques:
         biases = np.tile([self.bias, -self.bias], (len(drive), 1))
         links = MASS_MARGIN * np.c_[self.static, self.swung, self.spun]
         whole = np.c_[self.loads, links, drive, biases, least, self.effort]
-        return np.linalg.qr(whole / np.linalg.norm(self.effort), mode="r")
+        return np.asarray(np.linalg.qr(whole / np.linalg.norm(self.effort), mode="r"))
 
 
 class Nearest(NamedTuple):

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 _KINDS = {
     "angle": "pos position positions q qpos angle angles theta",
     "speed": "vel velocity velocities speed dq qd qvel qdot omega",
-    "torque": "tau torque torques trq effort efforts force",
+    "torque": "tau torque torques trq effort efforts force moment moments",
+    "current": "cur curr current currents amps iq",
     "kp": "kp stiffness",
     "kd": "kd damping",
     "enabled": "enable enabled",
@@ -27,6 +28,7 @@ MEASURED = {
 _DERIVED = {
     *("filt", "filtered", "error", "err", "noise", "min", "max", "avg", "mean", "fric"),
     *("acc", "accel", "temp", "temperature", "imu", "base", "limit", "raw", "x", "y", "z"),
+    *("qdd", "ddq", "voltage", "tcp", "ext", "external", "wrench"),
 }
 _FILLERS = {"joint", "joints", "j", "dof", "motor", "motors", "robot", "field", "data", "main"}
 _TIME = {"time", "t", "stamp", "stamps", "timestamp", "timestamps", "times", "seconds", "clock"}
@@ -41,7 +43,8 @@ class Reading:
     """What one name says.
 
     Attributes:
-        quantity: A channel's quantity, or "torque" if nothing says measured or commanded.
+        quantity: A channel's quantity, a motor's "current", or "torque" if nothing says measured
+            or commanded.
         rest: The words left over, which may name the joint.
         is_plain_torque: Commanded, but not called feed-forward, so perhaps a PD's own output.
     """
@@ -67,10 +70,10 @@ def names_time(name: str) -> bool:
 
 
 def spelled_out(words: list[str]) -> list[str]:
-    """`jointpos` and `qdes` as two words each, and `q_d` as the desired `q`."""
+    """`jointpos` and `qdes` as two words each, and the `d` of `q_d` or `tau_J_d` as desired."""
     spelled: list[str] = []
     for word in words:
-        if word == "d" and spelled and spelled[-1] in _KIND_OF:
+        if word == "d" and _KIND_OF.keys() & [own for own in spelled if own not in _FILLERS][-1:]:
             word = "desired"
         cuts = range(len(word)) if word not in _KNOWN else ()
         halves = ([word[:cut], word[cut:]] for cut in cuts)
@@ -84,6 +87,10 @@ def read_words(words: list[str], side: str = "") -> Reading | None:
     kinds = {_KIND_OF[word] for word in found & _KIND_OF.keys()}
     is_commanded = bool(found & COMMANDED) or side == "commanded"
     is_measured = bool(found & MEASURED) or side == "measured"
+    if len(kinds) > 1 or is_commanded:  # As in `current_position`, and `torque_from_current`.
+        is_asked_for, kinds = kinds == {"current"}, kinds - {"current"}
+        if is_asked_for:
+            return None
     if "enabled" in kinds:
         kinds = {"enabled"}
     elif found & _FEEDFORWARD:

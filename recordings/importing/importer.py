@@ -23,6 +23,7 @@ from gapmeter.recordings.readers.table import Table, is_fact, without_index
 from gapmeter.recordings.recording import (
     ANGULAR,
     COMMANDED,
+    DRIVING,
     EULER,
     GAINS,
     LINEAR,
@@ -81,6 +82,7 @@ def import_tables(path: Path, name: str, tables: list[Table], mapping: LogMappin
     findings = [replace(item, channels=tuple(on)) for item, on in reader.findings.items()]
     from_format = (finding for table in tables for finding in table.findings)
     findings += filter(None, (_unresolved(finding, picks, mapping) for finding in from_format))
+    findings += _undriven(channels) if mapping.powered else ()
     run = Recording(
         name,
         channels,
@@ -203,6 +205,22 @@ def _unresolved(finding: Finding, picks: dict[str, Pick], mapping: LogMapping) -
     mapped = {name for name, pick in picks.items() if pick.source.column}
     unresolved = tuple(name for name in names if name not in mapped)
     return replace(finding, channels=unresolved) if unresolved else None
+
+
+def _undriven(channels: dict[str, Channel]) -> list[Finding]:
+    quantities = {split_channel(name)[1] for name, own in channels.items() if own.values.any()}
+    if quantities & {"effort", *DRIVING}:
+        return []
+    return [
+        Finding(
+            "uncommanded",
+            tuple(name for name in channels if name.endswith(".position")),
+            "the motors were on, but no torque or command is mapped, or it is zero throughout",
+            "Choose the torque column, as `effort` under [log.columns] in robot.toml. If the "
+            "motors were off, take `powered` out of [log]",
+            stops=True,
+        )
+    ]
 
 
 def _clip_to_episode(channels: dict[str, Channel], picks: dict[str, Pick]) -> None:

@@ -20,6 +20,7 @@ from gapmeter.recordings.importing.columns import default_channels
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.table import Table
 from gapmeter.recordings.recording import JOINT_QUANTITIES, MEASURED, split_channel
+from gapmeter.recordings.units import factor_to_si, is_current
 
 _MAX_JOINTS = 120
 
@@ -33,6 +34,7 @@ class ColumnGroup:
         array: The one array that holds them all, if there is one.
         unknown_words: How many words of their names mean nothing known.
         limb: Those words, where the columns are numbered.
+        is_bare: Their names are only the joints'.
     """
 
     table: Table
@@ -42,6 +44,7 @@ class ColumnGroup:
     is_stated: bool = False
     array: str = ""
     limb: tuple[str, ...] = ()
+    is_bare: bool = False
 
     @property
     def quantity(self) -> str:
@@ -55,6 +58,15 @@ class ColumnGroup:
     @property
     def stated_unit(self) -> str:
         return self.table.unit_of(next(iter(self.columns.values())))
+
+    @property
+    def is_current(self) -> bool:
+        return is_current(self.stated_unit) or (self.quantity == "current" and not self.stated_unit)
+
+    @property
+    def is_readable_effort(self) -> bool:
+        """Whether its unit lets it be read as an effort with no `scale`."""
+        return self.is_current or factor_to_si("effort", self.stated_unit) is not None
 
     def values(self, label: str, tables: list[Table]) -> Floats:
         """One joint's, from every table that has them."""
@@ -174,13 +186,13 @@ def best_groups(groups: list[ColumnGroup]) -> tuple[dict[str, ColumnGroup], list
         for quantity, candidates in by_quantity.items()
     }
     lead = best.get("position") or best.get("target")
-    best = {q: f for q, f in best.items() if f.is_stated or not lead or _shares_joints(f, lead)}
+    best = {q: f for q, f in best.items() if f.is_stated or not lead or shares_joints(f, lead)}
     return best, [
         group for own in by_quantity.values() for group in own if group not in best.values()
     ]
 
 
-def _shares_joints(group: ColumnGroup, lead: ColumnGroup) -> bool:
+def shares_joints(group: ColumnGroup, lead: ColumnGroup) -> bool:
     """Labels of another sort, in the same number, are taken to be in the same order."""
     is_apart = not group.columns.keys() & lead.columns.keys()
     is_unnamed = all(label.isdigit() or not label for label in group.columns)
@@ -219,7 +231,7 @@ def _guess(
     pattern = tuple(word for word in words if word not in (numbers if is_named else reading.rest))
     limb = others if label.isdigit() else ()
     unknown_words += len(others) * is_named
-    group = ColumnGroup(table, reading, {label: column}, unknown_words, limb=limb)
+    group = ColumnGroup(table, reading, {label: column}, unknown_words, limb=limb, is_bare=is_bare)
     return (is_bare, pattern), group
 
 

@@ -21,6 +21,7 @@ _MODEL_SUFFIXES = (".urdf", ".xml", ".mjcf", ".xacro", ".toml")
 @passing(
     only(groups.REPLAY, "base", "kp", "kd"),
     rate=one(float, "--rate", "Hz", "Rows a second, in place of the log's stamps."),
+    effort=one(str, "--effort", "NAME", "The measured torque's columns, such as tau_J."),
 )
 def init(
     files: Annotated[

@@ -3,6 +3,7 @@
 import json
 import re
 import textwrap
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gapmeter.core.errors import InputError
@@ -14,7 +15,7 @@ from gapmeter.features.init.clock_guess import ClockGuess, guess_clock
 from gapmeter.features.init.log_guess import LogGuess
 from gapmeter.features.init.scale_guess import Scaling, UnitGuess
 from gapmeter.playback.options import ReplayOptions
-from gapmeter.recordings.recording import JOINT_QUANTITIES, as_channel
+from gapmeter.recordings.recording import GAINS, JOINT_QUANTITIES, as_channel
 from gapmeter.simulators.model.robot import Robot
 
 _MAX_STEPS_UP = 2
@@ -34,6 +35,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028\u2029]")
 _WIDTH = 98
 
 Value = str | float | list[str] | list[float] | dict[str, "Value"]
+OwnClocks = dict[ColumnGroup, ClockGuess]
 
 
 class Document:
@@ -109,18 +111,26 @@ def _write_gains(
     document: Document, robot: Robot | None, guess: LogGuess, options: ReplayOptions
 ) -> None:
     given = {gain: value for gain in ("kp", "kd") if (value := getattr(options, gain)) is not None}
-    is_logged = "kp" in guess.groups or bool(_gains_in_name(guess))
-    is_logged = is_logged or any("kp" in table.conditions for table in guess.sample.first)
-    if not given and (is_logged or "target" not in guess.groups):
+    has_target = any(own.quantity == "target" for own in (*guess.groups.values(), *guess.commands))
+    if not given and (logs_gains(guess) or not has_target):
         return
     document.table("gains")
     if not given and robot and all(joint.drive.kp for joint in robot.mechanism.joints):
         document.guess("the log holds no gains, so the model's own servos stand in")
     elif not given:
         as_options = f"{option('kp')} and {option('kd')}"
-        document.comment(f"The log holds no gains. A replay needs them, here or as {as_options}.")
+        need = "Its commands need" if guess.commands else "A replay needs"
+        document.comment(f"The log holds no gains. {need} them, here or as {as_options}.")
     for gain, example in (("kp", 20.0), ("kd", 0.5)):
         document.entry(gain, given.get(gain, example), is_off=gain not in given)
+
+
+def logs_gains(guess: LogGuess) -> bool:
+    groups = (*guess.groups.values(), *guess.commands)
+    in_conditions = any("kp" in table.conditions for table in guess.sample.first)
+    return (
+        any(own.quantity in GAINS for own in groups) or in_conditions or bool(_gains_in_name(guess))
+    )
 
 
 def _plain_path(path: Path, folder: Path) -> str:
@@ -140,7 +150,7 @@ def _gains_in_name(guess: LogGuess) -> str:
 
 def _write_log(document: Document, guess: LogGuess, rate: float | None) -> None:
     document.table("log")
-    own_clocks = {}
+    own_clocks: OwnClocks = {}
     if rate:
         document.entry("rate", rate)
     elif not all(group.table.clock for group in guess.groups.values()):
@@ -155,57 +165,131 @@ def _write_log(document: Document, guess: LogGuess, rate: float | None) -> None:
         document.entry("file_name", pattern)
     for group, reason in guess.ambiguous:
         document.guess(f"{group.title} is left out, as {reason}")
-    if guess.ambiguous:
-        names = (f.array or name for f, _ in guess.ambiguous for name in f.columns.values())
+    others = [own for own in guess.torques if own is not guess.groups.get("effort")]
+    if unused := [*(group for group, _ in guess.ambiguous), *others, *guess.commands]:
+        names = (name for group in unused for name in _globs(guess, group))
         document.entry("ignore", list(dict.fromkeys(names)))
+    is_asked = guess.is_torque_named or (guess.torques and "effort" not in guess.groups)
+    if is_asked and not guess.has_commands:
+        document.guess("the motors were on, so a run with no torque or command is no free swing")
+        document.entry("powered", True)
+    elif not guess.has_commands and "effort" not in guess.groups:
+        document.guess("the motors were off, as no column is named like a command or a torque")
 
     document.table("log.columns")
     for quantity in (name for name in JOINT_QUANTITIES if name in guess.groups):
-        _write_quantity(document, guess, guess.groups[quantity], own_clocks.get(quantity))
+        _write_quantity(document, guess, quantity, guess.groups[quantity], own_clocks)
+    _write_torques(document, guess, others, own_clocks)
+    if guess.commands:
+        document.guess(f"the commands are left out and the torques are scored, as {guess.unfit}")
+    for group in guess.commands:
+        entry = _source(guess, group, own_clocks)
+        entry |= _scaling_fields(
+            guess.units.get(group.quantity, UnitGuess()).scalings, guess.match.joints
+        )
+        document.entry(group.quantity, _shortest(entry), is_off=True)
     for group, _ in guess.ambiguous:
-        if group.quantity in ("torque", "feedforward"):
-            document.comment(f"To use {group.title}, switch on one: measured, or commanded.")
-            for quantity in ("effort", "feedforward"):
-                document.entry(quantity, _columns(guess, group), is_off=True)
+        if group.quantity == "feedforward":
+            document.comment(f"To use {group.title} as the commanded torque, switch this on.")
+            document.entry("feedforward", _shortest(_source(guess, group, own_clocks)), is_off=True)
 
 
-def _write_clock(document: Document, guess: LogGuess) -> dict[str, ClockGuess]:
-    """Returns the clocks of the quantities that have their own."""
+def _write_torques(
+    document: Document, guess: LogGuess, others: list[ColumnGroup], clocks: OwnClocks
+) -> None:
+    """Those that are not chosen, each as a line to switch on."""
+    if others and "effort" in guess.groups:
+        document.comment("To use another measured torque, switch on its line in place of that one.")
+    elif others:
+        need = "If you want the" if guess.has_commands else "CHOOSE the"
+        document.comment(f"{need} measured torque, by switching on one `effort` line.")
+    for group in others:
+        if not group.is_readable_effort or (group.is_current and group.stated_unit):
+            reason = f"its unit, {group.stated_unit}, needs a `scale` to SI"
+            document.guess(f"{group.title} is left out, as {reason}")
+        if group in guess.evidence:
+            document.comment(f"{group.title}: {guess.evidence[group]}.")
+        source = _shortest(_source(guess, group, clocks))
+        document.entry("effort", source, is_off=True)
+    bare = [group for group in others if group.quantity == "torque"]
+    if len(bare) == 1:
+        document.comment(f"If {bare[0].title} was commanded and not measured, use this line.")
+        document.entry("feedforward", _shortest(_source(guess, bare[0], clocks)), is_off=True)
+    elif bare:
+        document.comment("A torque that was commanded and not measured goes by `feedforward`.")
+
+
+def _source(guess: LogGuess, group: ColumnGroup, clocks: OwnClocks) -> dict[str, Value]:
+    """Where its columns are."""
+    entry: dict[str, Value] = {"column": _columns(guess, group)}
+    if group.table.path in guess.sample.sides:
+        entry["file"] = guess.sample.sides[group.table.path][1]
+    if group in clocks:
+        entry["time"] = _clock_value(clocks[group])
+    if group in guess.torques and group.is_current and not group.stated_unit:
+        entry["unit"] = "A"
+    return entry
+
+
+def _shortest(entry: dict[str, Value]) -> Value:
+    return entry["column"] if list(entry) == ["column"] else entry
+
+
+def _globs(guess: LogGuess, group: ColumnGroup) -> list[str]:
+    """That match its columns."""
+    pattern = _columns(guess, group)
+    glob = re.sub(r"\{(index|number)\}", "?", pattern) if isinstance(pattern, str) else ""
+    names = [group.array] if group.array else list(group.columns.values())
+    return [glob] if all(fnmatchcase(name, glob) for name in names) else names
+
+
+def stem_of(guess: LogGuess, group: ColumnGroup) -> str:
+    """The name of its columns without the joint."""
+    pattern = _columns(guess, group)
+    first = pattern if isinstance(pattern, str) else next(filter(None, pattern))
+    return re.sub(r"[\W_]*\{\w+\}[\])]?", "", first).strip("._/ ") or first
+
+
+def _write_clock(document: Document, guess: LogGuess) -> OwnClocks:
+    """Returns the clocks of the columns that have their own."""
     clocks = {
-        quantity: clock
-        for quantity, group in guess.groups.items()
+        group: clock
+        for group in (*guess.groups.values(), *guess.torques, *guess.commands)
         if (clock := guess_clock(group.table, next(iter(group.columns.values()))))
     }
     if not clocks:
         problem = "no column looks like rising time stamps"
         cure = f"Give its rows a second with {option('rate')}"
         raise InputError(guess.sample.paths[0], problem, cure)
-    common = clocks.get("position") or next(iter(clocks.values()))
+    common = next((own for group, own in clocks.items() if group.quantity == "position"), None)
+    common = common or next(iter(clocks.values()))
     if common.why:
         document.guess(f"{common.column} is the clock, {common.why}")
     document.entry("time", _clock_value(common))
-    return {name: clock for name, clock in clocks.items() if clock.column != common.column}
+    return {group: clock for group, clock in clocks.items() if clock.column != common.column}
 
 
 def _write_quantity(
-    document: Document, guess: LogGuess, group: ColumnGroup, clock: ClockGuess | None
+    document: Document, guess: LogGuess, quantity: str, group: ColumnGroup, clocks: OwnClocks
 ) -> None:
-    quantity, entry = group.quantity, dict[str, Value]()
-    if not group.is_stated:
-        others = [other.title for other in guess.rejected if other.quantity == quantity]
-        instead = f", rather than {listing(others)}" if others else ""
+    entry = _source(guess, group, clocks)
+    if group.is_stated:
+        del entry["column"]
+    elif quantity == "effort" and guess.is_torque_named:
+        document.comment(f"{group.title} is {_MEANINGS[quantity]}, as you chose.")
+    else:
+        others = [own for own in guess.rejected if own.quantity == quantity and own is not group]
+        instead = f", rather than {listing(own.title for own in others)}" if others else ""
         document.guess(f"{group.title} is {_MEANINGS[quantity]}, by its name{instead}")
-        entry["column"] = _columns(guess, group)
-    if group.table.path in guess.sample.sides:
-        entry["file"] = guess.sample.sides[group.table.path][1]
-    if clock:
+    if group in guess.evidence:
+        document.comment(f"{group.title}: {guess.evidence[group]}.")
+    if clock := clocks.get(group):
         document.guess(f"{quantity}: stamped by {clock.column}, from the same zero as the others")
-        entry["time"] = _clock_value(clock)
     unit, joints = guess.units.get(quantity, UnitGuess()), guess.match.joints
     for reason in unit.reasons:
         document.guess(f"{quantity}: {reason}")
     if chosen := entry | _scaling_fields(unit.scalings, joints):
-        document.entry(quantity, chosen["column"] if list(chosen) == ["column"] else chosen)
+        document.entry(quantity, _shortest(chosen))
     if unit.instead:
         document.comment(f"If {unit.when}, use this line in place of the one above.")
         instead_fields = _scaling_fields(unit.scalings | unit.instead, joints)

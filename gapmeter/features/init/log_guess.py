@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
-from gapmeter.features.init.candidates import ColumnGroup, best_groups, find_groups
+from gapmeter.features.init.candidates import ColumnGroup, best_groups, find_groups, shares_joints
 from gapmeter.features.init.joint_guess import match_labels
-from gapmeter.features.init.samples import Sample
+from gapmeter.features.init.samples import Sample, refuse_split_quantities
 from gapmeter.features.init.scale_guess import (
     Angles,
     Scaling,
@@ -19,12 +20,20 @@ from gapmeter.features.init.scale_guess import (
     speed_unit,
 )
 from gapmeter.playback.options import ReplayOptions
-from gapmeter.recordings.recording import ANGLES, Recording, is_stop_value
+from gapmeter.recordings.recording import (
+    ANGLES,
+    COMMANDED,
+    DRIVING,
+    MEASURED,
+    Recording,
+    is_stop_value,
+)
 from gapmeter.recordings.units import factor_to_si
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.validation.speeds import could_be_normalised, speed_ratio
 from gapmeter.validation.views import RunView
 
+_TORQUES = ("effort", "torque", "current")
 _SPEEDS = ("velocity", "target_velocity")
 
 
@@ -34,6 +43,9 @@ class LogGuess:
     Attributes:
         groups: The columns chosen for each quantity, and `rejected` those passed over.
         ambiguous: Columns that only the user can decide on, each with the reason.
+        torques: The columns that may be the measured torque. `groups` has the one chosen, if any.
+        evidence: What each of those is like, once that has been weighed.
+        commands: Those that are left out for the torques' sake, and `unfit` is why.
         labels: The log's joints, for which `match` has the model's.
         units: For each quantity whose unit was guessed.
     """
@@ -47,6 +59,10 @@ class LogGuess:
             for group in find_groups(table, sample.side(table), model or ())
         ]
         self.groups, self.rejected = best_groups(found)
+        self.torques = self._take_torques(found)
+        self.evidence: dict[ColumnGroup, str] = {}
+        self.commands: list[ColumnGroup] = []
+        self.unfit, self.is_torque_named = "", False
         self.ambiguous = [
             (self.groups.pop(quantity), reason)
             for quantity, group in list(self.groups.items())
@@ -59,6 +75,8 @@ class LogGuess:
                 f"no column's name says what it holds (found {names})",
                 "Name columns like knee.position and knee.target, or write [log] yourself",
             )
+        if [own.is_bare for own in found] == [True]:
+            refuse_split_quantities(sample)
         self.labels = _labels(self.groups)
         self.match = match_labels(self.labels, model)
         self.units: dict[str, UnitGuess] = {}
@@ -91,12 +109,41 @@ class LogGuess:
                         f"{item.name} is 0 to 1 over its limits, as its velocity shows"
                     )
 
+    @property
+    def has_commands(self) -> bool:
+        return bool(self.groups.keys() & DRIVING)
+
+    def with_effort(self, torque: ColumnGroup) -> "LogGuess":
+        """A copy that maps only the motion and that torque."""
+        trial = copy(self)
+        trial.groups = {name: own for name, own in self.groups.items() if name in MEASURED}
+        trial.groups["effort"] = torque
+        trial.commands = [own for name, own in self.groups.items() if name in COMMANDED]
+        return trial
+
+    def leave_commands_out(self, reason: str) -> None:
+        self.commands = [self.groups.pop(name) for name in COMMANDED if name in self.groups]
+        self.unfit = reason
+
+    def _take_torques(self, found: list[ColumnGroup]) -> list[ColumnGroup]:
+        """One is chosen if the format says so, or if it alone is named as a measured torque."""
+        best = [self.groups.pop(name) for name in _TORQUES if name in self.groups]
+        lead = self.groups.get("position") or self.groups.get("target")
+        torques = [own for own in found if own.quantity in _TORQUES]
+        torques = [own for own in torques if own in best or own in self.rejected]
+        torques = [own for own in torques if own.is_stated or (lead and shares_joints(own, lead))]
+        most = max((len(own.columns) for own in torques), default=0)
+        torques = [own for own in torques if own.is_stated or 2 * len(own.columns) > most]
+        known = [own for own in torques if own.is_readable_effort]
+        measured = [own for own in known if own.quantity == "effort" and not own.is_current]
+        if len(chosen := [own for own in known if own.is_stated] or measured) == 1:
+            self.groups["effort"] = chosen[0]
+        return torques
+
     def _ambiguity(self, group: ColumnGroup) -> str:
-        if group.quantity == "torque":
-            return "a torque could be measured or commanded"
         if group.reading.is_plain_torque and "target" in self.groups:
             return "beside a target it may be the PD law's own output"
-        if factor_to_si(group.quantity, group.stated_unit) is None:
+        if group not in self.torques and factor_to_si(group.quantity, group.stated_unit) is None:
             return f"its unit, {group.stated_unit}, needs a `scale` to SI"
         return ""
 

@@ -13,6 +13,7 @@ from gapmeter.features.init.draft import Document, draft_document
 from gapmeter.features.init.log_guess import LogGuess
 from gapmeter.features.init.result import Draft
 from gapmeter.features.init.samples import read_sample
+from gapmeter.features.init.torque_choice import choose_torque
 from gapmeter.features.inputs import load_robot
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.formats import BY_SUFFIX
@@ -44,11 +45,13 @@ def init(
     base: str | None = None,
     kp: float | None = None,
     kd: float | None = None,
+    effort: str | None = None,
 ) -> Draft:
     """Draft a robot.toml that maps the logs onto a URDF or MJCF model, or onto none.
 
     Args:
         rate: Rows a second, for logs whose stamps are missing or made up.
+        effort: Which columns hold the measured torque, by their name without the joint.
     """
     if model is not None and Path(model).suffix.lower() == ".toml":
         raise InputError(model, "is not a model", "Name a URDF or MJCF file")
@@ -61,14 +64,15 @@ def init(
     output.check(check_suffix(out, (".toml",)))
     guess = LogGuess(read_sample(paths), robot.mechanism if robot else None)
 
-    def read_with_draft() -> tuple[Document, list[Recording]]:
+    def read_with_draft(guess: LogGuess) -> tuple[Document, list[Recording]]:
         document = draft_document(robot, guess, out, rate, options)
         mapping = parse_mapping(Section("the draft", "log", tomllib.loads(str(document))["log"]))
         return document, read_runs(guess.sample.paths, mapping)
 
     if "velocity" in guess.groups:
-        guess.learn_speeds(read_with_draft()[1])
-    document, recordings = read_with_draft()
+        guess.learn_speeds(read_with_draft(guess)[1])
+    choose_torque(guess, effort, robot, options, lambda trial: read_with_draft(trial)[1])
+    document, recordings = read_with_draft(guess)
     findings = check_runs(recordings, robot, options)[0]
     output.write_text(out, str(document))
     notes = (*recordings[0].notes, *even_stamp_notes(recordings[0]))

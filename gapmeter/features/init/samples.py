@@ -9,7 +9,13 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.recordings import store
 from gapmeter.recordings.formats import read_tables
-from gapmeter.recordings.importing.column_words import COMMANDED, MEASURED, words_of
+from gapmeter.recordings.importing.column_words import (
+    COMMANDED,
+    MEASURED,
+    read_words,
+    spelled_out,
+    words_of,
+)
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.readers.table import Request, Table
 from gapmeter.recordings.sources import find_logs, is_episode, tables_by_run
@@ -47,6 +53,25 @@ def read_sample(runs: list[Path]) -> Sample:
         raise InputError(paths[0], "holds no numbers", "Check that it is the right file")
     first = tables if sides else [t for t in by_path[0] if t.episode == by_path[0][0].episode]
     return Sample(paths, first, tables, sides)
+
+
+def refuse_split_quantities(sample: Sample) -> None:
+    """Where the columns name only joints, files such as pos.csv and torque.csv are one run."""
+    readings = {path: read_words(spelled_out(words_of(path.stem))) for path in sample.paths}
+    names = {own.quantity: path.name for path, own in readings.items() if own}
+    if "position" in names and len(names) > 1:
+        position = names.pop("position")
+        other, name = next(iter(names.items()))
+        raise InputError(
+            sample.paths[0].parent,
+            f"{position} and {name} seem to be parts of one run, and only their names say what "
+            "they hold, so no mapping is drafted",
+            "Write [log] in robot.toml yourself: `joints` in the columns' order, a `rate` if no "
+            f'column is the time, and under [log.columns] `position = {{ column = "{{joint}}", '
+            f'file = "{position}" }}` and the like for '
+            f"`{'effort' if other in ('torque', 'current') else other}`. If they are the motors' "
+            'values and not the joints\', add a [[transmission]] with `ratios` and `log = "motor"`',
+        )
 
 
 def _arranged(tables: list[Table]) -> list[Table]:
