@@ -114,7 +114,8 @@ class Engine(ABC):
             raise InputError(
                 self.mechanism.source,
                 f"has {feature} ({example}), which {self.name} cannot simulate here",
-                f"Use {option('sim', 'mujoco')}, or take them out of the model",
+                f"Use {option('sim', 'mujoco')}, take them out of the model, or `lock` their "
+                "joints in robot.toml",
             )
 
     def supports(self, feature: str) -> bool:
