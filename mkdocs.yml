@@ -48,6 +48,7 @@ nav:
   - Identify a model:
       - guides/logs.md
       - guides/record.md
+      - guides/arm-motions.md
       - guides/gap.md
       - guides/fit.md
       - guides/contact.md

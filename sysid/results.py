@@ -192,7 +192,8 @@ class NextMotion:
     """What to record next.
 
     Attributes:
-        reason: The joints stood "still" or got "worse", or the parameters are "vague".
+        reason: The joints stood "still" or got "worse", the parameters are "vague", or the base
+            parameters were "unexcited".
         command: The `excite` command that plans it, for a shell or for Python.
     """
 

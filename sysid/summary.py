@@ -87,7 +87,7 @@ def summarize(
         evaluations=outcome.evaluations,
         elapsed=elapsed,
         notes=tuple(dict.fromkeys(notes)),
-        verdict=judge(problem, estimate, parameters, outcome.train, holdout, missing),
+        verdict=judge(problem, estimate, parameters, outcome.train, holdout, missing, base),
         gains=fitted_gains(problem.replayer, outcome, parameters),
         base_parameters=base,
     )

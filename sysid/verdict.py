@@ -11,6 +11,7 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.sysid.like_parts import carried_masses
 from gapmeter.sysid.problem import Estimate, FitProblem
 from gapmeter.sysid.results import (
+    BaseParameters,
     BeforeAfter,
     Change,
     FittedParameter,
@@ -32,6 +33,7 @@ _WORSE, _OF_ROBOT = 0.05, 0.02
 # A value is well known once its interval is under this share of it, or of the range searched.
 _KNOWN, _KNOWN_OF_RANGE = 0.2, 0.02
 _MAX_TARGETS = 4
+UNEXCITED = "unexcited"
 
 
 def judge(
@@ -41,6 +43,7 @@ def judge(
     train: BeforeAfter,
     holdout: BeforeAfter | None,
     missing: str | None,
+    base: BaseParameters | None,
 ) -> Verdict:
     """`missing` says what the error left looks like."""
     worse, given_up = _worse_joints(holdout or train), _worse_joints(train)
@@ -52,7 +55,8 @@ def judge(
         outliers=tuple(_outliers(problem.replayer, estimate, values)),
         worse_joints=worse,
         missing_physics=missing,
-        next_motion=_next_motion(problem, estimate, values, overfitted),
+        next_motion=_next_motion(problem, estimate, values, overfitted)
+        or _for_base_parameters(problem.replayer, base),
     )
 
 
@@ -116,6 +120,15 @@ def _worse_joints(gaps: BeforeAfter) -> tuple[str, ...]:
         if old is not None and new is not None and new - old > max(_WORSE * old, floor):
             worse.append(name)
     return tuple(worse)
+
+
+def _for_base_parameters(replayer: Replayer, base: BaseParameters | None) -> NextMotion | None:
+    """With every joint whose torque is scored, as one link's inertia shows through them all."""
+    if base is None or base.excited == base.count:
+        return None
+    joints = np.array(replayer.mechanism.joint_names)[replayer.scored_efforts]
+    names = tuple(item.name for item in base.parameters if not item.excited)
+    return NextMotion(UNEXCITED, names, tuple(joints.tolist()))
 
 
 def _next_motion(

@@ -26,7 +26,7 @@ from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
 
 BASES = ("fixed", "free")
 BODY_PARTS = ("position", "rotation")
-_LIMITS = ("low", "high", "speed", "torque")
+_LIMITS = ("low", "high", "speed", "acceleration", "torque")
 _KEYS = (
     *("transmission", "lock", "follow"),
     *("model", "base", "scene", "start", "start_lag", "gravity", "gains", "weights"),
@@ -56,7 +56,7 @@ class Robot:
             Those of `<body>.position` and `.rotation` weigh a floating body in a fit.
         starts_at_impact: Whether a thrown body is replayed from just before it can first touch.
             Its velocity is then that of `start_lag` rows earlier.
-        limits: For recording: "low", "high", "speed" and "torque", each by joint name.
+        limits: For recording: "low", "high", "speed", "acceleration" and "torque", by joint name.
         driver: The settings of whatever driver records it.
         servos: By joint and "kp" or "kd": the gains that a fit took for the model's own servo.
         like_joints: Groups of joints whose values a fit pools, if robot.toml states any.

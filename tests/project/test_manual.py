@@ -36,7 +36,7 @@ def shortening(words):
     if words[0] == "ablate" or "--fit" in words:
         return ["--max-evaluations", 60, "--end", 2]
     if words[0] == "excite":
-        return ["--seconds", 2, "--joints", "FL_*"]
+        return ["--seconds", 2, *["--joints", "FL_*"] * ("--signal" not in words)]
     if words[0] == "record":
         return ["--yes", "--watchdog", 2]  # A test machine may stall.
     return []

@@ -32,13 +32,18 @@ _STAGES = {
         "seconds": one(float, "--seconds", "SECONDS", "The plan's length."),
         "kp": one(float, "--kp", "N·m/rad", "The stiffness to command."),
         "kd": one(float, "--kd", "N·m·s/rad", "The damping gain to command."),
+        "signal": word(
+            "--signal", "position|torque", "What to fit; torque needs no gains.", _MOTION
+        ),
         "kind": word("--kind", "chirp|multisine|steps", "By default a chirp.", _MOTION),
         "replay": one(Path, "--replay", "RUN", "Repeat an earlier run's commands.", _MOTION),
         "optimise": Optimise,
         "free": many(str, "--free", "GLOB", "The parameters to design for.", _MOTION),
         "joints": many(str, "--joints", "GLOB", "Move only these.", _MOTION),
-        "amplitude": one(float, "--amplitude", "rad", "At most; by default 0.5.", LIMITS),
-        "max_frequency": one(float, "--max-frequency", "Hz", "By default 5.", LIMITS),
+        "amplitude": one(float, "--amplitude", "rad", "At most; 0.5, or for torque 1.5.", LIMITS),
+        "max_frequency": one(float, "--max-frequency", "Hz", "5, or for torque 1.", LIMITS),
+        "max_acceleration": one(float, "--max-acceleration", "rad/s²", "For torque.", LIMITS),
+        "floor": one(float, "--floor", "m", "Its height, for torque; else the base's.", LIMITS),
     },
     LIMITED,
     groups.SEED,
@@ -50,6 +55,7 @@ def excite(
     overwrite: options.Overwrite = False,
     condition: Conditions = None,
     as_json: options.Json = False,
+    report: options.Report = None,
     center: Annotated[
         list[str] | None,
         option("--center", "GLOB=VALUE", "The pose to move about. Repeatable.", _MOTION),
@@ -59,11 +65,13 @@ def excite(
     """Plan a motion for `record`, inside the robot's limits.
 
     Example: gapmeter excite go2.xml --base fixed --seconds 20 --kp 25 --kd 1 --out plan.h5
+
+    Example: gapmeter excite arm.urdf --signal torque --seconds 20 --out plan.h5
     """
     keywords["center"] = parse_pairs("--center", center, int | float)
     keywords["conditions"] = parse_pairs("--condition", condition, int | float | str)
     with working("plan", _STAGES) as progress:
         result = gapmeter.excite(robot, out=out, overwrite=overwrite, progress=progress, **keywords)
-    present(result, as_json)
+    present(result, as_json, report, overwrite, [out.with_suffix(".csv")] * bool(result.periodic))
     if not as_json:
         say(f"Wrote {out} ({result.kind}). Try it in simulation: gapmeter record --driver mujoco")

@@ -19,7 +19,10 @@ LIMIT_KEYS = ("max_speed", "max_torque")
 
 @dataclass(frozen=True)
 class JointUse:
-    """The extremes that a joint reaches in simulation, and its limits."""
+    """The extremes that a joint reaches in simulation, and its limits.
+
+    Only a periodic plan has an acceleration.
+    """
 
     low: float
     high: float
@@ -29,6 +32,8 @@ class JointUse:
     high_limit: float
     speed_limit: float
     torque_limit: float
+    acceleration: float | None = None
+    acceleration_limit: float | None = None
 
 
 @dataclass(frozen=True)
@@ -77,8 +82,10 @@ def dry_run(plan: MotionPlan, simulation: PlanSimulation, limits: Limits) -> Dry
     joints = {
         name: JointUse(*row) for name, row in zip(limits.names, table.T.tolist(), strict=True)
     }
-    notes = list(simulation.collision.notes)
-    if np.isinf(limits.torque).any():
-        cure = f"set one with {option('max_torque')}"
-        notes.append(f"the model gives some joints no torque limit; {cure}")
-    return DryRun(plan.seconds, plan.rate, joints, tuple(notes))
+    notes = *simulation.collision.notes, *torque_notes(limits)
+    return DryRun(plan.seconds, plan.rate, joints, notes)
+
+
+def torque_notes(limits: Limits) -> list[str]:
+    note = f"the model gives some joints no torque limit; set one with {option('max_torque')}"
+    return [note] * bool(np.isinf(limits.torque).any())

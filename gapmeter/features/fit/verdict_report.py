@@ -17,6 +17,7 @@ _REASONS = {
     "still": "These joints hardly moved, so they keep the model's values",
     "worse": "The train runs did not move these joints as the holdout does",
     "vague": "The runs say least about",
+    "unexcited": "The runs excited these base parameters poorly",
 }
 
 

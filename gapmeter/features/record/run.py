@@ -9,7 +9,7 @@ from typing import Any
 from gapmeter.core.arguments import check_positive
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.files import MEGABYTE, PathLike, check_writable, nearest_existing
-from gapmeter.core.spelling import option
+from gapmeter.core.spelling import command, option
 from gapmeter.core.user_code import as_bad_input, load_named
 from gapmeter.features.excite.dry_run import LIMIT_KEYS, DryRun, dry_run, with_limits
 from gapmeter.features.excite.result import Excitation
@@ -19,6 +19,7 @@ from gapmeter.features.inputs import (
     load_one_run,
     load_robot_with_base,
 )
+from gapmeter.features.record import stand_in
 from gapmeter.features.record.result import Recorded, RecordedTrial
 from gapmeter.features.record.session import Session, trial_setup
 from gapmeter.features.record.simulated_driver import SimulatedDriver
@@ -86,7 +87,10 @@ def record(
     simulation = PlanSimulation(loaded, parameters)
 
     loaded, name = simulation.robot, driver if isinstance(driver, str) else driver.__name__
-    motion = plan_of(run, loaded, ReplayOptions(), rate)
+    needs_stand_in = stand_in.lacks_gains(run, loaded)
+    zeros = dict.fromkeys(loaded.mechanism.joint_names, 0.0)
+    planned = replace(loaded, kp=zeros, kd=zeros) if needs_stand_in else loaded
+    motion = plan_of(run, planned, ReplayOptions(), rate)
     joints = [loaded.mechanism.joint_names[joint] for joint in motion.joints]
     if isinstance(driver, str) and driver.lower() in _BUILT_IN:
         _check_joint_side(loaded, joints)
@@ -95,12 +99,15 @@ def record(
         if rate:
             problem = f"{rate:g} Hz is more than this driver can keep up"
             raise InputError(option("rate"), problem, f"Keep it to {device.top_rate:g}")
-        motion = plan_of(run, loaded, ReplayOptions(), top_rate=device.top_rate)
+        motion = plan_of(run, planned, ReplayOptions(), top_rate=device.top_rate)
     if watchdog and watchdog * motion.rate < 2:
         problem = f"{watchdog:g} s is under two ticks at {motion.rate:g} Hz"
         raise InputError(option("watchdog"), problem, f"Give at least {2 / motion.rate:.3g}")
     motion = replace(motion, conditions={**motion.conditions, **(conditions or {})})
     motion, limits = with_limits(motion, loaded, simulation.parameters, max_speed, max_torque)
+    if needs_stand_in:
+        _check_simulated(device, motion)
+        motion = stand_in.with_stand_in(motion, loaded, simulation.parameters, limits)
 
     with as_bad_input(option("driver", name), "Correct it, or the plan"):
         device.check(motion.commands, loaded.layout.motor.name)
@@ -115,7 +122,10 @@ def record(
     if isinstance(device, SimulatedDriver):
         device.load(motion, simulation)
         unused = ["[driver] in robot.toml is for the real robot, and is not used"]
-        dry = replace(dry, notes=(*dry.notes, *unused * bool(loaded.driver)))
+        dry = replace(
+            dry,
+            notes=(*dry.notes, *unused * bool(loaded.driver), *[stand_in.NOTE] * needs_stand_in),
+        )
     if not (confirm(dry) if callable(confirm) else confirm is True):
         raise InputError("record", "was not confirmed, so nothing was moved", "Answer yes to go on")
 
@@ -177,6 +187,17 @@ def _check_joint_side(robot: Robot, joints: Sequence[str]) -> None:
             robot.source,
             f'has log = "motor" for {joint}, and this driver would send joint angles to motors',
             "Record with a driver of your own that applies the ratios",
+        )
+
+
+def _check_simulated(device: Driver, plan: MotionPlan) -> None:
+    """Gains that were made up for a model never go to a robot."""
+    if not isinstance(device, SimulatedDriver):
+        raise InputError(
+            f"plan {plan.name}",
+            "has no gains, and a driver sends gains with each target",
+            "Stream the plan's .csv file to the arm's own controller, or give [gains] in "
+            f"robot.toml, or {option('kp')} and {option('kd')} to {command('excite')}",
         )
 
 
