@@ -61,6 +61,8 @@ class SelfCollision:
         self._model, self._data = model, mujoco.MjData(model)
         self._places = [model.joint(name).qposadr[0] for name in mechanism.joint_names]
         self._allowed = self._touching()
+        for name, position in mechanism.locked.positions.items():  # The file still has these.
+            self._data.joint(name).qpos = position
         if self._allowed:
             pairs = listing([self._in_words(pair, "and") for pair in sorted(self._allowed)])
             self.notes.append(

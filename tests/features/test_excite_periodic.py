@@ -6,13 +6,13 @@ import mujoco
 import numpy as np
 import pinocchio
 import pytest
-import seven_joint_arm as seven
 from scipy.interpolate import CubicHermiteSpline
 
 import gapmeter
 from gapmeter import InputError
 
 import rigs
+import seven_joint_arm as seven
 
 pytestmark = pytest.mark.slow
 SHORT = {"signal": "torque", "seconds": 4}
@@ -241,6 +241,16 @@ def test_a_lone_link_keeps_its_shape_off_the_floor(tmp_path):
     lowest = 0.3 - 0.5 * np.sin(dense(path_of(result, ["tilt"]))[0].max()) - 0.2
     assert result.periodic.floor_gap.gap == pytest.approx(lowest, abs=1e-4)
     assert lowest >= 0.999 * result.periodic.floor_gap.needed > 0
+
+
+def test_a_locked_joint_is_checked_where_it_is_locked(tmp_path):
+    text = arm_text(floor=0)
+    rigs.write(tmp_path, "arm.xml", text)
+    robot = rigs.write(tmp_path, "robot.toml", 'model = "arm.xml"\nlock = { elbow = 1.5 }\n')
+    result = gapmeter.excite(robot, **SHORT, amplitude=3, max_acceleration=40)
+    lean = dense(path_of(result, JOINTS[:2]))[0][:, 1]
+    lowest = (0.35 + 0.3 * np.cos(lean) + 0.35 * np.minimum(np.cos(lean + 1.5), 0)).min() - 0.03
+    assert 0 < lowest == pytest.approx(result.periodic.floor_gap.gap, abs=1e-3)
 
 
 def test_a_coupled_motor_keeps_to_its_own_torque_limit(tmp_path):
