@@ -99,6 +99,7 @@ JOBS = [
     Job("long_log", "", 150),
     Job("menagerie", "", 60),
     *(Job("picture", name, own, picture=f"{name}.png") for name, own in PICTURE_SECONDS.items()),
+    Job("payloads", "", 150),
     Job("planted_differences", "", 1000),
     Job("planted_faults", "", 50),
     Job("preflight_auroc", "", 560),

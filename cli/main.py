@@ -19,36 +19,35 @@ from gapmeter.core.spelling import spell_for_a_shell
 _PANELS = {
     "Try it": ["demo", "datasets"],
     "Get logs": ["excite", "record", "init", "import_runs", "inspect"],
-    "Measure the gap, and close it": ["gap", "fit", "compare", "export"],
+    "Measure the gap, and close it": ["gap", "fit", "payload", "compare", "export"],
     "See what it means for a policy": ["trials", "success", "ablate", "barkour"],
     "Train and deploy": ["randomize", "preflight", "adapt"],
 }
 _RENAMED = {"import_runs": "import"}  # Python allows no package of that name.
-_HOLDOUT = "--holdout"
+_OTHER_RUNS = ("--holdout", "--without")
 
 
-class _HoldoutCommand(TyperCommand):
-    """All words after `--holdout`, up to the next option, are held out, for `b*.csv`."""
+class _RunsCommand(TyperCommand):
+    """`--holdout` and `--without` take all words up to the next option, for `b*.csv`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        spread = _with_a_flag_each(args)
+        flags = (flag for own in self.params for flag in own.opts if flag in _OTHER_RUNS)
+        spread = _with_a_flag_each(args, flag := next(flags, _OTHER_RUNS[0]))
         if spread != args and not ctx.resilient_parsing:
             given, read = (self.make_parser(ctx).parse_args([*own])[0] for own in (args, spread))
             has_runs = isinstance(runs := read.get("runs"), tuple | list) and runs
             if not has_runs or read["robot"] != given["robot"]:
-                cure = f"Name the robot and the runs to fit on before {_HOLDOUT}"
-                raise InputError(
-                    _HOLDOUT, "takes all the files after it, which leaves no others", cure
-                )
+                cure = f"Name the robot and the runs to fit on before {flag}"
+                raise InputError(flag, "takes all the files after it, which leaves no others", cure)
         return super().parse_args(ctx, spread)
 
 
-def _with_a_flag_each(words: list[str]) -> list[str]:
+def _with_a_flag_each(words: list[str], flag: str) -> list[str]:
     spread: list[str] = []
     for word in words:
-        follows = spread[-2:-1] == [_HOLDOUT] or (spread and spread[-1].startswith(f"{_HOLDOUT}="))
+        follows = spread[-2:-1] == [flag] or (spread and spread[-1].startswith(f"{flag}="))
         if follows and not word.startswith("-"):
-            spread.append(_HOLDOUT)
+            spread.append(flag)
         spread.append(word)
     return spread
 
@@ -61,7 +60,7 @@ for _panel, _features in _PANELS.items():
         if isinstance(_command, typer.Typer):
             app.add_typer(_command, name=_name, rich_help_panel=_panel)
         else:
-            app.command(_name, cls=_HoldoutCommand, rich_help_panel=_panel)(_command)
+            app.command(_name, cls=_RunsCommand, rich_help_panel=_panel)(_command)
 
 
 def _show_version(wanted: bool) -> None:

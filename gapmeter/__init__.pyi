@@ -27,6 +27,8 @@ from .features.inputs import load_robot as load_robot
 from .features.inputs import load_runs as load_runs
 from .features.inspect.result import Inspection as Inspection
 from .features.inspect.run import inspect as inspect
+from .features.payload.result import Payload as Payload
+from .features.payload.run import payload as payload
 from .features.policy_inputs import load_policy as load_policy
 from .features.preflight.result import Preflight as Preflight
 from .features.preflight.run import preflight as preflight

@@ -29,7 +29,7 @@ def describe_base_parameters(
     scale = np.sqrt(hessian.sum(axis=0).diagonal()) + 1e-150
     hessian, gradient = hessian / np.outer(scale, scale), gradient / scale
     noise = float(np.sqrt(np.mean(errors[kept.weights > 0] ** 2)))
-    half_widths = _half_widths(hessian, gradient, noise) / scale
+    half_widths = regression_half_widths(hessian, gradient, noise, np.diag(1 / scale))
 
     # What each doubt would cost in any other motion at these speeds.
     rates = (np.sqrt(np.mean(own**2, axis=0)) for own in (motion.velocity, motion.acceleration))
@@ -82,14 +82,15 @@ def _normal_equations(
     return hessian, gradient
 
 
-def _half_widths(hessian: Floats, gradient: Floats, noise: float) -> Floats:
-    """Of a regression with no prior: by a jackknife over blocks, or of white noise if more."""
+def regression_half_widths(hessian: Floats, gradient: Floats, noise: float, sums: Floats) -> Floats:
+    """Of rows of weighted `sums`: by a jackknife over blocks, or of white noise if that is more."""
     from scipy.special import stdtrit
 
     count, total = len(hessian), hessian.sum(axis=0) + _FLAT * np.eye(len(gradient.T))
     without = np.linalg.solve(total - hessian, (gradient.sum(axis=0) - gradient)[..., None])[..., 0]
     variance = np.maximum(
-        (count - 1) * without.var(axis=0), noise**2 * np.linalg.inv(total).diagonal()
+        (count - 1) * (without @ sums.T).var(axis=0),
+        noise**2 * np.vecdot(sums, np.linalg.solve(total, sums.T).T),
     )
     widths: Floats = stdtrit(max(count - 1, 1), 0.975) * np.sqrt(variance)
     return widths

@@ -1,8 +1,8 @@
 """Which parameters to free: by default, by globs, or by a file."""
 
 import math
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ from gapmeter.simulators.link_inertia import CENTER
 from gapmeter.simulators.model.fingerprint import PASSIVE
 from gapmeter.simulators.parameters.kinds import kinds_with
 from gapmeter.sysid.like_parts import like_joints, like_links
+from gapmeter.sysid.payload.constants import constants_of_runs
 from gapmeter.sysid.scales import Scales
 from gapmeter.sysid.space import Dimension, Space
 
@@ -140,7 +141,7 @@ class SpaceBuilder:
         self.joints = replayer.scored & ~still_joints(replayer) if skip_still else replayer.scored
         if replayer.options.signal == TORQUE:
             self.joints = self.joints & replayer.scored_efforts
-        self.scales, self._kinds = Scales(replayer, base), kinds_with(replayer.layout.motor)
+        self._kinds = kinds_with(replayer.layout.motor)
         self._like_joints, self._like_links = like_joints(replayer), like_links(replayer)
         self._no_kp, self._no_kd = (unknown_gains(replayer, gain) for gain in GAINS)
         matched = [
@@ -148,6 +149,11 @@ class SpaceBuilder:
         ]
         self._freed = [selection for selection in matched if not selection[0].fixed]
         self._fixed = {index for choice, indices in matched if choice.fixed for index in indices}
+        found = {} if self._freed else constants_of_runs(replayer, base)
+        self.constants = {index: own for index, own in found.items() if index not in self._fixed}
+        in_si = base.copy()
+        in_si[list(self.constants)] = [own.value for own in self.constants.values()]
+        self.scales = Scales(replayer, in_si)
 
     def space(self) -> Space:
         """With nothing freed, the default space. A gain that is a mere guess is always free."""
@@ -216,7 +222,19 @@ class SpaceBuilder:
         for name, parameter in self._layout.motor.parameters.items():
             joints_by_choice[Choice(f"actuator.*.{name}")] = scored & driven & parameter.fitted
         of_joints = joints_by_choice.items() if replayer.mechanism.joints else ()
-        return [*(joint_selection(replayer, *item) for item in of_joints), *self._of_bodies()]
+        selections = (joint_selection(replayer, *item) for item in of_joints)
+        return [*selections, *self._of_bodies(), *self._of_constants()]
+
+    def _of_constants(self) -> Iterator[Selection]:
+        """The known masses have placed these, and the model's masses must not pull them away."""
+        for index, own in self.constants.items():
+            name = self._layout.parameters[index].name
+            choice = Choice(name, start=own.value, pools=False)
+            if own.low is None or own.high is None:
+                yield replace(choice, low=own.value / 100, high=own.value * 100), [index]
+            else:
+                prior = own.value, (own.high - own.low) / 4
+                yield replace(choice, low=own.low / 4, high=own.high * 4, prior=prior), [index]
 
     def _guessed(self, gain: str) -> Flags:
         """The joints at which not even the model states that gain."""

@@ -112,7 +112,8 @@ def _validate_and_refit(
     robot = problem.replayer.robot
     with Replayer(robot, split.train, split.options) as train, problem.budget.share(_SPLIT_SHARE):
         estimate = estimate_parameters(problem.on(train, problem.start))
-        has_more_to_fit = (still_joints(train) != still_joints(problem.replayer)).any()
+        is_stiller = (still_joints(train) != still_joints(problem.replayer)).any()
+        has_more_to_fit = is_stiller or problem.builder.constants
     with Replayer(robot, split.holdout, split.options) as holdout:
         fitted = problem.parameters(estimate)
         unseen = _before_and_after(holdout, start, fitted, problem.options.norm)

@@ -73,9 +73,8 @@ class Scales:
             size = _size(self._mechanism.links[self._layout.of_kind[parameter.kind].index(index)])
         on_root = parameter.joint < 0 and bool(self._mechanism.bodies)
         of_joint = self._joints[parameter.joint] if parameter.joint >= 0 else {}
-        scale = Scale(
-            float(self._base[index]), self._total_mass, size, on_root, self._lag, **of_joint
-        )
+        value, reach = float(self._base[index]), self._mechanism.reach
+        scale = Scale(value, self._total_mass, size, on_root, self._lag, reach, **of_joint)
         if self._kinds[parameter.kind].owner == "motor":
             motor = self._mechanism.motors[self._layout.of_kind[parameter.kind].index(index)]
             return scale.behind(abs(motor.ratio))
@@ -183,6 +182,7 @@ def _samples(track: Track, layout: ParameterLayout, values: LaneValues) -> Float
     limit = values["torque_limit"]
     angle, speed = times(layout.mechanism.drive_matrix, np.array([position, velocity]))
     demand = layout.motor.torque(drive_commands(layout.mechanism, commands), angle, speed, values)
+    demand *= np.where(track.controllers["measured_torque"], values["effort_scale"], 1)
     torque = commands.enabled * np.clip(demand, -limit, limit)
     lag = (commands.target - position) * (commands.kp * commands.enabled > 0)
     return np.array([position - position.mean(axis=0), velocity, torque, lag, position])

@@ -19,6 +19,8 @@ from gapmeter.sysid.acceptance import Outcome
 from gapmeter.sysid.base_parameters import describe_base_parameters
 from gapmeter.sysid.diagnostics import analyse_residuals, missing_physics
 from gapmeter.sysid.fitted_gains import fitted_gains, target_baseline
+from gapmeter.sysid.payload.constants import as_weighed
+from gapmeter.sysid.payload.notes import payload_notes
 from gapmeter.sysid.problem import Estimate, FitProblem
 from gapmeter.sysid.results import (
     BeforeAfter,
@@ -53,6 +55,7 @@ def summarize(
     """`holdout` has the gaps on the user's holdout, or on that of the `split`."""
     estimate, after = outcome.estimate, outcome.train.after
     parameters = _describe_parameters(problem.replayer, problem.space, outcome)
+    parameters = as_weighed(problem.replayer, problem.builder.constants, parameters)
     inseparable, base = _inseparable_groups(estimate), None
     residuals = analyse_residuals(after) if problem.strategy.simulates else None
     if after.effort:
@@ -62,6 +65,7 @@ def summarize(
     if holdout and not split:
         notes += [note for note in holdout.after.notes if body_of(note) not in after.notes]
     notes += [] if estimate.terms else _mass_notes(parameters)  # Else the verdict has the evidence.
+    notes += payload_notes(problem.replayer, outcome.params, parameters)
     notes += _parameter_notes(parameters, inseparable)
     notes += _search_notes(problem, outcome)
     notes += _holdout_notes(problem, after, holdout, split)

@@ -9,6 +9,7 @@ from gapmeter.features.inputs import Globs, as_globs, load_runs
 from gapmeter.playback.aligned_run import require_measurements
 from gapmeter.playback.fit_transfer import given_gains, restore
 from gapmeter.playback.following import of_interest
+from gapmeter.playback.joint_channels import where
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.torque.drive import WINDOW_SECONDS, is_torque_driven
@@ -19,6 +20,7 @@ from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid.choices import Choice
 from gapmeter.sysid.gain_guess import with_guessed_gains
+from gapmeter.sysid.payload.constants import weighed_link
 from gapmeter.sysid.splits import keep_apart, split_holdout
 from gapmeter.validation.efforts import Given
 from gapmeter.validation.gate import as_notes, require_valid_runs
@@ -97,7 +99,7 @@ def load_checked_runs(
     holdout: Runs | None,
     options: ReplayOptions,
     allow: Globs,
-    choices: Sequence[Choice] = (),
+    choices: Sequence[Choice] | None = None,
 ) -> CheckedRuns:
     held_out = load_runs(holdout, robot=robot) if holdout else []
     train = load_runs(runs, robot=robot)
@@ -111,7 +113,7 @@ def checked_runs(
     held_out: list[Recording],
     options: ReplayOptions,
     allow: Globs,
-    choices: Sequence[Choice] = (),
+    choices: Sequence[Choice] | None = None,
 ) -> CheckedRuns:
     """Either list may be empty, as for an export. `choices` are those of a fit that follows."""
     train, split_notes = keep_apart(train, held_out) if train else ([], [])
@@ -124,7 +126,7 @@ def checked_runs(
         options = replace(options, window=options.window or options.horizon or WINDOW_SECONDS)
     told = given_gains(robot, every_run, options.kp, options.kd)
     robot, parameters, fit_notes = restore(robot, parameters, told)
-    given = Given(parameters, _freed(robot, choices))
+    given = Given(parameters, frozenset() if choices is None else _freed(robot, choices, train))
     findings, usable = require_valid_runs(every_run, robot, options, as_globs(allow), given)
     train, held_out = usable[: len(train)], usable[len(train) :]
     notes = (*fit_notes, *split_notes, *as_notes(findings, len(every_run)))
@@ -132,8 +134,11 @@ def checked_runs(
     return CheckedRuns(robot, parameters, train, held_out, options, findings, notes)
 
 
-def _freed(robot: Robot, choices: Sequence[Choice]) -> frozenset[int]:
+def _freed(robot: Robot, choices: Sequence[Choice], train: list[Recording]) -> frozenset[int]:
     places: dict[bool, set[int]] = {True: set(), False: set()}
     for choice in choices:
         places[choice.fixed].update(robot.layout.matching(choice.pattern, choice.where))
+    conditioned = [robot.conditioned_values(run.conditions, where(run)) for run in train]
+    if not places[False] and weighed_link(robot.layout, conditioned) is not None:
+        places[False].update(robot.layout.of_kind["effort_scale"])  # A default fit finds these.
     return frozenset(places[False] - places[True])

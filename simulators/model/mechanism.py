@@ -322,6 +322,17 @@ class Mechanism:
     def joint_names(self) -> tuple[str, ...]:
         return tuple(joint.name for joint in self.joints)
 
+    @cached_property
+    def reach(self) -> float:
+        """Roughly the robot's size: the most metres along its links from a root to a centre."""
+        lengths: list[float] = []
+        for link in self.links:
+            parent = self.links[link.parent] if link.parent >= 0 else link
+            before = lengths[link.parent] if link.parent >= 0 else 0.0
+            lengths.append(before + math.dist(link.position, parent.position))
+        levers = (math.dist(link.inertial.center, link.position) for link in self.links)
+        return max(0.1, *(length + lever for length, lever in zip(lengths, levers, strict=True)))
+
     @property
     def reference_pose(self) -> Floats:
         """The joints' positions in the pose that the file describes."""

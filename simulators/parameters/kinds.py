@@ -16,7 +16,14 @@ from typing import Any, NamedTuple
 
 from gapmeter.core.errors import InputError
 from gapmeter.simulators.actuators.motors import MotorModel
-from gapmeter.simulators.link_inertia import CENTER, SHEAR, STRETCH, local_center
+from gapmeter.simulators.link_inertia import (
+    CENTER,
+    PAYLOAD_PLACE,
+    PAYLOAD_SIZE,
+    SHEAR,
+    STRETCH,
+    local_center,
+)
 from gapmeter.simulators.model.mechanism import Joint, Link
 
 INF = math.inf
@@ -48,6 +55,7 @@ class Scale(NamedTuple):
         link_size: For a link's parameter, how far its centre of mass could plausibly move.
         on_root: Whether the link is part of a base or a free body, in a model where those float.
         lag: The seconds by which the joints typically trail their targets.
+        reach: The size of the whole robot.
         least_armature: What keeps an unknown kd stable at the model's time step.
         angle: 1 for a hinge, and for a slider the metres that count as a radian.
         kp: The highest in the runs, as is `kd`.
@@ -60,6 +68,7 @@ class Scale(NamedTuple):
     link_size: float
     on_root: bool
     lag: float
+    reach: float
     torque: float = math.nan
     peak_torque: float = math.nan
     speed: float = math.nan
@@ -198,6 +207,7 @@ _stop = partial(Kind, "joint", unit="rad", limits=_ANY, group=ACTUATOR, exports=
 _time_constant = partial(_actuator, unit="s", limits=_SECONDS, search=(0.0, 0.05))
 _motor = partial(Kind, "motor", group=FRICTION, exports=_MJCF)
 _link = partial(Kind, "link", group=INERTIA, exports=_MODEL_FILES)
+_payload = partial(_link, unit="m", limits=_ANY, search=lambda s: (-s.reach / 2, s.reach / 2))
 _contact = partial(Kind, "contact", group=CONTACT, exports=_MJCF)
 # Each engine reads its own solver settings and ignores the others'. The defaults are for a URDF,
 # since an MJCF has its own value for each of MuJoCo's. See docs/reference/parameters.md.
@@ -419,6 +429,9 @@ _ROWS = (
     _link("inertia_scale", "", 1, _POSITIVE, search=partial(_inertia_bounds, 10), scatter=0.03),
     *(_link(name, "", 1, _POSITIVE, search=partial(_within_factor, 3)) for name in STRETCH),
     *(_link(name, limits=_ANY, search=(-1.0, 1.0)) for name in SHEAR),
+    *map(_payload, PAYLOAD_PLACE),
+    *(_payload(name, start=lambda s, _: s.reach / 40) for name in PAYLOAD_SIZE[:3]),
+    *map(_payload, PAYLOAD_SIZE[3:]),
     _contact("friction", from_model=lambda model: model.contact_friction, search=(0.02, 2.0)),
     _contact(
         "stiffness",

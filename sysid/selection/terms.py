@@ -10,7 +10,7 @@ from gapmeter.playback.options import TORQUE
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.actuators.motors import PD
 from gapmeter.simulators.engine import CREEPING_FRICTION, JOINT_STOPS
-from gapmeter.simulators.link_inertia import CENTER, SHEAR, STRETCH
+from gapmeter.simulators.link_inertia import CENTER, PAYLOAD, SHEAR, STRETCH
 from gapmeter.simulators.parameters.kinds import KINDS
 from gapmeter.simulators.parameters.sticking import STICKING
 from gapmeter.sysid.choices import Choice, Selection, SpaceBuilder, joint_selection
@@ -240,9 +240,17 @@ def _link_terms(replayer: Replayer, scored: Flags) -> Iterator[Term]:
     else:
         yield Term(_ALL_LINKS, masses_and_inertias, cost=_HIGH_COST)
         yield Term("centres of mass", centers, requires=_ALL_LINKS, cost=_HIGH_COST)
-    for link in links:
-        payload = Term("payload", of([link], "mass"), mechanism.links[link].name)
-        yield payload
-        yield Term(
-            "payload's place", of([link], *CENTER, *STRETCH, *SHEAR), payload.part, payload.label
-        )
+    conditioned = replayer.runs[0].track.conditioned
+    bearers = {mechanism.joints[joint].parent for joint in moved}
+    weighed = [link for link, index in enumerate(of_kind["mass"]) if index in conditioned]
+    for link in weighed:
+        if not any(of_kind[kind][link] in conditioned for kind in (*CENTER, *PAYLOAD)):
+            yield Term("payload's place", of([link], *PAYLOAD), mechanism.links[link].name)
+    for link in (link for link in links if link not in weighed):
+        mass, place = of([link], "mass"), of([link], *CENTER, *STRETCH, *SHEAR)
+        # An arm's tip may bear far more than its own mass, far from its centre. Torques show that.
+        if replayer.scored_efforts.any() and carriers[link] not in bearers:
+            mass = [(replace(mass[0][0], high=masses[link] + masses.sum()), mass[0][1])]
+            place = of([link], *PAYLOAD)
+        yield (payload := Term("payload", mass, mechanism.links[link].name))
+        yield Term("payload's place", place, payload.part, payload.label)

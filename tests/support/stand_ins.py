@@ -8,6 +8,7 @@ import numpy as np
 import gapmeter
 
 import rigs
+import seven_joint_arm
 from lerobot_sets import write_lerobot
 
 ROOT = Path(__file__).parents[2]
@@ -80,4 +81,16 @@ def _lerobot_set(path, sets):
     write_lerobot(path, "v3.0", [episode], [f"{joint}.pos" for joint in SO101], 50)
 
 
-_MADE = {"walk.csv": _real_walk, "short.csv": _simulated_walk, "my-data-set": _lerobot_set}
+def _arm_with_a_payload(path, sets):
+    arm = seven_joint_arm.Arm()
+    rigs.write(path, "arm.urdf", seven_joint_arm.urdf())
+    gapmeter.save_run(arm.run("loaded", seven_joint_arm.PAYLOAD), path / "loaded.csv")
+    gapmeter.save_run(arm.run("bare"), path / "bare.csv")
+
+
+_MADE = {
+    "walk.csv": _real_walk,
+    "short.csv": _simulated_walk,
+    "my-data-set": _lerobot_set,
+    "cell": _arm_with_a_payload,
+}

@@ -1,0 +1,3 @@
+"""`gapmeter payload`."""
+
+RESULTS = ["Payload"]  # What report.py describes.

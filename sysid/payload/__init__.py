@@ -1,0 +1,1 @@
+"""Payloads and torque constants, from the torques of runs under different loads."""
