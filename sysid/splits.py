@@ -20,6 +20,7 @@ from gapmeter.recordings.recording import (
     Recording,
     split_channel,
 )
+from gapmeter.sysid.payload.constants import weighed_link
 
 _PARTS = 4
 _MIN_ROWS = 20
@@ -96,9 +97,12 @@ def no_holdout_error(where: str, ranked: str) -> InputError:
 def split_holdout(train: Replayer) -> Split | None:
     """A quarter of the runs if there are enough, else of each run. None if they are too short."""
     runs, options = train.runs, replace(train.options, start=None, end=None)
-    if len(runs) >= _PARTS:
-        # Drawn, since runs are often recorded in a cycle of conditions that a stride would follow.
-        drawn = np.random.default_rng(0).permutation(len(runs))[: len(runs) // _PARTS]
+    # Drawn, since runs are often recorded in a cycle of conditions that a stride would follow.
+    drawn = np.random.default_rng(0).permutation(len(runs))[: len(runs) // _PARTS]
+    every = [run.track.conditioned for run in runs]
+    kept = [own for index, own in enumerate(every) if index not in drawn]
+    # A fit on one load alone can neither place that load nor weigh the efforts by it.
+    if len(drawn) and weighed_link(train.layout, kept) == weighed_link(train.layout, every):
         whole = [_part(run, slice(None)) for run in runs]
         aside = [run for index, run in enumerate(whole) if index in drawn]
         names = f"{count(len(aside), 'run')} ({listing(run.name for run in aside)})"

@@ -104,7 +104,7 @@ class LoadRegression:
         ]
         # The least gain that any joint could have gives none of them too much say at first.
         least = np.sqrt(efforts / powers[:, -2].max())
-        drive_sizes = _LOOSE * np.sqrt(efforts[:, None] / of_drives.clip(1e-300)).ravel()
+        drive_sizes = _LOOSE * np.sqrt(efforts[:, None] / np.where(is_felt, of_drives, 1)).ravel()
         sizes = np.r_[self._sizes, 100 * _LOOSE * least, drive_sizes][is_free]
         point = start.copy()
         if fits_gains:

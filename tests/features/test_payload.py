@@ -9,6 +9,9 @@ import pinocchio
 import pytest
 
 import gapmeter
+from gapmeter.playback.options import ReplayOptions
+from gapmeter.playback.replayer import Replayer
+from gapmeter.sysid.splits import split_holdout
 
 import rigs
 from seven_joint_arm import JOINTS, PAYLOAD, Arm, urdf
@@ -126,6 +129,15 @@ def test_one_fit_takes_runs_whose_conditions_give_the_mass(robot, rule, constant
     expected = CONSTANTS if constants is CONSTANTS else []
     assert [own.value for own in scales] == pytest.approx(expected, rel=0.04)
     assert sum(map(holds, scales, expected)) >= len(expected) - 1
+
+
+def test_the_only_loaded_run_is_not_set_aside(robot):
+    text = 'model = "arm.urdf"\nconditions.load = "link.tool.mass"'
+    loaded, arm = gapmeter.load_robot(rigs.write(robot.parent, "robot.toml", text)), Arm()
+    for loads in MASS * np.eye(4):
+        runs = [arm.run("run", seconds=2, rate=100, load=load) for load in loads]
+        with Replayer(loaded, runs, ReplayOptions(signal="torque", workers=1)) as replayer:
+            assert {run.conditions["load"] for run in split_holdout(replayer).train} == {0, MASS}
 
 
 def test_bad_requests_are_refused(robot):

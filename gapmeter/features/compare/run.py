@@ -110,8 +110,8 @@ def compare(
 
     loaded, initial = load_robot(robot, base=base), as_parameters(params)
     rules = None if task is None else read_task(Path(task))
-    choices = shared.choices if fit else ()
-    checked = load_checked_runs(loaded, initial, runs, holdout, options, allow, choices)
+    freed = shared.choices if fit else None
+    checked = load_checked_runs(loaded, initial, runs, holdout, options, allow, freed)
     checked = checked.for_fit() if fit else checked
     comparer = Comparer(checked, engines, norm, rules, or_silent(progress))
     result = comparer.fitted(fit_options) if fit else comparer.stock()
