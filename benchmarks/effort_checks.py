@@ -48,7 +48,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=10_000, help="the first; tests use lower ones")
     parser.add_argument("--sound", type=int, default=400, help="logs")
-    parser.add_argument("--planted", type=int, default=60, help="of those, to plant faults in")
+    parser.add_argument("--planted", type=int, default=50, help="of those, to plant faults in")
     options, counts = parser.parse_args(), Counter[object]()
     with tempfile.TemporaryDirectory() as scratch:
         for number, (path, run) in enumerate(arms(options.seed, options.sound, Path(scratch))):

@@ -70,6 +70,7 @@ JOBS = [
     Job("compare_engines", "go2-chirps", 50),
     Job("compare_engines", "cube-toss", 1200),
     Job("cube_published", "", 30),
+    Job("effort_checks", "", 50),
     Job("excitation", "plain", 180),
     Job("excitation", "bias", 200),
     Job("excitation", "costs", 140),

@@ -28,6 +28,10 @@ _SHIFT, _PAYLOAD_ARM = 0.03, 0.3
 _HEAVIEST = 10
 # Of an arm's weight at its reach: a sensor's bias.
 _BIAS = 0.03
+# Of the links' loads: what is left where those cancel, as in a joint that swings freely.
+_UNCANCELLED = 0.1
+# Of an effort: the most by which it may jump at each new target.
+_RIPPLE = 0.25
 _GRAVITY = 9.81
 _SMOOTHING_SECONDS, _MAX_ROWS = 0.04, 300
 # Of a joint's RMS speed: below it, friction may hold any torque.
@@ -49,7 +53,7 @@ class JointTorques:
         drive: (rows, terms): accelerations, then speeds and directions, of all that turns with it.
         loads: (rows, terms), of each shift of a link's centre and each payload, at its largest.
         budgets: Those of `loads` that have the same number share one bound. Negative for payloads.
-        bias: The largest that its sensor may have.
+        weight: The torque of the whole arm's weight at its reach, or for a slider that weight.
     """
 
     joint: JointView
@@ -60,7 +64,7 @@ class JointTorques:
     drive: Floats
     loads: Floats
     budgets: Ints
-    bias: float
+    weight: float
     shows_inertia: bool
 
     @property
@@ -78,10 +82,12 @@ class JointTorques:
         least = (self.static + self.shows_inertia * self.swung) / MASS_MARGIN
         ample = 100 * np.abs(self.effort).max()  # Nothing bounds friction and rotors.
         drive = self.drive / np.abs(self.drive).max(axis=0).clip(1e-9) * ample
-        biases = np.tile([self.bias, -self.bias], (len(drive), 1))
+        biases = _BIAS * self.weight * np.tile([1, -1], (len(drive), 1))
         links = MASS_MARGIN * np.c_[self.static, self.swung, self.spun]
         whole = np.c_[self.loads, links, drive, biases, least, self.effort]
-        return np.asarray(np.linalg.qr(whole / np.linalg.norm(self.effort), mode="r"))
+        loads = _UNCANCELLED * (np.abs(self.static) + np.abs(self.swung))
+        size = max(np.linalg.norm(self.effort), np.linalg.norm(loads))
+        return np.asarray(np.linalg.qr(whole / size, mode="r"))
 
 
 class Nearest(NamedTuple):
@@ -153,7 +159,7 @@ def arms_of(run: RunView, values: LaneValues) -> list[list[JointTorques]]:
         arms.append(list[JointTorques]())
         for joint in (joint for joint in measured if joint.place in tree):
             place, rows = joint.place, motion.moves(joint)
-            if np.count_nonzero(rows) < MIN_ROWS or not 0 < np.abs(effort[rows, place]).max() < 1e9:
+            if np.count_nonzero(rows) < MIN_ROWS or not _is_telling(joint, effort[rows, place]):
                 continue
             slopes, felt = moving[place, rows], np.abs(shares[:, place]) > 1e-9
             gravity = np.tensordot(held[place, rows], bodies)
@@ -167,11 +173,19 @@ def arms_of(run: RunView, values: LaneValues) -> list[list[JointTorques]]:
                     np.hstack([own[rows][:, felt] * shares[felt, place] for own in signals]),
                     np.tensordot(slopes, loads),
                     budgets,
-                    _BIAS * _GRAVITY * mass * (1 if joint.is_slider else reach),
+                    _GRAVITY * mass * (1 if joint.is_slider else reach),
                     motion.noise[tree].max() < _NOISY * motion.acceleration[:, place].std(),
                 )
             )
     return [arm for arm in arms if arm]
+
+
+def _is_telling(joint: JointView, effort: Floats) -> bool:
+    """A servo's torque jumps at each new target, and every sample may catch it at that point."""
+    size, ripple = np.sqrt(np.mean(effort**2)), 0.0
+    if joint.is_servoed and len(jumps := np.diff(joint.logged["target"].values)):
+        ripple = joint.gain("kp").mean() * np.sqrt(np.mean(jumps**2))
+    return bool(np.isfinite(size) and ripple < _RIPPLE * size)
 
 
 def _has_other_forces(run: RunView) -> bool:

@@ -24,6 +24,10 @@ from gapmeter.validation.views import JointView, RunView, channels_of
 _SUSPECT, _CURED = 0.25, 0.4
 # No motor keeps giving this many times its limit, even if that is the continuous one.
 _OVERLOAD = 3
+# Nor is a limit over this many times the arm's weight at its reach.
+_STRONGEST = 10
+# Of what the links need, and of that in turn to the arm's weight at its reach.
+_SLIGHT = 0.1
 _SCALE = "actuator.{}.effort_scale"
 
 
@@ -70,7 +74,7 @@ def effort_findings(run: RunView, given: Given, is_motion_sound: bool) -> Iterat
     values = layout.unpack(vector[None])
     for arm in arms_of(run, values) if is_motion_sound else ():
         overloaded = _overloaded(arm, values["torque_limit"][0])
-        sound = _sound_joints([own for own in arm if own not in overloaded])
+        sound = _sound_joints([x for x in arm if x not in overloaded and not _is_starved(x)])
         for suspect in (own for own in arm if own not in sound):
             scale = None if suspect.joint in unscaled else float(vector[places[suspect.joint]])
             if fault := _fault(suspect, sound, scale, suspect in overloaded):
@@ -79,10 +83,15 @@ def effort_findings(run: RunView, given: Given, is_motion_sound: bool) -> Iterat
 
 def _overloaded(arm: list[JointTorques], limits: Floats) -> list[JointTorques]:
     """Those far over their torque limits. Limits that the model itself breaks are placeholders."""
-    if any(np.abs(own.links).max() > limits[own.joint.place] for own in arm):
-        return []
-    sizes = {own: np.quantile(np.abs(own.effort), 0.9) for own in arm}
-    return [own for own in arm if sizes[own] > _OVERLOAD * limits[own.joint.place]]
+    are_real = all(np.abs(own.links).max() <= limits[own.joint.place] for own in arm)
+
+    def limit(own: JointTorques) -> float:
+        # A motor on a bench may turn next to nothing.
+        by_weight = _STRONGEST * own.weight if len(limits) > 1 else np.inf
+        stated = limits[own.joint.place] if are_real else np.inf
+        return float(max(min(stated, by_weight), MASS_MARGIN * np.abs(own.links).max()))
+
+    return [own for own in arm if np.quantile(np.abs(own.effort), 0.9) > _OVERLOAD * limit(own)]
 
 
 def _sound_joints(arm: list[JointTorques]) -> list[JointTorques]:
@@ -100,33 +109,42 @@ def _sound_joints(arm: list[JointTorques]) -> list[JointTorques]:
     return sound
 
 
+def _is_starved(torques: JointTorques) -> bool:
+    """A payload could cancel the load of a joint that bears much, but only by chance."""
+    effort, links = (np.sqrt(np.mean(own**2)) for own in (torques.effort, torques.links))
+    return bool(effort < _SLIGHT * links and links > _SLIGHT * torques.weight)
+
+
 def _fault(
     suspect: JointTorques, sound: list[JointTorques], scale: float | None, is_overloaded: bool
 ) -> tuple[str, str, str] | None:
     """Its kind, message and cure, if a cure explains it. `scale` is None where it is unknown."""
-    others = nearest(sound) if sound else None
+    joint, others = suspect.joint, nearest(sound) if sound else None
     misfit, negated = (
         np.sqrt(max(nearest([*sound, suspect], own).cost - (others.cost if others else 0), 0))
         for own in (None, suspect)
     )
-    if misfit < _SUSPECT and not is_overloaded:
+    is_gross = is_overloaded or _is_starved(suspect)
+    if misfit < _SUSPECT and not is_gross:
         return None
     # The other joints' payload may help, unless their efforts are wrong too.
     fits = [proportion(suspect, suspect.links)]
     if others:
         fits.append(proportion(suspect, suspect.links + suspect.loads @ others.amounts))
     factor, left, is_determined = found = min(fits, key=lambda own: own.misfit)
-    joint, is_cured = suspect.joint, left < _CURED * min(misfit, 1)
-    if negated < _CURED * min(misfit, 1) or (is_cured and np.signbit(factor)):
+    # An effort in which the links have no part is of something else, as on an idle motor.
+    of_links = abs(factor) * np.linalg.norm(suspect.links) / np.linalg.norm(suspect.effort)
+    is_cured = left < min(_CURED * (1 if is_gross else min(misfit, 1)), of_links)
+    is_usual = is_determined and 1 / MASS_MARGIN < abs(factor) < MASS_MARGIN
+    if scale is not None and not is_usual and (is_overloaded or (is_cured and factor > 0)):
+        return "units", *_wrong_scale(suspect, found, scale)
+    if (is_cured and factor < 0) or (not is_gross and negated < _CURED * min(misfit, 1)):
         message = f"{joint.channel('effort')} opposes the torque that the joint's motion needs"
         return "sign", message, _negating(joint)
-    if _has_negative_friction(suspect):
+    if not joint.is_servoed and _has_negative_friction(suspect):  # A target would show that.
         message = f"{joint.name} has negative friction, so its effort or its position is negated"
         return "sign", message, f"{_negating(joint)}, or negate its position and velocity"
-    is_usual = is_determined and 1 / MASS_MARGIN < abs(factor) < MASS_MARGIN
-    if scale is None or is_usual or not (is_cured or is_overloaded):
-        return None
-    return "units", *_wrong_scale(suspect, found, scale)
+    return None
 
 
 def proportion(torques: JointTorques, links: Floats) -> Proportion:
