@@ -30,10 +30,10 @@ _HEAVIEST = 10
 _BIAS = 0.03
 # Of the links' loads: what is left where those cancel, as in a joint that swings freely.
 _UNCANCELLED = 0.1
-# Of an effort: the most by which it may jump at each new target.
-_RIPPLE = 0.25
 _GRAVITY = 9.81
-_SMOOTHING_SECONDS, _MAX_ROWS = 0.04, 300
+# The first width is taken that leaves under this share of noise in the accelerations.
+_SMOOTHING_SECONDS, _QUIET = (0.04, 0.08, 0.16), 0.1
+_MAX_ROWS = 300
 # Of a joint's RMS speed: below it, friction may hold any torque.
 _STANDING = 0.15
 # Accelerations with more than this share of noise do not show that a torque is too small.
@@ -51,6 +51,7 @@ class JointTorques:
         static: Of gravity and springs. `swung` is the rest for the links as point masses, and
             `spun` for their own moments of inertia.
         drive: (rows, terms): accelerations, then speeds and directions, of all that turns with it.
+        ripple: What sampling a servo's torque may take from it.
         loads: (rows, terms), of each shift of a link's centre and each payload, at its largest.
         budgets: Those of `loads` that have the same number share one bound. Negative for payloads.
         weight: The torque of the whole arm's weight at its reach, or for a slider that weight.
@@ -62,6 +63,7 @@ class JointTorques:
     swung: Floats
     spun: Floats
     drive: Floats
+    ripple: Floats
     loads: Floats
     budgets: Ints
     weight: float
@@ -84,7 +86,7 @@ class JointTorques:
         drive = self.drive / np.abs(self.drive).max(axis=0).clip(1e-9) * ample
         biases = _BIAS * self.weight * np.tile([1, -1], (len(drive), 1))
         links = MASS_MARGIN * np.c_[self.static, self.swung, self.spun]
-        whole = np.c_[self.loads, links, drive, biases, least, self.effort]
+        whole = np.c_[self.loads, links, drive, biases, -self.ripple, least, self.effort]
         loads = _UNCANCELLED * (np.abs(self.static) + np.abs(self.swung))
         size = max(np.linalg.norm(self.effort), np.linalg.norm(loads))
         return np.asarray(np.linalg.qr(whole / size, mode="r"))
@@ -159,7 +161,7 @@ def arms_of(run: RunView, values: LaneValues) -> list[list[JointTorques]]:
         arms.append(list[JointTorques]())
         for joint in (joint for joint in measured if joint.place in tree):
             place, rows = joint.place, motion.moves(joint)
-            if np.count_nonzero(rows) < MIN_ROWS or not _is_telling(joint, effort[rows, place]):
+            if np.count_nonzero(rows) < MIN_ROWS or not 0 < np.abs(effort[rows, place]).max() < 1e9:
                 continue
             slopes, felt = moving[place, rows], np.abs(shares[:, place]) > 1e-9
             gravity = np.tensordot(held[place, rows], bodies)
@@ -171,6 +173,7 @@ def arms_of(run: RunView, values: LaneValues) -> list[list[JointTorques]]:
                     np.tensordot(slopes, points) - gravity,
                     np.tensordot(slopes, bodies - points),
                     np.hstack([own[rows][:, felt] * shares[felt, place] for own in signals]),
+                    _ripple(joint) * motion.velocity[rows, place],
                     np.tensordot(slopes, loads),
                     budgets,
                     _GRAVITY * mass * (1 if joint.is_slider else reach),
@@ -180,12 +183,12 @@ def arms_of(run: RunView, values: LaneValues) -> list[list[JointTorques]]:
     return [arm for arm in arms if arm]
 
 
-def _is_telling(joint: JointView, effort: Floats) -> bool:
-    """A servo's torque jumps at each new target, and every sample may catch it at that point."""
-    size, ripple = np.sqrt(np.mean(effort**2)), 0.0
-    if joint.is_servoed and len(jumps := np.diff(joint.logged["target"].values)):
-        ripple = joint.gain("kp").mean() * np.sqrt(np.mean(jumps**2))
-    return bool(np.isfinite(size) and ripple < _RIPPLE * size)
+def _ripple(joint: JointView) -> float:
+    """A servo's torque jumps at each new target, and every sample may catch it at that point.
+
+    That passes for a damping of up to this, of either sign.
+    """
+    return float(joint.gain("kp").max() * joint.clock("target").step) if joint.is_servoed else 0.0
 
 
 def _has_other_forces(run: RunView) -> bool:
@@ -199,7 +202,6 @@ class _Motion:
 
     def __init__(self, joints: list[JointView]) -> None:
         mechanism, grid, step = joints[0].run.mechanism, joints[0].grid, joints[0].step
-        width = joints[0].rows(_SMOOTHING_SECONDS) | 1
         rest = [rest_position(own) for own in mechanism.joints]
         position: Floats = np.outer(rest, np.ones(len(grid)))
         effort, is_missing = np.zeros_like(position), np.zeros(len(grid))
@@ -210,16 +212,20 @@ class _Motion:
                 is_missing += ~joint.clock(quantity).seen
             if "effort" in joint.logged:
                 effort[joint.place] = joint.logged["effort"].at(grid)
+        jitter = np.linalg.norm(np.diff(position, 4)) / np.sqrt(70)
+        for width in (joints[0].rows(seconds) | 1 for seconds in _SMOOTHING_SECONDS):
+            smooth = low_pass(position, width)
+            if jitter / width**2 < _QUIET * np.linalg.norm(np.diff(smooth, 2)):
+                break
         whole = np.flatnonzero(smoothed(is_missing, 2 * width + 5) < 1e-9)
         # Drawn, as a stride could fall in step with the motion.
         self.rows = rows = np.random.default_rng(0).permutation(whole)[:_MAX_ROWS]
-        position = low_pass(position, width)
-        velocity = np.asarray(np.gradient(position, step, axis=1))
+        velocity = np.asarray(np.gradient(smooth, step, axis=1))
         acceleration = np.asarray(np.gradient(velocity, step, axis=1))
         direction = low_pass(np.sign(drive_axes(mechanism) @ velocity), width)
         self.position, self.velocity, self.acceleration, self.direction, self.effort = (
             signal[:, rows].T
-            for signal in (position, velocity, acceleration, direction, low_pass(effort, width))
+            for signal in (smooth, velocity, acceleration, direction, low_pass(effort, width))
         )
         self.noise = (acceleration - smoothed(acceleration, 2 * width + 1)).std(axis=1)
 

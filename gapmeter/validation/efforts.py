@@ -49,6 +49,10 @@ class Proportion(NamedTuple):
     misfit: float
     is_determined: bool
 
+    @property
+    def is_usual(self) -> bool:
+        return self.is_determined and 1 / MASS_MARGIN < abs(self.factor) < MASS_MARGIN
+
 
 def effort_findings(run: RunView, given: Given, is_motion_sound: bool) -> Iterator[Finding]:
     """They stop a run only if its torque is scored."""
@@ -131,11 +135,11 @@ def _fault(
     fits = [proportion(suspect, suspect.links)]
     if others:
         fits.append(proportion(suspect, suspect.links + suspect.loads @ others.amounts))
-    factor, left, is_determined = found = min(fits, key=lambda own: own.misfit)
+    factor, left, _ = found = min(fits, key=lambda own: own.misfit)
     # An effort in which the links have no part is of something else, as on an idle motor.
     of_links = abs(factor) * np.linalg.norm(suspect.links) / np.linalg.norm(suspect.effort)
     is_cured = left < min(_CURED * (1 if is_gross else min(misfit, 1)), of_links)
-    is_usual = is_determined and 1 / MASS_MARGIN < abs(factor) < MASS_MARGIN
+    is_usual = found.is_usual or fits[-1].is_usual
     if scale is not None and not is_usual and (is_overloaded or (is_cured and factor > 0)):
         return "units", *_wrong_scale(suspect, found, scale)
     if (is_cured and factor < 0) or (not is_gross and negated < _CURED * min(misfit, 1)):
