@@ -46,7 +46,7 @@ def faults(robot: gapmeter.Robot, run: gapmeter.Recording) -> list[gapmeter.Find
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=40_000, help="the first; tests use lower ones")
+    parser.add_argument("--seed", type=int, default=50_000, help="the first; tests use lower ones")
     parser.add_argument("--sound", type=int, default=400, help="logs")
     parser.add_argument("--planted", type=int, default=50, help="of those, to plant faults in")
     options, counts = parser.parse_args(), Counter[object]()

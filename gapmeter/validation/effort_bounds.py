@@ -144,7 +144,7 @@ def arms_of(run: RunView, values: LaneValues) -> list[list[JointTorques]]:
     position, still = motion.position - values["encoder_offset"], np.zeros_like(motion.position)
     moving = regressor(mechanism, position, motion.velocity, motion.acceleration)
     moving, held = (
-        np.einsum("ij,njbp->inbp", to_log, slopes)
+        np.tensordot(to_log, slopes, (1, 1))
         for slopes in (moving, regressor(mechanism, position, still, still))
     )
     bodies = inertial_parameters(mechanism, values)[0]

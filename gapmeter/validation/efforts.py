@@ -115,8 +115,11 @@ def _sound_joints(arm: list[JointTorques]) -> list[JointTorques]:
 
 def _is_starved(torques: JointTorques) -> bool:
     """A payload could cancel the load of a joint that bears much, but only by chance."""
-    effort, links = (np.sqrt(np.mean(own**2)) for own in (torques.effort, torques.links))
-    return bool(effort < _SLIGHT * links and links > _SLIGHT * torques.weight)
+    from scipy.optimize import nnls
+
+    load = nnls(torques.drive, -torques.links)[1]  # Friction can bear a load that is lowered.
+    is_large = load > _SLIGHT * torques.weight * np.sqrt(len(torques.effort))
+    return bool(is_large and np.linalg.norm(torques.effort) < _SLIGHT * load)
 
 
 def _fault(

@@ -96,6 +96,14 @@ def test_the_cure_of_a_sign_keeps_the_mapped_column_and_its_scale(tmp_path, pend
     assert read.channels["j1.effort"].values == pytest.approx(swing["j1.effort"])
 
 
+def test_friction_may_bear_all_of_a_load_that_is_lowered(pendulum):
+    time = np.arange(500) / 100
+    position = 1.7 - 0.1 * time
+    effort = rigs.WEIGHT_TORQUE * np.sin(position) - 1.8
+    run = rigs.recording({"time": time, "j1.position": position, "j1.effort": effort})
+    assert not faults(run, pendulum, signal="torque")
+
+
 def test_a_motors_torque_without_its_gear_is_no_free_swing(pendulum, swing):
     with pytest.raises(InputError, match="before its gear"):
         gapmeter.gap(pendulum, times(rigs.recording(swing), 1 / 100))
