@@ -50,6 +50,7 @@ PICTURE_SECONDS = {
     "logs": 10,
     "gap": 10,
     "fit": 10,
+    "arms": 10,
     "contact": 10,
     "compare": 10,
     "trials": 20,

@@ -27,6 +27,7 @@ PLOTS = {
     "logs": ("log.html", 0),
     "gap": ("gap.html", 0),
     "fit": ("fitted/report.html", 1),
+    "arms": ("tx40-fit/report.html", 0),
     "contact": ("cube.html", 2),
     "compare": ("compare.html", 0),
     "trials": ("trials.html", 0),

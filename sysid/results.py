@@ -311,7 +311,7 @@ class Fit:
         improved: False if nothing beat the start, which is then what is returned. A start outside
             the user's bounds or ties is never returned.
         searched_in: The engines that the search ran in. The last gave the intervals.
-        evaluations: Candidates replayed during the search.
+        evaluations: Candidates scored during the search.
         learned_residual: Only if one was asked for. If it was kept, `params` holds it. All the
             other fields, the gaps too, are those of the physical fit alone.
         gains: By joint, the gains that nothing stated, as the fit found them.

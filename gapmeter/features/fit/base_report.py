@@ -1,6 +1,6 @@
 """What a fit's report says of the base parameters, if torques were fitted."""
 
-from gapmeter.core.names import count, listing
+from gapmeter.core.names import count
 from gapmeter.report.blocks import Section, Table, Text
 from gapmeter.report.wording import number
 from gapmeter.sysid.results import BaseParameter, Fit
@@ -24,8 +24,6 @@ def base_section(fit: Fit) -> Section | None:
         f"The runs excite {base.excited} of {count(base.count, 'base parameter')} well, and their "
         f"regressor {regressor}."
     )
-    if poor := [own.name for own in base.parameters if not own.excited]:
-        summary += f" Poorly excited are those led by {listing(poor, 6)}."
     rows = [
         (
             _combination(own),

@@ -87,7 +87,7 @@ def fit(
             or "robust" where only floating bodies are scored.
         resume: Go on from the checkpoint that an interrupted fit left in `out`.
         command: Shown in the report as the way to reproduce it.
-        max_evaluations: The most candidates to replay. Likewise `max_seconds` of searching.
+        max_evaluations: The most candidates to score. Likewise `max_seconds` of searching.
 
     The other arguments are as for `gap`.
     """

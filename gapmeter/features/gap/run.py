@@ -116,6 +116,7 @@ def replay(
     """Each run replayed whole, as a recording marked simulated. Arguments are as for `gap`.
 
     One that diverges ends there, and says so in its notes.
+    A run with torques and no commands is driven by those, and keeps them as its efforts.
     """
     options = options_from(ReplayOptions, locals())
     loaded, parameters = load_robot(robot, base=base), as_parameters(params)
