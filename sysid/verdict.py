@@ -88,9 +88,9 @@ def _outliers(replayer: Replayer, estimate: Estimate, values: Values) -> Iterato
     pools, layout = defaultdict(list), replayer.layout
     for item in estimate.space.dimensions:
         if item.pool is not None and values[item.name].identifiable is not None:
-            pools[item.kind, item.pool].append(item.name)
+            pools[item.kind, item.pool, item.scatter].append(item.name)
     masses = carried_masses(replayer.mechanism)
-    for names in (names for names in pools.values() if len(names) > 1):
+    for (*_, expected), names in (pair for pair in pools.items() if len(pair[1]) > 1):
         carried = [masses[layout.parameters[layout.index[name]].joint] for name in names]
         # Two joints are no standard for each other unless they are mirrored.
         if len(names) == 2 and not math.isclose(carried[0], carried[1], rel_tol=0.05):
@@ -98,6 +98,8 @@ def _outliers(replayer: Replayer, estimate: Estimate, values: Values) -> Iterato
         # Wear adds friction, so where the pool splits evenly, its lower half is the standard.
         usual = median_low(values[name].value for name in names)
         scatter = median_low(abs(values[name].value - usual) for name in names)
+        if scatter > expected * abs(usual):  # They are not alike, as a placeholder made them seem.
+            continue
         usual_width = median_low(_half_width(values[name]) for name in names)
         for name, own in ((name, values[name]) for name in names):
             margin = max(_half_width(own) + usual_width, _ODD_SCATTER * scatter)

@@ -130,7 +130,8 @@ def checked_runs(
     findings, usable = require_valid_runs(every_run, robot, options, as_globs(allow), given)
     train, held_out = usable[: len(train)], usable[len(train) :]
     notes = (*fit_notes, *split_notes, *as_notes(findings, len(every_run)))
-    notes += tuple(dict.fromkeys(note for run in every_run for note in even_stamp_notes(run)))
+    if not robot.mapping.rate:
+        notes += tuple(dict.fromkeys(note for run in every_run for note in even_stamp_notes(run)))
     return CheckedRuns(robot, parameters, train, held_out, options, findings, notes)
 
 
