@@ -182,7 +182,7 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     is_stiff = is_too_stiff(robot.layout, robot.known, commands["kd"].values.max(axis=0) * ~own)
     by_native = [controls.get(place, 0.0) for place in range(len(mechanism.native_actuators))]
     conditioned = robot.conditioned_values(recording.conditions, where(recording))
-    notes += sources.notes + row_notes + measurement_notes(channels, mechanism, follows)
+    notes += sources.notes + row_notes + measurement_notes(channels, mechanism, follows, by_torque)
     notes += body_notes + start_notes(mechanism, bodies)
     notes += ["kd is too stiff for any explicit step, so it is integrated implicitly"] * is_stiff
     driving = [*_each(channels, DRIVING), *of_natives]

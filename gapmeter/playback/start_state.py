@@ -116,7 +116,10 @@ def slopes(stamps: Floats, values: Floats, times: Floats) -> Floats:
     return rises / span
 
 
-def measurement_notes(channels: JointChannels, mechanism: Mechanism, follows: Flags) -> list[str]:
+def measurement_notes(
+    channels: JointChannels, mechanism: Mechanism, follows: Flags, by_torque: bool
+) -> list[str]:
+    """A run that is scored `by_torque` needs no velocity, as its positions are differentiated."""
     unmeasured, estimated = [], []
     for index, (joint, logged) in enumerate(zip(mechanism.joints, channels, strict=True)):
         if follows[index]:
@@ -124,7 +127,7 @@ def measurement_notes(channels: JointChannels, mechanism: Mechanism, follows: Fl
         if "position" not in logged:
             if index not in mechanism.couplings:
                 unmeasured.append(joint.name)
-        elif not has_usable_velocity(logged):
+        elif not (by_torque or has_usable_velocity(logged)):
             estimated.append(joint.name)
     start = "where its loop closes" if mechanism.has_equalities else "at the model's pose"
     notes = {

@@ -163,6 +163,18 @@ def test_an_export_takes_its_gains_from_the_user_since_torques_show_none(model, 
     assert not result.dropped and result.train.exported.delta == result.train.full.delta < 0.01
 
 
+def test_a_fit_on_torques_is_exported_with_torque_motors_without_its_runs(model, fit, tmp_path):
+    result = gapmeter.export(model, params=fit.params, to="mjcf", out=tmp_path / "p.xml")
+    plain = mujoco.MjModel.from_xml_path(str(result.file))
+    assert plain.actuator_gainprm[0, 0] == 1 and not plain.actuator_biasprm.any()
+    assert plain.dof_damping[0] == pytest.approx(0.3, rel=0.02)
+
+
+def test_a_log_of_torques_is_not_told_that_it_lacks_velocities(model):
+    log = {name: own for name, own in columns().items() if name != "j1.velocity"}
+    assert not any("velocity" in note for note in gapmeter.gap(model, rigs.recording(log)).notes)
+
+
 def test_a_replay_of_torques_is_a_log_of_torques_that_the_model_explains(model):
     params = {"joint.j1.damping": 0.6, "actuator.j1.effort_scale": 4.0}
     (replay,) = gapmeter.replay(model, run(scale=4), params=params)

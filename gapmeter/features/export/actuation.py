@@ -56,9 +56,10 @@ def choose_actuation(
             notes += _other_gains_notes(gains, replayers)
         else:
             scales = vector[robot.layout.of_kind["kp_scale"] + robot.layout.of_kind["kd_scale"]]
-            keeps_motors = target.is_mjcf and bool((scales == 1).all())
-            actuated = actuated_joints(source.root)
-            gains = _stated_gains(robot, options, actuated, keeps_motors, bool(first))
+            is_unscaled, fit = bool((scales == 1).all()), parameters.fitted_under
+            has_torques = bool(first or (fit and not fit.gains and is_unscaled))
+            actuated, keeps_motors = actuated_joints(source.root), target.is_mjcf and is_unscaled
+            gains = _stated_gains(robot, options, actuated, keeps_motors, has_torques)
         gains, controllers = with_own_actuators(robot, gains, commanded)
     step = options.timestep or parameters.timestep or robot.mechanism.timestep
     if first:
@@ -134,7 +135,7 @@ def _stated_gains(
 
     If the model has actuators, only their joints and those in robot.toml are driven. Those
     of its joints that nobody gives gains are left for `with_own_actuators`. Failing all that,
-    a robot that `has_torques` in its runs gets motors that take a torque.
+    a robot that `has_torques` and no gains in its runs or its fit gets motors that take a torque.
     """
     gains = {}
     gives_all = options.kp is not None or options.kd is not None or robot.layout.motor != PD
