@@ -32,13 +32,14 @@ class NormalEquations:
     gradient: Floats
     squares: Floats
     is_central: bool
+    can_tip: bool = True
 
     def tamed(self) -> Self:
         """With less weight on blocks near a tipping point. Their huge slopes would bar any step."""
         by_column = self.hessian.diagonal(axis1=1, axis2=2)
         sensitivity = (by_column / (by_column.sum(axis=0) + 1e-300)).sum(axis=1)
         limit = _WILD * np.median(sensitivity[sensitivity > 0].tolist() or [1])
-        if sensitivity.max() <= limit:
+        if not self.can_tip or sensitivity.max() <= limit:
             return self
         weights = limit / np.maximum(sensitivity, limit)[:, None]
         return replace(
@@ -140,7 +141,7 @@ class FiniteDifferences:
             products[:, :-1, -1],
             products[:, -1, -1],
         )
-        return NormalEquations(hessian, gradient, squares, central)
+        return NormalEquations(hessian, gradient, squares, central, objective.residual.can_tip)
 
     def _steps_along(self, point: Floats, along: Floats, usual: Floats) -> tuple[Floats, Floats]:
         """The upper ends and then the lower ends of a step along each row, and its length."""

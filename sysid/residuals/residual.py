@@ -64,6 +64,10 @@ class Residual(Protocol):
         """The smallest change in an error that is more than rounding."""
 
     @property
+    def can_tip(self) -> bool:
+        """Whether a small change may send a block's errors far, as in a replay."""
+
+    @property
     def key(self) -> str:
         """A hash of everything but the parameters that could change the errors."""
 

@@ -28,6 +28,7 @@ class TorqueResidual:
     segments: Sequence[Segment]
     fingerprint: str = ""
     weight: float = 1.0
+    can_tip = False
 
     @classmethod
     def of_whole_runs(cls, torques: TorqueErrors, fingerprint: str, weight: float) -> Self:
@@ -97,6 +98,7 @@ class CombinedResidual:
 
     positions: TrajectoryResidual
     torques: TorqueResidual
+    can_tip = True
 
     @property
     def segments(self) -> Sequence[Segment]:

@@ -47,6 +47,7 @@ class TrajectoryResidual:
     timestep: float
     min_timestep: float = 0.0
     fingerprint: str = ""
+    can_tip = True
 
     @cached_property
     def blocks(self) -> Blocks:

@@ -51,6 +51,8 @@ class LinearResidual:
     def sparsity(self, groups):
         return np.ones((len(groups), 1), bool)
 
+    can_tip = False
+
     def is_feasible(self, vector):
         return True
 
