@@ -41,6 +41,7 @@ def stamp_findings(run: RunView) -> Iterator[Finding]:
     by_clock: dict[Clock, tuple[str, ...]] = defaultdict(tuple)
     for name, channel in run.channels.items():
         by_clock[run.clock(channel.time)] += (name,)
+    jittery: list[tuple[float, str, tuple[str, ...]]] = []
     for clock, names in by_clock.items():
         if len(time := clock.time) < MIN_ROWS:
             continue
@@ -51,13 +52,15 @@ def stamp_findings(run: RunView) -> Iterator[Finding]:
             continue
         jitter = np.where(steps > HOLE_STEPS * period, 0, np.abs(steps - period))
         if np.mean(jitter > _JITTER_STEPS * period) > 0.25:
-            yield Finding(
-                "clock",
-                names,
-                f"the step of {1e3 * period:.3g} ms jitters by up to {1e3 * jitter.max():.2g} ms "
-                f"(row {jitter.argmax() + 1})",
-                "The real stamps are used; if they are times of receipt, log the sender's instead",
-            )
+            text = f"the step of {1e3 * period:.3g} ms jitters by up to {1e3 * jitter.max():.2g} ms"
+            jittery.append((jitter.max(), f"{text} (row {jitter.argmax() + 1})", names))
+    if jittery:  # Empty cells give each column a clock of its own, so only the worst is quoted.
+        yield Finding(
+            "clock",
+            tuple(name for *_, names in jittery for name in names),
+            max(jittery)[1],
+            "The real stamps are used; if they are times of receipt, log the sender's instead",
+        )
 
 
 def even_stamp_notes(recording: Recording) -> list[str]:
