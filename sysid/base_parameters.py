@@ -26,7 +26,9 @@ def describe_base_parameters(
     errors = residual.errors(fitted[None])[0] / residual.weight
     blocks = np.concatenate([residual.blocks.of_rows(s.run, s.rows) for s in residual.segments])
     hessian, gradient = _normal_equations(residual, errors, blocks, leading)
-    scale = np.sqrt(hessian.sum(axis=0).diagonal()) + 1e-150
+    scale = np.sqrt(hessian.sum(axis=0).diagonal())
+    is_felt = scale > 0
+    scale[~is_felt] = 1
     hessian, gradient = hessian / np.outer(scale, scale), gradient / scale
     noise = float(np.sqrt(np.mean(errors[kept.weights > 0] ** 2)))
     half_widths = regression_half_widths(hessian, gradient, noise, np.diag(1 / scale))
@@ -46,8 +48,8 @@ def describe_base_parameters(
             unit=units[names[column]],
             start=float(before[place]),
             value=float(after[place]),
-            half_width=float(half_widths[place]),
-            excited=bool(0 < half_widths[place] * reach[place] < noise),
+            half_width=float(half_widths[place]) if is_felt[place] else None,
+            excited=bool(is_felt[place] and 0 < half_widths[place] * reach[place] < noise),
         )
         for place, (column, row) in enumerate(zip(leading, mix, strict=True))
     ]

@@ -101,7 +101,8 @@ class BaseParameter:
 
     Attributes:
         name: That of the first of them. `combination` has the factor of each.
-        half_width: Of the 95% interval that the runs alone give it, with no prior.
+        half_width: Of the 95% interval that the runs alone give it, with no prior. None if it
+            changes no torque of theirs.
         excited: Whether that doubt would change the torques of other motions by less than the
             error that the fit left.
     """
@@ -111,7 +112,7 @@ class BaseParameter:
     unit: str
     start: float
     value: float
-    half_width: float
+    half_width: float | None
     excited: bool
 
 

@@ -89,6 +89,12 @@ def test_uneven_logs_give_the_same_torques(pendulum, fault):
     assert gapmeter.gap(pendulum, run, params=TRUTH).effort.rmse < 0.03
 
 
+def test_the_uneven_steps_of_a_slow_log_do_not_pass_for_noise(pendulum):
+    time = (np.arange(300) + np.random.default_rng(0).uniform(-0.2, 0.2, 300)) / 30
+    gap = gapmeter.gap(pendulum, rigs.recording(swing(time)), params=TRUTH)
+    assert gap.effort.runs[0].cutoff >= 5 and gap.effort.rmse < 0.05
+
+
 def test_a_run_too_short_to_filter_is_refused(pendulum):
     with pytest.raises(gapmeter.InputError, match="long enough to filter at 5 Hz"):
         gapmeter.gap(pendulum, rigs.recording(swing(TIME[:300])), cutoff=5, signal="torque")

@@ -84,6 +84,30 @@ def test_the_base_parameters_of_two_links_are_the_textbooks(fit):
     assert abs(moment.value - (-1.0 * 0.2 - 0.8 * 0.4)) < moment.half_width < 0.01
 
 
+def logged(position, effort):
+    columns = {"time": np.arange(len(position)) / 200, "j1.position": position, "j1.effort": effort}
+    noise = np.random.default_rng(0).normal(size=(2, len(position)))
+    columns["j1.position"] = position + 1e-5 * noise[0]
+    columns["j1.effort"] = effort + rigs.WEIGHT_TORQUE * np.sin(position) + 0.02 * noise[1]
+    return rigs.recording(columns)
+
+
+def test_long_rests_do_not_outvote_the_motion(tmp_path):
+    model, time = rigs.write(tmp_path, "p.urdf", rigs.pendulum()), np.arange(14000) / 200
+    position = 0.5 + np.sin(4 * time) * np.sin(np.pi * np.clip((time - 30) / 10, 0, 1)) ** 3
+    speed = np.gradient(position, time)
+    effort = (rigs.INERTIA + 0.02) * np.gradient(speed, time) + 0.3 * speed
+    fit = gapmeter.fit(model, logged(position, effort + 0.2 * np.sign(speed.round(6))))
+    for kind, value in {"armature": 0.02, "damping": 0.3, "friction": 0.2}.items():
+        assert fit.params.values[f"joint.j1.{kind}"] == pytest.approx(value, rel=0.05)
+
+
+def test_the_noise_of_a_joint_at_rest_excites_nothing(tmp_path):
+    model = rigs.write(tmp_path, "p.urdf", rigs.pendulum())
+    fit = gapmeter.fit(model, logged(np.full(2000, 0.5), 0.3))
+    assert not [x.name for x in fit.base_parameters.parameters if x.excited]
+
+
 def test_a_slow_motion_does_not_excite_the_inertias(model):
     slow = gapmeter.fit(model, torques_only(0, hertz=(0.02, 0.05)), model_choice=False)
     assert not any(x.excited for x in slow.base_parameters.parameters if x.name.endswith(".yy"))

@@ -29,7 +29,7 @@ def base_section(fit: Fit) -> Section | None:
             _combination(own),
             number(own.start),
             number(own.value),
-            f"±{own.half_width:.2g}",
+            "?" if own.half_width is None else f"±{own.half_width:.2g}",
             own.unit,
             "well" if own.excited else "poorly",
         )

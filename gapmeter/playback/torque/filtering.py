@@ -26,6 +26,8 @@ _HARMLESS = 0.1
 # In rows for each period of the cutoff: the least of a log, those of the result, and those at which
 # a joint's direction is taken.
 _MIN_ROWS, _KEPT_ROWS, _FINE_ROWS = 4, 10, 25
+# So many samples of the noise tell its size.
+_NOISE_SAMPLES = 5000
 # A shorter hole is interpolated across.
 _HOLE_SECONDS = 0.02
 # A joint stands while it is slower than this share of its RMS speed plus this many times the noise.
@@ -68,8 +70,7 @@ def filtered_track(
     spans = _whole_spans([*positions.values(), *efforts.values()], stamps[0] - 1, stamps[-1] + 1)
     noise = np.zeros(len(channels))
     for joint, channel in positions.items():
-        values = channel.between(stamps[0], stamps[-1]).values
-        noise[joint] = np.diff(values, 4).std() / math.sqrt(70) if len(values) > 5 else 0
+        noise[joint] = _white_noise(channel.between(stamps[0], stamps[-1]))
     sampler = _Sampler(mechanism, positions, step, noise)
     if cutoff is None:
         cutoff = min(sampler.default_cutoff(spans), 1 / (_MIN_ROWS * step))
@@ -87,6 +88,7 @@ def filtered_track(
         if len(own := times[rows]):
             grid = _grid(start, end, step)
             states[:, rows], direction[rows], standing[rows] = sampler.motion(grid, cutoff, own)
+            states[1:, rows] *= direction[rows, : len(channels)].any(axis=0)
             for joint, channel in efforts.items():
                 smooth = low_pass(channel.at(grid), grid, cutoff, "even")
                 effort[rows, joint] = np.interp(own, grid, smooth)
@@ -147,7 +149,9 @@ class _Sampler:
         spline, times = CubicSpline(fine, position), times - grid[0]
         speeds = spline(fine, 1) @ self._axes.T
         slow = _STANDING_NOISES * np.abs(self._axes) @ self._noise_of(1, cutoff) + 1e-9
-        slow += _STANDING_SHARE * np.sqrt(np.mean(speeds**2, axis=0))
+        usual = np.sqrt(np.mean(speeds**2, axis=0))
+        slow += _STANDING_SHARE * usual
+        speeds *= usual > slow / 2  # Or the noise of a joint at rest would pass for its motion.
         # Friction turns at once, so it is filtered as the torque is that holds it.
         direction = np.clip(speeds / slow, -1, 1)
         both = np.hstack([direction, 1 - np.abs(direction[:, : len(self.rest)])])
@@ -163,6 +167,17 @@ class _Sampler:
         """The RMS noise in that derivative of each position, if the positions' own is white."""
         share = math.sqrt(2 * cutoff * self._step / (2 * order + 1))
         return self._noise * share * (math.tau * cutoff) ** order
+
+
+def _white_noise(channel: Channel) -> float:
+    """The RMS of what no cubic through five rows explains, however they are spaced."""
+    count = len(channel.time) - 4
+    if count < 2:
+        return 0.0
+    rows = np.arange(0, count, math.ceil(count / _NOISE_SAMPLES))[:, None] + np.arange(5)
+    time = channel.time[rows]
+    weights = 1 / (time[:, :, None] - time[:, None] + np.eye(5)).prod(axis=2)
+    return float((np.vecdot(weights, channel.values[rows]) / np.linalg.norm(weights, axis=1)).std())
 
 
 def _whole_spans(
