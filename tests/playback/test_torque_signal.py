@@ -45,6 +45,16 @@ def test_no_controller_or_limit_acts_on_a_measured_torque(pendulum):
     assert gap.delta == gapmeter.gap(pendulum, run, params=TRUTH).delta
 
 
+def test_a_models_gravcomp_does_not_add_to_a_measured_torque(pendulum, tmp_path):
+    spec = mujoco.MjSpec.from_file(str(pendulum))
+    spec.bodies[-1].gravcomp = 1
+    model = rigs.write(tmp_path, "compensated.xml", spec.to_xml())
+    params = TRUTH | {"joint.j1.friction": 0}
+    log = swing()
+    log["j1.effort"] -= 0.2 * np.sign(np.cos(RATE * TIME))
+    assert gapmeter.gap(model, rigs.recording(log), params=params).delta < 0.002
+
+
 def test_a_scale_a_bias_and_an_encoders_zero_act_alike_in_both_figures(pendulum):
     log = swing()
     log |= {"j1.effort": (log["j1.effort"] - 0.4) / 1.5, "j1.position": log["j1.position"] + 0.1}

@@ -179,6 +179,8 @@ class MujocoSimulator(Simulator):
         if self._natives:
             self._natives.apply(batch, values)
         self._shared.apply(batch, values)
+        if self._model.body_gravcomp.any():  # A measured torque already bears the weight.
+            batch.expand("body_gravcomp")[values["measured_torque"].any(axis=1)] = 0
         self._qpos, self._qvel = batch.bind("qpos"), batch.bind("qvel")
         if BALL_JOINTS in self.mechanism.features and self.mechanism.has_equalities:
             known = np.ones(position.shape[1], bool)
