@@ -9,7 +9,7 @@ from gapmeter.core.names import listing
 from gapmeter.metrics.results import EffortGap, JointGap, RunEffort, RunTraces
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.torque.filtering import FILTER
-from gapmeter.playback.torque.prediction import measured_torques, predicted_torques
+from gapmeter.playback.torque.prediction import measured_torques, predicted_torques, undelayed
 from gapmeter.simulators.model.mechanism import EQUALITIES
 from gapmeter.simulators.parameters.kinds import KINDS, kinds_of_stage
 
@@ -27,7 +27,9 @@ def effort_gap(replayer: Replayer, vector: Floats) -> EffortGap | None:
     for run in replayer.runs:
         if (track := run.torque) is not None:
             values = replayer.layout.unpack(run.track.under_conditions(vector)[None])
-            measured = measured_torques(mechanism, track.effort, values)[0].T
+            effort = undelayed(track.time, track.effort, values["effort_delay"][0], track.time)
+            effort[np.isnan(track.effort)] = np.nan
+            measured = measured_torques(mechanism, effort, values)[0].T
             predicted = predicted_torques(mechanism, track, values)
             rows = ~np.isnan(measured).all(axis=1)
             every.append(errors := (predicted - measured)[rows])
@@ -62,7 +64,9 @@ def effort_notes(replayer: Replayer, vector: Floats) -> list[str]:
     kinds = (kind for stage in ("transmission", "sensor_delay") for kind in kinds_of_stage(stage))
     left_out = [kind for kind in kinds if (values[kind] != KINDS[kind].default).any()]
     left_out += [feature for feature in replayer.mechanism.features if feature != EQUALITIES]
-    return [f"the predicted torque leaves out the model's {listing(left_out)}"] * bool(left_out)
+    notes = [f"the predicted torque leaves out the model's {listing(left_out)}"] * bool(left_out)
+    is_late = values["effort_delay"].any() and any(run.is_torque_driven for run in replayer.runs)
+    return notes + ["the replay is driven by the torque as logged, with its delay"] * bool(is_late)
 
 
 def _rms(errors: Floats) -> float:

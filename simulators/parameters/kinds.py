@@ -307,6 +307,7 @@ _ROWS = (
         exports=_MJCF,
     ),
     _actuator("effort_scale", "", 1, _POSITIVE, scatter=0.1, group=SENSING),
+    _time_constant("effort_delay", group=SENSING),
     _gain("kp_scale", "", 1, search=_gain_bounds, start=lambda s, _: s.gain_guess or 1.0),
     _gain("kd_scale", "", 1, search=_gain_bounds, start=lambda s, _: s.gain_guess or 1.0),
     _gain("kp_step", "N·m/rad", search=lambda s: (0, max(s.kp / 2, 1e-6)), stages=("gain_steps",)),

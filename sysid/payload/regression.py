@@ -193,7 +193,7 @@ def _products(
         arm = motion.transfer.mT @ model.regressor() if motion.transfer.size else model.regressor()
         payload = loads[run] * arm[..., _BODY * joint : _BODY * (joint + 1)]
         friction = loads[run] * arm[..., _BODY * joints + len(drive_axes(mechanism)) : -joints]
-        known = model.torques(values)[0].T, np.nan_to_num(torques.effort[rows])
+        known = model.torques(values)[0].T, torques.logged(rows, values["effort_delay"][0])
         columns = np.linalg.inv(mechanism.drive_matrix.T) @ np.dstack(
             [payload, arm, friction, *known]
         )

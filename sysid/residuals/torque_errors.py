@@ -11,7 +11,7 @@ from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
 from gapmeter.playback.torque.filtering import TorqueTrack
-from gapmeter.playback.torque.prediction import measured_torques, torque_model
+from gapmeter.playback.torque.prediction import measured_torques, torque_model, undelayed
 from gapmeter.simulators.dynamics.torque_model import JointMotion, TorqueModel
 
 # This many rows for each period of the filter's cutoff hold all that it lets through.
@@ -35,7 +35,7 @@ class TorqueErrors:
     def __init__(self, replayer: Replayer, base: Floats) -> None:
         self.replayer, self._mechanism = replayer, replayer.mechanism
         some = next(run.torque for run in replayer.runs if run.torque)
-        empty = replace(some, every=0, effort=np.nan * some.effort[:1])
+        empty = replace(some, every=0, time=some.time[:1], effort=np.nan * some.effort[:1])
         tracks = [run.torque or empty for run in replayer.runs]
         strides = _strides(replayer, tracks)
         rows = [slice(0, len(own.effort), step) for own, step in zip(tracks, strides, strict=True)]
@@ -47,6 +47,7 @@ class TorqueErrors:
         fields = zip(*(track.motion.at(own) for track, own in pairs), strict=True)
         self.motion = JointMotion(*map(np.concatenate, fields))
         self.effort = np.concatenate([track.effort[own] for track, own in pairs])
+        self._tracks, self._times = tracks, np.concatenate([t.time[own] for t, own in pairs])
         counts = [len(track.effort[own]) for track, own in pairs]
         self._firsts = np.cumsum([0, *counts])
         self.runs = np.repeat(np.arange(len(counts)), counts)
@@ -69,6 +70,14 @@ class TorqueErrors:
             errors[..., columns] = self._errors(own, places[columns])
         errors *= self.weights[:, places]
         return errors
+
+    def logged(self, places: Ints, delays: Floats) -> Floats:
+        """The efforts (places, joints) that belong to those rows' motion. 0 where there is none."""
+        effort: Floats = np.nan_to_num(self.effort[places])
+        for run in np.unique(self.runs[places]) if delays.any() else ():
+            track, own = self._tracks[run], self.runs[places] == run
+            effort[own] = undelayed(track.time, track.effort, delays, self._times[places[own]])
+        return effort
 
     def places(self, segment: Segment, stride: int = 1) -> Ints:
         """For every `stride`th row of the segment, the nearest of those that are kept."""
@@ -111,7 +120,12 @@ class TorqueErrors:
             lanes = (offsets == offset).all(axis=1)
             model: TorqueModel = torque_model(self._mechanism, self.motion.at(places), offset)
             errors[lanes] = model.torques({kind: own[lanes] for kind, own in values.items()})
-        errors -= measured_torques(self._mechanism, np.nan_to_num(self.effort[places]), values)
+        for delays in (every := np.unique(values["effort_delay"], axis=0)):
+            alike = (
+                (values["effort_delay"] == delays).all(axis=1) if len(every) > 1 else slice(None)
+            )
+            scales = {"effort_scale": values["effort_scale"][alike]}
+            errors[alike] -= measured_torques(self._mechanism, self.logged(places, delays), scales)
         if (values["effort_scale"] != 1).any():  # Or a smaller scale would pass for a better fit.
             errors /= values["effort_scale"][..., None]
         return errors

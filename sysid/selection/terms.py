@@ -201,6 +201,7 @@ def _torque_terms(replayer: Replayer, scored: Flags) -> list[Term]:
 
     return [
         *_link_terms(replayer, scored),
+        Term("delay of the logged torque", [each("effort_delay", tied=True)]),
         Term("load-dependent friction", [each("load_friction")]),
         Term("Stribeck friction", [each("stribeck_friction"), each("stribeck_speed", tied=True)]),
     ]

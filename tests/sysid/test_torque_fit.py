@@ -131,6 +131,16 @@ def test_with_no_holdout_a_part_is_set_aside(model, loaded, options):
     assert fit.holdout.after.effort.rmse < 0.05
 
 
+def test_a_torque_that_is_logged_late_is_named_and_bends_nothing(model):
+    log = rigs.without(arm_log(0), "target", "kp", "kd")
+    log = {name: own[:-15] if "effort" in name else own[15:] for name, own in log.items()}
+    fit = gapmeter.fit(model, rigs.recording(log))
+    assert_true(fit, share=0.1)
+    assert [trial.term for trial in fit.terms if trial.kept] == ["delay of the logged torque"]
+    assert fit.parameters["actuator.j1.effort_delay"].value == pytest.approx(0.015, abs=0.001)
+    assert fit.holdout.after.effort.rmse < 0.05
+
+
 def test_an_encoders_zero_can_be_freed(model):
     log = rigs.without(arm_log(0), "target", "kp", "kd")
     log["j1.position"] = log["j1.position"] + 0.05

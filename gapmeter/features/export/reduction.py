@@ -41,8 +41,8 @@ _GAIN_KINDS = {"kp_scale", "kd_scale", "kp_step", "kd_step", "strength"}
 # A target with only actuator settings goes with the user's model, which has its own of these.
 _IN_EVERY_MODEL = ("lower_limit", "upper_limit")
 _EXTRA_COMMANDS = ("target_velocity", "feedforward")
-# It says how to read the log, and so stays for the replays although no file holds it.
-OF_THE_LOG = "effort_scale"
+# They say how to read the log, and so stay for the replays although no file holds them.
+OF_THE_LOG = ("effort_scale", "effort_delay")
 _STICKING = "mujoco.sticking_friction"
 
 
@@ -265,7 +265,7 @@ class Reduction:
         carried, step = dict[str, float](), self._actuation.timestep
         for key, indices in layout.of_kind.items():
             kind, kept, stock, what = KINDS[key], values[key][0], layout.stock[indices], key
-            if key not in self.kinds and key != OF_THE_LOG:
+            if key not in self.kinds and key not in OF_THE_LOG:
                 # A joint loses even the model's value, as no field holds it.
                 is_cleared = key in MOTOR_KINDS or (
                     kind.is_per_joint and key not in _IN_EVERY_MODEL

@@ -185,9 +185,9 @@ def _export(
     output.write_text(out, text)
     differences = differences_in_mujoco(out, exported) if target.is_mjcf else {}
     notes = [*_difference_notes(differences), *file_notes, *notes, *checked.notes]
-    if target.has_actuators and (values[OF_THE_LOG] != 1).any():
-        notes.append(f"the file's torques are in SI: multiply a logged effort by its {OF_THE_LOG}")
-    in_file = {k: own for k, own in carried.values.items() if not k.endswith(f".{OF_THE_LOG}")}
+    if target.has_actuators and (values["effort_scale"] != 1).any():
+        notes.append("the file's torques are in SI: multiply a logged effort by its effort_scale")
+    in_file = {k: own for k, own in carried.values.items() if not k.endswith(OF_THE_LOG)}
     return Export(
         format=target.name,
         file=out,

@@ -46,6 +46,7 @@ class TorqueTrack:
 
     every: int
     cutoff: float
+    time: Floats
     motion: JointMotion
     effort: Floats
     standing: Floats
@@ -101,7 +102,7 @@ def filtered_track(
     motion = JointMotion(states[0], states[1], states[2], direction, np.empty((len(times), 0, 0)))
     if mechanism.has_equalities:
         motion = _assembled(mechanism, motion, times, covered, channels)
-    return TorqueTrack(every, cutoff, motion, effort, standing)
+    return TorqueTrack(every, cutoff, times - times[0], motion, effort, standing)
 
 
 class _Sampler:

@@ -25,6 +25,17 @@ def predicted_torques(mechanism: Mechanism, track: TorqueTrack, values: LaneValu
     return np.hstack([model.torques(values)[0] for model in models]).T
 
 
+def undelayed(time: Floats, effort: Floats, delays: Floats, times: Floats) -> Floats:
+    """The efforts (rows, joints) that were logged each joint's delay after those times."""
+    columns = []
+    for logged, delay in zip(effort.T, delays, strict=True):
+        known = ~np.isnan(logged)
+        columns.append(
+            np.interp(times + delay, time[known], logged[known]) if known.any() else 0 * times
+        )
+    return np.transpose(columns)
+
+
 def measured_torques(mechanism: Mechanism, effort: Floats, values: LaneValues) -> Floats:
     """Logged efforts (rows, joints) in SI, as (lanes, joints, rows). Each drive has its scale."""
     if (values["effort_scale"] == 1).all():
