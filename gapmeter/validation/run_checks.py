@@ -30,6 +30,7 @@ from gapmeter.validation.bad_samples import without_bad_samples
 from gapmeter.validation.balance import load_findings
 from gapmeter.validation.efforts import Given, effort_findings
 from gapmeter.validation.signal import with_signal
+from gapmeter.validation.spikes import spike_finding
 from gapmeter.validation.views import JointView, RunView
 
 # In radians: a few steps of a hobby servo's encoder.
@@ -57,7 +58,11 @@ def check_runs(
             recording = without_commands(recording)
         run = RunView(recording, robot, options)
         with np.errstate(all="ignore"):  # Absurd values are findings, not warnings.
-            found = [*recording.findings, *_check_run(run, by_torque, given)]
+            found = list(recording.findings)
+            if options.signal != POSITION and (spikes := spike_finding(run)):
+                found.append(spikes)  # The other checks would take them for other faults.
+                run = RunView(without_bad_samples(recording, [spikes]), robot, options)
+            found += _check_run(run, by_torque, given)
         usable.append(without_bad_samples(recording, found))
         findings += [
             replace(item, stops=bool(item.stops), runs=(recording.name,)) for item in found

@@ -2,6 +2,7 @@
 
 import re
 
+import mujoco
 import numpy as np
 import pytest
 
@@ -150,10 +151,56 @@ def test_a_fit_of_the_torque_constant_is_stopped_only_by_a_sign(pendulum, swing)
 
 @pytest.mark.parametrize("value", [65535, -5e235])
 def test_an_absurd_effort_is_named_with_its_time(pendulum, swing, value):
-    effort = np.where(swing["time"] == 2, value, swing["j1.effort"])
-    (finding,) = faults(rigs.recording(swing | {"j1.effort": effort}), pendulum)
-    assert (finding.channels, finding.stops) == (("j1.effort",), True)
-    assert "at 2 s" in finding.message
+    """A lone one is left out, and a stretch of them stops the run."""
+    time = np.arange(2000) / 400
+    log = {name: np.interp(time, swing["time"], own) for name, own in swing.items()}
+    log["time"] = time
+    for rows, stops in ((1, False), (4, True)):
+        effort = log["j1.effort"].copy()
+        effort[800 : 800 + rows] = value
+        (finding,) = faults(rigs.recording(log | {"j1.effort": effort}), pendulum)
+        assert (finding.channels, finding.stops) == (("j1.effort",), stops)
+        assert "at 2 s" in finding.message
+
+
+@pytest.mark.parametrize(
+    "spikes",
+    [
+        {"j1.effort": ([200], 60)},
+        {"j1.effort": ([0, 300, 301, 499], -60)},
+        {"j1.position": ([130], 0)},
+        {"j1.position": ([1], 0.12)},  # At its fastest, this is only five rows' travel.
+        {"j1.position": ([130], 0), "j1.effort": ([130], 60)},
+    ],
+)
+def test_lone_spikes_are_found_and_left_out(pendulum, swing, spikes):
+    log = {name: own.copy() for name, own in swing.items()}
+    for name, (rows, value) in spikes.items():
+        log[name][rows] = value
+    truth = {"joint.j1.armature": 0.02, "joint.j1.damping": 0.1, "joint.j1.friction": 0.1}
+    sound, gap = (gapmeter.gap(pendulum, rigs.recording(x), params=truth) for x in (swing, log))
+    (finding,) = gap.findings
+    assert (finding.kind, finding.channels, finding.stops) == ("dropout", tuple(spikes), False)
+    assert not sound.findings
+    assert gap.effort.rmse < sound.effort.rmse + 0.002 < 0.02
+    assert gap.delta < sound.delta + 0.002
+
+
+@pytest.mark.parametrize("seed", [20, 133, 197])
+def test_a_coarse_log_that_starts_in_a_sharp_turn_has_no_spike(seed):
+    run = rigs.recording(sound_arms.drawn_arm(seed)[1])
+    assert not [own for own in gapmeter.inspect(run).findings if own.kind == "dropout"]
+
+
+def test_a_brief_torque_that_moves_the_joint_is_no_spike(pendulum):
+    model = mujoco.MjModel.from_xml_path(str(pendulum))
+    data, rows = mujoco.MjData(model), []
+    for row in range(1000):
+        data.qfrc_applied[0] = 30 * (row == 500) + 0.3 * np.sin(3 * data.time)
+        rows.append([data.time, data.qpos[0], data.qfrc_applied[0]])
+        mujoco.mj_step(model, data)
+    log = dict(zip(["time", "j1.position", "j1.effort"], np.transpose(rows), strict=True))
+    assert not [own for own in faults(rigs.recording(log), pendulum) if own.kind == "dropout"]
 
 
 def test_degrees_and_frozen_rows_are_found_without_commands(arm, run):
