@@ -27,6 +27,7 @@ from gapmeter.playback.locked_columns import lock_notes
 from gapmeter.playback.options import BOTH, TORQUE, ReplayOptions
 from gapmeter.playback.start_state import measurement_notes
 from gapmeter.playback.torque.drive import (
+    count_on_leaders,
     drive_by_efforts,
     is_torque_driven,
     scored_efforts,
@@ -122,6 +123,8 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     logged_run = without_commands(recording) if by_torque else recording
     channels, notes = match_joints(logged_run, mechanism)
     check_units(channels, mechanism, where(recording))
+    if options.signal in (TORQUE, BOTH):
+        notes += count_on_leaders(channels, robot)
     if by_torque:
         drive_by_efforts(channels, robot)
     follows, follow_notes = following_joints(channels, robot, by_torque, where(recording))

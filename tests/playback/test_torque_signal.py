@@ -166,3 +166,27 @@ def test_the_torque_of_a_linkage_with_one_encoder_is_mujocos(tmp_path, name):
     gap = gapmeter.gap(rigs.write(tmp_path, "linkage.xml", text), rigs.recording(log), start=0.5)
     assert gap.effort.rmse < 0.01 * log["crank.effort"].std()
     assert gap.delta < 0.002
+
+
+@pytest.mark.parametrize("share", [0.0, 0.4])
+def test_a_mimic_joints_measured_torque_counts_on_its_leader(tmp_path, share):
+    """The leader's own drive gives that `share`, and the follower's gives the rest."""
+    bodies, equalities = LINKAGES["mimic"]
+    text = (
+        f'<mujoco><option timestep="0.0002"/><worldbody>{bodies}</worldbody>'
+        f"<equality>{equalities}</equality></mujoco>"
+    )
+    model = mujoco.MjModel.from_xml_string(text)
+    data, rows = mujoco.MjData(model), []
+    for _ in range(12_500):
+        whole = 5 * (0.4 * np.sin(4 * data.time) - data.qpos[0]) - data.qvel[0]
+        data.qfrc_applied[:] = share * whole, (1 - share) * whole / -1.5
+        rows.append([data.time, *data.qpos, *data.qfrc_applied])
+        mujoco.mj_step(model, data)
+    names = [f"{j}.{x}" for x in ("position", "effort") for j in ("crank", "follower")]
+    log = dict(zip(["time", *names], np.transpose(rows[::10]), strict=True))
+    robot = rigs.write(tmp_path, "linkage.xml", text)
+    gap = gapmeter.gap(robot, rigs.recording(log), start=0.5)
+    assert gap.effort.rmse < 0.02 * log["follower.effort"].std()
+    assert gap.delta < 0.002
+    assert any("follower mimics crank" in note and "added" in note for note in gap.notes)

@@ -30,6 +30,27 @@ def without_commands(recording: Recording) -> Recording:
     return replace(recording, channels=kept)
 
 
+def count_on_leaders(channels: JointChannels, robot: Robot) -> list[str]:
+    """Moves each mimic joint's effort to its leader, in place, by virtual work. Returns notes."""
+    names, couplings, notes = robot.mechanism.joint_names, robot.mechanism.couplings, []
+    for follower, (leader, _, factor) in couplings.items():
+        effort, name = channels[follower].get("effort"), names[follower]
+        if effort is None or not effort.values.any() or name in robot.following:
+            continue
+        logged, mimics = channels[leader], f"{name} mimics {names[leader]}"
+        if leader in couplings or "position" not in logged or names[leader] in robot.following:
+            notes.append(f"{mimics}, which is not scored, so its measured effort is left out")
+            continue
+        own = logged.get("effort") or replace(effort, values=np.zeros(len(effort.time)))
+        logged["effort"] = replace(own, values=own.values + factor * effort.at(own.time))
+        del channels[follower]["effort"]
+        notes.append(
+            f"{mimics}, so its measured effort is added to that joint's, times {factor:g}. If "
+            "both columns hold the same drive's effort, map only one"
+        )
+    return notes
+
+
 def drive_by_efforts(channels: JointChannels, robot: Robot) -> None:
     """Each joint's effort becomes its only command, in place."""
     if robot.layout.motor != PD:
