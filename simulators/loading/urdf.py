@@ -110,6 +110,6 @@ def _find_collision_meshes(robot: Node, path: Path, contact: bool) -> list[str]:
     name, reference = missing[0]
     others = f", nor {len(missing) - 1} more" if len(missing) > 1 else ""
     return [
-        f"collision mesh {reference} of link {name} {describe_search(reference, path.parent)}"
-        f"{others}; a replay without contacts needs none"
+        f"collision mesh {reference} of link {name} was not found{others}; a replay without "
+        "contacts needs none"
     ]

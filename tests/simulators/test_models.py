@@ -41,8 +41,10 @@ def test_missing_meshes_do_not_stop_a_urdf_and_collision_ones_are_named(tmp_path
     geometry = f'<geometry><mesh filename="{MESH}"/></geometry>'
     arm = f"{rigs.inertial()}<visual>{geometry}</visual><collision>{geometry}</collision>"
     (note,) = load(tmp_path, "r/urdf/p.urdf", rigs.pendulum(arm)).notes
-    assert "link arm" in note
-    assert str(tmp_path / "r" / "meshes" / "a.stl") in note
+    assert "link arm" in note and MESH in note and str(tmp_path) not in note
+    with pytest.raises(InputError) as error:
+        gapmeter.load_robot(tmp_path / "r/urdf/p.urdf", base="free")
+    assert str(tmp_path / "r" / "meshes" / "a.stl") in str(error.value)
     write_tetrahedron(tmp_path / "r/meshes/a.stl")
     assert load(tmp_path, "r/urdf/p.urdf", rigs.pendulum(arm)).notes == ()
 
