@@ -10,8 +10,9 @@ import pytest
 
 import gapmeter
 from gapmeter.features.fit.report import parameter_grids
-from gapmeter.report.blocks import Section, Table, Text, shown_in
+from gapmeter.report.blocks import Bullets, Section, Table, Text, shown_in
 from gapmeter.report.lookup import report_of
+from gapmeter.sysid.results import Change, NextMotion
 
 import rigs
 
@@ -111,6 +112,38 @@ def test_motors_and_many_links_get_grids_of_their_own(fit):
     assert len(motors.header) == len(links.header) == 3 and not others.rows
 
 
+@pytest.mark.slow
+def test_whole_inertials_are_a_sentence_in_the_terminal_and_a_table_on_the_page(fit):
+    one = replace(fit.parameters["joint.j1.damping"], start=0, value=-5e-20, identifiable=False)
+    kinds = ("mass", "com_x", "com_y", "com_z", "shear_xy")
+    links = {f"link.{link}.{kind}": one for link in "abc" for kind in kinds}
+    for link, start, value in (("a", 2, 2.1), ("b", 3, 2.5), ("c", 1, 1.0001)):
+        links[f"link.{link}.mass"] = replace(
+            one, start=start, value=value, unit="kg", identifiable=True
+        )
+    links["link.c.com_x"], links["link.c.com_z"] = (replace(one, value=x) for x in (0.003, -0.004))
+    verdict = replace(fit.verdict, changes=(Change("links", tuple(links), None, None),))
+    changed = replace(fit, parameters=fit.parameters | links, verdict=verdict)
+    assert blocks(changed, "terminal", Bullets)[0].points[0] == (
+        "Links: the mass moves most in b 3.00 → 2.50 kg, a 2.00 → 2.10 kg; a centre of mass moves "
+        "by up to 5.00 mm, in c."
+    )
+    assert not any("link" in own.header for own in blocks(changed, "terminal", Table))
+    texts = " ".join(own.text for own in blocks(changed, "terminal", Text))
+    assert "15 fitted values of 3 links. These runs determine 3 of" in texts
+    assert links.keys() <= {row["parameter"] for row in table(changed, "Parameters", "page")}
+
+
+@pytest.mark.slow
+def test_what_to_record_next_is_in_words_with_each_link_once(fit):
+    names = ("body.a.zz", "body.a.xz", "body.b.xx", "body.b.mx", "actuator.j1.torque_bias")
+    motion = NextMotion("unexcited", names, ("j1",), "gapmeter excite")
+    changed = replace(fit, verdict=replace(fit.verdict, next_motion=motion))
+    points = [point for own in blocks(changed, "terminal", Bullets) for point in own.points]
+    (line,) = (point for point in points if point.startswith("Record next"))
+    assert ": the inertia of a, b; the centre of mass of b; the torque bias of j1. " in line
+
+
 def test_a_limit_on_the_torque_rmse_decides_the_exit_code(model, tmp_path, command):
     log = rigs.write_csv(tmp_path, "swing.csv", columns())
     missed = command("gap", model, log, "--max-rmse", "effort=1", "--sources")
@@ -160,6 +193,7 @@ def test_an_export_takes_its_gains_from_the_user_since_torques_show_none(model, 
     out = tmp_path / "p.xml"
     result = gapmeter.export(model, run(), params=TRUTH, to="mjcf", out=out, kp=20, kd=1)
     assert mujoco.MjModel.from_xml_path(str(out)).actuator_gainprm[0, 0] == pytest.approx(20)
+    assert not any("torque motors" in fact for fact in report_of(result).facts)
     assert not result.dropped and result.train.exported.delta == result.train.full.delta < 0.01
 
 
@@ -168,6 +202,7 @@ def test_a_fit_on_torques_is_exported_with_torque_motors_without_its_runs(model,
     plain = mujoco.MjModel.from_xml_path(str(result.file))
     assert plain.actuator_gainprm[0, 0] == 1 and not plain.actuator_biasprm.any()
     assert plain.dof_damping[0] == pytest.approx(0.3, rel=0.02)
+    assert any("torque motors" in fact for fact in report_of(result).facts)
 
 
 def test_a_log_of_torques_is_not_told_that_it_lacks_velocities(model):

@@ -1,5 +1,6 @@
 """The report of an export."""
 
+from gapmeter.core.names import listing
 from gapmeter.features.export.result import Export
 from gapmeter.metrics.results import Gap
 from gapmeter.report.blocks import Report, Table
@@ -35,6 +36,11 @@ def _facts(export: Export) -> list[str]:
     title = TARGETS[export.format].title
     dropped = "".join(f"\n  {item.in_words()}" for item in export.dropped)
     facts = [f"{title} cannot carry:{dropped}" if dropped else f"{title} carries the whole model."]
+    if motors := [name for name, own in export.actuators.items() if own.command == "feedforward"]:
+        joints = "All its actuators are"
+        if len(motors) < len(export.actuators):
+            joints = f"The actuators of {listing(motors)} are"
+        facts.append(f"{joints} torque motors: they take a torque, and hold no position.")
     if export.refitted:
         facts.append("What it can carry was refitted on the runs.")
     if not (export.train or export.holdout):

@@ -1,17 +1,35 @@
 """What a fit's report says of the base parameters, if torques were fitted."""
 
-from gapmeter.core.names import count
+from collections import defaultdict
+from collections.abc import Iterable
+
+from gapmeter.core.names import count, listing
 from gapmeter.report.blocks import Section, Table, Text
 from gapmeter.report.wording import number
 from gapmeter.sysid.results import BaseParameter, Fit
 
 _TEXT = (
     "Torques show only these sums of the parameters, whatever the motion. A body is a link with "
-    "all that is welded to it, and its first moments and inertia are about its frame's origin. "
+    "all that is welded to it. Its mass is m, its mass times its centre is mx, my and mz, and its "
+    "inertia about its frame's origin is xx to zz. "
     "Each interval is that of a regression on the runs alone, with no prior. A sum is well excited "
     "if that doubt would change the torques of other motions by less than the error that the fit "
     "left. The others lean on the model's own values."
 )
+_BODY_WORDS = {"m": "mass"} | dict.fromkeys(("mx", "my", "mz"), "centre of mass")
+_MAX_NAMED = 3
+
+
+def base_parameters_in_words(names: Iterable[str]) -> str:
+    """Each by the parameter that leads its sum, and each link or joint once for a kind."""
+    parts: dict[str, dict[str, None]] = defaultdict(dict)
+    for name in names:
+        owner, _, rest = name.partition(".")
+        part, _, kind = rest.rpartition(".")
+        words = _BODY_WORDS.get(kind, "inertia") if owner == "body" else kind.replace("_", " ")
+        parts[words][f"motor {part}" if owner == "motor" else part] = None
+    kinds = [f"the {words} of {listing(own, _MAX_NAMED)}" for words, own in parts.items()]
+    return "; ".join(kinds[:_MAX_NAMED]) + "; and others" * (len(kinds) > _MAX_NAMED)
 
 
 def base_section(fit: Fit) -> Section | None:

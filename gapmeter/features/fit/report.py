@@ -42,7 +42,7 @@ from gapmeter.sysid.results import BeforeAfter, Fit, FittedParameter, TermTrial
 _GRID_KEY = "± is the 95% interval; * ended on a bound; ? not determined by these runs"
 _MOTOR_TITLE = "On the motor's side of the gears"
 _SMALL_GAIN = 0.01
-# A link has eleven parameters, and a terminal has room for about this many.
+# A link has eleven parameters. With more than this many, links are left to the page.
 _LINK_COLUMNS = 4
 _CHOICE_TEXT = (
     "The validation loss is the error on blocks of the train runs that were left out in turn. Each "
@@ -250,7 +250,7 @@ def _parameter_table(fit: Fit) -> Table:
     return Table("Parameters", header, rows, range(1, 5), only="page")
 
 
-def parameter_grids(fit: Fit, hidden: Mapping[str, float] | None = None) -> list[Table]:
+def parameter_grids(fit: Fit, hidden: Mapping[str, float] | None = None) -> list[Table | Text]:
     """Compact: a row for each joint, motor or link and a column a kind, then whatever is left."""
     first_names = {item.tied_as or name: name for name, item in reversed(fit.parameters.items())}
     untied, cells = _untied(fit), {}
@@ -265,16 +265,23 @@ def parameter_grids(fit: Fit, hidden: Mapping[str, float] | None = None) -> list
             grids.get("joint" if owner == "actuator" else owner, {})[name, kind] = label
     if len({name for name, _ in grids["link"]}) < 2:  # One payload reads better as a list.
         del grids["link"]
-    tables = []
+    tables, left_to_page = [], []
     for owner, labels in grids.items():
         names, kinds = (list(dict.fromkeys(key[side] for key in labels)) for side in (0, 1))
-        width = _LINK_COLUMNS if owner == "link" else max(len(kinds), 1)
-        for shown in (kinds[first : first + width] for first in range(0, len(kinds), width)):
+        if owner == "link" and len(kinds) > _LINK_COLUMNS and hidden is None:
+            known = sum(bool(untied[label].identifiable) for label in labels.values())
+            left_to_page.append(
+                Text(
+                    f"The page lists the {len(labels)} fitted values of {len(names)} links. These "
+                    f"runs determine {known} of them."
+                )
+            )
+        elif labels:
             header = [owner]
-            for kind in shown:
+            for kind in kinds:
                 units = {untied[label].unit for key, label in labels.items() if key[1] == kind}
                 header.append(f"{kind}\n{', '.join(sorted(units))}".rstrip())
-            rows = [(n, *(cells.get(labels.get((n, k), ""), "") for k in shown)) for n in names]
+            rows = [(n, *(cells.get(labels.get((n, k), ""), "") for k in kinds)) for n in names]
             tables.append(
                 Table(_MOTOR_TITLE * (owner == "motor"), header, rows, range(1, len(header)))
             )
@@ -282,7 +289,8 @@ def parameter_grids(fit: Fit, hidden: Mapping[str, float] | None = None) -> list
     others = [(label, cells[label], x.unit) for label, x in untied.items() if label not in placed]
     first, *rest_of_tables = *tables, Table("", ("parameter", "value", "unit"), others, range(1, 2))
     title = "Fitted values" if hidden is None else "Found values (hidden ones in brackets)"
-    return [replace(first, title=". ".join(filter(None, [title, first.title]))), *rest_of_tables]
+    first = replace(first, title=". ".join(filter(None, [title, first.title])))
+    return [first, *rest_of_tables, *left_to_page]
 
 
 def _untied(fit: Fit) -> dict[str, FittedParameter]:

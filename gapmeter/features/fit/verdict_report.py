@@ -3,9 +3,12 @@
 from collections import defaultdict
 
 from gapmeter.core.names import count, listing
+from gapmeter.features.fit.base_report import base_parameters_in_words
+from gapmeter.features.fit.link_report import link_change
 from gapmeter.report.blocks import Bullets, Section, Text
 from gapmeter.report.wording import number
 from gapmeter.sysid.results import Change, Fit, FittedParameter
+from gapmeter.sysid.verdict import UNEXCITED
 
 _EXPLANATION = (
     "A change is listed if the error on blocks left out of the fit rises without it, and if its "
@@ -17,7 +20,7 @@ _REASONS = {
     "still": "These joints hardly moved, so they keep the model's values",
     "worse": "The train runs did not move these joints as the holdout does",
     "vague": "The runs say least about",
-    "unexcited": "The runs excited these base parameters poorly",
+    "unexcited": "The runs excited these poorly",
 }
 
 
@@ -47,6 +50,8 @@ def verdict_section(fit: Fit) -> Section:
     command = None
     if (motion := verdict.next_motion) and motion.command:
         subjects = listing(motion.parameters or motion.joints)
+        if motion.reason == UNEXCITED:
+            subjects = base_parameters_in_words(motion.parameters)
         points.append(f"Record next. {_REASONS[motion.reason]}: {subjects}. This plans the motion:")
         command = Text(motion.command, is_code=True)
     return Section("Verdict", [Bullets(points), command], _EXPLANATION)
@@ -61,6 +66,8 @@ def _change(change: Change, fit: Fit) -> str:
     values = "; ".join(_values(kind, named) for kind, named in kinds[:_MAX_KINDS])
     if rest := sum(len(named) for _, named in kinds[_MAX_KINDS:]):
         values += f"; and {count(rest, 'more value')}"
+    if len(change.parameters) > _MAX_NAMED:
+        values = link_change({name: fit.parameters[name] for name in change.parameters}) or values
     text = f"{change.term[0].upper()}{change.term[1:]}: {values}."
     first = fit.parameters[change.parameters[0]]
     if change.parameters[0].endswith(".mass") and len(by_kind) == 1 and first.value < first.start:
