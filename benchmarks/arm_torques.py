@@ -75,7 +75,7 @@ def speed(scratch):
     for minutes in (1, 10):
         run = seven_joint_arm.Arm().run("synthetic", seconds=60 * minutes)
         run.to_pandas().to_csv(log := scratch / f"{minutes}.csv", float_format="%.9g")
-        theirs = run_python(peer.__file__, model, log)
+        theirs = run_python(Path(__file__).with_name("peer_regression.py"), model, log)
         ours = run_gapmeter("fit", model, log, "--out", scratch / f"fit {minutes}")
         cells = (f"~~{x.cpu_seconds:.1f} s, ~{x.peak_megabytes:.0f} MB" for x in (theirs, ours))
         print_row(f"{minutes} min", *cells, f"~{ours.cpu_seconds / theirs.cpu_seconds:.1f}")

@@ -237,7 +237,7 @@ def _link_terms(replayer: Replayer, scored: Flags) -> Iterator[Term]:
     centers = of(links, *CENTER, spread=_CENTER_SPREAD)
     if replayer.scored_efforts.any():  # Torques show every link's whole inertial at once.
         shapes = of(links, *STRETCH, *SHEAR, spread=_MASS_SPREAD)
-        yield Term(_ALL_LINKS, [*masses_and_inertias, *centers, *shapes], cost=_HIGH_COST)
+        yield Term(_ALL_LINKS, [*masses_and_inertias, *centers, *shapes], cost=2 * _HIGH_COST)
     else:
         yield Term(_ALL_LINKS, masses_and_inertias, cost=_HIGH_COST)
         yield Term("centres of mass", centers, requires=_ALL_LINKS, cost=_HIGH_COST)
