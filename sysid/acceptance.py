@@ -73,7 +73,8 @@ def _beats(
     if problem.loss != "rmse" or fitted[1].parts or fitted[1].effort:
         objectives, nothing_free = [], np.empty(0)
         for (parameters, _), vector in zip((fitted, start), vectors, strict=True):
-            residual = problem.reference(choose_timestep(train, vector, parameters.timestep)[0])
+            timestep = choose_timestep(train, vector, parameters.timestep)[0]
+            residual = problem.strategy.judged_on(problem, vector, timestep)
             objectives.append(problem.objective(Space([], vector), residual))
         is_robust = problem.loss == "robust"
         scale = max(objectives[0].median_error(nothing_free), 1e-9) if is_robust else math.inf

@@ -209,7 +209,7 @@ class SpaceBuilder:
             Choice("joint.*.armature"): scored & ~is_coupled,
             Choice("joint.*.damping"): scored & (shows_kd(replayer) | ~is_guess),
             Choice("joint.*.friction"): scored,
-            Choice("actuator.*.torque_bias"): scored & driven,
+            Choice("actuator.*.torque_bias"): scored & driven & (not replayer.mechanism.shapes),
             Choice("actuator.*.kp_scale"): scored & self._no_kp,
             Choice("actuator.*.kd_scale"): is_guess | (scored & self._kd_varies()),
             Choice("actuator.*.kd_scale", tied=True): no_kd & ~is_guess,
@@ -259,7 +259,9 @@ class SpaceBuilder:
         # A spring and a restitution exclude each other, so one that the start has is kept.
         has_spring = np.isfinite(self._base[index["contact.stiffness"]])
         excluded = {"restitution"} if has_spring else set()
-        excluded |= {"stiffness", "damping"} if self._base[index["contact.restitution"]] else set()
+        keeps_own = self._replayer.scored.any() and not has_spring  # Feet, as the model has them.
+        if keeps_own or self._base[index["contact.restitution"]]:
+            excluded |= {"stiffness", "damping"}
         names = [f"contact.{kind}" for kind in kinds if kind not in excluded]
         masses = self._base[self._layout.of_kind["mass"]] * np.less(mechanism.carriers, 0)
         for place, root in enumerate(mechanism.bodies.values()):

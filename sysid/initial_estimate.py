@@ -28,7 +28,7 @@ def initial_estimate(problem: FitProblem) -> Estimate:
         whole = problem.objective(space, problem.residual(step))
         idle = insensitive_dimensions(whole, space.start, every)
         return Estimate(space, space.start, tuple(idle or ()), idle is not None, step)
-    point = _with_stable_armature(problem, space.start)
+    point = with_stable_armature(problem, space.start)
     problem.report(Progress("sensitivity", 0.0))
     windows = problem.strategy.sample_windows(searcher, SEARCH_WINDOWS)
     sample = problem.objective(space, problem.residual(problem.timestep(space.vector(point))))
@@ -46,7 +46,7 @@ def initial_estimate(problem: FitProblem) -> Estimate:
             point = search_by_kind(sample, point, active, problem.options.seed)
     if problem.selects_terms:
         # Friction can hide that a joint shed its inertia, and each term would need a shorter step.
-        point = _with_stable_armature(problem, point)
+        point = with_stable_armature(problem, point)
 
     # What did nothing at the start, or within the windows, may matter now.
     timestep = problem.timestep(space.vector(point))
@@ -74,7 +74,7 @@ def stable_armature(replayer: Replayer, vector: Floats, timestep: float) -> Floa
     return needed
 
 
-def _with_stable_armature(problem: FitProblem, point: Floats) -> Floats:
+def with_stable_armature(problem: FitProblem, point: Floats) -> Floats:
     """That point, with enough armature for the model's own step. A URDF has none."""
     replayer, space, fitted_at = problem.searcher, problem.space, problem.start.timestep
     step, vector, point = (
@@ -107,7 +107,7 @@ def _best_start(problem: FitProblem, sample: Objective, point: Floats, active: l
         guesses = [
             regressed_point(searcher, sample.residual.segments, space, x, active) for x in starts
         ]
-        starts += [_with_stable_armature(problem, guess) for guess in guesses]
+        starts += [with_stable_armature(problem, guess) for guess in guesses]
     if len(starts) == 1 or not problem.budget.allows(len(starts)):
         return point
     points = np.array(starts)

@@ -28,6 +28,12 @@ def like_joints(replayer: Replayer) -> list[int]:
     return _first_alike(signatures)
 
 
+def mirrored_joints(replayer: Replayer) -> list[int]:
+    """For each joint, the first like one that carries the same mass."""
+    masses = carried_masses(replayer.mechanism)
+    return _first_alike([(2.0**like, masses[j]) for j, like in enumerate(like_joints(replayer))])
+
+
 def like_links(replayer: Replayer) -> list[int]:
     """For each link, the first of the same mass and inertia on a like joint."""
     mechanism, joints = replayer.mechanism, like_joints(replayer)

@@ -17,7 +17,7 @@ from gapmeter.sysid.acceptance import accept_if_better
 from gapmeter.sysid.choices import Choice, SpaceBuilder, still_joints
 from gapmeter.sysid.dry_friction import with_better_friction, with_sticking
 from gapmeter.sysid.fitted_gains import target_baseline
-from gapmeter.sysid.initial_estimate import initial_estimate, screened_again
+from gapmeter.sysid.initial_estimate import screened_again
 from gapmeter.sysid.learning.validation import with_learned_residual
 from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.problem import Estimate, FitProblem, single_threaded
@@ -70,9 +70,9 @@ def fit_parameters(
 def estimate_parameters(problem: FitProblem) -> Estimate:
     """The point estimate on all of the problem's runs."""
     problem.rebalance(problem.space.vector(problem.space.start))
-    estimate = initial_estimate(problem)
+    estimate = problem.strategy.start(problem)
     problem.rebalance(estimate.vector)
-    estimate = select_terms(problem, estimate)
+    estimate = select_terms(problem.strategy.for_selection(problem, estimate), estimate)
     problem.rebalance(estimate.vector, estimate.halvings)
     return problem.strategy.refine(problem, estimate, "polish")
 

@@ -100,6 +100,7 @@ class FitProblem:
         replayer: The runs to fit on, in the engine that the user named.
         space: The parameters that are free at the start. `builder` can add further ones.
         selects_terms: Whether further terms are tried.
+        stand_in: What `residual` gives in place of replays, if anything.
     """
 
     replayer: Replayer
@@ -113,6 +114,7 @@ class FitProblem:
     report: OnProgress
     checkpoint: Checkpoint | None = None
     balance: Balance = field(default_factory=Balance)
+    stand_in: Residual | None = None
 
     @property
     def signal(self) -> str:
@@ -120,8 +122,9 @@ class FitProblem:
 
     @property
     def loss(self) -> str:
-        """A body that tips onto another face is an outlier, which would dominate an RMSE."""
-        return self.options.loss or ("rmse" if self.replayer.scored.any() else "robust")
+        """A foot that slips or a body that tips is an outlier, which would dominate an RMSE."""
+        is_smooth = self.replayer.scored.any() and not self.replayer.mechanism.shapes
+        return self.options.loss or ("rmse" if is_smooth else "robust")
 
     @cached_property
     def searcher(self) -> Replayer:
@@ -153,6 +156,10 @@ class FitProblem:
         checkpoint = None if path is None else Checkpoint(path, options.resume, baseline_error)
         return replace(self, budget=options.new_budget(), checkpoint=checkpoint)
 
+    def under(self, stand_in: Residual) -> Self:
+        """That costs nothing to evaluate, so it has no budget and no checkpoint."""
+        return replace(self, stand_in=stand_in, budget=Budget(), checkpoint=None)
+
     def without_surrogate(self) -> Self:
         return replace(self, options=replace(self.options, compiled=False))
 
@@ -161,7 +168,7 @@ class FitProblem:
 
     def residual(self, timestep: float) -> Residual:
         """On all the runs, in the engine that searches."""
-        return self._with_torques(self.trajectories(timestep))
+        return self.stand_in or self._with_torques(self.trajectories(timestep))
 
     def reference(self, timestep: float) -> Residual:
         """On all the runs, in the engine that the user named."""

@@ -1,7 +1,7 @@
-"""The ways to fit: for smooth dynamics, for torques alone, and for runs with contact.
+"""The ways to fit: for smooth dynamics, for torques alone, and two for runs with contact.
 
 An impact sends a body another way at the least change of a parameter. The loss is then rough at
-every scale, and a Jacobian shows mostly that roughness. All that follows from this is here.
+every scale, and short differences show mostly that roughness.
 """
 
 from abc import ABC, abstractmethod
@@ -13,11 +13,15 @@ from gapmeter.core.arrays import Floats
 from gapmeter.playback.options import TORQUE
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
+from gapmeter.sysid.contact import stages
+from gapmeter.sysid.initial_estimate import initial_estimate
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.optimizers.least_squares import Iterate
 from gapmeter.sysid.optimizers.response_surface import MAX_DIMENSIONS, design_size, minimize_surface
+from gapmeter.sysid.priors import SAMPLES_A_JOINT
 from gapmeter.sysid.problem import Estimate, FitProblem
 from gapmeter.sysid.refinement import refine_locally
+from gapmeter.sysid.residuals.residual import Residual
 from gapmeter.sysid.uncertainty import jackknife_uncertainty
 from gapmeter.sysid.windows import SEARCH_WINDOWS, short_windows, subsample
 
@@ -47,6 +51,18 @@ class Strategy(ABC):
     tries_sticking: bool
     simulates = True
     interval_note: str | None = None
+
+    def start(self, problem: FitProblem) -> Estimate:
+        """A point in the basin of the best one."""
+        return initial_estimate(problem)
+
+    def for_selection(self, problem: FitProblem, estimate: Estimate) -> FitProblem:
+        """The problem on which terms are selected."""
+        return problem
+
+    def judged_on(self, problem: FitProblem, vector: Floats, timestep: float) -> Residual:
+        """The residual by which that vector is held against the start."""
+        return problem.reference(timestep)
 
     @abstractmethod
     def sample_windows(self, replayer: Replayer, count: int, stretch: int = 1) -> list[Segment]:
@@ -102,8 +118,8 @@ class Regression(Smooth):
     simulates = False
 
 
-class Contact(Strategy):
-    """A quadratic response surface, with intervals from a bootstrap of that surface.
+class Impacts(Strategy):
+    """For bodies with no joints: a quadratic response surface, and a bootstrap of that.
 
     With too many parameters for a surface, it is Levenberg-Marquardt with long differences.
     """
@@ -148,7 +164,39 @@ class Contact(Strategy):
         return estimate
 
 
+class Contact(Impacts):
+    """Gauss-Newton on long differences, for a robot whose joints hold it to its log."""
+
+    selects_terms = True
+    has_priors = True
+    interval_note = "under contact, intervals need least squares and several seconds of runs"
+
+    def start(self, problem: FitProblem) -> Estimate:
+        return stages.coarse_estimate(problem) if problem.options.polish else super().start(problem)
+
+    def for_selection(self, problem: FitProblem, estimate: Estimate) -> FitProblem:
+        return stages.for_selection(problem, estimate) if problem.selects_terms else problem
+
+    def refine(self, problem: FitProblem, estimate: Estimate, stage: str) -> Estimate:
+        if problem.options.polish:
+            return stages.refined(problem, estimate, stage)
+        return replace(refine_locally(problem, estimate, stage), solution=None)
+
+    def judged_on(self, problem: FitProblem, vector: Floats, timestep: float) -> Residual:
+        return problem.trajectories(timestep).on(stages.fine_sample(problem)).observed(vector)
+
+    def with_uncertainty(self, problem: FitProblem, estimate: Estimate) -> Estimate:
+        """A gait repeats, and so do the model's errors in it. No jackknife would see those."""
+        if estimate.solution is None:  # Short differences would give false confidence.
+            return estimate
+        samples = SAMPLES_A_JOINT * int(problem.replayer.scored.sum())
+        found = jackknife_uncertainty(problem.replayer, estimate.solution, estimate.active, samples)
+        return replace(estimate, uncertainty=found)
+
+
 def choose_strategy(replayer: Replayer) -> Strategy:
     if replayer.options.signal == TORQUE:
         return Regression()
-    return Contact() if replayer.mechanism.shapes else Smooth()
+    if not replayer.mechanism.shapes:
+        return Smooth()
+    return Contact() if replayer.scored.any() else Impacts()

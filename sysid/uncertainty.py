@@ -4,6 +4,7 @@ Each leave-out refit is one Gauss-Newton step from the Jacobian already taken, s
 replay. Directions are orthonormal rows, with every column of the Jacobian scaled to length 1.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -36,9 +37,12 @@ _MIN_BLOCKS = 4
 
 
 def jackknife_uncertainty(
-    replayer: Replayer, solution: Iterate, free: list[int]
+    replayer: Replayer, solution: Iterate, free: list[int], samples: float = math.inf
 ) -> Uncertainty | None:
-    """None if the budget allows no Jacobian, or there are too few blocks to learn a spread from."""
+    """None if the budget allows no Jacobian, or there are too few blocks to learn a spread from.
+
+    No interval is narrower than that many independent errors would make it.
+    """
     objective, point, equations = solution.objective, solution.point, solution.equations
     if objective.loss.kind == "delta":  # One row decides Δ, which gives no spread to learn from.
         objective, equations = replace(objective, loss=Loss()), None
@@ -55,7 +59,7 @@ def jackknife_uncertainty(
             sample = objective.on(affordable_sample(replayer, objective, free, _SAMPLE_SECONDS))
             limit = _MAYBE_WEAK if _is_noisy(sample, point, free, equations) else _WEAK
         equations, unchecked = _remeasure_below(limit, objective, point, free, equations, central)
-    return _intervals(objective, point, equations, free, unchecked)
+    return _intervals(objective, point, equations, free, unchecked, samples)
 
 
 def _intervals(
@@ -64,6 +68,7 @@ def _intervals(
     equations: NormalEquations,
     free: list[int],
     unchecked: Floats,
+    samples: float,
 ) -> Uncertainty | None:
     """`unchecked` holds the weak directions that were not measured again, and so may be flat."""
     from scipy.special import stdtrit
@@ -96,6 +101,7 @@ def _intervals(
     spreads = np.array([jackknife(np.arange(used.sum())), jackknife(residual.blocks.runs[used])])
     # What a prior determines is only as sure as that prior, though no block would move it.
     spreads += squares**2 * (covariance @ (prior.scatter / outer) @ covariance)
+    spreads = np.array([*spreads, squares / samples * covariance])
     units = stdtrit(used.sum() - 1, 0.975) * objective.space.width[free] / scale
     spreads *= np.outer(units, units)
     half_width = np.sqrt(spreads.diagonal(axis1=1, axis2=2).max(axis=0))

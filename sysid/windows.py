@@ -12,7 +12,7 @@ from gapmeter.sysid.optimizers.jacobian import FiniteDifferences
 
 SEARCH_WINDOWS = 12
 _MIN_ROWS = 10
-_WINDOW_SECONDS, _BLOCK_SECONDS = 0.5, 2.5
+SHORT_WINDOW, _BLOCK_SECONDS = 0.5, 2.5
 _MIN_BLOCKS = 6
 # Runs up to this long are not cut, if there are enough of them.
 _SHORT_RUN_SECONDS = 8.0
@@ -20,7 +20,7 @@ _SHORT_RUN_SECONDS = 8.0
 
 def short_windows(replayer: Replayer, stretch: int = 1) -> list[Segment]:
     """Windows within which even a poor model stays near the robot, or `stretch` times as long."""
-    return _windows(replayer, stretch * _WINDOW_SECONDS)
+    return _windows(replayer, stretch * SHORT_WINDOW)
 
 
 def shortest_window(replayer: Replayer) -> float:

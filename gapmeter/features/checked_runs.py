@@ -16,12 +16,14 @@ from gapmeter.playback.torque.drive import WINDOW_SECONDS, is_torque_driven
 from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import Runs
+from gapmeter.simulators.kinematics import robot_shapes
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid.choices import Choice
 from gapmeter.sysid.gain_guess import with_guessed_gains
 from gapmeter.sysid.payload.constants import weighed_link
 from gapmeter.sysid.splits import keep_apart, split_holdout
+from gapmeter.sysid.windows import SHORT_WINDOW
 from gapmeter.validation.efforts import Given
 from gapmeter.validation.gate import as_notes, require_valid_runs
 from gapmeter.validation.signal import with_signal
@@ -75,7 +77,12 @@ class CheckedRuns:
         robot = with_guessed_gains(
             self.robot, parameters, self.train, self.options, not self.holdout
         )
-        return replace(self, robot=robot, parameters=parameters, notes=notes)
+        options, mechanism = self.options, robot.mechanism
+        is_cut = options.window or options.horizon or robot.starts_at_impact
+        if robot_shapes(mechanism) and mechanism.joints and not is_cut:
+            # With no policy to balance it, any model of a walking robot soon falls.
+            options = replace(options, window=SHORT_WINDOW)
+        return replace(self, robot=robot, parameters=parameters, options=options, notes=notes)
 
     @contextmanager
     def replayers(self) -> Iterator[tuple[Replayer, Replayer | None]]:

@@ -14,6 +14,7 @@ from gapmeter.metrics.bound import COVERAGE, with_bound
 from gapmeter.metrics.clip import worst_clip
 from gapmeter.metrics.effort import effort_gap, effort_notes
 from gapmeter.metrics.frames import frame_gaps
+from gapmeter.metrics.hindsight import start_share
 from gapmeter.metrics.results import (
     JOINTS,
     SLIDERS,
@@ -77,6 +78,7 @@ def measure_gap(
         for name, part in measured_parts(replayer, norm).items()
     }
     gap = with_bound(_with_parts(parts.pop(JOINTS), parts, replayer), coverage)
+    gap = replace(gap, start_share=start_share(replayer, vector, traces, timestep))
     if sources:
         gap = with_sources(gap, replayer, vector, traces)
     notes = (*notes, *_limit_notes(replayer, vector, traces), *effort_notes(replayer, vector))

@@ -14,7 +14,7 @@ from gapmeter.core.arrays import Floats, Ints
 from gapmeter.metrics.noise import evenly_spaced_indices, noise_level
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
 from gapmeter.playback.body_log import BodyLog
-from gapmeter.playback.body_start import before_impact, body_states
+from gapmeter.playback.body_start import before_impact
 from gapmeter.playback.segments import Segment, states_at
 from gapmeter.playback.start_state import has_usable_velocity
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, Channel
@@ -25,8 +25,6 @@ _MAX_PROBES = 400
 # A start is plainly off if it misses the rows after it by this many times what 95% of rows do.
 _PLAINLY = 4.0
 _ROUNDING = 1e-9
-# A velocity from the legs stands for about this long either side.
-_ODOMETRY_SECONDS = 0.08
 _RATES = {"velocity": "position", **dict(zip(LINEAR, POSITION, strict=True))}
 _STATE = ("position", "velocity", *POSITION, *LINEAR, *ANGULAR)
 
@@ -44,8 +42,8 @@ def corrected_starts(robot: Robot, run: AlignedRun, segments: Sequence[Segment])
                 corrected[rate] = _agreeing_with(corrected[_RATES[rate]], corrected[rate], stamps)
         return corrected
 
-    states = states_at(robot.mechanism, _edited(run, correct), stamps)
-    starts = _started_in(states, segments)
+    plain = states_at(robot.mechanism, _edited(run, dict), stamps)
+    starts = _moved(segments, plain, states_at(robot.mechanism, _edited(run, correct), stamps))
     return [old if _is_same(old, new) else new for old, new in zip(segments, starts, strict=True)]
 
 
@@ -72,24 +70,18 @@ def drawn_starts(
         if robot.starts_at_impact:
             flight = before_impact(mechanism, noisy.bodies, robot.start_lag, run.recording.name)[1]
             noisy = replace(noisy, bodies=[flight, *noisy.bodies[1:]])
-        moved = states_at(mechanism, noisy, stamps)
-        if any(guessed := guessed_velocities(run)):
-            # Feet slip and roll, so the legs' velocity a moment earlier or later is as good.
-            near = stamps + random.uniform(-1, 1, len(stamps)) * _ODOMETRY_SECONDS
-            near = np.clip(near, run.stamps[0], run.stamps[-1])
-            twists = body_states(mechanism, run.channels, run.bodies, near)[1]
-            np.copyto(moved[-1], twists, where=np.outer(guessed, np.arange(6) < 2))
-        given = map(np.array, zip(*map(_state, segments), strict=True))
-        position, velocity, pose, twist = (
-            own + new - old for own, new, old in zip(given, moved, plain, strict=True)
-        )
-        pose[..., 3:] = quaternions.normalised(pose[..., 3:])
-        yield _started_in([position, velocity, pose, twist], segments)
+        yield _moved(segments, plain, states_at(mechanism, noisy, stamps))
 
 
-def guessed_velocities(run: AlignedRun) -> list[bool]:
-    """For each floating body, whether the log holds nothing of its way over the ground."""
-    return [not log.channels.keys() & {POSITION[0], LINEAR[0]} for log in run.bodies]
+def _moved(segments: Sequence[Segment], before: list[Floats], after: list[Floats]) -> list[Segment]:
+    """By as much as the states that the log alone gives have moved."""
+    given = map(np.array, zip(*map(_state, segments), strict=True))
+    states = [own + new - old for own, new, old in zip(given, after, before, strict=True)]
+    states[2][..., 3:] = quaternions.normalised(states[2][..., 3:])
+    return [
+        replace(own, position=position, velocity=velocity, pose=pose, twist=twist)
+        for own, position, velocity, pose, twist in zip(segments, *states, strict=True)
+    ]
 
 
 def _edited(run: AlignedRun, edit: Callable[[_Channels], _Channels]) -> AlignedRun:
@@ -111,14 +103,6 @@ def _edited(run: AlignedRun, edit: Callable[[_Channels], _Channels]) -> AlignedR
 
 def _start_stamps(run: AlignedRun, segments: Sequence[Segment]) -> Floats:
     return run.stamps[np.searchsorted(run.track.time, [segment.start for segment in segments])]
-
-
-def _started_in(states: list[Floats], segments: Sequence[Segment]) -> list[Segment]:
-    pairs = zip(segments, *states, strict=True)
-    return [
-        replace(own, position=position, velocity=velocity, pose=pose, twist=twist)
-        for own, position, velocity, pose, twist in pairs
-    ]
 
 
 def _state(segment: Segment) -> tuple[Floats, ...]:

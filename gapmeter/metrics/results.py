@@ -276,6 +276,8 @@ class Gap(Figures):
         parts: The whole gap again for each of `sliders`, `base.position` and so on.
         bound: Of the `leading` gap. None on runs that a fit was trained on.
         sources: Of the `leading` gap, if asked for.
+        start_share: At most this share of the squared error of the joints is due to the part of
+            the windows' start states that the log lacks. None if it lacks none.
         signal: What was compared: "position", "torque" or "both". Under "torque", the measured
             torques drive the replay that the positions' figures are of.
         effort: The gap in torque, unless the signal is the position.
@@ -307,6 +309,7 @@ class Gap(Figures):
     clip: Clip | None = field(default=None, repr=False, compare=False, metadata={"json": False})
     signal: str = POSITION
     effort: EffortGap | None = None
+    start_share: float | None = None
     frames: dict[str, FrameGap] = field(default_factory=dict, repr=False)
 
     @property

@@ -7,8 +7,9 @@ import numpy as np
 
 from gapmeter.core import quaternions
 from gapmeter.core.arrays import Floats
+from gapmeter.metrics.hindsight import hindsight_shifts, shifted
 from gapmeter.metrics.noise import sensor_errors
-from gapmeter.metrics.other_starts import corrected_starts, drawn_starts, guessed_velocities
+from gapmeter.metrics.other_starts import corrected_starts, drawn_starts
 from gapmeter.metrics.repeats import find_repeats, raw_difference, resample_onto
 from gapmeter.metrics.results import JOINTS, Gap, OddStart, RepeatPair, Source, Sources
 from gapmeter.metrics.scoring import (
@@ -197,11 +198,17 @@ class _Experiments:
             for draw in draws:
                 draw += next(starts)
             self.noise += _laid_out(track, own, sensor_errors(track, rows, random), rows.start)
+        # What the log lacks of a start may be off by as much as hindsight would move it.
+        shifts = hindsight_shifts(replayer, vector, _segments(self.corrected), timestep)
+        signs = random.choice([-1, 1], (_DRAWS, len(shifts), 1))
+        draws = [
+            [*map(shifted, draw, own)] for draw, own in zip(draws, signs * shifts, strict=True)
+        ]
         lanes = replay([segment for draw in draws for segment in draw])
         perturbed = [lanes[n : n + len(plain)] for n in range(0, len(lanes), len(plain))]
         self.starts = [_apart(replayer, plain, draw) for draw in perturbed]
         self.spreads = [_apart(replayer, self.corrected, draw) for draw in perturbed]
-        self.has_guessed_start = any(any(guessed_velocities(runs[run])) for run in excerpts)
+        self.has_guessed_start = bool(shifts.any())
 
         self.fine = replay(_segments(self.corrected), timestep / _STEP_DIVISOR)
         self.step = _apart(replayer, self.corrected, self.fine)

@@ -186,7 +186,7 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     by_native = [controls.get(place, 0.0) for place in range(len(mechanism.native_actuators))]
     conditioned = robot.conditioned_values(recording.conditions, where(recording))
     notes += sources.notes + row_notes + measurement_notes(channels, mechanism, follows, by_torque)
-    notes += body_notes + start_notes(mechanism, bodies)
+    notes += body_notes + start_notes(mechanism, bodies, bool(options.window and scored.any()))
     notes += ["kd is too stiff for any explicit step, so it is integrated implicitly"] * is_stiff
     driving = [*_each(channels, DRIVING), *of_natives]
     lost = sorted({hole for item in driving for hole in jumped_holes(item)})

@@ -9,7 +9,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.playback.body_log import BodyLog
 from gapmeter.playback.joint_channels import JointChannels
-from gapmeter.playback.start_state import estimate_velocity, start_states
+from gapmeter.playback.start_state import estimate_velocity, has_usable_velocity, start_states
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, Channel
 from gapmeter.simulators.kinematics import in_body_frame, robot_shapes, shape_corners
 from gapmeter.simulators.model.mechanism import Mechanism
@@ -33,7 +33,13 @@ def body_states(
     return states[..., :7], states[..., 7:]
 
 
-def start_notes(mechanism: Mechanism, bodies: list[BodyLog]) -> list[str]:
+def is_state_logged(joints: JointChannels, base: BodyLog) -> bool:
+    """Whether a log has all that a walking robot starts from."""
+    has_joints = all("position" in own and has_usable_velocity(own) for own in joints)
+    return has_joints and base.channels.keys() >= {"z", LINEAR[0], ANGULAR[0]}
+
+
+def start_notes(mechanism: Mechanism, bodies: list[BodyLog], in_windows: bool) -> list[str]:
     notes = []
     for log in bodies:
         has, on_legs = log.channels.keys(), _stands_on_legs(mechanism, log)
@@ -53,6 +59,9 @@ def start_notes(mechanism: Mechanism, bodies: list[BodyLog]) -> list[str]:
             )
         if ANGULAR[0] not in has and len(log.time):
             guesses.append("its spin is estimated from its orientations")
+        if guesses and on_legs and in_windows:
+            guesses = guesses[: not len(log.time) or log.is_tilt_only]
+            guesses.append("each window's start is found by simulating up to it")
         if guesses:
             notes.append(f"the log lacks some of the state of {log.name}: {'; '.join(guesses)}")
     return notes

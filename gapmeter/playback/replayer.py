@@ -19,6 +19,7 @@ from gapmeter.playback.batch import step_count
 from gapmeter.playback.deviation import fit_weights
 from gapmeter.playback.joint_channels import where
 from gapmeter.playback.losses import Loss
+from gapmeter.playback.observer import observed
 from gapmeter.playback.options import BOTH, ReplayOptions
 from gapmeter.playback.segments import Segment, cut
 from gapmeter.recordings.recording import Recording
@@ -121,8 +122,19 @@ class Replayer:
     def replay(self, vector: Floats, timestep: float) -> list[jobs.Trace]:
         """One candidate on all the segments. The last is kept, as callers often ask again."""
         if (key := (self.engine, vector.tobytes(), timestep)) not in self._last_replay:
-            self._last_replay = {key: self.traces(vector[None], self.segments, timestep)[0]}
+            segments = self.observed(vector, self.segments, timestep)
+            self._last_replay = {key: self.traces(vector[None], segments, timestep)[0]}
         return self._last_replay[key]
+
+    def observed(
+        self, vector: Floats, segments: Sequence[Segment], timestep: float
+    ) -> list[Segment]:
+        """With the start states that a walking robot has under those values."""
+
+        def replay(rounds: list[Segment]) -> list[jobs.Trace]:
+            return self.traces(vector[None], rounds, timestep, full=True)[0]
+
+        return observed(self.mechanism, self.runs, segments, replay)
 
     def highest(self, field: str) -> Floats:
         """Each joint's largest value of one command field, over all the runs."""

@@ -9,12 +9,17 @@ from gapmeter.core.arrays import Floats, stretches
 from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import option
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
-from gapmeter.playback.body_start import body_states
+from gapmeter.playback.body_start import body_states, is_state_logged
 from gapmeter.playback.joint_channels import where
 from gapmeter.playback.start_state import error_histories, has_sample_near, start_states
+from gapmeter.recordings.steps import usual_step
+from gapmeter.simulators.kinematics import robot_shapes
 from gapmeter.simulators.model.mechanism import Mechanism
 
 MAX_WINDOWS = 100_000
+# In seconds: how long the observer follows a log before a start, and in what rounds. The first is
+# about a foot's stance in a trot.
+_LEAD_IN, _ROUND = 0.16, 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +51,17 @@ def states_at(mechanism: Mechanism, run: AlignedRun, stamps: Floats) -> list[Flo
     return [*joints, *body_states(mechanism, run.channels, run.bodies, stamps)]
 
 
+def lead_in(mechanism: Mechanism, run: AlignedRun) -> range:
+    """The rows at which the observer's rounds begin. Empty if it has nothing to find."""
+    if not (robot_shapes(mechanism) and run.scored.any()) or is_state_logged(
+        run.channels, run.bodies[0]
+    ):
+        return range(0)
+    period = usual_step(run.stamps)
+    rows = max(round(_ROUND / period), 1)
+    return range(0, rows * max(round(_LEAD_IN / period / rows), 2), rows)
+
+
 def cut(
     runs: Sequence[AlignedRun],
     mechanism: Mechanism,
@@ -55,13 +71,16 @@ def cut(
 ) -> list[Segment]:
     """Whole runs, or back-to-back windows whose first rows are not scored.
 
-    Either ends where commands were lost, unless it is to go `through_holes`.
+    Either ends where commands were lost, unless it is to go `through_holes`. Windows begin once
+    the observer has had its lead-in.
     """
     segments = []
     for index, run in enumerate(runs):
         time = run.track.time
         spans = _between(run.stamps, [] if through_holes else run.lost_commands)
         if window:
+            lead = lead_in(mechanism, run).stop
+            spans = [(first + lead * (last - first > 3 * lead), last) for first, last in spans]
             spans = [span for stretch in spans for span in _window_spans(time, *stretch, window)]
         if horizon is not None:
             spans = [

@@ -1,7 +1,7 @@
 """Loads a URDF or MJCF file as a Mechanism. MuJoCo's compiler is the one parser for all engines."""
 
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +11,7 @@ import mujoco
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import MEGABYTE, read_text
+from gapmeter.core.names import listing
 from gapmeter.simulators.engines.quiet import mujoco_warnings
 from gapmeter.simulators.loading import contacts, describe
 from gapmeter.simulators.loading.actuators import (
@@ -25,7 +26,9 @@ from gapmeter.simulators.loading.repairs import Repairs, apply_repairs, inertia_
 from gapmeter.simulators.loading.scene import (
     FLOOR,
     MODEL,
+    Drags,
     Setup,
+    floating_drags,
     floating_links,
     free_joints,
     has_scene,
@@ -78,6 +81,12 @@ def load_mechanism(
         floating = floating_links(spec, setup, path)
         _set_scene(spec, setup)
         resolve_damping_ratios(spec)
+        drags = floating_drags(spec, floating.values())
+        notes += [
+            f"the free joint of {link} has {listing(own)}, which only MuJoCo simulates"
+            for link, own in drags.items()
+            if own
+        ]
         free_links = hold_free_links(spec)
         locked, lock_notes = lock_joints(spec, locks or Locks())
         notes += lock_notes
@@ -86,7 +95,7 @@ def load_mechanism(
         use_blank_servos(spec, [actuator.index for actuator in actuators if actuator.is_native])
         joint_names = [model.joint(joint).name for joint in plain_joints(model)]
         motors = add_tendons(spec, model, motors_of(joint_names, locked), joint_names)
-        engine_model = _engine_model(spec, is_urdf and not contact, floating.values())
+        engine_model = _engine_model(spec, is_urdf and not contact, drags)
         # A URDF says nothing of what collides. MuJoCo would let a held base catch its own limbs.
         if is_urdf or set(free_links).difference(floating.values()):
             separate_trees(engine_model)
@@ -186,13 +195,16 @@ def _refuse_unsupported(spec: mujoco.MjSpec, path: Path) -> None:
         )
 
 
-def _engine_model(spec: mujoco.MjSpec, fuse: bool, floating: Iterable[str]) -> mujoco.MjModel:
+def _engine_model(spec: mujoco.MjSpec, fuse: bool, floating: Drags) -> mujoco.MjModel:
     if spec.memory < _MIN_MEMORY:  # It was not sized for a floor, or for friction on every joint.
         spec.memory = -1
     for body in spec.bodies[1:]:
         body.simple = False  # Lets a body's centre of mass move after compiling.
     # A URDF's many fixed links each cost time. Under contact they stay, as they do in an export.
     spec.compiler.fusestatic = fuse
-    for link in floating:
-        spec.body(link).add_freejoint().align = 0  # The body keeps its own frame.
+    for link, drag in floating.items():
+        joint = spec.body(link).add_freejoint()
+        joint.align = 0  # The body keeps its own frame.
+        for field, value in drag.items():
+            setattr(joint, field, value if value.ndim else float(value))
     return spec.compile()

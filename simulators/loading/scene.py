@@ -8,12 +8,15 @@ import mujoco
 import numpy as np
 
 from gapmeter.core import quaternions
+from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.spelling import option
 from gapmeter.simulators.model.mechanism import Shape
 
 FLOOR, MODEL, NOTHING = "floor", "model", "none"
 MAX_BODIES = 24
+# By floating link, what its free joint has of armature, damping and dry friction.
+Drags = dict[str, dict[str, Floats]]
 _EVERY_BIT = 2**31 - 1
 _Geom = mujoco.mjtGeom
 GEOM_TYPES = {
@@ -177,6 +180,14 @@ def move_override_to_geoms(spec: mujoco.MjSpec) -> None:
 
 def free_joints(spec: mujoco.MjSpec) -> list[mujoco.MjsJoint]:
     return [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]
+
+
+def floating_drags(spec: mujoco.MjSpec, links: Iterable[str]) -> Drags:
+    """A <joint type="free"> takes the defaults of the hinges, often by oversight."""
+    joints = {joint.parent.name: joint for joint in free_joints(spec)}
+    fields = ("armature", "damping", "frictionloss")
+    stated = {link: {x: np.array(getattr(own, x)) for x in fields} for link, own in joints.items()}
+    return {link: {x: v for x, v in stated.get(link, {}).items() if v.any()} for link in links}
 
 
 def hold_free_links(spec: mujoco.MjSpec) -> tuple[str, ...]:

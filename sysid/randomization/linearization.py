@@ -11,7 +11,7 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment, cut
 from gapmeter.sysid.residuals.trajectories import TrajectoryResidual
 from gapmeter.sysid.space import Space
-from gapmeter.sysid.strategies import Contact, Smooth
+from gapmeter.sysid.strategies import Contact, Impacts, Smooth, Strategy
 from gapmeter.sysid.windows import shortest_window
 
 _MAX_VALUES = 10_000_000
@@ -45,14 +45,15 @@ class LinearizationScheme:
     is_rough: bool
 
 
-SCHEMES = {
+SCHEMES: dict[type[Strategy], LinearizationScheme] = {
     Smooth: LinearizationScheme(
         (1.0, 0.5, 0.25, 0.125), stretches=20, step=0.004, rounds=5, is_rough=False
     ),
-    Contact: LinearizationScheme(
+    Impacts: LinearizationScheme(
         (0.5, 0.25, 0.125), stretches=4, step=0.04, rounds=2, is_rough=True
     ),
 }
+SCHEMES[Contact] = SCHEMES[Impacts]
 
 
 class Linearization(NamedTuple):

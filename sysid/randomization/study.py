@@ -139,7 +139,8 @@ class _Study:
 
     @cached_property
     def windows(self) -> list[Segment]:
-        return cut_windows(self.problem.replayer, self.window)
+        windows = cut_windows(self.problem.replayer, self.window)
+        return self.searcher.observed(self.space.vector(self.point), windows, self.timestep)
 
     def estimate(self, first: float, last: float) -> SpreadEstimate:
         """Its progress runs from `first` to `last`."""

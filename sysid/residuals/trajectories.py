@@ -73,6 +73,10 @@ class TrajectoryResidual:
     def on(self, segments: Sequence[Segment]) -> Self:
         return replace(self, segments=segments)
 
+    def observed(self, vector: Floats) -> Self:
+        """From the start states that a walking robot has under that vector."""
+        return self.on(self.replayer.observed(vector, self.segments, self.timestep))
+
     def refined(self) -> Self:
         return replace(self, timestep=self.timestep / 2)
 

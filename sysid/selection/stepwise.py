@@ -70,9 +70,8 @@ class _Selection:
         dimensions = list(initial.space.dimensions)
         self._plain = plain_terms(dimensions[place] for place in initial.active)
         self._terms = self._plain + further_terms(problem.replayer, problem.builder, dimensions)
-        if problem.strategy.simulates and not (
-            problem.replayer.options.timestep or problem.start.timestep
-        ):
+        self._replays = problem.strategy.simulates and problem.stand_in is None
+        if self._replays and not (problem.replayer.options.timestep or problem.start.timestep):
             self._terms += step_terms()
         every = Space(dimensions_of(term for term in self._terms if not term.requires), self._base)
         whole = problem.objective(every, problem.residual(initial.timestep))
@@ -108,7 +107,7 @@ class _Selection:
 
     def _with_corrected_starts(self, fit: ModelFit) -> ModelFit:
         problem, residual = self._problem, fit.objective.residual
-        scored = problem.replayer.scored & problem.strategy.simulates
+        scored = problem.replayer.scored & self._replays
         if not (scored.any() and problem.budget.allows(3 + 2 * len(scored))):
             return fit
         measured = replace(fit.objective, residual=residual.on(self._measured_starts))

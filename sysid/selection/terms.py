@@ -128,6 +128,8 @@ def halvings(model: Model) -> int:
 def candidate_terms(replayer: Replayer, scored: Flags) -> list[Term]:
     if replayer.options.signal == TORQUE:
         return _torque_terms(replayer, scored)
+    if replayer.mechanism.shapes:
+        return _contact_terms(replayer, scored)
     driven = scored & (replayer.highest("enabled") > 0)
     servoed, damped = (driven & (replayer.highest(gain) > 0) for gain in ("kp", "kd"))
     is_pd = replayer.layout.motor == PD
@@ -207,10 +209,36 @@ def _torque_terms(replayer: Replayer, scored: Flags) -> list[Term]:
     ]
 
 
+def _contact_terms(replayer: Replayer, scored: Flags) -> list[Term]:
+    """Each parameter costs a replay here, and only a slope is taken of it."""
+    servoed = scored & (replayer.highest("kp") * replayer.highest("enabled") > 0)
+
+    def of(joints: Flags, kind: str, spread: float | None = None, tied: bool = True) -> Selection:
+        return joint_selection(replayer, Choice(_glob(kind), tied=tied, spread=spread), joints)
+
+    mechanism, scale = replayer.mechanism, replayer.layout.of_kind["inertia_scale"]
+    bases = [scale[link] for link in mechanism.bodies.values()]
+    return [
+        Term("gain scales", [of(servoed, "kp_scale", _GAIN_SPREAD)]),
+        Term("velocity filter", [of(servoed, "velocity_filter")]),
+        Term("sensor delay", [of(servoed, "sensor_delay")], cost=_HIGH_COST),
+        Term(
+            "encoder offsets",
+            [of(scored, "encoder_offset", _OFFSET_SPREAD, tied=False)],
+            cost=_HIGH_COST,
+        ),
+        Term("the base's inertia", [(Choice(_glob("inertia_scale")), bases)]),
+    ]
+
+
 def _raised_limits(replayer: Replayer, builder: SpaceBuilder) -> Iterator[Term]:
     """A model's torque limit is often a placeholder or a rated value, which the motor passes."""
     for joint, limit in builder.scales.reached_limits().items():
-        if builder.joints[joint] and replayer.options.signal != TORQUE:
+        if (
+            builder.joints[joint]
+            and replayer.options.signal != TORQUE
+            and not replayer.mechanism.shapes
+        ):
             choice = Choice(_glob("torque_limit"), low=limit, high=4 * limit, start=2 * limit)
             own = [(choice, [replayer.layout.of_kind["torque_limit"][joint]])]
             yield Term("higher torque limit", own, replayer.mechanism.joint_names[joint])

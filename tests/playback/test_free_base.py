@@ -132,7 +132,7 @@ def test_height_and_velocity_come_from_the_imu_and_the_legs(tmp_path):
             )
     gap = gapmeter.gap(robot, run, window=0.5, kp=40, kd=1)
     assert (gap.rmse < 0.003, gap.base.position_delta) == (True, None)
-    assert "estimated from the legs in stance" in gap.notes[0]
+    assert "found by simulating up to it" in gap.notes[0]
 
 
 def test_a_throw_starts_before_its_impact_at_the_velocity_of_its_flight(tmp_path, brick):

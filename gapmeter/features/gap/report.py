@@ -138,6 +138,11 @@ def gap_facts(gap: Gap) -> list[str]:
         label = part_name(name).capitalize() if gap.parts else "The positions"
         is_alone = len(gap.all_parts) == 1 and not gap.effort
         facts += own if is_alone or not own else [f"{label}: {' '.join(own)}"]
+    if gap.start_share is not None:
+        facts.append(
+            f"What the log lacks of each window's start explains at most {gap.start_share:.0%} of "
+            "the joints' squared error."
+        )
     facts.append(f"The time step is {1e3 * gap.timestep:.3g} ms.")
     return facts
 

@@ -1,0 +1,163 @@
+"""The part of a walking robot's start state that its log lacks, from the rows before that start.
+
+The simulator runs up to the start in short rounds, and after each takes over what the log has. Its
+contacts then settle the rest: the base's height and velocity, and any speed or joint that is not
+logged. No later row is read, so a replay from there is a prediction.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gapmeter.core import quaternions
+from gapmeter.core.arrays import Floats
+from gapmeter.playback.aligned_run import AlignedRun
+from gapmeter.playback.body_start import ground_height
+from gapmeter.playback.jobs import Trace
+from gapmeter.playback.segments import Segment, lead_in, states_at
+from gapmeter.playback.start_state import has_usable_velocity
+from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION
+from gapmeter.simulators.kinematics import in_body_frame, link_points, shape_corners
+from gapmeter.simulators.model.mechanism import Mechanism
+
+# A speed that is not logged takes this share of what would have prevented the last round's error.
+_SPEED_GAIN = 0.5
+# When the joints are set, the base keeps the robot's momentum, but for this share of what would
+# keep its feet from slipping. Real legs give and real speeds are noisy, so the feet count for less.
+_FEET_SHARE = 0.25
+# In metres: a point this near the ground stands on it.
+_STANCE_HEIGHT = 0.002
+_DIFFERENCE_SECONDS = 1e-4
+_LANES_AT_ONCE = 256
+
+
+class _State(NamedTuple):
+    """As in a `Segment`, with a row for each lane. The base is the first body."""
+
+    position: Floats
+    velocity: Floats
+    pose: Floats
+    twist: Floats
+
+
+def observed(
+    mechanism: Mechanism,
+    runs: Sequence[AlignedRun],
+    segments: Sequence[Segment],
+    replay: Callable[[list[Segment]], list[Trace]],
+) -> list[Segment]:
+    """The same segments. One with too few rows before it keeps the start that the legs suggest."""
+    places, result = defaultdict(list), list(segments)
+    leads = {run: lead_in(mechanism, runs[run]) for run in {own.run for own in segments}}
+    for place, segment in enumerate(segments):
+        if (lead := leads[segment.run]) and _first_row(runs[segment.run], segment) >= lead.stop:
+            places[segment.run].append(place)
+    for run, every in places.items():
+        for first in range(0, len(every), _LANES_AT_ONCE):
+            own = every[first : first + _LANES_AT_ONCE]
+            found = _observe(mechanism, runs[run], [segments[n] for n in own], leads[run], replay)
+            for place, segment in zip(own, found, strict=True):
+                result[place] = segment
+    return result
+
+
+def _first_row(run: AlignedRun, segment: Segment) -> int:
+    return int(run.track.time.searchsorted(segment.start))
+
+
+def _observe(
+    mechanism: Mechanism,
+    run: AlignedRun,
+    segments: list[Segment],
+    lead: range,
+    replay: Callable[[list[Segment]], list[Trace]],
+) -> list[Segment]:
+    time, rows = run.track.time, np.array([_first_row(run, own) for own in segments]) - lead.stop
+    state = guess = _State(*states_at(mechanism, run, run.stamps[rows]))
+    is_lost = np.zeros(len(segments), bool)
+    for _ in lead:
+        ends = rows + lead.step
+        rounds = [
+            replace(own, start=time[row], duration=time[end] - time[row], rows=range(end, end + 1))
+            for own, row, end in zip(_started_in(segments, state), rows, ends, strict=True)
+        ]
+        traces = replay(rounds)
+        state = _State(*(np.array([getattr(own, x)[0] for own in traces]) for x in _State._fields))
+        is_lost |= [own.diverged_after is not None for own in traces]
+        for part, sound in zip(state, guess, strict=True):
+            part[is_lost] = sound[is_lost]
+        state = _corrected(mechanism, run, state, run.stamps[ends], time[ends] - time[rows])
+        rows = ends
+    for lane, segment in enumerate(segments):  # A passive body starts as it was logged.
+        state.pose[lane, 1:], state.twist[lane, 1:] = segment.pose[1:], segment.twist[1:]
+    pairs = zip(segments, _started_in(segments, state), is_lost, strict=True)
+    return [old if lost else new for old, new, lost in pairs]
+
+
+def _started_in(segments: list[Segment], state: _State) -> list[Segment]:
+    return [
+        replace(own, position=position, velocity=velocity, pose=pose, twist=twist)
+        for own, position, velocity, pose, twist in zip(segments, *state, strict=True)
+    ]
+
+
+def _corrected(
+    mechanism: Mechanism, run: AlignedRun, simulated: _State, stamps: Floats, seconds: Floats
+) -> _State:
+    """With what the log has at those stamps, which end rounds of that many seconds."""
+    simulated.pose[..., 3:] = quaternions.normalised(simulated.pose[..., 3:])
+    state, gain = _State(*(part.copy() for part in simulated)), _SPEED_GAIN / seconds
+    for joint, logged in enumerate(run.channels):
+        if "position" in logged:
+            state.position[:, joint] = logged["position"].at(stamps)
+            state.velocity[:, joint] += gain * (state.position - simulated.position)[:, joint]
+            if has_usable_velocity(logged):
+                state.velocity[:, joint] = logged["velocity"].at(stamps)
+    log, pose, twist = run.bodies[0], state.pose[:, 0], state.twist[:, 0]
+    if len(log.time):
+        between = quaternions.tilt_between if log.is_tilt_only else quaternions.rotation_between
+        turn = between(pose[:, 3:], log.orientation_at(stamps))
+        pose[:, 3:] = quaternions.multiply(pose[:, 3:], quaternions.from_rotation_vector(turn))
+        twist[:, 3:] += gain[:, None] * turn
+    if ANGULAR[0] in log.channels:
+        twist[:, 3:] = np.transpose([log.channels[name].at(stamps) for name in ANGULAR])
+
+    (old, old_speeds), (new, new_speeds) = (_points(mechanism, own) for own in (simulated, state))
+    stands = old[:, :-1] + pose[:, 2:3] < ground_height(mechanism) + _STANCE_HEIGHT
+    on_feet = stands / stands.sum(axis=1, keepdims=True).clip(1)
+
+    def shares(of_feet: float) -> Floats:
+        """Of the feet's corners and of the centre of mass, which is all there is in the air."""
+        return np.column_stack([of_feet * on_feet, 1 - of_feet * stands.any(axis=1)])
+
+    pose[:, 2] += np.vecdot(shares(1), old - new)
+    twist[:, :3] += np.vecmat(shares(_FEET_SHARE), old_speeds - new_speeds)
+    for axis, (place, speed) in enumerate(zip(POSITION, LINEAR, strict=True)):
+        if place in log.channels:
+            error = log.channels[place].at(stamps) - pose[:, axis]
+            pose[:, axis], twist[:, axis] = pose[:, axis] + error, twist[:, axis] + gain * error
+        if speed in log.channels:
+            twist[:, axis] = log.channels[speed].at(stamps)
+    return state
+
+
+def _points(mechanism: Mechanism, state: _State) -> tuple[Floats, Floats]:
+    """Heights and velocities over the base's: of the shapes' corners, then the centre of mass."""
+    links = np.flatnonzero(np.equal(mechanism.floaters, 0))
+    masses = np.array([mechanism.links[link].inertial.mass for link in links])
+    centers = np.array([mechanism.links[link].inertial.center for link in links])
+    offsets = []
+    for ahead in (0, _DIFFERENCE_SECONDS):
+        position = state.position + ahead * state.velocity
+        corners, padding = shape_corners(mechanism, position)
+        center = masses @ link_points(mechanism, links, centers, position) / masses.sum()
+        turn = quaternions.from_rotation_vector(ahead * state.twist[:, 0, 3:])
+        rotation = quaternions.to_matrix(quaternions.multiply(state.pose[:, 0, 3:], turn))
+        points = np.concatenate([corners, center[:, None]], axis=1)
+        offsets.append(in_body_frame(mechanism, 0, points) @ rotation.mT)
+    return offsets[0][..., 2] - np.append(padding, 0), np.diff(offsets, axis=0)[
+        0
+    ] / _DIFFERENCE_SECONDS

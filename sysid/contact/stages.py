@@ -1,0 +1,140 @@
+"""The stages of a fit under contact. Each takes its slopes on a sample of short windows."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gapmeter.core.arrays import Floats
+from gapmeter.core.progress import Progress
+from gapmeter.playback.segments import Segment
+from gapmeter.sysid.budget import Budget
+from gapmeter.sysid.contact.linearization import Linearization, linearize
+from gapmeter.sysid.initial_estimate import with_stable_armature
+from gapmeter.sysid.like_parts import mirrored_joints
+from gapmeter.sysid.objective import Objective
+from gapmeter.sysid.optimizers.least_squares import Iterate, least_squares
+from gapmeter.sysid.problem import Estimate, FitProblem
+from gapmeter.sysid.selection.screening import dimensions_of
+from gapmeter.sysid.selection.terms import further_terms
+from gapmeter.sysid.space import Space
+from gapmeter.sysid.windows import short_windows, subsample
+
+# The seconds of the runs that each stage takes its slopes on.
+_COARSE_SECONDS, _SELECTION_SECONDS, _FINE_SECONDS = 5.0, 12.0, 30.0
+# The coarse stage ends after this many rounds, or after two that each gain under this share.
+_MAX_ROUNDS, _LITTLE_GAIN = 10, 0.1
+# The steps that are taken on one set of slopes, while they gain this share.
+_COARSE_STEPS, _FINE_STEPS, _MIN_GAIN = 2, 5, 0.003
+_SHORTER = 0.4
+
+
+def coarse_estimate(problem: FitProblem) -> Estimate:
+    """Gauss-Newton on fresh windows in each round, with mirrored joints moving as one."""
+    space, idle = problem.space, 0
+    point, tied = with_stable_armature(problem, space.start), _tied(problem, space)
+    vector, windows = space.vector(point), short_windows(problem.searcher)
+    timestep = problem.timestep(vector)
+    for number in range(_MAX_ROUNDS):
+        if idle == 2 or not problem.budget.allows(len(tied) + 2):
+            break
+        problem.report(Progress("search", number / _MAX_ROUNDS))
+        sample = _sample(problem, windows, _COARSE_SECONDS, number)
+        start = tied.nearest_point(vector)
+        slopes = linearize(problem, tied, tied.vector(start), sample, timestep)
+        solution, gain = _descend(problem, slopes, tied, start, range(len(tied)), _COARSE_STEPS)
+        vector, idle = tied.vector(solution.point), idle + 1 if gain < _LITTLE_GAIN else 0
+        timestep = problem.timestep(vector)
+    engines = (problem.searcher.engine.name,)
+    return Estimate(space, space.nearest_point(vector), timestep=timestep, engines=engines)
+
+
+def for_selection(problem: FitProblem, estimate: Estimate) -> FitProblem:
+    """With slopes in all the terms that may be tried, in place of replays."""
+    own = list(estimate.space.dimensions)
+    further = dimensions_of(further_terms(problem.replayer, problem.builder, own))
+    every = Space([*own, *further], estimate.space.base)
+    if not problem.budget.allows(len(every) + 1):
+        return replace(problem, selects_terms=False)
+    problem.report(Progress("choose", 0.0))
+    sample = _sample(problem, short_windows(problem.searcher), _SELECTION_SECONDS, _MAX_ROUNDS)
+    return problem.under(linearize(problem, every, estimate.vector, sample, estimate.timestep))
+
+
+def refined(problem: FitProblem, estimate: Estimate, stage: str) -> Estimate:
+    space, timestep = estimate.space, problem.timestep(estimate.vector)
+    if not (len(space) and problem.budget.allows(len(space) + 2)):
+        return estimate
+    problem.report(Progress(stage, 0.0))
+    slopes = linearize(problem, space, estimate.vector, fine_sample(problem), timestep)
+    idle = tuple(np.flatnonzero(~slopes.slopes.any(axis=(1, 2))).tolist())
+    estimate = replace(estimate, insensitive=idle, is_screened=True, timestep=timestep)
+    solution = _descend(problem, slopes, space, estimate.point, estimate.active, _FINE_STEPS)[0]
+    return replace(estimate.at(solution.point), solution=solution)
+
+
+def fine_sample(problem: FitProblem) -> list[Segment]:
+    return _sample(problem, short_windows(problem.searcher), _FINE_SECONDS, 0)
+
+
+def _descend(
+    problem: FitProblem,
+    slopes: Linearization,
+    space: Space,
+    point: Floats,
+    active: Sequence[int],
+    steps: int,
+) -> tuple[Iterate, float]:
+    """Steps on one set of slopes, each checked by a replay. Also the share of the loss gained."""
+
+    def finite(own: Linearization) -> Linearization:
+        return replace(own, at_vector=np.nan_to_num(own.at_vector))
+
+    objective: Objective = problem.with_loss(problem.objective(space, finite(slopes), point), point)
+    first = value = objective.value(point)
+    for _ in range(steps):
+        goal, before = least_squares(_quiet(objective), point, active, "").point, value
+        for share in (1, _SHORTER) if problem.budget.allows(2) else ():
+            tried = point + share * (goal - point)
+            moved = slopes.moved(problem, space.vector(tried))
+            problem.budget.evaluations += 1
+            if np.isnan(moved.at_vector).sum() <= np.isnan(slopes.at_vector).sum():
+                there = replace(objective, residual=finite(moved))
+                if (new := _quiet(there).value(tried)) < value:
+                    slopes, objective, point, value = moved, there, tried, new
+                    break
+        if not value < (1 - _MIN_GAIN) * before:
+            break
+    return Iterate(_quiet(objective), point), 1 - value / first if 0 < first < math.inf else 0.0
+
+
+def _quiet(objective: Objective) -> Objective:
+    """Slopes cost nothing to evaluate, so that is neither counted, stored nor shown."""
+    return replace(objective, budget=Budget(), checkpoint=None, report=lambda _: None)
+
+
+def _sample(
+    problem: FitProblem, windows: list[Segment], seconds: float, turn: int
+) -> list[Segment]:
+    """Each turn begins at another window."""
+    count = math.ceil(seconds / np.mean([own.duration for own in windows]))
+    shift = int(turn * (math.sqrt(5) - 1) / 2 % 1 * len(windows) / count) if turn else 0
+    rolled = subsample(problem.searcher, windows[shift:] + windows[:shift], count)
+    return sorted(rolled, key=lambda own: (own.run, own.start))
+
+
+def _tied(problem: FitProblem, space: Space) -> Space:
+    mirrors, parameters = mirrored_joints(problem.replayer), problem.replayer.layout.parameters
+    groups = defaultdict(list)
+    for item in space.dimensions:
+        is_own = item.name.startswith(("joint.", "actuator.")) and not item.tied_as
+        joint = mirrors[parameters[item.indices[0]].joint] if is_own else item.name
+        groups[item.kind, joint, item.start, item.prior_std].append(item)
+    tied = []
+    for own in groups.values():
+        low, high = max(item.low for item in own), min(item.high for item in own)
+        indices = tuple(index for item in own for index in item.indices)
+        tied += [replace(own[0], indices=indices, low=low, high=high)] if low < high else own
+    return Space(tied, space.base)
