@@ -23,7 +23,7 @@ DIVERGED_SPEED = 1e4
 LIMIT_RETURN_SECONDS = 0.05
 # An engine may support these beside `Mechanism.features`.
 SELF_COLLISION, CREEPING_FRICTION = "self-collision", "creeping friction"
-JOINT_STOPS = "joint stops"
+JOINT_STOPS, CONTACT_LOADS = "joint stops", "contact loads"
 NATIVE_ACTUATORS = "actuators that are no plain motor or servo on one joint"
 # What a step costs with no joints at all, and what a floating body adds, in joints.
 _STEP_OVERHEAD = 4

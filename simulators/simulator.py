@@ -7,12 +7,13 @@ import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
+from gapmeter.core.spelling import option
 from gapmeter.simulators.actuators.coupled_chain import chain_for
 from gapmeter.simulators.actuators.gearing import on_joints
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.transmission import link_side
 from gapmeter.simulators.coupled_motors import APPROXIMATION, CoupledMotors
-from gapmeter.simulators.engine import DIVERGED_SPEED, Bodies, Engine, Motion
+from gapmeter.simulators.engine import CONTACT_LOADS, DIVERGED_SPEED, Bodies, Engine, Motion
 
 
 class Simulator(Engine):
@@ -37,11 +38,15 @@ class Simulator(Engine):
         chain = self._chain = chain_for(self.mechanism)(
             self.mechanism, self.motor, values, position, velocity, earlier, timestep
         )
-        if chain.needs.external_torque and self.mechanism.shapes:
+        if (
+            chain.needs.external_torque
+            and self.mechanism.shapes
+            and not self.supports(CONTACT_LOADS)
+        ):
             raise InputError(
                 self.mechanism.source,
-                "load-dependent friction does not feel the forces of contacts",
-                "Set those parameters to 0 for runs with contact",
+                f"load-dependent friction does not feel the forces of contacts in {self.name}",
+                f"Use {option('sim', 'mujoco')}, or set those parameters to 0",
             )
         self._state = chain.start_position, velocity
         self._damped = np.zeros_like(position)
@@ -110,7 +115,10 @@ class Simulator(Engine):
 
     @abstractmethod
     def _external_torque(self, is_start: bool) -> Floats:
-        """The torque of gravity and motion in the state before the last step, or at the start."""
+        """The torque of gravity and motion in the state before the last step, or at the start.
+
+        An engine that supports CONTACT_LOADS adds that of the contacts during that step.
+        """
 
     def _damp(self, damping: Floats) -> None:
         """With `has_implicit_kd`: from now on, add step × this to each joint's rotor inertia."""

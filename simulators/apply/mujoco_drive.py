@@ -20,8 +20,10 @@ from gapmeter.simulators.model.mujoco_models import (
     ACTUATOR_GROUPS,
     ON_JOINTS,
     SOLVER_OPTIONS,
+    bodies_beyond,
     body_inertial,
     colliding_geoms_of,
+    contact_torque,
     enable_fitted_physics,
     enable_limits,
     joint_addresses,
@@ -47,7 +49,7 @@ class MujocoDrive(JointDrive):
     ) -> None:
         super().__init__(robot, parameters, under, parameters.timestep or float(model.opt.timestep))
         self._model, self._data = model, data
-        self._scratch = mujoco.MjData(model)
+        self._scratch, self._beyond = mujoco.MjData(model), bodies_beyond(model)
         self._require_joints([model.joint(i).name for i in range(model.njnt)], "the MjModel")
         self._positions, self._dofs = joint_addresses(robot.mechanism, model)
         # An exported MJCF holds its encoder offsets in `ref`, and the law adds them itself.
@@ -80,12 +82,17 @@ class MujocoDrive(JointDrive):
         return self._data.qpos[self._positions] - self._shift, self._data.qvel[self._dofs]
 
     def _external_torque(self) -> Floats:
-        scratch = self._scratch
-        scratch.qpos[:], scratch.qvel[:] = self._data.qpos, self._data.qvel
-        mujoco.mj_fwdPosition(self._model, scratch)
-        mujoco.mj_fwdVelocity(self._model, scratch)
-        torque: Floats = -scratch.qfrc_bias[self._dofs]
-        return torque
+        model, scratch = self._model, self._scratch
+        for field in ("qpos", "qvel", "qfrc_applied", "qacc_warmstart"):
+            getattr(scratch, field)[:] = getattr(self._data, field)
+        mujoco.mj_fwdPosition(model, scratch)
+        mujoco.mj_fwdVelocity(model, scratch)
+        torque: Floats = -scratch.qfrc_bias
+        if scratch.ncon:  # Under the last step's torques.
+            mujoco.mj_forwardSkip(model, scratch, mujoco.mjtStage.mjSTAGE_VEL, skipsensor=True)
+            mujoco.mj_rnePostConstraint(model, scratch)
+            torque += contact_torque(self._beyond, scratch.cdof, scratch.cfrc_ext)
+        return torque[self._dofs]
 
     def _apply(self, torque: Floats, friction: Floats, implicit_kd: Floats) -> None:
         # As joint damping whose drag is paid back.

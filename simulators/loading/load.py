@@ -95,6 +95,12 @@ def load_mechanism(
         use_blank_servos(spec, [actuator.index for actuator in actuators if actuator.is_native])
         joint_names = [model.joint(joint).name for joint in plain_joints(model)]
         motors = add_tendons(spec, model, motors_of(joint_names, locked), joint_names)
+        if contact:  # MuJoCo sums the forces on each body only if a sensor needs them.
+            spec.add_sensor(
+                type=mujoco.mjtSensor.mjSENS_FRAMEANGACC,
+                objtype=mujoco.mjtObj.mjOBJ_XBODY,
+                objname="world",
+            )
         engine_model = _engine_model(spec, is_urdf and not contact, drags)
         # A URDF says nothing of what collides. MuJoCo would let a held base catch its own limbs.
         if is_urdf or set(free_links).difference(floating.values()):

@@ -118,3 +118,21 @@ def moved_dofs(model: mujoco.MjModel) -> Iterator[list[int]]:
     for first, count in zip(model.actuator_outadr, model.actuator_outnum, strict=True):
         rows = zip(data.moment_rowadr[first:][:count], data.moment_rownnz[first:], strict=False)
         yield list(dict.fromkeys(int(dof) for at, n in rows for dof in data.moment_colind[at:][:n]))
+
+
+def bodies_beyond(model: mujoco.MjModel) -> Floats:
+    """(dofs, bodies): 1 where that degree of freedom moves that body."""
+    is_within = np.eye(model.nbody)
+    for body in range(model.nbody - 1, 0, -1):
+        is_within[model.body_parentid[body]] += is_within[body]
+    beyond: Floats = is_within[model.dof_bodyid]
+    return beyond
+
+
+def contact_torque(beyond: Floats, cdof: Floats, cfrc_ext: Floats) -> Floats:
+    """What contacts and closed chains exert at each degree of freedom, for any number of lanes.
+
+    `qfrc_constraint` would not do, as it also has the joint's own friction and limit.
+    """
+    torque: Floats = np.vecdot(cdof, beyond @ cfrc_ext)
+    return torque

@@ -9,7 +9,7 @@ from gapmeter.core.arrays import Flags
 from gapmeter.playback.options import TORQUE
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.actuators.motors import PD
-from gapmeter.simulators.engine import CREEPING_FRICTION, JOINT_STOPS
+from gapmeter.simulators.engine import CONTACT_LOADS, CREEPING_FRICTION, JOINT_STOPS
 from gapmeter.simulators.link_inertia import CENTER, PAYLOAD, SHEAR, STRETCH
 from gapmeter.simulators.parameters.kinds import KINDS
 from gapmeter.simulators.parameters.sticking import STICKING
@@ -218,6 +218,7 @@ def _contact_terms(replayer: Replayer, scored: Flags) -> list[Term]:
 
     mechanism, scale = replayer.mechanism, replayer.layout.of_kind["inertia_scale"]
     bases = [scale[link] for link in mechanism.bodies.values()]
+    feels_loads = replayer.supports(CONTACT_LOADS)
     return [
         Term("gain scales", [of(servoed, "kp_scale", _GAIN_SPREAD)]),
         Term("velocity filter", [of(servoed, "velocity_filter")]),
@@ -227,6 +228,7 @@ def _contact_terms(replayer: Replayer, scored: Flags) -> list[Term]:
             [of(scored, "encoder_offset", _OFFSET_SPREAD, tied=False)],
             cost=_HIGH_COST,
         ),
+        Term("load-dependent friction", [of(scored & feels_loads, "load_friction")]),
         Term("the base's inertia", [(Choice(_glob("inertia_scale")), bases)]),
     ]
 

@@ -30,7 +30,9 @@ from gapmeter.simulators.model.mechanism import (
     welded,
 )
 from gapmeter.simulators.model.mujoco_models import (
+    bodies_beyond,
     body_inertial,
+    contact_torque,
     enable_fitted_physics,
     enable_limits,
     joint_addresses,
@@ -73,6 +75,7 @@ class MujocoSimulator(Simulator):
         model.opt.disableactuator = 0
         model.body_sameframe[1:] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE.value
         self._creeping = creeping_joints(model)
+        self._beyond = bodies_beyond(model)
         self._links_of_body = links_of_bodies(mechanism, model)
         self._natives = NativeActuators(mechanism, model) if mechanism.native_actuators else None
         self._tendons = MotorTendons(mechanism, model) if mechanism.coupled_motors else None
@@ -238,9 +241,14 @@ class MujocoSimulator(Simulator):
         return Bodies(self._qpos[:, self._poses], self._qvel[:, self._twists])
 
     def _external_torque(self, is_start: bool) -> Floats:
-        bias: Floats = self._batch.bind("qfrc_bias")
-        if is_start:
-            self._batch.forward(stage=mujoco.mjtStage.mjSTAGE_VEL.value)
+        batch = self._batch
+        bias: Floats = batch.bind("qfrc_bias")
+        forces = (batch.bind("cdof"), batch.bind("cfrc_ext")) if self._contacts else None
+        if is_start:  # The contacts' forces are known only once a step has solved them.
+            batch.forward(stage=mujoco.mjtStage.mjSTAGE_VEL.value)
+            batch.expand("opt.disableflags")[:] &= ~_Off.mjDSBL_SENSOR.value
+        elif forces:
+            bias = bias - contact_torque(self._beyond, *forces)
         return -bias[:, self._dofs]
 
     def _failed_lanes(self) -> Flags:
@@ -275,6 +283,7 @@ def _set_flags(model: mujoco.MjModel, has_contact: bool) -> None:
     enable_limits(model)
     off = model.opt.disableflags & ~_Off.mjDSBL_CONTACT.value & ~_Off.mjDSBL_ACTUATION.value
     off |= _Off.mjDSBL_ISLAND.value  # They only cost time at this size.
+    off |= _Off.mjDSBL_SENSOR.value  # Until a law needs the contacts' forces.
     model.opt.disableflags = off if has_contact else off | _Off.mjDSBL_CONTACT.value
     model.opt.enableflags &= ~mujoco.mjtEnableBit.mjENBL_SLEEP.value
 
