@@ -5,16 +5,19 @@ own parameters, state and commands.
 """
 
 from abc import ABC, abstractmethod
+from itertools import compress
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.core.errors import InputError
+from gapmeter.core.names import listing
 from gapmeter.core.spelling import option
 from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.model.mechanism import Mechanism
+from gapmeter.simulators.parameters.contact_pairs import has_own_values
 from gapmeter.simulators.parameters.stops import joint_stops
 
 # In rad/s or m/s. No joint of a robot comes near it, and an unstable one passes it quickly.
@@ -24,6 +27,7 @@ LIMIT_RETURN_SECONDS = 0.05
 # An engine may support these beside `Mechanism.features`.
 SELF_COLLISION, CREEPING_FRICTION = "self-collision", "creeping friction"
 JOINT_STOPS, CONTACT_LOADS = "joint stops", "contact loads"
+CONTACT_PAIRS = "contact pairs"
 NATIVE_ACTUATORS = "actuators that are no plain motor or servo on one joint"
 # What a step costs with no joints at all, and what a floating body adds, in joints.
 _STEP_OVERHEAD = 4
@@ -131,6 +135,10 @@ class Engine(ABC):
         notes, name = list(self.approximations(values)), self.name
         if self.mechanism.touches_itself and not self.supports(SELF_COLLISION):
             notes.append(f"the model's links can collide with each other, but not in {name}")
+        pairs = compress(self.mechanism.contact_pairs, has_own_values(values)[0])
+        ignored = listing(f"contact.{pair.name}.*" for pair in pairs if pair.geoms)
+        if ignored and not self.supports(CONTACT_PAIRS):
+            notes.append(f"{name} has one set of values for all contacts, and ignores {ignored}")
         has_friction = values["friction"].any() or values["motor_friction"].any()
         creeps = has_friction and values["mujoco.sticking_friction"].max() < 0.5
         if creeps and not self.supports(CREEPING_FRICTION):

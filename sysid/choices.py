@@ -16,6 +16,7 @@ from gapmeter.playback.fit_provenance import unknown_gains
 from gapmeter.playback.options import TORQUE
 from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.recording import GAINS
+from gapmeter.simulators.engine import CONTACT_PAIRS
 from gapmeter.simulators.link_inertia import CENTER
 from gapmeter.simulators.model.fingerprint import PASSIVE
 from gapmeter.simulators.parameters.kinds import kinds_with
@@ -255,14 +256,9 @@ class SpaceBuilder:
     def _of_bodies(self) -> list[Selection]:
         """The contact, and each floating body's inertia, or its mass if joint torques show that."""
         mechanism, index = self._replayer.mechanism, self._layout.index
-        kinds = self._replayer.engine.contact_parameters if mechanism.shapes else ()
-        # A spring and a restitution exclude each other, so one that the start has is kept.
-        has_spring = np.isfinite(self._base[index["contact.stiffness"]])
-        excluded = {"restitution"} if has_spring else set()
-        keeps_own = self._replayer.scored.any() and not has_spring  # Feet, as the model has them.
-        if keeps_own or self._base[index["contact.restitution"]]:
-            excluded |= {"stiffness", "damping"}
-        names = [f"contact.{kind}" for kind in kinds if kind not in excluded]
+        pairs = mechanism.contact_pairs if self._replayer.supports(CONTACT_PAIRS) else ()
+        contacts = [f"contact.{pair.name}" for pair in pairs] or ["contact"]
+        names = [name for contact in contacts for name in self._of_contact(contact)]
         masses = self._base[self._layout.of_kind["mass"]] * np.less(mechanism.carriers, 0)
         for place, root in enumerate(mechanism.bodies.values()):
             link = mechanism.links[int((masses * np.equal(mechanism.floaters, place)).argmax())]
@@ -270,6 +266,18 @@ class SpaceBuilder:
             own = ("mass", *CENTER) if has_joints else ("inertia_scale",)
             names += [f"link.{link.name}.{kind}" for kind in own]
         return [(Choice(name), [index[name]]) for name in names]
+
+    def _of_contact(self, contact: str) -> list[str]:
+        """`contact` is the first part of the names: that of one pair of materials, or of all."""
+        replayer, index = self._replayer, self._layout.index
+        kinds = replayer.engine.contact_parameters if replayer.mechanism.shapes else ()
+        # A spring and a restitution exclude each other, so one that the start has is kept.
+        has_spring = np.isfinite(self._base[index[f"{contact}.stiffness"]])
+        excluded = {"restitution"} if has_spring else set()
+        keeps_own = replayer.scored.any() or self._base[index["contact.restitution"]]
+        if keeps_own and not has_spring:  # Feet stay as the model has them.
+            excluded |= {"stiffness", "damping"}
+        return [f"{contact}.{kind}" for kind in kinds if kind not in excluded]
 
     def _kd_varies(self) -> Flags:
         """At one kd, a wrong kd and the joint's damping are the same. At several they are not."""

@@ -74,11 +74,19 @@ class Scales:
         on_root = parameter.joint < 0 and bool(self._mechanism.bodies)
         of_joint = self._joints[parameter.joint] if parameter.joint >= 0 else {}
         value, reach = float(self._base[index]), self._mechanism.reach
+        if parameter.kind == "pair_friction" and math.isinf(value):
+            value = self._friction_in_effect(self._layout.of_kind[parameter.kind].index(index))
         scale = Scale(value, self._total_mass, size, on_root, self._lag, reach, **of_joint)
         if self._kinds[parameter.kind].owner == "motor":
             motor = self._mechanism.motors[self._layout.of_kind[parameter.kind].index(index)]
             return scale.behind(abs(motor.ratio))
         return scale
+
+    def _friction_in_effect(self, pair: int) -> float:
+        """For a pair of materials that has none of its own."""
+        shared, mechanism = self._base[self._layout.index["contact.friction"]], self._mechanism
+        is_stock = shared == mechanism.contact_friction
+        return mechanism.contact_pairs[pair].friction if is_stock else float(shared)
 
 
 class Motion:

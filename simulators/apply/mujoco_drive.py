@@ -12,6 +12,7 @@ from gapmeter.core.names import listing, select
 from gapmeter.core.quaternions import IDENTITY
 from gapmeter.simulators.apply.drive import JointDrive, ValuesUnder
 from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
+from gapmeter.simulators.engines.mujoco.pairs import PairedShapes, paired_shapes
 from gapmeter.simulators.engines.mujoco.solver import SOFTNESS, portable_surfaces
 from gapmeter.simulators.engines.mujoco.tendons import FIELDS
 from gapmeter.simulators.loading.motors import tendons_along
@@ -29,6 +30,7 @@ from gapmeter.simulators.model.mujoco_models import (
     joint_addresses,
     links_of_bodies,
     moved_dofs,
+    pair_row,
 )
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.layout import Parameters
@@ -139,12 +141,17 @@ class MujocoDrive(JointDrive):
         fitted = MujocoSimulator(mechanism).configured_model(self._values, self.timestep)
         stock = pickle.loads(mechanism.mujoco_model)
         model.opt.cone, model.opt.impratio = fitted.opt.cone, fitted.opt.impratio
+        own_geoms = {
+            geom: mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_GEOM, fitted.geom(geom).name)
+            for geom in range(fitted.ngeom)
+        }
         for body, parts in links_of_bodies(mechanism, model).items():
             surfaces = portable_surfaces(fitted, mechanism.links[parts[0]].name, friction)
             if not surfaces:
                 continue
             geoms, first = colliding_geoms_of(model, body), next(iter(surfaces))
             sources = list(surfaces) if len(surfaces) == len(geoms) else [first] * len(geoms)
+            own_geoms |= dict(zip(sources, geoms, strict=True))
             for geom, source in zip(geoms, sources, strict=True):
                 priority = max(model.geom_priority[geom], 1)
                 for field, value in (surfaces[source] | {"priority": priority}).items():
@@ -156,6 +163,22 @@ class MujocoDrive(JointDrive):
                 value = surfaces[first][field]
                 if not np.array_equal(value, getattr(stock, f"geom_{field}")[first]):
                     getattr(model, f"pair_{field}")[pairs] = value
+        paired = paired_shapes(mechanism, fitted, self._values)
+        if lost := {own.name: None for own in paired if not self._set_paired(own, own_geoms)}:
+            self.notes.append(f"your model needs a <pair> for the values of: {listing(lost)}")
+
+    def _set_paired(self, paired: PairedShapes, own_geoms: dict[int, int]) -> bool:
+        """A compiled model cannot grow a <pair>, so a shape that meets the scene may stand in."""
+        model = self._model
+        if (row := pair_row(model, *(own_geoms[geom] for geom in paired.geoms))) is not None:
+            for field, value in paired.attributes.items():
+                getattr(model, f"pair_{field.removeprefix('con')}")[row] = value
+            return True
+        if paired.on_scene is None or (geom := own_geoms[paired.on_scene]) < 0:
+            return False
+        for field, value in paired.as_surface(model.geom_priority[geom]).items():
+            getattr(model, f"geom_{field}")[geom] = value
+        return True
 
     def _silence_actuators(self) -> None:
         model = self._model

@@ -97,7 +97,7 @@ def _isaaclab_term(name: str, ranges: Mapping[str, Range]) -> _Term | None:
         case "link", _ if kind in CENTER:
             params = {"com_range": dict(zip("xyz", _shifts(name, ranges), strict=True))}
             return _Term("mdp.randomize_rigid_body_com", "body_names", params)
-        case "contact", "friction":
+        case "contact", _ if name == "contact.friction":
             # The dynamic one is cut to the static one. From the top, it comes out equal.
             params = {"static_friction_range": own.values}
             params["dynamic_friction_range"] = (own.values[1],) * 2
@@ -118,7 +118,7 @@ def _mjlab_term(name: str, ranges: Mapping[str, Range]) -> _Term | None:
         case "link", _ if kind in CENTER:
             params = {"ranges": dict(enumerate(_shifts(name, ranges))), "operation": "add"}
             return _Term("dr.body_com_offset", "body_names", params)
-        case "contact", "friction":
+        case "contact", _ if name == "contact.friction":
             return _Term("dr.geom_friction", None, params | {"shared_random": True})
     return None
 

@@ -5,11 +5,14 @@ import pickle
 import mujoco
 import numpy as np
 
+from gapmeter.core.names import listing
 from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
+from gapmeter.simulators.engines.mujoco.pairs import PairedShapes, paired_shapes
 from gapmeter.simulators.engines.mujoco.solver import SOFTNESS, portable_surfaces
 from gapmeter.simulators.export.exported_model import ExportedModel
 from gapmeter.simulators.export.model_files import class_setting, own_elements, setting
-from gapmeter.simulators.model.mujoco_models import SOLVER_OPTIONS
+from gapmeter.simulators.loading.scene import ADDED
+from gapmeter.simulators.model.mujoco_models import SOLVER_OPTIONS, colliding_geoms_of, pair_row
 from gapmeter.simulators.model.xml_text import Node
 
 _NEEDED_FLAGS = ("constraint", "frictionloss", "damper", "gravity", "actuation")
@@ -64,6 +67,22 @@ def write_contacts(root: Node, bodies: list[Node], exported: ExportedModel) -> l
     if (model.opt.cone, model.opt.impratio) != (source.opt.cone, source.opt.impratio):
         is_elliptic = model.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC.value
         option.set(cone="elliptic" if is_elliptic else "pyramidal", impratio=model.opt.impratio)
+    paired = list(paired_shapes(mechanism, model, exported.values))
+    for name in _SURFACE:  # These are written by themselves.
+        rows = [pair_row(model, *own.geoms) for own in paired]
+        getattr(source, f"pair_{name}")[rows] = getattr(model, f"pair_{name}")[rows]
+    notes = _write_surfaces(root, bodies, exported, model, source)
+    return notes + _write_paired_shapes(root, bodies, model, paired)
+
+
+def _write_surfaces(
+    root: Node,
+    bodies: list[Node],
+    exported: ExportedModel,
+    model: mujoco.MjModel,
+    source: mujoco.MjModel,
+) -> list[str]:
+    mechanism = exported.mechanism
     fields = [f"{kind}_{name}" for kind in ("geom", "pair") for name in _SURFACE]
     if mechanism.settings.get("mujoco.hard_contact") == 0 and all(
         np.array_equal(getattr(model, name), getattr(source, name)) for name in fields
@@ -80,6 +99,47 @@ def write_contacts(root: Node, bodies: list[Node], exported: ExportedModel) -> l
         "the contact is written onto the moving shapes, for this time step and these masses; no "
         "floor is added, and the shapes collide with each other as the model has it"
     ]
+
+
+def _write_paired_shapes(
+    root: Node, bodies: list[Node], model: mujoco.MjModel, paired: list[PairedShapes]
+) -> list[str]:
+    """As a <pair>, or on the moving shape if the file does not have the other."""
+    if not paired:
+        return []
+    nodes = _geom_nodes(root, bodies, model)
+    pairs = {frozenset(map(own.get, ("geom1", "geom2"))): own for own in root.at("contact", "pair")}
+    on_shapes, lost = [], []
+    for own in paired:
+        names = [model.geom(geom).name for geom in own.geoms]
+        if all(name in nodes for name in names):
+            for name in names:
+                nodes[name].set(name=name)
+            node = pairs.get(frozenset(names)) or root.ensure("contact").add("pair")
+            node.set(geom1=names[0], geom2=names[1], **own.attributes)
+        elif own.on_scene is not None and (shape := nodes.get(model.geom(own.on_scene).name)):
+            shape.set(**own.as_surface(model.geom_priority[own.on_scene]))
+            on_shapes.append(own.name)
+        else:
+            lost.append(own.name)
+    notes = {
+        "the scene is not in the file, so these pairs' values are written onto their moving "
+        "shapes, and hold for all that those touch": on_shapes,
+        "these pairs have shapes that are not in the file, whose values are left out": lost,
+    }
+    return [f"{note}: {listing(dict.fromkeys(names))}" for note, names in notes.items() if names]
+
+
+def _geom_nodes(root: Node, bodies: list[Node], model: mujoco.MjModel) -> dict[str, Node]:
+    """The file's geoms by their names in the model, which has named those in a pair."""
+    worlds, nodes = root.children("worldbody"), {}
+    for body, owners in enumerate([worlds, *([node] for node in bodies)]):
+        shapes = (own for node in owners for own in own_elements(node, "geom"))
+        solid = (shape for shape in shapes if _collides(root, shape))
+        for shape, geom in zip(solid, colliding_geoms_of(model, body), strict=False):
+            if not (shape.get("name") or model.geom(geom).name.startswith(ADDED)):
+                nodes[model.geom(geom).name] = shape
+    return nodes | {own.get("name"): own for top in worlds for own in top.descendants("geom")}
 
 
 def _write_pairs(root: Node, model: mujoco.MjModel) -> None:

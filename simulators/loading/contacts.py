@@ -1,24 +1,24 @@
 """Reads a compiled model's collision shapes and contact settings."""
 
-import math
-from collections.abc import Callable
+from typing import Any
 
 import mujoco
 import numpy as np
 
-from gapmeter.core.arrays import Floats
+from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
-from gapmeter.simulators.loading.scene import GEOM_TYPES
+from gapmeter.simulators.loading.scene import ADDED, GEOM_TYPES
 from gapmeter.simulators.model.mechanism import Shape
-from gapmeter.simulators.model.mujoco_models import SOLVER_OPTIONS, is_on
+from gapmeter.simulators.model.mujoco_models import SOLVER_OPTIONS, is_on, pair_row
 
 SHAPE_KINDS = {kind.value: name for name, kind in GEOM_TYPES.items()}
 _ELLIPSOID_POINTS = 200
-_FRICTION_RULES: dict[int, Callable[[list[float]], float]] = {
-    mujoco.mjtFricMix.mjFRICMIX_MAX.value: max,
-    mujoco.mjtFricMix.mjFRICMIX_MIN.value: min,
-    mujoco.mjtFricMix.mjFRICMIX_GEOMETRIC.value: lambda own: math.prod(own) ** (1 / len(own)),
-}
+_MIXED, _SUMMED = ("friction", "solref", "solreffriction", "solimp", "adhesion"), ("margin", "gap")
+# They overlap, so MuJoCo shows how it mixes any two shapes' values.
+_TWO_BALLS = (
+    '<mujoco><size memory="64K"/><worldbody><geom size="1" adhesion="1"/>'
+    '<body pos="0 0 1"><freejoint/><geom size="1"/></body></worldbody></mujoco>'
+)
 
 
 def describe_shapes(model: mujoco.MjModel, data: mujoco.MjData, source: str) -> tuple[Shape, ...]:
@@ -34,7 +34,8 @@ def describe_shapes(model: mujoco.MjModel, data: mujoco.MjData, source: str) -> 
             raise InputError(where, "has a height field or SDF", "Use planes, boxes or meshes")
         position, rotation = data.geom_xpos[geom].copy(), data.geom_xmat[geom].reshape(3, 3).copy()
         link, size = int(model.geom_bodyid[geom]) - 1, model.geom_size[geom].copy()
-        shapes.append(Shape(link, kind, size, position, rotation, vertices))
+        names = tuple(shape_names(model, geom))
+        shapes.append(Shape(link, kind, size, position, rotation, vertices, names))
     return tuple(shapes)
 
 
@@ -50,13 +51,52 @@ def pair_friction(model: mujoco.MjModel, data: mujoco.MjData) -> float:
     is_obstacle = (bodies > 0) & (model.geom_type != mujoco.mjtGeom.mjGEOM_PLANE.value)
     scene = sorted(set(geoms) - set(moving), key=lambda geom: (is_obstacle[geom], geom))
     foot = max(moving, key=lambda geom: (model.geom_priority[geom], -data.geom_xpos[geom, 2]))
-    pair = [foot, *scene[:1]]
-    for stated in range(model.npair):
-        if {model.pair_geom1[stated], model.pair_geom2[stated]} == set(pair):
-            return float(model.pair_friction[stated, 0] * (model.pair_dim[stated] > 1))
-    leading = [g for g in pair if model.geom_priority[g] == model.geom_priority[pair].max()]
-    friction = _FRICTION_RULES[model.opt.fricmix](model.geom_friction[leading, 0].tolist())
-    return float(friction * (model.geom_condim[leading].max() > 1))
+    return sliding_friction(contact_of(model, foot, scene[0] if scene else foot))
+
+
+def sliding_friction(contact: dict[str, Any]) -> float:
+    """Of a `contact_of`. MuJoCo raises a friction of zero to its minimum."""
+    friction = float(contact["friction"][0])
+    return friction if contact["condim"] > 1 and friction > mujoco.mjMINMU else 0.0
+
+
+def contact_of(model: mujoco.MjModel, first: int, second: int) -> dict[str, Any]:
+    """The attributes of two geoms' <pair>, or else those that MuJoCo mixes from the geoms' own."""
+    if (row := pair_row(model, first, second)) is not None:
+        stated = {name: getattr(model, f"pair_{name}")[row] for name in (*_MIXED, *_SUMMED)}
+        return stated | {"condim": model.pair_dim[row]}
+    probe, ends = mujoco.MjModel.from_xml_string(_TWO_BALLS), [first, second]
+    probe.opt.fricmix, probe.opt.solmix = model.opt.fricmix, model.opt.solmix
+    for name in ("priority", "condim", "friction", "solref", "solimp", "adhesion"):
+        getattr(probe, f"geom_{name}")[:] = getattr(model, f"geom_{name}")[ends]
+    mujoco.mj_kinematics(probe, data := mujoco.MjData(probe))
+    mujoco.mj_collision(probe, data)
+    mixed = {name: getattr(data.contact, name).copy()[0] for name in _MIXED}
+    summed = {name: getattr(model, f"geom_{name}")[ends].sum() for name in _SUMMED}
+    return mixed | summed | {"condim": data.contact.dim[0]}
+
+
+def can_touch(model: mujoco.MjModel) -> Flags:
+    """(geoms, geoms): whether MuJoCo tests the two for contact."""
+    bodies = model.geom_bodyid
+    welds = model.body_weldid[bodies]
+    above, moves = model.body_weldid[model.body_parentid[welds]], model.body_dofnum[welds] > 0
+    by_masks = (model.geom_contype[:, None] & model.geom_conaffinity) != 0
+    is_barred = (welds[:, None] == welds) | ~(moves[:, None] | moves)
+    if is_on(model, mujoco.mjtDisableBit.mjDSBL_FILTERPARENT):
+        is_barred |= (welds[:, None] == above) & (above > 0)
+    is_barred |= np.isin((bodies[:, None] << 16) + bodies, model.exclude_signature)
+    touches: Flags = (by_masks | by_masks.T) & ~(is_barred | is_barred.T)
+    touches[model.pair_geom1, model.pair_geom2] = touches[model.pair_geom2, model.pair_geom1] = True
+    return touches
+
+
+def shape_names(model: mujoco.MjModel, geom: int) -> list[str]:
+    """Its own and its link's, or for an added shape those that it had in the scene's file."""
+    name, body = model.geom(geom).name, model.geom_bodyid[geom]
+    if name.startswith(ADDED):
+        return [*name.split("\n")[1:]]
+    return [own for own in (name, model.body(body).name * bool(body)) if own]
 
 
 def surface_features(model: mujoco.MjModel) -> dict[str, str]:
@@ -82,16 +122,9 @@ def own_settings(model: mujoco.MjModel, is_urdf: bool) -> dict[str, float]:
 
 
 def touches_itself(model: mujoco.MjModel) -> bool:
-    """Whether masks or pairs let two links of one tree collide, other than across a joint."""
-    geoms = np.array(_colliding(model), int)
-    roots, welds = (of[model.geom_bodyid] for of in (model.body_rootid, model.body_weldid))
-    above = model.body_weldid[model.body_parentid[welds]]
-    first, second = geoms[np.transpose(np.triu_indices(len(geoms), 1))].T
-    masks = model.geom_contype[first] & model.geom_conaffinity[second]
-    masks |= model.geom_contype[second] & model.geom_conaffinity[first]
-    apart = (welds[first] != welds[second]) & (welds[first] != above[second])
-    is_paired = roots[model.pair_geom1] == roots[model.pair_geom2]
-    return bool(((masks != 0) & apart & (roots[first] == roots[second])).any() or is_paired.any())
+    """Whether masks, pairs and excludes let two links of one tree collide."""
+    roots = model.body_rootid[model.geom_bodyid]
+    return bool((can_touch(model) & (roots[:, None] == roots)).any())
 
 
 def _settings(model: mujoco.MjModel) -> dict[str, float]:

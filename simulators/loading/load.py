@@ -19,6 +19,7 @@ from gapmeter.simulators.loading.actuators import (
     resolve_damping_ratios,
     use_blank_servos,
 )
+from gapmeter.simulators.loading.contact_pairs import add_contact_pairs
 from gapmeter.simulators.loading.locks import Locks, lock_joints
 from gapmeter.simulators.loading.mjcf import mjcf_spec
 from gapmeter.simulators.loading.motors import add_tendons
@@ -103,8 +104,13 @@ def load_mechanism(
             )
         engine_model = _engine_model(spec, is_urdf and not contact, drags)
         # A URDF says nothing of what collides. MuJoCo would let a held base catch its own limbs.
-        if is_urdf or set(free_links).difference(floating.values()):
+        if is_apart := is_urdf or set(free_links).difference(floating.values()):
             separate_trees(engine_model)
+        pairs = tuple(pair._replace(geoms=()) for pair in setup.contact_pairs)
+        if contact and pairs:
+            pairs, engine_model = add_contact_pairs(spec, engine_model, pairs), spec.compile()
+            if is_apart:
+                separate_trees(engine_model)
     data = _at_reference(model)
     links = describe.describe_links(model, data)
     shapes = contacts.describe_shapes(model, data, str(path)) if contact else ()
@@ -134,6 +140,7 @@ def load_mechanism(
         touches_itself=contact and contacts.touches_itself(engine_model),
         motors=motors,
         locked=locked,
+        contact_pairs=pairs,
     )
 
 

@@ -11,7 +11,7 @@ from gapmeter.core import quaternions
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.spelling import option
-from gapmeter.simulators.model.mechanism import Shape
+from gapmeter.simulators.model.mechanism import ContactPair, Shape
 
 FLOOR, MODEL, NOTHING = "floor", "model", "none"
 MAX_BODIES = 24
@@ -27,12 +27,14 @@ GEOM_TYPES = {
     "box": _Geom.mjGEOM_BOX,
     "hull": _Geom.mjGEOM_MESH,
 }
-_FLOOR = Shape(-1, "plane", np.array([0.0, 0.0, 1.0]), np.zeros(3), np.eye(3))
+_FLOOR = Shape(-1, "plane", np.array([0.0, 0.0, 1.0]), np.zeros(3), np.eye(3), names=(FLOOR,))
+# Before the names of an added shape, which the robot's file may use too.
+ADDED = "gapmeter scene "
 # A scene's place and form are its own. Its friction and softness stay the file's defaults.
 _GEOM_DEFAULTS = ("alt", "fromto", "meshname", "hfieldname", "surfacevel")
 _MESH_DEFAULTS = ("scale", "refpos", "refquat", "maxhullvert")
 # A shape's three frictions among a contact's five: sliding, spinning and rolling.
-_OF_FIVE = [0, 2, 3]
+OF_FIVE = [0, 2, 3]
 # A bit of the masks that only an added scene answers.
 _SCENE_ALONE = 2**30
 
@@ -47,6 +49,7 @@ class Setup:
 
     is_free: bool = False
     scene: str | Path | None = None
+    contact_pairs: tuple[ContactPair, ...] = ()
 
     @property
     def has_contact(self) -> bool:
@@ -101,11 +104,12 @@ def replace_scene(spec: mujoco.MjSpec, shapes: Iterable[Shape] = (_FLOOR,)) -> N
     for number, shape in enumerate(shapes):
         geom = spec.worldbody.add_geom()
         undo_defaults(geom, plain_geom, _GEOM_DEFAULTS)
+        geom.name = "\n".join([f"{ADDED}{number}", *shape.names])
         geom.contype = geom.conaffinity = _EVERY_BIT
         geom.type, geom.size, geom.pos = GEOM_TYPES[shape.kind], shape.size, shape.position
         geom.quat = quaternions.from_matrix(shape.rotation)
         if shape.vertices is not None:
-            geom.meshname = f"gapmeter scene {number}"
+            geom.meshname = f"{ADDED}{number}"
             mesh = spec.add_mesh(name=geom.meshname, uservert=shape.vertices.ravel())
             undo_defaults(mesh, plain_mesh, _MESH_DEFAULTS)
 
@@ -154,7 +158,7 @@ def move_pairs_to_geoms(spec: mujoco.MjSpec, pairs: list[mujoco.MjsPair]) -> Non
             geom.contype |= _SCENE_ALONE
             if names & scene and geom.name not in scene:
                 geom.priority, geom.condim = priority, pair.condim
-                geom.friction = pair.friction[_OF_FIVE]
+                geom.friction = pair.friction[OF_FIVE]
                 geom.solref, geom.solimp = pair.solref, pair.solimp
         spec.delete(pair)
 
@@ -170,7 +174,7 @@ def move_override_to_geoms(spec: mujoco.MjSpec) -> None:
         return
     opt.enableflags &= ~flag
     for geom in (*spec.geoms, spec.default.geom):  # A floor that is added takes the default.
-        geom.friction = opt.o_friction[_OF_FIVE]
+        geom.friction = opt.o_friction[OF_FIVE]
         geom.solref, geom.solimp = opt.o_solref, opt.o_solimp
         geom.margin = opt.o_margin / 2 or geom.margin  # Two shapes' margins add up.
     for pair in spec.pairs:

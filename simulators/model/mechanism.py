@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -172,6 +173,7 @@ class Shape:
     Attributes:
         kind: "plane", "sphere", "capsule", "cylinder", "box", or "hull" of the `vertices`.
         size: A radius; a radius and half the length along z; or a box's three half widths.
+        names: Its own and its link's, by which a pair of materials can choose it.
     """
 
     link: int
@@ -180,6 +182,7 @@ class Shape:
     position: Floats
     rotation: Floats
     vertices: Floats | None = None
+    names: tuple[str, ...] = field(default=(), metadata={"json": False})
 
     @property
     def padding(self) -> float:
@@ -199,6 +202,22 @@ class Shape:
             local = np.vstack([np.c_[ring, np.full(len(ring), z)] for z in (-half, half)])
         corners: Floats = self.position + local @ self.rotation.T
         return corners
+
+
+class ContactPair(NamedTuple):
+    """Two materials whose contact has its own parameters, `contact.<name>.*`.
+
+    Attributes:
+        sides: The globs that choose each material's shapes, as stated at `where`.
+        geoms: Each two of them that can touch, in MuJoCo's model; none with contacts off.
+        friction: The model's own between them.
+    """
+
+    name: str
+    sides: tuple[tuple[str, ...], tuple[str, ...]]
+    where: str
+    geoms: tuple[tuple[int, int], ...] = ()
+    friction: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -243,6 +262,7 @@ class Mechanism:
     touches_itself: bool = False
     motors: tuple[Motor, ...] = field(default=(), metadata={"json": False})
     locked: Locked = field(default_factory=Locked, metadata={"json": False})
+    contact_pairs: tuple[ContactPair, ...] = field(default=(), metadata={"json": False})
 
     @cached_property
     def motor_ratios(self) -> Floats:

@@ -106,6 +106,13 @@ def colliding_geoms_of(model: mujoco.MjModel, body: int) -> list[int]:
     return geoms
 
 
+def pair_row(model: mujoco.MjModel, first: int, second: int) -> int | None:
+    """Which of the model's <pair>s has these two geoms."""
+    one, other = model.pair_geom1, model.pair_geom2
+    rows = np.flatnonzero((one == first) & (other == second) | (one == second) & (other == first))
+    return int(rows[0]) if len(rows) else None
+
+
 def moved_dofs(model: mujoco.MjModel) -> Iterator[list[int]]:
     """The degrees of freedom that each actuator moves.
 

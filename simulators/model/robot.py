@@ -17,6 +17,7 @@ from gapmeter.recordings.mapping_file import parse_mapping
 from gapmeter.recordings.recording import Condition, Recording
 from gapmeter.recordings.transmissions import Transmission, parse_transmissions
 from gapmeter.simulators.actuators.motors import MOTORS, PD, MotorModel
+from gapmeter.simulators.loading.contact_pairs import parse_contact_pairs
 from gapmeter.simulators.loading.load import load_mechanism
 from gapmeter.simulators.loading.locks import Locks, parse_locks
 from gapmeter.simulators.loading.repairs import Repairs, parse_repairs
@@ -28,7 +29,7 @@ BASES = ("fixed", "free")
 BODY_PARTS = ("position", "rotation")
 _LIMITS = ("low", "high", "speed", "acceleration", "torque")
 _KEYS = (
-    *("transmission", "lock", "follow"),
+    *("transmission", "lock", "follow", "contact_pairs"),
     *("model", "base", "scene", "start", "start_lag", "gravity", "gains", "weights"),
     *("log", "motor", "parameters", "conditions", "mend", "limits", "driver", "like_joints"),
 )
@@ -163,7 +164,8 @@ def read_robot(
     scene = (
         _scene(file, path) if "scene" in file and (base, stated_base) != ("fixed", "free") else None
     )
-    setup, locks = Setup(base == "free", scene), locks or parse_locks(file)
+    setup = Setup(base == "free", scene, parse_contact_pairs(file))
+    locks = locks or parse_locks(file)
     mechanism = load_mechanism(
         _file(file, "model", path), repairs, setup, partial(_motors, file), locks
     )

@@ -10,7 +10,7 @@ listed in its `exports` must also write it (`simulators/export`).
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -108,7 +108,7 @@ class Kind:
 
     Attributes:
         owner: The first word of its parameters' names: joint, actuator, motor, link, contact
-            or engine.
+            or engine. Those of a pair of materials begin with "contact" too.
         unit: The unit on a hinge. A slider's follows from it.
         default: The stock value, at which an optional term does nothing. Infinity stands for "no
             limit", and NaN for a value that the user must state.
@@ -142,7 +142,8 @@ class Kind:
     @property
     def key(self) -> str:
         """Its name in `KINDS` and among a lane's values, where a joint has a `friction` too."""
-        return f"{self.owner}_{self.name}" if self.owner in ("contact", "motor") else self.name
+        is_shared = self.owner in ("contact", "motor", "pair")
+        return f"{self.owner}_{self.name}" if is_shared else self.name
 
     @property
     def is_per_joint(self) -> bool:
@@ -213,6 +214,27 @@ _contact = partial(Kind, "contact", group=CONTACT, exports=_MJCF)
 # since an MJCF has its own value for each of MuJoCo's. See docs/reference/parameters.md.
 _mujoco = partial(Kind, "engine", group=CONTACT, exports=_MJCF)
 _pybullet = partial(Kind, "engine", group=CONTACT)
+
+_CONTACT_FRICTION = _contact(
+    "friction", from_model=lambda model: model.contact_friction, search=(0.02, 2.0)
+)
+_CONTACT_SPRING = (
+    _contact(
+        "stiffness",
+        "N/m",
+        INF,
+        _POSITIVE,
+        # From sinking by centimetres under the robot's weight to as good as rigid.
+        search=lambda s: (200 * s.total_mass, 2e5 * s.total_mass),
+        start=_geometric_middle,
+    ),
+    _contact(
+        "damping",
+        "N·s/m",
+        search=lambda s: (2 * s.total_mass, 2000 * s.total_mass),
+        start=_geometric_middle,
+    ),
+)
 
 # The order of the rows is that of the parameter vector.
 _ROWS = (
@@ -433,23 +455,14 @@ _ROWS = (
     *map(_payload, PAYLOAD_PLACE),
     *(_payload(name, start=lambda s, _: s.reach / 40) for name in PAYLOAD_SIZE[:3]),
     *map(_payload, PAYLOAD_SIZE[3:]),
-    _contact("friction", from_model=lambda model: model.contact_friction, search=(0.02, 2.0)),
-    _contact(
-        "stiffness",
-        "N/m",
-        INF,
-        _POSITIVE,
-        # From sinking by centimetres under the robot's weight to as good as rigid.
-        search=lambda s: (200 * s.total_mass, 2e5 * s.total_mass),
-        start=_geometric_middle,
-    ),
-    _contact(
-        "damping",
-        "N·s/m",
-        search=lambda s: (2 * s.total_mass, 2000 * s.total_mass),
-        start=_geometric_middle,
-    ),
+    _CONTACT_FRICTION,
+    *_CONTACT_SPRING,
     _contact("restitution", limits=_FRACTION, search=(0.0, 0.95)),
+    # While a pair's friction or stiffness is infinite, it has that of all other contacts.
+    replace(
+        _CONTACT_FRICTION, owner="pair", default=INF, from_model=None, start=lambda s, _: s.value
+    ),
+    *(replace(kind, owner="pair") for kind in _CONTACT_SPRING),
     # MuJoCo's own pyramidal cone and impratio of 1 let a loaded foot creep.
     _mujoco("mujoco.elliptic_cone", "", 1, _FRACTION),
     _mujoco("mujoco.impratio", "", 100, (1e-3, INF)),
@@ -476,6 +489,7 @@ _ROWS = (
 )
 KINDS = {kind.key: kind for kind in _ROWS}
 MOTOR_KINDS = tuple(key for key, kind in KINDS.items() if kind.owner == "motor")
+PAIR_KINDS = tuple(key for key, kind in KINDS.items() if kind.owner == "pair")
 # Those that change how a torque which is sent to a joint arrives there.
 BEFORE_THE_TORQUE = (
     *("delay", "control_period", "gravity_compensation"),

@@ -20,6 +20,7 @@ from gapmeter.simulators.parameters.kinds import (
     BEFORE_THE_TORQUE,
     KINDS,
     MOTOR_KINDS,
+    PAIR_KINDS,
     Kind,
     joint_kinds,
     kinds_with,
@@ -87,7 +88,7 @@ class ParameterLayout:
         ]
         self.index = {parameter.name: index for index, parameter in enumerate(self.parameters)}
         self.of_kind: dict[str, list[int]] = {
-            kind: [] for kind in (*joint_kinds(motor), *MOTOR_KINDS)
+            kind: [] for kind in (*joint_kinds(motor), *MOTOR_KINDS, *PAIR_KINDS)
         }
         for index, parameter in enumerate(self.parameters):
             self.of_kind.setdefault(parameter.kind, []).append(index)
@@ -152,7 +153,7 @@ class ParameterLayout:
             name = self.mechanism.joint_names[index]
             raise InputError(where, f"joint {name}'s lower limit is above its upper", "Swap them")
         if self.mechanism.shapes:
-            _check_contact(values, where)
+            _check_contact(self.mechanism, values, where)
 
     def check(self, index: int, value: float, where: str) -> None:
         parameter = self.parameters[index]
@@ -242,6 +243,9 @@ def _of_kind(kind: Kind, mechanism: Mechanism) -> Iterator[Parameter]:
     elif kind.owner == "motor":
         for motor in mechanism.motors:
             yield parameter(f"motor.{motor.name}", motor, motor.joint)
+    elif kind.owner == "pair":
+        for pair in mechanism.contact_pairs:
+            yield parameter(f"contact.{pair.name}", pair, -1)
     elif kind.owner == "link":
         for link, carrier in zip(mechanism.links, mechanism.carriers, strict=True):
             yield parameter(f"link.{link.name}", link, carrier)
@@ -249,7 +253,10 @@ def _of_kind(kind: Kind, mechanism: Mechanism) -> Iterator[Parameter]:
         yield parameter(kind.owner, mechanism, -1)
 
 
-def _check_contact(values: LaneValues, where: str) -> None:
+def _check_contact(mechanism: Mechanism, values: LaneValues, where: str) -> None:
+    for place in np.flatnonzero(np.isinf(values["pair_stiffness"]) & (values["pair_damping"] > 0)):
+        name = f"contact.{mechanism.contact_pairs[place].name}"
+        raise InputError(where, f"{name}.damping needs a spring", f"Give {name}.stiffness too")
     is_rigid = np.isinf(values["contact_stiffness"]).all()
     if is_rigid and values["contact_damping"].any():
         raise InputError(where, "contact.damping needs a spring", "Give contact.stiffness too")

@@ -65,10 +65,10 @@ def turned_at(*position):
 class Rig:
     """One lane of one engine, driven through the seam that plug-ins implement."""
 
-    def __init__(self, folder, sim, world, base="free", scene="model", gravity=(0, 0, -G)):
+    def __init__(self, folder, sim, world, base="free", scene="model", gravity=(0, 0, -G), more=""):
         rigs.write(folder, "model.xml", world if world.startswith("<mujoco>") else mjcf(world))
         text = f'format_version = 1\nmodel = "model.xml"\nbase = "{base}"\nscene = "{scene}"\n'
-        text += f"gravity = {[float(part) for part in gravity]}\n"
+        text += f"gravity = {[float(part) for part in gravity]}\n{more}"
         self.robot = gapmeter.load_robot(rigs.write(folder, "robot.toml", text))
         self.mechanism, self.engine = self.robot.mechanism, find_engine(sim)
 

@@ -30,6 +30,7 @@ def test_a_row_names_only_what_exists_and_searches_a_physical_range(kind):
 
 def test_a_kind_switches_on_its_own_stages_of_the_law_and_no_others(two_links):
     text = f'model = "{two_links.name}"\n[[transmission]]\njoints = "j2"\nratios = 5'
+    text += '\n[contact_pairs]\nall = ["*", "*"]'
     layout = gapmeter.load_robot(rigs.write(two_links.parent, "robot.toml", text)).layout
     for key, kind in KINDS.items():
         vector = layout.stock.copy()

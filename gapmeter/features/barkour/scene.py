@@ -49,7 +49,7 @@ def on_the_course(robot: Robot) -> Robot:
         mechanism = load_mechanism(
             Path(before.source),
             robot.repairs,
-            Setup(True, scene),
+            Setup(True, scene, before.contact_pairs),
             lambda *_: before.motors,
             robot.locks,
         )

@@ -118,7 +118,7 @@ def _audit(mechanism: Mechanism, values: LaneValues, loaded: Loaded) -> Audit:
                 counts[kind]["outside"] += 1
             else:
                 check(kind, joint.name, KINDS[kind].unit_on(joint), values[kind][0, place], held)
-    if mechanism.shapes:
+    if mechanism.shapes and np.isinf(values["pair_friction"]).all():  # One value for all.
         model = values["contact_friction"][0, 0]
         check("contact_friction", "contact", "", model, loaded.contact_friction)
     return Audit({name: Tally(**own) for name, own in counts.items()}, tuple(mismatches))

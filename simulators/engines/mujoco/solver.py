@@ -11,11 +11,12 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
-from gapmeter.core.arrays import Flags, Floats
+from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.engines.restitution import damping_ratio
 from gapmeter.simulators.model.mechanism import Mechanism
-from gapmeter.simulators.model.mujoco_models import SOLVER_OPTIONS, colliding_geoms_of
+from gapmeter.simulators.model.mujoco_models import SOLVER_OPTIONS, colliding_geoms_of, pair_row
+from gapmeter.simulators.parameters.kinds import PAIR_KINDS
 from gapmeter.simulators.parameters.sticking import (
     DEFAULT_IMPEDANCE,
     DEFAULT_SOLREF,
@@ -38,7 +39,8 @@ def apply_solver_settings(batch: Batch, values: LaneValues, can_creep: Flags) ->
     settings = {field: values[f"mujoco.{name}"][:, 0] for field, name in SOLVER_OPTIONS.items()}
     # A pyramid shares a contact's spring out between its edges, which changes its stiffness.
     has_spring = np.isfinite(values["contact_stiffness"]) | (values["contact_restitution"] > 0)
-    settings["cone"] = np.maximum(settings["cone"], has_spring[:, 0])
+    has_own_spring = np.isfinite(values["pair_stiffness"]).any(axis=1)
+    settings["cone"] = np.maximum(settings["cone"], has_spring[:, 0] | has_own_spring)
     for field, stated in settings.items():
         option = batch.expand(f"opt.{field}")
         option[:] = stated.round() if option.dtype.kind == "i" else stated
@@ -55,6 +57,7 @@ class Contacts:
         self._model, self._own_friction = model, mechanism.contact_friction
         self._moving = model.body_weldid[model.geom_bodyid] > 0
         self._soft = {kind: _has_default_softness(model, kind) for kind in ("geom", "pair")}
+        self._rows = [[pair_row(model, *x) for x in own.geoms] for own in mechanism.contact_pairs]
 
     def apply(self, batch: Batch, values: LaneValues, timestep: float) -> None:
         """Call this after the masses are set, since MuJoCo's stiffness is relative to them."""
@@ -85,6 +88,31 @@ class Contacts:
             batch.expand("geom_margin")[lane] = 0
             for field in SOFTNESS:
                 batch.expand(f"pair_{field}")[lane] = batch.expand(f"geom_{field}")[lane, leaders]
+        for place, rows in enumerate(self._rows):
+            own = (values[kind][:, place] for kind in PAIR_KINDS)
+            self._apply_to_pair(batch, np.array(rows), timestep, *own)
+
+    def _apply_to_pair(
+        self,
+        batch: Batch,
+        rows: Ints,
+        timestep: float,
+        friction: Floats,
+        stiffness: Floats,
+        damping: Floats,
+    ) -> None:
+        """The values are by lane, and `rows` are the <pair>s of one pair of materials."""
+        model = self._model
+        for lane in np.flatnonzero(np.isfinite(friction)):
+            batch.expand("pair_friction")[lane, rows, :2] = max(friction[lane], 1e-5)
+            batch.expand("pair_dim")[lane, rows] = np.maximum(model.pair_dim[rows], 3)
+        bodies = model.geom_bodyid[[model.pair_geom1[rows], model.pair_geom2[rows]]]
+        for lane in np.flatnonzero(np.isfinite(stiffness)):
+            weights = batch.expand("body_invweight0")[lane, bodies, 0].sum(axis=0)
+            solref, impedance = _spring(stiffness[lane], damping[lane], weights, timestep)
+            batch.expand("pair_solref")[lane, rows] = solref
+            batch.expand("pair_solimp")[lane, rows, :2] = impedance
+            batch.expand("pair_margin")[lane, rows] = 0
 
 
 def _has_default_softness(model: mujoco.MjModel, kind: str) -> Flags:
