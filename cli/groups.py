@@ -51,6 +51,7 @@ SIGNAL = {
     "cutoff": one(float, "--cutoff", "HZ", "Of the torques' filter; by default it suits each run."),
 }
 FRAMES = {"frames": many(str, "--frame", "NAME", "Also give this link's or site's error, in mm.")}
+HUNG = {"hung": many(str, "--hung", "GLOB", "Hold a free base in the runs so named.", SIMULATION)}
 BASE = only(REPLAY, "base")
 STEPPING = only(REPLAY, "timestep", "workers", "scheduler")
 SEVERAL_ENGINES = {"sim": many(str, "--sim", ENGINES, "By default mujoco.", SIMULATION)}

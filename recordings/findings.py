@@ -13,6 +13,7 @@ KINDS = (
     "clock",
     "dropout",
     "stuck",
+    "swing",
     "saturated",
     "unexcited",
 )

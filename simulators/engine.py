@@ -27,7 +27,7 @@ LIMIT_RETURN_SECONDS = 0.05
 # An engine may support these beside `Mechanism.features`.
 SELF_COLLISION, CREEPING_FRICTION = "self-collision", "creeping friction"
 JOINT_STOPS, CONTACT_LOADS = "joint stops", "contact loads"
-CONTACT_PAIRS = "contact pairs"
+CONTACT_PAIRS, HUNG_RUNS = "contact pairs", "hung runs"
 NATIVE_ACTUATORS = "actuators that are no plain motor or servo on one joint"
 # What a step costs with no joints at all, and what a floating body adds, in joints.
 _STEP_OVERHEAD = 4
@@ -181,6 +181,13 @@ class Engine(ABC):
         """Set the native actuators' controls for the next `advance`: (steps, lanes, natives).
 
         Right after a reset, `earlier` has those of some steps before.
+        """
+        raise NotImplementedError
+
+    def carry(self, path: Bodies) -> None:
+        """With HUNG_RUNS: the base's states in the next `advance`, (steps + 1, lanes, …).
+
+        It is called only if the lanes swing.
         """
         raise NotImplementedError
 

@@ -10,6 +10,7 @@ from gapmeter.core.quaternions import cross_matrix
 from gapmeter.simulators.model.mechanism import Frame, Inertial, Mechanism, Shape
 
 _ROWS_AT_ONCE = 5000
+_INSTANT = 1e-6
 _UNMOVED = np.eye(4)
 
 
@@ -59,6 +60,36 @@ def in_body_frame(mechanism: Mechanism, body: int, points: Floats) -> Floats:
     root = mechanism.links[list(mechanism.bodies.values())[body]]
     local: Floats = (points - root.position) @ root.rotation
     return local
+
+
+def moments_about(
+    mechanism: Mechanism,
+    inertials: Sequence[Inertial],
+    point: Floats,
+    position: Floats,
+    velocity: Floats,
+    spin: Floats,
+) -> tuple[Floats, Floats]:
+    """The centre of mass from a point on a free base, and a kilogram's angular momentum about it.
+
+    All are in the base's frame, which turns at `spin`.
+    """
+    base, is_own = mechanism.links[mechanism.bodies["base"]], np.equal(mechanism.floaters, 0)
+    own = np.zeros((len(mechanism.joints) + 1, 1, 4, 4))
+    np.add.at(own[:, 0], list(mechanism.carriers), _mass_moments(inertials) * is_own[:, None, None])
+    frame = np.eye(4)
+    frame[:3] = np.c_[base.rotation.T, -base.rotation.T @ base.position - point]
+    center, momentum = np.empty((2, len(position), 3))
+    for start in range(0, len(position), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        now = frame @ _motions(mechanism, position[rows])
+        soon = frame @ _motions(mechanism, position[rows] + _INSTANT * velocity[rows])
+        rate = (soon - now)[..., :3, :] / _INSTANT + cross_matrix(spin[rows]) @ now[..., :3, :]
+        moved = now @ own / own[:, 0, 3, 3].sum()
+        products = (moved @ rate.mT).sum(axis=0)[:, :3]
+        center[rows] = moved.sum(axis=0)[:, :3, 3]
+        momentum[rows] = (products - products.mT)[:, [1, 2, 0], [2, 0, 1]]
+    return center, momentum
 
 
 def mass_and_gravity(
@@ -135,12 +166,22 @@ class Loads:
         torques: Floats = (self._momentum @ self._down).T
         return torques
 
-    def mass_matrices(self) -> Floats:
+    @cached_property
+    def _angular_momentum(self) -> Floats:
         second, first = self._moments[..., :3, :3], self._moments[..., 3, :3]
-        angular = np.einsum("jnxx->jn", second)[..., None] * self._spin
+        angular: Floats = np.einsum("jnxx->jn", second)[..., None] * self._spin
         angular += np.cross(first, self._drift) - np.einsum("jnxy,jny->jnx", second, self._spin)
+        return angular
+
+    def of_base_motion(self, pull: Floats, spin_up: Floats, point: Floats) -> Floats:
+        """Torques (n, joints) of more gravity, and of an angular acceleration about a point."""
+        linear = np.vecdot(self._momentum, pull + np.cross(spin_up, point))
+        torques: Floats = (linear - np.vecdot(self._angular_momentum, spin_up)).T
+        return torques
+
+    def mass_matrices(self) -> Floats:
         speeds = np.concatenate([self._spin, self._drift], axis=-1).swapaxes(0, 1)
-        momenta = np.concatenate([angular, self._momentum], axis=-1).swapaxes(0, 1)
+        momenta = np.concatenate([self._angular_momentum, self._momentum], axis=-1).swapaxes(0, 1)
         products: Floats = speeds @ momenta.mT
         return np.where(self._carries, products, np.where(self._carries.T, products.mT, 0.0))
 

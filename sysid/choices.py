@@ -210,7 +210,7 @@ class SpaceBuilder:
             Choice("joint.*.armature"): scored & ~is_coupled,
             Choice("joint.*.damping"): scored & (shows_kd(replayer) | ~is_guess),
             Choice("joint.*.friction"): scored,
-            Choice("actuator.*.torque_bias"): scored & driven & (not replayer.mechanism.shapes),
+            Choice("actuator.*.torque_bias"): scored & driven & (not replayer.has_contact),
             Choice("actuator.*.kp_scale"): scored & self._no_kp,
             Choice("actuator.*.kd_scale"): is_guess | (scored & self._kd_varies()),
             Choice("actuator.*.kd_scale", tied=True): no_kd & ~is_guess,
@@ -224,7 +224,8 @@ class SpaceBuilder:
             joints_by_choice[Choice(f"actuator.*.{name}")] = scored & driven & parameter.fitted
         of_joints = joints_by_choice.items() if replayer.mechanism.joints else ()
         selections = (joint_selection(replayer, *item) for item in of_joints)
-        return [*selections, *self._of_bodies(), *self._of_constants()]
+        bodies = [] if replayer.is_hung else self._of_bodies()
+        return [*selections, *bodies, *self._of_constants()]
 
     def _of_constants(self) -> Iterator[Selection]:
         """The known masses have placed these, and the model's masses must not pull them away."""

@@ -123,7 +123,7 @@ class FitProblem:
     @property
     def loss(self) -> str:
         """A foot that slips or a body that tips is an outlier, which would dominate an RMSE."""
-        is_smooth = self.replayer.scored.any() and not self.replayer.mechanism.shapes
+        is_smooth = self.replayer.scored.any() and not self.replayer.has_contact
         return self.options.loss or ("rmse" if is_smooth else "robust")
 
     @cached_property

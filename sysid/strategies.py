@@ -197,6 +197,6 @@ class Contact(Impacts):
 def choose_strategy(replayer: Replayer) -> Strategy:
     if replayer.options.signal == TORQUE:
         return Regression()
-    if not replayer.mechanism.shapes:
+    if not replayer.has_contact:
         return Smooth()
     return Contact() if replayer.scored.any() else Impacts()

@@ -139,7 +139,7 @@ def _next_motion(
     """For joints that stood still, else for those that got worse, else for the vaguest values."""
     replayer, layout = problem.replayer, problem.replayer.layout
     names, servoed = np.array(replayer.mechanism.joint_names), replayer.highest("kp") > 0
-    if replayer.mechanism.shapes or not servoed.any():
+    if replayer.has_contact or not servoed.any():
         return None
     still = servoed & replayer.scored & ~problem.builder.joints
     for joints, reason in ((still, "still"), (servoed & np.isin(names, worse), "worse")):

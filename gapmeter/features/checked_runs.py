@@ -9,6 +9,7 @@ from gapmeter.features.inputs import Globs, as_globs, load_runs
 from gapmeter.playback.aligned_run import require_measurements
 from gapmeter.playback.fit_transfer import given_gains, restore
 from gapmeter.playback.following import of_interest
+from gapmeter.playback.hanging import marked_as_hung
 from gapmeter.playback.joint_channels import where
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
@@ -123,6 +124,10 @@ def checked_runs(
     choices: Sequence[Choice] | None = None,
 ) -> CheckedRuns:
     """Either list may be empty, as for an export. `choices` are those of a fit that follows."""
+    marked = marked_as_hung([*train, *held_out], robot, options.hung)
+    train, held_out = marked[: len(train)], marked[len(train) :]
+    if robot.base == "free" and marked and all(map(robot.is_hung, marked)):
+        robot = robot.with_base("fixed")  # As every engine can run it, and faster.
     train, split_notes = keep_apart(train, held_out) if train else ([], [])
     every_run = [*train, *held_out]
     robot = robot.for_runs(every_run) if every_run else robot
@@ -137,6 +142,8 @@ def checked_runs(
     findings, usable = require_valid_runs(every_run, robot, options, as_globs(allow), given)
     train, held_out = usable[: len(train)], usable[len(train) :]
     notes = (*fit_notes, *split_notes, *as_notes(findings, len(every_run)))
+    if robot.hung and robot.base == "free" and not any(map(robot.is_hung, marked)):
+        notes += ("no run matches `hung` of robot.toml, so all are replayed on the ground",)
     if not robot.mapping.rate:
         notes += tuple(dict.fromkeys(note for run in every_run for note in even_stamp_notes(run)))
     return CheckedRuns(robot, parameters, train, held_out, options, findings, notes)

@@ -99,7 +99,9 @@ def options_from(kind: type[Options], arguments: Mapping[str, Any], **others: An
     A field that the function has no argument for keeps its default, unless it is in `others`.
     """
     given = {field.name: arguments[field.name] for field in fields(kind) if field.name in arguments}
-    globs = {name: as_globs(given[name]) for name in given.keys() & {"joints", "free", "frames"}}
+    globs = {
+        name: as_globs(given[name]) for name in given.keys() & {"joints", "free", "frames", "hung"}
+    }
     return kind(**given | globs | others)
 
 

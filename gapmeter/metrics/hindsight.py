@@ -26,7 +26,7 @@ _WINDOWS = 24
 
 def unlogged(run: AlignedRun) -> Floats:
     """The doubt in each of a base's height, velocity and spin. It is 0 where the log has them."""
-    if not (run.bodies and run.bodies[0].name == "base" and run.scored.any()):
+    if run.is_hung or not (run.bodies and run.bodies[0].name == "base" and run.scored.any()):
         return np.zeros(len(_DOUBTS))
     has = run.bodies[0].channels
     is_logged = ["z" in has, *(x in has or v in has for x, v in zip(POSITION, LINEAR, strict=True))]

@@ -12,7 +12,7 @@ from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import count, listing, select
 from gapmeter.core.notes import kind_of
 from gapmeter.core.spelling import option
-from gapmeter.playback.body_log import BodyLog, match_bodies
+from gapmeter.playback.body_log import BodyLog, match_bodies, unlogged_body
 from gapmeter.playback.body_start import before_impact, start_notes
 from gapmeter.playback.command_sources import (
     CommandSources,
@@ -22,6 +22,7 @@ from gapmeter.playback.command_sources import (
 )
 from gapmeter.playback.effective_commands import use_effective_commands
 from gapmeter.playback.following import follow, following_joints, of_interest
+from gapmeter.playback.hanging import BasePath, swing
 from gapmeter.playback.joint_channels import JointChannels, check_units, match_joints, where
 from gapmeter.playback.locked_columns import lock_notes
 from gapmeter.playback.options import BOTH, TORQUE, ReplayOptions
@@ -59,6 +60,7 @@ class Track:
         applied: Those that the engine gets, which move these joints too.
         conditioned: The parameters that this run's conditions set, by index.
         controls: One column for each native actuator, if any of them runs.
+        swing: How the base is carried, if it hung from a hook.
     """
 
     time: Floats
@@ -70,6 +72,7 @@ class Track:
     controllers: Controllers
     controls: HeldCommands | None
     applied: tuple[HeldCommands, ...]
+    swing: BasePath | None = None
 
     def under_conditions(self, vector: Floats) -> Floats:
         vector = vector.copy()
@@ -106,6 +109,11 @@ class AlignedRun:
     def is_torque_driven(self) -> bool:
         return bool(self.track.controllers["measured_torque"].any())
 
+    @property
+    def is_hung(self) -> bool:
+        """Whether a floating base is held in this run."""
+        return bool(self.track.controllers["hung"].any())
+
 
 @dataclass(frozen=True, eq=False)
 class RunPart(Recording):
@@ -117,6 +125,12 @@ class RunPart(Recording):
 def align(recording: Recording, robot: Robot, options: ReplayOptions) -> AlignedRun:
     mechanism = robot.mechanism
     bodies, body_notes = match_bodies(recording, mechanism)
+    is_hung = "base" in mechanism.bodies and (robot.base == "fixed" or robot.is_hung(recording))
+    imu = bodies[0] if is_hung and robot.hook and bodies[0].shows_turning else None
+    if is_hung:
+        bodies = [unlogged_body(body.name) for body in bodies]
+        held = "swings from its hook as its IMU shows" if imu else "is held still"
+        body_notes.append(f"it hung, so its base {held}, touches nothing, and is not scored")
     poses = [channel for body in bodies for channel in body.pose_channels]
     require_measurements(recording, mechanism)
     by_torque = is_torque_driven(of_interest(recording, robot), options)
@@ -186,7 +200,9 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     by_native = [controls.get(place, 0.0) for place in range(len(mechanism.native_actuators))]
     conditioned = robot.conditioned_values(recording.conditions, where(recording))
     notes += sources.notes + row_notes + measurement_notes(channels, mechanism, follows, by_torque)
-    notes += body_notes + start_notes(mechanism, bodies, bool(options.window and scored.any()))
+    notes += body_notes
+    if not is_hung:
+        notes += start_notes(mechanism, bodies, bool(options.window and scored.any()))
     notes += ["kd is too stiff for any explicit step, so it is integrated implicitly"] * is_stiff
     driving = [*_each(channels, DRIVING), *of_natives]
     lost = sorted({hole for item in driving for hole in jumped_holes(item)})
@@ -213,9 +229,12 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
         conditioned,
         pose.swapaxes(0, 1),
         tilt_only,
-        controllers_of(mechanism, own, controls, is_stiff, measured_torque, paths.armature),
+        controllers_of(
+            mechanism, own, controls, is_stiff, measured_torque, paths.armature, is_hung, bool(imu)
+        ),
         zero_order_hold(by_native, origin) if controls else None,
         paths.in_place_of(sent, origin),
+        swing(robot, imu, channels, stamps[[0, -1]], origin, where(recording)) if imu else None,
     )
     return AlignedRun(
         recording,

@@ -100,6 +100,8 @@ class Batch:
                 lead = math.ceil(_CONTROL_SECONDS / timestep)
                 before_start = None if first else self._controls(-lead, 0)
                 simulator.control(self._controls(first, last), before_start)
+            if self.values["swings"].any():
+                simulator.carry(self._base_paths(first, last))
             motion = simulator.advance(self._lane_commands(first, last))
             before = before or Motion(*start, motion.effort[0], *bodies)._asdict()
             states = {n: np.concatenate([before[n][None], getattr(motion, n)]) for n in names}
@@ -155,6 +157,11 @@ class Batch:
         if len(self.groups) < len(self.segments):
             fields = Commands(*(field.take(self.streams, axis=1) for field in fields))
         return Commands(*(np.broadcast_to(field, shape) for field in fields))
+
+    def _base_paths(self, first: int, last: int) -> Bodies:
+        elapsed = np.arange(first, last + 1) * self.timestep
+        paths = [g.track.swing.at(g.segment.start + elapsed) for g in self.groups if g.track.swing]
+        return Bodies(*(np.stack(own, axis=1)[:, self.streams] for own in zip(*paths, strict=True)))
 
     def _controls(self, first: int, last: int) -> Floats:
         """(steps, lanes, natives), each as late as the first joint that its actuator moves."""

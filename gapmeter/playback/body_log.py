@@ -1,6 +1,6 @@
 """What a run recorded of each floating body."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -44,6 +44,10 @@ class BodyLog:
         quantities = (*POSITION, *QUATERNION, *DOWN)
         return [channel for name, channel in self.channels.items() if name in quantities]
 
+    @property
+    def shows_turning(self) -> bool:
+        return len(self.time) > 0 or ANGULAR[0] in self.channels
+
     def measured(self, stamps: Floats) -> Floats:
         """(stamps, 7), and NaN where there is no sample."""
         pose = np.full((len(stamps), 7), np.nan)
@@ -64,20 +68,30 @@ class BodyLog:
 
 
 def match_bodies(recording: Recording, mechanism: Mechanism) -> tuple[list[BodyLog], list[str]]:
-    """A body goes by its own name or by its link's."""
+    bodies = {name: mechanism.links[link].name for name, link in mechanism.bodies.items()}
+    used = {name.casefold() for pair in bodies.items() for name in pair}
+    held = [name for name in _by_owner(recording) if name not in used]
+    logs = [body_log(recording, *names) for names in bodies.items()]
+    return logs, [f"the recorded motion of {name} is not used, as it is held" for name in held]
+
+
+def unlogged_body(name: str) -> BodyLog:
+    return BodyLog(name, {}, np.empty(0), np.empty((0, 4)), False)
+
+
+def _by_owner(recording: Recording) -> dict[str, dict[str, Channel]]:
     by_owner: dict[str, dict[str, Channel]] = {}
     for name, channel in recording.channels.items():
         owner, quantity = split_channel(name)
         if quantity in BASE_QUANTITIES:
             by_owner.setdefault(owner.casefold(), {})[quantity] = channel
-    logs = []
-    for name, link in mechanism.bodies.items():
-        channels = by_owner.pop(mechanism.links[link].name.casefold(), {})
-        logs.append(_body_log(name, channels | by_owner.pop(name.casefold(), {}), recording))
-    return logs, [f"the recorded motion of {name} is not used, as it is held" for name in by_owner]
+    return by_owner
 
 
-def _body_log(name: str, channels: dict[str, Channel], recording: Recording) -> BodyLog:
+def body_log(recording: Recording, name: str, link: str) -> BodyLog:
+    """A body goes by its own name or by its link's."""
+    by_owner = _by_owner(recording)
+    channels = by_owner.get(link.casefold(), {}) | by_owner.get(name.casefold(), {})
     for group in (QUATERNION, DOWN, LINEAR, ANGULAR):
         if 0 < len(channels.keys() & group) < len(group):
             lacking = next(quantity for quantity in group if quantity not in channels)
@@ -87,7 +101,7 @@ def _body_log(name: str, channels: dict[str, Channel], recording: Recording) -> 
     if not is_whole:  # Without a heading, a path over the ground cannot be compared.
         channels = {key: item for key, item in channels.items() if key not in ("x", "y", *LINEAR)}
     if not (is_whole or DOWN[0] in channels):
-        return BodyLog(name, channels, np.empty(0), np.empty((0, 4)), False)
+        return replace(unlogged_body(name), channels=channels)
     group = QUATERNION if is_whole else DOWN
     time = channels[group[0]].time
     parts = [np.interp(time, channels[key].time, channels[key].values) for key in group]

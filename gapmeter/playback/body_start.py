@@ -24,12 +24,16 @@ _ROWS_BEFORE, _MIN_ROWS = 3, 4
 
 
 def body_states(
-    mechanism: Mechanism, joints: JointChannels, bodies: list[BodyLog], times: Floats
+    mechanism: Mechanism,
+    joints: JointChannels,
+    bodies: list[BodyLog],
+    times: Floats,
+    is_hung: bool = False,
 ) -> tuple[Floats, Floats]:
     """Poses (times, bodies, 7) and twists (times, bodies, 6)."""
     states = np.zeros((len(times), len(bodies), 13))
     for place, log in enumerate(bodies):
-        states[:, place] = _Body(mechanism, joints, log).state(times)
+        states[:, place] = _Body(mechanism, joints, log).state(times, is_hung)
     return states[..., :7], states[..., 7:]
 
 
@@ -79,7 +83,7 @@ class _Body:
         self._mechanism, self._joints, self._log = mechanism, joints, log
         self._link = mechanism.links[mechanism.bodies[log.name]]
 
-    def state(self, times: Floats) -> Floats:
+    def state(self, times: Floats, is_hung: bool) -> Floats:
         log, has = self._log, self._log.channels
         position, linear = np.tile(self._link.position, (len(times), 1)), np.zeros((len(times), 3))
         for axis, name in enumerate(POSITION):
@@ -88,7 +92,7 @@ class _Body:
                 linear[:, axis] = estimate_velocity(has[name], times)
         orientation, angular = self._attitude(times)
         is_complete = "z" in has and ("x" in has or LINEAR[0] in has)
-        if _stands_on_legs(self._mechanism, log) and not is_complete:
+        if _stands_on_legs(self._mechanism, log) and not (is_complete or is_hung):
             if "z" not in has:
                 position[:, 2] = self._height(times)
             if "x" not in has:

@@ -125,7 +125,7 @@ def follow(
     velocity = np.zeros_like(position)
     for joint, logged in moving.items():
         time = np.insert(span, 1, logged.time[(span[0] < logged.time) & (logged.time < span[1])])
-        smooth, speed = _smooth_path(logged, edges, time)
+        smooth, speed = smooth_path(logged, edges, time)
         if has_usable_velocity(channels[joint]):  # A filter is at its worst where a log begins.
             speed[0][0] = speed[1][0] = channels[joint]["velocity"].at(span[:1])[0]
         position[:, joints.index(joint)], velocity[:, joints.index(joint)] = smooth[0], speed[0]
@@ -145,7 +145,7 @@ def follow(
     return Following(armature, {joint: Channel(edges[:-1], own) for joint, own in by_joint})
 
 
-def _smooth_path(logged: Channel, *times: Floats) -> tuple[list[Floats], list[Floats]]:
+def smooth_path(logged: Channel, *times: Floats) -> tuple[list[Floats], list[Floats]]:
     """Positions and velocities at each series of times. Noise would shake the other joints."""
     from scipy.interpolate import CubicSpline
 

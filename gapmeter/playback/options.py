@@ -33,6 +33,7 @@ class ReplayOptions:
     signal: str | None = None
     cutoff: float | None = None
     frames: tuple[str, ...] = ()
+    hung: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name in ("window", "horizon", "end", "cutoff"):

@@ -24,7 +24,7 @@ from gapmeter.playback.options import BOTH, ReplayOptions
 from gapmeter.playback.segments import Segment, cut
 from gapmeter.recordings.recording import Recording
 from gapmeter.simulators.actuators.law import LaneValues
-from gapmeter.simulators.engine import NATIVE_ACTUATORS, Engine, stepping_cost
+from gapmeter.simulators.engine import HUNG_RUNS, NATIVE_ACTUATORS, Engine, stepping_cost
 from gapmeter.simulators.engines.registry import find_engine
 from gapmeter.simulators.model.robot import Robot
 
@@ -72,6 +72,15 @@ class Replayer:
     def __exit__(self, *_: object) -> None:
         self._executor.close()
         self._context.close()
+
+    @property
+    def is_hung(self) -> bool:
+        """Whether a floating base is held in every run, so that nothing shows its mass."""
+        return all(run.is_hung for run in self.runs)
+
+    @property
+    def has_contact(self) -> bool:
+        return bool(self.mechanism.shapes) and not self.is_hung
 
     def in_engine(self, engine: type[Engine]) -> Self:
         """The same runs and workers under another engine. It closes with this one."""
@@ -149,6 +158,13 @@ class Replayer:
     def _open(self, engine: type[Engine]) -> None:
         """Refuses now what the engine cannot simulate."""
         simulator = self._context.simulator(engine)
+        hung = [run.recording for run in self.runs if run.is_hung]
+        if hung and not simulator.supports(HUNG_RUNS):
+            raise InputError(
+                where(hung[0]),
+                f"{engine.name} can neither swing a base, nor hold it in some runs only",
+                f"Use {option('sim', 'mujoco')}, or replay the hung runs alone and with no `hook`",
+            )
         is_on = np.any([run.track.controllers["native_on"] for run in self.runs], axis=0)
         for actuator in compress(self.mechanism.native_actuators, is_on):
             simulator.require(NATIVE_ACTUATORS, actuator.name or f"actuator {actuator.index}")

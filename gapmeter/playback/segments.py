@@ -48,14 +48,13 @@ class Segment:
 def states_at(mechanism: Mechanism, run: AlignedRun, stamps: Floats) -> list[Floats]:
     """The positions, velocities, poses and twists from which replays start at those stamps."""
     joints = start_states(mechanism, run.channels, stamps)
-    return [*joints, *body_states(mechanism, run.channels, run.bodies, stamps)]
+    return [*joints, *body_states(mechanism, run.channels, run.bodies, stamps, run.is_hung)]
 
 
 def lead_in(mechanism: Mechanism, run: AlignedRun) -> range:
     """The rows at which the observer's rounds begin. Empty if it has nothing to find."""
-    if not (robot_shapes(mechanism) and run.scored.any()) or is_state_logged(
-        run.channels, run.bodies[0]
-    ):
+    walks = robot_shapes(mechanism) and run.scored.any() and not run.is_hung
+    if not walks or is_state_logged(run.channels, run.bodies[0]):
         return range(0)
     period = usual_step(run.stamps)
     rows = max(round(_ROUND / period), 1)

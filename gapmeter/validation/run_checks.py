@@ -31,6 +31,7 @@ from gapmeter.validation.balance import load_findings
 from gapmeter.validation.efforts import Given, effort_findings
 from gapmeter.validation.signal import with_signal
 from gapmeter.validation.spikes import spike_finding
+from gapmeter.validation.swinging import swing_finding
 from gapmeter.validation.views import JointView, RunView
 
 # In radians: a few steps of a hobby servo's encoder.
@@ -63,6 +64,8 @@ def check_runs(
                 found.append(spikes)  # The other checks would take them for other faults.
                 run = RunView(without_bad_samples(recording, [spikes]), robot, options)
             found += _check_run(run, by_torque, given)
+            if not any(item.stops for item in found):  # Wrong units would mislead it.
+                found += filter(None, [swing_finding(run, recording)])
         usable.append(without_bad_samples(recording, found))
         findings += [
             replace(item, stops=bool(item.stops), runs=(recording.name,)) for item in found

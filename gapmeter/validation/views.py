@@ -38,6 +38,7 @@ class RunView:
         recording = of_interest(recording, robot)
         self.logs_its_base = any(name.startswith("base.") for name in recording.channels)
         self.conditions = recording.conditions
+        self.is_held = bool(robot and (robot.base == "fixed" or robot.is_hung(recording)))
         self.channels: dict[str, Channel] = {}
         # By the id of each array of stamps, which is kept so that its id is not used again.
         self._clocks: dict[int, tuple[Floats, Clock]] = {}
@@ -73,7 +74,7 @@ class RunView:
 
     @property
     def is_on_the_ground(self) -> bool:
-        if self.robot and self.robot.base == "fixed":
+        if self.is_held:
             return False
         return self.logs_its_base or bool(self.robot and "base" in self.mechanism.bodies)
 

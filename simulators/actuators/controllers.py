@@ -13,7 +13,8 @@ from gapmeter.simulators.model.mechanism import Mechanism
 # By joint, as 0 or 1: `own_servo`, where no given gain replaces the file's actuators,
 # `implicit_kd`, `filters_late`, and `measured_torque`, where that is the command. By joint in
 # seconds: `target_filter`. By joint, the armature that moves it along the log, or 0: `following`.
-# By native actuator: `native_on`.
+# By native actuator: `native_on`. For the whole robot, as 0 or 1: `hung`, where a floating base is
+# held clear of the ground, and `swings`, where it is also carried along a path.
 Controllers = dict[str, Floats]
 
 
@@ -24,6 +25,8 @@ def controllers_of(
     is_too_stiff: bool = False,
     measured_torque: Flags | bool = False,
     following: Floats | float = 0.0,
+    is_hung: bool = False,
+    swings: bool = False,
 ) -> Controllers:
     """`own` marks the joints that keep the file's actuators.
 
@@ -40,6 +43,8 @@ def controllers_of(
         "filters_late": 1.0 * own * np.array([drive.filters_late for drive in drives]),
         "measured_torque": 1.0 * np.broadcast_to(measured_torque, len(drives)),
         "following": np.full(len(drives), following),
+        "hung": np.array([1.0 * is_hung]),
+        "swings": np.array([1.0 * swings]),
         "native_on": 1.0 * np.isin(np.arange(len(mechanism.native_actuators)), list(natives)),
     }
 

@@ -14,7 +14,7 @@ from gapmeter.core.settings import Section, read_settings
 from gapmeter.core.spelling import option
 from gapmeter.recordings.mapping import LogMapping
 from gapmeter.recordings.mapping_file import parse_mapping
-from gapmeter.recordings.recording import Condition, Recording
+from gapmeter.recordings.recording import Condition, Recording, split_channel
 from gapmeter.recordings.transmissions import Transmission, parse_transmissions
 from gapmeter.simulators.actuators.motors import MOTORS, PD, MotorModel
 from gapmeter.simulators.loading.contact_pairs import parse_contact_pairs
@@ -26,10 +26,13 @@ from gapmeter.simulators.model.mechanism import Joint, Locked, Mechanism, Motor
 from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
 
 BASES = ("fixed", "free")
+# The condition of a run in which the robot hung.
+HUNG = "hung"
 BODY_PARTS = ("position", "rotation")
+_ANSWERS = {"true": True, "yes": True, "false": False, "no": False, "": False}
 _LIMITS = ("low", "high", "speed", "acceleration", "torque")
 _KEYS = (
-    *("transmission", "lock", "follow", "contact_pairs"),
+    *("transmission", "lock", "follow", "contact_pairs", "hung", "hook"),
     *("model", "base", "scene", "start", "start_lag", "gravity", "gains", "weights"),
     *("log", "motor", "parameters", "conditions", "mend", "limits", "driver", "like_joints"),
 )
@@ -63,6 +66,8 @@ class Robot:
         like_joints: Groups of joints whose values a fit pools, if robot.toml states any.
         known: The values in use that no fit found.
         following: The joints that a replay moves along the log.
+        hung: Globs of the runs in which a robot with a free base hung.
+        hook: Where a rope held it, in the base's frame, or empty if it was held rigidly.
     """
 
     source: str
@@ -83,10 +88,18 @@ class Robot:
     like_joints: tuple[tuple[int, ...], ...] | None = None
     locks: Locks = field(default_factory=Locks, metadata={"json": False})
     following: tuple[str, ...] = field(default=(), metadata={"json": False})
+    hung: tuple[str, ...] = field(default=(), metadata={"json": False})
+    hook: tuple[float, ...] = field(default=(), metadata={"json": False})
 
     @property
     def mechanism(self) -> Mechanism:
         return self.layout.mechanism
+
+    @property
+    def holds_its_base(self) -> bool:
+        """In every run, as stated or because the model has nothing that could float."""
+        can_float = self.mechanism.free_links or not self.mechanism.joints
+        return self.base == "fixed" or (self.base is None and not can_float)
 
     def servo_gain(self, joint: Joint, gain: str) -> float | None:
         """The "kp" or "kd" of the model's own position servo. Its kd is 0 if the file has none."""
@@ -119,14 +132,44 @@ class Robot:
         _check_base(base)
         if base is None or (base == "free") == ("base" in self.mechanism.bodies):
             return replace(self, base=base or self.base)
-        robot = read_robot(Path(self.source), self.layout.motor, base, self.repairs)
+        return self._reloaded(base)
+
+    def _reloaded(self, base: str, swings: bool = False) -> "Robot":
+        robot = read_robot(Path(self.source), self.layout.motor, base, self.repairs, swings=swings)
         return replace(robot, kp=self.kp, kd=self.kd, servos=self.servos, known=self.known)
 
+    def is_hung(self, run: Recording) -> bool:
+        """Whether a run's condition or its name says that the base was held clear of the ground."""
+        stated = {name.casefold(): own for name, own in run.conditions.items()}.get(HUNG, False)
+        stated = _ANSWERS.get(str(stated).casefold(), stated)
+        if isinstance(stated, str):
+            problem = f"its condition {HUNG!r} is {stated!r}"
+            raise InputError(run.file or run.name, problem, "Give true or false, or 1 or 0")
+        return bool(stated) or any(select(pattern, [run.name]) for pattern in self.hung)
+
     def for_runs(self, recordings: Sequence[Recording]) -> "Robot":
-        """Decide an unstated base: a free joint floats if the runs record it."""
+        """Decide an unstated base: a free joint floats if the runs on the ground record it.
+
+        A held base that swings from a hook is a floating body too, which a replay carries.
+        """
+        walks = [run for run in recordings if not self.is_hung(run)]
+        if self.base is None and recordings and not walks:
+            return self.with_base("fixed").for_runs(recordings)
+        if self.base is None and len(walks) < len(recordings) and self.holds_its_base:
+            raise InputError(
+                self.source,
+                f"some runs hung, and nothing says how the base was in {walks[0].name}",
+                f"If it stood on the ground there, pass {option('base', 'free')}; if it was held, "
+                f"{option('base', 'fixed')}",
+            )
+        if self.hook and "base" not in self.mechanism.bodies and self.holds_its_base:
+            root = self.mechanism.links[self.mechanism.roots[-1]].name
+            owners = {split_channel(name)[0] for run in recordings for name in run.channels}
+            if owners & {"base", root, *self.mechanism.free_links}:
+                return self._reloaded("fixed", swings=True)
         free_links = self.mechanism.free_links
         is_free = self.base is None and bool(free_links or not self.mechanism.joints)
-        if is_free and all(any(n.startswith("base.") for n in run.channels) for run in recordings):
+        if is_free and all(any(n.startswith("base.") for n in run.channels) for run in walks):
             return self.with_base("free")
         if is_free and free_links and len(free_links) > len(self.mechanism.bodies):
             raise InputError(
@@ -149,8 +192,12 @@ def read_robot(
     base: str | None = None,
     repairs: Repairs | None = None,
     locks: Locks | None = None,
+    swings: bool = False,
 ) -> Robot:
-    """Read a robot.toml, which the other arguments override, or a bare model with `repairs`."""
+    """Read a robot.toml, which the other arguments override, or a bare model with `repairs`.
+
+    A held base that `swings` floats, and touches nothing.
+    """
     _check_base(base)
     if path.suffix.lower() != ".toml":
         mechanism = load_mechanism(path, repairs, Setup(base == "free"))
@@ -164,7 +211,7 @@ def read_robot(
     scene = (
         _scene(file, path) if "scene" in file and (base, stated_base) != ("fixed", "free") else None
     )
-    setup = Setup(base == "free", scene, parse_contact_pairs(file))
+    setup = Setup(base == "free" or swings, NOTHING if swings else scene, parse_contact_pairs(file))
     locks = locks or parse_locks(file)
     mechanism = load_mechanism(
         _file(file, "model", path), repairs, setup, partial(_motors, file), locks
@@ -195,6 +242,8 @@ def read_robot(
         like_joints=_like_joints(file, joints, locked),
         locks=locks,
         following=_following(file, joints, locked),
+        hung=file.texts("hung"),
+        hook=file.numbers("hook", 3, ()) if "hook" in file else (),
         source=str(path),
         layout=layout,
         conditions=_parse_conditions(file.section("conditions"), layout),

@@ -117,7 +117,7 @@ def fingerprint(replayer: Replayer) -> str:
     parts += map(pickle.dumps, mechanism.motors)
     for track in (run.track for run in replayer.runs):
         parts += [track.time, track.position, track.pose, track.conditioned]
-        parts += track.controllers.values()
+        parts += [*track.controllers.values(), track.swing and track.swing.states]
         for held in filter(None, (*track.applied, track.controls)):
             parts += [held.time, held.values]
     return digest(*parts)

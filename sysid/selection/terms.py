@@ -128,7 +128,7 @@ def halvings(model: Model) -> int:
 def candidate_terms(replayer: Replayer, scored: Flags) -> list[Term]:
     if replayer.options.signal == TORQUE:
         return _torque_terms(replayer, scored)
-    if replayer.mechanism.shapes:
+    if replayer.has_contact:
         return _contact_terms(replayer, scored)
     driven = scored & (replayer.highest("enabled") > 0)
     servoed, damped = (driven & (replayer.highest(gain) > 0) for gain in ("kp", "kd"))
@@ -236,11 +236,7 @@ def _contact_terms(replayer: Replayer, scored: Flags) -> list[Term]:
 def _raised_limits(replayer: Replayer, builder: SpaceBuilder) -> Iterator[Term]:
     """A model's torque limit is often a placeholder or a rated value, which the motor passes."""
     for joint, limit in builder.scales.reached_limits().items():
-        if (
-            builder.joints[joint]
-            and replayer.options.signal != TORQUE
-            and not replayer.mechanism.shapes
-        ):
+        if builder.joints[joint] and replayer.options.signal != TORQUE and not replayer.has_contact:
             choice = Choice(_glob("torque_limit"), low=limit, high=4 * limit, start=2 * limit)
             own = [(choice, [replayer.layout.of_kind["torque_limit"][joint]])]
             yield Term("higher torque limit", own, replayer.mechanism.joint_names[joint])

@@ -67,6 +67,7 @@ def fit(
     signal: str | None = None,
     cutoff: float | None = None,
     frames: Globs = (),
+    hung: Globs = (),
 ) -> Fit:
     """Find the parameters under which replays best match the runs' joint positions or torques.
 

@@ -57,6 +57,7 @@ def gap(
     signal: str | None = None,
     cutoff: float | None = None,
     frames: Globs = (),
+    hung: Globs = (),
 ) -> Gap:
     """Replay the runs' commands open loop and measure how far the simulator strays.
 
@@ -81,6 +82,7 @@ def gap(
             commands, and else "position".
         cutoff: In Hz, of the filter on torques and their motion. None suits each run's motion.
         frames: Links or sites, such as the tool, whose error is also given, in millimetres.
+        hung: Globs of the names of the runs in which a robot with a free base hung.
     """
     check_norm(norm)
     check_share("coverage", coverage)

@@ -1,6 +1,7 @@
 """MuJoCo, through `mujoco.batch`."""
 
 import pickle
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
 import mujoco
@@ -47,7 +48,10 @@ from gapmeter.simulators.simulator import Simulator
 _Off = mujoco.mjtDisableBit
 _EULER, _RK4 = mujoco.mjtIntegrator.mjINT_EULER.value, mujoco.mjtIntegrator.mjINT_RK4.value
 # How a lane runs: by the law in Python, or as one rollout, under Euler or the file's integrator.
-_STEPPED, _ROLLED_OUT, _AS_WRITTEN = range(3)
+# One that swings is stepped too, in a batch of its like.
+_STEPPED, _ROLLED_OUT, _AS_WRITTEN, _SWINGING = range(4)
+# A hung base gets this many times the robot's mass as armature, so that nothing moves it.
+_HEAVIER = 1e10
 _BLOW_UPS = [getattr(mujoco.mjtWarning, f"mjWARN_BADQ{of}").value for of in ("POS", "VEL", "ACC")]
 
 
@@ -81,6 +85,8 @@ class MujocoSimulator(Simulator):
         self._tendons = MotorTendons(mechanism, model) if mechanism.coupled_motors else None
         self._shared = SharedLimits(mechanism, model)
         self._controls: Floats | None = None
+        self._anchor = _HEAVIER * model.body_mass.sum()
+        self._path: Iterator[tuple[Floats, Floats, Floats]] | None = None
         self._own_integrator = model.opt.integrator
         self._law_integrator = _integrator_for_law(mechanism, model)
 
@@ -91,12 +97,11 @@ class MujocoSimulator(Simulator):
         """Whether MuJoCo's own actuators can run a lane's law, and under which integrator."""
         is_explicit = ~values["implicit_kd"].any(axis=1) & (self._law_integrator == _EULER)
         rolled = np.where(values["own_servo"].all(axis=1), _AS_WRITTEN, _ROLLED_OUT * is_explicit)
-        methods: Ints = rolled * is_linear(self.motor, values)
-        return methods
+        return np.where(values["swings"][:, 0], _SWINGING, rolled * is_linear(self.motor, values))
 
     def suits_threads(self, values: LaneValues) -> bool:
         """Many candidates come in short chunks, between which threads would queue for Python."""
-        return len(values["mass"]) == 1 and bool(self.methods(values).all())
+        return len(values["mass"]) == 1 and self.methods(values)[0] in (_ROLLED_OUT, _AS_WRITTEN)
 
     def approximations(self, values: LaneValues) -> list[str]:
         notes = self._tendons.approximations(values) if self._tendons else []
@@ -117,6 +122,10 @@ class MujocoSimulator(Simulator):
         if earlier is not None:
             with self._quiet():
                 self._natives.start(self._batch, earlier)
+
+    def carry(self, path: Bodies) -> None:
+        forces = self._anchor * np.diff(path.twist, axis=0) / self._timestep
+        self._path = zip(path.pose, path.twist, forces, strict=False)
 
     def configured_model(self, values: LaneValues, timestep: float) -> mujoco.MjModel:
         """The model with one lane's values in it, as the engine would step it."""
@@ -154,7 +163,7 @@ class MujocoSimulator(Simulator):
     ) -> None:
         self._model.opt.timestep = timestep
         method = np.unique(self.methods(values))
-        self._rolls_out = len(method) == 1 and method[0] != _STEPPED
+        self._rolls_out = len(method) == 1 and method[0] in (_ROLLED_OUT, _AS_WRITTEN)
         is_as_written = self._rolls_out and method[0] == _AS_WRITTEN
         self._model.opt.integrator = self._own_integrator if is_as_written else self._law_integrator
         # A rollout stops at a blow-up, which with no reset then shows in its last speeds.
@@ -175,6 +184,9 @@ class MujocoSimulator(Simulator):
             batch.expand("body_invweight0")
         if self._tendons:
             self._tendons.apply(batch, values)
+        for lane in np.flatnonzero(values["hung"]).tolist():
+            batch.expand("dof_armature")[lane, self._twists[0]] = self._anchor
+            batch.expand("opt.disableflags")[lane] |= _Off.mjDSBL_CONTACT.value
         batch.set_const()
         apply_solver_settings(batch, values, self._creeping)
         if self._contacts:
@@ -191,7 +203,7 @@ class MujocoSimulator(Simulator):
                 position, velocity, known
             )
         self._qpos[:, self._angles], self._qvel[:, self._dofs] = position, velocity
-        self._controls = None
+        self._controls = self._path = None
         self._implicit_kd: Floats | None = None
         self._applied = batch.bind("qfrc_applied")
         self._raised = np.zeros(len(position), bool)
@@ -215,6 +227,9 @@ class MujocoSimulator(Simulator):
             torque = torque + self._implicit_kd * self._qvel[:, self._dofs]
         if self._controls is not None:
             self._batch.bind("ctrl")[:] = next(self._next_controls)
+        if self._path is not None:
+            pose, twist = self._poses[0], self._twists[0]
+            self._qpos[:, pose], self._qvel[:, twist], self._applied[:, twist] = next(self._path)
         self._applied[:, self._dofs] = torque
         self._friction[:, self._dofs] = friction
         try:
