@@ -17,6 +17,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.body_start import ground_height
 from gapmeter.playback.jobs import Trace
+from gapmeter.playback.passive_joints import keep_closed, on_loaded_springs, unlogged_springs
 from gapmeter.playback.segments import Segment, lead_in, states_at
 from gapmeter.playback.start_state import has_usable_velocity
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION
@@ -77,6 +78,15 @@ def _observe(
 ) -> list[Segment]:
     time, rows = run.track.time, np.array([_first_row(run, own) for own in segments]) - lead.stop
     state = guess = _State(*states_at(mechanism, run, run.stamps[rows]))
+    if unlogged_springs(mechanism, run).any():
+        instants = [
+            replace(own, start=time[row], duration=0.0, rows=range(row, row + 1))
+            for own, row in zip(_started_in(segments, state), rows, strict=True)
+        ]
+        torque = np.nan_to_num([np.asarray(own.effort)[0] for own in replay(instants)])
+        state.position[:], state.pose[:] = on_loaded_springs(
+            mechanism, run, state.position, state.pose, torque
+        )
     is_lost = np.zeros(len(segments), bool)
     for _ in lead:
         ends = rows + lead.step
@@ -116,6 +126,7 @@ def _corrected(
             state.velocity[:, joint] += gain * (state.position - simulated.position)[:, joint]
             if has_usable_velocity(logged):
                 state.velocity[:, joint] = logged["velocity"].at(stamps)
+    keep_closed(mechanism, run, simulated[:2], state[:2])
     log, pose, twist = run.bodies[0], state.pose[:, 0], state.twist[:, 0]
     if len(log.time):
         between = quaternions.tilt_between if log.is_tilt_only else quaternions.rotation_between

@@ -106,6 +106,7 @@ def replace_scene(spec: mujoco.MjSpec, shapes: Iterable[Shape] = (_FLOOR,)) -> N
         undo_defaults(geom, plain_geom, _GEOM_DEFAULTS)
         geom.name = "\n".join([f"{ADDED}{number}", *shape.names])
         geom.contype = geom.conaffinity = _EVERY_BIT
+        geom.condim = max(geom.condim, 3)  # A default of 1 is meant for the robot's own links.
         geom.type, geom.size, geom.pos = GEOM_TYPES[shape.kind], shape.size, shape.position
         geom.quat = quaternions.from_matrix(shape.rotation)
         if shape.vertices is not None:

@@ -94,6 +94,32 @@ class Assembler:
             transfer[row] = whole[np.ix_(self.dofs, self.dofs)]
         return closed, transfer
 
+    def loaded(self, position: Floats, torque: Floats, is_sprung: Flags, feet: list[str]) -> Floats:
+        """Positions in which those springs bear what the motors' torques press on some feet.
+
+        Every other joint is in balance, and that gives the forces on the feet and in the loops.
+        """
+        model, data, loaded = self._model, mujoco.MjData(self._model), position.copy()
+        springs, angles = self.dofs[is_sprung], self.angles[is_sprung]
+        others = np.setdiff1d(np.flatnonzero(self._compliance), springs)
+        on_feet = np.zeros((len(feet), 2, 3, model.nv))
+        poses = self.solve(position, 0 * position, np.ones(len(self.dofs), bool))[0]
+        for row, pose in enumerate(poses):
+            data.qpos[:] = pose
+            mujoco.mj_fwdPosition(model, data)
+            mujoco.mj_fwdVelocity(model, data)
+            for foot, (linear, angular) in zip(feet, on_feet, strict=True):
+                mujoco.mj_jacBody(model, data, linear, angular, model.body(foot).id)
+            levers = (
+                np.r_[data.efc_J[: data.ne * model.nv], on_feet.ravel()].reshape(-1, model.nv).T
+            )
+            load = data.qfrc_passive - data.qfrc_bias
+            load[self.dofs] += torque[row]
+            load -= levers @ np.linalg.lstsq(levers[others], load[others], _RANK_TOLERANCE)[0]
+            stiffness = model.jnt_stiffness[model.dof_jntid[springs]]
+            loaded[row, is_sprung] = pose[angles] + load[springs] / stiffness
+        return loaded
+
     def _close(
         self, data: mujoco.MjData, known: Floats, compliance: Floats
     ) -> tuple[Floats, Floats]:
