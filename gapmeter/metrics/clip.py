@@ -12,7 +12,7 @@ from gapmeter.metrics.noise import evenly_spaced_indices
 from gapmeter.metrics.results import Clip, Gap
 from gapmeter.metrics.scoring import by_run
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
-from gapmeter.playback.body_start import ground_height
+from gapmeter.playback.body_start import ground_height, relief
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.recording import POSITION
@@ -50,17 +50,25 @@ def worst_clip(gap: Gap, replayer: Replayer, traces: list[Trace]) -> Clip | None
     position, pose, borrowed = _real_states(replayer, run, run.stamps[rows[shown]], *simulated)
     mechanism = replayer.mechanism
     skeleton = _Skeleton(mechanism)
+    real = skeleton.placed(position, pose)
     return Clip(
         run=run.recording.name,
         time=time[shown],
         worst=min(moment, float(time[-1])),
-        real=skeleton.placed(position, pose),
+        real=real,
         simulated=skeleton.placed(*simulated),
         lines=tuple(skeleton.lines),
         anchors=skeleton.anchors,
-        ground=ground_height(mechanism) if any(s.link < 0 for s in mechanism.shapes) else None,
+        ground=_ground(mechanism, real[0]),
         borrowed=tuple(borrowed),
     )
+
+
+def _ground(mechanism: Mechanism, points: Floats) -> float | None:
+    """The picture's ground is level. On a height field, it is that under the lowest point."""
+    if not any(shape.link < 0 for shape in mechanism.shapes):
+        return None
+    return ground_height(mechanism) + float(relief(mechanism, points)[points[:, 2].argmin()])
 
 
 def _real_states(

@@ -12,7 +12,7 @@ from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import count, listing, select
 from gapmeter.core.notes import kind_of
 from gapmeter.core.spelling import option
-from gapmeter.playback.body_log import BodyLog, match_bodies, unlogged_body
+from gapmeter.playback.body_log import BodyLog, match_bodies, require_place, unlogged_body
 from gapmeter.playback.body_start import before_impact, start_notes
 from gapmeter.playback.command_sources import (
     CommandSources,
@@ -131,6 +131,8 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
         bodies = [unlogged_body(body.name) for body in bodies]
         held = "swings from its hook as its IMU shows" if imu else "is held still"
         body_notes.append(f"it hung, so its base {held}, touches nothing, and is not scored")
+    elif "base" in mechanism.bodies:
+        require_place(recording, mechanism, bodies[0])
     poses = [channel for body in bodies for channel in body.pose_channels]
     require_measurements(recording, mechanism)
     by_torque = is_torque_driven(of_interest(recording, robot), options)

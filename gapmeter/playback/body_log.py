@@ -19,6 +19,7 @@ from gapmeter.recordings.recording import (
     Recording,
     split_channel,
 )
+from gapmeter.simulators.model.height_field import height_fields
 from gapmeter.simulators.model.mechanism import Mechanism
 
 _UNIT_SLACK = 0.05
@@ -77,6 +78,17 @@ def match_bodies(recording: Recording, mechanism: Mechanism) -> tuple[list[BodyL
 
 def unlogged_body(name: str) -> BodyLog:
     return BodyLog(name, {}, np.empty(0), np.empty((0, 4)), False)
+
+
+def require_place(recording: Recording, mechanism: Mechanism, base: BodyLog) -> None:
+    """On level ground it does not matter where the robot is."""
+    if height_fields(mechanism) and not base.channels.keys() >= set(POSITION):
+        raise InputError(
+            where(recording),
+            "does not say where the base is on the scene's height field",
+            "Record base.x, .y, .z and its quaternion in the scene's frame, or put "
+            'scene = "floor" in robot.toml if the ground was level',
+        )
 
 
 def _by_owner(recording: Recording) -> dict[str, dict[str, Channel]]:

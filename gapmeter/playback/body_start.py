@@ -12,6 +12,7 @@ from gapmeter.playback.joint_channels import JointChannels
 from gapmeter.playback.start_state import estimate_velocity, has_usable_velocity, start_states
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, Channel
 from gapmeter.simulators.kinematics import in_body_frame, robot_shapes, shape_corners
+from gapmeter.simulators.model.height_field import height_fields, surface_height
 from gapmeter.simulators.model.mechanism import Mechanism
 
 # In metres: a foot this near the lowest one counts as standing.
@@ -158,12 +159,23 @@ class _Body:
 
 
 def ground_height(mechanism: Mechanism) -> float:
-    """The top of the scene's widest shape."""
-    scene = [shape for shape in mechanism.shapes if shape.link < 0]
+    """The top of the scene's widest shape. Height fields add their `relief` to it."""
+    scene = [shape for shape in mechanism.shapes if shape.link < 0 and shape.heights is None]
     if not scene:
         return 0.0
     ground = max(scene, key=lambda s: np.inf if s.kind == "plane" else np.ptp(s.corners()[:, :2]))
     return float(ground.corners()[:, 2].max() + ground.padding)
+
+
+def relief(mechanism: Mechanism, points: Floats) -> Floats:
+    """How far the ground under points in the world (…, 3) is above `ground_height`."""
+    if not (fields := height_fields(mechanism)):
+        return np.zeros(points.shape[:-1])
+    rise = np.max([surface_height(own, points) for own in fields], axis=0) - ground_height(
+        mechanism
+    )
+    has_plane = any(shape.kind == "plane" for shape in mechanism.shapes)
+    return np.where(rise > (0 if has_plane else -np.inf), rise, 0)
 
 
 def _reach(mechanism: Mechanism) -> float:
@@ -190,7 +202,9 @@ def before_impact(
     log = bodies[0]
     time = log.time
     path = np.column_stack([log.channels[n].at(time) for n in POSITION])
-    is_near_ground = path[:, 2] <= ground_height(mechanism) + _reach(mechanism)
+    is_near_ground = path[:, 2] - relief(mechanism, path) <= ground_height(mechanism) + _reach(
+        mechanism
+    )
     row = max(int(is_near_ground.argmax()) - _ROWS_BEFORE, 0)
     if row < _MIN_ROWS:
         return float(time[row]), log

@@ -15,7 +15,7 @@ import numpy as np
 from gapmeter.core import quaternions
 from gapmeter.core.arrays import Floats
 from gapmeter.playback.aligned_run import AlignedRun
-from gapmeter.playback.body_start import ground_height
+from gapmeter.playback.body_start import ground_height, relief
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.passive_joints import keep_closed, on_loaded_springs, unlogged_springs
 from gapmeter.playback.segments import Segment, lead_in, states_at
@@ -169,6 +169,6 @@ def _points(mechanism: Mechanism, state: _State) -> tuple[Floats, Floats]:
         rotation = quaternions.to_matrix(quaternions.multiply(state.pose[:, 0, 3:], turn))
         points = np.concatenate([corners, center[:, None]], axis=1)
         offsets.append(in_body_frame(mechanism, 0, points) @ rotation.mT)
-    return offsets[0][..., 2] - np.append(padding, 0), np.diff(offsets, axis=0)[
-        0
-    ] / _DIFFERENCE_SECONDS
+    ground = relief(mechanism, offsets[0] + state.pose[:, :1, :3])
+    heights = offsets[0][..., 2] - np.append(padding, 0) - ground
+    return heights, (offsets[1] - offsets[0]) / _DIFFERENCE_SECONDS

@@ -8,13 +8,13 @@ import numpy as np
 from gapmeter.core import quaternions
 from gapmeter.core.arrays import Floats
 from gapmeter.core.quaternions import cross_matrix
-from gapmeter.playback.body_start import ground_height
+from gapmeter.playback.body_start import ground_height, relief
 from gapmeter.rollout.binding import BoundPolicy
 from gapmeter.rollout.conditions import COMMAND, NOISY_SENSORS, SETTING, default_setting
 from gapmeter.rollout.policy import Senses
 from gapmeter.rollout.sampling import Sample, stream
 from gapmeter.simulators.engine import Bodies
-from gapmeter.simulators.kinematics import robot_shapes, shape_corners
+from gapmeter.simulators.kinematics import in_body_frame, robot_shapes, shape_corners
 from gapmeter.simulators.model.mechanism import Mechanism
 
 _PUSH_SECONDS = 0.1
@@ -68,11 +68,11 @@ class Environment:
         pose = np.tile(rest.reshape(-1, 7), (len(position), 1, 1))
         twist = np.zeros((*pose.shape[:2], 6))
         if "base" in mechanism.bodies:
-            stated = values["start.height"]
-            height = np.where(np.isnan(stated), _standing_height(mechanism, position), stated)
-            pose[:, 0, :3] = np.column_stack([values["start.x"], values["start.y"], height])
+            pose[:, 0, :2] = np.column_stack([values["start.x"], values["start.y"]])
             yaw = quaternions.from_euler(values["start.yaw"][:, None] * [0, 0, 1])
             pose[:, 0, 3:] = quaternions.multiply(yaw, pose[:, 0, 3:])
+            stated, standing = values["start.height"], _standing_height(mechanism, position, pose)
+            pose[:, 0, 2] = np.where(np.isnan(stated), standing, stated)
             twist[:, 0] = values["start.velocity"][:, None] * uniform[:, :6]
         return position, Bodies(pose, twist)
 
@@ -136,11 +136,13 @@ def _imu_map(bound: BoundPolicy) -> Floats:
     return np.block([[axes, zero, zero], [zero, zero, axes], [swing, axes, zero]])
 
 
-def _standing_height(mechanism: Mechanism, position: Floats) -> Floats:
+def _standing_height(mechanism: Mechanism, position: Floats, pose: Floats) -> Floats:
     """The height of the base at which the robot's lowest point touches the ground."""
     nominal = float(mechanism.links[mechanism.bodies["base"]].position[2])
     if not robot_shapes(mechanism):
         return np.full(len(position), nominal)
     corners, radii = shape_corners(mechanism, position)
-    lowest: Floats = (corners[..., 2] - radii).min(axis=1)
+    turn = quaternions.to_matrix(pose[:, 0, 3:])
+    placed = in_body_frame(mechanism, 0, corners) @ turn.mT + pose[:, :1, :3]
+    lowest: Floats = (corners[..., 2] - radii - relief(mechanism, placed)).min(axis=1)
     return ground_height(mechanism) - lowest + nominal

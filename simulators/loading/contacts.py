@@ -8,7 +8,7 @@ import numpy as np
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
 from gapmeter.simulators.loading.scene import ADDED, GEOM_TYPES
-from gapmeter.simulators.model.mechanism import Shape
+from gapmeter.simulators.model.mechanism import HEIGHT_FIELDS, Shape
 from gapmeter.simulators.model.mujoco_models import SOLVER_OPTIONS, is_on, pair_row
 
 SHAPE_KINDS = {kind.value: name for name, kind in GEOM_TYPES.items()}
@@ -25,17 +25,20 @@ def describe_shapes(model: mujoco.MjModel, data: mujoco.MjData, source: str) -> 
     shapes = []
     for geom in _colliding(model):
         kind, vertices = SHAPE_KINDS.get(model.geom_type[geom]), None
+        size, heights = model.geom_size[geom].copy(), None
         if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_ELLIPSOID.value:
             kind, vertices = "hull", _on_sphere() * model.geom_size[geom]
         elif kind == "hull":
             vertices = _hull_vertices(model, model.geom_dataid[geom])
+        elif kind == "field":
+            field = model.hfield(model.geom_dataid[geom])
+            size, heights = field.size[[0, 1, 3]], field.size[2] * field.data.astype(float)
         elif kind is None:
             where = f"{source}, link {model.body(model.geom_bodyid[geom]).name}"
-            raise InputError(where, "has a height field or SDF", "Use planes, boxes or meshes")
+            raise InputError(where, "has an SDF", "Use planes, boxes, meshes or height fields")
         position, rotation = data.geom_xpos[geom].copy(), data.geom_xmat[geom].reshape(3, 3).copy()
-        link, size = int(model.geom_bodyid[geom]) - 1, model.geom_size[geom].copy()
-        names = tuple(shape_names(model, geom))
-        shapes.append(Shape(link, kind, size, position, rotation, vertices, names))
+        link, names = int(model.geom_bodyid[geom]) - 1, tuple(shape_names(model, geom))
+        shapes.append(Shape(link, kind, size, position, rotation, vertices, names, heights))
     return tuple(shapes)
 
 
@@ -100,10 +103,11 @@ def shape_names(model: mujoco.MjModel, geom: int) -> list[str]:
 
 
 def surface_features(model: mujoco.MjModel) -> dict[str, str]:
-    """The `Mechanism.features` for what shapes do beyond friction and softness."""
+    """The `Mechanism.features` for shapes and surfaces that not every engine has."""
     kinds = {"moving surfaces": model.geom_surfacevel, "adhesive shapes": model.geom_adhesion}
+    kinds[HEIGHT_FIELDS] = model.geom_type == mujoco.mjtGeom.mjGEOM_HFIELD.value
     return {
-        kind: model.geom(geom).name or f"a shape of {model.body(model.geom_bodyid[geom]).name}"
+        kind: next(iter(shape_names(model, geom)), "a shape of the scene")
         for kind, values in kinds.items()
         for geom in _colliding(model)
         if values[geom].any()

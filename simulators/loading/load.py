@@ -34,6 +34,7 @@ from gapmeter.simulators.loading.scene import (
     free_joints,
     has_scene,
     hold_free_links,
+    keep_parents_apart,
     replace_scene,
     separate_trees,
 )
@@ -96,20 +97,21 @@ def load_mechanism(
         use_blank_servos(spec, [actuator.index for actuator in actuators if actuator.is_native])
         joint_names = [model.joint(joint).name for joint in plain_joints(model)]
         motors = add_tendons(spec, model, motors_of(joint_names, locked), joint_names)
-        if contact:  # MuJoCo sums the forces on each body only if a sensor needs them.
+        if contact:
+            # MuJoCo sums the forces on each body only if a sensor needs them.
             spec.add_sensor(
                 type=mujoco.mjtSensor.mjSENS_FRAMEANGACC,
                 objtype=mujoco.mjtObj.mjOBJ_XBODY,
                 objname="world",
             )
+            keep_parents_apart(spec, model, (x for x in free_links if x not in floating.values()))
         engine_model = _engine_model(spec, is_urdf and not contact, drags)
-        # A URDF says nothing of what collides. MuJoCo would let a held base catch its own limbs.
-        if is_apart := is_urdf or set(free_links).difference(floating.values()):
+        if is_urdf:  # It says nothing of what collides.
             separate_trees(engine_model)
         pairs = tuple(pair._replace(geoms=()) for pair in setup.contact_pairs)
         if contact and pairs:
             pairs, engine_model = add_contact_pairs(spec, engine_model, pairs), spec.compile()
-            if is_apart:
+            if is_urdf:
                 separate_trees(engine_model)
     data = _at_reference(model)
     links = describe.describe_links(model, data)

@@ -70,8 +70,7 @@ def _keep_needed_meshes(
     for geom in spec.geoms:
         body, collides = geom.parent, contact and is_solid(geom)
         if geom.hfieldname and collides:
-            where = f"{path}, link {body.name}"
-            raise InputError(where, "has a height field", "Use planes, boxes or meshes")
+            continue
         if not (geom.meshname and (collides or _gives_mass(spec, body, geom, weighs_base))):
             if geom.meshname or geom.hfieldname:
                 spec.delete(geom)
@@ -94,8 +93,7 @@ def _keep_needed_meshes(
                 f"{describe_search(reference, folder)}",
                 f"Put the mesh there, or give it {'a shape' if collides else 'an <inertial>'}",
             )
-    for hfield in spec.hfields:
-        spec.delete(hfield)
+    _keep_needed_fields(spec, path)
     for mesh in spec.meshes:
         if mesh.name in needed:
             mesh.file = needed[mesh.name]
@@ -104,6 +102,18 @@ def _keep_needed_meshes(
     spec.strippath &= attaches
     note = f"a visual mesh was not found, so it adds no mass to: {listing(trimmed)}"
     return [note] * bool(trimmed)
+
+
+def _keep_needed_fields(spec: mujoco.MjSpec, path: Path) -> None:
+    """Those height fields that a geom still uses, with their files' full paths."""
+    used = {geom.hfieldname for geom in spec.geoms}
+    for field in spec.hfields:
+        if field.name not in used:
+            spec.delete(field)
+        elif field.file:
+            reference = file_name(field.file) if spec.strippath else field.file
+            if found := find_mesh(reference, path.parent / field.compiler.meshdir):
+                field.file = str(found.resolve())
 
 
 def _is_cosmetic(geom: mujoco.MjsGeom) -> bool:

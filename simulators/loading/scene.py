@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import mujoco
@@ -12,6 +13,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.spelling import option
 from gapmeter.simulators.model.mechanism import ContactPair, Shape
+from gapmeter.simulators.model.mujoco_models import is_on
 
 FLOOR, MODEL, NOTHING = "floor", "model", "none"
 MAX_BODIES = 24
@@ -26,6 +28,7 @@ GEOM_TYPES = {
     "cylinder": _Geom.mjGEOM_CYLINDER,
     "box": _Geom.mjGEOM_BOX,
     "hull": _Geom.mjGEOM_MESH,
+    "field": _Geom.mjGEOM_HFIELD,
 }
 _FLOOR = Shape(-1, "plane", np.array([0.0, 0.0, 1.0]), np.zeros(3), np.eye(3), names=(FLOOR,))
 # Before the names of an added shape, which the robot's file may use too.
@@ -89,8 +92,9 @@ def has_scene(spec: mujoco.MjSpec) -> bool:
 
 
 def scene_geoms(spec: mujoco.MjSpec) -> list[mujoco.MjsGeom]:
-    """The world's own geoms, and any plane, which may lie in a fixed body."""
-    return [g for g in spec.geoms if g.parent.name == "world" or g.type == _Geom.mjGEOM_PLANE]
+    """The world's own geoms, and any plane or height field, which may lie in a fixed body."""
+    grounds = _Geom.mjGEOM_PLANE, _Geom.mjGEOM_HFIELD
+    return [geom for geom in spec.geoms if geom.parent.name == "world" or geom.type in grounds]
 
 
 def replace_scene(spec: mujoco.MjSpec, shapes: Iterable[Shape] = (_FLOOR,)) -> None:
@@ -113,6 +117,12 @@ def replace_scene(spec: mujoco.MjSpec, shapes: Iterable[Shape] = (_FLOOR,)) -> N
             geom.meshname = f"{ADDED}{number}"
             mesh = spec.add_mesh(name=geom.meshname, uservert=shape.vertices.ravel())
             undo_defaults(mesh, plain_mesh, _MESH_DEFAULTS)
+        elif shape.heights is not None:
+            geom.hfieldname, (rows, columns) = f"{ADDED}{number}", shape.heights.shape
+            field = spec.add_hfield(name=geom.hfieldname, nrow=rows, ncol=columns)
+            # MuJoCo scales the heights to span this one, which must not be zero.
+            field.size = np.insert(shape.size, 2, shape.heights.max() or 1)
+            field.userdata = shape.heights.ravel()
 
 
 def undo_defaults(element: object, plain: object, names: Iterable[str]) -> None:
@@ -134,6 +144,22 @@ def separate_trees(model: mujoco.MjModel) -> None:
         for name in ("contype", "conaffinity"):
             masks = getattr(model, f"geom_{name}")[own]
             getattr(model, f"body_{name}")[body] = masks.max(initial=0)
+
+
+def keep_parents_apart(spec: mujoco.MjSpec, model: mujoco.MjModel, roots: Iterable[str]) -> None:
+    """Keep a held base from catching its own limbs, as MuJoCo does while it floats.
+
+    MuJoCo lets a link collide with its parent if that is fixed to the world.
+    """
+    if not is_on(model, mujoco.mjtDisableBit.mjDSBL_FILTERPARENT):
+        return
+    welds = model.body_weldid
+    for root in roots:
+        is_in_tree = model.body_rootid == model.body(root).id
+        held = np.flatnonzero(is_in_tree & (welds == 0))
+        first = np.flatnonzero(is_in_tree & (welds > 0) & (welds[model.body_parentid[welds]] == 0))
+        for base, limb in product(held, first):
+            spec.add_exclude(bodyname1=model.body(base).name, bodyname2=model.body(limb).name)
 
 
 def _has_moving_joints(body: mujoco.MjsBody) -> bool:

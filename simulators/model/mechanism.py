@@ -14,7 +14,7 @@ from gapmeter.core.arrays import Flags, Floats
 # Among `Mechanism.features`.
 FREE_BODIES, CONTACTS = "free bodies", "contacts"
 EQUALITIES, BALL_JOINTS = "mimic joints or equality constraints", "ball joints"
-GRAVCOMP = "gravity compensation"
+GRAVCOMP, HEIGHT_FIELDS = "gravity compensation", "height fields"
 # Relative to a body's largest moment of inertia.
 ROUNDING = 1e-9
 _RING = np.linspace(0, 2 * np.pi, 16, endpoint=False)
@@ -171,8 +171,10 @@ class Shape:
     """A collision shape, placed in the world at the reference pose. `link` is -1 for the scene.
 
     Attributes:
-        kind: "plane", "sphere", "capsule", "cylinder", "box", or "hull" of the `vertices`.
-        size: A radius; a radius and half the length along z; or a box's three half widths.
+        kind: "plane", "sphere", "capsule", "cylinder", "box", "hull" of the `vertices`, or
+            "field" of the `heights`, which are in metres, with a row for each y.
+        size: A radius; a radius and half the length along z; a box's three half widths; or a
+            field's two half widths and the depth of its base.
         names: Its own and its link's, by which a pair of materials can choose it.
     """
 
@@ -183,6 +185,7 @@ class Shape:
     rotation: Floats
     vertices: Floats | None = None
     names: tuple[str, ...] = field(default=(), metadata={"json": False})
+    heights: Floats | None = field(default=None, metadata={"json": False})
 
     @property
     def padding(self) -> float:
@@ -190,7 +193,7 @@ class Shape:
         return float(self.size[0]) if self.kind in ("sphere", "capsule") else 0.0
 
     def corners(self) -> Floats:
-        """The shape's extreme points in the world, (n, 3). A plane has only its origin."""
+        """The shape's extreme points in the world, (n, 3). A plane or field has only its origin."""
         local = np.zeros((1, 3)) if self.vertices is None else self.vertices
         if self.kind == "box":
             local = np.array(list(itertools.product((-1, 1), repeat=3))) * self.size

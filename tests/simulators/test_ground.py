@@ -4,10 +4,12 @@ import mujoco
 import numpy as np
 import pytest
 from test_contact_conformance import (
+    BALL,
     FLOOR,
     HALF,
     MASS,
     PLANE,
+    RIGID,
     ROUND,
     STILL,
     TILE,
@@ -20,8 +22,11 @@ from test_contact_conformance import (
 
 import gapmeter
 from gapmeter import InputError
+from gapmeter.playback.body_start import ground_height, relief
+from gapmeter.rollout.environment import _standing_height
 
 import rigs
+import small_dog
 import tosses
 
 LIGHT = '<inertial pos="0 0 0" mass="1e-3" diaginertia="1e-4 1e-4 1e-4"/>'
@@ -45,6 +50,41 @@ def test_leg_squats_against_a_friction_that_grows_with_the_grounds_force(tmp_pat
     rig = Rig(tmp_path, "mujoco", PLANE + LEG)
     speed = rig.run(0.2, [0, 0, HALF, *UPRIGHT], params=LOAD_FRICTION, torque=force).velocity[:, 0]
     assert (speed[-1] - speed[99]) / 0.1 == pytest.approx(squat_acceleration(force), abs=0.01)
+
+
+def trot_with_load_friction(monkeypatch, values, seconds):
+    """Plain MuJoCo, with the load from the contacts' rows of its constraint Jacobian."""
+    step, load = mujoco.mj_step, {}
+
+    def step_with_friction(model, data):
+        external = load.get("external", -data.qfrc_bias[6:])
+        model.dof_frictionloss[6:] = values["friction"] + 0.1 * abs(
+            data.qfrc_applied[6:] - external
+        )
+        step(model, data)
+        of_contacts = data.efc_type >= mujoco.mjtConstraint.mjCNSTR_CONTACT_FRICTIONLESS.value
+        mujoco.mj_mulJacTVec(
+            model, data, torque := np.zeros(model.nv), data.efc_force * of_contacts
+        )
+        load["external"] = (torque - data.qfrc_bias)[6:]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(mujoco, "mj_step", step_with_friction)
+        return rigs.recording(
+            small_dog.log(small_dog.mjcf(values), small_dog.trot, seconds, "pose")
+        )
+
+
+def test_trot_with_load_friction_replays_plain_mujoco(tmp_path, monkeypatch):
+    run = trot_with_load_friction(monkeypatch, small_dog.STOCK, 0.4)
+    model, gains = rigs.write(tmp_path, "dog.xml", small_dog.mjcf()), {"kp": 15, "kd": 0.3}
+    errors = [
+        gapmeter.gap(
+            model, run, params={"joint.*.load_friction": share}, sources=False, **gains
+        ).rmse
+        for share in (0.1, 0.09)
+    ]
+    assert errors[0] < 1e-6 < 1e-4 < errors[1]
 
 
 def test_a_joints_own_stop_is_no_load(tmp_path):
@@ -197,3 +237,76 @@ def test_default_fit_finds_the_friction_of_a_stated_pair(tmp_path):
     fit = gapmeter.fit(rigs.write(tmp_path, "robot.toml", text), runs[:1], holdout=runs[1:])
     assert fit.params.values["contact.table.friction"] == pytest.approx(0.3, rel=0.05)
     assert "contact.friction" not in fit.parameters
+
+
+HEIGHTS = np.random.default_rng(0).uniform(size=(5, 7)).astype(np.float32)
+FIELD = '<geom name="hills" type="hfield" hfield="hills" pos=".1 -.2 -.3" euler="0 0 .5"/>'
+WALKER = free_body(
+    f'{BALL}<body pos=".1 0 0"><joint name="hip" axis="0 1 0" armature=".01"/>{ROUND}'
+    '<geom type="capsule" size=".03" fromto="0 -.1 -.1 0 .1 -.1"/></body>',
+    placed='pos="0 0 -.05"',
+)
+
+
+def hills(folder, world=""):
+    """An MJCF whose field is in a file, in a folder of assets."""
+    (folder / "assets").mkdir(exist_ok=True)
+    shape = np.array(HEIGHTS.shape, np.int32)
+    (folder / "assets/hills.bin").write_bytes(shape.tobytes() + HEIGHTS.tobytes())
+    asset = '<asset><hfield name="hills" file="hills.bin" size="1.5 1 .15 .1"/></asset>'
+    return mjcf(FIELD + world, f'<compiler assetdir="{folder}/assets"/>{asset}')
+
+
+def test_ground_of_a_height_field_is_where_mujocos_rays_meet_it(tmp_path):
+    text = hills(tmp_path, '<geom type="plane" size="0 0 1" pos="0 0 -.25"/>')
+    model = mujoco.MjModel.from_xml_string(text)
+    mujoco.mj_forward(model, data := mujoco.MjData(model))
+    points = np.random.default_rng(1).uniform([-2, -2, 1], [2, 2, 1], (200, 3))
+    rays = [mujoco.mj_ray(model, data, own, [0, 0, -1], None, True, -1, None) for own in points]
+    rigs.write(tmp_path, "hills.xml", text)
+    mechanism = Rig(tmp_path, "mujoco", free_body(), scene="hills.xml").mechanism
+    ground = ground_height(mechanism) + relief(mechanism, points)
+    assert ground == pytest.approx(1 - np.array(rays), abs=1e-6)
+    assert np.ptp(ground) > 0.05
+    poses = np.c_[points, np.tile(UPRIGHT, (200, 1))][:, None]
+    assert _standing_height(mechanism, np.zeros((200, 0)), poses) == pytest.approx(ground + HALF)
+
+
+@pytest.mark.parametrize("scene", ["model", "hills.xml"])
+def test_tracked_robot_on_a_height_field_replays_plain_mujoco(tmp_path, scene):
+    text = hills(tmp_path, WALKER)
+    rigs.write(tmp_path, "hills.xml", hills(tmp_path).replace(f"{tmp_path}/", ""))
+    own = text if scene == "model" else mjcf(WALKER, "")
+    robot = Rig(tmp_path, "mujoco", own, scene=scene).robot
+    columns = tosses.plain_motion(text, 0.6, twist=[1, 0.5, 0, 0, 0, 0], target=np.sin)
+    assert np.ptp(columns["base.vx"]) > 0.5
+    gap = gapmeter.gap(robot, rigs.recording(columns), kp=40, kd=1)
+    assert gap.rmse < 1e-6
+
+    del columns["base.x"], columns["base.y"]
+    with pytest.raises(InputError, match="where the base is on the scene's height field"):
+        gapmeter.gap(robot, rigs.recording(columns), kp=40, kd=1)
+
+
+@pytest.mark.parametrize("sim", ["pybullet", "dart"])
+def test_an_engine_without_height_fields_refuses_them_by_name(tmp_path, sim):
+    with pytest.raises(InputError, match=r"height fields \(hills\)"):
+        Rig(tmp_path, sim, hills(tmp_path, free_body())).run(0.01, [0, 0, 1, *UPRIGHT])
+
+
+def finger(name, side):
+    return (
+        f'<body name="{name}" pos="{-0.03 * side} 0 0"><joint name="{name}" type="slide" '
+        f'axis="{side} 0 0"/>{ROUND}<geom size="0.02"/></body>'
+    )
+
+
+@pytest.mark.parametrize("is_excluded", [False, True])
+def test_fingers_of_a_held_free_hand_meet_as_the_file_says(tmp_path, is_excluded):
+    """They lie inside the palm, which would throw them out if it could touch them."""
+    exclude = '<contact><exclude body1="left" body2="right"/></contact>' * is_excluded
+    hand = mjcf(PLANE + free_body(BALL + finger("left", 1) + finger("right", -1)), RIGID + exclude)
+    rig = Rig(tmp_path, "mujoco", hand, base="fixed")
+    travel = 2 / MASS * 0.2**2 / 2 if is_excluded else 0.01
+    assert rig.run(0.2, [], [], torque=2).position[-1] == pytest.approx([travel] * 2, abs=1e-3)
+    assert rig.mechanism.touches_itself != is_excluded

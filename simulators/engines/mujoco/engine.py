@@ -25,6 +25,7 @@ from gapmeter.simulators.model.assembly import assembler_of
 from gapmeter.simulators.model.mechanism import (
     BALL_JOINTS,
     CONTACTS,
+    HEIGHT_FIELDS,
     Inertial,
     Mechanism,
     principal_axes,
@@ -308,6 +309,7 @@ def _integrator_for_law(mechanism: Mechanism, model: mujoco.MjModel) -> int:
 
     With no force but the joints' damping to treat implicitly, `implicitfast` is the same method.
     """
-    is_plain = mechanism.features.keys() <= {CONTACTS} and not mechanism.native_actuators
+    is_plain = mechanism.features.keys() <= {CONTACTS, HEIGHT_FIELDS}
+    is_plain &= not mechanism.native_actuators
     alike = [_RK4, *[mujoco.mjtIntegrator.mjINT_IMPLICITFAST.value] * is_plain]
     return int(_EULER if model.opt.integrator in alike else model.opt.integrator)
