@@ -161,7 +161,10 @@ class SpaceBuilder:
         selections = [*self._guesses(), *self._freed] if self._freed else self._default_selections()
         dimensions = self.dimensions(selections)
         check_size(len(dimensions), MAX_DIMENSIONS)
-        return Space(dimensions, self._base)
+        base = self._base.copy()  # Model selection needs a number to put a dropped value back to.
+        for index in (i for x in dimensions if x.kind == "pair_friction" for i in x.indices):
+            base[index] = self.scales.start(index, as_trial=False)
+        return Space(dimensions, base)
 
     def dimensions(
         self, selections: Sequence[Selection], taken: Collection[int] = (), as_trial: bool = False

@@ -236,6 +236,7 @@ def test_default_fit_finds_the_friction_of_a_stated_pair(tmp_path):
     runs = [rigs.recording(tosses.toss(0.3, speed, seconds=0.3)) for speed in (1.2, 1.6)]
     fit = gapmeter.fit(rigs.write(tmp_path, "robot.toml", text), runs[:1], holdout=runs[1:])
     assert fit.params.values["contact.table.friction"] == pytest.approx(0.3, rel=0.05)
+    assert fit.parameters["contact.table.friction"].start == 0.6
     assert "contact.friction" not in fit.parameters
 
 
