@@ -1,4 +1,4 @@
-"""How much of a gap is due to the part of a base's start state that the log lacks.
+"""How much of a gap is due to the part of a walking robot's start state that the log lacks.
 
 In hindsight, that part can be chosen to suit the rows after the start. This also takes up some of
 the model's own error, so what it gains is an upper bound. No score uses such a start.
@@ -11,36 +11,24 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.metrics.noise import evenly_spaced_indices
-from gapmeter.playback.aligned_run import AlignedRun
+from gapmeter.metrics.start_doubts import shifted, unlogged
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
-from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION
 
-# Of the height, the velocity and the spin, in m, m/s and rad/s: how far off each is likely to be.
-_DOUBTS = np.array([0.002, *[0.05] * 3, *[0.1] * 3])
 # Later rows say little of a start.
 _SECONDS = 0.5
 _WINDOWS = 24
 
 
-def unlogged(run: AlignedRun) -> Floats:
-    """The doubt in each of a base's height, velocity and spin. It is 0 where the log has them."""
-    if run.is_hung or not (run.bodies and run.bodies[0].name == "base" and run.scored.any()):
-        return np.zeros(len(_DOUBTS))
-    has = run.bodies[0].channels
-    is_logged = ["z" in has, *(x in has or v in has for x, v in zip(POSITION, LINEAR, strict=True))]
-    doubts: Floats = _DOUBTS * ~np.array([*is_logged, *(name in has for name in ANGULAR)])
-    return doubts
-
-
 def hindsight_shifts(
     replayer: Replayer, vector: Floats, segments: Sequence[Segment], timestep: float
 ) -> Floats:
-    """For each segment, one Gauss-Newton step in those seven, held back by their doubts."""
-    shifts = np.zeros((len(segments), len(_DOUBTS)))
+    """For each segment, one Gauss-Newton step in what the log lacks, held back by its doubt."""
+    by_run = {run: unlogged(replayer.runs[run]) for run in {own.run for own in segments}}
+    shifts = np.zeros((len(segments), len(by_run[segments[0].run])))
     for shift, segment in zip(shifts, segments, strict=True):
-        doubts = unlogged(replayer.runs[segment.run])
+        doubts = by_run[segment.run]
         if len(steps := np.diag(doubts)[doubts > 0]):
             short = _shortened(replayer, segment)
             starts = [short, *(shifted(short, step) for step in steps)]
@@ -53,19 +41,12 @@ def hindsight_shifts(
     return shifts
 
 
-def shifted(segment: Segment, shift: Floats) -> Segment:
-    if not shift.any():
-        return segment
-    pose, twist = segment.pose.copy(), segment.twist.copy()
-    pose[0, 2], twist[0] = pose[0, 2] + shift[0], twist[0] + shift[1:]
-    return replace(segment, pose=pose, twist=twist)
-
-
 def start_share(
     replayer: Replayer, vector: Floats, traces: list[Trace], timestep: float
 ) -> float | None:
     """The share of the joints' squared error that hindsight removes, on some of the windows."""
-    windows = [own.segment for own in traces if unlogged(replayer.runs[own.segment.run]).any()]
+    lacks = [bool(run.bodies) and unlogged(run).any() for run in replayer.runs]
+    windows = [own.segment for own in traces if lacks[own.segment.run]]
     if not (windows and replayer.options.window):
         return None
     windows = [windows[place] for place in evenly_spaced_indices(len(windows), _WINDOWS)]

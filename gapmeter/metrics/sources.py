@@ -7,7 +7,7 @@ import numpy as np
 
 from gapmeter.core import quaternions
 from gapmeter.core.arrays import Floats
-from gapmeter.metrics.hindsight import hindsight_shifts, shifted
+from gapmeter.metrics.hindsight import hindsight_shifts
 from gapmeter.metrics.noise import sensor_errors
 from gapmeter.metrics.other_starts import corrected_starts, drawn_starts
 from gapmeter.metrics.repeats import find_repeats, raw_difference, resample_onto
@@ -21,6 +21,7 @@ from gapmeter.metrics.scoring import (
     row_blocks,
     scores_of,
 )
+from gapmeter.metrics.start_doubts import shifted
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun, Track
 from gapmeter.playback.batch import step_count
 from gapmeter.playback.deviation import body_errors, deviations

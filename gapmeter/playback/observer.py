@@ -28,7 +28,7 @@ from gapmeter.simulators.model.mechanism import Mechanism
 _SPEED_GAIN = 0.5
 # When the joints are set, the base keeps the robot's momentum, but for this share of what would
 # keep its feet from slipping. Real legs give and real speeds are noisy, so the feet count for less.
-_FEET_SHARE = 0.25
+_FEET_SHARE = 0.2
 # In metres: a point this near the ground stands on it.
 _STANCE_HEIGHT = 0.002
 _DIFFERENCE_SECONDS = 1e-4

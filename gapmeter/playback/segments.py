@@ -18,8 +18,8 @@ from gapmeter.simulators.model.mechanism import Mechanism
 
 MAX_WINDOWS = 100_000
 # In seconds: how long the observer follows a log before a start, and in what rounds. The first is
-# about a foot's stance in a trot.
-_LEAD_IN, _ROUND = 0.16, 0.02
+# about one step of a walk.
+_LEAD_IN, _ROUND = 0.32, 0.02
 
 
 @dataclass(frozen=True, eq=False)

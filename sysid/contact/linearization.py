@@ -12,10 +12,12 @@ from typing import Self
 import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats, Ints
+from gapmeter.metrics.start_doubts import shifted, start_doubts
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.segments import Segment
 from gapmeter.recordings.steps import usual_step
 from gapmeter.sysid.checkpoint import digest
+from gapmeter.sysid.contact.start_filter import StartFilter, start_filters
 from gapmeter.sysid.problem import FitProblem
 from gapmeter.sysid.residuals.residual import Blocks
 from gapmeter.sysid.residuals.trajectories import TrajectoryResidual
@@ -37,7 +39,8 @@ class Linearization:
         replayed: The windows, from the starts that they have under `vector`.
         indices: For each dimension, a place in the vector that holds it.
         at_vector: The errors under `vector`, (signals, rows), at every `stride`th row of a window.
-        slopes: (dimensions, signals, rows).
+        slopes: (dimensions, signals, rows), taken over the differences `steps`.
+        filters: If the starts are free, one for each window. The errors and slopes have passed it.
         segments: Those of the windows that count, with only those rows.
     """
 
@@ -47,7 +50,9 @@ class Linearization:
     indices: Ints
     at_vector: Floats
     slopes: Floats
+    steps: Floats
     segments: Sequence[Segment]
+    filters: Sequence[StartFilter] = ()
     can_tip = False
     resolution = 0.0
 
@@ -97,7 +102,37 @@ class Linearization:
         """With the same slopes, through the true errors under another vector."""
         replayed = self.replayed.observed(vector)
         errors = _errors(problem, replayed, vector[None], self.stride)[0]
-        return replace(self, replayed=replayed, vector=vector, at_vector=errors)
+        return replace(self, replayed=replayed, vector=vector, at_vector=self._filtered(errors))
+
+    def with_free_starts(self, problem: FitProblem) -> Self:
+        """As if each window's start were fitted too, within its doubts (multiple shooting).
+
+        Otherwise a fit would prefer whatever calms a start's noise, such as more damping.
+        """
+        runs, windows = problem.replayer.runs, self.replayed.segments
+        doubts = {run: start_doubts(runs[run]) for run in {own.run for own in windows}}
+        shifts = [np.diag(own)[own > 0] for own in (doubts[window.run] for window in windows)]
+        starts = [shifted(own, x) for own, its in zip(windows, shifts, strict=True) for x in its]
+        if not (starts and problem.budget.allows(max(map(len, shifts)))):
+            return self
+        problem.budget.evaluations += max(map(len, shifts))
+        errors = _errors(problem, self.replayed.on(starts), self.vector[None], self.stride)[0]
+        at_vector = [np.nan_to_num(self.at_vector[:, rows]) for rows in self._rows]
+        ends = np.cumsum(
+            [len(its) * len(rows) for its, rows in zip(shifts, self._rows, strict=True)]
+        )
+        effects = [
+            np.nan_to_num(part.reshape(len(own), -1, own.shape[1]).swapaxes(0, 1) - own)
+            for part, own in zip(np.split(errors, ends[:-1], axis=1), at_vector, strict=True)
+        ]
+        free = replace(self, filters=start_filters(effects, at_vector))
+        return replace(
+            free, at_vector=free._filtered(self.at_vector), slopes=free._filtered(self.slopes)
+        )
+
+    def _filtered(self, errors: Floats) -> Floats:
+        pairs = zip(self.filters, self._rows, strict=False)
+        return np.concatenate([own(errors[..., rows]) for own, rows in pairs] or [errors], axis=-1)
 
     @cached_property
     def _rows(self) -> list[Ints]:
@@ -119,6 +154,8 @@ def linearize(
     point = vector[indices]
     steps = space.from_unit(np.minimum(space.to_unit(point), 1 - _UNIT_STEP) + _UNIT_STEP) - point
     steps = np.maximum(steps, _LEAST_STEP * space.width)
+    # Another zero puts the feet elsewhere, so the start must be observed anew.
+    moves_start = np.array([False, *(item.kind == "encoder_offset" for item in space.dimensions)])
     at_vector, slopes = dict[int, Floats](), dict[int, Floats]()
     # Every other window steps down, so that neither curvature nor roughness leans one way.
     for first, sign in enumerate((1, -1)[: len(windows)]):
@@ -131,7 +168,12 @@ def linearize(
             lane[list(item.indices)] += step
         half = replayed.on(replayed.segments[first::2])
         ends = np.cumsum([len(own.rows[::stride]) for own in half.segments])
-        by_window = np.split(_errors(problem, half, vectors, stride), ends[:-1], axis=2)
+        every = np.empty((len(vectors), len(problem.replayer.weights), ends[-1]))
+        every[~moves_start] = _errors(problem, half, vectors[~moves_start], stride)
+        for lane in np.flatnonzero(moves_start):
+            own = vectors[lane]
+            every[lane] = _errors(problem, half.observed(own), own[None], stride)[0]
+        by_window = np.split(every, ends[:-1], axis=2)
         for place, errors in zip(range(first, len(windows), 2), by_window, strict=True):
             at_vector[place] = errors[0]
             slopes[place] = np.nan_to_num(errors[1:] - errors[0]) / signed[:, None, None]
@@ -144,6 +186,7 @@ def linearize(
         indices,
         np.concatenate([at_vector[place] for place in order], axis=1),
         _tamed([slopes[place] for place in order]),
+        steps,
         [replace(own, rows=own.rows[::stride]) for own in replayed.segments],
     )
 

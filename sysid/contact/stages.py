@@ -10,7 +10,6 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.progress import Progress
 from gapmeter.playback.segments import Segment
-from gapmeter.sysid.budget import Budget
 from gapmeter.sysid.contact.linearization import Linearization, linearize
 from gapmeter.sysid.initial_estimate import with_stable_armature
 from gapmeter.sysid.like_parts import mirrored_joints
@@ -29,6 +28,10 @@ _MAX_ROUNDS, _LITTLE_GAIN = 10, 0.1
 # The steps that are taken on one set of slopes, while they gain this share.
 _COARSE_STEPS, _FINE_STEPS, _MIN_GAIN = 2, 5, 0.003
 _SHORTER = 0.4
+# A share of the loss that is no clear difference.
+_AS_GOOD = 0.05
+# A slope over a long difference places no value more finely than this share of that.
+_RESOLUTION = 0.25
 
 
 def coarse_estimate(problem: FitProblem) -> Estimate:
@@ -60,7 +63,9 @@ def for_selection(problem: FitProblem, estimate: Estimate) -> FitProblem:
         return replace(problem, selects_terms=False)
     problem.report(Progress("choose", 0.0))
     sample = _sample(problem, short_windows(problem.searcher), _SELECTION_SECONDS, _MAX_ROUNDS)
-    return problem.under(linearize(problem, every, estimate.vector, sample, estimate.timestep))
+    return problem.under(
+        _finite(linearize(problem, every, estimate.vector, sample, estimate.timestep))
+    )
 
 
 def refined(problem: FitProblem, estimate: Estimate, stage: str) -> Estimate:
@@ -71,8 +76,19 @@ def refined(problem: FitProblem, estimate: Estimate, stage: str) -> Estimate:
     slopes = linearize(problem, space, estimate.vector, fine_sample(problem), timestep)
     idle = tuple(np.flatnonzero(~slopes.slopes.any(axis=(1, 2))).tolist())
     estimate = replace(estimate, insensitive=idle, is_screened=True, timestep=timestep)
-    solution = _descend(problem, slopes, space, estimate.point, estimate.active, _FINE_STEPS)[0]
-    return replace(estimate.at(solution.point), solution=solution)
+    point, active, free = estimate.point, estimate.active, slopes.with_free_starts(problem)
+    # Free starts remove the bias of their noise. But where the model's own errors are larger, they
+    # also take up what the parameters should explain, and the result predicts clearly worse.
+    plain = _objective(problem, slopes, space, point)
+    own, unbiased = (
+        least_squares(x, point, active, stage).point
+        for x in (plain, _objective(problem, free, space, point))
+    )
+    if plain.value(unbiased) < plain.value(own) + _AS_GOOD * plain.value(point):
+        slopes = free
+    solution = _descend(problem, slopes, space, point, active, _FINE_STEPS)[0]
+    doubts = dict(zip(space.dimensions, _RESOLUTION * slopes.steps, strict=True))
+    return replace(estimate.at(solution.point), solution=solution, step_errors=doubts)
 
 
 def fine_sample(problem: FitProblem) -> list[Segment]:
@@ -88,31 +104,34 @@ def _descend(
     steps: int,
 ) -> tuple[Iterate, float]:
     """Steps on one set of slopes, each checked by a replay. Also the share of the loss gained."""
-
-    def finite(own: Linearization) -> Linearization:
-        return replace(own, at_vector=np.nan_to_num(own.at_vector))
-
-    objective: Objective = problem.with_loss(problem.objective(space, finite(slopes), point), point)
+    objective = _objective(problem, slopes, space, point)
     first = value = objective.value(point)
     for _ in range(steps):
-        goal, before = least_squares(_quiet(objective), point, active, "").point, value
+        goal, before = least_squares(objective, point, active, "").point, value
         for share in (1, _SHORTER) if problem.budget.allows(2) else ():
             tried = point + share * (goal - point)
             moved = slopes.moved(problem, space.vector(tried))
             problem.budget.evaluations += 1
             if np.isnan(moved.at_vector).sum() <= np.isnan(slopes.at_vector).sum():
-                there = replace(objective, residual=finite(moved))
-                if (new := _quiet(there).value(tried)) < value:
+                there = replace(objective, residual=_finite(moved))
+                if (new := there.value(tried)) < value:
                     slopes, objective, point, value = moved, there, tried, new
                     break
         if not value < (1 - _MIN_GAIN) * before:
             break
-    return Iterate(_quiet(objective), point), 1 - value / first if 0 < first < math.inf else 0.0
+    return Iterate(objective, point), 1 - value / first if 0 < first < math.inf else 0.0
 
 
-def _quiet(objective: Objective) -> Objective:
-    """Slopes cost nothing to evaluate, so that is neither counted, stored nor shown."""
-    return replace(objective, budget=Budget(), checkpoint=None, report=lambda _: None)
+def _objective(
+    problem: FitProblem, slopes: Linearization, space: Space, point: Floats
+) -> Objective:
+    quiet = replace(problem.under(finite := _finite(slopes)), report=lambda _: None)
+    return quiet.with_loss(quiet.objective(space, finite, point), point)
+
+
+def _finite(slopes: Linearization) -> Linearization:
+    """What diverged counts for nothing."""
+    return replace(slopes, at_vector=np.nan_to_num(slopes.at_vector))
 
 
 def _sample(
