@@ -33,8 +33,10 @@ def frame_poses(mechanism: Mechanism, frame: Frame, positions: Floats) -> tuple[
 
 def link_points(mechanism: Mechanism, links: Ints, points: Floats, positions: Floats) -> Floats:
     """Where points on some links, given at the reference pose, move to: (n, points, 3)."""
-    motions = _motions(mechanism, positions)[np.array(mechanism.carriers)[links], :, :3]
-    moved: Floats = np.einsum("pnij,pj->npi", motions, np.c_[points, np.ones(len(points))])
+    motions, carriers = _motions(mechanism, positions), np.array(mechanism.carriers)[links]
+    moved, whole = np.empty((len(positions), len(points), 3)), np.c_[points, np.ones(len(points))]
+    for carrier in np.unique(carriers):
+        moved[:, carriers == carrier] = whole[carriers == carrier] @ motions[carrier, :, :3].mT
     return moved
 
 
@@ -45,14 +47,20 @@ def robot_shapes(mechanism: Mechanism) -> list[Shape]:
     return [s for s in mechanism.shapes if s.link >= 0 and mechanism.floaters[s.link] == 0]
 
 
-def shape_corners(mechanism: Mechanism, positions: Floats) -> tuple[Floats, Floats]:
-    """The corners of the robot's shapes as `link_points` gives them, and the radius around each."""
+@lru_cache(maxsize=8)
+def robot_corners(mechanism: Mechanism) -> tuple[Ints, Floats, Floats]:
+    """The corners of the robot's shapes: each one's link, its place, and the radius around it."""
     shapes = robot_shapes(mechanism)
     corners = [shape.corners() for shape in shapes]
     counts = [len(points) for points in corners]
     links = np.repeat([shape.link for shape in shapes], counts)
-    radii = np.repeat([shape.padding for shape in shapes], counts)
-    return link_points(mechanism, links, np.vstack(corners), positions), radii
+    return links, np.vstack(corners), np.repeat([shape.padding for shape in shapes], counts)
+
+
+def shape_corners(mechanism: Mechanism, positions: Floats) -> tuple[Floats, Floats]:
+    """Those corners as `link_points` gives them, and the radius around each."""
+    links, corners, radii = robot_corners(mechanism)
+    return link_points(mechanism, links, corners, positions), radii
 
 
 def in_body_frame(mechanism: Mechanism, body: int, points: Floats) -> Floats:

@@ -66,6 +66,14 @@ def with_payload(
     return dict(zip(("mass", *PAYLOAD), found.tolist(), strict=True))
 
 
+def lanes_by_links(values: LaneValues) -> list[list[int]]:
+    """The lanes, in groups that have the same links."""
+    groups: dict[bytes, list[int]] = {}
+    for lane, row in enumerate(np.hstack([values[kind] for kind in KINDS])):
+        groups.setdefault(row.tobytes(), []).append(lane)
+    return list(groups.values())
+
+
 def lane_inertials(mechanism: Mechanism, values: LaneValues, lane: int = 0) -> list[Inertial]:
     """Each link's inertial in one lane. An unchanged link gets the model's own object."""
     own = {kind: values[kind][lane : lane + 1] for kind in KINDS}

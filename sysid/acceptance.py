@@ -70,11 +70,11 @@ def _beats(
     points = np.array([space.nearest_point(vector) for vector in vectors])
     residual = problem.reference(fitted[1].timestep)
     penalties = problem.objective(space, residual).prior.penalty(points)
-    if problem.loss != "rmse" or fitted[1].parts or fitted[1].effort:
+    is_other_loss = problem.loss != "rmse" or fitted[1].parts or fitted[1].effort
+    if is_other_loss and not problem.strategy.observes:
         objectives, nothing_free = [], np.empty(0)
         for (parameters, _), vector in zip((fitted, start), vectors, strict=True):
-            timestep = choose_timestep(train, vector, parameters.timestep)[0]
-            residual = problem.strategy.judged_on(problem, vector, timestep)
+            residual = problem.reference(choose_timestep(train, vector, parameters.timestep)[0])
             objectives.append(problem.objective(Space([], vector), residual))
         is_robust = problem.loss == "robust"
         scale = max(objectives[0].median_error(nothing_free), 1e-9) if is_robust else math.inf

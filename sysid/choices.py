@@ -32,6 +32,8 @@ _KD_RATIO = 1.5
 _PRIOR_REACH = 3.0
 # The share by which a model's own armature, damping or friction is usually off.
 _PASSIVE_SPREAD = 0.5
+# The share of a base's size by which a battery or a computer usually moves its centre of mass.
+_BASE_SPREAD = 0.15
 # A hinge is still under this travel in radians, and under this share of the largest travel.
 _STILL, _STILL_SHARE = 0.03, 0.05
 
@@ -269,7 +271,8 @@ class SpaceBuilder:
             has_joints = any(mechanism.roots[joint.link] == root for joint in mechanism.joints)
             own = ("mass", *CENTER) if has_joints else ("inertia_scale",)
             names += [f"link.{link.name}.{kind}" for kind in own]
-        return [(Choice(name), [index[name]]) for name in names]
+        spreads = {name: _BASE_SPREAD for name in names if name.endswith(CENTER)}
+        return [(Choice(name, spread=spreads.get(name)), [index[name]]) for name in names]
 
     def _of_contact(self, contact: str) -> list[str]:
         """`contact` is the first part of the names: that of one pair of materials, or of all."""

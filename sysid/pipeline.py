@@ -22,7 +22,6 @@ from gapmeter.sysid.learning.validation import with_learned_residual
 from gapmeter.sysid.options import FitOptions
 from gapmeter.sysid.problem import Estimate, FitProblem, single_threaded
 from gapmeter.sysid.results import BeforeAfter, Fit
-from gapmeter.sysid.selection.stepwise import select_terms
 from gapmeter.sysid.splits import Split, split_holdout
 from gapmeter.sysid.strategies import choose_strategy
 from gapmeter.sysid.summary import summarize
@@ -72,7 +71,7 @@ def estimate_parameters(problem: FitProblem) -> Estimate:
     problem.rebalance(problem.space.vector(problem.space.start))
     estimate = problem.strategy.start(problem)
     problem.rebalance(estimate.vector)
-    estimate = select_terms(problem.strategy.for_selection(problem, estimate), estimate)
+    estimate = problem.strategy.select(problem, estimate)
     problem.rebalance(estimate.vector, estimate.halvings)
     return problem.strategy.refine(problem, estimate, "polish")
 
@@ -125,5 +124,5 @@ def _validate_and_refit(
 def _before_and_after(
     runs: Replayer, start: Parameters, fitted: Parameters, norm: str
 ) -> BeforeAfter:
-    before, after = measure_gap(runs, start, norm), measure_gap(runs, fitted, norm)
+    before, after = measure_gap(runs, start, norm), measure_gap(runs, fitted, norm, hindsight=True)
     return BeforeAfter(before, after, target_baseline(runs, before, after))

@@ -33,6 +33,7 @@ from gapmeter.sysid.space import Dimension, Space
 from gapmeter.sysid.surrogate import surrogate_for
 
 if TYPE_CHECKING:
+    from gapmeter.sysid.contact.linearization import Linearization
     from gapmeter.sysid.strategies import Strategy
 
 # A robust loss turns linear at this many median errors.
@@ -55,6 +56,7 @@ class Estimate:
         held: The dimensions that selection left at the start's values, each with its interval.
         step_errors: How far the integrator's error may have moved each dimension.
         solution: Where the local optimiser ended, so that the intervals can reuse its Jacobian.
+        slopes: Under contact, those that model selection took.
     """
 
     space: Space
@@ -71,6 +73,7 @@ class Estimate:
     step_errors: Mapping[Dimension, float] = field(default_factory=dict)
     solution: Iterate | None = None
     uncertainty: Uncertainty | None = None
+    slopes: "Linearization | None" = None
 
     @property
     def active(self) -> list[int]:

@@ -21,7 +21,7 @@ from gapmeter.sysid.optimizers.response_surface import MAX_DIMENSIONS, design_si
 from gapmeter.sysid.priors import SAMPLES_A_JOINT
 from gapmeter.sysid.problem import Estimate, FitProblem
 from gapmeter.sysid.refinement import refine_locally
-from gapmeter.sysid.residuals.residual import Residual
+from gapmeter.sysid.selection.stepwise import select_terms
 from gapmeter.sysid.uncertainty import jackknife_uncertainty
 from gapmeter.sysid.windows import SEARCH_WINDOWS, short_windows, subsample
 
@@ -42,6 +42,7 @@ class Strategy(ABC):
         has_priors: Whether the default priors apply.
         tries_sticking: Whether a free dry friction is searched as one that sticks.
         simulates: If not, there is no basin to search for, and no start state or time step.
+        observes: Whether a window's start depends on the values, as in the gaps and in no residual.
         interval_note: What to tell the user if the fit has no intervals.
     """
 
@@ -50,19 +51,16 @@ class Strategy(ABC):
     has_priors: bool
     tries_sticking: bool
     simulates = True
+    observes = False
     interval_note: str | None = None
 
     def start(self, problem: FitProblem) -> Estimate:
         """A point in the basin of the best one."""
         return initial_estimate(problem)
 
-    def for_selection(self, problem: FitProblem, estimate: Estimate) -> FitProblem:
-        """The problem on which terms are selected."""
-        return problem
-
-    def judged_on(self, problem: FitProblem, vector: Floats, timestep: float) -> Residual:
-        """The residual by which that vector is held against the start."""
-        return problem.reference(timestep)
+    def select(self, problem: FitProblem, estimate: Estimate) -> Estimate:
+        """With the terms that the runs call for."""
+        return select_terms(problem, estimate)
 
     @abstractmethod
     def sample_windows(self, replayer: Replayer, count: int, stretch: int = 1) -> list[Segment]:
@@ -169,21 +167,19 @@ class Contact(Impacts):
 
     selects_terms = True
     has_priors = True
+    observes = True
     interval_note = "under contact, intervals need least squares and several seconds of runs"
 
     def start(self, problem: FitProblem) -> Estimate:
         return stages.coarse_estimate(problem) if problem.options.polish else super().start(problem)
 
-    def for_selection(self, problem: FitProblem, estimate: Estimate) -> FitProblem:
-        return stages.for_selection(problem, estimate) if problem.selects_terms else problem
+    def select(self, problem: FitProblem, estimate: Estimate) -> Estimate:
+        return stages.selected(problem, estimate)
 
     def refine(self, problem: FitProblem, estimate: Estimate, stage: str) -> Estimate:
         if problem.options.polish:
             return stages.refined(problem, estimate, stage)
         return replace(refine_locally(problem, estimate, stage), solution=None)
-
-    def judged_on(self, problem: FitProblem, vector: Floats, timestep: float) -> Residual:
-        return problem.trajectories(timestep).on(stages.fine_sample(problem)).observed(vector)
 
     def with_uncertainty(self, problem: FitProblem, estimate: Estimate) -> Estimate:
         """A gait repeats, and so do the model's errors in it. No jackknife would see those."""

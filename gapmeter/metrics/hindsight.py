@@ -18,7 +18,7 @@ from gapmeter.playback.segments import Segment
 
 # Later rows say little of a start.
 _SECONDS = 0.5
-_WINDOWS = 24
+_WINDOWS = 12
 
 
 def hindsight_shifts(

@@ -66,6 +66,7 @@ def measure_gap(
     task: Task | None = None,
     *,
     sources: bool = False,
+    hindsight: bool = False,
     coverage: float = COVERAGE,
 ) -> Gap:
     vector = replayer.layout.resolve(parameters)
@@ -78,7 +79,8 @@ def measure_gap(
         for name, part in measured_parts(replayer, norm).items()
     }
     gap = with_bound(_with_parts(parts.pop(JOINTS), parts, replayer), coverage)
-    gap = replace(gap, start_share=start_share(replayer, vector, traces, timestep))
+    if hindsight:
+        gap = replace(gap, start_share=start_share(replayer, vector, traces, timestep))
     if sources:
         gap = with_sources(gap, replayer, vector, traces)
     notes = (*notes, *_limit_notes(replayer, vector, traces), *effort_notes(replayer, vector))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gapmeter.core import quaternions
-from gapmeter.core.arrays import Floats
+from gapmeter.core.arrays import Floats, Ints
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.body_start import ground_height, relief
 from gapmeter.playback.jobs import Trace
@@ -21,7 +21,7 @@ from gapmeter.playback.passive_joints import keep_closed, on_loaded_springs, unl
 from gapmeter.playback.segments import Segment, lead_in, states_at
 from gapmeter.playback.start_state import has_usable_velocity
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION
-from gapmeter.simulators.kinematics import in_body_frame, link_points, shape_corners
+from gapmeter.simulators.kinematics import in_body_frame, link_points, robot_corners, shape_corners
 from gapmeter.simulators.model.mechanism import Mechanism
 
 # A speed that is not logged takes this share of what would have prevented the last round's error.
@@ -136,8 +136,12 @@ def _corrected(
     if ANGULAR[0] in log.channels:
         twist[:, 3:] = np.transpose([log.channels[name].at(stamps) for name in ANGULAR])
 
-    (old, old_speeds), (new, new_speeds) = (_points(mechanism, own) for own in (simulated, state))
-    stands = old[:, :-1] + pose[:, 2:3] < ground_height(mechanism) + _STANCE_HEIGHT
+    corners, radii = shape_corners(mechanism, simulated.position)
+    corners = _along_the_world(mechanism, simulated.pose[:, 0, 3:], corners)
+    heights = corners[..., 2] - radii - relief(mechanism, corners + simulated.pose[:, :1, :3])
+    stands = heights + pose[:, 2:3] < ground_height(mechanism) + _STANCE_HEIGHT
+    stands = stands[:, (feet := np.flatnonzero(stands.any(axis=0)))]
+    (old, old_speeds), (new, new_speeds) = (_points(mechanism, x, feet) for x in (simulated, state))
     on_feet = stands / stands.sum(axis=1, keepdims=True).clip(1)
 
     def shares(of_feet: float) -> Floats:
@@ -155,20 +159,25 @@ def _corrected(
     return state
 
 
-def _points(mechanism: Mechanism, state: _State) -> tuple[Floats, Floats]:
-    """Heights and velocities over the base's: of the shapes' corners, then the centre of mass."""
-    links = np.flatnonzero(np.equal(mechanism.floaters, 0))
-    masses = np.array([mechanism.links[link].inertial.mass for link in links])
-    centers = np.array([mechanism.links[link].inertial.center for link in links])
+def _points(mechanism: Mechanism, state: _State, feet: Ints) -> tuple[Floats, Floats]:
+    """Heights and velocities over the base's: of those corners, and then of the centre of mass."""
+    links, corners, _ = robot_corners(mechanism)
+    own = np.flatnonzero(np.equal(mechanism.floaters, 0))
+    masses = np.array([mechanism.links[link].inertial.mass for link in own])
+    points = np.vstack([corners[feet], *(mechanism.links[link].inertial.center for link in own)])
     offsets = []
     for ahead in (0, _DIFFERENCE_SECONDS):
         position = state.position + ahead * state.velocity
-        corners, padding = shape_corners(mechanism, position)
-        center = masses @ link_points(mechanism, links, centers, position) / masses.sum()
+        moved = link_points(mechanism, np.r_[links[feet], own], points, position)
+        center = masses @ moved[:, len(feet) :] / masses.sum()
         turn = quaternions.from_rotation_vector(ahead * state.twist[:, 0, 3:])
-        rotation = quaternions.to_matrix(quaternions.multiply(state.pose[:, 0, 3:], turn))
-        points = np.concatenate([corners, center[:, None]], axis=1)
-        offsets.append(in_body_frame(mechanism, 0, points) @ rotation.mT)
-    ground = relief(mechanism, offsets[0] + state.pose[:, :1, :3])
-    heights = offsets[0][..., 2] - np.append(padding, 0) - ground
-    return heights, (offsets[1] - offsets[0]) / _DIFFERENCE_SECONDS
+        moved = np.concatenate([moved[:, : len(feet)], center[:, None]], axis=1)
+        offsets.append(
+            _along_the_world(mechanism, quaternions.multiply(state.pose[:, 0, 3:], turn), moved)
+        )
+    return offsets[0][..., 2], (offsets[1] - offsets[0]) / _DIFFERENCE_SECONDS
+
+
+def _along_the_world(mechanism: Mechanism, orientation: Floats, points: Floats) -> Floats:
+    """From the base to points that `link_points` has placed."""
+    return in_body_frame(mechanism, 0, points) @ quaternions.to_matrix(orientation).mT

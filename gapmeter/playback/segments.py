@@ -19,7 +19,7 @@ from gapmeter.simulators.model.mechanism import Mechanism
 MAX_WINDOWS = 100_000
 # In seconds: how long the observer follows a log before a start, and in what rounds. The first is
 # about one step of a walk.
-_LEAD_IN, _ROUND = 0.32, 0.02
+_LEAD_IN, _ROUND = 0.32, 0.04
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,11 +20,12 @@ from gapmeter.sysid.checkpoint import digest
 from gapmeter.sysid.contact.start_filter import StartFilter, start_filters
 from gapmeter.sysid.problem import FitProblem
 from gapmeter.sysid.residuals.residual import Blocks
-from gapmeter.sysid.residuals.trajectories import TrajectoryResidual
+from gapmeter.sysid.residuals.trajectories import TrajectoryResidual, stable_timestep
 from gapmeter.sysid.space import Space
 
 # A difference is about a tenth of the value, and no less than this share of its whole range.
 _UNIT_STEP, _LEAST_STEP = 0.02, 0.005
+_LEAN, _LONGEST_STEP = 2.5, 0.005
 # Closer rows, in seconds, add little.
 _ROW_SECONDS = 0.02
 # A foot that lands a step later makes a window this many times as sensitive as is usual, or more.
@@ -130,6 +131,17 @@ class Linearization:
             free, at_vector=free._filtered(self.at_vector), slopes=free._filtered(self.slopes)
         )
 
+    def part(self, places: Sequence[int]) -> Self:
+        """Of only those windows, with their starts as they were observed."""
+        rows = np.concatenate([self._rows[place] for place in places])
+        return replace(
+            self,
+            replayed=self.replayed.on([self.replayed.segments[place] for place in places]),
+            at_vector=self.at_vector[:, rows],
+            slopes=self.slopes[..., rows],
+            segments=[self.segments[place] for place in places],
+        )
+
     def _filtered(self, errors: Floats) -> Floats:
         pairs = zip(self.filters, self._rows, strict=False)
         return np.concatenate([own(errors[..., rows]) for own, rows in pairs] or [errors], axis=-1)
@@ -154,9 +166,8 @@ def linearize(
     point = vector[indices]
     steps = space.from_unit(np.minimum(space.to_unit(point), 1 - _UNIT_STEP) + _UNIT_STEP) - point
     steps = np.maximum(steps, _LEAST_STEP * space.width)
-    # Another zero puts the feet elsewhere, so the start must be observed anew.
-    moves_start = np.array([False, *(item.kind == "encoder_offset" for item in space.dimensions)])
-    at_vector, slopes = dict[int, Floats](), dict[int, Floats]()
+    lean = replace(replayed, timestep=_lean_timestep(problem, vector, timestep))
+    slopes: dict[int, Floats] = {}
     # Every other window steps down, so that neither curvature nor roughness leans one way.
     for first, sign in enumerate((1, -1)[: len(windows)]):
         is_inside = space.clip(point + sign * steps) == point + sign * steps
@@ -166,29 +177,29 @@ def linearize(
         )
         for lane, item, step in zip(vectors[1:], space.dimensions, signed, strict=True):
             lane[list(item.indices)] += step
-        half = replayed.on(replayed.segments[first::2])
+        half = lean.on(replayed.segments[first::2])
         ends = np.cumsum([len(own.rows[::stride]) for own in half.segments])
-        every = np.empty((len(vectors), len(problem.replayer.weights), ends[-1]))
-        every[~moves_start] = _errors(problem, half, vectors[~moves_start], stride)
-        for lane in np.flatnonzero(moves_start):
-            own = vectors[lane]
-            every[lane] = _errors(problem, half.observed(own), own[None], stride)[0]
-        by_window = np.split(every, ends[:-1], axis=2)
+        by_window = np.split(_errors(problem, half, vectors, stride), ends[:-1], axis=2)
         for place, errors in zip(range(first, len(windows), 2), by_window, strict=True):
-            at_vector[place] = errors[0]
             slopes[place] = np.nan_to_num(errors[1:] - errors[0]) / signed[:, None, None]
     problem.budget.evaluations += len(space) + 1
-    order = range(len(windows))
     return Linearization(
         replayed,
         stride,
         vector,
         indices,
-        np.concatenate([at_vector[place] for place in order], axis=1),
-        _tamed([slopes[place] for place in order]),
+        _errors(problem, replayed, vector[None], stride)[0],
+        _tamed([slopes[place] for place in sorted(slopes)]),
         steps,
         [replace(own, rows=own.rows[::stride]) for own in replayed.segments],
     )
+
+
+def _lean_timestep(problem: FitProblem, vector: Floats, timestep: float) -> float:
+    """The slopes only aim the steps and size the intervals, so they can do with a longer one."""
+    longer = (step for step in (_LEAN * timestep, 2 * timestep) if step <= _LONGEST_STEP)
+    stable = (step for step in longer if stable_timestep(problem.searcher, vector, step) == step)
+    return next(stable, timestep)
 
 
 def _errors(

@@ -9,6 +9,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.progress import Progress
+from gapmeter.metrics.noise import evenly_spaced_indices
 from gapmeter.playback.segments import Segment
 from gapmeter.sysid.contact.linearization import Linearization, linearize
 from gapmeter.sysid.initial_estimate import with_stable_armature
@@ -17,19 +18,20 @@ from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.optimizers.least_squares import Iterate, least_squares
 from gapmeter.sysid.problem import Estimate, FitProblem
 from gapmeter.sysid.selection.screening import dimensions_of
+from gapmeter.sysid.selection.stepwise import select_terms
 from gapmeter.sysid.selection.terms import further_terms
 from gapmeter.sysid.space import Space
 from gapmeter.sysid.windows import short_windows, subsample
 
 # The seconds of the runs that each stage takes its slopes on.
-_COARSE_SECONDS, _SELECTION_SECONDS, _FINE_SECONDS = 5.0, 12.0, 30.0
+_COARSE_SECONDS, _FINE_SECONDS = 4.0, 30.0
 # The coarse stage ends after this many rounds, or after two that each gain under this share.
 _MAX_ROUNDS, _LITTLE_GAIN = 10, 0.1
 # The steps that are taken on one set of slopes, while they gain this share.
 _COARSE_STEPS, _FINE_STEPS, _MIN_GAIN = 2, 5, 0.003
 _SHORTER = 0.4
-# A share of the loss that is no clear difference.
-_AS_GOOD = 0.05
+# On this many windows, free starts must take this share of the squared error.
+_FEW_WINDOWS, _MOST = 6, 0.7
 # A slope over a long difference places no value more finely than this share of that.
 _RESOLUTION = 0.25
 
@@ -54,41 +56,47 @@ def coarse_estimate(problem: FitProblem) -> Estimate:
     return Estimate(space, space.nearest_point(vector), timestep=timestep, engines=engines)
 
 
-def for_selection(problem: FitProblem, estimate: Estimate) -> FitProblem:
-    """With slopes in all the terms that may be tried, in place of replays."""
+def selected(problem: FitProblem, estimate: Estimate) -> Estimate:
+    """On slopes in all the terms that may be tried. The refinement goes on with them."""
     own = list(estimate.space.dimensions)
     further = dimensions_of(further_terms(problem.replayer, problem.builder, own))
     every = Space([*own, *further], estimate.space.base)
-    if not problem.budget.allows(len(every) + 1):
-        return replace(problem, selects_terms=False)
+    if not (problem.selects_terms and problem.budget.allows(len(every) + 1)):
+        return estimate
     problem.report(Progress("choose", 0.0))
-    sample = _sample(problem, short_windows(problem.searcher), _SELECTION_SECONDS, _MAX_ROUNDS)
-    return problem.under(
-        _finite(linearize(problem, every, estimate.vector, sample, estimate.timestep))
-    )
+    slopes = _fine_slopes(problem, every, estimate)
+    return replace(select_terms(problem.under(_finite(slopes)), estimate), slopes=slopes)
 
 
 def refined(problem: FitProblem, estimate: Estimate, stage: str) -> Estimate:
-    space, timestep = estimate.space, problem.timestep(estimate.vector)
-    if not (len(space) and problem.budget.allows(len(space) + 2)):
-        return estimate
-    problem.report(Progress(stage, 0.0))
-    slopes = linearize(problem, space, estimate.vector, fine_sample(problem), timestep)
-    idle = tuple(np.flatnonzero(~slopes.slopes.any(axis=(1, 2))).tolist())
-    estimate = replace(estimate, insensitive=idle, is_screened=True, timestep=timestep)
-    point, active, free = estimate.point, estimate.active, slopes.with_free_starts(problem)
-    # Free starts remove the bias of their noise. But where the model's own errors are larger, they
-    # also take up what the parameters should explain, and the result predicts clearly worse.
-    plain = _objective(problem, slopes, space, point)
-    own, unbiased = (
-        least_squares(x, point, active, stage).point
-        for x in (plain, _objective(problem, free, space, point))
+    space, slopes = estimate.space, estimate.slopes
+    if not (slopes and slopes.replayed.replayer is problem.searcher):
+        if not (len(space) and problem.budget.allows(len(space) + 2)):
+            return estimate
+        slopes = _fine_slopes(problem, space, estimate)
+    problem.report(Progress(stage, 0.5))
+    places = [slopes.indices.tolist().index(item.indices[0]) for item in space.dimensions]
+    idle = tuple(np.flatnonzero(~slopes.slopes[places].any(axis=(1, 2))).tolist())
+    estimate = replace(
+        estimate, insensitive=idle, is_screened=True, timestep=slopes.replayed.timestep
     )
-    if plain.value(unbiased) < plain.value(own) + _AS_GOOD * plain.value(point):
-        slopes = free
-    solution = _descend(problem, slopes, space, point, active, _FINE_STEPS)[0]
-    doubts = dict(zip(space.dimensions, _RESOLUTION * slopes.steps, strict=True))
+    if not np.array_equal(slopes.vector, estimate.vector):
+        slopes = slopes.moved(problem, estimate.vector)
+    solution = _descend(problem, slopes, space, estimate.point, estimate.active, _FINE_STEPS)[0]
+    doubts = dict(zip(space.dimensions, _RESOLUTION * slopes.steps[places], strict=True))
     return replace(estimate.at(solution.point), solution=solution, step_errors=doubts)
+
+
+def _fine_slopes(problem: FitProblem, space: Space, estimate: Estimate) -> Linearization:
+    """With free starts if those explain most of the error.
+
+    Where the model's own errors are larger, they would take up what the parameters should explain.
+    """
+    timestep = problem.timestep(estimate.vector)
+    slopes = linearize(problem, space, estimate.vector, fine_sample(problem), timestep)
+    few = slopes.part(evenly_spaced_indices(len(slopes.segments), _FEW_WINDOWS).tolist())
+    left, whole = (np.nansum(own.at_vector**2) for own in (few.with_free_starts(problem), few))
+    return slopes.with_free_starts(problem) if left < (1 - _MOST) * whole else slopes
 
 
 def fine_sample(problem: FitProblem) -> list[Segment]:

@@ -8,6 +8,7 @@ import numpy as np
 from gapmeter.core.arrays import Flags
 from gapmeter.playback.options import TORQUE
 from gapmeter.playback.replayer import Replayer
+from gapmeter.recordings.recording import GAINS
 from gapmeter.simulators.actuators.motors import PD
 from gapmeter.simulators.engine import CONTACT_LOADS, CREEPING_FRICTION, JOINT_STOPS
 from gapmeter.simulators.link_inertia import CENTER, PAYLOAD, SHEAR, STRETCH
@@ -220,7 +221,7 @@ def _contact_terms(replayer: Replayer, scored: Flags) -> list[Term]:
     bases = [scale[link] for link in mechanism.bodies.values()]
     feels_loads = replayer.supports(CONTACT_LOADS)
     return [
-        Term("gain scales", [of(servoed, "kp_scale", _GAIN_SPREAD)]),
+        Term("gain scales", [of(servoed, f"{gain}_scale", _GAIN_SPREAD) for gain in GAINS]),
         Term("velocity filter", [of(servoed, "velocity_filter")]),
         Term("sensor delay", [of(servoed, "sensor_delay")], cost=_HIGH_COST),
         Term(

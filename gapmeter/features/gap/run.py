@@ -96,7 +96,14 @@ def gap(
         step = choose_timestep(replayer, replayer.layout.resolve(parameters), parameters.timestep)
         on_share(progress, "crawl" if is_slow(replayer, step[0]) else "replay")(0)
         result = measure_gap(
-            replayer, parameters, norm, tolerance, rules, sources=sources, coverage=coverage
+            replayer,
+            parameters,
+            norm,
+            tolerance,
+            rules,
+            sources=sources,
+            hindsight=True,
+            coverage=coverage,
         )
     return checked.annotated(result)
 

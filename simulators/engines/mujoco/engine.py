@@ -19,7 +19,7 @@ from gapmeter.simulators.engines.mujoco.actuators import NativeActuators, Shared
 from gapmeter.simulators.engines.mujoco.solver import Contacts, apply_solver_settings
 from gapmeter.simulators.engines.mujoco.tendons import MotorTendons
 from gapmeter.simulators.engines.quiet import mujoco_muted
-from gapmeter.simulators.link_inertia import lane_inertials
+from gapmeter.simulators.link_inertia import lane_inertials, lanes_by_links
 from gapmeter.simulators.loading.contacts import pair_friction
 from gapmeter.simulators.model.assembly import assembler_of
 from gapmeter.simulators.model.mechanism import (
@@ -179,8 +179,8 @@ class MujocoSimulator(Simulator):
         batch.expand("dof_damping")[:, self._dofs] = self._damping = values["damping"]
         self._friction = batch.expand("dof_frictionloss")
         self._friction[:, self._dofs] = values["friction"]
-        for lane in range(len(position)):
-            self._set_inertials(lane, lane_inertials(self.mechanism, values, lane))
+        for lanes in lanes_by_links(values):
+            self._set_inertials(lanes, lane_inertials(self.mechanism, values, lanes[0]))
         if self._contacts:
             batch.expand("body_invweight0")
         if self._tendons:
@@ -275,12 +275,12 @@ class MujocoSimulator(Simulator):
     def _quiet(self) -> AbstractContextManager[object]:
         return mujoco_muted()
 
-    def _set_inertials(self, lane: int, inertials: list[Inertial]) -> None:
+    def _set_inertials(self, lanes: list[int], inertials: list[Inertial]) -> None:
         for body, links in self._links_of_body.items():
             if any(inertials[link] is not self.mechanism.links[link].inertial for link in links):
                 whole = welded([inertials[link] for link in links])
                 for field, value in body_inertial(self.mechanism.links[links[0]], whole).items():
-                    self._batch.expand(f"body_{field}")[lane, body] = value
+                    self._batch.expand(f"body_{field}")[lanes, body] = value
 
 
 def _rigid_body(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> Inertial:
