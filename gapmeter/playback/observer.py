@@ -24,7 +24,9 @@ from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION
 from gapmeter.simulators.kinematics import in_body_frame, link_points, robot_corners, shape_corners
 from gapmeter.simulators.model.mechanism import Mechanism
 
-# A speed that is not logged takes this share of what would have prevented the last round's error.
+# A joint's logged speed is noisy, and counts for this share beside the simulator's.
+_LOGGED_SHARE = 0.5
+# A speed also takes this share of what would have prevented the last round's error.
 _SPEED_GAIN = 0.5
 # When the joints are set, the base keeps the robot's momentum, but for this share of what would
 # keep its feet from slipping. Real legs give and real speeds are noisy, so the feet count for less.
@@ -125,7 +127,8 @@ def _corrected(
             state.position[:, joint] = logged["position"].at(stamps)
             state.velocity[:, joint] += gain * (state.position - simulated.position)[:, joint]
             if has_usable_velocity(logged):
-                state.velocity[:, joint] = logged["velocity"].at(stamps)
+                error = logged["velocity"].at(stamps) - state.velocity[:, joint]
+                state.velocity[:, joint] += _LOGGED_SHARE * error
     keep_closed(mechanism, run, simulated[:2], state[:2])
     log, pose, twist = run.bodies[0], state.pose[:, 0], state.twist[:, 0]
     if len(log.time):

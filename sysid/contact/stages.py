@@ -24,7 +24,7 @@ from gapmeter.sysid.space import Space
 from gapmeter.sysid.windows import short_windows, subsample
 
 # The seconds of the runs that each stage takes its slopes on.
-_COARSE_SECONDS, _FINE_SECONDS = 4.0, 30.0
+_COARSE_SECONDS, _FINE_SECONDS = 4.0, 18.0
 # The coarse stage ends after this many rounds, or after two that each gain under this share.
 _MAX_ROUNDS, _LITTLE_GAIN = 10, 0.1
 # The steps that are taken on one set of slopes, while they gain this share.
