@@ -68,7 +68,8 @@ def _windows(replayer: Replayer, seconds: float) -> list[Segment]:
     if options.horizon or replayer.robot.starts_at_impact:
         return replayer.segments
     length = min(max(seconds, shortest_window(replayer)), options.window or np.inf)
-    return cut(replayer.runs, replayer.mechanism, length)
+    is_as_cut = length == options.window
+    return replayer.segments if is_as_cut else cut(replayer.runs, replayer.mechanism, length)
 
 
 def _travel(replayer: Replayer, window: Segment) -> float:

@@ -18,7 +18,7 @@ from gapmeter.simulators.model.mechanism import Mechanism
 # In metres: a foot this near the lowest one counts as standing.
 _STANCE_HEIGHT = 0.012
 # Odometry is at its worst as the feet change, so a median is taken over about one such change.
-_AROUND_SECONDS = np.linspace(-0.08, 0.08, 9)
+_AROUND_SECONDS = np.linspace(-0.08, 0.08, 5)
 _DIFFERENCE_SECONDS = 1e-4
 _TIMES_AT_ONCE = 200
 _ROWS_BEFORE, _MIN_ROWS = 3, 4

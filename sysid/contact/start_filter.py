@@ -36,7 +36,7 @@ def start_filters(effects: Sequence[Floats], errors: Sequence[Floats]) -> list[S
     left = errors
     for _ in range(_PASSES):
         variance = np.median(
-            [np.mean(own[own.any(axis=1)] ** 2) for own in left if own.any()] or [1]
+            [np.mean(own[own.any(axis=1)] ** 2) for own in left if own.any()] or [np.float64(1)]
         )
         filters = [
             StartFilter(directions, 1 - 1 / np.sqrt(1 + sizes**2 / variance))
