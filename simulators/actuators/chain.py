@@ -120,6 +120,15 @@ class ActuatorChain:
             drive["_added_torque"], drive["_added_friction"] = added
         return wiring.act(demand, command, position, velocity, external, drive, needs, timestep)
 
+    def preview(
+        self, command: Commands, position: Floats, velocity: Floats, external: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """As `act`, but it leaves the law's state as it was."""
+        state = dict(self._drive), dict(self._memory)
+        result = self.act(command, position, velocity, external)
+        self._drive, self._memory = state
+        return result
+
     def sense(self, position: Floats, velocity: Floats) -> None:
         """Take in the links' state after a step."""
         position, velocity = wiring.at_encoder(position, velocity, self._drive, self.needs)

@@ -52,39 +52,37 @@ def test_leg_squats_against_a_friction_that_grows_with_the_grounds_force(tmp_pat
     assert (speed[-1] - speed[99]) / 0.1 == pytest.approx(squat_acceleration(force), abs=0.01)
 
 
-def trot_with_load_friction(monkeypatch, values, seconds):
-    """Plain MuJoCo, with the load from the contacts' rows of its constraint Jacobian."""
-    step, load = mujoco.mj_step, {}
-
-    def step_with_friction(model, data):
-        external = load.get("external", -data.qfrc_bias[6:])
-        model.dof_frictionloss[6:] = values["friction"] + 0.1 * abs(
-            data.qfrc_applied[6:] - external
-        )
-        step(model, data)
-        of_contacts = data.efc_type >= mujoco.mjtConstraint.mjCNSTR_CONTACT_FRICTIONLESS.value
-        mujoco.mj_mulJacTVec(
-            model, data, torque := np.zeros(model.nv), data.efc_force * of_contacts
-        )
-        load["external"] = (torque - data.qfrc_bias)[6:]
-
-    with monkeypatch.context() as patch:
-        patch.setattr(mujoco, "mj_step", step_with_friction)
-        return rigs.recording(
-            small_dog.log(small_dog.mjcf(values), small_dog.trot, seconds, "pose")
-        )
+def test_a_window_that_starts_in_stance_has_the_load_from_its_first_step(tmp_path):
+    rig = Rig(tmp_path, "mujoco", PLANE + LEG)
+    settled = rig.run(0.1, [0, 0, HALF, *UPRIGHT], params=LOAD_FRICTION, torque=4).pose[-1]
+    with rig.started(settled, params=LOAD_FRICTION, torque=4) as simulator:
+        simulator.advance(rig.commands(1, 4))
+        assert simulator.loaded().friction == pytest.approx([0.2 * (4 + MASS * G)], rel=0.02)
 
 
 def test_trot_with_load_friction_replays_plain_mujoco(tmp_path, monkeypatch):
-    run = trot_with_load_friction(monkeypatch, small_dog.STOCK, 0.4)
-    model, gains = rigs.write(tmp_path, "dog.xml", small_dog.mjcf()), {"kp": 15, "kd": 0.3}
-    errors = [
-        gapmeter.gap(
-            model, run, params={"joint.*.load_friction": share}, sources=False, **gains
-        ).rmse
+    """There, the load is from the contacts' rows of the constraints' Jacobian."""
+    step, loads = mujoco.mj_step, []
+
+    def step_with_friction(model, data):
+        load = data.qfrc_applied - (loads.pop() if loads else -data.qfrc_bias)
+        model.dof_frictionloss[6:] = small_dog.STOCK["friction"] + 0.1 * abs(load[6:])
+        step(model, data)
+        is_contact = data.efc_type >= mujoco.mjtConstraint.mjCNSTR_CONTACT_FRICTIONLESS.value
+        torque = np.zeros(model.nv)
+        mujoco.mj_mulJacTVec(model, data, torque, data.efc_force * is_contact)
+        loads.append(torque - data.qfrc_bias)
+
+    dropped = small_dog.mjcf().replace("0.251", "0.26")
+    with monkeypatch.context() as patch:
+        patch.setattr(mujoco, "mj_step", step_with_friction)
+        run = rigs.recording(small_dog.log(dropped, small_dog.trot, 0.4, "pose"))
+    model, options = rigs.write(tmp_path, "dog.xml", dropped), {"kp": 15, "kd": 0.3}
+    right, wrong = (
+        gapmeter.gap(model, run, params={"joint.*.load_friction": share}, **options).rmse
         for share in (0.1, 0.09)
-    ]
-    assert errors[0] < 1e-6 < 1e-4 < errors[1]
+    )
+    assert right < 1e-6 < 1e-4 < wrong
 
 
 def test_a_joints_own_stop_is_no_load(tmp_path):

@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
 import mujoco
 import numpy as np
@@ -53,6 +53,7 @@ _EULER, _RK4 = mujoco.mjtIntegrator.mjINT_EULER.value, mujoco.mjtIntegrator.mjIN
 _STEPPED, _ROLLED_OUT, _AS_WRITTEN, _SWINGING = range(4)
 # A hung base gets this many times the robot's mass as armature, so that nothing moves it.
 _HEAVIER = 1e10
+_LOAD_ROUNDS = 3
 _BLOW_UPS = [getattr(mujoco.mjtWarning, f"mjWARN_BADQ{of}").value for of in ("POS", "VEL", "ACC")]
 
 
@@ -213,6 +214,8 @@ class MujocoSimulator(Simulator):
     def _run(self, commands: Commands) -> Motion:
         if not self._rolls_out:
             self._next_controls = iter(() if self._controls is None else self._controls)
+            if self._contacts and self._chain.needs.external_torque and not self._steps:
+                self._find_first_loads(Commands(*(field[0] for field in commands)))
             return super()._run(commands)
         law, natives = self._shared.widened(self._chain.as_linear(commands)), self._controls
         if self._natives and natives is None:
@@ -222,6 +225,17 @@ class MujocoSimulator(Simulator):
         position = self._chain.as_read(qpos[..., self._angles])
         bodies = qpos[..., self._poses], qvel[..., self._twists]
         return Motion(position, qvel[..., self._dofs], effort[..., self._dofs], *bodies)
+
+    def _find_first_loads(self, command: Commands) -> None:
+        """No earlier step has solved the contacts. They and the joints' friction set each other."""
+        if self._controls is not None:
+            self._batch.bind("ctrl")[:] = self._controls[0]
+        for _ in range(_LOAD_ROUNDS):
+            _, torque, friction = self._chain.preview(command, *self._state, self._external)
+            self._applied[:, self._dofs], self._friction[:, self._dofs] = torque, friction
+            with suppress(SimulationError):  # The step will find that lane again.
+                self._batch.forward()
+            self._external = self._external_torque(is_start=False)
 
     def _step(self, torque: Floats, friction: Floats) -> tuple[Floats, Floats]:
         if self._implicit_kd is not None:
@@ -260,7 +274,7 @@ class MujocoSimulator(Simulator):
         batch = self._batch
         bias: Floats = batch.bind("qfrc_bias")
         forces = (batch.bind("cdof"), batch.bind("cfrc_ext")) if self._contacts else None
-        if is_start:  # The contacts' forces are known only once a step has solved them.
+        if is_start:
             batch.forward(stage=mujoco.mjtStage.mjSTAGE_VEL.value)
             batch.expand("opt.disableflags")[:] &= ~_Off.mjDSBL_SENSOR.value
         elif forces:
