@@ -54,7 +54,8 @@ def test_leg_squats_against_a_friction_that_grows_with_the_grounds_force(tmp_pat
 
 def test_a_window_that_starts_in_stance_has_the_load_from_its_first_step(tmp_path):
     rig = Rig(tmp_path, "mujoco", PLANE + LEG)
-    settled = rig.run(0.1, [0, 0, HALF, *UPRIGHT], params=LOAD_FRICTION, torque=4).pose[-1]
+    motion = rig.run(0.1, [0, 0, HALF, *UPRIGHT], params=LOAD_FRICTION, torque=4)
+    settled = [0, 0, motion.pose[-1, 0, 2] - motion.position[-1, 0], *UPRIGHT]  # The knee at zero.
     with rig.started(settled, params=LOAD_FRICTION, torque=4) as simulator:
         simulator.advance(rig.commands(1, 4))
         assert simulator.loaded().friction == pytest.approx([0.2 * (4 + MASS * G)], rel=0.02)
