@@ -113,7 +113,11 @@ JOBS = [
     Job("scaling", "", 300),
     Job("success_coverage", "", 60),
     Job("trial_speed", "", 100),
+    Job("versus_release", "", 420),
     Job("versus_sysid", "", 300),
+    Job("walking", "recovery", 240),
+    Job("walking", "gaps", 10),
+    Job("walking", "scaling", 60),
 ]
 
 

@@ -69,6 +69,11 @@ class Linearization:
     def key(self) -> str:
         return digest(self.at_vector, self.vector, self.indices, self._rows)
 
+    @property
+    def typical_error(self) -> float:
+        """The mean size of the errors under `vector`, which a few wild windows do not rule."""
+        return float(np.nanmean(np.abs(self.at_vector)))
+
     def on(self, segments: Sequence[Segment]) -> Self:
         return self if list(segments) == list(self.segments) else replace(self, segments=segments)
 

@@ -30,6 +30,10 @@ _MAX_ROUNDS, _LITTLE_GAIN = 10, 0.1
 # The steps that are taken on one set of slopes, while they gain this share.
 _COARSE_STEPS, _FINE_STEPS, _MIN_GAIN = 2, 5, 0.003
 _SHORTER = 0.4
+# Slopes are taken again, up to this many times, if the error has fallen to this share of theirs.
+_FINE_ROUNDS, _STALE = 4, 0.7
+# An error that is this many times another is clearly worse.
+_CLEARLY = 1.03
 # On this many windows, free starts must take this share of the squared error.
 _FEW_WINDOWS, _MOST = 6, 0.7
 # A slope over a long difference places no value more finely than this share of that.
@@ -49,7 +53,7 @@ def coarse_estimate(problem: FitProblem) -> Estimate:
         sample = _sample(problem, windows, _COARSE_SECONDS, number)
         start = tied.nearest_point(vector)
         slopes = linearize(problem, tied, tied.vector(start), sample, timestep)
-        solution, gain = _descend(problem, slopes, tied, start, range(len(tied)), _COARSE_STEPS)
+        solution, _, gain = _descend(problem, slopes, tied, start, range(len(tied)), _COARSE_STEPS)
         vector, idle = tied.vector(solution.point), idle + 1 if gain < _LITTLE_GAIN else 0
         timestep = problem.timestep(vector)
     engines = (problem.searcher.engine.name,)
@@ -70,11 +74,25 @@ def selected(problem: FitProblem, estimate: Estimate) -> Estimate:
 
 def refined(problem: FitProblem, estimate: Estimate, stage: str) -> Estimate:
     space, slopes = estimate.space, estimate.slopes
-    if not (slopes and slopes.replayed.replayer is problem.searcher):
-        if not (len(space) and problem.budget.allows(len(space) + 2)):
-            return estimate
-        slopes = _fine_slopes(problem, space, estimate)
-    problem.report(Progress(stage, 0.5))
+    if slopes and slopes.replayed.replayer is not problem.searcher:
+        slopes = None
+    for number in range(_FINE_ROUNDS):
+        problem.report(Progress(stage, number / _FINE_ROUNDS))
+        if not (slopes or (len(space) and problem.budget.allows(len(space) + 2))):
+            break
+        slopes = slopes or _fine_slopes(problem, space, estimate)
+        estimate, last = _on_slopes(problem, estimate, slopes)
+        if not last.typical_error < _STALE * slopes.typical_error:
+            return _with_open_ends(problem, estimate, last)
+        slopes = None
+    return estimate
+
+
+def _on_slopes(
+    problem: FitProblem, estimate: Estimate, slopes: Linearization
+) -> tuple[Estimate, Linearization]:
+    """Also the slopes, moved to the new estimate."""
+    space = estimate.space
     places = [slopes.indices.tolist().index(item.indices[0]) for item in space.dimensions]
     idle = tuple(np.flatnonzero(~slopes.slopes[places].any(axis=(1, 2))).tolist())
     estimate = replace(
@@ -82,9 +100,22 @@ def refined(problem: FitProblem, estimate: Estimate, stage: str) -> Estimate:
     )
     if not np.array_equal(slopes.vector, estimate.vector):
         slopes = slopes.moved(problem, estimate.vector)
-    solution = _descend(problem, slopes, space, estimate.point, estimate.active, _FINE_STEPS)[0]
+    solution, slopes, _ = _descend(
+        problem, slopes, space, estimate.point, estimate.active, _FINE_STEPS
+    )
     doubts = dict(zip(space.dimensions, _RESOLUTION * slopes.steps[places], strict=True))
-    return replace(estimate.at(solution.point), solution=solution, step_errors=doubts)
+    return replace(estimate.at(solution.point), solution=solution, step_errors=doubts), slopes
+
+
+def _with_open_ends(problem: FitProblem, estimate: Estimate, slopes: Linearization) -> Estimate:
+    """More friction or stiffness than the runs need changes nothing, which no slope shows."""
+    doubts = dict(estimate.step_errors)
+    for item in (own for own in estimate.space.dimensions if own.name.startswith("contact.")):
+        vector = estimate.vector
+        vector[list(item.indices)] = item.high
+        if not slopes.moved(problem, vector).typical_error > _CLEARLY * slopes.typical_error:
+            doubts[item] = item.high - item.low
+    return replace(estimate, step_errors=doubts)
 
 
 def _fine_slopes(problem: FitProblem, space: Space, estimate: Estimate) -> Linearization:
@@ -110,8 +141,8 @@ def _descend(
     point: Floats,
     active: Sequence[int],
     steps: int,
-) -> tuple[Iterate, float]:
-    """Steps on one set of slopes, each checked by a replay. Also the share of the loss gained."""
+) -> tuple[Iterate, Linearization, float]:
+    """Steps on one set of slopes, each checked by a replay. Last is the share of loss gained."""
     objective = _objective(problem, slopes, space, point)
     first = value = objective.value(point)
     for _ in range(steps):
@@ -127,7 +158,7 @@ def _descend(
                     break
         if not value < (1 - _MIN_GAIN) * before:
             break
-    return Iterate(objective, point), 1 - value / first if 0 < first < math.inf else 0.0
+    return Iterate(objective, point), slopes, 1 - value / first if 0 < first < math.inf else 0.0
 
 
 def _objective(

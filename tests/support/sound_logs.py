@@ -164,26 +164,37 @@ def own_servos(path, seed, seconds=None, kind=None, reach=None):
     return measured | columns_of(time, driven, target=target)
 
 
-def g1_gait(folder, seed, seconds=8):
-    """A Unitree G1 under its public policy, whose targets lie far from its positions.
+def g1_model(folder):
+    """A Unitree G1 without its meshes, compiled and as text."""
+    spec = mujoco.MjSpec.from_file(str(folder / "scene.xml"))
+    for part in (*(geom for geom in spec.geoms if geom.meshname), *spec.meshes):
+        spec.delete(part)
+    return spec.compile(), spec.to_xml()
 
-    Gives the model without its meshes, and 50 Hz columns of the joints and the IMU.
+
+def g1_gait(folder, seed, seconds=8):
+    """The G1's model, and a walk of it with other joints and another floor."""
+    random, (model, text) = np.random.default_rng(seed), g1_model(folder)
+    model.geom_friction[:, 0] = random.uniform(0.6, 1)
+    model.dof_armature[6:], model.dof_damping[6:] = random.uniform([0.01, 0], [0.04, 0.5])
+    model.dof_frictionloss[6:] = random.uniform(0, 0.7)
+    command, late = random.uniform([0, -0.4, -0.1], [1.2, 0.4, 0.1]), random.integers(6)
+    return text, g1_walk(folder, model, command, late, seconds)[0]
+
+
+def g1_walk(folder, model, command, late, seconds):
+    """Under its public policy, whose targets lie far from its positions and come `late` steps late.
+
+    Gives 50 Hz columns of the joints and the IMU, and apart from them those of a tracker.
     """
     import torch
 
-    random, spec = np.random.default_rng(seed), mujoco.MjSpec.from_file(str(folder / "scene.xml"))
-    for part in (*(geom for geom in spec.geoms if geom.meshname), *spec.meshes):
-        spec.delete(part)
-    model, text = spec.compile(), spec.to_xml()
-    model.opt.timestep, model.geom_friction[:, 0] = 0.002, random.uniform(0.6, 1)
-    model.dof_armature[6:], model.dof_damping[6:] = random.uniform([0.01, 0], [0.04, 0.5])
-    model.dof_frictionloss[6:] = random.uniform(0, 0.7)
+    model.opt.timestep = 0.002
     data, network = mujoco.MjData(model), torch.jit.load(folder / "motion.pt")
     mujoco.mj_setConst(model, data)
     stance, kp, kd = np.tile(
         [[-0.1, 0, 0, 0.3, -0.2, 0], [100, 100, 100, 150, 40, 40], [2, 2, 2, 4, 2, 2]], 2
     )
-    command, late = random.uniform([0, -0.4, -0.1], [1.2, 0.4, 0.1]), random.integers(6)
     time, targets, rows = np.arange(50 * seconds) / 50, [stance], []
     for turn in 2 * np.pi * time / 0.8:
         angles, speeds, down = data.qpos[7:], data.qvel[6:], np.empty(3)
@@ -193,12 +204,19 @@ def g1_gait(folder, seed, seconds=8):
         senses = np.concatenate([*body, *legs, [np.sin(turn), np.cos(turn)]], dtype=np.float32)
         with torch.no_grad():
             targets.append(stance + 0.25 * network(torch.from_numpy(senses)[None]).numpy()[0])
-        rows.append(np.concatenate([angles, speeds, data.qpos[3:7], data.qvel[3:6]]))
+        rows.append(
+            np.r_[angles, speeds, data.qpos[3:7], data.qvel[3:6], data.qpos[:3], data.qvel[:3]]
+        )
         for step in range(10):
-            data.ctrl[:] = kp * (targets[-1 - (step < late)] - angles) - kd * speeds
+            share = np.clip(late - step, 0, 1)
+            data.ctrl[:] = (
+                kp * ((1 - share) * targets[-1] + share * targets[-2] - angles) - kd * speeds
+            )
             mujoco.mj_step(model, data)
-    position, velocity, imu = np.split(np.array(rows), [12, 24], axis=1)
+    position, velocity, imu, tracker = np.split(np.array(rows), [12, 24, 31], axis=1)
     names = [model.joint(index).name for index in range(1, 13)]
     logged = {"position": position, "velocity": velocity, "target": targets[1:], "kp": kp, "kd": kd}
     sensed = (f"base.{name}" for name in ("qw", "qx", "qy", "qz", "wx", "wy", "wz"))
-    return text, columns_of(time, names, **logged) | dict(zip(sensed, imu.T, strict=True))
+    tracked = (f"base.{name}" for name in ("x", "y", "z", "vx", "vy", "vz"))
+    columns = columns_of(time, names, **logged) | dict(zip(sensed, imu.T, strict=True))
+    return columns, dict(zip(tracked, tracker.T, strict=True))
