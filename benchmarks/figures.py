@@ -70,6 +70,7 @@ JOBS = [
     Job("bound_coverage", "", 10),
     Job("compare_engines", "go2-chirps", 50),
     Job("compare_engines", "cube-toss", 1200),
+    Job("cube_impacts", "", 10),
     Job("cube_published", "", 30),
     Job("effort_checks", "", 50),
     Job("excitation", "plain", 180),

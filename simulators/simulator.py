@@ -48,6 +48,10 @@ class Simulator(Engine):
                 f"load-dependent friction does not feel the forces of contacts in {self.name}",
                 f"Use {option('sim', 'mujoco')}, or set those parameters to 0",
             )
+        is_rounded = self.mechanism.shapes and values["contact_edge_radius"].any()
+        if is_rounded and "edge_radius" not in self.contact_parameters:
+            cure = f"Set it to 0, or use {option('sim', 'mujoco')}"
+            raise InputError(option("sim", self.name), "has no contact.edge_radius", cure)
         self._state = chain.start_position, velocity
         self._damped = np.zeros_like(position)
         self.diverged_at = np.full(len(position), np.nan)

@@ -19,6 +19,7 @@ from gapmeter.recordings.recording import GAINS
 from gapmeter.simulators.engine import CONTACT_PAIRS
 from gapmeter.simulators.link_inertia import CENTER
 from gapmeter.simulators.model.fingerprint import PASSIVE
+from gapmeter.simulators.model.rounding import moving_boxes
 from gapmeter.simulators.parameters.kinds import kinds_with
 from gapmeter.sysid.like_parts import like_joints, like_links
 from gapmeter.sysid.payload.constants import constants_of_runs
@@ -32,6 +33,8 @@ _KD_RATIO = 1.5
 _PRIOR_REACH = 3.0
 # The share by which a model's own armature, damping or friction is usually off.
 _PASSIVE_SPREAD = 0.5
+# Likewise the inertia of a body with no joints, as that of a robot's links.
+_INERTIA_SPREAD = 0.1
 # The share of a base's size by which a battery or a computer usually moves its centre of mass.
 _BASE_SPREAD = 0.15
 # A hinge is still under this travel in radians, and under this share of the largest travel.
@@ -45,6 +48,7 @@ class Choice:
     What is None takes its default, by which only delays are tied. `prior` is a mean and a standard
     deviation; a mean of None is the start value. `spread` narrows the default prior to that share
     of the model's value, or of the reach of a signed one. `pools` draws like parts together.
+    `has_tails` lets clear evidence take the value far beyond that spread.
     """
 
     pattern: str
@@ -57,6 +61,7 @@ class Choice:
     fixed: bool = False
     spread: float | None = None
     pools: bool = True
+    has_tails: bool = False
 
 
 # A choice, with the places in the parameter vector that it applies to.
@@ -265,14 +270,36 @@ class SpaceBuilder:
         pairs = mechanism.contact_pairs if self._replayer.supports(CONTACT_PAIRS) else ()
         contacts = [f"contact.{pair.name}" for pair in pairs] or ["contact"]
         names = [name for contact in contacts for name in self._of_contact(contact)]
+        rounds = "edge_radius" in self._replayer.engine.contact_parameters
+        if rounds and moving_boxes(mechanism) and not self._replayer.scored.any():  # It tumbles.
+            names.append("contact.edge_radius")
+        choices = list(map(Choice, names))
         masses = self._base[self._layout.of_kind["mass"]] * np.less(mechanism.carriers, 0)
         for place, root in enumerate(mechanism.bodies.values()):
             link = mechanism.links[int((masses * np.equal(mechanism.floaters, place)).argmax())]
             has_joints = any(mechanism.roots[joint.link] == root for joint in mechanism.joints)
-            own = ("mass", *CENTER) if has_joints else ("inertia_scale",)
-            names += [f"link.{link.name}.{kind}" for kind in own]
-        spreads = {name: _BASE_SPREAD for name in names if name.endswith(CENTER)}
-        return [(Choice(name, spread=spreads.get(name)), [index[name]]) for name in names]
+            if has_joints:
+                choices.append(Choice(f"link.{link.name}.mass"))
+                choices += [Choice(f"link.{link.name}.{x}", spread=_BASE_SPREAD) for x in CENTER]
+            else:
+                choices.append(self._of_inertia(place, f"link.{link.name}.inertia_scale"))
+        return [(choice, [index[choice.pattern]]) for choice in choices]
+
+    def _of_inertia(self, body: int, name: str) -> Choice:
+        """A lone body's inertia trades against its levers, so it is drawn towards the model's.
+
+        It is at most what the body would have with all its mass at its shapes' farthest point.
+        """
+        mechanism, index = self._replayer.mechanism, self._layout.index[name]
+        whole = mechanism.floating_inertial(body, [link.inertial for link in mechanism.links])
+        radii = [
+            np.linalg.norm(shape.corners() - whole.center, axis=1).max() + shape.padding
+            for shape in mechanism.shapes
+            if shape.link >= 0 and mechanism.floaters[shape.link] == body
+        ]
+        most = 2 * whole.mass * max(radii, default=math.inf) ** 2 / np.trace(whole.inertia)
+        high = np.clip(most, self._base[index], self.scales.bounds(index)[1])
+        return Choice(name, high=float(high), spread=_INERTIA_SPREAD, has_tails=True)
 
     def _of_contact(self, contact: str) -> list[str]:
         """`contact` is the first part of the names: that of one pair of materials, or of all."""
@@ -284,7 +311,7 @@ class SpaceBuilder:
         keeps_own = replayer.scored.any() or self._base[index["contact.restitution"]]
         if keeps_own and not has_spring:  # Feet stay as the model has them.
             excluded |= {"stiffness", "damping"}
-        return [f"{contact}.{kind}" for kind in kinds if kind not in excluded]
+        return [f"{contact}.{kind}" for kind in kinds if kind not in {*excluded, "edge_radius"}]
 
     def _kd_varies(self) -> Flags:
         """At one kd, a wrong kd and the joint's damping are the same. At several they are not."""
@@ -350,7 +377,7 @@ class SpaceBuilder:
             self._pool(indices[0]) if is_pooled and (choice.spread or kind.is_per_joint) else None,
             kind.scatter,
             kind.difference,
-            sets_scale,
+            sets_scale or choice.has_tails,
         )
 
     def _pool(self, index: int) -> int:

@@ -206,7 +206,8 @@ class FitProblem:
     ) -> Objective:
         """The RMSE of that residual. `with_loss` turns it into the loss that was asked for."""
         step, spending = self.strategy.difference_step, (self.budget, self.checkpoint, self.report)
-        joints = int(self.builder.joints.sum()) * self.strategy.has_priors
+        # With no joint to score, each of the bodies' degrees of freedom counts as one.
+        joints = int(self.builder.joints.sum()) or 6 * len(self.replayer.mechanism.bodies)
         return Objective(residual, space, step, Loss(), *spending, joints, pooled_at)
 
     def with_loss(self, objective: Objective, point: Floats, share: float = 1.0) -> Objective:

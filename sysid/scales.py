@@ -18,6 +18,7 @@ from gapmeter.simulators.kinematics import mass_and_gravity
 from gapmeter.simulators.link_inertia import lane_inertials, local_center
 from gapmeter.simulators.model.fingerprint import PASSIVE
 from gapmeter.simulators.model.mechanism import Link
+from gapmeter.simulators.model.rounding import moving_boxes
 from gapmeter.simulators.parameters.kinds import MIN_GAIN_SCALE, Bounds, Scale, kinds_with
 from gapmeter.simulators.parameters.layout import ParameterLayout
 
@@ -71,6 +72,8 @@ class Scales:
         parameter, size = self._layout.parameters[index], math.nan
         if self._kinds[parameter.kind].owner == "link":
             size = _size(self._mechanism.links[self._layout.of_kind[parameter.kind].index(index)])
+        elif self._kinds[parameter.kind].owner == "contact":
+            size = min((box.size.min() for box in moving_boxes(self._mechanism)), default=0.01)
         on_root = parameter.joint < 0 and bool(self._mechanism.bodies)
         of_joint = self._joints[parameter.joint] if parameter.joint >= 0 else {}
         value, reach = float(self._base[index]), self._mechanism.reach

@@ -10,7 +10,7 @@ from gapmeter.core.arrays import Floats, Ints
 
 # Near zero a range is linear over this share of its width, and logarithmic beyond.
 _LINEAR_SHARE = 0.01
-_LINEAR_SHARE_OF_DELAY = 0.2
+_LINEAR_SHARES = {"delay": 0.2, "contact_edge_radius": 0.2}
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Dimension:
 
     @property
     def knee(self) -> float:
-        share = _LINEAR_SHARE_OF_DELAY if self.kind == "delay" else _LINEAR_SHARE
+        share = _LINEAR_SHARES.get(self.kind, _LINEAR_SHARE)
         return self.low if self.low > 0 else share * max(-self.low, self.high)
 
 

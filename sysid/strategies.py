@@ -29,7 +29,7 @@ from gapmeter.sysid.windows import SEARCH_WINDOWS, short_windows, subsample
 _CONTACT_WINDOW_FACTOR, _CONTACT_WINDOW_SECONDS = 4, 0.6
 # Before the global search, the errors are expected to shrink to this share.
 _EXPECTED_SHRINKAGE = 0.25
-# The CPU seconds that the replays for one response surface may take.
+# The CPU seconds that the replays for the last response surface may take.
 _SURFACE_SECONDS = 200.0
 
 
@@ -39,7 +39,6 @@ class Strategy(ABC):
     Attributes:
         difference_step: For finite differences, in unit coordinates.
         selects_terms: Whether a validation loss can tell which further terms help.
-        has_priors: Whether the default priors apply.
         tries_sticking: Whether a free dry friction is searched as one that sticks.
         simulates: If not, there is no basin to search for, and no start state or time step.
         observes: Whether a window's start depends on the values, as in the gaps and in no residual.
@@ -48,7 +47,6 @@ class Strategy(ABC):
 
     difference_step: float
     selects_terms: bool
-    has_priors: bool
     tries_sticking: bool
     simulates = True
     observes = False
@@ -85,7 +83,6 @@ class Smooth(Strategy):
     # About 1% of a value, which steps over the small kinks of dry friction.
     difference_step = 2e-3
     selects_terms = True
-    has_priors = True
     tries_sticking = True
 
     def sample_windows(self, replayer: Replayer, count: int, stretch: int = 1) -> list[Segment]:
@@ -124,7 +121,6 @@ class Impacts(Strategy):
 
     difference_step = 0.02
     selects_terms = False  # Chance would decide which terms seem to help.
-    has_priors = False
     tries_sticking = False
     interval_note = (
         f"under contact, intervals need at most {MAX_DIMENSIONS} free parameters and several runs "
@@ -166,7 +162,6 @@ class Contact(Impacts):
     """Gauss-Newton on long differences, for a robot whose joints hold it to its log."""
 
     selects_terms = True
-    has_priors = True
     observes = True
     interval_note = "under contact, intervals need least squares and several seconds of runs"
 

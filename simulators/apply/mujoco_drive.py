@@ -138,7 +138,10 @@ class MujocoDrive(JointDrive):
     def _set_contacts(self) -> None:
         robot, model, friction = self._robot, self._model, self._values["contact_friction"][0, 0]
         mechanism = self._mechanism if self._mechanism.shapes else robot.with_base("free").mechanism
-        fitted = MujocoSimulator(mechanism).configured_model(self._values, self.timestep)
+        sharp = {**self._values, "contact_edge_radius": np.zeros((1, 1))}
+        if self._values["contact_edge_radius"].any():  # Applied twice, it would shrink boxes twice.
+            self.notes.append("not applied to your own model: contact.edge_radius")
+        fitted = MujocoSimulator(mechanism).configured_model(sharp, self.timestep)
         stock = pickle.loads(mechanism.mujoco_model)
         model.opt.cone, model.opt.impratio = fitted.opt.cone, fitted.opt.impratio
         own_geoms = {

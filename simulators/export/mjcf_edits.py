@@ -22,6 +22,7 @@ from gapmeter.simulators.export.model_files import class_setting, own_elements, 
 from gapmeter.simulators.loading.load import parsed_model
 from gapmeter.simulators.model.mechanism import Inertial, Link
 from gapmeter.simulators.model.mujoco_models import body_inertial, is_on
+from gapmeter.simulators.model.rounding import moving_boxes
 from gapmeter.simulators.model.xml_text import Node, as_text
 from gapmeter.simulators.parameters.sticking import STICKING_IMPEDANCE, creeping_joints
 from gapmeter.simulators.parameters.stops import closed_ends
@@ -199,10 +200,15 @@ def _shift_tendons(root: Node, exported: ExportedModel, model: mujoco.MjModel) -
 
 def _edit_inertials(root: Node, bodies: list[Node], exported: ExportedModel) -> None:
     parts = list(zip(bodies, exported.mechanism.links, exported.inertials, strict=True))
+    # A body with no <inertial> would lose mass as its boxes shrink to their cores.
+    boxes = moving_boxes(exported.mechanism) if exported.value("contact_edge_radius", 0) else []
+    shrunk = [exported.mechanism.links[box.link] for box in boxes]
     changed = [
         (body, link, inertial)
         for body, link, inertial in parts
-        if inertial is not link.inertial or exported.changes_inertia(link, inertial)
+        if inertial is not link.inertial
+        or link in shrunk
+        or exported.changes_inertia(link, inertial)
     ]
     overruled = any(_is_overruled(root, inertial) for _, _, inertial in changed)
     if overruled:  # Every body then states its own instead.

@@ -1,10 +1,12 @@
 """Writes the physics of the fit into an MJCF: step, gravity, integrator, solver and contact."""
 
+import math
 import pickle
 
 import mujoco
 import numpy as np
 
+from gapmeter.core.arrays import Floats
 from gapmeter.core.names import listing
 from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
 from gapmeter.simulators.engines.mujoco.pairs import PairedShapes, paired_shapes
@@ -91,10 +93,12 @@ def _write_surfaces(
     _write_pairs(root, model)
     friction = exported.values["contact_friction"][0, 0]
     for node, link in zip(bodies, mechanism.links, strict=True):
-        surfaces = portable_surfaces(model, link.name, friction).values()
+        surfaces = portable_surfaces(model, link.name, friction)
         shapes = (geom for geom in own_elements(node, "geom") if _collides(root, geom))
-        for shape, surface in zip(shapes, surfaces, strict=False):
+        for shape, (geom, surface) in zip(shapes, surfaces.items(), strict=False):
             shape.set(**surface)
+            if (model.geom_size[geom] != source.geom_size[geom]).any():
+                _resize_box(shape, model.geom_size[geom])
     return [
         "the contact is written onto the moving shapes, for this time step and these masses; no "
         "floor is added, and the shapes collide with each other as the model has it"
@@ -140,6 +144,14 @@ def _geom_nodes(root: Node, bodies: list[Node], model: mujoco.MjModel) -> dict[s
             if not (shape.get("name") or model.geom(geom).name.startswith(ADDED)):
                 nodes[model.geom(geom).name] = shape
     return nodes | {own.get("name"): own for top in worlds for own in top.descendants("geom")}
+
+
+def _resize_box(box: Node, half_widths: Floats) -> None:
+    box.set(size=half_widths)
+    if box.get("fromto"):  # That overrules the third half width.
+        first, last = np.reshape(box.numbers("fromto"), (2, 3))
+        middle, half = (first + last) / 2, half_widths[2] * (last - first) / math.dist(first, last)
+        box.set(fromto=np.r_[middle - half, middle + half])
 
 
 def _write_pairs(root: Node, model: mujoco.MjModel) -> None:

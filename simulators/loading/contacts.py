@@ -23,7 +23,7 @@ _TWO_BALLS = (
 
 def describe_shapes(model: mujoco.MjModel, data: mujoco.MjData, source: str) -> tuple[Shape, ...]:
     shapes = []
-    for geom in _colliding(model):
+    for geom in colliding_geoms(model):
         kind, vertices = SHAPE_KINDS.get(model.geom_type[geom]), None
         size, heights = model.geom_size[geom].copy(), None
         if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_ELLIPSOID.value:
@@ -47,7 +47,7 @@ def pair_friction(model: mujoco.MjModel, data: mujoco.MjData) -> float:
 
     What floats must have its free joint in this model.
     """
-    geoms, bodies = _colliding(model), model.geom_bodyid
+    geoms, bodies = colliding_geoms(model), model.geom_bodyid
     moving = [geom for geom in geoms if model.body_dofnum[model.body_weldid[bodies[geom]]]]
     if not moving:
         return 1.0
@@ -109,7 +109,7 @@ def surface_features(model: mujoco.MjModel) -> dict[str, str]:
     return {
         kind: next(iter(shape_names(model, geom)), "a shape of the scene")
         for kind, values in kinds.items()
-        for geom in _colliding(model)
+        for geom in colliding_geoms(model)
         if values[geom].any()
     }
 
@@ -140,7 +140,7 @@ def _settings(model: mujoco.MjModel) -> dict[str, float]:
     return {f"mujoco.{name}": float(value) for name, value in settings.items()}
 
 
-def _colliding(model: mujoco.MjModel) -> list[int]:
+def colliding_geoms(model: mujoco.MjModel) -> list[int]:
     masked = np.flatnonzero(model.geom_contype | model.geom_conaffinity)
     geoms: list[int] = np.unique(np.r_[masked, model.pair_geom1, model.pair_geom2]).tolist()
     return geoms

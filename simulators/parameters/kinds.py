@@ -52,7 +52,8 @@ class Scale(NamedTuple):
     are root mean squares unless they are peaks.
 
     Attributes:
-        link_size: For a link's parameter, how far its centre of mass could plausibly move.
+        link_size: For a link's parameter, how far its centre of mass could plausibly move. For
+            a contact's, the least half width of a moving box.
         on_root: Whether the link is part of a base or a free body, in a model where those float.
         lag: The seconds by which the joints typically trail their targets.
         reach: The size of the whole robot.
@@ -458,6 +459,9 @@ _ROWS = (
     _CONTACT_FRICTION,
     *_CONTACT_SPRING,
     _contact("restitution", limits=_FRACTION, search=(0.0, 0.95)),
+    _contact(
+        "edge_radius", "m", search=lambda s: (0, s.link_size / 2), start=lambda _, b: 0.1 * b[1]
+    ),
     # While a pair's friction or stiffness is infinite, it has that of all other contacts.
     replace(
         _CONTACT_FRICTION, owner="pair", default=INF, from_model=None, start=lambda s, _: s.value

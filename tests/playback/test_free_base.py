@@ -1,5 +1,6 @@
 """Floating bodies on their way from a log to a figure. The answers come from SciPy and MuJoCo."""
 
+import itertools
 import json
 
 import numpy as np
@@ -178,12 +179,32 @@ def test_a_fit_finds_the_floors_friction_and_names_it_where_nothing_touches(bric
     assert all(parameter.no_effect for parameter in fit.parameters.values())
 
 
+@pytest.mark.slow
+def test_a_fit_finds_a_bricks_rounded_corners_and_leaves_its_inertia(brick):
+    """The synthetic brick stands on eight balls, where gapmeter pads a smaller box."""
+    corners = itertools.product(*([-half + 0.006, half - 0.006] for half in (0.06, 0.05, 0.02)))
+    balls = "".join(f'<geom size=".006" pos="{x} {y} {z}" mass="0"/>' for x, y, z in corners)
+    text = BRICK.format(friction=0.3).replace(
+        '"0.4"/>', f'"0.4" contype="0" conaffinity="0"/>{balls}'
+    )
+    random = np.random.default_rng(0)
+    poses = [[0, 0, 0.085, *turn / np.linalg.norm(turn)] for turn in random.normal(size=(42, 4))]
+    motions = [plain_motion(text, 0.12, pose, [0.5, 0, -0.5, 0, 0, 0]) for pose in poses]
+    runs = [rigs.recording(motion, f"synthetic {n}") for n, motion in enumerate(motions)]
+    fit = gapmeter.fit(
+        brick, runs[:40], holdout=runs[40:], fix=["contact.stiffness", "contact.damping"]
+    )
+    assert fit.parameters["contact.edge_radius"].value == pytest.approx(0.006, rel=0.15)
+    assert fit.parameters["link.brick.inertia_scale"].value == pytest.approx(1, abs=0.05)
+
+
 @pytest.mark.parametrize("source", ["brick.xml", "brick.urdf"])
 def test_an_exported_contact_acts_in_plain_mujoco_as_in_gapmeter(tmp_path, brick, source):
     shape = '<collision><geometry><box size=".12 .1 .04"/></geometry></collision>'
     link = rigs.inertial(0.4, 0, (0.0004, 0.0005, 0.0008)) + shape
     rigs.write(tmp_path, "brick.urdf", f'<robot name="b"><link name="brick">{link}</link></robot>')
     params = {"contact.friction": 0.2, "contact.stiffness": 3000, "contact.damping": 10}
+    params["contact.edge_radius"] = 0.005
     run, out = rigs.recording(toss(height=0.1, spin=(2, 1, 0))), tmp_path / "out.xml"
     assert not gapmeter.export(tmp_path / source, run, params=params, to="mjcf", out=out).dropped
     text = out.read_text()

@@ -226,6 +226,28 @@ def test_rebound_is_the_restitution_wherever_in_a_step_it_lands(rig, restitution
     )
 
 
+@grounds
+@pytest.mark.parametrize(
+    ("upward", "height"),
+    [([0, 0, 1], HALF), ([1, 1, 1], 3**0.5 * (HALF - 0.01) + 0.01)],
+    ids=["face", "corner"],
+)
+def test_a_rounded_box_stands_on_its_face_as_before_and_lower_on_a_corner(
+    rig, ground, upward, height
+):
+    turn = Rotation.align_vectors([0, 0, 1], upward)[0].as_quat(scalar_first=True)
+    scene, params = rig(ground + free_body(BOX)), {"contact.edge_radius": 0.01}
+    motion = scene.run(0.08, [0, 0, height + 0.001, *turn], params=params)
+    assert motion.pose[-1, 0, 2] == pytest.approx(height, abs=3e-4)
+
+
+def test_an_engine_with_no_edge_radius_refuses_one(rig, monkeypatch):
+    scene = rig(PLANE + free_body(BOX))
+    monkeypatch.setattr(scene.engine, "contact_parameters", ("friction",))
+    with pytest.raises(gapmeter.InputError, match=r"has no contact\.edge_radius"):
+        scene.run(0.01, turned_at(0, 0, 1), params={"contact.edge_radius": 0.01})
+
+
 def test_bouncy_body_comes_to_rest_on_the_ground(rig):
     drop = [0, 0, HALF + 0.02, *UPRIGHT]
     motion = rig(PLANE + free_body(BOX)).run(0.7, drop, params={"contact.restitution": 0.5})

@@ -78,3 +78,14 @@ def test_the_response_surface_brackets_the_regression_solution(objective):
     point, uncertainty = minimize_surface(objective, SEGMENTS, near, [0, 1], seed=0)
     assert (np.abs(point[:2] - BEST) < uncertainty.half_width).all()
     assert (uncertainty.half_width < 0.02).all()
+
+
+def test_the_response_surface_gives_a_width_where_every_resample_ends_at_a_bound(objective):
+    first, second, third = objective.space.dimensions
+    space = Space([first, replace(second, high=1.0, start=1.0), third], objective.space.base)
+    at_bound = np.array([BEST[0], 1.0, 0.5])
+    point, uncertainty = minimize_surface(
+        replace(objective, space=space), SEGMENTS, at_bound, [1], seed=0
+    )
+    assert point[1] == pytest.approx(1.0, abs=1e-6)
+    assert 1e-4 < uncertainty.half_width[0] < 0.02

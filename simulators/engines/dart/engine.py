@@ -35,6 +35,7 @@ from gapmeter.simulators.engines.quiet import silenced
 from gapmeter.simulators.kinematics import in_body_frame
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Mechanism
+from gapmeter.simulators.model.rounding import CORNERS_ONLY, moving_boxes
 from gapmeter.simulators.parameters.stops import joint_stops
 from gapmeter.simulators.simulator import Simulator
 
@@ -49,7 +50,7 @@ class DartSimulator(Simulator):
     seconds_per_joint_step = 8e-6
     contact_slowdown = 3.0
     has_implicit_kd = True
-    contact_parameters = ("friction", "restitution")
+    contact_parameters = ("friction", "restitution", "edge_radius")
 
     def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
         super().__init__(mechanism, motor)
@@ -78,6 +79,8 @@ class DartSimulator(Simulator):
                 f"that they give ({self._contacts.restitution(values, 0, inertials):.2f}) "
                 "stands in for them"
             )
+        if values["contact_edge_radius"].any() and moving_boxes(self.mechanism):
+            notes.append(f"DART {CORNERS_ONLY}")
         if values["armature"].any():
             notes.append(
                 "DART's contact solver has no armature, so the rotors feel part of each impact, "
@@ -172,7 +175,8 @@ class DartSimulator(Simulator):
         sleep.mEnabled = False
         world.setDeactivationOptions(sleep)
         restitution = self._contacts.restitution(values, lane, inertials)
-        self._contacts.add_to(world, skeletons, values["contact_friction"][lane, 0], restitution)
+        friction, radius = (values[f"contact_{k}"][lane, 0] for k in ("friction", "edge_radius"))
+        self._contacts.add_to(world, skeletons, friction, restitution, radius)
         for skeleton in skeletons:
             world.addSkeleton(skeleton.native)
         self._worlds.append(world)

@@ -17,6 +17,7 @@ from gapmeter.core.spelling import option
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.engines.restitution import spring_restitution
 from gapmeter.simulators.model.mechanism import Inertial, Mechanism, Shape, in_frame
+from gapmeter.simulators.model.rounding import rounded
 from gapmeter.simulators.model.urdf_elements import obj_text
 
 dartpy = require("dartpy", "dart", option("sim", "dart"))
@@ -121,15 +122,20 @@ def _relative(frame: Floats, placed: Floats) -> Any:
 
 
 class Contacts:
-    """The geometry is made once, and shared by all lanes."""
+    """The model's geometry is made once, and shared by all lanes."""
 
     def __init__(self, mechanism: Mechanism) -> None:
         self._mechanism = mechanism
         self._shapes = [*mechanism.shapes, *_capsule_ends(mechanism)]
-        self._geometries = [_geometry(shape) for shape in self._shapes]
+        self._geometries = {shape: _geometry(shape) for shape in self._shapes}
 
     def add_to(
-        self, world: Any, skeletons: Sequence[Skeleton], friction: float, restitution: float
+        self,
+        world: Any,
+        skeletons: Sequence[Skeleton],
+        friction: float,
+        restitution: float,
+        edge_radius: float,
     ) -> None:
         mechanism, solver = self._mechanism, world.getConstraintSolver()
         # With the default detector, FCL, a cylinder sinks into a box and a ball through a mesh.
@@ -140,12 +146,12 @@ class Contacts:
         scene.setMobile(False)
         ground = scene.createWeldJointAndBodyNodePair()[1]
         by_root = {skeleton.tree.root: skeleton for skeleton in skeletons}
-        for shape, geometry in zip(self._shapes, self._geometries, strict=True):
+        for shape in rounded(mechanism, self._shapes, edge_radius):
             body, frame = ground, np.eye(4)
             if shape.link >= 0 and (skeleton := by_root.get(mechanism.roots[shape.link])):
                 carrier = mechanism.carriers[shape.link]
                 body, frame = skeleton.nodes[carrier], skeleton.frames[carrier]
-            node = body.createShapeNode(geometry)
+            node = body.createShapeNode(self._geometries.get(shape) or _geometry(shape))
             node.setRelativeTransform(_relative(frame, _placement(shape.position, shape.rotation)))
             node.createCollisionAspect()
             surface = node.createDynamicsAspect()

@@ -63,7 +63,7 @@ class MujocoSimulator(Simulator):
     seconds_per_joint_step = 1e-6
     has_implicit_kd = True
     has_coupled_motors = True
-    contact_parameters = ("friction", "stiffness", "damping")
+    contact_parameters = ("friction", "stiffness", "damping", "edge_radius")
 
     def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
         super().__init__(mechanism, motor)

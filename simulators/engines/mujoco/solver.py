@@ -14,8 +14,10 @@ from mujoco.batch import Batch
 from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.engines.restitution import damping_ratio
+from gapmeter.simulators.loading.contacts import colliding_geoms
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.simulators.model.mujoco_models import SOLVER_OPTIONS, colliding_geoms_of, pair_row
+from gapmeter.simulators.model.rounding import radius_within
 from gapmeter.simulators.parameters.kinds import PAIR_KINDS
 from gapmeter.simulators.parameters.sticking import (
     DEFAULT_IMPEDANCE,
@@ -91,6 +93,8 @@ class Contacts:
         for place, rows in enumerate(self._rows):
             own = (values[kind][:, place] for kind in PAIR_KINDS)
             self._apply_to_pair(batch, np.array(rows), timestep, *own)
+        for lane in np.flatnonzero(values["contact_edge_radius"]):
+            self._round_boxes(batch, int(lane), values["contact_edge_radius"][lane, 0])
 
     def _apply_to_pair(
         self,
@@ -113,6 +117,16 @@ class Contacts:
             batch.expand("pair_solref")[lane, rows] = solref
             batch.expand("pair_solimp")[lane, rows, :2] = impedance
             batch.expand("pair_margin")[lane, rows] = 0
+
+    def _round_boxes(self, batch: Batch, lane: int, radius: float) -> None:
+        """A margin pads a shape evenly, so it rounds a box that is smaller by as much."""
+        model = self._model
+        is_box = self._moving & (model.geom_type == mujoco.mjtGeom.mjGEOM_BOX.value)
+        is_box &= np.isin(np.arange(model.ngeom), colliding_geoms(model))
+        radii = is_box * radius_within(model.geom_size, radius)[:, 0]
+        batch.expand("geom_size")[lane] -= radii[:, None]
+        batch.expand("geom_margin")[lane] += radii
+        batch.expand("pair_margin")[lane] += radii[model.pair_geom1] + radii[model.pair_geom2]
 
 
 def _has_default_softness(model: mujoco.MjModel, kind: str) -> Flags:

@@ -1,6 +1,7 @@
 """PyBullet, with one physics client a lane. It holds the GIL, so cores come from processes."""
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
 import numpy as np
 import pybullet
@@ -17,11 +18,12 @@ from gapmeter.simulators.engines.pybullet.world import MAX_FRICTION, World
 from gapmeter.simulators.engines.quiet import silenced
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Mechanism
+from gapmeter.simulators.model.rounding import CORNERS_ONLY, moving_boxes, rounded
 from gapmeter.simulators.parameters.kinds import KINDS
 from gapmeter.simulators.parameters.stops import joint_stops
 from gapmeter.simulators.simulator import Simulator
 
-_INERTIAL_KINDS = [key for key, kind in KINDS.items() if kind.owner == "link"]
+_BODY_KINDS = [*(key for key, kind in KINDS.items() if kind.owner == "link"), "contact_edge_radius"]
 _WORLD_KINDS = [key for key, kind in KINDS.items() if kind.owner in ("contact", "engine")]
 _MAX_CACHED_MODELS = 128
 _MIN_ROTOR = 1e-9
@@ -32,7 +34,7 @@ class PybulletSimulator(Simulator):
     max_lanes = 8  # A client takes about 30 MB.
     seconds_per_joint_step = 7e-6
     has_implicit_kd = True
-    contact_parameters = ("friction", "stiffness", "damping")
+    contact_parameters = ("friction", "stiffness", "damping", "edge_radius")
 
     def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
         super().__init__(mechanism, motor)
@@ -51,6 +53,8 @@ class PybulletSimulator(Simulator):
         notes, kinds = [], {shape.kind for shape in self.mechanism.shapes}
         if "hull" in kinds:
             notes.append("PyBullet rounds the edges of meshes to a radius of 1 mm")
+        if values["contact_edge_radius"].any() and moving_boxes(self.mechanism):
+            notes.append(f"PyBullet {CORNERS_ONLY}")
         is_sprung = np.isfinite(values["contact_stiffness"]).any()
         if is_sprung and (kinds & {"hull", "cylinder"} or kinds >= {"box", "plane"}):
             notes.append(
@@ -152,12 +156,16 @@ class PybulletSimulator(Simulator):
 
     def _body_models(self, values: LaneValues, lane: int) -> BodyModels:
         stops = joint_stops(values)[lane]
-        key = b"".join([stops.tobytes(), *(values[k][lane].tobytes() for k in _INERTIAL_KINDS)])
+        key = b"".join([stops.tobytes(), *(values[k][lane].tobytes() for k in _BODY_KINDS)])
         if key not in self._cached_models:
             if len(self._cached_models) >= _MAX_CACHED_MODELS:
                 self._cached_models.clear()
             inertials = lane_inertials(self.mechanism, values, lane)
-            self._cached_models[key] = body_models(self.mechanism, self._trees, inertials, stops)
+            radius = values["contact_edge_radius"][lane, 0]
+            trees = [
+                replace(t, shapes=rounded(self.mechanism, t.shapes, radius)) for t in self._trees
+            ]
+            self._cached_models[key] = body_models(self.mechanism, trees, inertials, stops)
         return self._cached_models[key]
 
     def _body_states(self) -> Floats:
