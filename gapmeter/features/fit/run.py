@@ -85,7 +85,7 @@ def fit(
         learn_residual: Also train a small network for each joint, which adds a bounded torque to
             the physical fit. It is kept only if it helps on train runs that it did not see.
         loss: "rmse", "robust" against outliers, or "delta" for Δ(T) itself. None is "rmse",
-            or "robust" where only floating bodies are scored.
+            or "robust" under contact.
         resume: Go on from the checkpoint that an interrupted fit left in `out`.
         command: Shown in the report as the way to reproduce it.
         max_evaluations: The most candidates to score. Likewise `max_seconds` of searching.
