@@ -41,6 +41,19 @@ def hindsight_shifts(
     return shifts
 
 
+def in_hindsight(
+    replayer: Replayer, vector: Floats, windows: Sequence[Segment], timestep: float
+) -> tuple[list[Segment], float]:
+    """Each from the better of its own start and one step on, and the squared error's share left."""
+    moved = list(map(shifted, windows, hindsight_shifts(replayer, vector, windows, timestep)))
+    both = [*windows, *moved]
+    errors = replayer.errors(vector[None], both, timestep)[0, : len(replayer.scored)]
+    firsts = np.cumsum([0, *(len(own.rows) for own in both)])[:-1]
+    before, after = np.split(np.add.reduceat(np.square(errors).sum(axis=0), firsts), 2)
+    better = [both[place + len(windows) * gains] for place, gains in enumerate(after < before)]
+    return better, float(np.fmin(before, after).sum() / before.sum()) if before.sum() > 0 else 1.0
+
+
 def start_share(
     replayer: Replayer, vector: Floats, traces: list[Trace], timestep: float
 ) -> float | None:
@@ -50,12 +63,7 @@ def start_share(
     if not (windows and replayer.options.window):
         return None
     windows = [windows[place] for place in evenly_spaced_indices(len(windows), _WINDOWS)]
-    better = list(map(shifted, windows, hindsight_shifts(replayer, vector, windows, timestep)))
-    errors = replayer.errors(vector[None], windows + better, timestep)[0, : len(replayer.scored)]
-    firsts = np.cumsum([0, *(len(own.rows) for own in windows + better)])[:-1]
-    before, after = np.split(np.add.reduceat(np.square(errors).sum(axis=0), firsts), 2)
-    left = np.fmin(before, after).sum()
-    return float(1 - left / before.sum()) if before.sum() > 0 else None
+    return 1 - in_hindsight(replayer, vector, windows, timestep)[1]
 
 
 def _shortened(replayer: Replayer, segment: Segment) -> Segment:

@@ -25,7 +25,9 @@ from gapmeter.sysid.space import Space
 
 # A difference is about a tenth of the value, and no less than this share of its whole range.
 _UNIT_STEP, _LEAST_STEP = 0.02, 0.005
-_LEAN, _LONGEST_STEP = 2.5, 0.005
+# Slopes may be taken at these multiples of the time step, up to so many seconds, if that moves the
+# errors by under this share.
+_LEAN, _LONGEST_STEP, _LEAN_ERROR = (2.5, 2), 0.005, 0.4
 # Closer rows, in seconds, add little.
 _ROW_SECONDS = 0.02
 # A foot that lands a step later makes a window this many times as sensitive as is usual, or more.
@@ -106,7 +108,7 @@ class Linearization:
 
     def moved(self, problem: FitProblem, vector: Floats) -> Self:
         """With the same slopes, through the true errors under another vector."""
-        replayed = self.replayed.observed(vector)
+        replayed = self.replayed if self.filters else self.replayed.observed(vector)
         errors = _errors(problem, replayed, vector[None], self.stride)[0]
         return replace(self, replayed=replayed, vector=vector, at_vector=self._filtered(errors))
 
@@ -136,17 +138,6 @@ class Linearization:
             free, at_vector=free._filtered(self.at_vector), slopes=free._filtered(self.slopes)
         )
 
-    def part(self, places: Sequence[int]) -> Self:
-        """Of only those windows, with their starts as they were observed."""
-        rows = np.concatenate([self._rows[place] for place in places])
-        return replace(
-            self,
-            replayed=self.replayed.on([self.replayed.segments[place] for place in places]),
-            at_vector=self.at_vector[:, rows],
-            slopes=self.slopes[..., rows],
-            segments=[self.segments[place] for place in places],
-        )
-
     def _filtered(self, errors: Floats) -> Floats:
         pairs = zip(self.filters, self._rows, strict=False)
         return np.concatenate([own(errors[..., rows]) for own, rows in pairs] or [errors], axis=-1)
@@ -163,15 +154,16 @@ class Linearization:
 def linearize(
     problem: FitProblem, space: Space, vector: Floats, windows: Sequence[Segment], timestep: float
 ) -> Linearization:
-    """In the dimensions of `space`, around a vector that need not be one of that space's."""
-    replayed = problem.trajectories(timestep).on(windows).observed(vector)
+    """In the dimensions of `space`, around a vector, and from the windows' starts as given."""
+    replayed = problem.trajectories(timestep).on(windows)
     period = min(usual_step(run.track.time) for run in problem.replayer.runs)
     stride = max(int(_ROW_SECONDS / period + 0.01), 1)
     indices = np.array([item.indices[0] for item in space.dimensions], int)
     point = vector[indices]
     steps = space.from_unit(np.minimum(space.to_unit(point), 1 - _UNIT_STEP) + _UNIT_STEP) - point
     steps = np.maximum(steps, _LEAST_STEP * space.width)
-    lean = replace(replayed, timestep=_lean_timestep(problem, vector, timestep))
+    at_vector = _errors(problem, replayed, vector[None], stride)[0]
+    lean = _lean(problem, replayed, vector, at_vector, stride) if len(space) else replayed
     slopes: dict[int, Floats] = {}
     # Every other window steps down, so that neither curvature nor roughness leans one way.
     for first, sign in enumerate((1, -1)[: len(windows)]):
@@ -193,18 +185,24 @@ def linearize(
         stride,
         vector,
         indices,
-        _errors(problem, replayed, vector[None], stride)[0],
+        at_vector,
         _tamed([slopes[place] for place in sorted(slopes)]),
         steps,
         [replace(own, rows=own.rows[::stride]) for own in replayed.segments],
     )
 
 
-def _lean_timestep(problem: FitProblem, vector: Floats, timestep: float) -> float:
-    """The slopes only aim the steps and size the intervals, so they can do with a longer one."""
-    longer = (step for step in (_LEAN * timestep, 2 * timestep) if step <= _LONGEST_STEP)
-    stable = (step for step in longer if stable_timestep(problem.searcher, vector, step) == step)
-    return next(stable, timestep)
+def _lean(
+    problem: FitProblem, replayed: TrajectoryResidual, vector: Floats, errors: Floats, stride: int
+) -> TrajectoryResidual:
+    """At a longer time step, if that changes the errors by little beside their size."""
+    for step in (factor * replayed.timestep for factor in _LEAN):
+        if step <= _LONGEST_STEP and stable_timestep(problem.searcher, vector, step) == step:
+            lean = replace(replayed, timestep=step)
+            change = _errors(problem, lean, vector[None], stride)[0] - errors
+            if np.abs(change).mean() < _LEAN_ERROR * np.abs(errors).mean():
+                return lean
+    return replayed
 
 
 def _errors(

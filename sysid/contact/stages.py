@@ -9,6 +9,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.progress import Progress
+from gapmeter.metrics.hindsight import in_hindsight
 from gapmeter.metrics.noise import evenly_spaced_indices
 from gapmeter.playback.segments import Segment
 from gapmeter.sysid.contact.linearization import Linearization, linearize
@@ -36,6 +37,8 @@ _FINE_ROUNDS, _STALE = 4, 0.7
 _CLEARLY = 1.03
 # On this many windows, free starts must take this share of the squared error.
 _FEW_WINDOWS, _MOST = 6, 0.7
+# A contact bends the effect of a start, so it takes this many steps before the slopes are taken.
+_START_STEPS = 2
 # A slope over a long difference places no value more finely than this share of that.
 _RESOLUTION = 0.25
 
@@ -52,7 +55,8 @@ def coarse_estimate(problem: FitProblem) -> Estimate:
         problem.report(Progress("search", number / _MAX_ROUNDS))
         sample = _sample(problem, windows, _COARSE_SECONDS, number)
         start = tied.nearest_point(vector)
-        slopes = linearize(problem, tied, tied.vector(start), sample, timestep)
+        sample = problem.searcher.observed(vector := tied.vector(start), sample, timestep)
+        slopes = linearize(problem, tied, vector, sample, timestep)
         solution, _, gain = _descend(problem, slopes, tied, start, range(len(tied)), _COARSE_STEPS)
         vector, idle = tied.vector(solution.point), idle + 1 if gain < _LITTLE_GAIN else 0
         timestep = problem.timestep(vector)
@@ -69,6 +73,11 @@ def selected(problem: FitProblem, estimate: Estimate) -> Estimate:
         return estimate
     problem.report(Progress("choose", 0.0))
     slopes = _fine_slopes(problem, every, estimate)
+    if slopes.filters:  # The values may yet move far, and a term would be kept for helping them.
+        estimate, last = _on_slopes(problem, estimate, slopes)
+        is_stale = last.typical_error < _STALE * slopes.typical_error
+        slopes = _fine_slopes(problem, every, estimate) if is_stale else last
+        estimate = replace(estimate, insensitive=())
     return replace(select_terms(problem.under(_finite(slopes)), estimate), slopes=slopes)
 
 
@@ -104,7 +113,9 @@ def _on_slopes(
         problem, slopes, space, estimate.point, estimate.active, _FINE_STEPS
     )
     doubts = dict(zip(space.dimensions, _RESOLUTION * slopes.steps[places], strict=True))
-    return replace(estimate.at(solution.point), solution=solution, step_errors=doubts), slopes
+    return replace(
+        estimate.at(solution.point), solution=solution, step_errors=doubts, slopes=slopes
+    ), slopes
 
 
 def _with_open_ends(problem: FitProblem, estimate: Estimate, slopes: Linearization) -> Estimate:
@@ -123,11 +134,23 @@ def _fine_slopes(problem: FitProblem, space: Space, estimate: Estimate) -> Linea
 
     Where the model's own errors are larger, they would take up what the parameters should explain.
     """
-    timestep = problem.timestep(estimate.vector)
-    slopes = linearize(problem, space, estimate.vector, fine_sample(problem), timestep)
-    few = slopes.part(evenly_spaced_indices(len(slopes.segments), _FEW_WINDOWS).tolist())
-    left, whole = (np.nansum(own.at_vector**2) for own in (few.with_free_starts(problem), few))
-    return slopes.with_free_starts(problem) if left < (1 - _MOST) * whole else slopes
+    replayer, vector, earlier = problem.searcher, estimate.vector, estimate.slopes
+    timestep = problem.timestep(vector)
+
+    def with_free_starts(space: Space, windows: Sequence[Segment]) -> Linearization:
+        for _ in range(_START_STEPS):
+            windows = in_hindsight(replayer, vector, windows, timestep)[0]
+        return linearize(problem, space, vector, windows, timestep).with_free_starts(problem)
+
+    if earlier and earlier.filters and earlier.replayed.replayer is replayer:
+        return with_free_starts(space, earlier.replayed.segments)
+    windows = replayer.observed(vector, fine_sample(problem), timestep)
+    few = [windows[place] for place in evenly_spaced_indices(len(windows), _FEW_WINDOWS)]
+    fixed = Space([], space.base)
+    left, whole = with_free_starts(fixed, few), linearize(problem, fixed, vector, few, timestep)
+    if np.nansum(left.at_vector**2) < (1 - _MOST) * np.nansum(whole.at_vector**2):
+        return with_free_starts(space, windows)
+    return linearize(problem, space, vector, windows, timestep)
 
 
 def fine_sample(problem: FitProblem) -> list[Segment]:

@@ -24,7 +24,7 @@ class StartFilter(NamedTuple):
 
     def __call__(self, errors: Floats) -> Floats:
         """They are (…, signals, rows)."""
-        flat = errors.reshape(*errors.shape[:-2], -1)
+        flat = errors.reshape(*errors.shape[:-2], self.directions.shape[1])
         taken: Floats = (flat @ self.directions.T * self.shares) @ self.directions
         return errors - taken.reshape(errors.shape)
 
