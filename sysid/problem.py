@@ -56,7 +56,7 @@ class Estimate:
         held: The dimensions that selection left at the start's values, each with its interval.
         step_errors: How far the integrator's error may have moved each dimension.
         solution: Where the local optimiser ended, so that the intervals can reuse its Jacobian.
-        slopes: Under contact, those that model selection took.
+        slopes: Under contact, the latest that were taken.
     """
 
     space: Space

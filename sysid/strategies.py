@@ -174,14 +174,18 @@ class Contact(Impacts):
     def refine(self, problem: FitProblem, estimate: Estimate, stage: str) -> Estimate:
         if problem.options.polish:
             return stages.refined(problem, estimate, stage)
-        return replace(refine_locally(problem, estimate, stage), solution=None)
+        return refine_locally(problem, estimate, stage)
 
     def with_uncertainty(self, problem: FitProblem, estimate: Estimate) -> Estimate:
         """A gait repeats, and so do the model's errors in it. No jackknife would see those."""
-        if estimate.solution is None:  # Short differences would give false confidence.
+        if not (estimate.slopes and estimate.active):  # Short differences would mislead.
             return estimate
+        point = estimate.point
+        solution = Iterate(
+            stages.linear_objective(problem, estimate.slopes, estimate.space, point), point
+        )
         samples = SAMPLES_A_JOINT * int(problem.replayer.scored.sum())
-        found = jackknife_uncertainty(problem.replayer, estimate.solution, estimate.active, samples)
+        found = jackknife_uncertainty(problem.replayer, solution, estimate.active, samples)
         return replace(estimate, uncertainty=found)
 
 

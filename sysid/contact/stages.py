@@ -10,13 +10,12 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.progress import Progress
 from gapmeter.metrics.hindsight import in_hindsight
-from gapmeter.metrics.noise import evenly_spaced_indices
 from gapmeter.playback.segments import Segment
 from gapmeter.sysid.contact.linearization import Linearization, linearize
 from gapmeter.sysid.initial_estimate import with_stable_armature
 from gapmeter.sysid.like_parts import mirrored_joints
 from gapmeter.sysid.objective import Objective
-from gapmeter.sysid.optimizers.least_squares import Iterate, least_squares
+from gapmeter.sysid.optimizers.least_squares import least_squares
 from gapmeter.sysid.problem import Estimate, FitProblem
 from gapmeter.sysid.selection.screening import dimensions_of
 from gapmeter.sysid.selection.stepwise import select_terms
@@ -35,8 +34,8 @@ _SHORTER = 0.4
 _FINE_ROUNDS, _STALE = 4, 0.7
 # An error that is this many times another is clearly worse.
 _CLEARLY = 1.03
-# On this many windows, free starts must take this share of the squared error.
-_FEW_WINDOWS, _MOST = 6, 0.7
+# A model is close if its RMSE is under this share of the motion.
+_CLOSE = 0.125
 # A contact bends the effect of a start, so it takes this many steps before the slopes are taken.
 _START_STEPS = 2
 # A slope over a long difference places no value more finely than this share of that.
@@ -47,18 +46,18 @@ def coarse_estimate(problem: FitProblem) -> Estimate:
     """Gauss-Newton on fresh windows in each round, with mirrored joints moving as one."""
     space, idle = problem.space, 0
     point, tied = with_stable_armature(problem, space.start), _tied(problem, space)
-    vector, windows = space.vector(point), short_windows(problem.searcher)
+    vector = space.vector(point)
     timestep = problem.timestep(vector)
     for number in range(_MAX_ROUNDS):
         if idle == 2 or not problem.budget.allows(len(tied) + 2):
             break
         problem.report(Progress("search", number / _MAX_ROUNDS))
-        sample = _sample(problem, windows, _COARSE_SECONDS, number)
+        sample = _sample(problem, _COARSE_SECONDS, number)
         start = tied.nearest_point(vector)
         sample = problem.searcher.observed(vector := tied.vector(start), sample, timestep)
         slopes = linearize(problem, tied, vector, sample, timestep)
-        solution, _, gain = _descend(problem, slopes, tied, start, range(len(tied)), _COARSE_STEPS)
-        vector, idle = tied.vector(solution.point), idle + 1 if gain < _LITTLE_GAIN else 0
+        point, _, gain = _descend(problem, slopes, tied, start, range(len(tied)), _COARSE_STEPS)
+        vector, idle = tied.vector(point), idle + 1 if gain < _LITTLE_GAIN else 0
         timestep = problem.timestep(vector)
     engines = (problem.searcher.engine.name,)
     return Estimate(space, space.nearest_point(vector), timestep=timestep, engines=engines)
@@ -92,9 +91,9 @@ def refined(problem: FitProblem, estimate: Estimate, stage: str) -> Estimate:
         slopes = slopes or _fine_slopes(problem, space, estimate)
         estimate, last = _on_slopes(problem, estimate, slopes)
         if not last.typical_error < _STALE * slopes.typical_error:
-            return _with_open_ends(problem, estimate, last)
+            break
         slopes = None
-    return estimate
+    return _with_open_ends(problem, estimate, estimate.slopes) if estimate.slopes else estimate
 
 
 def _on_slopes(
@@ -109,13 +108,11 @@ def _on_slopes(
     )
     if not np.array_equal(slopes.vector, estimate.vector):
         slopes = slopes.moved(problem, estimate.vector)
-    solution, slopes, _ = _descend(
+    point, slopes, _ = _descend(
         problem, slopes, space, estimate.point, estimate.active, _FINE_STEPS
     )
     doubts = dict(zip(space.dimensions, _RESOLUTION * slopes.steps[places], strict=True))
-    return replace(
-        estimate.at(solution.point), solution=solution, step_errors=doubts, slopes=slopes
-    ), slopes
+    return replace(estimate.at(point), step_errors=doubts, slopes=slopes), slopes
 
 
 def _with_open_ends(problem: FitProblem, estimate: Estimate, slopes: Linearization) -> Estimate:
@@ -130,31 +127,19 @@ def _with_open_ends(problem: FitProblem, estimate: Estimate, slopes: Linearizati
 
 
 def _fine_slopes(problem: FitProblem, space: Space, estimate: Estimate) -> Linearization:
-    """With free starts if those explain most of the error.
-
-    Where the model's own errors are larger, they would take up what the parameters should explain.
-    """
+    """With free starts if the model is close. Otherwise those would take up its errors."""
     replayer, vector, earlier = problem.searcher, estimate.vector, estimate.slopes
     timestep = problem.timestep(vector)
-
-    def with_free_starts(space: Space, windows: Sequence[Segment]) -> Linearization:
-        for _ in range(_START_STEPS):
-            windows = in_hindsight(replayer, vector, windows, timestep)[0]
-        return linearize(problem, space, vector, windows, timestep).with_free_starts(problem)
-
     if earlier and earlier.filters and earlier.replayed.replayer is replayer:
-        return with_free_starts(space, earlier.replayed.segments)
-    windows = replayer.observed(vector, fine_sample(problem), timestep)
-    few = [windows[place] for place in evenly_spaced_indices(len(windows), _FEW_WINDOWS)]
-    fixed = Space([], space.base)
-    left, whole = with_free_starts(fixed, few), linearize(problem, fixed, vector, few, timestep)
-    if np.nansum(left.at_vector**2) < (1 - _MOST) * np.nansum(whole.at_vector**2):
-        return with_free_starts(space, windows)
-    return linearize(problem, space, vector, windows, timestep)
-
-
-def fine_sample(problem: FitProblem) -> list[Segment]:
-    return _sample(problem, short_windows(problem.searcher), _FINE_SECONDS, 0)
+        windows = earlier.replayed.segments
+    else:
+        windows = replayer.observed(vector, _sample(problem, _FINE_SECONDS, 0), timestep)
+        errors = replayer.errors(vector[None], windows, timestep)[0, : len(replayer.scored)]
+        if not np.sqrt(np.mean(errors[replayer.scored] ** 2)) < _CLOSE * problem.motion:
+            return linearize(problem, space, vector, windows, timestep)
+    for _ in range(_START_STEPS):
+        windows = in_hindsight(replayer, vector, windows, timestep)[0]
+    return linearize(problem, space, vector, windows, timestep).with_free_starts(problem)
 
 
 def _descend(
@@ -164,9 +149,9 @@ def _descend(
     point: Floats,
     active: Sequence[int],
     steps: int,
-) -> tuple[Iterate, Linearization, float]:
+) -> tuple[Floats, Linearization, float]:
     """Steps on one set of slopes, each checked by a replay. Last is the share of loss gained."""
-    objective = _objective(problem, slopes, space, point)
+    objective = linear_objective(problem, slopes, space, point)
     first = value = objective.value(point)
     for _ in range(steps):
         goal, before = least_squares(objective, point, active, "").point, value
@@ -181,10 +166,10 @@ def _descend(
                     break
         if not value < (1 - _MIN_GAIN) * before:
             break
-    return Iterate(objective, point), slopes, 1 - value / first if 0 < first < math.inf else 0.0
+    return point, slopes, 1 - value / first if 0 < first < math.inf else 0.0
 
 
-def _objective(
+def linear_objective(
     problem: FitProblem, slopes: Linearization, space: Space, point: Floats
 ) -> Objective:
     quiet = replace(problem.under(finite := _finite(slopes)), report=lambda _: None)
@@ -196,10 +181,9 @@ def _finite(slopes: Linearization) -> Linearization:
     return replace(slopes, at_vector=np.nan_to_num(slopes.at_vector))
 
 
-def _sample(
-    problem: FitProblem, windows: list[Segment], seconds: float, turn: int
-) -> list[Segment]:
+def _sample(problem: FitProblem, seconds: float, turn: int) -> list[Segment]:
     """Each turn begins at another window."""
+    windows = short_windows(problem.searcher)
     count = math.ceil(seconds / np.mean([own.duration for own in windows]))
     shift = int(turn * (math.sqrt(5) - 1) / 2 % 1 * len(windows) / count) if turn else 0
     rolled = subsample(problem.searcher, windows[shift:] + windows[:shift], count)
