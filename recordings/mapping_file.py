@@ -9,6 +9,7 @@ from gapmeter.core.names import select
 from gapmeter.core.settings import Section
 from gapmeter.recordings.mapping import FIELD_OR_STAR, Frames, LogMapping, Source
 from gapmeter.recordings.recording import (
+    ACCELERATION,
     ANGULAR,
     DOWN,
     EULER,
@@ -34,6 +35,7 @@ _BODY_KEYS: dict[str, tuple[tuple[str, ...], str]] = {
     "gravity": (DOWN, ""),
     "linear_velocity": (LINEAR, "frame"),
     "angular_velocity": (ANGULAR, "frame"),
+    "acceleration": (ACCELERATION, ""),
 }
 
 

@@ -21,7 +21,11 @@ JOINT_QUANTITIES = MEASURED + COMMANDED
 # Of a floating body. DOWN is gravity's direction in the body frame, for a log with no heading.
 POSITION, QUATERNION, DOWN = ("x", "y", "z"), ("qw", "qx", "qy", "qz"), ("gx", "gy", "gz")
 LINEAR, ANGULAR, EULER = ("vx", "vy", "vz"), ("wx", "wy", "wz"), ("roll", "pitch", "yaw")
-BASE_QUANTITIES = (*POSITION, *QUATERNION, *DOWN, *LINEAR, *ANGULAR)
+# The specific force in the body frame, as an IMU gives it.
+ACCELERATION = ("ax", "ay", "az")
+BASE_QUANTITIES = (*POSITION, *QUATERNION, *DOWN, *LINEAR, *ANGULAR, *ACCELERATION)
+# Of a link or a shape, on the ground.
+FOOT_QUANTITIES = ("force", "contact")
 DRIVING = ("target", "target_velocity", "feedforward")
 GAINS = ("kp", "kd")
 # Those that move with a joint's zero, and those that flip with its axis.
@@ -173,4 +177,5 @@ def as_channel(name: str, bodies: Collection[str] = ()) -> str | None:
         return f"base.{quantity}"
     if owner in bodies and quantity in BASE_QUANTITIES:
         return f"{owner}.{quantity}"
-    return f"{owner}.{quantity}" if owner and quantity in JOINT_QUANTITIES else None
+    is_known = quantity in JOINT_QUANTITIES or (quantity in FOOT_QUANTITIES and owner != "base")
+    return f"{owner}.{quantity}" if owner and is_known else None

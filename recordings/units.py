@@ -16,6 +16,7 @@ _POSITION = {
     "rev": math.tau,
 }
 _VELOCITY = {f"{unit}/s": factor for unit, factor in _POSITION.items()} | {"rpm": math.tau / 60}
+_ACCELERATION = {"m/s2": 1, "m/s^2": 1, "m/s²": 1, "m/s/s": 1, "g": 9.80665}
 _EFFORT = {"nm": 1, "n": 1, "mnm": 1e-3, "nmm": 1e-3}
 _CURRENT = {"a", "amp", "amps", "ampere", "amperes", "ma"}
 _FACTORS: dict[str, dict[str, float] | dict[str, int]] = {
@@ -30,6 +31,8 @@ _FACTORS: dict[str, dict[str, float] | dict[str, int]] = {
     "kd": {"nms/rad": 1, "nm/rad/s": 1, "ns/m": 1},
     **dict.fromkeys(("x", "y", "z", "roll", "pitch", "yaw"), _POSITION),
     **dict.fromkeys(("vx", "vy", "vz", "wx", "wy", "wz"), _VELOCITY),
+    **dict.fromkeys(("ax", "ay", "az"), _ACCELERATION),
+    "force": {"n": 1, "count": 1, "counts": 1},
 }
 
 

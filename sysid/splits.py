@@ -15,6 +15,7 @@ from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.duplicates import MeasuredMotion
 from gapmeter.recordings.recording import (
     BASE_QUANTITIES,
+    FOOT_QUANTITIES,
     MEASURED,
     Channel,
     Recording,
@@ -133,7 +134,7 @@ def _part(run: AlignedRun, rows: slice, label: str = "") -> Recording:
 def _measured_within(whole: Mapping[str, Channel], first: float, last: float) -> dict[str, Channel]:
     channels = dict(whole)
     for name, channel in whole.items():
-        if split_channel(name)[1] in (*MEASURED, *BASE_QUANTITIES):
+        if split_channel(name)[1] in (*MEASURED, *BASE_QUANTITIES, *FOOT_QUANTITIES):
             within = (first <= channel.time) & (channel.time <= last)
             if within.any():
                 channels[name] = Channel(channel.time[within], channel.values[within], channel.unit)

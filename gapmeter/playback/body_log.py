@@ -1,6 +1,6 @@
 """What a run recorded of each floating body."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from gapmeter.recordings.recording import (
     ANGULAR,
     BASE_QUANTITIES,
     DOWN,
+    FOOT_QUANTITIES,
     LINEAR,
     POSITION,
     QUATERNION,
@@ -32,6 +33,7 @@ class BodyLog:
     Attributes:
         time: The stamps of `orientation`, and empty if none was recorded.
         is_tilt_only: Only gravity's direction was recorded, so the heading is taken as zero.
+        feet: The base's force and contact channels, by their whole names.
     """
 
     name: str
@@ -39,6 +41,7 @@ class BodyLog:
     time: Floats
     orientation: Floats
     is_tilt_only: bool
+    feet: dict[str, Channel] = field(default_factory=dict)
 
     @property
     def pose_channels(self) -> list[Channel]:
@@ -73,6 +76,10 @@ def match_bodies(recording: Recording, mechanism: Mechanism) -> tuple[list[BodyL
     used = {name.casefold() for pair in bodies.items() for name in pair}
     held = [name for name in _by_owner(recording) if name not in used]
     logs = [body_log(recording, *names) for names in bodies.items()]
+    feet = {
+        n: own for n, own in recording.channels.items() if split_channel(n)[1] in FOOT_QUANTITIES
+    }
+    logs = [replace(log, feet=feet) if log.name == "base" else log for log in logs]
     return logs, [f"the recorded motion of {name} is not used, as it is held" for name in held]
 
 

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from gapmeter.core import quaternions
-from gapmeter.core.arrays import Floats
+from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.errors import InputError
 from gapmeter.playback.body_log import BodyLog
+from gapmeter.playback.flight import flight_notes, shows_flight, vertical_motion
 from gapmeter.playback.joint_channels import JointChannels
 from gapmeter.playback.start_state import estimate_velocity, has_usable_velocity, start_states
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, Channel
@@ -69,6 +70,8 @@ def start_notes(mechanism: Mechanism, bodies: list[BodyLog], in_windows: bool) -
             guesses.append("each window's start is found by simulating up to it")
         if guesses:
             notes.append(f"the log lacks some of the state of {log.name}: {'; '.join(guesses)}")
+        if on_legs and "z" not in has:
+            notes += flight_notes(mechanism, log)
     return notes
 
 
@@ -83,6 +86,8 @@ class _Body:
     def __init__(self, mechanism: Mechanism, joints: JointChannels, log: BodyLog) -> None:
         self._mechanism, self._joints, self._log = mechanism, joints, log
         self._link = mechanism.links[mechanism.bodies[log.name]]
+        measured = [logged["position"].time for logged in joints if "position" in logged]
+        self._span = (measured[0][0], measured[0][-1]) if measured else (-np.inf, np.inf)
 
     def state(self, times: Floats, is_hung: bool) -> Floats:
         log, has = self._log, self._log.channels
@@ -94,8 +99,12 @@ class _Body:
         orientation, angular = self._attitude(times)
         is_complete = "z" in has and ("x" in has or LINEAR[0] in has)
         if _stands_on_legs(self._mechanism, log) and not (is_complete or is_hung):
-            if "z" not in has:
-                position[:, 2] = self._height(times)
+            if "z" not in has and shows_flight(self._mechanism, log):
+                position[:, 2], linear[:, 2] = vertical_motion(
+                    self._mechanism, log, times, self._span, self._on_lowest
+                )
+            elif "z" not in has:
+                position[:, 2] = self._on_lowest(times)[0]
             if "x" not in has:
                 linear[:, :2], yaw_rate = self._velocity(times)
                 down = quaternions.rotate(quaternions.inverse(orientation), quaternions.DOWN)
@@ -116,17 +125,18 @@ class _Body:
             angular = np.column_stack([log.channels[name].at(times) for name in ANGULAR])
         return orientation, angular
 
-    def _height(self, times: Floats) -> Floats:
+    def _on_lowest(self, times: Floats) -> tuple[Floats, Ints]:
+        """The height with the lowest corner on the ground, and which corner that is."""
         parts = np.array_split(times, len(times) // _TIMES_AT_ONCE + 1)
-        lowest = [self._offsets(part)[1].min(axis=1) for part in parts]
-        heights: Floats = ground_height(self._mechanism) - np.concatenate(lowest)
-        return heights
+        heights = (self._offsets(part)[1] for part in parts)
+        lowest, corners = zip(
+            *((own.min(axis=1), own.argmin(axis=1)) for own in heights), strict=True
+        )
+        return ground_height(self._mechanism) - np.concatenate(lowest), np.concatenate(corners)
 
     def _velocity(self, times: Floats) -> tuple[Floats, Floats]:
         """The horizontal velocity, and the yaw rate that the attitude lacks."""
-        measured = [logged["position"].time for logged in self._joints if "position" in logged]
-        first, last = (measured[0][0], measured[0][-1]) if measured else (-np.inf, np.inf)
-        around = np.clip(times[:, None] + _AROUND_SECONDS, first, last).ravel()
+        around = np.clip(times[:, None] + _AROUND_SECONDS, *self._span).ravel()
         parts = np.array_split(around, len(around) // _TIMES_AT_ONCE + 1)
         raw = np.vstack([self._odometry(part) for part in parts])
         smooth = np.median(raw.reshape(len(times), -1, 3), axis=1)

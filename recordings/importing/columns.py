@@ -13,6 +13,7 @@ from gapmeter.recordings.mapping import LogMapping, Source, starred_part
 from gapmeter.recordings.readers.table import Table
 from gapmeter.recordings.recording import (
     ANGLES,
+    FOOT_QUANTITIES,
     GAINS,
     SIGNED,
     as_channel,
@@ -58,7 +59,13 @@ def default_channels(table: Table, mapping: LogMapping) -> Iterator[tuple[str, P
     """Under the log's own joint names: the format's defaults, or else the plain layout."""
     bodies = [owner for owner, last in map(split_channel, table.columns) if last.lower() == "qw"]
     named = table.channels if table.clock else {c: as_channel(c, bodies) for c in table.columns}
+    known = set(named.values())
     for column, channel in named.items():
+        owner, quantity = split_channel(channel or "")
+        if quantity in FOOT_QUANTITIES:  # A joint's force, a vector or a word is something else.
+            is_number = column not in table.faults and table.columns[column].ndim == 1
+            if f"{owner}.position" in known or not is_number:
+                continue
         if channel and not is_ignored(column, mapping):
             yield channel, Pick(table, column, Source())
 

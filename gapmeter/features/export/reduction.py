@@ -18,7 +18,7 @@ from gapmeter.features.export.transmissions import spread_drives
 from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.joint_channels import actuator_targets
 from gapmeter.playback.replayer import Replayer
-from gapmeter.recordings.recording import BASE_QUANTITIES, Recording, split_channel
+from gapmeter.recordings.recording import BASE_QUANTITIES, FOOT_QUANTITIES, Recording, split_channel
 from gapmeter.simulators.actuators.gearing import on_joints
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, VOLTAGE_SERVO, MotorModel, effective_gains
@@ -177,7 +177,7 @@ class Reduction:
             channels = {
                 name: channel
                 for name, channel in run.recording.channels.items()
-                if split_channel(name)[1] in BASE_QUANTITIES
+                if split_channel(name)[1] in (*BASE_QUANTITIES, *FOOT_QUANTITIES)
             }
             natives = actuator_targets(run.recording, mechanism)
             channels |= {f"{own.name}.target": channel for own, channel in natives.items()}
