@@ -16,6 +16,7 @@ from gapmeter.simulators.model.mechanism import Mechanism
 # By native actuator: `native_on`. For the whole robot, as 0 or 1: `hung`, where a floating base is
 # held clear of the ground, and `swings`, where it is also carried along a path.
 Controllers = dict[str, Floats]
+OF_THE_BASE = {"hung", "swings"}
 
 
 def controllers_of(

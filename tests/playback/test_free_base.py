@@ -3,6 +3,7 @@
 import itertools
 import json
 
+import mujoco
 import numpy as np
 import pytest
 from hypothesis import given
@@ -213,6 +214,12 @@ def test_an_exported_contact_acts_in_plain_mujoco_as_in_gapmeter(tmp_path, brick
     plain = rigs.recording(plain_motion(text, 0.6, [0, 0, 0.1, 1, 0, 0, 0], [1.5, 0.3, 0, 2, 1, 0]))
     assert gapmeter.gap(tmp_path / source, plain, params=params).base.position_delta < 1e-6
     assert gapmeter.gap(tmp_path / source, plain).base.position_delta > 0.05
+
+
+def test_a_contact_is_exported_without_runs_too(tmp_path, brick):
+    out = tmp_path / "out.xml"
+    gapmeter.export(tmp_path / "brick.xml", params={"contact.friction": 0.2}, to="mjcf", out=out)
+    assert mujoco.MjModel.from_xml_path(str(out)).geom_friction[-1, 0] == pytest.approx(0.2)
 
 
 def test_a_spring_and_a_restitution_exclude_each_other(brick):

@@ -83,9 +83,12 @@ def export(
         kp: The stiffness to write, where the runs differ or hold none. Likewise `kd`.
     """
     options = options_from(ReplayOptions, locals())
-    loaded = load_robot(robot, base=base)
+    loaded, parameters = load_robot(robot, base=base), as_parameters(params)
+    has_contact = any(name.startswith("contact.") for name in parameters.values)
+    if has_contact and not (runs or holdout or loaded.base or loaded.mechanism.shapes):
+        loaded = loaded.with_base("free")  # No run says so, but a held robot has no such values.
     train, unseen = (load_runs(part, robot=loaded) if part else [] for part in (runs, holdout))
-    checked = checked_runs(loaded, as_parameters(params), train, unseen, options, allow)
+    checked = checked_runs(loaded, parameters, train, unseen, options, allow)
     return _export(checked, find_target(to), Path(out), overwrite, exact_delay)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from gapmeter.features.export.actuation import with_own_actuators
+from gapmeter.simulators.actuators.controllers import OF_THE_BASE
 from gapmeter.simulators.export.exported_model import ExportedModel
 from gapmeter.simulators.loading.locks import Locks
 from gapmeter.simulators.loading.motors import without_motors
@@ -30,13 +31,9 @@ def unlocked(exported: ExportedModel, robot: Robot) -> ExportedModel:
     gains, controllers = with_own_actuators(replace(whole, layout=layout), {}, None)
     values = dict(layout.unpack(vector[None], controllers))
     moves = np.isin(mechanism.joint_names, part.joint_names)
-    for kind in controllers:
-        places_of_kind = moves
-        if kind == "native_on":
-            places_of_kind = np.array(
-                [moves[[*a.joints]].any() for a in mechanism.native_actuators], bool
-            )
-        values[kind][:, places_of_kind] = exported.values[kind]
+    natives = np.array([moves[[*own.joints]].any() for own in mechanism.native_actuators], bool)
+    for kind in controllers.keys() - OF_THE_BASE:
+        values[kind][:, natives if kind == "native_on" else moves] = exported.values[kind]
     gains = {
         name: own for name, own in gains.items() if name in part.locked.positions
     } | exported.gains
