@@ -84,7 +84,7 @@ JOBS = [
     Job("fit_datasets", "double-pendulum", 10),
     Job("fit_datasets", "sts3032", 40),
     Job("fit_datasets", "lerobot-biped", 20),
-    Job("fit_datasets", "go1-walk", 1500),
+    Job("fit_datasets", "go1-walk", 40),
     Job("fit_go2", "", 100),
     Job("fit_lerobot", "", 40),
     Job("flow_coverage", "", 150),
