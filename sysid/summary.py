@@ -270,7 +270,7 @@ def _search_notes(problem: FitProblem, outcome: Outcome) -> list[str]:
         notes.append("no checkpoint matched these runs and options, so the fit began afresh")
     if after.sliders is not None and problem.strategy.simulates:
         notes.append("the loss counts a metre as a radian; [weights] in robot.toml changes that")
-    if estimate.uncertainty is None and problem.strategy.interval_note:
+    if estimate.uncertainty is None and estimate.active and problem.strategy.interval_note:
         notes.append(problem.strategy.interval_note)
     if not outcome.improved:
         notes.append("nothing tried was better than the start, so the start is returned")

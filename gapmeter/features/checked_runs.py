@@ -78,12 +78,15 @@ class CheckedRuns:
         robot = with_guessed_gains(
             self.robot, parameters, self.train, self.options, not self.holdout
         )
-        options, mechanism = self.options, robot.mechanism
-        is_cut = options.window or options.horizon or robot.starts_at_impact
-        if robot_shapes(mechanism) and mechanism.joints and not is_cut:
-            # With no policy to balance it, any model of a walking robot soon falls.
-            options = replace(options, window=SHORT_WINDOW)
-        return replace(self, robot=robot, parameters=parameters, options=options, notes=notes)
+        return replace(self, robot=robot, parameters=parameters, notes=notes).before_it_falls()
+
+    def before_it_falls(self) -> Self:
+        """In windows, if it walks. With no policy to balance it, any model of it soon falls."""
+        options, mechanism = self.options, self.robot.mechanism
+        is_cut = options.window or options.horizon or self.robot.starts_at_impact
+        if is_cut or not (robot_shapes(mechanism) and mechanism.joints):
+            return self
+        return replace(self, options=replace(options, window=SHORT_WINDOW))
 
     @contextmanager
     def replayers(self) -> Iterator[tuple[Replayer, Replayer | None]]:

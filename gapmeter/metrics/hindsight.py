@@ -57,8 +57,12 @@ def in_hindsight(
 def start_share(
     replayer: Replayer, vector: Floats, traces: list[Trace], timestep: float
 ) -> float | None:
-    """The share of the joints' squared error that hindsight removes, on some of the windows."""
-    lacks = [bool(run.bodies) and unlogged(run).any() for run in replayer.runs]
+    """The share of the joints' squared error that hindsight removes, on some of the windows.
+
+    With no tilt in the log, a start may be too far off for one step to bound that share.
+    """
+    has_tilt = [bool(run.bodies and len(run.bodies[0].time)) for run in replayer.runs]
+    lacks = [own and unlogged(run).any() for own, run in zip(has_tilt, replayer.runs, strict=True)]
     windows = [own.segment for own in traces if lacks[own.segment.run]]
     if not (windows and replayer.options.window):
         return None

@@ -77,7 +77,12 @@ def selected(problem: FitProblem, estimate: Estimate) -> Estimate:
         is_stale = last.typical_error < _STALE * slopes.typical_error
         slopes = _fine_slopes(problem, every, estimate) if is_stale else last
         estimate = replace(estimate, insensitive=())
-    return replace(select_terms(problem.under(_finite(slopes)), estimate), slopes=slopes)
+    estimate = select_terms(problem.under(_finite(slopes)), estimate)
+    doubts, held = dict(zip(slopes.indices, _RESOLUTION * slopes.steps, strict=True)), {}
+    for item, ends in estimate.held.items():
+        doubt = float(doubts[item.indices[0]])
+        held[item] = ends and (max(ends[0] - doubt, item.low), min(ends[1] + doubt, item.high))
+    return replace(estimate, held=held, slopes=slopes)
 
 
 def refined(problem: FitProblem, estimate: Estimate, stage: str) -> Estimate:

@@ -66,6 +66,15 @@ def test_a_wrong_model_is_not_blamed_on_the_start(robot):
     assert true.rmse < 0.001 < 0.003 < stock.rmse
     assert 0 < stock.start_share < 0.5
     assert gapmeter.gap(robot, rigs.recording(trot(sensor="pose")), **OPTIONS).start_share is None
+    untilted = rigs.without(squats("imu"), "qw", "qx", "qy", "qz", "gx", "gy", "gz")
+    assert gapmeter.gap(robot, rigs.recording(untilted), **OPTIONS).start_share is None
+
+
+def test_an_export_scores_a_walk_in_windows(robot, tmp_path):
+    run, options = rigs.recording(squats("imu")), OPTIONS | {"window": None}
+    out = tmp_path / "fitted.xml"
+    export = gapmeter.export(robot, run, params=TRUE_VALUES, to="mjcf", out=out, **options)
+    assert export.train.exported.windows.length == 0.5
 
 
 def test_a_free_joints_own_friction_is_simulated_as_written(tmp_path):

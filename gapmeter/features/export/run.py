@@ -89,7 +89,7 @@ def export(
         loaded = loaded.with_base("free")  # No run says so, but a held robot has no such values.
     train, unseen = (load_runs(part, robot=loaded) if part else [] for part in (runs, holdout))
     checked = checked_runs(loaded, parameters, train, unseen, options, allow)
-    return _export(checked, find_target(to), Path(out), overwrite, exact_delay)
+    return _export(checked.before_it_falls(), find_target(to), Path(out), overwrite, exact_delay)
 
 
 def apply_parameters(

@@ -27,7 +27,7 @@ _REASONS = {
 def verdict_section(fit: Fit) -> Section:
     verdict, gaps, values = fit.verdict, fit.holdout or fit.train, fit.parameters
     points = [_change(change, fit) for change in verdict.changes]
-    points = points or ["No change: these runs show no difference between the robot and the model."]
+    points = points or ["No change: no value that was fitted clearly differs from the model's."]
     if verdict.is_provisional:
         points = ["The budget ran out, so it is too early to say how the robot differs."]
     points += [
@@ -74,7 +74,9 @@ def _change(change: Change, fit: Fit) -> str:
         text = f"Less mass than the model has: {values}."
     if change.loss_without and change.loss_with:
         ratio = change.loss_without / change.loss_with
-        rise = f"{ratio:.3g} times as large" if ratio >= 2 else f"{ratio - 1:.0%} larger"
+        rise = (
+            f"{float(f'{ratio:.3g}'):g} times as large" if ratio >= 2 else f"{ratio - 1:.0%} larger"
+        )
         text += f" Without it, the validation error is {rise}."
     return text
 
