@@ -10,6 +10,7 @@ from dataclasses import replace
 from html import escape
 from pathlib import Path
 
+import numpy as np
 from playwright.sync_api import sync_playwright
 
 import gapmeter
@@ -22,6 +23,18 @@ min_duration = 1
 rule = [{{ kind = "finally", channel = "j1.position", above = 0.35 }}]
 conditions.start.position = 0.05
 """
+
+
+def loaded_swing():
+    """The stored pendulum's torque with 0.5 kg more, at 0.3 m from its axis."""
+    time = np.arange(0, 8, 0.005)
+    angle = np.sin(2 * time) + 0.3 * np.sin(5 * time)
+    acceleration = -4 * np.sin(2 * time) - 7.5 * np.sin(5 * time)
+    noise = np.random.default_rng(0).normal(0, 0.02, len(time))
+    torque = 0.095 * acceleration + 0.35 * 9.81 * np.sin(angle) + noise
+    columns = {"j1.position": angle, "j1.effort": torque}
+    channels = {name: gapmeter.Channel(time, values) for name, values in columns.items()}
+    return gapmeter.Recording(NAME, channels, simulated=True)
 
 
 def results(folder):
@@ -38,6 +51,7 @@ def results(folder):
     yield from (trials, gapmeter.success(trials), gapmeter.inspect(run, robot=robot))
     yield gapmeter.gap(robot, run, task=task, sources=True)
     yield gapmeter.fit(robot, run, **free)
+    yield gapmeter.payload(STORED / "pendulum.urdf", loaded_swing(), params={}, mass=0.5)
     yield gapmeter.compare(robot, run)
     yield gapmeter.export(robot, run, params=params, to="urdf", out=folder / f"{NAME}.urdf")
     yield gapmeter.excite(renamed, base="fixed", seconds=2, kp=10, kd=0.3)
