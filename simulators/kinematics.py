@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from gapmeter.core import quaternions
 from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.core.quaternions import cross_matrix
 from gapmeter.simulators.model.mechanism import Frame, Inertial, Mechanism, Shape
@@ -68,6 +69,11 @@ def in_body_frame(mechanism: Mechanism, body: int, points: Floats) -> Floats:
     root = mechanism.links[list(mechanism.bodies.values())[body]]
     local: Floats = (points - root.position) @ root.rotation
     return local
+
+
+def from_the_base(mechanism: Mechanism, orientation: Floats, points: Floats) -> Floats:
+    """From a base so turned to points that `link_points` has placed, along the world's axes."""
+    return in_body_frame(mechanism, 0, points) @ quaternions.to_matrix(orientation).mT
 
 
 def moments_about(

@@ -15,7 +15,7 @@ from gapmeter.metrics.noise import evenly_spaced_indices, noise_level
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun
 from gapmeter.playback.body_log import BodyLog
 from gapmeter.playback.body_start import before_impact
-from gapmeter.playback.segments import Segment, states_at
+from gapmeter.playback.segments import Segment, started_in, states_at
 from gapmeter.playback.start_state import has_usable_velocity
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION, Channel
 from gapmeter.simulators.model.robot import Robot
@@ -78,10 +78,7 @@ def _moved(segments: Sequence[Segment], before: list[Floats], after: list[Floats
     given = map(np.array, zip(*map(_state, segments), strict=True))
     states = [own + new - old for own, new, old in zip(given, after, before, strict=True)]
     states[2][..., 3:] = quaternions.normalised(states[2][..., 3:])
-    return [
-        replace(own, position=position, velocity=velocity, pose=pose, twist=twist)
-        for own, position, velocity, pose, twist in zip(segments, *states, strict=True)
-    ]
+    return started_in(segments, states)
 
 
 def _edited(run: AlignedRun, edit: Callable[[_Channels], _Channels]) -> AlignedRun:

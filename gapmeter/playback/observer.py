@@ -18,10 +18,15 @@ from gapmeter.playback.aligned_run import AlignedRun
 from gapmeter.playback.body_start import ground_height, relief
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.passive_joints import keep_closed, on_loaded_springs, unlogged_springs
-from gapmeter.playback.segments import Segment, lead_in, states_at
+from gapmeter.playback.segments import Segment, lead_in, started_in, states_at
 from gapmeter.playback.start_state import has_usable_velocity
 from gapmeter.recordings.recording import ANGULAR, LINEAR, POSITION
-from gapmeter.simulators.kinematics import in_body_frame, link_points, robot_corners, shape_corners
+from gapmeter.simulators.kinematics import (
+    from_the_base,
+    link_points,
+    robot_corners,
+    shape_corners,
+)
 from gapmeter.simulators.model.mechanism import Mechanism
 
 # A joint's logged speed is noisy, and counts for this share beside the simulator's.
@@ -83,7 +88,7 @@ def _observe(
     if unlogged_springs(mechanism, run).any():
         instants = [
             replace(own, start=time[row], duration=0.0, rows=range(row, row + 1))
-            for own, row in zip(_started_in(segments, state), rows, strict=True)
+            for own, row in zip(started_in(segments, state), rows, strict=True)
         ]
         torque = np.nan_to_num([np.asarray(own.effort)[0] for own in replay(instants)])
         state.position[:], state.pose[:] = on_loaded_springs(
@@ -94,7 +99,7 @@ def _observe(
         ends = rows + lead.step
         rounds = [
             replace(own, start=time[row], duration=time[end] - time[row], rows=range(end, end + 1))
-            for own, row, end in zip(_started_in(segments, state), rows, ends, strict=True)
+            for own, row, end in zip(started_in(segments, state), rows, ends, strict=True)
         ]
         traces = replay(rounds)
         state = _State(*(np.array([getattr(own, x)[0] for own in traces]) for x in _State._fields))
@@ -105,15 +110,8 @@ def _observe(
         rows = ends
     for lane, segment in enumerate(segments):  # A passive body starts as it was logged.
         state.pose[lane, 1:], state.twist[lane, 1:] = segment.pose[1:], segment.twist[1:]
-    pairs = zip(segments, _started_in(segments, state), is_lost, strict=True)
+    pairs = zip(segments, started_in(segments, state), is_lost, strict=True)
     return [old if lost else new for old, new, lost in pairs]
-
-
-def _started_in(segments: list[Segment], state: _State) -> list[Segment]:
-    return [
-        replace(own, position=position, velocity=velocity, pose=pose, twist=twist)
-        for own, position, velocity, pose, twist in zip(segments, *state, strict=True)
-    ]
 
 
 def _corrected(
@@ -140,7 +138,7 @@ def _corrected(
         twist[:, 3:] = np.transpose([log.channels[name].at(stamps) for name in ANGULAR])
 
     corners, radii = shape_corners(mechanism, simulated.position)
-    corners = _along_the_world(mechanism, simulated.pose[:, 0, 3:], corners)
+    corners = from_the_base(mechanism, simulated.pose[:, 0, 3:], corners)
     heights = corners[..., 2] - radii - relief(mechanism, corners + simulated.pose[:, :1, :3])
     stands = heights + pose[:, 2:3] < ground_height(mechanism) + _STANCE_HEIGHT
     stands = stands[:, (feet := np.flatnonzero(stands.any(axis=0)))]
@@ -176,11 +174,6 @@ def _points(mechanism: Mechanism, state: _State, feet: Ints) -> tuple[Floats, Fl
         turn = quaternions.from_rotation_vector(ahead * state.twist[:, 0, 3:])
         moved = np.concatenate([moved[:, : len(feet)], center[:, None]], axis=1)
         offsets.append(
-            _along_the_world(mechanism, quaternions.multiply(state.pose[:, 0, 3:], turn), moved)
+            from_the_base(mechanism, quaternions.multiply(state.pose[:, 0, 3:], turn), moved)
         )
     return offsets[0][..., 2], (offsets[1] - offsets[0]) / _DIFFERENCE_SECONDS
-
-
-def _along_the_world(mechanism: Mechanism, orientation: Floats, points: Floats) -> Floats:
-    """From the base to points that `link_points` has placed."""
-    return in_body_frame(mechanism, 0, points) @ quaternions.to_matrix(orientation).mT

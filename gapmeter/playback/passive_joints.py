@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gapmeter.core import quaternions
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.playback.aligned_run import AlignedRun
-from gapmeter.simulators.kinematics import in_body_frame, robot_shapes, shape_corners
+from gapmeter.simulators.kinematics import from_the_base, robot_shapes, shape_corners
 from gapmeter.simulators.model.assembly import assembled, assembler_of
 from gapmeter.simulators.model.mechanism import Mechanism
 
@@ -57,6 +56,6 @@ def _feet(mechanism: Mechanism) -> list[str]:
 
 def _lowest(mechanism: Mechanism, position: Floats, pose: Floats) -> Floats:
     corners, radii = shape_corners(mechanism, position)
-    offsets = in_body_frame(mechanism, 0, corners) @ quaternions.to_matrix(pose[:, 0, 3:]).mT
+    offsets = from_the_base(mechanism, pose[:, 0, 3:], corners)
     heights: Floats = (offsets[..., 2] - radii).min(axis=1)
     return heights

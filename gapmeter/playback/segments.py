@@ -1,7 +1,7 @@
 """Cuts runs into the stretches that are each replayed from one measured state."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,6 +49,14 @@ def states_at(mechanism: Mechanism, run: AlignedRun, stamps: Floats) -> list[Flo
     """The positions, velocities, poses and twists from which replays start at those stamps."""
     joints = start_states(mechanism, run.channels, stamps)
     return [*joints, *body_states(mechanism, run.channels, run.bodies, stamps, run.is_hung)]
+
+
+def started_in(segments: Sequence[Segment], states: Sequence[Floats]) -> list[Segment]:
+    """The same segments from other starts, which are laid out as by `states_at`."""
+    return [
+        replace(own, position=position, velocity=velocity, pose=pose, twist=twist)
+        for own, position, velocity, pose, twist in zip(segments, *states, strict=True)
+    ]
 
 
 def lead_in(mechanism: Mechanism, run: AlignedRun) -> range:

@@ -14,7 +14,7 @@ from gapmeter.rollout.conditions import COMMAND, NOISY_SENSORS, SETTING, default
 from gapmeter.rollout.policy import Senses
 from gapmeter.rollout.sampling import Sample, stream
 from gapmeter.simulators.engine import Bodies
-from gapmeter.simulators.kinematics import in_body_frame, robot_shapes, shape_corners
+from gapmeter.simulators.kinematics import from_the_base, robot_shapes, shape_corners
 from gapmeter.simulators.model.mechanism import Mechanism
 
 _PUSH_SECONDS = 0.1
@@ -142,7 +142,6 @@ def _standing_height(mechanism: Mechanism, position: Floats, pose: Floats) -> Fl
     if not robot_shapes(mechanism):
         return np.full(len(position), nominal)
     corners, radii = shape_corners(mechanism, position)
-    turn = quaternions.to_matrix(pose[:, 0, 3:])
-    placed = in_body_frame(mechanism, 0, corners) @ turn.mT + pose[:, :1, :3]
+    placed = from_the_base(mechanism, pose[:, 0, 3:], corners) + pose[:, :1, :3]
     lowest: Floats = (corners[..., 2] - radii - relief(mechanism, placed)).min(axis=1)
     return ground_height(mechanism) - lowest + nominal

@@ -194,9 +194,7 @@ def _products(
         payload = loads[run] * arm[..., _BODY * joint : _BODY * (joint + 1)]
         friction = loads[run] * arm[..., _BODY * joints + len(drive_axes(mechanism)) : -joints]
         known = model.torques(values)[0].T, torques.logged(rows, values["effort_delay"][0])
-        columns = np.linalg.inv(mechanism.drive_matrix.T) @ np.dstack(
-            [payload, arm, friction, *known]
-        )
+        columns = mechanism.drive_inverse.T @ np.dstack([payload, arm, friction, *known])
         weighted = columns.swapaxes(0, 1) * torques.weights[:, rows, None]
         products.append(weighted.mT @ weighted)
     return np.asarray(np.sum(products, axis=0))

@@ -7,6 +7,7 @@ import numpy as np
 from gapmeter.playback.motion_plan import MotionPlan
 from gapmeter.playback.trajectory import check_held_tree, plan_values, whole_motion
 from gapmeter.recordings.recording import Recording, split_channel
+from gapmeter.simulators.actuators.gearing import rotor_inertias
 from gapmeter.simulators.actuators.motors import PD
 from gapmeter.simulators.dynamics.torque_model import TorqueModel
 from gapmeter.simulators.model.limits import Limits
@@ -43,8 +44,7 @@ def with_stand_in(
     parts = (slice(row, row + _ROWS_AT_ONCE) for row in range(0, len(target), _ROWS_AT_ONCE))
     torques = np.hstack([TorqueModel(mechanism, motion.at(x)).torques(values)[0] for x in parts])
 
-    ratios = mechanism.motor_ratios
-    rotors = np.diag(values["armature"][0]) + ratios.T * values["motor_armature"][0] @ ratios
+    rotors = np.diag(values["armature"][0]) + rotor_inertias(mechanism, values["motor_armature"])[0]
     masses = link_masses(mechanism, motion.position[:: len(target) // _POSES + 1], values) + rotors
     lightest = 1 / np.linalg.pinv(masses, hermitian=True).diagonal(0, 1, 2).max(axis=0)
     kd = np.minimum(
