@@ -30,6 +30,7 @@ from gapmeter.rollout.policy import Policy, Senses
 from gapmeter.rollout.policy_file import read_policy
 from gapmeter.rollout.runner import TrialInputs
 from gapmeter.rollout.sampling import Sampler
+from gapmeter.rollout.torch_network import SUFFIXES
 from gapmeter.simulators.engines.registry import find_engine
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.file import read_context
@@ -44,7 +45,7 @@ AnyConditions = OneSource | Sequence[OneSource]
 def load_policy(policy: AnyPolicy, *, network: Callable[[Floats], Floats] | None = None) -> Policy:
     """Read a policy's TOML description, or `FILE.py:NAME`; or wrap a function of Senses.
 
-    `network` maps (trials, observations) to (trials, actions), in place of the file's ONNX network.
+    `network` maps (trials, observations) to (trials, actions), in place of the file's network.
     """
     if isinstance(policy, str | os.PathLike):
         text = os.fspath(policy)
@@ -53,7 +54,7 @@ def load_policy(policy: AnyPolicy, *, network: Callable[[Floats], Floats] | None
             # Or `success` would pool the outcomes of all that have no name.
             if isinstance(policy, Policy) and policy.name == Policy.name:
                 policy = replace(policy, name=text.rpartition(":")[2])
-        elif text.lower().endswith((".onnx", ".py", ".pt", ".pth", ".jit")):
+        elif text.lower().endswith((".onnx", ".py", ".yaml", ".yml", *SUFFIXES)):
             cure = "Name a TOML file that describes the network, or FILE.py:NAME"
             raise InputError(text, "is not a whole policy", cure)
         else:

@@ -20,6 +20,7 @@ from gapmeter.rollout.conditions import (
     default_setting,
     is_parameter,
 )
+from gapmeter.rollout.network import NetworkFile
 from gapmeter.rollout.policy_file import NetworkPolicy, network_of
 from gapmeter.rollout.runner import Runner
 from gapmeter.rollout.sampling import Randomizer, Trial
@@ -36,6 +37,7 @@ def input_notes(runner: Runner, changes: Sequence[Conditions]) -> list[str]:
     notes = [note for item in stated for note in _check_condition(runner.randomizer, *item)]
     names = [name for name, _ in stated]
     for bound in runner.setup.policies:
+        notes += _check_network(bound)
         notes += _check_pose(bound, runner.randomizer)
         notes += _check_gains(bound, names)
         notes += _check_damping(bound, runner.randomizer)
@@ -77,6 +79,16 @@ def _check_values_near_one(randomizer: Randomizer, name: str, where: str) -> Ite
         yield (
             f"{where}: these are values in {unit}, in place of {own[is_far].max():.3g}; "
             f"for factors, write {name}*="
+        )
+
+
+def _check_network(bound: BoundPolicy) -> Iterator[str]:
+    described = network_of(bound.policy)
+    if described and isinstance(network := described.network, NetworkFile) and network.is_frozen:
+        yield (
+            f"{network.path.name} is recurrent, but its state was frozen on export, so it forgets "
+            "each step and will NOT act as it was trained to. Export it with torch.jit.script, or "
+            "with its state as further inputs and outputs"
         )
 
 

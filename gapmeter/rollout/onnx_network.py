@@ -1,5 +1,6 @@
 """An ONNX file as a function of a batch of observations."""
 
+import copy
 import math
 import os
 from collections.abc import Iterator
@@ -13,17 +14,15 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.extras import require
 from gapmeter.core.files import MEGABYTE, check_readable
+from gapmeter.rollout.network import AT_RANDOM, MAX_BYTES, MAX_INPUTS, NetworkFile
 
-MAX_BYTES = 1000 * MEGABYTE
-MAX_INPUTS = 1_000_000
 _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
-_EXPORT_AGAIN = "Export the policy again, as one .onnx file"
-# Their draws would follow neither the seed nor the trial.
+_EXPORT_AGAIN = "Export the policy again"
 _DRAWS = ("Random", "Bernoulli", "Multinomial")
-_AT_RANDOM = "draws its actions at random", "Export the mean action"
+_RECURRENT = ("LSTM", "GRU", "RNN")
 
 
-class OnnxNetwork:
+class OnnxNetwork(NetworkFile):
     """The first input is the observation, and the first output the action.
 
     Any further inputs are its state: zeros at the start, and then the further outputs in order.
@@ -32,10 +31,12 @@ class OnnxNetwork:
     def __init__(self, path: Path) -> None:
         check_readable(path, MAX_BYTES)
         onnx = require("onnx", "policy", path)
-        self._path, self._model, self._is_batched = path, path.read_bytes(), False
+        self.path, self._model, self._is_batched = path, path.read_bytes(), False
         try:
             graph = onnx.load_from_string(self._model)
             _check_parts(onnx, graph, path)
+            if _take_in_weights(onnx, graph, path):
+                self._model = graph.SerializeToString()
             session = _session(self._model)
             inputs, outputs = session.get_inputs(), session.get_outputs()
             if len(outputs) < len(inputs) or any(item.type not in _TYPES for item in inputs):
@@ -48,6 +49,7 @@ class OnnxNetwork:
             self._blank = [np.zeros(_one_row(item.shape), _TYPES[item.type]) for item in inputs]
             self.inputs = self._blank[0].size
             self.outputs = self._checked_outputs(path)
+            self.is_frozen = len(inputs) == 1 and self._takes_single_steps(graph)
         except InputError:
             raise
         except Exception as error:  # protobuf and onnxruntime share no base class.
@@ -79,7 +81,7 @@ class OnnxNetwork:
         except Exception as error:
             problem = f"fails on an observation ({_reason(error)})"
             raise InputError(
-                self._path, problem, "Check the order and scale of its inputs"
+                self.path, problem, "Check the order and scale of its inputs"
             ) from None
 
     def _checked_outputs(self, path: Path) -> int:
@@ -93,8 +95,28 @@ class OnnxNetwork:
                 cure = "Export (observation, states...) to (action, states...), in that order"
                 raise InputError(path, problem, cure)
         if not np.array_equal(first[0], again[0], equal_nan=True):  # As dropout in training does.
-            raise InputError(path, *_AT_RANDOM)
+            raise InputError(path, *AT_RANDOM)
         return int(first[0].size)
+
+    def _takes_single_steps(self, model: Any) -> bool:
+        """Whether it has recurrent layers, each of which takes one step from a constant state."""
+        layers = [node for node in model.graph.node if node.op_type in _RECURRENT]
+        starts = [name for node in layers for name in node.input[5:6] if name]
+        # An unrolled cell is a product with weights that keep their name in torch.
+        products = (node for node in model.graph.node if node.op_type in ("Gemm", "MatMul"))
+        cells = [node for node in products if "weight_ih" in node.input[1]]
+        if not layers + cells or len({node.input[1] for node in cells}) < len(cells):
+            return False
+        sequences, opened = [node.input[0] for node in layers + cells], copy.deepcopy(model)
+        for name in {*sequences, *starts}.difference(port.name for port in model.graph.output):
+            opened.graph.output.add(name=name)
+        session, blank = _session(opened.SerializeToString()), self._blank[0]
+        first, second = (
+            session.run([*sequences, *starts], {self._names[0]: blank + value}) for value in (0, 1)
+        )
+        are_single = all(math.prod(own.shape[:-1]) == 1 for own in first[: len(sequences)])
+        states = first[len(sequences) :], second[len(sequences) :]
+        return are_single and all(map(np.array_equal, *states))
 
     def _try_batches(self, graph: Any) -> None:
         """Exporters often fix the batch size at 1. Free it, if the answers stay the same."""
@@ -120,17 +142,37 @@ def _one_row(shape: list[int | str | None]) -> list[int]:
 
 
 def _check_parts(onnx: Any, graph: Any, path: Path) -> None:
-    """Refuse a file that reads other files, draws random numbers or may never end."""
+    """Refuse a file that draws random numbers or may never end."""
     for part in _parts(graph):
         if isinstance(part, onnx.NodeProto) and part.op_type == "Loop":
             cure = f"{_EXPORT_AGAIN}, by tracing, which unrolls loops"
             raise InputError(path, "has a Loop, which may never end", cure)
         if isinstance(part, onnx.NodeProto) and part.op_type.startswith(_DRAWS):
-            raise InputError(path, *_AT_RANDOM)
-        is_tensor = isinstance(part, onnx.TensorProto)
-        if is_tensor and (part.data_location == onnx.TensorProto.EXTERNAL or part.external_data):
-            cure = f"{_EXPORT_AGAIN}: in torch.onnx.export, with external_data=False"
-            raise InputError(path, "keeps its weights in another file", cure)
+            raise InputError(path, *AT_RANDOM)
+
+
+def _take_in_weights(onnx: Any, graph: Any, path: Path) -> bool:
+    """Read those that lie in files beside the model, so that onnxruntime opens no file itself."""
+    tensors = (part for part in _parts(graph) if isinstance(part, onnx.TensorProto))
+    outside = [own for own in tensors if own.data_location == own.EXTERNAL or own.external_data]
+    room = MAX_BYTES
+    for tensor in outside:
+        stated = {entry.key: entry.value for entry in tensor.external_data}
+        file = path.parent / (name := stated.get("location", ""))
+        if not (file.is_file() and file.resolve().parent == path.resolve().parent):
+            problem = f"keeps its weights in another file, {name!r}, which is not beside it"
+            raise InputError(path, problem, "Copy that file there, under that name")
+        start, size = int(stated.get("offset", 0)), file.stat().st_size
+        length = int(stated.get("length", size - start))
+        if not 0 <= length <= min(size - start, room):
+            problem = f"is cut short, or the weights are over {MAX_BYTES // MEGABYTE} MB"
+            raise InputError(file, problem, f"Copy it again, with the {path.name} of that export")
+        with file.open("rb") as opened:
+            opened.seek(start)
+            tensor.raw_data, room = opened.read(length), room - length
+        tensor.ClearField("data_location")
+        tensor.ClearField("external_data")
+    return bool(outside)
 
 
 def _parts(graph: Any) -> Iterator[Any]:

@@ -14,8 +14,10 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.settings import Section, read_settings
 from gapmeter.recordings.recording import DRIVING
-from gapmeter.rollout.onnx_network import MAX_INPUTS, OnnxNetwork
+from gapmeter.rollout.network import MAX_INPUTS, NetworkFile
+from gapmeter.rollout.onnx_network import OnnxNetwork
 from gapmeter.rollout.policy import Policy, Senses
+from gapmeter.rollout.torch_network import SUFFIXES, TorchNetwork
 
 # The number of values in each kind of observation. None is one for each joint.
 WIDTHS = {
@@ -36,6 +38,7 @@ _KEYS = (
     *("name", "network", "rate", "joints", "default_pose", "kp", "kd", "imu"),
     *("history", "observation_clip", "observation", "action"),
 )
+_PICKLES = (".pkl", ".pickle", ".ckpt", ".zip", ".pt2")
 _OWN_KEYS = {"clock": ("period",), "setting": ("name",)}
 
 
@@ -83,10 +86,6 @@ class NetworkPolicy:
     clip: float
 
     @property
-    def inputs(self) -> int:
-        return self.history * sum(term.history * len(term.scale) for term in self.terms)
-
-    @property
     def kinds(self) -> set[str]:
         return {term.kind for term in self.terms}
 
@@ -131,7 +130,7 @@ def _clipped(value: Floats, most: float) -> Floats:
 
 
 def read_policy(path: Path, function: Callable[[Floats], Floats] | None = None) -> Policy:
-    """`function` stands in for the ONNX file that it names."""
+    """`function` stands in for the network file that it names."""
     file = read_settings(path).allowing(*_KEYS)
     joints = file.texts("joints")
     if not joints:
@@ -142,25 +141,21 @@ def read_policy(path: Path, function: Callable[[Floats], Floats] | None = None) 
     terms = tuple(_term(section, pose) for section in file.sections("observation"))
     if not terms:
         raise file.error("", "describes no observation", "Add an [[observation]] for each part")
-    network = _network(file, path, function)
+    history = _history(file)
+    inputs = history * sum(term.history * len(term.scale) for term in terms)
+    if inputs > MAX_INPUTS:
+        problem = f"adds up to {inputs} values, over the limit of {MAX_INPUTS}"
+        raise file.error("observation", problem, "Shorten the history")
+    network = _wrapped(function) if function else _network(file, path, inputs, len(joints))
     described = NetworkPolicy(
         network,
         terms,
-        _history(file),
+        history,
         _positive(file, "observation_clip", math.inf),
         _numbers(action, "offset", len(joints), pose * (kind == "target")),
         _numbers(action, "scale", len(joints), 1.0),
         _positive(action, "clip", math.inf),
     )
-    if described.inputs > MAX_INPUTS:
-        problem = f"adds up to {described.inputs} values, over the limit of {MAX_INPUTS}"
-        raise file.error("observation", problem, "Shorten the history")
-    if isinstance(network, OnnxNetwork) and network.inputs != described.inputs:
-        problem = f"adds up to {described.inputs} values, and the network takes {network.inputs}"
-        raise file.error("observation", problem, "List every part, with its history")
-    if isinstance(network, OnnxNetwork) and network.outputs != len(joints):
-        problem = f"lists {len(joints)}, and the network gives {network.outputs} values"
-        raise file.error("joints", problem, "List one joint for each")
     kp, kd = (
         _numbers(file, key, len(joints), None) if key in file else None for key in ("kp", "kd")
     )
@@ -168,13 +163,27 @@ def read_policy(path: Path, function: Callable[[Floats], Floats] | None = None) 
     return Policy(described, file.number("rate"), name, joints, pose, kp, kd, kind, imu)
 
 
-def _network(file: Section, path: Path, function: Callable[[Floats], Floats] | None) -> Network:
-    if function:
-        return lambda observation, _: np.asarray(function(observation), float)
+def _wrapped(function: Callable[[Floats], Floats]) -> Network:
+    return lambda observation, _: np.asarray(function(observation), float)
+
+
+def _network(file: Section, path: Path, inputs: int, joints: int) -> NetworkFile:
+    """Only its suffix makes a file TorchScript, so no program can pass for an ONNX file."""
     named = path.parent / Path(file.text("network").replace("\\", "/")).expanduser()
     if not named.is_file():
         raise file.error("network", f"there is no file {named}", "Give its path from this file")
-    return OnnxNetwork(named)
+    if named.suffix.lower() in _PICKLES:
+        cure = "Export the policy as ONNX, or with torch.jit.script as a .pt file"
+        raise file.error("network", f"{named.name} is a checkpoint, which is not opened", cure)
+    is_script = named.suffix.lower() in SUFFIXES
+    network = TorchNetwork(named, inputs, _history(file)) if is_script else OnnxNetwork(named)
+    if network.inputs != inputs:
+        problem = f"adds up to {inputs} values, and the network takes {network.inputs}"
+        raise file.error("observation", problem, "List every part, with its history")
+    if network.outputs != joints:
+        problem = f"lists {joints}, and the network gives {network.outputs} values"
+        raise file.error("joints", problem, "List one joint for each")
+    return network
 
 
 def _term(section: Section, pose: Floats) -> ObservationTerm:

@@ -91,11 +91,28 @@ def test_a_wrong_description_is_named(two_links, tmp_path, text, options, messag
         run(two_links, tmp_path, text, **options)
 
 
-def test_weights_in_another_file_are_not_read(tmp_path):
-    model = onnx.load(save(tmp_path / "n.onnx", [("MatMul", "x w", "y")], w=WEIGHTS))
-    onnx.save(model, tmp_path / "n.onnx", save_as_external_data=True, size_threshold=0)
-    with pytest.raises(InputError, match="another file"):
-        OnnxNetwork(tmp_path / "n.onnx")
+def test_weights_in_another_file_are_read_only_from_beside_the_model(tmp_path):
+    (tmp_path / "in").mkdir()
+    path, data, nodes = (
+        tmp_path / "in/n.onnx",
+        tmp_path / "in/n.onnx.data",
+        [("MatMul", "x w", "y")],
+    )
+    model = onnx.load(save(path, nodes, v=-WEIGHTS, w=WEIGHTS))
+    onnx.save(model, path, save_as_external_data=True, size_threshold=0, location=data.name)
+    assert OnnxNetwork(path)(np.eye(2), {}).tolist() == WEIGHTS.tolist()
+    outside = data.rename(tmp_path / "outside")
+    data.write_bytes(outside.read_bytes()[:-1])
+    with pytest.raises(InputError, match="cut short"):
+        OnnxNetwork(path)
+    data.unlink()
+    data.symlink_to(outside)
+    for location in (data.name, "../outside", str(outside)):
+        for tensor in model.graph.initializer:
+            tensor.external_data[0].value = location
+        path.write_bytes(model.SerializeToString())
+        with pytest.raises(InputError, match="not beside it"):
+            OnnxNetwork(path)
 
 
 def test_the_go1_network_gives_its_published_values_in_any_batch(sets):
