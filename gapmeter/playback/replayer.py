@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import compress
+from itertools import chain, compress
 from typing import Self, TypeVar
 
 import numpy as np
@@ -126,7 +126,10 @@ class Replayer:
         self, vectors: Floats, segments: Sequence[Segment], timestep: float, full: bool = False
     ) -> list[list[jobs.Trace]]:
         """By candidate, then by segment."""
-        return self._spread(partial(jobs.traces, full=full), vectors, segments, timestep)
+        traces = self._spread(partial(jobs.traces, full=full), vectors, segments, timestep)
+        for trace in chain.from_iterable(traces):
+            self._check_missing_meshes(trace)
+        return traces
 
     def replay(self, vector: Floats, timestep: float) -> list[jobs.Trace]:
         """One candidate on all the segments. The last is kept, as callers often ask again."""
@@ -210,6 +213,13 @@ class Replayer:
             return 1
         self._seconds_of_work += seconds
         return most if self._seconds_of_work >= WORKERS_PAY_AFTER_SECONDS else 1
+
+    def _check_missing_meshes(self, trace: jobs.Trace) -> None:
+        run, stand_ins = self.runs[trace.segment.run], self.mechanism.stand_ins
+        if stand_ins and not run.is_hung:
+            cure = f"if only the replay falls, pass a shorter {option('window')}"
+            time, name = run.track.time[trace.segment.span], f"the replay of {run.recording.name}"
+            stand_ins.check(trace.position, trace.pose, time, name, cure)
 
     def _check_length(self, segment: Segment, steps: int, timestep: float) -> None:
         if steps > MAX_STEPS:

@@ -136,6 +136,12 @@ class _Rollout:
         stamps = np.arange(self._last_rows[lane] + 1) / self._policy.rate
         channels = self._history.of_lane(lane, stamps)
         signals = Signals(task, self._mechanism, channels, f"trial {sample.number}")
+        if stand_ins := self._mechanism.stand_ins:
+            # What comes after a trial has failed for good changes nothing.
+            rows = int(np.append(broken_rows(task, signals, stamps, stamps), True).argmax())
+            position, pose = self._history.states(lane, rows)
+            cure = "if that is a fall, give the task an `always` rule that fails the trial sooner"
+            stand_ins.check(position, pose, stamps, f"trial {sample.number}", cure)
         task = instant_rules(task) if self._is_over[lane] else task
         verdict, aborted = judge(task, signals, signals, stamps), ""
         if lane in self._aborts:
@@ -236,6 +242,11 @@ class _History:
         row = self.rows[step]
         for group, values in groups.items():
             row[:, self._spans[group]] = values.reshape(len(row), -1)
+
+    def states(self, lane: int, rows: int) -> tuple[Floats, Floats]:
+        """The joints' positions and the bodies' poses in a lane's first rows."""
+        table = self.rows[:rows, lane]
+        return table[:, self._spans["position"]], table[:, self._spans["pose"]]
 
     def of_lane(self, lane: int, stamps: Floats) -> Mapping[str, Channel]:
         return _Channels(self._columns, stamps, self.rows[: len(stamps), lane])

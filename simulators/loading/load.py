@@ -21,6 +21,7 @@ from gapmeter.simulators.loading.actuators import (
 )
 from gapmeter.simulators.loading.contact_pairs import add_contact_pairs
 from gapmeter.simulators.loading.locks import Locks, lock_joints
+from gapmeter.simulators.loading.meshes import MissingMesh
 from gapmeter.simulators.loading.mjcf import mjcf_spec
 from gapmeter.simulators.loading.motors import add_tendons
 from gapmeter.simulators.loading.repairs import Repairs, apply_repairs, inertia_advice
@@ -38,6 +39,7 @@ from gapmeter.simulators.loading.scene import (
     replace_scene,
     separate_trees,
 )
+from gapmeter.simulators.loading.stand_ins import build_stand_ins, missing_note
 from gapmeter.simulators.loading.urdf import urdf_spec
 from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Locked, Mechanism, Motor
 from gapmeter.simulators.model.mujoco_models import plain_joints
@@ -58,6 +60,7 @@ class ParsedModel(NamedTuple):
     Attributes:
         stated: By the joint's name, the fields of `Joint` that compiling would lose.
         repaired: The links whose inertia is no longer the file's.
+        missing: The collision meshes that are left out.
     """
 
     spec: mujoco.MjSpec
@@ -65,6 +68,7 @@ class ParsedModel(NamedTuple):
     notes: list[str]
     stated: dict[str, dict[str, Any]]
     repaired: set[str]
+    missing: list[MissingMesh]
 
 
 def load_mechanism(
@@ -77,7 +81,8 @@ def load_mechanism(
     """`motors_of` gives the motors behind transmissions, from the names of the joints."""
     setup = setup or Setup()
     contact = setup.has_contact
-    with parsed_model(path, repairs or Repairs(), contact) as (spec, is_urdf, notes, stated, _):
+    with parsed_model(path, repairs or Repairs(), contact) as parsed:
+        spec, is_urdf, notes, stated, _, missing = parsed
         if len(spec.bodies) == 1 and setup.scene != MODEL:
             raise InputError(path, "has no hinge or slider", "Use a model with moving links")
         floating = floating_links(spec, setup, path)
@@ -113,6 +118,10 @@ def load_mechanism(
             pairs, engine_model = add_contact_pairs(spec, engine_model, pairs), spec.compile()
             if is_urdf:
                 separate_trees(engine_model)
+        stand_ins = None
+        if missing:
+            stand_ins = build_stand_ins(spec, engine_model, missing, floating.values())
+            notes.append(missing_note(missing))
     data = _at_reference(model)
     links = describe.describe_links(model, data)
     shapes = contacts.describe_shapes(model, data, str(path)) if contact else ()
@@ -143,6 +152,7 @@ def load_mechanism(
         motors=motors,
         locked=locked,
         contact_pairs=pairs,
+        stand_ins=stand_ins,
     )
 
 
@@ -155,14 +165,15 @@ def parsed_model(path: Path, repairs: Repairs, contact: bool = False) -> Iterato
     parse, field = _PARSERS[tag]
     try:
         with mujoco_warnings() as warnings:
-            spec, notes, by_joint = parse(path, text, contact)
+            spec, notes, by_joint, missing = parse(path, text, contact)
             _refuse_unsupported(spec, path)
             _prepare(spec)
             mended = apply_repairs(spec, repairs, str(path))
             notes += mended.values()
             cure = inertia_advice(spec) or cure  # MuJoCo's errors have no type or code.
             stated = {name: {field: value} for name, value in by_joint.items()}
-            yield ParsedModel(spec, tag == "robot", notes, stated, {*mended, *repairs.inertias})
+            repaired = {*mended, *repairs.inertias}
+            yield ParsedModel(spec, tag == "robot", notes, stated, repaired, missing)
     except (ValueError, mujoco.FatalError) as error:
         problem = " ".join(str(error).removeprefix("Error: ").split())
         raise InputError(path, problem, cure) from None

@@ -2,11 +2,21 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
+from gapmeter.core.errors import InputError
 from gapmeter.simulators.model.xml_text import Node
 
 _PACKAGE_SCHEMES = ("package://", "model://")
 _FOLDERS_UP = 4
+
+
+class MissingMesh(NamedTuple):
+    """A collision mesh that was left out. `error` is for whatever turns out to need it."""
+
+    link: str
+    origin: tuple[float, ...]
+    error: InputError
 
 
 def find_mesh(reference: str, folder: Path) -> Path | None:

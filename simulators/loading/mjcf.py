@@ -8,7 +8,7 @@ import mujoco
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
 from gapmeter.simulators.loading.actuators import has_damping_ratio
-from gapmeter.simulators.loading.meshes import describe_search, file_name, find_mesh
+from gapmeter.simulators.loading.meshes import MissingMesh, describe_search, file_name, find_mesh
 from gapmeter.simulators.loading.scene import (
     check_pairs,
     colliding_geoms,
@@ -23,8 +23,8 @@ _URI = re.compile(r"^(package|model):/+")
 
 def mjcf_spec(
     path: Path, text: str, contact: bool
-) -> tuple[mujoco.MjSpec, list[str], dict[str, float]]:
-    """Returns the spec, notes, and the named joints' positions in the first keyframe."""
+) -> tuple[mujoco.MjSpec, list[str], dict[str, float], list[MissingMesh]]:
+    """Returns the spec, notes, the joints' positions in the first keyframe, and what it lacks."""
     # Only from_file resolves includes, but it picks its parser by the file's suffix.
     plain = path.suffix == ".xml" and b"\0" not in path.read_bytes()[:4]
     spec = mujoco.MjSpec.from_file(str(path)) if plain else mujoco.MjSpec.from_string(text)
@@ -37,8 +37,9 @@ def mjcf_spec(
     check_pairs(spec, path)
     _drop_textures(spec)
     # Only MuJoCo knows the folder of an attached model's meshes.
-    notes += _keep_needed_meshes(spec, path, contact, re.search(r"<model\s", text) is not None)
-    return spec, notes, home
+    attaches = re.search(r"<model\s", text) is not None
+    mesh_notes, missing = _keep_needed_meshes(spec, path, contact, attaches)
+    return spec, notes + mesh_notes, home, missing
 
 
 def _first_keyframe(spec: mujoco.MjSpec) -> dict[str, float]:
@@ -59,19 +60,20 @@ def _drop_textures(spec: mujoco.MjSpec) -> None:
 
 def _keep_needed_meshes(
     spec: mujoco.MjSpec, path: Path, contact: bool, attaches: bool
-) -> list[str]:
-    """Keep only the meshes that collide or give a body its mass, and return notes.
+) -> tuple[list[str], list[MissingMesh]]:
+    """Keep only the meshes that collide or give a body its mass. Returns notes, and those missing.
 
     A file that `attaches` other models is left to find its own meshes, except for URIs.
     """
     needed: dict[str, str] = {}
-    is_solid, trimmed = colliding_geoms(spec), []
+    is_solid, trimmed, missing = colliding_geoms(spec), [], []
     weighs_base = contact or (bool(free_joints(spec)) and has_damping_ratio(spec))
     for geom in spec.geoms:
         body, collides = geom.parent, contact and is_solid(geom)
         if geom.hfieldname and collides:
             continue
-        if not (geom.meshname and (collides or _gives_mass(spec, body, geom, weighs_base))):
+        weighs = bool(geom.meshname) and _gives_mass(spec, body, geom, weighs_base)
+        if not (geom.meshname and (collides or weighs)):
             if geom.meshname or geom.hfieldname:
                 spec.delete(geom)
             continue
@@ -83,16 +85,23 @@ def _keep_needed_meshes(
         folder = path.parent if "://" in reference else path.parent / mesh.compiler.meshdir
         if found := find_mesh(reference, folder):
             needed[mesh.name] = str(found.resolve())
-        elif _is_cosmetic(geom) and not is_solid(geom):
+        elif not is_solid(geom) and _is_cosmetic(geom):
             trimmed.append(body.name)
             spec.delete(geom)
         else:
-            raise InputError(
+            error = InputError(
                 f"{path}, link {body.name}",
-                f"{'collides by' if collides else 'takes its mass from'} mesh {reference}, which "
+                f"{'takes its mass from' if weighs else 'collides by'} mesh {reference}, which "
                 f"{describe_search(reference, folder)}",
-                f"Put the mesh there, or give it {'a shape' if collides else 'an <inertial>'}",
+                f"Put the mesh there, or give it {'an <inertial>' if weighs else 'a shape'}",
             )
+            if weighs:
+                raise error
+            body.name = body.name or f"unnamed_link_{list(spec.bodies).index(body)}"
+            missing.append(MissingMesh(body.name, tuple(geom.pos), error))
+            for pair in [own for own in spec.pairs if geom.name in (own.geomname1, own.geomname2)]:
+                spec.delete(pair)
+            spec.delete(geom)
     _keep_needed_fields(spec, path)
     for mesh in spec.meshes:
         if mesh.name in needed:
@@ -101,7 +110,7 @@ def _keep_needed_meshes(
             spec.delete(mesh)
     spec.strippath &= attaches
     note = f"a visual mesh was not found, so it adds no mass to: {listing(trimmed)}"
-    return [note] * bool(trimmed)
+    return [note] * bool(trimmed), missing
 
 
 def _keep_needed_fields(spec: mujoco.MjSpec, path: Path) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import mujoco
 
 from gapmeter.core.errors import InputError, suggest
-from gapmeter.simulators.loading.meshes import describe_search, find_urdf_mesh
+from gapmeter.simulators.loading.meshes import MissingMesh, describe_search, find_urdf_mesh
 from gapmeter.simulators.model.xml_text import Node, parse_document
 
 # A URDF names no time step. This one keeps the integrator's error below typical model error.
@@ -20,12 +20,12 @@ _UNLIMITED = 1e9
 
 def urdf_spec(
     path: Path, text: str, contact: bool
-) -> tuple[mujoco.MjSpec, list[str], dict[str, float]]:
-    """Returns the spec, notes, and the speed limits of the joints that have one."""
+) -> tuple[mujoco.MjSpec, list[str], dict[str, float], list[MissingMesh]]:
+    """Returns the spec, notes, the speed limits of the joints that have one, and what it lacks."""
     robot = parse_document(text).root
     if ("xacro" in text or "${" in text) and _has_xacro(robot):
         raise InputError(path, "still holds xacro macros", "Expand it with `xacro` first")
-    notes = _find_collision_meshes(robot, path, contact)
+    notes, missing = _find_collision_meshes(robot, path, contact)
     robot.keep_only("link", "joint", "mujoco")
     for link in robot.children("link"):
         link.keep_only("inertial", *["collision"] * contact)
@@ -48,7 +48,7 @@ def urdf_spec(
     spec.strippath = False
     if not any(option.get("timestep") for option in robot.at("mujoco", "option")):
         spec.option.timestep = TIMESTEP
-    return spec, notes, speed_limits
+    return spec, notes, speed_limits, missing
 
 
 def lacks_world_link(robot: Node) -> bool:
@@ -90,26 +90,37 @@ def _check_links_exist(robot: Node, path: Path) -> None:
                 raise InputError(where, f"there is no link {link!r}", suggest(link, names))
 
 
-def _find_collision_meshes(robot: Node, path: Path, contact: bool) -> list[str]:
-    """Point each at its file. One that is missing is an error with contacts, and else a note."""
-    missing = []
+def _find_collision_meshes(
+    robot: Node, path: Path, contact: bool
+) -> tuple[list[str], list[MissingMesh]]:
+    """Point each at its file. One that is missing is left out with contacts, and else noted."""
+    absent, missing = [], []
     for link in robot.children("link"):
-        for mesh in link.at("collision", "geometry", "mesh"):
+        shapes = link.children("collision")
+        for shape, mesh in [(own, mesh) for own in shapes for mesh in own.at("geometry", "mesh")]:
             reference, name = mesh.get("filename"), link.get("name")
             found = find_urdf_mesh(robot, reference, path.parent)
-            if found is None:
-                missing.append((name, reference))
-            if contact and found and found.suffix.lower() in (".stl", ".obj"):
+            if not contact:
+                absent += [(name, reference)] * (found is None)
+            elif found and found.suffix.lower() in (".stl", ".obj"):
                 mesh.set(filename=str(found.resolve()))
-            elif contact:
+            else:
                 why = "is not STL or OBJ" if found else describe_search(reference, path.parent)
                 cure = "Put an STL or OBJ file there, or give the link a plain shape"
-                raise InputError(f"{path}, link {name}", f"collision mesh {reference} {why}", cure)
-    if not missing:
-        return []
-    name, reference = missing[0]
-    others = f", nor {len(missing) - 1} more" if len(missing) > 1 else ""
-    return [
-        f"collision mesh {reference} of link {name} was not found{others}; a replay without "
-        "contacts needs none"
-    ]
+                error = InputError(
+                    f"{path}, link {name}", f"collision mesh {reference} {why}", cure
+                )
+                missing.append(MissingMesh(name, _origin(shape), error))
+                shape.tag = "missing"  # So that `keep_only` drops it.
+    if not absent:
+        return [], missing
+    name, reference = absent[0]
+    others = f", nor {len(absent) - 1} more" if len(absent) > 1 else ""
+    note = f"collision mesh {reference} of link {name} was not found{others}; a replay without "
+    return [f"{note}contacts needs none"], missing
+
+
+def _origin(shape: Node) -> tuple[float, ...]:
+    stated = [own for origin in shape.children("origin") for own in origin.get("xyz").split()]
+    x, y, z = map(float, stated or (0, 0, 0))
+    return x, y, z

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
+from gapmeter.simulators.model.stand_ins import StandIns
 
 # Among `Mechanism.features`.
 FREE_BODIES, CONTACTS = "free bodies", "contacts"
@@ -243,6 +244,7 @@ class Mechanism:
         mujoco_model: The pickled MjModel, which keeps those features for MuJoCo.
         notes: What was left out on loading.
         motors: Those of robot.toml's transmissions, in the order of their slots.
+        stand_ins: For the collision meshes that are missing, if any are.
     """
 
     source: str
@@ -266,6 +268,7 @@ class Mechanism:
     motors: tuple[Motor, ...] = field(default=(), metadata={"json": False})
     locked: Locked = field(default_factory=Locked, metadata={"json": False})
     contact_pairs: tuple[ContactPair, ...] = field(default=(), metadata={"json": False})
+    stand_ins: StandIns | None = field(default=None, metadata={"json": False})
 
     @cached_property
     def motor_ratios(self) -> Floats:

@@ -33,7 +33,10 @@ class SelfCollision:
         self.shaped_bodies: list[int] = []
         self.error, self._reach, mechanism = "", reach, robot.mechanism
         try:
-            with parsed_model(Path(mechanism.source), robot.repairs, contact=True) as (spec, *_):
+            with parsed_model(Path(mechanism.source), robot.repairs, contact=True) as parsed:
+                if parsed.missing:
+                    raise parsed.missing[0].error
+                spec = parsed.spec
                 move_pairs_to_geoms(spec, list(spec.pairs))
                 hold_free_links(spec)
                 if floor is not None:

@@ -42,8 +42,9 @@ def test_missing_meshes_do_not_stop_a_urdf_and_collision_ones_are_named(tmp_path
     arm = f"{rigs.inertial()}<visual>{geometry}</visual><collision>{geometry}</collision>"
     (note,) = load(tmp_path, "r/urdf/p.urdf", rigs.pendulum(arm)).notes
     assert "link arm" in note and MESH in note and str(tmp_path) not in note
+    heavy = rigs.pendulum(arm).replace('"base"/>', f'"base">{rigs.inertial()}</link>', 1)
     with pytest.raises(InputError) as error:
-        gapmeter.load_robot(tmp_path / "r/urdf/p.urdf", base="free")
+        gapmeter.load_robot(rigs.write(tmp_path, "r/urdf/p.urdf", heavy), base="free")
     assert str(tmp_path / "r" / "meshes" / "a.stl") in str(error.value)
     write_tetrahedron(tmp_path / "r/meshes/a.stl")
     assert load(tmp_path, "r/urdf/p.urdf", rigs.pendulum(arm)).notes == ()
