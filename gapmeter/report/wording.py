@@ -10,7 +10,14 @@ from gapmeter.recordings.recording import split_channel
 from gapmeter.tasks.intervals import Rate
 
 NORM_NAMES = {"l2": "L2", "linf": "L∞", "l1": "L1", "rms": "RMS"}
-_ENGINE_NAMES = {"mujoco": "MuJoCo", "pybullet": "PyBullet", "dart": "DART"}
+_ENGINE_NAMES = {
+    "mujoco": "MuJoCo",
+    "pybullet": "PyBullet",
+    "dart": "DART",
+    "physx": "PhysX",
+    "warp": "MuJoCo Warp",
+}
+_ENGINE_PACKAGES = {"dart": "dartpy", "physx": "sapien", "warp": "mujoco-warp"}
 _MAX_RUN_NAMES = 40
 
 
@@ -59,7 +66,7 @@ def engine_name(name: str) -> str:
 
 
 def engine_package(name: str) -> str:
-    return "dartpy" if name == "dart" else name
+    return _ENGINE_PACKAGES.get(name, name)
 
 
 def part_name(part: str) -> str:

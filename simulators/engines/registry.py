@@ -13,7 +13,7 @@ from gapmeter.simulators.parameters.layout import ParameterLayout
 
 GROUP = "gapmeter.simulators"
 COMPILED = "compiled"
-_BUILT_IN = ("mujoco", "pybullet", "dart", COMPILED)
+_BUILT_IN = ("mujoco", "pybullet", "dart", "physx", "warp", COMPILED)
 
 
 def engine_names() -> list[str]:

@@ -67,8 +67,10 @@ def test_friction_budgets_by_hand(pendulum, terms, expected):
     assert law.friction_budget(np.array(-0.2), 2.0, -1.0, lane) == pytest.approx(expected)
 
 
-def test_strength_and_torque_speed_line(move):
-    assert move(WHEEL, 1, {"strength": 0.5}, feedforward=0.02)[1][-1] == pytest.approx(1)
+def test_strength_and_torque_speed_line(move, sim):
+    assert move(WHEEL, 1, {"strength": 0.5}, feedforward=0.02)[1][-1] == pytest.approx(
+        1, rel=rigs.rounding(sim, 1e-6)
+    )
     _, speed = move(WHEEL, 1, {"stall_torque": 0.2, "no_load_speed": 5}, feedforward=9)
     assert speed == pytest.approx(5 * (1 - np.exp(-4 * np.arange(101) / 100)), abs=0.005)
 
@@ -136,10 +138,10 @@ def test_backlash_leaves_the_link_still_until_the_play_is_taken_up(move):
         move(WHEEL, 0.1, {"backlash": 0.1})
 
 
-def test_sensor_delay_and_velocity_filter(move):
+def test_sensor_delay_and_velocity_filter(move, sim):
     time = np.arange(101) / 100
     _, late = move(WHEEL, 1, {"sensor_delay": 0.0255}, feedforward=0.01)
-    assert late == pytest.approx(np.maximum(time - 0.0255, 0), abs=1e-9)
+    assert late == pytest.approx(np.maximum(time - 0.0255, 0), abs=rigs.rounding(sim, 1e-9))
     _, smooth = move(WHEEL, 1, {"velocity_filter": 0.05}, feedforward=0.01)
     assert smooth == pytest.approx(time - 0.05 * (1 - np.exp(-time / 0.05)), abs=3e-4)
 
@@ -187,7 +189,7 @@ def test_centre_of_mass_and_inertia_equal_an_edited_file(pendulum, sim):
     edited = rigs.pendulum(rigs.inertial(1, -0.25, (0.05, 0.05, 0.02)))
     params = {"link.arm.com_z": -0.25, "link.arm.inertia_scale": 2, "link.arm.stretch_z": 2}
     log = rigs.recording(rigs.plain_log(edited))
-    assert gapmeter.gap(pendulum, log, params=params, sim=sim).delta < 1e-7
+    assert gapmeter.gap(pendulum, log, params=params, sim=sim).delta < rigs.rounding(sim, 1e-7)
 
 
 @given(
@@ -218,7 +220,7 @@ def test_an_impossible_inertia_is_repaired_only_on_request(tmp_path, sim):
     log = rigs.recording(rigs.plain_log(rigs.pendulum(rigs.inertial(moments=(0.04,) * 3))))
     for mend in ("repair_inertias = true", "inertia.arm = [0.04, 0.04, 0.04]"):
         robot = rigs.write(tmp_path, "robot.toml", f'model = "bad.urdf"\n[mend]\n{mend}')
-        assert gapmeter.gap(robot, log, sim=sim).delta < 1e-7
+        assert gapmeter.gap(robot, log, sim=sim).delta < rigs.rounding(sim, 1e-7)
 
 
 def test_each_runs_conditions_set_its_own_parameters(tmp_path, pendulum):

@@ -75,13 +75,14 @@ def test_engine_runs_the_stated_mass_and_inertia(swing, model, params, inertia, 
 def test_mass_applied_twice_equals_an_edited_file(tmp_path, pendulum, sim):
     log = rigs.recording(rigs.plain_log(rigs.pendulum(rigs.inertial(2.0))))
     robot, doubled = gapmeter.load_robot(pendulum), Parameters({"link.arm.mass": 2.0})
+    exact = rigs.rounding(sim, 1e-6)
     with Replayer(robot, [log], ReplayOptions(sim=sim)) as replayer:
         vector = replayer.layout.resolve(doubled)[None]
         for _ in range(2):
-            assert rigs.losses(replayer, vector, replayer.segments, rigs.STEP)[0] < 1e-12
+            assert rigs.losses(replayer, vector, replayer.segments, rigs.STEP)[0] < exact**2
     assert gapmeter.gap(pendulum, log, sim=sim).delta > 0.05
     rigs.write(tmp_path, pendulum.name, rigs.pendulum(rigs.inertial(2.0)))
-    assert gapmeter.gap(pendulum, log, sim=sim).delta < 1e-7
+    assert gapmeter.gap(pendulum, log, sim=sim).delta < rigs.rounding(sim, 1e-7)
 
 
 def test_damping_gives_the_terminal_speed(swing):
@@ -101,26 +102,29 @@ def test_dry_friction_stops_a_wheel_and_never_reverses_it(swing):
     assert np.diff(angle).min() > -1e-7
 
 
-def test_torque_limit_bias_and_enabled(swing):
+def test_torque_limit_bias_and_enabled(swing, sim):
     limited = rigs.pendulum(rigs.inertial(z=0), extra='<limit effort="0.02" velocity="1"/>')
 
     def final_speed(params=None, **commands):
         return swing(limited, 1, params, "velocity", **commands)[1][-1]
 
-    assert final_speed(feedforward=-5) == pytest.approx(-2)
-    assert final_speed({"actuator.j1.torque_limit": 0.01}, feedforward=5) == pytest.approx(1)
-    assert final_speed({"actuator.j1.torque_bias": 0.005}, feedforward=0.01) == pytest.approx(1.5)
+    speeds = [
+        final_speed(feedforward=-5),
+        final_speed({"actuator.j1.torque_limit": 0.01}, feedforward=5),
+        final_speed({"actuator.j1.torque_bias": 0.005}, feedforward=0.01),
+    ]
+    assert speeds == pytest.approx([-2, 1, 1.5], rel=rigs.rounding(sim, 1e-6))
     assert final_speed(feedforward=5, enabled=0) == 0
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("moments", rigs.FLAT.values(), ids=rigs.FLAT)
-def test_flat_link_keeps_its_inertia_however_it_is_turned(swing, moments):
+def test_flat_link_keeps_its_inertia_however_it_is_turned(swing, sim, moments):
     for rpy in rigs.TURNS:
         about_hinge = Rotation.from_euler("xyz", rpy).as_matrix()[1] ** 2 @ moments
         model = rigs.pendulum(rigs.inertial(z=0, moments=moments, rpy=rpy))
         _, speed = swing(model, 0.1, {}, "velocity", feedforward=0.01)
-        assert speed[-1] == pytest.approx(0.01 * 0.1 / about_hinge)
+        assert speed[-1] == pytest.approx(0.01 * 0.1 / about_hinge, rel=rigs.rounding(sim, 1e-6))
 
 
 def test_speed_is_not_clamped(swing):
@@ -143,14 +147,18 @@ def test_gain_scales_multiply_the_logged_gains(pendulum, sim):
     columns = rigs.plain_log(rigs.pendulum(), kp=8, kd=0.6)
     columns["j1.kp"][:], columns["j1.kd"][:] = 10, 0.3
     scales = Parameters({"actuator.j1.kp_scale": 0.8, "actuator.j1.kd_scale": 2})
-    assert gapmeter.gap(pendulum, rigs.recording(columns), sim=sim, params=scales).delta < 1e-7
+    assert gapmeter.gap(
+        pendulum, rigs.recording(columns), sim=sim, params=scales
+    ).delta < rigs.rounding(sim, 1e-7)
 
 
 def test_delay_applies_to_every_command(two_links, sim):
     log = rigs.recording(rigs.plain_log(rigs.two_links(), delay=0.023, all_commands=True))
     delay = Parameters({"actuator.*.delay": 0.023})
-    assert gapmeter.gap(two_links, log, sim=sim, params=delay).delta < 1e-7
-    assert gapmeter.gap(two_links, log, sim=sim, params=delay, window=0.3).delta < 1e-7
+    assert gapmeter.gap(two_links, log, sim=sim, params=delay).delta < rigs.rounding(sim, 1e-7)
+    assert gapmeter.gap(two_links, log, sim=sim, params=delay, window=0.3).delta < rigs.rounding(
+        sim, 1e-7
+    )
     assert gapmeter.gap(two_links, log, sim=sim).delta > 0.05
 
 
@@ -161,7 +169,9 @@ def test_delay_between_steps_is_exact_for_an_impulse(tmp_path, sim, delay):
     late = Parameters({"actuator.j1.delay": delay})
     wheel = rigs.write(tmp_path, "wheel.urdf", WHEEL)
     replayed = gapmeter.replay(wheel, rigs.recording(columns), sim=sim, params=late)[0]
-    assert replayed.channels["j1.velocity"].values[-1] == pytest.approx(0.8 - delay, abs=1e-9)
+    assert replayed.channels["j1.velocity"].values[-1] == pytest.approx(
+        0.8 - delay, abs=rigs.rounding(sim, 1e-9)
+    )
 
 
 @pytest.mark.slow

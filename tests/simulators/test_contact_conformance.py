@@ -106,16 +106,17 @@ def rig(tmp_path, sim):
     return lambda world, **options: Rig(tmp_path, sim, world, **options)
 
 
-def test_free_flight_is_a_parabola_at_a_constant_spin(rig):
+def test_free_flight_is_a_parabola_at_a_constant_spin(rig, sim):
+    exact = rigs.rounding(sim, 1e-6)
     velocity, spin = np.array([1, -0.5, 2]), np.array([3, -8, 5])
     motion = rig(PLANE + free_body()).run(0.5, turned_at(0, 0, 2), [*velocity, *spin])
     time = STEP * np.arange(1, 501)[:, None]
     # Semi-implicit Euler is half a step ahead in what gravity does.
     path = [0, 0, 2] + velocity * time + np.array([0, 0, -G]) * time * (time + STEP) / 2
-    assert motion.pose[:, 0, :3] == pytest.approx(path, abs=1e-6)
-    assert motion.twist[-1, 0] == pytest.approx([1, -0.5, 2 - G / 2, *spin], abs=1e-6)
+    assert motion.pose[:, 0, :3] == pytest.approx(path, abs=exact)
+    assert motion.twist[-1, 0] == pytest.approx([1, -0.5, 2 - G / 2, *spin], abs=exact)
     expected = TURNED * Rotation.from_rotvec(spin * time)
-    assert (expected.inv() * rotations(motion.pose[:, 0])).magnitude().max() < 1e-6
+    assert (expected.inv() * rotations(motion.pose[:, 0])).magnitude().max() < exact
 
 
 def test_lopsided_top_keeps_its_momenta_and_energy(rig):
@@ -149,10 +150,11 @@ def test_lopsided_top_keeps_its_momenta_and_energy(rig):
     ],
     ids=["sphere", "box", "capsule", "cylinder", "hull"],
 )
-def test_every_shape_rests_at_its_own_height(rig, ground, shape):
+def test_every_shape_rests_at_its_own_height(rig, sim, ground, shape):
     motion = rig(ground + free_body(shape)).run(0.4, [0, 0, HALF + 0.001, *UPRIGHT])
     assert motion.pose[-1, 0, :3] == pytest.approx([0, 0, HALF], abs=3e-4)
-    assert np.abs(motion.twist[-1, 0, :3]).max() < 5e-3
+    # In Warp's single precision a flat face loses a table for one step in every few.
+    assert np.abs(motion.twist[-1, 0, :3]).max() < (G * STEP if sim == "warp" else 5e-3)
 
 
 @grounds

@@ -83,7 +83,9 @@ def test_every_engine_runs_a_differential_or_refuses_it(robot, log, sim):
         return
     result = gapmeter.gap(robot, log, params=TRUTH, sim=sim, window=0.1)
     assert result.delta < 5e-4
-    assert any("some steps late" in note for note in result.notes) == (sim != "mujoco")
+    assert any("some steps late" in note for note in result.notes) == (
+        sim not in ("mujoco", "warp")
+    )
 
 
 @pytest.mark.parametrize("sim", ["pybullet", "dart"])

@@ -7,6 +7,8 @@ import numpy as np
 
 import gapmeter
 from gapmeter.playback.losses import Loss
+from gapmeter.simulators.engine import Engine
+from gapmeter.simulators.engines.registry import find_engine
 
 # The pendulum: 1 kg, 0.2 m below a hinge about y.
 INERTIA = 0.01 + 1.0 * 0.2**2
@@ -15,6 +17,12 @@ STEP = 0.001
 # Bodies on the edge of what can exist: their largest moment is the sum of the other two.
 FLAT = {"plate": (0.001, 0.002, 0.003), "disc": (0.01, 0.01, 0.02)}
 TURNS = np.random.default_rng(0).uniform(-3, 3, (12, 3)).round(2)
+
+
+def rounding(sim, in_double):
+    """The tolerance for an exact answer, which is wider in an engine of single precision."""
+    resolution = find_engine(sim).resolution
+    return resolution if resolution > Engine.resolution else in_double
 
 
 def inertial(mass=1.0, z=-0.2, moments=(0.01, 0.01, 0.01), rpy=None):

@@ -173,13 +173,11 @@ class MujocoSimulator(Simulator):
         self._model.opt.disableflags = off | _Off.mjDSBL_AUTORESET.value * self._rolls_out
         limits = joint_stops(values)
         self._model.jnt_limited[self._joints] = np.isfinite(limits).any(axis=(0, 2))
-        # A new batch has no warm start or warning left from an earlier run.
-        batch = self._batch = Batch(self._model, len(position), nthread=1)
+        batch = self._batch = self._new_batch(len(position))
         batch.expand("jnt_range")[:, self._joints] = closed_ends(limits)
         batch.expand("dof_armature")[:, self._dofs] = values["armature"]
         batch.expand("dof_damping")[:, self._dofs] = self._damping = values["damping"]
-        self._friction = batch.expand("dof_frictionloss")
-        self._friction[:, self._dofs] = values["friction"]
+        batch.expand("dof_frictionloss")[:, self._dofs] = values["friction"]
         for lanes in lanes_by_links(values):
             self._set_inertials(lanes, lane_inertials(self.mechanism, values, lanes[0]))
         if self._contacts:
@@ -211,6 +209,10 @@ class MujocoSimulator(Simulator):
         self._raised = np.zeros(len(position), bool)
         self._stepped = None
 
+    def _new_batch(self, lanes: int) -> Batch:
+        """A new batch has no warm start or warning left from an earlier run."""
+        return Batch(self._model, lanes, nthread=1)
+
     def _run(self, commands: Commands) -> Motion:
         if not self._rolls_out:
             self._next_controls = iter(() if self._controls is None else self._controls)
@@ -232,7 +234,7 @@ class MujocoSimulator(Simulator):
             self._batch.bind("ctrl")[:] = self._controls[0]
         for _ in range(_LOAD_ROUNDS):
             _, torque, friction = self._chain.preview(command, *self._state, self._external)
-            self._applied[:, self._dofs], self._friction[:, self._dofs] = torque, friction
+            self._drive(torque, friction)
             with suppress(SimulationError):  # The step will find that lane again.
                 self._batch.forward()
             self._external = self._external_torque(is_start=False)
@@ -245,13 +247,16 @@ class MujocoSimulator(Simulator):
         if self._path is not None:
             pose, twist = self._poses[0], self._twists[0]
             self._qpos[:, pose], self._qvel[:, twist], self._applied[:, twist] = next(self._path)
-        self._applied[:, self._dofs] = torque
-        self._friction[:, self._dofs] = friction
+        self._drive(torque, friction)
         try:
             self._batch.step(ids=self._stepped)
         except SimulationError as error:  # The other lanes have stepped.
             self._raised[error.ids] = True
         return self._qpos[:, self._angles], self._qvel[:, self._dofs]
+
+    def _drive(self, torque: Floats, friction: Floats) -> None:
+        self._applied[:, self._dofs] = torque
+        self._batch.expand("dof_frictionloss")[:, self._dofs] = friction
 
     def _damp(self, damping: Floats) -> None:
         """Add an implicit kd as joint damping, whose drag `_step` cancels with a torque."""

@@ -1,0 +1,1 @@
+"""MuJoCo Warp, on a GPU if there is one."""

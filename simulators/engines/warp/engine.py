@@ -1,0 +1,36 @@
+"""MuJoCo Warp, set up exactly as MuJoCo is. See docs/reference/engines.md."""
+
+from mujoco.batch import Batch
+
+from gapmeter.core.arrays import Flags
+from gapmeter.simulators.actuators.law import LaneValues
+from gapmeter.simulators.actuators.motors import PD, MotorModel
+from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
+from gapmeter.simulators.engines.warp.batch import WarpBatch, WorldStore
+from gapmeter.simulators.engines.warp.worlds import is_on_gpu
+from gapmeter.simulators.model.mechanism import Mechanism
+
+
+class WarpSimulator(MujocoSimulator):
+    name = "warp"
+    max_lanes = 4096 if is_on_gpu() else 256
+    # Workers would queue for one GPU, so there they never pay.
+    seconds_per_joint_step = 0.0 if is_on_gpu() else 2e-6
+    contact_slowdown = 3.0
+    resolution = 2e-5
+
+    def __init__(self, mechanism: Mechanism, motor: MotorModel = PD) -> None:
+        super().__init__(mechanism, motor)
+        self._store = WorldStore(mechanism.source)
+
+    def supports(self, feature: str) -> bool:
+        return feature not in ("flexes", "plugins")
+
+    def suits_threads(self, values: LaneValues) -> bool:
+        return False
+
+    def retire(self, lanes: Flags) -> None:
+        """A captured step has a fixed number of worlds."""
+
+    def _new_batch(self, lanes: int) -> Batch:
+        return WarpBatch(self._model, lanes, self._store)
