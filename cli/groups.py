@@ -5,7 +5,7 @@ from pathlib import Path
 from gapmeter.cli.keywords import Keywords, many, one, only, switch, word
 from gapmeter.core.errors import InputError
 
-ENGINES = "mujoco|pybullet|dart"
+ENGINES = "mujoco|pybullet|dart|physx|warp"
 SIMULATION, FITTING = "Simulation", "Fitting"
 
 

@@ -10,9 +10,15 @@ def require(module: str, extra: str, where: object) -> ModuleType:
     """Import a module, or say which extra brings it."""
     try:
         return import_module(module)
-    except ImportError:
+    except ModuleNotFoundError:
         raise InputError(
             where,
             f"needs the package {module.partition('.')[0]}, which is not installed",
             f'In gapmeter\'s source folder, run: pip install ".[{extra}]"',
+        ) from None
+    except ImportError as error:
+        raise InputError(
+            where,
+            f"cannot load the package {module.partition('.')[0]}: {error}",
+            f'Install what it lacks, or run in gapmeter\'s source folder: pip install ".[{extra}]"',
         ) from None

@@ -70,3 +70,8 @@ def obj_text(vertices: Floats, triangles: Ints) -> str:
     """A mesh as an OBJ file, for engines that take meshes only from files."""
     lines = [f"v {x!r} {y!r} {z!r}\n" for x, y, z in vertices.tolist()]
     return "".join(lines + [f"f {a} {b} {c}\n" for a, b, c in (triangles + 1).tolist()])
+
+
+def hull_obj_text(points: Floats) -> str:
+    """For an engine that takes the hull of whichever vertices some face uses."""
+    return obj_text(points, np.resize(np.arange(len(points)), (-(-len(points) // 3), 3)))

@@ -164,7 +164,7 @@ def test_engines_that_agree_have_no_winner_and_their_own_gaps(two_links):
         assert 0 <= engine.cost < math.inf
 
 
-@pytest.mark.parametrize("sim", [*BOTH, "dart"])
+@pytest.mark.parametrize("sim", [*BOTH, "dart", "physx"])
 def test_every_engine_loads_what_it_is_given(sim, tmp_path):
     limit = '<limit lower="-2" upper="1.5" effort="50" velocity="50"/>'
     model = rigs.write(tmp_path, "p.urdf", rigs.pendulum(extra=limit, kind="revolute"))
@@ -301,7 +301,8 @@ def test_the_command_prints_json_or_tables(command, pendulum, tmp_path):
     task = rigs.write(tmp_path, "task.toml", f'name = "stay [low]"\n[[rule]]\n{rule}')
     done = command("compare", pendulum, log, "--task", task, "--json")
     result = json.loads(done.stdout)
-    assert [*result["stock"]["engines"]] == result["simulators"] == ["mujoco", "pybullet", "dart"]
+    engines = ["mujoco", "pybullet", "dart", "physx", "warp"]
+    assert [*result["stock"]["engines"]] == result["simulators"] == engines
     assert result["stock"]["engines"]["pybullet"]["gap"]["success"]["simulated"]["rate"] == 1
     done = command("compare", pendulum, log, "--task", task, "--sim", "mujoco", "--sim", "pybullet")
     assert "no clear winner" in done.stdout

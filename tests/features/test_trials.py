@@ -15,7 +15,7 @@ from gapmeter import InputError, Policy
 
 import rigs
 
-CONTACT_ENGINES = ["mujoco", "pybullet", "dart"]
+CONTACT_ENGINES = ["mujoco", "pybullet", "dart", "physx"]
 # A 2 kg box with a light wheel inside, whose IMU is off centre and turned by 90° about z.
 SLED = """<mujoco><option timestep="0.002"/><worldbody><body name="box" pos="0 0 1"><freejoint/>
 <geom type="box" size="0.2 0.2 0.05" mass="2"/><site name="imu" pos="0.1 0 0" euler="0 0 90"/>

@@ -20,7 +20,7 @@ from rigs import (
     write,
 )
 
-ENGINES = ("mujoco", "compiled", "pybullet", "dart")
+ENGINES = ("mujoco", "compiled", "pybullet", "dart", "physx")
 # A pendulum on a cart, whose own friction, range and servo would each keep it from its path.
 CART = (
     '<mujoco><option timestep="0.001"/><worldbody><body name="cart"><joint name="x" type="slide" '
@@ -150,7 +150,7 @@ def test_joints_under_one_motor_follow_together(tmp_path, arm_log):
         gapmeter.gap(robot(tmp_path, 'follow = "*"'), [recording(arm_log)])
 
 
-@pytest.mark.parametrize("sim", ["mujoco", "pybullet", "dart"])
+@pytest.mark.parametrize("sim", ["mujoco", "pybullet", "dart", "physx"])
 def test_a_light_coupled_wrist_follows(tmp_path, sim):
     hand = f'<link name="hand">{inertial(1e-3, 0, (1e-7,) * 3)}</link>' + joint(
         "j3", "forearm", "hand"

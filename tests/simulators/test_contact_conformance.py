@@ -39,6 +39,8 @@ LOPSIDED = (
 TURNED = Rotation.from_rotvec([0.4, -0.7, 1.1])
 # MuJoCo runs a file as written, and its default contact is too soft for the closed forms.
 RIGID = f'<option cone="elliptic" impratio="100"/><default><geom solref="{2 * STEP} 1"/></default>'
+# The share by which an engine's rounding may speed up a free body's spin in each step.
+SPIN_DRIFT = {"physx": 8e-7}
 grounds = pytest.mark.parametrize("ground", [PLANE, TABLE], ids=["plane", "table"])
 
 
@@ -114,12 +116,15 @@ def test_free_flight_is_a_parabola_at_a_constant_spin(rig, sim):
     # Semi-implicit Euler is half a step ahead in what gravity does.
     path = [0, 0, 2] + velocity * time + np.array([0, 0, -G]) * time * (time + STEP) / 2
     assert motion.pose[:, 0, :3] == pytest.approx(path, abs=exact)
-    assert motion.twist[-1, 0] == pytest.approx([1, -0.5, 2 - G / 2, *spin], abs=exact)
+    drift = 500 * SPIN_DRIFT.get(sim, 0)
+    assert motion.twist[-1, 0, :3] == pytest.approx([1, -0.5, 2 - G / 2], abs=exact)
+    assert motion.twist[-1, 0, 3:] == pytest.approx(spin, abs=exact, rel=drift)
     expected = TURNED * Rotation.from_rotvec(spin * time)
-    assert (expected.inv() * rotations(motion.pose[:, 0])).magnitude().max() < exact
+    ahead = drift / 2 * np.linalg.norm(spin) * 0.5
+    assert (expected.inv() * rotations(motion.pose[:, 0])).magnitude().max() < exact + ahead
 
 
-def test_lopsided_top_keeps_its_momenta_and_energy(rig):
+def test_lopsided_top_keeps_its_momenta_and_energy(rig, sim):
     body = free_body(inertial=LOPSIDED, placed='pos="0.3 0.2 1" quat="0.5 -0.1 0.7 0.5"')
     start, velocity, spin = turned_at(1, 2, 3), np.array([0.3, 0, 1]), np.array([2.0, -6, 3])
     motion = rig(PLANE + body).run(0.5, start, [*velocity, *spin], step=STEP / 4)
@@ -134,7 +139,8 @@ def test_lopsided_top_keeps_its_momenta_and_energy(rig):
     assert moving == pytest.approx(np.add(thrown, [0, 0, -G / 2]), abs=2e-3)
     momentum = TURNED.apply(inertia @ spin)
     assert rotations(pose).apply(inertia @ last_spin) == pytest.approx(momentum, abs=5e-5)
-    assert last_spin @ inertia @ last_spin == pytest.approx(spin @ inertia @ spin, rel=2e-3)
+    drift = 2e-3 + 2 * 2000 * SPIN_DRIFT.get(sim, 0)
+    assert last_spin @ inertia @ last_spin == pytest.approx(spin @ inertia @ spin, rel=drift)
     assert np.abs(last_spin - spin).max() > 0.5
 
 
@@ -340,7 +346,7 @@ def test_engine_reports_what_the_mechanism_states(rig):
     stated = {"armature": [0.004, 0.1, 0], "damping": [0.02, 0, 0], "friction": [0, 0, 0.07]}
     for kind, values in stated.items():
         held = getattr(loaded, kind)
-        assert np.isnan(held).all() or held == pytest.approx(values, abs=1e-9), kind
+        assert np.isnan(held).all() or held == pytest.approx(values, rel=1e-7, abs=1e-9), kind
 
 
 @pytest.mark.slow

@@ -107,7 +107,7 @@ def test_users_own_model_feels_the_ground_too(tmp_path):
     assert (speeds[-1] - speeds[99]) / 0.1 == pytest.approx(squat_acceleration(2), abs=0.01)
 
 
-@pytest.mark.parametrize("sim", ["pybullet", "dart"])
+@pytest.mark.parametrize("sim", ["pybullet", "dart", "physx"])
 def test_an_engine_without_the_contacts_loads_refuses_that_friction(tmp_path, sim):
     with pytest.raises(InputError, match=f"forces of contacts in {sim}"):
         Rig(tmp_path, sim, PLANE + LEG).run(0.01, [0, 0, HALF, *UPRIGHT], params=LOAD_FRICTION)

@@ -13,7 +13,7 @@ from gapmeter.simulators.kinematics import frame_poses
 
 from rigs import plain_log, random_tree, recording, write
 
-ENGINES = ("mujoco", "compiled", "pybullet", "dart")
+ENGINES = ("mujoco", "compiled", "pybullet", "dart", "physx")
 
 
 def link(name, joint, inside="", pos="0 0 -0.3", more=""):

@@ -88,7 +88,7 @@ def test_every_engine_runs_a_differential_or_refuses_it(robot, log, sim):
     )
 
 
-@pytest.mark.parametrize("sim", ["pybullet", "dart"])
+@pytest.mark.parametrize("sim", ["pybullet", "dart", "physx"])
 def test_one_heavy_rotor_on_light_links_moves_as_in_mujoco(robot, sim):
     values = {"motor.left.armature": 4e-3, "motor.*.friction": 0.02, "joint.*.friction": 0.1}
     commands = {"steps": 100, "target": [0.1, -0.3], "kp": 8.0, "kd": 0.1}
@@ -105,7 +105,7 @@ def test_a_plain_gear_is_its_joints_own_values_by_the_ratio(pendulum, sim):
     assert gapmeter.gap(geared(pendulum), run, params=params, sim=sim).delta < 1e-3
 
 
-@pytest.mark.parametrize("sim", ["mujoco", "pybullet", "dart"])
+@pytest.mark.parametrize("sim", ["mujoco", "pybullet", "dart", "physx"])
 def test_a_stuck_motor_leaves_the_joints_one_way_to_move(tmp_path, sim):
     robot = ankle.robot_file(tmp_path, f"gravity = [0, 0, 0]\n{ankle.CONTROLLED}")
     values = {"motor.left.friction": 0.3, "motor.right.damping": 0.02, "motor.*.armature": 1e-4}
@@ -148,7 +148,7 @@ def test_gravity_compensation_reaches_the_joints_through_the_motors(robot):
     assert np.abs(motion.position).max() < 1e-9
 
 
-@pytest.mark.parametrize("sim", ["mujoco", "pybullet", "dart"])
+@pytest.mark.parametrize("sim", ["mujoco", "pybullet", "dart", "physx"])
 def test_an_implicit_kd_acts_along_the_motors(tmp_path, sim):
     """Far past an explicit step's limit, the damped motor creeps at torque / kd."""
     robot = ankle.robot_file(tmp_path, f'gravity = [0, 0, 0]\n{ankle.TRANSMISSION}log = "motor"')

@@ -4,8 +4,7 @@ DART has no armature, but its damping is implicit: a damping of armature / step,
 back as a torque, is an armature. Only DART's constraint solver does not feel it.
 """
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -22,16 +21,12 @@ from gapmeter.simulators.engine import (
     Bodies,
     Loaded,
 )
-from gapmeter.simulators.engines.dart.skeletons import (
-    FREE_DOFS,
-    Contacts,
-    Skeleton,
-    dartpy,
-    moving_trees,
-    set_limits,
-)
+from gapmeter.simulators.engines.dart.skeletons import Contacts, Skeleton, dartpy, set_limits
 from gapmeter.simulators.engines.dart.sticking import constrained_velocity
 from gapmeter.simulators.engines.quiet import silenced
+from gapmeter.simulators.engines.restitution import rigid_contact_notes, rigid_restitution
+from gapmeter.simulators.engines.rigid_limits import eased_limits
+from gapmeter.simulators.engines.trees import FREE_DOFS, moving_trees
 from gapmeter.simulators.kinematics import in_body_frame
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Mechanism
@@ -71,14 +66,7 @@ class DartSimulator(Simulator):
     def approximations(self, values: LaneValues) -> list[str]:
         if not self._contacts:
             return []
-        notes = []
-        if np.isfinite(values["contact_stiffness"]).any():
-            inertials = lane_inertials(self.mechanism, values)
-            notes.append(
-                "DART has no contact stiffness or damping, so a rigid contact with the restitution "
-                f"that they give ({self._contacts.restitution(values, 0, inertials):.2f}) "
-                "stands in for them"
-            )
+        notes = rigid_contact_notes("DART", self.mechanism, values)
         if values["contact_edge_radius"].any() and moving_boxes(self.mechanism):
             notes.append(f"DART {CORNERS_ONLY}")
         if values["armature"].any():
@@ -174,7 +162,7 @@ class DartSimulator(Simulator):
         sleep = world.getDeactivationOptions()
         sleep.mEnabled = False
         world.setDeactivationOptions(sleep)
-        restitution = self._contacts.restitution(values, lane, inertials)
+        restitution = rigid_restitution(self.mechanism, values, lane)
         friction, radius = (values[f"contact_{k}"][lane, 0] for k in ("friction", "edge_radius"))
         self._contacts.add_to(world, skeletons, friction, restitution, radius)
         for skeleton in skeletons:
@@ -218,7 +206,7 @@ class DartSimulator(Simulator):
         self._drop_lanes(np.isfinite(forces))
         if self._contacts:
             self._set_friction(friction)
-            with self._eased_limits():
+            with eased_limits(self._position, self._limits, self._timestep, self._move_limits):
                 for lane in self._sound_lanes():
                     self._solve_with_contact(lane, forces[lane])
         else:
@@ -254,19 +242,8 @@ class DartSimulator(Simulator):
             for native, row in zip(natives, held, strict=True):
                 native.setVelocities(row)
 
-    @contextmanager
-    def _eased_limits(self) -> Iterator[None]:
-        """DART returns a joint to its limit in one step, so a passed limit goes part of the way."""
-        past = self._position - np.clip(self._position, *self._limits)
-        shifts = past * max(0.0, 1 - self._timestep / LIMIT_RETURN_SECONDS)
-        places = np.argwhere((past[self._joints] != 0) & self._is_sound[:, None]).tolist()
-        for lane, joint in places:
-            set_limits(
-                self._lane_joints[lane][joint], self._limits[:, lane, joint] + shifts[lane, joint]
-            )
-        yield
-        for lane, joint in places:
-            set_limits(self._lane_joints[lane][joint], self._limits[:, lane, joint])
+    def _move_limits(self, lane: int, joint: int, limits: Floats) -> None:
+        set_limits(self._lane_joints[lane][joint], limits)
 
     def _solve_with_contact(self, lane: int, forces: Floats) -> None:
         """One step with contact. DART's solver makes speeds jump as if there were no rotors.

@@ -3,61 +3,21 @@
 import math
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from gapmeter.core.arrays import Floats, Ints
+from gapmeter.core.arrays import Floats
 from gapmeter.core.extras import require
 from gapmeter.core.spelling import option
-from gapmeter.simulators.actuators.law import LaneValues
-from gapmeter.simulators.engines.restitution import spring_restitution
+from gapmeter.simulators.engines.trees import Tree
 from gapmeter.simulators.model.mechanism import Inertial, Mechanism, Shape, in_frame
 from gapmeter.simulators.model.rounding import rounded
 from gapmeter.simulators.model.urdf_elements import obj_text
 
 dartpy = require("dartpy", "dart", option("sim", "dart"))
-
-FREE_DOFS = 6
-# On how many points a shape lands. A box's corner meets a quarter of its mass, too.
-_POINTS = {"sphere": 1, "capsule": 2}
-_FLAT_POINTS = 4
-
-
-@dataclass(frozen=True, eq=False)
-class Tree:
-    """A tree that moves. `body` is its place among the floating bodies, or -1 if it is held.
-
-    The coordinates of a lane are the joints', then six for each floating body.
-    """
-
-    root: int
-    body: int
-    joints: tuple[int, ...]
-    first_free_dof: int
-
-    @cached_property
-    def dofs(self) -> Ints:
-        """Where the skeleton's coordinates are among the lane's."""
-        free = range(self.first_free_dof, self.first_free_dof + FREE_DOFS * (self.body >= 0))
-        return np.array([*free, *self.joints])
-
-
-def moving_trees(mechanism: Mechanism) -> list[Tree]:
-    roots = [mechanism.roots[joint.link] for joint in mechanism.joints]
-    return [
-        Tree(
-            root,
-            mechanism.floaters[root],
-            tuple(index for index, own in enumerate(roots) if own == root),
-            len(roots) + FREE_DOFS * mechanism.floaters[root],
-        )
-        for root in dict.fromkeys([*mechanism.bodies.values(), *roots])
-    ]
 
 
 class Skeleton:
@@ -159,31 +119,6 @@ class Contacts:
             surface.setFrictionCoeff(friction)
             surface.setRestitutionCoeff(math.sqrt(restitution))
         world.addSkeleton(scene)
-
-    def restitution(self, values: LaneValues, lane: int, inertials: Sequence[Inertial]) -> float:
-        """The stated restitution, or else that of the stated spring and damper."""
-        stiffness, damping = (values[f"contact_{k}"][lane, 0] for k in ("stiffness", "damping"))
-        if math.isinf(stiffness) or not (mass := self._mass_on_a_point(inertials)):
-            return float(values["contact_restitution"][lane, 0])
-        return spring_restitution(damping / (2 * math.sqrt(stiffness * mass)))
-
-    def _mass_on_a_point(self, inertials: Sequence[Inertial]) -> float:
-        """The mass per contact point of the body with the lowest shape, which lands first."""
-        mechanism = self._mechanism
-        carriers, floaters = mechanism.carriers, mechanism.floaters
-        moving = [
-            shape
-            for shape in mechanism.shapes
-            if shape.link >= 0 and max(carriers[shape.link], floaters[shape.link]) >= 0
-        ]
-        if not moving:
-            return 0.0
-        foot = min(moving, key=lambda shape: shape.corners()[:, 2].min() - shape.padding)
-        if carriers[foot.link] >= 0:
-            body = mechanism.carried_by(carriers[foot.link], inertials)
-        else:
-            body = mechanism.floating_inertial(floaters[foot.link], inertials)
-        return body.mass / _POINTS.get(foot.kind, _FLAT_POINTS)
 
 
 def _capsule_ends(mechanism: Mechanism) -> list[Shape]:

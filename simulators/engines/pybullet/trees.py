@@ -5,7 +5,6 @@ joint, with its frame at the joint and its axes along the world's. Link and join
 the base is `-1`, and a joint's zero is the mechanism's reference.
 """
 
-import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -19,9 +18,9 @@ from gapmeter.simulators.model.urdf_elements import (
     Geometry,
     add_joint,
     add_shape,
+    hull_obj_text,
     joint_type,
     new_urdf,
-    obj_text,
     primitive,
     write_inertial,
 )
@@ -86,18 +85,14 @@ def body_models(
 
 def _tree(floater: int, joints: list[int], shapes: list[Shape]) -> Tree:
     hulls = ((number, shape.vertices) for number, shape in enumerate(shapes))
-    meshes = {f"{n}.obj": _hull_obj(vertices) for n, vertices in hulls if vertices is not None}
+    meshes = {
+        f"{n}.obj": hull_obj_text(_inset(vertices)) for n, vertices in hulls if vertices is not None
+    }
     return Tree(floater, joints, shapes, meshes)
 
 
-def _hull_obj(vertices: Floats) -> str:
-    """PyBullet pads a hull with a margin, so every face is first moved in by that much."""
-    points = _inset(vertices)
-    # PyBullet takes the hull of whichever vertices some face uses.
-    return obj_text(points, np.resize(np.arange(len(points)), (math.ceil(len(points) / 3), 3)))
-
-
 def _inset(vertices: Floats) -> Floats:
+    """PyBullet pads a hull with a margin, so every face is first moved in by that much."""
     # Imported here, as it would double the start-up time of a worker that has no hulls.
     from scipy.spatial import ConvexHull, HalfspaceIntersection, QhullError
 
