@@ -51,14 +51,19 @@ def motions(robot: gapmeter.Robot, runs: list) -> tuple[np.ndarray, np.ndarray]:
     return np.array(starts), np.array(torques)
 
 
-def ratio(ours: Callable[[], object], peer: Callable[[], object]) -> float:
+def timed(
+    ours: Callable[[], object], peer: Callable[[], object], rounds: int = ROUNDS
+) -> tuple[float, float]:
+    """The median ratio of their CPU times, and the peer's least seconds."""
+
     def seconds(work: Callable[[], object]) -> float:
         began = time.process_time()
         work()
         return time.process_time() - began
 
     ours()  # Imports and compiling are start-up.
-    return statistics.median(seconds(ours) / seconds(peer) for _ in range(ROUNDS))
+    pairs = [(seconds(ours), seconds(peer)) for _ in range(rounds)]
+    return statistics.median(a / b for a, b in pairs), min(b for _, b in pairs)
 
 
 def print_gap_cost(
@@ -75,7 +80,7 @@ def print_gap_cost(
             measure_gap(replayer, params)
 
     whole = partial(gapmeter.gap, robot, runs, params=params, window=window, workers=1)
-    print_row(name, *(f"~{ratio(work, bare):.2f}×" for work in (unchecked, whole)))
+    print_row(name, *(f"~{timed(work, bare)[0]:.2f}×" for work in (unchecked, whole)))
 
 
 def print_compiled_speeds(robot: gapmeter.Robot, runs: list) -> None:
@@ -99,7 +104,7 @@ def print_compiled_speeds(robot: gapmeter.Robot, runs: list) -> None:
         for engine in (SingleEngine, CompiledEngine):
             losses = replayer.in_engine(engine).lane_losses
             ours = partial(losses, vectors, replayer.segments, timestep, Loss())
-            speeds.append(len(runs) * steps / BATCH_STEPS / ratio(ours, bare))
+            speeds.append(len(runs) * steps / BATCH_STEPS / timed(ours, bare)[0])
     print_quote(
         "The compiled engine does ~{:.0f} times the steps of `mujoco.batch.Batch` in single "
         "precision, and ~{:.0f} times in double".format(*speeds)

@@ -5,6 +5,7 @@ from mujoco.batch import Batch
 from gapmeter.core.arrays import Flags
 from gapmeter.simulators.actuators.law import LaneValues
 from gapmeter.simulators.actuators.motors import PD, MotorModel
+from gapmeter.simulators.engine import HUNG_RUNS
 from gapmeter.simulators.engines.mujoco.engine import MujocoSimulator
 from gapmeter.simulators.engines.warp.batch import WarpBatch, WorldStore
 from gapmeter.simulators.engines.warp.worlds import is_on_gpu
@@ -24,7 +25,8 @@ class WarpSimulator(MujocoSimulator):
         self._store = WorldStore(mechanism.source)
 
     def supports(self, feature: str) -> bool:
-        return feature not in ("flexes", "plugins")
+        """A hung base is held by an inertia so large that single precision loses the joints."""
+        return feature not in (HUNG_RUNS, "flexes", "plugins")
 
     def suits_threads(self, values: LaneValues) -> bool:
         return False

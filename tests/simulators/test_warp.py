@@ -1,0 +1,78 @@
+"""What only MuJoCo Warp needs: its extra, its groups of worlds, and room for their contacts."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import pdist
+from test_contact_conformance import HALF, PLANE, STILL, TILE, UPRIGHT, G, Rig, free_body, mjcf
+from test_ground import LEG, LOAD_FRICTION, squat_acceleration
+
+from gapmeter import InputError, Parameters
+from gapmeter.simulators.actuators.law import Commands
+from gapmeter.simulators.engine import Bodies
+
+import rigs
+
+pytestmark = pytest.mark.slow
+RESTING, SLIDING = [0, 0, HALF, *UPRIGHT], [0.8, 0.6, 0, 0, 0, 0]
+
+
+def slides(rig, *lanes, twists=None, prepare=lambda simulator: None):
+    """Where a tile is after 0.5 s, in a batch with a lane for each set of parameters."""
+    layout, count = rig.robot.layout, len(lanes)
+    values = layout.unpack(np.array([layout.resolve(Parameters(own)) for own in lanes]))
+    bodies = Bodies(np.tile(RESTING, (count, 1, 1)), np.array(twists or [SLIDING] * count)[:, None])
+    none = np.zeros((500, count, 0))
+    commands = Commands(*[none] * len(Commands._fields))
+    with closing(rig.engine(rig.mechanism)) as simulator:
+        prepare(simulator)
+        simulator.reset(values, none[0], none[0], commands, 0.001, bodies)
+        return simulator.advance(commands).pose[-1, :, 0, :2]
+
+
+def test_without_the_extra_one_line_names_it(tmp_path, pendulum, command):
+    site = rigs.write(tmp_path, "site/warp.py", "raise ModuleNotFoundError('warp')").parent
+    log = rigs.write_csv(tmp_path, "log.csv", rigs.plain_log(rigs.pendulum(), seconds=0.5))
+    process = command("gap", pendulum, log, "--sim", "warp", PYTHONPATH=str(site))
+    assert process.returncode == 2
+    (line,) = process.stderr.splitlines()
+    assert 'pip install ".[warp]"' in line
+
+
+def test_lanes_that_cannot_share_a_model_each_move_as_in_mujoco(tmp_path):
+    low, high = {"contact.friction": 0.25}, {"contact.friction": 0.5}
+    pyramid, slippery = {"engine.mujoco.elliptic_cone": 0}, {"engine.mujoco.impratio": 1e-3}
+    lanes = low, low | pyramid, high, high | slippery
+    ours, plain = (
+        slides(Rig(tmp_path, sim, PLANE + free_body(TILE)), *lanes) for sim in ("warp", "mujoco")
+    )
+    assert ours == pytest.approx(plain, abs=6e-3)  # Under a pyramid the tile hops.
+    assert pdist(plain).min() > 0.012
+
+
+def test_contacts_that_overflow_get_more_room_and_none_is_dropped(tmp_path):
+    def cramp(simulator):
+        simulator._store.room = simulator._store.room._replace(contacts=3)
+
+    rig = Rig(tmp_path, "warp", PLANE + free_body(TILE))
+    [end] = slides(rig, {"contact.friction": 0.25}, prepare=cramp)
+    assert end == pytest.approx(np.array(SLIDING[:2]) / (2 * 0.25 * G), abs=4e-3)
+
+
+def test_a_lane_that_blows_up_in_contact_leaves_the_others_alone(tmp_path):
+    rig = Rig(tmp_path, "warp", PLANE + free_body(TILE))
+    sound, lost = slides(rig, {}, {}, twists=[SLIDING, [1e30] * 6])
+    assert np.isnan(lost).all()
+    assert sound.tolist() == slides(rig, {}, {}, twists=[SLIDING, STILL])[0].tolist()
+
+
+def test_friction_feels_the_load_of_the_ground(tmp_path):
+    motion = Rig(tmp_path, "warp", PLANE + LEG).run(0.2, RESTING, STILL, LOAD_FRICTION, 2.0)
+    assert motion.velocity[-1, 0] == pytest.approx(0.2 * squat_acceleration(2.0), rel=0.02)
+
+
+def test_what_warp_lacks_is_refused_by_name(tmp_path):
+    text = mjcf(PLANE + free_body(TILE), '<option solver="PGS"/>')
+    with pytest.raises(InputError, match=r"MuJoCo Warp lacks \(mjSOL_PGS"):
+        Rig(tmp_path, "warp", text).run(0.01, RESTING)
