@@ -217,7 +217,7 @@ class Replayer:
     def _check_missing_meshes(self, trace: jobs.Trace) -> None:
         run, stand_ins = self.runs[trace.segment.run], self.mechanism.stand_ins
         if stand_ins and not run.is_hung:
-            cure = f"if only the replay falls, pass a shorter {option('window')}"
+            cure = f"if only the replay falls, cut it short with {option('window')}"
             time, name = run.track.time[trace.segment.span], f"the replay of {run.recording.name}"
             stand_ins.check(trace.position, trace.pose, time, name, cure)
 

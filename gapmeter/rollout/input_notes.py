@@ -35,15 +35,23 @@ def input_notes(runner: Runner, changes: Sequence[Conditions]) -> list[str]:
     """`changes` holds the conditions that each swept or varied case overrides."""
     stated = [item for own in (runner.randomizer.conditions, *changes) for item in own.items()]
     notes = [note for item in stated for note in _check_condition(runner.randomizer, *item)]
+    notes += file_notes(runner)
     names = [name for name, _ in stated]
     for bound in runner.setup.policies:
-        notes += _check_network(bound)
         notes += _check_pose(bound, runner.randomizer)
         notes += _check_gains(bound, names)
         notes += _check_damping(bound, runner.randomizer)
         notes += _check_command(bound, runner.randomizer, names)
         notes += _check_settings(bound, names)
     return list(dict.fromkeys(notes))
+
+
+def file_notes(runner: Runner) -> Iterator[str]:
+    """Those on the model and the networks, which hold under any conditions."""
+    if stand_ins := runner.robot.mechanism.stand_ins:
+        yield stand_ins.note
+    for bound in runner.setup.policies:
+        yield from _check_network(bound)
 
 
 def _check_condition(

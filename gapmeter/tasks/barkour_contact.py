@@ -67,9 +67,13 @@ def _is_sampled_densely(channels: Mapping[str, Channel], names: list[str], span:
 
 
 def times_on_board(mechanism: Mechanism, channels: Mapping[str, Channel]) -> Floats | None:
-    """The stamps at which the robot touches the board. None without shapes or a full state."""
+    """The stamps at which the robot touches the board. None without all shapes and states."""
     shapes = robot_shapes(mechanism)
-    if not shapes or any(name not in channels for name in _needed(mechanism)):
+    if (
+        not shapes
+        or mechanism.stand_ins
+        or any(name not in channels for name in _needed(mechanism))
+    ):
         return None
     time = channels["base.x"].time
     corners = np.vstack([shape.corners() for shape in shapes])

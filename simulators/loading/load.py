@@ -39,7 +39,7 @@ from gapmeter.simulators.loading.scene import (
     replace_scene,
     separate_trees,
 )
-from gapmeter.simulators.loading.stand_ins import build_stand_ins, missing_note
+from gapmeter.simulators.loading.stand_ins import build_stand_ins
 from gapmeter.simulators.loading.urdf import urdf_spec
 from gapmeter.simulators.model.mechanism import CONTACTS, FREE_BODIES, Locked, Mechanism, Motor
 from gapmeter.simulators.model.mujoco_models import plain_joints
@@ -121,7 +121,7 @@ def load_mechanism(
         stand_ins = None
         if missing:
             stand_ins = build_stand_ins(spec, engine_model, missing, floating.values())
-            notes.append(missing_note(missing))
+            notes.append(stand_ins.note)
     data = _at_reference(model)
     links = describe.describe_links(model, data)
     shapes = contacts.describe_shapes(model, data, str(path)) if contact else ()

@@ -89,6 +89,8 @@ def _keep_needed_meshes(
             trimmed.append(body.name)
             spec.delete(geom)
         else:
+            # In an included file, the parser puts the model's folder before a name that it misses.
+            reference = reference.removeprefix(f"{path.parent}/")
             error = InputError(
                 f"{path}, link {body.name}",
                 f"{'takes its mass from' if weighs else 'collides by'} mesh {reference}, which "

@@ -15,14 +15,15 @@ from gapmeter.simulators.loading.scene import separate_trees, undo_defaults
 from gapmeter.simulators.model.mujoco_models import plain_joints
 from gapmeter.simulators.model.stand_ins import StandIns
 
-# Of the links' longest chain: what a box is widened by, and a rod's least radius.
-_MARGIN = 0.02
+# Of the links' longest chain: what a box is widened by, and a rod's least radius. A link with no
+# mass says nothing of its size.
+_MARGIN, _MASSLESS_MARGIN = 0.01, 0.05
 _SMALLEST = 1e-3
 _NAME = "gapmeter stand-in "
 _Geom = mujoco.mjtGeom
 
 
-def missing_note(missing: Sequence[MissingMesh]) -> str:
+def _note(missing: Sequence[MissingMesh]) -> str:
     return (
         f"the collision meshes of {listing(dict.fromkeys(own.link for own in missing))} could not "
         "be loaded. Those links pass through the robot's own, and a run is refused if one comes "
@@ -37,7 +38,7 @@ def build_stand_ins(
     floating: Collection[str],
 ) -> StandIns:
     """`model` is the compiled `spec`, which is used up."""
-    solid, margin = colliding_geoms(model), _MARGIN * _longest_chain(model)
+    solid, length = colliding_geoms(model), _longest_chain(model)
     for own in missing:
         root = model.body(own.link).rootid[0]
         moves = root in model.body_rootid[model.dof_bodyid]
@@ -51,7 +52,7 @@ def build_stand_ins(
         spec.delete(pair)
     errors: dict[str, InputError] = {}
     for own in missing:
-        for geom in _add_extent(spec.body(own.link), model, own.origin, margin):
+        for geom in _add_extent(spec.body(own.link), model, own.origin, length):
             geom.name = f"{_NAME}{len(errors)}"
             errors[geom.name] = own.error
     watched = spec.compile()
@@ -62,11 +63,11 @@ def build_stand_ins(
     for link in floating:
         first = int(watched.jnt_qposadr[watched.body(link).jntadr[0]])
         places += range(first, first + 7)
-    return StandIns(pickle.dumps(watched), places, by_geom)
+    return StandIns(pickle.dumps(watched), places, by_geom, _note(missing))
 
 
 def _add_extent(
-    body: mujoco.MjsBody, model: mujoco.MjModel, origin: Sequence[float], margin: float
+    body: mujoco.MjsBody, model: mujoco.MjModel, origin: Sequence[float], length: float
 ) -> list[mujoco.MjsGeom]:
     """The box that has the link's inertia, and rods as thick as it from its centre of mass.
 
@@ -74,6 +75,7 @@ def _add_extent(
     """
     link, plain = model.body(body.name), mujoco.MjSpec().worldbody.add_geom()
     mass, center = link.mass[0], link.ipos if link.mass[0] else np.zeros(3)
+    margin = length * (_MARGIN if mass else _MASSLESS_MARGIN)
     half = np.sqrt(np.maximum(link.inertia.sum() - 2 * link.inertia, 0) * 1.5 / (mass or np.inf))
 
     def add(kind: mujoco.mjtGeom, size: Floats, position: Floats) -> mujoco.MjsGeom:

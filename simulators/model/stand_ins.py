@@ -25,6 +25,7 @@ class StandIns:
     model: bytes
     places: Sequence[int]
     errors: Mapping[int, InputError]
+    note: str
 
     def check(self, position: Floats, pose: Floats, time: Floats, where: str, cure: str) -> None:
         """Refuse a motion in which one touches something. `cure` is the one besides the mesh."""

@@ -160,6 +160,8 @@ def test_trials_warn_of_a_state_that_an_export_froze(two_links, tmp_path, how, n
     task = rigs.write(tmp_path, "task.toml", "min_duration = 0.1")
     (note,) = gapmeter.trials(two_links, policy, task=task, trials=1).notes
     assert "frozen on export" in note and "torch.jit.script" in note
+    search = {"task": task, "vary": {"policy.kp_scale": (1, 2)}, "trials": 4}
+    assert gapmeter.adapt(two_links, policy, **search).notes == (note,)
 
 
 def test_a_wrong_size_and_random_actions_are_refused(tmp_path):

@@ -15,7 +15,7 @@ def report(result: Adaptation) -> Report:
         for name, value in result.settings.items()
     ]
     table = Table("", ("setting", "to deploy", "searched"), rows, range(1, 3))
-    return Report("Adaptation", _verdict(result), blocks=[table])
+    return Report("Adaptation", _verdict(result), blocks=[table], notes=result.notes)
 
 
 def _verdict(result: Adaptation) -> str:

@@ -24,3 +24,4 @@ class Adaptation:
     budget: int
     trials: tuple[ScoredTrial, ...]
     pending: dict[str, float] | None
+    notes: tuple[str, ...] = ()

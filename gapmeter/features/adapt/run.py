@@ -1,6 +1,7 @@
 """`adapt`: a few-trial search over a policy's settings, run in simulation."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 
 from gapmeter.core.errors import InputError, suggest
@@ -15,6 +16,7 @@ from gapmeter.features.policy_inputs import AnyConditions, AnyPolicy, load_trial
 from gapmeter.rollout.box import Ranges, parse_box
 from gapmeter.rollout.conditions import fixed
 from gapmeter.rollout.episodes import TrialRun
+from gapmeter.rollout.input_notes import file_notes
 from gapmeter.rollout.runner import Runner, TrialOptions
 from gapmeter.rollout.sampling import Trial
 from gapmeter.simulators.engines.registry import find_engine
@@ -72,7 +74,7 @@ def adapt(
             else:
                 adapter.tell_measure(run.measures.get(score))
             on_share(progress, "trials")((number + 1) / trials)
-    return adapter.result()
+    return replace(adapter.result(), notes=tuple(file_notes(runner)))
 
 
 def _check_measure(measure: str, task: Task) -> None:

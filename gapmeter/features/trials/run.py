@@ -88,7 +88,7 @@ def trials(
             runner.check(planned[::trials], place)
         notes = list(runner.robot.mechanism.notes)
         notes += [note for name in sims for note in runner.approximations(name)]
-        notes += input_notes(runner, changes)
+        notes += [note for note in input_notes(runner, changes) if note not in notes]
         for part, (place, name) in enumerate(pairs):
             report = on_share(progress, "trials", part, len(pairs))
             runs = runner.run(planned, name, place, keep, report)
