@@ -20,7 +20,7 @@ _PANELS = {
     "Try it": ["demo", "datasets"],
     "Get logs": ["excite", "record", "init", "import_runs", "inspect"],
     "Measure the gap, and close it": ["gap", "fit", "payload", "compare", "export"],
-    "See what it means for a policy": ["trials", "success", "ablate", "barkour"],
+    "See what it means for a policy": ["init_policy", "trials", "success", "ablate", "barkour"],
     "Train and deploy": ["randomize", "preflight", "adapt"],
 }
 _RENAMED = {"import_runs": "import"}  # Python allows no package of that name.

@@ -23,6 +23,7 @@ from .features.gap.run import replay as replay
 from .features.import_runs.run import import_runs as import_runs
 from .features.import_runs.run import save_run as save_run
 from .features.init.run import init as init
+from .features.init_policy.run import init_policy as init_policy
 from .features.inputs import load_robot as load_robot
 from .features.inputs import load_runs as load_runs
 from .features.inspect.result import Inspection as Inspection

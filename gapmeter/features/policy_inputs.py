@@ -12,7 +12,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import PathLike
 from gapmeter.core.settings import Section, read_settings
-from gapmeter.core.spelling import option
+from gapmeter.core.spelling import command, option
 from gapmeter.core.user_code import load_named
 from gapmeter.features.inputs import Globs, Values, as_globs, as_parameters
 from gapmeter.rollout.conditions import (
@@ -55,7 +55,9 @@ def load_policy(policy: AnyPolicy, *, network: Callable[[Floats], Floats] | None
             if isinstance(policy, Policy) and policy.name == Policy.name:
                 policy = replace(policy, name=text.rpartition(":")[2])
         elif text.lower().endswith((".onnx", ".py", ".yaml", ".yml", *SUFFIXES)):
-            cure = "Name a TOML file that describes the network, or FILE.py:NAME"
+            drafts = command("init-policy", function="init_policy")
+            cure = f"Name a TOML file that describes the network, which {drafts} drafts"
+            cure += ", or FILE.py:NAME"
             raise InputError(text, "is not a whole policy", cure)
         else:
             return read_policy(Path(text), network)

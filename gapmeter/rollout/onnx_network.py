@@ -53,8 +53,7 @@ class OnnxNetwork(NetworkFile):
         except InputError:
             raise
         except Exception as error:  # protobuf and onnxruntime share no base class.
-            problem = f"is no usable ONNX file ({_reason(error)})"
-            raise InputError(path, problem, _EXPORT_AGAIN) from None
+            raise _unusable(path, error) from None
         if len(inputs) == 1 and self._blank[0].shape == (1, self.inputs):
             self._try_batches(graph)
 
@@ -131,6 +130,20 @@ class OnnxNetwork(NetworkFile):
             np.testing.assert_allclose(self(probe, {}), expected, 1e-4, 1e-5)
         except Exception:
             self._model, self._is_batched = fixed, False
+
+
+def read_metadata(path: Path) -> dict[str, str]:
+    check_readable(path, MAX_BYTES)
+    onnx = require("onnx", "policy", path)
+    try:
+        model = onnx.load_from_string(path.read_bytes())
+    except Exception as error:
+        raise _unusable(path, error) from None
+    return {entry.key: entry.value for entry in model.metadata_props}
+
+
+def _unusable(path: Path, error: Exception) -> InputError:
+    return InputError(path, f"is no usable ONNX file ({_reason(error)})", _EXPORT_AGAIN)
 
 
 def _weights(graph: Any) -> set[str]:

@@ -32,6 +32,8 @@ WIDTHS = {
     "clock": 2,
     "setting": 1,
 }
+# The kind that a draft gives to a part which is none of those.
+UNKNOWN = "unknown"
 Network = Callable[[Floats, dict[str, Any]], Floats]
 MAX_HISTORY = 1000
 _KEYS = (
@@ -44,7 +46,7 @@ _OWN_KEYS = {"clock": ("period",), "setting": ("name",)}
 
 @dataclass(frozen=True, eq=False)
 class ObservationTerm:
-    """(its value − offset) × scale, for the last `history` steps."""
+    """(its value − offset, within ± clip) × scale, for the last `history` steps."""
 
     kind: str
     offset: Floats
@@ -52,6 +54,7 @@ class ObservationTerm:
     history: int = 1
     period: float = 1.0
     name: str = ""
+    clip: float = math.inf
 
     def read(self, senses: Senses, previous_action: Floats) -> Floats:
         lanes = len(previous_action)
@@ -66,11 +69,11 @@ class ObservationTerm:
             value = senses.settings.get(self.name, np.zeros(lanes))[:, None]
         else:
             value = getattr(senses, self.kind)
-        return value if self._is_identity else (value - self.offset) * self.scale
+        return value if self._is_identity else _clipped(value - self.offset, self.clip) * self.scale
 
     @cached_property
     def _is_identity(self) -> bool:
-        return bool((self.scale == 1).all() and not self.offset.any())
+        return bool((self.scale == 1).all() and not self.offset.any() and self.clip == math.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,8 +190,12 @@ def _network(file: Section, path: Path, inputs: int, joints: int) -> NetworkFile
 
 
 def _term(section: Section, pose: Floats) -> ObservationTerm:
-    common = "kind", "offset", "scale", "history"
-    kind = section.allowing(*common, "period", "name").choice("kind", WIDTHS)
+    common = "kind", "offset", "scale", "clip", "history"
+    section = section.allowing(*common, "period", "name")
+    if section.text("kind") == UNKNOWN:
+        cure = "Give it the `kind` that it stands for, or write the policy in Python"
+        raise section.error("", f"the draft could not describe {section.text('name', 'it')}", cure)
+    kind = section.choice("kind", WIDTHS)
     section = section.allowing(*common, *_OWN_KEYS.get(kind, ()))
     width = WIDTHS[kind] or len(pose)
     return ObservationTerm(
@@ -198,6 +205,7 @@ def _term(section: Section, pose: Floats) -> ObservationTerm:
         _history(section),
         _positive(section, "period", None if kind == "clock" else 1.0),
         section.text("name", None if kind == "setting" else ""),
+        _positive(section, "clip", math.inf),
     )
 
 

@@ -36,7 +36,7 @@ class TorchNetwork(NetworkFile):
     """
 
     def __init__(self, path: Path, inputs: int, history: int = 1) -> None:
-        _check_is_torchscript(path)
+        check_is_torchscript(path)
         require("torch", "torchscript", path)
         self.path, self.inputs, self._model = path, inputs, path.read_bytes()
         self._rows, self._buffers = 1, list[str]()
@@ -175,7 +175,7 @@ class TorchNetwork(NetworkFile):
         self._rows = 1
 
 
-def _check_is_torchscript(path: Path) -> None:
+def check_is_torchscript(path: Path) -> None:
     """By the names in its archive. A checkpoint is a pickle, which is never opened."""
     check_readable(path, MAX_BYTES)
     with suppress(zipfile.BadZipFile, NotImplementedError), zipfile.ZipFile(path) as archive:

@@ -206,3 +206,9 @@ def test_a_policy_that_senses_its_base_is_not_run_on_one_held_by_default(two_lin
     with pytest.raises(InputError, match='base="free"'):
         run(two_links, tmp_path, text, still)
     assert run(two_links, tmp_path, text, still, base="fixed")
+
+
+def test_a_part_is_clipped_after_its_offset_and_before_its_scale(two_links, tmp_path):
+    text = HEAD + POSITION + "offset = [-1, 0]\nclip = 0.5\nscale = 3\n[action]\noffset = 0"
+    channels = run(two_links, tmp_path, text, lambda seen: seen)
+    assert (channels["j2.target"][0], channels["j1.target"][0]) == pytest.approx((1.5, -0.3))

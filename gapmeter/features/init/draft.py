@@ -1,8 +1,6 @@
 """Writes the guesses as a robot.toml, with a comment on each."""
 
-import json
 import re
-import textwrap
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -10,6 +8,7 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
 from gapmeter.core.settings import FORMAT_VERSION
 from gapmeter.core.spelling import option
+from gapmeter.core.toml_document import Document, Value, plain_path
 from gapmeter.features.init.candidates import ColumnGroup
 from gapmeter.features.init.clock_guess import ClockGuess, guess_clock
 from gapmeter.features.init.log_guess import LogGuess
@@ -18,7 +17,6 @@ from gapmeter.playback.options import ReplayOptions
 from gapmeter.recordings.recording import GAINS, JOINT_QUANTITIES, as_channel
 from gapmeter.simulators.model.robot import Robot
 
-_MAX_STEPS_UP = 2
 _GAINS_IN_NAME = re.compile(r"(?<![a-z])(k?p)\d+(?:\.\d+)?([_-]?k?d)\d", re.IGNORECASE)
 _MEANINGS = {
     "position": "the measured position",
@@ -31,48 +29,8 @@ _MEANINGS = {
     "kd": "the damping gain, in SI",
     "enabled": "whether the motor is on",
 }
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028\u2029]")
-_WIDTH = 98
 
-Value = str | float | list[str] | list[float] | dict[str, "Value"]
 OwnClocks = dict[ColumnGroup, ClockGuess]
-
-
-class Document:
-    """TOML with comments. Names from a log stay text in both."""
-
-    def __init__(self) -> None:
-        self.guesses: list[str] = []
-        self._lines: list[str] = []
-
-    def __str__(self) -> str:
-        return "\n".join(self._lines) + "\n"
-
-    def comment(self, text: str) -> None:
-        lines = textwrap.wrap(_CONTROL.sub("?", text), _WIDTH, break_on_hyphens=False)
-        self._lines += [f"# {line}" for line in lines]
-
-    def guess(self, text: str) -> None:
-        self.guesses.append(text)
-        self.comment(f"Guess: {text}.")
-
-    def table(self, name: str) -> None:
-        self._lines += ["", f"[{name}]"]
-
-    def entry(self, key: str, value: Value, *, is_off: bool = False) -> None:
-        """One that is off is written as a comment, ready to be switched on."""
-        self._lines.append(f"{'# ' * is_off}{key} = {_written(value)}")
-
-
-def _written(value: Value) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_written(item)}" for key, item in value.items()) + " }"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_written, value)) + "]"
-    if isinstance(value, str):
-        quoted = json.dumps(value.encode(errors="replace").decode(), ensure_ascii=False)
-        return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", quoted)
-    return str(value).lower() if isinstance(value, bool) else f"{value:.8g}"
 
 
 def draft_document(
@@ -87,7 +45,7 @@ def draft_document(
         document.comment("With no model this file serves import and inspect. Name one to replay.")
         document.entry("model", "robot.urdf", is_off=True)
     else:
-        document.entry("model", _plain_path(Path(robot.source), out.parent))
+        document.entry("model", plain_path(Path(robot.source), out.parent))
         columns = (as_channel(name) for table in guess.sample.first for name in table.columns)
         is_free = any(name and name.startswith("base.") for name in columns)
         if is_free and robot.base is None:
@@ -131,16 +89,6 @@ def logs_gains(guess: LogGuess) -> bool:
     return (
         any(own.quantity in GAINS for own in groups) or in_conditions or bool(_gains_in_name(guess))
     )
-
-
-def _plain_path(path: Path, folder: Path) -> str:
-    """Relative if it is near, so that the two can move together."""
-    path = path.resolve()
-    near = (folder.resolve(), *folder.resolve().parents[:_MAX_STEPS_UP])
-    for steps, ancestor in enumerate(near):
-        if path.is_relative_to(ancestor) and ancestor != ancestor.parent:
-            return "../" * steps + path.relative_to(ancestor).as_posix()
-    return path.as_posix()
 
 
 def _gains_in_name(guess: LogGuess) -> str:

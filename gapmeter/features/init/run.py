@@ -9,7 +9,8 @@ from gapmeter.core.arguments import check_positive
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import Output, PathLike, check_suffix
 from gapmeter.core.settings import Section
-from gapmeter.features.init.draft import Document, draft_document
+from gapmeter.core.toml_document import Document
+from gapmeter.features.init.draft import draft_document
 from gapmeter.features.init.log_guess import LogGuess
 from gapmeter.features.init.result import Draft
 from gapmeter.features.init.samples import read_sample
