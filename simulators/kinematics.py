@@ -120,7 +120,7 @@ def holding_torque(mechanism: Mechanism, positions: Floats) -> Floats:
     It is `-Loads.gravity` in few calls of NumPy, since the actuator law needs it at every step.
     """
     moves, joints = _joint_moves(mechanism, positions), mechanism.joints
-    weights, twists, up = _statics(mechanism)
+    weights, twists, up = statics(mechanism)
     moments = np.repeat(weights, len(positions), axis=1)
     lifts = np.empty((len(joints) + 1, len(positions), 1, 4))
     lifts[-1] = up
@@ -134,7 +134,7 @@ def holding_torque(mechanism: Mechanism, positions: Floats) -> Floats:
 
 
 @lru_cache(maxsize=8)
-def _statics(mechanism: Mechanism) -> tuple[Floats, Floats, Floats]:
+def statics(mechanism: Mechanism) -> tuple[Floats, Floats, Floats]:
     """Each joint's body as mass × (x, y, z, 1), the joints' twists, and the opposite of gravity."""
     own = np.zeros((len(mechanism.joints) + 1, 4, 4))
     np.add.at(own, list(mechanism.carriers), _mass_moments([x.inertial for x in mechanism.links]))

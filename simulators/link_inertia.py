@@ -8,6 +8,8 @@ What a link weighs more than in the model is its payload. That is a point at the
 unless it is given a place and a size. Its Σ is m·U·Uᵀ, for a triangular U in metres.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gapmeter.core.arrays import Floats
@@ -30,8 +32,11 @@ def local_center(link: Link) -> Floats:
 
 
 def link_inertials(mechanism: Mechanism, values: LaneValues) -> tuple[Floats, Floats, Floats]:
+    return inertials_under(mechanism.links, values)
+
+
+def inertials_under(links: Sequence[Link], values: LaneValues) -> tuple[Floats, Floats, Floats]:
     """Masses, centres and inertias about them, in world axes: (lanes, links, …) each."""
-    links = mechanism.links
     rotation = np.array([link.rotation for link in links])
     inertia = np.array([link.inertial.inertia for link in links])
     shape = rotation @ _triangular(values, (*STRETCH, *SHEAR)) @ rotation.mT

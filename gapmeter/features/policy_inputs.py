@@ -136,6 +136,12 @@ def _from_randomize(source: OneSource) -> OneSource:
     return path / "ranges.toml" if path.is_dir() else source
 
 
+def read_ranges(source: PathLike | Mapping[str, Any]) -> dict[str, Distribution]:
+    """Conditions, which may be in the folder that `randomize` wrote."""
+    is_folder = isinstance(source, str | os.PathLike) and Path(source).is_dir()
+    return _conditions(Path(source) / "ranges.toml" if is_folder else source)  # type: ignore[arg-type]
+
+
 def _conditions(source: PathLike | Mapping[str, Any]) -> dict[str, Distribution]:
     if isinstance(source, Mapping):
         return parse_conditions(Section("conditions", "", _as_toml(source)))

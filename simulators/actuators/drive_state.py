@@ -71,26 +71,39 @@ def starting_drive(
     mechanism: Mechanism, values: LaneValues, reading: Floats, velocity: Floats, timestep: float
 ) -> DriveState:
     """The law's state for a sensed (lanes, joints). A rotor starts in the middle of its play."""
-    lowest, highest = _torque_range(mechanism, values["torque_limit"])
-    lag = values["velocity_filter"]
     return {
         **values,
+        **drive_constants(values, torque_shares(mechanism), timestep),
+        **resting_state(values, reading, velocity),
+        "_integral": starting_integral(mechanism, values, reading),
+    }
+
+
+def drive_constants(
+    values: LaneValues, shares: tuple[Floats, Floats], timestep: float
+) -> DriveState:
+    """`shares` are the `torque_shares`."""
+    limit, lag = np.minimum(values["torque_limit"], _HUGE), values["velocity_filter"]
+    return {
         **rotor_side(values, timestep),
-        "_lowest_torque": lowest,
-        "_highest_torque": highest,
+        "_lowest_torque": shares[0] * limit,
+        "_highest_torque": shares[1] * limit,
         "_stall_torque": _stall_torque(values),
         "_max_slew": values["target_rate_limit"] * timestep,
         "_filter_memory": lag / (lag + timestep),
         "_target_memory": np.exp(-timestep / np.maximum(values["target_filter"], timestep / 1e3)),
         "_lead_steps": values["target_lead"] / timestep,
-        "_lead_memory": np.full_like(reading, _LEAD_SMOOTHING / (_LEAD_SMOOTHING + timestep)),
-        **dict.fromkeys(("_target", "_slewed", "_filtered", "_lagged"), reading),
+        "_lead_memory": np.full_like(lag, _LEAD_SMOOTHING / (_LEAD_SMOOTHING + timestep)),
         "_period_steps": np.maximum(values["control_period"] / timestep, 1),
-        "_until_tick": np.zeros_like(reading),
-        "_held_demand": np.zeros_like(reading),
-        "_integral": starting_integral(mechanism, values, reading),
-        "_implicit_damping": np.zeros_like(reading),
-        **dict.fromkeys(("_added_torque", "_added_friction"), np.zeros_like(reading)),
+    }
+
+
+def resting_state(values: LaneValues, reading: Floats, velocity: Floats) -> DriveState:
+    """All that the law changes from step to step, before it has acted."""
+    unset = "_until_tick", "_held_demand", "_integral", "_implicit_damping"
+    return {
+        **dict.fromkeys(("_target", "_slewed", "_filtered", "_lagged"), reading),
+        **{key: np.zeros_like(reading) for key in (*unset, "_added_torque", "_added_friction")},
         "_reading": reading,
         "_read_velocity": velocity,
         "_rotor_position": true_position(reading, velocity, values),
@@ -117,7 +130,7 @@ def starting_integral(mechanism: Mechanism, values: LaneValues, reading: Floats)
     return np.where(abs(integral) < limit, integral - gain * unseen, integral)
 
 
-def _torque_range(mechanism: Mechanism, limit: Floats) -> tuple[Floats, Floats]:
+def torque_shares(mechanism: Mechanism) -> tuple[Floats, Floats]:
     """A model's torque range may be asymmetric, and `torque_limit` scales it as a whole."""
     shares = np.array(
         [
@@ -127,8 +140,7 @@ def _torque_range(mechanism: Mechanism, limit: Floats) -> tuple[Floats, Floats]:
             for drive in (joint.drive for joint in mechanism.joints)
         ]
     ).reshape(-1, 2)
-    limit = np.minimum(limit, _HUGE)
-    return shares[:, 0] * limit, shares[:, 1] * limit
+    return shares[:, 0], shares[:, 1]
 
 
 def _stall_torque(values: LaneValues) -> Floats:

@@ -78,11 +78,11 @@ def _is_range(bounds: object) -> bool:
     return all(map(_is_number, bounds)) and bool(-math.inf < bounds[0] < bounds[1] < math.inf)
 
 
-def _pd_torque(command: Commands, position: Floats, velocity: Floats, _: LaneValues) -> Floats:
+def pd_torque(command: Commands, position: Floats, velocity: Floats, _: LaneValues) -> Floats:
     return pd(command, position, velocity) + command.feedforward
 
 
-def _servo_torque(command: Commands, position: Floats, velocity: Floats, p: LaneValues) -> Floats:
+def servo_torque(command: Commands, position: Floats, velocity: Floats, p: LaneValues) -> Floats:
     """A DC motor behind a PWM bridge, whose gains are the firmware's register values."""
     back_emf = p["torque_constant"] * velocity
     voltage = p["supply_voltage"] * p["duty_gain"] * pd(command, position, velocity)
@@ -93,10 +93,10 @@ def _servo_torque(command: Commands, position: Floats, velocity: Floats, p: Lane
     return p["torque_constant"] * current + command.feedforward
 
 
-PD = MotorModel("pd", _pd_torque)
+PD = MotorModel("pd", pd_torque)
 VOLTAGE_SERVO = MotorModel(
     "voltage",
-    _servo_torque,
+    servo_torque,
     {
         "torque_constant": MotorParameter(None, unit="N·m/A"),
         "resistance": MotorParameter(None, unit="Ω"),

@@ -25,7 +25,7 @@ INPUTS = (
     "error_change",
 )
 WIDTH = len(INPUTS)
-LIMIT, CENTER, SCALES, WEIGHTS = 0, 1, 2, 2 + WIDTH
+LIMIT, MIDDLE, SCALES, WEIGHTS = 0, 1, 2, 2 + WIDTH
 # What a joint's network remembers from step to step.
 MEMORY = ("has_begun", "travel", "velocity", "torque", "slow_torque", "target", "error")
 
@@ -60,7 +60,7 @@ def layers_of(rows: Floats) -> Layers:
     split = WEIGHTS + units * (1 + WIDTH)
     return Layers(
         rows[..., LIMIT],
-        rows[..., CENTER],
+        rows[..., MIDDLE],
         rows[..., SCALES:WEIGHTS],
         rows[..., WEIGHTS:split].reshape(*lead, units, 1 + WIDTH),
         rows[..., split:].reshape(*lead, 2, 1 + WIDTH + units),
@@ -118,7 +118,7 @@ def outputs(layers: Layers, inputs: Floats) -> tuple[Floats, Floats]:
 
     The compiled engine has the same sums as loops, in `compiled/network.py`.
     """
-    shifted = inputs.copy()
+    shifted = np.copy(inputs)
     shifted[..., 0] -= layers.center
     seen = squashed(shifted / layers.scales)
     seen = np.concatenate([seen, squashed(_weighed(layers.hidden, seen))], axis=-1)

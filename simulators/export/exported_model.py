@@ -1,11 +1,11 @@
 """What a writer is given: a mechanism, the values to write, and each driven joint's servo."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.simulators.actuators.drive_state import starting_integral
 from gapmeter.simulators.actuators.gearing import times
 from gapmeter.simulators.actuators.law import LaneValues, stepped
+from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.loading.load import parsed_model
 from gapmeter.simulators.loading.repairs import Repairs
@@ -39,6 +40,13 @@ class Control(NamedTuple):
     scale: float = 1.0
     lowest: float = -math.inf
     highest: float = math.inf
+
+
+class Ranges(NamedTuple):
+    """What a trainer is to draw, and what it cannot: its `RANGES` and `NOT_CARRIED`."""
+
+    drawn: dict[str, dict[str, Any]]
+    not_carried: dict[str, tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -68,8 +76,9 @@ class Servo:
 class ExportedModel:
     """The robot as the file is to hold it.
 
-    `values` are one lane's under the PD motor model, and include the controllers, which say where
-    the model's own actuators stay. `gains` are by joint name.
+    `values` are one lane's under the `motor` model, and include the controllers, which say where
+    the model's own actuators stay. `gains` are by joint name. `folded_tendons` are those of coupled
+    motors, whose values the joints have taken over.
     """
 
     mechanism: Mechanism
@@ -77,6 +86,9 @@ class ExportedModel:
     values: LaneValues
     gains: dict[str, Gains]
     timestep: float
+    motor: MotorModel = PD
+    ranges: Ranges = field(default_factory=lambda: Ranges({}, {}))
+    folded_tendons: tuple[str, ...] = ()
 
     @cached_property
     def offsets(self) -> dict[str, float]:

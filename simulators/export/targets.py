@@ -9,11 +9,11 @@ from pathlib import Path
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import listing
 from gapmeter.core.spelling import option
-from gapmeter.simulators.export.actuator_settings import isaaclab_settings, mjlab_settings
 from gapmeter.simulators.export.exported_model import ExportedModel
 from gapmeter.simulators.export.mjcf_edits import edit_mjcf
 from gapmeter.simulators.export.mjcf_from_urdf import mjcf_from_urdf
 from gapmeter.simulators.export.model_files import ModelFiles
+from gapmeter.simulators.export.trainers.writing import trainer_module
 from gapmeter.simulators.export.urdf import edit_urdf, move_meshes, urdf_from_mjcf
 from gapmeter.simulators.model.xml_text import Node
 from gapmeter.simulators.parameters.kinds import KINDS
@@ -31,7 +31,7 @@ class Target:
         write: From the exported model, the model's files and the output's folder to XML or Python
             text, and notes.
         engine: The plain engine in which the file is checked, or None if there is none here.
-        whole_steps: Whether a delay is a whole number of steps.
+        unchecked: With no engine, what is known of such a file.
     """
 
     name: str
@@ -39,15 +39,20 @@ class Target:
     suffix: str
     write: Callable[[ExportedModel, ModelFiles, Path], Written]
     engine: str | None = None
-    whole_steps: bool = False
+    unchecked: str = ""
 
     @property
     def is_mjcf(self) -> bool:
-        """Only an MJCF keeps a model's own actuators, and a torque limit for each direction.
+        """Only an MJCF keeps all of a model's own actuators, and its coupled motors.
 
         But its joints take a single command, and a delay under one step acts as a whole one.
         """
         return self.name == "mjcf"
+
+    @property
+    def runs_law(self) -> bool:
+        """Whether the file is a program that has the actuator law in it."""
+        return self.suffix == ".py"
 
     @property
     def can_creep(self) -> bool:
@@ -103,24 +108,11 @@ def _urdf(exported: ExportedModel, source: ModelFiles, folder: Path) -> Written:
     return document, notes + _gravity_notes(exported)
 
 
-def _settings(
-    write: Callable[[ExportedModel], str], exported: ExportedModel, *_: object
-) -> Written:
-    repairs, notes = exported.repairs, []
-    if repairs.inertias or repairs.unlimited_joints or repairs.repair_inertias:
-        notes.append(
-            "the repairs under robot.toml's [mend] belong in the model: export an MJCF or URDF too"
-        )
-    factors = [  # `strength` is in the gains and the limit, but not in a commanded torque.
-        f"{strength:.6g} for {name}"
-        for index, name in enumerate(exported.mechanism.joint_names)
-        if name in exported.servos and (strength := exported.value("strength", index)) != 1
-    ]
-    if factors:
-        notes.append(
-            f"multiply any torque that you command by its `strength`: {', '.join(factors)}"
-        )
-    return write(exported), notes + _gravity_notes(exported)
+def _trainer(name: str, exported: ExportedModel, *_: object) -> Written:
+    text, notes = trainer_module(name, exported)
+    if lost := exported.ranges.not_carried:
+        notes.append(f"the file lists these ranges, but cannot draw them: {listing(lost)}")
+    return text, notes + _gravity_notes(exported)
 
 
 def _gravity_notes(exported: ExportedModel) -> list[str]:
@@ -131,8 +123,20 @@ def _gravity_notes(exported: ExportedModel) -> list[str]:
 _ROWS = (
     Target("mjcf", "MJCF", ".xml", _mjcf, "MuJoCo"),
     Target("urdf", "URDF", ".urdf", _urdf, "PyBullet"),
-    Target("isaaclab", "Isaac Lab", ".py", partial(_settings, isaaclab_settings), whole_steps=True),
-    Target("mjlab", "mjlab", ".py", partial(_settings, mjlab_settings), whole_steps=True),
+    Target(
+        "isaaclab",
+        "Isaac Lab",
+        ".py",
+        partial(_trainer, "isaaclab"),
+        unchecked="NOT RUN: gapmeter cannot run Isaac Lab.",
+    ),
+    Target(
+        "mjlab",
+        "mjlab",
+        ".py",
+        partial(_trainer, "mjlab"),
+        unchecked="Its code was checked in mjlab 1.6.1, but this fit was not run there.",
+    ),
 )
 TARGETS = {target.name: target for target in _ROWS}
 

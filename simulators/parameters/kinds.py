@@ -40,8 +40,10 @@ GROUPS = (CONTACT, FRICTION, ACTUATOR, LATENCY, INERTIA, SENSING)
 Bounds = tuple[float, float]
 
 _POSITIVE, _ANY, _FRACTION, _SECONDS = (1e-12, INF), (-INF, INF), (0, 1), (0, MAX_DELAY)
-_MJCF, _MODEL_FILES = ("mjcf",), ("mjcf", "urdf")
-_WITH_ACTUATORS, _EVERY_FORMAT = ("mjcf", "isaaclab", "mjlab"), (*_MODEL_FILES, "isaaclab", "mjlab")
+# A trainer's module runs the actuator law. Only in mjlab can it set friction anew at each step.
+_MJLAB, _TRAINERS = ("mjlab",), ("isaaclab", "mjlab")
+_IN_MUJOCO, _WITH_ACTUATORS = ("mjcf", "mjlab"), ("mjcf", *_TRAINERS)
+_EVERY_FORMAT = ("urdf", *_WITH_ACTUATORS)
 _SLIDER_UNITS = (("kg·m²", "kg"), ("N·m", "N"), ("rad", "m"))
 
 
@@ -200,24 +202,27 @@ def _center(axis: int, link: Link) -> float:
     return float(local_center(link)[axis])
 
 
-_joint = partial(Kind, "joint", group=FRICTION)
+_joint = partial(Kind, "joint", group=FRICTION, exports=_MJLAB)
 _load_friction = partial(_joint, stages=("varying_friction", "external_torque"))
-_actuator = partial(Kind, "actuator", group=ACTUATOR)
+_actuator = partial(Kind, "actuator", group=ACTUATOR, exports=_TRAINERS)
 _gain = partial(_actuator, scatter=0.1, exports=_WITH_ACTUATORS)
 _firmware = partial(_actuator, stages=("firmware",))
-_stop = partial(Kind, "joint", unit="rad", limits=_ANY, group=ACTUATOR, exports=_MODEL_FILES)
+_stop = partial(Kind, "joint", unit="rad", limits=_ANY, group=ACTUATOR, exports=_EVERY_FORMAT)
 _time_constant = partial(_actuator, unit="s", limits=_SECONDS, search=(0.0, 0.05))
-_motor = partial(Kind, "motor", group=FRICTION, exports=_MJCF)
-_link = partial(Kind, "link", group=INERTIA, exports=_MODEL_FILES)
+_motor = partial(Kind, "motor", group=FRICTION, exports=("mjcf",))
+_link = partial(Kind, "link", group=INERTIA, exports=_EVERY_FORMAT)
 _payload = partial(_link, unit="m", limits=_ANY, search=lambda s: (-s.reach / 2, s.reach / 2))
-_contact = partial(Kind, "contact", group=CONTACT, exports=_MJCF)
+_contact = partial(Kind, "contact", group=CONTACT, exports=_IN_MUJOCO)
 # Each engine reads its own solver settings and ignores the others'. The defaults are for a URDF,
 # since an MJCF has its own value for each of MuJoCo's. See docs/reference/parameters.md.
-_mujoco = partial(Kind, "engine", group=CONTACT, exports=_MJCF)
+_mujoco = partial(Kind, "engine", group=CONTACT, exports=_IN_MUJOCO)
 _pybullet = partial(Kind, "engine", group=CONTACT)
 
 _CONTACT_FRICTION = _contact(
-    "friction", from_model=lambda model: model.contact_friction, search=(0.02, 2.0)
+    "friction",
+    from_model=lambda model: model.contact_friction,
+    search=(0.02, 2.0),
+    exports=_WITH_ACTUATORS,
 )
 _CONTACT_SPRING = (
     _contact(
@@ -310,7 +315,7 @@ _ROWS = (
         limits=_ANY,
         from_model=lambda joint: joint.drive.bias,
         search=lambda s: (-2 * s.torque, 2 * s.torque),
-        exports=_MJCF,
+        exports=_WITH_ACTUATORS,
     ),
     _actuator(
         "torque_limit",
@@ -327,10 +332,10 @@ _ROWS = (
         limits=_ANY,
         search=lambda s: (-0.2 * s.angle, 0.2 * s.angle),
         group=SENSING,
-        exports=_MJCF,
+        exports=_WITH_ACTUATORS,
     ),
-    _actuator("effort_scale", "", 1, _POSITIVE, scatter=0.1, group=SENSING),
-    _time_constant("effort_delay", group=SENSING),
+    _actuator("effort_scale", "", 1, _POSITIVE, scatter=0.1, group=SENSING, exports=()),
+    _time_constant("effort_delay", group=SENSING, exports=()),
     _gain("kp_scale", "", 1, search=_gain_bounds, start=lambda s, _: s.gain_guess or 1.0),
     _gain("kd_scale", "", 1, search=_gain_bounds, start=lambda s, _: s.gain_guess or 1.0),
     _gain("kp_step", "N·m/rad", search=lambda s: (0, max(s.kp / 2, 1e-6)), stages=("gain_steps",)),
@@ -339,7 +344,11 @@ _ROWS = (
     ),
     _gain("strength", "", 1),
     _firmware(
-        "integral_gain", "N·m/(rad·s)", search=lambda s: (0, 20 * s.kp), scatter=0.1, exports=_MJCF
+        "integral_gain",
+        "N·m/(rad·s)",
+        search=lambda s: (0, 20 * s.kp),
+        scatter=0.1,
+        exports=_WITH_ACTUATORS,
     ),
     _actuator(
         "integral_limit",
@@ -347,11 +356,14 @@ _ROWS = (
         INF,
         search=lambda s: (0.01 * s.torque, 2 * s.peak_torque),
         trial=lambda s: min(s.value, 0.5 * s.torque),
-        exports=_MJCF,
+        exports=_WITH_ACTUATORS,
     ),
-    _actuator("integral_preload", search=(0.0, 1.5), exports=_MJCF),
+    _actuator("integral_preload", search=(0.0, 1.5), exports=_WITH_ACTUATORS),
     _actuator(
-        "gravity_compensation", search=(0.0, 1.5), stages=("firmware", "gravity"), exports=_MJCF
+        "gravity_compensation",
+        search=(0.0, 1.5),
+        stages=("firmware", "gravity"),
+        exports=_WITH_ACTUATORS,
     ),
     _firmware("deadband", "rad", search=lambda s: (0, 0.1 * s.angle)),
     _firmware(
@@ -392,7 +404,10 @@ _ROWS = (
     ),
     # A short filter is just a delay, so it is tried at a length where the two differ.
     _time_constant(
-        "target_filter", trial=lambda s: s.value or 0.02, stages=("target_shaping",), exports=_MJCF
+        "target_filter",
+        trial=lambda s: s.value or 0.02,
+        stages=("target_shaping",),
+        exports=_WITH_ACTUATORS,
     ),
     _actuator(
         "target_lead",
@@ -458,19 +473,24 @@ _ROWS = (
     *map(_payload, PAYLOAD_SIZE[3:]),
     _CONTACT_FRICTION,
     *_CONTACT_SPRING,
-    _contact("restitution", limits=_FRACTION, search=(0.0, 0.95)),
+    _contact("restitution", limits=_FRACTION, search=(0.0, 0.95), exports=_WITH_ACTUATORS),
     _contact(
         "edge_radius", "m", search=lambda s: (0, s.link_size / 2), start=lambda _, b: 0.1 * b[1]
     ),
     # While a pair's friction or stiffness is infinite, it has that of all other contacts.
     replace(
-        _CONTACT_FRICTION, owner="pair", default=INF, from_model=None, start=lambda s, _: s.value
+        _CONTACT_FRICTION,
+        exports=_IN_MUJOCO,
+        owner="pair",
+        default=INF,
+        from_model=None,
+        start=lambda s, _: s.value,
     ),
     *(replace(kind, owner="pair") for kind in _CONTACT_SPRING),
     # MuJoCo's own pyramidal cone and impratio of 1 let a loaded foot creep.
     _mujoco("mujoco.elliptic_cone", "", 1, _FRACTION),
     _mujoco("mujoco.impratio", "", 100, (1e-3, INF)),
-    _mujoco("mujoco.noslip_iterations", "", 0, (0, 1000)),
+    _mujoco("mujoco.noslip_iterations", "", 0, (0, 1000), exports=("mjcf",)),
     # These five can undo what makes MuJoCo agree with the other engines.
     _mujoco("mujoco.solver_iterations", "", 100, (1, 100_000)),
     _mujoco("mujoco.line_search_iterations", "", 50, (1, 100_000)),

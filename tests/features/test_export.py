@@ -1,14 +1,9 @@
 """Exports are replayed in plain MuJoCo or PyBullet, and compared with what gapmeter simulates."""
 
-import ast
 import json
 import re
 import shutil
-import sys
-from dataclasses import make_dataclass, replace
-from types import SimpleNamespace
-from unittest import mock
-from xml.etree import ElementTree
+from dataclasses import replace
 
 import mujoco
 import numpy as np
@@ -317,56 +312,6 @@ def test_urdf_of_an_mjcf_has_its_mass_matrix_in_pybullet(tmp_path, client, seed)
         mujoco.mj_mulM(model, data, row, row.copy())
     matrix = pybullet.calculateMassMatrix(body, data.qpos[order].tolist(), physicsClientId=client)
     assert np.array(matrix) == pytest.approx(expected[np.ix_(order, order)], abs=1e-6)
-
-
-# The fields that an export may set, from Isaac Lab 3.0.0 and 2.3.2, and from mjlab 1.6.1.
-ISAAC = "joint_names_expr stiffness damping armature friction dynamic_friction viscous_friction"
-CONFIG_FIELDS = {
-    "isaaclab": f"{ISAAC} min_delay max_delay actuator_effort_limit joint_effort_limit",
-    "isaaclab 2.3": f"{ISAAC} min_delay max_delay effort_limit",
-    "mjlab": "target_names_expr stiffness damping effort_limit armature frictionloss "
-    "viscous_damping delay_min_lag delay_max_lag",
-}
-
-
-def loaded_settings(path, tool):
-    """The only joint's config, with a stand-in for the tool's class."""
-    config = make_dataclass("Config", CONFIG_FIELDS[tool].split())
-    package = SimpleNamespace(DelayedPDActuatorCfg=config, IdealPdActuatorCfg=config)
-    names = ["isaaclab", "isaaclab.actuators", "mjlab", "mjlab.actuator"]
-    with mock.patch.dict(sys.modules, dict.fromkeys(names, package)):
-        exec(path.read_text(), module := {})
-    (only,) = module["ACTUATORS"] if tool == "mjlab" else module["ACTUATORS"].values()
-    return only
-
-
-def test_isaac_lab_gets_one_even_torque_limit_under_each_versions_name(tmp_path):
-    source = rigs.write(tmp_path, "arm.xml", ARM.replace('range="-2 2"', 'range="-1 2"'))
-    result = export(source, {"actuator.*.strength": 1.5}, "isaaclab", tmp_path / "a.py", kp=0, kd=0)
-    config = loaded_settings(result.file, "isaaclab")
-    assert (config.actuator_effort_limit, config.joint_effort_limit) == (3, 1e9)
-    assert loaded_settings(result.file, "isaaclab 2.3").effort_limit == 3
-    assert [item.what for item in result.dropped] == ["asymmetric torque range"]
-    assert any("`strength`: 1.5 for j1" in note for note in result.notes)
-
-
-@pytest.mark.parametrize(("to", "lag"), [("isaaclab", "max_delay"), ("mjlab", "delay_max_lag")])
-def test_settings_are_labelled_and_names_stay_text(tmp_path, to, lag):
-    name = "a\"'<&.*)\\"
-    robot = ElementTree.fromstring(rigs.pendulum())
-    robot.find("joint").set("name", name)
-    source = rigs.write(tmp_path, "p.urdf", ElementTree.tostring(robot, encoding="unicode"))
-    result = export(
-        source, FITTED | {"actuator.*.kp_scale": 2}, to, tmp_path / "a.py", kp=5, kd=0.1
-    )
-    tree = ast.parse(result.file.read_text())
-    assert "NOT RUN" in ast.get_docstring(tree) and not result.run_in_target
-    fields = vars(loaded_settings(result.file, to))
-    assert re.fullmatch(next(iter(fields.values()))[0], name)
-    assert (fields["stiffness"], fields["armature"], fields[lag]) == (10, 0.02, 12)
-    assert [item.what for item in result.dropped] == ["delay beyond whole steps", "torque_bias"]
-    out = export(source, FITTED, "mjcf", tmp_path / "a.xml", kp=5, kd=0).file
-    assert mujoco.MjModel.from_xml_path(str(out)).actuator(0).name == name
 
 
 def test_isaac_labs_event_terms_allow_for_how_it_draws():

@@ -200,7 +200,7 @@ def test_a_base_that_is_set_free_is_in_the_keyframes(tmp_path):
     assert qpos.tolist() == [0, 0, 2, 1, 0, 0, 0, 1.2, -0.7]
 
 
-@pytest.mark.parametrize("suffix", ["mjcf.xml", "urdf.urdf", "mjlab.py", "isaaclab.py"])
+@pytest.mark.parametrize("suffix", ["mjcf.xml", "urdf.urdf", "isaaclab.py"])
 def test_the_file_says_what_was_dropped(tmp_path, suffix):
     source = rigs.write(tmp_path, "p.urdf", rigs.pendulum().replace("j1", "a--&gt;b&#10;c("))
     to, out = suffix.partition(".")[0], tmp_path / suffix

@@ -128,11 +128,11 @@ def test_an_mjcfs_stop_moves_with_the_encoder_offset_and_replaces_a_mended_range
     assert model.jnt_range[0].clip(-100, 100) == pytest.approx([-100, 0.4])
 
 
-def test_actuator_settings_name_a_fitted_stop_as_dropped_and_not_the_models_own(tmp_path):
+def test_a_trainers_module_carries_a_fitted_stop(tmp_path):
     source = rigs.write(tmp_path, "p.urdf", LIMITED)
     result = export(source, {UPPER: 0.1}, "isaaclab", tmp_path / "a.py", kp=4, kd=0.4)
-    assert [item.what for item in result.dropped] == ["upper_limit"]
-    assert result.params.values == {}
+    assert not result.dropped and result.params.values == {UPPER: 0.1}
+    assert "'upper_limit': 0.1," in result.file.read_text("utf-8")
 
 
 @pytest.mark.slow

@@ -257,6 +257,7 @@ def test_a_keyframe_holds_its_pose_on_the_motors(tmp_path):
 def test_formats_with_only_joints_fold_the_motors_in_and_name_the_loss(robot, pendulum, tmp_path):
     result = gapmeter.export(robot, params=TRUTH, to="mjlab", out=tmp_path / "out.py")
     assert [item.on for item in result.dropped] == [("left", "right")] * 2
+    assert "Not carried over from gapmeter's model: the coupling" in result.file.read_text("utf-8")
     assert result.params.values["joint.roll.armature"] == pytest.approx(16 * 6e-4)
     assert result.params.values["joint.pitch.friction"] == pytest.approx(6 * 0.055)
     assert result.actuators["pitch"].kp == pytest.approx(2 * 36 * ankle.KP)

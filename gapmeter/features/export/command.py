@@ -19,6 +19,7 @@ from gapmeter.cli.terminal import present
     groups.SIGNAL,
     kp=one(float, "--kp", "N·m/rad", "Stiffness, where the runs differ or hold none."),
     kd=one(float, "--kd", "N·m·s/rad", "Damping gain, where the runs differ or hold none."),
+    ranges=one(Path, "--ranges", "PATH", "For a trainer: what `randomize` wrote, or conditions."),
     exact_delay=switch("--exact-delay", "Write delay buffers, though a keyframe cannot fill them."),
 )
 def export(

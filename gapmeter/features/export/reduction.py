@@ -34,12 +34,10 @@ from gapmeter.simulators.model.mechanism import (
     Actuator,
 )
 from gapmeter.simulators.model.robot import ConditionRule, Robot
-from gapmeter.simulators.parameters.kinds import CONTACT, INF, KINDS, MOTOR_KINDS
+from gapmeter.simulators.parameters.kinds import CONTACT, KINDS, MOTOR_KINDS, kinds_with
 from gapmeter.simulators.parameters.layout import ParameterLayout, Parameters
 
 _GAIN_KINDS = {"kp_scale", "kd_scale", "kp_step", "kd_step", "strength"}
-# A target with only actuator settings goes with the user's model, which has its own of these.
-_IN_EVERY_MODEL = ("lower_limit", "upper_limit")
 _EXTRA_COMMANDS = ("target_velocity", "feedforward")
 # They say how to read the log, and so stay for the replays although no file holds them.
 OF_THE_LOG = ("effort_scale", "effort_delay")
@@ -47,7 +45,7 @@ _STICKING = "mujoco.sticking_friction"
 
 
 class Reduction:
-    """A robot under the PD motor model, and parameter values for it that the target holds in full.
+    """A robot and parameter values for it that the target holds in full.
 
     The runs of `replayer` give the conditions, such as a load, that the file is to hold.
 
@@ -71,29 +69,38 @@ class Reduction:
         vector, self.varying = _under_conditions(robot, robot.layout.resolve(parameters), replayer)
         for rule in self.varying:
             self._drop(f"condition {rule.condition}", [rule.parameter])
-        self._drop("the learned residual", parameters.learned_residual)
+        # A coupled drive's law is in other coordinates than the joints'.
+        keeps_law = target.runs_law and not robot.mechanism.coupled_drives
+        self.learned_residual = parameters.learned_residual
+        if not (keeps_law and "load_friction" in self.kinds):  # It changes the friction too.
+            self._drop("the learned residual", self.learned_residual)
+            self.learned_residual = {}
         if target.name == "urdf":
             self._drop_mjcf_extras()
         if not target.can_creep:
             settings = {k: v for k, v in self._mechanism.settings.items() if k != _STICKING}
             self._mechanism = replace(self._mechanism, settings=settings)
-        if not target.is_mjcf:
+        if not (target.is_mjcf or keeps_law):
             self._make_torque_ranges_symmetric()
         lane = on_joints(self._mechanism, robot.layout.unpack(vector[None]))
         values = {kind: row.copy() for kind, row in lane.items()}
-        if robot.layout.motor == VOLTAGE_SERVO:
+        motor = VOLTAGE_SERVO if keeps_law and robot.layout.motor == VOLTAGE_SERVO else PD
+        if robot.layout.motor == motor:
+            self.kinds |= set(motor.parameters)
+        elif robot.layout.motor == VOLTAGE_SERVO:
             self._fold_voltage_servo(values)
-        elif robot.layout.motor != PD:
+        else:
             self._linearise_motor(values, robot.layout.motor)
         if robot.layout.motor != PD and not target.has_actuators:
             self.kinds |= _GAIN_KINDS  # Logged gains mean nothing in SI without these.
             factors = listing(f"{f:.4g}" for f in (values["kp_scale"] * values["strength"])[0])
             self.notes.append(f"your controller's kp must be the logged one times about {factors}")
-        self._fold_target_lead(values)
+        if "target_lead" not in self.kinds:
+            self._fold_target_lead(values)
         if not target.is_mjcf:
             self._uncouple_motors(values, target)
 
-        layout = ParameterLayout(self._mechanism)
+        layout = ParameterLayout(self._mechanism, motor)
         self.holding = {
             layout.parameters[index].name: float(value)
             for key in HOLDING_KINDS
@@ -102,7 +109,7 @@ class Reduction:
         self._left_to_controller = self._reduce_holding_kinds(values, target)
         if target.is_mjcf:
             self._replace_filters_with_delays(values)
-        self.values = self._carried_values(layout, values, target.whole_steps)
+        self.values = self._carried_values(layout, values)
         rules = tuple(
             rule
             for rule in self.varying
@@ -112,11 +119,16 @@ class Reduction:
         # Another motor model's parameters are gone.
         known = {k: value for k, value in robot.known.values.items() if select(k, layout.index)}
         self.robot = replace(robot, layout=layout, conditions=rules, known=Parameters(known))
+        if robot.layout.motor != motor:  # Unlike that one, PD needs to be told that there is no kd.
+            stated = {name: own.kd for name, own in actuation.gains.items()}
+            self.robot = replace(self.robot, kd={**stated, **robot.kd})
         self._natives = list(
             compress(self._mechanism.native_actuators, actuation.controllers["native_on"])
         )
         if target.is_mjcf:
             self._drop_around_native_actuators()
+        elif target.has_actuators:
+            self._drop("the model's own actuator", map(self._joint_of, self._natives))
 
     @property
     def needs_refit(self) -> bool:
@@ -207,17 +219,6 @@ class Reduction:
         self._drop("delay under one step", map(_owner, rounded))
         return replace(parameters, values={**parameters.values, **rounded})
 
-    def drop_beyond_gains(self) -> None:
-        """Name what the model's own actuators do that a target with only gains cannot."""
-        own, filters = self._own_actuators(), self._actuation.controllers["target_filter"]
-        servos = (a for a in own if a.has_gains and not a.is_native)
-        for what, actuators in (
-            ("the model's own actuator", self._natives),
-            ("the range of the model's own servo", [a for a in servos if a.control_range[1] < INF]),
-            ("the filter of the model's own servo", [a for a in own if filters[a.joints[0]]]),
-        ):
-            self._drop(what, map(self._joint_of, actuators))
-
     def _drop(self, what: str, on: Iterable[str]) -> None:
         """Name something as dropped, if it was on anything."""
         if names := tuple(on):
@@ -225,6 +226,8 @@ class Reduction:
 
     def _reduce_holding_kinds(self, values: dict[str, Floats], target: Target) -> list[Dropped]:
         """Returns what it drops."""
+        if target.runs_law:
+            return []
         if target.is_mjcf:
             lost = list(fit_to_mjcf(self._mechanism, self._actuation, values))
         else:
@@ -258,23 +261,17 @@ class Reduction:
     def _joint_of(self, actuator: Actuator) -> str:
         return self._mechanism.joint_names[actuator.joints[0]]
 
-    def _carried_values(
-        self, layout: ParameterLayout, values: LaneValues, whole_steps: bool
-    ) -> dict[str, float]:
+    def _carried_values(self, layout: ParameterLayout, values: LaneValues) -> dict[str, float]:
         """The values that differ from the model's once only `kinds` are kept."""
-        carried, step = dict[str, float](), self._actuation.timestep
+        carried, kinds = dict[str, float](), kinds_with(layout.motor)
         for key, indices in layout.of_kind.items():
-            kind, kept, stock, what = KINDS[key], values[key][0], layout.stock[indices], key
+            kind, kept, stock, what = kinds[key], values[key][0], layout.stock[indices], key
             if key not in self.kinds and key not in OF_THE_LOG:
                 # A joint loses even the model's value, as no field holds it.
-                is_cleared = key in MOTOR_KINDS or (
-                    kind.is_per_joint and key not in _IN_EVERY_MODEL
-                )
+                is_cleared = key in MOTOR_KINDS or kind.is_per_joint
                 kept = np.full(len(indices), kind.default) if is_cleared else stock
             if key == _STICKING:
                 what = "sticking friction" if values[key].any() else "creeping friction"
-            if key == "delay" and whole_steps:
-                kept, what = np.round(kept / step) * step, "delay beyond whole steps"
             names = [layout.parameters[index].name for index in indices]
             is_lost = ~np.isclose(kept, values[key][0], rtol=1e-12, atol=0)
             # Where nothing touches, nothing of the contact is lost.

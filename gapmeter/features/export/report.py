@@ -1,6 +1,6 @@
 """The report of an export."""
 
-from gapmeter.core.names import listing
+from gapmeter.core.names import count, listing
 from gapmeter.features.export.result import Export
 from gapmeter.metrics.results import Gap
 from gapmeter.report.blocks import Report, Table
@@ -23,7 +23,7 @@ def report(export: Export) -> Report:
 def _verdict(export: Export) -> str:
     title, engine = TARGETS[export.format].title, TARGETS[export.format].engine
     if not export.run_in_target:
-        return f"Wrote {export.file} for {title}. NOT RUN: gapmeter cannot run {title}."
+        return f"Wrote {export.file} for {title}. {TARGETS[export.format].unchecked}"
     loads = f"Wrote {export.file}, which loads in plain {engine}"
     if export.plain_difference is None:
         return f"{loads}."
@@ -41,6 +41,8 @@ def _facts(export: Export) -> list[str]:
         if len(motors) < len(export.actuators):
             joints = f"The actuators of {listing(motors)} are"
         facts.append(f"{joints} torque motors: they take a torque, and hold no position.")
+    if export.ranges:
+        facts.append(f"Each environment draws its robot from {count(len(export.ranges), 'range')}.")
     if export.refitted:
         facts.append("What it can carry was refitted on the runs.")
     if not (export.train or export.holdout):

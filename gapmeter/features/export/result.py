@@ -39,6 +39,7 @@ class Export:
         actuators: By joint, as the file holds them. A URDF holds none.
         params: The values in the file that differ from the model's, after any refit.
         train: None if no runs were given. Likewise `holdout`.
+        ranges: The conditions that a trainer's environments draw.
     """
 
     format: str
@@ -53,3 +54,4 @@ class Export:
     train: ExportCost | None = field(repr=False)
     holdout: ExportCost | None = field(repr=False)
     notes: tuple[str, ...]
+    ranges: tuple[str, ...] = field(default=(), repr=False)

@@ -2,11 +2,12 @@
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -20,8 +21,10 @@ from gapmeter.core.notes import kind_of
 from gapmeter.core.spelling import option
 from gapmeter.features.checked_runs import CheckedRuns, checked_runs
 from gapmeter.features.export.actuation import Actuation, choose_actuation
+from gapmeter.features.export.ranges import carried_ranges, with_fixed_values
 from gapmeter.features.export.reduction import OF_THE_LOG, Reduction
 from gapmeter.features.export.result import Export, ExportCost
+from gapmeter.features.export.transmissions import motor_tendons
 from gapmeter.features.export.unlocking import unlocked
 from gapmeter.features.inputs import (
     Globs,
@@ -31,12 +34,14 @@ from gapmeter.features.inputs import (
     load_runs,
     options_from,
 )
+from gapmeter.features.policy_inputs import read_ranges
 from gapmeter.metrics.bound import without_bound
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.playback.fit_transfer import restore
 from gapmeter.playback.options import TORQUE, ReplayOptions
 from gapmeter.playback.replayer import Replayer
 from gapmeter.recordings.sources import Runs
+from gapmeter.rollout.conditions import Conditions
 from gapmeter.simulators.apply.drive import JointDrive
 from gapmeter.simulators.apply.mujoco_drive import MujocoDrive
 from gapmeter.simulators.export.exported_model import ExportedModel
@@ -59,6 +64,7 @@ def export(
     overwrite: bool = False,
     holdout: Runs | None = None,
     exact_delay: bool = False,
+    ranges: PathLike | Mapping[str, Any] | None = None,
     sim: str = "mujoco",
     base: str | None = None,
     window: float | None = None,
@@ -74,22 +80,31 @@ def export(
     signal: str | None = None,
     cutoff: float | None = None,
 ) -> Export:
-    """Write the fitted robot as "mjcf" or "urdf", or its actuators for "isaaclab" or "mjlab".
+    """Write the fitted robot as "mjcf" or "urdf", or as a module for "isaaclab" or "mjlab".
 
     Args:
         runs: They give the gains, and what the target can carry is refitted on them.
         holdout: Runs that are scored, and never refitted on.
         exact_delay: Write delay buffers into an MJCF that has keyframes, which cannot fill them.
+        ranges: For a trainer, what each environment draws: the folder that `randomize` wrote, or
+            conditions as `trials` takes them.
         kp: The stiffness to write, where the runs differ or hold none. Likewise `kd`.
     """
     options = options_from(ReplayOptions, locals())
     loaded, parameters = load_robot(robot, base=base), as_parameters(params)
-    has_contact = any(name.startswith("contact.") for name in parameters.values)
+    target, conditions = find_target(to), {} if ranges is None else read_ranges(ranges)
+    if ranges is not None and not target.runs_law:
+        cure = f"Use {option('to', 'mjlab')} or {option('to', 'isaaclab')}"
+        raise InputError(option("ranges"), f"{target.title} holds a single robot", cure)
+    has_contact = any(name.startswith("contact.") for name in (*parameters.values, *conditions))
     if has_contact and not (runs or holdout or loaded.base or loaded.mechanism.shapes):
         loaded = loaded.with_base("free")  # No run says so, but a held robot has no such values.
     train, unseen = (load_runs(part, robot=loaded) if part else [] for part in (runs, holdout))
     checked = checked_runs(loaded, parameters, train, unseen, options, allow)
-    return _export(checked.before_it_falls(), find_target(to), Path(out), overwrite, exact_delay)
+    if conditions:
+        fixed = with_fixed_values(checked.robot.layout, checked.parameters, conditions)
+        checked = replace(checked, parameters=fixed)
+    return _export(checked.before_it_falls(), target, Path(out), overwrite, exact_delay, conditions)
 
 
 def apply_parameters(
@@ -117,7 +132,12 @@ def apply_parameters(
 
 
 def _export(
-    checked: CheckedRuns, target: Target, out: Path, overwrite: bool, exact_delay: bool
+    checked: CheckedRuns,
+    target: Target,
+    out: Path,
+    overwrite: bool,
+    exact_delay: bool,
+    conditions: Conditions,
 ) -> Export:
     robot, parameters, options = checked.robot, checked.parameters, checked.options
     source = ModelFiles(Path(robot.mechanism.source))
@@ -146,20 +166,18 @@ def _export(
 
     # Refit what is left, to make up for what was dropped.
     reduced, step = reduction.robot, actuation.timestep
-    options = replace(options, timestep=step) if target.whole_steps else options
-    carried = Parameters(reduction.values, step)
+    options = replace(options, timestep=step) if target.runs_law else options
+    carried = Parameters(reduction.values, step, learned_residual=reduction.learned_residual)
     refitted = bool(reduction.needs_refit and checked.train and is_scored)
     if refitted:  # Each run keeps its conditions here, or friction would stand in for its load.
         with Replayer(reduced, splits["train"], options) as replayer:
-            start = Parameters(reduction.values | reduction.holding, step)
+            start = replace(carried, values=reduction.values | reduction.holding)
             choices = _choices(replayer, reduction, target, actuation)
             carried = reduction.without_holding(refit(replayer, start, choices))
     elif reduction.needs_refit and not checked.train:
         notes.append("no runs were given to refit on, so the other values are as fitted")
     if target.is_mjcf:
         carried = reduction.without_short_delays(carried)
-    elif target.has_actuators:
-        reduction.drop_beyond_gains()
 
     # Measure the model that the file will hold.
     costs = {}
@@ -178,7 +196,12 @@ def _export(
     # Write the file once it is known to load, and check that it moves as that model does.
     step = next((cost.exported.timestep for cost in costs.values()), step)
     values = reduced.layout.unpack(reduced.layout.resolve(carried)[None], actuation.controllers)
-    exported = ExportedModel(reduced.mechanism, robot.repairs, values, actuation.gains, step)
+    models = (robot.layout, parameters), (reduced.layout, carried)
+    exported = ExportedModel(
+        *(reduced.mechanism, robot.repairs, values, actuation.gains, step, reduced.layout.motor),
+        ranges=carried_ranges(conditions, reduction.kinds, *models),
+        folded_tendons=motor_tendons(robot.mechanism),
+    )
     exported = unlocked(exported, robot)
     with writing_to(out):  # The writers and the check use scratch files.
         written, file_notes = target.write(exported, source, out.parent)
@@ -204,6 +227,7 @@ def _export(
         train=costs.get("train"),
         holdout=costs.get("holdout"),
         notes=tuple(dict.fromkeys(notes)),
+        ranges=tuple(exported.ranges.drawn),
     )
 
 
@@ -268,7 +292,7 @@ def _choices(
         free[f"{gain}_scale"] = scored & in_use
     choices = []
     is_commanded = driven.any() and replayer.options.signal != TORQUE
-    if "delay" in reduction.kinds and not target.whole_steps and is_commanded:
+    if "delay" in reduction.kinds and is_commanded:
         if np.ptp(values["delay"][0, driven]) == 0:
             choices.append(Choice("actuator.*.delay"))  # One delay for all, as before.
         else:

@@ -1,9 +1,12 @@
 """What becomes of coupled motors in the formats that have only joints."""
 
+import pickle
+
 import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.features.export.actuation import Actuation
+from gapmeter.simulators.loading.motors import tendons_along
 from gapmeter.simulators.model.mechanism import Mechanism
 
 
@@ -18,3 +21,13 @@ def spread_drives(mechanism: Mechanism, actuation: Actuation, values: dict[str, 
         np.divide(given * scale @ matrix**2, given, out=scale, where=shared & (given > 0))
     limit = values["torque_limit"][0]
     limit[:] = (matrix * np.where(matrix > 0, limit[:, None], 0)).sum(axis=0)
+
+
+def motor_tendons(mechanism: Mechanism) -> tuple[str, ...]:
+    """The tendons that may hold a coupled motor's values, in the model or in its MJCF export."""
+    model, joints = pickle.loads(mechanism.mujoco_model), mechanism.joint_names
+    along = (own for m in mechanism.coupled_motors for own in tendons_along(model, m, joints))
+    names = (model.tendon(tendon).name for tendon, _ in along)
+    return tuple(
+        dict.fromkeys([*filter(None, names), *(m.tendon for m in mechanism.coupled_motors)])
+    )

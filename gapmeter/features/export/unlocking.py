@@ -7,6 +7,7 @@ import numpy as np
 
 from gapmeter.features.export.actuation import with_own_actuators
 from gapmeter.simulators.actuators.controllers import OF_THE_BASE
+from gapmeter.simulators.actuators.network import hidden_units, idle_rows
 from gapmeter.simulators.export.exported_model import ExportedModel
 from gapmeter.simulators.loading.locks import Locks
 from gapmeter.simulators.loading.motors import without_motors
@@ -21,9 +22,12 @@ def unlocked(exported: ExportedModel, robot: Robot) -> ExportedModel:
         return exported
     whole = read_robot(Path(robot.source), base=robot.base, locks=Locks())
     mechanism = whole.mechanism if part.motors else without_motors(whole.mechanism)
-    layout, stock = ParameterLayout(mechanism), ParameterLayout(part)
+    layout, stock = (
+        ParameterLayout(mechanism, exported.motor),
+        ParameterLayout(part, exported.motor),
+    )
     # What a fit leaves alone keeps the whole model's own figure, to the last digit.
-    vector = layout.stock.copy()
+    vector = np.where(np.isnan(layout.stock), 1, layout.stock)  # No motor model drives those.
     for kind, places in stock.of_kind.items():
         for place, value in zip(places, exported.values[kind][0], strict=True):
             if value != stock.stock[place]:
@@ -31,6 +35,9 @@ def unlocked(exported: ExportedModel, robot: Robot) -> ExportedModel:
     gains, controllers = with_own_actuators(replace(whole, layout=layout), {}, None)
     values = dict(layout.unpack(vector[None], controllers))
     moves = np.isin(mechanism.joint_names, part.joint_names)
+    if (rows := exported.values["network"]).size:
+        values["network"] = idle_rows(len(moves), hidden_units(rows.shape[-1]))[None]
+        values["network"][:, moves] = rows
     natives = np.array([moves[[*own.joints]].any() for own in mechanism.native_actuators], bool)
     for kind in controllers.keys() - OF_THE_BASE:
         values[kind][:, natives if kind == "native_on" else moves] = exported.values[kind]

@@ -1,7 +1,7 @@
 """`actuators.network.outputs` as loops over one joint's numbers."""
 
 from gapmeter.simulators.actuators import network
-from gapmeter.simulators.actuators.network import CENTER, LIMIT, SCALES, WEIGHTS, WIDTH, squashed
+from gapmeter.simulators.actuators.network import LIMIT, MIDDLE, SCALES, WEIGHTS, WIDTH, squashed
 from gapmeter.simulators.engines.compiled.functions import inlined
 from gapmeter.simulators.engines.compiled.simd import Lanes
 from gapmeter.simulators.engines.compiled.tables import Rows
@@ -15,7 +15,7 @@ def outputs(
     numbers: Rows, first: int, length: int, inputs: tuple[Lanes, ...], seen: Rows
 ) -> tuple[Lanes, Lanes]:
     """The joint's row starts at `numbers[first]`. `seen` is room for the inputs and the units."""
-    seen[0].value = inputs[0] - numbers[first + CENTER].value
+    seen[0].value = inputs[0] - numbers[first + MIDDLE].value
     for place in range(1, WIDTH):
         seen[place].value = inputs[place]
     for place in range(WIDTH):
