@@ -4,7 +4,7 @@ Lanes with contact have a scene each. Other lanes share one, which is quicker to
 """
 
 from functools import cache
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -115,10 +115,8 @@ class PhysxSimulator(Simulator):
         self._rotors = values["armature"] + timestep * self._damping
         self._armature = np.zeros_like(position)
         self._damp(np.zeros_like(position))
-        self._is_stepped, self._has_failed = (
-            np.ones(len(position), bool),
-            np.zeros(len(position), bool),
-        )
+        self._has_failed = np.zeros(len(position), bool)
+        self._is_stepped = ~self._has_failed
         self._drop_lanes(np.isfinite(position + velocity))
         angles, speeds = self._flat(position - self._reference), self._flat(velocity)
         for articulation, dofs in self._articulations:
@@ -137,13 +135,11 @@ class PhysxSimulator(Simulator):
         for lane in range(len(limits)):
             if mechanism.shapes or not lane:
                 self._scenes.append(new_scene(mechanism, timestep))
-            friction, radius = (
-                values[f"contact_{k}"][lane, 0] for k in ("friction", "edge_radius")
-            )
-            # Every shape has the one material, and a pair takes the mean of its two.
+            friction, radius = values["contact_friction"], values["contact_edge_radius"]
             restitution = rigid_restitution(mechanism, values, lane)
-            material = physx.PhysxMaterial(friction, friction, restitution)
-            parts = masses[lane], limits[lane], colliders(radius), material
+            # Every shape has the one material, and a pair takes the mean of its two.
+            material = physx.PhysxMaterial(friction[lane, 0], friction[lane, 0], restitution)
+            parts = masses[lane], limits[lane], colliders(radius[lane, 0]), material
             self._actors.append(builder.add(self._scenes[-1], *parts))
 
     def _find_parts(self) -> None:
@@ -236,9 +232,9 @@ class PhysxSimulator(Simulator):
 
     def _set_friction(self, budget: Floats) -> None:
         if (has_changed := budget != self._friction).any():
-            places = np.argwhere(has_changed).tolist()
-            for (lane, index), force in zip(places, budget[has_changed].tolist(), strict=True):
-                self._joints[lane][index].set_drive_properties(0, _BRAKE_DAMPING, force)
+            joints = compress(chain.from_iterable(self._joints), has_changed.ravel().tolist())
+            for joint, force in zip(joints, budget[has_changed].tolist(), strict=True):
+                joint.set_drive_properties(0.0, _BRAKE_DAMPING, force)
             self._friction = budget.copy()
 
     def _external_torque(self, is_start: bool) -> Floats:

@@ -37,7 +37,7 @@ def shape_notes(mechanism: Mechanism) -> list[str]:
 
 
 class Shapes:
-    """To cook a hull costs as much as ten steps, and SAPIEN shares only one that is in a file."""
+    """To cook a hull costs several steps, and SAPIEN shares only one that is in a file."""
 
     def __init__(self, mechanism: Mechanism) -> None:
         # PhysX shuts down with its last object, so this one also keeps it up between resets.
