@@ -56,6 +56,7 @@ nav:
       - guides/contact.md
       - guides/compare.md
       - guides/export.md
+      - guides/mjlab.md
   - Transfer a policy:
       - guides/trials.md
       - guides/success.md

@@ -203,6 +203,7 @@ def standing_cases(robot: Any, params: Any, folder: Path) -> Iterator[Case]:
         "joint.FL_calf_joint.friction": Range(1, 0.2),
         "joint.FL_hip_joint.damping": Range(1, 1),
     }
+    stock |= {"joint.RL_hip_joint.armature": Range(0.02, 0.01), "link.base.com_y": Range(0, 0.02)}
     stock |= {"link.base.mass": Range(7, 1), "contact.friction": Range(0.6, 0.2)}
     (folder / "events.py").write_text(mjlab_events(stock).text)
     job = job | {"events": str(folder / "events.py")}
@@ -247,7 +248,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", type=Path, help=f"of an environment with {MJLAB}")
     parser.add_argument("--fits", type=Path, help="has SET/params.toml, which saves fitting")
-    parser.add_argument("--seconds", type=float, default=2, help="of each stretch of a run")
+    parser.add_argument("--seconds", type=float, default=1, help="of each stretch of a run")
     parser.add_argument("--only", nargs="+", choices=("go2", "servo", "arm", "floor"))
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -39,7 +39,7 @@ def model_of(job):
     removed = [*meshes, *spec.meshes, *spec.keys, *free * ("height" not in job)]
     for element in removed + spec.actuators * job.get("without_actuators", False):
         spec.delete(element)
-    for geom in spec.geoms:  # MuJoCo Warp takes no margin on boxes.
+    for geom in spec.geoms:  # MuJoCo Warp refuses a margin on a box.
         geom.margin = 0
     return spec
 

@@ -1,4 +1,7 @@
-"""Randomization for Isaac Lab and mjlab, as Python modules. Names enter only as literals."""
+"""Ranges as the trainers' own event terms, which suit a robot with their stock actuators.
+
+Names enter only as literals.
+"""
 
 import re
 from collections.abc import Callable, Mapping
@@ -11,9 +14,9 @@ _MATERIALS = 64
 _MIN_FACTOR = 1e-9
 _HEAD = '''"""Event terms for {tool}, exported by gapmeter.
 
-NOT RUN: gapmeter has not run this file in {tool}.
+They are for a robot that has the stock actuators and already holds the means. A robot that
+gapmeter exports with ranges.toml draws all the ranges itself, and needs none of these.
 {usage}
-The robot must already hold the means: export it with params.toml.
 Each range is uniform, with the mean and the deviation that gapmeter found.
 """
 
@@ -55,7 +58,8 @@ class _Term(NamedTuple):
 def isaaclab_events(ranges: Mapping[str, Range]) -> EventTerms:
     head = _HEAD.format(
         tool="Isaac Lab",
-        usage="Add each of EVENTS to your configuration with setattr(cfg.events, name, term).\n"
+        usage="NOT RUN: gapmeter has not run this file in Isaac Lab.\n"
+        "Add each of EVENTS to your configuration with setattr(cfg.events, name, term).\n"
         "A joint's friction term scales its viscous friction too, by draws from the same range.\n"
         "In PhysX its sliding friction is the lesser of two draws, which lowers its mean by a\n"
         "sixth of the range.",
@@ -68,7 +72,8 @@ def isaaclab_events(ranges: Mapping[str, Range]) -> EventTerms:
 def mjlab_events(ranges: Mapping[str, Range]) -> EventTerms:
     head = _HEAD.format(
         tool="mjlab",
-        usage="Add them to your configuration with cfg.events.update(EVENTS).",
+        usage="Terms of these kinds were checked in mjlab 1.6.1. Add them to your configuration "
+        "with\ncfg.events.update(EVENTS).",
         imports="from mjlab.envs.mdp import dr\n"
         "from mjlab.managers.event_manager import EventTermCfg\n"
         "from mjlab.managers.scene_entity_config import SceneEntityCfg",

@@ -157,6 +157,21 @@ def test_mjlabs_module_makes_one_robot_of_the_stock_model_and_of_its_mjcf_export
     assert np.ptp(accelerations, axis=0).max() < 1e-5
 
 
+def test_coupled_motors_count_once_on_an_mjcf_export_that_has_them_as_tendons(tmp_path):
+    source = rigs.write(tmp_path, "arm.xml", ARM)
+    text = 'model = "arm.xml"\n[[transmission]]\njoints = ["j1", "j2"]\nmotors = ["a", "b"]\n'
+    robot = rigs.write(
+        tmp_path, "robot.toml", f'{text}ratios = [[2, 2], [2, -2]]\ncontrol = "motor"'
+    )
+    values = {"motor.*.armature": 0.01, "motor.*.friction": 0.02}
+    module = imported(export(robot, values, "mjlab", tmp_path / "a.py", **GAINS).file)
+    for path in source, export(robot, values, "mjcf", tmp_path / "a.xml", **GAINS).file:
+        model = fitted_model(module, path)
+        assert model.dof_armature == pytest.approx([0.08] * 2) and model.nu == 0
+        assert not (model.tendon_armature.any() or model.tendon_frictionloss.any())
+    assert model.ntendon == 2
+
+
 def test_a_link_that_the_trainer_fused_counts_into_its_parent(tmp_path):
     source = rigs.write(tmp_path, "p.urdf", rigs.with_tool(rigs.inertial(0.5, -0.1)))
     module = imported(

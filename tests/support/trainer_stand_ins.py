@@ -14,6 +14,7 @@ from unittest import mock
 import mujoco
 import numpy as np
 import torch
+from scipy.spatial.transform import Rotation
 
 _FIELDS = "class_type joint_names_expr stiffness damping armature"
 _FIELDS += " friction dynamic_friction viscous_friction"
@@ -103,7 +104,10 @@ class StandInArticulation:
         return self._get("body_mass")
 
     def get_inertias(self):
-        return self._get("body_inertia").diag_embed().flatten(2)
+        quaternions, moments = self._get("body_iquat"), self._get("body_inertia")
+        axes = Rotation.from_quat(quaternions.flatten(0, 1), scalar_first=True).as_matrix()
+        inertias = (axes * moments.view(-1, 1, 3).numpy()) @ axes.mT
+        return torch.tensor(inertias).float().view(len(moments), -1, 9)
 
     def get_coms(self):
         return torch.cat([self._get("body_ipos"), self._get("body_iquat").roll(-1, -1)], -1)
@@ -112,7 +116,12 @@ class StandInArticulation:
         self._set("body_mass", slice(1, None), masses)
 
     def set_inertias(self, inertias, _):
-        self._set("body_inertia", slice(1, None), inertias[..., ::4])
+        """As in PhysX, they are in the links' axes, and so turn the centres' frames."""
+        moments, axes = torch.linalg.eigh(inertias.unflatten(2, (3, 3)).double())
+        axes = axes * axes.det()[..., None, None]
+        turns = Rotation.from_matrix(axes.flatten(0, 1)).as_quat(scalar_first=True)
+        self._set("body_inertia", slice(1, None), moments)
+        self._set("body_iquat", slice(1, None), torch.tensor(turns).view(len(axes), -1, 4))
 
     def set_coms(self, coms, _):
         self._set("body_ipos", slice(1, None), coms[..., :3])

@@ -8,7 +8,7 @@ import tomli_w
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import Output, write_text
 from gapmeter.core.names import count, listing, select
-from gapmeter.core.spelling import option
+from gapmeter.core.spelling import command, option
 from gapmeter.features.widen.flow import FLOW_FILE
 from gapmeter.simulators.export.event_terms import Range, isaaclab_events, mjlab_events
 from gapmeter.simulators.parameters.file import context_text, write_parameters
@@ -57,7 +57,10 @@ def save_ranges(result: Randomization, layout: ParameterLayout, out: Path) -> li
         write_text(out / file, text)
         if left_out:
             kinds = dict.fromkeys(_glob_of_kind(name) for name in left_out)
-            notes.append(f"{tool} gets no term for {listing(kinds, 8)}; {file} lists their ranges")
+            notes.append(
+                f"{tool}'s own terms in {file} cannot draw {listing(kinds, 8)}; "
+                f"{command('export')} with {option('ranges')} carries more"
+            )
     return notes
 
 

@@ -80,7 +80,8 @@ class Drive:
 
     def advance(self) -> None:
         """Call this once for each physics step, after `act`."""
-        self._state, self._age, self._has_resets = self._next, self._age + 1, False
+        self._state, self._has_resets = self._next, False
+        self._age += 1  # A new tensor, made in inference mode, could not be reset outside it.
 
     def misreadings(self, position: Tensor, velocity: Tensor) -> tuple[Tensor, Tensor]:
         """What the encoders show now, less the true positions and velocities."""

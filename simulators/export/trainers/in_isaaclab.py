@@ -9,6 +9,7 @@ import torch
 from isaaclab.actuators import IdealPDActuator, IdealPDActuatorCfg
 from isaaclab.envs import mdp
 from isaaclab.managers import EventTermCfg, SceneEntityCfg
+from scipy.spatial.transform import Rotation
 
 from gapmeter.simulators.actuators.law import Commands
 from gapmeter.simulators.actuators.transmission import is_flexible, link_side
@@ -143,7 +144,6 @@ def _write_joints(robot: Any, robots: Robots, timestep: float) -> None:
 
 
 def _write_bodies(robot: Any, robots: Robots) -> None:
-    """The principal moments go in before the pose that has their axes, as PhysX holds them."""
     inertials = body_inertials(robots, robot.body_names, fitted_links() + drawn_parts(*KINDS))
     if not inertials:
         return
@@ -152,8 +152,10 @@ def _write_bodies(robot: Any, robots: Robots) -> None:
         torch.stack([torch.as_tensor(own) for own in field], 1).float()
         for field in zip(*inertials.values(), strict=True)
     )
-    fields = {"masses": masses, "inertias": moments.diag_embed().flatten(2)}
-    fields["coms"] = torch.cat([centers, axes], -1)
+    turns = torch.as_tensor(Rotation.from_quat(axes.flatten(0, 1)).as_matrix()).float()
+    inertias = (turns * moments.view(-1, 1, 3)) @ turns.mT  # PhysX takes them in the link's axes.
+    fields = {"masses": masses, "coms": torch.cat([centers, axes], -1)}
+    fields["inertias"] = inertias.view(*masses.shape, 9)
     if hasattr(robot, "set_masses_index"):  # That is version 3.
         for name, values in fields.items():
             getattr(robot, f"set_{name}_index")(body_ids=ids, **{name: values.to(robot.device)})

@@ -179,8 +179,9 @@ class FittedActuator(Actuator):
         if needs.implicit_kd:  # As joint damping whose drag is paid back.
             self._adopt("dof_damping", drive.values["damping"])
             self._write("dof_damping", link_side(drive.values)["damping"] + implicit)
-        applied = implicit * velocity + self._is_passive * torque
-        self._data.qfrc_applied[:, self._dofs] = applied.float()
+        if needs.implicit_kd or len(self._driven) < len(JOINTS):
+            applied = implicit * velocity + self._is_passive * torque
+            self._data.qfrc_applied[:, self._dofs] = applied.float()
         return torque[:, self._driven].float()
 
     def update(self, dt: float) -> None:
@@ -240,7 +241,8 @@ def draw_robots(env: Any, env_ids: Any, asset: str = ASSET) -> None:
         ):
             getattr(model, field)[:, bodies[name].id] = as_tensor(values)
     if drawn_parts("contact_friction"):
-        geoms = [geom.id for geom in entity.indexing.geoms if _collides(geom)]
+        usual = CONTACT["contact_friction"]  # A pair of materials keeps its own.
+        geoms = [own.id for own in entity.indexing.geoms if own.friction[0] == usual]
         model.geom_friction[:, geoms, 0] = as_tensor(robots["contact_friction"])
     for actuator in _fitted_actuators(entity):
         actuator.drive = Drive(robots, env.physics_dt, env.device)
