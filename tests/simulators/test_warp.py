@@ -47,8 +47,8 @@ def test_lanes_that_cannot_share_a_model_each_move_as_in_mujoco(tmp_path):
     ours, plain = (
         slides(Rig(tmp_path, sim, PLANE + free_body(TILE)), *lanes) for sim in ("warp", "mujoco")
     )
-    assert ours == pytest.approx(plain, abs=6e-3)  # Under a pyramid the tile hops.
-    assert pdist(plain).min() > 0.012
+    assert (abs(ours - plain).max(axis=1) < [1e-3, 6e-3, 1e-3, 1e-3]).all()  # The second hops.
+    assert pdist(plain).min() > 6e-3
 
 
 def test_contacts_that_overflow_get_more_room_and_none_is_dropped(tmp_path):
