@@ -28,6 +28,10 @@ from .features.inputs import load_robot as load_robot
 from .features.inputs import load_runs as load_runs
 from .features.inspect.result import Inspection as Inspection
 from .features.inspect.run import inspect as inspect
+from .features.learning.environment import State as State
+from .features.learning.environment import VectorEnvironment as VectorEnvironment
+from .features.learning.learner import learn as learn
+from .features.learning.task import LearningTask as LearningTask
 from .features.payload.result import Payload as Payload
 from .features.payload.run import payload as payload
 from .features.policy_inputs import load_policy as load_policy
@@ -54,6 +58,7 @@ from .recordings.recording import Recording as Recording
 from .report.html import write_report as write_report
 from .rollout.policy import Policy as Policy
 from .rollout.policy import Senses as Senses
+from .rollout.skills import combine_skills as combine_skills
 from .simulators.actuators.motors import MotorModel as MotorModel
 from .simulators.actuators.motors import MotorParameter as MotorParameter
 from .simulators.engine import Bodies as Bodies

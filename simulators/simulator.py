@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 import numpy as np
 
@@ -35,9 +36,8 @@ class Simulator(Engine):
         self._timestep = timestep
         self._steps = 0
         values = on_joints(self.mechanism, values)
-        chain = self._chain = chain_for(self.mechanism)(
-            self.mechanism, self.motor, values, position, velocity, earlier, timestep
-        )
+        self._new_chain = partial(chain_for(self.mechanism), self.mechanism, self.motor, values)
+        chain = self._chain = self._new_chain(position, velocity, earlier, timestep)
         if (
             chain.needs.external_torque
             and self.mechanism.shapes

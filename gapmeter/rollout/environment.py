@@ -13,6 +13,7 @@ from gapmeter.rollout.binding import BoundPolicy
 from gapmeter.rollout.conditions import COMMAND, NOISY_SENSORS, SETTING, default_setting
 from gapmeter.rollout.policy import Senses
 from gapmeter.rollout.sampling import Sample, stream
+from gapmeter.rollout.terrain import Terrain
 from gapmeter.simulators.engine import Bodies
 from gapmeter.simulators.kinematics import from_the_base, robot_shapes, shape_corners
 from gapmeter.simulators.model.mechanism import Mechanism
@@ -45,12 +46,13 @@ class Environment:
         widths = [len(bound.joints)] * 2 + [3] * 3
         sizes = np.column_stack([self.values[f"noise.{name}"] for name in NOISY_SENSORS])
         self._noise_sizes = np.repeat(sizes * self.values["noise.scale"][:, None], widths, axis=1)
-        self._noise_streams = self._streams("noise")
+        self._noise_streams, self._noise_block = self._streams("noise"), -1
         self._parts = [
             slice(end - n, end) for end, n in zip(np.cumsum(widths), widths, strict=True)
         ]
         self._to_imu = _imu_map(bound)
-        self._command = np.column_stack([self.values[name] for name in COMMAND])
+        self.terrain = Terrain(mechanism)
+        self.command = np.column_stack([self.values[name] for name in COMMAND])
         self._settings = {
             n[len(SETTING) :]: v for n, v in self.values.items() if n.startswith(SETTING)
         }
@@ -106,8 +108,8 @@ class Environment:
         in_base = (in_world @ quaternions.to_matrix(pose[:, 3:])).reshape(lanes, 6)
         imu = np.concatenate([in_base, twist[:, 3:]], axis=1) @ self._to_imu
         sensed = np.concatenate([position[:, joints], velocity[:, joints], imu], axis=1)
-        if step % _NOISE_ROWS == 0:
-            shape = _NOISE_ROWS, sensed.shape[1]
+        if step // _NOISE_ROWS != self._noise_block:
+            self._noise_block, shape = step // _NOISE_ROWS, (_NOISE_ROWS, sensed.shape[1])
             uniform = np.stack([own.uniform(-1, 1, shape) for own in self._noise_streams], axis=1)
             self._noise = uniform * self._noise_sizes
         sensed += self._noise[step % _NOISE_ROWS]
@@ -118,7 +120,8 @@ class Environment:
         return Senses(
             step / self._bound.policy.rate,
             pose=pose,
-            command=self._command.copy(),
+            command=self.command.copy(),
+            terrain=self.terrain,
             settings={name: values.copy() for name, values in self._settings.items()},
             trial=self._numbers.copy(),
             memory=self._memory,

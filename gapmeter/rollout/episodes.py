@@ -74,6 +74,14 @@ def policy_steps(seconds: float, rate: float) -> int:
     return max(int(np.ceil(seconds * rate - 1e-6)), 1)
 
 
+def idle_commands(bound: BoundPolicy, environment: Environment) -> Commands:
+    """Each lane's, with its gains, for holding the default pose."""
+    kp = bound.kp * environment.values["policy.kp_scale"][:, None]
+    kd = bound.kd * environment.values["policy.kd_scale"][:, None]
+    zero = np.zeros_like(kp)
+    return Commands(zero + bound.pose, zero, kp, kd, zero, zero + 1)
+
+
 def run_batch(setup: TrialSetup, batch: Batch) -> list[TrialRun]:
     rollout = _Rollout(setup, batch)
     rollout.run()
@@ -91,10 +99,7 @@ class _Rollout:
         self._last_rows = np.full(lanes, self._steps)
         self._is_over = np.zeros(lanes, bool)
         self._aborts: dict[int, str] = {}
-        kp = self._bound.kp * self._environment.values["policy.kp_scale"][:, None]
-        kd = self._bound.kd * self._environment.values["policy.kd_scale"][:, None]
-        zero = np.zeros_like(kp)
-        self._idle = Commands(zero + self._bound.pose, zero, kp, kd, zero, zero + 1)
+        self._idle = idle_commands(self._bound, self._environment)
 
     def run(self) -> None:
         engine, history, environment = self._engine, self._history, self._environment

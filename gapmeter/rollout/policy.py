@@ -6,9 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.errors import InputError, suggest
+from gapmeter.core.files import PathLike
 from gapmeter.recordings.recording import DRIVING
+from gapmeter.rollout.terrain import Terrain
 
 MAX_RATE = 10_000.0
 PerJoint = float | Sequence[float] | Floats
@@ -28,6 +32,8 @@ class Senses:
         settings: Each trial's conditions `policy.<name>`, by that name.
         trial: Each row's number.
         memory: The policy's own, for this batch. It starts empty.
+        skill: The skill that each trial's waypoint names, if a navigator steers it.
+        terrain: The scene, for `height_map`.
     """
 
     time: float
@@ -41,6 +47,17 @@ class Senses:
     settings: Mapping[str, Floats]
     trial: Ints
     memory: dict[str, Any]
+    skill: Sequence[str] = ()
+    terrain: Terrain | None = None
+
+    def height_map(self, points: Floats, pits: Sequence[str] = ()) -> Floats:
+        """The ground's height above the base, within ±1 m, at (n, 2) ahead of it and to its left.
+
+        The points turn with its heading, and stay level. The scene's shapes that `pits` names, by
+        globs, read as −1.
+        """
+        assert self.terrain, "only a simulated trial has a terrain"
+        return self.terrain.height_map(self.pose, np.asarray(points, float), pits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +71,7 @@ class Policy:
         kp: By default robot.toml's, else the model's own servos'. Likewise `kd`.
         action: What `act` returns: "target", "target_velocity" or "feedforward" (a torque).
         imu: A site or link that is rigid with the base; by default the base's own frame.
+        route: A file of waypoints for `barkour_run`, in place of the navigator's own.
     """
 
     act: Callable[[Senses], Floats]
@@ -65,6 +83,7 @@ class Policy:
     kd: PerJoint | None = None
     action: str = "target"
     imu: str | None = None
+    route: PathLike | None = None
 
     def __post_init__(self) -> None:
         where = f"policy {self.name}"

@@ -3,23 +3,25 @@
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gapmeter.core.arrays import Floats
+from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.settings import Section, read_settings
 from gapmeter.recordings.recording import DRIVING
 from gapmeter.rollout.network import MAX_INPUTS, NetworkFile
 from gapmeter.rollout.onnx_network import OnnxNetwork
 from gapmeter.rollout.policy import Policy, Senses
+from gapmeter.rollout.skills import SENT, combine_skills
 from gapmeter.rollout.torch_network import SUFFIXES, TorchNetwork
 
-# The number of values in each kind of observation. None is one for each joint.
+# The number of values in each kind of observation. None is one for each joint, and a height map
+# has one for each of its points.
 WIDTHS = {
     "position": None,
     "velocity": None,
@@ -29,19 +31,22 @@ WIDTHS = {
     "gravity": 3,
     "command": 3,
     "height": 1,
+    "height_map": 0,
     "clock": 2,
     "setting": 1,
 }
 # The kind that a draft gives to a part which is none of those.
 UNKNOWN = "unknown"
 Network = Callable[[Floats, dict[str, Any]], Floats]
-MAX_HISTORY = 1000
+MAX_HISTORY, _MAX_GRID = 1000, 1000
 _KEYS = (
     *("name", "network", "rate", "joints", "default_pose", "kp", "kd", "imu"),
-    *("history", "observation_clip", "observation", "action"),
+    *("history", "observation_clip", "observation", "action", "route"),
 )
 _PICKLES = (".pkl", ".pickle", ".ckpt", ".zip", ".pt2")
-_OWN_KEYS = {"clock": ("period",), "setting": ("name",)}
+_OWN_KEYS = {"clock": ("period",), "setting": ("name",), "height_map": ("ahead", "left", "pits")}
+# The key in `Senses.memory` of the lanes that have just started afresh, in training.
+RESTARTED = "restarted"
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +60,8 @@ class ObservationTerm:
     period: float = 1.0
     name: str = ""
     clip: float = math.inf
+    points: Floats | None = None
+    pits: tuple[str, ...] = ()
 
     def read(self, senses: Senses, previous_action: Floats) -> Floats:
         lanes = len(previous_action)
@@ -62,6 +69,8 @@ class ObservationTerm:
             value = previous_action
         elif self.kind == "height":
             value = senses.pose[:, 2:3]
+        elif self.points is not None:
+            value = senses.height_map(self.points, self.pits)
         elif self.kind == "clock":
             angle = 2 * np.pi * senses.time / self.period
             value = np.tile([np.sin(angle), np.cos(angle)], (lanes, 1))
@@ -97,21 +106,36 @@ class NetworkPolicy:
         return ["action_scale", *(term.name for term in self.terms if term.kind == "setting")]
 
     def __call__(self, senses: Senses) -> Floats:
-        memory = senses.memory
+        return self.command(self.network(self.observation(senses), senses.memory), senses)
+
+    def observation(self, senses: Senses) -> Floats:
+        memory, scale = senses.memory, self._scale(senses)
         previous = memory["action"] if "action" in memory else np.zeros(senses.position.shape)
+        if SENT in memory:
+            previous = np.divide(
+                memory[SENT] - self.offset, scale, previous.copy(), where=scale != 0
+            )
+        if (is_new := memory.pop(RESTARTED, None)) is not None:
+            previous = np.where(is_new[:, None], 0, previous)
         parts = [
-            _with_history(term.read(senses, previous), term.history, memory, f"term {place}")
+            _with_history(
+                term.read(senses, previous), term.history, memory, f"term {place}", is_new
+            )
             for place, term in enumerate(self.terms)
         ]
-        observation = _with_history(np.concatenate(parts, axis=1), self.history, memory, "all")
-        output = self.network(_clipped(observation, self.observation_clip), memory)
-        if output.shape != senses.position.shape:  # It could be broadcast over joints or trials.
-            cure = f"Return a row for each trial and a column for each joint: {previous.shape}"
+        whole = _with_history(np.concatenate(parts, axis=1), self.history, memory, "all", is_new)
+        return _clipped(whole, self.observation_clip)
+
+    def command(self, output: Floats, senses: Senses) -> Floats:
+        if output.shape != (shape := senses.position.shape):  # It could be broadcast.
+            cure = f"Return a row for each trial and a column for each joint: {shape}"
             raise InputError("network", f"returned an array of shape {output.shape}", cure)
-        action = memory["action"] = _clipped(output, self.clip)
-        if "action_scale" in senses.settings:
-            action = action * senses.settings["action_scale"][:, None]
-        return self.offset + self.scale * action
+        action = senses.memory["action"] = _clipped(output, self.clip)
+        return self.offset + self._scale(senses) * action
+
+    def _scale(self, senses: Senses) -> Floats:
+        factor = senses.settings.get("action_scale")
+        return self.scale if factor is None else self.scale * factor[:, None]
 
 
 def network_of(policy: Policy) -> NetworkPolicy | None:
@@ -120,10 +144,14 @@ def network_of(policy: Policy) -> NetworkPolicy | None:
     return act if isinstance(act, NetworkPolicy) else None
 
 
-def _with_history(value: Floats, steps: int, memory: dict[str, Any], key: str) -> Floats:
+def _with_history(
+    value: Floats, steps: int, memory: dict[str, Any], key: str, is_new: Flags | None
+) -> Floats:
     """Stack the last `steps` values, oldest first. The first value fills the time before it."""
     if steps > 1:
         older = memory[key][:, value.shape[1] :] if key in memory else np.tile(value, steps - 1)
+        if is_new is not None:
+            older = np.where(is_new[:, None], np.tile(value, steps - 1), older)
         value = memory[key] = np.concatenate([older, value], axis=1)
     return value
 
@@ -134,7 +162,28 @@ def _clipped(value: Floats, most: float) -> Floats:
 
 def read_policy(path: Path, function: Callable[[Floats], Floats] | None = None) -> Policy:
     """`function` stands in for the network file that it names."""
-    file = read_settings(path).allowing(*_KEYS)
+    file = read_settings(path)
+    policy = _skills(file, path) if "skills" in file else _one_policy(file, path, function)
+    return replace(policy, route=_named_file(file, "route", path) if "route" in file else None)
+
+
+def _skills(file: Section, path: Path) -> Policy:
+    table, policies = file.allowing("name", "route", "skills").section("skills"), {}
+    for skill in table.entries:
+        own = _named_file(table, skill, path)
+        policies[skill] = _one_policy(read_settings(own), own, None)
+    return combine_skills(policies, file.text("name", path.stem))
+
+
+def _named_file(section: Section, key: str, path: Path) -> Path:
+    named = path.parent / Path(section.text(key).replace("\\", "/")).expanduser()
+    if not named.is_file():
+        raise section.error(key, f"there is no file {named}", "Give its path from this file")
+    return named
+
+
+def _one_policy(file: Section, path: Path, function: Callable[[Floats], Floats] | None) -> Policy:
+    file = file.allowing(*_KEYS)
     joints = file.texts("joints")
     if not joints:
         raise file.error("", "lists no joints", "Add `joints`, in the order of the network")
@@ -172,9 +221,7 @@ def _wrapped(function: Callable[[Floats], Floats]) -> Network:
 
 def _network(file: Section, path: Path, inputs: int, joints: int) -> NetworkFile:
     """Only its suffix makes a file TorchScript, so no program can pass for an ONNX file."""
-    named = path.parent / Path(file.text("network").replace("\\", "/")).expanduser()
-    if not named.is_file():
-        raise file.error("network", f"there is no file {named}", "Give its path from this file")
+    named = _named_file(file, "network", path)
     if named.suffix.lower() in _PICKLES:
         cure = "Export the policy as ONNX, or with torch.jit.script as a .pt file"
         raise file.error("network", f"{named.name} is a checkpoint, which is not opened", cure)
@@ -191,13 +238,14 @@ def _network(file: Section, path: Path, inputs: int, joints: int) -> NetworkFile
 
 def _term(section: Section, pose: Floats) -> ObservationTerm:
     common = "kind", "offset", "scale", "clip", "history"
-    section = section.allowing(*common, "period", "name")
+    section = section.allowing(*common, *(key for keys in _OWN_KEYS.values() for key in keys))
     if section.text("kind") == UNKNOWN:
         cure = "Give it the `kind` that it stands for, or write the policy in Python"
         raise section.error("", f"the draft could not describe {section.text('name', 'it')}", cure)
     kind = section.choice("kind", WIDTHS)
     section = section.allowing(*common, *_OWN_KEYS.get(kind, ()))
-    width = WIDTHS[kind] or len(pose)
+    points = _grid(section) if kind == "height_map" else None
+    width = WIDTHS[kind] or len(pose if points is None else points)
     return ObservationTerm(
         kind,
         _numbers(section, "offset", width, pose if kind == "position" else 0.0),
@@ -206,7 +254,21 @@ def _term(section: Section, pose: Floats) -> ObservationTerm:
         _positive(section, "period", None if kind == "clock" else 1.0),
         section.text("name", None if kind == "setting" else ""),
         _positive(section, "clip", math.inf),
+        points,
+        section.texts("pits"),
     )
+
+
+def _grid(section: Section) -> Floats:
+    """A height map's points: a row of those `ahead` for each distance to the `left`."""
+    axes = []
+    for key in ("ahead", "left"):
+        first, last, count = section.numbers(key, 3, (0, 0, 0))
+        if not (float(count).is_integer() and 1 <= count <= _MAX_GRID):
+            cure = f"Write [first, last, count] in metres, with a count of 1 to {_MAX_GRID}"
+            raise section.error(key, "is no row of points", cure)
+        axes.append(np.linspace(first, last, int(count)))
+    return np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
 
 
 def _numbers(section: Section, key: str, length: int, default: Floats | float | None) -> Floats:

@@ -45,7 +45,7 @@ _BATCH_SECONDS, _MAX_LANES = 4.0, 50
 # Worker processes start only for work of at least this many seconds.
 _MIN_SECONDS_FOR_WORKERS = 4.0
 _BATCHES_PER_WORKER = 8
-_BASE_OBSERVATIONS = {"linear_velocity", "angular_velocity", "height"}
+_BASE_OBSERVATIONS = {"linear_velocity", "angular_velocity", "height", "height_map"}
 
 
 @dataclass(frozen=True)
@@ -182,7 +182,7 @@ class Runner:
         controllers = self.setup.policies[policy].controllers(engine)
         for place, lane in enumerate(samples):
             method = opened.methods(layout.unpack(lane.vector[None], controllers))[0]
-            groups[self._substeps(lane, policy, engine), method].append(place)
+            groups[self.substeps(lane, policy, engine), method].append(place)
         steps = policy_steps(self.setup.seconds, self.setup.policies[policy].policy.rate)
         limit = min(_MAX_LANES, engine.max_lanes, max(_MAX_BATCH_ROWS // steps, 1))
         places, batches = [], []
@@ -194,7 +194,7 @@ class Runner:
                 batches.append(Batch(engine, policy, substeps, [samples[i] for i in part], keep))
         return places, batches
 
-    def _substeps(self, lane: Sample, policy: int, engine: type[Engine]) -> int:
+    def substeps(self, lane: Sample, policy: int, engine: type[Engine]) -> int:
         """The engine's steps for each of the policy's. The timestep is chosen as in a replay."""
         bound, layout = self.setup.policies[policy], self.robot.layout
         period = 1 / bound.policy.rate

@@ -1,10 +1,10 @@
 """Runs the law in NumPy: delay, controller, motor, transmission, sensor."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from gapmeter.core.arrays import Flags, Floats
+from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.simulators.actuators import network, wiring
 from gapmeter.simulators.actuators.delay_line import (
     DelayLine,
@@ -64,7 +64,7 @@ class ActuatorChain:
         timestep: float,
     ) -> None:
         self._mechanism, self._motor, self._timestep = mechanism, motor, timestep
-        self.needs = needs_of(values)
+        self.needs, self._values = needs_of(values), values
         self._drive = starting_drive(mechanism, values, reading, velocity, timestep)
         self.start_position = true_position(reading, velocity, values)
         self._memory = dict.fromkeys(network.MEMORY, np.zeros_like(reading))
@@ -89,6 +89,15 @@ class ActuatorChain:
     def implicit_damping(self) -> Floats:
         """After `act`, how fast the torque falls with speed at joints whose kd is implicit."""
         return self._drive["_implicit_damping"]
+
+    def restart(self, lanes: Ints, fresh: Self) -> None:
+        """Give some lanes the state that they have in a new chain with the same values."""
+        for own, new in ((self._drive, fresh._drive), (self._memory, fresh._memory)):
+            for key in own.keys() - self._values.keys():
+                own[key] = own[key].copy()
+                own[key][lanes] = new[key][lanes]
+        self._delay_line.restart(lanes, fresh._delay_line)
+        self._sensor_line.restart(lanes, fresh._sensor_line)
 
     def receive(self, commands: Commands) -> Commands:
         """Delay, shape and scale some steps of commands, as the controller will see them."""

@@ -1,10 +1,11 @@
 """The histories from which the law's two delays read: of commands, and of the encoder."""
 
 import math
+from typing import Self
 
 import numpy as np
 
-from gapmeter.core.arrays import Floats
+from gapmeter.core.arrays import Floats, Ints
 from gapmeter.simulators.actuators.law import Commands, LaneValues, delayed
 
 # A shaped target is run through the earlier commands, to start in mid-motion: this many seconds
@@ -76,6 +77,11 @@ class DelayLine:
             return commands
         return Commands(*map(self._late, range(len(commands)), commands))
 
+    def restart(self, lanes: Ints, fresh: Self) -> None:
+        self._history = [own.copy() for own in self._history]
+        for own, new in zip(self._history, fresh._history, strict=True):
+            own[:, lanes] = new[:, lanes]
+
     def _late(self, index: int, field: Floats) -> Floats:
         history = self._history[index]
         if len(steady(field)) == 1 and (history == field[0]).all():  # Gains seldom change.
@@ -100,6 +106,9 @@ class SensorLine:
         self._whole = whole.astype(np.intp)
         self._ring, self._newest = past_states(position, velocity, delay, timestep), 0
         self._cells = np.indices(position.shape)
+
+    def restart(self, lanes: Ints, fresh: Self) -> None:
+        self._ring[:, lanes] = np.roll(fresh._ring[:, lanes], self._newest, axis=0)
 
     def pass_through(self, position: Floats, velocity: Floats) -> tuple[Floats, Floats]:
         ring, (lanes, joints) = self._ring, self._cells

@@ -8,15 +8,7 @@ from gapmeter.simulators.model.mechanism import Mechanism, Shape
 
 def height_fields(mechanism: Mechanism) -> list[Shape]:
     """Those that stand still."""
-    return [
-        shape
-        for shape in mechanism.shapes
-        if shape.heights is not None
-        and (
-            shape.link < 0
-            or max(mechanism.carriers[shape.link], mechanism.floaters[shape.link]) < 0
-        )
-    ]
+    return [own for own in mechanism.shapes if own.heights is not None and mechanism.is_scene(own)]
 
 
 def surface_height(field: Shape, points: Floats) -> Floats:

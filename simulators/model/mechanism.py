@@ -337,6 +337,10 @@ class Mechanism:
         places = {link: place for place, link in enumerate(self.bodies.values())}
         return tuple(places.get(root, -1) for root in self.roots)
 
+    def is_scene(self, shape: Shape) -> bool:
+        """Whether a shape stands still."""
+        return shape.link < 0 or max(self.carriers[shape.link], self.floaters[shape.link]) < 0
+
     def floating_inertial(self, body: int, inertials: Sequence[Inertial]) -> Inertial:
         """The rigid body at the root of a floating tree, given each link's inertial."""
         parts = zip(inertials, self.carriers, self.floaters, strict=True)

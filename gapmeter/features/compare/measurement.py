@@ -67,13 +67,14 @@ def measure_engine(replayer: Replayer, vector: Floats, gap: Gap) -> EngineResult
         return batch.values
 
     with closing(replayer.engine(replayer.mechanism, replayer.layout.motor)) as simulator:
-        values = play(simulator, replayer.segments[:1], timestep)  # Also warms it up.
+        values = play(simulator, replayer.segments[:1], timestep)
         loaded = simulator.loaded()
         audit = None if loaded is None else _audit(replayer.mechanism, values, loaded)
         lanes = min(len(replayer.segments), _MAX_LANES, simulator.max_lanes)
         places = np.linspace(0, len(replayer.segments) - 1, lanes).astype(int)
         chosen, watches = [replayer.segments[place] for place in places], list[_Stopwatch]()
         seconds = min(float(np.median([own.duration for own in chosen])), _MAX_STEPS * timestep)
+        play(simulator, chosen, timestep)  # An engine may compile for this number of lanes.
         with threadpool_limits(1):
             while len(watches) < _MAX_TIMINGS and sum(w.seconds for w in watches) < _ENOUGH_SECONDS:
                 watches.append(_Stopwatch(simulator))

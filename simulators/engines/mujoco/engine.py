@@ -141,6 +141,30 @@ class MujocoSimulator(Simulator):
     def retire(self, lanes: Flags) -> None:
         self._stepped: Ints | None = np.flatnonzero(~lanes)
 
+    def restart(
+        self, lanes: Ints, position: Floats, velocity: Floats, earlier: Commands, bodies: Bodies
+    ) -> None:
+        """As `reset`, for some lanes, which keep their values. The arrays have every lane."""
+        fresh = self._new_chain(position, velocity, earlier, self._timestep)
+        self._chain.restart(lanes, fresh)
+        self._batch.reset(lanes, stage=mujoco.mjtStage.mjSTAGE_NONE.value)
+        qpos, qvel = self._qpos[lanes], self._qvel[lanes]
+        qpos[:, self._angles], qvel[:, self._dofs] = fresh.start_position[lanes], velocity[lanes]
+        qpos[:, self._poses], qvel[:, self._twists] = bodies.pose[lanes], bodies.twist[lanes]
+        self._qpos[lanes], self._qvel[lanes] = qpos, qvel
+        self._state = self._qpos[:, self._angles], self._qvel[:, self._dofs]
+        self._external[lanes], self._raised[lanes], self.diverged_at[lanes] = 0, False, np.nan
+
+    @property
+    def model(self) -> mujoco.MjModel:
+        """Without the lanes' own values."""
+        return self._model
+
+    def read(self, field: str) -> Floats:
+        """A field of each lane's MjData, as of the last step since it was first asked for."""
+        values: Floats = self._batch.bind(field)
+        return values
+
     def loaded(self) -> Loaded:
         model, data = self._batch.get_model(0), mujoco.MjData(self._model)
         mujoco.mj_kinematics(model, data)
