@@ -44,6 +44,8 @@ from export_rigs import two_link_mjcf  # noqa: E402
 from harness import print_header, print_row  # noqa: E402
 
 MJLAB, TOLERANCE, POLICY_PERIOD = "mjlab==1.6.1", 0.002, 0.02
+# How much of a run is also replayed on other forms of the model.
+OTHER_MODELS_SECONDS = 2
 # A hung robot's logs do not show its masses, so these stand for a fit that found some.
 GO2_LINKS = {
     "link.*_calf.mass": 0.36,
@@ -91,9 +93,9 @@ def fitted(name: str, folder: Path, fits: Path | None) -> tuple[Any, Any]:
 def holdout_cases(
     name: str, robot: Any, params: Any, folder: Path, seconds: float
 ) -> Iterator[Case]:
-    """Each environment takes a stretch of a run's targets, from the logged state at its start.
+    """Each environment takes a run's targets, from the logged state at its start.
 
-    Runs with the same gains and conditions share an export.
+    Runs with the same gains and conditions share an export, and are stepped together.
     """
     groups: dict[Any, list[Any]] = {}
     runs = gapmeter.load_runs(Path(robot.source).parent / "holdout", robot=robot)
@@ -105,14 +107,14 @@ def holdout_cases(
     step = params.timestep
     for number, ((gains, _), group) in enumerate(groups.items()):
         repeat = max(round(np.median(np.diff(group[0].track.time)) / step), 1)
-        clock = repeat * step * np.arange(round(seconds / (repeat * step)))
+        longest = max(np.ptp(run.track.time) for run in group)
+        clock = np.arange(0, min(longest, seconds), repeat * step)
         starts, targets = [], []
         for run in group:
             time = run.track.time
             states = run.track.position, np.gradient(run.track.position, time, axis=0)
-            for row in np.searchsorted(time, np.arange(0, time[-1] - seconds / 2, seconds)):
-                starts.append([own[row] for own in states])
-                targets.append(run.track.command("target").at(time[row] + clock))
+            starts.append([own[0] for own in states])
+            targets.append(run.track.command("target").at(time[0] + clock))
         start, targets = np.swapaxes(starts, 0, 1), np.swapaxes(targets, 0, 1)
         own = restore(robot, params, None).parameters
         vector = group[0].track.under_conditions(robot.layout.resolve(own))
@@ -123,8 +125,10 @@ def holdout_cases(
         assert not (module.dropped or module.refitted)
         job = {"module": str(module.file), "model": robot.mechanism.source, "period": repeat * step}
         job |= {"q": start[0], "v": start[1], "targets": targets}
-        error = partial(largest_difference, expected, gains)
-        yield Case(f"{name}, holdout commands", job, error)
+        yield Case(f"{name}, holdout commands", job, partial(largest_difference, expected, gains))
+        first = clock < OTHER_MODELS_SECONDS
+        job = job | {"targets": targets[first]}
+        error = partial(largest_difference, expected[first], gains)
         if number == 0:
             mjcf = export(to="mjcf", out=folder / f"{robot_name(robot)}.xml").file
             yield Case(f"{name}, on its MJCF export", job | {"model": str(mjcf)}, error)
@@ -248,7 +252,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", type=Path, help=f"of an environment with {MJLAB}")
     parser.add_argument("--fits", type=Path, help="has SET/params.toml, which saves fitting")
-    parser.add_argument("--seconds", type=float, default=1, help="of each stretch of a run")
+    parser.add_argument("--seconds", type=float, default=np.inf, help="cuts the runs short")
     parser.add_argument("--only", nargs="+", choices=("go2", "servo", "arm", "floor"))
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -84,6 +84,9 @@ def task_of(job, envs):
 def replayed(job):
     """What the policy would observe after each of its steps: (steps, environments, joints)."""
     env = task_of(job, len(job["q"]))
+    # As on a GPU. Otherwise most of the time goes on launching kernels from Python.
+    env.sim.use_cuda_graph = True
+    env.sim.create_graph()
     env.reset()
     targets = torch.tensor(job["targets"], dtype=torch.float32)
     seen = np.array([env.step(row)[0]["actor"].numpy() for row in targets])
