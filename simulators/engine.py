@@ -93,6 +93,8 @@ class Engine(ABC):
     lanes_at_once: ClassVar[int] = 1
     # Whether it is the compiled engine, which takes commands that its lanes share.
     is_compiled: ClassVar[bool] = False
+    # Local workers would each open that GPU and then queue for it, so none start.
+    uses_gpu: ClassVar[bool] = False
     # A change of position under this, in radians or metres, may be its solver's noise.
     resolution: ClassVar[float] = 1e-6
     # Rough cost of one step of one joint, to decide whether more workers pay.

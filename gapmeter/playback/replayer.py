@@ -209,7 +209,7 @@ class Replayer:
         if in_threads:
             return int(np.clip(seconds / _MIN_SHARE_SECONDS, 1, most))
         values = sum(track.position.size for track in self._context.tracks)
-        if candidates == 1 and values > _MAX_COPIED_VALUES:
+        if self.engine.uses_gpu or (candidates == 1 and values > _MAX_COPIED_VALUES):
             return 1
         self._seconds_of_work += seconds
         return most if self._seconds_of_work >= WORKERS_PAY_AFTER_SECONDS else 1

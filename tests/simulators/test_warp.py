@@ -1,6 +1,8 @@
 """What only MuJoCo Warp needs: its extra, its groups of worlds, and room for their contacts."""
 
+import runpy
 from contextlib import closing
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -8,7 +10,10 @@ from scipy.spatial.distance import pdist
 from test_contact_conformance import HALF, PLANE, STILL, TILE, UPRIGHT, G, Rig, free_body, mjcf
 from test_ground import LEG, LOAD_FRICTION, squat_acceleration
 
+import gapmeter
 from gapmeter import InputError, Parameters
+from gapmeter.playback import replayer
+from gapmeter.playback.options import ReplayOptions
 from gapmeter.simulators.actuators.law import Commands
 from gapmeter.simulators.engine import Bodies
 
@@ -76,3 +81,23 @@ def test_what_warp_lacks_is_refused_by_name(tmp_path):
     text = mjcf(PLANE + free_body(TILE), '<option solver="PGS"/>')
     with pytest.raises(InputError, match=r"MuJoCo Warp lacks \(mjSOL_PGS"):
         Rig(tmp_path, "warp", text).run(0.01, RESTING)
+
+
+def test_without_a_graph_as_on_an_old_driver_it_moves_alike(tmp_path, monkeypatch):
+    rig = Rig(tmp_path, "warp", PLANE + free_body(TILE))
+    captured = rig.run(0.01, RESTING, SLIDING).pose
+    monkeypatch.setattr("gapmeter.simulators.engines.warp.worlds._can_capture", lambda: False)
+    monkeypatch.delattr("warp.capture_launch")
+    assert rig.run(0.01, RESTING, SLIDING).pose.tolist() == captured.tolist()
+
+
+def test_told_of_a_gpu_it_still_has_a_cost_and_starts_no_workers(pendulum, monkeypatch):
+    """Trials and fits divide their budgets by that cost."""
+    with monkeypatch.context() as patch:
+        patch.setattr("gapmeter.simulators.engines.warp.worlds.is_on_gpu", lambda: True)
+        engine = runpy.run_path(find_spec("gapmeter.simulators.engines.warp.engine").origin)
+    monkeypatch.setattr(replayer, "find_engine", lambda _: engine["WarpSimulator"])
+    robot, run = gapmeter.load_robot(pendulum), rigs.recording(rigs.plain_log(rigs.pendulum()))
+    with replayer.Replayer(robot, [run], ReplayOptions(workers=2)) as own:
+        assert own.cost(1) > 0
+        assert own._useful_workers(1e3, 64, in_threads=False) == 1

@@ -14,9 +14,9 @@ from gapmeter.simulators.model.mechanism import Mechanism
 
 class WarpSimulator(MujocoSimulator):
     name = "warp"
-    max_lanes = 4096 if is_on_gpu() else 256
-    # Workers would queue for one GPU, so there they never pay.
-    seconds_per_joint_step = 0.0 if is_on_gpu() else 2e-6
+    uses_gpu = is_on_gpu()
+    max_lanes = 4096 if uses_gpu else 256
+    seconds_per_joint_step = 2e-6
     contact_slowdown = 3.0
     resolution = 2e-5
 

@@ -5,6 +5,7 @@ remember nothing of an earlier run, and can be replaced by larger ones in the mi
 """
 
 import dataclasses
+import gc
 import warnings
 from collections.abc import Iterable
 from functools import reduce
@@ -53,6 +54,11 @@ def is_on_gpu() -> bool:
     return bool(wp.get_device().is_cuda)
 
 
+def _can_capture() -> bool:
+    """A step loops and allocates. On a GPU, a graph of that needs CUDA 12.4 and a memory pool."""
+    return not is_on_gpu() or (wp.is_conditional_graph_supported() and wp.is_mempool_enabled(None))
+
+
 class Worlds:
     """`varied` are those of PER_WORLD that will be set, and `outputs` the fields of Data to read.
 
@@ -94,13 +100,26 @@ class Worlds:
 
     def step(self) -> bool:
         """Whether there was room for every contact. If not, the results mean nothing."""
+        if self._graph is None and _can_capture():
+            self._graph = self._captured()
         if self._graph is None:
-            with wp.ScopedCapture(force_module_load=False) as capture:
-                self._launch()
-            self._graph = capture.graph
-        wp.capture_launch(self._graph)
+            self._launch()
+        else:
+            wp.capture_launch(self._graph)
         wp.synchronize_device()
         return not (self._overflow & _OUT_OF_ROOM).any()
+
+    def _captured(self) -> Any:
+        """Old worlds must not be collected meanwhile, or the graph would record that too."""
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            with wp.ScopedCapture(force_module_load=False) as capture:
+                self._launch()
+        finally:
+            if was_collecting:
+                gc.enable()
+        return capture.graph
 
     def _launch(self) -> None:
         wp.copy(self._state, self._on_host[0])
