@@ -71,7 +71,8 @@ def _add_extent(
 ) -> list[mujoco.MjsGeom]:
     """The box that has the link's inertia, and rods as thick as it from its centre of mass.
 
-    They lead to its own origin, the mesh's, and those of its children.
+    They lead to its own origin, the mesh's, and those of its children. Past a child's origin the
+    shape is the child's, so there a rod's cap ends within the margin.
     """
     link, plain = model.body(body.name), mujoco.MjSpec().worldbody.add_geom()
     mass, center = link.mass[0], link.ipos if link.mass[0] else np.zeros(3)
@@ -86,8 +87,10 @@ def _add_extent(
 
     geoms = [add(_Geom.mjGEOM_BOX, half + margin, center)]
     geoms[0].quat = link.iquat
-    for end in (np.zeros(3), np.array(origin), *model.body_pos[model.body_parentid == link.id]):
-        size = np.array([max(half.min(), margin), max(np.linalg.norm(end - center) / 2, _SMALLEST)])
+    radius, arms = max(half.min(), margin), model.body_pos[model.body_parentid == link.id] - center
+    lengths = np.linalg.norm(arms, axis=1, keepdims=True).clip(radius)
+    for end in (np.zeros(3), np.array(origin), *center + arms * (1 - (radius - margin) / lengths)):
+        size = np.array([radius, max(np.linalg.norm(end - center) / 2, _SMALLEST)])
         geoms.append(add(_Geom.mjGEOM_CAPSULE, np.append(size, 0), (center + end) / 2))
         mujoco.mju_quatZ2Vec(geoms[-1].quat, end - center)
     return geoms

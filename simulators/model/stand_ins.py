@@ -39,6 +39,8 @@ class StandIns:
             if data.ncon:
                 error = self.errors[max(data.contact.geom[0], key=self.errors.__contains__)]
                 problem = f"{error.problem}. It may touch something at {time[row]:.3g} s of {where}"
+                if pose.size:  # From which a rule for falls can be written.
+                    problem += f", with the base at a height of {pose[row].flat[2]:.2g} m"
                 raise InputError(error.where, problem, f"{error.cure}; or {cure}")
 
 

@@ -46,3 +46,10 @@ def test_a_trial_shares_no_memory_with_its_neighbours(walk):
     together = walk(0.5, 18, conditions=conditions)
     assert together[:1] == walk(0.5, 1, conditions=conditions) != together[1:2]
     assert together[:17] == walk(0.5, 17, conditions=conditions)
+
+
+def test_its_task_judges_stumbles_and_falls_without_the_meshes(sets):
+    robot, policy, task = (sets / f"g1-policy/{name}.toml" for name in ("robot", "policy", "walk"))
+    options = {"conditions": {"push": 1}, "trials": 4, "workers": 1}
+    trials = gapmeter.trials(robot, policy, task=task, **options).cases[0].trials
+    assert {run.success for run in trials} == {True, False}

@@ -44,6 +44,7 @@ def test_a_shape_that_touches_nothing_changes_nothing_and_is_noted(tmp_path):
 def test_one_that_reaches_the_floor_is_refused_unless_the_trial_had_failed(tmp_path, sim):
     with pytest.raises(InputError, match=r"link mast: .*gone.stl.* may touch .* of trial 0") as own:
         fold(tmp_path, 3, sim=sim)
+    assert "with the base at a height of 0.05 m" in str(own.value)
     # The tip is 0.4 m from a hinge 0.2 m high, so it lands at 2.09 rad.
     row = round(50 * float(re.search(r"at ([\d.]+) s", str(own.value))[1]))
     angles = channels(fold(tmp_path, 3, MAST.replace(HEAD, ""), sim=sim))["fold.position"]
