@@ -126,7 +126,7 @@ class Section:
         return self.number(key) if key in self else None
 
     def numbers(self, key: str, length: int, default: tuple[float, ...]) -> tuple[float, ...]:
-        value = self.entries.get(key, list(default))
+        value = self._get(key, list(default) if len(default) == length else None)
         if not isinstance(value, list) or len(value) != length:
             raise self._is_not(key, value, f"a list of {length}", f"Give {length} numbers")
         return tuple(self._as_number(key, item, finite=True) for item in value)
@@ -149,7 +149,9 @@ class Section:
     def _get(self, key: str, default: object) -> object:
         value = self.entries.get(key, default)
         if value is None:
-            raise self.error("", f"{key!r} is missing", f"Add `{key} = ...`")
+            is_yaml = self.source.lower().endswith((".yaml", ".yml"))
+            line = f"{key}: ..." if is_yaml else f"{key} = ..."
+            raise self.error("", f"{key!r} is missing", f"Add `{line}`")
         return value
 
     def _place(self, key: str) -> str:

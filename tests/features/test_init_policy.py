@@ -215,6 +215,11 @@ def test_mjlabs_metadata_is_enough(draft):
     assert "kp" not in draft(metadata=METADATA | motors)[0]
 
 
+def test_metadata_that_is_not_whole_is_refused(draft):
+    with pytest.raises(InputError, match=r"'action_scale' is missing. Name the ONNX file"):
+        draft(metadata={key: own for key, own in METADATA.items() if key != "action_scale"})
+
+
 def test_names_stay_text(draft):
     name = 'x"\nnetwork = "other.pt'
     file, _ = draft(metadata=METADATA | {"observation_names": f"{name},command"})
@@ -227,6 +232,7 @@ def test_names_stay_text(draft):
         ([], "nothing says what it observes"),
         ([DEPLOYMENT.replace("[1, 2, 3, 4]", "[1, 2")], r"0.yaml, line \d+: not valid YAML"),
         ([DEPLOYMENT.replace("[1, 2, 3, 4]", "[1, 2]")], "kds: .* is not a list of 4"),
+        ([DEPLOYMENT.replace("kds", "kd")], r"'kds' is missing. Add `kds: \.\.\.`"),
         ([DEPLOYMENT.replace("actions: 4", "actions: 12")], "has 4 joints"),
         ([ENV.replace("JointPosition", "JointEffort")], "only one JointPositionAction"),
         ([ENV.replace("[.*]", "[FL.*]")], "matches no joint"),

@@ -23,6 +23,8 @@ _KINDS = {
     "actions": "previous_action",
 }
 _SETTINGS = ("scale", "clip", "history_length", "flatten_history_dim")
+_BY_JOINT = ("default_joint_pos", "joint_stiffness", "joint_damping")
+_NEEDED = ("joint_names", *_BY_JOINT, "action_scale")
 _USUAL_RATE = 50
 
 
@@ -30,13 +32,14 @@ def describe(
     source: str, metadata: Mapping[str, str], env: Section | None, mechanism: Mechanism
 ) -> Description:
     file = Section(source, "metadata", {key: _split(key, text) for key, text in metadata.items()})
+    for key in (key for key in _NEEDED if key not in file):
+        raise file.error("", f"{key!r} is missing", "Name the ONNX file that training wrote")
     joints = list(file.texts("joint_names"))
-    if len(file.entries.get("joint_stiffness", joints)) < len(joints):
+    if len(file.entries["joint_stiffness"]) < len(joints):
         problem = "the policy observes joints that it does not drive"
         raise file.error("joint_stiffness", problem, "Write such a policy in Python")
     pose, kp, kd = (
-        [value + 0.0 for value in file.numbers(key, len(joints), ())]
-        for key in ("default_joint_pos", "joint_stiffness", "joint_damping")
+        [value + 0.0 for value in file.numbers(key, len(joints), ())] for key in _BY_JOINT
     )
     head = Table({"rate": _USUAL_RATE, "default_pose": pose, "kp": kp, "kd": kd})
     if env:
