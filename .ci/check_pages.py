@@ -52,7 +52,7 @@ def results(folder):
     yield gapmeter.gap(robot, run, task=task, sources=True)
     yield gapmeter.fit(robot, run, **free)
     yield gapmeter.payload(STORED / "pendulum.urdf", loaded_swing(), params={}, mass=0.5)
-    yield gapmeter.compare(robot, run)
+    yield gapmeter.compare(robot, run, sim=["mujoco", "pybullet", "dart"])
     yield gapmeter.export(robot, run, params=params, to="urdf", out=folder / f"{NAME}.urdf")
     yield gapmeter.excite(renamed, base="fixed", seconds=2, kp=10, kd=0.3)
     yield gapmeter.Adapter({NAME: (0, 1)}).result()

@@ -24,6 +24,10 @@ class ClusterError(InputError):
     """The cluster is at fault, so no other engine or value would fare better."""
 
 
+class MissingExtraError(InputError):
+    """An optional package is not installed."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """The cure for an unknown name: its closest match, or else the valid names."""
     by_folded = {candidate.casefold(): candidate for candidate in known}

@@ -3,7 +3,11 @@
 from importlib import import_module
 from types import ModuleType
 
-from gapmeter.core.errors import InputError
+from gapmeter.core.errors import InputError, MissingExtraError
+
+
+def how_to_install(*extras: str) -> str:
+    return f'In gapmeter\'s source folder, run: pip install ".[{",".join(extras)}]"'
 
 
 def require(module: str, extra: str, where: object) -> ModuleType:
@@ -11,10 +15,10 @@ def require(module: str, extra: str, where: object) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError:
-        raise InputError(
+        raise MissingExtraError(
             where,
             f"needs the package {module.partition('.')[0]}, which is not installed",
-            f'In gapmeter\'s source folder, run: pip install ".[{extra}]"',
+            how_to_install(extra),
         ) from None
     except ImportError as error:
         raise InputError(

@@ -135,7 +135,8 @@ def test_demo_finds_the_hidden_values(command, tmp_path):
 
 
 def test_the_command_starts_without_heavy_imports():
-    script = "import sys, gapmeter.cli.main; print({'numpy', 'mujoco', 'h5py'} & set(sys.modules))"
+    heavy = {"numpy", "mujoco", "h5py", "sapien", "warp", "torch", "ruamel"}
+    script = f"import sys, gapmeter.cli.main; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 

@@ -132,6 +132,7 @@ def test_gap_and_compare_run_there_and_the_logs_are_sent_once(two_links, logs, s
     options = {"window": 1, "end": 4}
     gap = gapmeter.gap(two_links, logs, scheduler=remote.address, **options)
     assert gap.rmse == gapmeter.gap(two_links, logs, **options).rmse
+    options["sim"] = ["mujoco", "pybullet", "dart"]
     there, here = (
         gapmeter.compare(two_links, logs, scheduler=address, **options).stock.engines
         for address in (remote.address, None)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from importlib.metadata import EntryPoint, EntryPoints
 
 import numpy as np
@@ -307,3 +308,12 @@ def test_the_command_prints_json_or_tables(command, pendulum, tmp_path):
     done = command("compare", pendulum, log, "--task", task, "--sim", "mujoco", "--sim", "pybullet")
     assert "no clear winner" in done.stdout
     assert "Task: stay [low]" in done.stdout
+
+
+def test_with_no_extras_one_line_says_how_to_add_the_other_engines(command, pendulum, tmp_path):
+    for package in "dartpy", "sapien", "warp":
+        rigs.write(tmp_path, f"site/{package}.py", f"raise ModuleNotFoundError('{package}')")
+    log = rigs.write_csv(tmp_path, "run.csv", rigs.plain_log(rigs.pendulum(), seconds=0.5))
+    paths = os.pathsep.join([str(tmp_path / "site"), os.environ.get("PYTHONPATH", "")])
+    said = command("compare", pendulum, log, PYTHONPATH=paths).stdout
+    assert said.count("pip install") == 1 and '".[dart,physx,warp]"' in said

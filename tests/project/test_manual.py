@@ -34,7 +34,8 @@ def shortening(words):
     ):
         return ["--trials", 2]
     if words[0] == "ablate" or "--fit" in words:
-        return ["--max-evaluations", 60, "--end", 2]
+        engines = ["--sim", "mujoco", "--sim", "pybullet"] * (words[0] == "compare")
+        return ["--max-evaluations", 60, "--end", 2, *engines]
     if words[0] == "excite":
         return ["--seconds", 2, *["--joints", "FL_*"] * ("--signal" not in words)]
     if words[0] == "record":

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import combinations, product
 from typing import TypeVar
 
-from gapmeter.core.errors import ClusterError, InputError, suggest
+from gapmeter.core.errors import ClusterError, InputError, MissingExtraError, suggest
 from gapmeter.core.progress import OnProgress, Progress
 from gapmeter.core.spelling import option
 from gapmeter.features.checked_runs import CheckedRuns
@@ -85,7 +85,7 @@ class Comparer:
     norm: str
     task: Task | None
     report: OnProgress
-    skipped: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, InputError] = field(default_factory=dict)
 
     def stock(self) -> Comparison:
         def measure(name: str) -> _Measurement:
@@ -130,7 +130,10 @@ class Comparer:
         return Comparison(
             winner=(fitted or stock).winner,
             simulators=tuple(self.names),
-            skipped=self.skipped,
+            skipped={name: str(error) for name, error in self.skipped.items()},
+            not_installed=tuple(
+                name for name, error in self.skipped.items() if isinstance(error, MissingExtraError)
+            ),
             stock=stock,
             fitted=fitted,
             transfer=transfer,
@@ -154,7 +157,7 @@ class Comparer:
         if not results:
             raise next(iter(refusals.values()))
         self.names = list(results)
-        self.skipped |= {name: str(error) for name, error in refusals.items()}
+        self.skipped |= refusals
         return results
 
     def _progress(self, name: str, phase: tuple[float, float]) -> OnProgress:

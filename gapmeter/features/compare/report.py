@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from gapmeter.core.extras import how_to_install
 from gapmeter.core.names import count, listing
 from gapmeter.features.compare.plots import engines_plot
 from gapmeter.features.compare.result import Audit, Comparison, Evaluation, Transfer
@@ -168,8 +169,13 @@ def _torque_table(result: Comparison) -> Table | None:
 
 
 def _facts(result: Comparison) -> list[str]:
-    gap = _any_gap(result)
-    lines = [f"{engine_name(name)} was left out. {why}" for name, why in result.skipped.items()]
+    gap, absent = _any_gap(result), result.not_installed
+    lines = [f"Not installed: {_names(absent)}. {how_to_install(*absent)}"] if absent else []
+    lines += [
+        f"{engine_name(name)} was left out. {why}"
+        for name, why in result.skipped.items()
+        if name not in absent
+    ]
     lines += [
         f"{engine_name(name)} does far better with {engine_name(source)}'s fit than with its own, "
         "which may need more budget or more runs."

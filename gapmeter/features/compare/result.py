@@ -91,6 +91,7 @@ class Comparison:
     Attributes:
         winner: That of `fitted` if there is one, else that of `stock`. None is no clear winner.
         skipped: Each engine that could not take part, with its reason.
+        not_installed: Those of `skipped` that lack the extra of their name.
         outfitted: Each engine that does far better with another's fit than with its own, with
             that other one. The fitted ranking then judges the searches as much as the engines.
         set_aside: What was held out of every fit, if no holdout was given.
@@ -108,6 +109,7 @@ class Comparison:
     notes: tuple[str, ...] = field(repr=False)
     findings: tuple[Finding, ...] = field(default=(), repr=False)
     outfitted: dict[str, str] = field(default_factory=dict)
+    not_installed: tuple[str, ...] = ()
 
     @property
     def evaluations(self) -> dict[str, Evaluation]:
