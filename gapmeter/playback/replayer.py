@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain, compress
+from itertools import compress
 from typing import Self, TypeVar
 
 import numpy as np
@@ -127,8 +127,9 @@ class Replayer:
     ) -> list[list[jobs.Trace]]:
         """By candidate, then by segment."""
         traces = self._spread(partial(jobs.traces, full=full), vectors, segments, timestep)
-        for trace in chain.from_iterable(traces):
-            self._check_missing_meshes(trace)
+        for vector, own in zip(vectors, traces, strict=True):
+            for trace in own:
+                self._check_missing_meshes(trace, vector)
         return traces
 
     def replay(self, vector: Floats, timestep: float) -> list[jobs.Trace]:
@@ -214,12 +215,13 @@ class Replayer:
         self._seconds_of_work += seconds
         return most if self._seconds_of_work >= WORKERS_PAY_AFTER_SECONDS else 1
 
-    def _check_missing_meshes(self, trace: jobs.Trace) -> None:
+    def _check_missing_meshes(self, trace: jobs.Trace, vector: Floats) -> None:
         run, stand_ins = self.runs[trace.segment.run], self.mechanism.stand_ins
         if stand_ins and not run.is_hung:
             cure = f"if only the replay falls, cut it short with {option('window')}"
             time, name = run.track.time[trace.segment.span], f"the replay of {run.recording.name}"
-            stand_ins.check(trace.position, trace.pose, time, name, cure)
+            offset = self.values(trace.segment.run, vector)["encoder_offset"]
+            stand_ins.check(trace.position - offset, trace.pose, time, name, cure)
 
     def _check_length(self, segment: Segment, steps: int, timestep: float) -> None:
         if steps > MAX_STEPS:

@@ -28,7 +28,10 @@ class StandIns:
     note: str
 
     def check(self, position: Floats, pose: Floats, time: Floats, where: str, cure: str) -> None:
-        """Refuse a motion in which one touches something. `cure` is the one besides the mesh."""
+        """Refuse a motion in which one touches something. `cure` is the one besides the mesh.
+
+        `position` is the true one, without the encoders' offsets.
+        """
         model = _unpickled(self.model)
         data, places = mujoco.MjData(model), np.array(self.places)
         states = np.hstack([position, pose.reshape(len(pose), pose[:1].size)])

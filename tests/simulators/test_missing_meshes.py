@@ -72,6 +72,18 @@ def test_a_replay_is_held_to_the_same(tmp_path):
         replay(3)
 
 
+def test_a_replay_is_judged_where_its_links_are_and_not_where_the_encoders_read(tmp_path):
+    def replay(angle, offset):
+        params = {"actuator.fold.encoder_offset": offset}
+        trials = fold(tmp_path, angle, MAST.replace(HEAD, ""), params=params).cases[0].trials
+        robot = rigs.write(tmp_path, "lacking.xml", MAST)
+        return gapmeter.gap(robot, trials[0].recording, base="free", params=params)
+
+    assert replay(2.5, 1).rmse < 0.01  # The mast stops at 1.5 rad, and would land at 2.09.
+    with pytest.raises(InputError, match="may touch"):
+        replay(1.5, -1)
+
+
 def test_a_robot_does_not_stand_on_its_shin_for_want_of_a_foot(tmp_path):
     shape = "<collision><geometry>{}</geometry></collision>".format
     shin, foot = shape('<box size=".2 .2 .2"/>'), shape('<mesh filename="foot.stl"/>')
