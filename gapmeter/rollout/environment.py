@@ -32,7 +32,7 @@ class Environment:
         self._mechanism, self._bound, self._lanes, self._seed = mechanism, bound, lanes, seed
         names = {name for lane in lanes for name in lane.values}
         self.values = {
-            name: np.array([lane.values.get(name, default_setting(name)) for lane in lanes])
+            name: np.array([lane.values.get(name, default_setting(name)) for lane in lanes], float)
             for name in names
         }
         tilt = quaternions.from_euler(self.values["slope"][:, None] * [0, 1, 0])

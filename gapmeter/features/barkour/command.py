@@ -58,7 +58,7 @@ def score(
 @passing(
     {
         "trials": one(int, "--trials", "N", "In each engine; by default 5."),
-        "speed": one(float, "--speed", "m/s", "The most to ask for; by default 1."),
+        "speed": one(float, "--speed", "m/s", "The most to ask for; by default 1, or the route's."),
         "skip": many(str, "--skip", "OBSTACLE", "weave-poles, a-frame, broad-jump or end-table."),
     },
     groups.PARAMS,

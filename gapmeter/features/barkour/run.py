@@ -19,6 +19,7 @@ from gapmeter.features.barkour.course_trials import (
 from gapmeter.features.barkour.navigator import RoutePlan
 from gapmeter.features.barkour.paths import check_frame, read_path
 from gapmeter.features.barkour.result import BarkourCase, BarkourRuns, BarkourTrial
+from gapmeter.features.barkour.route import MAX_SPEED, MIN_SPEED, read_route
 from gapmeter.features.inputs import (
     Globs,
     Values,
@@ -44,7 +45,7 @@ from gapmeter.simulators.model.robot import Robot
 from gapmeter.tasks.barkour import BarkourScore, score_path
 from gapmeter.tasks.barkour_course import OBSTACLES, START
 
-_MIN_SPEED, _MAX_SPEED = 0.1, 5.0
+_SPEED = 1.0
 # The time limit at 1 m/s or more. Slower runs get longer.
 _SECONDS = 90.0
 
@@ -70,7 +71,7 @@ def barkour_run(
     *,
     sim: Globs = "mujoco",
     trials: int = 5,
-    speed: float = 1.0,
+    speed: float | None = None,
     skip: Globs = (),
     params: Values | None = None,
     conditions: AnyConditions = (),
@@ -84,17 +85,20 @@ def barkour_run(
     """Steer a velocity-tracking policy round the course in each engine, and score every run.
 
     Args:
-        speed: The most that the policy is asked for, in m/s.
+        speed: The most that the policy is asked for, in m/s. By default it is 1, or what a
+            waypoint of the policy's `route` states.
         skip: Obstacles to go round untried: "weave-poles", "a-frame", "broad-jump", "end-table".
         conditions: As for `trials`.
         out: A folder for the runs' recordings.
     """
     trials, plan = check_count("trials", trials), _route_plan(speed, as_globs(skip))
-    options = options_from(TrialOptions, locals(), seconds=_SECONDS / min(speed, 1.0))
+    options = options_from(TrialOptions, locals(), seconds=_SECONDS / min(plan.speed, _SPEED))
     sims, output = engines_named(sim), Output("barkour run")
     if out is not None:
         check_folder(Path(out), output)
     inputs = load_trial_inputs(load_robot(robot, base="free"), [policy], params, conditions)
+    if route := inputs.policies[0].route:
+        plan = replace(plan, route=read_route(Path(route)))
     inputs, cases = course_inputs(inputs, plan), []
     with Runner(inputs, STAY_UPRIGHT, options) as runner:
         runner.check_size(trials * len(sims), keep=True)
@@ -115,7 +119,7 @@ def barkour_run(
     return BarkourRuns(
         policy=inputs.policies[0].name,
         model=inputs.robot.source,
-        speed=speed,
+        speed=plan.fastest,
         skipped=tuple(name for name in OBSTACLES if name in plan.skip),
         seed=seed,
         cases=tuple(cases),
@@ -123,10 +127,9 @@ def barkour_run(
     )
 
 
-def _route_plan(speed: float, skip: Iterable[str]) -> RoutePlan:
-    if not _MIN_SPEED <= speed <= _MAX_SPEED:
-        cure = f"Give {_MIN_SPEED:g} to {_MAX_SPEED:g}"
-        raise InputError(option("speed"), f"{speed:g} m/s", cure)
+def _route_plan(speed: float | None, skip: Iterable[str]) -> RoutePlan:
+    if speed is not None and not MIN_SPEED <= speed <= MAX_SPEED:
+        raise InputError(option("speed"), f"{speed:g} m/s", f"Give {MIN_SPEED:g} to {MAX_SPEED:g}")
     known, skipped = [name for name in OBSTACLES if name != START], set()
     for given in skip:
         folded = "-".join(given.lower().replace("_", " ").split())
@@ -134,7 +137,7 @@ def _route_plan(speed: float, skip: Iterable[str]) -> RoutePlan:
         if not matches or folded == "table":
             raise InputError(option("skip"), f"{given!r} cannot be skipped", suggest(given, known))
         skipped.add(matches[0])
-    return RoutePlan(speed, frozenset(skipped))
+    return RoutePlan(speed or _SPEED, frozenset(skipped), top_speed=speed or MAX_SPEED)
 
 
 def _case(sim: str, trials: list[BarkourTrial]) -> BarkourCase:
