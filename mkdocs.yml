@@ -65,6 +65,7 @@ nav:
       - guides/randomize.md
       - guides/flow.md
       - guides/deploy.md
+      - guides/retarget.md
       - "Example: Laikago": laikago.md
   - Understand a result:
       - troubleshooting.md

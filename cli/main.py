@@ -21,7 +21,7 @@ _PANELS = {
     "Get logs": ["excite", "record", "init", "import_runs", "inspect"],
     "Measure the gap, and close it": ["gap", "fit", "payload", "compare", "export"],
     "See what it means for a policy": ["init_policy", "trials", "success", "ablate", "barkour"],
-    "Train and deploy": ["randomize", "preflight", "adapt"],
+    "Train and deploy": ["retarget", "randomize", "preflight", "adapt"],
 }
 _RENAMED = {"import_runs": "import"}  # Python allows no package of that name.
 _OTHER_RUNS = ("--holdout", "--without")

@@ -40,6 +40,8 @@ from .features.preflight.run import preflight as preflight
 from .features.randomize.run import randomize as randomize
 from .features.record.result import Recorded as Recorded
 from .features.record.run import record as record
+from .features.retarget.result import Retargeting as Retargeting
+from .features.retarget.run import retarget as retarget
 from .features.success.result import SuccessRates as SuccessRates
 from .features.success.run import success as success
 from .features.trials.result import Trials as Trials

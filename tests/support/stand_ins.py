@@ -9,6 +9,7 @@ import gapmeter
 
 import rigs
 import seven_joint_arm
+import synthetic_dog
 from lerobot_sets import write_lerobot
 
 ROOT = Path(__file__).parents[2]
@@ -92,5 +93,6 @@ _MADE = {
     "walk.csv": _real_walk,
     "short.csv": _simulated_walk,
     "my-data-set": _lerobot_set,
+    "dog.bvh": lambda path, _: path.write_text(synthetic_dog.bvh()),
     "cell": _arm_with_a_payload,
 }

@@ -1,0 +1,3 @@
+"""`gapmeter retarget`."""
+
+RESULTS = ["Retargeting"]  # What report.py describes.
