@@ -1,19 +1,23 @@
-"""The figures of examples/laikago/README.md, from that example's own two programs."""
+"""The figures and the picture of examples/laikago/README.md, from that example's own programs.
+
+The dog's capture is read from GAPMETER_DATA.
+"""
 
 import argparse
-import re
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import gapmeter
 
-from harness import print_header, print_quote, print_row
+from harness import print_header, print_row
 
 EXAMPLE = Path(__file__).parents[1] / "examples/laikago"
-CLIP_ROUNDS = 20
+CLIPS = ("inplace_steps", "sidesteps", "turn")
+STRETCHES = {"walk": ("005", 0, 4.5), "run": ("007", 4.4, 6.4)}
 
 
 def run(program: str, *arguments: object) -> str:
@@ -21,29 +25,40 @@ def run(program: str, *arguments: object) -> str:
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def successes(printed: str) -> tuple[int, int]:
-    [(count, trials)] = re.findall(r"(\d+) of (\d+) trials succeed", printed)
-    return int(count), int(trials)
+def retargeted(robot: Path, gait: str, out: Path | None = None) -> gapmeter.Retargeting:
+    take, start, end = STRETCHES[gait]
+    capture = Path(os.environ["GAPMETER_DATA"], f"dog-bvh/dog_quad_walkrun_{take}.bvh")
+    return gapmeter.retarget(robot, capture, start=start, end=end, out=out)
 
 
-def print_gaits(folder: Path) -> None:
-    print_header("`walk.py`, 60 rounds", "success in MuJoCo", "speed, m/s", "time")
-    for gait in ("trot", "pace"):
-        began = time.perf_counter()
-        printed = run("walk.py", gait, "--out", folder / gait)
-        [speed], seconds = re.findall(r"It moves at (\S+)", printed), time.perf_counter() - began
-        print_row(gait, "{} of {}".format(*successes(printed)), speed, f"~~{seconds:.0f} s")
+def laikago(folder: Path) -> Path:
+    run("laikago_model.py", folder)
+    return folder / "robot.toml"
+
+
+def print_retargeting(folder: Path) -> None:
+    go1 = Path(os.environ["GAPMETER_DATA"], "models/unitree_go1/go1.xml")
+    print_header("retargeted", "speed, m/s", "toes stand", "off target, mm", "slide, mm")
+    for name, robot in {"Laikago": laikago(folder), "Go1": go1}.items():
+        for gait in STRETCHES:
+            clip = retargeted(robot, gait)
+            misses = ([leg.toe_error for leg in clip.legs], [leg.slide for leg in clip.legs])
+            shown = (f"{1e3 * max(own):.1f}" for own in misses)
+            print_row(f"{gait}, {name}", f"{clip.speed:.2f}", f"{clip.stance.mean():.0%}", *shown)
+
+
+def print_walk(folder: Path) -> None:
+    retargeted(laikago(folder), "walk", folder / "walk.json")
+    print(run("imitate.py", folder / "walk.json", "--out", folder, "--steps", 8e5))
 
 
 def print_clips(folder: Path) -> None:
+    """It also leaves laikago.png in the current folder."""
     gapmeter.get_dataset("dog-clips", folder)
-    counts = [
-        successes(run("walk.py", clip, "--out", folder / clip.stem, "--rounds", CLIP_ROUNDS))
-        for clip in sorted(folder.glob("*.txt"))
-        if clip.name != "CREDIT.txt"
-    ]
-    count, trials = map(sum, zip(*counts, strict=True))
-    print_quote(f"After {CLIP_ROUNDS} rounds on each, it fails {trials - count} of {trials} trials")
+    clips = [folder / f"{name}.txt" for name in CLIPS]
+    run("imitate.py", *clips, "--out", folder, "--steps", 3e6, "--trials", 1)
+    print(run("imitate.py", *clips, "--out", folder, "--steps", 4.5e6))
+    shutil.copy(folder / "turn.png", "laikago.png")
 
 
 def print_study(folder: Path) -> None:
@@ -51,10 +66,15 @@ def print_study(folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {"gaits": print_gaits, "clips": print_clips, "study": print_study}
+    parts = {
+        "retargeting": print_retargeting,
+        "walk": print_walk,
+        "clips": print_clips,
+        "study": print_study,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts, help=", ".join(parts))
-    parser.add_argument("--out", type=Path, help="keep the policies here; the study resumes")
+    parser.add_argument("--out", type=Path, help="keep the policies here, to resume")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for part in arguments.parts:

@@ -1,6 +1,7 @@
 """Reference motions, in the clip format of Peng and others' motion_imitation.
 
-A frame is the base's position, its quaternion x, y, z, w for a model whose y is up, and 12 angles.
+A frame is the base's position, its quaternion x, y, z, w, and 12 angles. Their own clips are for a
+model whose y is up. One from `gapmeter retarget` names its `Joints`, and is for the model as it is.
 """
 
 import json
@@ -12,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 import gapmeter
 
-from laikago_model import TOE_RADIUS, Floats, Legs
+from laikago_model import JOINTS, TOE_RADIUS, Floats, Legs
 
 LEVEL = Rotation.from_quat([0.5, 0.5, 0.5, 0.5])
 MAX_BYTES = 20_000_000
@@ -24,18 +25,19 @@ _HIPS = np.array([0.2, 0.2, -0.237, -0.237])
 
 @dataclass(frozen=True)
 class Clip:
-    """Its last frame starts the next loop. `orientation` is for the model whose z is up."""
+    """`orientation` is for the model whose z is up."""
 
+    name: str
     frame_seconds: float
     position: Floats
     orientation: Rotation
     angles: Floats
 
 
-def generated(gait: str) -> Clip:
+def generated(gait: str, cycles: int = 12) -> Clip:
     """Synthetic: toes slide back while they stand, and swing forward on a half sine."""
     phases, width = GAITS[gait]
-    share = np.linspace(0, 1, _FRAMES + 1)
+    share = np.arange(_FRAMES) / _FRAMES
     phase = (share[:, None] + phases) % 1
     swing = np.clip((phase - _DUTY) / (1 - _DUTY), 0, 1)
     travel = np.where(phase < _DUTY, 0.5 - phase / _DUTY, -np.cos(np.pi * swing) / 2)
@@ -44,21 +46,15 @@ def generated(gait: str) -> Clip:
     toes[..., 1] = width * np.array([-1, 1, -1, 1])
     toes[..., 2] = TOE_RADIUS - _HEIGHT + _LIFT * np.sin(np.pi * swing)
     legs = Legs()
-    position = share[:, None] * [_SPEED * _PERIOD, 0, 0] + [0, 0, _HEIGHT]
     angles = np.array([legs.angles(frame) for frame in toes])
-    return Clip(_PERIOD / _FRAMES, position, Rotation.identity(len(share)), angles)
+    frames = np.arange(cycles * _FRAMES + 1)
+    position = frames[:, None] * [_SPEED * _PERIOD / _FRAMES, 0, 0] + [0, 0, _HEIGHT]
+    level = Rotation.identity(len(frames))
+    return Clip(gait, _PERIOD / _FRAMES, position, level, angles[frames % _FRAMES])
 
 
-def write_clip(clip: Clip, path: Path) -> None:
-    frames = np.c_[clip.position, (clip.orientation * LEVEL).as_quat(), clip.angles]
-    content = {
-        "LoopMode": "Wrap",
-        "FrameDuration": clip.frame_seconds,
-        "EnableCycleOffsetPosition": True,
-        "EnableCycleOffsetRotation": False,
-        "Frames": frames.round(5).tolist(),
-    }
-    path.write_text(json.dumps(content))
+def load_clip(name: str) -> Clip:
+    return generated(name) if name in GAITS else read_clip(Path(name))
 
 
 def read_clip(path: Path) -> Clip:
@@ -72,7 +68,13 @@ def read_clip(path: Path) -> Clip:
             raise ValueError(f"its frames have the shape {frames.shape}, or are not finite")
         if not 0 < step < 1:
             raise ValueError(f"a frame lasts {step} s")
-        orientation = Rotation.from_quat(frames[:, 3:7]) * LEVEL.inv()
+        orientation, angles = Rotation.from_quat(frames[:, 3:7]), frames[:, 7:]
+        if "Joints" not in content:
+            orientation *= LEVEL.inv()
+        elif sorted(names := content["Joints"]) == sorted(JOINTS):
+            angles = angles[:, [names.index(name) for name in JOINTS]]
+        else:
+            raise gapmeter.InputError(path, "is for another robot", "Retarget it onto Laikago")
     except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise gapmeter.InputError(path, f"is no clip: {error}", cure) from None
-    return Clip(step, frames[:, :3], orientation, frames[:, 7:])
+    return Clip(path.stem, step, frames[:, :3], orientation, angles)

@@ -8,8 +8,7 @@ import numpy as np
 
 import gapmeter
 
-from laikago_model import JOINTS, Floats
-from training import TIMESTEP
+from laikago_model import JOINTS, TIMESTEP, Floats
 
 HIDDEN = {
     "joint.*.armature": 0.03,
@@ -52,4 +51,4 @@ def sweeps(pose: Floats, size: float, top: float, seconds: float, kp: float) -> 
         phases = 2.4 * np.outer(senses.trial + 1, np.arange(len(JOINTS)))
         return pose + size * min(time, 1) * np.sin(2 * np.pi * turns + phases)
 
-    return gapmeter.Policy(act, 250, "sweeps", JOINTS, pose, kp=kp, kd=kp / 80)
+    return gapmeter.Policy(act, 1 / TIMESTEP, "sweeps", JOINTS, pose, kp=kp, kd=kp / 80)

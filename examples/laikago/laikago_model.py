@@ -1,5 +1,9 @@
-"""PyBullet's Laikago (Erwin Coumans, after Unitree), on its toes, and its legs' kinematics."""
+"""PyBullet's Laikago (Erwin Coumans, after Unitree), on its toes, and its legs' kinematics.
 
+As a program, it writes the model and its robot.toml to the folder that it is given.
+"""
+
+import sys
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
@@ -13,7 +17,7 @@ Floats = NDArray[np.float64]
 LEGS = ("FR", "FL", "RR", "RL")
 _PARTS = ("hip_motor_2_chassis", "upper_leg_2_hip_motor", "lower_leg_2_upper_leg")
 JOINTS = [f"{leg}_{part}_joint" for leg in LEGS for part in _PARTS]
-TOE_RADIUS = 0.03
+TOE_RADIUS, TIMESTEP = 0.03, 0.005
 _ROBOT = """model = "laikago.urdf"
 base = "free"
 scene = "floor"
@@ -25,8 +29,15 @@ scene = "floor"
 
 
 def _urdf() -> str:
-    """Without meshes, which are slow to collide and are not ours to copy."""
-    root = ElementTree.parse(Path(pybullet_data.getDataPath(), "laikago/laikago_toes_zup.urdf"))
+    """Without meshes, which are slow to collide and are not ours to copy, and with joint limits."""
+    folder = Path(pybullet_data.getDataPath(), "laikago")
+    root, limited = (
+        ElementTree.parse(folder / f"laikago_toes_{n}.urdf") for n in ("zup", "limits")
+    )
+    for name in JOINTS:
+        joint, other = (own.find(f"joint[@name='{name}']") for own in (root, limited))
+        joint.set("type", "revolute")
+        joint.find("limit").attrib = other.find("limit").attrib
     for link in root.iter("link"):
         for part in [*link.findall("visual"), *link.findall("collision")]:
             if part.find("geometry/mesh") is not None:
@@ -63,9 +74,18 @@ class Legs:
         own = [j[:, dofs] for j, dofs in zip(whole, self._dofs.reshape(4, 3), strict=True)]
         return np.array([body.xpos for body in bodies]), np.array(own)
 
+    def skeleton(self, angles: Floats) -> Floats:
+        """Each leg's three joints and its toe, (4, 4, 3)."""
+        toes = self.toes(angles)[0]
+        return np.hstack([self._data.xanchor[self._dofs].reshape(4, 3, 3), toes[:, None]])
+
     def angles(self, toes: Floats) -> Floats:
         angles = np.tile([0, 0.5, -1.0], 4)
         for _ in range(20):
             reached, jacobians = self.toes(angles)
             angles += 0.7 * np.linalg.solve(jacobians, (toes - reached)[..., None]).ravel()
         return angles
+
+
+if __name__ == "__main__":
+    print(f"Wrote {write_robot(Path(sys.argv[1] if sys.argv[1:] else 'laikago'))}")

@@ -1,88 +1,99 @@
-"""Trains an imitation policy in MuJoCo, through `gapmeter.trials`."""
+"""Trains an imitation policy in MuJoCo, with the PPO of Stable-Baselines3."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
+from stable_baselines3 import PPO
 
 import gapmeter
 
-from imitation import WEIGHTS_SHAPE, Design, Imitator, Reference
-from laikago_model import Floats
-from random_search import search
+from imitation import Design, Imitation, policy_for
+from judging import DISTURBANCES
+from laikago_model import TIMESTEP, Floats
+from latent import BottleneckPolicy
+from reference import Reference, joined
 
-Sampler = Callable[[np.random.Generator], Mapping[str, float]]
-TIMESTEP = 0.004
-_EPISODE_SECONDS, _DIRECTIONS, _SIZE = 2.4, 24, 0.002
-_UPRIGHT = """
-[[rule]]
-kind = "always"
-channel = "base.tilt"
-below = 0.65
-
-[[rule]]
-kind = "always"
-channel = "base.z"
-above = 0.25
-
-[conditions]
-start = { position = 0.05, velocity = 0.2 }
-noise = { position = 0.01, linear_velocity = 0.1, angular_velocity = 0.2, gravity = 0.03 }
-push = 0.3
-push_interval = 1.2
-"""
-_AT_SPEED = """name = "follow the clip"
-min_duration = {seconds}
-
-[[rule]]
-kind = "mean"
-channel = "base.forward"
-above = {low:.3f}
-below = {high:.3f}
-after = 1
-"""
+# Those of Peng and others.
+HAND_SET = {
+    "link.chassis.mass*=": [0.8, 1.2],
+    "link.??_*.mass*=": [0.8, 1.2],
+    "link.chassis.inertia_scale": [0.5, 1.5],
+    "link.??_*.inertia_scale": [0.5, 1.5],
+    "actuator.*.strength": [0.8, 1.2],
+    "joint.*.damping": [0, 0.05],
+    "latency": [0, 0.04],
+    "contact.friction": [0.5, 1.25],
+}
+LANES = 256
+_RATE = 1e-3
+# The price of a nat in the latent, against PPO's normalised advantages.
+_BOTTLENECK = 1e-3
 
 
 @dataclass(frozen=True)
 class Recipe:
     design: Design = field(default_factory=Design)
     params: gapmeter.Parameters | None = None
-    ranges: Sampler | None = None
+    ranges: Any = None
+    has_latent: bool = False
+    discount: float = 0.95
 
 
-def write_tasks(folder: Path, reference: Reference, seconds: float) -> Path:
-    """Returns the task that judges a policy: upright, and within 0.15 m/s of the clip's speed."""
-    (folder / "upright.toml").write_text(_UPRIGHT)
-    bounds = {"low": reference.speed - 0.15, "high": reference.speed + 0.15}
-    (folder / "task.toml").write_text(_AT_SPEED.format(seconds=seconds, **bounds) + _UPRIGHT)
-    return folder / "task.toml"
+def dynamics_of(environment: gapmeter.VectorEnvironment) -> Floats:
+    """Each lane's draws of the hand-set ranges, with a spread of 1. Without those it is zeros."""
+    draws = [environment.conditions.get(name.removesuffix("*=")) for name in HAND_SET]
+    if any(own is None for own in draws):
+        return np.zeros((environment.lanes, len(draws)))
+    low, high = np.array(list(HAND_SET.values())).T
+    return (np.column_stack(draws) - (low + high) / 2) / (high - low) * 12**0.5
 
 
 def train(
-    folder: Path, reference: Reference, recipe: Recipe, rounds: int, seed: int
-) -> tuple[Floats, list[float]]:
-    """The weights, and the mean reward a step in each round."""
-    robot, curve = gapmeter.load_robot(folder / "robot.toml"), []
-
-    def evaluate(weights: Floats, directions: Floats, number: int) -> Floats:
-        imitator = Imitator(reference, recipe.design, weights, directions)
-        policy = imitator.policy()
-        # As a sweep, so that both signs of a direction meet the same chance.
-        gapmeter.trials(
-            robot,
-            policy,
-            task=folder / "upright.toml",
-            trials=len(directions),
-            sweep={"policy.sign": [-1, 1]},
-            seconds=_EPISODE_SECONDS,
-            params=recipe.params,
-            conditions=recipe.ranges or (),
-            seed=1_000_000 * (seed + 1) + number,
-            timestep=TIMESTEP,
-            workers=1,
-        )
-        curve.append(float(imitator.returns.mean()) / (_EPISODE_SECONDS * policy.rate))
-        return imitator.returns
-
-    return search(evaluate, np.zeros(WEIGHTS_SHAPE), rounds, _DIRECTIONS, _SIZE, seed), curve
+    robot: Path,
+    references: Sequence[Reference],
+    recipe: Recipe,
+    steps: int,
+    checkpoint: Path,
+    seed: int = 0,
+    lanes: int = LANES,
+    start: BottleneckPolicy | None = None,
+) -> BottleneckPolicy:
+    """One network for all the references. It goes on from the checkpoint, else from `start`."""
+    torch.set_num_threads(1)
+    environment = gapmeter.VectorEnvironment(
+        robot,
+        policy_for(references[0], recipe.design, np.zeros_like),
+        lanes,
+        params=recipe.params,
+        conditions=[DISTURBANCES, recipe.ranges or {}],
+        seed=1000 + seed,  # Trials have lower seeds, so they never meet these draws.
+        timestep=TIMESTEP,
+    )
+    task = Imitation(environment, joined(references), recipe.design, dynamics_of)
+    shape = {"dynamics": len(HAND_SET), "has_latent": recipe.has_latent, "log_std_init": -1}
+    learner = PPO(
+        BottleneckPolicy,
+        task,
+        lambda _: _RATE * (1 - 0.85 * task.progress),
+        n_steps=12,
+        batch_size=3 * lanes,
+        n_epochs=4,
+        gamma=recipe.discount,
+        gae_lambda=0.93,
+        ent_coef=_BOTTLENECK,
+        max_grad_norm=1.0,
+        policy_kwargs=shape,
+        seed=seed,
+        device="cpu",
+    )
+    if start is not None:
+        learner.policy.load_state_dict(start.state_dict())
+    learner.policy.log_std.requires_grad_(False)  # As in the paper. Left free, it shrinks too soon.
+    gapmeter.learn(
+        learner, steps, checkpoint, seed=seed, on_round=lambda: f"reward {task.mean_reward:.2f}"
+    )
+    return learner.policy
