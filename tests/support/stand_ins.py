@@ -10,6 +10,7 @@ import gapmeter
 import rigs
 import seven_joint_arm
 import synthetic_dog
+from laikago_model import write_robot
 from lerobot_sets import write_lerobot
 
 ROOT = Path(__file__).parents[2]
@@ -93,6 +94,7 @@ _MADE = {
     "walk.csv": _real_walk,
     "short.csv": _simulated_walk,
     "my-data-set": _lerobot_set,
+    "laikago": lambda path, _: write_robot(path),
     "dog.bvh": lambda path, _: path.write_text(synthetic_dog.bvh()),
     "cell": _arm_with_a_payload,
 }
