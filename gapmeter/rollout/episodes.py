@@ -145,6 +145,8 @@ class _Rollout:
             # What comes after a trial has failed for good changes nothing.
             rows = int(np.append(broken_rows(task, signals, stamps, stamps), True).argmax())
             position, pose = self._history.states(lane, rows)
+            values = self._setup.engines.layout.unpack(sample.vector[None])
+            position = position - values["encoder_offset"]
             cure = "if that is a fall, give the task an `always` rule that fails the trial sooner"
             stand_ins.check(position, pose, stamps, f"trial {sample.number}", cure)
         task = instant_rules(task) if self._is_over[lane] else task

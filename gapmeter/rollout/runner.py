@@ -121,6 +121,7 @@ class Runner:
         self._total_cost += sum(map(self._cost, batches))
         is_small = self._total_cost < _MIN_SECONDS_FOR_WORKERS and self.options.scheduler is None
         is_local = is_small or not self._is_picklable
+        is_local |= find_engine(sim).uses_gpu and self.options.scheduler is None
         at_once = 1 if is_local else _BATCHES_PER_WORKER * self._executor.workers(False)
         results: list[TrialRun] = []
         for first in range(0, len(batches), at_once):
@@ -184,11 +185,12 @@ class Runner:
             method = opened.methods(layout.unpack(lane.vector[None], controllers))[0]
             groups[self.substeps(lane, policy, engine), method].append(place)
         steps = policy_steps(self.setup.seconds, self.setup.policies[policy].policy.rate)
-        limit = min(_MAX_LANES, engine.max_lanes, max(_MAX_BATCH_ROWS // steps, 1))
+        limit = min(engine.max_lanes, max(_MAX_BATCH_ROWS // steps, 1))
         places, batches = [], []
         for (substeps, _), members in groups.items():
             cost = self._cost(Batch(engine, policy, substeps, [samples[members[0]]], keep))
-            most = min(math.ceil(_BATCH_SECONDS / cost), limit)
+            most = min(math.ceil(_BATCH_SECONDS / cost), _MAX_LANES, limit)
+            most = limit if engine.uses_gpu else most
             for part in np.array_split(members, math.ceil(len(members) / most)):
                 places += part.tolist()
                 batches.append(Batch(engine, policy, substeps, [samples[i] for i in part], keep))

@@ -61,6 +61,12 @@ def test_another_object_counts_and_so_does_a_shape_that_only_a_pair_names(tmp_pa
         fold(tmp_path, 3, paired.replace("</mujoco>", pair))
 
 
+def test_a_trial_is_judged_where_its_links_are_and_not_where_the_encoders_read(tmp_path):
+    fold(tmp_path, 2.5, params={"actuator.fold.encoder_offset": 1})
+    with pytest.raises(InputError, match="may touch"):
+        fold(tmp_path, 1.5, params={"actuator.fold.encoder_offset": -1})
+
+
 def test_a_replay_is_held_to_the_same(tmp_path):
     def replay(angle):
         run = fold(tmp_path, angle, MAST.replace(HEAD, "")).cases[0].trials[0].recording
