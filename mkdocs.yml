@@ -66,6 +66,8 @@ nav:
       - guides/flow.md
       - guides/deploy.md
       - guides/retarget.md
+      - guides/training.md
+      - "Example: Barkour": barkour-example.md
       - "Example: Laikago": laikago.md
   - Understand a result:
       - troubleshooting.md

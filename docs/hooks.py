@@ -24,6 +24,7 @@ OUTSIDE_PAGES = {
     "index.md": "README.md",
     "changelog.md": "CHANGELOG.md",
     "contributing.md": "CONTRIBUTING.md",
+    "barkour-example.md": "examples/barkour/README.md",
     "laikago.md": "examples/laikago/README.md",
 }
 _RELATIVE_LINK = re.compile(r"\[([^\[\]]*)\]\((?!https?:)([^)#\s]+)(#[^)]*)?\)")

@@ -146,7 +146,7 @@ class RouteFollower:
         now = self._now
         bearing = math.atan2(target[1] - now.y, target[0] - now.x) - now.heading
         forward, left = math.cos(bearing), math.sin(bearing)
-        speed = min(speed, _SIDEWAYS * self._plan.speed / max(abs(left), _SIDEWAYS))
+        speed = min(speed, _SIDEWAYS * self._plan.speed / (abs(left) + 1e-9))
         return speed * forward, speed * left
 
 
