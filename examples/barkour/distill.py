@@ -10,12 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import torch
 
 import gapmeter
 
-from networks import fit, save_onnx
+from networks import fit, open_onnx, save_onnx
 from tasks import HERE, TASKS
 from transformer import INPUTS, STEPS, LocomotionTransformer
 
@@ -29,7 +28,7 @@ class Demonstrations:
     """A policy for the navigator, which notes each step's observation, skill and advice."""
 
     def __init__(self, weights: Path, student: LocomotionTransformer | None, seed: int) -> None:
-        self.specialists = [onnxruntime.InferenceSession(weights / f"{s}.onnx") for s in SKILLS]
+        self.specialists = [open_onnx(weights / f"{s}.onnx") for s in SKILLS]
         self.student, self.random = student, np.random.default_rng(seed)
         self.described = gapmeter.load_policy(HERE / "transformer.toml", network=self.network)
         self.rows = defaultdict(list)
@@ -42,7 +41,7 @@ class Demonstrations:
     def network(self, history: np.ndarray) -> np.ndarray:
         history = history.astype(np.float32)
         now = history[:, -INPUTS:]
-        each = np.array([own.run(None, {"observation": now})[0] for own in self.specialists])
+        each = np.array([specialist(now) for specialist in self.specialists])
         advice = each[self.skills, np.arange(len(now))]
         for trial, row in zip(self.trials, np.c_[now, advice, self.skills], strict=True):
             self.rows[trial].append(row)

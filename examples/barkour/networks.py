@@ -1,9 +1,11 @@
 """Supervised fitting of a network, and its weights as an ONNX file."""
 
+import os
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import onnx
 import torch
 from rich.progress import track
@@ -34,6 +36,17 @@ def save_onnx(network: torch.nn.Module, inputs: int, path: Path) -> None:
     with warnings.catch_warnings(action="ignore"):  # The newer exporter needs one more package.
         example = (torch.zeros(2, inputs),)
         torch.onnx.export(network, example, path, dynamo=False, dynamic_axes=batched, **names)
+
+
+def open_onnx(path: Path) -> Callable[[np.ndarray], np.ndarray]:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It counts only before the import.
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(path.read_bytes(), options)
+    name = session.get_inputs()[0].name
+    return lambda inputs: session.run(None, {name: inputs})[0]
 
 
 def load_weights(network: torch.nn.Module, path: Path) -> None:

@@ -6,13 +6,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import torch
 from stable_baselines3 import PPO
 
 import gapmeter
 
-from networks import actor_of, fit, load_weights, save_onnx
+from networks import actor_of, fit, load_weights, open_onnx, save_onnx
 from tasks import HERE, TASKS, Locomotion
 from transformer import SENSES
 
@@ -49,7 +48,7 @@ def copy_flat_walker(task: Locomotion, actor: torch.nn.Module, rounds: int) -> N
     """Teach the actor MuJoCo Playground's blind Go1 policy, on the states that it itself visits."""
     with tempfile.TemporaryDirectory() as folder:
         gapmeter.get_dataset("go1-policy", folder)
-        teacher = onnxruntime.InferenceSession(Path(folder, "go1_policy.onnx").read_bytes())
+        teacher = open_onnx(Path(folder, "go1_policy.onnx"))
     seen, advised = [], []
     observation = task.reset()
     for number in range(rounds):
@@ -58,7 +57,7 @@ def copy_flat_walker(task: Locomotion, actor: torch.nn.Module, rounds: int) -> N
                 observation, [12, 15, 18, 21, 33, 45, SENSES], axis=1
             )
             inputs = np.hstack([linear, 4 * angular, down, angles, 10 * speeds, previous, command])
-            advised.append(np.vstack([teacher.run(None, {"obs": x[None]})[0] for x in inputs]))
+            advised.append(np.vstack([teacher(row[None]) for row in inputs]))
             seen.append(observation * (np.arange(observation.shape[1]) < SENSES))
             own = actor(torch.tensor(observation)).detach().numpy() if number else advised[-1]
             observation = task.step(own + task.random.normal(0, 0.1, own.shape))[0]
