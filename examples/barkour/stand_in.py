@@ -54,7 +54,8 @@ def fit(out: Path, seconds: float = 8.0, **options) -> gapmeter.Fit:
         return walk.default_pose + 0.3 * min(senses.time, 1) * np.sin(2 * np.pi * turns + phases)
 
     *train, holdout = record(replace(walk, act=chirps, rate=200), seconds, base="fixed")
-    hung = gapmeter.fit(ROBOT, train, holdout=holdout, base="fixed", out=out / "hung", **options)
+    free = ["*.armature", "joint.*.damping", "joint.*.friction", "*.strength", "*.delay"]
+    hung = gapmeter.fit(ROBOT, train, holdout=holdout, base="fixed", free=free, **options)
     commands = {"command.forward": [0.3, 1], "command.yaw": [-0.5, 0.5]}
     *train, holdout = record(walk, seconds, conditions=commands)
     free = ["link.trunk.mass", "link.trunk.com_x", "contact.friction"]

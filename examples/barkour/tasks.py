@@ -170,7 +170,13 @@ class Slope(Locomotion):
         self.speed[lanes] = random.uniform(0.7, 1.3, count)
         on_floor = -yard.RAMP_RUN - random.uniform(0.4, 0.8, count)
         anywhere = random.uniform(-yard.RAMP_RUN, yard.RAMP_RUN - 0.5, count)
-        self.place(lanes, np.where(random.random(count) < 0.4, on_floor, anywhere))
+        # It is most tempted to stop for good just past the ridge.
+        at_ridge, share = random.uniform(0, 0.6, count), random.random(count)
+        self.place(lanes, np.select([share < 0.3, share < 0.6], [on_floor, at_ridge], anywhere))
+
+    def judge(self, pose: np.ndarray, fell: np.ndarray):
+        is_stalled = self.environment.state.twist[:, 0, 0] < 0.25
+        return -0.7 * is_stalled, super().judge(pose, fell)[1]
 
 
 class Jump(Locomotion):
