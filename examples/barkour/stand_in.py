@@ -58,7 +58,7 @@ def fit(out: Path, seconds: float = 8.0, **options) -> gapmeter.Fit:
     hung = gapmeter.fit(ROBOT, train, holdout=holdout, base="fixed", free=free, **options)
     commands = {"command.forward": [0.3, 1], "command.yaw": [-0.5, 0.5]}
     *train, holdout = record(walk, seconds, conditions=commands)
-    free = ["link.trunk.mass", "link.trunk.com_x", "contact.friction"]
+    free = ["link.trunk.mass", "link.trunk.com_x"]
     return gapmeter.fit(ROBOT, train, holdout=holdout, params=hung, free=free, out=out, **options)
 
 
