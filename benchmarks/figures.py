@@ -105,7 +105,7 @@ JOBS = [
     Job("laikago", "retargeting", 10),
     Job("laikago", "walk", 170),
     Job("laikago", "clips", 900, picture="laikago.png"),
-    Job("laikago", "study", 2000, ("--out", "laikago")),
+    Job("laikago", "study", 1500, ("--out", "laikago")),
     Job("learned_residual", "", 270),
     Job("long_log", "", 150),
     Job("menagerie", "", 60),
