@@ -15,7 +15,7 @@ from networks import actor_of, fit, load_weights, open_onnx, save_onnx
 from tasks import HERE, TASKS, Locomotion
 from transformer import SENSES
 
-STEPS = {"walk": 2.5e6, "slope": 3e6, "jump": 5e6}
+STEPS = {"walk": 2.5e6, "slope": 4.5e6, "jump": 5e6}
 # Until then only the critic learns, as its first guesses would undo a good actor.
 CRITIC_FIRST, RATE = 0.03, 4e-4
 
