@@ -3,6 +3,7 @@
 All the names in them are `<b>x</b>`, which must show as text. The data are synthetic.
 """
 
+import runpy
 import shutil
 import sys
 import tempfile
@@ -37,6 +38,14 @@ def loaded_swing():
     return gapmeter.Recording(NAME, channels, simulated=True)
 
 
+def retargeted(folder):
+    dog = runpy.run_path(str(STORED.parent / "support/synthetic_dog.py"))
+    calf = '><joint name="knee0"'
+    (folder / "dog.xml").write_text(dog["robot"]().replace(calf, f' name="{escape(NAME)}"{calf}'))
+    (folder / "dog.bvh").write_text(dog["bvh"]())
+    return gapmeter.retarget(folder / "dog.xml", folder / "dog.bvh")
+
+
 def results(folder):
     robot, params, task = STORED / "robot.toml", STORED / "params.toml", folder / "task.toml"
     task.write_text(TASK)
@@ -59,6 +68,7 @@ def results(folder):
     yield gapmeter.randomize(robot, run, window=0.1, **free)
     yield gapmeter.ablate(robot, policy=policy, task=task, vary=vary, trials=4)
     yield gapmeter.barkour_score(gapmeter.Recording(NAME, path, simulated=True))
+    yield retargeted(folder)
     flow = {"vary": "latency=0:0.08", "params": params, "trials": 60, "out": folder / "flow"}
     yield gapmeter.widen(robot, policy, task=task, success=0.5, **flow)
     yield gapmeter.preflight(robot, run, flow=folder / "flow")

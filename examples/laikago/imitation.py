@@ -35,8 +35,7 @@ def wrapped(angle: Floats) -> Floats:
 
 
 def turn_of(pose: Floats) -> Rotation:
-    has_diverged = ~pose.any(axis=1, keepdims=True)  # Its state is all zeros then.
-    return Rotation.from_quat(pose[:, 3:] + has_diverged, scalar_first=True)
+    return Rotation.from_quat(pose[:, 3:], scalar_first=True)
 
 
 def has_fallen(pose: Floats) -> Floats:

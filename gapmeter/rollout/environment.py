@@ -20,7 +20,7 @@ from gapmeter.simulators.model.mechanism import Mechanism
 
 _PUSH_SECONDS = 0.1
 _NOISE_ROWS = 100
-_UNMOVED = np.array([0.0, 0, 0, 1, 0, 0, 0])
+UNMOVED = np.array([0.0, 0, 0, 1, 0, 0, 0])
 
 
 class Environment:
@@ -103,7 +103,7 @@ class Environment:
         if "base" in self._mechanism.bodies:
             pose, twist = bodies.pose[:, 0].copy(), bodies.twist[:, 0]
         else:
-            pose, twist = np.tile(_UNMOVED, (lanes, 1)), np.zeros((lanes, 6))
+            pose, twist = np.tile(UNMOVED, (lanes, 1)), np.zeros((lanes, 6))
         in_world = np.stack([twist[:, :3], self._down], axis=1)
         in_base = (in_world @ quaternions.to_matrix(pose[:, 3:])).reshape(lanes, 6)
         imu = np.concatenate([in_base, twist[:, 3:]], axis=1) @ self._to_imu

@@ -18,12 +18,12 @@ from gapmeter.recordings.recording import (
     Recording,
 )
 from gapmeter.rollout.binding import BoundPolicy
-from gapmeter.rollout.environment import Environment
+from gapmeter.rollout.environment import UNMOVED, Environment
 from gapmeter.rollout.policy import Senses
 from gapmeter.rollout.sampling import Sample
 from gapmeter.simulators.actuators.delay_line import throughout
 from gapmeter.simulators.actuators.law import Commands, clipped
-from gapmeter.simulators.engine import Bodies, Engine
+from gapmeter.simulators.engine import Bodies, Engine, Motion
 from gapmeter.simulators.engines.registry import EnginePool
 from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.tasks.judge import Verdict, broken_rows, failure_at, instant_rules, judge
@@ -82,6 +82,15 @@ def idle_commands(bound: BoundPolicy, environment: Environment) -> Commands:
     return Commands(zero + bound.pose, zero, kp, kd, zero, zero + 1)
 
 
+def last_state(motion: Motion) -> Motion:
+    """With no axis for steps. A lane that diverged is at rest, so that a policy can still read it."""
+    state = Motion(*(part[-1] for part in motion))
+    if np.isnan(state.position).any() or np.isnan(state.pose).any():
+        pose = np.where(np.isnan(state.pose), UNMOVED, state.pose)
+        return Motion(*map(np.nan_to_num, state._replace(pose=pose)))
+    return state
+
+
 def run_batch(setup: TrialSetup, batch: Batch) -> list[TrialRun]:
     rollout = _Rollout(setup, batch)
     rollout.run()
@@ -121,9 +130,8 @@ class _Rollout:
                 engine.set_gravity(gravity)
             command = clipped(command, *self._bound.action_range)
             held[self._policy.action] = throughout(command[None], steps)
-            state = [part[-1] for part in engine.advance(Commands(**held))]
+            state = last_state(engine.advance(Commands(**held)))
             if not np.isnan(engine.diverged_at).all():
-                state = [np.nan_to_num(part) for part in state]
                 self._end(~np.isnan(engine.diverged_at), step, "diverged")
             position, velocity, effort, pose, twist = state
             history.write(step + 1, position=position, velocity=velocity, effort=effort)

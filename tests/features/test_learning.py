@@ -95,6 +95,14 @@ def test_a_thrown_base_and_its_site_fly_on_a_parabola(tmp_path):
         env.sites("tip")
 
 
+def test_a_base_that_blew_up_still_has_an_orientation(tmp_path):
+    ball = rigs.write(tmp_path, "b.xml", BALL)
+    env = gapmeter.VectorEnvironment(ball, gapmeter.Policy(sine, action="feedforward"), 1)
+    env.step(np.array([[1e12]]))
+    assert env.diverged.all()
+    assert env.senses.pose.tolist() == [[0, 0, 0, 1, 0, 0, 0]]
+
+
 def test_a_restart_empties_the_observations_history(tmp_path, pendulum):
     policy = gapmeter.load_policy(rigs.write(tmp_path, "p.toml", DESCRIBED), network=np.zeros_like)
     env = gapmeter.VectorEnvironment(pendulum, policy, 2)

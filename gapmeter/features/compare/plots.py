@@ -9,7 +9,7 @@ from gapmeter.report.canvas import SERIES, add_legend, as_png, new_figure
 from gapmeter.report.wording import NORM_NAMES, engine_name
 
 # Later lines are thinner and broken, so that engines that agree do not hide each other.
-_STROKES = ((3.2, "-"), (2.0, "--"), (1.6, ":"), (1.2, "-."))
+_STROKES = ((5.0, "-"), (3.4, "--"), (2.4, ":"), (1.4, "-."), (0.7, "-"))
 
 
 def engines_plot(result: Comparison, part: str) -> bytes:

@@ -12,7 +12,7 @@ from gapmeter.core.files import PathLike
 from gapmeter.features.inputs import Values, load_robot
 from gapmeter.features.policy_inputs import AnyConditions, AnyPolicy, load_trial_inputs
 from gapmeter.rollout.environment import Environment
-from gapmeter.rollout.episodes import idle_commands
+from gapmeter.rollout.episodes import idle_commands, last_state
 from gapmeter.rollout.policy import Senses
 from gapmeter.rollout.policy_file import RESTARTED, NetworkPolicy, network_of
 from gapmeter.rollout.runner import Runner, TrialOptions
@@ -103,7 +103,7 @@ class VectorEnvironment:
         self._engine.read("site_xpos")  # From now on each step copies it out.
         self.effort = np.zeros((self.lanes, len(self._bound.joints)))
         self.diverged: Flags = np.zeros(self.lanes, bool)
-        self._sense()
+        self.senses = self._senses_now()
 
     @property
     def state(self) -> State:
@@ -123,7 +123,7 @@ class VectorEnvironment:
         self._position, self._velocity, self._bodies = kept[0], kept[1], Bodies(*kept[2:])
         self._engine.restart(lanes, self._position, self._velocity, self._holding(), self._bodies)
         self.senses.memory.setdefault(RESTARTED, np.zeros(self.lanes, bool))[lanes] = True
-        self._sense()
+        self.senses = self._senses_now()
 
     def step(self, command: Floats) -> None:
         """Hold what a policy's `act` would return, (lanes, joints), for one of its periods."""
@@ -137,11 +137,11 @@ class VectorEnvironment:
         motion = self._engine.advance(
             Commands(*(throughout(x[None], self._substeps) for x in held))
         )
-        self._position, self._velocity, effort, *bodies = (np.nan_to_num(x[-1]) for x in motion)
+        self._position, self._velocity, effort, *bodies = last_state(motion)
         self._bodies, self.effort = Bodies(*bodies), effort[:, self._bound.joints]
         self.diverged = ~np.isnan(self._engine.diverged_at)
         self._steps += 1
-        self._sense()
+        self.senses = self._senses_now()
 
     def observation(self) -> Floats:
         """The input of the network that the policy's file describes. Call it once in each step."""
@@ -163,9 +163,6 @@ class VectorEnvironment:
     def _holding(self) -> Commands:
         """The commands before a start, which hold the joints where they are."""
         return Commands(*(field[None] for field in self._idle._replace(target=self._position)))
-
-    def _sense(self) -> None:
-        self.senses = self._senses_now()
 
     def _senses_now(self) -> Senses:
         return self._world.senses(self._steps, self._position, self._velocity, self._bodies)
