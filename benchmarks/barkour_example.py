@@ -1,6 +1,7 @@
 """The figures of examples/barkour/README.md, with that example's committed weights."""
 
 import argparse
+import shutil
 import subprocess
 import sys
 from importlib import import_module
@@ -14,9 +15,9 @@ from harness import print_header, print_row
 EXAMPLE = Path(__file__).parents[1] / "examples/barkour"
 POLICIES = ("specialists", "transformer")
 # No training and no choice of a route used this seed.
-SEED = 2026
+SEED = 2027
 RUNS = {"mujoco": 30, "warp": 10, "physx": 10, "pybullet": 10, "dart": 10}
-STAND_IN_RUNS, TUNING_STEPS = 20, 700_000
+STAND_IN_RUNS, TUNING_STEPS = 20, 3_000_000
 
 
 def cells(case) -> list:
@@ -55,15 +56,15 @@ def print_stand_in(folder: Path) -> None:
     params = folder / "fit/params.toml"
     if not params.exists():
         stand_in.fit(params.parent)
-    for skill in ("walk", "slope", "jump"):
-        options = ["--start", weights / f"{skill}.onnx", "--params", params, "--out", tuned]
-        command = [sys.executable, EXAMPLE / "train.py", skill, *options, "--steps", TUNING_STEPS]
-        subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr)
+    shutil.copytree(weights, tuned, dirs_exist_ok=True)
+    options = ["--start", weights / "jump.onnx", "--params", params, "--out", tuned]
+    command = [sys.executable, EXAMPLE / "train.py", "jump", *options, "--steps", TUNING_STEPS]
+    subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr)
     rows = {
         "as trained, in PhysX with the model's values": (weights, {"params": None}),
         "as trained, on the stand-in": (weights, {}),
         "as trained, in MuJoCo with the fit": (weights, {"sim": "mujoco", "params": params}),
-        "retrained on the fit, on the stand-in": (tuned, {}),
+        "with the jump retrained on the fit, on the stand-in": (tuned, {}),
     }
     print_header("specialists", "runs", "mean score", "A-frame", "jump", "end table", "falls")
     for name, (own, options) in rows.items():

@@ -51,7 +51,6 @@ class Locomotion(gapmeter.LearningTask):
     seconds = 4.0
     # How much of the reward for speed needs the very speed that was asked for.
     precision = 0.7
-    has_curriculum = True
 
     def __init__(self, lanes: int, **options) -> None:
         # The network is the learner's, so the file's own is not needed.
@@ -122,7 +121,6 @@ class Locomotion(gapmeter.LearningTask):
     def level(self, lanes: np.ndarray, levels: int) -> np.ndarray:
         """Stations near one that rises to the hardest in the first half of the training."""
         top = min(1 + 2 * self.progress * (levels - 1), levels - 1)
-        top = top if self.has_curriculum else levels - 1
         return np.rint(top - self.random.exponential(1.0, len(lanes))).clip(0).astype(int)
 
 
@@ -137,7 +135,7 @@ class Walk(Locomotion):
 
     def start(self, lanes: np.ndarray) -> None:
         random, count, tables = self.random, len(lanes), len(yard.TABLE_HEIGHTS)
-        roams = self.roams[lanes] = random.random(count) < 0.35
+        roams = self.roams[lanes] = random.random(count) < 0.55
         self.station[lanes] = self.level(lanes, tables)
         self.station[lanes[roams & (random.random(count) < 0.6)]] = tables
         self.speed[lanes] = random.uniform(0.5, 1.5, count)
@@ -148,7 +146,10 @@ class Walk(Locomotion):
 
     def ask(self, lanes: np.ndarray) -> None:
         asked = self.random.uniform([-0.5, -0.7, -1.4], [1.7, 0.7, 1.4], (len(lanes), 3))
-        self.asked[lanes] = asked * (self.random.random((len(lanes), 1)) > 0.15)
+        # Half are the slow, tight turns of the weave, and a few are to stand.
+        share = self.random.random((len(lanes), 1))
+        turn = asked * [0.4, 0.7, 0] + [0, 0, 1.2] * np.sign(asked[:, 2:])
+        self.asked[lanes] = np.where(share < 0.5, turn, asked) * (share < 0.9)
 
     def steer(self) -> np.ndarray:
         self.ask(np.flatnonzero(self.random.random(len(self.age)) < 0.015))

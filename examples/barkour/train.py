@@ -1,6 +1,7 @@
 """Trains one specialist with PPO. Run it again to resume. `walk` comes first."""
 
 import argparse
+import copy
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -44,26 +45,33 @@ def error_of(actor: torch.nn.Module, seen: torch.Tensor, advised: torch.Tensor) 
     return torch.nn.functional.mse_loss(actor(seen[rows]), advised[rows])
 
 
-def copy_flat_walker(task: Locomotion, actor: torch.nn.Module, rounds: int) -> None:
-    """Teach the actor MuJoCo Playground's blind Go1 policy, on the states that it itself visits."""
+def copy_flat_walker(
+    task: Locomotion, actor: torch.nn.Module, rounds: int, climber: torch.nn.Module | None = None
+) -> None:
+    """Teach the actor MuJoCo Playground's blind Go1 policy, on the states that it itself visits.
+
+    Where the height map shows a step, the `climber` teaches it instead.
+    """
     with tempfile.TemporaryDirectory() as folder:
         gapmeter.get_dataset("go1-policy", folder)
         teacher = open_onnx(Path(folder, "go1_policy.onnx"))
-    seen, advised = [], []
-    observation = task.reset()
+    seen, advised, observation = [], [], task.reset()
     for number in range(rounds):
         for _ in range(100):
-            previous, linear, angular, down, angles, speeds, command, _ = np.split(
+            previous, linear, angular, down, angles, speeds, command, ground = np.split(
                 observation, [12, 15, 18, 21, 33, 45, SENSES], axis=1
             )
             inputs = np.hstack([linear, 4 * angular, down, angles, 10 * speeds, previous, command])
-            advised.append(np.vstack([teacher(row[None]) for row in inputs]))
-            seen.append(observation * (np.arange(observation.shape[1]) < SENSES))
-            own = actor(torch.tensor(observation)).detach().numpy() if number else advised[-1]
-            observation = task.step(own + task.random.normal(0, 0.1, own.shape))[0]
+            advice = np.vstack([teacher(row[None]) for row in inputs])
+            if climber:  # A pole covers two of the map's points at most.
+                uneven = abs(ground - np.median(ground, axis=1, keepdims=True)) > 0.05
+                at_step = uneven.sum(axis=1) > 2
+                advice[at_step] = climber(torch.tensor(observation[at_step])).detach().numpy()
+            seen.append(observation), advised.append(advice)
+            own = actor(torch.tensor(observation)).detach().numpy() if number else advice
+            observation = task.step(own + task.random.normal(0, 0.08, own.shape))[0]
         examples = (torch.tensor(np.vstack(own)) for own in (seen, advised))
-        fit(actor, partial(error_of, actor, *examples), 1500, 3e-3, f"copy {number + 1}")
-        actor[0].weight.data[:, SENSES:] = 0
+        fit(actor, partial(error_of, actor, *examples), 2000, 2e-3, f"copy {number + 1}")
 
 
 def main() -> None:
@@ -78,9 +86,9 @@ def main() -> None:
     options = parser.parse_args()
     torch.set_num_threads(1)
     skill, seed, out = options.skill, options.seed, options.out
-    conditions = HERE / "ranges.toml"
+    # A fit has the robot's own delay, so little is left to doubt.
+    conditions = [HERE / "ranges.toml", *["latency=0:0.003"] * bool(options.params)]
     task = TASKS[skill](options.lanes, params=options.params, conditions=conditions, seed=seed)
-    task.has_curriculum = not options.start
     learner, checkpoint = new_learner(task, seed), out / f"{skill}.pt"
     actor, steps = actor_of(learner), int(options.steps or STEPS[skill])
     if options.start or skill != "walk":
@@ -95,6 +103,9 @@ def main() -> None:
         return f"{np.mean(outcomes):.0%} get across" if outcomes else ""
 
     gapmeter.learn(learner, steps, checkpoint, seed=seed, on_round=on_round)
+    if skill == "walk":  # PPO teaches it tables, but spoils its slow turns on the flat.
+        task.progress, task.random = 1, np.random.default_rng(seed)
+        copy_flat_walker(task, actor, rounds=6, climber=copy.deepcopy(actor))
     save_onnx(actor, task.observation_space.shape[0], out / f"{skill}.onnx")
 
 

@@ -83,7 +83,7 @@ def idle_commands(bound: BoundPolicy, environment: Environment) -> Commands:
 
 
 def last_state(motion: Motion) -> Motion:
-    """With no axis for steps. A lane that diverged is at rest, so that a policy can still read it."""
+    """With no axis for steps. A lane that diverged is at rest, so that a policy can read it."""
     state = Motion(*(part[-1] for part in motion))
     if np.isnan(state.position).any() or np.isnan(state.pose).any():
         pose = np.where(np.isnan(state.pose), UNMOVED, state.pose)
