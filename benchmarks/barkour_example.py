@@ -60,15 +60,11 @@ def print_stand_in(folder: Path) -> None:
     options = ["--start", weights / "jump.onnx", "--params", params, "--out", tuned]
     command = [sys.executable, EXAMPLE / "train.py", "jump", *options, "--steps", TUNING_STEPS]
     subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr)
-    rows = {
-        "as trained, in PhysX with the model's values": (weights, {"params": None}),
-        "as trained, on the stand-in": (weights, {}),
-        "as trained, in MuJoCo with the fit": (weights, {"sim": "mujoco", "params": params}),
-        "with the jump retrained on the fit, on the stand-in": (tuned, {}),
-    }
-    print_header("specialists", "runs", "mean score", "A-frame", "jump", "end table", "falls")
-    for name, (own, options) in rows.items():
-        print_row(name, *cells(stand_in.score(own, STAND_IN_RUNS, seed=SEED, **options)))
+    print_header("hidden values in", "runs", "mean score", "A-frame", "jump", "end table", "falls")
+    for sim in ("mujoco", "physx"):
+        for name, own in {"as trained": weights, "jump retrained on the fit": tuned}.items():
+            case = stand_in.score(own, STAND_IN_RUNS, seed=SEED, sim=sim)
+            print_row(f"{engine_name(sim)}, {name}", *cells(case))
 
 
 def main() -> None:

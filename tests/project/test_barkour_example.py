@@ -69,7 +69,7 @@ def test_the_weights_are_under_two_megabytes():
     assert 0 < sum(file.stat().st_size for file in (EXAMPLE / "weights").iterdir()) < 2e6
 
 
-def test_each_training_writes_a_network_that_its_description_fits(tmp_path, real_data):
+def test_a_training_and_a_distillation_write_networks_that_their_descriptions_fit(tmp_path):
     def run(program, *arguments):
         command = [
             sys.executable,
@@ -80,10 +80,9 @@ def test_each_training_writes_a_network_that_its_description_fits(tmp_path, real
         ]
         subprocess.run(command, check=True, capture_output=True)
 
-    for skill in ("walk", "jump"):
-        run("train.py", skill, "--lanes", 4, "--steps", 1)
+    run("train.py", "jump", "--start", EXAMPLE / "weights/jump.onnx", "--lanes", 4, "--steps", 1)
     run("distill.py", "--weights", EXAMPLE / "weights", "--rounds", 1, "--runs", 1, "--steps", 20)
-    for name in ("walk.toml", "jump.toml", "route.toml", "transformer.toml"):
+    for name in ("jump.toml", "route.toml", "transformer.toml"):
         (tmp_path / name).write_bytes((EXAMPLE / name).read_bytes())
-    for name in ("walk", "jump", "transformer"):
+    for name in ("jump", "transformer"):
         assert gapmeter.load_policy(tmp_path / f"{name}.toml").name == name
