@@ -17,7 +17,7 @@ POLICIES = ("specialists", "transformer")
 # No training and no choice of a route used this seed.
 SEED = 2027
 RUNS = {"mujoco": 30, "warp": 10, "physx": 10, "pybullet": 10, "dart": 10}
-STAND_IN_RUNS, TUNING_STEPS = 20, {"jump": 3e6, "slope": 1.7e6}
+STAND_IN_RUNS, TUNING_STEPS = 20, 3e6
 
 
 def cells(case) -> list:
@@ -57,13 +57,12 @@ def print_stand_in(folder: Path) -> None:
     if not params.exists():
         stand_in.fit(params.parent)
     shutil.copytree(weights, tuned, dirs_exist_ok=True)
-    for skill, steps in TUNING_STEPS.items():
-        options = ["--start", weights / f"{skill}.onnx", "--params", params, "--out", tuned]
-        command = [sys.executable, EXAMPLE / "train.py", skill, *options, "--steps", steps]
-        subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr)
+    options = ["--start", weights / "jump.onnx", "--params", params, "--out", tuned]
+    command = [sys.executable, EXAMPLE / "train.py", "jump", *options, "--steps", TUNING_STEPS]
+    subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr)
     print_header("hidden values in", "runs", "mean score", "A-frame", "jump", "end table", "falls")
     for sim in ("mujoco", "physx"):
-        for name, own in {"as trained": weights, "retrained on the fit": tuned}.items():
+        for name, own in {"as trained": weights, "jump retrained on the fit": tuned}.items():
             case = stand_in.score(own, STAND_IN_RUNS, seed=SEED, sim=sim)
             print_row(f"{engine_name(sim)}, {name}", *cells(case))
 

@@ -68,7 +68,7 @@ JOBS = [
     Job("arm_torques", "intervals", 130),
     Job("barkour_example", "scores", 300),
     Job("barkour_example", "tolerances", 200),
-    Job("barkour_example", "stand-in", 950),
+    Job("barkour_example", "stand-in", 650),
     Job("barkour_go1", "", 120),
     Job("bound_coverage", "", 10),
     Job("compare_engines", "go2-chirps", 70),

@@ -86,13 +86,18 @@ def main() -> None:
     options = parser.parse_args()
     torch.set_num_threads(1)
     skill, seed, out = options.skill, options.seed, options.out
+    start = options.start or (None if skill == "walk" else out / "walk.onnx")
+    if start and not start.is_file():
+        parser.error(
+            f"there are no weights {start} to start from. Train walk first, or give --start"
+        )
     # A fit has the robot's own delay, so little is left to doubt.
     conditions = [HERE / "ranges.toml", *["latency=0:0.003"] * bool(options.params)]
     task = TASKS[skill](options.lanes, params=options.params, conditions=conditions, seed=seed)
     learner, checkpoint = new_learner(task, seed), out / f"{skill}.pt"
     actor, steps = actor_of(learner), int(options.steps or STEPS[skill])
-    if options.start or skill != "walk":
-        load_weights(actor, options.start or out / "walk.onnx")
+    if start:
+        load_weights(actor, start)
     elif not checkpoint.exists():
         copy_flat_walker(task, actor, rounds=4)
 
