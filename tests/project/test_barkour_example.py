@@ -38,6 +38,7 @@ def touches_board(model, run):
     return False
 
 
+@pytest.mark.filterwarnings("ignore:Attach")
 @pytest.mark.parametrize("policy", ["specialists", "transformer"])
 def test_the_weights_clear_the_course_within_the_motors_limits(tmp_path, policy):
     result = gapmeter.barkour_run(EXAMPLE / "robot.toml", EXAMPLE / f"{policy}.toml", trials=4)
