@@ -110,7 +110,7 @@ def main() -> None:
     gapmeter.learn(learner, steps, checkpoint, seed=seed, on_round=on_round)
     if skill == "walk":  # PPO teaches it tables, but spoils its slow turns on the flat.
         task.progress, task.random = 1, np.random.default_rng(seed)
-        copy_flat_walker(task, actor, rounds=6, climber=copy.deepcopy(actor))
+        copy_flat_walker(task, actor.requires_grad_(), rounds=6, climber=copy.deepcopy(actor))
     save_onnx(actor, task.observation_space.shape[0], out / f"{skill}.onnx")
 
 

@@ -70,7 +70,7 @@ def test_the_weights_are_under_two_megabytes():
     assert 0 < sum(file.stat().st_size for file in (EXAMPLE / "weights").iterdir()) < 2e6
 
 
-def test_a_training_and_a_distillation_write_networks_that_their_descriptions_fit(tmp_path):
+def test_each_training_writes_a_network_that_its_description_fits(tmp_path, real_data):
     def run(program, *arguments):
         command = [
             sys.executable,
@@ -81,9 +81,10 @@ def test_a_training_and_a_distillation_write_networks_that_their_descriptions_fi
         ]
         subprocess.run(command, check=True, capture_output=True)
 
-    run("train.py", "jump", "--start", EXAMPLE / "weights/jump.onnx", "--lanes", 4, "--steps", 1)
+    for skill in ("walk", "jump"):
+        run("train.py", skill, "--lanes", 4, "--steps", 1)
     run("distill.py", "--weights", EXAMPLE / "weights", "--rounds", 1, "--runs", 1, "--steps", 20)
-    for name in ("jump.toml", "route.toml", "transformer.toml"):
+    for name in ("walk.toml", "jump.toml", "route.toml", "transformer.toml"):
         (tmp_path / name).write_bytes((EXAMPLE / name).read_bytes())
-    for name in ("jump", "transformer"):
+    for name in ("walk", "jump", "transformer"):
         assert gapmeter.load_policy(tmp_path / f"{name}.toml").name == name
