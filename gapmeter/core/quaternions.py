@@ -77,6 +77,12 @@ def to_matrix(quaternion: Floats) -> Floats:
     return matrix
 
 
+def heading(quaternion: Floats) -> Floats:
+    """The angle about the world's z of a body's own x axis."""
+    axes = to_matrix(quaternion)
+    return np.arctan2(axes[..., 1, 0], axes[..., 0, 0])
+
+
 def from_matrix(matrix: Floats) -> Floats:
     """Of one matrix, by the leading eigenvector of Davenport's K."""
     trace, skew = np.trace(matrix), (matrix - matrix.T)[[2, 0, 1], [1, 2, 0]]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gapmeter.core import quaternions
 from gapmeter.core.arrays import Floats
 from gapmeter.simulators.model.height_field import height_fields, surface_height
 from gapmeter.simulators.model.mechanism import Mechanism, Shape
@@ -48,28 +49,22 @@ class Terrain:
         ground, is_pit = np.full(len(flat), -np.inf), np.zeros(len(flat), bool)
         for field in height_fields(self._mechanism):
             ground = np.maximum(ground, surface_height(field, np.c_[flat, np.zeros(len(flat))]))
-        marked = self._marked(tuple(pits))
-        for place, solid in enumerate(self._solids):
+        for solid in self._solids:
             (west, south), (east, north) = solid.lowest, solid.highest
             near = np.flatnonzero((x >= west) & (x <= east) & (y >= south) & (y <= north))
             if len(near):
                 top = solid.top(flat[near])
                 ground[near] = np.maximum(ground[near], top)
-                is_pit[near] |= np.isfinite(top) & (place in marked)
+                if any(fnmatchcase(name, pit) for name in solid.names for pit in pits):
+                    is_pit[near] |= np.isfinite(top)
         return np.where(is_pit, -np.inf, ground).reshape(points.shape[:-1])
 
     def height_map(self, pose: Floats, points: Floats, pits: Sequence[str] = ()) -> Floats:
         """(poses, points): the ground's height above each base, at (n, 2) ahead and to its left."""
-        w, x, y, z = pose[:, 3:].T
-        heading = np.exp(1j * np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)))
+        heading = np.exp(1j * quaternions.heading(pose[:, 3:]))
         world = (pose[:, :2] @ [1, 1j])[:, None] + heading[:, None] * (points @ [1, 1j])
         ground = self.heights(world.view(float).reshape(*world.shape, 2), pits)
         return np.asarray(np.clip(ground - pose[:, 2:3], -REACH, REACH))
-
-    def _marked(self, pits: tuple[str, ...]) -> set[int]:
-        names = [(place, name) for place, own in enumerate(self._solids) for name in own.names]
-        marked = [{place for place, name in names if fnmatchcase(name, pit)} for pit in pits]
-        return set().union(*marked)
 
     @cached_property
     def _solids(self) -> list[_Solid]:

@@ -79,10 +79,11 @@ class Signals:
             return Channel(time, np.arctan2(np.hypot(down[:, 0], down[:, 1]), -down[:, 2]))
         if quantity in ("tilt", "heading"):
             time, rotation = read(QUATERNION)
-            axes = quaternions.to_matrix(quaternions.normalised(rotation))
+            rotation = quaternions.normalised(rotation)
             if quantity == "heading":
-                return Channel(time, np.arctan2(axes[:, 1, 0], axes[:, 0, 0]))
-            return Channel(time, np.arccos(np.clip(axes[:, 2, 2], -1, 1)))
+                return Channel(time, quaternions.heading(rotation))
+            upright = quaternions.to_matrix(rotation)[:, 2, 2]
+            return Channel(time, np.arccos(np.clip(upright, -1, 1)))
         time, velocity = read(LINEAR if has("vx") else POSITION)
         if not has("vx"):
             velocity = np.gradient(velocity, time, axis=0) if len(time) > 1 else 0 * velocity

@@ -49,11 +49,7 @@ def rigid_contact_notes(engine: str, mechanism: Mechanism, values: LaneValues) -
 def _mass_on_a_point(mechanism: Mechanism, values: LaneValues, lane: int) -> float:
     """The mass per contact point of the body with the lowest shape, which lands first."""
     carriers, floaters = mechanism.carriers, mechanism.floaters
-    moving = [
-        shape
-        for shape in mechanism.shapes
-        if shape.link >= 0 and max(carriers[shape.link], floaters[shape.link]) >= 0
-    ]
+    moving = [shape for shape in mechanism.shapes if not mechanism.is_scene(shape)]
     if not moving:
         return 0.0
     foot = min(moving, key=lambda shape: shape.corners()[:, 2].min() - shape.padding)

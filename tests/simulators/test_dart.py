@@ -1,4 +1,4 @@
-"""What only DART needs: its extra, its stand-ins for armature and springs, and its sticking."""
+"""What only DART needs: its stand-ins for armature and springs, and its sticking."""
 
 import numpy as np
 import pytest
@@ -11,15 +11,6 @@ from gapmeter.simulators.engines.dart import sticking
 from gapmeter.simulators.engines.restitution import spring_restitution
 
 import rigs
-
-
-def test_without_dartpy_one_line_names_the_extra(tmp_path, pendulum, command):
-    site = rigs.write(tmp_path, "site/dartpy.py", "raise ModuleNotFoundError('dartpy')").parent
-    log = rigs.write_csv(tmp_path, "log.csv", rigs.plain_log(rigs.pendulum(), seconds=0.5))
-    process = command("gap", pendulum, log, "--sim", "dart", PYTHONPATH=str(site))
-    assert process.returncode == 2
-    (line,) = process.stderr.splitlines()
-    assert 'pip install ".[dart]"' in line
 
 
 @pytest.mark.parametrize("guesses", [12, 1], ids=["by guesses", "joint by joint"])

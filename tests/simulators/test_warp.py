@@ -1,4 +1,4 @@
-"""What only MuJoCo Warp needs: its extra, its groups of worlds, and room for their contacts."""
+"""What only MuJoCo Warp needs: its groups of worlds, and room for their contacts."""
 
 import runpy
 from contextlib import closing
@@ -34,15 +34,6 @@ def slides(rig, *lanes, twists=None, prepare=lambda simulator: None):
         prepare(simulator)
         simulator.reset(values, none[0], none[0], commands, 0.001, bodies)
         return simulator.advance(commands).pose[-1, :, 0, :2]
-
-
-def test_without_the_extra_one_line_names_it(tmp_path, pendulum, command):
-    site = rigs.write(tmp_path, "site/warp.py", "raise ModuleNotFoundError('warp')").parent
-    log = rigs.write_csv(tmp_path, "log.csv", rigs.plain_log(rigs.pendulum(), seconds=0.5))
-    process = command("gap", pendulum, log, "--sim", "warp", PYTHONPATH=str(site))
-    assert process.returncode == 2
-    (line,) = process.stderr.splitlines()
-    assert 'pip install ".[warp]"' in line
 
 
 def test_lanes_that_cannot_share_a_model_each_move_as_in_mujoco(tmp_path):

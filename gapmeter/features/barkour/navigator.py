@@ -178,8 +178,7 @@ class Navigator:
 
 def planar_poses(poses: Floats) -> Floats:
     """Rows of x, y and the heading of the base's own x axis."""
-    axes = quaternions.to_matrix(poses[:, 3:])
-    return np.column_stack([poses[:, :2], np.arctan2(axes[:, 1, 0], axes[:, 0, 0])])
+    return np.column_stack([poses[:, :2], quaternions.heading(poses[:, 3:])])
 
 
 def _densify(waypoints: list[Place]) -> tuple[list[Place], list[float], list[float], list[int]]:

@@ -17,7 +17,7 @@ from mujoco.batch import MODEL_FIELDS, Batch
 from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import option
-from gapmeter.simulators.engines.warp.worlds import PER_WORLD, Room, Worlds, mjw
+from gapmeter.simulators.engines.warp.worlds import PER_WORLD, Room, Worlds, mjw, owner_of
 
 # What the worlds of a group share, of all that the engine sets for a lane or at a reset.
 _SHARED = (
@@ -53,7 +53,7 @@ class WorldStore:
         if (worlds := self._kept.pop(key, None)) is None:
             model = copy.copy(model)
             for name, value in shared.items():
-                setattr(*_place(model, name), value)
+                setattr(*owner_of(model, name), value)
             model.opt.disableflags = model.opt.disableflags & _KNOWN_FLAGS | _NO_SENSORS
             try:
                 worlds = Worlds(model, count, varied, outputs, self.room)
@@ -137,7 +137,3 @@ class WarpBatch(Batch):  # type: ignore[misc]
             own = {name: values[lanes[0]] for name, values in shared.items()}
             worlds = self._store.get(self.model, own, len(lanes), self._varied, (*self._outputs,))
             self._groups.append((np.array(lanes) if len(members) > 1 else np.s_[:], worlds))
-
-
-def _place(model: mujoco.MjModel, name: str) -> tuple[Any, str]:
-    return (model.opt, name.removeprefix("opt.")) if name.startswith("opt.") else (model, name)

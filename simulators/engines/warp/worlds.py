@@ -8,7 +8,6 @@ import dataclasses
 import gc
 import warnings
 from collections.abc import Iterable
-from functools import reduce
 from typing import Any, NamedTuple
 
 import mujoco
@@ -48,6 +47,11 @@ class Room(NamedTuple):
 
     def doubled(self) -> "Room":
         return Room(2 * self.contacts, 2 * self.rows)
+
+
+def owner_of(model: Any, name: str) -> tuple[Any, str]:
+    """A model of MuJoCo or of Warp, or its options, with the field's name there."""
+    return (model.opt, name.removeprefix("opt.")) if name.startswith("opt.") else (model, name)
 
 
 def is_on_gpu() -> bool:
@@ -131,5 +135,4 @@ class Worlds:
             wp.copy(on_host, array)
 
     def _place(self, name: str) -> tuple[Any, str]:
-        *path, field = name.replace("impratio", "impratio_invsqrt").split(".")
-        return reduce(getattr, path, self._model), field
+        return owner_of(self._model, name.replace("impratio", "impratio_invsqrt"))
