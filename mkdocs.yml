@@ -65,10 +65,12 @@ nav:
       - guides/randomize.md
       - guides/flow.md
       - guides/deploy.md
+      - guides/planning.md
       - guides/retarget.md
       - guides/training.md
       - "Example: Barkour": barkour-example.md
       - "Example: Laikago": laikago.md
+      - "Example: assembly": assembly.md
   - Understand a result:
       - troubleshooting.md
       - interpreting.md

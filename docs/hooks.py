@@ -25,6 +25,7 @@ OUTSIDE_PAGES = {
     "changelog.md": "CHANGELOG.md",
     "contributing.md": "CONTRIBUTING.md",
     "barkour-example.md": "examples/barkour/README.md",
+    "assembly.md": "examples/assembly/README.md",
     "laikago.md": "examples/laikago/README.md",
 }
 _RELATIVE_LINK = re.compile(r"\[([^\[\]]*)\]\((?!https?:)([^)#\s]+)(#[^)]*)?\)")

@@ -34,6 +34,12 @@ from .features.learning.learner import learn as learn
 from .features.learning.task import LearningTask as LearningTask
 from .features.payload.result import Payload as Payload
 from .features.payload.run import payload as payload
+from .features.planning.belief import Belief as Belief
+from .features.planning.executor import Executor as Executor
+from .features.planning.observer import Observer as Observer
+from .features.planning.search import Plan as Plan
+from .features.planning.search import plan as plan
+from .features.planning.skill import Skill as Skill
 from .features.policy_inputs import load_policy as load_policy
 from .features.preflight.result import Preflight as Preflight
 from .features.preflight.run import preflight as preflight
@@ -47,6 +53,8 @@ from .features.success.run import success as success
 from .features.trials.result import Trials as Trials
 from .features.trials.run import trials as trials
 from .features.widen.flow import Flow as Flow
+from .features.widen.joint_training import JointTraining as JointTraining
+from .features.widen.joint_training import train_with_flow as train_with_flow
 from .features.widen.result import Widening as Widening
 from .features.widen.run import widen as widen
 from .metrics.results import Gap as Gap

@@ -6,6 +6,10 @@
 import math
 import numbers
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import option
 
@@ -28,6 +32,16 @@ def check_positive(name: str, value: float | None, or_zero: bool = False) -> Non
 def check_share(name: str, value: float) -> None:
     if not (isinstance(value, numbers.Real) and 0 < value < 1):
         raise bad_value(name, value, "Give a share between 0 and 1, as 0.9")
+
+
+def finite_numbers(name: str, given: ArrayLike) -> Floats:
+    try:
+        array = np.asarray(given, float)
+    except (TypeError, ValueError):
+        array = np.array(math.nan)
+    if not np.isfinite(array).all():
+        raise InputError(name, "are not all finite numbers", "Leave out or replace those that fail")
+    return array
 
 
 def bad_value(name: str, value: object, cure: str) -> InputError:

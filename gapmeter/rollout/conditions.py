@@ -17,6 +17,7 @@ from gapmeter.simulators.parameters.layout import ParameterLayout
 
 NOISY_SENSORS = ("position", "velocity", "linear_velocity", "angular_velocity", "gravity")
 COMMAND = ("command.forward", "command.left", "command.yaw")
+OBJECT = ("object.x", "object.y", "object.yaw")
 # The built-in conditions that are offsets on parameters.
 LOADS = ("latency", "payload")
 SETTING = "policy."
@@ -51,6 +52,10 @@ BUILT_IN = {
     "start.y": BuiltInCondition("m", 0, -_MAX_MAGNITUDE),
     "start.yaw": BuiltInCondition("rad", 0, -_MAX_MAGNITUDE),
     "start.height": BuiltInCondition("m", math.nan, -_MAX_MAGNITUDE),
+    **{
+        name: BuiltInCondition("rad" if "yaw" in name else "m", 0, -_MAX_MAGNITUDE)
+        for name in OBJECT
+    },
     **{
         name: BuiltInCondition("rad/s" if "yaw" in name else "m/s", 0, -_MAX_MAGNITUDE)
         for name in COMMAND

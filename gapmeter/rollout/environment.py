@@ -10,7 +10,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.quaternions import cross_matrix
 from gapmeter.playback.body_start import ground_height, relief
 from gapmeter.rollout.binding import BoundPolicy
-from gapmeter.rollout.conditions import COMMAND, NOISY_SENSORS, SETTING, default_setting
+from gapmeter.rollout.conditions import COMMAND, NOISY_SENSORS, OBJECT, SETTING, default_setting
 from gapmeter.rollout.policy import Senses
 from gapmeter.rollout.sampling import Sample, stream
 from gapmeter.rollout.terrain import Terrain
@@ -69,6 +69,11 @@ class Environment:
         rest = np.array([[*own.position, *quaternions.from_matrix(own.rotation)] for own in links])
         pose = np.tile(rest.reshape(-1, 7), (len(position), 1, 1))
         twist = np.zeros((*pose.shape[:2], 6))
+        objects = pose[:, "base" in mechanism.bodies :]
+        x, y, turn = (values[name][:, None, None] for name in OBJECT)
+        objects[..., :2] += np.concatenate([x, y], axis=-1)
+        turned = quaternions.from_euler(turn * [0, 0, 1])
+        objects[..., 3:] = quaternions.multiply(turned, objects[..., 3:])
         if "base" in mechanism.bodies:
             pose[:, 0, :2] = np.column_stack([values["start.x"], values["start.y"]])
             yaw = quaternions.from_euler(values["start.yaw"][:, None] * [0, 0, 1])

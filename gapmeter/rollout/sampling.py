@@ -14,6 +14,7 @@ from gapmeter.core.user_code import as_bad_input
 from gapmeter.rollout.conditions import (
     BUILT_IN,
     FACTOR,
+    OBJECT,
     OFFSET,
     PARAMETER_GROUPS,
     VALUE,
@@ -135,6 +136,10 @@ class Randomizer:
             free = option("base", "free")
             cure = f"Pass {free}; or for a payload, add to a link's mass: link.NAME.mass+=1"
             raise InputError(own.where, "needs a free base", cure)
+        has_objects = len(self.layout.mechanism.bodies) > has_base
+        if name in OBJECT and (own.low or own.high) and not has_objects:
+            cure = "Give the object a free joint in the model, or use start.x, .y and .yaw"
+            raise InputError(own.where, "needs a loose object besides the robot", cure)
         before = np.array([sample.values.get(name, default_setting(name))])
         draws, after = self._drawn(sample, name, own, before, (lowest, highest))
         sample.values[name] = after.item()

@@ -1,108 +1,91 @@
-"""From a posterior in the unit cube to a policy's chance of success, and a verdict."""
+"""From a posterior in the unit cube to a verdict, as a plan with the policy as its one skill."""
 
 import numpy as np
 
-from gapmeter.core.arrays import Flags, Floats
+from gapmeter.core.arrays import Floats
+from gapmeter.features.planning.belief import Belief
+from gapmeter.features.planning.blame import Diagnosis
+from gapmeter.features.planning.observer import Observer
+from gapmeter.features.planning.search import plan
+from gapmeter.features.planning.skill import Skill, flow_and_value
 from gapmeter.features.preflight.posterior import Posterior
 from gapmeter.features.preflight.result import GO, NO_GO, RECORD_MORE, Marginal
 from gapmeter.features.widen.store import TrainedFlow
-from gapmeter.rollout.box import Box, sobol_points
+from gapmeter.rollout.box import Box
 from gapmeter.rollout.conditions import LOADS, is_replayable
 
-# A point is outside the flow under this share of the density that its own draws have on average.
-_MIN_DENSITY = 0.1
-_PROBES, _FEW_DRAWS, _UNSEEN_DRAWS, _BINS = 2048, 256, 32, 10
-_CURVE_POINTS = np.linspace(0, 1, 21)
+_CURVE_POINTS = 21
 # A posterior piles up if this share of it lies in this outer share of the range.
 _EDGE_MASS, _EDGE_WIDTH = 0.1, 0.01
 # Its optimum must also lie past that end: at a load of zero, by this share of the range.
 _MIN_OVERSHOOT = 0.05
-# The least chance that more runs would give a go, for them to be asked for.
-_MIN_CHANCE_OF_GO = 0.1
 # Half the variance of the uniform prior.
 _INFORMED_VARIANCE = 1 / 24
+_DONE = "the policy has run"
+
+
+class _MoreRuns(Observer):
+    """Shows some conditions exactly. The others have their prior, and so are independent."""
+
+    def __init__(self, names: list[str]) -> None:
+        super().__init__(RECORD_MORE, lambda belief: [belief[n] for n in names], [0] * len(names))
+        self._names = names
+
+    def posteriors(self, belief: Belief, readings: Floats) -> list[Belief]:
+        return [belief.with_values(dict(zip(self._names, own, strict=True))) for own in readings]
 
 
 class Prediction:
     """`chance` is the mean of the value function, taken as zero outside the flow."""
 
     def __init__(self, trained: TrainedFlow, draws: Floats, random: np.random.Generator) -> None:
-        self._learnt, self._draws, self._random = trained, draws, random
-        self._probes = sobol_points(_PROBES, draws.shape[1], random)
-        self._density = self._density_at(self._probes)
-        self._min_density = _MIN_DENSITY * (self._density**2).sum() / self._density.sum()
-        self._chances = self._chances_at(draws)
-        self.chance = float(self._chances.mean())
-        self.in_flow = float((self._chances > 0).mean())
+        self._learnt, box = trained, trained.box
+        values = dict(zip(box.names, box.values_at(draws).T, strict=True))
+        self._belief = Belief(values | {_DONE: 0}, exact=True)
+        self._skill = Skill("run", None, effect=lambda _: {_DONE: 1}, **flow_and_value(trained))
+        self._diagnosis = Diagnosis(self._skill, self._belief, random)
+        self.chance = self._belief.mean(*self._skill.chances(self._belief))
+        self.in_flow = self._diagnosis.in_flow
 
     def marginal(self, name: str, is_replayed: bool, edge: str | None) -> Marginal:
-        box = self._learnt.box
-        axis = box.names.index(name)
-        values = box.values_at(self._draws)[:, axis]
+        values, ends = np.array(self._belief[name]), self._learnt.box.ranges[name]
         value, low, high = np.quantile(values, [0.5, 0.025, 0.975]).tolist()
         return Marginal(
             value=value,
             low=low,
             high=high,
             unit=self._learnt.units[name],
-            range=box.ranges[name],
+            range=ends,
             replayed=is_replayed,
-            informed=bool(self._draws[:, axis].var() < _INFORMED_VARIANCE),
+            informed=bool(values.var() < _INFORMED_VARIANCE * np.ptp(ends) ** 2),
             edge=edge,
             draws=values,
-            chances=np.array([self._mean_with(axis, at) for at in _CURVE_POINTS]),
+            chances=self._diagnosis.value_along(name, np.linspace(*ends, _CURVE_POINTS)),
         )
 
     def verdict(
         self, parameters: dict[str, Marginal], at_edge: str | None, needed: float
     ) -> tuple[str, str, str | None]:
         """The verdict, its reason, and the condition to blame or to record more about."""
-        names, replayed = list(parameters), np.array([own.replayed for own in parameters.values()])
+        replayed = [name for name, own in parameters.items() if own.replayed]
         if not any(own.informed for own in parameters.values()):
-            return RECORD_MORE, "uninformed", names[self._most_telling(replayed)]
+            return RECORD_MORE, "uninformed", self._diagnosis.most_telling(replayed or parameters)
         if at_edge:
             return NO_GO, "edge", at_edge
-        if self.chance >= needed:
+        if self._has_plan([], needed):
             return GO, "likely", None
         # Another kind of run may show more, such as one on the ground; but none shows a push.
-        showable = np.array([is_replayable(name) for name in names])
-        for known, wanted in ((replayed, replayed), (showable, showable & ~replayed)):
-            if wanted.any() and self._chance_of_go(known, needed) >= _MIN_CHANCE_OF_GO:
-                return RECORD_MORE, "uncertain", names[self._most_telling(wanted)]
-        return NO_GO, "unlikely", names[self._most_at_fault()]
+        unseen = [name for name in parameters if is_replayable(name) and name not in replayed]
+        for known, wanted in ((replayed, replayed), (replayed + unseen, unseen)):
+            if wanted and self._has_plan([_MoreRuns(known)], needed):
+                return RECORD_MORE, "uncertain", self._diagnosis.most_telling(wanted)
+        return NO_GO, "unlikely", self._diagnosis.most_at_fault()
 
-    def _chance_of_go(self, known: Flags, needed: float) -> float:
-        """The chance of a go if some conditions were known exactly."""
-        points = np.repeat(self._draws[:_FEW_DRAWS], 1 if known.all() else _UNSEEN_DRAWS, 0)
-        unseen = np.resize(self._probes[:_UNSEEN_DRAWS], points.shape)
-        chances = self._chances_at(np.where(known, points, unseen)).reshape(_FEW_DRAWS, -1)
-        return float((chances.mean(axis=1) >= needed).mean())
-
-    def _most_telling(self, among: Flags) -> int:
-        """The axis whose value, if known, removes the most variance from the success chance."""
-        variances = [
-            np.var([part.mean() for part in np.array_split(self._chances[order], _BINS)])
-            for order in np.argsort(self._draws, axis=0).T
-        ]
-        return int(np.where(among, variances, -np.inf).argmax())
-
-    def _most_at_fault(self) -> int:
-        """The axis that raises the success chance most, if it alone is drawn from the flow."""
-        usual = self._random.choice(self._probes, _FEW_DRAWS, p=self._density / self._density.sum())
-        return int(np.argmax([self._mean_with(axis, own) for axis, own in enumerate(usual.T)]))
-
-    def _mean_with(self, axis: int, values: Floats | float) -> float:
-        points = self._draws[:_FEW_DRAWS].copy()
-        points[:, axis] = values
-        return float(self._learnt.value(points).mean())
-
-    def _chances_at(self, points: Floats) -> Floats:
-        is_in_flow = self._density_at(points) >= self._min_density
-        return np.where(is_in_flow, self._learnt.value(points), 0)
-
-    def _density_at(self, points: Floats) -> Floats:
-        box = self._learnt.box
-        return np.exp(self._learnt.flow.log_density(box.values_at(points)) + box.log_volume)
+    def _has_plan(self, looks: list[Observer], needed: float) -> bool:
+        skills: list[Skill | Observer] = [*looks, self._skill]
+        steps = len(skills)
+        found = plan(self._belief, skills, lambda b: b[_DONE], confidence=needed, max_steps=steps)
+        return found.is_safe
 
 
 def edges_reached(box: Box, posterior: Posterior) -> dict[str, str]:

@@ -6,11 +6,13 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from gapmeter.core.arguments import check_count
+from gapmeter.core.arguments import check_count, finite_numbers
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import Output, PathLike
 from gapmeter.core.progress import OnProgress
+from gapmeter.core.settings import Section
 from gapmeter.core.spelling import option
 from gapmeter.features.inputs import Globs, Values, as_globs, load_robot, on_share, options_from
 from gapmeter.features.policy_inputs import (
@@ -29,6 +31,7 @@ from gapmeter.rollout.conditions import (
     Conditions,
     Distribution,
     parse_assignment,
+    parse_conditions,
     unit_of,
 )
 from gapmeter.rollout.episodes import TrialRun
@@ -50,6 +53,7 @@ def trials(
     params: Values | None = None,
     conditions: AnyConditions = (),
     sweep: Mapping[str, Iterable[float]] | Globs = (),
+    per_trial: Mapping[str, ArrayLike] | None = None,
     seconds: float | None = None,
     seed: int = 0,
     keep: bool = False,
@@ -68,12 +72,14 @@ def trials(
         conditions: On top of the task's own: a dict, a file, a text such as "latency=0:0.02", a
             function from a NumPy Generator to a dict of values, or a list of those.
         sweep: Values to try for some conditions, one condition at a time.
+        per_trial: For some conditions, each trial's value. Their length replaces `trials`.
         seconds: Of a trial; by default the task's `min_duration`, or 10.
         keep: Give each trial its `recording`.
         out: A folder for outcomes.csv and any recordings.
     """
     options = options_from(TrialOptions, locals())
-    trials = check_count("trials", trials)
+    rows = [] if per_trial is None else _rows(per_trial)
+    trials = len(rows) or check_count("trials", trials)
     sims, sweeps, output = engines_named(sim), _parse_sweeps(sweep), Output("trials", overwrite)
     if out is not None:
         check_folder(Path(out), output)
@@ -83,7 +89,8 @@ def trials(
     pairs, cases = list(product(range(len(inputs.policies)), sims)), []
     with Runner(inputs, read_task(Path(task)), options) as runner:
         runner.check_size(trials * len(changes) * len(pairs), keep)
-        planned = [Trial(number, change) for change in changes for number in range(trials)]
+        rows = rows or [{}] * trials
+        planned = [Trial(n, row | change) for change in changes for n, row in enumerate(rows)]
         for place in range(len(inputs.policies)):  # A mistake shows before any simulation.
             runner.check(planned[::trials], place)
         notes = list(runner.robot.mechanism.notes)
@@ -137,6 +144,17 @@ def _labelled(run: TrialRun, case: TrialCase, seed: int) -> TrialRun:
     source = f"policy {case.policy} in {case.simulator} at {run.timestep:g} s a step"
     conditions = {**run.recording.conditions, **labels}
     return replace(run, recording=replace(run.recording, conditions=conditions, source=source))
+
+
+def _rows(columns: Mapping[str, ArrayLike]) -> list[dict[str, Distribution]]:
+    where = option("per_trial")
+    arrays = [finite_numbers(where, own) for own in columns.values()]
+    if len({own.shape for own in arrays}) != 1 or arrays[0].ndim != 1 or not arrays[0].size:
+        raise InputError(
+            where, "has no lists of one length", "Give each name a value for each trial"
+        )
+    rows = (dict(zip(columns, row, strict=True)) for row in np.column_stack(arrays).tolist())
+    return [parse_conditions(Section(where, "", row)) for row in rows]
 
 
 def _swept_name(name: str, value: Distribution) -> str:

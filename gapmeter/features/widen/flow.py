@@ -9,7 +9,7 @@ import numpy as np
 import tomli_w
 from numpy.typing import ArrayLike
 
-from gapmeter.core.arguments import check_count, check_positive
+from gapmeter.core.arguments import check_count, check_positive, finite_numbers
 from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import Output, PathLike, check_suffix, write_text
@@ -60,8 +60,10 @@ class Flow:
     def log_density(self, values: ArrayLike) -> Floats:
         """The log density of each row in the box's units; minus infinity outside the box."""
         points = self._points(values)
-        inside = self._mapped(self._log_ratio, _as_normal(points)) - self._box.log_volume
-        return np.where(((points >= 0) & (points <= 1)).all(axis=1), inside, -np.inf)
+        inside, logs = ((points >= 0) & (points <= 1)).all(axis=1), np.full(len(points), -np.inf)
+        if inside.any():
+            logs[inside] = self._mapped(self._log_ratio, _as_normal(points[inside]))
+        return logs - self._box.log_volume
 
     def update(
         self,
@@ -98,9 +100,6 @@ class Flow:
             source = _per_row("drawn_at", drawn_at, len(points)) + self._box.log_volume
         held = self._points(self.sample(min(len(points), _MAX_HELD_DRAWS))) if beta else points[:0]
         with isolated_torch(gradients=True) as torch:
-            weights = list(self._network.parameters())
-            self._optimiser = self._optimiser or torch.optim.Adam(weights)
-            self._optimiser.param_groups[0]["lr"] = learning_rate
             inputs = torch.tensor(_as_normal(np.vstack([points, held]))).float()
             gain, log_source = torch.tensor(reward), torch.tensor(source)
             for _ in range(steps):
@@ -109,10 +108,7 @@ class Flow:
                 share = (own.detach() - log_source).softmax(0)
                 advantage = gain - alpha * own.detach()
                 loss = -(share * (advantage - (share * advantage).sum()) * own).sum()
-                self._optimiser.zero_grad()
-                (loss - beta * earlier.mean() if beta else loss).backward()
-                torch.nn.utils.clip_grad_norm_(weights, 1.0)
-                self._optimiser.step()
+                self._descend(torch, loss - beta * earlier.mean() if beta else loss, learning_rate)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Save the flow as plain numbers, in a .toml file or in a folder's flow.toml."""
@@ -147,6 +143,21 @@ class Flow:
             raise InputError(file.source, problem, how_to_regenerate())
         return flow
 
+    def _imitate(self, values: Floats, learning_rate: float) -> None:
+        """Take one step up the likelihood of some draws."""
+        with isolated_torch(gradients=True) as torch:
+            inputs = torch.tensor(_as_normal(self._points(values))).float()
+            self._descend(torch, -self._log_ratio(inputs).mean(), learning_rate)
+
+    def _descend(self, torch: Any, loss: Any, learning_rate: float) -> None:
+        weights = list(self._network.parameters())
+        self._optimiser = self._optimiser or torch.optim.Adam(weights)
+        self._optimiser.param_groups[0]["lr"] = learning_rate
+        self._optimiser.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        self._optimiser.step()
+
     def _build(self, shape: dict[str, int]) -> None:
         zuko, size = flow_library(), len(self._box.names)
         with isolated_torch(gradients=False) as torch, torch.random.fork_rng(devices=[]):
@@ -174,7 +185,7 @@ class Flow:
 
     def _points(self, values: ArrayLike) -> Floats:
         size = len(self._box.names)
-        rows = _numbers("values", values)
+        rows = finite_numbers("values", values)
         rows = rows.reshape(-1, size) if rows.ndim == 1 and size in (1, len(rows)) else rows
         if rows.ndim != 2 or rows.shape[1] != size or not len(rows):
             cure = f"Give a row a draw, and a column for each of {', '.join(self._box.names)}"
@@ -189,18 +200,8 @@ def _as_normal(points: Floats) -> Floats:
     return np.asarray(ndtri(np.clip(points, _MARGIN, 1 - _MARGIN)))
 
 
-def _numbers(name: str, given: ArrayLike) -> Floats:
-    try:
-        array = np.asarray(given, float)
-    except (TypeError, ValueError):
-        array = np.array(math.nan)
-    if not np.isfinite(array).all():
-        raise InputError(name, "are not all finite numbers", "Leave out or replace those that fail")
-    return array
-
-
 def _per_row(name: str, given: ArrayLike, rows: int) -> Floats:
-    array = _numbers(name, given)
+    array = finite_numbers(name, given)
     if array.shape not in ((rows,), (rows, 1)):
         raise InputError(name, f"have the shape {array.shape}", f"Give {rows}, one for each row")
     return array.ravel()

@@ -52,7 +52,7 @@ def report(result: Widening) -> Report:
 
 def _verdict(result: Widening) -> str:
     flow, box = result.by_flow, result.by_box
-    if result.alpha is None:
+    if result.alpha is None and not result.is_given:
         return (
             f"In simulation, {result.policy} succeeds at {_rate(result.whole)} on all the ranges."
         )
@@ -69,9 +69,10 @@ def _verdict(result: Widening) -> str:
 
 
 def _facts(result: Widening) -> list[str]:
+    aims = "The flow is that of the training. The box aims" if result.is_given else "Both aim"
     lines = [
         f"The task is “{result.task}”, in {engine_name(result.simulator)}.",
-        f"Both aim at {result.aimed_at:.0%} success, learnt from {result.training_trials} trials.",
+        f"{aims} at {result.aimed_at:.0%} success, learnt from {result.training_trials} trials.",
         f"Each rate is from {result.whole.runs} fresh trials, and each coverage from the "
         f"{result.whole.count} on all the ranges that succeed. Intervals are at 95%.",
     ]

@@ -52,7 +52,8 @@ class FlowAndBox:
 
     Attributes:
         aimed_at: The success rate of both. It is the wanted one, if that can be reached.
-        alpha: The weight of the entropy; None if the flow stayed uniform.
+        alpha: The weight of the entropy; None if the flow stayed uniform, or was given.
+        is_given: The flow came from a training, and does not aim at that rate.
         whole: Success in fresh uniform trials on all the ranges.
         gain: The flow's coverage less the box's.
         accuracy: How often the value function predicted the outcome of those uniform trials.
@@ -64,6 +65,7 @@ class FlowAndBox:
     wanted: float
     aimed_at: float
     alpha: float | None
+    is_given: bool
     training_trials: int
     whole: Rate
     by_flow: Performance

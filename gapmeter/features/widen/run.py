@@ -14,6 +14,7 @@ from gapmeter.core.progress import OnProgress, Progress
 from gapmeter.core.spelling import option
 from gapmeter.features.inputs import Globs, Values, load_robot, options_from, or_silent
 from gapmeter.features.policy_inputs import AnyConditions, AnyPolicy, load_trial_inputs
+from gapmeter.features.widen.flow import Flow
 from gapmeter.features.widen.result import FlowAndBox, Widening
 from gapmeter.features.widen.store import (
     HeldConditions,
@@ -42,7 +43,7 @@ def widen(
     policy: AnyPolicy,
     *,
     task: PathLike,
-    vary: Ranges | Globs,
+    vary: Ranges | Globs | Flow,
     trials: int = 1000,
     success: float = 0.9,
     params: Values | None = None,
@@ -60,14 +61,16 @@ def widen(
     """Find the widest distribution of conditions under which a policy succeeds, and the best box.
 
     Args:
-        vary: Each condition's low and high end, or texts such as "latency=0:0.04".
+        vary: Each condition's low and high end, or texts such as "latency=0:0.04". Or the
+            `Flow` that the policy was trained under, which is then kept and scored as it is.
         trials: How many to learn from. Three quarters as many again score the result.
         success: The wanted success rate.
         conditions: As for `trials`. Those that are varied are replaced.
         out: A folder for the flow, the value function, the box and the trials.
     """
     options = options_from(TrialOptions, locals())
-    box, trials = parse_box(vary, scaling=True), check_count("trials", trials, MIN_RUNS, MAX_RUNS)
+    given, ranges = (vary, vary.ranges) if isinstance(vary, Flow) else (None, vary)
+    box, trials = parse_box(ranges, scaling=True), check_count("trials", trials, MIN_RUNS, MAX_RUNS)
     check_share("success", success)
     if isinstance(policy, list | tuple):
         raise InputError("policy", "is a list", "Give one policy")
@@ -78,7 +81,7 @@ def widen(
     with Runner(inputs, read_task(Path(task)), options) as runner:
         _check_varied(runner.randomizer, box)
         flow_library()  # A missing package shows before any simulation.
-        found, held = _learn(runner, box, sim, trials, float(success), or_silent(progress))
+        found, held = _learn(runner, box, sim, trials, float(success), or_silent(progress), given)
         notes = input_notes(runner, [box.conditions(box.low, box.high)])
         notes += [*_notes(found), *runner.approximations(sim)]
     units = {}
@@ -122,7 +125,13 @@ def _check_varied(randomizer: Randomizer, box: Box) -> None:
 
 
 def _learn(
-    runner: Runner, box: Box, sim: str, trials: int, success: float, report: OnProgress
+    runner: Runner,
+    box: Box,
+    sim: str,
+    trials: int,
+    success: float,
+    report: OnProgress,
+    given: Flow | None,
 ) -> tuple[FlowAndBox, HeldConditions]:
     """Run the study, with one progress bar for all its trials and the flow's training."""
     total = (trials + 3 * validation_runs(trials)) / (1 - _FLOW_SHARE)
@@ -141,7 +150,9 @@ def _learn(
     def on_training(share: float) -> None:
         report(Progress("flow", trials / total + _FLOW_SHARE * share))
 
-    found = learn_flow_and_box(box, run_trials, trials, success, runner.options.seed, on_training)
+    found = learn_flow_and_box(
+        box, run_trials, trials, success, runner.options.seed, on_training, given
+    )
     return found, held_conditions(runner, box, sim, median_low(timesteps))
 
 
@@ -151,12 +162,12 @@ def _notes(found: FlowAndBox) -> Iterator[str]:
             f"no part of the ranges was found to succeed {found.wanted:.0%} of the time, so the "
             f"flow and the box aim at {found.aimed_at:.0%}"
         )
-    if found.alpha is None:
+    if found.alpha is None and not found.is_given:
         yield (
             "the whole of the ranges succeeds often enough, so the flow is uniform; widen them to "
             "find the policy's limits"
         )
-    for name, own in (("flow", found.by_flow), ("box", found.by_box)):
+    for name, own in [("flow", found.by_flow), ("box", found.by_box)][found.is_given :]:
         if own.success.high < found.aimed_at:
             yield f"the {name} misses its success rate in fresh trials; raise {option('trials')}"
     if found.accuracy < _MIN_ACCURACY:

@@ -24,6 +24,8 @@ _STEPS, _DRAWS, _POOL, _LEARNING_RATE = 300, 512, 32768, 5e-3
 _MIN_ALPHA, _MAX_ALPHA, _ALPHA_GAIN = 0.01, 100.0, 0.1
 # A flow is not asked to do better than this share of the box does at its best.
 _BEST_SHARE = 0.01
+# Of the trials beside a given flow, this share is spread over all the ranges.
+_EVEN_SHARE = 0.25
 
 
 def validation_runs(runs: int) -> int:
@@ -38,14 +40,21 @@ def learn_flow_and_box(
     wanted: float,
     seed: int,
     on_share: Callable[[float], None],
+    given: Flow | None = None,
 ) -> FlowAndBox:
-    """Both are fitted to one value function, and neither sees the trials that score it."""
+    """Both are fitted to one value function, and neither sees the trials that score it.
+
+    A `given` flow is kept, and the value function is learnt mostly where it has its mass.
+    """
     random, size = np.random.default_rng([abs(seed), 0]), len(box.names)
 
     def outcomes(values: Floats, first: int) -> Outcomes:
         return Outcomes(values, run_trials(values, first))
 
-    points = sobol_points(runs, size, random)
+    points, even = sobol_points(runs, size, random), runs
+    if given:
+        even = int(_EVEN_SHARE * runs)
+        points[even:] = box.points_of(given.sample(runs - even, random))
     training = outcomes(box.values_at(points), 0)
     if training.success.sum() < _MIN_SUCCESSES:
         problem = f"only {training.success.sum()} of {runs} trials succeed, too few to learn from"
@@ -58,7 +67,7 @@ def learn_flow_and_box(
     aimed_at = min(wanted, max(math.floor(100 * reachable), 1) / 100)
     corners = best_box(value, size, aimed_at, random)
     best = Box(box.names, *box.values_at(corners))
-    flow, alpha = _train_flow(box, value, aimed_at, random, on_share)
+    flow, alpha = (given, None) if given else _train_flow(box, value, aimed_at, random, on_share)
 
     random, fresh = np.random.default_rng([abs(seed), 1]), validation_runs(runs)
     uniform = outcomes(box.values_at(random.random((fresh, size))), runs)
@@ -69,7 +78,7 @@ def learn_flow_and_box(
     is_in_best = ((hits >= best.low) & (hits <= best.high)).all(axis=1)
     flow_density = np.exp(flow.log_density(uniform.values)[uniform.success] + box.log_volume)
     # The region's volume only sets the level for full credit, so all uniform trials may tell it.
-    region = float(np.r_[training.success, uniform.success].mean())
+    region = float(np.r_[training.success[:even], uniform.success].mean())
     flow_coverage = point_coverage(flow_density, region, aimed_at)
     box_coverage = point_coverage(np.where(is_in_best, 1 / volume, 0), region, aimed_at)
     entropy = -flow.log_density(flow.sample(_ENTROPY_DRAWS, random)).mean()
@@ -81,6 +90,7 @@ def learn_flow_and_box(
         wanted=wanted,
         aimed_at=aimed_at,
         alpha=alpha,
+        is_given=given is not None,
         training_trials=runs,
         whole=uniform.rate,
         by_flow=Performance(of_flow.rate, _mean(flow_coverage, 0), flow_volume),

@@ -1,0 +1,1 @@
+"""Planning over beliefs, with flows and value functions as the preconditions of skills."""
