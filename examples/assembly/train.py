@@ -36,6 +36,13 @@ def main():
     arguments = parser.parse_args()
     if arguments.out.exists():
         parser.error(f"{arguments.out} is there already; name a new folder")
+    try:
+        train_skills(arguments)
+    except gapmeter.InputError as error:
+        parser.exit(2, f"{error}\n")
+
+
+def train_skills(arguments):
     weights, joint = train_jointly(arguments.seed, arguments.rounds)
     history = {"success": joint.success, "volume": joint.volume}
     # The pick has no training of its own, so its flow is found from trials.

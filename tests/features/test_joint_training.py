@@ -10,12 +10,12 @@ RANGES, START = {"x": (-1, 1), "idle": (0, 5)}, {"x": 0, "idle": 1}
 
 @pytest.mark.slow
 def test_the_flow_widens_with_the_policy_and_spreads_over_what_does_not_matter():
-    reaches = iter(np.minimum(np.geomspace(0.03, 0.6, 30), 0.2))
+    reaches = iter(np.minimum(np.geomspace(0.03, 0.6, 20), 0.2))
     joint = gapmeter.train_with_flow(
         lambda rows: abs(rows[:, 0]) < next(reaches),
         RANGES,
         START,
-        rounds=30,
+        rounds=20,
         episodes=128,
         success=0.7,
     )

@@ -1,7 +1,7 @@
 """The planner, against closed forms and an exhaustive search."""
 
 from collections import defaultdict
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -94,7 +94,7 @@ def test_a_reading_that_leaves_few_particles_does_not_pass_for_certainty():
     """Each reading singles out one particle, and with it a friction that nothing has measured."""
     sharp = Observer("look", LOOK.measure, [1e-7])
     belief = gaussian(2, friction=shuffled(0.1, 0.5))
-    assert not plan(belief, [sharp, grasp()], done, max_steps=2).is_safe
+    assert plan(belief, [sharp, grasp()], done, max_steps=2).reason == "few particles"
 
 
 def test_the_confidence_is_for_the_whole_plan():
@@ -109,8 +109,26 @@ def test_the_confidence_is_for_the_whole_plan():
         )
 
     belief, skills = Belief({"done": -1}, exact=True), [step(-1), step(0)]
-    assert plan(belief, skills, done).blocked == "step 0"
+    refusal = plan(belief, skills, done)
+    assert (refusal.reason, refusal.blocked) == ("risky", "step 0")
     assert plan(belief, skills, done, confidence=0.85).chance == pytest.approx(0.93**2)
+
+
+def test_particles_on_a_grid_are_not_thinned_to_one_column():
+    belief = Belief({"x": 0, "friction": np.tile([0.2, 0.6], 4096), "mass": 1, "done": 0})
+    for seed in range(4):
+        found = plan(belief, [grasp()], done, confidence=0.4, max_steps=1, seed=seed)
+        assert found.chance == pytest.approx(0.5, abs=0.03)
+
+
+def test_once_it_has_acted_the_executor_keeps_a_sure_plan_over_a_shorter_gamble():
+    acts = {
+        str(n): (start, end, np.ones(4)) for n, (start, end) in enumerate(pairwise([0, 1, 3, 4, 2]))
+    }
+    skills, goal = as_skills(acts | {"short": (1, 2, np.array([1, 0, 1, 0.0]))}, {"look": (1, 1)})
+    executor = Executor(Belief({"h": range(4), "stage": 0}, exact=True), skills, goal)
+    executor.tell(True)
+    assert executor.plans[-1].steps == ("1", "2", "3")
 
 
 def small_problem(random):
@@ -230,7 +248,10 @@ def test_a_reading_that_no_particle_explains_stops_the_executor():
         (lambda: plan(Belief({"x": 0, "done": 0}), [grasp()], done), "has no 'friction'"),
         (lambda: plan(gaussian(1), [grasp(), grasp()], done), "share a name"),
         (lambda: plan(gaussian(1), [grasp()], done, confidence=90), "between 0 and 1"),
-        (lambda: plan(gaussian(2), [Observer("o", LOOK.measure, [1, 1])], done), "returns 1"),
+        (lambda: plan(gaussian(2), [Observer("o", LOOK.measure, [1, 1])], done), "no list of 2"),
+        (lambda: plan(gaussian(1), [grasp()], lambda belief: belief["x"]), "not True or False"),
+        (lambda: plan(gaussian(1), [grasp()], "done"), "the goal"),
+        (lambda: Executor(gaussian(2), [LOOK, grasp()], done).tell(True), "a skill that acts"),
         (lambda: Executor(gaussian(2), [LOOK, grasp()], done).tell([1, 2]), "2 numbers"),
         (lambda: Executor(gaussian(0.1), [grasp()], done).tell("no"), "True or False"),
     ],

@@ -47,7 +47,7 @@ def test_an_object_starts_where_its_conditions_put_it_and_the_key_must_face_the_
 
 
 def test_a_training_writes_weights_that_load(tmp_path):
-    printed("train.py", "--out", tmp_path / "new", "--rounds", 1, "--trials", 100)
+    printed("train.py", "--out", tmp_path / "new", "--rounds", 1, "--trials", 200)
     skill = gapmeter.Skill.load(tmp_path / "new/insert")
     assert skill.is_trained_at(np.array([[0, 0, 0, 0.6], [0.015, 0, 3, 0.6]])).tolist() == [
         True,

@@ -1,6 +1,6 @@
 """What is believed about a robot and its world, as weighted particles."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from typing import Self
 
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from gapmeter.core.arguments import finite_numbers
 from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.errors import InputError, suggest
+from gapmeter.core.user_code import as_bad_input
 
 MAX_PARTICLES = 1_000_000
 # A particle with less than this share of the greatest weight is dropped.
@@ -34,7 +35,7 @@ class Belief:
     ) -> None:
         if not isinstance(values, Mapping) or not values:
             raise InputError("the belief", "has no named values", "Give a dict of arrays")
-        size = max(np.size(own) for own in values.values())
+        size = max(finite_numbers(name, own).size for name, own in values.items())
         if not 1 <= size <= MAX_PARTICLES:
             raise InputError("the belief", f"has {size} particles", f"Give 1 to {MAX_PARTICLES}")
         self.exact, self.weights = exact, np.full(size, 1 / size)
@@ -68,6 +69,9 @@ class Belief:
 
     def with_values(self, values: Mapping[str, ArrayLike]) -> Self:
         """The same particles, with some values replaced or added."""
+        if not isinstance(values, Mapping):
+            problem = f"got a {type(values).__name__}"
+            raise InputError("the belief's new values", problem, "Return a dict of arrays")
         new = copy(self)
         new.values = self.values | {n: self.per_particle(n, own) for n, own in values.items()}
         return new
@@ -94,6 +98,15 @@ class Belief:
             raise InputError(name, f"have the shape {numbers.shape}", cure)
         return np.broadcast_to(numbers, len(self))
 
+    def holds(self, name: str, test: Callable[[Self], ArrayLike]) -> Floats:
+        """Call a user's test, and give 0 or 1 for each particle."""
+        with as_bad_input(name, "Give a function from a belief to a flag for each particle"):
+            flags = self.per_particle(f"the flags of {name}", test(self))
+        if ((flags != 0) & (flags != 1)).any():
+            cure = 'Compare, as in belief["stage"] == 2'
+            raise InputError(name, "gives numbers that are not True or False", cure)
+        return flags
+
     def _subset(self, rows: Ints, weights: Floats | Ints) -> Self:
         new = copy(self)
         new.values = {name: own[rows] for name, own in self.values.items()}
@@ -102,6 +115,6 @@ class Belief:
 
 
 def draw_evenly(weights: Floats, count: int, random: np.random.Generator) -> Ints:
-    """Systematic resampling: each index comes up within one of its expected number of times."""
-    marks = (np.arange(count) + random.random()) / count * weights.sum()
+    """Stratified resampling. One offset for all the strata would alias with a grid of particles."""
+    marks = (np.arange(count) + random.random(count)) / count * weights.sum()
     return np.asarray(np.searchsorted(weights.cumsum()[:-1], marks, side="right"))

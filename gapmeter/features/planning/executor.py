@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from gapmeter.core.arguments import check_count
 from gapmeter.core.errors import InputError
 from gapmeter.features.planning.belief import Belief
+from gapmeter.features.planning.lookahead import Branch, Outlook
 from gapmeter.features.planning.observer import Observer
-from gapmeter.features.planning.search import Plan, plan
+from gapmeter.features.planning.search import Plan, search
 from gapmeter.features.planning.skill import Skill, Test
 
 
@@ -37,8 +38,11 @@ class Executor:
         seed: int = 0,
     ) -> None:
         self._skills, self._goal, self._confidence = skills, goal, confidence
-        self._max_steps, self._seed = check_count("max_steps", max_steps, 0), abs(seed)
-        self.status = "running"
+        self._max_steps, self._seed = (
+            check_count("max_steps", max_steps, 0),
+            check_count("seed", seed, 0),
+        )
+        self.status, self._has_acted = "running", False
         self.plans: list[Plan] = []
         self.steps: list[str] = []
         self._plan_from(belief)
@@ -54,30 +58,28 @@ class Executor:
         if (step := self.ask()) is None:
             raise InputError("tell", f"the episode is {self.status}", "Start a new Executor")
         if isinstance(step, Observer):
-            is_explained = step.explains(self.belief, result)
+            reading = step.checked(result)
             self.steps.append(step.name)
-            if is_explained:
-                self._plan_from(step.posteriors(self.belief, np.reshape(result, (1, -1)))[0])
+            if step.explains(self.belief, reading):
+                self._plan_from(*step.posteriors(self.belief, reading[None]))
             else:
                 self.status = "unexplained"
             return
         if not isinstance(result, bool | np.bool_):
             raise InputError("tell", f"got {result!r} for {step.name}", "Give True or False")
         self.steps.append(step.name)
+        self._has_acted = True
         if result:
             self._plan_from(step.after(self.belief, *step.chances(self.belief)))
         else:
             self.status = "failed"
 
     def _plan_from(self, belief: Belief) -> None:
-        found = plan(
-            belief,
-            self._skills,
-            self._goal,
-            confidence=self._confidence,
-            max_steps=self._max_steps - len(self.steps),
-            seed=self._seed + len(self.steps),
+        now, taken = (
+            Outlook(self._confidence, [Branch(belief)], has_acted=self._has_acted),
+            len(self.steps),
         )
+        found = search(now, self._skills, self._goal, self._max_steps - taken, self._seed + taken)
         self.belief = belief
         self.plans.append(found)
         self.status = "running" if found.steps else "done" if found.is_safe else "declined"

@@ -8,7 +8,7 @@ import numpy as np
 from gapmeter.features.planning.belief import Belief, draw_evenly
 from gapmeter.features.planning.blame import MIN_CHANCE_OF_GO
 from gapmeter.features.planning.observer import Observer
-from gapmeter.features.planning.skill import Skill, Test
+from gapmeter.features.planning.skill import Skill, Test, allowed
 
 Step = Skill | Observer
 # What one step may spend: imagined readings, and particles at which a skill is evaluated. All the
@@ -40,13 +40,10 @@ class Outlook:
     steps: tuple[Step, ...] = ()
     shares: tuple[float, ...] = (1.0,)
     blocked: Branch | None = None
-
-    @property
-    def actions(self) -> int:
-        return sum(isinstance(step, Skill) for step in self.steps)
+    has_acted: bool = False
 
     def allows(self, step: Step) -> bool:
-        holds = (np.asarray(step.requires(own.belief)) for own in self.branches)
+        holds = (allowed(step, own.belief) for own in self.branches)
         if isinstance(step, Skill):
             return any(own.any() for own in holds)
         return all(own.all() for own in holds)
@@ -59,7 +56,7 @@ class Outlook:
         """The share of cases that reach the goal safely, and their chance. None if few do."""
         chances = np.zeros(len(self.shares))
         for belief, case, reached, chance in self.branches:
-            chance *= belief.mean(goal(belief))
+            chance *= belief.mean(belief.holds("the goal", goal))
             chances[case] += reached * chance * self._is_enough(chance)
         safe = np.array(self.shares) * (chances >= self.confidence - 1e-9)
         if safe.sum() < MIN_CHANCE_OF_GO:
@@ -77,16 +74,16 @@ class Outlook:
         for branch, belief, own in zip(
             self.branches, beliefs, skill.chances(*beliefs), strict=True
         ):
-            chance = branch.chance * belief.mean(own) * _trust(branch.belief)
+            chance = branch.chance * belief.mean(own) * trust(branch.belief)
             if self._is_enough(chance):
                 kept.append(branch._replace(belief=skill.after(belief, own), chance=chance))
             else:
                 ended.append(branch._replace(chance=chance))
         blocked = max(ended, key=lambda branch: branch.chance, default=None)
-        return replace(self, branches=kept, blocked=blocked)
+        return replace(self, branches=kept, blocked=blocked, has_acted=True)
 
     def _observed(self, observer: Observer, random: np.random.Generator) -> Self:
-        if not self.actions:
+        if not self.has_acted:
             shared = [own._replace(reached=self.shares[own.case]) for own in self.branches]
             found = _split(shared, observer, _READINGS, random)
             cases = [Branch(own.belief, case) for case, own in enumerate(found)]
@@ -113,7 +110,7 @@ def _split(
     return found
 
 
-def _trust(belief: Belief) -> float:
+def trust(belief: Belief) -> float:
     """Few draws cannot show that a failure is rare, so count one more that fails.
 
     Otherwise a reading that leaves a handful of particles would pass for certainty.

@@ -45,15 +45,20 @@ class Observer:
         exact = self._expected(belief)[:, particles].T
         return random.normal(exact, self.noise)
 
-    def explains(self, belief: Belief, reading: ArrayLike) -> bool:
+    def checked(self, reading: ArrayLike) -> Floats:
+        where, numbers = f"{self.name}'s reading", finite_numbers(self.name, reading).ravel()
+        cure = f"Give a list of {len(self.noise)} numbers, in the order of its measure"
+        if isinstance(reading, bool | np.bool_):
+            raise InputError(where, f"is {reading}, as for a skill that acts", cure)
+        if len(numbers) != len(self.noise):
+            raise InputError(where, f"has {len(numbers)} numbers", cure)
+        return numbers
+
+    def explains(self, belief: Belief, reading: Floats) -> bool:
         from scipy.special import chdtri
 
-        numbers = finite_numbers(f"{self.name}'s reading", reading).ravel()
-        if len(numbers) != len(self.noise):
-            cure = f"Give {len(self.noise)}, in the order of its measure"
-            raise InputError(f"{self.name}'s reading", f"has {len(numbers)} numbers", cure)
-        misfits = self._misfits(self._expected(belief), numbers)[belief.weights > 0]
-        return bool(misfits.min() <= chdtri(len(numbers), _SURPRISE))
+        misfits = self._misfits(self._expected(belief), reading)[belief.weights > 0]
+        return bool(misfits.min() <= chdtri(len(reading), _SURPRISE))
 
     def posteriors(self, belief: Belief, readings: Floats) -> list[Belief]:
         expected = self._expected(belief)
@@ -65,7 +70,7 @@ class Observer:
 
     def _expected(self, belief: Belief) -> Floats:
         where, measured = f"{self.name}'s measure", self.measure(belief)
-        if np.ndim(measured[0]) > 1 or len(measured) != len(self.noise):
-            cure = f"Return a list of {len(self.noise)}, one for each number of its noise"
-            raise InputError(where, f"returns {len(measured)} items", cure)
+        if not isinstance(measured, list | tuple) or len(measured) != len(self.noise):
+            cure = "Return one array for each number of its noise"
+            raise InputError(where, f"returns no list of {len(self.noise)}", cure)
         return np.array([belief.per_particle(where, own) for own in measured])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,15 +11,18 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import option
 from gapmeter.features.planning.belief import Belief
 from gapmeter.features.planning.blame import Diagnosis
-from gapmeter.features.planning.lookahead import Branch, Outlook, Step
+from gapmeter.features.planning.lookahead import Branch, Outlook, Step, trust
 from gapmeter.features.planning.observer import Observer
-from gapmeter.features.planning.skill import Skill, Test, always
+from gapmeter.features.planning.skill import Skill, Test, allowed, always
 
 MAX_SEQUENCES = 2000
 _WHY = {
     "uncertain": "{blame} is too uncertain for {blocked}",
     "untrained": "{blame} lies outside what {blocked} was trained on",
     "unlikely": "{blocked} is likely to fail, mostly because of {blame}",
+    "risky": "{blocked} is safe alone, but not together with the steps before it",
+    "unready": "what {blocked} requires may not hold",
+    "few particles": "too few particles are left to judge {blocked}; give more, or exact=True",
     "unreachable": "no sequence of these skills reaches the goal in the steps allowed",
 }
 
@@ -28,7 +32,8 @@ class Plan:
     """The shortest safe plan, or why there is none. `print` gives it as a sentence.
 
     Attributes:
-        reason: "safe", or else "uncertain", "untrained", "unlikely" or "unreachable".
+        reason: "safe", or else "uncertain", "untrained", "unlikely", "risky", "unready",
+            "few particles" or "unreachable".
         steps: The names of the skills, in order.
         chance: That it reaches the goal, once it begins to act.
         chance_of_go: That the observations which it begins with will let it act.
@@ -77,10 +82,14 @@ def plan(
         goal: For each particle of a belief, whether the job is done there.
         confidence: The least chance that all the plan's actions succeed.
     """
-    check_problem(belief, skills, confidence)
+    return search(Outlook(confidence, [Branch(belief)]), skills, goal, max_steps, seed)
+
+
+def search(start: Outlook, skills: Sequence[Step], goal: Test, max_steps: int, seed: int) -> Plan:
+    _check_problem(start.branches[0].belief, skills, start.confidence)
     check_count("max_steps", max_steps, 0)
-    random, tried = np.random.default_rng(abs(seed)), 0
-    level, blocked = [Outlook(confidence, [Branch(belief)])], list[Outlook]()
+    random, tried = np.random.default_rng(check_count("seed", seed, 0)), 0
+    level, blocked = [start], list[Outlook]()
     while level:
         if found := [(odds, own) for own in level if (odds := own.odds(goal))]:
             (go, chance), best = max(found, key=lambda pair: pair[0][0] * pair[0][1])
@@ -94,12 +103,12 @@ def plan(
             child = parent.then(step, random)
             if child.odds(always):
                 level.append(child)
-            elif child.blocked:
-                blocked = [max([*blocked, child], key=_progress)]
+            elif child.blocked and isinstance(step, Skill) and step.effect(child.blocked.belief):
+                blocked = [max([*blocked, child], key=partial(_progress, goal))]
     return _refusal(blocked[0], random) if blocked else Plan("unreachable")
 
 
-def check_problem(belief: Belief, skills: Sequence[Step], confidence: float) -> None:
+def _check_problem(belief: Belief, skills: Sequence[Step], confidence: float) -> None:
     check_share("confidence", confidence)
     if not isinstance(belief, Belief):
         raise InputError("belief", f"got a {type(belief).__name__}", "Pass a gapmeter.Belief")
@@ -109,17 +118,27 @@ def check_problem(belief: Belief, skills: Sequence[Step], confidence: float) -> 
         raise InputError("skills", "share a name", "Give each a name of its own")
 
 
-def _progress(outlook: Outlook) -> tuple[int, int]:
+def _blocked(outlook: Outlook) -> tuple[Skill, Belief]:
+    assert isinstance(skill := outlook.steps[-1], Skill) and outlook.blocked
+    return skill, outlook.blocked.belief
+
+
+def _progress(goal: Test, outlook: Outlook) -> tuple[bool, int, int]:
     """What is still in the way after every kind of look is what the user must see to."""
-    kinds = {step.name for step in outlook.steps if isinstance(step, Observer)}
-    return len({step.name for step in outlook.steps}) - len(kinds), len(kinds)
+    skill, belief = _blocked(outlook)
+    would_finish = belief.with_values(skill.effect(belief)).holds("the goal", goal).any()
+    looks = {step.name for step in outlook.steps if isinstance(step, Observer)}
+    return bool(would_finish), len({step.name for step in outlook.steps} - looks), len(looks)
 
 
 def _refusal(outlook: Outlook, random: np.random.Generator) -> Plan:
-    skill = outlook.steps[-1]
-    assert isinstance(skill, Skill) and outlook.blocked
-    diagnosis = Diagnosis(skill, outlook.blocked.belief, random)
-    reason, blame = diagnosis.reason_and_blame(outlook.confidence)
+    (skill, belief), needed = _blocked(outlook), outlook.confidence
+    if belief.mean(allowed(skill, belief)) < needed:
+        return Plan("unready", blocked=skill.name)
+    if (alone := belief.mean(*skill.chances(belief))) >= needed:
+        reason = "risky" if alone * trust(belief) >= needed else "few particles"
+        return Plan(reason, blocked=skill.name)
+    reason, blame = Diagnosis(skill, belief, random).reason_and_blame(needed)
     return Plan(reason, blocked=skill.name, blame=blame)
 
 

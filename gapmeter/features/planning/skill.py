@@ -27,6 +27,10 @@ def always(belief: Belief) -> bool:
     return True
 
 
+def allowed(step: Any, belief: Belief) -> Floats:
+    return belief.holds(f"{step.name}'s requires", step.requires)
+
+
 def _no_change(belief: Belief) -> Mapping[str, ArrayLike]:
     return {}
 
@@ -58,6 +62,11 @@ class Skill:
 
     def __post_init__(self) -> None:
         check_positive("min_density", self.min_density, or_zero=True)
+        if not hasattr(self.flow, "log_density"):
+            raise InputError(f"{self.name}'s flow", "is no flow", "Pass a gapmeter.Flow")
+        for part in ("value", "effect", "conditions"):
+            if not callable(getattr(self, part)):
+                raise InputError(f"{self.name}'s {part}", "cannot be called", "Give a function")
 
     @classmethod
     def load(cls, folder: PathLike, policy: Any = None, **others: Any) -> Self:
@@ -90,10 +99,7 @@ class Skill:
         """Each particle's chance of success, for each belief. They share one pass of the flow."""
         chances = self.chances_at(np.vstack([self.rows(belief) for belief in beliefs]))
         parts = np.split(chances, np.cumsum([len(belief) for belief in beliefs[:-1]], dtype=int))
-        return [
-            own * belief.per_particle(f"{self.name}'s requires", self.requires(belief))
-            for own, belief in zip(parts, beliefs, strict=True)
-        ]
+        return [own * allowed(self, belief) for own, belief in zip(parts, beliefs, strict=True)]
 
     def after(self, belief: Belief, chances: Floats) -> Belief:
         """The belief once the skill has succeeded, which is itself evidence."""

@@ -81,6 +81,8 @@ def trials(
     rows = [] if per_trial is None else _rows(per_trial)
     trials = len(rows) or check_count("trials", trials)
     sims, sweeps, output = engines_named(sim), _parse_sweeps(sweep), Output("trials", overwrite)
+    for name in (name for row in rows[:1] for name in sweeps if name in row):
+        raise InputError(option("per_trial"), f"{name} is swept too", "Keep one")
     if out is not None:
         check_folder(Path(out), output)
         output.check(Path(out) / OUTCOMES)
@@ -148,7 +150,8 @@ def _labelled(run: TrialRun, case: TrialCase, seed: int) -> TrialRun:
 
 def _rows(columns: Mapping[str, ArrayLike]) -> list[dict[str, Distribution]]:
     where = option("per_trial")
-    arrays = [finite_numbers(where, own) for own in columns.values()]
+    lists = columns.values() if isinstance(columns, Mapping) else ()
+    arrays = [finite_numbers(where, own) for own in lists]
     if len({own.shape for own in arrays}) != 1 or arrays[0].ndim != 1 or not arrays[0].size:
         raise InputError(
             where, "has no lists of one length", "Give each name a value for each trial"

@@ -63,7 +63,7 @@ class Flow:
         inside, logs = ((points >= 0) & (points <= 1)).all(axis=1), np.full(len(points), -np.inf)
         if inside.any():
             logs[inside] = self._mapped(self._log_ratio, _as_normal(points[inside]))
-        return logs - self._box.log_volume
+        return np.asarray(logs - self._box.log_volume)
 
     def update(
         self,

@@ -97,8 +97,12 @@ def train_with_flow(
 
 def _nominal(box: Box, start: Mapping[str, float]) -> Floats:
     """As a point of the unit cube."""
-    if not isinstance(start, Mapping) or set(start) != set(box.names):
-        raise InputError("start", "names other conditions", f"Give {', '.join(box.names)}")
+    if (
+        not isinstance(start, Mapping)
+        or set(start) != set(box.names)
+        or any(map(np.ndim, start.values()))
+    ):
+        raise InputError("start", "is not a number for each range", f"Give {', '.join(box.names)}")
     point = box.points_of(finite_numbers("start", [start[name] for name in box.names]))
     for name in (name for name, own in zip(box.names, point, strict=True) if not 0 <= own <= 1):
         raise InputError("start", f"{name} lies outside its range", "Widen the range")

@@ -72,6 +72,9 @@ def widen(
     given, ranges = (vary, vary.ranges) if isinstance(vary, Flow) else (None, vary)
     box, trials = parse_box(ranges, scaling=True), check_count("trials", trials, MIN_RUNS, MAX_RUNS)
     check_share("success", success)
+    if given and box.ranges != given.ranges:
+        cure = f"Name its ranges {', '.join(box.names)}"
+        raise InputError(option("vary"), "the flow spells its conditions in another way", cure)
     if isinstance(policy, list | tuple):
         raise InputError("policy", "is a list", "Give one policy")
     sim, output = find_engine(sim).name, Output("randomize", overwrite)
