@@ -119,7 +119,8 @@ def _check_problem(belief: Belief, skills: Sequence[Step], confidence: float) ->
 
 
 def _blocked(outlook: Outlook) -> tuple[Skill, Belief]:
-    assert isinstance(skill := outlook.steps[-1], Skill) and outlook.blocked
+    skill = outlook.steps[-1]
+    assert isinstance(skill, Skill) and outlook.blocked
     return skill, outlook.blocked.belief
 
 
