@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CORE := .venv/.core
 READY := .venv/.ready
+NEEDS := $(BIN)/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")'
 # mypy, import-linter and editors do not follow setup.py's folder map, so they get links.
 LINKS := $(addprefix gapmeter/,cli recordings simulators sysid)
 
@@ -11,12 +13,24 @@ install: $(READY) $(LINKS)
 $(LINKS):
 	ln -s ../$(@F) $@
 
-$(READY): pyproject.toml setup.py
+# The demo opens no window, so it leaves out the viewers that the package mujoco adds to
+# mujoco-core. Compiling the modules that it never loads would cost time, and 150 MB.
+$(CORE): pyproject.toml setup.py
+	@echo "Installing gapmeter into .venv, with no extras."
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(NEEDS) | sed 's/^mujoco/mujoco-core/' > .venv/needs.txt
+	$(BIN)/python -m pip install --no-compile --requirement .venv/needs.txt
+	$(BIN)/python -m pip install --quiet --no-deps --editable . "$$($(NEEDS) | grep ^mujoco)"
 	touch $@
 
-demo: $(READY)
+$(READY): pyproject.toml setup.py
+	@echo "Installing gapmeter into .venv, with every extra and the tools for its tests."
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	-$(BIN)/python -m compileall -qq -j 0 .venv/lib 2> /dev/null
+	touch $(CORE) $@
+
+demo: $(CORE)
 	$(BIN)/gapmeter demo
 
 # The tests start hundreds of processes. Where PYTHONDONTWRITEBYTECODE is set, as in many CI
