@@ -113,7 +113,7 @@ JOBS = [
     Job("laikago", "clips", 900, picture="laikago.png"),
     Job("laikago", "study", 1500, ("--out", "laikago")),
     Job("learned_residual", "", 270),
-    Job("light_start", "", 400),
+    Job("light_start", "", 260),
     Job("long_log", "", 150),
     Job("menagerie", "", 60),
     *(Job("picture", name, own, picture=f"{name}.png") for name, own in PICTURE_SECONDS.items()),
