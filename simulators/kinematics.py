@@ -8,7 +8,8 @@ import numpy as np
 from gapmeter.core import quaternions
 from gapmeter.core.arrays import Flags, Floats, Ints
 from gapmeter.core.quaternions import cross_matrix
-from gapmeter.simulators.model.mechanism import Frame, Inertial, Mechanism, Shape
+from gapmeter.simulators.model.inertial import Inertial
+from gapmeter.simulators.model.mechanism import Frame, Mechanism, Shape
 
 _ROWS_AT_ONCE = 5000
 _INSTANT = 1e-6

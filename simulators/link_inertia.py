@@ -14,7 +14,8 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.simulators.actuators.law import LaneValues
-from gapmeter.simulators.model.mechanism import Inertial, Link, Mechanism, welded
+from gapmeter.simulators.model.inertial import Inertial, welded
+from gapmeter.simulators.model.mechanism import Link, Mechanism
 
 CENTER = ("com_x", "com_y", "com_z")
 STRETCH = ("stretch_x", "stretch_y", "stretch_z")

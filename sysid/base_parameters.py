@@ -33,7 +33,7 @@ def describe_base_parameters(
     noise = float(np.sqrt(np.mean(errors[kept.weights > 0] ** 2)))
     half_widths = regression_half_widths(hessian, gradient, noise, np.diag(1 / scale))
 
-    # What each doubt would cost in any other motion at these speeds.
+    # What each uncertainty would cost in any other motion at these speeds.
     rates = (np.sqrt(np.mean(own**2, axis=0)) for own in (motion.velocity, motion.acceleration))
     elsewhere = random_regressor(mechanism, moving | scored, *rates)[..., leading]
     elsewhere *= kept.weights.max(axis=1)[:, None]

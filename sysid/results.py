@@ -103,7 +103,7 @@ class BaseParameter:
         name: That of the first of them. `combination` has the factor of each.
         half_width: Of the 95% interval that the runs alone give it, with no prior. None if it
             changes no torque of theirs.
-        excited: Whether that doubt would change the torques of other motions by less than the
+        excited: Whether that uncertainty would change the torques of other motions by less than the
             error that the fit left.
     """
 

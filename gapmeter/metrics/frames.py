@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gapmeter.core.arrays import Floats, Ints
-from gapmeter.core.errors import InputError, suggest
+from gapmeter.core.errors import InputError
 from gapmeter.core.spelling import option
 from gapmeter.metrics.results import FrameGap
 from gapmeter.metrics.scoring import by_run
@@ -28,10 +28,7 @@ def frame_gaps(replayer: Replayer, traces: Sequence[Trace]) -> dict[str, FrameGa
 
 def _gap(replayer: Replayer, traces: Sequence[Trace], name: str) -> FrameGap:
     mechanism = replayer.mechanism
-    if name not in mechanism.frames:
-        problem = f"{name!r} is no link or site of {mechanism.source}"
-        raise InputError(option("frames", flag="frame"), problem, suggest(name, mechanism.frames))
-    frame, chain = mechanism.frames[name], _chain(mechanism, name)
+    frame, chain = mechanism.frame(name, option("frames", flag="frame")), _chain(mechanism, name)
     largest, squares, samples, is_moved = np.zeros(2), np.zeros(2), 0, False
     for index, own in by_run(traces).items():
         run = replayer.runs[index]

@@ -11,7 +11,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.metrics.noise import evenly_spaced_indices
-from gapmeter.metrics.start_doubts import shifted, unlogged
+from gapmeter.metrics.start_uncertainty import shifted, unlogged
 from gapmeter.playback.jobs import Trace
 from gapmeter.playback.replayer import Replayer
 from gapmeter.playback.segments import Segment
@@ -24,12 +24,12 @@ _WINDOWS = 12
 def hindsight_shifts(
     replayer: Replayer, vector: Floats, segments: Sequence[Segment], timestep: float
 ) -> Floats:
-    """For each segment, one Gauss-Newton step in what the log lacks, held back by its doubt."""
+    """For each segment, one Gauss-Newton step in what the log lacks, within its uncertainty."""
     by_run = {run: unlogged(replayer.runs[run]) for run in {own.run for own in segments}}
     shifts = np.zeros((len(segments), len(by_run[segments[0].run])))
     for shift, segment in zip(shifts, segments, strict=True):
-        doubts = by_run[segment.run]
-        if len(steps := np.diag(doubts)[doubts > 0]):
+        deviations = by_run[segment.run]
+        if len(steps := np.diag(deviations)[deviations > 0]):
             short = _shortened(replayer, segment)
             starts = [short, *(shifted(short, step) for step in steps)]
             errors = np.nan_to_num(replayer.errors(vector[None], starts, timestep)[0])

@@ -21,7 +21,7 @@ from gapmeter.metrics.scoring import (
     row_blocks,
     scores_of,
 )
-from gapmeter.metrics.start_doubts import shifted
+from gapmeter.metrics.start_uncertainty import shifted
 from gapmeter.playback.aligned_run import TIME_SLACK, AlignedRun, Track
 from gapmeter.playback.batch import step_count
 from gapmeter.playback.deviation import body_errors, deviations

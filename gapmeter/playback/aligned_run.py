@@ -124,15 +124,7 @@ class RunPart(Recording):
 
 def align(recording: Recording, robot: Robot, options: ReplayOptions) -> AlignedRun:
     mechanism = robot.mechanism
-    bodies, body_notes = match_bodies(recording, mechanism)
-    is_hung = "base" in mechanism.bodies and (robot.base == "fixed" or robot.is_hung(recording))
-    imu = bodies[0] if is_hung and robot.hook and bodies[0].shows_turning else None
-    if is_hung:
-        bodies = [unlogged_body(body.name) for body in bodies]
-        held = "swings from its hook as its IMU shows" if imu else "is held still"
-        body_notes.append(f"it hung, so its base {held}, touches nothing, and is not scored")
-    elif "base" in mechanism.bodies:
-        require_place(recording, mechanism, bodies[0])
+    bodies, is_hung, imu, body_notes = _floating_bodies(recording, robot)
     poses = [channel for body in bodies for channel in body.pose_channels]
     require_measurements(recording, mechanism)
     by_torque = is_torque_driven(of_interest(recording, robot), options)
@@ -180,18 +172,7 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
     pose = np.array([body.measured(stamps) for body in bodies]).reshape(-1, len(stamps), 7)
     tilt_only = np.array([body.is_tilt_only for body in bodies], bool)
 
-    position = np.full((len(stamps), len(channels)), np.nan)
-    for joint in np.flatnonzero(scored):
-        channel = channels[joint]["position"]
-        within = slice(
-            np.searchsorted(channel.time, stamps[0]),
-            np.searchsorted(channel.time, stamps[-1], "right"),
-        )
-        # The stamps include each channel's own, so as many of them are the same ones.
-        is_whole = within.stop - within.start == len(stamps)
-        rows = slice(None) if is_whole else np.searchsorted(stamps, channel.time[within])
-        position[rows, joint] = channel.values[within]
-        scored[joint] = within.stop > within.start
+    position, scored = _measured_positions(channels, scored, stamps)
     commands = {
         field: zero_order_hold(
             [_compact(joint[field], field) for joint in sources.by_joint], origin
@@ -207,8 +188,7 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
         notes += start_notes(mechanism, bodies, bool(options.window and scored.any()))
     notes += ["kd is too stiff for any explicit step, so it is integrated implicitly"] * is_stiff
     driving = [*_each(channels, DRIVING), *of_natives]
-    lost = sorted({hole for item in driving for hole in jumped_holes(item)})
-    lost = [(start, end) for start, end in lost if start < stamps[-1] and stamps[0] < end]
+    lost = _lost_commands(driving, stamps)
     if lost:
         holes = count(len(lost), "hole")
         notes.append(f"commands jump across {holes}, so the replay starts again after each")
@@ -250,6 +230,48 @@ def align(recording: Recording, robot: Robot, options: ReplayOptions) -> Aligned
         lost,
         torque,
     )
+
+
+def _floating_bodies(
+    recording: Recording, robot: Robot
+) -> tuple[list[BodyLog], bool, BodyLog | None, list[str]]:
+    """Their logs, whether the robot hung, the IMU that shows its swing if so, and notes."""
+    mechanism = robot.mechanism
+    bodies, body_notes = match_bodies(recording, mechanism)
+    is_hung = "base" in mechanism.bodies and (robot.base == "fixed" or robot.is_hung(recording))
+    imu = bodies[0] if is_hung and robot.hook and bodies[0].shows_turning else None
+    if is_hung:
+        bodies = [unlogged_body(body.name) for body in bodies]
+        held = "swings from its hook as its IMU shows" if imu else "is held still"
+        body_notes.append(f"it hung, so its base {held}, touches nothing, and is not scored")
+    elif "base" in mechanism.bodies:
+        require_place(recording, mechanism, bodies[0])
+    return bodies, is_hung, imu, body_notes
+
+
+def _measured_positions(
+    channels: JointChannels, chosen: Flags, stamps: Floats
+) -> tuple[Floats, Flags]:
+    """(stamps, joints) with NaN where there is no sample, and the joints that have any."""
+    scored = chosen.copy()
+    position = np.full((len(stamps), len(channels)), np.nan)
+    for joint in np.flatnonzero(scored):
+        channel = channels[joint]["position"]
+        within = slice(
+            np.searchsorted(channel.time, stamps[0]),
+            np.searchsorted(channel.time, stamps[-1], "right"),
+        )
+        # The stamps include each channel's own, so as many of them are the same ones.
+        is_whole = within.stop - within.start == len(stamps)
+        rows = slice(None) if is_whole else np.searchsorted(stamps, channel.time[within])
+        position[rows, joint] = channel.values[within]
+        scored[joint] = within.stop > within.start
+    return position, scored
+
+
+def _lost_commands(driving: list[Channel], stamps: Floats) -> list[tuple[float, float]]:
+    lost = sorted({hole for item in driving for hole in jumped_holes(item)})
+    return [(start, end) for start, end in lost if start < stamps[-1] and stamps[0] < end]
 
 
 def _each(channels: JointChannels, quantities: Sequence[str]) -> list[Channel]:

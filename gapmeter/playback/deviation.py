@@ -7,7 +7,7 @@ import numpy as np
 from gapmeter.core import quaternions
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.playback.aligned_run import Track
-from gapmeter.simulators.model.mechanism import welded
+from gapmeter.simulators.model.inertial import welded
 from gapmeter.simulators.model.robot import Robot
 
 

@@ -39,6 +39,7 @@ class BoundPolicy:
         self.joints = np.array([known.index(name) for name in names])
         home = [rest_position(j) if j.home is None else j.home for j in mechanism.joints]
         self._stops = [robot.layout.of_kind[kind] for kind in ("lower_limit", "upper_limit")]
+        self.offsets = robot.layout.of_kind["encoder_offset"]  # Their places in a vector.
         self.pose = self._override(np.array(home, float), "default_pose")
         self.kp, self.kd = self._gains(robot, "kp"), self._gains(robot, "kd")
         self.imu_offset, self.imu_axes = self._imu(robot)

@@ -64,7 +64,8 @@ class Environment:
         mechanism, values, joints = self._mechanism, self.values, len(self._bound.pose)
         uniform = np.array([own.uniform(-1, 1, 6 + joints) for own in self._streams("start")])
         position = self._bound.pose + values["start.position"][:, None] * uniform[:, 6:]
-        position = self._bound.inside_stops(position, np.array([own.vector for own in self._lanes]))
+        vectors = np.array([own.vector for own in self._lanes])
+        position = self._bound.inside_stops(position, vectors)
         links = [mechanism.links[link] for link in mechanism.bodies.values()]
         rest = np.array([[*own.position, *quaternions.from_matrix(own.rotation)] for own in links])
         pose = np.tile(rest.reshape(-1, 7), (len(position), 1, 1))
@@ -78,7 +79,8 @@ class Environment:
             pose[:, 0, :2] = np.column_stack([values["start.x"], values["start.y"]])
             yaw = quaternions.from_euler(values["start.yaw"][:, None] * [0, 0, 1])
             pose[:, 0, 3:] = quaternions.multiply(yaw, pose[:, 0, 3:])
-            stated, standing = values["start.height"], _standing_height(mechanism, position, pose)
+            stated, true = values["start.height"], position - vectors[:, self._bound.offsets]
+            standing = _standing_height(mechanism, true, pose)
             pose[:, 0, 2] = np.where(np.isnan(stated), standing, stated)
             twist[:, 0] = values["start.velocity"][:, None] * uniform[:, :6]
         return position, Bodies(pose, twist)
@@ -145,11 +147,14 @@ def _imu_map(bound: BoundPolicy) -> Floats:
 
 
 def _standing_height(mechanism: Mechanism, position: Floats, pose: Floats) -> Floats:
-    """The height of the base at which the robot's lowest point touches the ground."""
+    """The height of the base at which the robot touches the ground, or what stands on that."""
     nominal = float(mechanism.links[mechanism.bodies["base"]].position[2])
     if not robot_shapes(mechanism):
         return np.full(len(position), nominal)
     corners, radii = shape_corners(mechanism, position)
     placed = from_the_base(mechanism, pose[:, 0, 3:], corners) + pose[:, :1, :3]
-    lowest: Floats = (corners[..., 2] - radii - relief(mechanism, placed)).min(axis=1)
-    return ground_height(mechanism) - lowest + nominal
+    ground = ground_height(mechanism) + relief(mechanism, placed)
+    roof = ground_height(mechanism) + mechanism.reach  # What begins higher is overhead.
+    ground = np.maximum(ground, Terrain(mechanism).heights(placed[..., :2], under=roof))
+    lift: Floats = (ground - corners[..., 2] + radii).max(axis=1)
+    return nominal + lift

@@ -20,7 +20,7 @@ _ROUND = _AXES / np.maximum(np.linalg.norm(_AXES, axis=1, keepdims=True), 1)
 
 
 class _Solid(NamedTuple):
-    """A convex shape: the points p with `faces` @ (p, 1) ≤ 0, which lie within a box in x and y."""
+    """A convex shape: the points p with `faces` @ (p, 1) ≤ 0, which lie within a bounding box."""
 
     names: tuple[str, ...]
     faces: Floats
@@ -43,16 +43,19 @@ class Terrain:
     def __init__(self, mechanism: Mechanism) -> None:
         self._mechanism = mechanism
 
-    def heights(self, points: Floats, pits: Sequence[str] = ()) -> Floats:
-        """The world's z at (…, 2). It is −inf over no ground, and over the shapes named `pits`."""
+    def heights(self, points: Floats, pits: Sequence[str] = (), under: float = np.inf) -> Floats:
+        """The world's z at (…, 2). It is −inf over no ground, and over the shapes named `pits`.
+
+        Shapes that lie wholly above `under` are left out.
+        """
         x, y = (flat := points.reshape(-1, 2)).T.copy()
         ground, is_pit = np.full(len(flat), -np.inf), np.zeros(len(flat), bool)
         for field in height_fields(self._mechanism):
             ground = np.maximum(ground, surface_height(field, np.c_[flat, np.zeros(len(flat))]))
         for solid in self._solids:
-            (west, south), (east, north) = solid.lowest, solid.highest
+            (west, south, bottom), (east, north, _) = solid.lowest, solid.highest
             near = np.flatnonzero((x >= west) & (x <= east) & (y >= south) & (y <= north))
-            if len(near):
+            if len(near) and bottom < under:
                 top = solid.top(flat[near])
                 ground[near] = np.maximum(ground[near], top)
                 if any(fnmatchcase(name, pit) for name in solid.names for pit in pits):
@@ -77,11 +80,11 @@ class Terrain:
 
 
 def _solid(shape: Shape) -> _Solid:
+    if shape.kind == "plane":
+        normal, far = shape.rotation[:, 2], np.full(3, np.inf)
+        return _Solid(shape.names, np.r_[normal, -normal @ shape.position][None], -far, far)
     from scipy.spatial import ConvexHull
 
-    if shape.kind == "plane":
-        normal, far = shape.rotation[:, 2], np.full(2, np.inf)
-        return _Solid(shape.names, np.r_[normal, -normal @ shape.position][None], -far, far)
     corners = (shape.corners()[:, None] + shape.padding * _ROUND).reshape(-1, 3)
     faces = np.unique(ConvexHull(corners).equations.round(12), axis=0)
-    return _Solid(shape.names, faces, corners.min(axis=0)[:2], corners.max(axis=0)[:2])
+    return _Solid(shape.names, faces, corners.min(axis=0), corners.max(axis=0))

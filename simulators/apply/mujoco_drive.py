@@ -16,7 +16,8 @@ from gapmeter.simulators.engines.mujoco.pairs import PairedShapes, paired_shapes
 from gapmeter.simulators.engines.mujoco.solver import SOFTNESS, portable_surfaces
 from gapmeter.simulators.engines.mujoco.tendons import FIELDS
 from gapmeter.simulators.loading.motors import tendons_along
-from gapmeter.simulators.model.mechanism import GRAVCOMP, Inertial, Link, in_frame, welded
+from gapmeter.simulators.model.inertial import Inertial, in_frame, welded
+from gapmeter.simulators.model.mechanism import GRAVCOMP, Link
 from gapmeter.simulators.model.mujoco_models import (
     ACTUATOR_GROUPS,
     ON_JOINTS,

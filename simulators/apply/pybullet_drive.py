@@ -21,7 +21,8 @@ from gapmeter.simulators.engines.pybullet.joints import (
 )
 from gapmeter.simulators.engines.quiet import silenced
 from gapmeter.simulators.kinematics import joint_inertias
-from gapmeter.simulators.model.mechanism import fused_links, welded
+from gapmeter.simulators.model.inertial import welded
+from gapmeter.simulators.model.mechanism import fused_links
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.kinds import KINDS
 from gapmeter.simulators.parameters.layout import Parameters

@@ -17,7 +17,8 @@ from gapmeter.simulators.actuators.motors import PD, MotorModel
 from gapmeter.simulators.link_inertia import lane_inertials
 from gapmeter.simulators.loading.load import parsed_model
 from gapmeter.simulators.loading.repairs import Repairs
-from gapmeter.simulators.model.mechanism import Actuator, Inertial, Link, Mechanism, Motor
+from gapmeter.simulators.model.inertial import Inertial
+from gapmeter.simulators.model.mechanism import Actuator, Link, Mechanism, Motor
 from gapmeter.simulators.parameters.stops import joint_stops
 
 

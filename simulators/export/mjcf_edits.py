@@ -20,7 +20,8 @@ from gapmeter.simulators.export.mjcf_physics import edit_options, is_implicit, w
 from gapmeter.simulators.export.mjcf_tendons import write_tendons
 from gapmeter.simulators.export.model_files import class_setting, own_elements, setting
 from gapmeter.simulators.loading.load import parsed_model
-from gapmeter.simulators.model.mechanism import Inertial, Link
+from gapmeter.simulators.model.inertial import Inertial
+from gapmeter.simulators.model.mechanism import Link
 from gapmeter.simulators.model.mujoco_models import body_inertial, is_on
 from gapmeter.simulators.model.rounding import moving_boxes
 from gapmeter.simulators.model.xml_text import Node, as_text

@@ -6,7 +6,7 @@ import numpy as np
 
 from gapmeter.core.names import listing
 from gapmeter.simulators.export.exported_model import ExportedModel, Servo
-from gapmeter.simulators.model.mechanism import in_frame
+from gapmeter.simulators.model.inertial import in_frame
 from gapmeter.simulators.model.xml_text import Node
 
 _TOKEN_MASS, _TOKEN_MOMENT = 1e-9, 1e-12

@@ -17,7 +17,7 @@ from gapmeter.simulators.export.model_files import ModelFiles, path_from
 from gapmeter.simulators.loading.contacts import SHAPE_KINDS
 from gapmeter.simulators.loading.meshes import find_urdf_mesh
 from gapmeter.simulators.loading.urdf import lacks_world_link
-from gapmeter.simulators.model.mechanism import Inertial, in_frame, rounding_margin
+from gapmeter.simulators.model.inertial import Inertial, in_frame, rounding_margin
 from gapmeter.simulators.model.urdf_elements import (
     INERTIA_ENTRIES,
     Geometry,

@@ -10,7 +10,7 @@ from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import select
 from gapmeter.core.settings import Section
 from gapmeter.core.spelling import command
-from gapmeter.simulators.model.mechanism import ROUNDING, rounding_margin
+from gapmeter.simulators.model.inertial import ROUNDING, rounding_margin
 
 # In kg/m³, and in kg for a link that only joins two joints.
 _ALUMINIUM, _TOKEN_MASS = 2700.0, 1e-3

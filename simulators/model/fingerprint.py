@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapmeter.simulators.model.mechanism import GRAVCOMP, Inertial, Mechanism
+from gapmeter.simulators.model.inertial import Inertial
+from gapmeter.simulators.model.mechanism import GRAVCOMP, Mechanism
 from gapmeter.simulators.parameters.fit_context import Fingerprint
 
 PASSIVE = ("armature", "damping", "friction")

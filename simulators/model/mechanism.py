@@ -10,24 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
+from gapmeter.core.errors import InputError, suggest
+from gapmeter.simulators.model.inertial import Inertial, welded
 from gapmeter.simulators.model.stand_ins import StandIns
 
 # Among `Mechanism.features`.
 FREE_BODIES, CONTACTS = "free bodies", "contacts"
 EQUALITIES, BALL_JOINTS = "mimic joints or equality constraints", "ball joints"
 GRAVCOMP, HEIGHT_FIELDS = "gravity compensation", "height fields"
-# Relative to a body's largest moment of inertia.
-ROUNDING = 1e-9
 _RING = np.linspace(0, 2 * np.pi, 16, endpoint=False)
-
-
-@dataclass(frozen=True, eq=False)
-class Inertial:
-    """A mass, its centre, and its inertia about that centre."""
-
-    mass: float
-    center: Floats
-    inertia: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -337,6 +328,13 @@ class Mechanism:
         places = {link: place for place, link in enumerate(self.bodies.values())}
         return tuple(places.get(root, -1) for root in self.roots)
 
+    def frame(self, name: str, where: str) -> Frame:
+        """That of a link or a site which the user named."""
+        if name not in self.frames:
+            problem = f"{name!r} is no link or site of {self.source}"
+            raise InputError(where, problem, suggest(name, self.frames))
+        return self.frames[name]
+
     def is_scene(self, shape: Shape) -> bool:
         """Whether a shape stands still."""
         return shape.link < 0 or max(self.carriers[shape.link], self.floaters[shape.link]) < 0
@@ -419,40 +417,3 @@ def fused_links(mechanism: Mechanism, bodies: Sequence[int | None]) -> dict[int,
         if (owner := owners[index]) is not None:
             links.setdefault(owner, []).append(index)
     return links
-
-
-def welded(parts: Sequence[Inertial]) -> Inertial:
-    """The inertial of several bodies that are rigidly joined."""
-    mass = sum(part.mass for part in parts)
-    center, inertia = np.zeros(3), np.zeros((3, 3))
-    for part in parts:
-        center += part.center * (part.mass / mass if mass else 1 / len(parts))
-    for part in parts:
-        arm = part.center - center
-        inertia += part.inertia + part.mass * (arm @ arm * np.eye(3) - np.outer(arm, arm))
-    return Inertial(mass, center, inertia)
-
-
-def rounding_margin(inertia: Floats) -> float:
-    """What to add to each moment of a flat body, whose largest is the sum of the other two.
-
-    Once rounding puts it over that sum, MuJoCo refuses the body and PyBullet zeroes its inertia.
-    """
-    smallest, middle, largest = np.linalg.eigvalsh(inertia)
-    return (
-        float(3 * ROUNDING * largest) if smallest + middle - largest < ROUNDING * largest else 0.0
-    )
-
-
-def principal_axes(inertia: Floats) -> tuple[Floats, Floats]:
-    """An inertia's principal moments, and the rotation whose columns are their axes."""
-    moments, axes = np.linalg.eigh(inertia)
-    if np.linalg.det(axes) < 0:
-        axes[:, 0] *= -1
-    return np.maximum(moments, 0), axes
-
-
-def in_frame(inertial: Inertial, position: Floats, rotation: Floats) -> Inertial:
-    """An inertial that is given in the world, expressed in the frame at this pose."""
-    center = rotation.T @ (inertial.center - position)
-    return Inertial(inertial.mass, center, rotation.T @ inertial.inertia @ rotation)

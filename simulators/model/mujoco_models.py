@@ -7,13 +7,8 @@ import mujoco
 import numpy as np
 
 from gapmeter.core.arrays import Floats, Ints
-from gapmeter.simulators.model.mechanism import (
-    Inertial,
-    Link,
-    Mechanism,
-    fused_links,
-    principal_axes,
-)
+from gapmeter.simulators.model.inertial import Inertial, principal_axes
+from gapmeter.simulators.model.mechanism import Link, Mechanism, fused_links
 
 ON_JOINTS = (mujoco.mjtTrn.mjTRN_JOINT.value, mujoco.mjtTrn.mjTRN_JOINTINPARENT.value)
 # Those that `opt.disableactuator` can switch off.

@@ -7,7 +7,8 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.quaternions import roll_pitch_yaw
-from gapmeter.simulators.model.mechanism import Inertial, Joint, rounding_margin
+from gapmeter.simulators.model.inertial import Inertial, rounding_margin
+from gapmeter.simulators.model.mechanism import Joint
 from gapmeter.simulators.model.xml_text import Node, Value, parse_document
 
 INERTIA_ENTRIES = {f"i{'xyz'[i]}{'xyz'[j]}": (i, j) for i in range(3) for j in range(i, 3)}

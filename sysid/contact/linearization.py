@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats, Ints
-from gapmeter.metrics.start_doubts import shifted, start_doubts
+from gapmeter.metrics.start_uncertainty import shifted, start_deviations
 from gapmeter.playback.losses import Loss
 from gapmeter.playback.segments import Segment
 from gapmeter.recordings.steps import usual_step
@@ -113,13 +113,13 @@ class Linearization:
         return replace(self, replayed=replayed, vector=vector, at_vector=self._filtered(errors))
 
     def with_free_starts(self, problem: FitProblem) -> Self:
-        """As if each window's start were fitted too, within its doubts (multiple shooting).
+        """As if each window's start were fitted too, within its deviations (multiple shooting).
 
         Otherwise a fit would prefer whatever calms a start's noise, such as more damping.
         """
         runs, windows = problem.replayer.runs, self.replayed.segments
-        doubts = {run: start_doubts(runs[run]) for run in {own.run for own in windows}}
-        shifts = [np.diag(own)[own > 0] for own in (doubts[window.run] for window in windows)]
+        deviations = {run: start_deviations(runs[run]) for run in {own.run for own in windows}}
+        shifts = [np.diag(own)[own > 0] for own in (deviations[window.run] for window in windows)]
         starts = [shifted(own, x) for own, its in zip(windows, shifts, strict=True) for x in its]
         if not (starts and problem.budget.allows(max(map(len, shifts)))):
             return self

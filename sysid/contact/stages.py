@@ -78,10 +78,13 @@ def selected(problem: FitProblem, estimate: Estimate) -> Estimate:
         slopes = _fine_slopes(problem, every, estimate) if is_stale else last
         estimate = replace(estimate, insensitive=())
     estimate = select_terms(problem.under(_finite(slopes)), estimate)
-    doubts, held = dict(zip(slopes.indices, _RESOLUTION * slopes.steps, strict=True)), {}
+    deviations, held = dict(zip(slopes.indices, _RESOLUTION * slopes.steps, strict=True)), {}
     for item, ends in estimate.held.items():
-        doubt = float(doubts[item.indices[0]])
-        held[item] = ends and (max(ends[0] - doubt, item.low), min(ends[1] + doubt, item.high))
+        deviation = float(deviations[item.indices[0]])
+        held[item] = ends and (
+            max(ends[0] - deviation, item.low),
+            min(ends[1] + deviation, item.high),
+        )
     return replace(estimate, held=held, slopes=slopes)
 
 
@@ -116,19 +119,19 @@ def _on_slopes(
     point, slopes, _ = _descend(
         problem, slopes, space, estimate.point, estimate.active, _FINE_STEPS
     )
-    doubts = dict(zip(space.dimensions, _RESOLUTION * slopes.steps[places], strict=True))
-    return replace(estimate.at(point), step_errors=doubts, slopes=slopes), slopes
+    deviations = dict(zip(space.dimensions, _RESOLUTION * slopes.steps[places], strict=True))
+    return replace(estimate.at(point), step_errors=deviations, slopes=slopes), slopes
 
 
 def _with_open_ends(problem: FitProblem, estimate: Estimate, slopes: Linearization) -> Estimate:
     """More friction or stiffness than the runs need changes nothing, which no slope shows."""
-    doubts = dict(estimate.step_errors)
+    deviations = dict(estimate.step_errors)
     for item in (own for own in estimate.space.dimensions if own.name.startswith("contact.")):
         vector = estimate.vector
         vector[list(item.indices)] = item.high
         if not slopes.moved(problem, vector).typical_error > _CLEARLY * slopes.typical_error:
-            doubts[item] = item.high - item.low
-    return replace(estimate, step_errors=doubts)
+            deviations[item] = item.high - item.low
+    return replace(estimate, step_errors=deviations)
 
 
 def _fine_slopes(problem: FitProblem, space: Space, estimate: Estimate) -> Linearization:

@@ -124,16 +124,16 @@ class PeriodicDesign:
         return value + weight * penalty, gradient + weight * (self._fine.mT @ slopes).sum(axis=0)
 
     def _of_torques(self, states: Floats, weight: float) -> tuple[float, Floats]:
-        """A row's regressor depends on its own state alone, so one nudge serves all the rows."""
+        """A row's regressor depends on its own state alone, so one perturbation serves them all."""
         envelope, rows = self._envelope, states.shape[1]
-        nudges = np.eye(3)[:, None, :, None] * np.eye(states.shape[2])[self._moving, None]
-        nudges = np.vstack([0 * nudges[0, :1], *nudges]).swapaxes(0, 1)[:, :, None]
-        nudged = (states[:, None] + _STEP * nudges).reshape(3, -1, states.shape[2])
-        model = TorqueModel(envelope.mechanism, envelope.motion(nudged))
+        offsets = np.eye(3)[:, None, :, None] * np.eye(states.shape[2])[self._moving, None]
+        offsets = np.vstack([0 * offsets[0, :1], *offsets]).swapaxes(0, 1)[:, :, None]
+        perturbed = (states[:, None] + _STEP * offsets).reshape(3, -1, states.shape[2])
+        model = TorqueModel(envelope.mechanism, envelope.motion(perturbed))
         regressors = list(self._regressors(model))
         information = self._information(regressors, rows)
         inverse, size = np.linalg.inv(information), len(information)
-        costs = weight * _penalty(envelope.torque_usage(nudged, model)).reshape(-1, rows)
+        costs = weight * _penalty(envelope.torque_usage(perturbed, model)).reshape(-1, rows)
         value = costs[0].mean() - np.linalg.slogdet(information)[1] / (2 * size)
         for places, slopes in regressors:
             pull = inverse[np.ix_(places, places)] @ slopes[:, :rows] / size
@@ -149,9 +149,9 @@ class PeriodicDesign:
         excess = np.maximum(states / bounds - _ONSET, 0)
         gradient, costs = 2 * excess / bounds, _penalty(envelope.gap_usage(states[0]))
         if len(near := np.flatnonzero(costs)):
-            nudges = _GAP_STEP * np.eye(states.shape[2])[self._moving, None]
-            nudged = envelope.gap_usage(np.vstack(states[0, near] + nudges))
-            slopes = (_penalty(nudged).reshape(-1, len(near)) - costs[near]) / _GAP_STEP
+            offsets = _GAP_STEP * np.eye(states.shape[2])[self._moving, None]
+            perturbed = envelope.gap_usage(np.vstack(states[0, near] + offsets))
+            slopes = (_penalty(perturbed).reshape(-1, len(near)) - costs[near]) / _GAP_STEP
             gradient[0, near[:, None], self._moving] += slopes.T
         return float((excess**2).sum() + costs.sum()) / rows, gradient / rows
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.quaternions import cross_matrix
-from gapmeter.simulators.model.mechanism import Frame, Inertial, Link, in_frame
+from gapmeter.simulators.model.inertial import Inertial, in_frame
+from gapmeter.simulators.model.mechanism import Frame, Link
 from gapmeter.sysid.payload.constants import Figure
 from gapmeter.sysid.payload.regression import Solution
 
@@ -46,7 +47,7 @@ def possible_body(solution: Solution, link: Link, frame: Frame, reach: float) ->
     middles = values + slopes @ (solution.payload - best)
     lows, highs = np.minimum(middles - widths, values), np.maximum(middles + widths, values)
     lows[4:7] = lows[4:7].clip(0)
-    # An entry of the inertia is known once its doubt is less than the largest moment.
+    # An entry of the inertia is known once its uncertainty is less than the largest moment.
     limits = np.r_[values[0], [_USUAL_SIZE * reach] * 3, [values[4:7].max()] * 6]
     mass, *rest = (
         Figure(value, low, high) if is_known else Figure(value, None, None)
@@ -67,7 +68,7 @@ def _nearest_possible(solution: Solution, origin: Floats, reach: float) -> Float
     from scipy.optimize import least_squares
 
     found, covariance = solution.payload, solution.payload_covariance()
-    free = np.flatnonzero(covariance.diagonal())  # A mass that is given has no doubt.
+    free = np.flatnonzero(covariance.diagonal())  # A mass that is given has no uncertainty.
     scale = np.sqrt(covariance.diagonal()[free])
     powers, directions = np.linalg.eigh(covariance[np.ix_(free, free)] / np.outer(scale, scale))
     whitening = directions.T / np.sqrt(powers.clip(1e-12))[:, None] / scale

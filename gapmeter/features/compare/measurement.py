@@ -22,7 +22,8 @@ from gapmeter.simulators.actuators.law import Commands, LaneValues
 from gapmeter.simulators.actuators.transmission import is_flexible
 from gapmeter.simulators.engine import Engine, Loaded, Motion
 from gapmeter.simulators.link_inertia import lane_inertials
-from gapmeter.simulators.model.mechanism import Mechanism, principal_axes
+from gapmeter.simulators.model.inertial import principal_axes
+from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.simulators.parameters.kinds import KINDS, kinds_of_stage
 from gapmeter.simulators.parameters.stops import joint_stops, open_ends
 

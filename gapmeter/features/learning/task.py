@@ -13,7 +13,7 @@ _WHAT = "training"
 spaces = require("gymnasium.spaces", "train", _WHAT)
 VecEnv: Any = require("stable_baselines3.common.vec_env", "train", _WHAT).VecEnv
 # It only keeps a stray sample from reaching the robot.
-_MOST_ACTION = 10.0
+_MAX_ACTION = 10.0
 
 
 class LearningTask(VecEnv):  # type: ignore[misc]
@@ -37,7 +37,7 @@ class LearningTask(VecEnv):  # type: ignore[misc]
         super().__init__(
             environment.lanes,
             spaces.Box(-np.inf, np.inf, self.reset().shape[1:], np.float32),
-            spaces.Box(-_MOST_ACTION, _MOST_ACTION, (actions,), np.float32),
+            spaces.Box(-_MAX_ACTION, _MAX_ACTION, (actions,), np.float32),
         )
 
     @abstractmethod

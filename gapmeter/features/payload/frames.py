@@ -1,6 +1,6 @@
 """The frame in which a payload is given."""
 
-from gapmeter.core.errors import InputError, suggest
+from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
 from gapmeter.core.spelling import option
 from gapmeter.simulators.model.mechanism import Mechanism
@@ -19,9 +19,6 @@ def bearing_frame(mechanism: Mechanism, name: str | None) -> str:
             cure = f"Name the link or site that bears the payload with {option('frame')}"
             raise InputError(mechanism.source, f"has no single tip: {listing(tips, 12)}", cure)
         return tips[0]
-    if name not in mechanism.frames:
-        problem = f"{name!r} is no link or site of {mechanism.source}"
-        raise InputError(option("frame"), problem, suggest(name, mechanism.frames))
-    if mechanism.carriers[mechanism.frames[name].link] < 0:
+    if mechanism.carriers[mechanism.frame(name, option("frame")).link] < 0:
         raise InputError(option("frame"), f"no joint moves {name}", "Name a frame on the arm")
     return name

@@ -11,7 +11,7 @@ from gapmeter.metrics.results import EffortGap
 from gapmeter.playback.fit_provenance import with_context
 from gapmeter.playback.replayer import Replayer
 from gapmeter.simulators.link_inertia import with_payload
-from gapmeter.simulators.model.mechanism import Inertial
+from gapmeter.simulators.model.inertial import Inertial
 from gapmeter.simulators.model.robot import ConditionRule
 from gapmeter.simulators.parameters.layout import Parameters
 from gapmeter.sysid.choices import Choice

@@ -26,7 +26,7 @@ from gapmeter.features.payload.result import Payload, WeighedRun
 from gapmeter.playback.options import TORQUE, ReplayOptions
 from gapmeter.recordings.sources import Runs
 from gapmeter.report.html import write_report
-from gapmeter.simulators.model.mechanism import in_frame
+from gapmeter.simulators.model.inertial import in_frame
 from gapmeter.simulators.model.robot import Robot
 from gapmeter.simulators.parameters.file import write_parameters
 from gapmeter.sysid.choices import Choice

@@ -38,7 +38,7 @@ _HIP_WORDS = {
     "hip": "R",
 }
 _TOE_WORDS = {"finger": "F", "hand": "F", "toe": "R", "foot": "R", "paw": "", "hoof": ""}
-_MOST_LEAN = np.radians(30)
+_MAX_LEAN = np.radians(30)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,7 @@ def find_animal(capture: Capture, stated: Mapping[str, str]) -> Animal:
     spine = np.stack([paths.get(role, between[:, n]) for n, role in enumerate(TRUNK)], axis=1)
     rise = np.median((hips - toes).mean(axis=1), axis=0)
     axis = int(abs(rise).argmax())
-    if abs(rise[axis]) <= np.cos(_MOST_LEAN) * np.linalg.norm(rise):
+    if abs(rise[axis]) <= np.cos(_MAX_LEAN) * np.linalg.norm(rise):
         problem = "the hips are not above the toes along x, y or z"
         raise InputError(capture.path, problem, "Turn the capture upright, or name other points")
     sign = np.sign(rise[axis])

@@ -11,7 +11,7 @@ from gapmeter.simulators.model.mechanism import Mechanism
 
 # How much of its reach a leg has when it stands.
 STANDING = 0.8
-_ITERATIONS, _LARGEST_STEP, _DAMPING, _NUDGE = 40, 0.3, 0.02, 1e-6
+_ITERATIONS, _LARGEST_STEP, _DAMPING, _DIFFERENCE_STEP = 40, 0.3, 0.02, 1e-6
 _FRAMES_AT_ONCE = 5000
 
 
@@ -47,13 +47,16 @@ class Quadruped:
     def _solve(self, targets: Floats) -> Floats:
         """Damped least squares. A joint that presses on its stop is left out of the step."""
         angles, (low, high) = np.tile(self.rest, (len(targets), 1)), self.mechanism.joint_limits.T
-        # Each nudge moves one joint of every leg, as the legs do not act on each other.
-        nudges = np.zeros((max(map(len, self.chains)), len(self.rest)))
+        # Each perturbation moves one joint of every leg, as the legs do not act on each other.
+        offsets = np.zeros((max(map(len, self.chains)), len(self.rest)))
         for chain in self.chains:
-            nudges[range(len(chain)), chain] = _NUDGE
+            offsets[range(len(chain)), chain] = _DIFFERENCE_STEP
         for _ in range(_ITERATIONS):
             toes = self.toes(angles)
-            slopes = np.stack([self.toes(angles + own) - toes for own in nudges], axis=-1) / _NUDGE
+            slopes = (
+                np.stack([self.toes(angles + own) - toes for own in offsets], axis=-1)
+                / _DIFFERENCE_STEP
+            )
             for leg, chain in enumerate(self.chains):
                 jacobian, own = slopes[:, leg, :, : len(chain)], angles[:, chain]
                 pull = (jacobian.mT @ (targets - toes)[:, leg, :, None])[..., 0]

@@ -17,9 +17,9 @@ from gapmeter.features.retarget.quadruped import STANDING, Quadruped
 # and within some leg lengths of the ground.
 _SHARE_OF_SPEED, _CREEP, _LOW = 0.35, 0.3, 0.15
 _BRIEFEST_SECONDS = 0.025
-_MOST_UNEVEN = 0.3
+_MAX_UNEVENNESS = 0.3
 # Shares of the robot's reach.
-_MOST_REACH, _CLEARANCE = 0.97, 0.08
+_MAX_REACH, _CLEARANCE = 0.97, 0.08
 
 
 class Targets(NamedTuple):
@@ -56,7 +56,7 @@ def find_stance(animal: Animal, rate: float, path: Path) -> Flags:
         cure = "Give a capture over the ground, and not on a treadmill or following the animal"
         raise InputError(path, "no toe ever stands still", cure)
     lowest = np.where(is_still, heights, np.inf).min(axis=1)[is_still.any(axis=1)]
-    if np.ptp(np.quantile(lowest, [0.05, 0.95])) > _MOST_UNEVEN * length:
+    if np.ptp(np.quantile(lowest, [0.05, 0.95])) > _MAX_UNEVENNESS * length:
         problem = f"its ground is not level, with {animal.up} up"
         raise InputError(path, problem, "Turn the capture upright, or cut it to a level part")
     return np.asarray(stands)
@@ -67,7 +67,7 @@ def fitting_scale(animal: Animal, robot: Quadruped, stance: Flags, frames: slice
     scale = STANDING * robot.reach / leg_length(animal)
     for _ in range(3):  # The legs' spans are only nearly in proportion to it.
         spans = robot_targets(animal, robot, stance, scale).toes_from_base[frames] - robot.hips
-        scale *= min(_MOST_REACH * robot.reach / np.linalg.norm(spans, axis=2).max(), 1)
+        scale *= min(_MAX_REACH * robot.reach / np.linalg.norm(spans, axis=2).max(), 1)
     return float(scale)
 
 

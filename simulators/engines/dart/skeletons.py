@@ -13,7 +13,8 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.extras import require
 from gapmeter.core.spelling import option
 from gapmeter.simulators.engines.trees import Tree
-from gapmeter.simulators.model.mechanism import Inertial, Mechanism, Shape, in_frame
+from gapmeter.simulators.model.inertial import Inertial, in_frame
+from gapmeter.simulators.model.mechanism import Mechanism, Shape
 from gapmeter.simulators.model.rounding import rounded
 from gapmeter.simulators.model.urdf_elements import obj_text
 

@@ -22,15 +22,8 @@ from gapmeter.simulators.engines.quiet import mujoco_muted
 from gapmeter.simulators.link_inertia import lane_inertials, lanes_by_links
 from gapmeter.simulators.loading.contacts import pair_friction
 from gapmeter.simulators.model.assembly import assembler_of
-from gapmeter.simulators.model.mechanism import (
-    BALL_JOINTS,
-    CONTACTS,
-    HEIGHT_FIELDS,
-    Inertial,
-    Mechanism,
-    principal_axes,
-    welded,
-)
+from gapmeter.simulators.model.inertial import Inertial, principal_axes, welded
+from gapmeter.simulators.model.mechanism import BALL_JOINTS, CONTACTS, HEIGHT_FIELDS, Mechanism
 from gapmeter.simulators.model.mujoco_models import (
     bodies_beyond,
     body_inertial,

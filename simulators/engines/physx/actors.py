@@ -12,7 +12,8 @@ from gapmeter.simulators.engine import DIVERGED_SPEED
 from gapmeter.simulators.engines.physx import physx, sapien
 from gapmeter.simulators.engines.physx.shapes import Shapes, native_axes
 from gapmeter.simulators.engines.trees import Tree
-from gapmeter.simulators.model.mechanism import Inertial, Mechanism, Shape, principal_axes
+from gapmeter.simulators.model.inertial import Inertial, principal_axes
+from gapmeter.simulators.model.mechanism import Mechanism, Shape
 from gapmeter.simulators.model.rounding import rounded
 
 # With half as many, a chain of stuck joints creeps by 1e-4 rad/s.

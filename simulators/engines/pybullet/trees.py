@@ -13,7 +13,8 @@ import numpy as np
 from gapmeter.core.arrays import Floats
 from gapmeter.core.quaternions import roll_pitch_yaw
 from gapmeter.simulators.kinematics import joint_inertias
-from gapmeter.simulators.model.mechanism import Inertial, Mechanism, Shape, principal_axes
+from gapmeter.simulators.model.inertial import Inertial, principal_axes
+from gapmeter.simulators.model.mechanism import Mechanism, Shape
 from gapmeter.simulators.model.urdf_elements import (
     Geometry,
     add_joint,

@@ -10,7 +10,8 @@ from scipy.spatial.transform import Rotation
 from gapmeter.core.arrays import Floats
 from gapmeter.simulators.export.trainers.fitted import CONTACT, DEFAULTS, JOINTS, LINKS, RANGES
 from gapmeter.simulators.link_inertia import KINDS, inertials_under
-from gapmeter.simulators.model.mechanism import Inertial, Link
+from gapmeter.simulators.model.inertial import Inertial
+from gapmeter.simulators.model.mechanism import Link
 
 # By kind, a tensor of (environments, joints), or of (environments, links) for a link's.
 Robots = dict[str, Any]

@@ -22,14 +22,14 @@ _OF_BASE = (0, 0, 0.002, 0, 0, 0, *[0.05] * 3, *[0.1] * 3)
 
 
 def unlogged(run: AlignedRun) -> Floats:
-    """The doubt in each part of a shift that a walking robot's log lacks, and else 0."""
+    """The uncertainty in each part of a shift that a walking robot's log lacks, and else 0."""
     joints, base = _logged(run)
     is_missing = [own is None for own in (*joints, *base)]
-    doubts = np.r_[np.repeat(_OF_JOINTS, len(run.channels)), _OF_BASE[: len(base)]]
-    return np.asarray(doubts * is_missing * bool(base and run.scored.any() and not run.is_hung))
+    deviations = np.r_[np.repeat(_OF_JOINTS, len(run.channels)), _OF_BASE[: len(base)]]
+    return np.asarray(deviations * is_missing * bool(base and run.scored.any() and not run.is_hung))
 
 
-def start_doubts(run: AlignedRun) -> Floats:
+def start_deviations(run: AlignedRun) -> Floats:
     """Those, and the noise of all that is logged."""
     joints, base = _logged(run)
     noise = [0 if own is None else noise_level(own.time, own.values) for own in (*joints, *base)]
