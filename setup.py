@@ -18,5 +18,5 @@ SUBPACKAGES = [
 setup(
     package_dir=FOLDERS,
     packages=sorted({*FOLDERS, *SUBPACKAGES}),
-    package_data={"": ["py.typed", "*.pyi", "*.html", "*.toml"]},
+    package_data={"": ["py.typed", "*.pyi", "*.html", "*.toml", "*.css", "*.js", "three/*"]},
 )

@@ -17,6 +17,8 @@ from playwright.sync_api import sync_playwright
 import gapmeter
 from gapmeter.report.lookup import report_modules
 
+from check_viewer import check_viewer
+
 NAME, WIDTHS = "<b>x</b>", (1280, 390)
 STORED = Path(__file__).parents[1] / "tests/format_1"
 TASK = f"""name = "{NAME}"
@@ -80,6 +82,8 @@ def faults(browser, file, width):
     page.on("pageerror", lambda error: found.append(str(error)))
     page.on("request", lambda asked: asked.url.startswith("http") and found.append(asked.url))
     page.goto(file.as_uri())
+    if page.locator(".viewer").count():
+        page.wait_for_selector(".viewer.ready")
     checks = {
         "is wider than the screen": "document.documentElement.scrollWidth > innerWidth",
         "has a broken image": "[...document.images].some(image => !image.naturalWidth)",
@@ -90,6 +94,7 @@ def faults(browser, file, width):
         found.append("does not show the name")
     if len(sys.argv) > 1:
         page.screenshot(path=Path(sys.argv[1], f"{file.stem}-{width}.png"), full_page=True)
+    page.close()
     return [f"{file.name} at {width} px: {fault}" for fault in found]
 
 
@@ -97,7 +102,9 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         folder, found, seen = Path(scratch), [], set()
         offline = ["--disable-background-networking", "--disable-component-update"]
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline)
+        flags = [*offline, "--enable-unsafe-swiftshader"]  # WebGL with no GPU.
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        check_viewer(browser, folder)
         for result in results(folder):
             file = folder / f"{type(result).__name__}.html"
             gapmeter.write_report(result, file, command=f"gapmeter {file.stem}")

@@ -11,13 +11,12 @@ import re
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
 
 import gapmeter
-from gapmeter.features.gap.plots import trace_plot
+from gapmeter.features.gap.view import gap_view
 
 from pages import commands, listed_files
 
@@ -36,7 +35,6 @@ PLOTS = {
     "randomize": ("ranges/report.html", 0),
     "flow": ("flow.html", 1),
 }
-ONE_LEG = slice(0, 3)
 
 
 def run_opening_commands(guide: str, folder: Path) -> None:
@@ -55,22 +53,10 @@ def report_plot(guide: str, folder: Path) -> bytes:
 
 
 def go2_fit(folder: Path) -> bytes:
-    """The README's picture: one leg of go2-chirps, before and after the default fit."""
-    robot, holdout, runs = gapmeter.get_dataset("go2-chirps", folder), folder / "holdout", {}
-    fit = gapmeter.fit(robot, folder / "train", holdout=holdout)
-    for label, params in (("before", None), ("after", fit.params)):
-        gap = gapmeter.gap(robot, holdout, params=params)
-        run = max(gap.runs, key=lambda item: item.rmse)  # The worst run, not the prettiest.
-        traces = run.traces
-        one_leg = replace(
-            traces,
-            joints=traces.joints[ONE_LEG],
-            measured=traces.measured[:, ONE_LEG],
-            simulated=traces.simulated[:, ONE_LEG],
-        )
-        runs[label] = replace(run, traces=one_leg)
-    assert runs["before"].name == runs["after"].name
-    return trace_plot(runs, dict.fromkeys(gap.joints, "rad"), close_up=True)
+    """The worst holdout run of go2-chirps, before and after the default fit."""
+    robot = gapmeter.get_dataset("go2-chirps", folder)
+    split = gapmeter.fit(robot, folder / "train", holdout=folder / "holdout").holdout
+    return gap_view({"before": split.before, "after": split.after}).draw()
 
 
 def save_small(png: bytes, path: Path) -> None:

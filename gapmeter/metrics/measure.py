@@ -11,7 +11,7 @@ from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import listing
 from gapmeter.core.spelling import option
 from gapmeter.metrics.bound import COVERAGE, with_bound
-from gapmeter.metrics.clip import worst_clip
+from gapmeter.metrics.clip import Clip
 from gapmeter.metrics.effort import effort_gap, effort_notes
 from gapmeter.metrics.frames import frame_gaps
 from gapmeter.metrics.hindsight import start_share
@@ -86,7 +86,8 @@ def measure_gap(
     notes = (*notes, *_limit_notes(replayer, vector, traces), *effort_notes(replayer, vector))
     notes += (WHOLE_REPLAY_NOTE,) * bool(task and any(run.torque_driven for run in gap.runs))
     signal, effort = replayer.options.signal or gap.signal, effort_gap(replayer, vector)
-    clip, gap = worst_clip(gap, replayer, traces), replace(gap, frames=frame_gaps(replayer, traces))
+    clip = Clip(replayer.mechanism, replayer.runs, by_run(traces))
+    gap = replace(gap, frames=frame_gaps(replayer, traces))
     return replace(gap, success=success, notes=notes, clip=clip, signal=signal, effort=effort)
 
 

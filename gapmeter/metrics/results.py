@@ -7,6 +7,7 @@ start of a replay or window.
 from dataclasses import dataclass, field
 
 from gapmeter.core.arrays import Floats
+from gapmeter.metrics.clip import Clip
 from gapmeter.playback.options import POSITION, TORQUE
 from gapmeter.recordings.findings import Finding
 from gapmeter.tasks.recorded_runs import Success
@@ -238,27 +239,6 @@ class Sources:
     pairs: tuple[RepeatPair, ...] = field(repr=False)
     odd_starts: tuple[OddStart, ...] = field(repr=False)
     parts: dict[str, "Sources"] = field(default_factory=dict, repr=False)
-
-
-@dataclass(frozen=True, eq=False)
-class Clip:
-    """Two skeletons around the `worst` moment, as (frames, points, 3) in the world.
-
-    Attributes:
-        lines: Chains of points to join. `anchors` are the points that are joints.
-        ground: Its height, if there is one.
-        borrowed: What the log lacks, and the real skeleton takes from the simulated one.
-    """
-
-    run: str
-    time: Floats
-    worst: float
-    real: Floats
-    simulated: Floats
-    lines: tuple[tuple[int, ...], ...]
-    anchors: tuple[int, ...]
-    ground: float | None
-    borrowed: tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,7 @@ def errors(context: ReplayContext, job: Job, stride: int) -> list[Floats]:
 
 
 def traces(context: ReplayContext, job: Job, full: bool) -> list[Trace]:
-    """A `full` trace has velocities and efforts too."""
+    """A `full` trace has velocities too. Any other keeps its efforts only well enough to plot."""
     results: dict[int, Trace] = {}
     for lanes, batch in _batches(context, job):
         kept = [_unfilled(segment, full) for segment in batch.segments]
@@ -120,8 +120,9 @@ def traces(context: ReplayContext, job: Job, full: bool) -> list[Trace]:
 def _unfilled(segment: Segment, full: bool) -> dict[str, Floats]:
     like = {"position": segment.position, "pose": segment.pose}
     if full:
-        like |= {"velocity": segment.velocity, "effort": segment.velocity, "twist": segment.twist}
-    return {name: np.full((len(segment.rows), *at.shape), np.nan) for name, at in like.items()}
+        like |= {"velocity": segment.velocity, "twist": segment.twist}
+    kept = {name: np.full((len(segment.rows), *at.shape), np.nan) for name, at in like.items()}
+    return kept | {"effort": np.full_like(kept["position"], np.nan, None if full else np.float32)}
 
 
 def _batches(context: ReplayContext, job: Job) -> Iterator[tuple[list[int], Batch]]:

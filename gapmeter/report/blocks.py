@@ -69,8 +69,14 @@ class Plot(Block):
     caption: str
     draw: Callable[[], bytes]
     folded: bool = False
-    media_type: str = "image/png"
     only: Medium | None = field(default="page", kw_only=True)
+
+
+@dataclass(frozen=True)
+class View(Plot):
+    """What `viewer/` draws from `data`. In a notebook or without scripts, it is a plain plot."""
+
+    data: Callable[[], Mapping[str, object]] = field(kw_only=True)
 
 
 @dataclass(frozen=True)

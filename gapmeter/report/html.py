@@ -1,4 +1,4 @@
-"""Renders a report as HTML that needs no other file and runs no script."""
+"""Renders a report as HTML that needs no other file, and runs no script but the viewer's."""
 
 import base64
 from collections.abc import Iterable, Iterator
@@ -9,21 +9,29 @@ from pathlib import Path
 import jinja2
 
 from gapmeter.core.files import Output, PathLike, check_suffix, write_text
-from gapmeter.report.blocks import Plot, Report, Table, shown_in
+from gapmeter.report.blocks import Block, Plot, Report, Section, Table, View, shown_in
 from gapmeter.report.lookup import report_of
+from gapmeter.report.viewer.script import Script, viewer_script
 
 
 def page_html(report: Report, command: str | None) -> str:
     """A whole document. `command` is shown as the way to reproduce the result."""
-    return _render("page.html", report, command=command, level=1)
+    script = viewer_script() if _has_view(shown_in("page", report.blocks)) else None
+    return _render("page.html", report, command=command, level=1, script=script)
 
 
 def notebook_html(report: Report) -> str:
     """A cell's output: lower headings, and no style, which would change the whole notebook."""
-    return _render("body.html", report, command=None, level=3)
+    return _render("body.html", report, command=None, level=3, script=None)
 
 
-def _render(template: str, report: Report, command: str | None, level: int) -> str:
+def _has_view(blocks: Iterable[Block | None]) -> bool:
+    return any(_has_view(x.blocks) if isinstance(x, Section) else type(x) is View for x in blocks)
+
+
+def _render(
+    template: str, report: Report, command: str | None, level: int, script: Script | None
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("gapmeter.report", "."),
         autoescape=True,
@@ -38,11 +46,12 @@ def _render(template: str, report: Report, command: str | None, level: int) -> s
         settings=Table("", ("setting", "value"), [(k, str(v)) for k, v in settings.items()]),
         command=command,
         level=level,
+        script=script,
     )
 
 
 def _data_uri(plot: Plot) -> str:
-    return f"data:{plot.media_type};base64,{base64.b64encode(plot.draw()).decode()}"
+    return f"data:image/png;base64,{base64.b64encode(plot.draw()).decode()}"
 
 
 def _versions(packages: Iterable[str]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The closed-loop rollout of one batch of trials. Workers run this."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -61,13 +61,17 @@ class TrialSetup:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Trials that are stepped together. The engine takes `substeps` for each policy step."""
+    """Trials that are stepped together. The engine takes `substeps` for each policy step.
+
+    `keep` gives every trial its recording, and `examples` the first that succeeds or fails.
+    """
 
     engine: type[Engine]
     policy: int
     substeps: int
     lanes: list[Sample]
     keep: bool
+    examples: bool = False
 
 
 def policy_steps(seconds: float, rate: float) -> int:
@@ -94,7 +98,12 @@ def last_state(motion: Motion) -> Motion:
 def run_batch(setup: TrialSetup, batch: Batch) -> list[TrialRun]:
     rollout = _Rollout(setup, batch)
     rollout.run()
-    return [rollout.result(lane) for lane in range(len(batch.lanes))]
+    runs = [rollout.result(lane) for lane in range(len(batch.lanes))]
+    outcomes = [run.success for run in runs]
+    firsts = map(outcomes.index, set(outcomes) if batch.examples else ())
+    for lane in range(len(runs)) if batch.keep else firsts:
+        runs[lane] = replace(runs[lane], recording=rollout.recording(lane, runs[lane]))
+    return runs
 
 
 class _Rollout:
@@ -158,21 +167,9 @@ class _Rollout:
             cure = "if that is a fall, give the task an `always` rule that fails the trial sooner"
             stand_ins.check(position, pose, stamps, f"trial {sample.number}", cure)
         task = instant_rules(task) if self._is_over[lane] else task
-        verdict, aborted = judge(task, signals, signals, stamps), ""
+        verdict = judge(task, signals, signals, stamps)
         if lane in self._aborts:
             verdict = Verdict(self._aborts[lane], {})
-            aborted = f"the simulation diverged, and ends there: {verdict.failure}"
-        recording = None
-        if self._batch.keep:
-            recording = Recording(
-                f"trial-{sample.number}",
-                {**channels, **self._gain_channels(lane)},
-                sample.reported,
-                verdict.failure is None,
-                simulated=True,
-                notes=(aborted,) if aborted else (),
-                aborted=aborted,
-            )
         return TrialRun(
             number=sample.number,
             success=verdict.failure is None,
@@ -181,7 +178,19 @@ class _Rollout:
             measures=verdict.measures,
             conditions=sample.reported,
             timestep=1 / self._policy.rate / self._batch.substeps,
-            recording=recording,
+        )
+
+    def recording(self, lane: int, run: TrialRun) -> Recording:
+        stamps = np.arange(self._last_rows[lane] + 1) / self._policy.rate
+        aborted = f"the simulation diverged, and ends there: {run.failure}" * (lane in self._aborts)
+        return Recording(
+            f"trial-{run.number}",
+            {**self._history.of_lane(lane, stamps), **self._gain_channels(lane)},
+            run.conditions,
+            run.success,
+            simulated=True,
+            notes=(aborted,) if aborted else (),
+            aborted=aborted,
         )
 
     def _gain_channels(self, lane: int) -> dict[str, Channel]:

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -113,20 +113,28 @@ class Runner:
         policy: int = 0,
         keep: bool = False,
         on_share: Callable[[float], None] | None = None,
+        examples: bool = False,
     ) -> list[TrialRun]:
-        """Return the results in the order given. With `keep`, each has its recording."""
+        """Return the results in the order given.
+
+        With `keep`, each has its recording. With `examples`, one success and one failure have.
+        """
         self.check_size(len(trials), keep)
         samples = self.check(trials, policy)
         places, batches = self._batched(samples, sim, policy, keep)
+        batches = [replace(batch, examples=examples) for batch in batches]
         self._total_cost += sum(map(self._cost, batches))
         is_small = self._total_cost < _MIN_SECONDS_FOR_WORKERS and self.options.scheduler is None
         is_local = is_small or not self._is_picklable
         is_local |= find_engine(sim).uses_gpu and self.options.scheduler is None
         at_once = 1 if is_local else _BATCHES_PER_WORKER * self._executor.workers(False)
-        results: list[TrialRun] = []
+        results, outcomes = list[TrialRun](), set[bool]()
         for first in range(0, len(batches), at_once):
             for runs in self._executor.map(run_batch, batches[first : first + at_once], False):
-                results += runs
+                for run in runs:
+                    is_spare = run.recording and not keep and run.success in outcomes
+                    results.append(replace(run, recording=None) if is_spare else run)
+                    outcomes.add(run.success)
             if on_share:
                 on_share(len(results) / len(trials))
         return [results[place] for place in np.argsort(places)]

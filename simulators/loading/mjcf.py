@@ -1,6 +1,7 @@
 """Prepares an MJCF so that it loads without the files that only affect its looks."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import mujoco
@@ -25,9 +26,7 @@ def mjcf_spec(
     path: Path, text: str, contact: bool
 ) -> tuple[mujoco.MjSpec, list[str], dict[str, float], list[MissingMesh]]:
     """Returns the spec, notes, the joints' positions in the first keyframe, and what it lacks."""
-    # Only from_file resolves includes, but it picks its parser by the file's suffix.
-    plain = path.suffix == ".xml" and b"\0" not in path.read_bytes()[:4]
-    spec = mujoco.MjSpec.from_file(str(path)) if plain else mujoco.MjSpec.from_string(text)
+    spec, attaches = _parsed(path, text)
     notes, home = [], _first_keyframe(spec)
     if has_scene(spec) and not contact:
         notes.append("contacts are off, so the scene's floor and obstacles play no part")
@@ -36,10 +35,40 @@ def mjcf_spec(
         spec.delete(element)
     check_pairs(spec, path)
     _drop_textures(spec)
-    # Only MuJoCo knows the folder of an attached model's meshes.
-    attaches = re.search(r"<model\s", text) is not None
     mesh_notes, missing = _keep_needed_meshes(spec, path, contact, attaches)
     return spec, notes + mesh_notes, home, missing
+
+
+def mjcf_looks(
+    path: Path, text: str, is_wanted: Callable[[mujoco.MjsGeom], bool]
+) -> tuple[mujoco.MjSpec, set[str]]:
+    """A spec with only the wanted geoms, and the links for which a mesh was not found."""
+    spec, attaches = _parsed(path, text)
+    for element in (*spec.sensors, *spec.keys, *spec.pairs, *spec.skins):
+        spec.delete(element)
+    _drop_textures(spec)
+    needed, lacking = dict[str, str](), set[str]()
+    for geom in spec.geoms:
+        mesh = spec.mesh(geom.meshname) if geom.meshname else None
+        if geom.hfieldname or not is_wanted(geom):
+            spec.delete(geom)
+        elif mesh and _is_left_to_mujoco(mesh, attaches):
+            needed[mesh.name] = mesh.file
+        elif mesh and (found := find_mesh(*_mesh_reference(spec, mesh, path))):
+            needed[mesh.name] = str(found.resolve())
+        elif mesh:
+            lacking.add(geom.parent.name)
+            spec.delete(geom)
+    _keep_assets(spec, path, needed, attaches)
+    return spec, lacking
+
+
+def _parsed(path: Path, text: str) -> tuple[mujoco.MjSpec, bool]:
+    """The spec, and whether the file attaches other models."""
+    # Only from_file resolves includes, but it picks its parser by the file's suffix.
+    plain = path.suffix == ".xml" and b"\0" not in path.read_bytes()[:4]
+    spec = mujoco.MjSpec.from_file(str(path)) if plain else mujoco.MjSpec.from_string(text)
+    return spec, re.search(r"<model\s", text) is not None
 
 
 def _first_keyframe(spec: mujoco.MjSpec) -> dict[str, float]:
@@ -61,10 +90,7 @@ def _drop_textures(spec: mujoco.MjSpec) -> None:
 def _keep_needed_meshes(
     spec: mujoco.MjSpec, path: Path, contact: bool, attaches: bool
 ) -> tuple[list[str], list[MissingMesh]]:
-    """Keep only the meshes that collide or give a body its mass. Returns notes, and those missing.
-
-    A file that `attaches` other models is left to find its own meshes, except for URIs.
-    """
+    """Keep the meshes that collide or give a body its mass. Returns notes, and those missing."""
     needed: dict[str, str] = {}
     is_solid, trimmed, missing = colliding_geoms(spec), [], []
     weighs_base = contact or (bool(free_joints(spec)) and has_damping_ratio(spec))
@@ -78,11 +104,10 @@ def _keep_needed_meshes(
                 spec.delete(geom)
             continue
         mesh = spec.mesh(geom.meshname)
-        if not (mesh and mesh.file) or (attaches and not _URI.match(mesh.file)):
+        if not mesh or _is_left_to_mujoco(mesh, attaches):
             needed[geom.meshname] = mesh.file if mesh else ""
             continue
-        reference = file_name(mesh.file) if spec.strippath else _URI.sub(r"\1://", mesh.file)
-        folder = path.parent if "://" in reference else path.parent / mesh.compiler.meshdir
+        reference, folder = _mesh_reference(spec, mesh, path)
         if found := find_mesh(reference, folder):
             needed[mesh.name] = str(found.resolve())
         elif not is_solid(geom) and _is_cosmetic(geom):
@@ -104,6 +129,24 @@ def _keep_needed_meshes(
             for pair in [own for own in spec.pairs if geom.name in (own.geomname1, own.geomname2)]:
                 spec.delete(pair)
             spec.delete(geom)
+    _keep_assets(spec, path, needed, attaches)
+    note = f"a visual mesh was not found, so it adds no mass to: {listing(trimmed)}"
+    return [note] * bool(trimmed), missing
+
+
+def _is_left_to_mujoco(mesh: mujoco.MjsMesh, attaches: bool) -> bool:
+    """Only MuJoCo knows the folder of an attached model's meshes, but it knows no URIs."""
+    return not mesh.file or (attaches and not _URI.match(mesh.file))
+
+
+def _mesh_reference(spec: mujoco.MjSpec, mesh: mujoco.MjsMesh, path: Path) -> tuple[str, Path]:
+    """What to look for, and the folder to start from."""
+    reference = file_name(mesh.file) if spec.strippath else _URI.sub(r"\1://", mesh.file)
+    return reference, path.parent if "://" in reference else path.parent / mesh.compiler.meshdir
+
+
+def _keep_assets(spec: mujoco.MjSpec, path: Path, needed: dict[str, str], attaches: bool) -> None:
+    """The height fields in use, and the `needed` meshes, each with the file given there."""
     _keep_needed_fields(spec, path)
     for mesh in spec.meshes:
         if mesh.name in needed:
@@ -111,8 +154,6 @@ def _keep_needed_meshes(
         else:
             spec.delete(mesh)
     spec.strippath &= attaches
-    note = f"a visual mesh was not found, so it adds no mass to: {listing(trimmed)}"
-    return [note] * bool(trimmed), missing
 
 
 def _keep_needed_fields(spec: mujoco.MjSpec, path: Path) -> None:

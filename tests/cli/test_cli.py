@@ -28,7 +28,7 @@ class Page(HTMLParser):
         self.links += [value for name, value in attributes if name in ("src", "href")]
 
     def handle_data(self, data):
-        self.text += data
+        self.text += data * (self.lasttag != "script")
 
 
 def test_gap_json_is_the_only_output_and_has_the_fixed_keys(command, pendulum, run, sim):
@@ -83,7 +83,7 @@ def test_names_stay_text_on_the_page_and_in_the_terminal(command, tmp_path):
     task = rigs.write(tmp_path, "task.toml", 'name = "<script>"\nmin_duration = 1')
     printed = command("gap", robot, "run.h5", "--task", task, "--report", "r.html").stdout
     page = Page(tmp_path / "r.html")
-    assert not {"b", "script"} & set(page.tags)
+    assert "b" not in page.tags and page.tags.count("script") == 2  # The viewer and its data.
     for text in (page.text, printed):
         assert name in text and joint in text and "1 of 1, 100%" in text and "synthetic" in text
 

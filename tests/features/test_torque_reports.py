@@ -91,7 +91,7 @@ def test_the_page_of_a_fit_has_the_torques_and_the_base_parameters(fit, tmp_path
     assert any(f"of {len(rows)} base parameters" in text for text in texts)
     gapmeter.write_report(fit, tmp_path / "fit.html")
     page = (tmp_path / "fit.html").read_text()
-    assert "The torques of unseen" in page
+    assert "unseen, around the worst error" in page and "j1 torque" in page
     assert "nevergrad" not in page.lower() and "recorded commands" not in page
 
 

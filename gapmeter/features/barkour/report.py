@@ -1,12 +1,17 @@
 """The report of a Barkour score, or of a policy's runs round the course."""
 
+from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
 from gapmeter.core.names import count, listing
 from gapmeter.core.spelling import in_a_shell, option
 from gapmeter.features.barkour.plots import course_plot
 from gapmeter.features.barkour.result import BarkourRuns, BarkourTrial
-from gapmeter.report.blocks import Plot, Report, Section, Table
+from gapmeter.features.trials.view import trial_take
+from gapmeter.report.blocks import Plot, Report, Section, Table, View
+from gapmeter.report.viewer.block import view
+from gapmeter.report.viewer.takes import Take
 from gapmeter.report.wording import engine_name
 from gapmeter.tasks.barkour import BarkourScore
 from gapmeter.tasks.barkour_course import JUMP, OBSTACLES
@@ -54,11 +59,34 @@ def _runs_report(result: BarkourRuns) -> Report:
         "Barkour report",
         f"On the simulated Barkour course, {result.policy} scores {scores}{means}.",
         _run_facts(result),
-        [_engine_table(result), Section("The course", details, _RULES)],
+        [
+            _engine_table(result),
+            Section("The course", details, _RULES),
+            Section("Watch a run", [_view(result)]),
+        ],
         result.notes,
         synthetic=True,
         settings={"model": result.model, "seed": result.seed},
     )
+
+
+def _view(result: BarkourRuns) -> View | None:
+    """Each engine's worst run and its best. One opens where the navigator first gave up."""
+    if (mechanism := result.mechanism) is None:
+        return None
+    shown: dict[str, BarkourTrial] = {}
+    for case, pick in product(result.cases, (min, max)):
+        trial = pick(case.trials, key=lambda own: own.result.score)
+        outcome = f"scores {trial.result.score:.3f}, {trial.ending}"
+        shown[f"{engine_name(case.simulator)}, run {trial.number}: {outcome}"] = trial
+
+    def takes() -> Iterator[Take]:
+        for name, trial in shown.items():
+            stuck = None if trial.fell else min(trial.gave_up.values(), default=None)
+            event = "fall" if trial.fell else "end" if stuck is None else "stuck"
+            yield trial_take(mechanism, trial.recording, name, stuck, event)
+
+    return view(next(iter(shown)), mechanism, takes)
 
 
 def _if_cleared(result: BarkourScore) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from gapmeter.recordings.recording import Recording
+from gapmeter.simulators.model.mechanism import Mechanism
 from gapmeter.tasks.barkour import BarkourScore
 
 
@@ -35,7 +36,10 @@ class BarkourCase:
 
 @dataclass(frozen=True)
 class BarkourRuns:
-    """Simulated runs. Trial n has the same start and conditions in every engine."""
+    """Simulated runs. Trial n has the same start and conditions in every engine.
+
+    `mechanism` is the robot on the course, for a page.
+    """
 
     policy: str
     model: str
@@ -44,3 +48,6 @@ class BarkourRuns:
     seed: int
     cases: tuple[BarkourCase, ...]
     notes: tuple[str, ...]
+    mechanism: Mechanism | None = field(
+        default=None, repr=False, compare=False, metadata={"json": False}
+    )

@@ -124,6 +124,7 @@ def barkour_run(
         seed=seed,
         cases=tuple(cases),
         notes=tuple(dict.fromkeys(notes)),
+        mechanism=inputs.robot.mechanism,
     )
 
 

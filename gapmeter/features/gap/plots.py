@@ -6,7 +6,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.features.gap.source_report import SOURCE_NAMES, named_sources
-from gapmeter.metrics.results import Gap, RunGap, RunTraces
+from gapmeter.metrics.results import Gap
 from gapmeter.report.canvas import (
     BLUE,
     ORANGE,
@@ -19,10 +19,8 @@ from gapmeter.report.canvas import (
 )
 from gapmeter.report.wording import NORM_NAMES
 
-_MAX_JOINT_PANELS = 12
 _FEW_RUNS, _MAX_RUN_LINES = 10, 50
-_CLOSE_UP_SECONDS = 2.0
-_COLOURS = {"simulated": BLUE, "predicted": BLUE, "after": BLUE, "before": ORANGE}
+_COLOURS = {"simulated": BLUE, "after": BLUE, "before": ORANGE}
 _SOURCE_STYLES = {
     "noise": ("#5b6575", ":"),
     "repeats": ("#1b8a5a", "-."),
@@ -90,71 +88,6 @@ def joint_plot(series: Series) -> bytes:
         if len(series) > 1:
             add_legend(figure, axes)
         return as_png(figure)
-
-
-def trace_plot(runs: Mapping[str, RunGap], units: Mapping[str, str], close_up: bool) -> bytes:
-    """One run's joints, real against each replay; `close_up` shows only around the worst error."""
-    from gapmeter.report.panels import Panel, line, panels_png
-
-    last = list(runs.values())[-1]
-    time, rows = last.traces.time, slice(None)
-    if close_up:
-        rows = _around(time, last.worst.time if last.worst else last.diverged_at or 0)
-    panels = []
-    for joint in _worst_joints(last.traces):
-        name, measured = last.traces.joints[joint], last.traces.measured[rows, joint]
-        present, limits = ~np.isnan(measured), None
-        label = "synthetic log" if last.synthetic else "real"
-        lines = [line(time[rows][present], measured[present], REAL, 1.7, label)]
-        for label, run in runs.items():
-            simulated = run.traces.simulated[rows, joint]
-            lines.append(line(time[rows], simulated, _COLOURS[label], 0.9, label))
-        if any(run.diverged_at is not None for run in runs.values()) and present.any():
-            margin = np.ptp(measured[present]) + 0.1
-            limits = measured[present].min() - margin, measured[present].max() + margin
-        panels.append(Panel(f"{short_name(name)}, {units.get(name, '')}", lines, limits))
-    return panels_png(panels, _columns(len(panels)))
-
-
-def torque_plot(
-    runs: Mapping[str, RunTraces], units: Mapping[str, str], label: str, close_up: bool
-) -> bytes:
-    """One run's torques, measured (under that `label`) against each prediction."""
-    from gapmeter.report.panels import Panel, line, panels_png
-
-    last, rows, panels = list(runs.values())[-1], slice(None), []
-    if close_up:
-        errors = np.nansum(np.square(last.simulated - last.measured), axis=1)
-        rows = _around(last.time, last.time[errors.argmax()])
-    for joint in _worst_joints(last):
-        name, time = last.joints[joint], last.time[rows]
-        lines = [line(time, last.measured[rows, joint], REAL, 1.7, label)]
-        lines += [
-            line(time, x.simulated[rows, joint], _COLOURS[k], 0.9, k) for k, x in runs.items()
-        ]
-        panels.append(Panel(f"{short_name(name)}, {units[name]}", lines))
-    return panels_png(panels, _columns(len(panels)))
-
-
-def _around(time: Floats, middle: float) -> slice:
-    start = max(min(middle - _CLOSE_UP_SECONDS / 2, time[-1] - _CLOSE_UP_SECONDS), time[0])
-    return slice(*np.searchsorted(time, [start, start + _CLOSE_UP_SECONDS]))
-
-
-def _columns(panels: int) -> int:
-    return min(panels, 3 if panels != 4 else 2)
-
-
-def _worst_joints(traces: RunTraces) -> list[int]:
-    joints = range(len(traces.joints))
-    if len(joints) <= _MAX_JOINT_PANELS:
-        return list(joints)
-    errors = [np.nansum(np.square(traces.measured[:, j] - traces.simulated[:, j])) for j in joints]
-    return sorted(sorted(joints, key=lambda joint: -errors[joint])[:_MAX_JOINT_PANELS])
-
-
-def has_close_up(traces: RunTraces) -> bool:
-    return bool(np.ptp(traces.time) > 2 * _CLOSE_UP_SECONDS)
 
 
 def _numbers(values: tuple[float | None, ...]) -> Floats:

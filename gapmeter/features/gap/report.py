@@ -3,12 +3,12 @@
 import math
 from functools import partial
 
-from gapmeter.core.names import count, listing
+from gapmeter.core.names import count
 from gapmeter.features.gap import plots
-from gapmeter.features.gap.animation import animation_svg, slowdown
 from gapmeter.features.gap.frame_report import frame_table
 from gapmeter.features.gap.source_report import source_section, source_verdict
 from gapmeter.features.gap.torque_report import torque_facts, torque_section
+from gapmeter.features.gap.view import gap_view
 from gapmeter.metrics.results import Figures, Gap
 from gapmeter.playback.options import TORQUE
 from gapmeter.report.blocks import Block, Bullets, Plot, Report, Section, Table, Text
@@ -31,7 +31,7 @@ from gapmeter.report.wording import (
     what_drives,
 )
 
-_MAX_RUNS, _MAX_TRACED_RUNS = 12, 3
+_MAX_RUNS = 12
 _DELTA_TEXT = (
     "{} drive the simulator open loop from a measured state. Δ(T) is the largest distance between "
     "the measured and simulated positions up to time T."
@@ -84,11 +84,6 @@ def gap_sections(series: plots.Series, of_runs: str = "") -> list[Section]:
         _run_table(part, f": {part_name(name)}" if gap.parts else "")
         for name, part in gap.all_parts.items()
     ]
-    traces = [
-        plot
-        for place, (name, view) in enumerate(views.items())
-        for plot in _traces(view, f": {name}" if gap.parts else "")[: 1 if place else None]
-    ]
     by_joint = [
         Plot("RMSE by joint", partial(plots.joint_plot, series)) if gap.joints else None,
         None if earlier else _joint_table(gap),
@@ -99,7 +94,7 @@ def gap_sections(series: plots.Series, of_runs: str = "") -> list[Section]:
         Section(f"Δ(T){of_runs}", [*curves, *run_tables], explanation),
         source_section(gap),
         Section("A bound for the next run", _bound_blocks(gap, bool(earlier)), only="page"),
-        Section(f"Real against simulated{of_runs}", [_animation(series), *traces]),
+        Section(f"Real against simulated{of_runs}", [gap_view(series)]),
         Section(f"{error} by {'part' if gap.parts else 'joint'}{of_runs}", by_joint),
     ]
 
@@ -279,37 +274,3 @@ def _task_tables(gap: Gap) -> tuple[Table, Table] | tuple[None, None]:
 
 def _outcome(failure: str | None) -> str:
     return "success" if failure is None else f"failure: {failure}"
-
-
-def _animation(series: plots.Series) -> Plot | None:
-    label, gap = list(series.items())[-1]
-    if (clip := gap.clip) is None:
-        return None
-    caption = f"The skeletons of run {clip.run} around the worst error"
-    caption += f", {slowdown(clip)} times slower." if slowdown(clip) > 1 else "."
-    if clip.borrowed:
-        caption += f" Not in the log, and so drawn as simulated: {listing(clip.borrowed)}."
-    draw = partial(animation_svg, clip, "synthetic log" if gap.synthetic else "real", label)
-    return Plot(caption, draw, media_type="image/svg+xml")
-
-
-def _traces(series: plots.Series, of: str) -> list[Plot]:
-    """The worst run close up, then the worst few whole. A fit's page has only the worst."""
-    gap = list(series.values())[-1]
-    units = {name: joint.unit for name, joint in gap.joints.items()}
-    units = units or dict.fromkeys(
-        gap.runs[0].traces.joints, "m" if gap.unit == "m" else "unit vector"
-    )
-    deltas = [math.inf if run.delta is None else run.delta for run in gap.runs]
-    scored = (index for index, run in enumerate(gap.runs) if run.is_scored and run.traces.joints)
-    traces: list[Plot] = []
-    most = _MAX_TRACED_RUNS if len(series) == 1 else 1
-    for index in sorted(scored, key=lambda i: -deltas[i])[:most]:
-        runs = {label: item.runs[index] for label, item in series.items()}
-        name = gap.runs[index].name
-        if not traces and plots.has_close_up(gap.runs[index].traces):
-            close_up = partial(plots.trace_plot, runs, units, close_up=True)
-            traces.append(Plot(f"{name}, around the worst error{of}", close_up))
-        whole = partial(plots.trace_plot, runs, units, close_up=False)
-        traces.append(Plot(f"{name}, all that was scored{of}", whole, folded=bool(traces)))
-    return traces

@@ -1,16 +1,15 @@
 """What the reports of a gap and of a fit say of the torques."""
 
 from collections.abc import Mapping
-from functools import partial
 
 import numpy as np
 
 from gapmeter.features.gap import plots
 from gapmeter.metrics.results import EffortGap, Gap
-from gapmeter.report.blocks import Medium, Plot, Section, Table
+from gapmeter.report.blocks import Medium, Section, Table
 from gapmeter.report.wording import cutoffs, number, run_label, seconds
 
-_MAX_RUNS, _MAX_TRACED_RUNS = 12, 3
+_MAX_RUNS = 12
 _TEXT = (
     "The predicted torque is what the model needs for the measured motion: the rigid links' "
     "inverse dynamics, with the drives' inertia, friction and bias. No engine has a part in it. "
@@ -51,7 +50,7 @@ def torque_section(series: plots.Series, of_runs: str) -> Section | None:
     if not efforts:
         return None
     gap, last = list(series.values())[-1], list(efforts.values())[-1]
-    blocks = [_joint_table(efforts, of_runs), _run_table(efforts, gap), *_traces(efforts, gap)]
+    blocks = [_joint_table(efforts, of_runs), _run_table(efforts, gap)]
     text = _TEXT.format(filter=last.filter, cutoffs=cutoffs(last))
     return Section(f"Measured against predicted torque{of_runs}", blocks, text)
 
@@ -104,20 +103,3 @@ def _run_table(efforts: Efforts, gap: Gap) -> Table:
     # The first sentence has all the figures of a single run.
     only: Medium | None = "page" if len(rows) == 1 or len(efforts) > 1 else None
     return Table(f"{title}, {last.unit}", header, rows, range(1, len(header)), only=only)
-
-
-def _traces(efforts: Efforts, gap: Gap) -> list[Plot]:
-    """The worst run close up, if it is long, and then the worst few whole."""
-    last, found = list(efforts.values())[-1], list[Plot]()
-    units = {name: joint.unit for name, joint in last.joints.items()}
-    label = "synthetic log" if gap.synthetic else "measured"
-    for index in _worst_first(last)[:_MAX_TRACED_RUNS]:
-        run = last.runs[index]
-        traces = {name: own.runs[index].traces for name, own in efforts.items()}
-        draw = partial(plots.torque_plot, traces, units, label)
-        if not found and plots.has_close_up(run.traces):
-            caption = f"The torques of {run.name}, around the worst error"
-            found.append(Plot(caption, partial(draw, close_up=True)))
-        caption = f"The torques of {run.name}, all that was scored"
-        found.append(Plot(caption, partial(draw, close_up=False), folded=bool(found)))
-    return found

@@ -1,9 +1,9 @@
 """The report of closed-loop trials."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import cycle, permutations
+from itertools import cycle, permutations, zip_longest
 from statistics import median
 
 import numpy as np
@@ -12,7 +12,8 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.names import count, listing
 from gapmeter.core.notes import Note
 from gapmeter.features.trials.result import TrialCase, Trials
-from gapmeter.report.blocks import Plot, Report, Section, Table
+from gapmeter.features.trials.view import trial_take
+from gapmeter.report.blocks import Plot, Report, Section, Table, View
 from gapmeter.report.canvas import (
     BLUE,
     RED,
@@ -24,7 +25,10 @@ from gapmeter.report.canvas import (
     new_grid,
     short_name,
 )
+from gapmeter.report.viewer.block import view
+from gapmeter.report.viewer.takes import Take
 from gapmeter.report.wording import engine_name, number, seconds
+from gapmeter.rollout.episodes import TrialRun
 
 _MAX_MEASURES, _MAX_REASONS, _MAX_DRAWN = 6, 8, 9
 _DRAWS_TEXT = "Each mark is one trial, at the value that it drew."
@@ -41,6 +45,7 @@ def report(result: Trials) -> Report:
         [
             Section("Success", [rates, _case_table(result)]),
             Section("Why trials failed", [_failure_table(result)]),
+            Section("Watch a trial", [_view(result)]),
             Section("Outcome against what was drawn", [_draw_plot(result)], _DRAWS_TEXT),
         ],
         result.notes,
@@ -119,6 +124,27 @@ def _failure_table(result: Trials) -> Table:
         (reason, str(len(times[reason])), number(median(times[reason]), "s")) for reason in reasons
     ]
     return Table("Why trials failed", ("reason", "trials", "median time"), rows, range(1, 3))
+
+
+def _view(result: Trials) -> View | None:
+    """Failures and successes in turn, with a failure first."""
+    if (examples := result.examples) is None:
+        return None
+    by_outcome = ([x for x in examples.runs if x[1].success == own] for own in (False, True))
+    shown = [x for pair in zip_longest(*by_outcome) for x in pair if x]
+
+    def name(case: int, run: TrialRun) -> str:
+        outcome = run.failure or "success"
+        return f"{describe(result.cases[case], result)}, trial {run.number}: {outcome}"
+
+    def takes() -> Iterator[Take]:
+        for case, run in shown:
+            time = run.failure.fields.get("time") if isinstance(run.failure, Note) else None
+            event = "end" if time is None else "failure"
+            assert run.recording is not None
+            yield trial_take(examples.mechanism, run.recording, name(case, run), time, event)
+
+    return view(name(*shown[0]), examples.mechanism, takes)
 
 
 def _draw_plot(result: Trials) -> Plot | None:

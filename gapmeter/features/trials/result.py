@@ -1,8 +1,10 @@
 """What `trials` returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gapmeter.rollout.episodes import TrialRun
+from gapmeter.simulators.model.mechanism import Mechanism
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,14 @@ class TrialCase:
         return self.policy if self.swept is None else f"{self.policy} {self.swept}={self.value:g}"
 
 
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """For a page: a failure and a success of each policy and engine, each with its case's place."""
+
+    mechanism: Mechanism
+    runs: Sequence[tuple[int, TrialRun]]
+
+
 @dataclass(frozen=True)
 class Trials:
     """The cases share their random draws: trial n has the same start, noise and pushes in each."""
@@ -43,6 +53,9 @@ class Trials:
     cases: tuple[TrialCase, ...]
     units: dict[str, str]
     notes: tuple[str, ...]
+    examples: Examples | None = field(
+        default=None, repr=False, compare=False, metadata={"json": False}
+    )
 
     def outcomes(self) -> list[dict[str, object]]:
         """One row for each trial, as `success` takes them."""

@@ -22,7 +22,7 @@ from gapmeter.features.policy_inputs import (
     load_trial_inputs,
 )
 from gapmeter.features.trials.files import check_folder, recordings_folder, save_trials
-from gapmeter.features.trials.result import TrialCase, Trials
+from gapmeter.features.trials.result import Examples, TrialCase, Trials
 from gapmeter.recordings.sources import OUTCOMES
 from gapmeter.rollout.conditions import (
     FACTOR,
@@ -88,7 +88,8 @@ def trials(
         output.check(Path(out) / OUTCOMES)
     inputs = load_trial_inputs(load_robot(robot, base=base), policy, params, conditions)
     changes = [{name: value} for name, values in sweeps.items() for value in values] or [{}]
-    pairs, cases = list(product(range(len(inputs.policies)), sims)), []
+    pairs, cases = list(product(range(len(inputs.policies)), sims)), list[TrialCase]()
+    examples: list[tuple[int, TrialRun]] = []
     with Runner(inputs, read_task(Path(task)), options) as runner:
         runner.check_size(trials * len(changes) * len(pairs), keep)
         rows = rows or [{}] * trials
@@ -100,7 +101,12 @@ def trials(
         notes += [note for note in input_notes(runner, changes) if note not in notes]
         for part, (place, name) in enumerate(pairs):
             report = on_share(progress, "trials", part, len(pairs))
-            runs = runner.run(planned, name, place, keep, report)
+            runs = runner.run(planned, name, place, keep, report, examples=True)
+            recorded = [(len(cases) + n // trials, x) for n, x in enumerate(runs) if x.recording]
+            examples += {run.success: (case, run) for case, run in recorded[::-1]}.values()
+            runs = [
+                replace(run, recording=None) if run.recording and not keep else run for run in runs
+            ]
             for first, change in zip(range(0, len(runs), trials), changes, strict=True):
                 cases.append(_case(runner, place, name, change, runs[first : first + trials]))
     by_change = zip(changes, cases, strict=False)
@@ -117,6 +123,7 @@ def trials(
     }
     setup, model = runner.setup, inputs.robot.source
     result = Trials(setup.task.name, model, setup.seconds, seed, tuple(cases), units, tuple(notes))
+    result = replace(result, examples=Examples(inputs.robot.mechanism, examples))
     if out is not None:
         with recordings_folder(Path(out), output) as staged:
             save_trials(result, staged)
