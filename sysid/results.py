@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gapmeter.core.arrays import Floats
+from gapmeter.core.spelling import Step
 from gapmeter.metrics.results import Gap
 from gapmeter.recordings.findings import Finding
 from gapmeter.simulators.parameters.layout import Parameters
@@ -317,6 +318,7 @@ class Fit:
             other fields, the gaps too, are those of the physical fit alone.
         gains: By joint, the gains that nothing stated, as the fit found them.
         base_parameters: Only if torques were fitted.
+        next_steps: What `fit` advises, with the most urgent first.
     """
 
     train: BeforeAfter = field(repr=False)
@@ -340,3 +342,4 @@ class Fit:
     learned_residual: LearnedResidual | None = None
     gains: dict[str, JointGains] = field(default_factory=dict, repr=False)
     base_parameters: BaseParameters | None = None
+    next_steps: tuple[Step, ...] = field(default=(), repr=False, compare=False)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Floats
 from gapmeter.core.names import listing
-from gapmeter.core.notes import body_of
+from gapmeter.core.notes import Note, body_of
 from gapmeter.core.spelling import option
 from gapmeter.metrics.bound import without_bound
 from gapmeter.metrics.results import Gap
@@ -43,6 +43,7 @@ _INERTIAS = {"armature", "mass", "inertia_scale", *CENTER, *STRETCH, *SHEAR}
 _MUCH_WORSE, _OF_MOTION = 2.0, 0.01
 # A part set aside may start in mid-motion, and the noise in that start is not the fit's fault.
 _OF_MOTION_IF_SPLIT = 0.05
+OVERFITTED = "overfitted"
 
 
 def summarize(
@@ -304,12 +305,11 @@ def _holdout_notes(
             ". If the gains differ, the firmware's may not be in SI: train at two gains, or free "
             "actuator.*.kd_scale"
         )
-        notes.append(
+        text = (
             f"the holdout RMSE is {ratio:.1f} times the train RMSE, so the fit does not carry "
             "over. Train on runs that move each joint as those do"
-            + of_gains
-            * problem.strategy.simulates
         )
+        notes.append(Note(text + of_gains * problem.strategy.simulates, OVERFITTED, ratio=ratio))
     return notes
 
 

@@ -7,6 +7,7 @@ start of a replay or window.
 from dataclasses import dataclass, field
 
 from gapmeter.core.arrays import Floats
+from gapmeter.core.spelling import Step
 from gapmeter.metrics.clip import Clip
 from gapmeter.playback.options import POSITION, TORQUE
 from gapmeter.recordings.findings import Finding
@@ -242,6 +243,17 @@ class Sources:
 
 
 @dataclass(frozen=True)
+class Suspect:
+    """Kinds of parameter, and the `share` of the squared error that changing just those removed.
+
+    That is measured on a sample of short windows. Each kind needed "more", "less" or "other".
+    """
+
+    kinds: dict[str, str]
+    share: float
+
+
+@dataclass(frozen=True)
 class Gap(Figures):
     """The gap between some runs and their replays.
 
@@ -262,6 +274,8 @@ class Gap(Figures):
             torques drive the replay that the positions' figures are of.
         effort: The gap in torque, unless the signal is the position.
         frames: The gap of each link or site that was asked for.
+        suspects: With the best first, if asked for and if there are joints to change.
+        next_steps: What `gap` advises, with the most urgent first.
     """
 
     model: str
@@ -291,6 +305,8 @@ class Gap(Figures):
     effort: EffortGap | None = None
     start_share: float | None = None
     frames: dict[str, FrameGap] = field(default_factory=dict, repr=False)
+    suspects: tuple[Suspect, ...] | None = field(default=None, repr=False)
+    next_steps: tuple[Step, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def all_parts(self) -> dict[str, "Gap"]:

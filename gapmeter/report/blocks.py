@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from gapmeter.core.spelling import Step
+
 # A notebook shows what a page does.
 Medium = Literal["terminal", "page"]
 
@@ -103,6 +105,8 @@ class Report:
         notes: What was assumed or found on the way.
         synthetic: Whether a page is marked as resting on data from a simulator.
         settings: What a page lists to reproduce the result, with the versions of `packages`.
+        answers: Sentences by the question that they answer. With the `steps` to take next, they
+            come straight after the verdict, and must fit on the first screen.
     """
 
     title: str
@@ -113,6 +117,8 @@ class Report:
     synthetic: bool = False
     settings: Mapping[str, object] = field(default_factory=dict)
     packages: Sequence[str] = ()
+    answers: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    steps: Sequence[Step] = ()
 
 
 def shown_in(medium: Medium, blocks: Iterable[Block | None]) -> list[Block]:

@@ -14,10 +14,26 @@ _PIPE_COLUMNS = 200
 
 def print_report(report: Report) -> None:
     say(report.verdict, "bold")
+    _print_answers(report)
     for fact in report.facts:
         say(fact)
     print_blocks(report.blocks)
     print_notes(report.notes)
+
+
+def _print_answers(report: Report) -> None:
+    for question, sentences in report.answers.items():
+        if sentences:
+            say(f"\n{question}", "bold")
+            say("\n".join(sentences))
+    if report.steps:
+        say("\nWhat to do next", "bold")
+    for place, step in enumerate(report.steps, 1):
+        say(f"{place}. {step.text}")
+        if step.command:  # A line break would break it when it is pasted.
+            Console().print(plain(f"   {step.command}", "cyan"), soft_wrap=True)
+    if report.facts and (report.answers or report.steps):
+        say()
 
 
 def print_blocks(blocks: Iterable[Block | None]) -> None:

@@ -39,6 +39,11 @@ def figure_text(figures: Figures, name: str) -> str:
     return number(getattr(figures, name)) if figures.diverged_at is None else "diverged"
 
 
+def percent(share: float) -> str:
+    """With two significant digits, and never rounded up to the whole."""
+    return "over 99%" if 0.99 < share < 1 else f"{float(f'{100 * share:.2g}'):g}%"
+
+
 def span(low: float | None, high: float | None, unit: str = "") -> str:
     return f"{number(low)} to {number(high, unit)}"
 

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 import gapmeter
+from gapmeter.features.fit.base_report import parameters_in_words
 from gapmeter.features.fit.report import parameter_grids
 from gapmeter.report.blocks import Bullets, Section, Table, Text, shown_in
 from gapmeter.report.lookup import report_of
-from gapmeter.sysid.results import Change, NextMotion
+from gapmeter.sysid.results import Change
 
 import rigs
 
@@ -59,10 +60,10 @@ def fit(model):
 
 def test_a_gap_opens_with_the_torque_that_the_missing_damping_takes(model):
     gap = gapmeter.gap(model, run(), params={"joint.j1.armature": 0.02}, cutoff=20)
-    first, second = report_of(gap).verdict.split(". ")
+    first, (method, second, *_) = report_of(gap).verdict, blocks(gap, "page", Bullets)[-1].points
     peak = 0.3 * AMPLITUDE * SPEED
     assert f"torque RMSE is {peak / math.sqrt(2):.2f}" in first
-    assert "inverse dynamics" in first and "20 Hz" in first
+    assert "inverse dynamics" in method and "20 Hz" in method
     assert second.startswith("In windows of 0.1 s driven by the measured torque")
     (row,) = table(gap, "Torque error by joint")
     assert float(row["largest"]) == pytest.approx(peak, rel=0.01)
@@ -98,7 +99,8 @@ def test_the_page_of_a_fit_has_the_torques_and_the_base_parameters(fit, tmp_path
 @pytest.mark.slow
 def test_a_joint_that_got_worse_is_quoted_in_torque(fit):
     worse = replace(fit, verdict=replace(fit.verdict, worse_joints=("j1",)))
-    (line,) = (p for p in report_of(worse).blocks[0].blocks[0].points if p.startswith("Worse"))
+    line = report_of(worse).answers["What got worse"][0]
+    assert line.startswith("The torque RMSE rose in j1 from")
     assert line.endswith(f"{fit.holdout.after.effort.rmse:#.3g} N·m.")
 
 
@@ -134,14 +136,10 @@ def test_whole_inertials_are_a_sentence_in_the_terminal_and_a_table_on_the_page(
     assert links.keys() <= {row["parameter"] for row in table(changed, "Parameters", "page")}
 
 
-@pytest.mark.slow
-def test_what_to_record_next_is_in_words_with_each_link_once(fit):
+def test_what_to_record_next_is_in_words_with_each_link_once():
     names = ("body.a.zz", "body.a.xz", "body.b.xx", "body.b.mx", "actuator.j1.torque_bias")
-    motion = NextMotion("unexcited", names, ("j1",), "gapmeter excite")
-    changed = replace(fit, verdict=replace(fit.verdict, next_motion=motion))
-    points = [point for own in blocks(changed, "terminal", Bullets) for point in own.points]
-    (line,) = (point for point in points if point.startswith("Record next"))
-    assert ": the inertia of a, b; the centre of mass of b; the torque bias of j1. " in line
+    words = "the inertia of a, b; the centre of mass of b; the torque bias of j1"
+    assert parameters_in_words(names) == words
 
 
 def test_a_limit_on_the_torque_rmse_decides_the_exit_code(model, tmp_path, command):

@@ -89,7 +89,7 @@ def test_a_fit_that_mends_the_slider_says_so(lift):
     assert fit.parameters["joint.slide.damping"].value == pytest.approx(6, rel=0.01)
     verdict = report_of(fit).verdict
     assert "the fit cuts MuJoCo's RMSE on the sliding joints" in verdict
-    assert "raises" not in verdict
+    assert "raises" not in str(report_of(fit))
 
 
 def test_a_comparison_names_every_part_even_for_one_engine(lift):

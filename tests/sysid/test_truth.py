@@ -161,7 +161,7 @@ def test_the_next_command_moves_the_joint_that_stood_still_and_runs(tmp_path, co
     rigs.write(tmp_path, "my arm.urdf", model)
     rigs.write_csv(tmp_path, "run.csv", columns | still)
     said = command("fit", "my arm.urdf", "run.csv", "--out", "out", "--no-search").stdout
-    (line,) = (line for line in said.splitlines() if line.startswith("gapmeter excite"))
+    (line,) = (line for line in said.splitlines() if line.startswith("   gapmeter excite"))
     assert command(*shlex.split(line)[1:]).returncode == 0
     (plan,) = gapmeter.load_runs(tmp_path / "next.h5")
     travel = [np.ptp(plan.channels[f"{joint}.target"].values) for joint in ("j1", "j2")]

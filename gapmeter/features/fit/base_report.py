@@ -20,14 +20,14 @@ _BODY_WORDS = {"m": "mass"} | dict.fromkeys(("mx", "my", "mz"), "centre of mass"
 _MAX_NAMED = 3
 
 
-def base_parameters_in_words(names: Iterable[str]) -> str:
-    """Each by the parameter that leads its sum, and each link or joint once for a kind."""
+def parameters_in_words(names: Iterable[str]) -> str:
+    """Each link or joint once for a kind. A base parameter goes by the one that leads its sum."""
     parts: dict[str, dict[str, None]] = defaultdict(dict)
     for name in names:
         owner, _, rest = name.partition(".")
         part, _, kind = rest.rpartition(".")
         words = _BODY_WORDS.get(kind, "inertia") if owner == "body" else kind.replace("_", " ")
-        parts[words][f"motor {part}" if owner == "motor" else part] = None
+        parts[words][f"motor {part}" if owner == "motor" else part or f"the {owner}"] = None
     kinds = [f"the {words} of {listing(own, _MAX_NAMED)}" for words, own in parts.items()]
     return "; ".join(kinds[:_MAX_NAMED]) + "; and others" * (len(kinds) > _MAX_NAMED)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from gapmeter.core.names import listing
+from gapmeter.features.fit.answers import move, what_got_worse, what_is_left, where_from
 from gapmeter.features.fit.base_report import base_section
 from gapmeter.features.fit.gain_report import baseline_sentence, gain_section
 from gapmeter.features.fit.learned_report import learned_facts, learned_section
@@ -20,8 +21,7 @@ from gapmeter.features.gap.report import (
     gap_settings,
 )
 from gapmeter.features.gap.torque_report import torque_facts, torque_section
-from gapmeter.metrics.results import EffortGap, Figures, Gap
-from gapmeter.metrics.scoring import NEGLIGIBLE_SHARE, NEGLIGIBLE_SIZE
+from gapmeter.metrics.results import Gap
 from gapmeter.playback.options import TORQUE
 from gapmeter.report.blocks import Bullets, Plot, Report, Section, Table, Text
 from gapmeter.report.wording import (
@@ -61,23 +61,31 @@ def report(fit: Fit) -> Report:
     if fit.holdout:
         splits["set aside" if fit.set_aside else "holdout"] = fit.holdout
     series = {"before": split.before, "after": gap}
+    verdict, *rest = _verdict(fit)
     facts = [*torque_facts(gap), *gap_facts(gap), *bound_facts(gap, is_holdout=True)]
-    blocks = [
-        verdict_section(fit),
+    moving, *details = (replace(own, only="page") for own in gap_sections(series, of_runs))
+    tables = [
         _torque_table(splits),
         before_after_table(
             "Positions before and after" if gap.effort else "Before and after", splits
         ),
         frame_table(series, of_runs),
-        gain_section(fit, splits),
-        Bullets(facts, only="page"),
-        torque_section(series, of_runs),
-        *(replace(section, only="page") for section in gap_sections(series, of_runs)),
-        Section("Model choice", [term_table(fit), _other_terms(fit)], _CHOICE_TEXT),
+        Bullets([*rest, _fitted_on(fit)]),
+    ]
+    traces = [torque_section(series, of_runs), moving]
+    blocks = [
+        *(traces if gap.signal == TORQUE else reversed(traces)),
+        verdict_section(fit),
+        Section("Before and after", tables),
+        details[0],
         _parameter_section(fit),
+        gain_section(fit, splits),
+        Section("Model choice", [term_table(fit), _other_terms(fit)], _CHOICE_TEXT),
+        Section("What is left (train runs)", [_residual_plot(fit)]),
         base_section(fit),
         learned_section(fit),
-        Section("What is left (train runs)", [_residual_plot(fit)]),
+        *details[1:],
+        Section("Further figures", [Bullets(facts)], only="page"),
     ]
     # To reproduce a fit, one needs the options that it started with.
     settings = gap_settings(replace(gap, options=fit.train.before.options)) | {
@@ -86,13 +94,19 @@ def report(fit: Fit) -> Report:
     }
     return Report(
         "Fit report",
-        fit_verdict(fit) + baseline_sentence(fit),
-        [_fitted_on(fit), *learned_facts(fit), *fault_facts(gap.findings)],
+        verdict + baseline_sentence(fit),
+        learned_facts(fit),
         blocks,
         fit.notes,
         synthetic=gap.synthetic or fit.train.after.synthetic,
         settings=settings,
         packages=[engine_package(gap.simulator), *search_packages(fit)],
+        answers={
+            "Where the gap came from": [*fault_facts(fit.findings), *where_from(fit)],
+            "What got worse": what_got_worse(fit),
+            "What is left": what_is_left(fit),
+        },
+        steps=fit.next_steps,
     )
 
 
@@ -102,10 +116,15 @@ def search_packages(fit: Fit) -> list[str]:
 
 
 def fit_verdict(fit: Fit) -> str:
+    return _verdict(fit)[0]
+
+
+def _verdict(fit: Fit) -> list[str]:
+    """The headline, and then a sentence on each other part and signal."""
     split = fit.holdout or fit.train
     before, after = split.before, split.after
     if not fit.improved:
-        return _no_gain(after)
+        return [_no_gain(after)]
     runs = counted_runs(after)
     seen = f"{runs} that it never saw" if fit.holdout else f"the {runs} that it was fitted on"
     if fit.set_aside:
@@ -115,13 +134,16 @@ def fit_verdict(fit: Fit) -> str:
         return _position_verdict(before, after, f"On {seen}")
     old, new = before.effort, after.effort
     torques = (
-        f"{_move(old, new)} the torque RMSE from {number(old.rmse)} to "
-        f"{number(new.rmse, new.unit)}, by {torque_method(new)}."
+        f"{move(old, new)} the torque RMSE from {number(old.rmse)} to {number(new.rmse, new.unit)}."
     )
+    method = f"The torque RMSE is by {torque_method(new)}."
     if after.signal == TORQUE:
-        return f"On {seen}, the fit {torques} {_position_verdict(before, after, f'In {windows}')}"
-    setting = f"On {seen}" + f", in {windows}" * bool(windows)
-    return f"{_position_verdict(before, after, setting)} It {torques}"
+        positions = _position_verdict(before, after, f"In {windows}")
+        return [f"On {seen}, the fit {torques}", method, *positions]
+    first, *rest = _position_verdict(
+        before, after, f"On {seen}" + f", in {windows}" * bool(windows)
+    )
+    return [f"{first} It {torques}", method, *rest]
 
 
 def _no_gain(gap: Gap) -> str:
@@ -133,33 +155,26 @@ def _no_gain(gap: Gap) -> str:
     return f"{opening}: {torques}. In {engine}{windows}, {_all_figures(gap)}."
 
 
-def _position_verdict(before: Gap, after: Gap, setting: str) -> str:
+def _position_verdict(before: Gap, after: Gap, setting: str) -> list[str]:
     engine = engine_name(after.simulator)
     if after.diverged_at is not None:
-        return f"The fitted model diverges in {engine} {setting[0].lower()}{setting[1:]}."
+        return [f"The fitted model diverges in {engine} {setting[0].lower()}{setting[1:]}."]
     if before.diverged_at is not None:
-        return f"{setting}, the fit stops {engine} diverging and leaves {_all_figures(after)}."
+        return [f"{setting}, the fit stops {engine} diverging and leaves {_all_figures(after)}."]
     pairs = {name: (before.all_parts[name], part) for name, part in after.all_parts.items()}
     # What the fit improved comes first.
-    order = sorted(pairs, key=lambda name: _move(*pairs[name]) != "cuts")
+    order = sorted(pairs, key=lambda name: move(*pairs[name]) != "cuts")
     texts: list[str] = []
     for name in order:
         old, new = pairs[name]
-        opening = "It" if texts else f"{setting}, the fit"
+        opening = "The fit" if texts else f"{setting}, the fit"
         norm = f", {NORM_NAMES[new.norm]}" * bool(new.joints)
         texts.append(
-            f"{opening} {_move(old, new)} {engine}'s RMSE{on_part(name, after)} from "
+            f"{opening} {move(old, new)} {engine}'s RMSE{on_part(name, after)} from "
             f"{number(old.rmse)} to {number(new.rmse, new.unit)}, and Δ({new.horizon:.4g} s{norm}) "
             f"goes from {number(old.delta)} to {number(new.delta, new.unit)}."
         )
-    return " ".join(texts)
-
-
-def _move(before: Figures | EffortGap, after: Figures | EffortGap) -> str:
-    old, new = before.rmse or 0.0, after.rmse or 0.0
-    if new < (1 - NEGLIGIBLE_SHARE) * old:
-        return "cuts"
-    return "raises" if new - old > max(NEGLIGIBLE_SHARE * old, NEGLIGIBLE_SIZE) else "barely moves"
+    return texts
 
 
 def _all_figures(gap: Gap) -> str:

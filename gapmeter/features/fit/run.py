@@ -4,9 +4,10 @@ from pathlib import Path
 
 from gapmeter.core.files import Output, PathLike
 from gapmeter.core.progress import OnProgress
+from gapmeter.features.advice import Call
 from gapmeter.features.checked_runs import load_checked_runs
 from gapmeter.features.fit.files import check_fit_folder, save_fit
-from gapmeter.features.fit.next_command import with_next_command
+from gapmeter.features.fit.next_steps import with_next_steps
 from gapmeter.features.inputs import (
     Globs,
     Values,
@@ -92,6 +93,7 @@ def fit(
 
     The other arguments are as for `gap`.
     """
+    call = Call.of(fit, locals())
     check_norm(norm)
     output = Output("fit", overwrite)
     if out is not None:
@@ -118,8 +120,7 @@ def fit(
     ).for_fit()
     with checked.replayers() as (train, unseen):
         result = fit_parameters(train, unseen, checked.parameters, options, or_silent(progress))
-        result = with_next_command(result, train, None if out is None else Path(out, "params.toml"))
-    result = checked.annotated(result)
+        result = with_next_steps(checked.annotated(result), train, call)
     if out is not None:
         with output.folder(Path(out)) as staged:
             save_fit(result, staged, command)

@@ -62,6 +62,7 @@ def gap(
     limits = [_Limit(figure, keywords.pop(f"max_{figure}", None)) for figure in ("delta", "rmse")]
     if min_success is not None and "task" not in keywords:
         raise InputError("--min-success", "has no rule to judge by", "Add --task FILE")
+    keywords["suspects"] = sources is None and not as_json
     sources = report is not None if sources is None else sources
     with working("read", _STAGES) as progress:
         result = gapmeter.gap(robot, runs, sources=sources, progress=progress, **keywords)

@@ -5,8 +5,9 @@ from functools import partial
 
 from gapmeter.core.names import count
 from gapmeter.features.gap import plots
+from gapmeter.features.gap.answers import how_large, where_from
 from gapmeter.features.gap.frame_report import frame_table
-from gapmeter.features.gap.source_report import source_section, source_verdict
+from gapmeter.features.gap.source_report import source_section, suspect_section
 from gapmeter.features.gap.torque_report import torque_facts, torque_section
 from gapmeter.features.gap.view import gap_view
 from gapmeter.metrics.results import Figures, Gap
@@ -40,22 +41,29 @@ _DELTA_TEXT = (
 
 def report(gap: Gap) -> Report:
     rates, outcomes = _task_tables(gap)
-    series, facts = {"simulated": gap}, [*torque_facts(gap), *source_verdict(gap), *gap_facts(gap)]
+    series, facts = {"simulated": gap}, [*torque_facts(gap), *gap_facts(gap), *bound_facts(gap)]
+    verdict, *rest = _verdict(gap)
     return Report(
         "Gap report",
-        _verdict(gap),
-        [*facts, *fault_facts(gap.findings), *bound_facts(gap)],
+        verdict,
+        [],
         [
             rates,
             frame_table(series),
             torque_section(series, ""),
             *gap_sections(series),
+            Section("Further figures", [Bullets([*rest, *facts])]),
             Section("Task", [outcomes]),
         ],
         gap.notes,
         synthetic=gap.synthetic,
         settings=gap_settings(gap),
         packages=[engine_package(gap.simulator)],
+        answers={
+            "How large": [*fault_facts(gap.findings), *how_large(gap)],
+            "Where it comes from": where_from(gap),
+        },
+        steps=gap.next_steps,
     )
 
 
@@ -91,23 +99,24 @@ def gap_sections(series: plots.Series, of_runs: str = "") -> list[Section]:
     explanation = _DELTA_TEXT.format(what_drives(gap).capitalize())
     error = "Position error" if gap.effort else "Error"
     return [
-        Section(f"Δ(T){of_runs}", [*curves, *run_tables], explanation),
-        source_section(gap),
-        Section("A bound for the next run", _bound_blocks(gap, bool(earlier)), only="page"),
         Section(f"Real against simulated{of_runs}", [gap_view(series)]),
         Section(f"{error} by {'part' if gap.parts else 'joint'}{of_runs}", by_joint),
+        suspect_section(gap),
+        source_section(gap),
+        Section(f"Δ(T){of_runs}", [*curves, *run_tables], explanation),
+        Section("A bound for the next run", _bound_blocks(gap, bool(earlier)), only="page"),
     ]
 
 
-def _verdict(gap: Gap) -> str:
+def _verdict(gap: Gap) -> list[str]:
+    """The headline, and then what there is to say of the other signal."""
     if (effort := gap.effort) is None:
-        return _position_verdict(gap)
-    rmse, method = number(effort.rmse, effort.unit), torque_method(effort)
+        return [_position_verdict(gap)]
+    rmse = number(effort.rmse, effort.unit)
+    torques = f"The torque RMSE is {rmse}, by {torque_method(effort)}."
     if gap.signal != TORQUE:
-        return f"{_position_verdict(gap)} The torque RMSE is {rmse}, by {method}."
-    return (
-        f"On {counted_runs(gap)}, the torque RMSE is {rmse}, by {method}. {_position_verdict(gap)}"
-    )
+        return [f"{_position_verdict(gap)} The torque RMSE is {rmse}.", torques]
+    return [f"On {counted_runs(gap)}, the torque RMSE is {rmse}.", torques, _position_verdict(gap)]
 
 
 def _position_verdict(gap: Gap) -> str:

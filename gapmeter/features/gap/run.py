@@ -1,11 +1,14 @@
 """`gap` and `replay`: open-loop replays of recorded commands, and how far they stray."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from gapmeter.core.arguments import check_positive, check_share
 from gapmeter.core.files import PathLike
 from gapmeter.core.progress import OnProgress
+from gapmeter.features.advice import Call
 from gapmeter.features.checked_runs import load_checked_runs
+from gapmeter.features.gap.next_steps import with_next_steps
 from gapmeter.features.inputs import (
     Globs,
     Values,
@@ -26,6 +29,7 @@ from gapmeter.playback.timestep import choose_timestep, is_slow
 from gapmeter.recordings.recording import Recording
 from gapmeter.recordings.sources import Runs
 from gapmeter.simulators.model.robot import Robot
+from gapmeter.sysid.suspects import find_suspects
 from gapmeter.tasks.task import read_task
 from gapmeter.validation.signal import with_signal
 
@@ -40,6 +44,7 @@ def gap(
     tolerance: float | None = None,
     task: PathLike | None = None,
     sources: bool = False,
+    suspects: bool = False,
     coverage: float = COVERAGE,
     progress: OnProgress | None = None,
     sim: str = "mujoco",
@@ -68,6 +73,8 @@ def gap(
         tolerance: Also report the time until Δ(T) passes this.
         task: A task file, by which each run and its replay are judged.
         sources: Also find where the gap comes from, which takes about ten more replays.
+        suspects: Also find which kinds of parameter would close it, in a second or two. `sources`
+            includes that.
         coverage: The probability with which the bound is to hold for the next run.
         progress: Called now and then with a `Progress`.
         window: Restart from the measured state every so many seconds.
@@ -84,6 +91,7 @@ def gap(
         frames: Links or sites, such as the tool, whose error is also given, in millimetres.
         hung: Globs of the names of the runs in which a robot with a free base hung.
     """
+    call = Call.of(gap, locals())
     check_norm(norm)
     check_share("coverage", coverage)
     check_positive("tolerance", tolerance)
@@ -93,7 +101,8 @@ def gap(
     checked = load_checked_runs(loaded, parameters, runs, None, options, allow)
     parameters = checked.parameters
     with checked.replayers() as (replayer, _):
-        step = choose_timestep(replayer, replayer.layout.resolve(parameters), parameters.timestep)
+        vector = replayer.layout.resolve(parameters)
+        step = choose_timestep(replayer, vector, parameters.timestep)
         on_share(progress, "crawl" if is_slow(replayer, step[0]) else "replay")(0)
         result = measure_gap(
             replayer,
@@ -105,7 +114,9 @@ def gap(
             hindsight=True,
             coverage=coverage,
         )
-    return checked.annotated(result)
+        if sources or suspects:
+            result = replace(result, suspects=find_suspects(replayer, vector, result.timestep))
+    return with_next_steps(checked.annotated(result), call)
 
 
 def replay(

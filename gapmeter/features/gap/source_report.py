@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from gapmeter.core.names import count, listing
-from gapmeter.metrics.results import Gap, Source, Sources
+from gapmeter.metrics.results import Gap, Source, Sources, Suspect
 from gapmeter.report.blocks import Block, Bullets, Section, Table
-from gapmeter.report.wording import has_driven_windows, number, on_part, seconds
+from gapmeter.report.wording import and_list, has_driven_windows, number, on_part, percent, seconds
 
 SOURCE_NAMES = {
     "noise": "sensor noise",
@@ -20,15 +20,39 @@ _SOURCE_TEXT = (
     "estimated from the log. The start is varied within what the log leaves open, and the step is "
     "shortened. The model's part is what the best of those replays still misses beyond the rest."
 )
+_SUSPECT_TEXT = (
+    "Each row changed only those values, on a sample of short windows. One kind can stand in for "
+    "another, so these are leads. A fit tells them apart."
+)
+_FAULTS = {"more": "too little", "less": "too much", "other": "a wrong"}
+_KIND_NAMES = {"kp_scale": "servo stiffness", "mass": "link mass"}
 _DRIVEN_FACT = "Noise in the measured torque that drives a window counts under the model."
 
 
 def source_section(gap: Gap) -> Section:
     blocks: list[Block] = []
     if sources := gap.sources:
-        facts = _facts(sources) + [_DRIVEN_FACT] * has_driven_windows(gap)
+        facts = source_verdict(gap) + _facts(sources) + [_DRIVEN_FACT] * has_driven_windows(gap)
         blocks = [Bullets(facts), _source_table(gap, sources), _repeat_table(sources)]
     return Section("Where the gap comes from", blocks, _SOURCE_TEXT)
+
+
+def suspect_section(gap: Gap) -> Section:
+    rows = [(suspect_name(own), percent(own.share)) for own in gap.suspects or ()]
+    table = Table(
+        "", ("the model may have", "squared error that mending it removes"), rows, range(1, 2)
+    )
+    return Section("Suspects", [table], _SUSPECT_TEXT, only="page")
+
+
+def suspect_name(suspect: Suspect) -> str:
+    """What is wrong with the model, as in "too little armature and damping"."""
+    by_direction: dict[str, list[str]] = {}
+    for kind, direction in suspect.kinds.items():
+        by_direction.setdefault(direction, []).append(_KIND_NAMES.get(kind, kind.replace("_", " ")))
+    return ", with ".join(
+        f"{_FAULTS[way]} {and_list(kinds)}" for way, kinds in by_direction.items()
+    )
 
 
 def named_sources(sources: Sources) -> dict[str, Source]:
