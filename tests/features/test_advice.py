@@ -78,12 +78,12 @@ def test_a_step_keeps_the_users_files_and_options_as_text(two_links, tmp_path, m
     monkeypatch.setenv(SHELL, "1")
     logs = [rigs.write_csv(tmp_path, f"{x}.csv", arm_log(start=len(x) / 99)) for x in (ODD, "-a")]
     (tmp_path / "fitted").mkdir()
-    options = {"joints": ["j*"], "frames": "lower", "end": 1, "workers": 1}
+    options = {"joints": ["j*"], "frames": "forearm", "end": 1, "workers": 1}
     gap = gapmeter.gap(two_links, [Path(log.name) for log in logs], **options)
     name, values = parsed(gap.next_steps[0].command)
     assert name == "fit" and Path(values.pop("robot")) == two_links
     assert [Path(run).resolve() for run in values.pop("runs")] == logs
-    assert values == {"joints": ["j*"], "frames": ["lower"], "end": 1, "out": Path("fitted-2")}
+    assert values == {"joints": ["j*"], "frames": ["forearm"], "end": 1, "out": Path("fitted-2")}
 
 
 def test_all_the_files_of_a_folder_are_written_as_the_folder(tmp_path):
