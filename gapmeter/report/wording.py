@@ -41,6 +41,8 @@ def figure_text(figures: Figures, name: str) -> str:
 
 def percent(share: float) -> str:
     """With two significant digits, and never rounded up to the whole."""
+    if share < 1e-4:
+        return "under 0.01%"
     return "over 99%" if 0.99 < share < 1 else f"{float(f'{100 * share:.2g}'):g}%"
 
 

@@ -76,7 +76,7 @@ def test_true_values_have_no_suspect_and_are_not_fitted_again(two_links):
 
 def test_a_step_keeps_the_users_files_and_options_as_text(two_links, tmp_path, monkeypatch):
     monkeypatch.setenv(SHELL, "1")
-    logs = [rigs.write_csv(tmp_path, f"{x}.csv", arm_log(start=len(x) / 99)) for x in (ODD, "-a")]
+    logs = [rigs.write_csv(tmp_path, f"{x}.csv", arm_log(damping=len(x) / 9)) for x in (ODD, "-a")]
     (tmp_path / "fitted").mkdir()
     options = {"joints": ["j*"], "frames": "forearm", "end": 1, "workers": 1}
     gap = gapmeter.gap(two_links, [Path(log.name) for log in logs], **options)
@@ -98,7 +98,7 @@ def test_all_the_files_of_a_folder_are_written_as_the_folder(tmp_path):
 
 
 def test_a_walk_that_tipped_over_is_sent_to_windows(two_links):
-    gap = gapmeter.gap(two_links, rigs.recording(arm_log(seconds=0.5)), workers=1)
+    gap = gapmeter.gap(two_links, rigs.recording(arm_log(seconds=0.5, damping=1)), workers=1)
     call = Call({"robot": "a.xml", "runs": "walk.csv"})
 
     def first_screen(angle, **options):
@@ -168,3 +168,9 @@ def test_answers_and_steps_stay_text_and_a_command_stays_on_one_line(capsys, mon
     assert line in capsys.readouterr().out
     page = page_html(report, None)
     assert page.count("&lt;b&gt;run") == 3 and "<b>run" not in page and "<dt>No" not in page
+
+
+def test_a_right_model_gets_no_advice(two_links):
+    gap = gapmeter.gap(two_links, rigs.recording(arm_log(seconds=0.5)), timestep=rigs.STEP)
+    assert "all but exactly" in report_of(gap).answers["Where it comes from"][0]
+    assert gap.next_steps == ()

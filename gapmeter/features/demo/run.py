@@ -8,7 +8,9 @@ import tomli_w
 
 from gapmeter.core.files import Output
 from gapmeter.core.progress import OnProgress, Progress
+from gapmeter.features.advice import Call
 from gapmeter.features.demo.result import Demonstration
+from gapmeter.features.fit.next_steps import with_next_steps
 from gapmeter.metrics.measure import measure_gap
 from gapmeter.playback.options import ReplayOptions
 from gapmeter.playback.replayer import Replayer
@@ -59,6 +61,8 @@ def demonstrate(out: Path, output: Output, report: OnProgress) -> Demonstration:
     ):
         options = FitOptions(choose_model=False, max_evaluations=_MAX_EVALUATIONS)
         fit = fit_parameters(train, holdout, stock, options, report)
+        paths = {"robot": "robot.toml", "runs": "train", "holdout": "holdout", "out": ""}
+        fit = with_next_steps(fit, train, Call({key: str(out / x) for key, x in paths.items()}))
     with Replayer(robot, [holdout_run], ReplayOptions(sim="pybullet")) as other:
         in_pybullet = BeforeAfter(measure_gap(other, stock), measure_gap(other, fit.params))
     assert fit.holdout is not None

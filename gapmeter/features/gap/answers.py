@@ -10,6 +10,9 @@ from gapmeter.report.wording import and_list, number, percent
 
 # A base that is this many radians from the robot's has tipped over, or has lost its way.
 _TIPPED = 1.0
+# As a share of the motion.
+_NEXT_TO_NOTHING = 1e-3
+_MAX_ROWS = 20_000
 # A suspect is named beside the best if it removes this share of what that one does.
 _RIVAL, _MAX_RIVALS, _MAX_JOINTS = 2 / 3, 2, 2
 
@@ -38,6 +41,8 @@ def where_from(gap: Gap) -> list[str]:
             "its way. These figures measure that, and not the model."
         )
         return [fall, *_suspects(gap)]
+    if is_closed(gap):
+        return ["The model follows these runs all but exactly."]
     if not is_the_models(gap):
         return source_verdict(gap)[:1]
     if gap.sources and gap.main is gap.leading:
@@ -51,6 +56,13 @@ def falls(gap: Gap) -> bool:
     if is_cut or not gap.joints or gap.options.get("base") != "free":
         return False
     return gap.base is None or (gap.base.rotation_delta or 0) > _TIPPED
+
+
+def is_closed(gap: Gap) -> bool:
+    """Whether nothing that was scored has an error worth explaining."""
+    if gap.parts or gap.effort or gap.rmse is None:
+        return False
+    return gap.rmse < _NEXT_TO_NOTHING * _size(gap)
 
 
 def is_the_models(gap: Gap) -> bool:
@@ -80,7 +92,8 @@ def _size(gap: Gap | EffortGap) -> float:
     """The RMS of the torques, or of the positions about their means in each run."""
     squares, samples = 0.0, 0
     for traces in (run.traces for run in gap.runs):
-        for name, column in zip(traces.joints, traces.measured.T, strict=True):
+        sample = traces.measured[:: 1 + len(traces.time) // _MAX_ROWS]
+        for name, column in zip(traces.joints, sample.T, strict=True):
             values = column[~np.isnan(column)]
             if len(values) and name in gap.joints and gap.joints[name].unit == gap.unit:
                 values = values - values.mean() * isinstance(gap, Gap)

@@ -6,7 +6,7 @@ from itertools import islice
 
 from gapmeter.core.spelling import Step, in_a_shell
 from gapmeter.features.advice import MAX_STEPS, Call, fault_steps, page, unused_name
-from gapmeter.features.gap.answers import falls, is_the_models
+from gapmeter.features.gap.answers import falls, is_closed, is_the_models
 from gapmeter.metrics.results import Gap
 from gapmeter.simulators.stability import MIN_TIMESTEP
 from gapmeter.sysid.windows import SHORT_WINDOW
@@ -18,6 +18,8 @@ def with_next_steps(gap: Gap, call: Call) -> Gap:
 
 def _steps(gap: Gap, call: Call) -> Iterator[Step]:
     yield from fault_steps(gap.findings, call)
+    if is_closed(gap) and not falls(gap):
+        return
     source = None if is_the_models(gap) or gap.sources is None else gap.sources.main
     if falls(gap):
         text = "Measure it in windows, each of which starts from the measured state."
