@@ -1,11 +1,13 @@
 """What the first screen says of a fit: where the gap came from, what got worse, what is left."""
 
+from collections.abc import Sequence
+
 from gapmeter.core.names import listing
 from gapmeter.core.notes import Note
 from gapmeter.features.fit.link_report import link_change
 from gapmeter.features.fit.verdict_report import value_range
 from gapmeter.features.gap.answers import how_large
-from gapmeter.metrics.results import JOINTS, EffortGap, Figures, RunEffort
+from gapmeter.metrics.results import JOINTS, EffortGap, Figures, RunEffort, RunGap
 from gapmeter.metrics.scoring import NEGLIGIBLE_SHARE, NEGLIGIBLE_SIZE
 from gapmeter.report.wording import number, part_name
 from gapmeter.sysid.results import Change, Fit
@@ -48,7 +50,9 @@ def what_got_worse(fit: Fit) -> list[str]:
     ]
     figure = "torque RMSE" if after is gaps.after.effort else "RMSE"
     sentences = [f"The {figure} rose in {listing(rises, _MAX_NAMED)}."] if rises else []
-    runs = [*zip(before.runs, after.runs, strict=True)]
+    olds: Sequence[RunGap | RunEffort] = before.runs
+    news: Sequence[RunGap | RunEffort] = after.runs
+    runs = [*zip(olds, news, strict=True)]
     if worse := [new.name for old, new in runs if len(runs) > 1 and move(old, new) == "raises"]:
         sentences.append(f"{len(worse)} of {len(runs)} runs got worse: {listing(worse, 2)}.")
     sentences += [
