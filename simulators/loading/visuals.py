@@ -2,23 +2,25 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import mujoco
 import numpy as np
 
 from gapmeter.core import quaternions
-from gapmeter.core.arrays import Floats, Ints
+from gapmeter.core.arrays import Floats
 from gapmeter.core.errors import InputError
 from gapmeter.core.files import read_text
 from gapmeter.simulators.engines.quiet import mujoco_warnings
 from gapmeter.simulators.loading.load import MAX_BYTES
+from gapmeter.simulators.loading.mesh_files import Mesh, read_mesh
+from gapmeter.simulators.loading.meshes import find_urdf_mesh
 from gapmeter.simulators.loading.mjcf import mjcf_looks
 from gapmeter.simulators.loading.scene import hold_free_links
-from gapmeter.simulators.loading.urdf import urdf_spec
 from gapmeter.simulators.model.mechanism import Mechanism
-from gapmeter.simulators.model.xml_text import parse_document, root_tag
+from gapmeter.simulators.model.xml_text import Node, parse_document, root_tag
 
 _KINDS = {
     getattr(mujoco.mjtGeom, f"mjGEOM_{kind.upper()}").value: kind
@@ -26,12 +28,6 @@ _KINDS = {
 }
 # MuJoCo's viewer shows the groups before this one. Collision shapes are kept in those after.
 _FIRST_HIDDEN_GROUP = 3
-
-
-@dataclass(frozen=True, eq=False)
-class Mesh:
-    vertices: Floats
-    faces: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,47 +47,65 @@ def load_visuals(mechanism: Mechanism) -> Iterator[list[Visual]]:
 
     What cannot be read is left out. So are all the shapes of a link that lacks one of its meshes.
     """
+    path = Path(mechanism.source)
     for is_visual in (True, False):
         visuals: list[Visual] = []
         with suppress(InputError, ValueError, mujoco.FatalError), mujoco_warnings():
-            visuals = _read(mechanism, is_visual)
+            text = read_text(path, MAX_BYTES)
+            read = _of_urdf if root_tag(path, text) == "robot" else _of_mjcf
+            visuals = [_in_the_world(own, mechanism) for own in read(mechanism, text, is_visual)]
         yield visuals
 
 
-def _read(mechanism: Mechanism, is_visual: bool) -> list[Visual]:
-    path = Path(mechanism.source)
-    text = read_text(path, MAX_BYTES)
-    if root_tag(path, text) == "robot":
-        spec, _, _, missing = urdf_spec(path, _as_collisions(text) if is_visual else text, True)
-        lacking = {own.link for own in missing}
-    else:
-        spec, lacking = mjcf_looks(
-            path, text, lambda geom: (geom.group < _FIRST_HIDDEN_GROUP) == is_visual
-        )
+def _in_the_world(local: Visual, mechanism: Mechanism) -> Visual:
+    link = mechanism.links[local.link]
+    position = link.position + link.rotation @ local.position
+    return replace(local, position=position, rotation=link.rotation @ local.rotation)
+
+
+def _of_urdf(mechanism: Mechanism, text: str, is_visual: bool) -> Iterator[Visual]:
+    robot, folder = parse_document(text).root, Path(mechanism.source).parent
+    places = {link.name: index for index, link in enumerate(mechanism.links)}
+
+    @cache
+    def mesh_of(reference: str, scale: str) -> Mesh | None:
+        found = find_urdf_mesh(robot, reference, folder)
+        return read_mesh(found, np.array(scale.split(), float)) if found else None
+
+    def visual(link: int, origin: Node, form: Node) -> Visual:
+        size = np.array([*form.numbers("radius", "0"), form.numbers("length", "0")[0] / 2, 0])
+        size = np.divide(form.numbers("size"), 2) if form.tag == "box" else size
+        turn = quaternions.from_euler(np.array(origin.numbers("rpy", "0 0 0")))
+        mesh = mesh_of(form.get("filename"), form.get("scale", "1")) if form.tag == "mesh" else None
+        position = np.array(origin.numbers("xyz", "0 0 0"))
+        return Visual(link, form.tag, size, position, quaternions.to_matrix(turn), mesh)
+
+    for link in (own for own in robot.children("link") if own.get("name") in places):
+        visuals = [
+            visual(places[link.get("name")], part.ensure("origin"), form)
+            for part in link.children("visual" if is_visual else "collision")
+            for form in part.ensure("geometry").children(*_KINDS.values())
+        ]
+        if all(own.mesh or own.kind != "mesh" for own in visuals):
+            yield from visuals
+
+
+def _of_mjcf(mechanism: Mechanism, text: str, is_visual: bool) -> Iterator[Visual]:
+    def is_wanted(geom: mujoco.MjsGeom) -> bool:
+        is_shown = geom.group < _FIRST_HIDDEN_GROUP
+        return bool(is_shown if is_visual else geom.contype or geom.conaffinity or not is_shown)
+
+    spec, lacking = mjcf_looks(Path(mechanism.source), text, is_wanted)
     model = _compiled(spec)
     if model.nbody != len(mechanism.links) + 1:  # The file has changed since.
-        return []
+        return
     meshes = [_mesh(model, number) for number in range(model.nmesh)]
-    visuals = []
     for geom in map(model.geom, range(model.ngeom)):
-        index, kind = int(geom.bodyid[0]) - 1, _KINDS.get(geom.type[0])
-        if kind and index >= 0 and geom.rgba[3] and model.body(index + 1).name not in lacking:
-            link = mechanism.links[index]
-            position = link.position + link.rotation @ geom.pos
-            rotation = link.rotation @ quaternions.to_matrix(geom.quat)
+        body, kind = int(geom.bodyid[0]), _KINDS.get(geom.type[0])
+        if kind and body and geom.rgba[3] and model.body(body).name not in lacking:
             mesh = meshes[geom.dataid[0]] if kind == "mesh" else None
-            visuals.append(Visual(index, kind, geom.size.copy(), position, rotation, mesh))
-    return visuals
-
-
-def _as_collisions(text: str) -> str:
-    """A URDF with its visual shapes in place of those that collide, which the loader reads."""
-    document = parse_document(text)
-    for link in document.root.children("link"):
-        link.keep_only("inertial", "visual")
-        for visual in link.children("visual"):
-            visual.rename("collision")
-    return str(document)
+            rotation = quaternions.to_matrix(geom.quat)
+            yield Visual(body - 1, kind, geom.size.copy(), geom.pos, rotation, mesh)
 
 
 def _compiled(spec: mujoco.MjSpec) -> mujoco.MjModel:

@@ -19,7 +19,7 @@ from gapmeter.report.viewer.layout import family, side_by_side
 from gapmeter.report.viewer.page_data import page_data
 from gapmeter.report.viewer.simplify import simplified
 from gapmeter.report.viewer.takes import Chart, Line, Poses, Take
-from gapmeter.simulators.loading.visuals import Mesh
+from gapmeter.simulators.loading.mesh_files import Mesh
 from gapmeter.simulators.model.urdf_elements import obj_text
 
 import rigs

@@ -10,7 +10,8 @@ from gapmeter.core import quaternions
 from gapmeter.core.arrays import Floats
 from gapmeter.report.viewer.packing import Packer
 from gapmeter.report.viewer.simplify import simplified
-from gapmeter.simulators.loading.visuals import Mesh, Visual, load_visuals
+from gapmeter.simulators.loading.mesh_files import Mesh
+from gapmeter.simulators.loading.visuals import Visual, load_visuals
 from gapmeter.simulators.model.mechanism import Mechanism, Shape
 
 _MAX_TRIANGLES, _MAX_FIELD_LINES, _VERTEX_BITS = 100_000, 150, 12

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gapmeter.core.arrays import Ints
-from gapmeter.simulators.loading.visuals import Mesh
+from gapmeter.simulators.loading.mesh_files import Mesh
 
 # The first grid has this many cells across the largest mesh, which no screen can tell apart.
 _FINEST, _COARSER = 500, 1.15
