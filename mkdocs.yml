@@ -72,6 +72,7 @@ nav:
       - "Example: Laikago": laikago.md
       - "Example: assembly": assembly.md
   - Understand a result:
+      - guides/report.md
       - troubleshooting.md
       - interpreting.md
       - results.md

@@ -126,6 +126,7 @@ JOBS = [
     Job("randomization", "cube-toss", 300),
     Job("record_loop", "", 620, ("--watchdog", "2")),
     Job("replay_speed", "", 100),
+    Job("report_page", "", 30, picture="report.png"),
     Job("scaling", "", 300),
     Job("success_coverage", "", 60),
     Job("trial_speed", "", 100),

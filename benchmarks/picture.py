@@ -21,19 +21,20 @@ from gapmeter.features.gap.view import gap_view
 from pages import commands, listed_files
 
 GUIDES = Path(__file__).resolve().parents[1] / "docs/guides"
-# For each guide, the report that its commands write, and the plot's place among the PNGs there.
+VIEW = "around the worst error"
+# For each guide, the report that its commands write, and words that pick a plot by its caption.
 PLOTS = {
-    "logs": ("log.html", 0),
-    "gap": ("gap.html", 0),
-    "fit": ("fitted/report.html", 1),
-    "arms": ("tx40-fit/report.html", 0),
-    "contact": ("cube.html", 2),
-    "compare": ("compare.html", 0),
-    "trials": ("trials.html", 0),
-    "barkour": ("barkour.html", 0),
-    "ablate": ("ablate.html", 0),
-    "randomize": ("ranges/report.html", 0),
-    "flow": ("flow.html", 1),
+    "logs": ("log.html", ""),
+    "gap": ("gap.html", "against the horizon"),
+    "fit": ("fitted/report.html", VIEW),
+    "arms": ("tx40-fit/report.html", VIEW),
+    "contact": ("cube.html", VIEW),
+    "compare": ("compare.html", ""),
+    "trials": ("trials.html", ""),
+    "barkour": ("barkour.html", ""),
+    "ablate": ("ablate.html", ""),
+    "randomize": ("ranges/report.html", ""),
+    "flow": ("flow.html", "Darker blue"),
 }
 
 
@@ -47,9 +48,9 @@ def run_opening_commands(guide: str, folder: Path) -> None:
 
 
 def report_plot(guide: str, folder: Path) -> bytes:
-    report, place = PLOTS[guide]
-    plots = re.findall(r'data:image/png;base64,([^"]+)', (folder / report).read_text("utf-8"))
-    return base64.b64decode(plots[place])
+    report, words = PLOTS[guide]
+    plots = re.findall(r'base64,([^"]+)" alt="([^"]*)', (folder / report).read_text("utf-8"))
+    return base64.b64decode(next(png for png, caption in plots if words in caption))
 
 
 def go2_fit(folder: Path) -> bytes:

@@ -64,7 +64,7 @@ def _fans(corners: Ints, counts: Ints) -> Ints:
     if counts.sum() != len(corners) or (counts < 0).any():
         raise ValueError("the polygons have other corners")
     firsts, places = np.repeat(counts.cumsum() - counts, counts), np.arange(len(corners))
-    return corners[np.column_stack([firsts, places - 1, places])[places - firsts >= 2]]
+    return np.asarray(corners[np.c_[firsts, places - 1, places][places - firsts >= 2]])
 
 
 def _collada(data: bytes) -> Floats:
@@ -86,7 +86,7 @@ def _collada(data: bytes) -> Floats:
             yield from placed(inner, matrix)
 
     scenes = root.findall("{*}library_visual_scenes/{*}visual_scene")
-    return metres * np.concatenate(list(placed(scenes[0], np.eye(4))))
+    return np.concatenate(list(placed(scenes[0], np.diag([metres] * 3 + [1]))))
 
 
 def _transform(element: Element) -> Floats:

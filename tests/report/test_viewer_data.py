@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import re
+import shutil
 import zlib
 from dataclasses import replace
 from pathlib import Path
@@ -256,3 +257,15 @@ def test_a_walk_shows_the_base_and_starts_again_in_each_window(sets):
     assert "the base's position, the base's heading" in data["takes"][0]["remark"]
     (real,), (simulated,) = lines_of(data, "base.gz").values()
     assert simulated == pytest.approx(real, abs=0.05)
+
+
+def test_the_report_of_a_go2_with_dense_synthetic_meshes_is_under_5_mb(sets, tmp_path):
+    folder = shutil.copytree(sets / "go2-chirps/model", tmp_path / "model")
+    (folder / "assets").mkdir()
+    names = re.findall(r'file="(.*?\.obj)"', (folder / "go2.xml").read_text())
+    for number, name in enumerate(names):  # As many triangles as its own have.
+        rigs.write(folder / "assets", name, obj_text(*vars(ring(72 + number)).values()))
+    gap = gapmeter.gap(folder / "go2.xml", sets / "go2-chirps/holdout", base="fixed")
+    page = page_of(gap)
+    assert len(page.encode()) < 5e6
+    assert page.count('"vertices"') == len(names) == 16 and page.count('"kind": "mesh"') == 33

@@ -143,7 +143,8 @@ class Viewer {
     const [worst] = errors;
     const isKnown = worst && !Number.isNaN(worst.error);
     this.find(".worst").textContent = isKnown ? `${worst.joint} is off by ${figures(worst.error)} ${worst.unit}` : "";
-    const scale = worst ? `, error 0 to ${figures(take.largest.get(worst.unit))} ${worst.unit}` : "";
+    const beyond = variant < take.variants.length - 1 ? " or more" : "";
+    const scale = worst ? `, error 0 to ${figures(take.largest.get(worst.unit))} ${worst.unit}${beyond}` : "";
     const colours = worst ? `linear-gradient(90deg, ${HEAT.map((own) => `rgb(${own})`)})` : heat(0);
     this.find(".heat").textContent = name + scale;
     this.find(".heat").style.setProperty("--colour", colours);
