@@ -211,9 +211,10 @@ def test_a_blow_up_opens_where_it_happens_and_does_not_flatten_the_lines(two_lin
     log = rigs.plain_log(rigs.two_links(), kd=2.0, step=0.0005)
     gap = gapmeter.gap(two_links, rigs.recording(log), timestep=0.02)
     data = data_of(gap)
-    assert data["takes"][0]["moment"] == gap.diverged_at
-    (simulated,) = lines_of(data, "j1")["simulated"]
-    assert np.isnan(simulated[-1]) and simulated[0] == pytest.approx(0.1, abs=1e-3)
+    moment, (simulated,) = data["takes"][0]["moment"], lines_of(data, "j1")["simulated"]
+    assert gap.diverged_at - 0.03 < moment <= gap.diverged_at
+    assert list(np.isnan(simulated[round(100 * moment) :][:2])) == [False, True]
+    assert simulated[0] == pytest.approx(0.1, abs=1e-3)
 
 
 @pytest.mark.slow

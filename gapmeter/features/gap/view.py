@@ -79,13 +79,15 @@ class _Run:
 
     def take(self) -> Take:
         run = self._gap.leading.runs[self._index]
-        moment, event, first = run.diverged_at or 0.0, "divergence", ""
+        event, first = "worst error", ""
         if self._by_torque:
             sizes, times = _peaks(torques := list(self._torques.values())[-1])
-            moment, event = float(times[sizes.argmax()]), "worst error"
-            first = torques.joints[sizes.argmax()]
+            moment, first = float(times[sizes.argmax()]), torques.joints[sizes.argmax()]
         elif run.worst:
-            moment, event, first = run.worst.time, "worst error", run.worst.joint
+            moment, first = run.worst.time, run.worst.joint
+        else:  # The last row at which there is a simulated robot to see.
+            sound = int(np.isnan(run.traces.simulated).any(axis=1).argmax())
+            moment, event = float(run.traces.time[max(sound - 1, 0)]), "divergence"
         joints = side_by_side(self._joint_charts(first))
         return Take(
             run.name,

@@ -114,7 +114,7 @@ class Stage {
     const [simulated, real] = this.robots.map((robot) => (robot.visible ? robot : this.robots[0]).place);
     const apart = simulated.sub(real).multiplyScalar(0.5).clampLength(0, 4 * this.ball.radius);
     const centre = real.add(apart).add(this.ball.center);
-    const radius = (this.ball.radius + apart.length()) * (this.scenery.children.length ? 1.25 : 1);
+    const radius = (this.ball.radius + apart.length()) * (this.scenery.children.length ? 1.25 : 1.05);
     const [width, height] = [canvas.clientWidth || 1, canvas.clientHeight || 1];
     if (canvas.width !== Math.floor(width * devicePixelRatio) || canvas.height !== Math.floor(height * devicePixelRatio)) {
       renderer.setDrawingBufferSize(width, height, devicePixelRatio);
