@@ -22,6 +22,8 @@ from gapmeter.validation.views import MIN_ROWS, MIN_TRAVEL, JointView, RunView
 
 # The links may need this many times the model's torque, or as many times less.
 MASS_MARGIN = 2.5
+# Of an effort: what no possible torque explains, before it is suspect and after a cure.
+SUSPECT, CURED = 0.25, 0.4
 # As shares of an arm's reach: how far a link's centre may be off, and a payload from the last one.
 _SHIFT, _PAYLOAD_ARM = 0.03, 0.3
 # A payload may be as heavy as the arm, or as its torque limits can hold, up to this many times so.
@@ -48,6 +50,7 @@ class JointTorques:
     """One joint's effort and the parts of its torque, in N·m, in the rows in which it moves.
 
     Attributes:
+        poses: (rows, joints). `shares` are those of the joints' torques in this effort.
         static: Of gravity and springs. `swung` is the rest for the links as point masses, and
             `spun` for their own moments of inertia.
         drive: (rows, terms): accelerations, then speeds and directions, of all that turns with it.
@@ -58,6 +61,8 @@ class JointTorques:
     """
 
     joint: JointView
+    poses: Floats
+    shares: Floats
     effort: Floats
     static: Floats
     swung: Floats
@@ -127,6 +132,11 @@ def nearest(joints: Sequence[JointTorques], negated: JointTorques | None = None)
     return Nearest(np.array([np.linalg.norm(x) for x in parts]), distance**2, amounts[:shared])
 
 
+def unexplained(signals: Floats, terms: Floats) -> Floats:
+    left: Floats = signals - terms @ np.linalg.lstsq(terms, signals)[0]
+    return left
+
+
 def arms_of(run: RunView, values: LaneValues) -> list[list[JointTorques]]:
     """For each tree, the joints that move and have an effort. None where other forces act."""
     measured = [joint for joint in run.joints if joint.model]
@@ -168,6 +178,8 @@ def arms_of(run: RunView, values: LaneValues) -> list[list[JointTorques]]:
             arms[-1].append(
                 JointTorques(
                     joint,
+                    position[rows],
+                    to_log[place],
                     effort[rows, place],
                     gravity + springs[place, rows],
                     np.tensordot(slopes, points) - gravity,

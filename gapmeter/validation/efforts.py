@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +16,19 @@ from gapmeter.recordings.findings import Finding
 from gapmeter.recordings.mapping import Source
 from gapmeter.recordings.units import is_current
 from gapmeter.simulators.parameters.layout import Parameters
-from gapmeter.validation.effort_bounds import MASS_MARGIN, JointTorques, arms_of, nearest
+from gapmeter.validation.effort_bounds import (
+    CURED,
+    MASS_MARGIN,
+    SUSPECT,
+    JointTorques,
+    arms_of,
+    nearest,
+    unexplained,
+)
+from gapmeter.validation.effort_zeros import zero_finding
 from gapmeter.validation.units import is_about, mapping_cure
 from gapmeter.validation.views import JointView, RunView, channels_of
 
-# Of an effort: what no possible torque explains, before it is suspect and after a cure.
-_SUSPECT, _CURED = 0.25, 0.4
 # No motor keeps giving this many times its limit, even if that is the continuous one.
 _OVERLOAD = 3
 # Nor is a limit over this many times the arm's weight at its reach.
@@ -79,10 +86,25 @@ def effort_findings(run: RunView, given: Given, is_motion_sound: bool) -> Iterat
     for arm in arms_of(run, values) if is_motion_sound else ():
         overloaded = _overloaded(arm, values["torque_limit"][0])
         sound = _sound_joints([x for x in arm if x not in overloaded and not _is_starved(x)])
+        faults = {}
         for suspect in (own for own in arm if own not in sound):
             scale = None if suspect.joint in unscaled else float(vector[places[suspect.joint]])
             if fault := _fault(suspect, sound, scale, suspect in overloaded):
-                yield Finding(fault[0], suspect.joint.channels("effort"), *fault[1:], is_scored)
+                channels = suspect.joint.channels("effort")
+                faults[suspect] = Finding(fault[0], channels, *fault[1:], is_scored)
+        is_open = sound != arm and not unscaled and not _agree(_corrected(arm, faults))
+        zero = zero_finding(arm, values, is_scored) if is_open else None
+        yield from [zero] if zero else faults.values()
+
+
+def _corrected(arm: list[JointTorques], faults: dict[JointTorques, Finding]) -> list[JointTorques]:
+    """With the signs put right, and without the efforts of a wrong scale."""
+    negated = [replace(own, effort=-own.effort) for own in faults if faults[own].kind == "sign"]
+    return [*(own for own in arm if own not in faults), *negated]
+
+
+def _agree(joints: list[JointTorques]) -> bool:
+    return not joints or nearest(joints).misfits.max() < SUSPECT
 
 
 def _overloaded(arm: list[JointTorques], limits: Floats) -> list[JointTorques]:
@@ -100,14 +122,10 @@ def _overloaded(arm: list[JointTorques], limits: Floats) -> list[JointTorques]:
 
 def _sound_joints(arm: list[JointTorques]) -> list[JointTorques]:
     """The most whose efforts one possible arm explains together."""
-
-    def agree(joints: list[JointTorques]) -> bool:
-        return not joints or nearest(joints).misfits.max() < _SUSPECT
-
-    if agree(arm):
+    if _agree(arm):
         return arm
-    sound = [joint for joint in arm if agree([joint])]
-    while not agree(sound):
+    sound = [joint for joint in arm if _agree([joint])]
+    while not _agree(sound):
         fewer = ([own for own in sound if own is not left] for left in sound)
         sound = min(fewer, key=lambda joints: nearest(joints).cost)
     return sound
@@ -132,7 +150,7 @@ def _fault(
         for own in (None, suspect)
     )
     is_gross = is_overloaded or _is_starved(suspect)
-    if misfit < _SUSPECT and not is_gross:
+    if misfit < SUSPECT and not is_gross:
         return None
     # The other joints' payload may help, unless their efforts are wrong too.
     fits = [proportion(suspect, suspect.links)]
@@ -141,11 +159,11 @@ def _fault(
     factor, left, _ = found = min(fits, key=lambda own: own.misfit)
     # An effort in which the links have no part is of something else, as on an idle motor.
     of_links = abs(factor) * np.linalg.norm(suspect.links) / np.linalg.norm(suspect.effort)
-    is_cured = left < min(_CURED * (1 if is_gross else min(misfit, 1)), of_links)
+    is_cured = left < min(CURED * (1 if is_gross else min(misfit, 1)), of_links)
     is_usual = found.is_usual or fits[-1].is_usual
     if scale is not None and not is_usual and (is_overloaded or (is_cured and factor > 0)):
         return "units", *_wrong_scale(suspect, found, scale)
-    if (is_cured and factor < 0) or (not is_gross and negated < _CURED * min(misfit, 1)):
+    if (is_cured and factor < 0) or (not is_gross and negated < CURED * min(misfit, 1)):
         message = f"{joint.channel('effort')} opposes the torque that the joint's motion needs"
         return "sign", message, _negating(joint)
     if not joint.is_servoed and _has_negative_friction(suspect):  # A target would show that.
@@ -160,9 +178,9 @@ def proportion(torques: JointTorques, links: Floats) -> Proportion:
 
     terms, size = np.c_[links, torques.drive], np.linalg.norm(torques.effort)
     fits = {sign: nnls(terms, sign * torques.effort / size) for sign in (1.0, -1.0)}
-    sign = -1.0 if fits[-1][1] < _CURED * fits[1][1] else 1.0
+    sign = -1.0 if fits[-1][1] < CURED * fits[1][1] else 1.0
     amounts, misfit = fits[sign]
-    shown = amounts[0] * np.linalg.norm(_unexplained(links, torques.drive))
+    shown = amounts[0] * np.linalg.norm(unexplained(links, torques.drive))
     return Proportion(float(sign * amounts[0] * size), float(misfit), bool(shown > 1.5 * misfit))
 
 
@@ -173,14 +191,9 @@ def _has_negative_friction(torques: JointTorques) -> bool:
     rotors = torques.drive[:, : -torques.friction.shape[1]]
     free = np.c_[torques.loads, torques.static, torques.swung, torques.spun, rotors]
     both = np.c_[torques.effort / np.linalg.norm(torques.effort), torques.friction]
-    both = _unexplained(both, np.c_[free, np.ones(len(free))])
+    both = unexplained(both, np.c_[free, np.ones(len(free))])
     before, after = np.linalg.norm(both[:, 0]), nnls(both[:, 1:], -both[:, 0])[1]
-    return bool(before > _SUSPECT / 2 and after < _CURED * before)
-
-
-def _unexplained(signals: Floats, terms: Floats) -> Floats:
-    left: Floats = signals - terms @ np.linalg.lstsq(terms, signals)[0]
-    return left
+    return bool(before > SUSPECT / 2 and after < CURED * before)
 
 
 def _negating(joint: JointView) -> str:

@@ -73,6 +73,24 @@ def test_a_negated_position_shows_by_negative_friction(arm, run):
     assert (finding.kind, finding.channels) == ("sign", ("joint1.effort",))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("turns", [{"joint2": 90}, {"joint2": -90, "joint4": 90}])
+def test_turned_zeros_stop_a_fit_on_torques_and_are_named(tmp_path, turns):
+    unlimited = re.sub(
+        r'lower="[^"]*" upper="[^"]*"', 'lower="-9" upper="9"', seven_joint_arm.urdf()
+    )
+    arm = rigs.write(tmp_path, "arm.urdf", unlimited)
+    wrong = seven_joint_arm.Arm(1).run("synthetic", seconds=6, rate=100)
+    for joint, degrees in turns.items():
+        wrong = planting.changed(wrong, joint, lambda q, _, by=degrees: q - np.radians(by))
+    (finding,) = faults(wrong, arm)
+    assert (finding.kind, finding.stops) == ("offset", True)
+    cure = {name: float(x) for name, x in re.findall(r'"(\w+)" = ([\d.-]+)', finding.cure)}
+    assert cure == pytest.approx({name: np.radians(by) for name, by in turns.items()}, abs=1e-4)
+    with pytest.raises(InputError, match="offsets"):
+        gapmeter.fit(arm, wrong)
+
+
 @pytest.mark.parametrize("factor", [1 / 12, 1 / 100, 1000])
 def test_a_wrong_scale_stops_a_gap_and_its_cure_has_the_factor(tmp_path, arm, run, factor):
     wrong = times(run, factor, "joint2")
