@@ -40,6 +40,9 @@ _OUTLIER = 4.0
 # With little noise, any flaw of the model makes a draw for each window likelier. So that is kept
 # only if this share of the draws' variance lies within runs.
 _WITHIN_SHARE = 0.2
+# The prior on each mean, as a share of the fit's value. Only the fit has weighed the runs against
+# the model and like parts, so a looser one would let a flaw of the model undo that.
+_OFF_THE_FIT = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +74,7 @@ class SpreadEstimator:
         seed: int,
     ) -> None:
         self._space, self._origin, self._scheme, self._seed = space, origin, scheme, seed
+        self._sizes = np.hypot(origin, [own.knee for own in space.dimensions]) / space.width
         replayer, lanes = windows.replayer, 1 + len(space) * (2 if scheme.is_rough else 1)
         limit = min(_MAX_JACOBIAN_VALUES // (20 * len(replayer.weights) * len(space)), _MAX_WINDOWS)
         sample = random_sample(windows, _ROUND_SECONDS / lanes, max(limit, 32))
@@ -134,8 +138,7 @@ class SpreadEstimator:
     def _search(self, data: LinearData) -> VarianceFit:
         dimensions = self._space.dimensions
         kinds = np.unique([dimension.kind for dimension in dimensions], return_inverse=True)[1]
-        sizes = np.hypot(self._origin, [dimension.knee for dimension in dimensions])
-        found = search_kinds(data, sizes / self._space.width, kinds, self._seed)
+        found = search_kinds(data, self._sizes, kinds, self._seed)
         return maximize(found, self._ceiling)
 
     def _resumed(self, found: VarianceFit, by_run: bool) -> VarianceFit:
@@ -217,7 +220,7 @@ class SpreadEstimator:
             (low - self._origin) / space.width,
             (high - self._origin) / space.width,
             np.where(has_prior, space.prior_mean - self._origin, 0) / space.width,
-            np.where(has_prior, space.prior_std / space.width, 0.1),
+            np.where(has_prior, space.prior_std / space.width, _OFF_THE_FIT * self._sizes),
             float(self._min_noise / self._noise.max()) ** 2,
         )
 
