@@ -26,7 +26,7 @@ MAX_FILE_NAME_FIELDS = 8
 _FIELDS = ("{joint}", "{index}", "{number}")
 _CLOCK_KEYS = ("column", "scale", "offset", "unit")
 _SOURCE_KEYS = (*_CLOCK_KEYS, "time", "file")
-_SLICE = re.compile(r"(.+)\[(\d{1,4}):(\d{1,4})\]")
+_SLICE = re.compile(r"(.+)\[(\d{1,4}):(\d{1,4})(?::([1-9]\d{0,3}))?\]")
 # Each key of a floating body, with its channels and what it must declare.
 _BODY_KEYS: dict[str, tuple[tuple[str, ...], str]] = {
     "position": (POSITION, ""),
@@ -180,7 +180,8 @@ def _entry(parent: Section, key: str, keys: tuple[str, ...]) -> Section:
     table = value if isinstance(value, dict) else {"column": value}
     entry = replace(parent, entries={key: table}).section(key).allowing(*keys)
     if match := _SLICE.fullmatch(str(entry.entries.get("column"))):
-        columns = [f"{match[1]}[{index}]" for index in range(int(match[2]), int(match[3]))]
+        places = range(int(match[2]), int(match[3]), int(match[4] or 1))
+        columns = [f"{match[1]}[{place}]" for place in places]
         return replace(entry, entries={**entry.entries, "column": columns})
     return entry
 

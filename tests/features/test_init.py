@@ -50,6 +50,19 @@ def test_names_units_and_clocks_are_guessed_aloud(
     assert ("deg" in " ".join(draft.guesses)) == (factor != 1)
 
 
+@pytest.mark.parametrize(("order", "part"), [("F", "state[0:4:3]"), ("C", "state[0:2]")])
+def test_positions_are_found_in_an_array_that_holds_more(tmp_path, two_links, order, part):
+    columns = rigs.plain_log(rigs.two_links(), top=1)
+    both = [[columns[f"j{n}.{kind}"] for n in (1, 2)] for kind in ("position", "velocity")]
+    both.append([5 * own for own in both[0]])
+    state = np.vstack([np.reshape(both, (6, -1), order=order), np.ones((3, len(both[0][0])))])
+    action = np.c_[columns["j1.target"], columns["j2.target"]]
+    np.savez(log := tmp_path / "run.npz", time=columns["time"], state=state.T, action=action)
+    draft, (run,) = drafted(tmp_path, two_links, log, kp=10, kd=0.3)
+    assert f'position = "{part}"' in draft.text
+    assert run.channels["j2.position"].values == pytest.approx(columns["j2.position"])
+
+
 def test_arrays_and_listed_cells_with_no_stamps_need_a_rate(tmp_path, two_links, columns):
     arrays = {
         name: np.c_[columns[f"j1.{quantity}"], columns[f"j2.{quantity}"]]

@@ -23,6 +23,8 @@ from gapmeter.recordings.recording import JOINT_QUANTITIES, MEASURED, split_chan
 from gapmeter.recordings.units import factor_to_si, is_current
 
 _MAX_JOINTS = 120
+# Positions follow targets if their squared error is under this share of the targets' variance.
+_FOLLOWS = 0.5
 
 
 @dataclass(eq=False)
@@ -32,6 +34,7 @@ class ColumnGroup:
     Attributes:
         is_stated: The plain layout or the format says what these are, so it is no guess.
         array: The one array that holds them all, if there is one.
+        places: Where they are in that array, if it holds other things too.
         unknown_words: How many words of their names mean nothing known.
         limb: Those words, where the columns are numbered.
         is_bare: Their names are only the joints'.
@@ -45,6 +48,14 @@ class ColumnGroup:
     array: str = ""
     limb: tuple[str, ...] = ()
     is_bare: bool = False
+    places: range | None = None
+
+    @property
+    def array_part(self) -> str:
+        """The array, or its slice as a mapping spells it."""
+        if not (own := self.places):
+            return self.array
+        return f"{self.array}[{own.start}:{own[-1] + 1}{f':{own.step}' * (own.step > 1)}]"
 
     @property
     def quantity(self) -> str:
@@ -53,7 +64,7 @@ class ColumnGroup:
     @property
     def title(self) -> str:
         names = list(self.columns.values())
-        return self.array or (names[0] if len(names) == 1 else f"{names[0]} to {names[-1]}")
+        return self.array_part or (names[0] if len(names) == 1 else f"{names[0]} to {names[-1]}")
 
     @property
     def stated_unit(self) -> str:
@@ -75,7 +86,7 @@ class ColumnGroup:
             column = table.find(self.array or self.columns[label])
             if column and column not in table.faults:
                 array = table.read(column)
-                place = list(self.columns).index(label)
+                place = (self.places or range(len(self.columns)))[list(self.columns).index(label)]
                 by_joint = array.T if array.ndim == 2 and len(array) > array.shape[1] else array
                 parts.append(by_joint[place : place + 1].ravel() if self.array else array.ravel())
         values = np.concatenate(parts)
@@ -190,6 +201,31 @@ def best_groups(groups: list[ColumnGroup]) -> tuple[dict[str, ColumnGroup], list
     return best, [
         group for own in by_quantity.values() for group in own if group not in best.values()
     ]
+
+
+def narrowed_to_targets(
+    state: ColumnGroup, target: ColumnGroup, tables: list[Table]
+) -> ColumnGroup:
+    """Of an array that holds more, the evenly spaced part that follows the targets."""
+    width, joints = len(state.columns), len(target.columns)
+    if not state.array or width <= joints:
+        return state
+    held, wanted = ([own.values(x, tables) for x in own.columns] for own in (state, target))
+    if len({len(own) for own in (*held, *wanted)}) > 1 or not len(held[0]):
+        return state
+    errors = np.array([[np.mean((own - goal) ** 2) for own in held] for goal in wanted])
+    parts = (
+        range(start, start + step * joints, step)
+        for step in range(1, width // joints + 1)
+        for start in range(width - step * (joints - 1))
+    )
+    places = min(parts, key=lambda part: errors[range(joints), part].sum())
+    if not errors[range(joints), places].sum() < _FOLLOWS * np.var(wanted, axis=1).sum():
+        return state
+    columns = {
+        label: f"{state.array}[{n}]" for label, n in zip(target.columns, places, strict=True)
+    }
+    return replace(state, columns=columns, places=places)
 
 
 def shares_joints(group: ColumnGroup, lead: ColumnGroup) -> bool:

@@ -228,7 +228,8 @@ def _write_quantity(
     else:
         others = [own for own in guess.rejected if own.quantity == quantity and own is not group]
         instead = f", rather than {listing(own.title for own in others)}" if others else ""
-        document.guess(f"{group.title} is {_MEANINGS[quantity]}, by its name{instead}")
+        why = "as that part of the array follows the targets" if group.places else "by its name"
+        document.guess(f"{group.title} is {_MEANINGS[quantity]}, {why}{instead}")
     if group in guess.evidence:
         document.comment(f"{group.title}: {guess.evidence[group]}.")
     if clock := clocks.get(group):
@@ -248,8 +249,9 @@ def _scaling_fields(scalings: dict[str, Scaling], joints: list[str]) -> dict[str
     fields = dict[str, Value]()
     for key in ("unit", "scale", "offset"):
         values = [getattr(scalings.get(joint, Scaling()), key) for joint in joints]
-        if set(values) - {getattr(Scaling(), key)}:
-            fields[key] = values[0] if len(set(values)) == 1 else values
+        used = {value for value, joint in zip(values, joints, strict=True) if joint}
+        if used - {getattr(Scaling(), key)}:
+            fields[key] = used.pop() if len(used) == 1 else values
     return fields
 
 
@@ -261,7 +263,7 @@ def _renames(guess: LogGuess) -> bool:
 def _columns(guess: LogGuess, group: ColumnGroup) -> str | list[str]:
     """As one name with a field in it, where that gives them all."""
     if group.array and len(group.columns) == len(guess.labels):
-        return group.array
+        return group.array_part
     columns = [group.columns.get(label, "") for label in guess.labels]
     if len(columns) == 1:
         return columns[0]

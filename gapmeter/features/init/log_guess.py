@@ -9,7 +9,13 @@ import numpy as np
 
 from gapmeter.core.errors import InputError
 from gapmeter.core.names import listing
-from gapmeter.features.init.candidates import ColumnGroup, best_groups, find_groups, shares_joints
+from gapmeter.features.init.candidates import (
+    ColumnGroup,
+    best_groups,
+    find_groups,
+    narrowed_to_targets,
+    shares_joints,
+)
 from gapmeter.features.init.joint_guess import match_labels
 from gapmeter.features.init.samples import Sample, refuse_split_quantities
 from gapmeter.features.init.scale_guess import (
@@ -59,6 +65,9 @@ class LogGuess:
             for group in find_groups(table, sample.side(table), model or ())
         ]
         self.groups, self.rejected = best_groups(found)
+        if self.groups.keys() >= {*ANGLES}:
+            pair = self.groups["position"], self.groups["target"]
+            self.groups["position"] = narrowed_to_targets(*pair, sample.tables)
         self.torques = self._take_torques(found)
         self.evidence: dict[ColumnGroup, str] = {}
         self.commands: list[ColumnGroup] = []

@@ -75,6 +75,8 @@ def init(
     choose_torque(guess, effort, robot, options, lambda trial: read_with_draft(trial)[1])
     document, recordings = read_with_draft(guess)
     findings = check_runs(recordings, robot, options)[0]
+    if guess.sample.is_partial:  # A joint may move in the other logs.
+        findings = tuple(own for own in findings if own.kind != "unexcited")
     output.write_text(out, str(document))
-    notes = (*recordings[0].notes, *even_stamp_notes(recordings[0]))
+    notes = (*recordings[0].notes, *(() if rate else even_stamp_notes(recordings[0])))
     return Draft(out, str(document), tuple(document.guesses), notes, findings)

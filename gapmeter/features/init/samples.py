@@ -31,12 +31,14 @@ class Sample:
         paths: The logs that were read.
         first: The tables of the first run, and `tables` those of all.
         sides: For a pair of files, whether each is "commanded" or "measured", and its pattern.
+        is_partial: Whether some of the logs were not read.
     """
 
     paths: list[Path]
     first: list[Table]
     tables: list[Table]
     sides: dict[Path, tuple[str, str]]
+    is_partial: bool
 
     def side(self, table: Table) -> str:
         return self.sides.get(table.path, ("", ""))[0]
@@ -52,7 +54,7 @@ def read_sample(runs: list[Path]) -> Sample:
     if not by_path[0]:
         raise InputError(paths[0], "holds no numbers", "Check that it is the right file")
     first = tables if sides else [t for t in by_path[0] if t.episode == by_path[0][0].episode]
-    return Sample(paths, first, tables, sides)
+    return Sample(paths, first, tables, sides, len(paths) < len(files))
 
 
 def refuse_split_quantities(sample: Sample) -> None:
