@@ -29,6 +29,7 @@ OnShare = Callable[[float], None]
 OUTCOMES = "outcomes.csv"
 # These are as often notes as logs, so their header decides.
 _TEXT = (".txt", ".dat", ".log")
+_ABOUT_THE_FOLDER = re.compile(r"(LICEN[CS]E|COPYING|NOTICE|README)\b")
 _OTHER_SUFFIXES = re.compile(
     r"\.(toml|urdf|xml|ya?ml|md|html|pdf|png|jpe?g|svg|gif|mp4|stl|obj|py|live)"
 )
@@ -194,6 +195,7 @@ def _list_folder(path: Path, mapping: LogMapping, with_outcomes: bool) -> Folder
         entry.name + "/" * entry.is_dir()
         for entry in entries
         if entry not in taken and not _OTHER_SUFFIXES.fullmatch(entry.suffix.lower())
+        if not _ABOUT_THE_FOLDER.match(entry.name)
     ]
     if not logs:
         raise InputError(

@@ -34,12 +34,16 @@ def reworded(note: str, sentence: str) -> str:
 
 
 def notes_of_runs(runs: Sequence[tuple[str, Iterable[str]]]) -> list[str]:
-    """Each note once, after the names of its runs. Many that differ in numbers count as one."""
+    """Each note once, after the names of its runs.
+
+    Many count as one if they differ only in numbers, or have the same field `topic`.
+    """
     alike: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for name, notes in runs:
         for note in notes:
             # A stored recording keeps only its notes' sentences, so kinds cannot group them.
-            alike[re.sub(r"[\d.]+", "", note)][note].append(name)
+            topic = note.fields.get("topic") if isinstance(note, Note) else None
+            alike[topic or re.sub(r"[\d.]+", "", note)][note].append(name)
     merged: list[str] = []
     for variants in alike.values():
         shown = list(variants.items())[: 1 if len(variants) > _MAX_ALIKE else None]

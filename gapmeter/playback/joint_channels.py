@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from gapmeter.core.errors import InputError, suggest
 from gapmeter.core.names import listing
+from gapmeter.core.spelling import command
 from gapmeter.playback.locked_columns import without_locked
 from gapmeter.recordings.recording import JOINT_QUANTITIES, Channel, Recording, split_channel
 from gapmeter.simulators.model.mechanism import Actuator, Mechanism
@@ -49,7 +50,7 @@ def match_joints(recording: Recording, mechanism: Mechanism) -> tuple[JointChann
             raise InputError(
                 where(recording),
                 f"joint {stranger!r} is not in {mechanism.source}. Rename or remove its columns, "
-                "or map them in robot.toml",
+                f"or map them in a robot.toml, which {command('init')} drafts",
                 suggest(stranger, [*lacking, *(own.name for own in mechanism.native_actuators)]),
             )
         notes.append(f"not joints of the model, so left out: {listing(strangers)}")

@@ -4,6 +4,7 @@ import numpy as np
 
 from gapmeter.core.arrays import Flags, Floats
 from gapmeter.core.names import listing
+from gapmeter.core.notes import Note
 from gapmeter.playback.joint_channels import JointChannels
 from gapmeter.recordings.recording import Channel
 from gapmeter.recordings.steps import usual_step
@@ -135,7 +136,10 @@ def measurement_notes(
         "no usable velocity, so the start velocity is estimated from positions": estimated,
     }
     return [
-        f"{text}: {'all joints' if len(joints) == len(channels) > 1 else listing(joints)}"
+        Note(
+            f"{text}: {'all joints' if len(joints) == len(channels) > 1 else listing(joints)}",
+            topic=text,
+        )
         for text, joints in notes.items()
         if joints
     ]

@@ -75,7 +75,7 @@ def _command_notes(run: Recording, robot: Robot | None, options: ReplayOptions) 
 
 def _content_notes(run: Recording, robot: Robot | None) -> list[str]:
     parts = [split_channel(name) for name in run.channels]
-    notes = even_stamp_notes(run)
+    notes = [] if robot and robot.mapping.rate else even_stamp_notes(run)
     if all(quantity != "position" for _, quantity in parts):
         notes.append("it holds no measured state, so no gap can be measured from it")
     if robot:
