@@ -99,8 +99,8 @@ def print_cost() -> None:
     skills, columns = cell.load_skills(), {"object.x": np.linspace(-0.005, 0.005, 100)}
     worlds = [{}] * 40 + [{"friction": cell.OILY}] * 10
     beliefs = [episodes.new_episode(SEED, n, **own).belief for n, own in enumerate(worlds)]
-    gapmeter.plan(beliefs[0], skills, cell.goal)
-    plans = [seconds(gapmeter.plan, belief, skills, cell.goal) for belief in beliefs]
+    gapmeter.plan_skills(beliefs[0], skills, cell.goal)
+    plans = [seconds(gapmeter.plan_skills, belief, skills, cell.goal) for belief in beliefs]
     trials = min(seconds(motion.run_trials, skills[1].policy, "pick", columns) for _ in range(3))
     print(
         f"> A plan takes ~{np.mean(plans[:40]) / trials:.2f} times the CPU time of 100 trials of "

@@ -27,6 +27,7 @@ SCORING = {
 REPLAY = {
     "sim": one(str, "--sim", ENGINES, "The engine; by default mujoco.", SIMULATION),
     "base": one(str, "--base", "fixed|free", "Hold the base, or let it float.", SIMULATION),
+    "hung": many(str, "--hung", "GLOB", "Hold a free base in the runs so named.", SIMULATION),
     "window": one(
         float, "--window", "SECONDS", "Restart from the measured state this often.", SIMULATION
     ),
@@ -48,10 +49,9 @@ SIGNAL = {
     "signal": word(
         "--signal", "position|torque|both", "What to compare; torque if a log has no commands."
     ),
-    "cutoff": one(float, "--cutoff", "HZ", "Of the torques' filter; by default it suits each run."),
+    "cutoff": one(float, "--cutoff", "Hz", "Of the torques' filter; by default it suits each run."),
 }
 FRAMES = {"frames": many(str, "--frame", "NAME", "Also give this link's or site's error, in mm.")}
-HUNG = {"hung": many(str, "--hung", "GLOB", "Hold a free base in the runs so named.", SIMULATION)}
 BASE = only(REPLAY, "base")
 STEPPING = only(REPLAY, "timestep", "workers", "scheduler")
 SEVERAL_ENGINES = {"sim": many(str, "--sim", ENGINES, "By default mujoco.", SIMULATION)}

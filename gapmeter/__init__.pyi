@@ -37,8 +37,8 @@ from .features.payload.run import payload as payload
 from .features.planning.belief import Belief as Belief
 from .features.planning.executor import Executor as Executor
 from .features.planning.observer import Observer as Observer
-from .features.planning.search import Plan as Plan
-from .features.planning.search import plan as plan
+from .features.planning.search import SkillPlan as SkillPlan
+from .features.planning.search import plan_skills as plan_skills
 from .features.planning.skill import Skill as Skill
 from .features.policy_inputs import load_policy as load_policy
 from .features.preflight.result import Preflight as Preflight

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gapmeter import Belief, Executor, InputError, Observer, Skill, plan
+from gapmeter import Belief, Executor, InputError, Observer, Skill, plan_skills
 
 
 class Uniform:
@@ -53,7 +53,7 @@ def shuffled(low, high, size=4000):
 
 
 def test_a_narrow_belief_acts_at_once_with_the_gaussian_chance():
-    found = plan(gaussian(0.5), [LOOK, grasp()], done)
+    found = plan_skills(gaussian(0.5), [LOOK, grasp()], done)
     assert found.steps == ("grasp",)
     assert found.chance == pytest.approx(2 * stats.norm.cdf(2) - 1, abs=0.002)
     assert str(found) == "The plan is grasp, with a chance of 95%."
@@ -65,7 +65,7 @@ def test_a_wide_belief_looks_as_often_as_a_kalman_filter_needs(noise, looks):
         return 2 * stats.norm.cdf(np.sqrt(1 / 2**2 + count / noise**2)) - 1
 
     assert chance(looks - 1) < 0.89 and chance(looks) > 0.92
-    found = plan(gaussian(2), [grasp(), Observer("look", LOOK.measure, [noise])], done)
+    found = plan_skills(gaussian(2), [grasp(), Observer("look", LOOK.measure, [noise])], done)
     assert found.steps == ("look",) * looks + ("grasp",)
     assert found.chance == pytest.approx(chance(looks), abs=0.015)
 
@@ -81,20 +81,20 @@ def test_a_wide_belief_looks_as_often_as_a_kalman_filter_needs(noise, looks):
     ],
 )
 def test_a_refusal_names_what_is_in_the_way(values, skills, reason, blame):
-    found = plan(gaussian(2, **values), skills, done, max_steps=3)
+    found = plan_skills(gaussian(2, **values), skills, done, max_steps=3)
     assert (found.is_safe, found.steps, found.reason, found.blame) == (False, (), reason, blame)
     assert (blame or "goal") in str(found)
 
 
 def test_without_the_density_test_the_value_is_trusted_anywhere():
-    assert plan(gaussian(0.3, mass=5), [grasp(min_density=0)], done).is_safe
+    assert plan_skills(gaussian(0.3, mass=5), [grasp(min_density=0)], done).is_safe
 
 
 def test_a_reading_that_leaves_few_particles_does_not_pass_for_certainty():
     """Each reading singles out one particle, and with it a friction that nothing has measured."""
     sharp = Observer("look", LOOK.measure, [1e-7])
     belief = gaussian(2, friction=shuffled(0.1, 0.5))
-    assert plan(belief, [sharp, grasp()], done, max_steps=2).reason == "few particles"
+    assert plan_skills(belief, [sharp, grasp()], done, max_steps=2).reason == "few particles"
 
 
 def test_the_confidence_is_for_the_whole_plan():
@@ -109,15 +109,15 @@ def test_the_confidence_is_for_the_whole_plan():
         )
 
     belief, skills = Belief({"done": -1}, exact=True), [step(-1), step(0)]
-    refusal = plan(belief, skills, done)
+    refusal = plan_skills(belief, skills, done)
     assert (refusal.reason, refusal.blocked) == ("risky", "step 0")
-    assert plan(belief, skills, done, confidence=0.85).chance == pytest.approx(0.93**2)
+    assert plan_skills(belief, skills, done, confidence=0.85).chance == pytest.approx(0.93**2)
 
 
 def test_particles_on_a_grid_are_not_thinned_to_one_column():
     belief = Belief({"x": 0, "friction": np.tile([0.2, 0.6], 4096), "mass": 1, "done": 0})
     for seed in range(4):
-        found = plan(belief, [grasp()], done, confidence=0.4, max_steps=1, seed=seed)
+        found = plan_skills(belief, [grasp()], done, confidence=0.4, max_steps=1, seed=seed)
         assert found.chance == pytest.approx(0.5, abs=0.03)
 
 
@@ -198,7 +198,7 @@ def test_on_small_problems_the_plan_is_that_of_an_exhaustive_search():
             if best := {own: pair for own, pair in odds.items() if pair[0]}:
                 break
         belief = Belief({"h": range(4), "stage": 0}, exact=True)
-        found = plan(belief, *as_skills(acts, looks), max_steps=4, seed=seed)
+        found = plan_skills(belief, *as_skills(acts, looks), max_steps=4, seed=seed)
         lengths[len(found.steps)] += 1
         assert found.is_safe == bool(best)
         if best:
@@ -245,12 +245,18 @@ def test_a_reading_that_no_particle_explains_stops_the_executor():
         (lambda: Belief({"x": [1, np.nan]}), "finite"),
         (lambda: Belief({"x": [1, 2]}, [0, 0]), "all zero"),
         (lambda: Belief({"x": []}), "0 particles"),
-        (lambda: plan(Belief({"x": 0, "done": 0}), [grasp()], done), "has no 'friction'"),
-        (lambda: plan(gaussian(1), [grasp(), grasp()], done), "share a name"),
-        (lambda: plan(gaussian(1), [grasp()], done, confidence=90), "between 0 and 1"),
-        (lambda: plan(gaussian(2), [Observer("o", LOOK.measure, [1, 1])], done), "no list of 2"),
-        (lambda: plan(gaussian(1), [grasp()], lambda belief: belief["x"]), "not True or False"),
-        (lambda: plan(gaussian(1), [grasp()], "done"), "the goal"),
+        (lambda: plan_skills(Belief({"x": 0, "done": 0}), [grasp()], done), "has no 'friction'"),
+        (lambda: plan_skills(gaussian(1), [grasp(), grasp()], done), "share a name"),
+        (lambda: plan_skills(gaussian(1), [grasp()], done, confidence=90), "between 0 and 1"),
+        (
+            lambda: plan_skills(gaussian(2), [Observer("o", LOOK.measure, [1, 1])], done),
+            "no list of 2",
+        ),
+        (
+            lambda: plan_skills(gaussian(1), [grasp()], lambda belief: belief["x"]),
+            "not True or False",
+        ),
+        (lambda: plan_skills(gaussian(1), [grasp()], "done"), "the goal"),
         (lambda: Executor(gaussian(2), [LOOK, grasp()], done).tell(True), "a skill that acts"),
         (lambda: Executor(gaussian(2), [LOOK, grasp()], done).tell([1, 2]), "2 numbers"),
         (lambda: Executor(gaussian(0.1), [grasp()], done).tell("no"), "True or False"),

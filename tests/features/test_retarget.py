@@ -64,7 +64,7 @@ def test_the_unit_changes_nothing_and_free_knees_bend_backwards(retarget):
 def test_it_finds_legs_in_any_order_and_takes_points_by_number(retarget):
     roles = [f"{leg}_{'shoulder' if leg[0] == 'F' else 'hip'}" for leg in dog.LEGS]
     point = {role: n for n, role in enumerate(roles + [f"{leg}_toe" for leg in dog.LEGS])}
-    options = {"point": point, "rate": dog.RATE, "start": 0.5, "end": 1.5, "scale": 1}
+    options = {"points": point, "rate": dog.RATE, "start": 0.5, "end": 1.5, "scale": 1}
     result = retarget(dog.table(header=False), robot=dog.robot(hips=dog.HIPS[::-1]), **options)
     assert [leg.joints[-1] for leg in result.legs] == ["knee3", "knee2", "knee1", "knee0"]
     assert result.angles[:, :0:-3] == pytest.approx(dog.angles()[1][50:151], abs=0.06)
@@ -109,7 +109,7 @@ def uphill(cells):
         ("a.csv", lambda: dog.table(np.diag([1, -1, 1])), {}, "left-handed"),
         ("a.csv", lambda: dog.table(legs="abcd"), {}, "no point's name says FR_shoulder"),
         ("a.csv", lambda: dog.table(header=False), {}, "no column `time`"),
-        ("a.csv", dog.table, {"point": {"FL_toe": "FL_pow"}}, "Did you mean 'FL_paw'"),
+        ("a.csv", dog.table, {"points": {"FL_toe": "FL_pow"}}, "Did you mean 'FL_paw'"),
         ("a.csv", dog.table, {"start": 3}, "1 frames in that stretch"),
         ("a.csv", dog.table, {"end": 200}, "ends at 2.00 s"),
         ("a.csv", lambda: with_cells(lambda c: c[50, 13:16].fill(np.nan)), {}, "line 52"),

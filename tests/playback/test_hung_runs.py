@@ -42,6 +42,13 @@ def test_each_run_is_replayed_as_it_was_held(tmp_path, way):
     assert hung.rmse < 1e-4 and hung.base.rotation_rmse is None
 
 
+def test_an_export_is_told_of_hung_runs_as_a_gap_is(tmp_path):
+    runs, out = [walk(), rigs.recording(clamped(), "chirp")], tmp_path / "out.xml"
+    options = {"params": TRUE_VALUES, "hung": "chirp", "window": 0.2}
+    result = gapmeter.export(robot(tmp_path), runs, to="mjcf", out=out, **options)
+    assert result.train.full.rmse < 1e-4
+
+
 def test_runs_that_all_hung_need_no_floating_base(tmp_path):
     file = robot(tmp_path, 'base = "free"\nhung = "*"')
     gap = gapmeter.gap(file, rigs.recording(clamped()), params=TRUE_VALUES)

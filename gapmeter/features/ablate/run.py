@@ -66,6 +66,7 @@ def ablate(
     kp: float | None = None,
     kd: float | None = None,
     timestep: float | None = None,
+    hung: Globs = (),
     allow: Globs = (),
     workers: int | None = None,
     scheduler: str | None = None,

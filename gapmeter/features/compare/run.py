@@ -64,6 +64,7 @@ def compare(
     kp: float | None = None,
     kd: float | None = None,
     timestep: float | None = None,
+    hung: Globs = (),
     allow: Globs = (),
     workers: int | None = None,
     scheduler: str | None = None,

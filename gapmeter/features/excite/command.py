@@ -33,17 +33,29 @@ _STAGES = {
         "kp": one(float, "--kp", "N·m/rad", "The stiffness to command."),
         "kd": one(float, "--kd", "N·m·s/rad", "The damping gain to command."),
         "signal": word(
-            "--signal", "position|torque", "What to fit; torque needs no gains.", _MOTION
+            "--signal", "position|torque", "What a fit will compare; by default position.", _MOTION
         ),
         "kind": word("--kind", "chirp|multisine|steps", "By default a chirp.", _MOTION),
         "replay": one(Path, "--replay", "RUN", "Repeat an earlier run's commands.", _MOTION),
         "optimise": Optimise,
         "free": many(str, "--free", "GLOB", "The parameters to design for.", _MOTION),
         "joints": many(str, "--joints", "GLOB", "Move only these.", _MOTION),
-        "amplitude": one(float, "--amplitude", "rad", "At most; 0.5, or for torque 1.5.", LIMITS),
-        "max_frequency": one(float, "--max-frequency", "Hz", "5, or for torque 1.", LIMITS),
-        "max_acceleration": one(float, "--max-acceleration", "rad/s²", "For torque.", LIMITS),
-        "floor": one(float, "--floor", "m", "Its height, for torque; else the base's.", LIMITS),
+        "amplitude": one(
+            float, "--amplitude", "rad", "At most; by default 0.5, or 1.5 for torque.", LIMITS
+        ),
+        "max_frequency": one(
+            float, "--max-frequency", "Hz", "By default 5, or 1 for torque.", LIMITS
+        ),
+        "max_acceleration": one(
+            float, "--max-acceleration", "rad/s²", "With --signal torque.", LIMITS
+        ),
+        "floor": one(
+            float,
+            "--floor",
+            "m",
+            "Its height, with --signal torque; by default the base's.",
+            LIMITS,
+        ),
     },
     LIMITED,
     groups.SEED,

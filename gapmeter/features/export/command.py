@@ -19,12 +19,19 @@ from gapmeter.cli.terminal import present
     groups.SIGNAL,
     kp=one(float, "--kp", "N·m/rad", "Stiffness, where the runs differ or hold none."),
     kd=one(float, "--kd", "N·m·s/rad", "Damping gain, where the runs differ or hold none."),
-    ranges=one(Path, "--ranges", "PATH", "For a trainer: what `randomize` wrote, or conditions."),
+    ranges=one(
+        Path,
+        "--ranges",
+        "FILE",
+        "For mjlab or Isaac Lab: conditions, or the folder of `randomize`.",
+    ),
     exact_delay=switch("--exact-delay", "Write delay buffers, though a keyframe cannot fill them."),
 )
 def export(
     robot: options.RobotFile,
-    params: Annotated[Path, option("--params", "FILE", "Parameters, such as a fit's params.toml.")],
+    params: Annotated[
+        Path, option("--params", "FILE", "Parameters, such as a fit's params.toml or folder.")
+    ],
     to: Annotated[str, option("--to", "mjcf|urdf|isaaclab|mjlab", "The format to write.")],
     out: Annotated[Path, option("--out", "FILE", "The file to write.")],
     runs: Annotated[

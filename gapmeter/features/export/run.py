@@ -74,6 +74,7 @@ def export(
     kp: float | None = None,
     kd: float | None = None,
     timestep: float | None = None,
+    hung: Globs = (),
     allow: Globs = (),
     workers: int | None = None,
     scheduler: str | None = None,

@@ -38,7 +38,6 @@ _LEARNING_STAGES = {
     groups.REPLAY,
     groups.SIGNAL,
     groups.FRAMES,
-    groups.HUNG,
     params=one(Path, "--params", "FILE", "Values to start from."),
     search=switch("--no-search", "Least squares alone.", FITTING),
     polish=switch("--no-polish", "Nevergrad alone.", FITTING),

@@ -30,7 +30,6 @@ _MAX_RMSE = _EXIT_IF.format("the RMSE", ": effort= is the torques")
     groups.REPLAY,
     groups.SIGNAL,
     groups.FRAMES,
-    groups.HUNG,
     tolerance=one(float, "--tolerance", "Δ", "Report the time until Δ(T) passes this."),
     task=one(Path, "--task", "FILE", "Judge each run and its replay by this task."),
     coverage=one(float, "--coverage", "SHARE", "Of the bound on the next run; by default 0.9."),

@@ -20,7 +20,7 @@ _STAGES = {
     only(groups.REPLAY, "base", "start", "end", "joints", "allow"),
     without=many(Path, "--without", "RUN", "One or more runs of the arm without the payload."),
     frame=one(str, "--frame", "NAME", "The link or site that bears it; by default the tip."),
-    mass=one(float, "--mass", "KG", "Its known mass, by which to find the torque constants."),
+    mass=one(float, "--mass", "kg", "Its known mass, by which to find the torque constants."),
     params=one(Path, "--params", "FILE", "A fit of the bare arm, which can replace --without."),
 )
 def payload(

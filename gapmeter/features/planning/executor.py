@@ -10,14 +10,14 @@ from gapmeter.core.errors import InputError
 from gapmeter.features.planning.belief import Belief
 from gapmeter.features.planning.lookahead import Branch, Outlook
 from gapmeter.features.planning.observer import Observer
-from gapmeter.features.planning.search import Plan, search
+from gapmeter.features.planning.search import SkillPlan, search
 from gapmeter.features.planning.skill import Skill, Test
 
 
 class Executor:
     """`ask` names the next skill. You run it, in a simulator or on a robot, and `tell` the result.
 
-    The arguments are those of `plan`. `max_steps` limits the whole episode.
+    The arguments are those of `plan_skills`. `max_steps` limits the whole episode.
 
     Attributes:
         status: "running", and in the end "done", "failed", "declined" if there is no safe plan, or
@@ -43,7 +43,7 @@ class Executor:
             check_count("seed", seed, 0),
         )
         self.status, self._has_acted = "running", False
-        self.plans: list[Plan] = []
+        self.plans: list[SkillPlan] = []
         self.steps: list[str] = []
         self._plan_from(belief)
 

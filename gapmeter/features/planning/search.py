@@ -28,7 +28,7 @@ _WHY = {
 
 
 @dataclass(frozen=True)
-class Plan:
+class SkillPlan:
     """The shortest safe plan, or why there is none. `print` gives it as a sentence.
 
     Attributes:
@@ -65,7 +65,7 @@ class Plan:
         return f"{sentence}."
 
 
-def plan(
+def plan_skills(
     belief: Belief,
     skills: Sequence[Skill | Observer],
     goal: Test,
@@ -73,7 +73,7 @@ def plan(
     confidence: float = 0.9,
     max_steps: int = 5,
     seed: int = 0,
-) -> Plan:
+) -> SkillPlan:
     """Find the shortest sequence of skills that reaches the goal at a confidence.
 
     Of equally short ones it takes the likeliest.
@@ -85,7 +85,9 @@ def plan(
     return search(Outlook(confidence, [Branch(belief)]), skills, goal, max_steps, seed)
 
 
-def search(start: Outlook, skills: Sequence[Step], goal: Test, max_steps: int, seed: int) -> Plan:
+def search(
+    start: Outlook, skills: Sequence[Step], goal: Test, max_steps: int, seed: int
+) -> SkillPlan:
     _check_problem(start.branches[0].belief, skills, start.confidence)
     check_count("max_steps", max_steps, 0)
     random, tried = np.random.default_rng(check_count("seed", seed, 0)), 0
@@ -93,7 +95,7 @@ def search(start: Outlook, skills: Sequence[Step], goal: Test, max_steps: int, s
     while level:
         if found := [(odds, own) for own in level if (odds := own.odds(goal))]:
             (go, chance), best = max(found, key=lambda pair: pair[0][0] * pair[0][1])
-            return Plan("safe", tuple(step.name for step in best.steps), chance, go)
+            return SkillPlan("safe", tuple(step.name for step in best.steps), chance, go)
         parents, level = [own for own in level if len(own.steps) < max_steps], []
         for parent, step in ((own, step) for own in parents for step in skills if own.allows(step)):
             if (tried := tried + 1) > MAX_SEQUENCES:
@@ -105,7 +107,7 @@ def search(start: Outlook, skills: Sequence[Step], goal: Test, max_steps: int, s
                 level.append(child)
             elif child.blocked and isinstance(step, Skill) and step.effect(child.blocked.belief):
                 blocked = [max([*blocked, child], key=partial(_progress, goal))]
-    return _refusal(blocked[0], random) if blocked else Plan("unreachable")
+    return _refusal(blocked[0], random) if blocked else SkillPlan("unreachable")
 
 
 def _check_problem(belief: Belief, skills: Sequence[Step], confidence: float) -> None:
@@ -132,15 +134,15 @@ def _progress(goal: Test, outlook: Outlook) -> tuple[bool, int, int]:
     return bool(would_finish), len({step.name for step in outlook.steps} - looks), len(looks)
 
 
-def _refusal(outlook: Outlook, random: np.random.Generator) -> Plan:
+def _refusal(outlook: Outlook, random: np.random.Generator) -> SkillPlan:
     (skill, belief), needed = _blocked(outlook), outlook.confidence
     if belief.mean(allowed(skill, belief)) < needed:
-        return Plan("unready", blocked=skill.name)
+        return SkillPlan("unready", blocked=skill.name)
     if (alone := belief.mean(*skill.chances(belief))) >= needed:
         reason = "risky" if alone * trust(belief) >= needed else "few particles"
-        return Plan(reason, blocked=skill.name)
+        return SkillPlan(reason, blocked=skill.name)
     reason, blame = Diagnosis(skill, belief, random).reason_and_blame(needed)
-    return Plan(reason, blocked=skill.name, blame=blame)
+    return SkillPlan(reason, blocked=skill.name, blame=blame)
 
 
 def _percent(share: float) -> str:

@@ -6,7 +6,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.features.planning.belief import Belief
 from gapmeter.features.planning.blame import Diagnosis
 from gapmeter.features.planning.observer import Observer
-from gapmeter.features.planning.search import plan
+from gapmeter.features.planning.search import plan_skills
 from gapmeter.features.planning.skill import Skill, flow_and_value
 from gapmeter.features.preflight.posterior import Posterior
 from gapmeter.features.preflight.result import GO, NO_GO, RECORD_MORE, Marginal
@@ -84,7 +84,9 @@ class Prediction:
     def _has_plan(self, looks: list[Observer], needed: float) -> bool:
         skills: list[Skill | Observer] = [*looks, self._skill]
         steps = len(skills)
-        found = plan(self._belief, skills, lambda b: b[_DONE], confidence=needed, max_steps=steps)
+        found = plan_skills(
+            self._belief, skills, lambda b: b[_DONE], confidence=needed, max_steps=steps
+        )
         return found.is_safe
 
 

@@ -40,6 +40,7 @@ def preflight(
     kp: float | None = None,
     kd: float | None = None,
     timestep: float | None = None,
+    hung: Globs = (),
     allow: Globs = (),
     seed: int = 0,
     workers: int | None = None,

@@ -52,6 +52,7 @@ def randomize(
     kp: float | None = None,
     kd: float | None = None,
     timestep: float | None = None,
+    hung: Globs = (),
     allow: Globs = (),
     workers: int | None = None,
     scheduler: str | None = None,

@@ -29,7 +29,7 @@ def retarget(
     robot: options.RobotFile,
     capture: CaptureFile,
     out: Annotated[Path | None, option("--out", "CLIP.json", "The file to write.")] = None,
-    point: Annotated[
+    points: Annotated[
         list[str] | None,
         option("--point", "LANDMARK=NAME", "The capture's point for, say, FL_toe. Repeatable."),
     ] = None,
@@ -42,6 +42,6 @@ def retarget(
 
     Example: gapmeter retarget go1.xml dog.bvh --start 1 --end 4 --out walk.json
     """
-    keywords["point"] = parse_pairs("--point", point, int | str)
+    keywords["points"] = parse_pairs("--point", points, int | str)
     result = gapmeter.retarget(robot, capture, out=out, overwrite=overwrite, **keywords)
     present(result, as_json, report, overwrite, [out])

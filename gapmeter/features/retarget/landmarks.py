@@ -62,12 +62,14 @@ def find_animal(capture: Capture, stated: Mapping[str, str]) -> Animal:
     """Unless stated, the neck lies between the shoulders and the pelvis between the hips."""
     for role, name in stated.items():
         if role not in (roles := (*HIPS, *TOES, *TRUNK)):
-            raise InputError(option("point"), f"{role!r} is no landmark", suggest(role, roles))
+            raise InputError(
+                option("points", flag="point"), f"{role!r} is no landmark", suggest(role, roles)
+            )
         if name not in capture.names:
             raise InputError(capture.path, f"has no point {name!r}", suggest(name, capture.names))
     names = _guesses(capture) | dict(stated)
     if missing := [role for role in (*HIPS, *TOES) if role not in names]:
-        cure = f"Name each, as in {option('point', f'{missing[0]}=NAME')}"
+        cure = f"Name each, as in {option('points', f'{missing[0]}=NAME', flag='point')}"
         cure += f", from {listing(capture.names, 12)}"
         raise InputError(capture.path, f"no point's name says {listing(missing, 8)}", cure)
     paths = {role: capture.points[:, capture.names.index(name)] for role, name in names.items()}
@@ -112,7 +114,7 @@ def _guesses(capture: Capture) -> dict[str, str]:
 def _check_anatomy(capture: Capture, animal: Animal) -> None:
     forward = animal.spine[:, 0] - animal.spine[:, 1]
     left = np.cross([0, 0, 1], forward)
-    cure = f"Name the right ones with {option('point')}"
+    cure = f"Name the right ones with {option('points', flag='point')}"
     for roles, paths in ((HIPS, animal.hips), (TOES, animal.toes)):
         for first, second, axis in ((0, 2, forward), (1, 3, forward), (1, 0, left), (3, 2, left)):
             if np.median(((paths[:, first] - paths[:, second]) * axis).sum(axis=1)) <= 0:

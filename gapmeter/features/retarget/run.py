@@ -43,7 +43,7 @@ def retarget(
     *,
     start: float = 0.0,
     end: float | None = None,
-    point: Mapping[str, str | int] | None = None,
+    points: Mapping[str, str | int] | None = None,
     rate: float | None = None,
     scale: float | None = None,
     out: PathLike | None = None,
@@ -53,7 +53,7 @@ def retarget(
 
     Args:
         start: With `end`, the stretch to take, in seconds from the capture's first frame.
-        point: The capture's point for a landmark, such as `{"FL_toe": "LeftPaw"}`.
+        points: The capture's point for a landmark, such as `{"FL_toe": "LeftPaw"}`.
         rate: The frames a second of a table that has no column `time`.
         scale: The robot's metres for one unit of the capture; by default what its legs reach.
         out: A .json file for the clip.
@@ -66,7 +66,7 @@ def retarget(
         output.check(check_suffix(Path(out), (".json",)))
     loaded = load_robot(robot, base="free")
     quadruped, read = find_quadruped(loaded.mechanism), read_capture(Path(capture), rate)
-    animal = find_animal(read, {role: str(name) for role, name in (point or {}).items()})
+    animal = find_animal(read, {role: str(name) for role, name in (points or {}).items()})
     animal, skipped = _without_rest_pose(animal)
     frames = _stretch(read, animal, skipped, start, end)
     stance = find_stance(animal, read.rate, read.path)
