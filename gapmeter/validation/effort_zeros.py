@@ -23,12 +23,17 @@ from gapmeter.validation.views import channels_of
 
 _TURNS = np.radians([90, -90, 180])
 _ROWS = 80
-# A second turned joint must leave at most this share of the first one's squared misfit.
-_SECOND = 0.5
+# A turn must leave at most this share of the squared misfit that a simpler cure leaves.
+_BETTER = 0.5
 
 
-def zero_finding(arm: list[JointTorques], values: LaneValues, stops: bool) -> Finding | None:
-    """If one or two turned zeros explain the efforts that no arm like the model could need."""
+def zero_finding(
+    arm: list[JointTorques], values: LaneValues, rival: float, stops: bool
+) -> Finding | None:
+    """If one or two turned zeros explain the efforts that no arm like the model could need.
+
+    `rival` is the cost that is left if the efforts themselves are corrected instead.
+    """
     run, before = arm[0].joint.run, nearest(arm).misfits
     hinges = [own.joint for own in arm if not own.joint.is_slider]
     axes = np.eye(len(run.mechanism.joints))[[joint.place for joint in hinges]]
@@ -37,13 +42,14 @@ def zero_finding(arm: list[JointTorques], values: LaneValues, stops: bool) -> Fi
     twos = [a[:, None] + b for n, a in enumerate(ones) for b in ones[n + 1 : n + 3]]
     found = []
     for turns in (np.reshape(own, (-1, axes.shape[1])) for own in (ones, twos) if len(own)):
-        turn = turns[sum(_gravity_misfits(own, turns) for own in arm).argmin()]
+        turn = turns[np.sum([_gravity_misfits(own, turns) for own in arm], axis=0).argmin()]
         turned = arms_of(run, {**values, "encoder_offset": values["encoder_offset"] - turn})
         found.append((turn, nearest(next(x for x in turned if x[0].joint is arm[0].joint))))
     if not found:
         return None
-    turn, after = found[-1 if found[-1][1].cost < _SECOND * found[0][1].cost else 0]
-    if (after.misfits > np.where(before < SUSPECT, SUSPECT, CURED * before.clip(0, 1))).any():
+    turn, after = found[-1 if found[-1][1].cost < _BETTER * found[0][1].cost else 0]
+    allowed = np.where(before < SUSPECT, SUSPECT, CURED * before.clip(0, 1))
+    if after.cost > _BETTER * rival or (after.misfits > allowed).any():
         return None
     joints = [joint for joint in hinges if turn[joint.place]]
     moves = (f"{own.name}'s zero is {np.degrees(turn[own.place]):+.0f}°" for own in joints)

@@ -92,15 +92,21 @@ def effort_findings(run: RunView, given: Given, is_motion_sound: bool) -> Iterat
             if fault := _fault(suspect, sound, scale, suspect in overloaded):
                 channels = suspect.joint.channels("effort")
                 faults[suspect] = Finding(fault[0], channels, *fault[1:], is_scored)
-        is_open = sound != arm and not unscaled and not _agree(_corrected(arm, faults))
-        zero = zero_finding(arm, values, is_scored) if is_open else None
+        corrected, zero = _corrected(arm, faults), None
+        if sound != arm and not unscaled and not _agree(corrected):
+            rival = min(nearest(own).cost for own in (corrected, [*map(_negated, arm)]))
+            zero = zero_finding(arm, values, rival, is_scored)
         yield from [zero] if zero else faults.values()
 
 
 def _corrected(arm: list[JointTorques], faults: dict[JointTorques, Finding]) -> list[JointTorques]:
     """With the signs put right, and without the efforts of a wrong scale."""
-    negated = [replace(own, effort=-own.effort) for own in faults if faults[own].kind == "sign"]
+    negated = [_negated(own) for own in faults if faults[own].kind == "sign"]
     return [*(own for own in arm if own not in faults), *negated]
+
+
+def _negated(torques: JointTorques) -> JointTorques:
+    return replace(torques, effort=-torques.effort)
 
 
 def _agree(joints: list[JointTorques]) -> bool:
