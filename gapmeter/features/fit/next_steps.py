@@ -53,7 +53,8 @@ def _steps(fit: Fit, train: Replayer, call: Call, params: str) -> Iterator[Step]
         runs = call.given.get("holdout", call.given["runs"])
         joints = list(verdict.worse_joints) or call.given.get("joints")
         command = call.then("gap", runs=runs, params=params, joints=joints, **page("gap"))
-        yield Step(f"See {'where it diverges' if diverges else 'why they got worse'}.", command)
+        worse = f"where {listing(verdict.worse_joints, _MAX_NAMED)} got worse"
+        yield Step(f"See {'where it diverges' if diverges else worse}.", command)
     if verdict.outliers:
         odd = parameters_in_words(item.parameter for item in verdict.outliers)
         yield Step(f"Check the robot for wear or damage, as like parts differ in {odd}.")
@@ -61,6 +62,10 @@ def _steps(fit: Fit, train: Replayer, call: Call, params: str) -> Iterator[Step]
     if is_stuck and not fit.terms and call.given.keys() & {"free", "space", "model_choice"}:
         command = call.then("fit", free=None, space=None, model_choice=None, out=again)
         yield Step("Let the fit choose its own terms, as it may lack one.", command)
+    elif verdict.missing_physics and (residuals := fit.residuals):
+        joint = max(residuals.joints, key=lambda name: residuals.joints[name].rmse)
+        command = call.then("gap", params=params, joints=joint, **page("gap"))
+        yield Step(f"See the error that is left in {joint}, to find what the model lacks.", command)
     if bounded := _on_bounds(fit):
         yield Step(
             f"Check the model, or widen the range in a file for {option('space')}: the search "

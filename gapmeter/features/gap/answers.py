@@ -40,7 +40,7 @@ def where_from(gap: Gap) -> list[str]:
             "The replay has no policy to balance the robot, so any model soon tips over or loses "
             "its way. These figures measure that, and not the model."
         )
-        return [fall, *_suspects(gap)]
+        return [fall, *_suspects(gap, "Apart from that, the")]
     if is_closed(gap):
         return ["The model follows these runs all but exactly."]
     if not is_the_models(gap):
@@ -70,15 +70,15 @@ def is_the_models(gap: Gap) -> bool:
     return gap.main is gap.effort or gap.sources is None or gap.sources.main == "model"
 
 
-def _suspects(gap: Gap) -> list[str]:
+def _suspects(gap: Gap, opening: str = "The") -> list[str]:
     if gap.suspects is None:
         return []
     if not gap.suspects:
         return ["No one kind of parameter, such as friction, mass or delay, removes much of it."]
     first, *others = gap.suspects
     text = (
-        f"The main suspect is {suspect_name(first)} in the model. In short windows, that explains "
-        f"{percent(first.share)} of the squared error."
+        f"{opening} main suspect is {suspect_name(first)} in the model. In short windows, that "
+        f"explains {percent(first.share)} of the squared error."
     )
     rivals = [
         f"{suspect_name(own)} ({percent(own.share)})"
