@@ -2,13 +2,14 @@
 
 import inspect
 import itertools
-import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from gapmeter.core.spelling import Step, Variable, in_a_shell, whole_command
 from gapmeter.recordings.findings import Finding
@@ -77,9 +78,9 @@ def _written(name: str, value: object) -> object:
     if isinstance(value, list | tuple) and all(isinstance(x, str | os.PathLike) for x in value):
         items = [_written(name, item) for item in (_as_folder(value) if name in _PATHS else value)]
         return items[0] if len(items) == 1 else items
-    if isinstance(value, numbers.Real):
-        return value if isinstance(value, int) else float(value)
-    return None if value is None else Variable(name)
+    if isinstance(value, np.generic):
+        return value.item()
+    return value if value is None or isinstance(value, int | float) else Variable(name)
 
 
 def _as_folder(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:

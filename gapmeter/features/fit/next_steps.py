@@ -42,7 +42,7 @@ def with_next_steps(fit: Fit, train: Replayer, call: Call) -> Fit:
 
 
 def _steps(fit: Fit, train: Replayer, call: Call, params: str) -> Iterator[Step]:
-    verdict, again = fit.verdict, unused_name(f"{call.given.get('out', 'fitted')}-next")
+    verdict, again = fit.verdict, unused_name(f"{Path(call.given.get('out', 'fitted'))}-next")
     yield from fault_steps(fit.findings, call)
     if verdict.is_provisional:
         yield Step("Fit again, with no limit on the budget.", call.then("fit", out=again))
