@@ -147,7 +147,11 @@ def log(
         own("deadband"),
         own("gravity_compensation")[0],
     )
-    most = own("integral_limit", np.inf)
+    most, limit, strength = (
+        own("integral_limit", np.inf),
+        own("torque_limit", np.inf),
+        own("strength", 1),
+    )
     data.qpos[:], filtered, integral = targets[0], targets[0], np.zeros(count)
     positions, steps_a_row = [], round(1 / RATE / STEP)
     for step in range(len(time) * steps_a_row):
@@ -159,7 +163,8 @@ def log(
             error = filtered - data.qpos
             error -= np.minimum(np.maximum(error, -band), band)
             integral = np.minimum(np.maximum(integral + period * STEP * ki * error, -most), most)
-            data.qfrc_applied[:] = kp * error - robot.kd * data.qvel + integral + bias
+            demand = kp * error - robot.kd * data.qvel + integral
+            data.qfrc_applied[:] = strength * np.minimum(np.maximum(demand, -limit), limit) + bias
             if compensates:
                 still.qpos[:] = data.qpos
                 mujoco.mj_forward(stock, still)

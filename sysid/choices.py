@@ -327,7 +327,8 @@ class SpaceBuilder:
         for value in (choice.low, choice.high, choice.start):
             if value is not None:
                 self._layout.check(indices[0], value, choice.where)
-        lows, highs = zip(*map(self.scales.bounds, indices), strict=True)
+        factors = self._proportions(indices) if as_trial else np.ones(len(indices))
+        lows, highs = np.transpose([*map(self.scales.bounds, indices)]) / factors
         low = float(min(lows) if choice.low is None else choice.low)
         high = float(max(highs) if choice.high is None else choice.high)
         if first.kind == "mass" and first.nominal > 0:  # Zero could leave a joint nothing to move.
@@ -344,7 +345,7 @@ class SpaceBuilder:
             )
         start = choice.start
         if start is None:
-            start = float(np.median([self.scales.start(index, as_trial) for index in indices]))
+            start = float(np.median([self.scales.start(i, as_trial) for i in indices] / factors))
         start = float(np.clip(start, low, high))
         mean, deviation = choice.prior or (None, math.inf)
         name = first.name if len(indices) == 1 else choice.pattern
@@ -353,7 +354,7 @@ class SpaceBuilder:
         start = float(np.clip(np.clip(start, prior[0] - reach, prior[0] + reach), low, high))
         kind = self._kinds[first.kind]
         # A limit says nothing of where another might be, and a search may start off the model.
-        own = float(np.median(self._base[indices]))
+        own = float(np.median(self._base[indices] / factors))
         center = own if choice.start is None and not kind.trial and low <= own <= high else start
         spread = math.inf if kind.trial else high - low
         if choice.spread:
@@ -378,7 +379,19 @@ class SpaceBuilder:
             kind.scatter,
             kind.difference,
             sets_scale or choice.has_tails,
+            tuple(factors.tolist()) if (factors != 1).any() else (),
         )
+
+    def _proportions(self, indices: list[int]) -> Floats:
+        """Of each to the first. Joints that share a limit keep the ratios of those they have."""
+        parameters, own = [self._layout.parameters[i] for i in indices], self._base[indices]
+        if parameters[0].kind == "stall_torque":  # It is the torque limit until it is given.
+            limits = self._base[self._layout.of_kind["torque_limit"]][[p.joint for p in parameters]]
+            own = np.where(np.isfinite(own), own, limits)
+        is_stated = (own > 0) & np.isfinite(own) & parameters[0].unlimited
+        own = np.where(is_stated, own, own.max(where=is_stated, initial=0) or 1)
+        proportions: Floats = own / own[0]
+        return proportions
 
     def _pool(self, index: int) -> int:
         parameter = self._layout.parameters[index]

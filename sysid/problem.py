@@ -222,9 +222,9 @@ class FitProblem:
         """The start, with the values that the estimate moved."""
         names, start = list(self.replayer.layout.index), self.start
         moved = {
-            names[index]: float(estimate.point[place])
+            names[index]: factor * float(estimate.point[place])
             for place in estimate.active
-            for index in estimate.space.dimensions[place].indices
+            for index, factor in estimate.space.dimensions[place].factors.items()
         }
         base = estimate.space.base
         switched = {names[i]: float(base[i]) for i in np.flatnonzero(base != self.space.base)}

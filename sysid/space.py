@@ -23,6 +23,7 @@ class Dimension:
         pool: A label that like parts share. They differ by about the share `scatter`.
         difference: How many times the usual finite difference it takes.
         has_tails: Whether the default prior is Student's t, as the model's value may be far off.
+        proportions: Of each tied parameter to the first, unless they are all equal.
     """
 
     name: str
@@ -39,11 +40,20 @@ class Dimension:
     scatter: float = 0.0
     difference: float = 1.0
     has_tails: bool = False
+    proportions: tuple[float, ...] = ()
 
     @property
     def tied_as(self) -> str | None:
-        """The glob under which several parameters share it."""
-        return self.name if len(self.indices) > 1 else None
+        """The glob under which several parameters share one value."""
+        return self.name if len(self.indices) > 1 and not self.proportions else None
+
+    @property
+    def factors(self) -> dict[int, float]:
+        """Each parameter's value over the dimension's, by its place in the vector."""
+        return dict(zip(self.indices, self.proportions or [1.0] * len(self.indices), strict=True))
+
+    def value_in(self, vector: Floats) -> float:
+        return float(np.median(vector[list(self.indices)] / (self.proportions or 1)))
 
     @property
     def knee(self) -> float:
@@ -99,11 +109,11 @@ class Space:
         """(candidates, dimensions) as whole parameter vectors."""
         vectors = np.tile(self.base, (len(points), 1))
         for dimension, values in zip(self.dimensions, points.T, strict=True):
-            vectors[:, dimension.indices] = values[:, None]
+            vectors[:, dimension.indices] = values[:, None] * (dimension.proportions or 1)
         return vectors
 
     def nearest_point(self, vector: Floats) -> Floats:
-        return self.clip(np.array([np.median(vector[list(d.indices)]) for d in self.dimensions]))
+        return self.clip(np.array([item.value_in(vector) for item in self.dimensions]))
 
     def vector(self, point: Floats) -> Floats:
         vector: Floats = self.vectors(point[None])[0]

@@ -117,15 +117,15 @@ def _describe_parameters(
             (*bounds, False) if no_effect else intervals.get(place, (None,) * 3)
         )
         on_bound = "low" if unit < _ON_BOUND else "high" if unit > 1 - _ON_BOUND else None
-        for index in dimension.indices:
+        for index, factor in dimension.factors.items():
             described[layout.parameters[index].name] = FittedParameter(
                 value=float(vector[index]),
-                low=low,
-                high=high,
+                low=low and factor * low,
+                high=high and factor * high,
                 identifiable=identifiable,
                 start=float(space.base[index]),
                 unit=layout.parameters[index].unit,
-                bounds=bounds,
+                bounds=(factor * bounds[0], factor * bounds[1]),
                 on_bound=on_bound if outcome.evaluations and not no_effect else None,
                 no_effect=no_effect if estimate.is_screened else None,
                 tied_as=dimension.tied_as,

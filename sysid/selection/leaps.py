@@ -9,7 +9,15 @@ from gapmeter.core.arrays import Floats
 from gapmeter.playback.replayer import Replayer
 from gapmeter.sysid.optimizers.jacobian import FiniteDifferences, Probe
 from gapmeter.sysid.selection.screening import ModelFit, Screening, dimensions_of
-from gapmeter.sysid.selection.terms import CONTROLLER_RATE, INTEGRAL_LIMIT, Model, Term, without
+from gapmeter.sysid.selection.terms import (
+    CONTROLLER_RATE,
+    INTEGRAL_LIMIT,
+    LIKE_STRENGTH,
+    STRENGTH,
+    Model,
+    Term,
+    without,
+)
 from gapmeter.sysid.space import Space
 
 # A model, and the points to refit it from.
@@ -33,6 +41,14 @@ def without_masses(fit: ModelFit, screening: Screening) -> Iterator[Leap]:
         yield model, screening.start(model)
 
 
+def as_strength(fit: ModelFit, screening: Screening, terms: Sequence[Term]) -> Iterator[Leap]:
+    """Weak motors pass for lower gains, damping and limits, or for heavier links and rotors."""
+    stand_ins = [term for term in fit.model if term.name in LIKE_STRENGTH]
+    for strength in (term for term in terms if term.name == STRENGTH and stand_ins):
+        model = without(fit.model, *stand_ins) | {strength, *(x for x in terms if x.is_plain)}
+        yield model, screening.start(model)
+
+
 def with_limited_integral(
     replayer: Replayer, fit: ModelFit, terms: Sequence[Term]
 ) -> Iterator[Leap]:
@@ -46,7 +62,7 @@ def with_limited_integral(
         vectors[:, of_kind["torque_bias"]] = space.base[of_kind["torque_bias"]]
         vectors[:, of_kind["integral_gain"]] = _INTEGRAL_RATE * replayer.highest("kp")
         limits = np.geomspace(own.high / 50, own.high, _LIMITS)
-        vectors[:, own.indices] = np.tile(limits, 2)[:, None]
+        vectors[:, own.indices] = np.tile(limits, 2)[:, None] * (own.proportions or 1)
         yield model, [space.nearest_point(vector) for vector in vectors]
 
 

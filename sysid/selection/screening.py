@@ -134,8 +134,8 @@ class Screening:
         }
         for term in (term for term in terms if term.is_switch):
             is_on = term in fit.model
-            pairs = ((index, item) for item in term.dimensions for index in item.indices)
-            probes[term] = Probe({i: base[i] if is_on else item.start for i, item in pairs}, 1.0)
+            trial = {i: x.start * own for x in term.dimensions for i, own in x.factors.items()}
+            probes[term] = Probe({i: base[i] if is_on else own for i, own in trial.items()}, 1.0)
         if any(term.halves_step for term in terms):
             probes["step"] = NO_STEP
         self._columns = {key: number for number, key in enumerate([*self._values, *probes])}
@@ -215,7 +215,7 @@ class Screening:
                 forced[columns[term]] = 1
                 continue
             for item in (item for item in term.dimensions if item.indices not in kept):
-                change = np.median(self._base[list(item.indices)]) - self._values[item.indices]
+                change = item.value_in(self._base) - self._values[item.indices]
                 forced[columns[item.indices]] = change / (item.high - item.low)
         if more_halvings := halvings(model) - halvings(self._fit.model):
             forced[columns["step"]] = 1 - 0.5**more_halvings

@@ -144,15 +144,29 @@ class _Selection:
         is_clean = fit.loss < _SMALL_LOSS * self._problem.motion
         for model, starts in chain(
             leaps.without_masses(fit, screening),
+            leaps.as_strength(fit, screening, terms),
             leaps.with_limited_integral(self._problem.replayer, fit, terms),
             leaps.at_exact_rate(fit, terms, is_clean),
         ):
             if model not in self._leaps:
                 self._leaps.add(model)
                 trial = self._refit(model, starts, "choose")
-                if trial and self._beats(trial, fit):
+                if trial and self._beats(trial := self._slimmed(trial, fit), fit):
                     return trial
         return None
+
+    def _slimmed(self, trial: ModelFit, fit: ModelFit) -> ModelFit:
+        """A leap that frees all the plain terms must not lose for those that it does not need."""
+        is_padded = any(term.is_plain for term in trial.model - fit.model)
+        at_best = replace(trial, model=trial.model.difference(self._plain))
+        if not is_padded or self._beats(trial, fit) or not self._beats(at_best, fit):
+            return trial
+        screening = Screening(trial, [x for x in self._terms if x in trial.model], self._base)
+        if not self._problem.budget.allows(screening.differences.evaluations):
+            return trial
+        screening.measure()
+        model = _pruned(trial.model, lambda own: self._score(own, screening.loss(own)))
+        return self._refit(model, screening.start(model), "choose") or trial
 
     def _has_failed(self, term: Term, fit: ModelFit) -> bool:
         return term in self._failed and fit.loss > _RETRY * self._failed[term][0]

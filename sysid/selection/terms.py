@@ -27,8 +27,9 @@ _MASS_SPREAD, _CENTER_SPREAD, _GAIN_SPREAD = 0.1, 0.05, 0.3
 _OFFSET_SPREAD = 0.5
 # A shorter step is a better answer than a value that makes up for a long one.
 _STEP_COST, _MAX_HALVINGS = 0.009, 3
-INTEGRAL_LIMIT, CONTROLLER_RATE = "integral limit", "controller rate"
-_ALL_LINKS = "link masses and inertias"
+INTEGRAL_LIMIT, CONTROLLER_RATE, STRENGTH = "integral limit", "controller rate", "motor strength"
+_ALL_LINKS, _GAIN_SCALES, _TORQUE_LIMIT = "link masses and inertias", "gain scales", "torque limit"
+LIKE_STRENGTH = _ALL_LINKS, _GAIN_SCALES, _TORQUE_LIMIT
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +135,9 @@ def candidate_terms(replayer: Replayer, scored: Flags) -> list[Term]:
     driven = scored & (replayer.highest("enabled") > 0)
     servoed, damped = (driven & (replayer.highest(gain) > 0) for gain in ("kp", "kd"))
     is_pd = replayer.layout.motor == PD
+    # One joint's limit says nothing of a joint for which the model has none.
+    has_limit = driven & np.isfinite(replayer.layout.stock[replayer.layout.of_kind["torque_limit"]])
+    limited = (has_limit if has_limit.any() else driven) & is_pd
 
     def each(joints: Flags, kind: str, spread: float | None = None) -> list[Selection]:
         return [joint_selection(replayer, Choice(_glob(kind), spread=spread), joints)]
@@ -157,14 +161,12 @@ def candidate_terms(replayer: Replayer, scored: Flags) -> list[Term]:
         Term("target rate limit", shared(servoed, "target_rate_limit")),
         # It acts much like less armature, less damping and more delay, and is the simpler answer.
         Term(CONTROLLER_RATE, shared(servoed, "control_period"), cost=1.5 * _PLAIN_COST),
-        Term("gain scales", each(servoed & is_pd, "kp_scale", _GAIN_SPREAD)),
+        Term(_GAIN_SCALES, each(servoed & is_pd, "kp_scale", _GAIN_SPREAD)),
         Term(
-            "motor strength",
-            each(driven & (is_pd | ~servoed), "strength", _GAIN_SPREAD),
-            cost=_HIGH_COST,
+            STRENGTH, each(driven & (is_pd | ~servoed), "strength", _GAIN_SPREAD), cost=_HIGH_COST
         ),
-        Term("torque limit", shared(driven & is_pd, "torque_limit")),
-        Term("torque-speed saturation", shared(driven & is_pd, "stall_torque", "no_load_speed")),
+        Term(_TORQUE_LIMIT, shared(limited, "torque_limit")),
+        Term("torque-speed saturation", shared(limited, "stall_torque", "no_load_speed")),
         Term("encoder offsets", each(scored, "encoder_offset", _OFFSET_SPREAD), cost=_HIGH_COST),
         Term("velocity filter", shared(damped, "velocity_filter")),
         Term("sensor delay", shared(servoed, "sensor_delay"), cost=_HIGH_COST),

@@ -89,6 +89,28 @@ def test_a_motor_that_passes_the_models_torque_limit_bends_no_gain_or_mass(tmp_p
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("term", "limit", "strength"), [("torque limit", 0.7, 1.0), ("motor strength", 1.0, 0.85)]
+)
+def test_weaker_motors_keep_the_ratio_of_their_limits(tmp_path, term, limit, strength):
+    """The first joint reaches its limit, and the second never reaches its higher one.
+
+    The model states its rotors. Without them, heavier links would replay just as weaker motors do.
+    """
+    robot, random = drawn(TWO_JOINTS, "damping")
+    robot.xml = robot.xml.replace('armature="0.0"', 'armature="0.02"')
+    stated = {"actuator.j0.torque_limit": 2 * robot.torque[0]}
+    stated["actuator.j1.torque_limit"] = 3 * robot.torque[0]
+    robot.truth |= {name: limit * own for name, own in stated.items()}
+    robot.truth |= {f"actuator.j{joint}.strength": strength for joint in (0, 1)}
+    fit = fitted(tmp_path, robot, random, params=stated)
+    assert named(fit) == {"damping", term}
+    found = {name: fit.params.values.get(name, 1.0) for name in robot.truth}
+    assert found == pytest.approx(robot.truth, rel=0.03)
+    assert all(own.low <= own.value <= own.high for own in fit.parameters.values())
+
+
+@pytest.mark.slow
 def test_an_integral_that_sits_on_its_limit_is_found_with_that_limit(tmp_path):
     robot, random = drawn(TWO_JOINTS, "integral action")
     robot.truth |= {f"actuator.j{joint}.integral_limit": 0.2 * robot.torque[0] for joint in (0, 1)}
