@@ -19,7 +19,7 @@ from gapmeter.core.spelling import spell_for_a_shell
 _PANELS = {
     "Try it": ["demo", "datasets"],
     "Get logs": ["excite", "record", "init", "import_runs", "inspect"],
-    "Measure the gap, and close it": ["gap", "fit", "payload", "compare", "export"],
+    "Measure the gap, and close it": ["gap", "fit", "diff", "payload", "compare", "export"],
     "See what it means for a policy": ["init_policy", "trials", "success", "ablate", "barkour"],
     "Train and deploy": ["retarget", "randomize", "preflight", "adapt"],
 }

@@ -12,6 +12,8 @@ from .features.barkour.run import barkour_score as barkour_score
 from .features.compare.result import Comparison as Comparison
 from .features.compare.run import compare as compare
 from .features.datasets.run import get_dataset as get_dataset
+from .features.diff.result import FitDiff as FitDiff
+from .features.diff.run import diff as diff
 from .features.excite.result import Excitation as Excitation
 from .features.excite.run import excite as excite
 from .features.export.result import Export as Export

@@ -34,6 +34,7 @@ from gapmeter.sysid.surrogate import surrogate_for
 
 if TYPE_CHECKING:
     from gapmeter.sysid.contact.linearization import Linearization
+    from gapmeter.sysid.selection.terms import Term
     from gapmeter.sysid.strategies import Strategy
 
 # A robust loss turns linear at this many median errors.
@@ -54,6 +55,8 @@ class Estimate:
         terms: The further terms that were tried. `plain_terms` are those that it began with.
         is_cut_short: Whether the budget ended model selection early.
         held: The dimensions that selection left at the start's values, each with its interval.
+        left_out: The values that the runs would allow the further terms that were not kept.
+        shifts: By term that was kept, how far the other dimensions would move without it.
         step_errors: How far the integrator's error may have moved each dimension.
         solution: Where the local optimiser ended, so that the intervals can reuse its Jacobian.
         slopes: Under contact, the latest that were taken.
@@ -70,6 +73,8 @@ class Estimate:
     plain_terms: tuple[TermTrial, ...] = ()
     is_cut_short: bool = False
     held: Mapping[Dimension, tuple[float, float] | None] = field(default_factory=dict)
+    left_out: Mapping[Dimension, tuple[float, float]] = field(default_factory=dict)
+    shifts: Mapping["Term", Mapping[Dimension, float]] = field(default_factory=dict)
     step_errors: Mapping[Dimension, float] = field(default_factory=dict)
     solution: Iterate | None = None
     uncertainty: Uncertainty | None = None

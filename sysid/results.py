@@ -1,5 +1,6 @@
 """What a fit returns."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +10,7 @@ from gapmeter.core.spelling import Step
 from gapmeter.metrics.results import Gap
 from gapmeter.recordings.findings import Finding
 from gapmeter.simulators.parameters.layout import Parameters
+from gapmeter.sysid.intervals import Intervals
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class Uncertainty:
     covariance: Floats
     inseparable: list[list[int]]
     spreads: Floats | None = None
+    degrees_of_freedom: float = math.inf
 
     @property
     def correlation(self) -> Floats:
@@ -319,6 +322,7 @@ class Fit:
         gains: By joint, the gains that nothing stated, as the fit found them.
         base_parameters: Only if torques were fitted.
         next_steps: What `fit` advises, with the most urgent first.
+        intervals: What `intervals.toml` holds, for `diff`. Its own attributes are not public.
     """
 
     train: BeforeAfter = field(repr=False)
@@ -343,3 +347,4 @@ class Fit:
     gains: dict[str, JointGains] = field(default_factory=dict, repr=False)
     base_parameters: BaseParameters | None = None
     next_steps: tuple[Step, ...] = field(default=(), repr=False, compare=False)
+    intervals: Intervals | None = field(default=None, repr=False, metadata={"json": False})

@@ -19,6 +19,7 @@ from gapmeter.sysid.acceptance import Outcome
 from gapmeter.sysid.base_parameters import describe_base_parameters
 from gapmeter.sysid.diagnostics import analyse_residuals, missing_physics
 from gapmeter.sysid.fitted_gains import fitted_gains, target_baseline
+from gapmeter.sysid.interval_summary import gather_intervals
 from gapmeter.sysid.payload.constants import as_weighed
 from gapmeter.sysid.payload.notes import payload_notes
 from gapmeter.sysid.problem import Estimate, FitProblem
@@ -95,6 +96,7 @@ def summarize(
         verdict=judge(problem, estimate, parameters, outcome.train, holdout, missing, base),
         gains=fitted_gains(problem.replayer, outcome, parameters),
         base_parameters=base,
+        intervals=gather_intervals(problem, outcome, parameters),
     )
 
 

@@ -112,7 +112,7 @@ def _intervals(
     norms = np.sqrt(np.maximum(known.diagonal(), 1e-300))
     groups = _flat_groups(known / np.outer(norms, norms), flat)
     inseparable = [[free[place] for place in group] for group in groups]
-    return Uncertainty(free, half_width, covariance, inseparable, spreads)
+    return Uncertainty(free, half_width, covariance, inseparable, spreads, int(used.sum()) - 1)
 
 
 def _remeasure_below(

@@ -67,7 +67,7 @@ def context_text(context: FitContext | None) -> str:
     text = "\n" + tomli_w.dumps({CONTEXT: {"motor": context.motor}})
     for name, table in context_tables(context).items():
         if table:
-            lines = (_line(key, value) for key, value in table.items())
+            lines = (toml_line(key, value) for key, value in table.items())
             text += f"\n[{CONTEXT}.{name}]\n" + "".join(f"{line}\n" for line in lines)
     return text
 
@@ -82,11 +82,12 @@ def context_tables(context: FitContext) -> dict[str, Mapping[str, Any]]:
     return {"gains": gains, "stated": context.stated, **fingerprints}
 
 
-def _line(key: str, value: object) -> str:
+def toml_line(key: str, value: object) -> str:
+    """With a table written inline."""
     if not isinstance(value, Mapping):
         return tomli_w.dumps({key: value}).rstrip()
-    inline = ", ".join(_line(*item) for item in value.items())
-    return _line(key, 0).removesuffix("0") + f"{{ {inline} }}"
+    inline = ", ".join(toml_line(*item) for item in value.items())
+    return toml_line(key, 0).removesuffix("0") + f"{{ {inline} }}"
 
 
 def _read_gains(entry: Section) -> dict[str, Gain]:

@@ -27,6 +27,9 @@ def _defaults(*names: str) -> dict[str, float]:
 
 # The fewest iterations at which MuJoCo's solver counts as converged.
 CONVERGED_SOLVER = _defaults("solver_iterations", "line_search_iterations")
+STICKING_SETTINGS = (
+    _defaults("sticking_friction") | CONVERGED_SOLVER | _defaults("implicit_damping")
+)
 
 
 def creeping_joints(model: mujoco.MjModel) -> Flags:
@@ -72,5 +75,4 @@ def _soft_joints(mechanism: Mechanism) -> Flags:
 
 def sticking_settings(layout: ParameterLayout) -> dict[str, float]:
     """The parameters to raise for sticking. It blows up in a solver that a file stops early."""
-    minimum = _defaults("sticking_friction") | CONVERGED_SOLVER | _defaults("implicit_damping")
-    return {name: float(v) for name, v in minimum.items() if layout.stock[layout.index[name]] < v}
+    return {n: float(v) for n, v in STICKING_SETTINGS.items() if layout.stock[layout.index[n]] < v}

@@ -20,7 +20,7 @@ from gapmeter.sysid.problem import Estimate, FitProblem
 from gapmeter.sysid.selection.screening import dimensions_of
 from gapmeter.sysid.selection.stepwise import select_terms
 from gapmeter.sysid.selection.terms import further_terms
-from gapmeter.sysid.space import Space
+from gapmeter.sysid.space import Dimension, Space
 from gapmeter.sysid.windows import short_windows, subsample
 
 # The seconds of the runs that each stage takes its slopes on.
@@ -78,14 +78,15 @@ def selected(problem: FitProblem, estimate: Estimate) -> Estimate:
         slopes = _fine_slopes(problem, every, estimate) if is_stale else last
         estimate = replace(estimate, insensitive=())
     estimate = select_terms(problem.under(_finite(slopes)), estimate)
-    deviations, held = dict(zip(slopes.indices, _RESOLUTION * slopes.steps, strict=True)), {}
-    for item, ends in estimate.held.items():
+    deviations = dict(zip(slopes.indices, _RESOLUTION * slopes.steps, strict=True))
+
+    def widened(item: Dimension, ends: tuple[float, float]) -> tuple[float, float]:
         deviation = float(deviations[item.indices[0]])
-        held[item] = ends and (
-            max(ends[0] - deviation, item.low),
-            min(ends[1] + deviation, item.high),
-        )
-    return replace(estimate, held=held, slopes=slopes)
+        return max(ends[0] - deviation, item.low), min(ends[1] + deviation, item.high)
+
+    held = {item: ends and widened(item, ends) for item, ends in estimate.held.items()}
+    left_out = {item: widened(item, ends) for item, ends in estimate.left_out.items()}
+    return replace(estimate, held=held, left_out=left_out, slopes=slopes)
 
 
 def refined(problem: FitProblem, estimate: Estimate, stage: str) -> Estimate:

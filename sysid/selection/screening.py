@@ -10,7 +10,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.sysid.objective import Objective
 from gapmeter.sysid.optimizers.jacobian import NO_STEP, FiniteDifferences, NormalEquations, Probe
 from gapmeter.sysid.priors import Quadratic
-from gapmeter.sysid.selection.terms import Model, Term, halvings
+from gapmeter.sysid.selection.terms import Model, Term, halvings, without
 from gapmeter.sysid.space import Dimension, Space
 
 _FOLDS = 8
@@ -175,15 +175,24 @@ class Screening:
         )
         return [point + share * (goal - point) for share in (0, 0.3, 1)]
 
-    def intervals(self, term: Term) -> dict[Dimension, tuple[float, float]]:
+    def intervals(self, term: Term, samples: float) -> dict[Dimension, tuple[float, float]]:
         """For a term that is off: the values that the runs would allow, if it were on."""
         problem, space = self._problem(self._fit.model | {term})
-        samples, size = self._fit.objective.residual.independent_samples, len(space)
+        size = len(space)
         middle = self._point(space) + problem.solve()[0][:size] * space.width
         half = problem.half_widths(samples)[:size] * space.width
         ends = space.clip(np.array([middle - half, middle + half])).T.tolist()
         by_indices = dict(zip((item.indices for item in space.dimensions), ends, strict=True))
         return {x: tuple(by_indices[x.indices]) for x in term.dimensions if x.indices in by_indices}
+
+    def shifts(self, term: Term, spare: Iterable[Term]) -> dict[Dimension, float]:
+        """For a term that is on: how far the others, with the `spare`, would move to replace it."""
+        steps, whole = [], self._fit.model.union(spare)
+        for model in (whole, without(whole, term)):
+            problem, space = self._problem(model)
+            moves = problem.solve()[0] * space.width
+            steps.append(dict(zip((x.indices for x in space.dimensions), moves, strict=True)))
+        return {x: float(steps[1][x.indices] - steps[0][x.indices]) for x in space.dimensions}
 
     def step_errors(self) -> dict[Dimension, float]:
         """How far each fitted value may have moved to make up for the integrator's error.

@@ -16,6 +16,7 @@ from gapmeter.core.arrays import Floats
 from gapmeter.core.progress import Progress
 from gapmeter.simulators.parameters.sticking import STICKING
 from gapmeter.sysid.optimizers.least_squares import least_squares
+from gapmeter.sysid.priors import SAMPLES_A_JOINT
 from gapmeter.sysid.problem import Estimate, FitProblem
 from gapmeter.sysid.residuals.trajectories import stable_timestep
 from gapmeter.sysid.results import TermTrial
@@ -32,7 +33,7 @@ from gapmeter.sysid.selection.terms import (
     step_terms,
     without,
 )
-from gapmeter.sysid.space import Space
+from gapmeter.sysid.space import Dimension, Space
 from gapmeter.sysid.windows import affordable_sample
 
 # The share of what is left of the budget, and the CPU seconds that one screening may take.
@@ -251,8 +252,12 @@ class _Selection:
     def _with_evidence(
         self, estimate: Estimate, fit: ModelFit, screening: Screening, terms: list[Term]
     ) -> Estimate:
-        """With the loss with and without each term, and intervals for the plain ones left out."""
+        """With the loss with and without each term, and intervals for those left out."""
         trials, held = dict[Term, TermTrial](), dict(estimate.held)
+        left_out: dict[Dimension, tuple[float, float]] = {}
+        samples = fit.objective.residual.independent_samples
+        # What a further term would take up is mostly the model's error, which repeats.
+        repeated = min(samples, SAMPLES_A_JOINT * fit.objective.joints)
         for term in terms:
             before = after = fit.loss
             if term in fit.model:
@@ -265,7 +270,9 @@ class _Selection:
             shown = after if kept or after < before else None
             trials[term] = TermTrial(term.label, term.parameters, before, shown, kept, unstable)
             if term.is_plain and not kept:
-                held |= screening.intervals(term)
+                held |= screening.intervals(term, samples)
+            elif term.dimensions and term.is_linear and not kept:
+                left_out |= screening.intervals(term, repeated)
         # Of the terms that exist for each link or joint, only the best is worth listing.
         by_loss = sorted(terms, key=lambda term: trials[term].after or math.inf, reverse=True)
         listed = {*{term.name: term for term in by_loss}.values(), *fit.model}
@@ -274,6 +281,12 @@ class _Selection:
             terms=tuple(trials[term] for term in terms if term in listed and _is_further(term)),
             plain_terms=tuple(trials[term] for term in self._plain),
             held=held,
+            left_out=left_out,
+            shifts={
+                x: screening.shifts(x, self._plain)
+                for x in terms
+                if x in fit.model and x.dimensions
+            },
             step_errors=screening.step_errors(),
         )
 

@@ -15,6 +15,7 @@ from gapmeter.simulators.link_inertia import CENTER, PAYLOAD, SHEAR, STRETCH
 from gapmeter.simulators.parameters.kinds import KINDS
 from gapmeter.simulators.parameters.sticking import STICKING
 from gapmeter.sysid.choices import Choice, Selection, SpaceBuilder, joint_selection
+from gapmeter.sysid.intervals import CREEPING
 from gapmeter.sysid.space import Dimension
 
 # The share of the validation loss that a term must save. Nearly every robot differs from its model
@@ -171,7 +172,7 @@ def candidate_terms(replayer: Replayer, scored: Flags) -> list[Term]:
         Term("velocity filter", shared(damped, "velocity_filter")),
         Term("sensor delay", shared(servoed, "sensor_delay"), cost=_HIGH_COST),
         Term("backlash", shared(driven & ~replayer.mechanism.is_coupled, "backlash")),
-        Term("creeping friction", creeping, cost=_PLAIN_COST, is_setting=True),
+        Term(CREEPING, creeping, cost=_PLAIN_COST, is_setting=True),
         Term(load, shared(scored, "load_friction")),
         Term("Stribeck friction", shared(scored, "stribeck_friction", "stribeck_speed")),
         Term(at_rest, shared(scored, "load_stribeck", "stribeck_speed", "stribeck_exponent")),

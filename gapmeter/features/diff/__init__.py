@@ -1,0 +1,3 @@
+"""Whether a robot changed between two fits. See docs/guides/diff.md."""
+
+RESULTS = ["FitDiff"]  # What report.py describes.

@@ -1,0 +1,158 @@
+"""Two fits side by side, for people."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from gapmeter.core.names import count, listing
+from gapmeter.features.diff.plots import values_plot
+from gapmeter.features.diff.result import (
+    CHANGED,
+    FALSE_ALARMS,
+    UNCHANGED,
+    FitDiff,
+    Reading,
+    Side,
+    ValueDiff,
+)
+from gapmeter.report.blocks import Alert, Plot, Report, Section, Table
+from gapmeter.report.wording import count_runs, engine_name, number, span
+
+_MAX_PANELS = 12
+_MARGINS = (
+    "A value has moved if the fits differ by more than its margin. The margins come from both "
+    f"fits' intervals, widened so that chance flags one in at most {FALSE_ALARMS:.0%} of pairs."
+)
+_UNSEEN = "A change of this size is flagged nine times in ten. A smaller one may have gone unseen."
+
+
+def report(result: FitDiff) -> Report:
+    values, kinds = result.parameters, _by_kind(result)
+    shown = dict(list(kinds.items())[:_MAX_PANELS])
+    plot = Plot(
+        "Each value and its 95% interval. A dotted one is open.", partial(values_plot, shown)
+    )
+    has_margins = any(own.margin is not None for own in values.values())
+    moved = _table("Values that moved", result, result.moved)
+    return Report(
+        "Two fits",
+        _verdict(result),
+        _facts(result),
+        [
+            Alert("The fits are not alike", result.obstacles, False) if result.obstacles else None,
+            moved,
+            Section("Side by side", [plot if shown else None]),
+            Section("What could have gone unseen", [_unseen_table(kinds)], _UNSEEN),
+            Section(
+                "All values",
+                [_table("", result, values)],
+                _MARGINS,
+                only="page" if has_margins else None,
+            ),
+        ],
+        synthetic=result.old.synthetic or result.new.synthetic,
+        settings={"old": _described(result.old), "new": _described(result.new)},
+    )
+
+
+def _verdict(result: FitDiff) -> str:
+    compared = sum(own.margin is not None for own in result.parameters.values())
+    if result.verdict == UNCHANGED:
+        return f"No change was seen in the {count(compared, 'value')} that both fits determine."
+    if result.verdict == CHANGED:
+        name, others = result.moved[0], len(result.moved) - 1
+        own = result.parameters[name]
+        more = f", and {count(others, 'more value')} moved" * bool(others)
+        old, new = (x.value if x else None for x in (own.old, own.new))
+        return f"The robot changed: {name} went from {span(old, new, own.unit)}{more}."
+    said = "These fits cannot tell whether the robot changed."
+    if result.moved:
+        return f"{said} They differ in {listing(result.moved, 2)}, but were not made alike."
+    return said
+
+
+def _facts(result: FitDiff) -> list[str]:
+    facts = [f"Old: {_described(result.old)}.", f"New: {_described(result.new)}."]
+    for label, side in (("old", result.old), ("new", result.new)):
+        if judged := [term for term in side.own_terms if term not in result.unjudged]:
+            allowed = " The other values' margins allow for that." * (not result.obstacles)
+            facts.append(f"Only the {label} fit has {listing(judged, 8)}.{allowed}")
+        if unjudged := [term for term in side.own_terms if term in result.unjudged]:
+            facts.append(
+                f"Only the {label} fit has {listing(unjudged, 8)}, which the other does not "
+                "measure. That may be a change, or may show only in these runs. To tell, play the "
+                "same motion both times."
+            )
+    open_ = [name for name, own in result.parameters.items() if own.margin is None]
+    if 0 < len(open_) < len(result.parameters):
+        facts.append(f"Not determined by both fits, so any change is unseen: {listing(open_)}.")
+    return facts
+
+
+def _described(side: Side) -> str:
+    if side.runs is None or side.simulator is None:
+        return side.name
+    step = f" at {1e3 * side.timestep:.3g} ms" if side.timestep else ""
+    runs = count_runs(side.runs, side.synthetic)
+    return f"{side.name}, from {runs} in {engine_name(side.simulator)}{step}"
+
+
+def _by_kind(result: FitDiff) -> dict[str, dict[str, ValueDiff]]:
+    """Then by part. A slider's kinds are apart from a hinge's, and those that moved come first."""
+    found: dict[tuple[str, str], dict[str, ValueDiff]] = {}
+    for name, own in result.parameters.items():
+        owner, _, kind = name.rpartition(".")
+        group, _, part = owner.partition(".")
+        kind = kind if group in ("joint", "actuator") else f"{group} {kind}"
+        part = "all" if part in ("", "*") else part
+        found.setdefault((kind.replace("_", " "), own.unit), {})[part] = own
+    kinds: dict[str, dict[str, ValueDiff]] = {}
+    for (kind, unit), parts in sorted(found.items(), key=lambda x: not _any_moved(x[1].values())):
+        kinds[f"{kind} in {unit}" if kind in kinds else kind] = parts
+    return kinds
+
+
+def _any_moved(values: Iterable[ValueDiff]) -> bool:
+    return any(own.moved for own in values)
+
+
+def _table(title: str, result: FitDiff, names: Iterable[str]) -> Table:
+    rows = [
+        [name, _reading(own.old), _reading(own.new), _change(own), number(own.margin), own.unit]
+        for name, own in ((name, result.parameters[name]) for name in names)
+    ]
+    return Table(title, ["parameter", "old", "new", "change", "margin", "unit"], rows, range(1, 5))
+
+
+def _reading(own: Reading | None) -> str:
+    if own is None or own.low is None or own.high is None:
+        return number(own.value if own else None)
+    return f"{number(own.value)} ± {max(own.high - own.value, own.value - own.low):.2g}"
+
+
+def _change(own: ValueDiff) -> str:
+    if not (own.old and own.new):
+        return "–"
+    change = own.new.value - own.old.value
+    share = f" ({change / own.old.value:+.0%})" if _is_positive(own.old) and change else ""
+    return f"{change:+.3g}{share}" if change else "0"
+
+
+def _is_positive(own: Reading | None) -> bool:
+    """Clearly so. A share of anything else would mean nothing."""
+    return bool(own and (own.value if own.low is None else own.low) > own.value / 2 > 0)
+
+
+def _unseen_table(kinds: dict[str, dict[str, ValueDiff]]) -> Table:
+    rows = []
+    for kind, parts in kinds.items():
+        if sizes := sorted((x.unseen, part) for part, x in parts.items() if x.unseen is not None):
+            usual, worst = (parts[part] for _, part in (sizes[(len(sizes) - 1) // 2], sizes[-1]))
+            rows.append([kind, _size(usual), _size(worst), sizes[-1][1]])
+    header = ["kind", "typically", "at worst", "in"]
+    return Table("Smaller changes than these may have gone unseen", header, rows, range(1, 3))
+
+
+def _size(own: ValueDiff) -> str:
+    is_share = own.unseen and own.old and _is_positive(own.old)
+    share = f" ({own.unseen / own.old.value:.0%})" if is_share and own.unseen and own.old else ""
+    return number(own.unseen, own.unit) + share
