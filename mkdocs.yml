@@ -51,6 +51,7 @@ nav:
       - guides/arm-motions.md
       - guides/gap.md
       - guides/fit.md
+      - guides/diff.md
       - guides/arms.md
       - guides/payload.md
       - guides/contact.md

@@ -83,6 +83,9 @@ def synthetic(seeds: range) -> None:
     share("30% more friction: it alone is flagged", [len(x.moved) == 1 for x in flagged], len(worn))
     missed = [own.verdict == "unchanged" for own, _ in worn]
     share("30% more friction: the verdict is unchanged", missed, len(worn))
+    pairs = zip(worn, unseen, strict=True)
+    clear = [name in own.moved for (own, name), size in pairs if size <= WEAR - 1]
+    share("Flagged, where the output says that 30% would be", clear, len(clear))
     print_row("Median change of that friction that could go unseen", f"{np.median(unseen):.0%}")
 
 

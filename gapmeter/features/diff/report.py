@@ -22,7 +22,7 @@ _MARGINS = (
     "A value has moved if the fits differ by more than its margin. The margins come from both "
     f"fits' intervals, widened so that chance flags one in at most {FALSE_ALARMS:.0%} of pairs."
 )
-_UNSEEN = "A change of this size is flagged nine times in ten. A smaller one may have gone unseen."
+_UNSEEN = "A true change of these sizes would be flagged nine times in ten."
 
 
 def report(result: FitDiff) -> Report:
@@ -38,10 +38,10 @@ def report(result: FitDiff) -> Report:
         _verdict(result),
         _facts(result),
         [
-            Alert("The fits are not alike", result.obstacles, False) if result.obstacles else None,
+            Alert("Why they cannot tell", result.obstacles, False) if result.obstacles else None,
             moved,
-            Section("Side by side", [plot if shown else None]),
             Section("What could have gone unseen", [_unseen_table(kinds)], _UNSEEN),
+            Section("Side by side", [plot if shown else None]),
             Section(
                 "All values",
                 [_table("", result, values)],
@@ -50,7 +50,6 @@ def report(result: FitDiff) -> Report:
             ),
         ],
         synthetic=result.old.synthetic or result.new.synthetic,
-        settings={"old": _described(result.old), "new": _described(result.new)},
     )
 
 
@@ -106,13 +105,13 @@ def _by_kind(result: FitDiff) -> dict[str, dict[str, ValueDiff]]:
         part = "all" if part in ("", "*") else part
         found.setdefault((kind.replace("_", " "), own.unit), {})[part] = own
     kinds: dict[str, dict[str, ValueDiff]] = {}
-    for (kind, unit), parts in sorted(found.items(), key=lambda x: not _any_moved(x[1].values())):
+    for (kind, unit), parts in sorted(found.items(), key=lambda item: _rank(item[1])):
         kinds[f"{kind} in {unit}" if kind in kinds else kind] = parts
     return kinds
 
 
-def _any_moved(values: Iterable[ValueDiff]) -> bool:
-    return any(own.moved for own in values)
+def _rank(parts: dict[str, ValueDiff]) -> tuple[bool, int]:
+    return not any(own.moved for own in parts.values()), -len(parts)
 
 
 def _table(title: str, result: FitDiff, names: Iterable[str]) -> Table:
@@ -133,13 +132,13 @@ def _change(own: ValueDiff) -> str:
     if not (own.old and own.new):
         return "–"
     change = own.new.value - own.old.value
-    share = f" ({change / own.old.value:+.0%})" if _is_positive(own.old) and change else ""
+    share = f" ({change / own.old.value:+z.0%})" if _is_positive(own.old) and change else ""
     return f"{change:+.3g}{share}" if change else "0"
 
 
-def _is_positive(own: Reading | None) -> bool:
+def _is_positive(own: Reading) -> bool:
     """Clearly so. A share of anything else would mean nothing."""
-    return bool(own and (own.value if own.low is None else own.low) > own.value / 2 > 0)
+    return bool(own.low and own.low > own.value / 2 > 0)
 
 
 def _unseen_table(kinds: dict[str, dict[str, ValueDiff]]) -> Table:
@@ -148,11 +147,11 @@ def _unseen_table(kinds: dict[str, dict[str, ValueDiff]]) -> Table:
         if sizes := sorted((x.unseen, part) for part, x in parts.items() if x.unseen is not None):
             usual, worst = (parts[part] for _, part in (sizes[(len(sizes) - 1) // 2], sizes[-1]))
             rows.append([kind, _size(usual), _size(worst), sizes[-1][1]])
-    header = ["kind", "typically", "at worst", "in"]
+    header = ["kind", "median", "largest", "largest in"]
     return Table("Smaller changes than these may have gone unseen", header, rows, range(1, 3))
 
 
 def _size(own: ValueDiff) -> str:
-    is_share = own.unseen and own.old and _is_positive(own.old)
-    share = f" ({own.unseen / own.old.value:.0%})" if is_share and own.unseen and own.old else ""
-    return number(own.unseen, own.unit) + share
+    if own.unseen and own.old and _is_positive(own.old):
+        return f"{number(own.unseen, own.unit)} ({own.unseen / own.old.value:.0%})"
+    return number(own.unseen, own.unit)
