@@ -20,7 +20,7 @@ from gapmeter.sysid.windows import SEARCH_WINDOWS, short_windows, subsample
 # These move together, as a joint's own error does not show whose they are.
 _SHARED = {"mass", "delay", "gravity_compensation"}
 # A slope is taken over this share of the range that a fit would search.
-_NUDGE, _STEPS = 0.03, 2
+_DIFFERENCE_STEP, _STEPS = 0.03, 2
 # In one core's seconds by `Residual.cost`, which is a formula, so the result is reproducible.
 _BUDGET_SECONDS = 2.0
 # A value for each joint can take up some of any error.
@@ -54,7 +54,7 @@ def find_suspects(replayer: Replayer, vector: Floats, step: float) -> tuple[Susp
     """With the best first. None if there are no joints to score, or no replay to go by."""
     names = [*PASSIVE, "torque_bias", "mass"]
     if replayer.options.signal != TORQUE:
-        names += ["delay", "gravity_compensation"]
+        names += ["delay", "gravity_compensation", "integral_gain"]
         names += ["kp_scale"] * bool(unknown_gains(replayer, "kp").any())
     lanes = _STEPS * (2 * len(names) + len(PASSIVE) + 1)
     if not (replayer.scored.any() and (residual := _sample(replayer, vector, step, lanes))):
@@ -73,8 +73,12 @@ def find_suspects(replayer: Replayer, vector: Floats, step: float) -> tuple[Susp
     best = last = [plain] * len(groups)
     for _ in range(_STEPS):
         pairs = list(zip(groups, last, strict=True))
-        nudged = iter(tried([_nudged(kind, own.vector) for some, own in pairs for kind in some]))
-        last = tried([_stepped(own, {kind: next(nudged) for kind in some}) for some, own in pairs])
+        perturbed = iter(
+            tried([_perturbed(kind, own.vector) for some, own in pairs for kind in some])
+        )
+        last = tried(
+            [_stepped(own, {kind: next(perturbed) for kind in some}) for some, own in pairs]
+        )
         best = [min(two, key=lambda own: own.squares) for two in zip(best, last, strict=True)]
     *suspects, together = (
         Suspect({x.name: _direction(x, plain, own) for x in some}, 1 - own.squares / plain.squares)
@@ -106,10 +110,10 @@ def _kind(replayer: Replayer, scales: Scales, name: str) -> _Kind:
     return _Kind(name, places, [parameters[index].joint for index in places], low, high)
 
 
-def _nudged(kind: _Kind, vector: Floats) -> Floats:
+def _perturbed(kind: _Kind, vector: Floats) -> Floats:
     values, moved = vector[kind.places], vector.copy()
     reach = (kind.high - kind.low) * np.where(2 * values <= kind.low + kind.high, 1, -1)
-    moved[kind.places] += _NUDGE * (values if kind.name == "mass" else reach)
+    moved[kind.places] += _DIFFERENCE_STEP * (values if kind.name == "mass" else reach)
     return moved
 
 
