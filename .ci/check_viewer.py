@@ -173,6 +173,7 @@ def check_floating_base(browser, folder):
 
 
 def check_viewer(browser, folder):
+    expect.set_options(timeout=30_000)  # WebGL is slow with no GPU.
     (folder / "wedge.obj").write_text(WEDGE)
     check_fit(browser, folder)
     check_floating_base(browser, folder)

@@ -24,8 +24,8 @@ class Viewer {
       all: () => this.zoom([this.take.start, this.take.end]),
       moment: () => this.toMoment(),
       play: () => this.play(!this.isPlaying),
-      closer: () => this.stage.approach(1.4),
-      farther: () => this.stage.approach(1 / 1.4),
+      closer: () => this.stage.approach(1.25),
+      farther: () => this.stage.approach(0.8),
       more: () => {
         this.plots.showAll();
         this.redraw();

@@ -78,11 +78,11 @@ def _robot(mechanism: Mechanism) -> list[Visual]:
         return visuals
     loaded = (x for x in mechanism.shapes if x.link >= 0 and x.kind not in ("plane", "field"))
     solids = next(layers) or list(map(_of_shape, loaded))
-    rest = chain(solids, _bones(mechanism))
+    rest = chain(solids, _bones(mechanism, solids))
     return visuals + [own for own in rest if _rigid_body(mechanism, own.link) in bare]
 
 
-def _bones(mechanism: Mechanism) -> Iterator[Visual]:
+def _bones(mechanism: Mechanism, solids: list[Visual]) -> Iterator[Visual]:
     """A hub on each joint's axis, and a rod to each next joint or to the link's tip."""
     radius, joints, links = _BONE_RADIUS * mechanism.reach, mechanism.joints, mechanism.links
     for root in mechanism.bodies.values():
@@ -96,7 +96,7 @@ def _bones(mechanism: Mechanism) -> Iterator[Visual]:
         elif (root := mechanism.roots[joint.link]) != joint.link:
             yield _rod(root, links[root].position, joint.anchor, radius)
         if all(other.parent != index for other in joints):
-            yield _rod(joint.link, joint.anchor, _tip(mechanism, index), radius)
+            yield _rod(joint.link, joint.anchor, _tip(mechanism, index, solids), radius)
 
 
 def _rod(link: int, start: Floats, end: Floats, radius: float) -> Visual:
@@ -105,14 +105,14 @@ def _rod(link: int, start: Floats, end: Floats, radius: float) -> Visual:
     return Visual(link, "capsule", size, (start + end) / 2, along * np.linalg.det(along))
 
 
-def _tip(mechanism: Mechanism, joint: int) -> Floats:
+def _tip(mechanism: Mechanism, joint: int, solids: list[Visual]) -> Floats:
     """The farthest known point beyond a last joint, such as a foot."""
     anchor = mechanism.joints[joint].anchor
     own = [link for link, carrier in enumerate(mechanism.carriers) if carrier == joint]
     centre = mechanism.carried_by(joint, [link.inertial for link in mechanism.links]).center
     points = [mechanism.links[link].position for link in own]
     points += [frame.position for frame in mechanism.frames.values() if frame.link in own]
-    points += [shape.position for shape in mechanism.shapes if shape.link in own]
+    points += [shape.position for shape in solids if shape.link in own]
     farthest = max(points, key=lambda point: float(np.linalg.norm(point - anchor)))
     is_beyond_centre = np.linalg.norm(farthest - anchor) > np.linalg.norm(centre - anchor)
     return farthest if is_beyond_centre else 2 * centre - anchor
