@@ -26,6 +26,8 @@ Values = Mapping[str, FittedParameter]
 
 # In half widths of its interval. Among many values, one would leave its own by chance.
 _CLEARLY = 1.5
+# A term is no change of the robot unless the validation error is this many times larger without it.
+_LEAST_RISE = 1.01
 # A part is unlike its mates from this ratio on, and from this many times their own scatter.
 _ODD_RATIO, _ODD_SCATTER = 1.5, 3.0
 # A joint got worse if its RMSE rose by this share of its own, and of the whole robot's.
@@ -70,17 +72,26 @@ def _changes(replayer: Replayer, estimate: Estimate, values: Values) -> Iterator
     for trial in sorted(kept, key=lambda trial: -trial.before):
         dimensions = (item for item in estimate.space.dimensions if item.name in trial.parameters)
         names = [layout.parameters[index].name for item in dimensions for index in item.indices]
-        moved = tuple(name for name in names if _has_moved(values[name]))
-        if not moved and trial in estimate.terms:  # Its values count together, if not one by one.
-            moved = tuple(name for name in names if values[name].value != values[name].start)
-        if moved:
-            yield Change(trial.term, moved, trial.before or None, trial.after)
+        changed = [name for name in names if values[name].value != values[name].start]
+        moved = [name for name in changed if _has_moved(values[name])]
+        # Values that the runs do not pin one by one count together.
+        if any(_is_open(values[name]) for name in changed) or (
+            not moved and trial in estimate.terms
+        ):
+            moved = changed
+        is_idle = trial.before and trial.after and trial.before < _LEAST_RISE * trial.after
+        if moved and not is_idle:
+            yield Change(trial.term, tuple(moved), trial.before or None, trial.after)
+
+
+def _is_open(own: FittedParameter) -> bool:
+    """A value that trades off with others has its whole range as its interval."""
+    if own.low is None or own.high is None:
+        return True
+    return own.low <= own.bounds[0] < own.bounds[1] <= own.high
 
 
 def _has_moved(own: FittedParameter) -> bool:
-    """A value that trades off with others has its whole range as its interval, yet it moved."""
-    if own.low is None or own.high is None or own.low <= own.bounds[0] < own.bounds[1] <= own.high:
-        return own.value != own.start
     return abs(own.value - own.start) > _CLEARLY * _half_width(own)
 
 

@@ -18,7 +18,7 @@ from gapmeter.sysid.partial import PartialFits
 from gapmeter.sysid.priors import SAMPLES_A_JOINT, Prior
 from gapmeter.sysid.results import FittedParameter
 from gapmeter.sysid.space import Dimension, Space
-from gapmeter.sysid.verdict import _has_moved
+from gapmeter.sysid.verdict import _has_moved, _is_open
 
 import rigs
 from synthetic_robots import log, plant, random_robot
@@ -205,7 +205,7 @@ def test_a_joint_that_got_worse_on_the_train_runs_too_is_not_blamed_on_them(tmp_
 
 def test_a_value_that_trades_off_has_moved_even_if_its_interval_passes_its_bounds():
     own = FittedParameter(0.15, -0.02, 0.4, False, 0.08, "m", (0, 0.15), "high", False, None)
-    assert _has_moved(own)
+    assert _is_open(own)
     assert not _has_moved(replace(own, low=0.05))
 
 
