@@ -207,7 +207,11 @@ def _motion(track: Track, time: Floats, target: Floats) -> tuple[Floats, Floats]
         by_missing_rows.setdefault(np.isnan(measured).tobytes(), []).append(joint)
     for joints in by_missing_rows.values():
         if (present := ~np.isnan(track.position[:, joints[0]])).any():
-            stamps, measured = track.time[present], track.position[present][:, joints]
+            is_whole = present.all() and len(joints) == target.shape[1]  # Then nothing is copied.
+            stamps = track.time[present]
+            measured = (
+                track.position if is_whole else track.position[np.ix_(present, np.array(joints))]
+            )
             position[:, joints] = np.transpose([np.interp(time, stamps, own) for own in measured.T])
             velocity[:, joints] = slopes(stamps, measured, time)
     return position, velocity
