@@ -113,8 +113,8 @@ def go2() -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=("synthetic", "go2"))
-    parser.add_argument("--robots", type=int, default=30)
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--robots", type=int, default=20)
+    parser.add_argument("--first-seed", type=int, default=2000)
     given = parser.parse_args()
     if given.study == "go2":
         go2()

@@ -77,7 +77,7 @@ JOBS = [
     Job("barkour_example", "stand-in", 650),
     Job("barkour_go1", "", 120),
     Job("bound_coverage", "", 10),
-    Job("changed_robots", "synthetic", 350),
+    Job("changed_robots", "synthetic", 240),
     Job("changed_robots", "go2", 50),
     Job("compare_engines", "go2-chirps", 70),
     Job("compare_engines", "tx40", 40),

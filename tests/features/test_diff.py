@@ -81,8 +81,22 @@ def test_a_term_of_one_fit_is_judged_by_what_the_other_allows_and_widens_the_res
         old = stored({DAMPING: around(1), SCALE: around(1, allowed, left_out=True)})
         result = gapmeter.diff(old, new)
         assert (result.moved, result.new.own_terms) == (moved, ("gain scales",))
-    result = gapmeter.diff(stored({DAMPING: around(1)}), new)
+    result = gapmeter.diff(stored({DAMPING: around(0.5)}), new)
     assert (result.verdict, result.unjudged) == ("unclear", ("gain scales",))
+    assert result.moved == (DAMPING,)
+
+
+def test_two_explanations_of_one_effect_are_no_change_of_the_robot(stored):
+    strength = "actuator.a.strength"
+    old, new = (
+        stored(
+            {kept: around(0.8, 0.01), out: around(1, 0.01, left_out=True)},
+            {kept: KeptTerm((kept,), {})},
+        )
+        for kept, out in ((SCALE, strength), (strength, SCALE))
+    )
+    result = gapmeter.diff(old, new)
+    assert (result.verdict, result.unjudged) == ("unclear", (SCALE, strength))
 
 
 def test_a_value_may_lie_beyond_its_bound_and_an_undetermined_one_anywhere(stored):

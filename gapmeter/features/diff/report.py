@@ -32,7 +32,11 @@ def report(result: FitDiff) -> Report:
         "Each value and its 95% interval. A dotted one is open.", partial(values_plot, shown)
     )
     has_margins = any(own.margin is not None for own in values.values())
-    moved = _table("Values that moved", result, result.moved)
+    moved = _table(
+        "Values that moved" if result.verdict == CHANGED else "Values that differ",
+        result,
+        result.moved,
+    )
     return Report(
         "Two fits",
         _verdict(result),
@@ -65,7 +69,7 @@ def _verdict(result: FitDiff) -> str:
         return f"The robot changed: {name} went from {span(old, new, own.unit)}{more}."
     said = "These fits cannot tell whether the robot changed."
     if result.moved:
-        return f"{said} They differ in {listing(result.moved, 2)}, but were not made alike."
+        return f"{said} They differ in {listing(result.moved, 2)}, but so may fits of one robot."
     return said
 
 
@@ -77,9 +81,9 @@ def _facts(result: FitDiff) -> list[str]:
             facts.append(f"Only the {label} fit has {listing(judged, 8)}.{allowed}")
         if unjudged := [term for term in side.own_terms if term in result.unjudged]:
             facts.append(
-                f"Only the {label} fit has {listing(unjudged, 8)}, which the other does not "
-                "measure. That may be a change, or may show only in these runs. To tell, play the "
-                "same motion both times."
+                f"Only the {label} fit has {listing(unjudged, 8)}. That may be a change, or the "
+                "other fit may have explained the same effect with other values. To tell, fit "
+                "longer runs of the same motion."
             )
     open_ = [name for name, own in result.parameters.items() if own.margin is None]
     if 0 < len(open_) < len(result.parameters):

@@ -60,8 +60,8 @@ class FitDiff:
         verdict: "changed", "unchanged" as far as the runs can show, or "unclear".
         moved: The names of the values that differ by more than their margins, the clearest first.
         obstacles: Why the values may differ even if the robot does not. Any makes it "unclear".
-        unjudged: The terms that only one fit has, and that the other's runs say nothing of. They
-            make it "unclear" unless a value moved.
+        unjudged: The terms that only one fit has, and that the other has no interval for or may
+            have replaced by one of its own. They make it "unclear" too.
         parameters: By name, or by glob if several share a value in both fits.
     """
 

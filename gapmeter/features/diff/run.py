@@ -24,9 +24,11 @@ def diff(old: PathLike | Fit, new: PathLike | Fit) -> FitDiff:
     if not obstacles and all(own.margin is None for own in values.values()):
         obstacles = ("No value has an interval in both fits. Record longer or wider motions.",)
     unjudged = (*_unjudged(first, second), *_unjudged(second, first))
-    verdict = CHANGED if moved else UNCLEAR if unjudged else UNCHANGED
+    # Two explanations of one robot, such as gain scales and motor strength, rule each other out.
+    if all(rivals := (_further_terms(first, second), _further_terms(second, first))):
+        unjudged = tuple(dict.fromkeys((*unjudged, *rivals[0], *rivals[1])))
+    verdict = UNCLEAR if obstacles or unjudged else CHANGED if moved else UNCHANGED
     sides = _side(first, second), _side(second, first)
-    verdict = UNCLEAR if obstacles else verdict
     return FitDiff(verdict, tuple(moved), obstacles, unjudged, *sides, values)
 
 
@@ -35,12 +37,24 @@ def _clarity(own: ValueDiff) -> float:
 
 
 def _unjudged(fit: StoredFit, other: StoredFit) -> list[str]:
-    """Such as backlash or a limit, which has no slope while it is off."""
+    """Such as backlash or a limit, which has no slope while it is off.
+
+    No slope shows how the fit that lacks it has made up for it, either.
+    """
     return [
         label
         for label, term in own_terms(fit, other).items()
         if term.parameters and term.shifts is not None
         if not any(n in other.values and other.values[n].is_known for n in term.parameters)
+    ]
+
+
+def _further_terms(fit: StoredFit, other: StoredFit) -> list[str]:
+    """Those that the other fit tried, and left out."""
+    return [
+        label
+        for label, term in own_terms(fit, other).items()
+        if any(name in other.values and other.values[name].left_out for name in term.parameters)
     ]
 
 
