@@ -18,7 +18,10 @@ _RESOLUTION = 1e-4
 
 
 def gather_intervals(
-    problem: FitProblem, outcome: Outcome, described: Mapping[str, FittedParameter]
+    problem: FitProblem,
+    outcome: Outcome,
+    described: Mapping[str, FittedParameter],
+    lacks_physics: bool,
 ) -> Intervals:
     layout, estimate, after = problem.replayer.layout, outcome.estimate, outcome.train.after
     vector = layout.resolve(outcome.params)
@@ -42,6 +45,7 @@ def gather_intervals(
         estimate.uncertainty.degrees_of_freedom if estimate.uncertainty else math.inf,
         bool(estimate.step_errors),
         estimate.is_cut_short or problem.budget.ran_out,
+        lacks_physics,
     )
     return Intervals(
         basis, {n: own for n, own in values.items() if math.isfinite(own.value)}, terms

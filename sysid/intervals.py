@@ -55,6 +55,7 @@ class Basis:
         degrees_of_freedom: Of the Student's t behind the intervals.
         covers_step: Whether they include the time step's own error.
         cut_short: Whether the budget ran out.
+        lacks_physics: Whether the error left has a pattern, for which the values may stand in.
     """
 
     simulator: str
@@ -64,6 +65,7 @@ class Basis:
     degrees_of_freedom: float
     covers_step: bool
     cut_short: bool
+    lacks_physics: bool = False
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,7 @@ def _read_basis(table: Section) -> Basis:
         freedom,
         table.flag("covers_step", False),
         table.flag("cut_short", False),
+        table.flag("lacks_physics", False),
     )
 
 

@@ -96,7 +96,7 @@ def summarize(
         verdict=judge(problem, estimate, parameters, outcome.train, holdout, missing, base),
         gains=fitted_gains(problem.replayer, outcome, parameters),
         base_parameters=base,
-        intervals=gather_intervals(problem, outcome, parameters),
+        intervals=gather_intervals(problem, outcome, parameters, bool(missing)),
     )
 
 

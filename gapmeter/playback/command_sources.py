@@ -24,6 +24,7 @@ from gapmeter.simulators.model.robot import Robot
 Sources = dict[str, Channel | float]
 # By place in `Mechanism.native_actuators`, for those that run, in their own units.
 Controls = dict[int, Channel | float]
+FREE_SWING = "free_swing"  # The kind of a note.
 
 
 class CommandSources:
@@ -55,8 +56,11 @@ class CommandSources:
             ]
         else:
             self.notes = [
-                "the log holds no commands (<joint>.target, .target_velocity or .feedforward), "
-                "so it is replayed as a free swing with the motors off"
+                Note(
+                    "the log holds no commands (<joint>.target, .target_velocity or .feedforward), "
+                    "so it is replayed as a free swing with the motors off",
+                    FREE_SWING,
+                )
             ]
 
     def _sources(self, index: int, logged: dict[str, Channel]) -> Sources:

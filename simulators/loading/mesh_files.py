@@ -6,6 +6,7 @@ MuJoCo reads neither COLLADA nor STL as text, and most URDFs have their looks in
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
@@ -16,6 +17,10 @@ from gapmeter.core.arrays import Floats, Ints
 from gapmeter.core.files import MEGABYTE
 
 _MAX_BYTES = 128 * MEGABYTE
+# A small COLLADA file may place one mesh any number of times.
+_MAX_PLACED_CORNERS = 9_000_000
+# No robot is this many metres long.
+FARTHEST = 1e6
 _STL_HEAD, _STL_FACE = 84, np.dtype([("normal", "<f4", 3), ("corners", "<f4", 9), ("spare", "<u2")])
 
 
@@ -36,7 +41,7 @@ def read_mesh(path: Path, scale: Floats) -> Mesh | None:
         mesh = Mesh(points.view(float).reshape(-1, 3), faces.reshape(-1, 3))
     except (OSError, ValueError, LookupError, OverflowError, ParseError, RecursionError):
         return None
-    return mesh if len(corners) and np.isfinite(corners).all() else None
+    return mesh if len(corners) and (abs(corners) < FARTHEST).all() else None
 
 
 def _stl(data: bytes) -> Floats:
@@ -76,17 +81,25 @@ def _collada(data: bytes) -> Floats:
     unit = root.find("{*}asset/{*}unit")
     metres = 1.0 if unit is None else float(unit.get("meter", 1))
 
-    def placed(node: Element, matrix: Floats) -> Iterator[Floats]:
+    @cache
+    def corners_of(url: str) -> Floats:
+        return np.concatenate([np.empty((0, 3)), *_triangles(by_url[url], by_url)])
+
+    def placed(node: Element, matrix: Floats) -> Iterator[tuple[Floats, Floats]]:
+        if node.find("{*}instance_node") is not None:
+            raise ValueError("it would be drawn only in part")
         for child in node:
             matrix = matrix @ _transform(child)
         for instance in node.findall("{*}instance_geometry"):
-            for corners in _triangles(by_url[instance.attrib["url"]], by_url):
-                yield corners @ matrix[:3, :3].T + matrix[:3, 3]
+            yield corners_of(instance.attrib["url"]), matrix
         for inner in node.findall("{*}node"):
             yield from placed(inner, matrix)
 
     scenes = root.findall("{*}library_visual_scenes/{*}visual_scene")
-    return np.concatenate(list(placed(scenes[0], np.diag([metres] * 3 + [1]))))
+    parts = list(placed(scenes[0], np.diag([metres] * 3 + [1])))
+    if sum(len(corners) for corners, _ in parts) > _MAX_PLACED_CORNERS:
+        raise ValueError("it has too many triangles")
+    return np.concatenate([own @ matrix[:3, :3].T + matrix[:3, 3] for own, matrix in parts])
 
 
 def _transform(element: Element) -> Floats:

@@ -15,7 +15,7 @@ from gapmeter.core.errors import InputError
 from gapmeter.core.files import read_text
 from gapmeter.simulators.engines.quiet import mujoco_warnings
 from gapmeter.simulators.loading.load import MAX_BYTES
-from gapmeter.simulators.loading.mesh_files import Mesh, read_mesh
+from gapmeter.simulators.loading.mesh_files import FARTHEST, Mesh, read_mesh
 from gapmeter.simulators.loading.meshes import find_urdf_mesh
 from gapmeter.simulators.loading.mjcf import mjcf_looks
 from gapmeter.simulators.loading.scene import hold_free_links
@@ -86,8 +86,14 @@ def _of_urdf(mechanism: Mechanism, text: str, is_visual: bool) -> Iterator[Visua
             for part in link.children("visual" if is_visual else "collision")
             for form in part.ensure("geometry").children(*_KINDS.values())
         ]
-        if all(own.mesh or own.kind != "mesh" for own in visuals):
+        if all(map(_can_be_drawn, visuals)):
             yield from visuals
+
+
+def _can_be_drawn(own: Visual) -> bool:
+    numbers = np.r_[own.size, own.position, own.rotation.ravel()]
+    is_sound = own.size.shape == (3,) and (abs(numbers) < FARTHEST).all()
+    return bool(is_sound and (own.mesh or own.kind != "mesh"))
 
 
 def _of_mjcf(mechanism: Mechanism, text: str, is_visual: bool) -> Iterator[Visual]:

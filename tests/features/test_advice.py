@@ -174,3 +174,11 @@ def test_a_right_model_gets_no_advice(two_links):
     gap = gapmeter.gap(two_links, rigs.recording(arm_log(seconds=0.5)), timestep=rigs.STEP)
     assert "all but exactly" in report_of(gap).answers["Where it comes from"][0]
     assert gap.next_steps == ()
+
+
+def test_a_diverged_replay_gets_a_shorter_step_and_no_fit(two_links):
+    run = rigs.recording(arm_log())
+    gap = gapmeter.gap(two_links, run, timestep=0.002, workers=1)
+    call = Call({"robot": "arm.urdf", "runs": "run.csv", "timestep": 0.002})
+    (step,) = with_next_steps(replace(gap, diverged_at=0.1), call).next_steps
+    assert "gap(" in step.command and "timestep" not in step.command

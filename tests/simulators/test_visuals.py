@@ -72,3 +72,10 @@ def test_a_urdfs_visual_meshes_are_where_mujoco_puts_them():
         ours = own.position + own.mesh.vertices @ own.rotation.T
         for pick in (np.min, np.max):
             assert pick(ours, axis=0) == pytest.approx(pick(theirs, axis=0), abs=1e-5)
+
+
+def test_a_small_file_cannot_place_its_mesh_without_end(tmp_path):
+    one = '<instance_geometry url="#g"/>'
+    text = COLLADA.format("triangles", f"<p>{'9 0 9 1 9 2 ' * 5000}</p>")
+    (tmp_path / "many.dae").write_text(text.replace(one, one * 1000))
+    assert read_mesh(tmp_path / "many.dae", np.ones(3)) is None

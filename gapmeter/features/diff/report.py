@@ -40,7 +40,7 @@ def report(result: FitDiff) -> Report:
     return Report(
         "Two fits",
         _verdict(result),
-        _facts(result),
+        [*_caveat(result), *_facts(result)],
         [
             Alert("Why they cannot tell", result.obstacles, False) if result.obstacles else None,
             moved,
@@ -55,6 +55,16 @@ def report(result: FitDiff) -> Report:
         ],
         synthetic=result.old.synthetic or result.new.synthetic,
     )
+
+
+def _caveat(result: FitDiff) -> list[str]:
+    lacking = [own.name for own in (result.old, result.new) if own.lacks_physics]
+    if not (lacking and result.moved):
+        return []
+    return [
+        f"The model lacks some physics in {' and '.join(lacking)}. So a value may have moved only "
+        "because the motions differ, or stand in for another change."
+    ]
 
 
 def _verdict(result: FitDiff) -> str:

@@ -42,6 +42,7 @@ class Side:
 
     Attributes:
         own_terms: Those that it has and the other fit lacks.
+        lacks_physics: Whether its own report says so.
     """
 
     name: str
@@ -50,6 +51,7 @@ class Side:
     runs: int | None
     synthetic: bool
     own_terms: tuple[str, ...]
+    lacks_physics: bool = False
 
 
 @dataclass(frozen=True)

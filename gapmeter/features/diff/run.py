@@ -62,4 +62,12 @@ def _side(fit: StoredFit, other: StoredFit) -> Side:
     basis, terms = fit.basis, tuple(own_terms(fit, other))
     if basis is None:
         return Side(fit.name, None, fit.params.timestep, None, False, terms)
-    return Side(fit.name, basis.simulator, fit.params.timestep, basis.runs, basis.synthetic, terms)
+    return Side(
+        fit.name,
+        basis.simulator,
+        fit.params.timestep,
+        basis.runs,
+        basis.synthetic,
+        terms,
+        basis.lacks_physics,
+    )

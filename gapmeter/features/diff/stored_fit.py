@@ -40,6 +40,8 @@ def load_fit(fit: PathLike | Fit, label: str) -> StoredFit:
         raise InputError(label, f"got a {type(fit).__name__}", cure)
     elif Path(fit).name == INTERVALS_FILE:
         return load_fit(Path(fit).parent, label)
+    elif Path(fit).is_file() and Path(fit).suffix.lower() != ".toml":
+        raise InputError(fit, "is no fit", "Give a fit's folder or its params.toml")
     else:
         name, params = str(fit), as_parameters(fit)
         found = _intervals_of(params)

@@ -4,8 +4,10 @@ import math
 
 import numpy as np
 
+from gapmeter.core.notes import kind_of
 from gapmeter.features.gap.source_report import source_verdict, suspect_name
 from gapmeter.metrics.results import EffortGap, Gap
+from gapmeter.playback.command_sources import FREE_SWING
 from gapmeter.report.wording import and_list, number, percent
 
 # A base that is this many radians from the robot's has tipped over, or has lost its way.
@@ -31,10 +33,21 @@ def how_large(gap: Gap) -> list[str]:
         worst = sorted(joints, key=lambda name: -joints[name])[: min(_MAX_JOINTS, len(joints) - 1)]
         places = and_list(f"{name} ({number(joints[name], main.unit)})" for name in worst)
         sentences.append(f"It is largest in {places}.")
+    sliders = gap.parts.get("sliders")
+    if sliders and sliders.rmse is not None and (size := _size(sliders)):
+        sentences.append(f"The sliders' RMSE is {percent(sliders.rmse / size)} of their motion.")
     return [" ".join(sentences)] if sentences else []
 
 
 def where_from(gap: Gap) -> list[str]:
+    if gap.diverged_at is not None:
+        return ["The simulation blew up. Usually the time step is too long for the gains."]
+    is_unpowered = any(kind_of(note) == FREE_SWING for note in gap.notes)
+    unpowered = "The log has no commands, so it was replayed with the motors off."
+    return [*[unpowered] * is_unpowered, *_cause(gap)]
+
+
+def _cause(gap: Gap) -> list[str]:
     if falls(gap):
         fall = (
             "The replay has no policy to balance the robot, so any model soon tips over or loses "
@@ -62,7 +75,7 @@ def is_closed(gap: Gap) -> bool:
     """Whether nothing that was scored has an error worth explaining."""
     if gap.parts or gap.effort or gap.rmse is None:
         return False
-    return gap.rmse < _NEXT_TO_NOTHING * _size(gap)
+    return gap.rmse <= _NEXT_TO_NOTHING * _size(gap)
 
 
 def is_the_models(gap: Gap) -> bool:

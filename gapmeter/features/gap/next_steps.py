@@ -21,21 +21,32 @@ def _steps(gap: Gap, call: Call) -> Iterator[Step]:
     if is_closed(gap) and not falls(gap):
         return
     source = None if is_the_models(gap) or gap.sources is None else gap.sources.main
+    if gap.diverged_at is not None:  # A fit would only bend the values until the step is stable.
+        yield _shorter_step(gap, call)
+        return
     if falls(gap):
         text = "Measure it in windows, each of which starts from the measured state."
         yield Step(text, call.then("gap", window=SHORT_WINDOW, **page("gap")))
-    elif source == "timestep" or (gap.diverged_at is not None and gap.sources is None):
-        step = max(float(f"{gap.timestep / 4:.3g}"), MIN_TIMESTEP)
-        yield Step("Shorten the time step.", call.then("gap", timestep=step, **page("gap")))
+    elif source == "timestep":
+        yield _shorter_step(gap, call)
     elif source == "start":
         yield _another_start(gap, call)
     elif source:
         yield Step("A fit would gain little on these runs. Record larger or faster motions.")
     if falls(gap) or not source:
         yield from _fit(gap, call)
-    if gap.sources is None and not falls(gap) and gap.diverged_at is None:
+    if gap.sources is None and not falls(gap):
         text = "See the plots, and how much of the gap is noise, the start or the time step."
         yield Step(text, call.then("gap", **(page("gap") if in_a_shell() else {"sources": True})))
+
+
+def _shorter_step(gap: Gap, call: Call) -> Step:
+    if gap.diverged_at is not None and "timestep" in call.given:
+        return Step(
+            "Let gapmeter choose the time step.", call.then("gap", timestep=None, **page("gap"))
+        )
+    step = max(float(f"{gap.timestep / 4:.3g}"), MIN_TIMESTEP)
+    return Step("Shorten the time step.", call.then("gap", timestep=step, **page("gap")))
 
 
 def _another_start(gap: Gap, call: Call) -> Step:
