@@ -38,10 +38,8 @@ class Executor:
         seed: int = 0,
     ) -> None:
         self._skills, self._goal, self._confidence = skills, goal, confidence
-        self._max_steps, self._seed = (
-            check_count("max_steps", max_steps, 0),
-            check_count("seed", seed, 0),
-        )
+        self._max_steps = check_count("max_steps", max_steps, 0)
+        self._seed = check_count("seed", seed, 0)
         self.status, self._has_acted = "running", False
         self.plans: list[SkillPlan] = []
         self.steps: list[str] = []
@@ -75,10 +73,8 @@ class Executor:
             self.status = "failed"
 
     def _plan_from(self, belief: Belief) -> None:
-        now, taken = (
-            Outlook(self._confidence, [Branch(belief)], has_acted=self._has_acted),
-            len(self.steps),
-        )
+        taken = len(self.steps)
+        now = Outlook(self._confidence, [Branch(belief)], has_acted=self._has_acted)
         found = search(now, self._skills, self._goal, self._max_steps - taken, self._seed + taken)
         self.belief = belief
         self.plans.append(found)

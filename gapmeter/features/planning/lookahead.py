@@ -49,8 +49,11 @@ class Outlook:
         return all(own.all() for own in holds)
 
     def then(self, step: Step, random: np.random.Generator) -> Self:
-        act = self._acted if isinstance(step, Skill) else self._observed
-        return replace(act(step, random), steps=(*self.steps, step))  # type: ignore[arg-type]
+        if isinstance(step, Skill):
+            after = self._acted(step, random)
+        else:
+            after = self._observed(step, random)
+        return replace(after, steps=(*self.steps, step))
 
     def odds(self, goal: Test) -> tuple[float, float] | None:
         """The share of cases that reach the goal safely, and their chance. None if few do."""
@@ -58,7 +61,7 @@ class Outlook:
         for belief, case, reached, chance in self.branches:
             chance *= belief.mean(belief.holds("the goal", goal))
             chances[case] += reached * chance * self._is_enough(chance)
-        safe = np.array(self.shares) * (chances >= self.confidence - 1e-9)
+        safe = np.array(self.shares) * [self._is_enough(own) for own in chances]
         if safe.sum() < MIN_CHANCE_OF_GO:
             return None
         return float(min(safe.sum(), 1)), float(safe @ chances / safe.sum())

@@ -91,7 +91,8 @@ def search(
     _check_problem(start.branches[0].belief, skills, start.confidence)
     check_count("max_steps", max_steps, 0)
     random, tried = np.random.default_rng(check_count("seed", seed, 0)), 0
-    level, blocked = [start], list[Outlook]()
+    level = [start]
+    blocked: Outlook | None = None
     while level:
         if found := [(odds, own) for own in level if (odds := own.odds(goal))]:
             (go, chance), best = max(found, key=lambda pair: pair[0][0] * pair[0][1])
@@ -106,8 +107,8 @@ def search(
             if child.odds(always):
                 level.append(child)
             elif child.blocked and isinstance(step, Skill) and step.effect(child.blocked.belief):
-                blocked = [max([*blocked, child], key=partial(_progress, goal))]
-    return _refusal(blocked[0], random) if blocked else SkillPlan("unreachable")
+                blocked = max(blocked or child, child, key=partial(_progress, goal))
+    return _refusal(blocked, random) if blocked else SkillPlan("unreachable")
 
 
 def _check_problem(belief: Belief, skills: Sequence[Step], confidence: float) -> None:
